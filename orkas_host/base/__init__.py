@@ -1,0 +1,1 @@
+"""What every other layer needs: errors, folders, settings, stored files and terminal output."""

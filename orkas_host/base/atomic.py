@@ -1,0 +1,47 @@
+"""New state is made aside and switched to in one step."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.locks import locked
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path = path.resolve()  # A link, as dotfile managers make, stays a link.
+    descriptor, draft = tempfile.mkstemp(dir=private(path.parent), prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(folders: Folders) -> Iterator[Path]:
+    """Lend an empty folder from which a rename can reach the data folder."""
+    with ExitStack() as stack:
+        with locked(folders.locks / "staging"):
+            _sweep(private(folders.staging))
+            lot = Path(tempfile.mkdtemp(dir=folders.staging))
+            stack.enter_context(locked(lot / "lock"))
+        try:
+            yield private(lot / "work")
+        finally:
+            shutil.rmtree(lot / "work", ignore_errors=True)
+            with locked(folders.locks / "staging"):
+                shutil.rmtree(lot, ignore_errors=True)
+
+
+def _sweep(staging: Path) -> None:
+    """Delete what killed commands left behind."""
+    for lot in staging.iterdir():
+        with suppress(OSError), locked(lot / "lock", wait=False):
+            shutil.rmtree(lot)

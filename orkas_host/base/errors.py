@@ -1,0 +1,18 @@
+class OrkasError(Exception):
+    """An expected failure. The message names the cause and the next step; scripts match the code."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ConsentNeededError(OrkasError):
+    def __init__(self, message: str) -> None:
+        super().__init__("consent_needed", message)
+
+
+def describe(error: Exception) -> str:
+    """Word an error for a person: the system's own messages lose their `[Errno N]`."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return str(error)

@@ -1,0 +1,80 @@
+"""Where the host keeps its files."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Folders(NamedTuple):
+    config: Path
+    data: Path
+    state: Path
+    cache: Path
+
+    @classmethod
+    def under(cls, home: Path) -> "Folders":
+        home = home.expanduser().resolve()
+        return cls(home / "config", home / "data", home / "state", home / "cache")
+
+    @classmethod
+    def of_user(cls) -> "Folders":
+        if home := os.environ.get("ORKAS_HOME"):
+            return cls.under(Path(home))
+        from platformdirs import PlatformDirs
+
+        dirs = PlatformDirs("orkas-host")
+        return cls(dirs.user_config_path, dirs.user_data_path, dirs.user_state_path, dirs.user_cache_path)
+
+    @property
+    def settings(self) -> Path:
+        return self.config / "settings.toml"
+
+    @property
+    def packages(self) -> Path:
+        return self.data / "packages"
+
+    @property
+    def custom_skills(self) -> Path:
+        return self.data / "skills"
+
+    @property
+    def disabled_skills(self) -> Path:
+        return self.data / "disabled-skills.json"
+
+    @property
+    def staging(self) -> Path:
+        return self.data / "staging"
+
+    @property
+    def kept(self) -> Path:
+        return self.data / "kept"
+
+    @property
+    def bin(self) -> Path:
+        return self.data / "bin"
+
+    @property
+    def locks(self) -> Path:
+        return self.state / "locks"
+
+    @property
+    def service(self) -> Path:
+        return self.state / "service"
+
+    @property
+    def logs(self) -> Path:
+        return self.state / "logs"
+
+    @property
+    def search(self) -> Path:
+        return self.cache / "search"
+
+    @property
+    def outputs(self) -> Path:
+        return self.cache / "outputs"
+
+
+def private(folder: Path) -> Path:
+    """Create `folder` for its owner alone, if it is missing."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

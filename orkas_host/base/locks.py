@@ -1,0 +1,17 @@
+"""Locks between processes. The kernel releases one when its holder dies, so none goes stale."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orkas_host.base.folders import private
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold the lock at `path`. Without `wait`, one that is taken raises `BlockingIOError`."""
+    private(path.parent)
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield

@@ -1,0 +1,103 @@
+"""The edge of every command: one place prints a result, and one place prints a failure."""
+
+import functools
+import json
+import os
+import shutil
+import sys
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, NoReturn
+
+import click
+
+from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
+from orkas_host.base.text import inert, one_line, shorten
+
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+MAX_COLUMN = 36
+MIN_LAST_COLUMN = 20
+
+
+@dataclass(frozen=True)
+class Report:
+    fields: Mapping[str, object]
+    lines: Sequence[str]
+    status: int = 0
+
+
+def reports(command: Callable[..., Report]) -> Callable[..., None]:
+    """Give a command `--json`, and print the report that it returns."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+    @functools.wraps(command)
+    def printing(as_json: bool, **arguments: Any) -> None:
+        report = command(**arguments)
+        if as_json:
+            click.echo(json.dumps(report.fields, default=os.fspath))
+        else:
+            click.echo("\n".join(map(one_line, report.lines)))
+        sys.exit(report.status)
+
+    return printing
+
+
+def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
+    """Run `group`. Errors of the `expected` types carry a `code`, like `OrkasError`."""
+    failures: tuple[type[Exception], ...] = (OrkasError, OSError, *expected)
+    try:
+        sys.exit(group.main(standalone_mode=False))
+    except click.ClickException as error:
+        if not _wants_json():
+            error.show()
+            sys.exit(error.exit_code)
+        _fail("usage", error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", "Interrupted.", 130)
+    except failures as error:
+        status = 3 if isinstance(error, ConsentNeededError) else 1
+        _fail(getattr(error, "code", "system"), describe(error), status)
+
+
+def _wants_json() -> bool:
+    return "--json" in takewhile("--".__ne__, sys.argv[1:])
+
+
+def _fail(code: str, message: str, status: int) -> NoReturn:
+    if _wants_json():
+        click.echo(json.dumps({"error": {"code": code, "message": message}}))
+    else:
+        click.echo(f"Error: {inert(message)}", err=True)
+    sys.exit(status)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Return only with the user's consent."""
+    if yes:
+        return
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise ConsentNeededError(f"{question} There is no terminal to ask in; add --yes to agree.")
+    if not click.confirm(inert(question), err=True):
+        raise OrkasError("declined", "Nothing was changed.")
+
+
+def table(rows: Sequence[Sequence[str]], *, cut: bool = True) -> list[str]:
+    """Align columns. On a terminal, the last one is `cut` to fit."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [min(max(map(_width, column)), MAX_COLUMN) for column in list(zip(*cells, strict=True))[:-1]]
+    columns = shutil.get_terminal_size().columns if cut and sys.stdout.isatty() else sys.maxsize
+    lines = []
+    for *leading, last in cells:
+        start = "".join(
+            cell + " " * (width - _width(cell)) + "  " for cell, width in zip(leading, widths, strict=True)
+        )
+        lines.append(start + shorten(last, max(columns - _width(start) - 1, MIN_LAST_COLUMN)))
+    return lines
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -1,0 +1,1 @@
+"""Loading, resolving and searching skills. Nothing here runs one."""

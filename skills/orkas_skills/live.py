@@ -1,0 +1,38 @@
+"""Skills for a long-lived process: loaded once, and again only after a change."""
+
+import threading
+from collections.abc import Callable
+
+from orkas_skills.resolver import AgentSkills
+from orkas_skills.search import Index
+from orkas_skills.skill import HostedTier, Skill
+from orkas_skills.tiers import Watch
+from orkas_skills.watcher import Watcher
+
+
+class LiveSkills:
+    """Safe to share between threads."""
+
+    def __init__(self, load: Callable[[Watch], AgentSkills], index: Index[HostedTier]) -> None:
+        self._load = load
+        self._index = index
+        self._watcher = Watcher()
+        self._skills: AgentSkills | None = None
+        self._loading = threading.Lock()
+        self._searching = threading.Lock()
+
+    def current(self) -> AgentSkills:
+        with self._loading:
+            if self._watcher.changed() or self._skills is None:
+                self._skills = None  # If loading fails, the next call must not serve the old ones.
+                self._skills = self._load(self._watcher.watch)
+            return self._skills
+
+    def search(self, query: str, limit: int) -> list[Skill[HostedTier]]:
+        with self._searching:
+            return self._index.search(self.current(), query, limit)
+
+    def close(self) -> None:
+        with self._searching, self._loading:
+            self._watcher.close()
+            self._index.close()

@@ -1,0 +1,79 @@
+"""Loading one `SKILL.md`."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_skills import frontmatter
+from orkas_skills.errors import ManifestError
+from orkas_skills.names import normalise
+
+FILE_NAME = "SKILL.md"
+MAX_BYTES = 1024 * 1024
+MAX_DERIVED_DESCRIPTION = 300
+
+_USER_ONLY = "disable-model-invocation"
+_FIELDS = frozenset({"name", "description", _USER_ONLY})
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0", ""), False
+)
+_NOT_PROSE = re.compile(r"^```.*?(?:^```|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
+_HEADING = re.compile(r"^(?:#+ .*|.+\n(?:=+|-+) *)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    description: str
+    user_only: bool
+    digest: bytes
+
+
+def pick_file(names: Iterable[str]) -> str | None:
+    """Which of a folder's files is its manifest. `SKILL.md` wins over other spellings."""
+    return min((name for name in names if name.lower() == "skill.md"), default=None)
+
+
+def load(file: Path, folder_name: str) -> Manifest:
+    text = read_text(file)
+    block, body = frontmatter.split(text)
+    fields = frontmatter.read_fields(block, _FIELDS)
+    name = normalise(fields.get("name", "").partition("\n")[0]) or normalise(folder_name)
+    if not name:
+        raise ManifestError("it has no name, and its folder's name has no letter or digit")
+    description = " ".join(fields.get("description", "").split()) or _first_paragraph(body)
+    if not description:
+        raise ManifestError("it has no description, and its body is empty")
+    flag = fields.get(_USER_ONLY, "").lower()
+    if flag not in _FLAGS:
+        raise ManifestError(f"`{_USER_ONLY}` is true or false, not {flag[:40]!r}")
+    return Manifest(name, description, _FLAGS[flag], hashlib.sha256(text.encode()).digest())
+
+
+def read_text(file: Path) -> str:
+    try:
+        status = os.stat(file)
+        if not stat.S_ISREG(status.st_mode):
+            raise ManifestError("it is not a regular file")
+        if status.st_size > MAX_BYTES:
+            raise ManifestError(f"it is too large: over {MAX_BYTES >> 20} MiB")
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ManifestError(f"it cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ManifestError("it is not UTF-8 text; save it as UTF-8") from error
+    if "\0" in text:
+        raise ManifestError("it holds NUL bytes; save it as UTF-8")
+    if not text.strip():
+        raise ManifestError("it is empty")
+    return text
+
+
+def _first_paragraph(body: str) -> str:
+    prose = _NOT_PROSE.sub("", body)
+    text = _HEADING.sub("", prose).strip() or prose.strip().strip("#=-")
+    return " ".join(re.split(r"\n[^\S\n]*\n", text, maxsplit=1)[0].split())[:MAX_DERIVED_DESCRIPTION]

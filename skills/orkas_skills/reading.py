@@ -1,0 +1,67 @@
+"""What a reader of a skill gets."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from orkas_skills import files, manifest
+from orkas_skills.errors import ManifestError, SkillError
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Skill, T
+
+MAX_LISTED = 200
+PAGE_BYTES = 200_000
+
+
+@dataclass(frozen=True)
+class Overview:
+    folder: Path
+    plugin_root: Path
+    files: tuple[str, ...]
+    has_more_files: bool
+    text: str
+
+    def render(self) -> str:
+        lines = [f"Folder: {self.folder}"]
+        if self.plugin_root != self.folder:
+            lines.append(f"Plugin root: {self.plugin_root}")
+        more = ", ... (read a subfolder for more)" if self.has_more_files else ""
+        return "\n".join([*lines, f"Files: {', '.join(self.files)}{more}", "", self.text])
+
+
+def overview(skills: SkillSet[T], skill: Skill[T]) -> Overview:
+    try:
+        text = manifest.read_text(skill.file)
+    except ManifestError as error:
+        raise SkillError(error.code, f"Cannot load {skill.file}: {error}.") from error
+    names, more = _listing(skills, skill, skill.folder)
+    return Overview(skill.folder, files.plugin_root(skill), names, more, files.expand(text, skill))
+
+
+def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0) -> str:
+    """A page of the file that `path` means, or the names in the folder that it means."""
+    real = files.locate(skills, skill, path)
+    if real.is_dir():
+        names, more = _listing(skills, skill, real)
+        return "\n".join([f"Folder: {real}", *names, *(["..."] if more else [])])
+    text = read_page(real, offset)
+    return files.expand(text, skill) if real.suffix.lower() == ".md" else text
+
+
+def read_page(file: Path, offset: int) -> str:
+    if not file.is_file():
+        raise SkillError("no_such_file", f"{file} is not a regular file.")
+    size = file.stat().st_size
+    with file.open("rb") as stream:
+        stream.seek(min(offset, size))
+        page = stream.read(PAGE_BYTES) + stream.readline(PAGE_BYTES)
+        end = stream.tell()
+    if b"\0" in page:
+        return f"{file} is a binary file of {size:,} bytes."
+    text = page.decode("utf-8-sig", errors="replace")
+    return text if end >= size else f"{text}\n[{size - end:,} more bytes: read on with offset {end}]"
+
+
+def _listing(skills: SkillSet[T], skill: Skill[T], folder: Path) -> tuple[tuple[str, ...], bool]:
+    names = [name for name, _ in islice(files.walk(skills, skill, folder), MAX_LISTED + 1)]
+    return tuple(sorted(names[:MAX_LISTED])), len(names) > MAX_LISTED

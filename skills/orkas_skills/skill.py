@@ -1,0 +1,74 @@
+"""What a skill is, and where it stands."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, Literal, TypeVar, get_args
+
+from orkas_skills.manifest import Manifest
+
+HostedTier = Literal["custom", "marketplace", "package"]
+Tier = Literal[HostedTier, "global"]
+PRECEDENCE: tuple[Tier, ...] = get_args(Tier)
+
+State = Literal["active", "shadowed", "disabled"]
+FolderIdentity = tuple[int, int]
+
+T = TypeVar("T", bound=Tier, covariant=True)
+
+
+@dataclass(frozen=True)
+class Shelf(Generic[T]):
+    """A folder of skills: the custom ones, the bundled ones, one package's, or one other agent's."""
+
+    tier: T
+    label: str
+    root: Path
+    places: tuple[str, ...] | None = None
+    """The skills' folders, relative to `root`. None: whichever are there."""
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class Find(Generic[T]):
+    """A skill that has loaded, and has no id yet."""
+
+    shelf: Shelf[T]
+    place: str
+    file: Path
+    identity: FolderIdentity
+    manifest: Manifest
+
+    @property
+    def key(self) -> str:
+        """What stored state calls this skill. Unlike an id, it does not depend on other skills."""
+        return f"{self.shelf.label}/{self.place}"
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def description(self) -> str:
+        return self.manifest.description
+
+    @property
+    def tier(self) -> T:
+        return self.shelf.tier
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+
+@dataclass(frozen=True)
+class Skill(Find[T]):
+    id: str
+    """The bare name for the skill that owns it, else `qualified_id`."""
+    qualified_id: str
+    state: State
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: Path
+    reason: str

@@ -1,0 +1,32 @@
+"""Turning text into what FTS5 can match.
+
+Its tokenizer splits at spaces, which Chinese and Japanese do not use. Runs in those scripts are
+indexed as single characters and as overlapping pairs, so that a word of any length is found.
+"""
+
+import re
+import unicodedata
+from itertools import pairwise
+
+MAX_TERMS = 500
+
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+")
+_WORD = re.compile(r"[^\W_]+")
+
+
+def indexable(text: str) -> str:
+    return _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", _folded(text))
+
+
+def terms_of(query: str) -> list[str]:
+    """The distinct words of `query`, each quoted, so that nothing in it is an operator."""
+    spaced = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]) or [run[0]])} ", _folded(query))
+    return [f'"{word}"' for word in dict.fromkeys(_WORD.findall(spaced.lower()))][:MAX_TERMS]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
+
+
+def _pairs(run: str) -> list[str]:
+    return [first + second for first, second in pairwise(run)]
