@@ -1,0 +1,1 @@
+"""The write side of packages, and the `orkas-pkg` command."""

@@ -1,0 +1,101 @@
+"""A snapshot of one commit, read straight from an object store, so that no filter or hook can run."""
+
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException, NotGitRepository
+from dulwich.objects import S_ISGITLINK, ObjectID, parse_tree
+from dulwich.objectspec import AmbiguousShortId, parse_commit
+from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
+
+from orkas_host.base.errors import OrkasError
+from orkas_pkg import revisions
+from orkas_pkg.git_sizes import Sizes
+from orkas_pkg.limits import Tally
+from orkas_pkg.snapshot import Entry, Snapshot
+
+MAX_LINK_BYTES = 4096
+
+# dulwich reports bad data with all of these, AssertionError included.
+DAMAGE = (ApplyDeltaError, AssertionError, ChecksumMismatch, FileFormatException, ValueError, zlib.error)
+
+
+def local_snapshot(path: Path, ref: str | None, stack: ExitStack) -> Snapshot:
+    try:
+        repo = stack.enter_context(Repo(path))
+    except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError) as error:
+        raise OrkasError("bad_repo", f"Cannot open the repo {path} ({error}). Try a fresh clone.") from error
+    revision = ref or _default_head(repo).decode()
+    return replace(snapshot_of(repo, revision, stack), ref=ref, has_work_tree=not repo.bare)
+
+
+def snapshot_of(repo: Repo, revision: str, stack: ExitStack) -> Snapshot:
+    try:
+        commit = parse_commit(repo, revision)
+    except AmbiguousShortId as error:
+        raise OrkasError("unknown_ref", f"Several commits start with {revision}. Give more of it.") from error
+    except (KeyError, *DAMAGE) as error:
+        raise revisions.unknown(revision, repo.refs.allkeys()) from error
+    with _reading():
+        entries = _list(repo, commit.tree, Sizes(repo.object_store, stack))
+    return Snapshot(entries, commit.id.decode())
+
+
+def _default_head(repo: Repo) -> ObjectID:
+    try:
+        return repo.head()
+    except KeyError:
+        return revisions.default_head(repo.get_refs())
+
+
+def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[Entry]:
+    tally = Tally()
+    entries: list[Entry] = []
+    trees = [("", root)]
+    for parent, tree in trees:
+        tally.add(size=sizes.of(tree))
+        # Not `repo[tree]`, which would drop an entry whose name is repeated.
+        for raw_name, mode, raw_id in parse_tree(repo.object_store.get_raw(tree)[1], len(tree) // 2):
+            name, id = os.fsdecode(raw_name), ObjectID(raw_id)
+            if stat.S_ISDIR(mode):
+                tally.add(folders=1)
+                entries.append(Entry(parent, name, "folder"))
+                trees.append((entries[-1].path, id))
+            elif S_ISGITLINK(mode):
+                tally.add(folders=1)
+                entries.append(Entry(parent, name, "submodule"))
+            else:
+                tally.add(files=1, size=sizes.of(id))
+                entries.append(_blob_entry(repo, parent, name, mode, id, sizes.of(id)))
+    return entries
+
+
+def _blob_entry(repo: Repo, parent: str, name: str, mode: int, id: ObjectID, size: int) -> Entry:
+    content = partial(_content, repo, id)
+    if stat.S_ISREG(mode):
+        return Entry(parent, name, "executable" if mode & stat.S_IXUSR else "file", content)
+    if stat.S_ISLNK(mode) and size < MAX_LINK_BYTES:
+        return Entry(parent, name, "link", target=os.fsdecode(content()[0]))
+    return Entry(parent, name, "special")
+
+
+def _content(repo: Repo, id: ObjectID) -> list[bytes]:
+    with _reading():
+        return [repo.object_store.get_raw(id)[1]]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, *DAMAGE) as error:
+        cause = "an object is missing, as in a partial clone" if isinstance(error, KeyError) else error
+        raise OrkasError(
+            "bad_repo", f"The repo cannot be read ({cause}). Try a fresh, full clone."
+        ) from error

@@ -1,0 +1,87 @@
+"""Writing a snapshot to disk byte for byte, and telling later what has changed there."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orkas_host.packages.registry import Omission
+from orkas_pkg.inspection import refusal
+from orkas_pkg.progress import Progress
+from orkas_pkg.snapshot import Entry
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_MAX_LFS_POINTER = 1024
+
+
+@dataclass
+class Written:
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    not_fetched: list[Omission] = field(default_factory=list)
+
+
+def write_tree(entries: Sequence[Entry], tree: Path, progress: Progress) -> Written:
+    """Links come last and nothing is overwritten, so no write can pass through a link."""
+    written = Written()
+    tree.mkdir()
+    for number, entry in enumerate(sorted(entries, key=lambda entry: entry.kind == "link")):
+        progress.detail(f"{number * 100 // len(entries)}%")
+        try:
+            _write(entry, f"{tree}/{entry.path}", written)
+        except FileExistsError as error:
+            raise refusal([f"{entry.path} clashes with another name on this file system"]) from error
+    _refuse_folded_links(entries, tree)
+    return written
+
+
+def changed_files(tree: Path, fingerprints: Mapping[str, str]) -> Iterator[Path]:
+    """What was edited or added in `tree` since it was written."""
+    for folder, subfolders, names in os.walk(tree):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        for path in (Path(folder, name) for name in (*names, *subfolders)):
+            found = _fingerprint(path)
+            if found and found != fingerprints.get(path.relative_to(tree).as_posix()):
+                yield path
+
+
+def _write(entry: Entry, path: str, written: Written) -> None:
+    if entry.kind in ("folder", "submodule"):
+        os.mkdir(path)
+        if entry.kind == "submodule":
+            written.not_fetched.append(Omission(entry.path, "submodule"))
+    elif entry.kind == "link":
+        os.symlink(entry.target, path)
+        written.fingerprints[entry.path] = f"link:{entry.target}"
+    else:
+        _write_file(entry, path, written)
+
+
+def _write_file(entry: Entry, path: str, written: Written) -> None:
+    digest = hashlib.sha256()
+    mode = 0o755 if entry.kind == "executable" else 0o644
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        for chunk in entry.content():
+            if len(chunk) < _MAX_LFS_POINTER and chunk.startswith(_LFS_POINTER):
+                written.not_fetched.append(Omission(entry.path, "Git LFS pointer"))
+            digest.update(chunk)
+            file.write(chunk)
+    written.fingerprints[entry.path] = digest.hexdigest()
+
+
+def _refuse_folded_links(entries: Sequence[Entry], tree: Path) -> None:
+    """A file system that ignores case can join a chain of links that the listing kept apart."""
+    root = tree.resolve()
+    links = [entry for entry in entries if entry.kind == "link" and os.path.exists(tree / entry.path)]
+    leaving = [link for link in links if not (tree / link.path).resolve().is_relative_to(root)]
+    if leaving:
+        raise refusal([f"the link {link.path} -> {link.target} leaves the repo" for link in leaving])
+
+
+def _fingerprint(path: Path) -> str | None:
+    if path.is_symlink():
+        return f"link:{os.readlink(path)}"
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

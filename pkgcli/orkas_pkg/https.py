@@ -1,0 +1,41 @@
+"""git over https."""
+
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import urlsplit
+
+import urllib3
+from dulwich.client import AbstractHttpGitClient, GitClient, default_urllib3_manager, get_transport_and_path
+from dulwich.config import Config
+
+from orkas_host.base.errors import OrkasError
+from orkas_pkg.source import Source, is_safe_for_http
+
+TIMEOUT_SECONDS = 60
+
+
+class _Guarded(urllib3.PoolManager):
+    """urllib3 follows a redirect by calling `urlopen` again, so each hop is checked."""
+
+    def urlopen(  # type: ignore[override]
+        self, method: str, url: str, redirect: bool = True, **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        if not is_safe_for_http(url):
+            host = urlsplit(url).hostname
+            raise OrkasError(
+                "bad_protocol", f"The server redirects to plain http on {host}, which is refused."
+            )
+        return super().urlopen(method, url, redirect, **options)
+
+
+class _GuardedProxy(_Guarded, urllib3.ProxyManager):
+    pass
+
+
+def http_client(source: Source, config: Config, stack: ExitStack) -> tuple[GitClient, str]:
+    pool = default_urllib3_manager(config, _Guarded, _GuardedProxy, source.shown, TIMEOUT_SECONDS)
+    assert isinstance(pool, urllib3.PoolManager)
+    stack.enter_context(pool)
+    client, path = get_transport_and_path(source.address, thin_packs=False, pool_manager=pool)
+    assert isinstance(client, AbstractHttpGitClient)
+    return client, path

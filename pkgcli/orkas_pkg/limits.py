@@ -1,0 +1,33 @@
+"""How large a package may be."""
+
+from dataclasses import dataclass
+
+from orkas_host.base.errors import OrkasError
+
+MAX_BYTES = 1 << 30
+MAX_FILES = 200_000
+
+
+@dataclass
+class Tally:
+    """Refuses as soon as a limit is passed, so that a bomb is never expanded."""
+
+    size: int = 0
+    files: int = 0
+    folders: int = 0
+
+    def add(self, *, size: int = 0, files: int = 0, folders: int = 0) -> None:
+        self.size += size
+        self.files += files
+        self.folders += folders
+        if self.size > MAX_BYTES:
+            raise too_large(f"{MAX_BYTES >> 30} GiB")
+        if max(self.files, self.folders) > MAX_FILES:
+            raise too_large(f"{MAX_FILES:,} {'files' if self.files > MAX_FILES else 'folders'}")
+
+
+def too_large(limit: str) -> OrkasError:
+    return OrkasError(
+        "too_large",
+        f"The source is over the limit of {limit}. Copy the skills you need to a folder, and install that.",
+    )

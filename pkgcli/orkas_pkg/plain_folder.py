@@ -1,0 +1,43 @@
+"""A snapshot of a folder that is not a git repo."""
+
+import os
+import stat
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from orkas_pkg.limits import Tally
+from orkas_pkg.snapshot import Entry, Snapshot
+
+
+def snapshot_of(root: Path) -> Snapshot:
+    tally = Tally()
+    entries: list[Entry] = []
+    folders = [""]
+    for parent in folders:
+        with os.scandir(root / parent) as found:
+            for item in found:
+                entry = _entry(parent, item, tally)
+                entries.append(entry)
+                if entry.kind == "folder":
+                    folders.append(entry.path)
+    return Snapshot(entries)
+
+
+def _entry(parent: str, item: os.DirEntry[str], tally: Tally) -> Entry:
+    status = item.stat(follow_symlinks=False)
+    if stat.S_ISDIR(status.st_mode):
+        tally.add(folders=1)
+        return Entry(parent, item.name, "folder")
+    tally.add(files=1, size=status.st_size)
+    if stat.S_ISLNK(status.st_mode):
+        return Entry(parent, item.name, "link", target=os.readlink(item.path))
+    if not stat.S_ISREG(status.st_mode):
+        return Entry(parent, item.name, "special")
+    is_executable = status.st_mode & stat.S_IXUSR
+    return Entry(parent, item.name, "executable" if is_executable else "file", partial(_chunks, item.path))
+
+
+def _chunks(path: str) -> Iterator[bytes]:
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
+        yield from iter(partial(file.read, 1 << 20), b"")

@@ -1,0 +1,27 @@
+"""Progress on stderr: a line per step, and on a terminal a running detail beside it."""
+
+import sys
+import time
+
+from orkas_host.base.text import one_line
+
+_REDRAW_SECONDS = 0.1
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+        self._drawn_at = time.monotonic()
+
+    def step(self, text: str) -> None:
+        self.clear()
+        print(one_line(text), file=sys.stderr)
+
+    def detail(self, text: str) -> None:
+        if self._live and time.monotonic() - self._drawn_at > _REDRAW_SECONDS:
+            self._drawn_at = time.monotonic()
+            print(f"\r\x1b[K  {text}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._live:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,134 @@
+"""What the user typed after `install`."""
+
+import ipaddress
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from orkas_host.base.errors import OrkasError
+
+_ACCEPTED = "owner/repo, an https or ssh URL, a file:// URL, or the path of a repo or folder"
+_SCHEME = re.compile(r"(?:git\+)?([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
+_SCP = re.compile(r"(?P<user>\w[\w.-]*@)?(?!(?:https?|ssh|git|file):)(?P<host>\w[\w.-]*):(?P<path>.+)")
+_GITHUB = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+/?")
+_WITHOUT_SCHEME = re.compile(r"(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}/[^/]+/.+")
+_BROWSED = re.compile(r"(?P<repo>/.+?/.+?)(?:/-)?/(?P<view>tree|blob)/(?P<tail>.+)")
+_GENERIC_NAME = re.compile(r"((agents?|ai|claude|claude-code|codex|my)-)?(skills?|plugins?|agents|dotfiles)")
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["http", "ssh", "local"]
+    address: str = field(repr=False)
+    """Where to fetch from. It may hold credentials."""
+    shown: str
+    """The same without credentials, to print and store."""
+    tail: str = ""
+    """The `REF/SUBFOLDER` of a URL pasted from a browser. Only the repo's refs can tell where REF ends."""
+
+    def package_names(self, subfolder: str) -> list[str]:
+        """Names for the package, best first. Many repos are called `skills`, so those get their owner's."""
+        *above, last = re.split("[/:]", f"{_bare(self.shown)}/{subfolder}".rstrip("/"))
+        repo_owner = ["", *re.split("[/:]", _bare(self.shown))][-2]
+        qualified = f"{above[-1] if subfolder and not _is_generic(above[-1]) else repo_owner}-{last}"
+        names = [qualified] if self.kind != "local" and _is_generic(last) else [last, qualified]
+        return [re.sub(r"[^\w.-]+", "-", name).strip("._-")[:64] or "package" for name in names]
+
+    def is_same_as(self, shown: str) -> bool:
+        return _bare(self.shown) == _bare(shown)
+
+
+def parse(text: str) -> Source:
+    text = text.strip()
+    if not text or re.search(r"[\x00-\x1f]", text):
+        raise _bad(f"The source is empty or holds a control character. Give {_ACCEPTED}.")
+    if scheme := _SCHEME.match(text):
+        return _from_url(text.removeprefix("git+"), scheme[1].lower())
+    path = Path(os.path.expanduser(text))
+    if os.path.exists(path) or text.startswith((".", "/", "~")):
+        return _local(path, shown=None)
+    if _GITHUB.fullmatch(text):
+        return _from_url(f"https://github.com/{text}", "https")
+    if _WITHOUT_SCHEME.fullmatch(text):
+        return _from_url(f"https://{text}", "https")
+    if _SCP.fullmatch(text):
+        return Source("ssh", text, text)
+    raise _bad(
+        f"{_without_credentials(text)!r} is not a source, and no folder has that path. Give {_ACCEPTED}."
+    )
+
+
+def is_safe_for_http(url: str) -> bool:
+    """Plain http could be tampered with on the way, so it is for this machine alone."""
+    parts = urlsplit(url)
+    if parts.scheme == "https" or parts.hostname == "localhost":
+        return True
+    try:
+        return ipaddress.ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _from_url(url: str, scheme: str) -> Source:
+    if scheme not in ("https", "http", "ssh", "file") or not url[len(scheme) :].startswith("://"):
+        raise OrkasError("bad_protocol", f"The protocol {scheme!r} is not allowed. Give {_ACCEPTED}.")
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError as error:
+        raise _bad("That URL has a bad host or port.") from error
+    if scheme == "file":
+        if parts.netloc not in ("", "localhost"):
+            raise _bad("A file URL needs an absolute path, as in file:///srv/repo.")
+        return _local(Path(unquote(parts.path)), shown=url)
+    if not parts.hostname or "\\" in parts.netloc or parts.netloc.startswith("-") or parts.hostname[0] == "-":
+        raise _bad("That URL has a bad host or port.")
+    if scheme == "ssh":
+        user = f"{parts.username}@" if parts.username else ""
+        address = f"ssh://{user}{_host(parts)}{parts.path}"
+        return Source("ssh", address, address)
+    if not is_safe_for_http(url):
+        raise OrkasError(
+            "bad_protocol", f"Plain http is allowed only on loopback. Use https for {parts.hostname}."
+        )
+    path, tail = _split_browsed(parts.path.rstrip("/"))
+    return Source("http", f"{scheme}://{parts.netloc}{path}", f"{scheme}://{_host(parts)}{path}", tail)
+
+
+def _split_browsed(path: str) -> tuple[str, str]:
+    browsed = _BROWSED.fullmatch(path)
+    if not browsed:
+        return path, ""
+    tail = unquote(browsed["tail"])
+    return browsed["repo"], tail.rpartition("/")[0] if browsed["view"] == "blob" else tail
+
+
+def _local(path: Path, shown: str | None) -> Source:
+    if not path.is_dir():
+        hint = "Give the folder that holds it." if path.exists() else "Check the path."
+        raise _bad(f"{path} is not a folder. {hint}")
+    address = str(path.resolve())
+    return Source("local", address, shown or address)
+
+
+def _host(parts: SplitResult) -> str:
+    return parts.netloc.rpartition("@")[2]
+
+
+def _without_credentials(text: str) -> str:
+    return text.rpartition("@")[2] if ":" in text.rpartition("@")[0] else text
+
+
+def _bare(shown: str) -> str:
+    return unquote(shown).removeprefix("file://").rstrip("/").removesuffix(".git").rstrip("/")
+
+
+def _is_generic(name: str) -> bool:
+    return bool(_GENERIC_NAME.fullmatch(name.lower()))
+
+
+def _bad(message: str) -> OrkasError:
+    return OrkasError("bad_source", message)

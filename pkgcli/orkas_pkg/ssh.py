@@ -1,0 +1,64 @@
+"""git over the user's own ssh client. dulwich would start that itself; here the launcher does."""
+
+import io
+import os
+import shlex
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from dulwich.client import SSHGitClient, SSHVendor, SubprocessWrapper, get_transport_and_path
+from dulwich.config import Config
+
+from orkas_host.safety.spawn import Command, start_ssh
+
+
+class _Connection(SubprocessWrapper):
+    def close(self, timeout: int | None = None) -> None:
+        """The vendor's stack ends the process."""
+
+
+class LauncherVendor(SSHVendor):
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._stderr = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+
+    def run_command(
+        self,
+        host: str,
+        command: bytes,
+        username: str | None = None,
+        port: int | None = None,
+        password: str | None = None,
+        key_filename: str | None = None,
+        ssh_command: str | None = None,
+        protocol_version: int | None = None,
+    ) -> SubprocessWrapper:
+        may_prompt = sys.stdin.isatty()
+        program = shlex.split(os.environ.get("GIT_SSH_COMMAND") or ssh_command or "ssh")
+        options = ["SetEnv GIT_PROTOCOL=version=2", "ConnectTimeout=30", "ServerAliveInterval=20"]
+        options += [] if may_prompt else ["BatchMode=yes"]
+        argv = [
+            *map(os.path.expanduser, program),
+            "-x",
+            *(word for option in options for word in ("-o", option)),
+            *(["-p", str(port)] if port else []),
+            "--",
+            f"{username}@{host}" if username else host,
+            os.fsdecode(command),
+        ]
+        tree = start_ssh(Command(argv, Path.cwd(), os.environ), self._stderr, may_prompt=may_prompt)
+        return _Connection(self._stack.enter_context(tree).process)
+
+    def complaint(self) -> str:
+        """The last of what ssh and the server said."""
+        self._stderr.seek(max(self._stderr.seek(0, io.SEEK_END) - 600, 0))
+        return " ".join(self._stderr.read().decode(errors="replace").split())
+
+
+def ssh_client(address: str, config: Config, vendor: LauncherVendor) -> tuple[SSHGitClient, str]:
+    client, path = get_transport_and_path(address, config=config, thin_packs=False)
+    assert isinstance(client, SSHGitClient)
+    client.ssh_vendor = vendor
+    return client, path
