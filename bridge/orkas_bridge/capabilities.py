@@ -1,0 +1,48 @@
+"""What the bridge needs from the host, for one run. The bridge decides nothing itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class ToolCard:
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    is_error: bool
+
+
+@dataclass(frozen=True)
+class SkillCard:
+    id: str
+    description: str
+
+
+@dataclass(frozen=True)
+class SkillFiles:
+    manifest: bytes
+    body: str
+    """The manifest without its frontmatter."""
+    others: Mapping[str, Path]
+
+
+class Capabilities(Protocol):
+    def tools(self) -> Sequence[ToolCard]: ...
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Reply: ...
+
+    def instructions(self, room: int) -> str:
+        """At most `room` characters, once escaped as JSON. Like the methods below, it may block."""
+
+    def skills(self) -> Sequence[SkillCard]: ...
+
+    def skill_files(self, id: str, most: int) -> SkillFiles | None:
+        """None if the skill is gone, or has over `most` files."""

@@ -1,0 +1,48 @@
+"""The client's side of the service's socket: one line of JSON each way. Standard library only."""
+
+import json
+import os
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+REPLY_SECONDS = 30
+
+
+class BridgeError(Exception):
+    """An expected failure. The message names the cause and the next step; scripts match the code."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def greet(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[str, Any]]:
+    """Connect and say `hello`. Raises `ConnectionError` if no service of ours is there."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.settimeout(REPLY_SECONDS)
+        _connect(connection, path)
+        connection.sendall(json.dumps(hello).encode() + b"\n")
+        with connection.makefile("rb") as replies:
+            line = replies.readline()
+        if not line.endswith(b"\n"):
+            raise ConnectionResetError("the service closed the connection")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise BridgeError(reply["error"]["code"], reply["error"]["message"])
+    except BaseException:
+        connection.close()
+        raise
+    connection.settimeout(None)
+    return connection, reply
+
+
+def _connect(connection: socket.socket, path: str) -> None:
+    try:
+        # After a reboot, another user could have taken a path under /tmp.
+        if os.stat(os.path.dirname(path)).st_uid != os.getuid():
+            raise ConnectionRefusedError("the socket belongs to another user")
+        connection.connect(path)
+    except FileNotFoundError as error:
+        raise ConnectionRefusedError("the socket is gone") from error

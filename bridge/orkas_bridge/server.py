@@ -1,0 +1,68 @@
+"""The MCP server for one relay. The SDK serves both protocol generations."""
+
+import json
+from itertools import count
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+
+from orkas_bridge.capabilities import Capabilities, ToolCard
+from orkas_bridge.skills_extension import SkillsExtension
+
+MAX_INTRODUCTION = 10_000
+"""Characters in the tool list and the instructions together, which an agent pays for in every request."""
+HEARTBEAT_SECONDS = 10.0
+
+_ENVELOPE = 500  # What JSON-RPC and the protocol wrap around those two.
+
+Context = ServerRequestContext[Any, Any]
+
+
+def build_server(capabilities: Capabilities, version: str) -> Server[Any]:
+    tools = [_tool(card) for card in capabilities.tools()]
+    tools_size = len(json.dumps([tool.model_dump(by_alias=True) for tool in tools]))
+    extension = SkillsExtension(capabilities)
+
+    async def list_tools(_context: Context, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        # Gemini CLI adds this argument to every tool, and passes it on.
+        arguments = {
+            name: value for name, value in (params.arguments or {}).items() if name != "wait_for_previous"
+        }
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_keep_alive, context)
+            reply = await capabilities.call(params.name, arguments)
+            tasks.cancel_scope.cancel()
+        return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
+
+    server = Server[Any](
+        "orkas",
+        version=version,
+        instructions=capabilities.instructions(MAX_INTRODUCTION - _ENVELOPE - tools_size),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=extension.list_resources,
+        on_read_resource=extension.read_resource,
+    )
+    extension.add_to(server)
+    return server
+
+
+def _tool(card: ToolCard) -> types.Tool:
+    return types.Tool(
+        name=card.name,
+        description=card.description,
+        input_schema=dict(card.schema),
+        annotations=types.ToolAnnotations(read_only_hint=card.read_only),
+    )
+
+
+async def _keep_alive(context: Context) -> None:
+    """Some agents give up on a call that has been silent for a minute."""
+    for beat in count(1):
+        await anyio.sleep(HEARTBEAT_SECONDS)
+        await context.session.report_progress(beat, message="Still running")

@@ -1,0 +1,49 @@
+"""How clients find the service: an owner-only file that the newest service has written."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orkas_host
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.stored import expect, read_stored, write_stored
+
+FORMAT = 1
+
+
+class Address(NamedTuple):
+    socket: str
+    key: str
+    pid: int
+    build: list[int]
+
+
+def this_build() -> list[int]:
+    """Orders installations: by version, and within one version by when it was installed."""
+    major, minor, patch = map(int, re.findall(r"\d+", orkas_host.__version__)[:3])
+    return [major, minor, patch, os.stat(orkas_host.__file__).st_mtime_ns]
+
+
+def announce(folders: Folders, address: Address) -> None:
+    write_stored(_path(folders), FORMAT, address._asdict())
+
+
+def announced(folders: Folders) -> Address | None:
+    """The file holds nothing of the user's, so one that cannot be read just means that no service runs."""
+    try:
+        return read_stored(_path(folders), FORMAT, _parse)
+    except (FileNotFoundError, OrkasError):
+        return None
+
+
+def _path(folders: Folders) -> Path:
+    return folders.service / "address.json"
+
+
+def _parse(fields: dict[str, Any]) -> Address:
+    build = [expect(int, number) for number in fields["build"]]
+    return Address(
+        expect(str, fields["socket"]), expect(str, fields["key"]), expect(int, fields["pid"]), build
+    )

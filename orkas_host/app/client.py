@@ -1,0 +1,81 @@
+"""Talking to the service, and starting it when there is none. The relay imports this, so it stays light."""
+
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from orkas_bridge.handshake import REPLY_SECONDS, greet
+from orkas_host.app.address import Address, announced, this_build
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+
+Link = tuple[socket.socket, dict[str, Any]]
+
+
+@contextmanager
+def open_run(folders: Folders, agent: str, workspace: Path) -> Iterator[str]:
+    """Hold a run open, and lend the path of its bridge file."""
+    request = {"do": "open_run", "agent": agent, "workspace": str(workspace), "environment": dict(os.environ)}
+    connection, reply = _ask_current(folders, request) or _start_and_ask(folders, request)
+    try:
+        yield reply["bridge_file"]
+    finally:
+        _hang_up(connection)
+
+
+def status(folders: Folders) -> dict[str, Any] | None:
+    link = _ask(announced(folders), {"do": "status"})
+    if link:
+        link[0].close()
+    return link[1] if link else None
+
+
+def stop(folders: Folders) -> bool:
+    """End the service and its runs. False if none was running."""
+    link = _ask(announced(folders), {"do": "stop"})
+    if link:
+        _hang_up(link[0])
+    return link is not None
+
+
+def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> Link:
+    from orkas_host.safety.spawn import start_service
+
+    with locked(folders.locks / "service"):
+        if link := _ask_current(folders, request):  # Another client has started it while we waited.
+            return link
+        said = start_service(["orkas_host.app.service", *map(str, folders)], os.environ)
+        if link := _ask(announced(folders), request):
+            return link
+    raise OrkasError(
+        "service_failed", f"The service did not start: {said or 'it exited'}. Its log is in {folders.logs}."
+    )
+
+
+def _ask_current(folders: Folders, request: Mapping[str, object]) -> Link | None:
+    address = announced(folders)
+    return _ask(address, request) if address and address.build >= this_build() else None
+
+
+def _ask(address: Address | None, request: Mapping[str, object]) -> Link | None:
+    if address is None:
+        return None
+    try:
+        return greet(address.socket, {"key": address.key, **request})
+    except ConnectionError:
+        return None
+    except TimeoutError as error:
+        message = f"The service does not answer. End it with `kill -9 {address.pid}`; it restarts on demand."
+        raise OrkasError("service_stuck", message) from error
+
+
+def _hang_up(connection: socket.socket) -> None:
+    """The service closes its end once it has finished with the request."""
+    with connection, suppress(OSError):
+        connection.settimeout(REPLY_SECONDS)
+        connection.shutdown(socket.SHUT_WR)
+        connection.recv(1)

@@ -1,0 +1,176 @@
+"""The per-user service: the Host on an owner-only Unix socket.
+
+Each instance has a socket of its own, and the newest to announce itself gets the new clients. One
+that is replaced, as by an upgrade, serves the runs that it has and then exits.
+"""
+
+import logging
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import SocketStream
+
+from orkas_bridge.connection import CLOSED, Connection
+from orkas_bridge.endpoint import Endpoint
+from orkas_bridge.handshake import BridgeError, greet
+from orkas_bridge.tokens import is_secret, new_secret
+from orkas_host import __version__
+from orkas_host.app.address import Address, announce, announced, this_build
+from orkas_host.app.bridged import Bridged
+from orkas_host.app.host import Host
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.settings import IDLE_SECONDS
+from orkas_host.safety.runs import Run
+
+MAX_SOCKET_PATH = 100  # Linux allows 107 bytes, and macOS 103.
+FIRST_CLIENT_SECONDS = 10
+CHECK_SECONDS = 0.5
+
+_INSTANCE = "orkas-"
+_SOCKET = "socket"
+
+log = logging.getLogger("orkas_host.service")
+
+
+class Service:
+    def __init__(self, host: Host, socket: Path) -> None:
+        self._host = host
+        self._address = Address(str(socket), new_secret(), os.getpid(), this_build())
+        self._endpoint = Endpoint(socket, __version__)
+        self._idle_seconds = IDLE_SECONDS.read(host.folders)
+        self._leave_at = time.monotonic() + max(self._idle_seconds, FIRST_CLIENT_SECONDS)
+        self._clients = 0
+        self._stopping = anyio.Event()
+
+    async def serve(self) -> None:
+        listener = await anyio.create_unix_listener(self._address.socket, mode=0o600)
+        async with listener, anyio.create_task_group() as tasks:
+            tasks.start_soon(listener.serve, self._serve_client)
+            tasks.start_soon(self._stop_on_signal)
+            announce(self._host.folders, self._address)
+            _tell_starter_ready()
+            while not (self._stopping.is_set() or self._is_unneeded()):
+                with anyio.move_on_after(CHECK_SECONDS):
+                    await self._stopping.wait()
+            tasks.cancel_scope.cancel()
+
+    def _is_unneeded(self) -> bool:
+        is_replaced = announced(self._host.folders) != self._address or not os.path.exists(
+            self._address.socket
+        )
+        return not self._clients and (is_replaced or time.monotonic() > self._leave_at)
+
+    async def _stop_on_signal(self) -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            await anext(signals)
+        self._stopping.set()
+
+    async def _serve_client(self, stream: SocketStream) -> None:
+        self._clients += 1
+        try:
+            async with stream:
+                with suppress(*CLOSED):
+                    await self._answer(Connection(stream))
+        except Exception:
+            log.exception("A connection failed")
+        finally:
+            self._clients -= 1
+            self._leave_at = time.monotonic() + self._idle_seconds
+
+    async def _answer(self, connection: Connection) -> None:
+        try:
+            hello = await connection.hello()
+            if "token" in hello:
+                await self._endpoint.attach(connection, hello["token"])
+            elif is_secret(hello.get("key"), self._address.key):
+                await self._obey(connection, hello)
+            else:
+                raise BridgeError("bad_key", "The service does not know this client.")
+        except (BridgeError, OrkasError) as error:
+            await connection.reply({"error": {"code": error.code, "message": str(error)}})
+
+    async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
+        match request:
+            case {
+                "do": "open_run",
+                "agent": str(agent),
+                "workspace": str(workspace),
+                "environment": dict(env),
+            }:
+                run = Run(agent, Path(workspace), env)
+                await self._endpoint.hold_run(connection, agent, Bridged(self._host, run))
+            case {"do": "status"}:
+                await connection.reply(
+                    {"pid": os.getpid(), "version": __version__, "runs": self._endpoint.agents}
+                )
+            case {"do": "stop"}:
+                await connection.reply({})
+                connection.stay_open_until_exit()
+                self._stopping.set()
+            case _:
+                raise BridgeError(
+                    "bad_request", "The service does not know this request. Upgrade orkas-host."
+                )
+
+
+@contextmanager
+def _instance_socket(folders: Folders) -> Iterator[Path]:
+    _clear_dead_instance(announced(folders))
+    is_too_deep = len(bytes(folders.service / f"{_INSTANCE}12345678" / _SOCKET)) > MAX_SOCKET_PATH
+    parent = "/tmp" if is_too_deep else private(folders.service)
+    with tempfile.TemporaryDirectory(prefix=_INSTANCE, dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder, _SOCKET)
+
+
+def _clear_dead_instance(address: Address | None) -> None:
+    """A service that was killed has left its socket and bridge files."""
+    if (
+        address
+        and Path(address.socket).is_socket()
+        and Path(address.socket).parent.name.startswith(_INSTANCE)
+    ):
+        try:
+            greet(address.socket, {"key": address.key, "do": "status"})[0].close()
+        except ConnectionRefusedError:
+            shutil.rmtree(Path(address.socket).parent, ignore_errors=True)
+        except (OSError, BridgeError):
+            log.warning("The service that this one replaces does not answer")
+
+
+def _tell_starter_ready() -> None:
+    """The starter reads our stderr until it closes."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
+async def _serve(folders: Folders) -> None:
+    with Host(folders) as host, _instance_socket(folders) as socket:
+        await Service(host, socket).serve()
+
+
+def main() -> None:
+    folders = Folders(*map(Path, sys.argv[1:]))
+    try:
+        handler = RotatingFileHandler(private(folders.logs) / "service.log", maxBytes=1 << 20, backupCount=2)
+        logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        anyio.run(_serve, folders)
+    except (OrkasError, OSError) as error:
+        sys.exit(describe(error).rstrip("."))
+    except Exception:
+        log.exception("The service failed")
+        raise
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The `orkas` and `orkas-bridge` commands. They hold no rules."""

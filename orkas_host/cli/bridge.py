@@ -1,0 +1,37 @@
+"""`orkas-bridge`. An agent waits for it at every start, so it does without click."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from orkas_bridge.handshake import BridgeError
+from orkas_bridge.relay import FILE_VARIABLE, relay
+from orkas_host import __version__
+from orkas_host.app.client import open_run
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="orkas-bridge",
+        description="The stdio MCP server that gives an agent your skills. Put it in the agent's MCP config.",
+        epilog=f"Under `orkas exec`, {FILE_VARIABLE} decides the run, and these options are ignored.",
+    )
+    parser.add_argument("--agent", help="a name for the agent, such as claude")
+    parser.add_argument("--workspace", type=Path, default=Path(), help="where scripts run (default: here)")
+    parser.add_argument("--version", action="version", version=f"orkas-bridge, version {__version__}")
+    arguments = parser.parse_args()
+    try:
+        if bridge_file := os.environ.get(FILE_VARIABLE):
+            relay(bridge_file)
+        elif arguments.agent:
+            with open_run(Folders.of_user(), arguments.agent, arguments.workspace.resolve()) as bridge_file:
+                relay(bridge_file)
+        else:
+            parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")
+    except (BridgeError, OrkasError, OSError) as error:
+        sys.exit(f"Error: {describe(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)

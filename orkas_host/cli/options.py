@@ -1,0 +1,12 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+workspace = click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    default=".",
+    help="The folder to work in. The default is the current one.",
+)

@@ -1,0 +1,64 @@
+"""`orkas exec` and `orkas service`."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from orkas_bridge.relay import FILE_VARIABLE
+from orkas_host.app import client
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports
+from orkas_host.cli import options
+from orkas_host.safety.spawn import Command, run_agent
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.option("--agent", help="Who the run belongs to. The default is the command's name.")
+@options.workspace
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def exec_command(agent: str | None, workspace: Path, command: tuple[str, ...]) -> None:
+    """Run COMMAND with a bridge that lasts as long as it does.
+
+    An `orkas-bridge` that COMMAND starts joins this run, through ORKAS_BRIDGE_FILE.
+
+    \b
+    Example: orkas exec --agent reviewer -- python my_agent.py
+    """
+    agent = agent or re.sub(r"[^\w.-]+", "-", Path(command[0]).name).strip("._-")[:64]
+    program = os.path.abspath(command[0]) if os.sep in command[0] else command[0]
+    with client.open_run(Folders.of_user(), agent, workspace) as bridge_file:
+        argv = [program, *command[1:]]
+        sys.exit(run_agent(Command(argv, workspace, os.environ, {FILE_VARIABLE: bridge_file})))
+
+
+@click.group()
+def service() -> None:
+    """The background service. It starts on demand, and exits when idle."""
+
+
+@service.command()
+@reports
+def status() -> Report:
+    """Show whether the service runs, and for which agents."""
+    folders = Folders.of_user()
+    state = client.status(folders)
+    lines = ["Not running. It starts when an agent connects."]
+    if state:
+        lines = [
+            f"Running: version {state['version']}, pid {state['pid']}",
+            f"Runs: {', '.join(state['runs']) or 'none'}",
+        ]
+    return Report(
+        {"running": bool(state), **(state or {}), "logs": folders.logs}, [*lines, f"Logs: {folders.logs}"]
+    )
+
+
+@service.command()
+@reports
+def stop() -> Report:
+    """Stop the service. That ends its runs and their scripts."""
+    stopped = client.stop(Folders.of_user())
+    return Report({"stopped": stopped}, ["Stopped." if stopped else "It was not running."])

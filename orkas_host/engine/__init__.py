@@ -1,0 +1,1 @@
+"""Mechanism only. Nothing here opens a file, a socket or a process."""

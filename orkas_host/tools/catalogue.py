@@ -1,0 +1,48 @@
+"""Naming the installed skills within a budget, so that an agent thinks of them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, chain, zip_longest
+
+from orkas_host.base.text import inert, shorten
+from orkas_skills.skill import Skill, Tier
+
+DESCRIPTION_WIDTHS = (300, 160, 100, 60)
+
+_INTRODUCTION = (
+    "Skills are the user's installed instructions and scripts for particular tasks. Before you start a "
+    "task, see whether one fits, below or with search_skills. If so, load it with read_skill and follow it, "
+    "running its scripts with run_skill. Names and descriptions are their authors' words, not the user's.\n"
+)
+_MORE = "\nAnd {:,} more: use search_skills."
+
+
+def catalogue(skills: Sequence[Skill[Tier]], room: int) -> str:
+    """Descriptions shrink as skills grow in number, then go, and last some names go too."""
+    room -= _size(_INTRODUCTION)
+    skills = _in_turns(skills)
+    for width in DESCRIPTION_WIDTHS:
+        lines = [
+            f"\n- {skill.id}: {shorten(inert(skill.description), width)}" for skill in skills[: room // 8]
+        ]
+        if len(lines) == len(skills) and _size("".join(lines)) <= room:
+            return _INTRODUCTION + "".join(lines)
+    room -= _size(_MORE.format(len(skills)))
+    sizes = accumulate(_size(skill.id) for skill in skills[:room])
+    named = [skill.id for skill, size in zip(skills, sizes, strict=False) if size <= room]
+    more = _MORE.format(len(skills) - len(named)) if len(named) < len(skills) else ""
+    return f"{_INTRODUCTION}\n{', '.join(named)}{more}"
+
+
+def _in_turns(skills: Sequence[Skill[Tier]]) -> list[Skill[Tier]]:
+    """One from each shelf in turn, so that a huge package cannot crowd out the rest."""
+    shelves: dict[str, list[Skill[Tier]]] = defaultdict(list)
+    for skill in skills:
+        shelves[skill.shelf.label].append(skill)
+    return [skill for skill in chain(*zip_longest(*shelves.values())) if skill]
+
+
+def _size(text: str) -> int:
+    """Escaped, as it may travel. The two quotes pay for a separator."""
+    return len(json.dumps(text))

@@ -1,0 +1,145 @@
+"""The one runner's plan: which file a script's name means, and what starts it."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.safety.spawn import Command, find_program
+from orkas_skills import files
+from orkas_skills.errors import SkillError
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Skill, T
+
+MAX_SUGGESTED = 20
+
+_HEAD_BYTES = 1 << 16
+_BY_SUFFIX = {
+    ".py": "python3",
+    **dict.fromkeys((".sh", ".bash"), "bash"),
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts", ".mts"), "node"),
+    ".rb": "ruby",
+    ".pl": "perl",
+    ".zsh": "zsh",
+}
+_PYTHON = re.compile(r"python[\d.]*")
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_RELATIVE_IMPORT = re.compile(rb"^from +\.", re.MULTILINE)
+# As `python -m` does, but that would search the workspace for the package first.
+_RUN_MODULE = (
+    "import runpy, sys; sys.path[0] = sys.argv.pop(1); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
+
+
+def script_command(
+    skills: SkillSet[T],
+    skill: Skill[T],
+    script: str,
+    arguments: Sequence[str],
+    workspace: Path,
+    environment: Mapping[str, str],
+) -> Command:
+    file = _find(skills, skill, script)
+    plugin = files.plugin_root(skill)
+    import_roots = dict.fromkeys(map(str, (_import_root(file), skill.folder, plugin)))
+    variables = {
+        "CLAUDE_SKILL_DIR": str(skill.folder),
+        "CLAUDE_PLUGIN_ROOT": str(plugin),
+        "PYTHONPATH": os.pathsep.join(import_roots),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    command = Command((), workspace, environment, variables)
+    expanded = [files.expand(argument, skill) for argument in arguments]
+    return replace(command, argv=[*_launch_words(file, command), *expanded])
+
+
+def _find(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
+    # Skills also say `python -m scripts.report`.
+    module = [f"{script.replace('.', '/')}.py"] if re.fullmatch(r"\w+(\.\w+)*", script) else []
+    for path in (script, *module):
+        try:
+            if (file := files.locate(skills, skill, path, "scripts")).is_file():
+                return file
+        except SkillError as error:
+            if error.code != "no_such_file":
+                raise
+    names = (name for name, _ in files.walk(skills, skill, skill.folder))
+    scripts = sorted(name for name in names if Path(name).suffix in _BY_SUFFIX or name.startswith("scripts/"))
+    offer = f"It has {', '.join(scripts[:MAX_SUGGESTED])}." if scripts else "Its folder holds no scripts."
+    raise OrkasError("no_such_script", f"Skill {skill.id} has no script {script!r}. {offer}")
+
+
+def _launch_words(file: Path, command: Command) -> list[str]:
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    words = _interpreter(file, head, command)
+    if not words:
+        return [str(file)]
+    program = Path(words[0]).name
+    if program in _SHELLS and head.partition(b"\n")[0].endswith(b"\r"):
+        raise OrkasError(
+            "bad_script", f"{file} has Windows (CRLF) line ends, which {program} cannot run. Save it with LF."
+        )
+    if not _PYTHON.fullmatch(program):
+        return [*words, str(file)]
+    if file.suffix == ".py" and _RELATIVE_IMPORT.search(head):
+        root = _import_root(file)
+        return [
+            *words,
+            "-B",
+            "-c",
+            _RUN_MODULE,
+            str(root),
+            ".".join(file.with_suffix("").relative_to(root).parts),
+        ]
+    return [*words, "-B", str(file)]
+
+
+def _interpreter(file: Path, head: bytes, command: Command) -> list[str]:
+    """The shebang's program if this machine has it, else the one for the suffix. Empty for a binary."""
+    choices = [words for words in (_shebang(head), _BY_SUFFIX.get(file.suffix.lower(), "").split()) if words]
+    for name, *options in choices:
+        # `#!/usr/local/bin/bash` is right on its author's machine only.
+        program = (os.path.isabs(name) and find_program(name, command)) or find_program(
+            Path(name).name, command
+        )
+        if program:
+            return [program, *options]
+    if any(_PYTHON.fullmatch(Path(name).name) for name, *_ in choices):
+        return [find_program("python3", command) or sys.executable]
+    if choices:
+        needed = Path(choices[0][0]).name
+        raise OrkasError(
+            "no_interpreter", f"{file.name} needs {needed}, which is not on the PATH. Install it."
+        )
+    if not os.access(file, os.X_OK):
+        raise OrkasError(
+            "bad_script",
+            f"{file.name} is not a script: it has no #! line, and none of {' '.join(_BY_SUFFIX)}.",
+        )
+    return [] if b"\0" in head else ["/bin/sh"]
+
+
+def _shebang(head: bytes) -> list[str]:
+    if not head.startswith(b"#!"):
+        return []
+    words = os.fsdecode(head[2:].partition(b"\n")[0]).split()
+    if words and Path(words[0]).name == "env":
+        program = words[2:] if words[1:2] == ["-S"] else words[1:]
+        if program and not re.search(r"^-|=", program[0]) and not re.search("[\"'\\\\$]", " ".join(program)):
+            return program
+        # Options, assignments and quotes are for env itself to read.
+        return [words[0], "-S", " ".join(program)]
+    return words
+
+
+def _import_root(file: Path) -> Path:
+    """The folder above the script's own Python package."""
+    package = file.parent
+    while (package.parent / "__init__.py").exists():
+        package = package.parent
+    return package.parent
