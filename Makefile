@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test lint demo lock
+.PHONY: test lint demo bench lock
 
 test: $(READY)
 	bash .ci/system-packages
@@ -16,6 +16,10 @@ lint: $(READY)
 
 demo: $(READY)
 	$(BIN)/python docs/demo.py
+
+bench: $(READY)
+	npm install --silent --no-save --prefix .venv/peers skills@1.7.4
+	$(BIN)/python benchmarks/run.py --peer .venv/peers/node_modules/.bin/skills "$(REPO)"
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

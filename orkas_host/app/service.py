@@ -12,15 +12,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
 import anyio
-from anyio.abc import SocketStream
 
-from orkas_bridge.connection import CLOSED, Connection
+from orkas_bridge.connection import CLOSED, Connection, listen
 from orkas_bridge.endpoint import Endpoint
 from orkas_bridge.handshake import BridgeError, greet
 from orkas_bridge.tokens import is_secret, new_secret
@@ -54,15 +53,17 @@ class Service:
         self._stopping = anyio.Event()
 
     async def serve(self) -> None:
-        listener = await anyio.create_unix_listener(self._address.socket, mode=0o600)
-        async with listener, anyio.create_task_group() as tasks:
-            tasks.start_soon(listener.serve, self._serve_client)
+        async with anyio.create_task_group() as tasks:
+            listener = await listen(
+                self._address.socket, lambda new: tasks.start_soon(self._serve_client, new)
+            )
             tasks.start_soon(self._stop_on_signal)
             announce(self._host.folders, self._address)
             _tell_starter_ready()
             while not (self._stopping.is_set() or self._is_unneeded()):
                 with anyio.move_on_after(CHECK_SECONDS):
                     await self._stopping.wait()
+            listener.close()
             tasks.cancel_scope.cancel()
 
     def _is_unneeded(self) -> bool:
@@ -76,12 +77,11 @@ class Service:
             await anext(signals)
         self._stopping.set()
 
-    async def _serve_client(self, stream: SocketStream) -> None:
+    async def _serve_client(self, connection: Connection) -> None:
         self._clients += 1
         try:
-            async with stream:
-                with suppress(*CLOSED):
-                    await self._answer(Connection(stream))
+            with closing(connection), suppress(*CLOSED):
+                await self._answer(connection)
         except Exception:
             log.exception("A connection failed")
         finally:

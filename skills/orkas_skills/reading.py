@@ -26,7 +26,7 @@ class Overview:
         if self.plugin_root != self.folder:
             lines.append(f"Plugin root: {self.plugin_root}")
         more = ", ... (read a subfolder for more)" if self.has_more_files else ""
-        return "\n".join([*lines, f"Files: {', '.join(self.files)}{more}", "", self.text])
+        return "\n".join([*lines, f"Files: {', '.join(map(_shown, self.files))}{more}", "", self.text])
 
 
 def overview(skills: SkillSet[T], skill: Skill[T]) -> Overview:
@@ -43,7 +43,7 @@ def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0) 
     real = files.locate(skills, skill, path)
     if real.is_dir():
         names, more = _listing(skills, skill, real)
-        return "\n".join([f"Folder: {real}", *names, *(["..."] if more else [])])
+        return "\n".join([f"Folder: {real}", *map(_shown, names), *(["..."] if more else [])])
     text = read_page(real, offset)
     return files.expand(text, skill) if real.suffix.lower() == ".md" else text
 
@@ -65,3 +65,8 @@ def read_page(file: Path, offset: int) -> str:
 def _listing(skills: SkillSet[T], skill: Skill[T], folder: Path) -> tuple[tuple[str, ...], bool]:
     names = [name for name, _ in islice(files.walk(skills, skill, folder), MAX_LISTED + 1)]
     return tuple(sorted(names[:MAX_LISTED])), len(names) > MAX_LISTED
+
+
+def _shown(name: str) -> str:
+    """A file's name may hold a line break, and must not pass for the next line."""
+    return name if name.isprintable() else repr(name)

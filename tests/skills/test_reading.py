@@ -1,0 +1,112 @@
+import pytest
+
+from support.repos import Link, skill, write_files
+
+BODY = """
+Run {baseDir}/scripts/own.py, then {baseDir}/tools/shared.sh.
+See ${CLAUDE_PLUGIN_ROOT}/README.md and ${CLAUDE_SKILL_DIR}/notes.md. Write to {baseDir}/new, not {outDir}.
+"""
+PLUGIN = {
+    "plugins/p/.claude-plugin/plugin.json": "{}",
+    "plugins/p/README.md": "plugin readme",
+    "plugins/p/tools/shared.sh": "echo shared",
+    "plugins/p/skills/a/SKILL.md": skill("a", body=BODY),
+    "plugins/p/skills/a/notes.md": "In {baseDir}",
+    "plugins/p/skills/a/scripts/own.py": "print('{baseDir}')",
+    "plugins/p/skills/a/logo.png": b"\x89PNG\0",
+    "plugins/p/skills/b/SKILL.md": skill("b"),
+    "plugins/p/skills/b/guide.md": "sibling guide",
+    "plugins/p/skills/b/go.sh": "echo went",
+}
+
+
+def read(machine, name, path):
+    return machine.json("skill", "show", name, path)["text"]
+
+
+def test_reading_gives_the_folder_the_files_and_real_paths(machine):
+    plugin = machine.install("kit", PLUGIN)["path"] + "/plugins/p"
+    folder = f"{plugin}/skills/a"
+
+    shown = machine.json("skill", "show", "a")
+
+    assert (shown["path"], shown["plugin_root"]) == (folder, plugin)
+    assert shown["files"] == ["SKILL.md", "logo.png", "notes.md", "scripts/own.py"]
+    assert f"Run {folder}/scripts/own.py, then {plugin}/tools/shared.sh." in shown["text"]
+    assert (
+        f"See {plugin}/README.md and {folder}/notes.md. Write to {folder}/new, not {{outDir}}."
+        in shown["text"]
+    )
+
+
+def test_each_way_to_name_a_file(machine):
+    plugin = machine.install("kit", PLUGIN)["path"] + "/plugins/p"
+    for path in ("README.md", "${CLAUDE_PLUGIN_ROOT}/README.md", "../../README.md", f"{plugin}/README.md"):
+        assert read(machine, "a", path) == "plugin readme"
+    assert read(machine, "a", "../b/guide.md") == "sibling guide"
+    assert read(machine, "a", "notes.md") == f"In {plugin}/skills/a"
+    assert read(machine, "a", "{baseDir}/scripts/own.py") == "print('{baseDir}')"
+    assert read(machine, "a", "scripts").splitlines()[1:] == ["own.py"]
+    assert "binary file of 5 bytes" in read(machine, "a", "logo.png")
+    assert machine.error("skill", "show", "a", "missing.md")["code"] == "no_such_file"
+
+
+def test_a_disabled_sibling_is_out_of_reach(machine):
+    machine.install("kit", PLUGIN)
+    assert machine.orkas("skill", "run", "a", "../b/go.sh").stdout == "went\n"
+    machine.orkas("skill", "disable", "b")
+    assert machine.error("skill", "show", "a", "../b/guide.md")["code"] == "out_of_reach"
+    assert machine.orkas("skill", "run", "a", "../b/go.sh", status=1).stdout == ""
+
+
+def test_a_root_skill_lists_its_own_files_and_its_state_does_not_bind_the_others(machine):
+    machine.install("kit", {"SKILL.md": skill("top"), "bin/x.sh": "echo x", "inner/SKILL.md": skill("inner")})
+    assert machine.json("skill", "show", "top")["files"] == ["SKILL.md", "bin/x.sh"]
+    machine.orkas("skill", "disable", "top")
+    assert read(machine, "inner", "bin/x.sh") == "echo x"
+
+
+def test_linked_custom_skills_reach_each_other(machine):
+    write_files(
+        machine.home, {"one/SKILL.md": skill("one"), "far/two/SKILL.md": skill("two"), "far/two/x": "found"}
+    )
+    machine.add_custom({"one": Link(str(machine.home / "one")), "two": Link(str(machine.home / "far/two"))})
+    assert read(machine, "one", "../two/x") == "found"
+    assert machine.error("skill", "show", "two", str(machine.home / "far"))["code"] == "out_of_reach"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "leak",
+        "home/secret",
+        "{home}/secret",
+        "../../../../home/secret",
+        "../..",
+        ".env",
+        ".git/config",
+        "env",
+    ],
+)
+def test_nothing_else_is_in_reach(machine, path):
+    write_files(machine.home, {"secret": "key"})
+    files = {
+        "SKILL.md": skill("a"),
+        ".env": "key",
+        ".git/config": "key",
+        ".env.example": "",
+        "env": Link(".env"),
+    }
+    links = {"leak": Link(str(machine.home / "secret")), "home": Link(str(machine.home))}
+    write_files(machine.folders.custom_skills / "a", files | links)
+
+    assert machine.error("skill", "show", "a", path.format(home=machine.home))["code"] == "out_of_reach"
+    assert machine.json("skill", "show", "a")["files"] == [".env.example", "SKILL.md"]
+
+
+def test_a_long_file_comes_in_pages(machine):
+    text = "".join(f"第 {number} 行\n" for number in range(25_000))
+    machine.add_custom({"a/SKILL.md": skill("a"), "a/long.txt": text})
+    first, _, notice = read(machine, "a", "long.txt").rpartition("\n")
+    rest = machine.json("skill", "show", "a", "long.txt", "--offset", notice.strip("]").split()[-1])["text"]
+    assert first + rest == text

@@ -1,0 +1,100 @@
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from orkas_host.app.library import Library
+from orkas_skills.ranking import best_rows
+from support.repos import skill, write_files
+
+SKILLS = {
+    "pdf/SKILL.md": skill("pdf", "Fills forms", "Handles scanned documents through tesseract."),
+    "pdf-pdf/SKILL.md": skill("pdf-pdf", "pdf pdf pdf", "pdf pdf"),
+    "sheets/SKILL.md": skill("sheets", "Edits spreadsheets", "Pivot tables, and a résumé of the forms."),
+    "weekly/SKILL.md": skill("weekly", "根据提交记录生成周报", "读取git日志并总结。"),
+    "news/SKILL.md": skill("news", "每周的报纸摘要"),
+}
+
+
+@pytest.fixture
+def find(machine):
+    machine.add_custom(SKILLS)
+    library = Library(machine.folders, machine.env)
+    return lambda query: [each.id for each in library.search(library.for_user(), query, 10)]
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("tesseract", "pdf"),
+        ("PDF", "pdf"),
+        ("forms", "pdf"),
+        ("editing a spreadsheet", "sheets"),
+        ("spread", "sheets"),
+        ("resume", "sheets"),
+        ('pivot AND NOT ("tables', "sheets"),
+        ("帮我写一份周报", "weekly"),
+        ("日志", "weekly"),
+        ("纸", "news"),
+    ],
+)
+def test_the_whole_text_is_ranked(find, query, best):
+    assert find(query)[0] == best
+
+
+def test_a_chinese_word_does_not_match_its_scattered_characters(find):
+    assert find("周报") == ["weekly"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@given(st.text(st.characters() | st.sampled_from('"*^:-()\0\udc80')))
+def test_any_text_is_a_query(find, noise):
+    assert "pdf" in find(f"tesseract {noise}")
+
+
+def test_an_edit_shows_at_once(machine, find):
+    assert find("tesseract") == ["pdf"]
+    machine.add_custom({"pdf/SKILL.md": SKILLS["pdf/SKILL.md"].replace("tesseract", "paddleocr")})
+    assert (find("tesseract"), find("paddleocr")) == ([], ["pdf"])
+
+
+def test_a_damaged_index_is_rebuilt(machine, find):
+    find("pdf")
+    [index] = machine.folders.search.iterdir()
+    index.write_bytes(b"rubbish" * 1000)
+    assert find("tesseract") == ["pdf"]
+
+
+def test_the_command_limits_and_respects_who_asks(machine, find):
+    write_files(machine.home / ".claude/skills", {"ocr/SKILL.md": skill("ocr", "Runs tesseract")})
+    machine.orkas("skill", "disable", "sheets")
+
+    def ids(*arguments):
+        return [each["id"] for each in machine.json("skill", "search", *arguments)["skills"]]
+
+    assert ids("tesseract", "pivot") == ["ocr", "pdf"]
+    assert ids("tesseract", "--limit", "1") == ["ocr"]
+    assert ids("tesseract", "--agent", "claude") == ["pdf"]
+    assert ids("zzzz") == []
+
+
+def test_pruning_gives_the_ranking_of_scoring_every_row():
+    chance = random.Random(1)
+    words = [f"w{rank}x" for rank in range(1, 2000)]
+
+    def text(length):
+        return chance.choices(words, [1 / rank for rank in range(1, 2000)], k=length)
+
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE texts USING fts5(name, description, body)")
+        rows = [[" ".join(text(size)) for size in (2, 10, chance.randint(5, 150))] for _ in range(600)]
+        db.executemany("INSERT INTO texts VALUES (?, ?, ?)", rows)
+        for _ in range(200):
+            terms = [f'"{word}"' for word in dict.fromkeys(text(chance.randint(1, 12)))]
+            everything = "SELECT rowid, bm25(texts, 8, 4, 1) FROM texts WHERE texts MATCH ?"
+            scores = dict(db.execute(everything, [" OR ".join(terms)]))
+            found = [scores[row] for row in best_rows(db, terms, len(rows), 5)]
+            assert found == pytest.approx(sorted(scores.values())[:5])

@@ -1,0 +1,91 @@
+"""git's own HTTP backend on loopback, and a real sshd on a pipe."""
+
+import base64
+import getpass
+import os
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.machine import program
+
+
+class _GitHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        path, _, query = self.path.partition("?")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        expected = server.login and f"Basic {base64.b64encode(server.login.encode()).decode()}"
+        if server.redirect:
+            self._answer(301, {"Location": server.redirect + self.path})
+        elif path.startswith("/page/"):
+            self._answer(200, {"Content-Type": "text/html"}, b"<html>\n<p>Sign in</p>\n</html>")
+        elif expected and self.headers.get("Authorization") != expected:
+            self._answer(401, {"WWW-Authenticate": "Basic"})
+        else:
+            self._ask_git(path, query, body)
+
+    do_POST = do_GET  # noqa: N815
+
+    def _ask_git(self, path, query, body):
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.server.root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", "") if self.server.version == 2 else "",
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+        }
+        output = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True).stdout
+        head, _, content = output.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
+        self.server.bytes_sent += len(content)
+        self._answer(int(headers.pop("Status", "200")[:3]), headers, content)
+
+    def _answer(self, status, headers, content=b""):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(content)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def git_server(root, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler) as server:
+        server.root, server.version, server.bytes_sent = root, 2, 0
+        server.login = server.redirect = None
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def ssh_command(folder):
+    """A GIT_SSH_COMMAND under which every host is an sshd of our own, reached without a port."""
+    folder.mkdir()
+    for key in ("host", "user"):
+        subprocess.run(
+            [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True
+        )
+    (folder / "sshd").write_text(
+        f"HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\n"
+        "AcceptEnv GIT_PROTOCOL\n"
+        f"PermitUserRC no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nSetEnv HOME={folder}\n"
+    )
+    (folder / "known").write_text(f"* {(folder / 'host.pub').read_text()}")
+    (folder / "ssh").write_text(
+        f"ProxyCommand {program('sshd')} -i -f {folder}/sshd -E {folder}/log\nUser {getpass.getuser()}\n"
+        f"IdentityFile {folder}/user\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\n"
+    )
+    return f"ssh -F {folder}/ssh"
