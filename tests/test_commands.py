@@ -46,6 +46,12 @@ def test_third_party_text_stays_text_in_a_terminal(machine):
     assert "\nforged" not in machine.orkas("skill", "show", "a").stdout
 
 
+def test_a_terminal_that_is_not_utf_8_gets_escapes(machine):
+    machine.add_custom({"a/SKILL.md": skill("a", "周")})
+    machine.env["PYTHONIOENCODING"] = "latin-1"
+    assert r"\u5468" in machine.orkas("skill", "list").stdout
+
+
 def test_state_lies_in_the_platform_folders_without_orkas_home(machine):
     env = {name: value for name, value in machine.env.items() if name != "ORKAS_HOME"}
     machine.env, env = env, machine.env

@@ -13,7 +13,7 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
-from orkas_bridge.handshake import BridgeError
+from orkas_bridge.errors import BridgeError
 
 HELLO_SECONDS = 10
 MAX_LINE = 64 << 20

@@ -12,7 +12,7 @@ import anyio
 
 from orkas_bridge.capabilities import Capabilities
 from orkas_bridge.connection import Connection
-from orkas_bridge.handshake import BridgeError
+from orkas_bridge.errors import BridgeError
 from orkas_bridge.server import build_server
 from orkas_bridge.tokens import Tokens
 

@@ -6,15 +6,9 @@ import socket
 from collections.abc import Mapping
 from typing import Any
 
+from orkas_bridge.errors import BridgeError
+
 REPLY_SECONDS = 30
-
-
-class BridgeError(Exception):
-    """An expected failure. The message names the cause and the next step; scripts match the code."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def greet(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[str, Any]]:

@@ -6,7 +6,8 @@ import socket
 import threading
 from contextlib import suppress
 
-from orkas_bridge.handshake import BridgeError, greet
+from orkas_bridge.errors import BridgeError
+from orkas_bridge.handshake import greet
 
 FILE_VARIABLE = "ORKAS_BRIDGE_FILE"
 

@@ -21,7 +21,8 @@ import anyio
 
 from orkas_bridge.connection import CLOSED, Connection, listen
 from orkas_bridge.endpoint import Endpoint
-from orkas_bridge.handshake import BridgeError, greet
+from orkas_bridge.errors import BridgeError
+from orkas_bridge.handshake import greet
 from orkas_bridge.tokens import is_secret, new_secret
 from orkas_host import __version__
 from orkas_host.app.address import Address, announce, announced, this_build

@@ -1,6 +1,5 @@
 """The user's settings file."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,8 +48,8 @@ def read_settings(folders: Folders) -> dict[str, Any]:
 
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        if table.pop("format", FORMAT) != FORMAT:
-            raise ValueError("it was written by a newer orkas-host")
+        if str(table.pop("format", FORMAT)) != str(FORMAT):
+            raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
         return {key: _checked(key, value) for key, value in _flatten(table)}
     except ValueError as error:
         raise _unreadable(path, error) from error
@@ -92,6 +91,8 @@ def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
 
 def _checked(key: str, value: object) -> bool | float:
     if key not in SETTINGS:
+        import difflib
+
         known = difflib.get_close_matches(key.lower(), SETTINGS, n=1) or SETTINGS
         raise ValueError(f"there is no setting {key!r} (try {', '.join(known)})")
     text = str(value).strip().lower()

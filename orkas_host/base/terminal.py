@@ -1,6 +1,7 @@
 """The edge of every command: one place prints a result, and one place prints a failure."""
 
 import functools
+import io
 import json
 import os
 import shutil
@@ -46,6 +47,8 @@ def reports(command: Callable[..., Report]) -> Callable[..., None]:
 
 def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
     """Run `group`. Errors of the `expected` types carry a `code`, like `OrkasError`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     failures: tuple[type[Exception], ...] = (OrkasError, OSError, *expected)
     try:
         sys.exit(group.main(standalone_mode=False))

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from orkas_bridge.handshake import BridgeError
+from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE, relay
 from orkas_host import __version__
 from orkas_host.app.client import open_run

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from orkas_bridge.handshake import BridgeError
+from orkas_bridge.errors import BridgeError
 from orkas_host import __version__
 from orkas_host.base.terminal import CONTEXT, run_command
 from orkas_skills.errors import SkillError

@@ -12,9 +12,12 @@ from orkas_skills.errors import ManifestError
 
 MAX_FRONTMATTER = 64 * 1024
 
-_OPENING = re.compile(r"\s*+(?:<!--(?>.*?-->)\s*+)*+-{3,}[^\S\n]*(?:\n|\Z)", re.DOTALL)
-_CLOSING = r"^ {{0,{indent}}}(?:-{{3,}}|\.\.\.)[^\S\n]*(?:\n|\Z)"
+# A licence, a title or the code fence of a pasted answer may stand before the frontmatter.
+_OPENING = re.compile(r"(?:\s++|<!--(?s:.*?)-->|```\w*|(?P<title>#.*))*+-{3,}[^\S\n]*(?:\n|\Z)")
+_STARTS_FIELD = re.compile(r"(?:name|description):", re.IGNORECASE)
+_FENCE = re.compile(r"^( *+)(?:-{3,}|\.\.\.)[^\S\n]*(?:\n|\Z)", re.MULTILINE)
 _FIELD = re.compile(r"""["']?([^\s#"'-][^:\uff1a"']{0,63})["']?(:(?=\s|$)|[:\uff1a])(.*)""")
+_BLOCK_HEADER = re.compile(r"[|>][-+\d]{0,2}(?:\s+#.*)?")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*|$)")
 _ALIAS = re.compile(r"(?<![^\s\[{,])[&*][\w-]")
 
@@ -22,11 +25,15 @@ _ALIAS = re.compile(r"(?<![^\s\[{,])[&*][\w-]")
 def split(text: str) -> tuple[str, str]:
     """The frontmatter, which may be empty, and the body."""
     opening = _OPENING.match(text)
-    if not opening:
+    if not opening or (opening["title"] and not _STARTS_FIELD.match(text, opening.end())):
+        if _STARTS_FIELD.match(text.lstrip()):
+            raise ManifestError(
+                "its frontmatter is never opened; put a `---` line before and after the fields"
+            )
         return "", text
-    fence = opening[0].rstrip().rpartition("\n")[2]
-    indent = min(len(fence) - len(fence.lstrip()), 16)
-    closing = re.compile(_CLOSING.format(indent=indent), re.MULTILINE).search(text, opening.end())
+    # A rule that is indented further than the opening fence is part of a value.
+    indent = opening[0].rstrip().rpartition("\n")[2].find("---")
+    closing = next((each for each in _FENCE.finditer(text, opening.end()) if len(each[1]) <= indent), None)
     if not closing:
         raise ManifestError("its frontmatter is never closed; add a `---` line after the last field")
     if closing.start() - opening.end() > MAX_FRONTMATTER:
@@ -60,7 +67,7 @@ def _as_one_document(block: str) -> dict[str, str]:
 def _split_fields(block: str, wanted: Set[str]) -> Iterator[tuple[str, list[str]]]:
     key = ""
     lines: list[str] = []
-    for line in textwrap.dedent(block).split("\n"):
+    for line in (textwrap.dedent(block) if block[:1].isspace() else block).split("\n"):
         field = _FIELD.match(line)
         # `name:tidy` is a field, but a wrapped line that starts with `https:` is not.
         if field and (_key(field[1]) in wanted or (field[2] == ":" and not field[3][:1].strip())):
@@ -76,16 +83,22 @@ def _key(text: str) -> str:
 
 
 def _value(lines: list[str]) -> str:
+    if _BLOCK_HEADER.fullmatch(lines[0]):
+        return "\n".join(lines[1:]).strip()
     text = "\n ".join(lines).strip()
-    if text.startswith(('"', "'", "|", ">")):
-        from orkas_skills.safe_yaml import load_texts
-
-        document = load_texts(f"value: {text}\n")
-        if isinstance(document, dict) and isinstance(value := document["value"], str):
-            return value.strip()
-        if re.fullmatch(r"[|>][-+]?", lines[0]):
-            return "\n".join(lines[1:]).strip()
-    text = "\n".join(_COMMENT.sub("", line) for line in lines).strip()
+    if text.startswith(('"', "'")) and (unquoted := _unquoted(text)) is not None:
+        return unquoted.strip()
+    text = "\n".join(_COMMENT.sub("", line) if "#" in line else line for line in lines).strip()
     if len(text) > 1 and text[0] + text[-1] in ('""', "''", "\u201c\u201d", "\u2018\u2019"):
         return text[1:-1]
     return "" if text in ("~", "null") else text
+
+
+def _unquoted(text: str) -> str | None:
+    """None if the quotes are not YAML's, as in `"Tidy" means sorted`."""
+    if text.count(text[0]) == 2 and text[-1] == text[0] and "\\" not in text:
+        return text[1:-1]
+    from orkas_skills.safe_yaml import load_texts
+
+    document = load_texts(f"value: {text}\n")
+    return document["value"] if isinstance(document, dict) and isinstance(document["value"], str) else None

@@ -22,7 +22,7 @@ _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0", ""), False
 )
 _NOT_PROSE = re.compile(r"^```.*?(?:^```|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
-_HEADING = re.compile(r"^(?:#+ .*|.+\n(?:=+|-+) *)$", re.MULTILINE)
+_HEADING = re.compile(r"^(?:#+ .*|.+\n(?:=+|-+) *|-{3,})$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ def pick_file(names: Iterable[str]) -> str | None:
     return min((name for name in names if name.lower() == "skill.md"), default=None)
 
 
-def load(file: Path, folder_name: str) -> Manifest:
-    text = read_text(file)
-    block, body = frontmatter.split(text)
+def load(file: str | Path, folder_name: str) -> Manifest:
+    data = _read_bytes(file)
+    block, body = frontmatter.split(_decode(data))
     fields = frontmatter.read_fields(block, _FIELDS)
     name = normalise(fields.get("name", "").partition("\n")[0]) or normalise(folder_name)
     if not name:
@@ -51,26 +51,36 @@ def load(file: Path, folder_name: str) -> Manifest:
     flag = fields.get(_USER_ONLY, "").lower()
     if flag not in _FLAGS:
         raise ManifestError(f"`{_USER_ONLY}` is true or false, not {flag[:40]!r}")
-    return Manifest(name, description, _FLAGS[flag], hashlib.sha256(text.encode()).digest())
+    return Manifest(name, description, _FLAGS[flag], hashlib.sha256(data).digest())
 
 
-def read_text(file: Path) -> str:
+def read_text(file: str | Path) -> str:
+    return _decode(_read_bytes(file))
+
+
+def _read_bytes(file: str | Path) -> bytes:
     try:
         status = os.stat(file)
         if not stat.S_ISREG(status.st_mode):
             raise ManifestError("it is not a regular file")
         if status.st_size > MAX_BYTES:
             raise ManifestError(f"it is too large: over {MAX_BYTES >> 20} MiB")
-        text = file.read_text(encoding="utf-8-sig")
+        with open(file, "rb", buffering=0) as stream:
+            return stream.readall()
     except OSError as error:
         raise ManifestError(f"it cannot be read: {error.strerror}") from error
+
+
+def _decode(data: bytes) -> str:
+    try:
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ManifestError("it is not UTF-8 text; save it as UTF-8") from error
-    if "\0" in text:
+    if b"\0" in data:
         raise ManifestError("it holds NUL bytes; save it as UTF-8")
-    if not text.strip():
+    if not text or text.isspace():
         raise ManifestError("it is empty")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if b"\r" in data else text
 
 
 def _first_paragraph(body: str) -> str:

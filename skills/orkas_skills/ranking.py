@@ -3,11 +3,15 @@
 A word adds at most `idf * (k1 + 1)` to a row's score. Once some rows have been scored, the words
 whose ceilings sum to less than the worst of the best cannot lift any other row past it, so only
 rows that hold a rarer word need scoring. The result is the same as scoring them all.
+
+FTS5 gives next to no weight to a word that half the rows hold, yet such words cost the most. They
+are dropped when the others fill the page.
 """
 
 import math
 import sqlite3
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 _K1 = 1.2  # Fixed in FTS5.
@@ -16,39 +20,48 @@ _SCORE = "-bm25(texts, 8, 4, 1)"
 _MIN_PREFIX = len('"abc"')
 
 
-def best_rows(db: sqlite3.Connection, terms: Sequence[str], total: int, limit: int) -> list[int]:
-    counts = dict(_counted(db, term) for term in terms)
-    terms = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-    if not terms:
-        return []
-    ceilings = [_ceiling(counts[term], total) for term in terms]
-    rows_up_to = list(accumulate(counts[term] for term in terms))
-    rare = next((n for n, rows in enumerate(rows_up_to, 1) if rows >= limit), len(terms))
-    scored = _score(db, terms, rare, limit)
-    to_beat = scored[-1][1] if len(scored) == limit else 0.0
-    needed = next((n for n in range(rare, len(terms)) if sum(ceilings[n:]) < to_beat), len(terms))
-    if needed > rare:
-        scored = _score(db, terms, needed, limit)
-    return [row for row, _ in scored]
+class Ranker:
+    """Good for as long as the table, of `total` rows, does not change."""
 
+    def __init__(self, db: sqlite3.Connection, total: int) -> None:
+        self._db = db
+        self._total = total
+        self._counted = lru_cache(maxsize=4096)(self._count)
 
-def _counted(db: sqlite3.Connection, term: str) -> tuple[str, int]:
-    """How many rows hold `term`. A word that none holds is tried as the start of a word."""
-    [(rows,)] = db.execute("SELECT count(*) FROM texts WHERE texts MATCH ?", [term])
-    if not rows and len(term) >= _MIN_PREFIX and not term.endswith("*"):
-        return _counted(db, f"{term}*")
-    return term, rows
+    def best_rows(self, terms: Sequence[str], limit: int) -> list[int]:
+        limit = min(limit, self._total)
+        counts = dict(map(self._counted, terms))
+        terms = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
+        telling = [term for term in terms if counts[term] * 2 < self._total]
+        if telling and counts[telling[-1]] >= limit:
+            terms = telling
+        if not terms:
+            return []
+        rows_up_to = accumulate(counts[term] for term in terms)
+        rare = next((n for n, rows in enumerate(rows_up_to, 1) if rows >= limit), len(terms))
+        scored = self._score(terms, rare, limit)
+        to_beat = scored[-1][1] if len(scored) == limit else 0.0
+        ceilings = [self._ceiling(counts[term]) for term in terms]
+        needed = next((n for n in range(rare, len(terms)) if sum(ceilings[n:]) < to_beat), len(terms))
+        if needed > rare:
+            scored = self._score(terms, needed, limit)
+        return [row for row, _ in scored]
 
+    def _count(self, term: str) -> tuple[str, int]:
+        """How many rows hold `term`. A word that none holds is tried as the start of a word."""
+        [(rows,)] = self._db.execute("SELECT count(*) FROM texts WHERE texts MATCH ?", [term])
+        if not rows and len(term) >= _MIN_PREFIX and not term.endswith("*"):
+            return self._count(f"{term}*")
+        return term, rows
 
-def _ceiling(rows: int, total: int) -> float:
-    return max(math.log((total - rows + 0.5) / (rows + 0.5)), _FLOOR) * (_K1 + 1)
+    def _ceiling(self, rows: int) -> float:
+        return max(math.log((self._total - rows + 0.5) / (rows + 0.5)), _FLOOR) * (_K1 + 1)
 
-
-def _score(db: sqlite3.Connection, terms: Sequence[str], rare: int, limit: int) -> list[tuple[int, float]]:
-    """Score by all `terms` the rows that hold one of the first `rare`."""
-    narrowing = "AND +rowid IN (SELECT rowid FROM texts WHERE texts MATCH :rare)" if rare < len(terms) else ""
-    return db.execute(
-        f"SELECT rowid, {_SCORE} AS score FROM texts WHERE texts MATCH :all {narrowing} "
-        "ORDER BY score DESC, rowid LIMIT :limit",
-        {"all": " OR ".join(terms), "rare": " OR ".join(terms[:rare]), "limit": limit},
-    ).fetchall()
+    def _score(self, terms: Sequence[str], rare: int, limit: int) -> list[tuple[int, float]]:
+        """Score by all `terms` the rows that hold one of the first `rare`."""
+        narrowing = "AND +rowid IN (SELECT rowid FROM texts WHERE texts MATCH :rare)"
+        return self._db.execute(
+            f"SELECT rowid, {_SCORE} AS score FROM texts WHERE texts MATCH :all "
+            f"{narrowing if rare < len(terms) else ''} ORDER BY score DESC, rowid LIMIT :limit",
+            {"all": " OR ".join(terms), "rare": " OR ".join(terms[:rare]), "limit": limit},
+        ).fetchall()

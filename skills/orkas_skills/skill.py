@@ -34,7 +34,7 @@ class Find(Generic[T]):
 
     shelf: Shelf[T]
     place: str
-    file: Path
+    file_name: str
     identity: FolderIdentity
     manifest: Manifest
 
@@ -57,7 +57,11 @@ class Find(Generic[T]):
 
     @property
     def folder(self) -> Path:
-        return self.file.parent
+        return self.shelf.root / self.place
+
+    @property
+    def file(self) -> Path:
+        return self.folder / self.file_name
 
 
 @dataclass(frozen=True)

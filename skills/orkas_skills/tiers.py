@@ -1,16 +1,15 @@
-"""Reading the skills off shelves."""
+"""Reading the skills off shelves. Paths are plain strings here: pathlib doubles the time of a listing."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Generic
+from typing import Generic, Self
 
 from orkas_skills import manifest
 from orkas_skills.errors import ManifestError
 from orkas_skills.skill import PRECEDENCE, Find, FolderIdentity, HostedTier, Problem, Shelf, T
 
-Watch = Callable[[Path], None]
+Watch = Callable[[str | Path], None]
 """Told of each folder just before it is read."""
 
 BUNDLED: Shelf[HostedTier] = Shelf("marketplace", "marketplace", Path(__file__).parent / "bundled")
@@ -19,44 +18,47 @@ MAX_DEPTH = 4
 _NEVER_ENTERED = frozenset({".git", ".trash", ".venv", "__pycache__", "node_modules"})
 
 
-def ignore(_folder: Path) -> None:
+def ignore(_folder: str | Path) -> None:
     """The `Watch` of a caller that reads once."""
 
 
-def identity_of(folder: Path) -> FolderIdentity:
+def identity_of(folder: str | Path) -> FolderIdentity:
     status = os.stat(folder)
     return status.st_dev, status.st_ino
 
 
-@dataclass
+def folder_name(label: str, place: str) -> str:
+    """A skill at the root of a package goes by the package's name."""
+    return place.rpartition("/")[2] or label
+
+
 class Stock(Generic[T]):
     """What the shelves hold, best first. A folder that several links reach is read once."""
 
-    watch: Watch = ignore
-    finds: list[Find[T]] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    _seen: set[FolderIdentity] = field(default_factory=set)
+    def __init__(self, watch: Watch = ignore, problems: Iterable[Problem] = ()) -> None:
+        self.finds: list[Find[T]] = []
+        self.problems = list(problems)
+        self._watch = watch
+        self._seen: set[FolderIdentity] = set()
 
-    def take(self, shelves: Iterable[Shelf[T]]) -> "Stock[T]":
+    def take(self, shelves: Iterable[Shelf[T]]) -> Self:
         for shelf in sorted(shelves, key=lambda shelf: PRECEDENCE.index(shelf.tier)):
-            if shelf.places is None:
+            self._watch(shelf.root)
+            if shelf.places is None and os.path.lexists(shelf.root):
                 self._explore(shelf, "", depth=0)
             for place in shelf.places or ():
                 self._visit(shelf, place)
         return self
 
     def _explore(self, shelf: Shelf[T], place: str, depth: int) -> None:
-        if not place and not shelf.root.exists():
-            self.watch(shelf.root)
-            return
         for name in self._visit(shelf, place):
             if depth < MAX_DEPTH and name not in _NEVER_ENTERED:
                 self._explore(shelf, f"{place}/{name}".lstrip("/"), depth + 1)
 
     def _visit(self, shelf: Shelf[T], place: str) -> Iterable[str]:
         """Load the skill at `place`. If there is none, return the folders that may hold some."""
-        folder = shelf.root / place
-        self.watch(folder)
+        folder = f"{shelf.root}/{place}"
+        self._watch(folder)
         try:
             identity = identity_of(folder)
             if identity in self._seen:
@@ -66,37 +68,25 @@ class Stock(Generic[T]):
         except NotADirectoryError:
             return ()
         except OSError as error:
-            self.problems.append(Problem(folder, f"it cannot be read: {error.strerror}"))
+            self.problems.append(Problem(Path(folder), f"it cannot be read: {error.strerror}"))
             return ()
         name = manifest.pick_file(entries)
-        if name is None:
-            if shelf.places is not None:
-                self.problems.append(Problem(folder / manifest.FILE_NAME, "it is missing"))
-        elif place or shelf.places is not None:
-            self._load(shelf, place, folder / name, identity, linked=entries[name].is_symlink())
+        if name and (place or shelf.places is not None):
+            self._load(shelf, place, entries[name], identity)
             return ()
-        else:
-            self.problems.append(Problem(folder / name, "it needs a folder of its own"))
-        return sorted(_folders_among(entries.values()))
+        if name:
+            self.problems.append(Problem(Path(folder, name), "it needs a folder of its own"))
+        elif shelf.places is not None:
+            self.problems.append(Problem(Path(folder, manifest.FILE_NAME), "it is missing"))
+        return sorted(name for name, entry in entries.items() if entry.is_symlink() or entry.is_dir())
 
-    def _load(
-        self, shelf: Shelf[T], place: str, file: Path, identity: FolderIdentity, *, linked: bool
-    ) -> None:
-        if linked:
-            self.watch(Path(os.path.realpath(file)).parent)
+    def _load(self, shelf: Shelf[T], place: str, file: os.DirEntry[str], identity: FolderIdentity) -> None:
+        if file.is_symlink():
+            self._watch(os.path.dirname(os.path.realpath(file)))
         try:
-            loaded = manifest.load(file, folder_name(shelf.label, place))
+            loaded = manifest.load(file.path, folder_name(shelf.label, place))
         except ManifestError as error:
             if shelf.enabled:
-                self.problems.append(Problem(file, str(error)))
+                self.problems.append(Problem(Path(file), str(error)))
         else:
-            self.finds.append(Find(shelf, place, file, identity, loaded))
-
-
-def folder_name(label: str, place: str) -> str:
-    """A skill at the root of a package goes by the package's name."""
-    return place.rpartition("/")[2] or label
-
-
-def _folders_among(entries: Iterable[os.DirEntry[str]]) -> Iterator[str]:
-    return (entry.name for entry in entries if entry.is_symlink() or entry.is_dir())
+            self.finds.append(Find(shelf, place, file.name, identity, loaded))

@@ -22,13 +22,13 @@ class Watcher:
         available = hasattr(self._libc, "inotify_init1")
         self._events: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if available else -1
 
-    def watch(self, folder: Path) -> None:
-        if self._events < 0 or self._libc.inotify_add_watch(self._events, bytes(folder), _CHANGES) >= 0:
+    def watch(self, folder: str | Path) -> None:
+        if self._events < 0 or self._libc.inotify_add_watch(self._events, os.fsencode(folder), _CHANGES) >= 0:
             return
         if ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
             self.close()
         else:
-            self.watch(Path(os.path.realpath(folder)).parent)  # It will appear, or open up, in there.
+            self.watch(os.path.dirname(os.path.realpath(folder)))  # It will appear, or open up, in there.
 
     def changed(self) -> bool:
         """Whether anything has happened since the last call."""

@@ -13,7 +13,8 @@ from mcp import Client
 
 import orkas_host
 from orkas_bridge import server
-from orkas_bridge.handshake import BridgeError, greet
+from orkas_bridge.errors import BridgeError
+from orkas_bridge.handshake import greet
 from orkas_host.app.address import announced
 from orkas_host.app.bridged import Bridged
 from orkas_host.app.host import Host

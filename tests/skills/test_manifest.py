@@ -57,6 +57,8 @@ def test_files_as_people_save_them_load_side_by_side(machine):
         "  ---\n  name: tidy\n  description: Tidies a sheet\n  ---\n",
         "---\n  name: tidy\n  description: Tidies a sheet\n...\n",
         "---\rname: tidy\rdescription: Tidies a sheet\r---\r",
+        "```markdown\n---\nname: tidy\ndescription: Tidies a sheet\n---\n```",
+        "# A title\n\n---\nname: tidy\ndescription: Tidies a sheet\n---\n",
         "<!-- Licence -->\n---\nname: tidy\ndescription: Tidies a sheet\n---\n",
         '---\n{"name": "tidy",\n "description": "Tidies a sheet"}\n---\n',
         "---\nsummary: &text Tidies a sheet\nname: tidy\ndescription: *text\n---\n",
@@ -117,6 +119,7 @@ def test_disable_model_invocation(load, line, user_only):
         (" \n\n", "empty"),
         ("---\nname: a\n---\n", "no description"),
         ("---\nname: a\ndescription: b\n\nBody\n", "never closed"),
+        ("name: a\ndescription: b\n---\nBody\n", "never opened"),
         (skill("a", extra="name: b\n"), "`name` twice"),
         (skill("a", extra="disable-model-invocation: ture\n"), "true or false"),
         (skill("a").encode("utf-16"), "save it as UTF-8"),
@@ -132,6 +135,10 @@ def test_disable_model_invocation(load, line, user_only):
 def test_what_cannot_load_says_why(load, content, reason):
     with pytest.raises(ManifestError, match=reason):
         load(content)
+
+
+def test_a_rule_under_a_title_is_not_frontmatter(load):
+    assert load("# Release\n\n---\n\nCuts a release.\n\n---\n").description == "Cuts a release."
 
 
 def test_odd_files_hide_nothing_else(machine):
