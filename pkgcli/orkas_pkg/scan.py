@@ -14,7 +14,8 @@ from orkas_skills.errors import ManifestError
 from orkas_skills.names import narrows_to, normalise, parts_of
 from orkas_skills.tiers import folder_name
 
-MIN_SHARED_WORDS = 0.4
+MIN_SHARED_WORDS = 0.7
+"""Of the shorter text's, since copies are often abridged. Unrelated skills share about 0.3."""
 MAX_ORIGINALS_COMPARED = 20
 
 _NOT_FOR_USE = {
@@ -111,7 +112,7 @@ def _copies(candidates: Sequence[Candidate]) -> Iterator[tuple[str, str]]:
             return False
         ours, theirs = words(copy.file), words(original.file)
         return copy.description == original.description or (
-            len(ours & theirs) >= MIN_SHARED_WORDS * len(ours | theirs)
+            len(ours & theirs) >= MIN_SHARED_WORDS * min(len(ours), len(theirs))
         )
 
     originals: dict[str | None, list[Candidate]] = defaultdict(list)

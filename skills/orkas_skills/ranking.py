@@ -16,7 +16,8 @@ from itertools import accumulate
 
 _K1 = 1.2  # Fixed in FTS5.
 _FLOOR = 1e-6  # The idf that FTS5 gives a word found in half the rows or more.
-_SCORE = "-bm25(texts, 8, 4, 1)"
+WEIGHTS = "3, 2, 0.3"
+"""Name, description, body. A low weight keeps a long body from saturating on words it merely mentions."""
 _MIN_PREFIX = len('"abc"')
 
 
@@ -61,7 +62,7 @@ class Ranker:
         """Score by all `terms` the rows that hold one of the first `rare`."""
         narrowing = "AND +rowid IN (SELECT rowid FROM texts WHERE texts MATCH :rare)"
         return self._db.execute(
-            f"SELECT rowid, {_SCORE} AS score FROM texts WHERE texts MATCH :all "
+            f"SELECT rowid, -bm25(texts, {WEIGHTS}) AS score FROM texts WHERE texts MATCH :all "
             f"{narrowing if rare < len(terms) else ''} ORDER BY score DESC, rowid LIMIT :limit",
             {"all": " OR ".join(terms), "rare": " OR ".join(terms[:rare]), "limit": limit},
         ).fetchall()

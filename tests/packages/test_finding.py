@@ -66,6 +66,12 @@ def test_per_agent_copies_fold_into_one(machine):
     assert left_out(with_original) == dict.fromkeys(copies, "copy of plugin/skills/polish")
 
 
+def test_an_abridged_copy_folds_too(machine):
+    whole = skill("polish", "Polishes a page", f"{STEPS} {' '.join(f'step{n}' for n in range(200))}")
+    files = {"skills/polish/SKILL.md": whole, ".kiro/skills/polish/SKILL.md": skill("polish", body=STEPS)}
+    assert machine.install("kit", files)["skills"] == ["polish"]
+
+
 def test_a_different_skill_in_an_agents_folder_is_not_a_copy(machine):
     ours = skill(
         "review", "Our release checklist", "Bump versions, tag it, then announce on the mailing list."

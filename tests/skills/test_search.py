@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orkas_host.app.library import Library
-from orkas_skills.ranking import Ranker
+from orkas_skills.ranking import WEIGHTS, Ranker
 from support.repos import skill, write_files
 
 SKILLS = {
@@ -94,7 +94,7 @@ def test_pruning_gives_the_ranking_of_scoring_every_row():
         db.executemany("INSERT INTO texts VALUES (?, ?, ?)", rows)
         for _ in range(200):
             terms = [f'"{word}"' for word in dict.fromkeys(text(chance.randint(1, 12)))]
-            everything = "SELECT rowid, bm25(texts, 8, 4, 1) FROM texts WHERE texts MATCH ?"
+            everything = f"SELECT rowid, bm25(texts, {WEIGHTS}) FROM texts WHERE texts MATCH ?"
             scores = dict(db.execute(everything, [" OR ".join(terms)]))
             found = [scores[row] for row in Ranker(db, len(rows)).best_rows(terms, 5)]
             assert found == pytest.approx(sorted(scores.values())[:5], abs=1e-4)
