@@ -99,7 +99,7 @@ def listing(home: Path, corpus: Corpus, peer: str) -> bool:
         "skills": [peer, "list", "--global"],
         "python": [sys.executable, "-c", "import click, sqlite3"],
     }
-    assert run(commands["orkas"], home).count("global:agents") == 500
+    assert run([*commands["orkas"], "--json"], home).count('"tier": "global"') == 500
     assert len(json.loads(run([*commands["skills"], "--json"], home))) == 500
     return report("List 500 skills", medians(commands, lambda _: home), 0.5)
 

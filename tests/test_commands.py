@@ -69,6 +69,7 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
 
     machine.orkas("config", "skills.global", "off")
 
+    assert machine.orkas("config", "skills.global").stdout == "skills.global = false\n"
     assert real.read_bytes().startswith(b"# Mine\r\n[skills]\r\ntimeout = 30 # seconds\r\n")
     assert machine.json("config")["settings"] == {
         "skills.global": False,

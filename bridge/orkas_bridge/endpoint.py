@@ -13,10 +13,9 @@ import anyio
 from orkas_bridge.capabilities import Capabilities
 from orkas_bridge.connection import Connection
 from orkas_bridge.errors import BridgeError
+from orkas_bridge.relay import FILE_FORMAT
 from orkas_bridge.server import build_server
 from orkas_bridge.tokens import Tokens
-
-BRIDGE_FILE_FORMAT = 1
 
 
 @dataclass
@@ -68,7 +67,7 @@ class Endpoint:
         descriptor, path = tempfile.mkstemp(dir=self._socket.parent, prefix="run-", suffix=".json")
         try:
             with os.fdopen(descriptor, "w") as file:
-                json.dump({"format": BRIDGE_FILE_FORMAT, "socket": str(self._socket), "token": token}, file)
+                json.dump({"format": FILE_FORMAT, "socket": str(self._socket), "token": token}, file)
             yield path
         finally:
             Path(path).unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import greet
 
 FILE_VARIABLE = "ORKAS_BRIDGE_FILE"
+FILE_FORMAT = 1
 
 _CHUNK = 1 << 16
 
@@ -31,6 +32,8 @@ def _attach(bridge_file: str) -> socket.socket:
     try:
         with open(bridge_file, "rb") as file:
             ticket = json.load(file)
+        if ticket["format"] != FILE_FORMAT:
+            raise BridgeError("newer_format", f"{bridge_file} is from a newer orkas-host than this bridge.")
         return greet(ticket["socket"], {"token": ticket["token"]})[0]
     except (FileNotFoundError, ConnectionError) as error:
         message = f"The run in {FILE_VARIABLE} has ended. Start the agent again with `orkas exec`."

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -88,13 +89,14 @@ class SkillsExtension:
     def _files(self, card: SkillCard) -> SkillFiles | None:
         """None for a skill over the extension's limits. The tools still reach it."""
         files = self._capabilities.skill_files(card.id, wire.MAX_RESOURCES_PER_SKILL)
-        if (
-            files
-            and len(files.manifest) + sum(p.stat().st_size for p in files.others.values())
-            > wire.MAX_TOTAL_SIZE
-        ):
+        if files is None:
             return None
-        return files
+        # The extension's URIs cannot hold a backslash or a control character.
+        others = {
+            name: path for name, path in files.others.items() if name.isprintable() and "\\" not in name
+        }
+        size = len(files.manifest) + sum(path.stat().st_size for path in others.values())
+        return replace(files, others=others) if size <= wire.MAX_TOTAL_SIZE else None
 
     def _entry(self, card: SkillCard) -> wire.Skill | None:
         with suppress(OSError, ValueError):  # One skill that cannot be served must not hide the others.

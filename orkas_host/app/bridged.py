@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from mcp import MCPError
+from mcp.types import INTERNAL_ERROR
+
 from orkas_bridge.capabilities import Reply, SkillCard, SkillFiles, ToolCard
 from orkas_host.app.host import Host, explain
 from orkas_host.base.errors import OrkasError
@@ -12,6 +15,7 @@ from orkas_host.safety.runs import Run
 from orkas_host.tools.catalogue import catalogue
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
+from orkas_skills.resolver import AgentSkills
 
 
 class Bridged:
@@ -34,10 +38,10 @@ class Bridged:
             return inert(f"The user's skills are unavailable. {explain(error)}")
 
     def skills(self) -> list[SkillCard]:
-        return [SkillCard(skill.id, inert(skill.description)) for skill in self._skills.current().listed]
+        return [SkillCard(skill.id, inert(skill.description)) for skill in self._current().listed]
 
     def skill_files(self, id: str, most: int) -> SkillFiles | None:
-        skills = self._skills.current()
+        skills = self._current()
         try:
             skill = skills.get(id)
             _, body = frontmatter.split(manifest.read_text(skill.file))
@@ -47,3 +51,9 @@ class Bridged:
         if len(found) > most or found.pop(skill.file.name, None) is None:
             return None
         return SkillFiles(skill.file.read_bytes(), body, found)
+
+    def _current(self) -> AgentSkills:
+        try:
+            return self._skills.current()
+        except (OrkasError, OSError) as error:
+            raise MCPError(code=INTERNAL_ERROR, message=explain(error)) from error

@@ -19,7 +19,14 @@ Link = tuple[socket.socket, dict[str, Any]]
 @contextmanager
 def open_run(folders: Folders, agent: str, workspace: Path) -> Iterator[str]:
     """Hold a run open, and lend the path of its bridge file."""
-    request = {"do": "open_run", "agent": agent, "workspace": str(workspace), "environment": dict(os.environ)}
+    os.umask(umask := os.umask(0o077))  # The only way to read it.
+    request = {
+        "do": "open_run",
+        "agent": agent,
+        "workspace": str(workspace),
+        "environment": dict(os.environ),
+        "umask": umask,
+    }
     connection, reply = _ask_current(folders, request) or _start_and_ask(folders, request)
     try:
         yield reply["bridge_file"]

@@ -103,14 +103,11 @@ class Service:
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
         match request:
-            case {
-                "do": "open_run",
-                "agent": str(agent),
-                "workspace": str(workspace),
-                "environment": dict(env),
-            }:
-                run = Run(agent, Path(workspace), env)
-                await self._endpoint.hold_run(connection, agent, Bridged(self._host, run))
+            case {"do": "open_run"}:
+                run = Run(
+                    request["agent"], Path(request["workspace"]), request["environment"], request["umask"]
+                )
+                await self._endpoint.hold_run(connection, run.agent, Bridged(self._host, run))
             case {"do": "status"}:
                 await connection.reply(
                     {"pid": os.getpid(), "version": __version__, "runs": self._endpoint.agents}
@@ -161,6 +158,10 @@ async def _serve(folders: Folders) -> None:
 
 
 def main() -> None:
+    # Nothing of whichever client started the service may reach other clients' scripts.
+    os.umask(0o077)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
     folders = Folders(*map(Path, sys.argv[1:]))
     try:
         handler = RotatingFileHandler(private(folders.logs) / "service.log", maxBytes=1 << 20, backupCount=2)

@@ -35,13 +35,19 @@ def staged(folders: Folders) -> Iterator[Path]:
         try:
             yield private(lot / "work")
         finally:
-            shutil.rmtree(lot / "work", ignore_errors=True)
+            _delete(lot / "work")
             with locked(folders.locks / "staging"):
-                shutil.rmtree(lot, ignore_errors=True)
+                _delete(lot)
 
 
 def _sweep(staging: Path) -> None:
     """Delete what killed commands left behind."""
     for lot in staging.iterdir():
         with suppress(OSError), locked(lot / "lock", wait=False):
-            shutil.rmtree(lot)
+            _delete(lot)
+
+
+def _delete(folder: Path) -> None:
+    """Leftovers that cannot be deleted must not fail the command."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)

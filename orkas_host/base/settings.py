@@ -39,6 +39,15 @@ SETTINGS: dict[str, Setting[Any]] = {
 _SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 
 
+def known_setting(key: str) -> Setting[Any]:
+    if key not in SETTINGS:
+        import difflib
+
+        known = difflib.get_close_matches(key.lower(), SETTINGS, n=1) or SETTINGS
+        raise _bad(f"there is no setting {key!r} (try {', '.join(known)})")
+    return SETTINGS[key]
+
+
 def read_settings(folders: Folders) -> dict[str, Any]:
     """The values that the user has set, by key."""
     path = folders.settings
@@ -51,7 +60,7 @@ def read_settings(folders: Folders) -> dict[str, Any]:
         if str(table.pop("format", FORMAT)) != str(FORMAT):
             raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
         return {key: _checked(key, value) for key, value in _flatten(table)}
-    except ValueError as error:
+    except (ValueError, OrkasError) as error:
         raise _unreadable(path, error) from error
 
 
@@ -59,10 +68,7 @@ def write_setting(folders: Folders, key: str, text: str) -> object:
     """Change one value, keeping the file's comments and layout."""
     import tomlkit
 
-    try:
-        value = _checked(key, text)
-    except ValueError as error:
-        raise OrkasError("bad_setting", f"Nothing was changed: {error}.") from error
+    value = _checked(key, text)
     path = folders.settings
     with locked(folders.locks / "settings"):
         try:
@@ -76,9 +82,13 @@ def write_setting(folders: Folders, key: str, text: str) -> object:
     return value
 
 
+def _bad(message: str) -> OrkasError:
+    return OrkasError("bad_setting", message)
+
+
 def _unreadable(path: Path, error: Exception) -> OrkasError:
     cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else error
-    return OrkasError("bad_setting", f"Cannot use {path}: {cause}. Edit that file.")
+    return _bad(f"Cannot use {path}: {cause}. Edit that file.")
 
 
 def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -90,16 +100,11 @@ def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
 
 
 def _checked(key: str, value: object) -> bool | float:
-    if key not in SETTINGS:
-        import difflib
-
-        known = difflib.get_close_matches(key.lower(), SETTINGS, n=1) or SETTINGS
-        raise ValueError(f"there is no setting {key!r} (try {', '.join(known)})")
     text = str(value).strip().lower()
-    if isinstance(SETTINGS[key].default, bool):
+    if isinstance(known_setting(key).default, bool):
         if text not in _SWITCH:
-            raise ValueError(f"{key} is true or false, not {value!r}")
+            raise _bad(f"{key} is true or false, not {value!r}")
         return _SWITCH[text]
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= MAX_SECONDS:
-        raise ValueError(f"{key} is a number of seconds above 0 and up to {MAX_SECONDS}, not {value!r}")
+        raise _bad(f"{key} is a number of seconds above 0 and up to {MAX_SECONDS}, not {value!r}")
     return int(text) if text.isdecimal() else float(text)

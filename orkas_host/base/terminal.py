@@ -18,7 +18,7 @@ from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
 from orkas_host.base.text import inert, one_line, shorten
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-MAX_COLUMN = 36
+MAX_COLUMN = 32
 MIN_LAST_COLUMN = 20
 
 
@@ -96,8 +96,17 @@ def table(rows: Sequence[Sequence[str]], *, cut: bool = True) -> list[str]:
         start = "".join(
             cell + " " * (width - _width(cell)) + "  " for cell, width in zip(leading, widths, strict=True)
         )
-        lines.append(start + shorten(last, max(columns - _width(start) - 1, MIN_LAST_COLUMN)))
+        lines.append(start + _fitted(last, max(columns - _width(start) - 1, MIN_LAST_COLUMN)))
     return lines
+
+
+def _fitted(text: str, room: int) -> str:
+    if 2 * len(text) <= room:
+        return text
+    length = room
+    while _width(fitted := shorten(text, length)) > room:
+        length -= 1
+    return fitted
 
 
 def _width(text: str) -> int:

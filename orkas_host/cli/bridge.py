@@ -23,11 +23,14 @@ def main() -> None:
     parser.add_argument("--workspace", type=Path, default=Path(), help="where scripts run (default: here)")
     parser.add_argument("--version", action="version", version=f"orkas-bridge, version {__version__}")
     arguments = parser.parse_args()
+    workspace = Path(os.path.expanduser(arguments.workspace)).resolve()  # No shell reads an MCP config.
+    if os.isatty(0):
+        print("This is an MCP server, for an agent to start. Ctrl-C ends it.", file=sys.stderr)
     try:
         if bridge_file := os.environ.get(FILE_VARIABLE):
             relay(bridge_file)
         elif arguments.agent:
-            with open_run(Folders.of_user(), arguments.agent, arguments.workspace.resolve()) as bridge_file:
+            with open_run(Folders.of_user(), arguments.agent, workspace) as bridge_file:
                 relay(bridge_file)
         else:
             parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")

@@ -5,7 +5,7 @@ import json
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import SETTINGS, read_settings, write_setting
+from orkas_host.base.settings import SETTINGS, known_setting, read_settings, write_setting
 from orkas_host.base.terminal import Report, reports, table
 
 
@@ -14,17 +14,15 @@ from orkas_host.base.terminal import Report, reports, table
 @click.argument("value", required=False)
 @reports
 def config(key: str | None, value: str | None) -> Report:
-    """Show the settings and folders, or set KEY to VALUE.
+    """Show the settings and folders, show KEY, or set it to VALUE.
 
     \b
     Example: orkas config skills.global false
     """
     folders = Folders.of_user()
     if key is not None:
-        if value is None:
-            raise click.UsageError("Give a value too. Plain `orkas config` shows them all.")
-        saved = write_setting(folders, key, value)
-        return Report({"key": key, "value": saved}, [f"{key} = {json.dumps(saved)}"])
+        shown = known_setting(key).read(folders) if value is None else write_setting(folders, key, value)
+        return Report({"key": key, "value": shown}, [f"{key} = {json.dumps(shown)}"])
     values = {key: setting.default for key, setting in SETTINGS.items()} | read_settings(folders)
     places = {"settings": folders.settings, "custom_skills": folders.custom_skills, **folders._asdict()}
     return Report(

@@ -59,6 +59,6 @@ def status() -> Report:
 @service.command()
 @reports
 def stop() -> Report:
-    """Stop the service. That ends its runs and their scripts."""
+    """Stop the service. Agents lose their bridge, and their scripts are ended."""
     stopped = client.stop(Folders.of_user())
     return Report({"stopped": stopped}, ["Stopped." if stopped else "It was not running."])

@@ -1,25 +1,26 @@
-"""`orkas skill`."""
+"""`orkas skill`. Listing must start quickly, so each other command imports what it alone needs."""
 
 import os
 import sys
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from orkas_host.app.library import Library
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.terminal import Report, reports
 from orkas_host.base.text import count
-from orkas_host.cli import options
-from orkas_skills import manifest, reading
-from orkas_skills.errors import SkillError
+from orkas_host.cli import options, skill_reports
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import PRECEDENCE, Shelf, Skill, Tier
-from orkas_skills.tiers import Stock
+from orkas_skills.skill import Skill, Tier
+
+if TYPE_CHECKING:
+    from orkas_host.app.authoring import Made
 
 TIMED_OUT = 124
+PLACEHOLDER_DESCRIPTION = "Say what this skill does, and when to use it."
 
 _as_agent = click.option("--agent", help="See what this agent sees.")
 
@@ -36,10 +37,7 @@ def skill() -> None:
 def list_command(agent: str | None, everything: bool) -> Report:
     """List the skills, and the files that did not load."""
     skills = _view(agent)
-    shown = skills.everything if everything else skills.listed
-    problems = [f"Cannot load {problem.path}: {problem.reason}" for problem in skills.problems]
-    fields = {"skills": [*map(_fields, shown)], "problems": [*map(asdict, skills.problems)]}
-    return Report(fields, [*_table(shown), *problems])
+    return skill_reports.listing(skills.everything if everything else skills.listed, skills.problems)
 
 
 @skill.command()
@@ -53,8 +51,7 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     \b
     Example: orkas skill search fill in a pdf form
     """
-    found = _library().search(_view(agent), " ".join(query), limit)
-    return Report({"skills": [*map(_fields, found)]}, _table(found) or ["No skill matches."])
+    return skill_reports.ranking(_library().search(_view(agent), " ".join(query), limit))
 
 
 @skill.command()
@@ -64,16 +61,17 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
 @reports
 def show(name: str, path: str | None, offset: int) -> Report:
     """Show a skill's instructions and files, or the file at PATH."""
+    from orkas_skills import reading
+
     skills = _library().for_user()
     found = skills.get(name)
+    fields = skill_reports.fields(found)
     if path:
         text = reading.read_path(skills, found, path, offset)
-        return Report({**_fields(found), "text": text}, text.splitlines())
+        return Report({**fields, "text": text}, text.splitlines())
     overview = reading.overview(skills, found)
-    fields = {"plugin_root": overview.plugin_root, "files": overview.files, "text": overview.text}
-    return Report(
-        {**_fields(found), **fields}, [f"Skill: {found.id} ({found.tier})", *overview.render().splitlines()]
-    )
+    fields |= {"plugin_root": overview.plugin_root, "files": overview.files, "text": overview.text}
+    return Report(fields, [f"Skill: {found.id} ({found.tier})", *overview.render().splitlines()])
 
 
 @skill.command()
@@ -81,18 +79,7 @@ def show(name: str, path: str | None, offset: int) -> Report:
 @reports
 def why(name: str) -> Report:
     """Show which skill NAME means, and what it shadows."""
-    skills = _library().for_user()
-    rivals = skills.rivals_of(skills.matching(name)[0])
-    try:
-        winner = skills.get(name)
-        verdict = f"{name} is {winner.qualified_id}. Precedence: {', '.join(PRECEDENCE)}."
-    except SkillError as error:
-        winner, verdict = None, str(error)
-    rows = [(_role(each, winner), each.qualified_id, each.tier, str(each.folder)) for each in rivals]
-    others = [_fields(each) for each in rivals if each is not winner]
-    return Report(
-        {"winner": winner and _fields(winner), "shadows": others}, [verdict, *table(rows, cut=False)]
-    )
+    return skill_reports.explanation(_library().for_user(), name)
 
 
 @skill.command(context_settings={"ignore_unknown_options": True})
@@ -101,7 +88,7 @@ def why(name: str) -> Report:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 @options.workspace
 @click.option(
-    "--timeout", type=click.FloatRange(0, 1e9, min_open=True), help="End it after this many seconds."
+    "--timeout", type=click.FloatRange(0, 1e9, min_open=True), metavar="SECONDS", help="End it then."
 )
 def run(name: str, script: str, arguments: tuple[str, ...], workspace: Path, timeout: float | None) -> None:
     """Run one of a skill's scripts. Its streams and exit status are passed on.
@@ -110,29 +97,41 @@ def run(name: str, script: str, arguments: tuple[str, ...], workspace: Path, tim
     Example: orkas skill run pdf scripts/check_fillable_fields.py -- form.pdf
     """
     from orkas_host.safety.spawn import run_script
-    from orkas_host.tools.scripts import script_command
+    from orkas_host.tools.scripts import LEFT_RUNNING, script_command
 
     skills = _library().for_user()
-    status = run_script(
-        script_command(skills, skills.get(name), script, arguments, workspace, os.environ), timeout
-    )
-    if status is None:
+    command = script_command(skills, skills.get(name), script, arguments, workspace, os.environ)
+    ending = run_script(command, timeout)
+    if ending is None:
         click.echo(f"Error: the script timed out after {timeout:g} s, and was ended.", err=True)
-    sys.exit(TIMED_OUT if status is None else status)
+        sys.exit(TIMED_OUT)
+    if ending.left_running:
+        click.echo(LEFT_RUNNING, err=True)
+    sys.exit(ending.status)
 
 
 @skill.command()
 @click.argument("name")
-@click.option(
-    "--description", default="Say what this skill does, and when to use it.", help="When to use it."
-)
+@click.option("--description", default=PLACEHOLDER_DESCRIPTION, help="What it does, and when to use it.")
 @reports
 def new(name: str, description: str) -> Report:
     """Create a custom skill."""
-    folder = _library().create(name, description)
-    return Report(
-        {"name": folder.name, "path": folder}, [f"Created {folder.name}. Edit {folder / manifest.FILE_NAME}"]
-    )
+    from orkas_host.app.authoring import create
+
+    made = create(_library(), name, description)
+    return _made(made, f"Created {made.folder.name}. Edit {made.folder / 'SKILL.md'}")
+
+
+@skill.command()
+@click.argument("name")
+@click.option("--force", is_flag=True, help="Copy it even if it needs other files of its package.")
+@reports
+def adopt(name: str, force: bool) -> Report:
+    """Copy a skill into the custom tier, for agents to see and you to edit."""
+    from orkas_host.app import authoring
+
+    made = authoring.adopt(_library(), name, force=force)
+    return _made(made, f"Copied it to {made.folder}")
 
 
 @skill.command()
@@ -143,9 +142,10 @@ def check(target: str) -> Report:
 
     TARGET is a skill's folder, a folder of skills, or an installed skill's name.
     """
+    from orkas_host.app.authoring import manifests_in
     from orkas_skills.check import violations
 
-    results = {file: violations(file) for file in _manifests_in(target)}
+    results = {file: violations(file, folder) for file, folder in manifests_in(_library(), target).items()}
     lines = [f"{file}: {violation}" for file, found in results.items() for violation in found]
     failed = sum(map(bool, results.values()))
     verdict = f"Checked {count(len(results), 'skill')}: {f'{failed} invalid' if failed else 'valid'}."
@@ -160,22 +160,9 @@ def check(target: str) -> Report:
 @skill.command()
 @click.argument("name")
 @reports
-def adopt(name: str) -> Report:
-    """Copy a skill into the custom tier, where agents see it and you can edit it."""
-    original, folder, skipped = _library().adopt(name)
-    notes = (
-        [f"Not copied, since they lead out of the skill or nowhere: {', '.join(skipped)}"] if skipped else []
-    )
-    fields = {"name": original.name, "path": folder, "from": original.folder, "skipped": skipped}
-    return Report(fields, [f"Copied {original.qualified_id} to {folder}", *notes])
-
-
-@skill.command()
-@click.argument("name")
-@reports
 def enable(name: str) -> Report:
     """Bring back a disabled skill."""
-    return _switch(name, enabled=True)
+    return _switched(_library().enable(name), enabled=True)
 
 
 @skill.command()
@@ -183,40 +170,28 @@ def enable(name: str) -> Report:
 @reports
 def disable(name: str) -> Report:
     """Hide a skill from you and from every agent."""
-    return _switch(name, enabled=False)
+    return _switched(_library().disable(name), enabled=False)
 
 
-def _switch(name: str, *, enabled: bool) -> Report:
-    library = _library()
-    changed = library.set_enabled(name, enabled=enabled)
+def _switched(changed: Skill[Tier], *, enabled: bool) -> Report:
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
-    owners = [
-        each for each in library.for_user().listed if each.id == changed.name and each.key != changed.key
-    ]
-    lines += [f"The name {owner.id} means {owner.qualified_id}." for owner in owners]
+    for other in _library().for_user().listed:
+        if other.id == changed.name and other.key != changed.key:
+            lines.append(f"The name {other.id} means {other.qualified_id}.")
     if not changed.shelf.enabled:
         lines.append(f"Its package is disabled. Enable that: orkas pkg enable {changed.shelf.label}")
     return Report({"id": changed.qualified_id, "enabled": enabled}, lines)
 
 
-def _manifests_in(target: str) -> list[Path]:
-    path = Path(os.path.abspath(target))
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        if name := manifest.pick_file(os.listdir(path)):
-            return [path / name]
-        stock = Stock[Tier]().take([Shelf("custom", "custom", path)])
-        broken = [problem.path for problem in stock.problems if manifest.pick_file([problem.path.name])]
-        if found := sorted([find.file for find in stock.finds] + broken):
-            return found
-    elif os.sep not in target:
-        skills = _library().for_user()
-        broken = [problem.path for problem in skills.problems if problem.path.parent.name == target]
-        return broken or [skills.matching(target)[0].file]
-    raise SkillError(
-        "no_skills", f"There is no {manifest.FILE_NAME} in {path}. Give a skill's folder or name."
-    )
+def _made(made: "Made", headline: str) -> Report:
+    notes = {
+        "Not copied, since they lead out of the skill or nowhere": made.skipped,
+        "It refers to these, which are outside the copy": made.outside,
+        "Until you disable it or delete that folder, it shadows": made.shadows,
+    }
+    lines = [f"{note}: {', '.join(names)}" for note, names in notes.items() if names]
+    fields = asdict(made)
+    return Report({"name": made.folder.name, "path": fields.pop("folder"), **fields}, [headline, *lines])
 
 
 def _library() -> Library:
@@ -225,28 +200,3 @@ def _library() -> Library:
 
 def _view(agent: str | None) -> SkillSet[Tier]:
     return _library().for_agents() if agent else _library().for_user()
-
-
-def _fields(skill: Skill[Tier]) -> dict[str, object]:
-    return {
-        "id": skill.id,
-        "name": skill.name,
-        "description": skill.description,
-        "tier": skill.tier,
-        "path": skill.folder,
-        "qualified_id": skill.qualified_id,
-        "state": skill.state,
-        "user_only": skill.manifest.user_only,
-    }
-
-
-def _role(skill: Skill[Tier], winner: Skill[Tier] | None) -> str:
-    return "winner" if skill is winner else "also listed" if skill.state == "active" else skill.state
-
-
-def _table(skills: Sequence[Skill[Tier]]) -> list[str]:
-    def origin(skill: Skill[Tier]) -> str:
-        notes = [skill.state] * (skill.state != "active") + ["user only"] * skill.manifest.user_only
-        return f"{skill.shelf.label} ({', '.join(notes)})" if notes else skill.shelf.label
-
-    return table([(skill.id, origin(skill), skill.description) for skill in skills])

@@ -48,8 +48,6 @@ class Record:
     version: str
     installed_at: float
     enabled: bool
-    picked: bool
-    """Whether the user chose the skills, rather than taking all that were found."""
     skills: tuple[HostedSkill, ...]
     left_out: tuple[Omission, ...]
     not_fetched: tuple[Omission, ...]
@@ -126,7 +124,6 @@ def _parse(fields: dict[str, Any]) -> Record:
         version=expect(str, fields["version"]),
         installed_at=float(fields["installed_at"]),
         enabled=expect(bool, fields["enabled"]),
-        picked=expect(bool, fields["picked"]),
         skills=tuple(HostedSkill(expect(str, skill["place"]), skill["name"]) for skill in fields["skills"]),
         left_out=tuple(Omission(**omission) for omission in fields["left_out"]),
         not_fetched=tuple(Omission(**omission) for omission in fields["not_fetched"]),

@@ -2,15 +2,18 @@
 
 It adopts the command's orphans, so that not even a daemon gets away, and ends them all when the
 command exits or the lifeline closes, as it does when the host is killed. A byte on the lifeline is
-a signal to pass on. It runs as a script, without site-packages, so it imports nothing of ours.
+a signal to pass on; one sent back says that the command left processes running. It runs as a script,
+without site-packages, so it imports nothing of ours.
 """
 
+import contextlib
 import os
 import select
 import signal
 import sys
 import time
 
+LINGER_SECONDS = 0.5
 GRACE_SECONDS = 2.0
 _PR_SET_CHILD_SUBREAPER = 36
 _HANDLED = (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
@@ -24,7 +27,8 @@ class Keeper:
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake)
         for number in _HANDLED:
-            signal.signal(number, lambda *_: None)
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, lambda *_: None)
         self._child = os.posix_spawn(
             command[0],
             command,
@@ -41,11 +45,16 @@ class Keeper:
                     return
                 _send(-self._child if self._own_group else self._child, request[0])
 
-    def end_all(self) -> None:
-        self._signal_all(signal.SIGTERM)
-        deadline = time.monotonic() + GRACE_SECONDS
+    def outlasted(self, seconds: float) -> bool:
+        """Wait for every descendant to exit. True if some have not after `seconds`."""
+        deadline = time.monotonic() + seconds
         while self._reap() and (remaining := deadline - time.monotonic()) > 0:
             self._wait(remaining)
+        return self._reap()
+
+    def end_all(self) -> None:
+        self._signal_all(signal.SIGTERM)
+        self.outlasted(GRACE_SECONDS)
         # A process that became another user's, as under sudo, cannot be ended or waited for.
         while self._signal_all(signal.SIGKILL) and self._reap():
             self._wait(0.05)
@@ -119,8 +128,13 @@ def main(lifeline: int, group: str, command: list[str]) -> int:
     os.closerange(0, 3)  # The streams are the command's: they must close when it closes them.
     try:
         keeper.attend(lifeline)
+        # A `tee` that the command wrote through needs a moment to finish.
+        left_running = keeper.status is not None and keeper.outlasted(LINGER_SECONDS)
     finally:
         keeper.end_all()
+    if left_running:
+        with contextlib.suppress(OSError):
+            os.write(lifeline, b"!")
     return 128 + signal.SIGKILL if keeper.status is None else keeper.status
 
 

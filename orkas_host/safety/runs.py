@@ -16,6 +16,7 @@ class Run:
     agent: str
     workspace: Path
     environment: Mapping[str, str] = field(repr=False)
+    umask: int = 0o022
 
     def __post_init__(self) -> None:
         if not _AGENT.fullmatch(self.agent) or self.agent.lower() in _RESERVED:

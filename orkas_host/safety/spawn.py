@@ -1,6 +1,7 @@
 """The one launcher, with one door per purpose. Nothing else starts a process."""
 
 import os
+import select
 import shutil
 import signal
 import socket
@@ -17,7 +18,7 @@ from orkas_host.safety.environment import allowed
 
 SERVICE_START_SECONDS = 60
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
 
 Stream = int | IO[bytes] | None
 
@@ -30,6 +31,16 @@ class Command:
     """The user's. The door decides how much of it the child gets."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Always set."""
+    umask: int = -1
+    """By default, this process's."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    """128 + N after signal N."""
+    left_running: bool
+    """Whether the command exited and left processes, which were ended."""
 
 
 class Tree:
@@ -48,12 +59,15 @@ class Tree:
         with suppress(OSError):
             self.lifeline.shutdown(socket.SHUT_WR)
 
-    def close(self) -> int:
-        """End what is left, wait for it, and give the command's status: 128 + N after signal N."""
+    def close(self) -> Ending:
+        """End what is left, and wait for it."""
         self.ask_to_end()
+        left_running = False
         with self.lifeline, self.process:
             status = self.process.wait()
-        return status if status >= 0 else 128 - status
+            with suppress(OSError):
+                left_running = bool(self.lifeline.recv(1))
+        return Ending(status if status >= 0 else 128 - status, left_running)
 
     def __enter__(self) -> Self:
         return self
@@ -67,21 +81,21 @@ def start_script(command: Command, stdin: IO[bytes]) -> Tree:
     return _start(_restricted(command), stdin, subprocess.PIPE, subprocess.PIPE)
 
 
-def run_script(command: Command, seconds: float | None) -> int | None:
+def run_script(command: Command, seconds: float | None) -> Ending | None:
     """A skill's script, on this process's streams. None if it was ended for taking over `seconds`."""
     return _run_attached(_restricted(command), seconds)
 
 
 def run_agent(command: Command) -> int:
     """An agent or any other program of the user's, on this process's streams."""
-    status = _run_attached(command, None)
-    assert status is not None
-    return status
+    ending = _run_attached(command, None)
+    assert ending is not None
+    return ending.status
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Tree:
     """The user's ssh client, as a git transport."""
-    return _start(command, subprocess.PIPE, subprocess.PIPE, stderr, on_terminal=may_prompt)
+    return _start(command, subprocess.PIPE, subprocess.PIPE, stderr, attached=may_prompt)
 
 
 def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
@@ -119,24 +133,18 @@ def _restricted(command: Command) -> Command:
     return replace(command, environment=allowed(command.environment))
 
 
-def _run_attached(command: Command, seconds: float | None) -> int | None:
-    on_terminal = any(map(os.isatty, (0, 1, 2)))
-    with _start(command, None, None, None, on_terminal=on_terminal) as tree, _forwarding(tree, on_terminal):
-        tree.lifeline.settimeout(seconds)
-        try:
-            with suppress(ConnectionError):
-                tree.lifeline.recv(1)
-        except TimeoutError:
-            return None
-        return tree.close()
+def _run_attached(command: Command, seconds: float | None) -> Ending | None:
+    with _start(command, None, None, None, attached=True) as tree, _forwarding(tree):
+        has_ended, _, _ = select.select([tree.lifeline], [], [], seconds)
+        return tree.close() if has_ended else None
 
 
 @contextmanager
-def _forwarding(tree: Tree, on_terminal: bool) -> Iterator[None]:
+def _forwarding(tree: Tree) -> Iterator[None]:
     from_keyboard = (signal.SIGINT, signal.SIGQUIT)
 
     def forward(number: int, _frame: object) -> None:
-        if not (on_terminal and number in from_keyboard):  # A terminal sends those to the child itself.
+        if not (_has_terminal() and number in from_keyboard):  # A terminal sends those to the child itself.
             tree.send_signal(number)
 
     before = {n: signal.signal(n, forward) for n in (*from_keyboard, signal.SIGTERM, signal.SIGHUP)}
@@ -147,37 +155,49 @@ def _forwarding(tree: Tree, on_terminal: bool) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _has_terminal() -> bool:
+    return any(map(os.isatty, (0, 1, 2)))
+
+
 def _start(
-    command: Command, stdin: Stream, stdout: Stream, stderr: Stream, *, on_terminal: bool = False
+    command: Command, stdin: Stream, stdout: Stream, stderr: Stream, *, attached: bool = False
 ) -> Tree:
-    """To read from the terminal, a child must stay in our process group. Otherwise it gets its own."""
+    """An `attached` child inherits what we did: descriptors such as `<(...)`, and a terminal.
+
+    To read from that terminal it must stay in our process group. Any other child gets its own.
+    """
     name, *arguments = command.argv
     program = find_program(name, command)
     if program is None:
-        raise OrkasError("no_such_program", f"Cannot start {name}: it is not installed, or not on the PATH.")
+        cause = (
+            "it is not an executable file" if os.sep in name else "it is not installed, or not on the PATH"
+        )
+        raise OrkasError("no_such_program", f"Cannot start {name}: {cause}.")
+    group = "ours" if attached and _has_terminal() else "own"
     ours, theirs = socket.socketpair()
-    keeper = [
-        sys.executable,
-        "-I",
-        "-S",
-        str(_KEEPER),
-        str(theirs.fileno()),
-        "ours" if on_terminal else "own",
-    ]
     try:
         with theirs:
             process = subprocess.Popen(
-                [*keeper, program, *arguments],
+                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), group, program, *arguments],
                 bufsize=0,
                 cwd=command.folder,
                 env={**command.environment, "PWD": str(command.folder), **command.variables},
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=[theirs.fileno()],
-                start_new_session=not on_terminal,
+                pass_fds=[theirs.fileno(), *(_inherited_descriptors() if attached else ())],
+                start_new_session=group == "own",
+                umask=command.umask,
             )
     except (OSError, ValueError) as error:
         ours.close()
         raise OrkasError("cannot_start", f"Cannot start {name}: {describe(error)}.") from error
     return Tree(process, ours)
+
+
+def _inherited_descriptors() -> Iterator[int]:
+    """Python opens none that is inheritable, so these came from our parent."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                yield descriptor

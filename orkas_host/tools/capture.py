@@ -1,22 +1,26 @@
 """Running a script for an agent: bounded in time and memory, with long output saved to a file."""
 
 import os
+import re
 import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 import anyio
 
 from orkas_host.base.folders import private
-from orkas_host.safety.spawn import Command, Tree, start_script
+from orkas_host.safety.spawn import Command, Ending, Tree, start_script
 
 PREVIEW_BYTES = 8_000
 """Shown from each end of a long stream."""
 MAX_STREAM_BYTES = 256 << 20
 KEEP_SECONDS = 7 * 24 * 3600
+
+_UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its output with it.
+_COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
 
 
 class Output:
@@ -47,7 +51,7 @@ class Output:
             self._file.close()
 
     def preview(self) -> str:
-        head, tail = (part.decode(errors="replace") for part in (self._head, self._tail))
+        head, tail = (_COLOURS.sub(b"", part).decode(errors="replace") for part in (self._head, self._tail))
         if self.saved is None:
             return head
         return f"{head}\n[... all {self.size:,} bytes are saved in {self.saved} ...]\n{tail}"
@@ -64,7 +68,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Outcome:
-    status: int
+    ending: Ending
     stopped_because: str | None
     stdout: Output
     stderr: Output
@@ -79,7 +83,7 @@ async def capture(command: Command, stdin: str, seconds: float, outputs: Path) -
         with tempfile.TemporaryFile() as given:
             given.write(stdin.encode())
             given.seek(0)
-            tree = start_script(command, given)
+            tree = start_script(replace(command, variables={**command.variables, **_UNBUFFERED}), given)
         try:
             with anyio.move_on_after(seconds) as deadline:
                 await _collect(tree, stdout, stderr)
@@ -87,12 +91,13 @@ async def capture(command: Command, stdin: str, seconds: float, outputs: Path) -
             tree.ask_to_end()
             with anyio.CancelScope(shield=True):
                 await anyio.wait_readable(tree.lifeline)
-            status = tree.close()
+            ending = tree.close()
+    stopped = None
     if max(stdout.size, stderr.size) > MAX_STREAM_BYTES:
-        return Outcome(status, f"it printed over {MAX_STREAM_BYTES >> 20} MiB", stdout, stderr)
-    return Outcome(
-        status, f"it timed out after {seconds:g} s" if deadline.cancelled_caught else None, stdout, stderr
-    )
+        stopped = f"it printed over {MAX_STREAM_BYTES >> 20} MiB"
+    elif deadline.cancelled_caught:
+        stopped = f"it timed out after {seconds:g} s (the setting skills.timeout)"
+    return Outcome(ending, stopped, stdout, stderr)
 
 
 async def _collect(tree: Tree, stdout: Output, stderr: Output) -> None:

@@ -1,5 +1,6 @@
 """The one runner's plan: which file a script's name means, and what starts it."""
 
+import difflib
 import os
 import re
 import sys
@@ -10,11 +11,12 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.spawn import Command, find_program
 from orkas_skills import files
-from orkas_skills.errors import SkillError
+from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
 
-MAX_SUGGESTED = 20
+MAX_SUGGESTED = 10
+LEFT_RUNNING = "The script left processes running, which were ended: a skill cannot keep a server up."
 
 _HEAD_BYTES = 1 << 16
 _BY_SUFFIX = {
@@ -27,10 +29,10 @@ _BY_SUFFIX = {
 }
 _PYTHON = re.compile(r"python[\d.]*")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-_RELATIVE_IMPORT = re.compile(rb"^from +\.", re.MULTILINE)
+_RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +\.[\w.]* +import\b", re.MULTILINE)
 # As `python -m` does, but that would search the workspace for the package first.
 _RUN_MODULE = (
-    "import runpy, sys; sys.path[0] = sys.argv.pop(1); "
+    "import runpy, sys; sys.path[:1] = sys.argv.pop(1), sys.argv.pop(1); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 
@@ -44,33 +46,39 @@ def script_command(
     environment: Mapping[str, str],
 ) -> Command:
     file = _find(skills, skill, script)
-    plugin = files.plugin_root(skill)
-    import_roots = dict.fromkeys(map(str, (_import_root(file), skill.folder, plugin)))
+    places = Placeholders(skill)
+    own_package = [_import_root(file)] if file.with_name("__init__.py").exists() else []
+    import_roots = dict.fromkeys(map(str, (*own_package, places.folder, places.plugin_root)))
     variables = {
         "CLAUDE_SKILL_DIR": str(skill.folder),
-        "CLAUDE_PLUGIN_ROOT": str(plugin),
+        "CLAUDE_PLUGIN_ROOT": str(places.plugin_root),
         "PYTHONPATH": os.pathsep.join(import_roots),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     command = Command((), workspace, environment, variables)
-    expanded = [files.expand(argument, skill) for argument in arguments]
-    return replace(command, argv=[*_launch_words(file, command), *expanded])
+    return replace(command, argv=[*_launch_words(file, command), *map(places.in_path, arguments)])
 
 
 def _find(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
     # Skills also say `python -m scripts.report`.
     module = [f"{script.replace('.', '/')}.py"] if re.fullmatch(r"\w+(\.\w+)*", script) else []
     for path in (script, *module):
-        try:
-            if (file := files.locate(skills, skill, path, "scripts")).is_file():
-                return file
-        except SkillError as error:
-            if error.code != "no_such_file":
-                raise
-    names = (name for name, _ in files.walk(skills, skill, skill.folder))
-    scripts = sorted(name for name in names if Path(name).suffix in _BY_SUFFIX or name.startswith("scripts/"))
-    offer = f"It has {', '.join(scripts[:MAX_SUGGESTED])}." if scripts else "Its folder holds no scripts."
-    raise OrkasError("no_such_script", f"Skill {skill.id} has no script {script!r}. {offer}")
+        if (file := files.locate(skills, skill, path, "scripts")) and file.is_file():
+            return file
+    if " " in script:
+        advice = "Give the script's path alone, and its arguments apart."
+    else:
+        advice = _offer(script, [name for name, _ in files.walk(skills, skill, skill.folder)])
+    raise OrkasError("no_such_script", f"Skill {skill.id} has no script {script!r}. {advice}")
+
+
+def _offer(script: str, names: Sequence[str]) -> str:
+    scripts = [
+        name for name in names if Path(name).suffix in _BY_SUFFIX or re.fullmatch(r"scripts/[^.]+", name)
+    ]
+    closest = difflib.get_close_matches(script[:200], scripts, MAX_SUGGESTED, cutoff=0)
+    more = f", and {len(scripts) - len(closest)} more" if len(scripts) > len(closest) else ""
+    return f"It has {', '.join(closest)}{more}." if scripts else "Its folder holds no scripts."
 
 
 def _launch_words(file: Path, command: Command) -> list[str]:
@@ -88,14 +96,8 @@ def _launch_words(file: Path, command: Command) -> list[str]:
         return [*words, str(file)]
     if file.suffix == ".py" and _RELATIVE_IMPORT.search(head):
         root = _import_root(file)
-        return [
-            *words,
-            "-B",
-            "-c",
-            _RUN_MODULE,
-            str(root),
-            ".".join(file.with_suffix("").relative_to(root).parts),
-        ]
+        module = ".".join(file.with_suffix("").relative_to(root).parts)
+        return [*words, "-B", "-c", _RUN_MODULE, str(root), str(file.parent), module]
     return [*words, "-B", str(file)]
 
 
@@ -104,9 +106,8 @@ def _interpreter(file: Path, head: bytes, command: Command) -> list[str]:
     choices = [words for words in (_shebang(head), _BY_SUFFIX.get(file.suffix.lower(), "").split()) if words]
     for name, *options in choices:
         # `#!/usr/local/bin/bash` is right on its author's machine only.
-        program = (os.path.isabs(name) and find_program(name, command)) or find_program(
-            Path(name).name, command
-        )
+        as_written = find_program(name, command) if os.path.isabs(name) else None
+        program = as_written or find_program(Path(name).name, command)
         if program:
             return [program, *options]
     if any(_PYTHON.fullmatch(Path(name).name) for name, *_ in choices):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -13,7 +14,7 @@ from orkas_host.engine.tools import Tool, ToolResult
 from orkas_host.safety.runs import Run
 from orkas_host.safety.spawn import Command
 from orkas_host.tools.capture import Outcome, capture
-from orkas_host.tools.scripts import script_command
+from orkas_host.tools.scripts import LEFT_RUNNING, script_command
 from orkas_skills import reading
 from orkas_skills.live import LiveSkills
 
@@ -74,7 +75,7 @@ class SkillTools:
                         **_TEXT,
                         "description": "The script's path alone, such as scripts/convert.py.",
                     },
-                    "args": {"type": "array", "items": _TEXT, "description": "Passed as is, with no shell."},
+                    "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
                     "stdin": _TEXT,
                     "network": {"type": "boolean", "description": "True if the script needs the network."},
                 },
@@ -120,7 +121,7 @@ class SkillTools:
         def plan() -> tuple[Command, float]:
             skills, run = self._skills.current(), self._run
             command = script_command(skills, skills.get(skill), script, args, run.workspace, run.environment)
-            return command, SCRIPT_SECONDS.read(self._folders)
+            return replace(command, umask=run.umask), SCRIPT_SECONDS.read(self._folders)
 
         command, seconds = await run_sync(plan)
         outcome = await capture(command, stdin, seconds, self._folders.outputs)
@@ -131,8 +132,10 @@ class SkillTools:
 def _result(outcome: Outcome) -> ToolResult:
     streams = [output for output in (outcome.stdout, outcome.stderr) if output.size]
     stopped = outcome.stopped_because
-    parts = [f"Stopped, because {stopped}." if stopped else f"Exit status {outcome.status}."]
+    parts = [f"Stopped, because {stopped}." if stopped else f"Exit status {outcome.ending.status}."]
     parts += [f"{output.name}:\n{output.preview()}" for output in streams]
+    if outcome.ending.left_running:
+        parts.append(LEFT_RUNNING)
     if any(output.saved for output in streams):
         parts.append("read_skill takes the path of a saved output.")
-    return ToolResult("\n".join(parts), is_error=bool(stopped or outcome.status))
+    return ToolResult("\n".join(parts), is_error=bool(stopped or outcome.ending.status))

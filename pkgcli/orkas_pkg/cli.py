@@ -1,18 +1,17 @@
 """`orkas-pkg`, which is also `orkas pkg`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import click
 
 from orkas_host import __version__
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT, Report, confirm, reports, run_command
-from orkas_host.base.text import count
 from orkas_host.packages.registry import Registry
 from orkas_pkg import lifecycle
 from orkas_pkg.install import Request, install
 from orkas_pkg.progress import Progress
-from orkas_pkg.reports import details, facts, overview, skill_names, summary
+from orkas_pkg.reports import details, facts, outcome, overview, summary
 
 
 @click.group(context_settings=CONTEXT)
@@ -26,7 +25,7 @@ def pkg() -> None:
 @click.option("--name", help="Name the package. The default is the repo's name.")
 @click.option("--ref", help="A branch, tag or commit.")
 @click.option("--skill", "skills", multiple=True, help="Take only this skill. May be repeated.")
-@click.option("--yes", "-y", is_flag=True, expose_value=False, help="Never ask. Installing skills does not.")
+@click.option("--yes", "-y", is_flag=True, expose_value=False, help="Agree to any question.")
 @click.option(
     "--no-deps", is_flag=True, expose_value=False, help="Install no dependencies, as is the default."
 )
@@ -41,13 +40,7 @@ def install_command(source: str, name: str | None, ref: str | None, skills: tupl
     Example: orkas pkg install anthropics/skills --skill pdf
     """
     installed = install(Folders.of_user(), Request(source, name, ref, skills), Progress())
-    package = installed.package
-    at = f" at {package.record.commit[:8]}" if package.record.commit else ""
-    done = f"Installed {package.name}{at}" if installed.is_new else f"{package.name} is already installed{at}"
-    report = details(package, [f"{done}, with {count(len(skill_names(package)), 'skill')}:"])
-    notes = ["Only committed files were taken."] if installed.from_work_tree else []
-    notes += [] if package.record.enabled else [f"It is disabled. Enable it: orkas pkg enable {package.name}"]
-    return replace(report, lines=[*report.lines, *notes])
+    return details(installed.package, [outcome(installed.package, installed.before)])
 
 
 @pkg.command("list")

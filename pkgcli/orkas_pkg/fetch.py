@@ -28,10 +28,13 @@ _FAILURES = (GitProtocolError, HTTPProxyUnauthorized, ConnectionError, *git_tree
 def remote_snapshot(
     source: Source, ref: str | None, scratch: Path, progress: Progress, stack: ExitStack
 ) -> Snapshot:
-    config = StackedConfig.default()
+    try:
+        config = StackedConfig.default()
+    except ValueError as error:
+        raise OrkasError("bad_git_config", f"Your git config cannot be read ({error}). Repair it.") from error
     mirror = replace(parse(apply_instead_of(config, source.address)), tail=source.tail)
-    if mirror.kind == "local" and not source.tail:
-        return git_tree.local_snapshot(Path(mirror.address), ref, stack)
+    if mirror.kind == "local":
+        return git_tree.local_snapshot(Path(mirror.address), ref, stack, source.tail)
     repo = stack.enter_context(Repo.init_bare(scratch, mkdir=True))
     fetch = _Fetch(mirror, config, repo, ref, progress)
     fetch.run()
@@ -135,7 +138,7 @@ class _Fetch:
             cause = vendor.complaint() or _cause(error)
             raise OrkasError(
                 "fetch_failed",
-                f"Cannot fetch {shown}: {cause.rstrip('.')}. Check the address and your access.",
+                f"Cannot fetch {shown}: {cause.rstrip('.')}. Check the address, your access and the network.",
             ) from error
 
 

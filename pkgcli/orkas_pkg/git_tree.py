@@ -26,13 +26,15 @@ MAX_LINK_BYTES = 4096
 DAMAGE = (ApplyDeltaError, AssertionError, ChecksumMismatch, FileFormatException, ValueError, zlib.error)
 
 
-def local_snapshot(path: Path, ref: str | None, stack: ExitStack) -> Snapshot:
+def local_snapshot(path: Path, ref: str | None, stack: ExitStack, tail: str = "") -> Snapshot:
     try:
         repo = stack.enter_context(Repo(path))
     except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError) as error:
         raise OrkasError("bad_repo", f"Cannot open the repo {path} ({error}). Try a fresh clone.") from error
+    pasted_ref, subfolder = revisions.split_tail(repo.get_refs(), tail) if tail else (None, "")
+    ref = ref or pasted_ref
     revision = ref or _default_head(repo).decode()
-    return replace(snapshot_of(repo, revision, stack), ref=ref, has_work_tree=not repo.bare)
+    return replace(snapshot_of(repo, revision, stack), ref=ref, subfolder=subfolder)
 
 
 def snapshot_of(repo: Repo, revision: str, stack: ExitStack) -> Snapshot:

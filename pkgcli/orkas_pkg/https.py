@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import urllib3
 from dulwich.client import AbstractHttpGitClient, GitClient, default_urllib3_manager, get_transport_and_path
 from dulwich.config import Config
+from dulwich.errors import GitProtocolError
 
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.source import Source, is_safe_for_http
@@ -25,7 +26,13 @@ class _Guarded(urllib3.PoolManager):
             raise OrkasError(
                 "bad_protocol", f"The server redirects to plain http on {host}, which is refused."
             )
-        return super().urlopen(method, url, redirect, **options)
+        response = super().urlopen(method, url, redirect, **options)
+        # dulwich would try git's "dumb" protocol, which inflates objects without any limit.
+        is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
+        if response.status == 200 and not is_git:
+            response.close()
+            raise GitProtocolError("the server does not answer as a git server does")
+        return response
 
 
 class _GuardedProxy(_Guarded, urllib3.ProxyManager):

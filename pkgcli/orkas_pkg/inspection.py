@@ -8,7 +8,6 @@ from orkas_host.base.text import one_line
 from orkas_pkg.snapshot import Entry
 
 MAX_HOPS = 40
-MAX_PATH = 3000
 MAX_NAMED = 10
 
 Place = tuple[str, ...]
@@ -23,7 +22,7 @@ def refuse_unsafe(entries: Sequence[Entry]) -> None:
 def refusal(faults: Sequence[str]) -> OrkasError:
     lines = [f"  {one_line(fault)}" for fault in faults[:MAX_NAMED]]
     lines += [f"  and {len(faults) - MAX_NAMED:,} more"] if len(faults) > MAX_NAMED else []
-    advice = "Nothing was installed. Remove those from the source, or tell its author."
+    advice = "Nothing was installed. Tell the source's author, or install a skill's own folder from a copy."
     return OrkasError("unsafe_tree", "\n".join(["The source is not safe to host:", *lines, advice]))
 
 
@@ -35,8 +34,6 @@ def _bad_entries(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"{path} has the forbidden name {entry.name!r}"
         elif _means_dot_git(entry.name):
             yield f"{path} is a .git entry"
-        elif len(path) > MAX_PATH:
-            yield f"{path[:80]}... is a path of over {MAX_PATH:,} characters"
         elif path in seen:
             yield f"{path} is there twice"
         elif entry.kind == "special" or (entry.kind == "link" and (not entry.target or "\0" in entry.target)):

@@ -45,8 +45,7 @@ class Request:
 @dataclass(frozen=True)
 class Installed:
     package: Package
-    is_new: bool
-    from_work_tree: bool
+    before: Package | None
 
 
 def install(folders: Folders, request: Request, progress: Progress) -> Installed:
@@ -69,13 +68,12 @@ def install(folders: Folders, request: Request, progress: Progress) -> Installed
                 package = _widen(present, package.record, candidates)
             else:
                 _move_in(work, package, written)
-    return Installed(package, is_new=not present, from_work_tree=snapshot.has_work_tree)
+    return Installed(package, before=present)
 
 
 def _unpack(source: Source, ref: str | None, work: Path, progress: Progress) -> tuple[Snapshot, Written]:
     with ExitStack() as stack:
         stack.callback(progress.clear)
-        progress.step(f"{'Reading' if source.kind == 'local' else 'Fetching'} {source.shown}")
         snapshot = _open(source, ref, work / "git", progress, stack)
         refuse_unsafe(snapshot.entries)
         if snapshot.subfolder and all(entry.path != snapshot.subfolder for entry in snapshot.entries):
@@ -90,13 +88,16 @@ def _open(source: Source, ref: str | None, scratch: Path, progress: Progress, st
     if source.kind != "local":
         from orkas_pkg.fetch import remote_snapshot
 
+        progress.step(f"Fetching {source.shown}")
         return remote_snapshot(source, ref, scratch, progress, stack)
     if (path / ".git").exists() or all((path / name).exists() for name in ("HEAD", "objects", "refs")):
         from orkas_pkg.git_tree import local_snapshot
 
+        progress.step(f"Reading the committed files of {source.shown}")
         return local_snapshot(path, ref, stack)
     if ref:
         raise OrkasError("bad_source", f"{path} is not the top of a git repo, so --ref does not apply.")
+    progress.step(f"Reading {source.shown}")
     return plain_folder.snapshot_of(path)
 
 
@@ -135,10 +136,9 @@ def _new_record(source: Source, snapshot: Snapshot, written: Written) -> Record:
         version=content[:12],
         installed_at=time.time(),
         enabled=True,
-        picked=False,
         skills=(),
         left_out=(),
-        not_fetched=tuple(written.not_fetched),
+        not_fetched=(*snapshot.skipped, *written.not_fetched),
     )
 
 
@@ -151,7 +151,10 @@ def _select(record: Record, candidates: Sequence[scan.Candidate], wanted: Sequen
     if not chosen:
         reasons = ", ".join(f"{each.place} ({each.left_out_as})" for each in candidates[:10])
         raise OrkasError("no_skills", f"Every skill was left out: {reasons}. Take one with --skill.")
-    return _with_places(replace(record, picked=bool(wanted)), candidates, {each.place for each in chosen})
+    if all(each.problem for each in chosen):
+        reasons = "; ".join(f"{Path(each.place, each.file.name)}: {each.problem}" for each in chosen[:10])
+        raise OrkasError("no_skills", f"No skill loads, so nothing was installed. {reasons}.")
+    return _with_places(record, candidates, {each.place for each in chosen})
 
 
 def _with_places(record: Record, candidates: Sequence[scan.Candidate], places: set[str]) -> Record:
@@ -172,10 +175,7 @@ def _widen(present: Package, record: Record, candidates: Sequence[scan.Candidate
             f"{record.version}. To replace it, first run: orkas pkg remove {present.name}",
         )
     places = {skill.place for skill in (*present.record.skills, *record.skills)}
-    picked = present.record.picked and record.picked
-    package = replace(
-        present, record=_with_places(replace(present.record, picked=picked), candidates, places)
-    )
+    package = replace(present, record=_with_places(present.record, candidates, places))
     save(package)
     return package
 

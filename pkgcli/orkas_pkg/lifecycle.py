@@ -12,6 +12,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
+from orkas_host.packages.disabled import changing_disabled
 from orkas_host.packages.registry import FILES, FORMAT, RECORD, TREE, Package, Registry
 from orkas_pkg.hosting import changed_files
 
@@ -35,15 +36,16 @@ def set_enabled(folders: Folders, name: str, *, enabled: bool) -> Package:
 def remove(folders: Folders, name: str) -> Path | None:
     """Remove a package. If the user changed or added files in it, returns the folder that now has them."""
     registry = Registry(folders)
-    with staged(folders) as bin, changing_packages(folders):
+    with staged(folders) as bin, changing_packages(folders), changing_disabled(folders) as disabled:
         folder = registry.folder_of(name)
+        disabled -= {key for key in disabled if key.startswith(f"{name}/")}
         try:
             tree = registry.get(name).tree
             fingerprints = read_stored(
                 tree.with_name(FILES), FORMAT, lambda fields: expect(dict, fields["files"])
             )
             changed = list(changed_files(tree, fingerprints))
-        except (OrkasError, OSError):
+        except (OrkasError, OSError, RecursionError):
             # There is no telling what is the user's, so all of it is kept.
             return folder.rename(_keep_folder(folders, name) / name)
         kept = _keep(changed, tree, _keep_folder(folders, name)) if changed else None

@@ -6,6 +6,8 @@ from orkas_host.base.errors import OrkasError
 
 MAX_BYTES = 1 << 30
 MAX_FILES = 200_000
+MAX_DEPTH = 100
+MAX_PATH = 1024
 
 
 @dataclass
@@ -24,6 +26,13 @@ class Tally:
             raise too_large(f"{MAX_BYTES >> 30} GiB")
         if max(self.files, self.folders) > MAX_FILES:
             raise too_large(f"{MAX_FILES:,} {'files' if self.files > MAX_FILES else 'folders'}")
+
+
+def refuse_long(path: str) -> None:
+    if len(path) > MAX_PATH or path.count("/") >= MAX_DEPTH:
+        raise too_large(
+            f"{MAX_DEPTH} levels or {MAX_PATH:,} characters in the path that starts {path[:60]!r}"
+        )
 
 
 def too_large(limit: str) -> OrkasError:

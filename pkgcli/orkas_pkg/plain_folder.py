@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from orkas_host.packages.registry import Omission
 from orkas_pkg.limits import Tally
 from orkas_pkg.snapshot import Entry, Snapshot
 
@@ -13,15 +14,19 @@ from orkas_pkg.snapshot import Entry, Snapshot
 def snapshot_of(root: Path) -> Snapshot:
     tally = Tally()
     entries: list[Entry] = []
+    skipped: list[Omission] = []
     folders = [""]
     for parent in folders:
         with os.scandir(root / parent) as found:
             for item in found:
                 entry = _entry(parent, item, tally)
+                if entry.kind == "folder" and os.path.exists(f"{item.path}/pyvenv.cfg"):
+                    skipped.append(Omission(entry.path, "virtualenv"))  # It works only where it was made.
+                    continue
                 entries.append(entry)
                 if entry.kind == "folder":
                     folders.append(entry.path)
-    return Snapshot(entries)
+    return Snapshot(entries, skipped=skipped)
 
 
 def _entry(parent: str, item: os.DirEntry[str], tally: Tally) -> Entry:

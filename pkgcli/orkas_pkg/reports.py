@@ -57,6 +57,20 @@ def details(package: Package, headline: Sequence[str]) -> Report:
     return Report(fields, lines)
 
 
+def outcome(package: Package, before: Package | None) -> str:
+    at = f" at {package.record.commit[:8]}" if package.record.commit else ""
+    skills = count(len(skill_names(package)), "skill")
+    if before is None:
+        return f"Installed {package.name}{at}, with {skills}:"
+    added = len(package.record.skills) - len(before.record.skills)
+    done = (
+        f"Added {count(added, 'skill')} to {package.name}"
+        if added
+        else f"{package.name} is already installed"
+    )
+    return f"{done}{at}. It {'has' if package.record.enabled else 'is disabled, and has'} {skills}:"
+
+
 def facts(package: Package) -> list[str]:
     record = package.record
     rows = {

@@ -38,6 +38,7 @@ class Candidate:
     name: str | None
     """None if its manifest does not load."""
     description: str = ""
+    problem: str | None = None
     left_out_as: str | None = None
 
 
@@ -77,8 +78,8 @@ def _load(tree: Path, place: str, file_name: str, package: str) -> Candidate:
     file = tree / place / file_name
     try:
         loaded = manifest.load(file, folder_name(package, place))
-    except ManifestError:
-        return Candidate(place, file, None)
+    except ManifestError as error:
+        return Candidate(place, file, None, problem=str(error))
     return Candidate(place, file, loaded.name, loaded.description)
 
 
@@ -108,8 +109,12 @@ def _copies(candidates: Sequence[Candidate]) -> Iterator[tuple[str, str]]:
     words = cache(lambda file: set(re.findall(r"\w+", manifest.read_text(file).lower())))
 
     def is_copy(copy: Candidate, original: Candidate) -> bool:
-        if _agent_of(copy.place) in ("", _agent_of(original.place)):
+        agent = _agent_of(copy.place)
+        if agent in ("", _agent_of(original.place)):
             return False
+        # A plugin or a category that is named after an agent may be about it, rather than for it.
+        if any(f"{parent}/{agent}/" in copy.place for parent in ("plugins", "skills")):
+            return copy.description == original.description
         ours, theirs = words(copy.file), words(original.file)
         return copy.description == original.description or (
             len(ours & theirs) >= MIN_SHARED_WORDS * min(len(ours), len(theirs))

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from orkas_host.packages.registry import Omission
+from orkas_pkg.limits import refuse_long
+
 Kind = Literal["folder", "file", "executable", "link", "submodule", "special"]
 
 
@@ -15,6 +18,10 @@ class Entry:
     content: Callable[[], Iterable[bytes]] = tuple
     target: str = ""
     """A link's text."""
+
+    def __post_init__(self) -> None:
+        refuse_long(self.path)
+        refuse_long(self.target)
 
     @property
     def path(self) -> str:
@@ -28,4 +35,4 @@ class Snapshot:
     commit: str | None = None
     ref: str | None = None
     subfolder: str = ""
-    has_work_tree: bool = False
+    skipped: Sequence[Omission] = ()

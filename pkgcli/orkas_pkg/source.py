@@ -13,6 +13,7 @@ from orkas_host.base.errors import OrkasError
 _ACCEPTED = "owner/repo, an https or ssh URL, a file:// URL, or the path of a repo or folder"
 _SCHEME = re.compile(r"(?:git\+)?([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
 _SCP = re.compile(r"(?P<user>\w[\w.-]*@)?(?!(?:https?|ssh|git|file):)(?P<host>\w[\w.-]*):(?P<path>.+)")
+_HAS_PASSWORD = re.compile(r"[^/@]*:[^/]*@")
 _GITHUB = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+/?")
 _WITHOUT_SCHEME = re.compile(r"(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}/[^/]+/.+")
 _BROWSED = re.compile(r"(?P<repo>/.+?/.+?)(?:/-)?/(?P<view>tree|blob)/(?P<tail>.+)")
@@ -54,7 +55,7 @@ def parse(text: str) -> Source:
         return _from_url(f"https://github.com/{text}", "https")
     if _WITHOUT_SCHEME.fullmatch(text):
         return _from_url(f"https://{text}", "https")
-    if _SCP.fullmatch(text):
+    if _SCP.fullmatch(text) and not _HAS_PASSWORD.match(text):
         return Source("ssh", text, text)
     raise _bad(
         f"{_without_credentials(text)!r} is not a source, and no folder has that path. Give {_ACCEPTED}."
@@ -119,7 +120,7 @@ def _host(parts: SplitResult) -> str:
 
 
 def _without_credentials(text: str) -> str:
-    return text.rpartition("@")[2] if ":" in text.rpartition("@")[0] else text
+    return text.rpartition("@")[2]
 
 
 def _bare(shown: str) -> str:

@@ -24,7 +24,7 @@ _TEXT_LIMITS = {
 _NOT_TEXT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|null|~", re.IGNORECASE)
 
 
-def violations(file: Path) -> list[str]:
+def violations(file: Path, folder_name: str) -> list[str]:
     """Each way in which the manifest at `file` departs from the specification."""
     found = [] if file.name == manifest.FILE_NAME else [f"the file must be named {manifest.FILE_NAME}"]
     try:
@@ -32,7 +32,7 @@ def violations(file: Path) -> list[str]:
         if not re.match(r"--- *\n", text):
             return [*found, "the file must start with frontmatter between two `---` lines"]
         block, _ = frontmatter.split(text)
-        return [*found, *_check_document(safe_yaml.compose(block), block, file.parent.name)]
+        return [*found, *_check_document(safe_yaml.compose(block), block, folder_name)]
     except ManifestError as error:
         return [*found, str(error)]
     except yaml.MarkedYAMLError as error:
@@ -67,7 +67,7 @@ def _check_text(key: str, node: yaml.Node, block: str) -> Iterator[str]:
         yield f"`{key}` is empty"
     elif len(node.value) > _TEXT_LIMITS[key]:
         yield f"`{key}` has {len(node.value):,} characters; the limit is {_TEXT_LIMITS[key]:,}"
-    elif re.match(r" +#\S", block.split("\n")[node.end_mark.line][node.end_mark.column :]):
+    elif re.match(r" +#\S", block[node.end_mark.index :]):
         yield f"YAML ends `{key}` at its `#`; put it in quotes"
 
 

@@ -1,82 +1,58 @@
-"""A skill's files: which there are, and which a path or a placeholder means."""
+"""A skill's files: which there are, which a path means, and which are out of its reach."""
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from orkas_skills.errors import SkillError
+from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import Skill, T, Tier
+from orkas_skills.skill import Skill, T
 from orkas_skills.tiers import identity_of
 
-_PLACEHOLDER = re.compile(
-    r"(?:(?P<skill>\$?\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b)"
-    r"|\$\{CLAUDE_PLUGIN_ROOT\}|\$CLAUDE_PLUGIN_ROOT\b)(?P<rest>(?:/[\w.-]*\w)*)"
-)
 _CLUTTER = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store"})
 _PRIVATE = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?", re.IGNORECASE)
 
 
-def plugin_root(skill: Skill[Tier]) -> Path:
-    """The folder that `${CLAUDE_PLUGIN_ROOT}` means. Outside a package, that is the skill's own."""
-    if skill.shelf.places is None:
-        return skill.folder
-    above = [skill.shelf.root / path for path in (Path(skill.place), *Path(skill.place).parents)]
-    marked = (folder for folder in above if any(folder.glob(".*-plugin/plugin.json")))
-    by_layout = (folder.parent for folder in above[:-1] if folder.name == "skills")
-    return next(marked, None) or next(by_layout, skill.shelf.root)
-
-
-def expand(text: str, skill: Skill[Tier]) -> str:
-    """Put real folders in place of the placeholders that skills use for their own."""
-    folder, plugin = skill.folder, plugin_root(skill)
-
-    def real(match: re.Match[str]) -> str:
-        # Authors use each placeholder for both folders, so the one that has the file wins.
-        bases = (folder, plugin) if match["skill"] else (plugin, folder)
-        paths = [f"{base}{match['rest']}" for base in bases]
-        return next(filter(os.path.exists, paths), paths[0])
-
-    return _PLACEHOLDER.sub(real, text)
-
-
-def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Path:
+def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Path | None:
     """The real file or folder that `path` means to `skill`: in its own folder or else its plugin's.
 
-    Each of the subfolders `within` is tried too.
+    Each of the subfolders `within` is tried too. One that the skill may not use is an error.
     """
-    wanted = expand(path, skill)
-    for base in (skill.folder, plugin_root(skill)):
-        for subfolder in ("", *within):
-            candidate = os.path.normpath(base / subfolder / wanted)
-            if os.path.exists(candidate):
-                real = Path(os.path.realpath(candidate))
-                if not in_reach(skills, skill, real):
-                    raise SkillError(
-                        "out_of_reach", f"{path} is not among the files that {skill.id} may use."
-                    )
-                return real
-    raise SkillError(
-        "no_such_file", f"Skill {skill.id} has no file {path}. Read the skill to list its files."
+    places = Placeholders(skill)
+    bases = [base / subfolder for base in (places.folder, places.plugin_root) for subfolder in ("", *within)]
+    # Skills cite files as Markdown links and mentions do, and in whatever case macOS lets pass.
+    spellings = map(places.in_path, (path, path.partition("#")[0].removeprefix("@") or path))
+    candidates = [Path(os.path.normpath(base / spelling)) for spelling in spellings for base in bases]
+    found = next(filter(os.path.exists, candidates), None) or next(
+        filter(None, map(_in_any_case, candidates)), None
     )
+    if found is None:
+        return None
+    real = Path(os.path.realpath(found))
+    if obstacle := obstacle_to(skills, skill, real):
+        raise SkillError(
+            "out_of_reach", f"{path} is not among the files that {skill.id} may use: {obstacle}."
+        )
+    return real
 
 
-def in_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> bool:
+def obstacle_to(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
     """A skill reaches its own files, those of usable skills on its shelf, and what they share there."""
     root = identity_of(skill.shelf.root)
     for folder in (real, *real.parents):
         identity = identity_of(folder)
-        if identity in (skill.identity, root):
-            return True
         owner = skills.by_folder.get(identity)
-        if owner and not skill.place.startswith(f"{owner.place}/"):
-            return owner.shelf is skill.shelf and skills.may_use(owner)
+        if owner and owner.shelf is skill.shelf:
+            usable = owner is skill or skills.may_use(owner)
+            return None if usable else f"it belongs to {owner.id}, which is disabled or for the user alone"
+        if identity == root:
+            return None
         if _PRIVATE.fullmatch(folder.name):
-            return False
-    return False
+            return f"{folder.name} may hold secrets"
+    return "it lies outside the skill and its neighbours"
 
 
 def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[str, Path]]:
@@ -86,7 +62,9 @@ def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[s
     for prefix, current in queue:
         for entry in _entries(current):
             path = Path(entry.path)
-            if entry.is_symlink() and not (os.path.exists(path) and in_reach(skills, skill, path.resolve())):
+            if entry.is_symlink() and (
+                not os.path.exists(path) or obstacle_to(skills, skill, path.resolve())
+            ):
                 continue
             if entry.is_file():
                 yield prefix + entry.name, path
@@ -97,28 +75,16 @@ def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[s
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Links come last, so that a folder is listed under its own name."""
     with suppress(PermissionError):
         shown = (e for e in os.scandir(folder) if e.name not in _CLUTTER and not _PRIVATE.fullmatch(e.name))
-        return sorted(shown, key=lambda entry: entry.name)
+        return sorted(shown, key=lambda entry: (entry.is_symlink(), entry.name))
     return []
 
 
-def copy(skills: SkillSet[T], skill: Skill[T], destination: Path) -> list[str]:
-    """Copy a skill so that it stands alone. Returns what was skipped: links out of its reach, mostly."""
-    folder = skill.folder.resolve()
-    skipped: list[str] = []
-
-    def ignored(current: str, names: list[str]) -> set[str]:
-        here = Path(current).resolve()
-        unfit = [name for name in names if not is_fit(here, here / name)]
-        skipped.extend(os.path.relpath(Path(current, name), folder) for name in unfit)
-        return {*unfit, ".git", "__pycache__"}
-
-    def is_fit(here: Path, path: Path) -> bool:
-        if not (path.is_file() or path.is_dir()):
-            return False
-        real = path.resolve()
-        return not path.is_symlink() or (in_reach(skills, skill, real) and not here.is_relative_to(real))
-
-    shutil.copytree(folder, destination, ignore=ignored, dirs_exist_ok=True)
-    return skipped
+def _in_any_case(path: Path) -> Path | None:
+    with suppress(OSError, ValueError):
+        twins = [name for name in os.listdir(path.parent) if name.lower() == path.name.lower()]
+        if len(twins) == 1 and os.path.exists(path.parent / twins[0]):
+            return path.parent / twins[0]
+    return None

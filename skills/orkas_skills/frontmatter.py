@@ -16,7 +16,8 @@ MAX_FRONTMATTER = 64 * 1024
 _OPENING = re.compile(r"(?:\s++|<!--(?s:.*?)-->|```\w*|(?P<title>#.*))*+-{3,}[^\S\n]*(?:\n|\Z)")
 _STARTS_FIELD = re.compile(r"(?:name|description):", re.IGNORECASE)
 _FENCE = re.compile(r"^( *+)(?:-{3,}|\.\.\.)[^\S\n]*(?:\n|\Z)", re.MULTILINE)
-_FIELD = re.compile(r"""["']?([^\s#"'-][^:\uff1a"']{0,63})["']?(:(?=\s|$)|[:\uff1a])(.*)""")
+_FIELD = re.compile(r"""["']?([^\s#"'-][^:\uff1a"']{0,63})["']?[:\uff1a](.*)""")
+_USER_ONLY_LINE = re.compile(r"\s+disable.model.invocation *:", re.IGNORECASE)
 _BLOCK_HEADER = re.compile(r"[|>][-+\d]{0,2}(?:\s+#.*)?")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*|$)")
 _ALIAS = re.compile(r"(?<![^\s\[{,])[&*][\w-]")
@@ -68,14 +69,19 @@ def _split_fields(block: str, wanted: Set[str]) -> Iterator[tuple[str, list[str]
     key = ""
     lines: list[str] = []
     for line in (textwrap.dedent(block) if block[:1].isspace() else block).split("\n"):
-        field = _FIELD.match(line)
-        # `name:tidy` is a field, but a wrapped line that starts with `https:` is not.
-        if field and (_key(field[1]) in wanted or (field[2] == ":" and not field[3][:1].strip())):
+        # Indented by mistake or under `metadata`, this one must still keep agents away.
+        field = _FIELD.match(line.lstrip() if _USER_ONLY_LINE.match(line) else line)
+        if field and (_key(field[1]) in wanted or _is_other_field(field)):
             yield key, lines
-            key, lines = _key(field[1]), [field[3].strip()]
+            key, lines = _key(field[1]), [field[2].strip()]
         elif not line.startswith("#"):
             lines.append(line)
     yield key, lines
+
+
+def _is_other_field(field: re.Match[str]) -> bool:
+    """`version:1` is a field, but a wrapped line such as `see https://...` is not."""
+    return not field[2][:1].strip() or not (" " in field[1] or field[2].startswith("/"))
 
 
 def _key(text: str) -> str:

@@ -42,13 +42,13 @@ def load(file: str | Path, folder_name: str) -> Manifest:
     data = _read_bytes(file)
     block, body = frontmatter.split(_decode(data))
     fields = frontmatter.read_fields(block, _FIELDS)
-    name = normalise(fields.get("name", "").partition("\n")[0]) or normalise(folder_name)
+    name = normalise(_first_words(fields.get("name", ""))) or normalise(folder_name)
     if not name:
         raise ManifestError("it has no name, and its folder's name has no letter or digit")
     description = " ".join(fields.get("description", "").split()) or _first_paragraph(body)
     if not description:
         raise ManifestError("it has no description, and its body is empty")
-    flag = fields.get(_USER_ONLY, "").lower()
+    flag = _first_words(fields.get(_USER_ONLY, "")).lower()
     if flag not in _FLAGS:
         raise ManifestError(f"`{_USER_ONLY}` is true or false, not {flag[:40]!r}")
     return Manifest(name, description, _FLAGS[flag], hashlib.sha256(data).digest())
@@ -81,6 +81,11 @@ def _decode(data: bytes) -> str:
     if not text or text.isspace():
         raise ManifestError("it is empty")
     return text.replace("\r\n", "\n").replace("\r", "\n") if b"\r" in data else text
+
+
+def _first_words(value: str) -> str:
+    """In a name or a flag, unlike in prose, any ` #` starts a comment."""
+    return value.partition("\n")[0].partition(" #")[0].strip()
 
 
 def _first_paragraph(body: str) -> str:

@@ -11,7 +11,7 @@ _CLEAN = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 def normalise(text: str) -> str:
     """Lower-case words of any script, joined by hyphens: `Pair Review` becomes `pair-review`."""
     if not _CLEAN.fullmatch(text):
-        folded = unicodedata.normalize("NFKC", text).lower()
+        folded = unicodedata.normalize("NFKC", text[: 16 * MAX_NAME]).lower()
         text = "-".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split())
     return text[:MAX_NAME].rstrip("-")
 

@@ -5,12 +5,12 @@ whose ceilings sum to less than the worst of the best cannot lift any other row 
 rows that hold a rarer word need scoring. The result is the same as scoring them all.
 
 FTS5 gives next to no weight to a word that half the rows hold, yet such words cost the most. They
-are dropped when the others fill the page.
+only order the rows that hold none of the other words, and those rows come last.
 """
 
 import math
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
@@ -30,12 +30,20 @@ class Ranker:
         self._counted = lru_cache(maxsize=4096)(self._count)
 
     def best_rows(self, terms: Sequence[str], limit: int) -> list[int]:
+        """A greater `limit` only adds rows at the end, so that pages fit together."""
         limit = min(limit, self._total)
         counts = dict(map(self._counted, terms))
-        terms = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-        telling = [term for term in terms if counts[term] * 2 < self._total]
-        if telling and counts[telling[-1]] >= limit:
-            terms = telling
+        found = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
+        telling = {term: counts[term] for term in found if counts[term] * 2 < self._total}
+        rows = self._best(telling, limit)
+        if len(rows) < limit:
+            common = {term: counts[term] for term in found if term not in telling}
+            rows = list(dict.fromkeys([*rows, *self._best(common, limit)]))
+        return rows[:limit]
+
+    def _best(self, counts: Mapping[str, int], limit: int) -> list[int]:
+        """`counts` has the rarest term first."""
+        terms = list(counts)
         if not terms:
             return []
         rows_up_to = accumulate(counts[term] for term in terms)

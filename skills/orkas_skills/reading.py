@@ -6,11 +6,13 @@ from pathlib import Path
 
 from orkas_skills import files, manifest
 from orkas_skills.errors import ManifestError, SkillError
+from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
 
 MAX_LISTED = 200
-PAGE_BYTES = 200_000
+PAGE_BYTES = 50_000
+"""Agents refuse a result of much over 25,000 tokens."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,10 @@ class Overview:
 
     def render(self) -> str:
         lines = [f"Folder: {self.folder}"]
-        if self.plugin_root != self.folder:
-            lines.append(f"Plugin root: {self.plugin_root}")
+        if "CLAUDE_SKILL_DIR" in self.text:
+            lines.append("${CLAUDE_SKILL_DIR} is that folder.")
+        if self.plugin_root != self.folder or "CLAUDE_PLUGIN_ROOT" in self.text:
+            lines.append(f"${{CLAUDE_PLUGIN_ROOT}}: {self.plugin_root}")
         more = ", ... (read a subfolder for more)" if self.has_more_files else ""
         return "\n".join([*lines, f"Files: {', '.join(map(_shown, self.files))}{more}", "", self.text])
 
@@ -35,17 +39,22 @@ def overview(skills: SkillSet[T], skill: Skill[T]) -> Overview:
     except ManifestError as error:
         raise SkillError(error.code, f"Cannot load {skill.file}: {error}.") from error
     names, more = _listing(skills, skill, skill.folder)
-    return Overview(skill.folder, files.plugin_root(skill), names, more, files.expand(text, skill))
+    places = Placeholders(skill)
+    return Overview(skill.folder, places.plugin_root, names, more, places.in_prose(text))
 
 
 def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0) -> str:
     """A page of the file that `path` means, or the names in the folder that it means."""
     real = files.locate(skills, skill, path)
+    if real is None:
+        raise SkillError(
+            "no_such_file", f"Skill {skill.id} has no file {path}. Read the skill to list its files."
+        )
     if real.is_dir():
         names, more = _listing(skills, skill, real)
         return "\n".join([f"Folder: {real}", *map(_shown, names), *(["..."] if more else [])])
     text = read_page(real, offset)
-    return files.expand(text, skill) if real.suffix.lower() == ".md" else text
+    return Placeholders(skill).in_prose(text) if real.suffix.lower() == ".md" else text
 
 
 def read_page(file: Path, offset: int) -> str:
@@ -54,7 +63,7 @@ def read_page(file: Path, offset: int) -> str:
     size = file.stat().st_size
     with file.open("rb") as stream:
         stream.seek(min(offset, size))
-        page = stream.read(PAGE_BYTES) + stream.readline(PAGE_BYTES)
+        page = stream.read(PAGE_BYTES) + stream.readline(PAGE_BYTES // 5)
         end = stream.tell()
     if b"\0" in page:
         return f"{file} is a binary file of {size:,} bytes."

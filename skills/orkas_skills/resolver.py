@@ -29,8 +29,7 @@ class SkillSet(Generic[T]):
 
     def get(self, reference: str) -> Skill[T]:
         """The skill that is read and run under `reference`."""
-        matches = self.matching(reference)
-        skill = choose([match for match in matches if match.state != "disabled"] or matches, reference)
+        skill = self.meant_by(reference)
         if not skill.shelf.enabled:
             raise SkillError(
                 "disabled",
@@ -47,6 +46,11 @@ class SkillSet(Generic[T]):
                 f"orkas skill show {skill.id}",
             )
         return skill
+
+    def meant_by(self, reference: str) -> Skill[T]:
+        """As `get`, but a skill that may not be used is given rather than refused."""
+        matches = self.matching(reference)
+        return choose([match for match in matches if match.state != "disabled"] or matches, reference)
 
     def matching(self, reference: str) -> list[Skill[T]]:
         """Every skill that `reference` could mean, in any state, best first. Never empty."""
@@ -84,6 +88,9 @@ class SkillSet(Generic[T]):
     def _suggest(self, name: str) -> str:
         import difflib
 
+        for problem in self.problems if self.audience == "user" else ():
+            if normalise(problem.path.parent.name) == name:
+                return f"Cannot load {problem.path}: {problem.reason}."
         ids = {skill.name: skill.id for skill in reversed(self.listed)}
         if close := difflib.get_close_matches(name, ids):
             return f"Did you mean {' or '.join(ids[name] for name in close)}?"

@@ -1,6 +1,7 @@
 """Reading the skills off shelves. Paths are plain strings here: pathlib doubles the time of a listing."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Generic, Self
@@ -15,6 +16,7 @@ Watch = Callable[[str | Path], None]
 BUNDLED: Shelf[HostedTier] = Shelf("marketplace", "marketplace", Path(__file__).parent / "bundled")
 MAX_DEPTH = 4
 
+_MISNAMED = re.compile(r"skills\.md|skill(\.md)?\.(txt|md|markdown)", re.IGNORECASE)
 _NEVER_ENTERED = frozenset({".git", ".trash", ".venv", "__pycache__", "node_modules"})
 
 
@@ -78,7 +80,16 @@ class Stock(Generic[T]):
             self.problems.append(Problem(Path(folder, name), "it needs a folder of its own"))
         elif shelf.places is not None:
             self.problems.append(Problem(Path(folder, manifest.FILE_NAME), "it is missing"))
-        return sorted(name for name, entry in entries.items() if entry.is_symlink() or entry.is_dir())
+        else:
+            misnamed = filter(_MISNAMED.fullmatch, entries)
+            self.problems += [Problem(Path(folder, name), "rename it to SKILL.md") for name in misnamed]
+        # Links come last, so that a skill keeps the place by which it was disabled.
+        folders = [
+            (entry.is_symlink(), entry.name)
+            for entry in entries.values()
+            if entry.is_symlink() or entry.is_dir()
+        ]
+        return [name for _, name in sorted(folders)]
 
     def _load(self, shelf: Shelf[T], place: str, file: os.DirEntry[str], identity: FolderIdentity) -> None:
         if file.is_symlink():

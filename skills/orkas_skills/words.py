@@ -10,6 +10,7 @@ from itertools import pairwise
 
 MAX_TERMS = 500
 
+_PIECE = 512
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+")
 _WORD = re.compile(r"[^\W_]+")
 
@@ -25,7 +26,10 @@ def terms_of(query: str) -> list[str]:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
+    """In pieces, since normalising takes quadratic time in a run of combining marks."""
+    return "".join(
+        unicodedata.normalize("NFKC", text[at : at + _PIECE]) for at in range(0, len(text), _PIECE)
+    )
 
 
 def _pairs(run: str) -> list[str]:

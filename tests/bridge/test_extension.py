@@ -2,6 +2,7 @@ import pytest
 from mcp import MCPError
 from mcp.extensions.skills.client import SkillsClientExtension
 
+from support.machine import call
 from support.repos import Link, skill
 
 pytestmark = pytest.mark.anyio
@@ -16,6 +17,7 @@ async def test_the_sdks_client_lists_and_verifies_every_skill(machine, mode):
             "clean/SKILL.md": CLEAN,
             "clean/assets/logo #1.png": b"\x89PNG\0",
             "clean/notes 周.md": "notes",
+            "clean/back\\slash.md": "",
             "clean/leak": Link("/etc/passwd"),
             "sloppy/skill.md": skill("Sloppy One", "Use when: ticket #12", "The steps."),
             "long/SKILL.md": skill("long", "x" * 1068),
@@ -59,3 +61,13 @@ async def test_the_listing_pages_and_leaves_out_what_is_over_the_limits(machine)
     async with machine.bridge(extensions=[SkillsClientExtension()]) as agent:
         names = {entry.name for entry in (await agent.extension(SkillsClientExtension).list_skills()).skills}
     assert {f"s{n}" for n in range(210)} - names == {"s0", "s1"}
+
+
+async def test_damaged_state_is_explained(machine):
+    machine.add_custom({"a/SKILL.md": skill("a")})
+    machine.folders.disabled_skills.write_text("{")
+    async with machine.bridge(extensions=[SkillsClientExtension()]) as agent:
+        assert "is damaged" in agent.instructions
+        assert "is damaged" in await call(agent, "search_skills", fails=True)
+        with pytest.raises(MCPError, match="is damaged"):
+            await agent.extension(SkillsClientExtension).list_skills()

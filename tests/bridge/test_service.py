@@ -1,3 +1,4 @@
+import hmac
 import json
 import os
 import shutil
@@ -5,6 +6,7 @@ import signal
 import socket
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import anyio
 import psutil
@@ -15,6 +17,7 @@ import orkas_host
 from orkas_bridge import server
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import greet
+from orkas_bridge.tokens import Tokens
 from orkas_host.app.address import announced
 from orkas_host.app.bridged import Bridged
 from orkas_host.app.host import Host
@@ -253,3 +256,25 @@ async def test_a_long_call_sends_progress(machine, monkeypatch):
             )
             assert not result.is_error
             assert "wait.sh" in await call(agent, "read_skill", skill="a")
+
+
+def test_a_script_gets_its_own_runs_umask(machine):
+    machine.add_custom({"a/SKILL.md": skill("a"), "a/mask.sh": "umask"})
+    for mask in ("0000", "0027"):
+        with machine.start("sh", "-c", f"umask {mask}; exec orkas-bridge --agent a") as relay:
+            ask(relay, "initialize", HELLO)
+            reply = ask(
+                relay, "tools/call", {"name": "run_skill", "arguments": {"skill": "a", "script": "mask.sh"}}
+            )
+            assert mask in reply["result"]["content"][0]["text"]
+
+
+def test_an_offered_token_is_compared_with_every_live_one_in_constant_time():
+    tokens = Tokens()
+    with (
+        tokens.issued("first") as first,
+        tokens.issued("second") as second,
+        mock.patch("hmac.compare_digest", wraps=hmac.compare_digest) as compare,
+    ):
+        assert tokens.holder_of(first) == "first"
+    assert compare.call_args_list == [mock.call(first, first), mock.call(first, second)]

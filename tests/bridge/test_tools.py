@@ -123,9 +123,11 @@ async def test_an_edit_behind_a_link_shows_too(machine):
         assert await search(agent, "badger") == ["one"]
 
 
-@pytest.mark.parametrize(("query", "extra"), [(None, 2), ("walrus", 0)])
+@pytest.mark.parametrize(("query", "extra"), [(None, 2), ("walrus", -5), ("narwhal walrus", 0)])
 async def test_paging_reaches_every_skill_once(machine, query, extra):
-    machine.add_custom({f"s{n}/SKILL.md": skill(f"s{n}", "walrus") for n in range(120)})
+    machine.add_custom(
+        {f"s{n}/SKILL.md": skill(f"s{n}", "narwhal " * (n < 15) + "walrus " * (n > 4)) for n in range(120)}
+    )
     seen, page = [], {"next_cursor": None}
     async with machine.bridge() as agent:
         while "next_cursor" in page:
@@ -190,7 +192,9 @@ async def test_a_timeout_ends_the_whole_tree(machine):
     async with machine.bridge() as agent:
         result = await call(agent, "run_skill", skill="greet", script="family", fails=True)
         assert not any(map(is_alive, await family(machine)))
-    assert result == "Stopped, because it timed out after 2 s.\nstdout:\nstarted\n"
+    assert (
+        result == "Stopped, because it timed out after 2 s (the setting skills.timeout).\nstdout:\nstarted\n"
+    )
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
@@ -217,3 +221,18 @@ async def test_each_run_has_its_own_workspace_and_environment(machine):
             first, "run_skill", skill="greet", script="look.sh"
         )
         assert f"{machine.home}||\n" in await call(second, "run_skill", skill="greet", script="look.sh")
+
+
+async def test_a_python_script_that_times_out_keeps_its_output_without_colours(machine):
+    machine.add_custom(
+        GREETER | {"greet/slow.py": "import signal; print('\\x1b[1;32mstep 1\\x1b[0m'); signal.pause()"}
+    )
+    machine.orkas("config", "skills.timeout", "2")
+    async with machine.bridge() as agent:
+        assert "\nstep 1\n" in await call(agent, "run_skill", skill="greet", script="slow.py", fails=True)
+
+
+async def test_an_agent_is_told_of_a_server_that_was_ended(machine):
+    machine.add_custom(GREETER | {"greet/serve.sh": "sleep 300 & echo started"})
+    async with machine.bridge() as agent:
+        assert "left processes running" in await call(agent, "run_skill", skill="greet", script="serve.sh")

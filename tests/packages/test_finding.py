@@ -115,7 +115,7 @@ def test_skill_picks_some_and_later_more(machine):
     assert left_out(package) == {"a/access": "not picked", "pdf": "not picked", "template": "template"}
     assert machine.error("skill", "show", "pdf")["code"] == "unknown_skill"
 
-    machine.orkas("pkg", "install", repo, "--skill", "template")
+    assert "Added 1 skill" in machine.orkas("pkg", "install", repo, "--skill", "template").stdout
     assert list(machine.skills()) == ["access", "acme-charts", "blank"]
 
 
@@ -129,6 +129,16 @@ def test_a_broken_skill_is_reported_and_the_rest_install(machine):
 def test_a_source_without_usable_skills_is_not_installed(machine):
     bare = make_repo(machine.root / "bare", {"README.md": ""})
     fixtures = make_repo(machine.root / "fixtures", {"tests/a/SKILL.md": skill("a")})
+    broken = make_repo(machine.root / "broken", {"a/SKILL.md": ""})
+    assert "a/SKILL.md: it is empty" in machine.error("pkg", "install", broken)["message"]
     assert "no SKILL.md" in machine.error("pkg", "install", bare)["message"]
     assert "--skill" in machine.error("pkg", "install", fixtures)["message"]
     assert machine.json("pkg", "list")["packages"] == []
+
+
+def test_plugins_about_different_agents_are_not_copies(machine):
+    agents = ("codex", "gemini")
+    files = {
+        f"plugins/{each}/skills/review/SKILL.md": skill("review", f"Asks {each}", STEPS) for each in agents
+    }
+    assert machine.install("kit", files)["skills"] == ["review", "review"]

@@ -217,3 +217,20 @@ def test_a_damaged_repo_is_an_error(machine):
     assert "missing" in machine.error("pkg", "install", repo)["message"]
     loose.write_bytes(b"not zlib")
     assert machine.error("pkg", "install", repo)["code"] == "bad_repo"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"a/" * 100 + "deep": ""}, {f"{'x' * 250}/" * 5 + "long": ""}, {"link": Link("a/" * 2000)}],
+    ids=["deep", "long", "link"],
+)
+def test_overlong_paths_are_refused(machine, publish, files):
+    assert machine.error("pkg", "install", publish(files))["code"] == "too_large"
+    assert_nothing_was_kept(machine)
+
+
+def test_a_plain_folders_virtualenv_is_skipped_and_named(machine):
+    files = SKILL | {".venv/pyvenv.cfg": "", ".venv/bin/python": Link("/usr/bin/python3")}
+    package = machine.json("pkg", "install", write_files(machine.root / "kit", files))
+    assert package["not_fetched"] == [{"path": ".venv", "reason": "virtualenv"}]
+    assert os.listdir(package["path"]) == ["skills"]

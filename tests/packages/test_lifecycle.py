@@ -129,3 +129,11 @@ def test_what_a_killed_install_left_is_swept(machine):
     write_files(machine.folders.staging, {"dead/lock": "", "dead/work/tree/half": ""})
     machine.install("kit", FILES)
     assert list(machine.folders.staging.iterdir()) == []
+
+
+def test_a_package_installed_anew_has_no_disabled_skills(machine):
+    source = machine.install("kit", FILES)["source"]
+    machine.orkas("skill", "disable", "a")
+    machine.orkas("pkg", "remove", "kit", "--yes")
+    machine.orkas("pkg", "install", source)
+    assert list(machine.skills()) == ["a"]

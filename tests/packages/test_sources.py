@@ -197,7 +197,7 @@ def test_a_head_that_names_no_branch(machine, repo, source):
 
 def test_a_local_repo_gives_its_commit_and_says_so(machine, repo):
     write_files(repo, {"skills/draft/SKILL.md": skill("draft")})
-    assert "Only committed files" in machine.orkas("pkg", "install", repo).stdout
+    assert "the committed files" in machine.orkas("pkg", "install", repo).stderr
     assert list(machine.skills()) == ["first"]
 
 
@@ -220,3 +220,27 @@ def test_a_plain_folder(machine):
 )
 def test_default_names(source, subfolder, name):
     assert parse(source).package_names(subfolder)[0] == name
+
+
+def test_a_password_without_a_scheme_is_not_shown(machine):
+    machine.env["GIT_SSH_COMMAND"] = "false"
+    for source in ("me:marker@forge.invalid/a/b", "marker@forge.invalid/a/b"):
+        assert "marker" not in machine.orkas("pkg", "install", source, status=1).stderr
+
+
+def test_a_pasted_url_works_through_a_local_mirror(machine, server, repo):
+    (machine.home / ".gitconfig").write_text(f'[url "{server.root}/"]\ninsteadOf = https://forge.invalid/\n')
+    package = machine.json("pkg", "install", "https://forge.invalid/acme/tools/tree/main/skills/first")
+    assert (package["ref"], package["subfolder"]) == ("main", "skills/first")
+
+    (machine.home / ".gitconfig").write_text('[url "broken')
+    assert machine.error("pkg", "install", f"{server.url}/acme/tools")["code"] == "bad_git_config"
+
+
+def test_a_dumb_server_is_refused(machine, server, repo):
+    git(repo, "update-server-info")
+    server.is_dumb = True
+    assert (
+        "does not answer as a git"
+        in machine.error("pkg", "install", f"{server.url}/acme/tools/.git")["message"]
+    )

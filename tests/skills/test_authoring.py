@@ -33,7 +33,8 @@ def test_adopt_copies_a_global_skill_for_agents(machine):
             "scripts/run": Executable("#!/bin/sh\necho ran"),
             "latest": Link("scripts/run"),
             "leak": Link("../../../secret"),
-            "loop": Link("."),
+            "scripts/up": Link(".."),
+            "dangling": Link("nowhere"),
             ".git/config": "",
         },
     )
@@ -42,7 +43,8 @@ def test_adopt_copies_a_global_skill_for_agents(machine):
 
     copy = Path(adopted["path"])
     assert sorted(os.listdir(copy)) == ["SKILL.md", "latest", "scripts"]
-    assert sorted(adopted["skipped"]) == ["leak", "loop"]
+    assert sorted(adopted["skipped"]) == ["dangling", "leak"]
+    assert (copy / "scripts/up").resolve() == copy
     assert os.access(copy / "scripts/run", os.X_OK)
     assert machine.skills("--agent", "codex")["tidy"]["tier"] == "custom"
     assert (original / "SKILL.md").exists()
@@ -59,6 +61,7 @@ def test_adopt_copies_a_global_skill_for_agents(machine):
         (skill("tidy", "x" * 1025), "1,025 characters"),
         (skill("tidy", '""'), "`description` is empty"),
         (skill("tidy", "[a, b]"), "`description` must be text"),
+        (skill("tidy", '"周\u2028周\u2028"', extra="license: 周 #1\n"), "ends `license` at its `#`"),
         (skill("other"), "must match the folder"),
         (skill("Tidy"), "lower-case"),
         (skill("ti--dy"), "single hyphens"),
@@ -77,7 +80,8 @@ def test_adopt_copies_a_global_skill_for_agents(machine):
     ids=lambda value: value[:40],
 )
 def test_check_is_strict(tmp_path, text, violation):
-    assert violation in "\n".join(violations(write_files(tmp_path / "tidy", {"SKILL.md": text}) / "SKILL.md"))
+    file = write_files(tmp_path, {"SKILL.md": text}) / "SKILL.md"
+    assert violation in "\n".join(violations(file, "tidy"))
 
 
 def test_check_takes_a_folder_of_skills(machine):
@@ -97,3 +101,27 @@ def test_check_takes_a_folder_of_skills(machine):
         ["it is empty"],
     ]
     assert machine.error("skill", "check", "skills/missing")["code"] == "no_skills"
+
+
+def test_adopt_does_not_replace_a_working_skill_with_a_broken_copy(machine):
+    body = "Run ${CLAUDE_PLUGIN_ROOT}/tools/x.sh and {baseDir}/own.sh. See ../b/guide.md, not ../absent.md."
+    files = {"skills/a/SKILL.md": skill("a", body=body), "skills/a/data": Link("../../tools")}
+    machine.install("kit", files | dict.fromkeys(("tools/x.sh", "skills/a/own.sh", "skills/b/guide.md"), ""))
+
+    assert machine.error("skill", "adopt", "a")["code"] == "needs_its_package"
+    assert machine.skills()["a"]["tier"] == "package"
+    adopted = machine.json("skill", "adopt", "a", "--force")
+    assert adopted["outside"] == ["${CLAUDE_PLUGIN_ROOT}/tools/x.sh", "../b/guide.md"]
+    machine.orkas("pkg", "remove", "kit", "--yes")
+    assert Path(adopted["path"], "data/x.sh").is_file()
+
+
+def test_new_says_what_it_shadows(machine):
+    assert (
+        "shadows: marketplace:orkas-write-skill" in machine.orkas("skill", "new", "orkas-write-skill").stdout
+    )
+
+
+def test_a_root_skill_is_checked_against_its_packages_name(machine):
+    machine.install("solo", {"SKILL.md": skill("solo")})
+    assert machine.json("skill", "check", "solo")["valid"] is True

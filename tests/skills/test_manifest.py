@@ -59,6 +59,8 @@ def test_files_as_people_save_them_load_side_by_side(machine):
         "---\rname: tidy\rdescription: Tidies a sheet\r---\r",
         "```markdown\n---\nname: tidy\ndescription: Tidies a sheet\n---\n```",
         "# A title\n\n---\nname: tidy\ndescription: Tidies a sheet\n---\n",
+        '---\nname: tidy #old\ndescription: "Tidies a sheet"\nversion:1.0\n---\n',
+        "---\nname: tidy\ndescription: Tidies a sheet\n作者\uff1a张三\n---\n",
         "<!-- Licence -->\n---\nname: tidy\ndescription: Tidies a sheet\n---\n",
         '---\n{"name": "tidy",\n "description": "Tidies a sheet"}\n---\n',
         "---\nsummary: &text Tidies a sheet\nname: tidy\ndescription: *text\n---\n",
@@ -105,6 +107,8 @@ def test_names(load, name, expected):
     [
         ("disable-model-invocation: true", True),
         ('disable_model_invocation: "Yes" # deploys', True),
+        ("  disable-model-invocation: true #manual", True),
+        ("metadata:\n  disable-model-invocation: true", True),
         ("disable-model-invocation: False", False),
         ("# disable-model-invocation: true", False),
     ],

@@ -44,7 +44,8 @@ def test_each_way_to_name_a_file(machine):
     for path in ("README.md", "${CLAUDE_PLUGIN_ROOT}/README.md", "../../README.md", f"{plugin}/README.md"):
         assert read(machine, "a", path) == "plugin readme"
     assert read(machine, "a", "../b/guide.md") == "sibling guide"
-    assert read(machine, "a", "notes.md") == f"In {plugin}/skills/a"
+    for path in ("notes.md", "NOTES.md", "notes.md#part-two", "@notes.md"):
+        assert read(machine, "a", path) == f"In {plugin}/skills/a"
     assert read(machine, "a", "{baseDir}/scripts/own.py") == "print('{baseDir}')"
     assert read(machine, "a", "scripts").splitlines()[1:] == ["own.py"]
     assert "binary file of 5 bytes" in read(machine, "a", "logo.png")
@@ -59,11 +60,21 @@ def test_a_disabled_sibling_is_out_of_reach(machine):
     assert machine.orkas("skill", "run", "a", "../b/go.sh", status=1).stdout == ""
 
 
-def test_a_root_skill_lists_its_own_files_and_its_state_does_not_bind_the_others(machine):
+def test_a_nested_skill_shares_its_parents_files_while_that_is_usable(machine):
     machine.install("kit", {"SKILL.md": skill("top"), "bin/x.sh": "echo x", "inner/SKILL.md": skill("inner")})
     assert machine.json("skill", "show", "top")["files"] == ["SKILL.md", "bin/x.sh"]
-    machine.orkas("skill", "disable", "top")
     assert read(machine, "inner", "bin/x.sh") == "echo x"
+    machine.orkas("skill", "disable", "top")
+    for path in ("bin/x.sh", "../SKILL.md"):
+        assert "belongs to kit:top" in machine.error("skill", "show", "inner", path)["message"]
+
+
+def test_a_skill_that_teaches_the_variable_keeps_it(machine):
+    lesson = "Always use ${CLAUDE_PLUGIN_ROOT}, as in ${CLAUDE_PLUGIN_ROOT}/hooks/your-hook.sh"
+    root = machine.add_custom({"a/SKILL.md": skill("a", body=lesson)})
+    shown = machine.orkas("skill", "show", "a").stdout
+    assert lesson in shown
+    assert f"${{CLAUDE_PLUGIN_ROOT}}: {root}/a\n" in shown
 
 
 def test_linked_custom_skills_reach_each_other(machine):
@@ -105,7 +116,7 @@ def test_nothing_else_is_in_reach(machine, path):
 
 
 def test_a_long_file_comes_in_pages(machine):
-    text = "".join(f"第 {number} 行\n" for number in range(25_000))
+    text = "".join(f"第 {number} 行\n" for number in range(6_000))
     machine.add_custom({"a/SKILL.md": skill("a"), "a/long.txt": text})
     first, _, notice = read(machine, "a", "long.txt").rpartition("\n")
     rest = machine.json("skill", "show", "a", "long.txt", "--offset", notice.strip("]").split()[-1])["text"]

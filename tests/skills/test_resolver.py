@@ -50,7 +50,7 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
         if tier == "package":
             install(machine.folders, Request(str(roots[tier])), Progress())
         if state_of[tier] == "disabled":
-            library.set_enabled(f"{tier}:twin", enabled=False)
+            library.disable(f"{tier}:twin")
 
     for skills, tiers in ((library.for_user(), PRECEDENCE), (library.for_agents(), PRECEDENCE[:3])):
         enabled = [tier for tier in tiers if state_of[tier] == "enabled"]
@@ -201,3 +201,31 @@ def test_damaged_state_never_enables_a_disabled_skill(machine):
     assert machine.error("skill", "list")["code"] == "damaged_state"
     assert machine.error("skill", "disable", "orkas-write-skill")["code"] == "damaged_state"
     assert machine.folders.disabled_skills.read_text() == "{"
+
+
+@pytest.mark.parametrize("switch_off", [("pkg", "disable", "first"), ("skill", "disable", "first:twin")])
+def test_every_command_means_the_listed_skill_by_a_name(machine, switch_off):
+    machine.install("first", twin("off"))
+    tree = machine.install("second", twin("listed"))["path"]
+    machine.orkas(*switch_off)
+
+    assert machine.json("skill", "check", "twin")["skills"][0]["path"].startswith(tree)
+    assert machine.json("skill", "adopt", "twin")["shadows"] == ["second:twin"]
+    assert machine.skills()["twin"]["description"] == "listed"
+    assert [machine.json("skill", "disable", "twin")["id"] for _ in range(2)] == [
+        "custom:twin",
+        "second:twin",
+    ]
+
+
+def test_a_link_to_a_disabled_skill_does_not_enable_it(machine):
+    machine.add_custom(twin("mine"))
+    machine.orkas("skill", "disable", "twin")
+    machine.add_custom({"alias": Link("twin")})
+    assert machine.skills() == {}
+
+
+def test_a_skill_that_does_not_load_gives_its_reason_by_name(machine):
+    machine.add_custom({"hollow/SKILL.md": "", "notepad/SKILL.md.txt": skill("notepad")})
+    assert "it is empty" in machine.error("skill", "show", "hollow")["message"]
+    assert "rename it to SKILL.md" in machine.error("skill", "show", "notepad")["message"]

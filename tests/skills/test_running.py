@@ -63,7 +63,7 @@ def test_scripts_import_their_own_package_and_leave_no_bytecode(machine):
         "skills/a/scripts/helper.py": "WORD = 'own'",
         "skills/a/scripts/absolute.py": "from scripts.helper import WORD; print(WORD)",
         "skills/a/scripts/relative.py": "import sys\nfrom .helper import WORD; print(WORD, *sys.argv[1:])",
-        "skills/a/scripts/beside.py": "from helper import WORD; print(WORD)",
+        "skills/a/scripts/beside.py": '"""\nfrom .env import x\n"""\nfrom helper import WORD; print(WORD)',
         "skills/a/scripts/through.sh": 'python3 "$CLAUDE_SKILL_DIR/scripts/absolute.py"',
         "src/engine/__init__.py": "WORD = 'own'",
         "src/engine/cli/__init__.py": "",
@@ -104,7 +104,8 @@ def test_a_script_works_in_the_workspace_and_gets_no_keys(machine):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("typo.py", "It has dos.sh, scripts/real.py"),
+        ("reel.py", "It has scripts/real.py, dos.sh"),
+        ("real.py --help", "its arguments apart"),
         ("notes.txt", "is not a script"),
         ("exotic", "needs absent-language"),
         ("dos.sh", "CRLF"),
@@ -131,7 +132,7 @@ def test_a_timeout_ends_the_whole_tree(machine):
 
 def test_what_a_script_leaves_behind_is_ended(machine):
     add(machine, {"family": FAMILY})
-    machine.orkas("skill", "run", "a", "family", "exit")
+    assert "left processes running" in machine.orkas("skill", "run", "a", "family", "exit").stderr
     assert not any(map(is_alive, family(machine)))
 
 
@@ -158,3 +159,23 @@ def test_a_script_has_the_terminal_and_handles_ctrl_c_itself(machine):
         read_until(terminal, "hello Ada")
         terminal.write(b"\x03")
         assert process.wait() == 5
+
+
+def test_output_through_a_helper_process_is_not_cut_off(machine):
+    add(machine, {"logged.sh": "exec > >(sort); echo b; echo a"})
+    result = machine.orkas("skill", "run", "a", "logged.sh")
+    assert (result.stdout, result.stderr) == ("a\nb\n", "")
+
+
+def test_only_arguments_that_are_paths_have_placeholders_replaced(machine):
+    add(machine, {"say.sh": 'printf "%s\\n" "$@"'})
+    folder = machine.folders.custom_skills / "a"
+    said = machine.orkas(
+        "skill", "run", "a", "say.sh", "--", "{baseDir}/x", "--in={baseDir}", "find {baseDir}"
+    ).stdout
+    assert said.splitlines() == [f"{folder}/x", f"--in={folder}", "find {baseDir}"]
+
+
+def test_inherited_descriptors_and_nohup_reach_the_script(machine):
+    add(machine, {"read.sh": 'kill -HUP $$; cat "$1"'})
+    assert machine.run("bash", "-c", "nohup orkas skill run a read.sh <(echo piped)").stdout == "piped\n"

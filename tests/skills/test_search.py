@@ -92,9 +92,14 @@ def test_pruning_gives_the_ranking_of_scoring_every_row():
         db.execute("CREATE VIRTUAL TABLE texts USING fts5(name, description, body)")
         rows = [[" ".join(text(size)) for size in (2, 10, chance.randint(5, 150))] for _ in range(600)]
         db.executemany("INSERT INTO texts VALUES (?, ?, ?)", rows)
+        matching = "SELECT rowid FROM texts WHERE texts MATCH ?"
         for _ in range(200):
             terms = [f'"{word}"' for word in dict.fromkeys(text(chance.randint(1, 12)))]
+            telling = [term for term in terms if len(db.execute(matching, [term]).fetchall()) < 300]
             everything = f"SELECT rowid, bm25(texts, {WEIGHTS}) FROM texts WHERE texts MATCH ?"
-            scores = dict(db.execute(everything, [" OR ".join(terms)]))
-            found = [scores[row] for row in Ranker(db, len(rows)).best_rows(terms, 5)]
-            assert found == pytest.approx(sorted(scores.values())[:5], abs=1e-4)
+            scores = dict(db.execute(everything, [" OR ".join(telling or terms)]))
+            best = sorted(scores.values())[:5]
+            ranker = Ranker(db, len(rows))
+            first_page = ranker.best_rows(terms, 5)
+            assert [scores[row] for row in first_page[: len(best)]] == pytest.approx(best)
+            assert ranker.best_rows(terms, 40)[:5] == first_page

@@ -21,6 +21,9 @@ class _GitHandler(BaseHTTPRequestHandler):
             self._answer(301, {"Location": server.redirect + self.path})
         elif path.startswith("/page/"):
             self._answer(200, {"Content-Type": "text/html"}, b"<html>\n<p>Sign in</p>\n</html>")
+        elif server.is_dumb:
+            file = server.root / path.lstrip("/")
+            self._answer(*((200, {}, file.read_bytes()) if file.is_file() else (404, {})))
         elif expected and self.headers.get("Authorization") != expected:
             self._answer(401, {"WWW-Authenticate": "Basic"})
         else:
@@ -60,7 +63,7 @@ class _GitHandler(BaseHTTPRequestHandler):
 def git_server(root, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler) as server:
         server.root, server.version, server.bytes_sent = root, 2, 0
-        server.login = server.redirect = None
+        server.login = server.redirect = server.is_dumb = None
         server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)

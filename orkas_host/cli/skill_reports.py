@@ -1,0 +1,58 @@
+"""How skills are shown."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import groupby
+
+from orkas_host.base.terminal import Report, table
+from orkas_skills.errors import SkillError
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import PRECEDENCE, Problem, Skill, Tier
+
+
+def fields(skill: Skill[Tier]) -> dict[str, object]:
+    return {
+        "id": skill.id,
+        "name": skill.name,
+        "description": skill.description,
+        "tier": skill.tier,
+        "path": f"{skill.shelf.root}/{skill.place}".rstrip("/"),
+        "qualified_id": skill.qualified_id,
+        "state": skill.state,
+        "user_only": skill.manifest.user_only,
+    }
+
+
+def listing(skills: Sequence[Skill[Tier]], problems: Sequence[Problem]) -> Report:
+    lines: list[str] = []
+    by_shelf = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.shelf.label))
+    for label, group in groupby(by_shelf, lambda skill: skill.shelf.label):
+        lines += [label, *table([(f"  {skill.id}", _summary(skill)) for skill in group]), ""]
+    lines += [f"Cannot load {problem.path}: {problem.reason}" for problem in problems] or [
+        "Read one: orkas skill show NAME"
+    ]
+    return Report({"skills": [*map(fields, skills)], "problems": [*map(asdict, problems)]}, lines)
+
+
+def ranking(skills: Sequence[Skill[Tier]]) -> Report:
+    lines = table([(skill.id, _summary(skill)) for skill in skills])
+    return Report({"skills": [*map(fields, skills)]}, lines or ["No skill matches."])
+
+
+def explanation(skills: SkillSet[Tier], reference: str) -> Report:
+    rivals = skills.rivals_of(skills.matching(reference)[0])
+    try:
+        winner = skills.get(reference)
+        lines = [f"{reference} is {winner.qualified_id}.", f"Precedence: {', '.join(PRECEDENCE)}."]
+    except SkillError as error:
+        winner, lines = None, [str(error)]
+    for skill in rivals:
+        role = "winner" if skill is winner else "also listed" if skill.state == "active" else skill.state
+        lines += ["", f"{skill.qualified_id} ({skill.tier}): {role}", f"  {skill.folder}"]
+    others = [fields(skill) for skill in rivals if skill is not winner]
+    return Report({"winner": winner and fields(winner), "shadows": others}, lines)
+
+
+def _summary(skill: Skill[Tier]) -> str:
+    state = "" if skill.state == "active" else f"[{skill.state}] "
+    return f"{state}{'[user only] ' if skill.manifest.user_only else ''}{skill.description}"

@@ -1,0 +1,32 @@
+"""Which skills the user has switched off, by their keys."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+from orkas_host.base.stored import expect, read_stored, write_stored
+
+FORMAT = 1
+
+
+def read_disabled(folders: Folders) -> frozenset[str]:
+    try:
+        return read_stored(folders.disabled_skills, FORMAT, _parse)
+    except FileNotFoundError:
+        return frozenset()
+
+
+@contextmanager
+def changing_disabled(folders: Folders) -> Iterator[set[str]]:
+    """Lends the keys, under the lock for changes to skills, and saves what became of them."""
+    with locked(folders.locks / "skills"):
+        before = read_disabled(folders)
+        yield (keys := set(before))
+        if keys != before:
+            write_stored(folders.disabled_skills, FORMAT, {"disabled": sorted(keys)})
+
+
+def _parse(fields: dict[str, Any]) -> frozenset[str]:
+    return frozenset(expect(str, key) for key in expect(list, fields["disabled"]))
