@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException, NotGitRepository
@@ -60,10 +60,11 @@ def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[Entry]:
     tally = Tally()
     entries: list[Entry] = []
     trees = [("", root)]
+    # Not `repo[tree]`, which would drop an entry whose name is repeated.
+    items_of = cache(lambda tree: list(parse_tree(repo.object_store.get_raw(tree)[1], len(tree) // 2)))
     for parent, tree in trees:
         tally.add(size=sizes.of(tree))
-        # Not `repo[tree]`, which would drop an entry whose name is repeated.
-        for raw_name, mode, raw_id in parse_tree(repo.object_store.get_raw(tree)[1], len(tree) // 2):
+        for raw_name, mode, raw_id in items_of(tree):
             name, id = os.fsdecode(raw_name), ObjectID(raw_id)
             if stat.S_ISDIR(mode):
                 tally.add(folders=1)

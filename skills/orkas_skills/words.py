@@ -10,6 +10,8 @@ from itertools import pairwise
 
 MAX_TERMS = 500
 
+# Common in requests and rare in skills, so BM25 would take them for the words that matter most.
+_PERSONAL = frozenset({"i", "me", "my", "our", "please", "us", "we"})
 _PIECE = 512
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+")
 _WORD = re.compile(r"[^\W_]+")
@@ -22,7 +24,8 @@ def indexable(text: str) -> str:
 def terms_of(query: str) -> list[str]:
     """The distinct words of `query`, each quoted, so that nothing in it is an operator."""
     spaced = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]) or [run[0]])} ", _folded(query))
-    return [f'"{word}"' for word in dict.fromkeys(_WORD.findall(spaced.lower()))][:MAX_TERMS]
+    words = list(dict.fromkeys(_WORD.findall(spaced.lower())))
+    return [f'"{word}"' for word in [word for word in words if word not in _PERSONAL] or words][:MAX_TERMS]
 
 
 def _folded(text: str) -> str:

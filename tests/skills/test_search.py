@@ -15,6 +15,7 @@ SKILLS = {
     "pdf-pdf/SKILL.md": skill("pdf-pdf", "pdf pdf pdf", "pdf pdf"),
     "sheets/SKILL.md": skill("sheets", "Edits spreadsheets", "Pivot tables, and a résumé of the forms."),
     "weekly/SKILL.md": skill("weekly", "根据提交记录生成周报", "读取git日志并总结。"),
+    "mesh/SKILL.md": skill("mesh", "Routes my-service, please"),
     "news/SKILL.md": skill("news", "每周的报纸摘要"),
 }
 
@@ -35,6 +36,7 @@ def find(machine):
         ("editing a spreadsheet", "sheets"),
         ("spread", "sheets"),
         ("resume", "sheets"),
+        ("please pivot my data", "sheets"),
         ('pivot AND NOT ("tables', "sheets"),
         ("帮我写一份周报", "weekly"),
         ("日志", "weekly"),
