@@ -68,10 +68,8 @@ class Service:
             tasks.cancel_scope.cancel()
 
     def _is_unneeded(self) -> bool:
-        is_replaced = announced(self._host.folders) != self._address or not os.path.exists(
-            self._address.socket
-        )
-        return not self._clients and (is_replaced or time.monotonic() > self._leave_at)
+        is_reachable = announced(self._host.folders) == self._address and os.path.exists(self._address.socket)
+        return not self._clients and (not is_reachable or time.monotonic() > self._leave_at)
 
     async def _stop_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
@@ -133,17 +131,15 @@ def _instance_socket(folders: Folders) -> Iterator[Path]:
 
 def _clear_dead_instance(address: Address | None) -> None:
     """A service that was killed has left its socket and bridge files."""
-    if (
-        address
-        and Path(address.socket).is_socket()
-        and Path(address.socket).parent.name.startswith(_INSTANCE)
-    ):
-        try:
-            greet(address.socket, {"key": address.key, "do": "status"})[0].close()
-        except ConnectionRefusedError:
-            shutil.rmtree(Path(address.socket).parent, ignore_errors=True)
-        except (OSError, BridgeError):
-            log.warning("The service that this one replaces does not answer")
+    if address is None or not (socket := Path(address.socket)).is_socket():
+        return
+    try:
+        greet(address.socket, {"key": address.key, "do": "status"})[0].close()
+    except ConnectionRefusedError:
+        if socket.parent.name.startswith(_INSTANCE):
+            shutil.rmtree(socket.parent, ignore_errors=True)
+    except (OSError, BridgeError):
+        log.warning("The service that this one replaces does not answer")
 
 
 def _tell_starter_ready() -> None:

@@ -1,11 +1,13 @@
 """git over https."""
 
+import os
 from contextlib import ExitStack
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 import urllib3
-from dulwich.client import AbstractHttpGitClient, GitClient, default_urllib3_manager, get_transport_and_path
+from dulwich.client import GitClient, default_urllib3_manager, get_transport_and_path
 from dulwich.config import Config
 from dulwich.errors import GitProtocolError
 
@@ -40,9 +42,9 @@ class _GuardedProxy(_Guarded, urllib3.ProxyManager):
 
 
 def http_client(source: Source, config: Config, stack: ExitStack) -> tuple[GitClient, str]:
+    for scheme, proxy in getproxies_environment().items():  # git reads HTTPS_PROXY; dulwich only https_proxy.
+        os.environ.setdefault(f"{scheme}_proxy", proxy)
     pool = default_urllib3_manager(config, _Guarded, _GuardedProxy, source.shown, TIMEOUT_SECONDS)
     assert isinstance(pool, urllib3.PoolManager)
     stack.enter_context(pool)
-    client, path = get_transport_and_path(source.address, thin_packs=False, pool_manager=pool)
-    assert isinstance(client, AbstractHttpGitClient)
-    return client, path
+    return get_transport_and_path(source.address, thin_packs=False, pool_manager=pool)

@@ -1,5 +1,6 @@
 """How a package is shown."""
 
+import shutil
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -39,9 +40,7 @@ def details(package: Package, headline: Sequence[str]) -> Report:
     ids = [skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]
     lines = [
         *headline,
-        *textwrap.wrap(
-            ", ".join(ids), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
-        ),
+        *_wrapped(ids),
         *_omissions("Left out", record.left_out),
         *_omissions("Not fetched", record.not_fetched),
         *(f"Cannot load {each.path.relative_to(package.tree)}: {each.reason}" for each in skills.problems),
@@ -96,6 +95,12 @@ def overview(packages: Sequence[Package]) -> list[str]:
         for package in packages
     ]
     return table(rows, cut=False) or ["No packages yet. Add one: orkas pkg install owner/repo"]
+
+
+def _wrapped(ids: Sequence[str]) -> list[str]:
+    width = min(shutil.get_terminal_size().columns, 100) - 2
+    lines = textwrap.wrap(", ".join(ids), max(width, 20), break_on_hyphens=False, break_long_words=False)
+    return [f"  {line}" for line in lines]
 
 
 def _omissions(title: str, omissions: Sequence[Omission]) -> Iterator[str]:

@@ -57,9 +57,8 @@ def parse(text: str) -> Source:
         return _from_url(f"https://{text}", "https")
     if _SCP.fullmatch(text) and not _HAS_PASSWORD.match(text):
         return Source("ssh", text, text)
-    raise _bad(
-        f"{_without_credentials(text)!r} is not a source, and no folder has that path. Give {_ACCEPTED}."
-    )
+    without_login = text.rpartition("@")[2]
+    raise _bad(f"{without_login!r} is not a source, and no folder has that path. Give {_ACCEPTED}.")
 
 
 def is_safe_for_http(url: str) -> bool:
@@ -117,10 +116,6 @@ def _local(path: Path, shown: str | None) -> Source:
 
 def _host(parts: SplitResult) -> str:
     return parts.netloc.rpartition("@")[2]
-
-
-def _without_credentials(text: str) -> str:
-    return text.rpartition("@")[2]
 
 
 def _bare(shown: str) -> str:

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
@@ -217,10 +218,12 @@ def test_a_deep_home_keeps_the_socket_short(machine):
     assert not folder.exists()
 
 
-def test_a_short_home_holds_its_own_socket(machine, tmp_path_factory):
-    machine.env["ORKAS_HOME"] = str(tmp_path_factory.mktemp("h"))
-    machine.orkas("exec", "true")
-    assert Path(announced(machine.folders).socket).is_relative_to(machine.folders.state)
+def test_a_short_home_holds_its_own_socket(machine):
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        machine.env["ORKAS_HOME"] = home
+        machine.orkas("exec", "true")
+        assert Path(announced(machine.folders).socket).is_relative_to(machine.folders.state)
+        machine.orkas("service", "stop")
 
 
 def test_bad_and_huge_messages_do_not_end_a_connection(machine):

@@ -177,6 +177,12 @@ def test_redirects_are_followed_but_not_to_plain_http_elsewhere(machine, server,
         assert machine.json("pkg", "install", f"{moved.url}/acme/tools")["skills"] == ["first"]
 
 
+def test_a_proxy_is_used(machine, server, repo):
+    machine.env["HTTP_PROXY"] = server.url
+    with git_server(machine.root / "nothing") as direct:
+        assert machine.json("pkg", "install", f"{direct.url}/acme/tools")["skills"] == ["first"]
+
+
 def test_fetch_failures_name_their_cause(machine, server, repo):
     git(server.root, "init", "--bare", "empty")
     assert machine.error("pkg", "install", f"{server.url}/acme/typo")["code"] == "repo_not_found"

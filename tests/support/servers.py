@@ -7,6 +7,7 @@ import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from support.machine import program
 
@@ -14,7 +15,7 @@ from support.machine import program
 class _GitHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
-        path, _, query = self.path.partition("?")
+        _, _, path, query, _ = urlsplit(self.path)  # As a proxy, it gets whole URLs.
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         expected = server.login and f"Basic {base64.b64encode(server.login.encode()).decode()}"
         if server.redirect:
