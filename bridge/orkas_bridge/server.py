@@ -6,18 +6,16 @@ from typing import Any
 
 import anyio
 from mcp import types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 
 from orkas_bridge.capabilities import Capabilities, ToolCard
-from orkas_bridge.skills_extension import SkillsExtension
+from orkas_bridge.skills_extension import Context, SkillsExtension
 
 MAX_INTRODUCTION = 10_000
 """Characters in the tool list and the instructions together, which an agent pays for in every request."""
 HEARTBEAT_SECONDS = 10.0
 
 _ENVELOPE = 500  # What JSON-RPC and the protocol wrap around those two.
-
-Context = ServerRequestContext[Any, Any]
 
 
 def build_server(capabilities: Capabilities, version: str) -> Server[Any]:

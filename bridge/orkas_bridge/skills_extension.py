@@ -53,7 +53,7 @@ class SkillsExtension:
         cards, cursor = await self._page(params)
         resources = [
             types.Resource(
-                uri=f"{_SCHEME}{_prefix(card.id)}/{_MANIFEST}",
+                uri=_manifest_uri(card),
                 name=card.id,
                 description=card.description[:MAX_DESCRIPTION],
                 mime_type="text/markdown",
@@ -101,7 +101,7 @@ class SkillsExtension:
     def _entry(self, card: SkillCard) -> wire.Skill | None:
         with suppress(OSError, ValueError):  # One skill that cannot be served must not hide the others.
             if files := self._files(card):
-                return _catalog(card, files, files.others).skills[f"{_SCHEME}{_prefix(card.id)}/{_MANIFEST}"]
+                return _catalog(card, files, files.others).skills[_manifest_uri(card)]
         return None
 
     def _contents(self, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
@@ -136,6 +136,10 @@ def _conforming_manifest(card: SkillCard, files: SkillFiles) -> str | bytes:
         name=name, description=card.description[:MAX_DESCRIPTION], instructions=files.body
     )
     return SkillCatalog(mended).files[f"{name}/{_MANIFEST}"]
+
+
+def _manifest_uri(card: SkillCard) -> str:
+    return f"{_SCHEME}{_prefix(card.id)}/{_MANIFEST}"
 
 
 @cache

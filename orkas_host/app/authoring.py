@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,8 +40,9 @@ def create(library: Library, name: str, description: str) -> Made:
         f"---\nname: {name_text}\ndescription: {description_text}\n---\n\n# {name}\n\n"
         "Give the steps here. Scripts go in `scripts/`, and long reference material in `references/`.\n"
     )
-    data = text.encode(errors="replace")
-    return _add_custom(library, name, lambda draft: (draft / manifest.FILE_NAME).write_bytes(data))
+    with _adding_custom(library, name) as (draft, made):
+        (draft / manifest.FILE_NAME).write_text(text, encoding="utf-8", errors="replace")
+    return made
 
 
 def adopt(library: Library, reference: str, *, force: bool) -> Made:
@@ -56,8 +58,8 @@ def adopt(library: Library, reference: str, *, force: bool) -> Made:
             f"{skill.id} uses files outside its folder, such as {', '.join(outside[:MAX_NAMED])}. A copy "
             "would take its name and not find them. To copy it anyway, add --force.",
         )
-    skipped: list[str] = []
-    made = _add_custom(library, skill.name, lambda draft: skipped.extend(copying.copy(skills, skill, draft)))
+    with _adding_custom(library, skill.name) as (draft, made):
+        skipped = copying.copy(skills, skill, draft)
     return replace(made, skipped=skipped, outside=outside)
 
 
@@ -70,30 +72,31 @@ def manifests_in(library: Library, target: str) -> dict[Path, str]:
             skill = skills.meant_by(target)
             return {skill.file: folder_name(skill.shelf.label, skill.place)}
     else:
-        found = _manifests_under(path) if path.is_dir() else [path] * path.is_file()
+        found = _manifests_at(path)
     if not found:
         raise OrkasError("no_skills", f"There is no SKILL.md in {path}. Give a skill's folder or name.")
     return {file: file.parent.name for file in found}
 
 
-def _manifests_under(folder: Path) -> list[Path]:
-    if name := manifest.pick_file(os.listdir(folder)):
-        return [folder / name]
-    stock = Stock[Tier]().take([Shelf("custom", "custom", folder)])
+def _manifests_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    if name := manifest.pick_file(os.listdir(path)):
+        return [path / name]
+    stock = Stock[Tier]().take([Shelf("custom", "custom", path)])
     broken = [problem.path for problem in stock.problems if problem.path.is_file()]
     return sorted([find.file for find in stock.finds] + broken)
 
 
-def _add_custom(library: Library, name: str, fill: Callable[[Path], object]) -> Made:
+@contextmanager
+def _adding_custom(library: Library, name: str) -> Iterator[tuple[Path, Made]]:
+    """Lends a folder to fill, which then becomes the custom skill `name`."""
     folder = private(library.folders.custom_skills) / name
     with staged(library.folders) as draft, changing_disabled(library.folders) as disabled:
         rivals = [skill for skill in library.for_user().everything if skill.name == name]
-        taken = [skill.folder for skill in rivals if skill.tier == "custom"] + [folder] * os.path.lexists(
-            folder
-        )
-        if taken:
-            raise OrkasError("name_taken", f"There is already a custom skill {name}, in {taken[0]}.")
-        fill(draft)
+        taken = next((skill.folder for skill in rivals if skill.tier == "custom"), folder)
+        if os.path.lexists(taken):
+            raise OrkasError("name_taken", f"There is already a custom skill {name}, in {taken}.")
+        yield draft, Made(folder, [skill.qualified_id for skill in rivals if skill.state == "active"])
         shutil.move(draft, folder)
         disabled.discard(f"custom/{name}")
-    return Made(folder, [skill.qualified_id for skill in rivals if skill.state == "active"])

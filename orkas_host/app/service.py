@@ -68,8 +68,10 @@ class Service:
             tasks.cancel_scope.cancel()
 
     def _is_unneeded(self) -> bool:
-        is_reachable = announced(self._host.folders) == self._address and os.path.exists(self._address.socket)
-        return not self._clients and (not is_reachable or time.monotonic() > self._leave_at)
+        return not self._clients and (time.monotonic() > self._leave_at or not self._is_reachable())
+
+    def _is_reachable(self) -> bool:
+        return announced(self._host.folders) == self._address and os.path.exists(self._address.socket)
 
     async def _stop_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:

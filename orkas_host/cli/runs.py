@@ -1,7 +1,6 @@
 """`orkas exec` and `orkas service`."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import click
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.app import client
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import name_from
 from orkas_host.base.terminal import Report, reports
 from orkas_host.cli import options
 from orkas_host.safety.spawn import Command, run_agent
@@ -27,7 +27,7 @@ def exec_command(agent: str | None, workspace: Path, command: tuple[str, ...]) -
     \b
     Example: orkas exec --agent reviewer -- python my_agent.py
     """
-    agent = agent or re.sub(r"[^\w.-]+", "-", Path(command[0]).name).strip("._-")[:64]
+    agent = agent or name_from(Path(command[0]).name)
     program = os.path.abspath(command[0]) if os.sep in command[0] else command[0]
     with client.open_run(Folders.of_user(), agent, workspace) as bridge_file:
         argv = [program, *command[1:]]

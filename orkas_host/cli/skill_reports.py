@@ -16,7 +16,7 @@ def fields(skill: Skill[Tier]) -> dict[str, object]:
         "name": skill.name,
         "description": skill.description,
         "tier": skill.tier,
-        "path": f"{skill.shelf.root}/{skill.place}".rstrip("/"),
+        "path": skill.folder,
         "qualified_id": skill.qualified_id,
         "state": skill.state,
         "user_only": skill.manifest.user_only,

@@ -43,6 +43,7 @@ class Pipeline:
         self, tools: Iterable[Tool], explain: Callable[[Exception], str], post_process: Callable[[str], str]
     ) -> None:
         self.tools = {tool.name: tool for tool in tools}
+        self._validators = {name: Draft202012Validator(tool.schema) for name, tool in self.tools.items()}
         self._explain = explain
         self._post_process = post_process
 
@@ -58,7 +59,7 @@ class Pipeline:
             return ToolResult(
                 f"There is no tool {name!r}. The tools are {', '.join(self.tools)}.", is_error=True
             )
-        error = best_match(Draft202012Validator(tool.schema).iter_errors(arguments))
+        error = best_match(self._validators[name].iter_errors(arguments))
         if error is None:
             return None
         where = f"{'.'.join(map(str, error.path))}: " if error.path else ""

@@ -6,13 +6,13 @@ packages/NAME/VERSION/files.json    what the tree held when it was installed
 """
 
 import os
-import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import is_name
 from orkas_host.base.stored import expect, read_stored
 from orkas_skills.skill import HostedTier, Problem, Shelf
 from orkas_skills.tiers import Watch, ignore
@@ -21,7 +21,6 @@ FORMAT = 1
 RECORD = "package.json"
 TREE = "tree"
 FILES = "files.json"
-NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,6 @@ class Record:
     left_out: tuple[Omission, ...]
     not_fetched: tuple[Omission, ...]
 
-    def fields(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 @dataclass(frozen=True)
 class Package:
@@ -82,9 +78,7 @@ class Registry:
     def names(self) -> list[str]:
         if not self.root.exists():
             return []
-        return sorted(
-            entry.name for entry in os.scandir(self.root) if entry.is_dir() and NAME.fullmatch(entry.name)
-        )
+        return sorted(entry.name for entry in os.scandir(self.root) if entry.is_dir() and is_name(entry.name))
 
     def folder_of(self, name: str) -> Path:
         if name in (names := self.names()):

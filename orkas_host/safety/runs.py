@@ -1,11 +1,10 @@
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import is_name
 
-_AGENT = re.compile(r"[^\W_][\w.-]{0,63}")
 _RESERVED = ("commander", "user")
 
 
@@ -19,7 +18,7 @@ class Run:
     umask: int = 0o022
 
     def __post_init__(self) -> None:
-        if not _AGENT.fullmatch(self.agent) or self.agent.lower() in _RESERVED:
+        if not is_name(self.agent) or self.agent.lower() in _RESERVED:
             raise OrkasError(
                 "bad_agent",
                 f"{self.agent!r} cannot name an agent. Give --agent a name of letters, digits, '.', '_' "

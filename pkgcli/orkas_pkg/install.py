@@ -10,12 +10,12 @@ from pathlib import Path
 from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.names import is_name
 from orkas_host.base.stored import write_stored
 from orkas_host.base.text import count
 from orkas_host.packages.registry import (
     FILES,
     FORMAT,
-    NAME,
     TREE,
     HostedSkill,
     Omission,
@@ -103,7 +103,7 @@ def _open(source: Source, ref: str | None, scratch: Path, progress: Progress, st
 
 def _is_allowed(name: str) -> bool:
     """A package's name qualifies its skills' ids, as a tier's does."""
-    return bool(NAME.fullmatch(name)) and normalise(name) not in PRECEDENCE
+    return is_name(name) and normalise(name) not in PRECEDENCE
 
 
 def _claim_name(

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import time
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from orkas_host.base.atomic import staged
@@ -22,7 +22,7 @@ def changing_packages(folders: Folders) -> AbstractContextManager[None]:
 
 
 def save(package: Package) -> None:
-    write_stored(package.folder / RECORD, FORMAT, package.record.fields())
+    write_stored(package.folder / RECORD, FORMAT, asdict(package.record))
 
 
 def set_enabled(folders: Folders, name: str, *, enabled: bool) -> Package:

@@ -9,6 +9,7 @@ from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import name_from
 
 _ACCEPTED = "owner/repo, an https or ssh URL, a file:// URL, or the path of a repo or folder"
 _SCHEME = re.compile(r"(?:git\+)?([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
@@ -36,7 +37,7 @@ class Source:
         repo_owner = ["", *re.split("[/:]", _bare(self.shown))][-2]
         qualified = f"{above[-1] if subfolder and not _is_generic(above[-1]) else repo_owner}-{last}"
         names = [qualified] if self.kind != "local" and _is_generic(last) else [last, qualified]
-        return [re.sub(r"[^\w.-]+", "-", name).strip("._-")[:64] or "package" for name in names]
+        return [name_from(name) or "package" for name in names]
 
     def is_same_as(self, shown: str) -> bool:
         return _bare(self.shown) == _bare(shown)

@@ -1,4 +1,4 @@
-"""Reading the skills off shelves. Paths are plain strings here: pathlib doubles the time of a listing."""
+"""Reading the skills off shelves. Paths are plain strings here: pathlib is slow over thousands of them."""
 
 import os
 import re
