@@ -1,3 +1,5 @@
+import pytest
+
 from support.repos import Link, make_repo, skill
 
 STEPS = "Open the page, check the contrast of each element, and list what fails with its fix."
@@ -136,9 +138,11 @@ def test_a_source_without_usable_skills_is_not_installed(machine):
     assert machine.json("pkg", "list")["packages"] == []
 
 
-def test_plugins_about_different_agents_are_not_copies(machine):
+@pytest.mark.parametrize("collection", ["plugins", "external_plugins", "skills"])
+def test_plugins_about_different_agents_are_not_copies(machine, collection):
     agents = ("codex", "gemini")
     files = {
-        f"plugins/{each}/skills/review/SKILL.md": skill("review", f"Asks {each}", STEPS) for each in agents
+        f"{collection}/{each}/skills/review/SKILL.md": skill("review", f"Asks {each}", STEPS)
+        for each in agents
     }
     assert machine.install("kit", files)["skills"] == ["review", "review"]

@@ -170,6 +170,14 @@ def test_a_bomb_is_refused_unexpanded(machine, server, over_http, leaf, levels, 
     assert_nothing_was_kept(machine)
 
 
+def test_too_many_files_in_few_folders_are_refused(machine):
+    forge = Forge(machine.root / "forged")
+    empty = forge.blob(b"")
+    folder = forge.tree(*((FILE, str(number), empty) for number in range(1000)))
+    source = forge.commit(*((FOLDER, str(number), folder) for number in range(200)))  # And its SKILL.md.
+    assert "limit of 200,000 files" in machine.error("pkg", "install", source)["message"]
+
+
 def test_one_huge_file_is_refused_by_its_size_alone(machine):
     folder = write_files(machine.root / "kit", SKILL | {"huge": ""})
     os.truncate(folder / "huge", 2**30 + 1)

@@ -160,6 +160,13 @@ def test_the_global_tier_reads_other_agents_folders_in_place(machine, variable, 
         assert list(machine.skills()) == ["other"]
 
 
+def test_opencodes_config_folder_adds_to_the_global_tier(machine):
+    machine.env["OPENCODE_CONFIG_DIR"] = str(machine.root / "extra")
+    write_files(machine.root / "extra/skills", twin("extra", "other"))
+    write_files(machine.home / ".opencode/skills", twin("default"))
+    assert list(machine.skills()) == ["other", "twin"]
+
+
 def test_links_and_copies_count_once(machine):
     write_files(machine.home, {f".agents/skills/{path}": text for path, text in twin("shared").items()})
     write_files(machine.home, {".claude/skills/twin": Link("../../.agents/skills/twin")})
