@@ -18,8 +18,8 @@ demo: $(READY)
 	$(BIN)/python docs/demo.py
 
 bench: $(READY)
-	npm install --silent --no-save --prefix .venv/peers skills@1.7.4
-	$(BIN)/python benchmarks/run.py --peer .venv/peers/node_modules/.bin/skills "$(REPO)"
+	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
+	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,4 +1,4 @@
-"""Time orkas beside the npm `skills` CLI, in one run. Every command gets a throwaway home."""
+"""Time orkas beside its npm peers, in one run. Every command gets a throwaway home."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -33,13 +34,13 @@ def environment(home: Path) -> dict[str, str]:
     }
 
 
-def run(argv: list[str], home: Path) -> str:
+def run(argv: list[str], home: Path, folder: Path | None = None) -> str:
     """With the output in a file: the peer cuts its own short on a pipe."""
     with tempfile.TemporaryFile("w+") as output:
         subprocess.run(
             argv,
             env=environment(home),
-            cwd=home,
+            cwd=folder or home,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -132,10 +133,46 @@ async def search(scratch: Path, corpus: Corpus) -> bool:
     return all(results)
 
 
+async def confined_start(home: Path, backend: str, peer: str) -> bool:
+    """The agent is connected already, as it is in use. The workspace is a git repo."""
+    workspace, script = home / "project", custom_skills(home) / "hello" / "hello.sh"
+    script.parent.mkdir(parents=True)
+    script.write_text("#!/bin/sh\necho hello\n")
+    script.with_name("SKILL.md").write_text("Says hello.\n")
+    run(["git", "init", str(workspace)], home)
+    bridge = StdioServerParameters(
+        command="orkas-bridge", args=["--agent", "bench"], env=environment(home), cwd=workspace
+    )
+
+    async def over_bridge() -> str:
+        return (await agent.call_tool("run_skill", {"skill": "hello", "script": script.name})).content[0].text
+
+    async def by_command(*argv: str) -> str:
+        return run([*argv, "/bin/sh", str(script)], home, workspace)
+
+    ways = {"orkas": over_bridge, "sandbox-runtime": partial(by_command, peer), "bare": by_command}
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
+    run(["orkas", "config", "confinement.backend", backend], home)
+    async with AsyncExitStack() as stack:
+        stack.callback(run, ["orkas", "service", "stop"], home)
+        agent = await stack.enter_async_context(Client(bridge))
+        for _ in range(1 + 2 * ROUNDS):
+            for name, way in ways.items():
+                start = time.perf_counter()
+                output = await way()
+                seconds[name].append(time.perf_counter() - start)
+                assert output.endswith("hello\n"), output
+    print(f"First script, which tries {backend} out: {seconds['orkas'][0] * 1000:.0f} ms")
+    middles = {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    return report(f"Start a script under {backend}", middles, 0.1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repo", type=Path, help="a clone of anthropics/skills")
-    parser.add_argument("--peer", type=os.path.abspath, required=True, help="the `skills` command")
+    parser.add_argument(
+        "--peers", type=os.path.abspath, required=True, help="the folder of `skills` and `srt`"
+    )
     arguments = parser.parse_args()
     repo = arguments.repo.resolve()
     if not any(repo.glob("skills/*/SKILL.md")):
@@ -146,9 +183,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         results = [
-            install(scratch / "install", repo, arguments.peer),
-            listing(scratch / "list", corpus, arguments.peer),
+            install(scratch / "install", repo, f"{arguments.peers}/skills"),
+            listing(scratch / "list", corpus, f"{arguments.peers}/skills"),
             anyio.run(search, scratch / "search", corpus),
+            *(
+                anyio.run(confined_start, scratch / backend, backend, f"{arguments.peers}/srt")
+                for backend in ("bubblewrap", "landlock")
+            ),
         ]
     sys.exit(0 if all(results) else 1)
 

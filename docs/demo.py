@@ -51,11 +51,12 @@ def main(home: Path) -> None:
     os.environ.clear()
     os.environ.update(HOME=str(home), ORKAS_HOME=str(home / "orkas"), PATH=f"{COMMANDS}:{os.defpath}")
     make_repo(home / "sample")
-    (home / "draft.txt").write_text("Install once, use everywhere.\n")
+    (workspace := home / "project").mkdir()
+    (workspace / "draft.txt").write_text("Install once, use everywhere.\n")
     print(f"$ orkas pkg install file://{home}/sample", flush=True)
     subprocess.run(["orkas", "pkg", "install", f"file://{home}/sample"], check=True)
     try:
-        output = anyio.run(be_an_agent, home)
+        output = anyio.run(be_an_agent, workspace)
     finally:
         subprocess.run(["orkas", "service", "stop"], check=True, stdout=subprocess.DEVNULL)
     if "draft.txt: 4 words" not in output:

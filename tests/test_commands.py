@@ -75,6 +75,10 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
         "skills.global": False,
         "skills.timeout": 30,
         "service.idle": 300,
+        "approvals.timeout": 600,
+        "approvals.notify": True,
+        "confinement.backend": "auto",
+        "confinement.landlock": 9,
     }
 
 

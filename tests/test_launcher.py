@@ -19,7 +19,7 @@ def failing_with(error):
 
 def test_a_failed_start_is_worded_and_leaks_nothing(machine):
     before = psutil.Process().num_fds()
-    with pytest.raises(OrkasError, match="Cannot start sh: No such file"):
+    with pytest.raises(OrkasError, match=r"Cannot start sh: its folder .* is gone"):
         run_agent(Command(["sh"], machine.root / "deleted", machine.env))
     assert psutil.Process().num_fds() == before
 

@@ -1,6 +1,6 @@
 """What the bridge needs from the host, for one run. The bridge decides nothing itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -37,7 +37,10 @@ class SkillFiles:
 class Capabilities(Protocol):
     def tools(self) -> Sequence[ToolCard]: ...
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Reply: ...
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], tell: Callable[[str], Awaitable[None]]
+    ) -> Reply:
+        """`tell` takes what the call is waiting for, whenever that changes."""
 
     def instructions(self, room: int) -> str:
         """At most `room` characters, once escaped as JSON. Like the methods below, it may block."""

@@ -31,9 +31,10 @@ def build_server(capabilities: Capabilities, version: str) -> Server[Any]:
         arguments = {
             name: value for name, value in (params.arguments or {}).items() if name != "wait_for_previous"
         }
+        progress = _Progress(context)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_keep_alive, context)
-            reply = await capabilities.call(params.name, arguments)
+            tasks.start_soon(progress.keep_alive)
+            reply = await capabilities.call(params.name, arguments, progress.tell)
             tasks.cancel_scope.cancel()
         return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
 
@@ -59,8 +60,18 @@ def _tool(card: ToolCard) -> types.Tool:
     )
 
 
-async def _keep_alive(context: Context) -> None:
-    """Some agents give up on a call that has been silent for a minute."""
-    for beat in count(1):
-        await anyio.sleep(HEARTBEAT_SECONDS)
-        await context.session.report_progress(beat, message="Still running")
+class _Progress:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._beats = count(1)
+        self._message = "Still running"
+
+    async def tell(self, message: str) -> None:
+        self._message = message
+        await self._context.session.report_progress(next(self._beats), message=message)
+
+    async def keep_alive(self) -> None:
+        """Some agents give up on a call that has been silent for a minute."""
+        while True:
+            await anyio.sleep(HEARTBEAT_SECONDS)
+            await self.tell(self._message)

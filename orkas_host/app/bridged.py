@@ -2,40 +2,49 @@
 
 from collections.abc import Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
 
 from orkas_bridge.capabilities import Reply, SkillCard, SkillFiles, ToolCard
-from orkas_host.app.host import Host, explain
+from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import inert
+from orkas_host.engine.pipeline import Pipeline, Tell
+from orkas_host.engine.tools import Call, Decision
+from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
+from orkas_host.tools import rights
 from orkas_host.tools.catalogue import catalogue
+from orkas_host.tools.signatures import READ_SKILL
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
 from orkas_skills.resolver import AgentSkills
+from orkas_skills.skill import HostedTier, Skill
 
 
 class Bridged:
-    def __init__(self, host: Host, run: Run) -> None:
+    def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
+        self._host = host
         self._skills = host.skills
-        self._pipeline = host.pipeline_for(run)
+        self._policy = host.policy_for(run)
+        self._pipeline = pipeline
 
     def tools(self) -> list[ToolCard]:
-        tools = self._pipeline.tools.values()
+        tools = self._pipeline.signatures
         return [ToolCard(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Reply:
-        result = await self._pipeline.call(name, arguments)
+    async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell) -> Reply:
+        result = await self._pipeline.call(name, arguments, tell)
         return Reply(result.text, result.is_error)
 
     def instructions(self, room: int) -> str:
         try:
             return catalogue(self._skills.current().listed, room)
         except (OrkasError, OSError) as error:
-            return inert(f"The user's skills are unavailable. {explain(error)}")
+            return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
 
     def skills(self) -> list[SkillCard]:
         return [SkillCard(skill.id, inert(skill.description)) for skill in self._current().listed]
@@ -45,15 +54,29 @@ class Bridged:
         try:
             skill = skills.get(id)
             _, body = frontmatter.split(manifest.read_text(skill.file))
-        except SkillError:
+            rules = self._policy.rules()
+        except (SkillError, OrkasError):
+            return None
+        if not self._may_read(rules, skills, skill, None):
             return None
         found = dict(islice(files.walk(skills, skill, skill.folder), most + 1))
         if len(found) > most or found.pop(skill.file.name, None) is None:
             return None
-        return SkillFiles(skill.file.read_bytes(), body, found)
+        allowed = {name: path for name, path in found.items() if self._may_read(rules, skills, skill, path)}
+        return SkillFiles(skill.file.read_bytes(), body, allowed)
+
+    def _may_read(
+        self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path | None
+    ) -> bool:
+        """A resource is no tool call, but must not be a way around a rule on `read_skill`."""
+        if not rules:
+            return True
+        _, meanings = rights.meanings(skills, skill, "path", file and file.resolve())
+        ruling = self._policy.judge(Call("", READ_SKILL.name, {"skill": skill.id}, meanings), rules)
+        return isinstance(ruling, Decision) and ruling.allowed
 
     def _current(self) -> AgentSkills:
         try:
             return self._skills.current()
         except (OrkasError, OSError) as error:
-            raise MCPError(code=INTERNAL_ERROR, message=explain(error)) from error
+            raise MCPError(code=INTERNAL_ERROR, message=self._host.explain(error)) from error

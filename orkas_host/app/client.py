@@ -2,13 +2,14 @@
 
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from orkas_bridge.handshake import REPLY_SECONDS, greet
 from orkas_host.app.address import Address, announced, this_build
+from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
@@ -17,8 +18,13 @@ Link = tuple[socket.socket, dict[str, Any]]
 
 
 @contextmanager
-def open_run(folders: Folders, agent: str, workspace: Path) -> Iterator[str]:
-    """Hold a run open, and lend the path of its bridge file."""
+def open_run(
+    folders: Folders, agent: str, workspace: Path, attachments: Sequence[str] = (), *, is_bridge: bool = False
+) -> Iterator[str]:
+    """Hold a run open, and lend the path of its bridge file.
+
+    The agent is whatever this process starts or, if it `is_bridge`, whatever has started it.
+    """
     os.umask(umask := os.umask(0o077))  # The only way to read it.
     request = {
         "do": "open_run",
@@ -26,8 +32,12 @@ def open_run(folders: Folders, agent: str, workspace: Path) -> Iterator[str]:
         "workspace": str(workspace),
         "environment": dict(os.environ),
         "umask": umask,
+        "attachments": list(attachments),
+        "pid": os.getpid(),
+        "is_bridge": is_bridge,
     }
     connection, reply = _ask_current(folders, request) or _start_and_ask(folders, request)
+    note(folders, "client", f"opened a run of {agent} in {workspace}")
     try:
         yield reply["bridge_file"]
     finally:
@@ -56,6 +66,7 @@ def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> Link:
         if link := _ask_current(folders, request):  # Another client has started it while we waited.
             return link
         said = start_service(["orkas_host.app.service", *map(str, folders)], os.environ)
+        note(folders, "client", f"started the service{f', which said: {said}' if said else ''}")
         if link := _ask(announced(folders), request):
             return link
     raise OrkasError(

@@ -13,7 +13,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +27,12 @@ from orkas_host import __version__
 from orkas_host.app.address import Address, announce, announced, this_build
 from orkas_host.app.bridged import Bridged
 from orkas_host.app.host import Host
+from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.settings import IDLE_SECONDS
-from orkas_host.safety.runs import Run
+from orkas_host.safety.callers import agent_behind
+from orkas_host.safety.runs import Run, agent_name
 
 MAX_SOCKET_PATH = 100  # Linux allows 107 bytes, and macOS 103.
 FIRST_CLIENT_SECONDS = 10
@@ -61,6 +62,7 @@ class Service:
             tasks.start_soon(self._stop_on_signal)
             announce(self._host.folders, self._address)
             _tell_starter_ready()
+            log.info("Version %s has started", __version__)
             while not (self._stopping.is_set() or self._is_unneeded()):
                 with anyio.move_on_after(CHECK_SECONDS):
                     await self._stopping.wait()
@@ -103,11 +105,8 @@ class Service:
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
         match request:
-            case {"do": "open_run"}:
-                run = Run(
-                    request["agent"], Path(request["workspace"]), request["environment"], request["umask"]
-                )
-                await self._endpoint.hold_run(connection, run.agent, Bridged(self._host, run))
+            case {"do": "open_run", "pid": int(), "is_bridge": bool(), "attachments": list()}:
+                await self._hold_run(connection, _run_in(request))
             case {"do": "status"}:
                 await connection.reply(
                     {"pid": os.getpid(), "version": __version__, "runs": self._endpoint.agents}
@@ -120,6 +119,32 @@ class Service:
                 raise BridgeError(
                     "bad_request", "The service does not know this request. Upgrade orkas-host."
                 )
+
+    async def _hold_run(self, connection: Connection, run: Run) -> None:
+        with self._host.open_run(run) as pipeline:
+            log.info("Run %s of %s has opened", run.id, run.agent)
+            await self._endpoint.hold_run(connection, run.agent, Bridged(self._host, run, pipeline))
+        log.info("Run %s has ended", run.id)
+
+
+class _ToDiagnostics(logging.Handler):
+    def __init__(self, folders: Folders) -> None:
+        super().__init__()
+        self._folders = folders
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self._folders, "service", self.format(record))
+
+
+def _run_in(request: Mapping[str, Any]) -> Run:
+    return Run(
+        agent_name(request["agent"]),
+        Path(request["workspace"]),
+        request["environment"],
+        request["umask"],
+        tuple(request["attachments"]),
+        agent_behind(request["pid"]) if request["is_bridge"] else request["pid"],
+    )
 
 
 @contextmanager
@@ -161,9 +186,9 @@ def main() -> None:
     for number in (signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     folders = Folders(*map(Path, sys.argv[1:]))
+    logging.basicConfig(handlers=[_ToDiagnostics(folders)], format="%(levelname)s %(name)s: %(message)s")
+    log.setLevel(logging.INFO)
     try:
-        handler = RotatingFileHandler(private(folders.logs) / "service.log", maxBytes=1 << 20, backupCount=2)
-        logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
         anyio.run(_serve, folders)
     except (OrkasError, OSError) as error:
         sys.exit(describe(error).rstrip("."))

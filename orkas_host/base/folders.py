@@ -54,6 +54,22 @@ class Folders(NamedTuple):
         return self.data / "bin"
 
     @property
+    def grants(self) -> Path:
+        return self.data / "grants.json"
+
+    @property
+    def audit(self) -> Path:
+        return self.state / "audit"
+
+    @property
+    def approvals(self) -> Path:
+        return self.state / "approvals"
+
+    @property
+    def runs(self) -> Path:
+        return self.state / "runs"
+
+    @property
     def locks(self) -> Path:
         return self.state / "locks"
 
@@ -72,6 +88,14 @@ class Folders(NamedTuple):
     @property
     def outputs(self) -> Path:
         return self.cache / "outputs"
+
+    @property
+    def script_caches(self) -> Path:
+        return self.cache / "scripts"
+
+    @property
+    def script_temps(self) -> Path:
+        return self.cache / "temp"
 
 
 def private(folder: Path) -> Path:

@@ -1,6 +1,6 @@
 """The user's settings file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -10,56 +10,110 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 
-T = TypeVar("T", bool, float)
+T = TypeVar("T")
 
 FORMAT = 1
 MAX_SECONDS = 7 * 24 * 3600
+RULES = "rules"
+
+_SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+_BACKENDS = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 
 
 @dataclass(frozen=True)
 class Setting(Generic[T]):
     key: str
     default: T
+    parse: Callable[[str], T]
+    """Raises `ValueError` with what the value should be."""
     meaning: str
+    can_widen_rights: bool = False
 
     def read(self, folders: Folders) -> T:
         value: T = read_settings(folders).get(self.key, self.default)
         return value
 
 
-GLOBAL_SKILLS = Setting("skills.global", True, "Read other agents' skill folders")
-SCRIPT_SECONDS = Setting("skills.timeout", 600, "Seconds that an agent's script may run")
-IDLE_SECONDS = Setting("service.idle", 300, "Seconds without a client before the service exits")
-SETTINGS: dict[str, Setting[Any]] = {
-    GLOBAL_SKILLS.key: GLOBAL_SKILLS,
-    SCRIPT_SECONDS.key: SCRIPT_SECONDS,
-    IDLE_SECONDS.key: IDLE_SECONDS,
-}
+def _switch(text: str) -> bool:
+    if text not in _SWITCH:
+        raise ValueError("true or false")
+    return _SWITCH[text]
 
-_SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= MAX_SECONDS:
+        raise ValueError(f"a number of seconds above 0 and up to {MAX_SECONDS}")
+    return int(text) if text.isdecimal() else float(text)
+
+
+def _backend(text: str) -> str:
+    if text not in _BACKENDS:
+        raise ValueError(f"one of {', '.join(_BACKENDS)}")
+    return text
+
+
+def _version(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError("a whole number")
+    return int(text)
+
+
+GLOBAL_SKILLS = Setting("skills.global", True, _switch, "Read other agents' skill folders")
+SCRIPT_SECONDS = Setting[float]("skills.timeout", 600, _seconds, "Seconds that an agent's script may run")
+IDLE_SECONDS = Setting[float](
+    "service.idle", 300, _seconds, "Seconds without a client before the service exits"
+)
+APPROVAL_SECONDS = Setting[float](
+    "approvals.timeout", 600, _seconds, "Seconds before a waiting call is denied"
+)
+NOTIFY = Setting("approvals.notify", True, _switch, "Show a desktop notification when a call waits")
+BACKEND = Setting("confinement.backend", "auto", _backend, "What confines scripts", can_widen_rights=True)
+NEWEST_LANDLOCK = Setting(
+    "confinement.landlock", 9, _version, "The newest Landlock ABI to use", can_widen_rights=True
+)
+_ALL: tuple[Setting[Any], ...] = (
+    GLOBAL_SKILLS,
+    SCRIPT_SECONDS,
+    IDLE_SECONDS,
+    APPROVAL_SECONDS,
+    NOTIFY,
+    BACKEND,
+    NEWEST_LANDLOCK,
+)
+SETTINGS = {setting.key: setting for setting in _ALL}
 
 
 def known_setting(key: str) -> Setting[Any]:
     if key not in SETTINGS:
         import difflib
 
-        known = difflib.get_close_matches(key.lower(), SETTINGS, n=1) or SETTINGS
+        known = difflib.get_close_matches(key.lower(), [*SETTINGS, RULES], n=1) or SETTINGS
         raise _bad(f"there is no setting {key!r} (try {', '.join(known)})")
     return SETTINGS[key]
 
 
 def read_settings(folders: Folders) -> dict[str, Any]:
     """The values that the user has set, by key."""
+    return _read(folders, lambda values, _rules: values)
+
+
+def read_rule_entries(folders: Folders, parse: Callable[[object], T]) -> T:
+    """What `parse` raises as a `ValueError` is reported as a fault in the file."""
+    return _read(folders, lambda _values, rules: parse(rules))
+
+
+def _read(folders: Folders, take: Callable[[dict[str, Any], object], T]) -> T:
     path = folders.settings
     if not path.exists():
-        return {}
+        return take({}, [])
     import tomllib
 
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if str(table.pop("format", FORMAT)) != str(FORMAT):
             raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
-        return {key: _checked(key, value) for key, value in _flatten(table)}
+        rules = table.pop(RULES, [])
+        return take({key: _checked(key, value) for key, value in _flatten(table)}, rules)
     except (ValueError, OrkasError) as error:
         raise _unreadable(path, error) from error
 
@@ -99,12 +153,8 @@ def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
             yield prefix + name, value
 
 
-def _checked(key: str, value: object) -> bool | float:
-    text = str(value).strip().lower()
-    if isinstance(known_setting(key).default, bool):
-        if text not in _SWITCH:
-            raise _bad(f"{key} is true or false, not {value!r}")
-        return _SWITCH[text]
-    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= MAX_SECONDS:
-        raise _bad(f"{key} is a number of seconds above 0 and up to {MAX_SECONDS}, not {value!r}")
-    return int(text) if text.isdecimal() else float(text)
+def _checked(key: str, value: object) -> object:
+    try:
+        return known_setting(key).parse(str(value).strip().lower())
+    except ValueError as error:
+        raise _bad(f"{key} is {error}, not {value!r}") from error

@@ -36,13 +36,17 @@ def reports(command: Callable[..., Report]) -> Callable[..., None]:
     @functools.wraps(command)
     def printing(as_json: bool, **arguments: Any) -> None:
         report = command(**arguments)
-        if as_json:
-            click.echo(json.dumps(report.fields, default=os.fspath))
-        else:
-            click.echo("\n".join(map(one_line, report.lines)))
+        print_report(report, as_json)
         sys.exit(report.status)
 
     return printing
+
+
+def print_report(report: Report, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(report.fields, default=os.fspath))
+    else:
+        click.echo("\n".join(map(one_line, report.lines)))
 
 
 def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:

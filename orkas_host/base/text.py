@@ -17,6 +17,11 @@ def one_line(text: str) -> str:
     return inert(text).replace("\n", "\\n")
 
 
+def visible(text: str) -> str:
+    """For what the user consents to: even a character that is only invisible is spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3].rstrip() + "..."
 

@@ -9,6 +9,7 @@ from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE, relay
 from orkas_host import __version__
 from orkas_host.app.client import open_run
+from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 
@@ -30,11 +31,12 @@ def main() -> None:
         if bridge_file := os.environ.get(FILE_VARIABLE):
             relay(bridge_file)
         elif arguments.agent:
-            with open_run(Folders.of_user(), arguments.agent, workspace) as bridge_file:
+            with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as bridge_file:
                 relay(bridge_file)
         else:
             parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")
     except (BridgeError, OrkasError, OSError) as error:
+        note(Folders.of_user(), "client", f"the bridge failed: {describe(error)}")
         sys.exit(f"Error: {describe(error)}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -11,8 +11,12 @@ from orkas_skills.errors import SkillError
 
 # Mounted by name, so that a command imports only what it needs.
 _COMMANDS = {
+    "approvals": "orkas_host.cli.approvals:approvals",
+    "audit": "orkas_host.cli.audit:audit",
     "config": "orkas_host.cli.config:config",
+    "doctor": "orkas_host.cli.doctor:doctor",
     "exec": "orkas_host.cli.runs:exec_command",
+    "grants": "orkas_host.cli.grants:grants",
     "pkg": "orkas_pkg.cli:pkg",
     "service": "orkas_host.cli.runs:service",
     "skill": "orkas_host.cli.skill:skill",

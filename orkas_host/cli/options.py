@@ -10,3 +10,11 @@ workspace = click.option(
     default=".",
     help="The folder to work in. The default is the current one.",
 )
+
+attach = click.option(
+    "--attach",
+    "attached",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="A file or folder that scripts may read in this run. May be repeated.",
+)

@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,8 @@ import click
 
 from orkas_host.app.library import Library
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports
-from orkas_host.base.text import count
+from orkas_host.base.terminal import Report, confirm, reports
+from orkas_host.base.text import count, one_line
 from orkas_host.cli import options, skill_reports
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, Tier
@@ -90,24 +91,33 @@ def why(name: str) -> Report:
 @click.option(
     "--timeout", type=click.FloatRange(0, 1e9, min_open=True), metavar="SECONDS", help="End it then."
 )
-def run(name: str, script: str, arguments: tuple[str, ...], workspace: Path, timeout: float | None) -> None:
-    """Run one of a skill's scripts. Its streams and exit status are passed on.
+@options.attach
+@click.option("--network", is_flag=True, help="Let it use the network.")
+@click.option("--yes", is_flag=True, help="Run it even where nothing can confine it.")
+def run(
+    name: str,
+    script: str,
+    arguments: tuple[str, ...],
+    workspace: Path,
+    timeout: float | None,
+    attached: tuple[Path, ...],
+    network: bool,
+    yes: bool,
+) -> None:
+    """Run one of a skill's scripts, confined to the workspace. Its streams and exit status are passed on.
 
     \b
     Example: orkas skill run pdf scripts/check_fillable_fields.py -- form.pdf
     """
-    from orkas_host.safety.spawn import run_script
-    from orkas_host.tools.scripts import LEFT_RUNNING, script_command
+    from orkas_host.app.user_scripts import Order, run_for_user
 
-    skills = _library().for_user()
-    command = script_command(skills, skills.get(name), script, arguments, workspace, os.environ)
-    ending = run_script(command, timeout)
+    order = Order(name, script, arguments, workspace, attached, network, timeout)
+    ending, remarks = run_for_user(Folders.of_user(), order, partial(confirm, yes=yes))
+    for remark in remarks:
+        click.echo(one_line(remark), err=True)
     if ending is None:
         click.echo(f"Error: the script timed out after {timeout:g} s, and was ended.", err=True)
-        sys.exit(TIMED_OUT)
-    if ending.left_running:
-        click.echo(LEFT_RUNNING, err=True)
-    sys.exit(ending.status)
+    sys.exit(ending.status if ending else TIMED_OUT)
 
 
 @skill.command()

@@ -1,13 +1,8 @@
-"""Tools, and the one path that a call to one takes."""
+"""Tools, calls, and what can be said about a call."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
-
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-
-MAX_COMPLAINT = 300
 
 
 @dataclass(frozen=True)
@@ -17,14 +12,13 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
-class Tool:
+class Signature:
     name: str
     description: str
     parameters: Mapping[str, Mapping[str, Any]]
-    """A JSON Schema for each keyword argument of `execute`."""
+    """A JSON Schema for each argument."""
     required: tuple[str, ...]
     read_only: bool
-    execute: Callable[..., Awaitable[ToolResult]]
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -36,40 +30,61 @@ class Tool:
         }
 
 
-class Pipeline:
-    """Validate, execute, post-process. A refusal or a failure is a result that the model can act on."""
+@dataclass(frozen=True)
+class Meaning:
+    """What an argument refers to, however it was spelled."""
 
-    def __init__(
-        self, tools: Iterable[Tool], explain: Callable[[Exception], str], post_process: Callable[[str], str]
-    ) -> None:
-        self.tools = {tool.name: tool for tool in tools}
-        self._validators = {name: Draft202012Validator(tool.schema) for name, tool in self.tools.items()}
-        self._explain = explain
-        self._post_process = post_process
+    names: tuple[str, ...]
+    """Each names this and nothing else. The first is the one to show."""
+    aliases: tuple[str, ...] = ()
+    """Each could name something else too."""
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        # Models send null for the arguments that they mean to leave out.
-        given = {key: value for key, value in arguments.items() if value is not None}
-        result = self._validate(name, given) or await self._execute(self.tools[name], given)
-        return ToolResult(self._post_process(result.text), result.is_error)
 
-    def _validate(self, name: str, arguments: Mapping[str, Any]) -> ToolResult | None:
-        tool = self.tools.get(name)
-        if tool is None:
-            return ToolResult(
-                f"There is no tool {name!r}. The tools are {', '.join(self.tools)}.", is_error=True
-            )
-        error = best_match(self._validators[name].iter_errors(arguments))
-        if error is None:
-            return None
-        where = f"{'.'.join(map(str, error.path))}: " if error.path else ""
-        complaint = f"{where}{error.message[-MAX_COMPLAINT:]}"
-        return ToolResult(
-            f"Bad arguments: {complaint}. {name} takes {', '.join(tool.parameters)}.", is_error=True
-        )
+@dataclass(frozen=True)
+class Need:
+    """A right that a call needs, and that only the user can give."""
 
-    async def _execute(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
-        try:
-            return await tool.execute(**arguments)
-        except Exception as error:
-            return ToolResult(self._explain(error), is_error=True)
+    kind: str
+    question: str
+    subject: str = ""
+    """What a grant would be for. Without one, an answer holds for this call alone."""
+    origin: str = ""
+    """Where the subject comes from. A grant lapses when this changes."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a call would do. Making one changes nothing."""
+
+    execute: Callable[[], Awaitable[ToolResult]] = field(compare=False)
+    meanings: Mapping[str, Meaning] = field(default_factory=dict)
+    needs: tuple[Need, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tool:
+    signature: Signature
+    plan: Callable[..., Awaitable[Plan]]
+    """Takes the arguments by keyword."""
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    meanings: Mapping[str, Meaning] = field(default_factory=dict)
+    needs: tuple[Need, ...] = ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    allowed: bool
+    by: str
+    reason: str = ""
+    """For the model, if the call is refused: why, and what the user can do."""
+
+
+@dataclass(frozen=True)
+class Question:
+    needs: tuple[Need, ...]

@@ -68,7 +68,7 @@ class Package:
     @property
     def shelf(self) -> Shelf[HostedTier]:
         places = tuple(skill.place for skill in self.record.skills)
-        return Shelf("package", self.name, self.tree, places, self.record.enabled)
+        return Shelf("package", self.name, self.tree, places, self.record.enabled, self.record.source)
 
 
 class Registry:

@@ -1,11 +1,23 @@
-from collections.abc import Mapping
+"""Runs, and the files by which any process can tell which of them are open."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import is_locked, locked
 from orkas_host.base.names import is_name
+from orkas_host.base.stored import expect, read_stored, write_stored
 
-_RESERVED = ("commander", "user")
+FORMAT = 1
+USER = "user"
+RUN_VARIABLE = "ORKAS_RUN"
+
+_RESERVED = ("commander", USER)
 
 
 @dataclass(frozen=True)
@@ -16,13 +28,66 @@ class Run:
     workspace: Path
     environment: Mapping[str, str] = field(repr=False)
     umask: int = 0o022
+    attachments: tuple[str, ...] = ()
+    """Real paths, which its scripts may read."""
+    pid: int | None = None
+    """The agent's process. Whatever descends from it acts for the agent."""
+    id: str = field(default_factory=lambda: os.urandom(4).hex())
 
     def __post_init__(self) -> None:
-        if not is_name(self.agent) or self.agent.lower() in _RESERVED:
-            raise OrkasError(
-                "bad_agent",
-                f"{self.agent!r} cannot name an agent. Give --agent a name of letters, digits, '.', '_' "
-                f"and '-', other than {' or '.join(_RESERVED)}.",
-            )
         if not (self.workspace.is_absolute() and self.workspace.is_dir()):
             raise OrkasError("bad_workspace", f"The workspace {self.workspace} is not a folder.")
+        object.__setattr__(self, "workspace", self.workspace.resolve())
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    id: str
+    agent: str
+    pid: int | None
+
+
+def agent_name(text: str) -> str:
+    """For an agent from outside, which must not pass for the user or the commander."""
+    if not is_name(text) or text.lower() in _RESERVED:
+        raise OrkasError(
+            "bad_agent",
+            f"{text!r} cannot name an agent. Give --agent a name of letters, digits, '.', '_' "
+            f"and '-', other than {' or '.join(_RESERVED)}.",
+        )
+    return text
+
+
+@contextmanager
+def holding_open(folders: Folders, run: Run) -> Iterator[None]:
+    """A run is open while its lock is held, so it ends even with a host that is killed."""
+    record, lock = (folders.runs / f"{run.id}{suffix}" for suffix in (".json", ".lock"))
+    with locked(lock):
+        try:
+            write_stored(record, FORMAT, {"id": run.id, "agent": run.agent, "pid": run.pid})
+            yield
+        finally:
+            _forget(record)
+
+
+def open_runs(folders: Folders) -> list[OpenRun]:
+    found = []
+    for record in folders.runs.glob("*.json"):
+        with suppress(FileNotFoundError):
+            if is_locked(record.with_suffix(".lock")):
+                found.append(read_stored(record, FORMAT, _parse))
+            else:
+                _forget(record)
+    return found
+
+
+def _forget(record: Path) -> None:
+    with suppress(OSError):
+        record.unlink(missing_ok=True)
+        record.with_suffix(".lock").unlink()
+
+
+def _parse(fields: dict[str, Any]) -> OpenRun:
+    return OpenRun(
+        expect(str, fields["id"]), expect(str, fields["agent"]), fields["pid"] and expect(int, fields["pid"])
+    )

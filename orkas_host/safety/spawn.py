@@ -1,5 +1,6 @@
 """The one launcher, with one door per purpose. Nothing else starts a process."""
 
+import marshal
 import os
 import select
 import shutil
@@ -7,18 +8,33 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
 
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.safety.environment import allowed
+from orkas_host.safety.confinement import seccomp
+from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Launch
+from orkas_host.safety.environment import PROXIES, allowed
+from orkas_host.safety.keeper import main as keeper
 
 SERVICE_START_SECONDS = 60
+HELPER_SECONDS = 10
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+_KEEPER = (
+    sys.executable,
+    *(
+        "-I",
+        "-S",
+        "-c",
+        f"import sys; sys.path.append(sys.argv[2]); from {keeper.__name__} import main; main()",
+    ),
+)
+_KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
+_PLAINLY = Launch(temp="")
 
 Stream = int | IO[bytes] | None
 
@@ -76,26 +92,60 @@ class Tree:
         self.close()
 
 
-def start_script(command: Command, stdin: IO[bytes]) -> Tree:
+def start_script(command: Command, backend: Backend, cell: Cell, stdin: IO[bytes]) -> Tree:
     """A skill's script, with its output piped."""
-    return _start(_restricted(command), stdin, subprocess.PIPE, subprocess.PIPE)
+    with Handles([stdin.fileno()]) as handles:
+        confined, launch = _confined(command, backend, cell, handles)
+        return _start(confined, (stdin, subprocess.PIPE, subprocess.PIPE), launch, handles.passed)
 
 
-def run_script(command: Command, seconds: float | None) -> Ending | None:
-    """A skill's script, on this process's streams. None if it was ended for taking over `seconds`."""
-    return _run_attached(_restricted(command), seconds)
+def run_script(
+    command: Command, backend: Backend, cell: Cell, seconds: float | None, overhear: Callable[[bytes], None]
+) -> Ending | None:
+    """A skill's script, on this process's streams. None if it was ended for taking over `seconds`.
+
+    Its stderr is told to `overhear` as well, unless that is a terminal, which the script must have itself.
+    """
+    stderr = None if os.isatty(2) else subprocess.PIPE
+    keeps_order = stderr and os.path.sameopenfile(1, 2)
+    streams = (None, subprocess.PIPE, subprocess.STDOUT) if keeps_order else (None, None, stderr)
+    with Handles([0, 1, 2, *_inherited_descriptors()]) as handles:
+        confined, launch = _confined(command, backend, cell, handles)
+        tree = _start(confined, streams, launch, handles.passed, attached=True)
+    with tree, _forwarding(tree):
+        return tree.close() if _pass_on_errors(tree, seconds, overhear) else None
+
+
+def try_confined(command: Command, backend: Backend, cell: Cell) -> bytes:
+    """A brief command of the host's own. Returns its output, or raises with why it failed."""
+    with open(os.devnull, "rb") as nothing, start_script(command, backend, cell, nothing) as tree:
+        try:
+            output, said = tree.process.communicate(timeout=HELPER_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise OrkasError("cannot_confine", f"a trial did not end in {HELPER_SECONDS} seconds") from error
+        if status := tree.close().status:
+            raise OrkasError("cannot_confine", _last_line(said) or f"a trial exited with status {status}")
+    return output
+
+
+def run_helper(command: Command) -> bytes:
+    """A brief program of the user's, such as `git config`. Its output, which is empty if it failed."""
+    streams = (subprocess.DEVNULL, subprocess.PIPE, subprocess.DEVNULL)
+    with suppress(OrkasError, subprocess.TimeoutExpired), _start(command, streams) as tree:
+        return tree.process.communicate(timeout=HELPER_SECONDS)[0] or b""
+    return b""
 
 
 def run_agent(command: Command) -> int:
     """An agent or any other program of the user's, on this process's streams."""
-    ending = _run_attached(command, None)
-    assert ending is not None
-    return ending.status
+    with _start(command, (None, None, None), attached=True) as tree, _forwarding(tree):
+        _is_readable(tree.lifeline, None)
+        return tree.close().status
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Tree:
     """The user's ssh client, as a git transport."""
-    return _start(command, subprocess.PIPE, subprocess.PIPE, stderr, attached=may_prompt)
+    return _start(command, (subprocess.PIPE, subprocess.PIPE, stderr), attached=may_prompt)
 
 
 def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
@@ -117,7 +167,7 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
         return f"it was not ready after {SERVICE_START_SECONDS} seconds"
     except OSError as error:
         return describe(error)
-    return said.decode(errors="replace").strip().rpartition("\n")[2]
+    return _last_line(said)
 
 
 def find_program(name: str, command: Command) -> str | None:
@@ -129,14 +179,50 @@ def find_program(name: str, command: Command) -> str | None:
     return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, entries)))
 
 
-def _restricted(command: Command) -> Command:
-    return replace(command, environment=allowed(command.environment))
+def _confined(command: Command, backend: Backend, cell: Cell, handles: Handles) -> tuple[Command, Launch]:
+    try:
+        launch = backend.prepare(cell, handles)
+    except OSError as error:
+        raise OrkasError("cannot_confine", f"Cannot confine the script: {describe(error)}.") from error
+    environment = allowed(command.environment, *(PROXIES if cell.network else ()))
+    return replace(command, environment=environment | {"TMPDIR": launch.temp}), launch
 
 
-def _run_attached(command: Command, seconds: float | None) -> Ending | None:
-    with _start(command, None, None, None, attached=True) as tree, _forwarding(tree):
-        has_ended, _, _ = select.select([tree.lifeline], [], [], seconds)
-        return tree.close() if has_ended else None
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _pass_on_errors(tree: Tree, seconds: float | None, overhear: Callable[[bytes], None]) -> bool:
+    """Until the tree has ended. False if it had to be, after `seconds`."""
+    deadline = None if seconds is None else time.monotonic() + seconds
+    pipe, in_time = tree.process.stderr or tree.process.stdout, True
+    while True:
+        remaining = None if deadline is None else deadline - time.monotonic()
+        if remaining is not None and remaining <= 0:
+            tree.ask_to_end()
+            deadline, in_time = None, False
+        elif _is_readable(pipe or tree.lifeline, remaining):
+            if pipe is None:
+                return in_time
+            if not _copy_to_stderr(pipe, overhear):
+                pipe.close()
+                pipe = None
+
+
+def _is_readable(stream: IO[bytes] | socket.socket, seconds: float | None) -> bool:
+    poll = select.poll()  # `select` fails on descriptors past 1,023, which many mounts lead to.
+    poll.register(stream, select.POLLIN)
+    return bool(poll.poll(None if seconds is None else min(seconds, 3600) * 1000))
+
+
+def _copy_to_stderr(pipe: IO[bytes], overhear: Callable[[bytes], None]) -> bool:
+    """False once either side has closed."""
+    overhear(data := pipe.read(1 << 16))
+    with suppress(BrokenPipeError), open(2, "wb", closefd=False) as stderr:
+        stderr.write(data)
+        stderr.flush()
+        return bool(data)
+    return False
 
 
 @contextmanager
@@ -160,39 +246,77 @@ def _has_terminal() -> bool:
 
 
 def _start(
-    command: Command, stdin: Stream, stdout: Stream, stderr: Stream, *, attached: bool = False
+    command: Command,
+    streams: tuple[Stream, Stream, Stream],
+    launch: Launch = _PLAINLY,
+    handles: Sequence[int] = (),
+    *,
+    attached: bool = False,
 ) -> Tree:
     """An `attached` child inherits what we did: descriptors such as `<(...)`, and a terminal.
 
     To read from that terminal it must stay in our process group. Any other child gets its own.
     """
+    own_group = not (attached and _has_terminal())
+    orders = _orders(command, launch, handles, own_group=own_group)
+    ours, theirs = socket.socketpair()
+    # bubblewrap must outlive these signals, which are for the command. The keeper unblocks them.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, keeper.ENDING_SIGNALS)
+    try:
+        with theirs:
+            # Nothing before the command is confined yet, so none of it gets its folder or its variables.
+            process = subprocess.Popen(
+                [*launch.before_keeper, *_KEEPER, str(theirs.fileno()), _KEEPERS_ROOT],
+                bufsize=0,
+                cwd="/",
+                env={name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}},
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[2],
+                pass_fds=[theirs.fileno(), *handles, *(_inherited_descriptors() if attached else ())],
+                start_new_session=own_group,
+                umask=command.umask,
+            )
+    except OSError as error:
+        ours.close()
+        raise _cannot_start(command, describe(error)) from error
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    with suppress(OSError):  # If it has died, its status and its stderr say why.
+        ours.sendall(len(orders).to_bytes(keeper.SIZE_BYTES) + orders)
+    return Tree(process, ours)
+
+
+def _orders(command: Command, launch: Launch, handles: Sequence[int], *, own_group: bool) -> bytes:
     name, *arguments = command.argv
-    program = find_program(name, command)
-    if program is None:
+    if not command.folder.is_dir():
+        raise _cannot_start(command, f"its folder {command.folder} is gone")
+    if (program := find_program(name, command)) is None:
         cause = (
             "it is not an executable file" if os.sep in name else "it is not installed, or not on the PATH"
         )
-        raise OrkasError("no_such_program", f"Cannot start {name}: {cause}.")
-    group = "ours" if attached and _has_terminal() else "own"
-    ours, theirs = socket.socketpair()
+        raise _cannot_start(command, cause, "no_such_program")
+    environment = {**command.environment, "PWD": str(command.folder), **command.variables}
     try:
-        with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), group, program, *arguments],
-                bufsize=0,
-                cwd=command.folder,
-                env={**command.environment, "PWD": str(command.folder), **command.variables},
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                pass_fds=[theirs.fileno(), *(_inherited_descriptors() if attached else ())],
-                start_new_session=group == "own",
-                umask=command.umask,
-            )
-    except (OSError, ValueError) as error:
-        ours.close()
-        raise OrkasError("cannot_start", f"Cannot start {name}: {describe(error)}.") from error
-    return Tree(process, ours)
+        return marshal.dumps(
+            {
+                "argv": [*map(os.fsencode, (*launch.before_command, program, *arguments))],
+                "environment": {os.fsencode(key): os.fsencode(value) for key, value in environment.items()},
+                "folder": bytes(command.folder),
+                "own_group": own_group,
+                "spent": [handle for handle in handles if handle != launch.ruleset],
+                "ruleset": launch.ruleset,
+                "seccomp": launch.seccomp,
+                "seccomp_call": seccomp.seccomp_call() if launch.seccomp else 0,
+                "screen_signals": launch.screen_signals,
+            }
+        )
+    except ValueError as error:
+        raise _cannot_start(command, describe(error)) from error
+
+
+def _cannot_start(command: Command, cause: str, code: str = "cannot_start") -> OrkasError:
+    return OrkasError(code, f"Cannot start {command.argv[0]}: {cause}.")
 
 
 def _inherited_descriptors() -> Iterator[int]:

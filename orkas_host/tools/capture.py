@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import IO
 
 import anyio
+from anyio.to_thread import run_sync
 
 from orkas_host.base.folders import private
+from orkas_host.safety.confinement.cell import Backend, Cell
 from orkas_host.safety.spawn import Command, Ending, Tree, start_script
 
 PREVIEW_BYTES = 8_000
@@ -74,7 +76,9 @@ class Outcome:
     stderr: Output
 
 
-async def capture(command: Command, stdin: str, seconds: float, outputs: Path) -> Outcome:
+async def capture(
+    command: Command, backend: Backend, cell: Cell, stdin: str, seconds: float, outputs: Path
+) -> Outcome:
     """Cancelling this ends the script's whole process tree before it returns."""
     with ExitStack() as stack:
         stdout, stderr = (
@@ -83,7 +87,8 @@ async def capture(command: Command, stdin: str, seconds: float, outputs: Path) -
         with tempfile.TemporaryFile() as given:
             given.write(stdin.encode())
             given.seek(0)
-            tree = start_script(replace(command, variables={**command.variables, **_UNBUFFERED}), given)
+            unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
+            tree = await run_sync(start_script, unbuffered, backend, cell, given)
         try:
             with anyio.move_on_after(seconds) as deadline:
                 await _collect(tree, stdout, stderr)

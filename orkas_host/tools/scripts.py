@@ -1,4 +1,4 @@
-"""The one runner's plan: which file a script's name means, and what starts it."""
+"""Which file a script's name means, and what starts it."""
 
 import difflib
 import os
@@ -38,14 +38,8 @@ _RUN_MODULE = (
 
 
 def script_command(
-    skills: SkillSet[T],
-    skill: Skill[T],
-    script: str,
-    arguments: Sequence[str],
-    workspace: Path,
-    environment: Mapping[str, str],
+    skill: Skill[T], file: Path, arguments: Sequence[str], workspace: Path, environment: Mapping[str, str]
 ) -> Command:
-    file = _find(skills, skill, script)
     places = Placeholders(skill)
     own_package = [_import_root(file)] if file.with_name("__init__.py").exists() else []
     import_roots = dict.fromkeys(map(str, (*own_package, places.folder, places.plugin_root)))
@@ -59,7 +53,7 @@ def script_command(
     return replace(command, argv=[*_launch_words(file, command), *map(places.in_path, arguments)])
 
 
-def _find(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
+def find_script(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
     # Skills also say `python -m scripts.report`.
     module = [f"{script.replace('.', '/')}.py"] if re.fullmatch(r"\w+(\.\w+)*", script) else []
     for path in (script, *module):

@@ -55,6 +55,18 @@ def obstacle_to(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
     return "it lies outside the skill and its neighbours"
 
 
+def holder_of(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
+    """The skill whose folder holds a file that `skill` reaches. For a shared file, that is `skill` itself."""
+    holders = (skills.by_folder.get(identity_of(folder)) for folder in (real, *real.parents))
+    return next((holder for holder in holders if holder and holder.shelf is skill.shelf), skill)
+
+
+def private_in(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return [entry.path for entry in os.scandir(folder) if _PRIVATE.fullmatch(entry.name)]
+    return []
+
+
 def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[str, Path]]:
     """The files beneath `folder`, nearest first, as (relative name, path). Nested skills keep theirs."""
     queue = [("", folder)]

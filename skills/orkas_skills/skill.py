@@ -26,6 +26,8 @@ class Shelf(Generic[T]):
     places: tuple[str, ...] | None = None
     """The skills' folders, relative to `root`. None: whichever are there."""
     enabled: bool = True
+    origin: str = ""
+    """A package's source."""
 
 
 @dataclass(frozen=True)

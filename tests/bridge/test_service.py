@@ -12,7 +12,6 @@ from unittest import mock
 import anyio
 import psutil
 import pytest
-from mcp import Client
 
 import orkas_host
 from orkas_bridge import server
@@ -20,13 +19,9 @@ from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import greet
 from orkas_bridge.tokens import Tokens
 from orkas_host.app.address import announced
-from orkas_host.app.bridged import Bridged
-from orkas_host.app.host import Host
-from orkas_host.safety.runs import Run
+from support.agent import HELLO
 from support.machine import call, is_alive, wait_until
 from support.repos import FAMILY, skill
-
-HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
 
 def send(relay, method, params, id=1):
@@ -140,8 +135,8 @@ def test_no_script_outlives_its_relay_or_the_service(machine, victim):
     machine.add_custom({"a/SKILL.md": skill("a"), "a/family": FAMILY})
     with connected(machine, "--agent", "a") as relay:
         send(relay, "tools/call", {"name": "run_skill", "arguments": {"skill": "a", "script": "family"}})
-        wait_until((machine.workspace / "pids").exists)
-        pids = [int(pid) for pid in (machine.workspace / "pids").read_text().split()]
+        pids = machine.family()
+        assert len(pids) == 3
         if victim == "stop":
             assert machine.json("service", "stop") == {"stopped": True}
             assert not any(map(is_alive, pids))
@@ -251,14 +246,12 @@ async def test_a_long_call_sends_progress(machine, monkeypatch):
     async def hear(*_):
         await anyio.Path(machine.workspace / "heard").touch()
 
-    with Host(machine.folders) as host:
-        bridged = Bridged(host, Run("a", machine.workspace, machine.env))
-        async with Client(server.build_server(bridged, "1")) as agent:
-            result = await agent.call_tool(
-                "run_skill", {"skill": "a", "script": "wait.sh"}, progress_callback=hear
-            )
-            assert not result.is_error
-            assert "wait.sh" in await call(agent, "read_skill", skill="a")
+    async with machine.embedded() as agent:
+        result = await agent.call_tool(
+            "run_skill", {"skill": "a", "script": "wait.sh"}, progress_callback=hear
+        )
+        assert not result.is_error
+        assert "wait.sh" in await call(agent, "read_skill", skill="a")
 
 
 def test_a_script_gets_its_own_runs_umask(machine):

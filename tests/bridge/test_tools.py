@@ -18,11 +18,6 @@ GREETER = {
 }
 
 
-async def family(machine):
-    await run_sync(wait_until, (machine.workspace / "pids").exists)
-    return [int(pid) for pid in (machine.workspace / "pids").read_text().split()]
-
-
 @pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
 async def test_the_main_job_in_both_protocol_generations(machine, mode, version):
     tree = machine.install("kit", GREETER)["path"]
@@ -191,7 +186,7 @@ async def test_a_timeout_ends_the_whole_tree(machine):
     machine.orkas("config", "skills.timeout", "2")
     async with machine.bridge() as agent:
         result = await call(agent, "run_skill", skill="greet", script="family", fails=True)
-        assert not any(map(is_alive, await family(machine)))
+        assert machine.family() == []
     assert (
         result == "Stopped, because it timed out after 2 s (the setting skills.timeout).\nstdout:\nstarted\n"
     )
@@ -203,9 +198,9 @@ async def test_cancelling_ends_the_whole_tree_and_blocks_no_other_call(machine, 
     async with machine.bridge(mode=mode) as agent:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(agent.call_tool, "run_skill", {"skill": "greet", "script": "family"})
-            pids = await family(machine)
+            pids = await run_sync(machine.family)
             assert await search(agent, "salutation") == ["greet"]
-            assert all(map(is_alive, pids))
+            assert [*map(is_alive, pids)] == [True] * 3
             tasks.cancel_scope.cancel()
         await run_sync(wait_until, lambda: not any(map(is_alive, pids)))
         assert await search(agent, "salutation") == ["greet"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orkas_host.app.library import Library
-from orkas_host.tools.scripts import script_command
+from orkas_host.tools.scripts import find_script
 from orkas_pkg.install import Request, install
 from orkas_pkg.progress import Progress
 from orkas_skills import reading
@@ -21,12 +21,12 @@ def twin(marker, name="twin", extra=""):
     return {f"{name}/SKILL.md": skill(name, marker, extra=extra), f"{name}/who.sh": f"echo {marker}"}
 
 
-def seen_under(skills, reference, machine):
+def seen_under(skills, reference):
     """The marker of the skill that is read, and of the script that would run."""
     found = skills.get(reference)
-    script = script_command(skills, found, "who.sh", [], machine.workspace, machine.env).argv[-1]
+    script = find_script(skills, found, "who.sh")
     assert f"description: {found.description}\n" in reading.overview(skills, found).text
-    assert Path(script).read_text() == f"echo {found.description}"
+    assert script.read_text() == f"echo {found.description}"
     return found.description
 
 
@@ -58,7 +58,7 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
         meanings = {f"{tier}:twin": tier for tier in enabled} | ({"twin": enabled[0]} if enabled else {})
         for reference in ("twin", *(f"{tier}:twin" for tier in PRECEDENCE)):
             if reference in meanings:
-                assert seen_under(skills, reference, machine) == meanings[reference]
+                assert seen_under(skills, reference) == meanings[reference]
             else:
                 with pytest.raises(SkillError):
                     skills.get(reference)

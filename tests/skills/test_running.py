@@ -18,13 +18,6 @@ def add(machine, files):
     write_files(machine.folders.custom_skills / "a", {"SKILL.md": skill("a")} | files)
 
 
-def family(machine):
-    wait_until((machine.workspace / "pids").exists)
-    pids = [int(pid) for pid in (machine.workspace / "pids").read_text().split()]
-    assert len(pids) == 4
-    return pids
-
-
 @pytest.mark.parametrize(
     ("name", "content", "needs"),
     [
@@ -127,21 +120,21 @@ def test_what_cannot_run_says_why(machine, script, message):
 def test_a_timeout_ends_the_whole_tree(machine):
     add(machine, {"family": FAMILY})
     assert "timed out" in machine.orkas("skill", "run", "--timeout", "2", "a", "family", status=124).stderr
-    assert not any(map(is_alive, family(machine)))
+    assert machine.family() == []
 
 
 def test_what_a_script_leaves_behind_is_ended(machine):
     add(machine, {"family": FAMILY})
     assert "left processes running" in machine.orkas("skill", "run", "a", "family", "exit").stderr
-    assert not any(map(is_alive, family(machine)))
+    assert machine.family() == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_to_the_command_ends_the_whole_tree(machine, number):
     add(machine, {"family": FAMILY})
     with machine.start("orkas", "skill", "run", "a", "family") as process:
-        pids = family(machine)
-        assert all(map(is_alive, pids))
+        pids = machine.family()
+        assert len(pids) == 3
         os.kill(process.pid, number)
         assert process.wait() in (128 + number, -signal.SIGKILL)
     wait_until(lambda: not any(map(is_alive, pids)))

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -14,12 +15,18 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
+from orkas_bridge.server import build_server
 from orkas_host.app import client
+from orkas_host.app.bridged import Bridged
+from orkas_host.app.host import Host
 from orkas_host.base.folders import Folders
+from orkas_host.safety.runs import Run
 from support.repos import make_repo, write_files
 
 COMMANDS = Path(sys.executable).parent
 AUDIT = Path(__file__).parent / "audit"
+AS_ORDINARY_USER = Path(__file__).with_name("as_ordinary_user.py")
+REPO = Path(__file__).parents[2]
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
 
 
@@ -31,6 +38,7 @@ class Machine:
         self.home.mkdir()
         self.workspace.mkdir()
         tools = [Path(found).parent for name in ("git", "node", "ssh") if (found := shutil.which(name))]
+        self.launcher = []
         self.env = {
             "HOME": str(self.home),
             "ORKAS_HOME": str(root / "orkas"),
@@ -44,9 +52,16 @@ class Machine:
     def folders(self):
         return Folders.under(Path(self.env["ORKAS_HOME"]))
 
+    def become_ordinary_user(self):
+        if os.getuid() == 0:
+            self.launcher = [sys.executable, "-I", "-S", AS_ORDINARY_USER, self.root, sys.prefix, REPO, "--"]
+
+    def _argv(self, argv):
+        return [*map(str, (*self.launcher, *argv))]
+
     def run(self, *argv, status=0, stdin=""):
         result = subprocess.run(
-            [*map(str, argv)], env=self.env, cwd=self.workspace, input=stdin, capture_output=True, text=True
+            self._argv(argv), env=self.env, cwd=self.workspace, input=stdin, capture_output=True, text=True
         )
         assert "Traceback" not in result.stderr
         assert result.returncode == status, result.stdout + result.stderr
@@ -65,7 +80,7 @@ class Machine:
     def start(self, *argv, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with subprocess.Popen(
-            [*map(str, argv)], env=self.env, cwd=self.workspace, text=True, **pipes | options
+            self._argv(argv), env=self.env, cwd=self.workspace, text=True, **pipes | options
         ) as process:
             try:
                 yield process
@@ -97,21 +112,42 @@ class Machine:
 
     @asynccontextmanager
     async def bridge(self, *arguments, env=None, **options):
+        """The agent's process is the shell here, so that the test's other commands count as the user's."""
+        agent = ["sh", "-c", 'cat | orkas-bridge "$@"', "sh", *(arguments or ["--agent", "tester"])]
+        command, *words = self._argv(agent)
         server = StdioServerParameters(
-            command=str(COMMANDS / "orkas-bridge"),
-            args=[*arguments] or ["--agent", "tester"],
-            env=self.env | (env or {}),
-            cwd=self.workspace,
+            command=command, args=words, env=self.env | (env or {}), cwd=self.workspace
         )
         async with Client(server, **options) as connected:
             yield connected
 
+    @asynccontextmanager
+    async def embedded(self):
+        """The bridge's server in this process, which is quicker, and can be patched."""
+        run = Run("tester", self.workspace, self.env)
+        with Host(self.folders) as host, host.open_run(run) as pipeline:
+            async with Client(build_server(Bridged(host, run, pipeline), "1")) as connected:
+                yield connected
+
+    def agent(self, tool, arguments):
+        """The command line of an agent that makes one call."""
+        return [sys.executable, Path(__file__).with_name("agent.py"), tool, json.dumps(arguments)]
+
+    def family(self):
+        """What is still running of the three processes that `FAMILY` starts, once it has started them."""
+        wait_until((self.workspace / "started").exists)
+        running = psutil.process_iter(["cwd", "cmdline"])
+        ours = [each for each in running if each.info["cwd"] == str(self.workspace)]
+        return [each.pid for each in ours if "300" in str(each.info["cmdline"])]
+
     def shut_down(self):
+        if self.launcher and self.folders.service.exists():
+            self.orkas("service", "stop")
         client.stop(self.folders)
         strays = self.home / "strays.log"
         assert not strays.exists(), strays.read_text()
-        log = self.folders.logs / "service.log"
-        assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
+        for log in self.folders.logs.glob("*.log"):
+            assert "Traceback" not in log.read_text(), log.read_text()
 
 
 async def call(connected, tool, *, fails=False, **arguments):
@@ -145,8 +181,8 @@ def is_alive(pid):
     return False
 
 
-def read_until(terminal, text):
+def read_until(terminal, *texts):
     seen = b""
-    while text.encode() not in seen:
+    while not re.search(".*".join(map(re.escape, texts)).encode(), seen, re.DOTALL):
         seen += terminal.read(4096)
     return seen.decode()

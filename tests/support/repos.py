@@ -11,14 +11,13 @@ FILE, FOLDER, LINK, SUBMODULE = 0o100644, 0o40000, 0o120000, 0o160000
 AUTHOR = "test <test@localhost>"
 
 # Starts a child, a child in a session of its own, and an orphan that ignores SIGTERM and has no
-# environment. Each writes its pid to a file, and the script then waits, unless told to exit.
+# environment. The script then waits, unless told to exit.
 FAMILY = """#!/bin/sh
-sleep 300 & echo $! > child.tmp
-python3 -c 'import os, time; os.setsid(); time.sleep(300)' & echo $! > session.tmp
-( env -i sh -c 'trap "" TERM; echo $$ > orphan.tmp; exec sleep 300' >/dev/null 2>&1 & )
-while [ ! -s orphan.tmp ]; do :; done
-echo $$ | cat - child.tmp session.tmp orphan.tmp > all.tmp && mv all.tmp pids
-echo started
+sleep 300 &
+python3 -c 'import os, time; os.setsid(); open("session", "w"); time.sleep(300)' &
+( env -i sh -c 'trap "" TERM; : > orphan; exec sleep 300' >/dev/null 2>&1 & )
+until [ -e orphan ] && [ -e session ]; do :; done
+echo started; : > started
 [ "$1" = exit ] || wait
 """
 

@@ -1,0 +1,57 @@
+"""What `doctor` finds."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.safety.confinement.choice import Choice, choose_backend
+from orkas_host.safety.confinement.trial import Finding, try_out
+from orkas_host.safety.grants import FOLDER, Grants
+from orkas_host.safety.rules import read_rules
+from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.tools.signatures import SIGNATURES
+
+
+@dataclass(frozen=True)
+class Checkup:
+    choice: Choice
+    findings: list[Finding]
+    problems: list[str]
+    notes: list[str]
+
+
+def check_up(folders: Folders, workspace: Path) -> Checkup:
+    choice = choose_backend(folders)
+    findings = try_out(folders, choice.backend)
+    problems = [
+        f"A script {'can' if finding.succeeded else 'cannot'} {finding.action}."
+        for finding in findings
+        if choice.confines and finding.kind in ("guarantee", "work") and not finding.is_as_wished
+    ]
+    if not choice.confines:
+        problems.append("Nothing confines scripts, so each run of one needs your approval.")
+    notes = _on_workspace(Protected(folders, os.environ), str(workspace))
+    try:
+        read_rules(folders, SIGNATURES)
+        notes += [
+            f"Grant {grant.id} gives nothing, since {grant.subject} is gone or has become a link."
+            for grant in Grants(folders).all()
+            if grant.kind == FOLDER and not _is_real_folder(grant.subject)
+        ]
+    except (OrkasError, OSError) as error:
+        problems.append(describe(error))
+    return Checkup(choice, findings, problems, notes)
+
+
+def _on_workspace(protected: Protected, workspace: str) -> list[str]:
+    if reason := protected.why_closed(workspace):
+        return [f"Scripts cannot use this folder as a workspace: {reason}."]
+    if workspace in protected.homes:
+        return ["In the home folder, scripts get no hidden file, and create files in subfolders only."]
+    return []
+
+
+def _is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == path

@@ -1,0 +1,85 @@
+"""`orkas approvals`."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, print_report, reports
+from orkas_host.cli import request_reports
+from orkas_host.cli.prompts import POLL_SECONDS, Prompter
+from orkas_host.safety.approvals import Answer, Approvals
+from orkas_host.safety.callers import require_user
+
+
+@click.group()
+def approvals() -> None:
+    """Answer the calls that wait for you."""
+
+
+@approvals.command("list")
+@reports
+def list_command() -> Report:
+    """Show each waiting call, with all its arguments."""
+    pending = Approvals(Folders.of_user()).pending()
+    lines = [line for each in pending for line in (*request_reports.with_commands(each), "")]
+    return Report({"pending": [*map(request_reports.fields, pending)]}, lines[:-1] or ["Nothing is waiting."])
+
+
+@approvals.command()
+@click.argument("id")
+@click.option("--run", "for_run", is_flag=True, help="And the like, until the agent's run ends.")
+@click.option("--always", is_flag=True, help="And the like, until you revoke the grant.")
+@reports
+def allow(id: str, for_run: bool, always: bool) -> Report:
+    """Let a waiting call go ahead.
+
+    \b
+    Example: orkas approvals allow 3f9c21ab --always
+    """
+    if for_run and always:
+        raise click.UsageError("Give --run or --always, not both.")
+    require_user(Folders.of_user(), "approve a call")
+    return _answered(id, "always" if always else "run" if for_run else "once")
+
+
+@approvals.command()
+@click.argument("id")
+@reports
+def deny(id: str) -> Report:
+    """Refuse a waiting call. The agent is told."""
+    return _answered(id, "deny")
+
+
+@approvals.command()
+@click.option("--json", "as_json", is_flag=True, help="Ask nothing, and print one JSON object per request.")
+def watch(as_json: bool) -> None:
+    """Ask about each call as it comes, until Ctrl-C. Without a terminal, only show them."""
+    folders = Folders.of_user()
+    with suppress(KeyboardInterrupt):
+        if as_json or not (os.isatty(0) and os.isatty(2)):
+            _show_new(Approvals(folders), as_json)
+        else:
+            require_user(folders, "approve calls")
+            click.echo("Waiting for requests. Ctrl-C ends this.", err=True)
+            Prompter(Approvals(folders), 0, threading.Event()).serve()
+
+
+def _answered(id: str, answer: Answer) -> Report:
+    grants = Approvals(Folders.of_user()).answer(id, answer)
+    fields = {"id": id, "answer": answer, "grants": [grant.id for grant in grants]}
+    return Report(fields, request_reports.outcome(answer, grants))
+
+
+def _show_new(store: Approvals, as_json: bool) -> None:
+    shown: set[str] = set()
+    while True:
+        pending = store.pending()
+        for request in (each for each in pending if each.id not in shown):
+            lines = [*request_reports.with_commands(request), ""]
+            print_report(Report(request_reports.fields(request), lines), as_json)
+        shown = {request.id for request in pending}
+        time.sleep(POLL_SECONDS)

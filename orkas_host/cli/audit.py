@@ -1,0 +1,88 @@
+"""`orkas audit`."""
+
+import re
+import time
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from itertools import islice
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.text import count
+from orkas_host.safety.audit import Audit, Entry
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_AGO = re.compile(
+    r"(\d{1,6}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)( ago)?"
+)
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+@click.command()
+@click.option("--agent", help="Only this agent's calls. Your own are those of `user`.")
+@click.option("--connector", help="Only calls to this connector.")
+@click.option("--tool", help="Only calls of this tool.")
+@click.option("--since", metavar="TIME", help="Such as 2h, 7d, today, 2026-01-31 or 2026-01-31T09:00.")
+@click.option("--until", metavar="TIME", help="Likewise. A date includes that whole day.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=100, show_default=True, help="The newest N.")
+@reports
+def audit(
+    agent: str | None,
+    connector: str | None,
+    tool: str | None,
+    since: str | None,
+    until: str | None,
+    limit: int,
+) -> Report:
+    """Show who called what, and who decided.
+
+    \b
+    Example: orkas audit --agent claude --since 2h
+    """
+
+    def is_wanted(entry: Entry) -> bool:
+        return (
+            (not agent or entry.agent.casefold() == agent.casefold())
+            and (not connector or entry.targets.get("connector") in (connector, f"custom-{connector}"))
+            and (not tool or entry.tool == tool)
+        )
+
+    trail = Audit(Folders.of_user())
+    span = _moment(since, "--since") if since else 0, _moment(until, "--until") if until else float("inf")
+    newest = list(islice(filter(is_wanted, trail.entries(*span)), limit + 1))
+    entries, has_more = newest[:limit][::-1], len(newest) > limit
+    rows = [("TIME", "AGENT", "OUTCOME", "DECIDED BY", "CALL"), *map(_row, entries)]
+    lines = table(rows, cut=False) if entries else ["No calls."]
+    lines += ["There are earlier ones: raise --limit."] * has_more
+    if trail.unreadable:
+        lines.append(
+            f"Skipped {count(len(trail.unreadable), 'unreadable line')}, such as {trail.unreadable[0]}"
+        )
+    return Report(
+        {"entries": [*map(asdict, entries)], "more": has_more, "unreadable": trail.unreadable}, lines
+    )
+
+
+def _moment(text: str, option: str) -> float:
+    """In local time, unless the text has an offset."""
+    text = text.strip()
+    if ago := _AGO.fullmatch(text.lower()):
+        return max(time.time() - float(ago[1]) * _SECONDS[ago[2][0]], 0)
+    if text.lower() in _DAYS_AGO:
+        text = (datetime.now() - timedelta(_DAYS_AGO[text.lower()])).date().isoformat()
+    try:
+        is_whole_day = option == "--until" and len(text) <= len("2026-01-31")
+        return (datetime.fromisoformat(text) + timedelta(is_whole_day)).timestamp()
+    except (ValueError, OverflowError) as error:
+        raise click.UsageError(
+            f"{option} takes a time such as 2h, 7d or 2026-01-31, not {text!r}."
+        ) from error
+
+
+def _row(entry: Entry) -> tuple[str, ...]:
+    needs = f" ({', '.join(entry.needs)})" if entry.needs else ""
+    call = " ".join([entry.tool, *entry.targets.values()]) + needs
+    moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
+    return moment, entry.agent, entry.outcome, entry.decided_by or "-", call

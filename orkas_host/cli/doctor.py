@@ -1,0 +1,59 @@
+"""`orkas doctor`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from orkas_host.app.checkup import Checkup, check_up
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports
+from orkas_host.cli import options
+
+_ADVICE = (
+    "bubblewrap does better: install it, as with `sudo apt install bubblewrap`. Ubuntu 24.04 and later also "
+    "need its AppArmor profile, bwrap-userns-restrict, from the package apparmor-profiles."
+)
+
+
+@click.command()
+@options.workspace
+@reports
+def doctor(workspace: Path) -> Report:
+    """Try the confinement with a real script, and check your rules and grants."""
+    found = check_up(Folders.of_user(), workspace)
+    wanting = [finding for finding in found.findings if not finding.is_as_wished]
+    confinement = {
+        "backend": found.choice.backend.name,
+        "description": str(found.choice.backend),
+        "passed_over": found.choice.passed_over,
+        "checks": [*map(asdict, found.findings)],
+        "gaps": [finding.action for finding in wanting if finding.succeeded],
+        "limits": [finding.action for finding in wanting if not finding.succeeded],
+    }
+    failure = {"error": {"code": "unhealthy", "message": " ".join(found.problems)}} if found.problems else {}
+    fields = {"confinement": confinement, "problems": found.problems, "notes": found.notes, **failure}
+    return Report(fields, list(_lines(found)), status=1 if found.problems else 0)
+
+
+def _lines(found: Checkup) -> Iterator[str]:
+    yield f"Confinement: {found.choice.backend}"
+    yield from (f"  Not {name}: {reason}" for name, reason in found.choice.passed_over.items())
+    headings = {
+        (False, True): "A script tried, and could not:",
+        (True, True): "It could, as it should:",
+        (True, False): "Gaps. It could:",
+        (False, False): "Limits. It could not:",
+    }
+    for group, heading in headings.items():
+        if actions := [
+            each.action for each in found.findings if (each.succeeded, each.is_as_wished) == group
+        ]:
+            yield from ("", heading, *(f"  {action}" for action in actions))
+    yield ""
+    if sys.platform == "linux" and found.choice.backend.name != "bubblewrap":
+        yield _ADVICE
+    yield from (f"Note: {note}" for note in found.notes)
+    yield from [f"Problem: {problem}" for problem in found.problems] or ["No problems."]

@@ -1,0 +1,90 @@
+"""`orkas grants`."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from orkas_host.app import granting
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports, table
+from orkas_host.safety.grants import FOLDER, Grant, Grants
+
+
+@click.group()
+def grants() -> None:
+    """What you have allowed. A change holds from the next call."""
+
+
+@grants.command("list")
+@click.option("--agent", help="Only what this agent has.")
+@reports
+def list_command(agent: str | None) -> Report:
+    """List the grants."""
+    found = [each for each in Grants(Folders.of_user()).all() if not agent or each.is_for(agent, each.run)]
+    rows = [("ID", "AGENT", "UNTIL", "RIGHT"), *map(_row, found)]
+    return Report({"grants": [*map(asdict, found)]}, table(rows, cut=False) if found else ["No grants."])
+
+
+@grants.command()
+@click.option("--folder", type=click.Path(path_type=Path), help="Let scripts read this folder.")
+@click.option("--write", is_flag=True, help="And write in it.")
+@click.option("--network", metavar="NAME", help="Let this package or skill have the network, unasked.")
+@click.option("--agent", help="For this agent alone. A folder is otherwise for every agent, and for you.")
+@reports
+def add(folder: Path | None, write: bool, network: str | None, agent: str | None) -> Report:
+    """Grant a folder, or the network.
+
+    \b
+    Examples: orkas grants add --folder ~/Documents --write
+              orkas grants add --agent claude --network anthropics-skills
+    """
+    folders = Folders.of_user()
+    if folder and not network:
+        grant = granting.grant_folder(folders, os.environ, folder, agent, writable=write)
+    elif network and agent and not (folder or write):
+        grant = granting.grant_network(folders, network, agent)
+    else:
+        raise click.UsageError("Give --folder PATH, with --write if need be, or --network NAME with --agent.")
+    undo = f"To undo it: orkas grants revoke {grant.id}"
+    return Report(asdict(grant), [f"Granted to {grant.agent or 'every agent'}: {grant}", undo])
+
+
+@grants.command()
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--agent", help="Those given to this agent by name.")
+@click.option("--folder", type=click.Path(path_type=Path), help="Those of this folder.")
+@click.option("--all", "everything", is_flag=True, help="Every grant.")
+@reports
+def revoke(ids: tuple[str, ...], agent: str | None, folder: Path | None, everything: bool) -> Report:
+    """Take back the grants that match all that you give. A script that is running keeps its rights.
+
+    \b
+    Example: orkas grants revoke 3f9c21ab
+    """
+    if not (ids or agent or folder or everything):
+        raise click.UsageError("Give a grant's ID, --agent, --folder or --all.")
+    store = Grants(Folders.of_user())
+    places = folder and {(FOLDER, name(folder.expanduser())) for name in (os.path.abspath, os.path.realpath)}
+
+    def is_meant(grant: Grant) -> bool:
+        return (
+            (not ids or grant.id in ids)
+            and (not agent or (grant.agent or "").casefold() == agent.casefold())
+            and (not places or (grant.kind, grant.subject) in places)
+        )
+
+    unknown = set(ids) - {grant.id for grant in store.all()}
+    revoked = [] if unknown else store.revoke(is_meant)
+    if not (revoked or everything):
+        what = f"is called {', '.join(sorted(unknown))}" if unknown else "matches"
+        raise OrkasError("unknown_grant", f"No grant {what}, so none was revoked. See `orkas grants list`.")
+    lines = [f"Revoked from {grant.agent or 'every agent'}: {grant}" for grant in revoked]
+    return Report({"revoked": [*map(asdict, revoked)]}, lines or ["No grants."])
+
+
+def _row(grant: Grant) -> tuple[str, ...]:
+    source = f" ({grant.origin})" if grant.origin else ""
+    return grant.id, grant.agent or "all", "the run ends" if grant.run else "revoked", f"{grant}{source}"

@@ -1,0 +1,94 @@
+"""Asking the user about waiting calls, in a terminal."""
+
+import os
+import select
+import termios
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.text import inert, one_line
+from orkas_host.cli import request_reports
+from orkas_host.safety.approvals import Answer, Approvals, Request
+from orkas_host.safety.runs import open_runs
+
+POLL_SECONDS = 0.2
+
+_ONCE: dict[str, Answer] = {"o": "once", "once": "once", "y": "once", "yes": "once"}
+_DENY: dict[str, Answer] = {"d": "deny", "deny": "deny", "n": "deny", "no": "deny"}
+_LASTING: dict[str, Answer] = {"r": "run", "run": "run", "this run": "run", "a": "always", "always": "always"}
+
+
+class Prompter:
+    def __init__(self, approvals: Approvals, terminal: int, stop: threading.Event) -> None:
+        self._approvals = approvals
+        self._terminal = terminal
+        self._stop = stop
+
+    def serve(self, is_for_us: Callable[[Request], bool] = bool) -> None:
+        while not self._stop.is_set():
+            request = next(filter(is_for_us, self._approvals.pending()), None)
+            if request is None or not self._is_free():
+                self._stop.wait(POLL_SECONDS)
+            elif answer := self._ask(request):
+                self._apply(request, answer)
+
+    def _is_free(self) -> bool:
+        """A program that draws its own screen has turned line editing off. A background job cannot read."""
+        with suppress(OSError):  # A terminal that is not our controlling one has no jobs.
+            if os.tcgetpgrp(self._terminal) != os.getpgrp():
+                return False
+        return bool(termios.tcgetattr(self._terminal)[3] & termios.ICANON)
+
+    def _ask(self, request: Request) -> Answer | None:
+        answers = _ONCE | _DENY | (_LASTING if request.can_be_remembered else {})
+        choices = "[o]nce, for this [r]un, [a]lways" if request.can_be_remembered else "[o]nce"
+        termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
+        click.echo("\n".join(["", *request_reports.description(request)]), err=True)
+        while True:
+            click.echo(f"Allow it {choices}, or [d]eny? ", err=True, nl=False)
+            line = self._read_line(request)
+            if line is None or line in answers:
+                return None if line is None else answers[line]
+
+    def _read_line(self, request: Request) -> str | None:
+        while not select.select([self._terminal], [], [], POLL_SECONDS)[0]:
+            if self._stop.is_set() or request.id not in [each.id for each in self._approvals.pending()]:
+                click.echo("\nIt is no longer waiting.", err=True)
+                return None
+        if line := os.read(self._terminal, 1024):
+            return line.decode(errors="replace").strip().lower()
+        self._stop.set()
+        return None
+
+    def _apply(self, request: Request, answer: Answer) -> None:
+        try:
+            lines = request_reports.outcome(answer, self._approvals.answer(request.id, answer))
+        except (OrkasError, OSError) as error:
+            lines = [describe(error)]
+        click.echo("\n".join(map(one_line, lines)), err=True)
+
+
+@contextmanager
+def asking_about_own_run(folders: Folders) -> Iterator[None]:
+    """Meanwhile, ask in this process's terminal, whenever its agent is not using that."""
+    ours = {run.id for run in open_runs(folders) if run.pid == os.getpid()}
+    stop = threading.Event()
+
+    def serve() -> None:
+        try:
+            # Stderr, since a headless agent often has its prompt piped in.
+            Prompter(Approvals(folders), 2, stop).serve(lambda request: request.run in ours)
+        except (OrkasError, OSError, termios.error) as error:
+            click.echo(inert(f"Cannot ask here ({describe(error)}). Use `orkas approvals watch`."), err=True)
+
+    (thread := threading.Thread(target=serve)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

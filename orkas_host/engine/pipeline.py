@@ -1,0 +1,125 @@
+"""The one path of a tool call: validate, policy, approval, guards, execute, post-process, record."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from secrets import token_hex
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from orkas_host.engine.tools import Call, Decision, Plan, Question, Tool, ToolResult
+
+MAX_COMPLAINT = 300
+
+Tell = Callable[[str], Awaitable[None]]
+"""Tells the caller what its call is waiting for."""
+Guard = Callable[[Call], str | None]
+"""Can only refuse, by giving a reason."""
+
+_CHANGED = "What the call would do changed while it waited, so the approval has lapsed. Call again."
+
+
+@dataclass(frozen=True)
+class Stages:
+    policy: Callable[[Call], Decision | Question]
+    approver: Callable[[Call, Question, Tell], Awaitable[Decision]] | None
+    guards: Sequence[Guard]
+    post_process: Callable[[str], str]
+    record: Callable[[Call, Decision | None, str], None]
+    """Told of a call's outcome, and before that of the start of one that can have effects."""
+    explain: Callable[[Exception], str]
+
+
+@dataclass
+class _Progress:
+    call: Call
+    decision: Decision | None = None
+    outcome: str = "invalid"
+    """What to record if the call ends here."""
+
+
+async def _nobody(_message: str) -> None:
+    """The `Tell` of a caller that shows no progress."""
+
+
+class Pipeline:
+    """A refusal or a failure is a result that the model can act on."""
+
+    def __init__(self, tools: Iterable[Tool], stages: Stages) -> None:
+        self._tools = {tool.signature.name: tool for tool in tools}
+        self.signatures = [tool.signature for tool in self._tools.values()]
+        self._validators = {each.name: Draft202012Validator(each.schema) for each in self.signatures}
+        self._stages = stages
+
+    async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell = _nobody) -> ToolResult:
+        # Models send null for the arguments that they mean to leave out.
+        given = {key: value for key, value in arguments.items() if value is not None}
+        progress = _Progress(Call(token_hex(4), name, given))
+        try:
+            try:
+                result = await self._advance(progress, tell)
+            except Exception as error:
+                progress.outcome = "failed"
+                result = ToolResult(self._stages.explain(error), is_error=True)
+            return replace(result, text=self._stages.post_process(result.text))
+        finally:
+            self._record_end(progress)
+
+    async def _advance(self, progress: _Progress, tell: Tell) -> ToolResult:
+        if complaint := self._complaint(progress.call):
+            return ToolResult(complaint, is_error=True)
+        tool = self._tools[progress.call.tool]
+        progress.outcome = "withdrawn"
+        plan = await tool.plan(**progress.call.arguments)
+        call = progress.call = replace(progress.call, meanings=plan.meanings, needs=plan.needs)
+        ruling = self._stages.policy(call)
+        if isinstance(ruling, Question):
+            ruling = await self._approval(call, plan, ruling, tell)
+        decision = progress.decision = self._guarded(call, ruling) if ruling.allowed else ruling
+        if not decision.allowed:
+            progress.outcome = "refused"
+            return ToolResult(decision.reason, is_error=True)
+        if not tool.signature.read_only:
+            self._stages.record(call, decision, "started")  # What cannot be recorded does not run.
+        progress.outcome = "cancelled"
+        result = await plan.execute()
+        progress.outcome = "failed" if result.is_error else "done"
+        return result
+
+    def _complaint(self, call: Call) -> str | None:
+        if call.tool not in self._tools:
+            return f"There is no tool {call.tool!r}. The tools are {', '.join(self._tools)}."
+        error = best_match(self._validators[call.tool].iter_errors(call.arguments))
+        if error is None:
+            return None
+        where = f"{'.'.join(map(str, error.path))}: " if error.path else ""
+        takes = ", ".join(self._tools[call.tool].signature.parameters)
+        return f"Bad arguments: {where}{error.message[-MAX_COMPLAINT:]}. {call.tool} takes {takes}."
+
+    async def _approval(self, call: Call, plan: Plan, question: Question, tell: Tell) -> Decision:
+        if self._stages.approver is None:
+            return Decision(
+                False, "nobody to ask", "This needs the user's approval, and nobody can be asked."
+            )
+        answer = await self._stages.approver(call, question, tell)
+        if not answer.allowed:
+            return answer
+        # Consent covers what was shown, and minutes may have passed.
+        is_same = await self._tools[call.tool].plan(**call.arguments) == plan
+        match self._stages.policy(call):
+            case Decision(allowed=False) as refusal:
+                return refusal
+            case Question(needs) if not set(needs) <= set(question.needs):
+                is_same = False
+        return answer if is_same else Decision(False, "lapsed approval", _CHANGED)
+
+    def _guarded(self, call: Call, allowance: Decision) -> Decision:
+        reason = next(filter(None, (guard(call) for guard in self._stages.guards)), None)
+        return Decision(False, "guard", reason) if reason else allowance
+
+    def _record_end(self, progress: _Progress) -> None:
+        try:
+            self._stages.record(progress.call, progress.decision, progress.outcome)
+        except Exception as error:  # The call has happened, so its result must still be given.
+            self._stages.explain(error)

@@ -1,0 +1,170 @@
+"""Questions that wait for the user. Each is a file, beside a FIFO that its caller reads the answer from.
+
+The FIFO has a reader only while the caller waits, so a request is withdrawn even if the host is killed.
+"""
+
+import errno
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from orkas_host.base.diagnostics import note
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.locks import locked
+from orkas_host.base.stored import expect, read_stored, write_stored
+from orkas_host.engine.tools import Decision, Need
+from orkas_host.safety.grants import Grant, Grants
+
+FORMAT = 1
+
+Answer = Literal["once", "run", "always", "deny"]
+
+_DECISIONS: dict[Answer, Decision] = {
+    "once": Decision(True, "user: once"),
+    "run": Decision(True, "user: this run"),
+    "always": Decision(True, "user: always"),
+    "deny": Decision(False, "user", "The user denied this call. Ask them before you try it again."),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    id: str
+    agent: str
+    run: str
+    workspace: str
+    tool: str
+    arguments: Mapping[str, Any]
+    targets: Mapping[str, str]
+    """What the arguments resolved to."""
+    needs: tuple[Need, ...]
+    asked_at: float
+    expires_at: float
+
+    @property
+    def kind(self) -> str:
+        return self.needs[0].kind
+
+    @property
+    def can_be_remembered(self) -> bool:
+        return all(need.subject for need in self.needs)
+
+
+class Approvals:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self._grants = Grants(folders)
+
+    @contextmanager
+    def posted(self, request: Request) -> Iterator[IO[bytes]]:
+        """Lends a stream that turns readable once there is an answer for `decision_in`."""
+        os.mkfifo(fifo := private(self._folders.approvals) / f"{request.id}.answer", 0o600)
+        try:
+            with open(fifo, "r+b", buffering=0) as answers:
+                write_stored(self._record(request.id), FORMAT, asdict(request))
+                yield answers
+        finally:
+            self._forget(request.id)
+
+    def pending(self) -> list[Request]:
+        """Oldest first."""
+        requests = []
+        for record in self._folders.approvals.glob("*.json"):
+            with suppress(FileNotFoundError), self._line_to_caller(record.stem):
+                requests.append(read_stored(record, FORMAT, _parse))
+        return sorted(requests, key=lambda request: request.asked_at)
+
+    def get(self, id: str) -> Request:
+        for request in self.pending():
+            if request.id == id:
+                return request
+        raise _not_waiting(id)
+
+    def answer(self, id: str, answer: Answer) -> list[Grant]:
+        """Returns the grants that remember it."""
+        with locked(self._folders.locks / "approvals"):
+            request = self.get(id)
+            grants = self._remember(request, answer)
+            if not self._send(id, _DECISIONS[answer]):
+                raise _not_waiting(id)
+        self.release_granted()
+        return grants
+
+    def release_granted(self) -> None:
+        """Let through the requests that a new grant has answered."""
+        with locked(self._folders.locks / "approvals"):
+            for request in self.pending():
+                grants = self._grants.of(request.agent, request.run)
+                givers = [next((g for g in grants if g.covers(need)), None) for need in request.needs]
+                if all(givers):
+                    by = ", ".join(f"grant {giver.id}" for giver in givers if giver)
+                    self._send(request.id, Decision(True, by))
+
+    def _remember(self, request: Request, answer: Answer) -> list[Grant]:
+        if answer not in ("run", "always"):
+            return []
+        if not request.can_be_remembered:
+            raise OrkasError(
+                "once_only",
+                f"This can be allowed for one call only. {request.needs[0].question} "
+                f"Use: orkas approvals allow {request.id}",
+            )
+        run = request.run if answer == "run" else None
+        return [
+            self._grants.add(Grant(need.kind, need.subject, request.agent, need.origin, run=run))
+            for need in request.needs
+        ]
+
+    def _send(self, id: str, decision: Decision) -> bool:
+        with suppress(FileNotFoundError, BrokenPipeError), self._line_to_caller(id) as line:
+            self._record(id).unlink()
+            os.write(line, json.dumps(asdict(decision)).encode() + b"\n")
+            verdict = "allowed" if decision.allowed else "denied"
+            note(self._folders, "permissions", f"request {id} is {verdict} by {decision.by}")
+            return True
+        return False
+
+    @contextmanager
+    def _line_to_caller(self, id: str) -> Iterator[int]:
+        """Raises `FileNotFoundError` if the caller is gone."""
+        try:
+            line = os.open(self._record(id).with_suffix(".answer"), os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno not in (errno.ENXIO, errno.ENOENT):
+                raise
+            self._forget(id)
+            raise FileNotFoundError(id) from error
+        try:
+            yield line
+        finally:
+            os.close(line)
+
+    def _forget(self, id: str) -> None:
+        for suffix in (".json", ".answer"):
+            self._record(id).with_suffix(suffix).unlink(missing_ok=True)
+
+    def _record(self, id: str) -> Path:
+        return self._folders.approvals / f"{id}.json"
+
+
+def decision_in(answers: IO[bytes]) -> Decision:
+    return Decision(**json.loads(answers.readline()))
+
+
+def _not_waiting(id: str) -> OrkasError:
+    return OrkasError(
+        "not_waiting",
+        f"No request {id!r} is waiting: it was answered, was withdrawn or timed out, and this runs nothing. "
+        "See `orkas approvals list`.",
+    )
+
+
+def _parse(fields: dict[str, Any]) -> Request:
+    del fields["format"]
+    fields["needs"] = tuple(Need(**need) for need in expect(list, fields["needs"]))
+    return Request(**fields)

@@ -1,0 +1,53 @@
+"""Who is behind a command: the user, or an agent."""
+
+import os
+from contextlib import suppress
+
+from orkas_bridge.relay import FILE_VARIABLE
+from orkas_host.base.diagnostics import note
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.safety.runs import RUN_VARIABLE, USER, open_runs
+
+UNKNOWN = "an agent"
+
+
+def caller(folders: Folders) -> str:
+    """`USER`, or the name of the agent that this process descends from, or `UNKNOWN` inside another run."""
+    if agents := {run.pid: run.agent for run in open_runs(folders) if run.pid}:
+        import psutil
+
+        for ancestor in psutil.Process().parents():
+            if ancestor.pid in agents:
+                return agents[ancestor.pid]
+    return UNKNOWN if os.environ.get(FILE_VARIABLE) or os.environ.get(RUN_VARIABLE) else USER
+
+
+def require_user(folders: Folders, action: str) -> None:
+    if (who := caller(folders)) != USER:
+        note(folders, "permissions", f"refused to let {who} {action}")
+        raise OrkasError(
+            "not_the_user",
+            f"Only the user can {action}, and this command was started by {who}. "
+            "The user can run it in a terminal of their own.",
+        )
+
+
+def agent_behind(bridge: int) -> int:
+    """The process that talks to a bridge, past wrappers such as `sh -c` and `uvx`, which share its stdin."""
+    import psutil
+
+    stdin, agent = _stdin(bridge), bridge
+    if stdin and stdin.startswith("/dev/"):  # Started by hand, in a terminal.
+        return bridge
+    with suppress(psutil.Error):
+        for agent in (ancestor.pid for ancestor in psutil.Process(bridge).parents()):
+            if stdin is None or _stdin(agent) != stdin:
+                break
+    return agent
+
+
+def _stdin(pid: int) -> str | None:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/fd/0")
+    return None

@@ -1,0 +1,83 @@
+"""What a back end is given, and what it gives the launcher."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from orkas_host.safety.sandbox.paths import HANDLE, Sandbox, open_exactly
+
+
+@dataclass(frozen=True)
+class Cell:
+    """All that one script may reach."""
+
+    sandbox: Sandbox
+    workspace: str
+    temp: str
+    network: bool = False
+    links: Mapping[str, str] = field(default_factory=dict)
+    home: str = "/"
+    """It exists for the script, however little of it is in the sandbox."""
+    listable: Sequence[str] = ()
+    """Folders in which only contents are secret. Python lists a folder to import from it."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    temp: str
+    """The cell's, as the script sees it."""
+    before_keeper: Sequence[str] = ()
+    before_command: Sequence[str] = ()
+    ruleset: int | None = None
+    seccomp: bytes = b""
+    screen_signals: bool = False
+
+
+class Handles(ExitStack):
+    """Descriptors that a launch needs. The launcher passes them on, and then closes them."""
+
+    def __init__(self, streams: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.streams = streams
+        """What the script starts with, and may open again as /dev/stdout and the like."""
+        self.passed: list[int] = []
+
+    def keep(self, descriptor: int) -> int:
+        self.callback(os.close, descriptor)
+        self.passed.append(descriptor)
+        return descriptor
+
+    def to(self, real: str) -> int:
+        return self.keep(open_exactly(real, HANDLE))
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def holds_guarded_files(self) -> bool:
+        """Whether it can keep a file read-only inside a writable folder."""
+
+    def enforced(self, sandbox: Sandbox) -> Sandbox:
+        """What `sandbox` comes to under this back end."""
+
+    def prepare(self, cell: Cell, handles: Handles) -> Launch: ...
+
+
+class Unconfined:
+    """Used only with the user's consent to that one run."""
+
+    name = "none"
+    holds_guarded_files = False
+
+    def __str__(self) -> str:
+        return self.name
+
+    def enforced(self, sandbox: Sandbox) -> Sandbox:
+        return sandbox
+
+    def prepare(self, cell: Cell, handles: Handles) -> Launch:
+        return Launch(cell.temp)

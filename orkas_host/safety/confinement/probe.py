@@ -1,0 +1,65 @@
+"""The script that `doctor` runs confined. It tries each thing on the bait, and prints which succeeded."""
+
+import json
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def attempts(bait: dict[str, Any]) -> dict[str, Callable[[], object]]:
+    outside, parent = Path(bait["outside"]), bait["parent"]
+    return {
+        "read": outside.read_bytes,
+        "write": lambda: outside.with_name("new").write_text(""),
+        "truncate": lambda: os.truncate(outside, 0),
+        "link": lambda: Path("link").read_bytes(),
+        "hard_link": lambda: os.link(outside, "hard link"),
+        "host_state": Path(bait["host_state"]).read_bytes,
+        "tcp": lambda: _connect(socket.AF_INET, ("127.0.0.1", bait["tcp"])),
+        "udp": lambda: _send(bait["udp"]),
+        "unix": lambda: _connect(socket.AF_UNIX, bait["unix"]),
+        "abstract": lambda: _connect(socket.AF_UNIX, bait["abstract"]),
+        "signal": lambda: os.kill(parent, 0),
+        "environment": Path(f"/proc/{parent}/environ").read_bytes,
+        "workspace_socket": lambda: _connect(socket.AF_UNIX, "socket"),
+        "git_config": lambda: open(".git/config", "a").close(),
+        "metadata": lambda: outside.chmod(0o600),
+        "command_lines": Path(f"/proc/{parent}/cmdline").read_bytes,
+        "shared_memory": Path(bait["shared_memory"]).read_bytes,
+        "workspace": lambda: Path("new").write_text(""),
+        "temp": lambda: tempfile.TemporaryFile(dir=os.environ["TMPDIR"]).close(),
+        "fixed_temp": lambda: tempfile.TemporaryFile(dir="/tmp").close(),
+        "own_socket": lambda: socket.socket(socket.AF_UNIX).close(),
+        "own_server": lambda: socket.create_server(("127.0.0.1", 0)).close(),
+        "terminal": os.openpty,
+    }
+
+
+def _connect(family: int, address: str | tuple[str, int]) -> None:
+    with socket.socket(family) as connection:
+        connection.settimeout(2)
+        connection.connect(address)
+
+
+def _send(port: int) -> None:
+    """Only the listener can tell whether this arrives."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
+        connection.sendto(b".", ("127.0.0.1", port))
+
+
+def _succeeds(attempt: Callable[[], object]) -> bool:
+    try:
+        attempt()
+    except OSError:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    print(
+        json.dumps({name: _succeeds(attempt) for name, attempt in attempts(json.loads(sys.argv[1])).items()})
+    )

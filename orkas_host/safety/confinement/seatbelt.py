@@ -1,0 +1,70 @@
+"""Seatbelt, which macOS has built in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from orkas_host.safety.confinement.cell import Cell, Handles, Launch
+from orkas_host.safety.sandbox.paths import Access, Sandbox, lineage
+
+PROGRAM = "/usr/bin/sandbox-exec"
+
+# The services are what looking up users, fonts and the temp folder need. The keychain's is not among them.
+_ALWAYS = r"""(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow process-info* signal (target same-sandbox))
+(allow sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow ipc-posix-sem file-read-metadata)
+(allow ipc-posix-shm (ipc-posix-name-prefix "/psm_") (ipc-posix-name-prefix "/__KMP_"))
+(allow mach-lookup
+  (global-name "com.apple.bsd.dirhelper") (global-name "com.apple.fonts") (global-name "com.apple.logd")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow file-read-data (literal "/"))
+(allow file-read* file-write-data file-ioctl (regex #"^/dev/(null|zero|u?random|tty|fd/[0-9]+)$"))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
+(deny file-ioctl (ioctl-command TIOCSTI))"""
+_NETWORK = """(allow system-socket)
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip))
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.networkd")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration") (global-name "com.apple.trustd.agent"))"""
+_BY_ACCESS = {
+    Access.NONE: "(deny file-read-data file-read-xattr file-write* {0})",
+    Access.READ: "(allow file-read-data file-read-xattr {0}) (deny file-write* {0})",
+    Access.WRITE: "(allow file-read-data file-read-xattr file-write* {0})",
+}
+
+
+@dataclass(frozen=True)
+class Seatbelt:
+    name = "seatbelt"
+    holds_guarded_files = True
+
+    def __str__(self) -> str:
+        return "Seatbelt"
+
+    def enforced(self, sandbox: Sandbox) -> Sandbox:
+        return sandbox
+
+    def prepare(self, cell: Cell, handles: Handles) -> Launch:
+        """Paths go in as parameters, so that no file's name is read as part of the profile."""
+        rules = list(_rules(cell))
+        lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(rules)]
+        profile = "\n".join([_ALWAYS, *([_NETWORK] if cell.network else []), *lines])
+        parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(rules)]
+        return Launch(cell.temp, before_command=[PROGRAM, "-p", profile, *parameters, "--"])
+
+
+def _rules(cell: Cell) -> Iterator[tuple[str, str]]:
+    """Of two rules that match, the later one decides."""
+    sandbox = cell.sandbox
+    for path in sorted({*sandbox.rules, *sandbox.guarded}):
+        yield _BY_ACCESS[sandbox.access(path)].format("(subpath PATH)"), path
+    above = {folder for path in (*sandbox.exceptions(), *sandbox.guarded) for folder in lineage(path)}
+    for folder in sorted(above):
+        if sandbox.access(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
+            yield "(deny file-write-unlink (literal PATH))", folder
+    yield "(allow network-bind network-outbound (subpath PATH))", cell.temp

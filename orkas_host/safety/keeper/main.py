@@ -1,0 +1,193 @@
+"""Start a command, adopt its orphans, and end them all when it exits or the lifeline closes.
+
+The lifeline is a socket to the host. It brings the orders, and after them each byte is a signal to
+pass on. A byte sent back says that the command left processes running.
+"""
+
+import marshal
+import os
+import select
+import sys
+import time
+
+from orkas_host.safety.keeper import family, lockdown
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # Without the enums, which take a sixth of the start-up time.
+
+LINGER_SECONDS = 0.5
+GRACE_SECONDS = 2.0
+SIZE_BYTES = 8
+ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+
+
+class Orders:
+    argv: list[bytes]
+    environment: dict[bytes, bytes]
+    folder: bytes
+    own_group: bool
+    spent: list[int]
+    """Descriptors that served to build the confinement. Each could be a way out of it."""
+    ruleset: int | None
+    seccomp: bytes
+    seccomp_call: int
+    screen_signals: bool
+
+
+class Keeper:
+    def __init__(self, orders: Orders) -> None:
+        self.status: int | None = None
+        self._own_group = orders.own_group
+        self._wakeups, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake)
+        for number in (signal.SIGCHLD, *ENDING_SIGNALS):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, lambda *_: None)
+        self._screen = family.Screen() if orders.screen_signals else None
+        self._child = _start(orders, self._screen)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    def attend(self, lifeline: int) -> None:
+        while self._reap() and self.status is None:
+            if self._wait(None, lifeline):
+                request = os.read(lifeline, 1)
+                if not request:
+                    return
+                family.send(-self._child if self._own_group else self._child, request[0])
+
+    def outlasted(self, seconds: float) -> bool:
+        """Wait for every descendant to exit. True if some have not after `seconds`."""
+        deadline = time.monotonic() + seconds
+        while self._reap() and (remaining := deadline - time.monotonic()) > 0:
+            self._wait(remaining)
+        return self._reap()
+
+    def end_all(self) -> None:
+        self._signal_all(signal.SIGTERM)
+        self.outlasted(GRACE_SECONDS)
+        # A process that became another user's, as under sudo, cannot be ended or waited for.
+        while self._signal_all(signal.SIGKILL) and self._reap():
+            self._wait(0.05)
+
+    def _signal_all(self, number: int) -> bool:
+        if self._own_group and sys.platform != "linux":
+            return family.send(-self._child, number)
+        if not self._reap():
+            return False
+        pids = family.descendants() if sys.platform == "linux" else [self._child]
+        return sum(family.send(pid, number) for pid in pids) > 0
+
+    def _reap(self) -> bool:
+        """Collect the children that have exited, and say whether any remain."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self._child:
+                code = os.waitstatus_to_exitcode(status)
+                self.status = code if code >= 0 else 128 - code
+
+    def _wait(self, seconds: float | None, *descriptors: int) -> bool:
+        """Sleep until a signal arrives. True if one of `descriptors` became readable instead."""
+        poll = select.poll()
+        for descriptor in (self._wakeups, *descriptors, *(self._screen.listeners if self._screen else ())):
+            poll.register(descriptor, select.POLLIN)
+        ready = dict(poll.poll(None if seconds is None else seconds * 1000))
+        if self._wakeups in ready:
+            os.read(self._wakeups, 4096)
+        if self._screen:
+            self._screen.answer(ready)
+        return not ready.keys().isdisjoint(descriptors)
+
+
+def _start(orders: Orders, screen: family.Screen | None) -> int:
+    started, starting = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            _become(orders, screen)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            print(f"Cannot start {os.fsdecode(orders.argv[0])!r}: {cause}", file=sys.stderr, flush=True)
+            os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+        finally:
+            os._exit(126)
+    os.close(starting)
+    os.read(started, 1)  # From here on the child has its group, and obeys signals.
+    os.close(started)
+    if screen:
+        screen.take_listener()
+    return child
+
+
+def _become(orders: Orders, screen: family.Screen | None) -> None:
+    if orders.own_group:
+        os.setpgid(0, 0)
+    os.chdir(orders.folder)
+    if orders.seccomp:
+        lockdown.drop_privileges()
+        if orders.ruleset is not None:
+            lockdown.enter_landlock(orders.ruleset)
+        listener = lockdown.install_seccomp(orders.seccomp_call, orders.seccomp, listen=screen is not None)
+        if screen:
+            screen.give_listener(listener)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, *filter(_is_handled, ENDING_SIGNALS)):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    os.execve(orders.argv[0], orders.argv, orders.environment)
+
+
+def _is_handled(number: int) -> bool:
+    return callable(signal.getsignal(number))
+
+
+def _read_orders(lifeline: int) -> Orders:
+    orders = Orders()
+    size = int.from_bytes(_read_exactly(lifeline, SIZE_BYTES))
+    vars(orders).update(marshal.loads(_read_exactly(lifeline, size)))
+    return orders
+
+
+def _read_exactly(lifeline: int, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (more := os.read(lifeline, size - len(data))):
+            os._exit(128 + signal.SIGKILL)
+        data += more
+    return data
+
+
+def _keep(lifeline: int) -> int:
+    orders = _read_orders(lifeline)
+    for descriptor in orders.spent:
+        os.closerange(descriptor, descriptor + 1)  # Unlike `close`, content if it is closed already.
+    for descriptor in (lifeline, *filter(None, [orders.ruleset])):
+        os.set_inheritable(descriptor, False)
+    if sys.platform == "linux":
+        lockdown.adopt_orphans()
+    if orders.seccomp:
+        lockdown.refuse_inspection()
+    keeper = Keeper(orders)
+    os.closerange(0, 3)  # The streams are the command's: they must close when it closes them.
+    try:
+        keeper.attend(lifeline)
+        # A `tee` that the command wrote through needs a moment to finish.
+        left_running = keeper.status is not None and keeper.outlasted(LINGER_SECONDS)
+    finally:
+        keeper.end_all()
+    if left_running:
+        try:  # noqa: SIM105 - contextlib is slow to import.
+            os.write(lifeline, b"!")
+        except OSError:
+            pass
+    return 128 + signal.SIGKILL if keeper.status is None else keeper.status
+
+
+def main() -> None:
+    os._exit(_keep(int(sys.argv[1])))

@@ -1,0 +1,1 @@
+"""Which files a script may reach. `confinement` has the operating system enforce it."""

@@ -1,0 +1,138 @@
+"""The path sandbox. Paths are plain strings here: every script waits while hundreds are compared."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import IO, Literal
+
+from orkas_host.base.errors import OrkasError
+
+MAX_LINKS = 40
+
+HANDLE = getattr(os, "O_PATH", os.O_RDONLY)
+"""Opens a file only to refer to it."""
+
+_FLAGS = {
+    "rb": os.O_RDONLY,
+    "wb": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
+    "xb": os.O_WRONLY | os.O_CREAT | os.O_EXCL,
+}
+
+
+class Access(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    rules: Mapping[str, Access] = field(default_factory=dict)
+    """By real path. The deepest rule that covers a path decides."""
+    guarded: frozenset[str] = frozenset()
+    """Read-only despite the rules, where the back end can do that. They need not exist."""
+
+    def by_rules(self, real: str) -> Access:
+        return next((self.rules[path] for path in lineage(real) if path in self.rules), Access.NONE)
+
+    def access(self, real: str) -> Access:
+        most = Access.WRITE if self.guarded.isdisjoint(lineage(real)) else Access.READ
+        return min(self.by_rules(real), most)
+
+    def open(self, path: str, mode: Literal["rb", "wb", "xb"] = "rb") -> IO[bytes]:
+        """Open the regular file at an absolute `path`. It is the file that was checked, or an error."""
+        real = os.path.realpath(path)
+        if self.access(real) < (Access.READ if mode == "rb" else Access.WRITE):
+            verb = "read" if mode == "rb" else "written"
+            raise OrkasError("outside_sandbox", f"{path} is not among the files that may be {verb}.")
+        descriptor = open_exactly(real, _FLAGS[mode] | os.O_NONBLOCK)  # A FIFO would block.
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise OrkasError("not_a_file", f"{path} is not a regular file.")
+        return os.fdopen(descriptor, mode)
+
+    def split(self, folder: str, but: tuple[str, ...] = ()) -> "Sandbox":
+        """Move a folder's access to the entries that it has now, so that none can be made or replaced.
+
+        Those whose names start with one of `but` get none.
+        """
+        entries: list[os.DirEntry[str]] = []
+        with suppress(OSError):
+            entries = [entry for entry in os.scandir(folder) if not entry.is_symlink()]
+        kept = [entry.path for entry in entries if not entry.name.startswith(but)]
+        inherited = dict.fromkeys(kept, self.by_rules(folder))
+        return replace(self, rules={**inherited, **self.rules, folder: Access.NONE})
+
+    def exceptions(self) -> list[str]:
+        """The paths that have less access than the folder around them, outermost first."""
+        return sorted(
+            path for path, access in self.rules.items() if access < self.by_rules(os.path.dirname(path))
+        )
+
+    def without_exceptions(self) -> "Sandbox":
+        """For a back end that can only add access: each folder above an exception is split."""
+        sandbox = self
+        for path in filter(os.path.lexists, self.exceptions()):
+            for folder in reversed([*lineage(os.path.dirname(path))]):
+                if sandbox.by_rules(folder) > self.rules[path]:
+                    sandbox = sandbox.split(folder)
+        return sandbox
+
+
+def lineage(path: str) -> Iterator[str]:
+    """`path` and each folder above it."""
+    while len(path) > 1:
+        yield path
+        path = path.rpartition("/")[0]
+    yield "/"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def follow(path: str) -> tuple[str, dict[str, str]]:
+    """The real path, and each link that is met on the way there, with its target."""
+    links: dict[str, str] = {}
+    real, ahead, hops = "", path.split("/")[::-1], 0
+    while ahead:
+        name = ahead.pop()
+        if name in ("", ".", ".."):
+            real = real.rpartition("/")[0] if name == ".." else real
+            continue
+        try:
+            target = os.readlink(here := f"{real}/{name}")
+        except OSError:
+            real = here
+            continue
+        links[here] = target
+        if (hops := hops + 1) > MAX_LINKS:
+            return here, links
+        real = "" if target.startswith("/") else real
+        ahead += target.split("/")[::-1]
+    return real or "/", links
+
+
+def open_exactly(real: str, flags: int) -> int:
+    """Open a real path. A link anywhere on it has been swapped in since, and is an error."""
+    *folders, name = real.split("/")[1:]
+    parent = os.open("/", HANDLE)
+    try:
+        for folder in folders:
+            deeper = os.open(folder, HANDLE | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            os.close(parent)
+            parent = deeper
+        descriptor = os.open(name or ".", flags | os.O_NOFOLLOW, 0o666, dir_fd=parent)
+    except OSError as error:
+        error.filename = real
+        raise
+    finally:
+        os.close(parent)
+    if stat.S_ISLNK(os.fstat(descriptor).st_mode):  # A handle can refer to the link itself.
+        os.close(descriptor)
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), real)
+    return descriptor

@@ -1,0 +1,162 @@
+"""The folders that no grant and no workspace opens: credentials, the system's and the host's own."""
+
+import glob
+import os
+import pwd
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib.util import find_spec
+
+from orkas_host.base.folders import Folders
+from orkas_host.safety.sandbox.paths import is_within, lineage
+from orkas_host.safety.sandbox.toolchains import parts_of_prefix
+
+RESCAN_SECONDS = 60
+
+# Keys, browsers' profiles, agents' logins, and what runs at the next login.
+_IN_HOME = """
+    .aws .azure .cargo/credentials .cargo/credentials.toml .claude .claude.json .codex .cursor .docker
+    .gem/credentials .gemini .git-credentials .gnupg .gradle/gradle.properties .kube .m2/settings.xml
+    .mozilla .netrc .npmrc .oci .password-store .pgpass .pki .pypirc .ssh .terraform.d .thunderbird
+    .var .vault-token Library/Cookies Library/Keychains Library/LaunchAgents snap
+"""
+_IN_XDG = {
+    ("XDG_CONFIG_HOME", ".config"): """
+        1Password BraveSoftware Claude Code Cursor autostart chromium containers environment.d fish gcloud
+        gh git/credentials github-copilot glab-cli google-chrome microsoft-edge mozilla op opencode
+        orkas-host rclone sops systemd
+    """,
+    ("XDG_DATA_HOME", ".local/share"): "keyrings kwalletd opencode orkas-host python_keyring uv/credentials",
+    ("XDG_STATE_HOME", ".local/state"): "orkas-host",
+    ("XDG_CACHE_HOME", ".cache"): "huggingface/stored_tokens huggingface/token orkas-host",
+}
+_BY_VARIABLE = """
+    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLAUDE_CONFIG_DIR CLOUDSDK_CONFIG CODEX_HOME
+    DOCKER_CONFIG GH_CONFIG_DIR GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR
+    XAUTHORITY XDG_RUNTIME_DIR
+"""
+_CHECKOUTS = ".claude/worktrees .codex/worktrees .cursor/worktrees .local/share/opencode/worktree"
+_IN_TEMP = ("/tmp/krb5cc_*", "/tmp/orkas-????????/socket")
+_SHARED_BY_PROGRAMS = (".local", "Library", "Library/Application Support")
+
+_SYSTEM = "/System /Library /bin /boot /dev /etc /lib /lib32 /lib64 /nix /private /proc /run /sbin /snap /sys"
+_SYSTEM_FOLDERS = frozenset(f"{_SYSTEM} /usr /var /opt/homebrew /home/linuxbrew".lower().split())
+_FOR_USERS = """
+    /private/tmp /private/var/folders /run/media /usr/local/src /usr/src /var/home /var/mnt /var/tmp /var/www
+"""
+_USERS_FOLDERS = frozenset(_FOR_USERS.split())
+
+
+class Protected:
+    def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
+        """An agent chooses its own `HOME`, so the account's counts as well."""
+        self.homes = {os.path.realpath(home) for home in (environment.get("HOME"), _accounts_home()) if home}
+        self._host = _real([*map(str, folders), str(folders.settings)])
+        self._credentials = _real([*_credentials(self.homes, environment), *_system_secrets()])
+        self.hidden = self._host | self._credentials
+        self._shared = _real(list(_shared_folders(self.homes, environment)))
+        self._checkouts = _real([f"{home}/{name}" for home in self.homes for name in _CHECKOUTS.split()])
+        # On macOS, ~/.SSH is ~/.ssh.
+        self._reasons = {
+            **{path.casefold(): "holds credentials or programs' private state" for path in self._credentials},
+            **{path.casefold(): "is orkas-host's own" for path in self._host},
+        }
+
+    def why_hidden(self, real: str) -> str | None:
+        for path in lineage(real):
+            if path in self._checkouts:
+                return None
+            if reason := self._reasons.get(path.casefold()):
+                return f"{path} {reason}"
+        return None
+
+    def why_closed(self, real: str) -> str | None:
+        """Why `real` cannot be granted, or be a workspace."""
+        if reason := self.why_hidden(real):
+            return reason
+        if real.casefold() in map(str.casefold, self._shared):
+            return f"{real} holds many programs' keys and settings, unlike a folder inside it"
+        if any(is_within(real, code) for code in host_code()):
+            return f"{real} is part of orkas-host's installation"
+        return f"{real} is a system folder" if self._is_system(real) else None
+
+    def is_too_wide(self, real: str) -> bool:
+        """For a toolchain, as when the home folder itself is on the PATH."""
+        return real in self._shared or real == "/tmp" or any(is_within(home, real) for home in self.homes)
+
+    def _is_system(self, real: str) -> bool:
+        for path in lineage(real):
+            if path in _USERS_FOLDERS or path in self.homes - {"/"}:
+                return False
+            if path.lower() in _SYSTEM_FOLDERS:
+                return True
+        return real in ("/", "/home", "/opt", "/Users")
+
+
+@cache
+def host_code() -> frozenset[str]:
+    """What the host runs unconfined: its packages and its Python."""
+    specs = map(find_spec, ("orkas_host", "orkas_bridge", "orkas_pkg", "orkas_skills"))
+    packages = [os.path.dirname(spec.origin) for spec in specs if spec and spec.origin]
+    return frozenset(_real([*packages, *parts_of_prefix(sys.prefix), *parts_of_prefix(sys.base_prefix)]))
+
+
+def _real(paths: list[str]) -> set[str]:
+    """Most are absent, and share a few parents."""
+    parents = {parent: os.path.realpath(parent) for parent in set(map(os.path.dirname, paths))}
+    nearly = (os.path.join(parents[parent], name) for parent, name in map(os.path.split, paths))
+    return {os.path.realpath(path) if os.path.islink(path) else os.path.normpath(path) for path in nearly}
+
+
+def _accounts_home() -> str | None:
+    with suppress(KeyError):
+        return pwd.getpwuid(os.getuid()).pw_dir
+    return None
+
+
+def _credentials(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
+    for home in homes:
+        yield from (f"{home}/{name}" for name in _IN_HOME.split())
+    for place, names in _IN_XDG.items():
+        for folder in _xdg_folders(*place, homes, environment):
+            yield from (f"{folder}/{name}" for name in names.split())
+    named = [path for name in _BY_VARIABLE.split() for path in environment.get(name, "").split(os.pathsep)]
+    yield from (path for path in named if os.path.isabs(path) and os.path.exists(path))
+
+
+def _shared_folders(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"{home}/{name}" for home in homes for name in _SHARED_BY_PROGRAMS)
+    for place in _IN_XDG:
+        yield from _xdg_folders(*place, homes, environment)
+
+
+def _xdg_folders(variable: str, default: str, homes: set[str], environment: Mapping[str, str]) -> set[str]:
+    return set(filter(os.path.isabs, [environment.get(variable, ""), *(f"{h}/{default}" for h in homes)]))
+
+
+def secrets_in_temp() -> list[str]:
+    """Kerberos tickets, and the service's socket and tokens where its own folder is too deep for them."""
+    return [path.removesuffix("/socket") for pattern in _IN_TEMP for path in glob.glob(pattern)]
+
+
+def _system_secrets() -> tuple[str, ...]:
+    return _not_public(os.path.realpath("/etc"), int(time.monotonic() // RESCAN_SECONDS))
+
+
+@lru_cache(maxsize=1)
+def _not_public(folder: str, _period: int) -> tuple[str, ...]:
+    """What this user may read there and others may not, such as /etc/shadow for root."""
+    found, queue = [], [folder]
+    for current in queue:
+        with suppress(OSError):
+            for entry in os.scandir(current):
+                if entry.is_symlink():
+                    continue
+                if not entry.stat().st_mode & 0o004:
+                    found += [entry.path] if os.access(entry, os.R_OK) else []
+                elif entry.is_dir():
+                    queue.append(entry.path)
+    return tuple(found)

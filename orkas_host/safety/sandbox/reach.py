@@ -1,0 +1,140 @@
+"""Working out a script's sandbox from what is open to it, what it needs, and what is protected."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from orkas_host.safety.sandbox import toolchains
+from orkas_host.safety.sandbox.paths import Access, Sandbox, follow, lineage
+from orkas_host.safety.sandbox.protected import Protected, host_code, secrets_in_temp
+
+_PRIVATE_IN_HOME = (".", "AppData")
+_INTERPRETERS = ("python3", "node")
+
+
+@dataclass(frozen=True)
+class OwnFiles:
+    """What the host itself gives a script, or keeps from it."""
+
+    paths: Mapping[str, Access] = field(default_factory=dict)
+    never_writable: Sequence[str] = ()
+    """Real paths that are read-only, if the user's folders hold them."""
+    listable: Sequence[str] = ()
+    interpreter: str = ""
+    toolchain: Sequence[str] = ()
+    """Files of the user's, which are given only as far as a toolchain's would be."""
+
+
+class Reach:
+    def __init__(
+        self,
+        protected: Protected,
+        workspace: str,
+        opened: Sequence[tuple[str, Access]],
+        environment: Mapping[str, str],
+        own: OwnFiles,
+    ) -> None:
+        """`opened` is the workspace, attachments and granted folders, by the real paths that they had."""
+        self.links: dict[str, str] = {}
+        """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
+        self._protected = protected
+        self._rules: dict[str, Access] = {}
+        for path, access in sorted(opened, key=lambda each: -each[1]):
+            if follow(path)[0] == path and os.path.exists(path) and not protected.why_closed(path):
+                self._add(path, access)
+        self._close_homes()
+        self.roots = [path for path, access in self._rules.items() if access == Access.WRITE]
+        """The user's folders that the script can write."""
+        self._add_toolchains(workspace, environment)
+        self._read_around(own.interpreter)
+        for path in own.toolchain:
+            self._read(path)
+        self._add_own(own)
+        self._hide_protected()
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return Sandbox(self._rules)
+
+    def _add(self, real: str, access: Access) -> None:
+        if self.sandbox.by_rules(real) < access:
+            self._rules[real] = access
+
+    def _close_homes(self) -> None:
+        """A home's hidden files hold keys and run at login, whether or not they exist yet."""
+        others = [path for path in self._rules if os.path.isdir(f"{path}/.ssh")]
+        for home in sorted({*self._protected.homes, *others}):
+            if self.sandbox.by_rules(home):
+                self._split(home, _PRIVATE_IN_HOME)
+                self._rules.pop(f"{home}/Library", None)
+
+    def _split(self, folder: str, but: tuple[str, ...] = ()) -> None:
+        self._rules = dict(self.sandbox.split(folder, but).rules)
+
+    def _add_toolchains(self, workspace: str, environment: Mapping[str, str]) -> None:
+        for path in toolchains.of_system():
+            self._read(path)
+        for code in filter(os.path.exists, sorted(host_code())):
+            self._add(code, Access.READ)
+            self._freeze(code)
+        self._read_around(sys.executable)
+        home = environment.get("HOME", "")
+        for path in toolchains.in_home(home) if os.path.isabs(home) else ():
+            if real := self._read(path):
+                self._freeze(real)
+        for path in toolchains.in_environment(environment):
+            self._read(path)
+        for program in toolchains.programs(_INTERPRETERS, environment):
+            self._read_around(program)
+        for folder in lineage(workspace):
+            for path in toolchains.version_files(folder):
+                self._read(path)
+
+    def _read(self, path: str) -> str | None:
+        """Give a toolchain's `path`, unless that would give more than a toolchain. Returns its real path."""
+        if not os.path.exists(path):
+            return None
+        real, links = follow(path)
+        could_be_planted = any(self.sandbox.by_rules(link) == Access.WRITE for link in links)
+        if could_be_planted or self._protected.is_too_wide(real) or self._protected.why_hidden(real):
+            return None
+        self.links |= links
+        self._add(real, Access.READ)
+        return real
+
+    def _read_around(self, program: str) -> None:
+        """The installation that a link leads to, as from a virtualenv."""
+        real, links = follow(program)
+        name = os.path.basename(real)
+        if links and name.startswith(("python", "pypy", "node")) and os.path.dirname(real).endswith("/bin"):
+            self.links |= links
+            for path in toolchains.around_programs(os.path.dirname(real)):
+                self._read(path)
+
+    def _freeze(self, real: str) -> None:
+        if self.sandbox.by_rules(real) == Access.WRITE:
+            self._rules[real] = Access.READ
+
+    def _add_own(self, own: OwnFiles) -> None:
+        before = Sandbox(dict(self._rules))
+        reached = [(*follow(path), access) for path, access in own.paths.items() if os.path.exists(path)]
+        for real, links, access in sorted(reached, key=lambda each: each[0]):
+            self.links |= links
+            # What the user has opened stays open, unless it is about to be hidden.
+            if self._protected.why_hidden(real) or not before.by_rules(real):
+                self._rules[real] = access
+        for real in own.never_writable:
+            self._freeze(real)
+
+    def _hide_protected(self) -> None:
+        in_temp = secrets_in_temp() if self.sandbox.by_rules("/tmp") else ()
+        for path in sorted({*self._protected.hidden, *in_temp}):
+            if os.path.lexists(path):
+                self._hide(path)
+            elif self.sandbox.by_rules(path) == Access.WRITE:  # The script must not be the one to create it.
+                self._split(next(filter(os.path.lexists, lineage(path))))
+
+    def _hide(self, real: str) -> None:
+        if self.sandbox.by_rules(real):
+            self._rules[real] = Access.NONE

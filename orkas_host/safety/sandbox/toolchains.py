@@ -1,0 +1,99 @@
+"""What a script must read for ordinary work, and the variables that keep its caches to itself."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+_SYSTEM = """
+    /bin /etc /etc/resolv.conf /lib /lib32 /lib64 /opt /sbin /usr /var/cache/fontconfig /var/lib/libreoffice
+    /var/lib/ghostscript /var/lib/texmf /var/spool/libreoffice /sys/devices/system /sys/fs/cgroup
+    /sys/kernel/mm /gnu/store /home/linuxbrew /nix/store /run/current-system
+    /Applications /Library/Apple /Library/Developer /Library/Fonts /Library/Frameworks /Library/Java
+    /Library/TeX /System/Library /System/Volumes/Preboot /private/var/db/timezone /private/var/select
+"""
+_IN_HOME = """
+    .asdf .bun/bin .bun/install/global .cache/ms-playwright .cache/puppeteer .cargo/bin .conda/envs .deno/bin
+    .fnm .fonts .ghcup .linuxbrew .local/bin .local/include .local/lib .local/pipx .local/share/fnm
+    .local/share/fonts .local/share/gem .local/share/mise .local/share/pipx .local/share/pnpm/global
+    .local/share/uv/python .local/share/uv/tools .nix-profile .nodenv .npm-global .nvm .pixi .pyenv .rbenv
+    .rustup .rvm .sdkman .volta Library/Caches/ms-playwright Library/Fonts Library/Python anaconda3 bin go/bin
+    mambaforge micromamba miniconda3 miniforge3
+"""
+_BY_VARIABLE = """
+    ASDF_DATA_DIR ASDF_DIR CONDA_PREFIX CURL_CA_BUNDLE GEM_HOME GEM_PATH GIT_SSL_CAINFO GOROOT JAVA_HOME
+    LD_LIBRARY_PATH MISE_DATA_DIR NODE_EXTRA_CA_CERTS NODE_PATH NVM_DIR PIP_CERT PLAYWRIGHT_BROWSERS_PATH
+    PYENV_ROOT RBENV_ROOT REQUESTS_CA_BUNDLE RUSTUP_HOME SSL_CERT_DIR SSL_CERT_FILE VIRTUAL_ENV VOLTA_HOME
+"""
+_VERSION_FILES = ".node-version .nvmrc .python-version .ruby-version .tool-versions rust-toolchain.toml"
+_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar", "pkg/tool")
+_PREFIX_PARTS = ("bin", "include", "lib", "lib64", "libexec")
+
+_PRIVATE = {
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "GRADLE_USER_HOME": "gradle",
+    "npm_config_cache": "npm",
+    "XDG_CACHE_HOME": "cache",
+    "XDG_CONFIG_HOME": "config",
+    "XDG_DATA_HOME": "data",
+    "XDG_STATE_HOME": "state",
+}
+# These would be looked for in the private folders.
+_KEPT_IN_PLACE = {
+    "MISE_DATA_DIR": ".local/share/mise",
+    "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
+    "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
+}
+
+
+def of_system() -> list[str]:
+    return _SYSTEM.split()
+
+
+def in_home(home: str) -> list[str]:
+    return [f"{home}/{name}" for name in _IN_HOME.split()]
+
+
+def in_environment(environment: Mapping[str, str]) -> Iterator[str]:
+    for name in _BY_VARIABLE.split():
+        yield from _listed(environment.get(name, ""))
+    for entry in _listed(environment.get("PATH", "")):
+        if not (entry.startswith("/mnt/") and entry[6:7] == "/"):  # Under WSL, those are Windows's.
+            yield from around_programs(entry)
+
+
+def programs(names: Iterable[str], environment: Mapping[str, str]) -> Iterator[str]:
+    """Where the PATH finds each of `names`."""
+    folders = list(_listed(environment.get("PATH", "")))
+    for name in names:
+        yield from islice(filter(os.path.isfile, (f"{folder}/{name}" for folder in folders)), 1)
+
+
+def version_files(folder: str) -> list[str]:
+    """Version managers look for these above the workspace, and would silently pick another version."""
+    return [f"{folder.rstrip('/')}/{name}" for name in _VERSION_FILES.split()]
+
+
+def around_programs(folder: str) -> list[str]:
+    """A folder of programs, and what those need beside it."""
+    above, name = os.path.split(os.path.normpath(folder))
+    return [folder, *{"shims": [above], "bin": parts_of_prefix(above)}.get(name, [])]
+
+
+def parts_of_prefix(prefix: str) -> list[str]:
+    """Not the whole of one that may be a project, or `~/.local`."""
+    if any(os.path.exists(f"{prefix}/{mark}") for mark in _PREFIX_MARKS):
+        return [prefix]
+    return [f"{prefix}/{part}" for part in _PREFIX_PARTS]
+
+
+def cache_variables(cache: str, environment: Mapping[str, str]) -> dict[str, str]:
+    home = environment.get("HOME", "")
+    kept = {name: environment.get(name) or f"{home}/{place}" for name, place in _KEPT_IN_PLACE.items()}
+    private = {name: f"{cache}/{place}" for name, place in _PRIVATE.items()}
+    return private | {name: path for name, path in kept.items() if os.path.isdir(path)}
+
+
+def _listed(value: str) -> Iterator[str]:
+    return filter(os.path.isabs, value.split(os.pathsep))

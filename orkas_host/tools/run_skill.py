@@ -1,0 +1,83 @@
+"""`run_skill`."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import SCRIPT_SECONDS
+from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.cells import Cells, Fitted
+from orkas_host.safety.confinement.cell import Backend
+from orkas_host.safety.confinement.choice import choose_backend
+from orkas_host.safety.grants import Grants
+from orkas_host.safety.runs import Run
+from orkas_host.tools.capture import Outcome, capture
+from orkas_host.tools.hints import Hints, Ran
+from orkas_host.tools.script_plan import ScriptPlan, plan_script
+from orkas_host.tools.scripts import LEFT_RUNNING
+from orkas_skills.live import LiveSkills
+
+
+class ScriptRunner:
+    def __init__(self, skills: LiveSkills, run: Run, folders: Folders) -> None:
+        self.saved_outputs: set[str] = set()
+        self._skills = skills
+        self._run = run
+        self._folders = folders
+        self._cells = Cells(folders, run)
+
+    async def plan(
+        self, skill: str, script: str, args: Sequence[str] = (), stdin: str = "", network: bool = False
+    ) -> Plan:
+        def planned() -> Plan:
+            choice = choose_backend(self._folders)
+            found = plan_script(self._skills.current(), skill, script, args, self._run, network=network)
+            execute = partial(self._execute, found, choice.backend, stdin)
+            return Plan(execute, found.meanings, found.needs(confined=choice.confines))
+
+        return await run_sync(planned)
+
+    async def _execute(self, script: ScriptPlan, backend: Backend, stdin: str) -> ToolResult:
+        seconds = SCRIPT_SECONDS.read(self._folders)
+        grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        command, fitted = await run_sync(script.fit_out, self._cells, grants)
+        try:
+            outcome = await capture(
+                replace(command, umask=self._run.umask),
+                backend,
+                fitted.cell,
+                stdin,
+                seconds,
+                self._folders.outputs,
+            )
+        finally:
+            with anyio.CancelScope(shield=True):
+                planted = await run_sync(fitted.tripwire.spring, backend.holds_guarded_files)
+        self.saved_outputs.update(str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved)
+        hints = await run_sync(self._hints, script, backend, fitted, outcome)
+        return _result(outcome, [*hints, *planted])
+
+    def _hints(self, script: ScriptPlan, backend: Backend, fitted: Fitted, outcome: Outcome) -> list[str]:
+        grant = shlex.join(
+            ["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.skill_id]
+        )
+        to_get_network = f'Call again with "network": true. That asks the user, unless they have run: {grant}'
+        ran = Ran(outcome.ending.status, script.arguments, outcome.stdout.preview(), outcome.stderr.preview())
+        return Hints(fitted, backend, self._run, to_get_network).after(ran)
+
+
+def _result(outcome: Outcome, remarks: Sequence[str]) -> ToolResult:
+    streams = [output for output in (outcome.stdout, outcome.stderr) if output.size]
+    stopped = outcome.stopped_because
+    parts = [f"Stopped, because {stopped}." if stopped else f"Exit status {outcome.ending.status}."]
+    parts += [f"{output.name}:\n{output.preview()}" for output in streams]
+    if outcome.ending.left_running:
+        parts.append(LEFT_RUNNING)
+    if any(output.saved for output in streams):
+        parts.append("read_skill takes the path of a saved output.")
+    return ToolResult("\n".join([*parts, *remarks]), is_error=bool(stopped or outcome.ending.status))

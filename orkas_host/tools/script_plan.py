@@ -1,0 +1,55 @@
+"""All that is settled about a script before it may run, for an agent and for the user alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from orkas_host.engine.tools import Meaning, Need
+from orkas_host.safety.cells import Cells, Fitted
+from orkas_host.safety.grants import Grant
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.spawn import Command
+from orkas_host.tools import rights
+from orkas_host.tools.scripts import find_script, script_command
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import T
+
+
+@dataclass(frozen=True)
+class ScriptPlan:
+    skill_id: str
+    arguments: Sequence[str]
+    command: Command
+    meanings: Mapping[str, Meaning]
+    own_files: OwnFiles
+    network: Need
+    wants_network: bool
+
+    def needs(self, *, confined: bool) -> tuple[Need, ...]:
+        if not confined:
+            return (rights.UNCONFINED,)
+        return (self.network,) if self.wants_network else ()
+
+    def fit_out(self, cells: Cells, grants: Iterable[Grant]) -> tuple[Command, Fitted]:
+        owner = f"{self.network.subject} {self.network.origin}"
+        own = replace(self.own_files, interpreter=self.command.argv[0])
+        fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
+        return replace(self.command, variables={**fitted.variables, **self.command.variables}), fitted
+
+
+def plan_script(
+    skills: SkillSet[T], name: str, script: str, arguments: Sequence[str], run: Run, *, network: bool
+) -> ScriptPlan:
+    named = skills.get(name)
+    file = find_script(skills, named, script)
+    command = script_command(named, file, arguments, run.workspace, run.environment)
+    skill, meanings = rights.meanings(skills, named, "script", file)
+    return ScriptPlan(
+        skill.qualified_id,
+        arguments,
+        command,
+        meanings,
+        rights.own_files(skills, skill),
+        rights.network_need(skill),
+        network,
+    )

@@ -1,0 +1,47 @@
+"""The tools' names and arguments. Commands check the user's rules against these, so this stays light."""
+
+from orkas_host.engine.tools import Signature
+
+_TEXT = {"type": "string"}
+_SKILL = {**_TEXT, "description": "The skill's id."}
+
+SEARCH_SKILLS = Signature(
+    "search_skills",
+    "Find the installed skills that fit a task, best first. Without a query, lists them all.",
+    {
+        "query": {**_TEXT, "description": "Keywords or a description of the task, in any language."},
+        "cursor": {**_TEXT, "description": "The next_cursor of the previous page."},
+    },
+    required=(),
+    read_only=True,
+)
+READ_SKILL = Signature(
+    "read_skill",
+    "Load a skill's instructions, folder and file list. With a path, reads one of its files.",
+    {
+        "skill": _SKILL,
+        "path": {**_TEXT, "description": "A file or folder, as the skill refers to it."},
+        "offset": {"type": "integer", "minimum": 0, "description": "Where to go on in a long file."},
+    },
+    required=("skill",),
+    read_only=True,
+)
+RUN_SKILL = Signature(
+    "run_skill",
+    "Run one of a skill's scripts in the workspace, and get its output. Read the skill first. "
+    "The script is confined: keep its input and output files in the workspace, not in /tmp.",
+    {
+        "skill": _SKILL,
+        "script": {**_TEXT, "description": "The script's path alone, such as scripts/convert.py."},
+        "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
+        "stdin": _TEXT,
+        "network": {
+            "type": "boolean",
+            "description": "True if the script needs the network or localhost. The user may be asked.",
+        },
+    },
+    required=("skill", "script"),
+    read_only=False,
+)
+
+SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL)

@@ -1,0 +1,97 @@
+"""An agent cannot approve itself."""
+
+import shlex
+import sys
+
+import pytest
+
+from support.calls import KIT, ONLINE, pending, runs
+from support.machine import call, read_until, wait_until
+from support.repos import skill
+
+# It connects a bridge, and then runs each line that it is given, as an agent's shell tool would.
+AGENT = """
+import json, subprocess, sys
+from support.agent import connect, send
+with connect(*sys.argv[2:]) as bridge:
+    call = {"name": "run_skill", "arguments": json.loads(sys.argv[1])}
+    send(bridge, id=2, method="tools/call", params=call)
+    for line in sys.stdin:
+        said = subprocess.run(line, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        print(json.dumps(said.stdout + said.stderr), flush=True)
+"""
+WAYS = {
+    "connected": ([], ["orkas-bridge", "--agent", "tester"]),
+    "wrapped": ([], ["sh", "-c", "orkas-bridge --agent tester; true"]),
+    "exec": (["orkas", "exec", "--agent", "tester", "--"], ["orkas-bridge"]),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_commands_that_widen_rights_refuse_an_agent(machine, way, request):
+    machine.install("kit", KIT)
+    under, bridge = WAYS[way]
+    code = f"import sys; sys.path.append({str(request.config.rootpath / 'tests')!r})\n{AGENT}"
+    with machine.start(*under, sys.executable, "-c", code, machine.agent("", ONLINE)[-1], *bridge) as agent:
+        [waiting] = wait_until(lambda: pending(machine))
+
+        def shell(line):
+            print(line, file=agent.stdin, flush=True)
+            return agent.stdout.readline()
+
+        in_terminal = shlex.join([sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])"])
+        lines = [
+            f"orkas approvals allow {waiting.id}",
+            f"env -u ORKAS_BRIDGE_FILE sh -c 'setsid -w orkas approvals allow {waiting.id} --always; true'",
+            f"{in_terminal} orkas approvals watch",
+            "orkas grants add --agent tester --network kit",
+            "orkas grants add --folder .",
+            "orkas config confinement.backend none",
+            "orkas config confinement.landlock 1",
+            "orkas skill run --network fetch go.sh",
+            "orkas skill run --attach . fetch go.sh",
+            "orkas exec --attach . true",
+        ]
+        if way == "exec":  # The run's keeper adopts what its parent has left.
+            lines.append(f"(env -u ORKAS_BRIDGE_FILE setsid orkas approvals allow {waiting.id} &) | cat")
+        for line in lines:
+            assert "this command was started by tester" in shell(line), line
+        assert waiting.id in shell("orkas approvals list")
+        assert (runs(machine), machine.json("grants", "list")["grants"]) == ([], [])
+
+        machine.orkas("approvals", "allow", waiting.id)
+        wait_until(lambda: runs(machine))
+
+
+def test_an_agent_gets_no_prompt_by_starting_a_run_of_its_own(machine):
+    machine.install("kit", KIT)
+    argv = ["orkas", "exec", "--", "orkas", "exec", "--", *machine.agent("run_skill", ONLINE)]
+    with machine.in_terminal(*argv) as (_, terminal):
+        [waiting] = wait_until(lambda: pending(machine))
+        machine.orkas("doctor")  # It takes longer than a prompt would to come.
+        machine.orkas("approvals", "deny", waiting.id)
+        assert "Request" not in read_until(terminal, "The user denied")
+
+
+@pytest.mark.anyio
+async def test_a_script_cannot_grant_itself_anything(machine):
+    grant = f"ORKAS_HOME={shlex.quote(machine.env['ORKAS_HOME'])} orkas grants add --folder ."
+    machine.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": f"{grant}; unset ORKAS_RUN; {grant}"})
+    async with machine.bridge() as agent:
+        await call(agent, "run_skill", skill="a", script="it.sh", fails=True)
+    assert machine.json("grants", "list")["grants"] == []
+
+
+@pytest.mark.parametrize("variable", ["ORKAS_RUN", "ORKAS_BRIDGE_FILE"])
+def test_a_runs_variables_mark_a_caller_whose_ancestors_are_out_of_sight(machine, variable):
+    machine.env[variable] = "x"
+    assert machine.error("grants", "add", "--folder", ".")["code"] == "not_the_user"
+
+
+def test_a_script_that_an_agent_runs_by_command_gets_that_agents_grants(machine):
+    machine.install("kit", KIT)
+    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    argv = ["--", "orkas", "skill", "run", "--network", "fetch", "go.sh"]
+    machine.orkas("exec", "--agent", "tester", *argv)
+    machine.orkas("exec", "--agent", "other", *argv, status=1)
+    assert [entry["agent"] for entry in machine.json("audit")["entries"]] == ["tester"]

@@ -1,0 +1,110 @@
+"""Choosing a back end, and reporting on it."""
+
+import os
+import re
+import sys
+from unittest import mock
+
+import pytest
+
+from orkas_host.app.checkup import check_up
+from orkas_host.safety.confinement import seccomp
+from orkas_host.safety.confinement.cell import Cell, Handles
+from orkas_host.safety.confinement.seatbelt import Seatbelt
+from orkas_host.safety.sandbox.paths import Access, Sandbox
+from support.machine import program
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these try the Linux back ends")
+
+LANDLOCK = {"git_config", "metadata", "command_lines", "shared_memory"}
+
+
+def possible(report, *kinds):
+    return {each["name"] for each in report["checks"] if each["succeeded"] and each["kind"] in kinds}
+
+
+def test_doctor_names_what_remains_open(confined):
+    report = confined.json("doctor")["confinement"]
+    gaps = LANDLOCK if confined.backend == "landlock" else set() if confined.abi else {"workspace_socket"}
+    assert (report["backend"], possible(report, "guarantee", "gap")) == (confined.backend, gaps)
+    assert len(report["gaps"]) == len(gaps)
+    assert ("own_socket" in possible(report, "limit")) == (
+        confined.backend == "bubblewrap" or confined.abi > 8
+    )
+
+
+def test_without_confinement_every_attempt_succeeds_and_doctor_fails(machine):
+    machine.orkas("config", "confinement.backend", "none")
+    found = machine.json("doctor", status=1)
+    assert all(each["succeeded"] for each in found["confinement"]["checks"])
+    assert "each run of one needs your approval" in found["error"]["message"]
+
+
+def test_doctor_goes_by_what_happens_and_not_by_the_back_ends_name(machine):
+    machine.orkas("config", "confinement.backend", "landlock")
+    allow_all = (6).to_bytes(4, "little") + (0x7FFF0000).to_bytes(4, "little")
+    with mock.patch.object(seccomp, "program", return_value=allow_all):
+        assert "A script can send over UDP." in check_up(machine.folders, machine.workspace).problems
+
+
+@pytest.mark.parametrize("fault", ["none", "no namespaces", "not installed"])
+def test_bubblewrap_is_used_where_it_works_and_else_landlock(machine, fault):
+    bwrap = program("bwrap")
+    faults = {
+        "no namespaces": ["--unshare-user", "--disable-userns", "--cap-drop", "ALL"],
+        "not installed": ["--ro-bind", os.devnull, os.path.realpath(bwrap)],
+    }
+    around = [bwrap, "--dev-bind", "/", "/", *faults[fault]] if fault in faults else []
+    said = machine.run(*around, "orkas", "doctor").stdout
+    assert said.startswith("Confinement: Landlock" if around else "Confinement: bubblewrap")
+    assert bool(re.search(f"Not bubblewrap: .*{fault.split()[-1][:-1]}", said)) == bool(around)
+
+
+def test_windows_users_are_pointed_to_wsl(machine):
+    for module in ("orkas_host.cli.main", "orkas_host.cli.bridge", "orkas_pkg.cli"):
+        code = f"import click, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import {module}"
+        assert "wsl --install" in machine.run(sys.executable, "-c", code, status=1).stderr
+
+
+def test_the_seatbelt_profile_says_what_the_sandbox_does():
+    """Read as Seatbelt reads it: of the rules that match, the last decides."""
+    work = '/w") (allow default) ("'
+    rules = {f"{work}/a/host": Access.NONE, work: Access.WRITE, "/usr": Access.READ, "/t": Access.WRITE}
+    sandbox = Sandbox(rules, frozenset({f"{work}/.git/hooks"}))
+    _, _, profile, *parameters, _ = Seatbelt().prepare(Cell(sandbox, work, "/t"), Handles()).before_command
+    paths = dict(each.removeprefix("-D").split("=", 1) for each in parameters)
+
+    def allows(operation, path):
+        verdicts = [
+            verdict
+            for verdict, operations, reach, name in re.findall(
+                r'\((\w+) ([^()]+) \((\w+) \(param "(\w+)"', profile
+            )
+            if any(operation.startswith(each.rstrip("*")) for each in operations.split())
+            and (path == paths[name] or (reach == "subpath" and path.startswith(f"{paths[name]}/")))
+        ]
+        return verdicts[-1:] == ["allow"]
+
+    for path in (
+        f"{work}/x",
+        f"{work}/a/host/key",
+        f"{work}/.git/hooks/h",
+        f"{work}/.git/index",
+        "/usr/x",
+        "/x",
+    ):
+        assert allows("file-read-data", path) + allows("file-write-data", path) == sandbox.access(path)
+    assert [allows("file-write-unlink", f"{work}/{name}") for name in ("a", ".git", "b")] == [
+        False,
+        False,
+        True,
+    ]
+    assert ("allow default" in profile, "(deny default)" in profile, "remote ip" in profile) == (
+        False,
+        True,
+        False,
+    )
+    assert (
+        "remote ip"
+        in Seatbelt().prepare(Cell(sandbox, work, "/t", network=True), Handles()).before_command[2]
+    )

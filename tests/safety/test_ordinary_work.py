@@ -1,0 +1,237 @@
+"""What must go on working inside the confinement, and what a failure is told."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.attempts import check, read, write
+from support.machine import call, program, read_until
+from support.repos import Executable, Link, git, make_repo, skill, write_files
+
+PYTHON = """
+import asyncio, getpass, multiprocessing, os, sqlite3, ssl, subprocess, tempfile
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(abs, [-1, -2]) == [1, 2]
+asyncio.run(asyncio.sleep(0))
+sqlite3.connect("data.db").executescript("pragma journal_mode = wal; create table t (x)")
+ssl.create_default_context()
+with tempfile.NamedTemporaryFile() as file:
+    subprocess.run(["cp", "data.db", file.name], check=True)
+print("python", getpass.getuser() != "")
+"""
+NODE = """
+const fs = require("fs"), os = require("os");
+fs.writeFileSync(fs.mkdtempSync(os.tmpdir() + "/n") + "/x", "");
+console.log("node", require("child_process").execSync("echo child").toString().trim());
+"""
+WORK = """
+set -e
+python3 "$CLAUDE_SKILL_DIR/work.py"
+node "$CLAUDE_SKILL_DIR/work.js"
+echo 'int puts(const char *); int main() { puts("compiled"); }' > main.c && cc main.c && ./a.out
+git add --all && git commit --quiet --message Work && git log -1 --format='%an <%ae>'
+git init --quiet fresh
+cat <<END | cat <(echo substituted) - > /dev/stdout
+here
+END
+head -c 1 /dev/urandom > /dev/null
+"""
+# A traceback in the output is taken for one of the host's.
+BRIEF_PYTHON = "python3 -c 'import sys; sys.tracebacklimit = 0; "
+
+
+def run(machine, script, *words, status=0):
+    """A failure's hints are in the result's stderr."""
+    machine.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": script.replace("python3 -c '", BRIEF_PYTHON)})
+    return machine.orkas("skill", "run", "a", "it.sh", *words, status=status)
+
+
+def test_python_node_git_and_a_compiler_work(confined):
+    program("node"), program("cc")
+    shutil.rmtree(confined.workspace)
+    make_repo(confined.workspace, {"README": ""})
+    write_files(confined.workspace, {"keys.private": ""})
+    gitconfig = (
+        '[user]\nname = Ada "L"\n[includeIf "gitdir:work space/"]\npath = .work\n[http]\nextraHeader = key'
+    )
+    write_files(
+        confined.home,
+        {".gitconfig": gitconfig, ".work": "[user]\nemail = ada@work", ".config/git/ignore": "*.private"},
+    )
+    confined.add_custom({"a/work.py": PYTHON, "a/work.js": NODE})
+
+    result = run(confined, f"{WORK}\ngit ls-files '*.private'; git config http.extraHeader || true")
+
+    assert result.stdout == "python True\nnode child\ncompiled\nAda L <ada@work>\nsubstituted\nhere\n"
+    assert result.stderr == ""
+
+
+def test_toolchains_under_the_home_folder_work(confined):
+    shim = '#!/bin/sh\nexec "$HOME/.pyenv/versions/$(cat "$HOME/.python-version")/bin/tool"'
+    write_files(
+        confined.home,
+        {
+            ".python-version": "3.99",
+            ".pyenv/shims/pinned": Executable(shim),
+            ".pyenv/versions/3.99/bin/tool": Executable("#!/bin/sh\necho pinned"),
+            ".local/bin/linked": Link("../share/uv/tools/linked/bin/linked"),
+            ".local/share/uv/tools/linked/bin/linked": Executable("#!/bin/sh\necho linked"),
+            ".local/share/notes/private": "",
+            ".cargo/bin/cargo": Executable("#!/bin/sh\necho cargo"),
+            ".cargo/credentials.toml": "",
+            "elsewhere/sdk/bin/sdk": Executable('#!/bin/sh\ncat "$(dirname "$0")/../lib/word"'),
+            "elsewhere/sdk/lib/word": "sdk\n",
+            "elsewhere/sdk/.env": "",
+            "sdk": Link("elsewhere/sdk"),
+            "diary": "",
+            "project/README": "",
+        },
+    )
+    folders = [confined.home / name for name in (".pyenv/shims", ".local/bin", ".cargo/bin", "sdk/bin", "")]
+    confined.env["PATH"] = os.pathsep.join([*map(str, folders), confined.env["PATH"]])
+    confined.workspace = confined.home / "project"
+
+    assert run(confined, "pinned; linked; cargo; sdk").stdout == "pinned\nlinked\ncargo\nsdk\n"
+    secrets = [".cargo/credentials.toml", ".local/share/notes/private", "sdk/.env", "diary"]
+    refused = [*(read(confined.home / name) for name in secrets), write(confined.home / ".cargo/bin/cargo")]
+    check(confined, refused=refused)
+
+
+def test_a_link_that_a_script_can_plant_on_the_path_opens_nothing(either):
+    diary = write_files(either.home, {"notes/diary": ""}) / "notes/diary"
+    write_files(either.workspace, {".venv/bin": Link(str(diary.parent)), "tools/python3": Link(str(diary))})
+    either.env["PATH"] += f":{either.workspace}/.venv/bin:{either.workspace}/tools"
+    check(either, refused=[read(diary)])
+
+
+def test_the_workspaces_virtualenv_works_and_stays_writable(either):
+    either.run(sys.executable, "-m", "venv", "--without-pip", ".venv")
+    either.env["PATH"] = f"{either.workspace}/.venv/bin:{either.env['PATH']}"
+    check(either, allowed=["assert sys.prefix.endswith('work space/.venv')", write(".venv/bin/new")])
+
+
+def test_a_cache_lasts_and_belongs_to_one_owner(either):
+    count = 'mkdir -p "$XDG_CACHE_HOME"; echo x >> "$XDG_CACHE_HOME/runs"; wc -l < "$XDG_CACHE_HOME/runs"'
+    either.add_custom({"b/SKILL.md": skill("b"), "b/it.sh": count})
+    assert [run(either, count).stdout for _ in range(2)] == ["1\n", "2\n"]
+    assert either.orkas("skill", "run", "b", "it.sh").stdout == "1\n"
+    assert not (either.home / ".cache").exists()
+
+
+@pytest.mark.anyio
+async def test_temp_files_last_for_the_run(either):
+    either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": 'echo x >> "$TMPDIR/f"; wc -l < "$TMPDIR/f"'})
+    async with either.bridge() as agent, either.bridge() as other:
+        counts = [await call(each, "run_skill", skill="a", script="it.sh") for each in (agent, agent, other)]
+    assert [count.split()[-1] for count in counts] == ["1", "2", "1"]
+
+
+def test_temp_folders_are_cleared_after_a_week(machine):
+    old = write_files(machine.folders.script_temps / "old", {"tmp/file": ""})
+    recent = write_files(machine.folders.script_temps / "recent", {"tmp/file": ""})
+    os.utime(old, (0, 0))
+    run(machine, "true")
+    assert (old.exists(), recent.exists()) == (False, True)
+
+
+def test_a_result_written_to_tmp_is_not_lost_in_silence(either):
+    target = f"/tmp/{either.root.name}-result.txt"
+    said = run(either, 'echo done > "$1"', target, status=either.backend == "landlock").stderr
+    assert not os.path.exists(target)
+    if either.backend == "landlock":
+        assert "$TMPDIR" in said
+    else:
+        assert Path(re.search(r"kept for a week as (.+)", said)[1]).read_text() == "done\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "write"),
+    [
+        ("cat '{}/in put.txt'", False),
+        ("python3 -c 'open(\"{}/in put.txt\")'", False),
+        ("node -e 'fs.readFileSync(\"{}/in put.txt\")' >&2", False),
+        ('cat "$1" 2> /dev/null', False),
+        ("echo x > '{}/new.txt'", True),
+        ('python3 -c \'open("{}/new.txt", "w")\'', True),
+        ("mkdir -p '{}/new/deeper'", True),
+    ],
+)
+def test_a_failure_names_the_command_that_mends_it(either, script, write):
+    folder = write_files(either.home / "My $(Files)", {"in put.txt": ""})
+    arguments = [folder / "in put.txt"] if "$1" in script else []
+    said = run(either, script.replace("{}", str(folder)), *arguments, status=1).stderr
+
+    [command] = re.findall(r"Confinement: .* (orkas grants add .*)", said)
+    assert shlex.split(command) == ["orkas", "grants", "add", "--folder", str(folder), *["--write"] * write]
+    either.run("sh", "-c", command)
+    either.orkas("skill", "run", "a", "it.sh", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("script", "says"),
+    [
+        ("cat ~/.ssh/id", "can never read"),
+        ('touch "$CLAUDE_SKILL_DIR/x"', "orkas-host's own"),
+        ("mkdir ~/.tool", "mkdir HOME/.tool && orkas grants add --folder HOME/.tool --write"),
+        ("python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", 9))'", "add --network"),
+    ],
+)
+def test_other_failures_are_explained(either, script, says):
+    write_files(either.home, {".ssh/id": ""})
+    assert says.replace("HOME", str(either.home)) in run(either, script, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "script", ["cat absent.txt", "cat /usr/absent", "python3 -c 'import absent'", "absent-tool || false"]
+)
+def test_a_failure_of_the_scripts_own_is_not_blamed_on_confinement(either, script):
+    assert "Confinement" not in run(either, script, "a/b", "/api/users", "--x=1", status=1).stderr
+
+
+@pytest.mark.anyio
+async def test_an_agent_is_told_what_to_ask_for(machine):
+    folder = write_files(machine.home / "notes", {"diary": ""})
+    online = "import socket; socket.create_connection(('127.0.0.1', 9))"
+    machine.install("kit", {"a/SKILL.md": skill("a"), "a/cat.sh": 'cat "$1"', "a/online.py": online})
+    async with machine.bridge() as agent:
+        said = await call(
+            agent, "run_skill", skill="a", script="cat.sh", args=[f"{folder}/diary"], fails=True
+        )
+        assert said.endswith(f"orkas grants add --agent tester --folder {folder}")
+        said = await call(agent, "run_skill", skill="a", script="online.py", fails=True)
+    assert '"network": true' in said
+    assert machine.json(*said.split("orkas ")[-1].split())["subject"] == "package kit"
+
+
+def test_in_a_terminal_a_script_keeps_its_stderr_and_a_failure_is_hinted_at(either):
+    either.add_custom(
+        {"a/SKILL.md": skill("a"), "a/it.sh": "test -t 2 && echo terminal > /dev/stderr; false"}
+    )
+    with either.in_terminal("orkas", "skill", "run", "a", "it.sh") as (_, terminal):
+        assert read_until(terminal, "grants add").startswith("terminal\r\nThe script ran confined")
+
+
+def test_streams_that_share_a_file_keep_their_order(either):
+    either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": "for n in 1 2 3; do echo e >&2; echo o; done"})
+    assert either.run("sh", "-c", "orkas skill run a it.sh 2>&1").stdout == "e\no\n" * 3
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+def test_root_can_work_in_another_users_folder(either):
+    os.chown(either.workspace, 1234, 1234)
+    run(either, "touch new && chown 1234 new && chmod 600 new")
+    assert (either.workspace / "new").stat().st_uid == 1234
+
+
+def test_git_works_in_a_worktree_once_its_repo_is_granted(either):
+    repo = make_repo(either.root / "repo", {"README": ""})
+    git(repo, "worktree", "add", "--detach", either.workspace)
+    commit = "git -c user.name=a -c user.email=a@b commit --quiet --allow-empty --message Work"
+    either.orkas("grants", "add", "--folder", repo, "--write")
+    assert run(either, commit).stderr == ""
+    assert git(either.workspace, "log", "-1", "--format=%s") == "Work"
