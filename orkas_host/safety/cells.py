@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from orkas_host.base.folders import Folders, private
@@ -22,6 +23,7 @@ from orkas_host.safety.sandbox.toolchains import cache_variables
 from orkas_host.safety.sandbox.tripwire import Tripwire
 
 KEEP_SECONDS = 7 * 24 * 3600
+RESCAN_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Cells:
         self._folder = Path(os.path.realpath(folders.script_temps), run.id)
         self._gitconfig = self._folder / "gitconfig"
         self._git_files: list[str] = []
+        self._protected = lru_cache(1)(lambda _period: Protected(folders, run.environment))
         self._lock = threading.Lock()
 
     def fit_out(self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool) -> Fitted:
@@ -54,7 +57,7 @@ class Cells:
         ]
         paths = {**own.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
         own = replace(own, paths=paths, toolchain=self._git_files)
-        protected = Protected(self._folders, run.environment)
+        protected = self._protected(time.monotonic() // RESCAN_SECONDS)
         reach = Reach(protected, self._workspace, opened, run.environment, own)
         tripwire = Tripwire(reach.sandbox, reach.roots)
         sandbox = replace(reach.sandbox, guarded=tripwire.guarded)

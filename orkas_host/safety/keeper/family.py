@@ -1,9 +1,9 @@
 """The keeper's descendants, and the signals that they may send."""
 
 import errno
-import os
 import select
-import struct
+
+from orkas_host.safety.keeper import os, struct
 
 _RECEIVE, _RESPOND = 0xC0502100, 0xC0182101
 _NOTICE = struct.Struct("=QI20xi44x")  # Its id, the caller, and the first argument.

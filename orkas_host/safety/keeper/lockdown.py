@@ -1,8 +1,8 @@
 """The Linux calls by which a process restricts itself. The host has prepared their arguments."""
 
-import ctypes
-import os
-import struct
+import _ctypes
+
+from orkas_host.safety.keeper import os, struct
 
 KEPT_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
 """Root needs these in a workspace that another user owns, as in a container. Neither crosses a sandbox."""
@@ -12,15 +12,33 @@ _CAPABILITIES_VERSION = 0x20080522
 _LANDLOCK_RESTRICT_SELF = 446
 _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 
-_libc = ctypes.CDLL(None, use_errno=True)
+
+class _Libc:
+    _handle = _ctypes.dlopen(None, 0)  # type: ignore[arg-type]
 
 
-def call(name: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
-    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
-    result: int = getattr(_libc, name)(*words)
+class _Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "l"
+
+
+class _Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "B"
+
+
+class _Function(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+def call(name: str, *arguments: object) -> int:
+    words = [_Word(each) if isinstance(each, int) else each for each in arguments]
+    result: int = _Function((name, _Libc))(*words)  # type: ignore[arg-type]
     if result < 0:
-        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+        raise OSError(_ctypes.get_errno(), f"{name}: {os.strerror(_ctypes.get_errno())}")
     return result
+
+
+def _buffer(content: bytes) -> "_ctypes.Array[_Byte]":
+    return (_Byte * len(content)).from_buffer_copy(content)
 
 
 def adopt_orphans() -> None:
@@ -34,8 +52,8 @@ def refuse_inspection() -> None:
 
 def drop_privileges() -> None:
     call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    header = ctypes.create_string_buffer(struct.pack("=Ii", _CAPABILITIES_VERSION, 0))
-    sets = ctypes.create_string_buffer(24)
+    header = _buffer(struct.pack("=Ii", _CAPABILITIES_VERSION, 0))
+    sets = _buffer(bytes(24))
     call("capget", header, sets)
     kept = struct.unpack_from("=I", sets)[0] & sum(1 << bit for bit in KEPT_CAPABILITIES.values())
     call("capset", header, struct.pack("=6I", kept, kept, 0, 0, 0, 0))
@@ -47,6 +65,6 @@ def enter_landlock(ruleset: int) -> None:
 
 def install_seccomp(number: int, program: bytes, *, listen: bool) -> int:
     """With `listen`, returns the descriptor on which the filter's questions arrive."""
-    code = ctypes.create_string_buffer(program)
-    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    code = _buffer(program)
+    header = struct.pack("HP", len(program) // 8, _ctypes.addressof(code))
     return call("syscall", number, _SET_MODE_FILTER, _NEW_LISTENER if listen else 0, header)

@@ -5,18 +5,11 @@ pass on. A byte sent back says that the command left processes running.
 """
 
 import marshal
-import os
 import select
 import sys
 import time
 
-from orkas_host.safety.keeper import family, lockdown
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal  # Without the enums, which take a sixth of the start-up time.
+from orkas_host.safety.keeper import family, lockdown, os, signal
 
 LINGER_SECONDS = 0.5
 GRACE_SECONDS = 2.0
@@ -114,7 +107,11 @@ def _start(orders: Orders, screen: family.Screen | None) -> int:
             _become(orders, screen)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            print(f"Cannot start {os.fsdecode(orders.argv[0])!r}: {cause}", file=sys.stderr, flush=True)
+            print(
+                f"Cannot start {orders.argv[0].decode(errors='replace')!r}: {cause}",
+                file=sys.stderr,
+                flush=True,
+            )
             os._exit(127 if isinstance(error, FileNotFoundError) else 126)
         finally:
             os._exit(126)

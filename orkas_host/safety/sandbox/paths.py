@@ -37,7 +37,9 @@ class Sandbox:
     """Read-only despite the rules, where the back end can do that. They need not exist."""
 
     def by_rules(self, real: str) -> Access:
-        return next((self.rules[path] for path in lineage(real) if path in self.rules), Access.NONE)
+        while real and real not in self.rules:
+            real = real.rpartition("/")[0]
+        return self.rules.get(real or "/", Access.NONE)
 
     def access(self, real: str) -> Access:
         most = Access.WRITE if self.guarded.isdisjoint(lineage(real)) else Access.READ
@@ -91,6 +93,11 @@ def lineage(path: str) -> Iterator[str]:
     yield "/"
 
 
+def exists(path: str) -> bool:
+    """Twice as quick as `os.path.exists` for what is absent, as most toolchains are."""
+    return os.access(path, os.F_OK)
+
+
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
@@ -104,9 +111,7 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
         if name in ("", ".", ".."):
             real = real.rpartition("/")[0] if name == ".." else real
             continue
-        try:
-            target = os.readlink(here := f"{real}/{name}")
-        except OSError:
+        if (target := _target_of(here := f"{real}/{name}")) is None:
             real = here
             continue
         links[here] = target
@@ -115,6 +120,13 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
         real = "" if target.startswith("/") else real
         ahead += target.split("/")[::-1]
     return real or "/", links
+
+
+def _target_of(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
 
 
 def open_exactly(real: str, flags: int) -> int:

@@ -3,18 +3,17 @@
 import glob
 import os
 import pwd
+import stat
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from importlib.util import find_spec
 
+import orkas_host
 from orkas_host.base.folders import Folders
 from orkas_host.safety.sandbox.paths import is_within, lineage
 from orkas_host.safety.sandbox.toolchains import parts_of_prefix
-
-RESCAN_SECONDS = 60
 
 # Keys, browsers' profiles, agents' logins, and what runs at the next login.
 _IN_HOME = """
@@ -99,9 +98,16 @@ class Protected:
 @cache
 def host_code() -> frozenset[str]:
     """What the host runs unconfined: its packages and its Python."""
-    specs = map(find_spec, ("orkas_host", "orkas_bridge", "orkas_pkg", "orkas_skills"))
+    specs = map(find_spec, ("orkas_bridge", "orkas_pkg", "orkas_skills"))
     packages = [os.path.dirname(spec.origin) for spec in specs if spec and spec.origin]
-    return frozenset(_real([*packages, *parts_of_prefix(sys.prefix), *parts_of_prefix(sys.base_prefix)]))
+    return frozenset({*_real(packages), *keepers_code()})
+
+
+@cache
+def keepers_code() -> tuple[str, ...]:
+    """The part of that which runs inside the confinement too."""
+    pythons = [*parts_of_prefix(sys.prefix), *parts_of_prefix(sys.base_prefix)]
+    return tuple(sorted(_real([*orkas_host.__path__, *pythons])))
 
 
 def _real(paths: list[str]) -> set[str]:
@@ -142,21 +148,20 @@ def secrets_in_temp() -> list[str]:
     return [path.removesuffix("/socket") for pattern in _IN_TEMP for path in glob.glob(pattern)]
 
 
-def _system_secrets() -> tuple[str, ...]:
-    return _not_public(os.path.realpath("/etc"), int(time.monotonic() // RESCAN_SECONDS))
-
-
-@lru_cache(maxsize=1)
-def _not_public(folder: str, _period: int) -> tuple[str, ...]:
-    """What this user may read there and others may not, such as /etc/shadow for root."""
-    found, queue = [], [folder]
+def _system_secrets() -> list[str]:
+    """What this user may read in /etc and others may not, such as /etc/shadow for root."""
+    found, queue = [], [os.path.realpath("/etc")]
     for current in queue:
         with suppress(OSError):
             for entry in os.scandir(current):
                 if entry.is_symlink():
                     continue
-                if not entry.stat().st_mode & 0o004:
-                    found += [entry.path] if os.access(entry, os.R_OK) else []
+                if not entry.stat().st_mode & stat.S_IROTH:
+                    found += (
+                        [entry.path]
+                        if (entry.is_dir() or entry.stat().st_size) and os.access(entry, os.R_OK)
+                        else []
+                    )
                 elif entry.is_dir():
                     queue.append(entry.path)
-    return tuple(found)
+    return found

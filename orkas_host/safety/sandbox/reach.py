@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orkas_host.safety.sandbox import toolchains
-from orkas_host.safety.sandbox.paths import Access, Sandbox, follow, lineage
-from orkas_host.safety.sandbox.protected import Protected, host_code, secrets_in_temp
+from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follow, lineage
+from orkas_host.safety.sandbox.protected import Protected, host_code, keepers_code, secrets_in_temp
 
 _PRIVATE_IN_HOME = (".", "AppData")
 _INTERPRETERS = ("python3", "node")
@@ -40,8 +40,9 @@ class Reach:
         """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
         self._protected = protected
         self._rules: dict[str, Access] = {}
+        self.sandbox = Sandbox(self._rules)
         for path, access in sorted(opened, key=lambda each: -each[1]):
-            if follow(path)[0] == path and os.path.exists(path) and not protected.why_closed(path):
+            if follow(path)[0] == path and exists(path) and not protected.why_closed(path):
                 self._add(path, access)
         self._close_homes()
         self.roots = [path for path, access in self._rules.items() if access == Access.WRITE]
@@ -52,10 +53,6 @@ class Reach:
             self._read(path)
         self._add_own(own)
         self._hide_protected()
-
-    @property
-    def sandbox(self) -> Sandbox:
-        return Sandbox(self._rules)
 
     def _add(self, real: str, access: Access) -> None:
         if self.sandbox.by_rules(real) < access:
@@ -70,20 +67,21 @@ class Reach:
                 self._rules.pop(f"{home}/Library", None)
 
     def _split(self, folder: str, but: tuple[str, ...] = ()) -> None:
-        self._rules = dict(self.sandbox.split(folder, but).rules)
+        self._rules |= self.sandbox.split(folder, but).rules
 
     def _add_toolchains(self, workspace: str, environment: Mapping[str, str]) -> None:
         for path in toolchains.of_system():
             self._read(path)
-        for code in filter(os.path.exists, sorted(host_code())):
-            self._add(code, Access.READ)
+        for code in filter(exists, sorted(host_code())):
             self._freeze(code)
+        for code in filter(exists, keepers_code()):
+            self._add(code, Access.READ)
         self._read_around(sys.executable)
         home = environment.get("HOME", "")
         for path in toolchains.in_home(home) if os.path.isabs(home) else ():
             if real := self._read(path):
                 self._freeze(real)
-        for path in toolchains.in_environment(environment):
+        for path in dict.fromkeys(toolchains.in_environment(environment)):
             self._read(path)
         for program in toolchains.programs(_INTERPRETERS, environment):
             self._read_around(program)
@@ -93,7 +91,7 @@ class Reach:
 
     def _read(self, path: str) -> str | None:
         """Give a toolchain's `path`, unless that would give more than a toolchain. Returns its real path."""
-        if not os.path.exists(path):
+        if not exists(path):
             return None
         real, links = follow(path)
         could_be_planted = any(self.sandbox.by_rules(link) == Access.WRITE for link in links)
@@ -118,7 +116,7 @@ class Reach:
 
     def _add_own(self, own: OwnFiles) -> None:
         before = Sandbox(dict(self._rules))
-        reached = [(*follow(path), access) for path, access in own.paths.items() if os.path.exists(path)]
+        reached = [(*follow(path), access) for path, access in own.paths.items() if exists(path)]
         for real, links, access in sorted(reached, key=lambda each: each[0]):
             self.links |= links
             # What the user has opened stays open, unless it is about to be hidden.
@@ -130,11 +128,8 @@ class Reach:
     def _hide_protected(self) -> None:
         in_temp = secrets_in_temp() if self.sandbox.by_rules("/tmp") else ()
         for path in sorted({*self._protected.hidden, *in_temp}):
-            if os.path.lexists(path):
-                self._hide(path)
-            elif self.sandbox.by_rules(path) == Access.WRITE:  # The script must not be the one to create it.
+            access = self.sandbox.by_rules(path)
+            if access and os.path.lexists(path):
+                self._rules[path] = Access.NONE
+            elif access == Access.WRITE:  # The script must not be the one to create it.
                 self._split(next(filter(os.path.lexists, lineage(path))))
-
-    def _hide(self, real: str) -> None:
-        if self.sandbox.by_rules(real):
-            self._rules[real] = Access.NONE

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
+from orkas_host.safety.sandbox.paths import exists
+
 _SYSTEM = """
     /bin /etc /etc/resolv.conf /lib /lib32 /lib64 /opt /sbin /usr /var/cache/fontconfig /var/lib/libreoffice
     /var/lib/ghostscript /var/lib/texmf /var/spool/libreoffice /sys/devices/system /sys/fs/cgroup
-    /sys/kernel/mm /gnu/store /home/linuxbrew /nix/store /run/current-system
+    /gnu/store /home/linuxbrew /nix/store /run/current-system
     /Applications /Library/Apple /Library/Developer /Library/Fonts /Library/Frameworks /Library/Java
     /Library/TeX /System/Library /System/Volumes/Preboot /private/var/db/timezone /private/var/select
 """
@@ -83,7 +85,7 @@ def around_programs(folder: str) -> list[str]:
 
 def parts_of_prefix(prefix: str) -> list[str]:
     """Not the whole of one that may be a project, or `~/.local`."""
-    if any(os.path.exists(f"{prefix}/{mark}") for mark in _PREFIX_MARKS):
+    if any(exists(f"{prefix}/{mark}") for mark in _PREFIX_MARKS):
         return [prefix]
     return [f"{prefix}/{part}" for part in _PREFIX_PARTS]
 
