@@ -72,7 +72,7 @@ def report(work: str, seconds: dict[str, float], target: float) -> bool:
     times = ", ".join(f"{name} {value * 1000:.1f} ms" for name, value in seconds.items())
     met = ours / theirs <= target
     print(
-        f"{work}: {times}; ratio {ours / theirs:.2f}, target {target}{'' if met else ', MISSED'}", flush=True
+        f"{work}: {times}; ratio {ours / theirs:.3f}, target {target}{'' if met else ', MISSED'}", flush=True
     )
     return met
 

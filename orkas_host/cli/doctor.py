@@ -13,8 +13,8 @@ from orkas_host.base.terminal import Report, reports
 from orkas_host.cli import options
 
 _ADVICE = (
-    "bubblewrap does better: install it, as with `sudo apt install bubblewrap`. Ubuntu 24.04 and later also "
-    "need its AppArmor profile, bwrap-userns-restrict, from the package apparmor-profiles."
+    "bubblewrap does better: install it, as with `sudo apt install bubblewrap`. Ubuntu 24.04 also "
+    "needs its AppArmor profile, bwrap-userns-restrict, from the package apparmor-profiles."
 )
 
 

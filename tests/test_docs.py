@@ -1,0 +1,21 @@
+import re
+
+from orkas_host.safety.rules import read_rules
+from orkas_host.tools.signatures import SIGNATURES
+from support.calls import write_rules
+from support.machine import REPO
+
+
+def test_each_guarantee_names_a_test_that_exists():
+    text = (REPO / "SECURITY.md").read_text()
+    tests = "".join((REPO / "tests" / file).read_text() for file in re.findall(r"`([\w/]+\.py)`", text))
+    names = re.findall(r"`(test_\w+)`", text)
+    assert names
+    assert [name for name in names if f"def {name}(" not in tests] == []
+
+
+def test_the_manuals_rules_load(machine):
+    write_rules(
+        machine, re.search(r"```toml(.*?)```", (REPO / "docs/approvals.md").read_text(), re.DOTALL)[1]
+    )
+    assert [rule.action for rule in read_rules(machine.folders, SIGNATURES)] == ["deny", "ask", "allow"]
