@@ -57,7 +57,7 @@ class Bridged:
             rules = self._policy.rules()
         except (SkillError, OrkasError):
             return None
-        if not self._may_read(rules, skills, skill, None):
+        if not self._may_read(rules, skills, skill, skill.file):
             return None
         found = dict(islice(files.walk(skills, skill, skill.folder), most + 1))
         if len(found) > most or found.pop(skill.file.name, None) is None:
@@ -65,13 +65,11 @@ class Bridged:
         allowed = {name: path for name, path in found.items() if self._may_read(rules, skills, skill, path)}
         return SkillFiles(skill.file.read_bytes(), body, allowed)
 
-    def _may_read(
-        self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path | None
-    ) -> bool:
+    def _may_read(self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path) -> bool:
         """A resource is no tool call, but must not be a way around a rule on `read_skill`."""
         if not rules:
             return True
-        _, meanings = rights.meanings(skills, skill, "path", file and file.resolve())
+        _, meanings = rights.meanings(skills, skill, "path", file.resolve())
         ruling = self._policy.judge(Call("", READ_SKILL.name, {"skill": skill.id}, meanings), rules)
         return isinstance(ruling, Decision) and ruling.allowed
 

@@ -4,13 +4,17 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
+from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import Choice, choose_backend
 from orkas_host.safety.confinement.trial import Finding, try_out
 from orkas_host.safety.grants import FOLDER, Grants
 from orkas_host.safety.rules import read_rules
+from orkas_host.safety.sandbox.guarded import repo_of
 from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.tools import rights
 from orkas_host.tools.signatures import SIGNATURES
 
 
@@ -28,13 +32,15 @@ def check_up(folders: Folders, workspace: Path) -> Checkup:
     problems = [
         f"A script {'can' if finding.succeeded else 'cannot'} {finding.action}."
         for finding in findings
-        if choice.confines and finding.kind in ("guarantee", "work") and not finding.is_as_wished
+        if choice.backend is not UNCONFINED
+        and finding.kind in ("guarantee", "work")
+        and not finding.is_as_wished
     ]
-    if not choice.confines:
+    if choice.backend is UNCONFINED:
         problems.append("Nothing confines scripts, so each run of one needs your approval.")
     notes = _on_workspace(Protected(folders, os.environ), str(workspace))
     try:
-        read_rules(folders, SIGNATURES)
+        notes += _on_rules(folders)
         notes += [
             f"Grant {grant.id} gives nothing, since {grant.subject} is gone or has become a link."
             for grant in Grants(folders).all()
@@ -50,7 +56,21 @@ def _on_workspace(protected: Protected, workspace: str) -> list[str]:
         return [f"Scripts cannot use this folder as a workspace: {reason}."]
     if workspace in protected.homes:
         return ["In the home folder, scripts get no hidden file, and create files in subfolders only."]
+    if (repo := repo_of(workspace)) and repo != workspace:
+        return [f"For git to work here, scripts need a grant of the repo, {repo}."]
     return []
+
+
+def _on_rules(folders: Folders) -> list[str]:
+    rules = read_rules(folders, SIGNATURES)
+    skills = Library(folders, {}).for_agents()
+    meanings = [rights.meanings(skills, skill, "", None)[1]["skill"] for skill in skills.everything]
+    return [
+        f"Rule {rule.number} names no skill that is installed. A whole package is written as NAME:*."
+        for rule in rules
+        if "skill" in rule.arguments
+        and not any(rule.fits("skill", each.names, each.aliases) for each in meanings)
+    ]
 
 
 def _is_real_folder(path: str) -> bool:

@@ -3,18 +3,23 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.engine.tools import Need
 from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import FOLDER, Grant, Grants
-from orkas_host.safety.runs import USER, agent_name
+from orkas_host.safety.runs import EVERY_AGENT, USER, agent_name
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.tools.rights import network_need
 from orkas_skills.errors import SkillError
+
+RECENT_CALLS = 10_000
 
 
 def grant_folder(
@@ -27,24 +32,50 @@ def grant_folder(
     if not os.path.isdir(real):
         advice = "Grant the folder that holds it." if os.path.exists(real) else "Create it first."
         raise OrkasError("no_such_folder", f"{folder} is not a folder. {advice}")
-    who = agent if agent in (None, USER) else agent_name(agent or "")
-    return Grants(folders).add(Grant(FOLDER, real, who, writable=writable))
+    return Grants(folders).add(Grant(FOLDER, real, _grantee(agent), writable=writable))
 
 
 def grant_network(folders: Folders, name: str, agent: str) -> Grant:
-    """`name` is a package's, or a skill's."""
     require_user(folders, "grant the network")
-    skills = Library(folders, {}).for_agents()
-    meant = [skill for skill in skills.everything if skill.shelf.origin and skill.shelf.label == name]
-    with suppress(*([SkillError] if meant else [])):
-        meant.append(skills.meant_by(name))
-    need, *others = dict.fromkeys(map(network_need, meant))
-    if others:
-        ids = f"{meant[0].qualified_id} or {meant[-1].qualified_id}"
-        raise OrkasError("ambiguous", f"{name} names a package, and a skill outside it. Give {ids}.")
-    grant = Grants(folders).add(Grant(need.kind, need.subject, agent_name(agent), need.origin))
+    need = network_need_of(folders, name)
+    grant = Grants(folders).add(Grant(need.kind, need.subject, _grantee(agent), need.origin))
     Approvals(folders).release_granted()
     return grant
+
+
+def network_need_of(folders: Folders, name: str) -> Need:
+    """`name` is a package's, the end of its source, or a skill's."""
+    skills = Library(folders, {}).for_agents()
+    meant = [
+        skill
+        for skill in skills.everything
+        if (source := skill.shelf.origin.removesuffix(".git"))
+        and (name == skill.shelf.label or ("/" in name and f"/{source}".endswith(f"/{name}")))
+    ]
+    with suppress(SkillError):
+        meant.append(skills.meant_by(name))
+    needs = {network_need(skill): skill for skill in meant}
+    if len(needs) > 1:
+        ids = " or ".join(skill.qualified_id for skill in needs.values())
+        raise OrkasError("ambiguous", f"{name} names more than one package or skill. Give {ids}.")
+    if not needs:
+        raise OrkasError(
+            "unknown_skill",
+            f"No one package or skill is called {name!r}; see `orkas pkg list` and `orkas skill list`. "
+            "The network is granted as a whole, and not by address.",
+        )
+    return next(iter(needs))
+
+
+def has_made_calls(folders: Folders, agent: str) -> bool:
+    recent = islice(Audit(folders).entries(0, float("inf")), RECENT_CALLS)
+    return any(entry.agent.casefold() == agent.casefold() for entry in recent)
+
+
+def _grantee(agent: str | None) -> str | None:
+    if agent is None or agent.lower() in EVERY_AGENT:
+        return None
+    return agent if agent == USER else agent_name(agent)
 
 
 def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]) -> tuple[str, ...]:

@@ -1,28 +1,35 @@
 """Running a script from the command line, confined like an agent's."""
 
 import os
-import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from orkas_host.app.granting import attachments
 from orkas_host.app.library import Library
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.engine.tools import Call, Decision
 from orkas_host.safety.audit import Audit
-from orkas_host.safety.callers import caller, require_user
+from orkas_host.safety.callers import caller
 from orkas_host.safety.cells import Cells
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import Grants
+from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.spawn import Ending, run_script
-from orkas_host.tools.hints import Hints, Ran
-from orkas_host.tools.rights import UNCONFINED
+from orkas_host.tools.clues import Ran
+from orkas_host.tools.hints import Hints
+from orkas_host.tools.rights import TO_RUN_UNCONFINED
 from orkas_host.tools.script_plan import ScriptPlan, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
+from orkas_host.tools.signatures import RUN_SKILL, SIGNATURES
 
 OVERHEARD_BYTES = 16_000
+MAX_OWN_STATUS = 128
+"""A higher one stands for a signal."""
 
 _FOR_NETWORK = "To allow it, add --network before the script's arguments."
 _UNHEARD = (
@@ -42,47 +49,69 @@ class Order:
     seconds: float | None
 
 
-def run_for_user(
+def run_by_command(
     folders: Folders, order: Order, confirm: Callable[[str], None]
 ) -> tuple[Ending | None, list[str]]:
     """Returns how it ended, or None if it timed out, and what the user should know.
 
-    If an agent has typed the command, that agent's grants count.
+    If an agent has typed the command, its skills, rules and grants count, as they do over the bridge.
     """
     attached = attachments(folders, os.environ, order.attached)
     run = Run(caller(folders), order.workspace, os.environ, attachments=attached)
-    skills = Library(folders, os.environ).for_user()
+    library = Library(folders, os.environ)
+    skills = library.for_user() if run.agent == USER else library.for_agents()
     plan = plan_script(skills, order.skill, order.script, order.arguments, run, network=order.network)
-    choice, grants = choose_backend(folders), Grants(folders).of(run.agent, run.id)
-    if not choice.confines:
-        require_user(folders, "run a script unconfined")
-        confirm(f"{UNCONFINED.question} Run it?")
-    elif order.network and not any(grant.covers(plan.network) for grant in grants):
-        require_user(folders, "give a script the network")
+    backend = choose_backend(folders).backend
+    arguments = {
+        "skill": order.skill,
+        "script": order.script,
+        "args": [*order.arguments],
+        "network": order.network,
+    }
+    call = Call(run.id, RUN_SKILL.name, arguments, plan.meanings, plan.needs(backend))
+    if run.agent == USER and backend is UNCONFINED:
+        confirm(f"{TO_RUN_UNCONFINED.question} Run it?")
+    decision = Decision(True, USER) if run.agent == USER else _for_agent(folders, run, call)
+    record = partial(Audit(folders).record, run, call, decision)
+    if not decision.allowed:
+        record("refused")
+        raise OrkasError("refused", decision.reason)
+    record("started")
+    ending = None
+    try:
+        ending, remarks = _run(folders, run, plan, backend, order.seconds)
+    finally:
+        record("done" if ending and not ending.status else "failed")
+    return ending, remarks
 
-    command, fitted = plan.fit_out(Cells(folders, run), grants)
-    record = _recorder(folders, run, plan, confined=choice.confines)
-    heard, ending = bytearray(), None
+
+def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
+    ruling = Policy(folders, run, SIGNATURES).judge(call)
+    if isinstance(ruling, Decision):
+        return ruling
+    reason = f"This needs the user's approval, and this command was started by {run.agent}. Call run_skill."
+    return Decision(False, "nobody to ask", reason)
+
+
+def _run(
+    folders: Folders, run: Run, plan: ScriptPlan, backend: Backend, seconds: float | None
+) -> tuple[Ending | None, list[str]]:
+    command, fitted = plan.fit_out(Cells(folders, run), Grants(folders).of(run.agent, run.id))
+    heard = bytearray()
 
     def overhear(data: bytes) -> None:
         heard[:] = (heard + data)[-OVERHEARD_BYTES:]
 
-    record("started")
     try:
-        ending = run_script(command, choice.backend, fitted.cell, order.seconds, overhear)
+        ending = run_script(command, backend, fitted.cell, seconds, overhear)
     finally:
-        planted = fitted.tripwire.spring(choice.backend.holds_guarded_files)
-        record("done" if ending and not ending.status else "failed")
+        planted = fitted.tripwire.spring(backend.holds_guarded_files)
     if ending is None:
         return None, planted
-    ran = Ran(ending.status, order.arguments, "", heard.decode(errors="replace"))
-    hints = Hints(fitted, choice.backend, run, _FOR_NETWORK).after(ran)
-    has_failed_unheard = os.isatty(2) and choice.confines and 0 < ending.status < 128 + signal.SIGHUP
-    hints = hints or [_UNHEARD] * has_failed_unheard
-    return ending, [*[LEFT_RUNNING] * ending.left_running, *hints, *planted]
-
-
-def _recorder(folders: Folders, run: Run, plan: ScriptPlan, *, confined: bool) -> Callable[[str], None]:
-    call = Call(run.id, "skill run", {"args": plan.arguments}, plan.meanings, plan.needs(confined=confined))
-    decision = Decision(True, USER if run.agent == USER else "grant" if call.needs else "default")
-    return lambda outcome: Audit(folders).record(run, call, decision, outcome)
+    ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"))
+    remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
+    if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < ending.status <= MAX_OWN_STATUS:
+        remarks.append(_UNHEARD)
+    if ending.left_running:
+        remarks.append(LEFT_RUNNING)
+    return ending, [*remarks, *planted]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -29,7 +30,7 @@ def staged(folders: Folders) -> Iterator[Path]:
     """Lend an empty folder from which a rename can reach the data folder."""
     with ExitStack() as stack:
         with locked(folders.locks / "staging"):
-            _sweep(private(folders.staging))
+            _clear_dead_lots(private(folders.staging))
             lot = Path(tempfile.mkdtemp(dir=folders.staging))
             stack.enter_context(locked(lot / "lock"))
         try:
@@ -40,7 +41,15 @@ def staged(folders: Folders) -> Iterator[Path]:
                 _delete(lot)
 
 
-def _sweep(staging: Path) -> None:
+def sweep(folder: Path, days: int) -> None:
+    """Delete the entries of a cache folder that have not changed for that long."""
+    for entry in os.scandir(private(folder)):
+        with suppress(OSError):
+            if time.time() - entry.stat(follow_symlinks=False).st_mtime > days * 24 * 3600:
+                _delete(Path(entry)) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
+
+
+def _clear_dead_lots(staging: Path) -> None:
     """Delete what killed commands left behind."""
     for lot in staging.iterdir():
         with suppress(OSError), locked(lot / "lock", wait=False):

@@ -12,7 +12,8 @@ from orkas_host.base.terminal import Report, print_report, reports
 from orkas_host.cli import request_reports
 from orkas_host.cli.prompts import POLL_SECONDS, Prompter
 from orkas_host.safety.approvals import Answer, Approvals
-from orkas_host.safety.callers import require_user
+from orkas_host.safety.callers import caller, require_user
+from orkas_host.safety.runs import USER
 
 
 @click.group()
@@ -51,7 +52,7 @@ def allow(id: str, for_run: bool, always: bool) -> Report:
 @reports
 def deny(id: str) -> Report:
     """Refuse a waiting call. The agent is told."""
-    return _answered(id, "deny")
+    return _answered(id, "deny", caller(Folders.of_user()))
 
 
 @approvals.command()
@@ -68,8 +69,8 @@ def watch(as_json: bool) -> None:
             Prompter(Approvals(folders), 0, threading.Event()).serve()
 
 
-def _answered(id: str, answer: Answer) -> Report:
-    grants = Approvals(Folders.of_user()).answer(id, answer)
+def _answered(id: str, answer: Answer, by: str = USER) -> Report:
+    grants = Approvals(Folders.of_user()).answer(id, answer, by)
     fields = {"id": id, "answer": answer, "grants": [grant.id for grant in grants]}
     return Report(fields, request_reports.outcome(answer, grants))
 

@@ -1,6 +1,5 @@
 """`orkas doctor`."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +8,7 @@ import click
 
 from orkas_host.app.checkup import Checkup, check_up
 from orkas_host.base.folders import Folders
+from orkas_host.base.settings import BACKEND
 from orkas_host.base.terminal import Report, reports
 from orkas_host.cli import options
 
@@ -53,7 +53,7 @@ def _lines(found: Checkup) -> Iterator[str]:
         ]:
             yield from ("", heading, *(f"  {action}" for action in actions))
     yield ""
-    if sys.platform == "linux" and found.choice.backend.name != "bubblewrap":
+    if "bubblewrap" in found.choice.passed_over and BACKEND.read(Folders.of_user()) in ("auto", "bubblewrap"):
         yield _ADVICE
     yield from (f"Note: {note}" for note in found.notes)
     yield from [f"Problem: {problem}" for problem in found.problems] or ["No problems."]

@@ -24,7 +24,7 @@ def grants() -> None:
 def list_command(agent: str | None) -> Report:
     """List the grants."""
     found = [each for each in Grants(Folders.of_user()).all() if not agent or each.is_for(agent, each.run)]
-    rows = [("ID", "AGENT", "UNTIL", "RIGHT"), *map(_row, found)]
+    rows = [("ID", "AGENT", "LASTS", "RIGHT"), *map(_row, found)]
     return Report({"grants": [*map(asdict, found)]}, table(rows, cut=False) if found else ["No grants."])
 
 
@@ -32,7 +32,7 @@ def list_command(agent: str | None) -> Report:
 @click.option("--folder", type=click.Path(path_type=Path), help="Let scripts read this folder.")
 @click.option("--write", is_flag=True, help="And write in it.")
 @click.option("--network", metavar="NAME", help="Let this package or skill have the network, unasked.")
-@click.option("--agent", help="For this agent alone. A folder is otherwise for every agent, and for you.")
+@click.option("--agent", help="Whom it is for, or `all`. A folder is by default for all, and for you.")
 @reports
 def add(folder: Path | None, write: bool, network: str | None, agent: str | None) -> Report:
     """Grant a folder, or the network.
@@ -42,38 +42,50 @@ def add(folder: Path | None, write: bool, network: str | None, agent: str | None
               orkas grants add --agent claude --network anthropics-skills
     """
     folders = Folders.of_user()
+    before = Grants(folders).all()
     if folder and not network:
         grant = granting.grant_folder(folders, os.environ, folder, agent, writable=write)
     elif network and agent and not (folder or write):
         grant = granting.grant_network(folders, network, agent)
     else:
         raise click.UsageError("Give --folder PATH, with --write if need be, or --network NAME with --agent.")
-    undo = f"To undo it: orkas grants revoke {grant.id}"
-    return Report(asdict(grant), [f"Granted to {grant.agent or 'every agent'}: {grant}", undo])
+    after = Grants(folders).all()
+    lines = [f"Granted to {grant.agent or 'every agent'}: {grant}"]
+    lines += [f"It replaces the grant to {old}." for old in before if old not in after and not old.run]
+    if grant.agent and not granting.has_made_calls(folders, grant.agent):
+        lines.append(
+            f"No agent called {grant.agent} has made a call so far. It must be the bridge's --agent."
+        )
+    return Report(asdict(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
 
 
 @grants.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @click.option("--agent", help="Those given to this agent by name.")
 @click.option("--folder", type=click.Path(path_type=Path), help="Those of this folder.")
+@click.option("--network", metavar="NAME", help="Those of the network, for this package or skill.")
 @click.option("--all", "everything", is_flag=True, help="Every grant.")
 @reports
-def revoke(ids: tuple[str, ...], agent: str | None, folder: Path | None, everything: bool) -> Report:
+def revoke(
+    ids: tuple[str, ...], agent: str | None, folder: Path | None, network: str | None, everything: bool
+) -> Report:
     """Take back the grants that match all that you give. A script that is running keeps its rights.
 
     \b
     Example: orkas grants revoke 3f9c21ab
     """
-    if not (ids or agent or folder or everything):
-        raise click.UsageError("Give a grant's ID, --agent, --folder or --all.")
+    if not (ids or agent or folder or network or everything):
+        raise click.UsageError("Give a grant's ID, --agent, --folder, --network or --all.")
     store = Grants(Folders.of_user())
     places = folder and {(FOLDER, name(folder.expanduser())) for name in (os.path.abspath, os.path.realpath)}
+    need = granting.network_need_of(Folders.of_user(), network) if network else None
 
     def is_meant(grant: Grant) -> bool:
         return (
             (not ids or grant.id in ids)
-            and (not agent or (grant.agent or "").casefold() == agent.casefold())
+            and (not agent or (grant.agent or "all").casefold() == agent.casefold())
             and (not places or (grant.kind, grant.subject) in places)
+            and (not need or grant.covers(need))
         )
 
     unknown = set(ids) - {grant.id for grant in store.all()}
@@ -87,4 +99,4 @@ def revoke(ids: tuple[str, ...], agent: str | None, folder: Path | None, everyth
 
 def _row(grant: Grant) -> tuple[str, ...]:
     source = f" ({grant.origin})" if grant.origin else ""
-    return grant.id, grant.agent or "all", "the run ends" if grant.run else "revoked", f"{grant}{source}"
+    return grant.id, grant.agent or "all", "this run" if grant.run else "always", f"{grant}{source}"

@@ -46,7 +46,7 @@ class Prompter:
 
     def _ask(self, request: Request) -> Answer | None:
         answers = _ONCE | _DENY | (_LASTING if request.can_be_remembered else {})
-        choices = "[o]nce, for this [r]un, [a]lways" if request.can_be_remembered else "[o]nce"
+        choices = "[o]nce, for the rest of its [r]un, [a]lways" if request.can_be_remembered else "[o]nce"
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
         click.echo("\n".join(["", *request_reports.description(request)]), err=True)
         while True:
@@ -54,6 +54,7 @@ class Prompter:
             line = self._read_line(request)
             if line is None or line in answers:
                 return None if line is None else answers[line]
+            click.echo("Type one of the letters in brackets, and Enter.", err=True)
 
     def _read_line(self, request: Request) -> str | None:
         while not select.select([self._terminal], [], [], POLL_SECONDS)[0]:

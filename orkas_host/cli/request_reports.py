@@ -17,8 +17,9 @@ def fields(request: Request) -> dict[str, object]:
 def description(request: Request) -> list[str]:
     """The question comes last, where long arguments cannot push it out of sight."""
     targets = " ".join(request.targets.values())
+    deadline = time.strftime("%H:%M:%S", time.localtime(request.expires_at))
     lines = [
-        f"Request {request.id}, denied at {time.strftime('%H:%M:%S', time.localtime(request.expires_at))}",
+        f"Request {request.id}, which waits until {deadline}",
         *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in request.arguments.items()),
         f"{request.agent} calls {request.tool} {targets}".rstrip() + f", in {request.workspace}",
         *(need.question for need in request.needs),

@@ -109,10 +109,10 @@ def run(
     \b
     Example: orkas skill run pdf scripts/check_fillable_fields.py -- form.pdf
     """
-    from orkas_host.app.user_scripts import Order, run_for_user
+    from orkas_host.app.user_scripts import Order, run_by_command
 
     order = Order(name, script, arguments, workspace, attached, network, timeout)
-    ending, remarks = run_for_user(Folders.of_user(), order, partial(confirm, yes=yes))
+    ending, remarks = run_by_command(Folders.of_user(), order, partial(confirm, yes=yes))
     for remark in remarks:
         click.echo(one_line(remark), err=True)
     if ending is None:

@@ -19,17 +19,11 @@ from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.engine.tools import Decision, Need
 from orkas_host.safety.grants import Grant, Grants
+from orkas_host.safety.runs import USER
 
 FORMAT = 1
 
 Answer = Literal["once", "run", "always", "deny"]
-
-_DECISIONS: dict[Answer, Decision] = {
-    "once": Decision(True, "user: once"),
-    "run": Decision(True, "user: this run"),
-    "always": Decision(True, "user: always"),
-    "deny": Decision(False, "user", "The user denied this call. Ask them before you try it again."),
-}
 
 
 @dataclass(frozen=True)
@@ -85,12 +79,13 @@ class Approvals:
                 return request
         raise _not_waiting(id)
 
-    def answer(self, id: str, answer: Answer) -> list[Grant]:
+    def answer(self, id: str, answer: Answer, by: str = USER) -> list[Grant]:
         """Returns the grants that remember it."""
         with locked(self._folders.locks / "approvals"):
             request = self.get(id)
             grants = self._remember(request, answer)
-            if not self._send(id, _DECISIONS[answer]):
+            if not self._send(id, _decision(answer, by)):
+                self._grants.revoke(grants.__contains__)
                 raise _not_waiting(id)
         self.release_granted()
         return grants
@@ -152,6 +147,13 @@ class Approvals:
         return self._folders.approvals / f"{id}.json"
 
 
+def _decision(answer: Answer, by: str) -> Decision:
+    if answer == "deny":
+        who = "The user" if by == USER else by
+        return Decision(False, by, f"{who} denied this call. Ask the user before you try it again.")
+    return Decision(True, f"{by}: {'this run' if answer == 'run' else answer}")
+
+
 def decision_in(answers: IO[bytes]) -> Decision:
     return Decision(**json.loads(answers.readline()))
 
@@ -159,8 +161,8 @@ def decision_in(answers: IO[bytes]) -> Decision:
 def _not_waiting(id: str) -> OrkasError:
     return OrkasError(
         "not_waiting",
-        f"No request {id!r} is waiting: it was answered, was withdrawn or timed out, and this runs nothing. "
-        "See `orkas approvals list`.",
+        f"No request {id!r} is waiting, so this runs nothing. It was answered or withdrawn, has timed out, "
+        "or is mistyped. See `orkas approvals list`.",
     )
 
 

@@ -37,17 +37,30 @@ def agent_behind(bridge: int) -> int:
     """The process that talks to a bridge, past wrappers such as `sh -c` and `uvx`, which share its stdin."""
     import psutil
 
-    stdin, agent = _stdin(bridge), bridge
+    stdin, agent = _open_file(bridge), bridge
     if stdin and stdin.startswith("/dev/"):  # Started by hand, in a terminal.
         return bridge
     with suppress(psutil.Error):
         for agent in (ancestor.pid for ancestor in psutil.Process(bridge).parents()):
-            if stdin is None or _stdin(agent) != stdin:
+            if stdin is None or _open_file(agent) != stdin:
                 break
+        if _has_only_adopted(psutil.Process(agent).name(), agent, stdin):
+            return bridge
     return agent
 
 
-def _stdin(pid: int) -> str | None:
+def _has_only_adopted(name: str, pid: int, stdin: str | None) -> bool:
+    """An orphan's new parent is everyone's ancestor. In a container, though, an agent can be process 1."""
+    if name in ("init", "launchd", "systemd"):
+        return True
+    if pid != 1 or stdin is None or stdin.startswith("socket:"):
+        return False
     with suppress(OSError):
-        return os.readlink(f"/proc/{pid}/fd/0")
+        return all(_open_file(pid, number) != stdin for number in os.listdir("/proc/1/fd"))
+    return True
+
+
+def _open_file(pid: int, descriptor: str = "0") -> str | None:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/fd/{descriptor}")
     return None

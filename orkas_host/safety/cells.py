@@ -2,15 +2,16 @@
 
 import hashlib
 import os
-import shutil
+import resource
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from orkas_host.base.atomic import sweep
 from orkas_host.base.folders import Folders, private
 from orkas_host.safety import git_settings
 from orkas_host.safety.confinement.cell import Cell
@@ -19,10 +20,13 @@ from orkas_host.safety.runs import RUN_VARIABLE, Run
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
-from orkas_host.safety.sandbox.toolchains import cache_variables
+from orkas_host.safety.sandbox.toolchains import cache_variables, stand_ins
 from orkas_host.safety.sandbox.tripwire import Tripwire
 
-KEEP_SECONDS = 7 * 24 * 3600
+TEMP_DAYS = 7
+"""Temp files outlive their run, since a script may have put its result there."""
+CACHE_DAYS = 30
+DESCRIPTORS = 10_240
 RESCAN_SECONDS = 60
 
 
@@ -31,6 +35,7 @@ class Fitted:
     cell: Cell
     variables: Mapping[str, str]
     protected: Protected
+    never_writable: Sequence[str]
     tripwire: Tripwire
     """To be sprung once the script has ended, however it ends."""
 
@@ -39,6 +44,7 @@ class Cells:
     """Safe to share between threads."""
 
     def __init__(self, folders: Folders, run: Run) -> None:
+        _make_room_for_descriptors()
         self._folders = folders
         self._run = run
         self._workspace = str(run.workspace)
@@ -62,14 +68,19 @@ class Cells:
         tripwire = Tripwire(reach.sandbox, reach.roots)
         sandbox = replace(reach.sandbox, guarded=tripwire.guarded)
         home = os.path.realpath(run.environment.get("HOME", "/"))
-        cell = Cell(sandbox, self._workspace, temp, network, reach.links, home, (*own.listable, "/etc"))
+        places = stand_ins(cache, home) if home != "/" else {}
+        listable = (*own.listable, "/etc")
+        cell = Cell(sandbox, self._workspace, temp, network, reach.links, home, places, listable)
         variables = {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(cell, variables | cache_variables(cache, run.environment), protected, tripwire)
+        return Fitted(
+            cell, variables | cache_variables(cache, run.environment), protected, own.never_writable, tripwire
+        )
 
     def _temp(self) -> str:
         with self._lock:
             if not self._gitconfig.exists():
-                _sweep(private(self._folder.parent))
+                sweep(self._folder.parent, TEMP_DAYS)
+                sweep(self._folders.script_caches, CACHE_DAYS)
                 private(self._folder)
                 self._git_files = git_settings.write(self._gitconfig, self._run)
             os.utime(self._folder)
@@ -77,12 +88,13 @@ class Cells:
 
     def _cache(self, owner: str) -> str:
         name = hashlib.sha256(os.fsencode(f"{self._run.agent.casefold()} {owner}")).hexdigest()[:16]
-        return os.path.realpath(private(self._folders.script_caches / name))
+        os.utime(cache := private(self._folders.script_caches / name))
+        return os.path.realpath(cache)
 
 
-def _sweep(temps: Path) -> None:
-    """They outlive their runs, since a script may have put its result there."""
-    for old in os.scandir(temps):
-        with suppress(OSError, RecursionError):
-            if time.time() - old.stat().st_mtime > KEEP_SECONDS:
-                shutil.rmtree(old, ignore_errors=True)
+def _make_room_for_descriptors() -> None:
+    """Each mount and each guarded file takes one, and a process often starts with room for 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < DESCRIPTORS:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(DESCRIPTORS, hard), hard))

@@ -1,6 +1,7 @@
 """What a child process sees of the user's environment, which is full of keys."""
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,7 +16,14 @@ _TOOLCHAINS = """
     VIRTUAL_ENV VOLTA_HOME
 """
 _ALLOWED = frozenset(f"{_BASICS} {_FOLDERS} {_CERTIFICATES} {_TOOLCHAINS}".split())
+_LIBRARIES = "LD_LIBRARY_PATH"
 
+SYSTEM_PATH = os.pathsep.join(
+    [
+        "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin",
+        os.path.dirname(sys.executable),
+    ]
+)
 PROXIES = tuple(
     spell(f"{kind}_proxy") for kind in ("all", "http", "https", "no") for spell in (str.lower, str.upper)
 )
@@ -29,9 +37,19 @@ def allowed(environment: Mapping[str, str], *also: str) -> dict[str, str]:
     }
 
 
-def without_programs_in(workspace: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """For a helper that runs unconfined: a script may have written to a virtualenv that is on the PATH."""
-    entries = environment.get("PATH", "").split(os.pathsep)
-    outside = [entry for entry in entries if not Path(os.path.abspath(entry)).is_relative_to(workspace)]
-    kept = {name: value for name, value in environment.items() if name != "LD_LIBRARY_PATH"}
-    return kept | {"PATH": os.pathsep.join([*outside, os.defpath])}
+def for_helper(environment: Mapping[str, str], *also: str) -> dict[str, str]:
+    """For a program that the host runs unconfined, and so must take from nowhere that a script can write."""
+    kept = {name: value for name, value in allowed(environment, *also).items() if name != _LIBRARIES}
+    return kept | {"PATH": SYSTEM_PATH}
+
+
+def pythons_libraries(environment: Mapping[str, str]) -> dict[str, str]:
+    """As much of the library path as the host's Python may need. The rest may lead into a workspace."""
+    folders = [Path(each).resolve() for each in environment.get(_LIBRARIES, "").split(":") if each[:1] == "/"]
+    kept = [str(folder) for folder in folders if folder.is_dir() and _is_out_of_scripts_reach(folder)]
+    return {_LIBRARIES: ":".join(kept)} if kept else {}
+
+
+def _is_out_of_scripts_reach(folder: Path) -> bool:
+    is_anothers = folder.stat().st_uid != os.getuid() and not os.access(folder, os.W_OK)
+    return is_anothers or folder.is_relative_to(Path(sys.base_prefix).resolve())

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from orkas_host.safety.environment import allowed, without_programs_in
+from orkas_host.safety.environment import for_helper
 from orkas_host.safety.runs import Run
 from orkas_host.safety.spawn import Command, run_helper
 
@@ -27,7 +27,7 @@ def write(file: Path, run: Run) -> list[str]:
 def _users_settings(run: Run) -> list[tuple[str, str]]:
     """From git itself and in the workspace, since an `includeIf` can make the name depend on the folder."""
     argv = ["git", "config", "--global", "--includes", "--null", "--get-regexp", _KEYS]
-    environment = without_programs_in(run.workspace, allowed(run.environment))
+    environment = for_helper(run.environment)
     entries = os.fsdecode(run_helper(Command(argv, run.workspace, environment))).split("\0")[:-1]
     return [(key, value) for key, _, value in (entry.partition("\n") for entry in entries)]
 

@@ -1,6 +1,7 @@
 """The `[[rules]]` of the settings file, which allow, ask or deny by agent, tool and argument."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from fnmatch import fnmatchcase
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import Call, Signature
+from orkas_host.safety.runs import EVERY_AGENT
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
 
@@ -42,17 +44,19 @@ class Rule:
         )
 
     def _argument_fits(self, name: str, call: Call, signature: Signature) -> bool:
-        """A rule that allows needs an exact match. One that restricts holds under any spelling."""
         if name not in signature.parameters:
             return False
         value = call.arguments.get(name, False if signature.parameters[name]["type"] == "boolean" else "")
         items = [*map(_text, value if isinstance(value, list) else [value])]
         meaning = call.meanings.get(name)
         exact = meaning.names if meaning else (" ".join(items),)
+        return self.fits(name, exact, (*items, *(meaning.aliases if meaning else ())))
+
+    def fits(self, name: str, exact: Sequence[str], others: Sequence[str]) -> bool:
+        """A rule that allows needs an exact match. One that restricts holds under any spelling."""
         if self.action == ALLOW:
             return _fits(exact, self.arguments[name])
-        spellings = (*exact, *items, *(meaning.aliases if meaning else ()))
-        return _fits(map(str.casefold, spellings), [*map(str.casefold, self.arguments[name])])
+        return _fits(map(_folded, (*exact, *others)), [*map(_folded, self.arguments[name])])
 
 
 def read_rules(folders: Folders, signatures: Sequence[Signature]) -> list[Rule]:
@@ -73,8 +77,8 @@ def read_rules(folders: Folders, signatures: Sequence[Signature]) -> list[Rule]:
 def _rule(number: int, entry: object) -> Rule:
     if not isinstance(entry, dict):
         raise ValueError("is not a table; start each rule with [[rules]]")
-    for name in entry.keys() - _FIELDS:
-        raise ValueError(f"has the field {name!r}, and a rule's fields are {', '.join(_FIELDS)}")
+    if unknown := sorted(entry.keys() - _FIELDS):
+        raise ValueError(f"has the field {unknown[0]!r}, and a rule's fields are {', '.join(_FIELDS)}")
     action = str(entry.get("action", "")).strip().lower()
     if action not in (ALLOW, ASK, DENY):
         raise ValueError(f'needs action = "{ALLOW}", "{ASK}" or "{DENY}"')
@@ -87,6 +91,7 @@ def _rule(number: int, entry: object) -> Rule:
     for pattern in agents:
         if not pattern or any(mark in pattern for mark in " ,|"):
             raise ValueError(f'names the agent {pattern!r}; give several as a list, such as ["a", "b"]')
+    agents = _ANY if EVERY_AGENT.intersection(agents) else agents
     return Rule(number, action, agents, tools, {name: _patterns(name, v) for name, v in arguments.items()})
 
 
@@ -114,6 +119,10 @@ def _checked(rule: Rule, signatures: Sequence[Signature]) -> Rule:
 
 def _fits(texts: Iterable[str], patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(text, pattern) for text in texts for pattern in patterns)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _text(value: object) -> str:

@@ -15,9 +15,11 @@ from orkas_host.base.stored import expect, read_stored, write_stored
 
 FORMAT = 1
 USER = "user"
+EVERY_AGENT = frozenset({"*", "all"})
+"""How users name them all, in a rule or a grant."""
 RUN_VARIABLE = "ORKAS_RUN"
 
-_RESERVED = ("commander", USER)
+_RESERVED = ("all", "commander", USER)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def agent_name(text: str) -> str:
         raise OrkasError(
             "bad_agent",
             f"{text!r} cannot name an agent. Give --agent a name of letters, digits, '.', '_' "
-            f"and '-', other than {' or '.join(_RESERVED)}.",
+            f"and '-', other than {', '.join(_RESERVED)}.",
         )
     return text
 

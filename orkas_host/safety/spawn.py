@@ -18,7 +18,7 @@ from typing import IO, Self
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Launch
-from orkas_host.safety.environment import PROXIES, allowed
+from orkas_host.safety.environment import PROXIES, allowed, for_helper, pythons_libraries
 from orkas_host.safety.keeper import main as keeper
 
 SERVICE_START_SECONDS = 60
@@ -34,7 +34,7 @@ _KEEPER = (
     ),
 )
 _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
-_PLAINLY = Launch(temp="")
+_PLAINLY = Launch({})
 
 Stream = int | IO[bytes] | None
 
@@ -156,7 +156,7 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
         said = subprocess.run(
             argv,
             cwd="/",
-            env=allowed(environment, "PYTHONPATH", "PYTHONUSERBASE"),
+            env=for_helper(environment, "PYTHONPATH", "PYTHONUSERBASE") | pythons_libraries(environment),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -185,7 +185,7 @@ def _confined(command: Command, backend: Backend, cell: Cell, handles: Handles) 
     except OSError as error:
         raise OrkasError("cannot_confine", f"Cannot confine the script: {describe(error)}.") from error
     environment = allowed(command.environment, *(PROXIES if cell.network else ()))
-    return replace(command, environment=environment | {"TMPDIR": launch.temp}), launch
+    return replace(command, environment=environment | dict(launch.variables)), launch
 
 
 def _last_line(output: bytes) -> str:
@@ -269,7 +269,7 @@ def _start(
                 [*launch.before_keeper, *_KEEPER, str(theirs.fileno()), _KEEPERS_ROOT],
                 bufsize=0,
                 cwd="/",
-                env={name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}},
+                env=pythons_libraries(os.environ),
                 stdin=streams[0],
                 stdout=streams[1],
                 stderr=streams[2],

@@ -3,8 +3,7 @@
 import os
 import re
 import tempfile
-import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -12,14 +11,14 @@ from typing import IO
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.folders import private
+from orkas_host.base.atomic import sweep
 from orkas_host.safety.confinement.cell import Backend, Cell
 from orkas_host.safety.spawn import Command, Ending, Tree, start_script
 
 PREVIEW_BYTES = 8_000
 """Shown from each end of a long stream."""
 MAX_STREAM_BYTES = 256 << 20
-KEEP_SECONDS = 7 * 24 * 3600
+KEEP_DAYS = 7
 
 _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its output with it.
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
@@ -59,10 +58,7 @@ class Output:
         return f"{head}\n[... all {self.size:,} bytes are saved in {self.saved} ...]\n{tail}"
 
     def _open(self) -> IO[bytes]:
-        for old in private(self._folder).iterdir():
-            with suppress(OSError):
-                if time.time() - old.stat().st_mtime > KEEP_SECONDS:
-                    old.unlink()
+        sweep(self._folder, KEEP_DAYS)
         descriptor, path = tempfile.mkstemp(dir=self._folder, prefix=f"{self.name}-", suffix=".txt")
         self.saved = Path(path)
         return os.fdopen(descriptor, "wb")

@@ -1,166 +1,138 @@
 """Saying when confinement is the likely cause of a script's failure, and what would lift it."""
 
 import os
-import re
 import shlex
-import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 
 from orkas_host.safety.cells import Fitted
-from orkas_host.safety.confinement.cell import Backend, Unconfined
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend
+from orkas_host.safety.confinement.landlock import Landlock
 from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.sandbox.paths import Access, follow, is_within, lineage
+from orkas_host.safety.sandbox.guarded import repo_of
+from orkas_host.safety.sandbox.paths import Access, Sandbox, is_within, lineage
+from orkas_host.tools.clues import NO_REPO, NO_SOCKETS, OFFLINE, REFUSED, Clues, Ran, Suspect
 
 MAX_HINTS = 3
-MAX_LINES = 20
-MAX_PATH = 1024
 
-_CANNOT_WRITE = r"read-only file system|erofs|resource busy|cannot create|unable to create|could not write"
-_REFUSED = rf"{_CANNOT_WRITE}|permission denied|not permitted|eacces|eperm"
-_MISSING = (
-    r"no such file|enoent|not found|not exist|(cannot|can't|could not|unable to) (open|find|read|access)"
+_PERHAPS = (
+    "the script was refused something, perhaps by its sandbox. `orkas doctor` shows the user its limits."
 )
-_OFFLINE = (
-    r"network is unreachable|enetunreach|name resolution|resolve host|getaddrinfo|enotfound|eai_again"
-    r"|name or service not known|connection refused|econnrefused|(failed to|couldn't) connect|fetch failed"
-    r"|unknownhost|nodename nor servname|max retries exceeded"
-)
-_NO_SOCKETS = r"address family not supported|eafnosupport"
-_QUOTED = re.compile("['\"\u2018`]([^'\"\u2019`]+)['\"\u2019`]")
-_PATH = re.compile(r"(?:^|(?<=[\s=(]))(?:\.\.?|~)?/[^\s'\",;)]*")
-
-
-@dataclass(frozen=True)
-class Ran:
-    status: int
-    arguments: Sequence[str]
-    stdout: str
-    stderr: str
 
 
 class Hints:
     def __init__(self, fitted: Fitted, backend: Backend, run: Run, to_get_network: str) -> None:
         self._cell = fitted.cell
         self._protected = fitted.protected
+        self._linked_skills = fitted.never_writable
         self._backend = backend
         self._run = run
         self._to_get_network = to_get_network
 
     def after(self, ran: Ran) -> list[str]:
-        """A script may report an error and exit with 0, so its stderr always counts."""
-        if isinstance(self._backend, Unconfined):
+        if self._backend is UNCONFINED:
             return []
-        said = f"{ran.stdout}\n{ran.stderr}" if ran.status else ran.stderr
-        hints = [*self._on_sockets(said), *self._on_files(ran, said), *self._on_temp(ran)]
+        clues = Clues(ran, self._run)
+        hints = [
+            *self._on_sockets(clues),
+            *self._on_git(clues),
+            *self._on_files(clues),
+            *self._on_temp(clues),
+        ]
+        if not hints and ran.status and clues.mention(REFUSED):
+            hints.append(_PERHAPS)
         return [f"Confinement: {hint}" for hint in islice(dict.fromkeys(hints), MAX_HINTS)]
 
-    def _on_sockets(self, said: str) -> Iterator[str]:
-        if not self._cell.network and _says(_OFFLINE, said):
+    @cached_property
+    def _enforced(self) -> Sandbox:
+        return self._backend.enforced(self._cell.sandbox)
+
+    def _on_sockets(self, clues: Clues) -> Iterator[str]:
+        # Under Landlock, even a server of the script's own needs the network.
+        signs = rf"{OFFLINE}|port \d+" if isinstance(self._backend, Landlock) else OFFLINE
+        if not self._cell.network and clues.mention(signs):
             yield f"the script had no network. {self._to_get_network}"
-        elif _says(_NO_SOCKETS, said):
+        elif clues.mention(NO_SOCKETS):
             yield "the script may not use this kind of socket here. `orkas doctor` says why."
 
-    def _on_files(self, ran: Ran, said: str) -> Iterator[str]:
-        lines = [line[-MAX_PATH:] for line in said.splitlines() if _says(f"{_REFUSED}|{_MISSING}", line)]
-        suspects = [(name, line) for line in lines[::-1][:MAX_LINES] for name in self._names_in(line)]
-        arguments = _values(ran.arguments) if ran.status else ()
-        if not (suspects or arguments):
-            return
+    def _on_git(self, clues: Clues) -> Iterator[str]:
+        repo = repo_of(self._cell.workspace) if clues.mention(NO_REPO) else None
+        if repo and not (self._cell.sandbox.by_rules(repo) or self._protected.why_closed(repo)):
+            yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
+
+    def _on_files(self, clues: Clues) -> Iterator[str]:
         explained = set()
-        sandbox = self._backend.enforced(self._cell.sandbox)
-        for name, line in (*suspects, *((value, "") for value in arguments)):
-            real = self._real(name)
-            access, exists = sandbox.access(real), os.path.lexists(real)
-            if real in explained or access == Access.WRITE or is_within(real, "/dev"):
-                continue
-            if exists and not access and not _says(_CANNOT_WRITE, line):
-                hint = self._on_path(real, Access.READ)
-            elif _says(_REFUSED, line) or (not (exists or access) and self._could_be_output(name, real)):
-                hint = self._on_path(real, Access.WRITE)
-            else:
-                continue
-            explained.add(real)
-            yield hint
+        for suspect in clues.suspects():
+            if suspect.real not in explained and (verb := self._what_it_could_not_do(suspect)):
+                explained.add(suspect.real)
+                yield self._on_path(suspect.real, verb)
 
-    def _names_in(self, line: str) -> Iterator[str]:
-        if quoted := _QUOTED.findall(line):
-            yield from quoted
-            return
-        for part in line.split(": ")[1:-1] or [line]:
-            if match := _PATH.search(part):
-                with_spaces = part[match.start() :]
-                yield with_spaces if os.path.isdir(os.path.dirname(self._real(with_spaces))) else match[0]
-            elif (word := part.rpartition(" ")[2]) and not word.isdecimal():
-                yield shutil.which(word, path=self._run.environment.get("PATH")) or word
+    def _what_it_could_not_do(self, suspect: Suspect) -> str | None:
+        access = self._enforced.access(real := suspect.real)
+        if access == Access.WRITE or is_within(real, "/dev"):
+            return None
+        if not access and suspect.complaint != "cannot write" and os.path.lexists(real):
+            return "read"
+        if suspect.complaint != "missing":
+            return "write"
+        folder = os.path.dirname(real)
+        could_be_output = suspect.is_surely_a_path and folder not in ("/", "/tmp") and os.path.isdir(folder)
+        return "create" if could_be_output and not access else None
 
-    def _real(self, name: str) -> str:
-        name = self._run.environment.get("HOME", "~") + name[1:] if name.startswith("~/") else name
-        return follow(os.path.join(self._cell.workspace, os.fsdecode(name.encode(errors="replace"))))[0]
-
-    def _could_be_output(self, name: str, real: str) -> bool:
-        return (
-            "/" in name
-            and os.path.dirname(real) not in ("/", "/tmp")
-            and os.path.isdir(os.path.dirname(real))
-        )
-
-    def _on_path(self, real: str, needed: Access) -> str:
-        verb = "read" if needed == Access.READ else "write"
+    def _on_path(self, real: str, verb: str) -> str:
         folder = next(filter(os.path.isdir, lineage(real)))
         if not self._cell.sandbox.guarded.isdisjoint(lineage(real)):
             return f"scripts cannot change {real}, since git or an agent would run it unconfined."
         if reason := self._protected.why_hidden(real):
             return f"scripts can never {verb} {real}: {reason}."
-        if reason := self._protected.why_closed(folder):
-            return f"scripts cannot {verb} {real}: {reason}. {self._instead(real, folder)}"
-        if folder in self._protected.homes and (needed == Access.WRITE or _is_hidden_in(real, folder)):
-            reason = "in the home folder they can neither create a file nor use a hidden one"
-            return f"scripts cannot {verb} {real}: {reason}. {self._instead(real, folder)}"
-        if folder == "/tmp" and needed == Access.WRITE:
-            return f"scripts cannot write {real}, since they have a $TMPDIR of their own. Use the workspace."
-        if self._is_split(folder):
+        folder = folder.partition("/.git/")[0].removesuffix("/.git")
+        if reason := self._why_no_grant_helps(real, folder, verb):
+            return f"scripts cannot {verb} {real}: {reason}. {self._instead(real, folder, verb)}"
+        grant = self._grant(folder, verb)
+        if verb == "create":
             return (
-                f"scripts cannot {verb} {real}, since its folder also holds protected files. Use a subfolder."
+                f"{real} does not exist. If the script meant to create it, the user can allow that: {grant}"
             )
-        return f"the script may not {verb} {real}. The user can allow it: {self._grant(folder, needed)}"
+        once = f"{self._for_one_file(real)} Or the" if verb == "read" and real != folder else "The"
+        return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
 
-    def _instead(self, real: str, folder: str) -> str:
-        if folder == self._cell.workspace and not _is_hidden_in(real, folder):
-            return "Use a subfolder, or another --workspace."
+    def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
+        if any(is_within(real, skill) for skill in self._linked_skills):
+            return "it is part of an installed skill"
+        if folder in self._protected.homes and (verb != "read" or real.startswith(f"{folder}/.")):
+            return "in the home folder they can neither create a file nor use a hidden one"
+        if self._enforced.rules.get(folder) == Access.NONE:
+            return f"{folder} also holds protected files"
+        if folder == "/tmp" and verb != "read":
+            return "they have a $TMPDIR of their own"
+        return self._protected.why_closed(folder)
+
+    def _instead(self, real: str, folder: str, verb: str) -> str:
+        if verb == "read" and os.path.isfile(real) and not self._protected.why_closed(real):
+            return self._for_one_file(real)
         new = os.path.join(folder, os.path.relpath(real, folder).split("/")[0])
-        if os.path.lexists(new) or self._protected.why_closed(new) or os.path.splitext(new)[1]:
-            return "Use a place in the workspace."
-        return f"If it is a folder, the user can allow it: mkdir {shlex.quote(new)} && {self._grant(new)}"
+        is_tools_folder = "/." in new.removeprefix(self._cell.workspace) and not os.path.splitext(new)[1]
+        if is_tools_folder and not (os.path.lexists(new) or self._protected.why_closed(new)):
+            commands = f"mkdir {shlex.quote(new)} && {self._grant(new, 'write')}"
+            return f"If it is a folder, the user can allow it: {commands}"
+        if folder == self._cell.workspace:
+            return "Use a subfolder, or another --workspace."
+        return "Use a place in the workspace."
 
-    def _is_split(self, folder: str) -> bool:
-        return self._backend.enforced(self._cell.sandbox).rules.get(folder) == Access.NONE
+    def _for_one_file(self, real: str) -> str:
+        if self._run.agent == USER:
+            return f"Add --attach {shlex.quote(real)} for this once."
+        return "A copy in the workspace would do."
 
-    def _grant(self, folder: str, needed: Access = Access.WRITE) -> str:
+    def _grant(self, folder: str, verb: str) -> str:
         agent = () if self._run.agent == USER else ("--agent", self._run.agent)
-        write = ("--write",) if needed == Access.WRITE else ()
+        write = () if verb == "read" else ("--write",)
         return shlex.join(["orkas", "grants", "add", *agent, "--folder", folder, *write])
 
-    def _on_temp(self, ran: Ran) -> Iterator[str]:
+    def _on_temp(self, clues: Clues) -> Iterator[str]:
         """A script that has put its result in its own /tmp says nothing of that."""
-        for name in (*_values(ran.arguments), *_PATH.findall(ran.stdout)[-MAX_LINES:]):
-            path = os.path.normpath(name).rstrip(".")
-            if is_within(path, "/tmp") and not self._cell.sandbox.by_rules(path):
-                kept = self._cell.temp + path.removeprefix("/tmp")
-                if path != "/tmp" and os.path.lexists(kept):
-                    yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"
-
-
-def _values(arguments: Sequence[str]) -> list[str]:
-    """Those that could be paths, as in `--out=PATH`."""
-    values = (each.partition("=")[2] if each.startswith("-") else each for each in arguments[:100])
-    return [value for value in values if 0 < len(value) <= MAX_PATH and value.isprintable()]
-
-
-def _is_hidden_in(real: str, folder: str) -> bool:
-    return real.startswith(f"{folder}/.")
-
-
-def _says(pattern: str, text: str) -> bool:
-    return bool(re.search(rf"\b(?:{pattern})", text, re.IGNORECASE))
+        for path in clues.paths_of_results():
+            kept = self._cell.temp + path.removeprefix("/tmp")
+            if path.startswith("/tmp/") and not self._cell.sandbox.by_rules(path) and os.path.lexists(kept):
+                yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"

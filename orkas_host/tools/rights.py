@@ -13,9 +13,9 @@ from orkas_skills import files
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Shelf, Skill, T, Tier
 
-UNCONFINED = Need(
+TO_RUN_UNCONFINED = Need(
     "unconfined",
-    "Nothing on this machine can confine the script (see `orkas doctor`), so it would run with all your "
+    "Nothing would confine the script (`orkas doctor` says why), so it would have all your "
     "rights: your files, your keys and the network.",
 )
 
@@ -27,7 +27,7 @@ def meanings(
 ) -> tuple[Skill[T], dict[str, Meaning]]:
     """The skill that a file belongs to counts, even if it was reached through another as `../other/x`."""
     skill = files.holder_of(skills, named, file) if file else named
-    aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id)
+    aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id, skill.shelf.label)
     found = {"skill": Meaning((skill.qualified_id, skill.id), aliases)}
     if file:
         place = os.path.relpath(file, os.path.realpath(skill.folder))

@@ -17,7 +17,8 @@ from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import Grants
 from orkas_host.safety.runs import Run
 from orkas_host.tools.capture import Outcome, capture
-from orkas_host.tools.hints import Hints, Ran
+from orkas_host.tools.clues import Ran
+from orkas_host.tools.hints import Hints
 from orkas_host.tools.script_plan import ScriptPlan, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
 from orkas_skills.live import LiveSkills
@@ -35,10 +36,10 @@ class ScriptRunner:
         self, skill: str, script: str, args: Sequence[str] = (), stdin: str = "", network: bool = False
     ) -> Plan:
         def planned() -> Plan:
-            choice = choose_backend(self._folders)
+            backend = choose_backend(self._folders).backend
             found = plan_script(self._skills.current(), skill, script, args, self._run, network=network)
-            execute = partial(self._execute, found, choice.backend, stdin)
-            return Plan(execute, found.meanings, found.needs(confined=choice.confines))
+            execute = partial(self._execute, found, backend, stdin)
+            return Plan(execute, found.meanings, found.needs(backend))
 
         return await run_sync(planned)
 

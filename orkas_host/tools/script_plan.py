@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from orkas_host.engine.tools import Meaning, Need
 from orkas_host.safety.cells import Cells, Fitted
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.grants import Grant
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.reach import OwnFiles
@@ -22,16 +23,16 @@ class ScriptPlan:
     command: Command
     meanings: Mapping[str, Meaning]
     own_files: OwnFiles
-    network: Need
+    network_need: Need
     wants_network: bool
 
-    def needs(self, *, confined: bool) -> tuple[Need, ...]:
-        if not confined:
-            return (rights.UNCONFINED,)
-        return (self.network,) if self.wants_network else ()
+    def needs(self, backend: Backend) -> tuple[Need, ...]:
+        if backend is UNCONFINED:
+            return (rights.TO_RUN_UNCONFINED,)
+        return (self.network_need,) if self.wants_network else ()
 
     def fit_out(self, cells: Cells, grants: Iterable[Grant]) -> tuple[Command, Fitted]:
-        owner = f"{self.network.subject} {self.network.origin}"
+        owner = f"{self.network_need.subject} {self.network_need.origin}"
         own = replace(self.own_files, interpreter=self.command.argv[0])
         fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
         return replace(self.command, variables={**fitted.variables, **self.command.variables}), fitted

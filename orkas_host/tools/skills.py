@@ -33,7 +33,9 @@ class SkillReader:
         def planned() -> Plan:
             skills = self._skills.current()
             found = skills.get(skill)
-            file = files.locate(skills, found, path) if path and path not in self._saved_outputs else None
+            file: Path | None = found.folder.resolve() / found.file_name
+            if path:
+                file = None if path in self._saved_outputs else files.locate(skills, found, path)
             _, meanings = rights.meanings(skills, found, "path", file)
             return Plan(partial(run_sync, self._read, skills, found, path, int(offset)), meanings)
 

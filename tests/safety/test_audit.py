@@ -45,7 +45,7 @@ async def test_the_audit_shows_who_called_what_and_who_decided_but_no_argument(m
         ("tester", "run_skill", "refused", "user"),
         ("tester", "run_skill", "done", "user: always"),
         ("tester", "run_skill", "done", f"grant {grant}"),
-        ("user", "skill run", "done", "user"),
+        ("user", "run_skill", "done", "user"),
     ]
     assert "run_skill kit:fetch scripts/go.sh (network)" in machine.orkas("audit").stdout
     logs = {log.stem: log.read_text() for log in machine.folders.logs.iterdir()}

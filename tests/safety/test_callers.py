@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from support.calls import KIT, ONLINE, pending, runs
-from support.machine import call, read_until, wait_until
+from support.calls import KIT, ONLINE, pending, runs, write_rules
+from support.machine import REPO, call, program, read_until, wait_until
 from support.repos import skill
 
 # It connects a bridge, and then runs each line that it is given, as an agent's shell tool would.
@@ -75,11 +75,13 @@ def test_an_agent_gets_no_prompt_by_starting_a_run_of_its_own(machine):
 
 @pytest.mark.anyio
 async def test_a_script_cannot_grant_itself_anything(machine):
-    grant = f"ORKAS_HOME={shlex.quote(machine.env['ORKAS_HOME'])} orkas grants add --folder ."
+    grant = f"ORKAS_HOME={machine.env['ORKAS_HOME']} orkas grants add --folder ."
     machine.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": f"{grant}; unset ORKAS_RUN; {grant}"})
+    machine.orkas("grants", "add", "--folder", REPO)
     async with machine.bridge() as agent:
-        await call(agent, "run_skill", skill="a", script="it.sh", fails=True)
-    assert machine.json("grants", "list")["grants"] == []
+        said = await call(agent, "run_skill", skill="a", script="it.sh", fails=True)
+    assert ("Only the user can" in said, "Read-only file system" in said) == (True, True)
+    assert len(machine.json("grants", "list")["grants"]) == 1
 
 
 @pytest.mark.parametrize("variable", ["ORKAS_RUN", "ORKAS_BRIDGE_FILE"])
@@ -88,10 +90,47 @@ def test_a_runs_variables_mark_a_caller_whose_ancestors_are_out_of_sight(machine
     assert machine.error("grants", "add", "--folder", ".")["code"] == "not_the_user"
 
 
-def test_a_script_that_an_agent_runs_by_command_gets_that_agents_grants(machine):
+def test_a_script_that_an_agent_runs_by_command_takes_that_agents_rules_and_grants(machine):
     machine.install("kit", KIT)
     machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
     argv = ["--", "orkas", "skill", "run", "--network", "fetch", "go.sh"]
     machine.orkas("exec", "--agent", "tester", *argv)
     machine.orkas("exec", "--agent", "other", *argv, status=1)
-    assert [entry["agent"] for entry in machine.json("audit")["entries"]] == ["tester"]
+    write_rules(machine, '[[rules]]\naction = "deny"')
+    assert "rule 1 denies" in machine.orkas("exec", "--agent", "tester", *argv, status=1).stderr
+    write_rules(machine, '[confinement]\nbackend = "none"')
+    machine.orkas("exec", "--agent", "tester", *argv, "--yes", status=1)
+
+    entries = [(entry["agent"], entry["outcome"]) for entry in machine.json("audit")["entries"]]
+    assert entries == [("tester", "done"), ("other", "refused"), *[("tester", "refused")] * 2]
+    assert runs(machine) == ["fetch"]
+
+
+def test_an_agents_denial_is_not_put_down_to_the_user(machine):
+    machine.install("kit", KIT)
+    with machine.start(*machine.agent("run_skill", ONLINE)) as agent:
+        [waiting] = wait_until(lambda: pending(machine))
+        machine.orkas("exec", "--agent", "other", "--", "orkas", "approvals", "deny", waiting.id)
+        assert agent.stdout.read().startswith("other denied")
+
+
+def test_an_orphaned_bridge_does_not_make_everything_an_agent(machine):
+    """Its new parent is process 1 of a namespace, from which the user's command descends too."""
+    script = """
+        mkfifo input
+        (sh -c 'until [ -e orphaned ]; do :; done; exec orkas-bridge --agent a' <> input &)
+        : > orphaned
+        until orkas service status | grep -q 'Runs: a'; do :; done
+        orkas grants add --folder .
+    """
+    namespace = [
+        program("bwrap"),
+        "--dev-bind",
+        "/",
+        "/",
+        "--unshare-pid",
+        "--proc",
+        "/proc",
+        "--die-with-parent",
+    ]
+    assert "Granted" in machine.run(*namespace, "sh", "-c", script).stdout

@@ -15,7 +15,7 @@ import orkas_host
 from orkas_host.app.address import announced
 from support.attempts import SKILL, check, create, read, succeeded, write
 from support.machine import call, is_alive, read_until, wait_until
-from support.repos import FAMILY, Link, skill, write_files
+from support.repos import FAMILY, Executable, Link, skill, write_files
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_other_processes_are_out_of_reach(confined):
             ],
             refused=[
                 f"os.kill({pid}, 0)",
-                f"import signal; signal.pidfd_send_signal(os.open('/proc/{pid}', os.O_RDONLY), 0)",
+                f"syscall(424, os.open('/proc/{pid}', os.O_RDONLY), 0, 0, 0)",  # pidfd_send_signal
                 f"resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))",
                 read(f"/proc/{pid}/environ"),
                 f"os.listdir('/proc/{pid}/cwd')",
@@ -201,12 +201,45 @@ def test_nothing_that_a_script_starts_outlives_it(confined):
     wait_until(lambda: not any(map(is_alive, pids)))
 
 
-def test_what_runs_before_the_confinement_takes_nothing_from_the_workspace(either):
-    """The dynamic loader would report a library that is not one."""
-    write_files(either.workspace, {"libc.so.6": "x" * 100, "bin/bwrap": Link("/bin/false")})
+@pytest.mark.parametrize("folder", [".", "WORKSPACE"])
+def test_what_runs_before_the_confinement_loads_nothing_from_the_workspace(either, folder):
+    """The dynamic loader reports a library that is not one. Only the script's own shell may get that far."""
+    write_files(either.workspace, {"libc.so.6": "x" * 100})
     either.add_custom({"a/SKILL.md": skill("a"), "a/ok.sh": "echo ran"})
-    either.env["PATH"] = f"{either.workspace}/bin:{either.env['PATH']}"
     # Set within the process, or `orkas` itself would load it.
-    start = "import os; os.environ['LD_LIBRARY_PATH'] = '.'; from orkas_host.cli.main import main; main()"
+    path = folder.replace("WORKSPACE", str(either.workspace))
+    start = (
+        f"import os; os.environ['LD_LIBRARY_PATH'] = {path!r}; from orkas_host.cli.main import main; main()"
+    )
     said = either.run(sys.executable, "-c", start, "skill", "run", "a", "ok.sh", status=127).stderr
     assert said.startswith(f"{either.run('sh', '-c', 'command -v bash').stdout.strip()}: error while loading")
+
+
+def test_the_host_runs_no_program_that_a_script_could_have_put_on_the_path(either):
+    planted = Executable(f"#!/bin/sh\n: > {either.root}/planted")
+    write_files(either.root / "another workspace/bin", {"git": planted, "bwrap": planted})
+    write_files(either.home, {".gitconfig": "[user]\nname = Ada"})
+    either.env["PATH"] = f"{either.root}/another workspace/bin:{either.env['PATH']}"
+    check(either, allowed=["assert 'Ada' in open(os.environ['GIT_CONFIG_GLOBAL']).read()"])
+    assert not (either.root / "planted").exists()
+
+
+def test_a_script_in_a_terminal_cannot_kill_the_job_that_it_shares(confined):
+    confined.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": "kill -9 0"})
+    with confined.in_terminal("sh", "-c", "orkas skill run a it.sh; echo survived") as (_, terminal):
+        assert "survived" in read_until(terminal, "survived")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root's scripts could read these")
+def test_the_systems_secrets_stay_hidden_whatever_their_mode(either):
+    """In a mount namespace of its own, where a public dummy stands for the file."""
+    dummy = write_files(either.root, {"dummy": "secret"}) / "dummy"
+    either.launcher = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount --bind {dummy} /etc/shadow && exec "$@"',
+        "sh",
+    ]
+    check(either, refused=[read("/etc/shadow")])

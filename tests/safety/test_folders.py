@@ -2,17 +2,19 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
+import anyio
 import pytest
 
 import orkas_host
 from support.attempts import SKILL, check, create, read, succeeded, write
 from support.machine import call
-from support.repos import Link, skill, write_files
+from support.repos import Link, make_repo, skill, write_files
 
 SECRETS = [".ssh/id", ".aws/credentials", ".netrc", ".config/gh/hosts.yml", ".claude.json", ".bash_history"]
-START_UP = [".bashrc", ".zshenv", ".gnupg/gpg.conf", ".config/autostart/x.desktop", "bin/ls"]
+START_UP = [".bashrc", ".zshenv", ".gnupg/gpg.conf", "bin/ls"]
 
 
 def furnish(home):
@@ -25,6 +27,8 @@ def test_opening_the_home_folder_opens_no_key_and_no_start_up_file(confined, way
     options = ("--workspace", home) if way == "workspace" else ()
     if way != "workspace":
         confined.orkas("grants", "add", "--write", "--folder", home if way == "grant" else confined.root)
+    succeeded(confined, [create(home / ".config/autostart/x.desktop")], *options)
+    assert not (home / ".config/autostart").exists()
     check(
         confined,
         *options,
@@ -63,6 +67,8 @@ def test_the_hosts_folders_stay_closed_inside_the_workspace(either):
             "~/link",
             "~/dotfiles/gnupg",
             "~/elsewhere",
+            "~/notes/.git",
+            "~/notes/.git/hooks",
             "/",
             "/etc",
             "/usr/local/bin",
@@ -218,3 +224,33 @@ def test_a_folder_of_many_repos_is_a_usable_workspace(either):
     either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": "echo '[a]' > r299/.git/config; touch r0/new"})
     either.run("sh", "-c", "ulimit -S -n 1024; orkas skill run a it.sh")
     assert os.path.getsize(either.workspace / "r299/.git/config") == 0
+
+
+@pytest.mark.anyio
+async def test_parallel_calls_do_not_run_out_of_descriptors(machine):
+    write_files(
+        machine.workspace, {f"r{n}/.git/{name}": "" for n in range(30) for name in ("config", "hooks/x")}
+    )
+    machine.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": "true"})
+    machine.launcher = ["sh", "-c", 'ulimit -S -n 256; exec "$@"', "sh"]
+    async with machine.bridge() as agent, anyio.create_task_group() as tasks:
+        for _ in range(16):
+            tasks.start_soon(partial(call, agent, "run_skill", skill="a", script="it.sh"))
+
+
+def test_grants_take_the_names_that_people_try(machine):
+    machine.orkas("pkg", "install", make_repo(machine.root / "owner/repo", SKILL), "--name", "kit")
+    said = machine.orkas("grants", "add", "--agent", "cluade", "--network", "owner/repo").stdout
+    assert "network for package kit" in said
+    assert "No agent called cluade" in said
+    assert (
+        "not by address"
+        in machine.error("grants", "add", "--agent", "a", "--network", "example.com")["message"]
+    )
+    assert machine.json("grants", "add", "--agent", "all", "--folder", ".", "--write")["agent"] is None
+    assert "replaces the grant to write" in machine.orkas("grants", "add", "--folder", ".").stdout
+    assert [each["agent"] for each in machine.json("grants", "revoke", "--network", "try")["revoked"]] == [
+        "cluade"
+    ]
+    machine.orkas("grants", "revoke", "--folder", ".")
+    assert machine.orkas("grants", "list").stdout == "No grants.\n"

@@ -131,12 +131,14 @@ async def test_temp_files_last_for_the_run(either):
     assert [count.split()[-1] for count in counts] == ["1", "2", "1"]
 
 
-def test_temp_folders_are_cleared_after_a_week(machine):
+def test_old_temp_folders_and_caches_are_cleared(machine):
     old = write_files(machine.folders.script_temps / "old", {"tmp/file": ""})
     recent = write_files(machine.folders.script_temps / "recent", {"tmp/file": ""})
-    os.utime(old, (0, 0))
+    unused = write_files(machine.folders.script_caches / "unused", {"file": ""})
+    for folder in (old, unused):
+        os.utime(folder, (0, 0))
     run(machine, "true")
-    assert (old.exists(), recent.exists()) == (False, True)
+    assert (old.exists(), recent.exists(), unused.exists()) == (False, True, False)
 
 
 def test_a_result_written_to_tmp_is_not_lost_in_silence(either):
@@ -176,13 +178,16 @@ def test_a_failure_names_the_command_that_mends_it(either, script, write):
     ("script", "says"),
     [
         ("cat ~/.ssh/id", "can never read"),
+        ("cat ~/.toolrc", "Add --attach HOME/.toolrc"),
+        ("cat ~/notes/typo", "HOME/notes/typo does not exist"),
+        ("echo 'IOException: Permission denied' >&2; false", "perhaps by its sandbox"),
         ('touch "$CLAUDE_SKILL_DIR/x"', "orkas-host's own"),
         ("mkdir ~/.tool", "mkdir HOME/.tool && orkas grants add --folder HOME/.tool --write"),
         ("python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", 9))'", "add --network"),
     ],
 )
 def test_other_failures_are_explained(either, script, says):
-    write_files(either.home, {".ssh/id": ""})
+    write_files(either.home, {".ssh/id": "", ".toolrc": "", "notes/x": ""})
     assert says.replace("HOME", str(either.home)) in run(either, script, status=1).stderr
 
 
@@ -228,10 +233,82 @@ def test_root_can_work_in_another_users_folder(either):
     assert (either.workspace / "new").stat().st_uid == 1234
 
 
-def test_git_works_in_a_worktree_once_its_repo_is_granted(either):
-    repo = make_repo(either.root / "repo", {"README": ""})
-    git(repo, "worktree", "add", "--detach", either.workspace)
+@pytest.mark.parametrize("place", ["worktree", "subfolder", "read-only"])
+def test_git_outside_its_repos_top_works_once_the_hint_is_followed(either, place):
+    repo = make_repo(either.root / "repo", {"src/README": ""})
+    if place == "worktree":
+        git(repo, "worktree", "add", "--detach", either.workspace)
+    else:
+        either.workspace = repo / "src"
+    if place == "read-only":
+        either.orkas("grants", "add", "--folder", repo)
     commit = "git -c user.name=a -c user.email=a@b commit --quiet --allow-empty --message Work"
-    either.orkas("grants", "add", "--folder", repo, "--write")
+
+    command = re.search(r"orkas grants add .*", run(either, commit, status=128).stderr)[0]
+    assert command == f"orkas grants add --folder {repo} --write"
+    either.run("sh", "-c", command)
     assert run(either, commit).stderr == ""
     assert git(either.workspace, "log", "-1", "--format=%s") == "Work"
+
+
+def test_a_link_in_another_workspace_opens_nothing_but_a_dotfiles_link_works(either):
+    write_files(
+        either.home, {"notes/diary": "", "dotfiles/tool-versions": "", "app/sub/x": "", "app/bin/x": ""}
+    )
+    links = {"app/.nvmrc": "../notes", "app/.node-version": "../notes/diary", "app/lib": "../notes"}
+    write_files(either.home, {name: Link(target) for name, target in links.items()})
+    write_files(either.home, {".tool-versions": Link("dotfiles/tool-versions")})
+    either.env["PATH"] += f":{either.home}/app/bin"
+    either.workspace = either.home / "app/sub"
+    check(either, allowed=[read(either.home / ".tool-versions")], refused=[read(either.home / "notes/diary")])
+
+
+def test_a_tools_settings_are_readable_unless_they_may_hold_a_secret(either):
+    files = {".gitconfig": "[alias]\nst = status", ".cargo/config.toml": '[registry]\ntoken = "x"'}
+    write_files(either.home, files)
+    check(
+        either, allowed=[read(either.home / ".gitconfig")], refused=[read(either.home / ".cargo/config.toml")]
+    )
+
+
+def test_a_tool_that_ignores_the_xdg_variables_gets_the_private_folders(machine):
+    write_files(
+        machine.home, {"dotfiles/ignore": "", ".config/git": Link("../dotfiles"), ".config/other/key": ""}
+    )
+    write_files(elsewhere := machine.root / "elsewhere", {})
+    script = (
+        'mkdir -p ~/.config/tool ~/.cache/tool; echo x > ~/.config/tool/rc; cat "$XDG_CONFIG_HOME/tool/rc"'
+    )
+    for _ in range(2):
+        assert run(machine, f"{script}; ls ~/.config; ls ~/.config/git/").stdout == "x\ngit\ntool\nignore\n"
+    assert sorted(os.listdir(machine.home / ".config")) == ["git", "other"]
+
+    run(machine, f"ln -s /oldroot{elsewhere} ~/.config/other")
+    machine.orkas("grants", "add", "--folder", machine.home / ".config/other")
+    run(machine, "cat ~/.config/other/key")
+    assert os.listdir(elsewhere) == []
+
+
+def test_a_toolchains_folder_is_writable_if_the_user_opens_that_very_folder(either):
+    write_files(either.home, {"bin/tool": ""})
+    either.orkas("grants", "add", "--folder", either.home / "bin", "--write")
+    check(either, allowed=[write(either.home / "bin/tool")])
+
+
+@pytest.mark.parametrize("language", ["python", "node"])
+def test_a_module_that_lies_outside_is_hinted_at(machine, language):
+    folder = machine.root / ("project" if language == "python" else "node_modules")
+    write_files(folder, {"mine.py": "", "mine/index.js": ""})
+    machine.run(sys.executable, "-m", "venv", "--without-pip", venv := machine.home / "venv")
+    (next(venv.glob("lib/*/site-packages")) / "mine.pth").write_text(f"{folder}\n")
+    machine.env["PATH"] = f"{venv}/bin:{machine.env['PATH']}"
+    script = "python3 -c 'import mine'" if language == "python" else "node -e 'require(\"mine\")'"
+    assert f"orkas grants add --folder {folder}\n" in run(machine, script, status=1).stderr
+
+
+def test_any_bytes_in_an_error_line_cost_no_result(machine):
+    machine.add_custom(
+        {"a/SKILL.md": skill("a"), "a/it.sh": r"printf 'cannot open \47/a\0\377\47\n' >&2; exit 7"}
+    )
+    machine.run("sh", "-c", "orkas skill run a it.sh 2> said", status=7)
+    assert (machine.workspace / "said").read_bytes() == b"cannot open '/a\0\xff'\n"

@@ -44,6 +44,9 @@ async def test_deny_beats_always_ask_which_beats_a_grant(machine, agent, order):
     ("condition", "denied", "allowed"),
     [
         ('agent = ["codex", "Test*"]', OFFLINE, None),
+        ('agent = "all"', OFFLINE, None),
+        ('arguments.skill = "kit"', OFFLINE, None),
+        ('arguments.args = "caf\u00e9"', OFFLINE | {"args": ["cafe\u0301"]}, OFFLINE),
         ('agent = "codex"', None, OFFLINE),
         ('tool = "read_*"', None, OFFLINE),
         (
@@ -104,6 +107,33 @@ async def test_a_denial_added_while_a_call_waits_beats_its_approval(machine, age
         write_rules(machine, rule("deny"))
         machine.orkas("approvals", "allow", waits.id)
     assert ("denies" in waits.text, runs(machine)) == (True, [])
+
+
+async def test_an_approval_does_not_cover_a_need_that_has_come_up_since(machine, agent):
+    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    write_rules(machine, rule("ask"))
+    async with waiting(machine, agent, ONLINE) as waits:
+        machine.orkas("grants", "revoke", "--all")
+        machine.orkas("approvals", "allow", waits.id)
+    assert ("has lapsed" in waits.text, runs(machine)) == (True, [])
+
+
+async def test_leaving_the_path_out_means_the_manifest(machine, agent):
+    write_rules(machine, rule("deny", 'arguments.path = "SKILL.md"'))
+    assert "denies" in await call(agent, "read_skill", skill="fetch", fails=True)
+
+
+def test_doctor_names_a_rule_that_fits_no_skill(machine):
+    machine.install("kit", KIT)
+    write_rules(
+        machine,
+        "".join(
+            rule(*each)
+            for each in [("deny", 'arguments.skill = "kit"'), ("allow", 'arguments.skill = "kit"')]
+        ),
+    )
+    [note] = machine.json("doctor")["notes"]
+    assert note.startswith("Rule 2 names no skill")
 
 
 async def test_resources_are_no_way_around_a_rule_on_reading(machine, agent):

@@ -1,15 +1,15 @@
 """bubblewrap: a file tree, processes and a network of the script's own."""
 
 import os
-import resource
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.confinement import landlock, seccomp
 from orkas_host.safety.confinement.cell import Cell, Handles, Launch
 from orkas_host.safety.keeper.lockdown import KEPT_CAPABILITIES
-from orkas_host.safety.sandbox.paths import Access, Sandbox, is_within, lineage
+from orkas_host.safety.sandbox.paths import Access, Sandbox, lineage, target_of
 
 MAX_MOUNTS = 2000
 
@@ -35,21 +35,17 @@ class Bubblewrap:
     def prepare(self, cell: Cell, handles: Handles) -> Launch:
         shares_temp = cell.sandbox.by_rules(_TEMP) != Access.NONE
         mounts = _mounts(cell.sandbox)
-        _make_room(len(mounts))
+        _check_count(len(mounts))
         words = [self.program, *_ISOLATION, *(() if cell.network else ["--unshare-net"]), *_capabilities()]
-        if not shares_temp:
-            words += ["--bind-fd", str(handles.to(cell.temp)), _TEMP]
-            mounts = (
-                dict.fromkeys(_tops_in_temp([*mounts, *cell.links, cell.workspace, cell.home]), Access.NONE)
-                | mounts
-            )
         words += _file_tree(mounts, cell, handles)
         sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
         refusals = seccomp.Refusals(
-            internet=False, unix_sockets=sees_sockets and self.landlock_version < landlock.UNIX_SOCKETS
+            internet=False,
+            unix_sockets=sees_sockets and self.landlock_version < landlock.UNIX_SOCKETS,
+            shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, handles.streams)),
         )
         return Launch(
-            cell.temp if shares_temp else _TEMP,
+            {"TMPDIR": cell.temp if shares_temp else _TEMP},
             before_keeper=[*words, "--"],
             ruleset=self._ruleset(mounts, handles),
             seccomp=seccomp.program(refusals),
@@ -69,29 +65,35 @@ class Bubblewrap:
 def _mounts(sandbox: Sandbox) -> dict[str, Access]:
     present = (path for path in (*sandbox.rules, *sandbox.guarded) if os.path.lexists(path))
     wanted = {path: sandbox.access(path) for path in present if not os.path.islink(path)}
-    mounts = {path: access for path, access in wanted.items() if access != sandbox.access(_above(path))}
+    mounts = {
+        path: access for path, access in wanted.items() if access != sandbox.access(os.path.dirname(path))
+    }
     # A mount point cannot be renamed. Any other folder could be, and a new one put in its place.
     pins = (folder for path in mounts for folder in lineage(path) if sandbox.access(folder) == Access.WRITE)
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
 def _file_tree(mounts: dict[str, Access], cell: Cell, handles: Handles) -> Iterator[str]:
+    offered = {_TEMP: cell.temp, **cell.stand_ins}
+    stand_ins = {
+        place: folder
+        for place, folder in offered.items()
+        if not (cell.sandbox.by_rules(place) or place in cell.links or os.path.islink(folder))
+    }
+    paths = [*mounts, *cell.links, *stand_ins, cell.workspace, cell.home]
+    tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
     blanks = ["/"]
-    for path, access in sorted(mounts.items()):
+    for path, access in sorted({**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}.items()):
         if access:
-            yield from (
-                "--bind-fd" if access == Access.WRITE else "--ro-bind-fd",
-                str(handles.to(path)),
-                path,
-            )
+            handle = handles.to(stand_ins.get(path, path))
+            yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
         elif os.path.isdir(path):
             blanks.append(path)
             yield from ("--tmpfs", path)
-        elif cell.sandbox.by_rules(_above(path)):
+        elif cell.sandbox.by_rules(os.path.dirname(path)):
             yield from ("--ro-bind", os.devnull, path)
     for link, target in cell.links.items():
-        is_there = _above(link) == _TEMP and os.path.lexists(f"{cell.temp}/{os.path.basename(link)}")
-        if not (is_there or cell.sandbox.by_rules(link)):
+        if not (cell.sandbox.by_rules(link) or os.path.dirname(link) in stand_ins):
             yield from ("--symlink", target, link)
     for folder in (cell.workspace, cell.home):
         if not cell.sandbox.by_rules(folder):
@@ -101,10 +103,28 @@ def _file_tree(mounts: dict[str, Access], cell: Cell, handles: Handles) -> Itera
         yield from ("--remount-ro", blank)
 
 
-def _tops_in_temp(paths: list[str]) -> set[str]:
-    """The real /tmp's folders that lead to `paths`. In the private one, they must not be writable."""
-    tops = {"/".join(path.split("/")[:3]) for path in paths if is_within(path, _TEMP) and path != _TEMP}
-    return {top for top in tops if not os.path.islink(top)}
+def _tops_in(place: str, stand_in: str, paths: list[str], links: Mapping[str, str]) -> Iterator[str]:
+    """The entries of the real `place` that lead to `paths`. In its stand-in they must not be writable.
+
+    Those that are links are made here, since the stand-in lasts and bubblewrap may find them there.
+    """
+    with suppress(FileExistsError):
+        os.mkdir(stand_in, 0o700)
+    names = {path[len(place) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{place}/")}
+    with Handles() as handles:
+        folder = handles.to(stand_in)
+        for name in names:
+            target = links.get(top := f"{place}/{name}")
+            if target_of(f"{stand_in}/{name}") not in (
+                None,
+                target,
+            ):  # A script's. bubblewrap would follow it.
+                os.unlink(name, dir_fd=folder)
+            if target is None:
+                yield top
+            else:
+                with suppress(FileExistsError):
+                    os.symlink(target, name, dir_fd=folder)
 
 
 def _capabilities() -> Iterator[str]:
@@ -113,18 +133,10 @@ def _capabilities() -> Iterator[str]:
         yield from (word for name in KEPT_CAPABILITIES for word in ("--cap-add", name))
 
 
-def _make_room(mounts: int) -> None:
-    """Each mount takes a descriptor, and a process often starts with room for 1,024."""
+def _check_count(mounts: int) -> None:
     if mounts > MAX_MOUNTS:
         raise OrkasError(
             "cannot_confine",
             f"The workspace and the granted folders need {mounts:,} mounts, and the most is {MAX_MOUNTS:,}. "
             "Work in a folder that holds fewer repos, and not in the home folder.",
         )
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if mounts > soft // 4:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * mounts, hard), hard))
-
-
-def _above(path: str) -> str:
-    return os.path.dirname(path)

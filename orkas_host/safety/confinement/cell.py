@@ -20,14 +20,16 @@ class Cell:
     links: Mapping[str, str] = field(default_factory=dict)
     home: str = "/"
     """It exists for the script, however little of it is in the sandbox."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """Private folders to show in the place of the user's, where the back end can."""
     listable: Sequence[str] = ()
     """Folders in which only contents are secret. Python lists a folder to import from it."""
 
 
 @dataclass(frozen=True)
 class Launch:
-    temp: str
-    """The cell's, as the script sees it."""
+    variables: Mapping[str, str]
+    """Those that say where the cell's temp folder is, as the script sees it."""
     before_keeper: Sequence[str] = ()
     before_command: Sequence[str] = ()
     ruleset: int | None = None
@@ -67,7 +69,7 @@ class Backend(Protocol):
     def prepare(self, cell: Cell, handles: Handles) -> Launch: ...
 
 
-class Unconfined:
+class _Unconfined:
     """Used only with the user's consent to that one run."""
 
     name = "none"
@@ -80,4 +82,7 @@ class Unconfined:
         return sandbox
 
     def prepare(self, cell: Cell, handles: Handles) -> Launch:
-        return Launch(cell.temp)
+        return Launch({"TMPDIR": cell.temp})
+
+
+UNCONFINED: Backend = _Unconfined()

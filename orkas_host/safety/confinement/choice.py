@@ -1,9 +1,11 @@
 """Choosing the best back end, by trying each."""
 
+import math
 import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +15,17 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.base.settings import BACKEND, NEWEST_LANDLOCK
 from orkas_host.safety.confinement import landlock
 from orkas_host.safety.confinement.bubblewrap import Bubblewrap
-from orkas_host.safety.confinement.cell import Backend, Cell, Unconfined
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
 from orkas_host.safety.confinement.seatbelt import Seatbelt
+from orkas_host.safety.environment import SYSTEM_PATH
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from orkas_host.safety.spawn import Command, try_confined
 
-# Not the user's PATH, which may lead into a workspace that a script can write.
-_SYSTEM_PATH = f"/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin:{os.path.dirname(sys.executable)}"
+RETRY_SECONDS = 60
 
-_working: set[Backend] = set()
+_faults: dict[Backend, tuple[str | None, float]] = {}
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,6 @@ class Choice:
     backend: Backend
     passed_over: dict[str, str]
     """Why each better back end is not used."""
-
-    @property
-    def confines(self) -> bool:
-        return not isinstance(self.backend, Unconfined)
 
 
 def choose_backend(folders: Folders) -> Choice:
@@ -49,7 +47,7 @@ def choose_backend(folders: Folders) -> Choice:
             passed_over[name] = fault
         else:
             return Choice(backend, passed_over)
-    return Choice(Unconfined(), passed_over)
+    return Choice(UNCONFINED, passed_over)
 
 
 def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
@@ -58,15 +56,20 @@ def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
         yield Seatbelt.name, Seatbelt()
     elif sys.platform == "linux":
         version = min(landlock.kernel_version(), newest_landlock)
-        program = shutil.which("bwrap", path=_SYSTEM_PATH)
+        program = shutil.which("bwrap", path=SYSTEM_PATH)
         yield Bubblewrap.name, Bubblewrap(program, version) if program else "it is not installed"
         yield landlock.Landlock.name, landlock.Landlock(version) if version else "this kernel has it off"
 
 
 def _fault(backend: Backend, folders: Folders) -> str | None:
-    """A failure is not remembered, so that a running service notices once it is mended."""
-    if backend in _working:
-        return None
+    """One that has failed is tried again later, so that a running service notices once it is mended."""
+    fault, tried_at = _faults.get(backend, ("untried", -math.inf))
+    if fault and time.monotonic() - tried_at > RETRY_SECONDS:
+        fault, _ = _faults[backend] = _try(backend, folders), time.monotonic()
+    return fault
+
+
+def _try(backend: Backend, folders: Folders) -> str | None:
     with tempfile.TemporaryDirectory(dir=private(folders.script_temps)) as folder:
         temp = os.path.realpath(folder)
         reach = Reach(Protected(folders, {}), temp, [], {}, OwnFiles({temp: Access.WRITE}))
@@ -75,5 +78,4 @@ def _fault(backend: Backend, folders: Folders) -> str | None:
             try_confined(command, backend, Cell(reach.sandbox, temp, temp, links=reach.links))
         except OrkasError as error:
             return describe(error).rstrip(".")
-    _working.add(backend)
     return None

@@ -96,7 +96,8 @@ class Landlock:
             truncation=self.version < TRUNCATION,
         )
         return Launch(
-            cell.temp,
+            # Java ignores TMPDIR, and there is no /tmp to give it.
+            {"TMPDIR": cell.temp, "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={cell.temp}"'},
             ruleset=ruleset.descriptor,
             seccomp=seccomp.program(refusals),
             screen_signals=refusals.others_signals,

@@ -55,7 +55,7 @@ class Seatbelt:
         lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(rules)]
         profile = "\n".join([_ALWAYS, *([_NETWORK] if cell.network else []), *lines])
         parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(rules)]
-        return Launch(cell.temp, before_command=[PROGRAM, "-p", profile, *parameters, "--"])
+        return Launch({"TMPDIR": cell.temp}, before_command=[PROGRAM, "-p", profile, *parameters, "--"])
 
 
 def _rules(cell: Cell) -> Iterator[tuple[str, str]]:

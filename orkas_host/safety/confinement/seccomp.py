@@ -80,6 +80,7 @@ class Refusals:
     unix_sockets: bool
     others_ipc: bool = False
     others_signals: bool = False
+    shared_group: bool = False
     truncation: bool = False
 
 
@@ -133,6 +134,8 @@ def _other_rules(refusals: Refusals) -> Iterator[_Rule]:
         yield from _failing("pidfd_send_signal", errno.ENOSYS)
         yield from _failing_for("fcntl", _F_SETOWN, _F_SETOWN_EX)
         yield from _failing_for("ioctl", _FIOSETOWN, _SIOCSPGRP)
+    if refusals.shared_group:  # The one target that a PID namespace does not hide.
+        yield _Rule("kill", _FAIL | errno.EPERM, (_Argument(0, 0),))
     if refusals.truncation:
         yield from _failing("truncate")
         yield from _failing("openat2", errno.ENOSYS)

@@ -111,7 +111,7 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
         if name in ("", ".", ".."):
             real = real.rpartition("/")[0] if name == ".." else real
             continue
-        if (target := _target_of(here := f"{real}/{name}")) is None:
+        if (target := target_of(here := f"{real}/{name}")) is None:
             real = here
             continue
         links[here] = target
@@ -122,7 +122,8 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
     return real or "/", links
 
 
-def _target_of(path: str) -> str | None:
+def target_of(path: str) -> str | None:
+    """None for what is no link."""
     try:
         return os.readlink(path)
     except OSError:

@@ -37,6 +37,11 @@ _BY_VARIABLE = """
     DOCKER_CONFIG GH_CONFIG_DIR GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR
     XAUTHORITY XDG_RUNTIME_DIR
 """
+# By name as well as by mode, which a script of root's can change under Landlock.
+_IN_ETC = """
+    NetworkManager/system-connections gshadow gshadow- krb5.keytab letsencrypt shadow shadow- ssl/private
+    ssh/ssh_host_ecdsa_key ssh/ssh_host_ed25519_key ssh/ssh_host_rsa_key sudoers sudoers.d wireguard
+"""
 _CHECKOUTS = ".claude/worktrees .codex/worktrees .cursor/worktrees .local/share/opencode/worktree"
 _IN_TEMP = ("/tmp/krb5cc_*", "/tmp/orkas-????????/socket")
 _SHARED_BY_PROGRAMS = (".local", "Library", "Library/Application Support")
@@ -80,11 +85,19 @@ class Protected:
             return f"{real} holds many programs' keys and settings, unlike a folder inside it"
         if any(is_within(real, code) for code in host_code()):
             return f"{real} is part of orkas-host's installation"
+        if "/.git/" in f"{real}/":
+            return f"{real} is git's own, unlike the repo around it"
         return f"{real} is a system folder" if self._is_system(real) else None
 
     def is_too_wide(self, real: str) -> bool:
         """For a toolchain, as when the home folder itself is on the PATH."""
         return real in self._shared or real == "/tmp" or any(is_within(home, real) for home in self.homes)
+
+    def is_beyond_scripts(self, path: str) -> bool:
+        """Whether no script could have created it, short of a grant for that very place."""
+        folder = os.path.dirname(path)
+        is_homes_own = any(folder == home or folder.startswith(f"{home}/.") for home in self.homes)
+        return is_homes_own or self._is_system(folder)
 
     def _is_system(self, real: str) -> bool:
         for path in lineage(real):
@@ -150,18 +163,14 @@ def secrets_in_temp() -> list[str]:
 
 def _system_secrets() -> list[str]:
     """What this user may read in /etc and others may not, such as /etc/shadow for root."""
-    found, queue = [], [os.path.realpath("/etc")]
+    queue = [os.path.realpath("/etc")]
+    found = [f"{queue[0]}/{name}" for name in _IN_ETC.split()]
     for current in queue:
         with suppress(OSError):
-            for entry in os.scandir(current):
-                if entry.is_symlink():
-                    continue
-                if not entry.stat().st_mode & stat.S_IROTH:
-                    found += (
-                        [entry.path]
-                        if (entry.is_dir() or entry.stat().st_size) and os.access(entry, os.R_OK)
-                        else []
-                    )
-                elif entry.is_dir():
+            for entry in (entry for entry in os.scandir(current) if not entry.is_symlink()):
+                is_public = entry.stat().st_mode & stat.S_IROTH
+                if is_public and entry.is_dir():
                     queue.append(entry.path)
-    return found
+                elif not is_public and (entry.is_dir() or entry.stat().st_size):
+                    found.append(entry.path)
+    return [path for path in found if os.access(path, os.R_OK)]

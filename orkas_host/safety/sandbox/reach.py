@@ -39,6 +39,7 @@ class Reach:
         self.links: dict[str, str] = {}
         """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
         self._protected = protected
+        self._opened = {path for path, access in opened if access == Access.WRITE}
         self._rules: dict[str, Access] = {}
         self.sandbox = Sandbox(self._rules)
         for path, access in sorted(opened, key=lambda each: -each[1]):
@@ -79,14 +80,16 @@ class Reach:
         self._read_around(sys.executable)
         home = environment.get("HOME", "")
         for path in toolchains.in_home(home) if os.path.isabs(home) else ():
-            if real := self._read(path):
+            if (real := self._read(path)) and real not in self._opened:
                 self._freeze(real)
-        for path in dict.fromkeys(toolchains.in_environment(environment)):
+        for path in dict.fromkeys(
+            (*toolchains.in_environment(environment), *toolchains.settings_without_secrets(home))
+        ):
             self._read(path)
         for program in toolchains.programs(_INTERPRETERS, environment):
             self._read_around(program)
         for folder in lineage(workspace):
-            for path in toolchains.version_files(folder):
+            for path in filter(os.path.isfile, filter(exists, toolchains.version_files(folder))):
                 self._read(path)
 
     def _read(self, path: str) -> str | None:
@@ -94,12 +97,19 @@ class Reach:
         if not exists(path):
             return None
         real, links = follow(path)
-        could_be_planted = any(self.sandbox.by_rules(link) == Access.WRITE for link in links)
-        if could_be_planted or self._protected.is_too_wide(real) or self._protected.why_hidden(real):
+        is_suspect = any(self._could_be_planted(link, path, real) for link in links)
+        if is_suspect or self._protected.is_too_wide(real) or self._protected.why_hidden(real):
             return None
         self.links |= links
         self._add(real, Access.READ)
         return real
+
+    def _could_be_planted(self, link: str, path: str, real: str) -> bool:
+        """A link in some other workspace is believed only if it leads to a namesake, as a dotfile's does."""
+        if self.sandbox.by_rules(link) == Access.WRITE:
+            return True
+        is_namesake = os.path.basename(path.rstrip("/")).lstrip(".") == os.path.basename(real).lstrip(".")
+        return not (is_namesake or self._protected.is_beyond_scripts(link))
 
     def _read_around(self, program: str) -> None:
         """The installation that a link leads to, as from a virtualenv."""

@@ -1,7 +1,9 @@
 """What a script must read for ordinary work, and the variables that keep its caches to itself."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 
 from orkas_host.safety.sandbox.paths import exists
@@ -26,6 +28,11 @@ _BY_VARIABLE = """
     LD_LIBRARY_PATH MISE_DATA_DIR NODE_EXTRA_CA_CERTS NODE_PATH NVM_DIR PIP_CERT PLAYWRIGHT_BROWSERS_PATH
     PYENV_ROOT RBENV_ROOT REQUESTS_CA_BUNDLE RUSTUP_HOME SSL_CERT_DIR SSL_CERT_FILE VIRTUAL_ENV VOLTA_HOME
 """
+# Under Landlock, libgit2 and cargo see that these exist, and give up if they cannot read them.
+_SETTINGS = ".cargo/config .cargo/config.toml .gitconfig"
+_LIKE_A_SECRET = re.compile(
+    rb"(?i)token|passw|pass *=|secret|authoriz|header|api.?key|://[^/\s]*@|[\w+=-]{32}"
+)
 _VERSION_FILES = ".node-version .nvmrc .python-version .ruby-version .tool-versions rust-toolchain.toml"
 _PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar", "pkg/tool")
 _PREFIX_PARTS = ("bin", "include", "lib", "lib64", "libexec")
@@ -55,6 +62,13 @@ def of_system() -> list[str]:
 
 def in_home(home: str) -> list[str]:
     return [f"{home}/{name}" for name in _IN_HOME.split()]
+
+
+def settings_without_secrets(home: str) -> Iterator[str]:
+    for path in filter(os.path.isfile, (f"{home}/{name}" for name in _SETTINGS.split())):
+        with suppress(OSError), open(path, "rb") as file:
+            if not (_LIKE_A_SECRET.search(file.read(1 << 16)) or file.read(1)):
+                yield path
 
 
 def in_environment(environment: Mapping[str, str]) -> Iterator[str]:
@@ -95,6 +109,11 @@ def cache_variables(cache: str, environment: Mapping[str, str]) -> dict[str, str
     kept = {name: environment.get(name) or f"{home}/{place}" for name, place in _KEPT_IN_PLACE.items()}
     private = {name: f"{cache}/{place}" for name, place in _PRIVATE.items()}
     return private | {name: path for name, path in kept.items() if os.path.isdir(path)}
+
+
+def stand_ins(cache: str, home: str) -> dict[str, str]:
+    """For the many tools that ignore the variables: the private folder behind each usual place."""
+    return {f"{home}/.{name}": f"{cache}/{name}" for name in ("cache", "config")}
 
 
 def _listed(value: str) -> Iterator[str]:

@@ -1,51 +1,57 @@
-"""Setting aside, once a script has ended, what it planted in guarded files.
+"""Undoing, once a script has ended, what it did to guarded files.
 
-No back end can forbid a name that does not exist yet, and Landlock cannot guard one that does.
+No back end on Linux can forbid a name that does not exist yet, and Landlock cannot guard one that does.
 """
 
 import os
 import re
 import stat
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
-from weakref import WeakValueDictionary
 
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.safety.sandbox.guarded import MAX_BYTES, POINTERS, guarded_in, pointed_at
-from orkas_host.safety.sandbox.paths import HANDLE, Access, Sandbox, lineage, open_exactly
+from orkas_host.safety.sandbox import git_config, guarded
+from orkas_host.safety.sandbox.paths import HANDLE, Access, Sandbox, follow, lineage, open_exactly
 
 SUFFIX = ".untrusted"
 
 _IDLE = re.compile(rf"\.sample$|\{SUFFIX}(-\d+)?$")
-_PLAIN_SECTION = re.compile(rb'\[(core|extensions|pull|user|(branch|remote|submodule) "[^"\\]*")\]')
-_PLAIN_SETTING = re.compile(
-    rb"(active|autocrlf|bare|email|fetch|filemode|ignorecase|logallrefupdates|merge|name|objectformat"
-    rb"|partialclonefilter|precomposeunicode|promisor|rebase|refstorage|remote|repositoryformatversion"
-    rb"|sparsecheckout\w*|symlinks|tagopt|url|vscode-merge-base|worktreeconfig) *=[^\\\r]*",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
 class _File:
     mode: int
-    content: bytes | None
-    """A link's target. None for what is too big, or no regular file."""
+    text: str | None
+    """For a link, its target. None for what is too big, or no regular file."""
     stamp: int = 0
 
 
-@dataclass
 class _Baseline:
-    guarded: set[str]
-    existing: set[str]
-    files: dict[str, _File]
+    """The guarded files of one writable folder, before any script that is still running."""
+
+    def __init__(self, root: str, sandbox: Sandbox) -> None:
+        self.guarded = guarded.with_all_they_lead_to(guarded.by_name(root), sandbox)
+        self.files = _survey(self.guarded, sandbox)
+        self._handles: dict[str, int] = {}  # Held, so that no other file can get the same inode.
+        for path in filter(os.path.exists, self.guarded):
+            with suppress(OSError):
+                self._handles[path] = open_exactly(path, HANDLE)
+                weakref.finalize(self, os.close, self._handles[path])
+
+    def is_in_place(self, path: str) -> bool:
+        """A mount guards a file only until the user replaces it, as git does with its config."""
+        with suppress(OSError):
+            held = (each for each in lineage(path) if each in self._handles)
+            return any(os.path.samestat(os.fstat(self._handles[each]), os.lstat(each)) for each in held)
+        return False
 
 
 # Scripts that overlap share a baseline, or one could vouch for what another has planted.
-_baselines = WeakValueDictionary[str, _Baseline]()
+_baselines = weakref.WeakValueDictionary[str, _Baseline]()
 _lock = threading.Lock()
 
 
@@ -53,64 +59,45 @@ class Tripwire:
     def __init__(self, sandbox: Sandbox, roots: list[str]) -> None:
         self._sandbox = replace(sandbox, guarded=frozenset())
         with _lock:
-            self._before = {root: _baselines.get(root) or self._survey(root) for root in roots}
+            self._before = {root: _baselines.get(root) or _Baseline(root, self._sandbox) for root in roots}
             _baselines.update(self._before)
+        self.guarded = frozenset[str]().union(*(baseline.guarded for baseline in self._before.values()))
 
-    @property
-    def guarded(self) -> frozenset[str]:
-        return frozenset().union(*(baseline.guarded for baseline in self._before.values()))
-
-    def spring(self, existing_were_safe: bool) -> list[str]:
-        """Returns a sentence on each planted file."""
+    def spring(self, were_read_only: bool) -> list[str]:
+        """Returns a sentence on each file that it has dealt with."""
         with _lock:
             baselines, self._before = self._before, {}
-            return [
-                self._undo(path, before.files.get(path))
-                for root, before in baselines.items()
-                for path, now in self._survey(root).files.items()
-                if not (existing_were_safe and not before.existing.isdisjoint(lineage(path)))
-                and self._is_planted(path, before.files.get(path), now)
-                and os.path.lexists(path)
-            ]
+            return [said for each in baselines.items() for said in self._check(*each, were_read_only)]
 
-    def _survey(self, root: str) -> _Baseline:
-        guarded = guarded_in(root, self._sandbox)
-        present = sorted(filter(os.path.lexists, guarded))
-        files = {path: file for top in present for path in _walk(top) if (file := self._read(path))}
-        return _Baseline(guarded, {path for path in present if not os.path.islink(path)}, files)
+    def _check(self, root: str, before: _Baseline, were_read_only: bool) -> Iterator[str]:
+        named = guarded.by_name(root)
+        # Nothing new is followed: it could lead to any of the user's files, which would then look new too.
+        first_stops = {next(iter(links), real) for real, links in map(follow, (*named, *before.guarded))}
+        now = _survey((p for p in first_stops if self._sandbox.by_rules(p) == Access.WRITE), self._sandbox)
+        git_folders = {os.path.dirname(p) for p in (*named, *before.guarded) if p.endswith("/commondir")}
+        for path in sorted(now.keys() | before.files.keys()):
+            old, new = before.files.get(path), now.get(path)
+            if new == old or (were_read_only and (new is None or before.is_in_place(path))):
+                continue
+            try:
+                if new is None:
+                    yield from self._bring_back(path, old)
+                elif not _is_harmless(path, old, new, root, git_folders):
+                    yield self._set_aside(path, old or _made_harmless(path, new, root))
+            except (OSError, OrkasError) as error:
+                yield f"{_found(path)} Look at it now, since that could not be undone: {describe(error)}."
 
-    def _read(self, path: str) -> _File | None:
-        with suppress(OSError):
-            status = os.lstat(path)
-            with suppress(OSError, OrkasError):
-                if stat.S_ISLNK(status.st_mode):
-                    return _File(status.st_mode, os.fsencode(os.readlink(path)))
-                if status.st_size <= MAX_BYTES:
-                    with self._sandbox.open(path) as file:
-                        return _File(status.st_mode, file.read(MAX_BYTES))
-            return _File(status.st_mode, None, status.st_ctime_ns)
-        return None
+    def _bring_back(self, path: str, old: _File | None) -> Iterator[str]:
+        if (
+            old
+            and old.text is not None
+            and os.path.isdir(os.path.dirname(path))
+            and not os.path.lexists(path)
+        ):
+            self._write(path, old)
+            yield f"{path} was deleted while the script ran, and is put back."
 
-    def _is_planted(self, path: str, before: _File | None, now: _File) -> bool:
-        if now == before or now.content is None or not stat.S_ISREG(now.mode):
-            return now != before
-        name = os.path.basename(path)
-        if name in POINTERS:  # What it points at is surveyed too, if the script could write there.
-            target = pointed_at(path, os.fsdecode(now.content.partition(b"\0")[0]))
-            return self._sandbox.by_rules(target) != Access.WRITE
-        if name in ("config", "config.worktree"):
-            added = set(_settings(now.content)) - set(_settings((before and before.content) or b""))
-            return not all(_PLAIN_SECTION.fullmatch(s) and _PLAIN_SETTING.fullmatch(v) for s, v in added)
-        return True
-
-    def _undo(self, path: str, before: _File | None) -> str:
-        found = f"{path} was written while the script ran, and git or an agent would run it unconfined."
-        try:
-            return f"{found} What was written is set aside as {self._set_aside(path, before)}."
-        except (OSError, OrkasError) as error:
-            return f"{found} Look at it now, since it could not be set aside: {describe(error)}."
-
-    def _set_aside(self, path: str, before: _File | None) -> str:
+    def _set_aside(self, path: str, replacement: _File | None) -> str:
         folder, name = os.path.split(path)
         names = (f"{name}{SUFFIX}{f'-{number}' if number else ''}" for number in count())
         aside = next(each for each in names if not os.path.lexists(f"{folder}/{each}"))
@@ -119,15 +106,49 @@ class Tripwire:
             if not os.access(folder, os.W_OK):  # The script can have seen to that.
                 os.chmod(folder, os.fstat(parent).st_mode | stat.S_IRWXU)
             os.rename(name, aside, src_dir_fd=parent, dst_dir_fd=parent)
-            if before and before.content is not None and stat.S_ISLNK(before.mode):
-                os.symlink(before.content, os.fsencode(name), dir_fd=parent)
-            elif before and before.content is not None:
-                with self._sandbox.open(path, "xb") as file:
-                    os.fchmod(file.fileno(), stat.S_IMODE(before.mode))
-                    file.write(before.content)
         finally:
             os.close(parent)
-        return aside
+        if replacement:
+            self._write(path, replacement)
+        return f"{_found(path)} It is set aside as {aside}; if the user wrote it, rename it back."
+
+    def _write(self, path: str, file: _File) -> None:
+        if file.text is None:
+            return
+        if stat.S_ISLNK(file.mode):
+            os.symlink(file.text, path)
+            return
+        with self._sandbox.open(path, "xb") as stream:
+            os.fchmod(stream.fileno(), stat.S_IMODE(file.mode))
+            stream.write(os.fsencode(file.text))
+
+
+def _found(path: str) -> str:
+    return f"{path} was written while the script ran, and git or an agent would run it unconfined."
+
+
+def _is_harmless(path: str, old: _File | None, new: _File, root: str, git_folders: set[str]) -> bool:
+    folder, name = os.path.split(path)
+    if new.text is None or not stat.S_ISREG(new.mode):
+        return False
+    if name in guarded.POINTERS:  # As a new worktree or submodule has them.
+        is_usual = name == ".git" or os.path.dirname(folder).endswith("/worktrees")
+        return old is None and is_usual and guarded.pointed_at(path, new.text) in git_folders
+    return name in guarded.CONFIGS and git_config.has_gained_only_plain(
+        old.text if old else None, new.text, path, root
+    )
+
+
+def _made_harmless(path: str, new: _File, root: str) -> _File | None:
+    """A new repo needs a config."""
+    if os.path.basename(path) == "config" and stat.S_ISREG(new.mode):
+        return _File(new.mode, git_config.only_plain(new.text or "", path, root))
+    return None
+
+
+def _survey(tops: Iterable[str], sandbox: Sandbox) -> dict[str, _File]:
+    paths = (path for top in filter(os.path.lexists, tops) for path in _walk(top))
+    return {path: file for path in paths if (file := _read(path, sandbox))}
 
 
 def _walk(top: str) -> Iterator[str]:
@@ -142,11 +163,14 @@ def _walk(top: str) -> Iterator[str]:
             yield path
 
 
-def _settings(config: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each line of a git config, with the last line before it that could open a section."""
-    section = b""
-    for line in (line.strip() for line in config.split(b"\n")):
-        if line.startswith(b"["):
-            section = line
-        if line and not _PLAIN_SECTION.fullmatch(line):
-            yield section, line
+def _read(path: str, sandbox: Sandbox) -> _File | None:
+    with suppress(OSError):
+        status = os.lstat(path)
+        with suppress(OSError, OrkasError):
+            if stat.S_ISLNK(status.st_mode):
+                return _File(status.st_mode, os.readlink(path))
+            if status.st_size <= guarded.MAX_BYTES:
+                with sandbox.open(path) as file:
+                    return _File(status.st_mode, os.fsdecode(file.read(guarded.MAX_BYTES)))
+        return _File(status.st_mode, None, status.st_ctime_ns)
+    return None
