@@ -72,9 +72,8 @@ class Cells:
         listable = (*own.listable, "/etc")
         cell = Cell(sandbox, self._workspace, temp, network, reach.links, home, places, listable)
         variables = {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(
-            cell, variables | cache_variables(cache, run.environment), protected, own.never_writable, tripwire
-        )
+        variables |= cache_variables(cache, run.environment, reach.roots)
+        return Fitted(cell, variables, protected, own.never_writable, tripwire)
 
     def _temp(self) -> str:
         with self._lock:

@@ -289,6 +289,12 @@ def test_a_tool_that_ignores_the_xdg_variables_gets_the_private_folders(machine)
     assert os.listdir(elsewhere) == []
 
 
+def test_a_tool_finds_its_granted_config_folder_by_the_variable_too(either):
+    folder = write_files(either.home / ".config/tool", {"rc": "mine"})
+    either.orkas("grants", "add", "--folder", folder, "--write")
+    assert run(either, 'cat "${XDG_CONFIG_HOME:-$HOME/.config}/tool/rc"').stdout == "mine"
+
+
 def test_a_toolchains_folder_is_writable_if_the_user_opens_that_very_folder(either):
     write_files(either.home, {"bin/tool": ""})
     either.orkas("grants", "add", "--folder", either.home / "bin", "--write")

@@ -104,10 +104,13 @@ def parts_of_prefix(prefix: str) -> list[str]:
     return [f"{prefix}/{part}" for part in _PREFIX_PARTS]
 
 
-def cache_variables(cache: str, environment: Mapping[str, str]) -> dict[str, str]:
+def cache_variables(cache: str, environment: Mapping[str, str], granted: Iterable[str]) -> dict[str, str]:
     home = environment.get("HOME", "")
     kept = {name: environment.get(name) or f"{home}/{place}" for name, place in _KEPT_IN_PLACE.items()}
     private = {name: f"{cache}/{place}" for name, place in _PRIVATE.items()}
+    config = os.path.realpath(environment.get("XDG_CONFIG_HOME") or f"{home}/.config")
+    if config in map(os.path.dirname, granted):  # The tool that it was granted for must find it.
+        del private["XDG_CONFIG_HOME"]
     return private | {name: path for name, path in kept.items() if os.path.isdir(path)}
 
 
