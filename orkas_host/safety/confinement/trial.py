@@ -47,8 +47,8 @@ _CHECKS: dict[Kind, dict[str, str]] = {
     },
     "work": {"workspace": "write in the workspace", "temp": "write in its temp folder"},
     "limit": {
-        "fixed_temp": "write to a fixed path in /tmp",
-        "own_socket": "use Unix sockets of its own, as LibreOffice and Chromium do",
+        "fixed_temp": "write to a fixed path in /tmp, as LibreOffice does",
+        "own_socket": "use Unix sockets of its own, as Chromium does",
         "own_server": "run a local server for itself without the network",
         "terminal": "open a pseudo-terminal",
     },
