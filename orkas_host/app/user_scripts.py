@@ -19,7 +19,8 @@ from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import Grants
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.spawn import Ending, run_script
+from orkas_host.safety.spawn import run_script
+from orkas_host.safety.tree import Ending
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.rights import TO_RUN_UNCONFINED

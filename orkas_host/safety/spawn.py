@@ -2,24 +2,23 @@
 
 import marshal
 import os
-import select
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Launch
 from orkas_host.safety.environment import PROXIES, allowed, for_helper, pythons_libraries
 from orkas_host.safety.keeper import main as keeper
+from orkas_host.safety.tree import Ending, Tree, forwarding_signals, has_terminal, is_readable, pass_on_errors
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
@@ -51,47 +50,6 @@ class Command:
     """By default, this process's."""
 
 
-@dataclass(frozen=True)
-class Ending:
-    status: int
-    """128 + N after signal N."""
-    left_running: bool
-    """Whether the command exited and left processes, which were ended."""
-
-
-class Tree:
-    """A command and all its descendants. None of them outlives this object's `close`, or this process."""
-
-    def __init__(self, process: subprocess.Popen[bytes], lifeline: socket.socket) -> None:
-        self.process = process
-        self.lifeline = lifeline
-        """Turns readable once the whole tree has ended."""
-
-    def send_signal(self, number: int) -> None:
-        with suppress(OSError):
-            self.lifeline.send(bytes([number]))
-
-    def ask_to_end(self) -> None:
-        with suppress(OSError):
-            self.lifeline.shutdown(socket.SHUT_WR)
-
-    def close(self) -> Ending:
-        """End what is left, and wait for it."""
-        self.ask_to_end()
-        left_running = False
-        with self.lifeline, self.process:
-            status = self.process.wait()
-            with suppress(OSError):
-                left_running = bool(self.lifeline.recv(1))
-        return Ending(status if status >= 0 else 128 - status, left_running)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
 def start_script(command: Command, backend: Backend, cell: Cell, stdin: IO[bytes]) -> Tree:
     """A skill's script, with its output piped."""
     with Handles([stdin.fileno()]) as handles:
@@ -112,8 +70,8 @@ def run_script(
     with Handles([0, 1, 2, *_inherited_descriptors()]) as handles:
         confined, launch = _confined(command, backend, cell, handles)
         tree = _start(confined, streams, launch, handles.passed, attached=True)
-    with tree, _forwarding(tree):
-        return tree.close() if _pass_on_errors(tree, seconds, overhear) else None
+    with tree, forwarding_signals(tree):
+        return tree.close() if pass_on_errors(tree, seconds, overhear) else None
 
 
 def try_confined(command: Command, backend: Backend, cell: Cell) -> bytes:
@@ -138,8 +96,8 @@ def run_helper(command: Command) -> bytes:
 
 def run_agent(command: Command) -> int:
     """An agent or any other program of the user's, on this process's streams."""
-    with _start(command, (None, None, None), attached=True) as tree, _forwarding(tree):
-        _is_readable(tree.lifeline, None)
+    with _start(command, (None, None, None), attached=True) as tree, forwarding_signals(tree):
+        is_readable(tree.lifeline, None)
         return tree.close().status
 
 
@@ -192,59 +150,6 @@ def _last_line(output: bytes) -> str:
     return output.decode(errors="replace").strip().rpartition("\n")[2]
 
 
-def _pass_on_errors(tree: Tree, seconds: float | None, overhear: Callable[[bytes], None]) -> bool:
-    """Until the tree has ended. False if it had to be, after `seconds`."""
-    deadline = None if seconds is None else time.monotonic() + seconds
-    pipe, in_time = tree.process.stderr or tree.process.stdout, True
-    while True:
-        remaining = None if deadline is None else deadline - time.monotonic()
-        if remaining is not None and remaining <= 0:
-            tree.ask_to_end()
-            deadline, in_time = None, False
-        elif _is_readable(pipe or tree.lifeline, remaining):
-            if pipe is None:
-                return in_time
-            if not _copy_to_stderr(pipe, overhear):
-                pipe.close()
-                pipe = None
-
-
-def _is_readable(stream: IO[bytes] | socket.socket, seconds: float | None) -> bool:
-    poll = select.poll()  # `select` fails on descriptors past 1,023, which many mounts lead to.
-    poll.register(stream, select.POLLIN)
-    return bool(poll.poll(None if seconds is None else min(seconds, 3600) * 1000))
-
-
-def _copy_to_stderr(pipe: IO[bytes], overhear: Callable[[bytes], None]) -> bool:
-    """False once either side has closed."""
-    overhear(data := pipe.read(1 << 16))
-    with suppress(BrokenPipeError), open(2, "wb", closefd=False) as stderr:
-        stderr.write(data)
-        stderr.flush()
-        return bool(data)
-    return False
-
-
-@contextmanager
-def _forwarding(tree: Tree) -> Iterator[None]:
-    from_keyboard = (signal.SIGINT, signal.SIGQUIT)
-
-    def forward(number: int, _frame: object) -> None:
-        if not (_has_terminal() and number in from_keyboard):  # A terminal sends those to the child itself.
-            tree.send_signal(number)
-
-    before = {n: signal.signal(n, forward) for n in (*from_keyboard, signal.SIGTERM, signal.SIGHUP)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _has_terminal() -> bool:
-    return any(map(os.isatty, (0, 1, 2)))
-
-
 def _start(
     command: Command,
     streams: tuple[Stream, Stream, Stream],
@@ -257,7 +162,7 @@ def _start(
 
     To read from that terminal it must stay in our process group. Any other child gets its own.
     """
-    own_group = not (attached and _has_terminal())
+    own_group = not (attached and has_terminal())
     orders = _orders(command, launch, handles, own_group=own_group)
     ours, theirs = socket.socketpair()
     # bubblewrap must outlive these signals, which are for the command. The keeper unblocks them.

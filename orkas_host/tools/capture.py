@@ -13,7 +13,8 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.atomic import sweep
 from orkas_host.safety.confinement.cell import Backend, Cell
-from orkas_host.safety.spawn import Command, Ending, Tree, start_script
+from orkas_host.safety.spawn import Command, start_script
+from orkas_host.safety.tree import Ending, Tree
 
 PREVIEW_BYTES = 8_000
 """Shown from each end of a long stream."""

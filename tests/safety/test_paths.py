@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.sandbox.paths import Access, Sandbox, follow
+from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from support.repos import Link, write_files
 
 # Each file holds its own name, and so tells what was opened.
@@ -152,6 +154,47 @@ def test_splitting_for_landlock_gives_every_file_the_same_access(tmp_path, rules
         most = max(additive.get(str(path), Access.NONE) for path in (file, *file.parents))
         assert most == sandbox.access(str(file))
     shutil.rmtree(root.parents[4])
+
+
+OPENABLE = ["home/notes", "home/notes/deep/er", "home/.tool", "home/.config/tool", "home/dotfiles", "data"]
+CLOSED = ["home/.ssh", "home/.config/gh", "home/dotfiles/aws", "orkas/state", "orkas/data"]
+
+
+@in_one_folder
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(
+                [*OPENABLE, *CLOSED, "", "home", "home/.config", "home/.aws", "home/link", "orkas"]
+            ),
+            st.sampled_from([Access.READ, Access.WRITE]),
+        ),
+        max_size=5,
+    )
+)
+@example([("home", Access.WRITE), ("home/.tool", Access.READ)])
+def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machine, opened):
+    root = machine.root
+    if not (root / "data").exists():
+        write_files(root, {f"{folder}/f": "" for folder in (*OPENABLE, *CLOSED)})
+        write_files(machine.home, {".aws": Link("dotfiles/aws"), "link": Link("../data")})
+    paths = [(str(root / name), access) for name, access in opened]
+    reach = Reach(
+        Protected(machine.folders, machine.env), str(machine.workspace), paths, machine.env, OwnFiles()
+    )
+
+    for sandbox in (reach.sandbox, reach.sandbox.without_exceptions()):
+        assert [sandbox.access(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)
+        assert sandbox.access(f"{root}/home/.zshenv") == Access.NONE
+        for folder in OPENABLE:
+            parents = ["", "home"] if folder.startswith("home/") else [""]
+            givers = [
+                folder,
+                *([] if "/." in folder else parents),
+                *(["home/notes"] if "deep" in folder else []),
+            ]
+            most = max((access for name, access in opened if name in givers), default=Access.NONE)
+            assert sandbox.access(f"{root}/{folder}/f") == most
 
 
 def test_only_regular_files_are_opened(tmp_path):

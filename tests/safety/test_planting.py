@@ -232,3 +232,11 @@ def test_a_config_of_blank_lines_takes_no_time_out_of_proportion(machine, repo):
     with (repo / ".git/config").open("a") as config:
         config.write("\n \t" * 300_000)
     assert plant(machine, "") == ""
+
+
+def test_a_workspace_deep_inside_a_granted_folder_is_guarded(either):
+    either.workspace = make_repo(either.root / "code/team/app", {"README": ""})
+    either.orkas("grants", "add", "--folder", either.root / "code", "--write")
+    plant(either, PLANTS["config"])
+    git(either.workspace, "status")
+    assert not (either.root / "planted").exists()

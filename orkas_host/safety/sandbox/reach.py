@@ -42,11 +42,16 @@ class Reach:
         self._opened = {path for path, access in opened if access == Access.WRITE}
         self._rules: dict[str, Access] = {}
         self.sandbox = Sandbox(self._rules)
-        for path, access in sorted(opened, key=lambda each: -each[1]):
+        # Writable ones first, and of those the outermost: none may take away from a later one.
+        for path, access in sorted(opened, key=lambda each: (-each[1], each[0])):
             if follow(path)[0] == path and exists(path) and not protected.why_closed(path):
                 self._add(path, access)
-        self._close_homes()
-        self.roots = [path for path, access in self._rules.items() if access == Access.WRITE]
+                self._close_homes(path)
+        self.roots = sorted(
+            path
+            for path in {*self._rules, *self._opened}
+            if self.sandbox.by_rules(path) == Access.WRITE and follow(path)[0] == path
+        )
         """The user's folders that the script can write."""
         self._add_toolchains(workspace, environment)
         self._read_around(own.interpreter)
@@ -59,9 +64,9 @@ class Reach:
         if self.sandbox.by_rules(real) < access:
             self._rules[real] = access
 
-    def _close_homes(self) -> None:
+    def _close_homes(self, opened: str) -> None:
         """A home's hidden files hold keys and run at login, whether or not they exist yet."""
-        others = [path for path in self._rules if os.path.isdir(f"{path}/.ssh")]
+        others = [opened] if os.path.isdir(f"{opened}/.ssh") else []
         for home in sorted({*self._protected.homes, *others}):
             if self.sandbox.by_rules(home):
                 self._split(home, _PRIVATE_IN_HOME)
@@ -82,9 +87,7 @@ class Reach:
         for path in toolchains.in_home(home) if os.path.isabs(home) else ():
             if (real := self._read(path)) and real not in self._opened:
                 self._freeze(real)
-        for path in dict.fromkeys(
-            (*toolchains.in_environment(environment), *toolchains.settings_without_secrets(home))
-        ):
+        for path in (*toolchains.in_environment(environment), *toolchains.settings_without_secrets(home)):
             self._read(path)
         for program in toolchains.programs(_INTERPRETERS, environment):
             self._read_around(program)
