@@ -69,7 +69,8 @@ def _mounts(sandbox: Sandbox) -> dict[str, Access]:
         path: access for path, access in wanted.items() if access != sandbox.access(os.path.dirname(path))
     }
     # A mount point cannot be renamed. Any other folder could be, and a new one put in its place.
-    pins = (folder for path in mounts for folder in lineage(path) if sandbox.access(folder) == Access.WRITE)
+    above = {folder for path in mounts for folder in lineage(path)}
+    pins = (folder for folder in above if sandbox.access(folder) == Access.WRITE)
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
@@ -83,7 +84,9 @@ def _file_tree(mounts: dict[str, Access], cell: Cell, handles: Handles) -> Itera
     paths = [*mounts, *cell.links, *stand_ins, cell.workspace, cell.home]
     tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
     blanks = ["/"]
-    for path, access in sorted({**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}.items()):
+    everything = {**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}
+    # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
+    for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
         if access:
             handle = handles.to(stand_ins.get(path, path))
             yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.sandbox import git_config
-from orkas_host.safety.sandbox.paths import Access, Sandbox, follow, lineage
+from orkas_host.safety.sandbox.paths import Access, Sandbox, follow, follower, lineage
 
 MAX_BYTES = 1 << 20
 POINTERS = (".git", "commondir")
@@ -39,9 +39,9 @@ def by_name(root: str) -> list[str]:
 def with_all_they_lead_to(paths: list[str], sandbox: Sandbox) -> set[str]:
     """Real paths, and the links on the way to them, as far as a script could write them."""
     found: set[str] = set()
-    queue = list(paths)
+    queue, look = list(paths), follower()
     for path in queue:
-        real, links = follow(path)
+        real, links = look(path)
         found.update(links)
         if real not in found and os.path.lexists(real):
             queue += _led_to(path, sandbox)

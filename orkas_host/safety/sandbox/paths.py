@@ -3,10 +3,11 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cache, partial
 from typing import IO, Literal
 
 from orkas_host.base.errors import OrkasError
@@ -102,7 +103,15 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def follow(path: str) -> tuple[str, dict[str, str]]:
+def target_of(path: str) -> str | None:
+    """None for what is no link."""
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def follow(path: str, read: Callable[[str], str | None] = target_of) -> tuple[str, dict[str, str]]:
     """The real path, and each link that is met on the way there, with its target."""
     links: dict[str, str] = {}
     real, ahead, hops = "", path.split("/")[::-1], 0
@@ -111,7 +120,7 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
         if name in ("", ".", ".."):
             real = real.rpartition("/")[0] if name == ".." else real
             continue
-        if (target := target_of(here := f"{real}/{name}")) is None:
+        if (target := read(here := f"{real}/{name}")) is None:
             real = here
             continue
         links[here] = target
@@ -122,12 +131,9 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
     return real or "/", links
 
 
-def target_of(path: str) -> str | None:
-    """None for what is no link."""
-    try:
-        return os.readlink(path)
-    except OSError:
-        return None
+def follower() -> Callable[[str], tuple[str, dict[str, str]]]:
+    """A `follow` for many paths at one moment, which looks at the folders that they share only once."""
+    return partial(follow, read=cache(target_of))
 
 
 def open_exactly(real: str, flags: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orkas_host.safety.sandbox import toolchains
-from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follow, lineage
+from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follower, lineage
 from orkas_host.safety.sandbox.protected import Protected, host_code, keepers_code, secrets_in_temp
 
 _PRIVATE_IN_HOME = (".", "AppData")
@@ -39,18 +39,17 @@ class Reach:
         self.links: dict[str, str] = {}
         """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
         self._protected = protected
+        self._follow = follower()
+        opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
         self._opened = {path for path, access in opened if access == Access.WRITE}
         self._rules: dict[str, Access] = {}
         self.sandbox = Sandbox(self._rules)
         # Writable ones first, and of those the outermost: none may take away from a later one.
         for path, access in sorted(opened, key=lambda each: (-each[1], each[0])):
-            if follow(path)[0] == path and exists(path) and not protected.why_closed(path):
-                self._add(path, access)
-                self._close_homes(path)
+            self._add(path, access)
+            self._close_homes(path)
         self.roots = sorted(
-            path
-            for path in {*self._rules, *self._opened}
-            if self.sandbox.by_rules(path) == Access.WRITE and follow(path)[0] == path
+            path for path in {*self._rules, *self._opened} if self.sandbox.by_rules(path) == Access.WRITE
         )
         """The user's folders that the script can write."""
         self._add_toolchains(workspace, environment)
@@ -59,6 +58,9 @@ class Reach:
             self._read(path)
         self._add_own(own)
         self._hide_protected()
+
+    def _can_be_opened(self, path: str) -> bool:
+        return self._follow(path)[0] == path and exists(path) and not self._protected.why_closed(path)
 
     def _add(self, real: str, access: Access) -> None:
         if self.sandbox.by_rules(real) < access:
@@ -99,7 +101,7 @@ class Reach:
         """Give a toolchain's `path`, unless that would give more than a toolchain. Returns its real path."""
         if not exists(path):
             return None
-        real, links = follow(path)
+        real, links = self._follow(path)
         is_suspect = any(self._could_be_planted(link, path, real) for link in links)
         if is_suspect or self._protected.is_too_wide(real) or self._protected.why_hidden(real):
             return None
@@ -116,7 +118,7 @@ class Reach:
 
     def _read_around(self, program: str) -> None:
         """The installation that a link leads to, as from a virtualenv."""
-        real, links = follow(program)
+        real, links = self._follow(program)
         name = os.path.basename(real)
         if links and name.startswith(("python", "pypy", "node")) and os.path.dirname(real).endswith("/bin"):
             self.links |= links
@@ -129,7 +131,7 @@ class Reach:
 
     def _add_own(self, own: OwnFiles) -> None:
         before = Sandbox(dict(self._rules))
-        reached = [(*follow(path), access) for path, access in own.paths.items() if exists(path)]
+        reached = [(*self._follow(path), access) for path, access in own.paths.items() if exists(path)]
         for real, links, access in sorted(reached, key=lambda each: each[0]):
             self.links |= links
             # What the user has opened stays open, unless it is about to be hidden.

@@ -15,7 +15,7 @@ from itertools import count
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.safety.sandbox import git_config, guarded
-from orkas_host.safety.sandbox.paths import HANDLE, Access, Sandbox, follow, lineage, open_exactly
+from orkas_host.safety.sandbox.paths import HANDLE, Access, Sandbox, follower, lineage, open_exactly
 
 SUFFIX = ".untrusted"
 
@@ -72,7 +72,7 @@ class Tripwire:
     def _check(self, root: str, before: _Baseline, were_read_only: bool) -> Iterator[str]:
         named = guarded.by_name(root)
         # Nothing new is followed: it could lead to any of the user's files, which would then look new too.
-        first_stops = {next(iter(links), real) for real, links in map(follow, (*named, *before.guarded))}
+        first_stops = {next(iter(links), real) for real, links in map(follower(), {*named, *before.guarded})}
         now = _survey((p for p in first_stops if self._sandbox.by_rules(p) == Access.WRITE), self._sandbox)
         git_folders = {os.path.dirname(p) for p in (*named, *before.guarded) if p.endswith("/commondir")}
         for path in sorted(now.keys() | before.files.keys()):
