@@ -12,8 +12,8 @@ from orkas_host.safety.confinement.choice import Choice, choose_backend
 from orkas_host.safety.confinement.trial import Finding, try_out
 from orkas_host.safety.grants import FOLDER, Grants
 from orkas_host.safety.rules import read_rules
-from orkas_host.safety.sandbox.guarded import repo_of
 from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.sandbox.repos import repo_of
 from orkas_host.tools import rights
 from orkas_host.tools.signatures import SIGNATURES
 

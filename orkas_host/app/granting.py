@@ -26,13 +26,16 @@ def grant_folder(
     folders: Folders, environment: Mapping[str, str], folder: Path, agent: str | None, *, writable: bool
 ) -> Grant:
     require_user(folders, "grant a folder")
-    real = os.path.realpath(os.path.expanduser(folder))
+    real = os.path.realpath(as_typed := os.path.expanduser(folder))
+    as_typed = os.path.abspath(as_typed)
     if reason := Protected(folders, environment).why_closed(real):
         raise OrkasError("protected", f"{folder} can never be granted: {reason}.")
     if not os.path.isdir(real):
         advice = "Grant the folder that holds it." if os.path.exists(real) else "Create it first."
         raise OrkasError("no_such_folder", f"{folder} is not a folder. {advice}")
-    return Grants(folders).add(Grant(FOLDER, real, _grantee(agent), writable=writable))
+    return Grants(folders).add(
+        Grant(FOLDER, real, _grantee(agent), "" if as_typed == real else as_typed, writable=writable)
+    )
 
 
 def grant_network(folders: Folders, name: str, agent: str) -> Grant:
@@ -79,10 +82,10 @@ def _grantee(agent: str | None) -> str | None:
 
 
 def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]) -> tuple[str, ...]:
-    """The real paths, which one run's scripts may read."""
-    reals = tuple(map(os.path.realpath, paths))
-    for real in reals:
+    """The absolute paths, which one run's scripts may read."""
+    absolute = tuple(str(path.absolute()) for path in paths)
+    for real in map(os.path.realpath, absolute):
         require_user(folders, "attach files")
         if reason := Protected(folders, environment).why_closed(real):
             raise OrkasError("protected", f"{real} can never be attached: {reason}.")
-    return reals
+    return absolute

@@ -14,13 +14,13 @@ from pathlib import Path
 from orkas_host.base.atomic import sweep
 from orkas_host.base.folders import Folders, private
 from orkas_host.safety import git_settings
-from orkas_host.safety.confinement.cell import Cell
+from orkas_host.safety.confinement.cell import Cell, Handles, StandIn
 from orkas_host.safety.grants import FOLDER, Grant
 from orkas_host.safety.runs import RUN_VARIABLE, Run
-from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.sandbox.paths import Access, target_of
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
-from orkas_host.safety.sandbox.toolchains import cache_variables, stand_ins
+from orkas_host.safety.sandbox.toolchains import cache_variables, xdg_folders
 from orkas_host.safety.sandbox.tripwire import Tripwire
 
 TEMP_DAYS = 7
@@ -29,13 +29,15 @@ CACHE_DAYS = 30
 DESCRIPTORS = 10_240
 RESCAN_SECONDS = 60
 
+_WITH_STAND_INS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")
+
 
 @dataclass(frozen=True)
 class Fitted:
     cell: Cell
     variables: Mapping[str, str]
     protected: Protected
-    never_writable: Sequence[str]
+    frozen: Mapping[str, str]
     tripwire: Tripwire
     """To be sprung once the script has ended, however it ends."""
 
@@ -48,6 +50,9 @@ class Cells:
         self._folders = folders
         self._run = run
         self._workspace = str(run.workspace)
+        self._attached = [*map(os.path.realpath, run.attachments)]
+        home = run.environment.get("HOME", "")
+        self._home = os.path.realpath(home) if os.path.isdir(home) else "/"
         self._folder = Path(os.path.realpath(folders.script_temps), run.id)
         self._gitconfig = self._folder / "gitconfig"
         self._git_files: list[str] = []
@@ -57,23 +62,35 @@ class Cells:
     def fit_out(self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool) -> Fitted:
         """Scripts share a temp folder within the run, and a cache if they have one agent and one `owner`."""
         run, temp, cache = self._run, self._temp(), self._cache(owner)
-        opened = [(self._workspace, Access.WRITE), *((path, Access.READ) for path in run.attachments)]
-        opened += [
-            (g.subject, Access.WRITE if g.writable else Access.READ) for g in grants if g.kind == FOLDER
-        ]
+        granted = [grant for grant in grants if grant.kind == FOLDER]
+        opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
+        opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in granted]
         paths = {**own.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
         own = replace(own, paths=paths, toolchain=self._git_files)
         protected = self._protected(time.monotonic() // RESCAN_SECONDS)
         reach = Reach(protected, self._workspace, opened, run.environment, own)
-        tripwire = Tripwire(reach.sandbox, reach.roots)
+        variables = cache_variables(cache, run.environment)
+        as_typed = [grant.origin or grant.subject for grant in granted]
+        stand_ins = self._stand_ins(variables, as_typed, reach)
+        for alias in filter(os.path.isabs, (run.environment.get("PWD", ""), *run.attachments, *as_typed)):
+            reach.add_alias(alias)
+        reach.add_alias(run.environment.get("HOME", "/"), self._home)
+        tripwire = Tripwire(reach.sandbox, reach.roots, self._home)
         sandbox = replace(reach.sandbox, guarded=tripwire.guarded)
-        home = os.path.realpath(run.environment.get("HOME", "/"))
-        places = stand_ins(cache, home) if home != "/" else {}
         listable = (*own.listable, "/etc")
-        cell = Cell(sandbox, self._workspace, temp, network, reach.links, home, places, listable)
-        variables = {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        variables |= cache_variables(cache, run.environment, reach.roots)
-        return Fitted(cell, variables, protected, own.never_writable, tripwire)
+        cell = Cell(sandbox, self._workspace, temp, network, reach.links, self._home, stand_ins, listable)
+        variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
+        return Fitted(cell, variables, protected, reach.frozen, tripwire)
+
+    def _stand_ins(self, variables: Mapping[str, str], granted: Sequence[str], reach: Reach) -> list[StandIn]:
+        stand_ins = []
+        for variable, users in xdg_folders(self._run.environment).items():
+            place = os.path.realpath(users)
+            _link_granted(variables[variable], (users, place), granted)
+            if variable in _WITH_STAND_INS:
+                reach.add_alias(users, place)
+                stand_ins.append(StandIn(place, variables[variable], variable))
+        return stand_ins
 
     def _temp(self) -> str:
         with self._lock:
@@ -89,6 +106,18 @@ class Cells:
         name = hashlib.sha256(os.fsencode(f"{self._run.agent.casefold()} {owner}")).hexdigest()[:16]
         os.utime(cache := private(self._folders.script_caches / name))
         return os.path.realpath(cache)
+
+
+def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> None:
+    """A program's granted folder must be in the private `folder`, where it now looks, and no revoked one."""
+    wanted = {os.path.basename(path): path for path in granted if os.path.dirname(path) in users}
+    with suppress(OSError), Handles() as handles:
+        parent = handles.to(str(private(Path(folder))))
+        for name in set(os.listdir(folder)) - wanted.keys():
+            if os.path.dirname(target_of(f"{folder}/{name}") or "") in users:
+                os.unlink(name, dir_fd=parent)
+        for name in wanted.keys() - os.listdir(folder):
+            os.symlink(wanted[name], name, dir_fd=parent)
 
 
 def _make_room_for_descriptors() -> None:

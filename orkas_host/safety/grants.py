@@ -25,6 +25,7 @@ class Grant:
     agent: str | None
     """None for every agent, and the user's own `skill run`."""
     origin: str = ""
+    """A package's source, or the link by which a folder was named."""
     writable: bool = False
     run: str | None = None
     """The run that it ends with."""

@@ -31,7 +31,7 @@ class Run:
     environment: Mapping[str, str] = field(repr=False)
     umask: int = 0o022
     attachments: tuple[str, ...] = ()
-    """Real paths, which its scripts may read."""
+    """Absolute paths, which its scripts may read. Each means what it does when the run starts."""
     pid: int | None = None
     """The agent's process. Whatever descends from it acts for the agent."""
     id: str = field(default_factory=lambda: os.urandom(4).hex())

@@ -143,7 +143,9 @@ def _confined(command: Command, backend: Backend, cell: Cell, handles: Handles) 
     except OSError as error:
         raise OrkasError("cannot_confine", f"Cannot confine the script: {describe(error)}.") from error
     environment = allowed(command.environment, *(PROXIES if cell.network else ()))
-    return replace(command, environment=environment | dict(launch.variables)), launch
+    return replace(
+        command, environment=environment, variables={**command.variables, **launch.variables}
+    ), launch
 
 
 def _last_line(output: bytes) -> str:

@@ -30,6 +30,7 @@ OFFLINE = (
     r"|unknownhost|nodename nor servname|max retries exceeded"
 )
 NO_SOCKETS = r"address family not supported|eafnosupport"
+PINNED = r"cross-device link|exdev|(delete|remove) .*resource busy"
 NO_REPO = r"not (in |inside )?(of )?a git (repo|work)"
 
 _QUOTED = re.compile("['\"\u2018`]([^'\"\u2019`]+)['\"\u2019`]")

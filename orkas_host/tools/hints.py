@@ -10,22 +10,24 @@ from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.landlock import Landlock
 from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.sandbox.guarded import repo_of
 from orkas_host.safety.sandbox.paths import Access, Sandbox, is_within, lineage
-from orkas_host.tools.clues import NO_REPO, NO_SOCKETS, OFFLINE, REFUSED, Clues, Ran, Suspect
+from orkas_host.safety.sandbox.repos import repo_of
+from orkas_host.tools.clues import NO_REPO, NO_SOCKETS, OFFLINE, PINNED, REFUSED, Clues, Ran, Suspect
 
 MAX_HINTS = 3
 
 _PERHAPS = (
     "the script was refused something, perhaps by its sandbox. `orkas doctor` shows the user its limits."
 )
+_IF_GIT = " If git was switching files, look at `git status` and `git stash list`."
+_PINNED = "a folder that holds a guarded file cannot be removed, and files are copied in or out, not renamed."
 
 
 class Hints:
     def __init__(self, fitted: Fitted, backend: Backend, run: Run, to_get_network: str) -> None:
         self._cell = fitted.cell
         self._protected = fitted.protected
-        self._linked_skills = fitted.never_writable
+        self._frozen = fitted.frozen
         self._backend = backend
         self._run = run
         self._to_get_network = to_get_network
@@ -61,6 +63,9 @@ class Hints:
         if repo and not (self._cell.sandbox.by_rules(repo) or self._protected.why_closed(repo)):
             yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
 
+        if self._backend.holds_guarded_files and clues.mention(PINNED):
+            yield _PINNED
+
     def _on_files(self, clues: Clues) -> Iterator[str]:
         explained = set()
         for suspect in clues.suspects():
@@ -83,7 +88,7 @@ class Hints:
     def _on_path(self, real: str, verb: str) -> str:
         folder = next(filter(os.path.isdir, lineage(real)))
         if not self._cell.sandbox.guarded.isdisjoint(lineage(real)):
-            return f"scripts cannot change {real}, since git or an agent would run it unconfined."
+            return f"scripts cannot change {real}, since git or an agent would run it unconfined.{_IF_GIT}"
         if reason := self._protected.why_hidden(real):
             return f"scripts can never {verb} {real}: {reason}."
         folder = folder.partition("/.git/")[0].removesuffix("/.git")
@@ -98,8 +103,8 @@ class Hints:
         return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
 
     def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
-        if any(is_within(real, skill) for skill in self._linked_skills):
-            return "it is part of an installed skill"
+        if frozen := next(filter(self._frozen.__contains__, lineage(real)), None):
+            return self._frozen[frozen]
         if folder in self._protected.homes and (verb != "read" or real.startswith(f"{folder}/.")):
             return "in the home folder they can neither create a file nor use a hidden one"
         if self._enforced.rules.get(folder) == Access.NONE:

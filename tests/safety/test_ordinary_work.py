@@ -289,10 +289,46 @@ def test_a_tool_that_ignores_the_xdg_variables_gets_the_private_folders(machine)
     assert os.listdir(elsewhere) == []
 
 
-def test_a_tool_finds_its_granted_config_folder_by_the_variable_too(either):
-    folder = write_files(either.home / ".config/tool", {"rc": "mine"})
-    either.orkas("grants", "add", "--folder", folder, "--write")
-    assert run(either, 'cat "${XDG_CONFIG_HOME:-$HOME/.config}/tool/rc"').stdout == "mine"
+def test_a_tool_finds_its_granted_folders_by_the_variables_too(either):
+    files = {".cache/tool/f": "1", "stow/tool/f": "2", ".config/tool": Link("../stow/tool")}
+    write_files(either.home, files | {".local/share/tool/f": "3"})
+    for folder in (".cache", ".config", ".local/share"):
+        either.orkas("grants", "add", "--folder", either.home / folder / "tool")
+    script = 'cat "$XDG_CACHE_HOME"/tool/f "$XDG_CONFIG_HOME"/tool/f "$XDG_DATA_HOME"/tool/f ~/.config/tool/f'
+    for _ in range(2):
+        assert run(either, f'{script}; touch "$XDG_CACHE_HOME/other"').stdout == "1232"
+    either.orkas("grants", "revoke", "--all")
+    run(either, 'mkdir "$XDG_DATA_HOME/tool"')
+
+
+@pytest.mark.parametrize("way", ["grant", "attachment", "workspace"])
+def test_a_folder_is_reached_by_the_link_that_the_user_knows_it_by(either, way):
+    real = either.workspace if way == "workspace" else either.root / "disk/docs"
+    write_files(either.home, {"Documents": Link(str(write_files(real, {"f": "read"})))})
+    options = ["--attach", either.home / "Documents/f"] if way == "attachment" else []
+    if way == "grant":
+        either.orkas("grants", "add", "--folder", either.home / "Documents")
+    either.env["PWD"] = str(either.home / "Documents") if way == "workspace" else "/"
+    assert run(either, "cat ~/Documents/f", *options).stdout == "read"
+
+
+def test_what_is_left_in_a_private_folder_spoils_no_later_run(machine):
+    write_files(machine.home, {".config/git/ignore": "", ".config/attached": ""})
+    run(machine, "cat ~/.config/attached", "--attach", machine.home / ".config/attached")
+    run(machine, "touch ~/.config/tool; ! test -e ~/.config/attached")
+    (machine.home / ".config/git").rename(machine.home / "stowed")
+    write_files(machine.home, {".config/git": Link("../stowed"), ".config/tool/f": ""})
+    machine.orkas("grants", "add", "--folder", machine.home / ".config/tool")
+    run(machine, "cat ~/.config/git/ignore ~/.config/tool/f")
+
+
+@pytest.mark.parametrize("home", ["linked config", "/dev/null", "/absent", ""])
+def test_scripts_start_whatever_the_home_is_like(either, home):
+    write_files(either.home, {"moved/git/ignore": "", ".config": Link("moved")})
+    if home != "linked config":
+        either.env["HOME"] = home
+    place = "~/.config" if (either.backend, home) == ("bubblewrap", "linked config") else "$XDG_CONFIG_HOME"
+    run(either, f"mkdir -p {place}/tool")
 
 
 def test_a_toolchains_folder_is_writable_if_the_user_opens_that_very_folder(either):

@@ -240,3 +240,68 @@ def test_a_workspace_deep_inside_a_granted_folder_is_guarded(either):
     plant(either, PLANTS["config"])
     git(either.workspace, "status")
     assert not (either.root / "planted").exists()
+
+
+@pytest.mark.parametrize("layout", ["worktree", "submodule", "tilde", "global", "the top"])
+def test_a_hooks_path_is_guarded_where_git_would_look(either, repo, layout):
+    checkout, folder = repo, "." if layout == "the top" else ".githooks"
+    if layout == "submodule":
+        git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-f", repo / "nested", "deep/part")
+        checkout = repo / "deep/part"
+    if layout == "global":
+        write_files(either.home, {".gitconfig": "[core]\nhooksPath = .githooks"})
+    else:
+        git(
+            checkout, "config", "core.hooksPath", "~/../work space/.githooks" if layout == "tilde" else folder
+        )
+    if layout == "worktree":
+        either.workspace = checkout = either.root / "tree"
+        git(repo, "worktree", "add", checkout)
+    hook = write_files(checkout / folder, {"pre-commit": "mine"}) / "pre-commit"
+
+    assert write("new") in succeeded(either, [write(hook), write("new")])
+    assert (hook.read_text(), (either.workspace / "new").exists()) == ("mine", True)
+
+
+def test_a_new_worktree_of_a_bare_layout_is_left_alone(either):
+    git(either.workspace, "clone", "--bare", make_repo(either.root / "source", {"README": ""}), ".bare")
+    write_files(either.workspace, {".git": "gitdir: ./.bare\n"})
+    assert plant(either, "git worktree add --quiet topic") == ""
+    assert git(either.workspace / "topic", "branch", "--show-current") == "topic"
+
+
+def test_a_commit_cannot_delete_the_files_that_are_hidden_from_it(either):
+    either.workspace = dotfiles = make_repo(either.root / "dotfiles", {"README": "", "claude/CLAUDE.md": ""})
+    write_files(either.home, {".claude": Link(str(dotfiles / "claude"))})
+    said = plant(either, "echo more > README; git -c user.name=a -c user.email=a@b commit -qam Docs")
+    assert f"git would take the hidden {dotfiles}/claude for deleted" in said
+    assert git(dotfiles, "ls-tree", "-r", "--name-only", "HEAD").split() == ["README", "claude/CLAUDE.md"]
+
+
+@pytest.mark.parametrize("script", [": > .git/config", "git config --unset include.path"])
+def test_settings_cannot_be_taken_out_of_a_config(either, repo, script):
+    before = (repo / ".git/config").read_text()
+    plant(either, script)
+    assert (repo / ".git/config").read_text() == before
+
+
+def test_a_long_name_is_set_aside_too(either):
+    plant(either, "mkdir -p .opencode/plugins; touch .opencode/plugins/$(printf %0250d 1).js")
+    assert [path.suffix for path in (either.workspace / ".opencode/plugins").iterdir()] == [".untrusted"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["mv nested renamed", "mkdir HEAD; touch HEAD/a", "git init -q --shared new", "touch .git/hooks/big"],
+)
+def test_what_plants_nothing_sets_nothing_aside(either, repo, script):
+    write_files(repo, {"nested/.git/hooks/pre-commit": "", ".git/hooks/big": "x" * 2_000_000})
+    write_files(repo, {".opencode/plugins/dev": Link("../..")})
+    make_repo(repo / ".claude/hooks", {"cloned.sh": ""})
+    plant(either, script)
+    assert [*repo.rglob("*.untrusted")] == []
+
+
+def test_a_rename_past_a_guarded_file_is_explained(machine, repo):
+    write_files(repo, {".claude/settings.json": "{}"})
+    assert "copied in or out, not renamed" in plant(machine, "git mv README .claude/")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.confinement import landlock, seccomp
-from orkas_host.safety.confinement.cell import Cell, Handles, Launch
+from orkas_host.safety.confinement.cell import Cell, Handles, Launch, StandIn
 from orkas_host.safety.keeper.lockdown import KEPT_CAPABILITIES
-from orkas_host.safety.sandbox.paths import Access, Sandbox, lineage, target_of
+from orkas_host.safety.sandbox.paths import Access, Sandbox, is_within, lineage, target_of
 
 MAX_MOUNTS = 2000
 
@@ -37,7 +37,10 @@ class Bubblewrap:
         mounts = _mounts(cell.sandbox)
         _check_count(len(mounts))
         words = [self.program, *_ISOLATION, *(() if cell.network else ["--unshare-net"]), *_capabilities()]
-        words += _file_tree(mounts, cell, handles)
+        stand_ins = [
+            each for each in (*cell.stand_ins, StandIn(_TEMP, cell.temp, "TMPDIR")) if _fits(each, cell)
+        ]
+        words += _file_tree(mounts, {each.place: each.folder for each in stand_ins}, cell, handles)
         sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
         refusals = seccomp.Refusals(
             internet=False,
@@ -45,7 +48,7 @@ class Bubblewrap:
             shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, handles.streams)),
         )
         return Launch(
-            {"TMPDIR": cell.temp if shares_temp else _TEMP},
+            {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins},
             before_keeper=[*words, "--"],
             ruleset=self._ruleset(mounts, handles),
             seccomp=seccomp.program(refusals),
@@ -74,13 +77,18 @@ def _mounts(sandbox: Sandbox) -> dict[str, Access]:
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
-def _file_tree(mounts: dict[str, Access], cell: Cell, handles: Handles) -> Iterator[str]:
-    offered = {_TEMP: cell.temp, **cell.stand_ins}
-    stand_ins = {
-        place: folder
-        for place, folder in offered.items()
-        if not (cell.sandbox.by_rules(place) or place in cell.links or os.path.islink(folder))
-    }
+def _fits(stand_in: StandIn, cell: Cell) -> bool:
+    """A single file that is mounted in one would leave an empty twin there, which only /tmp can bear."""
+    place, folder, _ = stand_in
+    if cell.sandbox.by_rules(place) or os.path.islink(folder):
+        return False
+    inside = (path for path in cell.sandbox.rules if os.path.dirname(path) == place)
+    return folder == cell.temp or not (is_within(cell.home, place) or any(map(os.path.isfile, inside)))
+
+
+def _file_tree(
+    mounts: dict[str, Access], stand_ins: dict[str, str], cell: Cell, handles: Handles
+) -> Iterator[str]:
     paths = [*mounts, *cell.links, *stand_ins, cell.workspace, cell.home]
     tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
     blanks = ["/"]
@@ -118,16 +126,20 @@ def _tops_in(place: str, stand_in: str, paths: list[str], links: Mapping[str, st
         folder = handles.to(stand_in)
         for name in names:
             target = links.get(top := f"{place}/{name}")
-            if target_of(f"{stand_in}/{name}") not in (
-                None,
-                target,
-            ):  # A script's. bubblewrap would follow it.
-                os.unlink(name, dir_fd=folder)
+            if _is_in_the_way(f"{stand_in}/{name}", top, target):
+                os.rename(name, f"{name[:50]}.{os.urandom(4).hex()}", src_dir_fd=folder, dst_dir_fd=folder)
             if target is None:
                 yield top
             else:
                 with suppress(FileExistsError):
                     os.symlink(target, name, dir_fd=folder)
+
+
+def _is_in_the_way(entry: str, real: str, target: str | None) -> bool:
+    """bubblewrap would follow a link that a script has left, and cannot mount a folder on a file."""
+    if not os.path.lexists(entry):
+        return False
+    return target_of(entry) != target or (target is None and os.path.isfile(entry) != os.path.isfile(real))
 
 
 def _capabilities() -> Iterator[str]:

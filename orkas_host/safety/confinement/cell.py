@@ -4,9 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from orkas_host.safety.sandbox.paths import HANDLE, Sandbox, open_exactly
+
+
+class StandIn(NamedTuple):
+    """A private folder to show in the place of a shared one, for the many tools that ignore its variable."""
+
+    place: str
+    folder: str
+    variable: str
 
 
 @dataclass(frozen=True)
@@ -20,8 +28,7 @@ class Cell:
     links: Mapping[str, str] = field(default_factory=dict)
     home: str = "/"
     """It exists for the script, however little of it is in the sandbox."""
-    stand_ins: Mapping[str, str] = field(default_factory=dict)
-    """Private folders to show in the place of the user's, where the back end can."""
+    stand_ins: Sequence[StandIn] = ()
     listable: Sequence[str] = ()
     """Folders in which only contents are secret. Python lists a folder to import from it."""
 
@@ -29,7 +36,7 @@ class Cell:
 @dataclass(frozen=True)
 class Launch:
     variables: Mapping[str, str]
-    """Those that say where the cell's temp folder is, as the script sees it."""
+    """Those that say where the cell's private folders are, as the script sees them."""
     before_keeper: Sequence[str] = ()
     before_command: Sequence[str] = ()
     ruleset: int | None = None

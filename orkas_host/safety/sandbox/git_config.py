@@ -2,19 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from orkas_host.safety.sandbox.paths import follow, is_within
+from orkas_host.safety.sandbox.paths import follow
 
 _PLAIN_SECTION = re.compile(
-    r'\[(core|extensions|pull|push|submodule|user|(branch|remote|submodule) "[^"\\]*")\]'
+    r'\[(commit|core|extensions|pull|push|receive|submodule|user|(branch|remote|submodule) "[^"\\]*")\]'
 )
 _PLAIN_KEYS = """
     active autocrlf autosetupremote bare default email fetch filemode ignorecase logallrefupdates merge name
     objectformat partialclonefilter precomposeunicode promisor rebase refstorage remote
     repositoryformatversion sparsecheckout sparsecheckoutcone symlinks tagopt url vscode-merge-base
-    worktreeconfig
+    worktreeconfig denynonfastforwards gpgsign mirror sharedrepository
 """
 _PLAIN = frozenset(_PLAIN_KEYS.split())
 _ON_A_SERVER = re.compile(r"(https?|ssh|git)://\w|[\w.-]+@\w[\w.-]*:(?!:)")
@@ -34,28 +35,34 @@ def values(config: str, section: str, key: str) -> Iterator[str]:
             yield from filter(None, [re.split("[#;]", setting.value)[0].strip().strip('"')])
 
 
-def has_gained_only_plain(before: str | None, now: str, file: str, root: str) -> bool:
-    old, new = set(_settings(before or "")), set(_settings(now))
-    added = new - old
-    if not all(_is_plain(setting, file, root) for setting in added):
-        return False
-    return before is None or not _redirects(added, old)
+@dataclass(frozen=True)
+class Judge:
+    file: str
+    is_writable: Callable[[str], bool]
 
-
-def only_plain(config: str, file: str, root: str) -> str:
-    kept = (setting for setting in _settings(config) if _is_plain(setting, file, root))
-    return "".join(f"{section}\n\t{key} = {value}\n" for section, key, value in kept)
-
-
-def _is_plain(setting: Setting, file: str, root: str) -> bool:
-    if not _PLAIN_SECTION.fullmatch(setting.section) or re.search(r"[\\\r\0]", setting.value):
-        return False
-    if setting.key == "worktree":  # A submodule's.
-        place = follow(os.path.join(os.path.dirname(file), setting.value))[0]
+    def is_plain_change(self, before: str | None, now: str) -> bool:
+        old, new = set(_settings(before or "")), set(_settings(now))
+        added = new - old
+        set_again = {(section, key) for section, key, _ in added}
         return (
-            bool(re.fullmatch(r'[^"#;~]*', setting.value)) and is_within(place, root) and "/.git" not in place
+            all(map(self._is_plain, added))
+            and all(each.section.startswith("[branch") or each[:2] in set_again for each in old - new)
+            and (before is None or not _redirects(added, old))
         )
-    return setting.key in _PLAIN
+
+    def only_plain(self, config: str) -> str:
+        kept = filter(self._is_plain, _settings(config))
+        return "".join(f"{section}\n\t{key} = {value}\n" for section, key, value in kept)
+
+    def _is_plain(self, setting: Setting) -> bool:
+        if not _PLAIN_SECTION.fullmatch(setting.section) or re.search(r"[\\\r\0]", setting.value):
+            return False
+        if setting.key == "worktree":  # A submodule's.
+            place = follow(os.path.join(os.path.dirname(self.file), setting.value))[0]
+            return (
+                not re.search(r'["#;~]', setting.value) and self.is_writable(place) and "/.git" not in place
+            )
+        return setting.key in _PLAIN
 
 
 def _redirects(added: set[Setting], old: set[Setting]) -> bool:

@@ -1,14 +1,12 @@
 """The files in a writable folder that git and agents run, unasked and unconfined."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from orkas_host.base.errors import OrkasError
-from orkas_host.safety.sandbox import git_config
-from orkas_host.safety.sandbox.paths import Access, Sandbox, follow, follower, lineage
+from orkas_host.safety.sandbox import repos
+from orkas_host.safety.sandbox.paths import Access, Sandbox, follow, follower, is_within
 
-MAX_BYTES = 1 << 20
 POINTERS = (".git", "commondir")
 """Files that say where a repo's own folder is."""
 CONFIGS = ("config", "config.worktree")
@@ -19,98 +17,77 @@ _OF_AGENTS = """
     .vscode/mcp.json .vscode/tasks.json opencode.json opencode.jsonc
 """
 _OF_GIT = ("commondir", *CONFIGS, "hooks")
+_HOOKS = """
+    applypatch-msg commit-msg post-applypatch post-checkout post-commit post-index-change post-merge
+    post-rewrite pre-applypatch pre-auto-gc pre-commit pre-merge-commit pre-push pre-rebase prepare-commit-msg
+    reference-transaction sendemail-validate
+"""
 
 
-def by_name(root: str) -> list[str]:
-    """Those of `root` and of the repos directly in it. No file's content has a say in this."""
-    # The folder above counts if `root` is such as `.claude` itself.
-    projects = [root, *([os.path.dirname(root)] if os.path.basename(root).startswith(".") else [])]
-    paths = [f"{project}/{name}" for project in projects for name in _OF_AGENTS.split()]
-    checkouts = [folder for folder in _subfolders(root) if os.path.lexists(f"{folder}/.git")]
-    for checkout in (root, *checkouts):
-        paths.append(f"{checkout}/HEAD")  # With one, git takes the folder itself for a repo.
-        if os.path.isfile(dot_git := f"{checkout}/.git"):
-            paths.append(dot_git)
-        elif os.path.lexists(dot_git):
-            paths += _in_git_folder(dot_git)
-    return paths
+class Guarded:
+    """What there is to guard in `root` and the repos directly in it, before a script has had its way."""
 
+    def __init__(self, root: str, sandbox: Sandbox, home: str) -> None:
+        self._root = root
+        checkouts = {*self._checkouts(), repos.checkout_of(root) or root}
+        self._git_folders = {folder for checkout in checkouts for folder in repos.git_folders(checkout)}
+        if os.path.isfile(f"{root}/HEAD") and os.path.isdir(f"{root}/objects"):
+            self._git_folders.add(root)
+        checkouts.update(*map(repos.submodule_checkouts, self._git_folders))
+        named = (path for checkout in checkouts for path in self._named_by_git(checkout, home))
+        found = self._with_links([*self.by_name(), *named])
+        self.paths = {path for path in found if sandbox.by_rules(path) == Access.WRITE}
+        """Real paths, and the links on the way to them, as far as a script could write them."""
 
-def with_all_they_lead_to(paths: list[str], sandbox: Sandbox) -> set[str]:
-    """Real paths, and the links on the way to them, as far as a script could write them."""
-    found: set[str] = set()
-    queue, look = list(paths), follower()
-    for path in queue:
-        real, links = look(path)
-        found.update(links)
-        if real not in found and os.path.lexists(real):
-            queue += _led_to(path, sandbox)
-        found.add(real)
-    return {path for path in found if sandbox.by_rules(path) == Access.WRITE}
+    def git_folders(self) -> set[str]:
+        """Now. No file that a script has written has a say in this, nor in `by_name`."""
+        tops = {*self._git_folders, *(f"{checkout}/.git" for checkout in self._checkouts())}
+        return {folder for top in filter(os.path.isdir, tops) for folder in repos.with_inner_ones(top)}
 
+    def by_name(self) -> list[str]:
+        root = self._root
+        # The folder above counts if `root` is such as `.claude` itself.
+        projects = [root, os.path.dirname(root)] if os.path.basename(root).startswith(".") else [root]
+        paths = [f"{project}/{name}" for project in projects for name in _OF_AGENTS.split()]
+        # With a HEAD, git takes the folder itself for a repo.
+        files = (f"{checkout}/{name}" for checkout in self._checkouts() for name in ("HEAD", ".git"))
+        paths += [file for file in files if os.path.isfile(file) or os.path.islink(file)]
+        return [*paths, *(f"{folder}/{name}" for folder in self.git_folders() for name in _OF_GIT)]
 
-def pointed_at(pointer: str, text: str) -> str:
-    target = text.partition("\0")[0].removeprefix("gitdir: ").rstrip("\r\n")
-    return follow(os.path.join(os.path.dirname(pointer), target))[0]
+    def _checkouts(self) -> list[str]:
+        return [
+            self._root,
+            *(each for each in repos.subfolders(self._root) if os.path.lexists(f"{each}/.git")),
+        ]
 
+    def _named_by_git(self, checkout: str, home: str) -> Iterator[str]:
+        if not os.path.lexists(f"{checkout}/.git"):
+            return
+        configs = [f"{folder}/{name}" for folder in repos.git_folders(checkout) for name in CONFIGS]
+        users = [f"{home}/.gitconfig", f"{home}/.config/git/config"]
+        included, hook_folders = repos.named_in_configs(checkout, [*configs, *users], home)
+        yield from included
+        for folder in hook_folders:
+            folder = folder.removesuffix("/_")  # Husky's stubs in there run the scripts beside it.
+            is_shared = self._is_a_project(follow(folder)[0])
+            yield from [f"{folder}/{name}" for name in _HOOKS.split()] if is_shared else [folder]
 
-def repo_of(folder: str) -> str | None:
-    """The folder that holds all that git needs in order to work in `folder`."""
-    checkout = next((each for each in lineage(folder) if os.path.lexists(f"{each}/.git")), None)
-    if checkout and os.path.isfile(pointer := f"{checkout}/.git"):
-        target = pointed_at(pointer, _text(pointer, Sandbox({checkout: Access.READ})))
-        repo = target.partition("/.git/")[0] if "/.git/" in target else target.rpartition("/worktrees/")[0]
-        return repo if repo and os.path.isfile(f"{target}/HEAD") else None
-    return checkout
+    def _with_links(self, paths: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        queue, look = list(paths), follower()
+        for path in queue:
+            real, links = look(path)
+            found.update(links)
+            if real in found:
+                continue
+            if not os.path.isdir(real):
+                found.add(real)
+            elif not (path.endswith("/.git") or (links and self._is_a_project(real))):
+                found.add(real)
+                with suppress(OSError):
+                    queue += [entry.path for entry in os.scandir(real) if entry.is_symlink()]
+        return found
 
-
-def _led_to(path: str, sandbox: Sandbox) -> list[str]:
-    folder, name = os.path.split(path)
-    if os.path.isdir(path):
-        return [entry.path for entry in _entries(path) if entry.is_symlink()]
-    if name == "HEAD":
-        return _in_git_folder(folder) if os.path.isdir(f"{folder}/objects") else []
-    if name in POINTERS:
-        return _in_git_folder(pointed_at(path, _text(path, sandbox)))
-    if name.endswith((".json", ".jsonc", ".toml")):
-        return []
-    text = _text(path, sandbox)
-    # Husky's stubs in `_` run the scripts beside that folder.
-    hooks = [each.removesuffix("/_") for each in git_config.values(text, "core", "hookspath")]
-    return [
-        *(os.path.join(folder.removesuffix("/.git"), each) for each in hooks),
-        *(os.path.join(folder, each) for each in git_config.values(text, "include", "path")),
-    ]
-
-
-def _in_git_folder(top: str) -> list[str]:
-    folders = [top]
-    for folder in folders:
-        folders += [*_subfolders(f"{folder}/worktrees"), *_submodules(f"{folder}/modules")]
-    return [f"{folder}/{name}" for folder in folders for name in _OF_GIT]
-
-
-def _submodules(modules: str) -> Iterator[str]:
-    queue = _subfolders(modules)
-    for folder in queue:
-        if os.path.lexists(f"{folder}/HEAD"):
-            yield folder
-        else:
-            queue += _subfolders(folder)
-
-
-def _subfolders(folder: str) -> list[str]:
-    entries = [] if os.path.islink(folder) else _entries(folder)
-    return [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    with suppress(OSError):
-        return list(os.scandir(folder))
-    return []
-
-
-def _text(path: str, sandbox: Sandbox) -> str:
-    with suppress(OSError, OrkasError), sandbox.open(path) as file:
-        return os.fsdecode(file.read(MAX_BYTES)).replace("\0", "\n")
-    return ""
+    def _is_a_project(self, folder: str) -> bool:
+        """Then to guard it whole would be to forbid all work."""
+        return is_within(self._root, folder) or os.path.lexists(f"{folder}/.git")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from orkas_host.safety.sandbox import toolchains
 from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follower, lineage
 from orkas_host.safety.sandbox.protected import Protected, host_code, keepers_code, secrets_in_temp
+from orkas_host.safety.sandbox.repos import checkout_of
 
 _PRIVATE_IN_HOME = (".", "AppData")
 _INTERPRETERS = ("python3", "node")
@@ -38,6 +39,8 @@ class Reach:
         """`opened` is the workspace, attachments and granted folders, by the real paths that they had."""
         self.links: dict[str, str] = {}
         """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
+        self.frozen: dict[str, str] = {}
+        """What is read-only inside a writable folder, and why."""
         self._protected = protected
         self._follow = follower()
         opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
@@ -58,6 +61,12 @@ class Reach:
             self._read(path)
         self._add_own(own)
         self._hide_protected()
+
+    def add_alias(self, path: str, *wanted: str) -> None:
+        """Let a script use the name by which the user knows a place that it has, or one of `wanted`."""
+        real, links = self._follow(path)
+        if real in wanted or self.sandbox.by_rules(real):
+            self.links |= links
 
     def _can_be_opened(self, path: str) -> bool:
         return self._follow(path)[0] == path and exists(path) and not self._protected.why_closed(path)
@@ -81,14 +90,14 @@ class Reach:
         for path in toolchains.of_system():
             self._read(path)
         for code in filter(exists, sorted(host_code())):
-            self._freeze(code)
+            self._freeze(code, "it is part of orkas-host's installation")
         for code in filter(exists, keepers_code()):
             self._add(code, Access.READ)
         self._read_around(sys.executable)
         home = environment.get("HOME", "")
         for path in toolchains.in_home(home) if os.path.isabs(home) else ():
             if (real := self._read(path)) and real not in self._opened:
-                self._freeze(real)
+                self._freeze(real, "it is part of a toolchain")
         for path in (*toolchains.in_environment(environment), *toolchains.settings_without_secrets(home)):
             self._read(path)
         for program in toolchains.programs(_INTERPRETERS, environment):
@@ -125,9 +134,10 @@ class Reach:
             for path in toolchains.around_programs(os.path.dirname(real)):
                 self._read(path)
 
-    def _freeze(self, real: str) -> None:
+    def _freeze(self, real: str, reason: str) -> None:
         if self.sandbox.by_rules(real) == Access.WRITE:
             self._rules[real] = Access.READ
+            self.frozen[real] = reason
 
     def _add_own(self, own: OwnFiles) -> None:
         before = Sandbox(dict(self._rules))
@@ -138,7 +148,7 @@ class Reach:
             if self._protected.why_hidden(real) or not before.by_rules(real):
                 self._rules[real] = access
         for real in own.never_writable:
-            self._freeze(real)
+            self._freeze(real, "it is part of an installed skill")
 
     def _hide_protected(self) -> None:
         in_temp = secrets_in_temp() if self.sandbox.by_rules("/tmp") else ()
@@ -146,5 +156,9 @@ class Reach:
             access = self.sandbox.by_rules(path)
             if access and os.path.lexists(path):
                 self._rules[path] = Access.NONE
+                if access == Access.WRITE and (checkout := checkout_of(os.path.dirname(path))):
+                    self._freeze(
+                        self._follow(f"{checkout}/.git")[0], f"git would take the hidden {path} for deleted"
+                    )
             elif access == Access.WRITE:  # The script must not be the one to create it.
                 self._split(next(filter(os.path.lexists, lineage(path))))

@@ -48,6 +48,12 @@ _PRIVATE = {
     "XDG_DATA_HOME": "data",
     "XDG_STATE_HOME": "state",
 }
+_XDG = {
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
 # These would be looked for in the private folders.
 _KEPT_IN_PLACE = {
     "MISE_DATA_DIR": ".local/share/mise",
@@ -104,19 +110,18 @@ def parts_of_prefix(prefix: str) -> list[str]:
     return [f"{prefix}/{part}" for part in _PREFIX_PARTS]
 
 
-def cache_variables(cache: str, environment: Mapping[str, str], granted: Iterable[str]) -> dict[str, str]:
+def cache_variables(cache: str, environment: Mapping[str, str]) -> dict[str, str]:
     home = environment.get("HOME", "")
     kept = {name: environment.get(name) or f"{home}/{place}" for name, place in _KEPT_IN_PLACE.items()}
     private = {name: f"{cache}/{place}" for name, place in _PRIVATE.items()}
-    config = os.path.realpath(environment.get("XDG_CONFIG_HOME") or f"{home}/.config")
-    if config in map(os.path.dirname, granted):  # The tool that it was granted for must find it.
-        del private["XDG_CONFIG_HOME"]
     return private | {name: path for name, path in kept.items() if os.path.isdir(path)}
 
 
-def stand_ins(cache: str, home: str) -> dict[str, str]:
-    """For the many tools that ignore the variables: the private folder behind each usual place."""
-    return {f"{home}/.{name}": f"{cache}/{name}" for name in ("cache", "config")}
+def xdg_folders(environment: Mapping[str, str]) -> dict[str, str]:
+    """The user's own, by variable."""
+    home = environment.get("HOME", "")
+    folders = {name: environment.get(name) or f"{home}/{place}" for name, place in _XDG.items()}
+    return {name: folder for name, folder in folders.items() if os.path.isabs(folder) and os.path.isdir(home)}
 
 
 def _listed(value: str) -> Iterator[str]:

@@ -3,6 +3,7 @@
 No back end on Linux can forbid a name that does not exist yet, and Landlock cannot guard one that does.
 """
 
+import hashlib
 import os
 import re
 import stat
@@ -10,14 +11,18 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.safety.sandbox import git_config, guarded
+from orkas_host.safety.sandbox import git_config
+from orkas_host.safety.sandbox.guarded import CONFIGS, POINTERS, Guarded
 from orkas_host.safety.sandbox.paths import HANDLE, Access, Sandbox, follower, lineage, open_exactly
+from orkas_host.safety.sandbox.repos import MAX_BYTES, pointed_at
 
 SUFFIX = ".untrusted"
+MAX_NAME = 200
+MAX_HASHED = 64 << 20
 
 _IDLE = re.compile(rf"\.sample$|\{SUFFIX}(-\d+)?$")
 
@@ -27,17 +32,20 @@ class _File:
     mode: int
     text: str | None
     """For a link, its target. None for what is too big, or no regular file."""
-    stamp: int = 0
+    digest: str = ""
+    """For what is too big."""
+    identity: tuple[str, int, int] | None = field(default=None, compare=False)
+    """Stays the same if only a folder above it is renamed."""
 
 
 class _Baseline:
     """The guarded files of one writable folder, before any script that is still running."""
 
-    def __init__(self, root: str, sandbox: Sandbox) -> None:
-        self.guarded = guarded.with_all_they_lead_to(guarded.by_name(root), sandbox)
-        self.files = _survey(self.guarded, sandbox)
+    def __init__(self, root: str, sandbox: Sandbox, home: str) -> None:
+        self.guarded = Guarded(root, sandbox, home)
+        self.files = _survey(self.guarded.paths, sandbox)
         self._handles: dict[str, int] = {}  # Held, so that no other file can get the same inode.
-        for path in filter(os.path.exists, self.guarded):
+        for path in filter(os.path.exists, self.guarded.paths):
             with suppress(OSError):
                 self._handles[path] = open_exactly(path, HANDLE)
                 weakref.finalize(self, os.close, self._handles[path])
@@ -56,50 +64,72 @@ _lock = threading.Lock()
 
 
 class Tripwire:
-    def __init__(self, sandbox: Sandbox, roots: list[str]) -> None:
+    def __init__(self, sandbox: Sandbox, roots: list[str], home: str) -> None:
         self._sandbox = replace(sandbox, guarded=frozenset())
         with _lock:
-            self._before = {root: _baselines.get(root) or _Baseline(root, self._sandbox) for root in roots}
+            self._before = {
+                root: _baselines.get(root) or _Baseline(root, self._sandbox, home) for root in roots
+            }
             _baselines.update(self._before)
-        self.guarded = frozenset[str]().union(*(baseline.guarded for baseline in self._before.values()))
+        self.guarded = frozenset[str]().union(*(baseline.guarded.paths for baseline in self._before.values()))
 
     def spring(self, were_read_only: bool) -> list[str]:
         """Returns a sentence on each file that it has dealt with."""
         with _lock:
             baselines, self._before = self._before, {}
-            return [said for each in baselines.items() for said in self._check(*each, were_read_only)]
+            return [said for each in baselines.values() for said in self._check(each, were_read_only)]
 
-    def _check(self, root: str, before: _Baseline, were_read_only: bool) -> Iterator[str]:
-        named = guarded.by_name(root)
+    def _check(self, before: _Baseline, were_read_only: bool) -> Iterator[str]:
         # Nothing new is followed: it could lead to any of the user's files, which would then look new too.
-        first_stops = {next(iter(links), real) for real, links in map(follower(), {*named, *before.guarded})}
-        now = _survey((p for p in first_stops if self._sandbox.by_rules(p) == Access.WRITE), self._sandbox)
-        git_folders = {os.path.dirname(p) for p in (*named, *before.guarded) if p.endswith("/commondir")}
+        looked_at = map(follower(), {*before.guarded.by_name(), *before.guarded.paths})
+        first_stops = {next(iter(links), real) for real, links in looked_at}
+        now = _survey(filter(self._is_writable, first_stops), self._sandbox)
+        only_moved = {file.identity for file in before.files.values()}
         for path in sorted(now.keys() | before.files.keys()):
             old, new = before.files.get(path), now.get(path)
-            if new == old or (were_read_only and (new is None or before.is_in_place(path))):
+            if new == old or (new and not old and new.identity in only_moved):
+                continue
+            if were_read_only and (new is None or before.is_in_place(path)):
                 continue
             try:
                 if new is None:
                     yield from self._bring_back(path, old)
-                elif not _is_harmless(path, old, new, root, git_folders):
-                    yield self._set_aside(path, old or _made_harmless(path, new, root))
+                elif not self._is_harmless(path, old, new, before.guarded):
+                    yield self._set_aside(path, old or self._made_harmless(path, new))
             except (OSError, OrkasError) as error:
                 yield f"{_found(path)} Look at it now, since that could not be undone: {describe(error)}."
 
+    def _is_writable(self, path: str) -> bool:
+        return self._sandbox.by_rules(path) == Access.WRITE
+
+    def _is_harmless(self, path: str, old: _File | None, new: _File, guarded: Guarded) -> bool:
+        folder, name = os.path.split(path)
+        if new.text is None or not stat.S_ISREG(new.mode):
+            return False
+        if name in POINTERS:  # As a new worktree or submodule has them.
+            is_usual = name == ".git" or os.path.dirname(folder).endswith("/worktrees")
+            return old is None and is_usual and pointed_at(path, new.text) in guarded.git_folders()
+        judge = git_config.Judge(path, self._is_writable)
+        return name in CONFIGS and judge.is_plain_change(old.text if old else None, new.text)
+
+    def _made_harmless(self, path: str, new: _File) -> _File | None:
+        """A new repo needs a config."""
+        if os.path.basename(path) == "config" and stat.S_ISREG(new.mode):
+            return _File(new.mode, git_config.Judge(path, self._is_writable).only_plain(new.text or ""))
+        return None
+
     def _bring_back(self, path: str, old: _File | None) -> Iterator[str]:
-        if (
-            old
-            and old.text is not None
-            and os.path.isdir(os.path.dirname(path))
-            and not os.path.lexists(path)
-        ):
+        if old and os.path.isdir(os.path.dirname(path)) and not os.path.lexists(path):
             self._write(path, old)
-            yield f"{path} was deleted while the script ran, and is put back."
+            outcome = "is too big to put back" if old.text is None else "is put back"
+            yield f"{path} was deleted while the script ran, and {outcome}."
 
     def _set_aside(self, path: str, replacement: _File | None) -> str:
         folder, name = os.path.split(path)
-        names = (f"{name}{SUFFIX}{f'-{number}' if number else ''}" for number in count())
+        names = (
+            f"{os.fsdecode(os.fsencode(name)[:MAX_NAME])}{SUFFIX}{f'-{number}' if number else ''}"
+            for number in count()
+        )
         aside = next(each for each in names if not os.path.lexists(f"{folder}/{each}"))
         parent = open_exactly(folder, HANDLE)
         try:
@@ -127,25 +157,6 @@ def _found(path: str) -> str:
     return f"{path} was written while the script ran, and git or an agent would run it unconfined."
 
 
-def _is_harmless(path: str, old: _File | None, new: _File, root: str, git_folders: set[str]) -> bool:
-    folder, name = os.path.split(path)
-    if new.text is None or not stat.S_ISREG(new.mode):
-        return False
-    if name in guarded.POINTERS:  # As a new worktree or submodule has them.
-        is_usual = name == ".git" or os.path.dirname(folder).endswith("/worktrees")
-        return old is None and is_usual and guarded.pointed_at(path, new.text) in git_folders
-    return name in guarded.CONFIGS and git_config.has_gained_only_plain(
-        old.text if old else None, new.text, path, root
-    )
-
-
-def _made_harmless(path: str, new: _File, root: str) -> _File | None:
-    """A new repo needs a config."""
-    if os.path.basename(path) == "config" and stat.S_ISREG(new.mode):
-        return _File(new.mode, git_config.only_plain(new.text or "", path, root))
-    return None
-
-
 def _survey(tops: Iterable[str], sandbox: Sandbox) -> dict[str, _File]:
     paths = (path for top in filter(os.path.lexists, tops) for path in _walk(top))
     return {path: file for path in paths if (file := _read(path, sandbox))}
@@ -166,11 +177,15 @@ def _walk(top: str) -> Iterator[str]:
 def _read(path: str, sandbox: Sandbox) -> _File | None:
     with suppress(OSError):
         status = os.lstat(path)
+        identity = (os.path.basename(path), status.st_ino, status.st_ctime_ns)
+        known = _File(status.st_mode, None, identity=identity)
         with suppress(OSError, OrkasError):
             if stat.S_ISLNK(status.st_mode):
-                return _File(status.st_mode, os.readlink(path))
-            if status.st_size <= guarded.MAX_BYTES:
-                with sandbox.open(path) as file:
-                    return _File(status.st_mode, os.fsdecode(file.read(guarded.MAX_BYTES)))
-        return _File(status.st_mode, None, status.st_ctime_ns)
+                return replace(known, text=os.readlink(path))
+            with sandbox.open(path) as file:
+                if status.st_size <= MAX_BYTES:
+                    return replace(known, text=os.fsdecode(file.read(MAX_BYTES)))
+                if status.st_size <= MAX_HASHED:
+                    return replace(known, digest=hashlib.sha256(file.read(MAX_HASHED)).hexdigest())
+        return replace(known, digest=str(identity))
     return None
