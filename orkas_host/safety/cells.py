@@ -20,6 +20,7 @@ from orkas_host.safety.runs import RUN_VARIABLE, Run
 from orkas_host.safety.sandbox.paths import Access, target_of
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.surroundings import Surroundings
 from orkas_host.safety.sandbox.toolchains import cache_variables, xdg_folders
 from orkas_host.safety.sandbox.tripwire import Tripwire
 
@@ -56,7 +57,7 @@ class Cells:
         self._folder = Path(os.path.realpath(folders.script_temps), run.id)
         self._gitconfig = self._folder / "gitconfig"
         self._git_files: list[str] = []
-        self._protected = lru_cache(1)(lambda _period: Protected(folders, run.environment))
+        self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
         self._lock = threading.Lock()
 
     def fit_out(self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool) -> Fitted:
@@ -67,8 +68,8 @@ class Cells:
         opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in granted]
         paths = {**own.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
         own = replace(own, paths=paths, toolchain=self._git_files)
-        protected = self._protected(time.monotonic() // RESCAN_SECONDS)
-        reach = Reach(protected, self._workspace, opened, run.environment, own)
+        around = self._around(time.monotonic() // RESCAN_SECONDS)
+        reach = Reach(around, opened, own)
         variables = cache_variables(cache, run.environment)
         as_typed = [grant.origin or grant.subject for grant in granted]
         stand_ins = self._stand_ins(variables, as_typed, reach)
@@ -80,7 +81,7 @@ class Cells:
         listable = (*own.listable, "/etc")
         cell = Cell(sandbox, self._workspace, temp, network, reach.links, self._home, stand_ins, listable)
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(cell, variables, protected, reach.frozen, tripwire)
+        return Fitted(cell, variables, around.protected, reach.frozen, tripwire)
 
     def _stand_ins(self, variables: Mapping[str, str], granted: Sequence[str], reach: Reach) -> list[StandIn]:
         stand_ins = []

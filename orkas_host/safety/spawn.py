@@ -24,7 +24,7 @@ SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
 
 _KEEPER = (
-    sys.executable,
+    os.path.realpath(sys.executable),
     *(
         "-I",
         "-S",

@@ -115,6 +115,12 @@ def test_the_workspaces_virtualenv_works_and_stays_writable(either):
     check(either, allowed=["assert sys.prefix.endswith('work space/.venv')", write(".venv/bin/new")])
 
 
+def test_a_file_can_be_renamed_into_another_folder_of_each_private_one(either):
+    places = "[os.environ[name] for name in ('TMPDIR', 'XDG_CACHE_HOME', 'XDG_CONFIG_HOME', 'XDG_DATA_HOME')]"
+    move = "os.makedirs(f'{p}/a/b'); os.rename(f'{p}/a/b', f'{p}/b')"
+    check(either, allowed=[f"for p in {places}: {move}"])
+
+
 def test_a_cache_lasts_and_belongs_to_one_owner(either):
     count = 'mkdir -p "$XDG_CACHE_HOME"; echo x >> "$XDG_CACHE_HOME/runs"; wc -l < "$XDG_CACHE_HOME/runs"'
     either.add_custom({"b/SKILL.md": skill("b"), "b/it.sh": count})

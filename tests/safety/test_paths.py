@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.sandbox.paths import Access, Sandbox, follow
-from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.surroundings import Surroundings
 from support.repos import Link, write_files
 
 # Each file holds its own name, and so tells what was opened.
@@ -179,9 +179,7 @@ def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machin
         write_files(root, {f"{folder}/f": "" for folder in (*OPENABLE, *CLOSED)})
         write_files(machine.home, {".aws": Link("dotfiles/aws"), "link": Link("../data")})
     paths = [(str(root / name), access) for name, access in opened]
-    reach = Reach(
-        Protected(machine.folders, machine.env), str(machine.workspace), paths, machine.env, OwnFiles()
-    )
+    reach = Reach(Surroundings(machine.folders, str(machine.workspace), machine.env), paths, OwnFiles())
 
     for sandbox in (reach.sandbox, reach.sandbox.without_exceptions()):
         assert [sandbox.access(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)

@@ -37,10 +37,12 @@ class Bubblewrap:
         mounts = _mounts(cell.sandbox)
         _check_count(len(mounts))
         words = [self.program, *_ISOLATION, *(() if cell.network else ["--unshare-net"]), *_capabilities()]
-        stand_ins = [
-            each for each in (*cell.stand_ins, StandIn(_TEMP, cell.temp, "TMPDIR")) if _fits(each, cell)
-        ]
+        offered = (*cell.stand_ins, StandIn(_TEMP, cell.temp, "TMPDIR"))
+        stand_ins = [each for each in offered if _fits(each, cell)]
+        if not shares_temp:
+            mounts.pop(cell.temp, None)
         words += _file_tree(mounts, {each.place: each.folder for each in stand_ins}, cell, handles)
+        writable = [*(each.folder for each in stand_ins), *(p for p in mounts if mounts[p] == Access.WRITE)]
         sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
         refusals = seccomp.Refusals(
             internet=False,
@@ -50,17 +52,17 @@ class Bubblewrap:
         return Launch(
             {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins},
             before_keeper=[*words, "--"],
-            ruleset=self._ruleset(mounts, handles),
+            ruleset=self._ruleset(writable, handles),
             seccomp=seccomp.program(refusals),
         )
 
-    def _ruleset(self, mounts: dict[str, Access], handles: Handles) -> int | None:
+    def _ruleset(self, writable: list[str], handles: Handles) -> int | None:
         if self.landlock_version < landlock.SCOPES:
             return None
         # Any rule about files forbids moving one to another folder, unless that is allowed again.
         rights = landlock.CONNECT | landlock.MOVE if self.landlock_version >= landlock.UNIX_SOCKETS else 0
         ruleset = landlock.Ruleset(self.landlock_version, rights, handles)
-        for path in (path for path, access in mounts.items() if access == Access.WRITE):
+        for path in writable:
             ruleset.allow(path, landlock.MOVE)
         return ruleset.descriptor
 

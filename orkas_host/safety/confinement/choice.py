@@ -19,8 +19,8 @@ from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
 from orkas_host.safety.confinement.seatbelt import Seatbelt
 from orkas_host.safety.environment import SYSTEM_PATH
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.surroundings import Surroundings
 from orkas_host.safety.spawn import Command, try_confined
 
 RETRY_SECONDS = 60
@@ -72,10 +72,10 @@ def _fault(backend: Backend, folders: Folders) -> str | None:
 def _try(backend: Backend, folders: Folders) -> str | None:
     with tempfile.TemporaryDirectory(dir=private(folders.script_temps)) as folder:
         temp = os.path.realpath(folder)
-        reach = Reach(Protected(folders, {}), temp, [], {}, OwnFiles({temp: Access.WRITE}))
-        command = Command(["/bin/sh", "-c", ":"], Path(temp), {})
+        reach = Reach(Surroundings(folders, temp, {}), [], OwnFiles({temp: Access.WRITE}))
+        command = Command(["/bin/sh", "-c", ":"], Path("/"), {})
         try:
-            try_confined(command, backend, Cell(reach.sandbox, temp, temp, links=reach.links))
+            try_confined(command, backend, Cell(reach.sandbox, "/", temp, links=reach.links))
         except OrkasError as error:
             return describe(error).rstrip(".")
     return None

@@ -120,7 +120,7 @@ def host_code() -> frozenset[str]:
 def keepers_code() -> tuple[str, ...]:
     """The part of that which runs inside the confinement too."""
     pythons = [*parts_of_prefix(sys.prefix), *parts_of_prefix(sys.base_prefix)]
-    return tuple(sorted(_real([*orkas_host.__path__, *pythons])))
+    return tuple(sorted(_real([*orkas_host.__path__, *filter(os.path.exists, pythons)])))
 
 
 def _real(paths: list[str]) -> set[str]:

@@ -1,17 +1,15 @@
 """Working out a script's sandbox from what is open to it, what it needs, and what is protected."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from orkas_host.safety.sandbox import toolchains
 from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follower, lineage
-from orkas_host.safety.sandbox.protected import Protected, host_code, keepers_code, secrets_in_temp
+from orkas_host.safety.sandbox.protected import host_code, keepers_code, secrets_in_temp
 from orkas_host.safety.sandbox.repos import checkout_of
+from orkas_host.safety.sandbox.surroundings import Found, Surroundings
 
 _PRIVATE_IN_HOME = (".", "AppData")
-_INTERPRETERS = ("python3", "node")
 
 
 @dataclass(frozen=True)
@@ -28,20 +26,13 @@ class OwnFiles:
 
 
 class Reach:
-    def __init__(
-        self,
-        protected: Protected,
-        workspace: str,
-        opened: Sequence[tuple[str, Access]],
-        environment: Mapping[str, str],
-        own: OwnFiles,
-    ) -> None:
+    def __init__(self, around: Surroundings, opened: Sequence[tuple[str, Access]], own: OwnFiles) -> None:
         """`opened` is the workspace, attachments and granted folders, by the real paths that they had."""
         self.links: dict[str, str] = {}
         """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
         self.frozen: dict[str, str] = {}
         """What is read-only inside a writable folder, and why."""
-        self._protected = protected
+        self._protected = around.protected
         self._follow = follower()
         opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
         self._opened = {path for path, access in opened if access == Access.WRITE}
@@ -55,10 +46,9 @@ class Reach:
             path for path in {*self._rules, *self._opened} if self.sandbox.by_rules(path) == Access.WRITE
         )
         """The user's folders that the script can write."""
-        self._add_toolchains(workspace, environment)
-        self._read_around(own.interpreter)
-        for path in own.toolchain:
-            self._read(path)
+        self._add_toolchains(around)
+        for found in (*around.around(own.interpreter), *around.find(own.toolchain)):
+            self._read(found)
         self._add_own(own)
         self._hide_protected()
 
@@ -86,53 +76,24 @@ class Reach:
     def _split(self, folder: str, but: tuple[str, ...] = ()) -> None:
         self._rules |= self.sandbox.split(folder, but).rules
 
-    def _add_toolchains(self, workspace: str, environment: Mapping[str, str]) -> None:
-        for path in toolchains.of_system():
-            self._read(path)
-        for code in filter(exists, sorted(host_code())):
+    def _add_toolchains(self, around: Surroundings) -> None:
+        for found in around.toolchains:
+            self._read(found)
+        for code in sorted(host_code()):
             self._freeze(code, "it is part of orkas-host's installation")
-        for code in filter(exists, keepers_code()):
+        for code in keepers_code():
             self._add(code, Access.READ)
-        self._read_around(sys.executable)
-        home = environment.get("HOME", "")
-        for path in toolchains.in_home(home) if os.path.isabs(home) else ():
-            if (real := self._read(path)) and real not in self._opened:
-                self._freeze(real, "it is part of a toolchain")
-        for path in (*toolchains.in_environment(environment), *toolchains.settings_without_secrets(home)):
-            self._read(path)
-        for program in toolchains.programs(_INTERPRETERS, environment):
-            self._read_around(program)
-        for folder in lineage(workspace):
-            for path in filter(os.path.isfile, filter(exists, toolchains.version_files(folder))):
-                self._read(path)
+        for found in around.in_home:
+            if self._read(found) and found.real not in self._opened:
+                self._freeze(found.real, "it is part of a toolchain")
 
-    def _read(self, path: str) -> str | None:
-        """Give a toolchain's `path`, unless that would give more than a toolchain. Returns its real path."""
-        if not exists(path):
-            return None
-        real, links = self._follow(path)
-        is_suspect = any(self._could_be_planted(link, path, real) for link in links)
-        if is_suspect or self._protected.is_too_wide(real) or self._protected.why_hidden(real):
-            return None
-        self.links |= links
-        self._add(real, Access.READ)
-        return real
-
-    def _could_be_planted(self, link: str, path: str, real: str) -> bool:
-        """A link in some other workspace is believed only if it leads to a namesake, as a dotfile's does."""
-        if self.sandbox.by_rules(link) == Access.WRITE:
-            return True
-        is_namesake = os.path.basename(path.rstrip("/")).lstrip(".") == os.path.basename(real).lstrip(".")
-        return not (is_namesake or self._protected.is_beyond_scripts(link))
-
-    def _read_around(self, program: str) -> None:
-        """The installation that a link leads to, as from a virtualenv."""
-        real, links = self._follow(program)
-        name = os.path.basename(real)
-        if links and name.startswith(("python", "pypy", "node")) and os.path.dirname(real).endswith("/bin"):
-            self.links |= links
-            for path in toolchains.around_programs(os.path.dirname(real)):
-                self._read(path)
+    def _read(self, found: Found) -> bool:
+        """Not through a link that a script could have made."""
+        if any(self.sandbox.by_rules(link) == Access.WRITE for link in found.links):
+            return False
+        self.links |= {**found.leading_links, **found.links}
+        self._add(found.real, Access.READ)
+        return True
 
     def _freeze(self, real: str, reason: str) -> None:
         if self.sandbox.by_rules(real) == Access.WRITE:

@@ -1,0 +1,59 @@
+"""What lies around a workspace, whatever the script. Finding it takes most of the time of fitting one out."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from orkas_host.base.folders import Folders
+from orkas_host.safety.sandbox import toolchains
+from orkas_host.safety.sandbox.paths import exists, follower, lineage
+from orkas_host.safety.sandbox.protected import Protected
+
+_INTERPRETERS = ("python3", "node")
+
+
+class Found(NamedTuple):
+    """A toolchain's file or folder."""
+
+    real: str
+    links: Mapping[str, str]
+    """Those on the way to it."""
+    leading_links: Mapping[str, str] = {}
+    """Those from a program to the installation that it is part of."""
+
+
+class Surroundings:
+    def __init__(self, folders: Folders, workspace: str, environment: Mapping[str, str]) -> None:
+        self.protected = Protected(folders, environment)
+        home = environment.get("HOME", "")
+        self.in_home = self.find(toolchains.in_home(home) if os.path.isabs(home) else ())
+        versions = (path for folder in lineage(workspace) for path in toolchains.version_files(folder))
+        paths = [*toolchains.of_system(), *toolchains.in_environment(environment)]
+        paths += [*toolchains.settings_without_secrets(home), *filter(os.path.isfile, versions)]
+        programs = [sys.executable, *toolchains.programs(_INTERPRETERS, environment)]
+        self.toolchains = [*self.find(paths), *(found for each in programs for found in self.around(each))]
+
+    def find(self, paths: Iterable[str]) -> list[Found]:
+        """Those of `paths` that exist, and would give no more than a toolchain."""
+        found, follow = [], follower()
+        for path in filter(exists, dict.fromkeys(paths)):
+            real, links = follow(path)
+            # A link in some other workspace is believed only if it leads to a namesake, as a dotfile's does.
+            is_believed = _stem(path) == _stem(real) or all(map(self.protected.is_beyond_scripts, links))
+            if is_believed and not (self.protected.is_too_wide(real) or self.protected.why_hidden(real)):
+                found.append(Found(real, links))
+        return found
+
+    def around(self, program: str) -> Iterator[Found]:
+        """The installation that a link leads to, as from a virtualenv."""
+        real, links = follower()(program)
+        folder, name = os.path.split(real)
+        if links and name.startswith(("python", "pypy", "node")) and folder.endswith("/bin"):
+            yield from (
+                each._replace(leading_links=links) for each in self.find(toolchains.around_programs(folder))
+            )
+
+
+def _stem(path: str) -> str:
+    return os.path.basename(path.rstrip("/")).lstrip(".")
