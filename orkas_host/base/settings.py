@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -94,7 +95,7 @@ def known_setting(key: str) -> Setting[Any]:
 
 def read_settings(folders: Folders) -> dict[str, Any]:
     """The values that the user has set, by key."""
-    return _read(folders, lambda values, _rules: values)
+    return _read(folders, lambda values, _rules: dict(values))
 
 
 def read_rule_entries(folders: Folders, parse: Callable[[object], T]) -> T:
@@ -102,20 +103,26 @@ def read_rule_entries(folders: Folders, parse: Callable[[object], T]) -> T:
     return _read(folders, lambda _values, rules: parse(rules))
 
 
-def _read(folders: Folders, take: Callable[[dict[str, Any], object], T]) -> T:
+def _read(folders: Folders, take: Callable[[Mapping[str, Any], object], T]) -> T:
     path = folders.settings
     if not path.exists():
         return take({}, [])
-    import tomllib
-
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        if str(table.pop("format", FORMAT)) != str(FORMAT):
-            raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
-        rules = table.pop(RULES, [])
-        return take({key: _checked(key, value) for key, value in _flatten(table)}, rules)
+        return take(*_parsed(path.read_text(encoding="utf-8-sig")))
     except (ValueError, OrkasError) as error:
         raise _unreadable(path, error) from error
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> tuple[Mapping[str, Any], object]:
+    """The values and the rules. One call reads the file several times."""
+    import tomllib
+
+    table = tomllib.loads(text)
+    if str(table.pop("format", FORMAT)) != str(FORMAT):
+        raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
+    rules = table.pop(RULES, [])
+    return {key: _checked(key, value) for key, value in _flatten(table)}, rules
 
 
 def write_setting(folders: Folders, key: str, text: str) -> object:

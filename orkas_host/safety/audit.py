@@ -56,7 +56,8 @@ class Audit:
         )
         day = private(self._folders.audit) / _file_name(entry.time)
         append(day, json.dumps({"format": FORMAT, **vars(entry)}))
-        note(self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}")
+        if outcome != "started":
+            note(self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}")
 
     def entries(self, since: float, until: float) -> Iterator[Entry]:
         """Newest first. A call's last line stands for it, so `started` means that it has not ended."""
