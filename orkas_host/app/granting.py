@@ -84,8 +84,11 @@ def _grantee(agent: str | None) -> str | None:
 def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]) -> tuple[str, ...]:
     """The absolute paths, which one run's scripts may read."""
     absolute = tuple(str(path.absolute()) for path in paths)
+    if not absolute:
+        return ()
+    require_user(folders, "attach files")
+    protected = Protected(folders, environment)
     for real in map(os.path.realpath, absolute):
-        require_user(folders, "attach files")
-        if reason := Protected(folders, environment).why_closed(real):
+        if reason := protected.why_closed(real):
             raise OrkasError("protected", f"{real} can never be attached: {reason}.")
     return absolute

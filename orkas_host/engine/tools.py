@@ -76,6 +76,11 @@ class Call:
     meanings: Mapping[str, Meaning] = field(default_factory=dict)
     needs: tuple[Need, ...] = ()
 
+    @property
+    def targets(self) -> dict[str, str]:
+        """What the arguments resolved to, as it is shown and recorded."""
+        return {name: meaning.names[0] for name, meaning in self.meanings.items()}
+
 
 @dataclass(frozen=True)
 class Decision:

@@ -55,7 +55,7 @@ class Asker:
             workspace=str(run.workspace),
             tool=call.tool,
             arguments=call.arguments,
-            targets={name: meaning.names[0] for name, meaning in call.meanings.items()},
+            targets=call.targets,
             needs=question.needs,
             asked_at=now,
             expires_at=now + APPROVAL_SECONDS.read(self._folders),

@@ -47,7 +47,7 @@ class Audit:
             run=run.id,
             workspace=str(run.workspace),
             tool=shorten(call.tool, MAX_NAME),
-            targets={name: meaning.names[0] for name, meaning in call.meanings.items()},
+            targets=call.targets,
             needs=[need.kind for need in call.needs],
             argument_characters=len(json.dumps(call.arguments, ensure_ascii=False)),
             allowed=bool(decision and decision.allowed),

@@ -71,7 +71,8 @@ def _neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tuple[str, Acc
 def _linked_custom_skills(skills: SkillSet[T]) -> Iterator[str]:
     """They are the host's own, wherever a link has put them: agents read them, and grants cover them."""
     custom = [skill for skill in skills.everything if skill.tier == "custom"]
-    yield from {os.path.realpath(skill.shelf.root) for skill in custom[:1]}
+    if custom:
+        yield os.path.realpath(custom[0].shelf.root)
     for skill in custom:
         if _lies_elsewhere(skill.file, skill.shelf):
             yield from map(os.path.realpath, (skill.folder, skill.file))

@@ -29,30 +29,38 @@ class Guarded:
 
     def __init__(self, root: str, sandbox: Sandbox, home: str) -> None:
         self._root = root
-        checkouts = {*self._checkouts(), repos.checkout_of(root) or root}
+        listed = self._checkouts()
+        checkouts = {*listed, repos.checkout_of(root) or root}
         self._git_folders = {folder for checkout in checkouts for folder in repos.git_folders(checkout)}
         if os.path.isfile(f"{root}/HEAD") and os.path.isdir(f"{root}/objects"):
             self._git_folders.add(root)
         checkouts.update(*map(repos.submodule_checkouts, self._git_folders))
         named = (path for checkout in checkouts for path in self._named_by_git(checkout, home))
-        found = self._with_links([*self.by_name(), *named])
+        found = self._with_links([*self._names_in(listed), *named])
         self.paths = {path for path in found if sandbox.by_rules(path) == Access.WRITE}
         """Real paths, and the links on the way to them, as far as a script could write them."""
 
     def git_folders(self) -> set[str]:
         """Now. No file that a script has written has a say in this, nor in `by_name`."""
-        tops = {*self._git_folders, *(f"{checkout}/.git" for checkout in self._checkouts())}
-        return {folder for top in filter(os.path.isdir, tops) for folder in repos.with_inner_ones(top)}
+        return self._git_folders_with(self._checkouts())
 
     def by_name(self) -> list[str]:
+        return self._names_in(self._checkouts())
+
+    def _git_folders_with(self, checkouts: list[str]) -> set[str]:
+        tops = {*self._git_folders, *(f"{checkout}/.git" for checkout in checkouts)}
+        return {folder for top in filter(os.path.isdir, tops) for folder in repos.with_inner_ones(top)}
+
+    def _names_in(self, checkouts: list[str]) -> list[str]:
         root = self._root
         # The folder above counts if `root` is such as `.claude` itself.
         projects = [root, os.path.dirname(root)] if os.path.basename(root).startswith(".") else [root]
         paths = [f"{project}/{name}" for project in projects for name in _OF_AGENTS.split()]
         # With a HEAD, git takes the folder itself for a repo.
-        files = (f"{checkout}/{name}" for checkout in self._checkouts() for name in ("HEAD", ".git"))
+        files = (f"{checkout}/{name}" for checkout in checkouts for name in ("HEAD", ".git"))
         paths += [file for file in files if os.path.isfile(file) or os.path.islink(file)]
-        return [*paths, *(f"{folder}/{name}" for folder in self.git_folders() for name in _OF_GIT)]
+        git_folders = self._git_folders_with(checkouts)
+        return [*paths, *(f"{folder}/{name}" for folder in git_folders for name in _OF_GIT)]
 
     def _checkouts(self) -> list[str]:
         return [

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 import orkas_host
 from orkas_host.base.folders import Folders
 from orkas_host.safety.sandbox.paths import is_within, lineage
-from orkas_host.safety.sandbox.toolchains import parts_of_prefix
+from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS, parts_of_prefix
 
 # Keys, browsers' profiles, agents' logins, and what runs at the next login.
 _IN_HOME = """
@@ -23,14 +23,14 @@ _IN_HOME = """
     .var .vault-token Library/Cookies Library/Keychains Library/LaunchAgents snap
 """
 _IN_XDG = {
-    ("XDG_CONFIG_HOME", ".config"): """
+    "XDG_CONFIG_HOME": """
         1Password BraveSoftware Claude Code Cursor autostart chromium containers environment.d fish gcloud
         gh git/credentials github-copilot glab-cli google-chrome microsoft-edge mozilla op opencode
         orkas-host rclone sops systemd
     """,
-    ("XDG_DATA_HOME", ".local/share"): "keyrings kwalletd opencode orkas-host python_keyring uv/credentials",
-    ("XDG_STATE_HOME", ".local/state"): "orkas-host",
-    ("XDG_CACHE_HOME", ".cache"): "huggingface/stored_tokens huggingface/token orkas-host",
+    "XDG_DATA_HOME": "keyrings kwalletd opencode orkas-host python_keyring uv/credentials",
+    "XDG_STATE_HOME": "orkas-host",
+    "XDG_CACHE_HOME": "huggingface/stored_tokens huggingface/token orkas-host",
 }
 _BY_VARIABLE = """
     AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLAUDE_CONFIG_DIR CLOUDSDK_CONFIG CODEX_HOME
@@ -139,8 +139,8 @@ def _accounts_home() -> str | None:
 def _credentials(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
     for home in homes:
         yield from (f"{home}/{name}" for name in _IN_HOME.split())
-    for place, names in _IN_XDG.items():
-        for folder in _xdg_folders(*place, homes, environment):
+    for variable, names in _IN_XDG.items():
+        for folder in _xdg_folders(variable, homes, environment):
             yield from (f"{folder}/{name}" for name in names.split())
     named = [path for name in _BY_VARIABLE.split() for path in environment.get(name, "").split(os.pathsep)]
     yield from (path for path in named if os.path.isabs(path) and os.path.exists(path))
@@ -148,12 +148,13 @@ def _credentials(homes: set[str], environment: Mapping[str, str]) -> Iterator[st
 
 def _shared_folders(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
     yield from (f"{home}/{name}" for home in homes for name in _SHARED_BY_PROGRAMS)
-    for place in _IN_XDG:
-        yield from _xdg_folders(*place, homes, environment)
+    for variable in XDG_DEFAULTS:
+        yield from _xdg_folders(variable, homes, environment)
 
 
-def _xdg_folders(variable: str, default: str, homes: set[str], environment: Mapping[str, str]) -> set[str]:
-    return set(filter(os.path.isabs, [environment.get(variable, ""), *(f"{h}/{default}" for h in homes)]))
+def _xdg_folders(variable: str, homes: set[str], environment: Mapping[str, str]) -> set[str]:
+    defaults = (f"{home}/{XDG_DEFAULTS[variable]}" for home in homes)
+    return set(filter(os.path.isabs, [environment.get(variable, ""), *defaults]))
 
 
 def secrets_in_temp() -> list[str]:

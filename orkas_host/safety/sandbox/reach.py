@@ -47,7 +47,7 @@ class Reach:
         )
         """The user's folders that the script can write."""
         self._add_toolchains(around)
-        for found in (*around.around(own.interpreter), *around.find(own.toolchain)):
+        for found in (*around.installation_of(own.interpreter), *around.find(own.toolchain)):
             self._read(found)
         self._add_own(own)
         self._hide_protected()

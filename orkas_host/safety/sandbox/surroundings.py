@@ -32,7 +32,10 @@ class Surroundings:
         paths = [*toolchains.of_system(), *toolchains.in_environment(environment)]
         paths += [*toolchains.settings_without_secrets(home), *filter(os.path.isfile, versions)]
         programs = [sys.executable, *toolchains.programs(_INTERPRETERS, environment)]
-        self.toolchains = [*self.find(paths), *(found for each in programs for found in self.around(each))]
+        self.toolchains = [
+            *self.find(paths),
+            *(found for each in programs for found in self.installation_of(each)),
+        ]
 
     def find(self, paths: Iterable[str]) -> list[Found]:
         """Those of `paths` that exist, and would give no more than a toolchain."""
@@ -45,7 +48,7 @@ class Surroundings:
                 found.append(Found(real, links))
         return found
 
-    def around(self, program: str) -> Iterator[Found]:
+    def installation_of(self, program: str) -> Iterator[Found]:
         """The installation that a link leads to, as from a virtualenv."""
         real, links = follower()(program)
         folder, name = os.path.split(real)

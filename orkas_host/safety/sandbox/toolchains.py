@@ -48,7 +48,7 @@ _PRIVATE = {
     "XDG_DATA_HOME": "data",
     "XDG_STATE_HOME": "state",
 }
-_XDG = {
+XDG_DEFAULTS = {
     "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
@@ -120,7 +120,7 @@ def cache_variables(cache: str, environment: Mapping[str, str]) -> dict[str, str
 def xdg_folders(environment: Mapping[str, str]) -> dict[str, str]:
     """The user's own, by variable."""
     home = environment.get("HOME", "")
-    folders = {name: environment.get(name) or f"{home}/{place}" for name, place in _XDG.items()}
+    folders = {name: environment.get(name) or f"{home}/{place}" for name, place in XDG_DEFAULTS.items()}
     return {name: folder for name, folder in folders.items() if os.path.isabs(folder) and os.path.isdir(home)}
 
 

@@ -65,7 +65,7 @@ _lock = threading.Lock()
 
 class Tripwire:
     def __init__(self, sandbox: Sandbox, roots: list[str], home: str) -> None:
-        self._sandbox = replace(sandbox, guarded=frozenset())
+        self._sandbox = sandbox
         with _lock:
             self._before = {
                 root: _baselines.get(root) or _Baseline(root, self._sandbox, home) for root in roots
