@@ -21,8 +21,8 @@ bench: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
 	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
 
-lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+lock: $(READY)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--group dev pyproject.toml -o requirements.lock
 
 $(READY): pyproject.toml requirements.lock

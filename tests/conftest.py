@@ -6,7 +6,9 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+from support.indexes import serving  # noqa: E402
 from support.machine import Machine  # noqa: E402
+from support.repos import write_files  # noqa: E402
 from support.servers import git_server  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -26,6 +28,20 @@ def machine(tmp_path):
 def server(tmp_path):
     with git_server(tmp_path / "served") as server:
         yield server
+
+
+@pytest.fixture
+def index(tmp_path, machine):
+    """The machine's pip and npm settings lead to it, and it has leftpad for both."""
+    with serving(tmp_path / "index") as index:
+        index.add_wheel("leftpad")
+        index.add_npm("leftpad")
+        settings = {
+            ".config/pip/pip.conf": f"[global]\nindex-url = {index.url}/simple\nextra-index-url =\n",
+            ".npmrc": f"registry={index.url}/npm/\nfetch-retries=0\n",
+        }
+        write_files(machine.home, settings)
+        yield index
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
     assert machine.json("config")["settings"] == {
         "skills.global": False,
         "skills.timeout": 30,
+        "build.timeout": 1800,
         "service.idle": 300,
         "approvals.timeout": 600,
         "approvals.notify": True,

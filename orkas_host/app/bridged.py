@@ -18,6 +18,7 @@ from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
 from orkas_host.tools.catalogue import catalogue
+from orkas_host.tools.commands import command_ids
 from orkas_host.tools.signatures import READ_SKILL
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
@@ -42,7 +43,8 @@ class Bridged:
 
     def instructions(self, room: int) -> str:
         try:
-            return catalogue(self._skills.current().listed, room)
+            skills = self._skills.current()
+            return catalogue(skills.listed, command_ids(skills.shelves), room)
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
 

@@ -1,5 +1,6 @@
 """What `doctor` finds."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from orkas_host.safety.grants import FOLDER, Grants
 from orkas_host.safety.rules import read_rules
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.repos import repo_of
+from orkas_host.safety.spawn import run_pkg
 from orkas_host.tools import rights
 from orkas_host.tools.signatures import SIGNATURES
 
@@ -24,9 +26,10 @@ class Checkup:
     findings: list[Finding]
     problems: list[str]
     notes: list[str]
+    repaired: list[str]
 
 
-def check_up(folders: Folders, workspace: Path) -> Checkup:
+def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bool = False) -> Checkup:
     choice = choose_backend(folders)
     findings = try_out(folders, choice.backend)
     problems = [
@@ -48,7 +51,21 @@ def check_up(folders: Folders, workspace: Path) -> Checkup:
         ]
     except (OrkasError, OSError) as error:
         problems.append(describe(error))
-    return Checkup(choice, findings, problems, notes)
+    packages = (
+        _on_packages(repair=repair, yes=yes) if folders.packages.exists() or folders.markets.exists() else {}
+    )
+    problems += packages.get("problems", [])
+    notes += packages.get("notes", [])
+    notes += [f"Files that may be yours are kept in {each}" for each in packages.get("kept", [])]
+    return Checkup(choice, findings, problems, notes, packages.get("repaired", []))
+
+
+def _on_packages(*, repair: bool, yes: bool) -> dict[str, list[str]]:
+    said = run_pkg(["doctor", "--json", *["--repair"] * repair, *["--yes"] * yes], os.environ)
+    fields = json.loads(said or b"{}")
+    if "problems" not in fields:
+        return {"problems": [fields.get("error", {}).get("message", "`orkas pkg doctor` did not finish.")]}
+    return {key: fields[key] for key in ("problems", "notes", "kept", "repaired")}
 
 
 def _on_workspace(protected: Protected, workspace: str) -> list[str]:

@@ -57,9 +57,9 @@ def network_need_of(folders: Folders, name: str) -> Need:
     ]
     with suppress(SkillError):
         meant.append(skills.meant_by(name))
-    needs = {network_need(skill): skill for skill in meant}
+    needs = {network_need(skill.shelf, skill.place): skill.qualified_id for skill in meant}
     if len(needs) > 1:
-        ids = " or ".join(skill.qualified_id for skill in needs.values())
+        ids = " or ".join(needs.values())
         raise OrkasError("ambiguous", f"{name} names more than one package or skill. Give {ids}.")
     if not needs:
         raise OrkasError(

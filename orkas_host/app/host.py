@@ -17,8 +17,8 @@ from orkas_host.safety.asking import Asker
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import Run, holding_open
-from orkas_host.tools.run_skill import ScriptRunner
-from orkas_host.tools.signatures import READ_SKILL, RUN_SKILL, SEARCH_SKILLS, SIGNATURES
+from orkas_host.tools.running import ScriptRunner
+from orkas_host.tools.signatures import READ_SKILL, RUN_COMMAND, RUN_SKILL, SEARCH_SKILLS, SIGNATURES
 from orkas_host.tools.skills import SkillReader
 from orkas_skills.errors import SkillError
 from orkas_skills.live import LiveSkills
@@ -60,7 +60,8 @@ class Host:
         return [
             Tool(SEARCH_SKILLS, reader.plan_search),
             Tool(READ_SKILL, reader.plan_read),
-            Tool(RUN_SKILL, runner.plan),
+            Tool(RUN_SKILL, runner.plan_skill),
+            Tool(RUN_COMMAND, runner.plan_command),
         ]
 
     def __enter__(self) -> Self:
@@ -72,7 +73,7 @@ class Host:
 
 def _workspace_is_gone(run: Run, call: Call) -> str | None:
     """The user was shown a path. A link in its place would make it another folder."""
-    if call.tool == RUN_SKILL.name and not (
+    if call.tool in (RUN_SKILL.name, RUN_COMMAND.name) and not (
         run.workspace.is_dir() and run.workspace.resolve() == run.workspace
     ):
         return f"The workspace {run.workspace} was removed, or replaced by a link. Reconnect the agent."

@@ -55,4 +55,4 @@ class Library:
     def _hosted_shelves(self, watch: Watch) -> tuple[list[Shelf[HostedTier]], list[Problem]]:
         packages, problems = Registry(self.folders).read_all(watch)
         custom: Shelf[HostedTier] = Shelf("custom", "custom", self.folders.custom_skills)
-        return [custom, BUNDLED, *(package.shelf for package in packages)], problems
+        return [custom, BUNDLED, *(shelf for package in packages for shelf in package.shelves)], problems

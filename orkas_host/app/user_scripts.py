@@ -24,6 +24,7 @@ from orkas_host.safety.tree import Ending
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.rights import TO_RUN_UNCONFINED
+from orkas_host.tools.runtimes import advice_on_imports
 from orkas_host.tools.script_plan import ScriptPlan, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
 from orkas_host.tools.signatures import RUN_SKILL, SIGNATURES
@@ -33,6 +34,7 @@ MAX_OWN_STATUS = 128
 """A higher one stands for a signal."""
 
 _FOR_NETWORK = "To allow it, add --network before the script's arguments."
+_FOR_IMPORTS = "If it lacks a module, `orkas pkg deps {} [--add PKG]` installs that."
 _UNHEARD = (
     "The script ran confined, which may be why it failed. --network gives it the network, and "
     "`orkas grants add --folder PATH [--write]` a folder outside the workspace."
@@ -111,8 +113,10 @@ def _run(
         return None, planted
     ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"))
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
+    remarks += advice_on_imports(plan.shelf, ran)
     if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < ending.status <= MAX_OWN_STATUS:
         remarks.append(_UNHEARD)
+        remarks += [_FOR_IMPORTS.format(plan.shelf.label)] if plan.shelf.runtime else []
     if ending.left_running:
         remarks.append(LEFT_RUNNING)
     return ending, [*remarks, *planted]

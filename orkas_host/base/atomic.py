@@ -36,9 +36,9 @@ def staged(folders: Folders) -> Iterator[Path]:
         try:
             yield private(lot / "work")
         finally:
-            _delete(lot / "work")
+            delete(lot / "work")
             with locked(folders.locks / "staging"):
-                _delete(lot)
+                delete(lot)
 
 
 def sweep(folder: Path, days: int) -> None:
@@ -46,17 +46,23 @@ def sweep(folder: Path, days: int) -> None:
     for entry in os.scandir(private(folder)):
         with suppress(OSError):
             if time.time() - entry.stat(follow_symlinks=False).st_mtime > days * 24 * 3600:
-                _delete(Path(entry)) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
+                delete(Path(entry)) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
 
 
 def _clear_dead_lots(staging: Path) -> None:
     """Delete what killed commands left behind."""
     for lot in staging.iterdir():
         with suppress(OSError), locked(lot / "lock", wait=False):
-            _delete(lot)
+            delete(lot)
 
 
-def _delete(folder: Path) -> None:
+def delete(folder: Path) -> None:
     """Leftovers that cannot be deleted must not fail the command."""
     with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+        for parent, subfolders, _ in os.walk(folder):  # A build can leave read-only folders, as Go does.
+            for path in (parent, *(f"{parent}/{name}" for name in subfolders)):
+                with suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, 0o700)
         shutil.rmtree(folder, ignore_errors=True)

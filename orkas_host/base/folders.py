@@ -34,6 +34,14 @@ class Folders(NamedTuple):
         return self.data / "packages"
 
     @property
+    def environments(self) -> Path:
+        return self.data / "environments"
+
+    @property
+    def markets(self) -> Path:
+        return self.data / "markets"
+
+    @property
     def custom_skills(self) -> Path:
         return self.data / "skills"
 

@@ -61,6 +61,7 @@ def _version(text: str) -> int:
 
 GLOBAL_SKILLS = Setting("skills.global", True, _switch, "Read other agents' skill folders")
 SCRIPT_SECONDS = Setting[float]("skills.timeout", 600, _seconds, "Seconds that an agent's script may run")
+BUILD_SECONDS = Setting[float]("build.timeout", 1800, _seconds, "Seconds that one step of a build may take")
 IDLE_SECONDS = Setting[float](
     "service.idle", 300, _seconds, "Seconds without a client before the service exits"
 )
@@ -75,6 +76,7 @@ NEWEST_LANDLOCK = Setting(
 _ALL: tuple[Setting[Any], ...] = (
     GLOBAL_SKILLS,
     SCRIPT_SECONDS,
+    BUILD_SECONDS,
     IDLE_SECONDS,
     APPROVAL_SECONDS,
     NOTIFY,

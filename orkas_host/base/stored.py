@@ -10,7 +10,9 @@ from orkas_host.base.errors import OrkasError, describe
 T = TypeVar("T")
 
 
-def read_stored(path: Path, version: int, parse: Callable[[dict[str, Any]], T]) -> T:
+def read_stored(
+    path: Path, version: int, parse: Callable[[dict[str, Any]], T], advice: str = "Repair it or move it away."
+) -> T:
     """Read `path` through `parse`. A missing file raises `FileNotFoundError`."""
     try:
         fields = json.loads(path.read_bytes())
@@ -19,9 +21,7 @@ def read_stored(path: Path, version: int, parse: Callable[[dict[str, Any]], T]) 
         return parse(fields)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else describe(error)
-        raise OrkasError(
-            "damaged_state", f"{path} is damaged ({cause}). Repair it or move it away."
-        ) from error
+        raise OrkasError("damaged_state", f"{path} is damaged ({cause}). {advice}") from error
 
 
 def write_stored(path: Path, version: int, fields: Mapping[str, object]) -> None:

@@ -9,6 +9,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import takewhile
 from typing import Any, NoReturn
 
@@ -27,6 +28,38 @@ class Report:
     fields: Mapping[str, object]
     lines: Sequence[str]
     status: int = 0
+
+
+class Mounts(click.Group):
+    """A group with commands that are given as `module:name`, so that each imports only what it needs."""
+
+    def __init__(self, mounted: Mapping[str, str], **options: Any) -> None:
+        super().__init__(**options)
+        self._mounted = mounted
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *self._mounted])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self._mounted:
+            module, name = self._mounted[cmd_name].split(":")
+            command: click.Command = getattr(import_module(module), name)
+            return command
+        if cmd_name in self.commands or ctx.resilient_parsing or cmd_name.startswith("-"):
+            return self.commands.get(cmd_name)
+        raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
+
+
+def failing(report: Report, error: OrkasError | None) -> Report:
+    """For a command that has done a part of its work."""
+    if error is None:
+        return report
+    fields = {**report.fields, "error": {"code": error.code, "message": str(error)}}
+    return Report(fields, [*report.lines, *str(error).splitlines()], status_of(error))
+
+
+def status_of(error: Exception) -> int:
+    return 3 if isinstance(error, ConsentNeededError) else 1
 
 
 def reports(command: Callable[..., Report]) -> Callable[..., None]:
@@ -64,8 +97,7 @@ def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
     except click.Abort:
         _fail("interrupted", "Interrupted.", 130)
     except failures as error:
-        status = 3 if isinstance(error, ConsentNeededError) else 1
-        _fail(getattr(error, "code", "system"), describe(error), status)
+        _fail(getattr(error, "code", "system"), describe(error), status_of(error))
 
 
 def _wants_json() -> bool:
@@ -80,11 +112,15 @@ def _fail(code: str, message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def confirm(question: str, *, yes: bool) -> None:
     """Return only with the user's consent."""
     if yes:
         return
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not can_ask():
         raise ConsentNeededError(f"{question} There is no terminal to ask in; add --yes to agree.")
     if not click.confirm(inert(question), err=True):
         raise OrkasError("declined", "Nothing was changed.")

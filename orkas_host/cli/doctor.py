@@ -20,10 +20,12 @@ _ADVICE = (
 
 @click.command()
 @options.workspace
+@click.option("--repair", is_flag=True, help="Repair packages' records, shims and environments.")
+@click.option("--yes", "-y", is_flag=True, help="Agree to any question that a repair asks.")
 @reports
-def doctor(workspace: Path) -> Report:
-    """Try the confinement with a real script, and check your rules and grants."""
-    found = check_up(Folders.of_user(), workspace)
+def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
+    """Try the confinement with a real script, and check your packages, rules and grants."""
+    found = check_up(Folders.of_user(), workspace, repair=repair, yes=yes)
     wanting = [finding for finding in found.findings if not finding.is_as_wished]
     confinement = {
         "backend": found.choice.backend.name,
@@ -34,7 +36,13 @@ def doctor(workspace: Path) -> Report:
         "limits": [finding.action for finding in wanting if not finding.succeeded],
     }
     failure = {"error": {"code": "unhealthy", "message": " ".join(found.problems)}} if found.problems else {}
-    fields = {"confinement": confinement, "problems": found.problems, "notes": found.notes, **failure}
+    fields = {
+        "confinement": confinement,
+        "problems": found.problems,
+        "notes": found.notes,
+        "repaired": found.repaired,
+        **failure,
+    }
     return Report(fields, list(_lines(found)), status=1 if found.problems else 0)
 
 
@@ -55,5 +63,8 @@ def _lines(found: Checkup) -> Iterator[str]:
     yield ""
     if "bubblewrap" in found.choice.passed_over and BACKEND.read(Folders.of_user()) in ("auto", "bubblewrap"):
         yield _ADVICE
+    yield from (f"Repaired: {each}" for each in found.repaired)
     yield from (f"Note: {note}" for note in found.notes)
-    yield from [f"Problem: {problem}" for problem in found.problems] or ["No problems."]
+    yield from [line for each in found.problems for line in f"Problem: {each}".splitlines()] or [
+        "No problems."
+    ]

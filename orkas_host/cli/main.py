@@ -1,15 +1,12 @@
 """`orkas`."""
 
-from importlib import import_module
-
 import click
 
 from orkas_bridge.errors import BridgeError
 from orkas_host import __version__
-from orkas_host.base.terminal import CONTEXT, run_command
+from orkas_host.base.terminal import CONTEXT, Mounts, run_command
 from orkas_skills.errors import SkillError
 
-# Mounted by name, so that a command imports only what it needs.
 _COMMANDS = {
     "approvals": "orkas_host.cli.approvals:approvals",
     "audit": "orkas_host.cli.audit:audit",
@@ -17,30 +14,17 @@ _COMMANDS = {
     "doctor": "orkas_host.cli.doctor:doctor",
     "exec": "orkas_host.cli.runs:exec_command",
     "grants": "orkas_host.cli.grants:grants",
+    "market": "orkas_pkg.markets.cli:market",
     "pkg": "orkas_pkg.cli:pkg",
     "service": "orkas_host.cli.runs:service",
     "skill": "orkas_host.cli.skill:skill",
 }
 
 
-class _Mounts(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            if ctx.resilient_parsing or cmd_name.startswith("-"):
-                return None
-            raise click.NoSuchCommand(cmd_name, possibilities=list(_COMMANDS), ctx=ctx)
-        module, name = _COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(import_module(module), name)
-        return command
-
-
-@click.group(cls=_Mounts, context_settings=CONTEXT)
+@click.group(cls=Mounts, mounted=_COMMANDS, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
-    """Install a skill once, and every agent on this machine can use it.
+    """Install a skill or a command once, and every agent on this machine can use it.
 
     \b
     Start with:  orkas pkg install anthropics/skills

@@ -22,7 +22,7 @@ def description(request: Request) -> list[str]:
         f"Request {request.id}, which waits until {deadline}",
         *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in request.arguments.items()),
         f"{request.agent} calls {request.tool} {targets}".rstrip() + f", in {request.workspace}",
-        *(need.question for need in request.needs),
+        *(line for need in request.needs for line in (*need.details, need.question)),
     ]
     return [*map(visible, lines)]
 

@@ -30,8 +30,9 @@ def exec_command(
 ) -> None:
     """Run COMMAND with a bridge that lasts as long as it does.
 
-    An `orkas-bridge` that COMMAND starts joins this run, through ORKAS_BRIDGE_FILE. Calls that need
-    your approval ask in this terminal, unless COMMAND draws its own screen there.
+    An `orkas-bridge` that COMMAND starts joins this run, through ORKAS_BRIDGE_FILE. Your packages'
+    commands are on its PATH. Calls that need your approval ask in this terminal, unless COMMAND draws
+    its own screen there.
 
     \b
     Example: orkas exec --agent reviewer -- python my_agent.py
@@ -45,7 +46,8 @@ def exec_command(
         asking_about_own_run(folders) if can_ask else nullcontext(),
     ):
         argv = [program, *command[1:]]
-        sys.exit(run_agent(Command(argv, workspace, os.environ, {FILE_VARIABLE: bridge_file})))
+        environment = os.environ | {"PATH": os.pathsep.join([*os.get_exec_path(), str(folders.bin)])}
+        sys.exit(run_agent(Command(argv, workspace, environment, {FILE_VARIABLE: bridge_file})))
 
 
 @click.group()

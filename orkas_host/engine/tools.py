@@ -1,6 +1,6 @@
 """Tools, calls, and what can be said about a call."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +50,8 @@ class Need:
     """What a grant would be for. Without one, an answer holds for this call alone."""
     origin: str = ""
     """Where the subject comes from. A grant lapses when this changes."""
+    details: Sequence[str] = field(default=(), compare=False)
+    """Lines to show before the question."""
 
 
 @dataclass(frozen=True)

@@ -1,60 +1,43 @@
-"""The registry: one record per package, beside its tree.
+"""The registry. Each change makes a new state, and takes effect when the link `current` moves to it.
 
-packages/NAME/package.json          the record
-packages/NAME/VERSION/tree/         the repo, byte for byte
-packages/NAME/VERSION/files.json    what the tree held when it was installed
+packages/NAME/current -> states/N
+packages/NAME/states/N/package.json          the record, with a spare copy beside it
+packages/NAME/states/N/bin/                  the launchers, which the shims link to
+packages/NAME/states/N/companion/SKILL.md
+packages/NAME/versions/V/tree/               the repo, byte for byte
+packages/NAME/versions/V/files.json          what the tree held when it was installed
 """
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
-from orkas_host.base.stored import expect, read_stored
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import read_stored
+from orkas_host.packages.records import FORMAT, Record
+from orkas_skills.names import normalise
+from orkas_skills.runtime import Runtime
 from orkas_skills.skill import HostedTier, Problem, Shelf
 from orkas_skills.tiers import Watch, ignore
 
-FORMAT = 1
-RECORD = "package.json"
-TREE = "tree"
-FILES = "files.json"
+CURRENT, STATES, VERSIONS = "current", "states", "versions"
+RECORD, SPARE, LAUNCHERS, COMPANION = "package.json", "spare.json", "bin", "companion"
+TREE, FILES = "tree", "files.json"
+BUILT = "built"
+"""The part of an environment's folder that its build may write."""
 
-
-@dataclass(frozen=True)
-class HostedSkill:
-    place: str
-    name: str | None
-    """None if its manifest did not load."""
-
-
-@dataclass(frozen=True)
-class Omission:
-    path: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Record:
-    source: str
-    """Without credentials."""
-    ref: str | None
-    subfolder: str
-    commit: str | None
-    """None for a plain folder."""
-    version: str
-    installed_at: float
-    enabled: bool
-    skills: tuple[HostedSkill, ...]
-    left_out: tuple[Omission, ...]
-    not_fetched: tuple[Omission, ...]
+_REPAIR = "To restore it, run: orkas doctor --repair"
 
 
 @dataclass(frozen=True)
 class Package:
     folder: Path
+    state_name: str
     record: Record
 
     @property
@@ -62,13 +45,50 @@ class Package:
         return self.folder.name
 
     @property
+    def state(self) -> Path:
+        return self.folder / STATES / self.state_name
+
+    @property
     def tree(self) -> Path:
-        return self.folder / self.record.version / TREE
+        return self.folder / VERSIONS / self.record.release.folder / TREE
+
+    @property
+    def has_companion(self) -> bool:
+        """Skills in hidden folders are for the repo's own developers, and say nothing of its commands."""
+        release = self.record.release
+        return bool(release.programs) and all(
+            skill.place.startswith(".") and skill.name != normalise(self.name)
+            for skill in release.contents.skills
+        )
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        record, environment = self.record, self.record.release.environment
+        built = Path(environment.path, BUILT) if environment else None
+        virtualenvs = environment.virtualenvs if environment else ()
+        return Runtime(
+            tree=self.tree,
+            launchers=self.state / LAUNCHERS,
+            commands={each.name: record.shims.get(each.name) for each in record.release.programs},
+            is_pending=record.dependencies in ("pending", "partial"),
+            environment=built,
+            virtualenvs={s: built / each.folder for each in virtualenvs for s in each.scopes if built},
+            interpreters=tuple(each.interpreter for each in virtualenvs),
+            built_copy=built / TREE if built and environment and environment.node else None,
+        )
 
     @property
     def shelf(self) -> Shelf[HostedTier]:
-        places = tuple(skill.place for skill in self.record.skills)
-        return Shelf("package", self.name, self.tree, places, self.record.enabled, self.record.source)
+        return self._shelf(self.tree, tuple(skill.place for skill in self.record.release.contents.skills))
+
+    @property
+    def shelves(self) -> list[Shelf[HostedTier]]:
+        return [self.shelf, *([self._shelf(self.state / COMPANION, ("",))] if self.has_companion else ())]
+
+    def _shelf(self, root: Path, places: tuple[str, ...]) -> Shelf[HostedTier]:
+        origin = self.record.release.origin
+        tier: HostedTier = "marketplace" if origin.plugin else "package"
+        return Shelf(tier, self.name, root, places, self.record.enabled, origin.source, self.runtime)
 
 
 class Registry:
@@ -92,6 +112,11 @@ class Registry:
     def get(self, name: str) -> Package:
         return _read(self.folder_of(name))
 
+    def holder_of(self, name: str) -> Package | None:
+        """The package that has this name, or one that its skills' ids could not tell from it."""
+        held = (each for each in self.names() if normalise(each) == normalise(name))
+        return next((_read(self.root / each) for each in held), None)
+
     def read_all(self, watch: Watch = ignore) -> tuple[list[Package], list[Problem]]:
         """The packages, oldest first, so that a newcomer never takes over a skill's name."""
         packages, problems = [], []
@@ -101,24 +126,23 @@ class Registry:
             try:
                 packages.append(_read(self.root / name))
             except (OrkasError, OSError) as error:
-                problems.append(Problem(self.root / name / RECORD, describe(error)))
+                problems.append(Problem(self.root / name / CURRENT / RECORD, describe(error)))
         return sorted(packages, key=lambda package: package.record.installed_at), problems
 
 
+def read_record(file: Path) -> Record:
+    return read_stored(file, FORMAT, _parse, _REPAIR)
+
+
 def _read(folder: Path) -> Package:
-    return Package(folder, read_stored(folder / RECORD, FORMAT, _parse))
+    try:
+        state = (folder / CURRENT).readlink().name
+        return Package(folder, state, read_record(folder / STATES / state / RECORD))
+    except OSError as error:
+        message = f"The record of {folder.name} is damaged ({describe(error)}). {_REPAIR}"
+        raise OrkasError("damaged_state", message) from error
 
 
 def _parse(fields: dict[str, Any]) -> Record:
-    return Record(
-        source=expect(str, fields["source"]),
-        ref=fields["ref"],
-        subfolder=expect(str, fields["subfolder"]),
-        commit=fields["commit"] and expect(str, fields["commit"]),
-        version=expect(str, fields["version"]),
-        installed_at=float(fields["installed_at"]),
-        enabled=expect(bool, fields["enabled"]),
-        skills=tuple(HostedSkill(expect(str, skill["place"]), skill["name"]) for skill in fields["skills"]),
-        left_out=tuple(Omission(**omission) for omission in fields["left_out"]),
-        not_fetched=tuple(Omission(**omission) for omission in fields["not_fetched"]),
-    )
+    del fields["format"]
+    return shaped(Record, fields)

@@ -7,20 +7,25 @@ from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.safety.runs import RUN_VARIABLE, USER, open_runs
+from orkas_host.safety.runs import RUN_VARIABLE, USER, OpenRun, open_runs
 
 UNKNOWN = "an agent"
 
 
 def caller(folders: Folders) -> str:
     """`USER`, or the name of the agent that this process descends from, or `UNKNOWN` inside another run."""
-    if agents := {run.pid: run.agent for run in open_runs(folders) if run.pid}:
-        import psutil
-
-        for ancestor in psutil.Process().parents():
-            if ancestor.pid in agents:
-                return agents[ancestor.pid]
+    if run := calling_run(folders):
+        return run.agent
     return UNKNOWN if os.environ.get(FILE_VARIABLE) or os.environ.get(RUN_VARIABLE) else USER
+
+
+def calling_run(folders: Folders) -> OpenRun | None:
+    runs = {run.pid: run for run in open_runs(folders) if run.pid}
+    if not runs:
+        return None
+    import psutil
+
+    return next((runs[each.pid] for each in psutil.Process().parents() if each.pid in runs), None)
 
 
 def require_user(folders: Folders, action: str) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from orkas_host.base.atomic import sweep
+from orkas_host.base.atomic import delete, sweep
 from orkas_host.base.folders import Folders, private
 from orkas_host.safety import git_settings
 from orkas_host.safety.confinement.cell import Cell, Handles, StandIn
@@ -67,7 +67,7 @@ class Cells:
         opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
         opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in granted]
         paths = {**own.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
-        own = replace(own, paths=paths, toolchain=self._git_files)
+        own = replace(own, paths=paths, toolchain=[*own.toolchain, *self._git_files])
         around = self._around(time.monotonic() // RESCAN_SECONDS)
         reach = Reach(around, opened, own)
         variables = cache_variables(cache, run.environment)
@@ -82,6 +82,9 @@ class Cells:
         cell = Cell(sandbox, self._workspace, temp, network, reach.links, self._home, stand_ins, listable)
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
         return Fitted(cell, variables, around.protected, reach.frozen, tripwire)
+
+    def discard_temp(self) -> None:
+        delete(self._folder)
 
     def _stand_ins(self, variables: Mapping[str, str], granted: Sequence[str], reach: Reach) -> list[StandIn]:
         stand_ins = []

@@ -43,6 +43,10 @@ class Grant:
         return f"{right} {self.subject}"
 
 
+def package_subject(name: str) -> str:
+    return f"package {name}"
+
+
 class Grants:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders

@@ -18,7 +18,7 @@ from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Launch
 from orkas_host.safety.environment import PROXIES, allowed, for_helper, pythons_libraries
 from orkas_host.safety.keeper import main as keeper
-from orkas_host.safety.tree import Ending, Tree, forwarding_signals, has_terminal, is_readable, pass_on_errors
+from orkas_host.safety.tree import Ending, Tree, forwarding_signals, has_terminal, is_readable, listen
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
@@ -71,7 +71,19 @@ def run_script(
         confined, launch = _confined(command, backend, cell, handles)
         tree = _start(confined, streams, launch, handles.passed, attached=True)
     with tree, forwarding_signals(tree):
-        return tree.close() if pass_on_errors(tree, seconds, overhear) else None
+        return tree.close() if listen(tree, seconds, overhear, echo=True) else None
+
+
+def run_build(
+    command: Command, backend: Backend, cell: Cell, seconds: float, hear: Callable[[bytes], None]
+) -> Ending | None:
+    """A step of a package's build, which can ask nothing. None if it was ended for taking over `seconds`."""
+    with Handles() as handles:
+        confined, launch = _confined(command, backend, cell, handles)
+        streams = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
+        tree = _start(confined, streams, launch, handles.passed)
+    with tree:
+        return tree.close() if listen(tree, seconds, hear) else None
 
 
 def try_confined(command: Command, backend: Backend, cell: Cell) -> bytes:
@@ -86,12 +98,19 @@ def try_confined(command: Command, backend: Backend, cell: Cell) -> bytes:
     return output
 
 
-def run_helper(command: Command) -> bytes:
+def run_helper(command: Command, given: bytes = b"", seconds: float = HELPER_SECONDS) -> bytes:
     """A brief program of the user's, such as `git config`. Its output, which is empty if it failed."""
-    streams = (subprocess.DEVNULL, subprocess.PIPE, subprocess.DEVNULL)
+    streams = (subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL)
     with suppress(OrkasError, subprocess.TimeoutExpired), _start(command, streams) as tree:
-        return tree.process.communicate(timeout=HELPER_SECONDS)[0] or b""
+        return tree.process.communicate(given, timeout=seconds)[0] or b""
     return b""
+
+
+def run_pkg(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
+    """`orkas-pkg`, by which alone the host changes packages. It may ask the user. Returns its output."""
+    command = Command([sys.executable, "-P", "-m", "orkas_pkg", *arguments], Path.cwd(), environment)
+    with _start(command, (None, subprocess.PIPE, None), attached=True) as tree, forwarding_signals(tree):
+        return tree.process.communicate()[0] or b""
 
 
 def run_agent(command: Command) -> int:

@@ -55,8 +55,8 @@ class Tree:
         self.close()
 
 
-def pass_on_errors(tree: Tree, seconds: float | None, overhear: Callable[[bytes], None]) -> bool:
-    """Until the tree has ended. False if it had to be, after `seconds`."""
+def listen(tree: Tree, seconds: float | None, hear: Callable[[bytes], None], *, echo: bool = False) -> bool:
+    """Read the tree's pipe until the tree has ended. False if it had to be, after `seconds`."""
     deadline = None if seconds is None else time.monotonic() + seconds
     pipe, in_time = tree.process.stderr or tree.process.stdout, True
     while True:
@@ -67,7 +67,8 @@ def pass_on_errors(tree: Tree, seconds: float | None, overhear: Callable[[bytes]
         elif is_readable(pipe or tree.lifeline, remaining):
             if pipe is None:
                 return in_time
-            if not _copy_to_stderr(pipe, overhear):
+            hear(data := pipe.read(1 << 16))
+            if not data or (echo and not _copy_to_stderr(data)):
                 pipe.close()
                 pipe = None
 
@@ -78,13 +79,12 @@ def is_readable(stream: IO[bytes] | socket.socket, seconds: float | None) -> boo
     return bool(poll.poll(None if seconds is None else min(seconds, 3600) * 1000))
 
 
-def _copy_to_stderr(pipe: IO[bytes], overhear: Callable[[bytes], None]) -> bool:
-    """False once either side has closed."""
-    overhear(data := pipe.read(1 << 16))
+def _copy_to_stderr(data: bytes) -> bool:
+    """False once its reader has gone."""
     with suppress(BrokenPipeError), open(2, "wb", closefd=False) as stderr:
         stderr.write(data)
         stderr.flush()
-        return bool(data)
+        return True
     return False
 
 

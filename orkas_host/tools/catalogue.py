@@ -1,6 +1,7 @@
 """Naming the installed skills within a budget, so that an agent thinks of them."""
 
 import json
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, chain, zip_longest
@@ -19,7 +20,13 @@ _SHORTEST_LINE = 8
 _MORE = "\nAnd {:,} more: use search_skills."
 
 
-def catalogue(skills: Sequence[Skill[Tier]], room: int) -> str:
+def catalogue(skills: Sequence[Skill[Tier]], commands: Sequence[str], room: int) -> str:
+    names = textwrap.shorten(", ".join(commands), room // 5, break_on_hyphens=False, placeholder=" ...")
+    last = f"\n\nCommands for run_command: {names}" if commands else ""
+    return _of_skills(skills, room - _size(last)) + last
+
+
+def _of_skills(skills: Sequence[Skill[Tier]], room: int) -> str:
     """Descriptions shrink as skills grow in number, then go, and last some names go too."""
     room -= _size(_INTRODUCTION)
     skills = _in_turns(skills)

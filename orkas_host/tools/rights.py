@@ -6,7 +6,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from orkas_host.engine.tools import Meaning, Need
-from orkas_host.safety.grants import NETWORK
+from orkas_host.safety.grants import NETWORK, package_subject
 from orkas_host.safety.sandbox.paths import Access, is_within
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_skills import files
@@ -35,10 +35,9 @@ def meanings(
     return skill, found
 
 
-def network_need(skill: Skill[Tier]) -> Need:
+def network_need(shelf: Shelf[Tier], place: str = "") -> Need:
     """A package's skills can run each other's code, so the package is what gets the network."""
-    shelf = skill.shelf
-    subject = f"package {shelf.label}" if shelf.origin else f"skill {shelf.label}:{skill.place}"
+    subject = package_subject(shelf.label) if shelf.origin else f"skill {shelf.label}:{place}"
     source = f", from {shelf.origin}," if shelf.origin else ""
     question = f"The {subject}{source} wants the network, and could send out whatever it can read."
     return Need(NETWORK, question, subject, shelf.origin)

@@ -1,4 +1,4 @@
-"""All that is settled about a script before it may run, for an agent and for the user alike."""
+"""All that is settled about a script or a command before it may run, for an agent and for the user alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +11,18 @@ from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.spawn import Command
 from orkas_host.tools import rights
+from orkas_host.tools.commands import find_command
+from orkas_host.tools.runtimes import with_runtime
 from orkas_host.tools.scripts import find_script, script_command
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import T
+from orkas_skills.skill import Shelf, T, Tier
 
 
 @dataclass(frozen=True)
 class ScriptPlan:
-    skill_id: str
+    owner: str
+    """What a grant of the network would name."""
+    shelf: Shelf[Tier]
     arguments: Sequence[str]
     command: Command
     meanings: Mapping[str, Meaning]
@@ -33,7 +37,7 @@ class ScriptPlan:
 
     def fit_out(self, cells: Cells, grants: Iterable[Grant]) -> tuple[Command, Fitted]:
         owner = f"{self.network_need.subject} {self.network_need.origin}"
-        own = replace(self.own_files, interpreter=self.command.argv[0])
+        own = with_runtime(self.own_files, self.shelf.runtime, self.command.argv[0])
         fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
         return replace(self.command, variables={**fitted.variables, **self.command.variables}), fitted
 
@@ -47,10 +51,27 @@ def plan_script(
     skill, meanings = rights.meanings(skills, named, "script", file)
     return ScriptPlan(
         skill.qualified_id,
+        skill.shelf,
         arguments,
         command,
         meanings,
         rights.own_files(skills, skill),
-        rights.network_need(skill),
+        rights.network_need(skill.shelf, skill.place),
+        network,
+    )
+
+
+def plan_command(
+    skills: SkillSet[T], name: str, arguments: Sequence[str], run: Run, *, network: bool
+) -> ScriptPlan:
+    found = find_command(skills.shelves, name)
+    return ScriptPlan(
+        found.shelf.label,
+        found.shelf,
+        arguments,
+        Command([str(found.launcher), *arguments], run.workspace, run.environment),
+        {"command": found.meaning},
+        OwnFiles(),
+        rights.network_need(found.shelf),
         network,
     )

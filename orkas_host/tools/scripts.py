@@ -9,16 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
 from orkas_host.safety.spawn import Command, find_program
+from orkas_host.tools.runtimes import script_variables, virtualenv_of
 from orkas_skills import files
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
+from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, T
 
 MAX_SUGGESTED = 10
 LEFT_RUNNING = "The script left processes running, which were ended: a skill cannot keep a server up."
 
-_HEAD_BYTES = 1 << 16
 _BY_SUFFIX = {
     ".py": "python3",
     **dict.fromkeys((".sh", ".bash"), "bash"),
@@ -27,7 +29,6 @@ _BY_SUFFIX = {
     ".pl": "perl",
     ".zsh": "zsh",
 }
-_PYTHON = re.compile(r"python[\d.]*")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +\.[\w.]* +import\b", re.MULTILINE)
 # As `python -m` does, but that would search the workspace for the package first.
@@ -49,8 +50,10 @@ def script_command(
         "PYTHONPATH": os.pathsep.join(import_roots),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
+    if runtime := skill.shelf.runtime:
+        variables |= script_variables(runtime, file, environment)
     command = Command((), workspace, environment, variables)
-    return replace(command, argv=[*_launch_words(file, command), *map(places.in_path, arguments)])
+    return replace(command, argv=[*_launch_words(file, command, runtime), *map(places.in_path, arguments)])
 
 
 def find_script(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
@@ -75,10 +78,12 @@ def _offer(script: str, names: Sequence[str]) -> str:
     return f"It has {', '.join(closest)}{more}." if scripts else "Its folder holds no scripts."
 
 
-def _launch_words(file: Path, command: Command) -> list[str]:
-    with file.open("rb") as stream:
-        head = stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-    words = _interpreter(file, head, command)
+def _launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[str]:
+    head = head_of(file)
+    declared = shebang(head)
+    if runtime and is_python_runner(declared):  # The user has not agreed to what that would install.
+        declared = ["python3"]
+    words = _interpreter(file, head, declared, command)
     if not words:
         return [str(file)]
     program = Path(words[0]).name
@@ -86,8 +91,14 @@ def _launch_words(file: Path, command: Command) -> list[str]:
         raise OrkasError(
             "bad_script", f"{file} has Windows (CRLF) line ends, which {program} cannot run. Save it with LF."
         )
-    if not _PYTHON.fullmatch(program):
+    if not is_python(program):
         return [*words, str(file)]
+    if virtualenv := virtualenv_of(runtime, file):
+        words[0] = str(virtualenv / "bin" / "python")
+        if not os.path.exists(words[0]):
+            raise OrkasError(
+                "broken_environment", "The package's Python is gone. Next: orkas doctor --repair"
+            )
     if file.suffix == ".py" and _RELATIVE_IMPORT.search(head):
         root = _import_root(file)
         module = ".".join(file.with_suffix("").relative_to(root).parts)
@@ -95,16 +106,16 @@ def _launch_words(file: Path, command: Command) -> list[str]:
     return [*words, "-B", str(file)]
 
 
-def _interpreter(file: Path, head: bytes, command: Command) -> list[str]:
+def _interpreter(file: Path, head: bytes, declared: list[str], command: Command) -> list[str]:
     """The shebang's program if this machine has it, else the one for the suffix. Empty for a binary."""
-    choices = [words for words in (_shebang(head), _BY_SUFFIX.get(file.suffix.lower(), "").split()) if words]
+    choices = [words for words in (declared, _BY_SUFFIX.get(file.suffix.lower(), "").split()) if words]
     for name, *options in choices:
         # `#!/usr/local/bin/bash` is right on its author's machine only.
         as_written = find_program(name, command) if os.path.isabs(name) else None
         program = as_written or find_program(Path(name).name, command)
         if program:
             return [program, *options]
-    if any(_PYTHON.fullmatch(Path(name).name) for name, *_ in choices):
+    if any(is_python(name) for name, *_ in choices):
         return [find_program("python3", command) or sys.executable]
     if choices:
         needed = Path(choices[0][0]).name
@@ -117,19 +128,6 @@ def _interpreter(file: Path, head: bytes, command: Command) -> list[str]:
             f"{file.name} is not a script: it has no #! line, and none of {' '.join(_BY_SUFFIX)}.",
         )
     return [] if b"\0" in head else ["/bin/sh"]
-
-
-def _shebang(head: bytes) -> list[str]:
-    if not head.startswith(b"#!"):
-        return []
-    words = os.fsdecode(head[2:].partition(b"\n")[0]).split()
-    if words and Path(words[0]).name == "env":
-        program = words[2:] if words[1:2] == ["-S"] else words[1:]
-        if program and not re.search(r"^-|=", program[0]) and not re.search("[\"'\\\\$]", " ".join(program)):
-            return program
-        # Options, assignments and quotes are for env itself to read.
-        return [words[0], "-S", " ".join(program)]
-    return words
 
 
 def _import_root(file: Path) -> Path:

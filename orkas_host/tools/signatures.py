@@ -1,9 +1,19 @@
 """The tools' names and arguments. Commands check the user's rules against these, so this stays light."""
 
+from typing import Any
+
 from orkas_host.engine.tools import Signature
 
 _TEXT = {"type": "string"}
 _SKILL = {**_TEXT, "description": "The skill's id."}
+_FOR_A_PROCESS: dict[str, dict[str, Any]] = {
+    "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
+    "stdin": _TEXT,
+    "network": {
+        "type": "boolean",
+        "description": "True if it needs the network or localhost. The user may be asked.",
+    },
+}
 
 SEARCH_SKILLS = Signature(
     "search_skills",
@@ -33,15 +43,18 @@ RUN_SKILL = Signature(
     {
         "skill": _SKILL,
         "script": {**_TEXT, "description": "The script's path alone, such as scripts/convert.py."},
-        "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
-        "stdin": _TEXT,
-        "network": {
-            "type": "boolean",
-            "description": "True if the script needs the network or localhost. The user may be asked.",
-        },
+        **_FOR_A_PROCESS,
     },
     required=("skill", "script"),
     read_only=False,
 )
+RUN_COMMAND = Signature(
+    "run_command",
+    "Run a command that one of the user's packages provides, in the workspace, and get its output. "
+    "It is confined: keep its input and output files in the workspace, not in /tmp.",
+    {"command": {**_TEXT, "description": "The command's name alone."}, **_FOR_A_PROCESS},
+    required=("command",),
+    read_only=False,
+)
 
-SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL)
+SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND)

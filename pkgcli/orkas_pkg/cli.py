@@ -1,23 +1,29 @@
-"""`orkas-pkg`, which is also `orkas pkg`."""
+"""`orkas-pkg`, which is also `orkas pkg`: installing, showing and removing."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import click
 
 from orkas_host import __version__
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import CONTEXT, Report, confirm, reports, run_command
+from orkas_host.base.terminal import CONTEXT, Mounts, Report, reports, run_command
 from orkas_host.packages.registry import Registry
-from orkas_pkg import lifecycle
-from orkas_pkg.install import Request, install
-from orkas_pkg.progress import Progress
-from orkas_pkg.reports import details, facts, outcome, overview, summary
+from orkas_pkg import lifecycle, options, outcomes
+from orkas_pkg import reports as shown
+from orkas_pkg.install import install
+from orkas_pkg.releases import Wish, picking
+from orkas_pkg.sources.source import parse
+
+_UPKEEP = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
+_MOUNTED = {name: f"orkas_pkg.upkeep_cli:{name}" for name in _UPKEEP} | {
+    "market": "orkas_pkg.markets.cli:market"
+}
 
 
-@click.group(context_settings=CONTEXT)
+@click.group(cls=Mounts, mounted=_MOUNTED, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
-    """Install and manage packages: repos that hold skills."""
+    """Install and manage packages: repos that hold skills or commands."""
 
 
 @pkg.command("install")
@@ -25,22 +31,31 @@ def pkg() -> None:
 @click.option("--name", help="Name the package. The default is the repo's name.")
 @click.option("--ref", help="A branch, tag or commit.")
 @click.option("--skill", "skills", multiple=True, help="Take only this skill. May be repeated.")
-@click.option("--yes", "-y", is_flag=True, expose_value=False, help="Agree to any question.")
-@click.option(
-    "--no-deps", is_flag=True, expose_value=False, help="Install no dependencies, as is the default."
-)
+@options.aliases
+@options.yes
+@options.no_deps
 @reports
-def install_command(source: str, name: str | None, ref: str | None, skills: tuple[str, ...]) -> Report:
-    """Install the skills in SOURCE.
+def install_command(
+    source: str,
+    name: str | None,
+    ref: str | None,
+    skills: tuple[str, ...],
+    aliases: dict[str, str],
+    yes: bool,
+    no_deps: bool,
+) -> Report:
+    """Install the skills and commands in SOURCE. It asks before it installs their dependencies.
 
     SOURCE is owner/repo on GitHub, an https or ssh URL, a /tree/REF/FOLDER URL from a browser,
     a file:// URL, or the path of a repo or a folder.
 
     \b
-    Example: orkas pkg install anthropics/skills --skill pdf
+    Examples: orkas pkg install anthropics/skills --skill pdf
+              orkas pkg install simonw/files-to-prompt
     """
-    installed = install(Folders.of_user(), Request(source, name, ref, skills), Progress())
-    return details(installed.package, [outcome(installed.package, installed.before)])
+    job = options.job(yes=yes, no_deps=no_deps)
+    wish = Wish(parse(source), picking(skills, takes_all=not skills), ref)
+    return outcomes.installed(job.folders, install(job, wish, name, aliases))
 
 
 @pkg.command("list")
@@ -50,49 +65,60 @@ def list_command() -> Report:
     folders = Folders.of_user()
     packages, problems = Registry(folders).read_all()
     packages.sort(key=lambda package: package.name)
-    fields = {"packages": [*map(summary, packages)], "bin": folders.bin, "problems": [*map(asdict, problems)]}
-    return Report(fields, [*overview(packages), *(f"Problem: {problem.reason}" for problem in problems)])
+    summaries = [*map(shown.summary, packages)]
+    fields = {"packages": summaries, "bin": folders.bin, "problems": [*map(asdict, problems)]}
+    lines = shown.overview(packages) if packages or not problems else []
+    return Report(fields, [*lines, *(f"Problem: {problem.reason}" for problem in problems)])
 
 
 @pkg.command()
 @click.argument("name")
 @reports
 def info(name: str) -> Report:
-    """Show a package's source and skills, and what was left out."""
-    package = Registry(Folders.of_user()).get(name)
-    return details(package, facts(package))
+    """Show a package's source, skills, commands and dependencies, and what was left out."""
+    folders = Folders.of_user()
+    package = Registry(folders).get(name)
+    report = shown.details(folders, package, shown.facts(package))
+    return replace(report, lines=[*report.lines, *shown.declarations(package)])
 
 
 @pkg.command()
 @click.argument("name")
 @reports
 def enable(name: str) -> Report:
-    """Bring back a disabled package's skills."""
-    return Report(summary(lifecycle.set_enabled(Folders.of_user(), name, enabled=True)), [f"Enabled {name}."])
+    """Bring back a disabled package's skills and commands."""
+    return outcomes.plainly(lifecycle.set_enabled(options.job(), name, enabled=True), f"Enabled {name}.")
 
 
 @pkg.command()
 @click.argument("name")
 @reports
 def disable(name: str) -> Report:
-    """Hide a package's skills, and keep its files."""
-    return Report(
-        summary(lifecycle.set_enabled(Folders.of_user(), name, enabled=False)), [f"Disabled {name}."]
-    )
+    """Hide a package's skills and commands, and keep its files."""
+    return outcomes.plainly(lifecycle.set_enabled(options.job(), name, enabled=False), f"Disabled {name}.")
+
+
+@pkg.command("alias")
+@click.argument("name")
+@click.argument("command")
+@click.argument("alias")
+@click.option("--force", is_flag=True, help="Take the name even though a system command has it.")
+@reports
+def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
+    """Call the shim for a package's COMMAND by the name ALIAS."""
+    job = options.job()
+    outcome = lifecycle.set_alias(job, name, command, alias, force=force)
+    notes = shown.command_notes(job.folders, outcome.package)
+    return outcomes.plainly(outcome, f"{alias} now runs {command} of {name}.", *notes)
 
 
 @pkg.command()
 @click.argument("name")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@options.yes
 @reports
 def remove(name: str, yes: bool) -> Report:
     """Remove a package. Files that you changed or added in it are kept."""
-    folders = Folders.of_user()
-    Registry(folders).folder_of(name)
-    confirm(f"Remove {name} and its skills?", yes=yes)
-    kept = lifecycle.remove(folders, name)
-    notes = [f"Files that may be yours are kept in {kept}"] if kept else []
-    return Report({"name": name, "kept": kept}, [f"Removed {name}.", *notes])
+    return outcomes.removed(name, lifecycle.remove(options.job(yes=yes), name))
 
 
 def main() -> None:

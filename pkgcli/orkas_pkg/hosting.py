@@ -1,15 +1,16 @@
-"""Writing a snapshot to disk byte for byte, and telling later what has changed there."""
+"""Writing a snapshot to disk byte for byte."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orkas_host.packages.registry import Omission
-from orkas_pkg.inspection import refusal
+from orkas_host.packages.records import Omission
+from orkas_pkg.drift import of_file, of_link
 from orkas_pkg.progress import Progress
-from orkas_pkg.snapshot import Entry
+from orkas_pkg.sources.inspection import refusal
+from orkas_pkg.sources.snapshot import Entry
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _MAX_LFS_POINTER = 1024
@@ -35,16 +36,6 @@ def write_tree(entries: Sequence[Entry], tree: Path, progress: Progress) -> Writ
     return written
 
 
-def changed_files(tree: Path, fingerprints: Mapping[str, str]) -> Iterator[Path]:
-    """What was edited or added in `tree` since it was written."""
-    for folder, subfolders, names in os.walk(tree):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        for path in (Path(folder, name) for name in (*names, *subfolders)):
-            found = _fingerprint(path)
-            if found and found != fingerprints.get(path.relative_to(tree).as_posix()):
-                yield path
-
-
 def _write(entry: Entry, path: str, written: Written) -> None:
     if entry.kind in ("folder", "submodule"):
         os.mkdir(path)
@@ -52,7 +43,7 @@ def _write(entry: Entry, path: str, written: Written) -> None:
             written.not_fetched.append(Omission(entry.path, "submodule"))
     elif entry.kind == "link":
         os.symlink(entry.target, path)
-        written.fingerprints[entry.path] = f"link:{entry.target}"
+        written.fingerprints[entry.path] = of_link(entry.target)
     else:
         _write_file(entry, path, written)
 
@@ -66,7 +57,7 @@ def _write_file(entry: Entry, path: str, written: Written) -> None:
                 written.not_fetched.append(Omission(entry.path, "Git LFS pointer"))
             digest.update(chunk)
             file.write(chunk)
-    written.fingerprints[entry.path] = digest.hexdigest()
+    written.fingerprints[entry.path] = of_file(digest.hexdigest(), mode)
 
 
 def _refuse_folded_links(entries: Sequence[Entry], tree: Path) -> None:
@@ -76,12 +67,3 @@ def _refuse_folded_links(entries: Sequence[Entry], tree: Path) -> None:
     leaving = [link for link in links if not (tree / link.path).resolve().is_relative_to(root)]
     if leaving:
         raise refusal([f"the link {link.path} -> {link.target} leaves the repo" for link in leaving])
-
-
-def _fingerprint(path: Path) -> str | None:
-    if path.is_symlink():
-        return f"link:{os.readlink(path)}"
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

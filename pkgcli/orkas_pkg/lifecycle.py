@@ -1,65 +1,68 @@
-"""Changing a package that is installed."""
+"""Enabling, renaming and removing what is installed."""
 
-import shutil
-import tempfile
-import time
-from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
-from orkas_host.base.locks import locked
-from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.packages.disabled import changing_disabled
-from orkas_host.packages.registry import FILES, FORMAT, RECORD, TREE, Package, Registry
-from orkas_pkg.hosting import changed_files
+from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.grants import Grants, package_subject
+from orkas_pkg import consent, keeping, pruning
+from orkas_pkg.changes import Job, Outcome, carry_out, tidy
+from orkas_pkg.drafts import Change
+from orkas_pkg.install import refuse_unknown_commands
+from orkas_pkg.locking import changing_package
 
 
-def changing_packages(folders: Folders) -> AbstractContextManager[None]:
-    return locked(folders.locks / "packages")
+def set_enabled(job: Job, name: str, *, enabled: bool) -> Outcome:
+    def draft() -> Change:
+        package = Registry(job.folders).get(name)
+        return Change(name, package, replace(package.record, enabled=enabled), keeps_shims=True)
+
+    return carry_out(replace(job, no_deps=True), draft)
 
 
-def save(package: Package) -> None:
-    write_stored(package.folder / RECORD, FORMAT, asdict(package.record))
+def set_alias(job: Job, name: str, command: str, alias: str, *, force: bool) -> Outcome:
+    def draft() -> Change:
+        package = Registry(job.folders).get(name)
+        change = Change(name, package, package.record, aliases={command: alias}, force_aliases=force)
+        refuse_unknown_commands(change, change.aliases)
+        return change
+
+    require_user(job.folders, "put a command on the PATH")
+    return carry_out(replace(job, no_deps=True), draft)
 
 
-def set_enabled(folders: Folders, name: str, *, enabled: bool) -> Package:
-    with changing_packages(folders):
-        package = Registry(folders).get(name)
-        package = replace(package, record=replace(package.record, enabled=enabled))
-        save(package)
-    return package
+def remove(job: Job, name: str) -> list[Path]:
+    """Returns the folders that now hold what the user changed or added in it."""
+    folders, registry = job.folders, Registry(job.folders)
+    registry.folder_of(name)
+    consent.ask(folders, consent.Proposal(job.action, name, [], f"Remove {name}?"), yes=job.yes)
+    with changing_package(folders, name, job.progress.step):
+        kept = _take_away(job, registry.folder_of(name))
+        forget(job, name)
+        return list(dict.fromkeys([*kept, *tidy(folders, name)]))
 
 
-def remove(folders: Folders, name: str) -> Path | None:
-    """Remove a package. If the user changed or added files in it, returns the folder that now has them."""
-    registry = Registry(folders)
-    with staged(folders) as bin, changing_packages(folders), changing_disabled(folders) as disabled:
-        folder = registry.folder_of(name)
+def forget(job: Job, name: str) -> None:
+    """What the user has decided about one package must not pass to another of that name."""
+    Grants(job.folders).revoke(lambda grant: grant.subject == package_subject(name))
+    with changing_disabled(job.folders) as disabled:
         disabled -= {key for key in disabled if key.startswith(f"{name}/")}
-        try:
-            tree = registry.get(name).tree
-            fingerprints = read_stored(
-                tree.with_name(FILES), FORMAT, lambda fields: expect(dict, fields["files"])
-            )
-            changed = list(changed_files(tree, fingerprints))
-        except (OrkasError, OSError, RecursionError):
-            # There is no telling what is the user's, so all of it is kept.
-            return folder.rename(_keep_folder(folders, name) / name)
-        kept = _keep(changed, tree, _keep_folder(folders, name)) if changed else None
-        folder.rename(bin / TREE)
-    return kept
 
 
-def _keep_folder(folders: Folders, name: str) -> Path:
-    return Path(tempfile.mkdtemp(dir=private(folders.kept), prefix=f"{name}-{time.strftime('%Y%m%d')}-"))
-
-
-def _keep(files: list[Path], tree: Path, destination: Path) -> Path:
-    for file in files:
-        copy = destination / file.relative_to(tree)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(file, copy, follow_symlinks=False)
-    return destination
+def _take_away(job: Job, folder: Path) -> list[Path]:
+    try:
+        current = Registry(job.folders).get(folder.name).tree.parent
+        versions = sorted((folder / VERSIONS).iterdir(), key=lambda version: version != current)
+        is_ours = {entry.name for entry in folder.iterdir()} <= {CURRENT, STATES, VERSIONS}
+        holdings = [*map(keeping.of_version, versions), *map(keeping.of_state, (folder / STATES).iterdir())]
+        if is_ours and not any(map(pruning.holds_strays, versions)):
+            kept = [keeping.keep_changes(job.folders, folder.name, holding) for holding in holdings]
+            pruning.discard(job.folders, folder)
+            return [each for each in kept if each]
+    except (OrkasError, OSError):
+        pass
+    # There is no telling what is the user's, or no room to copy it, so all of it is kept.
+    return [keeping.set_aside(job.folders, folder.name, folder)]

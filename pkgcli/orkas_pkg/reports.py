@@ -1,14 +1,21 @@
 """How a package is shown."""
 
+import shlex
 import shutil
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, table
 from orkas_host.base.text import count
-from orkas_host.packages.registry import Omission, Package
+from orkas_host.packages.records import Omission
+from orkas_host.packages.registry import Package
+from orkas_pkg.consent import describe
+from orkas_pkg.launchers import launchers_of
+from orkas_pkg.shims import Shims, path_advice
+from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import HostedTier
 from orkas_skills.tiers import Stock
@@ -17,96 +24,141 @@ MAX_NAMED = 12
 
 
 def summary(package: Package) -> dict[str, object]:
-    record = package.record
+    record, release = package.record, package.record.release
+    skills, commands = skill_names(package), sorted(package.runtime.commands)
     return {
         "name": package.name,
-        "source": record.source,
-        "commit": record.commit,
-        "kind": "skills",
+        "source": release.origin.source,
+        "commit": release.commit,
+        "kind": "both" if skills and commands else "skills" if skills else "cli",
         "enabled": record.enabled,
         "path": package.tree,
-        "skills": skill_names(package),
-        "commands": [],
+        "skills": skills,
+        "commands": commands,
+        "dependencies": record.dependencies,
     }
 
 
 def skill_names(package: Package) -> list[str]:
-    return sorted(skill.name for skill in package.record.skills if skill.name)
+    return sorted(skill.name for skill in package.record.release.contents.skills if skill.name)
 
 
-def details(package: Package, headline: Sequence[str]) -> Report:
-    record = package.record
+def offer(package: Package) -> str:
+    numbers = {"skill": len(skill_names(package)), "command": len(package.runtime.commands)}
+    return (
+        " and ".join(count(n, noun) for noun, n in numbers.items() if n)
+        or "commands that its build will name"
+    )
+
+
+def details(folders: Folders, package: Package, headline: Sequence[str]) -> Report:
+    record, release = package.record, package.record.release
+    contents = release.contents
     skills = SkillSet(Stock[HostedTier]().take([package.shelf]), frozenset(), "user")
-    ids = [skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]
     lines = [
         *headline,
-        *_wrapped(ids),
-        *_omissions("Left out", record.left_out),
-        *_omissions("Not fetched", record.not_fetched),
+        *_wrapped([skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]),
+        *commands(package),
+        *omissions("Left out", (*contents.left_out, *contents.unusable)),
+        *omissions("Not fetched", release.not_fetched),
+        *omissions("Not activated", contents.inactive, most=len(contents.inactive)),
         *(f"Cannot load {each.path.relative_to(package.tree)}: {each.reason}" for each in skills.problems),
+        *command_notes(folders, package),
     ]
     fields = {
         **summary(package),
-        "ref": record.ref,
-        "subfolder": record.subfolder,
-        "left_out": [asdict(omission) for omission in record.left_out],
-        "not_fetched": [asdict(omission) for omission in record.not_fetched],
-        "problems": [asdict(problem) for problem in skills.problems],
+        "ref": release.origin.ref,
+        "subfolder": release.origin.subfolder,
+        "plugin": release.origin.plugin,
+        "shims": {command: shim for command, shim in package.runtime.commands.items() if shim},
+        "clashes": [*map(asdict, Shims(folders, package.name).clashes(record))],
+        "companion": normalise(package.name) if package.has_companion else None,
+        "declared": [
+            {"file": d.file, "ecosystem": d.ecosystem, "requirements": d.requirements, "runs": d.steps}
+            for d in record.declarations
+        ],
+        "environment": package.runtime.environment,
+        "unmet": [*map(asdict, release.environment.unmet if release.environment else ())],
+        "left_out": [*map(asdict, (*contents.left_out, *contents.unusable))],
+        "not_fetched": [*map(asdict, release.not_fetched)],
+        "inactive": [{"name": each.path, "kind": each.reason} for each in contents.inactive],
+        "problems": [*map(asdict, skills.problems)],
     }
     return Report(fields, lines)
 
 
-def outcome(package: Package, before: Package | None) -> str:
-    at = f" at {package.record.commit[:8]}" if package.record.commit else ""
-    skills = count(len(skill_names(package)), "skill")
-    if before is None:
-        return f"Installed {package.name}{at}, with {skills}:"
-    added = len(package.record.skills) - len(before.record.skills)
-    done = (
-        f"Added {count(added, 'skill')} to {package.name}"
-        if added
-        else f"{package.name} is already installed"
-    )
-    return f"{done}{at}. It {'has' if package.record.enabled else 'is disabled, and has'} {skills}:"
+def commands(package: Package) -> list[str]:
+    named = package.runtime.commands.items()
+    names = [name if shim in (name, None) else f"{name} (as {shim})" for name, shim in named]
+    return _wrapped(names, f"Command{'s' * (len(names) > 1)}: ")
+
+
+def command_notes(folders: Folders, package: Package) -> Iterator[str]:
+    for clash in Shims(folders, package.name).clashes(package.record):
+        fix = shlex.join(["orkas", "pkg", "alias", package.name, clash.command, clash.alias])
+        yield f"No shim for {clash.command}: {clash.reason}. To have one, run: {fix}"
+    if not package.record.shims.keys().isdisjoint(launchers_of(package)):
+        yield from path_advice(folders)
+
+
+def dependency_notes(package: Package) -> list[str]:
+    if not package.runtime.is_pending:
+        return []
+    return [f"Its dependencies are not all installed. To install them, run: orkas pkg deps {package.name}"]
 
 
 def facts(package: Package) -> list[str]:
-    record = package.record
+    record, release = package.record, package.record.release
     rows = {
         "Package": package.name if record.enabled else f"{package.name} (disabled)",
-        "Source": record.source,
-        "Subfolder": record.subfolder,
-        "Ref": record.ref,
-        "Commit": record.commit,
+        "Plugin": release.origin.plugin,
+        "Source": release.origin.source,
+        "Subfolder": release.origin.subfolder,
+        "Ref": release.origin.ref,
+        "Commit": release.commit,
+        "Before": record.previous and record.previous.version[:8],
         "Path": str(package.tree),
-        "Skills": str(len(skill_names(package))),
+        "Has": offer(package),
     }
     return [f"{label + ':':<11}{value}" for label, value in rows.items() if value]
+
+
+def declarations(package: Package) -> list[str]:
+    record = package.record
+    heading = [f"Dependencies ({record.dependencies}):"] if record.declarations else []
+    unmet = record.release.environment.unmet if record.release.environment else ()
+    failed = [f"Could not be installed: {', '.join(each.path for each in unmet)}"] if unmet else []
+    return [*heading, *describe(record.declarations), *failed, *dependency_notes(package)]
 
 
 def overview(packages: Sequence[Package]) -> list[str]:
     rows = [
         (
             package.name,
-            count(len(skill_names(package)), "skill") if package.record.enabled else "disabled",
-            (package.record.commit or "folder")[:8],
-            package.record.source,
+            offer(package) if package.record.enabled else "disabled",
+            (package.record.release.commit or "folder")[:8],
+            package.record.release.origin.plugin or package.record.release.origin.source,
         )
         for package in packages
     ]
-    return table(rows, cut=False) or ["No packages yet. Add one: orkas pkg install owner/repo"]
+    waiting = [package.name for package in packages if package.runtime.is_pending]
+    note = [f"Waiting for `orkas pkg deps NAME`: {', '.join(waiting)}"] if waiting else []
+    return [*table(rows, cut=False), *note] or ["No packages yet. Add one: orkas pkg install owner/repo"]
 
 
-def _wrapped(ids: Sequence[str]) -> list[str]:
-    width = min(shutil.get_terminal_size().columns, 100) - 2
-    lines = textwrap.wrap(", ".join(ids), max(width, 20), break_on_hyphens=False, break_long_words=False)
-    return [f"  {line}" for line in lines]
-
-
-def _omissions(title: str, omissions: Sequence[Omission]) -> Iterator[str]:
+def omissions(title: str, found: Sequence[Omission], most: int = MAX_NAMED) -> Iterator[str]:
     paths: dict[str, list[str]] = defaultdict(list)
-    for omission in omissions:
+    for omission in found:
         paths[omission.reason].append(omission.path or ".")
     for reason, group in paths.items():
-        more = f", and {len(group) - MAX_NAMED:,} more (see --json)" if len(group) > MAX_NAMED else ""
-        yield f"{title} ({reason}): {', '.join(group[:MAX_NAMED])}{more}"
+        more = f", and {len(group) - most:,} more (see --json)" if len(group) > most else ""
+        yield f"{title} ({reason}): {', '.join(group[:most])}{more}"
+
+
+def _wrapped(names: Sequence[str], label: str = "") -> list[str]:
+    width = min(shutil.get_terminal_size().columns, 100) - 2
+    text = label + ", ".join(names) if names else ""
+    return [
+        f"  {line}"
+        for line in textwrap.wrap(text, max(width, 20), break_on_hyphens=False, break_long_words=False)
+    ]

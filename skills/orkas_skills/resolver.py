@@ -16,6 +16,7 @@ Audience = Literal["user", "agents"]
 class SkillSet(Generic[T]):
     def __init__(self, stock: Stock[T], disabled: Set[str], audience: Audience) -> None:
         self.audience = audience
+        self.shelves = stock.shelves
         self.problems = stock.problems
         rivals: dict[str, list[Find[T]]] = defaultdict(list)
         for find in stock.finds:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Generic, Literal, TypeVar, get_args
 
 from orkas_skills.manifest import Manifest
+from orkas_skills.runtime import Runtime
 
 HostedTier = Literal["custom", "marketplace", "package"]
 Tier = Literal[HostedTier, "global"]
@@ -28,6 +29,7 @@ class Shelf(Generic[T]):
     enabled: bool = True
     origin: str = ""
     """A package's source."""
+    runtime: Runtime | None = None
 
 
 @dataclass(frozen=True)

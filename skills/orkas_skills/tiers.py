@@ -39,11 +39,13 @@ class Stock(Generic[T]):
 
     def __init__(self, watch: Watch = ignore, problems: Iterable[Problem] = ()) -> None:
         self.finds: list[Find[T]] = []
+        self.shelves: list[Shelf[T]] = []
         self.problems = list(problems)
         self._watch = watch
         self._seen: set[FolderIdentity] = set()
 
     def take(self, shelves: Iterable[Shelf[T]]) -> Self:
+        self.shelves += (shelves := list(shelves))
         for shelf in sorted(shelves, key=lambda shelf: PRECEDENCE.index(shelf.tier)):
             self._watch(shelf.root)
             if shelf.places is None and os.path.lexists(shelf.root):

@@ -28,6 +28,7 @@ async def test_the_main_job_in_both_protocol_generations(machine, mode, version)
             "search_skills",
             "read_skill",
             "run_skill",
+            "run_command",
         ]
         assert await search(agent, "salutation") == ["greet"]
         assert f"Run {tree}/greet/scripts/hello.sh" in await call(agent, "read_skill", skill="greet")

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.git_sizes import refuse_oversized_pack
-from orkas_pkg.inspection import refuse_unsafe
-from orkas_pkg.snapshot import Entry
+from orkas_pkg.sources.git_sizes import refuse_oversized_pack
+from orkas_pkg.sources.inspection import refuse_unsafe
+from orkas_pkg.sources.snapshot import Entry
 from support.repos import (
     FILE,
     FOLDER,

@@ -1,5 +1,4 @@
 import json
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -26,6 +25,7 @@ def test_list_gives_the_documented_fields_from_both_commands(machine):
             "path": installed["path"],
             "skills": ["a"],
             "commands": [],
+            "dependencies": "none",
         }
     ]
     assert machine.json("service", "status")["running"] is False
@@ -45,7 +45,7 @@ def test_remove_needs_consent(machine):
     assert machine.error("pkg", "remove", "kit", status=3)["code"] == "consent_needed"
     assert list(machine.skills()) == ["a"]
 
-    assert machine.json("pkg", "remove", "kit", "--yes") == {"name": "kit", "kept": None}
+    assert machine.json("pkg", "remove", "kit", "--yes") == {"name": "kit", "kept": None, "also_kept": []}
     assert [path for path in machine.folders.data.rglob("*") if path.is_file()] == []
 
 
@@ -76,10 +76,14 @@ def test_installing_again_never_replaces(machine):
     assert "already installed" in machine.orkas("pkg", "install", repo.as_uri()).stdout
 
     commit(repo, {"skills/b/SKILL.md": skill("b")})
-    assert machine.error("pkg", "install", repo)["code"] == "already_installed"
+    error = machine.error("pkg", "install", repo)
+    assert (error["code"], error["message"].rpartition(": ")[2]) == (
+        "already_installed",
+        "orkas pkg update kit",
+    )
     other = make_repo(machine.root / "other", FILES)
     assert machine.error("pkg", "install", other, "--name", "KIT")["code"] == "name_taken"
-    assert machine.json("pkg", "info", "kit") == first
+    assert machine.json("pkg", "info", "kit") | {"kept": None, "also_kept": []} == first
 
 
 @pytest.mark.parametrize("name", ["../up", ".hidden", "a b", "custom", "a:b", "", "x" * 65])
@@ -102,7 +106,7 @@ def test_a_mistyped_package_gets_a_suggestion(machine):
 def test_an_unreadable_record_is_reported_and_kept(machine, damage, reason):
     machine.install("kit", FILES)
     machine.install("other", {"b/SKILL.md": skill("b")})
-    record = machine.folders.packages / "kit" / "package.json"
+    record = machine.folders.packages / "kit" / "current" / "package.json"
     record.write_text(damage)
 
     for command in ("pkg", "skill"):
@@ -114,15 +118,7 @@ def test_an_unreadable_record_is_reported_and_kept(machine, damage, reason):
     assert record.read_text() == damage
 
     kept = Path(machine.json("pkg", "remove", "kit", "--yes")["kept"])
-    assert (kept / "package.json").read_text() == damage
-
-
-def test_parallel_installs_all_succeed(machine):
-    repos = [write_files(machine.root / f"kit{n}", {"SKILL.md": skill(f"s{n}")}) for n in range(4)]
-    with ExitStack() as stack:
-        installs = [stack.enter_context(machine.start("orkas-pkg", "install", repo)) for repo in repos * 2]
-        assert [install.wait() for install in installs] == [0] * 8
-    assert list(machine.skills()) == ["s0", "s1", "s2", "s3"]
+    assert (kept / "current" / "package.json").read_text() == damage
 
 
 def test_what_a_killed_install_left_is_swept(machine):

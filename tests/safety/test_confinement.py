@@ -51,7 +51,7 @@ def test_reads_stay_within_the_sandbox(confined):
             read("up/home/notes/diary"),
             f"os.listdir({str(home / '.ssh')!r})",
             read(confined.folders.settings),
-            read(confined.folders.packages / "other/package.json"),
+            read(confined.folders.packages / "other/current/package.json"),
             f"os.symlink({str(home / '.ssh/id')!r}, new := str(os.urandom(4).hex())); open(new).close()",
             f"os.link({str(home / '.ssh/id')!r}, 'hard')",
             read(f"/proc/{os.getpid()}/root{home}/notes/diary")

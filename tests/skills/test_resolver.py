@@ -9,8 +9,10 @@ import pytest
 
 from orkas_host.app.library import Library
 from orkas_host.tools.scripts import find_script
-from orkas_pkg.install import Request, install
-from orkas_pkg.progress import Progress
+from orkas_pkg.changes import Job
+from orkas_pkg.install import install
+from orkas_pkg.releases import Wish, picking
+from orkas_pkg.sources.source import parse
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
 from orkas_skills.skill import PRECEDENCE, Shelf
@@ -48,7 +50,10 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
     for tier in (tier for tier in PRECEDENCE if state_of[tier] != "absent"):
         write_files(roots[tier], twin(tier))
         if tier == "package":
-            install(machine.folders, Request(str(roots[tier])), Progress())
+            install(
+                Job(machine.folders, "pkg install"),
+                Wish(parse(str(roots[tier])), picking((), takes_all=True)),
+            )
         if state_of[tier] == "disabled":
             library.disable(f"{tier}:twin")
 

@@ -99,8 +99,17 @@ class Machine:
             os.close(theirs)
             yield process, terminal
 
-    def install(self, name, files, *options):
-        return self.json("pkg", "install", make_repo(self.root / "sources" / name, files), *options)
+    def install(self, name, files, *options, status=0):
+        return self.json("pkg", "install", self.source(name, files), *options, status=status)
+
+    def source(self, name, files):
+        return make_repo(self.root / "sources" / name, files)
+
+    def shim(self, name, *arguments, **options):
+        return self.run(self.folders.bin / name, *arguments, **options).stdout.strip()
+
+    def shims(self):
+        return sorted(link.name for link in self.folders.bin.glob("*") if link.exists())
 
     def add_custom(self, files):
         return write_files(self.folders.custom_skills, files)

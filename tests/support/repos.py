@@ -64,6 +64,11 @@ def commit(repo, files):
     return git(repo, "rev-parse", "HEAD")
 
 
+def replace_all(repo, files):
+    git(repo, "rm", "-r", "--quiet", ".")
+    return commit(repo, files)
+
+
 def make_repo(path, files):
     path.mkdir(parents=True)
     git(path, "init", "--initial-branch", "main")

@@ -1,12 +1,15 @@
-"""git's own HTTP backend on loopback, and a real sshd on a pipe."""
+"""git's own HTTP backend on loopback, and a real sshd."""
 
 import base64
 import getpass
 import os
+import shutil
 import subprocess
+import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import ThreadingTCPServer
 from urllib.parse import urlsplit
 
 from support.machine import program
@@ -93,3 +96,41 @@ def ssh_command(folder):
         f"IdentityFile {folder}/user\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\n"
     )
     return f"ssh -F {folder}/ssh"
+
+
+@contextmanager
+def ssh_server(folder):
+    """The same sshd behind a loopback port. Gives a GIT_SSH_COMMAND, the port, and a key that it accepts.
+
+    The client's own copy of that key has a passphrase.
+    """
+    command = ssh_command(folder)
+    key = shutil.copy(folder / "user", folder / "unlocked")
+    subprocess.run(
+        [program("ssh-keygen"), "-q", "-p", "-a", "1", "-N", "passphrase", "-f", folder / "user"], check=True
+    )
+    (folder / "ssh").write_text((folder / "ssh").read_text().partition("\n")[2])
+
+    def serve(connection, *_):
+        argv = [program("sshd"), "-i", "-f", folder / "sshd", "-E", folder / "log"]
+        subprocess.run(argv, stdin=connection, stdout=connection)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), serve) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield command, server.server_address[1], key
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def ssh_agent(key):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # A socket's path must be short.
+        socket = f"{folder}/agent"
+        with subprocess.Popen([program("ssh-agent"), "-D", "-a", socket], stdout=subprocess.PIPE) as agent:
+            try:
+                agent.stdout.readline()
+                subprocess.run([program("ssh-add"), "-q", key], env={"SSH_AUTH_SOCK": socket}, check=True)
+                yield socket
+            finally:
+                agent.terminate()

@@ -20,7 +20,7 @@ class OwnFiles:
     never_writable: Sequence[str] = ()
     """Real paths that are read-only, if the user's folders hold them."""
     listable: Sequence[str] = ()
-    interpreter: str = ""
+    interpreters: Sequence[str] = ()
     toolchain: Sequence[str] = ()
     """Files of the user's, which are given only as far as a toolchain's would be."""
 
@@ -47,7 +47,8 @@ class Reach:
         )
         """The user's folders that the script can write."""
         self._add_toolchains(around)
-        for found in (*around.installation_of(own.interpreter), *around.find(own.toolchain)):
+        installations = [found for each in own.interpreters for found in around.installation_of(each)]
+        for found in (*installations, *around.find(own.toolchain)):
             self._read(found)
         self._add_own(own)
         self._hide_protected()

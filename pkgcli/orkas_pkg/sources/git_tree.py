@@ -10,15 +10,15 @@ from functools import cache, partial
 from pathlib import Path
 
 from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException, NotGitRepository
-from dulwich.objects import S_ISGITLINK, ObjectID, parse_tree
+from dulwich.objects import S_ISGITLINK, Commit, ObjectID, parse_tree
 from dulwich.objectspec import AmbiguousShortId, parse_commit
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg import revisions
-from orkas_pkg.git_sizes import Sizes
-from orkas_pkg.limits import Tally
-from orkas_pkg.snapshot import Entry, Snapshot
+from orkas_pkg.sources import revisions
+from orkas_pkg.sources.git_sizes import Sizes
+from orkas_pkg.sources.limits import Tally
+from orkas_pkg.sources.snapshot import Entry, Snapshot
 
 MAX_LINK_BYTES = 4096
 
@@ -27,26 +27,39 @@ DAMAGE = (ApplyDeltaError, AssertionError, ChecksumMismatch, FileFormatException
 
 
 def local_snapshot(path: Path, ref: str | None, stack: ExitStack, tail: str = "") -> Snapshot:
-    try:
-        repo = stack.enter_context(Repo(path))
-    except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError) as error:
-        raise OrkasError("bad_repo", f"Cannot open the repo {path} ({error}). Try a fresh clone.") from error
+    repo = stack.enter_context(_open(path))
     pasted_ref, subfolder = revisions.split_tail(repo.get_refs(), tail) if tail else (None, "")
     ref = ref or pasted_ref
     revision = ref or _default_head(repo).decode()
     return replace(snapshot_of(repo, revision, stack), ref=ref, subfolder=subfolder)
 
 
+def local_commit(path: Path, ref: str | None) -> str:
+    with _open(path) as repo:
+        return _commit(repo, ref or _default_head(repo).decode()).id.decode()
+
+
 def snapshot_of(repo: Repo, revision: str, stack: ExitStack) -> Snapshot:
+    commit = _commit(repo, revision)
+    with _reading():
+        entries = _list(repo, commit.tree, Sizes(repo.object_store, stack))
+    return Snapshot(entries, commit.id.decode())
+
+
+def _open(path: Path) -> Repo:
     try:
-        commit = parse_commit(repo, revision)
+        return Repo(path)
+    except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError) as error:
+        raise OrkasError("bad_repo", f"Cannot open the repo {path} ({error}). Try a fresh clone.") from error
+
+
+def _commit(repo: Repo, revision: str) -> Commit:
+    try:
+        return parse_commit(repo, revision)
     except AmbiguousShortId as error:
         raise OrkasError("unknown_ref", f"Several commits start with {revision}. Give more of it.") from error
     except (KeyError, *DAMAGE) as error:
         raise revisions.unknown(revision, repo.refs.allkeys()) from error
-    with _reading():
-        entries = _list(repo, commit.tree, Sizes(repo.object_store, stack))
-    return Snapshot(entries, commit.id.decode())
 
 
 def _default_head(repo: Repo) -> ObjectID:

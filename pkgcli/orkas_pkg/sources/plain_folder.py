@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from orkas_host.packages.registry import Omission
-from orkas_pkg.limits import Tally
-from orkas_pkg.snapshot import Entry, Snapshot
+from orkas_host.packages.records import Omission
+from orkas_pkg.sources.limits import Tally
+from orkas_pkg.sources.snapshot import Entry, Snapshot
 
 
 def snapshot_of(root: Path) -> Snapshot:

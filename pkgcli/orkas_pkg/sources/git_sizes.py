@@ -12,7 +12,7 @@ from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, hex_to_filename
 from dulwich.pack import OFS_DELTA, REF_DELTA, take_msb_bytes_at
 
-from orkas_pkg.limits import MAX_FILES, Tally, too_large
+from orkas_pkg.sources.limits import MAX_FILES, Tally, too_large
 
 _PACK_HEADER = 12
 _STEP = 8192

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import one_line
-from orkas_pkg.snapshot import Entry
+from orkas_pkg.sources.snapshot import Entry
 
 MAX_HOPS = 40
 MAX_NAMED = 10

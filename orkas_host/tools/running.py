@@ -1,7 +1,7 @@
-"""`run_skill`."""
+"""`run_skill` and `run_command`."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,9 +19,11 @@ from orkas_host.safety.runs import Run
 from orkas_host.tools.capture import Outcome, capture
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
-from orkas_host.tools.script_plan import ScriptPlan, plan_script
+from orkas_host.tools.runtimes import advice_on_imports
+from orkas_host.tools.script_plan import ScriptPlan, plan_command, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
 from orkas_skills.live import LiveSkills
+from orkas_skills.resolver import AgentSkills
 
 
 class ScriptRunner:
@@ -32,12 +34,24 @@ class ScriptRunner:
         self._folders = folders
         self._cells = Cells(folders, run)
 
-    async def plan(
+    async def plan_skill(
         self, skill: str, script: str, args: Sequence[str] = (), stdin: str = "", network: bool = False
     ) -> Plan:
+        return await self._plan(
+            lambda skills: plan_script(skills, skill, script, args, self._run, network=network), stdin
+        )
+
+    async def plan_command(
+        self, command: str, args: Sequence[str] = (), stdin: str = "", network: bool = False
+    ) -> Plan:
+        return await self._plan(
+            lambda skills: plan_command(skills, command, args, self._run, network=network), stdin
+        )
+
+    async def _plan(self, find: Callable[[AgentSkills], ScriptPlan], stdin: str) -> Plan:
         def planned() -> Plan:
             backend = choose_backend(self._folders).backend
-            found = plan_script(self._skills.current(), skill, script, args, self._run, network=network)
+            found = find(self._skills.current())
             execute = partial(self._execute, found, backend, stdin)
             return Plan(execute, found.meanings, found.needs(backend))
 
@@ -64,12 +78,11 @@ class ScriptRunner:
         return _result(outcome, [*hints, *planted])
 
     def _hints(self, script: ScriptPlan, backend: Backend, fitted: Fitted, outcome: Outcome) -> list[str]:
-        grant = shlex.join(
-            ["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.skill_id]
-        )
+        grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.owner])
         to_get_network = f'Call again with "network": true. That asks the user, unless they have run: {grant}'
         ran = Ran(outcome.ending.status, script.arguments, outcome.stdout.preview(), outcome.stderr.preview())
-        return Hints(fitted, backend, self._run, to_get_network).after(ran)
+        hints = Hints(fitted, backend, self._run, to_get_network).after(ran)
+        return [*hints, *advice_on_imports(script.shelf, ran)]
 
 
 def _result(outcome: Outcome, remarks: Sequence[str]) -> ToolResult:

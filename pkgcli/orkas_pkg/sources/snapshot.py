@@ -1,11 +1,12 @@
 """A source's files, listed but not yet written."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orkas_host.packages.registry import Omission
-from orkas_pkg.limits import refuse_long
+from orkas_host.packages.records import Omission
+from orkas_pkg.sources.limits import refuse_long
 
 Kind = Literal["folder", "file", "executable", "link", "submodule", "special"]
 
@@ -36,3 +37,17 @@ class Snapshot:
     ref: str | None = None
     subfolder: str = ""
     skipped: Sequence[Omission] = ()
+
+    @property
+    def version(self) -> str:
+        """The commit, or else a digest of the files."""
+        if self.commit:
+            return self.commit
+        whole = hashlib.sha256()
+        for entry in sorted(self.entries, key=lambda entry: entry.path):
+            if entry.kind != "folder" and "__pycache__" not in entry.parent:
+                digest = hashlib.sha256()
+                for chunk in entry.content():
+                    digest.update(chunk)
+                whole.update(ascii((entry.path, entry.kind, entry.target, digest.digest())).encode())
+        return whole.hexdigest()

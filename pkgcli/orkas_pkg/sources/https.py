@@ -12,7 +12,7 @@ from dulwich.config import Config
 from dulwich.errors import GitProtocolError
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.source import Source, is_safe_for_http
+from orkas_pkg.sources.source import Source, is_safe_for_http
 
 TIMEOUT_SECONDS = 60
 
@@ -41,10 +41,15 @@ class _GuardedProxy(_Guarded, urllib3.ProxyManager):
     pass
 
 
-def http_client(source: Source, config: Config, stack: ExitStack) -> tuple[GitClient, str]:
+def http_client(
+    source: Source, config: Config, login: tuple[str, str] | None, stack: ExitStack
+) -> tuple[GitClient, str]:
     for scheme, proxy in getproxies_environment().items():  # git reads HTTPS_PROXY; dulwich only https_proxy.
         os.environ.setdefault(f"{scheme}_proxy", proxy)
     pool = default_urllib3_manager(config, _Guarded, _GuardedProxy, source.shown, TIMEOUT_SECONDS)
     assert isinstance(pool, urllib3.PoolManager)
     stack.enter_context(pool)
-    return get_transport_and_path(source.address, thin_packs=False, pool_manager=pool)
+    username, password = login or (None, None)
+    return get_transport_and_path(
+        source.address, thin_packs=False, pool_manager=pool, username=username, password=password
+    )

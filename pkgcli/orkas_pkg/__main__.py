@@ -1,0 +1,3 @@
+from orkas_pkg.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""The skill that tells agents about a package that has only commands."""
+
+import json
+from pathlib import Path
+
+from orkas_host.base.text import shorten
+from orkas_host.packages.registry import Package
+
+MAX_README = 20_000
+MAX_DESCRIPTION = 600
+MAX_NAMED = 10
+
+
+def companion_of(package: Package, tree: Path) -> str:
+    record, release = package.record, package.record.release
+    names = [record.shims.get(each.name, f"{package.name}:{each.name}") for each in release.programs]
+    summary = shorten(" ".join(release.contents.description.split()), MAX_DESCRIPTION)
+    listed = ", ".join(names[:MAX_NAMED]) + (" and more" if len(names) > MAX_NAMED else "")
+    description = f"Run the command-line tool {listed}. {summary}".strip()
+    call = json.dumps({"command": names[0], "args": ["--help"]})
+    parts = [
+        f"---\nname: {json.dumps(package.name)}\ndescription: {json.dumps(description)}\n---",
+        f"The package {package.name} has these commands: {', '.join(names)}.",
+        f"Run one with the tool run_command, as in {call}. It works on the files in the workspace. "
+        'If it needs the network, add "network": true.',
+    ]
+    if readme := _readme(tree / release.origin.subfolder):
+        parts += ["It is installed already. The rest is its README, in its authors' words.", readme]
+    return "\n\n".join(parts) + "\n"
+
+
+def _readme(folder: Path) -> str:
+    files = (each for each in sorted(folder.iterdir()) if each.stem.lower() == "readme" and each.is_file())
+    if (file := next(files, None)) is None:
+        return ""
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        text = stream.read(MAX_README).replace("\0", "")
+        return f"{text}\n[The README is cut here.]" if stream.read(1) else text

@@ -1,0 +1,79 @@
+"""Asking the user. Their own command asks in its terminal; an agent's posts a request for approval."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+from orkas_host.base.errors import ConsentNeededError, OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import can_ask, confirm
+from orkas_host.base.text import visible
+from orkas_host.packages.records import Declaration, Record
+from orkas_host.safety.callers import caller, calling_run
+from orkas_host.safety.runs import USER, Run
+
+
+@dataclass(frozen=True)
+class Proposal:
+    action: str
+    """The command, such as `pkg update`."""
+    package: str
+    details: Sequence[str]
+    question: str
+
+
+def digests(record: Record) -> tuple[str, ...]:
+    """What agreeing to the record's dependencies covers."""
+    origin = record.release.origin
+    return tuple(
+        hashlib.sha256(ascii((origin.source, origin.subfolder, astuple(each))).encode()).hexdigest()
+        for each in record.declarations
+    )
+
+
+def describe(declarations: Sequence[Declaration]) -> Iterator[str]:
+    for each in declarations:
+        tool = {"python": f"Python {each.python}".strip(), "node": "npm"}[each.ecosystem]
+        yield f"  {each.file or 'added by you'} ({tool}): {', '.join(each.requirements) or 'no dependencies'}"
+        yield from (f"    runs {step}" for step in each.steps)
+
+
+def ask(folders: Folders, proposal: Proposal, *, yes: bool) -> None:
+    """Return only with the user's consent. An agent's `--yes` is no more than its wish to ask."""
+    print(*map(visible, proposal.details), sep="\n", end="\n" if proposal.details else "", file=sys.stderr)
+    agent = caller(folders)
+    if agent == USER:
+        confirm(proposal.question, yes=yes)
+    elif yes or can_ask():
+        _request_approval(folders, agent, proposal)
+    else:
+        raise ConsentNeededError(f"{proposal.question} Add --yes to ask the user for their approval.")
+
+
+def _request_approval(folders: Folders, agent: str, proposal: Proposal) -> None:
+    import anyio
+
+    from orkas_host.engine.tools import Call, Meaning, Need, Question
+    from orkas_host.safety.asking import Asker
+    from orkas_host.safety.audit import Audit
+
+    async def tell(message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    run = Run(agent, Path.cwd(), os.environ)
+    if open_run := calling_run(folders):  # So that `orkas exec` asks in its own terminal.
+        run = replace(run, id=open_run.id, pid=open_run.pid)
+    need = Need("package", proposal.question, details=tuple(proposal.details))
+    arguments: Mapping[str, str] = {"package": proposal.package}
+    call = Call(
+        os.urandom(4).hex(), proposal.action, arguments, {"package": Meaning((proposal.package,))}, (need,)
+    )
+    decision = anyio.run(Asker(folders, run).ask, call, Question((need,)), tell)
+    Audit(folders).record(run, call, decision, "done" if decision.allowed else "refused")
+    if decision.by == "timeout":
+        raise ConsentNeededError(decision.reason)
+    if not decision.allowed:
+        raise OrkasError("declined", decision.reason)

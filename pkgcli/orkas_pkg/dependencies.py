@@ -1,0 +1,67 @@
+"""`pkg deps`: installing what a package declares, and what the user adds to that."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.packages.records import Declaration, Ecosystem
+from orkas_host.packages.registry import Registry
+from orkas_pkg import drafts
+from orkas_pkg.changes import Job, Outcome, carry_out
+from orkas_pkg.drafts import Change
+from orkas_pkg.health import environment_fault
+
+NPM = "npm:"
+
+_NPM_PACKAGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(@[\w.^~<>=*| -]+)?")
+
+
+def install_dependencies(
+    job: Job, name: str, add: Sequence[str], drop: Sequence[str], *, rebuild: bool
+) -> Outcome:
+    def draft() -> Change:
+        package = Registry(job.folders).get(name)
+        added = {_key(each): each for each in (*as_typed(package.record.added), *add)}
+        for each in drop:
+            if added.pop(_key(each), None) is None:
+                others = ", ".join(added.values()) or "none"
+                raise OrkasError(
+                    "bad_dependency", f"You have not added {each} to {name}. You added: {others}."
+                )
+        change = drafts.in_place(package, replace(package.record, added=declared(list(added.values()))))
+        is_wanting = package.record.dependencies == "partial" or environment_fault(job.folders, package)
+        return replace(change, rebuild=bool(change.record.declarations and (rebuild or is_wanting)))
+
+    return carry_out(job, draft)
+
+
+def declared(typed: Sequence[str]) -> tuple[Declaration, ...]:
+    lines: dict[Ecosystem, list[str]] = {"python": [], "node": []}
+    for each in sorted(typed, key=_key):
+        lines["node" if each.startswith(NPM) else "python"].append(each.removeprefix(NPM).strip())
+    return tuple(
+        Declaration(kind, "", "", tuple(some), is_essential=True) for kind, some in lines.items() if some
+    )
+
+
+def as_typed(added: Sequence[Declaration]) -> list[str]:
+    return [NPM * (each.ecosystem == "node") + line for each in added for line in each.requirements]
+
+
+def _key(typed: str) -> str:
+    """Adding a package again replaces the earlier wish."""
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    if re.search(r"//(?!git@)[^/\s]+@", typed):
+        raise OrkasError("bad_dependency", "A dependency's URL is stored, so it cannot hold a login.")
+    if typed.startswith(NPM) and (match := _NPM_PACKAGE.fullmatch(typed.removeprefix(NPM).strip())):
+        return NPM + match[1]
+    try:
+        return canonicalize_name(Requirement(typed).name)
+    except InvalidRequirement as error:
+        raise OrkasError(
+            "bad_dependency",
+            f"{typed!r} is not a dependency. Give one for each --add, as in pypdf, 'pillow>=10' or npm:docx.",
+        ) from error

@@ -1,0 +1,99 @@
+"""A change to a package, worked out and not yet made."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from orkas_host.packages.records import Declaration, Record, Release
+from orkas_host.packages.registry import TREE, VERSIONS, Package
+from orkas_pkg.differences import Differences, differences
+from orkas_pkg.drift import files_in
+from orkas_pkg.survey import layout_of, surveyed
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: Package | None
+    record: Record
+    new_version: Path | None = None
+    """A staged folder that holds the tree, if that is not hosted yet."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    force_aliases: bool = False
+    keeps_shims: bool = False
+    """Give no shim to a command that has none, since the command would not say so."""
+    can_wait: bool = False
+    """Whether it is worth making before its dependencies are agreed to."""
+    rebuild: bool = False
+    rewrite: bool = False
+    """Write a new state even if the record is the same."""
+
+    @property
+    def tree(self) -> Path:
+        if self.new_version:
+            return self.new_version / TREE
+        assert self.before
+        return self.before.folder / VERSIONS / self.record.release.folder / TREE
+
+    @property
+    def moves(self) -> bool:
+        old, new = self.before and self.before.record.release, self.record.release
+        return bool(old and (old.folder, old.origin) != (new.folder, new.origin))
+
+    @property
+    def has_new_source(self) -> bool:
+        """Going back to the version before is not coming from somewhere new."""
+        if self.before is None:
+            return False
+        known = (
+            each.origin.source for each in (self.before.record.release, self.before.record.previous) if each
+        )
+        return self.record.release.origin.source not in known
+
+    def differences(self) -> Differences | None:
+        if not (self.before and self.moves):
+            return None
+        return differences(self.before.record, self.before.tree, self.record, self.tree)
+
+    def tolerates(self, unmet: str) -> bool:
+        """A skill's dependencies may fail on their own, unless that would take away what worked."""
+        if self.before is None:
+            return True
+        old = self.before.record
+        if old.release.environment is None:
+            return old.needs_build or not self.moves
+        is_new = all(each.file != unmet for each in old.release.environment.declarations)
+        return (is_new and not self.moves) or any(
+            each.path == unmet for each in old.release.environment.unmet
+        )
+
+
+def with_release(name: str, before: Package | None, release: Release, staged: Path) -> Change:
+    """The change that installs `release`, which lies in `staged`."""
+    release = replace(release, folder=f"{release.version[:12]}-{os.urandom(2).hex()}")
+    if before is None:
+        return Change(name, None, Record(release, time.time()), staged, can_wait=True)
+    old = before.record
+    environment = old.release.environment
+    if environment and not environment.holds_own_code and release.origin.source == old.release.origin.source:
+        release = replace(release, environment=environment)
+    record = with_added(replace(old, release=release, previous=old.release), old.added)
+    return Change(name, before, record, staged, can_wait=old.needs_build and environment is None)
+
+
+def in_place(before: Package, record: Record) -> Change:
+    """A change within the hosted version. A build copies the tree as it is now, so it is surveyed again."""
+    release = record.release
+    layout = layout_of(before.tree, files_in(before.tree), release.origin.subfolder, release.contents)
+    record = replace(record, release=replace(release, contents=surveyed(layout, release.contents)))
+    return Change(before.name, before, with_added(record, record.added))
+
+
+def with_added(record: Record, added: tuple[Declaration, ...]) -> Record:
+    """If nothing is then declared, the environment goes."""
+    record = replace(record, added=added)
+    return (
+        record if record.declarations else replace(record, release=replace(record.release, environment=None))
+    )

@@ -1,0 +1,1 @@
+"""What each ecosystem declares in a tree, and how that is installed."""

@@ -1,0 +1,44 @@
+"""The executables in `bin/`, and how any file that is a command is started."""
+
+import os
+import posixpath
+from pathlib import Path
+
+from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
+from orkas_host.packages.records import Omission, Program
+from orkas_pkg.ecosystems.layout import Findings, Layout
+
+_FOR_WINDOWS = (".bat", ".cmd", ".exe", ".ps1")
+
+
+def find(layout: Layout, found: Findings) -> None:
+    named = {program.file for program in found.programs}
+    for file in files_of(layout, posixpath.join(layout.root, "bin")):
+        if file in named:
+            continue
+        if os.access(layout.tree / file, os.X_OK):
+            found.programs.append(program(layout, posixpath.basename(file), file))
+        elif shebang(head_of(layout.tree / file)):
+            found.unusable.append(Omission(file, "not executable"))
+
+
+def files_of(layout: Layout, folder: str) -> list[str]:
+    names = sorted(os.listdir(layout.tree / folder)) if (layout.tree / folder).is_dir() else []
+    paths = (f"{folder}/{name}" for name in names if name[0] != "." and not name.endswith(_FOR_WINDOWS))
+    return [path for path in paths if (layout.tree / path).is_file()]
+
+
+def program(layout: Layout, name: str, file: str) -> Program:
+    """Nothing in the tree is mended, so a missing executable bit or a CRLF is worked around instead."""
+    head = head_of(layout.tree / file)
+    words = shebang(head)
+    if is_python_runner(words):
+        return Program(name, file, ("python3",))
+    if words and is_python(words[0]) and not Path(words[0]).name.startswith("python2"):
+        return Program(name, file, ("python3", *words[1:]))  # The package's own comes first on its PATH.
+    if not words and file.endswith((".js", ".cjs", ".mjs")):
+        return Program(name, file, ("node",))
+    is_crlf = words and head.partition(b"\n")[0].endswith(b"\r")
+    if os.access(layout.tree / file, os.X_OK) and not is_crlf:
+        return Program(name, file)
+    return Program(name, file, tuple(words or ["sh"]))

@@ -1,0 +1,116 @@
+"""A tree as the ecosystems look at it, and what they find there."""
+
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orkas_host.base.errors import describe
+from orkas_host.packages.records import Declaration, Omission, Program
+from orkas_pkg.drift import digest_of
+
+T = TypeVar("T")
+
+MAX_MANIFEST_BYTES = 4 << 20
+
+_NOT_FOR_USE = re.compile(
+    r"\..*|assets|evals?|examples?|fixtures?|node_modules|references?|site-packages|templates?|tests?"
+)
+
+
+@dataclass
+class Findings:
+    description: str = ""
+    programs: list[Program] = field(default_factory=list)
+    declarations: list[Declaration] = field(default_factory=list)
+    unusable: list[Omission] = field(default_factory=list)
+
+    def attempt(self, file: str, read: Callable[[], T]) -> T | None:
+        """A manifest that makes no sense is named, and the rest of the package still counts."""
+        try:
+            return read()
+        except (OSError, ValueError, RecursionError) as error:
+            cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else describe(error)
+            self.unusable.append(Omission(file, f"cannot be read: {cause}"))
+            return None
+
+
+@dataclass(frozen=True)
+class Layout:
+    tree: Path
+    files: Set[str]
+    root: str
+    """The package's own folder in the tree. Only what is declared there gives commands."""
+    skills: Set[str]
+    other_skills: Set[str]
+
+    def at_root(self, name: str) -> str | None:
+        return path if (path := posixpath.join(self.root, name)) in self.files else None
+
+    def manifests(self, name: str) -> Iterator[tuple[str, str]]:
+        """Each file so named that is in or above a skill, or in `scripts` there, and the folder it serves."""
+        for home in sorted(self._homes):
+            for path in (posixpath.join(home, name), posixpath.join(home, "scripts", name)):
+                if path in self.files and (self.skills or path == self.at_root(name)):
+                    yield path, "" if home == self.root else home
+
+    def scripts(self, suffix: str) -> Iterator[str]:
+        """The skills' own, and those that they share in a `scripts` folder above them."""
+        named = (path for path in self.files if path.endswith(suffix) and self.skills)
+        return (path for path in sorted(named) if self._is_skills(path))
+
+    def text(self, path: str) -> str:
+        return self.read(path).decode("utf-8-sig")
+
+    def read(self, path: str) -> bytes:
+        with (self.tree / path).open("rb") as file:
+            if len(data := file.read(MAX_MANIFEST_BYTES + 1)) > MAX_MANIFEST_BYTES:
+                raise ValueError(f"it is over {MAX_MANIFEST_BYTES >> 20} MiB")
+        return data
+
+    def json(self, path: str) -> dict[str, Any]:
+        if not isinstance(value := json.loads(self.read(path)), dict):
+            raise ValueError("it is not a JSON object")
+        return value
+
+    def digest(self, paths: Iterable[str | None]) -> str:
+        files = [self.tree / path for path in paths if path and (self.tree / path).is_file()]
+        return hashlib.sha256("".join(map(digest_of, files)).encode()).hexdigest() if files else ""
+
+    @cached_property
+    def _homes(self) -> set[str]:
+        above = {folder for skill in self.skills for folder in _lineage(skill)}
+        return {self.root, *(folder for folder in above if len(folder) > len(self.root))}
+
+    def _is_skills(self, path: str) -> bool:
+        for folder in _lineage(posixpath.dirname(path)):
+            above, name = posixpath.split(folder)
+            if folder in self.skills or (name == "scripts" and above in self._homes):
+                return True
+            if folder in self.other_skills or _NOT_FOR_USE.fullmatch(name):
+                return False
+        return False
+
+
+def table(parent: Any, *keys: str) -> dict[str, Any]:
+    """Empty where a manifest has something else."""
+    for key in keys:
+        parent = parent.get(key) if isinstance(parent, dict) else None
+    return parent if isinstance(parent, dict) else {}
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    """A list of strings, or one alone."""
+    return tuple(each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
+
+
+def _lineage(place: str) -> Iterator[str]:
+    while place:
+        yield place
+        place = posixpath.dirname(place)
+    yield ""

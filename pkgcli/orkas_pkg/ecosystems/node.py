@@ -1,0 +1,122 @@
+"""What a `package.json` declares."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from orkas_host.base.shebang import head_of
+from orkas_host.packages.records import Declaration, Omission, Program
+from orkas_pkg.ecosystems import executables
+from orkas_pkg.ecosystems.layout import Findings, Layout, table, texts
+
+NAME = "package.json"
+PREPARING = ("prepublish", "preprepare", "prepare", "postprepare")
+"""npm runs these in a checkout, and never in a published package."""
+
+_INSTALLING = ("preinstall", "install", "postinstall")
+_BUILDING = ("build", "prepack", "prepublishOnly")
+_DECIDING = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc")
+_RELATIVE_IMPORT = re.compile(rb"""(?:require\(|import\(?|from)\s*["'](\.\.?/[\w./-]+)["']""")
+
+
+def find(layout: Layout, found: Findings) -> None:
+    for file, scope in layout.manifests(NAME):
+        if (project := found.attempt(file, partial(Project, layout, file))) is None:
+            continue
+        if project.is_root:
+            found.description = found.description or str(project.fields.get("description") or "")
+            _add_programs(layout, project, found)
+        if project.requirements or (project.commands and project.steps):
+            found.declarations.append(project.declaration(scope))
+
+
+def _add_programs(layout: Layout, project: "Project", found: Findings) -> None:
+    for name, file in project.commands.items():
+        if file.startswith(("../", "/")):
+            found.unusable.append(Omission(name, "a command outside the repo"))
+        elif (layout.tree / file).is_file():
+            found.programs.append(executables.program(layout, name, file))
+        elif project.build is not None or project.steps:
+            is_script = file.endswith((".js", ".cjs", ".mjs"))
+            found.programs.append(Program(name, file, ("node",) if is_script else ()))
+        else:
+            found.unusable.append(Omission(name, f"its file {file} is missing, and no script builds it"))
+
+
+class Project:
+    def __init__(self, layout: Layout, file: str) -> None:
+        self._layout = layout
+        self._file = file
+        self._folder = posixpath.dirname(file)
+        self.fields = layout.json(file)
+        self.is_root = file == layout.at_root(NAME)
+        self._scripts = table(self.fields, "scripts")
+
+    @cached_property
+    def commands(self) -> dict[str, str]:
+        if not self.is_root:
+            return {}
+        declared = self.fields.get("bin")
+        if isinstance(declared, str):
+            declared = {str(self.fields.get("name", "")): declared}
+        elif isinstance(declared, list):
+            declared = {file: file for file in texts(declared)}
+        if isinstance(declared, dict) and declared:
+            return {posixpath.basename(name): self._path(str(file)) for name, file in declared.items()}
+        folders = map(self._path, texts(table(self.fields, "directories").get("bin")))
+        inside = (folder for folder in folders if not folder.startswith(("..", "/")))
+        files = (file for folder in inside for file in executables.files_of(self._layout, folder))
+        return {posixpath.basename(file): posixpath.normpath(file) for file in files}
+
+    @cached_property
+    def build(self) -> tuple[str, ...] | None:
+        """The scripts to run after `npm install`. None if the checkout works as it is."""
+        if not (self.commands and any(not self._exists(path) for path in self._products())):
+            return None
+        script = next((name for name in _BUILDING if name in self._scripts), None)
+        if script and script not in str(self._scripts.get("prepare", "")):
+            return (script,)
+        return () if "prepare" in self._scripts else None
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        kinds = ["dependencies", "optionalDependencies", *(["peerDependencies"] if self.commands else ())]
+        kinds += [] if self.build is None else ["devDependencies"]
+        return tuple(f"{name}@{wish}" for kind in kinds for name, wish in table(self.fields, kind).items())
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        built = [f"{when}{name}" for name in self.build or () for when in ("pre", "", "post")]
+        names = (*_INSTALLING, *(() if self.build is None else PREPARING), *built)
+        native = ["node-gyp rebuild"] if self._exists(self._path("binding.gyp")) else []
+        return (*native, *(f"{self._scripts[name]} ({name})" for name in names if name in self._scripts))
+
+    def declaration(self, scope: str) -> Declaration:
+        unseen = [*map(self._path, _DECIDING)]
+        requirements = self.requirements
+        if "workspaces" in self.fields:
+            requirements += ("the dependencies of its workspaces",)
+            unseen += sorted(path for path in self._layout.files if path.endswith(f"/{NAME}"))
+        if overrides := table(self.fields, "overrides"):
+            requirements += tuple(f"{name} overridden as {wish}" for name, wish in overrides.items())
+        digest = self._layout.digest(unseen)
+        return Declaration(
+            "node", self._file, scope, requirements, self.steps, "", bool(self.commands), digest
+        )
+
+    def _products(self) -> Iterator[str]:
+        """What a published package would hold. A command's file is often a stub that loads the rest."""
+        for file in self.commands.values():
+            yield file
+            if not file.startswith(("..", "/")) and (stub := self._layout.tree / file).is_file():
+                for module in _RELATIVE_IMPORT.findall(head_of(stub)):
+                    yield posixpath.normpath(posixpath.join(posixpath.dirname(file), module.decode()))
+        listed = (name.strip("/") for name in texts(self.fields.get("files")))
+        yield from (self._path(name) for name in listed if name in ("build", "dist", "lib", "out"))
+
+    def _exists(self, path: str) -> bool:
+        return any((self._layout.tree / f"{path}{end}").exists() for end in ("", ".js", ".json", ".ts"))
+
+    def _path(self, relative: str) -> str:
+        return posixpath.normpath(posixpath.join(self._folder, relative))

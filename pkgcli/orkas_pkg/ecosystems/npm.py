@@ -1,0 +1,98 @@
+"""Filling `node_modules` and running a build, in a copy of the tree that the commands then run from."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.packages.records import Declaration, Omission
+from orkas_host.packages.registry import TREE
+from orkas_pkg.ecosystems import node
+from orkas_pkg.ecosystems.layout import Layout, table
+from orkas_pkg.workshop import Provisions, StepError, Workshop
+
+_INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
+_PASSED = re.compile(
+    r"(@[\w.-]+:)?registry|before|ca|cafile|fetch-[\w-]+|https-proxy|ignore-scripts|min-release-age|nodedir"
+    r"|noproxy|offline|prefer-offline|proxy|strict-ssl"
+)
+
+
+class NodeBuild:
+    def __init__(self, workshop: Workshop, layout: Layout, declarations: Sequence[Declaration]) -> None:
+        """The host does all its own writing here, before the package's code could have planted a link."""
+        if not (shutil.which("npm") and shutil.which("node")):
+            raise OrkasError("no_such_program", "It needs Node.js and npm, which are not on the PATH.")
+        self.unmet: list[Omission] = []
+        self._workshop = workshop
+        self._declarations = declarations
+        self._provisions = for_npm(os.environ)
+        self._copy = Path(shutil.copytree(layout.tree, workshop.folder / TREE, symlinks=True))
+        self._projects = {each.file: node.Project(layout, each.file) for each in declarations if each.file}
+        (workshop.folder / node.NAME).write_text("{}")
+        for file, project in self._projects.items():
+            scripts = table(project.fields, "scripts")
+            if project.build is None and not scripts.keys().isdisjoint(node.PREPARING):
+                others = {name: script for name, script in scripts.items() if name not in node.PREPARING}
+                (self._copy / file).write_text(json.dumps(project.fields | {"scripts": others}, indent=2))
+
+    def install(self) -> None:
+        for declaration in self._declarations:
+            try:
+                self._install(declaration)
+            except StepError as error:
+                if declaration.is_essential:
+                    raise
+                self.unmet.append(Omission(declaration.file, str(error)))
+
+    def _install(self, declaration: Declaration) -> None:
+        if not declaration.file:  # Above the copy, where Node looks last.
+            self._run([*_INSTALL, "--", *declaration.requirements], self._workshop.folder)
+            return
+        project, folder = self._projects[declaration.file], (self._copy / declaration.file).parent
+        self._run([*_INSTALL, "--omit=dev" if project.build is None else "--include=dev"], folder)
+        for script in project.build or ():
+            self._run(["npm", "run", script], folder)
+
+    def _run(self, argv: Sequence[str], folder: Path) -> None:
+        self._workshop.run(argv, folder, self._provisions)
+
+
+def node_version(workshop: Workshop) -> str:
+    return workshop.run(["node", "--version"], Path("/"), Provisions()).rpartition("\n")[2]
+
+
+def for_npm(environment: Mapping[str, str]) -> Provisions:
+    """A build gets the logins for the user's private registries, and never the one that publishes."""
+    settings = dict(_settings(environment))
+    passed = {key: value for key, value in settings.items() if _PASSED.fullmatch(key)}
+    registries = [f"//{url.partition('//')[2]}/" for key, url in passed.items() if key.endswith("registry")]
+    logins = {
+        key: value
+        for key, value in settings.items()
+        if key.startswith("//") and "npmjs" not in key
+        if any(url.startswith(key.rpartition(":")[0].rstrip("/") + "/") for url in registries)
+    }
+    variables = {f"npm_config_{key}": value for key, value in (passed | logins).items()}
+    readable = [passed["cafile"]] if "cafile" in passed else []
+    return Provisions(variables, readable, secrets=list(logins.values()))
+
+
+def _settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    given = {
+        name[11:].lower().replace("_", "-"): value
+        for name, value in environment.items()
+        if name.lower().startswith("npm_config_") and not name[11:].startswith("//")
+    }
+    with suppress(FileNotFoundError):
+        file = Path(given.get("userconfig") or Path.home() / ".npmrc")
+        for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+            key, _, value = re.sub(r"\$\{(\w+)\??\}", lambda m: environment.get(m[1], ""), line).partition(
+                "="
+            )
+            yield key.strip(), re.sub(r"\s+[;#].*", "", value).strip().strip("\"'")
+    yield from given.items()

@@ -1,0 +1,186 @@
+"""Filling a package's virtualenv. A skill whose needs do not fit into that gets one of its own."""
+
+import glob
+import os
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from uv import find_uv_bin
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.packages.records import Declaration, Omission, Virtualenv
+from orkas_pkg.ecosystems import pip_settings, requirements
+from orkas_pkg.workshop import StepError, Workshop
+
+SHARED = "python"
+
+_HOST_VERSION = ".".join(map(str, sys.version_info[:3]))
+# The tree has no .git, from which these builders would take the version.
+_VERSION_VARIABLES = {
+    "dynamic-versioning": ("POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"),
+    "pbr": ("PBR_VERSION",),
+    "pdm": ("PDM_BUILD_SCM_VERSION",),
+    "scm": ("SETUPTOOLS_SCM_PRETEND_VERSION",),
+    "vcs": ("SETUPTOOLS_SCM_PRETEND_VERSION",),
+}
+_PRINT_COMMANDS = """
+import importlib.metadata, json, os, sys, urllib.parse
+for each in importlib.metadata.distributions():
+    url = json.loads(each.read_text("direct_url.json") or "{}").get("url", "")
+    if os.path.realpath(urllib.parse.unquote(url[len("file://"):]) or "/") == os.path.realpath(sys.argv[1]):
+        for file in each.files or ():
+            if file.parts[0] == ".." and file.parent.name == "bin":
+                print("command", file.name)
+"""
+
+
+class PythonBuild:
+    def __init__(self, workshop: Workshop, tree: Path, root: str, version: str) -> None:
+        """`version` is for a project that would have asked git."""
+        self.virtualenvs: list[Virtualenv] = []
+        self.unmet: list[Omission] = []
+        self._workshop = workshop
+        self._copy = Path(shutil.copytree(tree, workshop.scratch / "source", symlinks=True))
+        self._root = self._copy / root
+        self._version = version
+        self._uv = find_uv_bin()
+        self._provisions = pip_settings.for_uv(os.environ)
+
+    def install(self, declarations: Sequence[Declaration]) -> None:
+        for file in (self._copy / each.file for each in declarations if _is_list(each)):
+            file.write_text(requirements.as_pip_reads(file.read_bytes()), "utf-8")  # uv is stricter.
+        versions = _versions([each for each in declarations if not each.scope])
+        self.virtualenvs.append(Virtualenv(SHARED, ("",), self._create(SHARED, versions)))
+        host_fits = self.virtualenvs[0].interpreter == _host_python()
+        may_share = [each for each in declarations if not each.scope or _can_share(each, host_fits=host_fits)]
+        shared = self._fill_shared(may_share)
+        added = [each for each in declarations if not each.file]
+        for each in declarations:
+            if each.scope and each not in shared:
+                self._install_apart(each, added)
+
+    def entry_points(self) -> list[str]:
+        python = self._workshop.folder / SHARED / "bin" / "python"
+        said = self._run([python, "-I", "-c", _PRINT_COMMANDS, self._root], self._workshop.scratch)
+        return sorted(line.removeprefix("command ") for line in said.splitlines() if line[:8] == "command ")
+
+    def _fill_shared(self, declarations: Sequence[Declaration]) -> list[Declaration]:
+        """All at once, or else one by one. Returns those that went in."""
+        taken = [each for each in declarations if each.is_essential and not each.scope]
+        try:
+            self._fill(SHARED, declarations, self._root)
+            return list(declarations)
+        except StepError:
+            if len(taken) == len(declarations):
+                raise
+        self._workshop.progress.step("They do not all go into one virtualenv, so each is tried in turn")
+        self._fill(SHARED, taken, self._root)
+        for each in [each for each in declarations if each not in taken]:
+            try:
+                self._fill(SHARED, [*taken, each], self._root)
+                taken.append(each)
+            except StepError as error:
+                self.unmet += [] if each.scope else [Omission(each.file, str(error))]
+        return taken
+
+    def _install_apart(self, declaration: Declaration, added: Sequence[Declaration]) -> None:
+        name = f"{SHARED}-{len(self.virtualenvs) + len(self.unmet) + 1}"
+        try:
+            interpreter = self._create(name, _versions([declaration]))
+            self._fill(name, [declaration, *added], (self._copy / declaration.file).parent)
+        except StepError as error:
+            if declaration.is_essential:
+                raise
+            self.unmet.append(Omission(declaration.file, str(error)))
+        else:
+            self.virtualenvs.append(Virtualenv(name, (declaration.scope,), interpreter))
+
+    def _create(self, name: str, versions: SpecifierSet) -> str:
+        """Returns the interpreter that it stands on."""
+        folder = self._workshop.folder / name
+        python = (
+            _host_python() if _HOST_VERSION in versions else self._find(versions) or self._download(versions)
+        )
+        self._run([self._uv, "venv", "--no-project", "--python", python, folder], self._workshop.scratch)
+        return python
+
+    def _find(self, versions: SpecifierSet) -> str | None:
+        """uv finds only those of pyenv's that are active."""
+        pyenv = glob.escape(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
+        folders = [*os.get_exec_path(), *sorted(glob.glob(f"{pyenv}/versions/*/bin"))]
+        argv = [self._uv, "python", "find", "--system", "--no-project", "--no-cache", str(versions)]
+        try:
+            said = self._run(argv, Path("/"), {"PATH": os.pathsep.join(folders)})
+        except StepError:
+            return None
+        return os.path.realpath(said.rpartition("\n")[2])
+
+    def _download(self, versions: SpecifierSet) -> str:
+        self._workshop.progress.step(f"Downloading a Python {versions}")
+        pythons = {"UV_PYTHON_INSTALL_DIR": str(self._workshop.folder / "pythons")}
+        try:
+            self._run([self._uv, "python", "install", "--no-bin", str(versions)], Path("/"), pythons)
+            find = [self._uv, "python", "find", "--managed-python", "--no-project", str(versions)]
+            found = self._run(find, Path("/"), pythons).rpartition("\n")[2]
+        except OrkasError as error:
+            cause = str(error).splitlines()[-1].strip()
+            raise StepError(
+                f"It needs Python {versions}. Install one, since a download failed: {cause}"
+            ) from error
+        return found
+
+    def _fill(self, name: str, declarations: Sequence[Declaration], folder: Path) -> None:
+        if not declarations:
+            return
+        lists = [each for each in declarations if _is_list(each)]
+        projects = [each for each in declarations if each.steps and each not in lists]
+        plain = [
+            line for each in declarations if each not in (*lists, *projects) for line in each.requirements
+        ]
+        # Files that were linked to the cache could be changed by the next build.
+        argv = [self._uv, "pip", "install", "--link-mode=copy", "--compile-bytecode", "--no-editable"]
+        argv += ["--python", str(self._workshop.folder / name / "bin" / "python"), *self._provisions.options]
+        argv += [word for each in lists for word in ("-r", os.path.relpath(self._copy / each.file, folder))]
+        builders = " ".join(step for each in projects for step in each.steps)
+        names = [name for sign, names in _VERSION_VARIABLES.items() if sign in builders for name in names]
+        self._run(
+            [*argv, "--", *plain, *(["."] if projects else ())], folder, dict.fromkeys(names, self._version)
+        )
+
+    def _run(self, argv: Sequence[str | Path], folder: Path, variables: Mapping[str, str] = {}) -> str:
+        given = self._provisions
+        readable = [*given.readable, self._uv]
+        provisions = replace(given, variables={**given.variables, **variables}, readable=readable)
+        return self._workshop.run(argv, folder, provisions)
+
+
+def _is_list(declaration: Declaration) -> bool:
+    return declaration.file.endswith(requirements.NAME)
+
+
+def _can_share(declaration: Declaration, *, host_fits: bool) -> bool:
+    """An index or a relative path must not come to apply to other skills."""
+    if declaration.steps or any(line.startswith("-") for line in declaration.requirements):
+        return False
+    return not declaration.python or (host_fits and _HOST_VERSION in _versions([declaration]))
+
+
+def _versions(declarations: Sequence[Declaration]) -> SpecifierSet:
+    versions = SpecifierSet()
+    for each in declarations:
+        try:
+            versions &= SpecifierSet(each.python)
+        except InvalidSpecifier:
+            continue  # The build will say if it matters.
+    return versions
+
+
+def _host_python() -> str:
+    """By the name that lasts through a patch release, and that no other version takes over."""
+    base = Path(getattr(sys, "_base_executable", sys.executable))
+    versioned = base.with_name(f"python{sys.version_info.major}.{sys.version_info.minor}")
+    return str(versioned if versioned.exists() else base.resolve())

@@ -1,0 +1,79 @@
+"""Telling whether an installed package still works."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.packages.records import Environment
+from orkas_host.packages.registry import BUILT, COMPANION, SPARE, Package, read_record
+from orkas_pkg.drift import files_in
+from orkas_pkg.launchers import file_of, launchers_of
+from orkas_pkg.shims import SHIMS, Shims
+from orkas_skills.manifest import FILE_NAME
+
+
+def tree_fault(package: Package) -> str | None:
+    if not package.tree.is_dir():
+        return "its files are gone"
+    hosted = [] if package.runtime.built_copy else _ready_files(package)
+    gone = [file for file in hosted if file.is_relative_to(package.tree) and not file.is_file()]
+    return f"{gone[0]} is gone" if gone else None
+
+
+def environment_fault(folders: Folders, package: Package) -> str | None:
+    if (environment := package.record.release.environment) is None:
+        return None
+    built = Path(environment.path, BUILT)
+    if built.parents[1].resolve() != (folders.environments / package.name).resolve():
+        return "its environment was made in another folder"
+    for virtualenv in environment.virtualenvs:
+        if not (built / virtualenv.folder / "bin" / "python").exists():
+            return f"its Python, {virtualenv.interpreter}, is gone or no longer linked"
+    files = list(files_in(built))
+    is_missing = (file.is_relative_to(built) and not file.exists() for file in _ready_files(package))
+    if len(files) < environment.files or any(is_missing):
+        return "files are missing from its environment"
+    if any("/build/Release/" in file and file.endswith(".node") for file in files):
+        return _node_fault(folders, environment)
+    return None
+
+
+def state_faults(folders: Folders, package: Package) -> Iterator[str]:
+    for command, script in launchers_of(package).items():
+        launcher, shim = package.runtime.launchers / command, package.record.shims.get(command)
+        if not (os.access(launcher, os.X_OK) and launcher.read_bytes() == os.fsencode(script)):
+            yield f"the launcher of {command} is missing or changed"
+        elif shim and not (
+            Shims(folders, package.name).is_linked(shim) and (package.state / SHIMS / shim).exists()
+        ):
+            yield f"the shim {folders.bin / shim} is missing or was replaced"
+    if package.has_companion and not (package.state / COMPANION / FILE_NAME).exists():
+        yield "its companion skill is missing"
+    try:
+        read_record(package.state / SPARE)
+    except (OrkasError, OSError):
+        yield "the spare copy of its record is damaged"
+
+
+def _ready_files(package: Package) -> list[Path]:
+    ready = launchers_of(package)
+    return [file_of(package, each) for each in package.record.release.programs if each.name in ready]
+
+
+def _node_fault(folders: Folders, environment: Environment) -> str | None:
+    """A compiled module serves one major version of Node."""
+    from orkas_host.safety.confinement.choice import choose_backend
+    from orkas_pkg.ecosystems.npm import node_version
+    from orkas_pkg.workshop import open_workshop
+
+    with open_workshop(folders, "", None, choose_backend(folders).backend) as workshop:
+        try:
+            now = node_version(workshop)
+        except OrkasError:
+            return "Node.js no longer runs"
+    is_same = now.split(".")[0] == (environment.node or "").split(".")[0]
+    return (
+        None if is_same else f"its modules were compiled for Node {environment.node}, and Node is now {now}"
+    )

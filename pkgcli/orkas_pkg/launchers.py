@@ -1,0 +1,51 @@
+"""The script that starts a command. It becomes the command, so streams, signals and status need no relay."""
+
+import os
+import shlex
+from pathlib import Path
+
+from orkas_host.packages.records import Program
+from orkas_host.packages.registry import Package
+
+
+def launchers_of(package: Package) -> dict[str, str]:
+    """By command, for those that can run."""
+    ready = [each for each in package.record.release.programs if _is_ready(package, each)]
+    return {each.name: _script(package, each) for each in ready} if package.record.enabled else {}
+
+
+def file_of(package: Package, program: Program) -> Path:
+    runtime = package.runtime
+    if program.file is None:
+        return runtime.virtualenvs[""] / "bin" / program.name
+    return (runtime.built_copy or package.tree) / program.file
+
+
+def _is_ready(package: Package, program: Program) -> bool:
+    environment = package.record.release.environment
+    if program.file is None:
+        return bool(environment and program.name in environment.entry_points)
+    wanted = (each for each in package.record.release.contents.declarations if each.is_essential)
+    return bool(environment) or not any(each.scope in ("", program.file) for each in wanted)
+
+
+def _script(package: Package, program: Program) -> str:
+    runtime, file = package.runtime, file_of(package, program)
+    virtualenv = runtime.virtualenv_for(program.file or "")
+    needed = [file, *([virtualenv / "bin" / "python"] if virtualenv else ())]
+    complaint = f"{program.name}: its installation is broken. To repair it, run: orkas doctor --repair"
+    # While a process names these folders, they are not pruned.
+    in_use = os.pathsep.join(str(each) for each in (package.tree, runtime.environment) if each)
+    lines = [
+        "#!/bin/sh",
+        *(f"[ -e {_quoted(path)} ] || {{ echo {_quoted(complaint)} >&2; exit 127; }}" for path in needed),
+        f"export ORKAS_PACKAGE={_quoted(in_use)}",
+    ]
+    if program.file is not None:
+        lines.append("export PYTHONDONTWRITEBYTECODE=1")
+        lines += [f'export PATH={_quoted(virtualenv / "bin")}:"$PATH"'] if virtualenv else []
+    return "\n".join([*lines, f'exec {shlex.join([*program.interpreter, str(file)])} "$@"', ""])
+
+
+def _quoted(text: str | Path) -> str:
+    return shlex.quote(str(text))

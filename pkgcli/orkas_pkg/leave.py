@@ -1,0 +1,95 @@
+"""Which changes need the user's consent, what they are shown, and what may be done without it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.safety.callers import caller
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend
+from orkas_host.safety.runs import USER
+from orkas_pkg import consent
+from orkas_pkg.drafts import Change
+from orkas_pkg.shims import Shims
+
+MAX_REMEMBERED = 2000
+
+_CONFINED = (
+    "What these need is installed too. Their install scripts and builds run confined, with the network "
+    "and none of your files."
+)
+_UNCONFINED = (
+    "Nothing would confine their install scripts and builds (`orkas doctor` says why), so those would "
+    "have all your rights."
+)
+
+
+@dataclass(frozen=True)
+class Leave:
+    backend: Backend | None = None
+    """What to build under. None if nothing is to be built."""
+    agreed: tuple[str, ...] = ()
+    may_add_shims: bool = False
+    refusal: OrkasError | None = None
+    may_go_on: bool = True
+    """Despite a refusal, with what needs no consent."""
+
+
+def seek_leave(folders: Folders, action: str, change: Change, *, yes: bool, no_deps: bool) -> Leave:
+    record, is_user = change.record, caller(folders) == USER
+    backend = _backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
+    wanted = consent.digests(record)
+    if is_user:
+        is_new = backend is UNCONFINED or (backend is not None and not set(wanted) <= set(record.agreed))
+        must_ask, shims = is_new or change.has_new_source, []
+    else:  # What is on the user's PATH runs with their rights, so an agent changes none of it alone.
+        shims = [] if no_deps or change.keeps_shims else _new_shims(folders, change)
+        must_ask = bool(backend or change.moves or shims)
+    if must_ask:
+        try:
+            details = list(_details(change, backend, shims))
+            consent.ask(
+                folders, consent.Proposal(action, change.name, details, _question(change, backend)), yes=yes
+            )
+        except OrkasError as refusal:
+            if refusal.code not in ("consent_needed", "declined"):
+                raise
+            may_go_on = change.can_wait and not (change.has_new_source or (change.moves and not is_user))
+            return Leave(may_add_shims=is_user, refusal=refusal, may_go_on=may_go_on)
+    agreed = tuple(dict.fromkeys((*wanted, *record.agreed)))[: max(MAX_REMEMBERED, len(wanted))]
+    return Leave(backend, agreed, may_add_shims=is_user or (must_ask and not no_deps))
+
+
+def _backend(folders: Folders) -> Backend:
+    from orkas_host.safety.confinement.choice import choose_backend
+
+    return choose_backend(folders).backend
+
+
+def _new_shims(folders: Folders, change: Change) -> list[str]:
+    shims = Shims(folders, change.name).assign(change.record, change.aliases)
+    return [shim for command, shim in shims.items() if change.record.shims.get(command) != shim]
+
+
+def _details(change: Change, backend: Backend | None, shims: list[str]) -> Iterator[str]:
+    release = change.record.release
+    if change.before and (found := change.differences()):
+        old = change.before.record.release
+        yield f"{change.name} would move from {old.version[:8]} to {release.version[:8]}."
+        if change.has_new_source:
+            yield f"  Source: {release.origin.source}, no longer {old.origin.source}"
+        if release.origin.ref != old.origin.ref:
+            yield f"  Ref: {release.origin.ref or 'the default branch'}"
+        yield from found.lines()
+    if backend:
+        yield f"{change.name}, from {release.origin.source}, needs:"
+        yield from consent.describe(change.record.declarations)
+        yield _UNCONFINED if backend is UNCONFINED else _CONFINED
+    if shims:
+        yield f"These commands from {release.origin.source} would go on your PATH: {', '.join(shims)}"
+
+
+def _question(change: Change, backend: Backend | None) -> str:
+    if backend:
+        return f"Install the dependencies of {change.name}?"
+    return f"Change the version of {change.name}?" if change.moves else f"Add the commands of {change.name}?"

@@ -1,0 +1,140 @@
+"""The lock file: what is installed, in a form that another machine can follow. It carries no consent."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from orkas_host.base.atomic import write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.shapes import shaped
+from orkas_host.packages.disabled import read_disabled
+from orkas_host.packages.registry import Package, Registry
+from orkas_pkg.dependencies import as_typed
+from orkas_pkg.markets.store import Markets
+from orkas_pkg.progress import Progress
+
+FORMAT = 1
+DEFAULT_NAME = "orkas-lock.json"
+MAX_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    source: str
+    commit: str | None = None
+    digest: str | None = None
+    """Of a plain folder's files."""
+    ref: str | None = None
+    subfolder: str = ""
+    plugin: str | None = None
+    skills: tuple[str, ...] = ()
+    all_skills: bool | None = None
+    """By default, whether no `skills` are picked."""
+    disabled_skills: tuple[str, ...] = ()
+    enabled: bool = True
+    aliases: dict[str, str] = field(default_factory=dict)
+    added: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MarketPin:
+    name: str
+    source: str
+    ref: str | None = None
+
+
+@dataclass(frozen=True)
+class Lock:
+    format: int
+    packages: tuple[Pin, ...]
+    """Oldest first, which decides who has a name that several share."""
+    markets: tuple[MarketPin, ...] = ()
+
+
+def write_lock(folders: Folders, file: Path) -> Lock:
+    packages, problems = Registry(folders).read_all()
+    markets, more = Markets(folders, Progress()).read_all()
+    for problem in (*problems, *more):
+        raise OrkasError("damaged_state", f"A lock file would be incomplete. {problem.reason}")
+    if file.exists() and file.stat().st_size and not re.search(rb'"format"(?s:.*)"packages"', _read(file)):
+        raise OrkasError("bad_lock", f"{file} is not a lock file, and would be lost. Give another name.")
+    disabled = read_disabled(folders)
+    lock = Lock(
+        FORMAT,
+        tuple(_pin(package, disabled) for package in packages),
+        tuple(MarketPin(market.name, market.source, market.ref) for market in markets),
+    )
+    fields = asdict(lock) | {"packages": [dict(_set_fields(pin)) for pin in lock.packages]}
+    if not file.absolute().parent.is_dir():
+        raise OrkasError("bad_lock", f"There is no folder {file.parent} to write the lock file in.")
+    write_atomically(file, json.dumps(fields, indent=2) + "\n")
+    file.chmod(0o644)
+    return lock
+
+
+def read_lock(file: Path) -> Lock:
+    try:
+        fields = json.loads(_read(file), object_pairs_hook=_without_repeats)
+        if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
+            raise ValueError("it was written by a newer orkas-host")
+        lock = shaped(Lock, fields)
+        _without_repeats([(pin.name, None) for pin in lock.packages])
+        for pin in lock.packages:
+            if pin.commit is not None and not re.fullmatch("[0-9a-fA-F]{7,40}", pin.commit):
+                raise ValueError(f"the commit of {pin.name} is not a commit's id")
+    except FileNotFoundError as error:
+        raise OrkasError("bad_lock", f"There is no lock file {file}. `orkas pkg lock` writes one.") from error
+    except (ValueError, RecursionError) as error:
+        cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else error
+        raise OrkasError("bad_lock", f"Cannot use {file}: {cause}. Nothing was changed.") from error
+    return replace(
+        lock, packages=tuple(replace(pin, commit=pin.commit and pin.commit.lower()) for pin in lock.packages)
+    )
+
+
+def _pin(package: Package, disabled: frozenset[str]) -> Pin:
+    record, release = package.record, package.record.release
+    prefix = f"{package.name}/"
+    present = {skill.place for skill in release.contents.skills}
+    skills = tuple(place for place in release.selection.places if place in present)
+    commands = {program.name for program in release.programs}
+    return Pin(
+        name=package.name,
+        source=release.origin.source,
+        commit=release.commit,
+        digest=None if release.commit else release.version,
+        ref=release.origin.ref,
+        subfolder=release.origin.subfolder,
+        plugin=release.origin.plugin,
+        skills=skills,
+        all_skills=None if release.selection.takes_all == (not skills) else release.selection.takes_all,
+        disabled_skills=tuple(sorted(key.removeprefix(prefix) for key in disabled if key.startswith(prefix))),
+        enabled=record.enabled,
+        aliases={command: shim for command, shim in record.shims.items() if command in commands - {shim}},
+        added=tuple(as_typed(record.added)),
+    )
+
+
+def _set_fields(pin: Pin) -> Iterator[tuple[str, object]]:
+    defaults = asdict(Pin("", ""))
+    return ((name, value) for name, value in asdict(pin).items() if value != defaults[name])
+
+
+def _read(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise OrkasError("bad_lock", f"{file} is not a lock file: it is over {MAX_BYTES >> 20} MiB.")
+    return data
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"{name!r} is there twice")
+        fields[name] = value
+    return fields

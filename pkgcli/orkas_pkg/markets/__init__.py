@@ -1,0 +1,1 @@
+"""Marketplaces: repos that list plugins."""

@@ -1,0 +1,152 @@
+"""`orkas market`."""
+
+from dataclasses import asdict
+from functools import partial
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import CONTEXT, Report, reports, table
+from orkas_host.base.text import count
+from orkas_host.packages.registry import Registry
+from orkas_pkg import lifecycle, options, outcomes
+from orkas_pkg.install import install
+from orkas_pkg.markets.listing import Market
+from orkas_pkg.markets.store import Markets
+from orkas_pkg.progress import Progress
+from orkas_pkg.reports import omissions
+from orkas_pkg.sources.source import parse
+
+
+@click.group(context_settings=CONTEXT)
+def market() -> None:
+    """Find and install plugins from marketplaces in Claude's format."""
+
+
+@market.command()
+@click.argument("source")
+@click.option("--name", help="Name the marketplace. The default is the name that it gives itself.")
+@click.option("--ref", help="A branch, tag or commit.")
+@reports
+def add(source: str, name: str | None, ref: str | None) -> Report:
+    """Add the marketplace in SOURCE, which is written as for `pkg install`.
+
+    \b
+    Example: orkas market add anthropics/claude-plugins-official
+    """
+    return _added(_markets().add(parse(source), ref, name))
+
+
+@market.command()
+@click.argument("name", required=False)
+@reports
+def update(name: str | None) -> Report:
+    """Fetch a marketplace's list again, or every one's. `pkg update` updates what you have installed."""
+    markets = _markets()
+
+    def refresh(each: str) -> Report:
+        old = markets.get(each)
+        return _added(markets.add(parse(old.source), old.ref, each))
+
+    return (
+        refresh(name)
+        if name
+        else outcomes.of_each("markets", {n: partial(refresh, n) for n in markets.names()})
+    )
+
+
+@market.command("list")
+@reports
+def list_command() -> Report:
+    """List the marketplaces."""
+    markets, problems = _markets().read_all()
+    rows = table(
+        [(each.name, count(len(each.plugins), "plugin"), each.source) for each in markets], cut=False
+    )
+    lines = [*rows, *(f"Problem: {problem.reason}" for problem in problems)]
+    fields = {"markets": [*map(_summary, markets)], "problems": [*map(asdict, problems)]}
+    return Report(fields, lines or ["No marketplaces yet. Add one: orkas market add owner/repo"])
+
+
+@market.command()
+@click.argument("query", nargs=-1)
+@click.option(
+    "--limit", type=click.IntRange(1), help="The most to show. The default is 20, or all without a query."
+)
+@reports
+def search(query: tuple[str, ...], limit: int | None) -> Report:
+    """Find plugins by their names, descriptions and keywords."""
+    installed = {each.record.release.origin.plugin for each in Registry(Folders.of_user()).read_all()[0]}
+    markets = _markets()
+    plugins = [
+        {
+            "id": (id := f"{plugin.name}@{market.name}"),
+            "name": plugin.name,
+            "market": market.name,
+            "description": plugin.description,
+            "source": plugin.source or market.source,
+            "ref": plugin.ref,
+            "installed": id in installed,
+        }
+        for market, plugin in markets.search(" ".join(query))[: limit or (20 if query else None)]
+    ]
+    key = "id" if len(markets.names()) > 1 else "name"
+    rows = [
+        (str(each[key]), "(installed) " * bool(each["installed"]) + str(each["description"]))
+        for each in plugins
+    ]
+    nothing = (
+        "No plugin matches."
+        if markets.names()
+        else "No marketplaces yet. Add one: orkas market add owner/repo"
+    )
+    return Report({"plugins": plugins}, table(rows) or [nothing])
+
+
+@market.command("install")
+@click.argument("plugin")
+@click.option("--name", help="Name the package. The default is the plugin's name.")
+@options.aliases
+@options.yes
+@options.no_deps
+@reports
+def install_command(
+    plugin: str, name: str | None, aliases: dict[str, str], yes: bool, no_deps: bool
+) -> Report:
+    """Install PLUGIN, or PLUGIN@MARKETPLACE, as a package. Its hooks and servers are not activated."""
+    job = options.job(yes=yes, no_deps=no_deps)
+    holder, found = _markets().find(plugin)
+    return outcomes.installed(job.folders, install(job, holder.wish_for(found), name or found.name, aliases))
+
+
+@market.command()
+@click.argument("name")
+@options.yes
+@reports
+def remove(name: str, yes: bool) -> Report:
+    """Remove a marketplace, whose installed plugins stay, or else an installed plugin."""
+    job, markets = options.job(yes=yes), _markets()
+    ids = {each.name: each.record.release.origin.plugin or "" for each in Registry(job.folders).read_all()[0]}
+    plugins = [package for package, id in ids.items() if id and name in (package, id)]
+    if plugins and name not in markets.names():
+        return outcomes.removed(plugins[0], lifecycle.remove(job, plugins[0]))
+    kept = markets.remove(name)
+    staying = [package for package, id in ids.items() if id.endswith(f"@{name}")]
+    lines = [f"Removed the marketplace {name}.", *([f"Its damaged list is kept as {kept}"] if kept else [])]
+    lines += [f"These stay, until `orkas pkg remove`: {', '.join(staying)}"] if staying else []
+    return Report({"name": name, "kept": kept, "installed": staying}, lines)
+
+
+def _markets() -> Markets:
+    return Markets(Folders.of_user(), Progress())
+
+
+def _summary(market: Market) -> dict[str, object]:
+    fields = {name: getattr(market, name) for name in ("name", "source", "ref", "commit", "description")}
+    return fields | {"plugins": [plugin.name for plugin in market.plugins]}
+
+
+def _added(market: Market) -> Report:
+    lines = [f"{market.name} lists {count(len(market.plugins), 'plugin')}. Next: orkas market search QUERY"]
+    fields = _summary(market) | {"left_out": [*map(asdict, market.left_out)]}
+    return Report(fields, [*lines, *omissions("Left out", market.left_out)])

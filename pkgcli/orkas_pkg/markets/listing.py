@@ -1,0 +1,143 @@
+"""A marketplace's `marketplace.json`, in Claude's format."""
+
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import is_name
+from orkas_host.packages.records import Omission, Selection
+from orkas_pkg import plugins, scan
+from orkas_pkg.ecosystems.layout import table, texts
+from orkas_pkg.releases import Wish, picking
+from orkas_pkg.sources.source import Source, parse
+
+FILE = ".claude-plugin/marketplace.json"
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    description: str
+    keywords: tuple[str, ...]
+    source: str | None
+    """None for the marketplace's own repo."""
+    subfolder: str
+    ref: str | None
+    skills: tuple[str, ...]
+    """Folders of the repo. With none, all the skills in the subfolder."""
+    carries: str
+    """The entry's own hooks and servers, as JSON."""
+
+
+@dataclass(frozen=True)
+class Market:
+    name: str
+    source: str
+    ref: str | None
+    commit: str | None
+    description: str
+    plugins: tuple[Plugin, ...]
+    left_out: tuple[Omission, ...]
+    renames: dict[str, str] = field(default_factory=dict)
+
+    def plugin(self, name: str) -> Plugin | None:
+        by_name = {plugin.name: plugin for plugin in self.plugins}
+        return by_name.get(name) or by_name.get(self.renames.get(name, ""))
+
+    def wish_for(self, plugin: Plugin) -> Wish:
+        def choose(candidates: Sequence[scan.Candidate], _name: str) -> Selection:
+            beneath = tuple(f"{folder}/" if folder else "" for folder in plugin.skills)
+            usable = (each for each in candidates if each.place in plugin.skills or not each.left_out_as)
+            return Selection(
+                False, tuple(each.place for each in usable if f"{each.place}/".startswith(beneath))
+            )
+
+        return Wish(
+            parse(plugin.source or self.source),
+            choose if plugin.skills else picking((), takes_all=True),
+            plugin.ref if plugin.source else self.ref,
+            plugin.subfolder,
+            plugin=f"{plugin.name}@{self.name}",
+            entry=json.loads(plugin.carries),
+        )
+
+
+def read_market(data: bytes, source: Source, ref: str | None, commit: str | None) -> Market:
+    """An entry that cannot be used is named, and the others still count."""
+    try:
+        fields = json.loads(data)
+        if not isinstance(entries := table(fields).get("plugins"), list):
+            raise ValueError('it has no list of "plugins"')
+    except (ValueError, RecursionError) as error:
+        cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
+        raise OrkasError("bad_market", f"Cannot read {FILE} in {source.shown}: {cause}.") from error
+    metadata = table(fields, "metadata")
+    found: dict[str, Plugin] = {}
+    left_out = []
+    for number, entry in enumerate(map(table, entries), 1):
+        try:
+            plugin = _plugin(entry, _text(metadata, "pluginRoot"), source)
+            if found.setdefault(plugin.name, plugin) is not plugin:
+                raise ValueError("an earlier entry has its name")
+        except (ValueError, OrkasError) as error:
+            left_out.append(Omission(_text(entry, "name") or f"entry {number}", str(error).rstrip(".")))
+    renames = {old: new for old, new in table(fields, "renames").items() if isinstance(new, str)}
+    description = _text(fields, "description") or _text(metadata, "description")
+    name = _text(fields, "name")
+    return Market(
+        name, source.shown, ref, commit, description, tuple(found.values()), tuple(left_out), renames
+    )
+
+
+def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> Plugin:
+    if not is_name(name := _text(entry, "name")):
+        raise ValueError("it has no name of letters, digits, '.', '_' and '-'")
+    keywords = tuple(word for key in ("category", "keywords", "tags") for word in texts(entry.get(key)))
+    carries = json.dumps(plugins.declared_in(entry))
+    plugin = Plugin(name, _text(entry, "description"), keywords, None, "", None, (), carries)
+    if isinstance(where := entry.get("source"), str):
+        base = "" if where.startswith(".") else plugin_root
+        plugin = replace(plugin, subfolder=_inside(base, where))
+    else:
+        where = table(where)
+        ref = _text(where, "sha") or _text(where, "ref") or None
+        plugin = replace(
+            plugin, source=_address(where, market), subfolder=_inside(_text(where, "path")), ref=ref
+        )
+    listed = [_inside(plugin.subfolder, path.removesuffix("SKILL.md")) for path in texts(entry.get("skills"))]
+    # Plugins that share the marketplace's top folder have only the skills that they list.
+    has_own_folder = plugin.source or plugin.subfolder
+    usual = [_inside(plugin.subfolder, "skills")] if listed and has_own_folder else []
+    return replace(plugin, skills=(*listed, *usual))
+
+
+def _address(where: dict[str, Any], market: Source) -> str:
+    kind = _text(where, "source")
+    if kind not in ("github", "git", "git-subdir", "url"):
+        raise ValueError(f"its source is {kind or 'missing'}, not a git repo")
+    address = _text(where, "repo") or _text(where, "url")
+    if re.fullmatch(r"[\w-]+/[\w.-]+", address):
+        address = f"https://github.com/{address}"
+    # Or a stranger's list could have the user's own folders copied to where agents read them.
+    is_remote = re.match(r"(https?|ssh)://|[\w.-]+@[\w.-]+:", address)
+    if not (is_remote or (market.kind == "local" and address.startswith(("/", "file://")))):
+        raise ValueError("its source is not the URL of a remote repo")
+    source = parse(address)
+    if source.kind == "local" and market.kind != "local":
+        raise ValueError("its source is not the URL of a remote repo")
+    return source.shown
+
+
+def _inside(*parts: str) -> str:
+    path = posixpath.normpath(posixpath.join(*parts))
+    if re.match(r"\.\.(/|$)|/|\w+:/", path):
+        raise ValueError(f"its path {parts[-1]} is not inside the repo")
+    return "" if path == "." else path
+
+
+def _text(fields: dict[str, Any], key: str) -> str:
+    return value.strip() if isinstance(value := fields.get(key), str) else ""

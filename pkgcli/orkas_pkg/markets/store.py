@@ -1,0 +1,149 @@
+"""The marketplaces that the user has added. Only each one's list is stored."""
+
+import difflib
+import re
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from orkas_host.base.atomic import staged
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+from orkas_host.base.names import is_name, name_from
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import read_stored, write_stored
+from orkas_pkg.ecosystems.layout import MAX_MANIFEST_BYTES
+from orkas_pkg.keeping import set_aside
+from orkas_pkg.markets.listing import FILE, Market, Plugin, read_market
+from orkas_pkg.progress import Progress
+from orkas_pkg.releases import Wish
+from orkas_pkg.sources.opening import opened
+from orkas_pkg.sources.source import Source, parse
+from orkas_skills.skill import Problem
+
+FORMAT = 1
+
+
+class Markets:
+    def __init__(self, folders: Folders, progress: Progress) -> None:
+        self._folders = folders
+        self._progress = progress
+        self._latest = cache(self._fetch_again)
+
+    def names(self) -> list[str]:
+        return sorted(file.stem for file in self._folders.markets.glob("*.json") if is_name(file.stem))
+
+    def get(self, name: str) -> Market:
+        if name not in self.names():
+            raise OrkasError("unknown_market", f"There is no marketplace {name!r}. See `orkas market list`.")
+        advice = f"`orkas market remove {name}` sets it aside, and you can then add it again."
+        return read_stored(self._file(name), FORMAT, _parse, advice)
+
+    def read_all(self) -> tuple[list[Market], list[Problem]]:
+        markets, problems = [], []
+        for name in self.names():
+            try:
+                markets.append(self.get(name))
+            except (OrkasError, OSError) as error:
+                problems.append(Problem(self._file(name), describe(error)))
+        return markets, problems
+
+    def add(self, source: Source, ref: str | None, name: str | None) -> Market:
+        """Adding the same source again refreshes its list."""
+        if name is not None and not is_name(name):
+            raise OrkasError(
+                "bad_name", f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_', '-'."
+            )
+        market = self._fetch(source, ref)
+        market = replace(market, name=name or name_from(market.name) or source.package_names("")[0])
+        with locked(self._folders.locks / "markets"):
+            holder = next((each for each in self.names() if each.lower() == market.name.lower()), None)
+            if holder and (holder != market.name or not source.is_same_as(self.get(holder).source)):
+                raise OrkasError(
+                    "name_taken",
+                    f"The marketplace {holder} is from {self.get(holder).source}. Name this one with --name.",
+                )
+            write_stored(self._file(market.name), FORMAT, asdict(market))
+        return market
+
+    def remove(self, name: str) -> Path | None:
+        """One that cannot be read is kept. Returns where."""
+        with locked(self._folders.locks / "markets"):
+            try:
+                self.get(name)
+            except OrkasError as error:
+                if error.code == "unknown_market":
+                    raise
+                return set_aside(self._folders, name, self._file(name))
+            self._file(name).unlink()
+        return None
+
+    def find(self, reference: str) -> tuple[Market, Plugin]:
+        """`PLUGIN`, or `PLUGIN@MARKETPLACE`."""
+        name, _, market_name = reference.partition("@")
+        markets = [self.get(each) for each in ([market_name] if market_name else self.names())]
+        found = [(market, plugin) for market in markets if (plugin := market.plugin(name))]
+        if len(found) > 1:
+            ids = " or ".join(f"{plugin.name}@{market.name}" for market, plugin in found)
+            raise OrkasError("ambiguous", f"Several marketplaces have {name}. Give {ids}.")
+        if not found:
+            raise _no_plugin(name, markets)
+        return found[0]
+
+    def search(self, query: str) -> list[tuple[Market, Plugin]]:
+        """Best first: by how many of the words each has, and then by whether its name has them."""
+        words = re.findall(r"\w+", query.casefold())
+
+        def score(found: tuple[Market, Plugin]) -> tuple[int, bool, int]:
+            name = found[1].name.casefold()
+            text = " ".join([name, found[1].description, *found[1].keywords]).casefold()
+            held = [word for word in words if re.search(rf"\b{word}" if word.isascii() else word, text)]
+            return len(held), name == "-".join(words), sum(word in name for word in held)
+
+        everything = [(market, plugin) for market in map(self.get, self.names()) for plugin in market.plugins]
+        return sorted((each for each in everything if score(each)[0] or not words), key=score, reverse=True)
+
+    def latest_wish(self, plugin_id: str) -> Wish | None:
+        """What the marketplace lists now. None if the user has removed it."""
+        name, _, market_name = plugin_id.partition("@")
+        if market_name not in self.names():
+            return None
+        market = self._latest(market_name)
+        if (plugin := market.plugin(name)) is None:
+            raise _no_plugin(name, [market])
+        return market.wish_for(plugin)
+
+    def _fetch_again(self, name: str) -> Market:
+        stored = self.get(name)
+        return replace(self._fetch(parse(stored.source), stored.ref), name=name)
+
+    def _fetch(self, source: Source, ref: str | None) -> Market:
+        with staged(self._folders) as work, opened(source, ref, work / "git", self._progress) as snapshot:
+            entry = next((each for each in snapshot.entries if each.path == FILE), None)
+            if entry is None or entry.kind not in ("file", "executable"):
+                raise OrkasError(
+                    "bad_market",
+                    f"{source.shown} has no file {FILE}. For a plain repo, use `orkas pkg install`.",
+                )
+            if len(data := b"".join(entry.content())) > 4 * MAX_MANIFEST_BYTES:
+                raise OrkasError("too_large", f"{FILE} is over the limit of {MAX_MANIFEST_BYTES >> 18} MiB.")
+            return read_market(data, source, snapshot.ref, snapshot.commit)
+
+    def _file(self, name: str) -> Path:
+        return self._folders.markets / f"{name}.json"
+
+
+def _no_plugin(name: str, markets: list[Market]) -> OrkasError:
+    for omission in (each for market in markets for each in market.left_out if each.path == name):
+        return OrkasError("unknown_plugin", f"The plugin {name} cannot be installed: {omission.reason}.")
+    close = difflib.get_close_matches(name, [plugin.name for market in markets for plugin in market.plugins])
+    hint = f"Did you mean {' or '.join(close)}?" if close else "See `orkas market search`."
+    hint = hint if markets else "First add one: orkas market add owner/repo"
+    return OrkasError("unknown_plugin", f"No marketplace lists a plugin {name!r}. {hint}")
+
+
+def _parse(fields: dict[str, Any]) -> Market:
+    del fields["format"]
+    return shaped(Market, fields)

@@ -1,0 +1,121 @@
+"""How the result of a change is shown."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, failing
+from orkas_host.base.text import count
+from orkas_host.packages.registry import Package
+from orkas_pkg import reports
+from orkas_pkg.changes import Outcome
+
+
+def installed(folders: Folders, outcome: Outcome) -> Report:
+    package, before = outcome.package, outcome.before
+    at = f" at {commit[:8]}" if (commit := package.record.release.commit) else ""
+    if before is None:
+        headline = f"Installed {package.name}{at}, with {reports.offer(package)}:"
+    else:
+        added = len(package.record.release.contents.skills) - len(before.record.release.contents.skills)
+        done = (
+            f"Added {count(added, 'skill')} to {package.name}"
+            if added
+            else f"{package.name} is already installed"
+        )
+        state = "has" if package.record.enabled else "is disabled, and has"
+        headline = f"{done}{at}. It {state} {reports.offer(package)}:"
+    return _finished(reports.details(folders, package, [headline]), outcome)
+
+
+def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
+    package, before = outcome.package, outcome.before
+    if before is None:
+        return installed(folders, outcome)
+    changes = list(outcome.differences.lines()) if outcome.differences else []
+    if outcome.has_moved:
+        lines = [f"{verb} {package.name} from {_version(before)} to {_version(package)}.", *changes]
+        lines += [] if changes else ["  Its skills, commands and dependencies are the same."]
+        lines += (
+            reports.command_notes(folders, package)
+            if outcome.differences and outcome.differences.commands.added
+            else []
+        )
+    elif outcome.shortfall:
+        lines = [f"{package.name} stays at {_version(package)}."]
+    elif outcome.differences and package == before:
+        lines = [f"An update would change {package.name}:", *(changes or ["  only other files"])]
+    else:
+        ref = package.record.release.origin.ref
+        lines = [
+            f"{package.name} is up to date{f' with {ref}' if ref else ''}, at {_version(package)}.",
+            *changes,
+        ]
+    lines += [] if outcome.shortfall else reports.dependency_notes(package)
+    fields = {
+        **reports.details(folders, package, []).fields,
+        "updated": outcome.has_moved,
+        "previous_commit": before.record.release.commit if outcome.has_moved else None,
+        "changes": outcome.differences and asdict(outcome.differences),
+    }
+    return _finished(Report(fields, lines), outcome)
+
+
+def with_dependencies(folders: Folders, outcome: Outcome) -> Report:
+    package = outcome.package
+    if outcome.shortfall and package == outcome.before:
+        lines = []
+    elif not package.record.declarations:
+        lines = [f"{package.name} has no dependencies. To add one: orkas pkg deps {package.name} --add PKG"]
+    else:
+        already = "already " if package == outcome.before else ""
+        lines = [] if outcome.shortfall else [f"The dependencies of {package.name} are {already}installed."]
+    if package != outcome.before:
+        lines += [*reports.commands(package), *reports.command_notes(folders, package)]
+    return _finished(Report(reports.details(folders, package, []).fields, lines), outcome)
+
+
+def plainly(outcome: Outcome, *lines: str) -> Report:
+    return _finished(Report(reports.summary(outcome.package), lines), outcome)
+
+
+def removed(name: str, kept: Sequence[Path]) -> Report:
+    return with_kept(Report({"name": name}, [f"Removed {name}."]), kept)
+
+
+def with_kept(report: Report, kept: Sequence[Path]) -> Report:
+    fields = {**report.fields, "kept": kept[0] if kept else None, "also_kept": list(kept[1:])}
+    return Report(fields, [*report.lines, *(f"Files that may be yours are kept in {each}" for each in kept)])
+
+
+def of_each(
+    key: str, tasks: Mapping[str, Callable[[], Report]], failure: Mapping[str, object] = {}
+) -> Report:
+    """One that fails does not stop the others. Its entry has the fields of `failure`."""
+    results = {name: _attempt(name, task, failure) for name, task in tasks.items()}
+    lines = [line for result in results.values() for line in result.lines]
+    report = Report({key: [result.fields for result in results.values()]}, lines or [f"There are no {key}."])
+    if failed := [name for name, result in results.items() if result.status == 1]:
+        return failing(report, OrkasError("partly_failed", f"Failed: {', '.join(failed)}"))
+    waiting = [name for name, result in results.items() if result.status]
+    return failing(
+        report, ConsentNeededError(f"Waiting for consent: {', '.join(waiting)}") if waiting else None
+    )
+
+
+def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object]) -> Report:
+    try:
+        return task()
+    except (OrkasError, OSError) as error:
+        named = OrkasError(getattr(error, "code", "system"), f"{name}: {describe(error)}")
+        return failing(Report({"name": name, **failure}, []), named)
+
+
+def _finished(report: Report, outcome: Outcome) -> Report:
+    return failing(with_kept(report, list(dict.fromkeys(outcome.kept))), outcome.shortfall)
+
+
+def _version(package: Package) -> str:
+    return package.record.release.version[:8]

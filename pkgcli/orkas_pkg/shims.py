@@ -1,0 +1,152 @@
+"""The folder of shims. Each is a link through its package's `current`, so it changes with the record."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders, private
+from orkas_host.packages.records import Record
+from orkas_host.packages.registry import CURRENT, Registry
+from orkas_host.safety.sandbox.paths import target_of
+
+SHIMS = "shims"
+"""In a state: a link to each launcher, under its shim's name."""
+
+_COMMAND_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}")
+_SYSTEM = "/usr/local/bin /usr/bin /bin /usr/local/sbin /usr/sbin /sbin /opt/homebrew/bin"
+_SHELL = """
+    alias bg bind break builtin case cd command continue declare do done echo elif else esac eval exec exit
+    export fc fg fi for function hash help history if jobs kill let local logout pwd read readonly return
+    select set shift source test then time times trap type ulimit umask unalias unset until wait while
+"""
+_START_UP_FILES = {"bash": "~/.bashrc", "fish": "~/.config/fish/config.fish", "zsh": "~/.zshrc"}
+_OURS = ("orkas", "orkas-bridge", "orkas-pkg")
+
+
+def is_command_name(text: str) -> bool:
+    return bool(_COMMAND_NAME.fullmatch(text))
+
+
+@dataclass(frozen=True)
+class Clash:
+    command: str
+    reason: str
+    alias: str
+    """A name that is free."""
+
+
+class Shims:
+    """The names, as one package finds them."""
+
+    def __init__(self, folders: Folders, package: str) -> None:
+        self._folders = folders
+        self._package = package
+
+    def assign(self, record: Record, aliases: Mapping[str, str], *, force: bool = False) -> dict[str, str]:
+        """The record's shims, with the `aliases`, and with its own name for each command that can have it."""
+        commands = [program.name for program in record.release.programs]
+        before = [program.name for program in record.previous.programs] if record.previous else []
+        shims = {command: shim for command, shim in record.shims.items() if command in (*commands, *before)}
+        for command, alias in aliases.items():
+            if shims.get(command) != alias:
+                shims.pop(command, None)
+                self._refuse_bad_alias(alias, shims, force=force)
+                shims[command] = alias
+        for command in commands:
+            if command not in shims and not self._obstacle(command, shims):
+                shims[command] = command
+        return shims
+
+    def can_name(self, record: Record, shim: str) -> bool:
+        return is_command_name(shim) and not self._obstacle(shim, record.shims)
+
+    def clashes(self, record: Record) -> Iterator[Clash]:
+        for command in (each.name for each in record.release.programs if each.name not in record.shims):
+            reason = self._obstacle(command, record.shims) or "you have not agreed to it yet"
+            offers = (command, f"{self._package}-{command}", *(f"{command[:60]}{n}" for n in range(2, 1000)))
+            free = (name for name in offers if name != f"{command}-{command}" and self.can_name(record, name))
+            yield Clash(command, reason, next(free))
+
+    def system_command(self, name: str) -> str | None:
+        bin = os.path.realpath(self._folders.bin)
+        others = [
+            each for each in os.get_exec_path() if os.path.isabs(each) and os.path.realpath(each) != bin
+        ]
+        found = shutil.which(name, path=os.pathsep.join([*others, *_SYSTEM.split()]))
+        if found and not (target_of(found) or "").startswith(f"{self._folders.bin}/"):  # The user's own link.
+            return found
+        return "a word of the shell's" if name in _SHELL.split() else None
+
+    def is_linked(self, shim: str) -> bool:
+        return target_of(str(self._folders.bin / shim)) == str(self._target(shim))
+
+    def link(self, shim: str) -> None:
+        """Until the state that has it is current, the link leads nowhere, and a shell passes it over."""
+        if not self.is_linked(shim):
+            if _is_dead(link := private(self._folders.bin) / shim):
+                link.unlink()
+            if not os.path.lexists(link):
+                link.symlink_to(self._target(shim))
+
+    def _target(self, shim: str) -> Path:
+        return self._folders.packages / self._package / CURRENT / SHIMS / shim
+
+    def _refuse_bad_alias(self, alias: str, shims: Mapping[str, str], *, force: bool) -> None:
+        if not is_command_name(alias):
+            message = f"{alias!r} cannot name a command. Use up to 64 letters, digits, '.', '_', '+' and '-'."
+            raise OrkasError("bad_name", message)
+        if holder := self._holder(alias, shims):
+            raise OrkasError("name_taken", f"The name {alias} is taken: {holder}. Choose another.")
+        if not force and (found := self.system_command(alias)):
+            raise OrkasError(
+                "name_taken",
+                f"{alias} is already {found}. Choose another name, or use `orkas pkg alias` with --force.",
+            )
+
+    def _obstacle(self, name: str, shims: Mapping[str, str]) -> str | None:
+        found = self.system_command(name)
+        return self._holder(name, shims) or (found and f"{name} is already {found}")
+
+    def _holder(self, name: str, shims: Mapping[str, str]) -> str | None:
+        """Case is ignored, as it is by macOS."""
+        holders = {
+            **dict.fromkeys(_OURS, "it is one of orkas-host's own commands"),
+            **{shim.lower(): f"it stands for this package's {command}" for command, shim in shims.items()},
+            **self._others,
+        }
+        link = self._folders.bin / name
+        is_foreign = os.path.lexists(link) and not (self.is_linked(name) or _is_dead(link))
+        return holders.get(name.lower()) or (f"{link} is already there" if is_foreign else None)
+
+    @cached_property
+    def _others(self) -> dict[str, str]:
+        return {
+            shim.lower(): f"the package {package.name} has a command {shim}"
+            for package in Registry(self._folders).read_all()[0]
+            if package.name != self._package
+            for shim in package.record.shims.values()
+        }
+
+
+def dead_links(folders: Folders) -> list[Path]:
+    return [link for link in folders.bin.glob("*") if _is_dead(link)]
+
+
+def path_advice(folders: Folders) -> list[str]:
+    """The folder goes last, so that a program that is installed later wins over a shim."""
+    if os.path.realpath(folders.bin) in map(os.path.realpath, os.get_exec_path()):
+        return []
+    shell, folder = Path(os.environ.get("SHELL", "")).name, shlex.quote(str(folders.bin))
+    file = _START_UP_FILES.get(shell, "~/.profile")
+    line = f"fish_add_path --append --path {folder}" if shell == "fish" else f'export PATH="$PATH":{folder}'
+    return [f"To have the commands in your own shell, add this to {file}:", f"  {line}"]
+
+
+def _is_dead(link: Path) -> bool:
+    return (target_of(str(link)) or "").endswith(f"/{CURRENT}/{SHIMS}/{link.name}") and not link.exists()

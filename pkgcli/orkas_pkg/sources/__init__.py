@@ -1,0 +1,1 @@
+"""Where packages come from. Each kind of source gives a `Snapshot`."""

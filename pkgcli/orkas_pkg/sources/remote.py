@@ -1,0 +1,84 @@
+"""Talking to a git server, over https or ssh."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized
+from dulwich.config import StackedConfig, apply_instead_of
+from dulwich.errors import GitProtocolError, NotGitRepository
+
+from orkas_host.base.errors import OrkasError
+from orkas_pkg.sources import git_tree
+from orkas_pkg.sources.credentials import login_for
+from orkas_pkg.sources.https import http_client
+from orkas_pkg.sources.source import Source, parse
+from orkas_pkg.sources.ssh import LauncherVendor, ssh_client
+
+T = TypeVar("T")
+
+_FAILURES = (GitProtocolError, HTTPProxyUnauthorized, ConnectionError, *git_tree.DAMAGE)
+
+
+class Remote:
+    def __init__(self, source: Source) -> None:
+        try:
+            self._config = StackedConfig.default()
+        except ValueError as error:
+            message = f"Your git config cannot be read ({error}). Repair it."
+            raise OrkasError("bad_git_config", message) from error
+        self.source = replace(parse(apply_instead_of(self._config, source.address)), tail=source.tail)
+        """It may now be a local mirror."""
+        self._login: tuple[str, str] | None = None
+
+    def ask(self, request: Callable[[GitClient, str], T]) -> T:
+        try:
+            return self._ask_with_any_login(request)
+        except (NotGitRepository, HTTPUnauthorized) as error:
+            advice = (
+                "The login from your git credential helper gave no access to it."
+                if self._login
+                else "For a private one, set up a git credential helper, or use its ssh URL."
+            )
+            message = f"There is no repo at {self.source.shown}, or it is private. {advice}"
+            raise OrkasError("repo_not_found", message) from error
+
+    def _ask_with_any_login(self, request: Callable[[GitClient, str], T]) -> T:
+        try:
+            return self._ask(request)
+        except HTTPUnauthorized:
+            if self._login or urlsplit(self.source.address).password:
+                raise
+            if (login := login_for(self.source.address)) is None:
+                raise
+        self._login = login
+        return self._ask(request)
+
+    def _ask(self, request: Callable[[GitClient, str], T]) -> T:
+        with ExitStack() as stack:
+            vendor = LauncherVendor(stack)
+            try:
+                if self.source.kind == "ssh":
+                    return request(*ssh_client(self.source.address, self._config, vendor))
+                return request(*http_client(self.source, self._config, self._login, stack))
+            except _FAILURES as error:
+                cause = (vendor.complaint() or _cause(error)).rstrip(".")
+                raise OrkasError(
+                    "fetch_failed",
+                    f"Cannot fetch {self.source.shown}: {cause}. "
+                    "Check the address, your access and the network.",
+                ) from error
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error is the readable one: `Connection refused`, not a pool's retry count."""
+    while inner := error.__cause__:
+        error = inner
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if isinstance(error, ValueError | AssertionError):
+        return "the server does not answer as a git server does"
+    return re.sub(r"//[^/@\s]+@", "//", str(error))

@@ -1,0 +1,45 @@
+"""Finding a tree's commands and dependencies, by asking each ecosystem."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from orkas_host.packages.records import Contents, Omission, Program
+from orkas_pkg.ecosystems import executables, node, python, requirements
+from orkas_pkg.ecosystems.layout import Findings, Layout
+from orkas_pkg.shims import is_command_name
+
+MAX_COMMANDS = 500
+
+# Each may look at what those before it have found.
+_ECOSYSTEMS = (python, node, executables, requirements)
+
+
+def layout_of(tree: Path, files: Iterable[str], root: str, contents: Contents) -> Layout:
+    skills = {skill.place for skill in contents.skills}
+    return Layout(tree, set(files), root, skills, {omission.path for omission in contents.left_out})
+
+
+def surveyed(layout: Layout, contents: Contents) -> Contents:
+    found = Findings()
+    for ecosystem in _ECOSYSTEMS:
+        ecosystem.find(layout, found)
+    programs: dict[str, Program] = {}
+    for program in found.programs:
+        if not is_command_name(program.name):
+            found.unusable.append(Omission(program.name, "not a name for a command"))
+        elif len(programs) >= MAX_COMMANDS:
+            found.unusable.append(Omission(program.name, f"over the limit of {MAX_COMMANDS} commands"))
+        else:
+            programs.setdefault(program.name.lower(), program)
+    files = {program.file for program in programs.values() if program.file}
+    return replace(
+        contents,
+        description=found.description,
+        programs=tuple(programs.values()),
+        declarations=tuple(
+            replace(each, is_essential=True) if files and each.scope in ("", *files) else each
+            for each in found.declarations
+        ),
+        unusable=tuple(found.unusable),
+    )

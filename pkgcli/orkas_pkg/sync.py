@@ -1,0 +1,73 @@
+"""Bringing one package to what a lock file says."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.packages.disabled import changing_disabled
+from orkas_host.packages.records import Origin, Selection
+from orkas_host.packages.registry import Package, Registry
+from orkas_pkg import drafts
+from orkas_pkg.changes import Job, Outcome, carry_out
+from orkas_pkg.dependencies import declared
+from orkas_pkg.drafts import Change
+from orkas_pkg.install import refuse_bad_name
+from orkas_pkg.lockfile import Pin
+from orkas_pkg.releases import Fetched, Wish, fetched, picking
+from orkas_pkg.shims import Shims
+from orkas_pkg.sources.source import parse
+from orkas_pkg.updates import moving
+
+
+def sync(job: Job, pin: Pin) -> Outcome:
+    refuse_bad_name(pin.name)
+    registry = Registry(job.folders)
+    selection = Selection(
+        not pin.skills if pin.all_skills is None else pin.all_skills, tuple(sorted(pin.skills))
+    )
+    present = registry.holder_of(pin.name)
+    if present and _has(present, pin, selection):
+        return _settle(job, pin, lambda: _unmoved(registry.get(present.name)))
+    choose = picking(pin.skills, takes_all=selection.takes_all)
+    wish = Wish(parse(pin.source), choose, pin.ref, pin.subfolder, pin.commit, pin.plugin)
+    with fetched(job.folders, wish, job.progress) as found:
+        if pin.digest and found.release.version != pin.digest:
+            message = f"The files in {pin.source} are not those that were locked. Install it, and lock again."
+            raise OrkasError("bad_source", message)
+        return _settle(job, pin, lambda: _moved(registry.holder_of(pin.name), pin.name, found))
+
+
+def _has(package: Package, pin: Pin, selection: Selection) -> bool:
+    release = package.record.release
+    wanted = (Origin(pin.source, pin.subfolder, pin.ref, pin.plugin), pin.commit or pin.digest, selection)
+    return (release.origin, release.version, release.selection) == wanted
+
+
+def _unmoved(package: Package) -> Change:
+    return replace(drafts.in_place(package, package.record), can_wait=True)
+
+
+def _moved(present: Package | None, name: str, found: Fetched) -> Change:
+    return (
+        moving(present, found)
+        if present
+        else drafts.with_release(name, None, found.offering(name), found.folder)
+    )
+
+
+def _settle(job: Job, pin: Pin, draft: Callable[[], Change]) -> Outcome:
+    def with_choices() -> Change:
+        change = draft()
+        record = drafts.with_added(replace(change.record, enabled=pin.enabled), declared(pin.added))
+        shims = Shims(job.folders, change.name)
+        # A name that is taken on this machine is reported as a clash, like any other.
+        free = {command: alias for command, alias in pin.aliases.items() if shims.can_name(record, alias)}
+        return replace(change, record=record, aliases=free)
+
+    outcome = carry_out(job, with_choices)
+    if outcome.package.record.release.origin.source == pin.source:
+        prefix = f"{outcome.package.name}/"
+        with changing_disabled(job.folders) as disabled:
+            disabled -= {key for key in disabled if key.startswith(prefix)}
+            disabled |= {prefix + place for place in pin.disabled_skills}
+    return outcome

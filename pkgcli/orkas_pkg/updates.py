@@ -1,0 +1,117 @@
+"""Checking for a newer version, moving to it, and going back."""
+
+from dataclasses import dataclass, replace
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.packages.records import Release
+from orkas_host.packages.registry import Package, Registry
+from orkas_pkg import drafts
+from orkas_pkg.changes import Job, Outcome, carry_out
+from orkas_pkg.drafts import Change
+from orkas_pkg.health import environment_fault
+from orkas_pkg.markets.store import Markets
+from orkas_pkg.releases import Fetched, Wish, fetched, following
+from orkas_pkg.sources.opening import latest_version
+from orkas_pkg.sources.source import parse
+
+DEFAULT_BRANCH = "HEAD"
+
+
+@dataclass(frozen=True)
+class Check:
+    wish: Wish
+    latest: str
+    is_pinned: bool
+    is_current: bool
+
+
+class Updates:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._registry = Registry(job.folders)
+        self._markets = Markets(job.folders, job.progress)
+
+    def check(self, package: Package, ref: str | None = None) -> Check:
+        """A ref that the user gives takes the place of the one that the package follows."""
+        release = package.record.release
+        if release.origin.plugin and ref:
+            raise OrkasError(
+                "bad_source", f"Its marketplace decides the version of {package.name}, not --ref."
+            )
+        listed = self._markets.latest_wish(release.origin.plugin) if release.origin.plugin else None
+        wish = listed or own_wish(release)
+        if ref:
+            wish = replace(wish, ref=None if ref == DEFAULT_BRANCH else ref)
+        latest = _pinned_commit(wish, release) or latest_version(wish.source, wish.ref)
+        old = release.origin
+        is_same = (wish.source.shown, wish.subfolder, wish.ref) == (old.source, old.subfolder, old.ref)
+        is_pinned = not listed and bool(_pinned_commit(wish, release))
+        return Check(wish, latest, is_pinned, is_current=is_same and latest == release.version)
+
+    def update(self, name: str, ref: str | None, *, force: bool, dry_run: bool) -> Outcome:
+        package = self._registry.get(name)
+        if ref and ref != DEFAULT_BRANCH and not package.record.release.origin.plugin:
+            wish = replace(
+                own_wish(package.record.release), ref=ref
+            )  # It may be a commit, which is not listed.
+        else:
+            check = self.check(package, ref)
+            if check.is_current and not force:
+                return Outcome(package, package) if dry_run else self._leave_as_it_is(name)
+            wish = check.wish
+        with fetched(self._job.folders, wish, self._job.progress) as found:
+            if dry_run:
+                return Outcome(package, package, moving(package, found, force=force).differences())
+            return carry_out(self._job, lambda: moving(self._registry.get(name), found, force=force))
+
+    def roll_back(self, name: str) -> Outcome:
+        def draft() -> Change:
+            package = self._registry.get(name)
+            if (previous := package.record.previous) is None:
+                raise OrkasError(
+                    "no_previous", f"{name} has no earlier version. Choose one with `update --ref`."
+                )
+            record = replace(package.record, release=previous, previous=package.record.release)
+            is_broken = environment_fault(self._job.folders, replace(package, record=record))
+            return Change(name, package, record, rebuild=bool(is_broken))
+
+        # Going back takes no network and asks nothing, unless what it goes back to no longer works.
+        return carry_out(replace(self._job, no_deps=not draft().rebuild), draft)
+
+    def _leave_as_it_is(self, name: str) -> Outcome:
+        """This still prunes what a killed update, or a script that was running, has left."""
+
+        def draft() -> Change:
+            package = self._registry.get(name)
+            return Change(name, package, package.record)
+
+        return carry_out(replace(self._job, no_deps=True), draft)
+
+
+def own_wish(release: Release) -> Wish:
+    origin = release.origin
+    return Wish(parse(origin.source), following(release), origin.ref, origin.subfolder, plugin=origin.plugin)
+
+
+def moving(package: Package, found: Fetched, *, force: bool = False) -> Change:
+    old, new = package.record.release, found.offering(package.name)
+    is_hosted = (old.version, old.origin.source, old.origin.subfolder) == (
+        new.version,
+        new.origin.source,
+        new.origin.subfolder,
+    )
+    if force or not is_hosted:
+        change = drafts.with_release(package.name, package, new, found.folder)
+        if is_hosted:  # A fresh copy must not cost the version that a rollback would bring.
+            change = replace(change, record=replace(change.record, previous=package.record.previous))
+        return change
+    release = replace(old, origin=new.origin, selection=new.selection, contents=new.contents)
+    change = drafts.in_place(package, replace(package.record, release=release))
+    return replace(change, can_wait=package.record.needs_build)
+
+
+def _pinned_commit(wish: Wish, release: Release) -> str | None:
+    ref = (wish.ref or "").lower()
+    if len(ref) >= 4 and release.commit and release.commit.startswith(ref):
+        return release.commit
+    return ref if len(ref) == 40 and set(ref) <= set("0123456789abcdef") else None

@@ -1,0 +1,150 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.calls import pending
+from support.indexes import python_project, shell_project
+from support.machine import read_until, wait_until
+from support.repos import commit, skill
+
+KIT = python_project() | {"a/SKILL.md": skill("a")}
+
+
+@contextmanager
+def requested(machine, *arguments):
+    """An agent's command, and its request."""
+    with machine.start(
+        "orkas", "exec", "--agent", "bot", "--", "orkas", "pkg", *arguments, "--yes"
+    ) as process:
+        yield process, wait_until(lambda: pending(machine))[0]
+
+
+def test_without_consent_the_skills_are_installed_and_nothing_else_happens(machine, index):
+    result = machine.orkas("pkg", "install", machine.source("kit", KIT), status=3)
+
+    assert "pyproject.toml (Python): leftpad\n    runs its build" in result.stderr
+    assert "orkas pkg deps kit" in result.stdout
+    assert machine.error("pkg", "deps", "kit", status=3)["code"] == "consent_needed"
+    assert (list(machine.skills()), machine.shims(), index.server.requests) == (["a"], [], [])
+    assert not machine.folders.environments.exists()
+
+    assert machine.json("pkg", "deps", "kit", "--yes")["dependencies"] == "installed"
+    assert machine.shim("greet") == "one 1.0"
+    assert "already installed" in machine.orkas("pkg", "deps", "kit").stdout
+
+
+def test_no_deps_asks_nothing_and_installs_none(machine, index):
+    assert machine.install("kit", KIT, "--no-deps", "--yes")["dependencies"] == "pending"
+    assert index.server.requests == []
+
+
+@pytest.mark.parametrize(("answer", "status", "shims"), [(b"y\n", 0, ["greet"]), (b"\n", 3, [])])
+def test_a_terminal_shows_the_plan_and_asks(machine, index, answer, status, shims):
+    source = machine.source(
+        "kit", KIT | {"a/requirements.txt": "leftpad  #\nleftpad; 'x' != '\x1b[2K\u200b'"}
+    )
+    with machine.in_terminal("orkas", "pkg", "install", source) as (process, terminal):
+        shown = read_until(terminal, "leftpad", "Install the dependencies of kit?")
+        assert index.server.requests == []
+        terminal.write(answer)
+        assert process.wait() == status
+    assert r"\x1b[2K\u200b" in shown
+    assert (list(machine.skills()), machine.shims()) == (["a"], shims)
+
+
+def test_consent_is_remembered_until_the_dependencies_change(machine, index):
+    index.add_wheel("extra")
+    source = Path(machine.install("kit", KIT, "--yes")["source"])
+    commit(source, python_project("two"))
+    machine.orkas("pkg", "update", "kit")
+    machine.orkas("pkg", "deps", "kit", "--rebuild")
+    assert machine.shim("greet") == "two 1.0"
+
+    commit(source, python_project("three", ["leftpad", "extra"]))
+    refused = machine.json("pkg", "update", "kit", status=3)
+    assert (refused["updated"], refused["changes"]["dependencies"]["added"]) == (False, ["extra"])
+    assert machine.shim("greet") == "two 1.0"
+    assert not any("extra" in path for path in index.server.requests)
+    machine.orkas("pkg", "update", "kit", "--yes")
+    assert machine.shim("greet") == "three 1.0"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"a/requirements.txt": "-r more.txt", "a/more.txt": "leftpad"}, {"a/more.txt": "leftpad==1.0"}),
+        ({"a/requirements.txt": "leftpad"}, {"a/requirements.txt": "--pre\nleftpad"}),
+        ({"a/package.json": '{"dependencies": {"leftpad": "1"}}'}, {"a/package-lock.json": "{}"}),
+        ({"a/package.json": '{"dependencies": {"leftpad": "1"}}'}, {"a/.npmrc": "registry=x"}),
+        (
+            {"setup.py": "from setuptools import setup\nsetup()"},
+            {"setup.py": "import setuptools\nsetuptools.setup()"},
+        ),
+    ],
+)
+def test_a_change_that_is_out_of_sight_asks_again(machine, index, before, after):
+    index.add_installed("setuptools")
+    source = Path(machine.install("kit", {"a/SKILL.md": skill("a")} | before, "--yes")["source"])
+    commit(source, after)
+    assert machine.json("pkg", "update", "kit", status=3)["updated"] is False
+
+
+def test_an_edit_in_the_hosted_tree_asks_again(machine, index):
+    tree = Path(
+        machine.install("kit", {"a/SKILL.md": skill("a"), "a/requirements.txt": "leftpad"}, "--yes")["path"]
+    )
+    (tree / "a/requirements.txt").write_text("other")
+    assert "other" in machine.orkas("pkg", "deps", "kit", "--rebuild", status=3).stderr
+
+
+def test_a_build_that_nothing_confines_asks_every_time(machine, index):
+    machine.install("kit", KIT, "--yes")
+    machine.orkas("config", "confinement.backend", "none")
+    for _ in range(2):
+        assert "all your rights" in machine.orkas("pkg", "deps", "kit", "--rebuild", status=3).stderr
+        machine.orkas("pkg", "deps", "kit", "--rebuild", "--yes")
+
+
+@pytest.mark.parametrize(("answer", "status", "shims"), [("allow", 0, ["greet"]), ("deny", 3, [])])
+def test_an_agents_yes_is_a_request(machine, index, answer, status, shims):
+    with requested(machine, "install", machine.source("kit", KIT)) as (process, request):
+        shown = machine.orkas("approvals", "list").stdout
+        assert index.server.requests == []
+        assert machine.error("approvals", "allow", request.id, "--always")["code"] == "once_only"
+        machine.orkas("approvals", answer, request.id)
+        assert process.wait() == status
+
+    assert all(text in shown for text in ("bot calls pkg install kit", "leftpad", "on your PATH: greet"))
+    assert (list(machine.skills()), machine.shims()) == (["a"], shims)
+    [entry] = machine.json("audit")["entries"]
+    assert (entry["agent"], entry["tool"], entry["allowed"]) == ("bot", "pkg install", answer == "allow")
+
+
+def test_the_user_is_not_kept_waiting_by_an_agents_request(machine, index):
+    machine.install("kit", KIT, "--no-deps")
+    with requested(machine, "deps", "kit"):
+        machine.orkas("pkg", "deps", "kit", "--yes")
+    assert machine.shims() == ["greet"]
+
+
+def test_an_agent_alone_changes_nothing_on_the_path(machine):
+    machine.orkas("config", "approvals.timeout", "0.1")
+    agent = ("exec", "--agent", "bot", "--", "orkas", "pkg")
+    source = machine.source("kit", shell_project())
+    machine.orkas(*agent, "install", source, status=3)
+    machine.orkas(*agent, "install", source, "--yes", "--no-deps")
+    machine.orkas(*agent, "disable", "kit")
+    machine.orkas(*agent, "enable", "kit")
+    machine.orkas(*agent, "alias", "kit", "greet", "hail", status=1)
+    machine.orkas(*agent, "deps", "kit", "--yes", status=3)
+    assert machine.shims() == []
+
+    machine.orkas("pkg", "deps", "kit")
+    commit(source, shell_project("two"))
+    for command in ("update", "remove"):
+        machine.orkas(*agent, command, "kit", "--yes", status=3)
+    assert machine.shim("greet") == "one"
+    machine.orkas("pkg", "update", "kit")
+    machine.orkas(*agent, "rollback", "kit", "--yes", status=3)
+    assert machine.shim("greet") == "two"
