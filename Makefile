@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test lint demo bench lock
+.PHONY: test lint demo bench bench-cli lock
 
 test: $(READY)
 	bash .ci/system-packages
@@ -20,6 +20,11 @@ demo: $(READY)
 bench: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
 	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
+
+bench-cli: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing .venv/pipx
+	$(BIN)/uv pip install --quiet --python .venv/pipx pipx==1.21.8
+	$(BIN)/python benchmarks/cli.py --pipx .venv/pipx/bin/pipx "$(REPO)"
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -31,6 +31,7 @@ def environment(home: Path) -> dict[str, str]:
         "PATH": f"{COMMANDS}:{os.environ['PATH']}",
         "DO_NOT_TRACK": "1",
         "LANG": "C.UTF-8",
+        **{name: value for name, value in os.environ.items() if name.startswith("SSL_CERT_")},
     }
 
 
@@ -54,10 +55,12 @@ def custom_skills(home: Path) -> Path:
     return Path(json.loads(run(["orkas", "config", "--json"], home))["paths"]["custom_skills"])
 
 
-def medians(commands: dict[str, list[str]], home_for: Callable[[str], Path]) -> dict[str, float]:
+def medians(
+    commands: dict[str, list[str]], home_for: Callable[[str], Path], rounds: int = ROUNDS
+) -> dict[str, float]:
     """The commands take turns, so that a busy moment slows them all. The first round warms caches."""
     seconds: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(1 + ROUNDS):
+    for _ in range(1 + rounds):
         for name, argv in commands.items():
             home = home_for(name)
             start = time.perf_counter()
@@ -66,14 +69,13 @@ def medians(commands: dict[str, list[str]], home_for: Callable[[str], Path]) -> 
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
-def report(work: str, seconds: dict[str, float], target: float) -> bool:
+def report(work: str, seconds: dict[str, float], target: float | None = None) -> bool:
     """The ratio is the first time over the second."""
     ours, theirs, *_ = seconds.values()
     times = ", ".join(f"{name} {value * 1000:.1f} ms" for name, value in seconds.items())
-    met = ours / theirs <= target
-    print(
-        f"{work}: {times}; ratio {ours / theirs:.3f}, target {target}{'' if met else ', MISSED'}", flush=True
-    )
+    met = target is None or ours / theirs <= target
+    verdict = f", target {target}{'' if met else ', MISSED'}" if target else ""
+    print(f"{work}: {times}; ratio {ours / theirs:.3f}{verdict}", flush=True)
     return met
 
 
@@ -83,7 +85,7 @@ def install(scratch: Path, repo: Path, peer: str) -> bool:
         return scratch / name
 
     commands = {
-        "orkas": ["orkas", "pkg", "install", repo.as_uri()],
+        "orkas": ["orkas", "pkg", "install", repo.as_uri(), "--no-deps"],
         "skills": [peer, "add", repo.as_uri(), "--global", "--yes", "--agent", "codex"],
         "git": ["git", "clone", "--quiet", "--depth", "1", repo.as_uri(), "clone"],
     }

@@ -2,6 +2,7 @@ import re
 
 from orkas_host.safety.rules import read_rules
 from orkas_host.tools.signatures import SIGNATURES
+from orkas_pkg.lockfile import read_lock
 from support.calls import write_rules
 from support.machine import REPO
 
@@ -19,3 +20,9 @@ def test_the_manuals_rules_load(machine):
         machine, re.search(r"```toml(.*?)```", (REPO / "docs/approvals.md").read_text(), re.DOTALL)[1]
     )
     assert [rule.action for rule in read_rules(machine.folders, SIGNATURES)] == ["deny", "ask", "allow"]
+
+
+def test_the_manuals_lock_file_loads(machine):
+    example = re.search(r"```json(.*?)```", (REPO / "docs/updates.md").read_text(), re.DOTALL)[1]
+    (file := machine.workspace / "lock.json").write_text(example)
+    assert [pin.skills for pin in read_lock(file).packages] == [("skills/pdf",)]

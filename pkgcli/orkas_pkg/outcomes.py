@@ -90,19 +90,19 @@ def with_kept(report: Report, kept: Sequence[Path]) -> Report:
     return Report(fields, [*report.lines, *(f"Files that may be yours are kept in {each}" for each in kept)])
 
 
-def of_each(
-    key: str, tasks: Mapping[str, Callable[[], Report]], failure: Mapping[str, object] = {}
-) -> Report:
-    """One that fails does not stop the others. Its entry has the fields of `failure`."""
-    results = {name: _attempt(name, task, failure) for name, task in tasks.items()}
-    lines = [line for result in results.values() for line in result.lines]
-    report = Report({key: [result.fields for result in results.values()]}, lines or [f"There are no {key}."])
-    if failed := [name for name, result in results.items() if result.status == 1]:
+def of_each(failure: Mapping[str, object] = {}, **lists: Mapping[str, Callable[[], Report]]) -> Report:
+    """Each list has a task for each name. One that fails stops no other, and has the fields of `failure`."""
+    results = [
+        (key, name, _attempt(name, task, failure)) for key in lists for name, task in lists[key].items()
+    ]
+    fields = {key: [result.fields for kind, _, result in results if kind == key] for key in lists}
+    lines = [line for *_, result in results for line in result.lines]
+    report = Report(fields, lines or [f"There are no {' or '.join(lists)}."])
+    if failed := [name for _, name, result in results if result.status == 1]:
         return failing(report, OrkasError("partly_failed", f"Failed: {', '.join(failed)}"))
-    waiting = [name for name, result in results.items() if result.status]
-    return failing(
-        report, ConsentNeededError(f"Waiting for consent: {', '.join(waiting)}") if waiting else None
-    )
+    if waiting := [name for _, name, result in results if result.status]:
+        return failing(report, ConsentNeededError(f"Waiting for consent: {', '.join(waiting)}"))
+    return report
 
 
 def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object]) -> Report:

@@ -62,7 +62,7 @@ def outdated(names: tuple[str, ...]) -> Report:
         return Report(fields, [f"{name}: {said[status]}"])
 
     tasks = {name: partial(check, name) for name in _chosen(job.folders, names)}
-    return outcomes.of_each("packages", tasks, {"status": "failed"})
+    return outcomes.of_each({"status": "failed"}, packages=tasks)
 
 
 @click.command()
@@ -85,7 +85,7 @@ def update(name: str | None, ref: str | None, dry_run: bool, force: bool, yes: b
         return one(name)
     if ref:
         raise click.UsageError("--ref needs the name of a package")
-    return outcomes.of_each("packages", {each: partial(one, each) for each in Registry(job.folders).names()})
+    return outcomes.of_each(packages={each: partial(one, each) for each in Registry(job.folders).names()})
 
 
 @click.command()
@@ -105,7 +105,7 @@ def verify(names: tuple[str, ...]) -> Report:
     """Show which files of a package, or of all, differ from what was installed. It exits 1 if any do."""
     folders = Folders.of_user()
     tasks = {name: partial(_verified, folders, name) for name in _chosen(folders, names)}
-    return outcomes.of_each("packages", tasks)
+    return outcomes.of_each(packages=tasks)
 
 
 @click.command()
@@ -134,17 +134,15 @@ def sync(file: Path, yes: bool, no_deps: bool) -> Report:
 
     def add(pin: lockfile.MarketPin) -> Report:
         markets.add(parse(pin.source), pin.ref, pin.name)
-        return Report({"name": pin.name, "is_market": True}, [f"Added the marketplace {pin.name}."])
+        return Report({"name": pin.name}, [f"Added the marketplace {pin.name}."])
 
     def one(pin: lockfile.Pin) -> Report:
         return outcomes.moved(job.folders, syncing.sync(job, pin), "Moved")
 
-    tasks = {
-        f"marketplace {pin.name}": partial(add, pin)
-        for pin in locked.markets
-        if pin.name not in markets.names()
-    }
-    report = outcomes.of_each("packages", tasks | {pin.name: partial(one, pin) for pin in locked.packages})
+    report = outcomes.of_each(
+        markets={pin.name: partial(add, pin) for pin in locked.markets if pin.name not in markets.names()},
+        packages={pin.name: partial(one, pin) for pin in locked.packages},
+    )
     others = sorted(set(Registry(job.folders).names()) - {pin.name for pin in locked.packages})
     note = [f"Not in the lock file, and left as they are: {', '.join(others)}"] if others else []
     return Report({**report.fields, "others": others}, [*report.lines, *note], report.status)

@@ -49,9 +49,7 @@ def update(name: str | None) -> Report:
         return _added(markets.add(parse(old.source), old.ref, each))
 
     return (
-        refresh(name)
-        if name
-        else outcomes.of_each("markets", {n: partial(refresh, n) for n in markets.names()})
+        refresh(name) if name else outcomes.of_each(markets={n: partial(refresh, n) for n in markets.names()})
     )
 
 
