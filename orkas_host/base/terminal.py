@@ -33,9 +33,11 @@ class Report:
 class Mounts(click.Group):
     """A group with commands that are given as `module:name`, so that each imports only what it needs."""
 
-    def __init__(self, mounted: Mapping[str, str], **options: Any) -> None:
+    def __init__(self, mounted: Mapping[str, str], meant: Mapping[str, str], **options: Any) -> None:
+        """`meant` has other tools' words for our commands."""
         super().__init__(**options)
         self._mounted = mounted
+        self._meant = meant
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*self.commands, *self._mounted])
@@ -47,6 +49,8 @@ class Mounts(click.Group):
             return command
         if cmd_name in self.commands or ctx.resilient_parsing or cmd_name.startswith("-"):
             return self.commands.get(cmd_name)
+        if meant := self._meant.get(cmd_name):
+            raise click.UsageError(f"No such command {cmd_name!r}. Use: {ctx.command_path} {meant}", ctx)
         raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
 
 

@@ -14,14 +14,17 @@ _COMMANDS = {
     "doctor": "orkas_host.cli.doctor:doctor",
     "exec": "orkas_host.cli.runs:exec_command",
     "grants": "orkas_host.cli.grants:grants",
-    "market": "orkas_pkg.markets.cli:market",
-    "pkg": "orkas_pkg.cli:pkg",
+    "market": "orkas_pkg.cli.market:market",
+    "pkg": "orkas_pkg.cli.main:pkg",
     "service": "orkas_host.cli.runs:service",
     "skill": "orkas_host.cli.skill:skill",
 }
+_MEANT = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")} | {
+    "uninstall": "pkg remove"
+}
 
 
-@click.group(cls=Mounts, mounted=_COMMANDS, context_settings=CONTEXT)
+@click.group(cls=Mounts, mounted=_COMMANDS, meant=_MEANT, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
     """Install a skill or a command once, and every agent on this machine can use it.

@@ -17,6 +17,8 @@ class Origin:
     """What an update follows. None for the default branch."""
     plugin: str | None = None
     """`PLUGIN@MARKETPLACE`, if a marketplace decides the rest."""
+    entry: str | None = None
+    """A digest of the skills and servers that the marketplace listed for it."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Declaration:
 
     ecosystem: Ecosystem
     file: str
-    """Empty for what the user has added."""
+    """Empty for what was added with `--add`."""
     scope: str
     """The folder or script that it is for."""
     requirements: tuple[str, ...]
@@ -74,8 +76,9 @@ class Declaration:
 @dataclass(frozen=True)
 class Virtualenv:
     folder: str
-    scopes: tuple[str, ...]
+    scope: str
     interpreter: str
+    """Empty for one that was downloaded: it lies in the environment, where a build could replace it."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,6 @@ class Environment:
     entry_points: tuple[str, ...]
     node: str | None
     """The version of Node, if npm has run."""
-    files: int
 
     @property
     def holds_own_code(self) -> bool:

@@ -4,6 +4,8 @@ packages/NAME/current -> states/N
 packages/NAME/states/N/package.json          the record, with a spare copy beside it
 packages/NAME/states/N/bin/                  the launchers, which the shims link to
 packages/NAME/states/N/companion/SKILL.md
+packages/NAME/states/N/environment           a link to its folder in environments/NAME
+packages/NAME/states/N/files.json            what the state held when it was written
 packages/NAME/versions/V/tree/               the repo, byte for byte
 packages/NAME/versions/V/files.json          what the tree held when it was installed
 """
@@ -28,6 +30,7 @@ from orkas_skills.tiers import Watch, ignore
 CURRENT, STATES, VERSIONS = "current", "states", "versions"
 RECORD, SPARE, LAUNCHERS, COMPANION = "package.json", "spare.json", "bin", "companion"
 TREE, FILES = "tree", "files.json"
+ENVIRONMENT = "environment"
 BUILT = "built"
 """The part of an environment's folder that its build may write."""
 
@@ -61,6 +64,10 @@ class Package:
             for skill in release.contents.skills
         )
 
+    def offers(self, name: str) -> bool:
+        release = self.record.release
+        return name in (*self.runtime.commands, *(skill.name for skill in release.contents.skills))
+
     @cached_property
     def runtime(self) -> Runtime:
         record, environment = self.record, self.record.release.environment
@@ -72,8 +79,8 @@ class Package:
             commands={each.name: record.shims.get(each.name) for each in record.release.programs},
             is_pending=record.dependencies in ("pending", "partial"),
             environment=built,
-            virtualenvs={s: built / each.folder for each in virtualenvs for s in each.scopes if built},
-            interpreters=tuple(each.interpreter for each in virtualenvs),
+            virtualenvs={each.scope: built / each.folder for each in virtualenvs if built},
+            interpreters=tuple(each.interpreter for each in virtualenvs if each.interpreter),
             built_copy=built / TREE if built and environment and environment.node else None,
         )
 
@@ -105,7 +112,8 @@ class Registry:
             return self.root / name
         import difflib
 
-        close = difflib.get_close_matches(name, names, cutoff=0.5)
+        holders = [each.name for each in self.read_all()[0] if each.offers(name)]
+        close = holders or difflib.get_close_matches(name, names, cutoff=0.5)
         hint = f"Did you mean {' or '.join(close)}?" if close else "See `orkas pkg list`."
         raise OrkasError("unknown_package", f"There is no package {name!r}. {hint}")
 

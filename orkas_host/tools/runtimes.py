@@ -1,10 +1,9 @@
 """Giving a script or a command its package's environment."""
 
-import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from orkas_host.tools.clues import Ran
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Shelf, Tier
 
-_NODE_HOOK = Path(__file__).resolve().with_name("built_modules.cjs")
 _NO_PYTHON_MODULE = re.compile(r"No module named '?([A-Za-z_]\w{0,63})\b(?!\.)")
 _NO_NODE_MODULE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]{1,64}/)?\w[\w.-]{0,63})['/]")
 _DISTRIBUTIONS = {
@@ -45,28 +43,6 @@ def virtualenv_of(runtime: Runtime | None, script: Path) -> Path | None:
     if not (runtime and runtime.virtualenvs):
         return None
     return runtime.virtualenv_for(os.path.relpath(script, os.path.realpath(runtime.tree)))
-
-
-def script_variables(runtime: Runtime, script: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """For the script, and for the `python3`, `node` and package's commands that it starts."""
-    variables, first = {}, []
-    if virtualenv := virtualenv_of(runtime, script):
-        variables["VIRTUAL_ENV"] = str(virtualenv)
-        first.append(virtualenv / "bin")
-    if runtime.commands:
-        first.append(runtime.launchers)
-    if copy := runtime.built_copy:
-        modules = [copy / "node_modules", copy.parent / "node_modules"]
-        first += [folder / ".bin" for folder in modules]
-        variables |= {
-            "NODE_OPTIONS": f"--require {json.dumps(str(_NODE_HOOK), ensure_ascii=False)}",
-            "NODE_PATH": os.pathsep.join(map(str, modules)),
-            "ORKAS_TREE": os.path.realpath(runtime.tree),
-            "ORKAS_BUILT_COPY": str(copy),
-        }
-    if first:
-        variables["PATH"] = os.pathsep.join([*map(str, first), environment.get("PATH", os.defpath)])
-    return variables
 
 
 def with_runtime(own: OwnFiles, runtime: Runtime | None, program: str) -> OwnFiles:

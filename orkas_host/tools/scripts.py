@@ -10,8 +10,9 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
+from orkas_host.safety.package_variables import package_variables
 from orkas_host.safety.spawn import Command, find_program
-from orkas_host.tools.runtimes import script_variables, virtualenv_of
+from orkas_host.tools.runtimes import virtualenv_of
 from orkas_skills import files
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
@@ -51,7 +52,7 @@ def script_command(
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     if runtime := skill.shelf.runtime:
-        variables |= script_variables(runtime, file, environment)
+        variables |= package_variables(runtime, virtualenv_of(runtime, file), environment)
     command = Command((), workspace, environment, variables)
     return replace(command, argv=[*_launch_words(file, command, runtime), *map(places.in_path, arguments)])
 

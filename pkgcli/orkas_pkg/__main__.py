@@ -1,3 +1,3 @@
-from orkas_pkg.cli import main
+from orkas_pkg.cli.main import main
 
 main()

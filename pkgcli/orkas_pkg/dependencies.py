@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.packages.records import Declaration, Ecosystem
+from orkas_host.packages.records import Declaration
 from orkas_host.packages.registry import Registry
-from orkas_pkg import drafts
-from orkas_pkg.changes import Job, Outcome, carry_out
-from orkas_pkg.drafts import Change
+from orkas_pkg.changing import drafts
+from orkas_pkg.changing.changes import Job, Outcome, carry_out
+from orkas_pkg.changing.drafts import Change
 from orkas_pkg.health import environment_fault
 
 NPM = "npm:"
+PYTHON = "python"
+"""A wish for this chooses the interpreter."""
 
 _NPM_PACKAGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(@[\w.^~<>=*| -]+)?")
 
@@ -37,16 +39,20 @@ def install_dependencies(
 
 
 def declared(typed: Sequence[str]) -> tuple[Declaration, ...]:
-    lines: dict[Ecosystem, list[str]] = {"python": [], "node": []}
-    for each in sorted(typed, key=_key):
-        lines["node" if each.startswith(NPM) else "python"].append(each.removeprefix(NPM).strip())
-    return tuple(
-        Declaration(kind, "", "", tuple(some), is_essential=True) for kind, some in lines.items() if some
+    lines = sorted(map(str.strip, typed), key=_key)
+    versions = "".join(line[len(PYTHON) :] for line in lines if _key(line) == PYTHON)
+    for_python = tuple(line for line in lines if not line.startswith(NPM) and _key(line) != PYTHON)
+    for_node = tuple(line.removeprefix(NPM) for line in lines if line.startswith(NPM))
+    both = (
+        Declaration("python", "", "", for_python, python=versions, is_essential=True),
+        Declaration("node", "", "", for_node, is_essential=True),
     )
+    return tuple(each for each in both if each.requirements or each.python)
 
 
 def as_typed(added: Sequence[Declaration]) -> list[str]:
-    return [NPM * (each.ecosystem == "node") + line for each in added for line in each.requirements]
+    lines = [NPM * (each.ecosystem == "node") + line for each in added for line in each.requirements]
+    return [*lines, *(PYTHON + each.python for each in added if each.python)]
 
 
 def _key(typed: str) -> str:
@@ -56,7 +62,9 @@ def _key(typed: str) -> str:
 
     if re.search(r"//(?!git@)[^/\s]+@", typed):
         raise OrkasError("bad_dependency", "A dependency's URL is stored, so it cannot hold a login.")
-    if typed.startswith(NPM) and (match := _NPM_PACKAGE.fullmatch(typed.removeprefix(NPM).strip())):
+    if "file:" in typed:
+        raise OrkasError("bad_dependency", "A build cannot read your folders. Give a name, or an https URL.")
+    if typed.startswith(NPM) and (match := _NPM_PACKAGE.fullmatch(typed.removeprefix(NPM))):
         return NPM + match[1]
     try:
         return canonicalize_name(Requirement(typed).name)

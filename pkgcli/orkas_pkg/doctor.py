@@ -10,13 +10,13 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.packages.registry import CURRENT, RECORD, SPARE, STATES, Package, Registry, read_record
 from orkas_pkg import health, keeping
-from orkas_pkg.changes import Job, Outcome, carry_out
-from orkas_pkg.drafts import Change
-from orkas_pkg.locking import changing_package, changing_shims
+from orkas_pkg.changing.changes import Job, Outcome, carry_out
+from orkas_pkg.changing.drafts import Change
+from orkas_pkg.changing.locking import changing_package, changing_shims
+from orkas_pkg.changing.switching import state_numbers, switch
+from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import fetched
-from orkas_pkg.shims import Shims, path_advice
-from orkas_pkg.switching import state_numbers, switch
 from orkas_pkg.updates import moving, own_wish
 
 _ADVICE = "To repair it, run: orkas doctor --repair"
@@ -106,6 +106,11 @@ class Doctor:
         release = self._registry.get(name).record.release
         wish = replace(own_wish(release), commit=release.commit)
         with fetched(self._folders, wish, self._job.progress) as found:
+            if found.release.version != release.version:
+                advice = f"To take it as it is now, run: orkas pkg update {name}"
+                raise OrkasError(
+                    "unhealthy", f"{name}: its files are gone, and its source has changed. {advice}"
+                )
             return carry_out(self._job, lambda: moving(self._registry.get(name), found, force=True))
 
     def _relink(self, name: str) -> Outcome:
@@ -118,7 +123,7 @@ class Doctor:
     def _redo(self, name: str, *, rebuild: bool) -> Outcome:
         def draft() -> Change:
             package = self._registry.get(name)
-            return Change(name, package, package.record, rebuild=rebuild, rewrite=True, keeps_shims=True)
+            return Change(name, package, package.record, rebuild=rebuild, rewrite=True)
 
         return carry_out(replace(self._job, no_deps=not rebuild), draft)
 

@@ -26,8 +26,6 @@ class Holding:
 
     folder: Path
     listing: Path
-    skipped: str = ""
-    """The name of the folders in it that are not looked at."""
 
     def expected(self) -> Fingerprints:
         return read_stored(
@@ -38,7 +36,7 @@ class Holding:
         )
 
     def found(self) -> Fingerprints:
-        paths = files_in(self.folder, self.skipped)
+        paths = (path for path in files_in(self.folder) if f"{self.folder}/{path}" != str(self.listing))
         return {path: found for path in paths if (found := _fingerprint(f"{self.folder}/{path}"))}
 
     def record(self, fingerprints: Fingerprints) -> None:
@@ -52,13 +50,17 @@ class Holding:
             missing=sorted(path for path in expected.keys() - found.keys() if not _is_bytecode(path)),
         )
 
+    def own_files(self) -> list[str]:
+        """Those that the host put there, and that still are."""
+        return [path for path in self.expected() if os.path.lexists(f"{self.folder}/{path}")]
 
-def files_in(folder: Path, skipped: str = "") -> Iterator[str]:
+
+def files_in(folder: Path) -> Iterator[str]:
     """All but folders and Python's bytecode. A folder that cannot be listed is an error."""
     prefixes = [""] if folder.exists() else []
     for prefix in prefixes:
         with os.scandir(f"{folder}/{prefix}") as entries:
-            for entry in (entry for entry in entries if entry.name != skipped):
+            for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
                     prefixes.append(f"{prefix}{entry.name}/")
                 elif not _is_bytecode(prefix + entry.name):

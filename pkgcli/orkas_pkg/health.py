@@ -6,11 +6,13 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.text import count
 from orkas_host.packages.records import Environment
 from orkas_host.packages.registry import BUILT, COMPANION, SPARE, Package, read_record
+from orkas_pkg.commands.launchers import file_of, launchers_of
+from orkas_pkg.commands.shims import SHIMS, Shims
 from orkas_pkg.drift import files_in
-from orkas_pkg.launchers import file_of, launchers_of
-from orkas_pkg.shims import SHIMS, Shims
+from orkas_pkg.keeping import of_environment, of_state
 from orkas_skills.manifest import FILE_NAME
 
 
@@ -30,11 +32,14 @@ def environment_fault(folders: Folders, package: Package) -> str | None:
         return "its environment was made in another folder"
     for virtualenv in environment.virtualenvs:
         if not (built / virtualenv.folder / "bin" / "python").exists():
-            return f"its Python, {virtualenv.interpreter}, is gone or no longer linked"
-    files = list(files_in(built))
-    is_missing = (file.is_relative_to(built) and not file.exists() for file in _ready_files(package))
-    if len(files) < environment.files or any(is_missing):
-        return "files are missing from its environment"
+            return f"its Python {virtualenv.interpreter}".strip() + " is gone or no longer linked"
+    files = set(files_in(built))
+    try:
+        expected = of_environment(built.parent).expected()
+    except (OrkasError, FileNotFoundError):
+        return "the list of its environment's files is damaged"
+    if missing := expected.keys() - files:
+        return f"its environment lacks {count(len(missing), 'file')}, such as {min(missing)}"
     if any("/build/Release/" in file and file.endswith(".node") for file in files):
         return _node_fault(folders, environment)
     return None
@@ -53,8 +58,9 @@ def state_faults(folders: Folders, package: Package) -> Iterator[str]:
         yield "its companion skill is missing"
     try:
         read_record(package.state / SPARE)
+        of_state(package.state).expected()
     except (OrkasError, OSError):
-        yield "the spare copy of its record is damaged"
+        yield "the spare copy of its record, or the list of its launchers, is damaged"
 
 
 def _ready_files(package: Package) -> list[Path]:
@@ -66,7 +72,7 @@ def _node_fault(folders: Folders, environment: Environment) -> str | None:
     """A compiled module serves one major version of Node."""
     from orkas_host.safety.confinement.choice import choose_backend
     from orkas_pkg.ecosystems.npm import node_version
-    from orkas_pkg.workshop import open_workshop
+    from orkas_pkg.ecosystems.workshop import open_workshop
 
     with open_workshop(folders, "", None, choose_backend(folders).backend) as workshop:
         try:

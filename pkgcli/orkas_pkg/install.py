@@ -7,9 +7,9 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
 from orkas_host.packages.records import Origin
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg import drafts
-from orkas_pkg.changes import Job, Outcome, carry_out
-from orkas_pkg.drafts import Change
+from orkas_pkg.changing import drafts
+from orkas_pkg.changing.changes import Job, Outcome, carry_out
+from orkas_pkg.changing.drafts import Change
 from orkas_pkg.releases import Fetched, Wish, fetched
 from orkas_pkg.sources.source import Source
 from orkas_skills.names import normalise
@@ -58,7 +58,8 @@ def _draft(registry: Registry, found: Fetched, wanted: str | None) -> Change:
         )
     # Installing the same version again adds the skills that are picked now.
     wider = found.offering(name, also=old.selection)
-    release = replace(old, selection=wider.selection, contents=wider.contents)
+    origin = replace(old.origin, ref=found.release.origin.ref or old.origin.ref)
+    release = replace(old, origin=origin, selection=wider.selection, contents=wider.contents)
     return replace(drafts.in_place(present, replace(present.record, release=release)), can_wait=True)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
-from orkas_host.packages.registry import BUILT, COMPANION, FILES, TREE
+from orkas_host.packages.registry import BUILT, FILES, TREE
 from orkas_pkg.drift import Holding, digest_of
 
 
@@ -18,12 +18,13 @@ def of_version(folder: Path) -> Holding:
 
 
 def of_state(folder: Path) -> Holding:
-    return Holding(folder / COMPANION, folder / FILES)
+    """An edit to a shim lands in its launcher."""
+    return Holding(folder, folder / FILES)
 
 
 def of_environment(folder: Path) -> Holding:
-    """Node commands run from this copy, and some save their settings beside themselves."""
-    return Holding(folder / BUILT / TREE, folder / FILES, "node_modules")
+    """Some commands save their settings beside their code."""
+    return Holding(folder / BUILT, folder / FILES)
 
 
 def keep_changes(folders: Folders, name: str, holding: Holding, *, again: bool = True) -> Path | None:
@@ -48,6 +49,10 @@ def keep_changes(folders: Folders, name: str, holding: Holding, *, again: bool =
             shutil.copy2(holding.folder / path, work / path, follow_symlinks=False)
         private(folders.kept)
         return work.rename(new_place(folders, name) if kept.exists() else kept)
+
+
+def note_on(kept: Path) -> str:
+    return f"Files that may be yours are kept in {kept}"
 
 
 def new_place(folders: Folders, name: str) -> Path:

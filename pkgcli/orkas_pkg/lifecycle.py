@@ -8,17 +8,18 @@ from orkas_host.packages.disabled import changing_disabled
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grants, package_subject
-from orkas_pkg import consent, keeping, pruning
-from orkas_pkg.changes import Job, Outcome, carry_out, tidy
-from orkas_pkg.drafts import Change
+from orkas_pkg import keeping
+from orkas_pkg.changing import consent, pruning
+from orkas_pkg.changing.changes import Job, Outcome, carry_out, tidy
+from orkas_pkg.changing.drafts import Change
+from orkas_pkg.changing.locking import changing_package
 from orkas_pkg.install import refuse_unknown_commands
-from orkas_pkg.locking import changing_package
 
 
 def set_enabled(job: Job, name: str, *, enabled: bool) -> Outcome:
     def draft() -> Change:
         package = Registry(job.folders).get(name)
-        return Change(name, package, replace(package.record, enabled=enabled), keeps_shims=True)
+        return Change(name, package, replace(package.record, enabled=enabled))
 
     return carry_out(replace(job, no_deps=True), draft)
 

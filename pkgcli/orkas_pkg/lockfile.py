@@ -31,6 +31,7 @@ class Pin:
     ref: str | None = None
     subfolder: str = ""
     plugin: str | None = None
+    entry: str | None = None
     skills: tuple[str, ...] = ()
     all_skills: bool | None = None
     """By default, whether no `skills` are picked."""
@@ -60,8 +61,7 @@ def write_lock(folders: Folders, file: Path) -> Lock:
     markets, more = Markets(folders, Progress()).read_all()
     for problem in (*problems, *more):
         raise OrkasError("damaged_state", f"A lock file would be incomplete. {problem.reason}")
-    if file.exists() and file.stat().st_size and not re.search(rb'"format"(?s:.*)"packages"', _read(file)):
-        raise OrkasError("bad_lock", f"{file} is not a lock file, and would be lost. Give another name.")
+    _refuse_to_lose(file)
     disabled = read_disabled(folders)
     lock = Lock(
         FORMAT,
@@ -96,6 +96,17 @@ def read_lock(file: Path) -> Lock:
     )
 
 
+def _refuse_to_lose(file: Path) -> None:
+    try:
+        if file.exists() and file.stat().st_size:
+            read_lock(file)
+    except OrkasError as error:
+        message = (
+            f"{file} is not a lock file that can be read, and would be lost. Move it, or give another name."
+        )
+        raise OrkasError("bad_lock", message) from error
+
+
 def _pin(package: Package, disabled: frozenset[str]) -> Pin:
     record, release = package.record, package.record.release
     prefix = f"{package.name}/"
@@ -110,6 +121,7 @@ def _pin(package: Package, disabled: frozenset[str]) -> Pin:
         ref=release.origin.ref,
         subfolder=release.origin.subfolder,
         plugin=release.origin.plugin,
+        entry=release.origin.entry,
         skills=skills,
         all_skills=None if release.selection.takes_all == (not skills) else release.selection.takes_all,
         disabled_skills=tuple(sorted(key.removeprefix(prefix) for key in disabled if key.startswith(prefix))),

@@ -13,12 +13,12 @@ from orkas_host.base.text import count
 from orkas_host.packages.records import Contents, HostedSkill, Omission, Origin, Release, Selection
 from orkas_host.packages.registry import TREE
 from orkas_pkg import plugins, scan
+from orkas_pkg.ecosystems.survey import layout_of, surveyed
 from orkas_pkg.hosting import write_tree
 from orkas_pkg.keeping import of_version
 from orkas_pkg.progress import Progress
 from orkas_pkg.sources.opening import opened
 from orkas_pkg.sources.source import Source
-from orkas_pkg.survey import layout_of, surveyed
 
 Chooser = Callable[[Sequence[scan.Candidate], str], Selection]
 """Takes the skills that a version has, and the package's name."""
@@ -33,8 +33,13 @@ class Wish:
     commit: str | None = None
     """To fetch in place of the ref, which updates still follow."""
     plugin: str | None = None
-    entry: Mapping[str, Any] = field(default_factory=dict)
-    """What the plugin's marketplace says that it carries."""
+    entry: str | None = None
+    carries: Mapping[str, Any] = field(default_factory=dict)
+    """The hooks and servers in the plugin's entry."""
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.source.shown, self.subfolder, self.ref, self.plugin, self.entry)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Fetched:
         layout = layout_of(tree, self.files, origin.subfolder, contents)
         contents = surveyed(layout, contents)
         if origin.plugin or layout.at_root(plugins.MANIFEST):
-            contents = replace(contents, inactive=plugins.inactive_in(layout, self.wish.entry))
+            contents = replace(contents, inactive=plugins.inactive_in(layout, self.wish.carries))
         _refuse_empty(origin, candidates, contents)
         return replace(self.release, selection=selection, contents=contents)
 
@@ -76,7 +81,7 @@ def fetched(folders: Folders, wish: Wish, progress: Progress) -> Iterator[Fetche
             version = snapshot.version
             written = write_tree(snapshot.entries, folder / TREE, progress)
         of_version(folder).record(written.fingerprints)
-        origin = Origin(wish.source.shown, subfolder, wish.ref if wish.commit else snapshot.ref, wish.plugin)
+        origin = replace(wish.origin, subfolder=subfolder, ref=wish.ref if wish.commit else snapshot.ref)
         not_fetched = (*snapshot.skipped, *written.not_fetched)
         release = Release(origin, snapshot.commit, version, "", not_fetched, Selection(), Contents((), ()))
         yield Fetched(folder, list(written.fingerprints), release, wish)

@@ -7,14 +7,15 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.packages.disabled import changing_disabled
 from orkas_host.packages.records import Origin, Selection
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg import drafts
-from orkas_pkg.changes import Job, Outcome, carry_out
+from orkas_pkg.changing import drafts
+from orkas_pkg.changing.changes import Job, Outcome, carry_out
+from orkas_pkg.changing.drafts import Change
+from orkas_pkg.commands.shims import Shims
 from orkas_pkg.dependencies import declared
-from orkas_pkg.drafts import Change
 from orkas_pkg.install import refuse_bad_name
 from orkas_pkg.lockfile import Pin
+from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import Fetched, Wish, fetched, picking
-from orkas_pkg.shims import Shims
 from orkas_pkg.sources.source import parse
 from orkas_pkg.updates import moving
 
@@ -29,7 +30,8 @@ def sync(job: Job, pin: Pin) -> Outcome:
     if present and _has(present, pin, selection):
         return _settle(job, pin, lambda: _unmoved(registry.get(present.name)))
     choose = picking(pin.skills, takes_all=selection.takes_all)
-    wish = Wish(parse(pin.source), choose, pin.ref, pin.subfolder, pin.commit, pin.plugin)
+    carries = Markets(job.folders, job.progress).carried_by(pin.plugin) if pin.plugin else {}
+    wish = Wish(parse(pin.source), choose, pin.ref, pin.subfolder, pin.commit, pin.plugin, pin.entry, carries)
     with fetched(job.folders, wish, job.progress) as found:
         if pin.digest and found.release.version != pin.digest:
             message = f"The files in {pin.source} are not those that were locked. Install it, and lock again."
@@ -39,12 +41,17 @@ def sync(job: Job, pin: Pin) -> Outcome:
 
 def _has(package: Package, pin: Pin, selection: Selection) -> bool:
     release = package.record.release
-    wanted = (Origin(pin.source, pin.subfolder, pin.ref, pin.plugin), pin.commit or pin.digest, selection)
+    wanted = (
+        Origin(pin.source, pin.subfolder, pin.ref, pin.plugin, pin.entry),
+        pin.commit or pin.digest,
+        selection,
+    )
     return (release.origin, release.version, release.selection) == wanted
 
 
 def _unmoved(package: Package) -> Change:
-    return replace(drafts.in_place(package, package.record), can_wait=True)
+    is_partial = package.record.dependencies == "partial"
+    return replace(drafts.in_place(package, package.record), can_wait=True, rebuild=is_partial)
 
 
 def _moved(present: Package | None, name: str, found: Fetched) -> Change:
@@ -65,7 +72,7 @@ def _settle(job: Job, pin: Pin, draft: Callable[[], Change]) -> Outcome:
         return replace(change, record=record, aliases=free)
 
     outcome = carry_out(job, with_choices)
-    if outcome.package.record.release.origin.source == pin.source:
+    if not outcome.is_refused:
         prefix = f"{outcome.package.name}/"
         with changing_disabled(job.folders) as disabled:
             disabled -= {key for key in disabled if key.startswith(prefix)}

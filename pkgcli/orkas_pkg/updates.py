@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Release
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg import drafts
-from orkas_pkg.changes import Job, Outcome, carry_out
-from orkas_pkg.drafts import Change
-from orkas_pkg.health import environment_fault
+from orkas_pkg.changing import drafts
+from orkas_pkg.changing.changes import Job, Outcome, carry_out
+from orkas_pkg.changing.drafts import Change
+from orkas_pkg.health import environment_fault, tree_fault
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import Fetched, Wish, fetched, following
 from orkas_pkg.sources.opening import latest_version
@@ -43,8 +43,7 @@ class Updates:
         if ref:
             wish = replace(wish, ref=None if ref == DEFAULT_BRANCH else ref)
         latest = _pinned_commit(wish, release) or latest_version(wish.source, wish.ref)
-        old = release.origin
-        is_same = (wish.source.shown, wish.subfolder, wish.ref) == (old.source, old.subfolder, old.ref)
+        is_same = wish.origin == release.origin
         is_pinned = not listed and bool(_pinned_commit(wish, release))
         return Check(wish, latest, is_pinned, is_current=is_same and latest == release.version)
 
@@ -72,7 +71,12 @@ class Updates:
                     "no_previous", f"{name} has no earlier version. Choose one with `update --ref`."
                 )
             record = replace(package.record, release=previous, previous=package.record.release)
-            is_broken = environment_fault(self._job.folders, replace(package, record=record))
+            present = package.record.release.environment
+            if present and not present.holds_own_code and present.declarations == record.declarations:
+                record = replace(record, release=replace(previous, environment=present))
+            if fault := tree_fault(earlier := replace(package, record=record)):
+                raise OrkasError("no_previous", f"The earlier version of {name} is broken: {fault}.")
+            is_broken = environment_fault(self._job.folders, earlier)
             return Change(name, package, record, rebuild=bool(is_broken))
 
         # Going back takes no network and asks nothing, unless what it goes back to no longer works.
@@ -90,7 +94,15 @@ class Updates:
 
 def own_wish(release: Release) -> Wish:
     origin = release.origin
-    return Wish(parse(origin.source), following(release), origin.ref, origin.subfolder, plugin=origin.plugin)
+    return Wish(
+        parse(origin.source),
+        following(release),
+        origin.ref,
+        origin.subfolder,
+        None,
+        origin.plugin,
+        origin.entry,
+    )
 
 
 def moving(package: Package, found: Fetched, *, force: bool = False) -> Change:
@@ -103,11 +115,13 @@ def moving(package: Package, found: Fetched, *, force: bool = False) -> Change:
     if force or not is_hosted:
         change = drafts.with_release(package.name, package, new, found.folder)
         if is_hosted:  # A fresh copy must not cost the version that a rollback would bring.
-            change = replace(change, record=replace(change.record, previous=package.record.previous))
+            release = replace(change.record.release, environment=None)
+            record = replace(change.record, release=release, previous=package.record.previous)
+            change = replace(change, record=record)
         return change
     release = replace(old, origin=new.origin, selection=new.selection, contents=new.contents)
     change = drafts.in_place(package, replace(package.record, release=release))
-    return replace(change, can_wait=package.record.needs_build)
+    return replace(change, can_wait=package.record.needs_build, retries_shims=False)
 
 
 def _pinned_commit(wish: Wish, release: Release) -> str | None:

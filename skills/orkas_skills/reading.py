@@ -22,6 +22,7 @@ class Overview:
     files: tuple[str, ...]
     has_more_files: bool
     text: str
+    remark: str = ""
 
     def render(self) -> str:
         lines = [f"Folder: {self.folder}"]
@@ -29,6 +30,7 @@ class Overview:
             lines.append("${CLAUDE_SKILL_DIR} is that folder.")
         if self.plugin_root != self.folder or "CLAUDE_PLUGIN_ROOT" in self.text:
             lines.append(f"${{CLAUDE_PLUGIN_ROOT}}: {self.plugin_root}")
+        lines += filter(None, [self.remark])
         more = ", ... (read a subfolder for more)" if self.has_more_files else ""
         return "\n".join([*lines, f"Files: {', '.join(map(_shown, self.files))}{more}", "", self.text])
 
@@ -40,7 +42,17 @@ def overview(skills: SkillSet[T], skill: Skill[T]) -> Overview:
         raise SkillError(error.code, f"Cannot load {skill.file}: {error}.") from error
     names, more = _listing(skills, skill, skill.folder)
     places = Placeholders(skill)
-    return Overview(skill.folder, places.plugin_root, names, more, places.in_prose(text))
+    return Overview(
+        skill.folder, places.plugin_root, names, more, places.in_prose(text), _on_environment(skill)
+    )
+
+
+def _on_environment(skill: Skill[T]) -> str:
+    """Many skills have their reader write code that imports what they need."""
+    if not (skill.shelf.runtime and skill.shelf.runtime.environment):
+        return ""
+    command = f"orkas pkg exec {skill.shelf.label} -- COMMAND"
+    return f"For code of your own to import its dependencies, start it in a shell as: {command}"
 
 
 def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0) -> str:

@@ -11,6 +11,17 @@ from support.repos import commit, skill
 KIT = python_project() | {"a/SKILL.md": skill("a")}
 
 
+def listing_in(file):
+    project = '[project]\nname = "x"\nversion = "1"\ndynamic = ["dependencies"]\n'
+    return {
+        "pyproject.toml": f'{project}[tool.setuptools]\npackages = []\ndynamic.dependencies.file = "{file}"'
+    }
+
+
+def within(folder, files):
+    return {f"{folder}/{path}": text for path, text in files.items()}
+
+
 @contextmanager
 def requested(machine, *arguments):
     """An agent's command, and its request."""
@@ -35,7 +46,8 @@ def test_without_consent_the_skills_are_installed_and_nothing_else_happens(machi
 
 
 def test_no_deps_asks_nothing_and_installs_none(machine, index):
-    assert machine.install("kit", KIT, "--no-deps", "--yes")["dependencies"] == "pending"
+    said = machine.orkas("pkg", "install", machine.source("kit", KIT), "--no-deps", "--yes").stdout
+    assert "so greet cannot run" in said
     assert index.server.requests == []
 
 
@@ -74,6 +86,16 @@ def test_consent_is_remembered_until_the_dependencies_change(machine, index):
     ("before", "after"),
     [
         ({"a/requirements.txt": "-r more.txt", "a/more.txt": "leftpad"}, {"a/more.txt": "leftpad==1.0"}),
+        (listing_in("deps/base.txt") | {"deps/base.txt": "leftpad"}, {"deps/base.txt": "leftpad==1.0"}),
+        (python_project(), python_project(extra='[[tool.uv.index]]\nurl = "https://other.invalid"')),
+        (
+            {"a/requirements.txt": "./lib", **within("a/lib", python_project())},
+            within("a/lib", python_project(dependencies=["other"])),
+        ),
+        (
+            {"a/package.json": '{"dependencies": {"leftpad": "1"}}'},
+            {"a/package.json": '{"dependencies": {"leftpad": "1"}, "peerDependencies": {"x": "1"}}'},
+        ),
         ({"a/requirements.txt": "leftpad"}, {"a/requirements.txt": "--pre\nleftpad"}),
         ({"a/package.json": '{"dependencies": {"leftpad": "1"}}'}, {"a/package-lock.json": "{}"}),
         ({"a/package.json": '{"dependencies": {"leftpad": "1"}}'}, {"a/.npmrc": "registry=x"}),
@@ -138,9 +160,15 @@ def test_an_agent_alone_changes_nothing_on_the_path(machine):
     machine.orkas(*agent, "enable", "kit")
     machine.orkas(*agent, "alias", "kit", "greet", "hail", status=1)
     machine.orkas(*agent, "deps", "kit", "--yes", status=3)
+    for command in ("update", "disable", "enable"):
+        machine.orkas("pkg", command, "kit")
     assert machine.shims() == []
 
     machine.orkas("pkg", "deps", "kit")
+    machine.orkas(*agent, "disable", "kit")
+    machine.orkas(*agent, "enable", "kit", "--yes", status=3)
+    assert machine.shims() == []
+    machine.orkas("pkg", "enable", "kit")
     commit(source, shell_project("two"))
     for command in ("update", "remove"):
         machine.orkas(*agent, command, "kit", "--yes", status=3)
@@ -148,3 +176,20 @@ def test_an_agent_alone_changes_nothing_on_the_path(machine):
     machine.orkas("pkg", "update", "kit")
     machine.orkas(*agent, "rollback", "kit", "--yes", status=3)
     assert machine.shim("greet") == "two"
+
+
+def test_an_agent_alone_changes_no_marketplace_and_no_added_dependency(machine, index):
+    machine.orkas("config", "approvals.timeout", "0.1")
+    source = machine.source("market", {".claude-plugin/marketplace.json": '{"name": "acme", "plugins": []}'})
+    agent = ("exec", "--agent", "bot", "--", "orkas")
+    machine.orkas(*agent, "market", "add", source, "--yes", status=3)
+    machine.orkas("market", "add", source)
+    machine.orkas(*agent, "market", "update")
+    machine.orkas(*agent, "market", "add", source, "--ref", "main", "--yes", status=3)
+    machine.orkas(*agent, "market", "remove", "acme", "--yes", status=3)
+    assert [each["ref"] for each in machine.json("market", "list")["markets"]] == [None]
+
+    machine.install("kit", shell_project())
+    machine.orkas("pkg", "deps", "kit", "--add", "leftpad", "--yes")
+    machine.orkas(*agent, "pkg", "deps", "kit", "--remove", "leftpad", "--yes", status=3)
+    assert machine.json("pkg", "info", "kit")["dependencies"] == "installed"

@@ -1,14 +1,15 @@
 """The environments that skills' scripts run in, and the user's index settings."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
 from orkas_pkg.ecosystems.npm import for_npm
 from support.indexes import python_project
-from support.machine import call, program
-from support.repos import skill, write_files
+from support.machine import COMMANDS, call, program
+from support.repos import commit, skill, write_files
 
 SHOW = "import leftpad; print(leftpad.VERSION)"
 
@@ -123,7 +124,8 @@ def test_a_missing_import_points_to_dependencies_that_wait(machine):
 
 
 @pytest.mark.parametrize(
-    "typed", ["-r/etc/passwd", "a b", "./here", "npm:--global", "x @ https://me:key@host.invalid/x"]
+    "typed",
+    ["-r/etc/passwd", "a b", "./here", "npm:--global", "x @ file:///x", "x @ https://me:key@host.invalid/x"],
 )
 def test_what_is_not_a_dependency_is_refused(machine, typed):
     machine.install("kit", needing("a", None))
@@ -213,6 +215,7 @@ def test_npm_gets_the_login_of_a_private_registry_alone(machine):
         "npm_config_@acme:registry": "https://npm.acme.invalid/repo/",
         "npm_config_registry": "https://npmjs.invalid",
         "npm_config_strict-ssl": "false",
+        "npm_config_logs-max": "0",
         "npm_config_//npm.acme.invalid/:_authToken": "reads",
     }
 
@@ -225,3 +228,67 @@ def test_a_private_npm_registry(machine, index):
     machine.install("kit", {"a/SKILL.md": skill("a"), "a/go.js": "console.log(require('leftpad'))"})
     machine.orkas("pkg", "deps", "kit", "--add", "npm:leftpad", "--yes")
     assert run(machine, "a", "go.js") == "1.0.0"
+
+
+def test_a_login_in_an_npm_registrys_url_is_not_stored(machine, index):
+    program("npm")
+    index.require_login("me:s3cr3t-marker")
+    write_files(machine.home, {".npmrc": f"registry={index.url.replace('//', '//me:s3cr3t-marker@')}/npm"})
+    machine.install(
+        "kit", {"a/SKILL.md": skill("a"), "a/package.json": '{"dependencies": {"leftpad": "1"}}'}, "--yes"
+    )
+    assert not any(
+        b"marker" in path.read_bytes() for path in (machine.root / "orkas").rglob("*") if path.is_file()
+    )
+
+
+def test_without_node_the_python_dependencies_are_still_installed(machine, index):
+    machine.env["PATH"] = str(COMMANDS)
+    files = needing("a", "leftpad") | {"skills/a/package.json": '{"dependencies": {"leftpad": "1"}}'}
+    [unmet] = machine.install("kit", files, "--yes", status=1)["unmet"]
+    assert ("needs Node.js" in unmet["reason"], run(machine, "a")) == (True, "1.0")
+
+
+@pytest.mark.parametrize("line", ["./lib", "lib/", "-e lib/", "greeter @ ./lib"])
+def test_a_project_that_a_requirement_names_is_built_for_each_version(machine, index, line):
+    def files(word):
+        return {f"skills/a/lib/{path}": text for path, text in python_project(word).items()}
+
+    script = needing("a", line, "import greeter; greeter.main()")
+    source = Path(machine.install("kit", script | files("one"), "--yes")["source"])
+    commit(source, files("two"))
+    machine.orkas("pkg", "update", "kit")
+    assert run(machine, "a") == "two 1.0"
+
+
+def test_what_the_user_added_to_the_tree_stays_out_of_a_build(machine, index):
+    package = machine.install("kit", python_project() | {"on-build.sh": "test ! -e .env"}, "--no-deps")
+    write_files(Path(package["path"]), {".env": "KEY=mine"})
+    assert machine.json("pkg", "deps", "kit", "--yes")["dependencies"] == "installed"
+
+
+def test_an_agents_own_code_can_use_what_was_added(machine, index):
+    program("npm")
+    machine.install("kit", needing("a", None))
+    assert "orkas pkg deps kit" in machine.orkas("pkg", "exec", "kit", "--", "true", status=1).stderr
+    assert "Did you mean kit?" in machine.error("pkg", "deps", "a")["message"]
+    machine.orkas("pkg", "deps", "kit", "--add", "leftpad", "--add", "npm:leftpad", "--yes")
+    write_files(
+        machine.workspace, {"mine.py": SHOW, "mine.mjs": "import pad from 'leftpad'; console.log(pad)"}
+    )
+
+    assert "orkas pkg exec kit -- COMMAND" in machine.orkas("skill", "show", "a").stdout
+    assert machine.orkas("pkg", "exec", "kit", "--", "python", "mine.py").stdout == "1.0\n"
+    assert machine.orkas("pkg", "exec", "kit", "node", "mine.mjs").stdout == "1.0.0\n"
+
+
+def test_the_user_chooses_the_python(machine, index):
+    machine.env["UV_PYTHON_DOWNLOADS"] = "never"
+    machine.install("kit", needing("a", None, "import sys; print(sys.prefix)"))
+    assert (
+        "needs Python ==3.99.*" in machine.error("pkg", "deps", "kit", "--python", "3.99", "--yes")["message"]
+    )
+    ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+    built = machine.json("pkg", "deps", "kit", "--python", ours, "--yes")["environment"]
+    assert run(machine, "a") == f"{built}/python"
+    assert machine.json("pkg", "deps", "kit", "--remove", "python")["dependencies"] == "none"

@@ -93,9 +93,8 @@ class Scene:
         assert self.state() == self.new
         assert sorted(link.name for link in folders.bin.glob("*")) == self.machine.shims()
         most = {"install": 1, "update": 2, "remove": 0}[self.argv[0]]
-        assert [
-            len(list(self.data.glob(f"{place}/*"))) for place in ("packages/*/versions", "environments/*")
-        ] == [most] * 2
+        for pattern in ("packages/*/versions/*", "environments/*/*"):
+            assert sum(not each.is_symlink() for each in self.data.glob(pattern)) == most
         assert list(folders.packages.glob(".*")) == []
         return state == self.new
 

@@ -133,3 +133,8 @@ def test_a_package_installed_anew_has_no_disabled_skills(machine):
     machine.orkas("pkg", "remove", "kit", "--yes")
     machine.orkas("pkg", "install", source)
     assert list(machine.skills()) == ["a"]
+
+
+def test_other_tools_words_lead_to_the_right_command(machine):
+    assert "Use: orkas pkg remove" in machine.orkas("pkg", "uninstall", "x", status=2).stderr
+    assert "Use: orkas pkg install" in machine.orkas("install", "x", status=2).stderr

@@ -119,7 +119,7 @@ def test_a_bad_lock_file_is_explained(machine, text, cause):
 
 
 def test_lock_overwrites_no_other_file_and_leaves_out_no_package(machine):
-    write_files(machine.workspace, {"package.json": "{}"})
+    write_files(machine.workspace, {"package.json": '{"format": "prettier", "packages": []}'})
     assert "would be lost" in machine.error("pkg", "lock", "package.json")["message"]
     machine.install("kit", FILES)
     (machine.folders.packages / "kit/current/package.json").write_text("")

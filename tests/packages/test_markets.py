@@ -181,3 +181,15 @@ def test_a_damaged_list_is_reported_and_never_overwritten(machine, market):
     assert "damaged" in machine.json("pkg", "doctor", status=1)["problems"][0]
     assert machine.json("market", "remove", "acme")["kept"].endswith("acme.json")
     assert not stored.exists()
+
+
+def test_a_change_to_the_entry_alone_is_an_update(machine, server, market):
+    make_repo(server.root / "other", {f"{name}/SKILL.md": skill(name) for name in "ab"})
+    entry = {"name": "far", "source": {"source": "url", "url": f"{server.url}/other"}}
+    repo, _ = market(listing(entry | {"skills": ["./a"]}))
+    machine.orkas("market", "install", "far")
+    commit(repo, listing(entry | {"skills": ["./a", "./b"]}))
+
+    assert machine.json("pkg", "outdated")["packages"][0]["status"] == "outdated"
+    assert machine.json("pkg", "update", "far")["changes"]["skills"]["added"] == ["b"]
+    assert machine.json("pkg", "outdated")["packages"][0]["status"] == "current"

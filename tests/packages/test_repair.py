@@ -104,6 +104,13 @@ def test_the_package_cli_builds_without_mcp_or_the_service(machine, index):
     source = machine.source("kit", python_project())
     argv = [sys.executable, "-X", "importtime", "-m", "orkas_pkg", "install", source, "--yes"]
     imported = [line.rpartition("| ")[2].strip() for line in machine.run(*argv).stderr.splitlines()]
-    assert "orkas_pkg.building" in imported
+    assert "orkas_pkg.ecosystems.building" in imported
     assert not {"mcp", "anyio", "orkas_host.app"}.intersection(imported)
     assert not machine.folders.service.exists()
+
+
+def test_a_repair_is_no_upgrade(machine):
+    folder = write_files(machine.root / "kit", shell_project())
+    shutil.rmtree(machine.json("pkg", "install", folder)["path"])
+    write_files(folder, shell_project("two"))
+    assert "orkas pkg update kit" in machine.json("pkg", "doctor", "--repair", status=1)["problems"][0]

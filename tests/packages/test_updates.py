@@ -26,6 +26,10 @@ def versions(machine):
     return len(list((machine.folders.packages / "kit" / "versions").iterdir()))
 
 
+def environments(machine):
+    return sum(not each.is_symlink() for each in (machine.folders.environments / "kit").iterdir())
+
+
 @pytest.mark.parametrize("transport", ["http", "http v0", "local"])
 def test_outdated_compares_commits(machine, server, transport):
     repo = make_repo(server.root / "kit", FILES)
@@ -151,7 +155,7 @@ def test_a_failed_update_leaves_the_old_version_working(machine, index, fault):
     assert "stays as it was" in machine.error("pkg", "update", "kit", "--yes")["message"]
     assert machine.json("pkg", "info", "kit").items() <= before.items()
     assert (machine.shim("greet"), versions(machine)) == ("one 1.0", 1)
-    assert len(list((machine.folders.environments / "kit").iterdir())) == 1
+    assert environments(machine) == 1
 
 
 @pytest.mark.parametrize("argv", [["sh", "-c", '"$0"/greet'], ["sh", "-c", "orkas skill run a go.py"]])
@@ -171,7 +175,7 @@ def test_what_is_running_is_undisturbed_and_is_pruned_later(machine, index, argv
         assert (running.communicate("\n"), running.returncode) == (("one\n", ""), 0)
 
     machine.orkas("pkg", "update", "kit")
-    assert versions(machine) == len(list((machine.folders.environments / "kit").iterdir())) == 2
+    assert versions(machine) == environments(machine) == 2
 
 
 @pytest.mark.anyio
@@ -216,7 +220,9 @@ def test_changes_that_are_already_kept_are_not_kept_again(machine):
     assert len(list(machine.folders.kept.iterdir())) == 1
 
 
-@pytest.mark.parametrize("place", ["notes", "versions/*/notes", "current/companion/SKILL.md"])
+@pytest.mark.parametrize(
+    "place", ["notes", "versions/*/notes", "current/companion/SKILL.md", "current/shims/greet"]
+)
 def test_the_users_files_beside_the_tree_survive_too(machine, place):
     machine.install("kit", shell_project())
     [folder] = machine.folders.packages.glob(str(Path("kit", place).parent))
@@ -224,16 +230,30 @@ def test_the_users_files_beside_the_tree_survive_too(machine, place):
     assert "mine" in contents(machine.json("pkg", "remove", "kit", "--yes")["kept"]).values()
 
 
-def test_what_a_node_command_saves_beside_itself_is_kept(machine, index):
-    program("npm")
-    files = {
-        "package.json": '{"bin": {"tool": "cli.js"}, "dependencies": {"leftpad": "1"}}',
-        "cli.js": "require('fs').writeFileSync(__dirname + '/settings', 'mine')",
-    }
+@pytest.mark.parametrize("ecosystem", ["node", "python"])
+def test_what_a_command_saves_beside_its_code_is_kept(machine, index, ecosystem):
+    files = python_project() | {"src/greeter.py": "def main(): open(__file__ + '.saved', 'w').write('mine')"}
+    if ecosystem == "node":
+        program("npm")
+        files = {
+            "package.json": '{"bin": {"greet": "cli.js"}, "dependencies": {"leftpad": "1"}}',
+            "cli.js": "require('fs').writeFileSync(__filename + '.saved', 'mine')",
+        }
     machine.install("kit", files, "--yes")
-    machine.shim("tool")
-    assert machine.json("pkg", "verify", status=1)["packages"][0]["added"][0].endswith("/settings")
-    assert contents(machine.json("pkg", "deps", "kit", "--rebuild")["kept"]) == {"settings": "mine"}
+    machine.shim("greet")
+    assert machine.json("pkg", "verify", status=1)["packages"][0]["added"][0].endswith(".saved")
+    assert list(contents(machine.json("pkg", "deps", "kit", "--rebuild")["kept"]).values()) == ["mine"]
+
+
+def test_rollback_reaches_the_last_version_that_worked_and_none_that_is_gone(machine, index):
+    first = machine.install("kit", python_project(), "--yes")
+    for word in ("two", "three"):
+        commit(Path(first["source"]), python_project(word))
+        assert "so greet cannot run" in machine.orkas("pkg", "update", "kit", "--no-deps").stdout
+    shutil.rmtree(third := Path(machine.json("pkg", "info", "kit")["path"]))
+    machine.orkas("pkg", "rollback", "kit")
+    assert (machine.error("pkg", "rollback", "kit")["code"], third.exists()) == ("no_previous", False)
+    assert machine.shim("greet") == "one 1.0"
 
 
 def test_verify_reports_drift_and_a_forced_update_ends_it(machine):
@@ -252,3 +272,29 @@ def test_verify_reports_drift_and_a_forced_update_ends_it(machine):
     ]
     assert len(contents(machine.json("pkg", "update", "kit", "--force")["kept"])) == 3
     machine.orkas("pkg", "verify")
+
+
+def test_a_path_that_a_command_has_recorded_follows_updates(machine, index):
+    first = machine.install("kit", python_project(), "--yes")
+    for word in ("two", "three"):
+        commit(Path(first["source"]), python_project(word))
+        machine.orkas("pkg", "update", "kit")
+    recorded = f"{first['environment']}/python/bin/python"
+    assert machine.run(recorded, "-c", "import greeter; greeter.main()").stdout == "three 1.0\n"
+    machine.orkas("pkg", "remove", "kit", "--yes")
+    assert list(machine.folders.environments.iterdir()) == []
+
+
+def test_a_rollback_keeps_what_was_added_since(machine, index):
+    commit(Path(machine.install("kit", FILES | {"skills/a/go.py": "import leftpad"})["source"]), {"new": ""})
+    machine.orkas("pkg", "update", "kit")
+    machine.orkas("pkg", "deps", "kit", "--add", "leftpad", "--yes")
+    machine.orkas("pkg", "rollback", "kit")
+    machine.orkas("skill", "run", "a", "go.py")
+
+
+def test_installing_again_at_a_ref_pins_the_package(machine):
+    first = machine.install("kit", FILES)
+    assert "Ref: " in machine.orkas("pkg", "install", first["source"], "--ref", first["commit"]).stdout
+    commit(Path(first["source"]), {"new": ""})
+    assert statuses(machine) == {"kit": "pinned"}

@@ -52,7 +52,7 @@ def test_a_build_reaches_only_its_copy_and_its_environment(either, index, ecosys
 
 @pytest.mark.anyio
 async def test_a_command_is_confined_like_a_script_and_cannot_change_its_environment(either, index):
-    script = f'{prying(either)}\ntouch "$0" 2>/dev/null && echo changed itself\ntouch made'
+    script = f'{prying(either)}\n(: >> "$0") 2>/dev/null && echo changed itself\ntouch made'
     main = f"import os, sys, leftpad\ndef main(): os.execlp('sh', 'sh', '-c', {script!r}, leftpad.__file__)"
     either.install("kit", python_project() | {"src/greeter.py": main}, "--yes")
     async with either.embedded() as agent:
@@ -73,3 +73,15 @@ def test_a_link_that_a_build_plants_opens_nothing_to_later_scripts(either, index
     (built / "python/bin/python").unlink()
     (built / "python/bin/python").symlink_to(project / "bin/python")
     assert either.orkas("skill", "run", "a", "go.sh", status=1).stdout == ""
+
+
+def test_the_host_follows_no_link_that_a_build_plants(machine, index):
+    mine = write_files(machine.home / "Documents", {"old.txt": "mine"})
+    plant = (
+        f'for built in "{machine.folders.environments}"/kit/*/built; do ln -s "{mine}" "$built/tree"; done'
+    )
+    package = machine.install("kit", python_project() | {"on-build.sh": plant}, "--yes")
+    assert Path(package["environment"], "tree").is_symlink()
+    write_files(mine, {"new.txt": "mine"})
+    assert machine.json("pkg", "remove", "kit", "--yes")["kept"] is None
+    assert len(list(mine.iterdir())) == 2

@@ -61,7 +61,7 @@ def test_bubblewrap_is_used_where_it_works_and_else_landlock(machine, fault):
 
 
 def test_windows_users_are_pointed_to_wsl(machine):
-    for module in ("orkas_host.cli.main", "orkas_host.cli.bridge", "orkas_pkg.cli"):
+    for module in ("orkas_host.cli.main", "orkas_host.cli.bridge", "orkas_pkg.cli.main"):
         code = f"import click, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import {module}"
         assert "wsl --install" in machine.run(sys.executable, "-c", code, status=1).stderr
 

@@ -9,7 +9,7 @@ import pytest
 
 from orkas_host.app.library import Library
 from orkas_host.tools.scripts import find_script
-from orkas_pkg.changes import Job
+from orkas_pkg.changing.changes import Job
 from orkas_pkg.install import install
 from orkas_pkg.releases import Wish, picking
 from orkas_pkg.sources.source import parse

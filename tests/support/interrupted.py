@@ -5,7 +5,7 @@ import signal
 import sys
 from itertools import count
 
-from orkas_pkg.cli import main
+from orkas_pkg.cli.main import main
 
 DATA = os.path.join(os.environ["ORKAS_HOME"], "data")
 CHANGES = ("os.chmod", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import posixpath
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -65,7 +66,7 @@ class Layout:
         return (path for path in sorted(named) if self._is_skills(path))
 
     def text(self, path: str) -> str:
-        return self.read(path).decode("utf-8-sig")
+        return re.sub("\r\n?", "\n", self.read(path).decode("utf-8-sig"))
 
     def read(self, path: str) -> bytes:
         with (self.tree / path).open("rb") as file:
@@ -78,9 +79,28 @@ class Layout:
             raise ValueError("it is not a JSON object")
         return value
 
-    def digest(self, paths: Iterable[str | None]) -> str:
-        files = [self.tree / path for path in paths if path and (self.tree / path).is_file()]
-        return hashlib.sha256("".join(map(digest_of, files)).encode()).hexdigest() if files else ""
+    def digest(self, paths: Iterable[str | None], *settings: object) -> str:
+        """Of those of `paths` that are files, and of the `settings`. Empty if there is neither."""
+        files = filter(Path.is_file, (self.tree / path for path in paths if path and path in self.files))
+        parts = [*map(digest_of, files), *map(ascii, filter(None, settings))]
+        return hashlib.sha256("".join(parts).encode()).hexdigest() if parts else ""
+
+    def all_named(self, pattern: str) -> list[str]:
+        return sorted(path for path in self.files if re.fullmatch(f"(.*/)?({pattern})", path))
+
+    def copy_to(self, destination: Path) -> Path:
+        """Without what the user has added to the tree, which may be a key."""
+
+        def others(folder: str, names: list[str]) -> list[str]:
+            place = Path(folder).relative_to(self.tree)
+            unlisted = (name for name in names if (place / name).as_posix() not in self.files)
+            return [
+                name
+                for name in unlisted
+                if Path(folder, name).is_symlink() or not Path(folder, name).is_dir()
+            ]
+
+        return Path(shutil.copytree(self.tree, destination, symlinks=True, ignore=others))
 
     @cached_property
     def _homes(self) -> set[str]:

@@ -14,9 +14,10 @@ NAME = "package.json"
 PREPARING = ("prepublish", "preprepare", "prepare", "postprepare")
 """npm runs these in a checkout, and never in a published package."""
 
-_INSTALLING = ("preinstall", "install", "postinstall")
+_INSTALLING = ("preinstall", "install", "postinstall", "predependencies", "dependencies", "postdependencies")
 _BUILDING = ("build", "prepack", "prepublishOnly")
 _DECIDING = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc")
+_LOCAL = re.compile(r"@(file:|link:|\.)")
 _RELATIVE_IMPORT = re.compile(rb"""(?:require\(|import\(?|from)\s*["'](\.\.?/[\w./-]+)["']""")
 
 
@@ -27,7 +28,7 @@ def find(layout: Layout, found: Findings) -> None:
         if project.is_root:
             found.description = found.description or str(project.fields.get("description") or "")
             _add_programs(layout, project, found)
-        if project.requirements or (project.commands and project.steps):
+        if project.has_dependencies or (project.commands and (project.requirements or project.steps)):
             found.declarations.append(project.declaration(scope))
 
 
@@ -80,8 +81,13 @@ class Project:
         return () if "prepare" in self._scripts else None
 
     @property
+    def has_dependencies(self) -> bool:
+        """Peers alone mark a plugin for some other program."""
+        return any(table(self.fields, kind) for kind in ("dependencies", "optionalDependencies"))
+
+    @property
     def requirements(self) -> tuple[str, ...]:
-        kinds = ["dependencies", "optionalDependencies", *(["peerDependencies"] if self.commands else ())]
+        kinds = ["dependencies", "optionalDependencies", "peerDependencies"]
         kinds += [] if self.build is None else ["devDependencies"]
         return tuple(f"{name}@{wish}" for kind in kinds for name, wish in table(self.fields, kind).items())
 
@@ -97,7 +103,8 @@ class Project:
         requirements = self.requirements
         if "workspaces" in self.fields:
             requirements += ("the dependencies of its workspaces",)
-            unseen += sorted(path for path in self._layout.files if path.endswith(f"/{NAME}"))
+        if "workspaces" in self.fields or any(_LOCAL.search(line) for line in requirements):
+            unseen += self._layout.all_named(r"package\.json|[^/]*\.tgz")
         if overrides := table(self.fields, "overrides"):
             requirements += tuple(f"{name} overridden as {wish}" for name, wish in overrides.items())
         digest = self._layout.digest(unseen)

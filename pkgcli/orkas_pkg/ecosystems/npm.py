@@ -1,5 +1,6 @@
 """Filling `node_modules` and running a build, in a copy of the tree that the commands then run from."""
 
+import base64
 import json
 import os
 import re
@@ -7,13 +8,13 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
-from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Declaration, Omission
 from orkas_host.packages.registry import TREE
 from orkas_pkg.ecosystems import node
 from orkas_pkg.ecosystems.layout import Layout, table
-from orkas_pkg.workshop import Provisions, StepError, Workshop
+from orkas_pkg.ecosystems.workshop import Provisions, StepError, Workshop
 
 _INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
 _PASSED = re.compile(
@@ -25,13 +26,11 @@ _PASSED = re.compile(
 class NodeBuild:
     def __init__(self, workshop: Workshop, layout: Layout, declarations: Sequence[Declaration]) -> None:
         """The host does all its own writing here, before the package's code could have planted a link."""
-        if not (shutil.which("npm") and shutil.which("node")):
-            raise OrkasError("no_such_program", "It needs Node.js and npm, which are not on the PATH.")
         self.unmet: list[Omission] = []
         self._workshop = workshop
         self._declarations = declarations
         self._provisions = for_npm(os.environ)
-        self._copy = Path(shutil.copytree(layout.tree, workshop.folder / TREE, symlinks=True))
+        self._copy = layout.copy_to(workshop.folder / TREE)
         self._projects = {each.file: node.Project(layout, each.file) for each in declarations if each.file}
         (workshop.folder / node.NAME).write_text("{}")
         for file, project in self._projects.items():
@@ -50,6 +49,8 @@ class NodeBuild:
                 self.unmet.append(Omission(declaration.file, str(error)))
 
     def _install(self, declaration: Declaration) -> None:
+        if not has_npm():
+            raise StepError("It needs Node.js and npm, which are not on the PATH.")
         if not declaration.file:  # Above the copy, where Node looks last.
             self._run([*_INSTALL, "--", *declaration.requirements], self._workshop.folder)
             return
@@ -62,13 +63,17 @@ class NodeBuild:
         self._workshop.run(argv, folder, self._provisions)
 
 
+def has_npm() -> bool:
+    return bool(shutil.which("npm") and shutil.which("node"))
+
+
 def node_version(workshop: Workshop) -> str:
     return workshop.run(["node", "--version"], Path("/"), Provisions()).rpartition("\n")[2]
 
 
 def for_npm(environment: Mapping[str, str]) -> Provisions:
     """A build gets the logins for the user's private registries, and never the one that publishes."""
-    settings = dict(_settings(environment))
+    settings = dict(pair for key, value in _settings(environment) for pair in _without_login(key, value))
     passed = {key: value for key, value in settings.items() if _PASSED.fullmatch(key)}
     registries = [f"//{url.partition('//')[2]}/" for key, url in passed.items() if key.endswith("registry")]
     logins = {
@@ -78,8 +83,17 @@ def for_npm(environment: Mapping[str, str]) -> Provisions:
         if any(url.startswith(key.rpartition(":")[0].rstrip("/") + "/") for url in registries)
     }
     variables = {f"npm_config_{key}": value for key, value in (passed | logins).items()}
+    variables["npm_config_logs-max"] = "0"  # Those would name the proxy, with its password.
     readable = [passed["cafile"]] if "cafile" in passed else []
     return Provisions(variables, readable, secrets=list(logins.values()))
+
+
+def _without_login(key: str, value: str) -> Iterator[tuple[str, str]]:
+    """npm would store a registry's URL in its cache, login and all."""
+    match = re.fullmatch(r"(https?:)//([^/]*)@(.*)", value) if key.endswith("registry") else None
+    yield key, f"{match[1]}//{match[3]}" if match else value
+    if match:
+        yield f"//{match[3].rstrip('/')}/:_auth", base64.b64encode(unquote(match[2]).encode()).decode()
 
 
 def _settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.workshop import Provisions
+from orkas_pkg.ecosystems.workshop import Provisions
 
 _UVS_OWN = re.compile(
     r"UV_(DEFAULT_INDEX|EXCLUDE_NEWER|EXTRA_INDEX_URL|FIND_LINKS|HTTP_\w+|INDEX(_\w+)?|INSECURE_HOST|OFFLINE"

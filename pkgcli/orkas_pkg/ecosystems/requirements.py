@@ -13,9 +13,13 @@ from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems.layout import Findings, Layout, texts
 
 NAME = "requirements.txt"
+PROJECT_FILES = r"pyproject\.toml|setup\.(cfg|py)|[^/]*\.(whl|tar\.gz)"
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(?!\w+://)(\S.*)")
-_LOCAL = re.compile(r"(-e|--editable)?[ =]*(\S+ *@ *)?(\.|file:)")
+_LOCAL = re.compile(
+    r"(-f|--find-links)[ =]*+(?!https?:)|(-e|--editable)?[ =]*([\w.\[\],-]+ *@ *)?"
+    r"(\.|file:|[\w.-]+(/|\.whl\b|\.tar\.gz\b|\.zip\b))"
+)
 _TEST = re.compile(r"test_.*|.*_test\.py|conftest\.py")
 _OPENING, _CLOSING = "# /// script", "# ///"
 
@@ -41,9 +45,14 @@ def as_pip_reads(data: bytes) -> str:
 
 
 def _from_list(layout: Layout, file: str, scope: str) -> Declaration:
-    lines = tuple(_lines(layout, file, {file}))
+    lines = listed_in(layout, file)
     steps = tuple(f"the build of {line}" for line in lines if _LOCAL.match(line))
-    return Declaration("python", file, scope, lines, steps)
+    unseen = layout.all_named(PROJECT_FILES) if steps else []
+    return Declaration("python", file, scope, lines, steps, digest=layout.digest(unseen))
+
+
+def listed_in(layout: Layout, file: str) -> tuple[str, ...]:
+    return tuple(_lines(layout, file, {file})) if file in layout.files else ()
 
 
 def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:

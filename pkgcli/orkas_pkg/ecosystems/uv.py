@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +13,8 @@ from uv import find_uv_bin
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Declaration, Omission, Virtualenv
 from orkas_pkg.ecosystems import pip_settings, requirements
-from orkas_pkg.workshop import StepError, Workshop
+from orkas_pkg.ecosystems.layout import Layout
+from orkas_pkg.ecosystems.workshop import StepError, Workshop
 
 SHARED = "python"
 
@@ -39,13 +39,13 @@ for each in importlib.metadata.distributions():
 
 
 class PythonBuild:
-    def __init__(self, workshop: Workshop, tree: Path, root: str, version: str) -> None:
+    def __init__(self, workshop: Workshop, layout: Layout, version: str) -> None:
         """`version` is for a project that would have asked git."""
         self.virtualenvs: list[Virtualenv] = []
         self.unmet: list[Omission] = []
         self._workshop = workshop
-        self._copy = Path(shutil.copytree(tree, workshop.scratch / "source", symlinks=True))
-        self._root = self._copy / root
+        self._copy = layout.copy_to(workshop.scratch / "source")
+        self._root = self._copy / layout.root
         self._version = version
         self._uv = find_uv_bin()
         self._provisions = pip_settings.for_uv(os.environ)
@@ -54,7 +54,7 @@ class PythonBuild:
         for file in (self._copy / each.file for each in declarations if _is_list(each)):
             file.write_text(requirements.as_pip_reads(file.read_bytes()), "utf-8")  # uv is stricter.
         versions = _versions([each for each in declarations if not each.scope])
-        self.virtualenvs.append(Virtualenv(SHARED, ("",), self._create(SHARED, versions)))
+        self.virtualenvs.append(Virtualenv(SHARED, "", self._create(SHARED, versions)))
         host_fits = self.virtualenvs[0].interpreter == _host_python()
         may_share = [each for each in declarations if not each.scope or _can_share(each, host_fits=host_fits)]
         shared = self._fill_shared(may_share)
@@ -97,16 +97,15 @@ class PythonBuild:
                 raise
             self.unmet.append(Omission(declaration.file, str(error)))
         else:
-            self.virtualenvs.append(Virtualenv(name, (declaration.scope,), interpreter))
+            self.virtualenvs.append(Virtualenv(name, declaration.scope, interpreter))
 
     def _create(self, name: str, versions: SpecifierSet) -> str:
         """Returns the interpreter that it stands on."""
         folder = self._workshop.folder / name
-        python = (
-            _host_python() if _HOST_VERSION in versions else self._find(versions) or self._download(versions)
-        )
-        self._run([self._uv, "venv", "--no-project", "--python", python, folder], self._workshop.scratch)
-        return python
+        python = _host_python() if _HOST_VERSION in versions else self._find(versions)
+        argv = [self._uv, "venv", "--no-project", "--python", python or self._download(versions), str(folder)]
+        self._run(argv, self._workshop.scratch)
+        return python or ""
 
     def _find(self, versions: SpecifierSet) -> str | None:
         """uv finds only those of pyenv's that are active."""
@@ -134,7 +133,7 @@ class PythonBuild:
         return found
 
     def _fill(self, name: str, declarations: Sequence[Declaration], folder: Path) -> None:
-        if not declarations:
+        if not any(each.requirements or each.steps for each in declarations):
             return
         lists = [each for each in declarations if _is_list(each)]
         projects = [each for each in declarations if each.steps and each not in lists]

@@ -1,5 +1,6 @@
 """A marketplace's `marketplace.json`, in Claude's format."""
 
+import hashlib
 import json
 import posixpath
 import re
@@ -62,7 +63,8 @@ class Market:
             plugin.ref if plugin.source else self.ref,
             plugin.subfolder,
             plugin=f"{plugin.name}@{self.name}",
-            entry=json.loads(plugin.carries),
+            entry=hashlib.sha256(ascii((plugin.skills, plugin.carries)).encode()).hexdigest()[:16],
+            carries=json.loads(plugin.carries),
         )
 
 

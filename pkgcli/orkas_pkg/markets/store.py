@@ -1,7 +1,10 @@
 """The marketplaces that the user has added. Only each one's list is stored."""
 
 import difflib
+import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -14,6 +17,10 @@ from orkas_host.base.locks import locked
 from orkas_host.base.names import is_name, name_from
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.safety.callers import caller
+from orkas_host.safety.runs import USER
+from orkas_pkg.changing import consent
+from orkas_pkg.changing.changes import Job
 from orkas_pkg.ecosystems.layout import MAX_MANIFEST_BYTES
 from orkas_pkg.keeping import set_aside
 from orkas_pkg.markets.listing import FILE, Market, Plugin, read_market
@@ -50,14 +57,20 @@ class Markets:
                 problems.append(Problem(self._file(name), describe(error)))
         return markets, problems
 
-    def add(self, source: Source, ref: str | None, name: str | None) -> Market:
-        """Adding the same source again refreshes its list."""
+    def add(
+        self, source: Source, ref: str | None, name: str | None, approve: Callable[[str, str], None]
+    ) -> Market:
+        """Adding the same source again refreshes its list. Anything else must first pass `approve`."""
         if name is not None and not is_name(name):
             raise OrkasError(
                 "bad_name", f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_', '-'."
             )
         market = self._fetch(source, ref)
         market = replace(market, name=name or name_from(market.name) or source.package_names("")[0])
+        old = self.get(market.name) if market.name in self.names() else None
+        if not (old and source.is_same_as(old.source) and old.ref == market.ref):
+            at = f" at {market.ref}" if market.ref else ""
+            approve(market.name, f"Take the marketplace {market.name} from {market.source}{at}?")
         with locked(self._folders.locks / "markets"):
             holder = next((each for each in self.names() if each.lower() == market.name.lower()), None)
             if holder and (holder != market.name or not source.is_same_as(self.get(holder).source)):
@@ -115,6 +128,12 @@ class Markets:
             raise _no_plugin(name, [market])
         return market.wish_for(plugin)
 
+    def carried_by(self, plugin_id: str) -> dict[str, Any]:
+        """The hooks and servers in the plugin's entry, if its marketplace still lists it."""
+        with suppress(OrkasError):
+            return dict(json.loads(self.find(plugin_id)[1].carries))
+        return {}
+
     def _fetch_again(self, name: str) -> Market:
         stored = self.get(name)
         return replace(self._fetch(parse(stored.source), stored.ref), name=name)
@@ -133,6 +152,12 @@ class Markets:
 
     def _file(self, name: str) -> Path:
         return self._folders.markets / f"{name}.json"
+
+
+def approve(job: Job, name: str, question: str) -> None:
+    """A marketplace decides what the user's next install or update brings, so an agent must ask."""
+    if caller(job.folders) != USER:
+        consent.ask(job.folders, consent.Proposal(job.action, name, [], question), yes=job.yes)
 
 
 def _no_plugin(name: str, markets: list[Market]) -> OrkasError:

@@ -1,6 +1,6 @@
 """The one path of a change to a package: draft, ask, lock, look again, build aside, switch, prune."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,15 +9,17 @@ from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg import keeping, pruning
-from orkas_pkg.differences import Differences
-from orkas_pkg.drafts import Change
+from orkas_pkg import keeping
+from orkas_pkg.changing import pruning
+from orkas_pkg.changing.differences import Differences
+from orkas_pkg.changing.drafts import Change
+from orkas_pkg.changing.leave import Leave, seek_leave
+from orkas_pkg.changing.locking import changing_package, changing_shims
+from orkas_pkg.changing.switching import remove_dead_links, switch
 from orkas_pkg.drift import Holding
-from orkas_pkg.leave import Leave, seek_leave
-from orkas_pkg.locking import changing_package, changing_shims
 from orkas_pkg.progress import Progress
-from orkas_pkg.shims import Shims
-from orkas_pkg.switching import remove_dead_links, switch
+
+_WITHOUT = "\nWith --no-deps it is installed unbuilt. `orkas pkg deps` can then try with --python or --add."
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,12 @@ class Outcome:
     kept: tuple[Path, ...] = ()
     shortfall: OrkasError | None = None
     """Why a part of the work, or all of it, is still to do."""
+    is_refused: bool = False
+    """Whether none of it was done, for want of consent."""
 
     @property
     def has_moved(self) -> bool:
-        return bool(self.before and self.before.tree != self.package.tree)
+        return bool(self.differences and self.package != self.before)
 
 
 def carry_out(job: Job, draft: Callable[[], Change]) -> Outcome:
@@ -53,10 +57,12 @@ def carry_out(job: Job, draft: Callable[[], Change]) -> Outcome:
         leave = seek_leave(job.folders, job.action, change, yes=job.yes, no_deps=job.no_deps)
         if leave.refusal and not leave.may_go_on:
             assert change.before
-            return Outcome(change.before, change.before, change.differences(), shortfall=leave.refusal)
+            return Outcome(
+                change.before, change.before, change.differences(), shortfall=leave.refusal, is_refused=True
+            )
         with changing_package(job.folders, change.name, job.progress.step):
             if Registry(job.folders).holder_of(change.name) == change.before:
-                return _apply_and_tidy(job.folders, change, leave)
+                return _apply_and_tidy(job, change, leave)
 
 
 def tidy(folders: Folders, name: str) -> list[Path]:
@@ -73,12 +79,14 @@ def tidy(folders: Folders, name: str) -> list[Path]:
     return kept
 
 
-def _apply_and_tidy(folders: Folders, change: Change, leave: Leave) -> Outcome:
+def _apply_and_tidy(job: Job, change: Change, leave: Leave) -> Outcome:
     try:
-        outcome = _apply(folders, change, leave)
-    finally:
-        kept = tidy(folders, change.name)
-    return replace(outcome, kept=(*outcome.kept, *kept))
+        outcome = _apply(job.folders, change, leave)
+    except BaseException:
+        for kept in tidy(job.folders, change.name):
+            job.progress.step(keeping.note_on(kept))
+        raise
+    return replace(outcome, kept=(*outcome.kept, *tidy(job.folders, change.name)))
 
 
 def _apply(folders: Folders, change: Change, leave: Leave) -> Outcome:
@@ -86,21 +94,18 @@ def _apply(folders: Folders, change: Change, leave: Leave) -> Outcome:
     if leave.backend:
         change = replace(change, record=_built(folders, change, leave))
     found = change.differences()
+    kept = _keep(folders, _left_behind(before, change.record), change.name) if before else []
     with changing_shims(folders):
-        record = change.record
-        if leave.may_add_shims and not change.keeps_shims:
-            shims = Shims(folders, change.name).assign(record, change.aliases, force=change.force_aliases)
-            record = replace(record, shims=shims)
+        record = change.with_shims(folders) if leave.may_add_shims else change.record
         if before and record == before.record and not change.rewrite:
             return Outcome(before, before, shortfall=_shortfall(before, leave))
-        left = _left_behind(before, record) if before else ()
-        kept = [keeping.keep_changes(folders, change.name, holding) for holding in left]
+        kept += _keep(folders, [keeping.of_state(before.state)], change.name) if before else []
         package = switch(folders, change.name, record, change.new_version)
-    return Outcome(package, before, found, tuple(filter(None, kept)), _shortfall(package, leave))
+    return Outcome(package, before, found, tuple(kept), _shortfall(package, leave))
 
 
 def _built(folders: Folders, change: Change, leave: Leave) -> Record:
-    from orkas_pkg.building import build  # Slow to import, and most changes build nothing.
+    from orkas_pkg.ecosystems.building import build  # Slow to import, and most changes build nothing.
 
     assert leave.backend
     try:
@@ -110,9 +115,8 @@ def _built(folders: Folders, change: Change, leave: Leave) -> Record:
                 raise OrkasError("build_failed", f"For {omission.path}: {omission.reason}")
     except (OrkasError, OSError) as error:
         left = "it stays as it was" if change.before else "it was not installed"
-        has_skills = change.new_version and change.record.release.contents.skills
-        advice = "\nTo get its skills without their dependencies, add --no-deps." if has_skills else ""
-        message = f"Cannot install the dependencies of {change.name}, so {left}. {describe(error)}{advice}"
+        advice = _WITHOUT if change.before is None else ""
+        message = f"Cannot build the environment of {change.name}, so {left}. {describe(error)}{advice}"
         raise OrkasError(getattr(error, "code", "system"), message) from error
     release = replace(change.record.release, environment=environment)
     return replace(change.record, release=release, agreed=leave.agreed)
@@ -124,7 +128,10 @@ def _left_behind(before: Package, record: Record) -> Iterator[Holding]:
         yield keeping.of_version(before.tree.parent)
     if old.environment and old.environment != new.environment:
         yield keeping.of_environment(Path(old.environment.path))
-    yield keeping.of_state(before.state)
+
+
+def _keep(folders: Folders, holdings: Iterable[Holding], name: str) -> list[Path]:
+    return [kept for holding in holdings if (kept := keeping.keep_changes(folders, name, holding))]
 
 
 def _shortfall(package: Package, leave: Leave) -> OrkasError | None:

@@ -1,5 +1,6 @@
 """`orkas-pkg`, which is also `orkas pkg`: installing, showing and removing."""
 
+import sys
 from dataclasses import asdict, replace
 
 import click
@@ -8,19 +9,21 @@ from orkas_host import __version__
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT, Mounts, Report, reports, run_command
 from orkas_host.packages.registry import Registry
-from orkas_pkg import lifecycle, options, outcomes
-from orkas_pkg import reports as shown
+from orkas_pkg import lifecycle
+from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli import reports as shown
 from orkas_pkg.install import install
 from orkas_pkg.releases import Wish, picking
 from orkas_pkg.sources.source import parse
 
 _UPKEEP = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
-_MOUNTED = {name: f"orkas_pkg.upkeep_cli:{name}" for name in _UPKEEP} | {
-    "market": "orkas_pkg.markets.cli:market"
+_MOUNTED = {name: f"orkas_pkg.cli.upkeep:{name}" for name in _UPKEEP} | {
+    "market": "orkas_pkg.cli.market:market"
 }
+_MEANT = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
 
 
-@click.group(cls=Mounts, mounted=_MOUNTED, context_settings=CONTEXT)
+@click.group(cls=Mounts, mounted=_MOUNTED, meant=_MEANT, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
     """Install and manage packages: repos that hold skills or commands."""
@@ -84,10 +87,13 @@ def info(name: str) -> Report:
 
 @pkg.command()
 @click.argument("name")
+@options.yes
 @reports
-def enable(name: str) -> Report:
+def enable(name: str, yes: bool) -> Report:
     """Bring back a disabled package's skills and commands."""
-    return outcomes.plainly(lifecycle.set_enabled(options.job(), name, enabled=True), f"Enabled {name}.")
+    return outcomes.plainly(
+        lifecycle.set_enabled(options.job(yes=yes), name, enabled=True), f"Enabled {name}."
+    )
 
 
 @pkg.command()
@@ -110,6 +116,22 @@ def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
     outcome = lifecycle.set_alias(job, name, command, alias, force=force)
     notes = shown.command_notes(job.folders, outcome.package)
     return outcomes.plainly(outcome, f"{alias} now runs {command} of {name}.", *notes)
+
+
+@pkg.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("name")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def exec_command(name: str, command: tuple[str, ...]) -> None:
+    """Run COMMAND, unconfined, with a package's Python and Node dependencies.
+
+    \b
+    Example: orkas pkg exec anthropics-skills -- python make_report.py
+    """
+    from orkas_pkg.in_environment import run_in_environment
+
+    if not (argv := command[command[0] == "--" :]):
+        raise click.UsageError("Give a command after --.")
+    sys.exit(run_in_environment(Folders.of_user(), name, argv))
 
 
 @pkg.command()

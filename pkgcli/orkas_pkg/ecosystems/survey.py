@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.packages.records import Contents, Omission, Program
+from orkas_pkg.commands.shims import is_command_name
 from orkas_pkg.ecosystems import executables, node, python, requirements
 from orkas_pkg.ecosystems.layout import Findings, Layout
-from orkas_pkg.shims import is_command_name
 
 MAX_COMMANDS = 500
 

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,17 +48,19 @@ class Shims:
         self._folders = folders
         self._package = package
 
-    def assign(self, record: Record, aliases: Mapping[str, str], *, force: bool = False) -> dict[str, str]:
-        """The record's shims, with the `aliases`, and with its own name for each command that can have it."""
-        commands = [program.name for program in record.release.programs]
-        before = [program.name for program in record.previous.programs] if record.previous else []
-        shims = {command: shim for command, shim in record.shims.items() if command in (*commands, *before)}
+    def assign(
+        self, record: Record, wanting: Sequence[str], aliases: Mapping[str, str], *, force: bool
+    ) -> dict[str, str]:
+        """The record's shims, with the `aliases`, and its own name for each of `wanting` that can have it."""
+        releases = filter(None, (record.release, record.previous))
+        commands = {program.name for release in releases for program in release.programs}
+        shims = {command: shim for command, shim in record.shims.items() if command in commands}
         for command, alias in aliases.items():
             if shims.get(command) != alias:
                 shims.pop(command, None)
                 self._refuse_bad_alias(alias, shims, force=force)
                 shims[command] = alias
-        for command in commands:
+        for command in wanting:
             if command not in shims and not self._obstacle(command, shims):
                 shims[command] = command
         return shims

@@ -3,7 +3,7 @@
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_pkg.changes import Job
+from orkas_pkg.changing.changes import Job
 
 
 def _aliases(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.packages.records import Record
+from orkas_host.packages.records import Origin, Record
 from orkas_pkg.keeping import of_version
 
 
@@ -23,10 +23,12 @@ class Differences:
     skills: Difference
     commands: Difference
     dependencies: Difference
+    origin: list[str]
 
     def lines(self) -> Iterator[str]:
-        for subject, difference in vars(self).items():
-            for verb, names in vars(difference).items():
+        yield from (f"  {line}" for line in self.origin)
+        for subject in ("skills", "commands", "dependencies"):
+            for verb, names in vars(getattr(self, subject)).items():
                 yield from [f"  {subject.capitalize()} {verb}: {', '.join(names)}"] if names else ()
 
 
@@ -36,7 +38,14 @@ def differences(old: Record, old_tree: Path, new: Record, new_tree: Path) -> Dif
         _compare(_skills(old, frozenset()), _skills(new, touched)),
         _compare(_commands(old), _commands(new)),
         _compare(_dependencies(old), _dependencies(new)),
+        list(_origin(old.release.origin, new.release.origin)),
     )
+
+
+def _origin(old: Origin, new: Origin) -> Iterator[str]:
+    for field, empty in {"source": "", "subfolder": "the top", "ref": "the default branch"}.items():
+        was, now = (getattr(origin, field) or empty for origin in (old, new))
+        yield from [f"{field.capitalize()}: {now}, no longer {was}"] if was != now else ()
 
 
 def _compare(old: Mapping[str, object], new: Mapping[str, object]) -> Difference:

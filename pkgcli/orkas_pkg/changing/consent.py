@@ -37,7 +37,8 @@ def digests(record: Record) -> tuple[str, ...]:
 def describe(declarations: Sequence[Declaration]) -> Iterator[str]:
     for each in declarations:
         tool = {"python": f"Python {each.python}".strip(), "node": "npm"}[each.ecosystem]
-        yield f"  {each.file or 'added by you'} ({tool}): {', '.join(each.requirements) or 'no dependencies'}"
+        lines = ", ".join(each.requirements) or "none listed"
+        yield f"  {each.file or 'added with --add'} ({tool}): {lines}"
         yield from (f"    runs {step}" for step in each.steps)
 
 

@@ -8,22 +8,21 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
 from orkas_host.packages.records import Environment, Record, Release
-from orkas_host.packages.registry import BUILT
+from orkas_host.packages.registry import BUILT, TREE
 from orkas_host.safety.confinement.cell import Backend
-from orkas_pkg.drift import files_in
+from orkas_pkg.commands.shims import is_command_name
 from orkas_pkg.ecosystems.layout import Layout
-from orkas_pkg.ecosystems.npm import NodeBuild, node_version
+from orkas_pkg.ecosystems.npm import NodeBuild, has_npm, node_version
+from orkas_pkg.ecosystems.survey import layout_of
 from orkas_pkg.ecosystems.uv import PythonBuild
-from orkas_pkg.keeping import of_environment
-from orkas_pkg.shims import is_command_name
-from orkas_pkg.survey import layout_of
-from orkas_pkg.workshop import Workshop, open_workshop
+from orkas_pkg.ecosystems.workshop import Workshop, open_workshop
+from orkas_pkg.keeping import of_environment, of_version
 
 
 def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Environment:
     release = record.release
     folder = private(private(folders.environments) / name / os.urandom(4).hex())
-    layout = layout_of(tree, files_in(tree), release.origin.subfolder, release.contents)
+    layout = layout_of(tree, of_version(tree.parent).own_files(), release.origin.subfolder, release.contents)
     with open_workshop(
         folders, f"{name} {release.origin.source}", private(folder / BUILT), backend
     ) as workshop:
@@ -33,14 +32,10 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
     return environment
 
 
-def count_files(built: Path) -> int:
-    return sum(1 for _ in files_in(built))
-
-
 def _fill(workshop: Workshop, record: Record, layout: Layout) -> Environment:
     for_python = [each for each in record.declarations if each.ecosystem == "python"]
     for_node = [each for each in record.declarations if each.ecosystem == "node"]
-    python = PythonBuild(workshop, layout.tree, layout.root, _version(record.release)) if for_python else None
+    python = PythonBuild(workshop, layout, _version(record.release)) if for_python else None
     node = NodeBuild(workshop, layout, for_node) if for_node else None
     commands = []
     if python:
@@ -56,8 +51,7 @@ def _fill(workshop: Workshop, record: Record, layout: Layout) -> Environment:
         unmet=(*(python.unmet if python else ()), *(node.unmet if node else ())),
         virtualenvs=tuple(python.virtualenvs if python else ()),
         entry_points=tuple(filter(is_command_name, commands)),
-        node=node_version(workshop) if node else None,
-        files=count_files(workshop.folder),
+        node=node_version(workshop) if node and has_npm() else None,
     )
 
 
@@ -69,7 +63,7 @@ def _version(release: Release) -> str:
 def _refuse_incomplete(release: Release) -> None:
     environment = release.environment
     assert environment
-    copy = of_environment(Path(environment.path)).folder
+    copy = Path(environment.path, BUILT, TREE)
     for program in release.programs:
         is_made = program.name in environment.entry_points
         if not (is_made or (program.file and (not environment.node or (copy / program.file).is_file()))):

@@ -9,10 +9,10 @@ from pathlib import Path
 from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.packages.registry import FILES, STATES, TREE, VERSIONS, Package
+from orkas_host.packages.registry import BUILT, CURRENT, ENVIRONMENT, FILES, STATES, TREE, VERSIONS, Package
+from orkas_pkg.changing.locking import changing_package
 from orkas_pkg.drift import Holding
 from orkas_pkg.keeping import keep_changes, of_environment, of_state, of_version, set_aside
-from orkas_pkg.locking import changing_package
 
 _TRASH = ".trash-"
 
@@ -31,13 +31,21 @@ def prune(folders: Folders, package: Package) -> list[Path]:
     old = [
         (each, holding) for place, holding in places.items() for each in _in(place) if each.name not in named
     ]
-    return list(_retire(folders, package.name, old))
+    built = [each for each, _ in old if (each / FILES).exists() and (each / BUILT).exists()]
+    kept = list(_retire(folders, package.name, old))
+    # A tool may have written its own Python's path somewhere, as pre-commit does in a git hook.
+    for folder in built if any(each.file is None for each in package.record.release.programs) else ():
+        with suppress(OSError):
+            folder.symlink_to(package.folder / CURRENT / ENVIRONMENT)
+    return kept
 
 
 def prune_environments(folders: Folders, name: str) -> list[Path]:
     """Those of a package that is gone, or that never got as far as its record. Its lock is held."""
     kept = list(_retire(folders, name, [(each, of_environment) for each in _in(folders.environments / name)]))
     with suppress(OSError):
+        for link in filter(Path.is_symlink, (folders.environments / name).iterdir()):
+            link.unlink()
         (folders.environments / name).rmdir()
     return kept
 
@@ -95,4 +103,8 @@ def _what_processes_name() -> str:
 
 
 def _in(folder: Path) -> list[Path]:
-    return [each for each in folder.iterdir() if each.is_dir()] if folder.is_dir() else []
+    return (
+        [each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()]
+        if folder.is_dir()
+        else []
+    )

@@ -11,11 +11,12 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing, reports
 from orkas_host.base.text import count
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg import keeping, lockfile, options, outcomes
+from orkas_pkg import keeping, lockfile
 from orkas_pkg import sync as syncing
-from orkas_pkg.dependencies import install_dependencies
+from orkas_pkg.cli import options, outcomes
+from orkas_pkg.dependencies import PYTHON, install_dependencies
 from orkas_pkg.doctor import Doctor
-from orkas_pkg.markets.store import Markets
+from orkas_pkg.markets.store import Markets, approve
 from orkas_pkg.sources.source import parse
 from orkas_pkg.updates import Updates
 
@@ -30,12 +31,16 @@ _lock_file = click.argument(
 @click.argument("name")
 @click.option("--add", multiple=True, metavar="PKG", help="Add one, such as pypdf, 'pillow>=10' or npm:docx.")
 @click.option("--remove", "drop", multiple=True, metavar="PKG", help="Take out one that you added.")
+@click.option("--python", metavar="VERSION", help="Use this Python, such as 3.12, until `--remove python`.")
 @click.option("--rebuild", is_flag=True, help="Install them afresh, in their newest allowed versions.")
 @options.yes
 @reports
-def deps(name: str, add: tuple[str, ...], drop: tuple[str, ...], rebuild: bool, yes: bool) -> Report:
+def deps(
+    name: str, add: tuple[str, ...], drop: tuple[str, ...], python: str | None, rebuild: bool, yes: bool
+) -> Report:
     """Show what a package needs, ask, and install it."""
     job = options.job(yes=yes)
+    add += (f"{PYTHON}=={python.removeprefix(PYTHON)}.*",) if python else ()
     return outcomes.with_dependencies(
         job.folders, install_dependencies(job, name, add, drop, rebuild=rebuild)
     )
@@ -53,8 +58,11 @@ def outdated(names: tuple[str, ...]) -> Report:
         package = Registry(job.folders).get(name)
         found, version = updates.check(package), package.record.release.version
         status = "outdated" if not found.is_current else "pinned" if found.is_pinned else "current"
+        what = (
+            f"{version[:8]} -> {found.latest[:8]}" if version != found.latest else "its listing has changed"
+        )
         said = {
-            "outdated": f"{version[:8]} -> {found.latest[:8]}. To update: orkas pkg update {name}",
+            "outdated": f"{what}. To update: orkas pkg update {name}",
             "pinned": f"pinned to {version[:8]}",
             "current": "up to date",
         }
@@ -66,26 +74,28 @@ def outdated(names: tuple[str, ...]) -> Report:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("names", nargs=-1)
 @click.option("--ref", help="Follow this branch, tag or commit from now on. HEAD is the default branch.")
 @click.option("--dry-run", is_flag=True, help="Only show what would change.")
 @click.option("--force", is_flag=True, help="Install a fresh copy even if the source has not moved.")
 @options.yes
 @options.no_deps
 @reports
-def update(name: str | None, ref: str | None, dry_run: bool, force: bool, yes: bool, no_deps: bool) -> Report:
-    """Update a package, or all of them. If anything fails, the old version keeps working."""
+def update(
+    names: tuple[str, ...], ref: str | None, dry_run: bool, force: bool, yes: bool, no_deps: bool
+) -> Report:
+    """Update some packages, or all of them. If anything fails, the old version keeps working."""
     job = options.job(yes=yes, no_deps=no_deps)
     updates = Updates(job)
 
     def one(each: str) -> Report:
         return outcomes.moved(job.folders, updates.update(each, ref, force=force, dry_run=dry_run), "Updated")
 
-    if name:
-        return one(name)
+    if len(names) == 1:
+        return one(names[0])
     if ref:
-        raise click.UsageError("--ref needs the name of a package")
-    return outcomes.of_each(packages={each: partial(one, each) for each in Registry(job.folders).names()})
+        raise click.UsageError("--ref needs the name of one package")
+    return outcomes.of_each(packages={each: partial(one, each) for each in _chosen(job.folders, names)})
 
 
 @click.command()
@@ -133,7 +143,7 @@ def sync(file: Path, yes: bool, no_deps: bool) -> Report:
     markets = Markets(job.folders, job.progress)
 
     def add(pin: lockfile.MarketPin) -> Report:
-        markets.add(parse(pin.source), pin.ref, pin.name)
+        markets.add(parse(pin.source), pin.ref, pin.name, partial(approve, job))
         return Report({"name": pin.name}, [f"Added the marketplace {pin.name}."])
 
     def one(pin: lockfile.Pin) -> Report:
@@ -157,7 +167,7 @@ def doctor(repair: bool, yes: bool) -> Report:
     found = Doctor(options.job(yes=yes), repair=repair).check_up()
     lines = [
         *(f"Repaired: {each}" for each in found.repaired),
-        *(f"Files that may be yours are kept in {each}" for each in found.kept),
+        *map(keeping.note_on, found.kept),
         *(f"Note: {each}" for each in found.notes),
     ]
     error = OrkasError("unhealthy", "\n".join(f"Problem: {each}" for each in found.problems))
@@ -174,9 +184,7 @@ def _chosen(folders: Folders, names: tuple[str, ...]) -> list[str]:
 
 def _verified(folders: Folders, name: str) -> Report:
     package = Registry(folders).get(name)
-    drift = asdict(keeping.of_version(package.tree.parent).drift())
-    for kind, paths in _built_drift(package).items():
-        drift[kind] += paths
+    drift = _drift(package)
     found = [f"  {kind}: {path}" for kind, paths in drift.items() for path in paths]
     fields = {"name": name, "path": package.tree, "intact": not found, **drift}
     if not found:
@@ -188,8 +196,14 @@ def _verified(folders: Folders, name: str) -> Report:
     )
 
 
-def _built_drift(package: Package) -> dict[str, list[str]]:
-    if (copy := package.runtime.built_copy) is None:
-        return {}
-    drift = asdict(keeping.of_environment(copy.parents[1]).drift())
-    return {kind: [str(copy / path) for path in paths] for kind, paths in drift.items()}
+def _drift(package: Package) -> dict[str, list[str]]:
+    """Paths in the tree are given from its top, and others in full."""
+    drift = asdict(keeping.of_version(package.tree.parent).drift())
+    built = package.runtime.environment
+    for holding in (
+        keeping.of_state(package.state),
+        *([keeping.of_environment(built.parent)] if built else ()),
+    ):
+        for kind, paths in asdict(holding.drift()).items():
+            drift[kind] += [str(holding.folder / path) for path in paths]
+    return drift

@@ -11,6 +11,7 @@ from orkas_host.packages.records import FORMAT, Record
 from orkas_host.packages.registry import (
     COMPANION,
     CURRENT,
+    ENVIRONMENT,
     LAUNCHERS,
     RECORD,
     SPARE,
@@ -18,10 +19,10 @@ from orkas_host.packages.registry import (
     VERSIONS,
     Package,
 )
-from orkas_pkg.companion import companion_of
+from orkas_pkg.commands.companion import companion_of
+from orkas_pkg.commands.launchers import launchers_of
+from orkas_pkg.commands.shims import SHIMS, Shims, dead_links
 from orkas_pkg.keeping import of_state
-from orkas_pkg.launchers import launchers_of
-from orkas_pkg.shims import SHIMS, Shims, dead_links
 from orkas_skills.manifest import FILE_NAME
 
 
@@ -65,6 +66,8 @@ def _write_state(state: Path, draft: Package, launchers: dict[str, str], shims: 
     if draft.has_companion:
         text = companion_of(draft, draft.tree)
         (private(state / COMPANION) / FILE_NAME).write_text(text, encoding="utf-8")
-        (holding := of_state(state)).record(holding.found())
+    if environment := draft.record.release.environment:
+        (state / ENVIRONMENT).symlink_to(environment.path)
     for name in (RECORD, SPARE):
         write_stored(state / name, FORMAT, asdict(draft.record))
+    (holding := of_state(state)).record(holding.found())

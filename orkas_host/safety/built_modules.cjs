@@ -1,5 +1,6 @@
 // Loaded before a skill's Node script. The script lies in the hosted tree, which has no node_modules,
 // so what it cannot find there is looked for from the same place in the built copy.
+// Any other script may import the modules at the top of that.
 const Module = require("module");
 const { pathToFileURL } = require("url");
 const { isMainThread } = require("worker_threads");
@@ -12,9 +13,10 @@ Module._nodeModulePaths = (folder) =>
 
 const [from, to] = [tree, copy].map((folder) => pathToFileURL(`${folder}/`).href);
 
-function inCopy(error, context, from, to) {
-  if (!context.parentURL?.startsWith(from)) throw error;
-  return { ...context, parentURL: to + context.parentURL.slice(from.length) };
+function inCopy(error, specifier, context, from, to) {
+  const isHosted = context.parentURL?.startsWith(from);
+  if (!isHosted && /^[./]|:/.test(specifier)) throw error;
+  return { ...context, parentURL: to + (isHosted ? context.parentURL.slice(from.length) : "") };
 }
 
 if (Module.registerHooks) {
@@ -23,13 +25,13 @@ if (Module.registerHooks) {
       try {
         return next(specifier, context);
       } catch (error) {
-        return next(specifier, inCopy(error, context, from, to));
+        return next(specifier, inCopy(error, specifier, context, from, to));
       }
     },
   });
 } else if (Module.register && isMainThread) {
   const hooks = `${inCopy}
     export const resolve = (specifier, context, next) => next(specifier, context).catch(
-      (error) => next(specifier, inCopy(error, context, ...${JSON.stringify([from, to])})));`;
+      (error) => next(specifier, inCopy(error, specifier, context, ...${JSON.stringify([from, to])})));`;
   Module.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
 }

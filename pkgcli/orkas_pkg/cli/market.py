@@ -9,12 +9,13 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT, Report, reports, table
 from orkas_host.base.text import count
 from orkas_host.packages.registry import Registry
-from orkas_pkg import lifecycle, options, outcomes
+from orkas_pkg import lifecycle
+from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli.reports import omissions
 from orkas_pkg.install import install
 from orkas_pkg.markets.listing import Market
-from orkas_pkg.markets.store import Markets
+from orkas_pkg.markets.store import Markets, approve
 from orkas_pkg.progress import Progress
-from orkas_pkg.reports import omissions
 from orkas_pkg.sources.source import parse
 
 
@@ -27,14 +28,15 @@ def market() -> None:
 @click.argument("source")
 @click.option("--name", help="Name the marketplace. The default is the name that it gives itself.")
 @click.option("--ref", help="A branch, tag or commit.")
+@options.yes
 @reports
-def add(source: str, name: str | None, ref: str | None) -> Report:
+def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
     """Add the marketplace in SOURCE, which is written as for `pkg install`.
 
     \b
     Example: orkas market add anthropics/claude-plugins-official
     """
-    return _added(_markets().add(parse(source), ref, name))
+    return _added(_markets().add(parse(source), ref, name, partial(approve, options.job(yes=yes))))
 
 
 @market.command()
@@ -46,7 +48,7 @@ def update(name: str | None) -> Report:
 
     def refresh(each: str) -> Report:
         old = markets.get(each)
-        return _added(markets.add(parse(old.source), old.ref, each))
+        return _added(markets.add(parse(old.source), old.ref, each, partial(approve, options.job())))
 
     return (
         refresh(name) if name else outcomes.of_each(markets={n: partial(refresh, n) for n in markets.names()})
@@ -128,6 +130,8 @@ def remove(name: str, yes: bool) -> Report:
     plugins = [package for package, id in ids.items() if id and name in (package, id)]
     if plugins and name not in markets.names():
         return outcomes.removed(plugins[0], lifecycle.remove(job, plugins[0]))
+    if name in markets.names():
+        approve(job, name, f"Remove the marketplace {name}?")
     kept = markets.remove(name)
     staying = [package for package, id in ids.items() if id.endswith(f"@{name}")]
     lines = [f"Removed the marketplace {name}.", *([f"Its damaged list is kept as {kept}"] if kept else [])]

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from orkas_host.base.folders import Folders
 from orkas_host.packages.records import Declaration, Record, Release
 from orkas_host.packages.registry import TREE, VERSIONS, Package
-from orkas_pkg.differences import Differences, differences
-from orkas_pkg.drift import files_in
-from orkas_pkg.survey import layout_of, surveyed
+from orkas_pkg.changing.differences import Differences, differences
+from orkas_pkg.commands.shims import Shims
+from orkas_pkg.ecosystems.survey import layout_of, surveyed
+from orkas_pkg.keeping import of_version
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Change:
     """A staged folder that holds the tree, if that is not hosted yet."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     force_aliases: bool = False
-    keeps_shims: bool = False
-    """Give no shim to a command that has none, since the command would not say so."""
+    retries_shims: bool = False
+    """Whether commands that were left without a shim get another chance. New ones always have one."""
     can_wait: bool = False
     """Whether it is worth making before its dependencies are agreed to."""
     rebuild: bool = False
@@ -52,6 +54,20 @@ class Change:
         )
         return self.record.release.origin.source not in known
 
+    @property
+    def alters_commands(self) -> bool:
+        """Other than by a build or a new shim."""
+        if self.before is None:
+            return False
+        old, new = self.before.record, self.record
+        return self.moves or old.added != new.added or bool(new.shims and new.enabled and not old.enabled)
+
+    def with_shims(self, folders: Folders) -> Record:
+        known = self.before.runtime.commands if self.before and not self.retries_shims else {}
+        wanting = [each.name for each in self.record.release.programs if each.name not in known]
+        shims = Shims(folders, self.name).assign(self.record, wanting, self.aliases, force=self.force_aliases)
+        return replace(self.record, shims=shims)
+
     def differences(self) -> Differences | None:
         if not (self.before and self.moves):
             return None
@@ -79,16 +95,20 @@ def with_release(name: str, before: Package | None, release: Release, staged: Pa
     environment = old.release.environment
     if environment and not environment.holds_own_code and release.origin.source == old.release.origin.source:
         release = replace(release, environment=environment)
-    record = with_added(replace(old, release=release, previous=old.release), old.added)
-    return Change(name, before, record, staged, can_wait=old.needs_build and environment is None)
+    is_unbuilt = old.needs_build and environment is None
+    previous = old.previous if is_unbuilt and old.previous and old.previous.environment else old.release
+    record = with_added(replace(old, release=release, previous=previous), old.added)
+    return Change(name, before, record, staged, can_wait=is_unbuilt)
 
 
 def in_place(before: Package, record: Record) -> Change:
     """A change within the hosted version. A build copies the tree as it is now, so it is surveyed again."""
     release = record.release
-    layout = layout_of(before.tree, files_in(before.tree), release.origin.subfolder, release.contents)
+    layout = layout_of(
+        before.tree, of_version(before.tree.parent).own_files(), release.origin.subfolder, release.contents
+    )
     record = replace(record, release=replace(release, contents=surveyed(layout, release.contents)))
-    return Change(before.name, before, with_added(record, record.added))
+    return Change(before.name, before, with_added(record, record.added), retries_shims=True)
 
 
 def with_added(record: Record, added: tuple[Declaration, ...]) -> Record:

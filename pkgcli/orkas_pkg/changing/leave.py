@@ -8,14 +8,13 @@ from orkas_host.base.folders import Folders
 from orkas_host.safety.callers import caller
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.runs import USER
-from orkas_pkg import consent
-from orkas_pkg.drafts import Change
-from orkas_pkg.shims import Shims
+from orkas_pkg.changing import consent
+from orkas_pkg.changing.drafts import Change
 
 MAX_REMEMBERED = 2000
 
 _CONFINED = (
-    "What these need is installed too. Their install scripts and builds run confined, with the network "
+    "Their own dependencies come with them. Install scripts and builds run confined: they get the network, "
     "and none of your files."
 )
 _UNCONFINED = (
@@ -43,8 +42,8 @@ def seek_leave(folders: Folders, action: str, change: Change, *, yes: bool, no_d
         is_new = backend is UNCONFINED or (backend is not None and not set(wanted) <= set(record.agreed))
         must_ask, shims = is_new or change.has_new_source, []
     else:  # What is on the user's PATH runs with their rights, so an agent changes none of it alone.
-        shims = [] if no_deps or change.keeps_shims else _new_shims(folders, change)
-        must_ask = bool(backend or change.moves or shims)
+        shims = [] if no_deps else _new_shims(folders, change)
+        must_ask = bool(backend or change.alters_commands or shims)
     if must_ask:
         try:
             details = list(_details(change, backend, shims))
@@ -54,7 +53,9 @@ def seek_leave(folders: Folders, action: str, change: Change, *, yes: bool, no_d
         except OrkasError as refusal:
             if refusal.code not in ("consent_needed", "declined"):
                 raise
-            may_go_on = change.can_wait and not (change.has_new_source or (change.moves and not is_user))
+            may_go_on = change.can_wait and not (
+                change.has_new_source or (change.alters_commands and not is_user)
+            )
             return Leave(may_add_shims=is_user, refusal=refusal, may_go_on=may_go_on)
     agreed = tuple(dict.fromkeys((*wanted, *record.agreed)))[: max(MAX_REMEMBERED, len(wanted))]
     return Leave(backend, agreed, may_add_shims=is_user or (must_ask and not no_deps))
@@ -67,7 +68,7 @@ def _backend(folders: Folders) -> Backend:
 
 
 def _new_shims(folders: Folders, change: Change) -> list[str]:
-    shims = Shims(folders, change.name).assign(change.record, change.aliases)
+    shims = change.with_shims(folders).shims
     return [shim for command, shim in shims.items() if change.record.shims.get(command) != shim]
 
 
@@ -76,10 +77,6 @@ def _details(change: Change, backend: Backend | None, shims: list[str]) -> Itera
     if change.before and (found := change.differences()):
         old = change.before.record.release
         yield f"{change.name} would move from {old.version[:8]} to {release.version[:8]}."
-        if change.has_new_source:
-            yield f"  Source: {release.origin.source}, no longer {old.origin.source}"
-        if release.origin.ref != old.origin.ref:
-            yield f"  Ref: {release.origin.ref or 'the default branch'}"
         yield from found.lines()
     if backend:
         yield f"{change.name}, from {release.origin.source}, needs:"
@@ -92,4 +89,8 @@ def _details(change: Change, backend: Backend | None, shims: list[str]) -> Itera
 def _question(change: Change, backend: Backend | None) -> str:
     if backend:
         return f"Install the dependencies of {change.name}?"
-    return f"Change the version of {change.name}?" if change.moves else f"Add the commands of {change.name}?"
+    if change.moves:
+        return f"Change the version of {change.name}?"
+    if change.before and change.before.record.added != change.record.added:
+        return f"Change the dependencies that were added to {change.name}?"
+    return f"Put the commands of {change.name} on your PATH?"

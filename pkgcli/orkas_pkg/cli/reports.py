@@ -12,9 +12,9 @@ from orkas_host.base.terminal import Report, table
 from orkas_host.base.text import count
 from orkas_host.packages.records import Omission
 from orkas_host.packages.registry import Package
-from orkas_pkg.consent import describe
-from orkas_pkg.launchers import launchers_of
-from orkas_pkg.shims import Shims, path_advice
+from orkas_pkg.changing.consent import describe
+from orkas_pkg.commands.launchers import launchers_of
+from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import HostedTier
@@ -104,7 +104,9 @@ def command_notes(folders: Folders, package: Package) -> Iterator[str]:
 def dependency_notes(package: Package) -> list[str]:
     if not package.runtime.is_pending:
         return []
-    return [f"Its dependencies are not all installed. To install them, run: orkas pkg deps {package.name}"]
+    idle = sorted(package.runtime.commands.keys() - launchers_of(package)) if package.record.enabled else []
+    effect = f", so {', '.join(idle)} cannot run" if idle else ""
+    return [f"Its dependencies are not all installed{effect}. To install them: orkas pkg deps {package.name}"]
 
 
 def facts(package: Package) -> list[str]:

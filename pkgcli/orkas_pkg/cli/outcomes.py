@@ -9,8 +9,11 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing
 from orkas_host.base.text import count
 from orkas_host.packages.registry import Package
-from orkas_pkg import reports
-from orkas_pkg.changes import Outcome
+from orkas_pkg.changing.changes import Outcome
+from orkas_pkg.cli import reports
+from orkas_pkg.keeping import note_on
+
+_SAME = "  Its skills, commands and dependencies stay the same."
 
 
 def installed(folders: Folders, outcome: Outcome) -> Report:
@@ -27,7 +30,9 @@ def installed(folders: Folders, outcome: Outcome) -> Report:
         )
         state = "has" if package.record.enabled else "is disabled, and has"
         headline = f"{done}{at}. It {state} {reports.offer(package)}:"
-    return _finished(reports.details(folders, package, [headline]), outcome)
+    report = reports.details(folders, package, [headline])
+    notes = [*(outcome.differences.lines() if outcome.differences else ()), *_pending(outcome)]
+    return _finished(Report(report.fields, [*report.lines, *notes]), outcome)
 
 
 def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
@@ -36,8 +41,9 @@ def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
         return installed(folders, outcome)
     changes = list(outcome.differences.lines()) if outcome.differences else []
     if outcome.has_moved:
-        lines = [f"{verb} {package.name} from {_version(before)} to {_version(package)}.", *changes]
-        lines += [] if changes else ["  Its skills, commands and dependencies are the same."]
+        old, new = _version(before), _version(package)
+        lines = [f"{verb} {package.name} {f'at {new}' if old == new else f'from {old} to {new}'}.", *changes]
+        lines += [] if changes else [_SAME]
         lines += (
             reports.command_notes(folders, package)
             if outcome.differences and outcome.differences.commands.added
@@ -45,15 +51,18 @@ def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
         )
     elif outcome.shortfall:
         lines = [f"{package.name} stays at {_version(package)}."]
-    elif outcome.differences and package == before:
-        lines = [f"An update would change {package.name}:", *(changes or ["  only other files"])]
+    elif outcome.differences:
+        lines = [f"An update would move {package.name} on from {_version(package)}.", *(changes or [_SAME])]
+    elif package.record.release.environment != before.record.release.environment:
+        lines = [f"Installed the dependencies of {package.name}, at {_version(package)}."]
+        lines += reports.command_notes(folders, package)
     else:
         ref = package.record.release.origin.ref
         lines = [
             f"{package.name} is up to date{f' with {ref}' if ref else ''}, at {_version(package)}.",
             *changes,
         ]
-    lines += [] if outcome.shortfall else reports.dependency_notes(package)
+    lines += _pending(outcome)
     fields = {
         **reports.details(folders, package, []).fields,
         "updated": outcome.has_moved,
@@ -78,7 +87,7 @@ def with_dependencies(folders: Folders, outcome: Outcome) -> Report:
 
 
 def plainly(outcome: Outcome, *lines: str) -> Report:
-    return _finished(Report(reports.summary(outcome.package), lines), outcome)
+    return _finished(Report(reports.summary(outcome.package), () if outcome.is_refused else lines), outcome)
 
 
 def removed(name: str, kept: Sequence[Path]) -> Report:
@@ -87,7 +96,7 @@ def removed(name: str, kept: Sequence[Path]) -> Report:
 
 def with_kept(report: Report, kept: Sequence[Path]) -> Report:
     fields = {**report.fields, "kept": kept[0] if kept else None, "also_kept": list(kept[1:])}
-    return Report(fields, [*report.lines, *(f"Files that may be yours are kept in {each}" for each in kept)])
+    return Report(fields, [*report.lines, *map(note_on, kept)])
 
 
 def of_each(failure: Mapping[str, object] = {}, **lists: Mapping[str, Callable[[], Report]]) -> Report:
@@ -115,6 +124,10 @@ def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object
 
 def _finished(report: Report, outcome: Outcome) -> Report:
     return failing(with_kept(report, list(dict.fromkeys(outcome.kept))), outcome.shortfall)
+
+
+def _pending(outcome: Outcome) -> list[str]:
+    return [] if outcome.shortfall else reports.dependency_notes(outcome.package)
 
 
 def _version(package: Package) -> str:

@@ -1,0 +1,1 @@
+"""How any change to a package is drafted, agreed to and made."""

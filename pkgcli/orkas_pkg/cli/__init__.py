@@ -1,0 +1,1 @@
+"""The faces of `orkas-pkg` and `orkas market`. They hold no rules."""

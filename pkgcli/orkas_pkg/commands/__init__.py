@@ -1,0 +1,1 @@
+"""What stands between a package's commands and those who run them."""
