@@ -7,7 +7,6 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.packages.disabled import changing_disabled
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
 from orkas_host.safety.callers import require_user
-from orkas_host.safety.grants import Grants, package_subject
 from orkas_pkg import keeping
 from orkas_pkg.changing import consent, pruning
 from orkas_pkg.changing.changes import Job, Outcome, carry_out, tidy
@@ -42,12 +41,14 @@ def remove(job: Job, name: str) -> list[Path]:
     consent.ask(folders, consent.Proposal(job.action, name, [], f"Remove {name}?"), yes=job.yes)
     with changing_package(folders, name, job.progress.step):
         kept = _take_away(job, registry.folder_of(name))
-        forget(job, name)
+        _forget(job, name)
         return list(dict.fromkeys([*kept, *tidy(folders, name)]))
 
 
-def forget(job: Job, name: str) -> None:
+def _forget(job: Job, name: str) -> None:
     """What the user has decided about one package must not pass to another of that name."""
+    from orkas_host.safety.grants import Grants, package_subject
+
     Grants(job.folders).revoke(lambda grant: grant.subject == package_subject(name))
     with changing_disabled(job.folders) as disabled:
         disabled -= {key for key in disabled if key.startswith(f"{name}/")}
