@@ -117,7 +117,7 @@ def _fail(code: str, message: str, status: int) -> NoReturn:
 
 
 def can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    return os.isatty(0) and os.isatty(2)
 
 
 def confirm(question: str, *, yes: bool) -> None:

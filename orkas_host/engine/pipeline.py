@@ -17,6 +17,7 @@ Tell = Callable[[str], Awaitable[None]]
 Guard = Callable[[Call], str | None]
 """Can only refuse, by giving a reason."""
 
+_NOBODY = "This needs the user's approval, and nobody can be asked."
 _CHANGED = "What the call would do changed while it waited, so the approval has lapsed. Call again."
 
 
@@ -75,7 +76,7 @@ class Pipeline:
         call = progress.call = replace(progress.call, meanings=plan.meanings, needs=plan.needs)
         ruling = self._stages.policy(call)
         if isinstance(ruling, Question):
-            ruling = await self._approval(call, plan, ruling, tell)
+            ruling, plan = await self._approval(call, plan, ruling, tell)
         decision = progress.decision = self._guarded(call, ruling) if ruling.allowed else ruling
         if not decision.allowed:
             progress.outcome = "refused"
@@ -97,22 +98,24 @@ class Pipeline:
         takes = ", ".join(self._tools[call.tool].signature.parameters)
         return f"Bad arguments: {where}{error.message[-MAX_COMPLAINT:]}. {call.tool} takes {takes}."
 
-    async def _approval(self, call: Call, plan: Plan, question: Question, tell: Tell) -> Decision:
+    async def _approval(
+        self, call: Call, plan: Plan, question: Question, tell: Tell
+    ) -> tuple[Decision, Plan]:
+        """Gives the plan as it is after the wait, since the files that it named may have been replaced."""
         if self._stages.approver is None:
-            return Decision(
-                False, "nobody to ask", "This needs the user's approval, and nobody can be asked."
-            )
+            return Decision(False, "nobody to ask", _NOBODY), plan
         answer = await self._stages.approver(call, question, tell)
         if not answer.allowed:
-            return answer
+            return answer, plan
         # Consent covers what was shown, and minutes may have passed.
-        is_same = await self._tools[call.tool].plan(**call.arguments) == plan
+        fresh = await self._tools[call.tool].plan(**call.arguments)
+        is_same = fresh == plan
         match self._stages.policy(call):
             case Decision(allowed=False) as refusal:
-                return refusal
+                return refusal, plan
             case Question(needs) if not set(needs) <= set(question.needs):
                 is_same = False
-        return answer if is_same else Decision(False, "lapsed approval", _CHANGED)
+        return answer if is_same else Decision(False, "lapsed approval", _CHANGED), fresh
 
     def _guarded(self, call: Call, allowance: Decision) -> Decision:
         reason = next(filter(None, (guard(call) for guard in self._stages.guards)), None)

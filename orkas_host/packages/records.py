@@ -1,6 +1,8 @@
 """The registry's schema. Paths are relative to the package's tree, whose top is the empty one."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 FORMAT = 1
@@ -71,6 +73,11 @@ class Declaration:
     """Whether the package is not worth installing without it."""
     digest: str = ""
     """Of the files that decide the dependencies unseen: a lock file, or a `setup.py`."""
+    extras: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def with_extras(self, names: Set[str]) -> "Declaration":
+        lines = (line for name, some in self.extras.items() if _plain(name) in names for line in some)
+        return replace(self, requirements=(*self.requirements, *dict.fromkeys(lines)), extras={})
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,10 @@ class Release:
     environment: Environment | None = None
 
     @property
+    def was_usable(self) -> bool:
+        return bool(self.environment or not self.contents.declarations)
+
+    @property
     def programs(self) -> tuple[Program, ...]:
         """Only a build can tell which commands a Python project really has."""
         declared = self.contents.programs
@@ -149,13 +160,18 @@ class Record:
     enabled: bool = True
     shims: dict[str, str] = field(default_factory=dict)
     """By command. A command whose name was taken has none."""
+    gets_shims: bool = False
+    """False if an agent installed it, until the user has agreed to its commands."""
     added: tuple[Declaration, ...] = ()
     agreed: tuple[str, ...] = ()
     """A digest of each declaration that the user has agreed to, together with its source."""
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:
-        return (*self.release.contents.declarations, *self.added)
+        """A project's extras count once something that was added names them."""
+        lists = re.findall(r"\[(.*?)\]", " ".join(line for each in self.added for line in each.requirements))
+        extras = {_plain(name) for names in lists for name in names.split(",")}
+        return (*(each.with_extras(extras) for each in self.release.contents.declarations), *self.added)
 
     @property
     def needs_build(self) -> bool:
@@ -168,3 +184,7 @@ class Record:
             return "pending"
         environment = self.release.environment
         return "none" if environment is None else "partial" if environment.unmet else "installed"
+
+
+def _plain(extra: str) -> str:
+    return re.sub(r"[-_.]+", "-", extra.strip().lower())

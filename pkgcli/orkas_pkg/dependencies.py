@@ -33,7 +33,9 @@ def install_dependencies(
                 )
         change = drafts.in_place(package, replace(package.record, added=declared(list(added.values()))))
         is_wanting = package.record.dependencies == "partial" or environment_fault(job.folders, package)
-        return replace(change, rebuild=bool(change.record.declarations and (rebuild or is_wanting)))
+        return replace(
+            change, retries_shims=True, rebuild=bool(change.record.declarations and (rebuild or is_wanting))
+        )
 
     return carry_out(job, draft)
 

@@ -17,7 +17,7 @@ from orkas_pkg.changing.switching import state_numbers, switch
 from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import fetched
-from orkas_pkg.updates import moving, own_wish
+from orkas_pkg.updates import Updates, moving, own_wish
 
 _ADVICE = "To repair it, run: orkas doctor --repair"
 
@@ -103,7 +103,7 @@ class Doctor:
         return [*kept, keeping.set_aside(self._folders, folder.name, state)]
 
     def _fetch_again(self, name: str) -> Outcome:
-        release = self._registry.get(name).record.release
+        release = (package := self._registry.get(name)).record.release
         wish = replace(own_wish(release), commit=release.commit)
         with fetched(self._folders, wish, self._job.progress) as found:
             if found.release.version != release.version:
@@ -111,7 +111,9 @@ class Doctor:
                 raise OrkasError(
                     "unhealthy", f"{name}: its files are gone, and its source has changed. {advice}"
                 )
-            return carry_out(self._job, lambda: moving(self._registry.get(name), found, force=True))
+            return carry_out(
+                self._job, lambda: moving(Updates(self._job).still(package, found), found, force=True)
+            )
 
     def _relink(self, name: str) -> Outcome:
         shims = Shims(self._folders, name)

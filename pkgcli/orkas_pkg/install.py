@@ -40,7 +40,11 @@ def refuse_unknown_commands(change: Change, commands: Mapping[str, str]) -> None
 
 
 def _with_aliases(change: Change, aliases: Mapping[str, str]) -> Change:
-    refuse_unknown_commands(change, aliases)
+    contents = change.record.release.contents
+    if contents.programs or not any(
+        each.is_essential for each in contents.declarations
+    ):  # Else a build will tell.
+        refuse_unknown_commands(change, aliases)
     return replace(change, aliases=aliases)
 
 
@@ -60,7 +64,9 @@ def _draft(registry: Registry, found: Fetched, wanted: str | None) -> Change:
     wider = found.offering(name, also=old.selection)
     origin = replace(old.origin, ref=found.release.origin.ref or old.origin.ref)
     release = replace(old, origin=origin, selection=wider.selection, contents=wider.contents)
-    return replace(drafts.in_place(present, replace(present.record, release=release)), can_wait=True)
+    return replace(
+        drafts.in_place(present, replace(present.record, release=release)), can_wait=True, retries_shims=True
+    )
 
 
 def _is_allowed(name: str) -> bool:

@@ -12,6 +12,9 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.packages.registry import BUILT, FILES, TREE
 from orkas_pkg.drift import Holding, digest_of
 
+UNFINISHED = "unfinished"
+"""Marks an environment that nobody has used, since its build has not ended."""
+
 
 def of_version(folder: Path) -> Holding:
     return Holding(folder / TREE, folder / FILES)

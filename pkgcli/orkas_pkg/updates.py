@@ -50,9 +50,8 @@ class Updates:
     def update(self, name: str, ref: str | None, *, force: bool, dry_run: bool) -> Outcome:
         package = self._registry.get(name)
         if ref and ref != DEFAULT_BRANCH and not package.record.release.origin.plugin:
-            wish = replace(
-                own_wish(package.record.release), ref=ref
-            )  # It may be a commit, which is not listed.
+            # It may be a commit, which a check could not find without fetching.
+            wish = replace(own_wish(package.record.release), ref=ref)
         else:
             check = self.check(package, ref)
             if check.is_current and not force:
@@ -61,7 +60,18 @@ class Updates:
         with fetched(self._job.folders, wish, self._job.progress) as found:
             if dry_run:
                 return Outcome(package, package, moving(package, found, force=force).differences())
-            return carry_out(self._job, lambda: moving(self._registry.get(name), found, force=force))
+            return carry_out(self._job, lambda: moving(self.still(package, found), found, force=force))
+
+    def still(self, package: Package, found: Fetched) -> Package:
+        """The package as it is now, unless another command has taken it somewhere other than `found`."""
+        now = self._registry.get(package.name)
+        allowed = [(each.origin, each.version) for each in (package.record.release, found.release)]
+        old, new = package.record.release, now.record.release
+        if (new.origin, new.version) not in allowed or new.selection != old.selection:
+            raise OrkasError(
+                "overtaken", f"Another command has changed {now.name} meanwhile. Run this one again."
+            )
+        return now
 
     def roll_back(self, name: str) -> Outcome:
         def draft() -> Change:
@@ -71,7 +81,7 @@ class Updates:
                     "no_previous", f"{name} has no earlier version. Choose one with `update --ref`."
                 )
             record = replace(package.record, release=previous, previous=package.record.release)
-            present = package.record.release.environment
+            record, present = drafts.with_added(record, record.added), package.record.release.environment
             if present and not present.holds_own_code and present.declarations == record.declarations:
                 record = replace(record, release=replace(previous, environment=present))
             if fault := tree_fault(earlier := replace(package, record=record)):
@@ -79,8 +89,9 @@ class Updates:
             is_broken = environment_fault(self._job.folders, earlier)
             return Change(name, package, record, rebuild=bool(is_broken))
 
-        # Going back takes no network and asks nothing, unless what it goes back to no longer works.
-        return carry_out(replace(self._job, no_deps=not draft().rebuild), draft)
+        # Dependencies that the user never had are not what they are going back to.
+        no_deps = self._job.no_deps or not draft().record.release.was_usable
+        return carry_out(replace(self._job, no_deps=no_deps), draft)
 
     def _leave_as_it_is(self, name: str) -> Outcome:
         """This still prunes what a killed update, or a script that was running, has left."""
@@ -94,24 +105,13 @@ class Updates:
 
 def own_wish(release: Release) -> Wish:
     origin = release.origin
-    return Wish(
-        parse(origin.source),
-        following(release),
-        origin.ref,
-        origin.subfolder,
-        None,
-        origin.plugin,
-        origin.entry,
-    )
+    wish = Wish(parse(origin.source), following(release), origin.ref, origin.subfolder)
+    return replace(wish, plugin=origin.plugin, entry=origin.entry)
 
 
 def moving(package: Package, found: Fetched, *, force: bool = False) -> Change:
     old, new = package.record.release, found.offering(package.name)
-    is_hosted = (old.version, old.origin.source, old.origin.subfolder) == (
-        new.version,
-        new.origin.source,
-        new.origin.subfolder,
-    )
+    is_hosted = len({(each.version, each.origin.source, each.origin.subfolder) for each in (old, new)}) == 1
     if force or not is_hosted:
         change = drafts.with_release(package.name, package, new, found.folder)
         if is_hosted:  # A fresh copy must not cost the version that a rollback would bring.
@@ -121,7 +121,7 @@ def moving(package: Package, found: Fetched, *, force: bool = False) -> Change:
         return change
     release = replace(old, origin=new.origin, selection=new.selection, contents=new.contents)
     change = drafts.in_place(package, replace(package.record, release=release))
-    return replace(change, can_wait=package.record.needs_build, retries_shims=False)
+    return replace(change, can_wait=package.record.needs_build)
 
 
 def _pinned_commit(wish: Wish, release: Release) -> str | None:

@@ -204,3 +204,22 @@ def test_a_command_only_package_gets_a_skill_outside_its_tree(machine):
 def test_a_skill_for_the_repos_developers_does_not_stand_for_its_commands(machine, place, ids):
     assert machine.install("kit", shell_project() | {f"{place}/SKILL.md": skill("a")})["kind"] == "both"
     assert list(machine.skills()) == ids
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [{"postinstall": "maker"}, {"prepare": "true build/hooks", "build": "npm run make", "make": "maker"}],
+)
+def test_a_node_script_gets_the_development_tool_that_it_names(machine, index, scripts):
+    program("npm")
+    index.add_npm("maker", files={"run": "#!/bin/sh\necho 'console.log(1)' > cli.js"}, bin={"maker": "run"})
+    machine.install(
+        "kit", package_json(bin="cli.js", scripts=scripts, devDependencies={"maker": "1"}), "--yes"
+    )
+    assert machine.shim("tool") == "1"
+
+
+def test_a_command_that_only_its_build_names_can_be_given_an_alias(machine, index):
+    index.add_installed("setuptools")
+    machine.install("kit", PYTHON["setup.py"] | {"tool.py": MODULE}, "--alias", "tool=mine", "--yes")
+    assert machine.shims() == ["mine"]

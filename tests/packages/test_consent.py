@@ -1,3 +1,4 @@
+import json
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 from support.calls import pending
 from support.indexes import python_project, shell_project
 from support.machine import read_until, wait_until
-from support.repos import commit, skill
+from support.repos import Link, commit, skill
 
 KIT = python_project() | {"a/SKILL.md": skill("a")}
 
@@ -16,6 +17,11 @@ def listing_in(file):
     return {
         "pyproject.toml": f'{project}[tool.setuptools]\npackages = []\ndynamic.dependencies.file = "{file}"'
     }
+
+
+def npm_scripts(**scripts):
+    manifest = {"dependencies": {"leftpad": "1"}, "scripts": {"postinstall": "npm run setup", **scripts}}
+    return {"a/package.json": json.dumps(manifest)}
 
 
 def within(folder, files):
@@ -96,6 +102,18 @@ def test_consent_is_remembered_until_the_dependencies_change(machine, index):
             {"a/package.json": '{"dependencies": {"leftpad": "1"}}'},
             {"a/package.json": '{"dependencies": {"leftpad": "1"}, "peerDependencies": {"x": "1"}}'},
         ),
+        (
+            {"a/requirements.txt": "-r x/more.txt", "a/x": Link("../y"), "y/more.txt": "leftpad"},
+            {"y/more.txt": "x"},
+        ),
+        (
+            {
+                "setup.py": "import setuptools\nsetuptools.setup(name='x')\nopen('deps.txt')",
+                "deps.txt": "",
+            },
+            {"deps.txt": "leftpad"},
+        ),
+        (npm_scripts(setup="true"), npm_scripts(setup="npm install leftpad")),
         ({"a/requirements.txt": "leftpad"}, {"a/requirements.txt": "--pre\nleftpad"}),
         ({"a/package.json": '{"dependencies": {"leftpad": "1"}}'}, {"a/package-lock.json": "{}"}),
         ({"a/package.json": '{"dependencies": {"leftpad": "1"}}'}, {"a/.npmrc": "registry=x"}),
@@ -160,8 +178,9 @@ def test_an_agent_alone_changes_nothing_on_the_path(machine):
     machine.orkas(*agent, "enable", "kit")
     machine.orkas(*agent, "alias", "kit", "greet", "hail", status=1)
     machine.orkas(*agent, "deps", "kit", "--yes", status=3)
-    for command in ("update", "disable", "enable"):
-        machine.orkas("pkg", command, "kit")
+    commit(source, shell_project(command="newer"))
+    for command in (["update", "kit"], ["disable", "kit"], ["enable", "kit"], ["lock"], ["sync"]):
+        machine.orkas("pkg", *command)
     assert machine.shims() == []
 
     machine.orkas("pkg", "deps", "kit")
@@ -193,3 +212,28 @@ def test_an_agent_alone_changes_no_marketplace_and_no_added_dependency(machine, 
     machine.orkas("pkg", "deps", "kit", "--add", "leftpad", "--yes")
     machine.orkas(*agent, "pkg", "deps", "kit", "--remove", "leftpad", "--yes", status=3)
     assert machine.json("pkg", "info", "kit")["dependencies"] == "installed"
+
+
+def test_an_extra_that_was_added_is_shown_and_asks_again(machine, index):
+    def files(*needed):
+        return python_project(extra=f"optional-dependencies = {{All = {list(needed)}, dev = ['unseen']}}")
+
+    source = Path(machine.install("kit", files("leftpad>0"), "--yes")["source"])
+    shown = machine.orkas("pkg", "deps", "kit", "--add", "greeter[all]", "--yes").stderr
+    assert ("leftpad>0" in shown, "unseen" in shown) == (True, False)
+    commit(source, files("leftpad>0", "more"))
+    assert machine.json("pkg", "update", "kit", status=3)["changes"]["dependencies"]["added"] == ["more"]
+
+
+def test_an_answer_that_comes_late_undoes_no_newer_change(machine, index):
+    source = Path(machine.install("kit", python_project(), "--yes")["source"])
+    commit(source, python_project("two", ["leftpad>0"]))
+    with machine.in_terminal("orkas", "pkg", "update", "kit") as (process, terminal):
+        read_until(terminal, "Install the dependencies")
+        machine.orkas(
+            "pkg", "update", "kit", "--yes", "--ref", commit(source, python_project("three", ["leftpad>0"]))
+        )
+        terminal.write(b"y\n")
+        read_until(terminal, "Another command has changed kit")
+        assert process.wait() == 1
+    assert machine.shim("greet") == "three 1.0"

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from orkas_pkg.ecosystems import poetry
 from orkas_pkg.ecosystems.npm import for_npm
+from support.calls import waiting
 from support.indexes import python_project
 from support.machine import COMMANDS, call, program
 from support.repos import commit, skill, write_files
@@ -292,3 +294,62 @@ def test_the_user_chooses_the_python(machine, index):
     built = machine.json("pkg", "deps", "kit", "--python", ours, "--yes")["environment"]
     assert run(machine, "a") == f"{built}/python"
     assert machine.json("pkg", "deps", "kit", "--remove", "python")["dependencies"] == "none"
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        '[tool.poetry.dependencies]\npython = "^3.9"\nleftpad = "^1.0"\n'
+        'absent = {version = "1", optional = true}',
+        '[tool.poetry]\npackage-mode = false\ndependencies.leftpad = "~1"\n'
+        '[build-system]\nrequires = ["absent"]',
+        '[project]\ndependencies = ["leftpad<2"]\n[tool.uv]\npackage = false\n'
+        '[build-system]\nrequires = ["absent"]',
+    ],
+)
+def test_a_project_that_is_no_package_gives_its_dependencies(machine, index, manifest):
+    index.add_wheel("leftpad", "2.0")
+    machine.install("kit", needing("a", None) | {"pyproject.toml": manifest}, "--yes")
+    assert run(machine, "a") == "1.0"
+
+
+@pytest.mark.parametrize(
+    ("poetrys", "standard"),
+    [
+        ("^1.2", ">=1.2,==1.*"),
+        ("^0.2.3", ">=0.2.3,==0.2.*"),
+        ("~1.2.3", ">=1.2.3,==1.2.*"),
+        ("1.2", "==1.2"),
+        (">= 1 <2", ">=1,<2"),
+        ("*", ""),
+    ],
+)
+def test_poetrys_versions(poetrys, standard):
+    assert poetry.versions(poetrys) == standard
+
+
+def test_a_skills_own_source_is_never_replaced_by_the_indexs_namesake(machine):
+    manifest = '[project]\ndependencies = ["leftpad"]\n[tool.uv.sources]\nleftpad = {path = "lib"}'
+    package = machine.install("kit", needing("a", None) | {"skills/a/pyproject.toml": manifest})
+    assert (package["declared"], package["left_out"][0]["path"]) == ([], "skills/a/pyproject.toml")
+
+
+def test_a_build_writes_through_no_link_of_the_users(machine, index):
+    tree = Path(machine.install("kit", needing("a", "leftpad"), "--no-deps")["path"])
+    mine = write_files(machine.home, {"mine.txt": "\ufeffleftpad"}) / "mine.txt"
+    (tree / "skills/a/requirements.txt").unlink()
+    (tree / "skills/a/requirements.txt").symlink_to(mine)
+    machine.orkas("pkg", "deps", "kit", "--yes")
+    assert mine.read_text() == "\ufeffleftpad"
+
+
+@pytest.mark.anyio
+async def test_a_call_that_waited_through_a_rebuild_runs_in_the_new_environment(machine, index):
+    machine.install("kit", needing("a", "leftpad"), "--yes")
+    async with (
+        machine.bridge() as agent,
+        waiting(machine, agent, {"skill": "a", "script": "go.py", "network": True}) as call,
+    ):
+        machine.orkas("pkg", "deps", "kit", "--rebuild")
+        machine.orkas("approvals", "allow", call.id)
+    assert call.text == "Exit status 0.\nstdout:\n1.0\n"

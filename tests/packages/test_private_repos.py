@@ -4,10 +4,10 @@ from support.machine import read_until
 from support.repos import Executable, commit, make_repo, skill, write_files
 from support.servers import git_server, ssh_agent, ssh_server
 
-LOGIN = "me:s3cr3t/@ marker"
+LOGIN = "me:s3cr3t/@€ marker"
 HELPER = """#!/bin/sh
 echo "$1" >> "$HOME/asked"
-grep -q '^host=127.0.0.1' && printf 'username=me\\npassword=s3cr3t/@ %s\\n' "$WORD"
+grep -q '^host=127.0.0.1' && printf 'username=me\\npassword=s3cr3t/@€ %s\\n' "$WORD"
 """
 
 
@@ -69,8 +69,17 @@ def test_without_a_helper_nothing_prompts_even_in_a_terminal(machine, server):
 
 def test_a_key_in_the_ssh_agent_is_used_and_its_passphrase_is_never_waited_for(machine, repo):
     with ssh_server(machine.root / "ssh") as (command, port, key), ssh_agent(key) as socket:
-        machine.env["GIT_SSH_COMMAND"] = command
+        machine.env["GIT_SSH_COMMAND"] = f"LC_ALL=C {command}"
         source = f"ssh://127.0.0.1:{port}{repo}"
-        assert "Permission denied" in machine.error("pkg", "install", source)["message"]
+        assert (
+            "Permission denied"
+            in machine.run("sh", "-c", 'orkas pkg install "$0" <&-', source, status=1).stderr
+        )
         machine.env["SSH_AUTH_SOCK"] = socket
         follows_updates(machine, source, repo)
+
+
+def test_a_login_in_netrc(machine, server, repo):
+    server.login = "me:secret"
+    write_files(machine.home, {".netrc": "machine 127.0.0.1 login me password secret"})
+    follows_updates(machine, f"{server.url}/kit", repo)

@@ -285,12 +285,29 @@ def test_a_path_that_a_command_has_recorded_follows_updates(machine, index):
     assert list(machine.folders.environments.iterdir()) == []
 
 
-def test_a_rollback_keeps_what_was_added_since(machine, index):
-    commit(Path(machine.install("kit", FILES | {"skills/a/go.py": "import leftpad"})["source"]), {"new": ""})
+@pytest.mark.parametrize("more", [{}, python_project()], ids=["shared", "rebuilt"])
+def test_a_rollback_keeps_what_was_added_since(machine, index, more):
+    index.add_wheel("extra")
+    source = Path(
+        machine.install("kit", FILES | more | {"skills/a/go.py": "import extra"}, "--yes")["source"]
+    )
+    commit(source, {"new": ""})
     machine.orkas("pkg", "update", "kit")
-    machine.orkas("pkg", "deps", "kit", "--add", "leftpad", "--yes")
+    machine.orkas("pkg", "deps", "kit", "--add", "extra", "--yes")
     machine.orkas("pkg", "rollback", "kit")
     machine.orkas("skill", "run", "a", "go.py")
+
+
+@pytest.mark.parametrize("state", ["in use", "unlisted"])
+def test_a_removal_keeps_what_is_in_an_environment_in_any_state(machine, index, state):
+    built = write_files(
+        Path(machine.install("kit", python_project(), "--yes")["environment"]), {"mine": "mine"}
+    )
+    with machine.start("sh", "-c", "read line", built if state == "in use" else "sh"):
+        if state == "unlisted":
+            built.with_name("files.json").unlink()
+        kept = machine.json("pkg", "remove", "kit", "--yes")["kept"]
+    assert (Path(kept, "mine").read_text(), built.exists()) == ("mine", False)
 
 
 def test_installing_again_at_a_ref_pins_the_package(machine):

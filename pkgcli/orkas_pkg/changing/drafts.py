@@ -25,7 +25,7 @@ class Change:
     aliases: Mapping[str, str] = field(default_factory=dict)
     force_aliases: bool = False
     retries_shims: bool = False
-    """Whether commands that were left without a shim get another chance. New ones always have one."""
+    """Whether commands that were left without a shim get another chance."""
     can_wait: bool = False
     """Whether it is worth making before its dependencies are agreed to."""
     rebuild: bool = False
@@ -63,10 +63,14 @@ class Change:
         return self.moves or old.added != new.added or bool(new.shims and new.enabled and not old.enabled)
 
     def with_shims(self, folders: Folders) -> Record:
-        known = self.before.runtime.commands if self.before and not self.retries_shims else {}
-        wanting = [each.name for each in self.record.release.programs if each.name not in known]
-        shims = Shims(folders, self.name).assign(self.record, wanting, self.aliases, force=self.force_aliases)
-        return replace(self.record, shims=shims)
+        is_wished = self.before is None or self.retries_shims
+        record = replace(self.record, gets_shims=self.record.gets_shims or is_wished)
+        known = self.before.runtime.commands if self.before and not is_wished else {}
+        wanting = [
+            each.name for each in record.release.programs if record.gets_shims and each.name not in known
+        ]
+        shims = Shims(folders, self.name).assign(record, wanting, self.aliases, force=self.force_aliases)
+        return replace(record, shims=shims)
 
     def differences(self) -> Differences | None:
         if not (self.before and self.moves):
@@ -96,7 +100,7 @@ def with_release(name: str, before: Package | None, release: Release, staged: Pa
     if environment and not environment.holds_own_code and release.origin.source == old.release.origin.source:
         release = replace(release, environment=environment)
     is_unbuilt = old.needs_build and environment is None
-    previous = old.previous if is_unbuilt and old.previous and old.previous.environment else old.release
+    previous = old.previous if is_unbuilt and old.previous and old.previous.was_usable else old.release
     record = with_added(replace(old, release=release, previous=previous), old.added)
     return Change(name, before, record, staged, can_wait=is_unbuilt)
 
@@ -108,7 +112,7 @@ def in_place(before: Package, record: Record) -> Change:
         before.tree, of_version(before.tree.parent).own_files(), release.origin.subfolder, release.contents
     )
     record = replace(record, release=replace(release, contents=surveyed(layout, release.contents)))
-    return Change(before.name, before, with_added(record, record.added), retries_shims=True)
+    return Change(before.name, before, with_added(record, record.added))
 
 
 def with_added(record: Record, added: tuple[Declaration, ...]) -> Record:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from orkas_host.base.atomic import delete
@@ -12,7 +11,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import BUILT, CURRENT, ENVIRONMENT, FILES, STATES, TREE, VERSIONS, Package
 from orkas_pkg.changing.locking import changing_package
 from orkas_pkg.drift import Holding
-from orkas_pkg.keeping import keep_changes, of_environment, of_state, of_version, set_aside
+from orkas_pkg.keeping import UNFINISHED, keep_changes, of_environment, of_state, of_version, set_aside
 
 _TRASH = ".trash-"
 
@@ -31,7 +30,13 @@ def prune(folders: Folders, package: Package) -> list[Path]:
     old = [
         (each, holding) for place, holding in places.items() for each in _in(place) if each.name not in named
     ]
-    built = [each for each, _ in old if (each / FILES).exists() and (each / BUILT).exists()]
+    running = _what_processes_name() if old else ""
+    old = [
+        (each, holding)
+        for each, holding in old
+        if f"{each}/" not in running and f"{each.resolve()}/" not in running
+    ]
+    built = [each for each, _ in old if (each / BUILT).exists() and not (each / UNFINISHED).exists()]
     kept = list(_retire(folders, package.name, old))
     # A tool may have written its own Python's path somewhere, as pre-commit does in a git hook.
     for folder in built if any(each.file is None for each in package.record.release.programs) else ():
@@ -77,15 +82,12 @@ def _retire(
     folders: Folders, name: str, old: Sequence[tuple[Path, Callable[[Path], Holding]]]
 ) -> Iterator[Path]:
     """What cannot be dealt with now is left for the next time."""
-    running = cache(_what_processes_name)
     for folder, holding_of in old:
-        if any(f"{path}/" in running() for path in (folder, folder.resolve())):
-            continue
         with suppress(OSError, OrkasError):
             if holding_of is of_version and holds_strays(folder):
                 yield set_aside(folders, name, folder)
                 continue
-            is_finished = holding_of is of_version or (folder / FILES).exists()
+            is_finished = not (folder / UNFINISHED).exists()
             if is_finished and (kept := keep_changes(folders, name, holding_of(folder), again=False)):
                 yield kept
             discard(folders, folder)
@@ -103,8 +105,4 @@ def _what_processes_name() -> str:
 
 
 def _in(folder: Path) -> list[Path]:
-    return (
-        [each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()]
-        if folder.is_dir()
-        else []
-    )
+    return [each for each in folder.glob("*") if each.is_dir() and not each.is_symlink()]

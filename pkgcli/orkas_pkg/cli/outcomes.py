@@ -79,7 +79,9 @@ def with_dependencies(folders: Folders, outcome: Outcome) -> Report:
     elif not package.record.declarations:
         lines = [f"{package.name} has no dependencies. To add one: orkas pkg deps {package.name} --add PKG"]
     else:
-        already = "already " if package == outcome.before else ""
+        already = (
+            "already " if outcome.before and outcome.before.record.release == package.record.release else ""
+        )
         lines = [] if outcome.shortfall else [f"The dependencies of {package.name} are {already}installed."]
     if package != outcome.before:
         lines += [*reports.commands(package), *reports.command_notes(folders, package)]

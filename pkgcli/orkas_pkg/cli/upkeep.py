@@ -101,10 +101,11 @@ def update(
 @click.command()
 @click.argument("name")
 @options.yes
+@options.no_deps
 @reports
-def rollback(name: str, yes: bool) -> Report:
+def rollback(name: str, yes: bool, no_deps: bool) -> Report:
     """Go back to the version before the last update. Doing it again goes forward."""
-    job = options.job(yes=yes)
+    job = options.job(yes=yes, no_deps=no_deps)
     return outcomes.moved(job.folders, Updates(job).roll_back(name), "Rolled back")
 
 

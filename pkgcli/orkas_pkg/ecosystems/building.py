@@ -16,12 +16,13 @@ from orkas_pkg.ecosystems.npm import NodeBuild, has_npm, node_version
 from orkas_pkg.ecosystems.survey import layout_of
 from orkas_pkg.ecosystems.uv import PythonBuild
 from orkas_pkg.ecosystems.workshop import Workshop, open_workshop
-from orkas_pkg.keeping import of_environment, of_version
+from orkas_pkg.keeping import UNFINISHED, of_environment, of_version
 
 
 def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Environment:
     release = record.release
     folder = private(private(folders.environments) / name / os.urandom(4).hex())
+    (folder / UNFINISHED).touch()
     layout = layout_of(tree, of_version(tree.parent).own_files(), release.origin.subfolder, release.contents)
     with open_workshop(
         folders, f"{name} {release.origin.source}", private(folder / BUILT), backend
@@ -29,6 +30,7 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
         environment = _fill(workshop, record, layout)
     _refuse_incomplete(replace(release, environment=environment))
     (holding := of_environment(folder)).record(holding.found())
+    (folder / UNFINISHED).unlink()
     return environment
 
 

@@ -25,9 +25,7 @@ def find(layout: Layout, found: Findings) -> None:
 def files_of(layout: Layout, folder: str) -> list[str]:
     names = sorted(os.listdir(layout.tree / folder)) if (layout.tree / folder).is_dir() else []
     paths = (f"{folder}/{name}" for name in names if name[0] != "." and not name.endswith(_FOR_WINDOWS))
-    top = layout.tree.resolve()
-    files = (path for path in paths if (layout.tree / path).is_file())
-    return [path for path in files if os.path.relpath((top / path).resolve(), top) in layout.files]
+    return list(filter(layout.real, paths))
 
 
 def program(layout: Layout, name: str, file: str) -> Program:

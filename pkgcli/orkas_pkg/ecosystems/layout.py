@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import posixpath
 import re
 import shutil
@@ -85,6 +86,11 @@ class Layout:
         parts = [*map(digest_of, files), *map(ascii, filter(None, settings))]
         return hashlib.sha256("".join(parts).encode()).hexdigest() if parts else ""
 
+    def real(self, path: str) -> str:
+        """The file of the tree that `path` leads to, through any links. Empty if it leads to none."""
+        real = os.path.relpath(os.path.realpath(self.tree / path), os.path.realpath(self.tree))
+        return real if real in self.files else ""
+
     def all_named(self, pattern: str) -> list[str]:
         return sorted(path for path in self.files if re.fullmatch(f"(.*/)?({pattern})", path))
 
@@ -115,6 +121,12 @@ class Layout:
             if folder in self.other_skills or _NOT_FOR_USE.fullmatch(name):
                 return False
         return False
+
+
+def rewrite(file: Path, text: str) -> None:
+    """For a file in a copy of the tree. It may be a link of the user's, which must not be followed."""
+    file.unlink()
+    file.write_text(text, encoding="utf-8")
 
 
 def table(parent: Any, *keys: str) -> dict[str, Any]:

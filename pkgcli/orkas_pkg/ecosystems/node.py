@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
 from orkas_host.base.shebang import head_of
@@ -17,6 +17,7 @@ PREPARING = ("prepublish", "preprepare", "prepare", "postprepare")
 _INSTALLING = ("preinstall", "install", "postinstall", "predependencies", "dependencies", "postdependencies")
 _BUILDING = ("build", "prepack", "prepublishOnly")
 _DECIDING = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc")
+_RUN = re.compile(r"\b(?:npm run(?:-script)?|(?:pnpm|yarn|bun)(?: run)?)(?: -\S+)* ([\w:.-]+)")
 _LOCAL = re.compile(r"@(file:|link:|\.)")
 _RELATIVE_IMPORT = re.compile(rb"""(?:require\(|import\(?|from)\s*["'](\.\.?/[\w./-]+)["']""")
 
@@ -76,9 +77,19 @@ class Project:
         if not (self.commands and any(not self._exists(path) for path in self._products())):
             return None
         script = next((name for name in _BUILDING if name in self._scripts), None)
-        if script and script not in str(self._scripts.get("prepare", "")):
+        if script and script not in self._with_those_they_run(["prepare"]):
             return (script,)
         return () if "prepare" in self._scripts else None
+
+    @property
+    def needs_tools(self) -> bool:
+        """Whether something that runs comes from its `devDependencies`."""
+        words = {
+            word
+            for name in self._with_those_they_run(_INSTALLING)
+            for word in str(self._scripts[name]).split()
+        }
+        return self.build is not None or not words.isdisjoint(table(self.fields, "devDependencies"))
 
     @property
     def has_dependencies(self) -> bool:
@@ -88,15 +99,16 @@ class Project:
     @property
     def requirements(self) -> tuple[str, ...]:
         kinds = ["dependencies", "optionalDependencies", "peerDependencies"]
-        kinds += [] if self.build is None else ["devDependencies"]
+        kinds += ["devDependencies"] if self.needs_tools else []
         return tuple(f"{name}@{wish}" for kind in kinds for name, wish in table(self.fields, kind).items())
 
     @property
     def steps(self) -> tuple[str, ...]:
-        built = [f"{when}{name}" for name in self.build or () for when in ("pre", "", "post")]
-        names = (*_INSTALLING, *(() if self.build is None else PREPARING), *built)
+        names = self._with_those_they_run(
+            [*_INSTALLING, *(() if self.build is None else (*PREPARING, *self.build))]
+        )
         native = ["node-gyp rebuild"] if self._exists(self._path("binding.gyp")) else []
-        return (*native, *(f"{self._scripts[name]} ({name})" for name in names if name in self._scripts))
+        return (*native, *(f"{self._scripts[name]} ({name})" for name in names))
 
     def declaration(self, scope: str) -> Declaration:
         unseen = [*map(self._path, _DECIDING)]
@@ -111,6 +123,13 @@ class Project:
         return Declaration(
             "node", self._file, scope, requirements, self.steps, "", bool(self.commands), digest
         )
+
+    def _with_those_they_run(self, first: Sequence[str]) -> list[str]:
+        names = [name for name in first if name in self._scripts]
+        for name in names:
+            called = (f"pre{name}", f"post{name}", *_RUN.findall(str(self._scripts[name])))
+            names += [each for each in dict.fromkeys(called) if each in self._scripts and each not in names]
+        return names
 
     def _products(self) -> Iterator[str]:
         """What a published package would hold. A command's file is often a stub that loads the rest."""

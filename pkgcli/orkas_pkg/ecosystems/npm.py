@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from orkas_host.packages.records import Declaration, Omission
 from orkas_host.packages.registry import TREE
 from orkas_pkg.ecosystems import node
-from orkas_pkg.ecosystems.layout import Layout, table
+from orkas_pkg.ecosystems.layout import Layout, rewrite, table
 from orkas_pkg.ecosystems.workshop import Provisions, StepError, Workshop
 
 _INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
@@ -37,7 +37,7 @@ class NodeBuild:
             scripts = table(project.fields, "scripts")
             if project.build is None and not scripts.keys().isdisjoint(node.PREPARING):
                 others = {name: script for name, script in scripts.items() if name not in node.PREPARING}
-                (self._copy / file).write_text(json.dumps(project.fields | {"scripts": others}, indent=2))
+                rewrite(self._copy / file, json.dumps(project.fields | {"scripts": others}, indent=2))
 
     def install(self) -> None:
         for declaration in self._declarations:
@@ -55,7 +55,7 @@ class NodeBuild:
             self._run([*_INSTALL, "--", *declaration.requirements], self._workshop.folder)
             return
         project, folder = self._projects[declaration.file], (self._copy / declaration.file).parent
-        self._run([*_INSTALL, "--omit=dev" if project.build is None else "--include=dev"], folder)
+        self._run([*_INSTALL, "--include=dev" if project.needs_tools else "--omit=dev"], folder)
         for script in project.build or ():
             self._run(["npm", "run", script], folder)
 

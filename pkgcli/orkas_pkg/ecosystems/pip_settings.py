@@ -1,20 +1,19 @@
 """The user's pip index settings, which uv does not read, in the form in which it does."""
 
 import configparser
-import netrc
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.ecosystems.workshop import Provisions
+from orkas_pkg.sources.credentials import netrc_login
 
 _UVS_OWN = re.compile(
     r"UV_(DEFAULT_INDEX|EXCLUDE_NEWER|EXTRA_INDEX_URL|FIND_LINKS|HTTP_\w+|INDEX(_\w+)?|INSECURE_HOST|OFFLINE"
-    r"|PYTHON_DOWNLOADS|PYTHON_INSTALL_MIRROR|SYSTEM_CERTS)"
+    r"|PYTHON_DOWNLOADS(_JSON_URL)?|PYTHON_INSTALL_MIRROR|SYSTEM_CERTS)"
 )
 _PLACES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 _FILES = ("SSL_CERT_DIR", "SSL_CERT_FILE", "SSL_CLIENT_CERT", "UV_CONFIG_FILE")
@@ -69,13 +68,11 @@ def _urls(listed: str, separator: str) -> str:
 def _with_login(url: str) -> str:
     """A build cannot read `.netrc`, which holds other hosts' passwords too."""
     parts = urlsplit(url)
-    with suppress(OSError, netrc.NetrcParseError):
-        logins = netrc.netrc(os.environ.get("NETRC") or Path.home() / ".netrc").hosts
-        if parts.hostname in logins and not parts.username:
-            user, _, password = logins[parts.hostname]
-            login = f"{quote(user, safe='')}:{quote(password, safe='')}"
-            return parts._replace(netloc=f"{login}@{parts.netloc}").geturl()
-    return url
+    if parts.username or (login := netrc_login(url)) is None:
+        return url
+    return parts._replace(
+        netloc=f"{':'.join(quote(each, safe='') for each in login)}@{parts.netloc}"
+    ).geturl()
 
 
 def _pip_settings(environment: Mapping[str, str]) -> dict[str, str]:

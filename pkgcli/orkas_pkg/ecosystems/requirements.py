@@ -7,10 +7,11 @@ import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from orkas_host.base.shebang import head_of
 from orkas_host.packages.records import Declaration
-from orkas_pkg.ecosystems.layout import Findings, Layout, texts
+from orkas_pkg.ecosystems.layout import Findings, Layout, table, texts
 
 NAME = "requirements.txt"
 PROJECT_FILES = r"pyproject\.toml|setup\.(cfg|py)|[^/]*\.(whl|tar\.gz)"
@@ -44,6 +45,12 @@ def as_pip_reads(data: bytes) -> str:
     return re.sub(r"(?m)^(?![ \t]*#)(.*)\\\r?\n", r"\1", text)
 
 
+def refuse_own_sources(document: dict[str, Any]) -> None:
+    """Without them, a stranger's package of the same name would be taken from the index."""
+    if not {"index", "sources"}.isdisjoint(table(document, "tool", "uv")):
+        raise ValueError("uv's sources are followed only for a project that is built")
+
+
 def _from_list(layout: Layout, file: str, scope: str) -> Declaration:
     lines = listed_in(layout, file)
     steps = tuple(f"the build of {line}" for line in lines if _LOCAL.match(line))
@@ -52,7 +59,7 @@ def _from_list(layout: Layout, file: str, scope: str) -> Declaration:
 
 
 def listed_in(layout: Layout, file: str) -> tuple[str, ...]:
-    return tuple(_lines(layout, file, {file})) if file in layout.files else ()
+    return tuple(_lines(layout, file, {file})) if layout.real(file) else ()
 
 
 def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:
@@ -60,8 +67,8 @@ def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:
     for written in as_pip_reads(layout.read(file)).splitlines():
         line = " ".join(re.sub(r"(^|\s)#.*|--hash[ =]\S+", "", written).split())
         include = _INCLUDE.fullmatch(line)
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(file), include[2])) if include else ""
-        if not (include and path in layout.files):
+        path = layout.real(posixpath.join(posixpath.dirname(file), include[2])) if include else ""
+        if not (include and path):
             yield from filter(None, [line])
         elif path not in seen:
             seen.add(path)
@@ -81,5 +88,6 @@ def _from_block(layout: Layout, file: str) -> Declaration | None:
             raise ValueError(f"its PEP 723 block has no closing line, {_CLOSING}")
         return None
     block = tomllib.loads("\n".join(line[1:] for line in comments[: comments.index(_CLOSING)]))
+    refuse_own_sources(block)
     python = str(block.get("requires-python", ""))
     return Declaration("python", file, file, texts(block.get("dependencies")), python=python)

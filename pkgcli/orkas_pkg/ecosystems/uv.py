@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from uv import find_uv_bin
@@ -13,12 +14,11 @@ from uv import find_uv_bin
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Declaration, Omission, Virtualenv
 from orkas_pkg.ecosystems import pip_settings, requirements
-from orkas_pkg.ecosystems.layout import Layout
+from orkas_pkg.ecosystems.layout import Layout, rewrite
 from orkas_pkg.ecosystems.workshop import StepError, Workshop
 
 SHARED = "python"
 
-_HOST_VERSION = ".".join(map(str, sys.version_info[:3]))
 # The tree has no .git, from which these builders would take the version.
 _VERSION_VARIABLES = {
     "dynamic-versioning": ("POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"),
@@ -38,6 +38,12 @@ for each in importlib.metadata.distributions():
 """
 
 
+class _Python(NamedTuple):
+    path: str
+    version: str
+    is_downloaded: bool = False
+
+
 class PythonBuild:
     def __init__(self, workshop: Workshop, layout: Layout, version: str) -> None:
         """`version` is for a project that would have asked git."""
@@ -49,14 +55,16 @@ class PythonBuild:
         self._version = version
         self._uv = find_uv_bin()
         self._provisions = pip_settings.for_uv(os.environ)
+        self._pythons = [_Python(_host_python(), ".".join(map(str, sys.version_info[:3])))]
+        """Those met so far, the package's own first."""
 
     def install(self, declarations: Sequence[Declaration]) -> None:
         for file in (self._copy / each.file for each in declarations if _is_list(each)):
-            file.write_text(requirements.as_pip_reads(file.read_bytes()), "utf-8")  # uv is stricter.
-        versions = _versions([each for each in declarations if not each.scope])
-        self.virtualenvs.append(Virtualenv(SHARED, "", self._create(SHARED, versions)))
-        host_fits = self.virtualenvs[0].interpreter == _host_python()
-        may_share = [each for each in declarations if not each.scope or _can_share(each, host_fits=host_fits)]
+            rewrite(file, requirements.as_pip_reads(file.read_bytes()))  # uv is stricter.
+        python = self._python_for([each for each in declarations if not each.scope])
+        self._pythons.insert(0, python)
+        self.virtualenvs.append(Virtualenv(SHARED, "", self._create(SHARED, python)))
+        may_share = [each for each in declarations if not each.scope or _can_share(each, python)]
         shared = self._fill_shared(may_share)
         added = [each for each in declarations if not each.file]
         for each in declarations:
@@ -90,7 +98,7 @@ class PythonBuild:
     def _install_apart(self, declaration: Declaration, added: Sequence[Declaration]) -> None:
         name = f"{SHARED}-{len(self.virtualenvs) + len(self.unmet) + 1}"
         try:
-            interpreter = self._create(name, _versions([declaration]))
+            interpreter = self._create(name, self._python_for([declaration]))
             self._fill(name, [declaration, *added], (self._copy / declaration.file).parent)
         except StepError as error:
             if declaration.is_essential:
@@ -99,13 +107,21 @@ class PythonBuild:
         else:
             self.virtualenvs.append(Virtualenv(name, declaration.scope, interpreter))
 
-    def _create(self, name: str, versions: SpecifierSet) -> str:
-        """Returns the interpreter that it stands on."""
-        folder = self._workshop.folder / name
-        python = _host_python() if _HOST_VERSION in versions else self._find(versions)
-        argv = [self._uv, "venv", "--no-project", "--python", python or self._download(versions), str(folder)]
+    def _create(self, name: str, python: _Python) -> str:
+        """Returns the interpreter to record."""
+        argv = [self._uv, "venv", "--no-project", "--python", python.path, str(self._workshop.folder / name)]
         self._run(argv, self._workshop.scratch)
-        return python or ""
+        return "" if python.is_downloaded else python.path
+
+    def _python_for(self, declarations: Sequence[Declaration]) -> _Python:
+        versions = _versions(declarations)
+        for python in self._pythons:
+            if versions.contains(python.version, prereleases=True):
+                return python
+        path = (found := self._find(versions)) or self._download(versions)
+        version = self._run([path, "-I", "--version"], Path("/")).rpartition(" ")[2].rstrip("+")
+        self._pythons.append(_Python(path, version, is_downloaded=not found))
+        return self._pythons[-1]
 
     def _find(self, versions: SpecifierSet) -> str | None:
         """uv finds only those of pyenv's that are active."""
@@ -161,11 +177,11 @@ def _is_list(declaration: Declaration) -> bool:
     return declaration.file.endswith(requirements.NAME)
 
 
-def _can_share(declaration: Declaration, *, host_fits: bool) -> bool:
+def _can_share(declaration: Declaration, python: _Python) -> bool:
     """An index or a relative path must not come to apply to other skills."""
     if declaration.steps or any(line.startswith("-") for line in declaration.requirements):
         return False
-    return not declaration.python or (host_fits and _HOST_VERSION in _versions([declaration]))
+    return _versions([declaration]).contains(python.version, prereleases=True)
 
 
 def _versions(declarations: Sequence[Declaration]) -> SpecifierSet:

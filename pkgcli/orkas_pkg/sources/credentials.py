@@ -1,7 +1,10 @@
-"""The login for a private repo, from the user's git credential helper."""
+"""The login for a private repo, from the user's git credential helper or their `.netrc`."""
 
+import netrc
 import os
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from orkas_host.safety.environment import SYSTEM_PATH
 from orkas_host.safety.spawn import Command, run_helper
@@ -20,4 +23,12 @@ def login_for(url: str) -> tuple[str, str] | None:
     command = Command(argv, Path("/"), os.environ | {"PATH": search}, _NEVER_ASK)
     answer = os.fsdecode(run_helper(command, os.fsencode(f"url={url}\n\n"), HELPER_SECONDS))
     fields = dict(line.partition("=")[::2] for line in answer.split("\n"))
-    return (fields.get("username", ""), fields["password"]) if "password" in fields else None
+    return (fields.get("username", ""), fields["password"]) if "password" in fields else netrc_login(url)
+
+
+def netrc_login(url: str) -> tuple[str, str] | None:
+    with suppress(OSError, ValueError, netrc.NetrcParseError):
+        logins = netrc.netrc(os.environ.get("NETRC") or Path.home() / ".netrc").hosts
+        if entry := logins.get(urlsplit(url).hostname or ""):
+            return entry[0], entry[2]
+    return None

@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment
 
 import urllib3
@@ -49,7 +49,11 @@ def http_client(
     pool = default_urllib3_manager(config, _Guarded, _GuardedProxy, source.shown, TIMEOUT_SECONDS)
     assert isinstance(pool, urllib3.PoolManager)
     stack.enter_context(pool)
-    username, password = login or (None, None)
+    parts = urlsplit(source.address)
+    if login is None and parts.username is not None:
+        login = unquote(parts.username), unquote(parts.password or "")
+    # dulwich sends these as Latin-1, and servers expect the UTF-8 that git sends.
+    username, password = (os.fsencode(text).decode("latin-1") for text in login) if login else (None, None)
     return get_transport_and_path(
-        source.address, thin_packs=False, pool_manager=pool, username=username, password=password
+        source.shown, thin_packs=False, pool_manager=pool, username=username, password=password
     )

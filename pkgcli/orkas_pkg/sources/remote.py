@@ -39,7 +39,7 @@ class Remote:
             return self._ask_with_any_login(request)
         except (NotGitRepository, HTTPUnauthorized) as error:
             advice = (
-                "The login from your git credential helper gave no access to it."
+                "Your saved login gave no access to it. git's credential.URL.username picks another."
                 if self._login
                 else "For a private one, set up a git credential helper, or use its ssh URL."
             )

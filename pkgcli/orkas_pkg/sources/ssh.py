@@ -2,8 +2,6 @@
 
 import io
 import os
-import shlex
-import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,12 +33,12 @@ class LauncherVendor(SSHVendor):
         ssh_command: str | None = None,
         protocol_version: int | None = None,
     ) -> SubprocessWrapper:
-        may_prompt = sys.stdin.isatty()
-        program = shlex.split(os.environ.get("GIT_SSH_COMMAND") or ssh_command or "ssh")
+        may_prompt = os.isatty(0)
+        line = os.environ.get("GIT_SSH_COMMAND") or ssh_command or "ssh"  # git has a shell read it.
         options = ["SetEnv GIT_PROTOCOL=version=2", "ConnectTimeout=30", "ServerAliveInterval=20"]
         options += [] if may_prompt else ["BatchMode=yes"]
         argv = [
-            *map(os.path.expanduser, program),
+            *(["ssh"] if line == "ssh" else ["/bin/sh", "-c", f'{line} "$@"', "ssh"]),
             "-x",
             *(word for option in options for word in ("-o", option)),
             *(["-p", str(port)] if port else []),

@@ -1,0 +1,57 @@
+"""What a `setup.cfg` declares, and what can be told of a `setup.py` without running it."""
+
+import configparser
+import posixpath
+import re
+
+from orkas_pkg.ecosystems.layout import Layout
+from orkas_pkg.ecosystems.pyproject import Project, listed_in_files
+
+_EXTRAS = "options.extras_require"
+_DATA_FILE = re.compile(r"""["']([\w./-]+\.(?:in|lock|pip|txt))["']""")
+
+
+def read_setup_cfg(layout: Layout, file: str) -> Project:
+    config = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        config.read_string(layout.text(file), file)
+    except configparser.Error as error:
+        raise ValueError(" ".join(str(error).split())) from error
+
+    def lines(section: str, key: str) -> list[str]:
+        value = config.get(section, key, fallback="") or config.get(
+            section, key.replace("_", "-"), fallback=""
+        )
+        return [line for each in value.splitlines() if (line := each.partition(" #")[0].strip())]
+
+    entries = [
+        line for kind in ("console", "gui") for line in lines("options.entry_points", f"{kind}_scripts")
+    ]
+    needed = lines("options", "install_requires")
+    if needed and needed[0].startswith("file:"):
+        needed = list(listed_in_files(layout, " ".join(needed).removeprefix("file:").split(",")))
+    setup_requires = lines("options", "setup_requires")
+    return Project(
+        file,
+        description=" ".join(lines("metadata", "description")),
+        commands=(
+            *(entry.partition("=")[0].strip() for entry in entries),
+            *map(posixpath.basename, lines("options", "scripts")),
+        ),
+        requirements=tuple(needed),
+        python="".join(lines("options", "python_requires")),
+        builder=("setuptools", *setup_requires) if setup_requires else (),
+        extras={name: tuple(lines(_EXTRAS, name)) for name in dict(config).get(_EXTRAS, ())},
+    )
+
+
+def read_setup_py(layout: Layout, file: str) -> Project:
+    """Skills' repos also give this name to scripts that have nothing to do with packaging."""
+    source = layout.read(file).decode(errors="replace")
+    if "setup(" not in source or not ("setuptools" in source or "distutils" in source):
+        return Project(file)
+    named = sorted(
+        {posixpath.basename(path) for path in _DATA_FILE.findall(source)} - {"LICENSE.txt", "README.txt"}
+    )
+    read = layout.all_named("|".join(map(re.escape, named))) if named else []
+    return Project(file, is_dynamic=True, settings=(layout.digest(read),))
