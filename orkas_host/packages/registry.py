@@ -81,6 +81,7 @@ class Package:
             environment=built,
             virtualenvs={each.scope: built / each.folder for each in virtualenvs if built},
             interpreters=tuple(each.interpreter for each in virtualenvs if each.interpreter),
+            has_built_project=bool(environment and environment.entry_points),
             built_copy=built / TREE if built and environment and environment.node else None,
         )
 

@@ -12,7 +12,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
 from orkas_host.safety.package_variables import package_variables
 from orkas_host.safety.spawn import Command, find_program
-from orkas_host.tools.runtimes import virtualenv_of
+from orkas_host.tools.runtimes import built_project, virtualenv_of
 from orkas_skills import files
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
@@ -44,7 +44,8 @@ def script_command(
 ) -> Command:
     places = Placeholders(skill)
     own_package = [_import_root(file)] if file.with_name("__init__.py").exists() else []
-    import_roots = dict.fromkeys(map(str, (*own_package, places.folder, places.plugin_root)))
+    built = built_project(skill.shelf.runtime, file)
+    import_roots = dict.fromkeys(map(str, (*own_package, *built, places.folder, places.plugin_root)))
     variables = {
         "CLAUDE_SKILL_DIR": str(skill.folder),
         "CLAUDE_PLUGIN_ROOT": str(places.plugin_root),

@@ -18,6 +18,8 @@ class Runtime:
     virtualenvs: Mapping[str, Path] = field(default_factory=dict)
     """By the folder or file of the tree that each is for."""
     interpreters: tuple[str, ...] = ()
+    has_built_project: bool = False
+    """Whether the package's own Python code is in its virtualenv."""
     built_copy: Path | None = None
     """The copy of the tree in which npm has run."""
 

@@ -57,7 +57,9 @@ def test_a_shell_script_and_the_project_share_the_one_virtualenv(machine, index)
         | needing("a", None)
         | {"skills/a/go.sh": "python3 -c 'import greeter; greeter.main()'"}
     )
-    package = machine.install("kit", files, "--yes")
+    package = machine.install(
+        "kit", files | {"greeter.py": "raise SystemExit('the unbuilt source')"}, "--yes"
+    )
     assert run(machine, "a", "go.sh") == "one 1.0"
     assert [path.name for path in Path(package["environment"]).iterdir()] == ["python"]
 
