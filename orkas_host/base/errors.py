@@ -11,6 +11,10 @@ class ConsentNeededError(OrkasError):
         super().__init__("consent_needed", message)
 
 
+def code_of(error: Exception) -> str:
+    return getattr(error, "code", "system")
+
+
 def describe(error: Exception) -> str:
     """Word an error for a person: the system's own messages lose their `[Errno N]`."""
     if isinstance(error, OSError) and error.strerror:

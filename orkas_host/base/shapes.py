@@ -9,9 +9,9 @@ T = TypeVar("T")
 _WORDS = {bool: "true or false", dict: "an object", float: "a number", int: "a number", list: "a list"}
 
 
-def shaped(kind: type[T], value: object, where: str = "") -> T:
+def shaped(kind: type[T], value: object) -> T:
     """Raises a `ValueError` that names the field at fault."""
-    result: T = _shaped(kind, value, where)
+    result: T = _shaped(kind, value, "")
     return result
 
 

@@ -18,6 +18,7 @@ def read_stored(
         fields = json.loads(path.read_bytes())
         if fields["format"] > version:
             raise OrkasError("newer_format", f"{path} was written by a newer orkas-host. Upgrade to read it.")
+        del fields["format"]
         return parse(fields)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else describe(error)

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import click
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
 from orkas_host.base.text import inert, one_line, shorten
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -101,7 +101,7 @@ def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
     except click.Abort:
         _fail("interrupted", "Interrupted.", 130)
     except failures as error:
-        _fail(getattr(error, "code", "system"), describe(error), status_of(error))
+        _fail(code_of(error), describe(error), status_of(error))
 
 
 def _wants_json() -> bool:

@@ -1,6 +1,5 @@
 """`orkas approvals`."""
 
-import os
 import threading
 import time
 from contextlib import suppress
@@ -8,7 +7,7 @@ from contextlib import suppress
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, print_report, reports
+from orkas_host.base.terminal import Report, can_ask, print_report, reports
 from orkas_host.cli import request_reports
 from orkas_host.cli.prompts import POLL_SECONDS, Prompter
 from orkas_host.safety.approvals import Answer, Approvals
@@ -61,7 +60,7 @@ def watch(as_json: bool) -> None:
     """Ask about each call as it comes, until Ctrl-C. Without a terminal, only show them."""
     folders = Folders.of_user()
     with suppress(KeyboardInterrupt):
-        if as_json or not (os.isatty(0) and os.isatty(2)):
+        if as_json or not can_ask():
             _show_new(Approvals(folders), as_json)
         else:
             require_user(folders, "approve calls")

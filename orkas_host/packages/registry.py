@@ -12,9 +12,8 @@ packages/NAME/versions/V/files.json          what the tree held when it was inst
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
@@ -140,7 +139,7 @@ class Registry:
 
 
 def read_record(file: Path) -> Record:
-    return read_stored(file, FORMAT, _parse, _REPAIR)
+    return read_stored(file, FORMAT, partial(shaped, Record), _REPAIR)
 
 
 def _read(folder: Path) -> Package:
@@ -150,8 +149,3 @@ def _read(folder: Path) -> Package:
     except OSError as error:
         message = f"The record of {folder.name} is damaged ({describe(error)}). {_REPAIR}"
         raise OrkasError("damaged_state", message) from error
-
-
-def _parse(fields: dict[str, Any]) -> Record:
-    del fields["format"]
-    return shaped(Record, fields)

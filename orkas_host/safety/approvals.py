@@ -167,6 +167,5 @@ def _not_waiting(id: str) -> OrkasError:
 
 
 def _parse(fields: dict[str, Any]) -> Request:
-    del fields["format"]
     fields["needs"] = tuple(Need(**need) for need in expect(list, fields["needs"]))
     return Request(**fields)

@@ -45,10 +45,9 @@ def virtualenv_of(runtime: Runtime | None, script: Path) -> Path | None:
     return runtime.virtualenv_for(os.path.relpath(script, os.path.realpath(runtime.tree)))
 
 
-def built_project(runtime: Runtime | None, script: Path) -> list[Path]:
+def built_project(virtualenv: Path) -> list[Path]:
     """Where to import the project from before its source, which lacks what its build generates."""
-    virtualenv = virtualenv_of(runtime, script) if runtime and runtime.has_built_project else None
-    return list(virtualenv.glob("lib/python*/site-packages")) if virtualenv else []
+    return list(virtualenv.glob("lib/python*/site-packages"))
 
 
 def with_runtime(own: OwnFiles, runtime: Runtime | None, program: str) -> OwnFiles:

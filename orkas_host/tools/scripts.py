@@ -16,7 +16,6 @@ from orkas_host.tools.runtimes import built_project, virtualenv_of
 from orkas_skills import files
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
-from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, T
 
 MAX_SUGGESTED = 10
@@ -44,7 +43,9 @@ def script_command(
 ) -> Command:
     places = Placeholders(skill)
     own_package = [_import_root(file)] if file.with_name("__init__.py").exists() else []
-    built = built_project(skill.shelf.runtime, file)
+    runtime = skill.shelf.runtime
+    virtualenv = virtualenv_of(runtime, file)
+    built = built_project(virtualenv) if virtualenv and runtime and runtime.has_built_project else []
     import_roots = dict.fromkeys(map(str, (*own_package, *built, places.folder, places.plugin_root)))
     variables = {
         "CLAUDE_SKILL_DIR": str(skill.folder),
@@ -52,10 +53,11 @@ def script_command(
         "PYTHONPATH": os.pathsep.join(import_roots),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    if runtime := skill.shelf.runtime:
-        variables |= package_variables(runtime, virtualenv_of(runtime, file), environment)
+    if runtime:
+        variables |= package_variables(runtime, virtualenv, environment)
     command = Command((), workspace, environment, variables)
-    return replace(command, argv=[*_launch_words(file, command, runtime), *map(places.in_path, arguments)])
+    words = _launch_words(file, command, virtualenv, is_packaged=runtime is not None)
+    return replace(command, argv=[*words, *map(places.in_path, arguments)])
 
 
 def find_script(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
@@ -80,10 +82,10 @@ def _offer(script: str, names: Sequence[str]) -> str:
     return f"It has {', '.join(closest)}{more}." if scripts else "Its folder holds no scripts."
 
 
-def _launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[str]:
+def _launch_words(file: Path, command: Command, virtualenv: Path | None, *, is_packaged: bool) -> list[str]:
     head = head_of(file)
     declared = shebang(head)
-    if runtime and is_python_runner(declared):  # The user has not agreed to what that would install.
+    if is_packaged and is_python_runner(declared):  # The user has not agreed to what that would install.
         declared = ["python3"]
     words = _interpreter(file, head, declared, command)
     if not words:
@@ -95,7 +97,7 @@ def _launch_words(file: Path, command: Command, runtime: Runtime | None) -> list
         )
     if not is_python(program):
         return [*words, str(file)]
-    if virtualenv := virtualenv_of(runtime, file):
+    if virtualenv:
         words[0] = str(virtualenv / "bin" / "python")
         if not os.path.exists(words[0]):
             raise OrkasError(

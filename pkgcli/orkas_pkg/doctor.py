@@ -48,9 +48,7 @@ class Doctor:
         self._found.notes += [note for package in packages for note in self._notes(package)]
         if any(package.record.shims for package in packages) and (advice := path_advice(self._folders)):
             self._found.notes.append(" ".join(line.strip() for line in advice))
-        self._found.problems += [
-            each.reason for each in Markets(self._folders, self._job.progress).read_all()[1]
-        ]
+        self._found.problems += [each.reason for each in Markets(self._job).read_all()[1]]
         return self._found
 
     def _treat(self, name: str) -> None:

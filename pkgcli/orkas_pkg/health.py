@@ -9,7 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.text import count
 from orkas_host.packages.records import Environment
 from orkas_host.packages.registry import BUILT, COMPANION, SPARE, Package, read_record
-from orkas_pkg.commands.launchers import file_of, launchers_of
+from orkas_pkg.commands.launchers import file_of, launchers_of, ready_programs
 from orkas_pkg.commands.shims import SHIMS, Shims
 from orkas_pkg.drift import files_in
 from orkas_pkg.keeping import of_environment, of_state
@@ -19,7 +19,7 @@ from orkas_skills.manifest import FILE_NAME
 def tree_fault(package: Package) -> str | None:
     if not package.tree.is_dir():
         return "its files are gone"
-    hosted = [] if package.runtime.built_copy else _ready_files(package)
+    hosted = (file_of(package, each) for each in ready_programs(package).values())
     gone = [file for file in hosted if file.is_relative_to(package.tree) and not file.is_file()]
     return f"{gone[0]} is gone" if gone else None
 
@@ -61,11 +61,6 @@ def state_faults(folders: Folders, package: Package) -> Iterator[str]:
         of_state(package.state).expected()
     except (OrkasError, OSError):
         yield "the spare copy of its record, or the list of its launchers, is damaged"
-
-
-def _ready_files(package: Package) -> list[Path]:
-    ready = launchers_of(package)
-    return [file_of(package, each) for each in package.record.release.programs if each.name in ready]
 
 
 def _node_fault(folders: Folders, environment: Environment) -> str | None:

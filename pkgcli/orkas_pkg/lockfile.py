@@ -8,13 +8,12 @@ from pathlib import Path
 
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders
 from orkas_host.base.shapes import shaped
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import Package, Registry
+from orkas_pkg.changing.changes import Job
 from orkas_pkg.dependencies import as_typed
 from orkas_pkg.markets.store import Markets
-from orkas_pkg.progress import Progress
 
 FORMAT = 1
 DEFAULT_NAME = "orkas-lock.json"
@@ -56,13 +55,13 @@ class Lock:
     markets: tuple[MarketPin, ...] = ()
 
 
-def write_lock(folders: Folders, file: Path) -> Lock:
-    packages, problems = Registry(folders).read_all()
-    markets, more = Markets(folders, Progress()).read_all()
+def write_lock(job: Job, file: Path) -> Lock:
+    packages, problems = Registry(job.folders).read_all()
+    markets, more = Markets(job).read_all()
     for problem in (*problems, *more):
         raise OrkasError("damaged_state", f"A lock file would be incomplete. {problem.reason}")
     _refuse_to_lose(file)
-    disabled = read_disabled(folders)
+    disabled = read_disabled(job.folders)
     lock = Lock(
         FORMAT,
         tuple(_pin(package, disabled) for package in packages),

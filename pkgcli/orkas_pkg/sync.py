@@ -30,7 +30,7 @@ def sync(job: Job, pin: Pin) -> Outcome:
     if present and _has(present, pin, selection):
         return _settle(job, pin, lambda: _unmoved(registry.get(present.name)))
     choose = picking(pin.skills, takes_all=selection.takes_all)
-    carries = Markets(job.folders, job.progress).carried_by(pin.plugin) if pin.plugin else {}
+    carries = Markets(job).carried_by(pin.plugin) if pin.plugin else {}
     wish = Wish(parse(pin.source), choose, pin.ref, pin.subfolder, pin.commit, pin.plugin, pin.entry, carries)
     with fetched(job.folders, wish, job.progress) as found:
         if pin.digest and found.release.version != pin.digest:

@@ -29,7 +29,7 @@ class Updates:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._registry = Registry(job.folders)
-        self._markets = Markets(job.folders, job.progress)
+        self._markets = Markets(job)
 
     def check(self, package: Package, ref: str | None = None) -> Check:
         """A ref that the user gives takes the place of the one that the package follows."""
@@ -90,7 +90,8 @@ class Updates:
             return Change(name, package, record, rebuild=bool(is_broken))
 
         # Dependencies that the user never had are not what they are going back to.
-        no_deps = self._job.no_deps or not draft().record.release.was_usable
+        target = self._registry.get(name).record.previous
+        no_deps = self._job.no_deps or not (target and target.was_usable)
         return carry_out(replace(self._job, no_deps=no_deps), draft)
 
     def _leave_as_it_is(self, name: str) -> Outcome:

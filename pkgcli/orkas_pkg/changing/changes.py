@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import Package, Registry
@@ -15,7 +15,8 @@ from orkas_pkg.changing.differences import Differences
 from orkas_pkg.changing.drafts import Change
 from orkas_pkg.changing.leave import Leave, seek_leave
 from orkas_pkg.changing.locking import changing_package, changing_shims
-from orkas_pkg.changing.switching import remove_dead_links, switch
+from orkas_pkg.changing.switching import switch
+from orkas_pkg.commands.shims import remove_dead_links
 from orkas_pkg.drift import Holding
 from orkas_pkg.progress import Progress
 
@@ -117,7 +118,7 @@ def _built(folders: Folders, change: Change, leave: Leave) -> Record:
         left = "it stays as it was" if change.before else "it was not installed"
         advice = _WITHOUT if change.before is None else ""
         message = f"Cannot build the environment of {change.name}, so {left}. {describe(error)}{advice}"
-        raise OrkasError(getattr(error, "code", "system"), message) from error
+        raise OrkasError(code_of(error), message) from error
     release = replace(change.record.release, environment=environment)
     return replace(change.record, release=release, agreed=leave.agreed)
 

@@ -21,7 +21,7 @@ from orkas_host.packages.registry import (
 )
 from orkas_pkg.commands.companion import companion_of
 from orkas_pkg.commands.launchers import launchers_of
-from orkas_pkg.commands.shims import SHIMS, Shims, dead_links
+from orkas_pkg.commands.shims import SHIMS, Shims
 from orkas_pkg.keeping import of_state
 from orkas_skills.manifest import FILE_NAME
 
@@ -45,12 +45,6 @@ def switch(folders: Folders, name: str, record: Record, new_version: Path | None
         if draft is not package:
             draft.folder.rename(private(folders.packages) / name)
     return package
-
-
-def remove_dead_links(folders: Folders) -> None:
-    """The shims' lock is held."""
-    for link in dead_links(folders):
-        link.unlink()
 
 
 def state_numbers(folder: Path) -> list[int]:

@@ -14,9 +14,10 @@ from orkas_pkg.cli import options, outcomes
 from orkas_pkg.cli.reports import omissions
 from orkas_pkg.install import install
 from orkas_pkg.markets.listing import Market
-from orkas_pkg.markets.store import Markets, approve
-from orkas_pkg.progress import Progress
+from orkas_pkg.markets.store import Markets
 from orkas_pkg.sources.source import parse
+
+_NONE_YET = "No marketplaces yet. Add one: orkas market add owner/repo"
 
 
 @click.group(context_settings=CONTEXT)
@@ -36,7 +37,7 @@ def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
     \b
     Example: orkas market add anthropics/claude-plugins-official
     """
-    return _added(_markets().add(parse(source), ref, name, partial(approve, options.job(yes=yes))))
+    return _added(Markets(options.job(yes=yes)).add(parse(source), ref, name))
 
 
 @market.command()
@@ -44,11 +45,11 @@ def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
 @reports
 def update(name: str | None) -> Report:
     """Fetch a marketplace's list again, or every one's. `pkg update` updates what you have installed."""
-    markets = _markets()
+    markets = Markets(options.job())
 
     def refresh(each: str) -> Report:
         old = markets.get(each)
-        return _added(markets.add(parse(old.source), old.ref, each, partial(approve, options.job())))
+        return _added(markets.add(parse(old.source), old.ref, each))
 
     return (
         refresh(name) if name else outcomes.of_each(markets={n: partial(refresh, n) for n in markets.names()})
@@ -59,13 +60,13 @@ def update(name: str | None) -> Report:
 @reports
 def list_command() -> Report:
     """List the marketplaces."""
-    markets, problems = _markets().read_all()
+    markets, problems = Markets(options.job()).read_all()
     rows = table(
         [(each.name, count(len(each.plugins), "plugin"), each.source) for each in markets], cut=False
     )
     lines = [*rows, *(f"Problem: {problem.reason}" for problem in problems)]
     fields = {"markets": [*map(_summary, markets)], "problems": [*map(asdict, problems)]}
-    return Report(fields, lines or ["No marketplaces yet. Add one: orkas market add owner/repo"])
+    return Report(fields, lines or [_NONE_YET])
 
 
 @market.command()
@@ -77,7 +78,7 @@ def list_command() -> Report:
 def search(query: tuple[str, ...], limit: int | None) -> Report:
     """Find plugins by their names, descriptions and keywords."""
     installed = {each.record.release.origin.plugin for each in Registry(Folders.of_user()).read_all()[0]}
-    markets = _markets()
+    markets = Markets(options.job())
     plugins = [
         {
             "id": (id := f"{plugin.name}@{market.name}"),
@@ -95,11 +96,7 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
         (str(each[key]), "(installed) " * bool(each["installed"]) + str(each["description"]))
         for each in plugins
     ]
-    nothing = (
-        "No plugin matches."
-        if markets.names()
-        else "No marketplaces yet. Add one: orkas market add owner/repo"
-    )
+    nothing = "No plugin matches." if markets.names() else _NONE_YET
     return Report({"plugins": plugins}, table(rows) or [nothing])
 
 
@@ -115,7 +112,7 @@ def install_command(
 ) -> Report:
     """Install PLUGIN, or PLUGIN@MARKETPLACE, as a package. Its hooks and servers are not activated."""
     job = options.job(yes=yes, no_deps=no_deps)
-    holder, found = _markets().find(plugin)
+    holder, found = Markets(job).find(plugin)
     return outcomes.installed(job.folders, install(job, holder.wish_for(found), name or found.name, aliases))
 
 
@@ -125,22 +122,17 @@ def install_command(
 @reports
 def remove(name: str, yes: bool) -> Report:
     """Remove a marketplace, whose installed plugins stay, or else an installed plugin."""
-    job, markets = options.job(yes=yes), _markets()
+    job = options.job(yes=yes)
+    markets = Markets(job)
     ids = {each.name: each.record.release.origin.plugin or "" for each in Registry(job.folders).read_all()[0]}
     plugins = [package for package, id in ids.items() if id and name in (package, id)]
     if plugins and name not in markets.names():
         return outcomes.removed(plugins[0], lifecycle.remove(job, plugins[0]))
-    if name in markets.names():
-        approve(job, name, f"Remove the marketplace {name}?")
     kept = markets.remove(name)
     staying = [package for package, id in ids.items() if id.endswith(f"@{name}")]
     lines = [f"Removed the marketplace {name}.", *([f"Its damaged list is kept as {kept}"] if kept else [])]
     lines += [f"These stay, until `orkas pkg remove`: {', '.join(staying)}"] if staying else []
     return Report({"name": name, "kept": kept, "installed": staying}, lines)
-
-
-def _markets() -> Markets:
-    return Markets(Folders.of_user(), Progress())
 
 
 def _summary(market: Market) -> dict[str, object]:

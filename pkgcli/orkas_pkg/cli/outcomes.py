@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing
 from orkas_host.base.text import count
@@ -58,10 +58,7 @@ def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
         lines += reports.command_notes(folders, package)
     else:
         ref = package.record.release.origin.ref
-        lines = [
-            f"{package.name} is up to date{f' with {ref}' if ref else ''}, at {_version(package)}.",
-            *changes,
-        ]
+        lines = [f"{package.name} is up to date{f' with {ref}' if ref else ''}, at {_version(package)}."]
     lines += _pending(outcome)
     fields = {
         **reports.details(folders, package, []).fields,
@@ -120,7 +117,7 @@ def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object
     try:
         return task()
     except (OrkasError, OSError) as error:
-        named = OrkasError(getattr(error, "code", "system"), f"{name}: {describe(error)}")
+        named = OrkasError(code_of(error), f"{name}: {describe(error)}")
         return failing(Report({"name": name, **failure}, []), named)
 
 

@@ -13,7 +13,7 @@ from orkas_host.base.text import count
 from orkas_host.packages.records import Omission
 from orkas_host.packages.registry import Package
 from orkas_pkg.changing.consent import describe
-from orkas_pkg.commands.launchers import launchers_of
+from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet
@@ -97,14 +97,14 @@ def command_notes(folders: Folders, package: Package) -> Iterator[str]:
     for clash in Shims(folders, package.name).clashes(package.record):
         fix = shlex.join(["orkas", "pkg", "alias", package.name, clash.command, clash.alias])
         yield f"No shim for {clash.command}: {clash.reason}. To have one, run: {fix}"
-    if not package.record.shims.keys().isdisjoint(launchers_of(package)):
+    if not package.record.shims.keys().isdisjoint(ready_programs(package)):
         yield from path_advice(folders)
 
 
 def dependency_notes(package: Package) -> list[str]:
     if not package.runtime.is_pending:
         return []
-    idle = sorted(package.runtime.commands.keys() - launchers_of(package)) if package.record.enabled else []
+    idle = sorted(package.runtime.commands.keys() - ready_programs(package)) if package.record.enabled else []
     effect = f", so {', '.join(idle)} cannot run" if idle else ""
     return [f"Its dependencies are not all installed{effect}. To install them: orkas pkg deps {package.name}"]
 

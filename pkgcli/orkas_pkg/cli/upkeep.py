@@ -16,7 +16,7 @@ from orkas_pkg import sync as syncing
 from orkas_pkg.cli import options, outcomes
 from orkas_pkg.dependencies import PYTHON, install_dependencies
 from orkas_pkg.doctor import Doctor
-from orkas_pkg.markets.store import Markets, approve
+from orkas_pkg.markets.store import Markets
 from orkas_pkg.sources.source import parse
 from orkas_pkg.updates import Updates
 
@@ -124,7 +124,7 @@ def verify(names: tuple[str, ...]) -> Report:
 @reports
 def lock(file: Path) -> Report:
     """Write your packages' sources, commits and selections to FILE (orkas-lock.json)."""
-    pins = lockfile.write_lock(Folders.of_user(), file).packages
+    pins = lockfile.write_lock(options.job(), file).packages
     local = [pin.name for pin in pins if pin.source.startswith(("/", "file:"))]
     lines = [
         f"Locked {count(len(pins), 'package')} in {file}. On another machine: orkas pkg sync {file.name}"
@@ -141,10 +141,10 @@ def lock(file: Path) -> Report:
 def sync(file: Path, yes: bool, no_deps: bool) -> Report:
     """Install what the lock file FILE (orkas-lock.json) names, at its commits. Nothing is removed."""
     job, locked = options.job(yes=yes, no_deps=no_deps), lockfile.read_lock(file)
-    markets = Markets(job.folders, job.progress)
+    markets = Markets(job)
 
     def add(pin: lockfile.MarketPin) -> Report:
-        markets.add(parse(pin.source), pin.ref, pin.name, partial(approve, job))
+        markets.add(parse(pin.source), pin.ref, pin.name)
         return Report({"name": pin.name}, [f"Added the marketplace {pin.name}."])
 
     def one(pin: lockfile.Pin) -> Report:

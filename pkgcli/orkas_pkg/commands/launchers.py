@@ -8,10 +8,14 @@ from orkas_host.packages.records import Program
 from orkas_host.packages.registry import Package
 
 
+def ready_programs(package: Package) -> dict[str, Program]:
+    """Those that can run, by name."""
+    programs = package.record.release.programs if package.record.enabled else ()
+    return {each.name: each for each in programs if _is_ready(package, each)}
+
+
 def launchers_of(package: Package) -> dict[str, str]:
-    """By command, for those that can run."""
-    ready = [each for each in package.record.release.programs if _is_ready(package, each)]
-    return {each.name: _script(package, each) for each in ready} if package.record.enabled else {}
+    return {name: _script(package, program) for name, program in ready_programs(package).items()}
 
 
 def file_of(package: Package, program: Program) -> Path:

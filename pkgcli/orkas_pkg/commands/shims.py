@@ -136,8 +136,10 @@ class Shims:
         }
 
 
-def dead_links(folders: Folders) -> list[Path]:
-    return [link for link in folders.bin.glob("*") if _is_dead(link)]
+def remove_dead_links(folders: Folders) -> None:
+    """The shims' lock is held."""
+    for link in filter(_is_dead, sorted(folders.bin.glob("*"))):
+        link.unlink()
 
 
 def path_advice(folders: Folders) -> list[str]:

@@ -3,16 +3,14 @@
 import difflib
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.names import is_name, name_from
 from orkas_host.base.shapes import shaped
@@ -24,7 +22,6 @@ from orkas_pkg.changing.changes import Job
 from orkas_pkg.ecosystems.layout import MAX_MANIFEST_BYTES
 from orkas_pkg.keeping import set_aside
 from orkas_pkg.markets.listing import FILE, Market, Plugin, read_market
-from orkas_pkg.progress import Progress
 from orkas_pkg.releases import Wish
 from orkas_pkg.sources.opening import opened
 from orkas_pkg.sources.source import Source, parse
@@ -34,9 +31,9 @@ FORMAT = 1
 
 
 class Markets:
-    def __init__(self, folders: Folders, progress: Progress) -> None:
-        self._folders = folders
-        self._progress = progress
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._folders = job.folders
         self._latest = cache(self._fetch_again)
 
     def names(self) -> list[str]:
@@ -46,7 +43,7 @@ class Markets:
         if name not in self.names():
             raise OrkasError("unknown_market", f"There is no marketplace {name!r}. See `orkas market list`.")
         advice = f"`orkas market remove {name}` sets it aside, and you can then add it again."
-        return read_stored(self._file(name), FORMAT, _parse, advice)
+        return read_stored(self._file(name), FORMAT, partial(shaped, Market), advice)
 
     def read_all(self) -> tuple[list[Market], list[Problem]]:
         markets, problems = [], []
@@ -57,10 +54,8 @@ class Markets:
                 problems.append(Problem(self._file(name), describe(error)))
         return markets, problems
 
-    def add(
-        self, source: Source, ref: str | None, name: str | None, approve: Callable[[str, str], None]
-    ) -> Market:
-        """Adding the same source again refreshes its list. Anything else must first pass `approve`."""
+    def add(self, source: Source, ref: str | None, name: str | None) -> Market:
+        """Adding the same source again refreshes its list."""
         if name is not None and not is_name(name):
             raise OrkasError(
                 "bad_name", f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_', '-'."
@@ -70,7 +65,7 @@ class Markets:
         old = self.get(market.name) if market.name in self.names() else None
         if not (old and source.is_same_as(old.source) and old.ref == market.ref):
             at = f" at {market.ref}" if market.ref else ""
-            approve(market.name, f"Take the marketplace {market.name} from {market.source}{at}?")
+            self._approve(market.name, f"Take the marketplace {market.name} from {market.source}{at}?")
         with locked(self._folders.locks / "markets"):
             holder = next((each for each in self.names() if each.lower() == market.name.lower()), None)
             if holder and (holder != market.name or not source.is_same_as(self.get(holder).source)):
@@ -83,6 +78,8 @@ class Markets:
 
     def remove(self, name: str) -> Path | None:
         """One that cannot be read is kept. Returns where."""
+        if name in self.names():
+            self._approve(name, f"Remove the marketplace {name}?")
         with locked(self._folders.locks / "markets"):
             try:
                 self.get(name)
@@ -134,12 +131,18 @@ class Markets:
             return dict(json.loads(self.find(plugin_id)[1].carries))
         return {}
 
+    def _approve(self, name: str, question: str) -> None:
+        """A marketplace decides what the user's next install or update brings, so an agent must ask."""
+        if caller(self._folders) != USER:
+            proposal = consent.Proposal(self._job.action, name, [], question)
+            consent.ask(self._folders, proposal, yes=self._job.yes)
+
     def _fetch_again(self, name: str) -> Market:
         stored = self.get(name)
         return replace(self._fetch(parse(stored.source), stored.ref), name=name)
 
     def _fetch(self, source: Source, ref: str | None) -> Market:
-        with staged(self._folders) as work, opened(source, ref, work / "git", self._progress) as snapshot:
+        with staged(self._folders) as work, opened(source, ref, work / "git", self._job.progress) as snapshot:
             entry = next((each for each in snapshot.entries if each.path == FILE), None)
             if entry is None or entry.kind not in ("file", "executable"):
                 raise OrkasError(
@@ -154,12 +157,6 @@ class Markets:
         return self._folders.markets / f"{name}.json"
 
 
-def approve(job: Job, name: str, question: str) -> None:
-    """A marketplace decides what the user's next install or update brings, so an agent must ask."""
-    if caller(job.folders) != USER:
-        consent.ask(job.folders, consent.Proposal(job.action, name, [], question), yes=job.yes)
-
-
 def _no_plugin(name: str, markets: list[Market]) -> OrkasError:
     for omission in (each for market in markets for each in market.left_out if each.path == name):
         return OrkasError("unknown_plugin", f"The plugin {name} cannot be installed: {omission.reason}.")
@@ -167,8 +164,3 @@ def _no_plugin(name: str, markets: list[Market]) -> OrkasError:
     hint = f"Did you mean {' or '.join(close)}?" if close else "See `orkas market search`."
     hint = hint if markets else "First add one: orkas market add owner/repo"
     return OrkasError("unknown_plugin", f"No marketplace lists a plugin {name!r}. {hint}")
-
-
-def _parse(fields: dict[str, Any]) -> Market:
-    del fields["format"]
-    return shaped(Market, fields)
