@@ -6,6 +6,7 @@ READY := .venv/ready
 
 test: $(READY)
 	bash .ci/system-packages
+	bash .ci/mcp-peers
 	$(BIN)/pytest -n auto
 
 lint: $(READY)

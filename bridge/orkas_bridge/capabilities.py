@@ -1,6 +1,6 @@
 """What the bridge needs from the host, for one run. The bridge decides nothing itself."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,8 +16,16 @@ class ToolCard:
 
 @dataclass(frozen=True)
 class Reply:
-    text: str
+    content: Sequence[Mapping[str, Any]]
+    """MCP's content blocks."""
+    structured: Any
     is_error: bool
+
+
+class Tell(Protocol):
+    async def __call__(
+        self, message: str | None, done: float | None = None, total: float | None = None, /
+    ) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -37,10 +45,8 @@ class SkillFiles:
 class Capabilities(Protocol):
     def tools(self) -> Sequence[ToolCard]: ...
 
-    async def call(
-        self, name: str, arguments: Mapping[str, Any], tell: Callable[[str], Awaitable[None]]
-    ) -> Reply:
-        """`tell` takes what the call is waiting for, whenever that changes."""
+    async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell) -> Reply:
+        """`tell` takes what the call is waiting for or how far it is, whenever that changes."""
 
     def instructions(self, room: int) -> str:
         """At most `room` characters, once escaped as JSON. Like the methods below, it may block."""

@@ -57,8 +57,7 @@ class Endpoint:
             try:
                 await connection.reply({})
                 server = await anyio.to_thread.run_sync(build_server, run.capabilities, self._version)
-                async with connection.mcp_streams() as (incoming, outgoing):
-                    await server.run(incoming, outgoing, server.create_initialization_options())
+                await server.run(connection, connection.outgoing, server.create_initialization_options())
             finally:
                 run.relays.remove(relay)
 

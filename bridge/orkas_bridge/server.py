@@ -1,7 +1,6 @@
 """The MCP server for one relay. The SDK serves both protocol generations."""
 
 import json
-from itertools import count
 from typing import Any
 
 import anyio
@@ -16,6 +15,7 @@ MAX_INTRODUCTION = 10_000
 HEARTBEAT_SECONDS = 10.0
 
 _ENVELOPE = 500  # What JSON-RPC and the protocol wrap around those two.
+_STEP = 0.001
 
 
 def build_server(capabilities: Capabilities, version: str) -> Server[Any]:
@@ -36,7 +36,10 @@ def build_server(capabilities: Capabilities, version: str) -> Server[Any]:
             tasks.start_soon(progress.keep_alive)
             reply = await capabilities.call(params.name, arguments, progress.tell)
             tasks.cancel_scope.cancel()
-        return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
+        fields = {"content": reply.content, "isError": reply.is_error}
+        if isinstance(reply.structured, dict):  # The older generation takes nothing else.
+            fields["structuredContent"] = reply.structured
+        return types.CallToolResult.model_validate(fields)
 
     server = Server[Any](
         "orkas",
@@ -61,14 +64,20 @@ def _tool(card: ToolCard) -> types.Tool:
 
 
 class _Progress:
+    """MCP wants each number greater than the last, so the host's own messages take the smallest of steps."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._beats = count(1)
+        self._done = -_STEP
+        self._total: float | None = None
         self._message = "Still running"
 
-    async def tell(self, message: str) -> None:
-        self._message = message
-        await self._context.session.report_progress(next(self._beats), message=message)
+    async def tell(
+        self, message: str | None, done: float | None = None, total: float | None = None, /
+    ) -> None:
+        self._message, self._total = message or self._message, total or self._total
+        self._done = max(done or 0, round(self._done + _STEP, 6))
+        await self._context.session.report_progress(self._done, self._total, message)
 
     async def keep_alive(self) -> None:
         """Some agents give up on a call that has been silent for a minute."""

@@ -1,6 +1,7 @@
 """The Host, as the bridge sees it for one run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,13 @@ from orkas_bridge.capabilities import Reply, SkillCard, SkillFiles, ToolCard
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import inert
-from orkas_host.engine.pipeline import Pipeline, Tell
-from orkas_host.engine.tools import Call, Decision
+from orkas_host.connectors.store import Connectors
+from orkas_host.engine.pipeline import Pipeline
+from orkas_host.engine.tools import Call, Decision, Tell
+from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
+from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
 from orkas_host.tools.catalogue import catalogue
 from orkas_host.tools.commands import command_ids
@@ -38,13 +42,16 @@ class Bridged:
         return [ToolCard(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
 
     async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell) -> Reply:
-        result = await self._pipeline.call(name, arguments, tell)
-        return Reply(result.text, result.is_error)
+        async def tell_cleanly(message: str | None, *numbers: float | None) -> None:
+            await tell(message and cleaned_text(message), *numbers)
+
+        result = await self._pipeline.call(name, arguments, tell_cleanly)
+        return Reply(result.content, result.structured, result.is_error)
 
     def instructions(self, room: int) -> str:
         try:
             skills = self._skills.current()
-            return catalogue(skills.listed, command_ids(skills.shelves), room)
+            return catalogue(skills.listed, command_ids(skills.shelves), self._connector_ids(), room)
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
 
@@ -66,6 +73,15 @@ class Bridged:
             return None
         allowed = {name: path for name, path in found.items() if self._may_read(rules, skills, skill, path)}
         return SkillFiles(skill.file.read_bytes(), body, allowed)
+
+    def _connector_ids(self) -> list[str]:
+        with suppress(OrkasError, OSError):  # Using one will say what is wrong.
+            return [
+                each.id
+                for each in Connectors(self._host.folders, Vault(self._host.folders, {})).all()
+                if each.enabled
+            ]
+        return []
 
     def _may_read(self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path) -> bool:
         """A resource is no tool call, but must not be a way around a rule on `read_skill`."""

@@ -1,8 +1,9 @@
 """Talking to the service, and starting it when there is none. The relay imports this, so it stays light."""
 
+import json
 import os
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 
+Fields = Mapping[str, Any]
 Link = tuple[socket.socket, dict[str, Any]]
 
 
@@ -25,23 +27,37 @@ def open_run(
 
     The agent is whatever this process starts or, if it `is_bridge`, whatever has started it.
     """
-    os.umask(umask := os.umask(0o077))  # The only way to read it.
-    request = {
-        "do": "open_run",
-        "agent": agent,
-        "workspace": str(workspace),
-        "environment": dict(os.environ),
-        "umask": umask,
-        "attachments": list(attachments),
-        "pid": os.getpid(),
-        "is_bridge": is_bridge,
-    }
-    connection, reply = _ask_current(folders, request) or _start_and_ask(folders, request)
+    request = {"do": "open_run", **_run(agent, workspace, attachments), "is_bridge": is_bridge}
+    connection, reply = _ask_or_start(folders, request)
     note(folders, "client", f"opened a run of {agent} in {workspace}")
     try:
         yield reply["bridge_file"]
     finally:
         _hang_up(connection)
+
+
+def run_errand(
+    folders: Folders, caller: str, workspace: Path, errand: Fields, hear: Callable[[Fields], None]
+) -> Fields:
+    """Have the service do something with a connector. It gives up if this process goes away."""
+    connection, _ = _ask_or_start(folders, {"do": "errand", **_run(caller, workspace), "errand": errand})
+    with connection, connection.makefile("rb") as lines, suppress(ConnectionError):
+        connection.sendall(b"\n")  # Nothing may follow the handshake's reply until that has been read.
+        for line in lines:
+            match json.loads(line) if line.endswith(b"\n") else None:
+                case {"result": dict(result)}:
+                    return result
+                case {"error": {"code": code, "message": message}}:
+                    raise OrkasError(code, message)
+                case {"event": event}:
+                    hear(event)
+    raise OrkasError(
+        "service_failed", "The service stopped meanwhile, so a call may or may not have been made."
+    )
+
+
+def unlock(folders: Folders, passphrase: str) -> None:
+    _ask_or_start(folders, {"do": "unlock", "passphrase": passphrase})[0].close()
 
 
 def status(folders: Folders) -> dict[str, Any] | None:
@@ -57,6 +73,22 @@ def stop(folders: Folders) -> bool:
     if link:
         _hang_up(link[0])
     return link is not None
+
+
+def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields:
+    os.umask(umask := os.umask(0o077))  # The only way to read it.
+    return {
+        "agent": agent,
+        "workspace": str(workspace),
+        "environment": dict(os.environ),
+        "umask": umask,
+        "attachments": list(attachments),
+        "pid": os.getpid(),
+    }
+
+
+def _ask_or_start(folders: Folders, request: Fields) -> Link:
+    return _ask_current(folders, request) or _start_and_ask(folders, request)
 
 
 def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> Link:

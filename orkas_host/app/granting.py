@@ -9,13 +9,16 @@ from pathlib import Path
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.connectors.listing import cached
+from orkas_host.connectors.store import Connectors
 from orkas_host.engine.tools import Need
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
-from orkas_host.safety.grants import FOLDER, Grant, Grants
+from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_subject
 from orkas_host.safety.runs import EVERY_AGENT, USER, agent_name
 from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.rights import network_need
 from orkas_skills.errors import SkillError
 
@@ -44,6 +47,35 @@ def grant_network(folders: Folders, name: str, agent: str) -> Grant:
     grant = Grants(folders).add(Grant(need.kind, need.subject, _grantee(agent), need.origin))
     Approvals(folders).release_granted()
     return grant
+
+
+def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -> Grant:
+    """It holds for the tools as they were last listed or, failing that, as they are at the first call."""
+    require_user(folders, "grant a connector")
+    connector = Connectors(folders, Vault(folders, {})).find(name)
+    listing = cached(folders, connector.id, connector.revision)
+    terms = listing.terms if listing else {}
+    if tool and listing:
+        if tool not in terms:
+            message = (
+                f"{connector.id} had no tool {tool!r} when it was last asked. See `orkas mcp tools {name}`."
+            )
+            raise OrkasError("unknown_tool", message)
+        terms = {tool: terms[tool]}
+    subject = connector_subject(connector.id, tool or "")
+    grant = Grants(folders).add(Grant(CONNECTOR, subject, _grantee(agent), connector.revision, terms=terms))
+    Approvals(folders).release_granted()
+    return grant
+
+
+def has_lapsed(folders: Folders, grant: Grant) -> bool:
+    """For a connector's grant, as far as can be told without starting the server."""
+    id, _, tool = grant.subject.partition(" ")
+    connector = Connectors(folders, Vault(folders, {})).summary(id)
+    if connector is None or connector.revision != grant.origin:
+        return True
+    listing = cached(folders, id, connector.revision)
+    return bool(listing and tool in grant.terms and listing.terms.get(tool) != grant.terms[tool])
 
 
 def network_need_of(folders: Folders, name: str) -> Need:

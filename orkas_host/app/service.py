@@ -5,6 +5,7 @@ that is replaced, as by an upgrade, serves the runs that it has and then exits.
 """
 
 import logging
+import math
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+from anyio.to_thread import run_sync
 
 from orkas_bridge.connection import CLOSED, Connection, listen
 from orkas_bridge.endpoint import Endpoint
@@ -26,13 +28,17 @@ from orkas_bridge.tokens import is_secret, new_secret
 from orkas_host import __version__
 from orkas_host.app.address import Address, announce, announced, this_build
 from orkas_host.app.bridged import Bridged
+from orkas_host.app.errands import Errands
 from orkas_host.app.host import Host
 from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.masking import masked
 from orkas_host.base.settings import IDLE_SECONDS
 from orkas_host.safety.callers import agent_behind
 from orkas_host.safety.runs import Run, agent_name
+from orkas_host.safety.vault.keys import PASSPHRASE
+from orkas_host.safety.vault.store import Vault
 
 MAX_SOCKET_PATH = 100  # Linux allows 107 bytes, and macOS 103.
 FIRST_CLIENT_SECONDS = 10
@@ -101,16 +107,22 @@ class Service:
             else:
                 raise BridgeError("bad_key", "The service does not know this client.")
         except (BridgeError, OrkasError) as error:
-            await connection.reply({"error": {"code": error.code, "message": str(error)}})
+            await connection.reply(_failure(error))
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
         match request:
             case {"do": "open_run", "pid": int(), "is_bridge": bool(), "attachments": list()}:
-                await self._hold_run(connection, _run_in(request))
+                pid = agent_behind(request["pid"]) if request["is_bridge"] else request["pid"]
+                await self._hold_run(connection, _run_in(request, agent_name(request["agent"]), pid))
+            case {"do": "errand", "errand": dict(errand)}:
+                await self._run_errand(connection, _run_in(request, request["agent"], None), errand)
+            case {"do": "unlock", "passphrase": str(passphrase)}:
+                await run_sync(Vault(self._host.folders, {PASSPHRASE: passphrase}).unlock)
+                self._idle_seconds = math.inf  # Leaving would lock it again.
+                await connection.reply({})
             case {"do": "status"}:
-                await connection.reply(
-                    {"pid": os.getpid(), "version": __version__, "runs": self._endpoint.agents}
-                )
+                running = {"runs": self._endpoint.agents, "connectors": self._host.pool.running}
+                await connection.reply({"pid": os.getpid(), "version": __version__, **running})
             case {"do": "stop"}:
                 await connection.reply({})
                 connection.stay_open_until_exit()
@@ -126,6 +138,22 @@ class Service:
             await self._endpoint.hold_run(connection, run.agent, Bridged(self._host, run, pipeline))
         log.info("Run %s has ended", run.id)
 
+    async def _run_errand(self, connection: Connection, run: Run, errand: Mapping[str, Any]) -> None:
+        async def do() -> None:
+            errands = Errands(self._host, run, lambda event: connection.reply({"event": event}))
+            with suppress(*CLOSED):
+                try:
+                    await connection.reply({"result": await errands.do(errand)})
+                except (OrkasError, OSError) as error:
+                    await connection.reply(_failure(error))
+
+        await connection.reply({})
+        await connection.wait_for_line()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(do)
+            await connection.wait_closed()
+            tasks.cancel_scope.cancel()
+
 
 class _ToDiagnostics(logging.Handler):
     def __init__(self, folders: Folders) -> None:
@@ -136,14 +164,18 @@ class _ToDiagnostics(logging.Handler):
         note(self._folders, "service", self.format(record))
 
 
-def _run_in(request: Mapping[str, Any]) -> Run:
+def _failure(error: Exception) -> dict[str, object]:
+    return {"error": {"code": code_of(error), "message": masked(describe(error))}}
+
+
+def _run_in(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
     return Run(
-        agent_name(request["agent"]),
+        agent,
         Path(request["workspace"]),
         request["environment"],
         request["umask"],
         tuple(request["attachments"]),
-        agent_behind(request["pid"]) if request["is_bridge"] else request["pid"],
+        pid,
     )
 
 
@@ -176,8 +208,9 @@ def _tell_starter_ready() -> None:
 
 
 async def _serve(folders: Folders) -> None:
-    with Host(folders) as host, _instance_socket(folders) as socket:
-        await Service(host, socket).serve()
+    with _instance_socket(folders) as socket:
+        async with Host(folders) as host:
+            await Service(host, socket).serve()
 
 
 def main() -> None:
@@ -188,6 +221,8 @@ def main() -> None:
     folders = Folders(*map(Path, sys.argv[1:]))
     logging.basicConfig(handlers=[_ToDiagnostics(folders)], format="%(levelname)s %(name)s: %(message)s")
     log.setLevel(logging.INFO)
+    for name in ("client", "mcp.client"):  # They quote what servers send. Callers are told of each failure.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         anyio.run(_serve, folders)
     except (OrkasError, OSError) as error:

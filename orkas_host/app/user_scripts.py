@@ -11,6 +11,7 @@ from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.engine.tools import Call, Decision
+from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import caller
 from orkas_host.safety.cells import Cells
@@ -21,6 +22,7 @@ from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.spawn import run_script
 from orkas_host.safety.tree import Ending
+from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.rights import TO_RUN_UNCONFINED
@@ -99,7 +101,8 @@ def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
 def _run(
     folders: Folders, run: Run, plan: ScriptPlan, backend: Backend, seconds: float | None
 ) -> tuple[Ending | None, list[str]]:
-    command, fitted = plan.fit_out(Cells(folders, run), Grants(folders).of(run.agent, run.id))
+    secrets = PackageSecrets(folders, Vault.of_command(folders))
+    command, fitted = plan.fit_out(Cells(folders, run), Grants(folders).of(run.agent, run.id), secrets.of)
     heard = bytearray()
 
     def overhear(data: bytes) -> None:

@@ -25,6 +25,15 @@ def write_atomically(path: Path, text: str) -> None:
         Path(draft).unlink(missing_ok=True)
 
 
+def make_durable(folder: Path) -> None:
+    """Make the renames in `folder` outlast a power cut, where what follows depends on their order."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def staged(folders: Folders) -> Iterator[Path]:
     """Lend an empty folder from which a rename can reach the data folder."""

@@ -8,6 +8,7 @@ from typing import Literal
 
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import locked
+from orkas_host.base.masking import masked
 from orkas_host.base.text import inert
 
 MAX_BYTES = 1 << 20
@@ -17,24 +18,39 @@ Role = Literal["client", "service", "tools", "permissions"]
 
 
 def note(folders: Folders, role: Role, text: str) -> None:
+    line = inert(masked(text)).replace("\n", "\n    ")
+    stamped = f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} [{os.getpid()}] {line}"
+    add_to_log(folders, folders.logs / f"{role}.log", stamped)
+
+
+def add_to_log(folders: Folders, path: Path, lines: str) -> None:
     """Many processes write these, which `logging` cannot rotate. A log that fails must fail nothing else."""
-    line = inert(text).replace("\n", "\n    ")
     with suppress(OSError):
-        path = private(folders.logs) / f"{role}.log"
-        if append(path, f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} [{os.getpid()}] {line}") > MAX_BYTES:
+        if append(path, lines) > MAX_BYTES:
             with locked(folders.locks / "logs"):
                 _rotate(path)
 
 
 def append(path: Path, line: str) -> int:
     """Add a whole line to an owner-only file, in one write. Returns the file's new size."""
-    with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        size = file.tell()
-        is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        data = b"\n" * is_torn + line.encode() + b"\n"
-        while data:  # A full disk first shows as a short write.
-            data = data[file.write(data) :]
-        return file.tell()
+    file = _open_to_append(path)
+    try:
+        size = os.lseek(file, 0, os.SEEK_END)
+        is_torn = size > 0 and os.pread(file, 1, size - 1) != b"\n"
+        rest = data = b"\n" * is_torn + line.encode() + b"\n"
+        while rest:  # A full disk first shows as a short write.
+            rest = rest[os.write(file, rest) :]
+        return size + len(data)
+    finally:
+        os.close(file)
+
+
+def _open_to_append(path: Path) -> int:
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
+    try:
+        return os.open(path, flags, 0o600)
+    except FileNotFoundError:
+        return os.open(private(path.parent) / path.name, flags, 0o600)
 
 
 def _rotate(path: Path) -> None:

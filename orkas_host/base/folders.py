@@ -66,6 +66,16 @@ class Folders(NamedTuple):
         return self.data / "grants.json"
 
     @property
+    def vault(self) -> Path:
+        return self.data / "vault.json"
+
+    @property
+    def keys(self) -> Path:
+        """Outside the data folder, which on macOS is the config folder too."""
+        is_shared = self.config == self.data
+        return self.data.with_name(f"{self.data.name}-keys") if is_shared else self.config / "keys"
+
+    @property
     def audit(self) -> Path:
         return self.state / "audit"
 
@@ -92,6 +102,14 @@ class Folders(NamedTuple):
     @property
     def search(self) -> Path:
         return self.cache / "search"
+
+    @property
+    def tool_lists(self) -> Path:
+        return self.cache / "tool-lists"
+
+    @property
+    def server_caches(self) -> Path:
+        return self.cache / "servers"
 
     @property
     def outputs(self) -> Path:

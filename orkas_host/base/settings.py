@@ -62,6 +62,15 @@ def _version(text: str) -> int:
 GLOBAL_SKILLS = Setting("skills.global", True, _switch, "Read other agents' skill folders")
 SCRIPT_SECONDS = Setting[float]("skills.timeout", 600, _seconds, "Seconds that an agent's script may run")
 BUILD_SECONDS = Setting[float]("build.timeout", 1800, _seconds, "Seconds that one step of a build may take")
+SERVER_START_SECONDS = Setting[float](
+    "connectors.start_timeout", 120, _seconds, "Seconds that a connector may take to start"
+)
+SERVER_CALL_SECONDS = Setting[float](
+    "connectors.timeout", 600, _seconds, "Seconds that a connector's call may go without progress"
+)
+SERVER_IDLE_SECONDS = Setting[float](
+    "connectors.idle", 300, _seconds, "Seconds without a call before a connector stops"
+)
 IDLE_SECONDS = Setting[float](
     "service.idle", 300, _seconds, "Seconds without a client before the service exits"
 )
@@ -77,6 +86,9 @@ _ALL: tuple[Setting[Any], ...] = (
     GLOBAL_SKILLS,
     SCRIPT_SECONDS,
     BUILD_SECONDS,
+    SERVER_START_SECONDS,
+    SERVER_CALL_SECONDS,
+    SERVER_IDLE_SECONDS,
     IDLE_SECONDS,
     APPROVAL_SECONDS,
     NOTIFY,

@@ -3,19 +3,40 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from orkas_host.base.errors import OrkasError, describe
 
 T = TypeVar("T")
 
+_ADVICE = "Repair it or move it away."
 
-def read_stored(
-    path: Path, version: int, parse: Callable[[dict[str, Any]], T], advice: str = "Repair it or move it away."
-) -> T:
+Parse = Callable[[dict[str, Any]], T]
+
+
+def read_stored(path: Path, version: int, parse: Parse[T], advice: str = _ADVICE) -> T:
     """Read `path` through `parse`. A missing file raises `FileNotFoundError`."""
+    return _parsed(path, path.read_bytes(), version, parse, advice)
+
+
+class Rereader(Generic[T]):
+    """For a file that every call reads. While its bytes stay the same, so does the object that it gives."""
+
+    def __init__(self, version: int, parse: Parse[T], advice: str = _ADVICE) -> None:
+        self._how = (version, parse, advice)
+        self._last: tuple[bytes, T] | None = None
+
+    def read(self, path: Path) -> T:
+        with open(path, "rb", buffering=0) as file:
+            data, last = file.readall(), self._last
+        if last is None or last[0] != data:
+            last = self._last = (data, _parsed(path, data, *self._how))
+        return last[1]
+
+
+def _parsed(path: Path, data: bytes, version: int, parse: Parse[T], advice: str) -> T:
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(data)
         if fields["format"] > version:
             raise OrkasError("newer_format", f"{path} was written by a newer orkas-host. Upgrade to read it.")
         del fields["format"]

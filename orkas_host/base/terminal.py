@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import click
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
+from orkas_host.base.masking import masked
 from orkas_host.base.text import inert, one_line, shorten
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -63,7 +64,7 @@ def failing(report: Report, error: OrkasError | None) -> Report:
 
 
 def status_of(error: Exception) -> int:
-    return 3 if isinstance(error, ConsentNeededError) else 1
+    return 3 if code_of(error) == "consent_needed" else 1
 
 
 def reports(command: Callable[..., Report]) -> Callable[..., None]:
@@ -109,6 +110,7 @@ def _wants_json() -> bool:
 
 
 def _fail(code: str, message: str, status: int) -> NoReturn:
+    message = masked(message)
     if _wants_json():
         click.echo(json.dumps({"error": {"code": code, "message": message}}))
     else:

@@ -1,16 +1,29 @@
 """Third-party text stays text."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, direction overrides, lone surrogates, and the tag characters that hide a message.
 _ACTIVE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
+_PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def inert(text: str) -> str:
     """Spell out each character that a terminal would obey or a reader could not see."""
-    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return inert_data(text.replace("\r\n", "\n"))
+
+
+def inert_data(text: str) -> str:
+    """Like `inert`, for text that may be written back to a file, and so keeps its line ends."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):  # Ten times as quick.
+        return text
+    return _ACTIVE.sub(_spelled_out, text)
+
+
+def _spelled_out(match: re.Match[str]) -> str:
+    return match[0] if match.string.startswith("\r\n", match.start()) else ascii(match[0])[1:-1]
 
 
 def one_line(text: str) -> str:
@@ -28,3 +41,10 @@ def shorten(text: str, width: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def differences(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    import difflib
+
+    lines = list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]
+    return ["    ..." if line.startswith("@@") else f"  {line[0]} {line[1:]}" for line in lines]

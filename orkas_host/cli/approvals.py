@@ -33,8 +33,9 @@ def list_command() -> Report:
 @click.argument("id")
 @click.option("--run", "for_run", is_flag=True, help="And the like, until the agent's run ends.")
 @click.option("--always", is_flag=True, help="And the like, until you revoke the grant.")
+@click.option("--connector", "widely", is_flag=True, help="With either: all of the connector's tools.")
 @reports
-def allow(id: str, for_run: bool, always: bool) -> Report:
+def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
     """Let a waiting call go ahead.
 
     \b
@@ -42,8 +43,10 @@ def allow(id: str, for_run: bool, always: bool) -> Report:
     """
     if for_run and always:
         raise click.UsageError("Give --run or --always, not both.")
+    if widely and not (for_run or always):
+        raise click.UsageError("--connector goes with --run or --always.")
     require_user(Folders.of_user(), "approve a call")
-    return _answered(id, "always" if always else "run" if for_run else "once")
+    return _answered(id, "always" if always else "run" if for_run else "once", widely=widely)
 
 
 @approvals.command()
@@ -68,8 +71,8 @@ def watch(as_json: bool) -> None:
             Prompter(Approvals(folders), 0, threading.Event()).serve()
 
 
-def _answered(id: str, answer: Answer, by: str = USER) -> Report:
-    grants = Approvals(Folders.of_user()).answer(id, answer, by)
+def _answered(id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> Report:
+    grants = Approvals(Folders.of_user()).answer(id, answer, by, widely=widely)
     fields = {"id": id, "answer": answer, "grants": [grant.id for grant in grants]}
     return Report(fields, request_reports.outcome(answer, grants))
 

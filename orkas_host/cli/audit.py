@@ -46,7 +46,7 @@ def audit(
         return (
             (not agent or entry.agent.casefold() == agent.casefold())
             and (not connector or entry.targets.get("connector") in (connector, f"custom-{connector}"))
-            and (not tool or entry.tool == tool)
+            and (not tool or tool in (entry.tool, entry.targets.get("tool")))
         )
 
     trail = Audit(Folders.of_user())

@@ -1,7 +1,6 @@
 """`orkas grants`."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -10,7 +9,7 @@ from orkas_host.app import granting
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
-from orkas_host.safety.grants import FOLDER, Grant, Grants
+from orkas_host.safety.grants import FOLDER, Grant, Grants, connector_in
 
 
 @click.group()
@@ -25,38 +24,56 @@ def list_command(agent: str | None) -> Report:
     """List the grants."""
     found = [each for each in Grants(Folders.of_user()).all() if not agent or each.is_for(agent, each.run)]
     rows = [("ID", "AGENT", "LASTS", "RIGHT"), *map(_row, found)]
-    return Report({"grants": [*map(asdict, found)]}, table(rows, cut=False) if found else ["No grants."])
+    return Report({"grants": [*map(_fields, found)]}, table(rows, cut=False) if found else ["No grants."])
 
 
 @grants.command()
 @click.option("--folder", type=click.Path(path_type=Path), help="Let scripts read this folder.")
 @click.option("--write", is_flag=True, help="And write in it.")
 @click.option("--network", metavar="NAME", help="Let this package or skill have the network, unasked.")
+@click.option("--connector", help="Let an agent call this connector, except its destructive tools.")
+@click.option("--tool", help="Only this tool of it, destructive or not.")
 @click.option("--agent", help="Whom it is for, or `all`. A folder is by default for all, and for you.")
 @reports
-def add(folder: Path | None, write: bool, network: str | None, agent: str | None) -> Report:
-    """Grant a folder, or the network.
+def add(
+    folder: Path | None,
+    write: bool,
+    network: str | None,
+    connector: str | None,
+    tool: str | None,
+    agent: str | None,
+) -> Report:
+    """Grant a folder, the network, or a connector.
 
     \b
     Examples: orkas grants add --folder ~/Documents --write
               orkas grants add --agent claude --network anthropics-skills
+              orkas grants add --agent claude --connector time
     """
     folders = Folders.of_user()
     before = Grants(folders).all()
-    if folder and not network:
+    if folder and not (network or connector or tool):
         grant = granting.grant_folder(folders, os.environ, folder, agent, writable=write)
-    elif network and agent and not (folder or write):
+    elif network and agent and not (folder or write or connector or tool):
         grant = granting.grant_network(folders, network, agent)
+    elif connector and agent and not (folder or write or network):
+        grant = granting.grant_connector(folders, connector, tool, agent)
     else:
-        raise click.UsageError("Give --folder PATH, with --write if need be, or --network NAME with --agent.")
+        raise click.UsageError(
+            "Give --folder PATH [--write], or --agent with --network NAME or --connector NAME [--tool NAME]."
+        )
     after = Grants(folders).all()
     lines = [f"Granted to {grant.agent or 'every agent'}: {grant}"]
-    lines += [f"It replaces the grant to {old}." for old in before if old not in after and not old.run]
+    lines += [
+        f"It replaces the grant to {old}."
+        for old in before
+        if old not in after and not old.run and not old.terms
+    ]
     if grant.agent and not granting.has_made_calls(folders, grant.agent):
         lines.append(
             f"No agent called {grant.agent} has made a call so far. It must be the bridge's --agent."
         )
-    return Report(asdict(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
+    return Report(_fields(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
 
 
 @grants.command()
@@ -64,18 +81,24 @@ def add(folder: Path | None, write: bool, network: str | None, agent: str | None
 @click.option("--agent", help="Those given to this agent by name.")
 @click.option("--folder", type=click.Path(path_type=Path), help="Those of this folder.")
 @click.option("--network", metavar="NAME", help="Those of the network, for this package or skill.")
+@click.option("--connector", help="Those of this connector.")
 @click.option("--all", "everything", is_flag=True, help="Every grant.")
 @reports
 def revoke(
-    ids: tuple[str, ...], agent: str | None, folder: Path | None, network: str | None, everything: bool
+    ids: tuple[str, ...],
+    agent: str | None,
+    folder: Path | None,
+    network: str | None,
+    connector: str | None,
+    everything: bool,
 ) -> Report:
     """Take back the grants that match all that you give. A script that is running keeps its rights.
 
     \b
     Example: orkas grants revoke 3f9c21ab
     """
-    if not (ids or agent or folder or network or everything):
-        raise click.UsageError("Give a grant's ID, --agent, --folder, --network or --all.")
+    if not (ids or agent or folder or network or connector or everything):
+        raise click.UsageError("Give a grant's ID, --agent, --folder, --network, --connector or --all.")
     store = Grants(Folders.of_user())
     places = folder and {(FOLDER, name(folder.expanduser())) for name in (os.path.abspath, os.path.realpath)}
     need = granting.network_need_of(Folders.of_user(), network) if network else None
@@ -85,6 +108,7 @@ def revoke(
             (not ids or grant.id in ids)
             and (not agent or (grant.agent or "all").casefold() == agent.casefold())
             and (not places or (grant.kind, grant.subject) in places)
+            and (not connector or connector_in(grant) in (connector, f"custom-{connector}"))
             and (not need or grant.covers(need))
         )
 
@@ -94,9 +118,22 @@ def revoke(
         what = f"is called {', '.join(sorted(unknown))}" if unknown else "matches"
         raise OrkasError("unknown_grant", f"No grant {what}, so none was revoked. See `orkas grants list`.")
     lines = [f"Revoked from {grant.agent or 'every agent'}: {grant}" for grant in revoked]
-    return Report({"revoked": [*map(asdict, revoked)]}, lines or ["No grants."])
+    return Report({"revoked": [*map(_fields, revoked)]}, lines or ["No grants."])
+
+
+def _fields(grant: Grant) -> dict[str, object]:
+    connector = connector_in(grant)
+    tool = grant.subject.partition(" ")[2] if connector else None
+    fields = {name: value for name, value in vars(grant).items() if name != "terms"}
+    return fields | {"connector": connector, "tool": tool or None, "lapsed": _has_lapsed(grant)}
+
+
+def _has_lapsed(grant: Grant) -> bool:
+    return connector_in(grant) is not None and granting.has_lapsed(Folders.of_user(), grant)
 
 
 def _row(grant: Grant) -> tuple[str, ...]:
-    source = f" ({grant.origin})" if grant.origin else ""
+    source = (
+        f" ({grant.origin})" if grant.origin and not connector_in(grant) else " (lapsed)" * _has_lapsed(grant)
+    )
     return grant.id, grant.agent or "all", "this run" if grant.run else "always", f"{grant}{source}"

@@ -15,7 +15,9 @@ _COMMANDS = {
     "exec": "orkas_host.cli.runs:exec_command",
     "grants": "orkas_host.cli.grants:grants",
     "market": "orkas_pkg.cli.market:market",
+    "mcp": "orkas_host.cli.mcp:mcp",
     "pkg": "orkas_pkg.cli.main:pkg",
+    "secret": "orkas_host.cli.secret:secret",
     "service": "orkas_host.cli.runs:service",
     "skill": "orkas_host.cli.skill:skill",
 }
@@ -27,10 +29,11 @@ _MEANT = {name: f"pkg {name}" for name in ("install", "list", "remove", "update"
 @click.group(cls=Mounts, mounted=_COMMANDS, meant=_MEANT, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
-    """Install a skill or a command once, and every agent on this machine can use it.
+    """Install a skill, a command or an MCP server once, and every agent on this machine can use it.
 
     \b
     Start with:  orkas pkg install anthropics/skills
+    or with:     orkas mcp import
     Then give an agent this MCP server:  orkas-bridge --agent NAME
     """
 

@@ -18,9 +18,14 @@ from orkas_host.safety.runs import open_runs
 
 POLL_SECONDS = 0.2
 
-_ONCE: dict[str, Answer] = {"o": "once", "once": "once", "y": "once", "yes": "once"}
-_DENY: dict[str, Answer] = {"d": "deny", "deny": "deny", "n": "deny", "no": "deny"}
-_LASTING: dict[str, Answer] = {"r": "run", "run": "run", "this run": "run", "a": "always", "always": "always"}
+Choice = tuple[Answer, bool]
+"""With whether it is for the whole connector."""
+
+_ONCE: dict[str, Choice] = dict.fromkeys(("o", "once", "y", "yes"), ("once", False))
+_DENY: dict[str, Choice] = dict.fromkeys(("d", "deny", "n", "no"), ("deny", False))
+_RUN: dict[str, Choice] = dict.fromkeys(("r", "run", "this run"), ("run", False))
+_ALWAYS: dict[str, Choice] = dict.fromkeys(("a", "always"), ("always", False))
+_WIDELY: dict[str, Choice] = dict.fromkeys(("c", "connector"), ("always", True))
 
 
 class Prompter:
@@ -34,8 +39,8 @@ class Prompter:
             request = next(filter(is_for_us, self._approvals.pending()), None)
             if request is None or not self._is_free():
                 self._stop.wait(POLL_SECONDS)
-            elif answer := self._ask(request):
-                self._apply(request, answer)
+            elif choice := self._ask(request):
+                self._apply(request, *choice)
 
     def _is_free(self) -> bool:
         """A program that draws its own screen has turned line editing off. A background job cannot read."""
@@ -44,9 +49,12 @@ class Prompter:
                 return False
         return bool(termios.tcgetattr(self._terminal)[3] & termios.ICANON)
 
-    def _ask(self, request: Request) -> Answer | None:
-        answers = _ONCE | _DENY | (_LASTING if request.can_be_remembered else {})
-        choices = "[o]nce, for the rest of its [r]un, [a]lways" if request.can_be_remembered else "[o]nce"
+    def _ask(self, request: Request) -> Choice | None:
+        answers, choices = _ONCE | _DENY, "[o]nce"
+        if request.can_be_remembered:
+            answers, choices = answers | _RUN | _ALWAYS, f"{choices}, for the rest of its [r]un, [a]lways"
+        if request.can_be_widened:
+            answers, choices = answers | _WIDELY, f"{choices}, always for the whole [c]onnector"
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
         click.echo("\n".join(["", *request_reports.description(request)]), err=True)
         while True:
@@ -66,9 +74,9 @@ class Prompter:
         self._stop.set()
         return None
 
-    def _apply(self, request: Request, answer: Answer) -> None:
+    def _apply(self, request: Request, answer: Answer, widely: bool) -> None:
         try:
-            lines = request_reports.outcome(answer, self._approvals.answer(request.id, answer))
+            lines = request_reports.outcome(answer, self._approvals.answer(request.id, answer, widely=widely))
         except (OrkasError, OSError) as error:
             lines = [describe(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)

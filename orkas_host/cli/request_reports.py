@@ -1,36 +1,74 @@
 """How a request for approval is shown. Nothing in it is cut, and no character stays unseen."""
 
 import json
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from typing import Any
 
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
 from orkas_host.base.text import visible
 from orkas_host.safety.approvals import Answer, Request
 from orkas_host.safety.grants import Grant
 
 
 def fields(request: Request) -> dict[str, object]:
-    return {"kind": request.kind, "connector": request.targets.get("connector"), **asdict(request)}
+    tool, arguments = _call_in(request)
+    return {
+        "kind": request.kind,
+        "connector": request.targets.get("connector"),
+        **asdict(request),
+        "tool": tool,
+        "arguments": arguments,
+        "changes": _changes(request),
+    }
 
 
 def description(request: Request) -> list[str]:
     """The question comes last, where long arguments cannot push it out of sight."""
-    targets = " ".join(request.targets.values())
+    tool, arguments = _call_in(request)
+    called = f"{tool} of {request.targets['connector']}" if tool != request.tool else None
+    called = called or " ".join([tool, *request.targets.values()])
     deadline = time.strftime("%H:%M:%S", time.localtime(request.expires_at))
     lines = [
         f"Request {request.id}, which waits until {deadline}",
-        *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in request.arguments.items()),
-        f"{request.agent} calls {request.tool} {targets}".rstrip() + f", in {request.workspace}",
+        *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items()),
+        f"{request.agent} calls {called}, in {request.workspace}",
+        *_changes(request),
         *(line for need in request.needs for line in (*need.details, need.question)),
     ]
     return [*map(visible, lines)]
 
 
 def with_commands(request: Request) -> list[str]:
-    lasting = " [--run | --always]" if request.can_be_remembered else ""
+    lasting = " [--run | --always]" * request.can_be_remembered + " [--connector]" * request.can_be_widened
     commands = f"orkas approvals allow {request.id}{lasting}, or: orkas approvals deny {request.id}"
     return [*description(request), f"To answer: {commands}"]
+
+
+def _call_in(request: Request) -> tuple[str, Mapping[str, Any]]:
+    """For a connector, its own tool and arguments."""
+    if "tool" in request.targets:
+        return request.targets["tool"], request.arguments.get("arguments", {})
+    return request.tool, request.arguments
+
+
+def _changes(request: Request) -> list[str]:
+    """A config is in the vault alone, so how it has changed is worked out here, and never stored."""
+    if not (request.lapsed_origin and (id := request.targets.get("connector"))):
+        return list(request.changes)
+    from orkas_host.connectors.display import changes
+    from orkas_host.connectors.store import Connectors
+    from orkas_host.safety.vault.store import Vault
+
+    folders, lines = Folders.of_user(), [f"  See `orkas mcp show {id}`."]
+    with suppress(OrkasError, KeyError):
+        saved = Connectors(folders, Vault(folders, os.environ)).open(id).saved
+        lines = changes(saved.earlier[request.lapsed_origin], saved.config)
+    return [f"Your grant has lapsed, since the config of {id} has changed:", *lines, *request.changes]
 
 
 def outcome(answer: Answer, grants: Sequence[Grant]) -> list[str]:

@@ -18,6 +18,7 @@ from orkas_host.cli.prompts import asking_about_own_run
 from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
 from orkas_host.safety.spawn import Command, run_agent
+from orkas_host.safety.vault.keys import without_passphrases
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -46,7 +47,9 @@ def exec_command(
         asking_about_own_run(folders) if can_ask else nullcontext(),
     ):
         argv = [program, *command[1:]]
-        environment = os.environ | {"PATH": os.pathsep.join([*os.get_exec_path(), str(folders.bin)])}
+        environment = without_passphrases() | {
+            "PATH": os.pathsep.join([*os.get_exec_path(), str(folders.bin)])
+        }
         sys.exit(run_agent(Command(argv, workspace, environment, {FILE_VARIABLE: bridge_file})))
 
 
@@ -66,6 +69,7 @@ def status() -> Report:
         lines = [
             f"Running: version {state['version']}, pid {state['pid']}",
             f"Runs: {', '.join(state['runs']) or 'none'}",
+            f"Connectors: {', '.join(state.get('connectors', ())) or 'none'}",
         ]
     return Report(
         {"running": bool(state), **(state or {}), "logs": folders.logs}, [*lines, f"Logs: {folders.logs}"]

@@ -8,16 +8,14 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from orkas_host.engine.tools import Call, Decision, Plan, Question, Tool, ToolResult
+from orkas_host.engine.tools import Call, Decision, Plan, Question, Tell, Tool, ToolResult
 
 MAX_COMPLAINT = 300
 
-Tell = Callable[[str], Awaitable[None]]
-"""Tells the caller what its call is waiting for."""
 Guard = Callable[[Call], str | None]
 """Can only refuse, by giving a reason."""
 
-_NOBODY = "This needs the user's approval, and nobody can be asked."
+_NOBODY = Decision(False, "nobody to ask", "This needs the user's approval, and nobody can be asked.")
 _CHANGED = "What the call would do changed while it waited, so the approval has lapsed. Call again."
 
 
@@ -26,7 +24,7 @@ class Stages:
     policy: Callable[[Call], Decision | Question]
     approver: Callable[[Call, Question, Tell], Awaitable[Decision]] | None
     guards: Sequence[Guard]
-    post_process: Callable[[str], str]
+    post_process: Callable[[ToolResult], ToolResult]
     record: Callable[[Call, Decision | None, str], None]
     """Told of a call's outcome, and before that of the start of one that can have effects."""
     explain: Callable[[Exception], str]
@@ -40,7 +38,7 @@ class _Progress:
     """What to record if the call ends here."""
 
 
-async def _nobody(_message: str) -> None:
+async def _nobody(*_progress: object) -> None:
     """The `Tell` of a caller that shows no progress."""
 
 
@@ -62,14 +60,16 @@ class Pipeline:
                 result = await self._advance(progress, tell)
             except Exception as error:
                 progress.outcome = "failed"
-                result = ToolResult(self._stages.explain(error), is_error=True)
-            return replace(result, text=self._stages.post_process(result.text))
+                result = ToolResult(
+                    self._stages.explain(error), True, code=str(getattr(error, "code", "system"))
+                )
+            return self._stages.post_process(result)
         finally:
             self._record_end(progress)
 
     async def _advance(self, progress: _Progress, tell: Tell) -> ToolResult:
         if complaint := self._complaint(progress.call):
-            return ToolResult(complaint, is_error=True)
+            return ToolResult(complaint, True, code="bad_arguments")
         tool = self._tools[progress.call.tool]
         progress.outcome = "withdrawn"
         plan = await tool.plan(**progress.call.arguments)
@@ -80,11 +80,13 @@ class Pipeline:
         decision = progress.decision = self._guarded(call, ruling) if ruling.allowed else ruling
         if not decision.allowed:
             progress.outcome = "refused"
-            return ToolResult(decision.reason, is_error=True)
+            return ToolResult(
+                decision.reason, True, code="consent_needed" if decision == _NOBODY else "refused"
+            )
         if not tool.signature.read_only:
             self._stages.record(call, decision, "started")  # What cannot be recorded does not run.
         progress.outcome = "cancelled"
-        result = await plan.execute()
+        result = await plan.execute(tell)
         progress.outcome = "failed" if result.is_error else "done"
         return result
 
@@ -103,7 +105,7 @@ class Pipeline:
     ) -> tuple[Decision, Plan]:
         """Gives the plan as it is after the wait, since the files that it named may have been replaced."""
         if self._stages.approver is None:
-            return Decision(False, "nobody to ask", _NOBODY), plan
+            return _NOBODY, plan
         answer = await self._stages.approver(call, question, tell)
         if not answer.allowed:
             return answer, plan

@@ -2,13 +2,30 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
 class ToolResult:
     text: str
     is_error: bool = False
+    blocks: Sequence[Mapping[str, Any]] | None = None
+    """MCP's content blocks, such as images. If there are any, they stand in the place of `text`."""
+    structured: Any = None
+    code: str = field(default="", compare=False)
+    """For a call that the host has refused or failed: the code that a command would give."""
+
+    @property
+    def content(self) -> Sequence[Mapping[str, Any]]:
+        return [{"type": "text", "text": self.text}] if self.blocks is None else self.blocks
+
+
+class Tell(Protocol):
+    """Tells the caller what its call is waiting for, or how far it is."""
+
+    async def __call__(
+        self, message: str | None, done: float | None = None, total: float | None = None, /
+    ) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -52,22 +69,29 @@ class Need:
     """Where the subject comes from. A grant lapses when this changes."""
     details: Sequence[str] = field(default=(), compare=False)
     """Lines to show before the question."""
+    wider: str = ""
+    """A subject that includes this one, and whose grant will do as well."""
+    terms: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """What the user agrees to, by label. A grant lapses when one of these changes."""
 
 
 @dataclass(frozen=True)
 class Plan:
     """What a call would do. Making one changes nothing."""
 
-    execute: Callable[[], Awaitable[ToolResult]] = field(compare=False)
+    execute: Callable[[Tell], Awaitable[ToolResult]] = field(compare=False)
     meanings: Mapping[str, Meaning] = field(default_factory=dict)
     needs: tuple[Need, ...] = ()
+
+
+Planner = Callable[..., Awaitable[Plan]]
+"""Takes a call's arguments by keyword."""
 
 
 @dataclass(frozen=True)
 class Tool:
     signature: Signature
-    plan: Callable[..., Awaitable[Plan]]
-    """Takes the arguments by keyword."""
+    plan: Planner
 
 
 @dataclass(frozen=True)

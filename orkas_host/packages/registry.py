@@ -33,6 +33,9 @@ ENVIRONMENT = "environment"
 BUILT = "built"
 """The part of an environment's folder that its build may write."""
 
+SECRETS_VARIABLE = "ORKAS_SECRETS_OF"
+"""Names the package whose secrets a process has been given."""
+
 _REPAIR = "To restore it, run: orkas doctor --repair"
 
 
@@ -136,6 +139,11 @@ class Registry:
             except (OrkasError, OSError) as error:
                 problems.append(Problem(self.root / name / CURRENT / RECORD, describe(error)))
         return sorted(packages, key=lambda package: package.record.installed_at), problems
+
+
+def secrets_hook(folder: Path) -> Path:
+    """The script that gives a package's commands its secrets, if it has any."""
+    return folder.parents[1] / "secret-hooks" / folder.name
 
 
 def read_record(file: Path) -> Record:

@@ -6,7 +6,7 @@ The FIFO has a reader only while the caller waits, so a request is withdrawn eve
 import errno
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -39,6 +39,10 @@ class Request:
     needs: tuple[Need, ...]
     asked_at: float
     expires_at: float
+    changes: Sequence[str] = ()
+    """How its terms differ from those of a grant that has lapsed."""
+    lapsed_origin: str | None = None
+    """That grant's origin, if it is another."""
 
     @property
     def kind(self) -> str:
@@ -47,6 +51,10 @@ class Request:
     @property
     def can_be_remembered(self) -> bool:
         return all(need.subject for need in self.needs)
+
+    @property
+    def can_be_widened(self) -> bool:
+        return all(need.wider for need in self.needs)
 
 
 class Approvals:
@@ -79,11 +87,11 @@ class Approvals:
                 return request
         raise _not_waiting(id)
 
-    def answer(self, id: str, answer: Answer, by: str = USER) -> list[Grant]:
-        """Returns the grants that remember it."""
+    def answer(self, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
+        """Returns the grants that remember it. Given `widely`, they are for the whole connector."""
         with locked(self._folders.locks / "approvals"):
             request = self.get(id)
-            grants = self._remember(request, answer)
+            grants = self._remember(request, answer, widely)
             if not self._send(id, _decision(answer, by)):
                 self._grants.revoke(grants.__contains__)
                 raise _not_waiting(id)
@@ -100,7 +108,7 @@ class Approvals:
                     by = ", ".join(f"grant {giver.id}" for giver in givers if giver)
                     self._send(request.id, Decision(True, by))
 
-    def _remember(self, request: Request, answer: Answer) -> list[Grant]:
+    def _remember(self, request: Request, answer: Answer, widely: bool) -> list[Grant]:
         if answer not in ("run", "always"):
             return []
         if not request.can_be_remembered:
@@ -109,11 +117,21 @@ class Approvals:
                 f"This can be allowed for one call only. {request.needs[0].question} "
                 f"Use: orkas approvals allow {request.id}",
             )
+        if widely and not request.can_be_widened:
+            raise OrkasError(
+                "own_grant_only",
+                "A grant for a whole connector would not cover this call, which needs one of its own. "
+                f"Use: orkas approvals allow {request.id} --{answer}",
+            )
         run = request.run if answer == "run" else None
-        return [
-            self._grants.add(Grant(need.kind, need.subject, request.agent, need.origin, run=run))
-            for need in request.needs
-        ]
+        return [self._grant(need, request.agent, run, widely) for need in request.needs]
+
+    def _grant(self, need: Need, agent: str, run: str | None, widely: bool) -> Grant:
+        subject, terms = need.wider if widely else need.subject, dict(need.terms)
+        for old in self._grants.of(agent, run):  # The user has seen no other tool's change.
+            if (old.kind, old.subject, old.origin) == (need.kind, subject, need.origin):
+                terms = old.terms | terms
+        return self._grants.add(Grant(need.kind, subject, agent, need.origin, run=run, terms=terms))
 
     def _send(self, id: str, decision: Decision) -> bool:
         with suppress(FileNotFoundError, BrokenPipeError), self._line_to_caller(id) as line:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from functools import partial
 
 import anyio
@@ -9,11 +10,13 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked, with_each_text
 from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
-from orkas_host.engine.pipeline import Tell
-from orkas_host.engine.tools import Call, Decision, Question
+from orkas_host.base.text import differences
+from orkas_host.engine.tools import Call, Decision, Need, Question, Tell
 from orkas_host.safety.approvals import Approvals, Request, decision_in
 from orkas_host.safety.desktop import notify
+from orkas_host.safety.grants import Grant, Grants
 from orkas_host.safety.runs import Run
 
 MAX_WAITING = 100
@@ -48,17 +51,21 @@ class Asker:
 
     def _request(self, call: Call, question: Question) -> Request:
         run, now = self._run, time.time()
+        grants = Grants(self._folders).of(run.agent, run.id)
+        lapsed = [(grant, need) for need in question.needs for grant in grants if grant.is_about(need)][-1:]
         return Request(
             id=call.id,
             agent=run.agent,
             run=run.id,
             workspace=str(run.workspace),
             tool=call.tool,
-            arguments=call.arguments,
+            arguments=with_each_text(masked, dict(call.arguments)),
             targets=call.targets,
             needs=question.needs,
             asked_at=now,
             expires_at=now + APPROVAL_SECONDS.read(self._folders),
+            changes=[line for grant, need in lapsed for line in _changes(grant, need)],
+            lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
         )
 
     async def _wait(self, request: Request, tell: Tell) -> Decision:
@@ -80,3 +87,9 @@ class Asker:
             f"The user did not answer within {seconds:g} s, so the call is denied. Ask them to run "
             "`orkas approvals watch` in a terminal of their own, and call again.",
         )
+
+
+def _changes(grant: Grant, need: Need) -> Iterator[str]:
+    for label in grant.outdated_terms(need):
+        yield f"Your grant has lapsed, since the tool {label} has changed:"
+        yield from differences(grant.terms[label].splitlines(), need.terms[label].splitlines())

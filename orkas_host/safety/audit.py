@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_host.base.diagnostics import append, note
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders
 from orkas_host.base.stored import expect
 from orkas_host.base.text import shorten
 from orkas_host.engine.tools import Call, Decision
@@ -54,7 +54,7 @@ class Audit:
             decided_by=decision.by if decision else None,
             outcome=outcome,
         )
-        day = private(self._folders.audit) / _file_name(entry.time)
+        day = self._folders.audit / _file_name(entry.time)
         append(day, json.dumps({"format": FORMAT, **vars(entry)}))
         if outcome != "started":
             note(self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}")

@@ -7,7 +7,7 @@ from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.safety.runs import RUN_VARIABLE, USER, OpenRun, open_runs
+from orkas_host.safety.runs import RUN_VARIABLE, USER, OpenRun, Run, open_runs
 
 UNKNOWN = "an agent"
 
@@ -36,6 +36,15 @@ def require_user(folders: Folders, action: str) -> None:
             f"Only the user can {action}, and this command was started by {who}. "
             "The user can run it in a terminal of their own.",
         )
+
+
+def environment_behind(run: Run) -> dict[str, str]:
+    """The run's variables, and its agent's, since some agents pass almost none on to the bridge."""
+    import psutil
+
+    with suppress(psutil.Error):
+        return {**(psutil.Process(run.pid).environ() if run.pid else {}), **run.environment}
+    return dict(run.environment)
 
 
 def agent_behind(bridge: int) -> int:

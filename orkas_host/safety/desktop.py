@@ -2,11 +2,9 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
+from orkas_host.safety.callers import environment_behind
 from orkas_host.safety.environment import for_helper
 from orkas_host.safety.runs import Run
 from orkas_host.safety.spawn import Command, run_helper
@@ -18,7 +16,7 @@ _APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title
 def notify(run: Run) -> None:
     """It names the agent alone: a lock screen may show it, and a notification may be read as markup."""
     words = ["orkas", f"{run.agent} is waiting for your approval. To answer: orkas approvals watch"]
-    environment = for_helper({**_environment_of(run.pid), **run.environment}, *_SIGNS, "XDG_RUNTIME_DIR")
+    environment = for_helper(environment_behind(run), *_SIGNS, "XDG_RUNTIME_DIR")
     if sys.platform == "darwin":
         argv = ["/usr/bin/osascript", *(word for line in _APPLESCRIPT for word in ("-e", line)), *words]
     elif any(map(environment.get, _SIGNS)):
@@ -26,10 +24,3 @@ def notify(run: Run) -> None:
     else:
         return
     run_helper(Command(argv, Path(os.sep), environment))
-
-
-def _environment_of(agent: int | None) -> dict[str, str]:
-    """Some agents pass almost none of their variables on to the bridge."""
-    with suppress(psutil.Error):
-        return psutil.Process(agent).environ() if agent else {}
-    return {}

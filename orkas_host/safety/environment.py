@@ -1,6 +1,7 @@
 """What a child process sees of the user's environment, which is full of keys."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,10 @@ _TOOLCHAINS = """
 """
 _ALLOWED = frozenset(f"{_BASICS} {_FOLDERS} {_CERTIFICATES} {_TOOLCHAINS}".split())
 _LIBRARIES = "LD_LIBRARY_PATH"
+_INDEX = re.compile(
+    r"(?i)npm_config_registry|(pip|uv)_(default_|extra_)?index(_url)?|uv_(native_tls|system_certs)"
+)
+_PASSWORD = re.compile(r"://[^/\s]*@")
 
 SYSTEM_PATH = os.pathsep.join(
     [
@@ -35,6 +40,18 @@ def allowed(environment: Mapping[str, str], *also: str) -> dict[str, str]:
         for name, value in environment.items()
         if name in _ALLOWED or name in also or name.startswith("LC_")
     }
+
+
+def is_reserved(name: str) -> bool:
+    return name in _ALLOWED or name.startswith(("ORKAS_", "LD_", "DYLD_", "PYTHON", "NODE_OPTIONS"))
+
+
+def for_server(environment: Mapping[str, str]) -> dict[str, str]:
+    """`npx` and `uvx` need their indexes, though not the passwords in those addresses."""
+    settings = {
+        name: _PASSWORD.sub("://", value) for name, value in environment.items() if _INDEX.fullmatch(name)
+    }
+    return allowed(environment, *PROXIES, "DISPLAY", "WAYLAND_DISPLAY") | settings
 
 
 def for_helper(environment: Mapping[str, str], *also: str) -> dict[str, str]:

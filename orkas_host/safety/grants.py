@@ -2,19 +2,19 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
-from orkas_host.base.stored import expect, read_stored, write_stored
+from orkas_host.base.stored import Rereader, expect, write_stored
 from orkas_host.engine.tools import Need
 from orkas_host.safety.runs import open_runs
 
 FORMAT = 1
-FOLDER, NETWORK = "folder", "network"
+CONNECTOR, FOLDER, NETWORK = "connector", "folder", "network"
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,12 @@ class Grant:
     agent: str | None
     """None for every agent, and the user's own `skill run`."""
     origin: str = ""
-    """A package's source, or the link by which a folder was named."""
+    """A package's source, a connector's revision, or the link by which a folder was named."""
     writable: bool = False
     run: str | None = None
     """The run that it ends with."""
+    terms: dict[str, str] = field(default_factory=dict)
+    """The definitions of a connector's tools, each as it was when the grant first met it."""
     id: str = field(default_factory=lambda: os.urandom(4).hex(), compare=False)
     granted_at: float = field(default_factory=time.time, compare=False)
 
@@ -36,15 +38,32 @@ class Grant:
         return (self.agent or agent).casefold() == agent.casefold() and self.run in (None, run)
 
     def covers(self, need: Need) -> bool:
-        return (self.kind, self.subject, self.origin) == (need.kind, need.subject, need.origin)
+        return self.is_about(need) and self.origin == need.origin and not self.outdated_terms(need)
+
+    def is_about(self, need: Need) -> bool:
+        return self.kind == need.kind and self.subject in (need.subject, need.wider)
+
+    def outdated_terms(self, need: Need) -> list[str]:
+        return [label for label, text in need.terms.items() if self.terms.get(label, text) != text]
 
     def __str__(self) -> str:
+        if self.kind == CONNECTOR:
+            connector, _, tool = self.subject.partition(" ")
+            return f"use of {f'the tool {tool}' if tool else 'all tools'} of {connector}"
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"
 
 
 def package_subject(name: str) -> str:
     return f"package {name}"
+
+
+def connector_subject(connector: str, tool: str = "") -> str:
+    return f"{connector} {tool}" if tool else connector
+
+
+def connector_in(grant: Grant) -> str | None:
+    return grant.subject.partition(" ")[0] if grant.kind == CONNECTOR else None
 
 
 class Grants:
@@ -60,15 +79,28 @@ class Grants:
         return [grant for grant in self._stored() if grant.is_for(agent, run)]
 
     def add(self, new: Grant) -> Grant:
-        """It replaces one that differs only in its origin, or in being writable."""
+        """It replaces one that differs only in its origin, its terms, or in being writable."""
         with locked(self._folders.locks / "grants"):
             grants = self.all()
             if new in grants:
                 return grants[grants.index(new)]
-            others = [old for old in grants if replace(old, origin=new.origin, writable=new.writable) != new]
+            others = [old for old in grants if _right(old) != _right(new)]
             self._write([*others, new])
         note(self._folders, "permissions", f"grant {new.id} lets {new.agent or 'every agent'}: {new}")
         return new
+
+    def pin(self, agent: str, run: str, need: Need, terms: Mapping[str, str]) -> None:
+        """Hold the grants that meet `need` to those of `terms` that they have not met before."""
+
+        def pinned(grant: Grant) -> Grant:
+            new = need.terms if grant.subject == need.subject else terms
+            if new.keys() <= grant.terms.keys() or not (grant.is_for(agent, run) and grant.covers(need)):
+                return grant
+            return replace(grant, terms={**new, **grant.terms})
+
+        if any(pinned(grant) is not grant for grant in self._stored()):
+            with locked(self._folders.locks / "grants"):
+                self._write(map(pinned, self.all()))
 
     def revoke(self, is_meant: Callable[[Grant], bool]) -> list[Grant]:
         with locked(self._folders.locks / "grants"):
@@ -79,14 +111,18 @@ class Grants:
             note(self._folders, "permissions", f"grant {grant.id} is revoked")
         return revoked
 
-    def _stored(self) -> list[Grant]:
+    def _stored(self) -> Sequence[Grant]:
         try:
-            return read_stored(self._folders.grants, FORMAT, lambda fields: [*map(_parse, fields["grants"])])
+            return _file.read(self._folders.grants)
         except FileNotFoundError:
             return []
 
     def _write(self, grants: Iterable[Grant]) -> None:
         write_stored(self._folders.grants, FORMAT, {"grants": [*map(asdict, grants)]})
+
+
+def _right(grant: Grant) -> tuple[str | None, ...]:
+    return grant.kind, grant.subject, grant.agent, grant.run
 
 
 def _parse(fields: dict[str, Any]) -> Grant:
@@ -97,6 +133,10 @@ def _parse(fields: dict[str, Any]) -> Grant:
         origin=expect(str, fields["origin"]),
         writable=expect(bool, fields["writable"]),
         run=None if fields["run"] is None else expect(str, fields["run"]),
+        terms=expect(dict, fields.get("terms", {})),
         id=expect(str, fields["id"]),
         granted_at=float(fields["granted_at"]),
     )
+
+
+_file = Rereader(FORMAT, lambda fields: tuple(map(_parse, fields["grants"])))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orkas_host.base.folders import Folders
 from orkas_host.engine.tools import Call, Decision, Need, Question, Signature
-from orkas_host.safety.grants import Grants
+from orkas_host.safety.grants import CONNECTOR, Grants
 from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, read_rules
 from orkas_host.safety.runs import Run
 
@@ -24,6 +24,7 @@ class Policy:
             rule.action: f"rule {rule.number}"
             for rule in reversed(self.rules() if rules is None else rules)
             if rule.matches(self._run.agent, call, self._signatures[call.tool])
+            and all(_is_specific_enough(rule, need) for need in call.needs)
         }
         if rule := first.get(DENY):
             reason = (
@@ -45,3 +46,12 @@ class Policy:
             return dict.fromkeys(grantable, allowing_rule or "")
         grants = Grants(self._folders).of(self._run.agent, self._run.id)
         return {need: f"grant {grant.id}" for need in grantable for grant in grants if grant.covers(need)}
+
+
+def _is_specific_enough(rule: Rule, need: Need) -> bool:
+    """A rule that allows an agent everything was written for confined scripts. Connectors must be named."""
+    if rule.action != ALLOW or need.kind != CONNECTOR:
+        return True
+    tool = need.subject.partition(" ")[2]
+    is_about_connectors = "connector" in rule.arguments or "call_connector_tool" in rule.tools
+    return is_about_connectors and (bool(need.wider) or tool in rule.arguments.get("tool", ()))

@@ -16,9 +16,9 @@ from typing import IO
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Launch
-from orkas_host.safety.environment import PROXIES, allowed, for_helper, pythons_libraries
+from orkas_host.safety.environment import PROXIES, allowed, for_helper, for_server, pythons_libraries
 from orkas_host.safety.keeper import main as keeper
-from orkas_host.safety.tree import Ending, Tree, forwarding_signals, has_terminal, is_readable, listen
+from orkas_host.safety.tree import Ending, Hear, Tree, echo_to, forwarding_signals, has_terminal, listen
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
@@ -34,6 +34,7 @@ _KEEPER = (
 )
 _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
 _PLAINLY = Launch({})
+_DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
 Stream = int | IO[bytes] | None
 
@@ -48,6 +49,8 @@ class Command:
     """Always set."""
     umask: int = -1
     """By default, this process's."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Set like `variables`, and kept out of its output."""
 
 
 def start_script(command: Command, backend: Backend, cell: Cell, stdin: IO[bytes]) -> Tree:
@@ -58,20 +61,32 @@ def start_script(command: Command, backend: Backend, cell: Cell, stdin: IO[bytes
 
 
 def run_script(
-    command: Command, backend: Backend, cell: Cell, seconds: float | None, overhear: Callable[[bytes], None]
+    command: Command, backend: Backend, cell: Cell, seconds: float | None, overhear: Hear
 ) -> Ending | None:
     """A skill's script, on this process's streams. None if it was ended for taking over `seconds`.
 
     Its stderr is told to `overhear` as well, unless that is a terminal, which the script must have itself.
     """
-    stderr = None if os.isatty(2) else subprocess.PIPE
-    keeps_order = stderr and os.path.sameopenfile(1, 2)
-    streams = (None, subprocess.PIPE, subprocess.STDOUT) if keeps_order else (None, None, stderr)
+    piped = (1, 2) if command.secrets else () if os.isatty(2) else (2,)
     with Handles([0, 1, 2, *_inherited_descriptors()]) as handles:
         confined, launch = _confined(command, backend, cell, handles)
-        tree = _start(confined, streams, launch, handles.passed, attached=True)
-    with tree, forwarding_signals(tree):
-        return tree.close() if listen(tree, seconds, overhear, echo=True) else None
+        tree = _start(confined, _own_streams(piped), launch, handles.passed, attached=True)
+    return _attend(tree, seconds, overhear)
+
+
+def run_with_secrets(command: Command, *, may_use_terminal: bool) -> int:
+    """A package's command, unconfined. What it prints is masked, unless that goes to the user's terminal."""
+    piped = [stream for stream in (1, 2) if not (may_use_terminal and os.isatty(stream))]
+    ending = _attend(_start(command, _own_streams(piped), attached=True), None, bool)
+    assert ending
+    return ending.status
+
+
+def start_server(command: Command, backend: Backend, cell: Cell) -> Tree:
+    """A local MCP server, with all three streams piped."""
+    with Handles() as handles:
+        confined, launch = _confined(command, backend, cell, handles, for_server(command.environment))
+        return _start(confined, (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE), launch, handles.passed)
 
 
 def run_build(
@@ -116,7 +131,7 @@ def run_pkg(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
 def run_agent(command: Command) -> int:
     """An agent or any other program of the user's, on this process's streams."""
     with _start(command, (None, None, None), attached=True) as tree, forwarding_signals(tree):
-        is_readable(tree.lifeline, None)
+        listen(tree, None, None)
         return tree.close().status
 
 
@@ -125,10 +140,22 @@ def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Tree:
     return _start(command, (subprocess.PIPE, subprocess.PIPE, stderr), attached=may_prompt)
 
 
+def open_browser(url: str, environment: Mapping[str, str]) -> None:
+    """The user's browser, which outlives this process. Without TERM, no text browser is chosen."""
+    with suppress(OSError):
+        subprocess.run(
+            [*_DETACHED, sys.executable, "-I", "-m", "webbrowser", "-t", url],
+            env={name: value for name, value in environment.items() if name != "TERM"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
 def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
     """Start the service, which outlives its starter. Returns what it said before it was ready or died."""
-    # The shell exits at once, which leaves the service as nobody's child.
-    argv = ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", *arguments]
+    argv = [*_DETACHED, sys.executable, "-P", "-m", *arguments]
     try:
         said = subprocess.run(
             argv,
@@ -156,12 +183,32 @@ def find_program(name: str, command: Command) -> str | None:
     return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, entries)))
 
 
-def _confined(command: Command, backend: Backend, cell: Cell, handles: Handles) -> tuple[Command, Launch]:
+def _own_streams(piped: Sequence[int]) -> tuple[Stream, Stream, Stream]:
+    if 2 in piped and os.path.sameopenfile(1, 2):  # One pipe keeps them in order.
+        return None, subprocess.PIPE, subprocess.STDOUT
+    return None, subprocess.PIPE if 1 in piped else None, subprocess.PIPE if 2 in piped else None
+
+
+def _attend(tree: Tree, seconds: float | None, overhear: Hear) -> Ending | None:
+    stdout = echo_to(1, overhear if os.path.sameopenfile(1, 2) else bool)
+    with tree, forwarding_signals(tree):
+        return tree.close() if listen(tree, seconds, stdout, echo_to(2, overhear)) else None
+
+
+def _confined(
+    command: Command,
+    backend: Backend,
+    cell: Cell,
+    handles: Handles,
+    environment: Mapping[str, str] | None = None,
+) -> tuple[Command, Launch]:
     try:
         launch = backend.prepare(cell, handles)
     except OSError as error:
-        raise OrkasError("cannot_confine", f"Cannot confine the script: {describe(error)}.") from error
-    environment = allowed(command.environment, *(PROXIES if cell.network else ()))
+        raise OrkasError(
+            "cannot_confine", f"Cannot confine {Path(command.argv[0]).name}: {describe(error)}."
+        ) from error
+    environment = environment or allowed(command.environment, *(PROXIES if cell.network else ()))
     return replace(
         command, environment=environment, variables={**command.variables, **launch.variables}
     ), launch
@@ -222,7 +269,7 @@ def _orders(command: Command, launch: Launch, handles: Sequence[int], *, own_gro
             "it is not an executable file" if os.sep in name else "it is not installed, or not on the PATH"
         )
         raise _cannot_start(command, cause, "no_such_program")
-    environment = {**command.environment, "PWD": str(command.folder), **command.variables}
+    environment = {**command.environment, "PWD": str(command.folder), **command.secrets, **command.variables}
     try:
         return marshal.dumps(
             {

@@ -5,13 +5,17 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Self, TypeVar
+
+from orkas_host.base.masking import MaskedStream
 
 if TYPE_CHECKING:
     from subprocess import Popen
+
+S = TypeVar("S", IO[bytes], socket.socket)
 
 
 @dataclass(frozen=True)
@@ -55,37 +59,54 @@ class Tree:
         self.close()
 
 
-def listen(tree: Tree, seconds: float | None, hear: Callable[[bytes], None], *, echo: bool = False) -> bool:
-    """Read the tree's pipe until the tree has ended. False if it had to be, after `seconds`."""
+Hear = Callable[[bytes], object]
+"""Is given an empty piece last. It may raise `BrokenPipeError`, to have the pipe closed."""
+
+
+def listen(tree: Tree, seconds: float | None, stdout: Hear | None, stderr: Hear | None = None) -> bool:
+    """Read the tree's pipes until the tree has ended. False if it had to be, after `seconds`."""
     deadline = None if seconds is None else time.monotonic() + seconds
-    pipe, in_time = tree.process.stderr or tree.process.stdout, True
+    offered = ((tree.process.stdout, stdout), (tree.process.stderr, stderr))
+    pipes, in_time = {pipe: hear for pipe, hear in offered if pipe and hear}, True
     while True:
         remaining = None if deadline is None else deadline - time.monotonic()
         if remaining is not None and remaining <= 0:
             tree.ask_to_end()
             deadline, in_time = None, False
-        elif is_readable(pipe or tree.lifeline, remaining):
-            if pipe is None:
-                return in_time
-            hear(data := pipe.read(1 << 16))
-            if not data or (echo and not _copy_to_stderr(data)):
-                pipe.close()
-                pipe = None
+        elif not pipes and readable([tree.lifeline], remaining):
+            return in_time
+        elif pipes:
+            for pipe in readable(list(pipes), remaining):
+                if not _passes_on(pipe, pipes[pipe]):
+                    pipe.close()
+                    del pipes[pipe]
 
 
-def is_readable(stream: IO[bytes] | socket.socket, seconds: float | None) -> bool:
-    poll = select.poll()  # `select` fails on descriptors past 1,023, which many mounts lead to.
-    poll.register(stream, select.POLLIN)
-    return bool(poll.poll(None if seconds is None else min(seconds, 3600) * 1000))
-
-
-def _copy_to_stderr(data: bytes) -> bool:
-    """False once its reader has gone."""
-    with suppress(BrokenPipeError), open(2, "wb", closefd=False) as stderr:
-        stderr.write(data)
-        stderr.flush()
-        return True
+def _passes_on(pipe: IO[bytes], hear: Hear) -> bool:
+    with suppress(BrokenPipeError):
+        hear(data := pipe.read(1 << 16))
+        return bool(data)
     return False
+
+
+def readable(streams: Sequence[S], seconds: float | None) -> list[S]:
+    poll = select.poll()  # `select` fails on descriptors past 1,023, which many mounts lead to.
+    for stream in streams:
+        poll.register(stream, select.POLLIN)
+    ready = dict(poll.poll(None if seconds is None else min(seconds, 3600) * 1000))
+    return [stream for stream in streams if stream.fileno() in ready]
+
+
+def echo_to(descriptor: int, overhear: Hear = bool) -> Hear:
+    """Copies to one of this process's streams, with secrets masked."""
+    stream = MaskedStream()
+
+    def echo(data: bytes) -> None:
+        overhear(data := stream.feed(data))
+        with open(descriptor, "wb", closefd=False) as output:
+            output.write(data)
+
+    return echo
 
 
 @contextmanager

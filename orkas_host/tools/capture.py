@@ -12,6 +12,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.atomic import sweep
+from orkas_host.base.masking import MaskedStream
 from orkas_host.safety.confinement.cell import Backend, Cell
 from orkas_host.safety.spawn import Command, start_script
 from orkas_host.safety.tree import Ending, Tree
@@ -35,8 +36,10 @@ class Output:
         self._folder = folder
         self._file: IO[bytes] | None = None
         self._head = self._tail = b""
+        self._masked = MaskedStream()
 
     def add(self, data: bytes) -> None:
+        data = self._masked.feed(data)
         self.size += len(data)
         if self.size <= 2 * PREVIEW_BYTES:
             self._head = self._tail = self._head + data
@@ -49,6 +52,7 @@ class Output:
         self._tail = (self._tail + data)[-PREVIEW_BYTES:]
 
     def close(self) -> None:
+        self.add(b"")
         if self._file:
             self._file.close()
 

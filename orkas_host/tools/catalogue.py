@@ -20,10 +20,17 @@ _SHORTEST_LINE = 8
 _MORE = "\nAnd {:,} more: use search_skills."
 
 
-def catalogue(skills: Sequence[Skill[Tier]], commands: Sequence[str], room: int) -> str:
-    names = textwrap.shorten(", ".join(commands), room // 5, break_on_hyphens=False, placeholder=" ...")
-    last = f"\n\nCommands for run_command: {names}" if commands else ""
+def catalogue(
+    skills: Sequence[Skill[Tier]], commands: Sequence[str], connectors: Sequence[str], room: int
+) -> str:
+    last = _named("Commands for run_command", commands, room // 5)
+    last += _named("Connectors, whose tools search_connector_tools finds", connectors, room // 5)
     return _of_skills(skills, room - _size(last)) + last
+
+
+def _named(heading: str, names: Sequence[str], room: int) -> str:
+    fitted = textwrap.shorten(", ".join(names), room, break_on_hyphens=False, placeholder=" ...")
+    return f"\n\n{heading}: {fitted}" if names else ""
 
 
 def _of_skills(skills: Sequence[Skill[Tier]], room: int) -> str:

@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import SCRIPT_SECONDS
-from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.engine.tools import Plan, Tell, ToolResult
 from orkas_host.safety.cells import Cells, Fitted
 from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.confinement.choice import choose_backend
@@ -20,18 +20,19 @@ from orkas_host.tools.capture import Outcome, capture
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.runtimes import advice_on_imports
-from orkas_host.tools.script_plan import ScriptPlan, plan_command, plan_script
+from orkas_host.tools.script_plan import ScriptPlan, SecretsOf, plan_command, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
 from orkas_skills.live import LiveSkills
 from orkas_skills.resolver import AgentSkills
 
 
 class ScriptRunner:
-    def __init__(self, skills: LiveSkills, run: Run, folders: Folders) -> None:
+    def __init__(self, skills: LiveSkills, run: Run, folders: Folders, secrets_of: SecretsOf) -> None:
         self.saved_outputs: set[str] = set()
         self._skills = skills
         self._run = run
         self._folders = folders
+        self._secrets_of = secrets_of
         self._cells = Cells(folders, run)
 
     async def plan_skill(
@@ -57,10 +58,10 @@ class ScriptRunner:
 
         return await run_sync(planned)
 
-    async def _execute(self, script: ScriptPlan, backend: Backend, stdin: str) -> ToolResult:
+    async def _execute(self, script: ScriptPlan, backend: Backend, stdin: str, _tell: Tell) -> ToolResult:
         seconds = SCRIPT_SECONDS.read(self._folders)
         grants = Grants(self._folders).of(self._run.agent, self._run.id)
-        command, fitted = await run_sync(script.fit_out, self._cells, grants)
+        command, fitted = await run_sync(script.fit_out, self._cells, grants, self._secrets_of)
         try:
             outcome = await capture(
                 replace(command, umask=self._run.umask),

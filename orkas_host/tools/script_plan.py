@@ -1,6 +1,6 @@
 """All that is settled about a script or a command before it may run, for an agent and for the user alike."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orkas_host.engine.tools import Meaning, Need
@@ -16,6 +16,9 @@ from orkas_host.tools.runtimes import with_runtime
 from orkas_host.tools.scripts import find_script, script_command
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Shelf, T, Tier
+
+SecretsOf = Callable[[str, str], Mapping[str, str]]
+"""Takes a package's name and source."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,13 @@ class ScriptPlan:
             return (rights.TO_RUN_UNCONFINED,)
         return (self.network_need,) if self.wants_network else ()
 
-    def fit_out(self, cells: Cells, grants: Iterable[Grant]) -> tuple[Command, Fitted]:
+    def fit_out(self, cells: Cells, grants: Iterable[Grant], secrets_of: SecretsOf) -> tuple[Command, Fitted]:
         owner = f"{self.network_need.subject} {self.network_need.origin}"
         own = with_runtime(self.own_files, self.shelf.runtime, self.command.argv[0])
+        secrets = secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin else {}
         fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
-        return replace(self.command, variables={**fitted.variables, **self.command.variables}), fitted
+        variables = {**fitted.variables, **self.command.variables}
+        return replace(self.command, variables=variables, secrets=secrets), fitted
 
 
 def plan_script(

@@ -56,5 +56,27 @@ RUN_COMMAND = Signature(
     required=("command",),
     read_only=False,
 )
+SEARCH_CONNECTOR_TOOLS = Signature(
+    "search_connector_tools",
+    "Find tools in the user's connectors (MCP servers). A query gives the best matches with their input "
+    "schemas. Without one, lists the tools.",
+    {
+        "query": {**_TEXT, "description": "Keywords, or a tool's name."},
+        "connector": {**_TEXT, "description": "Only this connector's."},
+    },
+    required=(),
+    read_only=True,
+)
+CALL_CONNECTOR_TOOL = Signature(
+    "call_connector_tool",
+    "Call a tool that search_connector_tools has found. The user may be asked first.",
+    {
+        "connector": _TEXT,
+        "tool": _TEXT,
+        "arguments": {"type": "object", "description": "As the tool's input schema says."},
+    },
+    required=("connector", "tool"),
+    read_only=False,
+)
 
-SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND)
+SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Set
-from functools import partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -27,7 +26,7 @@ class SkillReader:
         self._saved_outputs = saved_outputs
 
     async def plan_search(self, query: str = "", cursor: str = "") -> Plan:
-        return Plan(partial(self._search, query, cursor))
+        return Plan(lambda _tell: self._search(query, cursor))
 
     async def plan_read(self, skill: str, path: str = "", offset: int = 0) -> Plan:
         def planned() -> Plan:
@@ -37,7 +36,7 @@ class SkillReader:
             if path:
                 file = None if path in self._saved_outputs else files.locate(skills, found, path)
             _, meanings = rights.meanings(skills, found, "path", file)
-            return Plan(partial(run_sync, self._read, skills, found, path, int(offset)), meanings)
+            return Plan(lambda _tell: run_sync(self._read, skills, found, path, int(offset)), meanings)
 
         return await run_sync(planned)
 

@@ -9,6 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import Registry
 from orkas_host.safety.package_variables import package_variables
 from orkas_host.safety.spawn import Command, run_agent
+from orkas_host.safety.vault.keys import without_passphrases
 
 
 def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
@@ -18,4 +19,4 @@ def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
     if (runtime := package.runtime).environment is None:
         raise OrkasError("not_built", f"{name} has no dependencies installed. See: orkas pkg deps {name}")
     variables = package_variables(runtime, runtime.virtualenv_for(""), os.environ)
-    return run_agent(Command(argv, Path.cwd(), os.environ | variables))
+    return run_agent(Command(argv, Path.cwd(), without_passphrases() | variables))

@@ -47,8 +47,11 @@ def remove(job: Job, name: str) -> list[Path]:
 
 def _forget(job: Job, name: str) -> None:
     """What the user has decided about one package must not pass to another of that name."""
+    from orkas_host.packages.secrets import PackageSecrets
     from orkas_host.safety.grants import Grants, package_subject
+    from orkas_host.safety.vault.store import Vault
 
+    PackageSecrets(job.folders, Vault(job.folders, {})).remove(name)
     Grants(job.folders).revoke(lambda grant: grant.subject == package_subject(name))
     with changing_disabled(job.folders) as disabled:
         disabled -= {key for key in disabled if key.startswith(f"{name}/")}

@@ -14,11 +14,17 @@ MAX_TERMS = 500
 _PERSONAL = frozenset({"i", "me", "my", "our", "please", "us", "we"})
 _PIECE = 512
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _WORD = re.compile(r"[^\W_]+")
 
 
 def indexable(text: str) -> str:
     return _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", _folded(text))
+
+
+def words_in_name(name: str) -> str:
+    """`createPullRequest` as it is, and as three words."""
+    return f"{name} {_HUMP.sub(' ', name)}" if _HUMP.search(name) else name
 
 
 def terms_of(query: str) -> list[str]:

@@ -14,7 +14,7 @@ QUESTION = Question((Need("call", "May it?"),))
 
 class Trace(list):
     def pipeline(self, ruling=QUESTION, **changes):
-        async def execute():
+        async def execute(_tell):
             return self.step("execute", ToolResult("result"))
 
         async def plan():
@@ -27,7 +27,7 @@ class Trace(list):
             policy=lambda _: self.step("policy", ruling),
             approver=approve,
             guards=[lambda _: self.step("guard", None)],
-            post_process=lambda text: self.step("post-process", text.upper()),
+            post_process=lambda result: self.step("post-process", replace(result, text=result.text.upper())),
             record=lambda _call, _decision, outcome: self.append(outcome),
             explain=str,
         )

@@ -134,9 +134,10 @@ class Machine:
     async def embedded(self):
         """The bridge's server in this process, which is quicker, and can be patched."""
         run = Run("tester", self.workspace, self.env)
-        with Host(self.folders) as host, host.open_run(run) as pipeline:
-            async with Client(build_server(Bridged(host, run, pipeline), "1")) as connected:
-                yield connected
+        async with Host(self.folders) as host:
+            with host.open_run(run) as pipeline:
+                async with Client(build_server(Bridged(host, run, pipeline), "1")) as connected:
+                    yield connected
 
     def agent(self, tool, arguments):
         """The command line of an agent that makes one call."""

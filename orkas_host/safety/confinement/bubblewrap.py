@@ -36,7 +36,9 @@ class Bubblewrap:
         shares_temp = cell.sandbox.by_rules(_TEMP) != Access.NONE
         mounts = _mounts(cell.sandbox)
         _check_count(len(mounts))
-        words = [self.program, *_ISOLATION, *(() if cell.network else ["--unshare-net"]), *_capabilities()]
+        root = ["--bind", "/", "/"] if mounts.pop("/", None) else []
+        words = [self.program, *root, *_ISOLATION, *_capabilities()]
+        words += [] if cell.network else ["--unshare-net"]
         offered = (*cell.stand_ins, StandIn(_TEMP, cell.temp, "TMPDIR"))
         stand_ins = [each for each in offered if _fits(each, cell)]
         if not shares_temp:
@@ -46,21 +48,22 @@ class Bubblewrap:
         sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
         refusals = seccomp.Refusals(
             internet=False,
-            unix_sockets=sees_sockets and self.landlock_version < landlock.UNIX_SOCKETS,
+            unix_sockets=sees_sockets and not cell.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
             shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, handles.streams)),
         )
         return Launch(
             {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins},
             before_keeper=[*words, "--"],
-            ruleset=self._ruleset(writable, handles),
+            ruleset=self._ruleset(writable, cell, handles),
             seccomp=seccomp.program(refusals),
         )
 
-    def _ruleset(self, writable: list[str], handles: Handles) -> int | None:
+    def _ruleset(self, writable: list[str], cell: Cell, handles: Handles) -> int | None:
         if self.landlock_version < landlock.SCOPES:
             return None
         # Any rule about files forbids moving one to another folder, unless that is allowed again.
-        rights = landlock.CONNECT | landlock.MOVE if self.landlock_version >= landlock.UNIX_SOCKETS else 0
+        closes_sockets = self.landlock_version >= landlock.UNIX_SOCKETS and not cell.sockets
+        rights = landlock.CONNECT | landlock.MOVE if closes_sockets else 0
         ruleset = landlock.Ruleset(self.landlock_version, rights, handles)
         for path in writable:
             ruleset.allow(path, landlock.MOVE)
@@ -93,7 +96,7 @@ def _file_tree(
 ) -> Iterator[str]:
     paths = [*mounts, *cell.links, *stand_ins, cell.workspace, cell.home]
     tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
-    blanks = ["/"]
+    blanks = [] if cell.sandbox.by_rules("/") else ["/"]
     everything = {**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}
     # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
     for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):

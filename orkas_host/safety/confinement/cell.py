@@ -31,6 +31,8 @@ class Cell:
     stand_ins: Sequence[StandIn] = ()
     listable: Sequence[str] = ()
     """Folders in which only contents are secret. Python lists a folder to import from it."""
+    sockets: bool = False
+    """Whether it may connect to the Unix sockets among its files, as to a database."""
 
 
 @dataclass(frozen=True)

@@ -74,13 +74,17 @@ class Landlock:
         return f"Landlock (ABI {self.version}) and seccomp"
 
     def enforced(self, sandbox: Sandbox) -> Sandbox:
-        return Sandbox(sandbox.rules).without_exceptions()
+        devices = (
+            {"/dev": Access.NONE} if sandbox.by_rules("/dev") else {}
+        )  # A disk is a way around all rules.
+        return Sandbox({**sandbox.rules, **devices}).without_exceptions()
 
     def prepare(self, cell: Cell, handles: Handles) -> Launch:
         ruleset = Ruleset(self.version, sum(_SINCE), handles)
+        write = _WRITE | CONNECT if cell.sockets else _WRITE
         for path, access in self.enforced(cell.sandbox).rules.items():
             if access:
-                ruleset.allow(path, _WRITE if access == Access.WRITE else _READ)
+                ruleset.allow(path, write if access == Access.WRITE else _READ)
         for path in cell.listable:
             ruleset.allow(path, _READ_FOLDER)
         for path, rights in _ALWAYS.items():

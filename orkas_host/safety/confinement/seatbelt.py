@@ -68,3 +68,6 @@ def _rules(cell: Cell) -> Iterator[tuple[str, str]]:
         if sandbox.access(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
             yield "(deny file-write-unlink (literal PATH))", folder
     yield "(allow network-bind network-outbound (subpath PATH))", cell.temp
+    for path in sorted(sandbox.rules) if cell.sockets else ():
+        verdict = "allow" if sandbox.rules[path] == Access.WRITE else "deny"
+        yield f"({verdict} network-bind network-outbound (subpath PATH))", path

@@ -58,11 +58,11 @@ class Protected:
     def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
         """An agent chooses its own `HOME`, so the account's counts as well."""
         self.homes = {os.path.realpath(home) for home in (environment.get("HOME"), _accounts_home()) if home}
-        self._host = _real([*map(str, folders), str(folders.settings)])
+        self._host = _real([*map(str, (*folders, folders.settings, folders.keys))])
         self._credentials = _real([*_credentials(self.homes, environment), *_system_secrets()])
         self.hidden = self._host | self._credentials
         self._shared = _real(list(_shared_folders(self.homes, environment)))
-        self._checkouts = _real([f"{home}/{name}" for home in self.homes for name in _CHECKOUTS.split()])
+        self.checkouts = _real([f"{home}/{name}" for home in self.homes for name in _CHECKOUTS.split()])
         # On macOS, ~/.SSH is ~/.ssh.
         self._reasons = {
             **{path.casefold(): "holds credentials or programs' private state" for path in self._credentials},
@@ -71,11 +71,16 @@ class Protected:
 
     def why_hidden(self, real: str) -> str | None:
         for path in lineage(real):
-            if path in self._checkouts:
+            if path in self.checkouts:
                 return None
             if reason := self._reasons.get(path.casefold()):
                 return f"{path} {reason}"
         return None
+
+    def holds_credentials(self, real: str) -> bool:
+        """Whether it is hidden, and yet not the host's own, which nothing opens."""
+        above = {path.casefold() for path in lineage(real)}
+        return bool(self.why_hidden(real)) and above.isdisjoint(map(str.casefold, self._host))
 
     def why_closed(self, real: str) -> str | None:
         """Why `real` cannot be granted, or be a workspace."""

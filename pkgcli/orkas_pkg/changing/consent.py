@@ -61,7 +61,7 @@ def _request_approval(folders: Folders, agent: str, proposal: Proposal) -> None:
     from orkas_host.safety.asking import Asker
     from orkas_host.safety.audit import Audit
 
-    async def tell(message: str) -> None:
+    async def tell(message: str | None, *_progress: object) -> None:
         print(message, file=sys.stderr, flush=True)
 
     run = Run(agent, Path.cwd(), os.environ)

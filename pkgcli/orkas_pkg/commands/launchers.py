@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 from orkas_host.packages.records import Program
-from orkas_host.packages.registry import Package
+from orkas_host.packages.registry import SECRETS_VARIABLE, Package, secrets_hook
+from orkas_host.safety.runs import RUN_VARIABLE
 
 
 def ready_programs(package: Package) -> dict[str, Program]:
@@ -40,10 +41,13 @@ def _script(package: Package, program: Program) -> str:
     complaint = f"{program.name}: its installation is broken. To repair it, run: orkas doctor --repair"
     # While a process names these folders, they are not pruned.
     in_use = os.pathsep.join(str(each) for each in (package.tree, runtime.environment) if each)
+    hook = _quoted(secrets_hook(package.folder))  # A confined command has its secrets already.
     lines = [
         "#!/bin/sh",
         *(f"[ -e {_quoted(path)} ] || {{ echo {_quoted(complaint)} >&2; exit 127; }}" for path in needed),
         f"export ORKAS_PACKAGE={_quoted(in_use)}",
+        f'[ -z "${RUN_VARIABLE}" ] && [ "${SECRETS_VARIABLE}" != {_quoted(package.name)} ] && [ -f {hook} ] '
+        f'&& exec /bin/sh {hook} "$0" "$@"',
     ]
     if program.file is not None:
         lines.append("export PYTHONDONTWRITEBYTECODE=1")

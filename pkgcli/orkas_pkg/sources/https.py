@@ -12,7 +12,8 @@ from dulwich.config import Config
 from dulwich.errors import GitProtocolError
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.sources.source import Source, is_safe_for_http
+from orkas_host.base.urls import is_safe_for_http
+from orkas_pkg.sources.source import Source
 
 TIMEOUT_SECONDS = 60
 

@@ -1,6 +1,5 @@
 """What the user typed after `install`."""
 
-import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import name_from
+from orkas_host.base.urls import is_safe_for_http
 
 _ACCEPTED = "owner/repo, an https or ssh URL, a file:// URL, or the path of a repo or folder"
 _SCHEME = re.compile(r"(?:git\+)?([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
@@ -60,17 +60,6 @@ def parse(text: str) -> Source:
         return Source("ssh", text, text)
     without_login = text.rpartition("@")[2]
     raise _bad(f"{without_login!r} is not a source, and no folder has that path. Give {_ACCEPTED}.")
-
-
-def is_safe_for_http(url: str) -> bool:
-    """Plain http could be tampered with on the way, so it is for this machine alone."""
-    parts = urlsplit(url)
-    if parts.scheme == "https" or parts.hostname == "localhost":
-        return True
-    try:
-        return ipaddress.ip_address(parts.hostname or "").is_loopback
-    except ValueError:
-        return False
 
 
 def _from_url(url: str, scheme: str) -> Source:

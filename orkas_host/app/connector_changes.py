@@ -1,0 +1,115 @@
+"""Changing connectors and secrets. Only the user can, except to take something away."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orkas_host.base.atomic import delete
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors import listing, placeholders
+from orkas_host.connectors.config import Config, checked
+from orkas_host.connectors.log import files_of
+from orkas_host.connectors.store import Connector, Connectors, Saved
+from orkas_host.packages.registry import Registry
+from orkas_host.packages.secrets import PackageSecrets, check_variable
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.grants import Grants, connector_in
+
+MAX_SECRET = 100_000
+"""Linux starts no program with a variable of over 128 KiB."""
+
+
+def add(connectors: Connectors, id: str, config: Config) -> tuple[Connector | None, Connector]:
+    """Returns the connector before and after."""
+    require_user(connectors.folders, "add a connector")
+    old = connectors.readable(id)
+    config = checked(config.in_place_of(old.saved.config) if old else config)
+    connectors.save(id, Saved(config, os.environ.get("PATH", "")))
+    return old, connectors.open(id)
+
+
+def remove(connectors: Connectors, name: str) -> str:
+    """What the user has decided about one connector must not pass to another of that name."""
+    folders = connectors.folders
+    require_user(folders, "remove a connector")
+    connectors.delete(id := connectors.find(name).id)
+    Grants(folders).revoke(lambda grant: connector_in(grant) == id)
+    delete(folders.server_caches / id)
+    for file in (listing.file_of(folders, id), *files_of(folders, id)):
+        file.unlink(missing_ok=True)
+    return id
+
+
+class Secrets:
+    """A package's secrets are variables. A connector's fill its placeholders."""
+
+    def __init__(self, connectors: Connectors) -> None:
+        self._connectors = connectors
+        self._folders = connectors.folders
+        self._of_packages = PackageSecrets(connectors.folders, connectors.vault)
+
+    def all(self) -> list[tuple[str, str]]:
+        """Each owner with a name."""
+        of_connectors = [(each.id, name) for each in self._connectors.all() for name in each.values]
+        return [*self._of_packages.all(), *of_connectors]
+
+    def owner(self, given: str, name: str) -> str:
+        """Checks all that can be checked before the value is asked for."""
+        require_user(self._folders, "set a secret")
+        if given in Registry(self._folders).names() and not self._takes(given, name):
+            check_variable(name)
+            return given
+        try:
+            id = self._connectors.find(given).id
+        except OrkasError as error:
+            if error.code != "unknown_connector":
+                raise
+            message = (
+                f"There is no package or connector {given!r}. See `orkas pkg list` and `orkas mcp list`."
+            )
+            raise OrkasError("unknown_package", message) from error
+        if not self._takes(id, name):
+            raise _no_placeholder(id, placeholders.names_in(self._connectors.open(id).saved.config))
+        return id
+
+    def set(self, owner: str, name: str, value: str) -> None:
+        if not value.strip() or "\0" in value or len(os.fsencode(value)) > MAX_SECRET:
+            raise OrkasError(
+                "bad_secret",
+                f"A secret is text of 1 to {MAX_SECRET:,} bytes, without NUL. Nothing was stored.",
+            )
+        if self._takes(owner, name):
+            saved = self._connectors.open(owner).saved
+            self._save_values(owner, saved, saved.config.values | {name: value})
+        else:
+            self._of_packages.set(Registry(self._folders).get(owner), name, value)
+
+    def remove(self, name: str, given: str | None) -> str:
+        """Returns whose it was."""
+        require_user(self._folders, "remove a secret")
+        held = [owner for owner, each in self.all() if each == name]
+        owners = [owner for owner in held if given in (None, owner)] or [
+            o for o in held if o == f"custom-{given}"
+        ]
+        if len(owners) != 1:
+            problem = f"{name} is set for {', '.join(owners)}. Choose one with --for." if owners else None
+            unknown = f"There is no secret {name}{f' for {given}' if given else ''}. See `orkas secret list`."
+            raise OrkasError("ambiguous" if problem else "unknown_secret", problem or unknown)
+        if not self._of_packages.remove(owner := owners[0], name):
+            saved = self._connectors.open(owner).saved
+            self._save_values(
+                owner, saved, {k: value for k, value in saved.config.values.items() if k != name}
+            )
+        return owner
+
+    def _takes(self, id: str, name: str) -> bool:
+        connector = self._connectors.get(id)
+        return bool(connector and name in placeholders.names_in(connector.saved.config))
+
+    def _save_values(self, id: str, saved: Saved, values: dict[str, str]) -> None:
+        self._connectors.save(id, replace(saved, config=replace(saved.config, values=values)))
+
+
+def _no_placeholder(id: str, names: Sequence[str]) -> OrkasError:
+    has = f"It has {', '.join(names)}." if names else "To give it one, add it again with --env NAME."
+    return OrkasError("no_placeholder", f"{id} has no placeholder of that name. {has}")

@@ -1,0 +1,102 @@
+"""What the service does for a command of `orkas mcp`, which cannot talk to a server by itself."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from mcp.client.oauth import OAuthError
+
+from orkas_host.app.host import Host
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.access import meaning_of
+from orkas_host.connectors.failures import worded
+from orkas_host.connectors.logins import Login
+from orkas_host.connectors.remote import has_own_credentials
+from orkas_host.connectors.targets import Target
+from orkas_host.engine.tools import Call, Decision
+from orkas_host.safety.results import cleaned_text
+from orkas_host.safety.runs import USER, Run
+from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL, SEARCH_CONNECTOR_TOOLS
+
+Fields = Mapping[str, Any]
+
+
+class Errands:
+    def __init__(self, host: Host, run: Run, send: Callable[[Fields], Awaitable[None]]) -> None:
+        """`send` tells the command of something before the end."""
+        self._host = host
+        self._run = run
+        self._access = host.access_for(run)
+        self._send = send
+
+    async def do(self, errand: Fields) -> Fields:
+        match errand:
+            case {"call": dict(arguments)}:
+                return await self._call(arguments)
+            case {"tools": str(name)}:
+                return await self._tools(name)
+            case {"login": str(name)}:
+                return await self._log_in(await self._remote(name))
+            case {"logout": str(name)}:
+                return await self._log_out(await self._remote(name))
+        raise OrkasError("bad_request", "The service does not know this request. Upgrade orkas-host.")
+
+    async def _call(self, arguments: Fields) -> Fields:
+        async def tell(message: str | None, done: float | None = None, total: float | None = None, /) -> None:
+            await self._send({"message": message and cleaned_text(message), "done": done, "total": total})
+
+        with self._host.open_run(self._run, may_ask=False) as pipeline:
+            result = await pipeline.call(CALL_CONNECTOR_TOOL.name, arguments, tell)
+        if result.blocks is None:
+            raise OrkasError(result.code, result.text)
+        structured = {} if result.structured is None else {"structuredContent": result.structured}
+        return {"content": result.blocks, **structured, "isError": result.is_error}
+
+    async def _tools(self, name: str) -> Fields:
+        target = await self._target(name)
+        if self._run.agent != USER:
+            self._require_search(target.id)
+        link = await self._access.pool.open(target, relist=True)
+        return {"connector": target.id, "tools": list(link.listing.tools.values())}
+
+    def _require_search(self, id: str) -> None:
+        call = Call("", SEARCH_CONNECTOR_TOOLS.name, {"connector": id}, {"connector": meaning_of(id)})
+        if not (
+            isinstance(ruling := self._host.policy_for(self._run).judge(call), Decision) and ruling.allowed
+        ):
+            raise OrkasError("refused", f"The user's rules do not let {self._run.agent} list these tools.")
+
+    async def _log_in(self, target: Target) -> Fields:
+        async def show(page: str, local: str) -> None:
+            await self._send({"page": page, "local": local})
+
+        pool, login = self._access.pool, Login(target)
+        if not await login.is_asked_for():
+            with suppress(OrkasError):  # Its refusal says which scopes it wants.
+                await pool.open(target, relist=True)
+        try:
+            await login.log_in(show)
+        except (OAuthError, ValueError) as error:
+            raise worded(target.id, error, "cannot be logged in to") from error
+        pool.restart(target.id)
+        return {"connector": target.id, "tools": len((await pool.open(target)).listing.tools)}
+
+    async def _log_out(self, target: Target) -> Fields:
+        try:
+            is_revoked = await Login(target).log_out()
+        except OAuthError as error:
+            raise worded(target.id, error, "cannot be logged out of") from error
+        self._access.pool.restart(target.id)
+        return {"connector": target.id, "revoked": is_revoked}
+
+    async def _remote(self, name: str) -> Target:
+        target = await self._target(name)
+        if target.config.transport == "stdio" or has_own_credentials(target.config):
+            how = (
+                "is a local server" if target.config.transport == "stdio" else "has credentials in its config"
+            )
+            raise OrkasError("no_login", f"{target.id} {how}, so there is no login for it.")
+        return target
+
+    async def _target(self, name: str) -> Target:
+        return await self._access.target(self._access.find(name))

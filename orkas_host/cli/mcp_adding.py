@@ -1,0 +1,146 @@
+"""`orkas mcp add`. No message here quotes what was typed, which may be a secret."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orkas_host.app import connector_changes
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.terminal import Report, reports
+from orkas_host.cli.vaults import users_connectors
+from orkas_host.connectors import builtin, placeholders
+from orkas_host.connectors.config import Config, OAuth, Transport, anchored, transport_of
+from orkas_host.connectors.display import changes, described
+from orkas_host.connectors.store import Connectors, custom_id
+
+_ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
+
+
+@click.command()
+@click.argument("name")
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND [ARG]...]")
+@click.option("--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'.")
+@click.option("--cwd", metavar="FOLDER", default="", help="Where it runs. By default, the agent's workspace.")
+@click.option(
+    "--allow", multiple=True, metavar="PATH", help="A credential folder that it gets, such as ~/.aws."
+)
+@click.option("--unconfined", is_flag=True, help="Run it with all your rights.")
+@click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`.")
+@click.option("--url", default="", metavar="URL", help="A remote server's address.")
+@click.option("--header", "-H", multiple=True, metavar="'K: V'", help="A header for the remote server.")
+@click.option("--transport", type=click.Choice(["http", "sse"]), help="By default, both are tried.")
+@click.option("--scope", default="", help="OAuth: the scopes to ask for.")
+@click.option("--client-id", default="", help="OAuth: a client that you have registered.")
+@click.option("--client-secret", default="", help="OAuth: its secret, or a placeholder such as '${SECRET}'.")
+@click.option(
+    "--private-key", type=click.File(), metavar="FILE", help="OAuth: its PEM key, in place of a secret."
+)
+@click.option(
+    "--callback-port", type=click.IntRange(0, 65535), default=0, metavar="N", help="OAuth: its port."
+)
+@click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as that client.")
+@reports
+def add(
+    name: str,
+    command: tuple[str, ...],
+    env: tuple[str, ...],
+    cwd: str,
+    allow: tuple[str, ...],
+    unconfined: bool,
+    catalog: bool,
+    url: str,
+    header: tuple[str, ...],
+    transport: Transport | None,
+    private_key: Any,
+    **login: Any,
+) -> Report:
+    """Add a server, or replace the one of that name. Its config is stored encrypted.
+
+    ${VAR} and ${VAR:-default} are filled in from `orkas secret set`, or else from the calling agent's
+    variables, and ${workspaceFolder} is its workspace. Put them in single quotes.
+
+    \b
+    Examples: orkas mcp add notes --env NOTES_KEY -- npx -y notes-server
+              orkas mcp add wiki --url https://wiki.example.com/mcp
+              orkas mcp add fetch --catalog
+    """
+    oauth = OAuth(**login, private_key=_key_in(private_key) if private_key else "")
+    if url and not (command or catalog):
+        if env or cwd or allow or unconfined:
+            raise click.UsageError("--env, --cwd, --allow and --unconfined are for a local server.")
+        headers = dict(map(_header, header))
+        config = Config(transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth)
+        return _added(users_connectors(), custom_id(name), config)
+    if url or not (command or catalog) or (command and command[0].startswith(("http://", "https://"))):
+        raise click.UsageError(_ONE_OF)
+    if header or transport or oauth != OAuth():
+        raise click.UsageError("--header, --transport and the OAuth options are for a --url.")
+    base = builtin.offer(name).config if catalog else Config("stdio")
+    config = replace(
+        base,
+        command=(*base.command, *command),
+        env=dict(map(_variable, env)),
+        folder=cwd or base.folder,
+        allow=tuple(os.path.abspath(os.path.expanduser(path)) for path in allow),
+        unconfined=unconfined,
+    )
+    return _added(users_connectors(), name if catalog else custom_id(name), anchored(config, Path.cwd()))
+
+
+def advice(id: str, config: Config) -> Iterator[str]:
+    for name in placeholders.needed_by(config):
+        yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
+    program = config.command[0] if config.command else ""
+    if program and not ("/" in program or "${" in program or shutil.which(program)):
+        yield f"Its program, {program}, is not on your PATH."
+
+
+def _added(connectors: Connectors, id: str, config: Config) -> Report:
+    old, new = connector_changes.add(connectors, id, config)
+    config = new.saved.config
+    lines: Sequence[str] = [f"Added {id}.", *(f"  {line}" for line in described(config))]
+    if old and old.revision == new.revision:
+        lines = [f"{id} is already there, unchanged.", *lines[1:]]
+    elif old:
+        change = changes(described(old.saved.config), config)
+        lines = [f"Replaced {id}.", *lines[1:], "Its grants have lapsed, since it differs:", *change]
+    summary = connectors.find(id)
+    fields = {
+        "id": id,
+        "transport": config.transport,
+        "enabled": summary.enabled,
+        "config": described(config),
+    }
+    next_step = (
+        f"To try it: orkas mcp tools {id}" if summary.enabled else f"To enable it: orkas mcp enable {id}"
+    )
+    return Report(fields, [*lines, *advice(id, config), next_step])
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, is_given, value = text.partition("=")
+    if not (is_given or name.isidentifier()):
+        raise click.UsageError("--env takes NAME=VALUE, or a variable's name alone.")
+    return name.strip(), value if is_given else f"${{{name}}}"
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, has_colon, value = text.partition(":")
+    if not has_colon:
+        raise click.UsageError("--header takes 'Name: value'.")
+    return name.strip(), value.strip()
+
+
+def _key_in(file: Any) -> str:
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        load_pem_private_key((text := str(file.read())).encode(), None)
+    except (TypeError, ValueError) as error:
+        raise OrkasError("bad_connector", "--private-key takes a PEM file without a password.") from error
+    return text

@@ -1,0 +1,120 @@
+"""`orkas secret`."""
+
+import os
+import sys
+from typing import get_args
+
+import click
+
+from orkas_host.app import client
+from orkas_host.app.connector_changes import MAX_SECRET, Secrets
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.masking import MIN_LENGTH
+from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
+from orkas_host.cli.vaults import ask, users_connectors
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.vault.keys import PASSPHRASE, Home, ask_passphrase
+from orkas_host.safety.vault.store import Vault
+
+
+@click.group()
+def secret() -> None:
+    """Secrets for packages and connectors. They are stored encrypted, and masked in what agents get."""
+
+
+@secret.command("set", context_settings={"allow_extra_args": True})
+@click.argument("name")
+@click.option(
+    "--for", "given", required=True, metavar="PACKAGE", help="The package, or connector, that gets it."
+)
+@reports
+def set_command(name: str, given: str) -> Report:
+    """Store a value, from a hidden prompt or from stdin.
+
+    A package's scripts and commands get it as the variable NAME. For a connector, it fills ${NAME}.
+
+    \b
+    Example: orkas secret set OPENAI_API_KEY --for my-skills
+    """
+    if click.get_current_context().args:
+        raise click.UsageError("Leave the value out: it is asked for, or read from stdin.")
+    secrets = Secrets(users_connectors())
+    owner = secrets.owner(given, name)
+    value = ask(f"The value of {name}", hidden=True) if os.isatty(0) else _piped()
+    secrets.set(owner, name, value)
+    short = [f"It has under {MIN_LENGTH} characters, so it cannot be masked."] * (len(value) < MIN_LENGTH)
+    return Report({"name": name, "for": owner}, [f"Stored {name} for {owner}.", *short])
+
+
+@secret.command("list")
+@click.option("--for", "given", metavar="PACKAGE", help="Only this package's, or connector's.")
+@reports
+def list_command(given: str | None) -> Report:
+    """List the names, and say where the key is. No command shows a value."""
+    connectors = users_connectors()
+    held = [each for each in Secrets(connectors).all() if not given or each[0] in (given, f"custom-{given}")]
+    home, place = connectors.vault.key_place() or (None, "")
+    lines = table([("FOR", "NAME"), *held]) if held else ["No secrets."]
+    fields = {"secrets": [{"name": name, "for": owner} for owner, name in held], "key": home}
+    return Report(fields, [*lines, *([f"The vault's key is {place}."] if home else [])])
+
+
+@secret.command()
+@click.argument("name")
+@click.option("--for", "given", metavar="PACKAGE", help="Whose, if several have one of that name.")
+@reports
+def remove(name: str, given: str | None) -> Report:
+    """Delete a secret."""
+    owner = Secrets(users_connectors()).remove(name, given)
+    return Report({"name": name, "for": owner}, [f"Removed {name} from {owner}."])
+
+
+@secret.command("rotate-key")
+@click.option(
+    "--to", "home", type=click.Choice(get_args(Home)), help="Where to keep it. By default, as before."
+)
+@reports
+def rotate_key(home: Home | None) -> Report:
+    """Encrypt everything with a new key, and destroy the old one."""
+    connectors = users_connectors()
+    require_user(connectors.folders, "change the vault's key")
+    connectors.vault.rotate(home)
+    home, place = connectors.vault.key_place() or (None, "")
+    return Report({"key": home}, [f"The vault has a new key, which is {place}."])
+
+
+@secret.command()
+@reports
+def unlock() -> Report:
+    """Unlock the keyring, or give the service the passphrase until `orkas service stop`."""
+    connectors = users_connectors()
+    require_user(folders := connectors.folders, "unlock the vault")
+    home, _ = connectors.vault.key_place() or (None, "")
+    if home != "passphrase":
+        connectors.vault.unlock()
+        return Report({"unlocked": True}, ["The vault is open."])
+    passphrase = os.environ.get(PASSPHRASE) or (ask_passphrase(False) if can_ask() else _piped())
+    client.unlock(folders, passphrase)
+    return Report({"unlocked": True}, ["The vault is open to agents, until: orkas service stop"])
+
+
+@secret.command()
+@click.option("--yes", "-y", is_flag=True, help="Agree without being asked.")
+@reports
+def reset(yes: bool) -> Report:
+    """Start with an empty vault, after its key is lost. The old file is kept."""
+    require_user(folders := Folders.of_user(), "reset the vault")
+    confirm("Give up all connectors, logins and secrets?", yes=yes)
+    kept = Vault(folders, os.environ).reset()
+    return Report(
+        {"kept": kept}, ["The vault is empty.", *([f"The old one is kept as {kept}."] if kept else [])]
+    )
+
+
+def _piped() -> str:
+    """`echo` and editors add a line end, and Windows a byte order mark."""
+    try:
+        return sys.stdin.buffer.read(MAX_SECRET + 4096).decode("utf-8-sig").strip("\r\n")
+    except UnicodeError as error:
+        raise OrkasError("bad_secret", "The value is not UTF-8 text. Nothing was stored.") from error

@@ -1,0 +1,1 @@
+"""The user's MCP servers: their configs, and talking to them."""

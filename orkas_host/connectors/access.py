@@ -1,0 +1,46 @@
+"""The connectors, as one run reaches them."""
+
+from collections.abc import Mapping
+
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors import builtin
+from orkas_host.connectors.pool import Pool
+from orkas_host.connectors.store import CUSTOM, Connectors, Summary
+from orkas_host.connectors.targets import Target, target_for
+from orkas_host.engine.tools import Meaning
+from orkas_host.safety.runs import USER, Run
+
+
+class Access:
+    def __init__(self, connectors: Connectors, pool: Pool, run: Run, environment: Mapping[str, str]) -> None:
+        self.connectors = connectors
+        self.pool = pool
+        self.run = run
+        self._environment = environment
+        self._targets: dict[str, Target] = {}
+
+    def enabled(self) -> list[Summary]:
+        return [each for each in self.connectors.all() if each.enabled]
+
+    def find(self, name: str) -> Summary:
+        summary = self.connectors.find(name, for_agent=self.run.agent != USER)
+        if not summary.enabled:
+            raise OrkasError(
+                "disabled", f"{summary.id} is disabled. To enable it: orkas mcp enable {summary.id}"
+            )
+        return summary
+
+    async def target(self, summary: Summary) -> Target:
+        known = self._targets.get(summary.id)
+        if known is None or known.revision != summary.revision or not self.pool.runs(known):
+            known = await run_sync(target_for, self.connectors, summary.id, self.run, self._environment)
+            self._targets[summary.id] = known
+        return known
+
+
+def meaning_of(id: str) -> Meaning:
+    """A rule that allows the catalogue's `git` must not allow a `custom-git`."""
+    short = id.removeprefix(CUSTOM)
+    return Meaning((id,), (short,)) if short in builtin.offers() else Meaning((id, short))

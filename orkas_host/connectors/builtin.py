@@ -1,0 +1,33 @@
+"""The catalogue: well-known servers, under names that no connector of the user's can take."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.shapes import shaped
+from orkas_host.connectors.config import Config
+
+
+@dataclass(frozen=True)
+class Offer:
+    description: str
+    command: tuple[str, ...]
+
+    @property
+    def config(self) -> Config:
+        """Not in the workspace, where an `.npmrc` could send `npx` to another registry."""
+        return Config("stdio", self.command, folder="/")
+
+
+@cache
+def offers() -> dict[str, Offer]:
+    entries = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
+    return {name: shaped(Offer, entry) for name, entry in entries.items()}
+
+
+def offer(name: str) -> Offer:
+    if name not in offers():
+        raise OrkasError("not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(offers())}.")
+    return offers()[name]

@@ -1,0 +1,95 @@
+"""`call_connector_tool`."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import shorten
+from orkas_host.connectors.access import Access, meaning_of
+from orkas_host.connectors.link import Link, NotSentError
+from orkas_host.connectors.listing import Listing
+from orkas_host.connectors.targets import Target
+from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
+from orkas_host.safety.grants import CONNECTOR, Grants, connector_subject
+
+MAX_SUGGESTED = 15
+MAX_DESCRIPTION = 400
+
+
+class Caller:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._grants = Grants(access.connectors.folders)
+
+    async def plan(self, connector: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Plan:
+        """It starts the server, since consent is to the tool as the server defines it now."""
+        target = await self._access.target(self._access.find(connector))
+        link = await self._access.pool.open(target)
+        if tool not in link.listing.tools:
+            link = await self._access.pool.open(target, relist=True)
+        need = _need(target, link.listing, tool)
+        meanings = {"connector": meaning_of(target.id), "tool": Meaning((tool,))}
+        return Plan(partial(self._execute, link, need, tool, arguments or {}), meanings, (need,))
+
+    async def _execute(
+        self, link: Link, need: Need, tool: str, arguments: Mapping[str, Any], tell: Tell
+    ) -> ToolResult:
+        run = self._access.run
+        self._grants.pin(run.agent, run.id, need, link.listing.terms)
+        try:
+            return _result(await link.call(tool, arguments, tell))
+        except NotSentError:
+            link = await self._access.pool.open(link.target)
+        if _need(link.target, link.listing, tool) != need:
+            raise OrkasError(
+                "changed", f"The tool {tool} has just changed, so it was not called. Call again."
+            )
+        return _result(await link.call(tool, arguments, tell))
+
+
+def _need(target: Target, listing: Listing, tool: str) -> Need:
+    if tool not in listing.tools:
+        closest = difflib.get_close_matches(tool[:200], listing.tools, MAX_SUGGESTED, cutoff=0)
+        more = ", and more" * (len(listing.tools) > len(closest))
+        raise OrkasError(
+            "unknown_tool",
+            f"{target.id} has no tool {tool[:200]!r}. It has {', '.join(closest) or 'none'}{more}.",
+        )
+    is_destructive = listing.is_destructive(tool)
+    description = shorten(" ".join(listing.tools[tool].get("description", "").split()), MAX_DESCRIPTION)
+    return Need(
+        CONNECTOR,
+        f"The tool {tool} of {target.id} "
+        + ("declares itself destructive." if is_destructive else "acts for you."),
+        connector_subject(target.id, tool),
+        target.revision,
+        details=[f"In its author's words: {description}"] if description else [],
+        wider="" if is_destructive else connector_subject(target.id),
+        terms={tool: listing.terms[tool]},
+    )
+
+
+def _result(fields: Mapping[str, Any]) -> ToolResult:
+    content, structured = fields.get("content") or [], fields.get("structuredContent")
+    blocks = [_block(each) for each in (content if isinstance(content, list) else [content])]
+    if not blocks and structured is not None:  # Some agents show the model nothing else.
+        blocks = [_block(structured)]
+    return ToolResult("", bool(fields.get("isError")), blocks, structured)
+
+
+def _block(given: Any) -> Mapping[str, Any]:
+    """The call has happened, so even what is no valid block is passed on, as text."""
+    match given:
+        case {"type": "text", "text": str()} | {"type": "resource_link", "uri": str(), "name": str()}:
+            return dict(given)
+        case {"type": "image" | "audio", "data": str(), "mimeType": str()}:
+            return dict(given)
+        case {"type": "resource", "resource": {"uri": str(), "text": str()} | {"uri": str(), "blob": str()}}:
+            return dict(given)
+    return {
+        "type": "text",
+        "text": given if isinstance(given, str) else json.dumps(given, ensure_ascii=False),
+    }

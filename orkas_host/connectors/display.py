@@ -1,0 +1,31 @@
+"""A config as the user sees it: whole and verbatim, but for its secrets."""
+
+import shlex
+from collections.abc import Iterator
+
+from orkas_host.base.masking import MASK
+from orkas_host.base.text import differences, visible
+from orkas_host.connectors.config import Config
+from orkas_host.connectors.secrecy import redacted
+
+
+def described(config: Config) -> tuple[str, ...]:
+    return tuple(visible(f"{label}: {text}") for label, text in _parts(redacted(config)) if text)
+
+
+def changes(old: tuple[str, ...], new: Config) -> list[str]:
+    return differences(old, described(new)) or ["  A secret value in it is another."]
+
+
+def _parts(config: Config) -> Iterator[tuple[str, str]]:
+    yield "command", " ".join(word if word == MASK else shlex.quote(word) for word in config.command)
+    yield from (("variable", f"{name}={value}") for name, value in config.env.items())
+    yield "runs in", config.folder
+    yield from (("may use", path) for path in config.allow)
+    yield "confinement", "none, so it has all your rights" * config.unconfined
+    yield "url" if config.transport == "http" else "url (sse)", config.url
+    yield from (("header", f"{name}: {value}") for name, value in config.headers.items())
+    yield from ((name.replace("_", " "), str(value or "")) for name, value in vars(config.oauth).items())
+    yield "only the tools", "" if config.only_tools is None else ", ".join(config.only_tools) or "none"
+    yield "without the tools", ", ".join(config.except_tools)
+    yield "stored values", ", ".join(config.values)

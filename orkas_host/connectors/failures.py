@@ -1,0 +1,57 @@
+"""Wording what went wrong with a server, for the agent or the user who has to act on it."""
+
+import httpx2
+from mcp import MCPError
+from mcp.client import oauth
+from pydantic import ValidationError
+
+from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.masking import masked
+from orkas_host.base.text import shorten
+
+NEEDS_LOGIN = "needs_login"
+MAX_CAUSE = 4000
+
+_REGISTER = "Register an app with the service, and add the connector again with --client-id."
+
+
+def innermost(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def worded(id: str, error: BaseException, what: str, status: int | None = None) -> OrkasError:
+    """`what` says what did not happen, and `status` is the last HTTP status."""
+    match error := innermost(error):
+        case oauth.AuthorizationRequiredError():
+            why = "more permissions" if error.reason == "insufficient_scope" else "a login"
+            return OrkasError(NEEDS_LOGIN, f"{id} needs {why}. The user can run: orkas mcp login {id}")
+        case oauth.PreRegistrationRequiredError():
+            return OrkasError("login_failed", f"{id} does not register clients by itself. {_REGISTER}")
+        case oauth.OAuthError():
+            said = f" ({error.description or error.error_code})" if error.error_code else ""
+            return OrkasError("login_failed", f"The login to {id} failed: {error}{said}.")
+    code = code_of(error) if isinstance(error, OrkasError) else "connector_failed"
+    return OrkasError(code, f"{id} {what}: {shorten(masked(_cause(error, status)), MAX_CAUSE).rstrip('.')}.")
+
+
+def _cause(error: BaseException, status: int | None) -> str:
+    match error:
+        case httpx2.HTTPStatusError():
+            return _of_status(error.response.status_code)
+        case MCPError(__cause__=httpx2.RequestError() as cause):
+            return _cause(cause, None)
+        case MCPError() if status and status >= 400:
+            return f"{error.message.rstrip('.')}; {_of_status(status)}"
+        case httpx2.RequestError():
+            return f"it cannot be reached ({str(error) or type(error).__name__})"
+        case ValidationError():
+            first = error.errors(include_input=False)[0]
+            return f"its reply is not valid MCP ({'.'.join(map(str, first['loc']))}: {first['msg']})"
+    return (describe(error) if isinstance(error, Exception) else "") or type(error).__name__
+
+
+def _of_status(status: int) -> str:
+    meaning = {401: ", so it refuses its credentials", 403: ", so it refuses its credentials"}.get(status, "")
+    return f"it answered with HTTP status {status}{meaning}"

@@ -1,0 +1,43 @@
+"""HTTP clients with the caller's proxy and certificates. The service's own are some other caller's."""
+
+import ssl
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import httpx2
+
+from orkas_host.base.urls import is_loopback
+
+CONNECT_SECONDS = 30
+
+
+def http_client(url: str, environment: Mapping[str, str], **options: Any) -> httpx2.AsyncClient:
+    """Reads have no time limit here, since a stream may rest for hours. Each call has its own."""
+    return httpx2.AsyncClient(
+        trust_env=False,
+        proxy=_proxy(url, environment),
+        verify=_trust(environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR")),
+        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        limits=httpx2.Limits(max_connections=None),
+        **options,
+    )
+
+
+def _proxy(url: str, environment: Mapping[str, str]) -> str | None:
+    def setting(kind: str) -> str:
+        return environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY", "")
+
+    if is_loopback(url) or proxy_bypass_environment(urlsplit(url).hostname or "", {"no": setting("no")}):
+        return None
+    proxy = setting("https") or setting("all")
+    return proxy if "://" in proxy else f"http://{proxy}" if proxy else None
+
+
+@lru_cache(maxsize=8)
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    if file or folder:
+        return ssl.create_default_context(cafile=file or None, capath=folder or None)
+    return httpx2.create_ssl_context(trust_env=False)

@@ -1,0 +1,147 @@
+"""Finding the servers' entries in a config file, whichever agent's it is."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.importing.places import project_of
+
+MAX_BYTES = 256 << 20
+"""Claude Code's file holds its history too."""
+
+_SECTIONS = ("mcpServers", "mcp_servers", "servers", "mcp")
+_MARKS = frozenset({"command", "url", "httpUrl", "serverUrl"})
+_FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
+_TOML_START = re.compile(r"\s*(#.*\n\s*)*(\[[\w\"]|[\w.\"-]+ *=)")
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: Path
+    name: str
+    fields: object
+    project: Path
+    inputs: Mapping[str, Mapping[str, Any]]
+    """VS Code's, by id."""
+    is_switched_off: bool = False
+    """By a list elsewhere in the file."""
+
+
+def entries_in(file: Path) -> list[Entry]:
+    document = _parsed(file)
+    if not isinstance(document, dict):
+        raise _bad("it holds no object with servers")
+    if isinstance(document.get("settings"), dict) and "folders" in document:  # A VS Code workspace.
+        document = document["settings"]
+    if is_server(document):
+        return [Entry(file, str(document.get("name") or file.stem), document, project_of(file), {})]
+    projects = _table(document, "projects").items()
+    return [
+        *_entries(file, document, project_of(file)),
+        *(
+            entry
+            for path, some in projects
+            if isinstance(some, dict)
+            for entry in _entries(file, some, Path(path))
+        ),
+    ]
+
+
+def is_server(fields: object) -> bool:
+    return isinstance(fields, dict) and any(isinstance(fields.get(mark), str | list) for mark in _MARKS)
+
+
+def _entries(file: Path, document: Mapping[str, Any], project: Path) -> Iterator[Entry]:
+    mcp = _table(document, "mcp")
+    declared = (*_list(document, "inputs"), *_list(mcp, "inputs"))
+    inputs = {str(each.get("id")): each for each in declared if isinstance(each, dict)}
+    off = [*_list(document, "disabledMcpServers"), *_list(mcp, "excluded")]
+    for name, fields in _named(document):
+        is_left_out = isinstance(mcp.get("allowed"), list) and name not in mcp["allowed"]
+        yield Entry(file, name, fields, project, inputs, name in off or is_left_out)
+
+
+def _named(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    if not any(
+        section in document and not is_server(document[section]) for section in (*_SECTIONS, "mcp.servers")
+    ):
+        if (
+            any(map(is_server, document.values()))
+            and "projects" not in document
+            and "statusLine" not in document
+        ):
+            yield from ((name, fields) for name, fields in document.items() if isinstance(fields, dict))
+        return
+    mcp = _table(document, "mcp")
+    nested = {} if is_server(mcp.get("servers")) else _table(mcp, "servers")
+    # Under `mcp`, Gemini CLI and VS Code keep settings, and OpenCode its servers.
+    yield from (
+        (name, each)
+        for name, each in mcp.items()
+        if isinstance(each, dict) and (is_server(each) or "type" in each)
+    )
+    for section in (nested, *(document.get(name, {}) for name in (*_SECTIONS[:-1], "mcp.servers"))):
+        if isinstance(section, list):
+            yield from ((str(each.get("name", "")), each) for each in section if isinstance(each, dict))
+        elif isinstance(section, dict):
+            yield from section.items()
+        elif section is not None:
+            raise _bad("its servers are not an object, by name")
+
+
+def _parsed(file: Path) -> object:
+    with file.open("rb") as opened:
+        if len(data := opened.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise _bad(f"it has over {MAX_BYTES >> 20} MiB")
+    try:
+        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeError as error:
+        raise _bad("it is not saved as UTF-8") from error
+    if "\0" in text[:100]:
+        raise _bad("it is not saved as UTF-8")
+    text = _FENCE.sub(r"\1", text)
+    return _toml(text) if file.suffix.lower() == ".toml" or _TOML_START.match(text) else _json(text)
+
+
+def _toml(text: str) -> object:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise _bad(f"it is not valid TOML: {error}") from error
+
+
+def _json(text: str) -> object:
+    """With comments and trailing commas. A piece that was copied without its braces gets them."""
+    is_piece = text.lstrip().startswith('"')
+    try:
+        return pyjson5.decode(f"{{{text}\n}}" if is_piece else text, maxdepth=200)
+    except pyjson5.Json5DecoderException as error:
+        if isinstance(error, pyjson5.Json5EOF) and error.result is None and "{" not in text:
+            return {}
+        # The parser's own words may quote the file.
+        near = re.search(r"near (\d+)", error.message or "")
+        at = max(int(near[1]) - 1 - is_piece, 0) if near else 0
+        where = f" at line {text.count(chr(10), 0, at) + 1}, column {at - text.rfind(chr(10), 0, at)}"
+        if isinstance(error, pyjson5.Json5EOF):
+            where = ": it ends before a bracket or a quote is closed"
+        elif text[at : at + 1] in "\u201c\u201d":
+            where += ", which has a curly quote"
+        raise _bad(f"it is not valid JSON{where}") from None
+
+
+def _table(fields: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    return value if isinstance(value := fields.get(name), dict) else {}
+
+
+def _list(fields: Mapping[str, Any], name: str) -> list[Any]:
+    return value if isinstance(value := fields.get(name), list) else []
+
+
+def _bad(cause: str) -> OrkasError:
+    return OrkasError("bad_config", f"{cause[0].upper()}{cause[1:]}.")

@@ -1,0 +1,177 @@
+"""A local server: its process, and the messages on its stdin and stdout."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import anyio
+from anyio.abc import ObjectReceiveStream
+from anyio.to_thread import run_sync
+from mcp import types
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.log import ServerLog
+from orkas_host.connectors.placeholders import in_home
+from orkas_host.connectors.targets import MAX_REPLY_BYTES, Streams, Target
+from orkas_host.safety.confinement.cell import UNCONFINED
+from orkas_host.safety.confinement.choice import choose_backend
+from orkas_host.safety.runs import RUN_VARIABLE
+from orkas_host.safety.server_cell import fit_out_server
+from orkas_host.safety.spawn import Command, start_server
+from orkas_host.safety.tree import Tree
+
+EXIT_SECONDS = 1
+"""How long a server gets to exit by itself, once its stdin has closed."""
+
+# A flood is read at these paces, which leave the service free for other servers.
+_SECONDS_PER_BYTE, _SECONDS_PER_LINE, _SECONDS_PER_NOTIFICATION = 2e-8, 2e-5, 5e-4
+_SHORTEST_PAUSE = 0.005
+
+
+@asynccontextmanager
+async def local_streams(target: Target, log: ServerLog) -> AsyncIterator[Streams]:
+    tree = await run_sync(_start, target)
+    stdin, stdout, stderr = tree.process.stdin, tree.process.stdout, tree.process.stderr
+    assert stdin is not None
+    assert stdout is not None
+    assert stderr is not None
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(_end, tree, asyncio.create_task(_drain(stderr, log)), log)
+        yield _Replies(await _reader(stdout, stack), log), MessageWriter(await _writer(stdin, stack))
+
+
+def _start(target: Target) -> Tree:
+    config, environment = target.config, target.environment
+    backend = UNCONFINED if config.unconfined else choose_backend(target.folders).backend
+    if backend is UNCONFINED and not config.unconfined:
+        raise OrkasError(
+            "cannot_confine",
+            "Nothing can confine it here (`orkas doctor` says why). To run it with all their rights, "
+            "the user can add it again with --unconfined.",
+        )
+    home = environment.get("HOME", "")
+    named = [in_home(path, home) for path in _paths_in(target)]
+    cell, variables = fit_out_server(target.folders, target.id, backend, environment, named)
+    search_path = [
+        *target.search_path.split(os.pathsep),
+        *os.get_exec_path(environment),
+        str(target.folders.bin),
+    ]
+    path = config.env.get("PATH") or os.pathsep.join(dict.fromkeys(filter(os.path.isabs, search_path)))
+    command = Command(
+        [in_home(config.command[0], home), *config.command[1:]],
+        Path(in_home(config.folder, home)) if config.folder else target.workspace,
+        {**environment, "PATH": path},
+        {**({} if config.unconfined else variables), **config.env, RUN_VARIABLE: target.id},
+        target.umask,
+    )
+    return start_server(command, backend, replace(cell, temp=config.env.get("TMPDIR", cell.temp)))
+
+
+def _paths_in(target: Target) -> Iterator[str]:
+    """Only as the user wrote them: a caller's variable opens no credentials."""
+    written = target.written
+    for text in (*written.command, *written.env.values(), written.folder, *written.allow):
+        text = text.replace("${HOME}", "~").replace("${userHome}", "~")
+        paths = (text, *text.rpartition("=")[2].split(os.pathsep))
+        yield from (path for path in paths if path.startswith(("/", "~/")) and "${" not in path)
+
+
+async def _reader(pipe: IO[bytes], stack: AsyncExitStack) -> asyncio.StreamReader:
+    protocol = asyncio.StreamReaderProtocol(reader := asyncio.StreamReader(BUFFER_BYTES))
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, pipe)
+    stack.callback(transport.close)
+    return reader
+
+
+async def _writer(pipe: IO[bytes], stack: AsyncExitStack) -> asyncio.StreamWriter:
+    loop = asyncio.get_running_loop()
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport, _ = await loop.connect_write_pipe(lambda: protocol, pipe)
+    stack.callback(_abort, transport)
+    return asyncio.StreamWriter(transport, protocol, None, loop)
+
+
+def _abort(transport: asyncio.WriteTransport) -> None:
+    """`close` would wait for a server that no longer reads."""
+    if not transport.is_closing():
+        transport.abort()
+
+
+async def _drain(stderr: IO[bytes], log: ServerLog) -> None:
+    while True:
+        await anyio.wait_readable(stderr.fileno())
+        log.hear_stderr(data := os.read(stderr.fileno(), 1 << 16))
+        if not data:
+            return
+        await anyio.sleep(len(data) * _SECONDS_PER_BYTE)
+
+
+async def _end(tree: Tree, draining: asyncio.Task[None], log: ServerLog) -> None:
+    with anyio.CancelScope(shield=True):
+        with anyio.move_on_after(EXIT_SECONDS):
+            await anyio.wait_readable(tree.lifeline)
+        tree.ask_to_end()
+        await anyio.wait_readable(tree.lifeline)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(draining, EXIT_SECONDS)
+        log.tell(f"exited with status {tree.close().status}")
+
+
+class _Replies(ObjectReceiveStream[SessionMessage | Exception]):
+    """A line that is no message, such as a banner, goes to the log."""
+
+    def __init__(self, reader: asyncio.StreamReader, log: ServerLog) -> None:
+        self._reader = reader
+        self._log = log
+        self._owed = 0.0
+
+    async def receive(self) -> SessionMessage:
+        while True:
+            if self._owed > _SHORTEST_PAUSE:
+                self._owed, seconds = 0, self._owed
+                await anyio.sleep(seconds)
+            line = await self._next_line()
+            if message := _message_in(line):
+                self._owed += _SECONDS_PER_NOTIFICATION * hasattr(message, "method")
+                return SessionMessage(message)
+            self._owed += _SECONDS_PER_LINE + len(line) * _SECONDS_PER_BYTE
+            if line.strip():
+                self._log.hear(line.decode(errors="replace").rstrip())
+
+    async def aclose(self) -> None:
+        """The pipe is closed with the process."""
+
+    async def _next_line(self) -> bytes:
+        try:
+            return await read_line(self._reader, MAX_REPLY_BYTES)
+        except asyncio.IncompleteReadError as error:
+            if error.partial.strip():
+                self._log.hear(error.partial.decode(errors="replace"))
+        except LineTooLongError:
+            self._log.hear(f"It sent a reply of over {MAX_REPLY_BYTES >> 20} MiB, and was stopped.")
+        raise anyio.EndOfStream
+
+
+def _message_in(line: bytes) -> types.JSONRPCMessage | None:
+    """Python's own parser takes the half emoji that JavaScript's `slice` leaves, and pydantic's does not."""
+    if (start := line.find(b"{")) < 0:  # A banner may lack its line end.
+        return None
+    try:
+        fields = json.loads(line[start:].decode(errors="replace"), parse_constant=str)
+        return types.jsonrpc_message_adapter.validate_python(fields, by_name=False)
+    except ValidationError:
+        if "jsonrpc" in fields and "method" not in fields and isinstance(fields.get("id"), int | str):
+            error = types.ErrorData(code=types.INTERNAL_ERROR, message="The reply is not valid JSON-RPC.")
+            return types.JSONRPCError(jsonrpc="2.0", id=fields["id"], error=error)
+    except (ValueError, RecursionError):
+        pass
+    return None

@@ -1,0 +1,66 @@
+"""What a server has printed besides its replies, and when it started and stopped."""
+
+import asyncio
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from orkas_host.base.diagnostics import OLD_FILES, add_to_log
+from orkas_host.base.folders import Folders
+from orkas_host.base.masking import MaskedStream, masked
+
+MAX_LINE = 1 << 16
+LAST_WORDS = 1500
+
+
+class ServerLog:
+    def __init__(self, folders: Folders, id: str) -> None:
+        self._folders = folders
+        self._path = files_of(folders, id)[-1]
+        self._stderr = MaskedStream()
+        self._unfinished = b""
+        self._lines: list[str] = []
+        self._last = ""
+
+    @property
+    def last_words(self) -> str:
+        return "\n".join([self._last, *self._lines])[-LAST_WORDS:].strip()
+
+    def hear_stderr(self, data: bytes) -> None:
+        """Empty `data` ends it."""
+        text = self._unfinished + self._stderr.feed(data)
+        cut = text.rfind(b"\n") + 1 if data and len(text) < MAX_LINE + len(data) else len(text)
+        self._unfinished = text[cut:]
+        if cut:
+            self._add(text[:cut].decode(errors="replace").removesuffix("\n"))
+
+    def hear(self, line: str) -> None:
+        self._add(masked(line)[:MAX_LINE])
+
+    def tell(self, event: str) -> None:
+        self._flush()
+        add_to_log(self._folders, self._path, f"[orkas {time.strftime('%F %T')}] {masked(event)}")
+
+    def _add(self, lines: str) -> None:
+        if not self._lines:  # One write serves for a burst.
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._lines.append(lines.encode(errors="replace").decode())
+
+    def _flush(self) -> None:
+        if self._lines:
+            add_to_log(self._folders, self._path, "\n".join(self._lines))
+            self._last, self._lines = self.last_words, []
+
+
+def files_of(folders: Folders, id: str) -> list[Path]:
+    """Oldest first."""
+    suffixes = [*(f".{age}" for age in range(OLD_FILES, 0, -1)), ""]
+    return [folders.logs / "connectors" / f"{id}.log{suffix}" for suffix in suffixes]
+
+
+def last_lines(folders: Folders, id: str, count: int) -> list[str]:
+    lines = []
+    for file in files_of(folders, id):
+        with suppress(FileNotFoundError):
+            lines += masked(file.read_text(encoding="utf-8", errors="replace")).splitlines()
+    return lines[-count:]

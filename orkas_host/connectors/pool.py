@@ -1,0 +1,111 @@
+"""The servers that run. Each starts on first use, is shared, and after a failure waits longer each time."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.failures import NEEDS_LOGIN
+from orkas_host.connectors.link import Link, NotSentError
+from orkas_host.connectors.store import Connectors
+from orkas_host.connectors.targets import Target
+
+FIRST_PAUSE_SECONDS = 0.5
+MAX_PAUSE_SECONDS = 30
+MAX_WAIT_SECONDS = 2
+"""A caller sits out a pause this short, and is told of a longer one."""
+HEALTHY_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class _Setback:
+    count: int
+    failure: OrkasError
+    at: float
+
+    @property
+    def pause(self) -> float:
+        """What is left of it. One failure alone may be chance, and has none."""
+        whole = min(FIRST_PAUSE_SECONDS * 2.0 ** min(self.count - 2, 10), MAX_PAUSE_SECONDS) * (
+            self.count > 1
+        )
+        return self.at + whole - time.monotonic()
+
+
+class Pool:
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        self._links: dict[tuple[str, ...], Link] = {}
+        self._setbacks: dict[tuple[str, ...], _Setback] = {}
+
+    @property
+    def running(self) -> list[str]:
+        return sorted(link.target.id for link in self._links.values())
+
+    async def open(self, target: Target, *, relist: bool = False) -> Link:
+        """A link whose list of tools is current."""
+        was_running = self.runs(target)
+        try:
+            link = await self._started(target)
+            await link.refresh(force=relist and was_running)
+            return link
+        except NotSentError:
+            return await self._started(target)
+
+    def is_slow(self, target: Target) -> bool:
+        """Whether it has failed last time, or has been starting for a while."""
+        link = self._links.get(target.key)
+        if link and link.is_starting and time.monotonic() - link.began_at > MAX_WAIT_SECONDS:
+            return True
+        return target.key in self._setbacks and not (link and link.has_answered)
+
+    def runs(self, target: Target) -> bool:
+        return target.key in self._links
+
+    def restart(self, id: str) -> None:
+        for link in self._links.values():
+            if link.target.id == id:
+                link.stop()
+        self._setbacks = {key: setback for key, setback in self._setbacks.items() if key[0] != id}
+
+    async def _started(self, target: Target) -> Link:
+        while (link := self._links.get(target.key)) is None or link.is_ending:
+            if link:  # Two at once could fight over a port or a lock file.
+                await link.ended.wait()
+            elif (setback := self._setbacks.get(target.key)) and setback.pause > 0:
+                await _sit_out(setback)
+            else:
+                link = self._links[target.key] = Link(target, partial(_is_current, target))
+                self._tasks.start_soon(self._keep, link)
+                break
+        await link.ready()
+        return link
+
+    async def _keep(self, link: Link) -> None:
+        key = link.target.key
+        try:
+            await link.run()
+        finally:
+            del self._links[key]
+        earlier, now = self._setbacks.pop(key, None), time.monotonic()
+        if link.failure and link.failure.code != NEEDS_LOGIN:
+            has_worked = link.has_answered and now - link.began_at > HEALTHY_SECONDS
+            self._setbacks[key] = _Setback(
+                earlier.count + 1 if earlier and not has_worked else 1, link.failure, now
+            )
+
+
+async def _sit_out(setback: _Setback) -> None:
+    if (pause := setback.pause) > MAX_WAIT_SECONDS:
+        cause, _, output = str(setback.failure).partition("\n")
+        again = f"It has failed {setback.count} times in a row, and can be tried again in {pause:.0f} s."
+        raise OrkasError(setback.failure.code, f"{cause} {again}\n{output}".strip())
+    await anyio.sleep(pause)
+
+
+def _is_current(target: Target) -> bool:
+    summary = Connectors(target.folders, target.vault).summary(target.id)
+    return bool(summary and summary.enabled and summary.revision == target.revision)

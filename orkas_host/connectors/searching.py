@@ -1,0 +1,136 @@
+"""`search_connector_tools`. It answers from the lists that it has, and starts only servers never listed."""
+
+import json
+import math
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.text import shorten
+from orkas_host.connectors.access import Access, meaning_of
+from orkas_host.connectors.listing import Definition, Listing, cached
+from orkas_host.connectors.store import CUSTOM, Summary
+from orkas_host.engine.tools import Plan, ToolResult
+from orkas_skills.words import indexable, terms_of, words_in_name
+
+RESULTS = 8
+ROOM = 24_000
+"""Characters in one answer. The best match is given whole, however long it is."""
+STRAGGLER_SECONDS = 3
+"""How long one server's start may hold up an answer about the others."""
+
+_STARTING = "It is still starting. Search it by name, or again later."
+_FOR_SCHEMAS = "Search for a tool's name to get its input schema."
+
+Found = tuple[str, Definition]
+
+
+class Searcher:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    async def plan(self, query: str = "", connector: str = "") -> Plan:
+        if not connector:
+            return Plan(lambda _tell: self._search(query, self._access.enabled()))
+        named = self._access.find(connector)
+        meanings = {"connector": meaning_of(named.id)}
+        return Plan(lambda _tell: self._search(query, [named], is_named=True), meanings)
+
+    async def _search(self, query: str, among: Sequence[Summary], *, is_named: bool = False) -> ToolResult:
+        listings, problems = await self._listings(among)
+        if is_named and problems:
+            return ToolResult(problems[among[0].id], is_error=True)
+        everything = [(id, tool) for id in sorted(listings) for tool in listings[id].tools.values()]
+        answer = await run_sync(_matches, query, everything) if query.strip() else _overview(everything)
+        if is_named and (instructions := listings[among[0].id].instructions) and not query.strip():
+            answer["instructions"] = shorten(instructions, ROOM // 6)
+        if problems:
+            answer["unavailable"] = {id: shorten(text, 600) for id, text in problems.items()}
+        if not among:
+            answer["note"] = "There are no connectors. The user can add one with `orkas mcp add`."
+        return ToolResult(json.dumps(answer, ensure_ascii=False))
+
+    async def _listings(self, among: Sequence[Summary]) -> tuple[dict[str, Listing], dict[str, str]]:
+        pool, folders = self._access.pool, self._access.connectors.folders
+        known = await run_sync(lambda: {each.id: cached(folders, each.id, each.revision) for each in among})
+        listings = {id: listing for id, listing in known.items() if listing}
+        problems = {id: _STARTING for id, listing in known.items() if not listing}
+
+        async def fetch(summary: Summary) -> None:
+            try:
+                target = await self._access.target(summary)
+                if summary.id in listings and not pool.runs(target):
+                    return
+                with anyio.move_on_after(0.1 if listings and pool.is_slow(target) else math.inf):
+                    listings[summary.id] = (await pool.open(target)).listing
+                    problems.pop(summary.id, None)
+                    patience.deadline = min(patience.deadline, anyio.current_time() + STRAGGLER_SECONDS)
+            except (OrkasError, OSError) as error:
+                if summary.id in problems:
+                    problems[summary.id] = describe(error)
+
+        with anyio.move_on_after(STRAGGLER_SECONDS if listings else math.inf) as patience:
+            async with anyio.create_task_group() as tasks:
+                for summary in among:
+                    if summary.id in problems or summary.id in pool.running:
+                        tasks.start_soon(fetch, summary)
+        return listings, problems
+
+
+def _matches(query: str, everything: Sequence[Found]) -> dict[str, Any]:
+    exact = [found for found in everything if found[1]["name"] == query.strip()]
+    best = exact or [everything[row] for row in _best_rows(query, everything)]
+    tools: list[Mapping[str, Any]] = []
+    room = ROOM
+    for id, tool in best:
+        room -= len(json.dumps(whole := _whole(id, tool), ensure_ascii=False))
+        tools.append(whole if room > 0 or not tools else _brief(id, tool, 200))
+    return {"tools": tools, **({"note": _FOR_SCHEMAS} if room <= 0 and len(tools) > 1 else {})}
+
+
+def _best_rows(query: str, everything: Sequence[Found]) -> list[int]:
+    if not (terms := terms_of(words_in_name(query))):
+        return []
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE tools USING fts5(name, about, rest, tokenize='porter unicode61')")
+        db.executemany("INSERT INTO tools(rowid, name, about, rest) VALUES (?, ?, ?, ?)", _rows(everything))
+        ranked = "SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY bm25(tools, 4, 2, 1), rowid LIMIT ?"
+        for ending in ("", "*"):  # Failing whole words, their beginnings.
+            if rows := db.execute(ranked, [" OR ".join(term + ending for term in terms), RESULTS]).fetchall():
+                return [row for (row,) in rows]
+    return []
+
+
+def _rows(everything: Sequence[Found]) -> Iterator[tuple[Any, ...]]:
+    for row, (id, tool) in enumerate(everything):
+        rest = " ".join([id.removeprefix(CUSTOM), *tool["inputSchema"].get("properties", ())])
+        about = f"{tool.get('title', '')} {tool.get('description', '')}"
+        yield row, *map(indexable, (words_in_name(tool["name"]), about, words_in_name(rest)))
+
+
+def _overview(everything: Sequence[Found]) -> dict[str, Any]:
+    """Descriptions shrink as tools grow in number, then go, and last some names go too."""
+    for width in (300, 100, 50):
+        tools = [_brief(id, tool, width) for id, tool in everything]
+        if len(json.dumps(tools, ensure_ascii=False)) <= ROOM:
+            return {"tools": tools, **({"note": _FOR_SCHEMAS} if tools else {})}
+    names: dict[str, list[str]] = {}
+    for id, tool in everything:
+        names.setdefault(id, []).append(tool["name"])
+    shares = {id: shorten(", ".join(some), ROOM // len(names)) for id, some in names.items()}
+    return {"tool_names": shares, "note": f"There are {len(everything):,} tools. {_FOR_SCHEMAS}"}
+
+
+def _brief(id: str, tool: Definition, width: int) -> dict[str, Any]:
+    description = shorten(" ".join(tool.get("description", "").split()), width)
+    return {"connector": id, "tool": tool["name"], "description": description}
+
+
+def _whole(id: str, tool: Definition) -> Mapping[str, Any]:
+    parts = {name: tool[name] for name in ("description", "inputSchema", "annotations") if name in tool}
+    return {"connector": id, "tool": tool["name"], **parts}

@@ -1,0 +1,156 @@
+"""MCP with one server, in whichever generation of the protocol it speaks."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp import ClientSession, MCPError, types
+from mcp.client.subscriptions import SubscriptionLost, listen
+from mcp.shared.dispatcher import CallOptions, ProgressFnT
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from pydantic import ValidationError
+
+from orkas_host import __version__
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import with_each_text
+from orkas_host.connectors import extras
+from orkas_host.connectors.config import Config
+from orkas_host.connectors.listing import Listing
+from orkas_host.connectors.log import ServerLog
+from orkas_host.connectors.targets import Streams
+from orkas_host.safety.results import cleaned_text
+
+MAX_TOOLS = 20_000
+MAX_PAGES = 5_000
+
+
+class Session:
+    """It offers no roots, sampling or elicitation: several agents share it, and none speaks for all."""
+
+    def __init__(self, streams: Streams, config: Config, log: ServerLog) -> None:
+        self.has_new_tools = False
+        self._config = config
+        self._log = log
+        self._wire = _Wire(streams, log)
+        self._extras: set[str] = set()
+        self.closed = self._wire.closed
+        self.client = ClientSession(
+            dispatcher=self._wire,
+            client_info=types.Implementation(name="orkas-host", version=__version__),
+            message_handler=self._hear,
+            validate_tool_results=False,
+        )
+
+    async def greet(self) -> None:
+        """The old way first. Some old servers exit or hang on a method that they do not know."""
+        try:
+            await self.client.initialize()
+        except ConnectionClosedError:
+            raise
+        except MCPError as refusal:
+            try:
+                await self.client.discover()
+            except (MCPError, ValidationError):
+                raise refusal from None
+
+    async def follow_changes(self) -> None:
+        """In the new generation, a client hears of them only if it asks to."""
+        offered = self.client.discover_result and self.client.discover_result.capabilities.tools
+        if offered and offered.list_changed:
+            with suppress(MCPError, SubscriptionLost):
+                async with listen(self.client, tools_list_changed=True) as changes:
+                    async for _ in changes:
+                        self.has_new_tools = True
+
+    async def listing(self) -> Listing:
+        self.has_new_tools = False
+        offered = self.client.server_capabilities or types.ServerCapabilities()
+        own = {tool["name"]: tool for tool in await self._tools(is_declared=offered.tools is not None)}
+        others = {name: tool for name, tool in extras.definitions(offered).items() if name not in own}
+        self._extras = set(others)
+        tools = {name: tool for name, tool in (own | others).items() if self._config.offers(name)}
+        return Listing(with_each_text(cleaned_text, tools), cleaned_text(self.client.instructions or ""))
+
+    async def call(self, tool: str, arguments: Mapping[str, Any], progress: ProgressFnT) -> dict[str, Any]:
+        if tool in self._extras:
+            return await extras.call(self.client, tool, arguments)
+        if self.client.discover_result:
+            result = await self.client.call_tool(tool, dict(arguments), progress_callback=progress)
+            return result.model_dump(by_alias=True, exclude_none=True)
+        # The old generation adds nothing to a request, and the bridge checks the result as it passes it on.
+        headers = {"mcp-protocol-version": self.client.protocol_version or ""}
+        options: CallOptions = {"on_progress": progress, "headers": headers}
+        return await self._wire.send_raw_request(
+            "tools/call", {"name": tool, "arguments": arguments}, options
+        )
+
+    async def _tools(self, *, is_declared: bool) -> list[dict[str, Any]]:
+        tools: list[types.Tool] = []
+        cursors: list[str] = []
+        while len(tools) <= MAX_TOOLS and len(cursors) < MAX_PAGES:
+            try:
+                params = types.PaginatedRequestParams(cursor=cursors[-1]) if cursors else None
+                page = await self.client.list_tools(params=params)
+            except MCPError as error:
+                if is_declared or error.code != types.METHOD_NOT_FOUND:
+                    raise
+                return []
+            tools += page.tools
+            if not page.next_cursor or page.next_cursor in cursors:
+                return [
+                    each.model_dump(by_alias=True, exclude_none=True, exclude={"icons"}) for each in tools
+                ]
+            cursors.append(page.next_cursor)
+        raise OrkasError(
+            "connector_failed", f"its list goes on past {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages"
+        )
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.has_new_tools = True
+        elif isinstance(message, types.LoggingMessageNotification):
+            self._log.hear(f"{message.params.level}: {message.params.data}")
+
+
+class _Wire(JSONRPCDispatcher[Any]):
+    def __init__(self, streams: Streams, log: ServerLog) -> None:
+        super().__init__(*streams)
+        self.closed = anyio.Event()
+        self._log = log
+
+    async def run(self, *handlers: Any, **options: Any) -> None:
+        try:
+            await super().run(*handlers, **options)
+        finally:
+            self.closed.set()
+
+    async def send_raw_request(self, method: str, *rest: Any, **options: Any) -> dict[str, Any]:
+        result = await super().send_raw_request(method, *rest, **options)
+        if method == "tools/list" and isinstance(result.get("tools"), list):
+            result["tools"] = list(self._mended(result["tools"]))
+        return result
+
+    def _mended(self, tools: list[Any]) -> Iterator[dict[str, Any]]:
+        """The SDK would refuse the whole list for one tool with a careless schema."""
+        for tool in (each for each in tools if isinstance(each, dict)):
+            tool = {name: value for name, value in tool.items() if value is not None}
+            tool["inputSchema"] = _object_schema(tool.get("inputSchema"))
+            if not (
+                isinstance(output := tool.get("outputSchema"), dict) and output == _object_schema(output)
+            ):
+                tool.pop("outputSchema", None)
+            try:
+                types.Tool.model_validate(tool, by_name=False)
+                yield tool
+            except ValidationError:
+                self._log.hear(f"The tool {tool.get('name')!r} is left out, since it is not valid MCP.")
+
+
+def _object_schema(given: object) -> dict[str, Any]:
+    schema = given if isinstance(given, dict) else {}
+    kinds = {"properties": dict, "required": list}
+    return {name: value for name, value in schema.items() if isinstance(value, kinds.get(name, object))} | {
+        "type": "object"
+    }

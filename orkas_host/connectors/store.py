@@ -1,0 +1,155 @@
+"""The connectors in the vault."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.names import name_from
+from orkas_host.base.shapes import shaped
+from orkas_host.connectors import builtin
+from orkas_host.connectors.config import Config
+from orkas_host.connectors.display import described
+from orkas_host.connectors.secrecy import secrets_of
+from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault
+
+CUSTOM = "custom-"
+LOGIN = "login/"
+KEPT_REVISIONS = 10
+
+_PREFIX = "connector/"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What can be told without the vault's key."""
+
+    id: str
+    transport: str
+    enabled: bool
+    revision: str
+    """Random, and new with each change of the config. A digest could give a weak password away."""
+    values: tuple[str, ...]
+    """The names of those that it has stored for its placeholders."""
+
+
+@dataclass(frozen=True, repr=False)
+class Saved:
+    config: Config
+    search_path: str
+    """The PATH that it was added under. An agent that a desktop starts often has next to none."""
+    source: str = ""
+    """The file and the entry that it was imported from."""
+    earlier: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """How it was shown, by revision, for a request to say what has changed since a grant."""
+
+
+@dataclass(frozen=True)
+class Connector:
+    id: str
+    revision: str
+    saved: Saved
+
+
+class Connectors:
+    def __init__(self, folders: Folders, vault: Vault) -> None:
+        self.folders = folders
+        self.vault = vault
+
+    def all(self) -> list[Summary]:
+        return [_summary(id, entry.about) for id, entry in sorted(self.vault.entries(_PREFIX).items())]
+
+    def find(self, name: str, *, for_agent: bool = False) -> Summary:
+        """`x` stands for `custom-x`, though never to an agent that may mean the catalogue's `x`."""
+        entries = self.vault.entries(_PREFIX)
+        is_confusable = for_agent and name not in entries and name in builtin.offers()
+        for id in (name,) if is_confusable else (name, _custom(name)):
+            if id in entries:
+                return _summary(id, entries[id].about)
+        known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."
+        raise OrkasError("unknown_connector", f"There is no connector {name!r}. {known}")
+
+    def summary(self, id: str) -> Summary | None:
+        entry = self.vault.entries(_PREFIX).get(id)
+        return _summary(id, entry.about) if entry else None
+
+    def get(self, id: str) -> Connector | None:
+        if (found := self.vault.get(_PREFIX + id)) is None:
+            return None
+        about, value = found
+        return Connector(id, about["revision"], shaped(Saved, value))
+
+    def open(self, id: str) -> Connector:
+        if (connector := self.get(id)) is None:
+            raise OrkasError("unknown_connector", f"{id} has just been removed.")
+        return connector
+
+    def save(self, id: str, saved: Saved, *, enabled: bool | None = None) -> None:
+        """With the same config, the revision stays, and so do the grants."""
+        with self.vault.changing() as draft:
+            old, revision = self.readable(id), os.urandom(4).hex()
+            if old and old.saved.config == saved.config:
+                saved, revision = replace(saved, earlier=old.saved.earlier), old.revision
+            elif old:
+                earlier = [*old.saved.earlier.items(), (old.revision, described(old.saved.config))]
+                saved = replace(saved, earlier=dict(earlier[-KEPT_REVISIONS:]))
+            if not old or (old.saved.config.url, old.saved.config.oauth) != (
+                saved.config.url,
+                saved.config.oauth,
+            ):
+                draft.delete(LOGIN + id)
+            was = self.summary(id)
+            is_enabled = (was is None or was.enabled) if enabled is None else enabled
+            about = {"transport": saved.config.transport, "revision": revision, "state": _state(is_enabled)}
+            draft.put(
+                _PREFIX + id,
+                asdict(saved),
+                secrets_of(saved.config),
+                **about,
+                values=json.dumps([*saved.config.values]),
+            )
+
+    def set_enabled(self, name: str, *, enabled: bool) -> str:
+        with self.vault.changing() as draft:
+            id = self.find(name).id
+            draft.tell(_PREFIX + id, state=_state(enabled))
+        return id
+
+    def delete(self, id: str) -> None:
+        with self.vault.changing() as draft:
+            draft.delete(_PREFIX + id, LOGIN + id)
+
+    def readable(self, id: str) -> Connector | None:
+        """Adding a connector again mends its damaged entry."""
+        try:
+            return self.get(id)
+        except OrkasError as error:
+            if error.code != DAMAGED_ENTRY:
+                raise
+        return None
+
+
+def custom_id(name: str) -> str:
+    if (id := _custom(name)) == CUSTOM:
+        raise OrkasError("bad_name", f"{name!r} cannot name a connector. Use letters, digits and '-'.")
+    return id
+
+
+def _custom(name: str) -> str:
+    return CUSTOM + name_from(name.lower().removeprefix(CUSTOM))
+
+
+def _summary(id: str, about: Mapping[str, str]) -> Summary:
+    return Summary(
+        id,
+        about["transport"],
+        about["state"] == _state(True),
+        about["revision"],
+        tuple(json.loads(about["values"])),
+    )
+
+
+def _state(enabled: bool) -> str:
+    return "enabled" if enabled else "disabled"

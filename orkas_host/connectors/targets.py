@@ -1,0 +1,67 @@
+"""A connector as one caller gets it: with its placeholders filled in, for that caller's workspace."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from orkas_host.base import masking
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.connectors.config import Config, checked
+from orkas_host.connectors.placeholders import filled, names_in
+from orkas_host.connectors.secrecy import secrets_of
+from orkas_host.connectors.store import Connectors
+from orkas_host.safety.runs import Run
+from orkas_host.safety.vault.store import Vault
+
+MAX_REPLY_BYTES = 256 << 20
+
+Streams = tuple[Any, Any]
+"""The SDK's read and write streams, whose types it keeps private."""
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    id: str
+    revision: str
+    config: Config
+    written: Config
+    """With its placeholders."""
+    search_path: str
+    workspace: Path
+    environment: Mapping[str, str]
+    umask: int
+    folders: Folders
+    vault: Vault
+
+    @cached_property
+    def key(self) -> tuple[str, ...]:
+        """Callers share a server if they have one workspace, and the same values for its placeholders."""
+        return self.id, self.revision, str(self.workspace), repr(vars(self.config))
+
+
+def target_for(connectors: Connectors, id: str, run: Run, environment: Mapping[str, str]) -> Target:
+    connector = connectors.open(id)
+    written = connector.saved.config
+    config = filled(id, written, run.workspace, environment)
+    masking.learn(secrets_of(config, [(name, environment.get(name, "")) for name in names_in(written)]))
+    try:
+        checked(config)
+    except OrkasError as error:
+        raise OrkasError(
+            error.code, f"{id} cannot be used with its placeholders filled in. {error}"
+        ) from error
+    return Target(
+        id,
+        connector.revision,
+        config,
+        written,
+        connector.saved.search_path,
+        run.workspace,
+        environment,
+        run.umask,
+        connectors.folders,
+        connectors.vault,
+    )

@@ -1,0 +1,58 @@
+"""The vault as the SDK's store for one connector's login. Every write is a compare-and-set under its lock."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from anyio.to_thread import run_sync
+from mcp.client.oauth import StoreKey
+
+from orkas_host.connectors.store import LOGIN, Connectors
+
+_SECRET_FIELDS = ("access_token", "client_secret", "id_token", "refresh_token", "registration_access_token")
+
+
+class Tokens:
+    def __init__(self, connectors: Connectors, id: str) -> None:
+        self._connectors = connectors
+        self._id = id
+
+    async def get(self, key: StoreKey | str, /) -> str | None:
+        value: str | None = (await run_sync(self._read)).get(str(key), [None])[0]
+        return value
+
+    async def compare_and_set(
+        self, key: StoreKey | str, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        # A thread is never abandoned, so a rotated refresh token is saved even if its call is cancelled.
+        return await run_sync(self._replace, str(key), expected, value, ttl)
+
+    async def put(self, key: str, value: str | None) -> None:
+        while not await self.compare_and_set(key, await self.get(key), value, None):
+            pass
+
+    def _read(self) -> dict[str, list[Any]]:
+        """Each value, with when it expires."""
+        _, held = self._connectors.vault.get(LOGIN + self._id) or ({}, {})
+        return {key: item for key, item in held.items() if item[1] is None or item[1] > time.time()}
+
+    def _replace(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
+        with self._connectors.vault.changing() as draft:
+            held = self._read()
+            if held.pop(key, [None])[0] != expected:
+                return False
+            if value is not None:
+                held[key] = [value, time.time() + ttl if ttl else None]
+            secrets = [secret for text, _ in held.values() for secret in _secrets_in(text)]
+            if self._connectors.summary(self._id):  # Or it was removed while its token was being refreshed.
+                draft.put(LOGIN + self._id, held, secrets)
+        return True
+
+
+def _secrets_in(text: str) -> Iterator[str]:
+    objects: list[dict[str, Any]] = []
+    with suppress(ValueError):
+        json.loads(text, object_hook=objects.append)
+    return (value for each in objects for name in _SECRET_FIELDS if isinstance(value := each.get(name), str))

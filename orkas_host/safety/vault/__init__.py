@@ -1,0 +1,1 @@
+"""Everything secret that the host stores, and the key to it."""

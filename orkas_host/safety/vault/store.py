@@ -1,0 +1,235 @@
+"""The vault: one file of named entries, each sealed with AES-256-GCM and bound to its name.
+
+What can be told about an entry without the key lies beside it, so that listing and removing always work.
+"""
+
+import base64
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from orkas_host.base import masking
+from orkas_host.base.atomic import make_durable
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import Rereader, write_stored
+from orkas_host.safety.callers import caller
+from orkas_host.safety.runs import USER
+from orkas_host.safety.vault.keys import Ask, Home, KeyName, Keys, ask_passphrase
+
+FORMAT = 1
+DAMAGED_ENTRY = "damaged_entry"
+
+_NONCE_BYTES = 12
+_CHECK = "check"
+
+
+@dataclass(frozen=True)
+class Entry:
+    about: dict[str, str]
+    sealed: str
+
+
+@dataclass(frozen=True)
+class Contents:
+    key: KeyName | None = None
+    check: str = ""
+    """Sealed too, so that a wrong key is told from a damaged entry."""
+    spare_keys: tuple[KeyName, ...] = ()
+    """Those that a rotation has made or retired, until they are discarded."""
+    entries: dict[str, Entry] = field(default_factory=dict)
+
+
+_file = Rereader(FORMAT, partial(shaped, Contents), "Restore it from a backup, or run: orkas secret reset")
+_unlocked: dict[KeyName, bytes] = {}
+_learned: dict[Path, Contents] = {}
+
+
+class Vault:
+    def __init__(self, folders: Folders, environment: Mapping[str, str], ask: Ask | None = None) -> None:
+        self._folders = folders
+        self._keys = Keys(folders, environment, ask)
+
+    @classmethod
+    def of_command(cls, folders: Folders) -> "Vault":
+        """It asks for the passphrase, or has the keyring ask, if the user is at a terminal."""
+        can_ask = os.isatty(0) and os.isatty(2) and caller(folders) == USER
+        return cls(folders, os.environ, ask_passphrase if can_ask else None)
+
+    def entries(self, prefix: str) -> dict[str, Entry]:
+        """By the rest of their names."""
+        entries = self._contents().entries.items()
+        return {name.removeprefix(prefix): entry for name, entry in entries if name.startswith(prefix)}
+
+    def get(self, name: str) -> tuple[Mapping[str, str], Any] | None:
+        """What is told about the entry, and its value."""
+        if name not in self._contents().entries:
+            return None
+        contents, key = self._unlock()
+        entry = contents.entries.get(name)
+        return (entry.about, _open(key, name, entry.sealed)["value"]) if entry else None
+
+    @contextmanager
+    def changing(self) -> Iterator["Draft"]:
+        """All of the changes are stored, or none."""
+        with locked(self._folders.locks / "vault"):
+            before = self._contents()
+            draft = Draft(self, dict(before.entries))
+            yield draft
+            if draft.entries != before.entries:
+                self._write(replace(self._contents(), entries=draft.entries))
+
+    @property
+    def has_unknown_secrets(self) -> bool:
+        with suppress(OrkasError, OSError):
+            contents = self._contents()
+            return bool(contents.entries) and _learned.get(self._folders.vault) is not contents
+        return False
+
+    def learn_secrets(self) -> None:
+        """For masking. A vault that stays shut gives out nothing, so that is no reason to fail."""
+        with suppress(OrkasError, OSError):
+            if self.has_unknown_secrets:
+                self._unlock()
+
+    def unlock(self) -> None:
+        """For as long as this process runs."""
+        if self._contents().key:
+            self._unlock()
+
+    def key_place(self) -> tuple[Home, str] | None:
+        name = self._contents().key
+        return (name.home, self._keys.place_of(name)) if name else None
+
+    def damaged(self) -> list[str]:
+        """The names of the entries that do not open."""
+        if not self._contents().key:
+            return []
+        contents, key = self._unlock()
+        return [name for name, entry in contents.entries.items() if _try(key, name, entry.sealed) is None]
+
+    def rotate(self, home: Home | None) -> None:
+        """Whenever this is killed, the file names a key that exists and opens all of it."""
+        with locked(self._folders.locks / "vault"):
+            old = self._contents().key
+            self._rekey(self._keys.name_new(home or (old.home if old else None)))
+
+    def reset(self) -> Path | None:
+        """Start anew. Returns where the old file is kept, in case its key turns up."""
+        path = self._folders.vault
+        with locked(self._folders.locks / "vault"), suppress(FileNotFoundError):
+            return path.rename(path.with_name(f"vault-{time.time_ns()}.json"))
+        return None
+
+    def _sealing_key(self) -> bytes:
+        """The lock is held."""
+        if self._contents().key is None:
+            self._rekey(self._keys.name_new(None))
+        return self._unlock()[1]
+
+    def _rekey(self, name: KeyName) -> None:
+        old, old_key = self._unlock() if self._contents().key else (self._contents(), b"")
+        opened = {each: _open(old_key, each, entry.sealed) for each, entry in old.entries.items()}
+        self._write(replace(old, spare_keys=(*old.spare_keys, name)))
+        key = _unlocked[name] = self._keys.make(name)
+        entries = {each: replace(old.entries[each], sealed=_seal(key, each, opened[each])) for each in opened}
+        retired = (*old.spare_keys, *filter(None, [old.key]))
+        self._write(new := Contents(name, _seal(key, _CHECK, {}), retired, entries))
+        if retired:
+            self._write(replace(new, spare_keys=tuple(each for each in retired if not self._discards(each))))
+
+    def _discards(self, name: KeyName) -> bool:
+        with suppress(OrkasError, OSError):
+            self._keys.discard(name)
+            return True
+        return False
+
+    def _unlock(self) -> tuple[Contents, bytes]:
+        contents = self._contents()
+        try:
+            key = self._key_to(contents)
+        except OrkasError:
+            if self._contents().key in (contents.key, None):
+                raise
+            return self._unlock()  # A rotation came between reading the file and fetching its key.
+        if _learned.get(self._folders.vault) is not contents:
+            opened = (_try(key, name, entry.sealed) for name, entry in contents.entries.items())
+            masking.learn([secret for each in opened if each for secret in each["secrets"]])
+            _learned[self._folders.vault] = contents
+        return contents, key
+
+    def _key_to(self, contents: Contents) -> bytes:
+        if (name := contents.key) is None:
+            raise OrkasError("damaged_state", f"{self._folders.vault} names no key. Run: orkas secret reset")
+        if name not in _unlocked:
+            if _try(key := self._keys.fetch(name), _CHECK, contents.check) is None:
+                what = (
+                    "That passphrase" if name.home == "passphrase" else f"The key {self._keys.place_of(name)}"
+                )
+                raise OrkasError("wrong_key", f"{what} does not open the vault. Nothing was changed.")
+            _unlocked[name] = key
+        return _unlocked[name]
+
+    def _contents(self) -> Contents:
+        try:
+            return _file.read(self._folders.vault)
+        except FileNotFoundError:
+            return Contents()
+
+    def _write(self, contents: Contents) -> None:
+        write_stored(self._folders.vault, FORMAT, asdict(contents))
+        make_durable(self._folders.data)
+
+
+class Draft:
+    def __init__(self, vault: Vault, entries: dict[str, Entry]) -> None:
+        self.entries = entries
+        self._vault = vault
+
+    def put(self, name: str, value: object, secrets: Iterable[str], **about: str) -> None:
+        """`secrets` are the parts of `value` to mask, wherever they turn up."""
+        masking.learn(secrets := sorted(set(secrets)))
+        sealed = _seal(self._vault._sealing_key(), name, {"value": value, "secrets": secrets})
+        self.entries[name] = Entry(about, sealed)
+
+    def tell(self, name: str, **about: str) -> None:
+        self.entries[name] = replace(self.entries[name], about=self.entries[name].about | about)
+
+    def delete(self, *names: str) -> None:
+        for name in names:
+            self.entries.pop(name, None)
+
+
+def _seal(key: bytes, name: str, fields: Mapping[str, object]) -> str:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    nonce = os.urandom(_NONCE_BYTES)
+    sealed = AESGCM(key).encrypt(nonce, json.dumps(fields).encode(), name.encode())
+    return base64.b64encode(nonce + sealed).decode()
+
+
+def _try(key: bytes, name: str, sealed: str) -> dict[str, Any] | None:
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    with suppress(InvalidTag, ValueError):
+        data = base64.b64decode(sealed)
+        return dict(json.loads(AESGCM(key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], name.encode())))
+    return None
+
+
+def _open(key: bytes, name: str, sealed: str) -> dict[str, Any]:
+    if (fields := _try(key, name, sealed)) is None:
+        raise OrkasError(
+            DAMAGED_ENTRY,
+            f"The vault's entry {name} was damaged or tampered with. Remove it, and add it again.",
+        )
+    return fields

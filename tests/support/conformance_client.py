@@ -1,0 +1,47 @@
+"""What the conformance suite runs as its client: the installed commands, as a user would type them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+MAX_LOGINS = 3
+
+scenario = os.environ["MCP_CONFORMANCE_SCENARIO"]
+context = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+
+
+def orkas(*arguments):
+    result = json.loads(subprocess.run(["orkas", "mcp", *arguments, "--json"], stdout=subprocess.PIPE).stdout)
+    print(result)
+    return result
+
+
+def logged_in(*arguments):
+    for _ in range(MAX_LOGINS):
+        if (result := orkas(*arguments)).get("error", {}).get("code") != "needs_login":
+            break
+        if orkas("login", "suite").get("error", {}).get("code", "needs_login") != "needs_login":
+            break
+    return result
+
+
+def options():
+    for name in {"client_id", "client_secret"} & context.keys():
+        yield from (f"--{name.replace('_', '-')}", context[name])
+    if "private_key_pem" in context:
+        Path("key.pem").write_text(context["private_key_pem"])
+        yield from ("--private-key", "key.pem")
+    if "client-credentials" in scenario:
+        yield "--client-credentials"
+    if "cimd" in scenario:
+        yield from ("--client-id", "https://conformance-test.local/client-metadata.json")
+
+
+orkas("add", "suite", "--url", sys.argv[1], *options())
+for tool in logged_in("tools", "suite").get("tools", ()):
+    if "/" not in tool["name"]:
+        logged_in(
+            "call", "suite", tool["name"], '{"a": 1, "b": 2}' if tool["name"] == "add_numbers" else "{}"
+        )
