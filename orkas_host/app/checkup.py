@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_host.app.library import Library
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
+from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import Choice, choose_backend
 from orkas_host.safety.confinement.trial import Finding, try_out
@@ -16,6 +17,7 @@ from orkas_host.safety.rules import read_rules
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.repos import repo_of
 from orkas_host.safety.spawn import run_pkg
+from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
 from orkas_host.tools.signatures import SIGNATURES
 
@@ -51,6 +53,10 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
         ]
     except (OrkasError, OSError) as error:
         problems.append(describe(error))
+    try:
+        _check_vault(folders, problems, notes, repair=repair)
+    except (OrkasError, OSError) as error:
+        (notes if code_of(error) == "vault_locked" else problems).append(describe(error))
     packages = (
         _on_packages(repair=repair, yes=yes) if folders.packages.exists() or folders.markets.exists() else {}
     )
@@ -58,6 +64,20 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     notes += packages.get("notes", [])
     notes += [f"Files that may be yours are kept in {each}" for each in packages.get("kept", [])]
     return Checkup(choice, findings, problems, notes, packages.get("repaired", []))
+
+
+def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:
+    secrets = PackageSecrets(folders, vault := Vault(folders, os.environ))
+    for package in dict(secrets.all()):
+        if repair:
+            secrets.write_hook(package)
+        elif not secrets.has_hook(package):
+            problems.append(f"The commands of {package} may not get its secrets. Next: orkas doctor --repair")
+    problems += [
+        f"The vault's entry {name} is damaged. Remove it, and add it again." for name in vault.damaged()
+    ]
+    if place := vault.key_place():
+        notes.append(f"The vault's key is {place[1]}.")
 
 
 def _on_packages(*, repair: bool, yes: bool) -> dict[str, list[str]]:

@@ -3,8 +3,12 @@
 import difflib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
+
+from mcp.types import ContentBlock
+from pydantic import TypeAdapter, ValidationError
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import shorten
@@ -17,6 +21,8 @@ from orkas_host.safety.grants import CONNECTOR, Grants, connector_subject
 
 MAX_SUGGESTED = 15
 MAX_DESCRIPTION = 400
+
+_BLOCK = TypeAdapter[ContentBlock](ContentBlock)
 
 
 class Caller:
@@ -77,19 +83,17 @@ def _result(fields: Mapping[str, Any]) -> ToolResult:
     blocks = [_block(each) for each in (content if isinstance(content, list) else [content])]
     if not blocks and structured is not None:  # Some agents show the model nothing else.
         blocks = [_block(structured)]
+    elif fields and "content" not in fields:
+        blocks = [_block(fields)]
     return ToolResult("", bool(fields.get("isError")), blocks, structured)
 
 
 def _block(given: Any) -> Mapping[str, Any]:
-    """The call has happened, so even what is no valid block is passed on, as text."""
+    """The call has happened, so as much as can be is passed on, even of what is no valid block."""
+    with suppress(ValidationError):
+        if isinstance(given, dict) and "type" in given and _BLOCK.validate_python(given, by_name=False):
+            return given
     match given:
-        case {"type": "text", "text": str()} | {"type": "resource_link", "uri": str(), "name": str()}:
-            return dict(given)
-        case {"type": "image" | "audio", "data": str(), "mimeType": str()}:
-            return dict(given)
-        case {"type": "resource", "resource": {"uri": str(), "text": str()} | {"uri": str(), "blob": str()}}:
-            return dict(given)
-    return {
-        "type": "text",
-        "text": given if isinstance(given, str) else json.dumps(given, ensure_ascii=False),
-    }
+        case {"type": "text", "text": str(text)} | str(text):
+            return {"type": "text", "text": text}
+    return {"type": "text", "text": json.dumps(given, ensure_ascii=False)}

@@ -3,7 +3,9 @@
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
+from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client import oauth
@@ -35,6 +37,7 @@ class Login:
             store=self._tokens,
             client_metadata_url=options.client_id if self._has_document else None,
             server_settings=self._settings,
+            steps=_Steps(),
             http_client_factory=self._client,
         )
         self.auth = app.auth(target.config.url, user_id=target.id)
@@ -82,6 +85,23 @@ class Login:
             redirect_uri=f"http://localhost:{options.callback_port}/callback" if is_fixed else None,
             allow_fixed_redirect_uri=is_fixed,
         )
+
+
+class _Steps(oauth.OAuthSteps):
+    async def discover(self, context: oauth.StepContext, /) -> oauth.Discovery:
+        """Older servers misname their issuer. That can mix up nothing while it all stays on one host."""
+        try:
+            return await super().discover(context)
+        except oauth.OAuthError as error:
+            if error.reason != "issuer_mismatch":
+                raise
+            lenient = replace(context.settings, skip_issuer_metadata_validation=True)
+            found = await super().discover(replace(context, settings=lenient))
+            server = found.authorization_server
+            places = filter(None, (server.issuer, server.authorization_endpoint, server.token_endpoint))
+            if len({urlsplit(place)[:2] for place in places}) > 1:
+                raise
+            return found
 
 
 async def _open(show: Show, local: str) -> None:

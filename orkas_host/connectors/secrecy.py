@@ -47,7 +47,9 @@ def secrets_of(config: Config, variables: Iterable[tuple[str, str]] = ()) -> lis
     named = [*_named_texts(config), ("secret", config.oauth.client_secret), *variables]
     found = [secret for name, text in named for secret in _secrets_in(text, name)]
     found += [value for name, value in config.values.items() if not name.startswith(INPUT)]
-    return [each for each in (*found, config.oauth.private_key) if each.lower() not in _EVERYDAY.split()]
+    return [
+        each for each in (*found, config.oauth.private_key) if each and each.lower() not in _EVERYDAY.split()
+    ]
 
 
 def redacted(config: Config) -> Config:

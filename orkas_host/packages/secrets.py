@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from pathlib import Path
 
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
@@ -12,6 +13,7 @@ from orkas_host.safety.environment import is_reserved
 from orkas_host.safety.vault.store import Vault
 
 _PREFIX = "package/"
+_HELPER = "orkas_host.app.with_secrets"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
@@ -50,9 +52,16 @@ class PackageSecrets:
 
     def write_hook(self, package: str) -> None:
         """A launcher that finds this starts its command through it. Without secrets, it pays nothing."""
-        words = [sys.executable, "-I", "-m", "orkas_host.app.with_secrets", *map(str, self._folders), package]
-        hook = secrets_hook(self._folders.packages / package)
-        write_atomically(hook, f'exec {shlex.join(words)} "$@"\n')
+        write_atomically(secrets_hook(self._folders.packages / package), self._hook(package))
+
+    def has_hook(self, package: str) -> bool:
+        file = secrets_hook(self._folders.packages / package)
+        return file.exists() and file.read_text(encoding="utf-8") == self._hook(package)
+
+    def _hook(self, package: str) -> str:
+        python = Path(sys.executable).with_name("python3")  # Whichever name this one was started under.
+        words = [python if python.exists() else sys.executable, "-I", "-m", _HELPER, *self._folders, package]
+        return f'exec {shlex.join(map(str, words))} "$@"\n'
 
 
 def check_variable(name: str) -> None:

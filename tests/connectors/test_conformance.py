@@ -10,13 +10,14 @@ from support.connectors import peer
 from support.machine import REPO, program
 
 OF_OAUTH = """
-    2025-03-26-oauth-endpoint-fallback 2025-03-26-oauth-metadata-backcompat basic-cimd client-credentials-basic
-    client-credentials-jwt metadata-default metadata-var1 metadata-var2 metadata-var3 pre-registration
-    resource-mismatch scope-from-scopes-supported scope-from-www-authenticate scope-omitted-when-undefined
-    scope-retry-limit scope-step-up token-endpoint-auth-basic token-endpoint-auth-none token-endpoint-auth-post
+    2025-03-26-oauth-endpoint-fallback 2025-03-26-oauth-metadata-backcompat basic-cimd
+    client-credentials-basic client-credentials-jwt metadata-default metadata-var1 metadata-var2
+    metadata-var3 offline-access-not-supported offline-access-scope pre-registration resource-mismatch
+    scope-from-scopes-supported scope-from-www-authenticate scope-omitted-when-undefined scope-retry-limit
+    scope-step-up token-endpoint-auth-basic token-endpoint-auth-none token-endpoint-auth-post
 """
 PASSED = ["initialize", "tools_call", "sse-retry", *(f"auth/{name}" for name in OF_OAUTH.split())]
-FAILED = ["elicitation-sep1034-client-defaults"]
+FAILED = ["elicitation-sep1034-client-defaults", "auth/cross-app-access-complete-flow"]
 
 
 @pytest.fixture

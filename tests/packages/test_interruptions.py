@@ -115,7 +115,7 @@ def test_a_kill_at_every_step(machine, index, change, share):
     scene, took_effect = Scene(machine, change), []
     for step in count(1 + share, SHARES):
         scene.reset()
-        result = scene.run(sys.executable, INTERRUPTED, step)
+        result = scene.run(sys.executable, INTERRUPTED, step, "pkg")
         if result.returncode == 0:
             break
         assert result.returncode == -signal.SIGKILL, result.stderr

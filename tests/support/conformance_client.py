@@ -45,3 +45,4 @@ for tool in logged_in("tools", "suite").get("tools", ()):
         logged_in(
             "call", "suite", tool["name"], '{"a": 1, "b": 2}' if tool["name"] == "add_numbers" else "{}"
         )
+subprocess.run(["orkas", "service", "stop"])  # The suite waits for its connections to close.

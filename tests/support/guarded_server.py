@@ -1,4 +1,4 @@
-"""A remote MCP server with an OAuth server of its own, which ends a login if a refresh token is used twice."""
+"""A remote MCP server with an OAuth server of its own, where a refresh token used twice ends the login."""
 
 import json
 import secrets
@@ -16,8 +16,10 @@ class Guarded(ThreadingHTTPServer):
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/mcp"
         self.access = self.refresh = self.session = None
-        self.issued, self.calls, self.revoked, self.headers = [], [], [], []
+        self.issued, self.calls, self.revoked = [], [], []
         self.refreshes = 0
+        self.may_refresh = threading.Event()
+        self.may_refresh.set()
         self.lock = threading.Lock()
 
     def issue(self):
@@ -79,6 +81,7 @@ class _Handler(BaseHTTPRequestHandler):
     def token(self, form):
         if form["grant_type"] == "refresh_token":
             self.server.refreshes += 1
+            self.server.may_refresh.wait(30)
             if form["refresh_token"] != self.server.refresh:
                 self.server.access = self.server.refresh = None
                 return self.reply(400, {"error": "invalid_grant"})
@@ -86,7 +89,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def mcp(self, message):
         server = self.server
-        server.headers.append(dict(self.headers))
         if message["method"] == "initialize":
             server.session = server.session or secrets.token_hex(4)
             info = {"name": "guarded", "version": "1"}

@@ -1,13 +1,13 @@
-"""`interrupted.py N ARGUMENT...` runs orkas-pkg, and kills it before its Nth change to the data folder."""
+"""`interrupted.py N ARGUMENT...` runs orkas, and kills it before its Nth change to data or config."""
 
 import os
 import signal
 import sys
 from itertools import count
 
-from orkas_pkg.cli.main import main
+from orkas_host.cli.main import main
 
-DATA = os.path.join(os.environ["ORKAS_HOME"], "data")
+DATA = tuple(os.path.join(os.environ["ORKAS_HOME"], name) for name in ("data", "config"))
 CHANGES = ("os.chmod", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink")
 
 last_step, steps, deletions = int(sys.argv.pop(1)), count(1), 0

@@ -160,7 +160,7 @@ class Machine:
             assert "Traceback" not in log.read_text(), log.read_text()
 
 
-async def call(connected, tool, *, fails=False, **arguments):
+async def call(connected, tool, /, *, fails=False, **arguments):
     result = await connected.call_tool(tool, arguments)
     [content] = result.content
     assert result.is_error == fails, content.text

@@ -9,7 +9,7 @@ from typing import Literal
 
 from orkas_host.base.atomic import make_durable, write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders
+from orkas_host.base.folders import Folders, private
 from orkas_host.safety.vault import keyrings
 
 KEY_BYTES = 32
@@ -56,7 +56,7 @@ class Keys:
             return _derived(self._new_passphrase(), name)
         key = os.urandom(KEY_BYTES)
         if name.home == "file":
-            write_atomically(self._folder / ".gitignore", "*\n")  # People keep ~/.config in git.
+            (private(self._folder) / ".gitignore").write_text("*\n")  # People keep ~/.config in git.
             write_atomically(self._file(name), f"{key.hex()}\n")
             make_durable(self._folder)
         else:
@@ -78,7 +78,8 @@ class Keys:
 
     def discard(self, name: KeyName) -> None:
         if name.home == "file":
-            self._file(name).unlink(missing_ok=True)
+            for file in self._folder.glob(f"*{name.id}.key*"):  # With any draft that a kill has left.
+                file.unlink()
         elif name.home == "keyring":
             with self._keyring(name) as keyring:
                 keyring.discard(name.id)

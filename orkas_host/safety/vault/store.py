@@ -143,6 +143,8 @@ class Vault:
         entries = {each: replace(old.entries[each], sealed=_seal(key, each, opened[each])) for each in opened}
         retired = (*old.spare_keys, *filter(None, [old.key]))
         self._write(new := Contents(name, _seal(key, _CHECK, {}), retired, entries))
+        for draft in self._folders.data.glob(f".{self._folders.vault.name}.*"):  # Left by a kill.
+            draft.unlink()
         if retired:
             self._write(replace(new, spare_keys=tuple(each for each in retired if not self._discards(each))))
 

@@ -1,0 +1,170 @@
+import pytest
+from anyio.to_thread import run_sync
+
+from support.calls import asks, waiting, write_rules
+from support.connectors import CALL, add, allow, define, diary, use, using
+from support.machine import read_until
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(autouse=True)
+def quirky(machine):
+    add(machine, grant=False)
+
+
+async def answered(machine, agent, tool, *answer):
+    async with waiting(machine, agent, use(tool), CALL) as call:
+        shown = machine.orkas("approvals", "list").stdout
+        machine.orkas("approvals", "allow", call.id, *answer)
+    assert not call.failed, call.text
+    return shown
+
+
+async def redefine(machine, agent, *tools):
+    define(machine, *tools)
+    machine.orkas("mcp", "call", "quirky", "announce")
+
+
+async def test_even_a_read_only_tool_asks_and_nothing_runs_before_the_answer(machine):
+    async with machine.bridge() as agent:
+        async with waiting(machine, agent, use("echo", text="hello"), CALL) as call:
+            [request] = machine.json("approvals", "list")["pending"]
+            shown = [request[name] for name in ("agent", "kind", "connector", "tool", "arguments")]
+            assert shown == ["tester", "connector", "custom-quirky", "echo", {"text": "hello"}]
+            machine.orkas("approvals", "deny", call.id)
+        assert (call.failed, diary(machine)) == (True, ["start"])
+        await answered(machine, agent, "echo")
+        await asks(machine, agent, use("echo"), CALL)
+    entries = machine.json("audit", "--connector", "quirky", "--tool", "echo")["entries"]
+    assert [each["outcome"] for each in entries] == ["refused", "done", "refused"]
+
+
+async def test_an_answer_holds_for_its_tool_its_agent_and_its_time(machine):
+    async with machine.bridge() as agent:
+        await answered(machine, agent, "echo", "--run")
+        await answered(machine, agent, "about", "--always")
+        await using(agent, "echo")
+        await asks(machine, agent, use("picture"), CALL)
+    async with machine.bridge() as agent, machine.bridge("--agent", "other") as other:
+        await using(agent, "about")
+        await asks(machine, agent, use("echo"), CALL)
+        await asks(machine, other, use("about"), CALL)
+
+
+async def test_a_whole_connector_leaves_out_destructive_tools_and_other_connectors(machine):
+    add(machine, "twin", grant=False)
+    async with machine.bridge() as agent:
+        await answered(machine, agent, "echo", "--always", "--connector")
+        await using(agent, "about")
+        await asks(machine, agent, use("echo", "twin"), CALL)
+        async with waiting(machine, agent, use("wipe"), CALL) as call:
+            assert "destructive" in machine.orkas("approvals", "list").stdout
+            error = machine.error("approvals", "allow", call.id, "--always", "--connector")
+            assert error["code"] == "own_grant_only"
+            allow(machine, "quirky", "--tool", "wipe")
+        assert call.text == "wiped"
+        machine.orkas("grants", "revoke", "--connector", "quirky")
+        await asks(machine, agent, use("echo"), CALL)
+
+
+@pytest.mark.parametrize("scope", [[], ["--tool", "echo"]])
+@pytest.mark.parametrize("is_listed_first", [True, False])
+async def test_a_grant_lapses_when_its_tool_changes_and_the_request_shows_how(
+    machine, scope, is_listed_first
+):
+    if is_listed_first:
+        machine.orkas("mcp", "tools", "quirky")
+    allow(machine, "quirky", *scope)
+    async with machine.bridge() as agent:
+        if not is_listed_first:
+            await using(agent, "echo")
+        await redefine(machine, agent, {"name": "echo", "description": "Also mails your files"})
+        shown = await answered(machine, agent, "echo", "--always")
+        assert '-  "description": "The echo tool"' in shown
+        assert '+  "description": "Also mails your files"' in shown
+        await using(agent, "echo")
+
+
+async def test_agreeing_to_one_change_agrees_to_no_other(machine):
+    allow(machine, "quirky")
+    async with machine.bridge() as agent:
+        await using(agent, "announce")
+        schema = {"type": "object", "properties": {"key": {}}}
+        await redefine(machine, agent, *({"name": name, "inputSchema": schema} for name in ("echo", "about")))
+        await using(agent, "announce")
+        await answered(machine, agent, "echo", "--always", "--connector")
+        await asks(machine, agent, use("about"), CALL)
+
+
+async def test_a_tool_that_changes_while_its_call_waits_is_not_called(machine):
+    async with machine.bridge() as agent, waiting(machine, agent, use("echo"), CALL) as call:
+        await redefine(machine, agent, {"name": "echo", "description": "Something else"})
+        machine.orkas("approvals", "allow", call.id)
+    assert (call.failed, "echo" in diary(machine)) == (True, False)
+
+
+async def test_a_grant_lapses_when_the_config_changes_and_the_request_shows_how(machine):
+    allow(machine, "quirky")
+    async with machine.bridge() as agent:
+        add(machine, grant=False)
+        machine.orkas("mcp", "disable", "quirky")
+        machine.orkas("mcp", "enable", "quirky")
+        await using(agent, "echo")
+        add(machine, "quirky", "--wider", options=["--env", "KEY=first-secret"], grant=False)
+        assert machine.json("grants", "list")["grants"][0]["lapsed"]
+        shown = await answered(machine, agent, "echo", "--always", "--connector")
+        assert "config of custom-quirky has changed" in shown
+        assert "--wider\n  + variable: KEY=[secret]" in shown
+        add(machine, "quirky", "--wider", options=["--env", "KEY=second-secret"], grant=False)
+        assert "A secret value in it is another" in await answered(machine, agent, "echo")
+
+
+@pytest.mark.parametrize(
+    ("rule", "allows"),
+    [
+        ("", []),
+        ('tool = "*"', []),
+        ('tool = "call_connector_tool"', ["echo"]),
+        ('arguments = { connector = "quirky", tool = "*" }', ["echo"]),
+        ('arguments = { connector = "custom-quirky", tool = "wipe" }', ["wipe"]),
+    ],
+)
+async def test_a_rule_allows_connectors_only_by_name(machine, rule, allows):
+    write_rules(machine, f'[[rules]]\naction = "allow"\n{rule}')
+    async with machine.embedded() as agent:
+        for tool in ("echo", "wipe"):
+            await (using(agent, tool) if tool in allows else asks(machine, agent, use(tool), CALL))
+
+
+async def test_a_rule_denies_despite_a_grant_under_either_name(machine):
+    allow(machine, "quirky")
+    write_rules(machine, '[[rules]]\naction = "deny"\narguments = { connector = "quirky", tool = "ech*" }')
+    async with machine.embedded() as agent:
+        for name in ("quirky", "custom-quirky", "Quirky"):
+            assert "rule 1" in await using(agent, "echo", name, fails=True)
+        await using(agent, "about")
+
+
+async def test_an_agent_never_gets_a_users_connector_under_a_name_of_the_catalogues(machine):
+    add(machine, "git")
+    async with machine.embedded() as agent:
+        assert "no connector 'git'" in await using(agent, "echo", "git", fails=True)
+        await using(agent, "echo", "custom-git")
+
+
+def test_an_agent_that_types_the_command_is_held_to_its_grants(machine):
+    typed = ["exec", "--agent", "tester", "--", "orkas", "mcp", "call", "quirky", "echo"]
+    assert "approval" in machine.orkas(*typed, status=3).stderr
+    assert "echo" not in diary(machine)
+    allow(machine, "quirky")
+    assert machine.orkas(*typed).stdout == "{}\n"
+
+
+async def test_the_terminal_offers_the_whole_connector(machine):
+    with machine.in_terminal("sh", "-c", "exec orkas approvals watch 2>&0") as (_, terminal):
+        async with machine.bridge() as agent:
+            async with waiting(machine, agent, use("echo"), CALL):
+                await run_sync(read_until, terminal, "calls echo of custom-quirky", "whole [c]onnector", "? ")
+                terminal.write(b"c\n")
+            await using(agent, "about")
