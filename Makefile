@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test lint demo bench bench-cli lock
+.PHONY: test lint demo bench bench-cli bench-mcp lock
 
 test: $(READY)
 	bash .ci/system-packages
@@ -26,6 +26,13 @@ bench-cli: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing .venv/pipx
 	$(BIN)/uv pip install --quiet --python .venv/pipx pipx==1.21.8
 	$(BIN)/python benchmarks/cli.py --pipx .venv/pipx/bin/pipx "$(REPO)"
+
+bench-mcp: $(READY)
+	bash .ci/mcp-peers
+	$(BIN)/uv venv --quiet --allow-existing .venv/fastmcp
+	$(BIN)/uv pip install --quiet --python .venv/fastmcp fastmcp==4.2.12
+	$(BIN)/python benchmarks/connectors.py --fastmcp .venv/fastmcp/bin/python \
+		--server .venv/mcp-peers/node_modules/.bin/mcp-server-everything
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,9 +1,9 @@
 """The MCP server for one relay. The SDK serves both protocol generations."""
 
+import asyncio
 import json
 from typing import Any
 
-import anyio
 from mcp import types
 from mcp.server import Server
 
@@ -32,10 +32,10 @@ def build_server(capabilities: Capabilities, version: str) -> Server[Any]:
             name: value for name, value in (params.arguments or {}).items() if name != "wait_for_previous"
         }
         progress = _Progress(context)
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(progress.keep_alive)
+        try:
             reply = await capabilities.call(params.name, arguments, progress.tell)
-            tasks.cancel_scope.cancel()
+        finally:
+            progress.close()
         fields = {"content": reply.content, "isError": reply.is_error}
         if isinstance(reply.structured, dict):  # The older generation takes nothing else.
             fields["structuredContent"] = reply.structured
@@ -50,6 +50,7 @@ def build_server(capabilities: Capabilities, version: str) -> Server[Any]:
         on_list_resources=extension.list_resources,
         on_read_resource=extension.read_resource,
     )
+    server.middleware.clear()  # Its tracing costs each call, and nothing here collects it.
     extension.add_to(server)
     return server
 
@@ -71,6 +72,12 @@ class _Progress:
         self._done = -_STEP
         self._total: float | None = None
         self._message = "Still running"
+        # A timer costs a quick call less than a task would.
+        self._beating: asyncio.Handle | asyncio.Task[None]
+        self._beating = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._start_beating)
+
+    def close(self) -> None:
+        self._beating.cancel()
 
     async def tell(
         self, message: str | None, done: float | None = None, total: float | None = None, /
@@ -79,8 +86,11 @@ class _Progress:
         self._done = max(done or 0, round(self._done + _STEP, 6))
         await self._context.session.report_progress(self._done, self._total, message)
 
-    async def keep_alive(self) -> None:
+    def _start_beating(self) -> None:
+        self._beating = asyncio.create_task(self._keep_alive())
+
+    async def _keep_alive(self) -> None:
         """Some agents give up on a call that has been silent for a minute."""
         while True:
-            await anyio.sleep(HEARTBEAT_SECONDS)
             await self.tell(self._message)
+            await asyncio.sleep(HEARTBEAT_SECONDS)

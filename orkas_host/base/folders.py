@@ -1,8 +1,12 @@
 """Where the host keeps its files."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+_remembered = lru_cache(maxsize=16)
+"""For the paths that every call needs: joining one takes longer than reading its file."""
 
 
 class Folders(NamedTuple):
@@ -26,6 +30,7 @@ class Folders(NamedTuple):
         return cls(dirs.user_config_path, dirs.user_data_path, dirs.user_state_path, dirs.user_cache_path)
 
     @property
+    @_remembered
     def settings(self) -> Path:
         return self.config / "settings.toml"
 
@@ -62,10 +67,12 @@ class Folders(NamedTuple):
         return self.data / "bin"
 
     @property
+    @_remembered
     def grants(self) -> Path:
         return self.data / "grants.json"
 
     @property
+    @_remembered
     def vault(self) -> Path:
         return self.data / "vault.json"
 
@@ -76,6 +83,7 @@ class Folders(NamedTuple):
         return self.data.with_name(f"{self.data.name}-keys") if is_shared else self.config / "keys"
 
     @property
+    @_remembered
     def audit(self) -> Path:
         return self.state / "audit"
 

@@ -10,6 +10,7 @@ from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.base.stored import read_small
 
 T = TypeVar("T")
 
@@ -107,9 +108,9 @@ def known_setting(key: str) -> Setting[Any]:
     return SETTINGS[key]
 
 
-def read_settings(folders: Folders) -> dict[str, Any]:
+def read_settings(folders: Folders) -> Mapping[str, Any]:
     """The values that the user has set, by key."""
-    return _read(folders, lambda values, _rules: dict(values))
+    return _read(folders, lambda values, _rules: values)
 
 
 def read_rule_entries(folders: Folders, parse: Callable[[object], T]) -> T:
@@ -118,21 +119,20 @@ def read_rule_entries(folders: Folders, parse: Callable[[object], T]) -> T:
 
 
 def _read(folders: Folders, take: Callable[[Mapping[str, Any], object], T]) -> T:
-    path = folders.settings
-    if not path.exists():
-        return take({}, [])
     try:
-        return take(*_parsed(path.read_text(encoding="utf-8-sig")))
+        return take(*_parsed(read_small(folders.settings)))
+    except (FileNotFoundError, NotADirectoryError):
+        return take({}, [])
     except (ValueError, OrkasError) as error:
-        raise _unreadable(path, error) from error
+        raise _unreadable(folders.settings, error) from error
 
 
 @lru_cache(maxsize=1)
-def _parsed(text: str) -> tuple[Mapping[str, Any], object]:
+def _parsed(data: bytes) -> tuple[Mapping[str, Any], object]:
     """The values and the rules. One call reads the file several times."""
     import tomllib
 
-    table = tomllib.loads(text)
+    table = tomllib.loads(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
     if str(table.pop("format", FORMAT)) != str(FORMAT):
         raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
     rules = table.pop(RULES, [])

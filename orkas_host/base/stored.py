@@ -27,11 +27,16 @@ class Rereader(Generic[T]):
         self._last: tuple[bytes, T] | None = None
 
     def read(self, path: Path) -> T:
-        with open(path, "rb", buffering=0) as file:
-            data, last = file.readall(), self._last
+        data, last = read_small(path), self._last
         if last is None or last[0] != data:
             last = self._last = (data, _parsed(path, data, *self._how))
         return last[1]
+
+
+def read_small(path: Path) -> bytes:
+    """In half the time of `Path.read_bytes`, which sets up a buffer."""
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
 
 
 def _parsed(path: Path, data: bytes, version: int, parse: Parse[T], advice: str) -> T:

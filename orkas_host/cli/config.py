@@ -29,7 +29,7 @@ def config(key: str | None, value: str | None) -> Report:
             require_user(folders, f"change {key}")
         shown = known_setting(key).read(folders) if value is None else write_setting(folders, key, value)
         return Report({"key": key, "value": shown}, [f"{key} = {json.dumps(shown)}"])
-    values = {key: setting.default for key, setting in SETTINGS.items()} | read_settings(folders)
+    values = {key: setting.default for key, setting in SETTINGS.items()} | dict(read_settings(folders))
     rules = read_rules(folders, SIGNATURES)
     places = {"settings": folders.settings, "custom_skills": folders.custom_skills, **folders._asdict()}
     return Report(

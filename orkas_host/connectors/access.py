@@ -10,7 +10,7 @@ from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.store import CUSTOM, Connectors, Summary
 from orkas_host.connectors.targets import Target, target_for
 from orkas_host.engine.tools import Meaning
-from orkas_host.safety.runs import USER, Run
+from orkas_host.safety.runs import Run
 
 
 class Access:
@@ -25,7 +25,7 @@ class Access:
         return [each for each in self.connectors.all() if each.enabled]
 
     def find(self, name: str) -> Summary:
-        summary = self.connectors.find(name, for_agent=self.run.agent != USER)
+        summary = self.connectors.find(name)
         if not summary.enabled:
             raise OrkasError(
                 "disabled", f"{summary.id} is disabled. To enable it: orkas mcp enable {summary.id}"

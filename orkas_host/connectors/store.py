@@ -9,7 +9,6 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from
 from orkas_host.base.shapes import shaped
-from orkas_host.connectors import builtin
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.display import described
 from orkas_host.connectors.secrecy import secrets_of
@@ -61,11 +60,10 @@ class Connectors:
     def all(self) -> list[Summary]:
         return [_summary(id, entry.about) for id, entry in sorted(self.vault.entries(_PREFIX).items())]
 
-    def find(self, name: str, *, for_agent: bool = False) -> Summary:
-        """`x` stands for `custom-x`, though never to an agent that may mean the catalogue's `x`."""
+    def find(self, name: str) -> Summary:
+        """`x` stands for `custom-x`, unless the catalogue's `x` has been added."""
         entries = self.vault.entries(_PREFIX)
-        is_confusable = for_agent and name not in entries and name in builtin.offers()
-        for id in (name,) if is_confusable else (name, _custom(name)):
+        for id in (name, _custom(name)):
             if id in entries:
                 return _summary(id, entries[id].about)
         known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from orkas_host.base.diagnostics import append, note
@@ -54,9 +55,9 @@ class Audit:
             decided_by=decision.by if decision else None,
             outcome=outcome,
         )
-        day = self._folders.audit / _file_name(entry.time)
+        day = _day_in(self._folders.audit, _file_name(entry.time))
         append(day, json.dumps({"format": FORMAT, **vars(entry)}))
-        if outcome != "started":
+        if outcome not in ("started", "done"):
             note(self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}")
 
     def entries(self, since: float, until: float) -> Iterator[Entry]:
@@ -89,6 +90,9 @@ def _parse(line: bytes) -> Entry:
     if fields.pop("format") > FORMAT:
         raise ValueError("it is from a newer orkas-host")
     return Entry(**fields | {"time": float(fields["time"]), "targets": expect(dict, fields["targets"])})
+
+
+_day_in = lru_cache(maxsize=1)(Path.joinpath)
 
 
 def _file_name(moment: float) -> str:

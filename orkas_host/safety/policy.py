@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import Call, Decision, Need, Question, Signature
 from orkas_host.safety.grants import CONNECTOR, Grants
-from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, read_rules
+from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, parse_rules
 from orkas_host.safety.runs import Run
 
 
@@ -14,9 +15,15 @@ class Policy:
         self._folders = folders
         self._run = run
         self._signatures = {signature.name: signature for signature in signatures}
+        self._parsed: tuple[object, list[Rule]] = ([], [])
 
     def rules(self) -> list[Rule]:
-        return read_rules(self._folders, list(self._signatures.values()))
+        return read_rule_entries(self._folders, self._parse)
+
+    def _parse(self, entries: object) -> list[Rule]:
+        if entries != (last := self._parsed)[0]:
+            last = self._parsed = (entries, parse_rules(entries, list(self._signatures.values())))
+        return last[1]
 
     def judge(self, call: Call, rules: Sequence[Rule] | None = None) -> Decision | Question:
         """A caller with many calls to judge can read the `rules` once."""

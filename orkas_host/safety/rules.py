@@ -62,16 +62,17 @@ class Rule:
 def read_rules(folders: Folders, signatures: Sequence[Signature]) -> list[Rule]:
     """A rule that can match no call is an error, since a mistyped `deny` would otherwise allow."""
 
-    def parse(entries: object) -> list[Rule]:
-        rules = []
-        for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
-            try:
-                rules.append(_checked(_rule(number, entry), signatures))
-            except ValueError as error:
-                raise ValueError(f"rule {number} {error}") from error
-        return rules
+    return read_rule_entries(folders, lambda entries: parse_rules(entries, signatures))
 
-    return read_rule_entries(folders, parse)
+
+def parse_rules(entries: object, signatures: Sequence[Signature]) -> list[Rule]:
+    rules = []
+    for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
+        try:
+            rules.append(_checked(_rule(number, entry), signatures))
+        except ValueError as error:
+            raise ValueError(f"rule {number} {error}") from error
+    return rules
 
 
 def _rule(number: int, entry: object) -> Rule:

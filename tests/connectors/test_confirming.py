@@ -146,11 +146,11 @@ async def test_a_rule_denies_despite_a_grant_under_either_name(machine):
         await using(agent, "about")
 
 
-async def test_an_agent_never_gets_a_users_connector_under_a_name_of_the_catalogues(machine):
-    add(machine, "git")
+async def test_a_rule_for_one_of_the_catalogues_allows_no_namesake_of_the_users(machine):
+    add(machine, "git", grant=False)
+    write_rules(machine, '[[rules]]\naction = "allow"\narguments = { connector = "git" }')
     async with machine.embedded() as agent:
-        assert "no connector 'git'" in await using(agent, "echo", "git", fails=True)
-        await using(agent, "echo", "custom-git")
+        assert (await asks(machine, agent, use("echo", "git"), CALL)).targets["connector"] == "custom-git"
 
 
 def test_an_agent_that_types_the_command_is_held_to_its_grants(machine):
