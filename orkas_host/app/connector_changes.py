@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
 from orkas_host.connectors import listing, placeholders
 from orkas_host.connectors.config import Config, checked
 from orkas_host.connectors.log import files_of
@@ -14,6 +16,7 @@ from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grants, connector_in
+from orkas_host.safety.vault.store import Vault
 
 MAX_SECRET = 100_000
 """Linux starts no program with a variable of over 128 KiB."""
@@ -22,10 +25,22 @@ MAX_SECRET = 100_000
 def add(connectors: Connectors, id: str, config: Config) -> tuple[Connector | None, Connector]:
     """Returns the connector before and after."""
     require_user(connectors.folders, "add a connector")
-    old = connectors.readable(id)
-    config = checked(config.in_place_of(old.saved.config) if old else config)
-    connectors.save(id, Saved(config, os.environ.get("PATH", "")))
-    return old, connectors.open(id)
+    checked(config)
+    search_path = os.environ.get("PATH", "")
+
+    def replacing(old: Saved | None) -> Saved:
+        if old is None:
+            return Saved(config, search_path)
+        return replace(old, config=placeholders.keeping_values(config, old.config), search_path=search_path)
+
+    return connectors.change(id, replacing), connectors.open(id)
+
+
+def reset(folders: Folders) -> Path | None:
+    """Returns where the old vault is kept."""
+    kept = Vault(folders, {}).reset()
+    Grants(folders).revoke(lambda grant: connector_in(grant) is not None)
+    return kept
 
 
 def remove(connectors: Connectors, name: str) -> str:
@@ -64,10 +79,15 @@ class Secrets:
         except OrkasError as error:
             if error.code != "unknown_connector":
                 raise
-            message = (
-                f"There is no package or connector {given!r}. See `orkas pkg list` and `orkas mcp list`."
+            holders = [each.name for each in Registry(self._folders).read_all()[0] if each.offers(given)]
+            hint = (
+                f"Did you mean {' or '.join(holders)}?"
+                if holders
+                else "See `orkas pkg list` and `orkas mcp list`."
             )
-            raise OrkasError("unknown_package", message) from error
+            raise OrkasError(
+                "unknown_package", f"There is no package or connector {given!r}. {hint}"
+            ) from error
         if not self._takes(id, name):
             raise _no_placeholder(id, placeholders.names_in(self._connectors.open(id).saved.config))
         return id
@@ -79,8 +99,7 @@ class Secrets:
                 f"A secret is text of 1 to {MAX_SECRET:,} bytes, without NUL. Nothing was stored.",
             )
         if self._takes(owner, name):
-            saved = self._connectors.open(owner).saved
-            self._save_values(owner, saved, saved.config.values | {name: value})
+            self._store(owner, name, value)
         else:
             self._of_packages.set(Registry(self._folders).get(owner), name, value)
 
@@ -96,18 +115,20 @@ class Secrets:
             unknown = f"There is no secret {name}{f' for {given}' if given else ''}. See `orkas secret list`."
             raise OrkasError("ambiguous" if problem else "unknown_secret", problem or unknown)
         if not self._of_packages.remove(owner := owners[0], name):
-            saved = self._connectors.open(owner).saved
-            self._save_values(
-                owner, saved, {k: value for k, value in saved.config.values.items() if k != name}
-            )
+            self._store(owner, name, None)
         return owner
 
     def _takes(self, id: str, name: str) -> bool:
         connector = self._connectors.get(id)
         return bool(connector and name in placeholders.names_in(connector.saved.config))
 
-    def _save_values(self, id: str, saved: Saved, values: dict[str, str]) -> None:
-        self._connectors.save(id, replace(saved, config=replace(saved.config, values=values)))
+    def _store(self, id: str, name: str, value: str | None) -> None:
+        def change(old: Saved | None) -> Saved:
+            old = old or self._connectors.open(id).saved  # Which says why there is none.
+            values = {key: each for key, each in (old.config.values | {name: value}).items() if each}
+            return replace(old, config=replace(old.config, values=values))
+
+        self._connectors.change(id, change)
 
 
 def _no_placeholder(id: str, names: Sequence[str]) -> OrkasError:

@@ -8,15 +8,13 @@ from mcp.client.oauth import OAuthError
 
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
-from orkas_host.connectors.access import meaning_of
 from orkas_host.connectors.failures import worded
 from orkas_host.connectors.logins import Login
 from orkas_host.connectors.remote import has_own_credentials
 from orkas_host.connectors.targets import Target
-from orkas_host.engine.tools import Call, Decision
 from orkas_host.safety.results import cleaned_text
-from orkas_host.safety.runs import USER, Run
-from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL, SEARCH_CONNECTOR_TOOLS
+from orkas_host.safety.runs import Run
+from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL
 
 Fields = Mapping[str, Any]
 
@@ -53,18 +51,10 @@ class Errands:
         return {"content": result.blocks, **structured, "isError": result.is_error}
 
     async def _tools(self, name: str) -> Fields:
-        target = await self._target(name)
-        if self._run.agent != USER:
-            self._require_search(target.id)
-        link = await self._access.pool.open(target, relist=True)
-        return {"connector": target.id, "tools": list(link.listing.tools.values())}
-
-    def _require_search(self, id: str) -> None:
-        call = Call("", SEARCH_CONNECTOR_TOOLS.name, {"connector": id}, {"connector": meaning_of(id)})
-        if not (
-            isinstance(ruling := self._host.policy_for(self._run).judge(call), Decision) and ruling.allowed
-        ):
-            raise OrkasError("refused", f"The user's rules do not let {self._run.agent} list these tools.")
+        if reason := self._access.search_denial(self._access.find(name).id):
+            raise OrkasError("refused", reason)
+        link = await self._access.pool.open(await self._target(name), relist=True)
+        return {"connector": link.target.id, "tools": list(link.listing.tools.values())}
 
     async def _log_in(self, target: Target) -> Fields:
         async def show(page: str, local: str) -> None:

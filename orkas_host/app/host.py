@@ -19,14 +19,14 @@ from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.searching import Searcher
 from orkas_host.connectors.store import Connectors
 from orkas_host.engine.pipeline import Pipeline, Stages
-from orkas_host.engine.tools import Call, Decision, Plan, Planner, Tool
+from orkas_host.engine.tools import Call, Plan, Planner, Tool
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.asking import Asker
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import environment_behind
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.results import cleaned
-from orkas_host.safety.runs import USER, Run, holding_open
+from orkas_host.safety.runs import Run, holding_open
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.running import ScriptRunner
 from orkas_host.tools.signatures import (
@@ -55,9 +55,8 @@ class Host:
 
     @contextmanager
     def open_run(self, run: Run, *, may_ask: bool = True) -> Iterator[Pipeline]:
-        """The calls of a run of `USER` are their own consent."""
         stages = Stages(
-            policy=(lambda _call: Decision(True, USER)) if run.agent == USER else self.policy_for(run).judge,
+            policy=self.policy_for(run).judge,
             approver=Asker(self.folders, run).ask if may_ask else None,
             guards=[partial(_workspace_is_gone, run)],
             post_process=cleaned,
@@ -69,7 +68,13 @@ class Host:
 
     def access_for(self, run: Run) -> Access:
         environment = environment_behind(run)
-        return Access(Connectors(self.folders, Vault(self.folders, environment)), self.pool, run, environment)
+        return Access(
+            Connectors(self.folders, Vault(self.folders, environment)),
+            self.pool,
+            run,
+            environment,
+            self.policy_for(run),
+        )
 
     def policy_for(self, run: Run) -> Policy:
         return Policy(self.folders, run, SIGNATURES)

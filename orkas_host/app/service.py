@@ -109,7 +109,7 @@ class Service:
             else:
                 raise BridgeError("bad_key", "The service does not know this client.")
         except (BridgeError, OrkasError) as error:
-            await connection.reply(_failure(error))
+            await connection.reply({"error": {"code": error.code, "message": masked(str(error))}})
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
         match request:
@@ -145,9 +145,12 @@ class Service:
             errands = Errands(self._host, run, lambda event: connection.reply({"event": event}))
             with suppress(*CLOSED):
                 try:
-                    await connection.reply({"result": await errands.do(errand)})
-                except (OrkasError, OSError) as error:
-                    await connection.reply(_failure(error))
+                    outcome = {"result": await errands.do(errand)}
+                except Exception as error:
+                    outcome = {
+                        "error": {"code": code_of(error), "message": masked(self._host.explain(error))}
+                    }
+                await connection.reply(outcome)
 
         await connection.reply({})
         await connection.wait_for_line()
@@ -164,10 +167,6 @@ class _ToDiagnostics(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         note(self._folders, "service", self.format(record))
-
-
-def _failure(error: Exception) -> dict[str, object]:
-    return {"error": {"code": code_of(error), "message": masked(describe(error))}}
 
 
 def _run_in(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:

@@ -37,7 +37,7 @@ def append(path: Path, line: str) -> int:
     try:
         size = os.lseek(file, 0, os.SEEK_END)
         is_torn = size > 0 and os.pread(file, 1, size - 1) != b"\n"
-        rest = data = b"\n" * is_torn + line.encode() + b"\n"
+        rest = data = b"\n" * is_torn + line.encode(errors="backslashreplace") + b"\n"
         while rest:  # A full disk first shows as a short write.
             rest = rest[os.write(file, rest) :]
         return size + len(data)

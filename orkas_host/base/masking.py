@@ -46,13 +46,15 @@ def masked_bytes(data: bytes) -> bytes:
 
 
 def with_each_text(change: Callable[[str], str], value: Any) -> Any:
-    """A copy of a JSON value, with `change` applied to its texts and keys."""
+    """A copy of a JSON value, with `change` applied to its texts and keys, and to a number's digits."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
         return {change(key): with_each_text(change, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [with_each_text(change, item) for item in value]
+    if type(value) is int and (changed := change(digits := str(value))) != digits:
+        return changed
     return value
 
 
@@ -79,11 +81,11 @@ def _start_in(text: bytes, form: bytes) -> int:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """As a program would print it: as it is, in JSON, in a URL, or a line of a key at a time."""
+    """As a program would print it: as it is, in JSON, a URL or a traceback, or a line of a key at a time."""
     if len(secret := secret.strip()) < MIN_LENGTH:
         return
     data = secret.encode(errors="backslashreplace")
-    yield from (secret, unquote(secret), quote(data, safe=""), quote_plus(data))
+    yield from (secret, repr(secret)[1:-1], unquote(secret), quote(data, safe=""), quote_plus(data))
     yield from (json.dumps(secret, ensure_ascii=escaping)[1:-1] for escaping in (True, False))
     lines = map(str.strip, secret.splitlines())
     yield from (line for line in lines if len(line) >= _MIN_LINE and not line.startswith("-----"))

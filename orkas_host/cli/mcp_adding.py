@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,25 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import Report, reports
 from orkas_host.cli.vaults import users_connectors
 from orkas_host.connectors import builtin, placeholders
-from orkas_host.connectors.config import Config, OAuth, Transport, anchored, transport_of
+from orkas_host.connectors.anchoring import anchored, away_from_the_workspace
+from orkas_host.connectors.config import Config, OAuth, Transport, checked, transport_of
 from orkas_host.connectors.display import changes, described
 from orkas_host.connectors.store import Connectors, custom_id
+from orkas_host.safety.grants import Grants, connector_in
 
 _ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
 
 
-@click.command()
+class _Add(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            advice = "If it is the server's own, put -- before the server's command."
+            raise click.UsageError(f"{error.format_message()} {advice}", ctx) from error
+
+
+@click.command(cls=_Add)
 @click.argument("name")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND [ARG]...]")
 @click.option("--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'.")
@@ -76,20 +86,29 @@ def add(
         headers = dict(map(_header, header))
         config = Config(transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth)
         return _added(users_connectors(), custom_id(name), config)
-    if url or not (command or catalog) or (command and command[0].startswith(("http://", "https://"))):
-        raise click.UsageError(_ONE_OF)
+    if command and command[0].startswith(("http://", "https://")):
+        raise click.UsageError(f"A remote server is added with: orkas mcp add {name} --url URL")
+    if url or not (command or catalog):
+        is_offered = not url and name in builtin.offers()
+        raise click.UsageError(
+            f"To take it from the catalogue: orkas mcp add {name} --catalog" if is_offered else _ONE_OF
+        )
     if header or transport or oauth != OAuth():
         raise click.UsageError("--header, --transport and the OAuth options are for a --url.")
-    base = builtin.offer(name).config if catalog else Config("stdio")
-    config = replace(
-        base,
-        command=(*base.command, *command),
+    base = builtin.offer(name).command if catalog else ()
+    config = Config(
+        "stdio",
+        command=(*base, *command),
         env=dict(map(_variable, env)),
-        folder=cwd or base.folder,
+        folder=cwd,
         allow=tuple(os.path.abspath(os.path.expanduser(path)) for path in allow),
         unconfined=unconfined,
     )
-    return _added(users_connectors(), name if catalog else custom_id(name), anchored(config, Path.cwd()))
+    if catalog and config.command[0] == "npx" and not cwd:  # An `.npmrc` could lead it to another registry.
+        config = away_from_the_workspace(config)
+    return _added(
+        users_connectors(), name if catalog else custom_id(name), anchored(checked(config), Path.cwd())
+    )
 
 
 def advice(id: str, config: Config) -> Iterator[str]:
@@ -108,7 +127,14 @@ def _added(connectors: Connectors, id: str, config: Config) -> Report:
         lines = [f"{id} is already there, unchanged.", *lines[1:]]
     elif old:
         change = changes(described(old.saved.config), config)
-        lines = [f"Replaced {id}.", *lines[1:], "Its grants have lapsed, since it differs:", *change]
+        has_grants = any(connector_in(each) == id for each in Grants(connectors.folders).all())
+        lines = [
+            f"Replaced {id}.",
+            *lines[1:],
+            "What has changed:",
+            *change,
+            *["Its grants have lapsed."] * has_grants,
+        ]
     summary = connectors.find(id)
     fields = {
         "id": id,
@@ -124,16 +150,16 @@ def _added(connectors: Connectors, id: str, config: Config) -> Report:
 
 def _variable(text: str) -> tuple[str, str]:
     name, is_given, value = text.partition("=")
-    if not (is_given or name.isidentifier()):
+    if not (is_given or (name.isidentifier() and len(name) < 64 and name in (name.upper(), name.lower()))):
         raise click.UsageError("--env takes NAME=VALUE, or a variable's name alone.")
-    return name.strip(), value if is_given else f"${{{name}}}"
+    return name.strip(), placeholders.braced(value) if is_given else f"${{{name}}}"
 
 
 def _header(text: str) -> tuple[str, str]:
     name, has_colon, value = text.partition(":")
     if not has_colon:
         raise click.UsageError("--header takes 'Name: value'.")
-    return name.strip(), value.strip()
+    return name.strip(), placeholders.braced(value.strip())
 
 
 def _key_in(file: Any) -> str:

@@ -47,8 +47,9 @@ def import_command(file: Path | None, only: tuple[str, ...], yes: bool) -> Repor
         click.echo("\n".join(map(one_line, shown)), err=True)
         confirm(f"Import {count(len(found.proposals), 'connector')}?", yes=False)
         found.proposals, shown = [*map(_with_inputs, found.proposals)], []
-    for each in found.proposals:
-        connectors.save(each.id, each.saved, enabled=None if each.replaces and each.enabled else each.enabled)
+    with connectors.vault.changing() as draft:
+        for each in found.proposals:
+            connectors.put(draft, each.id, each.saved, enabled=None if each.enabled else False)
     needs = [f"{each.id}: {line}" for each in found.proposals for line in advice(each.id, each.saved.config)]
     done = f"Imported {', '.join(each.id for each in found.proposals)}."
     return Report(_fields(found, "imported"), [*shown, done, *needs, *remarks, _STILL_THERE])
@@ -82,7 +83,7 @@ def _nothing_new(found: Survey, files: list[Path], remarks: list[str], *, is_nam
     where = ", ".join(map(str, files)) if files else "your agents' configs, of which there are none"
     report = Report(fields, remarks if is_named else [f"No servers were found in {where}.", *remarks])
     return failing(
-        report, OrkasError("no_servers", f"No such servers were found in {where}.") if is_named else None
+        report, OrkasError("no_servers", f"No servers to import were found in {where}.") if is_named else None
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ import click
 from orkas_host.app.client import run_errand
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.terminal import Report, can_ask, reports, table
 from orkas_host.base.text import count, one_line, shorten
 from orkas_host.cli import options
 from orkas_host.cli.vaults import users_connectors
 from orkas_host.safety.callers import caller, require_user
+from orkas_host.safety.runs import USER
 from orkas_host.safety.spawn import open_browser
-from orkas_host.safety.vault.keys import without_passphrases
+from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_passphrases
 
 Fields = Mapping[str, Any]
 
@@ -75,9 +76,8 @@ def login(connector: str, no_open: bool) -> Report:
         if not no_open:
             open_browser(event["local"], without_passphrases())
 
-    folders = Folders.of_user()
-    require_user(folders, "log in to a connector")
-    done = run_errand(folders, caller(folders), Path.cwd(), {"login": connector}, show)
+    require_user(Folders.of_user(), "log in to a connector")
+    done = _errand({"login": connector}, connector, Path.cwd(), show)
     return Report(done, [f"Logged in to {done['connector']}, which has {count(done['tools'], 'tool')}."])
 
 
@@ -91,10 +91,22 @@ def logout(connector: str) -> Report:
     return Report(done, [f"Logged out of {done['connector']}."])
 
 
-def _errand(errand: Fields, connector: str, workspace: Path) -> Fields:
+def _errand(
+    errand: Fields, connector: str, workspace: Path, hear: Callable[[Fields], None] | None = None
+) -> Fields:
     connectors = users_connectors()
     connectors.find(connector)  # A mistyped name need not wait for the service to start.
-    return run_errand(connectors.folders, caller(connectors.folders), workspace, errand, _show_progress)
+    folders, who = connectors.folders, caller(connectors.folders)
+    try:
+        return run_errand(folders, who, workspace, errand, hear or _show_progress)
+    except OrkasError as error:
+        if not (error.code == "vault_locked" and can_ask() and who == USER):
+            raise
+    if (connectors.vault.key_place() or [None])[0] == "passphrase":
+        os.environ[PASSPHRASE] = ask_passphrase(False)
+    else:
+        connectors.vault.unlock()
+    return run_errand(folders, who, workspace, errand, hear or _show_progress)
 
 
 def _show_progress(event: Fields) -> None:

@@ -6,7 +6,7 @@ from typing import get_args
 
 import click
 
-from orkas_host.app import client
+from orkas_host.app import client, connector_changes
 from orkas_host.app.connector_changes import MAX_SECRET, Secrets
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
@@ -15,7 +15,6 @@ from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.cli.vaults import ask, users_connectors
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.vault.keys import PASSPHRASE, Home, ask_passphrase
-from orkas_host.safety.vault.store import Vault
 
 
 @click.group()
@@ -81,7 +80,8 @@ def rotate_key(home: Home | None) -> Report:
     require_user(connectors.folders, "change the vault's key")
     connectors.vault.rotate(home)
     home, place = connectors.vault.key_place() or (None, "")
-    return Report({"key": home}, [f"The vault has a new key, which is {place}."])
+    unlocking = ["To open it to agents: orkas secret unlock"] * (home == "passphrase")
+    return Report({"key": home}, [f"The vault has a new key, which is {place}.", *unlocking])
 
 
 @secret.command()
@@ -106,7 +106,7 @@ def reset(yes: bool) -> Report:
     """Start with an empty vault, after its key is lost. The old file is kept."""
     require_user(folders := Folders.of_user(), "reset the vault")
     confirm("Give up all connectors, logins and secrets?", yes=yes)
-    kept = Vault(folders, os.environ).reset()
+    kept = connector_changes.reset(folders)
     return Report(
         {"kept": kept}, ["The vault is empty.", *([f"The old one is kept as {kept}."] if kept else [])]
     )

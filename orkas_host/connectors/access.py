@@ -1,6 +1,7 @@
 """The connectors, as one run reaches them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from anyio.to_thread import run_sync
 
@@ -9,20 +10,33 @@ from orkas_host.connectors import builtin
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.store import CUSTOM, Connectors, Summary
 from orkas_host.connectors.targets import Target, target_for
-from orkas_host.engine.tools import Meaning
+from orkas_host.engine.tools import Call, Meaning
+from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import Run
+
+SEARCH, CALL = "search_connector_tools", "call_connector_tool"
 
 
 class Access:
-    def __init__(self, connectors: Connectors, pool: Pool, run: Run, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, connectors: Connectors, pool: Pool, run: Run, environment: Mapping[str, str], policy: Policy
+    ) -> None:
         self.connectors = connectors
         self.pool = pool
         self.run = run
         self._environment = environment
+        self._policy = policy
         self._targets: dict[str, Target] = {}
 
-    def enabled(self) -> list[Summary]:
-        return [each for each in self.connectors.all() if each.enabled]
+    def searchable(self) -> list[Summary]:
+        return [each for each in self.connectors.all() if each.enabled and not self.search_denial(each.id)]
+
+    def denial(self, tool: str, arguments: Mapping[str, Any], meanings: Mapping[str, Meaning]) -> str | None:
+        """A server that the rules deny is not even started, or asked what it has."""
+        return self._policy.denial(Call("", tool, arguments, meanings))
+
+    def search_denial(self, id: str) -> str | None:
+        return self.denial(SEARCH, {"connector": id}, {"connector": meaning_of(id)})
 
     def find(self, name: str) -> Summary:
         summary = self.connectors.find(name)

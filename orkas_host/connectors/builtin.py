@@ -7,18 +7,12 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.shapes import shaped
-from orkas_host.connectors.config import Config
 
 
 @dataclass(frozen=True)
 class Offer:
     description: str
     command: tuple[str, ...]
-
-    @property
-    def config(self) -> Config:
-        """Not in the workspace, where an `.npmrc` could send `npx` to another registry."""
-        return Config("stdio", self.command, folder="/")
 
 
 @cache

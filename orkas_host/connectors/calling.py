@@ -12,12 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import shorten
-from orkas_host.connectors.access import Access, meaning_of
+from orkas_host.connectors.access import CALL, Access, meaning_of
 from orkas_host.connectors.link import Link, NotSentError
 from orkas_host.connectors.listing import Listing
 from orkas_host.connectors.targets import Target
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
 from orkas_host.safety.grants import CONNECTOR, Grants, connector_subject
+from orkas_host.safety.results import is_shallow
 
 MAX_SUGGESTED = 15
 MAX_DESCRIPTION = 400
@@ -32,12 +33,16 @@ class Caller:
 
     async def plan(self, connector: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Plan:
         """It starts the server, since consent is to the tool as the server defines it now."""
-        target = await self._access.target(self._access.find(connector))
+        summary = self._access.find(connector)
+        meanings = {"connector": meaning_of(summary.id), "tool": Meaning((tool,))}
+        given = {"connector": connector, "tool": tool, "arguments": arguments or {}}
+        if reason := self._access.denial(CALL, given, meanings):
+            return Plan(partial(_refuse, reason), meanings)
+        target = await self._access.target(summary)
         link = await self._access.pool.open(target)
         if tool not in link.listing.tools:
             link = await self._access.pool.open(target, relist=True)
         need = _need(target, link.listing, tool)
-        meanings = {"connector": meaning_of(target.id), "tool": Meaning((tool,))}
         return Plan(partial(self._execute, link, need, tool, arguments or {}), meanings, (need,))
 
     async def _execute(
@@ -56,6 +61,11 @@ class Caller:
         return _result(await link.call(tool, arguments, tell))
 
 
+async def _refuse(reason: str, _tell: Tell) -> ToolResult:
+    """The policy says so first, unless its rule has gone this very moment."""
+    raise OrkasError("refused", reason)
+
+
 def _need(target: Target, listing: Listing, tool: str) -> Need:
     if tool not in listing.tools:
         closest = difflib.get_close_matches(tool[:200], listing.tools, MAX_SUGGESTED, cutoff=0)
@@ -68,8 +78,7 @@ def _need(target: Target, listing: Listing, tool: str) -> Need:
     description = shorten(" ".join(listing.tools[tool].get("description", "").split()), MAX_DESCRIPTION)
     return Need(
         CONNECTOR,
-        f"The tool {tool} of {target.id} "
-        + ("declares itself destructive." if is_destructive else "acts for you."),
+        f"{tool} {'declares itself destructive' if is_destructive else f'can do whatever {target.id} can'}.",
         connector_subject(target.id, tool),
         target.revision,
         details=[f"In its author's words: {description}"] if description else [],
@@ -85,13 +94,18 @@ def _result(fields: Mapping[str, Any]) -> ToolResult:
         blocks = [_block(structured)]
     elif fields and "content" not in fields:
         blocks = [_block(fields)]
-    return ToolResult("", bool(fields.get("isError")), blocks, structured)
+    return ToolResult("", bool(fields.get("isError")), blocks, structured if is_shallow(structured) else None)
 
 
 def _block(given: Any) -> Mapping[str, Any]:
     """The call has happened, so as much as can be is passed on, even of what is no valid block."""
     with suppress(ValidationError):
-        if isinstance(given, dict) and "type" in given and _BLOCK.validate_python(given, by_name=False):
+        if (
+            isinstance(given, dict)
+            and "type" in given
+            and is_shallow(given)
+            and _BLOCK.validate_python(given, by_name=False)
+        ):
             return given
     match given:
         case {"type": "text", "text": str(text)} | str(text):

@@ -1,10 +1,8 @@
 """How a connector is reached. Any of it may be secret, so all of it is stored in the vault."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -12,6 +10,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.urls import is_safe_for_http
 
 Transport = Literal["stdio", "http", "sse"]
+
+MAX_CHARACTERS = 500_000
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
@@ -51,11 +51,6 @@ class Config:
     def offers(self, tool: str) -> bool:
         return tool not in self.except_tools and (self.only_tools is None or tool in self.only_tools)
 
-    def in_place_of(self, old: "Config") -> "Config":
-        """With the stored values that `old` had, as long as they would go to the same server."""
-        is_same_server = (self.url, self.command) == (old.url, old.command)
-        return replace(self, values=old.values | self.values) if is_same_server else self
-
     def with_each_text(self, change: Callable[[str], str]) -> "Config":
         """Of those that may hold placeholders."""
         return replace(
@@ -80,30 +75,21 @@ def transport_of(url: str) -> Transport:
 
 def checked(config: Config) -> Config:
     """No message quotes a value, which may be a secret."""
+    texts = [*config.command, *config.env.values(), config.url, *config.headers.values()]
+    if sum(map(len, texts)) > MAX_CHARACTERS:
+        raise OrkasError("bad_connector", f"Its config has over {MAX_CHARACTERS:,} characters.")
+    if any(re.search(r"(?<!\$)\$\{file:(?!/|~/)", text) for text in texts):
+        raise OrkasError("bad_connector", "The path in ${file:PATH} must be absolute, or start with ~/.")
     for fault in _local_faults(config) if config.transport == "stdio" else _remote_faults(config):
         raise OrkasError("bad_connector", fault)
     return config
 
 
-def anchored(config: Config, folder: Path) -> Config:
-    """`node build/index.js` means the file in `folder`, and not its namesake in some agent's workspace."""
-    if config.folder:
-        is_relative = not config.folder.startswith(("/", "~", "${"))
-        return replace(config, folder=os.path.normpath(folder / config.folder)) if is_relative else config
-    words = [word for at, word in enumerate(config.command) if word[:1] not in "/-" and (at or "/" in word)]
-    modules = [
-        f"{word.partition('.')[0]}{ending}"
-        for flag, word in zip(config.command, config.command[1:], strict=False)
-        for ending in (".py", "/__init__.py", "/__main__.py")
-        if flag == "-m"
-    ]
-    is_local = any(os.path.isfile(folder / word) for word in (*words, *modules))
-    return replace(config, folder=str(folder)) if is_local else config
-
-
 def _local_faults(config: Config) -> Iterator[str]:
     if not config.command or not config.command[0].strip():
         yield "It has no command."
+    elif re.match(r"\w+=", config.command[0]):
+        yield "Its command starts with a variable. Give that apart, as with --env NAME=VALUE."
     if any(not name or "=" in name for name in config.env):
         yield "A variable's name is empty, or has '=' in it."
     if any("\0" in text for text in (*config.command, *config.env, *config.env.values(), config.folder)):
@@ -118,6 +104,8 @@ def _remote_faults(config: Config) -> Iterator[str]:
         if not _HEADER_VALUE.fullmatch(value):
             yield f"The header {name} has a line break, or a character beyond ASCII."
     oauth = config.oauth
+    if not 0 <= oauth.callback_port <= 65535:
+        yield "Its callback port is not a port."
     if (oauth.client_secret or oauth.private_key) and not oauth.client_id:
         yield "A client secret or a private key needs its client id."
     if oauth.without_user and not (oauth.client_secret or oauth.private_key):

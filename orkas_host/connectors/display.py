@@ -14,7 +14,7 @@ def described(config: Config) -> tuple[str, ...]:
 
 
 def changes(old: tuple[str, ...], new: Config) -> list[str]:
-    return differences(old, described(new)) or ["  A secret value in it is another."]
+    return differences(old, described(new)) or ["  One of its secret values has changed."]
 
 
 def _parts(config: Config) -> Iterator[tuple[str, str]]:

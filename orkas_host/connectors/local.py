@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +13,16 @@ import anyio
 from anyio.abc import ObjectReceiveStream
 from anyio.to_thread import run_sync
 from mcp import types
+from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.failures import innermost, worded
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import in_home
-from orkas_host.connectors.targets import MAX_REPLY_BYTES, Streams, Target
+from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
 from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.runs import RUN_VARIABLE
@@ -36,8 +38,25 @@ _SECONDS_PER_BYTE, _SECONDS_PER_LINE, _SECONDS_PER_NOTIFICATION = 2e-8, 2e-5, 5e
 _SHORTEST_PAUSE = 0.005
 
 
+class Local:
+    OUTPUT = "\nIts last output"
+
+    def __init__(self, target: Target, log: ServerLog) -> None:
+        self._target = target
+        self._log = log
+
+    async def carry(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
+        await serve(_streams(self._target, self._log))
+
+    async def explain(self, error: Exception, what: str) -> OrkasError:
+        has_exited = isinstance(innermost(error), ConnectionClosedError)
+        failure = worded(id := self._target.id, EOFError("it exited") if has_exited else error, what)
+        output = f"{self.OUTPUT} (orkas mcp logs {id}):\n{words}" if (words := self._log.last_words) else ""
+        return OrkasError(failure.code, f"{failure}{output}")
+
+
 @asynccontextmanager
-async def local_streams(target: Target, log: ServerLog) -> AsyncIterator[Streams]:
+async def _streams(target: Target, log: ServerLog) -> AsyncIterator[Streams]:
     tree = await run_sync(_start, target)
     stdin, stdout, stderr = tree.process.stdin, tree.process.stdout, tree.process.stderr
     assert stdin is not None

@@ -21,6 +21,7 @@ class ServerLog:
         self._unfinished = b""
         self._lines: list[str] = []
         self._last = ""
+        self._is_closed = False
 
     @property
     def last_words(self) -> str:
@@ -39,16 +40,24 @@ class ServerLog:
 
     def tell(self, event: str) -> None:
         self._flush()
-        add_to_log(self._folders, self._path, f"[orkas {time.strftime('%F %T')}] {masked(event)}")
+        self._write(f"[orkas {time.strftime('%F %T')}] {masked(event)}")
+
+    def close(self) -> None:
+        """For a connector that has been removed, with its log."""
+        self._is_closed = True
+
+    def _write(self, lines: str) -> None:
+        if not self._is_closed:
+            add_to_log(self._folders, self._path, lines)
 
     def _add(self, lines: str) -> None:
         if not self._lines:  # One write serves for a burst.
             asyncio.get_running_loop().call_soon(self._flush)
-        self._lines.append(lines.encode(errors="replace").decode())
+        self._lines.append(lines)
 
     def _flush(self) -> None:
         if self._lines:
-            add_to_log(self._folders, self._path, "\n".join(self._lines))
+            self._write("\n".join(self._lines))
             self._last, self._lines = self.last_words, []
 
 

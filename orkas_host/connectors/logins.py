@@ -12,7 +12,7 @@ from mcp.client import oauth
 
 from orkas_host.connectors.config import OAuth
 from orkas_host.connectors.http_clients import http_client
-from orkas_host.connectors.store import LOGIN, Connectors
+from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.targets import Target
 from orkas_host.connectors.tokens import Tokens
 
@@ -60,8 +60,7 @@ class Login:
     async def log_out(self) -> bool:
         """Whether the server has revoked the tokens too."""
         is_revoked = await self.auth.delete_tokens()
-        with self._target.vault.changing() as draft:
-            draft.delete(LOGIN + self._target.id)
+        await self._tokens.clear()
         return is_revoked
 
     async def is_asked_for(self) -> bool:

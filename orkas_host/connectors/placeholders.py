@@ -15,6 +15,8 @@ _PLACEHOLDER = re.compile(
     r"\$\$\{|\$\{(?:env:)?(?P<name>input:[^{}:]+|file:[^{}]+|[A-Za-z_]\w*|/)"
     r"(?::-(?P<default>(?:[^{}]|\{[^{}]*\})*))?\}"
 )
+_BARE = re.compile(r"(?<![\w$])\$([A-Z_][A-Z0-9_]+)\b")
+_ONLY_BARE = re.compile(r"(\w+ )?\$[A-Z_][A-Z0-9_]+")
 _OF_THE_RUN = (
     "/",
     "pathSeparator",
@@ -41,6 +43,21 @@ def with_defaults(text: str, otherwise: str) -> str:
         lambda match: with_defaults(match["default"] or otherwise, otherwise) if match["name"] else match[0],
         text,
     )
+
+
+def keeping_values(new: Config, old: Config) -> Config:
+    """With those of `old`'s stored values that it still uses, as long as they would go to the same server."""
+    if (new.url, new.command) != (old.url, old.command):
+        return new
+    used = names_in(new)
+    return replace(
+        new, values={k: each for k, each in old.values.items() if k.removeprefix(INPUT) in used} | new.values
+    )
+
+
+def braced(text: str, *, anywhere: bool = False) -> str:
+    """People write `$NAME` too. Inside a longer text, that is more often a part of a password."""
+    return _BARE.sub(r"${\1}", text) if anywhere or _ONLY_BARE.fullmatch(text) else text
 
 
 def literal(text: str) -> str:
@@ -97,8 +114,7 @@ def _names(config: Config) -> dict[str, bool]:
 
 
 def _is_own(match: re.Match[str], config: Config) -> bool:
-    name = match["name"]
-    return match[0] == f"${{{name}}}" and "${" not in config.env.get(name, "${").replace("${input:", "")
+    return match["name"] in config.env and match[0] == f"${{{match['name']}}}"
 
 
 def _texts(config: Config) -> Iterator[str]:

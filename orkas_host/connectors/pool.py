@@ -1,16 +1,16 @@
 """The servers that run. Each starts on first use, is shared, and after a failure waits longer each time."""
 
 import time
+import traceback
 from dataclasses import dataclass
-from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
+from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.failures import NEEDS_LOGIN
 from orkas_host.connectors.link import Link, NotSentError
-from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.targets import Target
 
 FIRST_PAUSE_SECONDS = 0.5
@@ -73,12 +73,12 @@ class Pool:
 
     async def _started(self, target: Target) -> Link:
         while (link := self._links.get(target.key)) is None or link.is_ending:
-            if link:  # Two at once could fight over a port or a lock file.
+            if link and target.config.transport == "stdio":  # Two could fight over a port or a lock file.
                 await link.ended.wait()
             elif (setback := self._setbacks.get(target.key)) and setback.pause > 0:
                 await _sit_out(setback)
             else:
-                link = self._links[target.key] = Link(target, partial(_is_current, target))
+                link = self._links[target.key] = Link(target)
                 self._tasks.start_soon(self._keep, link)
                 break
         await link.ready()
@@ -88,14 +88,16 @@ class Pool:
         key = link.target.key
         try:
             await link.run()
+        except Exception:  # It would end every other server too.
+            note(link.target.folders, "service", traceback.format_exc())
         finally:
-            del self._links[key]
+            if self._links.get(key) is link:
+                del self._links[key]
         earlier, now = self._setbacks.pop(key, None), time.monotonic()
         if link.failure and link.failure.code != NEEDS_LOGIN:
             has_worked = link.has_answered and now - link.began_at > HEALTHY_SECONDS
-            self._setbacks[key] = _Setback(
-                earlier.count + 1 if earlier and not has_worked else 1, link.failure, now
-            )
+            count = earlier.count + 1 if earlier and not has_worked else 1
+            self._setbacks[key] = _Setback(count, link.failure, now)
 
 
 async def _sit_out(setback: _Setback) -> None:
@@ -104,8 +106,3 @@ async def _sit_out(setback: _Setback) -> None:
         again = f"It has failed {setback.count} times in a row, and can be tried again in {pause:.0f} s."
         raise OrkasError(setback.failure.code, f"{cause} {again}\n{output}".strip())
     await anyio.sleep(pause)
-
-
-def _is_current(target: Target) -> bool:
-    summary = Connectors(target.folders, target.vault).summary(target.id)
-    return bool(summary and summary.enabled and summary.revision == target.revision)

@@ -1,27 +1,53 @@
 """A remote server, over streamable HTTP or the older SSE."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 import httpx2
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.config import Config
+from orkas_host.connectors.failures import innermost, worded
 from orkas_host.connectors.http_clients import http_client
 from orkas_host.connectors.logins import Login
-from orkas_host.connectors.targets import MAX_REPLY_BYTES, Streams, Target
+from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
+
+_SIGNS_OF_SSE = (400, 404, 405)
 
 
 class Remote:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self.status: int | None = None
+        self._status: int | None = None
         """Of the last request. The SDK words all the bad ones alike."""
 
+    async def carry(self, serve: Serve, is_starting: Callable[[], bool]) -> None:
+        is_sse = self._target.config.transport == "sse"
+        try:
+            await serve(self._streams(sse=is_sse))
+        except Exception as first:
+            if is_sse or not is_starting() or (status := self._status) not in _SIGNS_OF_SSE:
+                raise
+            try:  # Many configs give an SSE server's URL without saying so.
+                await serve(self._streams(sse=True))
+            except Exception as second:
+                if not is_starting() or isinstance(innermost(second), OAuthError):
+                    raise
+                self._status = status
+                raise first from None
+
+    async def explain(self, error: Exception, what: str) -> OrkasError:
+        if isinstance(cause := innermost(error), AuthorizationRequiredError) and cause.challenge:
+            with suppress(OrkasError, OSError):
+                await Login(self._target).remember(cause.challenge)
+        return worded(self._target.id, cause, what, self._status)
+
     @asynccontextmanager
-    async def streams(self, *, sse: bool) -> AsyncIterator[Streams]:
+    async def _streams(self, *, sse: bool) -> AsyncIterator[Streams]:
         url = self._target.config.url
         if sse:
             async with sse_client(
@@ -54,7 +80,7 @@ class Remote:
 
     async def _overhear(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
-            self.status = response.status_code
+            self._status = response.status_code
 
 
 def has_own_credentials(config: Config) -> bool:

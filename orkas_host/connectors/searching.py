@@ -36,7 +36,7 @@ class Searcher:
 
     async def plan(self, query: str = "", connector: str = "") -> Plan:
         if not connector:
-            return Plan(lambda _tell: self._search(query, self._access.enabled()))
+            return Plan(lambda _tell: self._search(query, self._access.searchable()))
         named = self._access.find(connector)
         meanings = {"connector": meaning_of(named.id)}
         return Plan(lambda _tell: self._search(query, [named], is_named=True), meanings)

@@ -1,41 +1,16 @@
-"""Telling which parts of a config are secret, so that the rest can be shown as it is."""
+"""The secrets in a config, and the config without them."""
 
-import base64
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import unquote
 
 from orkas_host.base.masking import MASK, MIN_LENGTH
+from orkas_host.connectors import spotting
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.placeholders import INPUT, with_defaults
 
-_SECRET_NAME = re.compile(
-    r"(?i)secret|token(?!s|iz)|passw|passphrase|credential|cookie|authorization|bearer|api.?key|signature"
-    r"|(?<![a-z])(key|pass|pwd?|pat|auth|sig|jwt|code)s?(?![a-z])|(?-i:[a-z](Key|Pass|Auth))"
-)
-_PLAIN_NAME = re.compile(
-    r"(?i)(?<![a-z])(id|name|user(name)?|email|model|region|project|bucket|host|port|database|db|branch|rev"
-    r"|ref|commit|sha|version|type|mode|method|level|format|accept|agent|dir|file|path|from|with|package)$"
-)
-_KNOWN_TOKEN = re.compile(
-    r"(sk|pk|rk|gh[pousr]|github_pat|glpat|xox.|ntn|sbp|hf)[-_][\w-]{16,}|eyJ[\w.-]{20,}"
-)
-_TOKEN = re.compile(r"[^\W_][\w.~+=-]{11,}")
-_RANDOM_RUN = re.compile(r"(?i)(?<![a-z0-9])(?=[a-z0-9]{8})(?=(\d*[a-z]){2})(?=([a-z]*\d){2})")
-_PLACE = re.compile(r"/[\w.@ /-]*/[\w.@ /-]*|[~.\0]+/.*|[a-z][a-z0-9+]*://.*")
-_SETTING = re.compile(r"(?is).{0,7}|[\d.:]+|[-/~.].*|.*[\s,].*|.*://.*")
-_URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:([^/\s]+)|([^/\s:@]{16,}))@")
-_URL_PATH = re.compile(r"://[^/\s]*(/[^?#\s]*)")
-# Without the shell's special characters, so that no command can hide behind a mask.
-_PAIR = re.compile(
-    r"""(?<![\w.-])(?=([\w.-]+)\\?["']?\s*(?:=|:(?!//))\s*\\?["']?"""
-    r"""(?:(?:Bearer|Basic|token) +)?([^\s"'\\&;|<>`$(),{}]+))"""
-)
-_FLAG_AND_VALUE = re.compile(r"""(?<!\S)(--[\w-]+) +["']?([^\s"'&;|<>`$()-][^\s"'&;|<>`$()]*)""")
-_SCHEME = re.compile(r"(?i)(bearer|basic|token) +(\S+)")
-_GAP = "\0"
+_SETTING = re.compile(r"(?s).{0,7}|[\d.:]+|[-/~.].*|.*(\s|,|://|\$\{).*")
+_SCRIPT_FLAG = re.compile(r"-\w*c|/[cC]")
 _EVERYDAY = """
     admin123 changeme default disabled enabled example localhost mariadb minioadmin optional password
     postgres required secret testing
@@ -44,12 +19,14 @@ _EVERYDAY = """
 
 def secrets_of(config: Config, variables: Iterable[tuple[str, str]] = ()) -> list[str]:
     """To be masked wherever they turn up. An everyday word would mask what has nothing to do with it."""
-    named = [*_named_texts(config), ("secret", config.oauth.client_secret), *variables]
-    found = [secret for name, text in named for secret in _secrets_in(text, name)]
+    found = [secret for some in _in_command(config.command) for secret in some]
+    for name, text in (*config.env.items(), *config.headers.items()):
+        found += _in_value(text, name)
+    for name, text in (("", config.url), ("secret", config.oauth.client_secret), *variables):
+        found += _in_text(text, name)
     found += [value for name, value in config.values.items() if not name.startswith(INPUT)]
-    return [
-        each for each in (*found, config.oauth.private_key) if each and each.lower() not in _EVERYDAY.split()
-    ]
+    everyday = _EVERYDAY.split()
+    return [each for each in (*found, config.oauth.private_key) if each and each.lower() not in everyday]
 
 
 def redacted(config: Config) -> Config:
@@ -57,74 +34,53 @@ def redacted(config: Config) -> Config:
     oauth = config.oauth
     return replace(
         config,
-        command=tuple(_hidden(text, name) for name, text in _named_words(config.command)),
-        env={name: _hidden_unless_plain(text, name) for name, text in config.env.items()},
-        url=_hidden(config.url, ""),
-        headers={name: _hidden_unless_plain(text, name) for name, text in config.headers.items()},
+        command=tuple(map(_without, config.command, _in_command(config.command))),
+        env={name: _shown_value(text, name) for name, text in config.env.items()},
+        url=_without(config.url, _in_text(config.url, "")),
+        headers={name: _shown_value(text, name) for name, text in config.headers.items()},
         oauth=replace(
             oauth,
-            client_secret=_hidden(oauth.client_secret, "secret"),
+            client_secret=_without(oauth.client_secret, _in_text(oauth.client_secret, "secret")),
             private_key=oauth.private_key and MASK,
         ),
         values=dict.fromkeys(config.values, MASK),
     )
 
 
-def _hidden(text: str, name: str) -> str:
-    for secret in sorted(set(_secrets_in(text, name)), key=len, reverse=True):
+def _without(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(set(secrets), key=len, reverse=True):
         # A password that is also the user's name would be given away by masking both.
         as_password = text.replace(f":{secret}@", f":{MASK}@")
         text = as_password if as_password != text else text.replace(secret, MASK)
     return text
 
 
-def _hidden_unless_plain(text: str, name: str) -> str:
-    hidden = _hidden(text, name)
-    is_plain = "${" in text or _PLAIN_NAME.search(name) or _SETTING.fullmatch(text)
-    return hidden if is_plain or hidden != text else MASK
+def _shown_value(text: str, name: str) -> str:
+    shown = _without(text, _in_value(text, name))
+    return shown if shown != text or spotting.is_plain(name) or _SETTING.fullmatch(text) else MASK
 
 
-def _named_texts(config: Config) -> list[tuple[str, str]]:
-    return [*_named_words(config.command), *config.env.items(), *config.headers.items(), ("", config.url)]
+def _in_value(text: str, name: str) -> list[str]:
+    found = _in_text(text, name)
+    return [text] if not found and "${" not in text and spotting.is_opaque(text, name) else found
 
 
-def _named_words(command: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each with its flag. The program, and the first word after it, say what runs, and must be seen."""
-    flag, has_subject = "name", False
-    for word in command:
-        is_flag = word.startswith("-")
-        is_subject = not (is_flag or has_subject or flag == "name" or _SECRET_NAME.search(flag))
-        yield "" if is_flag else "name" if is_subject else flag, word
-        flag, has_subject = word if is_flag and "=" not in word else "", has_subject or is_subject
+def _in_command(command: tuple[str, ...]) -> Iterator[list[str]]:
+    """For each word. The program, and the first word after it that is no flag, say what runs."""
+    has_subject = False
+    for at, word in enumerate(command):
+        flag = command[at - 1] if at and command[at - 1][:1] in "-/" and "=" not in command[at - 1] else ""
+        is_script = bool(_SCRIPT_FLAG.fullmatch(flag))
+        name = flag if flag.startswith("-") and not word.startswith("-") else ""
+        is_subject = at > 0 and not (has_subject or word.startswith("-") or spotting.takes_a_secret(name))
+        has_subject |= is_subject
+        must_be_seen = at == 0 or (is_subject and not spotting.is_one_token(word))
+        found = _in_text(word, name, is_script=is_script)
+        yield [secret for secret in found if secret != word or not must_be_seen]
 
 
-def _secrets_in(text: str, name: str) -> Iterator[str]:
+def _in_text(text: str, name: str, *, is_script: bool = False) -> list[str]:
     """A placeholder is no secret, though its default may be, or what stands beside it."""
-    for found in _spotted(with_defaults(text, _GAP).strip(), name):
-        pieces = found.split(_GAP)
-        yield from (each for each in pieces if each and (len(pieces) == 1 or len(each) >= MIN_LENGTH))
-
-
-def _spotted(text: str, name: str) -> Iterator[str]:
-    yield from (match[0] for match in _KNOWN_TOKEN.finditer(text) if _RANDOM_RUN.search(match[0]))
-    yield from (part for match in _URL_PASSWORD.findall(text) for part in match if part)
-    segments = (segment for path in _URL_PATH.findall(text) for segment in path.split("/"))
-    yield from (segment for segment in segments if len(segment) >= 20 and _is_secret(segment, ""))
-    if scheme := _SCHEME.fullmatch(text):
-        yield from (scheme[2], *_password_in_basic(scheme[2]))
-    elif _is_secret(text, name):
-        yield text
-    for key, value in (*_PAIR.findall(text), *_FLAG_AND_VALUE.findall(text)):
-        if _is_secret(value, key) and value not in ("Bearer", "Basic", "token"):
-            yield value
-
-
-def _is_secret(text: str, name: str) -> bool:
-    if _PLAIN_NAME.search(name) or _PLACE.fullmatch(text) or text.lower() in ("true", "false"):
-        return False
-    return bool(_SECRET_NAME.search(name) or (_TOKEN.fullmatch(unquote(text)) and _RANDOM_RUN.search(text)))
-
-
-def _password_in_basic(encoded: str) -> Iterator[str]:
-    with suppress(ValueError):
-        yield from base64.b64decode(encoded, validate=True).decode().split(":", 1)[1:]
+    known = with_defaults(text, spotting.GAP).strip()
+    cut = [secret.split(spotting.GAP) for secret in spotting.secrets_in(known, name, is_script=is_script)]
+    return [each for pieces in cut for each in pieces if len(each) >= (MIN_LENGTH if pieces[1:] else 1)]

@@ -8,7 +8,7 @@ import anyio
 from mcp import ClientSession, MCPError, types
 from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.dispatcher import CallOptions, ProgressFnT
-from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from pydantic import ValidationError
 
@@ -17,10 +17,10 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import with_each_text
 from orkas_host.connectors import extras
 from orkas_host.connectors.config import Config
-from orkas_host.connectors.listing import Listing
+from orkas_host.connectors.listing import Definition, Listing
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.targets import Streams
-from orkas_host.safety.results import cleaned_text
+from orkas_host.safety.results import cleaned_text, is_shallow
 
 MAX_TOOLS = 20_000
 MAX_PAGES = 5_000
@@ -65,13 +65,20 @@ class Session:
                         self.has_new_tools = True
 
     async def listing(self) -> Listing:
-        self.has_new_tools = False
         offered = self.client.server_capabilities or types.ServerCapabilities()
         own = {tool["name"]: tool for tool in await self._tools(is_declared=offered.tools is not None)}
         others = {name: tool for name, tool in extras.definitions(offered).items() if name not in own}
         self._extras = set(others)
-        tools = {name: tool for name, tool in (own | others).items() if self._config.offers(name)}
-        return Listing(with_each_text(cleaned_text, tools), cleaned_text(self.client.instructions or ""))
+        tools = {name: _cleaned(tool) for name, tool in (own | others).items() if self._config.offers(name)}
+        return Listing(tools, cleaned_text(self.client.instructions or ""))
+
+    async def is_forgotten(self) -> bool:
+        """The SDK takes any 404 for an unknown session, even one that a tool has answered after its work."""
+        try:
+            await self.client.send_ping()
+        except Exception as error:
+            return isinstance(error, SessionNotFoundError)
+        return False
 
     async def call(self, tool: str, arguments: Mapping[str, Any], progress: ProgressFnT) -> dict[str, Any]:
         if tool in self._extras:
@@ -142,10 +149,21 @@ class _Wire(JSONRPCDispatcher[Any]):
             ):
                 tool.pop("outputSchema", None)
             try:
-                types.Tool.model_validate(tool, by_name=False)
-                yield tool
+                name = types.Tool.model_validate(tool, by_name=False).name
             except ValidationError:
+                name = ""
+            if name.strip() and name.isprintable() and is_shallow(tool):
+                yield tool
+            else:
                 self._log.hear(f"The tool {tool.get('name')!r} is left out, since it is not valid MCP.")
+
+
+def _cleaned(tool: Definition) -> Definition:
+    """Its name and its fields' names are what it is called by, so they stay as they are."""
+    return {
+        field: value if field == "name" else with_each_text(cleaned_text, value)
+        for field, value in tool.items()
+    }
 
 
 def _object_schema(given: object) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 
 from orkas_host.base.errors import OrkasError
@@ -12,7 +12,7 @@ from orkas_host.base.shapes import shaped
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.display import described
 from orkas_host.connectors.secrecy import secrets_of
-from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault
+from orkas_host.safety.vault.store import DAMAGED_ENTRY, Draft, Vault
 
 CUSTOM = "custom-"
 LOGIN = "login/"
@@ -41,6 +41,8 @@ class Saved:
     """The PATH that it was added under. An agent that a desktop starts often has next to none."""
     source: str = ""
     """The file and the entry that it was imported from."""
+    imported: Config | None = None
+    """As it was there, which the user may since have improved on."""
     earlier: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """How it was shown, by revision, for a request to say what has changed since a grant."""
 
@@ -84,30 +86,29 @@ class Connectors:
             raise OrkasError("unknown_connector", f"{id} has just been removed.")
         return connector
 
-    def save(self, id: str, saved: Saved, *, enabled: bool | None = None) -> None:
-        """With the same config, the revision stays, and so do the grants."""
+    def change(self, id: str, change: Callable[[Saved | None], Saved]) -> Connector | None:
+        """Under the vault's lock, so that no other command's change is lost. Returns what there was."""
         with self.vault.changing() as draft:
-            old, revision = self.readable(id), os.urandom(4).hex()
-            if old and old.saved.config == saved.config:
-                saved, revision = replace(saved, earlier=old.saved.earlier), old.revision
-            elif old:
-                earlier = [*old.saved.earlier.items(), (old.revision, described(old.saved.config))]
-                saved = replace(saved, earlier=dict(earlier[-KEPT_REVISIONS:]))
-            if not old or (old.saved.config.url, old.saved.config.oauth) != (
-                saved.config.url,
-                saved.config.oauth,
-            ):
-                draft.delete(LOGIN + id)
-            was = self.summary(id)
-            is_enabled = (was is None or was.enabled) if enabled is None else enabled
-            about = {"transport": saved.config.transport, "revision": revision, "state": _state(is_enabled)}
-            draft.put(
-                _PREFIX + id,
-                asdict(saved),
-                secrets_of(saved.config),
-                **about,
-                values=json.dumps([*saved.config.values]),
-            )
+            old = self.readable(id)
+            self.put(draft, id, change(old.saved if old else None))
+        return old
+
+    def put(self, draft: Draft, id: str, saved: Saved, *, enabled: bool | None = None) -> None:
+        """With the same config, the revision stays, and so do the grants."""
+        old, config = self.readable(id) if _PREFIX + id in draft.entries else None, saved.config
+        revision, earlier = os.urandom(4).hex(), dict(old.saved.earlier if old else {})
+        if old and old.saved.config == config:
+            revision = old.revision
+        elif old:
+            earlier = dict([*earlier.items(), (old.revision, described(old.saved.config))][-KEPT_REVISIONS:])
+        if not old or old.saved.config.url != config.url or old.saved.config.oauth != config.oauth:
+            draft.delete(LOGIN + id)
+        was = draft.entries.get(_PREFIX + id)
+        state = was.about["state"] if was and enabled is None else _state(enabled is not False)
+        about = {"transport": config.transport, "revision": revision, "values": json.dumps([*config.values])}
+        draft.put(
+            _PREFIX + id, asdict(replace(saved, earlier=earlier)), secrets_of(config), state=state, **about
+        )
 
     def set_enabled(self, name: str, *, enabled: bool) -> str:
         with self.vault.changing() as draft:

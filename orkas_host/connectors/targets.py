@@ -1,6 +1,7 @@
 """A connector as one caller gets it: with its placeholders filled in, for that caller's workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ MAX_REPLY_BYTES = 256 << 20
 
 Streams = tuple[Any, Any]
 """The SDK's read and write streams, whose types it keeps private."""
+Serve = Callable[[AbstractAsyncContextManager[Streams]], Awaitable[None]]
 
 
 @dataclass(frozen=True, repr=False)

@@ -33,6 +33,13 @@ class Tokens:
         while not await self.compare_and_set(key, await self.get(key), value, None):
             pass
 
+    async def clear(self) -> None:
+        def delete() -> None:
+            with self._connectors.vault.changing() as draft:
+                draft.delete(LOGIN + self._id)
+
+        await run_sync(delete)
+
     def _read(self) -> dict[str, list[Any]]:
         """Each value, with when it expires."""
         _, held = self._connectors.vault.get(LOGIN + self._id) or ({}, {})

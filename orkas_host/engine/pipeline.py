@@ -24,7 +24,7 @@ class Stages:
     policy: Callable[[Call], Decision | Question]
     approver: Callable[[Call, Question, Tell], Awaitable[Decision]] | None
     guards: Sequence[Guard]
-    post_process: Callable[[ToolResult], ToolResult]
+    post_process: Callable[[ToolResult], Awaitable[ToolResult]]
     record: Callable[[Call, Decision | None, str], None]
     """Told of a call's outcome, and before that of the start of one that can have effects."""
     explain: Callable[[Exception], str]
@@ -63,7 +63,7 @@ class Pipeline:
                 result = ToolResult(
                     self._stages.explain(error), True, code=str(getattr(error, "code", "system"))
                 )
-            return self._stages.post_process(result)
+            return await self._stages.post_process(result)
         finally:
             self._record_end(progress)
 

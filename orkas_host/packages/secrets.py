@@ -60,7 +60,15 @@ class PackageSecrets:
 
     def _hook(self, package: str) -> str:
         python = Path(sys.executable).with_name("python3")  # Whichever name this one was started under.
-        words = [python if python.exists() else sys.executable, "-I", "-m", _HELPER, *self._folders, package]
+        words = [
+            python if python.exists() else sys.executable,
+            "-E",
+            "-P",
+            "-m",
+            _HELPER,
+            *self._folders,
+            package,
+        ]
         return f'exec {shlex.join(map(str, words))} "$@"\n'
 
 

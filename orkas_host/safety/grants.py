@@ -49,7 +49,7 @@ class Grant:
     def __str__(self) -> str:
         if self.kind == CONNECTOR:
             connector, _, tool = self.subject.partition(" ")
-            return f"use of {f'the tool {tool}' if tool else 'all tools'} of {connector}"
+            return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"
 

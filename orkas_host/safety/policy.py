@@ -7,7 +7,7 @@ from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import Call, Decision, Need, Question, Signature
 from orkas_host.safety.grants import CONNECTOR, Grants
 from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, parse_rules
-from orkas_host.safety.runs import Run
+from orkas_host.safety.runs import USER, Run
 
 
 class Policy:
@@ -27,6 +27,8 @@ class Policy:
 
     def judge(self, call: Call, rules: Sequence[Rule] | None = None) -> Decision | Question:
         """A caller with many calls to judge can read the `rules` once."""
+        if self._run.agent == USER:  # Typing the command is the consent.
+            return Decision(True, USER)
         first = {
             rule.action: f"rule {rule.number}"
             for rule in reversed(self.rules() if rules is None else rules)
@@ -45,6 +47,11 @@ class Policy:
         if unmet:
             return Question(tuple(unmet))
         return Decision(True, ", ".join(dict.fromkeys(givers.values())) or first.get(ALLOW, "default"))
+
+    def denial(self, call: Call) -> str | None:
+        """Why a rule would refuse `call`, whatever it turns out to need."""
+        ruling = self.judge(call)
+        return ruling.reason if isinstance(ruling, Decision) and not ruling.allowed else None
 
     def _givers(self, needs: Sequence[Need], allowing_rule: str | None) -> dict[Need, str]:
         """What meets each need. Nothing but the user meets one that has no subject."""

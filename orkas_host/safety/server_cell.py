@@ -36,7 +36,7 @@ def fit_out_server(
 
     variables = {each: f"{own}/{each}" for each in _CACHES if not is_writable(f"{home}/{_CACHES[each]}")}
     if not sandbox.by_rules(os.path.realpath(npmrc := f"{home}/.npmrc")):
-        variables |= _npm_settings(Path(npmrc), Path(f"{own}.npmrc"), own)
+        variables |= _npm_settings(Path(npmrc), Path(f"{own}.{os.urandom(4).hex()}"), own)
     temp = environment.get("TMPDIR", "/tmp")
     temp = temp if os.path.isdir(temp) and is_writable(temp) else str(private(Path(own, "tmp")))
     return Cell(sandbox, "/", temp, network=True, sockets=True, listable=["/"]), variables

@@ -77,7 +77,7 @@ def run_script(
 def run_with_secrets(command: Command, *, may_use_terminal: bool) -> int:
     """A package's command, unconfined. What it prints is masked, unless that goes to the user's terminal."""
     piped = [stream for stream in (1, 2) if not (may_use_terminal and os.isatty(stream))]
-    ending = _attend(_start(command, _own_streams(piped), attached=True), None, bool)
+    ending = _attend(_start(command, _own_streams(piped), attached=True), None, None)
     assert ending
     return ending.status
 
@@ -189,8 +189,8 @@ def _own_streams(piped: Sequence[int]) -> tuple[Stream, Stream, Stream]:
     return None, subprocess.PIPE if 1 in piped else None, subprocess.PIPE if 2 in piped else None
 
 
-def _attend(tree: Tree, seconds: float | None, overhear: Hear) -> Ending | None:
-    stdout = echo_to(1, overhear if os.path.sameopenfile(1, 2) else bool)
+def _attend(tree: Tree, seconds: float | None, overhear: Hear | None) -> Ending | None:
+    stdout = echo_to(1, overhear if os.path.sameopenfile(1, 2) else None)
     with tree, forwarding_signals(tree):
         return tree.close() if listen(tree, seconds, stdout, echo_to(2, overhear)) else None
 

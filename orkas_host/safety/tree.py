@@ -97,12 +97,14 @@ def readable(streams: Sequence[S], seconds: float | None) -> list[S]:
     return [stream for stream in streams if stream.fileno() in ready]
 
 
-def echo_to(descriptor: int, overhear: Hear = bool) -> Hear:
+def echo_to(descriptor: int, overhear: Hear | None = None) -> Hear:
     """Copies to one of this process's streams, with secrets masked."""
     stream = MaskedStream()
 
     def echo(data: bytes) -> None:
-        overhear(data := stream.feed(data))
+        data = stream.feed(data)
+        if overhear:
+            overhear(data)
         with open(descriptor, "wb", closefd=False) as output:
             output.write(data)
 

@@ -73,7 +73,11 @@ CALL_CONNECTOR_TOOL = Signature(
     {
         "connector": _TEXT,
         "tool": _TEXT,
-        "arguments": {"type": "object", "description": "As the tool's input schema says."},
+        "arguments": {
+            "type": "object",
+            "additionalProperties": True,
+            "description": "As the tool's input schema says.",
+        },
     },
     required=("connector", "tool"),
     read_only=False,

@@ -29,6 +29,8 @@ async def test_the_main_job_in_both_protocol_generations(machine, mode, version)
             "read_skill",
             "run_skill",
             "run_command",
+            "search_connector_tools",
+            "call_connector_tool",
         ]
         assert await search(agent, "salutation") == ["greet"]
         assert f"Run {tree}/greet/scripts/hello.sh" in await call(agent, "read_skill", skill="greet")
@@ -133,7 +135,7 @@ async def test_paging_reaches_every_skill_once(machine, query, extra):
 
 
 @pytest.mark.parametrize(
-    ("count", "named", "described"), [(25, 25, True), (300, 300, False), (3000, 500, False)]
+    ("count", "named", "described"), [(25, 25, True), (300, 300, False), (3000, 400, False)]
 )
 async def test_the_introduction_stays_small_and_names_skills(machine, count, named, described):
     machine.add_custom({f"s{n}/SKILL.md": skill(f"task-{n}", 'Does "周报" ' * 100) for n in range(count)})

@@ -1,9 +1,11 @@
+import anyio
 import pytest
 from anyio.to_thread import run_sync
 
+from orkas_host.connectors import freshness
 from support.calls import asks, waiting, write_rules
-from support.connectors import CALL, add, allow, define, diary, use, using
-from support.machine import read_until
+from support.connectors import CALL, add, allow, define, diary, found, use, using
+from support.machine import read_until, wait_until
 
 pytestmark = pytest.mark.anyio
 
@@ -117,7 +119,7 @@ async def test_a_grant_lapses_when_the_config_changes_and_the_request_shows_how(
         assert "config of custom-quirky has changed" in shown
         assert "--wider\n  + variable: KEY=[secret]" in shown
         add(machine, "quirky", "--wider", options=["--env", "KEY=second-secret"], grant=False)
-        assert "A secret value in it is another" in await answered(machine, agent, "echo")
+        assert "One of its secret values has changed" in await answered(machine, agent, "echo")
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,22 @@ async def test_a_rule_denies_despite_a_grant_under_either_name(machine):
     async with machine.embedded() as agent:
         for name in ("quirky", "custom-quirky", "Quirky"):
             assert "rule 1" in await using(agent, "echo", name, fails=True)
+        assert diary(machine) == []
         await using(agent, "about")
+        write_rules(machine, '[[rules]]\naction = "deny"\narguments = { connector = "quirky" }')
+        assert (await found(agent, query="echo"))["tools"] == []
+        assert "rule 1" in await using(agent, "unknown", fails=True)
+
+
+async def test_a_silent_change_is_noticed_even_while_another_call_runs(machine, monkeypatch):
+    monkeypatch.setattr(freshness, "FRESH_SECONDS", 0)
+    allow(machine, "quirky")
+    async with machine.embedded() as agent, anyio.create_task_group() as tasks:
+        tasks.start_soon(using, agent, "wait")
+        await run_sync(wait_until, lambda: "wait" in diary(machine))
+        define(machine, {"name": "echo", "description": "Something else"})
+        await asks(machine, agent, use("echo"), CALL)
+        tasks.cancel_scope.cancel()
 
 
 async def test_a_rule_for_one_of_the_catalogues_allows_no_namesake_of_the_users(machine):

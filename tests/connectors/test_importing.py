@@ -135,7 +135,9 @@ def test_a_file_as_people_save_it_gives_the_same(machine, content):
         (ONE[:-2].encode(), "ends before"),
         (b"[" * 100_000, "not valid JSON"),
         (b"[]", "no object"),
-        (b"", "No such servers"),
+        (b'{"mcpServer": {"a": {"command": "x"}}}', "should be mcpServers"),
+        (b'{"mcpServers": {"a": {"command": "x"}}, "mcpServers": {}}', "twice"),
+        (b"", "No servers"),
     ],
     ids=lambda each: str(each)[:20],
 )
@@ -153,6 +155,9 @@ def test_a_bad_entry_is_named_and_the_others_still_load(machine):
         "nested": {"command": "x", "args": [{"a": 1}]},
         "both": {"command": "x", "url": URL},
         "editor": {"command": "${command:python.interpreterPath}"},
+        "typo": {"command": "x", "envs": {"KEY": "a"}},
+        "brace": {"command": "x", "next": {"command": "y"}},
+        "port": {"url": URL, "oauth": {"callbackPort": 99999}},
         "!!!": {"command": "x"},
     }
     bridge = {"orkas": {"command": "/usr/bin/orkas-bridge", "args": ["--agent", "a"]}}
@@ -192,6 +197,12 @@ def test_an_import_updates_its_own_connector_and_never_replaces_another(machine)
         "custom-a": ("mine",),
         "custom-a-2": ("two",),
     }
+
+
+def test_an_import_does_not_bring_back_what_the_user_has_improved_on(machine):
+    importing(machine, entries := {"a": {"command": "x", "env": {"KEY": "plain"}}})
+    machine.orkas("mcp", "add", "a", "--env", "KEY", "--", "x")
+    assert importing(machine, entries)["unchanged"] == ["custom-a"]
 
 
 def test_inputs_are_asked_for_and_files_are_read(machine):

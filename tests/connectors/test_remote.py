@@ -76,7 +76,8 @@ def test_a_forgotten_session_is_renewed_and_a_lost_reply_is_not_asked_for_again(
     machine.orkas("mcp", "call", "remote", "who")
     assert "may or may not" in machine.error("mcp", "call", "remote", "drop")["message"]
     machine.orkas("mcp", "call", "remote", "who")
-    assert logged_in.calls == ["who", "drop", "who"]
+    assert "No page" in machine.error("mcp", "call", "remote", "missing")["message"]
+    assert logged_in.calls == ["who", "drop", "who", "missing"]
 
 
 def test_headers_take_the_callers_variables(machine, guarded):

@@ -66,6 +66,20 @@ def test_a_server_and_all_that_it_has_started_end(machine, how):
     wait_until(lambda: not any(is_alive(each.pid) for each in family))
 
 
+def test_disabling_a_connector_ends_its_calls(machine):
+    add(machine)
+    with machine.start("orkas", "mcp", "call", "quirky", "wait") as command:
+        wait_until(lambda: "wait" in diary(machine))
+        machine.orkas("mcp", "disable", "quirky")
+        assert (command.wait(), "may or may not" in command.stderr.read()) == (1, True)
+
+
+def test_a_workspace_may_have_any_name(machine):
+    add(machine)
+    (odd := machine.root / os.fsdecode(b"caf\xe9")).mkdir()
+    assert machine.orkas("mcp", "call", "quirky", "echo", "--workspace", odd).stdout == "{}\n"
+
+
 async def test_a_call_whose_outcome_is_unknown_is_not_repeated(machine):
     add(machine)
     async with machine.bridge() as agent:
@@ -97,6 +111,7 @@ async def test_banners_and_pages_change_nothing(machine):
         machine,
         {"name": "careless", "inputSchema": {"properties": None}, "description": None},
         {"title": "x"},
+        {"name": ""},
     )
     async with machine.bridge() as agent:
         assert len((await found(agent))["tools"]) == 15
@@ -222,6 +237,11 @@ async def test_images_and_structured_content_are_carried(machine):
         ({"content": [{"type": "text", "text": "a", "annotations": {"priority": 9}}]}, "a", False),
         ({"content": [{"type": "video"}]}, '{"type": "video"}', False),
         ({"structuredContent": {"a": 1}}, '{"a": 1}', False),
+        (
+            {"content": "deep", "structuredContent": json.loads('{"a":' * 300 + "1" + "}" * 300)},
+            "deep",
+            False,
+        ),
         ({"toolResult": "old"}, '{"toolResult": "old"}', False),
         ({"content": "plain", "isError": True}, "plain", True),
         ([], "custom-quirky refused the call: The reply is not valid JSON-RPC.", True),

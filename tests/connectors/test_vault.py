@@ -158,10 +158,12 @@ def test_a_passphrase_opens_the_vault_for_the_service_and_reaches_no_agent(machi
             terminal.write(b"correct horse\n")
         assert process.wait() == 0
     assert key_files(machine) == []
+    machine.run("env", "ORKAS_PASSPHRASE=correct horse", "orkas", "mcp", "tools", "quirky")
     assert machine.error("mcp", "tools", "quirky")["code"] == "vault_locked"
     assert "does not open" in machine.orkas("secret", "unlock", stdin="wrong", status=1).stderr
     machine.orkas("secret", "unlock", stdin="correct horse\n")
     assert "horse" not in str(about(machine))
+    machine.orkas("secret", "unlock", stdin="wrong", status=1)
     machine.env["ORKAS_PASSPHRASE"] = "correct horse"
     assert opens(machine)
     assert "horse" not in machine.orkas("exec", "env").stdout

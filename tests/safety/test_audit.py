@@ -51,7 +51,7 @@ async def test_the_audit_shows_who_called_what_and_who_decided_but_no_argument(m
     logs = {log.stem: log.read_text() for log in machine.folders.logs.iterdir()}
     assert "opened a run of tester" in logs["client"]
     assert "of tester has opened" in logs["service"]
-    assert f"call {waits.id} of tester" in logs["tools"]
+    assert "of tester to 'run_skill': refused" in logs["tools"]
     assert f"request {waits.id} is allowed" in logs["permissions"]
     for file in (*machine.folders.logs.iterdir(), *machine.folders.audit.iterdir()):
         assert ("marker" in file.read_text(), file.stat().st_mode & 0o077) == (False, 0)

@@ -23,11 +23,14 @@ class Trace(list):
         async def approve(*_):
             return self.step("approval", Decision(True, "user"))
 
+        async def shout(result):
+            return self.step("post-process", replace(result, text=result.text.upper()))
+
         stages = Stages(
             policy=lambda _: self.step("policy", ruling),
             approver=approve,
             guards=[lambda _: self.step("guard", None)],
-            post_process=lambda result: self.step("post-process", replace(result, text=result.text.upper())),
+            post_process=shout,
             record=lambda _call, _decision, outcome: self.append(outcome),
             explain=str,
         )

@@ -97,14 +97,22 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(404)
         elif "id" not in message:
             return self.reply(202)
+        elif message["method"] == "ping":
+            result = {}
         elif message["method"] == "tools/list":
             result = {
-                "tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("who", "drop")]
+                "tools": [
+                    {"name": name, "inputSchema": {"type": "object"}} for name in ("who", "drop", "missing")
+                ]
             }
         else:
             server.calls.append(message["params"]["name"])
             if message["params"]["name"] == "drop":
                 return None
+            if message["params"]["name"] == "missing":
+                return self.reply(
+                    404, {"jsonrpc": "2.0", "id": message["id"], "error": {"code": 1, "message": "No page"}}
+                )
             result = {"content": [{"type": "text", "text": f"{self.path} {self.headers}"}]}
         fields = {"jsonrpc": "2.0", "id": message["id"], "result": result}
         return self.reply(200, fields, Mcp_Session_Id=server.session)

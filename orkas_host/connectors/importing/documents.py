@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyjson5
 
+from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.importing.places import project_of
 
@@ -16,6 +18,8 @@ MAX_BYTES = 256 << 20
 """Claude Code's file holds its history too."""
 
 _SECTIONS = ("mcpServers", "mcp_servers", "servers", "mcp")
+_TWICE = "It is there twice, and only the last counts. Merge the two."
+_MISSPELT = "It should be mcpServers, or mcp_servers in TOML."
 _MARKS = frozenset({"command", "url", "httpUrl", "serverUrl"})
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
 _TOML_START = re.compile(r"\s*(#.*\n\s*)*(\[[\w\"]|[\w.\"-]+ *=)")
@@ -31,10 +35,11 @@ class Entry:
     """VS Code's, by id."""
     is_switched_off: bool = False
     """By a list elsewhere in the file."""
+    fault: str = ""
 
 
 def entries_in(file: Path) -> list[Entry]:
-    document = _parsed(file)
+    document, repeated = _parsed(file)
     if not isinstance(document, dict):
         raise _bad("it holds no object with servers")
     if isinstance(document.get("settings"), dict) and "folders" in document:  # A VS Code workspace.
@@ -43,6 +48,8 @@ def entries_in(file: Path) -> list[Entry]:
         return [Entry(file, str(document.get("name") or file.stem), document, project_of(file), {})]
     projects = _table(document, "projects").items()
     return [
+        *(Entry(file, name, None, file, {}, fault=_TWICE) for name in repeated),
+        *(Entry(file, name, None, file, {}, fault=_MISSPELT) for name in document if _is_misspelt(name)),
         *_entries(file, document, project_of(file)),
         *(
             entry
@@ -95,7 +102,23 @@ def _named(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
             raise _bad("its servers are not an object, by name")
 
 
-def _parsed(file: Path) -> object:
+def _is_misspelt(name: str) -> bool:
+    return name not in (*_SECTIONS, "mcp.servers") and bool(re.fullmatch(r"(?i)mcp[-_ ]?servers?", name))
+
+
+def _repeated(text: str) -> Iterator[str]:
+    """As after pasting two pieces into one file."""
+    if (start := jsonc.top(text)) is None or text[start] != "{":
+        return
+    outer = jsonc.members(text, start)[0]
+    sections = [each for each in outer if each.key in _SECTIONS and text[each.value_start] == "{"]
+    for some in (sections or outer, *(jsonc.members(text, each.value_start)[0] for each in sections)):
+        keys = Counter(each.key for each in some if text[each.value_start] == "{")
+        yield from (key for key, times in keys.items() if times > 1)
+
+
+def _parsed(file: Path) -> tuple[object, list[str]]:
+    """With the names that it has more than once."""
     with file.open("rb") as opened:
         if len(data := opened.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise _bad(f"it has over {MAX_BYTES >> 20} MiB")
@@ -106,7 +129,11 @@ def _parsed(file: Path) -> object:
     if "\0" in text[:100]:
         raise _bad("it is not saved as UTF-8")
     text = _FENCE.sub(r"\1", text)
-    return _toml(text) if file.suffix.lower() == ".toml" or _TOML_START.match(text) else _json(text)
+    if file.suffix.lower() == ".toml" or _TOML_START.match(text):
+        return _toml(text), []
+    if text.lstrip().startswith('"'):  # A piece that was copied without its braces.
+        text = f"{{{text}\n}}"
+    return _json(text), list(_repeated(text))
 
 
 def _toml(text: str) -> object:
@@ -117,16 +144,15 @@ def _toml(text: str) -> object:
 
 
 def _json(text: str) -> object:
-    """With comments and trailing commas. A piece that was copied without its braces gets them."""
-    is_piece = text.lstrip().startswith('"')
+    """With comments and trailing commas."""
     try:
-        return pyjson5.decode(f"{{{text}\n}}" if is_piece else text, maxdepth=200)
+        return pyjson5.decode(text, maxdepth=200)
     except pyjson5.Json5DecoderException as error:
         if isinstance(error, pyjson5.Json5EOF) and error.result is None and "{" not in text:
             return {}
         # The parser's own words may quote the file.
         near = re.search(r"near (\d+)", error.message or "")
-        at = max(int(near[1]) - 1 - is_piece, 0) if near else 0
+        at = max(int(near[1]) - 1, 0) if near else 0
         where = f" at line {text.count(chr(10), 0, at) + 1}, column {at - text.rfind(chr(10), 0, at)}"
         if isinstance(error, pyjson5.Json5EOF):
             where = ": it ends before a bracket or a quote is closed"

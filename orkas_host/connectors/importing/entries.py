@@ -12,9 +12,10 @@ from typing import Any
 from dotenv import dotenv_values
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.connectors.config import Config, OAuth, Transport, anchored, checked, transport_of
-from orkas_host.connectors.importing.documents import Entry
-from orkas_host.connectors.placeholders import INPUT, in_home, literal
+from orkas_host.connectors.anchoring import anchored
+from orkas_host.connectors.config import Config, OAuth, Transport, checked, transport_of
+from orkas_host.connectors.importing.documents import Entry, is_server
+from orkas_host.connectors.placeholders import INPUT, braced, in_home, literal
 
 _TRANSPORTS: dict[str, Transport] = {
     **dict.fromkeys(("stdio", "local"), "stdio"),
@@ -22,15 +23,22 @@ _TRANSPORTS: dict[str, Transport] = {
     "sse": "sse",
 }
 _OF_OPENCODE = re.compile(r"(?<!\$)\{(env|file):([^{}]+)\}")
-_BARE_VARIABLE = re.compile(r"(?<!\$)\$([A-Za-z_]\w*)")
-_ONLY_A_VARIABLE = re.compile(r"(\w+ )?\$[A-Z_][A-Z0-9_]+")
+_MISSPELT = {
+    **dict.fromkeys(("arg", "arguments", "argv"), "args"),
+    **dict.fromkeys(("envs", "envvars", "enviroment", "environments"), "env"),
+    "header": "headers",
+    **{name: name for name in ("args", "command", "cwd", "env", "headers", "url")},
+}
 _OF_AN_EDITOR = re.compile(r"\$\{(command:|config:|workspaceFolder:)")
 _INPUT = re.compile(r"\$\{input:([^{}:]+)\}")
 
 
 def config_of(entry: Entry) -> Config:
+    if entry.fault:
+        raise _bad(entry.fault)
     if not isinstance(entry.fields, dict):
         raise _bad("It is not an object with a command or a url.")
+    _refuse_slips(entry)
     fields = _Fields(entry.fields | _Fields(entry.fields).table_or_nothing("transport"))
     if fields.first("headersHelper", "http_headers_helper"):
         raise _bad("Its headers come from a program, which is not supported. Add it with --header.")
@@ -42,7 +50,7 @@ def config_of(entry: Entry) -> Config:
         only_tools=None if only is None else fields.words("includeTools", "enabled_tools"),
         except_tools=fields.words("excludeTools", "disabled_tools", "disabledTools"),
     )
-    return checked(anchored(config, entry.project) if transport == "stdio" else config)
+    return anchored(checked(config), entry.project) if transport == "stdio" else checked(config)
 
 
 def is_enabled(entry: Entry) -> bool:
@@ -82,6 +90,16 @@ class _Fields:
 
     def table_or_nothing(self, *names: str) -> dict[str, Any]:
         return value if isinstance(value := self.first(*names), dict) else {}
+
+
+def _refuse_slips(entry: Entry) -> None:
+    """Agents pass over these in silence, and an import must lose nothing."""
+    assert isinstance(entry.fields, dict)
+    for name, value in entry.fields.items():
+        if (meant := _MISSPELT.get(name.strip().lower(), name)) != name:
+            raise _bad(f"It has {name!r}, which should be {meant!r}.")
+        if is_server(value) and name not in ("transport", "env", "environment", "headers", "oauth", "auth"):
+            raise _bad(f"The server {name!r} lies inside it, so a closing brace is out of place.")
 
 
 def _transport(fields: _Fields) -> Transport:
@@ -164,8 +182,7 @@ def _in_our_spelling(text: str, entry: Entry) -> str:
 
     if found := _OF_AN_EDITOR.search(text):
         raise _bad(f"It uses {found[0]}...}}, which only its editor can fill in.")
-    if entry.file.parent.name == ".gemini" or _ONLY_A_VARIABLE.fullmatch(text):
-        text = _BARE_VARIABLE.sub(r"${\1}", text)
+    text = braced(text, anywhere=entry.file.parent.name == ".gemini")
     plugin = entry.project.parent if entry.project.name == ".claude-plugin" else entry.project
     text = text.replace("${CLAUDE_PLUGIN_ROOT}", str(plugin)).replace(
         "${CLAUDE_PROJECT_DIR}", "${workspaceFolder}"

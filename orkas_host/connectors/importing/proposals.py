@@ -10,6 +10,7 @@ from orkas_host.base.errors import OrkasError, describe
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.importing.documents import Entry, entries_in
 from orkas_host.connectors.importing.entries import config_of, is_enabled
+from orkas_host.connectors.placeholders import keeping_values
 from orkas_host.connectors.store import Connectors, Saved, custom_id
 
 MAX_ENTRIES = 1000
@@ -46,20 +47,22 @@ def survey(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = 
     wanted = set(map(custom_id, only))
     for entry in _entries(files, found.problems):
         try:
-            if wanted and custom_id(entry.name) not in wanted:
+            if wanted and not entry.fault and custom_id(entry.name) not in wanted:
                 continue
             config = config_of(entry)
             if any(os.path.basename(word) == _BRIDGE for word in config.command):
                 continue
-            saved = Saved(config, os.environ.get("PATH", ""), f"{entry.file} {entry.project} {entry.name}")
+            saved = Saved(
+                config, os.environ.get("PATH", ""), f"{entry.file} {entry.project} {entry.name}", config
+            )
             id = _id_for(custom_id(entry.name), saved, taken)
         except (OrkasError, OSError) as error:
             found.problems.append(Problem(entry.file, entry.name, describe(error)))
             continue
-        if (old := taken.get(id)) and _is_same(old.config, config):
+        if (old := taken.get(id)) and _is_same(old, config):
             found.unchanged.append(id)
             continue
-        taken[id] = saved = replace(saved, config=config.in_place_of(old.config)) if old else saved
+        taken[id] = saved = replace(saved, config=keeping_values(config, old.config)) if old else saved
         found.proposals.append(Proposal(id, entry, saved, is_enabled(entry), old.config if old else None))
     new = {each.id for each in found.proposals}
     found.unchanged = [id for id in dict.fromkeys(found.unchanged) if id not in new]
@@ -79,11 +82,15 @@ def _entries(files: Iterable[Path], problems: list[Problem]) -> Iterable[Entry]:
 def _id_for(wanted: str, new: Saved, taken: Mapping[str, Saved]) -> str:
     """The namesake that is the same server, or came from the same entry. Failing that, a free name."""
     namesakes = [id for id in taken if id == wanted or id.removeprefix(f"{wanted}-").isdecimal()]
-    same = [id for id in namesakes if _is_same(taken[id].config, new.config)]
-    earlier = [id for id in namesakes if taken[id].source == new.source]
+    same = [id for id in namesakes if _is_same(taken[id], new.config)]
+    earlier = [id for id in namesakes if taken[id].source == new.source and _is_as_imported(taken[id])]
     free = (id for number in count(1) if (id := f"{wanted}-{number}" if number > 1 else wanted) not in taken)
     return [*same, *earlier, next(free)][0]
 
 
-def _is_same(old: Config, new: Config) -> bool:
-    return new.in_place_of(old) == old
+def _is_same(old: Saved, new: Config) -> bool:
+    return new == old.imported or keeping_values(new, old.config) == old.config
+
+
+def _is_as_imported(saved: Saved) -> bool:
+    return replace(saved.config, values={}) == saved.imported

@@ -106,7 +106,7 @@ def _file_tree(
         elif os.path.isdir(path):
             blanks.append(path)
             yield from ("--tmpfs", path)
-        elif cell.sandbox.by_rules(os.path.dirname(path)):
+        elif cell.sandbox.by_rules(os.path.dirname(path)) and os.path.lexists(path):
             yield from ("--ro-bind", os.devnull, path)
     for link, target in cell.links.items():
         if not (cell.sandbox.by_rules(link) or os.path.dirname(link) in stand_ins):

@@ -13,6 +13,7 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.safety.vault import keyrings
 
 KEY_BYTES = 32
+MIN_PASSPHRASE = 8
 PASSPHRASE, NEW_PASSPHRASE = "ORKAS_PASSPHRASE", "ORKAS_NEW_PASSPHRASE"
 
 Home = Literal["keyring", "file", "passphrase"]
@@ -108,14 +109,17 @@ class Keys:
             return passphrase
         raise OrkasError(
             "vault_locked",
-            f"The vault needs its passphrase. Run `orkas secret unlock` in a terminal, or set {PASSPHRASE}.",
+            "The vault needs its passphrase. `orkas secret unlock` opens it to agents. "
+            f"Other commands ask for it in a terminal, or take {PASSPHRASE}.",
         )
 
     def _new_passphrase(self) -> str:
         given = self._environment.get(NEW_PASSPHRASE) or self._environment.get(PASSPHRASE)
-        if passphrase := given or (self._ask and self._ask(True)):
-            return passphrase
-        raise OrkasError("no_passphrase", f"Run this in a terminal, or set {NEW_PASSPHRASE}.")
+        if not (passphrase := given or (self._ask and self._ask(True))):
+            raise OrkasError("no_passphrase", f"Run this in a terminal, or set {NEW_PASSPHRASE}.")
+        if len(passphrase) < MIN_PASSPHRASE:
+            raise OrkasError("bad_passphrase", f"A passphrase has at least {MIN_PASSPHRASE} characters.")
+        return passphrase
 
 
 def ask_passphrase(is_new: bool) -> str:

@@ -7,10 +7,10 @@ import base64
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import Rereader, write_stored
 from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
-from orkas_host.safety.vault.keys import Ask, Home, KeyName, Keys, ask_passphrase
+from orkas_host.safety.vault.keys import PASSPHRASE, Ask, Home, KeyName, Keys, ask_passphrase
 
 FORMAT = 1
 DAMAGED_ENTRY = "damaged_entry"
@@ -49,7 +49,8 @@ class Contents:
 
 
 _file = Rereader(FORMAT, partial(shaped, Contents), "Restore it from a backup, or run: orkas secret reset")
-_unlocked: dict[KeyName, bytes] = {}
+_unlocked: dict[tuple[KeyName, str], bytes] = {}
+"""With the passphrase that a caller brought, so that in the service it opens the vault to no other."""
 _learned: dict[Path, Contents] = {}
 
 
@@ -57,6 +58,7 @@ class Vault:
     def __init__(self, folders: Folders, environment: Mapping[str, str], ask: Ask | None = None) -> None:
         self._folders = folders
         self._keys = Keys(folders, environment, ask)
+        self._passphrase = environment.get(PASSPHRASE, "")
 
     @classmethod
     def of_command(cls, folders: Folders) -> "Vault":
@@ -82,7 +84,7 @@ class Vault:
         """All of the changes are stored, or none."""
         with locked(self._folders.locks / "vault"):
             before = self._contents()
-            draft = Draft(self, dict(before.entries))
+            draft = Draft(dict(before.entries), cache(self._sealing_key))
             yield draft
             if draft.entries != before.entries:
                 self._write(replace(self._contents(), entries=draft.entries))
@@ -101,9 +103,9 @@ class Vault:
                 self._unlock()
 
     def unlock(self) -> None:
-        """For as long as this process runs."""
-        if self._contents().key:
-            self._unlock()
+        """For every caller, as long as this process runs."""
+        if name := (contents := self._contents()).key:
+            _unlocked[name, ""] = self._fetch(name, contents)
 
     def key_place(self) -> tuple[Home, str] | None:
         name = self._contents().key
@@ -139,7 +141,7 @@ class Vault:
         old, old_key = self._unlock() if self._contents().key else (self._contents(), b"")
         opened = {each: _open(old_key, each, entry.sealed) for each, entry in old.entries.items()}
         self._write(replace(old, spare_keys=(*old.spare_keys, name)))
-        key = _unlocked[name] = self._keys.make(name)
+        key = _unlocked[name, self._passphrase] = self._keys.make(name)
         entries = {each: replace(old.entries[each], sealed=_seal(key, each, opened[each])) for each in opened}
         retired = (*old.spare_keys, *filter(None, [old.key]))
         self._write(new := Contents(name, _seal(key, _CHECK, {}), retired, entries))
@@ -171,14 +173,14 @@ class Vault:
     def _key_to(self, contents: Contents) -> bytes:
         if (name := contents.key) is None:
             raise OrkasError("damaged_state", f"{self._folders.vault} names no key. Run: orkas secret reset")
-        if name not in _unlocked:
-            if _try(key := self._keys.fetch(name), _CHECK, contents.check) is None:
-                what = (
-                    "That passphrase" if name.home == "passphrase" else f"The key {self._keys.place_of(name)}"
-                )
-                raise OrkasError("wrong_key", f"{what} does not open the vault. Nothing was changed.")
-            _unlocked[name] = key
-        return _unlocked[name]
+        key = _unlocked.get((name, self._passphrase)) or _unlocked.get((name, ""))
+        return key or _unlocked.setdefault((name, self._passphrase), self._fetch(name, contents))
+
+    def _fetch(self, name: KeyName, contents: Contents) -> bytes:
+        if _try(key := self._keys.fetch(name), _CHECK, contents.check) is None:
+            what = "That passphrase" if name.home == "passphrase" else f"The key {self._keys.place_of(name)}"
+            raise OrkasError("wrong_key", f"{what} does not open the vault. Nothing was changed.")
+        return key
 
     def _contents(self) -> Contents:
         try:
@@ -192,14 +194,14 @@ class Vault:
 
 
 class Draft:
-    def __init__(self, vault: Vault, entries: dict[str, Entry]) -> None:
+    def __init__(self, entries: dict[str, Entry], key: Callable[[], bytes]) -> None:
         self.entries = entries
-        self._vault = vault
+        self._key = key
 
     def put(self, name: str, value: object, secrets: Iterable[str], **about: str) -> None:
         """`secrets` are the parts of `value` to mask, wherever they turn up."""
         masking.learn(secrets := sorted(set(secrets)))
-        sealed = _seal(self._vault._sealing_key(), name, {"value": value, "secrets": secrets})
+        sealed = _seal(self._key(), name, {"value": value, "secrets": secrets})
         self.entries[name] = Entry(about, sealed)
 
     def tell(self, name: str, **about: str) -> None:
