@@ -21,7 +21,7 @@ from run import environment, report, run
 
 TURNS, CALLS_PER_TURN = 40, 50
 CONNECTS = 9
-AGENTS, CALLS_PER_AGENT, WAVES = 50, 200, 3
+AGENTS, CALLS_PER_AGENT, WAVES = 50, 200, 5
 MAX_MEGABYTES = 200
 
 RULES = """

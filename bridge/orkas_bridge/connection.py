@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 import anyio
-from anyio.abc import ObjectReceiveStream
 from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
@@ -22,7 +21,7 @@ MAX_LINE = 64 << 20
 CLOSED = (ConnectionError, asyncio.IncompleteReadError, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
-class Connection(ObjectReceiveStream[SessionMessage | Exception]):
+class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
@@ -67,9 +66,6 @@ class Connection(ObjectReceiveStream[SessionMessage | Exception]):
 
     def close(self) -> None:
         self._writer.close()
-
-    async def aclose(self) -> None:
-        """The SDK has done reading, and may still have replies to write."""
 
     async def _refuse(self, id: int | str | None, message: str) -> None:
         await self.reply(

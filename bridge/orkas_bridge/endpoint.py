@@ -10,11 +10,13 @@ from pathlib import Path
 
 import anyio
 
+from orkas_bridge.calls import Calls
 from orkas_bridge.capabilities import Capabilities
 from orkas_bridge.connection import Connection
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_FORMAT
 from orkas_bridge.server import build_server
+from orkas_bridge.shortcut import Shortcut
 from orkas_bridge.tokens import Tokens
 
 
@@ -56,10 +58,17 @@ class Endpoint:
             run.relays.add(relay)
             try:
                 await connection.reply({})
-                server = await anyio.to_thread.run_sync(build_server, run.capabilities, self._version)
-                await server.run(connection, connection.outgoing, server.create_initialization_options())
+                await self._serve(connection, run.capabilities)
             finally:
                 run.relays.remove(relay)
+
+    async def _serve(self, connection: Connection, capabilities: Capabilities) -> None:
+        calls = Calls(capabilities)
+        server = await anyio.to_thread.run_sync(build_server, capabilities, calls, self._version)
+        async with anyio.create_task_group() as tasks:
+            incoming = Shortcut(connection, calls, server.server_info_stamp, tasks)
+            await server.run(incoming, connection.outgoing, server.create_initialization_options())
+            tasks.cancel_scope.cancel()
 
     @contextmanager
     def _bridge_file(self, token: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors import builtin
+from orkas_host.connectors.link import Link
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.store import CUSTOM, Connectors, Summary
 from orkas_host.connectors.targets import Target, target_for
@@ -45,6 +46,11 @@ class Access:
                 "disabled", f"{summary.id} is disabled. To enable it: orkas mcp enable {summary.id}"
             )
         return summary
+
+    def ready_link(self, summary: Summary) -> Link | None:
+        """One that this run has used, and that needs neither a start nor a new list."""
+        known = self._targets.get(summary.id)
+        return self.pool.ready(known) if known and known.revision == summary.revision else None
 
     async def target(self, summary: Summary) -> Target:
         known = self._targets.get(summary.id)

@@ -35,15 +35,17 @@ class Caller:
         """It starts the server, since consent is to the tool as the server defines it now."""
         summary = self._access.find(connector)
         meanings = {"connector": meaning_of(summary.id), "tool": Meaning((tool,))}
-        given = {"connector": connector, "tool": tool, "arguments": arguments or {}}
-        if reason := self._access.denial(CALL, given, meanings):
-            return Plan(partial(_refuse, reason), meanings)
-        target = await self._access.target(summary)
-        link = await self._access.pool.open(target)
-        if tool not in link.listing.tools:
-            link = await self._access.pool.open(target, relist=True)
-        need = _need(target, link.listing, tool)
+        if (link := self._access.ready_link(summary)) is None or tool not in link.listing.tools:
+            given = {"connector": connector, "tool": tool, "arguments": arguments or {}}
+            if reason := self._access.denial(CALL, given, meanings):
+                return Plan(partial(_refuse, reason), meanings)
+            link = await self._link_with(tool, await self._access.target(summary))
+        need = _need(link.target, link.listing, tool)
         return Plan(partial(self._execute, link, need, tool, arguments or {}), meanings, (need,))
+
+    async def _link_with(self, tool: str, target: Target) -> Link:
+        link = await self._access.pool.open(target)
+        return link if tool in link.listing.tools else await self._access.pool.open(target, relist=True)
 
     async def _execute(
         self, link: Link, need: Need, tool: str, arguments: Mapping[str, Any], tell: Tell

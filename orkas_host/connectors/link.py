@@ -68,6 +68,10 @@ class Link:
     def is_ending(self) -> bool:
         return self._stopping or bool(self._session and self._session.closed.is_set())
 
+    @property
+    def is_current(self) -> bool:
+        return not (self.is_starting or self.is_ending or self._lister.is_due)
+
     async def run(self) -> None:
         """The SDK's streams must be entered and left in one task, and no caller's lasts that long."""
         try:

@@ -55,6 +55,10 @@ class Pool:
         except NotSentError:
             return await self._started(target)
 
+    def ready(self, target: Target) -> Link | None:
+        link = self._links.get(target.key)
+        return link if link and link.is_current else None
+
     def is_slow(self, target: Target) -> bool:
         """Whether it has failed last time, or has been starting for a while."""
         link = self._links.get(target.key)

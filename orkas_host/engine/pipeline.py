@@ -93,6 +93,8 @@ class Pipeline:
     def _complaint(self, call: Call) -> str | None:
         if call.tool not in self._tools:
             return f"There is no tool {call.tool!r}. The tools are {', '.join(self._tools)}."
+        if self._tools[call.tool].signature.plainly_takes(call.arguments):
+            return None
         error = best_match(self._validators[call.tool].iter_errors(call.arguments))
         if error is None:
             return None

@@ -2,7 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
+
+_PLAIN: dict[type, dict[str, object]] = {
+    str: {"type": "string", "description": ""},
+    dict: {"type": "object", "additionalProperties": True, "description": ""},
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,18 @@ class Signature:
             "required": list(self.required),
             "additionalProperties": False,
         }
+
+    def plainly_takes(self, arguments: Mapping[str, Any]) -> bool:
+        """True for most valid calls, in a tenth of a validator's time."""
+        return all(name in arguments for name in self.required) and all(
+            self._plain_types.get(name) is type(value) for name, value in arguments.items()
+        )
+
+    @cached_property
+    def _plain_types(self) -> dict[str, type]:
+        """Of the parameters that have no condition but their type."""
+        schemas = {name: {**each, "description": ""} for name, each in self.parameters.items()}
+        return {name: kind for name in schemas for kind, plain in _PLAIN.items() if schemas[name] == plain}
 
 
 @dataclass(frozen=True)

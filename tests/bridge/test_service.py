@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import orkas_host
-from orkas_bridge import server
+from orkas_bridge import calls
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import greet
 from orkas_bridge.tokens import Tokens
@@ -240,7 +240,7 @@ def test_a_bad_setting_is_named_when_the_service_cannot_start(machine):
 
 @pytest.mark.anyio
 async def test_a_long_call_sends_progress(machine, monkeypatch):
-    monkeypatch.setattr(server, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(calls, "HEARTBEAT_SECONDS", 0.01)
     machine.add_custom({"a/SKILL.md": skill("a"), "a/wait.sh": "until [ -e heard ]; do sleep 0.01; done"})
 
     async def hear(*_):

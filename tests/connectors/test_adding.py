@@ -7,6 +7,7 @@ from orkas_host.connectors import builtin
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.secrecy import redacted, secrets_of
 from support.connectors import SERVER, about, add, allow
+from support.machine import read_until
 
 URL = "https://wiki.example.com/mcp"
 

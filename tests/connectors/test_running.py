@@ -193,7 +193,9 @@ async def test_a_server_that_hangs_is_replaced_before_the_next_call(machine, mon
     assert diary(machine) == ["start", "echo", "freeze", "start", "echo"]
 
 
-async def test_progress_and_cancellation_are_carried(machine):
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.parametrize("is_first_call", [True, False])
+async def test_progress_and_cancellation_are_carried(machine, mode, is_first_call):
     add(machine)
     heard = []
 
@@ -202,7 +204,9 @@ async def test_progress_and_cancellation_are_carried(machine):
         if len(heard) == 3:
             await anyio.Path(machine.workspace / "heard").touch()
 
-    async with machine.bridge() as agent:
+    async with machine.bridge(mode=mode) as agent:
+        if not is_first_call:
+            assert await agent.call_tool(CALL, use("picture")) == await agent.call_tool(CALL, use("picture"))
         await agent.call_tool(CALL, use("count", to=3), progress_callback=hear)
         assert heard == [(step, 3, f"step {step}") for step in (1, 2, 3)]
         async with anyio.create_task_group() as tasks:

@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 from jeepney import HeaderFields, MessageType, message_bus, new_method_return
 from jeepney.io.blocking import open_dbus_connection
 
-from orkas_bridge import server
+from orkas_bridge import calls
 from orkas_host.app.address import announced
 from support.attempts import SKILL
 from support.calls import KIT, OFFLINE, ONLINE, asks, pending, runs, waiting
@@ -148,7 +148,7 @@ async def test_a_waiting_call_sends_progress_and_is_denied_in_the_end(machine):
 
 
 async def test_progress_is_repeated_while_a_call_waits(machine, monkeypatch):
-    monkeypatch.setattr(server, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(calls, "HEARTBEAT_SECONDS", 0.01)
     heard = []
 
     async def hear(_progress, _total, message):

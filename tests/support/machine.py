@@ -15,6 +15,7 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
+from orkas_bridge.calls import Calls
 from orkas_bridge.server import build_server
 from orkas_host.app import client
 from orkas_host.app.bridged import Bridged
@@ -136,7 +137,8 @@ class Machine:
         run = Run("tester", self.workspace, self.env)
         async with Host(self.folders) as host:
             with host.open_run(run) as pipeline:
-                async with Client(build_server(Bridged(host, run, pipeline), "1")) as connected:
+                bridged = Bridged(host, run, pipeline)
+                async with Client(build_server(bridged, Calls(bridged), "1")) as connected:
                     yield connected
 
     def agent(self, tool, arguments):
