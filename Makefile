@@ -2,12 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test lint demo bench bench-cli bench-mcp lock
+.PHONY: test test-agents lint demo bench bench-cli bench-mcp lock
 
 test: $(READY)
 	bash .ci/system-packages
 	bash .ci/mcp-peers
 	$(BIN)/pytest -n auto
+
+test-agents: $(READY)
+	bash .ci/system-packages
+	bash .ci/mcp-peers
+	bash .ci/agents
+	$(BIN)/python tests/support/offline.py $(BIN)/pytest -n auto tests/real_agents/test_*.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

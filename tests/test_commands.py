@@ -75,6 +75,7 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
         "skills.global": False,
         "skills.timeout": 30,
         "build.timeout": 1800,
+        "confinement.agents": True,
         "connectors.start_timeout": 120,
         "connectors.timeout": 600,
         "connectors.idle": 300,

@@ -52,8 +52,11 @@ class Connection:
                     break
         raise anyio.EndOfStream
 
-    async def wait_for_line(self) -> None:
-        await self._reader.readline()
+    async def wait_for_line(self) -> bool:
+        """False once the connection has closed."""
+        with suppress(ConnectionError):
+            return bool(await self._reader.readline())
+        return False
 
     async def wait_closed(self) -> None:
         with suppress(ConnectionError):

@@ -25,6 +25,7 @@ class _OpenRun:
     agent: str
     capabilities: Capabilities
     relays: set[anyio.CancelScope] = field(default_factory=set)
+    is_loaded: bool = False
 
 
 class Endpoint:
@@ -43,7 +44,8 @@ class Endpoint:
         try:
             with self._tokens.issued(run) as token, self._bridge_file(token) as path:
                 await connection.reply({"bridge_file": path})
-                await connection.wait_closed()
+                while await connection.wait_for_line():
+                    await connection.reply({"loaded": run.is_loaded})
         finally:
             for relay in run.relays:
                 relay.cancel()
@@ -58,13 +60,18 @@ class Endpoint:
             run.relays.add(relay)
             try:
                 await connection.reply({})
-                await self._serve(connection, run.capabilities)
+                await self._serve(connection, run)
             finally:
                 run.relays.remove(relay)
 
-    async def _serve(self, connection: Connection, capabilities: Capabilities) -> None:
-        calls = Calls(capabilities)
-        server = await anyio.to_thread.run_sync(build_server, capabilities, calls, self._version)
+    async def _serve(self, connection: Connection, run: _OpenRun) -> None:
+        def hear_listing() -> None:
+            run.is_loaded = True
+
+        calls = Calls(run.capabilities)
+        server = await anyio.to_thread.run_sync(
+            build_server, run.capabilities, calls, self._version, hear_listing
+        )
         async with anyio.create_task_group() as tasks:
             incoming = Shortcut(connection, calls, server.server_info_stamp, tasks)
             await server.run(incoming, connection.outgoing, server.create_initialization_options())

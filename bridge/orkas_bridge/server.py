@@ -1,6 +1,7 @@
 """The MCP server for one relay. The SDK serves both protocol generations."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from mcp import types
@@ -16,12 +17,15 @@ MAX_INTRODUCTION = 10_000
 _ENVELOPE = 500  # What JSON-RPC and the protocol wrap around those two.
 
 
-def build_server(capabilities: Capabilities, calls: Calls, version: str) -> Server[Any]:
+def build_server(
+    capabilities: Capabilities, calls: Calls, version: str, hear_listing: Callable[[], object]
+) -> Server[Any]:
     tools = [_tool(card) for card in capabilities.tools()]
     tools_size = len(json.dumps([tool.model_dump(by_alias=True) for tool in tools]))
     extension = SkillsExtension(capabilities)
 
     async def list_tools(_context: Context, _params: object) -> types.ListToolsResult:
+        hear_listing()
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:

@@ -13,13 +13,11 @@ from orkas_bridge.capabilities import Reply, SkillCard, SkillFiles, ToolCard
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import inert
-from orkas_host.connectors.store import Connectors
 from orkas_host.engine.pipeline import Pipeline
 from orkas_host.engine.tools import Call, Decision, Tell
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
-from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
 from orkas_host.tools.catalogue import catalogue
 from orkas_host.tools.commands import command_ids
@@ -33,7 +31,8 @@ from orkas_skills.skill import HostedTier, Skill
 class Bridged:
     def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
         self._host = host
-        self._skills = host.skills
+        self._skills = host.skills_for(run)
+        self._access = host.access_for(run)
         self._policy = host.policy_for(run)
         self._pipeline = pipeline
 
@@ -76,11 +75,7 @@ class Bridged:
 
     def _connector_ids(self) -> list[str]:
         with suppress(OrkasError, OSError):  # Using one will say what is wrong.
-            return [
-                each.id
-                for each in Connectors(self._host.folders, Vault(self._host.folders, {})).all()
-                if each.enabled
-            ]
+            return [each.id for each in self._access.searchable()]
         return []
 
     def _may_read(self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path) -> bool:

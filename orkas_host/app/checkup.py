@@ -5,10 +5,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from orkas_host.app import connecting
+from orkas_host.app.connecting import Connection
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
+from orkas_host.packages.links import Links
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.safety.allow_lists import AllowLists
 from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import Choice, choose_backend
 from orkas_host.safety.confinement.trial import Finding, try_out
@@ -29,6 +33,7 @@ class Checkup:
     problems: list[str]
     notes: list[str]
     repaired: list[str]
+    connections: list[Connection]
 
 
 def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bool = False) -> Checkup:
@@ -63,7 +68,29 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     problems += packages.get("problems", [])
     notes += packages.get("notes", [])
     notes += [f"Files that may be yours are kept in {each}" for each in packages.get("kept", [])]
-    return Checkup(choice, findings, problems, notes, packages.get("repaired", []))
+    connections: list[Connection] = []
+    try:
+        connections = _check_agents(folders, problems, notes)
+    except (OrkasError, OSError) as error:
+        problems += [describe(error)] * (describe(error) not in problems)
+    return Checkup(choice, findings, problems, notes, packages.get("repaired", []), connections)
+
+
+def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> list[Connection]:
+    connections = list(connecting.connections(folders))
+    problems += [
+        f"{each.agent} is not connected by {each.path}: {each.fault}. Next: orkas connect {each.agent}"
+        for each in connections
+        if each.fault
+    ]
+    if connections and not connecting.bridge_answers(folders):
+        problems.append(f"The bridge does not answer. Its log is in {folders.logs}.")
+    AllowLists(folders).all()
+    Links(folders).follow()
+    notes += [
+        f"{each.path} is no longer a link to {each.name}." for each in Links(folders).all() if each.is_taken
+    ]
+    return connections
 
 
 def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:

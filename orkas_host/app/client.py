@@ -19,11 +19,26 @@ Fields = Mapping[str, Any]
 Link = tuple[socket.socket, dict[str, Any]]
 
 
+class OpenedRun:
+    def __init__(self, connection: socket.socket, bridge_file: str) -> None:
+        self.bridge_file = bridge_file
+        self.socket: str = connection.getpeername()
+        self._connection = connection
+
+    def has_been_loaded(self) -> bool:
+        """Whether an agent has asked this run's bridge for its tools."""
+        with suppress(OSError):
+            self._connection.settimeout(REPLY_SECONDS)
+            self._connection.sendall(b"\n")
+            return self._connection.recv(64) != b'{"loaded": false}\n'
+        return True  # The service has gone, so nothing is known.
+
+
 @contextmanager
 def open_run(
     folders: Folders, agent: str, workspace: Path, attachments: Sequence[str] = (), *, is_bridge: bool = False
-) -> Iterator[str]:
-    """Hold a run open, and lend the path of its bridge file.
+) -> Iterator[OpenedRun]:
+    """Hold a run open.
 
     The agent is whatever this process starts or, if it `is_bridge`, whatever has started it.
     """
@@ -31,7 +46,7 @@ def open_run(
     connection, reply = _ask_or_start(folders, request)
     note(folders, "client", f"opened a run of {agent} in {workspace}")
     try:
-        yield reply["bridge_file"]
+        yield OpenedRun(connection, reply["bridge_file"])
     finally:
         _hang_up(connection)
 

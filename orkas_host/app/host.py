@@ -28,6 +28,7 @@ from orkas_host.safety.policy import Policy
 from orkas_host.safety.results import cleaned
 from orkas_host.safety.runs import Run, holding_open
 from orkas_host.safety.vault.store import Vault
+from orkas_host.tools.allowed import AllowedSkills
 from orkas_host.tools.running import ScriptRunner
 from orkas_host.tools.signatures import (
     CALL_CONNECTOR_TOOL,
@@ -69,12 +70,15 @@ class Host:
     def access_for(self, run: Run) -> Access:
         environment = environment_behind(run)
         return Access(
-            Connectors(self.folders, Vault(self.folders, environment)),
+            Connectors(self.folders, Vault(self.folders, environment), run.agent),
             self.pool,
             run,
             environment,
             self.policy_for(run),
         )
+
+    def skills_for(self, run: Run) -> AllowedSkills:
+        return AllowedSkills(self.skills, self.folders, run.agent)
 
     def policy_for(self, run: Run) -> Policy:
         return Policy(self.folders, run, SIGNATURES)
@@ -90,8 +94,9 @@ class Host:
     def _tools_for(self, run: Run) -> list[Tool]:
         access = self.access_for(run)
         vault = access.connectors.vault
-        runner = ScriptRunner(self.skills, run, self.folders, PackageSecrets(self.folders, vault).of)
-        reader = SkillReader(self.skills, runner.saved_outputs)
+        skills = self.skills_for(run)
+        runner = ScriptRunner(skills, run, self.folders, PackageSecrets(self.folders, vault).of)
+        reader = SkillReader(skills, runner.saved_outputs)
         plans: dict[str, Planner] = {
             SEARCH_SKILLS.name: reader.plan_search,
             READ_SKILL.name: reader.plan_read,

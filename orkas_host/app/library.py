@@ -31,6 +31,22 @@ class Library:
             Stock[HostedTier](watch, problems).take(hosted), read_disabled(self.folders), "agents"
         )
 
+    def for_agent(self, agent: str) -> AgentSkills:
+        from orkas_host.safety.allow_lists import AllowLists
+        from orkas_host.tools.allowed import narrowed
+
+        return narrowed(self.for_agents(), AllowLists(self.folders).of(agent).skills)
+
+    def for_caller(self) -> SkillSet[Tier]:
+        """An agent that has an allow-list is held to it in a shell too."""
+        if self.folders.allow_lists.exists():
+            from orkas_host.safety.allow_lists import AllowLists
+            from orkas_host.safety.callers import caller
+
+            if AllowLists(self.folders).of(who := caller(self.folders)).skills is not None:
+                return self.for_agent(who)
+        return self.for_user()
+
     def search(self, skills: SkillSet[T], query: str, limit: int) -> list[Skill[T]]:
         from orkas_skills.search import Index
 

@@ -64,7 +64,7 @@ def run_by_command(
     attached = attachments(folders, os.environ, order.attached)
     run = Run(caller(folders), order.workspace, os.environ, attachments=attached)
     library = Library(folders, os.environ)
-    skills = library.for_user() if run.agent == USER else library.for_agents()
+    skills = library.for_user() if run.agent == USER else library.for_agent(run.agent)
     plan = plan_script(skills, order.skill, order.script, order.arguments, run, network=order.network)
     backend = choose_backend(folders).backend
     arguments = {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from click import Abort
 
+from orkas_host.base.door import door_of
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert
@@ -22,6 +23,8 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
     package = Registry(folders).get(name)
     if not Path(launcher).resolve().is_relative_to(package.folder.resolve()):
         raise OrkasError("not_a_command", f"{launcher} is not a command of {name}.")
+    if door_of(folders):
+        print(f"{name} gets its secrets only through the tool run_command, and not here.", file=sys.stderr)
     secrets = PackageSecrets(folders, Vault.of_command(folders))
     command = Command(
         [os.path.abspath(launcher), *arguments],

@@ -12,13 +12,15 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import locked
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, keep_mode: bool = False) -> None:
     path = path.resolve()  # A link, as dotfile managers make, stays a link.
     descriptor, draft = tempfile.mkstemp(dir=private(path.parent), prefix=f".{path.name}.")
     try:
         with open(descriptor, "w", encoding="utf-8", newline="") as file:
             file.write(text)
             file.flush()
+            if keep_mode and path.exists():
+                shutil.copymode(path, draft)
             os.fsync(descriptor)
         os.replace(draft, path)
     finally:

@@ -5,6 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+SECRET_HOOKS = "secret-hooks"
+
 _remembered = lru_cache(maxsize=16)
 """For the paths that every call needs: joining one takes longer than reading its file."""
 
@@ -75,6 +77,28 @@ class Folders(NamedTuple):
     @_remembered
     def vault(self) -> Path:
         return self.data / "vault.json"
+
+    @property
+    def secret_hooks(self) -> Path:
+        return self.data / SECRET_HOOKS
+
+    @property
+    @_remembered
+    def allow_lists(self) -> Path:
+        return self.data / "allow-lists.json"
+
+    @property
+    def connections(self) -> Path:
+        return self.data / "connections.json"
+
+    @property
+    def links(self) -> Path:
+        return self.data / "links.json"
+
+    @property
+    def door(self) -> Path:
+        """It is there only for an agent from which the rest is hidden."""
+        return self.state / "door.json"
 
     @property
     def keys(self) -> Path:

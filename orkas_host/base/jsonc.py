@@ -1,8 +1,8 @@
-"""Where the members of a JSON text lie, so that one can be changed and every comment stays."""
+"""JSON as people write it, and where its members lie, so that one can change while every comment stays."""
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _TOKEN = re.compile(
     r"""//[^\r\n]*|/\*.*?\*/|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[{}\[\]:,]|[^\s\ufeff{}\[\]:,"'/]+""",
@@ -19,13 +19,29 @@ class Member(NamedTuple):
     comma: int | None
 
 
+def parse(text: str) -> Any:
+    """With comments and trailing commas. An error quotes nothing of the text, which may hold secrets."""
+    import pyjson5
+
+    try:
+        return pyjson5.decode(text, maxdepth=200)
+    except pyjson5.Json5EOF:
+        raise ValueError("it is not valid JSON: it ends before a bracket or a quote is closed") from None
+    except pyjson5.Json5DecoderException as error:
+        near = re.search(r"near (\d+)", error.message or "")
+        at = max(int(near[1]) - 1, 0) if near else 0
+        line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
+        hint = ", which has a curly quote" * (text[at : at + 1] in ("\u201c", "\u201d"))
+        raise ValueError(f"it is not valid JSON at line {line}, column {column}{hint}") from None
+
+
 def top(text: str) -> int | None:
-    """Where the text's value starts. Like the rest of this module, it takes text that is known to parse."""
+    """Where the text's value starts. None if it has only comments."""
     return next((token.start() for token in _tokens(text, 0)), None)
 
 
 def members(text: str, opening: int) -> tuple[list[Member], int]:
-    """Those of the object or array that starts at `opening`, and where it closes."""
+    """Those of the object or array at `opening` in a text that parses, and where it closes."""
     found: list[Member] = []
     own: list[re.Match[str]] = []  # The tokens of one member, without those nested in its value.
     depth = 0

@@ -83,6 +83,13 @@ BACKEND = Setting("confinement.backend", "auto", _backend, "What confines script
 NEWEST_LANDLOCK = Setting(
     "confinement.landlock", 9, _version, "The newest Landlock ABI to use", can_widen_rights=True
 )
+HIDE_STATE = Setting(
+    "confinement.agents",
+    True,
+    _switch,
+    "Hide the host's folders from agents that it starts",
+    can_widen_rights=True,
+)
 _ALL: tuple[Setting[Any], ...] = (
     GLOBAL_SKILLS,
     SCRIPT_SECONDS,
@@ -95,6 +102,7 @@ _ALL: tuple[Setting[Any], ...] = (
     NOTIFY,
     BACKEND,
     NEWEST_LANDLOCK,
+    HIDE_STATE,
 )
 SETTINGS = {setting.key: setting for setting in _ALL}
 

@@ -10,6 +10,7 @@ from orkas_bridge.relay import FILE_VARIABLE, relay
 from orkas_host import __version__
 from orkas_host.app.client import open_run
 from orkas_host.base.diagnostics import note
+from orkas_host.base.door import door_of
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 
@@ -30,9 +31,11 @@ def main() -> None:
     try:
         if bridge_file := os.environ.get(FILE_VARIABLE):
             relay(bridge_file)
+        elif door := door_of(Folders.of_user()):  # Under `orkas exec`, from an agent that drops variables.
+            relay(door.bridge_file)
         elif arguments.agent:
-            with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as bridge_file:
-                relay(bridge_file)
+            with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as run:
+                relay(run.bridge_file)
         else:
             parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")
     except (BridgeError, OrkasError, OSError) as error:

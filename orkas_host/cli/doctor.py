@@ -24,7 +24,7 @@ _ADVICE = (
 @click.option("--yes", "-y", is_flag=True, help="Agree to any question that a repair asks.")
 @reports
 def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
-    """Try the confinement with a real script, and check your packages, rules and grants."""
+    """Try the confinement with a real script, and check your packages, rules, grants and agents."""
     found = check_up(Folders.of_user(), workspace, repair=repair, yes=yes)
     wanting = [finding for finding in found.findings if not finding.is_as_wished]
     confinement = {
@@ -41,6 +41,7 @@ def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
         "problems": found.problems,
         "notes": found.notes,
         "repaired": found.repaired,
+        "connections": [*map(asdict, found.connections)],
         **failure,
     }
     return Report(fields, list(_lines(found)), status=1 if found.problems else 0)
@@ -63,6 +64,7 @@ def _lines(found: Checkup) -> Iterator[str]:
     yield ""
     if "bubblewrap" in found.choice.passed_over and BACKEND.read(Folders.of_user()) in ("auto", "bubblewrap"):
         yield _ADVICE
+    yield from (f"Connected: {each.agent}, in {each.path}" for each in found.connections if not each.fault)
     yield from (f"Repaired: {each}" for each in found.repaired)
     yield from (f"Note: {note}" for note in found.notes)
     yield from [line for each in found.problems for line in f"Problem: {each}".splitlines()] or [

@@ -1,24 +1,31 @@
 """`orkas`."""
 
+import sys
+
 import click
 
 from orkas_bridge.errors import BridgeError
 from orkas_host import __version__
+from orkas_host.base.door import exit_if_forwarded
 from orkas_host.base.terminal import CONTEXT, Mounts, run_command
 from orkas_skills.errors import SkillError
 
 _COMMANDS = {
+    "agent": "orkas_host.cli.agent:agent",
     "approvals": "orkas_host.cli.approvals:approvals",
     "audit": "orkas_host.cli.audit:audit",
     "config": "orkas_host.cli.config:config",
+    "connect": "orkas_host.cli.connect:connect",
+    "disconnect": "orkas_host.cli.connect:disconnect",
+    "dispatch": "orkas_host.cli.starting:dispatch",
     "doctor": "orkas_host.cli.doctor:doctor",
-    "exec": "orkas_host.cli.runs:exec_command",
+    "exec": "orkas_host.cli.starting:exec_command",
     "grants": "orkas_host.cli.grants:grants",
     "market": "orkas_pkg.cli.market:market",
     "mcp": "orkas_host.cli.mcp:mcp",
     "pkg": "orkas_pkg.cli.main:pkg",
     "secret": "orkas_host.cli.secret:secret",
-    "service": "orkas_host.cli.runs:service",
+    "service": "orkas_host.cli.service:service",
     "skill": "orkas_host.cli.skill:skill",
 }
 _MEANT = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")} | {
@@ -34,9 +41,10 @@ def orkas() -> None:
     \b
     Start with:  orkas pkg install anthropics/skills
     or with:     orkas mcp import
-    Then give an agent this MCP server:  orkas-bridge --agent NAME
+    And then:    orkas connect claude
     """
 
 
 def main() -> None:
+    exit_if_forwarded(sys.argv[1:])
     run_command(orkas, SkillError, BridgeError)

@@ -11,7 +11,7 @@ import click
 
 from orkas_host.app.library import Library
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, confirm, reports
+from orkas_host.base.terminal import Mounts, Report, confirm, reports
 from orkas_host.base.text import count, one_line
 from orkas_host.cli import options, skill_reports
 from orkas_skills.resolver import SkillSet
@@ -23,10 +23,12 @@ if TYPE_CHECKING:
 TIMED_OUT = 124
 PLACEHOLDER_DESCRIPTION = "Say what this skill does, and when to use it."
 
+_MOUNTED = {name: f"orkas_host.cli.skill_links:{name}" for name in ("link", "unlink")}
+
 _as_agent = click.option("--agent", help="See what this agent sees.")
 
 
-@click.group()
+@click.group(cls=Mounts, mounted=_MOUNTED, meant={})
 def skill() -> None:
     """Find, read, run and write skills."""
 
@@ -38,7 +40,9 @@ def skill() -> None:
 def list_command(agent: str | None, everything: bool) -> Report:
     """List the skills, and the files that did not load."""
     skills = _view(agent)
-    return skill_reports.listing(skills.everything if everything else skills.listed, skills.problems)
+    return skill_reports.listing(
+        [*filter(skills.admits, skills.everything)] if everything else skills.listed, skills.problems
+    )
 
 
 @skill.command()
@@ -64,7 +68,7 @@ def show(name: str, path: str | None, offset: int) -> Report:
     """Show a skill's instructions and files, or the file at PATH."""
     from orkas_skills import reading
 
-    skills = _library().for_user()
+    skills = _view(None)
     found = skills.get(name)
     fields = skill_reports.fields(found)
     if path:
@@ -184,6 +188,9 @@ def disable(name: str) -> Report:
 
 
 def _switched(changed: Skill[Tier], *, enabled: bool) -> Report:
+    from orkas_host.packages.links import Links
+
+    Links(Folders.of_user()).follow()
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
     for other in _library().for_user().listed:
         if other.id == changed.name and other.key != changed.key:
@@ -209,4 +216,4 @@ def _library() -> Library:
 
 
 def _view(agent: str | None) -> SkillSet[Tier]:
-    return _library().for_agents() if agent else _library().for_user()
+    return _library().for_agent(agent) if agent else _library().for_caller()

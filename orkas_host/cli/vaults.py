@@ -11,6 +11,7 @@ import click
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.connectors.store import Connectors
+from orkas_host.safety.callers import caller
 from orkas_host.safety.vault.store import Vault
 
 PASTE_SECONDS = 0.1
@@ -19,7 +20,7 @@ MAX_TYPED = 1024 if sys.platform == "darwin" else 4096
 
 
 def users_connectors() -> Connectors:
-    return Connectors(folders := Folders.of_user(), Vault.of_command(folders))
+    return Connectors(folders := Folders.of_user(), Vault.of_command(folders), caller(folders))
 
 
 def ask(question: str, *, hidden: bool) -> str:

@@ -6,10 +6,9 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.connectors import builtin
 from orkas_host.connectors.link import Link
 from orkas_host.connectors.pool import Pool
-from orkas_host.connectors.store import CUSTOM, Connectors, Summary
+from orkas_host.connectors.store import CUSTOM, Connectors, Summary, names_for
 from orkas_host.connectors.targets import Target, target_for
 from orkas_host.engine.tools import Call, Meaning
 from orkas_host.safety.policy import Policy
@@ -61,6 +60,4 @@ class Access:
 
 
 def meaning_of(id: str) -> Meaning:
-    """A rule that allows the catalogue's `git` must not allow a `custom-git`."""
-    short = id.removeprefix(CUSTOM)
-    return Meaning((id,), (short,)) if short in builtin.offers() else Meaning((id, short))
+    return Meaning(names_for(id), (id.removeprefix(CUSTOM),))

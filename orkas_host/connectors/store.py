@@ -9,10 +9,13 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from
 from orkas_host.base.shapes import shaped
+from orkas_host.connectors import builtin
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.display import described
 from orkas_host.connectors.secrecy import secrets_of
-from orkas_host.safety.vault.store import DAMAGED_ENTRY, Draft, Vault
+from orkas_host.safety.allow_lists import AllowLists, admits
+from orkas_host.safety.runs import USER
+from orkas_host.safety.vault.store import DAMAGED_ENTRY, Draft, Entry, Vault
 
 CUSTOM = "custom-"
 LOGIN = "login/"
@@ -55,19 +58,24 @@ class Connector:
 
 
 class Connectors:
-    def __init__(self, folders: Folders, vault: Vault) -> None:
+    def __init__(self, folders: Folders, vault: Vault, agent: str = USER) -> None:
+        """An `agent` finds only those on its allow-list."""
         self.folders = folders
         self.vault = vault
+        self._agent = agent
 
     def all(self) -> list[Summary]:
-        return [_summary(id, entry.about) for id, entry in sorted(self.vault.entries(_PREFIX).items())]
+        return [_summary(id, entry.about) for id, entry in sorted(self._allowed().items())]
 
     def find(self, name: str) -> Summary:
         """`x` stands for `custom-x`, unless the catalogue's `x` has been added."""
-        entries = self.vault.entries(_PREFIX)
+        entries = self._allowed()
         for id in (name, _custom(name)):
             if id in entries:
                 return _summary(id, entries[id].about)
+        if self.summary(name) or self.summary(_custom(name)):
+            message = f"{name} is not on this agent's allow-list, which the user sets with `orkas agent`."
+            raise OrkasError("not_allowed", message)
         known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."
         raise OrkasError("unknown_connector", f"There is no connector {name!r}. {known}")
 
@@ -120,6 +128,15 @@ class Connectors:
         with self.vault.changing() as draft:
             draft.delete(_PREFIX + id, LOGIN + id)
 
+    def _allowed(self) -> dict[str, Entry]:
+        entries = self.vault.entries(_PREFIX)
+        patterns = None if self._agent == USER else AllowLists(self.folders).of(self._agent).connectors
+        return (
+            entries
+            if patterns is None
+            else {id: entries[id] for id in entries if admits(patterns, names_for(id))}
+        )
+
     def readable(self, id: str) -> Connector | None:
         """Adding a connector again mends its damaged entry."""
         try:
@@ -128,6 +145,12 @@ class Connectors:
             if error.code != DAMAGED_ENTRY:
                 raise
         return None
+
+
+def names_for(id: str) -> tuple[str, ...]:
+    """What allows the catalogue's `git` must not allow a `custom-git`."""
+    short = id.removeprefix(CUSTOM)
+    return (id,) if short in builtin.offers() else (id, short)
 
 
 def custom_id(name: str) -> str:

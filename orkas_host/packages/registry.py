@@ -16,7 +16,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.base.folders import Folders
+from orkas_host.base.folders import SECRET_HOOKS, Folders
 from orkas_host.base.names import is_name
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored
@@ -143,7 +143,7 @@ class Registry:
 
 def secrets_hook(folder: Path) -> Path:
     """The script that gives a package's commands its secrets, if it has any."""
-    return folder.parents[1] / "secret-hooks" / folder.name
+    return folder.parents[1] / SECRET_HOOKS / folder.name
 
 
 def read_record(file: Path) -> Record:

@@ -15,7 +15,7 @@ from typing import IO
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.safety.confinement import seccomp
-from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Launch
+from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Hiding, Launch
 from orkas_host.safety.environment import PROXIES, allowed, for_helper, for_server, pythons_libraries
 from orkas_host.safety.keeper import main as keeper
 from orkas_host.safety.tree import Ending, Hear, Tree, echo_to, forwarding_signals, has_terminal, listen
@@ -33,6 +33,7 @@ _KEEPER = (
     ),
 )
 _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
+_ORKAS = "import sys; sys.argv[0] = 'orkas'; from orkas_host.cli.main import main; main()"
 _PLAINLY = Launch({})
 _DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
@@ -128,11 +129,34 @@ def run_pkg(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
         return tree.process.communicate()[0] or b""
 
 
-def run_agent(command: Command) -> int:
+def run_agent(command: Command, hiding: Hiding | None = None) -> int:
     """An agent or any other program of the user's, on this process's streams."""
-    with _start(command, (None, None, None), attached=True) as tree, forwarding_signals(tree):
-        listen(tree, None, None)
-        return tree.close().status
+    tree = _start(command, (None, None, None), Launch({}, hiding=hiding), attached=True)
+    with tree, forwarding_signals(tree):
+        return tree.wait().status
+
+
+def start_agent(command: Command, hiding: Hiding | None, stdin: IO[bytes], stderr: IO[bytes]) -> Tree:
+    """A headless agent, with its stdout piped."""
+    return _start(command, (stdin, subprocess.PIPE, stderr), Launch({}, hiding=hiding))
+
+
+def try_hiding(hiding: Hiding) -> None:
+    """Raises with why it fails."""
+    command = Command(["/bin/sh", "-c", ":"], Path(os.sep), {})
+    with _start(command, (subprocess.DEVNULL, None, subprocess.PIPE), Launch({}, hiding=hiding)) as tree:
+        said = tree.process.communicate()[1]
+        if tree.close().status:
+            raise OrkasError("cannot_confine", _last_line(said).partition(": ")[2])
+
+
+def start_orkas(
+    arguments: Sequence[str], folder: Path, environment: Mapping[str, str], streams: Sequence[int]
+) -> Tree:
+    """A command of our own, for an agent that cannot run it itself."""
+    argv = [sys.executable, "-P", "-c", _ORKAS, *arguments]
+    stdin, stdout, stderr = streams
+    return _start(Command(argv, folder, environment), (stdin, stdout, stderr))
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Tree:
@@ -282,10 +306,16 @@ def _orders(command: Command, launch: Launch, handles: Sequence[int], *, own_gro
                 "seccomp": launch.seccomp,
                 "seccomp_call": seccomp.seccomp_call() if launch.seccomp else 0,
                 "screen_signals": launch.screen_signals,
+                "hiding": launch.hiding and _encoded(launch.hiding),
             }
         )
     except ValueError as error:
         raise _cannot_start(command, describe(error)) from error
+
+
+def _encoded(hiding: Hiding) -> object:
+    shown = [(os.fsencode(source), os.fsencode(place), writable) for source, place, writable in hiding.shown]
+    return [*map(os.fsencode, hiding.folders)], shown
 
 
 def _cannot_start(command: Command, cause: str, code: str = "cannot_start") -> OrkasError:

@@ -42,6 +42,10 @@ class Tree:
         with suppress(OSError):
             self.lifeline.shutdown(socket.SHUT_WR)
 
+    def wait(self) -> Ending:
+        readable([self.lifeline], None)
+        return self.close()
+
     def close(self) -> Ending:
         """End what is left, and wait for it."""
         self.ask_to_end()

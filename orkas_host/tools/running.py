@@ -16,18 +16,18 @@ from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import Grants
 from orkas_host.safety.runs import Run
+from orkas_host.tools.allowed import AllowedSkills
 from orkas_host.tools.capture import Outcome, capture
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.runtimes import advice_on_imports
 from orkas_host.tools.script_plan import ScriptPlan, SecretsOf, plan_command, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
-from orkas_skills.live import LiveSkills
 from orkas_skills.resolver import AgentSkills
 
 
 class ScriptRunner:
-    def __init__(self, skills: LiveSkills, run: Run, folders: Folders, secrets_of: SecretsOf) -> None:
+    def __init__(self, skills: AllowedSkills, run: Run, folders: Folders, secrets_of: SecretsOf) -> None:
         self.saved_outputs: set[str] = set()
         self._skills = skills
         self._run = run

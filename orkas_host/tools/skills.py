@@ -9,8 +9,8 @@ from anyio.to_thread import run_sync
 from orkas_host.base.text import inert, shorten
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.tools import rights
+from orkas_host.tools.allowed import AllowedSkills
 from orkas_skills import files, reading
-from orkas_skills.live import LiveSkills
 from orkas_skills.resolver import AgentSkills
 from orkas_skills.skill import HostedTier, Skill
 
@@ -21,7 +21,7 @@ DESCRIPTION_ROOM = 10_000
 
 
 class SkillReader:
-    def __init__(self, skills: LiveSkills, saved_outputs: Set[str]) -> None:
+    def __init__(self, skills: AllowedSkills, saved_outputs: Set[str]) -> None:
         self._skills = skills
         self._saved_outputs = saved_outputs
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from orkas_host.base.door import require_callers_own
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import Registry
@@ -13,6 +14,7 @@ from orkas_host.safety.vault.keys import without_passphrases
 
 
 def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
+    require_callers_own()
     package = Registry(folders).get(name)
     if not package.record.enabled:
         raise OrkasError("disabled", f"{name} is disabled. Enable it: orkas pkg enable {name}")

@@ -1,13 +1,14 @@
 """The one resolver: what is listed, read and run under a name is the same skill."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
 from typing import Generic, Literal
 
 from orkas_skills.errors import SkillError
 from orkas_skills.names import narrows_to, normalise, parts_of, tell_apart
-from orkas_skills.skill import Find, FolderIdentity, HostedTier, Skill, State, T
+from orkas_skills.skill import Find, FolderIdentity, HostedTier, Shelf, Skill, State, T
 from orkas_skills.tiers import Stock, folder_name
 
 Audience = Literal["user", "agents"]
@@ -16,6 +17,7 @@ Audience = Literal["user", "agents"]
 class SkillSet(Generic[T]):
     def __init__(self, stock: Stock[T], disabled: Set[str], audience: Audience) -> None:
         self.audience = audience
+        self.admits: Callable[[Skill[T]], bool] = lambda _skill: True
         self.shelves = stock.shelves
         self.problems = stock.problems
         rivals: dict[str, list[Find[T]]] = defaultdict(list)
@@ -26,11 +28,23 @@ class SkillSet(Generic[T]):
         self.listed = [skill for skill in self.everything if skill.state == "active" and self.may_use(skill)]
 
     def may_use(self, skill: Skill[T]) -> bool:
-        return skill.state != "disabled" and not (self.audience == "agents" and skill.manifest.user_only)
+        is_for_another = self.audience == "agents" and skill.manifest.user_only
+        return skill.state != "disabled" and not is_for_another and self.admits(skill)
+
+    def narrowed(self, admits: Callable[[Skill[T]], bool], shelves: list[Shelf[T]]) -> "SkillSet[T]":
+        """For one agent. A name means the same skill to all, so one that is left out frees no name."""
+        narrow = copy.copy(self)
+        narrow.admits, narrow.shelves, narrow.listed = admits, shelves, list(filter(admits, self.listed))
+        return narrow
 
     def get(self, reference: str) -> Skill[T]:
         """The skill that is read and run under `reference`."""
         skill = self.meant_by(reference)
+        if not self.admits(skill):
+            raise SkillError(
+                "not_allowed",
+                f"Skill {skill.id} is not on this agent's allow-list. The user sets that with `orkas agent`.",
+            )
         if not skill.shelf.enabled:
             raise SkillError(
                 "disabled",

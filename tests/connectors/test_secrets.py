@@ -50,7 +50,6 @@ async def test_a_secret_reaches_its_packages_processes_alone_and_is_masked(machi
             ways = [
                 lambda name=name: machine.orkas("skill", "run", name, "show.sh"),
                 lambda name=name: machine.run(machine.folders.bin / name, 7, status=7),
-                lambda name=name: machine.orkas("exec", "--", name),
             ]
             for way in ways:
                 result, shown = way(), expected and "[secret]"
@@ -65,6 +64,10 @@ async def test_a_secret_reaches_its_packages_processes_alone_and_is_masked(machi
             ]:
                 assert "key-of" not in await call(agent, tool, **arguments)
                 assert seen(machine) == expected
+
+
+def test_an_agent_that_cannot_see_the_vault_is_told_how_a_command_gets_its_secrets(machine, kits):
+    assert ("run_command" in machine.orkas("exec", "--", "mine").stderr, seen(machine)) == (True, "")
 
 
 def test_in_the_users_terminal_a_command_keeps_its_streams(machine, kits):

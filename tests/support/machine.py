@@ -138,7 +138,7 @@ class Machine:
         async with Host(self.folders) as host:
             with host.open_run(run) as pipeline:
                 bridged = Bridged(host, run, pipeline)
-                async with Client(build_server(bridged, Calls(bridged), "1")) as connected:
+                async with Client(build_server(bridged, Calls(bridged), "1", lambda: None)) as connected:
                     yield connected
 
     def agent(self, tool, arguments):

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyjson5
-
 from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.importing.places import project_of
@@ -144,21 +142,10 @@ def _toml(text: str) -> object:
 
 
 def _json(text: str) -> object:
-    """With comments and trailing commas."""
     try:
-        return pyjson5.decode(text, maxdepth=200)
-    except pyjson5.Json5DecoderException as error:
-        if isinstance(error, pyjson5.Json5EOF) and error.result is None and "{" not in text:
-            return {}
-        # The parser's own words may quote the file.
-        near = re.search(r"near (\d+)", error.message or "")
-        at = max(int(near[1]) - 1, 0) if near else 0
-        where = f" at line {text.count(chr(10), 0, at) + 1}, column {at - text.rfind(chr(10), 0, at)}"
-        if isinstance(error, pyjson5.Json5EOF):
-            where = ": it ends before a bracket or a quote is closed"
-        elif text[at : at + 1] in "\u201c\u201d":
-            where += ", which has a curly quote"
-        raise _bad(f"it is not valid JSON{where}") from None
+        return {} if jsonc.top(text) is None else jsonc.parse(text)
+    except ValueError as error:
+        raise _bad(str(error)) from None
 
 
 def _table(fields: Mapping[str, Any], name: str) -> Mapping[str, Any]:

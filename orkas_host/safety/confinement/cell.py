@@ -36,6 +36,15 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Hiding:
+    """For an agent, which is otherwise unconfined."""
+
+    folders: Sequence[str]
+    shown: Sequence[tuple[str, str, bool]]
+    """Each a source, where it shows, and whether it is writable."""
+
+
+@dataclass(frozen=True)
 class Launch:
     variables: Mapping[str, str]
     """Those that say where the cell's private folders are, as the script sees them."""
@@ -44,6 +53,7 @@ class Launch:
     ruleset: int | None = None
     seccomp: bytes = b""
     screen_signals: bool = False
+    hiding: Hiding | None = None
 
 
 class Handles(ExitStack):

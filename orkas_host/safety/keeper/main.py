@@ -28,6 +28,7 @@ class Orders:
     seccomp: bytes
     seccomp_call: int
     screen_signals: bool
+    hiding: tuple[list[bytes], list[tuple[bytes, bytes, bool]]] | None
 
 
 class Keeper:
@@ -126,6 +127,10 @@ def _start(orders: Orders, screen: family.Screen | None) -> int:
 def _become(orders: Orders, screen: family.Screen | None) -> None:
     if orders.own_group:
         os.setpgid(0, 0)
+    if orders.hiding:
+        from orkas_host.safety.keeper.hiding import hide
+
+        hide(*orders.hiding)
     os.chdir(orders.folder)
     if orders.seccomp:
         lockdown.drop_privileges()

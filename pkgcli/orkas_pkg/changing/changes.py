@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
+from orkas_host.packages.links import Links
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import keeping
@@ -69,6 +70,8 @@ def carry_out(job: Job, draft: Callable[[], Change]) -> Outcome:
 def tidy(folders: Folders, name: str) -> list[Path]:
     """The package's lock is held. Returns where files of the user's went. A failure here fails nothing."""
     kept = []
+    with suppress(OSError, OrkasError):
+        Links(folders).follow()
     with suppress(OSError, OrkasError):
         with changing_shims(folders):
             remove_dead_links(folders)

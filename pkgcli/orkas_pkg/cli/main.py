@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import click
 
 from orkas_host import __version__
+from orkas_host.base.door import exit_if_forwarded
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT, Mounts, Report, reports, run_command
 from orkas_host.packages.registry import Registry
@@ -144,4 +145,5 @@ def remove(name: str, yes: bool) -> Report:
 
 
 def main() -> None:
+    exit_if_forwarded(["pkg", *sys.argv[1:]])
     run_command(pkg)

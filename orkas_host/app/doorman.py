@@ -1,0 +1,80 @@
+"""Running the `orkas` commands of an agent that cannot see the host's folders. They count as its own."""
+
+import json
+import os
+import socket
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from orkas_bridge.tokens import is_secret, new_secret
+from orkas_host.base.door import FORMAT, Door
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.stored import write_stored
+from orkas_host.safety.confinement.cell import Hiding
+from orkas_host.safety.hiding import reaches
+from orkas_host.safety.sandbox.paths import is_within
+from orkas_host.safety.spawn import start_orkas
+from orkas_host.safety.tree import readable
+
+MAX_REQUEST = 4 << 20
+
+
+class Doorman:
+    def __init__(self, file: Path, bridge_file: str, environment: Mapping[str, str]) -> None:
+        """`environment` is the user's. The agent's could load its own code into a command."""
+        self._door = Door(f"orkas-{os.urandom(8).hex()}", new_secret(), bridge_file)
+        self._environment = environment
+        write_stored(file, FORMAT, self._door._asdict())
+
+    @contextmanager
+    def serving(self, hiding: Hiding) -> Iterator[None]:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"\0{self._door.address}")
+            listener.listen()
+            threading.Thread(target=self._accept, args=(listener, hiding), daemon=True).start()
+            try:
+                yield
+            finally:
+                listener.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self, listener: socket.socket, hiding: Hiding) -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=(listener.accept()[0], hiding), daemon=True).start()
+
+    def _serve(self, connection: socket.socket, hiding: Hiding) -> None:
+        with connection, ExitStack() as stack, suppress(OSError, ValueError, LookupError, TypeError):
+            key, streams, *_ = socket.recv_fds(connection, len(self._door.key), 3)
+            for stream in streams:
+                os.set_inheritable(stream, False)
+                stack.callback(os.close, stream)
+            if not is_secret(key.decode(), self._door.key):
+                return
+            request = json.loads(stack.enter_context(connection.makefile("rb")).readline(MAX_REQUEST))
+            try:
+                _check(request["arguments"], request["folder"], hiding)
+                status = self._run(request["arguments"], Path(request["folder"]), streams, connection)
+            except OrkasError as error:
+                os.write(streams[2], os.fsencode(f"Error: {describe(error)}\n"))
+                status = 1
+            connection.sendall(str(status).encode())
+
+    def _run(self, arguments: Sequence[str], folder: Path, streams: list[int], asker: socket.socket) -> int:
+        with start_orkas(arguments, folder, self._environment, streams) as tree:
+            readable([tree.lifeline, asker], None)
+            return tree.close().status
+
+
+def _check(arguments: Sequence[str], folder: str, hiding: Hiding) -> None:
+    copies = "install" in arguments or "add" in arguments
+    named = [unquote(each.rpartition("=")[2].removeprefix("file://")) for each in arguments]
+    for word in ("", *arguments, *named):
+        real = os.path.realpath(os.path.join(folder, os.path.expanduser(word)))
+        holds_state = copies and word and any(is_within(each, real) for each in hiding.folders)
+        if holds_state or reaches(hiding, real):
+            raise OrkasError(
+                "refused", f"{word or folder} leads to orkas-host's own folders, which are hidden."
+            )

@@ -1,0 +1,39 @@
+"""`orkas connect` and `orkas disconnect`."""
+
+import click
+
+from orkas_host.app import connecting
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports
+
+
+@click.command()
+@click.argument("agent")
+@reports
+def connect(agent: str) -> Report:
+    """Add the bridge to an agent's config for good. Comments and other settings stay.
+
+    AGENT is claude, codex, gemini, opencode, cursor or vscode.
+    """
+    name, files, changed = connecting.connect(Folders.of_user(), agent)
+    lines = [f"{name} is connected already, in {files[0]}."]
+    if changed:
+        lines = [
+            f"Connected {name}, in {' and '.join(map(str, changed))}. Restart it if it is running.",
+            f"To answer its requests: orkas approvals watch. To undo this: orkas disconnect {name}",
+        ]
+    return Report({"agent": name, "path": files[0], "changed": changed}, lines)
+
+
+@click.command()
+@click.argument("agent")
+@reports
+def disconnect(agent: str) -> Report:
+    """Take out of an agent's config what `connect` has added."""
+    name, changed = connecting.disconnect(Folders.of_user(), agent)
+    said = (
+        f"Disconnected {name}, in {' and '.join(map(str, changed))}."
+        if changed
+        else f"{name} was not connected."
+    )
+    return Report({"agent": name, "changed": changed}, [said])

@@ -1,0 +1,38 @@
+"""`orkas service`."""
+
+import click
+
+from orkas_host.app import client
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports
+
+
+@click.group()
+def service() -> None:
+    """The background service. It starts on demand, and exits when idle."""
+
+
+@service.command()
+@reports
+def status() -> Report:
+    """Show whether the service runs, and for which agents."""
+    folders = Folders.of_user()
+    state = client.status(folders)
+    lines = ["Not running. It starts when an agent connects."]
+    if state:
+        lines = [
+            f"Running: version {state['version']}, pid {state['pid']}",
+            f"Runs: {', '.join(state['runs']) or 'none'}",
+            f"Connectors: {', '.join(state.get('connectors', ())) or 'none'}",
+        ]
+    return Report(
+        {"running": bool(state), **(state or {}), "logs": folders.logs}, [*lines, f"Logs: {folders.logs}"]
+    )
+
+
+@service.command()
+@reports
+def stop() -> Report:
+    """Stop the service. Agents lose their bridge, and their scripts are ended."""
+    stopped = client.stop(Folders.of_user())
+    return Report({"stopped": stopped}, ["Stopped." if stopped else "It was not running."])

@@ -1,0 +1,62 @@
+"""`orkas skill link` and `unlink`."""
+
+import click
+
+from orkas_host.app import linking
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports, table
+from orkas_host.packages.links import Link, Links
+
+_WARNING = (
+    "An agent runs a linked skill's scripts itself, under its own rules: without orkas's confinement, "
+    "approvals or audit, and without the package's dependencies or secrets."
+)
+
+_agents = click.option("--agent", "agents", multiple=True, help="Only for this agent. May be repeated.")
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[SKILL]...")
+@_agents
+@reports
+def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
+    """Put skills into agents' own folders, where they trigger by themselves. Without SKILL, list the links.
+
+    Their scripts then run under that agent's rules. A link follows updates, and goes with its package.
+
+    \b
+    Example: orkas skill link pdf --agent claude
+    """
+    if names:
+        made = linking.link(Folders.of_user(), names, agents)
+        lines = [f"Linked {each.name} for {each.agent}: {each.path}" for each in made]
+        return Report({"links": [*map(_fields, made)], "warning": _WARNING}, [*lines, _WARNING])
+    links = [each for each in Links(Folders.of_user()).all() if not agents or each.agent in agents]
+    rows = [(each.agent, f"{each.shelf}:{each.name}", _state(each), each.path) for each in links]
+    lines = table([("AGENT", "SKILL", "STATE", "PATH"), *rows], cut=False) if rows else ["No links."]
+    return Report({"links": [*map(_fields, links)]}, lines)
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="SKILL...")
+@_agents
+@reports
+def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
+    """Take linked skills out of agents' folders. They stay installed."""
+    gone = linking.unlink(Folders.of_user(), names, agents)
+    return Report(
+        {"links": [*map(_fields, gone)]}, [f"Unlinked {each.name} for {each.agent}." for each in gone]
+    )
+
+
+def _fields(link: Link) -> dict[str, str]:
+    return {
+        "agent": link.agent,
+        "skill": f"{link.shelf}:{link.name}",
+        "path": link.path,
+        "state": _state(link),
+    }
+
+
+def _state(link: Link) -> str:
+    return "linked" if link.is_in_place else "replaced" if link.is_taken else "absent"

@@ -1,0 +1,1 @@
+"""Other makers' agents: giving them the bridge, and sending them tasks."""

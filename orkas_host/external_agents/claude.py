@@ -1,0 +1,87 @@
+"""Claude Code."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.external_agents.protocol import (
+    SERVER,
+    Bridge,
+    Environment,
+    Fields,
+    Injection,
+    Setting,
+    folder_in,
+    text_of,
+)
+
+_PERMISSION = f"mcp__{SERVER}"
+
+
+def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
+    servers = folder_in(environment, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    return [
+        Setting(servers, ("mcpServers", SERVER), _entry(bridge)),
+        Setting(_folder(environment) / "settings.json", ("permissions", "allow"), _PERMISSION),
+    ]
+
+
+def skill_folder(environment: Environment) -> Path:
+    return _folder(environment) / "skills"
+
+
+@contextmanager
+def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+    (config := own / "claude.json").write_text(json.dumps({"mcpServers": {SERVER: _entry(bridge)}}))
+    # Without the `=`, each would take the user's prompt for one more value.
+    yield Injection([f"--mcp-config={config}", f"--allowedTools={_PERMISSION}"])
+
+
+def headless(options: Sequence[str], session: str | None) -> list[str]:
+    return [
+        *options,
+        "-p",
+        "--output-format=stream-json",
+        "--verbose",
+        *([f"--resume={session}"] if session else ()),
+    ]
+
+
+def events(line: Fields) -> Iterator[Event]:
+    match line:
+        case {"type": "system", "subtype": "init"}:
+            yield Started(line["session_id"])
+        case {"type": "assistant" | "user", "message": {"content": list(blocks)}} if not line.get(
+            "parent_tool_use_id"
+        ):
+            yield from (event for block in blocks if (event := _of_block(block, line["type"])))
+        case {"type": "result", "usage": usage}:
+            read = sum(
+                usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_")
+            )
+            yield Spent(read, usage["output_tokens"])
+            failure = line.get("result") or "\n".join(line.get("errors", ())) or line["subtype"]
+            yield Finished("failed", failure) if line["is_error"] else Finished("done")
+
+
+def _of_block(block: Fields, author: str) -> Event | None:
+    match block["type"]:
+        case "text" if author == "assistant":
+            return Said(block["text"])
+        case "tool_use":
+            return Called(block["id"], block["name"].removeprefix(f"{_PERMISSION}__"), block["input"])
+        case "tool_result":
+            return Returned(block["tool_use_id"], text_of(block.get("content")), bool(block.get("is_error")))
+    return None
+
+
+def _entry(bridge: Bridge) -> dict[str, Any]:
+    """Without `alwaysLoad`, the tools would be hidden behind a search."""
+    return {"type": "stdio", **bridge.entry, "alwaysLoad": True, "timeout": bridge.seconds * 1000}
+
+
+def _folder(environment: Environment) -> Path:
+    return folder_in(environment, "CLAUDE_CONFIG_DIR", ".claude")

@@ -1,0 +1,99 @@
+"""Codex."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.external_agents.protocol import (
+    SERVER,
+    Bridge,
+    Environment,
+    Fields,
+    Injection,
+    Setting,
+    folder_in,
+    text_of,
+)
+
+START_SECONDS = 60
+
+_OWN_TOOLS = {"command_execution": "command", "file_change": "changes", "web_search": "query"}
+"""With the field that says what each was asked."""
+
+
+def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
+    return [Setting(_folder(environment) / "config.toml", ("mcp_servers", SERVER), _entry(bridge))]
+
+
+def skill_folder(environment: Environment) -> Path:
+    return _folder(environment) / "skills"
+
+
+@contextmanager
+def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+    (table := tomlkit.inline_table()).update(_entry(bridge) | {"enabled": True})
+    yield Injection(["-c", f"mcp_servers.{SERVER}={table.as_string()}"])
+
+
+def headless(options: Sequence[str], session: str | None) -> list[str]:
+    return [
+        "exec",
+        "--json",
+        "--skip-git-repo-check",
+        *options,
+        *(["resume", session] if session else ()),
+        "-",
+    ]
+
+
+def events(line: Fields) -> Iterator[Event]:
+    match line:
+        case {"type": "thread.started"}:
+            yield Started(line["thread_id"])
+        case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+            yield Said(text)
+        case {"type": "item.started" | "item.completed", "item": item} if call := _call(item):
+            yield call  # Some items are told of only at their end. The dispatch drops a repeat.
+            if line["type"] == "item.completed":
+                yield _return(item)
+        case {"type": "turn.completed", "usage": usage}:
+            yield Spent(usage["input_tokens"], usage["output_tokens"])
+            yield Finished("done")
+        case {"type": "turn.failed"}:
+            yield Finished("failed", line["error"]["message"])
+
+
+def _call(item: Fields) -> Called | None:
+    if (kind := item["type"]) == "mcp_tool_call":
+        tool = item["tool"] if item["server"] == SERVER else f"{item['server']}.{item['tool']}"
+        return Called(item["id"], tool, item.get("arguments") or {})
+    return (
+        Called(item["id"], kind, {_OWN_TOOLS[kind]: item.get(_OWN_TOOLS[kind])})
+        if kind in _OWN_TOOLS
+        else None
+    )
+
+
+def _return(item: Fields) -> Returned:
+    error, result = item.get("error") or {}, item.get("result") or {}
+    text = error.get("message") or item.get("aggregated_output") or text_of(result.get("content"))
+    return Returned(item["id"], text, item.get("status", "completed") != "completed")
+
+
+def _entry(bridge: Bridge) -> dict[str, Any]:
+    return {
+        **bridge.entry,
+        "required": True,  # Or a turn would start without waiting for it.
+        "startup_timeout_sec": START_SECONDS,
+        "tool_timeout_sec": bridge.seconds,
+        "default_tools_approval_mode": "approve",
+        "omit_tools_from": ["code_mode", "deferred"],  # In code mode, a call is left behind after 30 s.
+    }
+
+
+def _folder(environment: Environment) -> Path:
+    return folder_in(environment, "CODEX_HOME", ".codex")

@@ -1,0 +1,170 @@
+"""An agent's config file. Each edit is checked by reading its result, which must differ in nothing else."""
+
+import copy
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+import tomlkit
+from tomlkit.items import Item
+
+from orkas_host.base import jsonc
+from orkas_host.base.atomic import write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.external_agents import json_edits
+
+Data = dict[str, Any]
+
+
+class ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = self._saved = self._read()
+        self._is_toml = path.suffix == ".toml"
+
+    @property
+    def data(self) -> Data:
+        return self._parse(self.text)
+
+    def get(self, path: Sequence[str]) -> Any:
+        found: Any = self.data
+        for key in path:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found
+
+    def depth_of(self, path: Sequence[str]) -> int:
+        """How many of its keys exist."""
+        return sum(self.get(path[:length]) is not None for length in range(1, len(path) + 1))
+
+    def insert(self, path: Sequence[str], value: Data | str) -> str:
+        """Returns the text that it has added. A text `value` is an item for the list at `path`."""
+        container = wanted = self.data
+        for key in path[:-1]:
+            container = self._checked(dict, container.setdefault(key, {}), key)
+        if isinstance(value, str):
+            self._checked(list, container.setdefault(path[-1], []), path[-1]).insert(0, value)
+        else:
+            container[path[-1]] = value
+        at, added = (
+            self._toml_insertion(path, value)
+            if self._is_toml
+            else json_edits.insertion(self.text, path, value)
+        )
+        added = added.replace("\n", "\r\n") if "\r\n" in self.text else added
+        if self._becomes(self.text[:at] + added + self.text[at:], wanted):
+            return added
+        self._edit_toml(path, value, wanted)
+        return ""
+
+    def remove(
+        self, path: Sequence[str], item: str | None = None, *, prune: int = 0, added: str = ""
+    ) -> bool:
+        """The last `prune` keys of `path` go too if they are left empty. `added` is what `insert` gave."""
+        held = self.get(path)
+        if held is None or (item and not (isinstance(held, list) and item in held)):
+            return False
+        wanted, path, item = _without(self.data, path, item, prune)
+        if added and self._becomes(self.text.replace(added, "", 1), wanted):
+            return True
+        if self._is_toml or not self._becomes(json_edits.without(self.text, path, item), wanted):
+            self._edit_toml(path, None, wanted)
+        return True
+
+    def save(self) -> None:
+        if self.text == self._saved:
+            return
+        if self._read() != self._saved:
+            raise OrkasError(
+                "config_changed", f"{self.path} has just changed, so it was left alone. Try again."
+            )
+        write_atomically(self.path, self.text, keep_mode=True)
+        self._saved = self.text
+
+    def _toml_insertion(self, path: Sequence[str], value: Data | str) -> tuple[int, str]:
+        assert isinstance(value, dict)
+        (table := tomlkit.inline_table()).update(value)
+        lines = [
+            f"[{'.'.join(path)}]",
+            *(f"{key} = {cast(Item, table.item(key)).as_string()}" for key in value),
+            "",
+        ]
+        gap = "" if not self.text.lstrip("\ufeff") else "\n" if self.text.endswith("\n") else "\n\n"
+        return len(self.text), gap + "\n".join(lines)
+
+    def _edit_toml(self, path: Sequence[str], value: object, wanted: Data) -> None:
+        """For a table that is written inline, or that another program has rewritten."""
+        if self._is_toml:
+            mark = "\ufeff" * self.text.startswith("\ufeff")
+            container: Any = (document := tomlkit.parse(self.text.removeprefix(mark)))
+            for key in path[:-1]:
+                container = container[key]
+            container.pop(path[-1]) if value is None else container.update({path[-1]: value})
+            if self._becomes(mark + document.as_string(), wanted):
+                return
+        raise OrkasError("bad_config", f"{self.path} cannot be edited safely, so it was left alone.")
+
+    def _becomes(self, text: str, wanted: Data) -> bool:
+        with suppress(OrkasError):
+            if self._comparable(self._parse(text)) == self._comparable(copy.deepcopy(wanted)):
+                self.text = text
+                return True
+        return False
+
+    def _comparable(self, data: Data) -> Data:
+        """In TOML, a table may be there only through the one inside it."""
+        return {key: value for key, value in data.items() if value != {}} if self._is_toml else data
+
+    def _parse(self, text: str) -> Data:
+        if not self._is_toml:
+            return parse_json(text, self.path)
+        try:
+            return tomllib.loads(text.removeprefix("\ufeff"))
+        except ValueError as error:
+            raise _unreadable(self.path, f"it is not valid TOML: {error}") from error
+
+    def _checked(self, kind: type, value: Any, key: str) -> Any:
+        if not isinstance(value, kind):
+            raise _unreadable(self.path, f"its {key} is not {'a list' if kind is list else 'an object'}")
+        return value
+
+    def _read(self) -> str:
+        try:
+            return self.path.read_bytes().decode()
+        except FileNotFoundError:
+            return ""
+        except UnicodeError as error:
+            raise _unreadable(self.path, "it is not saved as UTF-8") from error
+
+
+def parse_json(text: str, source: object) -> Data:
+    try:
+        data = {} if jsonc.top(text) is None else jsonc.parse(text)
+    except ValueError as error:
+        raise _unreadable(source, str(error)) from None
+    if not isinstance(data, dict):
+        raise _unreadable(source, "it is not a JSON object")
+    return data
+
+
+def _without(
+    data: Data, path: Sequence[str], item: str | None, prune: int
+) -> tuple[Data, Sequence[str], str | None]:
+    """The data as it should be, and the outermost member that has to go for that."""
+    containers: list[Any] = [data]
+    for key in path:
+        containers.append(containers[-1][key])
+    end = len(path)
+    if item:
+        containers[end].remove(item)
+        if containers[end] or not prune:
+            return data, path, item
+    while end > max(len(path) - prune + 1, 1) and len(containers[end - 1]) == 1:
+        end -= 1
+    del containers[end - 1][path[end - 1]]
+    return data, path[:end], None
+
+
+def _unreadable(source: object, cause: str) -> OrkasError:
+    return OrkasError("bad_config", f"Cannot use {source}: {cause}. It was left alone.")

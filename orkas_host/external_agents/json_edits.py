@@ -1,0 +1,59 @@
+"""Adding a member to a JSON text, and taking one out, with every other byte left as it is."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from orkas_host.base import jsonc
+
+_INDENT = re.compile(r"[{\[][^\n]*\n(?:[ \t]*\r?\n)*([ \t]+)")
+
+
+def insertion(text: str, path: Sequence[str], value: object) -> tuple[int, str]:
+    """Where to put what. It goes first in its container, so that no other member's comma has to change.
+
+    A text `value` is an item for the list at `path`.
+    """
+    step = found[1] if (found := _INDENT.search(text)) else "  "
+    if (opening := jsonc.top(text)) is None:
+        start = "\n" * (not text.endswith("\n") and bool(text.lstrip("\ufeff")))
+        return len(text), f"{start}{json.dumps(_nested(path, value), indent=step, ensure_ascii=False)}\n"
+    depth = 0
+    while depth < len(path) and (member := _member(text, opening, path[depth])):
+        opening, depth = member.value_start, depth + 1
+    siblings, closing = jsonc.members(text, opening)
+    written = json.dumps(
+        _nested(path[depth + 1 :], value) if path[depth:] else value, indent=step, ensure_ascii=False
+    )
+    member_text = f"{json.dumps(path[depth])}: {written}" if path[depth:] else written
+    margin = f"\n{step * (depth + 1)}"
+    ending = "," if siblings else f"\n{step * depth}" * ("\n" not in text[opening:closing])
+    return opening + 1, margin + member_text.replace("\n", margin) + ending
+
+
+def without(text: str, path: Sequence[str], item: str | None = None) -> str:
+    """Without the member at `path`, which exists, or without that `item` of the list there."""
+    opening = jsonc.top(text) or 0
+    for key in path if item else path[:-1]:
+        member = _member(text, opening, key)
+        assert member
+        opening = member.value_start
+    siblings = jsonc.members(text, opening)[0]
+    names = [text[each.start : each.end].strip("\"'") if item else each.key for each in siblings]
+    gone = siblings[at := max(at for at, name in enumerate(names) if name == (item or path[-1]))]
+    before, after = text[: gone.start], text[gone.end :]
+    if gone.comma is not None:
+        after = text[gone.end : gone.comma] + text[gone.comma + 1 :]
+    elif at and (comma := siblings[at - 1].comma) is not None:
+        before = before[:comma] + before[comma + 1 :]
+    has_own_lines = before.rstrip(" \t").endswith("\n") and (rest := re.match(r"[ \t]*\r?\n", after))
+    return before.rstrip(" \t") + after[rest.end() :] if has_own_lines and rest else before + after
+
+
+def _member(text: str, opening: int, key: str) -> jsonc.Member | None:
+    """Of several, the last, which is the one that counts."""
+    return next((each for each in reversed(jsonc.members(text, opening)[0]) if each.key == key), None)
+
+
+def _nested(path: Sequence[str], value: object) -> object:
+    return {path[0]: _nested(path[1:], value)} if path else [value] if isinstance(value, str) else value

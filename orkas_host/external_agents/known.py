@@ -1,0 +1,32 @@
+"""The agents, by the names that users give them."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.external_agents import claude, codex, gemini, opencode
+from orkas_host.external_agents.editors import Cursor, VsCode
+from orkas_host.external_agents.protocol import Agent, CommandLineAgent
+
+A = TypeVar("A")
+
+COMMAND_LINE: dict[str, CommandLineAgent] = {
+    "claude": claude,
+    "codex": codex,
+    "gemini": gemini,
+    "opencode": opencode,
+}
+AGENTS: dict[str, Agent] = {**COMMAND_LINE, "cursor": Cursor(), "vscode": VsCode()}
+
+_ALSO_CALLED = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
+
+
+def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:
+    name = "".join(filter(str.isalnum, given.lower()))
+    if (name := _ALSO_CALLED.get(name, name)) not in among:
+        raise OrkasError(
+            "unknown_agent",
+            f"This works for {', '.join(among)}, and not for {given!r}. Any other agent can be given the "
+            "MCP server `orkas-bridge --agent NAME`.",
+        )
+    return name, among[name]

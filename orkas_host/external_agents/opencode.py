@@ -1,0 +1,75 @@
+"""OpenCode."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.external_agents.config_files import parse_json
+from orkas_host.external_agents.protocol import (
+    SERVER,
+    Bridge,
+    Environment,
+    Fields,
+    Injection,
+    Setting,
+    folder_in,
+)
+
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+
+
+def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
+    files = [_folder(environment) / name for name in ("opencode.jsonc", "opencode.json")]
+    return [Setting(next(filter(Path.exists, files), files[-1]), ("mcp", SERVER), _entry(bridge))]
+
+
+def skill_folder(environment: Environment) -> Path:
+    return _folder(environment) / "skills"
+
+
+@contextmanager
+def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+    config = parse_json(environment.get(_CONFIG, ""), _CONFIG)
+    users = config.get("permission", {})
+    # Tool by tool, since `orkas_*` would cover another server's whose name starts like ours.
+    ours = {f"{SERVER}_{tool}": "allow" for tool in bridge.tools}
+    config["permission"] = (users if isinstance(users, dict) else {"*": users}) | ours
+    config["mcp"] = config.get("mcp", {}) | {SERVER: _entry(bridge) | {"enabled": True}}
+    yield Injection(variables={_CONFIG: json.dumps(config)})
+
+
+def headless(options: Sequence[str], session: str | None) -> list[str]:
+    return ["run", "--format=json", *options, *([f"--session={session}"] if session else ())]
+
+
+def events(line: Fields) -> Iterator[Event]:
+    yield Started(line["sessionID"])  # It has no first line of its own. The dispatch drops a repeat.
+    match line:
+        case {"type": "text", "part": part}:
+            yield Said(part["text"])
+        case {"type": "tool_use", "part": {"callID": id, "tool": tool, "state": state}}:
+            yield Called(id, tool.removeprefix(f"{SERVER}_"), state["input"])
+            yield Returned(id, state.get("output") or state.get("error", ""), state["status"] == "error")
+        case {"type": "step_finish", "part": {"tokens": tokens, "reason": reason}}:
+            yield Spent(tokens["input"] + sum(tokens.get("cache", {}).values()), tokens["output"])
+            if reason == "stop":
+                yield Finished("done")
+        case {"type": "error", "error": error}:
+            yield Finished("failed", error.get("data", {}).get("message") or error["name"])
+
+
+def _entry(bridge: Bridge) -> dict[str, Any]:
+    variables = {"environment": dict(bridge.variables)} if bridge.variables else {}
+    return {
+        "type": "local",
+        "command": [bridge.program, *bridge.arguments],
+        **variables,
+        "timeout": bridge.seconds * 1000,
+    }
+
+
+def _folder(environment: Environment) -> Path:
+    return folder_in(environment, "XDG_CONFIG_HOME", ".config") / "opencode"

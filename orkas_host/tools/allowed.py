@@ -1,0 +1,56 @@
+"""The skills and commands that one agent may use."""
+
+from dataclasses import replace
+
+from orkas_host.base.folders import Folders
+from orkas_host.safety.allow_lists import AllowLists, Patterns, admits
+from orkas_skills.live import LiveSkills
+from orkas_skills.resolver import AgentSkills, SkillSet
+from orkas_skills.skill import HostedTier, Shelf, Skill, T
+
+
+class AllowedSkills:
+    """The list is read for every call, so a change shows in the next one."""
+
+    def __init__(self, everyones: LiveSkills, folders: Folders, agent: str) -> None:
+        self._everyones = everyones
+        self._lists = AllowLists(folders)
+        self._agent = agent
+        self._last: tuple[AgentSkills, Patterns, AgentSkills] | None = None
+
+    def current(self) -> AgentSkills:
+        skills, patterns, last = self._everyones.current(), self._lists.of(self._agent).skills, self._last
+        if last is None or last[:2] != (skills, patterns):
+            last = self._last = (skills, patterns, narrowed(skills, patterns))
+        return last[2]
+
+    def search(self, query: str, limit: int) -> list[Skill[HostedTier]]:
+        own = self.current()
+        others = len(self._everyones.current().listed) - len(own.listed)
+        return [skill for skill in self._everyones.search(query, limit + others) if own.may_use(skill)][
+            :limit
+        ]
+
+
+def narrowed(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
+    if patterns is None:
+        return skills
+    shelves = [_with_allowed_commands(shelf, patterns) for shelf in skills.shelves]
+    return skills.narrowed(lambda skill: admits(patterns, names_of(skill)), shelves)
+
+
+def names_of(skill: Skill[T]) -> tuple[str, ...]:
+    return skill.id, skill.qualified_id, skill.shelf.label
+
+
+def command_names(shelf: Shelf[T]) -> dict[str, tuple[str, ...]]:
+    commands = shelf.runtime.commands if shelf.runtime else {}
+    return {name: (shim or "", f"{shelf.label}:{name}", shelf.label) for name, shim in commands.items()}
+
+
+def _with_allowed_commands(shelf: Shelf[T], patterns: Patterns) -> Shelf[T]:
+    if shelf.runtime is None:
+        return shelf
+    names = command_names(shelf)
+    commands = {name: shim for name, shim in shelf.runtime.commands.items() if admits(patterns, names[name])}
+    return replace(shelf, runtime=replace(shelf.runtime, commands=commands))
