@@ -48,6 +48,11 @@ class Cli:
     shell: tuple[str, str]
     """Its shell tool, and that tool's argument."""
 
+    @property
+    def interactive(self):
+        """What goes before a first message."""
+        return self.name, *{"gemini": ["-i"], "opencode": ["--prompt"]}.get(self.name, ())
+
 
 CLIS = [
     Cli("claude", ("claude", "-p"), ".claude/settings.json", ("Bash", "command")),

@@ -1,8 +1,11 @@
 """All four exit 0 whatever has happened, so these look at effects, the audit and what the model has heard."""
 
 import json
+import select
 import shlex
 import signal
+import termios
+from contextlib import suppress
 
 import pytest
 
@@ -73,6 +76,38 @@ def test_an_agent_finds_and_runs_a_skill_and_its_connector_calls_wait(machine, m
         assert config.read_bytes() == original
 
 
+def test_an_interactive_agent_has_the_bridge_too(machine, model, cli):
+    machine.install("kit", KIT)
+    model.script(STAMP)
+    machine.env["TERM"] = "xterm-256color"
+    trusted = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
+    trusted["projects"] = {str(machine.workspace): {"hasTrustDialogAccepted": True}}
+    write_files(machine.home, {".claude.json": json.dumps(trusted)})
+    with (machine.home / ".codex/config.toml").open("a") as config:
+        config.write(f'[projects."{machine.workspace}"]\ntrust_level = "trusted"\n')
+    screen = bytearray()
+    with machine.in_terminal("orkas", "exec", "--", *cli.interactive, "Stamp it") as (process, terminal):
+        termios.tcsetwinsize(terminal, (40, 120))
+
+        def has_stamped():
+            if select.select([terminal], [], [], 0)[0]:
+                screen.extend(shown := terminal.read(1 << 16))
+                terminal.write(b"\x1b[1;1R" * shown.count(b"\x1b[6n"))  # Where the cursor is.
+                # Claude Code sends a first message before it has loaded its servers.
+                terminal.write(b"Again\r" * (cli.name == "claude" and b"DONE" in shown))
+            return (machine.workspace / "stamped").exists()
+
+        try:
+            wait_until(has_stamped, 60)
+        finally:
+            print(screen[-6000:].decode(errors="replace"))
+        process.terminate()
+        while process.poll() is None:
+            with suppress(OSError):
+                has_stamped()
+    assert audited(machine, cli.name) == [("run_skill", "done")]
+
+
 def test_a_bridge_that_never_loads_is_noticed(machine, model, cli):
     real = REPO / ".venv/agents/node_modules/.bin" / cli.name
     spoil = f'touch ~/empty && mount --bind ~/empty "$ORKAS_BRIDGE_FILE" && exec {real} "$@"'
@@ -126,7 +161,8 @@ def test_the_hosts_state_is_hidden_while_the_agents_own_sandbox_works(machine, m
     )
     if user == "ordinary":
         machine.become_ordinary_user()
-    assert "not hidden" not in machine.orkas("exec", "--", name, *options, stdin="Go").stderr
+    said = machine.orkas("exec", "--", name, *options, stdin="Go").stderr
+    assert ("not hidden" in said, "never loaded" in said) == (False, False)
     assert (machine.workspace / "inside").exists(), model.requests[-1][-3000:]
     assert ((machine.workspace / "read").read_text(), (machine.home / "outside").exists()) == ("", False)
 
@@ -170,8 +206,8 @@ def test_a_cancelled_dispatch_leaves_no_process_and_no_request(machine, model, c
 
 @pytest.mark.parametrize("way", [["orkas", "exec", "--"], []], ids=["exec", "alone"])
 def test_a_linked_skill_is_among_the_agents_own(machine, model, cli, way):
-    machine.install("kit", {"stamp/SKILL.md": skill("stamp", "Stamps a parcel")})
-    machine.orkas("skill", "link", "stamp", "--agent", cli.name)
+    machine.install("kit", {"a/SKILL.md": skill("parcel-stamper")})
+    machine.orkas("skill", "link", "parcel-stamper", "--agent", cli.name)
     machine.orkas("agent", "limit", "other", "--no-skills")  # So that the bridge cannot be what names it.
     machine.run(*way[:2], *(["--agent", "other", "--"] if way else []), *cli.headless, stdin="Hello")
-    assert "Stamps a parcel" in model.heard
+    assert "parcel-stamper" in model.heard
