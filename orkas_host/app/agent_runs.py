@@ -20,6 +20,7 @@ from orkas_host.engine.events import Event, Finished
 from orkas_host.external_agents.dispatch import Dispatch
 from orkas_host.external_agents.known import COMMAND_LINE
 from orkas_host.external_agents.protocol import SERVER, CommandLineAgent, Injection
+from orkas_host.safety.callers import calling_run
 from orkas_host.safety.confinement.cell import Hiding
 from orkas_host.safety.hiding import hiding_for, why_not
 from orkas_host.safety.spawn import Command, run_agent, start_agent
@@ -27,6 +28,8 @@ from orkas_host.safety.vault.keys import without_passphrases
 
 CONFIG_VARIABLE = "ORKAS_MCP_CONFIG"
 
+_FLAGS = frozenset({"--help", "-h", "--version", "-v", "-V"})
+_SUBCOMMANDS = frozenset({"auth", "doctor", "help", "login", "logout", "mcp", "update"})
 _NOT_LOADED = (
     "{0} never loaded the bridge, so it had none of your skills and connectors. It may have stopped early, "
     "not trust this folder, or have MCP servers switched off. See `{0} mcp list` and `orkas doctor`."
@@ -67,13 +70,13 @@ class AgentRun:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+        for remark in self._injection.remarks:
+            self._warn(remark)
 
     def execute(self, arguments: Sequence[str]) -> int:
         """On this process's streams."""
         status = run_agent(self._command(arguments), self._hiding)
-        only_informs = {"--help", "-h", "--version", "-v", "-V", "help", "login", "logout", "mcp"} & {
-            *arguments[:2]
-        }
+        only_informs = _SUBCOMMANDS.intersection(arguments[:1]) or _FLAGS.intersection(arguments[:2])
         if not only_informs and (fault := self._fault()):
             self._warn(fault)
         return status
@@ -110,10 +113,13 @@ class AgentRun:
         self._environment = without_passphrases() | {
             "PATH": os.pathsep.join([*os.get_exec_path(), str(folders.bin)])
         }
-        if door := door_of(folders):  # An agent that an agent starts stays in the same run.
+        outer = calling_run(folders)
+        if door := door_of(folders):  # An agent that an agent starts acts for that one.
             bridge_file, own = door.bridge_file, Path(enter(tempfile.TemporaryDirectory()))
         else:
-            self._opened = enter(client.open_run(folders, order.agent, order.workspace, attached))
+            self._opened = enter(
+                client.open_run(folders, outer.agent if outer else order.agent, order.workspace, attached)
+            )
             bridge_file, own = self._opened.bridge_file, private((work := enter(staged(folders))) / "own")
             self._hide(self._opened, own, work / "door.json")
         bridge = bridging.for_one_run(folders, bridge_file)
@@ -124,9 +130,8 @@ class AgentRun:
     def _hide(self, run: client.OpenedRun, own: Path, door: Path) -> None:
         if not HIDE_STATE.read(self._folders):
             return
-        doorman = Doorman(
-            door, run.bridge_file, os.environ | {FILE_VARIABLE: run.bridge_file, FORWARDED: "1"}
-        )
+        environment = os.environ | {FILE_VARIABLE: run.bridge_file, FORWARDED: "1"}
+        doorman = Doorman(door, run.bridge_file, self._order.agent, environment)
         hiding = hiding_for(self._folders, run.bridge_file, run.socket, own, door)
         if reason := why_not(hiding):
             advice = f"To silence this: orkas config {HIDE_STATE.key} false"
@@ -137,7 +142,7 @@ class AgentRun:
 
     def _command(self, arguments: Sequence[str]) -> Command:
         argv = [self._order.program, *self._injection.options, *arguments]
-        return Command(argv, self._order.workspace, self._environment, self._injection.variables or {})
+        return Command(argv, self._order.workspace, self._environment, self._injection.variables)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def create(library: Library, name: str, description: str) -> Made:
 
 def adopt(library: Library, reference: str, *, force: bool) -> Made:
     """Copy a skill into the custom tier."""
-    skills = library.for_user()
+    skills = library.for_caller()
     skill = skills.meant_by(reference)
     if skill.tier == "custom":
         raise OrkasError("already_custom", f"{skill.id} is already a custom skill, in {skill.folder}.")
@@ -67,7 +67,7 @@ def manifests_in(library: Library, target: str) -> dict[Path, str]:
     """The manifests that a path or a skill's name means, each with the name of its folder."""
     path = Path(os.path.abspath(target))
     if not path.exists() and os.sep not in target:
-        skills = library.for_user()
+        skills = library.for_caller()
         if not (found := [problem.path for problem in skills.problems if problem.path.parent.name == target]):
             skill = skills.meant_by(target)
             return {skill.file: folder_name(skill.shelf.label, skill.place)}

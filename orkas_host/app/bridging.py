@@ -37,7 +37,8 @@ def for_good(folders: Folders, agent: str) -> Bridge:
 
 def program() -> str:
     """In full, since a desktop's agents have a short PATH, and by the link that outlasts an upgrade."""
-    places = [os.path.dirname(os.path.realpath(sys.argv[0])), sysconfig.get_path("scripts")]
+    started = [os.path.dirname(os.path.realpath(sys.argv[0]))] * os.path.isabs(sys.argv[0])
+    places = [*started, sysconfig.get_path("scripts")]
     own, on_path = shutil.which(PROGRAM, path=os.pathsep.join(places)), shutil.which(PROGRAM)
     if not (found := on_path if on_path and (own is None or os.path.samefile(own, on_path)) else own):
         raise OrkasError("no_bridge", f"{PROGRAM} is not installed beside orkas. Install orkas-host again.")

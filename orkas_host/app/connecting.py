@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from orkas_host.app import bridging
+from orkas_host.app import bridging, client
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.external_agents.config_files import ConfigFile
-from orkas_host.external_agents.connections import PROGRAM, Connections, command_of, is_bridge
+from orkas_host.external_agents.connections import PROGRAM, Connections, command_of, is_bridge, name_in
 from orkas_host.external_agents.known import AGENTS, named
 from orkas_host.external_agents.protocol import SERVER, Setting
 from orkas_host.safety.callers import require_user
@@ -31,6 +31,8 @@ class Connection:
     agent: str
     path: Path
     fault: str | None
+    runs_as: str
+    """The name that its grants and allow-lists go by."""
 
 
 def connect(folders: Folders, given: str) -> tuple[str, list[Path], list[Path]]:
@@ -56,10 +58,12 @@ def connections(folders: Folders) -> Iterator[Connection]:
         try:
             config = ConfigFile(file)
             if is_bridge(config.get(setting.path)) or name in recorded:
-                yield Connection(name, file, _fault(config, setting))
+                yield Connection(
+                    name, file, _fault(config, setting), name_in(config.get(setting.path)) or name
+                )
         except (OrkasError, OSError) as error:
             if name in recorded:
-                yield Connection(name, file, describe(error).rstrip("."))
+                yield Connection(name, file, describe(error).rstrip("."), name)
 
 
 def bridge_answers(folders: Folders) -> bool:
@@ -68,7 +72,10 @@ def bridge_answers(folders: Folders) -> bool:
     environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
     hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _HELLO})
     command = Command([bridge.program, *bridge.arguments], Path(os.sep), environment, bridge.variables)
-    return b"serverInfo" in run_helper(command, f"{hello}\n".encode(), START_SECONDS)
+    with client.open_run(
+        folders, "doctor", Path(os.sep)
+    ):  # A service that the helper started would end with it.
+        return b"serverInfo" in run_helper(command, f"{hello}\n".encode(), START_SECONDS)
 
 
 def _fault(config: ConfigFile, wanted: Setting) -> str | None:
@@ -80,8 +87,10 @@ def _fault(config: ConfigFile, wanted: Setting) -> str | None:
         return f"it starts {first}, which is gone"
     if os.path.basename(first) == PROGRAM and not os.path.samefile(program, bridging.program()):
         return f"it starts {program}, which is another installation"
-    if entry.get("enabled") is False or entry.get("disabled") is True or _is_left_out(config):
+    if entry.get("enabled") is False or entry.get("disabled") is True:
         return "the bridge is switched off in it"
+    if _is_left_out(config):
+        return f"its mcp.allowed or mcp.excluded leaves out {SERVER}, which you must change by hand"
     theirs, ours = (each.get("env") or each.get("environment") or {} for each in (entry, wanted.value))
     if not isinstance(theirs, dict) or theirs.get("ORKAS_HOME") != ours.get("ORKAS_HOME"):
         return "its bridge has another ORKAS_HOME than this command"

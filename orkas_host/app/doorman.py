@@ -23,9 +23,9 @@ MAX_REQUEST = 4 << 20
 
 
 class Doorman:
-    def __init__(self, file: Path, bridge_file: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, file: Path, bridge_file: str, agent: str, environment: Mapping[str, str]) -> None:
         """`environment` is the user's. The agent's could load its own code into a command."""
-        self._door = Door(f"orkas-{os.urandom(8).hex()}", new_secret(), bridge_file)
+        self._door = Door(f"orkas-{os.urandom(8).hex()}", new_secret(), bridge_file, agent)
         self._environment = environment
         write_stored(file, FORMAT, self._door._asdict())
 
@@ -69,7 +69,11 @@ class Doorman:
 
 
 def _check(arguments: Sequence[str], folder: str, hiding: Hiding) -> None:
-    copies = "install" in arguments or "add" in arguments
+    copies = [word for word in arguments if word[:1] != "-"][:2] in (
+        ["pkg", "install"],
+        ["market", "add"],
+        ["pkg", "market"],
+    )
     named = [unquote(each.rpartition("=")[2].removeprefix("file://")) for each in arguments]
     for word in ("", *arguments, *named):
         real = os.path.realpath(os.path.join(folder, os.path.expanduser(word)))

@@ -37,7 +37,7 @@ class Library:
 
         return narrowed(self.for_agents(), AllowLists(self.folders).of(agent).skills)
 
-    def for_caller(self) -> SkillSet[Tier]:
+    def for_caller(self, as_agent: str | None = None) -> SkillSet[Tier]:
         """An agent that has an allow-list is held to it in a shell too."""
         if self.folders.allow_lists.exists():
             from orkas_host.safety.allow_lists import AllowLists
@@ -45,7 +45,7 @@ class Library:
 
             if AllowLists(self.folders).of(who := caller(self.folders)).skills is not None:
                 return self.for_agent(who)
-        return self.for_user()
+        return self.for_agent(as_agent) if as_agent else self.for_user()
 
     def search(self, skills: SkillSet[T], query: str, limit: int) -> list[Skill[T]]:
         from orkas_skills.search import Index
@@ -55,16 +55,16 @@ class Library:
 
     def disable(self, reference: str) -> Skill[Tier]:
         with changing_disabled(self.folders) as disabled:
-            skill = self.for_user().meant_by(reference)
+            skill = self.for_caller().meant_by(reference)
             disabled.add(skill.key)
         return skill
 
     def enable(self, reference: str) -> Skill[Tier]:
         """To enable a name is to undo disabling it, even though another skill now answers to it."""
         with changing_disabled(self.folders) as disabled:
-            skills = self.for_user()
+            skills = self.for_caller()
             off = [skill for skill in skills.matching(reference) if skill.key in disabled]
-            skill = choose(off, reference) if off else skills.meant_by(reference)
+            skill = skills.admitted(choose(off, reference)) if off else skills.meant_by(reference)
             disabled.discard(skill.key)
         return skill
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
@@ -28,9 +29,13 @@ def link(folders: Folders, references: Sequence[str], agents: Sequence[str]) -> 
     with Links(folders).changing() as links:
         for new in dict.fromkeys(wanted):
             old = next((each for each in links if each.path == new.path), None)
-            if (old or new).is_taken:
+            if old.is_taken if old else os.path.lexists(new.path):
                 raise OrkasError(
                     "name_taken", f"{new.path} is already there, and is not ours. Nothing was linked."
+                )
+            if any(os.path.lexists(each) and not each.is_dir() for each in Path(new.path).parents):
+                raise OrkasError(
+                    "not_a_folder", f"{os.path.dirname(new.path)} is no folder. Nothing was linked."
                 )
             if old and old.shelf != new.shelf:
                 message = (
@@ -65,12 +70,16 @@ def limit(folders: Folders, agent: str, **lists: Patterns) -> tuple[AllowList, l
     new = AllowLists(folders).change(agent_name(agent), **lists)
     skills = narrowed(Library(folders, {}).for_agents(), new.skills)
     barred = {(each.shelf.label, each.name) for each in skills.everything if not skills.admits(each)}
+    known = AGENTS.get(agent.casefold())
+    own = known and os.path.realpath(known.skill_folder(os.environ))  # Several agents may share one.
     with Links(folders).changing() as links:
-        gone = [
-            each for each in links if each.agent == agent.casefold() and (each.shelf, each.name) in barred
-        ]
+        gone = [each for each in links if _folder_of(each) == own and (each.shelf, each.name) in barred]
         links[:] = [each for each in links if each not in gone]
     return new, gone
+
+
+def _folder_of(link: Link) -> str:
+    return os.path.realpath(os.path.dirname(link.path))
 
 
 def _names(given: Sequence[str]) -> list[str]:

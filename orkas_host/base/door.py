@@ -19,6 +19,7 @@ class Door(NamedTuple):
     """An abstract socket's name, which an agent's own sandbox keeps its commands from, as it should."""
     key: str
     bridge_file: str
+    agent: str
 
 
 def door_of(folders: Folders) -> Door | None:

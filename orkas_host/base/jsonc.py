@@ -59,6 +59,10 @@ def members(text: str, opening: int) -> tuple[list[Member], int]:
     raise ValueError("it ends before a bracket is closed")
 
 
+def comments(text: str, start: int, end: int) -> list[str]:
+    return [token[0] for token in _TOKEN.finditer(text, start, end) if text[token.start()] == "/"]
+
+
 def _member(own: list[re.Match[str]], comma: int | None) -> Member:
     has_key = len(own) > 2 and own[1][0] == ":"
     key = own[0][0].strip("\"'") if has_key else ""

@@ -9,7 +9,7 @@ from orkas_host.app.library import Library
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.connectors.store import Connectors, names_for
-from orkas_host.external_agents.known import AGENTS
+from orkas_host.external_agents.known import AGENTS, usual_name
 from orkas_host.safety.allow_lists import AllowList, AllowLists, Patterns, admits
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.allowed import command_names, names_of
@@ -25,7 +25,7 @@ def agent() -> None:
 def list_command() -> Report:
     """List the agents that are connected, or have an allow-list."""
     lists = AllowLists(folders := Folders.of_user())
-    connected = {each.agent for each in connecting.connections(folders) if not each.fault}
+    connected = {each.runs_as.casefold() for each in connecting.connections(folders) if not each.fault}
     names = sorted({*connected, *lists.all()})
     rows = [
         (name, "yes" if name in connected else "no", *map(_shown, vars(lists.of(name)).values()))
@@ -78,6 +78,8 @@ def unlimit(name: str) -> Report:
 
 
 def _changed(name: str, **lists: Patterns) -> Report:
+    in_use = {each.runs_as.casefold() for each in connecting.connections(Folders.of_user())}
+    name = name if name.casefold() in in_use else usual_name(name)
     new, unlinked = linking.limit(folders := Folders.of_user(), name, **lists)
     lines = [
         f"{name} may use these skills: {_shown(new.skills)}",

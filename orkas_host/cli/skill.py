@@ -84,7 +84,9 @@ def show(name: str, path: str | None, offset: int) -> Report:
 @reports
 def why(name: str) -> Report:
     """Show which skill NAME means, and what it shadows."""
-    return skill_reports.explanation(_library().for_user(), name)
+    skills = _view(None)
+    skills.admitted(skills.matching(name)[0])
+    return skill_reports.explanation(skills, name)
 
 
 @skill.command(context_settings={"ignore_unknown_options": True})
@@ -216,4 +218,4 @@ def _library() -> Library:
 
 
 def _view(agent: str | None) -> SkillSet[Tier]:
-    return _library().for_agent(agent) if agent else _library().for_caller()
+    return _library().for_caller(agent)

@@ -1,5 +1,7 @@
 """`orkas skill link` and `unlink`."""
 
+import os
+
 import click
 
 from orkas_host.app import linking
@@ -59,4 +61,4 @@ def _fields(link: Link) -> dict[str, str]:
 
 
 def _state(link: Link) -> str:
-    return "linked" if link.is_in_place else "replaced" if link.is_taken else "absent"
+    return "replaced" if link.is_taken else "linked" if os.path.exists(link.path) else "absent"

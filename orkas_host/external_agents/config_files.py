@@ -1,19 +1,17 @@
 """An agent's config file. Each edit is checked by reading its result, which must differ in nothing else."""
 
 import copy
+import stat
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
-
-import tomlkit
-from tomlkit.items import Item
+from typing import Any
 
 from orkas_host.base import jsonc
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.external_agents import json_edits
+from orkas_host.external_agents import json_edits, toml_edits
 
 Data = dict[str, Any]
 
@@ -47,15 +45,14 @@ class ConfigFile:
             self._checked(list, container.setdefault(path[-1], []), path[-1]).insert(0, value)
         else:
             container[path[-1]] = value
-        at, added = (
-            self._toml_insertion(path, value)
-            if self._is_toml
-            else json_edits.insertion(self.text, path, value)
-        )
+        if self._is_toml and isinstance(value, dict):
+            at, added = toml_edits.insertion(self.text, path, value)
+        else:
+            at, added = json_edits.insertion(self.text, path, value)
         added = added.replace("\n", "\r\n") if "\r\n" in self.text else added
         if self._becomes(self.text[:at] + added + self.text[at:], wanted):
             return added
-        self._edit_toml(path, value, wanted)
+        self._set_inline(path, value, wanted)
         return ""
 
     def remove(
@@ -65,11 +62,18 @@ class ConfigFile:
         held = self.get(path)
         if held is None or (item and not (isinstance(held, list) and item in held)):
             return False
-        wanted, path, item = _without(self.data, path, item, prune)
+        wanted, outermost, outer_item = _without(self.data, path, item, prune)
         if added and self._becomes(self.text.replace(added, "", 1), wanted):
             return True
-        if self._is_toml or not self._becomes(json_edits.without(self.text, path, item), wanted):
-            self._edit_toml(path, None, wanted)
+        if self._is_toml or json_edits.comments_in(self.text, outermost):  # A comment keeps its container.
+            wanted, outermost, outer_item = _without(self.data, path, item, 0)
+        text = (
+            toml_edits.without(self.text, path)
+            if self._is_toml
+            else json_edits.without(self.text, outermost, outer_item)
+        )
+        if not self._becomes(text, wanted):
+            self._set_inline(path, None, wanted)
         return True
 
     def save(self) -> None:
@@ -79,31 +83,14 @@ class ConfigFile:
             raise OrkasError(
                 "config_changed", f"{self.path} has just changed, so it was left alone. Try again."
             )
+        if self.path.exists() and not self.path.stat().st_mode & stat.S_IWUSR:
+            raise _unreadable(self.path, "it is read-only")
         write_atomically(self.path, self.text, keep_mode=True)
         self._saved = self.text
 
-    def _toml_insertion(self, path: Sequence[str], value: Data | str) -> tuple[int, str]:
-        assert isinstance(value, dict)
-        (table := tomlkit.inline_table()).update(value)
-        lines = [
-            f"[{'.'.join(path)}]",
-            *(f"{key} = {cast(Item, table.item(key)).as_string()}" for key in value),
-            "",
-        ]
-        gap = "" if not self.text.lstrip("\ufeff") else "\n" if self.text.endswith("\n") else "\n\n"
-        return len(self.text), gap + "\n".join(lines)
-
-    def _edit_toml(self, path: Sequence[str], value: object, wanted: Data) -> None:
-        """For a table that is written inline, or that another program has rewritten."""
-        if self._is_toml:
-            mark = "\ufeff" * self.text.startswith("\ufeff")
-            container: Any = (document := tomlkit.parse(self.text.removeprefix(mark)))
-            for key in path[:-1]:
-                container = container[key]
-            container.pop(path[-1]) if value is None else container.update({path[-1]: value})
-            if self._becomes(mark + document.as_string(), wanted):
-                return
-        raise OrkasError("bad_config", f"{self.path} cannot be edited safely, so it was left alone.")
+    def _set_inline(self, path: Sequence[str], value: object, wanted: Data) -> None:
+        if not (self._is_toml and self._becomes(toml_edits.with_value(self.text, path, value), wanted)):
+            raise OrkasError("bad_config", f"{self.path} cannot be edited safely, so it was left alone.")
 
     def _becomes(self, text: str, wanted: Data) -> bool:
         with suppress(OrkasError):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -64,9 +65,12 @@ class Connections:
             ours = [each for each in additions if each.agent == agent]
             if not any(each.file == str(entry.file) for each in ours):
                 ours.insert(0, Addition(agent, str(entry.file), entry.path, None))
-            changed = [Path(each.file) for each in reversed(ours) if _undo(each)]
-            if self._folders.connections.exists():
-                self._write([each for each in additions if each.agent != agent])
+            changed = []
+            for each in ours:  # The entry first: a fault in a second file must not keep the agent connected.
+                changed += [Path(each.file)] * _undo(each)
+                if each in additions:
+                    additions.remove(each)
+                    self._write(additions)
         return changed
 
     @contextmanager
@@ -87,6 +91,12 @@ def command_of(entry: Any) -> list[str]:
         else [command, *(arguments if isinstance(arguments, list) else ())]
     )
     return [word for word in words if isinstance(word, str)]
+
+
+def name_in(entry: Any) -> str | None:
+    """What its bridge calls the agent."""
+    words = [part for word in command_of(entry) for part in word.split("=", 1)]
+    return next((name for flag, name in pairwise(words) if flag == "--agent"), None)
 
 
 def is_bridge(entry: Any) -> bool:
@@ -125,8 +135,11 @@ def _over(held: Any, ours: dict[str, Any], file: Path) -> dict[str, Any]:
     if os.path.basename((words := command_of(held))[0]) == PROGRAM:  # And not a wrapper, such as `uvx`.
         is_list = isinstance(ours["command"], list)
         merged["command"] = [ours["command"][0], *words[1:]] if is_list else ours["command"]
-    for name in {"env", "environment"} & ours.keys():
-        merged[name] = (held[name] if isinstance(held.get(name), dict) else {}) | ours[name]
+    for name in {"timeout", "tool_timeout_sec"} & ours.keys():
+        merged[name] = max(merged[name] if isinstance(merged[name], int | float) else 0, ours[name])
+    for name in {"env", "environment"} & merged.keys():
+        users = held[name] if isinstance(held.get(name), dict) else {}
+        merged[name] = {key: each for key, each in users.items() if key != "ORKAS_HOME"} | ours.get(name, {})
     return merged
 
 
@@ -136,8 +149,11 @@ def _undo(addition: Addition) -> bool:
         return False
     if not file.remove(addition.path, addition.item, prune=addition.new_keys, added=addition.text):
         return False
+    is_spent = addition.new_paths and not file.text.strip(" \t\r\n{}") and not file.path.is_symlink()
+    if addition.new_paths and not file.text and file.path.suffix != ".toml":
+        file.text = "{}\n"
     file.save()
-    if addition.new_paths and file.text.strip(" \t\r\n{}") == "":
+    if is_spent:
         file.path.unlink()
         for folder in addition.new_paths[1:]:
             with suppress(OSError):

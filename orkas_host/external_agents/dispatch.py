@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import fields
 from typing import IO
 
 from orkas_host.base.masking import masked
@@ -54,7 +55,7 @@ class Dispatch:
         with open(self._tree.process.stdout.fileno(), "rb", closefd=False) as lines:
             for line in lines:
                 with suppress(ValueError, LookupError, TypeError, AttributeError):  # A banner, or a new kind.
-                    yield from list(self._agent.events(json.loads(line)))
+                    yield from [*map(_checked, self._agent.events(json.loads(line)))]
 
     def _ending(self, verdict: Finished | None, reply: str) -> Finished:
         """Its status alone proves nothing: these agents exit 0 when they have given up."""
@@ -68,3 +69,9 @@ class Dispatch:
         return Finished(
             "failed", masked(said) or f"It exited with status {status} before its turn had ended."
         )
+
+
+def _checked(event: Event) -> Event:
+    if not all(isinstance(getattr(event, each.name), str) for each in fields(event) if each.type is str):
+        raise TypeError("a text is missing")
+    return event

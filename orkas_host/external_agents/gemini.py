@@ -1,13 +1,13 @@
 """Gemini CLI. It has no option for a server, so a run gets a home of its own that links to the user's."""
 
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import ConfigFile
+from orkas_host.external_agents.overlay import Overlay, keep_beside
 from orkas_host.external_agents.protocol import (
     SERVER,
     Bridge,
@@ -35,19 +35,25 @@ def skill_folder(environment: Environment) -> Path:
 
 @contextmanager
 def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
-    [setting], overlay = settings(bridge, environment), own / "gemini"
-    users, copy = ConfigFile(setting.file), ConfigFile(overlay / ".gemini/settings.json")
-    _link(setting.file.parent, overlay)
+    [setting], home, folder = settings(bridge, environment), folder_in(environment, _HOME, ""), own / "gemini"
+    users, copy = ConfigFile(setting.file), ConfigFile(folder / setting.file.relative_to(home))
     copy.text = users.text
     copy.remove(setting.path)
     copy.insert(setting.path, setting.value)
     copy.save()
+    for name in ("history", "tmp"):  # Its sessions, which a later run resumes.
+        (home / ".gemini" / name).mkdir(parents=True, exist_ok=True)
+    others = (each for each in setting.file.parent.iterdir() if each != setting.file)
+    overlay = Overlay(home, folder, (*others, home / ".agents", home / ".env"))
+    injection = Injection(variables={_HOME: str(folder)})
     try:
-        yield Injection(variables={_HOME: str(overlay)})
+        yield injection
     finally:
-        _keep_new_files(overlay / ".gemini", setting.file.parent)
-        with suppress(OrkasError):
+        injection.remarks.extend(overlay.carry_back(but=copy.path))
+        try:
             _keep_new_settings(copy, users, setting.path)
+        except OrkasError:
+            injection.remarks.append(keep_beside(copy.path, users.path))
 
 
 def headless(options: Sequence[str], session: str | None) -> list[str]:
@@ -72,30 +78,10 @@ def events(line: Fields) -> Iterator[Event]:
             yield Finished("failed", line.get("error", {}).get("message", ""))
 
 
-def _link(users: Path, overlay: Path) -> None:
-    for name in ("history", "tmp"):  # Its sessions, which a later run resumes.
-        (users / name).mkdir(parents=True, exist_ok=True)
-    (overlay / ".gemini").mkdir(parents=True)
-    for entry in (*users.iterdir(), users.with_name(".agents"), users.with_name(".env")):
-        if entry.exists() and entry.name != "settings.json":
-            (overlay / entry.relative_to(users.parent)).symlink_to(entry)
-
-
-def _keep_new_files(overlay: Path, users: Path) -> None:
-    """What Gemini itself has saved, such as a login, would have been saved there."""
-    for entry in overlay.iterdir():
-        if entry.is_symlink() or entry.name.startswith("settings.json"):
-            continue
-        if entry.is_dir():
-            shutil.copytree(entry, users / entry.name, symlinks=True, dirs_exist_ok=True)
-        else:
-            shutil.copy(entry, users / entry.name)
-
-
 def _keep_new_settings(written: ConfigFile, users: ConfigFile, path: tuple[str, ...]) -> None:
     """Those that the user has changed in Gemini, unless the real file has changed too."""
     changed = ConfigFile(written.path)
-    if changed.data == written.data:
+    if changed.data in (written.data, {}):
         return
     changed.remove(path, prune=len(path) - users.depth_of(path))
     if (own := users.get(path)) is not None:

@@ -31,14 +31,14 @@ def insertion(text: str, path: Sequence[str], value: object) -> tuple[int, str]:
     return opening + 1, margin + member_text.replace("\n", margin) + ending
 
 
+def comments_in(text: str, path: Sequence[str]) -> list[str]:
+    member = _at(text, path)
+    return jsonc.comments(text, member.start, member.end)
+
+
 def without(text: str, path: Sequence[str], item: str | None = None) -> str:
-    """Without the member at `path`, which exists, or without that `item` of the list there."""
-    opening = jsonc.top(text) or 0
-    for key in path if item else path[:-1]:
-        member = _member(text, opening, key)
-        assert member
-        opening = member.value_start
-    siblings = jsonc.members(text, opening)[0]
+    """Without the member at `path`, which exists, or without that `item` of the list there. Comments stay."""
+    siblings = jsonc.members(text, _at(text, path if item else path[:-1]).value_start)[0]
     names = [text[each.start : each.end].strip("\"'") if item else each.key for each in siblings]
     gone = siblings[at := max(at for at, name in enumerate(names) if name == (item or path[-1]))]
     before, after = text[: gone.start], text[gone.end :]
@@ -46,8 +46,19 @@ def without(text: str, path: Sequence[str], item: str | None = None) -> str:
         after = text[gone.end : gone.comma] + text[gone.comma + 1 :]
     elif at and (comma := siblings[at - 1].comma) is not None:
         before = before[:comma] + before[comma + 1 :]
+    if comments := jsonc.comments(text, gone.start, gone.end):
+        margin = ("\r\n" if "\r\n" in text else "\n") + " " * (len(before) - len(before.rstrip(" ")))
+        return before + "".join(comment + margin for comment in comments) + after
     has_own_lines = before.rstrip(" \t").endswith("\n") and (rest := re.match(r"[ \t]*\r?\n", after))
     return before.rstrip(" \t") + after[rest.end() :] if has_own_lines and rest else before + after
+
+
+def _at(text: str, path: Sequence[str]) -> jsonc.Member:
+    member: jsonc.Member | None = jsonc.Member("", 0, jsonc.top(text) or 0, len(text), None)
+    for key in path:
+        member = member and _member(text, member.value_start, key)
+    assert member
+    return member
 
 
 def _member(text: str, opening: int, key: str) -> jsonc.Member | None:

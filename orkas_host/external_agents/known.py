@@ -21,9 +21,14 @@ AGENTS: dict[str, Agent] = {**COMMAND_LINE, "cursor": Cursor(), "vscode": VsCode
 _ALSO_CALLED = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
 
 
-def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:
+def usual_name(given: str) -> str:
+    """`Claude Code` is `claude`. A name that is no known agent's stays as it is."""
     name = "".join(filter(str.isalnum, given.lower()))
-    if (name := _ALSO_CALLED.get(name, name)) not in among:
+    return name if (name := _ALSO_CALLED.get(name, name)) in AGENTS else given
+
+
+def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:
+    if (name := usual_name(given)) not in among:
         raise OrkasError(
             "unknown_agent",
             f"This works for {', '.join(among)}, and not for {given!r}. Any other agent can be given the "

@@ -33,11 +33,13 @@ def skill_folder(environment: Environment) -> Path:
 @contextmanager
 def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
     config = parse_json(environment.get(_CONFIG, ""), _CONFIG)
-    users = config.get("permission", {})
+    users = config.get("permission") or {}
     # Tool by tool, since `orkas_*` would cover another server's whose name starts like ours.
     ours = {f"{SERVER}_{tool}": "allow" for tool in bridge.tools}
     config["permission"] = (users if isinstance(users, dict) else {"*": users}) | ours
-    config["mcp"] = config.get("mcp", {}) | {SERVER: _entry(bridge) | {"enabled": True}}
+    config["mcp"] = (config["mcp"] if isinstance(config.get("mcp"), dict) else {}) | {
+        SERVER: _entry(bridge) | {"enabled": True}
+    }
     yield Injection(variables={_CONFIG: json.dumps(config)})
 
 

@@ -71,10 +71,12 @@ class Links:
             links = [each for each in links if not each.is_package or each.shelf in packages]
             for gone in (each for each in before if each not in links and each.is_in_place):
                 os.unlink(gone.path)
+            for new in (each for each in links if each not in before):
+                Path(new.path).parent.mkdir(parents=True, exist_ok=True)
             if links != before:
                 write_stored(self._folders.links, FORMAT, asdict(_Record(tuple(links))))
             for link in links:
-                with suppress(OrkasError):  # A damaged package keeps its link as it is.
+                with suppress(OrkasError, OSError):  # One that cannot be made must not hold up the others.
                     _point(link, self._target(link, disabled))
 
     def _target(self, link: Link, disabled: Set[str]) -> Path | None:

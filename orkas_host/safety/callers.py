@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.diagnostics import note
+from orkas_host.base.door import door_of
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.safety.runs import RUN_VARIABLE, USER, OpenRun, Run, open_runs
@@ -16,6 +17,8 @@ def caller(folders: Folders) -> str:
     """`USER`, or the name of the agent that this process descends from, or `UNKNOWN` inside another run."""
     if run := calling_run(folders):
         return run.agent
+    if door := door_of(folders):
+        return door.agent
     return UNKNOWN if os.environ.get(FILE_VARIABLE) or os.environ.get(RUN_VARIABLE) else USER
 
 

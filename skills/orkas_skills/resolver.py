@@ -40,11 +40,6 @@ class SkillSet(Generic[T]):
     def get(self, reference: str) -> Skill[T]:
         """The skill that is read and run under `reference`."""
         skill = self.meant_by(reference)
-        if not self.admits(skill):
-            raise SkillError(
-                "not_allowed",
-                f"Skill {skill.id} is not on this agent's allow-list. The user sets that with `orkas agent`.",
-            )
         if not skill.shelf.enabled:
             raise SkillError(
                 "disabled",
@@ -63,9 +58,17 @@ class SkillSet(Generic[T]):
         return skill
 
     def meant_by(self, reference: str) -> Skill[T]:
-        """As `get`, but a skill that may not be used is given rather than refused."""
+        """As `get`, but a skill that is disabled or the user's alone is given rather than refused."""
         matches = self.matching(reference)
-        return choose([match for match in matches if match.state != "disabled"] or matches, reference)
+        return self.admitted(
+            choose([match for match in matches if match.state != "disabled"] or matches, reference)
+        )
+
+    def admitted(self, skill: Skill[T]) -> Skill[T]:
+        if not self.admits(skill):
+            message = f"Skill {skill.id} is not on this agent's allow-list, which only the user can change."
+            raise SkillError("not_allowed", message)
+        return skill
 
     def matching(self, reference: str) -> list[Skill[T]]:
         """Every skill that `reference` could mean, in any state, best first. Never empty."""

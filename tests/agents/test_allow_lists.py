@@ -58,9 +58,15 @@ def test_an_agents_shell_is_held_to_its_lists_and_cannot_change_them(machine):
         result = machine.orkas("exec", "--agent", "tester", "--", "orkas", *command.split(), status=status)
         return result.stdout + result.stderr
 
-    assert "deploy" not in typed("skill list --all") + typed("skill search deploy")
+    assert "deploy" not in typed("skill list --all") + typed("skill search deploy --agent other")
     assert "quirky" not in typed("mcp list")
-    for command in ("skill show deploy", "skill run deploy go.sh", "mcp call quirky echo"):
+    machine.orkas("config", "confinement.agents", "false")
+    assert "allow-list" in typed("exec --agent other -- orkas skill run deploy go.sh", 1)
+    for command in (
+        *(f"skill {verb} deploy" for verb in ("show", "why", "adopt", "disable", "check")),
+        "skill run deploy go.sh",
+        "mcp call quirky echo",
+    ):
         assert "allow-list" in typed(command, 1)
     assert "Only the user" in typed("agent unlimit tester", 1)
     listed = {"name": "tester", "connected": False, "skills": ["fetch"], "connectors": []}

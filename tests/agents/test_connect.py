@@ -85,14 +85,16 @@ def test_what_the_user_or_the_agent_changes_meanwhile_stays(machine):
     state, settings = machine.home / ".claude.json", machine.home / ".claude/settings.json"
     assert parsed(settings) == {"permissions": {"allow": ["mcp__orkas", "Read"]}}
     rewritten = parsed(state) | {"numStartups": 3}
-    rewritten["mcpServers"]["orkas"] |= {"timeout": 5, "command": "/old/orkas-bridge"}
+    rewritten["mcpServers"]["orkas"] |= {"timeout": 5, "mine": 1, "command": "/old/orkas-bridge"}
     rewritten["mcpServers"]["orkas"]["env"]["MINE"] = "the user's value"
     state.write_text(json.dumps(rewritten, indent=4))
     assert "/old/orkas-bridge, which is gone" in machine.json("doctor", status=1)["problems"][0]
     machine.orkas("connect", "claude")
-    assert parsed(state)["mcpServers"]["orkas"]["timeout"] == 5
+    assert parsed(state)["mcpServers"]["orkas"].items() >= {"timeout": 3_600_000, "mine": 1}.items()
     assert "the user's value" not in machine.folders.connections.read_text()
-    assert machine.json("doctor")["connections"] == [{"agent": "claude", "path": str(state), "fault": None}]
+    assert machine.json("doctor")["connections"] == [
+        {"agent": "claude", "path": str(state), "fault": None, "runs_as": "claude"}
+    ]
     machine.orkas("disconnect", "claude")
     assert (parsed(state), parsed(settings)) == ({"numStartups": 3}, {"permissions": {"allow": ["Read"]}})
 
@@ -128,6 +130,35 @@ def test_doctor_names_a_connection_that_has_broken_and_connect_mends_it(machine,
     assert says in machine.json("doctor", status=1)["problems"][0]
     machine.orkas("connect", "codex")
     machine.orkas("doctor")
+
+
+@pytest.mark.parametrize(
+    ("agent", "old", "new"),
+    [
+        (
+            "codex",
+            '"deferred"]\n',
+            '"deferred"]\n# inside\nenabled = false\n\n# [mcp_servers.old]\n[mcp_servers.db]\n',
+        ),
+        ("vscode", '"orkas": {', '// "old": {},\n    "orkas": {\n/* inside */ "disabled": true,'),
+    ],
+)
+def test_comments_in_and_around_the_entry_stay(machine, agent, old, new):
+    machine.orkas("connect", agent)
+    file = machine.home / FILES[agent][0]
+    file.write_text(file.read_text().replace(old, new))
+    for command, has_entry in (("connect", True), ("disconnect", False)):
+        assert machine.json(command, agent)["changed"] == [str(file)]
+        assert ("inside" in file.read_text(), "old" in file.read_text()) == (True, True)
+        assert ("orkas" in parsed(file)[FILES[agent][1]]) == has_entry
+
+
+def test_a_file_that_has_become_a_link_stays_one(machine):
+    machine.orkas("connect", "cursor")
+    file = machine.home / FILES["cursor"][0]
+    file.symlink_to(file.rename(machine.home / "dotfile.json"))
+    machine.orkas("disconnect", "cursor")
+    assert (file.is_symlink(), json.loads(file.read_text())) == (True, {})
 
 
 KEYS = st.sampled_from(["a", "b", "servers", "}", "//"])

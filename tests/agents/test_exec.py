@@ -78,7 +78,7 @@ def test_the_hosts_state_is_hidden_and_all_else_is_as_it_was(machine, user):
 def test_an_agents_commands_are_run_outside_as_its_own(machine):
     machine.install("kit", KIT)
     assert "fetch" in inside(machine, "env -i PATH=$PATH ORKAS_HOME=$ORKAS_HOME orkas-pkg info kit").stdout
-    inside(machine, "mkdir deep && cd deep && orkas skill run fetch go.sh")
+    inside(machine, "mkdir deep && cd deep && orkas skill run fetch go.sh add 6 / 2")
     assert (machine.workspace / "deep/ran").exists()
     assert machine.json("audit")["entries"][0]["agent"] == "tester"
     assert "No such option" in inside(machine, "orkas skill list --bad", status=2).stderr
@@ -154,12 +154,29 @@ def test_what_gemini_saves_for_the_user_is_kept_without_the_bridge(machine):
     assert (settings / "settings.json").read_text() == '{\n  "theme": "light" // mine\n}'
 
 
+def test_what_gemini_saves_replaces_nothing_that_has_changed_meanwhile(machine):
+    real = write_files(machine.home / ".gemini", {"settings.json": "{}", "oauth_creds.json": "login"})
+    steps = [
+        'cd "$GEMINI_CLI_HOME/.gemini"; rm oauth_creds.json; mkfifo pipe',
+        "mkdir ../.agents; touch ../.agents/new",
+        "echo ours >GEMINI.md; echo theirs >~/.gemini/GEMINI.md",
+        """echo '{"a": 1}' >settings.json; echo '{"b": 1}' >~/.gemini/settings.json""",
+    ]
+    fake(machine, "gemini", "\n".join(steps))
+    assert machine.orkas("exec", "gemini").stderr.count("was left as it is") == 2
+    kept = [file.read_text().strip() for file in sorted(real.iterdir()) if file.is_file()]
+    assert (kept, (machine.home / ".agents/new").exists()) == (
+        ["theirs", "ours", '{"b": 1}', '{"a": 1}'],
+        True,
+    )
+
+
 def test_a_dispatch_passes_over_lines_that_it_does_not_know(machine):
     lines = [
         "Welcome",
         "[]",
         '{"type": "thread.started"}',
-        '{"type": "new"}',
+        '{"type": "item.completed", "item": {"type": "agent_message", "text": null}}',
         '{"type": "thread.started", "thread_id": "t"}',
     ]
     fake(machine, "codex", f"cat >task; printf '%s\\n' {shlex.join(lines)}; echo out of luck >&2")

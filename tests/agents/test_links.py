@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from support.repos import replace_all, skill, write_files
@@ -64,3 +66,14 @@ def test_links_are_per_agent_and_within_its_allow_list(machine, link):
     assert not link.is_symlink()
     assert machine.error("skill", "link", "pdf", "--agent", "claude")["code"] == "not_allowed"
     assert "Only the user" in machine.orkas("exec", "--", "orkas", "skill", "link", "other", status=1).stderr
+
+
+def test_one_folder_that_is_gone_holds_up_no_other_link(machine, link):
+    machine.orkas("skill", "link", "other", "--agent", "gemini")
+    machine.orkas("skill", "link", "pdf")
+    shutil.rmtree(folder := machine.home / ".gemini/skills")
+    folder.symlink_to("nowhere")
+    for body in ("two", "three"):
+        update(machine, {"pdf/SKILL.md": skill("pdf", body=body)})
+    assert "three" in (link / "SKILL.md").read_text()
+    assert machine.error("skill", "link", "pdf", "--agent", "gemini")["code"] == "not_a_folder"

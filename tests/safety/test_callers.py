@@ -65,6 +65,7 @@ def test_commands_that_widen_rights_refuse_an_agent(machine, way, request):
 
 def test_an_agent_gets_no_prompt_by_starting_a_run_of_its_own(machine):
     machine.install("kit", KIT)
+    machine.orkas("config", "confinement.agents", "false")  # Or it would have no run of its own.
     argv = ["orkas", "exec", "--", "orkas", "exec", "--", *machine.agent("run_skill", ONLINE)]
     with machine.in_terminal(*argv) as (_, terminal):
         [waiting] = wait_until(lambda: pending(machine))
