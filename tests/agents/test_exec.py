@@ -139,6 +139,23 @@ def test_an_agent_gets_no_token_and_one_that_ignores_the_bridge_is_reported(mach
     assert machine.orkas("exec", "--", name, "--version").stderr == ""
 
 
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [
+        ("claude", '"timeout": 7980000'),
+        ("codex", "tool_timeout_sec = 7980"),
+        ("gemini", '"timeout": 7980000'),
+        ("opencode", '"timeout": 7980000'),
+    ],
+)
+def test_an_agent_waits_as_long_as_the_user_may_take(machine, name, says):
+    machine.orkas("config", "approvals.timeout", "7200")
+    fake(
+        machine, name, 'echo "$@" "$OPENCODE_CONFIG_CONTENT"; grep -rh timeout "${ORKAS_MCP_CONFIG%/*}"; true'
+    )
+    assert says in machine.orkas("exec", "--", name).stdout
+
+
 def test_what_gemini_saves_for_the_user_is_kept_without_the_bridge(machine):
     settings = write_files(
         machine.home / ".gemini", {"settings.json": '{\n  "theme": "dark" // mine\n}', "GEMINI.md": "notes"}

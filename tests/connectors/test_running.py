@@ -5,12 +5,26 @@ import sys
 from pathlib import Path
 
 import anyio
+import psutil
 import pytest
 from anyio.to_thread import run_sync
 
 from orkas_host.connectors import link, local, pool
 from support.calls import write_rules
-from support.connectors import CALL, SERVER, about, add, allow, define, diary, found, servers, use, using
+from support.connectors import (
+    CALL,
+    SERVER,
+    about,
+    add,
+    allow,
+    define,
+    diary,
+    found,
+    peer,
+    servers,
+    use,
+    using,
+)
 from support.machine import call, is_alive, wait_until
 
 pytestmark = pytest.mark.anyio
@@ -63,6 +77,17 @@ def test_a_server_and_all_that_it_has_started_end(machine, how):
         os.kill(machine.json("service", "status")["pid"], signal.SIGKILL)
     elif how != "idle":
         machine.orkas(*(["service", "stop"] if how == "stop" else ["mcp", how, "quirky"]))
+    wait_until(lambda: not any(is_alive(each.pid) for each in family))
+
+
+def test_no_orphan_is_left_behind_npx_when_the_service_is_killed(machine):
+    folder = peer("mcp-server-everything").parents[2]
+    machine.orkas("mcp", "add", "real", "--cwd", folder, "--", "npx", "--offline", "mcp-server-everything")
+    machine.orkas("mcp", "tools", "real")
+    service = psutil.Process(machine.json("service", "status")["pid"])
+    family = service.children(recursive=True)
+    assert any("npm exec" in " ".join(each.cmdline()) for each in family)
+    service.kill()
     wait_until(lambda: not any(is_alive(each.pid) for each in family))
 
 
