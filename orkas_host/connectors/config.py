@@ -73,14 +73,14 @@ def transport_of(url: str) -> Transport:
     return "sse" if url.partition("?")[0].rstrip("/ ").endswith("/sse") else "http"
 
 
-def checked(config: Config) -> Config:
+def checked(config: Config, *, is_filled: bool = False) -> Config:
     """No message quotes a value, which may be a secret."""
     texts = [*config.command, *config.env.values(), config.url, *config.headers.values()]
     if sum(map(len, texts)) > MAX_CHARACTERS:
         raise OrkasError("bad_connector", f"Its config has over {MAX_CHARACTERS:,} characters.")
     if any(re.search(r"(?<!\$)\$\{file:(?!/|~/)", text) for text in texts):
         raise OrkasError("bad_connector", "The path in ${file:PATH} must be absolute, or start with ~/.")
-    for fault in _local_faults(config) if config.transport == "stdio" else _remote_faults(config):
+    for fault in _local_faults(config) if config.transport == "stdio" else _remote_faults(config, is_filled):
         raise OrkasError("bad_connector", fault)
     return config
 
@@ -96,8 +96,9 @@ def _local_faults(config: Config) -> Iterator[str]:
         yield "Its command or a variable has a NUL character."
 
 
-def _remote_faults(config: Config) -> Iterator[str]:
-    yield from _url_faults(config.url)
+def _remote_faults(config: Config, is_filled: bool) -> Iterator[str]:
+    if is_filled or "${" not in "/".join(config.url.split("/")[:3]):
+        yield from _url_faults(config.url)
     for name, value in config.headers.items():
         if not _HEADER_NAME.fullmatch(name):
             yield "A header's name has a character that HTTP does not allow. Write it as 'Name: value'."
@@ -113,8 +114,6 @@ def _remote_faults(config: Config) -> Iterator[str]:
 
 
 def _url_faults(url: str) -> Iterator[str]:
-    if "${" in "/".join(url.split("/")[:3]):  # It is checked again once it is filled in.
-        return
     try:
         parts = urlsplit(url)
         is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -50,7 +50,7 @@ def target_for(connectors: Connectors, id: str, run: Run, environment: Mapping[s
     config = filled(id, written, run.workspace, environment)
     masking.learn(secrets_of(config, [(name, environment.get(name, "")) for name in names_in(written)]))
     try:
-        checked(config)
+        checked(config, is_filled=True)
     except OrkasError as error:
         raise OrkasError(
             error.code, f"{id} cannot be used with its placeholders filled in. {error}"

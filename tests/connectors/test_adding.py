@@ -73,9 +73,10 @@ def test_a_bad_config_is_refused_without_quoting_it(machine, options, status, sa
     assert (says in message, "hunter22" in message, listed(machine)) == (True, False, {})
 
 
-def test_a_placeholder_cannot_turn_a_url_into_plain_http(machine):
+@pytest.mark.parametrize("base", ["http://example.invalid", "http://${@example.invalid"])
+def test_a_placeholder_cannot_turn_a_url_into_plain_http(machine, base):
     machine.orkas("mcp", "add", "wiki", "--url", "${BASE}/mcp")
-    machine.env["BASE"] = "http://example.invalid"
+    machine.env["BASE"] = base
     assert "https" in machine.error("mcp", "tools", "wiki")["message"]
 
 
