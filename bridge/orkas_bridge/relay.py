@@ -9,6 +9,7 @@ from contextlib import suppress
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import greet
 
+PROGRAM = "orkas-bridge"
 FILE_VARIABLE = "ORKAS_BRIDGE_FILE"
 FILE_FORMAT = 1
 

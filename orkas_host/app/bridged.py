@@ -15,7 +15,6 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import inert
 from orkas_host.engine.pipeline import Pipeline
 from orkas_host.engine.tools import Call, Decision, Tell
-from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
@@ -41,10 +40,7 @@ class Bridged:
         return [ToolCard(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
 
     async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell) -> Reply:
-        async def tell_cleanly(message: str | None, *numbers: float | None) -> None:
-            await tell(message and cleaned_text(message), *numbers)
-
-        result = await self._pipeline.call(name, arguments, tell_cleanly)
+        result = await self._pipeline.call(name, arguments, tell)
         return Reply(result.content, result.structured, result.is_error)
 
     def instructions(self, room: int) -> str:

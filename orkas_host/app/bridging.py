@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 
-from orkas_bridge.relay import FILE_VARIABLE
+from orkas_bridge.relay import FILE_VARIABLE, PROGRAM
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import (
@@ -15,7 +15,6 @@ from orkas_host.base.settings import (
     SERVER_CALL_SECONDS,
     SERVER_START_SECONDS,
 )
-from orkas_host.external_agents.connections import PROGRAM
 from orkas_host.external_agents.protocol import Bridge
 from orkas_host.tools.signatures import SIGNATURES
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from orkas_bridge.relay import PROGRAM
 from orkas_host.app import bridging, client
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.external_agents.config_files import ConfigFile
-from orkas_host.external_agents.connections import PROGRAM, Connections, command_of, is_bridge, name_in
+from orkas_host.external_agents.connections import Connections, command_of, is_bridge, name_in
 from orkas_host.external_agents.known import AGENTS, named
 from orkas_host.external_agents.protocol import SERVER, Setting
 from orkas_host.safety.callers import require_user

@@ -8,6 +8,7 @@ from pathlib import Path
 from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import CUSTOM
 from orkas_host.connectors import listing, placeholders
 from orkas_host.connectors.config import Config, checked
 from orkas_host.connectors.log import files_of
@@ -108,7 +109,7 @@ class Secrets:
         require_user(self._folders, "remove a secret")
         held = [owner for owner, each in self.all() if each == name]
         owners = [owner for owner in held if given in (None, owner)] or [
-            o for o in held if o == f"custom-{given}"
+            o for o in held if o == f"{CUSTOM}{given}"
         ]
         if len(owners) != 1:
             problem = f"{name} is set for {', '.join(owners)}. Choose one with --for." if owners else None

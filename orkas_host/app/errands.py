@@ -12,7 +12,6 @@ from orkas_host.connectors.failures import worded
 from orkas_host.connectors.logins import Login
 from orkas_host.connectors.remote import has_own_credentials
 from orkas_host.connectors.targets import Target
-from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import Run
 from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL
 
@@ -41,7 +40,7 @@ class Errands:
 
     async def _call(self, arguments: Fields) -> Fields:
         async def tell(message: str | None, done: float | None = None, total: float | None = None, /) -> None:
-            await self._send({"message": message and cleaned_text(message), "done": done, "total": total})
+            await self._send({"message": message, "done": done, "total": total})
 
         with self._host.open_run(self._run, may_ask=False) as pipeline:
             result = await pipeline.call(CALL_CONNECTOR_TOOL.name, arguments, tell)

@@ -15,7 +15,7 @@ from orkas_host.engine.tools import Need
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
-from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_subject
+from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool, connector_subject
 from orkas_host.safety.runs import EVERY_AGENT, USER, agent_name
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.vault.store import Vault
@@ -70,7 +70,7 @@ def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -
 
 def has_lapsed(folders: Folders, grant: Grant) -> bool:
     """For a connector's grant, as far as can be told without starting the server."""
-    id, _, tool = grant.subject.partition(" ")
+    id, tool = connector_and_tool(grant.subject)
     connector = Connectors(folders, Vault(folders, {})).summary(id)
     if connector is None or connector.revision != grant.origin:
         return True

@@ -23,6 +23,8 @@ def parse(text: str) -> Any:
     """With comments and trailing commas. An error quotes nothing of the text, which may hold secrets."""
     import pyjson5
 
+    if top(text) is None:  # An empty config.
+        return {}
     try:
         return pyjson5.decode(text, maxdepth=200)
     except pyjson5.Json5EOF:

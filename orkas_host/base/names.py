@@ -2,6 +2,9 @@
 
 import re
 
+CUSTOM = "custom-"
+"""Starts the id of each connector that is not the catalogue's."""
+
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 import click
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.base.text import count
 from orkas_host.safety.audit import Audit, Entry
@@ -45,7 +46,7 @@ def audit(
     def is_wanted(entry: Entry) -> bool:
         return (
             (not agent or entry.agent.casefold() == agent.casefold())
-            and (not connector or entry.targets.get("connector") in (connector, f"custom-{connector}"))
+            and (not connector or entry.targets.get("connector") in (connector, CUSTOM + connector))
             and (not tool or tool in (entry.tool, entry.targets.get("tool")))
         )
 

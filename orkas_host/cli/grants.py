@@ -8,8 +8,9 @@ import click
 from orkas_host.app import granting
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
-from orkas_host.safety.grants import FOLDER, Grant, Grants, connector_in
+from orkas_host.safety.grants import FOLDER, Grant, Grants, connector_and_tool, connector_in
 
 
 @click.group()
@@ -108,7 +109,7 @@ def revoke(
             (not ids or grant.id in ids)
             and (not agent or (grant.agent or "all").casefold() == agent.casefold())
             and (not places or (grant.kind, grant.subject) in places)
-            and (not connector or connector_in(grant) in (connector, f"custom-{connector}"))
+            and (not connector or connector_in(grant) in (connector, CUSTOM + connector))
             and (not need or grant.covers(need))
         )
 
@@ -123,7 +124,7 @@ def revoke(
 
 def _fields(grant: Grant) -> dict[str, object]:
     connector = connector_in(grant)
-    tool = grant.subject.partition(" ")[2] if connector else None
+    tool = connector_and_tool(grant.subject)[1] if connector else None
     fields = {name: value for name, value in vars(grant).items() if name != "terms"}
     return fields | {"connector": connector, "tool": tool or None, "lapsed": _has_lapsed(grant)}
 

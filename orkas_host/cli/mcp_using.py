@@ -16,7 +16,8 @@ from orkas_host.base.terminal import Report, can_ask, reports, table
 from orkas_host.base.text import count, one_line, shorten
 from orkas_host.cli import options
 from orkas_host.cli.vaults import users_connectors
-from orkas_host.safety.callers import caller, require_user
+from orkas_host.connectors.listing import description_of
+from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import USER
 from orkas_host.safety.spawn import open_browser
 from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_passphrases
@@ -33,7 +34,7 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
     """Ask a server for its tools. With TOOL, show that one's whole definition."""
     found = _errand({"tools": connector}, connector, workspace)
     if tool is None:
-        rows = [(each["name"], " ".join(each.get("description", "").split())) for each in found["tools"]]
+        rows = [(each["name"], description_of(each)) for each in found["tools"]]
         return Report(found, table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
     for each in found["tools"]:
         if each["name"] == tool:
@@ -96,7 +97,7 @@ def _errand(
 ) -> Fields:
     connectors = users_connectors()
     connectors.find(connector)  # A mistyped name need not wait for the service to start.
-    folders, who = connectors.folders, caller(connectors.folders)
+    folders, who = connectors.folders, connectors.agent
     try:
         return run_errand(folders, who, workspace, errand, hear or _show_progress)
     except OrkasError as error:

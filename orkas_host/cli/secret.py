@@ -11,6 +11,7 @@ from orkas_host.app.connector_changes import MAX_SECRET, Secrets
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import MIN_LENGTH
+from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.cli.vaults import ask, users_connectors
 from orkas_host.safety.callers import require_user
@@ -52,7 +53,7 @@ def set_command(name: str, given: str) -> Report:
 def list_command(given: str | None) -> Report:
     """List the names, and say where the key is. No command shows a value."""
     connectors = users_connectors()
-    held = [each for each in Secrets(connectors).all() if not given or each[0] in (given, f"custom-{given}")]
+    held = [each for each in Secrets(connectors).all() if not given or each[0] in (given, CUSTOM + given)]
     home, place = connectors.vault.key_place() or (None, "")
     lines = table([("FOR", "NAME"), *held]) if held else ["No secrets."]
     fields = {"secrets": [{"name": name, "for": owner} for owner, name in held], "key": home}

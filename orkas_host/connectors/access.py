@@ -6,9 +6,10 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import CUSTOM
 from orkas_host.connectors.link import Link
 from orkas_host.connectors.pool import Pool
-from orkas_host.connectors.store import CUSTOM, Connectors, Summary, names_for
+from orkas_host.connectors.store import Connectors, Summary, names_for
 from orkas_host.connectors.targets import Target, target_for
 from orkas_host.engine.tools import Call, Meaning
 from orkas_host.safety.policy import Policy

@@ -14,7 +14,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import shorten
 from orkas_host.connectors.access import CALL, Access, meaning_of
 from orkas_host.connectors.link import Link, NotSentError
-from orkas_host.connectors.listing import Listing
+from orkas_host.connectors.listing import Listing, description_of
 from orkas_host.connectors.targets import Target
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
 from orkas_host.safety.grants import CONNECTOR, Grants, connector_subject
@@ -77,7 +77,7 @@ def _need(target: Target, listing: Listing, tool: str) -> Need:
             f"{target.id} has no tool {tool[:200]!r}. It has {', '.join(closest) or 'none'}{more}.",
         )
     is_destructive = listing.is_destructive(tool)
-    description = shorten(" ".join(listing.tools[tool].get("description", "").split()), MAX_DESCRIPTION)
+    description = shorten(description_of(listing.tools[tool]), MAX_DESCRIPTION)
     return Need(
         CONNECTOR,
         f"{tool} {'declares itself destructive' if is_destructive else f'can do whatever {target.id} can'}.",

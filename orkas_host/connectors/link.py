@@ -21,6 +21,7 @@ from orkas_host.connectors.session import Session
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.targets import Streams, Target
 from orkas_host.engine.tools import Tell
+from orkas_host.safety.results import cleaned_text
 
 CHECK_SECONDS = 0.5
 LIST_SECONDS = 10
@@ -126,7 +127,7 @@ class Link:
             patience.deadline = anyio.current_time() + seconds
             if unread < MAX_UNREAD_PROGRESS:
                 unread += 1
-                await tell(message, progress, total)
+                await tell(message and cleaned_text(message), progress, total)
                 unread -= 1
 
         self._calls, is_answered = self._calls + 1, False

@@ -51,6 +51,11 @@ def remember(folders: Folders, id: str, revision: str, listing: Listing) -> None
             write_stored(file_of(folders, id), FORMAT, fields)
 
 
+def description_of(tool: Definition) -> str:
+    """On one line."""
+    return " ".join(tool.get("description", "").split())
+
+
 def file_of(folders: Folders, id: str) -> Path:
     return folders.tool_lists / f"{id}.json"
 

@@ -29,9 +29,8 @@ class _Setback:
     @property
     def pause(self) -> float:
         """What is left of it. One failure alone may be chance, and has none."""
-        whole = min(FIRST_PAUSE_SECONDS * 2.0 ** min(self.count - 2, 10), MAX_PAUSE_SECONDS) * (
-            self.count > 1
-        )
+        doubled = FIRST_PAUSE_SECONDS * 2.0 ** min(self.count - 2, 10)
+        whole = min(doubled, MAX_PAUSE_SECONDS) if self.count > 1 else 0
         return self.at + whole - time.monotonic()
 
 

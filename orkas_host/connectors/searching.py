@@ -11,10 +11,11 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.names import CUSTOM
 from orkas_host.base.text import shorten
 from orkas_host.connectors.access import Access, meaning_of
-from orkas_host.connectors.listing import Definition, Listing, cached
-from orkas_host.connectors.store import CUSTOM, Summary
+from orkas_host.connectors.listing import Definition, Listing, cached, description_of
+from orkas_host.connectors.store import Summary
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_skills.words import indexable, terms_of, words_in_name
 
@@ -127,7 +128,7 @@ def _overview(everything: Sequence[Found]) -> dict[str, Any]:
 
 
 def _brief(id: str, tool: Definition, width: int) -> dict[str, Any]:
-    description = shorten(" ".join(tool.get("description", "").split()), width)
+    description = shorten(description_of(tool), width)
     return {"connector": id, "tool": tool["name"], "description": description}
 
 

@@ -86,7 +86,7 @@ class Session:
         if self.client.discover_result:
             result = await self.client.call_tool(tool, dict(arguments), progress_callback=progress)
             return result.model_dump(by_alias=True, exclude_none=True)
-        # The old generation adds nothing to a request, and the bridge checks the result as it passes it on.
+        # The old generation adds nothing to a request, and the SDK would refuse a careless result.
         headers = {"mcp-protocol-version": self.client.protocol_version or ""}
         options: CallOptions = {"on_progress": progress, "headers": headers}
         return await self._wire.send_raw_request(

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import name_from
+from orkas_host.base.names import CUSTOM, name_from
 from orkas_host.base.shapes import shaped
 from orkas_host.connectors import builtin
 from orkas_host.connectors.config import Config
@@ -17,7 +17,6 @@ from orkas_host.safety.allow_lists import AllowLists, admits
 from orkas_host.safety.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Draft, Entry, Vault
 
-CUSTOM = "custom-"
 LOGIN = "login/"
 KEPT_REVISIONS = 10
 
@@ -62,7 +61,7 @@ class Connectors:
         """An `agent` finds only those on its allow-list."""
         self.folders = folders
         self.vault = vault
-        self._agent = agent
+        self.agent = agent
 
     def all(self) -> list[Summary]:
         return [_summary(id, entry.about) for id, entry in sorted(self._allowed().items())]
@@ -130,7 +129,7 @@ class Connectors:
 
     def _allowed(self) -> dict[str, Entry]:
         entries = self.vault.entries(_PREFIX)
-        patterns = None if self._agent == USER else AllowLists(self.folders).of(self._agent).connectors
+        patterns = None if self.agent == USER else AllowLists(self.folders).of(self.agent).connectors
         return (
             entries
             if patterns is None

@@ -1,6 +1,5 @@
 """An agent's config file. Each edit is checked by reading its result, which must differ in nothing else."""
 
-import copy
 import stat
 import tomllib
 from collections.abc import Sequence
@@ -94,7 +93,7 @@ class ConfigFile:
 
     def _becomes(self, text: str, wanted: Data) -> bool:
         with suppress(OrkasError):
-            if self._comparable(self._parse(text)) == self._comparable(copy.deepcopy(wanted)):
+            if self._comparable(self._parse(text)) == self._comparable(wanted):
                 self.text = text
                 return True
         return False
@@ -127,7 +126,7 @@ class ConfigFile:
 
 def parse_json(text: str, source: object) -> Data:
     try:
-        data = {} if jsonc.top(text) is None else jsonc.parse(text)
+        data = jsonc.parse(text)
     except ValueError as error:
         raise _unreadable(source, str(error)) from None
     if not isinstance(data, dict):

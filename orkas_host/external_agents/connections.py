@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from orkas_bridge.relay import PROGRAM
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
@@ -18,7 +19,6 @@ from orkas_host.external_agents.config_files import ConfigFile
 from orkas_host.external_agents.protocol import SERVER, Setting
 
 FORMAT = 1
-PROGRAM = "orkas-bridge"
 
 
 @dataclass(frozen=True)

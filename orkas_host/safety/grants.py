@@ -48,7 +48,7 @@ class Grant:
 
     def __str__(self) -> str:
         if self.kind == CONNECTOR:
-            connector, _, tool = self.subject.partition(" ")
+            connector, tool = connector_and_tool(self.subject)
             return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"
@@ -62,8 +62,13 @@ def connector_subject(connector: str, tool: str = "") -> str:
     return f"{connector} {tool}" if tool else connector
 
 
+def connector_and_tool(subject: str) -> tuple[str, str]:
+    connector, _, tool = subject.partition(" ")
+    return connector, tool
+
+
 def connector_in(grant: Grant) -> str | None:
-    return grant.subject.partition(" ")[0] if grant.kind == CONNECTOR else None
+    return connector_and_tool(grant.subject)[0] if grant.kind == CONNECTOR else None
 
 
 class Grants:

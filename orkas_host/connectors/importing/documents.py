@@ -143,7 +143,7 @@ def _toml(text: str) -> object:
 
 def _json(text: str) -> object:
     try:
-        return {} if jsonc.top(text) is None else jsonc.parse(text)
+        return jsonc.parse(text)
     except ValueError as error:
         raise _bad(str(error)) from None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
+from orkas_bridge.relay import PROGRAM
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.importing.documents import Entry, entries_in
@@ -14,8 +15,6 @@ from orkas_host.connectors.placeholders import keeping_values
 from orkas_host.connectors.store import Connectors, Saved, custom_id
 
 MAX_ENTRIES = 1000
-
-_BRIDGE = "orkas-bridge"
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def survey(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = 
             if wanted and not entry.fault and custom_id(entry.name) not in wanted:
                 continue
             config = config_of(entry)
-            if any(os.path.basename(word) == _BRIDGE for word in config.command):
+            if any(os.path.basename(word) == PROGRAM for word in config.command):
                 continue
             saved = Saved(
                 config, os.environ.get("PATH", ""), f"{entry.file} {entry.project} {entry.name}", config

@@ -74,9 +74,8 @@ class Landlock:
         return f"Landlock (ABI {self.version}) and seccomp"
 
     def enforced(self, sandbox: Sandbox) -> Sandbox:
-        devices = (
-            {"/dev": Access.NONE} if sandbox.by_rules("/dev") else {}
-        )  # A disk is a way around all rules.
+        # A disk is a way around all rules.
+        devices = {"/dev": Access.NONE} if sandbox.by_rules("/dev") else {}
         return Sandbox({**sandbox.rules, **devices}).without_exceptions()
 
     def prepare(self, cell: Cell, handles: Handles) -> Launch:
