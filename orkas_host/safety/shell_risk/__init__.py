@@ -1,0 +1,1 @@
+"""What a shell command would do, read from its text alone. Start at `reading`."""

@@ -1,0 +1,110 @@
+"""The git commands that discard work, publish it, or make git run something."""
+
+import re
+from collections.abc import Iterator
+
+from orkas_host.safety.shell_risk.calls import Arguments, Call, Finding, Mention, Script
+from orkas_host.safety.shell_risk.risks import COMPUTED, Risk
+from orkas_host.safety.shell_risk.words import Word
+
+_GLOBAL = "-C -c --attr-source --config-env --git-dir --namespace --work-tree"
+_VALUED = "-b -e -m -o -s -x --exclude --exec --message --push-option --source"
+# With the options that make them so. Those without always are.
+_DISCARDS = {
+    **dict.fromkeys(["clean", "filter-branch", "filter-repo", "prune", "restore"], ""),
+    **dict.fromkeys(["reflog delete", "reflog expire", "stash clear", "stash drop"], ""),
+    **dict.fromkeys(["checkout-index", "submodule deinit", "worktree remove"], "-f --force"),
+    "branch": "-D -M -f --force",
+    "checkout": "-B -f -p --force --ours --patch --pathspec-from-file --theirs",
+    "gc": "--prune",
+    "read-tree": "--reset",
+    "reset": "--hard --merge",
+    "rm": "",
+    "switch": "-C -f --discard-changes --force",
+    "update-ref": "-d",
+}
+_PUBLISHES = ("http-push", "lfs push", "push", "send-email", "send-pack", "subtree push", "svn dcommit")
+_HARMLESS_WITH = {
+    **dict.fromkeys(["clean", "prune", "push"], "-n --dry-run"),
+    "rm": "-n --cached --dry-run",
+}
+_RUNS = re.compile(
+    r"(alias|pager)\..*|.*\.(askpass|clean|cmd|command|driver|editor|external|fsmonitor|helper|pager|process"
+    r"|smudge|sshcommand|textconv)",
+    re.I,
+)
+_LEADS_TO_CODE = re.compile(r"core\.hookspath|include(if\..*)?\.path", re.I)
+# A branch and a file look alike, but for a pattern, a leading dot or an extension.
+_FILE = re.compile(r"^[.:]|\*|/$|\.[A-Za-z]{2,}\w*$|\.[ch]$|file$")
+
+
+def run_by(call: Call) -> Iterator[Finding]:
+    arguments = call.parse(_GLOBAL, in_order=True)
+    for setting in arguments.values("-c"):
+        key, _, value = setting.text.partition("=")
+        if key.lower().startswith("alias."):
+            value = f'{value[1:]} "$@"' if value.startswith("!") else f'git {value} "$@"'
+            yield COMPUTED
+        if _RUNS.fullmatch(key):
+            yield Script(value.removeprefix("!"), setting.is_literal)
+    if arguments.has("--config-env"):
+        yield COMPUTED
+    if arguments.operands:
+        yield from _run_by_subcommand(Call(arguments.operands))
+        # So that a rule against `git push` covers `git -C app push`.
+        yield from [Call([call.words[0], *arguments.operands])] if arguments.options else []
+
+
+def _run_by_subcommand(call: Call) -> Iterator[Finding]:
+    rest = call.parse(in_order=True).operands
+    match call.name, [word.text for word in rest[:1]]:
+        case "rebase" | "difftool", _:
+            commands = call.parse(f"{_VALUED} --extcmd").values("-x --exec --extcmd")
+            yield from (Script.of([command]) for command in commands)
+        case "submodule", ["foreach"]:
+            yield Script.of(Call(rest).parse(in_order=True).operands)
+        case "bisect", ["run"] if rest[1:]:
+            yield Call(rest[1:])
+        case "config", _ if _plants_a_setting(call.parse("-f --file --type")):
+            yield Mention(Word(".git/config"), is_written=True)
+
+
+def _plants_a_setting(arguments: Arguments) -> bool:
+    texts = [word.text for word in arguments.operands if word.text != "set"]
+    if len(texts) < 2 or texts[0] == "get":
+        return False
+    return arguments.has("--global --system") or any(each.match(texts[0]) for each in (_RUNS, _LEADS_TO_CODE))
+
+
+def risks(call: Call) -> Iterator[Risk]:
+    if call.name == "git" and (words := call.parse(_GLOBAL, in_order=True).operands):
+        yield from _of_subcommand(Call(words))
+    elif call.name.startswith("git-"):
+        yield from _of_subcommand(Call([Word(call.name[4:]), *call.words[1:]]))
+
+
+def _of_subcommand(call: Call) -> Iterator[Risk]:
+    arguments = call.parse(_VALUED)
+    if not call.is_named:
+        yield COMPUTED
+    if call.wants_help or _is_harmless(call.name, arguments):
+        return
+    for name in (call.name, *(f"{call.name} {word.text}" for word in arguments.operands[:1])):
+        flags = _DISCARDS.get(name)
+        if flags == "" or (flags and arguments.has(flags)) or _checks_out_files(name, call, arguments):
+            yield Risk("destructive", f"can discard work with git {name}")
+        if name in _PUBLISHES:
+            yield Risk("publish", f"publishes commits with git {name}")
+
+
+def _is_harmless(name: str, arguments: Arguments) -> bool:
+    if name == "restore":
+        return arguments.has("-S --staged") and not arguments.has("-W --worktree")
+    return arguments.has(_HARMLESS_WITH.get(name, "")) and not arguments.has("--no-cached --no-dry-run")
+
+
+def _checks_out_files(name: str, call: Call, arguments: Arguments) -> bool:
+    if name != "checkout" or arguments.has("-b -t --detach --orphan --track"):
+        return False
+    texts = [word.text for word in arguments.operands]
+    return "--" in call.args[:-1] or len(texts) > 1 or any(map(_FILE.search, texts))

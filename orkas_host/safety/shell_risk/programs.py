@@ -1,0 +1,102 @@
+"""The programs that are a risk by their name, or by their subcommand."""
+
+import re
+from collections.abc import Iterator
+
+from orkas_host.safety.shell_risk.calls import Call
+from orkas_host.safety.shell_risk.risks import COMPUTED, Kind, Risk
+
+# An entry is a program, then a pattern for each word of its subcommand.
+_TABLE: dict[tuple[Kind, str], str] = {
+    ("destructive", "destroys data"): """
+        blkdiscard, del-cli, dropdb, fdisk, mke2fs, mkfs, mkswap, parted, rimraf, sfdisk, shred, srm, trash,
+        trash-put, truncate, wipefs, diskutil erase.*, redis-cli (?i:flushall|flushdb), hg purge|revert|strip,
+        svn delete|revert|rm, docker|podman prune|rm|rmi, docker|podman \\w+ prune|rm
+    """,
+    ("destructive", "deletes remote resources"): """
+        aws s3 rb|rm, aws .+ (delete|terminate)-.*, az|gcloud|gh|glab .+ delete, az|gcloud .+ .+ delete,
+        cdk|pulumi|terraform|tofu destroy, gsutil rb|rm, helm delete|uninstall, kubectl delete|drain,
+        npm|pnpm unpublish, rclone delete|purge
+    """,
+    ("destructive", "stops other programs"): "halt, killall, pkill, poweroff, reboot, shutdown",
+    ("publish", "publishes or deploys"): """
+        bun|cargo|changeset|deno|flit|hatch|jsr|lerna|npm|ovsx|pdm|pnpm|poetry|rye|uv|vsce|yarn publish,
+        npm deprecate|pu|pub|publ|publi|publis, npm dist-tag add|rm, yarn npm publish, cargo|gem yank,
+        cargo|goreleaser release, anaconda|cabal|hf|huggingface-cli|maturin|twine upload, maturin publish,
+        buildah|docker|gem|helm|hg|nuget|oras|podman push, docker|podman compose|image|manifest push,
+        dotnet nuget push, pod trunk push, dart|flutter pub publish, mix hex.publish, svn ci|commit,
+        gh-pages, np, release-it, semantic-release, mkdocs gh-deploy, pulumi up, terraform|tofu apply,
+        cdk|firebase|fly|flyctl|netlify|serverless|vercel|wrangler deploy, gcloud .+ deploy,
+        wrangler pages deploy, helm install|upgrade, kubectl apply|create|patch|replace|scale,
+        gh|glab gist|issue|mr|pr|release|repo close|comment|create|edit|fork|merge|review|sync|upload,
+        gh secret|variable set, gh workflow run
+    """,
+    ("exfiltration", "can send data to another machine"): """
+        ftp, lftp, mail, mailx, mosh, mutt, ngrok, sendmail, sftp, socat, ssh-copy-id, sshpass, telnet, tftp,
+        aws s3 cp|mv|sync, gsutil cp|mv|rsync, gcloud storage cp|mv|rsync, openssl s_client,
+        rclone copy|copyto|move|rcat|sync
+    """,
+    ("privilege", "acts with more rights, or changes who has them"): """
+        chpasswd, chroot, doas, groupadd, insmod, iptables, modprobe, nft, nsenter, passwd, pkexec, run0,
+        runuser, setcap, setpriv, su, sudo, sudoedit, systemd-run, umount, useradd, userdel, usermod, visudo,
+        launchctl bootstrap|load|unload, systemctl disable|enable|mask|poweroff|reboot|restart|start|stop
+    """,
+    ("sensitive-path", "reads stored credentials"): """
+        gh auth token, gpg-connect-agent, secret-tool, security dump-keychain|export|find-.*-password
+    """,
+}
+# Those that an argument anywhere makes so.
+_BY_ARGUMENT: list[tuple[str, str, Kind, str]] = [
+    ("find", "-delete", "destructive", "deletes files"),
+    ("rsync", "--del.*|--remove-source-files", "destructive", "deletes files"),
+    ("tar", "--remove-files", "destructive", "deletes files"),
+    ("dd", "of=(?!/dev/null).*", "destructive", "overwrites data"),
+    ("mysql|psql|sqlite3", r"(?is).*\b(drop (table|database)|delete from) .*", "destructive", "deletes data"),
+    ("gradle|gradlew", r"(.*:)?publish(?!\w*Local$)\w*", "publish", "publishes or deploys"),
+    ("mvn|mvnw", "deploy|release:perform", "publish", "publishes or deploys"),
+    ("docker|podman|vercel", "--push|--prod", "publish", "publishes or deploys"),
+    ("docker|podman", "--privileged", "privilege", "acts with more rights"),
+    ("chmod", r"0?[2-7][0-7]{3}|(.*,)?[ugoa]*[+=][rwxXt]*s.*", "privilege", "lends out its owner's rights"),
+    ("chown", "(root|0)(:.*)?", "privilege", "gives files to root"),
+    ("mount", "[^-].*", "privilege", "mounts a file system"),
+    ("crontab", "(?!-l$).*", "sensitive-path", "changes scheduled jobs"),
+]
+
+
+def _by_program() -> dict[str, list[tuple[list[str], Risk]]]:
+    found: dict[str, list[tuple[list[str], Risk]]] = {}
+    for (kind, reason), entries in _TABLE.items():
+        for names, *patterns in map(str.split, entries.split(",")):
+            for name in names.split("|"):
+                found.setdefault(name, []).append((patterns, Risk(kind, f"{reason} with {name}")))
+    return found
+
+
+_RULES = _by_program()
+
+
+def risks(call: Call) -> Iterator[Risk]:
+    if call.args in (["--help"], ["--version"]):
+        return
+    name = "mkfs" if call.name.startswith("mkfs.") else call.name
+    for patterns, risk in _RULES.get(name, []):
+        yield from _by_subcommand(call, patterns, risk) if patterns else [risk]
+    for names, pattern, kind, reason in _BY_ARGUMENT:
+        if name in names.split("|") and any(re.fullmatch(pattern, arg) for arg in call.args):
+            yield Risk(kind, f"{reason} with {name}")
+
+
+def _by_subcommand(call: Call, patterns: list[str], risk: Risk) -> Iterator[Risk]:
+    if call.wants_help or "--dry-run" in call.args:
+        return
+    places = [
+        index for index, word in enumerate(call.words) if index and not word.text.startswith(("-", "+"))
+    ]
+    for start, place in enumerate(places):
+        texts = [call.words[index].text for index in places[start : start + len(patterns)]]
+        if len(texts) == len(patterns) and all(map(re.fullmatch, patterns, texts)):
+            yield risk
+        # What follows an option may be its value, and then the subcommand is still to come.
+        if not re.fullmatch("-[^=]*", call.words[place - 1].text):
+            yield from [] if Call([call.words[place]]).is_named else [COMPUTED]
+            return

@@ -1,0 +1,69 @@
+"""From the tree's nodes back to text and words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from orkas_host.safety.shell_risk.words import Word, c_string, expansion, joined, unescaped, unquoted
+
+EXPANSIONS = (
+    "arithmetic_expansion",
+    "command_substitution",
+    "expansion",
+    "process_substitution",
+    "simple_expansion",
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+
+    def targets(self, redirect: Node) -> list[list[Node]]:
+        """All but the first are really the command's arguments."""
+        return self._grouped(redirect.children_by_field_name("destination"))
+
+    def _grouped(self, nodes: list[Node]) -> list[list[Node]]:
+        """The parser splits some words."""
+        groups: list[list[Node]] = []
+        for node in nodes:
+            if groups and not self.gap(groups[-1][-1], node):
+                groups[-1].append(node)
+            else:
+                groups.append([node])
+        return groups
+
+    def words(self, nodes: list[Node]) -> list[Word]:
+        pieces = ([piece for node in group for piece in self._pieces(node)] for group in self._grouped(nodes))
+        return [word for each in pieces for word in joined(each)]
+
+    def _pieces(self, node: Node) -> list[Word]:
+        source = self.of(node)
+        match node.type:
+            case "command_name" | "concatenation" | "variable_assignment" if node.children:
+                return [piece for child in node.children for piece in self._pieces(child)]
+            case "raw_string":
+                return [Word(source[1:-1])]
+            case "ansi_c_string":
+                return [c_string(source)]
+            case "string":
+                return list(self._string(node))
+            case kind if kind in (*EXPANSIONS, "$", "``", "translated_string"):
+                return [expansion(source, is_quoted=False)]
+        return [unquoted(source)]
+
+    def _string(self, node: Node) -> Iterator[Word]:
+        position = node.start_byte + 1
+        for child in node.named_children:
+            if child.type != "string_content":
+                yield Word(unescaped(self.text[position : child.start_byte]))
+                yield expansion(self.of(child), is_quoted=True)
+                position = child.end_byte
+        yield Word(unescaped(self.text[position : node.end_byte - 1]))
+
+    def gap(self, left: Node, right: Node) -> str:
+        return self.text[left.end_byte : right.start_byte].replace("\\\n", "")
+
+    def of(self, node: Node) -> str:
+        return self.text[node.start_byte : node.end_byte]
