@@ -5,6 +5,7 @@ from orkas_host.tools.signatures import SIGNATURES
 from orkas_pkg.lockfile import read_lock
 from support.calls import write_rules
 from support.machine import REPO
+from support.repos import write_files
 
 
 def test_each_guarantee_names_a_test_that_exists():
@@ -20,6 +21,12 @@ def test_the_manuals_rules_load(machine):
         machine, re.search(r"```toml(.*?)```", (REPO / "docs/approvals.md").read_text(), re.DOTALL)[1]
     )
     assert [rule.action for rule in read_rules(machine.folders, SIGNATURES)] == ["deny", "ask", "allow"]
+
+
+def test_the_manuals_profile_loads(machine):
+    example = re.search(r"```toml(.*?)```", (REPO / "docs/plugins.md").read_text(), re.DOTALL)[1]
+    write_files(machine.folders.config, {"profile.toml": example})
+    assert machine.json("config")["profile"][-1]["plugin"] == "section"
 
 
 def test_the_manuals_lock_file_loads(machine):

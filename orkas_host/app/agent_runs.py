@@ -16,7 +16,7 @@ from orkas_host.base.atomic import staged
 from orkas_host.base.door import FORWARDED, door_of, require_callers_own
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.settings import HIDE_STATE
-from orkas_host.engine.events import Event, Finished
+from orkas_host.engine.events import ExternalEvent, Finished
 from orkas_host.external_agents.dispatch import Dispatch
 from orkas_host.external_agents.known import COMMAND_LINE
 from orkas_host.external_agents.protocol import SERVER, CommandLineAgent, Injection
@@ -96,7 +96,7 @@ class AgentRun:
                 dispatch = Dispatch(kind, tree, errors)
                 yield Turn(self._checked(dispatch.events()), dispatch.cancel)
 
-    def _checked(self, events: Iterator[Event]) -> Iterator[Event]:
+    def _checked(self, events: Iterator[ExternalEvent]) -> Iterator[ExternalEvent]:
         for event in events:
             if isinstance(event, Finished) and event.status == "done" and (fault := self._fault()):
                 event = Finished("failed", fault)
@@ -147,5 +147,5 @@ class AgentRun:
 
 @dataclass(frozen=True)
 class Turn:
-    events: Iterator[Event]
+    events: Iterator[ExternalEvent]
     cancel: Callable[[], None]

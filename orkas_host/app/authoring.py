@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,8 @@ from orkas_skills.tiers import Stock, folder_name
 
 MAX_NAMED = 5
 
+_STEPS = "Give the steps here. Scripts go in `scripts/`, and long reference material in `references/`."
+
 
 @dataclass(frozen=True)
 class Made:
@@ -31,17 +33,18 @@ class Made:
     """References that the copy cannot follow."""
 
 
-def create(library: Library, name: str, description: str) -> Made:
+def create(
+    library: Library, name: str, description: str, steps: str = _STEPS, scripts: Mapping[str, str] = {}
+) -> Made:
     name = normalise(name)
     if not name:
         raise OrkasError("bad_name", "A skill's name needs a letter or a digit.")
     name_text, description_text = (json.dumps(text, ensure_ascii=False) for text in (name, description))
-    text = (
-        f"---\nname: {name_text}\ndescription: {description_text}\n---\n\n# {name}\n\n"
-        "Give the steps here. Scripts go in `scripts/`, and long reference material in `references/`.\n"
-    )
+    text = f"---\nname: {name_text}\ndescription: {description_text}\n---\n\n# {name}\n\n{steps}\n"
     with _adding_custom(library, name) as (draft, made):
         (draft / manifest.FILE_NAME).write_text(text, encoding="utf-8", errors="replace")
+        for file, script in scripts.items():
+            (private(draft / "scripts") / file).write_bytes(script.encode(errors="surrogateescape"))
     return made
 
 

@@ -23,7 +23,7 @@ from orkas_host.safety.sandbox.repos import repo_of
 from orkas_host.safety.spawn import run_pkg
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
-from orkas_host.tools.signatures import SIGNATURES
+from orkas_host.tools.signatures import ALL_SIGNATURES
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _on_workspace(protected: Protected, workspace: str) -> list[str]:
 
 
 def _on_rules(folders: Folders) -> list[str]:
-    rules = read_rules(folders, SIGNATURES)
+    rules = read_rules(folders, ALL_SIGNATURES)
     skills = Library(folders, {}).for_agents()
     meanings = [rights.meanings(skills, skill, "", None)[1]["skill"] for skill in skills.everything]
     return [

@@ -52,10 +52,17 @@ def open_run(
 
 
 def run_errand(
-    folders: Folders, caller: str, workspace: Path, errand: Fields, hear: Callable[[Fields], None]
+    folders: Folders,
+    caller: str,
+    workspace: Path,
+    errand: Fields,
+    hear: Callable[[Fields], None],
+    attachments: Sequence[str] = (),
 ) -> Fields:
-    """Have the service do something with a connector. It gives up if this process goes away."""
-    connection, _ = _ask_or_start(folders, {"do": "errand", **_run(caller, workspace), "errand": errand})
+    """Have the service do something. It gives up if this process goes away, or `hear` raises."""
+    connection, _ = _ask_or_start(
+        folders, {"do": "errand", **_run(caller, workspace, attachments), "errand": errand}
+    )
     with connection, connection.makefile("rb") as lines, suppress(ConnectionError):
         connection.sendall(b"\n")  # Nothing may follow the handshake's reply until that has been read.
         for line in lines:
@@ -67,7 +74,7 @@ def run_errand(
                 case {"event": event}:
                     hear(event)
     raise OrkasError(
-        "service_failed", "The service stopped meanwhile, so a call may or may not have been made."
+        "service_stopped", "The service stopped meanwhile, so a call may or may not have been made."
     )
 
 

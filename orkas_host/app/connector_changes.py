@@ -26,8 +26,13 @@ MAX_SECRET = 100_000
 def add(connectors: Connectors, id: str, config: Config) -> tuple[Connector | None, Connector]:
     """Returns the connector before and after."""
     require_user(connectors.folders, "add a connector")
-    checked(config)
-    search_path = os.environ.get("PATH", "")
+    return store(connectors, id, checked(config), os.environ.get("PATH", ""))
+
+
+def store(
+    connectors: Connectors, id: str, config: Config, search_path: str
+) -> tuple[Connector | None, Connector]:
+    """For one that the user has agreed to."""
 
     def replacing(old: Saved | None) -> Saved:
         if old is None:

@@ -1,18 +1,21 @@
-"""What the service does for a command of `orkas mcp`, which cannot talk to a server by itself."""
+"""What the service does for a command that cannot talk to a server or a model by itself."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from mcp.client.oauth import OAuthError
 
+from orkas_host.app.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.failures import worded
 from orkas_host.connectors.logins import Login
 from orkas_host.connectors.remote import has_own_credentials
 from orkas_host.connectors.targets import Target
-from orkas_host.safety.runs import Run
+from orkas_host.conversations.log import fields_of
+from orkas_host.safety.runs import USER, Run
 from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL
 
 Fields = Mapping[str, Any]
@@ -36,7 +39,28 @@ class Errands:
                 return await self._log_in(await self._remote(name))
             case {"logout": str(name)}:
                 return await self._log_out(await self._remote(name))
+            case {"conversation": dict(order)} if self._run.agent == USER:
+                return await self._converse(order)
         raise OrkasError("bad_request", "The service does not know this request. Upgrade orkas-host.")
+
+    async def _converse(self, errand: Fields) -> Fields:
+        conversations, run = self._host.conversations, self._run
+        match errand:
+            case {"send": dict(fields)}:
+                order = Order(
+                    **fields,
+                    workspace=run.workspace,
+                    environment=run.environment,
+                    umask=run.umask,
+                    attachments=run.attachments,
+                )
+                return asdict(await conversations.send(order))
+            case {"stop": str(id)}:
+                return {"stopped": await conversations.stop(id)}
+        with conversations.following(errand["follow"], errand["since"]) as events:
+            async for event in events:
+                await self._send(fields_of(event))
+        return {}
 
     async def _call(self, arguments: Fields) -> Fields:
         async def tell(message: str | None, done: float | None = None, total: float | None = None, /) -> None:

@@ -16,7 +16,7 @@ from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool, connector_subject
-from orkas_host.safety.runs import EVERY_AGENT, USER, agent_name
+from orkas_host.safety.runs import EVERY_AGENT, USER, any_agent_name
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.rights import network_need
@@ -110,7 +110,7 @@ def has_made_calls(folders: Folders, agent: str) -> bool:
 def _grantee(agent: str | None) -> str | None:
     if agent is None or agent.lower() in EVERY_AGENT:
         return None
-    return agent if agent == USER else agent_name(agent)
+    return agent if agent == USER else any_agent_name(agent)
 
 
 def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]) -> tuple[str, ...]:

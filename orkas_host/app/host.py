@@ -1,14 +1,18 @@
 """The Host holds the behaviour; files hold the state."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import anyio
+from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from orkas_host.app.agent.conversations import Conversations
+from orkas_host.app.agent.plugins import Plugins
 from orkas_host.app.library import Library
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
@@ -18,54 +22,101 @@ from orkas_host.connectors.calling import Caller
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.searching import Searcher
 from orkas_host.connectors.store import Connectors
-from orkas_host.engine.pipeline import Pipeline, Stages
-from orkas_host.engine.tools import Call, Plan, Planner, Tool
+from orkas_host.engine.pipeline import Approver, Guard, Pipeline, Stages
+from orkas_host.engine.scopes import Plugin, Scope
+from orkas_host.engine.tools import Call, Plan, Planner, Signature, Tool
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.providers.remote import Knowledge
+from orkas_host.providers.rotation import Cooling
 from orkas_host.safety.asking import Asker
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import environment_behind
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.results import cleaned
-from orkas_host.safety.runs import Run, holding_open
+from orkas_host.safety.runs import COMMANDER, Run, holding_open
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.allowed import AllowedSkills
 from orkas_host.tools.running import ScriptRunner
 from orkas_host.tools.signatures import (
+    ALL_SIGNATURES,
+    BASH,
     CALL_CONNECTOR_TOOL,
     READ_SKILL,
     RUN_COMMAND,
     RUN_SKILL,
     SEARCH_CONNECTOR_TOOLS,
     SEARCH_SKILLS,
-    SIGNATURES,
 )
 from orkas_host.tools.skills import SkillReader
 from orkas_skills.errors import SkillError
 from orkas_skills.live import LiveSkills
 from orkas_skills.search import Index
+from orkas_skills.skill import HostedTier, Tier
+
+Planners = list[tuple[Signature, Planner]]
 
 
 class Host:
-    """Enter it with `async with`, since the servers that it starts live in its tasks."""
+    """Enter it with `async with`, since the servers and the turns that it starts live in its tasks."""
 
     pool: Pool
+    tasks: TaskGroup
 
-    def __init__(self, folders: Folders) -> None:
-        self.folders = folders
+    def __init__(self, folders: Folders | None = None) -> None:
+        self.folders = folders = folders or Folders.of_user()
         self.skills = LiveSkills(Library(folders, {}).for_agents, Index(folders.search, "agents"))
+        self.conversations = Conversations(self)
+        self.plugins = Plugins(self.explain)
+        self.cooling = Cooling()
+        self.known_endpoints: dict[str, Knowledge] = {}
+        self._commanders_skills: dict[object, LiveSkills[Tier]] = {}
+
+    async def use(self, plugin: Plugin, config: Mapping[str, Any] = {}, name: str = "") -> Scope:
+        """Add a plugin for every agent, from the next turn until its scope or the host is closed."""
+        self.plugins.embedded.append(
+            mounted := await self.plugins.mount(name or plugin.__name__, plugin, config, None)
+        )
+        mounted.scope.on_close(lambda: self.plugins.embedded.remove(mounted))
+        return mounted.scope
 
     @contextmanager
     def open_run(self, run: Run, *, may_ask: bool = True) -> Iterator[Pipeline]:
+        """For an agent from outside."""
+        planners = self.skill_planners(run, self.skills_for(run), self.folders.outputs)
+        tools = [Tool(*each) for each in (*planners, *self.connector_planners(self.access_for(run)))]
+        with holding_open(self.folders, run):
+            yield self.pipeline_for(run, tools, Asker(self.folders, run).ask if may_ask else None)
+
+    def pipeline_for(
+        self, run: Run, tools: Sequence[Tool], approver: Approver | None, guards: Sequence[Guard] = ()
+    ) -> Pipeline:
         stages = Stages(
-            policy=self.policy_for(run).judge,
-            approver=Asker(self.folders, run).ask if may_ask else None,
-            guards=[partial(_workspace_is_gone, run)],
+            policy=self.policy_for(run, [tool.signature for tool in tools]).judge,
+            approver=approver,
+            guards=[partial(_workspace_is_gone, run), *guards],
             post_process=cleaned,
             record=partial(Audit(self.folders).record, run),
             explain=self.explain,
         )
-        with holding_open(self.folders, run):
-            yield Pipeline(self._tools_for(run), stages)
+        vault = self._vault_for(run)
+        return Pipeline(
+            (Tool(each.signature, partial(_knowing_secrets, vault, each.plan)) for each in tools), stages
+        )
+
+    def skill_planners(self, run: Run, skills: AllowedSkills[Tier], outputs: Path) -> Planners:
+        runner = ScriptRunner(
+            skills, run, self.folders, PackageSecrets(self.folders, self._vault_for(run)).of, outputs
+        )
+        reader = SkillReader(skills, runner.saved_outputs)
+        return [
+            (SEARCH_SKILLS, reader.plan_search),
+            (READ_SKILL, reader.plan_read),
+            (RUN_SKILL, runner.plan_skill),
+            (RUN_COMMAND, runner.plan_command),
+        ]
+
+    def connector_planners(self, access: Access) -> Planners:
+        return [(SEARCH_CONNECTOR_TOOLS, Searcher(access).plan), (CALL_CONNECTOR_TOOL, Caller(access).plan)]
 
     def access_for(self, run: Run) -> Access:
         environment = environment_behind(run)
@@ -77,11 +128,22 @@ class Host:
             self.policy_for(run),
         )
 
-    def skills_for(self, run: Run) -> AllowedSkills:
+    def skills_for(self, run: Run) -> AllowedSkills[HostedTier]:
         return AllowedSkills(self.skills, self.folders, run.agent)
 
-    def policy_for(self, run: Run) -> Policy:
-        return Policy(self.folders, run, SIGNATURES)
+    def own_skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[Tier]:
+        """For an agent on the host's engine. The commander has the global tier too."""
+        if run.agent != COMMANDER:
+            return AllowedSkills(self.skills, self.folders, run.agent, invoked)
+        library = Library(self.folders, run.environment)
+        if (key := tuple(library.global_shelves())) not in self._commanders_skills:
+            self._commanders_skills[key] = LiveSkills(
+                library.for_commander, Index(self.folders.search, COMMANDER)
+            )
+        return AllowedSkills(self._commanders_skills[key], self.folders, run.agent, invoked)
+
+    def policy_for(self, run: Run, more: Sequence[Signature] = ()) -> Policy:
+        return Policy(self.folders, run, (*ALL_SIGNATURES, *more))
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, OrkasError | SkillError | OSError):
@@ -91,31 +153,22 @@ class Host:
         note(self.folders, "tools", "".join(traceback.format_exception(error)))
         return "The host failed unexpectedly. `orkas service status` shows the user where its logs are."
 
-    def _tools_for(self, run: Run) -> list[Tool]:
-        access = self.access_for(run)
-        vault = access.connectors.vault
-        skills = self.skills_for(run)
-        runner = ScriptRunner(skills, run, self.folders, PackageSecrets(self.folders, vault).of)
-        reader = SkillReader(skills, runner.saved_outputs)
-        plans: dict[str, Planner] = {
-            SEARCH_SKILLS.name: reader.plan_search,
-            READ_SKILL.name: reader.plan_read,
-            RUN_SKILL.name: runner.plan_skill,
-            RUN_COMMAND.name: runner.plan_command,
-            SEARCH_CONNECTOR_TOOLS.name: Searcher(access).plan,
-            CALL_CONNECTOR_TOOL.name: Caller(access).plan,
-        }
-        return [Tool(each, partial(_knowing_secrets, vault, plans[each.name])) for each in SIGNATURES]
+    def _vault_for(self, run: Run) -> Vault:
+        return Vault(self.folders, environment_behind(run))
 
     async def __aenter__(self) -> Self:
-        self._tasks = await anyio.create_task_group().__aenter__()
-        self.pool = Pool(self._tasks)
+        self.tasks = await anyio.create_task_group().__aenter__()
+        self.pool = Pool(self.tasks)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.skills.close()
-        self._tasks.cancel_scope.cancel()
-        await self._tasks.__aexit__(None, None, None)
+        self.tasks.cancel_scope.cancel()
+        try:
+            await self.tasks.__aexit__(None, None, None)
+        finally:
+            await self.plugins.close_all()
+            for skills in (self.skills, *self._commanders_skills.values()):
+                skills.close()
 
 
 async def _knowing_secrets(vault: Vault, plan: Planner, /, **arguments: Any) -> Plan:
@@ -127,7 +180,7 @@ async def _knowing_secrets(vault: Vault, plan: Planner, /, **arguments: Any) -> 
 
 def _workspace_is_gone(run: Run, call: Call) -> str | None:
     """The user was shown a path. A link in its place would make it another folder."""
-    if call.tool in (RUN_SKILL.name, RUN_COMMAND.name) and not (
+    if call.tool in (RUN_SKILL.name, RUN_COMMAND.name, BASH.name) and not (
         run.workspace.is_dir() and run.workspace.resolve() == run.workspace
     ):
         return f"The workspace {run.workspace} was removed, or replaced by a link. Reconnect the agent."

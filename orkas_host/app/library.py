@@ -8,7 +8,7 @@ from orkas_host.base.settings import GLOBAL_SKILLS
 from orkas_host.packages.disabled import changing_disabled, read_disabled
 from orkas_host.packages.registry import Registry
 from orkas_skills.interop import global_shelves
-from orkas_skills.resolver import AgentSkills, SkillSet, choose
+from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
 from orkas_skills.skill import HostedTier, Problem, Shelf, Skill, T, Tier
 from orkas_skills.tiers import BUNDLED, Stock, Watch, ignore
 
@@ -19,10 +19,14 @@ class Library:
         self._environment = environment
 
     def for_user(self) -> SkillSet[Tier]:
-        hosted, problems = self._hosted_shelves(ignore)
-        others = global_shelves(self._environment) if GLOBAL_SKILLS.read(self.folders) else []
-        stock = Stock[Tier](problems=problems).take([*hosted, *others])
-        return SkillSet(stock, read_disabled(self.folders), "user")
+        return self._with_all_tiers(ignore, "user")
+
+    def for_commander(self, watch: Watch) -> SkillSet[Tier]:
+        watch(self.folders.disabled_skills.parent)
+        return self._with_all_tiers(watch, "agents")
+
+    def global_shelves(self) -> list[Shelf[Tier]]:
+        return global_shelves(self._environment) if GLOBAL_SKILLS.read(self.folders) else []
 
     def for_agents(self, watch: Watch = ignore) -> AgentSkills:
         watch(self.folders.disabled_skills.parent)
@@ -67,6 +71,11 @@ class Library:
             skill = skills.admitted(choose(off, reference)) if off else skills.meant_by(reference)
             disabled.discard(skill.key)
         return skill
+
+    def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:
+        hosted, problems = self._hosted_shelves(watch)
+        stock = Stock[Tier](watch, problems).take([*hosted, *self.global_shelves()])
+        return SkillSet(stock, read_disabled(self.folders), audience)
 
     def _hosted_shelves(self, watch: Watch) -> tuple[list[Shelf[HostedTier]], list[Problem]]:
         packages, problems = Registry(self.folders).read_all(watch)

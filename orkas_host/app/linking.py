@@ -11,7 +11,7 @@ from orkas_host.external_agents.known import AGENTS, named
 from orkas_host.packages.links import Link, Links
 from orkas_host.safety.allow_lists import AllowList, AllowLists, Patterns
 from orkas_host.safety.callers import require_user
-from orkas_host.safety.runs import agent_name
+from orkas_host.safety.runs import any_agent_name
 from orkas_host.tools.allowed import narrowed
 from orkas_skills.errors import SkillError
 from orkas_skills.skill import Skill, Tier
@@ -67,7 +67,7 @@ def unlink(folders: Folders, references: Sequence[str], agents: Sequence[str]) -
 def limit(folders: Folders, agent: str, **lists: Patterns) -> tuple[AllowList, list[Link]]:
     """Returns the links that had to go, too."""
     require_user(folders, "change what an agent may use")
-    new = AllowLists(folders).change(agent_name(agent), **lists)
+    new = AllowLists(folders).change(any_agent_name(agent), **lists)
     skills = narrowed(Library(folders, {}).for_agents(), new.skills)
     barred = {(each.shelf.label, each.name) for each in skills.everything if not skills.admits(each)}
     known = AGENTS.get(agent.casefold())

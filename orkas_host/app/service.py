@@ -78,6 +78,9 @@ class Service:
             tasks.cancel_scope.cancel()
 
     def _is_unneeded(self) -> bool:
+        if self._host.conversations.working:
+            self._leave_at = time.monotonic() + self._idle_seconds
+            return False
         return not self._clients and (time.monotonic() > self._leave_at or not self._is_reachable())
 
     def _is_reachable(self) -> bool:
@@ -123,7 +126,11 @@ class Service:
                 self._idle_seconds = math.inf  # Leaving would lock it again.
                 await connection.reply({})
             case {"do": "status"}:
-                running = {"runs": self._endpoint.agents, "connectors": self._host.pool.running}
+                running: dict[str, object] = {
+                    "runs": self._endpoint.agents,
+                    "connectors": self._host.pool.running,
+                }
+                running["conversations"] = self._host.conversations.working
                 await connection.reply({"pid": os.getpid(), "version": __version__, **running})
             case {"do": "stop"}:
                 await connection.reply({})

@@ -29,7 +29,7 @@ from orkas_host.tools.rights import TO_RUN_UNCONFINED
 from orkas_host.tools.runtimes import advice_on_imports
 from orkas_host.tools.script_plan import ScriptPlan, plan_script
 from orkas_host.tools.scripts import LEFT_RUNNING
-from orkas_host.tools.signatures import RUN_SKILL, SIGNATURES
+from orkas_host.tools.signatures import ALL_SIGNATURES, RUN_SKILL
 
 OVERHEARD_BYTES = 16_000
 MAX_OWN_STATUS = 128
@@ -91,7 +91,7 @@ def run_by_command(
 
 
 def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
-    ruling = Policy(folders, run, SIGNATURES).judge(call)
+    ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
     if isinstance(ruling, Decision):
         return ruling
     reason = f"This needs the user's approval, and this command was started by {run.agent}. Call run_skill."

@@ -37,6 +37,14 @@ class Folders(NamedTuple):
         return self.config / "settings.toml"
 
     @property
+    def profile(self) -> Path:
+        return self.config / "profile.toml"
+
+    @property
+    def conversations(self) -> Path:
+        return self.data / "conversations"
+
+    @property
     def packages(self) -> Path:
         return self.data / "packages"
 

@@ -138,13 +138,19 @@ def _read(folders: Folders, take: Callable[[Mapping[str, Any], object], T]) -> T
 @lru_cache(maxsize=1)
 def _parsed(data: bytes) -> tuple[Mapping[str, Any], object]:
     """The values and the rules. One call reads the file several times."""
+    table = toml_in(data, FORMAT)
+    rules = table.pop(RULES, [])
+    return {key: _checked(key, value) for key, value in _flatten(table)}, rules
+
+
+def toml_in(data: bytes, version: int) -> dict[str, Any]:
+    """A file that the user has written. Raises `ValueError`."""
     import tomllib
 
     table = tomllib.loads(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
-    if str(table.pop("format", FORMAT)) != str(FORMAT):
-        raise ValueError(f"its format is not {FORMAT}, so it may be from a newer orkas-host")
-    rules = table.pop(RULES, [])
-    return {key: _checked(key, value) for key, value in _flatten(table)}, rules
+    if str(table.pop("format", version)) != str(version):
+        raise ValueError(f"its format is not {version}, so it may be from a newer orkas-host")
+    return table
 
 
 def write_setting(folders: Folders, key: str, text: str) -> object:

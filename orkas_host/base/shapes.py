@@ -17,6 +17,8 @@ def shaped(kind: type[T], value: object) -> T:
 
 def _shaped(kind: Any, value: Any, where: str) -> Any:
     container, inner = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return value
     if container is UnionType:  # Only `X | None`.
         return None if value is None else _shaped(inner[0], value, where)
     if container is tuple:

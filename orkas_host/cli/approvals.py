@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import click
 
+from orkas_host.app import talking
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, print_report, reports
 from orkas_host.cli import request_reports
@@ -68,13 +69,20 @@ def watch(as_json: bool) -> None:
         else:
             require_user(folders, "approve calls")
             click.echo("Waiting for requests. Ctrl-C ends this.", err=True)
-            Prompter(Approvals(folders), 0, threading.Event()).serve()
+            Prompter(folders, 0, threading.Event()).serve()
 
 
 def _answered(id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> Report:
-    grants = Approvals(Folders.of_user()).answer(id, answer, by, widely=widely)
-    fields = {"id": id, "answer": answer, "grants": [grant.id for grant in grants]}
-    return Report(fields, request_reports.outcome(answer, grants))
+    conversation = Approvals(Folders.of_user()).get(id).conversation
+    going_on = [f"The turn goes on. To follow it: orkas run --resume {conversation}"] * bool(conversation)
+    grants = talking.answer(Folders.of_user(), id, answer, by, widely=widely)
+    fields = {
+        "id": id,
+        "answer": answer,
+        "grants": [grant.id for grant in grants],
+        "conversation": conversation,
+    }
+    return Report(fields, [*request_reports.outcome(answer, grants), *going_on])
 
 
 def _show_new(store: Approvals, as_json: bool) -> None:

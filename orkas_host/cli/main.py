@@ -14,8 +14,10 @@ _COMMANDS = {
     "agent": "orkas_host.cli.agent:agent",
     "approvals": "orkas_host.cli.approvals:approvals",
     "audit": "orkas_host.cli.audit:audit",
+    "chat": "orkas_host.cli.chat.command:chat",
     "config": "orkas_host.cli.config:config",
     "connect": "orkas_host.cli.connect:connect",
+    "conversation": "orkas_host.cli.conversation:conversation",
     "disconnect": "orkas_host.cli.connect:disconnect",
     "dispatch": "orkas_host.cli.starting:dispatch",
     "doctor": "orkas_host.cli.doctor:doctor",
@@ -24,6 +26,8 @@ _COMMANDS = {
     "market": "orkas_pkg.cli.market:market",
     "mcp": "orkas_host.cli.mcp:mcp",
     "pkg": "orkas_pkg.cli.main:pkg",
+    "provider": "orkas_host.cli.provider:provider",
+    "run": "orkas_host.cli.run:run",
     "secret": "orkas_host.cli.secret:secret",
     "service": "orkas_host.cli.service:service",
     "skill": "orkas_host.cli.skill:skill",
@@ -42,6 +46,7 @@ def orkas() -> None:
     Start with:  orkas pkg install anthropics/skills
     or with:     orkas mcp import
     And then:    orkas connect claude
+    or:          orkas chat
     """
 
 

@@ -18,3 +18,11 @@ attach = click.option(
     multiple=True,
     help="A file or folder that scripts may read in this run. May be repeated.",
 )
+
+rows = click.option(
+    "--row",
+    "rows",
+    multiple=True,
+    metavar="TOML",
+    help="Replace a row of the profile, as with shell.enabled=false. May be repeated.",
+)

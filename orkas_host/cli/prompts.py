@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
+from orkas_host.app import talking
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert, one_line
@@ -28,9 +29,23 @@ _ALWAYS: dict[str, Choice] = dict.fromkeys(("a", "always"), ("always", False))
 _WIDELY: dict[str, Choice] = dict.fromkeys(("c", "connector"), ("always", True))
 
 
+def choices_for(request: Request) -> tuple[dict[str, Choice], str]:
+    """What may be typed, and the question that says so."""
+    offers = [
+        (True, _ONCE, "[o]nce"),
+        (request.can_be_remembered, _RUN, "for the rest of its [r]un"),
+        (request.can_outlast_run, _ALWAYS, "[a]lways"),
+        (request.can_be_widened, _WIDELY, "always for the whole [c]onnector"),
+        (True, _DENY, "or [d]eny"),
+    ]
+    answers = {word: choice for holds, words, _ in offers if holds for word, choice in words.items()}
+    return answers, f"Allow it {', '.join(text for holds, _, text in offers if holds)}? "
+
+
 class Prompter:
-    def __init__(self, approvals: Approvals, terminal: int, stop: threading.Event) -> None:
-        self._approvals = approvals
+    def __init__(self, folders: Folders, terminal: int, stop: threading.Event) -> None:
+        self._folders = folders
+        self._approvals = Approvals(folders)
         self._terminal = terminal
         self._stop = stop
 
@@ -50,15 +65,11 @@ class Prompter:
         return bool(termios.tcgetattr(self._terminal)[3] & termios.ICANON)
 
     def _ask(self, request: Request) -> Choice | None:
-        answers, choices = _ONCE | _DENY, "[o]nce"
-        if request.can_be_remembered:
-            answers, choices = answers | _RUN | _ALWAYS, f"{choices}, for the rest of its [r]un, [a]lways"
-        if request.can_be_widened:
-            answers, choices = answers | _WIDELY, f"{choices}, always for the whole [c]onnector"
+        answers, question = choices_for(request)
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
         click.echo("\n".join(["", *request_reports.description(request)]), err=True)
         while True:
-            click.echo(f"Allow it {choices}, or [d]eny? ", err=True, nl=False)
+            click.echo(question, err=True, nl=False)
             line = self._read_line(request)
             if line is None or line in answers:
                 return None if line is None else answers[line]
@@ -76,7 +87,9 @@ class Prompter:
 
     def _apply(self, request: Request, answer: Answer, widely: bool) -> None:
         try:
-            lines = request_reports.outcome(answer, self._approvals.answer(request.id, answer, widely=widely))
+            lines = request_reports.outcome(
+                answer, talking.answer(self._folders, request.id, answer, widely=widely)
+            )
         except (OrkasError, OSError) as error:
             lines = [describe(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)
@@ -84,14 +97,20 @@ class Prompter:
 
 @contextmanager
 def asking_about_own_run(folders: Folders) -> Iterator[None]:
-    """Meanwhile, ask in this process's terminal, whenever its agent is not using that."""
     ours = {run.id for run in open_runs(folders) if run.pid == os.getpid()}
+    with asking_about(folders, lambda request: request.run in ours):
+        yield
+
+
+@contextmanager
+def asking_about(folders: Folders, is_for_us: Callable[[Request], bool]) -> Iterator[None]:
+    """Meanwhile, ask in this process's terminal, whenever its agent is not using that."""
     stop = threading.Event()
 
     def serve() -> None:
         try:
             # Stderr, since a headless agent often has its prompt piped in.
-            Prompter(Approvals(folders), 2, stop).serve(lambda request: request.run in ours)
+            Prompter(folders, 2, stop).serve(is_for_us)
         except (OrkasError, OSError, termios.error) as error:
             click.echo(inert(f"Cannot ask here ({describe(error)}). Use `orkas approvals watch`."), err=True)
 

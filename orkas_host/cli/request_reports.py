@@ -31,10 +31,15 @@ def description(request: Request) -> list[str]:
     """The question comes last, where long arguments cannot push it out of sight."""
     tool, arguments = _call_in(request)
     called = f"{tool} of {request.targets['connector']}" if tool != request.tool else None
-    called = called or " ".join([tool, *request.targets.values()])
+    called = called or " ".join([tool, *(each for name, each in request.targets.items() if name != "class")])
     deadline = time.strftime("%H:%M:%S", time.localtime(request.expires_at))
     lines = [
-        f"Request {request.id}, which waits until {deadline}",
+        f"Request {request.id}, "
+        + (
+            f"in conversation {request.conversation}"
+            if request.conversation
+            else f"which waits until {deadline}"
+        ),
         *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items()),
         f"{request.agent} calls {called}, in {request.workspace}",
         *_changes(request),
@@ -44,7 +49,8 @@ def description(request: Request) -> list[str]:
 
 
 def with_commands(request: Request) -> list[str]:
-    lasting = " [--run | --always]" * request.can_be_remembered + " [--connector]" * request.can_be_widened
+    lasting = " [--run | --always]" if request.can_outlast_run else " [--run]" * request.can_be_remembered
+    lasting += " [--connector]" * request.can_be_widened
     commands = f"orkas approvals allow {request.id}{lasting}, or: orkas approvals deny {request.id}"
     return [*description(request), f"To answer: {commands}"]
 

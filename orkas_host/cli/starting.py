@@ -15,7 +15,7 @@ from orkas_host.base.names import name_from
 from orkas_host.base.text import inert, one_line, shorten
 from orkas_host.cli import options
 from orkas_host.cli.prompts import asking_about_own_run
-from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Started
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Started
 from orkas_host.external_agents.known import COMMAND_LINE, named
 from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
@@ -94,7 +94,7 @@ def dispatch(
     sys.exit(_STATUSES[event.status])
 
 
-def _show(event: Event) -> None:
+def _show(event: ExternalEvent) -> None:
     match event:
         case Started(session):
             _warn(f"To go on later: --resume {session}")

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import httpx2
 from mcp.client import oauth
 
+from orkas_host.base.http_clients import http_client
 from orkas_host.connectors.config import OAuth
-from orkas_host.connectors.http_clients import http_client
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.targets import Target
 from orkas_host.connectors.tokens import Tokens

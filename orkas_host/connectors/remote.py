@@ -10,9 +10,9 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.http_clients import http_client
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.failures import innermost, worded
-from orkas_host.connectors.http_clients import http_client
 from orkas_host.connectors.logins import Login
 from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
 

@@ -1,15 +1,183 @@
-"""What happens in an agent's turn, whichever agent it is."""
+"""What happens in an agent's turn, whichever agent it is, and what a conversation's log holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 
 @dataclass(frozen=True)
-class Started:
-    type: ClassVar[str] = "started"
-    session: str
-    """What a later turn resumes."""
+class ToolCard:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    unreadable: str = ""
+    """What the model wrote in the place of arguments, if that was no JSON object."""
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int = 0
+    """With the cached tokens."""
+    cached: int = 0
+    output: int = 0
+
+
+@dataclass(frozen=True)
+class Opened:
+    type: ClassVar[str] = "opened"
+    agent: str
+    workspace: str
+    ancestors: tuple[str, ...] = ()
+    """The conversations that it was forked from."""
+
+
+@dataclass(frozen=True)
+class Told:
+    """Input for the model, which gets it at its next step."""
+
+    type: ClassVar[str] = "told"
+    text: str
+    by: Literal["user", "host"] = "user"
+    job: str = ""
+    """The job whose end it reports."""
+    skill: str = ""
+    """The skill that it loads, at the user's wish."""
+
+
+@dataclass(frozen=True)
+class Began:
+    """A turn starts, with all that continuing it after a restart needs."""
+
+    type: ClassVar[str] = "began"
+    run: str
+    form: str = "run"
+    rows: dict[str, Any] = field(default_factory=dict)
+    """Those of the profile that the command line has set."""
+    attachments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Briefed:
+    """What each request starts with, from here on."""
+
+    type: ClassVar[str] = "briefed"
+    sections: dict[str, str]
+    tools: tuple[ToolCard, ...]
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(self.sections.values())
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """The results and the input so far go to the model."""
+
+    type: ClassVar[str] = "stepped"
+
+
+@dataclass(frozen=True)
+class Replied:
+    type: ClassVar[str] = "replied"
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    ending: Literal["whole", "too long", "cut"] = "whole"
+    usage: Usage = Usage()
+    source: str = ""
+    """The provider and model."""
+    native: dict[str, Any] = field(default_factory=dict)
+    """What only its source understands and must get back, such as signed reasoning."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    type: ClassVar[str] = "asked"
+    id: str
+    """The call's, here and below."""
+    request: str
+
+
+@dataclass(frozen=True)
+class Answered:
+    type: ClassVar[str] = "answered"
+    id: str
+    request: str
+    allowed: bool
+    by: str
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Running:
+    """From here until it has returned, a call's outcome is unknown."""
+
+    type: ClassVar[str] = "running"
+    id: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Returned:
+    type: ClassVar[str] = "returned"
+    id: str
+    text: str
+    is_error: bool
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(frozen=True)
+class Touched:
+    """The model knows this version of a file."""
+
+    type: ClassVar[str] = "touched"
+    path: str
+    digest: str
+    how: Literal["read", "wrote"]
+
+
+@dataclass(frozen=True)
+class Launched:
+    type: ClassVar[str] = "launched"
+    job: str
+
+
+@dataclass(frozen=True)
+class Compacting:
+    """The model is asked to sum up the first `count` messages."""
+
+    type: ClassVar[str] = "compacting"
+    count: int
+    instruction: str
+    cap: int
+
+
+@dataclass(frozen=True)
+class Compacted:
+    type: ClassVar[str] = "compacted"
+    count: int
+    summary: str
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True)
+class Finished:
+    type: ClassVar[str] = "finished"
+    status: Literal["done", "failed", "aborted"]
+    text: str = ""
+    """The last reply, or what went wrong."""
 
 
 @dataclass(frozen=True)
@@ -21,19 +189,26 @@ class Said:
 
 
 @dataclass(frozen=True)
+class Noted:
+    """For the user's eyes, such as that a provider has failed."""
+
+    type: ClassVar[str] = "noted"
+    text: str
+
+
+@dataclass(frozen=True)
+class Started:
+    type: ClassVar[str] = "started"
+    session: str
+    """What a later turn resumes."""
+
+
+@dataclass(frozen=True)
 class Called:
     type: ClassVar[str] = "called"
     id: str
     tool: str
     arguments: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Returned:
-    type: ClassVar[str] = "returned"
-    id: str
-    text: str
-    is_error: bool
 
 
 @dataclass(frozen=True)
@@ -43,12 +218,25 @@ class Spent:
     output_tokens: int
 
 
-@dataclass(frozen=True)
-class Finished:
-    type: ClassVar[str] = "finished"
-    status: Literal["done", "failed", "aborted"]
-    text: str = ""
-    """The last reply, or what went wrong."""
-
-
-Event = Started | Said | Called | Returned | Spent | Finished
+Logged = (
+    Opened
+    | Told
+    | Began
+    | Briefed
+    | Stepped
+    | Replied
+    | Asked
+    | Answered
+    | Running
+    | Returned
+    | Touched
+    | Launched
+    | Compacting
+    | Compacted
+    | Finished
+)
+Passing = Said | Noted
+"""Shown as they happen, and never stored."""
+Event = Logged | Passing
+ExternalEvent = Started | Said | Called | Returned | Spent | Finished
+"""All that is known of the turn of another maker's agent."""

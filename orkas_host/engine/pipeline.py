@@ -12,6 +12,7 @@ from orkas_host.engine.tools import Call, Decision, Plan, Question, Tell, Tool, 
 
 MAX_COMPLAINT = 300
 
+Approver = Callable[[Call, Question, Tell], Awaitable[Decision]]
 Guard = Callable[[Call], str | None]
 """Can only refuse, by giving a reason."""
 
@@ -22,7 +23,7 @@ _CHANGED = "What the call would do changed while it waited, so the approval has 
 @dataclass(frozen=True)
 class Stages:
     policy: Callable[[Call], Decision | Question]
-    approver: Callable[[Call, Question, Tell], Awaitable[Decision]] | None
+    approver: Approver | None
     guards: Sequence[Guard]
     post_process: Callable[[ToolResult], Awaitable[ToolResult]]
     record: Callable[[Call, Decision | None, str], None]
@@ -33,6 +34,7 @@ class Stages:
 @dataclass
 class _Progress:
     call: Call
+    starting: Callable[[], None]
     decision: Decision | None = None
     outcome: str = "invalid"
     """What to record if the call ends here."""
@@ -51,10 +53,19 @@ class Pipeline:
         self._validators = {each.name: Draft202012Validator(each.schema) for each in self.signatures}
         self._stages = stages
 
-    async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell = _nobody) -> ToolResult:
+    async def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        tell: Tell = _nobody,
+        *,
+        id: str = "",
+        starting: Callable[[], None] = lambda: None,
+    ) -> ToolResult:
+        """`starting` is the last thing before the call can have an effect."""
         # Models send null for the arguments that they mean to leave out.
         given = {key: value for key, value in arguments.items() if value is not None}
-        progress = _Progress(Call(token_hex(4), name, given))
+        progress = _Progress(Call(id or token_hex(4), name, given), starting)
         try:
             try:
                 result = await self._advance(progress, tell)
@@ -85,6 +96,7 @@ class Pipeline:
             )
         if not tool.signature.read_only:
             self._stages.record(call, decision, "started")  # What cannot be recorded does not run.
+        progress.starting()
         progress.outcome = "cancelled"
         result = await plan.execute(tell)
         progress.outcome = "failed" if result.is_error else "done"

@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
+from orkas_host.engine.events import Image
+
+PLUGIN = "plugin"
+PLUGINS_MARK = "__"
+"""Stands between a plugin's name and its tool's."""
+
 _PLAIN: dict[type, dict[str, object]] = {
     str: {"type": "string", "description": ""},
     dict: {"type": "object", "additionalProperties": True, "description": ""},
@@ -20,6 +26,8 @@ class ToolResult:
     structured: Any = None
     code: str = field(default="", compare=False)
     """For a call that the host has refused or failed: the code that a command would give."""
+    images: tuple[Image, ...] = ()
+    """For the host's own agent, whose results are made `text` and these."""
 
     @property
     def content(self) -> Sequence[Mapping[str, Any]]:
@@ -73,6 +81,8 @@ class Meaning:
     """Each names this and nothing else. The first is the one to show."""
     aliases: tuple[str, ...] = ()
     """Each could name something else too."""
+    is_private: bool = False
+    """Then it is for rules alone, and is never recorded."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,8 @@ class Need:
     """A subject that includes this one, and whose grant will do as well."""
     terms: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What the user agrees to, by label. A grant lapses when one of these changes."""
+    ends_with_run: bool = False
+    """Whether "always" is no answer."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +135,7 @@ class Call:
     @property
     def targets(self) -> dict[str, str]:
         """What the arguments resolved to, as it is shown and recorded."""
-        return {name: meaning.names[0] for name, meaning in self.meanings.items()}
+        return {name: each.names[0] for name, each in self.meanings.items() if not each.is_private}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
     Bridge,
@@ -50,7 +50,7 @@ def headless(options: Sequence[str], session: str | None) -> list[str]:
     ]
 
 
-def events(line: Fields) -> Iterator[Event]:
+def events(line: Fields) -> Iterator[ExternalEvent]:
     match line:
         case {"type": "system", "subtype": "init"}:
             yield Started(line["session_id"])
@@ -67,7 +67,7 @@ def events(line: Fields) -> Iterator[Event]:
             yield Finished("failed", failure) if line["is_error"] else Finished("done")
 
 
-def _of_block(block: Fields, author: str) -> Event | None:
+def _of_block(block: Fields, author: str) -> ExternalEvent | None:
     match block["type"]:
         case "text" if author == "assistant":
             return Said(block["text"])

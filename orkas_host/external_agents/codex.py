@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
     Bridge,
@@ -50,7 +50,7 @@ def headless(options: Sequence[str], session: str | None) -> list[str]:
     ]
 
 
-def events(line: Fields) -> Iterator[Event]:
+def events(line: Fields) -> Iterator[ExternalEvent]:
     match line:
         case {"type": "thread.started"}:
             yield Started(line["thread_id"])

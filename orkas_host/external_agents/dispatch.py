@@ -9,7 +9,7 @@ from dataclasses import fields
 from typing import IO
 
 from orkas_host.base.masking import masked
-from orkas_host.engine.events import Called, Event, Finished, Said, Started
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Said, Started
 from orkas_host.external_agents.protocol import CommandLineAgent
 from orkas_host.safety.tree import Tree
 
@@ -29,7 +29,7 @@ class Dispatch:
         self._cancelled.set()
         self._tree.ask_to_end()
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[ExternalEvent]:
         """The last is `Finished`, and comes once the agent has exited."""
         reply: list[str] = []
         seen: set[tuple[type, str]] = set()
@@ -50,7 +50,7 @@ class Dispatch:
                 yield event
         yield self._ending(verdict, "".join(reply))
 
-    def _told(self) -> Iterator[Event]:
+    def _told(self) -> Iterator[ExternalEvent]:
         assert self._tree.process.stdout
         with open(self._tree.process.stdout.fileno(), "rb", closefd=False) as lines:
             for line in lines:
@@ -71,7 +71,7 @@ class Dispatch:
         )
 
 
-def _checked(event: Event) -> Event:
+def _checked(event: ExternalEvent) -> ExternalEvent:
     if not all(isinstance(getattr(event, each.name), str) for each in fields(event) if each.type is str):
         raise TypeError("a text is missing")
     return event

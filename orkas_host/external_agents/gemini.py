@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import ConfigFile
 from orkas_host.external_agents.overlay import Overlay, keep_beside
 from orkas_host.external_agents.protocol import (
@@ -60,7 +60,7 @@ def headless(options: Sequence[str], session: str | None) -> list[str]:
     return [*options, "--output-format=stream-json", *([f"--resume={session}"] if session else ())]
 
 
-def events(line: Fields) -> Iterator[Event]:
+def events(line: Fields) -> Iterator[ExternalEvent]:
     match line:
         case {"type": "init"}:
             yield Started(line["session_id"])

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from orkas_host.engine.events import Called, Event, Finished, Returned, Said, Spent, Started
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import parse_json
 from orkas_host.external_agents.protocol import (
     SERVER,
@@ -47,7 +47,7 @@ def headless(options: Sequence[str], session: str | None) -> list[str]:
     return ["run", "--format=json", *options, *([f"--session={session}"] if session else ())]
 
 
-def events(line: Fields) -> Iterator[Event]:
+def events(line: Fields) -> Iterator[ExternalEvent]:
     yield Started(line["sessionID"])  # It has no first line of its own. The dispatch drops a repeat.
     match line:
         case {"type": "text", "part": part}:

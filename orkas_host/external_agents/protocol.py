@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from orkas_host.engine.events import Event
+from orkas_host.engine.events import ExternalEvent
 
 SERVER = "orkas"
 """The bridge's name in every agent. One for a run takes the place of one that is there for good."""
@@ -67,7 +67,7 @@ class CommandLineAgent(Agent, Protocol):
     def headless(self, options: Sequence[str], session: str | None) -> list[str]:
         """The arguments for one turn, with its task on stdin and lines of JSON on stdout."""
 
-    def events(self, line: Fields) -> Iterator[Event]:
+    def events(self, line: Fields) -> Iterator[ExternalEvent]:
         """It may raise `LookupError` or `TypeError` for a line that is not as it knows them."""
 
 

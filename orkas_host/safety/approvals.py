@@ -1,12 +1,13 @@
 """Questions that wait for the user. Each is a file, beside a FIFO that its caller reads the answer from.
 
 The FIFO has a reader only while the caller waits, so a request is withdrawn even if the host is killed.
+A conversation's request is parked instead, until the conversation goes on and posts it again.
 """
 
 import errno
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -38,11 +39,12 @@ class Request:
     """What the arguments resolved to."""
     needs: tuple[Need, ...]
     asked_at: float
-    expires_at: float
+    expires_at: float | None
     changes: Sequence[str] = ()
     """How its terms differ from those of a grant that has lapsed."""
     lapsed_origin: str | None = None
     """That grant's origin, if it is another."""
+    conversation: str | None = None
 
     @property
     def kind(self) -> str:
@@ -51,6 +53,10 @@ class Request:
     @property
     def can_be_remembered(self) -> bool:
         return all(need.subject for need in self.needs)
+
+    @property
+    def can_outlast_run(self) -> bool:
+        return self.can_be_remembered and not any(need.ends_with_run for need in self.needs)
 
     @property
     def can_be_widened(self) -> bool:
@@ -65,21 +71,41 @@ class Approvals:
     @contextmanager
     def posted(self, request: Request) -> Iterator[IO[bytes]]:
         """Lends a stream that turns readable once there is an answer for `decision_in`."""
-        os.mkfifo(fifo := private(self._folders.approvals) / f"{request.id}.answer", 0o600)
+        (fifo := private(self._folders.approvals) / f"{request.id}.answer").unlink(missing_ok=True)
+        os.mkfifo(fifo, 0o600)
         try:
             with open(fifo, "r+b", buffering=0) as answers:
                 write_stored(self._record(request.id), FORMAT, asdict(request))
                 yield answers
         finally:
-            self._forget(request.id)
+            if request.conversation is None:
+                self.forget(request.id)
 
     def pending(self) -> list[Request]:
         """Oldest first."""
         requests = []
         for record in self._folders.approvals.glob("*.json"):
-            with suppress(FileNotFoundError), self._line_to_caller(record.stem):
-                requests.append(read_stored(record, FORMAT, _parse))
+            with suppress(FileNotFoundError):
+                request = read_stored(record, FORMAT, _parse)
+                if request.conversation or self.has_caller(request.id):
+                    requests.append(request)
+                else:
+                    self.forget(request.id)
         return sorted(requests, key=lambda request: request.asked_at)
+
+    def has_caller(self, id: str) -> bool:
+        with suppress(FileNotFoundError), self._line_to_caller(id):
+            return True
+        return False
+
+    def withdraw(self, conversation: str, but: Container[str] = ()) -> None:
+        for request in self.pending():
+            if request.conversation == conversation and request.id not in but:
+                self.forget(request.id)
+
+    def forget(self, id: str) -> None:
+        for suffix in (".json", ".answer"):
+            self._record(id).with_suffix(suffix).unlink(missing_ok=True)
 
     def get(self, id: str) -> Request:
         for request in self.pending():
@@ -117,6 +143,11 @@ class Approvals:
                 f"This can be allowed for one call only. {request.needs[0].question} "
                 f"Use: orkas approvals allow {request.id}",
             )
+        if answer == "always" and not request.can_outlast_run:
+            message = (
+                f"This can be allowed for this run at most. Use: orkas approvals allow {request.id} --run"
+            )
+            raise OrkasError("run_only", message)
         if widely and not request.can_be_widened:
             raise OrkasError(
                 "own_grant_only",
@@ -150,16 +181,11 @@ class Approvals:
         except OSError as error:
             if error.errno not in (errno.ENXIO, errno.ENOENT):
                 raise
-            self._forget(id)
             raise FileNotFoundError(id) from error
         try:
             yield line
         finally:
             os.close(line)
-
-    def _forget(self, id: str) -> None:
-        for suffix in (".json", ".answer"):
-            self._record(id).with_suffix(suffix).unlink(missing_ok=True)
 
     def _record(self, id: str) -> Path:
         return self._folders.approvals / f"{id}.json"

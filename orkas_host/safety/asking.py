@@ -1,6 +1,7 @@
 """The approver: it posts a request, and waits for the user."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -63,13 +64,14 @@ class Asker:
             targets=call.targets,
             needs=question.needs,
             asked_at=now,
-            expires_at=now + APPROVAL_SECONDS.read(self._folders),
+            expires_at=None if run.conversation else now + APPROVAL_SECONDS.read(self._folders),
+            conversation=run.conversation,
             changes=[line for grant, need in lapsed for line in _changes(grant, need)],
             lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
         )
 
     async def _wait(self, request: Request, tell: Tell) -> Decision:
-        seconds = request.expires_at - request.asked_at
+        seconds = (request.expires_at or math.inf) - request.asked_at
         announces = self._waiting == 1 and NOTIFY.read(self._folders)  # One notification serves for a burst.
         with Approvals(self._folders).posted(request) as answers, anyio.move_on_after(seconds):
             note(self._folders, "permissions", f"request {request.id}: {request.agent} needs {request.kind}")

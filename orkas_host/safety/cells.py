@@ -54,14 +54,14 @@ class Cells:
         self._attached = [*map(os.path.realpath, run.attachments)]
         home = run.environment.get("HOME", "")
         self._home = os.path.realpath(home) if os.path.isdir(home) else "/"
-        self._folder = Path(os.path.realpath(folders.script_temps), run.id)
-        self._gitconfig = self._folder / "gitconfig"
+        self._folder = Path(os.path.realpath(folders.script_temps), run.conversation or run.id)
+        self._gitconfig = self._folder / f"gitconfig-{os.urandom(4).hex()}"
         self._git_files: list[str] = []
         self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
         self._lock = threading.Lock()
 
     def fit_out(self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool) -> Fitted:
-        """Scripts share a temp folder within the run, and a cache if they have one agent and one `owner`."""
+        """A run or a conversation has one temp folder, and an agent has a cache for each `owner`."""
         run, temp, cache = self._run, self._temp(), self._cache(owner)
         granted = [grant for grant in grants if grant.kind == FOLDER]
         opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
@@ -82,6 +82,15 @@ class Cells:
         cell = Cell(sandbox, self._workspace, temp, network, reach.links, self._home, stand_ins, listable)
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
         return Fitted(cell, variables, around.protected, reach.frozen, tripwire)
+
+    def folder_of_links(self, links: Mapping[str, Path]) -> str:
+        """One for a PATH, which scripts cannot change."""
+        name = hashlib.sha256(os.fsencode(repr(links))).hexdigest()[:16]
+        with self._lock:
+            folder = private(private(self._folder) / f"bin-{name}")
+            for link in links.keys() - os.listdir(folder):
+                (folder / link).symlink_to(links[link])
+        return str(folder)
 
     def discard_temp(self) -> None:
         delete(self._folder)

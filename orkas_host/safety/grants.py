@@ -10,11 +10,11 @@ from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import Rereader, expect, write_stored
-from orkas_host.engine.tools import Need
+from orkas_host.engine.tools import PLUGIN, Need
 from orkas_host.safety.runs import open_runs
 
 FORMAT = 1
-CONNECTOR, FOLDER, NETWORK = "connector", "folder", "network"
+CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,12 @@ class Grant:
         if self.kind == CONNECTOR:
             connector, tool = connector_and_tool(self.subject)
             return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
+        if self.kind in (PLUGIN, SHELL):
+            return (
+                f"use of the tool {self.subject}"
+                if self.kind == PLUGIN
+                else "leave to repeat one shell command"
+            )
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"
 

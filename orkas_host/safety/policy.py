@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
-from orkas_host.engine.tools import Call, Decision, Need, Question, Signature
-from orkas_host.safety.grants import CONNECTOR, Grants, connector_and_tool
+from orkas_host.engine.tools import PLUGIN, PLUGINS_MARK, Call, Decision, Need, Question, Signature
+from orkas_host.safety.grants import CONNECTOR, SHELL, Grants, connector_and_tool
 from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, parse_rules
 from orkas_host.safety.runs import USER, Run
 
@@ -63,9 +63,11 @@ class Policy:
 
 
 def _is_specific_enough(rule: Rule, need: Need) -> bool:
-    """A rule that allows an agent everything was written for confined scripts. Connectors must be named."""
-    if rule.action != ALLOW or need.kind != CONNECTOR:
+    """A rule that allows an agent everything was written for confined scripts. The rest must be named."""
+    if rule.action != ALLOW or need.kind not in (CONNECTOR, PLUGIN, SHELL):
         return True
+    if need.kind != CONNECTOR:
+        return any(pattern == "bash" or PLUGINS_MARK in pattern for pattern in rule.tools)
     _, tool = connector_and_tool(need.subject)
     is_about_connectors = "connector" in rule.arguments or "call_connector_tool" in rule.tools
     return is_about_connectors and (bool(need.wider) or tool in rule.arguments.get("tool", ()))

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
-from orkas_host.engine.tools import Call, Signature
+from orkas_host.engine.tools import PLUGINS_MARK, Call, Signature
 from orkas_host.safety.runs import EVERY_AGENT
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
@@ -39,14 +39,14 @@ class Rule:
     def matches(self, agent: str, call: Call, signature: Signature) -> bool:
         return (
             _fits([agent.casefold()], self.agents)
-            and _fits([call.tool], self.tools)
+            and _fits([call.tool.casefold()], self.tools)
             and all(self._argument_fits(name, call, signature) for name in self.arguments)
         )
 
     def _argument_fits(self, name: str, call: Call, signature: Signature) -> bool:
         if name not in signature.parameters:
             return False
-        value = call.arguments.get(name, False if signature.parameters[name]["type"] == "boolean" else "")
+        value = call.arguments.get(name, False if signature.parameters[name].get("type") == "boolean" else "")
         items = [*map(_text, value if isinstance(value, list) else [value])]
         meaning = call.meanings.get(name)
         exact = meaning.names if meaning else (" ".join(items),)
@@ -104,11 +104,12 @@ def _patterns(name: str, value: object) -> Patterns:
 
 
 def _checked(rule: Rule, signatures: Sequence[Signature]) -> Rule:
+    of_plugins = [pattern for pattern in rule.tools if PLUGINS_MARK in pattern]  # Only a turn knows those.
     for pattern in rule.tools:
-        if not _fits(names := [each.name for each in signatures], [pattern]):
+        if pattern not in of_plugins and not _fits(names := [each.name for each in signatures], [pattern]):
             raise ValueError(f"names the tool {pattern!r}, and the tools are {', '.join(names)}")
     meant = [each for each in signatures if _fits([each.name], rule.tools)]
-    if not any(rule.arguments.keys() <= each.parameters.keys() for each in meant):
+    if not of_plugins and not any(rule.arguments.keys() <= each.parameters.keys() for each in meant):
         takes = "; ".join(f"{each.name} takes {', '.join(each.parameters)}" for each in meant)
         raise ValueError(f"names the arguments {', '.join(rule.arguments)}, but {takes}")
     for name, patterns in rule.arguments.items():

@@ -15,11 +15,13 @@ from orkas_host.base.stored import expect, read_stored, write_stored
 
 FORMAT = 1
 USER = "user"
+COMMANDER = "commander"
+"""The host's own agent."""
 EVERY_AGENT = frozenset({"*", "all"})
 """How users name them all, in a rule or a grant."""
 RUN_VARIABLE = "ORKAS_RUN"
 
-_RESERVED = ("all", "commander", USER)
+_RESERVED = ("all", COMMANDER, USER)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Run:
     pid: int | None = None
     """The agent's process. Whatever descends from it acts for the agent."""
     id: str = field(default_factory=lambda: os.urandom(4).hex())
+    conversation: str | None = None
+    """For an agent on the host's engine."""
 
     def __post_init__(self) -> None:
         if not (self.workspace.is_absolute() and self.workspace.is_dir()):
@@ -58,6 +62,10 @@ def agent_name(text: str) -> str:
             f"and '-', other than {', '.join(_RESERVED)}.",
         )
     return text
+
+
+def any_agent_name(text: str) -> str:
+    return COMMANDER if text.lower() == COMMANDER else agent_name(text)
 
 
 @contextmanager

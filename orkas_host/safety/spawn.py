@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -102,13 +103,19 @@ def run_build(
         return tree.close() if listen(tree, seconds, hear) else None
 
 
-def try_confined(command: Command, backend: Backend, cell: Cell) -> bytes:
+def try_confined(
+    command: Command, backend: Backend, cell: Cell, given: bytes = b"", seconds: float = HELPER_SECONDS
+) -> bytes:
     """A brief command of the host's own. Returns its output, or raises with why it failed."""
-    with open(os.devnull, "rb") as nothing, start_script(command, backend, cell, nothing) as tree:
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(given)
+        stdin.seek(0)
+        tree = start_script(command, backend, cell, stdin)
+    with tree:
         try:
-            output, said = tree.process.communicate(timeout=HELPER_SECONDS)
+            output, said = tree.process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired as error:
-            raise OrkasError("cannot_confine", f"a trial did not end in {HELPER_SECONDS} seconds") from error
+            raise OrkasError("cannot_confine", f"a trial did not end in {seconds:g} seconds") from error
         if status := tree.close().status:
             raise OrkasError("cannot_confine", _last_line(said) or f"a trial exited with status {status}")
     return output
@@ -127,6 +134,12 @@ def run_pkg(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
     command = Command([sys.executable, "-P", "-m", "orkas_pkg", *arguments], Path.cwd(), environment)
     with _start(command, (None, subprocess.PIPE, None), attached=True) as tree, forwarding_signals(tree):
         return tree.process.communicate()[0] or b""
+
+
+def start_pkg(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Tree:
+    """`orkas-pkg`, for a change that the user has approved. It can ask nothing, and its output is piped."""
+    command = Command([sys.executable, "-P", "-m", "orkas_pkg", *arguments], folder, environment)
+    return _start(command, (subprocess.DEVNULL, subprocess.PIPE, subprocess.PIPE))
 
 
 def run_agent(command: Command, hiding: Hiding | None = None) -> int:

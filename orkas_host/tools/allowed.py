@@ -1,30 +1,44 @@
 """The skills and commands that one agent may use."""
 
+from collections.abc import Callable, Set
 from dataclasses import replace
+from typing import Generic
 
 from orkas_host.base.folders import Folders
 from orkas_host.safety.allow_lists import AllowLists, Patterns, admits
 from orkas_skills.live import LiveSkills
-from orkas_skills.resolver import AgentSkills, SkillSet
-from orkas_skills.skill import HostedTier, Shelf, Skill, T
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Shelf, Skill, T
 
 
-class AllowedSkills:
+class AllowedSkills(Generic[T]):
     """The list is read for every call, so a change shows in the next one."""
 
-    def __init__(self, everyones: LiveSkills, folders: Folders, agent: str) -> None:
+    def __init__(
+        self,
+        everyones: LiveSkills[T],
+        folders: Folders,
+        agent: str,
+        invoked: Callable[[], Set[str]] = frozenset,
+    ) -> None:
         self._everyones = everyones
         self._lists = AllowLists(folders)
         self._agent = agent
-        self._last: tuple[AgentSkills, Patterns, AgentSkills] | None = None
+        self._invoked = invoked
+        self._last: tuple[object, SkillSet[T]] | None = None
 
-    def current(self) -> AgentSkills:
-        skills, patterns, last = self._everyones.current(), self._lists.of(self._agent).skills, self._last
-        if last is None or last[:2] != (skills, patterns):
-            last = self._last = (skills, patterns, narrowed(skills, patterns))
-        return last[2]
+    def current(self) -> SkillSet[T]:
+        skills, patterns, invoked = (
+            self._everyones.current(),
+            self._lists.of(self._agent).skills,
+            self._invoked(),
+        )
+        if (last := self._last) is None or last[0] != (skills, patterns, invoked):
+            own = narrowed(skills.with_invoked(invoked) if invoked else skills, patterns)
+            last = self._last = ((skills, patterns, invoked), own)
+        return last[1]
 
-    def search(self, query: str, limit: int) -> list[Skill[HostedTier]]:
+    def search(self, query: str, limit: int) -> list[Skill[T]]:
         own = self.current()
         others = len(self._everyones.current().listed) - len(own.listed)
         return [skill for skill in self._everyones.search(query, limit + others) if own.may_use(skill)][

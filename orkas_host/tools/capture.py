@@ -3,7 +3,8 @@
 import os
 import re
 import tempfile
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -13,9 +14,13 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.atomic import sweep
 from orkas_host.base.masking import MaskedStream
-from orkas_host.safety.confinement.cell import Backend, Cell
+from orkas_host.engine.tools import ToolResult
+from orkas_host.safety.cells import Fitted
+from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.spawn import Command, start_script
 from orkas_host.safety.tree import Ending, Tree
+from orkas_host.tools.clues import Ran
+from orkas_host.tools.scripts import LEFT_RUNNING
 
 PREVIEW_BYTES = 8_000
 """Shown from each end of a long stream."""
@@ -69,27 +74,83 @@ class Output:
         return os.fdopen(descriptor, "wb")
 
 
+class Log(Output):
+    """A stream that can be read in its file while it is being written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path.parent, "output")
+        self.saved = path
+        self._file = open(path, "xb", buffering=0)  # noqa: SIM115
+
+    def add(self, data: bytes) -> None:
+        assert self._file
+        if data := self._masked.feed(data):
+            self.size += self._file.write(data)
+
+
 @dataclass(frozen=True)
 class Outcome:
     ending: Ending
     stopped_because: str | None
     stdout: Output
     stderr: Output
+    planted: Sequence[str] = ()
+    """What the tripwire has undone."""
 
-
-async def capture(
-    command: Command, backend: Backend, cell: Cell, stdin: str, seconds: float, outputs: Path
-) -> Outcome:
-    """Cancelling this ends the script's whole process tree before it returns."""
-    with ExitStack() as stack:
-        stdout, stderr = (
-            stack.enter_context(closing(Output(outputs, name))) for name in ("stdout", "stderr")
+    @property
+    def verdict(self) -> str:
+        return (
+            f"Stopped, because {self.stopped_because}."
+            if self.stopped_because
+            else f"Exit status {self.ending.status}."
         )
+
+    def as_ran(self, arguments: Sequence[str]) -> Ran:
+        return Ran(self.ending.status, arguments, self.stdout.preview(), self.stderr.preview())
+
+
+def result_of(outcome: Outcome, remarks: Sequence[str] = ()) -> ToolResult:
+    streams = [f"{each.name}:\n{each.preview()}" for each in (outcome.stdout, outcome.stderr) if each.size]
+    parts = [
+        outcome.verdict,
+        *streams,
+        *[LEFT_RUNNING] * outcome.ending.left_running,
+        *remarks,
+        *outcome.planted,
+    ]
+    return ToolResult("\n".join(parts), is_error=bool(outcome.stopped_because or outcome.ending.status))
+
+
+async def capture_confined(
+    command: Command,
+    backend: Backend,
+    fitted: Fitted,
+    stdin: str,
+    seconds: float,
+    outputs: Path,
+    log: Log | None = None,
+) -> Outcome:
+    def start() -> Tree:
         with tempfile.TemporaryFile() as given:
             given.write(stdin.encode())
             given.seek(0)
             unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
-            tree = await run_sync(start_script, unbuffered, backend, cell, given)
+            return start_script(unbuffered, backend, fitted.cell, given)
+
+    try:
+        outcome = await capture(start, seconds, outputs, log)
+    finally:
+        with anyio.CancelScope(shield=True):
+            planted = await run_sync(fitted.tripwire.spring, backend.holds_guarded_files)
+    return replace(outcome, planted=planted)
+
+
+async def capture(
+    start: Callable[[], Tree], seconds: float, outputs: Path, log: Log | None = None
+) -> Outcome:
+    """Cancelling this ends the whole process tree before it returns. A `log` takes its stdout."""
+    with closing(log or Output(outputs, "stdout")) as stdout, closing(Output(outputs, "stderr")) as stderr:
+        tree = await run_sync(start)
         try:
             with anyio.move_on_after(seconds) as deadline:
                 await _collect(tree, stdout, stderr)
@@ -102,7 +163,7 @@ async def capture(
     if max(stdout.size, stderr.size) > MAX_STREAM_BYTES:
         stopped = f"it printed over {MAX_STREAM_BYTES >> 20} MiB"
     elif deadline.cancelled_caught:
-        stopped = f"it timed out after {seconds:g} s (the setting skills.timeout)"
+        stopped = f"it timed out after {seconds:g} s{'' if log else ' (the setting skills.timeout)'}"
     return Outcome(ending, stopped, stdout, stderr)
 
 

@@ -24,8 +24,12 @@ def catalogue(
     skills: Sequence[Skill[Tier]], commands: Sequence[str], connectors: Sequence[str], room: int
 ) -> str:
     last = _named("Commands for run_command", commands, room // 5)
-    last += _named("Connectors, whose tools search_connector_tools finds", connectors, room // 5)
+    last += of_connectors(connectors, room // 5)
     return _of_skills(skills, room - _size(last)) + last
+
+
+def of_connectors(connectors: Sequence[str], room: int) -> str:
+    return _named("Connectors, whose tools search_connector_tools finds", connectors, room)
 
 
 def _named(heading: str, names: Sequence[str], room: int) -> str:

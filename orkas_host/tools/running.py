@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.folders import Folders
@@ -17,17 +17,19 @@ from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import Grants
 from orkas_host.safety.runs import Run
 from orkas_host.tools.allowed import AllowedSkills
-from orkas_host.tools.capture import Outcome, capture
-from orkas_host.tools.clues import Ran
+from orkas_host.tools.capture import Outcome, capture_confined, result_of
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.runtimes import advice_on_imports
 from orkas_host.tools.script_plan import ScriptPlan, SecretsOf, plan_command, plan_script
-from orkas_host.tools.scripts import LEFT_RUNNING
-from orkas_skills.resolver import AgentSkills
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Tier
 
 
 class ScriptRunner:
-    def __init__(self, skills: AllowedSkills, run: Run, folders: Folders, secrets_of: SecretsOf) -> None:
+    def __init__(
+        self, skills: AllowedSkills[Tier], run: Run, folders: Folders, secrets_of: SecretsOf, outputs: Path
+    ) -> None:
+        self._outputs = outputs
         self.saved_outputs: set[str] = set()
         self._skills = skills
         self._run = run
@@ -49,7 +51,7 @@ class ScriptRunner:
             lambda skills: plan_command(skills, command, args, self._run, network=network), stdin
         )
 
-    async def _plan(self, find: Callable[[AgentSkills], ScriptPlan], stdin: str) -> Plan:
+    async def _plan(self, find: Callable[[SkillSet[Tier]], ScriptPlan], stdin: str) -> Plan:
         def planned() -> Plan:
             backend = choose_backend(self._folders).backend
             found = find(self._skills.current())
@@ -62,37 +64,16 @@ class ScriptRunner:
         seconds = SCRIPT_SECONDS.read(self._folders)
         grants = Grants(self._folders).of(self._run.agent, self._run.id)
         command, fitted = await run_sync(script.fit_out, self._cells, grants, self._secrets_of)
-        try:
-            outcome = await capture(
-                replace(command, umask=self._run.umask),
-                backend,
-                fitted.cell,
-                stdin,
-                seconds,
-                self._folders.outputs,
-            )
-        finally:
-            with anyio.CancelScope(shield=True):
-                planted = await run_sync(fitted.tripwire.spring, backend.holds_guarded_files)
-        self.saved_outputs.update(str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved)
+        command = replace(command, umask=self._run.umask)
+        outcome = await capture_confined(command, backend, fitted, stdin, seconds, self._outputs)
+        saved = [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]
+        self.saved_outputs.update(saved)
         hints = await run_sync(self._hints, script, backend, fitted, outcome)
-        return _result(outcome, [*hints, *planted])
+        return result_of(outcome, ["read_skill takes the path of a saved output."] * bool(saved) + hints)
 
     def _hints(self, script: ScriptPlan, backend: Backend, fitted: Fitted, outcome: Outcome) -> list[str]:
         grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.owner])
         to_get_network = f'Call again with "network": true. That asks the user, unless they have run: {grant}'
-        ran = Ran(outcome.ending.status, script.arguments, outcome.stdout.preview(), outcome.stderr.preview())
+        ran = outcome.as_ran(script.arguments)
         hints = Hints(fitted, backend, self._run, to_get_network).after(ran)
         return [*hints, *advice_on_imports(script.shelf, ran)]
-
-
-def _result(outcome: Outcome, remarks: Sequence[str]) -> ToolResult:
-    streams = [output for output in (outcome.stdout, outcome.stderr) if output.size]
-    stopped = outcome.stopped_because
-    parts = [f"Stopped, because {stopped}." if stopped else f"Exit status {outcome.ending.status}."]
-    parts += [f"{output.name}:\n{output.preview()}" for output in streams]
-    if outcome.ending.left_running:
-        parts.append(LEFT_RUNNING)
-    if any(output.saved for output in streams):
-        parts.append("read_skill takes the path of a saved output.")
-    return ToolResult("\n".join([*parts, *remarks]), is_error=bool(stopped or outcome.ending.status))

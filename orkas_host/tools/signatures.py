@@ -84,3 +84,137 @@ CALL_CONNECTOR_TOOL = Signature(
 )
 
 SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL)
+"""The bridge's."""
+
+_PATH = {**_TEXT, "description": "Absolute, or from the workspace."}
+_PLACE = {"type": "integer", "minimum": 0}
+_TEXTS = {"type": "array", "items": _TEXT}
+_VALUES = {"type": "object", "additionalProperties": _TEXT}
+_SWITCH = {"type": "boolean"}
+
+READ_FILE = Signature(
+    "read_file",
+    "Read a text file, an image, or the text of a PDF, docx, xlsx or pptx. A long one comes in parts.",
+    {
+        "path": _PATH,
+        "start": {**_PLACE, "description": "The first character to read, from 0. Not a line."},
+        "end": {**_PLACE, "description": "The character to stop before."},
+    },
+    required=("path",),
+    read_only=True,
+)
+EDIT_FILE = Signature(
+    "edit_file",
+    "Replace an exact piece of a file that you have read.",
+    {
+        "path": _PATH,
+        "old": {**_TEXT, "description": "It must occur once, so give enough of what is around it."},
+        "new": _TEXT,
+        "all": {**_SWITCH, "description": "True to replace it wherever it occurs."},
+    },
+    required=("path", "old", "new"),
+    read_only=False,
+)
+WRITE_FILE = Signature(
+    "write_file",
+    "Create a text file and its folders, or replace one that you have read.",
+    {"path": _PATH, "content": _TEXT},
+    required=("path", "content"),
+    read_only=False,
+)
+STAT_FILE = Signature(
+    "stat_file",
+    "Get a file's size, time and mode, or a folder's entries.",
+    {"path": _PATH},
+    required=("path",),
+    read_only=True,
+)
+SEARCH_FILES = Signature(
+    "search_files",
+    "Find files by name. What git ignores is left out.",
+    {
+        "pattern": {
+            **_TEXT,
+            "description": "A glob, such as src/**/*.{js,ts}. Without a slash, at any depth.",
+        },
+        "path": {**_TEXT, "description": "The folder to search. By default, the workspace."},
+    },
+    required=("pattern",),
+    read_only=True,
+)
+GREP_FILES = Signature(
+    "grep_files",
+    "Find lines in text files, as PATH:LINE@CHARACTER: TEXT. What git ignores is left out.",
+    {
+        "pattern": {**_TEXT, "description": "A regular expression. Start it with (?i) to ignore case."},
+        "path": {**_TEXT, "description": "A file or folder. By default, the workspace."},
+        "glob": {**_TEXT, "description": "Only such files, as with *.py."},
+    },
+    required=("pattern",),
+    read_only=True,
+)
+BASH = Signature(
+    "bash",
+    "Run a command in a new, confined shell in the workspace. It has no terminal and no stdin. "
+    "The user is asked before one that deletes, publishes, uploads or cannot be read.",
+    {
+        "command": _TEXT,
+        "background": {
+            **_SWITCH,
+            "description": "True for a job, which logs to a file. You are told when it ends: do not poll.",
+        },
+        "network": _FOR_A_PROCESS["network"],
+        "package": {
+            **_TEXT,
+            "description": "Run with this package's dependencies, as `orkas pkg exec` would.",
+        },
+    },
+    required=("command",),
+    read_only=False,
+)
+STOP_JOB = Signature("stop_job", "End a background job.", {"job": _TEXT}, required=("job",), read_only=False)
+INSTALL_PACKAGE = Signature(
+    "install_package",
+    "Install a repo of skills or commands, without its dependencies. The user is asked.",
+    {
+        "source": {**_TEXT, "description": "owner/repo on GitHub, a URL or a path."},
+        "ref": {**_TEXT, "description": "A branch, tag or commit."},
+        "skills": {**_TEXTS, "description": "Only these."},
+    },
+    required=("source",),
+    read_only=False,
+)
+INSTALL_DEPENDENCIES = Signature(
+    "install_dependencies",
+    "Install what a package declares, as `orkas pkg deps` does. The user is asked.",
+    {"package": _TEXT, "add": {**_TEXTS, "description": "More that it needs, such as pypdf or npm:docx."}},
+    required=("package",),
+    read_only=False,
+)
+ADD_CONNECTOR = Signature(
+    "add_connector",
+    "Add an MCP server, by its command or its URL. The user is asked. For a secret write ${NAME}, "
+    "and have the user run `orkas secret set NAME --for CONNECTOR`.",
+    {"name": _TEXT, "command": _TEXTS, "env": _VALUES, "url": _TEXT, "headers": _VALUES},
+    required=("name",),
+    read_only=False,
+)
+SAVE_SKILL = Signature(
+    "save_skill",
+    "Save a way of doing a task as a custom skill, for all the user's agents. The user is asked.",
+    {
+        "name": _TEXT,
+        "description": {**_TEXT, "description": "What it does, and when to use it."},
+        "instructions": {**_TEXT, "description": "The steps, in Markdown."},
+        "scripts": {**_TEXTS, "description": "Files that you have tried. Each is copied to scripts/."},
+    },
+    required=("name", "description", "instructions"),
+    read_only=False,
+)
+
+ALL_SIGNATURES = (
+    *SIGNATURES,
+    *(READ_FILE, EDIT_FILE, WRITE_FILE, STAT_FILE, SEARCH_FILES, GREP_FILES, BASH, STOP_JOB),
+    *(INSTALL_PACKAGE, INSTALL_DEPENDENCIES, ADD_CONNECTOR, SAVE_SKILL),
+)
+"""With those that only the host's own agent has."""

@@ -11,8 +11,8 @@ from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.tools import rights
 from orkas_host.tools.allowed import AllowedSkills
 from orkas_skills import files, reading
-from orkas_skills.resolver import AgentSkills
-from orkas_skills.skill import HostedTier, Skill
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Skill, Tier
 
 RESULTS_PER_SEARCH = 10
 RESULTS_PER_LISTING = 50
@@ -21,7 +21,7 @@ DESCRIPTION_ROOM = 10_000
 
 
 class SkillReader:
-    def __init__(self, skills: AllowedSkills, saved_outputs: Set[str]) -> None:
+    def __init__(self, skills: AllowedSkills[Tier], saved_outputs: Set[str]) -> None:
         self._skills = skills
         self._saved_outputs = saved_outputs
 
@@ -58,7 +58,7 @@ class SkillReader:
         more = {"next_cursor": str(start + size)} if len(found) > start + size else {}
         return ToolResult(json.dumps({"skills": page, **more}, ensure_ascii=False))
 
-    def _read(self, skills: AgentSkills, skill: Skill[HostedTier], path: str, offset: int) -> ToolResult:
+    def _read(self, skills: SkillSet[Tier], skill: Skill[Tier], path: str, offset: int) -> ToolResult:
         if path in self._saved_outputs:
             return ToolResult(reading.read_page(Path(path), offset))
         if path:

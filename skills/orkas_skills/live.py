@@ -2,33 +2,34 @@
 
 import threading
 from collections.abc import Callable
+from typing import Generic
 
-from orkas_skills.resolver import AgentSkills
+from orkas_skills.resolver import SkillSet
 from orkas_skills.search import Index
-from orkas_skills.skill import HostedTier, Skill
+from orkas_skills.skill import Skill, T
 from orkas_skills.tiers import Watch
 from orkas_skills.watcher import Watcher
 
 
-class LiveSkills:
+class LiveSkills(Generic[T]):
     """Safe to share between threads."""
 
-    def __init__(self, load: Callable[[Watch], AgentSkills], index: Index[HostedTier]) -> None:
+    def __init__(self, load: Callable[[Watch], SkillSet[T]], index: Index[T]) -> None:
         self._load = load
         self._index = index
         self._watcher = Watcher()
-        self._skills: AgentSkills | None = None
+        self._skills: SkillSet[T] | None = None
         self._loading = threading.Lock()
         self._searching = threading.Lock()
 
-    def current(self) -> AgentSkills:
+    def current(self) -> SkillSet[T]:
         with self._loading:
             if self._watcher.changed() or self._skills is None:
                 self._skills = None  # If loading fails, the next call must not serve the old ones.
                 self._skills = self._load(self._watcher.watch)
             return self._skills
 
-    def search(self, query: str, limit: int) -> list[Skill[HostedTier]]:
+    def search(self, query: str, limit: int) -> list[Skill[T]]:
         with self._searching:
             return self._index.search(self.current(), query, limit)
 

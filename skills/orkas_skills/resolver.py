@@ -18,6 +18,8 @@ class SkillSet(Generic[T]):
     def __init__(self, stock: Stock[T], disabled: Set[str], audience: Audience) -> None:
         self.audience = audience
         self.admits: Callable[[Skill[T]], bool] = lambda _skill: True
+        self.invoked: Set[str] = frozenset()
+        """The keys of the skills that the user has asked an agent to use."""
         self.shelves = stock.shelves
         self.problems = stock.problems
         rivals: dict[str, list[Find[T]]] = defaultdict(list)
@@ -28,7 +30,9 @@ class SkillSet(Generic[T]):
         self.listed = [skill for skill in self.everything if skill.state == "active" and self.may_use(skill)]
 
     def may_use(self, skill: Skill[T]) -> bool:
-        is_for_another = self.audience == "agents" and skill.manifest.user_only
+        is_for_another = (
+            self.audience == "agents" and skill.manifest.user_only and skill.key not in self.invoked
+        )
         return skill.state != "disabled" and not is_for_another and self.admits(skill)
 
     def narrowed(self, admits: Callable[[Skill[T]], bool], shelves: list[Shelf[T]]) -> "SkillSet[T]":
@@ -36,6 +40,11 @@ class SkillSet(Generic[T]):
         narrow = copy.copy(self)
         narrow.admits, narrow.shelves, narrow.listed = admits, shelves, list(filter(admits, self.listed))
         return narrow
+
+    def with_invoked(self, keys: Set[str]) -> "SkillSet[T]":
+        widened = copy.copy(self)
+        widened.invoked = keys
+        return widened
 
     def get(self, reference: str) -> Skill[T]:
         """The skill that is read and run under `reference`."""

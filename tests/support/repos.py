@@ -70,7 +70,7 @@ def replace_all(repo, files):
 
 
 def make_repo(path, files):
-    path.mkdir(parents=True)
+    path.mkdir(parents=True, exist_ok=True)
     git(path, "init", "--initial-branch", "main")
     commit(path, files)
     return path

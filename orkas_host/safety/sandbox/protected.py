@@ -1,11 +1,12 @@
 """The folders that no grant and no workspace opens: credentials, the system's and the host's own."""
 
+import copy
 import glob
 import os
 import pwd
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -76,6 +77,12 @@ class Protected:
             if reason := self._reasons.get(path.casefold()):
                 return f"{path} {reason}"
         return None
+
+    def excepting(self, opened: Iterable[str]) -> "Protected":
+        """For judging what a command names. `opened` are the host's own folders that an agent is given."""
+        narrower = copy.copy(self)
+        narrower.checkouts = self.checkouts | _real([*opened])
+        return narrower
 
     def holds_credentials(self, real: str) -> bool:
         """Whether it is hidden, and yet not the host's own, which nothing opens."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from orkas_host.base.errors import ConsentNeededError, OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import can_ask, confirm
 from orkas_host.base.text import visible
-from orkas_host.packages.records import Declaration, Record
+from orkas_host.packages.records import Record
 from orkas_host.safety.callers import caller, calling_run
 from orkas_host.safety.runs import USER, Run
 
@@ -32,14 +32,6 @@ def digests(record: Record) -> tuple[str, ...]:
         hashlib.sha256(ascii((origin.source, origin.subfolder, astuple(each))).encode()).hexdigest()
         for each in record.declarations
     )
-
-
-def describe(declarations: Sequence[Declaration]) -> Iterator[str]:
-    for each in declarations:
-        tool = {"python": f"Python {each.python}".strip(), "node": "npm"}[each.ecosystem]
-        lines = ", ".join(each.requirements) or "none listed"
-        yield f"  {each.file or 'added with --add'} ({tool}): {lines}"
-        yield from (f"    runs {step}" for step in each.steps)
 
 
 def ask(folders: Folders, proposal: Proposal, *, yes: bool) -> None:

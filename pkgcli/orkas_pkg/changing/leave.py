@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.packages import wording
 from orkas_host.safety.callers import caller
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.runs import USER
@@ -12,15 +13,6 @@ from orkas_pkg.changing import consent
 from orkas_pkg.changing.drafts import Change
 
 MAX_REMEMBERED = 2000
-
-_CONFINED = (
-    "Their own dependencies come with them. Install scripts and builds run confined: they get the network, "
-    "and none of your files."
-)
-_UNCONFINED = (
-    "Nothing would confine their install scripts and builds (`orkas doctor` says why), so those would "
-    "have all your rights."
-)
 
 
 @dataclass(frozen=True)
@@ -80,8 +72,8 @@ def _details(change: Change, backend: Backend | None, shims: list[str]) -> Itera
         yield from found.lines()
     if backend:
         yield f"{change.name}, from {release.origin.source}, needs:"
-        yield from consent.describe(change.record.declarations)
-        yield _UNCONFINED if backend is UNCONFINED else _CONFINED
+        yield from wording.describe(change.record.declarations)
+        yield wording.on_builds(backend)
     if shims:
         yield f"These commands from {release.origin.source} would go on your PATH: {', '.join(shims)}"
 

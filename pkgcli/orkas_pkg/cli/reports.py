@@ -12,7 +12,7 @@ from orkas_host.base.terminal import Report, table
 from orkas_host.base.text import count
 from orkas_host.packages.records import Omission
 from orkas_host.packages.registry import Package
-from orkas_pkg.changing.consent import describe
+from orkas_host.packages.wording import describe
 from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_skills.names import normalise

@@ -1,0 +1,1 @@
+"""Wiring the engine to the host: profiles, plugins, turns and live conversations."""

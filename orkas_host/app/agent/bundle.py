@@ -1,0 +1,196 @@
+"""The host's own plugins. Unlike other makers', they are given the host."""
+
+import platform
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from anyio.to_thread import run_sync
+
+from orkas_host.app.agent import configs
+from orkas_host.app.agent.acquiring import Acquirer
+from orkas_host.base.errors import OrkasError
+from orkas_host.context.compaction import compact
+from orkas_host.context.instructions import instructions_for
+from orkas_host.context.results import fitted
+from orkas_host.engine.events import ToolCall
+from orkas_host.engine.hooks import HaltError
+from orkas_host.engine.jobs import Jobs
+from orkas_host.engine.model import Provider
+from orkas_host.engine.scopes import OwnScope
+from orkas_host.engine.state import Journal, from_host
+from orkas_host.engine.tools import Call, Decision, ToolResult
+from orkas_host.providers.endpoints import HOW_TO_ADD, Endpoint, Endpoints
+from orkas_host.providers.remote import Remote
+from orkas_host.safety.vault.store import Vault
+from orkas_host.tools import signatures as names
+from orkas_host.tools.catalogue import catalogue, of_connectors
+from orkas_host.tools.commands import command_ids
+from orkas_host.tools.files.finding import Finder, IsBarred
+from orkas_host.tools.files.places import Place
+from orkas_host.tools.files.reading import Reader
+from orkas_host.tools.files.writing import Writer
+from orkas_host.tools.shell import Shell
+from orkas_host.tools.workplace import Workplace
+
+if TYPE_CHECKING:
+    from orkas_host.app.host import Host
+
+SHARE_OF_ONE_RESULT = 1 / 8
+SHARE_OF_ONE_STEP = 0.4
+MIN_RESULT_TOKENS = 200
+
+
+@dataclass(frozen=True)
+class Kit:
+    host: "Host"
+    workplace: Workplace
+    journal: Journal
+    jobs: Jobs
+    provider: Provider
+
+
+def section(scope: OwnScope, config: configs.Section, kit: Kit) -> None:
+    scope.section(config.text.strip())
+
+
+def instructions(scope: OwnScope, config: configs.Instructions, kit: Kit) -> None:
+    scope.section(instructions_for(kit.host.folders, kit.workplace.run, config.files, config.characters))
+
+
+async def skills(scope: OwnScope, config: configs.Skills, kit: Kit) -> None:
+    workplace = kit.workplace
+    known = await run_sync(workplace.skills.current)
+    scope.section(catalogue(known.listed, command_ids(known.shelves), (), config.characters))
+    scope.own_tools(kit.host.skill_planners(workplace.run, workplace.skills, workplace.outputs))
+
+
+def connectors(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    access = kit.host.access_for(kit.workplace.run)
+    scope.section(of_connectors([each.id for each in access.searchable()], 2000).strip())
+    scope.own_tools(kit.host.connector_planners(access))
+
+
+def files(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    writer, finder = Writer(kit.workplace, kit.journal), Finder(kit.workplace, partial(_barring, kit))
+    scope.own_tools(
+        [
+            (names.READ_FILE, Reader(kit.workplace, kit.journal).plan),
+            (names.EDIT_FILE, writer.plan_edit),
+            (names.WRITE_FILE, writer.plan_write),
+            (names.STAT_FILE, finder.plan_stat),
+            (names.SEARCH_FILES, finder.plan_search),
+            (names.GREP_FILES, finder.plan_grep),
+        ]
+    )
+
+
+def shell(scope: OwnScope, config: configs.Shell, kit: Kit) -> None:
+    tool = Shell(kit.workplace, kit.jobs, config.job_seconds)
+    scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, tool.plan_stop)])
+
+
+def acquiring(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    acquirer = Acquirer(kit.workplace)
+    scope.own_tools(
+        [
+            (names.INSTALL_PACKAGE, acquirer.plan_package),
+            (names.INSTALL_DEPENDENCIES, acquirer.plan_dependencies),
+            (names.ADD_CONNECTOR, acquirer.plan_connector),
+            (names.SAVE_SKILL, acquirer.plan_skill),
+        ]
+    )
+
+
+def workspace(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    run = kit.workplace.run
+    attached = f" The user has attached: {', '.join(run.attachments)}" * bool(run.attachments)
+    scope.section(
+        f"The workspace is {run.workspace}, on {platform.system()}. Today is {time.strftime('%F')}.{attached}"
+    )
+
+
+async def providers(scope: OwnScope, config: configs.Providers, kit: Kit) -> None:
+    environment = kit.workplace.run.environment
+    for endpoint in await run_sync(
+        chosen_endpoints, Vault(kit.host.folders, environment), config, environment
+    ):
+        remote = Remote(endpoint, environment, kit.host.known_endpoints)
+        scope.own_candidate(remote.candidate)
+        scope.on_close(remote.aclose)
+
+
+def results(scope: OwnScope, config: configs.Results, kit: Kit) -> None:
+    async def fit(_call: ToolCall, result: ToolResult) -> ToolResult:
+        share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(kit.journal.state.calls))
+        tokens = max(min(config.tokens, int(share * await kit.provider.window())), MIN_RESULT_TOKENS)
+        if result.blocks is None and 0 < len(result.text) < tokens // 2:
+            return result
+        return await run_sync(fitted, result, tokens, kit.workplace.outputs)
+
+    scope.after_call(fit)
+
+
+def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
+    def stop(call: ToolCall) -> None:
+        if (times := kit.journal.state.repeats[call.id]) >= config.stop:
+            raise HaltError(
+                f"The turn was stopped, since the model made the same call {times} times in a row."
+            )
+
+    def nudge(call: ToolCall, result: ToolResult) -> ToolResult | None:
+        if (times := kit.journal.state.repeats[call.id]) < config.nudge:
+            return None
+        said = f"That is the same call {times} times in a row. Try another way: {config.stop} stop the turn."
+        return replace(result, text=f"{result.text}\n\n{from_host(said)}")
+
+    scope.before_call(stop)
+    scope.after_call(nudge)
+
+
+def compaction(scope: OwnScope, config: configs.Compaction, kit: Kit) -> None:
+    scope.before_request(lambda _request: compact(kit.journal, kit.provider, config.at))
+
+
+def chosen_endpoints(
+    vault: Vault, config: configs.Providers, environment: Mapping[str, str]
+) -> list[Endpoint]:
+    usable = {each.name: each for each in Endpoints(vault).usable(environment)}
+    for name in set(config.use) - usable.keys():
+        advice = f"There are: {', '.join(usable)}." if usable else HOW_TO_ADD
+        raise OrkasError("unknown_provider", f"There is no provider {name!r}. {advice}")
+    return [replace(usable[name], model=config.model or usable[name].model) for name in config.use or usable]
+
+
+def _barring(kit: Kit) -> IsBarred:
+    """A search must not be a way around a rule on `read_file`."""
+    policy = kit.host.policy_for(kit.workplace.run)
+    rules = policy.rules()
+
+    def is_barred(file: Place) -> bool:
+        ruling = policy.judge(
+            Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.meaning}), rules
+        )
+        return not (isinstance(ruling, Decision) and ruling.allowed)
+
+    return is_barred if rules else lambda _file: False
+
+
+PLUGINS: dict[str, Callable[[OwnScope, Any, Kit], object]] = {
+    "section": section,
+    "rules": section,
+    "manner": section,
+    "instructions": instructions,
+    "skills": skills,
+    "connectors": connectors,
+    "files": files,
+    "shell": shell,
+    "acquiring": acquiring,
+    "workspace": workspace,
+    "providers": providers,
+    "results": results,
+    "repeats": repeats,
+    "compaction": compaction,
+}

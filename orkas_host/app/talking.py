@@ -1,0 +1,80 @@
+"""A command's side of a conversation. The turns run in the service, and go on if the command ends."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orkas_host.app.client import Fields, run_errand
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.conversations.log import event_in
+from orkas_host.engine.events import Event
+from orkas_host.safety.approvals import Answer, Approvals
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.grants import Grant
+from orkas_host.safety.runs import COMMANDER, USER
+
+
+class _EnoughError(Exception):
+    pass
+
+
+@dataclass
+class Talk:
+    """It has the commander's grants and the user's keys, so it is not for other agents."""
+
+    folders: Folders
+    conversation: str | None = None
+    workspace: Path = Path(os.sep)
+    agent: str = COMMANDER
+    form: str = "run"
+    rows: Mapping[str, Any] = field(default_factory=dict)
+    attachments: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        require_user(self.folders, "use the host's own agent")
+
+    def send(self, text: str) -> int:
+        """Returns where in the log to follow it from."""
+        order = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": self.rows}
+        sent = self._errand({"send": {"text": text, **order}})
+        self.conversation = sent["conversation"]
+        return int(sent["since"])
+
+    def follow(self, since: int, hear: Callable[[Event], bool | None]) -> None:
+        """Until `hear` gives True."""
+
+        def heard(fields: Fields) -> None:
+            if hear(event_in(dict(fields))):
+                raise _EnoughError
+
+        with suppress(_EnoughError):
+            self._errand({"follow": self.conversation, "since": since}, heard)
+
+    def stop(self) -> bool:
+        return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])
+
+    def _errand(self, errand: Fields, hear: Callable[[Fields], None] = lambda _event: None) -> Fields:
+        try:
+            return run_errand(
+                self.folders, USER, self.workspace, {"conversation": errand}, hear, self.attachments
+            )
+        except OrkasError as error:
+            if error.code != "service_stopped" or not self.conversation:
+                raise
+            message = f"The service has stopped. To go on: orkas {self.form} --resume {self.conversation}"
+            raise OrkasError(error.code, message) from error
+
+
+def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
+    """A request whose conversation the service has let go of is taken up again first, in this environment."""
+    approvals = Approvals(folders)
+    if (conversation := approvals.get(id).conversation) and not approvals.has_caller(id):
+        Talk(folders, conversation).send("")
+        if not approvals.has_caller(id):
+            message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
+            raise OrkasError("not_waiting", message)
+    return approvals.answer(id, answer, by, widely=widely)

@@ -1,0 +1,152 @@
+"""A chat: the prompt stays open while the service's events arrive, so the user can type at any time."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from prompt_toolkit import ANSI, PromptSession
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.history import ThreadedHistory
+from prompt_toolkit.patch_stdout import patch_stdout
+from rich.text import Text
+
+from orkas_host.app import talking
+from orkas_host.app.library import Library
+from orkas_host.app.talking import Talk
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.text import inert
+from orkas_host.cli import request_reports
+from orkas_host.cli.chat.line import LoggedHistory, Slashes, line_breaks
+from orkas_host.cli.chat.screen import Screen
+from orkas_host.cli.prompts import choices_for
+from orkas_host.conversations.store import Store
+from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned
+from orkas_host.safety.approvals import Approvals, Request
+
+HELP = (
+    "Enter sends, even while the agent works. Ctrl-J breaks the line. Up recalls, and Ctrl-R searches.\n"
+    "/NAME uses a skill, and /new starts anew. Ctrl-C stops the agent, and Ctrl-D leaves it working."
+)
+
+
+class Chat:
+    def __init__(self, talk: Talk) -> None:
+        self._talk = talk
+        self._store = Store(talk.folders)
+        self._screen = Screen()
+        self._follower: threading.Thread | None = None
+        self._question: Request | None = None
+        self._was_typed_ahead = False
+        self._prompt = PromptSession[str](
+            self._above_the_cursor,
+            history=ThreadedHistory(LoggedHistory(self._store)),
+            completer=ThreadedCompleter(Slashes(Library(talk.folders, os.environ), talk.agent)),
+            key_bindings=line_breaks(),
+            erase_when_done=True,
+            reserve_space_for_menu=4,
+        )
+        self._prompt.app.min_redraw_interval = 0.05
+        self._prompt.default_buffer.on_text_changed += self._note_clearing
+
+    def run(self) -> None:
+        with patch_stdout(raw=True):
+            self._say(HELP)
+            if self._talk.conversation:
+                self._attempt(self._resume)
+            with suppress(EOFError):
+                while True:
+                    self._attempt(self._take_line)
+            if id := self._talk.conversation:
+                still = "The agent is still at work. " * self._screen.is_busy
+                self._say(f"{still}To go on: orkas chat --resume {id}")
+
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except KeyboardInterrupt:
+            self._attempt(self._interrupt)
+        except (OrkasError, OSError) as error:
+            self._say(f"Error: {describe(error)}", "red")
+
+    def _resume(self) -> None:
+        past = [*self._store.events(str(self._talk.conversation))]
+        for event in past:
+            self._screen.show(event)
+        is_unfinished, self._screen.is_busy = self._screen.is_busy, False
+        self._follow(len(past))
+        if is_unfinished:
+            self._talk.send("")
+            self._screen.is_busy = True
+            self._look_for_question()
+
+    def _take_line(self) -> None:
+        line = self._prompt.prompt().strip()
+        question, is_answer = self._question, not self._was_typed_ahead
+        self._was_typed_ahead = False
+        if question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
+            grants = talking.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
+            self._say("\n".join(request_reports.outcome(choice[0], grants)))
+        elif line in ("/exit", "/quit"):
+            raise EOFError
+        elif line == "/help":
+            self._say(HELP)
+        elif line == "/new":
+            self._talk, self._screen = replace(self._talk, conversation=None), Screen()
+            self._follower = self._question = None
+            self._say("A new conversation.")
+        elif line:
+            self._follow(self._talk.send(line))
+            if question:
+                self._say("That waits for the agent's next step. The question is still open.")
+
+    def _interrupt(self) -> None:
+        if not (self._talk.stop() or self._prompt.default_buffer.text):
+            self._say("Ctrl-D leaves.")
+
+    def _follow(self, since: int) -> None:
+        talk = self._talk
+
+        def hear(event: Event) -> bool:
+            if talk is self._talk:
+                self._screen.show(event)
+                if isinstance(event, Asked | Answered | Returned | Finished):
+                    self._look_for_question()
+                self._prompt.app.invalidate()
+            return talk is not self._talk
+
+        def follow() -> None:
+            try:
+                talk.follow(since, hear)
+            except (OrkasError, OSError) as error:
+                self._screen.show(Finished("failed", describe(error)))
+
+        if not (self._follower and self._follower.is_alive()):
+            self._follower = threading.Thread(target=follow, daemon=True)
+            self._follower.start()
+
+    def _look_for_question(self) -> None:
+        pending = Approvals(self._talk.folders).pending()
+        question = next((each for each in pending if each.conversation == self._talk.conversation), None)
+        if question and question.id != (self._question and self._question.id):
+            self._say("\n".join(request_reports.description(question)), "yellow")
+            self._was_typed_ahead = bool(self._prompt.default_buffer.text and self._prompt.app.is_running)
+        self._question = question
+
+    def _note_clearing(self, line: Buffer) -> None:
+        self._was_typed_ahead &= bool(line.text)
+
+    def _above_the_cursor(self) -> ANSI:
+        question, screen = self._question, self._screen
+        if question and not self._was_typed_ahead:
+            return ANSI(f"{screen.in_progress()}\x1b[1;33m{choices_for(question)[1]}\x1b[0m")
+        state = (
+            "A question waits. Send or clear this line first." if question else "Working. Ctrl-C stops it."
+        )
+        status = f"\x1b[2m{state}\x1b[0m\n" * screen.is_busy
+        return ANSI(f"{screen.in_progress()}{status}\x1b[1;36m>\x1b[0m ")
+
+    def _say(self, text: str, style: str = "dim") -> None:
+        self._screen.print(Text(inert(text), style), "")

@@ -1,0 +1,108 @@
+"""`orkas provider`."""
+
+import os
+import sys
+from typing import get_args
+
+import click
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, can_ask, reports, table
+from orkas_host.cli.vaults import ask
+from orkas_host.providers.endpoints import (
+    HOW_TO_ADD,
+    Api,
+    Endpoint,
+    Endpoints,
+    checked,
+    tidy_url,
+    usual_variable,
+)
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.vault.store import Vault
+
+MAX_KEY = 10_000
+
+
+@click.group()
+def provider() -> None:
+    """The models that `orkas run` and `orkas chat` use."""
+
+
+@provider.command()
+@click.argument("name")
+@click.option("--api", type=click.Choice(get_args(Api)), required=True, help="The format that it speaks.")
+@click.option("--model", required=True, help="As the provider names it.")
+@click.option("--base-url", default="", metavar="URL", help="By default, Anthropic's or OpenAI's own.")
+@click.option("--key-env", default="", metavar="VAR", help="The variable that has the key.")
+@click.option("--key-stdin", is_flag=True, help="Read the key from stdin.")
+@click.option("--window", type=click.IntRange(1024), metavar="TOKENS", help="If the provider does not say.")
+@reports
+def add(
+    name: str, api: Api, model: str, base_url: str, key_env: str, key_stdin: bool, window: int | None
+) -> Report:
+    """Add a provider, or replace the one of that name. They are tried in the order added.
+
+    The key is stored encrypted. In a terminal it is asked for, unless a variable has it.
+
+    \b
+    Examples: orkas provider add claude --api anthropic --model claude-sonnet-5-6
+              orkas provider add local --api openai --model qwen3 --base-url http://localhost:11434/v1
+    """
+    require_user(folders := Folders.of_user(), "add a provider")
+    if key_env and not (key_env.isidentifier() and (key_env.isupper() or key_env in os.environ)):
+        raise click.UsageError("--key-env takes a variable's name, such as OPENAI_API_KEY, and not the key.")
+    url = checked(Endpoint(name, api, model, tidy_url(api, base_url))).base_url
+    variable = key_env or usual_variable(url)
+    key = _piped() if key_stdin else os.environ.get(variable, "").strip()
+    if not (key or key_env) and can_ask():
+        key = ask("Its key, or nothing if it needs none", hidden=True)
+    endpoint = Endpoint(name, api, model.strip(), url, "" if key else variable, key, window or 0)
+    was_there = Endpoints(Vault.of_command(folders)).add(endpoint)
+    unset = (
+        f"{variable} is not set here, so its key is read from there at each use."
+        if variable
+        else "It has no key."
+    )
+    return Report(
+        {"name": name, **endpoint.shown},
+        [
+            f"{'Replaced' if was_there else 'Added'} {name}: {endpoint.model} at {url}",
+            "Its key is stored." if key else unset,
+        ],
+    )
+
+
+@provider.command("list")
+@reports
+def list_command() -> Report:
+    """List the providers, in the order in which they are tried."""
+    listed = Endpoints(Vault(Folders.of_user(), {})).listed(os.environ)
+    rows = [
+        (name, each["api"], each["model"], each["key"], each["base_url"]) for name, each in listed.items()
+    ]
+    return Report(
+        {"providers": [{"name": name, **each} for name, each in listed.items()]},
+        table([("NAME", "API", "MODEL", "KEY", "URL"), *rows]) if rows else [f"No providers. {HOW_TO_ADD}"],
+    )
+
+
+@provider.command()
+@click.argument("name")
+@reports
+def remove(name: str) -> Report:
+    """Remove a provider, and its key."""
+    require_user(folders := Folders.of_user(), "remove a provider")
+    Endpoints(Vault(folders, {})).remove(name)
+    return Report({"name": name}, [f"Removed {name}."])
+
+
+def _piped() -> str:
+    if (
+        not 0
+        < len(key := sys.stdin.buffer.read(MAX_KEY + 1).decode("utf-8-sig", "replace").strip())
+        < MAX_KEY
+    ):
+        raise OrkasError("bad_provider", f"Stdin should have a key of under {MAX_KEY:,} characters.")
+    return key

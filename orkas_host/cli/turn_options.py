@@ -1,0 +1,79 @@
+"""The options that `orkas run` and `orkas chat` share."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from orkas_host.app import granting
+from orkas_host.app.agent.profiles import rows_in
+from orkas_host.app.talking import Talk
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.cli import options
+from orkas_host.conversations.store import Store, Summary
+from orkas_host.safety.runs import COMMANDER
+
+R = TypeVar("R")
+
+
+def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """Gives the command a `talk` in the place of these options."""
+
+    def decorate(command: Callable[..., R]) -> Callable[..., R]:
+        @click.option("--resume", metavar="ID", help="Go on with that conversation.")
+        @click.option(
+            "--continue", "-c", "latest", is_flag=True, help="Go on with this workspace's last one."
+        )
+        @click.option("--agent", help="Whose grants and allow-lists hold. The default is commander.")
+        @click.option(
+            "--provider", "use", multiple=True, metavar="NAME", help="Only this one. May be repeated."
+        )
+        @click.option("--model", help="In the place of the provider's own.")
+        @options.workspace
+        @options.attach
+        @options.rows
+        @functools.wraps(command)
+        def with_talk(
+            resume: str | None,
+            latest: bool,
+            agent: str | None,
+            use: tuple[str, ...],
+            model: str | None,
+            workspace: Path,
+            attached: tuple[Path, ...],
+            rows: tuple[str, ...],
+            **others: Any,
+        ) -> R:
+            given = rows_in(rows) | (
+                {"providers": {"use": use, "model": model or ""}} if use or model else {}
+            )
+            talk = Talk(folders := Folders.of_user(), None, workspace, agent or COMMANDER, form, given)
+            talk.attachments = granting.attachments(folders, os.environ, attached)
+            if resume is not None or latest:
+                _take_up(talk, _meant(Store(folders), resume, workspace), agent)
+            return command(talk=talk, **others)
+
+        return with_talk
+
+    return decorate
+
+
+def _meant(store: Store, id: str | None, workspace: Path) -> Summary:
+    if id is not None:
+        return store.summary(store.find(id))
+    for summary in store.summaries()[0]:
+        if summary.workspace == str(workspace):
+            return summary
+    raise OrkasError("unknown_conversation", f"There is no conversation in {workspace} yet.")
+
+
+def _take_up(talk: Talk, summary: Summary, agent: str | None) -> None:
+    is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
+    if (is_given and str(talk.workspace) != summary.workspace) or (agent or summary.agent) != summary.agent:
+        raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
+    talk.conversation, talk.agent = summary.id, summary.agent

@@ -1,0 +1,1 @@
+"""What the model is given, and keeping that within its window."""

@@ -1,0 +1,46 @@
+"""The `AGENTS.md` files that hold for a workspace."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from orkas_host.base.folders import Folders
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.paths import is_within, lineage
+from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.sandbox.repos import checkout_of
+
+_HEADING = (
+    "Follow these instructions. Where they differ, a later file wins, and the user's own words win over all."
+)
+
+
+def instructions_for(folders: Folders, run: Run, names: Sequence[str], most: int) -> str:
+    """The user's own, and then those from the repo's top down to the workspace."""
+    files = [*(str(folders.config / name) for name in names), *_in_project(folders, run, names)]
+    texts = [f"## {file}\n\n{text}" for file in dict.fromkeys(files) if (text := _text_of(file, most))]
+    return "\n\n".join([_HEADING, *texts]) if texts else ""
+
+
+def _in_project(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:
+    """A stranger's repo could link the name to any of the user's files, which would go to the provider."""
+    top = checkout_of(str(run.workspace)) or str(run.workspace)
+    protected = Protected(folders, run.environment)
+    for folder in reversed([each for each in lineage(str(run.workspace)) if is_within(each, top)]):
+        for real in (os.path.realpath(f"{folder}/{name}") for name in names):
+            is_text = real.lower().endswith(".md") or os.path.basename(real) in names
+            if is_within(real, top) and is_text and not protected.why_hidden(real):
+                yield real
+
+
+def _text_of(file: str, most: int) -> str:
+    if not os.path.isfile(file):
+        return ""
+    with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
+        text = lines.read(most + 1)
+        if "\0" in text:
+            return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
+        return (
+            text.strip() if len(text) <= most else f"{text[:most]}\n(It goes on. Read the rest in the file.)"
+        )
+    return "(This file could not be opened. Tell the user.)"

@@ -1,0 +1,1 @@
+"""Conversations on disk: one append-only log each."""

@@ -1,0 +1,96 @@
+"""A conversation's log: a line of JSON for each event. One process writes it, and any may read it."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, get_args
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.shapes import shaped
+from orkas_host.engine.events import Asked, Event, Finished, Logged, Opened, Running, Told
+
+FORMAT = 1
+
+_KINDS: dict[str, type[Event]] = {kind.type: kind for kind in get_args(Event)}
+
+
+def fields_of(event: Event) -> dict[str, Any]:
+    return {"type": event.type, **asdict(event)}
+
+
+def event_in(fields: dict[str, Any]) -> Event:
+    own = {name: value for name, value in fields.items() if name not in ("type", "at", "format")}
+    return shaped(_KINDS[fields["type"]], own)
+
+
+def line_of(event: Logged) -> bytes:
+    stamps = {"at": round(time.time(), 3)} | ({"format": FORMAT} if isinstance(event, Opened) else {})
+    return json.dumps(fields_of(event) | stamps).encode() + b"\n"
+
+
+def read_log(path: Path) -> Iterator[Logged]:
+    """A last line without its end is being written, or was torn by a crash, and is left out."""
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if line.endswith(b"\n"):
+                yield parse_line(line, path, f"line {number}")
+
+
+def parse_line(line: bytes, path: Path, where: str) -> Logged:
+    try:
+        if (fields := json.loads(line)).get("format", FORMAT) > FORMAT:
+            raise OrkasError("newer_format", f"{path} was written by a newer orkas-host. Upgrade to read it.")
+        if not isinstance(event := event_in(fields), Logged):
+            raise ValueError(event.type)
+        return event
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        message = f"{path} is damaged at {where}. Repair it, or delete that line and all after it."
+        raise OrkasError("damaged_state", message) from error
+
+
+class Writer:
+    def __init__(self, path: Path) -> None:
+        self._file = os.open(path, os.O_RDWR | os.O_APPEND)
+        try:
+            _lock(self._file, path)
+            with path.open("rb") as lines:
+                self._size = sum(len(line) for line in lines if line.endswith(b"\n"))
+            if self._size < os.fstat(self._file).st_size:
+                os.ftruncate(self._file, self._size)
+        except BaseException:
+            self.close()
+            raise
+
+    def append(self, event: Logged) -> None:
+        rest = line = line_of(event)
+        try:
+            while rest:  # A full disk first shows as a short write.
+                rest = rest[os.write(self._file, rest) :]
+            if _must_outlast_a_power_cut(event):
+                os.fsync(self._file)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(self._file, self._size)
+            raise
+        self._size += len(line)
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+def _lock(file: int, path: Path) -> None:
+    for _ in range(50):  # One who lists the conversations holds the lock for a moment.
+        with suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.001)
+    message = f"Another process has the conversation {path.parent.name} open. Try again once it has finished."
+    raise OrkasError("conversation_busy", message)
+
+
+def _must_outlast_a_power_cut(event: Logged) -> bool:
+    return isinstance(event, Told | Asked | Finished) or (isinstance(event, Running) and not event.read_only)

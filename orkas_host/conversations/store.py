@@ -1,0 +1,143 @@
+"""Finding, making and forking conversations."""
+
+import mmap
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from orkas_host.base.atomic import delete, make_durable, staged
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.locks import is_locked
+from orkas_host.base.text import shorten
+from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
+from orkas_host.engine.events import Began, Finished, Launched, Logged, Opened, Told
+from orkas_host.safety.approvals import Approvals
+
+MAX_TITLE = 200
+
+_LOG = "events.jsonl"
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    agent: str
+    workspace: str
+    title: str
+    status: str
+    """How its last turn has ended, or else `running`, `waiting` or `interrupted`."""
+    changed_at: float
+
+
+class Store:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+
+    def log_of(self, id: str) -> Path:
+        return self._folders.conversations / id / _LOG
+
+    def outputs_of(self, id: str) -> Path:
+        return self._folders.conversations / id / "outputs"
+
+    def ids(self) -> list[str]:
+        """The last changed first."""
+        logs = self._folders.conversations.glob(f"*/{_LOG}")
+        return [log.parent.name for log in sorted(logs, key=os.path.getmtime, reverse=True)]
+
+    def find(self, start: str) -> str:
+        """The id that starts so."""
+        is_plain = start.isascii() and start.isalnum() and len(start) < 100
+        found = [*self._folders.conversations.glob(f"{start.lower()}*/{_LOG}")] if is_plain else []
+        if len(found) != 1:
+            problem = "Several conversations start with" if found else "There is no conversation"
+            raise OrkasError("unknown_conversation", f"{problem} {start!r}. See `orkas conversation list`.")
+        return found[0].parent.name
+
+    def events(self, id: str) -> Iterator[Logged]:
+        events = read_log(self.log_of(id))
+        if not isinstance(first := next(events, None), Opened):
+            raise OrkasError("damaged_state", f"{self.log_of(id)} is damaged: its first line is missing.")
+        yield first
+        yield from events
+
+    def summaries(self) -> tuple[list[Summary], list[str]]:
+        """With what is wrong with those that cannot be read."""
+        found, problems, waiting = [], [], self._waiting()
+        for id in self.ids():
+            try:
+                found.append(self._summary(id, waiting))
+            except (OrkasError, OSError) as error:
+                problems.append(describe(error))
+        return found, problems
+
+    def summary(self, id: str) -> Summary:
+        return self._summary(id, self._waiting())
+
+    def create(self, opened: Opened, lines: Iterable[bytes] = ()) -> str:
+        id = os.urandom(4).hex()
+        with staged(self._folders) as draft:
+            with open(os.open(draft / _LOG, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as log:
+                log.writelines([line_of(opened), *lines])
+                log.flush()
+                os.fsync(log.fileno())
+            draft.rename(private(self._folders.conversations) / id)
+        make_durable(self._folders.conversations)
+        return id
+
+    def fork(self, id: str, turns: int | None) -> str:
+        """A copy of its finished turns, or of the first so many."""
+        opened, *events = self.events(id)
+        assert isinstance(opened, Opened)
+        ends = [0, *(at for at, event in enumerate(events, 1) if isinstance(event, Finished))]
+        if turns is not None and turns >= len(ends):
+            raise OrkasError(
+                "no_such_turn", f"The conversation {id} has finished only {len(ends) - 1} turns."
+            )
+        kept = events[: ends[-1 if turns is None else turns]]
+        jobs = {each.job for each in kept if isinstance(each, Launched)}
+        jobs -= {each.job for each in kept if isinstance(each, Told)}
+        lost = [Told(f"Job {job} stays with the original of this fork.", "host", job) for job in sorted(jobs)]
+        with self.log_of(id).open("rb") as lines:
+            copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, lost)]
+        return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)
+
+    def remove(self, id: str) -> None:
+        writer = Writer(self.log_of(id))
+        try:
+            Approvals(self._folders).withdraw(id)
+            self.log_of(id).unlink()
+            delete(self.log_of(id).parent)
+            delete(self._folders.script_temps / id)
+        finally:
+            writer.close()
+
+    def _waiting(self) -> set[str | None]:
+        return {request.conversation for request in Approvals(self._folders).pending()}
+
+    def _summary(self, id: str, waiting: set[str | None]) -> Summary:
+        opened, *first = islice(self.events(id), 3)
+        assert isinstance(opened, Opened)
+        title = next((each.text for each in first if isinstance(each, Told)), "")
+        log = self.log_of(id)
+        unfinished = "waiting" if id in waiting else "running" if is_locked(log) else "interrupted"
+        title = shorten(" ".join(title[: 2 * MAX_TITLE].split()), MAX_TITLE)
+        return Summary(
+            id, opened.agent, opened.workspace, title, _ending(log) or unfinished, log.stat().st_mtime
+        )
+
+
+def _ending(log: Path) -> str | None:
+    """Of the last turn, found from the end. No line break is inside JSON, so a match starts a line."""
+    with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        end = data.rfind(b"\n")
+        began, finished = (
+            data.rfind(b'\n{"type": "%s"' % each.type.encode(), 0, end) for each in (Began, Finished)
+        )
+        if finished <= began:
+            return None if began >= 0 else "done"
+        event = parse_line(data[finished + 1 : data.find(b"\n", finished + 1)], log, "its last turn's end")
+    assert isinstance(event, Finished)
+    return event.status

@@ -1,0 +1,66 @@
+"""Work that goes on beside the turns, and tells the model when it has ended."""
+
+from collections.abc import Awaitable, Callable
+from secrets import token_hex
+
+import anyio
+
+from orkas_host.engine.events import Launched, Told
+from orkas_host.engine.state import Journal
+
+Spawn = Callable[[Callable[[], Awaitable[None]]], None]
+
+
+class Jobs:
+    def __init__(
+        self, journal: Journal, spawn: Spawn, wake: Callable[[], None], explain: Callable[[Exception], str]
+    ) -> None:
+        """`wake` has the model read a report, in a new turn if none is under way."""
+        self.running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
+        self._journal = journal
+        self._spawn = spawn
+        self._wake = wake
+        self._explain = explain
+
+    def start(self, work: Callable[[str], Awaitable[str]]) -> str:
+        """`work` is given the job's name, and gives its report."""
+        job = token_hex(2)
+        self._journal.add(Launched(job))
+        scope, ended = self.running[job] = anyio.CancelScope(), anyio.Event()
+
+        async def attend() -> None:
+            try:
+                with scope:
+                    report = await self._outcome(work, job)
+                    self._report(job, f"has ended. {report}")
+                    self._wake()
+                if scope.cancelled_caught:
+                    self._report(job, "was stopped.")
+            finally:
+                del self.running[job]
+                ended.set()
+
+        self._spawn(attend)
+        return job
+
+    async def stop(self, *jobs: str) -> bool:
+        """False if none of them was running."""
+        found = [self.running[job] for job in jobs if job in self.running]
+        for scope, _ in found:
+            scope.cancel()
+        for _, ended in found:
+            await ended.wait()
+        return bool(found)
+
+    def report_lost(self) -> None:
+        for job in sorted(self._journal.state.jobs - self.running.keys()):
+            self._report(job, "was ended when the host stopped, and how far it got is unknown.")
+
+    async def _outcome(self, work: Callable[[str], Awaitable[str]], job: str) -> str:
+        try:
+            return await work(job)
+        except Exception as error:
+            return self._explain(error)
+
+    def _report(self, job: str, text: str) -> None:
+        self._journal.add(Told(f"Job {job} {text}", "host", job))

@@ -1,0 +1,108 @@
+"""The loop: settle the open calls, ask the model, and again, until nothing is left to answer.
+
+It keeps nothing but in the journal, so the same code starts a turn and continues one after a crash.
+"""
+
+from dataclasses import replace
+from itertools import groupby
+from secrets import token_hex
+
+import anyio
+
+from orkas_host.engine.events import Finished, Replied, Returned, Running, Said, Stepped, ToolCall
+from orkas_host.engine.hooks import HaltError, Hooks
+from orkas_host.engine.model import Provider, ProviderError
+from orkas_host.engine.pipeline import Pipeline
+from orkas_host.engine.state import Journal
+from orkas_host.engine.tools import ToolResult
+
+UNKNOWN = "This call was interrupted, and may or may not have had its effect. Check before you make it again."
+NOT_RUN = "This call was not run, since the turn ended."
+UNREADABLE = "The arguments were cut off, or were not a JSON object. Nothing was run."
+
+
+class Loop:
+    def __init__(self, journal: Journal, provider: Provider, pipeline: Pipeline, hooks: Hooks) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._provider = provider
+        self._pipeline = pipeline
+        self._hooks = hooks
+        self._reads = {each.name for each in pipeline.signatures if each.read_only}
+
+    async def run(self) -> Finished:
+        while True:
+            await self._settle_calls()
+            if reply := self._state.final_reply:
+                return Finished("done", reply.text)
+            self._journal.add(Stepped())
+            self._journal.add(reply := self._with_own_ids(await self._ask()))
+            if reply.ending == "too long" and not reply.calls:
+                raise HaltError("The reply has reached the model's limit on output.")
+
+    async def _ask(self) -> Replied:
+        """A provider that finds a request too long has learned its window, so the hooks get another go."""
+        await self._hooks.prepare(self._state)
+        while True:
+            messages = self._state.messages
+            try:
+                return await self._stream()
+            except ProviderError as error:
+                if error.kind == "too_long":
+                    await self._hooks.prepare(self._state)
+                if self._state.messages is messages:
+                    raise
+
+    async def _stream(self) -> Replied:
+        said: list[str] = []
+
+        def hear(piece: str) -> None:
+            if piece:
+                said.append(piece)
+                self._journal.add(Said(piece))
+
+        try:
+            return await self._provider.reply(self._state.request(), hear)
+        except BaseException:
+            if said:  # The user has seen it, so the model should too.
+                self._journal.add(Replied("".join(said), ending="cut"))
+            raise
+
+    def _with_own_ids(self, reply: Replied) -> Replied:
+        """Some servers give calls no id, or the same one each time."""
+        calls: dict[str, ToolCall] = {}
+        for call in reply.calls:
+            is_usable = call.id and call.id not in calls and call.id not in self._state.used_ids
+            id = call.id if is_usable else f"call_{token_hex(8)}"
+            calls[id] = replace(call, id=id)
+        return replace(reply, calls=tuple(calls.values()))
+
+    async def _settle_calls(self) -> None:
+        """Adjacent reads run together. Anything else runs alone, after all before it."""
+        for _, batch in groupby(self._state.open_calls, lambda call: call.tool in self._reads or call.id):
+            calls = list(batch)
+            for call in calls:
+                await self._hooks.announce(call)
+            async with anyio.create_task_group() as tasks:
+                for call in calls:
+                    tasks.start_soon(self._settle, call)
+
+    async def _settle(self, call: ToolCall) -> None:
+        def starting() -> None:
+            self._journal.add(Running(call.id, call.tool in self._reads))
+
+        if call.id in self._state.running:
+            result = ToolResult(UNKNOWN, is_error=True)
+        elif call.unreadable:
+            result = ToolResult(UNREADABLE, is_error=True)
+        else:
+            result = await self._pipeline.call(call.tool, call.arguments, id=call.id, starting=starting)
+        result = await self._hooks.revise(call, result)
+        self._journal.add(Returned(call.id, result.text, result.is_error, result.images))
+
+
+def finish(journal: Journal, ending: Finished) -> None:
+    """However a turn ends, each of its calls has a result."""
+    for call in journal.state.open_calls:
+        journal.add(Returned(call.id, UNKNOWN if call.id in journal.state.running else NOT_RUN, True))
+    journal.add(ending)

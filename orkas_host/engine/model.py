@@ -1,0 +1,67 @@
+"""What a model is asked, and how asking can fail."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Protocol
+
+from orkas_host.engine.events import Briefed, Replied, Returned
+from orkas_host.engine.tokens import size_of
+
+Failure = Literal["account", "network", "server", "too_long", "bad_request", "refused"]
+
+Hear = Callable[[str], None]
+"""Is given each piece of a reply's text, and "" for other content, such as reasoning or a call."""
+
+
+@dataclass(frozen=True)
+class Input:
+    results: tuple[Returned, ...] = ()
+    texts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Message:
+    body: Input | Replied
+    is_rebased: bool = False
+    """Whether what precedes it has changed since it was written, which voids signed reasoning."""
+
+    @cached_property
+    def tokens(self) -> int:
+        if isinstance(body := self.body, Input):
+            return sum(map(size_of, body.results)) + sum(map(size_of, body.texts))
+        return size_of(body)
+
+
+@dataclass(frozen=True)
+class Request:
+    briefing: Briefed
+    messages: Sequence[Message]
+    tokens: int
+    cap: int | None = None
+    """On the output of an auxiliary request, which is answered in text alone."""
+
+
+class ProviderError(Exception):
+    def __init__(self, kind: Failure, message: str, wait: float | None = None) -> None:
+        """`wait` is the seconds after which the provider has said to try again."""
+        super().__init__(message)
+        self.kind = kind
+        self.wait = wait
+
+
+class Provider(Protocol):
+    async def window(self) -> int:
+        """The most tokens that a request may have."""
+
+    async def reply(self, request: Request, hear: Hear) -> Replied: ...
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    provider: Provider
+    vendor: str
+    """Candidates of one vendor fail together when it is down."""
+    account: str
+    """Tells this candidate from every other, in all conversations."""

@@ -1,0 +1,155 @@
+"""A conversation as its log has it. Applying the same events always gives the same state, and request."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Protocol
+
+from orkas_host.engine import events as e
+from orkas_host.engine.model import Input, Message, Request
+from orkas_host.engine.tokens import size_of
+
+_CUT = "Your last reply was cut off where it ends."
+
+
+class State:
+    def __init__(self, events: Iterable[e.Logged] = ()) -> None:
+        self.opened = e.Opened("", "")
+        self.turn: e.Began | None = None
+        """The one that has not finished."""
+        self.briefing = e.Briefed({}, ())
+        self.messages: list[Message] = []
+        self.inbox: list[str] = []
+        self.calls: tuple[e.ToolCall, ...] = ()
+        """The last reply's, until their results go to the model."""
+        self.used_ids: set[str] = set()
+        self.repeats: dict[str, int] = {}
+        """For each of `calls`, how often in a row that same call has now been made."""
+        self.asked: dict[str, str] = {}
+        """The waiting requests, by call."""
+        self.answers: dict[str, e.Answered] = {}
+        self.running: set[str] = set()
+        self.baselines: dict[str, str] = {}
+        self.jobs: set[str] = set()
+        self.invoked: frozenset[str] = frozenset()
+        self._results: dict[str, e.Returned] = {}
+        self._streak: tuple[object, int] = (None, 0)
+        self._compacting: e.Compacting | None = None
+        self._estimated = self._counted = 0
+        for event in events:
+            self.apply(event)
+
+    @property
+    def tokens(self) -> int:
+        """The provider's count is exact, but some leave out what they have cached or have dropped."""
+        return max(self._estimated, self._counted)
+
+    @property
+    def open_calls(self) -> list[e.ToolCall]:
+        return [call for call in self.calls if call.id not in self._results]
+
+    @property
+    def final_reply(self) -> e.Replied | None:
+        """The last one, if nothing is left for the model to answer."""
+        last = self.messages[-1].body if self.messages else None
+        return last if isinstance(last, e.Replied) and not (self.inbox or self.calls) else None
+
+    def request(self) -> Request:
+        if not (summing := self._compacting):
+            return Request(self.briefing, tuple(self.messages), self.tokens)
+        messages = (*self.messages[: summing.count], Message(Input(texts=(from_host(summing.instruction),))))
+        return Request(self.briefing, messages, self._size_with(messages), summing.cap)
+
+    def apply(self, event: e.Logged) -> None:
+        match event:
+            case e.Opened():
+                self.opened = event
+            case e.Began():
+                self.turn = event
+            case e.Told():
+                self._tell(event)
+            case e.Briefed():
+                self.briefing = event
+                self._rebase(self.messages)
+            case e.Stepped():
+                self._step()
+            case e.Replied():
+                self._reply(event)
+            case e.Compacting():
+                self._compacting = event
+            case e.Compacted():
+                self._compact(event)
+            case e.Finished():
+                self.turn, self._streak = None, (None, 0)
+            case _:
+                self._follow_call(event)
+
+    def _follow_call(self, event: e.Logged) -> None:
+        match event:
+            case e.Asked():
+                self.asked[event.id] = event.request
+            case e.Answered():
+                self.asked.pop(event.id, None)
+                self.answers[event.request] = event
+            case e.Running():
+                self.asked.pop(event.id, None)
+                self.running.add(event.id)
+            case e.Returned():
+                self.asked.pop(event.id, None)
+                self.running.discard(event.id)
+                self._results[event.id] = event
+            case e.Touched():
+                self.baselines[event.path] = event.digest
+            case e.Launched():
+                self.jobs.add(event.job)
+
+    def _tell(self, told: e.Told) -> None:
+        self.inbox.append(told.text if told.by == "user" else from_host(told.text))
+        self.jobs.discard(told.job)
+        self.invoked |= {told.skill} - {""}
+
+    def _step(self) -> None:
+        if self.calls or self.inbox:
+            self._add(Input(tuple(self._results[call.id] for call in self.calls), tuple(self.inbox)))
+        self.calls, self.inbox, self._results, self.answers, self._compacting = (), [], {}, {}, None
+
+    def _reply(self, reply: e.Replied) -> None:
+        self._add(reply)
+        if reply.usage.input:
+            self._counted = reply.usage.input + reply.usage.output
+        self.calls, self.repeats = reply.calls, {}
+        for call in reply.calls:
+            same, (last, count) = (call.tool, call.arguments, call.unreadable), self._streak
+            self._streak = (same, count + 1 if same == last else 1)
+            self.repeats[call.id] = self._streak[1]
+            self.used_ids.add(call.id)
+        if reply.ending != "whole":
+            self.inbox.insert(0, from_host(_CUT))
+
+    def _compact(self, compacted: e.Compacted) -> None:
+        summary = from_host(f"This sums up the conversation before here.\n\n{compacted.summary}")
+        self._rebase([Message(Input(texts=(summary,))), *self.messages[compacted.count :]])
+        self.baselines, self._compacting = {}, None
+
+    def _add(self, body: Input | e.Replied) -> None:
+        self.messages.append(message := Message(body))
+        self._estimated += message.tokens
+        self._counted += message.tokens
+
+    def _rebase(self, messages: list[Message]) -> None:
+        self.messages = [each if each.is_rebased else replace(each, is_rebased=True) for each in messages]
+        self._estimated, self._counted = self._size_with(self.messages), 0
+
+    def _size_with(self, messages: Iterable[Message]) -> int:
+        return size_of(self.briefing) + sum(message.tokens for message in messages)
+
+
+class Journal(Protocol):
+    @property
+    def state(self) -> State: ...
+
+    def add(self, event: e.Event) -> None:
+        """Store it, apply it to `state`, and show it. One that is only passing is only shown."""
+
+
+def from_host(text: str) -> str:
+    return f"<host>\n{text}\n</host>"

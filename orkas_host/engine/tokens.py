@@ -1,0 +1,39 @@
+"""Estimating sizes in tokens, for what no provider has counted yet."""
+
+import json
+
+from orkas_host.engine.events import Briefed, Replied, Returned
+
+IMAGE_TOKENS = 1600
+FRAMING_TOKENS = 8
+
+
+def tokens_in(text: str) -> int:
+    """Four ASCII characters make a token, as do two Cyrillic ones, or one Chinese, Japanese or Korean."""
+    plain = len(text.encode("ascii", "ignore"))
+    extra_bytes = len(text.encode(errors="replace")) - len(text)
+    return (plain + 2 * extra_bytes + 3) // 4
+
+
+def fitting(text: str, tokens: int) -> int:
+    """About how many characters from the start of `text` fit, and never too many."""
+    length = min(len(text), 4 * tokens)
+    while (size := tokens_in(text[:length])) > tokens:
+        length = length * tokens // size
+    return length
+
+
+def size_of(part: Briefed | Replied | Returned | str) -> int:
+    match part:
+        case Briefed():
+            return tokens_in(part.system + _json([*map(vars, part.tools)]))
+        case Replied():
+            calls = [[call.tool, call.arguments] for call in part.calls]
+            return FRAMING_TOKENS + tokens_in(part.text + _json(calls))
+        case Returned():
+            return FRAMING_TOKENS + tokens_in(part.text) + IMAGE_TOKENS * len(part.images)
+    return FRAMING_TOKENS + tokens_in(part)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Models behind the official SDKs, and moving from one that fails to the next."""

@@ -1,0 +1,148 @@
+"""The providers that the user has added, with their keys in the vault, or else the environment's."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
+from urllib.parse import urlsplit
+
+from orkas_host.base import masking
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import is_name
+from orkas_host.base.shapes import shaped
+from orkas_host.base.urls import is_safe_for_http
+from orkas_host.safety.vault.store import Vault
+
+Api = Literal["anthropic", "openai", "responses"]
+
+MIN_REAL_KEY = 12
+"""A shorter one, such as `ollama`, is a word that local servers take, and must not be masked everywhere."""
+OPENAI = "https://api.openai.com/v1"
+ANTHROPIC = "https://api.anthropic.com"
+HOW_TO_ADD = (
+    "Set ANTHROPIC_API_KEY, OPENAI_API_KEY or DEEPSEEK_API_KEY, or add a provider, as with: "
+    "orkas provider add local --api openai --model qwen3 --base-url http://localhost:11434/v1"
+)
+
+_PREFIX = "provider/"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    api: Api
+    model: str
+    base_url: str
+    key_env: str = ""
+    """The variable that has the key, if none is stored."""
+    key: str = field(default="", repr=False)
+    window: int = 0
+    """By default, the provider is asked."""
+
+    @property
+    def vendor(self) -> str:
+        return urlsplit(self.base_url).netloc
+
+    @property
+    def shown(self) -> dict[str, str]:
+        key = "stored" if self.key else f"${self.key_env}" if self.key_env else "none"
+        return {"api": self.api, "model": self.model, "base_url": self.base_url, "key": key}
+
+
+_USUAL = (
+    Endpoint("anthropic", "anthropic", "claude-sonnet-5-6", ANTHROPIC, "ANTHROPIC_API_KEY"),
+    Endpoint("openai", "openai", "gpt-6.2-sol", OPENAI, "OPENAI_API_KEY"),
+    Endpoint("deepseek", "openai", "deepseek-v4-pro", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+)
+
+
+def usual_variable(base_url: str) -> str:
+    """A key that is only lying in the environment goes to its own maker, and to nobody else."""
+    return next((each.key_env for each in _USUAL if each.vendor == urlsplit(base_url).netloc), "")
+
+
+def tidy_url(api: Api, url: str) -> str:
+    """People paste the address of the call itself, and the SDKs disagree on `/v1`."""
+    url = re.sub(r"/(chat/completions|responses|messages)$", "", url.strip().rstrip("/"))
+    if api == "anthropic":
+        return url.removesuffix("/v1") or ANTHROPIC
+    needs_version = re.fullmatch(r"\w+://(api\.openai\.com|[^/]+:11434)", url)
+    return f"{url}/v1" if needs_version else url or OPENAI
+
+
+def checked(endpoint: Endpoint) -> Endpoint:
+    """No message quotes the address or the key."""
+    for fault in _faults(endpoint):
+        raise OrkasError("bad_provider", f"The provider {endpoint.name!r} cannot be used: {fault}.")
+    return endpoint
+
+
+class Endpoints:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def listed(self, environment: Mapping[str, str]) -> dict[str, Mapping[str, str]]:
+        """In the order in which they are tried. This needs no key to the vault."""
+        return self._stored() or {each.name: each.shown for each in _in_environment(environment)}
+
+    def usable(self, environment: Mapping[str, str]) -> list[Endpoint]:
+        """One whose variable is not set is among them, and fails as a wrong key would."""
+        opened = (self._vault.get(_PREFIX + name) for name in self._stored())
+        found = [shaped(Endpoint, each[1]) for each in opened if each] or _in_environment(environment)
+        keyed = [replace(each, key=each.key or environment.get(each.key_env, "").strip()) for each in found]
+        masking.learn(secret for each in keyed for secret in _secrets(each))
+        return [*map(checked, keyed)]
+
+    def add(self, endpoint: Endpoint) -> bool:
+        """True if it has replaced one, whose place in the order it takes."""
+        with self._vault.changing() as draft:
+            old = draft.entries.get(name := _PREFIX + checked(endpoint).name)
+            added = old.about["added"] if old else f"{time.time_ns():020}"
+            draft.put(name, asdict(endpoint), _secrets(endpoint), **endpoint.shown, added=added)
+        return old is not None
+
+    def remove(self, name: str) -> None:
+        with self._vault.changing() as draft:
+            if _PREFIX + name not in draft.entries:
+                added = ", ".join(self._stored()) or "none"
+                raise OrkasError(
+                    "unknown_provider", f"No provider {name!r} was added. Those that were: {added}."
+                )
+            draft.delete(_PREFIX + name)
+
+    def _stored(self) -> dict[str, Mapping[str, str]]:
+        entries = sorted(self._vault.entries(_PREFIX).items(), key=lambda each: each[1].about["added"])
+        return {name: {k: v for k, v in entry.about.items() if k != "added"} for name, entry in entries}
+
+
+def _in_environment(environment: Mapping[str, str]) -> list[Endpoint]:
+    def adjusted(usual: Endpoint) -> Endpoint:
+        url, model = (environment.get(f"{usual.name.upper()}_{end}", "") for end in ("BASE_URL", "MODEL"))
+        return replace(usual, base_url=tidy_url(usual.api, url or usual.base_url), model=model or usual.model)
+
+    return [checked(adjusted(each)) for each in _USUAL if environment.get(each.key_env, "").strip()]
+
+
+def _secrets(endpoint: Endpoint) -> list[str]:
+    return [endpoint.key] if len(endpoint.key) >= MIN_REAL_KEY else []
+
+
+def _faults(endpoint: Endpoint) -> Iterator[str]:
+    if not is_name(endpoint.name):
+        yield "its name may have letters, digits, '.', '_' and '-'"
+    if not endpoint.model.strip():
+        yield "it has no model"
+    try:
+        parts = urlsplit(endpoint.base_url)
+        is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_url = False
+    if not is_url or not endpoint.base_url.isprintable():
+        yield "its address is not one like https://example.com/v1"
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        yield "its address has a login or a query in it. Give the key apart"
+    if (endpoint.key or endpoint.key_env) and not is_safe_for_http(endpoint.base_url):
+        yield "a key is sent over https alone, except to localhost"
+    if not re.fullmatch(r"[!-~]*", endpoint.key):
+        yield "its key has a space, or a character beyond ASCII"

@@ -1,0 +1,64 @@
+"""Telling kinds of failure apart. Servers use the same status for several, so their words count too."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from orkas_host.base.masking import masked
+from orkas_host.base.text import shorten
+from orkas_host.engine.model import Failure, ProviderError
+
+MAX_MESSAGE = 400
+
+_ACCOUNT = re.compile(
+    r"credit balance|insufficient[_ ](quota|balance|funds|credits)|usage limit|billing|rate[_ ]limit"
+    r"|api[_ ]key (is )?(not valid|invalid|expired)|invalid[_ ]api[_ ]key"
+    r"|authentication_error|permission_error"
+)
+_TOO_LONG = re.compile(
+    r"(prompt|input) is too long|context[_ ](length|window|size|limit)"
+    r"|maximum (prompt length|number of tokens)|request_too_large"
+)
+_REFUSED = re.compile(r"content[_ ](filter|policy|management|exists risk)|invalid_prompt")
+_LIMIT = re.compile(r"(?:maximum context length is|context size \(|tokens > ) ?(\d{4,8})\b")
+
+
+def failure(status: int | None, body: Any, retry_after: str = "") -> ProviderError:
+    """`status` is None for an error inside a stream."""
+    inner = body.get("error", body) if isinstance(body, dict) else body
+    said = inner.get("message", inner) if isinstance(inner, dict) else inner
+    if status is None and isinstance(inner, dict) and isinstance(inner.get("code"), int):
+        status = inner["code"]
+    wait = None
+    with suppress(ValueError):
+        wait = float(retry_after)
+    message = shorten(" ".join(masked(str(said or "it gave no reason")).split()), MAX_MESSAGE)
+    kind = _kind(status, str(body)[:10_000].lower())
+    return ProviderError(kind, f"{message} (HTTP {status})" if status else message, wait)
+
+
+def refusal() -> ProviderError:
+    return ProviderError("refused", "the model has declined to answer")
+
+
+def cut_short() -> ProviderError:
+    return ProviderError("network", "its reply broke off")
+
+
+def limit_in(error: ProviderError) -> int | None:
+    """The window, if a complaint about length names it."""
+    return int(found[1]) if (found := _LIMIT.search(str(error))) else None
+
+
+def _kind(status: int | None, words: str) -> Failure:
+    if status in (401, 402, 403, 429):
+        return "refused" if status == 403 and _REFUSED.search(words) else "account"
+    if status and (status >= 500 or status in (408, 409)):
+        return "server"
+    if _ACCOUNT.search(words):
+        return "account"
+    if status == 413 or _TOO_LONG.search(words):
+        return "too_long"
+    if _REFUSED.search(words):
+        return "refused"
+    return "bad_request" if status or "invalid_request" in words else "server"

@@ -1,0 +1,139 @@
+"""One endpoint, reached through its maker's SDK."""
+
+import hashlib
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import anyio
+import httpx2
+from anyio.to_thread import run_sync
+
+from orkas_host.base.http_clients import CONNECT_SECONDS, http_client
+from orkas_host.engine.events import Replied
+from orkas_host.engine.model import Candidate, Hear, ProviderError, Request
+from orkas_host.providers import completions, limits, messages, responses
+from orkas_host.providers.endpoints import OPENAI, Endpoint
+from orkas_host.providers.failures import failure, limit_in
+from orkas_host.providers.wire import Encoder, Limits, Wire, source_of
+
+SILENCE_SECONDS = 600
+LOOKUP_SECONDS = 5
+LOOKUPS = 2
+"""A local server knows its window only once the first request has loaded the model."""
+
+WIRES: dict[str, Wire] = {"anthropic": messages, "openai": completions, "responses": responses}
+
+
+@dataclass
+class Knowledge:
+    """About one endpoint, for as long as the host runs."""
+
+    limits: Limits
+    lookups_left: int = LOOKUPS
+
+
+class Remote:
+    def __init__(
+        self, endpoint: Endpoint, environment: Mapping[str, str], known: dict[str, Knowledge]
+    ) -> None:
+        self._endpoint = replace(endpoint, api="responses") if endpoint.base_url == OPENAI else endpoint
+        self._wire = WIRES[self._endpoint.api]
+        self._encoder = Encoder(self._wire, self._endpoint)
+        self._environment = environment
+        account = hashlib.sha256(repr((endpoint, endpoint.key)).encode()).hexdigest()
+        self.candidate = Candidate(endpoint.name, self, endpoint.vendor, account)
+        self._known = known.setdefault(account, Knowledge(limits.assumed(endpoint)))
+        self._connection: tuple[ModuleType, Any] | None = None
+
+    async def window(self) -> int:
+        if self._known.lookups_left > 0 and not (self._endpoint.window and self._wire is not messages):
+            found = await limits.asked(self._endpoint, self._get)
+            self._known.lookups_left = 0 if found else self._known.lookups_left - 1
+            self._known.limits = found or self._known.limits
+        return self._limits.window
+
+    async def reply(self, request: Request, hear: Hear) -> Replied:
+        sdk, client = await self._connect()
+        pieces = self._encoder.body(self._limits, request)
+        options = {"headers": {"Content-Length": str(sum(map(len, pieces)))}}
+        try:
+            with _worded(sdk):
+                chunks = await client.post(
+                    self._wire.PATH,
+                    content=_one_by_one(pieces),
+                    options=options,
+                    cast_to=object,
+                    stream=True,
+                    stream_cls=sdk.AsyncStream[object],
+                )
+                async with chunks:
+                    return replace(await self._wire.read(chunks, hear), source=source_of(self._endpoint))
+        except ProviderError as error:
+            if error.kind == "too_long":
+                self._learn_window(min(limit_in(error) or request.tokens, request.tokens))
+            raise
+
+    async def aclose(self) -> None:
+        if self._connection:
+            await self._connection[1].close()
+
+    @property
+    def _limits(self) -> Limits:
+        known = self._known.limits
+        return known._replace(window=self._endpoint.window or known.window)
+
+    def _learn_window(self, tokens: int) -> None:
+        self._known.limits, self._known.lookups_left = self._known.limits._replace(window=tokens), 0
+        self._endpoint = replace(self._endpoint, window=0)
+
+    async def _get(self, path: str) -> Any:
+        with suppress(ProviderError):
+            sdk, client = await self._connect()
+            with _worded(sdk), anyio.move_on_after(LOOKUP_SECONDS):
+                return await client.get(path, cast_to=object)
+        return None
+
+    async def _connect(self) -> tuple[ModuleType, Any]:
+        endpoint = self._endpoint
+        if endpoint.key_env and not endpoint.key:
+            raise ProviderError("account", f"its key's variable, {endpoint.key_env}, is not set")
+        if self._connection is None:
+            sdk = await run_sync(import_module, self._wire.SDK)  # It takes seconds.
+            client = (sdk.AsyncAnthropic if self._wire is messages else sdk.AsyncOpenAI)(
+                api_key=endpoint.key or "none",  # Or the SDK would look for one of the user's.
+                base_url=endpoint.base_url,
+                max_retries=0,
+                timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+                http_client=http_client(endpoint.base_url, self._environment),
+            )
+            client._platform = "Unknown"  # To find out, it would start `uname`.
+            self._connection = sdk, client
+        return self._connection
+
+
+async def _one_by_one(pieces: list[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece
+
+
+@contextmanager
+def _worded(sdk: ModuleType) -> Iterator[None]:
+    try:
+        yield
+    except sdk.APIStatusError as error:
+        status = None if error.status_code == 200 else error.status_code
+        raise failure(status, error.body, error.response.headers.get("retry-after", "")) from error
+    except (sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
+        cause = error.__cause__ if isinstance(error, sdk.APIError) and error.__cause__ else error
+        raise ProviderError(
+            "network", f"the connection failed: {str(cause) or type(cause).__name__}"
+        ) from error
+    except sdk.APIError as error:
+        raise failure(None, error.body) from error
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
+        raise ProviderError("server", "its reply is not in the format of its --api") from error

@@ -1,0 +1,105 @@
+"""OpenAI's Responses format, without which its own models cannot both reason and call tools."""
+
+from collections.abc import AsyncIterable, Iterator
+
+from orkas_host.engine.events import Replied, Returned, ToolCall, Usage
+from orkas_host.engine.model import Hear, Input, Message, Request
+from orkas_host.providers.endpoints import Endpoint
+from orkas_host.providers.failures import cut_short, failure, refusal
+from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, source_of
+
+SDK = "openai"
+PATH = "/responses"
+LIST = "input"
+
+
+def fields(endpoint: Endpoint, limits: Limits, request: Request) -> Json:
+    """Nothing is stored at OpenAI, so reasoning travels in the conversation, encrypted."""
+    body: Json = {
+        "model": endpoint.model,
+        "stream": True,
+        "store": False,
+        "instructions": request.briefing.system,
+        "tools": [
+            {
+                "type": "function",
+                "name": each.name,
+                "description": each.description,
+                "parameters": each.schema,
+                "strict": False,
+            }
+            for each in request.briefing.tools
+        ],
+    }
+    if not endpoint.model.startswith(("gpt-3", "gpt-4")):
+        body["include"] = ["reasoning.encrypted_content"]
+    if request.cap:
+        body |= {"max_output_tokens": request.cap, "tool_choice": "none"}
+    return body
+
+
+async def read(chunks: AsyncIterable[Json], hear: Hear) -> Replied:
+    output: list[Json] = []
+    ending = None
+    async for chunk in chunks:
+        match chunk:
+            case {"type": "response.output_text.delta", "delta": str(piece)}:
+                hear(piece)
+            case {"type": "response.output_item.added"}:
+                hear("")
+            case {"type": "response.output_item.done", "item": dict(item)}:
+                output.append(item)
+            case {"type": "response.completed" | "response.incomplete", "response": dict(response)}:
+                ending = response
+            case {"type": "response.failed", "response": error} | ({"type": "error"} as error):
+                raise failure(None, {"error": error.get("error") or error})
+    if ending is None:
+        raise cut_short()
+    return _reply(output, ending)
+
+
+def _reply(output: list[Json], response: Json) -> Replied:
+    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
+        raise refusal()
+    calls = (each for each in output if each["type"] == "function_call")
+    usage = response.get("usage") or {}
+    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+    has_reasoning = not reason and any(each.get("encrypted_content") for each in output)
+    return Replied(
+        "".join(part.get("text", "") for part in parts),
+        tuple(call_of(each["call_id"], each["name"], each["arguments"]) for each in calls),
+        "too long" if reason else "whole",
+        Usage(usage.get("input_tokens") or 0, cached or 0, usage.get("output_tokens") or 0),
+        native={"output": output} if has_reasoning else {},
+    )
+
+
+def items(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
+    if isinstance(given := message.body, Input):
+        yield from map(_result, given.results)
+        yield from ({"role": "user", "content": text} for text in given.texts)
+    elif given.native and given.source == source_of(endpoint):
+        calls = map(_call, given.calls)
+        yield from (
+            each | next(calls) if each["type"] == "function_call" else each for each in given.native["output"]
+        )
+    else:
+        if given.text or not given.calls:
+            yield {"role": "assistant", "content": given.text or NOTHING}
+        yield from map(_call, given.calls)
+
+
+def _call(call: ToolCall) -> Json:
+    arguments = dumped(call.arguments).decode()
+    return {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": arguments}
+
+
+def _result(result: Returned) -> Json:
+    images = [
+        {"type": "input_image", "image_url": f"data:{each.media_type};base64,{each.base64}"}
+        for each in result.images
+    ]
+    output = [{"type": "input_text", "text": result.text}, *images] if images else result.text
+    return {"type": "function_call_output", "call_id": result.id, "output": output}

@@ -1,0 +1,88 @@
+"""What each wire format provides, and what they share."""
+
+import json
+from collections.abc import AsyncIterable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
+
+from orkas_host.engine.events import Replied, ToolCall
+from orkas_host.engine.model import Hear, Message, Request
+from orkas_host.providers.endpoints import Endpoint
+
+Json = dict[str, Any]
+
+RECENT = 3
+"""Messages, which reach back to the end of the last request."""
+BLOCK_BYTES = 100_000
+NOTHING = "(empty)"
+"""Servers refuse a message without text."""
+
+
+class Limits(NamedTuple):
+    window: int
+    output: int
+    """For the format that needs a cap even on main output."""
+
+
+class Wire(Protocol):
+    """A module."""
+
+    SDK: str
+    PATH: str
+    LIST: str
+    """The field that holds the messages."""
+
+    def fields(self, endpoint: Endpoint, limits: Limits, request: Request) -> Json:
+        """All the others. Under `LIST`, whatever comes before the messages."""
+
+    def items(self, endpoint: Endpoint, message: Message, is_recent: bool) -> Iterable[Json]: ...
+
+    async def read(self, chunks: AsyncIterable[Json], hear: Hear) -> Replied: ...
+
+
+class Encoder:
+    """Encodes each message once. The SDKs would check and encode the whole history at every step."""
+
+    def __init__(self, wire: Wire, endpoint: Endpoint) -> None:
+        self._wire = wire
+        self._endpoint = endpoint
+        self._settled: list[Message] = []
+        self._blocks = [b""]
+
+    def body(self, limits: Limits, request: Request) -> list[bytes]:
+        """In pieces, so that no step copies all of it."""
+        messages, known = request.messages, self._settled
+        recent = max(len(messages) - RECENT, 0)
+        # A history only grows, or is made anew.
+        if known and not (
+            len(known) <= recent and known[0] is messages[0] and known[-1] is messages[len(known) - 1]
+        ):
+            self._settled, self._blocks = [], [b""]
+        for message in messages[len(self._settled) : recent]:
+            self._settle(message)
+        fields = self._wire.fields(self._endpoint, limits, request)
+        first = b"".join(dumped(each) + b"," for each in fields.pop(self._wire.LIST, ()))
+        start = b'%s,"%s":[%s' % (dumped(fields)[:-1], self._wire.LIST.encode(), first)
+        last = [item for each in messages[recent:] for item in self._wire.items(self._endpoint, each, True)]
+        return [start, *self._blocks[:-1], self._blocks[-1] + dumped(last)[1:] + b"}"]
+
+    def _settle(self, message: Message) -> None:
+        self._settled.append(message)
+        self._blocks[-1] += dumped([*self._wire.items(self._endpoint, message, False)])[1:-1] + b","
+        if len(self._blocks[-1]) > BLOCK_BYTES:
+            self._blocks.append(b"")
+
+
+def source_of(endpoint: Endpoint) -> str:
+    return f"{endpoint.name} {endpoint.api} {endpoint.model}"
+
+
+def dumped(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def call_of(id: str, tool: str, written: str) -> ToolCall:
+    with suppress(ValueError, RecursionError):
+        if isinstance(arguments := json.loads(written or "{}", parse_constant=str), dict):
+            return ToolCall(id, tool, arguments)
+    return ToolCall(id, tool, {}, written)

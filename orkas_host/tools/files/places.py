@@ -1,0 +1,89 @@
+"""Which file a path means, and whether the agent may have it."""
+
+import hashlib
+import os
+import shlex
+from dataclasses import dataclass
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.engine.tools import Meaning
+from orkas_host.safety.cells import Fitted
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.paths import Access, is_within, lineage
+
+MAX_BYTES = 64 << 20
+MAX_PATH = 4096
+
+
+@dataclass(frozen=True)
+class Place:
+    real: str
+    typed: str
+    fitted: Fitted
+    run: Run
+
+    @classmethod
+    def of(cls, typed: str, fitted: Fitted, run: Run, access: Access = Access.READ) -> "Place":
+        if "\0" in typed or len(typed) > MAX_PATH:
+            raise OrkasError("bad_path", f"A path has up to {MAX_PATH:,} characters, and no NUL.")
+        cell = fitted.cell
+        path = os.path.join(cell.workspace, cell.home + typed[1:] if is_within(typed, "~") else typed)
+        real = os.path.realpath(path)
+        if real.startswith("/tmp/") and not cell.sandbox.by_rules(real):  # The shell has a /tmp of its own.
+            top = real.split("/")[2]
+            if os.path.lexists(f"{cell.temp}/{top}") or not os.path.lexists(f"/tmp/{top}"):
+                real = os.path.realpath(cell.temp + real.removeprefix("/tmp"))
+        place = cls(real, typed, fitted, run)
+        if cell.sandbox.access(real) < access or (
+            access == Access.WRITE and "/.git/" in f"{real}/".casefold()
+        ):
+            verb = "read" if access == Access.READ else "written"
+            raise OrkasError("outside_sandbox", f"{typed} cannot be {verb}: {place._why_not(access)}")
+        return place
+
+    @property
+    def shown(self) -> str:
+        return shown(self.real, self.fitted.cell.workspace)
+
+    @property
+    def meaning(self) -> Meaning:
+        return Meaning((self.shown, self.real), (os.path.basename(self.real),))
+
+    def read(self) -> bytes:
+        if os.path.isdir(self.real):
+            raise OrkasError("not_a_file", f"{self.typed} is a folder. stat_file lists it.")
+        with self.fitted.cell.sandbox.open(self.real) as file:
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise OrkasError(
+                    "too_big", f"{self.typed} has over {MAX_BYTES >> 20} MiB. Use the shell on it."
+                )
+            return file.read(MAX_BYTES)
+
+    def _why_not(self, access: Access) -> str:
+        fitted, folder = self.fitted, next(filter(os.path.isdir, lineage(self.real)))
+        if reason := fitted.protected.why_hidden(self.real) or fitted.protected.why_closed(folder):
+            return f"{reason}."
+        if fitted.cell.sandbox.by_rules(self.real) >= access:
+            return "git or an agent would run it unconfined. Only the user can change it."
+        if frozen := next(filter(fitted.frozen.__contains__, lineage(self.real)), None):
+            return f"{fitted.frozen[frozen]}."
+        if folder in fitted.protected.homes:
+            return "in the home folder, no file can be created and no hidden one used."
+        grant = ["orkas", "grants", "add", "--agent", self.run.agent, "--folder", folder]
+        write = ["--write"] * (access == Access.WRITE)
+        return f"it is outside the workspace. The user can allow it: {shlex.join([*grant, *write])}"
+
+
+def shown(real: str, workspace: str) -> str:
+    return os.path.relpath(real, workspace) if is_within(real, workspace) else real
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def text_in(data: bytes, name: str) -> str:
+    """Bytes that are not UTF-8 survive being written back."""
+    if b"\0" in data[:8192]:
+        raise OrkasError("not_text", f"{name} is binary, or is text in UTF-16. Use the shell on it.")
+    return data.decode(errors="surrogateescape")

@@ -1,0 +1,141 @@
+"""`orkas chat` in a pseudo-terminal, as a terminal emulator draws it."""
+
+import fcntl
+import select
+import struct
+import termios
+import threading
+from contextlib import contextmanager
+
+import pyte
+import pytest
+
+from support.machine import wait_until
+from support.providers import Say, call
+from support.repos import skill
+
+COLUMNS, ROWS = 100, 60
+
+
+class Window:
+    def __init__(self, terminal):
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
+        self._terminal = terminal
+        self.screen = pyte.Screen(COLUMNS, ROWS)
+        self.screen.write_process_input = self.type
+        self._stream = pyte.ByteStream(self.screen)
+
+    def type(self, text):
+        self._terminal.write(text.encode())
+
+    @property
+    def text(self):
+        while select.select([self._terminal], [], [], 0)[0]:
+            self._stream.feed(self._terminal.read(1 << 16))
+        return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
+
+    def shows(self, *texts, then=""):
+        try:
+            wait_until(lambda: all(each in self.text for each in texts) and self.text.endswith(then))
+        except AssertionError:
+            pytest.fail(f"{texts}, then {then!r}, are not on:\n{self.text}")
+
+    def says(self, text):
+        self.shows(then=">")
+        self.type(f"{text}\r")
+
+    def style_of(self, text):
+        row, line = next((row, line) for row, line in enumerate(self.screen.display) if text in line)
+        return self.screen.buffer[row][line.index(text)]
+
+
+@pytest.fixture
+def chat(machine, provider):
+    provider.add_to(machine, "openai")
+    machine.env["TERM"] = "xterm-256color"
+
+    @contextmanager
+    def opened(*options):
+        with machine.in_terminal("orkas", "chat", *options) as (process, terminal):
+            (window := Window(terminal)).process = process
+            yield window
+
+    return opened
+
+
+def test_markdown_is_drawn_as_it_streams_and_a_message_can_be_typed_meanwhile(chat, provider):
+    reply = "# Plan\n\nThis is **bold** &#27;]0;title&#7; text.\n\n```python\nx = 1\n\ny = 2\n```\n\n"
+    reply += "- one\n- two last"
+    provider.steps += [Say(reply, gate=(gate := threading.Event())), "Noted."]
+    with chat() as window:
+        window.says("Hello")
+        window.shows("> Hello", "• two", "Working.")
+        assert ("last" in window.text, "**" in window.text, window.style_of("bold").bold) == (
+            False,
+            False,
+            True,
+        )
+        window.says("Also this")
+        window.shows("> Also this", then=">")
+        gate.set()
+        window.shows("• two last", "Noted.")
+        assert (window.text.count("• one"), "```" in window.text, window.screen.title) == (1, False, "")
+    assert provider.requests[1].body["messages"][-1]["content"] == "Also this"
+
+
+def test_tool_cards_and_an_inline_approval_that_typing_ahead_does_not_answer(chat, provider, machine):
+    (machine.workspace / "a").write_text("old\n")
+    provider.steps += [call("read_file", path="a"), call("edit_file", path="a", old="old", new="new")]
+    provider.steps += [Say("Now this", [("bash", {"command": "rm a"})], gate=(gate := threading.Event()))]
+    with chat() as window:
+        window.says("Change it")
+        window.shows("● read_file a", "● edit_file a", "- old", "+ new", "Now", then=">")
+        window.type("y")
+        window.shows(then="> y")
+        gate.set()
+        window.shows('command: "rm a"', "cannot be undone", "A question waits")
+        window.type("\r")
+        window.shows("still open", then="[o]nce, or [d]eny?")
+        assert (machine.workspace / "a").exists()
+        window.type("o\r")
+        window.shows("Allowed once.", "● bash rm a", "Done.")
+    assert not (machine.workspace / "a").exists()
+
+
+def test_ctrl_c_stops_the_turn_and_history_and_the_conversation_come_back(chat, provider, machine):
+    provider.steps += [call("bash", command="touch started; sleep 300")]
+    with chat() as window:
+        window.says("Wait a while")
+        window.shows("○ bash touch started", then=">")
+        assert machine.family()
+        window.type("\x03")
+        window.shows("Stopped.", then=">")
+        assert machine.family() == []
+        window.type("\x04")
+        assert window.process.wait() == 0
+    with chat("--continue") as window:
+        window.shows("> Wait a while", "✗ bash", then=">")
+        wait_until(lambda: window.type("\x1b[A") or window.text.endswith("> Wait a while"))
+        window.type("\r")
+        window.shows("Done.")
+    assert len(machine.json("conversation", "list")["conversations"]) == 1
+
+
+def test_a_slash_completes_and_loads_a_skill(chat, provider, machine):
+    machine.add_custom({"release/SKILL.md": skill("release", "Ships it", "THE STEPS")})
+    with chat() as window:
+        window.says("/relaese")
+        window.shows("no skill", then=">")
+        window.type("/rel")
+        window.shows("Ships it")
+        window.type("\t now\r")
+        window.shows("asked for the skill release", "Done.")
+        window.says("/new")
+        window.shows("A new conversation.")
+        window.says("Hi")
+        wait_until(lambda: len(provider.requests) == 2)
+    assert ["THE STEPS" in str(each.body["messages"]) for each in provider.requests] == [True, False]
+
+
+def test_a_chat_needs_a_terminal(machine):
+    assert "orkas run" in machine.orkas("chat", status=1).stderr

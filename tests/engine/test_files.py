@@ -1,0 +1,237 @@
+import io
+import os
+import re
+from base64 import b64decode
+
+import docx
+import openpyxl
+import pptx
+import pytest
+from PIL import Image
+
+from orkas_host.base import masking
+from orkas_host.engine.events import Touched
+from orkas_host.safety.audit import Audit
+from support.calls import write_rules
+from support.repos import make_repo, write_files
+from support.scripted import bash, use
+
+pytestmark = pytest.mark.anyio
+
+PDF = b"""%PDF-1.4
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R
+/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
+4 0 obj <</Length 38>> stream
+BT /F 12 Tf 20 100 Td (Hello PDF) Tj ET
+endstream endobj
+trailer <</Root 1 0 R>>
+"""
+
+
+def read(path, **range):
+    return use("read_file", path=str(path), **range)
+
+
+def edit(path, old, new, **options):
+    return use("edit_file", path=str(path), old=old, new=new, **options)
+
+
+def write(path, content="new"):
+    return use("write_file", path=str(path), content=content)
+
+
+@pytest.fixture
+def file(machine):
+    return machine.workspace / "a.txt"
+
+
+async def test_a_range_is_in_characters_and_pages_add_up_to_the_file(agent, file):
+    file.write_text(text := "".join(f"第{number}行 line\n" for number in range(6000)))
+    assert (await agent.does(read(file, start=1, end=3))).endswith("]\n0行")
+    pages, start = [], "0"
+    while start:
+        heading, _, page = (await agent.does(read("a.txt", start=int(start)))).partition("\n")
+        pages.append(page)
+        start = "".join(re.findall(r"start=(\d+)", heading))
+    assert (len(pages) > 2, "".join(pages)) == (True, text)
+    assert "range is empty" in await agent.fails(read(file, start=10**7))
+
+
+async def test_text_is_taken_from_pdf_and_office_files(agent, machine):
+    (machine.workspace / "a.PDF").write_bytes(PDF)
+    document = docx.Document()
+    document.add_paragraph("Hello 周")
+    for cell, text in zip(document.add_table(1, 2).rows[0].cells, "AB", strict=True):
+        cell.text = text
+    document.add_paragraph("After")
+    document.save(machine.workspace / "a.docx")
+    book = openpyxl.Workbook()
+    book.active["B3"], book.active["C3"] = 4, "=B3*2"
+    book.save(machine.workspace / "a.xlsx")
+    slide = (deck := pptx.Presentation()).slides.add_slide(deck.slide_layouts[0])
+    slide.shapes.title.text, slide.notes_slide.notes_text_frame.text = "Title", "Say this"
+    deck.save(machine.workspace / "a.pptx")
+    (machine.workspace / "b.docx").write_text("no zip")
+
+    results = await agent.results(*map(read, ("a.PDF", "a.docx", "a.xlsx", "a.pptx", "b.docx")))
+
+    assert [each.text for each in results[:4]] == [
+        "[Page 1]\nHello PDF\n",
+        "Hello 周\nA\tB\nAfter\n",
+        "[Sheet Sheet]\n3\t\t4\t=B3*2\n",
+        "[Slide 1]\nTitle\nNotes: Say this\n",
+    ]
+    assert "damaged, encrypted or no .docx" in results[4].text
+
+
+async def test_an_image_is_scaled_and_a_broken_one_never_reaches_the_provider(agent, machine):
+    Image.new("RGBA", (4000, 100)).save(machine.workspace / "a.png")
+    (machine.workspace / "b.png").write_text("no image")
+    good, bad = await agent.results(read("a.png"), read("b.png"))
+    assert Image.open(io.BytesIO(b64decode(good.images[0].base64))).width == 1568
+    assert (bad.images, "Left out" in bad.text) == ((), True)
+
+
+async def test_a_change_needs_a_read_of_the_version_that_is_there(agent, file):
+    file.write_text("one")
+    assert "Read a.txt first" in await agent.fails(edit("a.txt", "one", "two"))
+    assert "Read a.txt first" in await agent.fails(write("a.txt"))
+    await agent.results(read(file), edit(file, "one", "two"), edit(file, "two", "six"))
+    times = file.stat()
+    file.write_text("ten")
+    os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert "Stale" in await agent.fails(edit(file, "ten", "one"))
+    assert "Stale" in await agent.fails(write(file))
+    assert file.read_text() == "ten"
+    assert [each.how for each in agent.events(Touched)] == ["read", "wrote", "wrote"]
+    assert [each.targets for each in Audit(agent.machine.folders).entries(0, 1e11)][2] == {"path": "a.txt"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"a\nb\nc", b"a\nX\nY\nc"),
+        (b"\xef\xbb\xbfa\r\nb\r\nc\r\n", b"\xef\xbb\xbfa\r\nX\r\nY\r\nc\r\n"),
+        (b"0\n1\n2\na\r\nb\r\n", b"0\n1\n2\na\r\nX\r\nY\r\n"),
+        (b"caf\xe9 a\nb", b"caf\xe9 a\nX\nY"),
+    ],
+)
+async def test_an_edit_keeps_line_ends_other_bytes_and_mode(agent, file, before, after):
+    file.write_bytes(before)
+    file.chmod(0o751)
+    await agent.results(read(file), edit(file, "a\nb", "a\nX\nY"))
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (after, 0o751)
+
+
+async def test_an_edit_must_match_once(agent, file):
+    file.write_text("a a")
+    _, twice, never, empty = await agent.results(
+        read(file), *(edit(file, old, "\\1") for old in ("a", "b", ""))
+    )
+    assert ("2 times" in twice.text, "0 times" in never.text, empty.is_error) == (True, True, True)
+    await agent.does(edit(file, "a", "\\1", all=True))
+    assert file.read_text() == "\\1 \\1"
+
+
+async def test_a_write_is_atomic_and_follows_a_link(agent, machine, file):
+    file.write_bytes(b"\xef\xbb\xbfold\r\n")
+    (link := machine.workspace / "link").symlink_to("a.txt")
+    agent.options["umask"] = 0o027
+    with file.open("rb") as reader:
+        await agent.results(read(link), write(link, "one\ntwo\n"), write("new/deep/b.txt"))
+        assert reader.read().endswith(b"old\r\n")
+    assert (link.is_symlink(), file.read_bytes()) == (True, b"\xef\xbb\xbfone\r\ntwo\r\n")
+    made = machine.workspace / "new/deep/b.txt"
+    assert [each.stat().st_mode & 0o777 for each in (made, made.parent)] == [0o640, 0o750]
+    file.chmod(0o444)
+    assert "read-only" in await agent.fails(write(file))
+    assert sorted(os.listdir(machine.workspace)) == ["a.txt", "link", "new"]
+
+
+async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_overwritten(agent, file):
+    masking.learn([secret := "marker-file-secret"])
+    file.write_text(f"KEY={secret}\nA=1\n")
+    results = await agent.results(
+        read(file, end=12),
+        use("grep_files", pattern="marker"),
+        edit(file, "KEY=marker", "x"),
+        edit(file, "KEY=wrong", "x"),
+        write(file, "KEY=[secret]\nA=2\n"),
+        edit(file, "A=1", "A=3"),
+    )
+    assert not any("marker" in each.text for each in results)
+    assert (results[2].text, file.read_text()) == (results[3].text, f"KEY={secret}\nA=3\n")
+
+
+async def test_the_file_tools_stay_inside_the_sandbox(agent, machine):
+    make_repo(machine.workspace, {"a": ""})
+    write_files(machine.home, {".ssh/id": "PRIVATE", "notes/a.txt": "PRIVATE"})
+    (machine.workspace / "out").symlink_to(machine.home / "notes")
+    (machine.workspace / "key").symlink_to(machine.home / ".ssh/id")
+    os.mkfifo(machine.workspace / "pipe")
+    hidden = ["~/.ssh/id", "key", "out/a.txt", "../home/notes/a.txt", machine.folders.conversations]
+    guarded = [".git/hooks/pre-commit", ".git/config", ".mcp.json", "new/.git/config", "out/b", "~/.bashrc"]
+    looks = [
+        use("grep_files", pattern="P", path="out"),
+        use("stat_file", path="out"),
+        use("search_files", pattern="~/notes/*"),
+    ]
+    results = await agent.results(*map(read, [*hidden, "pipe"]), *map(write, guarded), *looks)
+    assert all(each.is_error and "PRIVATE" not in each.text for each in results)
+    assert await agent.does(use("grep_files", pattern="PRIVATE")) == "No lines match."
+
+    command = re.search(r"orkas (grants add .*)", results[2].text)[1]
+    machine.orkas(*command.split())
+    assert await agent.does(read("out/a.txt")) == "PRIVATE"
+    assert "--write" in await agent.fails(write("out/a.txt"))
+
+
+async def test_the_file_tools_and_the_shell_share_a_temp_folder(agent):
+    await agent.does(write("/tmp/orkas-test-private/a", "shared"))
+    assert "shared" in await agent.does(bash('cat "$TMPDIR/orkas-test-private/a"'))
+    assert not os.path.exists("/tmp/orkas-test-private")
+
+
+async def test_stat_glob_and_grep_respect_gitignore(agent, machine):
+    ignores = {
+        ".gitignore": "\ufeff*.log\r\nbuild/\r\n!keep.log\r\nbad\\\r\n",
+        "src/.gitignore": "/gen.py\n!own.log",
+    }
+    names = (
+        "a.py a.log keep.log build/b.py src/c.ts src/gen.py src/own.log src/x.log src/deep/gen.py local.py"
+    )
+    make_repo(machine.workspace, {"first": ""})
+    write_files(machine.workspace, {**ignores, **dict.fromkeys(names.split(), "周\nfind me\n")})
+    write_files(machine.workspace, {".git/info/exclude": "local.py", "image.py": "find me\0"})
+    by_git = machine.run("git", "ls-files", "-co", "--exclude-standard").stdout.split()
+
+    async def found(tool, **arguments):
+        return (await agent.does(use(tool, **arguments))).splitlines()
+
+    assert sorted(await found("search_files", pattern="*")) == sorted(by_git)
+    assert await found("search_files", pattern="src/**/*.{py,ts}") == ["src/c.ts", "src/deep/gen.py"]
+    assert await found("search_files", pattern="*.log", path="src") == ["src/own.log"]
+    assert await found("search_files", pattern=f"{machine.workspace}/*.py") == ["a.py", "image.py"]
+    assert await found("grep_files", pattern="(?i)^FIND", glob="*.py") == [
+        "a.py:2@2: find me",
+        "src/deep/gen.py:2@2: find me",
+    ]
+    assert await found("grep_files", pattern="me", path="build") == ["build/b.py:2@2: find me"]
+    assert (await found("stat_file", path="src"))[1:] == [".gitignore", "c.ts", "deep/", "own.log"]
+    assert "ignored by git" in (await found("stat_file", path="a.log"))[0]
+
+
+async def test_a_search_ends_whatever_its_pattern(agent, file, monkeypatch):
+    monkeypatch.setattr("orkas_host.tools.files.finding.SECONDS", 0.05)
+    file.write_text("a" * 80 + "!")
+    assert "stopped after" in await agent.does(use("grep_files", pattern="(a|aa)+$"))
+    assert "no regular expression" in await agent.fails(use("grep_files", pattern="("))
+
+
+async def test_a_rule_on_reading_holds_for_searching_too(agent, machine):
+    write_files(machine.workspace, {"sub/.env": "TOKEN=1", "b": "TOKEN=2"})
+    write_rules(machine, '[[rules]]\naction = "deny"\ntool = "read_file"\narguments = { path = ".env" }')
+    assert "rule 1" in await agent.fails(read("./sub/../sub/.env"))
+    assert await agent.does(use("grep_files", pattern="TOKEN")) == "b:1@0: TOKEN=2"

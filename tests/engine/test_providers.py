@@ -1,0 +1,274 @@
+import json
+
+import pytest
+
+from orkas_host.app.agent.conversations import Order
+from orkas_host.app.host import Host
+from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, Usage
+from orkas_host.providers import completions
+from orkas_host.providers.endpoints import Endpoint, Endpoints
+from orkas_host.providers.rotation import Cooling
+from orkas_host.safety.vault.store import Vault
+from support.providers import DROP, Fail, Say, call, providing
+from support.scripted import Agent
+
+pytestmark = pytest.mark.anyio
+
+APIS = ("anthropic", "openai", "responses")
+LOOK = ("stat_file", {"path": "."})
+
+every_api = pytest.mark.parametrize("api", APIS)
+
+
+class Clock:
+    def __init__(self):
+        self.time, self.pauses = 0, []
+
+    async def sleep(self, seconds):
+        self.pauses.append(seconds)
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+async def agent(machine, provider, clock):
+    async with Host(machine.folders) as host:
+        host.cooling = Cooling(lambda: clock.time, clock.sleep)
+        yield Agent(machine, host, provider)
+
+
+@pytest.fixture
+def other(provider):
+    with providing() as other:
+        other.check = provider.check
+        yield other
+
+
+@pytest.fixture
+def add(machine, provider):
+    def add(api, name="one", server=provider, model="claude-fake", **more):
+        endpoint = Endpoint(name, api, model, server.base_url(api), key=f"{name}-dummy-key-0123", **more)
+        Endpoints(Vault(machine.folders, {})).add(endpoint)
+
+    return add
+
+
+def users(server):
+    return [key.partition("-")[0] for key in server.keys]
+
+
+@every_api
+async def test_reasoning_survives_tool_use_and_usage_is_counted(agent, provider, add, api):
+    add(api)
+    ending = await agent.turn(
+        Say("I will look.", [LOOK, ("bash", {"command": "echo 周"})], "HMM"), "All well."
+    )
+    assert ending == Finished("done", "All well.")
+    second = json.dumps(provider.requests[1].body, ensure_ascii=False)
+    assert [text in second for text in ("HMM", "I will look.", "stdout:\\n周")] == [True] * 3
+    assert [each.usage for each in agent.events(Replied)] == [Usage(107, 100, 5)] * 2
+    caps = [value for name, value in provider.requests[0].body.items() if name.startswith("max_")]
+    assert caps == ([64_000] if api == "anthropic" else [])
+
+
+async def test_the_briefing_and_the_last_two_inputs_are_marked_for_the_cache(agent, provider, add):
+    add("anthropic")
+    await agent.turn(call("stat_file", path="."), call("stat_file", path="./"))
+    body = provider.requests[-1].body
+    assert "cache_control" in body["system"][0]
+    assert ["cache_control" in each["content"][-1] for each in body["messages"]] == [
+        False,
+        False,
+        True,
+        False,
+        True,
+    ]
+
+
+async def test_signed_reasoning_is_left_out_once_what_precedes_it_has_changed(agent, provider, add, machine):
+    add("anthropic")
+    await agent.turn(Say("One.", thought="FIRST"))
+    (machine.workspace / "AGENTS.md").write_text("Be brief.")
+    await agent.turn(Say(calls=[LOOK], thought="SECOND"))
+    assert [word in json.dumps(provider.requests[-1].body) for word in ("FIRST", "SECOND")] == [False, True]
+
+
+@pytest.mark.parametrize(("first", "second"), [(a, b) for a in APIS for b in APIS if a != b])
+async def test_a_turn_moves_between_formats_in_the_middle_of_tool_use(agent, other, add, first, second):
+    add(first)
+    add(second, "two", other, "deepseek-fake")
+    assert (await agent.turn(Say(calls=[LOOK], thought="PRIVATE"), Fail(429))).status == "done"
+    assert "PRIVATE" not in json.dumps(other.requests[0].body)
+
+
+@every_api
+@pytest.mark.parametrize(
+    "failure",
+    [Fail(401), Fail(402), Fail(403), Fail(429), Fail(400, "Your credit balance is too low")],
+    ids=lambda each: str(each.status),
+)
+async def test_an_account_that_fails_is_cooled_for_ten_minutes(agent, provider, add, clock, api, failure):
+    add(api)
+    add(api, "two")
+    assert (await agent.turn(failure)).status == "done"
+    for clock.time in (599, 601):
+        await agent.turn()
+    assert (users(provider), clock.pauses) == (["one", "two", "two", "one"], [])
+    assert len(agent.events(Told)) == 3
+
+
+@every_api
+@pytest.mark.parametrize(
+    "failure", [DROP, Say("Never", cut_after=1), Say("Never", cut_after=1, cleanly=True)]
+)
+async def test_a_network_failure_before_any_content_is_retried_in_place(agent, provider, add, api, failure):
+    add(api)
+    add(api, "two")
+    assert await agent.turn(failure, failure, "Yes.") == Finished("done", "Yes.")
+    assert users(provider) == ["one"] * 3
+
+
+@every_api
+@pytest.mark.parametrize("status", [500, 503, 529, None])
+async def test_an_outage_moves_to_another_provider_but_not_to_another_key(
+    agent, provider, other, add, api, status
+):
+    add(api)
+    add(api, "two")
+    add(api, "three", other)
+    overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+    failure = Fail(status) if status else Say("Never", cut_after=1, error=overloaded)
+    assert (await agent.turn(failure, failure, failure)).status == "done"
+    await agent.turn()
+    assert (users(provider), users(other)) == (["one"] * 4, ["three"])
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (Fail(400, "messages: bad field"), "bad field (HTTP 400)"),
+        (Fail(404, "no such model"), "no such model"),
+        (Fail(400, "Blocked", "content_filter"), "Blocked"),
+        (Say(ending="refused"), "declined"),
+    ],
+)
+async def test_a_malformed_request_or_a_refusal_is_raised(agent, provider, other, add, api, failure, cause):
+    add(api)
+    add(api, "two", other)
+    ending = await agent.turn(failure)
+    assert (ending.status, cause in ending.text, users(provider), users(other)) == (
+        "failed",
+        True,
+        ["one"],
+        [],
+    )
+
+
+@every_api
+@pytest.mark.parametrize("cleanly", [False, True])
+async def test_rotation_stops_at_the_first_content(agent, provider, other, add, api, cleanly):
+    add(api)
+    add(api, "two", other)
+    ending = await agent.turn(Say("One two three four five", [LOOK], cut_after=4, cleanly=cleanly))
+    assert (ending.status, users(provider), users(other)) == ("failed", ["one"], [])
+    [reply] = agent.events(Replied)
+    assert (reply.text[:8], reply.calls, reply.ending) == ("One two ", (), "cut")
+    assert (await agent.turn(text="")).status == "done"
+
+
+@every_api
+async def test_a_call_that_the_output_limit_has_cut_is_not_run(agent, add, api):
+    add(api)
+    await agent.turn(
+        Say(calls=[("write_file", '{"path": "a", "content": "hal')], thought="HM", ending="too long")
+    )
+    assert "cut off" in agent.events(Returned)[0].text
+    assert not (agent.machine.workspace / "a").exists()
+
+
+async def test_a_lone_provider_waits_out_a_short_rate_limit_and_is_never_locked_out(
+    agent, provider, add, clock
+):
+    add("openai")
+    assert (await agent.turn(Fail(429, headers={"Retry-After": 7}))).status == "done"
+    assert (await agent.turn(Fail(429, headers={"Retry-After": 3600}))).status == "failed"
+    assert ((await agent.turn(text="")).status, clock.pauses) == ("done", [7])
+
+
+async def test_each_failure_is_named_and_no_key_is_quoted(agent, add):
+    add("openai")
+    add("anthropic", "two")
+    since = await agent.send("Go", Fail(401, "Incorrect key: one-dummy-key-0123"), Fail(402, "Pay"))
+    assert "Trying two" in (await agent.until(Noted, since)).text
+    ending = await agent.until(Finished, since)
+    assert ending.text == "one: Incorrect key: [secret] (HTTP 401); two: Pay (HTTP 402)"
+
+
+@pytest.mark.parametrize(
+    ("api", "pages"),
+    [
+        ("anthropic", {"/v1/models/m": {"max_input_tokens": 20_000, "max_tokens": 9000}}),
+        ("openai", {"/v1/models": {"data": [{"id": "x"}, {"id": "m", "max_model_len": 20_000}]}}),
+        (
+            "openai",
+            {
+                "/v1/models": {"data": [{"id": "m:latest", "owned_by": "library"}]},
+                "/api/ps": {"models": [{"model": "m:latest", "context_length": 20_000}]},
+            },
+        ),
+    ],
+)
+async def test_the_window_is_the_one_that_the_provider_names(agent, provider, add, api, pages):
+    provider.pages = pages
+    add(api, model="m")
+    for _ in range(4):
+        await agent.turn(text="word " * 3000)
+    assert len(agent.events(Compacted)) == 1
+
+
+@every_api
+async def test_a_request_that_is_too_long_teaches_the_window_and_is_compacted(agent, provider, add, api):
+    add(api)
+    for _ in range(3):
+        await agent.turn(Say("Noted.", thought="HM"), text="word " * 4000)
+    too_long = Fail(400, "This model's maximum context length is 16000 tokens.")
+    assert await agent.turn(too_long, "SUMMARY", "Fits.") == Finished("done", "Fits.")
+    summing, last = (each.body for each in provider.requests[-2:])
+    assert [value for name, value in summing.items() if name.startswith("max_")] == [1600]
+    assert ("SUMMARY" in json.dumps(last), "tool_choice" in last) == (True, False)
+
+
+async def test_a_key_in_the_environment_needs_no_set_up_and_goes_to_no_other_provider(
+    agent, provider, machine
+):
+    machine.env |= {"OPENAI_API_KEY": "from-the-environment", "OPENAI_BASE_URL": provider.base_url("openai")}
+    assert (await agent.turn()).status == "done"
+    machine.orkas(
+        "provider", "add", "local", "--api", "openai", "--model", "m", "--base-url", f"{provider.url}/v1"
+    )
+    await agent.host.conversations.ask(Order("Go", workspace=machine.workspace, environment=machine.env))
+    assert provider.keys == ["from-the-environment", "none"]
+
+
+async def test_calls_are_told_apart_however_a_server_numbers_them():
+    def chunk(**part):
+        return {"choices": [{"delta": {"tool_calls": [part]}}]}
+
+    async def chunks():
+        yield chunk(index=0, id="a", function={"name": "one", "arguments": '{"x"'})
+        yield chunk(index=0, id="a", function={"name": "one", "arguments": ": 1}"})
+        yield chunk(index=0, id="b", function={"name": "two", "arguments": {"y": 2}}, extra_content={"s": 1})
+        yield chunk(function={"name": "three"})
+        yield {"choices": [{"finish_reason": "tool_calls"}]}
+
+    reply = await completions.read(chunks(), len)
+    assert [(each.tool, each.arguments) for each in reply.calls] == [
+        ("one", {"x": 1}),
+        ("two", {"y": 2}),
+        ("three", {}),
+    ]
+    assert reply.native["calls"] == [{}, {"extra_content": {"s": 1}}, {}]

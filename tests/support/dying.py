@@ -1,0 +1,24 @@
+"""The service, which kills itself just before or just after it logs its Nth event."""
+
+import os
+import signal
+import sys
+
+from orkas_host.app import service
+from orkas_host.conversations.log import Writer, line_of
+
+left, when = int(sys.argv.pop(1)), sys.argv.pop(1)
+append = Writer.append
+
+
+def dying(writer, event):
+    global left
+    if left := left - 1:
+        return append(writer, event)
+    line = line_of(event)
+    os.write(writer._file, line if when == "after" else line[: len(line) // 2])
+    return os.kill(os.getpid(), signal.SIGKILL)
+
+
+Writer.append = dying
+service.main()

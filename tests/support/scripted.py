@@ -1,0 +1,125 @@
+"""The engine in this process, on a model that follows a script."""
+
+from contextlib import asynccontextmanager
+from inspect import isawaitable
+from itertools import count
+
+import anyio
+
+from orkas_host.app.agent.conversations import Order
+from orkas_host.app.host import Host
+from orkas_host.conversations.store import Store
+from orkas_host.engine.events import Asked, Finished, Replied, Returned, ToolCall
+from orkas_host.engine.state import State
+from orkas_host.safety.approvals import Approvals
+
+_ids = count()
+
+
+def use(tool, /, **arguments):
+    return ToolCall(f"call_{next(_ids)}", tool, arguments)
+
+
+def bash(command, **options):
+    return use("bash", command=command, **options)
+
+
+def logged_requests(folders):
+    store = Store(folders)
+    return (State(store.events(id)).request() for id in store.ids())
+
+
+class Scripted:
+    """A step is text, a call, a list of calls, a reply, an error, or a function that gives one."""
+
+    def __init__(self, folders, size=1_000_000):
+        self.steps = []
+        self.requests = []
+        self.faults = []
+        self.size = size
+        self._folders = folders
+
+    async def window(self):
+        return self.size
+
+    async def reply(self, request, hear):
+        if request not in logged_requests(self._folders):
+            self.faults.append("a request is not the one that the log gives")
+        self.requests.append(request)
+        step = self.steps.pop(0) if self.steps else "Done."
+        if callable(step):
+            step = await result if isawaitable(result := step(request, hear)) else result
+        match step:
+            case Exception():
+                raise step
+            case str():
+                hear(step)
+                return Replied(step)
+            case Replied():
+                return step
+        return Replied("", tuple(step) if isinstance(step, list) else (step,))
+
+
+class Agent:
+    def __init__(self, machine, host, model):
+        self.machine, self.host, self.model = machine, host, model
+        self.id = None
+        self.options = {}
+
+    async def send(self, text, *steps):
+        self.model.steps += steps
+        order = Order(text, self.id, self.machine.workspace, environment=self.machine.env, **self.options)
+        sent = await self.host.conversations.send(order)
+        self.id = sent.conversation
+        return sent.since
+
+    async def until(self, kind, since=0):
+        with self.host.conversations.following(self.id, since) as events, anyio.fail_after(60):
+            while not isinstance(event := await anext(events), kind):
+                assert not isinstance(event, Finished), event
+            return event
+
+    async def turn(self, *steps, text="Go.", answers=()):
+        """Each request is given the next of `answers`, and is kept in `asked`."""
+        answers, self.asked = list(answers), []
+        since = await self.send(text, *steps)
+        with self.host.conversations.following(self.id, since) as events, anyio.fail_after(100):
+            while not isinstance(event := await anext(events), Finished):
+                if isinstance(event, Asked):
+                    self.asked.append((approvals := Approvals(self.machine.folders)).get(event.request))
+                    assert answers, f"it has asked: {self.asked[-1]}"
+                    approvals.answer(event.request, answers.pop(0))
+        assert not answers, "it has not asked"
+        return event
+
+    async def results(self, *calls, answers=()):
+        """Of making each call in a step of its own."""
+        assert (ending := await self.turn(*calls, answers=answers)).status == "done", ending
+        found = {event.id: event for event in self.events(Returned)}
+        return [found[call.id] for call in calls]
+
+    async def does(self, call, *answers):
+        [result] = await self.results(call, answers=answers)
+        assert not result.is_error, result.text
+        return result.text
+
+    async def fails(self, call, *answers):
+        [result] = await self.results(call, answers=answers)
+        assert result.is_error, result.text
+        return result.text
+
+    def events(self, kind=object):
+        return [each for each in Store(self.machine.folders).events(self.id) if isinstance(each, kind)]
+
+    @property
+    def last_input(self):
+        return self.model.requests[-1].messages[-1].body
+
+
+@asynccontextmanager
+async def scripted_agent(machine):
+    model = Scripted(machine.folders)
+    async with Host(machine.folders) as host:
+        await host.use(lambda scope, _config: scope.provider("scripted", model), name="model")
+        yield Agent(machine, host, model)
+    assert not model.faults
