@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-agents lint demo bench bench-cli bench-mcp lock
+.PHONY: test test-agents lint demo bench bench-cli bench-mcp bench-engine lock
 
 test: $(READY)
 	bash .ci/system-packages
@@ -39,6 +39,9 @@ bench-mcp: $(READY)
 	$(BIN)/uv pip install --quiet --python .venv/fastmcp fastmcp==4.2.12
 	$(BIN)/python benchmarks/connectors.py --fastmcp .venv/fastmcp/bin/python \
 		--server .venv/mcp-peers/node_modules/.bin/mcp-server-everything
+
+bench-engine: $(READY)
+	$(BIN)/python benchmarks/engine.py
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
