@@ -11,6 +11,7 @@ from orkas_host.base.terminal import Report, reports, table
 from orkas_host.connectors.store import Connectors, names_for
 from orkas_host.external_agents.known import AGENTS, usual_name
 from orkas_host.safety.allow_lists import AllowList, AllowLists, Patterns, admits
+from orkas_host.safety.runs import COMMANDER
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.allowed import command_names, names_of
 
@@ -87,8 +88,8 @@ def _changed(name: str, **lists: Patterns) -> Report:
     ]
     lines += [f"{pattern} matches nothing that is installed." for pattern in _idle(folders, new)]
     lines += [f"Unlinked {each.path}." for each in unlinked]
-    lines += ["The name must be the one that `exec` or its bridge gives as --agent."] * (
-        name.casefold() not in AGENTS
+    lines += ["The name must be the one that `exec`, `run` or its bridge gets as --agent."] * (
+        name.casefold() not in (*AGENTS, COMMANDER)
     )
     return Report({"name": name, **vars(new)}, lines)
 

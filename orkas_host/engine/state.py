@@ -1,5 +1,6 @@
 """A conversation as its log has it. Applying the same events always gives the same state, and request."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
@@ -9,6 +10,7 @@ from orkas_host.engine.model import Input, Message, Request
 from orkas_host.engine.tokens import size_of
 
 _CUT = "Your last reply was cut off where it ends."
+_HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)
 
 
 class State:
@@ -152,4 +154,5 @@ class Journal(Protocol):
 
 
 def from_host(text: str) -> str:
-    return f"<host>\n{text}\n</host>"
+    """A skill's text or a file's name in it cannot close the tag, and go on as the user."""
+    return f"<host>\n{_HOST_TAG.sub('&lt;', text)}\n</host>"

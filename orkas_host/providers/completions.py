@@ -8,7 +8,7 @@ from orkas_host.engine.events import Replied, Usage
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, failure, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, source_of
+from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, source_of
 
 SDK = "openai"
 PATH = "/chat/completions"
@@ -129,7 +129,7 @@ def _reply(endpoint: Endpoint, reply: Replied) -> Json:
         {
             "id": call.id,
             "type": "function",
-            "function": {"name": call.tool, "arguments": dumped(call.arguments).decode()},
+            "function": {"name": name_in(call), "arguments": dumped(call.arguments).decode()},
             **(native["calls"][at] if native else {}),
         }
         for at, call in enumerate(reply.calls)

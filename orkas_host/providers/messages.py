@@ -1,6 +1,5 @@
 """Anthropic's Messages format."""
 
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterable, Iterator
 from typing import Any
@@ -9,7 +8,7 @@ from orkas_host.engine.events import Replied, Returned, ToolCall, Usage
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, source_of
+from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, plain, source_of
 
 SDK = "anthropic"
 PATH = "/v1/messages"
@@ -98,7 +97,7 @@ def items(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Jso
         yield {"role": "user", "content": [*others, last | _CACHE if is_recent else last]}
         return
     uses = [
-        {"type": "tool_use", "id": _id(call.id), "name": call.tool, "input": call.arguments}
+        {"type": "tool_use", "id": plain(call.id), "name": name_in(call), "input": call.arguments}
         for call in given.calls
     ]
     content = [*([_text(given.text)] if given.text.strip() or not uses else []), *uses]
@@ -118,7 +117,7 @@ def _result(result: Returned) -> Json:
     content = [_text(result.text), *images]
     return {
         "type": "tool_result",
-        "tool_use_id": _id(result.id),
+        "tool_use_id": plain(result.id),
         "content": content,
         "is_error": result.is_error,
     }
@@ -126,8 +125,3 @@ def _result(result: Returned) -> Json:
 
 def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text if text.strip() else NOTHING}
-
-
-def _id(id: str) -> str:
-    """Another provider may have made it."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", id)

@@ -6,7 +6,7 @@ from orkas_host.engine.events import Replied, Returned, ToolCall, Usage
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, failure, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, source_of
+from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, source_of
 
 SDK = "openai"
 PATH = "/responses"
@@ -93,7 +93,7 @@ def items(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Jso
 
 def _call(call: ToolCall) -> Json:
     arguments = dumped(call.arguments).decode()
-    return {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": arguments}
+    return {"type": "function_call", "call_id": call.id, "name": name_in(call), "arguments": arguments}
 
 
 def _result(result: Returned) -> Json:

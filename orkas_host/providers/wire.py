@@ -1,6 +1,7 @@
 """What each wire format provides, and what they share."""
 
 import json
+import re
 from collections.abc import AsyncIterable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 RECENT = 3
 """Messages, which reach back to the end of the last request."""
 BLOCK_BYTES = 100_000
+MAX_NAME = 64
 NOTHING = "(empty)"
 """Servers refuse a message without text."""
 
@@ -79,6 +81,15 @@ def source_of(endpoint: Endpoint) -> str:
 
 def dumped(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def plain(id: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", id)
+
+
+def name_in(call: ToolCall) -> str:
+    """A model may make up any name, and servers refuse each later request that has an odd one."""
+    return plain(call.tool)[:MAX_NAME] or "_"
 
 
 def call_of(id: str, tool: str, written: str) -> ToolCall:

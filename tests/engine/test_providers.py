@@ -190,6 +190,16 @@ async def test_a_call_that_the_output_limit_has_cut_is_not_run(agent, add, api):
     assert not (agent.machine.workspace / "a").exists()
 
 
+@every_api
+async def test_a_made_up_name_does_not_spoil_the_later_requests(agent, provider, add, api):
+    add(api)
+    names = ("functions.stat_file", "", "x" * 100)
+    assert (await agent.turn(Say(calls=[(name, {}) for name in names], thought="HM"))).status == "done"
+    assert [each.is_error for each in agent.events(Returned)] == [True] * 3
+    last = json.dumps(provider.requests[-1].body)
+    assert [f'"name": "{name}"' in last for name in ("functions_stat_file", "_", "x" * 64)] == [True] * 3
+
+
 async def test_a_lone_provider_waits_out_a_short_rate_limit_and_is_never_locked_out(
     agent, provider, add, clock
 ):
