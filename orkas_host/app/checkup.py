@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_host.app import connecting
+from orkas_host.app.agent.profiles import entry_point_of, profile
 from orkas_host.app.connecting import Connection
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.packages.links import Links
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.allow_lists import AllowLists
 from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import Choice, choose_backend
@@ -59,6 +61,10 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     except (OrkasError, OSError) as error:
         problems.append(describe(error))
     try:
+        _check_profile(folders)
+    except (OrkasError, OSError) as error:
+        problems.append(describe(error))
+    try:
         _check_vault(folders, problems, notes, repair=repair)
     except (OrkasError, OSError) as error:
         (notes if code_of(error) == "vault_locked" else problems).append(describe(error))
@@ -91,6 +97,14 @@ def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> li
         f"{each.path} is no longer a link to {each.name}." for each in Links(folders).all() if each.is_taken
     ]
     return connections
+
+
+def _check_profile(folders: Folders) -> None:
+    for row in (each for each in profile(folders, "run", {}) if each.enabled):
+        if not row.is_own:
+            entry_point_of(row)
+        elif row.plugin == "providers" and (use := row.config.get("use")):
+            check_known(use, Endpoints(Vault(folders, os.environ)).listed(os.environ))
 
 
 def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:

@@ -14,6 +14,7 @@ from anyio.to_thread import run_sync
 from orkas_host.app.agent.conversations import Conversations
 from orkas_host.app.agent.plugins import Plugins
 from orkas_host.app.library import Library
+from orkas_host.base.atomic import sweep
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
@@ -22,6 +23,8 @@ from orkas_host.connectors.calling import Caller
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.searching import Searcher
 from orkas_host.connectors.store import Connectors
+from orkas_host.engine.hooks import HaltError
+from orkas_host.engine.model import ProviderError
 from orkas_host.engine.pipeline import Approver, Guard, Pipeline, Stages
 from orkas_host.engine.scopes import Plugin, Scope
 from orkas_host.engine.tools import Call, Plan, Planner, Signature, Tool
@@ -53,6 +56,8 @@ from orkas_skills.live import LiveSkills
 from orkas_skills.search import Index
 from orkas_skills.skill import HostedTier, Tier
 
+OUTPUT_DAYS = 7
+
 Planners = list[tuple[Signature, Planner]]
 
 
@@ -82,6 +87,7 @@ class Host:
     @contextmanager
     def open_run(self, run: Run, *, may_ask: bool = True) -> Iterator[Pipeline]:
         """For an agent from outside."""
+        sweep(self.folders.outputs, OUTPUT_DAYS)
         planners = self.skill_planners(run, self.skills_for(run), self.folders.outputs)
         tools = [Tool(*each) for each in (*planners, *self.connector_planners(self.access_for(run)))]
         with holding_open(self.folders, run):
@@ -146,6 +152,8 @@ class Host:
         return Policy(self.folders, run, (*ALL_SIGNATURES, *more))
 
     def explain(self, error: Exception) -> str:
+        if isinstance(error, HaltError | ProviderError):
+            return str(error)
         if isinstance(error, OrkasError | SkillError | OSError):
             # Not its message, which may quote an argument.
             note(self.folders, "tools", f"a call failed: {getattr(error, 'code', type(error).__name__)}")

@@ -11,6 +11,7 @@ from orkas_host.app.client import Fields, run_errand
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.conversations.log import event_in
+from orkas_host.conversations.store import check_length
 from orkas_host.engine.events import Event
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import require_user
@@ -33,15 +34,19 @@ class Talk:
     form: str = "run"
     rows: Mapping[str, Any] = field(default_factory=dict)
     attachments: Sequence[str] = ()
+    _has_sent: bool = field(default=False, init=False)
+    """The conversation keeps the rows and attachments from then on."""
 
     def __post_init__(self) -> None:
         require_user(self.folders, "use the host's own agent")
 
     def send(self, text: str) -> int:
         """Returns where in the log to follow it from."""
-        order = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": self.rows}
-        sent = self._errand({"send": {"text": text, **order}})
-        self.conversation = sent["conversation"]
+        check_length(text)
+        rows, attachments = ({}, ()) if self._has_sent else (self.rows, self.attachments)
+        order = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
+        sent = self._errand({"send": {"text": text, **order}}, attachments=attachments)
+        self.conversation, self._has_sent = sent["conversation"], True
         return int(sent["since"])
 
     def follow(self, since: int, hear: Callable[[Event], bool | None]) -> None:
@@ -57,16 +62,13 @@ class Talk:
     def stop(self) -> bool:
         return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])
 
-    def _errand(self, errand: Fields, hear: Callable[[Fields], None] = lambda _event: None) -> Fields:
-        try:
-            return run_errand(
-                self.folders, USER, self.workspace, {"conversation": errand}, hear, self.attachments
-            )
-        except OrkasError as error:
-            if error.code != "service_stopped" or not self.conversation:
-                raise
-            message = f"The service has stopped. To go on: orkas {self.form} --resume {self.conversation}"
-            raise OrkasError(error.code, message) from error
+    def _errand(
+        self,
+        errand: Fields,
+        hear: Callable[[Fields], None] = lambda _event: None,
+        attachments: Sequence[str] = (),
+    ) -> Fields:
+        return run_errand(self.folders, USER, self.workspace, {"conversation": errand}, hear, attachments)
 
 
 def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:

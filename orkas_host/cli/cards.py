@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from orkas_host.base.text import count, inert, one_line, shorten
-from orkas_host.engine.events import Compacted, Event, Noted, Replied, Returned, Told, ToolCall
+from orkas_host.engine.events import Compacted, Event, Noted, Replied, Returned, Shortened, Told, ToolCall
 
 WIDTH = 160
 RESULT_LINES = 3
@@ -15,7 +15,8 @@ _TELLING = ("command", "pattern", "path", "skill", "script", "connector", "tool"
 def title_of(call: ToolCall) -> str:
     telling = [str(call.arguments[name]) for name in _TELLING if name in call.arguments]
     about = " ".join(telling) or (json.dumps(call.arguments, ensure_ascii=False) if call.arguments else "")
-    return shorten(one_line(f"{call.tool} {about[: 2 * WIDTH]}".strip()), WIDTH)
+    about = " ↵ ".join(line.strip() for line in about[: 2 * WIDTH].strip().split("\n"))
+    return shorten(one_line(f"{call.tool} {about}".strip()), WIDTH)
 
 
 def gist_of(call: ToolCall, result: Returned) -> list[str]:
@@ -26,11 +27,12 @@ def gist_of(call: ToolCall, result: Returned) -> list[str]:
     ]
     if call.tool in ("read_file", "read_skill") and not result.is_error:
         return [count(len(result.text), "character")]
-    more = [f"... {count(len(lines) - RESULT_LINES, 'more line')}"] * (len(lines) > RESULT_LINES + 1)
-    return [
-        shorten(line.expandtabs(4), 2 * WIDTH if result.is_error else WIDTH)
-        for line in lines[: RESULT_LINES + (not more)]
-    ] + more
+    if len(lines) > RESULT_LINES + 2:
+        head, tail = (
+            (1, RESULT_LINES) if result.is_error else (RESULT_LINES, 0)
+        )  # A failure's cause comes last.
+        lines[head : len(lines) - tail] = [f"... {count(len(lines) - head - tail, 'more line')}"]
+    return [shorten(line.expandtabs(4), 2 * WIDTH if result.is_error else WIDTH) for line in lines]
 
 
 def remark_on(event: Event) -> str | None:
@@ -40,21 +42,28 @@ def remark_on(event: Event) -> str | None:
         case Told(text, "host"):
             return shorten(one_line(text.partition("\n")[0].removesuffix(" Follow it.")), 2 * WIDTH)
         case Compacted(number):
-            return f"{count(number, 'message')} are now a summary."
+            return f"A summary has replaced {count(number, 'message')}."
+        case Shortened():
+            return (
+                "A message is too long for the model, which gets its start, its end and a file with the rest."
+            )
+        case Replied(text, ()) if not text.strip():
+            return "The model's reply is empty."
     return None
 
 
 class Cards:
     """Pairs each result with its call."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_full: bool = False) -> None:
         self.open: dict[str, ToolCall] = {}
+        self._is_full = is_full
 
     def take(self, event: Event) -> tuple[ToolCall, Returned] | None:
         if isinstance(event, Replied):
             self.open = {call.id: call for call in event.calls}
         if isinstance(event, Returned):
-            return self.open.pop(event.id, ToolCall(event.id, "The waiting call", {})), event
+            return self.open.pop(event.id, ToolCall(event.id, "A call", {})), event
         return None
 
     def lines(self, event: Event) -> Iterator[str]:
@@ -62,4 +71,7 @@ class Cards:
             yield f"({remark})"
         if card := self.take(event):
             yield f"{'x' if card[1].is_error else '*'} {title_of(card[0])}"
-            yield from (f"    {line}" for line in gist_of(*card))
+            yield from (
+                f"    {line}"
+                for line in (inert(card[1].text).splitlines() if self._is_full else gist_of(*card))
+            )

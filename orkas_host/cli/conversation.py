@@ -1,6 +1,7 @@
 """`orkas conversation`."""
 
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -34,11 +35,14 @@ def list_command() -> Report:
             time.strftime("%F %R", time.localtime(each.changed_at)),
             each.agent,
             each.status,
+            os.path.basename(each.workspace),
             each.title,
         )
         for each in found
     ]
-    lines = table([("ID", "CHANGED", "AGENT", "STATUS", "TITLE"), *rows]) if rows else ["No conversations."]
+    lines = (
+        table([("ID", "CHANGED", "AGENT", "STATUS", "IN", "TITLE"), *rows]) if rows else ["No conversations."]
+    )
     fields = {"conversations": [*map(asdict, found)], "problems": problems}
     return Report(fields, [*lines, *(f"Problem: {each}" for each in problems)])
 
@@ -46,16 +50,17 @@ def list_command() -> Report:
 @conversation.command()
 @click.argument("id")
 @click.option("--follow", "-f", is_flag=True, help="Then show each event as it comes, until Ctrl-C.")
+@click.option("--full", is_flag=True, help="Show all of each result.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object or, with --follow, one per event."
 )
-def show(id: str, follow: bool, as_json: bool) -> None:
+def show(id: str, follow: bool, full: bool, as_json: bool) -> None:
     """Replay a conversation from its log.
 
     \b
     Example: orkas conversation show 3f9c --follow
     """
-    store, transcript = _store(), _Transcript()
+    store, transcript = _store(), _Transcript(Cards(is_full=full))
     summary = store.summary(id := store.find(id))
     if follow:
         with suppress(KeyboardInterrupt):
@@ -105,9 +110,10 @@ def remove(id: str) -> Report:
 
 
 class _Transcript:
-    def __init__(self) -> None:
-        self._cards = Cards()
+    def __init__(self, cards: Cards) -> None:
+        self._cards = cards
         self._turns = 0
+        self._source = self._request = ""
 
     def show(self, event: Event) -> None:
         match event:
@@ -116,9 +122,10 @@ class _Transcript:
             case Began():
                 self._turns += 1
                 click.echo(f"(Turn {self._turns})")
-            case Replied(text) if text.strip():
-                click.echo(inert(text))
-            case Asked(id, request) if id in self._cards.open:
+            case Replied():
+                self._show_reply(event)
+            case Asked(id, request) if id in self._cards.open and request != self._request:
+                self._request = request
                 click.echo(f"? {title_of(self._cards.open[id])} needs approval: request {request}")
             case Finished("failed" | "aborted" as status, text):
                 click.echo(
@@ -129,6 +136,13 @@ class _Transcript:
                 )
         for line in self._cards.lines(event):
             click.echo(line)
+
+    def _show_reply(self, reply: Replied) -> None:
+        if reply.source not in ("", self._source):
+            self._source = reply.source
+            click.echo(inert(f"(From {reply.source})"))
+        if reply.text.strip():
+            click.echo(inert(reply.text))
 
 
 def _store() -> Store:

@@ -40,7 +40,7 @@ def description(request: Request) -> list[str]:
             if request.conversation
             else f"which waits until {deadline}"
         ),
-        *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items()),
+        *(line for name, value in arguments.items() for line in _argument(name, value)),
         f"{request.agent} calls {called}, in {request.workspace}",
         *_changes(request),
         *(line for need in request.needs for line in (*need.details, need.question)),
@@ -53,6 +53,13 @@ def with_commands(request: Request) -> list[str]:
     lasting += " [--connector]" * request.can_be_widened
     commands = f"orkas approvals allow {request.id}{lasting}, or: orkas approvals deny {request.id}"
     return [*description(request), f"To answer: {commands}"]
+
+
+def _argument(name: str, value: object) -> list[str]:
+    """Each line of a long text is marked, so that none can pass for a part of the request."""
+    if isinstance(value, str) and "\n" in value:
+        return [f"  {name}:", *(f"    | {line}" for line in value.split("\n"))]
+    return [f"  {name}: {json.dumps(value, ensure_ascii=False)}"]
 
 
 def _call_in(request: Request) -> tuple[str, Mapping[str, Any]]:

@@ -1,9 +1,12 @@
 """`orkas run`."""
 
 import os
+import select
+import stat
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 
 import click
 
@@ -15,7 +18,20 @@ from orkas_host.cli import request_reports
 from orkas_host.cli.cards import Cards
 from orkas_host.cli.prompts import asking_about
 from orkas_host.cli.turn_options import talking
-from orkas_host.engine.events import Asked, Compacted, Event, Finished, Launched, Replied, Said, Told, Usage
+from orkas_host.conversations.store import MAX_MESSAGE, Store
+from orkas_host.engine.events import (
+    Asked,
+    Began,
+    Compacted,
+    Event,
+    Finished,
+    Launched,
+    Replied,
+    Said,
+    Told,
+    Usage,
+)
+from orkas_host.engine.state import State
 from orkas_host.safety.approvals import Approvals, Request
 
 _STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
@@ -23,7 +39,7 @@ _STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
 
 @dataclass
 class _Watch:
-    """Shows a turn. Piped, stdout has the last reply alone."""
+    """Shows a turn, and those that its jobs start. Piped, stdout has the last reply alone."""
 
     talk: Talk
     streams: bool
@@ -45,21 +61,35 @@ class _Watch:
             case Said(text) if self.streams:
                 self.has_shown_reply = True
                 click.echo(inert(text), nl=False)
-            case Replied(text, calls, _, usage):
+            case Replied(text, calls, ending, usage):
                 self.spent.append(usage)
-                if text and (self.streams or calls):
+                if text and (self.streams or calls or ending != "whole"):
                     click.echo("" if self.streams else inert(text), err=not self.streams)
             case Compacted(usage=usage):
                 self.spent.append(usage)
-            case Launched(job):
-                self.jobs.add(job)
-            case Told(job=job):
-                self.jobs.discard(job)
-            case Finished():
-                self.ending = event
+        self._follow_work(event)
         for line in self.cards.lines(event):
             click.echo(line, err=True)
-        return bool(self.ending or (isinstance(event, Asked) and not can_ask() and self.waiting()))
+        if self.ending:
+            return self.ending.status != "done" or not self.jobs
+        return bool(isinstance(event, Asked) and not can_ask() and self.waiting())
+
+    def _follow_work(self, event: Event) -> None:
+        match event:
+            case Launched(job):
+                self.jobs.add(job)
+            case Told(job=job, is_aside=was_stopped) if job in self.jobs:
+                self.jobs.remove(job)
+                if self.ending:
+                    self.ending = Finished("aborted") if was_stopped else None
+            case Began():
+                self.ending, self.has_shown_reply = None, False
+            case Finished(status, text):
+                self.ending = event
+                if status == "done" and self.jobs:
+                    said = [] if self.has_shown_reply else [inert(text)]
+                    waiting = f"(Waiting for job {', '.join(sorted(self.jobs))}. Ctrl-C stops it.)"
+                    click.echo("\n".join([*said, waiting]), err=True)
 
 
 @click.command()
@@ -67,31 +97,53 @@ class _Watch:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @talking("run")
 def run(talk: Talk, prompt: str | None, as_json: bool) -> None:
-    """Give the host's own agent a task. `-` reads PROMPT from stdin.
+    """Give the host's own agent a task. What is piped in joins PROMPT, or is all of it after `-`.
 
     A call that needs your approval asks here. Without a terminal the command exits with 3, and
     `orkas approvals allow` lets the turn go on. With --resume and no PROMPT, an unfinished turn goes on.
 
     \b
     Examples: orkas run "Find why the tests fail, and fix it"
+              git diff | orkas run "Review this"
               orkas run --continue "Now add a test for that"
     """
-    if prompt == "-":
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    if not ((prompt or "").strip() or talk.conversation):
+    if not ((text := _with_stdin(prompt or "").strip()) or talk.conversation):
         raise click.UsageError("Give a PROMPT, or use: orkas chat")
     watch = _Watch(talk, streams=os.isatty(1) and not as_json)
-    since = talk.send(prompt or "")
+    try:
+        _send_and_follow(talk, text, watch)
+    except KeyboardInterrupt:
+        talk.stop()
+        watch.ending = Finished("aborted")
+    sys.exit(_report(watch, as_json))
+
+
+def _with_stdin(prompt: str) -> str:
+    if prompt != "-":
+        mode = os.fstat(0).st_mode
+        if not (prompt and (stat.S_ISFIFO(mode) or stat.S_ISREG(mode))):
+            return prompt
+        if not select.select([0], [], [], 1)[0]:
+            click.echo(
+                "Waiting for the end of stdin, which joins the prompt. For none: < /dev/null", err=True
+            )
+    piped = sys.stdin.buffer.read(4 * MAX_MESSAGE + 4).decode("utf-8-sig", "replace")
+    return piped if prompt == "-" else f"{prompt}\n\n{piped}"
+
+
+def _send_and_follow(talk: Talk, prompt: str, watch: _Watch) -> None:
+    since = talk.send(prompt)
+    past = State(islice(Store(talk.folders).events(str(talk.conversation)), since))
+    watch.cards.open = {call.id: call for call in past.open_calls}
+    watch.jobs = set() if prompt else past.jobs
     try:
         if can_ask() or not watch.waiting():
             with _asking(talk):
                 talk.follow(since, watch.hear)
-    except KeyboardInterrupt:
-        talk.stop()
-        watch.ending = Finished("aborted")
+        elif prompt:
+            click.echo("Your message waits for the agent's next step, which waits for this:", err=True)
     except OrkasError as error:
         watch.ending = Finished("failed", str(error))
-    sys.exit(_report(watch, as_json))
 
 
 def _asking(talk: Talk) -> AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,12 +10,13 @@ import click
 from click.core import ParameterSource
 
 from orkas_host.app import granting
-from orkas_host.app.agent.profiles import rows_in
+from orkas_host.app.agent.profiles import profile, rows_in
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.cli import options
 from orkas_host.conversations.store import Store, Summary
+from orkas_host.engine.state import State
 from orkas_host.safety.runs import COMMANDER
 
 R = TypeVar("R")
@@ -49,13 +50,14 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             rows: tuple[str, ...],
             **others: Any,
         ) -> R:
-            given = rows_in(rows) | (
-                {"providers": {"use": use, "model": model or ""}} if use or model else {}
+            talk = Talk(
+                folders := Folders.of_user(), None, workspace, agent or COMMANDER, form, rows_in(rows)
             )
-            talk = Talk(folders := Folders.of_user(), None, workspace, agent or COMMANDER, form, given)
             talk.attachments = granting.attachments(folders, os.environ, attached)
             if resume is not None or latest:
                 _take_up(talk, _meant(Store(folders), resume, workspace), agent)
+            if use or model:
+                talk.rows = {**talk.rows, "providers": {"use": use or _in_use(talk), "model": model or ""}}
             return command(talk=talk, **others)
 
         return with_talk
@@ -77,3 +79,10 @@ def _take_up(talk: Talk, summary: Summary, agent: str | None) -> None:
     if (is_given and str(talk.workspace) != summary.workspace) or (agent or summary.agent) != summary.agent:
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
     talk.conversation, talk.agent = summary.id, summary.agent
+
+
+def _in_use(talk: Talk) -> Sequence[str]:
+    """A choice of model must not undo one of provider."""
+    past = State(Store(talk.folders).events(talk.conversation) if talk.conversation else ())
+    rows = profile(talk.folders, talk.form, past.last_turn.rows | dict(talk.rows))
+    return next(tuple(row.config.get("use", ())) for row in rows if row.id == "providers")

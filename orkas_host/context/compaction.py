@@ -35,14 +35,23 @@ async def compact(journal: Journal, provider: Provider, at: float) -> None:
         if not count:
             return
         journal.add(Noted("Summing up the conversation so far, to make room."))
-        journal.add(Compacting(count, INSTRUCTION, min(MAX_SUMMARY_TOKENS, int(SUMMARY * window))))
-        reply = await provider.reply(state.request(), lambda _piece: None)
-        if not reply.text.strip():
-            raise HaltError("The conversation is too long, and the model gave no summary of it.")
+        reply = await _summary(journal, provider, count, window)
         before = state.tokens
         journal.add(Compacted(count, reply.text, reply.usage))
         if state.tokens >= before:
             return
+
+
+async def _summary(journal: Journal, provider: Provider, count: int, window: int) -> Replied:
+    """One that is cut has lost its open tasks. Reasoning counts towards the cap, so the second is higher."""
+    size = cap = min(MAX_SUMMARY_TOKENS, int(SUMMARY * window))
+    for share in (2, 4):
+        journal.add(Compacting(count, f"{INSTRUCTION} Use up to {size // share:,} words.", cap))
+        reply = await provider.reply(request := journal.state.request(), lambda _piece: None)
+        if reply.text.strip() and reply.ending == "whole":
+            return reply
+        cap = max(size, min(4 * size, window - request.tokens))
+    raise HaltError("The conversation is too long, and the model gave no whole summary of it.")
 
 
 def _count(messages: Sequence[Message], window: int, at: float, briefing: int) -> int:

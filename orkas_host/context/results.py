@@ -29,10 +29,10 @@ def fitted(result: ToolResult, tokens: int, outputs: Path) -> ToolResult:
     if result.structured is not None and not any(texts):
         texts.append(json.dumps(result.structured, ensure_ascii=False))
     text = "\n".join(texts) or ("(An image.)" if images else "(No output.)")
-    return ToolResult(_cut(text, tokens, outputs), result.is_error, images=tuple(images))
+    return ToolResult(cut(text, tokens, outputs), result.is_error, images=tuple(images))
 
 
-def _cut(text: str, tokens: int, outputs: Path) -> str:
+def cut(text: str, tokens: int, outputs: Path) -> str:
     if tokens_in(text) <= tokens:
         return text
     with tempfile.NamedTemporaryFile(

@@ -11,12 +11,14 @@ from orkas_host.base.atomic import delete, make_durable, staged
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import is_locked
-from orkas_host.base.text import shorten
+from orkas_host.base.text import count, shorten
 from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
 from orkas_host.engine.events import Began, Finished, Launched, Logged, Opened, Told
 from orkas_host.safety.approvals import Approvals
 
 MAX_TITLE = 200
+MAX_MESSAGE = 4_000_000
+"""In characters."""
 
 _LOG = "events.jsonl"
 
@@ -94,12 +96,13 @@ class Store:
         ends = [0, *(at for at, event in enumerate(events, 1) if isinstance(event, Finished))]
         if turns is not None and turns >= len(ends):
             raise OrkasError(
-                "no_such_turn", f"The conversation {id} has finished only {len(ends) - 1} turns."
+                "no_such_turn", f"The conversation {id} has finished only {count(len(ends) - 1, 'turn')}."
             )
         kept = events[: ends[-1 if turns is None else turns]]
         jobs = {each.job for each in kept if isinstance(each, Launched)}
         jobs -= {each.job for each in kept if isinstance(each, Told)}
-        lost = [Told(f"Job {job} stays with the original of this fork.", "host", job) for job in sorted(jobs)]
+        stays = "stays with the original of this fork."
+        lost = [Told(f"Job {job} {stays}", "host", job, is_aside=True) for job in sorted(jobs)]
         with self.log_of(id).open("rb") as lines:
             copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, lost)]
         return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)
@@ -127,6 +130,11 @@ class Store:
         return Summary(
             id, opened.agent, opened.workspace, title, _ending(log) or unfinished, log.stat().st_mtime
         )
+
+
+def check_length(message: str) -> None:
+    if len(message) > MAX_MESSAGE:
+        raise OrkasError("too_long", f"A message has up to {MAX_MESSAGE:,} characters. Put it in a file.")
 
 
 def _ending(log: Path) -> str | None:

@@ -55,6 +55,8 @@ class Told:
     """The job whose end it reports."""
     skill: str = ""
     """The skill that it loads, at the user's wish."""
+    is_aside: bool = False
+    """Whether it needs no answer, and so can wait for other input."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ class Touched:
     path: str
     digest: str
     how: Literal["read", "wrote"]
+    unseen: int | None = None
+    """The character from which it does not know it."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +174,16 @@ class Compacted:
     count: int
     summary: str
     usage: Usage = Usage()
+
+
+@dataclass(frozen=True)
+class Shortened:
+    """From here on the model gets `text` in the place of one result or text of a message."""
+
+    type: ClassVar[str] = "shortened"
+    message: int
+    part: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -233,10 +247,11 @@ Logged = (
     | Launched
     | Compacting
     | Compacted
+    | Shortened
+    | Noted
     | Finished
 )
-Passing = Said | Noted
-"""Shown as they happen, and never stored."""
-Event = Logged | Passing
+Event = Logged | Said
+"""The pieces of a reply are shown as they come, and never stored."""
 ExternalEvent = Started | Said | Called | Returned | Spent | Finished
 """All that is known of the turn of another maker's agent."""

@@ -1,7 +1,6 @@
 """Work that goes on beside the turns, and tells the model when it has ended."""
 
 from collections.abc import Awaitable, Callable
-from secrets import token_hex
 
 import anyio
 
@@ -24,7 +23,7 @@ class Jobs:
 
     def start(self, work: Callable[[str], Awaitable[str]]) -> str:
         """`work` is given the job's name, and gives its report."""
-        job = token_hex(2)
+        job = str(self._journal.state.jobs_launched + 1)
         self._journal.add(Launched(job))
         scope, ended = self.running[job] = anyio.CancelScope(), anyio.Event()
 
@@ -35,7 +34,7 @@ class Jobs:
                     self._report(job, f"has ended. {report}")
                     self._wake()
                 if scope.cancelled_caught:
-                    self._report(job, "was stopped.")
+                    self._report(job, "was stopped.", is_aside=True)
             finally:
                 del self.running[job]
                 ended.set()
@@ -52,8 +51,12 @@ class Jobs:
             await ended.wait()
         return bool(found)
 
+    @property
+    def lost(self) -> set[str]:
+        return self._journal.state.jobs - self.running.keys()
+
     def report_lost(self) -> None:
-        for job in sorted(self._journal.state.jobs - self.running.keys()):
+        for job in sorted(self.lost):
             self._report(job, "was ended when the host stopped, and how far it got is unknown.")
 
     async def _outcome(self, work: Callable[[str], Awaitable[str]], job: str) -> str:
@@ -62,5 +65,5 @@ class Jobs:
         except Exception as error:
             return self._explain(error)
 
-    def _report(self, job: str, text: str) -> None:
-        self._journal.add(Told(f"Job {job} {text}", "host", job))
+    def _report(self, job: str, text: str, *, is_aside: bool = False) -> None:
+        self._journal.add(Told(f"Job {job} {text}", "host", job, is_aside=is_aside))

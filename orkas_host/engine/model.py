@@ -1,7 +1,7 @@
 """What a model is asked, and how asking can fail."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Protocol
 
@@ -18,6 +18,15 @@ Hear = Callable[[str], None]
 class Input:
     results: tuple[Returned, ...] = ()
     texts: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> list[str]:
+        return [*(result.text for result in self.results), *self.texts]
+
+    def with_part(self, number: int, text: str) -> "Input":
+        (parts := self.parts)[number] = text
+        results = tuple(replace(result, text=parts[at]) for at, result in enumerate(self.results))
+        return Input(results, tuple(parts[len(results) :]))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """A plugin is a function of a scope and its config. All that it adds is undone when the scope closes."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import iscoroutinefunction
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 from anyio.to_thread import run_sync
 
 from orkas_host.engine.events import Event
-from orkas_host.engine.hooks import AfterCall, BeforeCall, BeforeRequest, Hooks, settled
+from orkas_host.engine.hooks import AfterCall, BeforeCall, BeforeRequest, HaltError, Hooks, settled
 from orkas_host.engine.model import Candidate, Provider
 from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.tools import (
@@ -96,25 +97,32 @@ class Scope:
         self._add(self._additions.candidates, Candidate(name, provider, name, f"{self.name} {name}"))
 
     def guard(self, guard: Guard) -> None:
-        self._add(self._additions.guards, guard)
+        self._add(self._additions.guards, _blaming(self.name)(guard))
 
     def on_event(self, observer: Callable[[Event], object]) -> None:
         self._add(self._additions.observers, observer)
 
     def before_request(self, hook: BeforeRequest) -> None:
-        self._add(self._additions.before_request, hook)
+        self._add(self._additions.before_request, self._blamed(hook))
 
     def before_call(self, hook: BeforeCall) -> None:
-        self._add(self._additions.before_call, hook)
+        self._add(self._additions.before_call, self._blamed(hook))
 
     def after_call(self, hook: AfterCall) -> None:
-        self._add(self._additions.after_call, hook)
+        self._add(self._additions.after_call, self._blamed(hook))
 
     def on_close(self, cleanup: Callable[[], object]) -> None:
         self._undoing.push_async_callback(lambda: settled(cleanup()))
 
     async def aclose(self) -> None:
         await self._undoing.aclose()
+
+    def _blamed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
+        async def blamed(*arguments: object) -> Any:
+            with _blaming(self.name):
+                return await settled(hook(*arguments))
+
+        return blamed
 
     def _add(self, items: list[T], item: T) -> None:
         items.append(item)
@@ -131,8 +139,28 @@ class OwnScope(Scope):
     def own_candidate(self, candidate: Candidate) -> None:
         self._add(self._additions.candidates, candidate)
 
+    def _blamed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
+        return hook
+
 
 Plugin = Callable[[Scope, Mapping[str, Any]], object]
+
+
+def fault_of(plugin: str, error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"The plugin {plugin} has failed at {place.filename}:{place.lineno}: {type(error).__name__}: {error}"
+    )
+
+
+@contextmanager
+def _blaming(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except HaltError:
+        raise
+    except Exception as error:
+        raise HaltError(fault_of(plugin, error)) from error
 
 
 async def _called(function: Callable[..., Any], arguments: Mapping[str, Any], _tell: Tell) -> ToolResult:

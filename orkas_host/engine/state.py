@@ -18,6 +18,7 @@ class State:
         self.opened = e.Opened("", "")
         self.turn: e.Began | None = None
         """The one that has not finished."""
+        self.last_turn = e.Began("")
         self.briefing = e.Briefed({}, ())
         self.messages: list[Message] = []
         self.inbox: list[str] = []
@@ -30,10 +31,14 @@ class State:
         """The waiting requests, by call."""
         self.answers: dict[str, e.Answered] = {}
         self.running: set[str] = set()
-        self.baselines: dict[str, str] = {}
+        self.baselines: dict[str, e.Touched] = {}
         self.jobs: set[str] = set()
+        self.jobs_launched = 0
         self.invoked: frozenset[str] = frozenset()
         self._results: dict[str, e.Returned] = {}
+        self._reads: dict[str, e.Touched] = {}
+        """They become baselines once the model has their results."""
+        self._is_answer_due = False
         self._streak: tuple[object, int] = (None, 0)
         self._compacting: e.Compacting | None = None
         self._estimated = self._counted = 0
@@ -53,7 +58,7 @@ class State:
     def final_reply(self) -> e.Replied | None:
         """The last one, if nothing is left for the model to answer."""
         last = self.messages[-1].body if self.messages else None
-        return last if isinstance(last, e.Replied) and not (self.inbox or self.calls) else None
+        return last if isinstance(last, e.Replied) and not (self._is_answer_due or self.calls) else None
 
     def request(self) -> Request:
         if not (summing := self._compacting):
@@ -66,7 +71,7 @@ class State:
             case e.Opened():
                 self.opened = event
             case e.Began():
-                self.turn = event
+                self.turn = self.last_turn = event
             case e.Told():
                 self._tell(event)
             case e.Briefed():
@@ -76,12 +81,10 @@ class State:
                 self._step()
             case e.Replied():
                 self._reply(event)
-            case e.Compacting():
-                self._compacting = event
-            case e.Compacted():
-                self._compact(event)
+            case e.Compacting() | e.Compacted() | e.Shortened():
+                self._make_room(event)
             case e.Finished():
-                self.turn, self._streak = None, (None, 0)
+                self.turn = None
             case _:
                 self._follow_call(event)
 
@@ -99,13 +102,20 @@ class State:
                 self.asked.pop(event.id, None)
                 self.running.discard(event.id)
                 self._results[event.id] = event
+            case e.Touched(how="read"):
+                self._reads[event.path] = event
             case e.Touched():
-                self.baselines[event.path] = event.digest
+                self._reads.pop(event.path, None)
+                self.baselines[event.path] = event
             case e.Launched():
                 self.jobs.add(event.job)
+                self.jobs_launched += 1
 
     def _tell(self, told: e.Told) -> None:
         self.inbox.append(told.text if told.by == "user" else from_host(told.text))
+        self._is_answer_due |= not told.is_aside
+        if told.by == "user":
+            self._streak = (None, 0)
         self.jobs.discard(told.job)
         self.invoked |= {told.skill} - {""}
 
@@ -113,6 +123,8 @@ class State:
         if self.calls or self.inbox:
             self._add(Input(tuple(self._results[call.id] for call in self.calls), tuple(self.inbox)))
         self.calls, self.inbox, self._results, self.answers, self._compacting = (), [], {}, {}, None
+        self.baselines |= self._reads
+        self._reads, self._is_answer_due = {}, False
 
     def _reply(self, reply: e.Replied) -> None:
         self._add(reply)
@@ -126,10 +138,19 @@ class State:
             self.used_ids.add(call.id)
         if reply.ending != "whole":
             self.inbox.insert(0, from_host(_CUT))
+            self._is_answer_due = True
 
-    def _compact(self, compacted: e.Compacted) -> None:
-        summary = from_host(f"This sums up the conversation before here.\n\n{compacted.summary}")
-        self._rebase([Message(Input(texts=(summary,))), *self.messages[compacted.count :]])
+    def _make_room(self, event: e.Compacting | e.Compacted | e.Shortened) -> None:
+        if isinstance(event, e.Compacting):
+            self._compacting = event
+            return
+        messages = [*self.messages]
+        if isinstance(event, e.Compacted):
+            summary = from_host(f"This sums up the conversation before here.\n\n{event.summary}")
+            messages[: event.count] = [Message(Input(texts=(summary,)))]
+        elif isinstance(given := messages[event.message].body, Input):
+            messages[event.message] = Message(given.with_part(event.part, event.text))
+        self._rebase(messages)
         self.baselines, self._compacting = {}, None
 
     def _add(self, body: Input | e.Replied) -> None:
@@ -138,7 +159,7 @@ class State:
         self._counted += message.tokens
 
     def _rebase(self, messages: list[Message]) -> None:
-        self.messages = [each if each.is_rebased else replace(each, is_rebased=True) for each in messages]
+        self.messages = [replace(each, is_rebased=True) for each in messages]
         self._estimated, self._counted = self._size_with(self.messages), 0
 
     def _size_with(self, messages: Iterable[Message]) -> int:
@@ -150,7 +171,7 @@ class Journal(Protocol):
     def state(self) -> State: ...
 
     def add(self, event: e.Event) -> None:
-        """Store it, apply it to `state`, and show it. One that is only passing is only shown."""
+        """Store it, apply it to `state`, and show it. A piece of a reply is only shown."""
 
 
 def from_host(text: str) -> str:

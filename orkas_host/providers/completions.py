@@ -1,20 +1,22 @@
 """The Chat Completions format, which OpenAI-compatible servers speak."""
 
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterable, Iterator
 from dataclasses import dataclass, field
 
-from orkas_host.engine.events import Replied, Usage
+from orkas_host.engine.events import Replied
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, failure, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, source_of
+from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, source_of, usage_of
 
 SDK = "openai"
 PATH = "/chat/completions"
 LIST = "messages"
 
 _REASONING = ("reasoning_content", "reasoning")
+_OPENAI_REASONER = re.compile(r"(^|/)(gpt-[5-9]|o\d)")
 _NO_IMAGES = "\n[An image is left out, since this provider's format has no place for it.]"
 
 
@@ -39,7 +41,8 @@ def fields(endpoint: Endpoint, limits: Limits, request: Request) -> Json:
             for each in briefing.tools
         ]
     if request.cap:
-        body |= {"max_tokens": request.cap} | ({"tool_choice": "none"} if briefing.tools else {})
+        cap = "max_completion_tokens" if _OPENAI_REASONER.search(endpoint.model) else "max_tokens"
+        body |= {cap: request.cap} | ({"tool_choice": "none"} if briefing.tools else {})
     return body | {LIST: [{"role": "system", "content": briefing.system}] if briefing.system else []}
 
 
@@ -103,7 +106,7 @@ class _Reading:
             texts.get("content", ""),
             tuple(call_of(call.id, call.name, "".join(call.pieces)) for call in self._calls),
             "too long" if self.ending == "length" else "whole",
-            Usage(*(count or 0 for count in counts)),
+            usage_of(*counts),
             native={"message": own, "calls": extras} if own or any(extras) else {},
         )
 

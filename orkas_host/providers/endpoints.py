@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 from urllib.parse import urlsplit
@@ -76,6 +76,12 @@ def checked(endpoint: Endpoint) -> Endpoint:
     for fault in _faults(endpoint):
         raise OrkasError("bad_provider", f"The provider {endpoint.name!r} cannot be used: {fault}.")
     return endpoint
+
+
+def check_known(names: Iterable[str], known: Collection[str]) -> None:
+    for name in (each for each in names if each not in known):
+        advice = f"There are: {', '.join(known)}." if known else HOW_TO_ADD
+        raise OrkasError("unknown_provider", f"There is no provider {name!r}. {advice}")
 
 
 class Endpoints:

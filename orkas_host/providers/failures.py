@@ -20,10 +20,11 @@ _TOO_LONG = re.compile(
     r"|maximum (prompt length|number of tokens)|request_too_large"
 )
 _REFUSED = re.compile(r"content[_ ](filter|policy|management|exists risk)|invalid_prompt")
+_PAGE = re.compile(r"\s*<(!doctype|html)", re.IGNORECASE)
 _LIMIT = re.compile(r"(?:maximum context length is|context size \(|tokens > ) ?(\d{4,8})\b")
 
 
-def failure(status: int | None, body: Any, retry_after: str = "") -> ProviderError:
+def failure(status: int | None, body: Any, retry_after: str = "", advice: str = "") -> ProviderError:
     """`status` is None for an error inside a stream."""
     inner = body.get("error", body) if isinstance(body, dict) else body
     said = inner.get("message", inner) if isinstance(inner, dict) else inner
@@ -32,9 +33,11 @@ def failure(status: int | None, body: Any, retry_after: str = "") -> ProviderErr
     wait = None
     with suppress(ValueError):
         wait = float(retry_after)
+    if isinstance(said, str) and _PAGE.match(said):
+        said = "it sent a web page"
     message = shorten(" ".join(masked(str(said or "it gave no reason")).split()), MAX_MESSAGE)
     kind = _kind(status, str(body)[:10_000].lower())
-    return ProviderError(kind, f"{message} (HTTP {status})" if status else message, wait)
+    return ProviderError(kind, f"{message} (HTTP {status}){advice}" if status else message, wait)
 
 
 def refusal() -> ProviderError:

@@ -4,11 +4,22 @@ from collections import defaultdict
 from collections.abc import AsyncIterable, Iterator
 from typing import Any
 
-from orkas_host.engine.events import Replied, Returned, ToolCall, Usage
+from orkas_host.engine.events import Replied, Returned, ToolCall
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, plain, source_of
+from orkas_host.providers.wire import (
+    NOTHING,
+    Json,
+    Limits,
+    call_of,
+    dumped,
+    name_in,
+    plain,
+    source_of,
+    usage_of,
+    without_loose_reasoning,
+)
 
 SDK = "anthropic"
 PATH = "/v1/messages"
@@ -71,21 +82,20 @@ def _reply(blocks: list[Json], is_too_long: bool, usage: Json) -> Replied:
         usage.get(f"{name}_tokens") or 0
         for name in ("input", "cache_creation_input", "cache_read_input", "output")
     )
-    has_reasoning = not is_too_long and any(block["type"] in _REASONING for block in blocks)
+    kept = without_loose_reasoning([each for each in blocks if each.get("text", "-").strip()], _REASONING)
+    has_reasoning = not is_too_long and any(block["type"] in _REASONING for block in kept)
     return Replied(
         "".join(block["text"] for block in blocks if block["type"] == "text"),
         calls,
         "too long" if is_too_long else "whole",
-        Usage(fresh + written + cached, cached, output),
-        native={"content": [each for each in blocks if each.get("text", "-").strip()]}
-        if has_reasoning
-        else {},
+        usage_of(fresh + written + cached, cached, output),
+        native={"content": kept} if has_reasoning else {},
     )
 
 
 def _taken_call(block: Json) -> ToolCall:
     written = block.pop("partial_json", "") or dumped(block.get("input") or {}).decode()
-    call = call_of(block.get("id") or "", block["name"], written)
+    call = call_of(block.get("id"), block["name"], written)
     block["input"] = call.arguments
     return call
 

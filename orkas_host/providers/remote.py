@@ -1,7 +1,6 @@
 """One endpoint, reached through its maker's SDK."""
 
 import hashlib
-import json
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -48,6 +47,8 @@ class Remote:
         account = hashlib.sha256(repr((endpoint, endpoint.key)).encode()).hexdigest()
         self.candidate = Candidate(endpoint.name, self, endpoint.vendor, account)
         self._known = known.setdefault(account, Knowledge(limits.assumed(endpoint)))
+        self._refused_tokens = 0
+        """The size of a request that was too long, until one has fitted."""
         self._connection: tuple[ModuleType, Any] | None = None
 
     async def window(self) -> int:
@@ -55,14 +56,14 @@ class Remote:
             found = await limits.asked(self._endpoint, self._get)
             self._known.lookups_left = 0 if found else self._known.lookups_left - 1
             self._known.limits = found or self._known.limits
-        return self._limits.window
+        return min(self._limits.window, self._refused_tokens or self._limits.window)
 
     async def reply(self, request: Request, hear: Hear) -> Replied:
         sdk, client = await self._connect()
         pieces = self._encoder.body(self._limits, request)
         options = {"headers": {"Content-Length": str(sum(map(len, pieces)))}}
         try:
-            with _worded(sdk):
+            with _worded(sdk, self._endpoint):
                 chunks = await client.post(
                     self._wire.PATH,
                     content=_one_by_one(pieces),
@@ -72,11 +73,18 @@ class Remote:
                     stream_cls=sdk.AsyncStream[object],
                 )
                 async with chunks:
-                    return replace(await self._wire.read(chunks, hear), source=source_of(self._endpoint))
+                    if "html" in chunks.response.headers.get("content-type", ""):
+                        raise ProviderError("server", f"{self._endpoint.base_url} is a web page, and no API")
+                    reply = await self._wire.read(chunks, hear)
         except ProviderError as error:
             if error.kind == "too_long":
-                self._learn_window(min(limit_in(error) or request.tokens, request.tokens))
+                self._refused_tokens = request.tokens
+                if window := limit_in(error):
+                    self._learn_window(window)
             raise
+        if not request.cap:
+            self._refused_tokens = 0
+        return replace(reply, source=source_of(self._endpoint))
 
     async def aclose(self) -> None:
         if self._connection:
@@ -94,7 +102,7 @@ class Remote:
     async def _get(self, path: str) -> Any:
         with suppress(ProviderError):
             sdk, client = await self._connect()
-            with _worded(sdk), anyio.move_on_after(LOOKUP_SECONDS):
+            with _worded(sdk, self._endpoint), anyio.move_on_after(LOOKUP_SECONDS):
                 return await client.get(path, cast_to=object)
         return None
 
@@ -112,6 +120,8 @@ class Remote:
                 http_client=http_client(endpoint.base_url, self._environment),
             )
             client._platform = "Unknown"  # To find out, it would start `uname`.
+            # It has taken these from the process's variables, where they are meant for one address.
+            client._custom_headers, client.organization, client.project = {}, None, None
             self._connection = sdk, client
         return self._connection
 
@@ -122,18 +132,29 @@ async def _one_by_one(pieces: list[bytes]) -> AsyncIterator[bytes]:
 
 
 @contextmanager
-def _worded(sdk: ModuleType) -> Iterator[None]:
+def _worded(sdk: ModuleType, endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except sdk.APIStatusError as error:
         status = None if error.status_code == 200 else error.status_code
-        raise failure(status, error.body, error.response.headers.get("retry-after", "")) from error
+        wait = error.response.headers.get("retry-after", "")
+        raise failure(status, error.body, wait, _advice(endpoint, status)) from error
     except (sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = error.__cause__ if isinstance(error, sdk.APIError) and error.__cause__ else error
         raise ProviderError(
-            "network", f"the connection failed: {str(cause) or type(cause).__name__}"
+            "network", f"the connection to {endpoint.vendor} failed: {str(cause) or type(cause).__name__}"
         ) from error
     except sdk.APIError as error:
         raise failure(None, error.body) from error
-    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ProviderError("server", "its reply is not in the format of its --api") from error
+
+
+def _advice(endpoint: Endpoint, status: int | None) -> str:
+    if status == 404:
+        return f". Check the model, {endpoint.model}, and the address, {endpoint.base_url}"
+    if status == 401:
+        return (
+            f". Check {endpoint.key_env}" if endpoint.key_env else ". `orkas provider add` replaces its key"
+        )
+    return ""

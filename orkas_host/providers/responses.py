@@ -2,11 +2,21 @@
 
 from collections.abc import AsyncIterable, Iterator
 
-from orkas_host.engine.events import Replied, Returned, ToolCall, Usage
+from orkas_host.engine.events import Replied, Returned, ToolCall
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, failure, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, source_of
+from orkas_host.providers.wire import (
+    NOTHING,
+    Json,
+    Limits,
+    call_of,
+    dumped,
+    name_in,
+    source_of,
+    usage_of,
+    without_loose_reasoning,
+)
 
 SDK = "openai"
 PATH = "/responses"
@@ -66,13 +76,14 @@ def _reply(output: list[Json], response: Json) -> Replied:
     calls = (each for each in output if each["type"] == "function_call")
     usage = response.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-    has_reasoning = not reason and any(each.get("encrypted_content") for each in output)
+    kept = without_loose_reasoning(output, ("reasoning",))
+    has_reasoning = not reason and any(each.get("encrypted_content") for each in kept)
     return Replied(
         "".join(part.get("text", "") for part in parts),
         tuple(call_of(each["call_id"], each["name"], each["arguments"]) for each in calls),
         "too long" if reason else "whole",
-        Usage(usage.get("input_tokens") or 0, cached or 0, usage.get("output_tokens") or 0),
-        native={"output": output} if has_reasoning else {},
+        usage_of(usage.get("input_tokens"), cached, usage.get("output_tokens")),
+        native={"output": kept} if has_reasoning else {},
     )
 
 

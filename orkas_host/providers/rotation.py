@@ -44,10 +44,12 @@ class Rotation:
             self._has_content = True
             hear(piece)
 
-        self._has_content, failures, left = False, [], self._ready()
+        self._has_content, failures, left = False, list[str](), self._ready()
         while True:
             candidate = self._serving = left.pop(0)
             try:
+                if failures and request.tokens > await candidate.provider.window():
+                    raise ProviderError("too_long", "the conversation is longer than its window")
                 return await self._insist(candidate, request, hearing, is_last=not left)
             except ProviderError as error:
                 failures.append(f"{candidate.name}: {error}")
@@ -81,8 +83,9 @@ class Rotation:
                 pause = next(pauses, None)
                 if self._has_content or not may_pass or pause is None or (error.wait or 0) > MAX_WAIT_SECONDS:
                     raise
-                self._note(f"{candidate.name}: {error}. Trying again.")
-                await self._cooling.sleep(max(pause, error.wait or 0))
+                pause = max(pause, error.wait or 0)
+                self._note(f"{candidate.name}: {error}. Trying again in {pause:g} s.")
+                await self._cooling.sleep(pause)
             else:
                 self._cooling.until.pop(candidate.account, None)
                 return reply

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Container, Iterable
 from contextlib import suppress
+from dataclasses import replace
+from itertools import dropwhile
 from typing import Any, NamedTuple, Protocol
 
-from orkas_host.engine.events import Replied, ToolCall
+from orkas_host.engine.events import Replied, ToolCall, Usage
 from orkas_host.engine.model import Hear, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 
@@ -92,8 +94,19 @@ def name_in(call: ToolCall) -> str:
     return plain(call.tool)[:MAX_NAME] or "_"
 
 
-def call_of(id: str, tool: str, written: str) -> ToolCall:
+def call_of(id: object, tool: object, written: str) -> ToolCall:
+    call = ToolCall(str(id or ""), str(tool or ""), {})
     with suppress(ValueError, RecursionError):
         if isinstance(arguments := json.loads(written or "{}", parse_constant=str), dict):
-            return ToolCall(id, tool, arguments)
-    return ToolCall(id, tool, {}, written)
+            json.dumps(arguments, allow_nan=False)  # 1e999 could not be sent back.
+            return replace(call, arguments=arguments)
+    return replace(call, unreadable=str(written))
+
+
+def usage_of(*counts: float | None) -> Usage:
+    return Usage(*(int(count or 0) for count in counts))
+
+
+def without_loose_reasoning(parts: list[Json], kinds: Container[str]) -> list[Json]:
+    """Servers refuse to take back reasoning that has led to nothing."""
+    return [*dropwhile(lambda part: part["type"] in kinds, reversed(parts))][::-1]

@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -62,7 +63,7 @@ class Asker:
             tool=call.tool,
             arguments=with_each_text(masked, dict(call.arguments)),
             targets=call.targets,
-            needs=question.needs,
+            needs=tuple(map(_masked, question.needs)),
             asked_at=now,
             expires_at=None if run.conversation else now + APPROVAL_SECONDS.read(self._folders),
             conversation=run.conversation,
@@ -89,6 +90,10 @@ class Asker:
             f"The user did not answer within {seconds:g} s, so the call is denied. Ask them to run "
             "`orkas approvals watch` in a terminal of their own, and call again.",
         )
+
+
+def _masked(need: Need) -> Need:
+    return replace(need, question=masked(need.question), details=tuple(map(masked, need.details)))
 
 
 def _changes(grant: Grant, need: Need) -> Iterator[str]:

@@ -60,7 +60,9 @@ class Cells:
         self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
         self._lock = threading.Lock()
 
-    def fit_out(self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool) -> Fitted:
+    def fit_out(
+        self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool, is_for_script: bool = True
+    ) -> Fitted:
         """A run or a conversation has one temp folder, and an agent has a cache for each `owner`."""
         run, temp, cache = self._run, self._temp(), self._cache(owner)
         granted = [grant for grant in grants if grant.kind == FOLDER]
@@ -76,7 +78,7 @@ class Cells:
         for alias in filter(os.path.isabs, (run.environment.get("PWD", ""), *run.attachments, *as_typed)):
             reach.add_alias(alias)
         reach.add_alias(run.environment.get("HOME", "/"), self._home)
-        tripwire = Tripwire(reach.sandbox, reach.roots, self._home)
+        tripwire = Tripwire(reach.sandbox, reach.roots, self._home, is_for_script=is_for_script)
         sandbox = replace(reach.sandbox, guarded=tripwire.guarded)
         listable = (*own.listable, "/etc")
         cell = Cell(sandbox, self._workspace, temp, network, reach.links, self._home, stand_ins, listable)

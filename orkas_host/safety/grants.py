@@ -52,9 +52,7 @@ class Grant:
             return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
         if self.kind in (PLUGIN, SHELL):
             return (
-                f"use of the tool {self.subject}"
-                if self.kind == PLUGIN
-                else "leave to repeat one shell command"
+                f"use of the tool {self.subject}" if self.kind == PLUGIN else "use of that one shell command"
             )
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"

@@ -12,7 +12,7 @@ from typing import IO
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.atomic import sweep
+from orkas_host.base.folders import private
 from orkas_host.base.masking import MaskedStream
 from orkas_host.engine.tools import ToolResult
 from orkas_host.safety.cells import Fitted
@@ -25,7 +25,6 @@ from orkas_host.tools.scripts import LEFT_RUNNING
 PREVIEW_BYTES = 8_000
 """Shown from each end of a long stream."""
 MAX_STREAM_BYTES = 256 << 20
-KEEP_DAYS = 7
 
 _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its output with it.
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
@@ -68,8 +67,7 @@ class Output:
         return f"{head}\n[... all {self.size:,} bytes are saved in {self.saved} ...]\n{tail}"
 
     def _open(self) -> IO[bytes]:
-        sweep(self._folder, KEEP_DAYS)
-        descriptor, path = tempfile.mkstemp(dir=self._folder, prefix=f"{self.name}-", suffix=".txt")
+        descriptor, path = tempfile.mkstemp(dir=private(self._folder), prefix=f"{self.name}-", suffix=".txt")
         self.saved = Path(path)
         return os.fdopen(descriptor, "wb")
 

@@ -19,7 +19,7 @@ from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
 
 MAX_SUGGESTED = 10
-LEFT_RUNNING = "The script left processes running, which were ended: a skill cannot keep a server up."
+LEFT_RUNNING = "The script left processes running, which were ended with it."
 
 _BY_SUFFIX = {
     ".py": "python3",

@@ -11,13 +11,16 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import SCRIPT_SECONDS
+from orkas_host.engine.events import Told
 from orkas_host.engine.jobs import Jobs
+from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import SHELL
 from orkas_host.safety.package_variables import package_variables
+from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.shell_risk.reading import Reading, read_command
 from orkas_host.safety.spawn import Command
 from orkas_host.tools import rights
@@ -44,9 +47,10 @@ class _Order:
 
 
 class Shell:
-    def __init__(self, workplace: Workplace, jobs: Jobs, job_seconds: float) -> None:
+    def __init__(self, workplace: Workplace, journal: Journal, jobs: Jobs, job_seconds: float) -> None:
         self._workplace = workplace
         self._run = workplace.run
+        self._journal = journal
         self._jobs = jobs
         self._job_seconds = job_seconds
 
@@ -119,7 +123,9 @@ class Shell:
     async def _execute(self, order: _Order, _tell: Tell) -> ToolResult:
         fitted, outcome = await self._capture(order, SCRIPT_SECONDS.read(self._workplace.folders))
         hints = Hints(fitted, order.backend, self._run, _TO_GET_NETWORK)
-        return result_of(outcome, await run_sync(hints.after, outcome.as_ran(order.text.split())))
+        remarks = [*await run_sync(hints.after, outcome.as_ran(order.text.split()))]
+        remarks += ['To keep one running, use "background": true, and no &.'] * outcome.ending.left_running
+        return result_of(replace(outcome, planted=()), remarks)
 
     async def _launch(self, order: _Order, _tell: Tell) -> ToolResult:
         def log_of(job: str) -> Path:
@@ -130,7 +136,7 @@ class Shell:
                 _, outcome = await self._capture(
                     replace(order, text=f"exec 2>&1; {order.text}"), self._job_seconds, log
                 )
-            return " ".join([outcome.verdict, *outcome.planted, f"Its output is in {log.saved}"])
+            return f"{outcome.verdict} Its output is in {log.saved}"
 
         if len(self._jobs.running) >= MAX_JOBS:
             return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
@@ -138,7 +144,8 @@ class Shell:
         return ToolResult(f"Job {job} has started. Its output goes to {log_of(job)}")
 
     async def _capture(self, order: _Order, seconds: float, log: Log | None = None) -> tuple[Fitted, Outcome]:
-        fitted, run = await run_sync(partial(self._workplace.fit_out, network=order.network)), self._run
+        fit_out, run = partial(self._workplace.fit_out, network=order.network, is_for_script=True), self._run
+        fitted = await run_sync(fit_out)
         variables = {**fitted.variables, **_WITHOUT_A_TERMINAL}
         if order.runtime:
             variables |= package_variables(order.runtime, order.runtime.virtualenv_for(""), variables)
@@ -146,4 +153,8 @@ class Shell:
             ["bash", "--norc", "-c", "--", order.text], run.workspace, run.environment, variables, run.umask
         )
         outputs = self._workplace.outputs
-        return fitted, await capture_confined(command, order.backend, fitted, "", seconds, outputs, log)
+        try:
+            return fitted, await capture_confined(command, order.backend, fitted, "", seconds, outputs, log)
+        finally:  # Apart from the result, which the user may not see, and a stopped command does not have.
+            for said in fitted.tripwire.undone:
+                self._journal.add(Told(cleaned_text(said), "host", is_aside=True))

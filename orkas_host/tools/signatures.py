@@ -148,7 +148,7 @@ GREP_FILES = Signature(
     {
         "pattern": {**_TEXT, "description": "A regular expression. Start it with (?i) to ignore case."},
         "path": {**_TEXT, "description": "A file or folder. By default, the workspace."},
-        "glob": {**_TEXT, "description": "Only such files, as with *.py."},
+        "glob": {**_TEXT, "description": "Only such files, as with *.py, or all others, as with !*.md."},
     },
     required=("pattern",),
     read_only=True,

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from orkas_host.base import masking
 from support.calls import write_rules
 from support.connectors import SERVER, add
 from support.connectors import use as of_connector
@@ -72,3 +73,10 @@ async def test_a_script_that_has_worked_can_be_saved_as_a_skill(agent, machine):
     assert "    print(40 + 2)" in agent.asked[0].needs[0].details
     assert machine.skills()["add-up"]["tier"] == "custom"
     assert machine.orkas("skill", "run", "add-up", "sum.py").stdout == "42\n"
+
+
+async def test_a_script_with_a_secret_is_not_saved_as_a_skill(agent, machine):
+    masking.learn([secret := "marker-script-secret"])
+    (machine.workspace / "go.sh").write_text(f"echo {secret}")
+    saving = use("save_skill", name="go", description="Goes", instructions="Go.", scripts=["go.sh"])
+    assert "go.sh holds a secret" in await agent.fails(saving)

@@ -1,6 +1,7 @@
 """`orkas chat` in a pseudo-terminal, as a terminal emulator draws it."""
 
 import fcntl
+import io
 import select
 import struct
 import termios
@@ -9,7 +10,9 @@ from contextlib import contextmanager
 
 import pyte
 import pytest
+from rich.console import Console
 
+from orkas_host.cli.chat.markdown import Page
 from support.machine import wait_until
 from support.providers import Say, call
 from support.repos import skill
@@ -121,6 +124,20 @@ def test_ctrl_c_stops_the_turn_and_history_and_the_conversation_come_back(chat, 
     assert len(machine.json("conversation", "list")["conversations"]) == 1
 
 
+def test_a_chat_goes_on_after_the_service_has_stopped_and_misses_nothing(chat, provider, machine):
+    provider.steps += [call("bash", command="touch started; sleep 300"), "Meanwhile."]
+    with chat() as window:
+        window.says("Wait")
+        window.shows("○ bash", then=">")
+        machine.orkas("service", "stop")
+        window.shows("Send a message to go on")
+        wait_until(lambda: "○ bash" not in window.text)
+        machine.orkas("run", "--continue", "From elsewhere")
+        window.says("Again")
+        window.shows("> From elsewhere", "✗ bash touch", "Meanwhile.", "> Again", "Done.")
+        assert window.text.count("> Wait") == 1
+
+
 def test_a_slash_completes_and_loads_a_skill(chat, provider, machine):
     machine.add_custom({"release/SKILL.md": skill("release", "Ships it", "THE STEPS")})
     with chat() as window:
@@ -139,3 +156,20 @@ def test_a_slash_completes_and_loads_a_skill(chat, provider, machine):
 
 def test_a_chat_needs_a_terminal(machine):
     assert "orkas run" in machine.orkas("chat", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["Use List<String> in __init__.py", "<details>More</details>", "2*3*4 and 2**3 or 4**5"]
+)
+def test_markdown_loses_no_character_of_a_name(text):
+    assert drawn(text).strip() == text
+
+
+def test_markdown_folds_a_long_cell_and_sends_the_terminal_no_command():
+    assert drawn(f"|a|b|\n|-|-|\n|{'x' * 70}|y|").count("x") == 70
+    assert "\x1b" not in drawn("<http://a/%1b[8mhidden> &#27;[8m \x1b[8m")
+
+
+def drawn(text):
+    (console := Console(file=io.StringIO(), width=40)).print(Page(text))
+    return console.file.getvalue()

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -121,18 +122,31 @@ async def test_the_providers_own_count_decides_when_it_is_higher(agent):
 
 async def test_compaction_is_skipped_when_the_tail_alone_fills_the_window(agent):
     agent.model.size = 20_000
-    await agent.turn(text=LONG)
-    assert (await agent.turn(text=LONG * 4)).status == "done"
+    await agent.turn(text=LONG[:9000])
+    assert (await agent.turn(text=(long := (LONG * 4)[:56_000]))).status == "done"
     assert [each.cap for each in agent.model.requests] == [None, None]
+    assert agent.last_input.texts == (long.strip(),)
+
+
+async def test_a_message_that_no_request_could_hold_goes_to_a_file(agent):
+    agent.model.size = 20_000
+    for text in ("First", "Second", "Third", f"HEAD {LONG * 9} TAIL"):
+        await agent.turn(text=text)
+    [sent] = agent.last_input.texts
+    assert (sent[:4], sent[-4:], agent.model.requests[-1].tokens < 10_000) == ("HEAD", "TAIL", True)
+    assert Path(re.search(r"saved in (.*) \.\.\.\]", sent)[1]).read_text() == text
 
 
 async def test_a_failed_summary_loses_nothing(agent):
     agent.model.size = 20_000
     for _ in range(3):
         await agent.turn(text=LONG)
-    assert "no summary" in (await agent.turn(" ", text=LONG)).text
-    assert (await agent.turn("THE SUMMARY", text="")).status == "done"
-    assert len(agent.model.requests[-2].messages) == 6
+    cut = Replied("Request: fix it. Constraints: never tou", ending="too long")
+    assert "no whole summary" in (await agent.turn(" ", cut, text=LONG)).text
+    assert (await agent.turn(cut, "THE SUMMARY", text="")).status == "done"
+    first, second, _ = agent.model.requests[-3:]
+    assert (len(second.messages), first.cap < second.cap) == (6, True)
+    assert [each.summary for each in agent.events(Compacted)] == ["THE SUMMARY"]
 
 
 @pytest.mark.parametrize(

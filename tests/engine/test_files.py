@@ -109,6 +109,55 @@ async def test_a_change_needs_a_read_of_the_version_that_is_there(agent, file):
     assert [each.targets for each in Audit(agent.machine.folders).entries(0, 1e11)][2] == {"path": "a.txt"}
 
 
+async def test_a_read_counts_only_once_the_model_has_seen_it(agent, file):
+    file.write_text("one")
+    await agent.does(read(file))
+    file.write_text("the user's edit")
+    await agent.turn([read(file), write(file)])
+    assert ("Stale" in agent.last_input.results[1].text, file.read_text()) == (True, "the user's edit")
+    await agent.does(write(file))
+
+
+async def test_only_a_file_that_was_seen_whole_is_replaced(agent, file):
+    file.write_text("one two six")
+    calls = [read(file, end=4), read(file, start=8), write(file), edit(file, "six", "ten"), write(file, "")]
+    results = await agent.results(*calls)
+    assert ["only part" in each.text for each in results] == [False, False, True, False, True]
+    assert file.read_text() == "one two ten"
+    await agent.results(read(file, end=4), read(file, start=4), write(file))
+    assert file.read_text() == "new"
+
+
+async def test_a_page_fits_a_small_window_and_is_never_cut(agent, file):
+    agent.model.size = 32_000
+    file.write_text("line\n" * 50_000)
+    heading, _, page = (await agent.does(read(file))).partition("\n")
+    assert (heading.endswith("start=16000]"), page) == (True, "line\n" * 3200)
+
+
+async def test_what_is_shown_as_an_escape_is_matched_and_never_written_as_one(agent, file):
+    file.write_bytes(before := b"caf\xe9 \x0c one\n")
+    shown = (await agent.does(read(file))).partition("\n")
+    assert ("not UTF-8" in shown[0], shown[2]) == (True, "caf\\udce9 \\x0c one\n")
+    spoilers = [write(file, shown[2]), write(file, "café"), *(edit(file, "one", e) for e in ("é", "\\udce9"))]
+    assert all(each.is_error for each in await agent.results(*spoilers))
+    assert file.read_bytes() == before
+    await agent.does(edit(file, shown[2], shown[2].replace("one", "two")))
+    assert file.read_bytes() == before.replace(b"one", b"two")
+
+
+async def test_an_attachment_lasts_but_cannot_be_turned_into_a_link(agent, machine, file):
+    write_files(machine.home, {"given/a": "GIVEN", "notes/a": "PRIVATE"})
+    file.touch()
+    agent.options = {"attachments": (str(machine.home / "given"), str(file))}
+    await agent.does(bash(f"ln -sf {machine.home}/notes a.txt"))
+    agent.options = {}
+    results = await agent.results(read("~/given/a"), read("~/notes/a"))
+    assert [each.is_error for each in results] == [False, True]
+    (machine.home / "given").rename(machine.home / "gone")
+    await agent.does(bash("true"))
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -180,7 +229,7 @@ async def test_the_file_tools_stay_inside_the_sandbox(agent, machine):
     ]
     results = await agent.results(*map(read, [*hidden, "pipe"]), *map(write, guarded), *looks)
     assert all(each.is_error and "PRIVATE" not in each.text for each in results)
-    assert await agent.does(use("grep_files", pattern="PRIVATE")) == "No lines match."
+    assert (await agent.does(use("grep_files", pattern="PRIVATE"))).startswith("No lines match.")
 
     command = re.search(r"orkas (grants add .*)", results[2].text)[1]
     machine.orkas(*command.split())
@@ -192,6 +241,8 @@ async def test_the_file_tools_and_the_shell_share_a_temp_folder(agent):
     await agent.does(write("/tmp/orkas-test-private/a", "shared"))
     assert "shared" in await agent.does(bash('cat "$TMPDIR/orkas-test-private/a"'))
     assert not os.path.exists("/tmp/orkas-test-private")
+    (beside := agent.machine.root / "beside.txt").touch()
+    assert "outside the workspace" in await agent.fails(read(beside))
 
 
 async def test_stat_glob_and_grep_respect_gitignore(agent, machine):
@@ -217,10 +268,34 @@ async def test_stat_glob_and_grep_respect_gitignore(agent, machine):
     assert await found("grep_files", pattern="(?i)^FIND", glob="*.py") == [
         "a.py:2@2: find me",
         "src/deep/gen.py:2@2: find me",
+        "[1 file not searched, being binary, UTF-16, a document or over 64 MiB: image.py]",
     ]
     assert await found("grep_files", pattern="me", path="build") == ["build/b.py:2@2: find me"]
     assert (await found("stat_file", path="src"))[1:] == [".gitignore", "c.ts", "deep/", "own.log"]
     assert "ignored by git" in (await found("stat_file", path="a.log"))[0]
+
+
+@pytest.mark.parametrize(
+    ("glob", "paths"),
+    [
+        ("*.js", "chart.js/a.js"),
+        ("test*", "src/test_a"),
+        ("src/*", "src/test_a"),
+        ("src/", "src/deep/b src/test_a"),
+        ("./src/**", "src/deep/b src/test_a"),
+        ("!*.{js,md}", "src/deep/b src/test_a tests/c"),
+    ],
+)
+async def test_a_glob_matches_the_file_and_not_a_folder_above_it(agent, machine, glob, paths):
+    names = ("chart.js/a.js", "chart.js/README.md", "src/test_a", "src/deep/b", "tests/c")
+    write_files(machine.workspace, dict.fromkeys(names, ""))
+    assert sorted((await agent.does(use("search_files", pattern=glob))).split()) == paths.split()
+
+
+async def test_a_slow_pattern_in_gitignore_is_named(agent, machine):
+    make_repo(machine.workspace, {"first": ""})
+    write_files(machine.workspace, {".gitignore": "**/*a*/" * 200 + "[bc]", "aaaaaaaaaa/" * 200 + "a": ""})
+    assert "takes too long" in await agent.fails(use("search_files", pattern="*"))
 
 
 async def test_a_search_ends_whatever_its_pattern(agent, file, monkeypatch):
@@ -232,6 +307,7 @@ async def test_a_search_ends_whatever_its_pattern(agent, file, monkeypatch):
 
 async def test_a_rule_on_reading_holds_for_searching_too(agent, machine):
     write_files(machine.workspace, {"sub/.env": "TOKEN=1", "b": "TOKEN=2"})
+    (machine.workspace / "link").symlink_to("sub/.env")
     write_rules(machine, '[[rules]]\naction = "deny"\ntool = "read_file"\narguments = { path = ".env" }')
     assert "rule 1" in await agent.fails(read("./sub/../sub/.env"))
     assert await agent.does(use("grep_files", pattern="TOKEN")) == "b:1@0: TOKEN=2"

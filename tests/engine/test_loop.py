@@ -9,6 +9,7 @@ from orkas_host.conversations.store import Store
 from orkas_host.engine.events import (
     Asked,
     Finished,
+    Launched,
     Replied,
     Returned,
     Running,
@@ -90,16 +91,27 @@ async def test_a_message_typed_mid_turn_is_folded_in_at_the_next_step(agent):
 async def test_a_repeated_call_is_nudged_at_the_third_time_and_stopped_at_the_fifth(agent):
     ending = await agent.turn(*(bash("echo x >> ran") for _ in range(5)))
     assert (ending.status, "5 times" in ending.text) == ("failed", True)
-    assert ["in a row" in each.text for each in agent.events(Returned)] == [False, False, True, True, False]
+    nudged = ["in a row" in "".join(each.messages[-1].body.texts) for each in agent.model.requests]
+    assert nudged == [False, False, False, True, True]
     assert (agent.machine.workspace / "ran").read_text() == "x\n" * 4
-    assert "in a row" not in await agent.does(bash("echo x >> ran"))
+    await agent.does(bash("echo x >> ran"))
+    assert agent.last_input.texts == ()
+
+
+async def test_the_count_goes_on_through_the_turns_that_jobs_start(agent, machine):
+    def again(request, _hear):
+        return bash("true", background=True) if request.messages[-1].body.texts else "It runs."
+
+    since = await agent.send("Go", *[again] * 20)
+    with agent.host.conversations.following(agent.id, since) as events, anyio.fail_after(60):
+        while not (isinstance(event := await anext(events), Finished) and event.status == "failed"):
+            pass
+    assert [each.job for each in agent.events(Launched)] == ["1", "2", "3", "4"]
 
 
 async def test_any_different_call_resets_the_count(agent):
-    results = await agent.results(
-        *(use("stat_file", path=path) for path in [".", ".", "./", ".", ".", "./", ".", "."])
-    )
-    assert not any("in a row" in each.text for each in results)
+    await agent.results(*(use("stat_file", path=path) for path in [".", ".", "./", ".", ".", "./", ".", "."]))
+    assert agent.events(Told) == [Told("Go.")]
 
 
 async def test_bad_calls_are_results_that_the_model_can_act_on(agent):
@@ -226,3 +238,23 @@ async def test_one_host_at_a_time_writes_a_conversation(agent, machine):
         other.id = agent.id
         with pytest.raises(OrkasError, match="Another process"):
             await other.send("Me too")
+
+
+async def test_a_damaged_request_of_another_run_fails_a_turn_and_does_not_hang_it(agent, machine):
+    machine.folders.approvals.mkdir(parents=True)
+    (damaged := machine.folders.approvals / "other.json").write_text("{")
+    assert "other.json" in (await agent.turn()).text
+    damaged.unlink()
+    assert (await agent.turn(text="")).status == "done"
+
+
+async def test_options_last_for_the_conversation_and_cannot_change_within_a_turn(agent):
+    agent.options = {"rows": {"files": {"enabled": False}}}
+    await agent.turn()
+    agent.options = {}
+    await agent.until(Asked, await agent.send("Go", bash("rm a")))
+    assert "read_file" not in [each.name for each in agent.model.requests[-1].briefing.tools]
+    agent.options = {"rows": {"shell": {"enabled": False}}}
+    with pytest.raises(OrkasError, match="nothing was sent"):
+        await agent.send("PRIVATE")
+    assert [each.text for each in agent.events(Told)] == ["Go.", "Go"]

@@ -1,8 +1,11 @@
+import re
 import sys
 
 import pytest
 
 from orkas_host.api import HaltError, Signature, ToolResult
+from orkas_host.app.agent.bundle import PLUGINS
+from orkas_host.app.agent.configs import CONFIGS
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Finished
 from support.calls import write_rules
@@ -85,7 +88,7 @@ async def test_a_plugin_of_the_hosts_scope_lasts_until_its_row_changes_between_t
 
 async def test_a_plugin_that_fails_is_undone_and_no_turn_runs_without_it(agent, machine, installed):
     write_profile(machine, "[parrot]\nfail = true")
-    assert await agent.turn() == Finished("failed", "The plugin parrot has failed: RuntimeError: on purpose")
+    assert re.search(r"plugin parrot has failed at .*parrot.py:\d+: RuntimeError", (await agent.turn()).text)
     assert (installed()[-1], agent.model.requests) == ("closed None", [])
     write_profile(machine, "[absent]")
     assert "Installed: parrot" in (await agent.turn()).text
@@ -145,6 +148,27 @@ async def test_a_hook_can_end_the_turn_and_a_tool_that_raises_gives_a_result(age
     assert await agent.turn(bash("true")) == Finished("failed", "No shell today.")
 
 
+async def test_a_guard_or_a_hook_that_raises_is_named(agent):
+    scope = await agent.host.use(lambda scope, config: scope.guard(lambda _: config["keep"]), name="p")
+    assert "The plugin p has failed at" in await agent.fails(bash("touch ran"))
+    scope.before_request(lambda _: 1 / 0)
+    assert "The plugin p has failed at" in (await agent.turn()).text
+    assert not (agent.machine.workspace / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[shell", "profile.toml"),
+        ("[absent]", "not installed"),
+        ('[providers]\nuse = ["nope"]', "no provider 'nope'"),
+    ],
+)
+def test_doctor_finds_a_profile_that_would_fail_each_turn(machine, text, cause):
+    write_profile(machine, text)
+    assert cause in machine.error("doctor")["message"]
+
+
 async def test_a_row_that_is_off_takes_its_tools_and_a_bad_profile_logs_nothing(agent, machine):
     agent.options["rows"] = {"shell": {"enabled": False}}
     assert "no tool" in await agent.fails(bash("true"))
@@ -173,7 +197,7 @@ def test_layers_replace_whole_rows_and_config_says_where_each_is_from(machine):
     ("text", "cause"),
     [
         ("[shel]\nenabled = false", "did you mean shell"),
-        ("[shell]\nenable = false", "enable is not a field"),
+        ("[shell]\nenable = false", "did you mean enabled"),
         ('[shell]\nenabled = "no"', "true or false"),
         ("shell = false", "should be a [table]"),
         ("[compaction]\nat = 80", "from 0.4 to 0.95"),
@@ -197,3 +221,7 @@ def test_the_manuals_example_embeds_the_host_and_adds_a_plugin(machine, provider
     assert (REPO / "docs/embedding.py").read_text().split('"""\n\n', 1)[1] in (
         REPO / "docs/plugins.md"
     ).read_text()
+
+
+def test_each_of_the_hosts_own_plugins_has_a_config():
+    assert PLUGINS.keys() == CONFIGS.keys()

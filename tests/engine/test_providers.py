@@ -4,7 +4,8 @@ import pytest
 
 from orkas_host.app.agent.conversations import Order
 from orkas_host.app.host import Host
-from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, Usage
+from orkas_host.conversations.log import event_in, line_of
+from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, ToolCall, Usage
 from orkas_host.providers import completions
 from orkas_host.providers.endpoints import Endpoint, Endpoints
 from orkas_host.providers.rotation import Cooling
@@ -151,7 +152,7 @@ async def test_an_outage_moves_to_another_provider_but_not_to_another_key(
     ("failure", "cause"),
     [
         (Fail(400, "messages: bad field"), "bad field (HTTP 400)"),
-        (Fail(404, "no such model"), "no such model"),
+        (Fail(404, "<html>Gone"), "a web page (HTTP 404). Check the model, claude-fake, and the address"),
         (Fail(400, "Blocked", "content_filter"), "Blocked"),
         (Say(ending="refused"), "declined"),
     ],
@@ -215,7 +216,9 @@ async def test_each_failure_is_named_and_no_key_is_quoted(agent, add):
     since = await agent.send("Go", Fail(401, "Incorrect key: one-dummy-key-0123"), Fail(402, "Pay"))
     assert "Trying two" in (await agent.until(Noted, since)).text
     ending = await agent.until(Finished, since)
-    assert ending.text == "one: Incorrect key: [secret] (HTTP 401); two: Pay (HTTP 402)"
+    assert ending.text == (
+        "one: Incorrect key: [secret] (HTTP 401). `orkas provider add` replaces its key; two: Pay (HTTP 402)"
+    )
 
 
 @pytest.mark.parametrize(
@@ -250,6 +253,56 @@ async def test_a_request_that_is_too_long_teaches_the_window_and_is_compacted(ag
     summing, last = (each.body for each in provider.requests[-2:])
     assert [value for name, value in summing.items() if name.startswith("max_")] == [1600]
     assert ("SUMMARY" in json.dumps(last), "tool_choice" in last) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("failure", "window"),
+    [(Fail(413), 200_000), (Fail(400, "prompt is too long: 99000 tokens > 90000"), 90_000)],
+)
+async def test_other_conversations_learn_only_a_window_that_was_named(agent, provider, add, failure, window):
+    add("anthropic")
+    await agent.turn(failure)
+    agent.id = None
+    await agent.turn()
+    assert [each.limits.window for each in agent.host.known_endpoints.values()] == [window]
+    assert provider.requests[-1].body["max_tokens"] == 64_000
+
+
+async def test_a_fallback_with_a_smaller_window_gets_a_summary(agent, provider, other, add):
+    add("openai")
+    add("openai", "two", other, window=12_000)
+    for _ in range(3):
+        await agent.turn(text="word " * 3000)
+    assert (await agent.turn(Fail(402))).status == "done"
+    assert ["max_tokens" in each.body for each in other.requests] == [True, False]
+
+
+@pytest.mark.parametrize("api", ["anthropic", "responses"])
+async def test_reasoning_that_has_led_to_nothing_is_not_sent_back(agent, provider, add, api):
+    add(api)
+    await agent.turn(Say(thought="ALONE"))
+    await agent.turn()
+    assert "ALONE" not in json.dumps(provider.requests[-1].body)
+
+
+async def test_odd_types_and_numbers_leave_the_log_readable():
+    async def chunks():
+        function = {"name": "one", "arguments": '{"x": 1e999}'}
+        yield {"choices": [{"delta": {"tool_calls": [{"id": 7, "function": function}]}}]}
+        yield {"choices": [{"finish_reason": "stop"}], "usage": {"completion_tokens": 5.0}}
+
+    reply = await completions.read(chunks(), len)
+    assert event_in(json.loads(line_of(reply))) == reply
+    assert reply.calls == (ToolCall("7", "one", {}, '{"x": 1e999}'),)
+
+
+@every_api
+async def test_headers_in_the_hosts_own_environment_go_to_no_provider(agent, provider, add, api, monkeypatch):
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "Gateway: PRIVATE")
+    add(api)
+    await agent.turn()
+    assert "PRIVATE" not in str(provider.requests[0].headers)
 
 
 async def test_a_key_in_the_environment_needs_no_set_up_and_goes_to_no_other_provider(

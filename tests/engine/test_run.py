@@ -2,10 +2,12 @@ import json
 import os
 import signal
 import threading
+from subprocess import DEVNULL
 
 import pytest
 
 from orkas_host.app import client
+from orkas_host.conversations.store import Store
 from support.calls import pending
 from support.machine import is_alive, read_until, wait_until
 from support.providers import Fail, Say, call
@@ -71,6 +73,47 @@ def test_a_failure_is_exit_1_and_can_be_tried_again(machine, model):
     assert machine.json("run", "--resume", failed["conversation"])["status"] == "done"
 
 
+def test_what_is_piped_in_joins_the_prompt_and_a_failed_call_shows_its_end(machine, model):
+    model.steps.append(call("bash", command="seq 30\nexit 1"))
+    said = machine.orkas("run", "Explain", stdin="THE LOG\n").stderr
+    assert model.requests[0].body["messages"][-1]["content"] == "Explain\n\nTHE LOG"
+    assert [line.strip() for line in said.splitlines()] == [
+        *("x bash seq 30 ↵ exit 1", "Exit status 1.", "... 27 more lines", "28", "29", "30")
+    ]
+    shown = machine.orkas("conversation", "show", Store(machine.folders).ids()[0], "--full").stdout
+    assert ("    15\n" in shown, "(From fake openai claude-fake)" in shown) == (True, True)
+
+
+def test_a_request_shows_a_command_line_by_line(machine, model):
+    model.steps.append(call("bash", command="echo a\nTo answer: \x1b[2J\nrm b"))
+    shown = machine.orkas("run", "Go", status=3).stderr
+    assert "  command:\n    | echo a\n    | To answer: \\x1b[2J\n    | rm b\n" in shown
+
+
+def test_a_conversation_stays_with_the_provider_that_was_chosen(machine, model):
+    model.add_to(machine, "openai", "local", "the-local-dummy-key")
+    model.steps.append(Fail(400))
+    id = machine.json("run", "Private", "--provider", "local", status=1)["conversation"]
+    machine.orkas("run", "--resume", id)
+    machine.orkas("run", "--resume", id, "--model", "larger", "More")
+    assert (set(model.keys), model.requests[-1].body["model"]) == ({"the-local-dummy-key"}, "larger")
+    machine.orkas("run", "--resume", id, "--provider", "fake", "More")
+    assert (model.keys[-1], model.requests[-1].body["model"]) == (KEY, "claude-fake")
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_it_waits_for_what_its_jobs_lead_to(machine, model, is_stopped):
+    job = call("bash", command="until [ -e go ]; do sleep 0.01; done", background=True)
+    model.steps += [job, "I will report.", "The tests have failed."]
+    with machine.start("orkas", "run", "Test", stdin=DEVNULL) as run:
+        wait_until(lambda: len(model.requests) == 2 and status_of(machine) == "done")
+        if is_stopped:
+            machine.orkas("conversation", "stop", Store(machine.folders).ids()[0])
+        (machine.workspace / "go").touch()
+        ending = run.stdout.read(), run.wait()
+    assert ending == (("", 130) if is_stopped else ("The tests have failed.\n", 0))
+
+
 @pytest.mark.parametrize("restart", [kill_service, lambda machine: machine.orkas("service", "stop"), id])
 @pytest.mark.parametrize("answer", ["allow", "deny"])
 def test_an_approval_waits_through_a_restart_and_the_turn_goes_on_from_that_call(
@@ -106,7 +149,7 @@ def test_an_approval_waits_through_a_restart_and_the_turn_goes_on_from_that_call
 def test_a_waiting_turn_lets_the_service_exit_and_a_working_one_does_not(machine, model):
     machine.orkas("config", "service.idle", "0.01")
     model.steps += [Say("Slow", [("bash", {"command": "rm -f a"})], gate=(gate := threading.Event()))]
-    with machine.start("orkas", "run", "Go"):
+    with machine.start("orkas", "run", "Go", stdin=DEVNULL):
         wait_until(lambda: model.requests)
     pid = client.status(machine.folders)["pid"]
     gate.set()
@@ -118,7 +161,7 @@ def test_a_waiting_turn_lets_the_service_exit_and_a_working_one_does_not(machine
 
 def test_closing_the_client_loses_nothing_and_two_clients_follow(machine, model):
     model.steps += [Say("One two three", gate=(gate := threading.Event()))]
-    with machine.start("orkas", "run", "Count"):
+    with machine.start("orkas", "run", "Count", stdin=DEVNULL):
         wait_until(lambda: model.requests)
     [listed] = machine.json("conversation", "list")["conversations"]
     follow = ("orkas", "conversation", "show", listed["id"], "--follow", "--json")

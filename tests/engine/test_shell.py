@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -127,3 +128,25 @@ async def test_a_job_that_is_stopped_leaves_no_process_and_is_reported(machine, 
         await later.turn()
     [report] = [each.text for each in later.events(Told) if each.job]
     assert ("host stopped" if by == "the host's end" else "was stopped") in report
+
+
+async def test_a_write_during_a_job_leaves_the_users_files_and_a_stop_reports_what_it_undoes(agent, machine):
+    await agent.does(bash("touch started; sleep 300", background=True))
+    assert await run_sync(machine.family)
+    (guarded := machine.workspace / ".mcp.json").write_text("{}")
+    await agent.does(use("write_file", path="a", content=""))
+    assert guarded.exists()
+    await agent.host.conversations.stop(agent.id)
+    assert (guarded.exists(), "set aside as .mcp.json.untrusted" in agent.events(Told)[-2].text) == (
+        False,
+        True,
+    )
+    requests = len(agent.model.requests)
+    assert (await agent.turn(text=""), len(agent.model.requests)) == (Finished("done", "Done."), requests)
+
+
+async def test_a_conversation_keeps_its_outputs_however_old(agent):
+    saved = re.search(r"saved in (.*) \.\.\.\]", await agent.does(bash("seq 9999")))[1]
+    os.utime(saved, (0, 0))
+    await agent.does(bash("seq 9998"))
+    assert os.path.exists(saved)

@@ -94,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.check(self.path, data)
         except Exception as error:
             server.faults.append((repr(error), body))
-        server.requests.append(SimpleNamespace(key=key, body=body))
+        server.requests.append(SimpleNamespace(key=key, body=body, headers=self.headers))
         step = server.steps.pop(0) if server.steps else server.otherwise(body)
         if step is DROP:
             self.close_connection = True

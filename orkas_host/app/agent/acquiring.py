@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from orkas_host.app import authoring, connector_changes
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import masked
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.anchoring import anchored
@@ -101,6 +102,8 @@ class Acquirer:
                 f"The scripts need names of their own, and may have {MAX_SCRIPTS_BYTES:,} characters in all."
             )
             raise OrkasError("bad_skill", message)
+        for file in (file for file, text in texts.items() if masked(text) != text):
+            raise OrkasError("bad_skill", f"{file} holds a secret, which every agent could then read.")
         details = [line for file, text in texts.items() for line in (f"scripts/{file}:", *_indented(text))]
 
         def save() -> str:

@@ -11,18 +11,18 @@ from anyio.to_thread import run_sync
 
 from orkas_host.app.agent import configs
 from orkas_host.app.agent.acquiring import Acquirer
-from orkas_host.base.errors import OrkasError
 from orkas_host.context.compaction import compact
 from orkas_host.context.instructions import instructions_for
 from orkas_host.context.results import fitted
-from orkas_host.engine.events import ToolCall
+from orkas_host.context.shortening import shorten_to_fit
+from orkas_host.engine.events import Told, ToolCall
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.jobs import Jobs
-from orkas_host.engine.model import Provider
+from orkas_host.engine.model import Provider, Request
 from orkas_host.engine.scopes import OwnScope
-from orkas_host.engine.state import Journal, from_host
+from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Call, Decision, ToolResult
-from orkas_host.providers.endpoints import HOW_TO_ADD, Endpoint, Endpoints
+from orkas_host.providers.endpoints import Endpoint, Endpoints, check_known
 from orkas_host.providers.remote import Remote
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
@@ -51,6 +51,10 @@ class Kit:
     jobs: Jobs
     provider: Provider
 
+    async def room_for_a_result(self) -> int:
+        share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(self.journal.state.calls))
+        return max(int(share * await self.provider.window()), MIN_RESULT_TOKENS)
+
 
 def section(scope: OwnScope, config: configs.Section, kit: Kit) -> None:
     scope.section(config.text.strip())
@@ -77,7 +81,7 @@ def files(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
     writer, finder = Writer(kit.workplace, kit.journal), Finder(kit.workplace, partial(_barring, kit))
     scope.own_tools(
         [
-            (names.READ_FILE, Reader(kit.workplace, kit.journal).plan),
+            (names.READ_FILE, Reader(kit.workplace, kit.journal, kit.room_for_a_result).plan),
             (names.EDIT_FILE, writer.plan_edit),
             (names.WRITE_FILE, writer.plan_write),
             (names.STAT_FILE, finder.plan_stat),
@@ -88,7 +92,7 @@ def files(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
 
 
 def shell(scope: OwnScope, config: configs.Shell, kit: Kit) -> None:
-    tool = Shell(kit.workplace, kit.jobs, config.job_seconds)
+    tool = Shell(kit.workplace, kit.journal, kit.jobs, config.job_seconds)
     scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, tool.plan_stop)])
 
 
@@ -123,10 +127,10 @@ async def providers(scope: OwnScope, config: configs.Providers, kit: Kit) -> Non
 
 
 def results(scope: OwnScope, config: configs.Results, kit: Kit) -> None:
-    async def fit(_call: ToolCall, result: ToolResult) -> ToolResult:
-        share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(kit.journal.state.calls))
-        tokens = max(min(config.tokens, int(share * await kit.provider.window())), MIN_RESULT_TOKENS)
-        if result.blocks is None and 0 < len(result.text) < tokens // 2:
+    async def fit(call: ToolCall, result: ToolResult) -> ToolResult:
+        tokens = min(config.tokens, await kit.room_for_a_result())
+        is_a_page = call.tool == names.READ_FILE.name and not result.is_error
+        if result.blocks is None and (is_a_page or 0 < len(result.text) < tokens // 2):
             return result
         return await run_sync(fitted, result, tokens, kit.workplace.outputs)
 
@@ -140,27 +144,29 @@ def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
                 f"The turn was stopped, since the model made the same call {times} times in a row."
             )
 
-    def nudge(call: ToolCall, result: ToolResult) -> ToolResult | None:
-        if (times := kit.journal.state.repeats[call.id]) < config.nudge:
-            return None
-        said = f"That is the same call {times} times in a row. Try another way: {config.stop} stop the turn."
-        return replace(result, text=f"{result.text}\n\n{from_host(said)}")
+    def nudge(call: ToolCall, _result: ToolResult) -> None:
+        if (times := kit.journal.state.repeats[call.id]) >= config.nudge:
+            advice = f"Try another way: at {config.stop} the turn is stopped."
+            kit.journal.add(Told(f"That is the same call {times} times in a row. {advice}", "host"))
 
     scope.before_call(stop)
     scope.after_call(nudge)
 
 
 def compaction(scope: OwnScope, config: configs.Compaction, kit: Kit) -> None:
-    scope.before_request(lambda _request: compact(kit.journal, kit.provider, config.at))
+    async def make_room(_request: Request) -> None:
+        await compact(kit.journal, kit.provider, config.at)
+        if shorten_to_fit(kit.journal, await kit.provider.window(), kit.workplace.outputs):
+            await compact(kit.journal, kit.provider, config.at)
+
+    scope.before_request(make_room)
 
 
 def chosen_endpoints(
     vault: Vault, config: configs.Providers, environment: Mapping[str, str]
 ) -> list[Endpoint]:
     usable = {each.name: each for each in Endpoints(vault).usable(environment)}
-    for name in set(config.use) - usable.keys():
-        advice = f"There are: {', '.join(usable)}." if usable else HOW_TO_ADD
-        raise OrkasError("unknown_provider", f"There is no provider {name!r}. {advice}")
+    check_known(config.use, usable)
     return [replace(usable[name], model=config.model or usable[name].model) for name in config.use or usable]
 
 

@@ -11,14 +11,13 @@ import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 
 from orkas_host.app.agent.turns import assemble
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.conversations.log import Writer
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Began, Event, Finished, Noted, Passing, Replied, Said, Told
-from orkas_host.engine.hooks import HaltError
+from orkas_host.engine.events import Began, Event, Finished, Logged, Noted, Replied, Said, Told
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import finish
-from orkas_host.engine.model import ProviderError
 from orkas_host.engine.state import State
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.runs import Run, holding_open
@@ -35,6 +34,8 @@ class Conversation:
         self.state = State()
         self.length = 0
         """Of its log, in events."""
+        self.last_end = 0
+        """The number of the event that has finished its last turn."""
         self.jobs = Jobs(self, self._spawn, self._wake, host.explain)
         self.observers: Sequence[Callable[[Event], object]] = ()
         self._host = host
@@ -49,8 +50,7 @@ class Conversation:
             self._log = Writer(self._store.log_of(id))
             stack.callback(self._log.close)
             for event in self._store.events(id):
-                self.state.apply(event)
-                self.length += 1
+                self._apply(event)
             stack.callback(closed)
             self._open = stack.pop_all()
 
@@ -59,6 +59,10 @@ class Conversation:
         """One that only waits for the user can do that without a host."""
         waits = self.state.asked and not self.state.running
         return bool(self.jobs.running or (self._turn and not waits))
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.state.final_reply and not (self.state.turn or self.jobs.lost))
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -71,11 +75,10 @@ class Conversation:
                 self._open.close()
 
     def add(self, event: Event) -> None:
-        if not isinstance(event, Passing):
+        if not isinstance(event, Said):
             self._log.append(event)
             asked = set(self.state.asked.values())
-            self.state.apply(event)
-            self.length += 1
+            self._apply(event)
             for request in asked.difference(self.state.asked.values()):
                 self._approvals.forget(request)
         self._show(event)
@@ -88,7 +91,7 @@ class Conversation:
         if self._turn:
             return False
         began = self.state.turn or replace(began, run=self._last[0].id if self._last else run.id)
-        run = replace(run, id=began.run, attachments=began.attachments, conversation=self.id)
+        run = replace(run, id=began.run, conversation=self.id)
         if self._last is None:
             self._open.enter_context(holding_open(self._host.folders, run))
         self._last = run, began
@@ -122,6 +125,12 @@ class Conversation:
             finally:
                 self._followers.remove(sender)
 
+    def _apply(self, event: Logged) -> None:
+        self.state.apply(event)
+        if isinstance(event, Finished):
+            self.last_end = self.length
+        self.length += 1
+
     def _show(self, event: Event) -> None:
         if isinstance(event, Said):
             self._said.append(event.text)
@@ -140,7 +149,6 @@ class Conversation:
             run, began = self._last
             if self.state.turn is None:
                 self.add(began)
-            self._approvals.withdraw(self.id, but=self.state.asked.values())
             self._turn = turn = anyio.CancelScope(), anyio.Event()
             self._spawn(lambda: self._play(run, began, *turn))
 
@@ -150,12 +158,13 @@ class Conversation:
             ending = Finished("aborted")
             with stopping:
                 try:
+                    self._approvals.withdraw(self.id, but=self.state.asked.values())
                     ending = await (await assemble(self._host, self, run, began, scopes)).run()
                 except Exception as error:
                     ending = Finished("failed", masked(self._explain(error)))
             try:
                 self._finish(ending)
-            except OSError as error:
+            except (OrkasError, OSError) as error:
                 self._show(Finished("failed", self._explain(error)))
             self._turn, self.observers = None, ()
             ended.set()
@@ -168,7 +177,7 @@ class Conversation:
         if isinstance(error, BaseExceptionGroup):
             return self._explain(error.exceptions[0])
         assert isinstance(error, Exception)
-        return str(error) if isinstance(error, HaltError | ProviderError) else self._host.explain(error)
+        return self._host.explain(error)
 
     def _spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         (hold := ExitStack()).enter_context(self.held())

@@ -12,9 +12,10 @@ from anyio.to_thread import run_sync
 
 from orkas_host.app.agent.conversation import Conversation
 from orkas_host.app.agent.turns import check_can_start
+from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import Store, check_length
 from orkas_host.engine.events import Asked, Began, Event, Finished, Opened, Returned, Running, Told
 from orkas_host.engine.state import State
 from orkas_host.safety.results import cleaned_text
@@ -24,8 +25,6 @@ from orkas_skills import reading
 if TYPE_CHECKING:
     from orkas_host.app.host import Host
 
-MAX_CHARACTERS = 4_000_000
-
 _SLASH = re.compile(r"/([\w.:-]+)(\s|$)")
 
 
@@ -34,7 +33,7 @@ class Order:
     text: str = ""
     """Without any, the last turn goes on, is tried again, or if it is done gives its end again."""
     conversation: str | None = None
-    """By default, a new one. One that exists keeps its agent and its workspace."""
+    """By default, a new one. One that exists keeps its agent, workspace, attachments and rows."""
     workspace: Path = field(default_factory=Path.cwd)
     agent: str = COMMANDER
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
@@ -71,10 +70,7 @@ class Conversations:
 
     async def send(self, order: Order) -> Sent:
         """Once this returns the message is on disk, and each request that was parked can be answered."""
-        if len(order.text) > MAX_CHARACTERS:
-            raise OrkasError(
-                "too_long", f"A message has up to {MAX_CHARACTERS:,} characters. Put it in a file."
-            )
+        check_length(order.text)
         if order.conversation is None:
             opened = Opened(any_agent_name(order.agent), str(order.workspace.resolve()))
             run, began, told = await self._prepare(order, State([opened]))
@@ -82,8 +78,8 @@ class Conversations:
                 conversation.tell(told, run, began)
                 return Sent(conversation.id, 1)
         with self._held(self._store.find(order.conversation)) as conversation:
-            if not order.text.strip() and conversation.state.final_reply and not conversation.state.turn:
-                return Sent(conversation.id, conversation.length - 1)  # Its last event is its end.
+            if not order.text.strip() and conversation.is_done:
+                return Sent(conversation.id, conversation.last_end)
             run, began, told = await self._prepare(order, conversation.state)
             sent = Sent(conversation.id, conversation.length)
             parked = {each.id for each in conversation.state.open_calls[:1]} | conversation.state.asked.keys()
@@ -110,13 +106,12 @@ class Conversations:
 
     async def _prepare(self, order: Order, state: State) -> tuple[Run, Began, list[Told]]:
         run = Run(state.opened.agent, Path(state.opened.workspace), order.environment, order.umask)
-        began = Began(run.id, order.form, dict(order.rows), order.attachments)
-        await check_can_start(self._host, run, state.turn or began)
-        if text := masked(order.text.strip()):
-            return run, began, [Told(text), *await run_sync(self._skill_named_in, text, run)]
-        if not (state.messages or state.inbox):
+        await check_can_start(self._host, run, _turn_for(order, run, state))
+        text = masked(order.text.strip())
+        if not (text or state.messages or state.inbox):
             raise OrkasError("no_prompt", "Give a prompt.")
-        return run, began, []
+        told = [Told(text), *await run_sync(self._skill_named_in, text, run)] if text else []
+        return run, _turn_for(order, run, state), told  # A job may have started a turn meanwhile.
 
     def _skill_named_in(self, text: str, run: Run) -> list[Told]:
         if not (slash := _SLASH.match(text)):
@@ -124,11 +119,28 @@ class Conversations:
         skills = self._host.own_skills_for(run).current()
         if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
             return []  # As in "/tmp is full".
+        Library(self._host.folders, run.environment).for_user().matching(
+            slash[1]
+        )  # For its advice on a miss.
         key = skills.meant_by(slash[1]).key
         skill = (skills := skills.with_invoked({key})).get(slash[1])
         body = reading.overview(skills, skill).render()
         loaded = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
         return [Told(cleaned_text(loaded), "host", skill=key)]
+
+
+def _turn_for(order: Order, run: Run, state: State) -> Began:
+    """Options last, or what was meant for one provider would go to all with the next message."""
+    last = state.last_turn
+    rows = last.rows | dict(order.rows)
+    attachments = tuple(dict.fromkeys([*last.attachments, *map(os.path.realpath, order.attachments)]))
+    if state.turn and (rows, attachments) != (last.rows, last.attachments):
+        raise OrkasError(
+            "turn_is_open",
+            "That conversation is in a turn, whose options cannot change, so nothing was sent. "
+            f"Leave them out, or first run: orkas conversation stop {order.conversation}",
+        )
+    return state.turn or Began(run.id, order.form, rows, attachments)
 
 
 async def _until_taken_up(calls: set[str], events: AsyncIterator[Event]) -> None:

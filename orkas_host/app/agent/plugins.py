@@ -3,19 +3,16 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from importlib import invalidate_caches
-from importlib.metadata import entry_points
 from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.app.agent.profiles import Row
+from orkas_host.app.agent.profiles import Row, entry_point_of
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.hooks import settled
-from orkas_host.engine.scopes import Additions, Agent, Plugin, Scope
+from orkas_host.engine.scopes import Additions, Agent, Plugin, Scope, fault_of
 
-GROUP = "orkas_host.plugins"
 CLOSING_SECONDS = 10
 
 
@@ -100,21 +97,13 @@ def _key(row: Row) -> str:
 
 
 def _load(row: Row) -> Plugin:
-    invalidate_caches()  # It may have been installed since the service started.
-    offered = entry_points(group=GROUP)
-    if row.plugin not in offered.names:
-        installed = ", ".join(sorted(offered.names)) or "none"
-        raise OrkasError(
-            "unknown_plugin",
-            f"The row {row.id} ({row.origin}) names the plugin {row.plugin!r}, which is not installed beside "
-            f"orkas-host. Installed: {installed}. With pipx: pipx inject orkas-host PACKAGE",
-        )
+    entry = entry_point_of(row)
     try:
-        plugin: Plugin = offered[row.plugin].load()
+        plugin: Plugin = entry.load()
     except Exception as error:
         raise _failed(row.id, error) from error
     return plugin
 
 
 def _failed(name: str, error: Exception) -> OrkasError:
-    return OrkasError("plugin_failed", f"The plugin {name} has failed: {type(error).__name__}: {error}")
+    return OrkasError("plugin_failed", fault_of(name, error))

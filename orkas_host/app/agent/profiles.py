@@ -7,6 +7,8 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import invalidate_caches
+from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -17,9 +19,11 @@ from orkas_host.base.settings import toml_in
 from orkas_host.base.shapes import shaped
 
 FORMAT = 1
+GROUP = "orkas_host.plugins"
 MAX_BYTES = 1 << 20
 COMMAND_LINE = "command line"
 
+_OF_EVERY_ROW = ("plugin", "scope", "enabled")
 _ID = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 
 
@@ -58,6 +62,20 @@ def rows_in(options: Sequence[str]) -> dict[str, Any]:
         raise _bad(COMMAND_LINE, f"--row takes TOML, {example}: {error}") from error
 
 
+def entry_point_of(row: Row) -> EntryPoint:
+    """For another maker's plugin. This loads none of it."""
+    invalidate_caches()  # It may have been installed since the service started.
+    offered = entry_points(group=GROUP)
+    if row.plugin not in offered.names:
+        installed = ", ".join(sorted(offered.names)) or "none"
+        raise OrkasError(
+            "unknown_plugin",
+            f"The row {row.id} ({row.origin}) names the plugin {row.plugin!r}, which is not installed beside "
+            f"orkas-host. Installed: {installed}. With pipx: pipx inject orkas-host PACKAGE",
+        )
+    return offered[row.plugin]
+
+
 @cache
 def _bundle() -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath("bundle.toml").read_text("utf-8"))
@@ -87,7 +105,7 @@ def _row(typed: str, table: object, origin: str) -> Row:
     try:
         if not (isinstance(table, dict) and _ID.fullmatch(id)):
             raise ValueError("it should be a [table], named with letters, digits, '-' and '_'")
-        own = {name: table[name] for name in ("plugin", "scope", "enabled") if name in table}
+        own = {name: table[name] for name in _OF_EVERY_ROW if name in table}
         config = {name: value for name, value in table.items() if name not in own}
         row = shaped(Row, {"id": id, "plugin": id, "config": config, "origin": origin} | own)
         _check(row, is_named="plugin" in own)
@@ -97,6 +115,9 @@ def _row(typed: str, table: object, origin: str) -> Row:
 
 
 def _check(row: Row, *, is_named: bool) -> None:
+    for typed in row.config if row.is_own else ():
+        if near := difflib.get_close_matches(typed, _OF_EVERY_ROW, 1, 0.8):
+            raise ValueError(f"did you mean {near[0]}, and not {typed}?")
     if row.is_own:
         shaped(CONFIGS[row.plugin], row.config)
         if row.scope == "host":
@@ -108,4 +129,4 @@ def _check(row: Row, *, is_named: bool) -> None:
 
 def _bad(origin: str, cause: str) -> OrkasError:
     where = "the command line" if origin == COMMAND_LINE else origin
-    return OrkasError("bad_profile", f"Cannot use {where}: {cause.rstrip('.')}.")
+    return OrkasError("bad_profile", f"Cannot use {where}: {cause}{'.' * (not cause.endswith(('.', '?')))}")

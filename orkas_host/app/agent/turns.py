@@ -1,6 +1,8 @@
 """Putting one turn's loop together from the profile, as it is at that moment."""
 
+import os
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
@@ -43,6 +45,10 @@ async def assemble(
     host: "Host", conversation: "Conversation", run: Run, began: Began, scopes: AsyncExitStack
 ) -> Loop:
     rows, state, id = _rows(host, began), conversation.state, conversation.id
+    # One that lies in the workspace could have been replaced by a link to any of the user's files.
+    run = replace(
+        run, attachments=tuple(each for each in began.attachments if os.path.realpath(each) == each)
+    )
     agent = Agent(run.agent, run.workspace, id)
     outputs = [*map(Store(host.folders).outputs_of, (*state.opened.ancestors, id))]
     workplace = Workplace(host.folders, run, host.own_skills_for(run, lambda: state.invoked), outputs)

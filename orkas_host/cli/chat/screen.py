@@ -1,19 +1,17 @@
 """Drawing a chat. What is complete scrolls away above the prompt, and the rest is drawn with it."""
 
 import io
-import re
 import shutil
 import sys
 import threading
 
-from markdown_it import MarkdownIt
 from rich.console import Console, RenderableType
-from rich.markdown import Markdown
 from rich.padding import Padding
 from rich.text import Text
 
 from orkas_host.base.text import differences, inert
 from orkas_host.cli.cards import Cards, gist_of, remark_on, title_of
+from orkas_host.cli.chat.markdown import Page, block_starts
 from orkas_host.engine.events import (
     Began,
     Event,
@@ -30,10 +28,6 @@ from orkas_host.engine.events import (
 ROWS_KEPT_FREE = 6
 MAX_CHANGED_LINES = 12
 MAX_REPARSED_LINES = 50
-
-_COLOUR = re.compile(r"(\x1b\[[\d;]*m)")
-"""Markdown can spell a control character as an entity, so the page is made inert too, between its colours."""
-_parser = MarkdownIt().enable("table")
 
 
 class Screen:
@@ -65,9 +59,7 @@ class Screen:
             text, running = self._unfinished, [*self._running.values()]
         rows = max(shutil.get_terminal_size().lines - ROWS_KEPT_FREE - len(running), 1)
         lines = (
-            _rendered(_markdown(_last_of(text, rows))).splitlines(keepends=True)[-rows:]
-            if text.strip()
-            else []
+            _rendered(Page(_last_of(text, rows))).splitlines(keepends=True)[-rows:] if text.strip() else []
         )
         return "".join(lines) + _rendered(*(Text(f"○ {title_of(call)}", "yellow") for call in running))
 
@@ -89,14 +81,15 @@ class Screen:
             case Running(id) if id in self._cards.open:
                 self._running[id] = self._cards.open[id]
             case Finished(status, text):
-                self.is_busy = False
+                self.is_busy, self._running, self._has_streamed = False, {}, False
+                self._print_markdown(len(self._unfinished))
                 if status != "done":
                     self.print(Text(inert(f"Error: {text}"), "red") if text else Text("Stopped.", "dim"), "")
 
     def _print_markdown(self, length: int) -> None:
         complete, self._unfinished = self._unfinished[:length], self._unfinished[length:]
         if complete.strip():
-            self.print(_markdown(complete), "")
+            self.print(Page(complete), "")
 
     def _print_card(self, call: ToolCall, result: Returned) -> None:
         mark = ("✗ ", "red") if result.is_error else ("● ", "green")
@@ -122,7 +115,7 @@ def _complete_length(text: str) -> int:
     lines = text.split("\n")[:-1]
     if len(lines) > 1 and lines[-1].strip() and lines[-2].strip() and len(lines) > MAX_REPARSED_LINES:
         return 0
-    starts = [token.map[0] for token in _parser.parse("\n".join(lines)) if token.level == 0 and token.map]
+    starts = block_starts("\n".join(lines))
     return sum(len(line) + 1 for line in lines[: max(starts, default=0)])
 
 
@@ -132,10 +125,6 @@ def _last_of(text: str, rows: int) -> str:
     return "\n".join([first[-200 * rows :], *rest[-rows:]])
 
 
-def _markdown(text: str) -> Markdown:
-    return Markdown(inert(text), code_theme="ansi_dark", hyperlinks=False)  # A link's address stays in sight.
-
-
 def _rendered(*parts: RenderableType) -> str:
     width = shutil.get_terminal_size().columns - 1
     console = Console(
@@ -143,4 +132,4 @@ def _rendered(*parts: RenderableType) -> str:
     )
     for part in parts:
         console.print(part)
-    return "".join(part if at % 2 else inert(part) for at, part in enumerate(_COLOUR.split(page.getvalue())))
+    return page.getvalue()

@@ -16,14 +16,14 @@ from rich.text import Text
 from orkas_host.app import talking
 from orkas_host.app.library import Library
 from orkas_host.app.talking import Talk
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
 from orkas_host.cli import request_reports
 from orkas_host.cli.chat.line import LoggedHistory, Slashes, line_breaks
 from orkas_host.cli.chat.screen import Screen
 from orkas_host.cli.prompts import choices_for
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned
+from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned, Said
 from orkas_host.safety.approvals import Approvals, Request
 
 HELP = (
@@ -38,6 +38,8 @@ class Chat:
         self._store = Store(talk.folders)
         self._screen = Screen()
         self._follower: threading.Thread | None = None
+        self._seen: int | None = None
+        """How many of the log's events, so that a follower that has lost the service misses none."""
         self._question: Request | None = None
         self._was_typed_ahead = False
         self._prompt = PromptSession[str](
@@ -46,6 +48,7 @@ class Chat:
             completer=ThreadedCompleter(Slashes(Library(talk.folders, os.environ), talk.agent)),
             key_bindings=line_breaks(),
             erase_when_done=True,
+            enable_suspend=True,
             reserve_space_for_menu=4,
         )
         self._prompt.app.min_redraw_interval = 0.05
@@ -93,9 +96,9 @@ class Chat:
             raise EOFError
         elif line == "/help":
             self._say(HELP)
-        elif line == "/new":
+        elif line in ("/new", "/clear"):
             self._talk, self._screen = replace(self._talk, conversation=None), Screen()
-            self._follower = self._question = None
+            self._follower = self._question = self._seen = None
             self._say("A new conversation.")
         elif line:
             self._follow(self._talk.send(line))
@@ -111,6 +114,7 @@ class Chat:
 
         def hear(event: Event) -> bool:
             if talk is self._talk:
+                self._seen = (self._seen or 0) + (not isinstance(event, Said))
                 self._screen.show(event)
                 if isinstance(event, Asked | Answered | Returned | Finished):
                     self._look_for_question()
@@ -119,11 +123,13 @@ class Chat:
 
         def follow() -> None:
             try:
-                talk.follow(since, hear)
+                talk.follow(self._seen or 0, hear)
             except (OrkasError, OSError) as error:
-                self._screen.show(Finished("failed", describe(error)))
+                cause = "The service has stopped." if code_of(error) == "service_stopped" else describe(error)
+                self._screen.show(Finished("failed", f"{cause} Send a message to go on."))
 
         if not (self._follower and self._follower.is_alive()):
+            self._seen = self._seen or since
             self._follower = threading.Thread(target=follow, daemon=True)
             self._follower.start()
 

@@ -64,20 +64,22 @@ _lock = threading.Lock()
 
 
 class Tripwire:
-    def __init__(self, sandbox: Sandbox, roots: list[str], home: str) -> None:
+    def __init__(self, sandbox: Sandbox, roots: list[str], home: str, *, is_for_script: bool) -> None:
+        """The host's own writes answer only for what changes while they last."""
         self._sandbox = sandbox
+        self.undone: list[str] = []
         with _lock:
-            self._before = {
-                root: _baselines.get(root) or _Baseline(root, self._sandbox, home) for root in roots
-            }
-            _baselines.update(self._before)
+            shared = _baselines if is_for_script else {}
+            self._before = {root: shared.get(root) or _Baseline(root, self._sandbox, home) for root in roots}
+            shared.update(self._before)
         self.guarded = frozenset[str]().union(*(baseline.guarded.paths for baseline in self._before.values()))
 
     def spring(self, were_read_only: bool) -> list[str]:
         """Returns a sentence on each file that it has dealt with."""
         with _lock:
             baselines, self._before = self._before, {}
-            return [said for each in baselines.values() for said in self._check(each, were_read_only)]
+            self.undone = [said for each in baselines.values() for said in self._check(each, were_read_only)]
+        return self.undone
 
     def _check(self, before: _Baseline, were_read_only: bool) -> Iterator[str]:
         # Nothing new is followed: it could lead to any of the user's files, which would then look new too.
@@ -140,7 +142,8 @@ class Tripwire:
             os.close(parent)
         if replacement:
             self._write(path, replacement)
-        return f"{_found(path)} It is set aside as {aside}; if the user wrote it, rename it back."
+        advice = "if the user wrote it, rename it back once no script or job is running"
+        return f"{_found(path)} It is set aside as {aside}; {advice}."
 
     def _write(self, path: str, file: _File) -> None:
         if file.text is None:

@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 
 import regex
 from anyio.to_thread import run_sync
-from pathspec import GitIgnoreSpec
 
+from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.text import one_line
+from orkas_host.base.text import count, one_line
 from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.tools.files.globs import matcher
 from orkas_host.tools.files.places import MAX_BYTES, Place, shown, text_in
 from orkas_host.tools.files.reading import as_read
 from orkas_host.tools.files.walking import Entry, Ignoring, entries_in, files_in
@@ -23,7 +24,7 @@ from orkas_host.tools.workplace import Workplace
 
 MAX_FILES = 500
 MAX_MATCHES = 200
-MAX_GLOBS = 100
+MAX_SKIPPED = 3
 AROUND = 150
 SECONDS = 30
 
@@ -89,24 +90,32 @@ def _grep(pattern: str, glob: str, is_barred: IsBarred, place: Place) -> str:
         compiled = regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError, OverflowError) as error:
         raise OrkasError("bad_pattern", f"That is no regular expression: {error}.") from error
-    deadline = time.monotonic() + SECONDS
+    deadline, skipped = time.monotonic() + SECONDS, []
 
     def lines() -> Iterator[str]:
-        for path in _files(glob, place, deadline):
-            file = replace(place, real=path, typed=path)
-            if not is_barred(file):
-                yield from (f"{file.shown}:{each}" for each in _matches(compiled, file, deadline))
+        for path in filterfalse(os.path.islink, _files(glob, place, deadline)):
+            if is_barred(file := replace(place, real=path, typed=path)):
+                continue
+            if (text := _text_of(file)) is None:
+                skipped.append(one_line(file.shown))
+            yield from (f"{file.shown}:{each}" for each in _matches(compiled, text or "", deadline))
 
-    return _listed(lines(), MAX_MATCHES, "No lines match.")
+    found = _listed(lines(), MAX_MATCHES, "No lines match.")
+    if not skipped:
+        return found
+    names = ", ".join(skipped[:MAX_SKIPPED]) + ", ..." * (len(skipped) > MAX_SKIPPED)
+    why = f"binary, UTF-16, a document or over {MAX_BYTES >> 20} MiB"
+    return f"{found}\n[{count(len(skipped), 'file')} not searched, being {why}: {names}]"
 
 
-def _matches(pattern: regex.Pattern[str], file: Place, deadline: float) -> Iterator[str]:
-    try:
-        text = as_read(text_in(file.read(), file.typed))
-    except (OrkasError, OSError) as error:
-        if getattr(error, "code", None) == "too_big":
-            yield f" not searched, since it has over {MAX_BYTES >> 20} MiB"
-        return
+def _text_of(file: Place) -> str | None:
+    with suppress(OrkasError, OSError):
+        if os.path.splitext(file.real)[1].lower() not in documents.READERS:
+            return as_read(text_in(file.read(), file.typed))
+    return None
+
+
+def _matches(pattern: regex.Pattern[str], text: str, deadline: float) -> Iterator[str]:
     line, counted, at = 1, 0, 0
     while at < len(text):
         match = pattern.search(text, at, concurrent=True, timeout=max(deadline - time.monotonic(), 0.001))
@@ -123,24 +132,12 @@ def _files(glob: str, place: Place, deadline: float) -> Iterator[str]:
     if not os.path.isdir(place.real):
         yield place.real
         return
-    try:
-        globs = islice(_without_braces(regex.sub(r"^\./", "/", glob)), MAX_GLOBS)
-        spec = GitIgnoreSpec.from_lines(globs)
-    except (ValueError, RecursionError) as error:
-        raise OrkasError("bad_pattern", f"That is no glob: {error}.") from error
+    matches = matcher(glob)
     for path in files_in(place.real, place.fitted.cell.sandbox, place.fitted.cell.home):
         if time.monotonic() > deadline:
             raise TimeoutError
-        if spec.match_file(path[len(place.real) :]):
+        if matches(path[len(place.real) :].lstrip("/")):
             yield path
-
-
-def _without_braces(glob: str) -> Iterator[str]:
-    if not (found := regex.search(r"\{([^{}]*,[^{}]*)\}", glob)):
-        yield glob
-        return
-    for choice in found[1].split(","):
-        yield from _without_braces(glob[: found.start()] + choice + glob[found.end() :])
 
 
 def _listed(lines: Iterator[str], most: int, otherwise: str) -> str:

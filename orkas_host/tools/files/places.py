@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from orkas_host.safety.sandbox.paths import Access, is_within, lineage
 
 MAX_BYTES = 64 << 20
 MAX_PATH = 4096
+
+_RAW_BYTE = re.compile(r"[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,7 @@ class Place:
         path = os.path.join(cell.workspace, cell.home + typed[1:] if is_within(typed, "~") else typed)
         real = os.path.realpath(path)
         if real.startswith("/tmp/") and not cell.sandbox.by_rules(real):  # The shell has a /tmp of its own.
-            top = real.split("/")[2]
-            if os.path.lexists(f"{cell.temp}/{top}") or not os.path.lexists(f"/tmp/{top}"):
-                real = os.path.realpath(cell.temp + real.removeprefix("/tmp"))
+            real = _in_own_temp(real, cell.temp)
         place = cls(real, typed, fitted, run)
         if cell.sandbox.access(real) < access or (
             access == Access.WRITE and "/.git/" in f"{real}/".casefold()
@@ -74,6 +75,15 @@ class Place:
         return f"it is outside the workspace. The user can allow it: {shlex.join([*grant, *write])}"
 
 
+def _in_own_temp(real: str, temp: str) -> str:
+    """Unless it means what is in the user's `/tmp`, which is then refused with the reason."""
+    own, top = temp + real.removeprefix("/tmp"), real.split("/")[2]
+    is_users = os.path.lexists(real) or (
+        os.path.lexists(f"/tmp/{top}") and not os.path.lexists(f"{temp}/{top}")
+    )
+    return real if is_users and not os.path.lexists(own) else os.path.realpath(own)
+
+
 def shown(real: str, workspace: str) -> str:
     return os.path.relpath(real, workspace) if is_within(real, workspace) else real
 
@@ -87,3 +97,7 @@ def text_in(data: bytes, name: str) -> str:
     if b"\0" in data[:8192]:
         raise OrkasError("not_text", f"{name} is binary, or is text in UTF-16. Use the shell on it.")
     return data.decode(errors="surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    return not _RAW_BYTE.search(text)

@@ -3,6 +3,7 @@
 import base64
 import os
 import sys
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -16,7 +17,7 @@ from orkas_host.engine.tokens import fitting
 from orkas_host.engine.tools import Plan, Tell, ToolResult
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.spawn import Command, try_confined
-from orkas_host.tools.files.places import Place, digest_of, text_in
+from orkas_host.tools.files.places import Place, digest_of, is_utf8, text_in
 from orkas_host.tools.workplace import Workplace
 
 PAGE_TOKENS = 10_000
@@ -26,33 +27,42 @@ _IMAGES = (".gif", ".jpeg", ".jpg", ".png", ".webp")
 
 
 class Reader:
-    def __init__(self, workplace: Workplace, journal: Journal) -> None:
+    def __init__(self, workplace: Workplace, journal: Journal, room: Callable[[], Awaitable[int]]) -> None:
+        """`room` gives the tokens that a result may have now."""
         self._workplace = workplace
         self._journal = journal
+        self._room = room
         self._last_converted = ("", "")
 
     async def plan(self, path: str, start: int = 0, end: int | None = None) -> Plan:
         place = Place.of(path, await run_sync(self._workplace.fit_out), self._workplace.run)
 
         async def read(_tell: Tell) -> ToolResult:
-            digest, result = await run_sync(
-                self._read, place, int(start), end and int(end), abandon_on_cancel=True
-            )
-            if self._journal.state.baselines.get(place.real) != digest and not result.is_error:
-                self._journal.add(Touched(place.real, digest, "read"))
-            return result
+            if (kind := os.path.splitext(place.real)[1].lower()) in _IMAGES:
+                return await run_sync(_image, place)
+            tokens = min(PAGE_TOKENS, await self._room())
+            digest, text = await run_sync(self._text, place, kind, abandon_on_cancel=True)
+            page = _page(text, int(start), end and int(end), tokens)
+            self._note(place, digest, page, len(text))
+            return ToolResult(_shown(text, page))
 
         return Plan(read, {"path": place.meaning})
 
-    def _read(self, place: Place, start: int, end: int | None) -> tuple[str, ToolResult]:
-        digest, kind = digest_of(data := place.read()), os.path.splitext(place.real)[1].lower()
-        if kind in _IMAGES:
-            return digest, ToolResult("", blocks=[{"type": "image", "data": base64.b64encode(data).decode()}])
+    def _note(self, place: Place, digest: str, page: range, length: int) -> None:
+        known = self._journal.state.baselines.get(place.real)
+        unseen = known.unseen if known and known.digest == digest else 0
+        if unseen is not None:
+            unseen = max(unseen, page.stop) if page.start <= unseen else unseen
+            self._journal.add(Touched(place.real, digest, "read", unseen if unseen < length else None))
+
+    def _text(self, place: Place, kind: str) -> tuple[str, str]:
+        """After its digest."""
+        digest = digest_of(data := place.read())
         if kind not in documents.READERS:
-            return digest, _page(as_read(text_in(data, place.typed)), start, end)
+            return digest, as_read(text_in(data, place.typed))
         if (converted := self._last_converted)[0] != digest:
             converted = self._last_converted = (digest, self._converted(place, data, kind))
-        return digest, _page(as_read(converted[1]), start, end)
+        return digest, as_read(converted[1])
 
     def _converted(self, place: Place, data: bytes, kind: str) -> str:
         """Confined, since the parsers are large and the file may be a stranger's."""
@@ -70,16 +80,26 @@ def as_read(text: str) -> str:
     return masked(text.removeprefix("\ufeff")).replace("\r\n", "\n")
 
 
-def _page(text: str, start: int, end: int | None) -> ToolResult:
+def _image(place: Place) -> ToolResult:
+    return ToolResult("", blocks=[{"type": "image", "data": base64.b64encode(place.read()).decode()}])
+
+
+def _page(text: str, start: int, end: int | None, tokens: int) -> range:
     if start > len(text) or (end is not None and end <= start):
-        return ToolResult(f"That range is empty. The file has {len(text):,} characters.", is_error=True)
+        raise OrkasError("bad_range", f"That range is empty. The file has {len(text):,} characters.")
     wanted = text[start:end]
-    if (length := fitting(wanted, PAGE_TOKENS)) < len(wanted):
+    if (length := fitting(wanted, tokens)) < len(wanted):
         length = wanted.rfind("\n", length // 2, length) + 1 or length
-    if length == len(text):
-        return ToolResult(text or "(The file is empty.)")
-    end, line = start + length, text.count("\n", 0, start) + 1
-    more = f" To go on: start={end}" if end < len(text) else ""
-    return ToolResult(
-        f"[Characters {start} to {end} of {len(text)}, from line {line}.{more}]\n{text[start:end]}"
-    )
+    return range(start, start + length)
+
+
+def _shown(text: str, page: range) -> str:
+    part, notes = text[page.start : page.stop], []
+    if len(page) < len(text):
+        line = text.count("\n", 0, page.start) + 1
+        notes.append(f"Characters {page.start} to {page.stop} of {len(text)}, from line {line}.")
+    if page.stop < len(text):
+        notes.append(f"To go on: start={page.stop}")
+    if not is_utf8(part):
+        notes.insert(0, "It is not UTF-8: each \\udcXX stands for the byte XX.")
+    return f"[{' '.join(notes)}]\n{part}" if notes else part or "(The file is empty.)"

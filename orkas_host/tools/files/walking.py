@@ -9,6 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from orkas_host.safety.sandbox.paths import Sandbox, lineage, open_exactly
 from orkas_host.safety.sandbox.repos import checkout_of, git_folders
+from orkas_host.tools.files.globs import ignore_rules
 
 MAX_IGNORE_BYTES = 1 << 20
 
@@ -54,7 +55,7 @@ class Ignoring(NamedTuple):
             open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as data,
         ):
             lines = (data.read(MAX_IGNORE_BYTES) or b"").decode("utf-8-sig", "replace").splitlines()
-            return Ignoring(((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))), *self.files))
+            return Ignoring(((folder, ignore_rules(lines)), *self.files))
         return self
 
 
@@ -82,10 +83,3 @@ def files_in(top: str, sandbox: Sandbox, home: str) -> Iterator[str]:
             entries = entries_in(folder, sandbox, ignoring := ignoring.inside(folder))
             yield from (each.path for each in entries if not each.is_folder)
             ahead += [(each.path, ignoring) for each in reversed(entries) if each.is_folder]
-
-
-def _is_pattern(line: str) -> bool:
-    """git passes over a malformed line, where the library would refuse the file."""
-    with suppress(ValueError):
-        return bool(GitIgnoreSpec.from_lines([line]))
-    return False

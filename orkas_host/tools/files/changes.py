@@ -1,0 +1,73 @@
+"""From a file's text to its new text, and what to tell the model. What the model cannot see is kept."""
+
+import re
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import MASK, masked
+from orkas_host.base.text import count, inert
+from orkas_host.tools.files.places import is_utf8
+
+_BOM = "\ufeff"
+
+
+def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str, str]:
+    if text is None:
+        raise OrkasError("no_such_file", "There is no such file. write_file creates one.")
+    if not old:
+        raise OrkasError("bad_edit", "`old` is empty. Give the text to replace, or use write_file.")
+    if not _pattern(old).search(masked(text)):
+        for spelled, character in _spelled_out_in(text).items():
+            if spelled in old:
+                old, new = old.replace(spelled, character), new.replace(spelled, character)
+    # Counted in what the model sees, so that whether a guess matches tells nothing of a secret.
+    found, usual = len((pattern := _pattern(old)).findall(masked(text))), _line_end(text)
+    if found and found != len(pattern.findall(text)):
+        raise OrkasError("bad_edit", f"`old` takes in a {MASK}, which cannot be edited. Edit around it.")
+    if found != 1 and not (found and everywhere):
+        advice = (
+            "Give more of what is around it, or set `all`." if found else "Copy it exactly, with its spaces."
+        )
+        raise OrkasError("bad_edit", f"`old` occurs {found} times. {advice} Nothing was changed.")
+    _check_encoding(text, new)
+    changed = pattern.sub(lambda match: _with_ends(new, _line_end(match[0]) or usual), text)
+    return changed, f"Replaced {count(found, 'place')} in"
+
+
+def replaced(content: str, text: str | None) -> tuple[str, str]:
+    if text is None:
+        return content, "Created"
+    if MASK in content and masked(text) != text:
+        raise OrkasError("bad_edit", f"This would put {MASK} in the place of the real value. Use edit_file.")
+    for spelled in _spelled_out_in(text):
+        if content.count(spelled) > text.count(spelled):
+            message = f"This would put {spelled} in the place of the character that it shows. Use edit_file."
+            raise OrkasError("bad_edit", message)
+    _check_encoding(text, content)
+    mark = _BOM * text.startswith(_BOM)
+    return mark + _with_ends(content.removeprefix(mark), _line_end(text)), "Replaced"
+
+
+def _pattern(old: str) -> re.Pattern[str]:
+    return re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))))
+
+
+def _spelled_out_in(text: str) -> dict[str, str]:
+    """The characters that the model is shown as escapes, by those."""
+    return {inert(each): each for each in set(text.replace("\r\n", "\n")) if inert(each) != each}
+
+
+def _check_encoding(text: str, new: str) -> None:
+    added = "" if is_utf8(text) else "".join(set(new) - set(text))
+    if not added.isascii() or (not is_utf8(text) and new.count("\\udc") > text.count("\\udc")):
+        message = "The file is not UTF-8, so only ASCII can be added to it. Use the shell, which has iconv."
+        raise OrkasError("bad_edit", f"{message} Nothing was changed.")
+
+
+def _line_end(text: str) -> str:
+    """The commoner one, if it has any."""
+    lines = text.count("\n")
+    return "\r\n" if 2 * text.count("\r\n") > lines else "\n" if lines else ""
+
+
+def _with_ends(text: str, end: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", end) if end else text

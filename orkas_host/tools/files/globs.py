@@ -1,0 +1,62 @@
+"""Patterns in git's syntax. A stranger's `.gitignore` must not be able to hold up the host."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import regex
+from pathspec import GitIgnoreSpec
+from pathspec.pattern import RegexMatchResult
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from orkas_host.base.errors import OrkasError
+
+MAX_GLOBS = 100
+MATCH_SECONDS = 0.25
+
+
+class _Pattern(GitIgnoreSpecPattern):
+    """`re`, which the library uses, cannot be interrupted."""
+
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        self._regex = self.regex and regex.compile(self.regex.pattern)
+
+    def match_file(self, file: Any) -> RegexMatchResult | None:
+        try:
+            match: Any = self._regex and self._regex.search(file, timeout=MATCH_SECONDS)
+        except TimeoutError as error:
+            raise OrkasError("slow_pattern", f"The pattern {self} takes too long. Use the shell.") from error
+        return RegexMatchResult(match) if match else None
+
+    def names(self, file: str) -> bool:
+        """Itself, and not only a folder above it."""
+        return bool((found := self.match_file(file)) and not found.match.lastgroup)
+
+
+def ignore_rules(lines: Iterable[str]) -> GitIgnoreSpec:
+    """git passes over a malformed line, where the library would refuse the file."""
+    patterns = []
+    for line in lines:
+        with suppress(ValueError, regex.error):
+            patterns.append(_Pattern(line))
+    return GitIgnoreSpec(patterns, backend="simple")
+
+
+def matcher(glob: str) -> Callable[[str], bool]:
+    """For a file's path below the folder that is searched. `!` turns it around."""
+    wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) + "**" * glob.endswith("/")
+    try:
+        patterns = [*map(_Pattern, islice(_without_braces(wanted), MAX_GLOBS))]
+    except (ValueError, regex.error, RecursionError) as error:
+        raise OrkasError("bad_pattern", f"That is no glob: {error}.") from error
+    return lambda file: any(each.names(file) for each in patterns) != glob.startswith("!")
+
+
+def _without_braces(glob: str) -> Iterator[str]:
+    if not (found := regex.search(r"\{([^{}]*,[^{}]*)\}", glob)):
+        yield glob
+        return
+    for choice in found[1].split(","):
+        yield from _without_braces(glob[: found.start()] + choice + glob[found.end() :])
