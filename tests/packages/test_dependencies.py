@@ -108,15 +108,15 @@ def test_a_build_that_hangs_is_ended(machine, index):
 
 @pytest.mark.anyio
 async def test_a_missing_import_suggests_what_then_works(machine, index):
-    index.add_wheel("python-docx", files={"docx.py": ""})
-    machine.install("kit", needing("a", None, "import docx; print('loaded')"))
+    index.add_wheel("scikit-learn", files={"sklearn.py": ""})
+    machine.install("kit", needing("a", None, "import sklearn; print('loaded')"))
     async with machine.embedded() as agent:
         advice = (await call(agent, "run_skill", skill="a", script="go.py", fails=True)).splitlines()[-1]
-        assert advice.endswith(": orkas pkg deps kit --add python-docx")
+        assert advice.endswith(": orkas pkg deps kit --add scikit-learn")
         machine.run(*advice.partition(": ")[2].split(), "--yes")
         assert "loaded" in await call(agent, "run_skill", skill="a", script="go.py")
 
-    assert machine.json("pkg", "deps", "kit", "--remove", "Python_Docx")["dependencies"] == "none"
+    assert machine.json("pkg", "deps", "kit", "--remove", "Scikit_Learn")["dependencies"] == "none"
     assert list((machine.folders.environments / "kit").iterdir()) == []
 
 
