@@ -29,7 +29,10 @@ async def asked(endpoint: Endpoint, get: Get) -> Limits | None:
     if endpoint.api == "anthropic":
         card = await get(f"/v1/models/{quote(endpoint.model, safe='')}")
     else:
-        card = _named(await get("/models"), "data", "id", endpoint.model)
+        card = _named(listing := await get("/models"), "data", "id", endpoint.model)
+        match listing:
+            case {"data": [{"owned_by": "llamacpp", "meta": {"n_ctx": size}}]}:  # It takes any model's name.
+                card = {"context_length": size}
         if card.get("owned_by") == "library" or endpoint.vendor.endswith(":11434"):
             # Ollama's window is that of the loaded model, and what does not fit is dropped in silence.
             loaded = await get(f"{endpoint.base_url.removesuffix('/v1')}/api/ps")

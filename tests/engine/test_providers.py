@@ -228,6 +228,10 @@ async def test_each_failure_is_named_and_no_key_is_quoted(agent, add):
         ("openai", {"/v1/models": {"data": [{"id": "x"}, {"id": "m", "max_model_len": 20_000}]}}),
         (
             "openai",
+            {"/v1/models": {"data": [{"id": "x", "owned_by": "llamacpp", "meta": {"n_ctx": 20_000}}]}},
+        ),
+        (
+            "openai",
             {
                 "/v1/models": {"data": [{"id": "m:latest", "owned_by": "library"}]},
                 "/api/ps": {"models": [{"model": "m:latest", "context_length": 20_000}]},
