@@ -148,16 +148,17 @@ class Service:
         log.info("Run %s has ended", run.id)
 
     async def _run_errand(self, connection: Connection, run: Run, errand: Mapping[str, Any]) -> None:
+        async def reply(fields: Mapping[str, Any]) -> None:
+            with suppress(*CLOSED):  # The client may leave at any time.
+                await connection.reply(fields)
+
         async def do() -> None:
-            errands = Errands(self._host, run, lambda event: connection.reply({"event": event}))
-            with suppress(*CLOSED):
-                try:
-                    outcome = {"result": await errands.do(errand)}
-                except Exception as error:
-                    outcome = {
-                        "error": {"code": code_of(error), "message": masked(self._host.explain(error))}
-                    }
-                await connection.reply(outcome)
+            errands = Errands(self._host, run, lambda event: reply({"event": event}))
+            try:
+                outcome = {"result": await errands.do(errand)}
+            except Exception as error:
+                outcome = {"error": {"code": code_of(error), "message": masked(self._host.explain(error))}}
+            await reply(outcome)
 
         await connection.reply({})
         await connection.wait_for_line()

@@ -11,8 +11,9 @@ from orkas_host.app.client import Fields, run_errand
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.conversations.log import event_in
-from orkas_host.conversations.store import check_length
-from orkas_host.engine.events import Event
+from orkas_host.conversations.store import Store, check_length
+from orkas_host.engine.events import Event, Logged
+from orkas_host.engine.state import State
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grant
@@ -58,6 +59,12 @@ class Talk:
 
         with suppress(_EnoughError):
             self._errand({"follow": self.conversation, "since": since}, heard)
+
+    def logged(self) -> list[Logged]:
+        return [*Store(self.folders).events(self.conversation)] if self.conversation else []
+
+    def rows_in_force(self) -> dict[str, Any]:
+        return State(self.logged()).last_turn.rows | dict(self.rows)
 
     def stop(self) -> bool:
         return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])

@@ -6,19 +6,18 @@ import stat
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
 
 import click
 
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import Report, can_ask, print_report
-from orkas_host.base.text import inert
+from orkas_host.base.text import count, inert
 from orkas_host.cli import request_reports
 from orkas_host.cli.cards import Cards
 from orkas_host.cli.prompts import asking_about
 from orkas_host.cli.turn_options import talking
-from orkas_host.conversations.store import MAX_MESSAGE, Store
+from orkas_host.conversations.store import MAX_MESSAGE
 from orkas_host.engine.events import (
     Asked,
     Began,
@@ -35,6 +34,7 @@ from orkas_host.engine.state import State
 from orkas_host.safety.approvals import Approvals, Request
 
 _STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
+_NO_STDIN = "To keep it out: < /dev/null"
 
 
 @dataclass
@@ -119,23 +119,29 @@ def run(talk: Talk, prompt: str | None, as_json: bool) -> None:
 
 
 def _with_stdin(prompt: str) -> str:
-    if prompt != "-":
-        mode = os.fstat(0).st_mode
-        if not (prompt and (stat.S_ISFIFO(mode) or stat.S_ISREG(mode))):
-            return prompt
-        if not select.select([0], [], [], 1)[0]:
-            click.echo(
-                "Waiting for the end of stdin, which joins the prompt. For none: < /dev/null", err=True
-            )
-    piped = sys.stdin.buffer.read(4 * MAX_MESSAGE + 4).decode("utf-8-sig", "replace")
-    return piped if prompt == "-" else f"{prompt}\n\n{piped}"
+    if prompt == "-":
+        return _piped()
+    mode = os.fstat(0).st_mode if prompt and sys.stdin else 0
+    if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
+        return prompt
+    if not select.select([0], [], [], 1)[0]:
+        click.echo(f"(Waiting for the end of stdin, which joins the prompt. {_NO_STDIN})", err=True)
+    if piped := _piped().strip():
+        click.echo(
+            f"(The prompt is joined by {count(len(piped), 'character')} from stdin. {_NO_STDIN})", err=True
+        )
+    return f"{prompt}\n\n{piped}"
+
+
+def _piped() -> str:
+    return sys.stdin.buffer.read(4 * MAX_MESSAGE + 4).decode("utf-8-sig", "replace")
 
 
 def _send_and_follow(talk: Talk, prompt: str, watch: _Watch) -> None:
     since = talk.send(prompt)
-    past = State(islice(Store(talk.folders).events(str(talk.conversation)), since))
-    watch.cards.open = {call.id: call for call in past.open_calls}
-    watch.jobs = set() if prompt else past.jobs
+    so_far = talk.logged()
+    watch.cards.open = {call.id: call for call in State(so_far[:since]).open_calls}
+    watch.jobs = set() if prompt else State(so_far).jobs
     try:
         if can_ask() or not watch.waiting():
             with _asking(talk):

@@ -16,7 +16,6 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.cli import options
 from orkas_host.conversations.store import Store, Summary
-from orkas_host.engine.state import State
 from orkas_host.safety.runs import COMMANDER
 
 R = TypeVar("R")
@@ -83,6 +82,5 @@ def _take_up(talk: Talk, summary: Summary, agent: str | None) -> None:
 
 def _in_use(talk: Talk) -> Sequence[str]:
     """A choice of model must not undo one of provider."""
-    past = State(Store(talk.folders).events(talk.conversation) if talk.conversation else ())
-    rows = profile(talk.folders, talk.form, past.last_turn.rows | dict(talk.rows))
+    rows = profile(talk.folders, talk.form, talk.rows_in_force())
     return next(tuple(row.config.get("use", ())) for row in rows if row.id == "providers")

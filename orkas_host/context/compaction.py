@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from orkas_host.engine.events import Compacted, Compacting, Noted, Replied
+from orkas_host.engine.events import Compacted, Compacting, Noted, Replied, Stepped
 from orkas_host.engine.hooks import HaltError
-from orkas_host.engine.model import Message, Provider
+from orkas_host.engine.model import Message, Provider, ProviderError
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tokens import size_of
 
@@ -35,7 +35,14 @@ async def compact(journal: Journal, provider: Provider, at: float) -> None:
         if not count:
             return
         journal.add(Noted("Summing up the conversation so far, to make room."))
-        reply = await _summary(journal, provider, count, window)
+        try:
+            reply = await _summary(journal, provider, count, window)
+        except ProviderError as error:
+            if error.kind != "too_long" or await provider.window() >= window:
+                raise
+            journal.add(Stepped())  # The request for a summary is taken back.
+            window = await provider.window()
+            continue
         before = state.tokens
         journal.add(Compacted(count, reply.text, reply.usage))
         if state.tokens >= before:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orkas_host.context.results import cut
 from orkas_host.engine.events import Shortened
-from orkas_host.engine.model import Input, Message
+from orkas_host.engine.model import Message
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tokens import size_of, tokens_in
 
@@ -18,7 +18,7 @@ def shorten_to_fit(journal: Journal, window: int, outputs: Path) -> bool:
     state, kept = journal.state, int(KEPT * window)
     if state.tokens < window or size_of(state.briefing) + kept >= window:
         return False
-    longest = sorted((each for each in _inputs(state.messages) if each[0] > 2 * kept), reverse=True)
+    longest = sorted((each for each in _parts(state.messages) if each[0] > 2 * kept), reverse=True)
     for _, message, part, text in longest:
         journal.add(Shortened(message, part, cut(text, kept, outputs)))
         if state.tokens < window:
@@ -26,9 +26,8 @@ def shorten_to_fit(journal: Journal, window: int, outputs: Path) -> bool:
     return bool(longest)
 
 
-def _inputs(messages: Sequence[Message]) -> Iterator[tuple[int, int, int, str]]:
+def _parts(messages: Sequence[Message]) -> Iterator[tuple[int, int, int, str]]:
     """Each after its size and its place."""
     for number, message in enumerate(messages):
-        if isinstance(message.body, Input):
-            for part, text in enumerate(message.body.parts):
-                yield tokens_in(text), number, part, text
+        for part, text in enumerate(message.parts):
+            yield tokens_in(text), number, part, text

@@ -178,7 +178,7 @@ class Compacted:
 
 @dataclass(frozen=True)
 class Shortened:
-    """From here on the model gets `text` in the place of one result or text of a message."""
+    """From here on the model gets `text` in the place of one part of a message."""
 
     type: ClassVar[str] = "shortened"
     message: int

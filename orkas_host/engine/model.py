@@ -1,5 +1,6 @@
 """What a model is asked, and how asking can fail."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,15 +20,6 @@ class Input:
     results: tuple[Returned, ...] = ()
     texts: tuple[str, ...] = ()
 
-    @property
-    def parts(self) -> list[str]:
-        return [*(result.text for result in self.results), *self.texts]
-
-    def with_part(self, number: int, text: str) -> "Input":
-        (parts := self.parts)[number] = text
-        results = tuple(replace(result, text=parts[at]) for at, result in enumerate(self.results))
-        return Input(results, tuple(parts[len(results) :]))
-
 
 @dataclass(frozen=True)
 class Message:
@@ -40,6 +32,22 @@ class Message:
         if isinstance(body := self.body, Input):
             return sum(map(size_of, body.results)) + sum(map(size_of, body.texts))
         return size_of(body)
+
+    @property
+    def parts(self) -> list[str]:
+        """Each result and text. A reply is one part, with the arguments of its calls."""
+        if isinstance(body := self.body, Input):
+            return [*(result.text for result in body.results), *body.texts]
+        return [
+            "\n".join([body.text, *(json.dumps(call.arguments, ensure_ascii=False) for call in body.calls)])
+        ]
+
+    def with_part(self, number: int, text: str) -> "Message":
+        if isinstance(body := self.body, Replied):
+            return Message(Replied(text, tuple(replace(call, arguments={}) for call in body.calls)))
+        (parts := self.parts)[number] = text
+        results = tuple(replace(result, text=parts[at]) for at, result in enumerate(body.results))
+        return Message(Input(results, tuple(parts[len(results) :])))
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,11 @@ class State:
         self.baselines: dict[str, e.Touched] = {}
         self.jobs: set[str] = set()
         self.jobs_launched = 0
+        self.unprompted_turns = 0
+        """That jobs have started since the user's last message."""
         self.invoked: frozenset[str] = frozenset()
         self._results: dict[str, e.Returned] = {}
-        self._reads: dict[str, e.Touched] = {}
+        self.reads: dict[str, e.Touched] = {}
         """They become baselines once the model has their results."""
         self._is_answer_due = False
         self._streak: tuple[object, int] = (None, 0)
@@ -103,9 +105,9 @@ class State:
                 self.running.discard(event.id)
                 self._results[event.id] = event
             case e.Touched(how="read"):
-                self._reads[event.path] = event
+                self.reads[event.path] = event
             case e.Touched():
-                self._reads.pop(event.path, None)
+                self.reads.pop(event.path, None)
                 self.baselines[event.path] = event
             case e.Launched():
                 self.jobs.add(event.job)
@@ -115,7 +117,9 @@ class State:
         self.inbox.append(told.text if told.by == "user" else from_host(told.text))
         self._is_answer_due |= not told.is_aside
         if told.by == "user":
-            self._streak = (None, 0)
+            self._streak, self.unprompted_turns = (None, 0), 0
+        elif told.job and not (told.is_aside or self.turn):
+            self.unprompted_turns += 1
         self.jobs.discard(told.job)
         self.invoked |= {told.skill} - {""}
 
@@ -123,8 +127,8 @@ class State:
         if self.calls or self.inbox:
             self._add(Input(tuple(self._results[call.id] for call in self.calls), tuple(self.inbox)))
         self.calls, self.inbox, self._results, self.answers, self._compacting = (), [], {}, {}, None
-        self.baselines |= self._reads
-        self._reads, self._is_answer_due = {}, False
+        self.baselines |= self.reads
+        self.reads, self._is_answer_due = {}, False
 
     def _reply(self, reply: e.Replied) -> None:
         self._add(reply)
@@ -148,8 +152,8 @@ class State:
         if isinstance(event, e.Compacted):
             summary = from_host(f"This sums up the conversation before here.\n\n{event.summary}")
             messages[: event.count] = [Message(Input(texts=(summary,)))]
-        elif isinstance(given := messages[event.message].body, Input):
-            messages[event.message] = Message(given.with_part(event.part, event.text))
+        else:
+            messages[event.message] = messages[event.message].with_part(event.part, event.text)
         self._rebase(messages)
         self.baselines, self._compacting = {}, None
 

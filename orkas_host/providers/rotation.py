@@ -37,7 +37,8 @@ class Rotation:
         self._has_content = False
 
     async def window(self) -> int:
-        return await (self._serving or self._ready()[0]).provider.window()
+        ready = self._ready()
+        return await (self._serving if self._serving in ready else ready[0]).provider.window()
 
     async def reply(self, request: Request, hear: Hear) -> Replied:
         def hearing(piece: str) -> None:
@@ -46,17 +47,20 @@ class Rotation:
 
         self._has_content, failures, left = False, list[str](), self._ready()
         while True:
-            candidate = self._serving = left.pop(0)
-            try:
-                if failures and request.tokens > await candidate.provider.window():
-                    raise ProviderError("too_long", "the conversation is longer than its window")
-                return await self._insist(candidate, request, hearing, is_last=not left)
-            except ProviderError as error:
-                failures.append(f"{candidate.name}: {error}")
-                left = self._left_after(error, candidate, left)
-                if not left:
-                    raise ProviderError(error.kind, "; ".join(failures)) from error
-                self._note(f"{failures[-1]}. Trying {left[0].name}.")
+            candidate = left.pop(0)
+            # Some servers drop what does not fit, in silence.
+            if failures and request.tokens > await candidate.provider.window():
+                failure = ProviderError("too_long", "the conversation is longer than its window")
+            else:
+                try:
+                    self._serving = candidate
+                    return await self._insist(candidate, request, hearing, is_last=not left)
+                except ProviderError as error:
+                    failure, left = error, self._left_after(error, candidate, left)
+            failures.append(f"{candidate.name}: {failure}")
+            if not left:
+                raise ProviderError(failure.kind, "; ".join(failures)) from failure
+            self._note(f"{failures[-1]}. Trying {left[0].name}.")
 
     def _ready(self) -> list[Candidate]:
         """If all are cooling, the user may just have paid, so to try is better than to refuse."""

@@ -138,6 +138,17 @@ def test_a_chat_goes_on_after_the_service_has_stopped_and_misses_nothing(chat, p
         assert window.text.count("> Wait") == 1
 
 
+def test_an_answer_after_the_service_has_stopped_is_followed(chat, provider, machine):
+    provider.steps += [call("bash", command="rm -f a")]
+    with chat() as window:
+        window.says("Tidy up")
+        window.shows(then="[d]eny?")
+        machine.orkas("service", "stop")
+        window.shows("Send a message to go on", then="[d]eny?")
+        window.type("o\r")
+        window.shows("● bash rm -f a", "Done.", then=">")
+
+
 def test_a_slash_completes_and_loads_a_skill(chat, provider, machine):
     machine.add_custom({"release/SKILL.md": skill("release", "Ships it", "THE STEPS")})
     with chat() as window:
@@ -159,7 +170,17 @@ def test_a_chat_needs_a_terminal(machine):
 
 
 @pytest.mark.parametrize(
-    "text", ["Use List<String> in __init__.py", "<details>More</details>", "2*3*4 and 2**3 or 4**5"]
+    "text",
+    [
+        "Use List<String> in __init__.py",
+        "<details>More</details>",
+        "2*3*4 and 2**3 or 4**5",
+        "rm -rf packages/*/dist/*.map",
+        "src/**/test/**/*.py",
+        "**/*.pyc and **/*.log",
+        r"C:\Users\me\.ssh &amp; \*",
+        "[ERROR]: failed",
+    ],
 )
 def test_markdown_loses_no_character_of_a_name(text):
     assert drawn(text).strip() == text
@@ -167,6 +188,8 @@ def test_markdown_loses_no_character_of_a_name(text):
 
 def test_markdown_folds_a_long_cell_and_sends_the_terminal_no_command():
     assert drawn(f"|a|b|\n|-|-|\n|{'x' * 70}|y|").count("x") == 70
+    assert "a | b" in drawn("|a|b|\n|-|-|\n|x|`a | b`|")
+    assert drawn("A **bold**, (*this*) and 这**重点**了").strip() == "A bold, (this) and 这重点了"
     assert "\x1b" not in drawn("<http://a/%1b[8mhidden> &#27;[8m \x1b[8m")
 
 

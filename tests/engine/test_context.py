@@ -137,6 +137,13 @@ async def test_a_message_that_no_request_could_hold_goes_to_a_file(agent):
     assert Path(re.search(r"saved in (.*) \.\.\.\]", sent)[1]).read_text() == text
 
 
+async def test_a_reply_that_a_smaller_window_cannot_hold_goes_to_a_file_too(agent):
+    await agent.turn(use("write_file", path="a", content=LONG * 5))
+    agent.model.size = 16_000
+    await agent.turn()
+    assert agent.model.requests[-1].tokens < 8000
+
+
 async def test_a_failed_summary_loses_nothing(agent):
     agent.model.size = 20_000
     for _ in range(3):

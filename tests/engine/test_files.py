@@ -139,11 +139,14 @@ async def test_what_is_shown_as_an_escape_is_matched_and_never_written_as_one(ag
     file.write_bytes(before := b"caf\xe9 \x0c one\n")
     shown = (await agent.does(read(file))).partition("\n")
     assert ("not UTF-8" in shown[0], shown[2]) == (True, "caf\\udce9 \\x0c one\n")
-    spoilers = [write(file, shown[2]), write(file, "café"), *(edit(file, "one", e) for e in ("é", "\\udce9"))]
+    spoilers = [write(file, shown[2]), write(file, "café"), edit(file, shown[2], "")]
+    spoilers += [edit(file, "one", new) for new in ("é", "\\x0c")]
     assert all(each.is_error for each in await agent.results(*spoilers))
     assert file.read_bytes() == before
-    await agent.does(edit(file, shown[2], shown[2].replace("one", "two")))
-    assert file.read_bytes() == before.replace(b"one", b"two")
+    await agent.does(edit(file, "caf\\udce9", "th\\udce9"))
+    assert file.read_bytes() == before.replace(b"caf", b"th")
+    file.write_bytes(b"\xe9" * 100_000)
+    assert len(await agent.does(read(file))) < 41_000
 
 
 async def test_an_attachment_lasts_but_cannot_be_turned_into_a_link(agent, machine, file):
@@ -270,7 +273,8 @@ async def test_stat_glob_and_grep_respect_gitignore(agent, machine):
         "src/deep/gen.py:2@2: find me",
         "[1 file not searched, being binary, UTF-16, a document or over 64 MiB: image.py]",
     ]
-    assert await found("grep_files", pattern="me", path="build") == ["build/b.py:2@2: find me"]
+    for named in ({"path": "build"}, {"glob": "build/*.py"}, {"glob": f"{machine.workspace}/build/*"}):
+        assert await found("grep_files", pattern="me", **named) == ["build/b.py:2@2: find me"]
     assert (await found("stat_file", path="src"))[1:] == [".gitignore", "c.ts", "deep/", "own.log"]
     assert "ignored by git" in (await found("stat_file", path="a.log"))[0]
 
@@ -283,6 +287,9 @@ async def test_stat_glob_and_grep_respect_gitignore(agent, machine):
         ("src/*", "src/test_a"),
         ("src/", "src/deep/b src/test_a"),
         ("./src/**", "src/deep/b src/test_a"),
+        ("deep/", "src/deep/b"),
+        ("src/deep/", "src/deep/b"),
+        ("!{*.js,src}", "tests/c"),
         ("!*.{js,md}", "src/deep/b src/test_a tests/c"),
     ],
 )

@@ -98,15 +98,22 @@ async def test_a_repeated_call_is_nudged_at_the_third_time_and_stopped_at_the_fi
     assert agent.last_input.texts == ()
 
 
-async def test_the_count_goes_on_through_the_turns_that_jobs_start(agent, machine):
+@pytest.mark.parametrize(("is_the_same", "jobs"), [(True, 4), (False, 7)])
+async def test_the_turns_that_jobs_start_come_to_an_end(agent, machine, is_the_same, jobs):
     def again(request, _hear):
-        return bash("true", background=True) if request.messages[-1].body.texts else "It runs."
+        if request.messages[-1].body.results:
+            (machine.workspace / "go").touch()
+            return "It runs."
+        (machine.workspace / "go").unlink(missing_ok=True)
+        mark = "" if is_the_same else len(request.messages)
+        return bash(f"until [ -e go ]; do sleep 0.01; done #{mark}", background=True)
 
+    agent.options = {"rows": {"repeats": {"turns": 6}}}
     since = await agent.send("Go", *[again] * 20)
     with agent.host.conversations.following(agent.id, since) as events, anyio.fail_after(60):
         while not (isinstance(event := await anext(events), Finished) and event.status == "failed"):
             pass
-    assert [each.job for each in agent.events(Launched)] == ["1", "2", "3", "4"]
+    assert len(agent.events(Launched)) == jobs
 
 
 async def test_any_different_call_resets_the_count(agent):

@@ -188,7 +188,10 @@ def test_layers_replace_whole_rows_and_config_says_where_each_is_from(machine):
     file = str(machine.folders.profile)
     assert [rows()[id][0] for id in ("shell", "manner", "repeats")] == ["bundle", "form run", file]
     given = rows("--form", "chat", "--row", "repeats.stop=7")
-    assert (given["manner"][0], given["repeats"]) == ("form chat", ("command line", {"nudge": 3, "stop": 7}))
+    assert (given["manner"][0], given["repeats"]) == (
+        "form chat",
+        ("command line", {"nudge": 3, "stop": 7, "turns": 25}),
+    )
     assert list(given) == list(rows())
     assert "PRIVATE" not in machine.orkas("config").stdout + str(given)
 

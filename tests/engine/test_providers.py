@@ -272,13 +272,24 @@ async def test_other_conversations_learn_only_a_window_that_was_named(agent, pro
     assert provider.requests[-1].body["max_tokens"] == 64_000
 
 
-async def test_a_fallback_with_a_smaller_window_gets_a_summary(agent, provider, other, add):
-    add("openai")
+@pytest.mark.parametrize("window", [0, 20_000])
+async def test_a_smaller_provider_that_takes_over_gets_a_summary(agent, provider, other, add, window):
+    add("openai", window=window)
     add("openai", "two", other, window=12_000)
     for _ in range(3):
         await agent.turn(text="word " * 3000)
-    assert (await agent.turn(Fail(402))).status == "done"
-    assert ["max_tokens" in each.body for each in other.requests] == [True, False]
+    assert (await agent.turn(Fail(402), text="word " * 2500)).status == "done"
+    assert ["max_tokens" in each.body for each in (other.requests[0], other.requests[-1])] == [True, False]
+
+
+async def test_an_outage_cuts_nothing_down_for_a_smaller_provider(agent, provider, other, add):
+    add("openai")
+    add("openai", "two", other, window=8000)
+    failed = await agent.turn(*[Fail(529)] * 3, text=(long := "word" * 20_000))
+    assert "two: the conversation is longer than its window" in failed.text
+    add("openai", "three", other)
+    assert (await agent.turn(*[Fail(529)] * 3, text="")).status == "done"
+    assert (users(other), other.requests[0].body["messages"][-1]["content"]) == (["three"], long)
 
 
 @pytest.mark.parametrize("api", ["anthropic", "responses"])

@@ -77,7 +77,7 @@ def test_what_is_piped_in_joins_the_prompt_and_a_failed_call_shows_its_end(machi
     model.steps.append(call("bash", command="seq 30\nexit 1"))
     said = machine.orkas("run", "Explain", stdin="THE LOG\n").stderr
     assert model.requests[0].body["messages"][-1]["content"] == "Explain\n\nTHE LOG"
-    assert [line.strip() for line in said.splitlines()] == [
+    assert [line.strip() for line in said.splitlines()[1:]] == [
         *("x bash seq 30 ↵ exit 1", "Exit status 1.", "... 27 more lines", "28", "29", "30")
     ]
     shown = machine.orkas("conversation", "show", Store(machine.folders).ids()[0], "--full").stdout
@@ -97,7 +97,8 @@ def test_a_conversation_stays_with_the_provider_that_was_chosen(machine, model):
     machine.orkas("run", "--resume", id)
     machine.orkas("run", "--resume", id, "--model", "larger", "More")
     assert (set(model.keys), model.requests[-1].body["model"]) == ({"the-local-dummy-key"}, "larger")
-    machine.orkas("run", "--resume", id, "--provider", "fake", "More")
+    machine.orkas("run", "--resume", id, "--provider", "fake")
+    machine.orkas("run", "--resume", id, "More")
     assert (model.keys[-1], model.requests[-1].body["model"]) == (KEY, "claude-fake")
 
 
@@ -112,6 +113,9 @@ def test_it_waits_for_what_its_jobs_lead_to(machine, model, is_stopped):
         (machine.workspace / "go").touch()
         ending = run.stdout.read(), run.wait()
     assert ending == (("", 130) if is_stopped else ("The tests have failed.\n", 0))
+    assert machine.json("run", "--continue")["text"] == (
+        "I will report." if is_stopped else ending[0].strip()
+    )
 
 
 @pytest.mark.parametrize("restart", [kill_service, lambda machine: machine.orkas("service", "stop"), id])

@@ -188,3 +188,11 @@ def test_requoting_never_hides_a_risk(command, data):
 @given(st.text() | st.lists(st.sampled_from(SYNTAX + NAMES), max_size=30).map("".join))
 def test_no_text_raises(text):
     read(text)
+
+
+def test_a_checkout_of_what_is_in_the_workspace_is_no_change_of_branch(tmp_path):
+    (tmp_path / "src").mkdir()
+    readings = (
+        read_command(f"git checkout {name}", str(tmp_path), PROTECTED, HOME) for name in ("src", "main")
+    )
+    assert [[risk.kind for risk in each.risks] for each in readings] == [["destructive"], []]

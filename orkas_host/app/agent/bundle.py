@@ -149,6 +149,11 @@ def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
             advice = f"Try another way: at {config.stop} the turn is stopped."
             kit.journal.add(Told(f"That is the same call {times} times in a row. {advice}", "host"))
 
+    def stop_unprompted(_request: Request) -> None:
+        if kit.journal.state.unprompted_turns > config.turns:
+            raise HaltError(f"Jobs have started {config.turns} turns in a row. Send a message to go on.")
+
+    scope.before_request(stop_unprompted)
     scope.before_call(stop)
     scope.after_call(nudge)
 

@@ -62,10 +62,12 @@ class Results:
 class Repeats:
     nudge: int = 3
     stop: int = 5
+    turns: int = 25
 
     def __post_init__(self) -> None:
         _within("nudge", self.nudge, 2, 1000)
         _within("stop", self.stop, 2, 1000)
+        _within("turns", self.turns, 1, 100_000)
 
 
 @dataclass(frozen=True)

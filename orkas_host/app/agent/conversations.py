@@ -78,7 +78,7 @@ class Conversations:
                 conversation.tell(told, run, began)
                 return Sent(conversation.id, 1)
         with self._held(self._store.find(order.conversation)) as conversation:
-            if not order.text.strip() and conversation.is_done:
+            if conversation.is_done and not (order.text.strip() or order.rows or order.attachments):
                 return Sent(conversation.id, conversation.last_end)
             run, began, told = await self._prepare(order, conversation.state)
             sent = Sent(conversation.id, conversation.length)

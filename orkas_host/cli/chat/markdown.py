@@ -1,5 +1,6 @@
 """Markdown for a terminal, from which no character of a name or a command goes missing."""
 
+import re
 from collections.abc import Sequence
 
 from markdown_it import MarkdownIt
@@ -11,6 +12,8 @@ from rich.table import Table
 from orkas_host.base.text import inert
 
 _parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"])
+_parser.disable(["reference", "text_join"])
+_CODE = re.compile(r"`[^`]+`")
 
 
 class _FoldingTable(TableElement):
@@ -26,7 +29,7 @@ class Page(Markdown):
 
     def __init__(self, text: str) -> None:
         super().__init__("", code_theme="ansi_dark", hyperlinks=False)  # A link's address stays in sight.
-        self.parsed = _parser.parse(text)
+        self.parsed = _parser.parse(_with_whole_cells(text))
         _make_literal(self.parsed)
 
 
@@ -35,17 +38,37 @@ def block_starts(text: str) -> list[int]:
     return [token.map[0] for token in _parser.parse(text) if token.level == 0 and token.map]
 
 
+def _with_whole_cells(text: str) -> str:
+    """A pipe in a cell's code would start a cell too many, which is dropped."""
+    lines = re.split(r"\r\n?|\n", text)
+    for token in _parser.parse(text) if "|" in text else ():
+        if token.type == "tr_open" and token.map:
+            row = token.map[0]
+            lines[row] = _CODE.sub(lambda code: re.sub(r"\\?\|", r"\\|", code[0]), lines[row])
+    return "\n".join(lines)
+
+
 def _make_literal(tokens: Sequence[Token]) -> None:
-    """`__init__` and `2*3*4` are no emphasis, and an entity or an address can spell a control character."""
-    are_literal = []
+    opened = []
     for at, token in enumerate(tokens):
-        if token.tag in ("em", "strong"):
-            if token.nesting > 0:
-                before = tokens[at - 1].content[-1:] if at else ""
-                are_literal.append("_" in token.markup or (before.isascii() and before.isalnum()))
-            if are_literal[-1] if token.nesting > 0 else are_literal.pop():
-                token.type, token.tag, token.nesting, token.content = "text", "", 0, token.markup
-        if token.type == "softbreak":
+        if token.tag in ("em", "strong") and token.nesting > 0:
+            opened.append(at)
+        elif token.tag in ("em", "strong") and not _is_emphasis(tokens, start := opened.pop(), at):
+            for mark in (tokens[start], token):
+                mark.type, mark.tag, mark.nesting, mark.content = "text", "", 0, mark.markup
+        elif token.type == "text_special":  # A backslash or an entity.
+            token.type, token.content = "text", token.markup
+        elif token.type == "softbreak":
             token.type = "hardbreak"
-        token.content = inert(token.content)
+        token.content = inert(token.content)  # An address can spell a control character, too.
         _make_literal(token.children or ())
+
+
+def _is_emphasis(tokens: Sequence[Token], start: int, end: int) -> bool:
+    """`__init__`, `2*3*4` and `a/*/b/*.c` have none."""
+    before = tokens[start - 1].content if start else ""
+    inside = "".join(token.content for token in tokens[start:end])
+    is_in_a_name = (
+        re.search(r"[A-Za-z0-9/._=*-]\Z", before[-1:]) or inside.startswith("/") or inside.endswith("/")
+    )
+    return "_" not in tokens[start].markup and not is_in_a_name

@@ -35,7 +35,6 @@ HELP = (
 class Chat:
     def __init__(self, talk: Talk) -> None:
         self._talk = talk
-        self._store = Store(talk.folders)
         self._screen = Screen()
         self._follower: threading.Thread | None = None
         self._seen: int | None = None
@@ -44,7 +43,7 @@ class Chat:
         self._was_typed_ahead = False
         self._prompt = PromptSession[str](
             self._above_the_cursor,
-            history=ThreadedHistory(LoggedHistory(self._store)),
+            history=ThreadedHistory(LoggedHistory(Store(talk.folders))),
             completer=ThreadedCompleter(Slashes(Library(talk.folders, os.environ), talk.agent)),
             key_bindings=line_breaks(),
             erase_when_done=True,
@@ -75,7 +74,7 @@ class Chat:
             self._say(f"Error: {describe(error)}", "red")
 
     def _resume(self) -> None:
-        past = [*self._store.events(str(self._talk.conversation))]
+        past = self._talk.logged()
         for event in past:
             self._screen.show(event)
         is_unfinished, self._screen.is_busy = self._screen.is_busy, False
@@ -92,12 +91,14 @@ class Chat:
         if question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
             grants = talking.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
             self._say("\n".join(request_reports.outcome(choice[0], grants)))
+            self._follow(0)
         elif line in ("/exit", "/quit"):
             raise EOFError
         elif line == "/help":
             self._say(HELP)
         elif line in ("/new", "/clear"):
-            self._talk, self._screen = replace(self._talk, conversation=None), Screen()
+            self._talk = replace(self._talk, conversation=None, rows=self._talk.rows_in_force())
+            self._screen = Screen()
             self._follower = self._question = self._seen = None
             self._say("A new conversation.")
         elif line:
@@ -106,10 +107,13 @@ class Chat:
                 self._say("That waits for the agent's next step. The question is still open.")
 
     def _interrupt(self) -> None:
-        if not (self._talk.stop() or self._prompt.default_buffer.text):
+        if self._talk.stop():
+            self._follow(0)
+        elif not self._prompt.default_buffer.text:
             self._say("Ctrl-D leaves.")
 
     def _follow(self, since: int) -> None:
+        """From where it has left off, or else from `since`."""
         talk = self._talk
 
         def hear(event: Event) -> bool:

@@ -1,7 +1,7 @@
 """The git commands that discard work, publish it, or make git run something."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from orkas_host.safety.shell_risk.calls import Arguments, Call, Finding, Mention, Script
 from orkas_host.safety.shell_risk.risks import COMPUTED, Risk
@@ -13,13 +13,13 @@ _VALUED = "-b -e -m -o -s -x --exclude --exec --message --push-option --source"
 _DISCARDS = {
     **dict.fromkeys(["clean", "filter-branch", "filter-repo", "prune", "restore"], ""),
     **dict.fromkeys(["reflog delete", "reflog expire", "stash clear", "stash drop"], ""),
-    **dict.fromkeys(["checkout-index", "submodule deinit", "worktree remove"], "-f --force"),
+    **dict.fromkeys(["checkout-index", "mv", "rm", "worktree remove"], "-f --force"),
+    **dict.fromkeys(["submodule deinit", "submodule update"], "-f --force"),
     "branch": "-D -M -f --force",
     "checkout": "-B -f -p --force --ours --patch --pathspec-from-file --theirs",
     "gc": "--prune",
     "read-tree": "--reset",
     "reset": "--hard --merge",
-    "rm": "",
     "switch": "-C -f --discard-changes --force",
     "update-ref": "-d",
 }
@@ -34,7 +34,7 @@ _RUNS = re.compile(
     re.I,
 )
 _LEADS_TO_CODE = re.compile(r"core\.hookspath|include(if\..*)?\.path", re.I)
-# A branch and a file look alike, but for a pattern, a leading dot or an extension.
+# What is a file and no branch, even if it is not there yet.
 _FILE = re.compile(r"^[.:]|\*|/$|\.[A-Za-z]{2,}\w*$|\.[ch]$|file$")
 
 
@@ -76,14 +76,14 @@ def _plants_a_setting(arguments: Arguments) -> bool:
     return arguments.has("--global --system") or any(each.match(texts[0]) for each in (_RUNS, _LEADS_TO_CODE))
 
 
-def risks(call: Call) -> Iterator[Risk]:
+def risks(call: Call, exists: Callable[[Word], bool]) -> Iterator[Risk]:
     if call.name == "git" and (words := call.parse(_GLOBAL, in_order=True).operands):
-        yield from _of_subcommand(Call(words))
+        yield from _of_subcommand(Call(words), exists)
     elif call.name.startswith("git-"):
-        yield from _of_subcommand(Call([Word(call.name[4:]), *call.words[1:]]))
+        yield from _of_subcommand(Call([Word(call.name[4:]), *call.words[1:]]), exists)
 
 
-def _of_subcommand(call: Call) -> Iterator[Risk]:
+def _of_subcommand(call: Call, exists: Callable[[Word], bool]) -> Iterator[Risk]:
     arguments = call.parse(_VALUED)
     if not call.is_named:
         yield COMPUTED
@@ -91,8 +91,10 @@ def _of_subcommand(call: Call) -> Iterator[Risk]:
         return
     for name in (call.name, *(f"{call.name} {word.text}" for word in arguments.operands[:1])):
         flags = _DISCARDS.get(name)
-        if flags == "" or (flags and arguments.has(flags)) or _checks_out_files(name, call, arguments):
-            yield Risk("destructive", f"can discard work with git {name}")
+        if flags == "" or (flags and arguments.has(flags)):
+            yield _discarding(name)
+        if name == "checkout" and not arguments.has("-b -t --detach --orphan --track"):
+            yield from _of_checkout(call, arguments.operands, exists)
         if name in _PUBLISHES:
             yield Risk("publish", f"publishes commits with git {name}")
 
@@ -103,8 +105,16 @@ def _is_harmless(name: str, arguments: Arguments) -> bool:
     return arguments.has(_HARMLESS_WITH.get(name, "")) and not arguments.has("--no-cached --no-dry-run")
 
 
-def _checks_out_files(name: str, call: Call, arguments: Arguments) -> bool:
-    if name != "checkout" or arguments.has("-b -t --detach --orphan --track"):
-        return False
-    texts = [word.text for word in arguments.operands]
-    return "--" in call.args[:-1] or len(texts) > 1 or any(map(_FILE.search, texts))
+def _of_checkout(call: Call, operands: list[Word], exists: Callable[[Word], bool]) -> Iterator[Risk]:
+    if (
+        "--" in call.args[:-1]
+        or operands[1:]
+        or any(_FILE.search(each.text) or exists(each) for each in operands)
+    ):
+        yield _discarding("checkout")
+    elif not all(each.is_literal for each in operands):
+        yield COMPUTED
+
+
+def _discarding(name: str) -> Risk:
+    return Risk("destructive", f"can discard work with git {name}")

@@ -66,6 +66,9 @@ class Places:
         if call.name in ("cd", "pushd"):
             self._enter([*call.parse().operands, Word(self._workspace if call.args else self._home)][0])
 
+    def exists(self, word: Word) -> bool:
+        return word.is_literal and any(map(os.path.lexists, self._paths(word)))
+
     def _enter(self, folder: Word) -> None:
         for base in dict.fromkeys([self._workspace, self._folders[-1]]):
             self._folders.append(self._real(base, self._expanded(folder)[:MAX_PATH]))

@@ -11,12 +11,14 @@ _TABLE: dict[tuple[Kind, str], str] = {
     ("destructive", "destroys data"): """
         blkdiscard, del-cli, dropdb, fdisk, mke2fs, mkfs, mkswap, parted, rimraf, sfdisk, shred, srm, trash,
         trash-put, truncate, wipefs, diskutil erase.*, redis-cli (?i:flushall|flushdb), hg purge|revert|strip,
-        svn delete|revert|rm, docker|podman prune|rm|rmi, docker|podman \\w+ prune|rm
+        svn delete|revert|rm, docker|podman prune|rm|rmi, docker|podman \\w+ prune|rm,
+        alembic downgrade, prisma migrate reset, supabase db reset
     """,
     ("destructive", "deletes remote resources"): """
         aws s3 rb|rm, aws .+ (delete|terminate)-.*, az|gcloud|gh|glab .+ delete, az|gcloud .+ .+ delete,
         cdk|pulumi|terraform|tofu destroy, gsutil rb|rm, helm delete|uninstall, kubectl delete|drain,
-        npm|pnpm unpublish, rclone delete|purge
+        npm|pnpm unpublish, rclone delete|deletefile|purge, heroku pg:reset, terraform|tofu state rm,
+        gh release delete-asset, gh repo archive
     """,
     ("destructive", "stops other programs"): "halt, killall, pkill, poweroff, reboot, shutdown",
     ("publish", "publishes or deploys"): """
@@ -29,12 +31,16 @@ _TABLE: dict[tuple[Kind, str], str] = {
         cdk|firebase|fly|flyctl|netlify|serverless|vercel|wrangler deploy, gcloud .+ deploy,
         wrangler pages deploy, helm install|upgrade, kubectl apply|create|patch|replace|scale,
         gh|glab gist|issue|mr|pr|release|repo close|comment|create|edit|fork|merge|review|sync|upload,
-        gh secret|variable set, gh workflow run
+        gh secret|variable set, gh workflow run, yarn workspace .+ publish, wrangler publish,
+        wrangler secret put, firebase-tools|netlify-cli|sam|sls deploy, eas submit, railway up,
+        supabase db push, docker-compose push, jj git push, ansible-playbook, aws cloudformation deploy,
+        aws lambda update-.*, az webapp up, gcloud builds submit, kubectl set, kubectl rollout restart|undo,
+        pnpm|yarn deploy, bun|npm|pnpm|yarn run (deploy|publish)(:.*)?
     """,
     ("exfiltration", "can send data to another machine"): """
         ftp, lftp, mail, mailx, mosh, mutt, ngrok, sendmail, sftp, socat, ssh-copy-id, sshpass, telnet, tftp,
         aws s3 cp|mv|sync, gsutil cp|mv|rsync, gcloud storage cp|mv|rsync, openssl s_client,
-        rclone copy|copyto|move|rcat|sync
+        rclone copy|copyto|move|rcat|sync, aws s3api put-object, kubectl cp
     """,
     ("privilege", "acts with more rights, or changes who has them"): """
         chpasswd, chroot, doas, groupadd, insmod, iptables, modprobe, nft, nsenter, passwd, pkexec, run0,
@@ -51,16 +57,25 @@ _BY_ARGUMENT: list[tuple[str, str, Kind, str]] = [
     ("rsync", "--del.*|--remove-source-files", "destructive", "deletes files"),
     ("tar", "--remove-files", "destructive", "deletes files"),
     ("dd", "of=(?!/dev/null).*", "destructive", "overwrites data"),
-    ("mysql|psql|sqlite3", r"(?is).*\b(drop (table|database)|delete from) .*", "destructive", "deletes data"),
+    ("aws", "--delete", "destructive", "deletes remote files"),
+    ("gh|glab", "(-X|--method=)?DELETE", "destructive", "deletes remote resources"),
+    ("prisma", "--accept-data-loss|--force-reset", "destructive", "destroys data"),
+    ("django-admin|manage.py|python|python3", "flush", "destructive", "destroys data"),
+    ("php|rails|rake", "db:(drop|purge|reset|wipe).*|migrate:(fresh|reset)", "destructive", "destroys data"),
+    ("make", "deploy|publish", "publish", "publishes or deploys"),
     ("gradle|gradlew", r"(.*:)?publish(?!\w*Local$)\w*", "publish", "publishes or deploys"),
     ("mvn|mvnw", "deploy|release:perform", "publish", "publishes or deploys"),
-    ("docker|podman|vercel", "--push|--prod", "publish", "publishes or deploys"),
+    ("docker|podman", "--push", "publish", "publishes or deploys"),
+    ("vercel", "--prod", "publish", "publishes or deploys"),
     ("docker|podman", "--privileged", "privilege", "acts with more rights"),
     ("chmod", r"0?[2-7][0-7]{3}|(.*,)?[ugoa]*[+=][rwxXt]*s.*", "privilege", "lends out its owner's rights"),
     ("chown", "(root|0)(:.*)?", "privilege", "gives files to root"),
     ("mount", "[^-].*", "privilege", "mounts a file system"),
     ("crontab", "(?!-l$).*", "sensitive-path", "changes scheduled jobs"),
 ]
+_DATABASES = ("duckdb", "mariadb", "mongosh", "mysql", "psql", "sqlite3")
+_DELETING = re.compile(r"(?i)\b(drop\s+(table|database|schema)|delete\s+from|truncate)\s|\.drop(Database)?\(")
+_DRY_RUNS = {"--dry-run", "--dry-run=client", "--dry-run=server"}
 
 
 def _by_program() -> dict[str, list[tuple[list[str], Risk]]]:
@@ -79,6 +94,8 @@ def risks(call: Call) -> Iterator[Risk]:
     if call.args in (["--help"], ["--version"]):
         return
     name = "mkfs" if call.name.startswith("mkfs.") else call.name
+    if name.startswith(("docker", "podman")) and "down" in call.args and call.parse().has("-v --volumes"):
+        yield Risk("destructive", f"destroys data with {name}")
     for patterns, risk in _RULES.get(name, []):
         yield from _by_subcommand(call, patterns, risk) if patterns else [risk]
     for names, pattern, kind, reason in _BY_ARGUMENT:
@@ -86,8 +103,16 @@ def risks(call: Call) -> Iterator[Risk]:
             yield Risk(kind, f"{reason} with {name}")
 
 
+def deleting_queries(calls: list[Call]) -> Iterator[Risk]:
+    """The query can be an argument, a here-document, or what another command pipes in."""
+    texts = (word.text for call in calls for word in (*call.words, call.stdin) if word)
+    clients = [call.name for call in calls if call.name in _DATABASES]
+    if clients and any(map(_DELETING.search, texts)):
+        yield Risk("destructive", f"deletes data with {clients[0]}")
+
+
 def _by_subcommand(call: Call, patterns: list[str], risk: Risk) -> Iterator[Risk]:
-    if call.wants_help or "--dry-run" in call.args:
+    if call.wants_help or _DRY_RUNS.intersection(call.args):
         return
     places = [
         index for index, word in enumerate(call.words) if index and not word.text.startswith(("-", "+"))

@@ -69,7 +69,8 @@ def _inside(finding: Finding, budget: Budget) -> Iterator[Finding]:
 
 
 def _risks(found: list[Finding], places: Places, budget: Budget) -> Iterator[Risk]:
-    yield from network.foreign_code([each for each in found if isinstance(each, Call)])
+    calls = [each for each in found if isinstance(each, Call)]
+    yield from (*network.foreign_code(calls), *programs.deleting_queries(calls))
     for finding in found:
         budget.check()
         match finding:
@@ -78,5 +79,6 @@ def _risks(found: list[Finding], places: Places, budget: Budget) -> Iterator[Ris
             case Mention():
                 yield from places.risks_of_mention(finding)
             case Call():
-                for judge in (programs.risks, git.risks, network.risks, places.risks_of_call):
+                yield from git.risks(finding, places.exists)
+                for judge in (programs.risks, network.risks, places.risks_of_call):
                     yield from judge(finding)

@@ -85,6 +85,14 @@ def _wrapped(call: Call) -> Iterator[Finding]:
         yield from _command(command, call.stdin)
 
 
+def _node_manager(call: Call) -> Iterator[Finding]:
+    """A word that is none of its own subcommands names a script or a dependency's program."""
+    yield from _wrapped(call)
+    words = call.parse("-C --cwd --filter", in_order=True).operands
+    if words and words[0].is_literal and words[0].text not in ("dlx", "env", "exec", "rm", "unlink", "watch"):
+        yield from _command(words)
+
+
 def _command(words: Sequence[Word], stdin: Word | None = None) -> Iterator[Finding]:
     command = list(dropwhile(lambda word: _ASSIGNMENT.match(word.text), words))
     yield from map(Mention, words[: len(words) - len(command)])
@@ -152,6 +160,7 @@ _READERS: dict[str, Callable[[Call], Iterable[Finding]]] = {
     **dict.fromkeys(["at", "batch", "parallel"], lambda call: [_PIPED]),
     **dict.fromkeys(["declare", "export"], lambda call: map(Mention, call.words[1:])),
     **dict.fromkeys(["script", "su"], lambda call: [Script.of(call.parse("-c").values("-c") or [UNSEEN])]),
+    **dict.fromkeys(["pnpm", "yarn"], _node_manager),
     "alias": _alias,
     "eval": lambda call: [Script.of(call.parse(in_order=True).operands)],
     "git": git.run_by,

@@ -8,6 +8,7 @@ from orkas_host.base.text import count, inert
 from orkas_host.tools.files.places import is_utf8
 
 _BOM = "\ufeff"
+_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 
 
 def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str, str]:
@@ -15,20 +16,19 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
         raise OrkasError("no_such_file", "There is no such file. write_file creates one.")
     if not old:
         raise OrkasError("bad_edit", "`old` is empty. Give the text to replace, or use write_file.")
-    if not _pattern(old).search(masked(text)):
-        for spelled, character in _spelled_out_in(text).items():
-            if spelled in old:
-                old, new = old.replace(spelled, character), new.replace(spelled, character)
+    old, new = _with_bytes(old, text), _with_bytes(new, text)
     # Counted in what the model sees, so that whether a guess matches tells nothing of a secret.
     found, usual = len((pattern := _pattern(old)).findall(masked(text))), _line_end(text)
     if found and found != len(pattern.findall(text)):
         raise OrkasError("bad_edit", f"`old` takes in a {MASK}, which cannot be edited. Edit around it.")
+    for shown in () if found else (each for each in _escapes_in(text) if each in old):
+        raise _ambiguous(shown)
     if found != 1 and not (found and everywhere):
         advice = (
             "Give more of what is around it, or set `all`." if found else "Copy it exactly, with its spaces."
         )
         raise OrkasError("bad_edit", f"`old` occurs {found} times. {advice} Nothing was changed.")
-    _check_encoding(text, new)
+    _check_kept(text, old, new)
     changed = pattern.sub(lambda match: _with_ends(new, _line_end(match[0]) or usual), text)
     return changed, f"Replaced {count(found, 'place')} in"
 
@@ -38,11 +38,8 @@ def replaced(content: str, text: str | None) -> tuple[str, str]:
         return content, "Created"
     if MASK in content and masked(text) != text:
         raise OrkasError("bad_edit", f"This would put {MASK} in the place of the real value. Use edit_file.")
-    for spelled in _spelled_out_in(text):
-        if content.count(spelled) > text.count(spelled):
-            message = f"This would put {spelled} in the place of the character that it shows. Use edit_file."
-            raise OrkasError("bad_edit", message)
-    _check_encoding(text, content)
+    content = _with_bytes(content, text)
+    _check_kept(text, text, content)
     mark = _BOM * text.startswith(_BOM)
     return mark + _with_ends(content.removeprefix(mark), _line_end(text)), "Replaced"
 
@@ -51,16 +48,28 @@ def _pattern(old: str) -> re.Pattern[str]:
     return re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))))
 
 
-def _spelled_out_in(text: str) -> dict[str, str]:
-    """The characters that the model is shown as escapes, by those."""
-    return {inert(each): each for each in set(text.replace("\r\n", "\n")) if inert(each) != each}
+def _with_bytes(written: str, text: str) -> str:
+    """The bytes of a file that is not UTF-8, in the place of the escapes that show them."""
+    return written if is_utf8(text) else _BYTE.sub(lambda match: chr(int(match[1], 16)), written)
 
 
-def _check_encoding(text: str, new: str) -> None:
-    added = "" if is_utf8(text) else "".join(set(new) - set(text))
-    if not added.isascii() or (not is_utf8(text) and new.count("\\udc") > text.count("\\udc")):
+def _check_kept(text: str, old: str, new: str) -> None:
+    for shown in _escapes_in(text):
+        if new.count(shown) > old.count(shown):
+            raise _ambiguous(shown)
+    if not is_utf8(text) and any(not each.isascii() for each in set(new) - set(text)):
         message = "The file is not UTF-8, so only ASCII can be added to it. Use the shell, which has iconv."
         raise OrkasError("bad_edit", f"{message} Nothing was changed.")
+
+
+def _escapes_in(text: str) -> set[str]:
+    """As the model is shown its control characters."""
+    return {inert(each) for each in set(text.replace("\r\n", "\n")) if inert(each) != each}
+
+
+def _ambiguous(shown: str) -> OrkasError:
+    cause = f"In this file {shown} also shows a control character, so it could mean either"
+    return OrkasError("bad_edit", f"{cause}. Edit around it, or use the shell. Nothing was changed.")
 
 
 def _line_end(text: str) -> str:

@@ -16,7 +16,7 @@ from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import count, one_line
 from orkas_host.engine.tools import Plan, ToolResult
-from orkas_host.tools.files.globs import matcher
+from orkas_host.tools.files.globs import matcher, rooted
 from orkas_host.tools.files.places import MAX_BYTES, Place, shown, text_in
 from orkas_host.tools.files.reading import as_read
 from orkas_host.tools.files.walking import Entry, Ignoring, entries_in, files_in
@@ -41,12 +41,11 @@ class Finder:
         return await self._plan(path, _stat)
 
     async def plan_search(self, pattern: str, path: str = ".") -> Plan:
-        if os.path.isabs(pattern) or pattern.startswith(("~/", "../")):
-            fixed = regex.split(r"[*?\[{]", pattern)[0].rpartition("/")[0]
-            path, pattern = os.path.join(path, fixed or "/"), pattern[len(fixed) :]
+        path, pattern = rooted(path, pattern)
         return await self._plan(path, partial(_search, pattern))
 
     async def plan_grep(self, pattern: str, path: str = ".", glob: str = "*") -> Plan:
+        path, glob = rooted(path, glob)
         return await self._plan(path, lambda place: _grep(pattern, glob, self._barring(), place))
 
     async def _plan(self, path: str, look: Callable[[Place], str]) -> Plan:

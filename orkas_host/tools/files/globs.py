@@ -1,5 +1,6 @@
 """Patterns in git's syntax. A stranger's `.gitignore` must not be able to hold up the host."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -30,9 +31,9 @@ class _Pattern(GitIgnoreSpecPattern):
             raise OrkasError("slow_pattern", f"The pattern {self} takes too long. Use the shell.") from error
         return RegexMatchResult(match) if match else None
 
-    def names(self, file: str) -> bool:
-        """Itself, and not only a folder above it."""
-        return bool((found := self.match_file(file)) and not found.match.lastgroup)
+    def takes(self, file: str, *, by_folder: bool) -> bool:
+        """Without `by_folder`, it is not enough that a folder above it matches."""
+        return bool((found := self.match_file(file)) and (by_folder or not found.match.lastgroup))
 
 
 def ignore_rules(lines: Iterable[str]) -> GitIgnoreSpec:
@@ -46,12 +47,22 @@ def ignore_rules(lines: Iterable[str]) -> GitIgnoreSpec:
 
 def matcher(glob: str) -> Callable[[str], bool]:
     """For a file's path below the folder that is searched. `!` turns it around."""
-    wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) + "**" * glob.endswith("/")
+    wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) or "*"
+    is_negated, by_folder = glob.startswith("!"), glob.startswith("!") or glob.endswith("/")
     try:
         patterns = [*map(_Pattern, islice(_without_braces(wanted), MAX_GLOBS))]
     except (ValueError, regex.error, RecursionError) as error:
         raise OrkasError("bad_pattern", f"That is no glob: {error}.") from error
-    return lambda file: any(each.names(file) for each in patterns) != glob.startswith("!")
+    return lambda file: any(each.takes(file, by_folder=by_folder) for each in patterns) != is_negated
+
+
+def rooted(path: str, glob: str) -> tuple[str, str]:
+    """The folders that a glob spells out join the path. Brackets are a folder's name, as in `app/[id]`."""
+    fixed, slash, _ = regex.split(r"[*?{]", glob)[0].rpartition("/")
+    if glob.startswith("!") or not slash or "/" not in glob.rstrip("/"):
+        return path, glob
+    rest = glob[len(fixed) :]
+    return os.path.join(path, fixed or "/"), "*" if rest == "/" else rest
 
 
 def _without_braces(glob: str) -> Iterator[str]:

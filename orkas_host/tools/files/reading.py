@@ -11,9 +11,10 @@ from anyio.to_thread import run_sync
 from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
+from orkas_host.base.text import inert
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
-from orkas_host.engine.tokens import fitting
+from orkas_host.engine.tokens import fitting, tokens_in
 from orkas_host.engine.tools import Plan, Tell, ToolResult
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.spawn import Command, try_confined
@@ -49,7 +50,8 @@ class Reader:
         return Plan(read, {"path": place.meaning})
 
     def _note(self, place: Place, digest: str, page: range, length: int) -> None:
-        known = self._journal.state.baselines.get(place.real)
+        state = self._journal.state
+        known = state.reads.get(place.real) or state.baselines.get(place.real)
         unseen = known.unseen if known and known.digest == digest else 0
         if unseen is not None:
             unseen = max(unseen, page.stop) if page.start <= unseen else unseen
@@ -88,7 +90,10 @@ def _page(text: str, start: int, end: int | None, tokens: int) -> range:
     if start > len(text) or (end is not None and end <= start):
         raise OrkasError("bad_range", f"That range is empty. The file has {len(text):,} characters.")
     wanted = text[start:end]
-    if (length := fitting(wanted, tokens)) < len(wanted):
+    length = fitting(wanted, tokens)
+    while (size := tokens_in(inert(wanted[:length]))) > tokens:
+        length = length * tokens // size
+    if length < len(wanted):
         length = wanted.rfind("\n", length // 2, length) + 1 or length
     return range(start, start + length)
 
