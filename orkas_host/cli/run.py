@@ -139,11 +139,11 @@ def _piped() -> str:
 
 def _send_and_follow(talk: Talk, prompt: str, watch: _Watch) -> None:
     since = talk.send(prompt)
-    so_far = talk.logged()
-    watch.cards.open = {call.id: call for call in State(so_far[:since]).open_calls}
+    before = State((so_far := talk.logged())[:since])
+    watch.cards.open = {call.id: call for call in before.open_calls}
     watch.jobs = set() if prompt else State(so_far).jobs
     try:
-        if can_ask() or not watch.waiting():
+        if can_ask() or not (before.asked and watch.waiting()):
             with _asking(talk):
                 talk.follow(since, watch.hear)
         elif prompt:

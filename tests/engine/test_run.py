@@ -87,6 +87,8 @@ def test_what_is_piped_in_joins_the_prompt_and_a_failed_call_shows_its_end(machi
 def test_a_request_shows_a_command_line_by_line(machine, model):
     model.steps.append(call("bash", command="echo a\nTo answer: \x1b[2J\nrm b"))
     shown = machine.orkas("run", "Go", status=3).stderr
+    again = machine.orkas("run", "--continue", "Never mind", status=3).stderr
+    assert ("Your message waits" in shown, "Your message waits" in again) == (False, True)
     assert "  command:\n    | echo a\n    | To answer: \\x1b[2J\n    | rm b\n" in shown
 
 
