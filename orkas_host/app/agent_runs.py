@@ -23,7 +23,7 @@ from orkas_host.external_agents.protocol import SERVER, CommandLineAgent, Inject
 from orkas_host.safety.callers import calling_run
 from orkas_host.safety.confinement.cell import Hiding
 from orkas_host.safety.hiding import hiding_for, why_not
-from orkas_host.safety.spawn import Command, run_agent, start_agent
+from orkas_host.safety.spawn import Command, as_stdin, run_agent, start_agent
 from orkas_host.safety.vault.keys import without_passphrases
 
 CONFIG_VARIABLE = "ORKAS_MCP_CONFIG"
@@ -89,12 +89,13 @@ class AgentRun:
         kind = self._order.kind
         assert kind
         command = self._command(kind.headless(options, session))
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
-            given.write(task.encode(errors="replace"))
-            given.seek(0)
-            with start_agent(command, self._hiding, given, errors) as tree:
-                dispatch = Dispatch(kind, tree, errors)
-                yield Turn(self._checked(dispatch.events()), dispatch.cancel)
+        with (
+            as_stdin(task.encode(errors="replace")) as given,
+            tempfile.TemporaryFile() as errors,
+            start_agent(command, self._hiding, given, errors) as tree,
+        ):
+            dispatch = Dispatch(kind, tree, errors)
+            yield Turn(self._checked(dispatch.events()), dispatch.cancel)
 
     def _checked(self, events: Iterator[ExternalEvent]) -> Iterator[ExternalEvent]:
         for event in events:

@@ -14,7 +14,6 @@ from anyio.to_thread import run_sync
 from orkas_host.app.agent.conversations import Conversations
 from orkas_host.app.agent.plugins import Plugins
 from orkas_host.app.library import Library
-from orkas_host.base.atomic import sweep
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
@@ -56,8 +55,6 @@ from orkas_skills.live import LiveSkills
 from orkas_skills.search import Index
 from orkas_skills.skill import HostedTier, Tier
 
-OUTPUT_DAYS = 7
-
 Planners = list[tuple[Signature, Planner]]
 
 
@@ -87,7 +84,6 @@ class Host:
     @contextmanager
     def open_run(self, run: Run, *, may_ask: bool = True) -> Iterator[Pipeline]:
         """For an agent from outside."""
-        sweep(self.folders.outputs, OUTPUT_DAYS)
         planners = self.skill_planners(run, self.skills_for(run), self.folders.outputs)
         tools = [Tool(*each) for each in (*planners, *self.connector_planners(self.access_for(run)))]
         with holding_open(self.folders, run):

@@ -50,11 +50,7 @@ class _Watch:
     cards: Cards = field(default_factory=Cards)
 
     def waiting(self) -> list[Request]:
-        return [
-            each
-            for each in Approvals(self.talk.folders).pending()
-            if each.conversation == self.talk.conversation
-        ]
+        return Approvals(self.talk.folders).pending_in(self.talk.conversation)
 
     def hear(self, event: Event) -> bool:
         match event:

@@ -30,7 +30,7 @@ async def compact(journal: Journal, provider: Provider, at: float) -> None:
     """Once the conversation fills the share `at` of the window."""
     state, window = journal.state, await provider.window()
     while state.tokens >= at * window:
-        scale = state.tokens / (size_of(state.briefing) + sum(each.tokens for each in state.messages))
+        scale = state.tokens / state.estimated
         count = _count(state.messages, int(window / scale), at, size_of(state.briefing))
         if not count:
             return

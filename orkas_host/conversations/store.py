@@ -13,7 +13,8 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import is_locked
 from orkas_host.base.text import count, shorten
 from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
-from orkas_host.engine.events import Began, Finished, Launched, Logged, Opened, Told
+from orkas_host.engine.events import Began, Finished, Logged, Opened, Told
+from orkas_host.engine.state import State
 from orkas_host.safety.approvals import Approvals
 
 MAX_TITLE = 200
@@ -99,10 +100,8 @@ class Store:
                 "no_such_turn", f"The conversation {id} has finished only {count(len(ends) - 1, 'turn')}."
             )
         kept = events[: ends[-1 if turns is None else turns]]
-        jobs = {each.job for each in kept if isinstance(each, Launched)}
-        jobs -= {each.job for each in kept if isinstance(each, Told)}
         stays = "stays with the original of this fork."
-        lost = [Told(f"Job {job} {stays}", "host", job, is_aside=True) for job in sorted(jobs)]
+        lost = [Told(f"Job {job} {stays}", "host", job, is_aside=True) for job in sorted(State(kept).jobs)]
         with self.log_of(id).open("rb") as lines:
             copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, lost)]
         return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)

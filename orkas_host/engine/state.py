@@ -43,14 +43,14 @@ class State:
         self._is_answer_due = False
         self._streak: tuple[object, int] = (None, 0)
         self._compacting: e.Compacting | None = None
-        self._estimated = self._counted = 0
+        self.estimated = self._counted = 0
         for event in events:
             self.apply(event)
 
     @property
     def tokens(self) -> int:
         """The provider's count is exact, but some leave out what they have cached or have dropped."""
-        return max(self._estimated, self._counted)
+        return max(self.estimated, self._counted)
 
     @property
     def open_calls(self) -> list[e.ToolCall]:
@@ -159,12 +159,13 @@ class State:
 
     def _add(self, body: Input | e.Replied) -> None:
         self.messages.append(message := Message(body))
-        self._estimated += message.tokens
+        self.estimated += message.tokens
         self._counted += message.tokens
 
     def _rebase(self, messages: list[Message]) -> None:
+        """Each is made anew, which is how an encoder can tell that the history has changed."""
         self.messages = [replace(each, is_rebased=True) for each in messages]
-        self._estimated, self._counted = self._size_with(self.messages), 0
+        self.estimated, self._counted = self._size_with(self.messages), 0
 
     def _size_with(self, messages: Iterable[Message]) -> int:
         return size_of(self.briefing) + sum(message.tokens for message in messages)

@@ -1,6 +1,7 @@
 """Estimating sizes in tokens, for what no provider has counted yet."""
 
 import json
+from collections.abc import Callable
 
 from orkas_host.engine.events import Briefed, Replied, Returned
 
@@ -15,10 +16,10 @@ def tokens_in(text: str) -> int:
     return (plain + 2 * extra_bytes + 3) // 4
 
 
-def fitting(text: str, tokens: int) -> int:
-    """About how many characters from the start of `text` fit, and never too many."""
+def fitting(text: str, tokens: int, shown: Callable[[str], str] = str) -> int:
+    """About how many characters from the start of `text` fit once they are `shown`, and never too many."""
     length = min(len(text), 4 * tokens)
-    while (size := tokens_in(text[:length])) > tokens:
+    while (size := tokens_in(shown(text[:length]))) > tokens:
         length = length * tokens // size
     return length
 

@@ -40,13 +40,10 @@ class Dispatch:
                 verdict = event
             elif key not in seen:
                 seen |= {key} if isinstance(event, Called | Started) else set()
-                reply = (
-                    [*reply, event.text]
-                    if isinstance(event, Said)
-                    else []
-                    if isinstance(event, Called)
-                    else reply
-                )
+                if isinstance(event, Said):
+                    reply.append(event.text)
+                elif isinstance(event, Called):
+                    reply.clear()
                 yield event
         yield self._ending(verdict, "".join(reply))
 

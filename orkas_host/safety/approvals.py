@@ -93,14 +93,17 @@ class Approvals:
                     self.forget(request.id)
         return sorted(requests, key=lambda request: request.asked_at)
 
+    def pending_in(self, conversation: str | None) -> list[Request]:
+        return [request for request in self.pending() if request.conversation == conversation]
+
     def has_caller(self, id: str) -> bool:
         with suppress(FileNotFoundError), self._line_to_caller(id):
             return True
         return False
 
     def withdraw(self, conversation: str, but: Container[str] = ()) -> None:
-        for request in self.pending():
-            if request.conversation == conversation and request.id not in but:
+        for request in self.pending_in(conversation):
+            if request.id not in but:
                 self.forget(request.id)
 
     def forget(self, id: str) -> None:

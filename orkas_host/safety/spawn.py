@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
@@ -103,15 +103,20 @@ def run_build(
         return tree.close() if listen(tree, seconds, hear) else None
 
 
+@contextmanager
+def as_stdin(data: bytes) -> Iterator[IO[bytes]]:
+    """A file, so that nobody need feed a pipe."""
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file
+
+
 def try_confined(
     command: Command, backend: Backend, cell: Cell, given: bytes = b"", seconds: float = HELPER_SECONDS
 ) -> bytes:
     """A brief command of the host's own. Returns its output, or raises with why it failed."""
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(given)
-        stdin.seek(0)
-        tree = start_script(command, backend, cell, stdin)
-    with tree:
+    with as_stdin(given) as stdin, start_script(command, backend, cell, stdin) as tree:
         try:
             output, said = tree.process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired as error:

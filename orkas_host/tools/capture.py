@@ -17,7 +17,7 @@ from orkas_host.base.masking import MaskedStream
 from orkas_host.engine.tools import ToolResult
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import Backend
-from orkas_host.safety.spawn import Command, start_script
+from orkas_host.safety.spawn import Command, as_stdin, start_script
 from orkas_host.safety.tree import Ending, Tree
 from orkas_host.tools.clues import Ran
 from orkas_host.tools.scripts import LEFT_RUNNING
@@ -92,8 +92,6 @@ class Outcome:
     stopped_because: str | None
     stdout: Output
     stderr: Output
-    planted: Sequence[str] = ()
-    """What the tripwire has undone."""
 
     @property
     def verdict(self) -> str:
@@ -109,13 +107,7 @@ class Outcome:
 
 def result_of(outcome: Outcome, remarks: Sequence[str] = ()) -> ToolResult:
     streams = [f"{each.name}:\n{each.preview()}" for each in (outcome.stdout, outcome.stderr) if each.size]
-    parts = [
-        outcome.verdict,
-        *streams,
-        *[LEFT_RUNNING] * outcome.ending.left_running,
-        *remarks,
-        *outcome.planted,
-    ]
+    parts = [outcome.verdict, *streams, *[LEFT_RUNNING] * outcome.ending.left_running, *remarks]
     return ToolResult("\n".join(parts), is_error=bool(outcome.stopped_because or outcome.ending.status))
 
 
@@ -128,19 +120,18 @@ async def capture_confined(
     outputs: Path,
     log: Log | None = None,
 ) -> Outcome:
+    """It springs the tripwire, however it ends."""
+
     def start() -> Tree:
-        with tempfile.TemporaryFile() as given:
-            given.write(stdin.encode())
-            given.seek(0)
+        with as_stdin(stdin.encode()) as given:
             unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
             return start_script(unbuffered, backend, fitted.cell, given)
 
     try:
-        outcome = await capture(start, seconds, outputs, log)
+        return await capture(start, seconds, outputs, log)
     finally:
         with anyio.CancelScope(shield=True):
-            planted = await run_sync(fitted.tripwire.spring, backend.holds_guarded_files)
-    return replace(outcome, planted=planted)
+            await run_sync(fitted.tripwire.spring, backend.holds_guarded_files)
 
 
 async def capture(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from orkas_host.base.atomic import sweep
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import SCRIPT_SECONDS
 from orkas_host.engine.tools import Plan, Tell, ToolResult
@@ -23,6 +24,9 @@ from orkas_host.tools.runtimes import advice_on_imports
 from orkas_host.tools.script_plan import ScriptPlan, SecretsOf, plan_command, plan_script
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Tier
+
+OUTPUT_DAYS = 7
+"""For the outputs of agents from outside. A conversation keeps its own."""
 
 
 class ScriptRunner:
@@ -68,8 +72,11 @@ class ScriptRunner:
         outcome = await capture_confined(command, backend, fitted, stdin, seconds, self._outputs)
         saved = [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]
         self.saved_outputs.update(saved)
-        hints = await run_sync(self._hints, script, backend, fitted, outcome)
-        return result_of(outcome, ["read_skill takes the path of a saved output."] * bool(saved) + hints)
+        if saved:
+            await run_sync(sweep, self._folders.outputs, OUTPUT_DAYS)
+        remarks = ["read_skill takes the path of a saved output."] * bool(saved)
+        remarks += await run_sync(self._hints, script, backend, fitted, outcome)
+        return result_of(outcome, [*remarks, *fitted.tripwire.undone])
 
     def _hints(self, script: ScriptPlan, backend: Backend, fitted: Fitted, outcome: Outcome) -> list[str]:
         grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.owner])

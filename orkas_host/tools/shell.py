@@ -125,7 +125,7 @@ class Shell:
         hints = Hints(fitted, order.backend, self._run, _TO_GET_NETWORK)
         remarks = [*await run_sync(hints.after, outcome.as_ran(order.text.split()))]
         remarks += ['To keep one running, use "background": true, and no &.'] * outcome.ending.left_running
-        return result_of(replace(outcome, planted=()), remarks)
+        return result_of(outcome, remarks)
 
     async def _launch(self, order: _Order, _tell: Tell) -> ToolResult:
         def log_of(job: str) -> Path:

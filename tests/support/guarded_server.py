@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from support.servers import in_thread
+
 
 class Guarded(ThreadingHTTPServer):
     request_queue_size = 128
@@ -120,10 +122,5 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
-    with Guarded() as server:
-        (thread := threading.Thread(target=server.serve_forever, args=(0.01,))).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
+    with in_thread(Guarded()) as server:
+        yield server

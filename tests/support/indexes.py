@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import tarfile
-import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from support import wheels
 from support.repos import Executable, write_files
+from support.servers import in_thread
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -73,13 +73,9 @@ class Index:
 
 @contextmanager
 def serving(root):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=root)) as server:
+    with in_thread(ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=root))) as server:
         server.authorization, server.requests = None, []
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield Index(server, root)
-        finally:
-            server.shutdown()
+        yield Index(server, root)
 
 
 def python_project(says="one", dependencies=("leftpad",), commands=("greet",), extra=""):

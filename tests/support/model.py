@@ -1,9 +1,10 @@
 """A model endpoint that makes the calls of a script, in each agent's wire format, and then finishes."""
 
 import json
-import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.servers import in_thread
 
 LAST_WORDS = "ALL DONE"
 
@@ -135,10 +136,5 @@ WIRES = {
 
 @contextmanager
 def serving():
-    with Model() as model:
-        (thread := threading.Thread(target=model.serve_forever, args=(0.01,))).start()
-        try:
-            yield model
-        finally:
-            model.shutdown()
-            thread.join()
+    with in_thread(Model()) as model:
+        yield model

@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from types import SimpleNamespace
 
+from support.servers import in_thread
+
 USAGE = SimpleNamespace(fresh=7, cached=100, output=5)
 
 _ids = count()
@@ -267,11 +269,6 @@ WIRES = {
 
 @contextmanager
 def providing():
-    with Provider() as provider:
-        (thread := threading.Thread(target=provider.serve_forever, args=(0.01,))).start()
-        try:
-            yield provider
-        finally:
-            provider.shutdown()
-            thread.join()
+    with in_thread(Provider()) as provider:
+        yield provider
     assert not provider.faults

@@ -1,4 +1,4 @@
-"""git's own HTTP backend on loopback, and a real sshd."""
+"""Servers on loopback: any in a thread, git's own HTTP backend, and a real sshd."""
 
 import base64
 import getpass
@@ -64,18 +64,26 @@ class _GitHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def git_server(root, tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler) as server:
-        server.root, server.version, server.bytes_sent = root, 2, 0
-        server.login = server.redirect = server.is_dumb = None
-        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+def in_thread(server):
+    with server:
+        (thread := threading.Thread(target=server.serve_forever, args=(0.01,))).start()
         try:
             yield server
         finally:
             server.shutdown()
+            thread.join()
+
+
+@contextmanager
+def git_server(root, tls=None):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _GitHandler)
+    server.root, server.version, server.bytes_sent = root, 2, 0
+    server.login = server.redirect = server.is_dumb = None
+    server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+    with in_thread(server):
+        yield server
 
 
 def ssh_command(folder):
@@ -115,12 +123,8 @@ def ssh_server(folder):
         argv = [program("sshd"), "-i", "-f", folder / "sshd", "-E", folder / "log"]
         subprocess.run(argv, stdin=connection, stdout=connection)
 
-    with ThreadingTCPServer(("127.0.0.1", 0), serve) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield command, server.server_address[1], key
-        finally:
-            server.shutdown()
+    with in_thread(ThreadingTCPServer(("127.0.0.1", 0), serve)) as server:
+        yield command, server.server_address[1], key
 
 
 @contextmanager

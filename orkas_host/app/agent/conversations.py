@@ -21,6 +21,7 @@ from orkas_host.engine.state import State
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import COMMANDER, Run, any_agent_name
 from orkas_skills import reading
+from orkas_skills.errors import SkillError
 
 if TYPE_CHECKING:
     from orkas_host.app.host import Host
@@ -119,10 +120,12 @@ class Conversations:
         skills = self._host.own_skills_for(run).current()
         if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
             return []  # As in "/tmp is full".
-        Library(self._host.folders, run.environment).for_user().matching(
-            slash[1]
-        )  # For its advice on a miss.
-        key = skills.meant_by(slash[1]).key
+        try:
+            key = skills.meant_by(slash[1]).key
+        except SkillError:
+            users = Library(self._host.folders, run.environment).for_user()
+            users.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
+            raise
         skill = (skills := skills.with_invoked({key})).get(slash[1])
         body = reading.overview(skills, skill).render()
         loaded = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"

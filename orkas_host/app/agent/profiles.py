@@ -115,10 +115,10 @@ def _row(typed: str, table: object, origin: str) -> Row:
 
 
 def _check(row: Row, *, is_named: bool) -> None:
-    for typed in row.config if row.is_own else ():
-        if near := difflib.get_close_matches(typed, _OF_EVERY_ROW, 1, 0.8):
-            raise ValueError(f"did you mean {near[0]}, and not {typed}?")
     if row.is_own:
+        for typed in row.config:
+            if near := difflib.get_close_matches(typed, _OF_EVERY_ROW, 1, 0.8):
+                raise ValueError(f"did you mean {near[0]}, and not {typed}?")
         shaped(CONFIGS[row.plugin], row.config)
         if row.scope == "host":
             raise ValueError("the plugin has only the scope agent")

@@ -113,7 +113,7 @@ def _change_in(call: ToolCall, result: Returned) -> list[Text]:
 def _complete_length(text: str) -> int:
     """Up to the start of the last block, which more text could still change."""
     lines = text.split("\n")[:-1]
-    if len(lines) > 1 and lines[-1].strip() and lines[-2].strip() and len(lines) > MAX_REPARSED_LINES:
+    if len(lines) > MAX_REPARSED_LINES and lines[-1].strip() and lines[-2].strip():
         return 0
     starts = block_starts("\n".join(lines))
     return sum(len(line) + 1 for line in lines[: max(starts, default=0)])

@@ -138,8 +138,7 @@ class Chat:
             self._follower.start()
 
     def _look_for_question(self) -> None:
-        pending = Approvals(self._talk.folders).pending()
-        question = next((each for each in pending if each.conversation == self._talk.conversation), None)
+        question = next(iter(Approvals(self._talk.folders).pending_in(self._talk.conversation)), None)
         if question and question.id != (self._question and self._question.id):
             self._say("\n".join(request_reports.description(question)), "yellow")
             self._was_typed_ahead = bool(self._prompt.default_buffer.text and self._prompt.app.is_running)

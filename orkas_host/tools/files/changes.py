@@ -21,8 +21,8 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
     found, usual = len((pattern := _pattern(old)).findall(masked(text))), _line_end(text)
     if found and found != len(pattern.findall(text)):
         raise OrkasError("bad_edit", f"`old` takes in a {MASK}, which cannot be edited. Edit around it.")
-    for shown in () if found else (each for each in _escapes_in(text) if each in old):
-        raise _ambiguous(shown)
+    if not found and (escapes := [each for each in _escapes_in(text) if each in old]):
+        raise _ambiguous(escapes[0])
     if found != 1 and not (found and everywhere):
         advice = (
             "Give more of what is around it, or set `all`." if found else "Copy it exactly, with its spaces."

@@ -14,7 +14,7 @@ from orkas_host.base.masking import masked
 from orkas_host.base.text import inert
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
-from orkas_host.engine.tokens import fitting, tokens_in
+from orkas_host.engine.tokens import fitting
 from orkas_host.engine.tools import Plan, Tell, ToolResult
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.spawn import Command, try_confined
@@ -90,10 +90,7 @@ def _page(text: str, start: int, end: int | None, tokens: int) -> range:
     if start > len(text) or (end is not None and end <= start):
         raise OrkasError("bad_range", f"That range is empty. The file has {len(text):,} characters.")
     wanted = text[start:end]
-    length = fitting(wanted, tokens)
-    while (size := tokens_in(inert(wanted[:length]))) > tokens:
-        length = length * tokens // size
-    if length < len(wanted):
+    if (length := fitting(wanted, tokens, inert)) < len(wanted):
         length = wanted.rfind("\n", length // 2, length) + 1 or length
     return range(start, start + length)
 
