@@ -114,3 +114,9 @@ def test_the_relay_imports_only_the_standard_library(machine, module):
     code = f"import sys; before = set(sys.modules); import {module}; print(*set(sys.modules) - before)"
     loaded = {name.split(".")[0] for name in machine.run(sys.executable, "-c", code).stdout.split()}
     assert loaded - sys.stdlib_module_names <= {"orkas_bridge", module.split(".")[0]}
+
+
+def test_the_service_starts_without_the_providers_sdks(machine):
+    code = "import sys, orkas_host.app.service; print(*sys.modules)"
+    loaded = set(machine.run(sys.executable, "-c", code).stdout.split())
+    assert loaded & {"orkas_host.providers.remote", "anthropic", "openai"} == {"orkas_host.providers.remote"}

@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shutil
+import time
 from pathlib import Path
 
 import anyio
@@ -159,6 +161,15 @@ async def test_third_party_text_stays_text_for_a_model(machine):
             await call(agent, "run_skill", skill="a", script="say.sh"),
         ]
     assert all(r"safe\x1b[2J\u202e\U000e0041" in text for text in texts)
+
+
+async def test_saved_output_goes_after_a_week(machine):
+    machine.add_custom(GREETER | {"greet/long.sh": "seq 100000"})
+    async with machine.bridge() as agent:
+        for days in (8, 6, 0):
+            preview = await call(agent, "run_skill", skill="greet", script="long.sh")
+            os.utime(re.search(r"saved in (.+) \.\.\.\]", preview)[1], (time.time() - days * 86_400,) * 2)
+    assert len(os.listdir(machine.folders.outputs)) == 2
 
 
 async def test_long_output_is_saved_with_a_preview(machine):

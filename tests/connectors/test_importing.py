@@ -232,3 +232,12 @@ def test_inputs_are_asked_for_and_files_are_read(machine):
         "${e} e",
     ]
     assert machine.json("mcp", "import", ".vscode/mcp.json", "--yes")["imported"] == []
+
+
+def test_a_command_is_shown_verbatim_before_the_user_agrees(machine):
+    (file := machine.root / "mcp.json").write_text(
+        json.dumps({"notes": {"command": "notes", "args": ["--dir", "a b", "\x1b[2J"]}})
+    )
+    asked = machine.orkas("mcp", "import", file, status=3)
+    assert "command: notes --dir 'a b' '\\x1b[2J'" in asked.stdout + asked.stderr
+    assert stored(machine) == {}
