@@ -98,25 +98,33 @@ def _file_tree(
     tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
     blanks = [] if cell.sandbox.by_rules("/") else ["/"]
     everything = {**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}
+    holders = {folder for path in (*paths, *tops) for folder in lineage(os.path.dirname(path))}
     # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
     for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
         if access:
             handle = handles.to(stand_ins.get(path, path))
             yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
-        elif os.path.isdir(path):
+        elif path in holders and os.path.isdir(path):
             blanks.append(path)
             yield from ("--tmpfs", path)
+        elif os.path.isdir(path):  # At once, since the start fails if somebody removes the folder in between.
+            yield from ("--tmpfs", path, "--remount-ro", path)
         elif cell.sandbox.by_rules(os.path.dirname(path)) and os.path.lexists(path):
             yield from ("--ro-bind", os.devnull, path)
+    yield from _unmounted(cell, stand_ins)
+    # Or a file written there would vanish with the script, and nobody be told.
+    for blank in blanks:
+        yield from ("--remount-ro", blank)
+
+
+def _unmounted(cell: Cell, stand_ins: Mapping[str, str]) -> Iterator[str]:
+    """The links and folders that no mount brings along."""
     for link, target in cell.links.items():
         if not (cell.sandbox.by_rules(link) or os.path.dirname(link) in stand_ins):
             yield from ("--symlink", target, link)
     for folder in (cell.workspace, cell.home):
         if not cell.sandbox.by_rules(folder):
             yield from ("--dir", folder)
-    # Or a file written there would vanish with the script, and nobody be told.
-    for blank in blanks:
-        yield from ("--remount-ro", blank)
 
 
 def _tops_in(place: str, stand_in: str, paths: list[str], links: Mapping[str, str]) -> Iterator[str]:
