@@ -1,3 +1,4 @@
+import json
 import os
 from unittest import mock
 
@@ -6,9 +7,15 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+from orkas_host.providers.endpoints import Endpoints  # noqa: E402
+from orkas_host.providers.remote import WIRES  # noqa: E402
+from orkas_host.providers.wire import Encoder, Limits  # noqa: E402
+from orkas_host.safety.vault.store import Vault  # noqa: E402
 from support.indexes import serving  # noqa: E402
 from support.machine import Machine  # noqa: E402
+from support.providers import providing  # noqa: E402
 from support.repos import write_files  # noqa: E402
+from support.scripted import logged_requests, scripted_agent  # noqa: E402
 from support.servers import git_server  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -47,3 +54,34 @@ def index(tmp_path, machine):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+async def agent(machine):
+    async with scripted_agent(machine) as agent:
+        yield agent
+
+
+@pytest.fixture
+def provider(machine):
+    """It checks that each request can be rebuilt from a log."""
+
+    def without_cap(data):
+        return json.loads(data) | {"max_tokens": None, "model": None}
+
+    def check(path, data):
+        api, wire = next((api, each) for api, each in WIRES.items() if path.endswith(each.PATH))
+        endpoints = [
+            each for each in Endpoints(Vault(machine.folders, {})).usable(machine.env) if each.api == api
+        ]
+        requests = logged_requests(machine.folders)
+        rebuilt = (
+            b"".join(Encoder(wire, each).body(Limits(1, 1), request))
+            for request in requests
+            for each in endpoints
+        )
+        assert without_cap(data) in map(without_cap, rebuilt)
+
+    with providing() as provider:
+        provider.check = check
+        yield provider

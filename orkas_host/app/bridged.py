@@ -18,8 +18,8 @@ from orkas_host.engine.tools import Call, Decision, Tell
 from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
-from orkas_host.tools.catalogue import catalogue
-from orkas_host.tools.commands import command_ids
+from orkas_host.tools.allowed import narrowed
+from orkas_host.tools.catalogue import catalogue_for
 from orkas_host.tools.signatures import READ_SKILL
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
@@ -37,6 +37,8 @@ class Bridged:
 
     def tools(self) -> list[ToolCard]:
         tools = self._pipeline.signatures
+        with suppress(OrkasError, OSError):  # Calling one will say what is wrong.
+            tools = [tool for tool in tools if self._policy.offers(tool.name)]
         return [ToolCard(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
 
     async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell) -> Reply:
@@ -45,8 +47,7 @@ class Bridged:
 
     def instructions(self, room: int) -> str:
         try:
-            skills = self._skills.current()
-            return catalogue(skills.listed, command_ids(skills.shelves), self._connector_ids(), room)
+            return catalogue_for(self._skills.current(), self._policy, self._connector_ids(), room)
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
 
@@ -79,11 +80,12 @@ class Bridged:
         if not rules:
             return True
         _, meanings = rights.meanings(skills, skill, "path", file.resolve())
-        ruling = self._policy.judge(Call("", READ_SKILL.name, {"skill": skill.id}, meanings), rules)
+        ruling = self._policy.under(rules, Call("", READ_SKILL.name, {"skill": skill.id}, meanings))
         return isinstance(ruling, Decision) and ruling.allowed
 
     def _current(self) -> AgentSkills:
         try:
-            return self._skills.current()
+            skills = self._skills.current()
+            return skills if self._policy.offers(READ_SKILL.name) else narrowed(skills, ())
         except (OrkasError, OSError) as error:
             raise MCPError(code=INTERNAL_ERROR, message=self._host.explain(error)) from error

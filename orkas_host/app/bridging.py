@@ -16,7 +16,7 @@ from orkas_host.base.settings import (
     SERVER_START_SECONDS,
 )
 from orkas_host.external_agents.protocol import Bridge
-from orkas_host.tools.signatures import SIGNATURES
+from orkas_host.tools.signatures import HAND_BACK, SIGNATURES
 
 MIN_SECONDS = 3600
 
@@ -49,4 +49,6 @@ def _bridge(folders: Folders, arguments: tuple[str, ...], variables: Mapping[str
         SCRIPT_SECONDS.read(folders), SERVER_START_SECONDS.read(folders) + SERVER_CALL_SECONDS.read(folders)
     )
     seconds = max(round(APPROVAL_SECONDS.read(folders) + longest) + 60, MIN_SECONDS)
-    return Bridge(program(), arguments, variables, tuple(each.name for each in SIGNATURES), seconds)
+    return Bridge(
+        program(), arguments, variables, tuple(each.name for each in (*SIGNATURES, HAND_BACK)), seconds
+    )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from orkas_host.app.connecting import Connection
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
+from orkas_host.groupchat.members import Members
 from orkas_host.packages.links import Links
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.endpoints import Endpoints, check_known
@@ -92,11 +94,22 @@ def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> li
     if connections and not connecting.bridge_answers(folders):
         problems.append(f"The bridge does not answer. Its log is in {folders.logs}.")
     AllowLists(folders).all()
+    _check_members(folders, problems)
     Links(folders).follow()
     notes += [
         f"{each.path} is no longer a link to {each.name}." for each in Links(folders).all() if each.is_taken
     ]
     return connections
+
+
+def _check_members(folders: Folders, problems: list[str]) -> None:
+    for member in Members(folders).all():
+        if member.cli and not shutil.which(member.cli):
+            problems.append(f"The member {member.name} runs as {member.cli}, which is not on the PATH.")
+        if member.provider and member.provider not in Endpoints(Vault(folders, os.environ)).listed(
+            os.environ
+        ):
+            problems.append(f"The member {member.name} has the provider {member.provider}, which is gone.")
 
 
 def _check_profile(folders: Folders) -> None:

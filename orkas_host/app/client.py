@@ -78,6 +78,11 @@ def run_errand(
     )
 
 
+def start(folders: Folders) -> None:
+    """Unless it is running."""
+    _ask_or_start(folders, {"do": "status"})[0].close()
+
+
 def unlock(folders: Folders, passphrase: str) -> None:
     _ask_or_start(folders, {"do": "unlock", "passphrase": passphrase})[0].close()
 

@@ -16,7 +16,7 @@ from orkas_host.base.stored import write_stored
 from orkas_host.safety.confinement.cell import Hiding
 from orkas_host.safety.hiding import reaches
 from orkas_host.safety.sandbox.paths import is_within
-from orkas_host.safety.spawn import start_orkas
+from orkas_host.safety.spawn import Command, start_orkas
 from orkas_host.safety.tree import readable
 
 MAX_REQUEST = 4 << 20
@@ -63,7 +63,7 @@ class Doorman:
             connection.sendall(str(status).encode())
 
     def _run(self, arguments: Sequence[str], folder: Path, streams: list[int], asker: socket.socket) -> int:
-        with start_orkas(arguments, folder, self._environment, streams) as tree:
+        with start_orkas(Command(arguments, folder, self._environment), *streams) as tree:
             readable([tree.lifeline, asker], None)
             return tree.close().status
 

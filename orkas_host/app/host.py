@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -22,11 +23,13 @@ from orkas_host.connectors.calling import Caller
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.searching import Searcher
 from orkas_host.connectors.store import Connectors
+from orkas_host.conversations.asking import LoggedAsker
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.model import ProviderError
 from orkas_host.engine.pipeline import Approver, Guard, Pipeline, Stages
 from orkas_host.engine.scopes import Plugin, Scope
 from orkas_host.engine.tools import Call, Plan, Planner, Signature, Tool
+from orkas_host.groupchat.seats import Seats
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.remote import Knowledge
 from orkas_host.providers.rotation import Cooling
@@ -69,6 +72,7 @@ class Host:
         self.skills = LiveSkills(Library(folders, {}).for_agents, Index(folders.search, "agents"))
         self.conversations = Conversations(self)
         self.plugins = Plugins(self.explain)
+        self.seats = Seats()
         self.cooling = Cooling()
         self.known_endpoints: dict[str, Knowledge] = {}
         self._commanders_skills: dict[object, LiveSkills[Tier]] = {}
@@ -83,11 +87,18 @@ class Host:
 
     @contextmanager
     def open_run(self, run: Run, *, may_ask: bool = True) -> Iterator[Pipeline]:
-        """For an agent from outside."""
+        """For an agent from outside, which may be a member in one of the conversations."""
+        if seat := self.seats.of(run.pid):
+            run = replace(run, conversation=seat.line.bus.id, actor=seat.line.actor.id)
         planners = self.skill_planners(run, self.skills_for(run), self.folders.outputs)
         tools = [Tool(*each) for each in (*planners, *self.connector_planners(self.access_for(run)))]
         with holding_open(self.folders, run):
-            yield self.pipeline_for(run, tools, Asker(self.folders, run).ask if may_ask else None)
+            if seat:
+                with seat.holding_a_run():
+                    approver = LoggedAsker(self.folders, run, seat.line).ask
+                    yield self.pipeline_for(run, [*tools, *seat.tools], approver, seat.guards)
+            else:
+                yield self.pipeline_for(run, tools, Asker(self.folders, run).ask if may_ask else None)
 
     def pipeline_for(
         self, run: Run, tools: Sequence[Tool], approver: Approver | None, guards: Sequence[Guard] = ()
@@ -123,7 +134,7 @@ class Host:
     def access_for(self, run: Run) -> Access:
         environment = environment_behind(run)
         return Access(
-            Connectors(self.folders, Vault(self.folders, environment), run.agent),
+            Connectors(self.folders, Vault(self.folders, environment), *run.agents),
             self.pool,
             run,
             environment,
@@ -131,18 +142,18 @@ class Host:
         )
 
     def skills_for(self, run: Run) -> AllowedSkills[HostedTier]:
-        return AllowedSkills(self.skills, self.folders, run.agent)
+        return AllowedSkills(self.skills, self.folders, run.agents)
 
     def own_skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[Tier]:
         """For an agent on the host's engine. The commander has the global tier too."""
         if run.agent != COMMANDER:
-            return AllowedSkills(self.skills, self.folders, run.agent, invoked)
+            return AllowedSkills(self.skills, self.folders, run.agents, invoked)
         library = Library(self.folders, run.environment)
         if (key := tuple(library.global_shelves())) not in self._commanders_skills:
             self._commanders_skills[key] = LiveSkills(
                 library.for_commander, Index(self.folders.search, COMMANDER)
             )
-        return AllowedSkills(self._commanders_skills[key], self.folders, run.agent, invoked)
+        return AllowedSkills(self._commanders_skills[key], self.folders, run.agents, invoked)
 
     def policy_for(self, run: Run, more: Sequence[Signature] = ()) -> Policy:
         return Policy(self.folders, run, (*ALL_SIGNATURES, *more))

@@ -13,7 +13,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.conversations.log import event_in
 from orkas_host.conversations.store import Store, check_length
 from orkas_host.engine.events import Event, Logged
-from orkas_host.engine.state import State
+from orkas_host.groupchat.room import Room
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grant
@@ -41,12 +41,12 @@ class Talk:
     def __post_init__(self) -> None:
         require_user(self.folders, "use the host's own agent")
 
-    def send(self, text: str) -> int:
+    def send(self, text: str, material: str = "") -> int:
         """Returns where in the log to follow it from."""
-        check_length(text)
+        check_length(text + material)
         rows, attachments = ({}, ()) if self._has_sent else (self.rows, self.attachments)
         order = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
-        sent = self._errand({"send": {"text": text, **order}}, attachments=attachments)
+        sent = self._errand({"send": {"text": text, "material": material, **order}}, attachments=attachments)
         self.conversation, self._has_sent = sent["conversation"], True
         return int(sent["since"])
 
@@ -64,7 +64,7 @@ class Talk:
         return [*Store(self.folders).events(self.conversation)] if self.conversation else []
 
     def rows_in_force(self) -> dict[str, Any]:
-        return State(self.logged()).last_turn.rows | dict(self.rows)
+        return Room(self.logged()).last_turn.rows | dict(self.rows)
 
     def stop(self) -> bool:
         return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])
@@ -81,8 +81,8 @@ class Talk:
 def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
     """A request whose conversation the service has let go of is taken up again first, in this environment."""
     approvals = Approvals(folders)
-    if (conversation := approvals.get(id).conversation) and not approvals.has_caller(id):
-        Talk(folders, conversation).send("")
+    if (request := approvals.get(id)).can_be_parked and not approvals.has_caller(id):
+        Talk(folders, request.conversation).send("")
         if not approvals.has_caller(id):
             message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
             raise OrkasError("not_waiting", message)

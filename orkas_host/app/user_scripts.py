@@ -102,7 +102,7 @@ def _run(
     folders: Folders, run: Run, plan: ScriptPlan, backend: Backend, seconds: float | None
 ) -> tuple[Ending | None, list[str]]:
     secrets = PackageSecrets(folders, Vault.of_command(folders))
-    command, fitted = plan.fit_out(Cells(folders, run), Grants(folders).of(run.agent, run.id), secrets.of)
+    command, fitted = plan.fit_out(Cells(folders, run), Grants(folders).folders_of(run), secrets.of)
     heard = bytearray()
 
     def overhear(data: bytes) -> None:

@@ -96,6 +96,10 @@ class Folders(NamedTuple):
         return self.data / "allow-lists.json"
 
     @property
+    def members(self) -> Path:
+        return self.data / "members.json"
+
+    @property
     def connections(self) -> Path:
         return self.data / "connections.json"
 

@@ -15,3 +15,8 @@ def is_name(text: str) -> bool:
 def name_from(text: str) -> str:
     """Empty if `text` has no letter or digit."""
     return re.sub(r"[^\w.-]+", "-", text).strip("._-")[:64]
+
+
+def plain_name(actor: str) -> str:
+    """For a folder. No name holds a `+`, so no two actors get the same."""
+    return actor.replace("#", "+")

@@ -60,6 +60,12 @@ def _version(text: str) -> int:
     return int(text)
 
 
+def _several(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 64):
+        raise ValueError("a whole number from 1 to 64")
+    return int(text)
+
+
 GLOBAL_SKILLS = Setting("skills.global", True, _switch, "Read other agents' skill folders")
 SCRIPT_SECONDS = Setting[float]("skills.timeout", 600, _seconds, "Seconds that an agent's script may run")
 BUILD_SECONDS = Setting[float]("build.timeout", 1800, _seconds, "Seconds that one step of a build may take")
@@ -78,6 +84,7 @@ IDLE_SECONDS = Setting[float](
 APPROVAL_SECONDS = Setting[float](
     "approvals.timeout", 600, _seconds, "Seconds before a waiting call is denied"
 )
+PARALLEL = Setting("group.parallel", 8, _several, "How many agents may work for one commander at a time")
 NOTIFY = Setting("approvals.notify", True, _switch, "Show a desktop notification when a call waits")
 BACKEND = Setting("confinement.backend", "auto", _backend, "What confines scripts", can_widen_rights=True)
 NEWEST_LANDLOCK = Setting(
@@ -100,6 +107,7 @@ _ALL: tuple[Setting[Any], ...] = (
     IDLE_SECONDS,
     APPROVAL_SECONDS,
     NOTIFY,
+    PARALLEL,
     BACKEND,
     NEWEST_LANDLOCK,
     HIDE_STATE,

@@ -20,6 +20,8 @@ from orkas_host.base.masking import masked
 from orkas_host.base.text import inert, one_line, shorten
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+EXIT_STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
+"""For each way that a turn can end."""
 MAX_COLUMN = 32
 MIN_LAST_COLUMN = 20
 

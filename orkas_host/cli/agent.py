@@ -1,19 +1,41 @@
 """`orkas agent`."""
 
-import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any, TypeVar
 
 import click
 
-from orkas_host.app import connecting, linking
-from orkas_host.app.library import Library
+from orkas_host.app import connecting, linking, membership
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
-from orkas_host.connectors.store import Connectors, names_for
+from orkas_host.cli.agent_limits import lines_on, shown, with_lists
 from orkas_host.external_agents.known import AGENTS, usual_name
-from orkas_host.safety.allow_lists import AllowList, AllowLists, Patterns, admits
+from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
+from orkas_host.safety.allow_lists import AllowLists, Patterns
+from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import COMMANDER
-from orkas_host.safety.vault.store import Vault
-from orkas_host.tools.allowed import command_names, names_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OF_A_MEMBER = (
+    click.argument("name"),
+    click.option("--instructions", metavar="TEXT", help="Its job, and how to do it. `-` reads stdin."),
+    click.option("--description", metavar="TEXT", help="For the commander to choose it by."),
+    click.option("--provider", metavar="NAME", help="In the place of the conversation's."),
+    click.option("--model", help="In the place of the provider's or the external agent's own."),
+    click.option("--cli", metavar="AGENT", help="Run it as claude, codex, gemini or opencode."),
+    click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="[-- OPTION...]"),
+)
+
+
+def _describing_a_member(command: F) -> F:
+    for decorate in reversed(_OF_A_MEMBER):
+        command = decorate(command)
+    return command
 
 
 @click.group()
@@ -21,41 +43,83 @@ def agent() -> None:
     """Your agents, and what each may use."""
 
 
-@agent.command("list")
+@agent.command()
+@_describing_a_member
+@with_lists
 @reports
-def list_command() -> Report:
-    """List the agents that are connected, or have an allow-list."""
-    lists = AllowLists(folders := Folders.of_user())
-    connected = {each.runs_as.casefold() for each in connecting.connections(folders) if not each.fault}
-    names = sorted({*connected, *lists.all()})
-    rows = [
-        (name, "yes" if name in connected else "no", *map(_shown, vars(lists.of(name)).values()))
-        for name in names
-    ]
-    return Report(
-        {
-            "agents": [
-                {"name": name, "connected": name in connected, **vars(lists.of(name))} for name in names
-            ]
-        },
-        table([("AGENT", "CONNECTED", "SKILLS", "CONNECTORS"), *rows], cut=False)
-        if rows
-        else ["No agents. See `orkas connect --help`."],
-    )
+def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
+    """Make a member, which the commander can put to work and you can address as @NAME.
+
+    It may use all skills, connectors and tools, unless you list some. Options after -- go to its --cli.
+
+    \b
+    Examples: orkas agent new reviewer --instructions "Review diffs for bugs." --tool '*_file*'
+              orkas agent new coder --cli codex -- --sandbox workspace-write
+    """
+    member = membership.create(Folders.of_user(), Member(name, **_as_given(given)), **lists)
+    return _report_on(member, f"Made {member.name}.", f'To try it: orkas run "@{member.name} Hello"')
+
+
+@agent.command()
+@_describing_a_member
+@reports
+def edit(name: str, **given: Any) -> Report:
+    """Change a member, from its next turn. An empty value removes one. `limit` changes its allow-lists.
+
+    \b
+    Example: orkas agent edit reviewer --instructions - < reviewer.md
+    """
+    if not (changes := _as_given(given)):
+        raise click.UsageError("Give what is to change, such as --instructions.")
+    member = membership.edit(Folders.of_user(), name, **changes)
+    return _report_on(member, f"Changed {member.name}.")
 
 
 @agent.command()
 @click.argument("name")
-@click.option(
-    "--skill", "skills", multiple=True, metavar="NAME", help="A skill, a command or a whole package."
-)
-@click.option("--connector", "connectors", multiple=True, metavar="NAME", help="A connector.")
-@click.option("--no-skills", is_flag=True, help="No skill or command at all.")
-@click.option("--no-connectors", is_flag=True, help="No connector at all.")
 @reports
-def limit(
-    name: str, skills: tuple[str, ...], connectors: tuple[str, ...], no_skills: bool, no_connectors: bool
-) -> Report:
+def show(name: str) -> Report:
+    """Show a member."""
+    require_user(folders := Folders.of_user(), "see a member's instructions")
+    member = Members(folders).get(name)
+    report = _report_on(member)
+    about = [f"Description: {member.description}"] * bool(member.description)
+    return Report(report.fields, [*report.lines, *about, "", *member.instructions.split("\n")])
+
+
+@agent.command()
+@click.argument("name")
+@reports
+def remove(name: str) -> Report:
+    """Remove a member, with its allow-lists and grants. Its conversations stay."""
+    member, is_whole = membership.remove(Folders.of_user(), name)
+    kept = ["Its allow-lists and grants stay, for the agent from outside that has its name."] * (not is_whole)
+    return Report({"name": member.name}, [f"Removed {member.name}.", *kept])
+
+
+@agent.command("list")
+@reports
+def list_command() -> Report:
+    """List the members, and the agents that are connected or have an allow-list."""
+    lists = AllowLists(folders := Folders.of_user())
+    members = {each.name.casefold(): each for each in Members(folders).all()}
+    connected = {each.runs_as.casefold() for each in connecting.connections(folders) if not each.fault}
+    entries, rows = [], []
+    for key in sorted({*members, *connected, *lists.all()}):
+        member, own = members.get(key), vars(lists.of(key))
+        name, runs_as = (member.name, member.cli or "engine") if member else (key, None)
+        entries.append({"name": name, "member": runs_as, "connected": key in connected, **own})
+        rows.append((name, runs_as or "no", "yes" if key in connected else "no", *map(shown, own.values())))
+    heading = ("AGENT", "MEMBER", "CONNECTED", "SKILLS", "CONNECTORS", "TOOLS")
+    nothing = ["No agents. See `orkas agent new --help` and `orkas connect --help`."]
+    return Report({"agents": entries}, table([heading, *rows], cut=False) if rows else nothing)
+
+
+@agent.command()
+@click.argument("name")
+@with_lists
+@reports
+def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
     """Let an agent see and use only these. Each list that you give replaces its earlier one.
 
     The options may be repeated, and take patterns with * and ?.
@@ -63,55 +127,54 @@ def limit(
     \b
     Example: orkas agent limit codex --skill pdf --skill my-package --no-connectors
     """
-    given = {"skills": (skills, no_skills), "connectors": (connectors, no_connectors)}
-    lists = {kind: _split(some) for kind, (some, none) in given.items() if some or none}
-    if not lists or any(map(all, given.values())):
-        raise click.UsageError("Give --skill or --no-skills, --connector or --no-connectors, or one of each.")
-    return _changed(name, **lists)
+    if not lists:
+        raise click.UsageError("Give --skill, --connector or --tool, or a --no- form of one.")
+    return _limited(name, **lists)
 
 
 @agent.command()
 @click.argument("name")
 @reports
 def unlimit(name: str) -> Report:
-    """Let an agent see all skills and connectors again."""
-    return _changed(name, skills=None, connectors=None)
+    """Let an agent see all skills, connectors and tools again."""
+    return _limited(name, skills=None, connectors=None, tools=None)
 
 
-def _changed(name: str, **lists: Patterns) -> Report:
-    in_use = {each.runs_as.casefold() for each in connecting.connections(Folders.of_user())}
+def _limited(name: str, **lists: Patterns) -> Report:
+    folders = Folders.of_user()
+    in_use = {each.runs_as.casefold() for each in connecting.connections(folders)}
+    in_use |= {each.name.casefold() for each in Members(folders).all()}
     name = name if name.casefold() in in_use else usual_name(name)
-    new, unlinked = linking.limit(folders := Folders.of_user(), name, **lists)
-    lines = [
-        f"{name} may use these skills: {_shown(new.skills)}",
-        f"And these connectors: {_shown(new.connectors)}",
-    ]
-    lines += [f"{pattern} matches nothing that is installed." for pattern in _idle(folders, new)]
-    lines += [f"Unlinked {each.path}." for each in unlinked]
+    changed, unlinked = linking.limit(folders, name, **lists)
+    lines = [*lines_on(folders, name, changed), *(f"Unlinked {each.path}." for each in unlinked)]
     lines += ["The name must be the one that `exec`, `run` or its bridge gets as --agent."] * (
-        name.casefold() not in (*AGENTS, COMMANDER)
+        name.casefold() not in (*AGENTS, COMMANDER, *in_use)
     )
-    return Report({"name": name, **vars(new)}, lines)
+    return Report({"name": name, **vars(changed)}, lines)
 
 
-def _idle(folders: Folders, lists: AllowList) -> list[str]:
-    skills = Library(folders, {}).for_agents()
-    of_skills = [name for skill in skills.everything for name in names_of(skill)]
-    of_skills += [
-        name for shelf in skills.shelves for names in command_names(shelf).values() for name in names
-    ]
-    of_connectors = [
-        name for each in Connectors(folders, Vault(folders, os.environ)).all() for name in names_for(each.id)
-    ]
-    pairs = ((lists.skills, of_skills), (lists.connectors, of_connectors))
+def _as_given(given: dict[str, Any]) -> dict[str, Any]:
+    if given["instructions"] == "-":
+        given["instructions"] = sys.stdin.buffer.read(4 * MAX_INSTRUCTIONS + 8).decode("utf-8-sig", "replace")
+    texts = {name: value for name, value in given.items() if isinstance(value, str)}
+    texts = {name: value.replace("\r\n", "\n").replace("\r", "\n").strip() for name, value in texts.items()}
+    return texts | ({"options": (*filter(None, given["options"]),)} if given["options"] else {})
+
+
+def _report_on(member: Member, *around: str) -> Report:
+    """`around` is a line for the start, and then those for the end."""
+    lists = AllowLists(folders := Folders.of_user()).of(member.name)
+    lines = [*around[:1], *_how_it_runs(member), *lines_on(folders, member.name, lists), *around[1:]]
+    return Report({**asdict(member), **vars(lists)}, lines)
+
+
+def _how_it_runs(member: Member) -> list[str]:
+    model = f", with the model {member.model}" * bool(member.model)
+    if not member.cli:
+        provider = member.provider or "the conversation's provider"
+        return [f"{member.name} runs on the host's engine, through {provider}{model}."]
     return [
-        pattern for patterns, names in pairs for pattern in patterns or () if not admits((pattern,), names)
+        f"{member.name} runs as: {shlex.join([member.cli, *member.options])}{model}",
+        f"The commander can start it unasked, and only {member.cli}'s own settings hold its shell and files.",
+        *[f"{member.cli} is not on your PATH."] * (not shutil.which(member.cli)),
     ]
-
-
-def _split(given: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name.strip() for each in given for name in each.split(",") if name.strip()))
-
-
-def _shown(patterns: Patterns) -> str:
-    return "all" if patterns is None else ", ".join(patterns) or "none"

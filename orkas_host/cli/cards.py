@@ -1,19 +1,40 @@
 """A conversation's events as plain lines."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from orkas_host.base.text import count, inert, one_line, shorten
-from orkas_host.engine.events import Compacted, Event, Noted, Replied, Returned, Shortened, Told, ToolCall
+from orkas_host.engine.events import (
+    HOST,
+    TASKS,
+    Compacted,
+    Event,
+    Finished,
+    Logged,
+    Noted,
+    Replied,
+    Returned,
+    Said,
+    Shortened,
+    Told,
+    ToolCall,
+)
+from orkas_host.groupchat.actors import Actor
+from orkas_host.groupchat.room import Room
+from orkas_host.groupchat.transcript import is_hidden
 
 WIDTH = 160
 RESULT_LINES = 3
 
 _TELLING = ("command", "pattern", "path", "skill", "script", "connector", "tool", "query", "source", "name")
+_TELLING_OF = {"dispatch_to": ("agent",), "run_worker": ("agent", "worker", "task")}
+_SHOWN_AS_MESSAGES = ("hand_off_to", "hand_back")
 
 
 def title_of(call: ToolCall) -> str:
-    telling = [str(call.arguments[name]) for name in _TELLING if name in call.arguments]
+    telling = [
+        str(call.arguments[name]) for name in _TELLING_OF.get(call.tool, _TELLING) if name in call.arguments
+    ]
     about = " ".join(telling) or (json.dumps(call.arguments, ensure_ascii=False) if call.arguments else "")
     about = " ↵ ".join(line.strip() for line in about[: 2 * WIDTH].strip().split("\n"))
     return shorten(one_line(f"{call.tool} {about}".strip()), WIDTH)
@@ -27,6 +48,8 @@ def gist_of(call: ToolCall, result: Returned) -> list[str]:
     ]
     if call.tool in ("read_file", "read_skill") and not result.is_error:
         return [count(len(result.text), "character")]
+    if call.tool in _TELLING_OF:  # The user has seen a member's words, and is not to see a worker's.
+        return [shorten(line, 2 * WIDTH) for line in lines[:2] if result.is_error]
     if len(lines) > RESULT_LINES + 2:
         head, tail = (
             (1, RESULT_LINES) if result.is_error else (RESULT_LINES, 0)
@@ -35,43 +58,82 @@ def gist_of(call: ToolCall, result: Returned) -> list[str]:
     return [shorten(line.expandtabs(4), 2 * WIDTH if result.is_error else WIDTH) for line in lines]
 
 
-def remark_on(event: Event) -> str | None:
-    match event:
-        case Noted(text):
-            return one_line(text)
-        case Told(text, "host"):
-            return shorten(one_line(text.partition("\n")[0].removesuffix(" Follow it.")), 2 * WIDTH)
-        case Compacted(number):
-            return f"A summary has replaced {count(number, 'message')}."
-        case Shortened():
-            return (
-                "A message is too long for the model, which gets its start, its end and a file with the rest."
-            )
-        case Replied(text, ()) if not text.strip():
-            return "The model's reply is empty."
-    return None
+class View:
+    """Follows a room's events, and words them."""
 
-
-class Cards:
-    """Pairs each result with its call."""
-
-    def __init__(self, *, is_full: bool = False) -> None:
-        self.open: dict[str, ToolCall] = {}
+    def __init__(
+        self, past: Iterable[Logged] = (), *, is_full: bool = False, with_hidden: bool = False
+    ) -> None:
+        self.room = Room(past)
         self._is_full = is_full
+        self._with_hidden = with_hidden
 
-    def take(self, event: Event) -> tuple[ToolCall, Returned] | None:
-        if isinstance(event, Replied):
-            self.open = {call.id: call for call in event.calls}
-        if isinstance(event, Returned):
-            return self.open.pop(event.id, ToolCall(event.id, "A call", {})), event
+    def follow(self, event: Event) -> bool:
+        """True if it is for the user's eyes."""
+        if not isinstance(event, Said):
+            self.room.apply(event)
+        return self._with_hidden or not is_hidden(self.room, event)
+
+    @property
+    def at_work(self) -> list[Actor]:
+        return [actor for actor in self.room.busy if self._with_hidden or not actor.is_hidden]
+
+    def has_the_stage(self, id: str) -> bool:
+        """Whether its words can be shown as they come, with nobody's in between."""
+        return all(actor.id == id for actor in self.at_work)
+
+    def call_of(self, actor: str, id: str) -> ToolCall:
+        deed = self.room.actors[actor].deeds.get(id)
+        return deed.call if deed else ToolCall(id, "A call", {})
+
+    def card(self, event: Event) -> tuple[ToolCall, Returned] | None:
+        if not isinstance(event, Returned):
+            return None
+        call = self.call_of(event.actor, event.id)
+        return None if call.tool in _SHOWN_AS_MESSAGES and not event.is_error else (call, event)
+
+    def remark_on(self, event: Event) -> str | None:
+        match event:
+            case Noted(text):
+                return one_line(text)
+            case Told(text, by) if by == HOST:
+                return shorten(one_line(text.partition("\n")[0].removesuffix(" Follow it.")), 2 * WIDTH)
+            case Compacted(number):
+                return f"A summary has replaced {count(number, 'message')}."
+            case Shortened():
+                return "A message is too long, so the model gets its start, its end and a file with the rest."
+            case Replied(text, ()) if not text.strip():
+                return "The model's reply is empty."
+            case Finished("failed", text) if event.goes_on:
+                return one_line(f"The turn has failed. {text}")
         return None
 
+    def passing_in(self, event: Event) -> str | None:
+        """A task, or the floor, on its way from one agent to another."""
+        if not (isinstance(event, Told) and event.kind in (*TASKS, "hand back")):
+            return None
+        verb = {"hand off": "gives the floor to", "hand back": "hands back to"}.get(event.kind, "asks")
+        text = event.text if self._is_full else shorten(" ".join(event.text.split()), 2 * WIDTH)
+        return _indented(f"{event.by} {verb} {self.room.actors[event.actor].name}: {text}")
+
     def lines(self, event: Event) -> Iterator[str]:
-        if remark := remark_on(event):
-            yield f"({remark})"
-        if card := self.take(event):
-            yield f"{'x' if card[1].is_error else '*'} {title_of(card[0])}"
-            yield from (
-                f"    {line}"
-                for line in (inert(card[1].text).splitlines() if self._is_full else gist_of(*card))
-            )
+        if passing := self.passing_in(event):
+            yield f"-> {passing}"
+        if remark := self.remark_on(event):
+            yield f"{label_of(event.actor)}({remark})"
+        if card := self.card(event):
+            yield f"{label_of(event.actor)}{'x' if card[1].is_error else '*'} {title_of(card[0])}"
+            gist = inert(card[1].text).splitlines() if self._is_full else gist_of(*card)
+            yield from (f"    {line}" for line in gist)
+
+    def words(self, actor: str, text: str) -> str:
+        """A member's are set off, so that none of its lines can pass for another's."""
+        return _indented(label_of(actor) + self.room.actors[actor].spoken(text)) if actor else inert(text)
+
+
+def label_of(actor: str) -> str:
+    return f"[{actor}] " if actor else ""
+
+
+def _indented(text: str) -> str:
+    return inert(text).replace("\n", "\n  ")

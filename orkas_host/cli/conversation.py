@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -12,10 +13,11 @@ from orkas_host.app.talking import Talk
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, print_report, reports, table
 from orkas_host.base.text import inert
-from orkas_host.cli.cards import Cards, title_of
+from orkas_host.cli.cards import View, label_of, title_of
 from orkas_host.conversations.log import fields_of
-from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Asked, Began, Event, Finished, Replied, Told
+from orkas_host.conversations.store import Store, Summary
+from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
+from orkas_host.groupchat.transcript import messages_in
 from orkas_host.safety.callers import require_user
 
 
@@ -51,27 +53,52 @@ def list_command() -> Report:
 @click.argument("id")
 @click.option("--follow", "-f", is_flag=True, help="Then show each event as it comes, until Ctrl-C.")
 @click.option("--full", is_flag=True, help="Show all of each result.")
+@click.option("--all", "with_hidden", is_flag=True, help="Show the anonymous workers too.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object or, with --follow, one per event."
 )
-def show(id: str, follow: bool, full: bool, as_json: bool) -> None:
+def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) -> None:
     """Replay a conversation from its log.
 
     \b
     Example: orkas conversation show 3f9c --follow
     """
-    store, transcript = _store(), _Transcript(Cards(is_full=full))
-    summary = store.summary(id := store.find(id))
+    store, view = _store(), View(is_full=full, with_hidden=with_hidden)
+    summary, transcript = store.summary(id := store.find(id)), _Transcript(view)
+
+    def hear(event: Event) -> None:
+        if view.follow(event):
+            click.echo(json.dumps(fields_of(event))) if as_json else transcript.show(event)
+
     if follow:
         with suppress(KeyboardInterrupt):
-            hear = (lambda event: click.echo(json.dumps(fields_of(event)))) if as_json else transcript.show
             Talk(Folders.of_user(), id).follow(0, hear)
     elif as_json:
-        print_report(Report({**asdict(summary), "events": [*map(fields_of, store.events(id))]}, ()), as_json)
+        print_report(Report(_fields(summary, [*store.events(id)], with_hidden), ()), as_json)
     else:
         click.echo(inert(f"Conversation {id} of {summary.agent}, in {summary.workspace}: {summary.status}"))
         for event in store.events(id):
-            transcript.show(event)
+            hear(event)
+        if view.room.floor:
+            click.echo(f"({view.room.floor} has the floor.)")
+
+
+def _fields(summary: Summary, events: Sequence[Logged], with_hidden: bool) -> dict[str, object]:
+    view = View(with_hidden=with_hidden)
+    shown, room = [fields_of(each) for each in events if view.follow(each)], view.room
+    hidden = {id for id, actor in room.actors.items() if actor.is_hidden and not with_hidden}
+    return {
+        **asdict(summary),
+        "floor": room.actors[room.floor].name,
+        "members": [
+            {**asdict(actor.joined), "busy": actor.is_busy}
+            for id, actor in room.actors.items()
+            if id and id not in hidden
+        ],
+        "ledger": [asdict(each) for each in room.ledger.entries if each.actor not in hidden],
+        "messages": [*map(asdict, messages_in(events, with_hidden=with_hidden))],
+        "events": shown,
+    }
 
 
 @conversation.command()
@@ -91,7 +118,7 @@ def fork(id: str, turns: int | None) -> Report:
 @click.argument("id")
 @reports
 def stop(id: str) -> Report:
-    """End its turn and its background jobs, and withdraw what it has asked."""
+    """End the work of all its agents, with their jobs and processes, and withdraw what they have asked."""
     had_work = Talk(Folders.of_user(), id := _store().find(id)).stop()
     return Report(
         {"conversation": id, "stopped": had_work},
@@ -110,39 +137,41 @@ def remove(id: str) -> Report:
 
 
 class _Transcript:
-    def __init__(self, cards: Cards) -> None:
-        self._cards = cards
+    def __init__(self, view: View) -> None:
+        self._view = view
         self._turns = 0
-        self._source = self._request = ""
+        self._sources: dict[str, str] = {}
+        self._requests: set[str] = set()
+        self._is_in_turn = False
 
     def show(self, event: Event) -> None:
+        label = label_of(event.actor)
         match event:
             case Told(text, "user"):
                 click.echo("\n" + inert("> " + text.replace("\n", "\n> ")))
-            case Began():
-                self._turns += 1
+            case Began() if not self._is_in_turn:
+                self._turns, self._is_in_turn = self._turns + 1, True
                 click.echo(f"(Turn {self._turns})")
-            case Replied():
+            case Replied() | Used():
                 self._show_reply(event)
-            case Asked(id, request) if id in self._cards.open and request != self._request:
-                self._request = request
-                click.echo(f"? {title_of(self._cards.open[id])} needs approval: request {request}")
-            case Finished("failed" | "aborted" as status, text):
-                click.echo(
-                    inert(
-                        f"(The turn has {'failed' if status == 'failed' else 'been stopped'}. {text}".strip()
-                        + ")"
-                    )
-                )
-        for line in self._cards.lines(event):
+            case Asked(id, request) if request not in self._requests:
+                self._requests.add(request)
+                title = title_of(self._view.call_of(event.actor, id))
+                click.echo(f"{label}? {title} needs approval: request {request}")
+            case Finished(status, text) if not event.goes_on:
+                self._is_in_turn = False
+                if status != "done":
+                    how = f"failed. {text}" if status == "failed" else "been stopped."
+                    click.echo(inert(f"{label}(The turn has {how})"))
+        for line in self._view.lines(event):
             click.echo(line)
 
-    def _show_reply(self, reply: Replied) -> None:
-        if reply.source not in ("", self._source):
-            self._source = reply.source
-            click.echo(inert(f"(From {reply.source})"))
+    def _show_reply(self, reply: Replied | Used) -> None:
+        if isinstance(reply, Replied) and reply.source not in ("", self._sources.get(reply.actor)):
+            self._sources[reply.actor] = reply.source
+            click.echo(inert(f"{label_of(reply.actor)}(From {reply.source})"))
         if reply.text.strip():
-            click.echo(inert(reply.text))
+            click.echo(self._view.words(reply.actor, reply.text))
 
 
 def _store() -> Store:

@@ -14,6 +14,8 @@ from orkas_host.base.text import visible
 from orkas_host.safety.approvals import Answer, Request
 from orkas_host.safety.grants import Grant
 
+_FOR_BOTH = "It works for {0}, and has no right that {0} lacks, so a lasting answer holds for both."
+
 
 def fields(request: Request) -> dict[str, object]:
     tool, arguments = _call_in(request)
@@ -34,14 +36,12 @@ def description(request: Request) -> list[str]:
     called = called or " ".join([tool, *(each for name, each in request.targets.items() if name != "class")])
     deadline = time.strftime("%H:%M:%S", time.localtime(request.expires_at))
     lines = [
-        f"Request {request.id}, "
-        + (
-            f"in conversation {request.conversation}"
-            if request.conversation
-            else f"which waits until {deadline}"
-        ),
+        f"Request {request.id}"
+        + f", in conversation {request.conversation}" * bool(request.conversation)
+        + f", which waits until {deadline}" * bool(request.expires_at),
         *(line for name, value in arguments.items() for line in _argument(name, value)),
-        f"{request.agent} calls {called}, in {request.workspace}",
+        f"{_asker(request)} calls {called}, in {request.workspace}",
+        *[_FOR_BOTH.format(request.parent)] * bool(request.parent and request.can_be_remembered),
         *_changes(request),
         *(line for need in request.needs for line in (*need.details, need.question)),
     ]
@@ -53,6 +53,10 @@ def with_commands(request: Request) -> list[str]:
     lasting += " [--connector]" * request.can_be_widened
     commands = f"orkas approvals allow {request.id}{lasting}, or: orkas approvals deny {request.id}"
     return [*description(request), f"To answer: {commands}"]
+
+
+def _asker(request: Request) -> str:
+    return request.agent + f" (as {request.actor})" * (request.actor not in ("", request.agent))
 
 
 def _argument(name: str, value: object) -> list[str]:

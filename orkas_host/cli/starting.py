@@ -12,6 +12,7 @@ import click
 from orkas_host.app.agent_runs import AgentRun, Order
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from
+from orkas_host.base.terminal import EXIT_STATUSES
 from orkas_host.base.text import inert, one_line, shorten
 from orkas_host.cli import options
 from orkas_host.cli.prompts import asking_about_own_run
@@ -19,8 +20,6 @@ from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, 
 from orkas_host.external_agents.known import COMMAND_LINE, named
 from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
-
-_STATUSES = {"done": 0, "failed": 1, "aborted": 130}
 
 _agent = click.option("--agent", help="Who the run belongs to. The default is the command's name.")
 
@@ -89,9 +88,14 @@ def dispatch(
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: turn.cancel())
         for event in turn.events:
-            click.echo(json.dumps({"type": event.type, **vars(event)})) if as_json else _show(event)
+            click.echo(_as_json(event)) if as_json else _show(event)
     assert isinstance(event, Finished)
-    sys.exit(_STATUSES[event.status])
+    sys.exit(EXIT_STATUSES[event.status])
+
+
+def _as_json(event: ExternalEvent) -> str:
+    fields = {name: value for name, value in vars(event).items() if name not in ("actor", "goes_on")}
+    return json.dumps({"type": event.type, **fields})
 
 
 def _show(event: ExternalEvent) -> None:

@@ -29,7 +29,7 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
         @click.option(
             "--continue", "-c", "latest", is_flag=True, help="Go on with this workspace's last one."
         )
-        @click.option("--agent", help="Whose grants and allow-lists hold. The default is commander.")
+        @click.option("--agent", help="Talk with this member alone. The default is commander.")
         @click.option(
             "--provider", "use", multiple=True, metavar="NAME", help="Only this one. May be repeated."
         )
@@ -75,7 +75,9 @@ def _meant(store: Store, id: str | None, workspace: Path) -> Summary:
 
 def _take_up(talk: Talk, summary: Summary, agent: str | None) -> None:
     is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
-    if (is_given and str(talk.workspace) != summary.workspace) or (agent or summary.agent) != summary.agent:
+    if (is_given and str(talk.workspace) != summary.workspace) or (
+        agent or summary.agent
+    ).casefold() != summary.agent.casefold():
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
     talk.conversation, talk.agent = summary.id, summary.agent
 

@@ -51,7 +51,8 @@ class Caller:
         self, link: Link, need: Need, tool: str, arguments: Mapping[str, Any], tell: Tell
     ) -> ToolResult:
         run = self._access.run
-        self._grants.pin(run.agent, run.id, need, link.listing.terms)
+        for agent in run.agents:
+            self._grants.pin(agent, run.id, need, link.listing.terms)
         try:
             return _result(await link.call(tool, arguments, tell))
         except NotSentError:

@@ -57,11 +57,12 @@ class Connector:
 
 
 class Connectors:
-    def __init__(self, folders: Folders, vault: Vault, agent: str = USER) -> None:
-        """An `agent` finds only those on its allow-list."""
+    def __init__(self, folders: Folders, vault: Vault, agent: str = USER, *others: str) -> None:
+        """An `agent` finds only those on its allow-list, and on those of the `others`."""
         self.folders = folders
         self.vault = vault
         self.agent = agent
+        self._limited = () if agent == USER else (agent, *others)
 
     def all(self) -> list[Summary]:
         return [_summary(id, entry.about) for id, entry in sorted(self._allowed().items())]
@@ -129,12 +130,10 @@ class Connectors:
 
     def _allowed(self) -> dict[str, Entry]:
         entries = self.vault.entries(_PREFIX)
-        patterns = None if self.agent == USER else AllowLists(self.folders).of(self.agent).connectors
-        return (
-            entries
-            if patterns is None
-            else {id: entries[id] for id in entries if admits(patterns, names_for(id))}
-        )
+        for agent in self._limited:
+            if (patterns := AllowLists(self.folders).of(agent).connectors) is not None:
+                entries = {id: entries[id] for id in entries if admits(patterns, names_for(id))}
+        return entries
 
     def readable(self, id: str) -> Connector | None:
         """Adding a connector again mends its damaged entry."""

@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -11,10 +11,10 @@ from orkas_host.base.atomic import delete, make_durable, staged
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import is_locked
+from orkas_host.base.names import plain_name
 from orkas_host.base.text import count, shorten
 from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
-from orkas_host.engine.events import Began, Finished, Logged, Opened, Told
-from orkas_host.engine.state import State
+from orkas_host.engine.events import LEAD, Began, Finished, Launched, Logged, Opened, Told
 from orkas_host.safety.approvals import Approvals
 
 MAX_TITLE = 200
@@ -42,8 +42,9 @@ class Store:
     def log_of(self, id: str) -> Path:
         return self._folders.conversations / id / _LOG
 
-    def outputs_of(self, id: str) -> Path:
-        return self._folders.conversations / id / "outputs"
+    def outputs_of(self, id: str, actor: str = LEAD) -> Path:
+        """The lead's holds the others'."""
+        return self._folders.conversations / id / "outputs" / f"@{plain_name(actor)}".rstrip("@")
 
     def ids(self) -> list[str]:
         """The last changed first."""
@@ -94,16 +95,17 @@ class Store:
         """A copy of its finished turns, or of the first so many."""
         opened, *events = self.events(id)
         assert isinstance(opened, Opened)
-        ends = [0, *(at for at, event in enumerate(events, 1) if isinstance(event, Finished))]
+        ends = [
+            0,
+            *(at for at, event in enumerate(events, 1) if isinstance(event, Finished) and not event.goes_on),
+        ]
         if turns is not None and turns >= len(ends):
             raise OrkasError(
                 "no_such_turn", f"The conversation {id} has finished only {count(len(ends) - 1, 'turn')}."
             )
         kept = events[: ends[-1 if turns is None else turns]]
-        stays = "stays with the original of this fork."
-        lost = [Told(f"Job {job} {stays}", "host", job, is_aside=True) for job in sorted(State(kept).jobs)]
         with self.log_of(id).open("rb") as lines:
-            copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, lost)]
+            copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, _on_jobs_left_behind(kept))]
         return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)
 
     def remove(self, id: str) -> None:
@@ -112,7 +114,8 @@ class Store:
             Approvals(self._folders).withdraw(id)
             self.log_of(id).unlink()
             delete(self.log_of(id).parent)
-            delete(self._folders.script_temps / id)
+            for temp in self._folders.script_temps.glob(f"{id}*"):
+                delete(temp)
         finally:
             writer.close()
 
@@ -120,9 +123,9 @@ class Store:
         return {request.conversation for request in Approvals(self._folders).pending()}
 
     def _summary(self, id: str, waiting: set[str | None]) -> Summary:
-        opened, *first = islice(self.events(id), 3)
+        opened = next(events := self.events(id))
         assert isinstance(opened, Opened)
-        title = next((each.text for each in first if isinstance(each, Told)), "")
+        title = next((each.text for each in events if isinstance(each, Told)), "")
         log = self.log_of(id)
         unfinished = "waiting" if id in waiting else "running" if is_locked(log) else "interrupted"
         title = shorten(" ".join(title[: 2 * MAX_TITLE].split()), MAX_TITLE)
@@ -136,6 +139,14 @@ def check_length(message: str) -> None:
         raise OrkasError("too_long", f"A message has up to {MAX_MESSAGE:,} characters. Put it in a file.")
 
 
+def _on_jobs_left_behind(events: Sequence[Logged]) -> Iterator[Told]:
+    ended = {(each.actor, each.job) for each in events if isinstance(each, Told)}
+    for each in events:
+        if isinstance(each, Launched) and (each.actor, each.job) not in ended:
+            text = f"Job {each.job} stays with the original of this fork."
+            yield Told(text, "host", each.job, is_aside=True, actor=each.actor)
+
+
 def _ending(log: Path) -> str | None:
     """Of the last turn, found from the end. No line break is inside JSON, so a match starts a line."""
     with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -147,4 +158,4 @@ def _ending(log: Path) -> str | None:
             return None if began >= 0 else "done"
         event = parse_line(data[finished + 1 : data.find(b"\n", finished + 1)], log, "its last turn's end")
     assert isinstance(event, Finished)
-    return event.status
+    return None if event.goes_on else event.status

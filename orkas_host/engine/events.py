@@ -4,6 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+LEAD = ""
+"""The actor that a conversation starts with: the commander, unless the user has named another agent."""
+USER, HOST = "user", "host"
+
+Role = Literal["member", "stand-in", "worker", "anonymous"]
+Kind = Literal["say", "task", "background task", "hand off", "hand back", "report", "failure"]
+TASKS = ("task", "background task", "hand off")
+
 
 @dataclass(frozen=True)
 class ToolCard:
@@ -35,8 +43,14 @@ class Usage:
     output: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class OfActor:
+    actor: str = LEAD
+    """Whose event it is. A message is its recipient's."""
+
+
 @dataclass(frozen=True)
-class Opened:
+class Opened(OfActor):
     type: ClassVar[str] = "opened"
     agent: str
     workspace: str
@@ -45,22 +59,40 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Told:
-    """Input for the model, which gets it at its next step."""
+class Joined(OfActor):
+    type: ClassVar[str] = "joined"
+    agent: str
+    """Whose rights it has."""
+    role: Role
+    worktree: str = ""
+    """The name of its own, if it has one."""
+
+
+@dataclass(frozen=True)
+class Told(OfActor):
+    """A message on the bus. Its recipient gets it at its next step."""
 
     type: ClassVar[str] = "told"
     text: str
-    by: Literal["user", "host"] = "user"
+    by: str = USER
+    """Or `HOST`, the commander's name, or another actor."""
     job: str = ""
     """The job whose end it reports."""
     skill: str = ""
     """The skill that it loads, at the user's wish."""
     is_aside: bool = False
     """Whether it needs no answer, and so can wait for other input."""
+    kind: Kind = "say"
+    task: str = ""
+    """The commander's call that it comes from, or answers."""
+    then: str = ""
+    """What the commander means to do once a hand-off has ended."""
+    also: tuple[str, ...] = ()
+    """Its other recipients."""
 
 
 @dataclass(frozen=True)
-class Began:
+class Began(OfActor):
     """A turn starts, with all that continuing it after a restart needs."""
 
     type: ClassVar[str] = "began"
@@ -72,7 +104,7 @@ class Began:
 
 
 @dataclass(frozen=True)
-class Briefed:
+class Briefed(OfActor):
     """What each request starts with, from here on."""
 
     type: ClassVar[str] = "briefed"
@@ -85,14 +117,14 @@ class Briefed:
 
 
 @dataclass(frozen=True)
-class Stepped:
+class Stepped(OfActor):
     """The results and the input so far go to the model."""
 
     type: ClassVar[str] = "stepped"
 
 
 @dataclass(frozen=True)
-class Replied:
+class Replied(OfActor):
     type: ClassVar[str] = "replied"
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -105,7 +137,7 @@ class Replied:
 
 
 @dataclass(frozen=True)
-class Asked:
+class Asked(OfActor):
     type: ClassVar[str] = "asked"
     id: str
     """The call's, here and below."""
@@ -113,7 +145,7 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class Answered:
+class Answered(OfActor):
     type: ClassVar[str] = "answered"
     id: str
     request: str
@@ -123,7 +155,7 @@ class Answered:
 
 
 @dataclass(frozen=True)
-class Running:
+class Running(OfActor):
     """From here until it has returned, a call's outcome is unknown."""
 
     type: ClassVar[str] = "running"
@@ -132,7 +164,7 @@ class Running:
 
 
 @dataclass(frozen=True)
-class Returned:
+class Returned(OfActor):
     type: ClassVar[str] = "returned"
     id: str
     text: str
@@ -141,7 +173,7 @@ class Returned:
 
 
 @dataclass(frozen=True)
-class Touched:
+class Touched(OfActor):
     """The model knows this version of a file."""
 
     type: ClassVar[str] = "touched"
@@ -153,13 +185,13 @@ class Touched:
 
 
 @dataclass(frozen=True)
-class Launched:
+class Launched(OfActor):
     type: ClassVar[str] = "launched"
     job: str
 
 
 @dataclass(frozen=True)
-class Compacting:
+class Compacting(OfActor):
     """The model is asked to sum up the first `count` messages."""
 
     type: ClassVar[str] = "compacting"
@@ -169,7 +201,7 @@ class Compacting:
 
 
 @dataclass(frozen=True)
-class Compacted:
+class Compacted(OfActor):
     type: ClassVar[str] = "compacted"
     count: int
     summary: str
@@ -177,7 +209,7 @@ class Compacted:
 
 
 @dataclass(frozen=True)
-class Shortened:
+class Shortened(OfActor):
     """From here on the model gets `text` in the place of one part of a message."""
 
     type: ClassVar[str] = "shortened"
@@ -187,15 +219,17 @@ class Shortened:
 
 
 @dataclass(frozen=True)
-class Finished:
+class Finished(OfActor):
     type: ClassVar[str] = "finished"
     status: Literal["done", "failed", "aborted"]
     text: str = ""
     """The last reply, or what went wrong."""
+    goes_on: bool = False
+    """Whether the conversation has other turns under way or due."""
 
 
 @dataclass(frozen=True)
-class Said:
+class Said(OfActor):
     """A piece of the reply. The pieces between two calls make one text."""
 
     type: ClassVar[str] = "said"
@@ -203,7 +237,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Noted:
+class Noted(OfActor):
     """For the user's eyes, such as that a provider has failed."""
 
     type: ClassVar[str] = "noted"
@@ -211,10 +245,19 @@ class Noted:
 
 
 @dataclass(frozen=True)
-class Started:
+class Started(OfActor):
     type: ClassVar[str] = "started"
     session: str
     """What a later turn resumes."""
+
+
+@dataclass(frozen=True)
+class Used(OfActor):
+    """An external member has said `text`, and made a call that it runs itself."""
+
+    type: ClassVar[str] = "used"
+    text: str
+    call: ToolCall
 
 
 @dataclass(frozen=True)
@@ -234,6 +277,7 @@ class Spent:
 
 Logged = (
     Opened
+    | Joined
     | Told
     | Began
     | Briefed
@@ -248,6 +292,8 @@ Logged = (
     | Compacting
     | Compacted
     | Shortened
+    | Started
+    | Used
     | Noted
     | Finished
 )

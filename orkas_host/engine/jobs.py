@@ -55,9 +55,11 @@ class Jobs:
     def lost(self) -> set[str]:
         return self._journal.state.jobs - self.running.keys()
 
-    def report_lost(self) -> None:
+    def report_lost(self, *, is_aside: bool = False) -> None:
         for job in sorted(self.lost):
-            self._report(job, "was ended when the host stopped, and how far it got is unknown.")
+            self._report(
+                job, "was ended when the host stopped, and how far it got is unknown.", is_aside=is_aside
+            )
 
     async def _outcome(self, work: Callable[[str], Awaitable[str]], job: str) -> str:
         try:

@@ -3,6 +3,7 @@
 It keeps nothing but in the journal, so the same code starts a turn and continues one after a crash.
 """
 
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import groupby
 from secrets import token_hex
@@ -20,6 +21,9 @@ UNKNOWN = "This call was interrupted, and may or may not have had its effect. Ch
 NOT_RUN = "This call was not run, since the turn ended."
 UNREADABLE = "The arguments were cut off, or were not a JSON object. Nothing was run."
 
+current_call = ContextVar[str]("current_call")
+"""Its id, for the tool that carries it out."""
+
 
 class Loop:
     def __init__(self, journal: Journal, provider: Provider, pipeline: Pipeline, hooks: Hooks) -> None:
@@ -29,10 +33,13 @@ class Loop:
         self._pipeline = pipeline
         self._hooks = hooks
         self._reads = {each.name for each in pipeline.signatures if each.read_only}
+        self._delegating = {each.name for each in pipeline.signatures if each.delegates}
 
     async def run(self) -> Finished:
         while True:
             await self._settle_calls()
+            if self._state.has_yielded:
+                return Finished("done")
             if reply := self._state.final_reply:
                 return Finished("done", reply.text)
             self._journal.add(Stepped())
@@ -78,8 +85,7 @@ class Loop:
         return replace(reply, calls=tuple(calls.values()))
 
     async def _settle_calls(self) -> None:
-        """Adjacent reads run together. Anything else runs alone, after all before it."""
-        for _, batch in groupby(self._state.open_calls, lambda call: call.tool in self._reads or call.id):
+        for _, batch in groupby(self._state.open_calls, self._batch_of):
             calls = list(batch)
             for call in calls:
                 await self._hooks.announce(call)
@@ -87,11 +93,16 @@ class Loop:
                 for call in calls:
                     tasks.start_soon(self._settle, call)
 
+    def _batch_of(self, call: ToolCall) -> object:
+        """Adjacent reads run together, as do dispatches. Anything else runs alone, after all before it."""
+        return next((kind for kind in (self._reads, self._delegating) if call.tool in kind), call.id)
+
     async def _settle(self, call: ToolCall) -> None:
         def starting() -> None:
             self._journal.add(Running(call.id, call.tool in self._reads))
 
-        if call.id in self._state.running:
+        current_call.set(call.id)
+        if call.id in self._state.running and call.tool not in self._delegating:
             result = ToolResult(UNKNOWN, is_error=True)
         elif call.unreadable:
             result = ToolResult(UNREADABLE, is_error=True)
@@ -101,8 +112,7 @@ class Loop:
         self._journal.add(Returned(call.id, result.text, result.is_error, result.images))
 
 
-def finish(journal: Journal, ending: Finished) -> None:
+def close_calls(journal: Journal) -> None:
     """However a turn ends, each of its calls has a result."""
     for call in journal.state.open_calls:
         journal.add(Returned(call.id, UNKNOWN if call.id in journal.state.running else NOT_RUN, True))
-    journal.add(ending)

@@ -87,7 +87,7 @@ class Scope:
         async def plan(**arguments: Any) -> Plan:
             return Plan(partial(_called, function, arguments), needs=() if signature.read_only else (need,))
 
-        self._add(self._additions.tools, Tool(replace(signature, name=name), plan))
+        self._add(self._additions.tools, Tool(replace(signature, name=name, delegates=False), plan))
 
     def section(self, text: str, name: str = "") -> None:
         """A part of the prompt. A plugin that has several names them."""

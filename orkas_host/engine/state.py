@@ -1,4 +1,4 @@
-"""A conversation as its log has it. Applying the same events always gives the same state, and request."""
+"""One actor's context, as the log has it. The same events always give the same state, and request."""
 
 import re
 from collections.abc import Iterable
@@ -11,20 +11,22 @@ from orkas_host.engine.tokens import size_of
 
 _CUT = "Your last reply was cut off where it ends."
 _HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)
+_ANY_TAG = re.compile(r"<(?=\s{0,9}/?\s{0,9}(host|message)\b)", re.IGNORECASE)
 
 
 class State:
-    def __init__(self, events: Iterable[e.Logged] = ()) -> None:
-        self.opened = e.Opened("", "")
+    def __init__(self, used_ids: set[str]) -> None:
+        """`used_ids` are those of the calls of all actors in the conversation."""
         self.turn: e.Began | None = None
         """The one that has not finished."""
-        self.last_turn = e.Began("")
+        self.has_yielded = False
+        """Whether that turn is to end once its calls have returned."""
         self.briefing = e.Briefed({}, ())
         self.messages: list[Message] = []
         self.inbox: list[str] = []
         self.calls: tuple[e.ToolCall, ...] = ()
         """The last reply's, until their results go to the model."""
-        self.used_ids: set[str] = set()
+        self.used_ids = used_ids
         self.repeats: dict[str, int] = {}
         """For each of `calls`, how often in a row that same call has now been made."""
         self.asked: dict[str, str] = {}
@@ -35,7 +37,7 @@ class State:
         self.jobs: set[str] = set()
         self.jobs_launched = 0
         self.unprompted_turns = 0
-        """That jobs have started since the user's last message."""
+        """That jobs and other agents have started since the user's last message."""
         self.invoked: frozenset[str] = frozenset()
         self._results: dict[str, e.Returned] = {}
         self.reads: dict[str, e.Touched] = {}
@@ -43,9 +45,8 @@ class State:
         self._is_answer_due = False
         self._streak: tuple[object, int] = (None, 0)
         self._compacting: e.Compacting | None = None
+        self._overheard: list[str] = []
         self.estimated = self._counted = 0
-        for event in events:
-            self.apply(event)
 
     @property
     def tokens(self) -> int:
@@ -68,12 +69,14 @@ class State:
         messages = (*self.messages[: summing.count], Message(Input(texts=(from_host(summing.instruction),))))
         return Request(self.briefing, messages, self._size_with(messages), summing.cap)
 
+    def overhear(self, text: str) -> None:
+        """It needs no answer. Such texts in a row make one, which can then be shortened as one."""
+        self._overheard.append(text)
+
     def apply(self, event: e.Logged) -> None:
         match event:
-            case e.Opened():
-                self.opened = event
             case e.Began():
-                self.turn = self.last_turn = event
+                self.turn = event
             case e.Told():
                 self._tell(event)
             case e.Briefed():
@@ -86,7 +89,7 @@ class State:
             case e.Compacting() | e.Compacted() | e.Shortened():
                 self._make_room(event)
             case e.Finished():
-                self.turn = None
+                self.turn, self.has_yielded, self.asked = None, False, {}
             case _:
                 self._follow_call(event)
 
@@ -114,16 +117,23 @@ class State:
                 self.jobs_launched += 1
 
     def _tell(self, told: e.Told) -> None:
-        self.inbox.append(told.text if told.by == "user" else from_host(told.text))
+        self._take_overheard()
+        self.inbox.append(_as_read(told))
         self._is_answer_due |= not told.is_aside
-        if told.by == "user":
+        if told.by == e.USER or told.kind in e.TASKS:
             self._streak, self.unprompted_turns = (None, 0), 0
-        elif told.job and not (told.is_aside or self.turn):
+        elif (told.job or told.by != e.HOST) and not (told.is_aside or self.turn):
             self.unprompted_turns += 1
         self.jobs.discard(told.job)
         self.invoked |= {told.skill} - {""}
 
+    def _take_overheard(self) -> None:
+        if self._overheard:
+            self.inbox.append("\n".join(self._overheard))
+            self._overheard = []
+
     def _step(self) -> None:
+        self._take_overheard()
         if self.calls or self.inbox:
             self._add(Input(tuple(self._results[call.id] for call in self.calls), tuple(self.inbox)))
         self.calls, self.inbox, self._results, self.answers, self._compacting = (), [], {}, {}, None
@@ -176,9 +186,21 @@ class Journal(Protocol):
     def state(self) -> State: ...
 
     def add(self, event: e.Event) -> None:
-        """Store it, apply it to `state`, and show it. A piece of a reply is only shown."""
+        """As this actor's: store it, apply it to `state`, and show it. `Said` is only shown."""
 
 
 def from_host(text: str) -> str:
     """A skill's text or a file's name in it cannot close the tag, and go on as the user."""
     return f"<host>\n{_HOST_TAG.sub('&lt;', text)}\n</host>"
+
+
+def from_other(text: str, **about: str) -> str:
+    """One agent's words cannot pass for another's, the host's or the user's."""
+    attributes = "".join(f' {name.rstrip("_")}="{value}"' for name, value in about.items())
+    return f"<message{attributes}>\n{_ANY_TAG.sub('&lt;', text)}\n</message>"
+
+
+def _as_read(told: e.Told) -> str:
+    if told.by == e.USER:
+        return told.text
+    return from_host(told.text) if told.by == e.HOST else from_other(told.text, from_=told.by, kind=told.kind)

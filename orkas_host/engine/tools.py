@@ -50,6 +50,8 @@ class Signature:
     """A JSON Schema for each argument."""
     required: tuple[str, ...]
     read_only: bool
+    delegates: bool = False
+    """Whether it only has another agent work. Such calls run together, and are taken up after a crash."""
 
     @property
     def schema(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Which skills and connectors each agent may use. One without a list may use all."""
+"""Which skills, connectors and tools each agent may use. One without a list may use all."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -20,6 +20,7 @@ Patterns = tuple[str, ...] | None
 class AllowList:
     skills: Patterns = None
     connectors: Patterns = None
+    tools: Patterns = None
 
 
 @dataclass(frozen=True)

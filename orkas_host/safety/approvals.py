@@ -1,7 +1,7 @@
 """Questions that wait for the user. Each is a file, beside a FIFO that its caller reads the answer from.
 
 The FIFO has a reader only while the caller waits, so a request is withdrawn even if the host is killed.
-A conversation's request is parked instead, until the conversation goes on and posts it again.
+That of an agent on the host's engine is parked instead, until its conversation goes on and posts it again.
 """
 
 import errno
@@ -45,6 +45,16 @@ class Request:
     lapsed_origin: str | None = None
     """That grant's origin, if it is another."""
     conversation: str | None = None
+    actor: str = ""
+    parent: str | None = None
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return (self.agent, self.parent) if self.parent else (self.agent,)
+
+    @property
+    def can_be_parked(self) -> bool:
+        return self.expires_at is None
 
     @property
     def kind(self) -> str:
@@ -78,7 +88,7 @@ class Approvals:
                 write_stored(self._record(request.id), FORMAT, asdict(request))
                 yield answers
         finally:
-            if request.conversation is None:
+            if not request.can_be_parked:
                 self.forget(request.id)
 
     def pending(self) -> list[Request]:
@@ -87,7 +97,7 @@ class Approvals:
         for record in self._folders.approvals.glob("*.json"):
             with suppress(FileNotFoundError):
                 request = read_stored(record, FORMAT, _parse)
-                if request.conversation or self.has_caller(request.id):
+                if request.can_be_parked or self.has_caller(request.id):
                     requests.append(request)
                 else:
                     self.forget(request.id)
@@ -131,8 +141,11 @@ class Approvals:
         """Let through the requests that a new grant has answered."""
         with locked(self._folders.locks / "approvals"):
             for request in self.pending():
-                grants = self._grants.of(request.agent, request.run)
-                givers = [next((g for g in grants if g.covers(need)), None) for need in request.needs]
+                givers = [
+                    next((each for each in self._grants.of(agent, request.run) if each.covers(need)), None)
+                    for agent in request.agents
+                    for need in request.needs
+                ]
                 if all(givers):
                     by = ", ".join(f"grant {giver.id}" for giver in givers if giver)
                     self._send(request.id, Decision(True, by))
@@ -158,7 +171,15 @@ class Approvals:
                 f"Use: orkas approvals allow {request.id} --{answer}",
             )
         run = request.run if answer == "run" else None
-        return [self._grant(need, request.agent, run, widely) for need in request.needs]
+        return [
+            self._grant(need, agent, run, widely)
+            for agent in request.agents
+            for need in request.needs
+            if agent == request.agent or not self._has(agent, run, need)
+        ]
+
+    def _has(self, agent: str, run: str | None, need: Need) -> bool:
+        return any(grant.covers(need) for grant in self._grants.of(agent, run))
 
     def _grant(self, need: Need, agent: str, run: str | None, widely: bool) -> Grant:
         subject, terms = need.wider if widely else need.subject, dict(need.terms)

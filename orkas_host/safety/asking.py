@@ -53,6 +53,7 @@ class Asker:
 
     def _request(self, call: Call, question: Question) -> Request:
         run, now = self._run, time.time()
+        is_on_engine = run.conversation and not run.pid
         grants = Grants(self._folders).of(run.agent, run.id)
         lapsed = [(grant, need) for need in question.needs for grant in grants if grant.is_about(need)][-1:]
         return Request(
@@ -65,8 +66,10 @@ class Asker:
             targets=call.targets,
             needs=tuple(map(_masked, question.needs)),
             asked_at=now,
-            expires_at=None if run.conversation else now + APPROVAL_SECONDS.read(self._folders),
+            expires_at=None if is_on_engine else now + APPROVAL_SECONDS.read(self._folders),
             conversation=run.conversation,
+            actor=run.actor,
+            parent=run.parent,
             changes=[line for grant, need in lapsed for line in _changes(grant, need)],
             lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
         )

@@ -5,7 +5,7 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,9 +13,10 @@ from pathlib import Path
 
 from orkas_host.base.atomic import delete, sweep
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.names import plain_name
 from orkas_host.safety import git_settings
 from orkas_host.safety.confinement.cell import Cell, Handles, StandIn
-from orkas_host.safety.grants import FOLDER, Grant
+from orkas_host.safety.grants import Grant
 from orkas_host.safety.runs import RUN_VARIABLE, Run
 from orkas_host.safety.sandbox.paths import Access, target_of
 from orkas_host.safety.sandbox.protected import Protected
@@ -54,21 +55,29 @@ class Cells:
         self._attached = [*map(os.path.realpath, run.attachments)]
         home = run.environment.get("HOME", "")
         self._home = os.path.realpath(home) if os.path.isdir(home) else "/"
-        self._folder = Path(os.path.realpath(folders.script_temps), run.conversation or run.id)
+        name = f"{run.conversation or run.id}-{plain_name(run.actor)}".rstrip("-")
+        self._folder = Path(os.path.realpath(folders.script_temps), name)
         self._gitconfig = self._folder / f"gitconfig-{os.urandom(4).hex()}"
         self._git_files: list[str] = []
         self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
         self._lock = threading.Lock()
 
     def fit_out(
-        self, owner: str, own: OwnFiles, grants: Iterable[Grant], *, network: bool, is_for_script: bool = True
+        self,
+        owner: str,
+        own: OwnFiles,
+        granted: Sequence[Grant],
+        *,
+        network: bool,
+        is_for_script: bool = True,
     ) -> Fitted:
-        """A run or a conversation has one temp folder, and an agent has a cache for each `owner`."""
+        """A run or an actor has one temp folder, and an agent has a cache for each `owner`."""
         run, temp, cache = self._run, self._temp(), self._cache(owner)
-        granted = [grant for grant in grants if grant.kind == FOLDER]
         opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
         opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in granted]
         paths = {**own.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
+        if run.git_folder and os.path.realpath(run.git_folder) == run.git_folder:
+            paths[run.git_folder] = Access.READ
         own = replace(own, paths=paths, toolchain=[*own.toolchain, *self._git_files])
         around = self._around(time.monotonic() // RESCAN_SECONDS)
         reach = Reach(around, opened, own)

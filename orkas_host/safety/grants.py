@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import permutations, product
 from typing import Any
 
 from orkas_host.base.diagnostics import note
@@ -11,7 +12,8 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import Rereader, expect, write_stored
 from orkas_host.engine.tools import PLUGIN, Need
-from orkas_host.safety.runs import open_runs
+from orkas_host.safety.runs import Run, open_runs
+from orkas_host.safety.sandbox.paths import is_within
 
 FORMAT = 1
 CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
@@ -86,6 +88,20 @@ class Grants:
 
     def of(self, agent: str, run: str | None) -> list[Grant]:
         return [grant for grant in self._stored() if grant.is_for(agent, run)]
+
+    def folders_of(self, run: Run) -> list[Grant]:
+        """A worker has a folder only as far as its parent has it too."""
+        own, *parents = (
+            [grant for grant in self.of(agent, run.id) if grant.kind == FOLDER] for agent in run.agents
+        )
+        if not parents:
+            return own
+        return [
+            replace(inner, writable=inner.writable and outer.writable)
+            for pair in product(own, *parents)
+            for inner, outer in permutations(pair)
+            if is_within(inner.subject, outer.subject)
+        ]
 
     def add(self, new: Grant) -> Grant:
         """It replaces one that differs only in its origin, its terms, or in being writable."""

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN, PLUGINS_MARK, Call, Decision, Need, Question, Signature
+from orkas_host.safety.allow_lists import AllowLists, admits
 from orkas_host.safety.grants import CONNECTOR, SHELL, Grants, connector_and_tool
 from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, parse_rules
 from orkas_host.safety.runs import USER, Run
+
+HAND_BACK = "hand_back"
 
 
 class Policy:
     def __init__(self, folders: Folders, run: Run, signatures: Sequence[Signature]) -> None:
         self._folders = folders
         self._run = run
+        self._lists = AllowLists(folders)
         self._signatures = {signature.name: signature for signature in signatures}
         self._parsed: tuple[object, list[Rule]] = ([], [])
 
@@ -25,14 +29,32 @@ class Policy:
             last = self._parsed = (entries, parse_rules(entries, list(self._signatures.values())))
         return last[1]
 
-    def judge(self, call: Call, rules: Sequence[Rule] | None = None) -> Decision | Question:
-        """A caller with many calls to judge can read the `rules` once."""
+    def offers(self, tool: str) -> bool:
+        """Whether the allow-lists have it. No list keeps an agent from giving up the floor."""
+        lists = (self._lists.of(agent).tools for agent in self._run.agents)
+        return tool == HAND_BACK or all(admits(patterns, [tool]) for patterns in lists)
+
+    def judge(self, call: Call) -> Decision | Question:
         if self._run.agent == USER:  # Typing the command is the consent.
             return Decision(True, USER)
+        if not self.offers(call.tool):
+            reason = f"{call.tool} is not on this agent's allow-list, which the user sets with `orkas agent`."
+            return Decision(False, "allow-list", reason)
+        return self.under(self.rules(), call)
+
+    def under(self, rules: Sequence[Rule], call: Call) -> Decision | Question:
+        """The strictest of the rulings for an agent and its parent."""
+        rulings = [self._ruling_for(agent, rules, call) for agent in self._run.agents]
+        if refusals := [each for each in rulings if isinstance(each, Decision) and not each.allowed]:
+            return refusals[0]
+        needs = [need for each in rulings if isinstance(each, Question) for need in each.needs]
+        return Question(tuple(dict.fromkeys(needs))) if needs else rulings[0]
+
+    def _ruling_for(self, agent: str, rules: Sequence[Rule], call: Call) -> Decision | Question:
         first = {
             rule.action: f"rule {rule.number}"
-            for rule in reversed(self.rules() if rules is None else rules)
-            if rule.matches(self._run.agent, call, self._signatures[call.tool])
+            for rule in reversed(rules)
+            if rule.matches(agent, call, self._signatures[call.tool])
             and all(_is_specific_enough(rule, need) for need in call.needs)
         }
         if rule := first.get(DENY):
@@ -40,7 +62,7 @@ class Policy:
                 f"The user's {rule} denies this call. Only they can change it, in {self._folders.settings}."
             )
             return Decision(False, rule, reason)
-        givers = self._givers(call.needs, first.get(ALLOW))
+        givers = self._givers(agent, call.needs, first.get(ALLOW))
         unmet = [need for need in call.needs if need not in givers]
         if rule := first.get(ASK):
             return Question((Need("call", f"Your {rule} asks about every such call."), *unmet))
@@ -53,12 +75,12 @@ class Policy:
         ruling = self.judge(call)
         return ruling.reason if isinstance(ruling, Decision) and not ruling.allowed else None
 
-    def _givers(self, needs: Sequence[Need], allowing_rule: str | None) -> dict[Need, str]:
+    def _givers(self, agent: str, needs: Sequence[Need], allowing_rule: str | None) -> dict[Need, str]:
         """What meets each need. Nothing but the user meets one that has no subject."""
         grantable = [need for need in needs if need.subject]
         if allowing_rule or not grantable:
             return dict.fromkeys(grantable, allowing_rule or "")
-        grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        grants = Grants(self._folders).of(agent, self._run.id)
         return {need: f"grant {grant.id}" for need in grantable for grant in grants if grant.covers(need)}
 
 

@@ -38,7 +38,16 @@ class Run:
     """The agent's process. Whatever descends from it acts for the agent."""
     id: str = field(default_factory=lambda: os.urandom(4).hex())
     conversation: str | None = None
-    """For an agent on the host's engine."""
+    actor: str = ""
+    """Who it is in that conversation, unless it is the conversation's own agent."""
+    parent: str | None = None
+    """The agent whose worker it is. It has only the rights that both have."""
+    git_folder: str = ""
+    """For one in a worktree: the repo's own, which it may read."""
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return (self.agent, self.parent) if self.parent else (self.agent,)
 
     def __post_init__(self) -> None:
         if not (self.workspace.is_absolute() and self.workspace.is_dir()):

@@ -168,13 +168,10 @@ def try_hiding(hiding: Hiding) -> None:
             raise OrkasError("cannot_confine", _last_line(said).partition(": ")[2])
 
 
-def start_orkas(
-    arguments: Sequence[str], folder: Path, environment: Mapping[str, str], streams: Sequence[int]
-) -> Tree:
-    """A command of our own, for an agent that cannot run it itself."""
-    argv = [sys.executable, "-P", "-c", _ORKAS, *arguments]
-    stdin, stdout, stderr = streams
-    return _start(Command(argv, folder, environment), (stdin, stdout, stderr))
+def start_orkas(command: Command, stdin: Stream, stdout: Stream, stderr: Stream) -> Tree:
+    """A command of our own, of which `argv` has the arguments. Without `stdout`, that is piped."""
+    argv = [sys.executable, "-P", "-c", _ORKAS, *command.argv]
+    return _start(replace(command, argv=argv), (stdin, subprocess.PIPE if stdout is None else stdout, stderr))
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Tree:

@@ -1,7 +1,8 @@
 """The skills and commands that one agent may use."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
+from functools import reduce
 from typing import Generic
 
 from orkas_host.base.folders import Folders
@@ -12,30 +13,27 @@ from orkas_skills.skill import Shelf, Skill, T
 
 
 class AllowedSkills(Generic[T]):
-    """The list is read for every call, so a change shows in the next one."""
+    """What the lists of all of `agents` admit. They are read for every call, so a change shows at once."""
 
     def __init__(
         self,
         everyones: LiveSkills[T],
         folders: Folders,
-        agent: str,
+        agents: Sequence[str],
         invoked: Callable[[], Set[str]] = frozenset,
     ) -> None:
         self._everyones = everyones
         self._lists = AllowLists(folders)
-        self._agent = agent
+        self._agents = agents
         self._invoked = invoked
         self._last: tuple[object, SkillSet[T]] | None = None
 
     def current(self) -> SkillSet[T]:
-        skills, patterns, invoked = (
-            self._everyones.current(),
-            self._lists.of(self._agent).skills,
-            self._invoked(),
-        )
-        if (last := self._last) is None or last[0] != (skills, patterns, invoked):
-            own = narrowed(skills.with_invoked(invoked) if invoked else skills, patterns)
-            last = self._last = ((skills, patterns, invoked), own)
+        skills, invoked = self._everyones.current(), self._invoked()
+        lists = [self._lists.of(agent).skills for agent in self._agents]
+        if (last := self._last) is None or last[0] != (skills, lists, invoked):
+            own = reduce(narrowed, lists, skills.with_invoked(invoked) if invoked else skills)
+            last = self._last = ((skills, lists, invoked), own)
         return last[1]
 
     def search(self, query: str, limit: int) -> list[Skill[T]]:
@@ -50,7 +48,7 @@ def narrowed(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
     if patterns is None:
         return skills
     shelves = [_with_allowed_commands(shelf, patterns) for shelf in skills.shelves]
-    return skills.narrowed(lambda skill: admits(patterns, names_of(skill)), shelves)
+    return skills.narrowed(lambda skill: skills.admits(skill) and admits(patterns, names_of(skill)), shelves)
 
 
 def names_of(skill: Skill[T]) -> tuple[str, ...]:

@@ -7,6 +7,10 @@ from collections.abc import Sequence
 from itertools import accumulate, chain, zip_longest
 
 from orkas_host.base.text import inert, shorten
+from orkas_host.safety.policy import Policy
+from orkas_host.tools.commands import command_ids
+from orkas_host.tools.signatures import READ_SKILL, RUN_COMMAND
+from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, Tier
 
 DESCRIPTION_WIDTHS = (300, 160, 100, 60)
@@ -20,12 +24,11 @@ _SHORTEST_LINE = 8
 _MORE = "\nAnd {:,} more: use search_skills."
 
 
-def catalogue(
-    skills: Sequence[Skill[Tier]], commands: Sequence[str], connectors: Sequence[str], room: int
-) -> str:
-    last = _named("Commands for run_command", commands, room // 5)
-    last += of_connectors(connectors, room // 5)
-    return _of_skills(skills, room - _size(last)) + last
+def catalogue_for(skills: SkillSet[Tier], policy: Policy, connectors: Sequence[str], room: int) -> str:
+    """It names nothing that the agent has no tool for."""
+    commands = command_ids(skills.shelves) if policy.offers(RUN_COMMAND.name) else ()
+    last = _named("Commands for run_command", commands, room // 5) + of_connectors(connectors, room // 5)
+    return _of_skills(skills.listed, room - _size(last)) * policy.offers(READ_SKILL.name) + last
 
 
 def of_connectors(connectors: Sequence[str], room: int) -> str:

@@ -66,7 +66,7 @@ class ScriptRunner:
 
     async def _execute(self, script: ScriptPlan, backend: Backend, stdin: str, _tell: Tell) -> ToolResult:
         seconds = SCRIPT_SECONDS.read(self._folders)
-        grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        grants = Grants(self._folders).folders_of(self._run)
         command, fitted = await run_sync(script.fit_out, self._cells, grants, self._secrets_of)
         command = replace(command, umask=self._run.umask)
         outcome = await capture_confined(command, backend, fitted, stdin, seconds, self._outputs)

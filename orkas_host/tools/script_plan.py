@@ -1,6 +1,6 @@
 """All that is settled about a script or a command before it may run, for an agent and for the user alike."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orkas_host.engine.tools import Meaning, Need
@@ -38,7 +38,7 @@ class ScriptPlan:
             return (rights.TO_RUN_UNCONFINED,)
         return (self.network_need,) if self.wants_network else ()
 
-    def fit_out(self, cells: Cells, grants: Iterable[Grant], secrets_of: SecretsOf) -> tuple[Command, Fitted]:
+    def fit_out(self, cells: Cells, grants: Sequence[Grant], secrets_of: SecretsOf) -> tuple[Command, Fitted]:
         owner = f"{self.network_need.subject} {self.network_need.origin}"
         own = with_runtime(self.own_files, self.shelf.runtime, self.command.argv[0])
         secrets = secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin else {}

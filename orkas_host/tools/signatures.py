@@ -212,9 +212,64 @@ SAVE_SKILL = Signature(
     read_only=False,
 )
 
+_AGENT = {**_TEXT, "description": "A member's name."}
+_TASK = {**_TEXT, "description": "All that it needs to know, since it sees nothing of your conversation."}
+_WORKTREE = {
+    **_SWITCH,
+    "description": "True for a git worktree of its own, from the last commit. You get back a branch.",
+}
+
+DISPATCH_TO = Signature(
+    "dispatch_to",
+    "Have a member do a task, and get its result. The user sees it work. Dispatches in one reply run "
+    "side by side. A member remembers its earlier tasks.",
+    {"agent": _AGENT, "task": _TASK, "worktree": _WORKTREE},
+    required=("agent", "task"),
+    read_only=False,
+    delegates=True,
+)
+RUN_WORKER = Signature(
+    "run_worker",
+    "Have a subtask of your own done in a fresh context, with your tools, and get only its result. "
+    "Workers in one reply run side by side. The user does not see one that has no agent.",
+    {
+        "task": _TASK,
+        "agent": {**_TEXT, "description": "A member, whose instructions and model the worker is to have."},
+        "worker": {**_TEXT, "description": "An earlier worker's id, to go on in its context."},
+        "background": {
+            **_SWITCH,
+            "description": "True to go on meanwhile. It reports when it ends: do not poll.",
+        },
+        "worktree": _WORKTREE,
+    },
+    required=("task",),
+    read_only=False,
+    delegates=True,
+)
+HAND_OFF_TO = Signature(
+    "hand_off_to",
+    "Give a member the floor: it talks with the user directly until it hands back. This ends your turn.",
+    {
+        "agent": _AGENT,
+        "task": {**_TEXT, "description": "All that it needs to know. By default, the user's last message."},
+        "then": {**_TEXT, "description": "What is left for you to do afterwards. You will be reminded."},
+    },
+    required=("agent",),
+    read_only=False,
+    delegates=True,
+)
+HAND_BACK = Signature(
+    "hand_back",
+    "Give the floor back to the commander, once you have finished with the user or cannot help them.",
+    {"summary": {**_TEXT, "description": "What was done and decided, and what is left."}},
+    required=("summary",),
+    read_only=False,
+)
+
 ALL_SIGNATURES = (
     *SIGNATURES,
     *(READ_FILE, EDIT_FILE, WRITE_FILE, STAT_FILE, SEARCH_FILES, GREP_FILES, BASH, STOP_JOB),
     *(INSTALL_PACKAGE, INSTALL_DEPENDENCIES, ADD_CONNECTOR, SAVE_SKILL),
+    *(DISPATCH_TO, RUN_WORKER, HAND_OFF_TO, HAND_BACK),
 )
-"""With those that only the host's own agent has."""
+"""With those that only agents in a conversation have."""

@@ -50,7 +50,7 @@ class Workplace:
 
     def fit_out(self, *, network: bool = False, is_for_script: bool = False) -> Fitted:
         own, shims = self._own_files()
-        grants = Grants(self.folders).of(self.run.agent, self.run.id)
+        grants = Grants(self.folders).folders_of(self.run)
         owner = f"shell {self.run.workspace}"
         fitted = self._cells.fit_out(owner, own, grants, network=network, is_for_script=is_for_script)
         # Last, so that no package can stand in for a program whose risk has been judged by its name.

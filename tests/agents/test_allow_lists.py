@@ -70,4 +70,4 @@ def test_an_agents_shell_is_held_to_its_lists_and_cannot_change_them(machine):
         assert "allow-list" in typed(command, 1)
     assert "Only the user" in typed("agent unlimit tester", 1)
     listed = {"name": "tester", "connected": False, "skills": ["fetch"], "connectors": []}
-    assert machine.json("agent", "list")["agents"] == [listed]
+    assert machine.json("agent", "list")["agents"] == [listed | {"member": None, "tools": None}]

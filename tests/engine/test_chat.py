@@ -1,14 +1,7 @@
-"""`orkas chat` in a pseudo-terminal, as a terminal emulator draws it."""
-
-import fcntl
 import io
-import select
-import struct
-import termios
 import threading
-from contextlib import contextmanager
+from functools import partial
 
-import pyte
 import pytest
 from rich.console import Console
 
@@ -16,54 +9,13 @@ from orkas_host.cli.chat.markdown import Page
 from support.machine import wait_until
 from support.providers import Say, call
 from support.repos import skill
-
-COLUMNS, ROWS = 100, 60
-
-
-class Window:
-    def __init__(self, terminal):
-        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
-        self._terminal = terminal
-        self.screen = pyte.Screen(COLUMNS, ROWS)
-        self.screen.write_process_input = self.type
-        self._stream = pyte.ByteStream(self.screen)
-
-    def type(self, text):
-        self._terminal.write(text.encode())
-
-    @property
-    def text(self):
-        while select.select([self._terminal], [], [], 0)[0]:
-            self._stream.feed(self._terminal.read(1 << 16))
-        return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
-
-    def shows(self, *texts, then=""):
-        try:
-            wait_until(lambda: all(each in self.text for each in texts) and self.text.endswith(then))
-        except AssertionError:
-            pytest.fail(f"{texts}, then {then!r}, are not on:\n{self.text}")
-
-    def says(self, text):
-        self.shows(then=">")
-        self.type(f"{text}\r")
-
-    def style_of(self, text):
-        row, line = next((row, line) for row, line in enumerate(self.screen.display) if text in line)
-        return self.screen.buffer[row][line.index(text)]
+from support.window import chatting
 
 
 @pytest.fixture
 def chat(machine, provider):
     provider.add_to(machine, "openai")
-    machine.env["TERM"] = "xterm-256color"
-
-    @contextmanager
-    def opened(*options):
-        with machine.in_terminal("orkas", "chat", *options) as (process, terminal):
-            (window := Window(terminal)).process = process
-            yield window
-
-    return opened
+    return partial(chatting, machine)
 
 
 def test_markdown_is_drawn_as_it_streams_and_a_message_can_be_typed_meanwhile(chat, provider):

@@ -55,6 +55,7 @@ async def test_a_repo_cannot_link_the_users_files_into_the_prompt(agent, machine
 async def test_only_the_commander_has_the_global_tier(agent, machine):
     write_files(machine.home / ".claude/skills", {"mine/SKILL.md": skill("mine"), "mine/go.sh": "echo ran"})
     assert "ran" in await agent.does(use("run_skill", skill="mine", script="go.sh"))
+    machine.orkas("agent", "new", "helper", "--instructions", "Help.")
     agent.id, agent.options = None, {"agent": "helper"}
     assert "no skill" in await agent.fails(use("read_skill", skill="mine"))
 

@@ -187,7 +187,7 @@ async def test_a_torn_last_record_is_dropped_and_damage_before_it_is_reported(ag
     log = Store(agent.machine.folders).log_of(agent.id)
     log.write_bytes((whole := log.read_bytes()) + b'{"type": "told", "text": "lo')
     assert (await agent.turn()).status == "done"
-    assert log.read_bytes().startswith(whole + b'{"type": "told", "text": "Go."')
+    assert log.read_bytes().startswith(whole + b'{"type": "told", "actor": "", "text": "Go."')
 
     log.write_bytes(damaged := whole.replace(b'"stepped"', b'"stopped"'))
     with pytest.raises(OrkasError, match="damaged at line 5"):

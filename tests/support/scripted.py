@@ -1,5 +1,6 @@
 """The engine in this process, on a model that follows a script."""
 
+from collections import defaultdict
 from contextlib import asynccontextmanager
 from inspect import isawaitable
 from itertools import count
@@ -10,7 +11,8 @@ from orkas_host.app.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Asked, Finished, Replied, Returned, ToolCall
-from orkas_host.engine.state import State
+from orkas_host.engine.model import Input
+from orkas_host.groupchat.room import Room
 from orkas_host.safety.approvals import Approvals
 
 _ids = count()
@@ -24,9 +26,13 @@ def bash(command, **options):
     return use("bash", command=command, **options)
 
 
+def is_the_end(event):
+    return isinstance(event, Finished) and not event.goes_on
+
+
 def logged_requests(folders):
     store = Store(folders)
-    return (State(store.events(id)).request() for id in store.ids())
+    return (actor.state.request() for id in store.ids() for actor in Room(store.events(id)).actors.values())
 
 
 class Scripted:
@@ -34,10 +40,21 @@ class Scripted:
 
     def __init__(self, folders, size=1_000_000):
         self.steps = []
+        self.steps_of = defaultdict(list, {"": self.steps})
         self.requests = []
         self.faults = []
         self.size = size
         self._folders = folders
+
+    def heard_by(self, actor):
+        """All the input of its last request."""
+        last = [each for each in self.requests if each.briefing.actor == actor][-1]
+        return "\n".join(
+            part for each in last.messages if isinstance(each.body, Input) for part in each.parts
+        )
+
+    def briefing_of(self, actor):
+        return [each.briefing for each in self.requests if each.briefing.actor == actor][-1]
 
     async def window(self):
         return self.size
@@ -46,7 +63,8 @@ class Scripted:
         if request not in logged_requests(self._folders):
             self.faults.append("a request is not the one that the log gives")
         self.requests.append(request)
-        step = self.steps.pop(0) if self.steps else "Done."
+        steps = self.steps_of[request.briefing.actor]
+        step = steps.pop(0) if steps else "Done."
         if callable(step):
             step = await result if isawaitable(result := step(request, hear)) else result
         match step:
@@ -76,15 +94,20 @@ class Agent:
     async def until(self, kind, since=0):
         with self.host.conversations.following(self.id, since) as events, anyio.fail_after(60):
             while not isinstance(event := await anext(events), kind):
-                assert not isinstance(event, Finished), event
+                assert not is_the_end(event), event
             return event
+
+    async def until_ended(self, actor, since):
+        with self.host.conversations.following(self.id, since) as events, anyio.fail_after(60):
+            while not (isinstance(event := await anext(events), Finished) and event.actor == actor):
+                pass
 
     async def turn(self, *steps, text="Go.", answers=()):
         """Each request is given the next of `answers`, and is kept in `asked`."""
         answers, self.asked = list(answers), []
         since = await self.send(text, *steps)
         with self.host.conversations.following(self.id, since) as events, anyio.fail_after(100):
-            while not isinstance(event := await anext(events), Finished):
+            while not is_the_end(event := await anext(events)):
                 if isinstance(event, Asked):
                     self.asked.append((approvals := Approvals(self.machine.folders)).get(event.request))
                     assert answers, f"it has asked: {self.asked[-1]}"
@@ -110,6 +133,13 @@ class Agent:
 
     def events(self, kind=object):
         return [each for each in Store(self.machine.folders).events(self.id) if isinstance(each, kind)]
+
+    def scripts(self, actor, *steps):
+        self.model.steps_of[actor] += steps
+
+    @property
+    def room(self):
+        return Room(self.events())
 
     @property
     def last_input(self):

@@ -20,14 +20,18 @@ from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.model import Provider, Request
 from orkas_host.engine.scopes import OwnScope
-from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Call, Decision, ToolResult
+from orkas_host.groupchat import roles
+from orkas_host.groupchat.bus import Line
+from orkas_host.groupchat.dispatching import Dispatcher, plan_hand_back
+from orkas_host.groupchat.members import Member, Members
+from orkas_host.groupchat.worktrees import needs_of_a_worktree
 from orkas_host.providers.endpoints import Endpoint, Endpoints, check_known
 from orkas_host.providers.remote import Remote
+from orkas_host.safety.runs import COMMANDER
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
-from orkas_host.tools.catalogue import catalogue, of_connectors
-from orkas_host.tools.commands import command_ids
+from orkas_host.tools.catalogue import catalogue_for, of_connectors
 from orkas_host.tools.files.finding import Finder, IsBarred
 from orkas_host.tools.files.places import Place
 from orkas_host.tools.files.reading import Reader
@@ -47,9 +51,10 @@ MIN_RESULT_TOKENS = 200
 class Kit:
     host: "Host"
     workplace: Workplace
-    journal: Journal
+    journal: Line
     jobs: Jobs
     provider: Provider
+    member: Member | None
 
     async def room_for_a_result(self) -> int:
         share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(self.journal.state.calls))
@@ -60,6 +65,26 @@ def section(scope: OwnScope, config: configs.Section, kit: Kit) -> None:
     scope.section(config.text.strip())
 
 
+def role(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    line = kit.journal
+    if line.actor.id:
+        scope.section(roles.for_other(line.actor, line.bus.id))
+    if line.actor.can_hold_floor:
+        scope.own_tools([(names.HAND_BACK, partial(plan_hand_back, line))])
+    if kit.member:
+        scope.section(f"The user's instructions for you:\n{kit.member.instructions}", "member")
+
+
+def dispatching(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    if kit.journal.actor.name != COMMANDER:
+        return
+    members, tools = Members(kit.host.folders), (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO)
+    if any(kit.host.policy_for(kit.workplace.run).offers(each.name) for each in tools):
+        scope.section(roles.for_commander(members.all()))
+    by = Dispatcher(kit.journal.bus, members, partial(needs_of_a_worktree, kit.workplace))
+    scope.own_tools(zip(tools, (by.plan_dispatch, by.plan_worker, by.plan_hand_off), strict=True))
+
+
 def instructions(scope: OwnScope, config: configs.Instructions, kit: Kit) -> None:
     scope.section(instructions_for(kit.host.folders, kit.workplace.run, config.files, config.characters))
 
@@ -67,7 +92,7 @@ def instructions(scope: OwnScope, config: configs.Instructions, kit: Kit) -> Non
 async def skills(scope: OwnScope, config: configs.Skills, kit: Kit) -> None:
     workplace = kit.workplace
     known = await run_sync(workplace.skills.current)
-    scope.section(catalogue(known.listed, command_ids(known.shelves), (), config.characters))
+    scope.section(catalogue_for(known, kit.host.policy_for(workplace.run), (), config.characters))
     scope.own_tools(kit.host.skill_planners(workplace.run, workplace.skills, workplace.outputs))
 
 
@@ -151,7 +176,9 @@ def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
 
     def stop_unprompted(_request: Request) -> None:
         if kit.journal.state.unprompted_turns > config.turns:
-            raise HaltError(f"Jobs have started {config.turns} turns in a row. Send a message to go on.")
+            raise HaltError(
+                f"Jobs and agents have started {config.turns} turns in a row. Send a message to go on."
+            )
 
     scope.before_request(stop_unprompted)
     scope.before_call(stop)
@@ -181,8 +208,8 @@ def _barring(kit: Kit) -> IsBarred:
     rules = policy.rules()
 
     def is_barred(file: Place) -> bool:
-        ruling = policy.judge(
-            Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.meaning}), rules
+        ruling = policy.under(
+            rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.meaning})
         )
         return not (isinstance(ruling, Decision) and ruling.allowed)
 
@@ -193,12 +220,14 @@ PLUGINS: dict[str, Callable[[OwnScope, Any, Kit], object]] = {
     "section": section,
     "rules": section,
     "manner": section,
+    "role": role,
     "instructions": instructions,
     "skills": skills,
     "connectors": connectors,
     "files": files,
     "shell": shell,
     "acquiring": acquiring,
+    "dispatching": dispatching,
     "workspace": workspace,
     "providers": providers,
     "results": results,

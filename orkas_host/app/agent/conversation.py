@@ -1,24 +1,23 @@
 """A conversation that is open in this host. Its turns run in the host's tasks, whoever is following."""
 
-import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager
-from dataclasses import replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
-from anyio.streams.memory import MemoryObjectSendStream
 
-from orkas_host.app.agent.turns import assemble
+from orkas_host.app.agent.turns import Turn
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
-from orkas_host.conversations.log import Writer
-from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Began, Event, Finished, Logged, Noted, Replied, Said, Told
+from orkas_host.base.settings import PARALLEL
+from orkas_host.engine.events import Began, Event, Finished, Joined, Noted, Returned, Told
 from orkas_host.engine.jobs import Jobs
-from orkas_host.engine.loop import finish
-from orkas_host.engine.state import State
+from orkas_host.engine.loop import close_calls
+from orkas_host.groupchat.actors import Actor
+from orkas_host.groupchat.bus import Bus, Line
+from orkas_host.groupchat.reports import last_messages
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.runs import Run, holding_open
 
@@ -26,43 +25,63 @@ if TYPE_CHECKING:
     from orkas_host.app.host import Host
 
 
+@dataclass(frozen=True)
+class _Playing:
+    stopping: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    halted: anyio.Event = field(default_factory=anyio.Event)
+
+
 class Conversation:
     """It stays open, as one run, while it has a turn, a job or a follower."""
 
     def __init__(self, host: "Host", id: str, closed: Callable[[], object]) -> None:
         self.id = id
-        self.state = State()
-        self.length = 0
-        """Of its log, in events."""
-        self.last_end = 0
-        """The number of the event that has finished its last turn."""
-        self.jobs = Jobs(self, self._spawn, self._wake, host.explain)
-        self.observers: Sequence[Callable[[Event], object]] = ()
+        self.bus = Bus(host.folders, id, self._wake, host.explain)
+        self.room = self.bus.room
+        self.steering = anyio.Lock()
+        """Held while it is being stopped, so that no message falls into that."""
+        self.git = anyio.Lock()
         self._host = host
-        self._store = Store(host.folders)
         self._approvals = Approvals(host.folders)
-        self._followers: list[MemoryObjectSendStream[Event]] = []
-        self._said: list[str] = []
+        self._jobs: dict[str, Jobs] = {}
+        self._playing: dict[str, _Playing] = {}
+        self._is_stopping = False
         self._holds = 0
+        self._limit = 0
         self._last: tuple[Run, Began] | None = None
-        self._turn: tuple[anyio.CancelScope, anyio.Event] | None = None
-        with ExitStack() as stack:
-            self._log = Writer(self._store.log_of(id))
-            stack.callback(self._log.close)
-            for event in self._store.events(id):
-                self._apply(event)
-            stack.callback(closed)
-            self._open = stack.pop_all()
+        self._open = ExitStack()
+        self._open.callback(self.bus.close)
+        self._open.callback(closed)
 
     @property
     def is_working(self) -> bool:
-        """One that only waits for the user can do that without a host."""
-        waits = self.state.asked and not self.state.running
-        return bool(self.jobs.running or (self._turn and not waits))
+        """One that only waits for the user, or for another that does, can do that without a host."""
+        for state in (self.room.actors[id].state for id in self._playing):
+            awaited = {call for call in state.running if self.room.awaits(call)}
+            if state.running - awaited or not (state.asked or awaited):
+                return True
+        return any(jobs.running for jobs in self._jobs.values())
 
     @property
     def is_done(self) -> bool:
-        return bool(self.state.final_reply and not (self.state.turn or self.jobs.lost))
+        has_lost_jobs = any(self.jobs_of(id).lost for id in self.room.actors)
+        return bool(self.room.endings and not (self.room.busy or self.room.cut_short or has_lost_jobs))
+
+    @property
+    def parked_calls(self) -> set[str]:
+        """Those that will wait for the user, or run, as soon as their turns are taken up."""
+        states = (actor.state for actor in self.room.busy if actor.id not in self._playing)
+        return {
+            call.id
+            for state in states
+            for at, call in enumerate(state.open_calls)
+            if not at or call.id in state.asked
+        }
+
+    def jobs_of(self, actor: str) -> Jobs:
+        if actor not in self._jobs:
+            self._jobs[actor] = Jobs(Line(self.bus, actor), self._spawn, self._wake, self._host.explain)
+        return self._jobs[actor]
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -74,104 +93,119 @@ class Conversation:
             if not self._holds:
                 self._open.close()
 
-    def add(self, event: Event) -> None:
-        if not isinstance(event, Said):
-            self._log.append(event)
-            asked = set(self.state.asked.values())
-            self._apply(event)
-            for request in asked.difference(self.state.asked.values()):
-                self._approvals.forget(request)
-        self._show(event)
-
-    def tell(self, told: Sequence[Told], run: Run, began: Began) -> bool:
-        """Give it input, or none, and have it go on. False if it was under way already."""
-        self.jobs.report_lost()
-        for each in told:
-            self.add(each)
-        if self._turn:
-            return False
-        began = self.state.turn or replace(began, run=self._last[0].id if self._last else run.id)
-        run = replace(run, id=began.run, conversation=self.id)
-        if self._last is None:
-            self._open.enter_context(holding_open(self._host.folders, run))
-        self._last = run, began
-        self._wake()
-        return True
-
-    async def stop(self) -> bool:
-        """End its turn and its jobs. False if it had neither."""
-        had_work = bool(self.state.turn or self.jobs.running)
-        while self._turn or self.jobs.running:
-            if turn := self._turn:
-                turn[0].cancel()
-            await self.jobs.stop(*self.jobs.running)
-            if turn:
-                await turn[1].wait()
-        if self.state.turn:
-            self._finish(Finished("aborted"))
-        return had_work
-
     @contextmanager
     def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
-        """The log from its event number `since`, and then each event as it comes."""
-        sender, receiver = anyio.create_memory_object_stream[Event](math.inf)
-        with self.held(), sender, receiver:
-            past = islice(self._store.events(self.id), since, None) if since < self.length else ()
-            for event in (*past, *([Said("".join(self._said))] if self._said else ())):
-                sender.send_nowait(event)
-            self._followers.append(sender)
+        with self.held(), self.bus.following(since) as events:
+            yield events
+
+    def tell(self, messages: Sequence[Joined | Told], run: Run, began: Began) -> None:
+        """Give it messages, or none to have it try again what was cut short."""
+        self._limit = PARALLEL.read(self._host.folders)
+        if not self._playing:
+            began = replace(began, run=self._last[0].id) if self._last else began
+            run = replace(run, id=began.run, conversation=self.id)
+            if self._last is None:
+                self._open.enter_context(holding_open(self._host.folders, run))
+            self._last = run, began
+        for id in self.room.actors:
+            self.jobs_of(id).report_lost()
+        for id in () if messages or self.room.busy else self.room.cut_short or [*self.room.endings][-1:]:
+            self._start(self.room.actors[id])
+        self.bus.post(*messages)
+
+    async def stop(self) -> bool:
+        """End every actor's turn and jobs. False if there was none."""
+        async with self.steering:
+            self._is_stopping = True
             try:
-                yield receiver
+                with anyio.CancelScope(shield=True):
+                    had_jobs = await self._halt()
+                return self._abort() or had_jobs
             finally:
-                self._followers.remove(sender)
+                self._is_stopping, self._playing = False, {}
 
-    def _apply(self, event: Logged) -> None:
-        self.state.apply(event)
-        if isinstance(event, Finished):
-            self.last_end = self.length
-        self.length += 1
+    async def _halt(self) -> bool:
+        for playing in self._playing.values():
+            playing.stopping.cancel()
+        for playing in [*self._playing.values()]:
+            await playing.halted.wait()
+        running = [jobs for jobs in self._jobs.values() if jobs.running]
+        async with anyio.create_task_group() as tasks:
+            for jobs in running:
+                tasks.start_soon(jobs.stop, *jobs.running)
+        for id in self.room.actors:
+            self.jobs_of(id).report_lost(is_aside=True)
+        return bool(running)
 
-    def _show(self, event: Event) -> None:
-        if isinstance(event, Said):
-            self._said.append(event.text)
-        elif isinstance(event, Replied | Finished):
-            self._said.clear()
-        for follower in self._followers:
-            follower.send_nowait(event)
-        for observer in self.observers:
-            try:
-                observer(event)
-            except Exception as error:
-                self._host.explain(error)
+    def _abort(self) -> bool:
+        """The lead is last, so that its calls get the others' reports."""
+        busy = sorted(self.room.busy, key=lambda actor: actor is self.room.lead)
+        if busy and not any(actor.answers_user for actor in busy):
+            busy.append(self.room.lead)
+        for actor in busy:
+            self._end(actor, Finished("aborted", goes_on=actor is not busy[-1]))
+        return bool(busy)
 
     def _wake(self) -> None:
-        if self._turn is None and self._last:
+        if self._last and not self._is_stopping:
+            unfinished = [actor for actor in self.room.busy if actor.state.turn]
+            for actor in (*unfinished, *self.room.may_begin(self._limit)):
+                self._start(actor)
+
+    def _start(self, actor: Actor) -> None:
+        if self._last and actor.id not in self._playing:
             run, began = self._last
-            if self.state.turn is None:
-                self.add(began)
-            self._turn = turn = anyio.CancelScope(), anyio.Event()
-            self._spawn(lambda: self._play(run, began, *turn))
+            line = Line(self.bus, actor.id)
+            if actor.state.turn is None:
+                line.add(began)
+            self._playing[actor.id] = playing = _Playing()
+            self._spawn(partial(self._play, Turn(self._host, self, line, run, began), playing))
 
-    async def _play(self, run: Run, began: Began, stopping: anyio.CancelScope, ended: anyio.Event) -> None:
+    async def _play(self, turn: Turn, playing: _Playing) -> None:
         """If the host shuts down meanwhile, the turn stays unfinished, as after a crash."""
+        actor = turn.line.actor
         async with AsyncExitStack() as scopes:
-            ending = Finished("aborted")
-            with stopping:
-                try:
-                    self._approvals.withdraw(self.id, but=self.state.asked.values())
-                    ending = await (await assemble(self._host, self, run, began, scopes)).run()
-                except Exception as error:
-                    ending = Finished("failed", masked(self._explain(error)))
             try:
-                self._finish(ending)
+                with playing.stopping:
+                    ending = await self._ending_of(turn, scopes)
+            finally:
+                playing.halted.set()
+            if playing.stopping.cancel_called:
+                async with self.steering:  # Its plugins stay open until the stop has ended it.
+                    return
+            del self._playing[actor.id]
+            try:
+                self._end(actor, ending, turn.remarks)
             except (OrkasError, OSError) as error:
-                self._show(Finished("failed", self._explain(error)))
-            self._turn, self.observers = None, ()
-            ended.set()
+                self.bus.show(Finished("failed", self._explain(error)))
+            else:
+                self._wake()
 
-    def _finish(self, ending: Finished) -> None:
-        self._approvals.withdraw(self.id)
-        finish(self, ending)
+    async def _ending_of(self, turn: Turn, scopes: AsyncExitStack) -> Finished:
+        try:
+            self._withdraw_requests()
+            return await turn.play(scopes)
+        except Exception as error:
+            return Finished("failed", masked(self._explain(error)))
+
+    def _end(self, actor: Actor, ending: Finished, remarks: Sequence[str] = ()) -> None:
+        line, room = Line(self.bus, actor.id), self.room
+        self._withdraw_requests(of=actor)
+        for call in actor.state.open_calls:
+            if room.awaits(call.id) and (report := room.tasks[call.id].report):
+                line.add(Returned(call.id, report.text, report.kind == "failure"))
+        close_calls(line)
+        for message in [*last_messages(room, actor, ending, remarks)]:
+            self.bus.add(message)
+        is_due = actor.is_due and ending.status == "done"
+        goes_on = ending.goes_on or is_due or any(each is not actor for each in room.busy)
+        line.add(replace(ending, text=actor.spoken(ending.text), goes_on=goes_on))
+        self.bus.observers.pop(actor.id, None)
+
+    def _withdraw_requests(self, of: Actor | None = None) -> None:
+        """And those that nobody waits for any more."""
+        states = (actor.state for actor in self.room.busy if actor is not of)
+        self._approvals.withdraw(self.id, but={each for state in states for each in state.asked.values()})
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, BaseExceptionGroup):
@@ -187,6 +221,6 @@ class Conversation:
                 try:
                     await work()
                 except Exception as error:  # It must not take the host's other tasks with it.
-                    self._show(Noted(self._explain(error)))
+                    self.bus.show(Noted(self._explain(error)))
 
         self._host.tasks.start_soon(guarded)

@@ -1,32 +1,37 @@
 """Talking to the host's own agent. The service, and a program that embeds the host, start here."""
 
 import os
-import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from anyio.to_thread import run_sync
 
 from orkas_host.app.agent.conversation import Conversation
-from orkas_host.app.agent.turns import check_can_start
-from orkas_host.app.library import Library
+from orkas_host.app.agent.preparing import check_can_start, message_to, recipients_of, skill_named_in
+from orkas_host.app.membership import lead_named
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import masked
 from orkas_host.conversations.store import Store, check_length
-from orkas_host.engine.events import Asked, Began, Event, Finished, Opened, Returned, Running, Told
-from orkas_host.engine.state import State
-from orkas_host.safety.results import cleaned_text
-from orkas_host.safety.runs import COMMANDER, Run, any_agent_name
-from orkas_skills import reading
-from orkas_skills.errors import SkillError
+from orkas_host.engine.events import (
+    LEAD,
+    Asked,
+    Began,
+    Event,
+    Finished,
+    Joined,
+    Opened,
+    Returned,
+    Running,
+    Told,
+)
+from orkas_host.groupchat.members import Members
+from orkas_host.groupchat.room import Room
+from orkas_host.safety.runs import COMMANDER, Run
 
 if TYPE_CHECKING:
     from orkas_host.app.host import Host
-
-_SLASH = re.compile(r"/([\w.:-]+)(\s|$)")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Order:
     attachments: tuple[str, ...] = ()
     form: str = "run"
     rows: Mapping[str, Any] = field(default_factory=dict)
+    material: str = ""
+    """It joins the text, but is not the user's own words, so it mentions nobody."""
 
 
 @dataclass(frozen=True)
@@ -62,30 +69,31 @@ class Conversations:
         return [id for id, conversation in self._live.items() if conversation.is_working]
 
     async def ask(self, order: Order) -> tuple[str, Finished]:
-        """Send, and wait for the turn's end. Gives the conversation's id too."""
+        """Send, and wait until no actor has a turn left. Gives the conversation's id too."""
         sent = await self.send(order)
-        with self.following(sent.conversation, sent.since) as events:
-            while not isinstance(event := await anext(events), Finished):
+        with self._held(sent.conversation) as conversation, conversation.following(sent.since) as events:
+            while not isinstance(event := await anext(events), Finished) or event.goes_on:
                 pass
-            return sent.conversation, event
+            return sent.conversation, conversation.room.outcome if event.status == "done" else event
 
     async def send(self, order: Order) -> Sent:
         """Once this returns the message is on disk, and each request that was parked can be answered."""
-        check_length(order.text)
+        check_length(order.text + order.material)
         if order.conversation is None:
-            opened = Opened(any_agent_name(order.agent), str(order.workspace.resolve()))
-            run, began, told = await self._prepare(order, State([opened]))
+            opened = Opened(lead_named(self._host.folders, order.agent), str(order.workspace.resolve()))
+            messages, run, began = await self._prepare(order, Room([opened]))
             with self._held(self._store.create(opened)) as conversation:
-                conversation.tell(told, run, began)
+                conversation.tell(messages, run, began)
                 return Sent(conversation.id, 1)
         with self._held(self._store.find(order.conversation)) as conversation:
-            if conversation.is_done and not (order.text.strip() or order.rows or order.attachments):
-                return Sent(conversation.id, conversation.last_end)
-            run, began, told = await self._prepare(order, conversation.state)
-            sent = Sent(conversation.id, conversation.length)
-            parked = {each.id for each in conversation.state.open_calls[:1]} | conversation.state.asked.keys()
-            with conversation.following(sent.since) as events:
-                if conversation.tell(told, run, began):
+            async with conversation.steering:
+                if conversation.is_done and not (_text_of(order) or order.rows or order.attachments):
+                    return Sent(conversation.id, conversation.bus.last_end)
+                prepared = await self._prepare(order, conversation.room)
+                sent, parked = Sent(conversation.id, conversation.bus.length), conversation.parked_calls
+                conversation.tell(*prepared)
+            if parked:
+                with conversation.following(sent.since) as events:
                     await _until_taken_up(parked, events)
             return sent
 
@@ -105,48 +113,47 @@ class Conversations:
         with (conversation := self._live[id]).held():
             yield conversation
 
-    async def _prepare(self, order: Order, state: State) -> tuple[Run, Began, list[Told]]:
-        run = Run(state.opened.agent, Path(state.opened.workspace), order.environment, order.umask)
-        await check_can_start(self._host, run, _turn_for(order, run, state))
-        text = masked(order.text.strip())
-        if not (text or state.messages or state.inbox):
+    async def _prepare(self, order: Order, room: Room) -> tuple[list[Joined | Told], Run, Began]:
+        host, run = (
+            self._host,
+            Run(room.opened.agent, Path(room.opened.workspace), order.environment, order.umask),
+        )
+        recipients, rest = recipients_of(order.text.strip(), room, Members(host.folders))
+        skills: list[Told] = []
+        for joined in recipients if _text_of(order) else [room.actors[id].joined for id in room.cut_short]:
+            await run_sync(check_can_start, host, run, _turn_for(order, run, room), joined)
+            skills += await run_sync(skill_named_in, rest, host, run, joined)
+        if not (_text_of(order) or room.busy or room.endings):
             raise OrkasError("no_prompt", "Give a prompt.")
-        told = [Told(text), *await run_sync(self._skill_named_in, text, run)] if text else []
-        return run, _turn_for(order, run, state), told  # A job may have started a turn meanwhile.
-
-    def _skill_named_in(self, text: str, run: Run) -> list[Told]:
-        if not (slash := _SLASH.match(text)):
-            return []
-        skills = self._host.own_skills_for(run).current()
-        if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
-            return []  # As in "/tmp is full".
-        try:
-            key = skills.meant_by(slash[1]).key
-        except SkillError:
-            users = Library(self._host.folders, run.environment).for_user()
-            users.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
-            raise
-        skill = (skills := skills.with_invoked({key})).get(slash[1])
-        body = reading.overview(skills, skill).render()
-        loaded = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
-        return [Told(cleaned_text(loaded), "host", skill=key)]
+        joining = [each for each in recipients if each.actor not in room.actors]
+        messages: list[Joined | Told] = [*joining, message_to(recipients, _text_of(order)), *skills]
+        messages *= bool(_text_of(order))
+        return messages, run, _turn_for(order, run, room)  # A job may have started a turn meanwhile.
 
 
-def _turn_for(order: Order, run: Run, state: State) -> Began:
+def _text_of(order: Order) -> str:
+    return f"{order.text.strip()}\n\n{order.material}".strip()
+
+
+def _turn_for(order: Order, run: Run, room: Room) -> Began:
     """Options last, or what was meant for one provider would go to all with the next message."""
-    last = state.last_turn
+    last = room.last_turn
     rows = last.rows | dict(order.rows)
     attachments = tuple(dict.fromkeys([*last.attachments, *map(os.path.realpath, order.attachments)]))
-    if state.turn and (rows, attachments) != (last.rows, last.attachments):
+    if room.turn and (rows, attachments) != (last.rows, last.attachments):
         raise OrkasError(
             "turn_is_open",
             "That conversation is in a turn, whose options cannot change, so nothing was sent. "
             f"Leave them out, or first run: orkas conversation stop {order.conversation}",
         )
-    return state.turn or Began(run.id, order.form, rows, attachments)
+    return replace(room.turn, actor=LEAD) if room.turn else Began(run.id, order.form, rows, attachments)
 
 
 async def _until_taken_up(calls: set[str], events: AsyncIterator[Event]) -> None:
-    while calls and not isinstance(event := await anext(events), Finished):
-        if isinstance(event, Asked | Running | Returned):
-            calls.discard(event.id)
+    """Each call gets a result before its turn ends, unless the log fails."""
+    while calls:
+        match await anext(events):
+            case Asked(id) | Running(id) | Returned(id):
+                calls.discard(id)
+            case Finished(goes_on=False):
+                return

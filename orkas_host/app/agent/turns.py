@@ -1,29 +1,42 @@
-"""Putting one turn's loop together from the profile, as it is at that moment."""
+"""One actor's turn, put together from the profile and the member as they are at that moment."""
 
-import os
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
+from orkas_host.app import client
 from orkas_host.app.agent import bundle
-from orkas_host.app.agent.configs import CONFIGS, Providers
-from orkas_host.app.agent.profiles import Row, profile
+from orkas_host.app.agent.casting import no_provider, rows_for, run_for
+from orkas_host.app.agent.configs import CONFIGS
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
 from orkas_host.base.shapes import shaped
 from orkas_host.conversations.asking import LoggedAsker
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Began, Briefed, Noted, ToolCard
+from orkas_host.engine.events import Began, Briefed, Finished, Noted, Told, ToolCard
 from orkas_host.engine.hooks import settled
 from orkas_host.engine.loop import Loop
 from orkas_host.engine.model import Candidate
+from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.scopes import Additions, Agent, OwnScope
-from orkas_host.providers.endpoints import HOW_TO_ADD
+from orkas_host.engine.tools import Call, Signature, Tool
+from orkas_host.groupchat import roles
+from orkas_host.groupchat.bus import Line
+from orkas_host.groupchat.dispatching import check_can_be_worker, plan_hand_back
+from orkas_host.groupchat.external import ExternalTurn
+from orkas_host.groupchat.members import Member, Members
+from orkas_host.groupchat.seats import Seat
+from orkas_host.groupchat.worktrees import Worktree
 from orkas_host.providers.rotation import Rotation
+from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import Run
 from orkas_host.safety.vault.store import Vault
+from orkas_host.tools.signatures import HAND_BACK
 from orkas_host.tools.workplace import Workplace
 
 if TYPE_CHECKING:
@@ -31,67 +44,119 @@ if TYPE_CHECKING:
     from orkas_host.app.host import Host
 
 
-async def check_can_start(host: "Host", run: Run, began: Began) -> None:
-    """What the user can mend is reported before anything is logged."""
-    rows, vault = _rows(host, began), Vault(host.folders, run.environment)
-    await run_sync(vault.learn_secrets)
-    configs = [shaped(Providers, row.config) for row in rows if row.plugin == "providers"]
-    found = [await run_sync(bundle.chosen_endpoints, vault, each, run.environment) for each in configs]
-    if not (any(found) or host.plugins.embedded or not all(row.is_own for row in rows)):
-        raise _no_provider()
+class Turn:
+    def __init__(
+        self, host: "Host", conversation: "Conversation", line: Line, run: Run, began: Began
+    ) -> None:
+        """`run` is the lead's."""
+        self.line = line
+        self.remarks: list[str] = []
+        """For its report."""
+        self._host = host
+        self._conversation = conversation
+        self._leads_run = run
+        self._began = began
+
+    async def play(self, scopes: AsyncExitStack) -> Finished:
+        actor, members = self.line.actor, Members(self._host.folders)
+        find = members.get if actor.id and not actor.is_hidden else members.find
+        member, worktree = find(actor.joined.agent), self._worktree()
+        if worktree:
+            await worktree.make()
+            self.remarks = [worktree.unsaved]
+        run = run_for(actor, self._leads_run, self._began, worktree.path if worktree else None)
+        guards = [partial(_is_removed, members, run.agent)] * bool(member)
+        if member and member.cli:
+            ending = await (await self._external(member, run, guards, worktree)).run()
+        else:
+            ending = await (await self._loop(member, run, guards, scopes)).run()
+        if worktree and not actor.state.jobs:
+            self.remarks = [saved := await worktree.save()]
+            self.line.bus.add(Noted(f"{actor.id}: {saved}"))
+        return ending
+
+    async def _loop(
+        self, member: Member | None, run: Run, guards: Sequence[Guard], scopes: AsyncExitStack
+    ) -> Loop:
+        host, line = self._host, self.line
+        rows = rows_for(host.folders, self._began, line.actor.joined, member)
+        agent = Agent(run.agent, run.workspace, self._conversation.id)
+        candidates: list[Candidate] = []
+        rotation = Rotation(candidates, host.cooling, lambda text: line.add(Noted(text)))
+        jobs = self._conversation.jobs_of(line.actor.id)
+        kit = bundle.Kit(host, self._workplace(run), line, jobs, rotation, member)
+
+        own = Additions()
+        for row in (each for each in rows if each.is_own):
+            scopes.push_async_callback(host.plugins.close, scope := OwnScope(row.id, own, agent))
+            await settled(bundle.PLUGINS[row.plugin](scope, shaped(CONFIGS[row.plugin], row.config), kit))
+        others = await scopes.enter_async_context(
+            host.plugins.for_turn([row for row in rows if not row.is_own], agent)
+        )
+        added = Additions.joined([own, *others])
+
+        candidates += [*Additions.joined(others).candidates, *own.candidates]
+        if not candidates:
+            raise no_provider()
+        line.bus.observers[line.actor.id] = added.observers
+        tools = [each for each in added.tools if host.policy_for(run).offers(each.signature.name)]
+        self._brief(added.sections, [tool.signature for tool in tools])
+        approver = LoggedAsker(host.folders, run, line).ask
+        return Loop(
+            line, rotation, host.pipeline_for(run, tools, approver, [*guards, *added.guards]), added.hooks
+        )
+
+    async def _external(
+        self, member: Member, run: Run, guards: Sequence[Guard], worktree: Worktree | None
+    ) -> ExternalTurn:
+        host, line, folders = self._host, self.line, self._host.folders
+        if line.actor.joined.role == "worker":
+            check_can_be_worker(member)
+        place = [("role", roles.for_other(line.actor, self._conversation.id))] * bool(line.actor.id)
+        self._brief([*place, ("cli", f"You run as {member.cli}."), ("member", member.instructions)], ())
+        await run_sync(Vault(folders, run.environment).learn_secrets)
+        await run_sync(client.start, folders)  # One that the agent started would end with the agent.
+        for said in await run_sync(self._set_aside_planted_files):
+            line.bus.add(Told(cleaned_text(said), "host", is_aside=True))
+        if worktree:
+            await run_sync(worktree.check_for_unconfined_use)
+        tools = [Tool(HAND_BACK, partial(plan_hand_back, line))] * line.actor.can_hold_floor
+        home = (
+            {"ORKAS_HOME": str(folders.data.parent)} if folders == Folders.under(folders.data.parent) else {}
+        )
+        run = replace(run, environment={**run.environment, **home})
+        return ExternalTurn(member, run, Seat(line, tools, guards), host.seats)
+
+    def _set_aside_planted_files(self) -> list[str]:
+        """A script that is still running may have written a config that an external agent would obey."""
+        tripwire = self._workplace(self._leads_run).fit_out(is_for_script=True).tripwire
+        return tripwire.spring(choose_backend(self._host.folders).backend.holds_guarded_files)
+
+    def _worktree(self) -> Worktree | None:
+        actor = self.line.actor
+        if not (name := actor.joined.worktree):
+            return None
+        return Worktree(name, actor.id, self._workplace(self._leads_run), self._conversation.git)
+
+    def _workplace(self, run: Run) -> Workplace:
+        host, room = self._host, self._conversation.room
+        state, store = room.actors[run.actor].state, Store(host.folders)
+        outputs = [store.outputs_of(id, run.actor) for id in (*room.opened.ancestors, self._conversation.id)]
+        return Workplace(host.folders, run, host.own_skills_for(run, lambda: state.invoked), outputs)
+
+    def _brief(self, sections: Sequence[tuple[str, str]], signatures: Sequence[Signature]) -> None:
+        """While nothing changes, each request extends the last, which is what providers cache."""
+        if len({each.name for each in signatures}) < len(signatures):
+            raise OrkasError("bad_profile", "Two rows give the same tool. See `orkas config`.")
+        briefing = Briefed(
+            {name: cleaned_text(text) for name, text in sections if text},
+            tuple(ToolCard(each.name, each.description, each.schema) for each in signatures),
+            actor=self.line.actor.id,
+        )
+        if briefing != self.line.state.briefing:
+            self.line.add(briefing)
 
 
-async def assemble(
-    host: "Host", conversation: "Conversation", run: Run, began: Began, scopes: AsyncExitStack
-) -> Loop:
-    rows, state, id = _rows(host, began), conversation.state, conversation.id
-    # One that lies in the workspace could have been replaced by a link to any of the user's files.
-    run = replace(
-        run, attachments=tuple(each for each in began.attachments if os.path.realpath(each) == each)
-    )
-    agent = Agent(run.agent, run.workspace, id)
-    outputs = [*map(Store(host.folders).outputs_of, (*state.opened.ancestors, id))]
-    workplace = Workplace(host.folders, run, host.own_skills_for(run, lambda: state.invoked), outputs)
-    candidates: list[Candidate] = []
-    rotation = Rotation(candidates, host.cooling, lambda text: conversation.add(Noted(text)))
-    kit = bundle.Kit(host, workplace, conversation, conversation.jobs, rotation)
-
-    own = Additions()
-    for row in (each for each in rows if each.is_own):
-        scopes.push_async_callback(host.plugins.close, scope := OwnScope(row.id, own, agent))
-        await settled(bundle.PLUGINS[row.plugin](scope, shaped(CONFIGS[row.plugin], row.config), kit))
-    others = await scopes.enter_async_context(
-        host.plugins.for_turn([row for row in rows if not row.is_own], agent)
-    )
-    added = Additions.joined([own, *others])
-
-    candidates += [*Additions.joined(others).candidates, *own.candidates]
-    if not candidates:
-        raise _no_provider()
-    conversation.observers = added.observers
-    _brief(conversation, added)
-    approver = LoggedAsker(host.folders, run, conversation).ask
-    return Loop(
-        conversation, rotation, host.pipeline_for(run, added.tools, approver, added.guards), added.hooks
-    )
-
-
-def _rows(host: "Host", began: Began) -> list[Row]:
-    return [row for row in profile(host.folders, began.form, began.rows) if row.enabled]
-
-
-def _brief(conversation: "Conversation", added: Additions) -> None:
-    """While nothing changes, each request extends the last, which is what providers cache."""
-    signatures = [tool.signature for tool in added.tools]
-    if len({each.name for each in signatures}) < len(signatures):
-        raise OrkasError("bad_profile", "Two rows give the same tool. See `orkas config`.")
-    briefing = Briefed(
-        {name: cleaned_text(text) for name, text in added.sections if text},
-        tuple(ToolCard(each.name, each.description, each.schema) for each in signatures),
-    )
-    if briefing != conversation.state.briefing:
-        conversation.add(briefing)
-
-
-def _no_provider() -> OrkasError:
-    return OrkasError("no_provider", f"There is no model to use. {HOW_TO_ADD}")
+def _is_removed(members: Members, name: str, _call: Call) -> str | None:
+    """Its allow-lists have gone with it."""
+    return None if members.find(name) else f"The user has removed the agent {name}."

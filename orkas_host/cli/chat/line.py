@@ -14,6 +14,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import one_line, shorten
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Told
+from orkas_host.groupchat.members import Members
+from orkas_host.groupchat.roles import summary_of
 from orkas_host.safety.runs import COMMANDER
 
 REMEMBERED_CONVERSATIONS = 20
@@ -60,6 +62,20 @@ class Slashes(Completer):
                 f"/{each.id}": shorten(one_line(each.description), 60) for each in skills.listed
             } | COMMANDS
         return COMMANDS
+
+
+class Mentions(Completer):
+    def __init__(self, members: Members) -> None:
+        self._members = members
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        typed = document.get_word_before_cursor(WORD=True)
+        with suppress(OrkasError, OSError):
+            members = self._members.all() if typed.startswith("@") else ()
+            offers = {each.name: summary_of(each) for each in members}
+            for name, about in (offers | {COMMANDER: "Takes the floor back"}).items() if offers else ():
+                if f"@{name}".casefold().startswith(typed.casefold()):
+                    yield Completion(f"@{name}", -len(typed), display_meta=shorten(one_line(about), 60))
 
 
 def line_breaks() -> KeyBindings:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from prompt_toolkit import ANSI, PromptSession
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.completion import ThreadedCompleter, merge_completers
 from prompt_toolkit.history import ThreadedHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.text import Text
@@ -19,16 +19,19 @@ from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
 from orkas_host.cli import request_reports
-from orkas_host.cli.chat.line import LoggedHistory, Slashes, line_breaks
+from orkas_host.cli.chat.line import LoggedHistory, Mentions, Slashes, line_breaks
 from orkas_host.cli.chat.screen import Screen
 from orkas_host.cli.prompts import choices_for
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned, Said
+from orkas_host.groupchat.members import Members
 from orkas_host.safety.approvals import Approvals, Request
+from orkas_host.safety.runs import COMMANDER
 
 HELP = (
     "Enter sends, even while the agent works. Ctrl-J breaks the line. Up recalls, and Ctrl-R searches.\n"
-    "/NAME uses a skill, and /new starts anew. Ctrl-C stops the agent, and Ctrl-D leaves it working."
+    "/NAME uses a skill, @NAME speaks to a member, and /new starts anew.\n"
+    "Ctrl-C stops the agents, and Ctrl-D leaves them working."
 )
 
 
@@ -37,14 +40,17 @@ class Chat:
         self._talk = talk
         self._screen = Screen()
         self._follower: threading.Thread | None = None
-        self._seen: int | None = None
+        self._seen = 0
         """How many of the log's events, so that a follower that has lost the service misses none."""
         self._question: Request | None = None
         self._was_typed_ahead = False
+        slashes = Slashes(Library(talk.folders, os.environ), talk.agent)
         self._prompt = PromptSession[str](
             self._above_the_cursor,
             history=ThreadedHistory(LoggedHistory(Store(talk.folders))),
-            completer=ThreadedCompleter(Slashes(Library(talk.folders, os.environ), talk.agent)),
+            completer=ThreadedCompleter(
+                merge_completers([slashes, *[Mentions(Members(talk.folders))] * (talk.agent == COMMANDER)])
+            ),
             key_bindings=line_breaks(),
             erase_when_done=True,
             enable_suspend=True,
@@ -77,11 +83,10 @@ class Chat:
         past = self._talk.logged()
         for event in past:
             self._screen.show(event)
-        is_unfinished, self._screen.is_busy = self._screen.is_busy, False
-        self._follow(len(past))
+        self._seen, is_unfinished = len(past), self._screen.is_busy
+        self._follow()
         if is_unfinished:
             self._talk.send("")
-            self._screen.is_busy = True
             self._look_for_question()
 
     def _take_line(self) -> None:
@@ -91,7 +96,7 @@ class Chat:
         if question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
             grants = talking.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
             self._say("\n".join(request_reports.outcome(choice[0], grants)))
-            self._follow(0)
+            self._follow()
         elif line in ("/exit", "/quit"):
             raise EOFError
         elif line == "/help":
@@ -99,26 +104,27 @@ class Chat:
         elif line in ("/new", "/clear"):
             self._talk = replace(self._talk, conversation=None, rows=self._talk.rows_in_force())
             self._screen = Screen()
-            self._follower = self._question = self._seen = None
+            self._follower, self._question, self._seen = None, None, 0
             self._say("A new conversation.")
         elif line:
-            self._follow(self._talk.send(line))
+            self._talk.send(line)
+            self._follow()
             if question:
-                self._say("That waits for the agent's next step. The question is still open.")
+                self._say("That waits for its agent's next step. The question is still open.")
 
     def _interrupt(self) -> None:
         if self._talk.stop():
-            self._follow(0)
+            self._follow()
         elif not self._prompt.default_buffer.text:
             self._say("Ctrl-D leaves.")
 
-    def _follow(self, since: int) -> None:
-        """From where it has left off, or else from `since`."""
+    def _follow(self) -> None:
+        """From where it has left off."""
         talk = self._talk
 
         def hear(event: Event) -> bool:
             if talk is self._talk:
-                self._seen = (self._seen or 0) + (not isinstance(event, Said))
+                self._seen += not isinstance(event, Said)
                 self._screen.show(event)
                 if isinstance(event, Asked | Answered | Returned | Finished):
                     self._look_for_question()
@@ -127,19 +133,23 @@ class Chat:
 
         def follow() -> None:
             try:
-                talk.follow(self._seen or 0, hear)
+                talk.follow(self._seen, hear)
             except (OrkasError, OSError) as error:
                 cause = "The service has stopped." if code_of(error) == "service_stopped" else describe(error)
-                self._screen.show(Finished("failed", f"{cause} Send a message to go on."))
+                self._screen.cut_off(f"{cause} Send a message to go on.")
 
         if not (self._follower and self._follower.is_alive()):
-            self._seen = self._seen or since
             self._follower = threading.Thread(target=follow, daemon=True)
             self._follower.start()
 
     def _look_for_question(self) -> None:
-        question = next(iter(Approvals(self._talk.folders).pending_in(self._talk.conversation)), None)
-        if question and question.id != (self._question and self._question.id):
+        """The one that is shown stays until it is answered, so that an answer never meets another."""
+        pending = {
+            each.id: each for each in Approvals(self._talk.folders).pending_in(self._talk.conversation)
+        }
+        if self._question and self._question.id in pending:
+            return
+        if question := next(iter(pending.values()), None):
             self._say("\n".join(request_reports.description(question)), "yellow")
             self._was_typed_ahead = bool(self._prompt.default_buffer.text and self._prompt.app.is_running)
         self._question = question
@@ -155,7 +165,7 @@ class Chat:
             "A question waits. Send or clear this line first." if question else "Working. Ctrl-C stops it."
         )
         status = f"\x1b[2m{state}\x1b[0m\n" * screen.is_busy
-        return ANSI(f"{screen.in_progress()}{status}\x1b[1;36m>\x1b[0m ")
+        return ANSI(f"{screen.in_progress()}{status}\x1b[1;36m{screen.floor}>\x1b[0m ")
 
     def _say(self, text: str, style: str = "dim") -> None:
         self._screen.print(Text(inert(text), style), "")

@@ -1,5 +1,6 @@
 """The files in a writable folder that git and agents run, unasked and unconfined."""
 
+import filecmp
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,6 +23,24 @@ _HOOKS = """
     post-rewrite pre-applypatch pre-auto-gc pre-commit pre-merge-commit pre-push pre-rebase prepare-commit-msg
     reference-transaction sendemail-validate
 """
+
+
+def agents_files_unlike(copy: str, original: str) -> list[str]:
+    """Those of a project that an agent would run, and that `original` does not have just so."""
+    return [
+        name
+        for name in _OF_AGENTS.split()
+        if os.path.lexists(f"{copy}/{name}") and not _is_part_of(f"{copy}/{name}", f"{original}/{name}")
+    ]
+
+
+def _is_part_of(path: str, original: str) -> bool:
+    """What a link leads to could be changed afterwards."""
+    if os.path.realpath(path) != path:
+        return False
+    if os.path.isdir(path):
+        return all(_is_part_of(f"{path}/{name}", f"{original}/{name}") for name in os.listdir(path))
+    return os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
 
 
 class Guarded:

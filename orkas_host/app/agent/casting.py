@@ -1,0 +1,43 @@
+"""What an actor plays its part with: its run, and its rows of the profile."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from orkas_host.app.agent.profiles import Row, profile
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.engine.events import Began, Joined
+from orkas_host.groupchat.actors import Actor
+from orkas_host.groupchat.members import Member
+from orkas_host.providers.endpoints import HOW_TO_ADD
+from orkas_host.safety.runs import Run
+
+
+def run_for(actor: Actor, leads: Run, began: Began, worktree: Path | None) -> Run:
+    return replace(
+        leads,
+        agent=actor.joined.agent,
+        actor=actor.id,
+        parent=leads.agent if actor.joined.role == "worker" else None,
+        workspace=worktree or leads.workspace,
+        git_folder=str(leads.workspace / ".git") * bool(worktree),
+        # One that lies in the workspace could have been replaced by a link to any of the user's files.
+        attachments=tuple(each for each in began.attachments if os.path.realpath(each) == each),
+    )
+
+
+def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | None) -> list[Row]:
+    """The conversation's, with the member's own model. For the lead, the command line has the last word."""
+    rows = [row for row in profile(folders, began.form, began.rows) if row.enabled]
+    if joined.role != "member":  # It never talks with the user.
+        rows = [row for row in rows if row.id != "manner"]
+    if not member or (not joined.actor and "providers" in began.rows):
+        return rows
+    own = {"use": [member.provider], "model": ""} if member.provider else {}
+    own |= {"model": member.model} if member.model else {}
+    return [replace(row, config=row.config | own) if row.id == "providers" else row for row in rows]
+
+
+def no_provider() -> OrkasError:
+    return OrkasError("no_provider", f"There is no model to use. {HOW_TO_ADD}")

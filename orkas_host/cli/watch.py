@@ -1,0 +1,111 @@
+"""What `orkas run` shows while it waits. Piped, stdout has the last reply alone."""
+
+import click
+
+from orkas_host.app.talking import Talk
+from orkas_host.base.terminal import can_ask
+from orkas_host.base.text import inert
+from orkas_host.cli.cards import View
+from orkas_host.engine.events import (
+    LEAD,
+    Asked,
+    Compacted,
+    Event,
+    Finished,
+    Replied,
+    Said,
+    Stepped,
+    Told,
+    Usage,
+    Used,
+)
+from orkas_host.groupchat.room import Room
+from orkas_host.safety.approvals import Approvals, Request
+
+
+class Watch:
+    """It follows the turns that a message leads to, and those that their jobs start."""
+
+    def __init__(self, talk: Talk, *, streams: bool) -> None:
+        self.talk = talk
+        self.ending: Finished | None = None
+        self.spent: list[Usage] = []
+        self._streams = streams
+        self._may_stream = False
+        self._has_streamed = False
+        """The lead's last reply."""
+        self._view = View()
+        self._earlier_jobs: set[str] = set()
+
+    @property
+    def room(self) -> Room:
+        return self._view.room
+
+    @property
+    def jobs(self) -> list[str]:
+        return sorted(_jobs_in(self.room) - self._earlier_jobs)
+
+    @property
+    def has_shown_reply(self) -> bool:
+        return self._has_streamed and self.room.outcome.actor == LEAD
+
+    def waiting(self) -> list[Request]:
+        return Approvals(self.talk.folders).pending_in(self.talk.conversation)
+
+    def catch_up(self, since: int, *, with_jobs: bool) -> None:
+        """`with_jobs`, it waits for those that are running already too."""
+        logged = self.talk.logged()
+        self._view = View(logged[:since])
+        self._earlier_jobs = _jobs_in(self.room) - (_jobs_in(Room(logged)) if with_jobs else set())
+
+    def hear(self, event: Event) -> bool:
+        """True once there is nothing more to wait for."""
+        was_stopped = isinstance(event, Told) and event.is_aside and _job(event.actor, event.job) in self.jobs
+        if self._view.follow(event):
+            self._show_words(event)
+            for line in self._view.lines(event):
+                click.echo(line, err=True)
+        if isinstance(event, Replied | Compacted):
+            self.spent.append(event.usage)
+        if isinstance(event, Finished) and not event.goes_on:
+            self._settle()
+        elif self.ending and (self.room.busy or was_stopped):
+            self.ending = None if self.room.busy else Finished("aborted")
+        if self.ending:
+            return self.ending.status != "done" or not self.jobs
+        return bool(isinstance(event, Asked) and not can_ask() and self.waiting())
+
+    def _show_words(self, event: Event) -> None:
+        is_streamed = self._has_streamed and event.actor == LEAD
+        answers_user = self.room.actors[event.actor].answers_user
+        match event:
+            case Stepped() if event.actor == LEAD:
+                self._has_streamed = False
+                self._may_stream = self._streams and self._view.has_the_stage(LEAD)
+            case Said(text) if event.actor == LEAD and self._may_stream:
+                self._has_streamed = True
+                click.echo(inert(text), nl=False)
+            case Replied() | Used() if is_streamed:
+                click.echo("\n" * bool(event.text), nl=False)
+            case Replied(_, (), "whole") if answers_user:
+                pass  # It may be the last.
+            case Replied(text) | Used(text) if text.strip():
+                click.echo(self._view.words(event.actor, text), err=True)
+            case Finished("done", text) if text.strip() and answers_user and not is_streamed:
+                if event.goes_on or event is not self.room.outcome:
+                    click.echo(self._view.words(event.actor, text), err=True)
+
+    def _settle(self) -> None:
+        self.ending = ending = self.room.outcome
+        if ending.status == "done" and self.jobs:
+            said = [] if self.has_shown_reply else [inert(ending.text)]
+            waiting = f"(Waiting for job {', '.join(self.jobs)}. Ctrl-C stops it.)"
+            click.echo("\n".join([*said, waiting]), err=True)
+
+
+def _jobs_in(room: Room) -> set[str]:
+    return {_job(id, job) for id, actor in room.actors.items() for job in actor.state.jobs}
+
+
+def _job(actor: str, job: str) -> str:
+    return f"{job} of {actor}" if actor else job

@@ -1,0 +1,127 @@
+"""The one way into a conversation: an event is logged, takes effect in the room, and is shown."""
+
+import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import islice
+
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
+
+from orkas_host.base.folders import Folders
+from orkas_host.conversations.log import Writer
+from orkas_host.conversations.store import Store
+from orkas_host.engine.events import Event, Finished, Joined, Logged, Replied, Said, Told, Used
+from orkas_host.engine.state import State
+from orkas_host.groupchat.room import Room
+from orkas_host.safety.approvals import Approvals
+
+Observer = Callable[[Event], object]
+
+
+class Bus:
+    def __init__(
+        self, folders: Folders, id: str, wake: Callable[[], None], explain: Callable[[Exception], str]
+    ) -> None:
+        """`wake` starts the turns that are due."""
+        self.id = id
+        self.room = Room()
+        self.length = 0
+        """Of its log, in events."""
+        self.last_end = 0
+        """The number of the event that has finished its last turn."""
+        self.observers: dict[str, Sequence[Observer]] = {}
+        """Of each actor's events."""
+        self._wake = wake
+        self._explain = explain
+        self._store = Store(folders)
+        self._approvals = Approvals(folders)
+        self._followers: list[MemoryObjectSendStream[Event]] = []
+        self._said: dict[str, list[str]] = defaultdict(list)
+        self._message = anyio.Event()
+        with ExitStack() as stack:
+            self._log = Writer(self._store.log_of(id))
+            stack.callback(self._log.close)
+            for event in self._store.events(id):
+                self._apply(event)
+            stack.pop_all()
+
+    def close(self) -> None:
+        self._log.close()
+
+    def post(self, *events: Joined | Told) -> None:
+        """Those who then have something to answer are set to work."""
+        for event in events:
+            self.add(event)
+        self._wake()
+
+    async def report_on(self, task: str) -> Told:
+        while not (report := self.room.tasks[task].report):
+            await self._message.wait()
+        return report
+
+    def add(self, event: Event) -> None:
+        if not isinstance(event, Said):
+            self._log.append(event)
+            asked = self._requests_of(event.actor)
+            self._apply(event)
+            for request in asked - self._requests_of(event.actor):
+                self._approvals.forget(request)
+        if isinstance(event, Told):
+            self._message.set()
+            self._message = anyio.Event()
+        self.show(event)
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Said):
+            self._said[event.actor].append(event.text)
+        elif isinstance(event, Replied | Used | Finished):
+            self._said.pop(event.actor, None)
+        for follower in self._followers:
+            follower.send_nowait(event)
+        for observer in self.observers.get(event.actor, ()):
+            try:
+                observer(event)
+            except Exception as error:
+                self._explain(error)
+
+    @contextmanager
+    def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
+        """The log from its event number `since`, and then each event as it comes."""
+        sender, receiver = anyio.create_memory_object_stream[Event](math.inf)
+        with sender, receiver:
+            past = islice(self._store.events(self.id), since, None) if since < self.length else ()
+            so_far = (Said("".join(pieces), actor=actor) for actor, pieces in self._said.items())
+            for event in (*past, *so_far):
+                sender.send_nowait(event)
+            self._followers.append(sender)
+            try:
+                yield receiver
+            finally:
+                self._followers.remove(sender)
+
+    def _requests_of(self, id: str) -> set[str]:
+        return set(self.room.actors[id].state.asked.values()) if id in self.room.actors else set()
+
+    def _apply(self, event: Logged) -> None:
+        self.room.apply(event)
+        if isinstance(event, Finished):
+            self.last_end = self.length
+        self.length += 1
+
+
+class Line:
+    """One actor's journal on the bus."""
+
+    def __init__(self, bus: Bus, actor: str) -> None:
+        self.bus = bus
+        self.actor = bus.room.actor(actor)
+
+    @property
+    def state(self) -> State:
+        return self.actor.state
+
+    def add(self, event: Event) -> None:
+        self.bus.add(replace(event, actor=self.actor.id) if self.actor.id else event)

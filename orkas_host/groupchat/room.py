@@ -1,0 +1,163 @@
+"""A conversation as its log has it: who is in it, who gets which message, and who has the floor."""
+
+from collections.abc import Iterable
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.engine import events as e
+from orkas_host.engine.state import State, from_host, from_other
+from orkas_host.groupchat.actors import Actor, Task
+from orkas_host.groupchat.ledger import Ledger
+
+_DROPPED = "That task has ended unfinished, and the commander knows. Take it up again only if you are asked."
+
+
+class Room:
+    """It keeps nothing that the log does not give, so a restart changes nothing in it."""
+
+    def __init__(self, events: Iterable[e.Logged] = ()) -> None:
+        self.opened = e.Opened("", "")
+        self.last_turn = e.Began("")
+        self.actors: dict[str, Actor] = {}
+        self.tasks: dict[str, Task] = {}
+        self.ledger = Ledger()
+        self.users_words = ""
+        """The last to the lead."""
+        self.endings: dict[str, e.Finished] = {}
+        """Since the user's last message, of those who answer the user."""
+        self._leaving: str | None = None
+        """Who has handed back, and is still speaking."""
+        self._used_ids: set[str] = set()
+        self.lead = self._join(e.Joined("", "member"))
+        for event in events:
+            self.apply(event)
+
+    @property
+    def floor(self) -> str:
+        """Who gets the user's messages that mention nobody."""
+        return self.ledger.hand_off.order.actor if self.ledger.hand_off else e.LEAD
+
+    @property
+    def busy(self) -> list[Actor]:
+        return [actor for actor in self.actors.values() if actor.is_busy]
+
+    @property
+    def turn(self) -> e.Began | None:
+        """One of those that have not finished, which all have the same options."""
+        return next((actor.state.turn for actor in self.busy if actor.state.turn), None)
+
+    @property
+    def cut_short(self) -> list[str]:
+        return [id for id, ending in self.endings.items() if ending.status != "done"]
+
+    @property
+    def outcome(self) -> e.Finished:
+        """Of the user's last message: a failure if there was one, and else the last reply."""
+        ids = self.cut_short or [id for id, ending in self.endings.items() if ending.text]
+        return self.endings[ids[-1]] if ids else e.Finished("done")
+
+    def may_begin(self, limit: int) -> list[Actor]:
+        """Up to `limit` work for the commander at a time. Those whom the user waits for never queue."""
+        due = [actor for actor in self.busy if not actor.state.turn]
+        places = limit - sum(not actor.answers_user for actor in self.busy if actor.state.turn)
+        queue = [actor for actor in due if not actor.answers_user][: max(places, 0)]
+        held = e.LEAD if self._leaving else None
+        return [*(actor for actor in due if actor.answers_user and actor.id != held), *queue]
+
+    def awaits(self, call: str) -> bool:
+        """Whether the lead is in that call, and will get a report as its result."""
+        return (
+            call in self.tasks and self.tasks[call].order.kind == "task" and call in self.lead.state.running
+        )
+
+    def actor(self, id: str) -> Actor:
+        if id not in self.actors:
+            raise OrkasError("damaged_state", f"The conversation's log is damaged: {id!r} has never joined.")
+        return self.actors[id]
+
+    def apply(self, event: e.Logged) -> None:
+        match event:
+            case e.Opened():
+                self.opened, self.lead.joined = event, e.Joined(event.agent, "member")
+            case e.Joined():
+                self._join(event)
+            case e.Told():
+                self._deliver(event)
+            case _:
+                self._follow(actor := self.actor(event.actor), event)
+                actor.apply(event)
+
+    def _join(self, joined: e.Joined) -> Actor:
+        actor = Actor(joined, State(self._used_ids), answers_user=joined.actor == e.LEAD)
+        return self.actors.setdefault(joined.actor, actor)
+
+    def _deliver(self, told: e.Told) -> None:
+        recipients = [*map(self.actor, (told.actor, *told.also))]
+        if told.by == e.USER:
+            self._hear_user(told, recipients)
+        elif told.kind in e.TASKS:
+            self._assign(Task(told), recipients[0])
+        elif told.kind == "hand back":
+            self._leaving = told.by
+            self._return_floor(f"{told.by} has handed back")
+        elif told.kind != "say":
+            self._take_report(told, self.actor(told.by))
+            if self.awaits(told.task):
+                return
+        for actor in recipients:
+            actor.apply(told)
+
+    def _hear_user(self, told: e.Told, recipients: list[Actor]) -> None:
+        self.endings, self.lead.state.unprompted_turns = {}, 0
+        for actor in recipients:
+            actor.answers_user = True
+        if e.LEAD in (told.actor, *told.also):
+            self.users_words, self._leaving = told.text, None
+            self._return_floor("the user has turned to you before it was handed back")
+        else:
+            to = ", ".join(actor.id for actor in recipients)
+            self.lead.state.overhear(from_other(told.text, from_=e.USER, to=to))
+
+    def _assign(self, task: Task, actor: Actor) -> None:
+        self.tasks[task.order.task] = task
+        self.ledger.open(task, self.users_words)
+        actor.tasks.append(task)
+        actor.answers_user = task.order.kind == "hand off"
+        self.lead.state.has_yielded |= actor.answers_user
+
+    def _take_report(self, report: e.Told, sender: Actor) -> None:
+        sender.has_reported = True
+        if not (task := self.tasks.get(report.task)):
+            return
+        task.report = report
+        sender.tasks = [each for each in sender.tasks if each is not task]
+        self.ledger.close(task)
+        if report.kind == "failure":
+            sender.state.overhear(from_host(_DROPPED))
+        if task is self.ledger.hand_off:
+            sender.answers_user = False
+            self._return_floor("it failed before it could answer")
+
+    def _return_floor(self, why: str) -> None:
+        if self.ledger.hand_off:
+            self.lead.state.overhear(from_host(self.ledger.reminder(why)))
+            self.ledger.hand_off = None
+
+    def _follow(self, actor: Actor, event: e.Logged) -> None:
+        match event:
+            case e.Began():
+                self.last_turn = event
+                self.endings.pop(actor.id, None)
+            case e.Replied(text) | e.Used(text) if actor.id and actor.answers_user and text.strip():
+                self.lead.state.overhear(from_other(text, from_=actor.id, to=e.USER))
+            case e.Finished():
+                self._finish(actor, event)
+
+    def _finish(self, actor: Actor, ending: e.Finished) -> None:
+        if self._leaving == actor.id:
+            self._leaving = None
+        actor.tasks = [task for task in actor.tasks if not task.is_read and ending.status == "done"]
+        if actor.answers_user:
+            self.endings.pop(actor.id, None)
+            self.endings[actor.id] = ending
+        if actor is self.lead and ending.status == "done" and not actor.state.has_yielded:
+            self.ledger.drop_failures()

@@ -1,0 +1,138 @@
+"""A git worktree for one actor. Git runs confined, as the commander's shell would."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.settings import SCRIPT_SECONDS
+from orkas_host.engine.tools import Need
+from orkas_host.safety.confinement.cell import UNCONFINED
+from orkas_host.safety.confinement.choice import choose_backend
+from orkas_host.safety.sandbox.guarded import agents_files_unlike
+from orkas_host.safety.sandbox.paths import open_exactly
+from orkas_host.safety.sandbox.repos import git_folders
+from orkas_host.safety.spawn import Command
+from orkas_host.tools import rights
+from orkas_host.tools.capture import capture_confined
+from orkas_host.tools.workplace import Workplace
+
+FOLDER = ".orkas/worktrees"
+
+# Each gets the folder, the branch and the actor. No hook runs, since nobody has asked for a commit.
+_START = 'set -e; git() { command git -c core.hooksPath=/dev/null "$@"; }\n'
+_ADD = f"""
+[ ! -e "$1/.git" ] || exit 0
+git rev-parse --quiet --verify HEAD >/dev/null || {{ echo "the repo has no commit" >&2; exit 1; }}
+mkdir -p {FOLDER}; echo '*' >{FOLDER}/.gitignore
+git rev-parse --quiet --verify "refs/heads/$2" >/dev/null || git branch --no-track "$2"
+git worktree add --quiet --force "$1" "$2"
+"""
+_COMMIT = """
+[ -f "$1/.git" ] && [ "$(git -C "$1" symbolic-ref --quiet HEAD)" = "refs/heads/$2" ] ||
+  { echo "it has left its branch" >&2; exit 1; }
+git -C "$1" add --all
+if ! git -C "$1" diff --cached --quiet; then
+  git config user.email >/dev/null || export EMAIL=agent@orkas.invalid
+  git config user.name >/dev/null || export GIT_AUTHOR_NAME="$3" GIT_COMMITTER_NAME="$3"
+  git -C "$1" commit --quiet --no-gpg-sign --message "Work of $3"
+fi
+git diff --shortstat "HEAD...$2"
+"""
+_LEFT_OUT = 'git -C "$1" status --porcelain --ignored'
+_DROP_IF_EMPTY = 'git merge-base --is-ancestor "$2" HEAD && git update-ref -d "refs/heads/$2" || true'
+
+
+async def needs_of_a_worktree(commanders: Workplace) -> tuple[Need, ...]:
+    if not os.path.isdir(commanders.run.workspace / ".git"):
+        raise OrkasError(
+            "no_repo", "A worktree needs a workspace that is the top of a git repo's main checkout."
+        )
+    is_unconfined = (await run_sync(choose_backend, commanders.folders)).backend is UNCONFINED
+    return (rights.TO_RUN_UNCONFINED,) * is_unconfined
+
+
+@dataclass(frozen=True)
+class Worktree:
+    name: str
+    actor: str
+    commanders: Workplace
+    one_at_a_time: anyio.Lock
+    """Git fails if it meets another's half-made worktree."""
+
+    @property
+    def path(self) -> Path:
+        return self.commanders.run.workspace / FOLDER / self.name
+
+    @property
+    def branch(self) -> str:
+        return f"orkas/{self.name}"
+
+    async def make(self) -> None:
+        """Unless it is there. The commander could have put a link to any folder in its place."""
+        self._check_place()
+        await self._run(_ADD)
+        self._check_place()
+
+    def check_for_unconfined_use(self) -> None:
+        """The guard on the workspace's files does not reach in here, and a commit could bring any."""
+        workspace, own = self.commanders.run.workspace, git_folders(str(self.path))
+        planted = agents_files_unlike(str(self.path), str(workspace))
+        if own != [f"{workspace}/.git/worktrees/{self.name}", f"{workspace}/.git"]:
+            planted.append(".git")
+        if planted:
+            raise OrkasError(
+                "refused",
+                f"The worktree's {', '.join(planted)} is not as in the workspace, and an external agent "
+                "would run it unconfined. Dispatch without a worktree.",
+            )
+
+    async def save(self) -> str:
+        """Commits its changes, removes it unless that would lose files, and says so."""
+        try:
+            changes = (await self._run(_COMMIT)).strip()
+            if not (is_kept := bool(await self._run(_LEFT_OUT))):
+                async with self.one_at_a_time:
+                    await run_sync(self._remove)
+                await self._run(_DROP_IF_EMPTY)
+        except (OrkasError, OSError) as error:
+            return f"{describe(error)} {self.unsaved}"
+        done = f"Its work is a commit ({changes}). To take it: git merge {self.branch}"
+        kept = f"Its worktree {FOLDER}/{self.name} stays, since it has files that git ignores. " * is_kept
+        return kept + (done if changes else "It has changed nothing that git tracks.")
+
+    @property
+    def unsaved(self) -> str:
+        return f"What it has changed is in the worktree {FOLDER}/{self.name}, and may be uncommitted."
+
+    def _remove(self) -> None:
+        """Confined git cannot, since the files that tie a worktree to its repo are guarded."""
+        for folder in (self.path.parent, self.commanders.run.workspace / ".git/worktrees"):
+            parent = open_exactly(str(folder), os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                shutil.rmtree(self.name, dir_fd=parent)
+            finally:
+                os.close(parent)
+
+    def _check_place(self) -> None:
+        if self.path.resolve() != self.path:
+            raise OrkasError("bad_workspace", f"{self.path} leads through a link, so it is not used.")
+
+    async def _run(self, script: str) -> str:
+        place, run = self.commanders, self.commanders.run
+        argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor]
+        async with self.one_at_a_time:
+            backend = (await run_sync(choose_backend, place.folders)).backend
+            fitted = await run_sync(partial(place.fit_out, is_for_script=True))
+            command = Command(argv, run.workspace, run.environment, fitted.variables, run.umask)
+            seconds = SCRIPT_SECONDS.read(place.folders)
+            outcome = await capture_confined(command, backend, fitted, "", seconds, place.outputs)
+        if outcome.stopped_because or outcome.ending.status:
+            cause = outcome.stderr.preview().strip() or outcome.verdict
+            raise OrkasError("worktree_failed", f"Git has failed on the worktree: {cause.rstrip('.')}.")
+        return outcome.stdout.preview()
