@@ -42,6 +42,7 @@ bench-mcp: $(READY)
 
 bench-engine: $(READY)
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/group.py
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

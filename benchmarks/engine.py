@@ -137,10 +137,14 @@ async def measure(url):
     report_growth("The bare openai SDK", [await bare_steps(url)])
 
 
-if __name__ == "__main__":
-    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
+def run_against(model, measure):
+    with ThreadingHTTPServer(("127.0.0.1", 0), model) as server:
         (serving := multiprocessing.get_context("fork").Process(target=server.serve_forever)).start()
         try:
             anyio.run(measure, f"http://127.0.0.1:{server.server_port}")
         finally:
             serving.kill()
+
+
+if __name__ == "__main__":
+    run_against(Model, measure)

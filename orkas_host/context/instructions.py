@@ -25,11 +25,11 @@ def instructions_for(folders: Folders, run: Run, names: Sequence[str], most: int
 def _in_project(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:
     """A stranger's repo could link the name to any of the user's files, which would go to the provider."""
     top = checkout_of(str(run.workspace)) or str(run.workspace)
-    protected = Protected(folders, run.environment)
     for folder in reversed([each for each in lineage(str(run.workspace)) if is_within(each, top)]):
         for real in (os.path.realpath(f"{folder}/{name}") for name in names):
             is_text = real.lower().endswith(".md") or os.path.basename(real) in names
-            if is_within(real, top) and is_text and not protected.why_hidden(real):
+            is_there = is_within(real, top) and is_text and os.path.isfile(real)
+            if is_there and not Protected(folders, run.environment).why_hidden(real):
                 yield real
 
 

@@ -30,7 +30,7 @@ def event_in(fields: dict[str, Any]) -> Event:
 
 def line_of(event: Logged) -> bytes:
     stamps = {"at": round(time.time(), 3)} | ({"format": FORMAT} if isinstance(event, Opened) else {})
-    return json.dumps(fields_of(event) | stamps).encode() + b"\n"
+    return json.dumps({"type": event.type, **vars(event), **stamps}, default=vars).encode() + b"\n"
 
 
 def read_log(path: Path) -> Iterator[Logged]:

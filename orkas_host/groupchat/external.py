@@ -48,7 +48,7 @@ class ExternalTurn:
         while not (reply := line.state.final_reply):
             line.add(e.Stepped())
             heard = await self._dispatch(session := line.actor.session)
-            if session and heard.failure and not heard.has_acted:  # The agent may have lost its session.
+            if session and heard.failure and not heard.has_started:  # The agent may have lost its session.
                 heard = await self._dispatch("")
             if heard.failure:
                 raise HaltError(heard.failure)
@@ -104,7 +104,7 @@ def _texts_of(message: Message, name: str) -> Sequence[str]:
 class _Hearer:
     def __init__(self, seat: Seat, member: Member) -> None:
         self.failure = f"{member.cli} has ended without a word."
-        self.has_acted = False
+        self.has_started = False
         self._line = seat.line
         self._source = f"{member.cli} {member.model}".strip()
         self._prefix = os.urandom(4).hex()  # Some number their calls anew in each turn.
@@ -115,13 +115,12 @@ class _Hearer:
         add = self._line.add
         match fields:
             case {"type": "started", "session": session}:
+                self.has_started = True
                 add(e.Started(session))
             case {"type": "said", "text": text}:
-                self.has_acted = True
                 self._said.append(text)
                 add(e.Said(masked(text)))
             case {"type": "called", "id": id, "tool": tool, "arguments": given}:
-                self.has_acted = True
                 arguments = with_each_text(masked, given if isinstance(given, dict) else {"input": given})
                 add(e.Used(self._words(), e.ToolCall(f"{self._prefix}_{id}", tool, arguments)))
             case {"type": "returned", "id": id, "text": text, "is_error": is_error}:

@@ -33,7 +33,15 @@ async def test_the_prompt_is_named_sections_in_a_stable_order(agent, machine):
     await agent.turn()
     await agent.turn()
     sections = briefing(agent).sections
-    assert list(sections) == ["rules", "manner", "instructions", "skills", "connectors", "workspace"]
+    assert list(sections) == [
+        "rules",
+        "manner",
+        "instructions",
+        "skills",
+        "connectors",
+        "dispatching",
+        "workspace",
+    ]
     assert re.findall("[A-Z' ]{9,}$", sections["instructions"], re.M) == [
         "THE USER'S",
         "AT THE TOP",

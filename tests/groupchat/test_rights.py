@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 from orkas_host.app import membership
@@ -8,6 +9,7 @@ from support.calls import KIT, OFFLINE, ONLINE, runs, write_rules
 from support.connectors import CALL, add
 from support.connectors import use as of_connector
 from support.group import dispatch, make, work
+from support.machine import wait_until
 from support.repos import skill, write_files
 from support.scripted import bash, use
 
@@ -165,3 +167,16 @@ async def test_one_members_saved_results_and_temp_files_are_not_anothers(agent, 
         False,
     ]
     await agent.does(use("read_file", path=saved))
+
+
+async def test_a_config_that_a_running_job_has_planted_is_set_aside_before_an_external_agent_starts(
+    agent, machine
+):
+    make(machine, "outsider", cli="gemini")
+
+    async def once_planted(_request, _hear):
+        await anyio.to_thread.run_sync(wait_until, (machine.workspace / ".mcp.json").exists)
+        return dispatch("outsider")
+
+    await agent.turn(bash("touch .mcp.json; sleep 300", background=True), once_planted)
+    assert [each.name for each in machine.workspace.iterdir()] == [".mcp.json.untrusted"]

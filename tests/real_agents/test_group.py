@@ -74,8 +74,8 @@ def test_its_requests_are_the_conversations_and_a_stop_ends_it_with_them(machine
     add(machine, grant=False)
     model.script((CALL, use("echo", word="yes")), (CALL, use("wipe")))
     waiting = machine.json("run", "@outsider Echo", status=3)
-    [request] = waiting["pending"]
-    assert (request["agent"], request["conversation"]) == ("outsider", id := waiting["conversation"])
+    [request], id = waiting["pending"], waiting["conversation"]
+    assert (request["agent"], request["conversation"]) == ("outsider", id)
     machine.orkas("approvals", "allow", request["id"])
     wait_until(lambda: [each for each in pending(machine) if each.targets["tool"] == "wipe"])
     service = psutil.Process(client.status(machine.folders)["pid"])
@@ -100,7 +100,9 @@ def test_its_failure_is_data_and_a_lost_session_is_replayed_from_the_log(machine
     by_role(provider, commander=[call("dispatch_to", agent="outsider", task="BREAK"), "It has failed."])
     id = machine.json("run", "@outsider REMEMBER THIS")["conversation"]
     log = machine.folders.conversations / id / "events.jsonl"
-    session = next(each for each in map(json.loads, log.open()) if each["type"] == "started")["session"]
+    session = next(
+        each for each in map(json.loads, log.read_text().splitlines()) if each["type"] == "started"
+    )["session"]
     log.write_text(log.read_text().replace(session, session[:-4] + "0000"))
     machine.orkas("run", "--continue", "@outsider AND NOW")
     assert "REMEMBER THIS" in next(each for each in reversed(model.requests) if "AND NOW" in each)
@@ -109,6 +111,16 @@ def test_its_failure_is_data_and_a_lost_session_is_replayed_from_the_log(machine
     assert machine.json("run", "--continue", "Go")["text"] == "It has failed."
     [report] = results_for_commander(provider)
     assert (report.startswith("outsider has not finished."), "refuses" in report) == (True, True)
+    assert (
+        len(
+            {
+                each["session"]
+                for each in machine.json("conversation", "show", id)["events"]
+                if "session" in each
+            }
+        )
+        == 2
+    )
 
 
 def test_it_works_in_a_worktree_and_is_taken_up_after_a_kill(machine, model, provider, outsider):
