@@ -178,5 +178,5 @@ async def test_a_config_that_a_running_job_has_planted_is_set_aside_before_an_ex
         await anyio.to_thread.run_sync(wait_until, (machine.workspace / ".mcp.json").exists)
         return dispatch("outsider")
 
-    await agent.turn(bash("touch .mcp.json; sleep 300", background=True), once_planted)
+    await agent.turn(bash("touch .mcp.json; sleep 300", background=True), once_planted, answers=["once"])
     assert [each.name for each in machine.workspace.iterdir()] == [".mcp.json.untrusted"]
