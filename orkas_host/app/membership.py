@@ -57,8 +57,8 @@ def remove(folders: Folders, name: str) -> tuple[Member, bool]:
     return member, True
 
 
-def lead_named(folders: Folders, name: str) -> str:
-    """A mistyped name must not run as a new agent, which no list would hold."""
+def known_name(folders: Folders, name: str) -> str:
+    """One that is mistyped or removed must not run as a new agent, which no list would hold."""
     if (folded := name.casefold()) == COMMANDER:
         return COMMANDER
     granted = {grant.agent.casefold() for grant in Grants(folders).all() if grant.agent}
@@ -74,7 +74,9 @@ def _checked(folders: Folders, member: Member) -> Member:
     vault.learn_secrets()
     text = "\n".join([member.instructions, member.description, *member.options])
     faults = {
-        "Give --instructions.": not (member.instructions or member.cli),
+        "A member on the engine needs --instructions that are not empty.": not (
+            member.instructions or member.cli
+        ),
         f"Instructions have up to {MAX_INSTRUCTIONS:,} characters.": len(member.instructions)
         > MAX_INSTRUCTIONS,
         f"A description has up to {MAX_DESCRIPTION} characters.": len(member.description) > MAX_DESCRIPTION,

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import click
 
 from orkas_host.app import connecting, linking, membership
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.cli.agent_limits import lines_on, shown, with_lists
 from orkas_host.external_agents.known import AGENTS, usual_name
-from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
+from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members, nearest
 from orkas_host.safety.allow_lists import AllowLists, Patterns
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import COMMANDER
@@ -23,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _OF_A_MEMBER = (
     click.argument("name"),
-    click.option("--instructions", metavar="TEXT", help="Its job, and how to do it. `-` reads stdin."),
+    click.option("--instructions", metavar="TEXT", help="Its job. Needed without --cli. `-` reads stdin."),
     click.option("--description", metavar="TEXT", help="For the commander to choose it by."),
     click.option("--provider", metavar="NAME", help="In the place of the conversation's."),
     click.option("--model", help="In the place of the provider's or the external agent's own."),
@@ -64,7 +65,9 @@ def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
 @_describing_a_member
 @reports
 def edit(name: str, **given: Any) -> Report:
-    """Change a member, from its next turn. An empty value removes one. `limit` changes its allow-lists.
+    """Change a member, from its next turn. `orkas agent limit` changes its allow-lists.
+
+    An empty value removes a setting, and a bare -- the options. Another --cli drops those and the model.
 
     \b
     Example: orkas agent edit reviewer --instructions - < reviewer.md
@@ -84,7 +87,7 @@ def show(name: str) -> Report:
     member = Members(folders).get(name)
     report = _report_on(member)
     about = [f"Description: {member.description}"] * bool(member.description)
-    return Report(report.fields, [*report.lines, *about, "", *member.instructions.split("\n")])
+    return Report(report.fields, [*report.lines, *about, "Instructions:", *member.instructions.split("\n")])
 
 
 @agent.command()
@@ -108,9 +111,10 @@ def list_command() -> Report:
     for key in sorted({*members, *connected, *lists.all()}):
         member, own = members.get(key), vars(lists.of(key))
         name, runs_as = (member.name, member.cli or "engine") if member else (key, None)
+        kinds = [f"member ({runs_as})"] * bool(member) + ["connected"] * (key in connected)
         entries.append({"name": name, "member": runs_as, "connected": key in connected, **own})
-        rows.append((name, runs_as or "no", "yes" if key in connected else "no", *map(shown, own.values())))
-    heading = ("AGENT", "MEMBER", "CONNECTED", "SKILLS", "CONNECTORS", "TOOLS")
+        rows.append((name, ", ".join(kinds) or "-", *map(shown, own.values())))
+    heading = ("AGENT", "IS", "SKILLS", "CONNECTORS", "TOOLS")
     nothing = ["No agents. See `orkas agent new --help` and `orkas connect --help`."]
     return Report({"agents": entries}, table([heading, *rows], cut=False) if rows else nothing)
 
@@ -145,6 +149,11 @@ def _limited(name: str, **lists: Patterns) -> Report:
     in_use = {each.runs_as.casefold() for each in connecting.connections(folders)}
     in_use |= {each.name.casefold() for each in Members(folders).all()}
     name = name if name.casefold() in in_use else usual_name(name)
+    is_new = name.casefold() not in (*AGENTS, COMMANDER, *in_use, *AllowLists(folders).all())
+    if is_new and (near := nearest(name, [each.name for each in Members(folders).all()])):
+        raise OrkasError(
+            "unknown_agent", f"There is no agent {name!r}, so nothing was limited. Did you mean {near}?"
+        )
     changed, unlinked = linking.limit(folders, name, **lists)
     lines = [*lines_on(folders, name, changed), *(f"Unlinked {each.path}." for each in unlinked)]
     lines += ["The name must be the one that `exec`, `run` or its bridge gets as --agent."] * (
@@ -154,11 +163,13 @@ def _limited(name: str, **lists: Patterns) -> Report:
 
 
 def _as_given(given: dict[str, Any]) -> dict[str, Any]:
+    if given["options"] and "--" not in sys.argv:
+        raise click.UsageError(f"{given['options'][0]!r} belongs to no option. Put a text in quotes.")
     if given["instructions"] == "-":
         given["instructions"] = sys.stdin.buffer.read(4 * MAX_INSTRUCTIONS + 8).decode("utf-8-sig", "replace")
     texts = {name: value for name, value in given.items() if isinstance(value, str)}
     texts = {name: value.replace("\r\n", "\n").replace("\r", "\n").strip() for name, value in texts.items()}
-    return texts | ({"options": (*filter(None, given["options"]),)} if given["options"] else {})
+    return texts | ({"options": given["options"]} if "--" in sys.argv else {})
 
 
 def _report_on(member: Member, *around: str) -> Report:

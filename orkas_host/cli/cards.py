@@ -1,11 +1,13 @@
 """A conversation's events as plain lines."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 
 from orkas_host.base.text import count, inert, one_line, shorten
 from orkas_host.engine.events import (
     HOST,
+    LEAD,
     TASKS,
     Compacted,
     Event,
@@ -28,7 +30,6 @@ RESULT_LINES = 3
 
 _TELLING = ("command", "pattern", "path", "skill", "script", "connector", "tool", "query", "source", "name")
 _TELLING_OF = {"dispatch_to": ("agent",), "run_worker": ("agent", "worker", "task")}
-_SHOWN_AS_MESSAGES = ("hand_off_to", "hand_back")
 
 
 def title_of(call: ToolCall) -> str:
@@ -40,6 +41,14 @@ def title_of(call: ToolCall) -> str:
     return shorten(one_line(f"{call.tool} {about}".strip()), WIDTH)
 
 
+def is_shown_as_message(call: ToolCall) -> bool:
+    """All that passes between agents, but for what goes to an anonymous worker."""
+    to = call.arguments.get("agent") or str(call.arguments.get("worker", "worker#")).partition("worker#")[0]
+    return call.tool in ("dispatch_to", "hand_off_to", "hand_back") or (
+        call.tool == "run_worker" and bool(to)
+    )
+
+
 def gist_of(call: ToolCall, result: Returned) -> list[str]:
     lines = [
         line
@@ -48,6 +57,8 @@ def gist_of(call: ToolCall, result: Returned) -> list[str]:
     ]
     if call.tool in ("read_file", "read_skill") and not result.is_error:
         return [count(len(result.text), "character")]
+    if call.tool == "run_worker" and call.arguments.get("background") and not result.is_error:
+        return ["It goes on in the background."]
     if call.tool in _TELLING_OF:  # The user has seen a member's words, and is not to see a worker's.
         return [shorten(line, 2 * WIDTH) for line in lines[:2] if result.is_error]
     if len(lines) > RESULT_LINES + 2:
@@ -90,7 +101,7 @@ class View:
         if not isinstance(event, Returned):
             return None
         call = self.call_of(event.actor, event.id)
-        return None if call.tool in _SHOWN_AS_MESSAGES and not event.is_error else (call, event)
+        return None if is_shown_as_message(call) and not event.is_error else (call, event)
 
     def remark_on(self, event: Event) -> str | None:
         match event:
@@ -98,6 +109,8 @@ class View:
                 return one_line(text)
             case Told(text, by) if by == HOST:
                 return shorten(one_line(text.partition("\n")[0].removesuffix(" Follow it.")), 2 * WIDTH)
+            case Told(text, "user"):
+                return self._on_routing(event)
             case Compacted(number):
                 return f"A summary has replaced {count(number, 'message')}."
             case Shortened():
@@ -108,19 +121,33 @@ class View:
                 return one_line(f"The turn has failed. {text}")
         return None
 
+    def _on_routing(self, told: Told) -> str | None:
+        """Where it may not have gone as the user has meant."""
+        names = [self.room.actors[id].name for id in (told.actor, *told.also)]
+        if not (start := re.match(r"@([\w#-]+)\s", told.text)):
+            return (
+                f"That goes to {', '.join(names)}, whom it mentions."
+                if told.actor not in (LEAD, self.room.floor)
+                else None
+            )
+        is_known = start[1].casefold() in map(str.casefold, names)
+        return None if is_known else one_line(f"No member is called {start[1]}, so that goes to {names[0]}.")
+
     def passing_in(self, event: Event) -> str | None:
         """A task, or the floor, on its way from one agent to another."""
         if not (isinstance(event, Told) and event.kind in (*TASKS, "hand back")):
             return None
         verb = {"hand off": "gives the floor to", "hand back": "hands back to"}.get(event.kind, "asks")
         text = event.text if self._is_full else shorten(" ".join(event.text.split()), 2 * WIDTH)
-        return _indented(f"{event.by} {verb} {self.room.actors[event.actor].name}: {text}")
+        return _indented(
+            f"{event.by} {verb} {self.room.actors[event.actor].name}{f': {text}' if text else ''}"
+        )
 
     def lines(self, event: Event) -> Iterator[str]:
         if passing := self.passing_in(event):
             yield f"-> {passing}"
         if remark := self.remark_on(event):
-            yield f"{label_of(event.actor)}({remark})"
+            yield f"{label_for(event)}({remark})"
         if card := self.card(event):
             yield f"{label_of(event.actor)}{'x' if card[1].is_error else '*'} {title_of(card[0])}"
             gist = inert(card[1].text).splitlines() if self._is_full else gist_of(*card)
@@ -129,6 +156,10 @@ class View:
     def words(self, actor: str, text: str) -> str:
         """A member's are set off, so that none of its lines can pass for another's."""
         return _indented(label_of(actor) + self.room.actors[actor].spoken(text)) if actor else inert(text)
+
+
+def label_for(event: Event) -> str:
+    return "" if isinstance(event, Told) and event.by == "user" else label_of(event.actor)
 
 
 def label_of(actor: str) -> str:

@@ -5,7 +5,7 @@ import select
 import termios
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import click
 
@@ -22,6 +22,10 @@ POLL_SECONDS = 0.2
 Choice = tuple[Answer, bool]
 """With whether it is for the whole connector."""
 
+Hush = AbstractContextManager[object]
+"""Keeps other output from burying a question."""
+
+_ALONE = nullcontext()
 _ONCE: dict[str, Choice] = dict.fromkeys(("o", "once", "y", "yes"), ("once", False))
 _DENY: dict[str, Choice] = dict.fromkeys(("d", "deny", "n", "no"), ("deny", False))
 _RUN: dict[str, Choice] = dict.fromkeys(("r", "run", "this run"), ("run", False))
@@ -39,23 +43,27 @@ def choices_for(request: Request) -> tuple[dict[str, Choice], str]:
         (True, _DENY, "or [d]eny"),
     ]
     answers = {word: choice for holds, words, _ in offers if holds for word, choice in words.items()}
-    return answers, f"Allow it {', '.join(text for holds, _, text in offers if holds)}? "
+    whose = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") * bool(request.actor)
+    return answers, f"{whose}Allow it {', '.join(text for holds, _, text in offers if holds)}? "
 
 
 class Prompter:
-    def __init__(self, folders: Folders, terminal: int, stop: threading.Event) -> None:
+    def __init__(self, folders: Folders, terminal: int, stop: threading.Event, hush: Hush = _ALONE) -> None:
         self._folders = folders
         self._approvals = Approvals(folders)
         self._terminal = terminal
         self._stop = stop
+        self._hush = hush
 
     def serve(self, is_for_us: Callable[[Request], bool] = bool) -> None:
         while not self._stop.is_set():
             request = next(filter(is_for_us, self._approvals.pending()), None)
             if request is None or not self._is_free():
                 self._stop.wait(POLL_SECONDS)
-            elif choice := self._ask(request):
-                self._apply(request, *choice)
+                continue
+            with self._hush:
+                if choice := self._ask(request):
+                    self._apply(request, *choice)
 
     def _is_free(self) -> bool:
         """A program that draws its own screen has turned line editing off. A background job cannot read."""
@@ -103,14 +111,16 @@ def asking_about_own_run(folders: Folders) -> Iterator[None]:
 
 
 @contextmanager
-def asking_about(folders: Folders, is_for_us: Callable[[Request], bool]) -> Iterator[None]:
+def asking_about(
+    folders: Folders, is_for_us: Callable[[Request], bool], hush: Hush = _ALONE
+) -> Iterator[None]:
     """Meanwhile, ask in this process's terminal, whenever its agent is not using that."""
     stop = threading.Event()
 
     def serve() -> None:
         try:
             # Stderr, since a headless agent often has its prompt piped in.
-            Prompter(folders, 2, stop).serve(is_for_us)
+            Prompter(folders, 2, stop, hush).serve(is_for_us)
         except (OrkasError, OSError, termios.error) as error:
             click.echo(inert(f"Cannot ask here ({describe(error)}). Use `orkas approvals watch`."), err=True)
 

@@ -13,6 +13,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import EXIT_STATUSES, Report, can_ask, print_report
 from orkas_host.base.text import count, inert
 from orkas_host.cli import request_reports
+from orkas_host.cli.cards import label_of
 from orkas_host.cli.prompts import asking_about
 from orkas_host.cli.turn_options import talking
 from orkas_host.cli.watch import Watch
@@ -69,20 +70,17 @@ def _piped() -> str:
 def _send_and_follow(talk: Talk, prompt: str, material: str, watch: Watch) -> None:
     since = talk.send(prompt, material)
     watch.catch_up(since, with_jobs=not prompt)
-    had_asked = any(actor.state.asked for actor in watch.room.busy)
     try:
-        if can_ask() or not (had_asked and watch.waiting()):
-            with _asking(talk):
+        if prompt or not watch.is_held_up():
+            with _asking(talk, watch):
                 talk.follow(since, watch.hear)
-        elif prompt:
-            click.echo("Your message waits for its agent's next step. This is still open:", err=True)
     except OrkasError as error:
         watch.ending = Finished("failed", str(error))
 
 
-def _asking(talk: Talk) -> AbstractContextManager[None]:
+def _asking(talk: Talk, watch: Watch) -> AbstractContextManager[None]:
     return (
-        asking_about(talk.folders, lambda each: each.conversation == talk.conversation)
+        asking_about(talk.folders, lambda each: each.conversation == talk.conversation, watch.hush)
         if can_ask()
         else nullcontext()
     )
@@ -91,6 +89,7 @@ def _asking(talk: Talk) -> AbstractContextManager[None]:
 def _report(watch: Watch, as_json: bool) -> int:
     id, waiting = watch.talk.conversation, [] if watch.ending else watch.waiting()
     status, text = (watch.ending.status, watch.ending.text) if watch.ending else ("waiting", "")
+    speaker = watch.ending.actor if watch.ending else ""
     if as_json:
         usage = {name: sum(vars(each)[name] for each in watch.spent) for name in vars(Usage())}
         fields: dict[str, object] = {
@@ -109,7 +108,7 @@ def _report(watch: Watch, as_json: bool) -> int:
         click.echo(inert(text))
     remarks = {
         "done": [f"To go on: orkas run --resume {id} PROMPT"] * os.isatty(2),
-        "failed": [f"Error: {inert(text)}", f"To try again: orkas run --resume {id}"],
+        "failed": [f"Error: {label_of(speaker)}{inert(text)}", f"To try again: orkas run --resume {id}"],
         "aborted": ["Stopped."],
         "waiting": [line for each in waiting for line in request_reports.with_commands(each)],
     }[status]

@@ -23,6 +23,7 @@ def status() -> Report:
         lines = [
             f"Running: version {state['version']}, pid {state['pid']}",
             f"Runs: {', '.join(state['runs']) or 'none'}",
+            f"Conversations at work: {', '.join(state.get('conversations', ())) or 'none'}",
             f"Connectors: {', '.join(state.get('connectors', ())) or 'none'}",
         ]
     return Report(

@@ -1,5 +1,7 @@
 """What `orkas run` shows while it waits. Piped, stdout has the last reply alone."""
 
+import threading
+
 import click
 
 from orkas_host.app.talking import Talk
@@ -8,6 +10,7 @@ from orkas_host.base.text import inert
 from orkas_host.cli.cards import View
 from orkas_host.engine.events import (
     LEAD,
+    USER,
     Asked,
     Compacted,
     Event,
@@ -30,10 +33,13 @@ class Watch:
         self.talk = talk
         self.ending: Finished | None = None
         self.spent: list[Usage] = []
+        self.hush = threading.Lock()
         self._streams = streams
         self._may_stream = False
         self._has_streamed = False
         """The lead's last reply."""
+        self._held: dict[str, str] = {}
+        """Replies to the user, each of which may prove to be the last."""
         self._view = View()
         self._earlier_jobs: set[str] = set()
 
@@ -47,7 +53,7 @@ class Watch:
 
     @property
     def has_shown_reply(self) -> bool:
-        return self._has_streamed and self.room.outcome.actor == LEAD
+        return self._has_streamed and self.room.outcome.actor == LEAD and len(self.room.addressed) < 2
 
     def waiting(self) -> list[Request]:
         return Approvals(self.talk.folders).pending_in(self.talk.conversation)
@@ -62,9 +68,10 @@ class Watch:
         """True once there is nothing more to wait for."""
         was_stopped = isinstance(event, Told) and event.is_aside and _job(event.actor, event.job) in self.jobs
         if self._view.follow(event):
-            self._show_words(event)
-            for line in self._view.lines(event):
-                click.echo(line, err=True)
+            with self.hush:
+                self._show_words(event)
+                for line in self._view.lines(event):
+                    click.echo(line, err=True)
         if isinstance(event, Replied | Compacted):
             self.spent.append(event.usage)
         if isinstance(event, Finished) and not event.goes_on:
@@ -73,30 +80,53 @@ class Watch:
             self.ending = None if self.room.busy else Finished("aborted")
         if self.ending:
             return self.ending.status != "done" or not self.jobs
-        return bool(isinstance(event, Asked) and not can_ask() and self.waiting())
+        is_users = isinstance(event, Told) and event.by == USER
+        if (
+            is_held_up := (is_users or isinstance(event, Asked | Finished)) and self.is_held_up()
+        ) and is_users:
+            click.echo("Your message waits for its agent's next step, which waits for this:", err=True)
+        return is_held_up
+
+    def is_held_up(self) -> bool:
+        """By a request that nobody here can answer, once no member who was addressed can go on."""
+        addressed = (self.room.actors[id] for id in self.room.addressed if id)
+        is_moving = any(actor.is_busy and not actor.state.asked for actor in addressed)
+        return (
+            any(actor.state.asked for actor in self.room.busy)
+            and not (is_moving or can_ask())
+            and bool(self.waiting())
+        )
 
     def _show_words(self, event: Event) -> None:
-        is_streamed = self._has_streamed and event.actor == LEAD
-        answers_user = self.room.actors[event.actor].answers_user
+        id = event.actor
         match event:
-            case Stepped() if event.actor == LEAD:
-                self._has_streamed = False
-                self._may_stream = self._streams and self._view.has_the_stage(LEAD)
-            case Said(text) if event.actor == LEAD and self._may_stream:
+            case Stepped():
+                self._release(id)
+                if id == LEAD:
+                    self._has_streamed = False
+                    self._may_stream = self._streams and self._view.has_the_stage(LEAD)
+            case Said(text) if id == LEAD and self._may_stream:
                 self._has_streamed = True
                 click.echo(inert(text), nl=False)
-            case Replied() | Used() if is_streamed:
-                click.echo("\n" * bool(event.text), nl=False)
-            case Replied(_, (), "whole") if answers_user:
-                pass  # It may be the last.
-            case Replied(text) | Used(text) if text.strip():
-                click.echo(self._view.words(event.actor, text), err=True)
-            case Finished("done", text) if text.strip() and answers_user and not is_streamed:
-                if event.goes_on or event is not self.room.outcome:
-                    click.echo(self._view.words(event.actor, text), err=True)
+            case Replied(text) if id == LEAD and self._has_streamed:
+                click.echo("\n" * bool(text), nl=False)
+            case Replied(text) | Used(text):
+                self._held[id] = text
+                is_final = isinstance(event, Replied) and not event.calls and event.ending == "whole"
+                if not (is_final and self.room.actors[id].answers_user):
+                    self._release(id)
+            case Finished() if event.goes_on and len(self.room.addressed) == 1:
+                self._release(id)
+
+    def _release(self, id: str) -> None:
+        if (text := self._held.pop(id, "")).strip():
+            click.echo(self._view.words(id, text), err=True)
 
     def _settle(self) -> None:
         self.ending = ending = self.room.outcome
+        for id in [*self._held]:
+            is_in_outcome = ending.status == "done" and (id == ending.actor or len(self.room.addressed) > 1)
+            self._held.pop(id) if is_in_outcome else self._release(id)
         if ending.status == "done" and self.jobs:
             said = [] if self.has_shown_reply else [inert(ending.text)]
             waiting = f"(Waiting for job {', '.join(self.jobs)}. Ctrl-C stops it.)"

@@ -73,6 +73,10 @@ class State:
         """It needs no answer. Such texts in a row make one, which can then be shortened as one."""
         self._overheard.append(text)
 
+    def restart_counts(self) -> None:
+        """Of repeated calls, and of turns that nobody has asked for."""
+        self._streak, self.unprompted_turns = (None, 0), 0
+
     def apply(self, event: e.Logged) -> None:
         match event:
             case e.Began():
@@ -121,8 +125,8 @@ class State:
         self.inbox.append(_as_read(told))
         self._is_answer_due |= not told.is_aside
         if told.by == e.USER or told.kind in e.TASKS:
-            self._streak, self.unprompted_turns = (None, 0), 0
-        elif (told.job or told.by != e.HOST) and not (told.is_aside or self.turn):
+            self.restart_counts()
+        elif told.job and not (told.is_aside or self.turn):
             self.unprompted_turns += 1
         self.jobs.discard(told.job)
         self.invoked |= {told.skill} - {""}

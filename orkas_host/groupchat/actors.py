@@ -11,6 +11,8 @@ from orkas_host.groupchat.addressing import without_marker
 class Task:
     order: e.Told
     is_read: bool = False
+    replies: list[str] = field(default_factory=list)
+    """Since it was read. There are several if a message has come in during what would have been the last."""
     report: e.Told | None = None
 
 
@@ -30,6 +32,8 @@ class Actor:
     answers_user: bool = False
     """Whether the user, and not the commander, was the last to turn to it."""
     has_reported: bool = False
+    depth: int = 0
+    """How many of the commander's turns in a row were not the user's, when it gave its last task."""
     tasks: list[Task] = field(default_factory=list)
     """Those that it has yet to answer."""
     deeds: dict[str, Deed] = field(default_factory=dict)
@@ -57,6 +61,10 @@ class Actor:
         return bool(self.id) and self.joined.role == "member"
 
     @property
+    def owes_a_report(self) -> bool:
+        return any(task.order.kind != "hand off" for task in self.tasks)
+
+    @property
     def is_busy(self) -> bool:
         return bool(self.state.turn or self.is_due)
 
@@ -80,6 +88,8 @@ class Actor:
                 self.session, self.was_interrupted = event.session, True
             case e.Replied():
                 self.was_interrupted = False
+                for task in (each for each in self.tasks if each.is_read and not event.calls):
+                    task.replies.append(self.spoken(event.text))
             case e.Finished():
                 self.is_due &= event.status == "done"
 

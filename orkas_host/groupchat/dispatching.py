@@ -53,8 +53,8 @@ class Dispatcher:
         name = self._member(agent).name
 
         async def hand_off(_tell: Tell) -> ToolResult:
-            if self._room.floor and current_call.get() not in self._room.tasks:
-                raise OrkasError("floor_taken", f"{self._room.floor} has the floor, until it hands back.")
+            if current_call.get() not in self._room.tasks:
+                self._check_can_take_floor(name)
             text = task.strip() or f"The user has said:\n{self._room.users_words}"
             self._post(lambda: member_joining(name), "hand off", text, then)
             return ToolResult(f"{name} has the floor. You will be told when it is yours again.")
@@ -84,6 +84,12 @@ class Dispatcher:
             order = Told(masked(text), COMMANDER, kind=kind, task=call, then=masked(then), actor=joined.actor)
             self._bus.post(*[joined] * (joined.actor not in self._room.actors), order)
         return self._room.tasks[call].order
+
+    def _check_can_take_floor(self, name: str) -> None:
+        if self._room.floor:
+            raise OrkasError("floor_taken", f"{self._room.floor} has the floor, until it hands back.")
+        if name in self._room.actors and self._room.actors[name].owes_a_report:
+            raise OrkasError("busy", f"{name} was still at a task. Hand off once you have its result.")
 
     def _member(self, name: str) -> Member:
         return self._members.get(name.strip().removeprefix("@"))

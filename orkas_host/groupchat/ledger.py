@@ -55,8 +55,8 @@ class Ledger:
         lines = [
             "The floor is yours again. Do what is left of this. Do not repeat what the user has been told.",
             f"The user had asked: {_brief(self._request)}",
-            *(f"- {each.actor}, {each.status}: {each.task}" for each in others),
-            f"- {last.actor} had the floor, and {why}: {last.task}",
+            *(f"- {each.actor}, {each.status}. Its task: {each.task}" for each in others),
+            f"- {last.actor} had the floor, and {why}. Its task was: {last.task}",
             *[f"- Then you meant to: {last.then}"] * bool(last.then),
         ]
         return "\n".join(lines)

@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 from orkas_host.base.text import count, one_line, shorten
-from orkas_host.engine.events import Finished, Kind, Told
+from orkas_host.engine.events import Finished, Told
 from orkas_host.engine.loop import NOT_RUN
 from orkas_host.groupchat.actors import Actor, Deed
-from orkas_host.groupchat.addressing import without_marker
 from orkas_host.groupchat.room import Room
 
 MAX_DEEDS = 20
@@ -19,22 +18,21 @@ def last_messages(room: Room, actor: Actor, ending: Finished, remarks: Sequence[
     """To the commander. None is given twice, even if the turn is taken up again after a crash."""
     if actor is room.lead:
         return
-    is_done, is_stopped = ending.status == "done", ending.status == "aborted"
-    kind: Kind = "report" if is_done else "failure"
-    body = (without_marker(ending.text).strip() or "(No reply.)") if is_done else _account(actor, ending)
-    text = "\n\n".join([body, *(f"[{each}]" for each in (*remarks, *_remarks_on(actor)))])
-    owed = [
-        task.order.task
+    is_done = ending.status == "done"
+    owed = {
+        task.order.task: task.replies
         for task in actor.tasks
         if (ending.status == "failed" if task.order.kind == "hand off" else task.is_read or not is_done)
-    ]
+    }
     if not (owed or actor.has_reported or (actor.answers_user and is_done)):
-        owed = [""]  # As after a job's end, or a failure in front of the user.
-    for task in owed:
-        is_aside = is_stopped or (not task and actor.answers_user)
-        yield Told(text, actor.id, is_aside=is_aside, kind=kind, task=task)
-    if is_done and room.floor == actor.id and without_marker(ending.text) != ending.text:
-        yield Told("See my last reply to the user.", actor.id, kind="hand back")
+        owed = {"": [actor.spoken(ending.text)]}  # As after a job's end, or a failure in front of the user.
+    for task, replies in owed.items():
+        body = ("\n\n".join(replies).strip() or "(No reply.)") if is_done else _account(actor, ending)
+        text = "\n\n".join([body, *(f"[{each}]" for each in (*remarks, *_remarks_on(actor)))])
+        is_aside = ending.status == "aborted" or (not task and actor.answers_user)
+        yield Told(text, actor.id, is_aside=is_aside, kind="report" if is_done else "failure", task=task)
+    if is_done and room.floor == actor.id and actor.spoken(ending.text) != ending.text:
+        yield Told("", actor.id, kind="hand back")
 
 
 def _remarks_on(actor: Actor) -> Iterator[str]:
@@ -50,7 +48,7 @@ def _account(actor: Actor, ending: Finished) -> str:
     written = [path for path, touched in actor.state.baselines.items() if touched.how == "wrote"]
     lines = [
         f"{actor.name} has not finished.",
-        f"Where it stuck: {ending.text or 'The user has stopped it.'}",
+        f"Where it stuck: {ending.text or 'the user stopped it'}",
         "What it did:" if deeds else "It made no call.",
         *left_out,
         *map(_line_on, deeds[-MAX_DEEDS:]),

@@ -9,6 +9,9 @@ from orkas_host.groupchat.actors import Actor, Task
 from orkas_host.groupchat.ledger import Ledger
 
 _DROPPED = "That task has ended unfinished, and the commander knows. Take it up again only if you are asked."
+_MIDWAY = (
+    "The user writes during your task. Answer beside your next call, and end only with the task's result."
+)
 
 
 class Room:
@@ -21,7 +24,9 @@ class Room:
         self.tasks: dict[str, Task] = {}
         self.ledger = Ledger()
         self.users_words = ""
-        """The last to the lead."""
+        """The last."""
+        self.addressed: tuple[str, ...] = ()
+        """By the user's last message."""
         self.endings: dict[str, e.Finished] = {}
         """Since the user's last message, of those who answer the user."""
         self._leaving: str | None = None
@@ -51,8 +56,12 @@ class Room:
 
     @property
     def outcome(self) -> e.Finished:
-        """Of the user's last message: a failure if there was one, and else the last reply."""
+        """Of the user's last message: any failure, or else the last reply, or each addressee's."""
         ids = self.cut_short or [id for id, ending in self.endings.items() if ending.text]
+        if len(self.addressed) > 1 and not self.cut_short:
+            return e.Finished(
+                "done", "\n\n".join(f"[{self.actors[id].name}] {self.endings[id].text}" for id in ids)
+            )
         return self.endings[ids[-1]] if ids else e.Finished("done")
 
     def may_begin(self, limit: int) -> list[Actor]:
@@ -98,21 +107,31 @@ class Room:
             self._assign(Task(told), recipients[0])
         elif told.kind == "hand back":
             self._leaving = told.by
-            self._return_floor(f"{told.by} has handed back")
+            self._return_floor("has handed it back")
         elif told.kind != "say":
             self._take_report(told, self.actor(told.by))
             if self.awaits(told.task):
                 return
+        if told.by in self.actors and not told.is_aside:
+            state = self.lead.state
+            state.unprompted_turns = max(state.unprompted_turns, self.actors[told.by].depth + 1)
         for actor in recipients:
             actor.apply(told)
 
     def _hear_user(self, told: e.Told, recipients: list[Actor]) -> None:
-        self.endings, self.lead.state.unprompted_turns = {}, 0
+        self.endings, self.addressed = {}, (told.actor, *told.also)
+        self.lead.state.restart_counts()
+        if not all(word.startswith("@") for word in told.text.split(maxsplit=9)):
+            self.users_words = told.text
+        for actor in self.actors.values():
+            actor.depth = 0
         for actor in recipients:
             actor.answers_user = True
-        if e.LEAD in (told.actor, *told.also):
-            self.users_words, self._leaving = told.text, None
-            self._return_floor("the user has turned to you before it was handed back")
+            if actor.owes_a_report:
+                actor.state.overhear(from_host(_MIDWAY))
+        if e.LEAD in self.addressed:
+            self._leaving = None
+            self._return_floor("the user has taken it away")
         else:
             to = ", ".join(actor.id for actor in recipients)
             self.lead.state.overhear(from_other(told.text, from_=e.USER, to=to))
@@ -121,6 +140,7 @@ class Room:
         self.tasks[task.order.task] = task
         self.ledger.open(task, self.users_words)
         actor.tasks.append(task)
+        actor.depth = self.lead.state.unprompted_turns
         actor.answers_user = task.order.kind == "hand off"
         self.lead.state.has_yielded |= actor.answers_user
 
@@ -135,7 +155,7 @@ class Room:
             sender.state.overhear(from_host(_DROPPED))
         if task is self.ledger.hand_off:
             sender.answers_user = False
-            self._return_floor("it failed before it could answer")
+            self._return_floor("failed before its first answer")
 
     def _return_floor(self, why: str) -> None:
         if self.ledger.hand_off:
@@ -147,6 +167,8 @@ class Room:
             case e.Began():
                 self.last_turn = event
                 self.endings.pop(actor.id, None)
+            case e.Replied(_, ()) if actor.owes_a_report:
+                pass  # The report will have it.
             case e.Replied(text) | e.Used(text) if actor.id and actor.answers_user and text.strip():
                 self.lead.state.overhear(from_other(text, from_=actor.id, to=e.USER))
             case e.Finished():
@@ -154,7 +176,7 @@ class Room:
 
     def _finish(self, actor: Actor, ending: e.Finished) -> None:
         if self._leaving == actor.id:
-            self._leaving = None
+            self._leaving, actor.answers_user = None, False
         actor.tasks = [task for task in actor.tasks if not task.is_read and ending.status == "done"]
         if actor.answers_user:
             self.endings.pop(actor.id, None)

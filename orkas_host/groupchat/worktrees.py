@@ -1,7 +1,8 @@
-"""A git worktree for one actor. Git runs confined, as the commander's shell would."""
+"""A git worktree for one actor. Git runs confined, as the commander's shell would, and without hooks."""
 
 import os
 import shutil
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,9 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.settings import SCRIPT_SECONDS
+from orkas_host.base.text import inert, shorten
 from orkas_host.engine.tools import Need
+from orkas_host.groupchat.actors import Actor
 from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.sandbox.guarded import agents_files_unlike
@@ -24,28 +27,36 @@ from orkas_host.tools.workplace import Workplace
 
 FOLDER = ".orkas/worktrees"
 
-# Each gets the folder, the branch and the actor. No hook runs, since nobody has asked for a commit.
+# Each gets the folder, the branch, the actor and a commit's subject.
 _START = 'set -e; git() { command git -c core.hooksPath=/dev/null "$@"; }\n'
 _ADD = f"""
 [ ! -e "$1/.git" ] || exit 0
 git rev-parse --quiet --verify HEAD >/dev/null || {{ echo "the repo has no commit" >&2; exit 1; }}
 mkdir -p {FOLDER}; echo '*' >{FOLDER}/.gitignore
-git rev-parse --quiet --verify "refs/heads/$2" >/dev/null || git branch --no-track "$2"
-git worktree add --quiet --force "$1" "$2"
+if git rev-parse --quiet --verify "refs/heads/$2" >/dev/null
+then git worktree add --quiet "$1" "$2"
+else git worktree add --quiet --detach "$1"; git --no-optional-locks status --porcelain
+fi
 """
+# The branch is made only for a commit, so that none need ever be deleted.
 _COMMIT = """
-[ -f "$1/.git" ] && [ "$(git -C "$1" symbolic-ref --quiet HEAD)" = "refs/heads/$2" ] ||
-  { echo "it has left its branch" >&2; exit 1; }
+on=$(git -C "$1" symbolic-ref --quiet --short HEAD || true)
+[ -f "$1/.git" ] && [ "${on:-$2}" = "$2" ] || { echo "it has left its branch" >&2; exit 1; }
 git -C "$1" add --all
 if ! git -C "$1" diff --cached --quiet; then
   git config user.email >/dev/null || export EMAIL=agent@orkas.invalid
   git config user.name >/dev/null || export GIT_AUTHOR_NAME="$3" GIT_COMMITTER_NAME="$3"
-  git -C "$1" commit --quiet --no-gpg-sign --message "Work of $3"
+  git -C "$1" commit --quiet --no-gpg-sign --message "$4"
 fi
+git merge-base --is-ancestor "$(git -C "$1" rev-parse HEAD)" HEAD && exit 0
+[ -n "$on" ] || git -C "$1" checkout --quiet -b "$2"
 git diff --shortstat "HEAD...$2"
 """
-_LEFT_OUT = 'git -C "$1" status --porcelain --ignored'
-_DROP_IF_EMPTY = 'git merge-base --is-ancestor "$2" HEAD && git update-ref -d "refs/heads/$2" || true'
+_LEFT_OUT = """
+git -C "$1" status --porcelain --ignored --untracked-files=normal |
+  grep -Ev '[ /](__pycache__|\\.(mypy|pytest|ruff)_cache)/$' || true
+find "$1" -mindepth 2 -name .git
+"""
 
 
 async def needs_of_a_worktree(commanders: Workplace) -> tuple[Need, ...]:
@@ -57,10 +68,14 @@ async def needs_of_a_worktree(commanders: Workplace) -> tuple[Need, ...]:
     return (rights.TO_RUN_UNCONFINED,) * is_unconfined
 
 
+def unsaved(name: str) -> str:
+    return f"What it has changed is in the worktree {FOLDER}/{name}, and may be uncommitted."
+
+
 @dataclass(frozen=True)
 class Worktree:
     name: str
-    actor: str
+    actor: Actor
     commanders: Workplace
     one_at_a_time: anyio.Lock
     """Git fails if it meets another's half-made worktree."""
@@ -73,11 +88,17 @@ class Worktree:
     def branch(self) -> str:
         return f"orkas/{self.name}"
 
-    async def make(self) -> None:
-        """Unless it is there. The commander could have put a link to any folder in its place."""
+    async def make(self) -> list[str]:
+        """Unless it is there. Gives remarks for the commander."""
         self._check_place()
-        await self._run(_ADD)
+        if not self.path.exists():  # If the user has only deleted its folder, git still has it on record.
+            async with self.one_at_a_time:
+                await run_sync(self._remove)
+        is_behind = bool(await self._run(_ADD))
         self._check_place()
+        return [
+            "Its worktree is from the last commit, without the workspace's uncommitted changes."
+        ] * is_behind
 
     def check_for_unconfined_use(self) -> None:
         """The guard on the workspace's files does not reach in here, and a commit could bring any."""
@@ -99,33 +120,32 @@ class Worktree:
             if not (is_kept := bool(await self._run(_LEFT_OUT))):
                 async with self.one_at_a_time:
                     await run_sync(self._remove)
-                await self._run(_DROP_IF_EMPTY)
         except (OrkasError, OSError) as error:
-            return f"{describe(error)} {self.unsaved}"
+            return f"{describe(error)} {unsaved(self.name)}"
         done = f"Its work is a commit ({changes}). To take it: git merge {self.branch}"
-        kept = f"Its worktree {FOLDER}/{self.name} stays, since it has files that git ignores. " * is_kept
+        kept = (
+            f"Its worktree {FOLDER}/{self.name} stays, since it has ignored files or a repo of its own. "
+            * is_kept
+        )
         return kept + (done if changes else "It has changed nothing that git tracks.")
-
-    @property
-    def unsaved(self) -> str:
-        return f"What it has changed is in the worktree {FOLDER}/{self.name}, and may be uncommitted."
 
     def _remove(self) -> None:
         """Confined git cannot, since the files that tie a worktree to its repo are guarded."""
         for folder in (self.path.parent, self.commanders.run.workspace / ".git/worktrees"):
-            parent = open_exactly(str(folder), os.O_RDONLY | os.O_DIRECTORY)
-            try:
+            with suppress(FileNotFoundError), ExitStack() as stack:
+                stack.callback(os.close, parent := open_exactly(str(folder), os.O_RDONLY | os.O_DIRECTORY))
                 shutil.rmtree(self.name, dir_fd=parent)
-            finally:
-                os.close(parent)
 
     def _check_place(self) -> None:
+        """The commander could have put a link to any folder there."""
         if self.path.resolve() != self.path:
             raise OrkasError("bad_workspace", f"{self.path} leads through a link, so it is not used.")
 
     async def _run(self, script: str) -> str:
         place, run = self.commanders, self.commanders.run
-        argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor]
+        task = " ".join(self.actor.tasks[-1].order.text.split()) if self.actor.tasks else "More work"
+        subject = inert(shorten(f"{self.actor.id}: {task}", 72))
+        argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor.id, subject]
         async with self.one_at_a_time:
             backend = (await run_sync(choose_backend, place.folders)).backend
             fitted = await run_sync(partial(place.fit_out, is_for_script=True))

@@ -49,6 +49,12 @@ class Run:
     def agents(self) -> tuple[str, ...]:
         return (self.agent, self.parent) if self.parent else (self.agent,)
 
+    def why_not_in_checkout(self, real: str) -> str | None:
+        """A grant would undo the point of a worktree."""
+        if self.git_folder and Path(real).is_relative_to(Path(self.git_folder).parent):
+            return "this agent keeps to its worktree, whose changes are committed for it"
+        return None
+
     def __post_init__(self) -> None:
         if not (self.workspace.is_absolute() and self.workspace.is_dir()):
             raise OrkasError("bad_workspace", f"The workspace {self.workspace} is not a folder.")
@@ -67,7 +73,7 @@ def agent_name(text: str) -> str:
     if not is_name(text) or text.lower() in _RESERVED:
         raise OrkasError(
             "bad_agent",
-            f"{text!r} cannot name an agent. Give --agent a name of letters, digits, '.', '_' "
+            f"{text!r} cannot name an agent. Give a name of letters, digits, '.', '_' "
             f"and '-', other than {', '.join(_RESERVED)}.",
         )
     return text

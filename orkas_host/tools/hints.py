@@ -59,7 +59,7 @@ class Hints:
             yield "the script may not use this kind of socket here. `orkas doctor` says why."
 
     def _on_git(self, clues: Clues) -> Iterator[str]:
-        repo = repo_of(self._cell.workspace) if clues.mention(NO_REPO) else None
+        repo = repo_of(self._cell.workspace) if clues.mention(NO_REPO) and not self._run.git_folder else None
         if repo and not (self._cell.sandbox.by_rules(repo) or self._protected.why_closed(repo)):
             yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
 
@@ -103,6 +103,8 @@ class Hints:
         return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
 
     def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
+        if not is_within(real, self._cell.workspace) and (reason := self._run.why_not_in_checkout(real)):
+            return reason
         if frozen := next(filter(self._frozen.__contains__, lineage(real)), None):
             return self._frozen[frozen]
         if folder in self._protected.homes and (verb != "read" or real.startswith(f"{folder}/.")):
@@ -114,6 +116,8 @@ class Hints:
         return self._protected.why_closed(folder)
 
     def _instead(self, real: str, folder: str, verb: str) -> str:
+        if self._run.why_not_in_checkout(real):
+            return "Use a place in the worktree."
         if verb == "read" and os.path.isfile(real) and not self._protected.why_closed(real):
             return self._for_one_file(real)
         new = os.path.join(folder, os.path.relpath(real, folder).split("/")[0])

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from orkas_host.app import client
+from orkas_host.app.talking import Talk
 from orkas_host.conversations.store import Store
 from support.calls import KIT, pending
 from support.group import by_role, make
@@ -139,7 +140,6 @@ def test_run_shows_the_members_hides_an_anonymous_worker_and_a_replay_has_the_sa
             "    made",
             "[coder] Built.",
             "  [commander] Not I.",
-            "* dispatch_to coder",
         ),
     ]
     assert (result.stdout, result.stderr.splitlines()) == ("All done.\n", lines)
@@ -239,7 +239,7 @@ def test_one_stop_ends_every_actor_and_withdraws_their_requests(machine, model, 
     assert not machine.json("conversation", "stop", id)["stopped"]
     assert machine.json("run", "--continue", "What happened?")["text"] == "I see."
     results = [each["content"] for each in model.requests[-1].body["messages"] if each["role"] == "tool"]
-    assert ["The user has stopped it." in each for each in results] == [True] * 3
+    assert ["the user stopped it" in each for each in results] == [True] * 3
 
 
 def test_ctrl_c_in_run_stops_a_background_worker_and_the_commander_is_told_later(machine, model):
@@ -254,7 +254,7 @@ def test_ctrl_c_in_run_stops_a_background_worker_and_the_commander_is_told_later
         run.send_signal(2)
         assert (run.wait(), machine.family(), len(model.requests)) == (130, [], 3)
     machine.orkas("run", "--continue", "And?")
-    assert "The user has stopped it." in json.dumps(model.requests[-1].body)
+    assert "the user stopped it" in json.dumps(model.requests[-1].body)
 
 
 def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machine, model):
@@ -298,3 +298,40 @@ def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machi
     ]
     for text in (live, reloaded):
         assert sorted(order, key=text.index) == order
+
+
+def test_run_prints_a_reply_that_a_later_one_has_followed(machine, model):
+    by_role(model, commander=[Say("THE MAIN ANSWER", gate=(gate := threading.Event())), "And so."])
+    with machine.start("orkas", "run", "Go", stdin=DEVNULL) as run:
+        wait_until(lambda: model.requests)
+        Talk(machine.folders, Store(machine.folders).ids()[0]).send("One more thing")
+        gate.set()
+        assert run.communicate() == ("And so.\n", "THE MAIN ANSWER\n")
+
+
+def test_run_gives_each_addressees_reply_and_says_where_a_message_has_gone(machine, model):
+    by_role(model, coder=["One."], tutor=["Two."])
+    both = machine.orkas("run", "@coder @tutor Hello")
+    assert (sorted(both.stdout.strip().split("\n\n")), both.stderr) == (["[coder] One.", "[tutor] Two."], "")
+    assert machine.orkas("run", "Have @tutor check it").stderr == "(That goes to tutor, whom it mentions.)\n"
+    assert "No member is called nobody" in machine.orkas("run", "@nobody Hello").stderr
+
+
+def test_a_member_answers_while_another_waits_for_approval(machine, model):
+    by_role(model, coder=[call("bash", command="rm x")], tutor=["I am free."])
+    machine.orkas("run", "@coder Tidy up", status=3)
+    assert machine.orkas("run", "--continue", "@tutor Hello", status=3).stderr.startswith(
+        "[tutor] I am free."
+    )
+
+
+def test_a_slip_in_a_command_changes_no_member(machine, model):
+    machine.orkas("agent", "new", "outsider", "--cli", "codex", "--", "--sandbox", "read-only")
+    assert (
+        "in quotes"
+        in machine.orkas("agent", "edit", "outsider", "--instructions", "be", "terse", status=2).stderr
+    )
+    assert "Did you mean coder?" in machine.error("agent", "limit", "codre", "--no-tools")["message"]
+    assert machine.json("agent", "show", "outsider")["options"] == ["--sandbox", "read-only"]
+    machine.orkas("agent", "edit", "outsider", "--")
+    assert machine.json("agent", "show", "outsider")["options"] == []

@@ -260,3 +260,37 @@ async def test_from_any_event_a_new_host_finishes_the_work_and_posts_each_messag
         assert kinds == ["hand back", "hand off", "report", "report", "say", "task", "task"], length
         assert (agent.room.busy, agent.room.floor) == ([], "")
         store.log_of(agent.id).unlink()
+
+
+async def test_a_result_is_not_lost_to_a_message_that_comes_in_meanwhile(agent, machine):
+    async def result(_request, _hear):
+        await agent.send("@coder how far are you?")
+        return "THE RESULT"
+
+    make(machine, "coder")
+    agent.scripts("coder", result, "I have finished.")
+    assert await agent.does(dispatch("coder")) == "THE RESULT\n\nI have finished."
+    assert agent.model.heard_by("").count("I have finished.") == 1
+    assert "end only with the task's result" in agent.model.heard_by("coder")
+
+
+async def test_a_wide_fan_out_is_no_loop(agent):
+    agent.options = {"rows": {"repeats": {"turns": 2}}}
+    gates = [anyio.Event() for _ in range(7)]
+    for number in range(6):
+        agent.scripts(f"worker#{number + 1}", after(gates[number], "Found."))
+    since = await agent.send("Go", [work(background=True) for _ in range(6)])
+    for gate in gates:
+        await agent.until_ended("", since)
+        since = len(agent.events())
+        gate.set()
+    assert {each.status for each in agent.events(Finished)} == {"done"}
+
+
+async def test_after_a_stop_the_commander_expects_no_report_on_a_members_job(agent, machine):
+    make(machine, "coder")
+    agent.scripts("coder", bash("sleep 300", background=True))
+    await agent.does(dispatch("coder"))
+    await agent.host.conversations.stop(agent.id)
+    await agent.turn()
+    assert "The jobs of coder were stopped" in agent.last_input.texts[0]

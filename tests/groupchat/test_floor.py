@@ -135,9 +135,9 @@ async def test_addressing_the_commander_takes_the_floor_back_with_the_unfinished
     await agent.until_ended("", await agent.send("@commander enough"))
     reminder = next(each for each in agent.last_input.texts if "floor is yours" in each)
     assert reminder.split("\n")[-4:-1] == [
-        "- coder, failed: BROKEN",
-        "- worker#1, at work: SLOW",
-        "- tutor had the floor, and the user has turned to you before it was handed back: TEACH",
+        "- coder, failed. Its task: BROKEN",
+        "- worker#1, at work. Its task: SLOW",
+        "- tutor had the floor, and the user has taken it away. Its task was: TEACH",
     ]
     assert (agent.room.floor, [each.task for each in agent.room.ledger.entries]) == ("", ["SLOW"])
 
@@ -209,3 +209,38 @@ async def test_a_conversation_with_one_member_has_no_commander(agent):
     agent.id, agent.options = None, {"agent": "tutro"}
     with pytest.raises(OrkasError, match="Did you mean tutor"):
         await agent.send("Hello")
+
+
+async def test_the_next_holder_gets_the_users_last_message(agent):
+    agent.scripts("tutor", "Bonjour.", "Not mine. <handback />")
+    await agent.turn(hand_off("tutor"), text="FRENCH")
+    await agent.turn(hand_off("coder"), text="THE BUILD")
+    assert ["FRENCH" in (heard := agent.model.heard_by("coder")), "THE BUILD" in heard] == [False, True]
+
+
+async def test_a_failure_after_handing_back_is_not_the_turns(agent):
+    agent.scripts("tutor", use("hand_back", summary="Done"), ProviderError("refused", "no"))
+    await agent.turn(hand_off("tutor"), "Final.")
+    assert agent.room.outcome == Finished("done", "Final.")
+
+
+async def test_a_member_at_a_task_cannot_be_given_the_floor(agent):
+    await agent.turn([dispatch("coder"), hand_off("coder")])
+    assert ("still at a task" in agent.last_input.results[1].text, agent.room.floor) == (True, "")
+
+
+async def test_a_stop_ends_with_an_actor_whom_the_user_sees(agent):
+    await agent.turn(dispatch("tutor"))
+    for actor in ("tutor", "worker#1"):
+        agent.scripts(actor, lambda *_: anyio.sleep_forever())
+    await agent.until_ended("", await agent.send("Go", work(background=True), hand_off("tutor")))
+    await agent.host.conversations.stop(agent.id)
+    assert agent.events()[-1] == Finished("aborted", actor="tutor")
+
+
+async def test_a_removed_members_own_conversation_does_not_go_on_without_its_lists(agent, machine):
+    agent.options = {"agent": "tutor"}
+    await agent.turn()
+    membership.remove(machine.folders, "tutor")
+    with pytest.raises(OrkasError, match="no member 'tutor'"):
+        await agent.send("Go on")

@@ -46,7 +46,6 @@ class Game:
         self.waiting, self.requests = [], []
         self.audience, self.tasks = {}, {}
         self.words = (f"WORD{number}X" for number in count())
-        self.last_to_commander = None
 
     async def window(self):
         return 10**6
@@ -138,15 +137,15 @@ class Game:
         return call
 
     def check(self):
-        last_to_commander = None
+        users_last = None
         for told in (each for each in Store(self.machine.folders).events(self.id) if isinstance(each, Told)):
-            if told.by == "user" and "" in (told.actor, *told.also):
-                last_to_commander = told.text.split()[-1]
+            if told.by == "user":
+                users_last = told.text.split()[-1]
             elif told.by == "commander":
                 call, word = self.tasks[told.task]
                 named = call.arguments.get("worker") or call.arguments.get("agent", "worker")
                 assert named in (told.actor, told.actor.partition("#")[0])
-                self.audience[word if "task" in call.arguments else last_to_commander].add(told.actor)
+                self.audience[word if "task" in call.arguments else users_last].add(told.actor)
         for request in self.requests:
             if actor := request.briefing.actor:
                 heard = " ".join(

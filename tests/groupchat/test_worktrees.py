@@ -1,10 +1,12 @@
+import shutil
 import subprocess
 
 import pytest
 
 from orkas_host.base.settings import write_setting
-from orkas_host.engine.events import Returned
+from orkas_host.engine.events import Asked, Returned
 from orkas_host.engine.model import ProviderError
+from support.calls import write_rules
 from support.group import dispatch, make, work
 from support.repos import Executable, make_repo, write_files
 from support.scripted import bash, use
@@ -50,7 +52,7 @@ async def test_it_writes_nothing_outside_its_worktree(agent, machine, git):
     agent.scripts("worker#1", *calls, bash("echo x >../../../file; git branch mine"))
     await agent.turn(work(worktree=True))
     assert [each.is_error for each in agent.events(Returned) if each.actor] == [True] * 3
-    assert git("status", "--short") == ""
+    assert (git("status", "--short"), "grants add" in agent.model.heard_by("worker#1")) == ("", False)
 
 
 async def test_a_worker_goes_on_in_its_worktree_and_nothing_that_it_has_made_is_lost(agent, machine, git):
@@ -89,3 +91,53 @@ async def test_an_external_agent_is_not_started_on_a_config_that_is_not_the_work
     assert "not installed" in await agent.fails(dispatch("outsider", worktree=True))
     await agent.does(bash(f"echo 'gitdir: elsewhere' >.orkas/worktrees/{agent.id}-1/{planted}"))
     assert "would run it unconfined" in await agent.fails(work(worker="outsider#1"))
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "git init dist2; cd dist2; echo x >out; git add .; git -c user.name=x -c user.email=x commit -m x",
+        "mkdir dist; echo x >dist/out",
+    ],
+)
+async def test_what_a_commit_does_not_hold_is_not_removed(agent, machine, git, making):
+    git("config", "status.showUntrackedFiles", "no")
+    agent.scripts("worker#1", bash(making))
+    assert "stays" in await agent.does(work(worktree=True))
+    assert [each.read_text() for each in machine.workspace.glob(".orkas/worktrees/*/dist*/out")] == ["x\n"]
+
+
+async def test_a_branch_that_the_user_has_checked_out_is_left_alone(agent, machine, git):
+    agent.scripts("worker#1", *editing("two"))
+    await agent.does(work(worktree=True))
+    git("checkout", "--quiet", f"orkas/{agent.id}-1")
+    assert "already" in await agent.fails(work(worker="worker#1"))
+    assert git("show", "HEAD:file") == "two"
+
+
+async def test_a_rule_on_a_file_holds_for_its_copy(agent, machine, git):
+    write_rules(machine, f'[[rules]]\naction = "deny"\narguments = {{ path = "{machine.workspace}/file" }}')
+    agent.scripts("worker#1", use("read_file", path="file"))
+    await agent.does(work(worktree=True))
+    assert "rule 1 denies" in agent.model.heard_by("worker#1")
+
+
+async def test_a_stopped_workers_worktree_is_named_and_one_that_the_user_has_deleted_is_made_again(
+    agent, machine, git
+):
+    agent.scripts("worker#1", bash("rm file"))
+    await agent.until(Asked, await agent.send("Go", work(worktree=True)))
+    await agent.host.conversations.stop(agent.id)
+    assert f".orkas/worktrees/{agent.id}-1" in agent.events(Returned)[-1].text
+    shutil.rmtree(machine.workspace / ".orkas")
+    assert "has changed nothing" in await agent.does(work(worker="worker#1"))
+
+
+async def test_the_commander_is_told_what_a_worktree_lacks_and_caches_do_not_keep_it(agent, machine, git):
+    write_files(machine.workspace, {"file": "changed", ".git/info/exclude": "__pycache__"})
+    agent.scripts("worker#1", bash("mkdir __pycache__; touch __pycache__/x new"))
+    assert "without the workspace's uncommitted changes" in await agent.does(work("Add\nit", worktree=True))
+    assert (git("log", "-1", "--format=%s", f"orkas/{agent.id}-1"), git("worktree", "list").count("\n")) == (
+        "worker#1: Add it",
+        0,
+    )

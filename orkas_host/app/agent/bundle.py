@@ -28,6 +28,7 @@ from orkas_host.groupchat.members import Member, Members
 from orkas_host.groupchat.worktrees import needs_of_a_worktree
 from orkas_host.providers.endpoints import Endpoint, Endpoints, check_known
 from orkas_host.providers.remote import Remote
+from orkas_host.safety.allow_lists import AllowLists
 from orkas_host.safety.runs import COMMANDER
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
 SHARE_OF_ONE_RESULT = 1 / 8
 SHARE_OF_ONE_STEP = 0.4
 MIN_RESULT_TOKENS = 200
+
+_DISPATCHES = (names.DISPATCH_TO.name, names.RUN_WORKER.name)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def dispatching(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
         return
     members, tools = Members(kit.host.folders), (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO)
     if any(kit.host.policy_for(kit.workplace.run).offers(each.name) for each in tools):
-        scope.section(roles.for_commander(members.all()))
+        scope.section(roles.for_commander(members.all(), AllowLists(kit.host.folders)))
     by = Dispatcher(kit.journal.bus, members, partial(needs_of_a_worktree, kit.workplace))
     scope.own_tools(zip(tools, (by.plan_dispatch, by.plan_worker, by.plan_hand_off), strict=True))
 
@@ -163,16 +166,24 @@ def results(scope: OwnScope, config: configs.Results, kit: Kit) -> None:
 
 
 def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
+    def times_of(call: ToolCall) -> int:
+        """To give several workers the same task in one reply is a way to get several answers."""
+        state = kit.journal.state
+        twins = (each for each in state.calls if (each.tool, each.arguments) == (call.tool, call.arguments))
+        return state.repeats[(next(twins) if call.tool in _DISPATCHES else call).id]
+
     def stop(call: ToolCall) -> None:
-        if (times := kit.journal.state.repeats[call.id]) >= config.stop:
+        if (times := times_of(call)) >= config.stop:
             raise HaltError(
                 f"The turn was stopped, since the model made the same call {times} times in a row."
             )
 
     def nudge(call: ToolCall, _result: ToolResult) -> None:
-        if (times := kit.journal.state.repeats[call.id]) >= config.nudge:
+        if (times := times_of(call)) >= config.nudge:
             advice = f"Try another way: at {config.stop} the turn is stopped."
-            kit.journal.add(Told(f"That is the same call {times} times in a row. {advice}", "host"))
+            kit.journal.add(
+                Told(f"That is the same call {times} times in a row. {advice}", "host", is_aside=True)
+            )
 
     def stop_unprompted(_request: Request) -> None:
         if kit.journal.state.unprompted_turns > config.turns:

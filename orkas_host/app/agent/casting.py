@@ -14,12 +14,14 @@ from orkas_host.providers.endpoints import HOW_TO_ADD
 from orkas_host.safety.runs import Run
 
 
+def run_as(joined: Joined, leads: Run) -> Run:
+    parent = leads.agent if joined.role == "worker" else None
+    return replace(leads, agent=joined.agent, actor=joined.actor, parent=parent)
+
+
 def run_for(actor: Actor, leads: Run, began: Began, worktree: Path | None) -> Run:
     return replace(
-        leads,
-        agent=actor.joined.agent,
-        actor=actor.id,
-        parent=leads.agent if actor.joined.role == "worker" else None,
+        run_as(actor.joined, leads),
         workspace=worktree or leads.workspace,
         git_folder=str(leads.workspace / ".git") * bool(worktree),
         # One that lies in the workspace could have been replaced by a link to any of the user's files.
@@ -30,7 +32,7 @@ def run_for(actor: Actor, leads: Run, began: Began, worktree: Path | None) -> Ru
 def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | None) -> list[Row]:
     """The conversation's, with the member's own model. For the lead, the command line has the last word."""
     rows = [row for row in profile(folders, began.form, began.rows) if row.enabled]
-    if joined.role != "member":  # It never talks with the user.
+    if joined.actor:  # Its role says whom it talks to.
         rows = [row for row in rows if row.id != "manner"]
     if not member or (not joined.actor and "providers" in began.rows):
         return rows

@@ -1,5 +1,6 @@
 """A conversation that is open in this host. Its turns run in the host's tasks, whoever is following."""
 
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,12 +13,13 @@ from orkas_host.app.agent.turns import Turn
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import PARALLEL
-from orkas_host.engine.events import Began, Event, Finished, Joined, Noted, Returned, Told
+from orkas_host.engine.events import HOST, Began, Event, Finished, Joined, Noted, Returned, Told
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import close_calls
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.bus import Bus, Line
 from orkas_host.groupchat.reports import last_messages
+from orkas_host.groupchat.worktrees import FOLDER, unsaved
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.runs import Run, holding_open
 
@@ -130,16 +132,22 @@ class Conversation:
         for playing in [*self._playing.values()]:
             await playing.halted.wait()
         running = [jobs for jobs in self._jobs.values() if jobs.running]
+        owing = [
+            each.id for each in self.room.actors.values() if each.id and each.state.jobs and not each.is_busy
+        ]
         async with anyio.create_task_group() as tasks:
             for jobs in running:
                 tasks.start_soon(jobs.stop, *jobs.running)
         for id in self.room.actors:
             self.jobs_of(id).report_lost(is_aside=True)
+        if owing:
+            told = f"The jobs of {', '.join(owing)} were stopped, so no more reports on them will come."
+            self.bus.add(Told(told, HOST, is_aside=True))
         return bool(running)
 
     def _abort(self) -> bool:
-        """The lead is last, so that its calls get the others' reports."""
-        busy = sorted(self.room.busy, key=lambda actor: actor is self.room.lead)
+        """The last is one that the user sees: the lead if it has work, so that its calls get the reports."""
+        busy = sorted(self.room.busy, key=lambda actor: (actor.answers_user, actor is self.room.lead))
         if busy and not any(actor.answers_user for actor in busy):
             busy.append(self.room.lead)
         for actor in busy:
@@ -195,6 +203,8 @@ class Conversation:
             if room.awaits(call.id) and (report := room.tasks[call.id].report):
                 line.add(Returned(call.id, report.text, report.kind == "failure"))
         close_calls(line)
+        if (name := actor.joined.worktree) and os.path.exists(f"{room.opened.workspace}/{FOLDER}/{name}"):
+            remarks = remarks or [unsaved(name)]
         for message in [*last_messages(room, actor, ending, remarks)]:
             self.bus.add(message)
         is_due = actor.is_due and ending.status == "done"

@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.app.agent.conversation import Conversation
 from orkas_host.app.agent.preparing import check_can_start, message_to, recipients_of, skill_named_in
-from orkas_host.app.membership import lead_named
+from orkas_host.app.membership import known_name
 from orkas_host.base.errors import OrkasError
 from orkas_host.conversations.store import Store, check_length
 from orkas_host.engine.events import (
@@ -80,7 +80,7 @@ class Conversations:
         """Once this returns the message is on disk, and each request that was parked can be answered."""
         check_length(order.text + order.material)
         if order.conversation is None:
-            opened = Opened(lead_named(self._host.folders, order.agent), str(order.workspace.resolve()))
+            opened = Opened(known_name(self._host.folders, order.agent), str(order.workspace.resolve()))
             messages, run, began = await self._prepare(order, Room([opened]))
             with self._held(self._store.create(opened)) as conversation:
                 conversation.tell(messages, run, began)
@@ -118,6 +118,7 @@ class Conversations:
             self._host,
             Run(room.opened.agent, Path(room.opened.workspace), order.environment, order.umask),
         )
+        known_name(host.folders, run.agent)
         recipients, rest = recipients_of(order.text.strip(), room, Members(host.folders))
         skills: list[Told] = []
         for joined in recipients if _text_of(order) else [room.actors[id].joined for id in room.cut_short]:

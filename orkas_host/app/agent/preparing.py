@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from orkas_host.app.agent.bundle import chosen_endpoints
-from orkas_host.app.agent.casting import no_provider, rows_for
+from orkas_host.app.agent.casting import no_provider, rows_for, run_as
 from orkas_host.app.agent.configs import Providers
 from orkas_host.app.library import Library
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.shapes import shaped
 from orkas_host.engine.events import HOST, Began, Joined, Told
@@ -17,6 +17,7 @@ from orkas_host.groupchat.addressing import mentioned_in
 from orkas_host.groupchat.dispatching import member_joining
 from orkas_host.groupchat.members import Members
 from orkas_host.groupchat.room import Room
+from orkas_host.providers.endpoints import Endpoints
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import COMMANDER, Run
 from orkas_host.safety.vault.store import Vault
@@ -43,6 +44,11 @@ def check_can_start(host: "Host", run: Run, began: Began, joined: Joined) -> Non
     (vault := Vault(host.folders, run.environment)).learn_secrets()
     if (member := Members(host.folders).find(joined.agent)) and member.cli:
         return
+    if member and member.provider and member.provider not in Endpoints(vault).listed(run.environment):
+        advice = f"To mend that: orkas agent edit {member.name} --provider ''"
+        raise OrkasError(
+            "unknown_provider", f"{member.name}'s provider, {member.provider}, is gone. {advice}"
+        )
     rows = rows_for(host.folders, began, joined, member)
     configs = [shaped(Providers, row.config) for row in rows if row.plugin == "providers"]
     found = [chosen_endpoints(vault, each, run.environment) for each in configs]
@@ -58,8 +64,7 @@ def message_to(recipients: Sequence[Joined], text: str) -> Told:
 def skill_named_in(text: str, host: "Host", run: Run, joined: Joined) -> list[Told]:
     if not (slash := _SLASH.match(text)):
         return []
-    run = replace(run, agent=joined.agent, parent=run.agent if joined.role == "worker" else None)
-    skills = host.own_skills_for(run).current()
+    skills = host.own_skills_for(run_as(joined, run)).current()
     if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
         return []  # As in "/tmp is full".
     try:

@@ -12,6 +12,7 @@ from orkas_host.app import client
 from orkas_host.app.agent import bundle
 from orkas_host.app.agent.casting import no_provider, rows_for, run_for
 from orkas_host.app.agent.configs import CONFIGS
+from orkas_host.app.membership import known_name
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.shapes import shaped
@@ -59,11 +60,10 @@ class Turn:
 
     async def play(self, scopes: AsyncExitStack) -> Finished:
         actor, members = self.line.actor, Members(self._host.folders)
-        find = members.get if actor.id and not actor.is_hidden else members.find
-        member, worktree = find(actor.joined.agent), self._worktree()
-        if worktree:
-            await worktree.make()
-            self.remarks = [worktree.unsaved]
+        if actor.id and not actor.is_hidden:
+            members.get(actor.joined.agent)
+        member, worktree = members.find(known_name(self._host.folders, actor.joined.agent)), self._worktree()
+        on_start = await worktree.make() if worktree else []
         run = run_for(actor, self._leads_run, self._began, worktree.path if worktree else None)
         guards = [partial(_is_removed, members, run.agent)] * bool(member)
         if member and member.cli:
@@ -71,8 +71,8 @@ class Turn:
         else:
             ending = await (await self._loop(member, run, guards, scopes)).run()
         if worktree and not actor.state.jobs:
-            self.remarks = [saved := await worktree.save()]
-            self.line.bus.add(Noted(f"{actor.id}: {saved}"))
+            self.remarks = [*on_start, await worktree.save()]
+            self.line.bus.add(Noted(f"{actor.id}: {' '.join(self.remarks)}"))
         return ending
 
     async def _loop(
@@ -136,7 +136,7 @@ class Turn:
         actor = self.line.actor
         if not (name := actor.joined.worktree):
             return None
-        return Worktree(name, actor.id, self._workplace(self._leads_run), self._conversation.git)
+        return Worktree(name, actor, self._workplace(self._leads_run), self._conversation.git)
 
     def _workplace(self, run: Run) -> Workplace:
         host, room = self._host, self._conversation.room

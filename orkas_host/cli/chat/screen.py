@@ -12,7 +12,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from orkas_host.base.text import differences, inert
-from orkas_host.cli.cards import View, gist_of, label_of, title_of
+from orkas_host.cli.cards import View, gist_of, is_shown_as_message, label_for, label_of, title_of
 from orkas_host.cli.chat.markdown import Page, block_starts
 from orkas_host.engine.events import (
     LEAD,
@@ -71,8 +71,9 @@ class Screen:
             self._take(event)
             if passing := self._view.passing_in(event):
                 self.print(Text(f"→ {passing}", "magenta"), "")
+                self._speaker = _NOBODY
             if remark := self._view.remark_on(event):
-                self.print(Text(label_of(event.actor) + remark, "dim"))
+                self.print(Text(label_for(event) + remark, "dim"))
             if card := self._view.card(event):
                 self._print_card(*card)
 
@@ -109,8 +110,9 @@ class Screen:
     def _take(self, event: Event) -> None:
         match event:
             case Told(text, "user"):
-                self.print(Text(inert("> " + text.replace("\n", "\n  ")), "bold cyan"), "")
-                self._speaker = _NOBODY if event.actor else LEAD
+                holder = self.floor * (event.actor == self.floor)
+                self.print(Text(inert(f"{holder}> " + text.replace("\n", "\n  ")), "bold cyan"), "")
+                self._speaker = _NOBODY if len(self._view.room.actors) > 1 else LEAD
             case Said(piece):
                 draft = self._drafts[event.actor]
                 draft.text, draft.has_streamed = draft.text + piece, True
@@ -122,7 +124,7 @@ class Screen:
                 draft = self._drafts.pop(event.actor, _Draft())
                 rest = draft.text if draft.has_streamed else text
                 self._print_words(event.actor, self._view.room.actors[event.actor].spoken(rest))
-            case Running(id):
+            case Running(id) if not is_shown_as_message(self._view.call_of(event.actor, id)):
                 self._running[id] = label_of(event.actor) + title_of(self._view.call_of(event.actor, id))
             case Returned(id):
                 self._running.pop(id, None)

@@ -19,6 +19,7 @@ from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
 from orkas_host.cli import request_reports
+from orkas_host.cli.cards import label_of
 from orkas_host.cli.chat.line import LoggedHistory, Mentions, Slashes, line_breaks
 from orkas_host.cli.chat.screen import Screen
 from orkas_host.cli.prompts import choices_for
@@ -95,7 +96,7 @@ class Chat:
         self._was_typed_ahead = False
         if question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
             grants = talking.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
-            self._say("\n".join(request_reports.outcome(choice[0], grants)))
+            self._say(label_of(question.actor) + "\n".join(request_reports.outcome(choice[0], grants)))
             self._follow()
         elif line in ("/exit", "/quit"):
             raise EOFError

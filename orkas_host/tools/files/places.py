@@ -48,7 +48,11 @@ class Place:
 
     @property
     def meaning(self) -> Meaning:
-        return Meaning((self.shown, self.real), (os.path.basename(self.real),))
+        """A rule on a file holds for its copy in a worktree too."""
+        original = [os.path.join(os.path.dirname(self.run.git_folder), self.shown)] * bool(
+            self.run.git_folder
+        )
+        return Meaning((self.shown, self.real), (os.path.basename(self.real), *original))
 
     def read(self) -> bytes:
         if os.path.isdir(self.real):
@@ -68,6 +72,8 @@ class Place:
             return "git or an agent would run it unconfined. Only the user can change it."
         if frozen := next(filter(fitted.frozen.__contains__, lineage(self.real)), None):
             return f"{fitted.frozen[frozen]}."
+        if reason := self.run.why_not_in_checkout(self.real):
+            return f"{reason}."
         if folder in fitted.protected.homes:
             return "in the home folder, no file can be created and no hidden one used."
         grant = ["orkas", "grants", "add", "--agent", self.run.agent, "--folder", folder]
