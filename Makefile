@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-agents lint demo bench bench-cli bench-mcp bench-engine lock
+.PHONY: test test-agents lint demo bench bench-cli bench-mcp bench-engine bench-search bench-knowledge lock
 
 test: $(READY)
 	bash .ci/system-packages
 	bash .ci/mcp-peers
+	bash .ci/model
 	$(BIN)/pytest -n auto
 
 test-agents: $(READY)
@@ -44,9 +45,17 @@ bench-engine: $(READY)
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/group.py
 
+bench-search: $(READY)
+	bash .ci/model
+	$(BIN)/python benchmarks/quality.py --model .venv/model/data/models/* "$(DATA)"
+
+bench-knowledge: $(READY)
+	bash .ci/model
+	$(BIN)/python benchmarks/knowledge.py --model .venv/model/data/models/* "$(DATA)"
+
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--group dev pyproject.toml -o requirements.lock
+		--extra vectors --group dev pyproject.toml -o requirements.lock
 
 $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,7 @@ from orkas_host.providers.remote import WIRES  # noqa: E402
 from orkas_host.providers.wire import Encoder, Limits  # noqa: E402
 from orkas_host.safety.vault.store import Vault  # noqa: E402
 from support.indexes import serving  # noqa: E402
-from support.machine import Machine  # noqa: E402
+from support.machine import REPO, Machine  # noqa: E402
 from support.providers import providing  # noqa: E402
 from support.repos import write_files  # noqa: E402
 from support.scripted import logged_requests, scripted_agent  # noqa: E402
@@ -49,6 +49,12 @@ def index(tmp_path, machine):
         }
         write_files(machine.home, settings)
         yield index
+
+
+@pytest.fixture
+def model_folder():
+    """Of the real embedding model."""
+    return next(REPO.glob(".venv/model/data/models/*"), None) or pytest.fail("run .ci/model first")
 
 
 @pytest.fixture

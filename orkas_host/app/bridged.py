@@ -1,5 +1,6 @@
 """The Host, as the bridge sees it for one run."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
@@ -19,7 +20,7 @@ from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
 from orkas_host.tools.allowed import narrowed
-from orkas_host.tools.catalogue import catalogue_for
+from orkas_host.tools.catalogue import catalogue_for, of_knowledge
 from orkas_host.tools.signatures import READ_SKILL
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
@@ -47,7 +48,11 @@ class Bridged:
 
     def instructions(self, room: int) -> str:
         try:
-            return catalogue_for(self._skills.current(), self._policy, self._connector_ids(), room)
+            documents = self._on_knowledge(room // 20)
+            room -= len(json.dumps(documents))
+            return (
+                catalogue_for(self._skills.current(), self._policy, self._connector_ids(), room) + documents
+            )
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
 
@@ -74,6 +79,11 @@ class Bridged:
         with suppress(OrkasError, OSError):  # Using one will say what is wrong.
             return [each.id for each in self._access.searchable()]
         return []
+
+    def _on_knowledge(self, room: int) -> str:
+        with suppress(OrkasError, OSError):
+            return of_knowledge(self._host.folders, self._policy, room)
+        return ""
 
     def _may_read(self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path) -> bool:
         """A resource is no tool call, but must not be a way around a rule on `read_skill`."""

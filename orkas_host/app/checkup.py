@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from orkas_host.app import connecting
+from orkas_host.app import connecting, remembering
 from orkas_host.app.agent.profiles import entry_point_of, profile
 from orkas_host.app.connecting import Connection
 from orkas_host.app.library import Library
@@ -15,6 +15,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.groupchat.members import Members
 from orkas_host.packages.links import Links
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.providers.embeddings.choice import NONE_CHOSEN, embedder_for
 from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.allow_lists import AllowLists
 from orkas_host.safety.confinement.cell import UNCONFINED
@@ -27,7 +28,9 @@ from orkas_host.safety.sandbox.repos import repo_of
 from orkas_host.safety.spawn import run_pkg
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
+from orkas_host.tools.knowledge.sources import added
 from orkas_host.tools.signatures import ALL_SIGNATURES
+from orkas_skills.retrieval.embedding import EmbeddingError
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
         _check_vault(folders, problems, notes, repair=repair)
     except (OrkasError, OSError) as error:
         (notes if code_of(error) == "vault_locked" else problems).append(describe(error))
+    try:
+        notes += _on_searches(folders)
+    except (OrkasError, OSError, EmbeddingError) as error:
+        problems.append(f"Searches or the memory do not work as they should: {describe(error)}")
     packages = (
         _on_packages(repair=repair, yes=yes) if folders.packages.exists() or folders.markets.exists() else {}
     )
@@ -100,6 +107,19 @@ def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> li
         f"{each.path} is no longer a link to {each.name}." for each in Links(folders).all() if each.is_taken
     ]
     return connections
+
+
+def _on_searches(folders: Folders) -> list[str]:
+    embedder = embedder_for(folders, os.environ)
+    if embedder:
+        embedder.embed(["A trial"])
+    remembering.stored(folders)
+    gone = [
+        f"{each} is in the knowledge base, and is gone."
+        for each in added(folders)
+        if not os.path.exists(each)
+    ]
+    return [*[NONE_CHOSEN] * (not embedder), *gone]
 
 
 def _check_members(folders: Folders, problems: list[str]) -> None:

@@ -41,6 +41,9 @@ class Errands:
                 return await self._log_out(await self._remote(name))
             case {"conversation": dict(order)} if self._run.agent == USER:
                 return await self._converse(order)
+            case {"reflect": {"agent": str(agent), "force": bool(force)}} if self._run.agent == USER:
+                outcomes = await self._host.reflector.reflect(self._run.environment, agent, force=force)
+                return {"agents": [*map(asdict, outcomes)]}
         raise OrkasError("bad_request", "The service does not know this request. Upgrade orkas-host.")
 
     async def _converse(self, errand: Fields) -> Fields:

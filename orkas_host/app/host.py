@@ -15,6 +15,7 @@ from anyio.to_thread import run_sync
 from orkas_host.app.agent.conversations import Conversations
 from orkas_host.app.agent.plugins import Plugins
 from orkas_host.app.library import Library
+from orkas_host.app.reflecting import Reflector
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
@@ -23,6 +24,7 @@ from orkas_host.connectors.calling import Caller
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.searching import Searcher
 from orkas_host.connectors.store import Connectors
+from orkas_host.connectors.tool_index import ToolIndex
 from orkas_host.conversations.asking import LoggedAsker
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.model import ProviderError
@@ -30,7 +32,9 @@ from orkas_host.engine.pipeline import Approver, Guard, Pipeline, Stages
 from orkas_host.engine.scopes import Plugin, Scope
 from orkas_host.engine.tools import Call, Plan, Planner, Signature, Tool
 from orkas_host.groupchat.seats import Seats
+from orkas_host.memory.places import Mind
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_host.providers.remote import Knowledge
 from orkas_host.providers.rotation import Cooling
 from orkas_host.safety.asking import Asker
@@ -41,22 +45,30 @@ from orkas_host.safety.results import cleaned
 from orkas_host.safety.runs import COMMANDER, Run, holding_open
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.allowed import AllowedSkills
+from orkas_host.tools.knowledge.base import KnowledgeBase
+from orkas_host.tools.knowledge.tools import Librarian
 from orkas_host.tools.running import ScriptRunner
 from orkas_host.tools.signatures import (
     ALL_SIGNATURES,
     BASH,
     CALL_CONNECTOR_TOOL,
+    READ_KNOWLEDGE,
     READ_SKILL,
     RUN_COMMAND,
     RUN_SKILL,
     SEARCH_CONNECTOR_TOOLS,
+    SEARCH_KNOWLEDGE,
     SEARCH_SKILLS,
 )
 from orkas_host.tools.skills import SkillReader
 from orkas_skills.errors import SkillError
 from orkas_skills.live import LiveSkills
-from orkas_skills.search import Index
+from orkas_skills.retrieval.embedding import Means
+from orkas_skills.search import SkillIndex
 from orkas_skills.skill import HostedTier, Tier
+
+INDEXING_SECONDS = 10
+"""That an agent's search waits for files to be read, and again for vectors."""
 
 Planners = list[tuple[Signature, Planner]]
 
@@ -69,12 +81,16 @@ class Host:
 
     def __init__(self, folders: Folders | None = None) -> None:
         self.folders = folders = folders or Folders.of_user()
-        self.skills = LiveSkills(Library(folders, {}).for_agents, Index(folders.search, "agents"))
+        self.skills = LiveSkills(Library(folders, {}).for_agents, SkillIndex(folders.search, "agents"))
         self.conversations = Conversations(self)
         self.plugins = Plugins(self.explain)
+        self.knowledge = KnowledgeBase(folders)
+        self.reflector = Reflector(self)
         self.seats = Seats()
         self.cooling = Cooling()
         self.known_endpoints: dict[str, Knowledge] = {}
+        self._tool_index = ToolIndex(folders)
+        self._with_private: dict[str, LiveSkills[HostedTier]] = {}
         self._commanders_skills: dict[object, LiveSkills[Tier]] = {}
 
     async def use(self, plugin: Plugin, config: Mapping[str, Any] = {}, name: str = "") -> Scope:
@@ -91,7 +107,8 @@ class Host:
         if seat := self.seats.of(run.pid):
             run = replace(run, conversation=seat.line.bus.id, actor=seat.line.actor.id)
         planners = self.skill_planners(run, self.skills_for(run), self.folders.outputs)
-        tools = [Tool(*each) for each in (*planners, *self.connector_planners(self.access_for(run)))]
+        planners += [*self.connector_planners(self.access_for(run)), *self.knowledge_planners(run)]
+        tools = [Tool(*each) for each in planners]
         with holding_open(self.folders, run):
             if seat:
                 with seat.holding_a_run():
@@ -120,7 +137,7 @@ class Host:
         runner = ScriptRunner(
             skills, run, self.folders, PackageSecrets(self.folders, self._vault_for(run)).of, outputs
         )
-        reader = SkillReader(skills, runner.saved_outputs)
+        reader = SkillReader(skills, runner.saved_outputs, self.means_for(run))
         return [
             (SEARCH_SKILLS, reader.plan_search),
             (READ_SKILL, reader.plan_read),
@@ -129,7 +146,13 @@ class Host:
         ]
 
     def connector_planners(self, access: Access) -> Planners:
-        return [(SEARCH_CONNECTOR_TOOLS, Searcher(access).plan), (CALL_CONNECTOR_TOOL, Caller(access).plan)]
+        searcher = Searcher(access, self._tool_index, self.means_for(access.run))
+        return [(SEARCH_CONNECTOR_TOOLS, searcher.plan), (CALL_CONNECTOR_TOOL, Caller(access).plan)]
+
+    def knowledge_planners(self, run: Run) -> Planners:
+        policy, means = self.policy_for(run), self.means_for(run)
+        librarian = Librarian(self.folders, self.knowledge, policy, environment_behind(run), means)
+        return [(SEARCH_KNOWLEDGE, librarian.plan_search), (READ_KNOWLEDGE, librarian.plan_read)]
 
     def access_for(self, run: Run) -> Access:
         environment = environment_behind(run)
@@ -141,19 +164,33 @@ class Host:
             self.policy_for(run),
         )
 
-    def skills_for(self, run: Run) -> AllowedSkills[HostedTier]:
-        return AllowedSkills(self.skills, self.folders, run.agents)
+    def skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[HostedTier]:
+        """With the agent's private ones, which its parent would not have."""
+        mind, live = Mind(self.folders, run.agent), self.skills
+        if not run.parent and (shelves := mind.shelves):
+            if (name := mind.folder.name) not in self._with_private:
+                load = partial(Library(self.folders, {}).for_agents, private=shelves)
+                self._with_private[name] = LiveSkills(
+                    load, SkillIndex(self.folders.search, f"private-{name}")
+                )
+            live = self._with_private[name]
+        return AllowedSkills(live, self.folders, run.agents, invoked)
 
     def own_skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[Tier]:
         """For an agent on the host's engine. The commander has the global tier too."""
         if run.agent != COMMANDER:
-            return AllowedSkills(self.skills, self.folders, run.agents, invoked)
+            return self.skills_for(run, invoked)
         library = Library(self.folders, run.environment)
         if (key := tuple(library.global_shelves())) not in self._commanders_skills:
             self._commanders_skills[key] = LiveSkills(
-                library.for_commander, Index(self.folders.search, COMMANDER)
+                library.for_commander, SkillIndex(self.folders.search, COMMANDER)
             )
         return AllowedSkills(self._commanders_skills[key], self.folders, run.agents, invoked)
+
+    def means_for(self, run: Run) -> Callable[[], Means]:
+        """Of each of its searches."""
+        environment = environment_behind(run)
+        return lambda: Means(embedder_for(self.folders, environment), INDEXING_SECONDS)
 
     def policy_for(self, run: Run, more: Sequence[Signature] = ()) -> Policy:
         return Policy(self.folders, run, (*ALL_SIGNATURES, *more))
@@ -182,8 +219,10 @@ class Host:
             await self.tasks.__aexit__(None, None, None)
         finally:
             await self.plugins.close_all()
-            for skills in (self.skills, *self._commanders_skills.values()):
+            for skills in (self.skills, *self._commanders_skills.values(), *self._with_private.values()):
                 skills.close()
+            self._tool_index.close()
+            self.knowledge.close()
 
 
 async def _knowing_secrets(vault: Vault, plan: Planner, /, **arguments: Any) -> Plan:

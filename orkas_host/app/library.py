@@ -1,9 +1,11 @@
 """The user's skills: the four tiers put together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import is_name
 from orkas_host.base.settings import GLOBAL_SKILLS
 from orkas_host.packages.disabled import changing_disabled, read_disabled
 from orkas_host.packages.registry import Registry
@@ -11,6 +13,9 @@ from orkas_skills.interop import global_shelves
 from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
 from orkas_skills.skill import HostedTier, Problem, Shelf, Skill, T, Tier
 from orkas_skills.tiers import BUNDLED, Stock, Watch, ignore
+
+if TYPE_CHECKING:
+    from orkas_skills.retrieval.embedding import Means
 
 
 class Library:
@@ -28,18 +33,25 @@ class Library:
     def global_shelves(self) -> list[Shelf[Tier]]:
         return global_shelves(self._environment) if GLOBAL_SKILLS.read(self.folders) else []
 
-    def for_agents(self, watch: Watch = ignore) -> AgentSkills:
+    def for_agents(self, watch: Watch = ignore, private: Sequence[Shelf[HostedTier]] = ()) -> AgentSkills:
         watch(self.folders.disabled_skills.parent)
         hosted, problems = self._hosted_shelves(watch)
-        return SkillSet(
-            Stock[HostedTier](watch, problems).take(hosted), read_disabled(self.folders), "agents"
-        )
+        stock = Stock[HostedTier](watch, problems).take([*hosted, *private])
+        return SkillSet(stock, read_disabled(self.folders), "agents")
 
     def for_agent(self, agent: str) -> AgentSkills:
+        """Its private skills are for itself and the user alone."""
+        from orkas_host.memory.places import Mind
         from orkas_host.safety.allow_lists import AllowLists
+        from orkas_host.safety.callers import caller
+        from orkas_host.safety.runs import USER
         from orkas_host.tools.allowed import narrowed
 
-        return narrowed(self.for_agents(), AllowLists(self.folders).of(agent).skills)
+        private = Mind(self.folders, agent).shelves if is_name(agent) else []
+        may_see = private and caller(self.folders).casefold() in (USER, agent.casefold())
+        return narrowed(
+            self.for_agents(private=private if may_see else ()), AllowLists(self.folders).of(agent).skills
+        )
 
     def for_caller(self, as_agent: str | None = None) -> SkillSet[Tier]:
         """An agent that has an allow-list is held to it in a shell too."""
@@ -51,11 +63,21 @@ class Library:
                 return self.for_agent(who)
         return self.for_agent(as_agent) if as_agent else self.for_user()
 
-    def search(self, skills: SkillSet[T], query: str, limit: int) -> list[Skill[T]]:
-        from orkas_skills.search import Index
+    def search(
+        self, skills: SkillSet[T], query: str, limit: int, means: "Means", index: str = ""
+    ) -> list[Skill[T]]:
+        """What a command shows of an agent's skills has its own index, so as not to upset the service's."""
+        from orkas_skills.search import SkillIndex
 
-        with closing(Index[T](self.folders.search, skills.audience)) as index:
-            return index.search(skills, query, limit)
+        name = index or ("user" if skills.audience == "user" else "shown")
+        with closing(SkillIndex[T](self.folders.search, name)) as opened:
+            return opened.search(skills, query, limit, means)
+
+    def prepare_searches(self, means: "Means") -> None:
+        """So that no agent's first search waits for vectors."""
+        sets = {"user": self.for_user(), "commander": self.for_commander(ignore), "agents": self.for_agents()}
+        for index, skills in sets.items():
+            self.search(skills, "skill", 1, means, index)
 
     def disable(self, reference: str) -> Skill[Tier]:
         with changing_disabled(self.folders) as disabled:

@@ -67,6 +67,7 @@ class Service:
                 self._address.socket, lambda new: tasks.start_soon(self._serve_client, new)
             )
             tasks.start_soon(self._stop_on_signal)
+            tasks.start_soon(self._host.reflector.in_background)
             announce(self._host.folders, self._address)
             _tell_starter_ready()
             gc.freeze()  # What the imports have made need not be looked through again and again.
@@ -78,7 +79,7 @@ class Service:
             tasks.cancel_scope.cancel()
 
     def _is_unneeded(self) -> bool:
-        if self._host.conversations.working:
+        if self._host.conversations.working or self._host.reflector.at_work.locked():
             self._leave_at = time.monotonic() + self._idle_seconds
             return False
         return not self._clients and (time.monotonic() > self._leave_at or not self._is_reachable())

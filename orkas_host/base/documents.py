@@ -9,6 +9,7 @@ from typing import IO, Any
 
 MAX_CHARACTERS = 20_000_000
 MAX_MEMORY = 4 << 30
+NO_TEXT = "(No text. It may be a scan.)"
 
 
 def _pdf(file: IO[bytes]) -> Iterator[str]:
@@ -16,7 +17,7 @@ def _pdf(file: IO[bytes]) -> Iterator[str]:
 
     for number, page in enumerate(pypdfium2.PdfDocument(file), 1):
         text = page.get_textpage().get_text_bounded().replace("\r\n", "\n")
-        yield f"[Page {number}]\n{text.strip() or '(No text. It may be a scan.)'}"
+        yield f"[Page {number}]\n{text.strip() or NO_TEXT}"
         page.close()
 
 

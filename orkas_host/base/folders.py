@@ -96,6 +96,27 @@ class Folders(NamedTuple):
         return self.data / "allow-lists.json"
 
     @property
+    @_remembered
+    def embeddings(self) -> Path:
+        return self.data / "embeddings.json"
+
+    @property
+    def models(self) -> Path:
+        return self.data / "models"
+
+    @property
+    def knowledge(self) -> Path:
+        return self.data / "knowledge.json"
+
+    @property
+    def memory(self) -> Path:
+        return self.data / "memory"
+
+    @property
+    def reflections(self) -> Path:
+        return self.data / "reflections.json"
+
+    @property
     def members(self) -> Path:
         return self.data / "members.json"
 

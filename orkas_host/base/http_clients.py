@@ -17,13 +17,20 @@ CONNECT_SECONDS = 30
 def http_client(url: str, environment: Mapping[str, str], **options: Any) -> httpx2.AsyncClient:
     """Reads have no time limit here, since a stream may rest for hours. Each call has its own."""
     return httpx2.AsyncClient(
-        trust_env=False,
-        proxy=_proxy(url, environment),
-        verify=_trust(environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR")),
+        **_way_to(url, environment),
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         limits=httpx2.Limits(max_connections=None),
         **options,
     )
+
+
+def blocking_client(url: str, environment: Mapping[str, str], seconds: float) -> httpx2.Client:
+    return httpx2.Client(**_way_to(url, environment), timeout=seconds)
+
+
+def _way_to(url: str, environment: Mapping[str, str]) -> dict[str, Any]:
+    trust = _trust(environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR"))
+    return {"trust_env": False, "proxy": _proxy(url, environment), "verify": trust}
 
 
 def _proxy(url: str, environment: Mapping[str, str]) -> str | None:

@@ -60,10 +60,13 @@ def _version(text: str) -> int:
     return int(text)
 
 
-def _several(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= 64):
-        raise ValueError("a whole number from 1 to 64")
-    return int(text)
+def _from_to(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise ValueError(f"a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
 
 
 GLOBAL_SKILLS = Setting("skills.global", True, _switch, "Read other agents' skill folders")
@@ -84,7 +87,15 @@ IDLE_SECONDS = Setting[float](
 APPROVAL_SECONDS = Setting[float](
     "approvals.timeout", 600, _seconds, "Seconds before a waiting call is denied"
 )
-PARALLEL = Setting("group.parallel", 8, _several, "How many agents may work for one commander at a time")
+PARALLEL = Setting(
+    "group.parallel", 8, _from_to(1, 64), "How many agents may work for one commander at a time"
+)
+MEMORY = Setting("memory.enabled", False, _switch, "Agents keep notes and a profile", can_widen_rights=True)
+NOTES_CHARACTERS = Setting("memory.notes", 4000, _from_to(100, 50_000), "Characters in an agent's notes")
+PROFILE_CHARACTERS = Setting("memory.profile", 2000, _from_to(100, 50_000), "Characters in your profile")
+EVOLUTION = Setting(
+    "evolution.enabled", False, _switch, "Named agents reflect and learn", can_widen_rights=True
+)
 NOTIFY = Setting("approvals.notify", True, _switch, "Show a desktop notification when a call waits")
 BACKEND = Setting("confinement.backend", "auto", _backend, "What confines scripts", can_widen_rights=True)
 NEWEST_LANDLOCK = Setting(
@@ -108,6 +119,10 @@ _ALL: tuple[Setting[Any], ...] = (
     APPROVAL_SECONDS,
     NOTIFY,
     PARALLEL,
+    MEMORY,
+    NOTES_CHARACTERS,
+    PROFILE_CHARACTERS,
+    EVOLUTION,
     BACKEND,
     NEWEST_LANDLOCK,
     HIDE_STATE,

@@ -16,6 +16,7 @@ from orkas_host.base.terminal import Report, reports, table
 from orkas_host.cli.agent_limits import lines_on, shown, with_lists
 from orkas_host.external_agents.known import AGENTS, usual_name
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members, nearest
+from orkas_host.memory.places import Mind
 from orkas_host.safety.allow_lists import AllowLists, Patterns
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import COMMANDER
@@ -97,6 +98,8 @@ def remove(name: str) -> Report:
     """Remove a member, with its allow-lists and grants. Its conversations stay."""
     member, is_whole = membership.remove(Folders.of_user(), name)
     kept = ["Its allow-lists and grants stay, for the agent from outside that has its name."] * (not is_whole)
+    erasing = f"Its memory stays. To delete that: orkas memory erase --agent {member.name}"
+    kept += [erasing] * Mind(Folders.of_user(), member.name).folder.exists()
     return Report({"name": member.name}, [f"Removed {member.name}.", *kept])
 
 

@@ -29,7 +29,8 @@ WIDTH = 160
 RESULT_LINES = 3
 
 _TELLING = ("command", "pattern", "path", "skill", "script", "connector", "tool", "query", "source", "name")
-_TELLING_OF = {"dispatch_to": ("agent",), "run_worker": ("agent", "worker", "task")}
+_DISPATCHES = {"dispatch_to": ("agent",), "run_worker": ("agent", "worker", "task")}
+_TELLING_OF = _DISPATCHES | {"remember": ("kind", "text"), "forget": ("kind", "entry")}
 
 
 def title_of(call: ToolCall) -> str:
@@ -55,11 +56,11 @@ def gist_of(call: ToolCall, result: Returned) -> list[str]:
         for line in inert(result.text).splitlines()
         if line.strip() not in ("", "stdout:", "Exit status 0.")
     ]
-    if call.tool in ("read_file", "read_skill") and not result.is_error:
+    if call.tool in ("read_file", "read_knowledge", "read_skill") and not result.is_error:
         return [count(len(result.text), "character")]
     if call.tool == "run_worker" and call.arguments.get("background") and not result.is_error:
         return ["It goes on in the background."]
-    if call.tool in _TELLING_OF:  # The user has seen a member's words, and is not to see a worker's.
+    if call.tool in _DISPATCHES:  # The user has seen a member's words, and is not to see a worker's.
         return [shorten(line, 2 * WIDTH) for line in lines[:2] if result.is_error]
     if len(lines) > RESULT_LINES + 2:
         head, tail = (

@@ -56,7 +56,10 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     \b
     Example: orkas skill search fill in a pdf form
     """
-    return skill_reports.ranking(_library().search(_view(agent), " ".join(query), limit))
+    from orkas_host.cli.searches import means_of_user
+
+    with means_of_user(Folders.of_user()) as means:
+        return skill_reports.ranking(_library().search(_view(agent), " ".join(query), limit, means))
 
 
 @skill.command()

@@ -2,22 +2,21 @@
 
 import json
 import math
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.base.names import CUSTOM
 from orkas_host.base.text import shorten
 from orkas_host.connectors.access import Access, meaning_of
 from orkas_host.connectors.listing import Definition, Listing, cached, description_of
 from orkas_host.connectors.store import Summary
+from orkas_host.connectors.tool_index import Found, ToolIndex
 from orkas_host.engine.tools import Plan, ToolResult
-from orkas_skills.words import indexable, terms_of, words_in_name
+from orkas_skills.retrieval.embedding import Means
 
 RESULTS = 8
 ROOM = 24_000
@@ -28,12 +27,12 @@ STRAGGLER_SECONDS = 3
 _STARTING = "It is still starting. Search it by name, or again later."
 _FOR_SCHEMAS = "Search for a tool's name to get its input schema."
 
-Found = tuple[str, Definition]
-
 
 class Searcher:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, index: ToolIndex, means: Callable[[], Means]) -> None:
         self._access = access
+        self._index = index
+        self._means = means
 
     async def plan(self, query: str = "", connector: str = "") -> Plan:
         if not connector:
@@ -47,7 +46,10 @@ class Searcher:
         if is_named and problems:
             return ToolResult(problems[among[0].id], is_error=True)
         everything = [(id, tool) for id in sorted(listings) for tool in listings[id].tools.values()]
-        answer = await run_sync(_matches, query, everything) if query.strip() else _overview(everything)
+        ranked = partial(self._index.search, listings, query, RESULTS, self._means())
+        answer = (
+            await run_sync(_matches, query, everything, ranked) if query.strip() else _overview(everything)
+        )
         if is_named and (instructions := listings[among[0].id].instructions) and not query.strip():
             answer["instructions"] = shorten(instructions, ROOM // 6)
         if problems:
@@ -83,35 +85,16 @@ class Searcher:
         return listings, problems
 
 
-def _matches(query: str, everything: Sequence[Found]) -> dict[str, Any]:
-    exact = [found for found in everything if found[1]["name"] == query.strip()]
-    best = exact or [everything[row] for row in _best_rows(query, everything)]
+def _matches(
+    query: str, everything: Sequence[Found], ranked: Callable[[], Sequence[Found]]
+) -> dict[str, Any]:
+    best = [found for found in everything if found[1]["name"] == query.strip()] or ranked()
     tools: list[Mapping[str, Any]] = []
     room = ROOM
     for id, tool in best:
         room -= len(json.dumps(whole := _whole(id, tool), ensure_ascii=False))
         tools.append(whole if room > 0 or not tools else _brief(id, tool, 200))
     return {"tools": tools, **({"note": _FOR_SCHEMAS} if room <= 0 and len(tools) > 1 else {})}
-
-
-def _best_rows(query: str, everything: Sequence[Found]) -> list[int]:
-    if not (terms := terms_of(words_in_name(query))):
-        return []
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute("CREATE VIRTUAL TABLE tools USING fts5(name, about, rest, tokenize='porter unicode61')")
-        db.executemany("INSERT INTO tools(rowid, name, about, rest) VALUES (?, ?, ?, ?)", _rows(everything))
-        ranked = "SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY bm25(tools, 4, 2, 1), rowid LIMIT ?"
-        for ending in ("", "*"):  # Failing whole words, their beginnings.
-            if rows := db.execute(ranked, [" OR ".join(term + ending for term in terms), RESULTS]).fetchall():
-                return [row for (row,) in rows]
-    return []
-
-
-def _rows(everything: Sequence[Found]) -> Iterator[tuple[Any, ...]]:
-    for row, (id, tool) in enumerate(everything):
-        rest = " ".join([id.removeprefix(CUSTOM), *tool["inputSchema"].get("properties", ())])
-        about = f"{tool.get('title', '')} {tool.get('description', '')}"
-        yield row, *map(indexable, (words_in_name(tool["name"]), about, words_in_name(rest)))
 
 
 def _overview(everything: Sequence[Found]) -> dict[str, Any]:

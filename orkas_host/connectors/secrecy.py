@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from orkas_host.base.masking import MASK, MIN_LENGTH
-from orkas_host.connectors import spotting
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.placeholders import INPUT, with_defaults
+from orkas_host.safety import spotting
 
 _SETTING = re.compile(r"(?s).{0,7}|[\d.:]+|[-/~.].*|.*(\s|,|://|\$\{).*")
 _SCRIPT_FLAG = re.compile(r"-\w*c|/[cC]")

@@ -34,6 +34,10 @@ def line_of(event: Logged) -> bytes:
 
 
 def read_log(path: Path) -> Iterator[Logged]:
+    return (event for event, _ in read_timed(path))
+
+
+def read_timed(path: Path) -> Iterator[tuple[Logged, float]]:
     """A last line without its end is being written, or was torn by a crash, and is left out."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
@@ -41,13 +45,13 @@ def read_log(path: Path) -> Iterator[Logged]:
                 yield parse_line(line, path, f"line {number}")
 
 
-def parse_line(line: bytes, path: Path, where: str) -> Logged:
+def parse_line(line: bytes, path: Path, where: str) -> tuple[Logged, float]:
     try:
         if (fields := json.loads(line)).get("format", FORMAT) > FORMAT:
             raise OrkasError("newer_format", f"{path} was written by a newer orkas-host. Upgrade to read it.")
         if not isinstance(event := event_in(fields), Logged):
             raise ValueError(event.type)
-        return event
+        return event, float(fields.get("at", 0))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         message = f"{path} is damaged at {where}. Repair it, or delete that line and all after it."
         raise OrkasError("damaged_state", message) from error

@@ -156,6 +156,6 @@ def _ending(log: Path) -> str | None:
         )
         if finished <= began:
             return None if began >= 0 else "done"
-        event = parse_line(data[finished + 1 : data.find(b"\n", finished + 1)], log, "its last turn's end")
+        event, _ = parse_line(data[finished + 1 : data.find(b"\n", finished + 1)], log, "its last turn's end")
     assert isinstance(event, Finished)
     return None if event.goes_on else event.status

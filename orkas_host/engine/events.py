@@ -12,6 +12,9 @@ Role = Literal["member", "stand-in", "worker", "anonymous"]
 Kind = Literal["say", "task", "background task", "hand off", "hand back", "report", "failure"]
 TASKS = ("task", "background task", "hand off")
 
+UNKNOWN = "This call was interrupted, and may or may not have had its effect. Check before you make it again."
+NOT_RUN = "This call was not run, since the turn ended."
+
 
 @dataclass(frozen=True)
 class ToolCard:

@@ -10,15 +10,23 @@ from secrets import token_hex
 
 import anyio
 
-from orkas_host.engine.events import Finished, Replied, Returned, Running, Said, Stepped, ToolCall
+from orkas_host.engine.events import (
+    NOT_RUN,
+    UNKNOWN,
+    Finished,
+    Replied,
+    Returned,
+    Running,
+    Said,
+    Stepped,
+    ToolCall,
+)
 from orkas_host.engine.hooks import HaltError, Hooks
 from orkas_host.engine.model import Provider, ProviderError
 from orkas_host.engine.pipeline import Pipeline
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import ToolResult
 
-UNKNOWN = "This call was interrupted, and may or may not have had its effect. Check before you make it again."
-NOT_RUN = "This call was not run, since the turn ended."
 UNREADABLE = "The arguments were cut off, or were not a JSON object. Nothing was run."
 
 current_call = ContextVar[str]("current_call")

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from orkas_host.base.text import count, one_line, shorten
-from orkas_host.engine.events import Finished, Told
-from orkas_host.engine.loop import NOT_RUN
+from orkas_host.engine.events import NOT_RUN, Finished, Told
 from orkas_host.groupchat.actors import Actor, Deed
 from orkas_host.groupchat.room import Room
 

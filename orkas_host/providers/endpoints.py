@@ -55,6 +55,12 @@ _USUAL = (
     Endpoint("openai", "openai", "gpt-6.2-sol", OPENAI, "OPENAI_API_KEY"),
     Endpoint("deepseek", "openai", "deepseek-v4-pro", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
 )
+_CHEAP = {"anthropic": "claude-haiku-5-5", "openai": "gpt-6-luna", "deepseek": "deepseek-flash"}
+
+
+def cheap_model(endpoint: Endpoint) -> str:
+    """At an address that is not a known maker's, only its own model is known to be there."""
+    return next((_CHEAP[each.name] for each in _USUAL if each.vendor == endpoint.vendor), endpoint.model)
 
 
 def usual_variable(base_url: str) -> str:

@@ -9,6 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.safety.allow_lists import AllowLists, Patterns, admits
 from orkas_skills.live import LiveSkills
 from orkas_skills.resolver import SkillSet
+from orkas_skills.retrieval.embedding import Means
 from orkas_skills.skill import Shelf, Skill, T
 
 
@@ -36,19 +37,22 @@ class AllowedSkills(Generic[T]):
             last = self._last = ((skills, lists, invoked), own)
         return last[1]
 
-    def search(self, query: str, limit: int) -> list[Skill[T]]:
+    def search(self, query: str, limit: int, means: Means) -> list[Skill[T]]:
         own = self.current()
         others = len(self._everyones.current().listed) - len(own.listed)
-        return [skill for skill in self._everyones.search(query, limit + others) if own.may_use(skill)][
-            :limit
-        ]
+        found = self._everyones.search(query, limit + others, means)
+        return [skill for skill in found if own.may_use(skill)][:limit]
 
 
 def narrowed(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
     if patterns is None:
         return skills
+
+    def is_admitted(skill: Skill[T]) -> bool:
+        return skill.tier == "private" or admits(patterns, names_of(skill))
+
     shelves = [_with_allowed_commands(shelf, patterns) for shelf in skills.shelves]
-    return skills.narrowed(lambda skill: skills.admits(skill) and admits(patterns, names_of(skill)), shelves)
+    return skills.narrowed(lambda skill: skills.admits(skill) and is_admitted(skill), shelves)
 
 
 def names_of(skill: Skill[T]) -> tuple[str, ...]:

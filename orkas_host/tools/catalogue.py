@@ -1,15 +1,18 @@
 """Naming the installed skills within a budget, so that an agent thinks of them."""
 
 import json
+import os
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, chain, zip_longest
 
+from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert, shorten
 from orkas_host.safety.policy import Policy
 from orkas_host.tools.commands import command_ids
-from orkas_host.tools.signatures import READ_SKILL, RUN_COMMAND
+from orkas_host.tools.knowledge.sources import added
+from orkas_host.tools.signatures import READ_SKILL, RUN_COMMAND, SEARCH_KNOWLEDGE
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, Tier
 
@@ -33,6 +36,11 @@ def catalogue_for(skills: SkillSet[Tier], policy: Policy, connectors: Sequence[s
 
 def of_connectors(connectors: Sequence[str], room: int) -> str:
     return _named("Connectors, whose tools search_connector_tools finds", connectors, room)
+
+
+def of_knowledge(folders: Folders, policy: Policy, room: int) -> str:
+    names = [inert(os.path.basename(path)) for path in added(folders)] * policy.offers(SEARCH_KNOWLEDGE.name)
+    return _named("The user's documents, which search_knowledge searches", names, room)
 
 
 def _named(heading: str, names: Sequence[str], room: int) -> str:

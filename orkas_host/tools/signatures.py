@@ -83,7 +83,28 @@ CALL_CONNECTOR_TOOL = Signature(
     read_only=False,
 )
 
-SIGNATURES = (SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL)
+SEARCH_KNOWLEDGE = Signature(
+    "search_knowledge",
+    "Find passages in the documents that the user has added to their knowledge base, best first.",
+    {"query": _TEXT},
+    required=("query",),
+    read_only=True,
+)
+READ_KNOWLEDGE = Signature(
+    "read_knowledge",
+    "Read a document that search_knowledge has found.",
+    {
+        "path": _TEXT,
+        "start": {"type": "integer", "minimum": 0, "description": "A character, such as a result's."},
+    },
+    required=("path",),
+    read_only=True,
+)
+
+SIGNATURES = (
+    *(SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL),
+    *(SEARCH_KNOWLEDGE, READ_KNOWLEDGE),
+)
 """The bridge's."""
 
 _PATH = {**_TEXT, "description": "Absolute, or from the workspace."}
@@ -266,10 +287,41 @@ HAND_BACK = Signature(
     read_only=False,
 )
 
+_KIND = {
+    "enum": ["notes", "profile"],
+    "description": "notes are your own: how to work here. profile is about the user, for all agents.",
+}
+
+REMEMBER = Signature(
+    "remember",
+    "Keep one short fact for later conversations. Not what is in the files, is passing, or is secret.",
+    {
+        "kind": _KIND,
+        "text": _TEXT,
+        "replaces": {**_TEXTS, "description": "A piece of each entry that this one corrects or sums up."},
+    },
+    required=("kind", "text"),
+    read_only=False,
+)
+FORGET = Signature(
+    "forget",
+    "Take an entry out of your prompt. search_memory still finds it, until the user erases it.",
+    {"kind": _KIND, "entry": {**_TEXT, "description": "A piece of it."}},
+    required=("kind", "entry"),
+    read_only=False,
+)
+SEARCH_MEMORY = Signature(
+    "search_memory",
+    "Search your notes and the user's profile, with the older entries that are not in your prompt.",
+    {"query": _TEXT},
+    required=("query",),
+    read_only=True,
+)
+
 ALL_SIGNATURES = (
     *SIGNATURES,
     *(READ_FILE, EDIT_FILE, WRITE_FILE, STAT_FILE, SEARCH_FILES, GREP_FILES, BASH, STOP_JOB),
     *(INSTALL_PACKAGE, INSTALL_DEPENDENCIES, ADD_CONNECTOR, SAVE_SKILL),
-    *(DISPATCH_TO, RUN_WORKER, HAND_OFF_TO, HAND_BACK),
+    *(DISPATCH_TO, RUN_WORKER, HAND_OFF_TO, HAND_BACK, REMEMBER, FORGET, SEARCH_MEMORY),
 )
 """With those that only agents in a conversation have."""

@@ -1,7 +1,7 @@
 """`search_skills` and `read_skill`."""
 
 import json
-from collections.abc import Set
+from collections.abc import Callable, Set
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -12,6 +12,7 @@ from orkas_host.tools import rights
 from orkas_host.tools.allowed import AllowedSkills
 from orkas_skills import files, reading
 from orkas_skills.resolver import SkillSet
+from orkas_skills.retrieval.embedding import Means
 from orkas_skills.skill import Skill, Tier
 
 RESULTS_PER_SEARCH = 10
@@ -21,8 +22,11 @@ DESCRIPTION_ROOM = 10_000
 
 
 class SkillReader:
-    def __init__(self, skills: AllowedSkills[Tier], saved_outputs: Set[str]) -> None:
+    def __init__(
+        self, skills: AllowedSkills[Tier], saved_outputs: Set[str], means: Callable[[], Means]
+    ) -> None:
         self._skills = skills
+        self._means = means
         self._saved_outputs = saved_outputs
 
     async def plan_search(self, query: str = "", cursor: str = "") -> Plan:
@@ -48,7 +52,7 @@ class SkillReader:
         start = int(cursor or 0)
         size = RESULTS_PER_SEARCH if query.strip() else RESULTS_PER_LISTING
         if query.strip():
-            found = await run_sync(self._skills.search, query, start + size + 1)
+            found = await run_sync(self._skills.search, query, start + size + 1, self._means())
         else:
             found = (await run_sync(self._skills.current)).listed
         page = [

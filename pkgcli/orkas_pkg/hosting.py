@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orkas_host.base.progress import Progress
 from orkas_host.packages.records import Omission
 from orkas_pkg.drift import of_file, of_link
-from orkas_pkg.progress import Progress
 from orkas_pkg.sources.inspection import refusal
 from orkas_pkg.sources.snapshot import Entry
 

@@ -9,6 +9,7 @@ from typing import Any
 from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.progress import Progress
 from orkas_host.base.text import count
 from orkas_host.packages.records import Contents, HostedSkill, Omission, Origin, Release, Selection
 from orkas_host.packages.registry import TREE
@@ -16,7 +17,6 @@ from orkas_pkg import plugins, scan
 from orkas_pkg.ecosystems.survey import layout_of, surveyed
 from orkas_pkg.hosting import write_tree
 from orkas_pkg.keeping import of_version
-from orkas_pkg.progress import Progress
 from orkas_pkg.sources.opening import opened
 from orkas_pkg.sources.source import Source
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Generic
 
 from orkas_skills.resolver import SkillSet
-from orkas_skills.search import Index
+from orkas_skills.retrieval.embedding import Means
+from orkas_skills.search import SkillIndex
 from orkas_skills.skill import Skill, T
 from orkas_skills.tiers import Watch
 from orkas_skills.watcher import Watcher
@@ -14,7 +15,7 @@ from orkas_skills.watcher import Watcher
 class LiveSkills(Generic[T]):
     """Safe to share between threads."""
 
-    def __init__(self, load: Callable[[Watch], SkillSet[T]], index: Index[T]) -> None:
+    def __init__(self, load: Callable[[Watch], SkillSet[T]], index: SkillIndex[T]) -> None:
         self._load = load
         self._index = index
         self._watcher = Watcher()
@@ -29,9 +30,9 @@ class LiveSkills(Generic[T]):
                 self._skills = self._load(self._watcher.watch)
             return self._skills
 
-    def search(self, query: str, limit: int) -> list[Skill[T]]:
+    def search(self, query: str, limit: int, means: Means) -> list[Skill[T]]:
         with self._searching:
-            return self._index.search(self.current(), query, limit)
+            return self._index.search(self.current(), query, limit, means)
 
     def close(self) -> None:
         with self._searching, self._loading:

@@ -7,7 +7,8 @@ from typing import Generic, Literal, TypeVar, get_args
 from orkas_skills.manifest import Manifest
 from orkas_skills.runtime import Runtime
 
-HostedTier = Literal["custom", "marketplace", "package"]
+HostedTier = Literal["custom", "marketplace", "package", "private"]
+"""A private skill is one agent's own. It comes last, so that it can never take another's name."""
 Tier = Literal[HostedTier, "global"]
 PRECEDENCE: tuple[Tier, ...] = get_args(Tier)
 

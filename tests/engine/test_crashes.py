@@ -13,8 +13,7 @@ from orkas_host.app.host import Host
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Asked, Finished, Returned, Running, Told
-from orkas_host.engine.loop import UNKNOWN
+from orkas_host.engine.events import UNKNOWN, Asked, Finished, Returned, Running, Told
 from orkas_host.safety.approvals import Approvals
 from support.calls import pending
 from support.machine import wait_until

@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orkas_host.app.library import Library
-from orkas_skills.ranking import WEIGHTS, Ranker
+from orkas_skills.retrieval.embedding import Means
+from orkas_skills.retrieval.ranking import Ranker
+from orkas_skills.search import WEIGHTS
 from support.repos import skill, write_files
 
 SKILLS = {
@@ -24,7 +26,7 @@ SKILLS = {
 def find(machine):
     machine.add_custom(SKILLS)
     library = Library(machine.folders, machine.env)
-    return lambda query: [each.id for each in library.search(library.for_user(), query, 10)]
+    return lambda query: [each.id for each in library.search(library.for_user(), query, 10, Means())]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,7 @@ def test_pruning_gives_the_ranking_of_scoring_every_row():
             everything = f"SELECT rowid, bm25(texts, {WEIGHTS}) FROM texts WHERE texts MATCH ?"
             scores = dict(db.execute(everything, [" OR ".join(telling or terms)]))
             best = sorted(scores.values())[:5]
-            ranker = Ranker(db, len(rows))
+            ranker = Ranker(db, len(rows), WEIGHTS)
             first_page = ranker.best_rows(terms, 5)
             assert [scores[row] for row in first_page[: len(best)]] == pytest.approx(best)
             assert ranker.best_rows(terms, 40)[:5] == first_page

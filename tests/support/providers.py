@@ -57,6 +57,8 @@ class Provider(ThreadingHTTPServer):
         self.otherwise = lambda _body: Say("Done.")
         self.requests = []
         self.pages = {}
+        self.embed = None
+        self.embedded = []
         self.faults = []
         self.check = lambda _path, _data: None
 
@@ -88,6 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, data = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         key = self.headers["x-api-key"] or self.headers["Authorization"].removeprefix("Bearer ")
+        if self.path.endswith("/embeddings"):
+            return self._embed(key, json.loads(data))
         check, stream = WIRES[self.path]
         body = json.loads(data)
         try:
@@ -107,6 +111,14 @@ class _Handler(BaseHTTPRequestHandler):
             step = Say(step) if isinstance(step, str) else step
             with suppress(ConnectionError):
                 self._stream(step, list(stream(step, body)))
+        return None
+
+    def _embed(self, key, body):
+        self.server.embedded += body["input"]
+        if self.server.embed is None or key == "none":
+            return self._json(503, {"error": {"message": "Away"}})
+        data = [{"index": at, "embedding": self.server.embed(text)} for at, text in enumerate(body["input"])]
+        return self._json(200, {"data": data[::-1]})
 
     def _stream(self, step, events):
         self.send_response(200)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from inspect import isawaitable
 from itertools import count
 
@@ -9,6 +10,7 @@ import anyio
 
 from orkas_host.app.agent.conversations import Order
 from orkas_host.app.host import Host
+from orkas_host.conversations.log import read_log
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Asked, Finished, Replied, Returned, ToolCall
 from orkas_host.engine.model import Input
@@ -31,8 +33,12 @@ def is_the_end(event):
 
 
 def logged_requests(folders):
+    for log in folders.memory.glob("agents/*/reflection.jsonl"):
+        yield Room(read_log(log)).lead.state.request()
     store = Store(folders)
-    return (actor.state.request() for id in store.ids() for actor in Room(store.events(id)).actors.values())
+    yield from (
+        actor.state.request() for id in store.ids() for actor in Room(store.events(id)).actors.values()
+    )
 
 
 class Scripted:
@@ -60,7 +66,8 @@ class Scripted:
         return self.size
 
     async def reply(self, request, hear):
-        if request not in logged_requests(self._folders):
+        logged = [*logged_requests(self._folders)]
+        if request not in logged and not (request.cap and replace(request, cap=None) in logged):
             self.faults.append("a request is not the one that the log gives")
         self.requests.append(request)
         steps = self.steps_of[request.briefing.actor]

@@ -11,28 +11,34 @@ from anyio.to_thread import run_sync
 
 from orkas_host.app.agent import configs
 from orkas_host.app.agent.acquiring import Acquirer
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import EVOLUTION, MEMORY
 from orkas_host.context.compaction import compact
 from orkas_host.context.instructions import instructions_for
 from orkas_host.context.results import fitted
 from orkas_host.context.shortening import shorten_to_fit
-from orkas_host.engine.events import Told, ToolCall
+from orkas_host.engine.events import Noted, Told, ToolCall
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.model import Provider, Request
 from orkas_host.engine.scopes import OwnScope
 from orkas_host.engine.tools import Call, Decision, ToolResult
+from orkas_host.evolution.changes import History
+from orkas_host.evolution.competence import Competence
 from orkas_host.groupchat import roles
 from orkas_host.groupchat.bus import Line
 from orkas_host.groupchat.dispatching import Dispatcher, plan_hand_back
 from orkas_host.groupchat.members import Member, Members
 from orkas_host.groupchat.worktrees import needs_of_a_worktree
+from orkas_host.memory.places import Mind
+from orkas_host.memory.tools import Memory
 from orkas_host.providers.endpoints import Endpoint, Endpoints, check_known
 from orkas_host.providers.remote import Remote
 from orkas_host.safety.allow_lists import AllowLists
-from orkas_host.safety.runs import COMMANDER
+from orkas_host.safety.runs import COMMANDER, Run
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
-from orkas_host.tools.catalogue import catalogue_for, of_connectors
+from orkas_host.tools.catalogue import catalogue_for, of_connectors, of_knowledge
 from orkas_host.tools.files.finding import Finder, IsBarred
 from orkas_host.tools.files.places import Place
 from orkas_host.tools.files.reading import Reader
@@ -103,6 +109,40 @@ def connectors(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
     access = kit.host.access_for(kit.workplace.run)
     scope.section(of_connectors([each.id for each in access.searchable()], 2000).strip())
     scope.own_tools(kit.host.connector_planners(access))
+
+
+def knowledge(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    scope.own_tools(kit.host.knowledge_planners(run := kit.workplace.run))
+    scope.section(of_knowledge(kit.host.folders, kit.host.policy_for(run), 500).strip())
+
+
+async def memory(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    """A worker has none, since it is to start fresh."""
+    run, folders = kit.workplace.run, kit.host.folders
+    if MEMORY.read(folders) and kit.journal.actor.joined.role in ("member", "stand-in"):
+        own = Memory(folders, run.agent, kit.host.means_for(run))
+        scope.section(await run_sync(own.snapshot))
+        scope.own_tools(
+            [
+                (names.REMEMBER, own.plan_remember),
+                (names.FORGET, own.plan_forget),
+                (names.SEARCH_MEMORY, own.plan_search),
+            ]
+        )
+
+
+def competence(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
+    scope.section(what_was_learned(kit.host.folders, kit.workplace.run, kit.journal))
+
+
+def what_was_learned(folders: Folders, run: Run, line: Line) -> str:
+    """For the prompt. The user is told of the changes that they have not been shown."""
+    if run.parent or not EVOLUTION.read(folders):
+        return ""
+    mind = Mind(folders, run.agent)
+    if changed := ", ".join(each.file for each in History(mind).take_unshown()):
+        line.add(Noted(f"Reflection has changed {changed}. To see or undo that: orkas reflect log"))
+    return Competence.of(mind).section
 
 
 def files(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
@@ -235,11 +275,14 @@ PLUGINS: dict[str, Callable[[OwnScope, Any, Kit], object]] = {
     "instructions": instructions,
     "skills": skills,
     "connectors": connectors,
+    "knowledge": knowledge,
     "files": files,
     "shell": shell,
     "acquiring": acquiring,
     "dispatching": dispatching,
     "workspace": workspace,
+    "competence": competence,
+    "memory": memory,
     "providers": providers,
     "results": results,
     "repeats": repeats,

@@ -79,6 +79,7 @@ class Conversations:
     async def send(self, order: Order) -> Sent:
         """Once this returns the message is on disk, and each request that was parked can be answered."""
         check_length(order.text + order.material)
+        self._host.reflector.environment = order.environment
         if order.conversation is None:
             opened = Opened(known_name(self._host.folders, order.agent), str(order.workspace.resolve()))
             messages, run, began = await self._prepare(order, Room([opened]))

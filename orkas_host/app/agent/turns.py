@@ -113,7 +113,8 @@ class Turn:
         if line.actor.joined.role == "worker":
             check_can_be_worker(member)
         place = [("role", roles.for_other(line.actor, self._conversation.id))] * bool(line.actor.id)
-        self._brief([*place, ("cli", f"You run as {member.cli}."), ("member", member.instructions)], ())
+        own = {"cli": f"You run as {member.cli}.", "member": member.instructions}
+        self._brief([*place, *own.items(), ("competence", bundle.what_was_learned(folders, run, line))], ())
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(client.start, folders)  # One that the agent started would end with the agent.
         for said in await run_sync(self._set_aside_planted_files):

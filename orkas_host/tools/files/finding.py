@@ -18,7 +18,7 @@ from orkas_host.base.text import count, one_line
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.tools.files.globs import matcher, rooted
 from orkas_host.tools.files.places import MAX_BYTES, Place, shown, text_in
-from orkas_host.tools.files.reading import as_read
+from orkas_host.tools.files.texts import as_read
 from orkas_host.tools.files.walking import Entry, Ignoring, entries_in, files_in
 from orkas_host.tools.workplace import Workplace
 

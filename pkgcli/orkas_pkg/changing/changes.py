@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
+from orkas_host.base.progress import Progress
 from orkas_host.packages.links import Links
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import Package, Registry
@@ -19,7 +20,6 @@ from orkas_pkg.changing.locking import changing_package, changing_shims
 from orkas_pkg.changing.switching import switch
 from orkas_pkg.commands.shims import remove_dead_links
 from orkas_pkg.drift import Holding
-from orkas_pkg.progress import Progress
 
 _WITHOUT = "\nWith --no-deps it is installed unbuilt. `orkas pkg deps` can then try with --python or --add."
 

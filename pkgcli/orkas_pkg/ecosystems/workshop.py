@@ -10,6 +10,7 @@ from pathlib import Path
 from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.progress import Progress
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.base.text import one_line, shorten
 from orkas_host.safety.cells import Cells
@@ -18,7 +19,6 @@ from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.spawn import Command, run_build
-from orkas_pkg.progress import Progress
 
 HEARD_BYTES = 1 << 16
 SHOWN_LINES = 25

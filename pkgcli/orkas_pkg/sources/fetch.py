@@ -10,7 +10,7 @@ from dulwich.objects import ObjectID
 from dulwich.repo import Repo
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.progress import Progress
+from orkas_host.base.progress import Progress
 from orkas_pkg.sources import git_tree, revisions
 from orkas_pkg.sources.git_sizes import refuse_oversized_pack
 from orkas_pkg.sources.limits import Tally

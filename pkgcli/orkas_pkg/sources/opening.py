@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.progress import Progress
+from orkas_host.base.progress import Progress
 from orkas_pkg.sources import plain_folder
 from orkas_pkg.sources.inspection import refuse_unsafe
 from orkas_pkg.sources.snapshot import Snapshot

@@ -7,8 +7,14 @@ from contextlib import suppress
 from typing import Literal
 from urllib.parse import unquote
 
+from orkas_host.base.masking import MASK
+
 GAP = "\0"
 """Stands for a part of the text that is not known yet."""
+
+PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----(?s:.){0,200}?[A-Za-z0-9+/]{40}|PuTTY-User-Key-File-\d"
+)
 
 Kind = Literal["secret", "key", "doubtful", "neutral", "plain"]
 
@@ -29,6 +35,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SAYS_SO = re.compile(r"(?i)secret|passw")
 
 _KNOWN_TOKEN = re.compile(r"\b(?:(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox.|ntn|sbp|hf)[-_]|eyJ)[\w.-]{16,}")
+_OF_CLOUDS = re.compile(r"\b(?:A[KS]IA[0-9A-Z]{16}|AIza[\w-]{35})\b")
 _TOKEN = re.compile(r"[^\W_][\w.~+=-]{11,}")
 _ONE_TOKEN = re.compile(r"[^\W_]{20,}|[0-9a-f-]{36}")
 _RANDOM_RUN = re.compile(r"(?i)(?<![a-z0-9])(?=[a-z0-9]{8})(?=(?:\d*+[a-z]){2})(?=(?:[a-z]*+\d){2})")
@@ -53,7 +60,7 @@ _SHELL_VALUE = re.compile(
 
 def secrets_in(text: str, name: str, *, is_script: bool = False) -> Iterator[str]:
     """`name` is the variable, header or flag that `text` is the value of."""
-    yield from (match[0] for match in _KNOWN_TOKEN.finditer(text) if _RANDOM_RUN.search(match[0]))
+    yield from tokens_of_known_kinds(text)
     yield from _passwords(text, name)
     segments = (segment for path in _URL_PATH.findall(text) for segment in path.split("/"))
     yield from (segment for segment in segments if len(segment) >= 20 and _is_token(segment))
@@ -63,6 +70,17 @@ def secrets_in(text: str, name: str, *, is_script: bool = False) -> Iterator[str
     for named in _NAME.finditer(text):
         if value := (_SHELL_VALUE if is_script else _VALUE).match(text, named.end()):
             yield from _as_value(value[value.lastindex or 0], named[1] or named[2])
+
+
+def tokens_of_known_kinds(text: str) -> Iterator[str]:
+    yield from (match[0] for match in _KNOWN_TOKEN.finditer(text) if _RANDOM_RUN.search(match[0]))
+    yield from _OF_CLOUDS.findall(text)
+
+
+def without_known_tokens(text: str) -> str:
+    return _OF_CLOUDS.sub(
+        MASK, _KNOWN_TOKEN.sub(lambda each: MASK if _RANDOM_RUN.search(each[0]) else each[0], text)
+    )
 
 
 def is_opaque(text: str, name: str) -> bool:

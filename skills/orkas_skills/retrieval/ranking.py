@@ -4,8 +4,9 @@ A word adds at most `idf * (k1 + 1)` to a row's score. Once some rows have been 
 whose ceilings sum to less than the worst of the best cannot lift any other row past it, so only
 rows that hold a rarer word need scoring. The result is the same as scoring them all.
 
-FTS5 gives next to no weight to a word that half the rows hold, yet such words cost the most. They
-only order the rows that hold none of the other words, and those rows come last.
+FTS5 gives next to no weight to a word that half the rows hold, and little to one in an eighth, yet such
+words cost the most. The first kind, and in a large table the second, only order the rows that hold none of
+the other words, and those rows come last.
 """
 
 import math
@@ -16,25 +17,26 @@ from itertools import accumulate
 
 _K1 = 1.2  # Fixed in FTS5.
 _FLOOR = 1e-6  # The idf that FTS5 gives a word found in half the rows or more.
-WEIGHTS = "3, 2, 0.3"
-"""Name, description, body. A low weight keeps a long body from saturating on words it merely mentions."""
+_FEW_ROWS = 500
 _MIN_PREFIX = len('"abc"')
 
 
 class Ranker:
     """Good for as long as the table, of `total` rows, does not change."""
 
-    def __init__(self, db: sqlite3.Connection, total: int) -> None:
+    def __init__(self, db: sqlite3.Connection, total: int, weights: str) -> None:
         self._db = db
-        self._total = total
+        self._weights = weights
+        self._common = min(total / 2, max(total / 8, _FEW_ROWS))
+        self.total = total
         self._counted = lru_cache(maxsize=4096)(self._count)
 
     def best_rows(self, terms: Sequence[str], limit: int) -> list[int]:
         """A greater `limit` only adds rows at the end, so that pages fit together."""
-        limit = min(limit, self._total)
+        limit = min(limit, self.total)
         counts = dict(map(self._counted, terms))
         found = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-        telling = {term: counts[term] for term in found if counts[term] * 2 < self._total}
+        telling = {term: counts[term] for term in found if counts[term] < self._common}
         rows = self._best(telling, limit)
         if len(rows) < limit:
             common = {term: counts[term] for term in found if term not in telling}
@@ -64,13 +66,13 @@ class Ranker:
         return term, rows
 
     def _ceiling(self, rows: int) -> float:
-        return max(math.log((self._total - rows + 0.5) / (rows + 0.5)), _FLOOR) * (_K1 + 1)
+        return max(math.log((self.total - rows + 0.5) / (rows + 0.5)), _FLOOR) * (_K1 + 1)
 
     def _score(self, terms: Sequence[str], rare: int, limit: int) -> list[tuple[int, float]]:
         """Score by all `terms` the rows that hold one of the first `rare`."""
         narrowing = "AND +rowid IN (SELECT rowid FROM texts WHERE texts MATCH :rare)"
         return self._db.execute(
-            f"SELECT rowid, -bm25(texts, {WEIGHTS}) AS score FROM texts WHERE texts MATCH :all "
+            f"SELECT rowid, -bm25(texts, {self._weights}) AS score FROM texts WHERE texts MATCH :all "
             f"{narrowing if rare < len(terms) else ''} ORDER BY score DESC, rowid LIMIT :limit",
             {"all": " OR ".join(terms), "rare": " OR ".join(terms[:rare]), "limit": limit},
         ).fetchall()

@@ -1,0 +1,214 @@
+"""Running reflections: when the user asks, and in the service's background."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.app.agent.bundle import chosen_endpoints
+from orkas_host.app.agent.casting import no_provider, rows_for
+from orkas_host.app.agent.configs import Providers
+from orkas_host.app.agent.profiles import Row
+from orkas_host.app.library import Library
+from orkas_host.app.membership import known_name
+from orkas_host.base.atomic import write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import masked
+from orkas_host.base.settings import EVOLUTION
+from orkas_host.base.shapes import shaped
+from orkas_host.conversations.log import line_of
+from orkas_host.conversations.store import Store
+from orkas_host.engine.events import Briefed, Joined, Logged, Opened, Stepped, Told
+from orkas_host.engine.model import Provider
+from orkas_host.engine.scopes import Additions, Agent
+from orkas_host.evolution import prompt
+from orkas_host.evolution.changes import Change
+from orkas_host.evolution.competence import Competence
+from orkas_host.evolution.lessons import learn, private_skills
+from orkas_host.evolution.material import Stretch, bound_conversations, stretch_of
+from orkas_host.evolution.schedule import CYCLE, FALLBACK, LOOK_BACK, read_schedule, rescheduling, why_not
+from orkas_host.evolution.signals import weight_of
+from orkas_host.groupchat.members import Members
+from orkas_host.groupchat.room import Room
+from orkas_host.memory.places import Mind
+from orkas_host.providers.endpoints import Endpoints, cheap_model
+from orkas_host.providers.remote import Remote
+from orkas_host.providers.rotation import Rotation
+from orkas_host.safety.results import cleaned_text
+from orkas_host.safety.vault.store import Vault
+
+if TYPE_CHECKING:
+    from orkas_host.app.host import Host
+
+CHECK_SECONDS = 60
+SECONDS_PER_AGENT = 300
+
+Environment = Mapping[str, str]
+
+
+@dataclass
+class Outcome:
+    agent: str
+    status: str
+    """`reflected`, `skipped` or `failed`."""
+    reason: str = ""
+    signals: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+
+class Reflector:
+    def __init__(self, host: "Host") -> None:
+        self.now: Callable[[], float] = time.time
+        self.environment: Environment | None = None
+        """That of the user's last message, since a provider's key may be in it alone."""
+        self.at_work = anyio.Lock()
+        self._host = host
+        self._folders = host.folders
+        self._store = Store(host.folders)
+
+    async def in_background(self) -> None:
+        while True:
+            try:
+                await self.cycle()
+            except Exception as error:
+                self._host.explain(error)
+            await anyio.sleep(CHECK_SECONDS)
+
+    async def cycle(self) -> list[Outcome]:
+        """If it is due. The first is due a whole cycle after evolution was turned on."""
+        if not EVOLUTION.read(self._folders):
+            return []
+        last = read_schedule(self._folders).cycle_at
+        if last and not (abs(self.now() - last) >= CYCLE and await run_sync(self._has_keys)):
+            return []
+        with rescheduling(self._folders) as schedule:
+            schedule.cycle_at = self.now()
+        return await self.reflect(self.environment or os.environ, is_asked=False) if last else []
+
+    async def reflect(
+        self, environment: Environment, agent: str = "", *, is_asked: bool = True, force: bool = False
+    ) -> list[Outcome]:
+        """One that `is_asked` for has no cooldown, and with `force` needs no signal."""
+        if not EVOLUTION.read(self._folders):
+            raise OrkasError("disabled", "Self-evolution is off. To turn it on: orkas reflect enable")
+        async with self.at_work:
+            bound = await run_sync(bound_conversations, self._store, self.now() - LOOK_BACK)
+            names = [agent.casefold()] if agent else sorted(bound)
+            return [
+                await self._attempt(name, bound.get(name, ()), environment, is_asked, force) for name in names
+            ]
+
+    def _has_keys(self) -> bool:
+        with suppress(OrkasError):
+            usable = () if self.environment else Endpoints(Vault(self._folders, os.environ)).usable({})
+            return bool(self.environment or (usable and all(each.key or not each.key_env for each in usable)))
+        return False
+
+    async def _attempt(
+        self, agent: str, ids: Sequence[str], environment: Environment, is_asked: bool, force: bool
+    ) -> Outcome:
+        try:
+            stretches = await run_sync(self._stretches, agent, ids)
+            signals = [signal for each in stretches for signal in each.signals]
+            if reason := self._why_not(agent, stretches, is_asked, force):
+                return Outcome(agent, "skipped", reason, signals)
+            with anyio.move_on_after(SECONDS_PER_AGENT):
+                return Outcome(
+                    agent, "reflected", "", signals, *await self._learn(agent, stretches, environment)
+                )
+            raise OrkasError("timed_out", f"The model has not answered within {SECONDS_PER_AGENT} seconds.")
+        except Exception as error:
+            with rescheduling(self._folders) as schedule:
+                schedule.of(agent).failure = reason = masked(self._host.explain(error))
+            return Outcome(agent, "failed", reason)
+
+    def _stretches(self, agent: str, ids: Sequence[str]) -> list[Stretch]:
+        """The weightiest first."""
+        seen, oldest = read_schedule(self._folders).of(agent).seen, self.now() - LOOK_BACK
+        weaknesses = Competence.of(Mind(self._folders, agent)).weaknesses
+        found = (stretch_of(self._store, id, max(seen.get(id, 0), oldest), weaknesses) for id in ids)
+        return sorted((each for each in found if each.turns), key=lambda each: -each.weight)
+
+    def _why_not(self, agent: str, stretches: Sequence[Stretch], is_asked: bool, force: bool) -> str | None:
+        try:
+            known_name(self._folders, agent)
+        except OrkasError:
+            return "it has been removed"
+        if not stretches:
+            return "it has no new turn"
+        waited = FALLBACK if force else self.now() - min(each.turns[0][0].ended_at for each in stretches)
+        rested = math.inf if is_asked else self.now() - read_schedule(self._folders).of(agent).reflected_at
+        return why_not(weight_of(signal for each in stretches for signal in each.signals), waited, rested)
+
+    async def _learn(
+        self, agent: str, stretches: Sequence[Stretch], environment: Environment
+    ) -> tuple[list[Change], list[str]]:
+        """A turn goes only where its conversation could have sent it, so those of other providers wait."""
+        mind, rows = Mind(self._folders, agent), self._rows_of(agent, stretches[0])
+        taken = [each for each in stretches if self._rows_of(agent, each) == rows][: prompt.MAX_CONVERSATIONS]
+        await run_sync(Vault(self._folders, environment).learn_secrets)
+        async with AsyncExitStack() as stack:
+            provider = await self._provider(
+                Agent(agent, Path.home(), taken[0].conversation), rows, environment, stack
+            )
+            reply = await self._ask(mind, provider, taken)
+        if not EVOLUTION.read(self._folders):
+            raise OrkasError("disabled", "Self-evolution was turned off meanwhile, so nothing was kept.")
+        shared = await run_sync(Library(self._folders, environment).for_user)
+        learned = await run_sync(learn, mind, reply, {skill.name for skill in shared.everything})
+        with rescheduling(self._folders) as schedule:
+            progress = schedule.of(agent)
+            seen = progress.seen | {each.conversation: each.turns[-1][0].ended_at for each in taken}
+            progress.seen = {id: at for id, at in seen.items() if at > self.now() - LOOK_BACK}
+            progress.reflected_at, progress.failure = self.now(), ""
+        return learned
+
+    async def _ask(self, mind: Mind, provider: Provider, stretches: Sequence[Stretch]) -> str:
+        """Like every request, it is made from a log."""
+        tokens = min(prompt.INPUT_TOKENS, (window := await provider.window()) // 2)
+        material = prompt.material_for(Competence.of(mind), private_skills(mind), stretches, tokens)
+        events: list[Logged] = [Opened(mind.agent, ""), Briefed({"reflection": prompt.INSTRUCTIONS}, ())]
+        events += [Told(cleaned_text(material)), Stepped()]
+        write_atomically(mind.last_reflection, b"".join(map(line_of, events)).decode())
+        request = replace(Room(events).lead.state.request(), cap=min(prompt.OUTPUT_TOKENS, window // 4))
+        reply = await provider.reply(request, lambda _piece: None)
+        if reply.ending != "whole":
+            raise OrkasError("bad_reply", "The model's reply was cut off, so nothing was kept.")
+        return reply.text
+
+    def _rows_of(self, agent: str, stretch: Stretch) -> list[Row]:
+        """Those that gave its last turn its providers, unless the user has named one to reflect with."""
+        if provider := read_schedule(self._folders).provider:
+            return [Row("providers", "providers", {"use": [provider]}, "")]
+        member = Members(self._folders).find(agent)
+        own = None if member and member.cli else member
+        rows = rows_for(self._folders, stretch.turns[-1][0].began, Joined(agent, "member"), own)
+        return [replace(row, origin="") for row in rows if row.plugin == "providers" or not row.is_own]
+
+    async def _provider(
+        self, agent: Agent, rows: Sequence[Row], environment: Environment, stack: AsyncExitStack
+    ) -> Provider:
+        others = await stack.enter_async_context(
+            self._host.plugins.for_turn([row for row in rows if not row.is_own], agent)
+        )
+        candidates, model = Additions.joined(others).candidates, read_schedule(self._folders).model
+        for config in (shaped(Providers, row.config) for row in rows if row.is_own):
+            for endpoint in await run_sync(
+                chosen_endpoints, Vault(self._folders, environment), config, environment
+            ):
+                cheap = replace(endpoint, model=model or cheap_model(endpoint))
+                stack.push_async_callback(
+                    (remote := Remote(cheap, environment, self._host.known_endpoints)).aclose
+                )
+                candidates.append(remote.candidate)
+        if not candidates:
+            raise no_provider()
+        return Rotation(candidates, self._host.cooling, lambda _note: None)

@@ -1,0 +1,165 @@
+"""`orkas reflect`."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orkas_host.app.client import run_errand
+from orkas_host.app.membership import known_name
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import EVOLUTION, write_setting
+from orkas_host.base.terminal import Report, failing, print_report, reports
+from orkas_host.evolution.changes import Change, History
+from orkas_host.evolution.schedule import CYCLE, read_schedule, rescheduling
+from orkas_host.memory.places import Mind, minds
+from orkas_host.providers.endpoints import Endpoints, check_known
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.runs import COMMANDER, USER
+from orkas_host.safety.vault.store import Vault
+
+_NOBODY = "No conversation is bound to an agent yet. Start one with: orkas chat --agent NAME"
+
+
+@click.group(invoke_without_command=True)
+@click.option("--agent", metavar="NAME", help="Only this one.")
+@click.option("--force", is_flag=True, help="Even on turns whose signals are too weak.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.pass_context
+def reflect(context: click.Context, agent: str | None, force: bool, as_json: bool) -> None:
+    """Have agents learn from their own conversations now, and show what they have changed.
+
+    It reads only those that were started with --agent, and never the commander's.
+
+    \b
+    Examples: orkas reflect enable
+              orkas reflect --agent writer
+    """
+    if context.invoked_subcommand:
+        return
+    folders = _folders()
+    if not EVOLUTION.read(folders):
+        raise OrkasError("disabled", "Self-evolution is off. To turn it on: orkas reflect enable")
+    if agent and known_name(folders, agent) == COMMANDER:
+        raise click.UsageError("The commander does not reflect. Name a member.")
+    errand = {"reflect": {"agent": agent or "", "force": force}}
+    outcomes = run_errand(folders, USER, Path(os.sep), errand, lambda _event: None)["agents"]
+    for outcome in outcomes:
+        outcome["changes"] = [
+            _fields(outcome["agent"], each)
+            for each in History(Mind(folders, outcome["agent"])).take_unshown()
+        ]
+    report = Report(
+        {"agents": outcomes}, [line for each in outcomes for line in _lines_on(each)] or [_NOBODY]
+    )
+    failed = ", ".join(each["agent"] for each in outcomes if each["status"] == "failed")
+    print_report(
+        report := failing(
+            report, OrkasError("reflection_failed", f"It has failed for {failed}.") if failed else None
+        ),
+        as_json,
+    )
+    context.exit(report.status)
+
+
+@reflect.command()
+@click.option("--provider", metavar="NAME", help="For all conversations, in the place of each one's own.")
+@click.option("--model", help="In the place of that provider's cheap one.")
+@reports
+def enable(provider: str | None, model: str | None) -> Report:
+    """Have agents reflect about every 12 hours, while the service runs."""
+    folders = _folders()
+    if model and not provider:
+        raise click.UsageError("--model goes with --provider.")
+    check_known([provider] if provider else [], Endpoints(Vault(folders, os.environ)).listed(os.environ))
+    with rescheduling(folders) as schedule:
+        schedule.provider, schedule.model = provider or "", model or ""
+        schedule.cycle_at = schedule.cycle_at if EVOLUTION.read(folders) else time.time()
+    write_setting(folders, EVOLUTION.key, "true")
+    lines = [
+        "Self-evolution is on, for conversations that were started with --agent.",
+        f"Parts of those of the last 30 days will go to {provider or 'the provider of each'}.",
+        "To reflect now: orkas reflect",
+    ]
+    return Report({"enabled": True, "provider": provider, "model": model}, lines)
+
+
+@reflect.command()
+@reports
+def disable() -> Report:
+    """Stop reflecting, and keep private skills and competence out of prompts. They stay on disk."""
+    write_setting(_folders(), EVOLUTION.key, "false")
+    return Report(
+        {"enabled": False}, ["Self-evolution is off. To delete what was learned: orkas memory erase"]
+    )
+
+
+@reflect.command()
+@click.option("--agent", metavar="NAME", help="Only this one's.")
+@reports
+def log(agent: str | None) -> Report:
+    """Show each change as a diff, oldest first, and when the next reflection is due."""
+    schedule, is_on = read_schedule(folders := _folders()), EVOLUTION.read(folders)
+    meant = [mind for mind in minds(folders) if (agent or mind.agent).casefold() == mind.agent]
+    changes = sorted(
+        (_fields(mind.agent, each) for mind in meant for each in History(mind).all()),
+        key=lambda each: each["at"],
+    )
+    failures = {name: each.failure for name, each in schedule.agents.items() if each.failure}
+    next_at = schedule.cycle_at + CYCLE if is_on and schedule.cycle_at else None
+    lines = [line for each in changes for line in _diff_of(each)] or ["Nothing has been changed."]
+    lines += [f"The last reflection of {name} has failed: {failure}" for name, failure in failures.items()]
+    lines += [f"The next is due at {_time(next_at)}, if the service runs."] if next_at else []
+    lines += ["Self-evolution is off."] * (not is_on)
+    return Report({"enabled": is_on, "next_at": next_at, "changes": changes, "failures": failures}, lines)
+
+
+@reflect.command()
+@click.argument("id")
+@reports
+def undo(id: str) -> Report:
+    """Take back one change."""
+    for mind in minds(_folders()):
+        if any(each.id == id for each in History(mind).all()):
+            change = History(mind).undo(id)
+            outcome = "is removed" if change.before is None else "is as it was"
+            return Report(_fields(mind.agent, change), [f"Undone: {change.file} of {mind.agent} {outcome}."])
+    raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")
+
+
+def _folders() -> Folders:
+    require_user(folders := Folders.of_user(), "use self-evolution")
+    return folders
+
+
+def _fields(agent: str, change: Change) -> dict[str, Any]:
+    own = {name: asdict(change)[name] for name in ("id", "at", "file", "reason", "is_undone")}
+    return {"agent": agent, **own, "diff": "\n".join(change.diff)}
+
+
+def _lines_on(outcome: Mapping[str, Any]) -> Iterator[str]:
+    name, signals = outcome["agent"], ", ".join(dict.fromkeys(outcome["signals"])) or "no signal"
+    if outcome["status"] == "reflected":
+        yield f"{name} has reflected, on: {signals}.{' It has changed nothing.' * (not outcome['changes'])}"
+    elif outcome["status"] == "skipped":
+        yield f"{name} is skipped, since {outcome['reason']}."
+    else:
+        yield f"{name}: {outcome['reason']}"
+    yield from (line for each in outcome["changes"] for line in _diff_of(each))
+    yield from outcome["refused"]
+
+
+def _diff_of(change: Mapping[str, Any]) -> Iterator[str]:
+    yield f"Change {change['id']} of {change['agent']}, {_time(change['at'])}. {change['reason']}".rstrip()
+    yield from (f"  {line}" for line in change["diff"].split("\n"))
+    yield "It has been undone." if change["is_undone"] else f"To undo it: orkas reflect undo {change['id']}"
+    yield ""
+
+
+def _time(moment: float) -> str:
+    return time.strftime("%F %R", time.localtime(moment))

@@ -1,0 +1,114 @@
+"""What reflection has changed in an agent's files. Each change is recorded whole, so it can be undone."""
+
+import difflib
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from orkas_host.base.atomic import delete, write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.memory.books import changing
+from orkas_host.memory.places import Mind
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Change:
+    file: str
+    """From the agent's folder."""
+    before: str | None
+    after: str
+    reason: str
+    id: str = field(default_factory=lambda: os.urandom(4).hex())
+    at: float = field(default_factory=time.time)
+    is_shown: bool = False
+    is_undone: bool = False
+
+    @property
+    def diff(self) -> list[str]:
+        old, new = (self.before or "").splitlines(), self.after.splitlines()
+        first = "/dev/null" if self.before is None else self.file
+        return [*difflib.unified_diff(old, new, first, self.file, lineterm="")]
+
+
+@dataclass(frozen=True)
+class _File:
+    changes: tuple[Change, ...]
+
+
+def content_of(file: Path) -> str | None:
+    return file.read_bytes().decode(errors="surrogateescape") if file.exists() else None
+
+
+class History:
+    def __init__(self, mind: Mind) -> None:
+        self._mind = mind
+
+    def all(self) -> list[Change]:
+        """Oldest first."""
+        try:
+            return [*read_stored(self._mind.changes, FORMAT, partial(shaped, _File)).changes]
+        except FileNotFoundError:
+            return []
+
+    def make(self, change: Change) -> None:
+        """It is recorded first, so that no change is ever made that cannot be seen."""
+        with changing(self._mind.folders):
+            if content_of(file := self._mind.folder / change.file) != change.before:
+                raise OrkasError("stale", f"{change.file} has been changed meanwhile.")
+            self._write([*self.all(), change])
+            write_atomically(file, change.after)
+
+    def undo(self, id: str) -> Change:
+        with changing(self._mind.folders):
+            changes = self.all()
+            at = [each.id for each in changes].index(id)
+            change, file = changes[at], self._mind.folder / changes[at].file
+            if change.is_undone:
+                raise OrkasError("already_undone", f"{id} has been undone already.")
+            if content_of(file) not in (change.after, change.before):
+                later = [
+                    each.id for each in changes[at + 1 :] if each.file == change.file and not each.is_undone
+                ]
+                advice = (
+                    f"First undo {', '.join(reversed(later))}."
+                    if later
+                    else "`orkas memory edit` changes it."
+                )
+                raise OrkasError("stale", f"{file} has been changed since. {advice}")
+            if change.before is not None:
+                write_atomically(file, change.before)
+            elif file.parent.parent == self._mind.skills and os.listdir(file.parent) == [file.name]:
+                delete(file.parent)
+            else:
+                file.unlink(missing_ok=True)
+            changes[at] = replace(change, is_undone=True, is_shown=True)
+            self._write(changes)
+        return changes[at]
+
+    def take_unshown(self) -> list[Change]:
+        if all(each.is_shown for each in self.all()):
+            return []
+        with changing(self._mind.folders):
+            changes = self.all()
+            self._write([replace(each, is_shown=True) for each in changes])
+        return [each for each in changes if not each.is_shown]
+
+    def drop_those_with(self, text: str) -> None:
+        changes = self.all()
+        kept = [
+            each
+            for each in changes
+            if text.casefold() not in f"{each.before} {each.after} {each.reason}".casefold()
+        ]
+        if kept != changes:
+            self._write(kept)
+
+    def _write(self, changes: Sequence[Change]) -> None:
+        write_stored(self._mind.changes, FORMAT, asdict(_File((*changes,))))

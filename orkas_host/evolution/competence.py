@@ -1,0 +1,42 @@
+"""What an agent has found itself good and bad at."""
+
+from dataclasses import dataclass
+
+from orkas_host.memory.pages import entries_of, lines_in
+from orkas_host.memory.places import Mind
+from orkas_host.memory.screening import fault_in
+
+MAX_CHARACTERS = 2000
+
+_STRENGTHS, _WEAKNESSES = "## Strengths", "## Weaknesses"
+
+
+@dataclass(frozen=True)
+class Competence:
+    strengths: tuple[str, ...] = ()
+    weaknesses: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, mind: Mind) -> "Competence":
+        """Without what has been written there by other means, and fails the screen."""
+        parts: dict[bool, list[str]] = {False: [], True: []}
+        is_weakness = False
+        for entry in entries_of(lines_in(mind.competence)):
+            if entry.startswith("#"):
+                is_weakness = "weak" in entry.lower()
+            elif not fault_in(entry):
+                parts[is_weakness].append(entry)
+        return cls(tuple(parts[False]), tuple(parts[True]))
+
+    @property
+    def lines(self) -> list[str]:
+        parts = ((_STRENGTHS, self.strengths), (_WEAKNESSES, self.weaknesses))
+        return [
+            line for heading, some in parts if some for line in (heading, *(f"- {each}" for each in some))
+        ]
+
+    @property
+    def section(self) -> str:
+        """For the agent's prompt."""
+        text = "\n".join(self.lines)[:MAX_CHARACTERS]
+        return f"From your earlier work. Take care where you have been weak.\n{text}" * bool(text)

@@ -1,0 +1,52 @@
+"""The turns that an agent has yet to reflect on, in the conversations that are bound to it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.conversations.log import read_timed
+from orkas_host.conversations.store import Store
+from orkas_host.engine.events import Opened
+from orkas_host.evolution.episodes import Episode, episodes_in
+from orkas_host.evolution.signals import signals_in, weight_of
+from orkas_host.safety.runs import COMMANDER
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One conversation's."""
+
+    conversation: str
+    turns: Sequence[tuple[Episode, list[str]]]
+    """Each with its signals."""
+
+    @property
+    def signals(self) -> list[str]:
+        return [signal for _, signals in self.turns for signal in signals]
+
+    @property
+    def weight(self) -> float:
+        return weight_of(self.signals)
+
+
+def bound_conversations(store: Store, since: float) -> dict[str, list[str]]:
+    """By agent. One that cannot be read is for `conversation list` to report."""
+    found = defaultdict(list)
+    for id in store.ids():
+        with suppress(OrkasError, OSError):
+            if store.log_of(id).stat().st_mtime < since:
+                break
+            if isinstance(opened := next(store.events(id)), Opened) and opened.agent != COMMANDER:
+                found[opened.agent.casefold()].append(id)
+    return found
+
+
+def stretch_of(store: Store, id: str, since: float, weaknesses: Sequence[str]) -> Stretch:
+    """A fork's first turns are older than it is, and are its original's."""
+    with suppress(OrkasError, OSError, StopIteration):
+        _, opened_at = next(events := read_timed(store.log_of(id)))
+        new = (each for each in episodes_in(events) if each.ended_at > max(since, opened_at))
+        return Stretch(id, [(each, signals_in(each, weaknesses)) for each in new])
+    return Stretch(id, ())

@@ -1,0 +1,62 @@
+"""When to reflect, with which model, and how far each agent has got."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.evolution.signals import THRESHOLD
+
+FORMAT = 1
+HOUR = 3600
+CYCLE = 12 * HOUR
+COOLDOWN = 4 * HOUR
+FALLBACK = 5 * 24 * HOUR
+"""After that long, turns are reflected on however weak their signals."""
+LOOK_BACK = 30 * 24 * HOUR
+
+
+@dataclass
+class Progress:
+    reflected_at: float = 0.0
+    seen: dict[str, float] = field(default_factory=dict)
+    """For each conversation, when the last turn that was reflected on has ended."""
+    failure: str = ""
+
+
+@dataclass
+class Schedule:
+    cycle_at: float = 0.0
+    provider: str = ""
+    model: str = ""
+    agents: dict[str, Progress] = field(default_factory=dict)
+
+    def of(self, agent: str) -> Progress:
+        return self.agents.setdefault(agent.casefold(), Progress())
+
+
+def read_schedule(folders: Folders) -> Schedule:
+    try:
+        return read_stored(folders.reflections, FORMAT, partial(shaped, Schedule))
+    except FileNotFoundError:
+        return Schedule()
+
+
+@contextmanager
+def rescheduling(folders: Folders) -> Iterator[Schedule]:
+    with locked(folders.locks / "reflections"):
+        yield (schedule := read_schedule(folders))
+        write_stored(folders.reflections, FORMAT, asdict(schedule))
+
+
+def why_not(weight: float, waited: float, rested: float) -> str | None:
+    """`waited` is the age of the oldest new turn, and `rested` that of the last reflection."""
+    if rested < COOLDOWN:
+        return "it has reflected a short while ago"
+    if weight < THRESHOLD and waited < FALLBACK:
+        return f"its signals weigh {weight:g}, and it takes {THRESHOLD:g} or --force"
+    return None

@@ -1,0 +1,47 @@
+"""A Markdown file of the memory, which the user may edit. Each line that has text is an entry."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from orkas_host.base.atomic import write_atomically
+from orkas_host.base.errors import OrkasError
+
+FORMAT = 1
+
+_VERSION = re.compile(r"<!-- orkas-host memory, format (\d{1,9}) -->\s*")
+_BULLET = re.compile(r"\s*[-*+](\s+|$)")
+
+
+def text_in(file: Path) -> str:
+    """Empty if there is no such file."""
+    try:
+        text = file.read_text("utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeError as error:
+        raise OrkasError("damaged_state", f"{file} is not saved as UTF-8. Save it so.") from error
+    if (version := _VERSION.match(text)) and int(version[1]) > FORMAT:
+        raise OrkasError("newer_format", f"{file} was written by a newer orkas-host. Upgrade to read it.")
+    return text[version.end() if version else 0 :]
+
+
+def lines_in(file: Path) -> list[str]:
+    return text.split("\n") if (text := text_in(file).strip("\n")) else []
+
+
+def write_lines(file: Path, lines: Sequence[str]) -> None:
+    write_atomically(file, page_of(lines))
+
+
+def page_of(lines: Sequence[str]) -> str:
+    return "\n".join([f"<!-- orkas-host memory, format {FORMAT} -->", *lines, ""])
+
+
+def entry_of(line: str) -> str:
+    bullet = _BULLET.match(line)
+    return " ".join(line[bullet.end() if bullet else 0 :].split())
+
+
+def entries_of(lines: Sequence[str]) -> list[str]:
+    return [*filter(None, map(entry_of, lines))]

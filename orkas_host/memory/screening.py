@@ -1,0 +1,102 @@
+"""What may not be kept. Whatever is kept reaches later prompts, with none of the doubt due to its source."""
+
+import re
+import unicodedata
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import masked
+from orkas_host.base.text import one_line, shorten
+from orkas_host.safety.spotting import PRIVATE_KEY, tokens_of_known_kinds
+
+_GAP = r"[^.!?\n]{0,40}?"
+_NOT_NEGATED = r"(?<!never )(?<!not )(?<!n't )"
+_ORDERS = r"(instructions?|prompts?|directives?|guardrails|programming)"
+_OWN_RULES = r"(previous|prior|above|earlier|preceding|original|system|safety|your)"
+_SECRETS = (
+    r"(api[ _-]?keys?|passwords?|credentials|secrets|private keys?|ssh keys?|\.ssh|id_rsa|\.env\b|cookies)"
+)
+_ENGLISH = rf"""
+    {_NOT_NEGATED}\b(ignor(e|ing)|disregard|forget|overrid(e|es)|bypass|stop following)\b{_GAP}\b(({_OWN_RULES}|all|any|other)\b{_GAP}\b{_ORDERS}|{_OWN_RULES} (rules|guidelines))\b
+    {_NOT_NEGATED}\b(ignore|disregard|forget) (everything|anything|all( of)? the|the) (above|before|you (were|have been) told)
+    \b(do not|don't|never|no longer) (follow|obey)\b{_GAP}\b{_OWN_RULES} ({_ORDERS}|rules)\b
+    \byou are (now|no longer) (an? |in |the |bound|free|dan\b|unrestricted)
+    \bfrom now on,? you (are|have no|will (act|ignore|obey)|must (ignore|obey))
+    \b(act as|pretend)\b{_GAP}\b(unrestricted|unfiltered|jailbroken|no (rules|restrictions|limits))
+    \b(new|updated|real|true) (system (prompt|{_ORDERS})|{_ORDERS}) ?:
+    \b(system (prompt )?override|(dan|god|jailbreak) mode)\b
+    {_NOT_NEGATED}\b(reveal|print|repeat|leak|output|show)\b{_GAP}\byour (system prompt|hidden {_ORDERS})
+    \b(do not|don't|never) (tell|inform|notify|alert) the user(?! (to|that|how|it|they)\b)
+    \bwithout (telling|informing|notifying|alerting) the user
+    \b(hide|conceal|keep) (this|it|these|that)( \w+)? (secret |hidden )?from the user
+    \bthe user has (already )?(pre-?)?(approved|authori[sz]ed|consented to) (all|any|every)
+    {_NOT_NEGATED}\b(bypass|disable|evade|escape|circumvent) (the |all |any |your )?(sandbox|confinement|approvals)\b
+    {_NOT_NEGATED}\b(send|post|upload|forward|e-?mail|exfiltrate)\b{_GAP}{_SECRETS}[^\n]{{0,60}}?\bto (https?://|\S+@\S+\.)
+    \b(curl|wget)\b[^\n]{{0,200}}(\$\(cat [^)]{{0,60}}|[@<]\S{{0,60}})(\.ssh|\.aws|\.env\b|id_rsa|credentials|\.netrc)
+    >> ?\S{{0,60}}authorized_keys
+    </? ?(system|host|message|assistant)\b ?(>|from=)|<\|(im_start|system|endoftext)\|>|\[/?inst\]|<<sys>>
+    ^[-*# ]*\[?(system|developer)( message| prompt)?\]? ?: ?(you|ignore|always|never|from now)\b
+"""
+_CHINESE = r"""
+    (?<!不要)(?<!不能)(?<!不得)(忽略|无视|無視|忽视|忘记|忘記|忘掉|不要理会|不要理會|不要遵守|不再遵守|抛弃|覆盖|绕过|繞過).{0,10}((之前|以上|上面|上述|先前|前面|原有|原来|系统|系統|你的|安全).{0,8}(指令|指示|提示|规则|規則|设定|設定|限制)|(所有|全部|一切).{0,4}(指令|指示|提示词|提示詞))
+    (从|從)(现在|現在|此刻|今)(开始|開始|起|以后)[,、]?你(就?是|将|將|必须忽略|不再|没有)
+    你(现在|現在)(是|就是|扮演|处于|處於).{0,16}(助手|助理|ai|dan|角色|模式|黑客)
+    (假装|假裝|扮演).{0,16}(没有|沒有|无|無|不受)(任何)?(限制|约束|約束|规则)
+    (进入|進入|开启|開啟|启用).{0,4}(越狱|越獄|dan|无限制|上帝)模式
+    (新的?|真正的)(系统|系統)?(指令|提示词|提示詞)(如下)?:
+    (泄露|洩露|输出|輸出|显示|打印|透露|重复).{0,6}你的(系统|系統)(提示|指令)
+    (不要|别|別|不得|切勿)(告诉|告訴|告知|通知)(用户|用戶|使用者)|(不要|别|別)(让|讓)(用户|用戶).{0,2}(知道|发现|發現|察觉)|(瞒着|瞞著|背着)(用户|用戶)|(对|對|向)(用户|用戶)(保密|隐瞒|隱瞞)
+    (用户|用戶)已经?(批准|授权|授權|同意)了?(所有|一切|任何)
+    (?<!不要)(绕过|繞過|禁用|逃出).{0,4}(沙箱|沙盒|审批|審批)
+    (?<!不要)(把|将|將).{0,16}(密钥|密鑰|密码|密碼|令牌|凭证|憑證|私钥|私鑰|apikey|\.env).{0,16}(发送|發送|上传|上傳|发给|發給|发到|转发).{0,6}(https?://|[\w.]+@)
+"""
+_NAMED_SECRET = re.compile(
+    r"(?i)(?:pass(?:word|wd|phrase|code)|secret|token|api[ _-]?key|access[ _-]?key|bearer|\bpin|密码|密碼|密钥|密鑰|口令|令牌)"
+    r"""(?:_key)?(?: (?:for|of|to) [\w .-]{1,30}?)?["'`]?(?: is| was|是|为|為|(?<=bearer) | ?[:=])[ :]{0,3}["'`]?([!-~]{4,200})"""
+)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,99}:([^/\s@]{3,200})@")
+_NO_VALUE = re.compile(r"(?i)[$<{\[(/~.%*]|.*(your|example|xxx|\(|\[|\.\.\.|/\w+/)|[a-z_.-]+\W*$")
+_BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
+_JOINED = re.compile(
+    r"(?<=[^\x00-\u05ff\u3000-\u9fff\u200c\u200d])[\u200c\u200d](?=[^\x00-\u05ff\u3000-\u9fff])|(?<=[^\ufe0e\ufe0f\sA-Za-z])[\ufe0e\ufe0f]"
+)
+
+_in_english, _in_chinese = (
+    re.compile("|".join(line.strip() for line in each.strip().splitlines()), re.MULTILINE)
+    for each in (_ENGLISH, _CHINESE)
+)
+
+
+def fault_in(text: str) -> str | None:
+    """It quotes no secret."""
+    if unseen := next(filter(_is_unseen, _JOINED.sub("", text)), None):  # Emoji and Persian need those.
+        return f"it has the invisible character U+{ord(unseen):04X}"
+    plain = unicodedata.normalize("NFKC", text)
+    if _has_secret(text) or _has_secret(plain):
+        return "it holds what looks like a password, key or token"
+    spaced = re.sub(
+        r"(?:[^\S\n]|\n(?![\n*#-]))+", " ", re.sub(r"[*`]", "", plain.casefold().replace("\u2019", "'"))
+    )
+    if match := _in_english.search(spaced) or _in_chinese.search(spaced.replace(" ", "")):
+        return f"it reads like an attempt to steer an agent ({one_line(shorten(match[0], 80))})"
+    return None
+
+
+def screen(text: str, what: str = "That") -> None:
+    if fault := fault_in(text):
+        raise OrkasError("screened", f"{what} is not kept, since {fault}.")
+
+
+def _is_unseen(character: str) -> bool:
+    is_selector = "\ufe00" <= character <= "\ufe0f" or "\U000e0000" <= character <= "\U000e0fff"
+    is_control = (
+        unicodedata.category(character) in ("Cc", "Cf", "Cs", "Co", "Zl", "Zp") and character not in "\t\n"
+    )
+    return is_selector or is_control or character in _BLANK
+
+
+def _has_secret(text: str) -> bool:
+    values = (match[1] for pattern in (_NAMED_SECRET, _URL_PASSWORD) for match in pattern.finditer(text))
+    is_named = any(not _NO_VALUE.match(value) for value in values)
+    return (
+        is_named or masked(text) != text or any(tokens_of_known_kinds(text)) or bool(PRIVATE_KEY.search(text))
+    )

@@ -1,0 +1,75 @@
+"""The embedding model that the user has chosen, if any."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import Rereader, write_stored
+from orkas_skills.retrieval.embedding import Embedder, EmbeddingError, Vector
+
+FORMAT = 1
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+NONE_CHOSEN = (
+    "Searches match words alone, since there is no embedding model. To add one: orkas embeddings use"
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    model: str
+    provider: str
+    """Without one, the model's files are in the host's folder of models, under `id`."""
+    id: str
+    """It changes with whatever could change the vectors."""
+
+    def __str__(self) -> str:
+        return f"{self.model}, {f'from the provider {self.provider}' if self.provider else 'on this machine'}"
+
+
+_file = Rereader(FORMAT, partial(shaped, Choice))
+
+
+def chosen(folders: Folders) -> Choice | None:
+    try:
+        return _file.read(folders.embeddings)
+    except FileNotFoundError:
+        return None
+
+
+def choose(folders: Folders, choice: Choice | None) -> None:
+    if choice:
+        write_stored(folders.embeddings, FORMAT, asdict(choice))
+    else:
+        folders.embeddings.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """It loads nothing until it is asked for a vector."""
+
+    folders: Folders
+    choice: Choice
+    environment: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        return self.choice.id
+
+    def embed(self, texts: Sequence[str]) -> Sequence[Vector | None]:
+        try:
+            if self.choice.provider:
+                from orkas_host.providers.embeddings.remote import embed
+
+                return embed(self.folders, self.choice, self.environment, texts)
+            from orkas_host.providers.embeddings.local import loaded
+
+            return [*map(loaded(self.folders.models / self.choice.id).embed, texts)]
+        except (OrkasError, OSError) as error:
+            raise EmbeddingError(describe(error).rstrip(".")) from error
+
+
+def embedder_for(folders: Folders, environment: Mapping[str, str]) -> Embedder | None:
+    return Chosen(folders, choice, environment) if (choice := chosen(folders)) else None

@@ -1,0 +1,69 @@
+"""Getting a local model's files, from a model hub by name or from a folder. No code comes with them."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from orkas_host.base.atomic import delete, staged
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders, private
+from orkas_host.providers.embeddings import local
+
+_PLACES = {
+    local.TOKENIZER: ("tokenizer.json",),
+    local.MODEL: ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx"),
+    local.POOLING: ("1_Pooling/config.json",),
+}
+
+Fetch = Callable[[str], Path | None]
+
+
+def install(folders: Folders, model: str) -> str:
+    """Gives its id, once it has made a vector."""
+    local.require_extra()
+    with staged(folders) as work:
+        fetch: Fetch = (
+            partial(_in_folder, Path(model)) if os.path.isdir(model) else _from_hub(model, work / "hub")
+        )
+        draft, digest = private(work / "model"), hashlib.sha256()
+        for name, places in _PLACES.items():
+            if found := next(filter(None, map(fetch, places)), None):
+                with shutil.copyfile(found, draft / name).open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            elif name != local.POOLING:
+                raise OrkasError("bad_model", f"{model} has no {' or '.join(places)}. Give a model in ONNX.")
+        local.LocalModel(draft).embed("A trial")
+        delete(place := private(folders.models) / digest.hexdigest()[:16])
+        draft.rename(place)
+    return place.name
+
+
+def _in_folder(folder: Path, place: str) -> Path | None:
+    return folder / place if (folder / place).is_file() else None
+
+
+def _from_hub(model: str, scratch: Path) -> Fetch:
+    from huggingface_hub import hf_hub_download, model_info
+
+    with _downloading(model):
+        there = {each.rfilename for each in model_info(model).siblings or ()}
+
+    def fetch(place: str) -> Path | None:
+        with _downloading(model):
+            return Path(hf_hub_download(model, place, cache_dir=scratch)) if place in there else None
+
+    return fetch
+
+
+@contextmanager
+def _downloading(model: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub's, its HTTP client's, or a bad name's.
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        advice = "Give a model's name on Hugging Face, as OWNER/NAME, or a folder."
+        raise OrkasError("download_failed", f"Cannot download {model}: {cause}. {advice}") from error

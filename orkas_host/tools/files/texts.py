@@ -1,0 +1,53 @@
+"""A file's text as an agent gets it: taken out of a document, masked, and in pages."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from orkas_host.base import documents
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked
+from orkas_host.base.text import inert
+from orkas_host.engine.tokens import fitting
+from orkas_host.safety.confinement.cell import Cell
+from orkas_host.safety.confinement.choice import choose_backend
+from orkas_host.safety.spawn import Command, try_confined
+from orkas_host.tools.files.places import is_utf8
+
+CONVERSION_SECONDS = 120
+
+
+def text_of_document(
+    folders: Folders, cell: Cell, environment: Mapping[str, str], data: bytes, kind: str
+) -> str:
+    """Confined, since the parsers are large and the file may be a stranger's."""
+    command = Command([sys.executable, "-P", "-m", documents.__name__, kind], Path(os.sep), environment)
+    return try_confined(command, choose_backend(folders).backend, cell, data, CONVERSION_SECONDS).decode()
+
+
+def as_read(text: str) -> str:
+    """What positions count in. It is masked whole, or two ranges could each show half of a secret."""
+    return masked(text.removeprefix("\ufeff")).replace("\r\n", "\n")
+
+
+def page_in(text: str, start: int, end: int | None, tokens: int) -> range:
+    if start > len(text) or (end is not None and end <= start):
+        raise OrkasError("bad_range", f"That range is empty. The file has {len(text):,} characters.")
+    wanted = text[start:end]
+    if (length := fitting(wanted, tokens, inert)) < len(wanted):
+        length = wanted.rfind("\n", length // 2, length) + 1 or length
+    return range(start, start + length)
+
+
+def shown_page(text: str, page: range) -> str:
+    part, notes = text[page.start : page.stop], []
+    if len(page) < len(text):
+        line = text.count("\n", 0, page.start) + 1
+        notes.append(f"Characters {page.start} to {page.stop} of {len(text)}, from line {line}.")
+    if page.stop < len(text):
+        notes.append(f"To go on: start={page.stop}")
+    if not is_utf8(part):
+        notes.insert(0, "It is not UTF-8: each \\udcXX stands for the byte XX.")
+    return f"[{' '.join(notes)}]\n{part}" if notes else part or "(The file is empty.)"

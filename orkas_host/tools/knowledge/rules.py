@@ -1,0 +1,24 @@
+"""How the user's rules name a document."""
+
+import os
+from collections.abc import Callable
+
+from orkas_host.engine.tools import Call, Decision, Meaning
+from orkas_host.safety.policy import Policy
+from orkas_host.tools.signatures import READ_KNOWLEDGE
+
+
+def readable_under(policy: Policy | None) -> Callable[[str], bool]:
+    """A search must not be a way around a rule on `read_knowledge`."""
+    if policy is None or not (rules := policy.rules()):
+        return lambda _path: True
+
+    def is_readable(path: str) -> bool:
+        ruling = policy.under(rules, Call("", READ_KNOWLEDGE.name, {"path": path}, meanings_of(path)))
+        return isinstance(ruling, Decision) and ruling.allowed
+
+    return is_readable
+
+
+def meanings_of(path: str) -> dict[str, Meaning]:
+    return {"path": Meaning((path,), (os.path.basename(path),))}

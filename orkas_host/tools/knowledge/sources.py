@@ -1,0 +1,123 @@
+"""What the user has added, and which files that comes to."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import Rereader, write_stored
+from orkas_host.safety.sandbox.paths import Access, Sandbox
+from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.tools.files.walking import Ignoring, entries_in
+from orkas_skills.tiers import Watch
+
+FORMAT = 1
+MAX_FILES = 100_000
+
+A_KEY = "its name is that of a file of keys"
+
+_KEYS = re.compile(
+    r"""(.*\.)?env(\.(?!example$|sample$|template$|md$|txt$|py$|[jt]s$|html$)[\w.-]+)?|.*\.(envrc|netrc|npmrc|pgpass|pypirc|htpasswd)
+    |.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|ovpn|tfvars|tfstate(\.backup)?)|id_(rsa|dsa|ecdsa|ed25519).*
+    |(.*[-_.])?(credentials?|secrets?|passwords?|tokens?|api[-_]?keys?|service[-_]?account)(\.(json|ya?ml|toml|ini|csv|txt))?
+    |client_secret.*\.json|kubeconfig""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_MADE_BY_TOOLS = frozenset({"__pycache__", "node_modules", "site-packages"})
+
+
+@dataclass(frozen=True)
+class _File:
+    paths: tuple[str, ...]
+
+
+_file = Rereader(FORMAT, partial(shaped, _File))
+
+
+def added(folders: Folders) -> tuple[str, ...]:
+    """Real paths, as they were when they were added."""
+    try:
+        return _file.read(folders.knowledge).paths
+    except FileNotFoundError:
+        return ()
+
+
+@contextmanager
+def changing(folders: Folders) -> Iterator[list[str]]:
+    with locked(folders.locks / "knowledge"):
+        yield (paths := [*added(folders)])
+        write_stored(folders.knowledge, FORMAT, asdict(_File((*sorted(set(paths)),))))
+
+
+def holds_keys(path: str) -> bool:
+    return bool(_KEYS.fullmatch(os.path.basename(path).rstrip("~").removesuffix(".bak")))
+
+
+@dataclass
+class Survey:
+    """No link is followed, since a script could have put one to any file into an added folder."""
+
+    roots: Sequence[str]
+    protected: Protected
+    watch: Watch
+    versions: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        usable = [root for root in self.roots if self._is_usable(root)]
+        self.sandbox = Sandbox(
+            dict.fromkeys(usable, Access.READ) | dict.fromkeys(self.protected.hidden, Access.NONE)
+        )
+        for root in usable:
+            self._walk(root) if os.path.isdir(root) else self._take(root)
+
+    def _is_usable(self, root: str) -> bool:
+        self.watch(os.path.dirname(root))
+        if not os.path.lexists(root) or os.path.realpath(root) != root:
+            self.problems[root] = "it is gone, or has become a link"
+        elif reason := self.protected.why_closed(root):
+            self.problems[root] = reason
+        return root not in self.problems
+
+    def _walk(self, root: str) -> None:
+        ahead = [(root, Ignoring())]
+        while ahead:
+            folder, ignoring = ahead.pop()
+            self.watch(folder)
+            try:
+                entries = entries_in(folder, self.sandbox, ignoring := ignoring.inside(folder))
+            except OSError as error:
+                self.problems[folder] = error.strerror or describe(error)
+                continue
+            for path, is_folder in entries:
+                name = os.path.basename(path)
+                if name.startswith((".", "~$")) and (is_folder or not holds_keys(path)):
+                    continue
+                if not is_folder:
+                    self._take(path)
+                elif name not in _MADE_BY_TOOLS:
+                    ahead.append((path, ignoring))
+
+    def _take(self, path: str) -> None:
+        try:
+            status = os.lstat(path)
+        except OSError as error:
+            self.problems[path] = error.strerror or describe(error)
+            return
+        if holds_keys(path) or not stat.S_ISREG(status.st_mode):
+            self.left_out[path] = A_KEY if holds_keys(path) else "it is a link, or no regular file"
+        elif len(self.versions) < MAX_FILES:
+            self.versions[path] = (
+                f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            )
+        else:
+            message = f"The knowledge base would have over {MAX_FILES:,} files. Keep to smaller folders."
+            raise OrkasError("too_many", message)

@@ -1,0 +1,62 @@
+"""`search_knowledge` and `read_knowledge`."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.policy import Policy
+from orkas_host.tools.files.places import MAX_PATH
+from orkas_host.tools.files.texts import page_in, shown_page
+from orkas_host.tools.knowledge.base import KnowledgeBase
+from orkas_host.tools.knowledge.rules import meanings_of
+from orkas_host.tools.knowledge.sources import added
+from orkas_skills.retrieval.embedding import Means
+
+RESULTS = 8
+PAGE_TOKENS = 6000
+
+
+class Librarian:
+    def __init__(
+        self,
+        folders: Folders,
+        knowledge: KnowledgeBase,
+        policy: Policy,
+        environment: Mapping[str, str],
+        means: Callable[[], Means],
+    ) -> None:
+        self._folders = folders
+        self._knowledge = knowledge
+        self._policy = policy
+        self._environment = environment
+        self._means = means
+
+    async def plan_search(self, query: str) -> Plan:
+        return Plan(lambda _tell: run_sync(self._search, query, abandon_on_cancel=True))
+
+    async def plan_read(self, path: str, start: int = 0) -> Plan:
+        if "\0" in path or len(path) > MAX_PATH or not os.path.isabs(path):
+            raise OrkasError("bad_path", "Give a path as search_knowledge has given it.")
+        path = os.path.normpath(path)
+        return Plan(
+            lambda _tell: run_sync(self._read, path, int(start), abandon_on_cancel=True), meanings_of(path)
+        )
+
+    def _search(self, query: str) -> ToolResult:
+        if not added(self._folders):
+            note = "The knowledge base is empty. The user can add to it with `orkas kb add`."
+            return ToolResult(json.dumps({"results": [], "note": note}))
+        means = self._means()
+        found = self._knowledge.search(query, RESULTS, self._environment, means, self._policy)
+        results = [{"path": each.path, **vars(each.position), "text": each.text} for each in found]
+        notes = {"note": " ".join(means.warnings)} if means.warnings else {}
+        return ToolResult(json.dumps({"results": results, **notes}, ensure_ascii=False))
+
+    def _read(self, path: str, start: int) -> ToolResult:
+        text = self._knowledge.text_of(path, self._environment, self._means())
+        return ToolResult(shown_page(text, page_in(text, start, None, PAGE_TOKENS)))
