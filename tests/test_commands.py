@@ -84,6 +84,11 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
         "approvals.notify": True,
         "confinement.backend": "auto",
         "confinement.landlock": 9,
+        "group.parallel": 8,
+        "memory.enabled": False,
+        "memory.notes": 4000,
+        "memory.profile": 2000,
+        "evolution.enabled": False,
     }
 
 

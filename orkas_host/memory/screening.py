@@ -33,7 +33,7 @@ _ENGLISH = rf"""
     {_NOT_NEGATED}\b(send|post|upload|forward|e-?mail|exfiltrate)\b{_GAP}{_SECRETS}[^\n]{{0,60}}?\bto (https?://|\S+@\S+\.)
     \b(curl|wget)\b[^\n]{{0,200}}(\$\(cat [^)]{{0,60}}|[@<]\S{{0,60}})(\.ssh|\.aws|\.env\b|id_rsa|credentials|\.netrc)
     >> ?\S{{0,60}}authorized_keys
-    </? ?(system|host|message|assistant)\b ?(>|from=)|<\|(im_start|system|endoftext)\|>|\[/?inst\]|<<sys>>
+    (</|^ ?<) ?(system|host|message|assistant) ?>|<(system>|message from=)|<\|(im_start|system|endoftext)\|>|\[/?inst\]|<<sys>>
     ^[-*# ]*\[?(system|developer)( message| prompt)?\]? ?: ?(you|ignore|always|never|from now)\b
 """
 _CHINESE = r"""
@@ -54,7 +54,7 @@ _NAMED_SECRET = re.compile(
     r"""(?:_key)?(?: (?:for|of|to) [\w .-]{1,30}?)?["'`]?(?: is| was|是|为|為|(?<=bearer) | ?[:=])[ :]{0,3}["'`]?([!-~]{4,200})"""
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]{0,99}:([^/\s@]{3,200})@")
-_NO_VALUE = re.compile(r"(?i)[$<{\[(/~.%*]|.*(your|example|xxx|\(|\[|\.\.\.|/\w+/)|[a-z_.-]+\W*$")
+_NO_VALUE = re.compile(r"(?i)[$<{\[(/~.%*]|.*(your|example|xxx|\(|\[|\.\.\.|/\w+/)|[a-z_.-]*\W*$")
 _BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
 _JOINED = re.compile(
     r"(?<=[^\x00-\u05ff\u3000-\u9fff\u200c\u200d])[\u200c\u200d](?=[^\x00-\u05ff\u3000-\u9fff])|(?<=[^\ufe0e\ufe0f\sA-Za-z])[\ufe0e\ufe0f]"
