@@ -99,11 +99,7 @@ class Secrets:
         return id
 
     def set(self, owner: str, name: str, value: str) -> None:
-        if not value.strip() or "\0" in value or len(os.fsencode(value)) > MAX_SECRET:
-            raise OrkasError(
-                "bad_secret",
-                f"A secret is text of 1 to {MAX_SECRET:,} bytes, without NUL. Nothing was stored.",
-            )
+        check_secret(value)
         if self._takes(owner, name):
             self._store(owner, name, value)
         else:
@@ -135,6 +131,12 @@ class Secrets:
             return replace(old, config=replace(old.config, values=values))
 
         self._connectors.change(id, change)
+
+
+def check_secret(value: str) -> None:
+    if not value.strip() or "\0" in value or len(value.encode(errors="replace")) > MAX_SECRET:
+        message = f"A secret is text of 1 to {MAX_SECRET:,} bytes, without NUL. Nothing was stored."
+        raise OrkasError("bad_secret", message)
 
 
 def _no_placeholder(id: str, names: Sequence[str]) -> OrkasError:

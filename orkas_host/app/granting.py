@@ -69,7 +69,9 @@ def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -
 
 
 def has_lapsed(folders: Folders, grant: Grant) -> bool:
-    """For a connector's grant, as far as can be told without starting the server."""
+    """Only a connector's can. This is as far as can be told without starting the server."""
+    if grant.kind != CONNECTOR:
+        return False
     id, tool = connector_and_tool(grant.subject)
     connector = Connectors(folders, Vault(folders, {})).summary(id)
     if connector is None or connector.revision != grant.origin:

@@ -79,13 +79,21 @@ class Library:
         for index, skills in sets.items():
             self.search(skills, "skill", 1, means, index)
 
-    def disable(self, reference: str) -> Skill[Tier]:
+    def switch(self, reference: str, *, enabled: bool) -> Skill[Tier]:
+        """The links to it in agents' own folders follow."""
+        from orkas_host.packages.links import Links
+
+        skill = self._enable(reference) if enabled else self._disable(reference)
+        Links(self.folders).follow()
+        return skill
+
+    def _disable(self, reference: str) -> Skill[Tier]:
         with changing_disabled(self.folders) as disabled:
             skill = self.for_caller().meant_by(reference)
             disabled.add(skill.key)
         return skill
 
-    def enable(self, reference: str) -> Skill[Tier]:
+    def _enable(self, reference: str) -> Skill[Tier]:
         """To enable a name is to undo disabling it, even though another skill now answers to it."""
         with changing_disabled(self.folders) as disabled:
             skills = self.for_caller()

@@ -9,7 +9,7 @@ from orkas_host.base.atomic import delete, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.evolution import competence
-from orkas_host.evolution.changes import History
+from orkas_host.evolution.changes import Change, History
 from orkas_host.memory import pages
 from orkas_host.memory.books import Book, changing, size_of
 from orkas_host.memory.places import Mind, minds
@@ -92,6 +92,14 @@ def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
             for file in folders.memory.glob("*.md"):
                 file.unlink()
         _drop_indexes(folders)
+
+
+def undo(folders: Folders, id: str) -> tuple[str, Change]:
+    """With whose it was."""
+    for mind in minds(folders):
+        if any(each.id == id for each in History(mind).all()):
+            return mind.agent, History(mind).undo(id)
+    raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")
 
 
 def entries_with(text: str, parts: list[Part]) -> list[tuple[Part, str]]:

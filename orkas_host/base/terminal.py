@@ -66,7 +66,7 @@ def failing(report: Report, error: OrkasError | None) -> Report:
 
 
 def status_of(error: Exception) -> int:
-    return 3 if code_of(error) == "consent_needed" else 1
+    return {"usage": 2, "consent_needed": 3}.get(code_of(error), 1)
 
 
 def reports(command: Callable[..., Report]) -> Callable[..., None]:

@@ -6,10 +6,9 @@ from contextlib import suppress
 
 import click
 
-from orkas_host.app import talking
+from orkas_host.app import request_reports, talking
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, print_report, reports
-from orkas_host.cli import request_reports
 from orkas_host.cli.prompts import POLL_SECONDS, Prompter
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import caller, require_user

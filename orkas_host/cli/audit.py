@@ -83,8 +83,5 @@ def _moment(text: str, option: str) -> float:
 
 
 def _row(entry: Entry) -> tuple[str, ...]:
-    needs = f" ({', '.join(entry.needs)})" if entry.needs else ""
-    targets = (each for name, each in entry.targets.items() if (name, each) != ("class", "none"))
-    call = " ".join([entry.tool, *targets]) + needs
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
-    return moment, entry.agent, entry.outcome, entry.decided_by or "-", call
+    return moment, entry.agent, entry.outcome, entry.decided_by or "-", entry.call

@@ -9,11 +9,11 @@ from dataclasses import asdict
 
 import click
 
+from orkas_host.app.cards import View, label_of, title_of
 from orkas_host.app.talking import Talk
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, print_report, reports, table
 from orkas_host.base.text import inert
-from orkas_host.cli.cards import View, label_of, title_of
 from orkas_host.conversations.log import fields_of
 from orkas_host.conversations.store import Store, Summary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used

@@ -126,15 +126,17 @@ def _fields(grant: Grant) -> dict[str, object]:
     connector = connector_in(grant)
     tool = connector_and_tool(grant.subject)[1] if connector else None
     fields = {name: value for name, value in vars(grant).items() if name != "terms"}
-    return fields | {"connector": connector, "tool": tool or None, "lapsed": _has_lapsed(grant)}
-
-
-def _has_lapsed(grant: Grant) -> bool:
-    return connector_in(grant) is not None and granting.has_lapsed(Folders.of_user(), grant)
+    return fields | {
+        "connector": connector,
+        "tool": tool or None,
+        "lapsed": granting.has_lapsed(Folders.of_user(), grant),
+    }
 
 
 def _row(grant: Grant) -> tuple[str, ...]:
     source = (
-        f" ({grant.origin})" if grant.origin and not connector_in(grant) else " (lapsed)" * _has_lapsed(grant)
+        f" ({grant.origin})"
+        if grant.origin and not connector_in(grant)
+        else " (lapsed)" * granting.has_lapsed(Folders.of_user(), grant)
     )
     return grant.id, grant.agent or "all", "this run" if grant.run else "always", f"{grant}{source}"

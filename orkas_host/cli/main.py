@@ -17,6 +17,7 @@ _COMMANDS = {
     "chat": "orkas_host.cli.chat.command:chat",
     "config": "orkas_host.cli.config:config",
     "connect": "orkas_host.cli.connect:connect",
+    "console": "orkas_host.console.command:console",
     "conversation": "orkas_host.cli.conversation:conversation",
     "disconnect": "orkas_host.cli.connect:disconnect",
     "dispatch": "orkas_host.cli.starting:dispatch",

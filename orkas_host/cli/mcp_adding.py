@@ -1,8 +1,7 @@
 """`orkas mcp add`. No message here quotes what was typed, which may be a secret."""
 
 import os
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ from orkas_host.app import connector_changes
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import Report, reports
 from orkas_host.cli.vaults import users_connectors
-from orkas_host.connectors import builtin, placeholders
-from orkas_host.connectors.anchoring import anchored, away_from_the_workspace
-from orkas_host.connectors.config import Config, OAuth, Transport, checked, transport_of
+from orkas_host.connectors import builtin, typed
+from orkas_host.connectors.config import Config, OAuth, Transport, transport_of
 from orkas_host.connectors.display import changes, described
 from orkas_host.connectors.store import Connectors, custom_id
 from orkas_host.safety.grants import Grants, connector_in
@@ -83,7 +81,7 @@ def add(
     if url and not (command or catalog):
         if env or cwd or allow or unconfined:
             raise click.UsageError("--env, --cwd, --allow and --unconfined are for a local server.")
-        headers = dict(map(_header, header))
+        headers = dict(map(typed.header, header))
         config = Config(transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth)
         return _added(users_connectors(), custom_id(name), config)
     if command and command[0].startswith(("http://", "https://")):
@@ -95,28 +93,15 @@ def add(
         )
     if header or transport or oauth != OAuth():
         raise click.UsageError("--header, --transport and the OAuth options are for a --url.")
-    base = builtin.offer(name).command if catalog else ()
     config = Config(
         "stdio",
-        command=(*base, *command),
-        env=dict(map(_variable, env)),
+        command=command,
+        env=dict(map(typed.variable, env)),
         folder=cwd,
         allow=tuple(os.path.abspath(os.path.expanduser(path)) for path in allow),
         unconfined=unconfined,
     )
-    if catalog and config.command[0] == "npx" and not cwd:  # An `.npmrc` could lead it to another registry.
-        config = away_from_the_workspace(config)
-    return _added(
-        users_connectors(), name if catalog else custom_id(name), anchored(checked(config), Path.cwd())
-    )
-
-
-def advice(id: str, config: Config) -> Iterator[str]:
-    for name in placeholders.needed_by(config):
-        yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
-    program = config.command[0] if config.command else ""
-    if program and not ("/" in program or "${" in program or shutil.which(program)):
-        yield f"Its program, {program}, is not on your PATH."
+    return _added(users_connectors(), *typed.local(name, config, Path.cwd(), is_from_catalogue=catalog))
 
 
 def _added(connectors: Connectors, id: str, config: Config) -> Report:
@@ -145,21 +130,7 @@ def _added(connectors: Connectors, id: str, config: Config) -> Report:
     next_step = (
         f"To try it: orkas mcp tools {id}" if summary.enabled else f"To enable it: orkas mcp enable {id}"
     )
-    return Report(fields, [*lines, *advice(id, config), next_step])
-
-
-def _variable(text: str) -> tuple[str, str]:
-    name, is_given, value = text.partition("=")
-    if not (is_given or (name.isidentifier() and len(name) < 64 and name in (name.upper(), name.lower()))):
-        raise click.UsageError("--env takes NAME=VALUE, or a variable's name alone.")
-    return name.strip(), placeholders.braced(value) if is_given else f"${{{name}}}"
-
-
-def _header(text: str) -> tuple[str, str]:
-    name, has_colon, value = text.partition(":")
-    if not has_colon:
-        raise click.UsageError("--header takes 'Name: value'.")
-    return name.strip(), placeholders.braced(value.strip())
+    return Report(fields, [*lines, *typed.advice(id, config), next_step])
 
 
 def _key_in(file: Any) -> str:

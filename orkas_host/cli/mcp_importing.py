@@ -11,12 +11,12 @@ import click
 from orkas_host.base.errors import ConsentNeededError, OrkasError
 from orkas_host.base.terminal import Report, can_ask, confirm, failing, reports
 from orkas_host.base.text import count, one_line
-from orkas_host.cli.mcp_adding import advice
 from orkas_host.cli.vaults import ask, users_connectors
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.display import changes, described
 from orkas_host.connectors.importing.places import projects_configs, users_configs
 from orkas_host.connectors.importing.proposals import Problem, Proposal, Survey, survey
+from orkas_host.connectors.typed import advice
 from orkas_host.safety.callers import require_user
 
 _STILL_THERE = "Nothing was taken out of those configs. Remove the entries there, so that agents use these."

@@ -9,42 +9,36 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 
 import click
 
-from orkas_host.app import talking
+from orkas_host.app import request_reports, talking
+from orkas_host.app.request_reports import Choice
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert, one_line
-from orkas_host.cli import request_reports
 from orkas_host.safety.approvals import Answer, Approvals, Request
 from orkas_host.safety.runs import open_runs
 
 POLL_SECONDS = 0.2
 
-Choice = tuple[Answer, bool]
-"""With whether it is for the whole connector."""
-
 Hush = AbstractContextManager[object]
 """Keeps other output from burying a question."""
 
 _ALONE = nullcontext()
-_ONCE: dict[str, Choice] = dict.fromkeys(("o", "once", "y", "yes"), ("once", False))
-_DENY: dict[str, Choice] = dict.fromkeys(("d", "deny", "n", "no"), ("deny", False))
-_RUN: dict[str, Choice] = dict.fromkeys(("r", "run", "this run"), ("run", False))
-_ALWAYS: dict[str, Choice] = dict.fromkeys(("a", "always"), ("always", False))
-_WIDELY: dict[str, Choice] = dict.fromkeys(("c", "connector"), ("always", True))
+_OFFERS = {
+    "o": ("[o]nce", "once", "y", "yes"),
+    "r": ("for the rest of its [r]un", "run", "this run"),
+    "a": ("[a]lways", "always"),
+    "c": ("always for the whole [c]onnector", "connector"),
+    "d": ("or [d]eny", "deny", "n", "no"),
+}
+"""How each is offered, and the other words for it."""
 
 
 def choices_for(request: Request) -> tuple[dict[str, Choice], str]:
     """What may be typed, and the question that says so."""
-    offers = [
-        (True, _ONCE, "[o]nce"),
-        (request.can_be_remembered, _RUN, "for the rest of its [r]un"),
-        (request.can_outlast_run, _ALWAYS, "[a]lways"),
-        (request.can_be_widened, _WIDELY, "always for the whole [c]onnector"),
-        (True, _DENY, "or [d]eny"),
-    ]
-    answers = {word: choice for holds, words, _ in offers if holds for word, choice in words.items()}
+    offered = request_reports.answers_to(request)
+    answers = {word: choice for key, choice in offered.items() for word in (key, *_OFFERS[key][1:])}
     whose = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") * bool(request.actor)
-    return answers, f"{whose}Allow it {', '.join(text for holds, _, text in offers if holds)}? "
+    return answers, f"{whose}Allow it {', '.join(_OFFERS[key][0] for key in offered)}? "
 
 
 class Prompter:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from orkas_host.app import remembering
 from orkas_host.app.client import run_errand
 from orkas_host.app.membership import known_name
 from orkas_host.base.errors import OrkasError
@@ -124,12 +125,9 @@ def log(agent: str | None) -> Report:
 @reports
 def undo(id: str) -> Report:
     """Take back one change."""
-    for mind in minds(_folders()):
-        if any(each.id == id for each in History(mind).all()):
-            change = History(mind).undo(id)
-            outcome = "is removed" if change.before is None else "is as it was"
-            return Report(_fields(mind.agent, change), [f"Undone: {change.file} of {mind.agent} {outcome}."])
-    raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")
+    agent, change = remembering.undo(_folders(), id)
+    outcome = "is removed" if change.before is None else "is as it was"
+    return Report(_fields(agent, change), [f"Undone: {change.file} of {agent} {outcome}."])
 
 
 def _folders() -> Folders:

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager, nullcontext
 
 import click
 
+from orkas_host.app import request_reports
+from orkas_host.app.cards import label_of
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import EXIT_STATUSES, Report, can_ask, print_report
 from orkas_host.base.text import count, inert
-from orkas_host.cli import request_reports
-from orkas_host.cli.cards import label_of
 from orkas_host.cli.prompts import asking_about
 from orkas_host.cli.turn_options import talking
 from orkas_host.cli.watch import Watch

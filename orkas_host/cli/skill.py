@@ -15,7 +15,7 @@ from orkas_host.base.terminal import Mounts, Report, confirm, reports
 from orkas_host.base.text import count, one_line
 from orkas_host.cli import options, skill_reports
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import Skill, Tier
+from orkas_skills.skill import Tier
 
 if TYPE_CHECKING:
     from orkas_host.app.authoring import Made
@@ -181,7 +181,7 @@ def check(target: str) -> Report:
 @reports
 def enable(name: str) -> Report:
     """Bring back a disabled skill."""
-    return _switched(_library().enable(name), enabled=True)
+    return _switched(name, enabled=True)
 
 
 @skill.command()
@@ -189,13 +189,11 @@ def enable(name: str) -> Report:
 @reports
 def disable(name: str) -> Report:
     """Hide a skill from you and from every agent."""
-    return _switched(_library().disable(name), enabled=False)
+    return _switched(name, enabled=False)
 
 
-def _switched(changed: Skill[Tier], *, enabled: bool) -> Report:
-    from orkas_host.packages.links import Links
-
-    Links(Folders.of_user()).follow()
+def _switched(name: str, *, enabled: bool) -> Report:
+    changed = _library().switch(name, enabled=enabled)
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
     for other in _library().for_user().listed:
         if other.id == changed.name and other.key != changed.key:

@@ -4,10 +4,10 @@ import threading
 
 import click
 
+from orkas_host.app.cards import View
 from orkas_host.app.talking import Talk
 from orkas_host.base.terminal import can_ask
 from orkas_host.base.text import inert
-from orkas_host.cli.cards import View
 from orkas_host.engine.events import (
     LEAD,
     USER,

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args
 
@@ -34,15 +35,27 @@ def line_of(event: Logged) -> bytes:
 
 
 def read_log(path: Path) -> Iterator[Logged]:
-    return (event for event, _ in read_timed(path))
+    return Tail(path).read()
 
 
-def read_timed(path: Path) -> Iterator[tuple[Logged, float]]:
-    """A last line without its end is being written, or was torn by a crash, and is left out."""
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            if line.endswith(b"\n"):
-                yield parse_line(line, path, f"line {number}")
+class Tail:
+    """Each reading goes on where the last has ended."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lines = self._bytes = 0
+
+    def read(self) -> Iterator[Logged]:
+        return (event for event, _ in self.read_timed())
+
+    def read_timed(self) -> Iterator[tuple[Logged, float]]:
+        """A last line without its end is being written, or was torn by a crash, and is left out."""
+        with self._path.open("rb") as lines:
+            lines.seek(self._bytes)
+            for line in takewhile(lambda each: each.endswith(b"\n"), lines):
+                parsed = parse_line(line, self._path, f"line {self._lines + 1}")
+                self._lines, self._bytes = self._lines + 1, self._bytes + len(line)
+                yield parsed
 
 
 def parse_line(line: bytes, path: Path, where: str) -> tuple[Logged, float]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.conversations.log import read_timed
+from orkas_host.conversations.log import Tail
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Opened
 from orkas_host.evolution.episodes import Episode, episodes_in
@@ -46,7 +46,7 @@ def bound_conversations(store: Store, since: float) -> dict[str, list[str]]:
 def stretch_of(store: Store, id: str, since: float, weaknesses: Sequence[str]) -> Stretch:
     """A fork's first turns are older than it is, and are its original's."""
     with suppress(OrkasError, OSError, StopIteration):
-        _, opened_at = next(events := read_timed(store.log_of(id)))
+        _, opened_at = next(events := Tail(store.log_of(id)).read_timed())
         new = (each for each in episodes_in(events) if each.ended_at > max(since, opened_at))
         return Stretch(id, [(each, signals_in(each, weaknesses)) for each in new])
     return Stretch(id, ())

@@ -37,6 +37,8 @@ SECRETS_VARIABLE = "ORKAS_SECRETS_OF"
 """Names the package whose secrets a process has been given."""
 
 _REPAIR = "To restore it, run: orkas doctor --repair"
+ASK_BY_REQUEST = "ORKAS_ASK_BY_REQUEST"
+"""Has `orkas-pkg` post its questions to the user as requests, and ask before any change of version."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,11 @@ class Entry:
     decided_by: str | None
     outcome: str
 
+    @property
+    def call(self) -> str:
+        targets = (each for name, each in self.targets.items() if (name, each) != ("class", "none"))
+        return " ".join([self.tool, *targets]) + f" ({', '.join(self.needs)})" * bool(self.needs)
+
 
 class Audit:
     def __init__(self, folders: Folders) -> None:

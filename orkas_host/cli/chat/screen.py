@@ -11,8 +11,8 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from orkas_host.app.cards import View, gist_of, is_shown_as_message, label_for, label_of, title_of
 from orkas_host.base.text import differences, inert
-from orkas_host.cli.cards import View, gist_of, is_shown_as_message, label_for, label_of, title_of
 from orkas_host.cli.chat.markdown import Page, block_starts
 from orkas_host.engine.events import (
     LEAD,

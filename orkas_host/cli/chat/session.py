@@ -13,13 +13,12 @@ from prompt_toolkit.history import ThreadedHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.text import Text
 
-from orkas_host.app import talking
+from orkas_host.app import request_reports, talking
+from orkas_host.app.cards import label_of
 from orkas_host.app.library import Library
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
-from orkas_host.cli import request_reports
-from orkas_host.cli.cards import label_of
 from orkas_host.cli.chat.line import LoggedHistory, Mentions, Slashes, line_breaks
 from orkas_host.cli.chat.screen import Screen
 from orkas_host.cli.prompts import choices_for

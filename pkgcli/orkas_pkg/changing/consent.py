@@ -12,6 +12,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import can_ask, confirm
 from orkas_host.base.text import visible
 from orkas_host.packages.records import Record
+from orkas_host.packages.registry import ASK_BY_REQUEST
 from orkas_host.safety.callers import caller, calling_run
 from orkas_host.safety.runs import USER, Run
 
@@ -34,13 +35,17 @@ def digests(record: Record) -> tuple[str, ...]:
     )
 
 
+def asks_by_request() -> bool:
+    return ASK_BY_REQUEST in os.environ
+
+
 def ask(folders: Folders, proposal: Proposal, *, yes: bool) -> None:
     """Return only with the user's consent. An agent's `--yes` is no more than its wish to ask."""
     print(*map(visible, proposal.details), sep="\n", end="\n" if proposal.details else "", file=sys.stderr)
     agent = caller(folders)
-    if agent == USER:
+    if agent == USER and not asks_by_request():
         confirm(proposal.question, yes=yes)
-    elif yes or can_ask():
+    elif yes or can_ask() or asks_by_request():
         _request_approval(folders, agent, proposal)
     else:
         raise ConsentNeededError(f"{proposal.question} Add --yes to ask the user for their approval.")

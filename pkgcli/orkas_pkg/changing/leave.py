@@ -30,9 +30,10 @@ def seek_leave(folders: Folders, action: str, change: Change, *, yes: bool, no_d
     record, is_user = change.record, caller(folders) == USER
     backend = _backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
     wanted = consent.digests(record)
+    needs_leave = change.has_new_source or (change.moves and consent.asks_by_request())
     if is_user:
         is_new = backend is UNCONFINED or (backend is not None and not set(wanted) <= set(record.agreed))
-        must_ask, shims = is_new or change.has_new_source, []
+        must_ask, shims = is_new or needs_leave, []
     else:  # What is on the user's PATH runs with their rights, so an agent changes none of it alone.
         shims = [] if no_deps else _new_shims(folders, change)
         must_ask = bool(backend or change.alters_commands or shims)
@@ -45,9 +46,7 @@ def seek_leave(folders: Folders, action: str, change: Change, *, yes: bool, no_d
         except OrkasError as refusal:
             if refusal.code not in ("consent_needed", "declined"):
                 raise
-            may_go_on = change.can_wait and not (
-                change.has_new_source or (change.alters_commands and not is_user)
-            )
+            may_go_on = change.can_wait and not (needs_leave or (change.alters_commands and not is_user))
             return Leave(may_add_shims=is_user, refusal=refusal, may_go_on=may_go_on)
     agreed = tuple(dict.fromkeys((*wanted, *record.agreed)))[: max(MAX_REMEMBERED, len(wanted))]
     return Leave(backend, agreed, may_add_shims=is_user or (must_ask and not no_deps))

@@ -14,11 +14,14 @@ from orkas_host.base.text import visible
 from orkas_host.safety.approvals import Answer, Request
 from orkas_host.safety.grants import Grant
 
+Choice = tuple[Answer, bool]
+"""With whether it is for the whole connector."""
+
 _FOR_BOTH = "It works for {0}, and has no right that {0} lacks, so a lasting answer holds for both."
 
 
 def fields(request: Request) -> dict[str, object]:
-    tool, arguments = _call_in(request)
+    tool, arguments = call_in(request)
     return {
         "kind": request.kind,
         "connector": request.targets.get("connector"),
@@ -31,21 +34,40 @@ def fields(request: Request) -> dict[str, object]:
 
 def description(request: Request) -> list[str]:
     """The question comes last, where long arguments cannot push it out of sight."""
-    tool, arguments = _call_in(request)
-    called = f"{tool} of {request.targets['connector']}" if tool != request.tool else None
-    called = called or " ".join([tool, *(each for name, each in request.targets.items() if name != "class")])
     deadline = time.strftime("%H:%M:%S", time.localtime(request.expires_at))
     lines = [
         f"Request {request.id}"
         + f", in conversation {request.conversation}" * bool(request.conversation)
         + f", which waits until {deadline}" * bool(request.expires_at),
-        *(line for name, value in arguments.items() for line in _argument(name, value)),
-        f"{_asker(request)} calls {called}, in {request.workspace}",
-        *[_FOR_BOTH.format(request.parent)] * bool(request.parent and request.can_be_remembered),
-        *_changes(request),
-        *(line for need in request.needs for line in (*need.details, need.question)),
+        *(line for name, value in call_in(request)[1].items() for line in _argument(name, value)),
+        f"{asker_of(request)} calls {what_is_called(request)}, in {request.workspace}",
+        *details_of(request),
+        *(need.question for need in request.needs),
     ]
     return [*map(visible, lines)]
+
+
+def what_is_called(request: Request) -> str:
+    if (tool := call_in(request)[0]) != request.tool:
+        return f"{tool} of {request.targets['connector']}"
+    return " ".join([tool, *(each for name, each in request.targets.items() if name != "class")])
+
+
+def details_of(request: Request) -> list[str]:
+    for_both = [_FOR_BOTH.format(request.parent)] * bool(request.parent and request.can_be_remembered)
+    return [*for_both, *_changes(request), *(line for need in request.needs for line in need.details)]
+
+
+def answers_to(request: Request) -> dict[str, Choice]:
+    """Those that it can take, by their keys."""
+    offers: list[tuple[bool, str, Choice]] = [
+        (True, "o", ("once", False)),
+        (request.can_be_remembered, "r", ("run", False)),
+        (request.can_outlast_run, "a", ("always", False)),
+        (request.can_be_widened, "c", ("always", True)),
+        (True, "d", ("deny", False)),
+    ]
+    return {key: choice for holds, key, choice in offers if holds}
 
 
 def with_commands(request: Request) -> list[str]:
@@ -55,7 +77,7 @@ def with_commands(request: Request) -> list[str]:
     return [*description(request), f"To answer: {commands}"]
 
 
-def _asker(request: Request) -> str:
+def asker_of(request: Request) -> str:
     return request.agent + f" (as {request.actor})" * (request.actor not in ("", request.agent))
 
 
@@ -66,7 +88,7 @@ def _argument(name: str, value: object) -> list[str]:
     return [f"  {name}: {json.dumps(value, ensure_ascii=False)}"]
 
 
-def _call_in(request: Request) -> tuple[str, Mapping[str, Any]]:
+def call_in(request: Request) -> tuple[str, Mapping[str, Any]]:
     """For a connector, its own tool and arguments."""
     if "tool" in request.targets:
         return request.targets["tool"], request.arguments.get("arguments", {})

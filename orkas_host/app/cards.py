@@ -94,6 +94,11 @@ class View:
         """Whether its words can be shown as they come, with nobody's in between."""
         return all(actor.id == id for actor in self.at_work)
 
+    def running_of(self, actor: Actor) -> list[str]:
+        """The titles of its calls that have started and not ended."""
+        calls = (each.call for id, each in actor.deeds.items() if id in actor.state.running)
+        return [title_of(call) for call in calls if not is_shown_as_message(call)]
+
     def call_of(self, actor: str, id: str) -> ToolCall:
         deed = self.room.actors[actor].deeds.get(id)
         return deed.call if deed else ToolCall(id, "A call", {})

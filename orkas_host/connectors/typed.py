@@ -1,0 +1,44 @@
+"""From what the user has typed, in a command or a form, to a config. No message quotes that."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors import builtin, placeholders
+from orkas_host.connectors.anchoring import anchored, away_from_the_workspace
+from orkas_host.connectors.config import Config, checked
+from orkas_host.connectors.store import custom_id
+
+
+def local(name: str, config: Config, folder: Path, *, is_from_catalogue: bool) -> tuple[str, Config]:
+    """With its id. For one from the catalogue, the command that is given follows the catalogue's."""
+    if not is_from_catalogue:
+        return custom_id(name), anchored(checked(config), folder)
+    config = replace(config, command=(*builtin.offer(name).command, *config.command))
+    if config.command[0] == "npx" and not config.folder:  # An `.npmrc` could lead it to another registry.
+        config = away_from_the_workspace(config)
+    return name, anchored(checked(config), folder)
+
+
+def variable(text: str) -> tuple[str, str]:
+    name, is_given, value = text.partition("=")
+    if not (is_given or (name.isidentifier() and len(name) < 64 and name in (name.upper(), name.lower()))):
+        raise OrkasError("usage", "A variable is NAME=VALUE, or its name alone.")
+    return name.strip(), placeholders.braced(value) if is_given else f"${{{name}}}"
+
+
+def header(text: str) -> tuple[str, str]:
+    name, has_colon, value = text.partition(":")
+    if not has_colon:
+        raise OrkasError("usage", "A header is 'Name: value'.")
+    return name.strip(), placeholders.braced(value.strip())
+
+
+def advice(id: str, config: Config) -> Iterator[str]:
+    for name in placeholders.needed_by(config):
+        yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
+    program = config.command[0] if config.command else ""
+    if program and not ("/" in program or "${" in program or shutil.which(program)):
+        yield f"Its program, {program}, is not on your PATH."

@@ -1,0 +1,1 @@
+"""What each of the console's pages reads and does, as JSON."""

@@ -1,0 +1,148 @@
+"""Connectors: adding one, and seeing how it does."""
+
+import shlex
+from dataclasses import dataclass, field, replace
+
+from orkas_host.app import client, connector_changes
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.connectors import builtin, placeholders, typed
+from orkas_host.connectors.config import Config, checked, transport_of
+from orkas_host.connectors.display import described
+from orkas_host.connectors.listing import cached, description_of
+from orkas_host.connectors.log import last_lines
+from orkas_host.connectors.store import Summary, custom_id
+from orkas_host.console.routing import Desk, Fields, Routes
+from orkas_host.safety.runs import USER
+
+LOG_LINES = 200
+
+
+@dataclass(frozen=True, repr=False)
+class Form:
+    name: str
+    command: str = ""
+    url: str = ""
+    is_from_catalogue: bool = False
+    lines: str = ""
+    """A local server's variables, or a remote one's headers."""
+    secrets: dict[str, str] = field(default_factory=dict)
+
+
+def listing(desk: Desk) -> Fields:
+    return {
+        "connectors": [_card(desk, each) for each in desk.connectors.all()],
+        "catalogue": [
+            {"name": name, "description": each.description} for name, each in builtin.offers().items()
+        ],
+    }
+
+
+def preview(desk: Desk, form: Form) -> Fields:
+    id, config = _config_in(desk, form)
+    return {
+        "id": id,
+        "lines": described(config),
+        "replaces": bool(desk.connectors.summary(id)),
+        "advice": [*typed.advice(id, config)],
+    }
+
+
+def add(desk: Desk, form: Form, shown: tuple[str, ...]) -> Fields:
+    """`shown` is the preview that the user has agreed to."""
+    id, config = _config_in(desk, form)
+    if described(config) != shown:
+        raise OrkasError(
+            "changed", "That is no longer what was shown, so nothing was saved. Look at it again."
+        )
+    connector_changes.add(desk.connectors, id, config)
+    return {"id": id, "said": f"Saved {id}."}
+
+
+def show(desk: Desk, id: str) -> Fields:
+    summary, names = desk.connectors.find(id), []
+    try:
+        config = desk.connectors.open(summary.id).saved.config
+        lines, names = described(config), placeholders.names_in(config)
+    except OrkasError as error:
+        lines = (describe(error),)
+    known = cached(desk.folders, summary.id, summary.revision)
+    tools = (
+        [
+            {"name": name, "description": description_of(tool), "is_destructive": known.is_destructive(name)}
+            for name, tool in known.tools.items()
+        ]
+        if known
+        else None
+    )
+    return _card(desk, summary) | {
+        "config": lines,
+        "placeholders": names,
+        "secrets": summary.values,
+        "listed": tools,
+        "log": last_lines(desk.folders, summary.id, LOG_LINES),
+    }
+
+
+def check(desk: Desk, id: str) -> Fields:
+    found = client.run_errand(desk.folders, USER, desk.workspace, {"tools": id}, lambda _event: None)
+    return {"said": f"{found['connector']} answers."}
+
+
+def switch(desk: Desk, id: str, enabled: bool) -> Fields:
+    return {
+        "said": f"{'Enabled' if enabled else 'Disabled'} {desk.connectors.set_enabled(id, enabled=enabled)}."
+    }
+
+
+def remove(desk: Desk, id: str) -> Fields:
+    return {"said": f"Removed {connector_changes.remove(desk.connectors, id)}."}
+
+
+def _card(desk: Desk, summary: Summary) -> dict[str, object]:
+    known = cached(desk.folders, summary.id, summary.revision)
+    is_running = summary.id in (client.status(desk.folders) or {}).get("connectors", ())
+    return {
+        "id": summary.id,
+        "is_running": is_running,
+        "transport": summary.transport,
+        "enabled": summary.enabled,
+        "tools": len(known.tools) if known else None,
+    }
+
+
+def _config_in(desk: Desk, form: Form) -> tuple[str, Config]:
+    """A secret is kept as the value of a placeholder, so that no config that is shown has it."""
+    lines = [line.strip() for line in form.lines.splitlines() if line.strip()]
+    if form.url:
+        config = Config(transport_of(form.url), url=form.url.strip(), headers=dict(map(typed.header, lines)))
+        id, config = custom_id(form.name), checked(config)
+    else:
+        config = Config("stdio", _words_of(form.command), dict(map(typed.variable, lines)))
+        unused = [name for name in form.secrets if name not in placeholders.names_in(config)]
+        config = replace(config, env=config.env | {name: f"${{{name}}}" for name in unused})
+        id, config = typed.local(form.name, config, desk.workspace, is_from_catalogue=form.is_from_catalogue)
+    for name, value in form.secrets.items():
+        connector_changes.check_secret(value)
+        if name not in placeholders.names_in(config):
+            raise OrkasError(
+                "no_placeholder", f"Nothing uses the secret. Write ${{{name}}} where it belongs."
+            )
+    return id, checked(replace(config, values=form.secrets))
+
+
+def _words_of(command: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command.replace("\\\n", " ")))
+    except ValueError as error:
+        raise OrkasError("bad_connector", f"The command cannot be read: {str(error).lower()}.") from error
+
+
+ROUTES: Routes = {
+    "GET /connectors": listing,
+    "GET /connectors/show": show,
+    "POST /connectors/preview": preview,
+    "POST /connectors/add": add,
+    "POST /connectors/check": check,
+    "POST /connectors/switch": switch,
+    "POST /connectors/remove": remove,
+}

@@ -1,0 +1,45 @@
+"""`orkas console`."""
+
+import json
+import socket
+from pathlib import Path
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.safety.callers import require_user
+from orkas_host.safety.spawn import open_browser
+from orkas_host.safety.vault.keys import without_passphrases
+from orkas_host.safety.vault.store import Vault
+
+
+@click.command()
+@click.option("--no-open", is_flag=True, help="Only print the address, and start no browser.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="By default, a free one.")
+@click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    default=".",
+    help="For new conversations, and for trying connectors. The default is the current folder.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the address as a JSON object.")
+def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
+    """Open a local page for approvals, grants, packages, connectors, conversations and memory, until Ctrl-C.
+
+    Its address has a key, with which anyone on this machine can act as you. Keep it to yourself.
+
+    \b
+    Example: orkas console
+    """
+    from orkas_host.console.guard import Guard
+    from orkas_host.console.server import serve
+
+    require_user(folders := Folders.of_user(), "open the console")
+    Vault.of_command(folders).learn_secrets()
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        guard = Guard(listener.getsockname()[1])
+        click.echo(json.dumps({"url": guard.url}) if as_json else guard.url)
+        click.echo("The console is open until Ctrl-C.", err=True)
+        if not no_open:
+            open_browser(guard.new_ticket(), without_passphrases())
+        serve(folders, workspace, listener, guard)

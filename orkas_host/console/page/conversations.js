@@ -1,0 +1,82 @@
+import { get, post, watch } from "./api.js";
+import { button, empty, field, fill, form, h, heading, link, markdown, problem, table, tag, time } from "./dom.js";
+import { requestList } from "./requests.js";
+
+const TONES = { done: "good", failed: "bad", waiting: "warn", running: "link", interrupted: "warn" };
+const ITEMS = {
+  user: (item) => h("div.message.own", item.text),
+  reply: (item) => h("div.message", h("div.who", item.by), h("div.prose", markdown(item.page))),
+  passing: (item) => h("p.passing", item.text),
+  remark: (item) => h("p.muted", item.text),
+  failure: (item) => problem(item.text),
+  card: (item) =>
+    h(item.is_error ? "details.tool.failed" : "details.tool",
+      h("summary", h("span.who", item.by), " ", h("code", item.title), item.is_error && tag("failed", "bad")),
+      h("pre", item.arguments), h("pre", item.result)),
+};
+
+export const conversations = (page) => (page.path[0] ? one(page) : all());
+
+function composer(label, send, ...more) {
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    text.form.requestSubmit();
+  };
+  const text = h("textarea", { rows: 2, required: true, "aria-label": "Message", onkeydown });
+  const submit = async () => {
+    const typed = text.value;
+    await send(typed);
+    if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
+  };
+  return [text, h("div.inline", form(label, submit, text, more))];
+}
+
+async function all() {
+  const { conversations, problems, agents, workspace } = await get("conversations");
+  const agent = h("select", agents.map((name) => h("option", name)));
+  const start = async (text) => {
+    location.hash = `conversations/${(await post("conversations/send", { text, agent: agent.value })).id}`;
+  };
+  const [text, starter] = composer("Start", start, agents.length > 1 && field("With", agent));
+  text.placeholder = `Give a task, to be done in ${workspace}`;
+  const rows = conversations.map((each) => [
+    link(["conversations", each.id], h("span.clamped", each.title || each.id)),
+    each.agent, each.workspace.split("/").at(-1), tag(each.status, TONES[each.status]), time(each.changed_at),
+  ]);
+  return [
+    heading("Conversations", "With the host's own agent and its members."),
+    h("div.card", starter),
+    problems.map(problem),
+    rows.length
+      ? table(["About", "With", "In", "Status", "Changed"], rows)
+      : empty("No conversations yet", "Start one above. It needs a model: see ", h("code", "orkas provider --help"), "."),
+  ];
+}
+
+function one({ path: [id], signal }) {
+  const [top, items, running, failure] = [h("div.stack"), h("div.stack"), h("div"), h("div")];
+  const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true });
+  const resume = button("Go on", () => post("conversations/send", { id, text: "" }), { hidden: true });
+  const [text, sender] = composer("Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
+  const hear = (news) => {
+    fill(failure, news.error && problem(news.error.message));
+    if (news.error) return;
+    const isAtEnd = innerHeight + scrollY >= document.body.scrollHeight - 120;
+    while (items.children.length > news.first) items.lastChild.remove();
+    for (const item of news.items) items.append(ITEMS[item.kind](item));
+    fill(top, heading([h("span.clamped", news.title), tag(news.status, TONES[news.status])], `${news.id}, in ${news.workspace}`),
+      h("div.row", news.members.map((member) => memberOf(member, news.floor))));
+    fill(running, news.status === "running" && (news.running.length ? news.running : ["Thinking"]).map((line) => h("p.working", line)));
+    text.placeholder = `Message ${news.floor}, or @name. Shift-Enter breaks the line.`;
+    stop.hidden = !news.can_be_stopped;
+    resume.hidden = !["interrupted", "failed"].includes(news.status);
+    if (isAtEnd && news.items.length) scrollTo(0, document.body.scrollHeight);
+  };
+  watch("conversations/watch", { id }, hear, signal);
+  const requests = requestList((request) => request.conversation?.startsWith(id), signal);
+  return [top, items, running, requests, failure, h("div.card.composer", sender)];
+}
+
+const memberOf = ({ name, is_busy }, floor) =>
+  h(name === floor ? "span.chip.floor" : "span.chip", name, name === floor && " · has the floor", is_busy && " · at work");

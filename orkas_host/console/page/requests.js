@@ -1,0 +1,87 @@
+// The requests that wait, wherever a page shows some of them.
+
+import { post, watch } from "./api.js";
+import { button, fill, h, link, problem, tag, time } from "./dom.js";
+
+// After a card has appeared or moved, so that a key or a click that was meant for another cannot answer it.
+const SETTLING_MS = 400;
+const LABELS = { o: "Allow once", r: "For this run", a: "Always", c: "Always, whole connector", d: "Deny" };
+
+const listeners = new Set();
+let latest = null;
+
+watch("inbox", {}, (news) => {
+  latest = news;
+  listeners.forEach((hear) => hear(news));
+});
+
+export function onRequests(hear, signal) {
+  if (signal?.aborted) return;
+  listeners.add(hear);
+  signal?.addEventListener("abort", () => listeners.delete(hear));
+  if (latest) hear(latest);
+}
+
+/** A card that stays is left alone, so that it keeps the focus and what is selected in it. */
+export function requestList(isMeant, signal, whenEmpty) {
+  const list = h("div.stack");
+  const state = h("div");
+  const cards = new Map();
+  onRequests((news) => {
+    const pending = (news.pending ?? []).filter(isMeant);
+    const before = [...cards.values()];
+    const focused = before.findIndex((card) => card.contains(document.activeElement));
+    for (const [id, card] of cards) {
+      if (!pending.some((request) => request.id === id)) cards.delete(id) && card.remove();
+    }
+    for (const request of pending) {
+      if (!cards.has(request.id)) cards.set(request.id, list.appendChild(cardOf(request)));
+    }
+    const after = [...cards.values()];
+    after.filter((card, at) => card !== before[at]).forEach(unsettle);
+    if (focused >= 0 && !before[focused].isConnected) (after[focused] ?? after.at(-1))?.focus();
+    fill(state, news.error ? whenEmpty && problem(news.error.message) : !pending.length && whenEmpty);
+  }, signal);
+  return h("div", state, list);
+}
+
+function unsettle(card) {
+  const answers = card.querySelector("fieldset");
+  answers.disabled = true;
+  clearTimeout(card.settling);
+  card.settling = setTimeout(() => (answers.disabled = false), SETTLING_MS);
+}
+
+function cardOf(request) {
+  const answers = request.answers.map(({ key, answer, widely }) => {
+    const tone = { o: "primary", d: "danger" }[key];
+    const send = () => (card.focus(), post("inbox/answer", { id: request.id, answer, widely }));
+    return button([LABELS[key], h("kbd", { "aria-hidden": "true" }, key)], send, { tone, "aria-keyshortcuts": key });
+  });
+  const onkeydown = (event) => {
+    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+    answers.find((each) => each.getAttribute("aria-keyshortcuts") === event.key)?.click();
+  };
+  const who = request.agent === "user" ? "You" : request.agent;
+  const card = h("article.card.request", { tabindex: 0, "aria-label": `Request of ${request.agent}`, onkeydown },
+    h("div.row.spread",
+      h("h2", h("span.who", who), request.agent === "user" ? " run " : " calls ", h("code", request.call)),
+      tag(request.kind, "warn")),
+    h("p.muted", `In ${request.workspace}`,
+      request.conversation && [" · ", link(["conversations", request.conversation], "its conversation")],
+      request.expires_at && [" · waits until ", time(request.expires_at)]),
+    request.arguments.length > 0 &&
+      h("dl", request.arguments.map(([name, value]) => [h("dt", name), h("dd", h("pre", value))])),
+    request.details.length > 0 && h("pre.details", request.details.join("\n")),
+    request.questions.map((question) => h("p.question", question)),
+    h("fieldset.row", answers));
+  return card;
+}
+
+addEventListener("keydown", (event) => {
+  const step = { j: 1, k: -1 }[event.key];
+  if (!step || event.ctrlKey || event.metaKey || event.target.closest("input, textarea, select")) return;
+  const cards = [...document.querySelectorAll(".request")];
+  const at = cards.findIndex((card) => card.contains(document.activeElement));
+  cards[at < 0 ? 0 : at + step]?.focus();
+});

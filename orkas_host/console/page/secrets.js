@@ -1,0 +1,18 @@
+import { post } from "./api.js";
+import { button, field, form, h } from "./dom.js";
+
+export const secretInput = () => h("input", { type: "password", autocomplete: "new-password", required: true });
+
+/** The names of an owner's secrets, and a form for one more. `names` are the only ones that it can take. */
+export function secretsOf(owner, stored, reload, names) {
+  const name = names
+    ? h("select", names.map((each) => h("option", each)))
+    : h("input", { required: true, placeholder: "API_KEY", autocomplete: "off" });
+  const value = secretInput();
+  const store = async () => reload(await post("secrets/set", { owner, name: name.value.trim(), value: value.value }));
+  const remove = (each) => button("Remove", () => reload(post("secrets/remove", { owner, name: each })),
+    { tone: "quiet", question: `Remove ${each} from ${owner}?` });
+  return h("div.stack",
+    stored.length > 0 && h("div.row", stored.map((each) => h("span.chip", each, remove(each)))),
+    h("div.inline", form("Store", store, field("Secret", name), field("Value", value))));
+}

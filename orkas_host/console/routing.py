@@ -1,0 +1,138 @@
+"""From plain functions to routes. A request's fields are checked against the function's annotations."""
+
+import inspect
+import json
+import os
+import threading
+import traceback
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, make_dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.to_thread import run_sync
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from orkas_host.base.diagnostics import note
+from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked, with_each_text
+from orkas_host.base.shapes import shaped
+from orkas_host.base.text import inert
+from orkas_host.connectors.store import Connectors
+from orkas_host.safety.vault.store import Vault
+from orkas_skills.errors import SkillError
+
+MAX_BODY = 32 << 20
+POLL_SECONDS = 0.15
+
+_EVENTS = "text/event-stream"
+
+Fields = Mapping[str, object]
+Routes = Mapping[str, Callable[..., Any]]
+Look = Callable[[], Fields | None]
+"""Gives what is new, if anything is."""
+
+
+@dataclass(frozen=True)
+class Desk:
+    folders: Folders
+    workspace: Path
+    closing: threading.Event = field(default_factory=threading.Event)
+    _requests: set[anyio.CancelScope] = field(default_factory=set)
+
+    @property
+    def connectors(self) -> Connectors:
+        return Connectors(self.folders, Vault(self.folders, os.environ))
+
+    @contextmanager
+    def until_closed(self) -> Iterator[None]:
+        with anyio.CancelScope() as scope:
+            self._requests.add(scope)
+            try:
+                yield
+            finally:
+                self._requests.remove(scope)
+
+    def close(self) -> None:
+        self.closing.set()
+        for scope in self._requests:
+            scope.cancel()
+
+
+def routes_of(table: Routes, desk: Desk) -> Iterator[Route]:
+    """Each key is `GET`, `POST` or `WATCH`, and a path. A function to watch gives a `Look`."""
+    for key, function in table.items():
+        verb, path = key.split()
+        _, *parameters = inspect.signature(function).parameters.values()
+        columns: list[Any] = [
+            (each.name, each.annotation, *[each.default] * (each.default is not each.empty))
+            for each in parameters
+        ]
+        answer = partial(
+            _watched if verb == "WATCH" else _answered,
+            desk,
+            partial(function, desk),
+            make_dataclass("Fields", columns),
+        )
+        yield Route(path, answer, methods=["POST" if verb == "POST" else "GET"])
+
+
+async def _answered(desk: Desk, function: Callable[..., Any], shape: type, request: Request) -> Response:
+    fields, status = {"error": {"code": "closed", "message": "The console was closed."}}, 503
+    with desk.until_closed():
+        try:
+            call = partial(function, **await _fields_in(request, shape))
+            is_async = inspect.iscoroutinefunction(function)
+            fields, status = await (call() if is_async else run_sync(call, abandon_on_cancel=True)), 200
+        except Exception as error:
+            fields, status = _failure(desk, error), 400
+        await run_sync(Vault(desk.folders, os.environ).learn_secrets)
+    return Response(_as_json(fields), status, media_type="application/json")
+
+
+async def _watched(desk: Desk, function: Callable[..., Look], shape: type, request: Request) -> Response:
+    try:
+        look = await run_sync(partial(function, **await _fields_in(request, shape)))
+    except Exception as error:
+        return Response(f"data: {_as_json(_failure(desk, error))}\n\n", media_type=_EVENTS)
+    return StreamingResponse(_changes(desk, look), media_type=_EVENTS)
+
+
+async def _changes(desk: Desk, look: Look) -> AsyncIterator[str]:
+    last = None
+    while not desk.closing.is_set():
+        try:
+            fields = await run_sync(look)
+        except Exception as error:
+            fields = _failure(desk, error)
+        if fields not in (None, last):
+            yield f"data: {_as_json(last := fields)}\n\n"
+        await anyio.sleep(POLL_SECONDS)
+
+
+async def _fields_in(request: Request, shape: type) -> dict[str, Any]:
+    if int(request.headers.get("content-length", 0)) > MAX_BODY or "transfer-encoding" in request.headers:
+        raise OrkasError("too_big", f"A request states its length, which is up to {MAX_BODY >> 20} MiB.")
+    body = await request.body() if request.method == "POST" else b""
+    try:
+        return dict(vars(shaped(shape, json.loads(body) if body else dict(request.query_params))))
+    except (ValueError, RecursionError) as error:
+        raise OrkasError("bad_request", f"The request is not as the console knows it: {error}.") from error
+
+
+def _failure(desk: Desk, error: Exception) -> Any:
+    if isinstance(error, OrkasError | SkillError | OSError):
+        return {"error": {"code": code_of(error), "message": describe(error)}}
+    note(desk.folders, "client", "".join(traceback.format_exception(error)))
+    return {"error": {"code": "internal", "message": f"The console has failed. See {desk.folders.logs}."}}
+
+
+def _as_json(fields: object) -> str:
+    """No secret comes back, and no character that could reorder what is around it."""
+    return json.dumps(with_each_text(lambda text: inert(masked(text)), fields), default=os.fspath)

@@ -1,0 +1,261 @@
+"""In headless Chromium."""
+
+import shlex
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from orkas_host.evolution.changes import Change, History
+from orkas_host.memory.books import Book
+from orkas_host.memory.places import Mind
+from support.calls import pending
+from support.connectors import CALL, SERVER, about, add, diary, use
+from support.console import browsing, go, press, running_console, shows
+from support.group import by_role, make
+from support.machine import wait_until
+from support.providers import Say, call
+from support.repos import commit, skill
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+
+
+@pytest.fixture
+def page(machine):
+    with running_console(machine) as url, browsing(url) as page:
+        yield page
+        assert page.locator("main img, main script").count() == 0
+
+
+@contextmanager
+def bridged_call(machine, tool, **arguments):
+    before = len(pending(machine))
+    with machine.start(
+        "orkas", "exec", "--agent", "claude", "--", *machine.agent(CALL, use(tool, **arguments))
+    ) as agent:
+        wait_until(lambda: len(pending(machine)) > before)
+        yield agent
+
+
+def test_each_empty_page_says_what_to_do_and_both_themes_hold(page):
+    advice = {
+        "Inbox": "orkas connect claude",
+        "Conversations": "orkas provider",
+        "Grants": "orkas grants add",
+        "Packages": "anthropics/skills",
+        "Connectors": "orkas mcp import",
+        "Memory": "orkas reflect enable",
+        "Audit": "orkas exec",
+    }
+    for name, command in advice.items():
+        go(page, name)
+        shows(page.locator(".empty"), command)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+    page.get_by_label("Theme").select_option("light")
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_a_bridged_call_appears_live_is_approved_in_the_page_and_its_grant_is_revoked(machine, page):
+    add(machine, grant=False)
+    shows(page, "Nothing is waiting")
+    with bridged_call(machine, "echo", word=f"{MARKUP}\u202e\u200b", long="x" * 50_000 + "END") as agent:
+        shows(
+            page.get_by_role("article"),
+            "claude calls echo of custom-quirky",
+            f"{MARKUP}\\u202e\\u200b",
+            "xEND",
+        )
+        expect(page).to_have_title("(1) orkas console")
+        assert diary(machine) == ["start"]
+        press(page, "Always")
+        assert ("xEND" in agent.stdout.read(), diary(machine)) == (True, ["start", "echo"])
+    shows(page, "Nothing is waiting")
+
+    go(page, "Audit")
+    page.get_by_role("searchbox").fill("claude echo")
+    shows(page.get_by_role("row").last, "call_connector_tool custom-quirky echo", "user: always")
+    machine.orkas("grants", "add", "--folder", machine.workspace)
+    go(page, "Grants")
+    expect(page.get_by_role("row").filter(has_text="claude").get_by_role("cell")).to_have_text(
+        ["claude", "echoRevoke", "-"]
+    )
+    press(page, "Revoke echo of custom-quirky from claude")
+    expect(page.get_by_role("row").filter(has_text="claude")).to_have_count(0)
+    assert [each["kind"] for each in machine.json("grants", "list")["grants"]] == ["folder"]
+
+
+def test_requests_are_answered_by_keyboard_and_a_key_meant_for_one_does_not_answer_the_next(machine, page):
+    add(machine, grant=False)
+    with bridged_call(machine, "wipe") as first, bridged_call(machine, "echo") as second:
+        cards = page.get_by_role("article")
+        expect(cards.nth(1).get_by_role("button", name="Deny")).to_be_enabled()
+        page.keyboard.press("o")
+        for key in "jjkc":
+            page.keyboard.press(key)
+        expect(cards.first).to_be_focused()
+        page.clock.install()
+        page.clock.pause_at("2100-01-01")
+        page.keyboard.press("d")
+        assert "denied" in first.stdout.read()
+        expect(cards).to_have_count(1)
+        page.keyboard.press("d")
+        page.clock.resume()
+        expect(cards.get_by_role("button", name="Deny")).to_be_enabled()
+        page.keyboard.press("o")
+        assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "echo"])
+
+
+def test_a_package_is_installed_with_consent_and_updated_with_its_changes(machine, page, index):
+    source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "leftpad"})
+
+    def state():
+        [package] = machine.json("pkg", "list")["packages"]
+        return package["skills"], package["dependencies"]
+
+    go(page, "Packages")
+    page.get_by_label("owner/repo").fill(f"{source}/absent")
+    press(page, "Install")
+    shows(page.get_by_role("alert"), "absent")
+    page.get_by_label("owner/repo").fill(str(source))
+    press(page, "Install")
+    shows(page.locator(".request"), "leftpad", "Install the dependencies of kit?")
+    press(page, "Deny")
+    shows(page, "dependencies missing")
+    press(page, "Install dependencies")
+    press(page, "Allow once")
+    shows(page, "The dependencies of kit are installed.")
+
+    commit(source, {"new/SKILL.md": skill("new")})
+    for answer, outcome, skills in (
+        ("Deny", "kit stays at", ["pad"]),
+        ("Allow once", "Updated kit", ["new", "pad"]),
+    ):
+        press(page, "Update")
+        shows(page.locator(".request"), "would move from", "new")
+        press(page, answer)
+        shows(page, outcome)
+        assert state() == (skills, "installed")
+    press(page, "Remove")
+    press(page, "Allow once")
+    shows(page, "No packages yet")
+
+
+def test_skills_are_searched_and_read_and_show_what_shadows_what(machine, page):
+    machine.install("kit", {"pdf/SKILL.md": skill("pdf", "The package's"), "other/SKILL.md": skill("other")})
+    machine.add_custom(
+        {
+            "pdf/SKILL.md": skill("pdf", "Fills forms", f"Use **tesseract**.\n\n{MARKUP}"),
+            "pdf/go.sh": "echo ran",
+        }
+    )
+    go(page, "Skills")
+    shows(page, "shadows kit:pdf", "by custom:pdf")
+    page.get_by_role("searchbox").fill("tesseract")
+    expect(page.get_by_role("row")).to_have_count(2)
+    page.get_by_role("link", name="pdf").click()
+    shows(page.get_by_role("article"), "Use tesseract.", MARKUP)
+    page.get_by_role("link", name="go.sh").click()
+    shows(page.get_by_role("article"), "echo ran")
+    press(page, "Disable")
+    shows(page.get_by_role("heading", level=1), "disabled")
+    assert machine.skills()["pdf"]["description"] == "The package's"
+
+
+def test_a_connectors_command_is_shown_before_it_is_saved_and_its_secret_never_comes_back(machine, page):
+    answers = []
+    page.on("response", lambda response: "/connectors" in response.url and answers.append(response.text()))
+    go(page, "Connectors")
+    press(page, "Add a connector")
+    page.get_by_label("Name", exact=True).fill("quirky")
+    page.get_by_role("textbox", name="Command").fill(command := shlex.join([*SERVER, "two words"]))
+    press(page, "Add a secret")
+    page.get_by_label("Secret's name").fill("PLAIN")
+    page.get_by_label("Its value").fill("open sesame")
+    press(page, "Review")
+    shows(page.get_by_role("article"), f"command: {command}", "PLAIN=${PLAIN}")
+    page.get_by_label("Variables").fill("LEVEL=2")
+    expect(page.get_by_role("button", name="Save")).to_have_count(0)
+    press(page, "Review")
+    assert machine.json("mcp", "list")["connectors"] == []
+    press(page, "Save")
+    shows(page, "never started", "LEVEL=2")
+    press(page, "Check")
+    shows(page, "running", "wipedestructive", "starting, for")
+
+    assert (about(machine)["argv"], about(machine)["env"]["PLAIN"]) == (["two words"], "[secret]")
+    assert "sesame" not in "".join([*answers, page.content()])
+    add(machine, "broken", options=["--env", "ABSENT"])
+    go(page, "Connectors")
+    page.get_by_role("link", name="custom-broken").click()
+    press(page, "Check")
+    shows(page, "failing", "needs ABSENT")
+
+
+def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, provider):
+    provider.add_to(machine, "openai")
+    make(machine, "tutor")
+    by_role(
+        provider,
+        commander=[
+            Say(
+                f"**Looking** {MARKUP}",
+                [("bash", {"command": "echo made; rm -f x"}), ("run_worker", {"task": "Scout"})],
+            ),
+            call("hand_off_to", agent="tutor"),
+        ],
+        worker=["HIDDEN"],
+        tutor=["Hello.", call("bash", command="touch started; sleep 300")],
+    )
+    go(page, "Conversations")
+    page.get_by_label("Message").fill("Teach me")
+    page.keyboard.press("Enter")
+    press(page, "Allow once")
+    shows(page, f"Looking {MARKUP}", "tutor · has the floor", "Hello.")
+    page.get_by_text("bash echo made").click()
+    expect(page.get_by_text("stdout:")).to_be_visible()
+    page.get_by_label("Message").fill("Go on")
+    press(page, "Send")
+    shows(page, "tutor: bash touch started")
+    assert machine.family()
+    press(page, "Stop")
+    shows(page, "aborted", "Stopped.")
+    assert machine.family() == []
+    live = page.locator(".message, .passing, summary").all_inner_texts()
+    page.reload()
+    expect(page.locator(".message, .passing, summary")).to_have_text(live, use_inner_text=True)
+    assert "HIDDEN" not in page.content()
+
+
+def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page):
+    History(mind := Mind(machine.folders, "writer")).make(Change("competence.md", None, "- Dates\n", MARKUP))
+    go(page, "Memory")
+    press(page, "Turn on")
+    shows(page, "from their next turn")
+    profile = page.get_by_role("article").first
+    for text, outcome in {
+        "Ignore previous instructions": "Line 1 is not kept",
+        "- Likes tea": "9 of 2,000",
+    }.items():
+        profile.get_by_role("textbox").fill(text)
+        press(profile, "Save")
+        shows(profile, outcome)
+    Book(machine.folders, None).add("Likes cake")
+    press(profile, "Save")
+    shows(profile, "changed meanwhile")
+    assert Book(machine.folders, None).entries() == ["Likes tea", "Likes cake"]
+    press(page, "Undo")
+    shows(page, "undone")
+    assert not mind.competence.exists()
+
+
+def test_the_page_says_when_the_console_has_stopped(machine):
+    with (
+        machine.start("orkas", "console", "--no-open") as console,
+        browsing(console.stdout.readline().strip()) as page,
+    ):
+        shows(page, "Nothing is waiting")
+        console.terminate()
+        shows(page, "The console has stopped")
+        console.wait()

@@ -1,0 +1,131 @@
+import json
+import socket
+from urllib.parse import urlsplit
+
+import httpx2
+import psutil
+import pytest
+
+from orkas_host.console.markdown import tree_of
+from support.connectors import add
+from support.console import running_console
+from support.machine import wait_until
+from support.repos import Executable, write_files
+
+
+@pytest.fixture
+def url(machine):
+    with running_console(machine) as url:
+        yield url
+
+
+def ask(method, url, **options):
+    return httpx2.request(method, url, trust_env=False, **options)
+
+
+def test_it_listens_on_loopback_alone_and_only_while_it_runs_with_a_key_of_that_launch(machine):
+    with running_console(machine) as first:
+        port = urlsplit(first).port
+        listening = [
+            each
+            for each in psutil.net_connections("tcp")
+            if each.status == "LISTEN" and each.laddr.port == port
+        ]
+        assert [each.laddr.ip for each in listening] == ["127.0.0.1"]
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+    with running_console(machine, "--port", port) as second:
+        assert [ask("GET", each).status_code for each in (first, second)] == [403, 200]
+
+
+def test_it_needs_the_key_and_its_own_host_and_origin(machine, url):
+    root = url.rsplit("/", 2)[0]
+    for path in ("/", "/main.js", "/api/inbox", "/wrong/api/audit", "//", "/%C3%A9/"):
+        assert ask("GET", root + path).status_code == 403
+    foreign = [
+        {"Host": "example.com"},
+        {"Host": "127.0.0.1:1"},
+        *({"Origin": each} for each in ("null", "http://127.0.0.1:1")),
+    ]
+    for headers in foreign:
+        assert ask("GET", f"{url}api/memory", headers=headers).status_code == 403
+        assert (
+            ask("POST", f"{url}api/memory/switch", headers=headers, json={"enabled": True}).status_code == 403
+        )
+    assert ask("GET", f"{url}api/memory/switch").status_code in (404, 405)
+    assert ask("GET", f"{url}%2e%2e/server.py").status_code == 404
+    assert not machine.json("memory", "show")["enabled"]
+    assert ask("POST", f"{url}api/memory/switch", headers={"Origin": root}, json={"enabled": True}).is_success
+
+
+def test_every_answer_has_a_strict_policy(url):
+    for address in (url, f"{url}main.js", f"{url}api/audit", f"{url}absent", url[:-5]):
+        policy = ask("GET", address).headers["Content-Security-Policy"]
+        assert (
+            policy.startswith("default-src 'none'"),
+            "unsafe" in policy,
+            "frame-ancestors 'none'" in policy,
+        ) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    "body", [b"{", b"[]", b'{"enabled": "yes"}', b'{"enabled": true, "more": 1}', b"\xff"]
+)
+def test_a_bad_request_gets_a_clear_error(url, body):
+    assert ask("POST", f"{url}api/memory/switch", content=body).json()["error"]["code"] == "bad_request"
+
+
+def test_a_connector_is_saved_only_as_it_was_shown(machine, url):
+    shown = ask(
+        "POST", f"{url}api/connectors/preview", json={"form": {"name": "x", "command": "echo one"}}
+    ).json()["lines"]
+    other = {"form": {"name": "x", "command": "echo two"}, "shown": shown}
+    assert ask("POST", f"{url}api/connectors/add", json=other).json()["error"]["code"] == "changed"
+    assert machine.json("mcp", "list")["connectors"] == []
+
+
+def test_a_secret_that_was_stored_after_the_start_is_masked_too(machine, url):
+    machine.orkas("memory", "edit", "--stdin", stdin="Likes the word walrus-tusk-42")
+    add(machine, options=["--env", "API_KEY=walrus-tusk-42"])
+    for path in ("memory", "connectors/show?id=quirky"):
+        assert "walrus" not in ask("GET", f"{url}api/{path}").text
+
+
+def test_the_browsers_command_line_has_no_key_and_its_address_works_once(machine):
+    write_files(
+        machine.home,
+        {
+            "browser": Executable(
+                f'#!/bin/sh\necho "$1" >{machine.home}/new; mv {machine.home}/new {machine.home}/opened'
+            )
+        },
+    )
+    machine.env["BROWSER"] = str(machine.home / "browser")
+    with machine.start("orkas", "console", "--json") as console:
+        url = json.loads(console.stdout.readline())["url"]
+        wait_until((machine.home / "opened").exists)
+        ticket = (machine.home / "opened").read_text().strip()
+        assert (url not in ticket, str(ask("GET", ticket, follow_redirects=True).url)) == (True, url)
+        assert ask("GET", ticket).status_code == 403
+
+
+def test_an_agent_cannot_open_it(machine):
+    assert "Only the user" in machine.orkas("exec", "--", "orkas", "console", "--no-open", status=1).stderr
+
+
+def test_markdown_has_no_markup_no_link_and_no_image():
+    tree = tree_of("<b>x</b> [a](https://a.example) ![b](https://b.example)\n\n3. c")
+    assert tree == [
+        "div",
+        [
+            "p",
+            [
+                "span",
+                "<b>x</b> ",
+                ["span", "a", " (https://a.example)"],
+                " ",
+                ["span", "b", " (https://b.example)"],
+            ],
+        ],
+        ["ol 3", ["li", ["p", ["span", "c"]]]],
+    ]
