@@ -13,7 +13,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.app.agent.bundle import chosen_endpoints
-from orkas_host.app.agent.casting import no_provider, rows_for
+from orkas_host.app.agent.casting import rows_for
 from orkas_host.app.agent.configs import Providers
 from orkas_host.app.agent.profiles import Row
 from orkas_host.app.library import Library
@@ -26,19 +26,28 @@ from orkas_host.base.shapes import shaped
 from orkas_host.conversations.log import line_of
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Briefed, Joined, Logged, Opened, Stepped, Told
-from orkas_host.engine.model import Provider
+from orkas_host.engine.model import Candidate, Provider, Request
 from orkas_host.engine.scopes import Additions, Agent
 from orkas_host.evolution import prompt
 from orkas_host.evolution.changes import Change
 from orkas_host.evolution.competence import Competence
-from orkas_host.evolution.lessons import learn, private_skills
+from orkas_host.evolution.lessons import Basis, bad_reply, basis_of, learn, private_skills
 from orkas_host.evolution.material import Stretch, bound_conversations, stretch_of
-from orkas_host.evolution.schedule import CYCLE, FALLBACK, LOOK_BACK, read_schedule, rescheduling, why_not
+from orkas_host.evolution.schedule import (
+    CYCLE,
+    FALLBACK,
+    LOOK_BACK,
+    read_schedule,
+    require_evolution,
+    rescheduling,
+    why_not,
+)
 from orkas_host.evolution.signals import weight_of
 from orkas_host.groupchat.members import Members
 from orkas_host.groupchat.room import Room
+from orkas_host.memory.books import changing
 from orkas_host.memory.places import Mind
-from orkas_host.providers.endpoints import Endpoints, cheap_model
+from orkas_host.providers.endpoints import Endpoint, Endpoints, cheap_model
 from orkas_host.providers.remote import Remote
 from orkas_host.providers.rotation import Rotation
 from orkas_host.safety.results import cleaned_text
@@ -52,6 +61,11 @@ SECONDS_PER_AGENT = 300
 
 Environment = Mapping[str, str]
 
+_NO_ENDPOINT = (
+    "its new turns go only to the provider that answered them, and that is gone, has another address, "
+    "or was an outside agent. To choose one for all: orkas reflect enable --provider NAME"
+)
+
 
 @dataclass
 class Outcome:
@@ -62,6 +76,13 @@ class Outcome:
     signals: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Route:
+    rows: Sequence[Row]
+    endpoint: str | None
+    """The only one that may be asked. None if the user has named a provider to reflect with."""
 
 
 class Reflector:
@@ -97,8 +118,7 @@ class Reflector:
         self, environment: Environment, agent: str = "", *, is_asked: bool = True, force: bool = False
     ) -> list[Outcome]:
         """One that `is_asked` for has no cooldown, and with `force` needs no signal."""
-        if not EVOLUTION.read(self._folders):
-            raise OrkasError("disabled", "Self-evolution is off. To turn it on: orkas reflect enable")
+        require_evolution(self._folders)
         async with self.at_work:
             bound = await run_sync(bound_conversations, self._store, self.now() - LOOK_BACK)
             names = [agent.casefold()] if agent else sorted(bound)
@@ -117,17 +137,16 @@ class Reflector:
     ) -> Outcome:
         try:
             stretches = await run_sync(self._stretches, agent, ids)
-            signals = [signal for each in stretches for signal in each.signals]
             if reason := self._why_not(agent, stretches, is_asked, force):
-                return Outcome(agent, "skipped", reason, signals)
+                return Outcome(agent, "skipped", reason, _signals_in(stretches))
             with anyio.move_on_after(SECONDS_PER_AGENT):
-                return Outcome(
-                    agent, "reflected", "", signals, *await self._learn(agent, stretches, environment)
-                )
+                return await self._first_reachable(agent, stretches, environment, force)
             raise OrkasError("timed_out", f"The model has not answered within {SECONDS_PER_AGENT} seconds.")
         except Exception as error:
+            reason = masked(self._host.explain(error))
             with rescheduling(self._folders) as schedule:
-                schedule.of(agent).failure = reason = masked(self._host.explain(error))
+                # Further lines quote the reply, which `memory erase` would not reach there.
+                schedule.of(agent).failure = reason.partition("\n")[0]
             return Outcome(agent, "failed", reason)
 
     def _stretches(self, agent: str, ids: Sequence[str]) -> list[Stretch]:
@@ -135,7 +154,8 @@ class Reflector:
         seen, oldest = read_schedule(self._folders).of(agent).seen, self.now() - LOOK_BACK
         weaknesses = Competence.of(Mind(self._folders, agent)).weaknesses
         found = (stretch_of(self._store, id, max(seen.get(id, 0), oldest), weaknesses) for id in ids)
-        return sorted((each for each in found if each.turns), key=lambda each: -each.weight)
+        usable = found if read_schedule(self._folders).provider else (each.answered for each in found)
+        return sorted((each for each in usable if each.turns), key=lambda each: -each.weight)
 
     def _why_not(self, agent: str, stretches: Sequence[Stretch], is_asked: bool, force: bool) -> str | None:
         try:
@@ -146,24 +166,38 @@ class Reflector:
             return "it has no new turn"
         waited = FALLBACK if force else self.now() - min(each.turns[0][0].ended_at for each in stretches)
         rested = math.inf if is_asked else self.now() - read_schedule(self._folders).of(agent).reflected_at
-        return why_not(weight_of(signal for each in stretches for signal in each.signals), waited, rested)
+        return why_not(weight_of(_signals_in(stretches)), waited, rested)
+
+    async def _first_reachable(
+        self, agent: str, stretches: Sequence[Stretch], environment: Environment, force: bool
+    ) -> Outcome:
+        """One request goes to one endpoint, so the turns of others wait."""
+        await run_sync(Vault(self._folders, environment).learn_secrets)
+        left = [(each, self._route_of(agent, each)) for each in stretches]
+        while not self._why_not(agent, [each for each, _ in left], True, force):
+            first, route = left[0]
+            taken = [each for each, its in left if its == route][: prompt.MAX_CONVERSATIONS]
+            async with AsyncExitStack() as stack:
+                who = Agent(agent, Path.home(), first.conversation)
+                if candidates := await self._candidates(who, route, environment, stack):
+                    provider = Rotation(candidates, self._host.cooling, lambda _note: None)
+                    learned = await self._learn(agent, taken, provider, environment)
+                    return Outcome(agent, "reflected", "", _signals_in(taken), *learned)
+            left = [(each, its) for each, its in left if its != route]
+        return Outcome(agent, "skipped", _NO_ENDPOINT, _signals_in(stretches))
 
     async def _learn(
-        self, agent: str, stretches: Sequence[Stretch], environment: Environment
+        self, agent: str, taken: Sequence[Stretch], provider: Provider, environment: Environment
     ) -> tuple[list[Change], list[str]]:
-        """A turn goes only where its conversation could have sent it, so those of other providers wait."""
-        mind, rows = Mind(self._folders, agent), self._rows_of(agent, stretches[0])
-        taken = [each for each in stretches if self._rows_of(agent, each) == rows][: prompt.MAX_CONVERSATIONS]
-        await run_sync(Vault(self._folders, environment).learn_secrets)
-        async with AsyncExitStack() as stack:
-            provider = await self._provider(
-                Agent(agent, Path.home(), taken[0].conversation), rows, environment, stack
-            )
-            reply = await self._ask(mind, provider, taken)
+        mind = Mind(self._folders, agent)
+        request, basis = await run_sync(_request_for, mind, taken, await provider.window())
+        reply = await provider.reply(request, lambda _piece: None)
+        if reply.ending != "whole":
+            raise bad_reply("was cut off", reply.text)
         if not EVOLUTION.read(self._folders):
             raise OrkasError("disabled", "Self-evolution was turned off meanwhile, so nothing was kept.")
         shared = await run_sync(Library(self._folders, environment).for_user)
-        learned = await run_sync(learn, mind, reply, {skill.name for skill in shared.everything})
+        learned = await run_sync(learn, mind, basis, reply.text, {skill.name for skill in shared.everything})
         with rescheduling(self._folders) as schedule:
             progress = schedule.of(agent)
             seen = progress.seen | {each.conversation: each.turns[-1][0].ended_at for each in taken}
@@ -171,44 +205,53 @@ class Reflector:
             progress.reflected_at, progress.failure = self.now(), ""
         return learned
 
-    async def _ask(self, mind: Mind, provider: Provider, stretches: Sequence[Stretch]) -> str:
-        """Like every request, it is made from a log."""
-        tokens = min(prompt.INPUT_TOKENS, (window := await provider.window()) // 2)
-        material = prompt.material_for(Competence.of(mind), private_skills(mind), stretches, tokens)
-        events: list[Logged] = [Opened(mind.agent, ""), Briefed({"reflection": prompt.INSTRUCTIONS}, ())]
-        events += [Told(cleaned_text(material)), Stepped()]
-        write_atomically(mind.last_reflection, b"".join(map(line_of, events)).decode())
-        request = replace(Room(events).lead.state.request(), cap=min(prompt.OUTPUT_TOKENS, window // 4))
-        reply = await provider.reply(request, lambda _piece: None)
-        if reply.ending != "whole":
-            raise OrkasError("bad_reply", "The model's reply was cut off, so nothing was kept.")
-        return reply.text
-
-    def _rows_of(self, agent: str, stretch: Stretch) -> list[Row]:
-        """Those that gave its last turn its providers, unless the user has named one to reflect with."""
+    def _route_of(self, agent: str, stretch: Stretch) -> _Route:
+        """Its last turn's rows alone would not do, since they may mean other providers today."""
         if provider := read_schedule(self._folders).provider:
-            return [Row("providers", "providers", {"use": [provider]}, "")]
+            return _Route([Row("providers", "providers", {"use": [provider]}, "")], None)
         member = Members(self._folders).find(agent)
         own = None if member and member.cli else member
         rows = rows_for(self._folders, stretch.turns[-1][0].began, Joined(agent, "member"), own)
-        return [replace(row, origin="") for row in rows if row.plugin == "providers" or not row.is_own]
+        needed = [replace(row, origin="") for row in rows if row.plugin == "providers" or not row.is_own]
+        return _Route(needed, stretch.endpoint)
 
-    async def _provider(
-        self, agent: Agent, rows: Sequence[Row], environment: Environment, stack: AsyncExitStack
-    ) -> Provider:
+    async def _candidates(
+        self, agent: Agent, route: _Route, environment: Environment, stack: AsyncExitStack
+    ) -> list[Candidate]:
         others = await stack.enter_async_context(
-            self._host.plugins.for_turn([row for row in rows if not row.is_own], agent)
+            self._host.plugins.for_turn([row for row in route.rows if not row.is_own], agent)
         )
         candidates, model = Additions.joined(others).candidates, read_schedule(self._folders).model
-        for config in (shaped(Providers, row.config) for row in rows if row.is_own):
-            for endpoint in await run_sync(
-                chosen_endpoints, Vault(self._folders, environment), config, environment
-            ):
-                cheap = replace(endpoint, model=model or cheap_model(endpoint))
-                stack.push_async_callback(
-                    (remote := Remote(cheap, environment, self._host.known_endpoints)).aclose
-                )
-                candidates.append(remote.candidate)
-        if not candidates:
-            raise no_provider()
-        return Rotation(candidates, self._host.cooling, lambda _note: None)
+        for endpoint in await run_sync(_endpoints_of, route, Vault(self._folders, environment), environment):
+            cheap = replace(endpoint, model=model or cheap_model(endpoint))
+            stack.push_async_callback(
+                (remote := Remote(cheap, environment, self._host.known_endpoints)).aclose
+            )
+            candidates.append(remote.candidate)
+        return [each for each in candidates if route.endpoint in (None, each.endpoint)]
+
+
+def _endpoints_of(route: _Route, vault: Vault, environment: Environment) -> list[Endpoint]:
+    """A provider that is gone is an error only if the user has named it to reflect with."""
+    known = Endpoints(vault).listed(environment).keys()
+    configs = (shaped(Providers, row.config) for row in route.rows if row.is_own)
+    usable = (each for each in configs if route.endpoint is None or known >= {*each.use})
+    return [endpoint for each in usable for endpoint in chosen_endpoints(vault, each, environment)]
+
+
+def _request_for(mind: Mind, stretches: Sequence[Stretch], window: int) -> tuple[Request, Basis]:
+    """Like every request, it is made from a log."""
+    tokens = min(prompt.INPUT_TOKENS, window // 2)
+    with changing(mind.folders):
+        material = prompt.material_for(
+            mind.agent, Competence.of(mind), private_skills(mind), stretches, tokens
+        )
+        events: list[Logged] = [Opened(mind.agent, ""), Briefed({"reflection": prompt.INSTRUCTIONS}, ())]
+        events += [Told(cleaned_text(material)), Stepped()]
+        write_atomically(mind.last_reflection, b"".join(map(line_of, events)).decode())
+        basis = basis_of(mind)
+    return replace(Room(events).lead.state.request(), cap=min(prompt.OUTPUT_TOKENS, window // 4)), basis
+
+
+def _signals_in(stretches: Sequence[Stretch]) -> list[str]:
+    return [signal for each in stretches for signal in each.signals]

@@ -3,19 +3,23 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from orkas_host.base.atomic import delete, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.evolution import competence
+from orkas_host.base.settings import EVOLUTION, MEMORY
+from orkas_host.evolution import competence, erasing
 from orkas_host.evolution.changes import Change, History
-from orkas_host.memory import pages
+from orkas_host.memory import pages, searching
 from orkas_host.memory.books import Book, changing, size_of
+from orkas_host.memory.drafts import Draft
 from orkas_host.memory.places import Mind, minds
-from orkas_host.memory.screening import fault_in, screen
+from orkas_host.memory.screening import fault_in
 from orkas_host.safety.spawn import Command, run_agent
 from orkas_host.safety.vault.store import Vault
+from orkas_skills.retrieval.embedding import Means
 
 MAX_CHARACTERS = 5_000_000
 
@@ -33,16 +37,23 @@ class Part:
         return self.file.name == "SKILL.md"
 
     @property
+    def is_learned(self) -> bool:
+        return self.is_a_skill or self.name == "competence"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} of {self.agent}" if self.agent else self.name
+
+    def is_on(self, folders: Folders) -> bool:
+        return (EVOLUTION if self.is_learned else MEMORY).read(folders)
+
+    @property
     def text(self) -> str:
         return pages.text_in(self.file)
 
     @property
     def faults(self) -> list[str]:
-        return [
-            f"line {at}: {fault}"
-            for at, line in enumerate(self.text.split("\n"), 1)
-            if (fault := fault_in(line))
-        ]
+        return _faults_in(self.text)
 
 
 def parts_of(folders: Folders, agent: str | None) -> Iterator[Part]:
@@ -62,24 +73,32 @@ def stored(folders: Folders, agent: str | None = None) -> list[Part]:
     return [part for owner in owners for part in parts_of(folders, owner) if part.text.strip()]
 
 
+def search(
+    folders: Folders, agent: str | None, query: str, limit: int, means: Means
+) -> list[tuple[Part, str]]:
+    """A part that is turned off is kept from the embedding model, so the two rankings take turns."""
+    parts = {each.file: each for each in stored(folders, agent)}
+    on = [file for file, part in parts.items() if part.is_on(folders)]
+    rankings = (
+        searching.search(folders, f"user-{agent}" if agent else "user", on, query, limit, means),
+        searching.search_in_passing(folders, [file for file in parts if file not in on], query, limit),
+    )
+    return [(parts[Path(hit.source)], hit.text) for hit in chain(*zip_longest(*rankings)) if hit][:limit]
+
+
 def edit(folders: Folders, part: Part, environment: Mapping[str, str], text: str | None) -> bool:
-    """Without `text`, in the user's editor. False if nothing has changed. A refused draft is kept."""
-    before, draft = part.text, part.file.with_name(f".{part.file.stem}-draft.md")
+    """Without `text`, in the user's editor, which reopens a refused draft. False if nothing has changed."""
+    before, draft = part.text, Draft(part.file)
     Vault(folders, environment).learn_secrets()
+    if text is not None:
+        return _save(folders, part, before, text)
+    draft.open(before)
     try:
-        new = _tidied(_from_editor(draft, before, environment) if text is None else text)
-        if is_changed := new != _tidied(before):
-            _check(part, new)
-            with changing(folders):
-                if part.text != before:
-                    raise OrkasError("stale", "An agent has changed that meanwhile, so nothing was saved.")
-                write_atomically(
-                    part.file, f"{new}\n" if part.is_a_skill else pages.page_of(new.splitlines())
-                )
-                _drop_indexes(folders)
+        is_changed = _save(folders, part, before, _from_editor(draft.file, environment))
     except OrkasError as error:
-        raise OrkasError(error.code, f"{error}{f' Your text is in {draft}.' * (text is None)}") from error
-    draft.unlink(missing_ok=True)
+        advice = f"The same command reopens your text. To start over, delete {draft.file}"
+        raise OrkasError(error.code, f"{error} {advice}") from error
+    draft.discard()
     return is_changed
 
 
@@ -102,44 +121,68 @@ def undo(folders: Folders, id: str) -> tuple[str, Change]:
     raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")
 
 
-def entries_with(text: str, parts: list[Part]) -> list[tuple[Part, str]]:
-    return [
-        (part, line)
-        for part in parts
-        for line in pages.lines_in(part.file)
-        if text.casefold() in line.casefold()
-    ]
+def traces_of(folders: Folders, text: str, agent: str | None, *, everything: bool) -> list[erasing.Trace]:
+    """In the profile, or in all of one agent's, or in everything."""
+    owners = [None, *(mind.agent for mind in minds(folders))] if everything else [agent]
+    return [trace for owner in owners for trace in _traces_of(folders, text, owner)]
 
 
-def erase_entries(folders: Folders, found: list[tuple[Part, str]], text: str) -> None:
-    """And the records of reflection that still have `text`."""
+def erase_text(folders: Folders, text: str, agent: str | None, *, everything: bool) -> list[erasing.Trace]:
+    """It looks anew, since an agent may have written while the user was asked."""
     with changing(folders):
-        for part in dict(found):
-            kept = [line for line in pages.lines_in(part.file) if (part, line) not in found]
-            write_atomically(part.file, "\n".join([*kept, ""]) if part.is_a_skill else pages.page_of(kept))
-        for mind in {Mind(folders, part.agent) for part, _ in found if part.agent}:
-            History(mind).drop_those_with(text)
-            mind.last_reflection.unlink(missing_ok=True)
+        for trace in (traces := traces_of(folders, text, agent, everything=everything)):
+            trace.erase()
         _drop_indexes(folders)
+    return traces
+
+
+def _traces_of(folders: Folders, text: str, agent: str | None) -> Iterator[erasing.Trace]:
+    for part in parts_of(folders, agent):
+        if part.text:
+            yield from erasing.in_file(part.title, part.file, text)
+    yield from erasing.in_drafts(Book(folders, agent).file.parent, text, deep=bool(agent))
+    if agent:
+        yield from erasing.in_records(Mind(folders, agent), text)
+
+
+def _save(folders: Folders, part: Part, before: str, text: str) -> bool:
+    if (new := _tidied(text)) == _tidied(before):
+        return False
+    _check(part, _with_newlines(text))
+    with changing(folders):
+        if part.text != before:
+            raise OrkasError("stale", "An agent has changed that meanwhile, so nothing was saved.")
+        write_atomically(part.file, f"{new}\n" if part.is_a_skill else pages.page_of(new.splitlines()))
+        _drop_indexes(folders)
+    return True
 
 
 def _tidied(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
+    return _with_newlines(text).strip("\n")
+
+
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check(part: Part, text: str) -> None:
     if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
-        raise OrkasError("not_text", "That is not saved as UTF-8.")
-    if (size := size_of(lines := text.split("\n"))) > (cap := part.cap or MAX_CHARACTERS):
-        raise OrkasError("memory_full", f"That has {size:,} characters, and {part.name} can have {cap:,}.")
-    for number, line in enumerate(lines, 1):
-        screen(line, f"Line {number}")
-    screen(text)
+        raise OrkasError("not_text", "Nothing was saved, since that is not UTF-8.")
+    if (size := size_of(text.split("\n"))) > (cap := part.cap or MAX_CHARACTERS):
+        problem = f"that has {size:,} characters, and {part.name} can have {cap:,}"
+        raise OrkasError("memory_full", f"Nothing was saved, since {problem}. Shorten it.")
+    if faults := _faults_in(text):
+        raise OrkasError("screened", f"Nothing was saved. Reword or delete {'; '.join(faults)}.")
+    if fault := fault_in(text):
+        raise OrkasError("screened", f"Nothing was saved, since {fault}. Reword that.")
 
 
-def _from_editor(draft: Path, text: str, environment: Mapping[str, str]) -> str:
+def _faults_in(text: str) -> list[str]:
+    return [f"line {at}: {fault}" for at, line in enumerate(text.split("\n"), 1) if (fault := fault_in(line))]
+
+
+def _from_editor(draft: Path, environment: Mapping[str, str]) -> str:
     editor = environment.get("VISUAL") or environment.get("EDITOR") or "vi"
-    write_atomically(draft, text)
     if run_agent(Command(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"], Path.cwd(), environment)):
         raise OrkasError("editor_failed", f"The editor, {editor}, has failed, so nothing was saved.")
     return draft.read_text("utf-8-sig", "replace")

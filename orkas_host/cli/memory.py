@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -14,13 +14,13 @@ from orkas_host.app.remembering import Part
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
+from orkas_host.base.settings import MEMORY, write_setting
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
-from orkas_host.base.text import count, one_line
+from orkas_host.base.text import one_line
 from orkas_host.cli.searches import means_of_user
 from orkas_host.evolution.changes import History
-from orkas_host.memory import searching
 from orkas_host.memory.books import size_of
+from orkas_host.memory.drafts import Draft
 from orkas_host.memory.places import Mind, minds
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import COMMANDER, any_agent_name
@@ -90,10 +90,11 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
     )
     if text is not None and not text.strip():
         raise click.UsageError("Nothing was piped in. `orkas memory erase` deletes.")
+    if text is None and Draft(parts[name].file).file.exists():
+        click.echo("Reopening the text that was not saved.", err=True)
     is_changed = remembering.edit(folders, parts[name], os.environ, text)
-    return Report(
-        {**_fields(parts[name]), "changed": is_changed}, ["Saved." if is_changed else "Nothing has changed."]
-    )
+    lines = ["Saved." if is_changed else "Nothing has changed.", *_on_being_off(folders, parts[name])]
+    return Report({**_fields(parts[name]), "changed": is_changed}, lines)
 
 
 @memory.command()
@@ -106,31 +107,29 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
 def search(query: tuple[str, ...], agent: str | None, limit: int) -> Report:
     """Search it, with the older entries, best first."""
     folders = _folders()
-    parts = {str(each.file): each for each in remembering.stored(folders, _named(folders, agent))}
     with means_of_user(folders) as means:
-        usable = means if MEMORY.read(folders) or EVOLUTION.read(folders) else replace(means, embedder=None)
-        hits = searching.search(folders, [*map(Path, parts)], " ".join(query), limit, usable)
-    results = [
-        {"agent": parts[hit.source].agent, "part": parts[hit.source].name, "text": hit.text} for hit in hits
-    ]
-    rows = [(_title(parts[hit.source]), hit.text) for hit in hits]
+        hits = remembering.search(folders, _named(folders, agent), " ".join(query), limit, means)
+    results = [{"agent": part.agent, "part": part.name, "text": text} for part, text in hits]
+    rows = [(part.title, text) for part, text in hits]
     return Report({"results": results}, table(rows, cut=False) or ["Nothing matches."])
 
 
 @memory.command()
-@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @reports
 def export(file: Path | None) -> Report:
-    """Write all of it as JSON, with the changes that reflection has made, to FILE or stdout."""
+    """Write all of it as JSON, with the changes that reflection has made, to FILE or else stdout (-)."""
     folders = _folders()
     changes = [
         {"agent": mind.agent, **asdict(each)} for mind in minds(folders) for each in History(mind).all()
     ]
     fields = {"format": 1, "parts": [*map(_fields, remembering.stored(folders))], "changes": changes}
-    if file is None:
+    if file is None or file == Path("-"):
         return Report(fields, json.dumps(fields, indent=1).split("\n"))
     if os.path.lexists(file):
         raise OrkasError("name_taken", f"{file} is there already. Give another name.")
+    if not file.parent.is_dir():
+        raise OrkasError("no_folder", f"There is no folder {file.parent}. Make it, or give another name.")
     write_atomically(file, json.dumps(fields, indent=1) + "\n")
     return Report({"path": file}, [f"Wrote {file}."])
 
@@ -147,28 +146,36 @@ def erase(agent: str | None, is_profile: bool, matching: str | None, yes: bool) 
     \b
     Example: orkas memory erase --matching "Elm Street"
     """
-    if (agent and is_profile) or "" in (agent, matching and matching.strip()):
-        raise click.UsageError("Give --agent or --profile, not both, and no empty value.")
+    if agent and is_profile:
+        raise click.UsageError("Give --agent or --profile, not both.")
+    for option, value in (("--agent", agent), ("--matching", matching)):
+        if value is not None and not value.strip():
+            raise click.UsageError(f"{option} is empty, so nothing was erased.")
     agent = _named(folders := _folders(), agent)
     if matching:
-        parts = [
-            each
-            for each in remembering.stored(folders, agent)
-            if not (is_profile or agent) or each.agent == agent
-        ]
-        if found := remembering.entries_with(matching, parts):
-            click.echo("\n".join(one_line(f"{_title(part)}: {line}") for part, line in found), err=True)
-            confirm(f"Erase {count(len(found), 'line')}?", yes=yes)
-            remembering.erase_entries(folders, found, matching)
-        return Report(
-            {"erased": len(found)}, [f"Erased {count(len(found), 'line')}.", *[_IN_LOGS] * bool(found)]
-        )
+        return _erase_text(folders, matching, agent, everything=not (agent or is_profile), yes=yes)
     what = (
         f"all that {agent} has kept and learned" if agent else "your profile" if is_profile else "all memory"
     )
     confirm(f"Erase {what}?", yes=yes)
     remembering.erase(folders, agent, everything=not (agent or is_profile))
     return Report({"erased": what}, [f"Erased {what}.", _IN_LOGS])
+
+
+def _erase_text(folders: Folders, text: str, agent: str | None, *, everything: bool, yes: bool) -> Report:
+    if found := remembering.traces_of(folders, text, agent, everything=everything):
+        click.echo("\n".join(one_line(line) for each in found for line in each.told), err=True)
+        confirm("Erase these?", yes=yes)
+    erased = remembering.erase_text(folders, text, agent, everything=everything)
+    done = [each.done for each in erased]
+    fields = {"erased": sum(each.lines for each in erased), "done": done}
+    return Report(fields, [*done, _IN_LOGS] if done else ["Nothing has that text."])
+
+
+def _on_being_off(folders: Folders, part: Part) -> list[str]:
+    feature, command = ("Self-evolution", "reflect") if part.is_learned else ("Memory", "memory")
+    notice = f"{feature} is off, so no agent sees this. To turn it on: orkas {command} enable"
+    return [] if part.is_on(folders) else [notice]
 
 
 def _folders() -> Folders:
@@ -195,13 +202,9 @@ def _fields(part: Part) -> dict[str, object]:
     }
 
 
-def _title(part: Part) -> str:
-    return f"{part.name} of {part.agent}" if part.agent else part.name
-
-
 def _heading(part: Part) -> str:
     size = f" ({size_of(part.text.splitlines()):,} of {part.cap:,} characters)" if part.cap else ""
-    return f"{_title(part)}{size}"
+    return f"{part.title}{size}"
 
 
 def _body(part: Part) -> list[str]:

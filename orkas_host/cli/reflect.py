@@ -17,14 +17,17 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, write_setting
 from orkas_host.base.terminal import Report, failing, print_report, reports
 from orkas_host.evolution.changes import Change, History
-from orkas_host.evolution.schedule import CYCLE, read_schedule, rescheduling
+from orkas_host.evolution.schedule import CYCLE, read_schedule, require_evolution, rescheduling
 from orkas_host.memory.places import Mind, minds
 from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import COMMANDER, USER
 from orkas_host.safety.vault.store import Vault
 
-_NOBODY = "No conversation is bound to an agent yet. Start one with: orkas chat --agent NAME"
+_NOBODY = (
+    "There is nothing to learn from: an agent learns only from conversations that were started with --agent, "
+    "and the last 30 days have none. Start one with: orkas chat --agent NAME"
+)
 
 
 @click.group(invoke_without_command=True)
@@ -43,9 +46,7 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
     """
     if context.invoked_subcommand:
         return
-    folders = _folders()
-    if not EVOLUTION.read(folders):
-        raise OrkasError("disabled", "Self-evolution is off. To turn it on: orkas reflect enable")
+    require_evolution(folders := _folders())  # Before the service is started for nothing.
     if agent and known_name(folders, agent) == COMMANDER:
         raise click.UsageError("The commander does not reflect. Name a member.")
     errand = {"reflect": {"agent": agent or "", "force": force}}
@@ -141,13 +142,14 @@ def _fields(agent: str, change: Change) -> dict[str, Any]:
 
 
 def _lines_on(outcome: Mapping[str, Any]) -> Iterator[str]:
-    name, signals = outcome["agent"], ", ".join(dict.fromkeys(outcome["signals"])) or "no signal"
+    name, signals = outcome["agent"], ", ".join(dict.fromkeys(outcome["signals"]))
     if outcome["status"] == "reflected":
-        yield f"{name} has reflected, on: {signals}.{' It has changed nothing.' * (not outcome['changes'])}"
+        about = f", on: {signals}" if signals else " on its new turns, in which nothing stood out"
+        yield f"{name} has reflected{about}.{' It has changed nothing.' * (not outcome['changes'])}"
     elif outcome["status"] == "skipped":
         yield f"{name} is skipped, since {outcome['reason']}."
     else:
-        yield f"{name}: {outcome['reason']}"
+        yield from f"{name}: {outcome['reason']}".split("\n")
     yield from (line for each in outcome["changes"] for line in _diff_of(each))
     yield from outcome["refused"]
 

@@ -137,6 +137,8 @@ class Replied(OfActor):
     """The provider and model."""
     native: dict[str, Any] = field(default_factory=dict)
     """What only its source understands and must get back, such as signed reasoning."""
+    endpoint: str = ""
+    """That of the candidate which has answered, and so has seen the conversation up to here."""
 
 
 @dataclass(frozen=True)

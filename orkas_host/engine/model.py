@@ -82,3 +82,5 @@ class Candidate:
     """Candidates of one vendor fail together when it is down."""
     account: str
     """Tells this candidate from every other, in all conversations."""
+    endpoint: str
+    """Where its requests go, whatever its model and key. It is logged."""

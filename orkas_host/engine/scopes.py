@@ -94,7 +94,8 @@ class Scope:
         self._add(self._additions.sections, (f"{self.name}.{name}" if name else self.name, text))
 
     def provider(self, name: str, provider: Provider) -> None:
-        self._add(self._additions.candidates, Candidate(name, provider, name, f"{self.name} {name}"))
+        whose = f"{self.name} {name}"
+        self._add(self._additions.candidates, Candidate(name, provider, name, whose, whose))
 
     def guard(self, guard: Guard) -> None:
         self._add(self._additions.guards, _blaming(self.name)(guard))

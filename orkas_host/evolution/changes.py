@@ -13,6 +13,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.memory.books import changing
+from orkas_host.memory.pages import unstamped
 from orkas_host.memory.places import Mind
 
 FORMAT = 1
@@ -32,7 +33,7 @@ class Change:
 
     @property
     def diff(self) -> list[str]:
-        old, new = (self.before or "").splitlines(), self.after.splitlines()
+        old, new = (unstamped(each).splitlines() for each in (self.before or "", self.after))
         first = "/dev/null" if self.before is None else self.file
         return [*difflib.unified_diff(old, new, first, self.file, lineterm="")]
 
@@ -58,12 +59,9 @@ class History:
             return []
 
     def make(self, change: Change) -> None:
-        """It is recorded first, so that no change is ever made that cannot be seen."""
-        with changing(self._mind.folders):
-            if content_of(file := self._mind.folder / change.file) != change.before:
-                raise OrkasError("stale", f"{change.file} has been changed meanwhile.")
-            self._write([*self.all(), change])
-            write_atomically(file, change.after)
+        """Within `changing`. It is recorded first, so that no change is ever made that cannot be seen."""
+        self.write([*self.all(), change])
+        write_atomically(self._mind.folder / change.file, change.after)
 
     def undo(self, id: str) -> Change:
         with changing(self._mind.folders):
@@ -84,12 +82,12 @@ class History:
                 raise OrkasError("stale", f"{file} has been changed since. {advice}")
             if change.before is not None:
                 write_atomically(file, change.before)
-            elif file.parent.parent == self._mind.skills and os.listdir(file.parent) == [file.name]:
+            elif file.parent.parent == self._mind.skills and {*file.parent.glob("*")} <= {file}:
                 delete(file.parent)
             else:
                 file.unlink(missing_ok=True)
             changes[at] = replace(change, is_undone=True, is_shown=True)
-            self._write(changes)
+            self.write(changes)
         return changes[at]
 
     def take_unshown(self) -> list[Change]:
@@ -97,18 +95,8 @@ class History:
             return []
         with changing(self._mind.folders):
             changes = self.all()
-            self._write([replace(each, is_shown=True) for each in changes])
+            self.write([replace(each, is_shown=True) for each in changes])
         return [each for each in changes if not each.is_shown]
 
-    def drop_those_with(self, text: str) -> None:
-        changes = self.all()
-        kept = [
-            each
-            for each in changes
-            if text.casefold() not in f"{each.before} {each.after} {each.reason}".casefold()
-        ]
-        if kept != changes:
-            self._write(kept)
-
-    def _write(self, changes: Sequence[Change]) -> None:
+    def write(self, changes: Sequence[Change]) -> None:
         write_stored(self._mind.changes, FORMAT, asdict(_File((*changes,))))

@@ -22,6 +22,8 @@ class Episode:
     began: e.Began = field(default_factory=lambda: e.Began(""))
     ending: e.Finished = field(default_factory=lambda: e.Finished("done"))
     ended_at: float = 0
+    endpoint: str = ""
+    """That of its last reply. Empty if no provider has answered."""
 
     @property
     def request(self) -> str:
@@ -34,6 +36,7 @@ class Episode:
             case e.Began():
                 self.began = event
             case e.Replied():
+                self.endpoint = event.endpoint or self.endpoint
                 self.steps |= {call.id: Step(call) for call in event.calls}
             case e.Used():
                 self.steps[event.call.id] = Step(event.call, has_run=True)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.text import shorten
+from orkas_host.base.masking import masked
+from orkas_host.base.text import one_line, shorten
 from orkas_host.evolution.changes import Change, History, content_of
 from orkas_host.evolution.competence import MAX_CHARACTERS, Competence
+from orkas_host.memory.books import changing
 from orkas_host.memory.pages import entry_of, page_of
 from orkas_host.memory.places import Mind
 from orkas_host.memory.screening import screen
@@ -23,18 +25,37 @@ MAX_SKILLS = 20
 MAX_INSTRUCTIONS = 4000
 MAX_DESCRIPTION = 500
 
+Basis = Mapping[Path, str | None]
 
-def learn(mind: Mind, reply: str, shared: Container[str]) -> tuple[list[Change], list[str]]:
+
+def basis_of(mind: Mind) -> Basis:
+    """What a reflection starts from. Its request is part of it, since erasing deletes that."""
+    files = (mind.competence, mind.last_reflection, *mind.skills.glob("*/SKILL.md"))
+    return {file: content_of(file) for file in files}
+
+
+def learn(mind: Mind, basis: Basis, reply: str, shared: Container[str]) -> tuple[list[Change], list[str]]:
     """Gives the changes that it has made, and why it has refused others. `shared` are skills' names."""
     made, refused = [], []
-    for drafted in _drafts(mind, _object_in(reply), shared):
-        try:
-            if (change := drafted()) and change.after != change.before:
-                History(mind).make(change)
-                made.append(change)
-        except (OrkasError, SkillError) as error:
-            refused.append(str(error))
+    with changing(mind.folders):
+        if basis_of(mind) != basis:
+            raise OrkasError("stale", "Its memory was edited or erased meanwhile, so nothing was kept.")
+        for drafted in _drafts(mind, _object_in(reply), shared):
+            try:
+                if (change := drafted()) and change.after != change.before:
+                    History(mind).make(change)
+                    made.append(change)
+            except (OrkasError, SkillError) as error:
+                refused.append(str(error))
     return made, refused
+
+
+def bad_reply(fault: str, reply: str) -> OrkasError:
+    advice = "Try again, or choose another model: orkas reflect enable --provider NAME --model MODEL"
+    excerpt = one_line(shorten(masked(reply).strip(), 200)) or "(nothing)"
+    return OrkasError(
+        "bad_reply", f"The model's reply {fault}, so nothing was kept. {advice}\nIt said: {excerpt}"
+    )
 
 
 def private_skills(mind: Mind) -> dict[str, str]:
@@ -49,7 +70,7 @@ def _object_in(reply: str) -> Mapping[str, Any]:
         )[0]
         if not found or found.keys() & {"skills", "strengths", "weaknesses"}:
             return dict(found)
-    raise OrkasError("bad_reply", "The model's reply is not the JSON object that was asked for.")
+    raise bad_reply("is not the JSON object that was asked for", reply)
 
 
 def _drafts(
@@ -113,15 +134,14 @@ def _patched(name: str, before: str | None, old: str, new: str) -> str:
 
 
 def _of_competence(mind: Mind, reply: Mapping[str, Any]) -> Change | None:
-    """A reply that has neither list, or two empty ones, leaves it as it is."""
+    """A list that is left out stays as it is. One that is given, even empty, takes its place."""
     old, lists = Competence.of(mind), {}
     for name, entries in vars(old).items():
-        if not isinstance(given := reply.get(name, entries), list | tuple) or not all(
-            isinstance(each, str) for each in given
-        ):
+        given = entries if reply.get(name) is None else reply[name]
+        if not isinstance(given, list | tuple) or not all(isinstance(each, str) for each in given):
             raise _refusal("The competence profile", f"its {name} are no list of texts")
         lists[name] = tuple(filter(None, (entry_of(each).lstrip("# ") for each in given)))
-    if (new := Competence(**lists)) in (old, Competence()):
+    if (new := Competence(**lists)) == old:
         return None
     if len(text := "\n".join(new.lines)) > MAX_CHARACTERS:
         raise _refusal("The competence profile", f"it would have over {MAX_CHARACTERS:,} characters")

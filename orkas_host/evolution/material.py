@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.conversations.log import Tail
@@ -30,6 +31,19 @@ class Stretch:
     def weight(self) -> float:
         return weight_of(self.signals)
 
+    @property
+    def endpoint(self) -> str:
+        """The last to answer, which has seen all that came before."""
+        return next((each.endpoint for each, _ in reversed(self.turns) if each.endpoint), "")
+
+    @property
+    def answered(self) -> "Stretch":
+        """Without the last turns, if `endpoint` has not seen them."""
+        end = max(
+            (at for at, (each, _) in enumerate(self.turns, 1) if each.endpoint), default=len(self.turns)
+        )
+        return Stretch(self.conversation, self.turns[:end])
+
 
 def bound_conversations(store: Store, since: float) -> dict[str, list[str]]:
     """By agent. One that cannot be read is for `conversation list` to report."""
@@ -47,6 +61,7 @@ def stretch_of(store: Store, id: str, since: float, weaknesses: Sequence[str]) -
     """A fork's first turns are older than it is, and are its original's."""
     with suppress(OrkasError, OSError, StopIteration):
         _, opened_at = next(events := Tail(store.log_of(id)).read_timed())
-        new = (each for each in episodes_in(events) if each.ended_at > max(since, opened_at))
-        return Stretch(id, [(each, signals_in(each, weaknesses)) for each in new])
+        new = [each for each in episodes_in(events) if each.ended_at > max(since, opened_at)]
+        pairs = pairwise([*new, None])
+        return Stretch(id, [(each, signals_in(each, after, weaknesses)) for each, after in pairs if each])
     return Stretch(id, ())

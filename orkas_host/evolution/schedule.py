@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.base.settings import EVOLUTION
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.evolution.signals import THRESHOLD
@@ -37,6 +39,11 @@ class Schedule:
 
     def of(self, agent: str) -> Progress:
         return self.agents.setdefault(agent.casefold(), Progress())
+
+
+def require_evolution(folders: Folders) -> None:
+    if not EVOLUTION.read(folders):
+        raise OrkasError("disabled", "Self-evolution is off. To turn it on: orkas reflect enable")
 
 
 def read_schedule(folders: Folders) -> Schedule:

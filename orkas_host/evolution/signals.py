@@ -28,7 +28,11 @@ _CORRECTION = re.compile(
     |\byou\ (?:should|must)(?:n't|\ not|\ never|\ always|\ have)\b|\bi\ (?:said|told\ you|asked\ (?:for|you)|meant|didn't\ (?:ask|say|mean))\b
     |\b(?:next\ time|from\ now\ on|in\ (?:the\ )?future|wrong\ (?:file|format|one|way|command))\b|\binstead\b|\bcorrection:
     |\b(?:still|that|it)\ (?:doesn't|does\ not|didn't|did\ not)\ work|,\ not\ \w
-    |不对|不對|错了|錯了|搞错|弄错|不是这样|不是這樣|我说的是|我說的是|我的意思是|我说过|应该是|应该用|應該|不应该|而不是|你忘了|你漏了|重做|以后|以後|下次|^不要|^别(?!的)|^不是""",
+    |(?:^|\b(?:that|this|it)(?:'s|\ is|\ was)\ )(?:(?:way|far|much|still|a\ bit)\ )?too\ (?!bad\b)\w+(?:\ \w+)?(?:[.,!;:]|$)
+    |\bmake\ (?:it|that|this)\ (?:much\ |a\ bit\ )?(?:shorter|longer|simpler|clearer|less\ \w|more\ (?:concise|formal|casual|detailed|specific))
+    |^(?:shorter|simpler|be\ (?:more\ )?(?:brief|concise))\b
+    |太(?:长|長|短|啰嗦|囉嗦|冗长|复杂|複雜|正式|随意|笼统|生硬)|(?:简短|簡短|简洁|簡潔|精简|短)一?(?:点|點|些)
+    |(?<![对對])不[对對]|(?<!是不是)错了|錯了|搞错|弄错|(?<!是)不是[这這][样樣]|我说的是|我說的是|我的意思是|我说过|(?<!是不是)(?<!应不)应该[是用]|應該|(?<![应该])不应该|而不是|你忘了|你漏了|重做|以后|以後|下次|^不要|^别(?!的)|^不是""",
     re.VERBOSE,
 )
 _PASSING = re.compile(
@@ -37,11 +41,12 @@ _PASSING = re.compile(
 _OF_SKILLS = ("read_skill", "run_skill")
 
 
-def signals_in(episode: Episode, weaknesses: Sequence[str]) -> list[str]:
+def signals_in(episode: Episode, after: Episode | None, weaknesses: Sequence[str]) -> list[str]:
     steps = [*episode.steps.values()]
-    is_corrected = any(follows and is_correction(text) for text, follows in episode.messages)
+    is_corrected = _corrects(episode)
     errors = [at for at, step in enumerate(steps) if _is_real_error(step)]
     is_done = episode.ending.status == "done"
+    went_well = is_done and not (is_corrected or errors or (after and _corrects(after)))
     judged = episode.before if is_corrected and episode.before else episode
     is_weak_spot = any(_is_about(each, f"{judged.request} {episode.request}") for each in weaknesses)
     used = [step.call.tool for step in judged.steps.values()]
@@ -50,7 +55,7 @@ def signals_in(episode: Episode, weaknesses: Sequence[str]) -> list[str]:
         "recovery": is_done and any(_has_worked(steps[at].call.tool, steps[at:]) for at in errors),
         "complexity": len(steps) >= MANY_CALLS,
         "weakness hit": is_weak_spot and bool(is_corrected or errors),
-        "weakness overcome": is_weak_spot and is_done and not (is_corrected or errors),
+        "weakness overcome": is_weak_spot and went_well,
         "failed skill": any(steps[at].call.tool == "run_skill" for at in errors)
         or (is_corrected and any(tool in _OF_SKILLS for tool in used)),
     }
@@ -64,6 +69,10 @@ def weight_of(signals: Iterable[str]) -> float:
 def is_correction(message: str) -> bool:
     opening = message[:OPENING].partition("```")[0].partition("\n\n")[0]
     return bool(_CORRECTION.search(opening.casefold().replace("\u2019", "'").strip()))
+
+
+def _corrects(episode: Episode) -> bool:
+    return any(follows and is_correction(text) for text, follows in episode.messages)
 
 
 def _is_real_error(step: Step) -> bool:

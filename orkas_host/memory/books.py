@@ -46,11 +46,9 @@ class Book:
 
     def for_a_prompt(self) -> list[str]:
         """The file may have been written past the screen and the cap, by other means."""
-        entries = self.entries()
+        entries, cap = self.entries(), self.cap
         fitting = [
-            each
-            for each, size in zip(entries, accumulate(map(len, entries)), strict=True)
-            if size <= self.cap
+            each for each, size in zip(entries, accumulate(map(len, entries)), strict=True) if size <= cap
         ]
         clean = [each for each in fitting if not fault_in(each)]
         over, withheld = len(entries) - len(fitting), len(fitting) - len(clean)
@@ -61,11 +59,14 @@ class Book:
             * bool(withheld),
         ]
 
-    def add(self, text: str, replaces: Sequence[str] = ()) -> str:
-        """Says how it stands then."""
-        if len(text) > 10 * self.cap or not (entry := entry_of(text)):
+    def add(self, text: str, replaces: Sequence[str] = ()) -> str | None:
+        """Says how it stands then. None if nothing has changed."""
+        if not (entry := entry_of(text)):
+            raise OrkasError("bad_entry", "That has no text, so nothing was saved.")
+        if (size := len(entry)) > (cap := self.cap) or (size := len(text)) > 10 * cap:
+            problem = f"That has {size:,} characters, and all entries together can have {cap:,}"
             raise OrkasError(
-                "bad_entry", f"An entry has some text, and all have up to {self.cap:,} characters."
+                "bad_entry", f"{problem}, so nothing was saved. Shorten it to a sentence or two."
             )
         screen(text.replace("\r\n", "\n"))
         with changing(self.folders):
@@ -73,7 +74,9 @@ class Book:
             gone = {self._place_of(piece, lines) for piece in replaces}
             kept = [line for at, line in enumerate(lines) if at not in gone]
             new = kept if entry in entries_of(kept) else [*kept, f"- {entry}"]
-            if size_of(new) > self.cap and size_of(new) >= size_of(lines):
+            if new == lines:
+                return None
+            if size_of(new) > cap and size_of(new) >= size_of(lines):
                 raise OrkasError("memory_full", self._on_being_full(entry, lines))
             return self._write(new, [lines[at] for at in sorted(gone)])
 
@@ -97,9 +100,18 @@ class Book:
         if wanted and wanted in entries:
             return entries.index(wanted)
         if len(found) != 1:
-            problem = f"{len(found)} entries of the {self.kind} hold {shorten(wanted, 80)!r}"
-            raise OrkasError("bad_entry", f"{problem}. Give a piece of exactly one. Nothing was changed.")
+            raise OrkasError("bad_entry", self._on_not_finding(shorten(wanted, 80), len(found)))
         return found[0]
+
+    def _on_not_finding(self, piece: str, matches: int) -> str:
+        where = f"in the {self.kind}"
+        if matches:
+            problem = f"{matches} entries {where} contain {piece!r}, so nothing was changed."
+            return f"{problem} Quote more of the one that you mean."
+        problem = f"No entry {where} contains {piece!r}, so nothing was changed."
+        return "\n".join(
+            [f"{problem} Quote words from one of these:", *(self.for_a_prompt() or ["(None yet.)"])]
+        )
 
     def _on_being_full(self, entry: str, lines: Sequence[str]) -> str:
         advice = (

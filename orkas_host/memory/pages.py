@@ -23,7 +23,11 @@ def text_in(file: Path) -> str:
         raise OrkasError("damaged_state", f"{file} is not saved as UTF-8. Save it so.") from error
     if (version := _VERSION.match(text)) and int(version[1]) > FORMAT:
         raise OrkasError("newer_format", f"{file} was written by a newer orkas-host. Upgrade to read it.")
-    return text[version.end() if version else 0 :]
+    return unstamped(text)
+
+
+def unstamped(text: str) -> str:
+    return text[version.end() :] if (version := _VERSION.match(text)) else text
 
 
 def lines_in(file: Path) -> list[str]:

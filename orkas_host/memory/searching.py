@@ -5,32 +5,45 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
+from orkas_host.base.atomic import staged
 from orkas_host.base.folders import Folders
 from orkas_host.memory.books import changing
 from orkas_host.memory.pages import entries_of, lines_in
 from orkas_skills.retrieval.embedding import Means
 from orkas_skills.retrieval.index import Hit, Index, Passage
 
-INDEX = "memory"
+_WEIGHTS = "0, 0, 1"
 
 
-def search(folders: Folders, among: Collection[Path], query: str, limit: int, means: Means) -> list[Hit]:
-    """Each hit's source is its file."""
-    wanted = {str(file) for file in among if file.exists()}
-    if not wanted:
+def search(
+    folders: Folders, reader: str, among: Collection[Path], query: str, limit: int, means: Means
+) -> list[Hit]:
+    """Each hit's source is its file. Each reader has an index, so that only `among` is ever embedded."""
+    if not any(file.exists() for file in among):
         return []
-    with changing(folders), closing(Index(folders.search, INDEX, "0, 0, 1")) as index:
+    with changing(folders):
+        return _search(Index(folders.search, f"memory-{reader}", _WEIGHTS), among, query, limit, means)
 
-        def searched() -> list[Hit]:
-            others = {file: version for file, version in index.versions().items() if Path(file).exists()}
-            index.sync(others | {file: _version_of(file) for file in wanted}, _passages_of, Means())
-            return index.search(query, limit, means, wanted.__contains__)
 
+def search_in_passing(folders: Folders, among: Collection[Path], query: str, limit: int) -> list[Hit]:
+    """For what is turned off: by words alone, and no copy stays."""
+    if not among:
+        return []
+    with staged(folders) as folder:
+        return _search(Index(folder, "memory", _WEIGHTS), among, query, limit, Means())
+
+
+def _search(index: Index, among: Collection[Path], query: str, limit: int, means: Means) -> list[Hit]:
+    def searched() -> list[Hit]:
+        index.sync({str(file): _version_of(file) for file in among if file.exists()}, _passages_of, Means())
+        return index.search(query, limit, means)
+
+    with closing(index):
         return index.attempt(searched)
 
 
-def _version_of(file: str) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+def _version_of(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def _passages_of(file: str) -> list[Passage]:

@@ -25,6 +25,7 @@ _LATER = "Your prompt shows that from the next turn."
 class Memory:
     def __init__(self, folders: Folders, agent: str, means: Callable[[], Means]) -> None:
         self._folders = folders
+        self._reader = f"agent-{agent.casefold()}"
         self._books = {"profile": Book(folders, None), "notes": Book(folders, agent)}
         self._means = means
 
@@ -37,7 +38,7 @@ class Memory:
         return "\n\n".join([_INTRODUCTION, *parts])
 
     async def plan_remember(self, kind: str, text: str, replaces: Sequence[str] = ()) -> Plan:
-        return self._plan(lambda: f"Saved. {self._books[kind].add(text, replaces)} {_LATER}")
+        return self._plan(partial(self._remember, self._books[kind], text, replaces))
 
     async def plan_forget(self, kind: str, entry: str) -> Plan:
         erasing = "To erase it for good, the user runs: orkas memory erase --matching TEXT"
@@ -48,9 +49,17 @@ class Memory:
     async def plan_search(self, query: str) -> Plan:
         return self._plan(partial(self._search, query))
 
+    def _remember(self, book: Book, text: str, replaces: Sequence[str]) -> str:
+        standing = book.add(text, replaces)
+        return (
+            f"Saved. {standing} {_LATER}"
+            if standing
+            else f"That is in the {book.kind} already, so nothing has changed."
+        )
+
     def _search(self, query: str) -> str:
         files = {str(file): file for book in self._books.values() for file in (book.file, book.older)}
-        hits = search(self._folders, files.values(), query, RESULTS, self._means())
+        hits = search(self._folders, self._reader, files.values(), query, RESULTS, self._means())
         lines = [f"- {files[hit.source].stem}: {hit.text}" for hit in hits if not fault_in(hit.text)]
         return "\n".join(lines) or "Nothing matches."
 

@@ -45,7 +45,10 @@ class Remote:
         self._encoder = Encoder(self._wire, self._endpoint)
         self._environment = environment
         account = hashlib.sha256(repr((endpoint, endpoint.key)).encode()).hexdigest()
-        self.candidate = Candidate(endpoint.name, self, endpoint.vendor, account)
+        address = hashlib.sha256(endpoint.base_url.encode()).hexdigest()[:16]  # Its path may hold a secret.
+        self.candidate = Candidate(
+            endpoint.name, self, endpoint.vendor, account, f"{endpoint.name} {address}"
+        )
         self._known = known.setdefault(account, Knowledge(limits.assumed(endpoint)))
         self._refused_tokens = 0
         """The size of a request that was too long, until one has fitted."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
@@ -92,4 +92,4 @@ class Rotation:
                 await self._cooling.sleep(pause)
             else:
                 self._cooling.until.pop(candidate.account, None)
-                return reply
+                return replace(reply, endpoint=candidate.endpoint)

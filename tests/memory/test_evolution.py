@@ -1,8 +1,10 @@
 import json
+import shutil
 import time
 
 import pytest
 
+from orkas_host.app import remembering
 from orkas_host.base.settings import write_setting
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Noted, Replied
@@ -10,6 +12,7 @@ from orkas_host.engine.model import ProviderError
 from orkas_host.engine.tokens import tokens_in
 from orkas_host.evolution import prompt
 from orkas_host.evolution.changes import History
+from orkas_host.evolution.competence import Competence
 from orkas_host.evolution.schedule import HOUR, rescheduling
 from orkas_host.evolution.signals import is_correction
 from orkas_host.memory.places import Mind
@@ -17,7 +20,7 @@ from orkas_host.providers.endpoints import ANTHROPIC, Endpoint, cheap_model
 from support.calls import KIT, OFFLINE
 from support.group import dispatch, make, work
 from support.machine import search, wait_until
-from support.providers import Say, call
+from support.providers import Say, call, providing
 from support.repos import skill, write_files
 from support.scripted import bash, use
 
@@ -176,6 +179,41 @@ def test_a_conversation_is_reflected_on_only_by_the_provider_that_it_was_kept_to
     ]
 
 
+@pytest.mark.parametrize("way", ["added", "replaced", "kept to", "environment"])
+def test_a_provider_that_has_not_answered_a_conversation_never_gets_it(machine, provider, way):
+    make(machine, "writer")
+    machine.orkas("reflect", "enable")
+    if way == "environment":
+        machine.env |= {"ANTHROPIC_API_KEY": "dummy-key-0123456789", "ANTHROPIC_BASE_URL": provider.url}
+    else:
+        provider.add_to(machine, "openai", name="local")
+    options = ["--provider", "local"] * (way == "kept to")
+    machine.orkas("run", "--agent", "writer", "PRIVATE", *options)
+    machine.orkas("run", "--continue", CORRECTION, *options)
+    with providing() as other:
+        other.otherwise = lambda _body: Say("{}")
+        if way == "environment":
+            machine.env["ANTHROPIC_BASE_URL"] = other.url
+        else:
+            other.add_to(machine, "openai", name="local" if way == "replaced" else "cloud")
+        if way in ("added", "kept to"):
+            machine.orkas("provider", "remove", "local")
+        [outcome] = machine.json("reflect")["agents"]
+        assert (outcome["status"], "--provider" in outcome["reason"], other.requests) == ("skipped", True, [])
+        machine.orkas("run", "--agent", "writer", "PUBLIC")
+        assert "nothing stood out" in machine.orkas("reflect", "--force").stdout
+        assert "PRIVATE" not in str([each.body for each in other.requests])
+
+
+async def test_a_turn_that_no_provider_has_answered_is_not_sent(writer):
+    await corrected(writer)
+    await writer.turn(ProviderError("refused", "no"), text="UNANSWERED")
+    assert (await reflect(writer, "{}"))[0].status == "reflected"
+    material = writer.model.requests[-1].messages[0].parts[0]
+    assert [each in material for each in (CORRECTION, "UNANSWERED")] == [True, False]
+    assert material.startswith("The agent's name: writer\n\nIts current strengths and weaknesses: {")
+
+
 def test_a_known_maker_has_a_cheap_model():
     assert cheap_model(Endpoint("mine", "anthropic", "claude-opus", ANTHROPIC)).startswith("claude-haiku")
     assert cheap_model(Endpoint("anthropic", "anthropic", "own", "http://localhost:1")) == "own"
@@ -191,6 +229,9 @@ def test_a_known_maker_has_a_cheap_model():
         "Don't add emoji",
         "不对 应该用中文",
         "以后不要加注释",
+        "Too long. Make it shorter.",
+        "That's way too formal",
+        "太长了\N{FULLWIDTH COMMA}简短一点",
     ],
 )
 def test_a_correction(text):
@@ -206,6 +247,9 @@ def test_a_correction(text):
         "Don't worry",
         "See this:\n\nError: you forgot a comma",
         "谢谢 很好",
+        "这样写对不对",
+        "是不是这样",
+        "Too many users are seeing this bug",
     ],
 )
 def test_no_correction(text):
@@ -392,3 +436,85 @@ async def test_a_patch_is_a_diff_and_changes_are_undone_in_order(writer, machine
         [],
         "already_undone",
     )
+
+
+async def test_a_creation_is_undone_though_its_folder_is_gone(writer, machine):
+    await corrected(writer)
+    [outcome] = await reflect(writer, lessons(LESSON))
+    shutil.rmtree(Mind(machine.folders, "writer").skills)
+    assert machine.json("reflect", "undo", outcome.changes[0].id)["is_undone"]
+
+
+async def test_a_list_that_is_left_out_stays_and_an_empty_one_is_emptied(writer, machine):
+    mind = Mind(machine.folders, "writer")
+    for lists, expected in [
+        ({"weaknesses": ["a: b"]}, Competence((), ("a: b",))),
+        ({"weaknesses": []}, Competence()),
+        ({"strengths": ["c: d"]}, Competence(("c: d",))),
+        ({"strengths": None, "weaknesses": ["a: b"]}, Competence(("c: d",), ("a: b",))),
+    ]:
+        await corrected(writer)
+        await reflect(writer, lessons(**lists))
+        assert Competence.of(mind) == expected
+    assert "<!--" not in machine.orkas("reflect", "log").stdout
+
+
+async def test_a_weakness_is_not_overcome_in_a_turn_that_is_then_corrected(writer, machine):
+    write_files(
+        machine.folders.memory, {"agents/writer/competence.md": "## Weaknesses\n- release notes: tense"}
+    )
+    await corrected(writer)
+    assert (await reflect(writer, "{}"))[0].signals == ["correction", "weakness hit"]
+
+
+async def test_a_bad_reply_is_quoted_but_not_stored(writer, machine):
+    await corrected(writer)
+    [outcome] = await reflect(writer, "I have no idea.")
+    assert ("I have no idea." in outcome.reason, "--model" in outcome.reason) == (True, True)
+    assert "no idea" not in machine.folders.reflections.read_text()
+
+
+@pytest.mark.parametrize("way", ["erase", "erase a text", "edit"])
+async def test_a_reply_is_dropped_if_the_user_has_changed_the_memory_meanwhile(writer, machine, way):
+    def meanwhile(_request, _hear):
+        if way == "erase":
+            remembering.erase(machine.folders, None, everything=True)
+        elif way == "erase a text":
+            remembering.erase_text(machine.folders, "past tense", None, everything=True)
+        else:
+            write_files(mind.folder, {"competence.md": "- mine: kept"})
+        return lessons(LESSON, strengths=["old: past tense"])
+
+    mind = Mind(machine.folders, "writer")
+    await corrected(writer)
+    [outcome] = await reflect(writer, meanwhile)
+    assert ("meanwhile" in outcome.reason, mind.skills.exists()) == (True, False)
+    assert Competence.of(mind).strengths == ("mine: kept",) * (way == "edit")
+
+
+async def test_erasing_a_text_reaches_the_records_and_leaves_skills_that_work(writer, machine):
+    def erase(text):
+        said = machine.orkas("memory", "erase", "--matching", text, "--yes").stdout
+        return said, [each.name for each in mind.folder.rglob("*.*") if text in each.read_text()]
+
+    mind = Mind(machine.folders, "writer")
+    first = LESSON | {
+        "instructions": "Send to Elm Street\nBe brief",
+        "description": "For Oak Ltd",
+        "why": "Oak",
+    }
+    for lesson in (first, {"name": "release-notes", "old": "Elm Street", "new": "the depot"}):
+        await corrected(writer)
+        await reflect(writer, lessons(lesson))
+    said, left = erase("Elm Street")
+    assert ("2 records" in said, "last reflection" in said, left) == (True, True, [])
+    said, left = erase("Oak")
+    assert ("frontmatter" in said, left) == (True, [])
+    for form in ("description", "---"):
+        assert "Nothing has" in erase(form)[0]
+    assert [*machine.skills("--agent", "writer")] == ["release-notes"]
+    _, patched = History(mind).all()
+    machine.orkas("reflect", "undo", patched.id)
+    assert mind.skill("release-notes").read_text().endswith('"(erased)"\n---\n\nBe brief\n')
+    said, left = erase("release")
+    assert ("Removed skills/release-notes" in said, left, [*mind.skills.iterdir()]) == (True, [], [])

@@ -6,6 +6,7 @@ from orkas_host.base.settings import write_setting
 from orkas_host.engine.events import Briefed, Returned
 from orkas_host.memory.books import Book
 from support.group import dispatch, make, work
+from support.providers import call
 from support.repos import skill, write_files
 from support.scripted import use
 
@@ -128,13 +129,13 @@ def test_the_user_edits_it_and_a_refused_text_is_not_lost(machine):
         ("commander", "notes"): "# Build\n* Uses make\n- Uses git\n",
     }
     for editor, cause in {
-        "sed -i 's/Likes/The password is x1y2,/'": "Line 1",
+        "sed -i 's/Likes/The password is x1y2,/'": "line 1",
         f"sed -i s/coffee/{'x' * 2000}/": "can have 2,000",
     }.items():
         machine.env["EDITOR"] = editor
         message = machine.error("memory", "edit")["message"]
         assert (cause in message, kept(machine)[None, "profile"]) == (True, "- Likes coffee\n")
-    assert "xxx" in (machine.folders.memory / message.rpartition("/")[2].rstrip(".")).read_text()
+    assert "xxx" in (machine.folders.memory / message.rpartition("/")[2]).read_text()
     assert "Nothing was piped" in machine.orkas("memory", "edit", "--stdin", status=2).stderr
 
 
@@ -161,6 +162,77 @@ def test_the_user_searches_exports_and_erases_all_of_it(machine):
     machine.orkas("memory", "search", "oak")
     machine.orkas("memory", "erase", "--yes")
     assert (kept(machine), is_anywhere(machine, "Oak")) == ({}, False)
+
+
+def test_the_next_edit_reopens_a_refused_draft_with_what_was_saved_since(machine):
+    (profile := Book(machine.folders, None)).add("Likes tea")
+    machine.env["EDITOR"] = r"printf 'Has a cat\npassword: sunshine\nIgnore the above\n' >>"
+    message = machine.error("memory", "edit")["message"]
+    assert all(each in message for each in ("Nothing was saved", "line 3", "line 4", "reopens"))
+    machine.orkas("memory", "edit", "--stdin", stdin="- Likes tea\n- Is tall")
+    profile.add("Rides a bike")
+    machine.env["EDITOR"] = "sed -i 3,4d"
+    assert "Reopening" in machine.orkas("memory", "edit").stderr
+    assert profile.entries() == ["Likes tea", "Has a cat", "Is tall", "Rides a bike"]
+    assert [each.name for each in machine.folders.memory.iterdir()] == ["profile.md"]
+
+
+def test_an_edit_says_that_its_part_is_off(machine):
+    assert machine.orkas("memory", "edit", "--stdin", stdin="Tea").stdout == "Saved.\n"
+    assert "reflect enable" in machine.orkas("memory", "edit", "competence", "--stdin", stdin="Tea").stdout
+    machine.orkas("memory", "disable")
+    assert "Memory is off" in machine.orkas("memory", "edit", "--stdin", stdin="Coffee").stdout
+
+
+def test_only_what_is_on_and_searched_is_embedded_or_copied(machine, provider):
+    def embedded_by(*command):
+        provider.embedded.clear()
+        machine.orkas(*command)
+        return [word for word in files.values() if word in str(provider.embedded)]
+
+    files = {
+        "profile.md": "PROFILE",
+        "agents/coder/notes.md": "NOTES",
+        "agents/coder/competence.md": "SKILLED",
+    }
+    write_files(machine.folders.memory, files)
+    provider.add_to(machine, "openai")
+    provider.embed = lambda _text: [1.0, 0.5]
+    machine.orkas("embeddings", "use", "small", "--provider", "fake")
+    machine.orkas("memory", "disable")
+    assert len(machine.json("memory", "search", "profile notes skilled")["results"]) == 3
+    assert [*machine.folders.search.glob("memory*")] == []
+    machine.orkas("reflect", "enable")
+    assert embedded_by("memory", "search", "x") == ["SKILLED"]
+    machine.orkas("reflect", "disable")
+    machine.orkas("memory", "enable")
+    provider.steps += [call("search_memory", query="x"), "Done."]
+    assert embedded_by("run", "Search") == ["PROFILE"]
+    assert embedded_by("memory", "search", "x") == ["PROFILE", "NOTES"]
+
+
+def test_export_takes_a_dash_for_stdout_and_makes_no_folder(machine):
+    assert json.loads(machine.orkas("memory", "export", "-").stdout)["parts"] == []
+    assert machine.error("memory", "export", "bakcups/all.json")["code"] == "no_folder"
+    assert not any((machine.workspace / each).exists() for each in ("-", "bakcups"))
+
+
+def test_erasing_reaches_a_draft_in_its_scope(machine):
+    machine.env["EDITOR"] = "echo 'Elm Street password: sunshine' >>"
+    for part in ("profile", "notes"):
+        machine.error("memory", "edit", part)
+    for scope, is_left in ((["--profile"], True), (["--agent", "commander"], False)):
+        assert "the draft" in machine.orkas("memory", "erase", "--matching", "elm", "-y", *scope).stdout
+        assert is_anywhere(machine, "Elm") == is_left
+    assert "--matching is empty" in machine.orkas("memory", "erase", "--matching", "", status=2).stderr
+
+
+async def test_the_tools_say_what_has_happened(agent, machine):
+    await agent.does(note("Likes tea"))
+    assert "already" in await agent.does(note("Likes  tea"))
+    assert "Shorten it" in await agent.fails(note("long " * 900))
+    missed = await agent.fails(use("forget", kind="notes", entry="coffee"))
+    assert ("No entry in the notes contains 'coffee'" in missed, "- Likes tea" in missed) == (True, True)
 
 
 def test_it_is_the_users_alone(machine):

@@ -1,0 +1,122 @@
+"""Taking a text out of the memory, and out of each copy that editing and reflection have made."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from orkas_host.base.atomic import delete, write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import count
+from orkas_host.conversations.log import read_log
+from orkas_host.engine.events import Told
+from orkas_host.evolution.changes import Change, History
+from orkas_host.memory import drafts
+from orkas_host.memory.pages import unstamped
+from orkas_host.memory.places import Mind
+from orkas_skills import frontmatter
+from orkas_skills.errors import SkillError
+
+ERASED = "(erased)"
+
+_FIELD_START = re.compile(r"(?m)^(?=[\w-]+:)")
+_FIELD = re.compile(r"(?s)([\w-]+):(.*)")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A place that has the text."""
+
+    told: list[str]
+    """What the user is asked to agree to."""
+    done: str
+    erase: Callable[[], object]
+    lines: int = 0
+
+
+def in_file(title: str, file: Path, text: str) -> Iterator[Trace]:
+    """A skill whose name has the text cannot stay, since its folder has that name too."""
+    if file.name == "SKILL.md" and _has(file.parent.name, text):
+        told = f"{title}: the whole skill, since its name has that text"
+        yield Trace([told], f"Removed {title}.", partial(delete, file.parent))
+    elif (new := _without(old := drafts.draft_text(file), text, file.name)) != old:
+        kept = {*new.split("\n")}
+        gone = [line for line in old.split("\n") if line not in kept]
+        done = f"Erased {count(len(gone), 'line')} from {title}."
+        if new.count(ERASED) > old.count(ERASED):
+            done += f" A field of its frontmatter now reads {ERASED}. `orkas memory edit` changes that."
+        yield Trace(
+            [f"{title}: {line}" for line in gone], done, partial(write_atomically, file, new), len(gone)
+        )
+
+
+def in_drafts(folder: Path, text: str, *, deep: bool) -> Iterator[Trace]:
+    for file in sorted((folder.rglob if deep else folder.glob)(drafts.PATTERN)):
+        if not (file.parent.parent.name == "skills" and _has(file.parent.name, text)):
+            yield from in_file(f"the draft {file}", file, text)
+
+
+def in_records(mind: Mind, text: str) -> Iterator[Trace]:
+    """A record is cut as its file is, so that it can still be undone."""
+    old = (history := History(mind)).all()
+    new = [_redacted(each, text) for each in old if not _has(Path(each.file).parent.name, text)]
+    if touched := sum(each not in new for each in old):
+        what = f"{count(touched, 'record')} of {mind.agent}'s changes"
+        yield Trace([f"{what}: the same text"], f"Erased it from {what}.", partial(history.write, new))
+    if _is_in_request(mind.last_reflection, text):
+        what = f"the request of {mind.agent}'s last reflection"
+        yield Trace([f"{what}: all of it"], f"Deleted {what}.", mind.last_reflection.unlink)
+
+
+def _is_in_request(log: Path, text: str) -> bool:
+    """Calls stand in it as JSON, with backslashes. One that cannot be read may have anything."""
+    try:
+        told = " ".join(each.text for each in read_log(log) if isinstance(each, Told))
+    except FileNotFoundError:
+        return False
+    except OrkasError:
+        return True
+    return _has(told.replace("\\", ""), text.replace("\\", ""))
+
+
+def _redacted(change: Change, text: str) -> Change:
+    cut = partial(_without, text=text, name=Path(change.file).name)
+    reason = ERASED if _has(change.reason, text) else change.reason
+    return replace(
+        change, before=change.before and cut(change.before), after=cut(change.after), reason=reason
+    )
+
+
+def _without(content: str, text: str, name: str) -> str:
+    """What gives a file its form stays: a page's stamp, and a skill's fences and keys."""
+    if not _has(content, text):
+        return content
+    content = content.removeprefix("\ufeff").replace("\r\n", "\n")
+    block, body = "", unstamped(content)
+    with suppress(SkillError):
+        if "SKILL" in name:
+            block, body = frontmatter.split(content)
+    head = content.removesuffix(body)
+    if block.strip():
+        opening, _, closing = head.partition(block)
+        *before, fence = opening.splitlines(keepends=True)
+        fields = (_field_without(each, text) for each in _FIELD_START.split(block))
+        head = "".join([_lines_without("".join(before), text), fence, *fields, closing])
+    return head + _lines_without(body, text)
+
+
+def _field_without(field: str, text: str) -> str:
+    if not (match := _FIELD.match(field)):
+        return _lines_without(field, text)
+    is_in_value = _has(match[2], text) or (_has(field, text) and not _has(f"{match[1]}:", text))
+    return f'{match[1]}: "{ERASED}"\n' if is_in_value and match[1] != "name" else field
+
+
+def _lines_without(lines: str, text: str) -> str:
+    return "".join(line for line in re.findall(r".*\n?", lines) if not _has(line, text))
+
+
+def _has(content: str, text: str) -> bool:
+    return text.casefold() in content.casefold()
