@@ -9,6 +9,7 @@ from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
+from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import listing, placeholders
 from orkas_host.connectors.config import Config, checked
 from orkas_host.connectors.log import files_of
@@ -114,7 +115,9 @@ class Secrets:
         ]
         if len(owners) != 1:
             problem = f"{name} is set for {', '.join(owners)}. Choose one with --for." if owners else None
-            unknown = f"There is no secret {name}{f' for {given}' if given else ''}. See `orkas secret list`."
+            others = (each for _, each in self.all() if each != name)
+            hint = did_you_mean(name, others, "See `orkas secret list`.")
+            unknown = f"There is no secret {name}{f' for {given}' if given else ''}. {hint}"
             raise OrkasError("ambiguous" if problem else "unknown_secret", problem or unknown)
         if not self._of_packages.remove(owner := owners[0], name):
             self._store(owner, name, None)

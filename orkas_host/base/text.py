@@ -1,7 +1,7 @@
 """Third-party text stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # Control characters, direction overrides, lone surrogates, and the tag characters that hide a message.
 _ACTIVE = re.compile(
@@ -41,6 +41,13 @@ def shorten(text: str, width: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(typed: str, known: Iterable[str], otherwise: str = "") -> str:
+    import difflib
+
+    close = difflib.get_close_matches(typed[:200], set(known))
+    return f"Did you mean {' or '.join(close)}?" if close else otherwise
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[str]:

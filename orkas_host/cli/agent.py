@@ -42,7 +42,11 @@ def _describing_a_member(command: F) -> F:
 
 @click.group()
 def agent() -> None:
-    """Your agents, and what each may use."""
+    """Your agents, and what each may use.
+
+    \b
+    Example: orkas agent new reviewer --instructions "Review changes for bugs."
+    """
 
 
 @agent.command()
@@ -83,7 +87,11 @@ def edit(name: str, **given: Any) -> Report:
 @click.argument("name")
 @reports
 def show(name: str) -> Report:
-    """Show a member."""
+    """Show a member.
+
+    \b
+    Example: orkas agent show reviewer
+    """
     require_user(folders := Folders.of_user(), "see a member's instructions")
     member = Members(folders).get(name)
     report = _report_on(member)
@@ -95,7 +103,11 @@ def show(name: str) -> Report:
 @click.argument("name")
 @reports
 def remove(name: str) -> Report:
-    """Remove a member, with its allow-lists and grants. Its conversations stay."""
+    """Remove a member, with its allow-lists and grants. Its conversations stay.
+
+    \b
+    Example: orkas agent remove reviewer
+    """
     member, is_whole = membership.remove(Folders.of_user(), name)
     kept = ["Its allow-lists and grants stay, for the agent from outside that has its name."] * (not is_whole)
     erasing = f"Its memory stays. To delete that: orkas memory erase --agent {member.name}"
@@ -106,7 +118,11 @@ def remove(name: str) -> Report:
 @agent.command("list")
 @reports
 def list_command() -> Report:
-    """List the members, and the agents that are connected or have an allow-list."""
+    """List the members, and the agents that are connected or have an allow-list.
+
+    \b
+    Example: orkas agent list
+    """
     lists = AllowLists(folders := Folders.of_user())
     members = {each.name.casefold(): each for each in Members(folders).all()}
     connected = {each.runs_as.casefold() for each in connecting.connections(folders) if not each.fault}
@@ -143,7 +159,11 @@ def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
 @click.argument("name")
 @reports
 def unlimit(name: str) -> Report:
-    """Let an agent see all skills, connectors and tools again."""
+    """Let an agent see all skills, connectors and tools again.
+
+    \b
+    Example: orkas agent unlimit codex
+    """
     return _limited(name, skills=None, connectors=None, tools=None)
 
 

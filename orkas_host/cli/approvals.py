@@ -17,13 +17,21 @@ from orkas_host.safety.runs import USER
 
 @click.group()
 def approvals() -> None:
-    """Answer the calls that wait for you."""
+    """Answer the calls that wait for you.
+
+    \b
+    Example: orkas approvals watch
+    """
 
 
 @approvals.command("list")
 @reports
 def list_command() -> Report:
-    """Show each waiting call, with all its arguments."""
+    """Show each waiting call, with all its arguments.
+
+    \b
+    Example: orkas approvals list
+    """
     pending = Approvals(Folders.of_user()).pending()
     lines = [line for each in pending for line in (*request_reports.with_commands(each), "")]
     return Report({"pending": [*map(request_reports.fields, pending)]}, lines[:-1] or ["Nothing is waiting."])
@@ -53,14 +61,22 @@ def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
 @click.argument("id")
 @reports
 def deny(id: str) -> Report:
-    """Refuse a waiting call. The agent is told."""
+    """Refuse a waiting call. The agent is told.
+
+    \b
+    Example: orkas approvals deny 3f9c21ab
+    """
     return _answered(id, "deny", caller(Folders.of_user()))
 
 
 @approvals.command()
 @click.option("--json", "as_json", is_flag=True, help="Ask nothing, and print one JSON object per request.")
 def watch(as_json: bool) -> None:
-    """Ask about each call as it comes, until Ctrl-C. Without a terminal, only show them."""
+    """Ask about each call as it comes, until Ctrl-C. Without a terminal, only show them.
+
+    \b
+    Example: orkas approvals watch
+    """
     folders = Folders.of_user()
     with suppress(KeyboardInterrupt):
         if as_json or not can_ask():

@@ -3,17 +3,24 @@
 import click
 
 from orkas_host.app import connecting
+from orkas_host.base.completion import completing
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports
+from orkas_host.external_agents.known import AGENTS
+
+_agent = click.argument("agent", shell_complete=completing(lambda _folders: AGENTS))
 
 
 @click.command()
-@click.argument("agent")
+@_agent
 @reports
 def connect(agent: str) -> Report:
     """Add the bridge to an agent's config for good. Comments and other settings stay.
 
     AGENT is claude, codex, gemini, opencode, cursor or vscode.
+
+    \b
+    Example: orkas connect claude
     """
     name, files, changed = connecting.connect(Folders.of_user(), agent)
     lines = [f"{name} is connected already, in {files[0]}."]
@@ -26,10 +33,14 @@ def connect(agent: str) -> Report:
 
 
 @click.command()
-@click.argument("agent")
+@_agent
 @reports
 def disconnect(agent: str) -> Report:
-    """Take out of an agent's config what `connect` has added."""
+    """Take out of an agent's config what `connect` has added.
+
+    \b
+    Example: orkas disconnect claude
+    """
     name, changed = connecting.disconnect(Folders.of_user(), agent)
     said = (
         f"Disconnected {name}, in {' and '.join(map(str, changed))}."

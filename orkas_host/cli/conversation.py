@@ -23,13 +23,21 @@ from orkas_host.safety.callers import require_user
 
 @click.group()
 def conversation() -> None:
-    """The conversations of `orkas run` and `orkas chat`. The start of an id will do for it."""
+    """The conversations of `orkas run` and `orkas chat`. The start of an id will do for it.
+
+    \b
+    Example: orkas conversation list
+    """
 
 
 @conversation.command("list")
 @reports
 def list_command() -> Report:
-    """List them, the last changed first."""
+    """List them, the last changed first.
+
+    \b
+    Example: orkas conversation list
+    """
     found, problems = _store().summaries()
     rows = [
         (
@@ -106,7 +114,11 @@ def _fields(summary: Summary, events: Sequence[Logged], with_hidden: bool) -> di
 @click.option("--turns", type=click.IntRange(0), metavar="N", help="Keep only the first N.")
 @reports
 def fork(id: str, turns: int | None) -> Report:
-    """Copy a conversation's finished turns, to go on from there in another way. No file is rolled back."""
+    """Copy a conversation's finished turns, to go on from there in another way. No file is rolled back.
+
+    \b
+    Example: orkas conversation fork 1dd8c9e1
+    """
     store = _store()
     new = store.fork(id := store.find(id), turns)
     return Report(
@@ -118,7 +130,11 @@ def fork(id: str, turns: int | None) -> Report:
 @click.argument("id")
 @reports
 def stop(id: str) -> Report:
-    """End the work of all its agents, with their jobs and processes, and withdraw what they have asked."""
+    """End the work of all its agents, with their jobs and processes, and withdraw what they have asked.
+
+    \b
+    Example: orkas conversation stop 1dd8c9e1
+    """
     had_work = Talk(Folders.of_user(), id := _store().find(id)).stop()
     return Report(
         {"conversation": id, "stopped": had_work},
@@ -130,7 +146,11 @@ def stop(id: str) -> Report:
 @click.argument("id")
 @reports
 def remove(id: str) -> Report:
-    """Delete a conversation and its saved outputs."""
+    """Delete a conversation and its saved outputs.
+
+    \b
+    Example: orkas conversation remove 1dd8c9e1
+    """
     store = _store()
     store.remove(id := store.find(id))
     return Report({"conversation": id}, [f"Removed {id}."])

@@ -24,7 +24,11 @@ _ADVICE = (
 @click.option("--yes", "-y", is_flag=True, help="Agree to any question that a repair asks.")
 @reports
 def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
-    """Try the confinement with a real script, and check your packages, rules, profile, grants and agents."""
+    """Try the confinement with a real script, and check your packages, rules, profile, grants and agents.
+
+    \b
+    Example: orkas doctor --repair
+    """
     found = check_up(Folders.of_user(), workspace, repair=repair, yes=yes)
     wanting = [finding for finding in found.findings if not finding.is_as_wished]
     confinement = {

@@ -15,14 +15,22 @@ from orkas_host.safety.grants import FOLDER, Grant, Grants, connector_and_tool, 
 
 @click.group()
 def grants() -> None:
-    """What you have allowed. A change holds from the next call."""
+    """What you have allowed. A change holds from the next call.
+
+    \b
+    Example: orkas grants add --folder ~/Documents
+    """
 
 
 @grants.command("list")
 @click.option("--agent", help="Only what this agent has.")
 @reports
 def list_command(agent: str | None) -> Report:
-    """List the grants."""
+    """List the grants.
+
+    \b
+    Example: orkas grants list
+    """
     found = [each for each in Grants(Folders.of_user()).all() if not agent or each.is_for(agent, each.run)]
     rows = [("ID", "AGENT", "LASTS", "RIGHT"), *map(_row, found)]
     return Report({"grants": [*map(_fields, found)]}, table(rows, cut=False) if found else ["No grants."])

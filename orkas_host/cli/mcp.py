@@ -7,6 +7,7 @@ import click
 
 from orkas_host.app import connector_changes
 from orkas_host.base.terminal import Mounts, Report, reports, table
+from orkas_host.cli import options
 from orkas_host.cli.vaults import users_connectors
 from orkas_host.connectors import builtin, placeholders
 from orkas_host.connectors.display import described
@@ -23,8 +24,6 @@ _MOUNTED = {
 }
 _MEANT = {"get": "show", "info": "show", "install": "add", "ls": "list", "rm": "remove", "auth": "login"}
 
-_connector = click.argument("connector")
-
 
 @click.group(cls=Mounts, mounted=_MOUNTED, meant=_MEANT)
 def mcp() -> None:
@@ -39,7 +38,11 @@ def mcp() -> None:
 @mcp.command("list")
 @reports
 def list_command() -> Report:
-    """List the connectors. This starts none, and needs no key."""
+    """List the connectors. This starts none, and needs no key.
+
+    \b
+    Example: orkas mcp list
+    """
     connectors = users_connectors()
     fields, rows = [], [("ID", "TRANSPORT", "TOOLS", "STATE")]
     for each in connectors.all():
@@ -55,7 +58,11 @@ def list_command() -> Report:
 @mcp.command()
 @reports
 def catalog() -> Report:
-    """List the servers that `add --catalog` knows."""
+    """List the servers that `add --catalog` knows.
+
+    \b
+    Example: orkas mcp catalog
+    """
     offers = builtin.offers()
     rows = [("NAME", "DESCRIPTION"), *((name, offer.description) for name, offer in offers.items())]
     return Report(
@@ -64,10 +71,14 @@ def catalog() -> Report:
 
 
 @mcp.command()
-@_connector
+@options.connector
 @reports
 def show(connector: str) -> Report:
-    """Show a connector's config, with its secrets masked, and who may use it."""
+    """Show a connector's config, with its secrets masked, and who may use it.
+
+    \b
+    Example: orkas mcp show time
+    """
     connectors = users_connectors()
     summary = connectors.find(connector)
     config = connectors.open(summary.id).saved.config
@@ -90,11 +101,15 @@ def show(connector: str) -> Report:
 
 
 @mcp.command()
-@_connector
+@options.connector
 @click.option("--lines", "-n", type=click.IntRange(1), default=200, show_default=True, help="The last N.")
 @reports
 def logs(connector: str, lines: int) -> Report:
-    """Show what a server has printed, and when it started and stopped."""
+    """Show what a server has printed, and when it started and stopped.
+
+    \b
+    Example: orkas mcp logs time
+    """
     connectors = users_connectors()
     id = connectors.find(connector).id
     connectors.vault.learn_secrets()
@@ -103,10 +118,14 @@ def logs(connector: str, lines: int) -> Report:
 
 
 @mcp.command()
-@_connector
+@options.connector
 @reports
 def enable(connector: str) -> Report:
-    """Let agents see a connector again."""
+    """Let agents see a connector again.
+
+    \b
+    Example: orkas mcp enable time
+    """
     connectors = users_connectors()
     require_user(connectors.folders, "enable a connector")
     id = connectors.set_enabled(connector, enabled=True)
@@ -114,20 +133,28 @@ def enable(connector: str) -> Report:
 
 
 @mcp.command()
-@_connector
+@options.connector
 @reports
 def disable(connector: str) -> Report:
-    """Hide a connector from agents, and stop it. Its config and its grants stay."""
+    """Hide a connector from agents, and stop it. Its config and its grants stay.
+
+    \b
+    Example: orkas mcp disable time
+    """
     id = users_connectors().set_enabled(connector, enabled=False)
     return Report({"id": id, "enabled": False}, [f"Disabled {id}."])
 
 
 @mcp.command()
-@_connector
+@options.connector
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 @reports
 def remove(connector: str) -> Report:
-    """Delete a connector, with its secrets, login, grants and log."""
+    """Delete a connector, with its secrets, login, grants and log.
+
+    \b
+    Example: orkas mcp remove time
+    """
     id = connector_changes.remove(users_connectors(), connector)
     return Report({"id": id, "removed": True}, [f"Removed {id}."])
 

@@ -31,6 +31,9 @@ def import_command(file: Path | None, only: tuple[str, ...], yes: bool) -> Repor
     """Take over the servers in your agents' configs, or in FILE. Those files are not changed.
 
     It reads Claude Code, Claude Desktop, Codex, Cursor, Gemini CLI, OpenCode and VS Code.
+
+    \b
+    Example: orkas mcp import ~/.cursor/mcp.json
     """
     connectors = users_connectors()
     require_user(connectors.folders, "import connectors")

@@ -26,12 +26,16 @@ Fields = Mapping[str, Any]
 
 
 @click.command()
-@click.argument("connector")
+@options.connector
 @click.argument("tool", required=False)
 @options.workspace
 @reports
 def tools(connector: str, tool: str | None, workspace: Path) -> Report:
-    """Ask a server for its tools. With TOOL, show that one's whole definition."""
+    """Ask a server for its tools. With TOOL, show that one's whole definition.
+
+    \b
+    Example: orkas mcp tools time get_current_time
+    """
     found = _errand({"tools": connector}, connector, workspace)
     if tool is None:
         rows = [(each["name"], description_of(each)) for each in found["tools"]]
@@ -45,7 +49,7 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
 
 
 @click.command()
-@click.argument("connector")
+@options.connector
 @click.argument("tool")
 @click.argument("arguments", metavar="[JSON]", default="{}")
 @options.workspace
@@ -66,11 +70,15 @@ def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
 
 
 @click.command()
-@click.argument("connector")
+@options.connector
 @click.option("--no-open", is_flag=True, help="Only print the address, and start no browser.")
 @reports
 def login(connector: str, no_open: bool) -> Report:
-    """Log in to a remote server in your browser, once for all agents."""
+    """Log in to a remote server in your browser, once for all agents.
+
+    \b
+    Example: orkas mcp login custom-notes
+    """
 
     def show(event: Fields) -> None:
         click.echo(one_line(f"To log in, open: {event['page']}"), err=True)
@@ -83,10 +91,14 @@ def login(connector: str, no_open: bool) -> Report:
 
 
 @click.command()
-@click.argument("connector")
+@options.connector
 @reports
 def logout(connector: str) -> Report:
-    """Forget a login, and ask the server to revoke it."""
+    """Forget a login, and ask the server to revoke it.
+
+    \b
+    Example: orkas mcp logout custom-notes
+    """
     require_user(Folders.of_user(), "log out of a connector")
     done = _errand({"logout": connector}, connector, Path.cwd())
     return Report(done, [f"Logged out of {done['connector']}."])

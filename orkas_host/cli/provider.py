@@ -27,7 +27,11 @@ MAX_KEY = 10_000
 
 @click.group()
 def provider() -> None:
-    """The models that `orkas run` and `orkas chat` use."""
+    """The models that `orkas run` and `orkas chat` use.
+
+    \b
+    Example: orkas provider add claude --api anthropic --model claude-sonnet-5-6
+    """
 
 
 @provider.command()
@@ -77,7 +81,11 @@ def add(
 @provider.command("list")
 @reports
 def list_command() -> Report:
-    """List the providers, in the order in which they are tried."""
+    """List the providers, in the order in which they are tried.
+
+    \b
+    Example: orkas provider list
+    """
     listed = Endpoints(Vault(Folders.of_user(), {})).listed(os.environ)
     rows = [
         (name, each["api"], each["model"], each["key"], each["base_url"]) for name, each in listed.items()
@@ -92,7 +100,11 @@ def list_command() -> Report:
 @click.argument("name")
 @reports
 def remove(name: str) -> Report:
-    """Remove a provider, and its key."""
+    """Remove a provider, and its key.
+
+    \b
+    Example: orkas provider remove local
+    """
     require_user(folders := Folders.of_user(), "remove a provider")
     Endpoints(Vault(folders, {})).remove(name)
     return Report({"name": name}, [f"Removed {name}."])

@@ -20,7 +20,11 @@ from orkas_host.safety.vault.keys import PASSPHRASE, Home, ask_passphrase
 
 @click.group()
 def secret() -> None:
-    """Secrets for packages and connectors. They are stored encrypted, and masked in what agents get."""
+    """Secrets for packages and connectors. They are stored encrypted, and masked in what agents get.
+
+    \b
+    Example: orkas secret set OPENAI_API_KEY --for my-skills
+    """
 
 
 @secret.command("set", context_settings={"allow_extra_args": True})
@@ -51,7 +55,11 @@ def set_command(name: str, given: str) -> Report:
 @click.option("--for", "given", metavar="PACKAGE", help="Only this package's, or connector's.")
 @reports
 def list_command(given: str | None) -> Report:
-    """List the names, and say where the key is. No command shows a value."""
+    """List the names, and say where the key is. No command shows a value.
+
+    \b
+    Example: orkas secret list
+    """
     connectors = users_connectors()
     held = [each for each in Secrets(connectors).all() if not given or each[0] in (given, CUSTOM + given)]
     home, place = connectors.vault.key_place() or (None, "")
@@ -65,7 +73,11 @@ def list_command(given: str | None) -> Report:
 @click.option("--for", "given", metavar="PACKAGE", help="Whose, if several have one of that name.")
 @reports
 def remove(name: str, given: str | None) -> Report:
-    """Delete a secret."""
+    """Delete a secret.
+
+    \b
+    Example: orkas secret remove OPENAI_API_KEY --for my-skills
+    """
     owner = Secrets(users_connectors()).remove(name, given)
     return Report({"name": name, "for": owner}, [f"Removed {name} from {owner}."])
 
@@ -76,7 +88,11 @@ def remove(name: str, given: str | None) -> Report:
 )
 @reports
 def rotate_key(home: Home | None) -> Report:
-    """Encrypt everything with a new key, and destroy the old one."""
+    """Encrypt everything with a new key, and destroy the old one.
+
+    \b
+    Example: orkas secret rotate-key
+    """
     connectors = users_connectors()
     require_user(connectors.folders, "change the vault's key")
     connectors.vault.rotate(home)
@@ -88,7 +104,11 @@ def rotate_key(home: Home | None) -> Report:
 @secret.command()
 @reports
 def unlock() -> Report:
-    """Unlock the keyring, or give the service the passphrase until `orkas service stop`."""
+    """Unlock the keyring, or give the service the passphrase until `orkas service stop`.
+
+    \b
+    Example: orkas secret unlock
+    """
     connectors = users_connectors()
     require_user(folders := connectors.folders, "unlock the vault")
     home, _ = connectors.vault.key_place() or (None, "")
@@ -104,7 +124,11 @@ def unlock() -> Report:
 @click.option("--yes", "-y", is_flag=True, help="Agree without being asked.")
 @reports
 def reset(yes: bool) -> Report:
-    """Start with an empty vault, after its key is lost. The old file is kept."""
+    """Start with an empty vault, after its key is lost. The old file is kept.
+
+    \b
+    Example: orkas secret reset
+    """
     require_user(folders := Folders.of_user(), "reset the vault")
     confirm("Give up all connectors, logins and secrets?", yes=yes)
     kept = connector_changes.reset(folders)

@@ -9,13 +9,21 @@ from orkas_host.base.terminal import Report, reports
 
 @click.group()
 def service() -> None:
-    """The background service. It starts on demand, and exits when idle."""
+    """The background service. It starts on demand, and exits when idle.
+
+    \b
+    Example: orkas service status
+    """
 
 
 @service.command()
 @reports
 def status() -> Report:
-    """Show whether the service runs, and for which agents."""
+    """Show whether the service runs, and for which agents.
+
+    \b
+    Example: orkas service status
+    """
     folders = Folders.of_user()
     state = client.status(folders)
     lines = ["Not running. It starts when an agent connects."]
@@ -34,6 +42,10 @@ def status() -> Report:
 @service.command()
 @reports
 def stop() -> Report:
-    """Stop the service. Agents lose their bridge, and their scripts are ended."""
+    """Stop the service. Agents lose their bridge, and their scripts are ended.
+
+    \b
+    Example: orkas service stop
+    """
     stopped = client.stop(Folders.of_user())
     return Report({"stopped": stopped}, ["Stopped." if stopped else "It was not running."])

@@ -30,7 +30,11 @@ _as_agent = click.option("--agent", help="See what this agent sees.")
 
 @click.group(cls=Mounts, mounted=_MOUNTED, meant={})
 def skill() -> None:
-    """Find, read, run and write skills."""
+    """Find, read, run and write skills.
+
+    \b
+    Example: orkas skill search fill a PDF form
+    """
 
 
 @skill.command("list")
@@ -38,10 +42,14 @@ def skill() -> None:
 @click.option("--all", "everything", is_flag=True, help="Include shadowed and disabled skills.")
 @reports
 def list_command(agent: str | None, everything: bool) -> Report:
-    """List the skills, and the files that did not load."""
+    """List the skills, and the files that did not load.
+
+    \b
+    Example: orkas skill list
+    """
     skills = _view(agent)
     return skill_reports.listing(
-        [*filter(skills.admits, skills.everything)] if everything else skills.listed, skills.problems
+        [*filter(skills.admits, skills.everything)] if everything else skills.listed, skills.problems, agent
     )
 
 
@@ -63,15 +71,20 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
 
 
 @skill.command()
-@click.argument("name")
+@options.skill
 @click.argument("path", required=False)
 @click.option("--offset", type=click.IntRange(min=0), default=0, help="Where to go on in a long file.")
+@_as_agent
 @reports
-def show(name: str, path: str | None, offset: int) -> Report:
-    """Show a skill's instructions and files, or the file at PATH."""
+def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
+    """Show a skill's instructions and files, or the file at PATH.
+
+    \b
+    Example: orkas skill show pdf
+    """
     from orkas_skills import reading
 
-    skills = _view(None)
+    skills = _view(agent)
     found = skills.get(name)
     fields = skill_reports.fields(found)
     if path:
@@ -83,17 +96,21 @@ def show(name: str, path: str | None, offset: int) -> Report:
 
 
 @skill.command()
-@click.argument("name")
+@options.skill
 @reports
 def why(name: str) -> Report:
-    """Show which skill NAME means, and what it shadows."""
+    """Show which skill NAME means, and what it shadows.
+
+    \b
+    Example: orkas skill why pdf
+    """
     skills = _view(None)
     skills.admitted(skills.matching(name)[0])
     return skill_reports.explanation(skills, name)
 
 
 @skill.command(context_settings={"ignore_unknown_options": True})
-@click.argument("name")
+@options.skill
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 @options.workspace
@@ -134,7 +151,11 @@ def run(
 @click.option("--description", default=PLACEHOLDER_DESCRIPTION, help="What it does, and when to use it.")
 @reports
 def new(name: str, description: str) -> Report:
-    """Create a custom skill."""
+    """Create a custom skill.
+
+    \b
+    Example: orkas skill new release-notes --description "Drafts release notes"
+    """
     from orkas_host.app.authoring import create
 
     made = create(_library(), name, description)
@@ -142,11 +163,15 @@ def new(name: str, description: str) -> Report:
 
 
 @skill.command()
-@click.argument("name")
+@options.skill
 @click.option("--force", is_flag=True, help="Copy it even if it needs other files of its package.")
 @reports
 def adopt(name: str, force: bool) -> Report:
-    """Copy a skill into the custom tier, for agents to see and you to edit."""
+    """Copy a skill into the custom tier, for agents to see and you to edit.
+
+    \b
+    Example: orkas skill adopt pdf
+    """
     from orkas_host.app import authoring
 
     made = authoring.adopt(_library(), name, force=force)
@@ -160,6 +185,9 @@ def check(target: str) -> Report:
     """Check against the Agent Skills specification, strictly.
 
     TARGET is a skill's folder, a folder of skills, or an installed skill's name.
+
+    \b
+    Example: orkas skill check release-notes
     """
     from orkas_host.app.authoring import manifests_in
     from orkas_skills.check import violations
@@ -177,18 +205,26 @@ def check(target: str) -> Report:
 
 
 @skill.command()
-@click.argument("name")
+@options.skill
 @reports
 def enable(name: str) -> Report:
-    """Bring back a disabled skill."""
+    """Bring back a disabled skill.
+
+    \b
+    Example: orkas skill enable pdf
+    """
     return _switched(name, enabled=True)
 
 
 @skill.command()
-@click.argument("name")
+@options.skill
 @reports
 def disable(name: str) -> Report:
-    """Hide a skill from you and from every agent."""
+    """Hide a skill from you and from every agent.
+
+    \b
+    Example: orkas skill disable pdf
+    """
     return _switched(name, enabled=False)
 
 

@@ -44,7 +44,11 @@ def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
 @_agents
 @reports
 def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
-    """Take linked skills out of agents' folders. They stay installed."""
+    """Take linked skills out of agents' folders. They stay installed.
+
+    \b
+    Example: orkas skill unlink pdf
+    """
     gone = linking.unlink(Folders.of_user(), names, agents)
     return Report(
         {"links": [*map(_fields, gone)]}, [f"Unlinked {each.name} for {each.agent}." for each in gone]

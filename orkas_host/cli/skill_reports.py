@@ -23,13 +23,13 @@ def fields(skill: Skill[Tier]) -> dict[str, object]:
     }
 
 
-def listing(skills: Sequence[Skill[Tier]], problems: Sequence[Problem]) -> Report:
+def listing(skills: Sequence[Skill[Tier]], problems: Sequence[Problem], agent: str | None) -> Report:
     lines: list[str] = []
     by_shelf = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.shelf.label))
     for label, group in groupby(by_shelf, lambda skill: skill.shelf.label):
         lines += [label, *table([(f"  {skill.id}", _summary(skill)) for skill in group]), ""]
     lines += [f"Cannot load {problem.path}: {problem.reason}" for problem in problems] or [
-        "Read one: orkas skill show NAME"
+        f"Read one: orkas skill show NAME{f' --agent {agent}' if agent else ''}"
     ]
     return Report({"skills": [*map(fields, skills)], "problems": [*map(asdict, problems)]}, lines)
 

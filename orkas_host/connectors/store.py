@@ -9,6 +9,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM, name_from
 from orkas_host.base.shapes import shaped
+from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import builtin
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.display import described
@@ -77,7 +78,8 @@ class Connectors:
             message = f"{name} is not on this agent's allow-list, which the user sets with `orkas agent`."
             raise OrkasError("not_allowed", message)
         known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."
-        raise OrkasError("unknown_connector", f"There is no connector {name!r}. {known}")
+        hint = did_you_mean(name, [*entries, *(id.removeprefix(CUSTOM) for id in entries)], known)
+        raise OrkasError("unknown_connector", f"There is no connector {name!r}. {hint}")
 
     def summary(self, id: str) -> Summary | None:
         entry = self.vault.entries(_PREFIX).get(id)

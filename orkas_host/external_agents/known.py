@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import did_you_mean
 from orkas_host.external_agents import claude, codex, gemini, opencode
 from orkas_host.external_agents.editors import Cursor, VsCode
 from orkas_host.external_agents.protocol import Agent, CommandLineAgent
@@ -29,9 +30,7 @@ def usual_name(given: str) -> str:
 
 def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:
     if (name := usual_name(given)) not in among:
-        raise OrkasError(
-            "unknown_agent",
-            f"This works for {', '.join(among)}, and not for {given!r}. Any other agent can be given the "
-            "MCP server `orkas-bridge --agent NAME`.",
-        )
+        others = "Any other agent can be given the MCP server `orkas-bridge --agent NAME`."
+        hint = did_you_mean(name, among, others)
+        raise OrkasError("unknown_agent", f"This works for {', '.join(among)}, and not for {given!r}. {hint}")
     return name, among[name]

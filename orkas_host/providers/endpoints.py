@@ -11,6 +11,7 @@ from orkas_host.base import masking
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
 from orkas_host.base.shapes import shaped
+from orkas_host.base.text import did_you_mean
 from orkas_host.base.urls import is_safe_for_http
 from orkas_host.safety.vault.store import Vault
 
@@ -86,7 +87,7 @@ def checked(endpoint: Endpoint) -> Endpoint:
 
 def check_known(names: Iterable[str], known: Collection[str]) -> None:
     for name in (each for each in names if each not in known):
-        advice = f"There are: {', '.join(known)}." if known else HOW_TO_ADD
+        advice = did_you_mean(name, known, f"There are: {', '.join(known)}.") if known else HOW_TO_ADD
         raise OrkasError("unknown_provider", f"There is no provider {name!r}. {advice}")
 
 
@@ -118,9 +119,8 @@ class Endpoints:
         with self._vault.changing() as draft:
             if _PREFIX + name not in draft.entries:
                 added = ", ".join(self._stored()) or "none"
-                raise OrkasError(
-                    "unknown_provider", f"No provider {name!r} was added. Those that were: {added}."
-                )
+                hint = did_you_mean(name, self._stored(), f"Those that were: {added}.")
+                raise OrkasError("unknown_provider", f"No provider {name!r} was added. {hint}")
             draft.delete(_PREFIX + name)
 
     def _stored(self) -> dict[str, Mapping[str, str]]:

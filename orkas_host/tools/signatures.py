@@ -294,7 +294,8 @@ _KIND = {
 
 REMEMBER = Signature(
     "remember",
-    "Keep one short fact for later conversations. Not what is in the files, is passing, or is secret.",
+    "Keep one short fact for later conversations. Leave out secrets, short-lived details, and what "
+    "the files already say.",
     {
         "kind": _KIND,
         "text": _TEXT,

@@ -1,6 +1,5 @@
 """Finding the skills in a tree, wherever real repos keep them."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import did_you_mean
 from orkas_skills import manifest
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import narrows_to, normalise, parts_of
@@ -68,8 +68,7 @@ def pick(candidates: Sequence[Candidate], wanted: str, package: str) -> list[Can
     )
     if not matches:
         names = sorted({each.name for each in candidates if each.name})
-        close = difflib.get_close_matches(name, names)
-        offer = f"Did you mean {' or '.join(close)}?" if close else f"It has: {', '.join(names[:40])}."
+        offer = did_you_mean(name, names, f"It has: {', '.join(names[:40])}.")
         raise OrkasError("unknown_skill", f"The source has no skill {wanted!r}. {offer}")
     return [each for each in matches if not each.left_out_as] or matches
 

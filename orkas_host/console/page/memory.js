@@ -19,7 +19,7 @@ export async function memory({ thenReload }) {
 }
 
 function editorOf(part) {
-  const title = part.agent ? `${part.name} of ${part.agent}` : `Your ${part.name}`;
+  const title = part.agent ? `${part.agent}'s ${part.name}` : `Your ${part.name}`;
   const state = h("div");
   const rows = Math.min(part.text.split("\n").length + 1, 16);
   const placeholder = part.agent ? "- Run the tests with make" : "- Prefers short answers";

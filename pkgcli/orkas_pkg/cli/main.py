@@ -11,7 +11,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT, Mounts, Report, reports, run_command
 from orkas_host.packages.registry import Registry
 from orkas_pkg import lifecycle
-from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli import arguments, options, outcomes
 from orkas_pkg.cli import reports as shown
 from orkas_pkg.install import install
 from orkas_pkg.releases import Wish, picking
@@ -27,7 +27,11 @@ _MEANT = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remo
 @click.group(cls=Mounts, mounted=_MOUNTED, meant=_MEANT, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
-    """Install and manage packages: repos that hold skills or commands."""
+    """Install and manage packages: repos that hold skills or commands.
+
+    \b
+    Example: orkas pkg install anthropics/skills
+    """
 
 
 @pkg.command("install")
@@ -65,7 +69,11 @@ def install_command(
 @pkg.command("list")
 @reports
 def list_command() -> Report:
-    """List the installed packages."""
+    """List the installed packages.
+
+    \b
+    Example: orkas pkg list
+    """
     folders = Folders.of_user()
     packages, problems = Registry(folders).read_all()
     packages.sort(key=lambda package: package.name)
@@ -76,10 +84,14 @@ def list_command() -> Report:
 
 
 @pkg.command()
-@click.argument("name")
+@arguments.package
 @reports
 def info(name: str) -> Report:
-    """Show a package's source, skills, commands and dependencies, and what was left out."""
+    """Show a package's source, skills, commands and dependencies, and what was left out.
+
+    \b
+    Example: orkas pkg info files-to-prompt
+    """
     folders = Folders.of_user()
     package = Registry(folders).get(name)
     report = shown.details(folders, package, shown.facts(package))
@@ -87,32 +99,44 @@ def info(name: str) -> Report:
 
 
 @pkg.command()
-@click.argument("name")
+@arguments.package
 @options.yes
 @reports
 def enable(name: str, yes: bool) -> Report:
-    """Bring back a disabled package's skills and commands."""
+    """Bring back a disabled package's skills and commands.
+
+    \b
+    Example: orkas pkg enable files-to-prompt
+    """
     return outcomes.plainly(
         lifecycle.set_enabled(options.job(yes=yes), name, enabled=True), f"Enabled {name}."
     )
 
 
 @pkg.command()
-@click.argument("name")
+@arguments.package
 @reports
 def disable(name: str) -> Report:
-    """Hide a package's skills and commands, and keep its files."""
+    """Hide a package's skills and commands, and keep its files.
+
+    \b
+    Example: orkas pkg disable files-to-prompt
+    """
     return outcomes.plainly(lifecycle.set_enabled(options.job(), name, enabled=False), f"Disabled {name}.")
 
 
 @pkg.command("alias")
-@click.argument("name")
+@arguments.package
 @click.argument("command")
 @click.argument("alias")
 @click.option("--force", is_flag=True, help="Take the name even though a system command has it.")
 @reports
 def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
-    """Call the shim for a package's COMMAND by the name ALIAS."""
+    """Call the shim for a package's COMMAND by the name ALIAS.
+
+    \b
+    Example: orkas pkg alias bats-core bats bats-latest
+    """
     job = options.job()
     outcome = lifecycle.set_alias(job, name, command, alias, force=force)
     notes = shown.command_notes(job.folders, outcome.package)
@@ -120,7 +144,7 @@ def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
 
 
 @pkg.command("exec", context_settings={"allow_interspersed_args": False})
-@click.argument("name")
+@arguments.package
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def exec_command(name: str, command: tuple[str, ...]) -> None:
     """Run COMMAND, unconfined, with a package's Python and Node dependencies.
@@ -136,11 +160,15 @@ def exec_command(name: str, command: tuple[str, ...]) -> None:
 
 
 @pkg.command()
-@click.argument("name")
+@arguments.package
 @options.yes
 @reports
 def remove(name: str, yes: bool) -> Report:
-    """Remove a package. Files that you changed or added in it are kept."""
+    """Remove a package. Files that you changed or added in it are kept.
+
+    \b
+    Example: orkas pkg remove files-to-prompt
+    """
     return outcomes.removed(name, lifecycle.remove(options.job(yes=yes), name))
 
 

@@ -22,7 +22,11 @@ _NONE_YET = "No marketplaces yet. Add one: orkas market add owner/repo"
 
 @click.group(context_settings=CONTEXT)
 def market() -> None:
-    """Find and install plugins from marketplaces in Claude's format."""
+    """Find and install plugins from marketplaces in Claude's format.
+
+    \b
+    Example: orkas market add anthropics/claude-plugins-official
+    """
 
 
 @market.command()
@@ -44,7 +48,11 @@ def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
 @click.argument("name", required=False)
 @reports
 def update(name: str | None) -> Report:
-    """Fetch a marketplace's list again, or every one's. `pkg update` updates what you have installed."""
+    """Fetch a marketplace's list again, or every one's. `pkg update` updates what you have installed.
+
+    \b
+    Example: orkas market update
+    """
     markets = Markets(options.job())
 
     def refresh(each: str) -> Report:
@@ -59,7 +67,11 @@ def update(name: str | None) -> Report:
 @market.command("list")
 @reports
 def list_command() -> Report:
-    """List the marketplaces."""
+    """List the marketplaces.
+
+    \b
+    Example: orkas market list
+    """
     markets, problems = Markets(options.job()).read_all()
     rows = table(
         [(each.name, count(len(each.plugins), "plugin"), each.source) for each in markets], cut=False
@@ -76,7 +88,11 @@ def list_command() -> Report:
 )
 @reports
 def search(query: tuple[str, ...], limit: int | None) -> Report:
-    """Find plugins by their names, descriptions and keywords."""
+    """Find plugins by their names, descriptions and keywords.
+
+    \b
+    Example: orkas market search frontend design
+    """
     installed = {each.record.release.origin.plugin for each in Registry(Folders.of_user()).read_all()[0]}
     markets = Markets(options.job())
     plugins = [
@@ -110,7 +126,11 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
 def install_command(
     plugin: str, name: str | None, aliases: dict[str, str], yes: bool, no_deps: bool
 ) -> Report:
-    """Install PLUGIN, or PLUGIN@MARKETPLACE, as a package. Its hooks and servers are not activated."""
+    """Install PLUGIN, or PLUGIN@MARKETPLACE, as a package. Its hooks and servers are not activated.
+
+    \b
+    Example: orkas market install frontend-design
+    """
     job = options.job(yes=yes, no_deps=no_deps)
     holder, found = Markets(job).find(plugin)
     return outcomes.installed(job.folders, install(job, holder.wish_for(found), name or found.name, aliases))
@@ -121,7 +141,11 @@ def install_command(
 @options.yes
 @reports
 def remove(name: str, yes: bool) -> Report:
-    """Remove a marketplace, whose installed plugins stay, or else an installed plugin."""
+    """Remove a marketplace, whose installed plugins stay, or else an installed plugin.
+
+    \b
+    Example: orkas market remove claude-plugins-official
+    """
     job = options.job(yes=yes)
     markets = Markets(job)
     ids = {each.name: each.record.release.origin.plugin or "" for each in Registry(job.folders).read_all()[0]}

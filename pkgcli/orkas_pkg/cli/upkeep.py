@@ -13,7 +13,7 @@ from orkas_host.base.text import count
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import keeping, lockfile
 from orkas_pkg import sync as syncing
-from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli import arguments, options, outcomes
 from orkas_pkg.dependencies import PYTHON, install_dependencies
 from orkas_pkg.doctor import Doctor
 from orkas_pkg.markets.store import Markets
@@ -28,7 +28,7 @@ _lock_file = click.argument(
 
 
 @click.command()
-@click.argument("name")
+@arguments.package
 @click.option("--add", multiple=True, metavar="PKG", help="Add one, such as pypdf, 'pillow>=10' or npm:docx.")
 @click.option("--remove", "drop", multiple=True, metavar="PKG", help="Take out one that you added.")
 @click.option("--python", metavar="VERSION", help="Use this Python, such as 3.12, until `--remove python`.")
@@ -38,7 +38,11 @@ _lock_file = click.argument(
 def deps(
     name: str, add: tuple[str, ...], drop: tuple[str, ...], python: str | None, rebuild: bool, yes: bool
 ) -> Report:
-    """Show what a package needs, ask, and install it."""
+    """Show what a package needs, ask, and install it.
+
+    \b
+    Example: orkas pkg deps files-to-prompt
+    """
     job = options.job(yes=yes)
     add += (f"{PYTHON}=={python.removeprefix(PYTHON)}.*",) if python else ()
     return outcomes.with_dependencies(
@@ -47,10 +51,14 @@ def deps(
 
 
 @click.command()
-@click.argument("names", nargs=-1)
+@arguments.packages
 @reports
 def outdated(names: tuple[str, ...]) -> Report:
-    """Ask each package's source whether it has moved on. It exits 1 if one cannot be asked."""
+    """Ask each package's source whether it has moved on. It exits 1 if one cannot be asked.
+
+    \b
+    Example: orkas pkg outdated
+    """
     job = options.job()
     updates = Updates(job)
 
@@ -74,7 +82,7 @@ def outdated(names: tuple[str, ...]) -> Report:
 
 
 @click.command()
-@click.argument("names", nargs=-1)
+@arguments.packages
 @click.option("--ref", help="Follow this branch, tag or commit from now on. HEAD is the default branch.")
 @click.option("--dry-run", is_flag=True, help="Only show what would change.")
 @click.option("--force", is_flag=True, help="Install a fresh copy even if the source has not moved.")
@@ -84,7 +92,11 @@ def outdated(names: tuple[str, ...]) -> Report:
 def update(
     names: tuple[str, ...], ref: str | None, dry_run: bool, force: bool, yes: bool, no_deps: bool
 ) -> Report:
-    """Update some packages, or all of them. If anything fails, the old version keeps working."""
+    """Update some packages, or all of them. If anything fails, the old version keeps working.
+
+    \b
+    Example: orkas pkg update files-to-prompt
+    """
     job = options.job(yes=yes, no_deps=no_deps)
     updates = Updates(job)
 
@@ -99,21 +111,29 @@ def update(
 
 
 @click.command()
-@click.argument("name")
+@arguments.package
 @options.yes
 @options.no_deps
 @reports
 def rollback(name: str, yes: bool, no_deps: bool) -> Report:
-    """Go back to the version before the last update. Doing it again goes forward."""
+    """Go back to the version before the last update. Doing it again goes forward.
+
+    \b
+    Example: orkas pkg rollback files-to-prompt
+    """
     job = options.job(yes=yes, no_deps=no_deps)
     return outcomes.moved(job.folders, Updates(job).roll_back(name), "Rolled back")
 
 
 @click.command()
-@click.argument("names", nargs=-1)
+@arguments.packages
 @reports
 def verify(names: tuple[str, ...]) -> Report:
-    """Show which files of a package, or of all, differ from what was installed. It exits 1 if any do."""
+    """Show which files of a package, or of all, differ from what was installed. It exits 1 if any do.
+
+    \b
+    Example: orkas pkg verify files-to-prompt
+    """
     folders = Folders.of_user()
     tasks = {name: partial(_verified, folders, name) for name in _chosen(folders, names)}
     return outcomes.of_each(packages=tasks)
@@ -123,7 +143,11 @@ def verify(names: tuple[str, ...]) -> Report:
 @_lock_file
 @reports
 def lock(file: Path) -> Report:
-    """Write your packages' sources, commits and selections to FILE (orkas-lock.json)."""
+    """Write your packages' sources, commits and selections to FILE (orkas-lock.json).
+
+    \b
+    Example: orkas pkg lock orkas-lock.json
+    """
     pins = lockfile.write_lock(options.job(), file).packages
     local = [pin.name for pin in pins if pin.source.startswith(("/", "file:"))]
     lines = [
@@ -139,7 +163,11 @@ def lock(file: Path) -> Report:
 @options.no_deps
 @reports
 def sync(file: Path, yes: bool, no_deps: bool) -> Report:
-    """Install what the lock file FILE (orkas-lock.json) names, at its commits. Nothing is removed."""
+    """Install what the lock file FILE (orkas-lock.json) names, at its commits. Nothing is removed.
+
+    \b
+    Example: orkas pkg sync orkas-lock.json
+    """
     job, locked = options.job(yes=yes, no_deps=no_deps), lockfile.read_lock(file)
     markets = Markets(job)
 
@@ -164,7 +192,11 @@ def sync(file: Path, yes: bool, no_deps: bool) -> Report:
 @options.yes
 @reports
 def doctor(repair: bool, yes: bool) -> Report:
-    """Find broken records, shims and environments. `orkas doctor` does this too."""
+    """Find broken records, shims and environments. `orkas doctor` does this too.
+
+    \b
+    Example: orkas pkg doctor --repair
+    """
     found = Doctor(options.job(yes=yes), repair=repair).check_up()
     lines = [
         *(f"Repaired: {each}" for each in found.repaired),

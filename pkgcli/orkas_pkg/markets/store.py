@@ -1,6 +1,5 @@
 """The marketplaces that the user has added. Only each one's list is stored."""
 
-import difflib
 import json
 import re
 from contextlib import suppress
@@ -15,6 +14,7 @@ from orkas_host.base.locks import locked
 from orkas_host.base.names import is_name, name_from
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.base.text import did_you_mean
 from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
 from orkas_pkg.changing import consent
@@ -41,7 +41,8 @@ class Markets:
 
     def get(self, name: str) -> Market:
         if name not in self.names():
-            raise OrkasError("unknown_market", f"There is no marketplace {name!r}. See `orkas market list`.")
+            hint = did_you_mean(name, self.names(), "See `orkas market list`.")
+            raise OrkasError("unknown_market", f"There is no marketplace {name!r}. {hint}")
         advice = f"`orkas market remove {name}` sets it aside, and you can then add it again."
         return read_stored(self._file(name), FORMAT, partial(shaped, Market), advice)
 
@@ -160,7 +161,7 @@ class Markets:
 def _no_plugin(name: str, markets: list[Market]) -> OrkasError:
     for omission in (each for market in markets for each in market.left_out if each.path == name):
         return OrkasError("unknown_plugin", f"The plugin {name} cannot be installed: {omission.reason}.")
-    close = difflib.get_close_matches(name, [plugin.name for market in markets for plugin in market.plugins])
-    hint = f"Did you mean {' or '.join(close)}?" if close else "See `orkas market search`."
+    known = (plugin.name for market in markets for plugin in market.plugins)
+    hint = did_you_mean(name, known, "See `orkas market search`.")
     hint = hint if markets else "First add one: orkas market add owner/repo"
     return OrkasError("unknown_plugin", f"No marketplace lists a plugin {name!r}. {hint}")

@@ -4,6 +4,7 @@ import os
 import sys
 
 _STARTS = {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
+_MAY_START = {"orkas_host.safety.spawn", "click.shell_completion"}  # That one asks Bash for its version.
 
 
 def _record(event, arguments):
@@ -13,7 +14,7 @@ def _record(event, arguments):
     modules = []
     while frame := frame.f_back:
         modules.append(getattr(frame.f_globals.get("__spec__"), "name", ""))
-    if any(name.startswith("orkas_") for name in modules) and "orkas_host.safety.spawn" not in modules:
+    if any(name.startswith("orkas_") for name in modules) and _MAY_START.isdisjoint(modules):
         with open(os.path.join(os.environ["HOME"], "strays.log"), "a") as log:
             print(event, arguments[:2], modules, file=log)
 

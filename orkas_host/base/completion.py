@@ -1,0 +1,25 @@
+"""Names for the shell to complete."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import click
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+
+# Bash expands what it is offered, and a skill's name is a stranger's text.
+_PLAIN = re.compile(r"[\w.:@-]+")
+
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def completing(names: Callable[[Folders], Iterable[str]]) -> Completer:
+    def complete(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+        try:
+            known = sorted(names(Folders.of_user()))
+        except (OrkasError, OSError):
+            return []
+        return [name for name in known if name.startswith(typed) and _PLAIN.fullmatch(name)]
+
+    return complete
