@@ -1,6 +1,6 @@
 """Which skills the user has switched off, by their keys."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +26,22 @@ def changing_disabled(folders: Folders) -> Iterator[set[str]]:
         yield (keys := set(before))
         if keys != before:
             write_stored(folders.disabled_skills, FORMAT, {"disabled": sorted(keys)})
+
+
+def places_in(package: str, keys: Iterable[str]) -> list[str]:
+    """The places of those of the skills that are this package's."""
+    return sorted(key.removeprefix(f"{package}/") for key in _keys_of(package, keys))
+
+
+def set_disabled_in(folders: Folders, package: str, places: Iterable[str]) -> None:
+    """Its other skills are enabled."""
+    with changing_disabled(folders) as keys:
+        keys -= _keys_of(package, keys)
+        keys |= {f"{package}/{place}" for place in places}
+
+
+def _keys_of(package: str, keys: Iterable[str]) -> set[str]:
+    return {key for key in keys if key.startswith(f"{package}/")}
 
 
 def _parse(fields: dict[str, Any]) -> frozenset[str]:

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import IO
 
 from orkas_host.base.errors import OrkasError, describe
+from orkas_host.safety.attending import Hear, echo_to, forwarding_signals, has_terminal, listen
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Hiding, Launch
 from orkas_host.safety.environment import PROXIES, allowed, for_helper, for_server, pythons_libraries
 from orkas_host.safety.keeper import main as keeper
-from orkas_host.safety.tree import Ending, Hear, Tree, echo_to, forwarding_signals, has_terminal, listen
+from orkas_host.safety.tree import Ending, Tree
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
@@ -35,6 +36,7 @@ _KEEPER = (
 )
 _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
 _ORKAS = "import sys; sys.argv[0] = 'orkas'; from orkas_host.cli.main import main; main()"
+_PKG = (sys.executable, "-P", "-m", "orkas_pkg")
 _PLAINLY = Launch({})
 _DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
@@ -136,14 +138,14 @@ def run_helper(command: Command, given: bytes = b"", seconds: float = HELPER_SEC
 
 def run_pkg(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
     """`orkas-pkg`, by which alone the host changes packages. It may ask the user. Returns its output."""
-    command = Command([sys.executable, "-P", "-m", "orkas_pkg", *arguments], Path.cwd(), environment)
+    command = Command([*_PKG, *arguments], Path.cwd(), environment)
     with _start(command, (None, subprocess.PIPE, None), attached=True) as tree, forwarding_signals(tree):
         return tree.process.communicate()[0] or b""
 
 
 def start_pkg(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Tree:
     """`orkas-pkg`, for a change that the user has approved. It can ask nothing, and its output is piped."""
-    command = Command([sys.executable, "-P", "-m", "orkas_pkg", *arguments], folder, environment)
+    command = Command([*_PKG, *arguments], folder, environment)
     return _start(command, (subprocess.DEVNULL, subprocess.PIPE, subprocess.PIPE))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.packages.disabled import changing_disabled
+from orkas_host.packages.disabled import set_disabled_in
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
 from orkas_host.safety.callers import require_user
 from orkas_pkg import keeping
@@ -53,8 +53,7 @@ def _forget(job: Job, name: str) -> None:
 
     PackageSecrets(job.folders, Vault(job.folders, {})).remove(name)
     Grants(job.folders).revoke(lambda grant: grant.subject == package_subject(name))
-    with changing_disabled(job.folders) as disabled:
-        disabled -= {key for key in disabled if key.startswith(f"{name}/")}
+    set_disabled_in(job.folders, name, ())
 
 
 def _take_away(job: Job, folder: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.shapes import shaped
-from orkas_host.packages.disabled import read_disabled
+from orkas_host.packages.disabled import places_in, read_disabled
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changing.changes import Job
 from orkas_pkg.dependencies import as_typed
@@ -108,7 +108,6 @@ def _refuse_to_lose(file: Path) -> None:
 
 def _pin(package: Package, disabled: frozenset[str]) -> Pin:
     record, release = package.record, package.record.release
-    prefix = f"{package.name}/"
     present = {skill.place for skill in release.contents.skills}
     skills = tuple(place for place in release.selection.places if place in present)
     commands = {program.name for program in release.programs}
@@ -123,7 +122,7 @@ def _pin(package: Package, disabled: frozenset[str]) -> Pin:
         entry=release.origin.entry,
         skills=skills,
         all_skills=None if release.selection.takes_all == (not skills) else release.selection.takes_all,
-        disabled_skills=tuple(sorted(key.removeprefix(prefix) for key in disabled if key.startswith(prefix))),
+        disabled_skills=tuple(places_in(package.name, disabled)),
         enabled=record.enabled,
         aliases={command: shim for command, shim in record.shims.items() if command in commands - {shim}},
         added=tuple(as_typed(record.added)),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.packages.disabled import changing_disabled
+from orkas_host.packages.disabled import set_disabled_in
 from orkas_host.packages.records import Origin, Selection
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changing import drafts
@@ -73,8 +73,5 @@ def _settle(job: Job, pin: Pin, draft: Callable[[], Change]) -> Outcome:
 
     outcome = carry_out(job, with_choices)
     if not outcome.is_refused:
-        prefix = f"{outcome.package.name}/"
-        with changing_disabled(job.folders) as disabled:
-            disabled -= {key for key in disabled if key.startswith(prefix)}
-            disabled |= {prefix + place for place in pin.disabled_skills}
+        set_disabled_in(job.folders, outcome.package.name, pin.disabled_skills)
     return outcome

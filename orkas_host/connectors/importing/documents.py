@@ -10,6 +10,7 @@ from typing import Any
 
 from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.loose import table
 from orkas_host.connectors.importing.places import project_of
 
 MAX_BYTES = 256 << 20
@@ -44,7 +45,7 @@ def entries_in(file: Path) -> list[Entry]:
         document = document["settings"]
     if is_server(document):
         return [Entry(file, str(document.get("name") or file.stem), document, project_of(file), {})]
-    projects = _table(document, "projects").items()
+    projects = table(document, "projects").items()
     return [
         *(Entry(file, name, None, file, {}, fault=_TWICE) for name in repeated),
         *(Entry(file, name, None, file, {}, fault=_MISSPELT) for name in document if _is_misspelt(name)),
@@ -63,7 +64,7 @@ def is_server(fields: object) -> bool:
 
 
 def _entries(file: Path, document: Mapping[str, Any], project: Path) -> Iterator[Entry]:
-    mcp = _table(document, "mcp")
+    mcp = table(document, "mcp")
     declared = (*_list(document, "inputs"), *_list(mcp, "inputs"))
     inputs = {str(each.get("id")): each for each in declared if isinstance(each, dict)}
     off = [*_list(document, "disabledMcpServers"), *_list(mcp, "excluded")]
@@ -83,8 +84,8 @@ def _named(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
         ):
             yield from ((name, fields) for name, fields in document.items() if isinstance(fields, dict))
         return
-    mcp = _table(document, "mcp")
-    nested = {} if is_server(mcp.get("servers")) else _table(mcp, "servers")
+    mcp = table(document, "mcp")
+    nested = {} if is_server(mcp.get("servers")) else table(mcp, "servers")
     # Under `mcp`, Gemini CLI and VS Code keep settings, and OpenCode its servers.
     yield from (
         (name, each)
@@ -146,10 +147,6 @@ def _json(text: str) -> object:
         return jsonc.parse(text)
     except ValueError as error:
         raise _bad(str(error)) from None
-
-
-def _table(fields: Mapping[str, Any], name: str) -> Mapping[str, Any]:
-    return value if isinstance(value := fields.get(name), dict) else {}
 
 
 def _list(fields: Mapping[str, Any], name: str) -> list[Any]:

@@ -21,12 +21,16 @@ def send(pid: int, number: int) -> bool:
 
 def descendants() -> list[int]:
     children: dict[int, list[int]] = {}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for pid in _all_pids():
         children.setdefault(_parent(pid), []).append(pid)
     found = [os.getpid()]
     for ancestor in found:
         found += children.pop(ancestor, [])
     return found[1:]
+
+
+def _all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def _parent(pid: int) -> int:
@@ -79,7 +83,7 @@ def _refusal(caller: int, target: int) -> int:
     if target > 0:
         return 0 if _is_descendant(target) else errno.EPERM if _parent(target) else errno.ESRCH
     group = -target or os.getpgid(caller)
-    members = [pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if _group(pid) == group]
+    members = [pid for pid in _all_pids() if _group(pid) == group]
     if target == -1 or not all(_is_descendant(pid) or _group(pid) is None for pid in members):
         return errno.EPERM
     return 0 if members else errno.ESRCH

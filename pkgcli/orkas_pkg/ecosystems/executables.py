@@ -8,6 +8,7 @@ from orkas_host.base.shebang import head_of, is_python, is_python_runner, sheban
 from orkas_host.packages.records import Omission, Program
 from orkas_pkg.ecosystems.layout import Findings, Layout
 
+FOR_NODE = (".js", ".cjs", ".mjs")
 _FOR_WINDOWS = (".bat", ".cmd", ".exe", ".ps1")
 
 
@@ -36,7 +37,7 @@ def program(layout: Layout, name: str, file: str) -> Program:
         return Program(name, file, ("python3",))
     if words and is_python(words[0]) and not Path(words[0]).name.startswith("python2"):
         return Program(name, file, ("python3", *words[1:]))  # The package's own comes first on its PATH.
-    if not words and file.endswith((".js", ".cjs", ".mjs")):
+    if not words and file.endswith(FOR_NODE):
         return Program(name, file, ("node",))
     is_crlf = words and head.partition(b"\n")[0].endswith(b"\r")
     if os.access(layout.tree / file, os.X_OK) and not is_crlf:

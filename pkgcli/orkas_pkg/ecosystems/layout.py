@@ -129,18 +129,6 @@ def rewrite(file: Path, text: str) -> None:
     file.write_text(text, encoding="utf-8")
 
 
-def table(parent: Any, *keys: str) -> dict[str, Any]:
-    """Empty where a manifest has something else."""
-    for key in keys:
-        parent = parent.get(key) if isinstance(parent, dict) else None
-    return parent if isinstance(parent, dict) else {}
-
-
-def texts(value: Any) -> tuple[str, ...]:
-    """A list of strings, or one alone."""
-    return tuple(each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
-
-
 def _lineage(place: str) -> Iterator[str]:
     while place:
         yield place

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
+from orkas_host.base.loose import table, texts
 from orkas_host.base.shebang import head_of
 from orkas_host.packages.records import Declaration, Omission, Program
 from orkas_pkg.ecosystems import executables
-from orkas_pkg.ecosystems.layout import Findings, Layout, table, texts
+from orkas_pkg.ecosystems.layout import Findings, Layout
 
 NAME = "package.json"
 PREPARING = ("prepublish", "preprepare", "prepare", "postprepare")
@@ -40,7 +41,7 @@ def _add_programs(layout: Layout, project: "Project", found: Findings) -> None:
         elif (layout.tree / file).is_file():
             found.programs.append(executables.program(layout, name, file))
         elif project.build is not None or project.steps:
-            is_script = file.endswith((".js", ".cjs", ".mjs"))
+            is_script = file.endswith(executables.FOR_NODE)
             found.programs.append(Program(name, file, ("node",) if is_script else ()))
         else:
             found.unusable.append(Omission(name, f"its file {file} is missing, and no script builds it"))

@@ -10,10 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from orkas_host.base.loose import table
 from orkas_host.packages.records import Declaration, Omission
 from orkas_host.packages.registry import TREE
 from orkas_pkg.ecosystems import node
-from orkas_pkg.ecosystems.layout import Layout, rewrite, table
+from orkas_pkg.ecosystems.layout import Layout, rewrite
 from orkas_pkg.ecosystems.workshop import Provisions, StepError, Workshop
 
 _INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")

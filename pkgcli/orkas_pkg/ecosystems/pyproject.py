@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from orkas_host.base.loose import table, texts
 from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems import poetry, requirements
-from orkas_pkg.ecosystems.layout import Layout, table, texts
+from orkas_pkg.ecosystems.layout import Layout
 
 _COMMAND_TABLES = ("scripts", "gui-scripts", "entry-points.console_scripts", "plugins.console_scripts")
 _DECIDING_TABLES = (

@@ -9,9 +9,10 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
+from orkas_host.base.loose import table, texts
 from orkas_host.base.shebang import head_of
 from orkas_host.packages.records import Declaration
-from orkas_pkg.ecosystems.layout import Findings, Layout, table, texts
+from orkas_pkg.ecosystems.layout import Findings, Layout
 
 NAME = "requirements.txt"
 PROJECT_FILES = r"pyproject\.toml|setup\.(cfg|py)|[^/]*\.(whl|tar\.gz)"

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.loose import table, texts
 from orkas_host.base.names import is_name
 from orkas_host.packages.records import Omission, Selection
 from orkas_pkg import plugins, scan
-from orkas_pkg.ecosystems.layout import table, texts
 from orkas_pkg.releases import Wish, picking
 from orkas_pkg.sources.source import Source, parse
 

@@ -19,7 +19,6 @@ from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
 from orkas_pkg.changing import consent
 from orkas_pkg.changing.changes import Job
-from orkas_pkg.ecosystems.layout import MAX_MANIFEST_BYTES
 from orkas_pkg.keeping import set_aside
 from orkas_pkg.markets.listing import FILE, Market, Plugin, read_market
 from orkas_pkg.releases import Wish
@@ -28,6 +27,7 @@ from orkas_pkg.sources.source import Source, parse
 from orkas_skills.skill import Problem
 
 FORMAT = 1
+MAX_BYTES = 16 << 20
 
 
 class Markets:
@@ -150,8 +150,8 @@ class Markets:
                     "bad_market",
                     f"{source.shown} has no file {FILE}. For a plain repo, use `orkas pkg install`.",
                 )
-            if len(data := b"".join(entry.content())) > 4 * MAX_MANIFEST_BYTES:
-                raise OrkasError("too_large", f"{FILE} is over the limit of {MAX_MANIFEST_BYTES >> 18} MiB.")
+            if len(data := b"".join(entry.content())) > MAX_BYTES:
+                raise OrkasError("too_large", f"{FILE} is over the limit of {MAX_BYTES >> 20} MiB.")
             return read_market(data, source, snapshot.ref, snapshot.commit)
 
     def _file(self, name: str) -> Path:
