@@ -147,7 +147,7 @@ class Grants:
 
 
 def _right(grant: Grant) -> tuple[str | None, ...]:
-    return grant.kind, grant.subject, grant.agent, grant.run
+    return grant.kind, grant.subject, grant.agent and grant.agent.casefold(), grant.run
 
 
 def _parse(fields: dict[str, Any]) -> Grant:

@@ -33,6 +33,8 @@ async def test_the_main_job_in_both_protocol_generations(machine, mode, version)
             "run_command",
             "search_connector_tools",
             "call_connector_tool",
+            "search_knowledge",
+            "read_knowledge",
         ]
         assert await search(agent, "salutation") == ["greet"]
         assert f"Run {tree}/greet/scripts/hello.sh" in await call(agent, "read_skill", skill="greet")

@@ -254,3 +254,10 @@ def test_grants_take_the_names_that_people_try(machine):
     ]
     machine.orkas("grants", "revoke", "--folder", ".")
     assert machine.orkas("grants", "list").stdout == "No grants.\n"
+
+
+def test_a_read_only_grant_replaces_a_writable_one_however_the_agent_is_spelled(machine):
+    (folder := machine.home / "out").mkdir()
+    machine.orkas("grants", "add", "--folder", folder, "--write", "--agent", "Reviewer")
+    narrower = machine.json("grants", "add", "--folder", folder, "--agent", "reviewer")
+    assert [each["id"] for each in machine.json("grants", "list")["grants"]] == [narrower["id"]]
