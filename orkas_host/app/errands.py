@@ -1,13 +1,13 @@
 """What the service does for a command that cannot talk to a server or a model by itself."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
 
 from mcp.client.oauth import OAuthError
 
 from orkas_host.app.agent.conversations import Order
+from orkas_host.app.client import Fields
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.failures import worded
@@ -17,8 +17,6 @@ from orkas_host.connectors.targets import Target
 from orkas_host.conversations.log import fields_of
 from orkas_host.safety.runs import USER, Run
 from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL
-
-Fields = Mapping[str, Any]
 
 
 class Errands:

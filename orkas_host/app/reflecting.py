@@ -12,22 +12,18 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.app.agent.bundle import chosen_endpoints
-from orkas_host.app.agent.casting import rows_for
-from orkas_host.app.agent.configs import Providers
-from orkas_host.app.agent.profiles import Row
 from orkas_host.app.library import Library
 from orkas_host.app.membership import known_name
+from orkas_host.app.reflection_routes import candidates_on, route_of
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import EVOLUTION
-from orkas_host.base.shapes import shaped
 from orkas_host.conversations.log import line_of
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Briefed, Joined, Logged, Opened, Stepped, Told
-from orkas_host.engine.model import Candidate, Provider, Request
-from orkas_host.engine.scopes import Additions, Agent
+from orkas_host.engine.events import Briefed, Logged, Opened, Stepped, Told
+from orkas_host.engine.model import Provider, Request
+from orkas_host.engine.scopes import Agent
 from orkas_host.evolution import prompt
 from orkas_host.evolution.changes import Change
 from orkas_host.evolution.competence import Competence
@@ -43,12 +39,10 @@ from orkas_host.evolution.schedule import (
     why_not,
 )
 from orkas_host.evolution.signals import weight_of
-from orkas_host.groupchat.members import Members
 from orkas_host.groupchat.room import Room
 from orkas_host.memory.books import changing
 from orkas_host.memory.places import Mind
-from orkas_host.providers.endpoints import Endpoint, Endpoints, cheap_model
-from orkas_host.providers.remote import Remote
+from orkas_host.providers.endpoints import Endpoints
 from orkas_host.providers.rotation import Rotation
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.vault.store import Vault
@@ -76,13 +70,6 @@ class Outcome:
     signals: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Route:
-    rows: Sequence[Row]
-    endpoint: str | None
-    """The only one that may be asked. None if the user has named a provider to reflect with."""
 
 
 class Reflector:
@@ -173,13 +160,13 @@ class Reflector:
     ) -> Outcome:
         """One request goes to one endpoint, so the turns of others wait."""
         await run_sync(Vault(self._folders, environment).learn_secrets)
-        left = [(each, self._route_of(agent, each)) for each in stretches]
+        left = [(each, route_of(self._folders, agent, each)) for each in stretches]
         while not self._why_not(agent, [each for each, _ in left], True, force):
             first, route = left[0]
             taken = [each for each, its in left if its == route][: prompt.MAX_CONVERSATIONS]
             async with AsyncExitStack() as stack:
                 who = Agent(agent, Path.home(), first.conversation)
-                if candidates := await self._candidates(who, route, environment, stack):
+                if candidates := await candidates_on(self._host, who, route, environment, stack):
                     provider = Rotation(candidates, self._host.cooling, lambda _note: None)
                     learned = await self._learn(agent, taken, provider, environment)
                     return Outcome(agent, "reflected", "", _signals_in(taken), *learned)
@@ -204,39 +191,6 @@ class Reflector:
             progress.seen = {id: at for id, at in seen.items() if at > self.now() - LOOK_BACK}
             progress.reflected_at, progress.failure = self.now(), ""
         return learned
-
-    def _route_of(self, agent: str, stretch: Stretch) -> _Route:
-        """Its last turn's rows alone would not do, since they may mean other providers today."""
-        if provider := read_schedule(self._folders).provider:
-            return _Route([Row("providers", "providers", {"use": [provider]}, "")], None)
-        member = Members(self._folders).find(agent)
-        own = None if member and member.cli else member
-        rows = rows_for(self._folders, stretch.turns[-1][0].began, Joined(agent, "member"), own)
-        needed = [replace(row, origin="") for row in rows if row.plugin == "providers" or not row.is_own]
-        return _Route(needed, stretch.endpoint)
-
-    async def _candidates(
-        self, agent: Agent, route: _Route, environment: Environment, stack: AsyncExitStack
-    ) -> list[Candidate]:
-        others = await stack.enter_async_context(
-            self._host.plugins.for_turn([row for row in route.rows if not row.is_own], agent)
-        )
-        candidates, model = Additions.joined(others).candidates, read_schedule(self._folders).model
-        for endpoint in await run_sync(_endpoints_of, route, Vault(self._folders, environment), environment):
-            cheap = replace(endpoint, model=model or cheap_model(endpoint))
-            stack.push_async_callback(
-                (remote := Remote(cheap, environment, self._host.known_endpoints)).aclose
-            )
-            candidates.append(remote.candidate)
-        return [each for each in candidates if route.endpoint in (None, each.endpoint)]
-
-
-def _endpoints_of(route: _Route, vault: Vault, environment: Environment) -> list[Endpoint]:
-    """A provider that is gone is an error only if the user has named it to reflect with."""
-    known = Endpoints(vault).listed(environment).keys()
-    configs = (shaped(Providers, row.config) for row in route.rows if row.is_own)
-    usable = (each for each in configs if route.endpoint is None or known >= {*each.use})
-    return [endpoint for each in usable for endpoint in chosen_endpoints(vault, each, environment)]
 
 
 def _request_for(mind: Mind, stretches: Sequence[Stretch], window: int) -> tuple[Request, Basis]:

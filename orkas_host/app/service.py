@@ -8,13 +8,11 @@ import gc
 import logging
 import math
 import os
-import shutil
 import signal
 import sys
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +22,16 @@ from anyio.to_thread import run_sync
 from orkas_bridge.connection import CLOSED, Connection, listen
 from orkas_bridge.endpoint import Endpoint
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.handshake import greet
 from orkas_bridge.tokens import is_secret, new_secret
 from orkas_host import __version__
 from orkas_host.app.address import Address, announce, announced, this_build
 from orkas_host.app.bridged import Bridged
 from orkas_host.app.errands import Errands
 from orkas_host.app.host import Host
+from orkas_host.app.service_socket import instance_socket
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, code_of, describe
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import IDLE_SECONDS
 from orkas_host.safety.callers import agent_behind
@@ -41,12 +39,8 @@ from orkas_host.safety.runs import Run, agent_name
 from orkas_host.safety.vault.keys import PASSPHRASE
 from orkas_host.safety.vault.store import Vault
 
-MAX_SOCKET_PATH = 100  # Linux allows 107 bytes, and macOS 103.
 FIRST_CLIENT_SECONDS = 10
 CHECK_SECONDS = 0.5
-
-_INSTANCE = "orkas-"
-_SOCKET = "socket"
 
 log = logging.getLogger("orkas_host.service")
 
@@ -189,28 +183,6 @@ def _run_in(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
     )
 
 
-@contextmanager
-def _instance_socket(folders: Folders) -> Iterator[Path]:
-    _clear_dead_instance(announced(folders))
-    is_too_deep = len(bytes(folders.service / f"{_INSTANCE}12345678" / _SOCKET)) > MAX_SOCKET_PATH
-    parent = "/tmp" if is_too_deep else private(folders.service)
-    with tempfile.TemporaryDirectory(prefix=_INSTANCE, dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Path(folder, _SOCKET)
-
-
-def _clear_dead_instance(address: Address | None) -> None:
-    """A service that was killed has left its socket and bridge files."""
-    if address is None or not (socket := Path(address.socket)).is_socket():
-        return
-    try:
-        greet(address.socket, {"key": address.key, "do": "status"})[0].close()
-    except ConnectionRefusedError:
-        if socket.parent.name.startswith(_INSTANCE):
-            shutil.rmtree(socket.parent, ignore_errors=True)
-    except (OSError, BridgeError):
-        log.warning("The service that this one replaces does not answer")
-
-
 def _tell_starter_ready() -> None:
     """The starter reads our stderr until it closes."""
     with open(os.devnull, "wb") as nowhere:
@@ -218,7 +190,7 @@ def _tell_starter_ready() -> None:
 
 
 async def _serve(folders: Folders) -> None:
-    with _instance_socket(folders) as socket:
+    with instance_socket(folders) as socket:
         async with Host(folders) as host:
             await Service(host, socket).serve()
 

@@ -3,13 +3,13 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from orkas_host.app.client import run_errand
+from orkas_host.app.client import Fields, run_errand
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, reports, table
@@ -21,8 +21,6 @@ from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import USER
 from orkas_host.safety.spawn import open_browser
 from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_passphrases
-
-Fields = Mapping[str, Any]
 
 
 @click.command()

@@ -2,28 +2,25 @@
 
 import os
 import sys
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from orkas_host.app.library import Library
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Mounts, Report, confirm, reports
-from orkas_host.base.text import count, one_line
+from orkas_host.base.text import one_line
 from orkas_host.cli import options, skill_reports
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Tier
 
-if TYPE_CHECKING:
-    from orkas_host.app.authoring import Made
-
 TIMED_OUT = 124
-PLACEHOLDER_DESCRIPTION = "Say what this skill does, and when to use it."
 
-_MOUNTED = {name: f"orkas_host.cli.skill_links:{name}" for name in ("link", "unlink")}
+_MOUNTED = {
+    **{name: f"orkas_host.cli.skill_authoring:{name}" for name in ("adopt", "check", "new")},
+    **{name: f"orkas_host.cli.skill_links:{name}" for name in ("link", "unlink")},
+}
 
 _as_agent = click.option("--agent", help="See what this agent sees.")
 
@@ -67,7 +64,7 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     from orkas_host.cli.searches import means_of_user
 
     with means_of_user(Folders.of_user()) as means:
-        return skill_reports.ranking(_library().search(_view(agent), " ".join(query), limit, means))
+        return skill_reports.ranking(users_library().search(_view(agent), " ".join(query), limit, means))
 
 
 @skill.command()
@@ -147,64 +144,6 @@ def run(
 
 
 @skill.command()
-@click.argument("name")
-@click.option("--description", default=PLACEHOLDER_DESCRIPTION, help="What it does, and when to use it.")
-@reports
-def new(name: str, description: str) -> Report:
-    """Create a custom skill.
-
-    \b
-    Example: orkas skill new release-notes --description "Drafts release notes"
-    """
-    from orkas_host.app.authoring import create
-
-    made = create(_library(), name, description)
-    return _made(made, f"Created {made.folder.name}. Edit {made.folder / 'SKILL.md'}")
-
-
-@skill.command()
-@options.skill
-@click.option("--force", is_flag=True, help="Copy it even if it needs other files of its package.")
-@reports
-def adopt(name: str, force: bool) -> Report:
-    """Copy a skill into the custom tier, for agents to see and you to edit.
-
-    \b
-    Example: orkas skill adopt pdf
-    """
-    from orkas_host.app import authoring
-
-    made = authoring.adopt(_library(), name, force=force)
-    return _made(made, f"Copied it to {made.folder}")
-
-
-@skill.command()
-@click.argument("target", default=".")
-@reports
-def check(target: str) -> Report:
-    """Check against the Agent Skills specification, strictly.
-
-    TARGET is a skill's folder, a folder of skills, or an installed skill's name.
-
-    \b
-    Example: orkas skill check release-notes
-    """
-    from orkas_host.app.authoring import manifests_in
-    from orkas_skills.check import violations
-
-    results = {file: violations(file, folder) for file, folder in manifests_in(_library(), target).items()}
-    lines = [f"{file}: {violation}" for file, found in results.items() for violation in found]
-    failed = sum(map(bool, results.values()))
-    verdict = f"Checked {count(len(results), 'skill')}: {f'{failed} invalid' if failed else 'valid'}."
-    fields = {
-        "valid": not failed,
-        "skills": [{"path": file, "violations": found} for file, found in results.items()],
-        **({"error": {"code": "invalid_skill", "message": "\n".join(lines)}} if failed else {}),
-    }
-    return Report(fields, [*lines, verdict], status=1 if failed else 0)
-
-
-@skill.command()
 @options.skill
 @reports
 def enable(name: str) -> Report:
@@ -229,9 +168,9 @@ def disable(name: str) -> Report:
 
 
 def _switched(name: str, *, enabled: bool) -> Report:
-    changed = _library().switch(name, enabled=enabled)
+    changed = users_library().switch(name, enabled=enabled)
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
-    for other in _library().for_user().listed:
+    for other in users_library().for_user().listed:
         if other.id == changed.name and other.key != changed.key:
             lines.append(f"The name {other.id} means {other.qualified_id}.")
     if not changed.shelf.enabled:
@@ -239,20 +178,9 @@ def _switched(name: str, *, enabled: bool) -> Report:
     return Report({"id": changed.qualified_id, "enabled": enabled}, lines)
 
 
-def _made(made: "Made", headline: str) -> Report:
-    notes = {
-        "Not copied, since they lead out of the skill or nowhere": made.skipped,
-        "It refers to these, which are outside the copy": made.outside,
-        "Until you disable it or delete that folder, it shadows": made.shadows,
-    }
-    lines = [f"{note}: {', '.join(names)}" for note, names in notes.items() if names]
-    fields = asdict(made)
-    return Report({"name": made.folder.name, "path": fields.pop("folder"), **fields}, [headline, *lines])
-
-
-def _library() -> Library:
+def users_library() -> Library:
     return Library(Folders.of_user(), os.environ)
 
 
 def _view(agent: str | None) -> SkillSet[Tier]:
-    return _library().for_caller(agent)
+    return users_library().for_caller(agent)

@@ -14,7 +14,7 @@ from orkas_host.base.locks import is_locked
 from orkas_host.base.names import plain_name
 from orkas_host.base.text import count, shorten
 from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
-from orkas_host.engine.events import LEAD, Began, Finished, Launched, Logged, Opened, Told
+from orkas_host.engine.events import HOST, LEAD, Began, Finished, Launched, Logged, Opened, Told
 from orkas_host.safety.approvals import Approvals
 
 MAX_TITLE = 200
@@ -144,7 +144,7 @@ def _on_jobs_left_behind(events: Sequence[Logged]) -> Iterator[Told]:
     for each in events:
         if isinstance(each, Launched) and (each.actor, each.job) not in ended:
             text = f"Job {each.job} stays with the original of this fork."
-            yield Told(text, "host", each.job, is_aside=True, actor=each.actor)
+            yield Told(text, HOST, each.job, is_aside=True, actor=each.actor)
 
 
 def _ending(log: Path) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
-from orkas_host.engine.events import Launched, Told
+from orkas_host.engine.events import HOST, Launched, Told
 from orkas_host.engine.state import Journal
 
 Spawn = Callable[[Callable[[], Awaitable[None]]], None]
@@ -68,4 +68,4 @@ class Jobs:
             return self._explain(error)
 
     def _report(self, job: str, text: str, *, is_aside: bool = False) -> None:
-        self._journal.add(Told(f"Job {job} {text}", "host", job, is_aside=is_aside))
+        self._journal.add(Told(f"Job {job} {text}", HOST, job, is_aside=is_aside))

@@ -25,6 +25,7 @@ from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import Run
 from orkas_host.safety.spawn import Command, as_stdin, start_orkas
 from orkas_host.safety.tree import Tree
+from orkas_host.tools.capture import end_tree
 
 MAX_REPLAYED = 200_000
 MAX_RESULT = 16_000
@@ -160,7 +161,4 @@ async def _lines_of(tree: Tree) -> AsyncGenerator[bytes]:
                 for line in lines:
                     yield bytes(line)
     finally:
-        tree.ask_to_end()
-        with anyio.CancelScope(shield=True):
-            await anyio.wait_readable(tree.lifeline)
-        tree.close()
+        await end_tree(tree)

@@ -144,16 +144,21 @@ async def capture(
             with anyio.move_on_after(seconds) as deadline:
                 await _collect(tree, stdout, stderr)
         finally:
-            tree.ask_to_end()
-            with anyio.CancelScope(shield=True):
-                await anyio.wait_readable(tree.lifeline)
-            ending = tree.close()
+            ending = await end_tree(tree)
     stopped = None
     if max(stdout.size, stderr.size) > MAX_STREAM_BYTES:
         stopped = f"it printed over {MAX_STREAM_BYTES >> 20} MiB"
     elif deadline.cancelled_caught:
         stopped = f"it timed out after {seconds:g} s{'' if log else ' (the setting skills.timeout)'}"
     return Outcome(ending, stopped, stdout, stderr)
+
+
+async def end_tree(tree: Tree) -> Ending:
+    """It waits for the whole tree even if its caller is cancelled."""
+    tree.ask_to_end()
+    with anyio.CancelScope(shield=True):
+        await anyio.wait_readable(tree.lifeline)
+    return tree.close()
 
 
 async def _collect(tree: Tree, stdout: Output, stderr: Output) -> None:

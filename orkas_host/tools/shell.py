@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import SCRIPT_SECONDS
-from orkas_host.engine.events import Told
+from orkas_host.engine.events import HOST, Told
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
@@ -157,4 +157,4 @@ class Shell:
             return fitted, await capture_confined(command, order.backend, fitted, "", seconds, outputs, log)
         finally:  # Apart from the result, which the user may not see, and a stopped command does not have.
             for said in fitted.tripwire.undone:
-                self._journal.add(Told(cleaned_text(said), "host", is_aside=True))
+                self._journal.add(Told(cleaned_text(said), HOST, is_aside=True))

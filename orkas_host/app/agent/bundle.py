@@ -2,37 +2,31 @@
 
 import platform
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from anyio.to_thread import run_sync
 
-from orkas_host.app.agent import configs
+from orkas_host.app.agent import bounding, configs
 from orkas_host.app.agent.acquiring import Acquirer
+from orkas_host.app.agent.casting import chosen_endpoints
+from orkas_host.app.agent.kit import Kit
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, MEMORY
-from orkas_host.context.compaction import compact
 from orkas_host.context.instructions import instructions_for
-from orkas_host.context.results import fitted
-from orkas_host.context.shortening import shorten_to_fit
-from orkas_host.engine.events import Noted, Told, ToolCall
-from orkas_host.engine.hooks import HaltError
-from orkas_host.engine.jobs import Jobs
-from orkas_host.engine.model import Provider, Request
+from orkas_host.engine.events import Noted
 from orkas_host.engine.scopes import OwnScope
-from orkas_host.engine.tools import Call, Decision, ToolResult
+from orkas_host.engine.tools import Call, Decision
 from orkas_host.evolution.changes import History
 from orkas_host.evolution.competence import Competence
 from orkas_host.groupchat import roles
 from orkas_host.groupchat.bus import Line
 from orkas_host.groupchat.dispatching import Dispatcher, plan_hand_back
-from orkas_host.groupchat.members import Member, Members
+from orkas_host.groupchat.members import Members
 from orkas_host.groupchat.worktrees import needs_of_a_worktree
 from orkas_host.memory.places import Mind
 from orkas_host.memory.tools import Memory
-from orkas_host.providers.endpoints import Endpoint, Endpoints, check_known
 from orkas_host.providers.remote import Remote
 from orkas_host.safety.allow_lists import AllowLists
 from orkas_host.safety.runs import COMMANDER, Run
@@ -44,30 +38,6 @@ from orkas_host.tools.files.places import Place
 from orkas_host.tools.files.reading import Reader
 from orkas_host.tools.files.writing import Writer
 from orkas_host.tools.shell import Shell
-from orkas_host.tools.workplace import Workplace
-
-if TYPE_CHECKING:
-    from orkas_host.app.host import Host
-
-SHARE_OF_ONE_RESULT = 1 / 8
-SHARE_OF_ONE_STEP = 0.4
-MIN_RESULT_TOKENS = 200
-
-_DISPATCHES = (names.DISPATCH_TO.name, names.RUN_WORKER.name)
-
-
-@dataclass(frozen=True)
-class Kit:
-    host: "Host"
-    workplace: Workplace
-    journal: Line
-    jobs: Jobs
-    provider: Provider
-    member: Member | None
-
-    async def room_for_a_result(self) -> int:
-        share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(self.journal.state.calls))
-        return max(int(share * await self.provider.window()), MIN_RESULT_TOKENS)
 
 
 def section(scope: OwnScope, config: configs.Section, kit: Kit) -> None:
@@ -194,65 +164,6 @@ async def providers(scope: OwnScope, config: configs.Providers, kit: Kit) -> Non
         scope.on_close(remote.aclose)
 
 
-def results(scope: OwnScope, config: configs.Results, kit: Kit) -> None:
-    async def fit(call: ToolCall, result: ToolResult) -> ToolResult:
-        tokens = min(config.tokens, await kit.room_for_a_result())
-        is_a_page = call.tool == names.READ_FILE.name and not result.is_error
-        if result.blocks is None and (is_a_page or 0 < len(result.text) < tokens // 2):
-            return result
-        return await run_sync(fitted, result, tokens, kit.workplace.outputs)
-
-    scope.after_call(fit)
-
-
-def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
-    def times_of(call: ToolCall) -> int:
-        """To give several workers the same task in one reply is a way to get several answers."""
-        state = kit.journal.state
-        twins = (each for each in state.calls if (each.tool, each.arguments) == (call.tool, call.arguments))
-        return state.repeats[(next(twins) if call.tool in _DISPATCHES else call).id]
-
-    def stop(call: ToolCall) -> None:
-        if (times := times_of(call)) >= config.stop:
-            raise HaltError(
-                f"The turn was stopped, since the model made the same call {times} times in a row."
-            )
-
-    def nudge(call: ToolCall, _result: ToolResult) -> None:
-        if (times := times_of(call)) >= config.nudge:
-            advice = f"Try another way: at {config.stop} the turn is stopped."
-            kit.journal.add(
-                Told(f"That is the same call {times} times in a row. {advice}", "host", is_aside=True)
-            )
-
-    def stop_unprompted(_request: Request) -> None:
-        if kit.journal.state.unprompted_turns > config.turns:
-            raise HaltError(
-                f"Jobs and agents have started {config.turns} turns in a row. Send a message to go on."
-            )
-
-    scope.before_request(stop_unprompted)
-    scope.before_call(stop)
-    scope.after_call(nudge)
-
-
-def compaction(scope: OwnScope, config: configs.Compaction, kit: Kit) -> None:
-    async def make_room(_request: Request) -> None:
-        await compact(kit.journal, kit.provider, config.at)
-        if shorten_to_fit(kit.journal, await kit.provider.window(), kit.workplace.outputs):
-            await compact(kit.journal, kit.provider, config.at)
-
-    scope.before_request(make_room)
-
-
-def chosen_endpoints(
-    vault: Vault, config: configs.Providers, environment: Mapping[str, str]
-) -> list[Endpoint]:
-    usable = {each.name: each for each in Endpoints(vault).usable(environment)}
-    check_known(config.use, usable)
-    return [replace(usable[name], model=config.model or usable[name].model) for name in config.use or usable]
-
-
 def _barring(kit: Kit) -> IsBarred:
     """A search must not be a way around a rule on `read_file`."""
     policy = kit.host.policy_for(kit.workplace.run)
@@ -284,7 +195,7 @@ PLUGINS: dict[str, Callable[[OwnScope, Any, Kit], object]] = {
     "competence": competence,
     "memory": memory,
     "providers": providers,
-    "results": results,
-    "repeats": repeats,
-    "compaction": compaction,
+    "results": bounding.results,
+    "repeats": bounding.repeats,
+    "compaction": bounding.compaction,
 }

@@ -1,17 +1,20 @@
-"""What an actor plays its part with: its run, and its rows of the profile."""
+"""What an actor plays its part with: its run, its rows of the profile, and their endpoints."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from orkas_host.app.agent.configs import Providers
 from orkas_host.app.agent.profiles import Row, profile
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.engine.events import Began, Joined
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.members import Member
-from orkas_host.providers.endpoints import HOW_TO_ADD
+from orkas_host.providers.endpoints import HOW_TO_ADD, Endpoint, Endpoints, check_known
 from orkas_host.safety.runs import Run
+from orkas_host.safety.vault.store import Vault
 
 
 def run_as(joined: Joined, leads: Run) -> Run:
@@ -39,6 +42,12 @@ def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | No
     own = {"use": [member.provider], "model": ""} if member.provider else {}
     own |= {"model": member.model} if member.model else {}
     return [replace(row, config=row.config | own) if row.id == "providers" else row for row in rows]
+
+
+def chosen_endpoints(vault: Vault, config: Providers, environment: Mapping[str, str]) -> list[Endpoint]:
+    usable = {each.name: each for each in Endpoints(vault).usable(environment)}
+    check_known(config.use, usable)
+    return [replace(usable[name], model=config.model or usable[name].model) for name in config.use or usable]
 
 
 def no_provider() -> OrkasError:

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from orkas_host.app.agent.bundle import chosen_endpoints
-from orkas_host.app.agent.casting import no_provider, rows_for, run_as
+from orkas_host.app.agent.casting import chosen_endpoints, no_provider, rows_for, run_as
 from orkas_host.app.agent.configs import Providers
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError

@@ -12,13 +12,14 @@ from orkas_host.app import client
 from orkas_host.app.agent import bundle
 from orkas_host.app.agent.casting import no_provider, rows_for, run_for
 from orkas_host.app.agent.configs import CONFIGS
+from orkas_host.app.agent.kit import Kit
 from orkas_host.app.membership import known_name
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.shapes import shaped
 from orkas_host.conversations.asking import LoggedAsker
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Began, Briefed, Finished, Noted, Told, ToolCard
+from orkas_host.engine.events import HOST, Began, Briefed, Finished, Noted, Told, ToolCard
 from orkas_host.engine.hooks import settled
 from orkas_host.engine.loop import Loop
 from orkas_host.engine.model import Candidate
@@ -84,7 +85,7 @@ class Turn:
         candidates: list[Candidate] = []
         rotation = Rotation(candidates, host.cooling, lambda text: line.add(Noted(text)))
         jobs = self._conversation.jobs_of(line.actor.id)
-        kit = bundle.Kit(host, self._workplace(run), line, jobs, rotation, member)
+        kit = Kit(host, self._workplace(run), line, jobs, rotation, member)
 
         own = Additions()
         for row in (each for each in rows if each.is_own):
@@ -118,7 +119,7 @@ class Turn:
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(client.start, folders)  # One that the agent started would end with the agent.
         for said in await run_sync(self._set_aside_planted_files):
-            line.bus.add(Told(cleaned_text(said), "host", is_aside=True))
+            line.bus.add(Told(cleaned_text(said), HOST, is_aside=True))
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)
         tools = [Tool(HAND_BACK, partial(plan_hand_back, line))] * line.actor.can_hold_floor
