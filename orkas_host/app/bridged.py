@@ -15,7 +15,7 @@ from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import inert
 from orkas_host.engine.pipeline import Pipeline
-from orkas_host.engine.tools import Call, Decision, Tell
+from orkas_host.engine.tools import Call, Tell
 from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
@@ -90,8 +90,7 @@ class Bridged:
         if not rules:
             return True
         _, meanings = rights.meanings(skills, skill, "path", file.resolve())
-        ruling = self._policy.under(rules, Call("", READ_SKILL.name, {"skill": skill.id}, meanings))
-        return isinstance(ruling, Decision) and ruling.allowed
+        return self._policy.allows_unasked(rules, Call("", READ_SKILL.name, {"skill": skill.id}, meanings))
 
     def _current(self) -> AgentSkills:
         try:

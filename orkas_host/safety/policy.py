@@ -50,6 +50,10 @@ class Policy:
         needs = [need for each in rulings if isinstance(each, Question) for need in each.needs]
         return Question(tuple(dict.fromkeys(needs))) if needs else rulings[0]
 
+    def allows_unasked(self, rules: Sequence[Rule], call: Call) -> bool:
+        ruling = self.under(rules, call)
+        return isinstance(ruling, Decision) and ruling.allowed
+
     def _ruling_for(self, agent: str, rules: Sequence[Rule], call: Call) -> Decision | Question:
         first = {
             rule.action: f"rule {rule.number}"

@@ -123,7 +123,7 @@ async def capture_confined(
     """It springs the tripwire, however it ends."""
 
     def start() -> Tree:
-        with as_stdin(stdin.encode()) as given:
+        with as_stdin(stdin.encode(errors="backslashreplace")) as given:
             unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
             return start_script(unbuffered, backend, fitted.cell, given)
 

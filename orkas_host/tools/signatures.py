@@ -95,7 +95,7 @@ READ_KNOWLEDGE = Signature(
     "Read a document that search_knowledge has found.",
     {
         "path": _TEXT,
-        "start": {"type": "integer", "minimum": 0, "description": "A character, such as a result's."},
+        "start": {"type": "integer", "minimum": 0, "description": "The offset in characters."},
     },
     required=("path",),
     read_only=True,

@@ -104,6 +104,14 @@ def test_a_conversation_stays_with_the_provider_that_was_chosen(machine, model):
     assert (model.keys[-1], model.requests[-1].body["model"]) == (KEY, "claude-fake")
 
 
+def test_a_second_row_of_providers_is_no_fallback_for_the_one_that_was_chosen(machine, model):
+    model.add_to(machine, "openai", "local", "the-local-dummy-key")
+    machine.folders.profile.write_text('[spare]\nplugin = "providers"\nuse = ["fake"]\n')
+    model.steps.append(Fail(401))
+    machine.orkas("run", "Private", "--provider", "local", status=1)
+    assert set(model.keys) == {"the-local-dummy-key"}
+
+
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_it_waits_for_what_its_jobs_lead_to(machine, model, is_stopped):
     job = call("bash", command="until [ -e go ]; do sleep 0.01; done", background=True)

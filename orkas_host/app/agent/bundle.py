@@ -17,7 +17,7 @@ from orkas_host.base.settings import EVOLUTION, MEMORY
 from orkas_host.context.instructions import instructions_for
 from orkas_host.engine.events import Noted
 from orkas_host.engine.scopes import OwnScope
-from orkas_host.engine.tools import Call, Decision
+from orkas_host.engine.tools import Call
 from orkas_host.evolution.changes import History
 from orkas_host.evolution.competence import Competence
 from orkas_host.groupchat import roles
@@ -170,10 +170,9 @@ def _barring(kit: Kit) -> IsBarred:
     rules = policy.rules()
 
     def is_barred(file: Place) -> bool:
-        ruling = policy.under(
+        return not policy.allows_unasked(
             rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.meaning})
         )
-        return not (isinstance(ruling, Decision) and ruling.allowed)
 
     return is_barred if rules else lambda _file: False
 

@@ -37,6 +37,8 @@ def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | No
     rows = [row for row in profile(folders, began.form, began.rows) if row.enabled]
     if joined.actor:  # Its role says whom it talks to.
         rows = [row for row in rows if row.id != "manner"]
+    if "providers" in began.rows or (member and member.provider):  # No other row may add a fallback.
+        rows = [row for row in rows if row.id == "providers" or row.plugin != "providers"]
     if not member or (not joined.actor and "providers" in began.rows):
         return rows
     own = {"use": [member.provider], "model": ""} if member.provider else {}

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from orkas_host.engine.tools import Call, Decision, Meaning
+from orkas_host.engine.tools import Call, Meaning
 from orkas_host.safety.policy import Policy
 from orkas_host.tools.signatures import READ_KNOWLEDGE
 
@@ -14,8 +14,7 @@ def readable_under(policy: Policy | None) -> Callable[[str], bool]:
         return lambda _path: True
 
     def is_readable(path: str) -> bool:
-        ruling = policy.under(rules, Call("", READ_KNOWLEDGE.name, {"path": path}, meanings_of(path)))
-        return isinstance(ruling, Decision) and ruling.allowed
+        return policy.allows_unasked(rules, Call("", READ_KNOWLEDGE.name, {"path": path}, meanings_of(path)))
 
     return is_readable
 
