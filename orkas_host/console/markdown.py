@@ -3,6 +3,8 @@
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from orkas_host.base.masking import masked
+
 MAX_CHARACTERS = 200_000
 
 Node = str | list["Node"]
@@ -12,7 +14,8 @@ _parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethr
 
 
 def tree_of(text: str) -> Node:
-    if len(text) > MAX_CHARACTERS:
+    """It masks first, since parsing could split a secret."""
+    if len(text := masked(text)) > MAX_CHARACTERS:
         return ["pre", text]
     try:
         return _node(SyntaxTreeNode(_parser.parse(text)))

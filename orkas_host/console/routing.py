@@ -39,6 +39,10 @@ Look = Callable[[], Fields | None]
 """Gives what is new, if anything is."""
 
 
+class Name(str):
+    """What the page asks for a thing by. A password such as `postgres` must not mask it."""
+
+
 @dataclass(frozen=True)
 class Desk:
     folders: Folders
@@ -49,6 +53,9 @@ class Desk:
     @property
     def connectors(self) -> Connectors:
         return Connectors(self.folders, Vault(self.folders, os.environ))
+
+    async def learn_secrets(self) -> None:
+        await run_sync(Vault(self.folders, os.environ).learn_secrets)
 
     @contextmanager
     def until_closed(self) -> Iterator[None]:
@@ -86,21 +93,23 @@ def routes_of(table: Routes, desk: Desk) -> Iterator[Route]:
 async def _answered(desk: Desk, function: Callable[..., Any], shape: type, request: Request) -> Response:
     fields, status = {"error": {"code": "closed", "message": "The console was closed."}}, 503
     with desk.until_closed():
+        await desk.learn_secrets()
         try:
             call = partial(function, **await _fields_in(request, shape))
             is_async = inspect.iscoroutinefunction(function)
             fields, status = await (call() if is_async else run_sync(call, abandon_on_cancel=True)), 200
         except Exception as error:
             fields, status = _failure(desk, error), 400
-        await run_sync(Vault(desk.folders, os.environ).learn_secrets)
+        await desk.learn_secrets()
     return Response(_as_json(fields), status, media_type="application/json")
 
 
 async def _watched(desk: Desk, function: Callable[..., Look], shape: type, request: Request) -> Response:
+    await desk.learn_secrets()
     try:
         look = await run_sync(partial(function, **await _fields_in(request, shape)))
     except Exception as error:
-        return Response(f"data: {_as_json(_failure(desk, error))}\n\n", media_type=_EVENTS)
+        look = _failure(desk, error).copy  # To the page, a stream that ends is a console that has stopped.
     return StreamingResponse(_changes(desk, look), media_type=_EVENTS)
 
 
@@ -112,6 +121,7 @@ async def _changes(desk: Desk, look: Look) -> AsyncIterator[str]:
         except Exception as error:
             fields = _failure(desk, error)
         if fields not in (None, last):
+            await desk.learn_secrets()
             yield f"data: {_as_json(last := fields)}\n\n"
         await anyio.sleep(POLL_SECONDS)
 
@@ -133,6 +143,10 @@ def _failure(desk: Desk, error: Exception) -> Any:
     return {"error": {"code": "internal", "message": f"The console has failed. See {desk.folders.logs}."}}
 
 
-def _as_json(fields: object) -> str:
+def as_shown(text: str) -> str:
     """No secret comes back, and no character that could reorder what is around it."""
-    return json.dumps(with_each_text(lambda text: inert(masked(text)), fields), default=os.fspath)
+    return inert(text if isinstance(text, Name) else masked(text))
+
+
+def _as_json(fields: object) -> str:
+    return json.dumps(with_each_text(as_shown, fields), default=lambda path: as_shown(os.fspath(path)))

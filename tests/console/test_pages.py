@@ -205,7 +205,7 @@ def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, 
             ),
             call("hand_off_to", agent="tutor"),
         ],
-        worker=["HIDDEN"],
+        worker=[Say("HIDDEN", [("bash", {"command": "echo HIDDEN"})]), "Scouted"],
         tutor=["Hello.", call("bash", command="touch started; sleep 300")],
     )
     go(page, "Conversations")
@@ -259,3 +259,94 @@ def test_the_page_says_when_the_console_has_stopped(machine):
         console.terminate()
         shows(page, "The console has stopped")
         console.wait()
+
+
+def test_unsaved_memory_outlasts_other_pages_and_gains_what_was_changed_meanwhile(machine, page):
+    (book := Book(machine.folders, None)).add("Lives in Elm Street")
+    go(page, "Memory")
+    shows(page, "not in use")
+    page.get_by_label("Your profile").fill("- Lives in Elm Street\n- Likes tea")
+    press(page, "Turn on")
+    shows(page, "from their next turn", "not saved")
+    go(page, "Inbox")
+    book.add("Likes cake", replaces=["Elm Street"])
+    go(page, "Memory")
+    for outcome in ("changed meanwhile", "19 of 2,000"):
+        press(page.get_by_role("article").first, "Save")
+        shows(page, outcome)
+    assert book.entries() == ["Likes tea", "Likes cake"]
+    expect(page.get_by_text("not saved")).to_have_count(0)
+
+
+def test_a_key_meant_for_the_last_request_does_not_answer_the_one_before(machine, page):
+    add(machine, grant=False)
+    with bridged_call(machine, "wipe") as first, bridged_call(machine, "echo"):
+        cards = page.get_by_role("article")
+        expect(cards.last.filter(has_text="echo").get_by_role("button", name="Deny")).to_be_enabled()
+        cards.last.focus()
+        page.clock.install()
+        page.clock.pause_at("2100-01-01")
+        page.keyboard.press("o")
+        expect(cards).to_have_count(1)
+        expect(cards.get_by_role("button", name="Allow once")).to_be_disabled()
+        page.clock.resume()
+        press(page, "Deny")
+        assert "denied" in first.stdout.read()
+
+
+def test_a_request_that_a_conversation_pushes_down_takes_no_answer_at_once(machine, page, provider):
+    provider.add_to(machine, "openai")
+    make(machine, "tutor")
+    by_role(provider, commander=[call("bash", command="rm -f x")], tutor=["Hello."])
+    go(page, "Conversations")
+    page.get_by_label("Message").fill("Tidy up")
+    page.keyboard.press("Enter")
+    expect(deny := page.get_by_role("button", name="Deny")).to_be_enabled()
+    page.clock.install()
+    page.clock.pause_at("2100-01-01")
+    page.get_by_label("Message").fill("@tutor Greet me")
+    page.keyboard.press("Enter")
+    shows(page, "Hello.")
+    expect(deny).to_be_disabled()
+
+
+def test_an_unknown_conversation_is_not_taken_for_a_console_that_has_stopped(page):
+    ended = []
+    page.on("requestfinished", lambda request: "/watch" in request.url and ended.append(request.url))
+    page.goto(f"{page.url}#conversations/absent")
+    shows(page, "There is no conversation")
+    expect(page.get_by_label("Message")).to_be_hidden()
+    assert ("has stopped" in page.content(), ended) == (False, [])
+
+
+def test_a_package_says_why_it_has_failed_even_after_an_answer_in_the_inbox(machine, page, index):
+    source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "absent-wheel"})
+    go(page, "Packages")
+    page.get_by_label("owner/repo").fill(str(source))
+    press(page, "Install")
+    go(page, "Inbox")
+    press(page, "Allow once")
+    expect(page.locator("#notice")).to_contain_text("has not gone through")
+    go(page, "Packages")
+    shows(page.get_by_role("alert"), "absent-wheel")
+
+
+def test_a_hidden_tab_keeps_no_connection_and_still_counts_requests(machine, page):
+    add(machine, grant=False)
+    shows(page, "Nothing is waiting")
+    with page.expect_event("requestfailed", lambda request: "/inbox" in request.url):
+        page.evaluate(
+            """() => {
+              Object.defineProperty(document, "hidden", { value: true });
+              document.dispatchEvent(new Event("visibilitychange"));
+            }"""
+        )
+    with bridged_call(machine, "echo"):
+        expect(page).to_have_title("(1) orkas console")
+        press(page, "Deny")
+
+
+def test_a_narrow_window_shows_all_of_a_row(page):
+    page.set_viewport_size({"width": 400, "height": 700})
+    go(page, "Skills")
+    expect(page.get_by_text("active", exact=True).first).to_be_in_viewport(ratio=1)

@@ -1,5 +1,6 @@
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx2
@@ -7,10 +8,14 @@ import psutil
 import pytest
 
 from orkas_host.console.markdown import tree_of
+from orkas_host.conversations.store import Store
+from orkas_host.memory.books import Book
+from support.calls import pending
 from support.connectors import add
 from support.console import running_console
+from support.group import by_role
 from support.machine import wait_until
-from support.repos import Executable, write_files
+from support.repos import Executable, skill, write_files
 
 
 @pytest.fixture
@@ -129,3 +134,66 @@ def test_markdown_has_no_markup_no_link_and_no_image():
         ],
         ["ol 3", ["li", ["p", ["span", "c"]]]],
     ]
+
+
+def save_profile(url, change):
+    part = ask("GET", f"{url}api/memory").json()["parts"][0]
+    fields = {"agent": None, "name": "profile", "version": part["version"], "text": change(part["text"])}
+    return ask("POST", f"{url}api/memory/save", json=fields).json()
+
+
+def test_a_mask_is_never_saved_in_the_place_of_what_it_hides(machine, url):
+    (book := Book(machine.folders, None)).add("Likes the word walrus-tusk-42")
+    add(machine, options=["--env", "API_KEY=walrus-tusk-42"])
+    assert save_profile(url, lambda text: text)["said"] == "Nothing has changed."
+    assert "line 1" in save_profile(url, lambda text: f"{text}- Likes tea")["error"]["message"]
+    assert book.entries() == ["Likes the word walrus-tusk-42"]
+
+
+def test_a_part_that_was_emptied_can_be_written_again_and_says_whether_it_is_in_use(machine, url):
+    (book := Book(machine.folders, "writer")).add("Old")
+    machine.orkas("memory", "enable")
+    part = ask("GET", f"{url}api/memory").json()["parts"][-1]
+    for text in ("", "- New"):
+        fields = {"agent": "writer", "name": "notes", "version": part["version"], "text": text}
+        part = ask("POST", f"{url}api/memory/save", json=fields).json()
+    assert (book.entries(), part["is_on"]) == (["New"], True)
+    outside = ask("POST", f"{url}api/memory/save", json=fields | {"agent": "../x"})
+    assert outside.json()["error"]["code"] == "unknown_part"
+
+
+def test_a_password_that_is_a_common_word_keeps_no_connector_out_of_reach(url):
+    form = {"name": "postgres", "command": "echo postgres", "secrets": {"PASSWORD": "postgres"}}
+    for _ in range(2):
+        shown = ask("POST", f"{url}api/connectors/preview", json={"form": form}).json()["lines"]
+        added = ask("POST", f"{url}api/connectors/add", json={"form": form, "shown": shown}).json()
+        assert added["id"] == "custom-postgres"
+    assert ask("GET", f"{url}api/connectors").json()["connectors"][0]["id"] == "custom-postgres"
+    short = {"owner": "custom-postgres", "name": "PASSWORD", "value": "abc"}
+    assert "cannot be masked" in ask("POST", f"{url}api/secrets/set", json=short).json()["said"]
+
+
+def test_an_address_is_not_taken_for_a_command(url):
+    form = {"name": "wiki", "command": "https://wiki.example/mcp"}
+    assert "remote server" in ask("POST", f"{url}api/connectors/preview", json={"form": form}).text
+
+
+def test_a_new_secret_is_masked_in_a_conversation_even_if_markdown_would_split_it(machine, url, provider):
+    provider.add_to(machine, "openai")
+    by_role(provider, commander=["It is walrus*tusk*42"])
+    machine.orkas("run", "Say walrus*tusk*42")
+    [id] = Store(machine.folders).ids()
+    add(machine, options=["--env", "API_KEY=walrus*tusk*42"])
+    with httpx2.stream("GET", f"{url}api/conversations/watch?id={id}", trust_env=False) as response:
+        news = next(response.iter_lines())
+    assert ("It is" in news, "walrus" in news) == (True, False)
+
+
+def test_ctrl_c_ends_an_install_that_waits_and_withdraws_its_request(machine, index):
+    source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "leftpad"})
+    with ThreadPoolExecutor() as pool:
+        with running_console(machine) as url:
+            fields = {"source": str(source)}
+            answer = pool.submit(ask, "POST", f"{url}api/packages/install", json=fields, timeout=60)
+            wait_until(lambda: pending(machine))
+        assert (answer.result().json()["error"]["code"], pending(machine)) == ("closed", [])

@@ -11,7 +11,7 @@ from orkas_host.connectors.display import described
 from orkas_host.connectors.listing import cached, description_of
 from orkas_host.connectors.log import last_lines
 from orkas_host.connectors.store import Summary, custom_id
-from orkas_host.console.routing import Desk, Fields, Routes
+from orkas_host.console.routing import Desk, Fields, Name, Routes, as_shown
 from orkas_host.safety.runs import USER
 
 LOG_LINES = 200
@@ -40,7 +40,7 @@ def listing(desk: Desk) -> Fields:
 def preview(desk: Desk, form: Form) -> Fields:
     id, config = _config_in(desk, form)
     return {
-        "id": id,
+        "id": Name(id),
         "lines": described(config),
         "replaces": bool(desk.connectors.summary(id)),
         "advice": [*typed.advice(id, config)],
@@ -50,12 +50,12 @@ def preview(desk: Desk, form: Form) -> Fields:
 def add(desk: Desk, form: Form, shown: tuple[str, ...]) -> Fields:
     """`shown` is the preview that the user has agreed to."""
     id, config = _config_in(desk, form)
-    if described(config) != shown:
+    if tuple(map(as_shown, described(config))) != shown:
         raise OrkasError(
             "changed", "That is no longer what was shown, so nothing was saved. Look at it again."
         )
     connector_changes.add(desk.connectors, id, config)
-    return {"id": id, "said": f"Saved {id}."}
+    return {"id": Name(id), "said": f"Saved {id}."}
 
 
 def show(desk: Desk, id: str) -> Fields:
@@ -102,7 +102,7 @@ def _card(desk: Desk, summary: Summary) -> dict[str, object]:
     known = cached(desk.folders, summary.id, summary.revision)
     is_running = summary.id in (client.status(desk.folders) or {}).get("connectors", ())
     return {
-        "id": summary.id,
+        "id": Name(summary.id),
         "is_running": is_running,
         "transport": summary.transport,
         "enabled": summary.enabled,
@@ -116,6 +116,8 @@ def _config_in(desk: Desk, form: Form) -> tuple[str, Config]:
     if form.url:
         config = Config(transport_of(form.url), url=form.url.strip(), headers=dict(map(typed.header, lines)))
         id, config = custom_id(form.name), checked(config)
+    elif form.command.strip().startswith(("http://", "https://")):
+        raise OrkasError("usage", "That is an address. As its kind, choose a remote server.")
     else:
         config = Config("stdio", _words_of(form.command), dict(map(typed.variable, lines)))
         unused = [name for name in form.secrets if name not in placeholders.names_in(config)]

@@ -7,7 +7,7 @@ from orkas_host.app import remembering
 from orkas_host.app.remembering import Part
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
-from orkas_host.console.routing import Desk, Fields, Routes
+from orkas_host.console.routing import Desk, Fields, Routes, as_shown
 from orkas_host.evolution.changes import History
 from orkas_host.memory.books import size_of
 from orkas_host.memory.places import minds
@@ -30,7 +30,7 @@ def show(desk: Desk) -> Fields:
     return {
         "enabled": MEMORY.read(desk.folders),
         "evolves": EVOLUTION.read(desk.folders),
-        "parts": [*map(_fields, _parts(desk))],
+        "parts": [_fields(desk, each) for each in _parts(desk)],
         "changes": sorted(changes, key=lambda each: str(each["at"]), reverse=True),
     }
 
@@ -42,13 +42,11 @@ def switch(desk: Desk, enabled: bool) -> Fields:
 
 def save(desk: Desk, agent: str | None, name: str, version: str, text: str) -> Fields:
     """`version` is that of the text that was edited."""
-    part = next((each for each in _parts(desk) if (each.agent, each.name) == (agent, name)), None)
-    if part is None or _version_of(part) != version:
-        raise OrkasError(
-            "stale", "That has been changed meanwhile, so nothing was saved. Copy your text, and reload."
-        )
-    remembering.edit(desk.folders, part, os.environ, text)
-    return {**_fields(part), "said": "Saved."}
+    part = _part_named(desk, agent, name)
+    if _version_of(before := part.text) != version:
+        return {**_fields(desk, part), "is_stale": True}
+    is_changed = remembering.edit(desk.folders, part, os.environ, _as_written(text, before))
+    return {**_fields(desk, part), "said": "Saved." if is_changed else "Nothing has changed."}
 
 
 def undo(desk: Desk, id: str) -> Fields:
@@ -64,13 +62,36 @@ def _parts(desk: Desk) -> list[Part]:
     )
 
 
-def _version_of(part: Part) -> str:
-    return hashlib.sha256(part.text.encode()).hexdigest()
+def _part_named(desk: Desk, agent: str | None, name: str) -> Part:
+    if agent in (None, COMMANDER, *(mind.agent for mind in minds(desk.folders))):
+        for part in remembering.parts_of(desk.folders, agent):
+            if part.name == name:
+                return part
+    raise OrkasError("unknown_part", "That has been erased meanwhile, so nothing was saved.")
 
 
-def _fields(part: Part) -> Fields:
-    about = {"agent": part.agent, "name": part.name, "cap": part.cap, "faults": part.faults}
-    return {**about, "text": part.text, "size": size_of(part.text.splitlines()), "version": _version_of(part)}
+def _as_written(text: str, before: str) -> str:
+    """A line that was left alone must not be saved with the mask in the place of its words."""
+    written = {as_shown(line): line for line in before.split("\n")}
+    return "\n".join(written.get(line, line) for line in text.split("\n"))
+
+
+def _version_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _fields(desk: Desk, part: Part) -> Fields:
+    text = part.text
+    return {
+        "agent": part.agent,
+        "name": part.name,
+        "cap": part.cap,
+        "faults": part.faults,
+        "is_on": part.is_on(desk.folders),
+        "text": text,
+        "size": size_of(text.splitlines()),
+        "version": _version_of(text),
+    }
 
 
 ROUTES: Routes = {

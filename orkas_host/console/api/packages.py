@@ -7,8 +7,9 @@ from typing import Literal
 
 from orkas_host.app.connector_changes import Secrets
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import MIN_LENGTH
 from orkas_host.base.settings import BUILD_SECONDS
-from orkas_host.console.routing import Desk, Fields, Routes
+from orkas_host.console.routing import Desk, Fields, Name, Routes
 from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
 from orkas_host.safety.spawn import start_pkg
 from orkas_host.tools.capture import capture
@@ -35,7 +36,8 @@ async def change(desk: Desk, name: str, action: Action) -> Fields:
 def set_secret(desk: Desk, owner: str, name: str, value: str) -> Fields:
     secrets = Secrets(desk.connectors)
     secrets.set(owner := secrets.owner(owner, name), name, value)
-    return {"said": f"Stored {name} for {owner}."}
+    short = f" It has under {MIN_LENGTH} characters, so it cannot be masked." * (len(value) < MIN_LENGTH)
+    return {"said": f"Stored {name} for {owner}.{short}"}
 
 
 def remove_secret(desk: Desk, owner: str, name: str) -> Fields:
@@ -45,7 +47,7 @@ def remove_secret(desk: Desk, owner: str, name: str) -> Fields:
 def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
     release = package.record.release
     return {
-        "name": package.name,
+        "name": Name(package.name),
         "source": release.origin.plugin or release.origin.source,
         "commit": release.commit,
         "enabled": package.record.enabled,
@@ -60,10 +62,15 @@ def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
 async def _pkg(desk: Desk, arguments: Sequence[str]) -> Fields:
     start = partial(start_pkg, arguments, desk.workspace, os.environ | {ASK_BY_REQUEST: "1"})
     outcome = await capture(start, 4 * BUILD_SECONDS.read(desk.folders), desk.folders.outputs)
+    failure = _error_in(outcome.stderr.preview()) or outcome.verdict
     if not (report := outcome.stdout.preview().strip()):
-        said = outcome.stderr.preview()
-        raise OrkasError("pkg_failed", said.rpartition("Error: ")[2].strip() or outcome.verdict)
-    return {"report": report, "is_whole": not outcome.ending.status}
+        raise OrkasError("pkg_failed", failure)
+    return {"report": report, "failure": failure if outcome.ending.status else None}
+
+
+def _error_in(said: str) -> str:
+    """It may quote a build's own errors."""
+    return f"\n{said}".split("\nError: ", 1)[-1].strip()
 
 
 ROUTES: Routes = {

@@ -4,7 +4,7 @@ import os
 
 from orkas_host.app.library import Library
 from orkas_host.console.markdown import tree_of
-from orkas_host.console.routing import Desk, Fields, Routes
+from orkas_host.console.routing import Desk, Fields, Name, Routes
 from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_skills import frontmatter, manifest, reading
 from orkas_skills.resolver import SkillSet
@@ -57,7 +57,7 @@ def _card(skills: SkillSet[Tier], skill: Skill[Tier]) -> Fields:
         [each.qualified_id for each in rivals if each.state == state] for state in ("active", "shadowed")
     )
     return {
-        "id": skill.qualified_id,
+        "id": Name(skill.qualified_id),
         "name": skill.name,
         "description": skill.description,
         "tier": skill.tier,

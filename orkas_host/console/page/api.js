@@ -13,11 +13,27 @@ export const get = (path, query = {}) => request(`${path}?${new URLSearchParams(
 export const post = (path, fields) =>
   request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) });
 
-/** Calls `hear` with each change, until `signal` is aborted. */
-export function watch(path, query, hear, signal) {
-  const source = new EventSource(`api/${path}?${new URLSearchParams(query)}`);
-  source.onmessage = (event) => hear(JSON.parse(event.data));
-  source.onerror = () => hear({ error: { code: "gone", message: GONE } });
-  signal?.addEventListener("abort", () => source.close());
-  if (signal?.aborted) source.close();
+/**
+ * Calls `hear` with each change, until `signal` is aborted. A browser has six connections for all its tabs,
+ * so a hidden tab keeps none, and looks only every `hiddenMs`, if at all.
+ */
+export function watch(path, query, hear, { signal, hiddenMs }) {
+  let source, resting;
+  const close = () => (source?.close(), clearTimeout(resting));
+  const heard = (news) => {
+    hear(news);
+    if (!document.hidden) return;
+    close();
+    if (hiddenMs) resting = setTimeout(open, hiddenMs);
+  };
+  const open = () => {
+    close();
+    source = new EventSource(`api/${path}?${new URLSearchParams(query)}`);
+    source.onmessage = (event) => heard(JSON.parse(event.data));
+    source.onerror = () => heard({ error: { code: "gone", message: GONE } });
+  };
+  if (signal?.aborted) return;
+  signal?.addEventListener("abort", close);
+  document.addEventListener("visibilitychange", open, { signal });
+  open();
 }

@@ -20,7 +20,7 @@ function health(each) {
 async function all() {
   const { connectors } = await get("connectors");
   const rows = connectors.map((each) =>
-    [link(["connectors", each.id], h("strong", each.id)), each.transport, each.tools ?? "?", health(each)]);
+    [link(["connectors", each.id], h("strong", each.id)), each.transport, each.tools !== null && count(each.tools, "tool"), health(each)]);
   return [
     heading("Connectors", "MCP servers that all your agents can use, once you agree.",
       button("Add a connector", () => void (location.hash = "connectors/+"), { tone: "primary" })),

@@ -1,6 +1,6 @@
 import { get, post, watch } from "./api.js";
 import { button, empty, field, fill, form, h, heading, link, markdown, problem, table, tag, time } from "./dom.js";
-import { requestList } from "./requests.js";
+import { aroundRequests, requestList } from "./requests.js";
 
 const TONES = { done: "good", failed: "bad", waiting: "warn", running: "link", interrupted: "warn" };
 const ITEMS = {
@@ -59,23 +59,25 @@ function one({ path: [id], signal }) {
   const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true });
   const resume = button("Go on", () => post("conversations/send", { id, text: "" }), { hidden: true });
   const [text, sender] = composer("Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
+  const box = h("div.card.composer", { hidden: true }, sender);
   const hear = (news) => {
     fill(failure, news.error && problem(news.error.message));
     if (news.error) return;
     const isAtEnd = innerHeight + scrollY >= document.body.scrollHeight - 120;
-    while (items.children.length > news.first) items.lastChild.remove();
-    for (const item of news.items) items.append(ITEMS[item.kind](item));
+    const added = news.items.slice(Math.max(items.children.length - news.first, 0));
+    for (const item of added) items.append(ITEMS[item.kind](item));
+    box.hidden = false;
     fill(top, heading([h("span.clamped", news.title), tag(news.status, TONES[news.status])], `${news.id}, in ${news.workspace}`),
       h("div.row", news.members.map((member) => memberOf(member, news.floor))));
     fill(running, news.status === "running" && (news.running.length ? news.running : ["Thinking"]).map((line) => h("p.working", line)));
     text.placeholder = `Message ${news.floor}, or @name. Shift-Enter breaks the line.`;
     stop.hidden = !news.can_be_stopped;
     resume.hidden = !["interrupted", "failed"].includes(news.status);
-    if (isAtEnd && news.items.length) scrollTo(0, document.body.scrollHeight);
+    if (isAtEnd && added.length) scrollTo(0, document.body.scrollHeight);
   };
-  watch("conversations/watch", { id }, hear, signal);
+  watch("conversations/watch", { id }, (news) => aroundRequests(() => hear(news)), { signal });
   const requests = requestList((request) => request.conversation?.startsWith(id), signal);
-  return [top, items, running, requests, failure, h("div.card.composer", sender)];
+  return [top, items, running, requests, failure, box];
 }
 
 const memberOf = ({ name, is_busy }, floor) =>

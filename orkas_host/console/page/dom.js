@@ -48,7 +48,7 @@ let fading;
 
 export function notice(text, isError = false) {
   const place = document.getElementById("notice");
-  fill(place, h(isError ? "p.failed" : "p", { onclick: () => fill(place) }, text));
+  fill(place, h(isError ? "p.failed" : "p", text));
   clearTimeout(fading);
   fading = setTimeout(() => fill(place), isError ? 15000 : 4000);
 }

@@ -1,13 +1,21 @@
 import { get, post } from "./api.js";
 import { button, empty, fill, form, h, heading, problem, tag, time } from "./dom.js";
 
+const STALE = "That has been changed meanwhile, so nothing was saved. Your text now has those changes. Look, and save again.";
+
+/** Each text that is not saved, with the part as it was. They outlast a visit to another page. */
+const drafts = new Map();
+addEventListener("beforeunload", (event) => drafts.size > 0 && event.preventDefault());
+
 export async function memory({ thenReload }) {
   const { enabled, evolves, parts, changes } = await get("memory");
   const toggle = button(enabled ? "Turn off" : "Turn on", () => thenReload(post("memory/switch", { enabled: !enabled })),
     { tone: enabled ? "plain" : "primary" });
   const about = enabled
     ? "Each line is an entry. It goes into agents' prompts from their next turn."
-    : "While it is off, agents keep nothing, and none of this is sent to a model.";
+    : "While it is off, agents keep no notes, and neither those nor your profile go to a model.";
+  const titles = parts.map(titleOf);
+  for (const [title, { part }] of drafts) if (!titles.includes(title)) parts.push(part);
   return [
     heading(["Memory", enabled ? tag("on", "good") : tag("off")], about, toggle),
     parts.map(editorOf),
@@ -18,18 +26,38 @@ export async function memory({ thenReload }) {
   ];
 }
 
-function editorOf(part) {
-  const title = part.agent ? `${part.agent}'s ${part.name}` : `Your ${part.name}`;
+const titleOf = (part) => (part.agent ? `${part.agent}'s ${part.name}` : `Your ${part.name}`);
+
+/** `typed`, with the lines that were added between `base` and `saved`, and without those that were taken out. */
+function merged(typed, base, saved) {
+  const [mine, old, now] = [typed, base, saved].map((text) => text.trimEnd().split("\n"));
+  const kept = mine.filter((line) => !line.trim() || !old.includes(line) || now.includes(line));
+  return [...kept, ...now.filter((line) => !old.includes(line) && !mine.includes(line))].join("\n");
+}
+
+function editorOf(saved) {
+  const title = titleOf(saved);
+  let part = drafts.get(title)?.part ?? saved;
+  const typed = drafts.get(title)?.typed ?? saved.text;
   const state = h("div");
-  const rows = Math.min(part.text.split("\n").length + 1, 16);
+  const rows = Math.min(typed.split("\n").length + 1, 16);
   const placeholder = part.agent ? "- Run the tests with make" : "- Prefers short answers";
-  const text = h("textarea", { rows, placeholder, "aria-label": title, value: part.text });
-  const describe = () => fill(state, h("div.row.spread", h("h2", title),
+  const text = h("textarea", { rows, placeholder, "aria-label": title, value: typed });
+  const describe = () => fill(state, h("div.row.spread",
+    h("h2", title, !saved.is_on && tag("not in use"), drafts.has(title) && tag("not saved", "warn")),
     part.cap && h("span.muted", `${part.size.toLocaleString("en")} of ${part.cap.toLocaleString("en")} characters`)),
     part.faults.map((fault) => problem(`Fails the screen, ${fault}.`)));
-  const save = async () => {
-    part = await post("memory/save", { agent: part.agent, name: part.name, version: part.version, text: text.value });
+  text.oninput = () => {
+    text.value.trim() === part.text.trim() ? drafts.delete(title) : drafts.set(title, { part, typed: text.value });
     describe();
+  };
+  const save = async () => {
+    const [base, sent] = [part.text, text.value];
+    part = await post("memory/save", { agent: part.agent, name: part.name, version: part.version, text: sent });
+    if (part.is_stale) text.value = merged(text.value, base, part.text);
+    else if (text.value === sent) text.value = part.text;
+    text.oninput();
+    if (part.is_stale) throw new Error(STALE);
     return part;
   };
   describe();

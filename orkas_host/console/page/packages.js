@@ -1,14 +1,16 @@
 import { get, post } from "./api.js";
-import { button, count, empty, field, fill, form, h, heading, link, problem, tag } from "./dom.js";
+import { button, count, empty, field, fill, form, h, heading, link, notice, problem, tag } from "./dom.js";
 import { requestList } from "./requests.js";
 import { secretsOf } from "./secrets.js";
 
 const MAX_NAMED = 24;
 const WORK = { update: "Looking for an update of", deps: "Working on the dependencies of" };
 
+// These outlast the page, since the user may go to the inbox to answer a change's question.
+const list = h("div.stack");
+const outcome = h("div.stack", { role: "status" });
+
 export async function packages({ signal }) {
-  const list = h("div.stack");
-  const outcome = h("div", { role: "status" });
   const reload = async (work) => {
     try {
       return await work;
@@ -19,10 +21,9 @@ export async function packages({ signal }) {
   const run = async (work, path, fields) => {
     fill(outcome, h("p.working", work));
     outcome.scrollIntoView({ block: "nearest" });
-    const shown = await reload(post(path, fields)).then(
-      ({ report, is_whole }) => h(is_whole ? "pre.report" : "pre.report.partly", report),
-      (error) => problem(error.message));
-    fill(outcome, shown);
+    const { report, failure } = await reload(post(path, fields)).catch((error) => ({ failure: error.message }));
+    fill(outcome, report && h(failure ? "pre.report.partly" : "pre.report", report), failure && problem(failure));
+    if (failure && !outcome.isConnected) notice(`${work} has not gone through. Packages says why.`, true);
   };
   const act = (name, action) => run(`${WORK[action] ?? "Changing"} ${name}`, "packages/change", { name, action });
 

@@ -3,7 +3,7 @@
 import { post, watch } from "./api.js";
 import { button, fill, h, link, problem, tag, time } from "./dom.js";
 
-// After a card has appeared or moved, so that a key or a click that was meant for another cannot answer it.
+// After a card has appeared, moved or inherited the focus, so that a key or a click that was meant for another cannot answer it.
 const SETTLING_MS = 400;
 const LABELS = { o: "Allow once", r: "For this run", a: "Always", c: "Always, whole connector", d: "Deny" };
 
@@ -13,7 +13,7 @@ let latest = null;
 watch("inbox", {}, (news) => {
   latest = news;
   listeners.forEach((hear) => hear(news));
-});
+}, { hiddenMs: 2000 });
 
 export function onRequests(hear, signal) {
   if (signal?.aborted) return;
@@ -39,10 +39,19 @@ export function requestList(isMeant, signal, whenEmpty) {
     }
     const after = [...cards.values()];
     after.filter((card, at) => card !== before[at]).forEach(unsettle);
-    if (focused >= 0 && !before[focused].isConnected) (after[focused] ?? after.at(-1))?.focus();
+    const heir = focused >= 0 && !before[focused].isConnected && (after[focused] ?? after.at(-1));
+    if (heir) unsettle(heir), heir.focus();
     fill(state, news.error ? whenEmpty && problem(news.error.message) : !pending.length && whenEmpty);
   }, signal);
   return h("div", state, list);
+}
+
+/** Makes a change to what is around the cards, which may push them about. */
+export function aroundRequests(change) {
+  const cards = [...document.querySelectorAll(".request")];
+  const tops = cards.map((card) => card.getBoundingClientRect().top);
+  change();
+  cards.filter((card, at) => card.getBoundingClientRect().top !== tops[at]).forEach(unsettle);
 }
 
 function unsettle(card) {

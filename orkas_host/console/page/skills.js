@@ -40,6 +40,6 @@ async function one({ path: [id, path = ""], thenReload }) {
     h("div.row", link(["skills", id], tag("Instructions", path ? "link" : "good")),
       skill.files.map((file) => link(["skills", id, file], tag(file, file === path ? "good" : "link")))),
     h("article.card.prose", markdown(skill.page)),
-    !path && h("details", h("summary", "The file as an agent gets it"), h("pre", skill.source)),
+    !path && h("details", h("summary", "The file as it is written"), h("pre", skill.source)),
   ];
 }
