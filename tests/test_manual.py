@@ -16,7 +16,7 @@ NOT_RUN = (
     *("pipx ", "make ", "sudo ", "export "),  # They install, or are the fixture's job.
     *("orkas chat", "orkas console", "orkas approvals watch"),  # They do not end.
     *("orkas exec -- c", "orkas dispatch"),  # tests/real_agents has those agents.
-    *("orkas mcp call time", "orkas embeddings use"),  # They download.
+    *("orkas mcp call time", "orkas pkg deps", "orkas embeddings use"),  # They download.
     "orkas reflect undo ID",
 )
 FILLER = {"pdf/SKILL.md": skill("pdf"), "pdf/scripts/check_fillable_fields.py": "print('None')"}
@@ -40,7 +40,6 @@ TAKEN_FOR_GRANTED = {
     "commands.md": ["pkg install bats-core/bats-core"],
     "confinement.md": ["pkg install anthropics/skills"],
     "secrets.md": ["pkg install anthropics/skills --name my-skills"],
-    "skills.md": ["pkg install sample"],
     "updates.md": ["pkg install anthropics/skills"],
 }
 
@@ -73,7 +72,7 @@ def test_a_pages_commands_succeed_in_order(machine, server, provider, page):
     write_files(
         machine.home, HOME | {".gitconfig": f'[url "{server.url}/"]\ninsteadOf = https://github.com/'}
     )
-    shutil.copytree(REPO / "fixtures/sample-repo", machine.workspace / "sample")
+    shutil.copytree(REPO / "fixtures/sample-repo", machine.workspace / "fixtures/sample-repo")
     machine.env |= {
         "PATH": f"{machine.env['PATH']}:{machine.folders.bin}",
         "ANTHROPIC_API_KEY": "dummy-key-0123456789",

@@ -125,7 +125,10 @@ def _on_searches(folders: Folders) -> list[str]:
 def _check_members(folders: Folders, problems: list[str]) -> None:
     for member in Members(folders).all():
         if member.cli and not shutil.which(member.cli):
-            problems.append(f"The member {member.name} runs as {member.cli}, which is not on the PATH.")
+            advice = f"Install it, or run: orkas agent remove {member.name}"
+            problems.append(
+                f"The member {member.name} runs as {member.cli}, which is not on the PATH. {advice}"
+            )
         if member.provider and member.provider not in Endpoints(Vault(folders, os.environ)).listed(
             os.environ
         ):

@@ -9,6 +9,7 @@ from pathlib import Path
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.listing import cached
 from orkas_host.connectors.store import Connectors
 from orkas_host.engine.tools import Need
@@ -16,7 +17,7 @@ from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool, connector_subject
-from orkas_host.safety.runs import EVERY_AGENT, USER, any_agent_name
+from orkas_host.safety.runs import COMMANDER, EVERY_AGENT, USER, any_agent_name
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.rights import network_need
@@ -104,9 +105,18 @@ def network_need_of(folders: Folders, name: str) -> Need:
     return next(iter(needs))
 
 
-def has_made_calls(folders: Folders, agent: str) -> bool:
+def doubt_about(folders: Folders, agent: str) -> str | None:
+    """What to say of a name that no agent is known to have."""
+    from orkas_host.external_agents.known import AGENTS
+    from orkas_host.groupchat.members import Members
+
     recent = islice(Audit(folders).entries(0, float("inf")), RECENT_CALLS)
-    return any(entry.agent.casefold() == agent.casefold() for entry in recent)
+    members = (member.name for member in Members(folders).all())
+    known = {name.casefold() for name in (*AGENTS, COMMANDER, *members, *(each.agent for each in recent))}
+    if agent.casefold() in known:
+        return None
+    hint = did_you_mean(agent, known, "It must be the bridge's --agent.")
+    return f"No agent called {agent} has made a call so far. {hint}"
 
 
 def _grantee(agent: str | None) -> str | None:

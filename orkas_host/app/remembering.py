@@ -86,9 +86,11 @@ def search(
     return [(parts[Path(hit.source)], hit.text) for hit in chain(*zip_longest(*rankings)) if hit][:limit]
 
 
-def edit(folders: Folders, part: Part, environment: Mapping[str, str], text: str | None) -> bool:
+def edit(
+    folders: Folders, part: Part, environment: Mapping[str, str], text: str | None, *, before: str
+) -> bool:
     """Without `text`, in the user's editor, which reopens a refused draft. False if nothing has changed."""
-    before, draft = part.text, Draft(part.file)
+    draft = Draft(part.file)
     Vault(folders, environment).learn_secrets()
     if text is not None:
         return _save(folders, part, before, text)

@@ -78,10 +78,8 @@ def add(
         for old in before
         if old not in after and not old.run and not old.terms
     ]
-    if grant.agent and not granting.has_made_calls(folders, grant.agent):
-        lines.append(
-            f"No agent called {grant.agent} has made a call so far. It must be the bridge's --agent."
-        )
+    if grant.agent and (doubt := granting.doubt_about(folders, grant.agent)):
+        lines.append(doubt)
     return Report(_fields(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
 
 

@@ -83,7 +83,9 @@ def _nothing_new(found: Survey, files: list[Path], remarks: list[str], *, is_nam
         return Report(fields, [f"Nothing new. Already there: {', '.join(found.unchanged)}.", *remarks])
     if found.problems:
         return failing(Report(fields, []), OrkasError("bad_config", "\n".join(remarks)))
-    where = ", ".join(map(str, files)) if files else "your agents' configs, of which there are none"
+    if not files:
+        return Report(fields, ["No agent's config was found. Give a file, or use `orkas mcp add`.", *remarks])
+    where = ", ".join(map(str, files))
     report = Report(fields, remarks if is_named else [f"No servers were found in {where}.", *remarks])
     return failing(
         report, OrkasError("no_servers", f"No servers to import were found in {where}.") if is_named else None

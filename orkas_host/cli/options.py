@@ -47,4 +47,5 @@ def _skills(folders: Folders) -> list[str]:
 
 
 connector = click.argument("connector", shell_complete=completing(_connectors))
-skill = click.argument("name", shell_complete=completing(_skills))
+skills = completing(_skills)
+skill = click.argument("name", shell_complete=skills)

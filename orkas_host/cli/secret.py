@@ -6,11 +6,10 @@ from typing import get_args
 
 import click
 
-from orkas_host.app import client, connector_changes
-from orkas_host.app.connector_changes import MAX_SECRET, Secrets
+from orkas_host.app import client
+from orkas_host.app.secrets import MAX_SECRET, Secrets, remarks_on, reset_vault
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import MIN_LENGTH
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.cli.vaults import ask, users_connectors
@@ -47,8 +46,7 @@ def set_command(name: str, given: str) -> Report:
     owner = secrets.owner(given, name)
     value = ask(f"The value of {name}", hidden=True) if os.isatty(0) else _piped()
     secrets.set(owner, name, value)
-    short = [f"It has under {MIN_LENGTH} characters, so it cannot be masked."] * (len(value) < MIN_LENGTH)
-    return Report({"name": name, "for": owner}, [f"Stored {name} for {owner}.", *short])
+    return Report({"name": name, "for": owner}, [f"Stored {name} for {owner}.", *remarks_on(value)])
 
 
 @secret.command("list")
@@ -131,7 +129,7 @@ def reset(yes: bool) -> Report:
     """
     require_user(folders := Folders.of_user(), "reset the vault")
     confirm("Give up all connectors, logins and secrets?", yes=yes)
-    kept = connector_changes.reset(folders)
+    kept = reset_vault(folders)
     return Report(
         {"kept": kept}, ["The vault is empty.", *([f"The old one is kept as {kept}."] if kept else [])]
     )

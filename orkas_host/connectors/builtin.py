@@ -1,5 +1,6 @@
 """The catalogue: well-known servers, under names that no connector of the user's can take."""
 
+import os
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -25,3 +26,10 @@ def offer(name: str) -> Offer:
     if name not in offers():
         raise OrkasError("not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(offers())}.")
     return offers()[name]
+
+
+def bundled_folders(program: str) -> list[str]:
+    """The host comes with uv, which pipx does not put on the PATH."""
+    from uv import find_uv_bin
+
+    return [os.path.dirname(find_uv_bin())] if program in ("uv", "uvx") else []

@@ -19,6 +19,7 @@ from pydantic import ValidationError
 
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.builtin import bundled_folders
 from orkas_host.connectors.failures import innermost, worded
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import in_home
@@ -83,6 +84,7 @@ def _start(target: Target) -> Tree:
         *target.search_path.split(os.pathsep),
         *os.get_exec_path(environment),
         str(target.folders.bin),
+        *bundled_folders(config.command[0]),
     ]
     path = config.env.get("PATH") or os.pathsep.join(dict.fromkeys(filter(os.path.isabs, search_path)))
     command = Command(

@@ -8,6 +8,7 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors import builtin, placeholders
 from orkas_host.connectors.anchoring import anchored, away_from_the_workspace
+from orkas_host.connectors.builtin import bundled_folders
 from orkas_host.connectors.config import Config, checked
 from orkas_host.connectors.store import custom_id
 
@@ -40,5 +41,7 @@ def advice(id: str, config: Config) -> Iterator[str]:
     for name in placeholders.needed_by(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
     program = config.command[0] if config.command else ""
-    if program and not ("/" in program or "${" in program or shutil.which(program)):
+    if program and not (
+        "/" in program or "${" in program or shutil.which(program) or bundled_folders(program)
+    ):
         yield f"Its program, {program}, is not on your PATH."

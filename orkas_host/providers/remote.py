@@ -112,7 +112,8 @@ class Remote:
     async def _connect(self) -> tuple[ModuleType, Any]:
         endpoint = self._endpoint
         if endpoint.key_env and not endpoint.key:
-            raise ProviderError("account", f"its key's variable, {endpoint.key_env}, is not set")
+            advice = "set it, or store a key with `orkas provider add`"
+            raise ProviderError("account", f"its key's variable, {endpoint.key_env}, is not set; {advice}")
         if self._connection is None:
             sdk = await run_sync(import_module, self._wire.SDK)  # It takes seconds.
             client = (sdk.AsyncAnthropic if self._wire is messages else sdk.AsyncOpenAI)(

@@ -68,7 +68,10 @@ def advice_on_imports(shelf: Shelf[Tier], ran: Ran) -> list[str]:
         return []
     command = ["orkas", "pkg", "deps", shelf.label]
     if shelf.runtime.is_pending:
-        return [f"The dependencies of {shelf.label} are not all installed. Next: {shlex.join(command)}"]
+        return [
+            f"If {shelf.label} does not declare {missing[-1]}, give the next command --add {missing[-1]}.",
+            f"The dependencies of {shelf.label} are not all installed. Next: {shlex.join(command)}",
+        ]
     return [f"If the skill needs {missing[-1]}, add it: {shlex.join([*command, '--add', missing[-1]])}"]
 
 

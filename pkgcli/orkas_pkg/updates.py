@@ -77,9 +77,8 @@ class Updates:
         def draft() -> Change:
             package = self._registry.get(name)
             if (previous := package.record.previous) is None:
-                raise OrkasError(
-                    "no_previous", f"{name} has no earlier version. Choose one with `update --ref`."
-                )
+                advice = f"Choose one with `orkas pkg update {name} --ref REF`."
+                raise OrkasError("no_previous", f"{name} has no earlier version. {advice}")
             record = replace(package.record, release=previous, previous=package.record.release)
             record, present = drafts.with_added(record, record.added), package.record.release.environment
             if present and not present.holds_own_code and present.declarations == record.declarations:

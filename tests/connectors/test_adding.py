@@ -7,7 +7,7 @@ from orkas_host.connectors import builtin
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.secrecy import redacted, secrets_of
 from support.connectors import SERVER, about, add, allow
-from support.machine import read_until
+from support.machine import COMMANDS, read_until
 
 URL = "https://wiki.example.com/mcp"
 
@@ -261,3 +261,12 @@ def test_what_is_no_secret_is_shown_and_not_masked_in_results():
     everyday = Config("stdio", ("server", "postgresql://postgres:postgres@db/app"))
     assert redacted(everyday).command[1] == "postgresql://postgres:[secret]@db/app"
     assert "postgres" not in secrets_of(everyday)
+
+
+def test_uv_comes_with_the_host_although_it_is_not_on_the_path(machine):
+    (exposed := machine.home / "bin").mkdir()
+    (exposed / "orkas").symlink_to(COMMANDS / "orkas")
+    machine.env["PATH"] = f"{exposed}:/usr/bin:/bin"
+    added = machine.orkas("mcp", "add", "ours", "--", "uv", "run", "--no-project", "--offline", *SERVER)
+    assert "PATH" not in added.stdout
+    assert "echo" in machine.orkas("mcp", "tools", "ours").stdout

@@ -234,7 +234,10 @@ def test_providers_keep_the_order_in_which_they_were_added(machine, provider):
     listed = machine.json("provider", "list")["providers"]
     assert [(each["name"], each["key"]) for each in listed] == [("zeta", "$OTHER_KEY"), ("alpha", "stored")]
     del machine.env["MY_KEY"]
-    assert "OTHER_KEY, is not set. Trying alpha" in machine.orkas("run", "Hi").stderr
+    assert (
+        "OTHER_KEY, is not set; set it, or store a key with `orkas provider add`. Trying alpha"
+        in machine.orkas("run", "Hi").stderr
+    )
     machine.env["OTHER_KEY"] = "another-key"
     machine.orkas("run", "Hi")
     machine.orkas("run", "Hi", "--provider", "alpha")

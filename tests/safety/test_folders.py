@@ -261,3 +261,11 @@ def test_a_read_only_grant_replaces_a_writable_one_however_the_agent_is_spelled(
     machine.orkas("grants", "add", "--folder", folder, "--write", "--agent", "Reviewer")
     narrower = machine.json("grants", "add", "--folder", folder, "--agent", "reviewer")
     assert [each["id"] for each in machine.json("grants", "list")["grants"]] == [narrower["id"]]
+
+
+def test_a_grant_doubts_only_a_name_that_no_agent_is_known_to_have(machine):
+    said = {
+        name: machine.orkas("grants", "add", "--folder", machine.workspace, "--agent", name).stdout
+        for name in ("claude", "claud")
+    }
+    assert ("No agent" in said["claude"], "Did you mean claude?" in said["claud"]) == (False, True)

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from orkas_host.app import client, connector_changes
+from orkas_host.app.secrets import check_secret
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.connectors import builtin, placeholders, typed
 from orkas_host.connectors.config import Config, checked, transport_of
@@ -124,7 +125,7 @@ def _config_in(desk: Desk, form: Form) -> tuple[str, Config]:
         config = replace(config, env=config.env | {name: f"${{{name}}}" for name in unused})
         id, config = typed.local(form.name, config, desk.workspace, is_from_catalogue=form.is_from_catalogue)
     for name, value in form.secrets.items():
-        connector_changes.check_secret(value)
+        check_secret(value)
         if name not in placeholders.names_in(config):
             raise OrkasError(
                 "no_placeholder", f"Nothing uses the secret. Write ${{{name}}} where it belongs."

@@ -45,7 +45,7 @@ def save(desk: Desk, agent: str | None, name: str, version: str, text: str) -> F
     part = _part_named(desk, agent, name)
     if _version_of(before := part.text) != version:
         return {**_fields(desk, part), "is_stale": True}
-    is_changed = remembering.edit(desk.folders, part, os.environ, _as_written(text, before))
+    is_changed = remembering.edit(desk.folders, part, os.environ, _as_written(text, before), before=before)
     return {**_fields(desk, part), "said": "Saved." if is_changed else "Nothing has changed."}
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from orkas_host.app.connector_changes import Secrets
+from orkas_host.app.secrets import Secrets, remarks_on
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import MIN_LENGTH
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.console.routing import Desk, Fields, Name, Routes
 from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
@@ -36,8 +35,7 @@ async def change(desk: Desk, name: str, action: Action) -> Fields:
 def set_secret(desk: Desk, owner: str, name: str, value: str) -> Fields:
     secrets = Secrets(desk.connectors)
     secrets.set(owner := secrets.owner(owner, name), name, value)
-    short = f" It has under {MIN_LENGTH} characters, so it cannot be masked." * (len(value) < MIN_LENGTH)
-    return {"said": f"Stored {name} for {owner}.{short}"}
+    return {"said": " ".join([f"Stored {name} for {owner}.", *remarks_on(value)])}
 
 
 def remove_secret(desk: Desk, owner: str, name: str) -> Fields:
