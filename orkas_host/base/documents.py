@@ -1,10 +1,12 @@
 """The text of PDF and Office files. As a program, it takes the kind as its argument and the file on stdin."""
 
 import io
+import re
 import resource
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime, time
 from typing import IO, Any
 
 MAX_CHARACTERS = 20_000_000
@@ -27,17 +29,25 @@ def _docx(file: IO[bytes]) -> Iterator[str]:
     document = docx.Document(file)
     margins = (each for section in document.sections for each in (section.header, section.footer))
     own = [margin for margin in margins if not margin.is_linked_to_previous]
+    marks = {style.style_id: _heading_mark(style.name or "") for style in document.styles}
     for holder in (document, *own):
         for part in holder.iter_inner_content():
-            yield from _docx_part(part)
+            yield from _docx_part(part, marks)
 
 
-def _docx_part(part: Any) -> Iterator[str]:
+def _heading_mark(style: str) -> str:
+    """As in Markdown."""
+    heading = re.fullmatch(r"heading ([1-9])|title", style, re.IGNORECASE)
+    return "#" * min(int(heading[1] or 1), 6) + " " if heading else ""
+
+
+def _docx_part(part: Any, marks: Mapping[str, str]) -> Iterator[str]:
     """From the XML, since the library's own text leaves out tracked insertions and text boxes."""
     if hasattr(part, "rows"):
         yield from (_row(_docx_text(cell) for cell in row.tc_lst) for row in part._tbl.tr_lst)
     else:
-        yield _docx_text(part._p)
+        text = _docx_text(part._p)
+        yield text and marks.get(part._p.style, "") + text
 
 
 def _docx_text(element: Any) -> str:
@@ -60,8 +70,15 @@ def _xlsx(file: IO[bytes]) -> Iterator[str]:
             each.reset_dimensions()  # Some programs state a wrong size.
         for number, rows in enumerate(zip(sheet.values, twin.values, strict=True), 1):
             cells = [formula if value is None else value for value, formula in zip(*rows, strict=True)]
-            if line := _row(cells).rstrip("\t"):
+            if line := _row(map(_as_shown, cells)).rstrip("\t"):
                 yield f"{number}\t{line}"
+
+
+def _as_shown(value: object) -> object:
+    """Spreadsheet programs show 15 digits, and keep a date as its midnight."""
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return value.date() if isinstance(value, datetime) and value.time() == time.min else value
 
 
 def _pptx(file: IO[bytes]) -> Iterator[str]:

@@ -68,8 +68,9 @@ def show() -> Report:
 def off() -> Report:
     """Search by words alone, and delete the downloaded model."""
     require_user(folders := Folders.of_user(), "choose the embedding model")
+    deleted = ["Deleted the downloaded model."] * any(folders.models.glob("*"))
     _switch(folders, None)
-    return Report({"model": None}, ["Searches match words alone."])
+    return Report({"model": None}, ["Searches match words alone.", *deleted])
 
 
 def _switch(folders: Folders, choice: Choice | None) -> None:

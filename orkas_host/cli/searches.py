@@ -20,13 +20,14 @@ LINE_SECONDS = 5
 @contextmanager
 def means_of_user(folders: Folders, *, is_quiet: bool = True) -> Iterator[Means]:
     """Unless it `is_quiet`, even work that is soon done is named."""
-    progress, last = Progress(), {"": time.monotonic()}
+    progress, last = Progress(), time.monotonic()
 
     def report(work: str, done: int, total: int) -> None:
+        nonlocal last
         progress.detail(line := f"{work}: {done:,} of {total:,}")
-        is_due = not os.isatty(2) and time.monotonic() > last[""] + LINE_SECONDS
+        is_due = not os.isatty(2) and time.monotonic() > last + LINE_SECONDS
         if is_due or (done == total and not is_quiet):
-            last[""] = time.monotonic()
+            last = time.monotonic()
             progress.step(line)
 
     means = Means(embedder_for(folders, os.environ), report=report)

@@ -51,7 +51,7 @@ async def test_the_real_model_finds_skills_tools_documents_and_memories_by_meani
         passages = json.loads(await call(agent, "search_knowledge", query="holiday allowance"))["results"]
         assert [each["text"] for each in passages] == [DOCUMENTS["a.md"]]
         assert (await search(agent, "周报"), await search(agent, "xqzv")) == (["weekly"], [])
-        machine.orkas("embeddings", "off")
+        assert "Deleted the downloaded model" in machine.orkas("embeddings", "off").stdout
         assert (await search(agent, "Excel workbook"), [*machine.folders.models.iterdir()]) == ([], [])
 
 

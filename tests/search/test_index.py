@@ -146,3 +146,16 @@ def test_a_files_passages_are_its_whole_text(pieces, is_document):
     passages = [*passages_of("a.md", text := "".join(pieces), is_document=is_document)]
     assert "".join(each.text for each in passages) == text
     assert all(0 < len(each.text) <= SIZE + MIN_SIZE for each in passages)
+
+
+@pytest.mark.parametrize("hidden", [40, 2 * vectors.CANDIDATES])
+def test_what_is_hidden_crowds_nothing_out_of_either_ranking(index, hidden):
+    sources = {"theirs": "\n".join(f"car {number}" for number in range(hidden))}
+    sources["mine"] = "a truck and a kitten\nthe car, which is parked"
+    found = find(index, sources, "car", Means(Topics()), keep="mine".__eq__)
+    assert found == ["the car, which is parked", "a truck and a kitten"]
+
+
+@pytest.mark.parametrize("word", ["İstanbul", "DİYARBAKIR", "e\u0323\u0301ko"])
+def test_a_word_is_not_split_at_an_accent(index, word):
+    assert find(index, {"a": f"{word} ofisi\nother"}, word) == [f"{word} ofisi"]

@@ -6,7 +6,7 @@ import openpyxl
 import pptx
 import pytest
 
-from orkas_host.tools.knowledge.sources import holds_keys
+from orkas_host.tools.knowledge.keys import holds_keys
 from support.calls import write_rules
 from support.documents import PDF
 from support.machine import call
@@ -48,7 +48,7 @@ def test_each_kind_of_file_is_found_with_its_position_and_the_unreadable_are_nam
     unreadable = {
         "bad.docx": b"x",
         "latin.txt": "café".encode("latin-1"),
-        "photo.png": b"\x89PNG\0",
+        "data.bin": b"\x89PNG\0",
         "wide.txt": "x".encode("utf-16"),
     }
     for name, data in unreadable.items():
@@ -62,7 +62,7 @@ def test_each_kind_of_file_is_found_with_its_position_and_the_unreadable_are_nam
         for line in result.stdout.splitlines()
         if line.startswith("Cannot read")
     ]
-    assert named == sorted([*unreadable, "scan.pdf"])
+    assert sorted(named) == sorted([*unreadable, "scan.pdf"])
     places = {
         query: hits(machine, query)[0]
         for query in ("hello", "walrus", "narwhal", "orca", "how many days?", "发票")
@@ -152,7 +152,17 @@ async def test_an_agent_reaches_only_what_was_added_and_no_key(machine, docs):
 
 
 @pytest.mark.parametrize(
-    "name", ["env.md", "environment.txt", ".env.example", "keyboard.md", "secrets.md", "tokenizer.json"]
+    "name",
+    [
+        "env.md",
+        "environment.txt",
+        ".env.example",
+        "keyboard.md",
+        "secrets.md",
+        "tokenizer.json",
+        "env-setup.md",
+        "env-example",
+    ],
 )
 def test_an_ordinary_name_is_no_keys(name):
     assert not holds_keys(name)

@@ -1,10 +1,9 @@
 """What the user has added, and which files that comes to."""
 
 import os
-import re
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
@@ -16,20 +15,17 @@ from orkas_host.base.stored import Rereader, write_stored
 from orkas_host.safety.sandbox.paths import Access, Sandbox
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.tools.files.walking import Ignoring, entries_in
+from orkas_host.tools.knowledge.keys import holds_keys
 from orkas_skills.tiers import Watch
 
 FORMAT = 1
 MAX_FILES = 100_000
+READING = 2
+"""Part of each file's version, so that files are read again when the way of reading them has changed."""
 
 A_KEY = "its name is that of a file of keys"
+OFFICE_LOCK = "~$"
 
-_KEYS = re.compile(
-    r"""(.*\.)?env(\.(?!example$|sample$|template$|md$|txt$|py$|[jt]s$|html$)[\w.-]+)?|.*\.(envrc|netrc|npmrc|pgpass|pypirc|htpasswd)
-    |.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|ovpn|tfvars|tfstate(\.backup)?)|id_(rsa|dsa|ecdsa|ed25519).*
-    |(.*[-_.])?(credentials?|secrets?|passwords?|tokens?|api[-_]?keys?|service[-_]?account)(\.(json|ya?ml|toml|ini|csv|txt))?
-    |client_secret.*\.json|kubeconfig""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _MADE_BY_TOOLS = frozenset({"__pycache__", "node_modules", "site-packages"})
 
 
@@ -56,8 +52,10 @@ def changing(folders: Folders) -> Iterator[list[str]]:
         write_stored(folders.knowledge, FORMAT, asdict(_File((*sorted(set(paths)),))))
 
 
-def holds_keys(path: str) -> bool:
-    return bool(_KEYS.fullmatch(os.path.basename(path).rstrip("~").removesuffix(".bak")))
+def _identity_of(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := os.lstat(path)).st_dev, status.st_ino
+    return None
 
 
 @dataclass
@@ -72,12 +70,17 @@ class Survey:
     problems: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._identities = [*map(_identity_of, self.roots)]
         usable = [root for root in self.roots if self._is_usable(root)]
         self.sandbox = Sandbox(
             dict.fromkeys(usable, Access.READ) | dict.fromkeys(self.protected.hidden, Access.NONE)
         )
         for root in usable:
             self._walk(root) if os.path.isdir(root) else self._take(root)
+
+    def is_of(self, roots: Sequence[str]) -> bool:
+        """No watch tells when a folder further up is renamed, and another takes its place."""
+        return roots == self.roots and [*map(_identity_of, roots)] == self._identities
 
     def _is_usable(self, root: str) -> bool:
         self.watch(os.path.dirname(root))
@@ -99,7 +102,7 @@ class Survey:
                 continue
             for path, is_folder in entries:
                 name = os.path.basename(path)
-                if name.startswith((".", "~$")) and (is_folder or not holds_keys(path)):
+                if name.startswith((".", OFFICE_LOCK)) and (is_folder or not holds_keys(path)):
                     continue
                 if not is_folder:
                     self._take(path)
@@ -112,12 +115,20 @@ class Survey:
         except OSError as error:
             self.problems[path] = error.strerror or describe(error)
             return
-        if holds_keys(path) or not stat.S_ISREG(status.st_mode):
-            self.left_out[path] = A_KEY if holds_keys(path) else "it is a link, or no regular file"
+        if not stat.S_ISREG(status.st_mode):
+            self.left_out[path] = "it is a link, or no regular file"
+        elif holds_keys(path) and not self._is_keynote(path):
+            self.left_out[path] = A_KEY
         elif len(self.versions) < MAX_FILES:
             self.versions[path] = (
-                f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+                f"{READING} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             )
         else:
             message = f"The knowledge base would have over {MAX_FILES:,} files. Keep to smaller folders."
             raise OrkasError("too_many", message)
+
+    def _is_keynote(self, path: str) -> bool:
+        if path.lower().endswith(".key"):
+            with suppress(OrkasError, OSError), self.sandbox.open(path) as file:
+                return file.read(4) == b"PK\3\4"
+        return False

@@ -19,6 +19,7 @@ from orkas_skills.retrieval.embedding import Means
 
 RESULTS = 8
 PAGE_TOKENS = 6000
+MAX_NAMESAKES = 5
 
 
 class Librarian:
@@ -40,12 +41,30 @@ class Librarian:
         return Plan(lambda _tell: run_sync(self._search, query, abandon_on_cancel=True))
 
     async def plan_read(self, path: str, start: int = 0) -> Plan:
-        if "\0" in path or len(path) > MAX_PATH or not os.path.isabs(path):
+        if "\0" in path or len(path) > MAX_PATH:
             raise OrkasError("bad_path", "Give a path as search_knowledge has given it.")
-        path = os.path.normpath(path)
+        path = await run_sync(self._in_full, path, abandon_on_cancel=True)
         return Plan(
             lambda _tell: run_sync(self._read, path, int(start), abandon_on_cancel=True), meanings_of(path)
         )
+
+    def _in_full(self, path: str) -> str:
+        """What fits no single document fails in `_read`, so that only a call that is allowed learns why."""
+        if path.startswith("~/") and (home := self._environment.get("HOME")):
+            path = os.path.realpath(home) + path[1:]
+        if os.path.isabs(path := os.path.normpath(path)):
+            return path
+        files = self._knowledge.files_named(path, self._environment, self._policy)
+        return files[0] if len(files) == 1 else path
+
+    def _unresolved(self, ending: str) -> OrkasError:
+        if files := self._knowledge.files_named(ending, self._environment, self._policy):
+            named = ", ".join(files[:MAX_NAMESAKES])
+            return OrkasError(
+                "bad_path", f"{len(files):,} documents have that name. Give one in full: {named}"
+            )
+        message = f"No document's path ends in {ending}. Find it with search_knowledge."
+        return OrkasError("not_in_knowledge", message)
 
     def _search(self, query: str) -> ToolResult:
         if not added(self._folders):
@@ -53,10 +72,12 @@ class Librarian:
             return ToolResult(json.dumps({"results": [], "note": note}))
         means = self._means()
         found = self._knowledge.search(query, RESULTS, self._environment, means, self._policy)
-        results = [{"path": each.path, **vars(each.position), "text": each.text} for each in found]
-        notes = {"note": " ".join(means.warnings)} if means.warnings else {}
+        results = [each.as_json() for each in found]
+        notes = {"note": " ".join(dict.fromkeys(means.warnings))} if means.warnings else {}
         return ToolResult(json.dumps({"results": results, **notes}, ensure_ascii=False))
 
     def _read(self, path: str, start: int) -> ToolResult:
+        if not os.path.isabs(path):
+            raise self._unresolved(path)
         text = self._knowledge.text_of(path, self._environment, self._means())
         return ToolResult(shown_page(text, page_in(text, start, None, PAGE_TOKENS)))

@@ -8,16 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from orkas_skills.errors import SkillError
 from orkas_skills.retrieval.embedding import Embedder, EmbeddingError, Means
-from orkas_skills.retrieval.ranking import Ranker
+from orkas_skills.retrieval.ranking import TEXTS, Ranker
 from orkas_skills.retrieval.words import indexable, terms_of
 
 if TYPE_CHECKING:
-    from orkas_skills.retrieval.vectors import Vectors
+    from orkas_skills.retrieval.vectors import Sieve, Vectors
 
 T = TypeVar("T")
 
@@ -27,14 +28,13 @@ FUSED = 30
 RRF_K = 60
 BATCH_SECONDS = 0.2
 
-_SCHEMA = """
+_SCHEMA = f"""
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS sources (key BLOB PRIMARY KEY, version TEXT NOT NULL, problem TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS passages (row INTEGER PRIMARY KEY, source BLOB, name, text, data, digest BLOB);
 CREATE INDEX IF NOT EXISTS by_source ON passages (source);
 CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, model TEXT, signs BLOB, vector BLOB);
-CREATE VIRTUAL TABLE IF NOT EXISTS texts
-    USING fts5(name, about, body, tokenize = 'porter unicode61 remove_diacritics 2');
+{TEXTS}
 """
 
 
@@ -170,16 +170,12 @@ class Index:
         self, query: str, limit: int, means: Means, keep: Callable[[str], bool] = lambda _source: True
     ) -> list[Hit]:
         """Best first. A greater `limit` only adds hits at the end, so that pages fit together."""
-        ranker, terms, wanted = self._ranker(), terms_of(query), limit
-        by_meaning = self._nearest(query, means) if terms and self.embed(means) else []
-        while True:
-            rows = by_words = ranker.best_rows(terms, max(wanted, FUSED) if by_meaning else wanted)
-            if by_meaning:
-                rows = [*dict.fromkeys([*fused(by_words[:FUSED], by_meaning), *by_words])]
-            hits = [hit for hit in self._hits(rows) if keep(hit.source)]
-            if len(hits) >= limit or len(by_words) < wanted:
-                return hits[:limit]
-            wanted *= 4
+        terms, kept = terms_of(query), partial(self._kept, cache(keep))
+        by_meaning = self._nearest(query, means, kept) if terms and self.embed(means) else []
+        rows = self._best_by_words(terms, max(limit, FUSED) if by_meaning else limit, kept)
+        if by_meaning:
+            rows = [*dict.fromkeys([*fused(rows[:FUSED], by_meaning), *rows])]
+        return self._hits(rows[:limit])
 
     @property
     def _db(self) -> sqlite3.Connection:
@@ -217,10 +213,23 @@ class Index:
             self._vectors = Vectors(self._db, embedder.name, self._ranker().total)
         return self._vectors
 
-    def _nearest(self, query: str, means: Means) -> list[int]:
+    def _kept(self, keep: Callable[[str], bool], rows: Sequence[int]) -> list[int]:
+        query = f"SELECT row, source FROM passages WHERE row IN ({','.join(map(str, rows))})"
+        kept = {row for row, key in self._db.execute(query) if keep(os.fsdecode(key))}
+        return [row for row in rows if row in kept]
+
+    def _best_by_words(self, terms: Sequence[str], limit: int, kept: "Sieve") -> list[int]:
+        wanted = limit
+        while True:
+            rows = kept(best := self._ranker().best_rows(terms, wanted))
+            if len(rows) >= limit or len(best) < wanted:
+                return rows
+            wanted *= 4
+
+    def _nearest(self, query: str, means: Means, kept: "Sieve") -> list[int]:
         assert means.embedder
         try:
-            return self._vectors_by(means.embedder).nearest(means.embedder, _storable(query), FUSED)
+            return self._vectors_by(means.embedder).nearest(means.embedder, _storable(query), FUSED, kept)
         except EmbeddingError as error:
             means.warnings.append(_failure_of(error))
             return []

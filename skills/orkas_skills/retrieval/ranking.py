@@ -15,6 +15,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
+TEXTS = """
+CREATE VIRTUAL TABLE IF NOT EXISTS texts
+    USING fts5(name, about, body, tokenize = 'porter unicode61 remove_diacritics 2');
+"""
+
 _K1 = 1.2  # Fixed in FTS5.
 _FLOOR = 1e-6  # The idf that FTS5 gives a word found in half the rows or more.
 _FEW_ROWS = 500

@@ -5,7 +5,7 @@ Only each vector's signs are held in memory. They pick candidates, whose whole v
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ MIN_SIMILARITY = 0.2
 MIN_COVERED = 0.9
 """With vectors for fewer passages, those would be favoured over the rest."""
 MAX_CHARACTERS = 2000
+
+Sieve = Callable[[Sequence[int]], list[int]]
+"""Gives those of the rows that the searcher may see, in their order."""
 
 _MISSING = """
 SELECT min(row) FROM passages WHERE digest NOT IN (SELECT digest FROM vectors) GROUP BY digest ORDER BY 1
@@ -49,19 +52,20 @@ class Vectors:
             means.report("Embedding passages", wanted - len(self._missing), wanted)
         return len(self._missing) <= (1 - MIN_COVERED) * self._total
 
-    def nearest(self, embedder: Embedder, query: str, limit: int) -> list[int]:
+    def nearest(self, embedder: Embedder, query: str, limit: int, kept: Sieve) -> list[int]:
+        """The candidates are sifted only if one of the best is hidden, which is rare and takes longer."""
         [given] = embedder.embed([query[:MAX_CHARACTERS]])
         rows, signs = self._signs = self._signs or self._load()
         if given is None or not len(rows):
             return []
-        wanted = _unit(given)
-        if len(rows) > CANDIDATES:
-            distances = sum(
-                np.bitwise_count(part ^ own).astype(np.uint16)
-                for part, own in zip(signs, _signs_of(wanted), strict=False)
-            )
-            rows = np.sort(rows[np.argpartition(distances, CANDIDATES)[:CANDIDATES]])
-        found = self._select("row, vector", "JOIN vectors USING (digest)", rows.tolist())
+        distances = _distances(signs, wanted := _unit(given))
+        near = rows[np.argpartition(distances, CANDIDATES)[:CANDIDATES]] if len(rows) > CANDIDATES else rows
+        if kept(best := self._best(near.tolist(), wanted, limit)) == best:
+            return best
+        return self._best(_first_kept(rows[np.argsort(distances, kind="stable")], kept), wanted, limit)
+
+    def _best(self, rows: Sequence[int], wanted: NDArray[np.float32], limit: int) -> list[int]:
+        found = self._select("row, vector", "JOIN vectors USING (digest)", sorted(rows))
         if any(len(vector) != 2 * len(wanted) for _, vector in found):
             raise EmbeddingError(
                 "its vectors have changed in size. Choose it again with `orkas embeddings use`"
@@ -100,6 +104,22 @@ class Vectors:
         return np.array([row for row, _ in found], np.int64), signs.reshape(
             len(found) or 1, -1 if found else 0
         ).T.copy()
+
+
+def _distances(signs: NDArray[np.uint64], wanted: NDArray[np.float32]) -> NDArray[np.uint16]:
+    distances = np.zeros(signs.shape[1], np.uint16)
+    for part, own in zip(signs, _signs_of(wanted), strict=False):
+        distances += np.bitwise_count(part ^ own)
+    return distances
+
+
+def _first_kept(rows: NDArray[np.int64], kept: Sieve) -> list[int]:
+    found: list[int] = []
+    for at in range(0, len(rows), CANDIDATES):
+        found += kept(rows[at : at + CANDIDATES].tolist())
+        if len(found) >= CANDIDATES:
+            break
+    return found
 
 
 def _unit(vector: Vector) -> NDArray[np.float32]:

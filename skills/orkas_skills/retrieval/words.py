@@ -15,7 +15,8 @@ _PERSONAL = frozenset({"i", "me", "my", "our", "please", "us", "we"})
 _PIECE = 512
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"[^\W_](?:[^\W_]|[\u0300-\u036f])*+")
+"""FTS5 does not split at a combining accent, such as the dot that lowering leaves of a Turkish capital I."""
 
 
 def indexable(text: str) -> str:
