@@ -19,7 +19,11 @@ from orkas_host.tools.knowledge.base import KnowledgeBase
 
 @click.group()
 def embeddings() -> None:
-    """The model by which searches find meaning, and not only words."""
+    """The model by which searches find meaning, and not only words.
+
+    \b
+    Example: orkas embeddings use
+    """
 
 
 @embeddings.command()
@@ -56,7 +60,11 @@ def use(model: str | None, provider: str | None) -> Report:
 @embeddings.command()
 @reports
 def show() -> Report:
-    """Show which one is in use."""
+    """Show which one is in use.
+
+    \b
+    Example: orkas embeddings show
+    """
     choice = chosen(Folders.of_user())
     return Report(
         asdict(choice) if choice else {"model": None}, [f"Searches use {choice}." if choice else NONE_CHOSEN]
@@ -66,7 +74,11 @@ def show() -> Report:
 @embeddings.command()
 @reports
 def off() -> Report:
-    """Search by words alone, and delete the downloaded model."""
+    """Search by words alone, and delete the downloaded model.
+
+    \b
+    Example: orkas embeddings off
+    """
     require_user(folders := Folders.of_user(), "choose the embedding model")
     deleted = ["Deleted the downloaded model."] * any(folders.models.glob("*"))
     _switch(folders, None)

@@ -39,7 +39,11 @@ _MEDIA = ("image/", "audio/", "video/")
 
 @click.group()
 def kb() -> None:
-    """The knowledge base: your documents, which all your agents can search and read."""
+    """The knowledge base: your documents, which all your agents can search and read.
+
+    \b
+    Example: orkas kb add ~/Documents/handbook
+    """
 
 
 @kb.command()
@@ -78,7 +82,11 @@ def add(paths: tuple[Path, ...]) -> Report:
 @kb.command("list")
 @reports
 def list_command() -> Report:
-    """Bring the index up to date, and list what was added, with the files that are not in it."""
+    """Bring the index up to date, and list what was added, with the files that are not in it.
+
+    \b
+    Example: orkas kb list
+    """
     require_user(folders := Folders.of_user(), "list the knowledge base")
     return _report_on(sources.added(folders), _updated(folders))
 
@@ -87,7 +95,11 @@ def list_command() -> Report:
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @reports
 def remove(paths: tuple[str, ...]) -> Report:
-    """Take what was added out again. Your files stay."""
+    """Take what was added out again. Your files stay.
+
+    \b
+    Example: orkas kb remove ~/Documents/handbook
+    """
     require_user(folders := Folders.of_user(), "remove from the knowledge base")
     with sources.changing(folders) as added:
         roots = set(added)

@@ -32,13 +32,21 @@ _agent = click.option("--agent", metavar="NAME", help="Only this agent's, beside
 
 @click.group()
 def memory() -> None:
-    """What agents keep between conversations: their notes, your profile, and what they have learned."""
+    """What agents keep between conversations: their notes, your profile, and what they have learned.
+
+    \b
+    Example: orkas memory enable
+    """
 
 
 @memory.command()
 @reports
 def enable() -> Report:
-    """Let agents keep notes and a profile of you, which then go to your provider with each request."""
+    """Let agents keep notes and a profile of you, which then go to your provider with each request.
+
+    \b
+    Example: orkas memory enable
+    """
     write_setting(_folders(), MEMORY.key, "true")
     return Report(
         {"enabled": True}, ["Memory is on, from each agent's next turn. To see it: orkas memory show"]
@@ -48,7 +56,11 @@ def enable() -> Report:
 @memory.command()
 @reports
 def disable() -> Report:
-    """Have nothing more kept or sent. What is there stays."""
+    """Have nothing more kept or sent. What is there stays.
+
+    \b
+    Example: orkas memory disable
+    """
     write_setting(_folders(), MEMORY.key, "false")
     return Report({"enabled": False}, ["Memory is off. To delete what is kept: orkas memory erase"])
 
@@ -57,7 +69,11 @@ def disable() -> Report:
 @_agent
 @reports
 def show(agent: str | None) -> Report:
-    """Show all that is kept."""
+    """Show all that is kept.
+
+    \b
+    Example: orkas memory show
+    """
     parts = remembering.stored(folders := _folders(), _named(folders, agent))
     lines = [line for part in parts for line in (_heading(part), *_body(part), "")] or ["Nothing is kept."]
     is_on = MEMORY.read(folders)
@@ -105,7 +121,11 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
 )
 @reports
 def search(query: tuple[str, ...], agent: str | None, limit: int) -> Report:
-    """Search it, with the older entries, best first."""
+    """Search it, with the older entries, best first.
+
+    \b
+    Example: orkas memory search British English
+    """
     folders = _folders()
     with means_of_user(folders) as means:
         hits = remembering.search(folders, _named(folders, agent), " ".join(query), limit, means)
@@ -118,7 +138,11 @@ def search(query: tuple[str, ...], agent: str | None, limit: int) -> Report:
 @click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @reports
 def export(file: Path | None) -> Report:
-    """Write all of it as JSON, with the changes that reflection has made, to FILE or else stdout (-)."""
+    """Write all of it as JSON, with the changes that reflection has made, to FILE or else stdout (-).
+
+    \b
+    Example: orkas memory export memory.json
+    """
     folders = _folders()
     changes = [
         {"agent": mind.agent, **asdict(each)} for mind in minds(folders) for each in History(mind).all()

@@ -74,7 +74,11 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
 @click.option("--model", help="In the place of that provider's cheap one.")
 @reports
 def enable(provider: str | None, model: str | None) -> Report:
-    """Have agents reflect about every 12 hours, while the service runs."""
+    """Have agents reflect about every 12 hours, while the service runs.
+
+    \b
+    Example: orkas reflect enable
+    """
     folders = _folders()
     if model and not provider:
         raise click.UsageError("--model goes with --provider.")
@@ -94,7 +98,11 @@ def enable(provider: str | None, model: str | None) -> Report:
 @reflect.command()
 @reports
 def disable() -> Report:
-    """Stop reflecting, and keep private skills and competence out of prompts. They stay on disk."""
+    """Stop reflecting, and keep private skills and competence out of prompts. They stay on disk.
+
+    \b
+    Example: orkas reflect disable
+    """
     write_setting(_folders(), EVOLUTION.key, "false")
     return Report(
         {"enabled": False}, ["Self-evolution is off. To delete what was learned: orkas memory erase"]
@@ -105,7 +113,11 @@ def disable() -> Report:
 @click.option("--agent", metavar="NAME", help="Only this one's.")
 @reports
 def log(agent: str | None) -> Report:
-    """Show each change as a diff, oldest first, and when the next reflection is due."""
+    """Show each change as a diff, oldest first, and when the next reflection is due.
+
+    \b
+    Example: orkas reflect log
+    """
     schedule, is_on = read_schedule(folders := _folders()), EVOLUTION.read(folders)
     meant = [mind for mind in minds(folders) if (agent or mind.agent).casefold() == mind.agent]
     changes = sorted(
@@ -125,7 +137,11 @@ def log(agent: str | None) -> Report:
 @click.argument("id")
 @reports
 def undo(id: str) -> Report:
-    """Take back one change."""
+    """Take back one change.
+
+    \b
+    Example: orkas reflect undo 172c2205
+    """
     agent, change = remembering.undo(_folders(), id)
     outcome = "is removed" if change.before is None else "is as it was"
     return Report(_fields(agent, change), [f"Undone: {change.file} of {agent} {outcome}."])

@@ -95,7 +95,7 @@ READ_KNOWLEDGE = Signature(
     "Read a document that search_knowledge has found.",
     {
         "path": _TEXT,
-        "start": {"type": "integer", "minimum": 0, "description": "The offset in characters."},
+        "start": {"type": "integer", "minimum": 0, "description": "In characters, as a search gives it."},
     },
     required=("path",),
     read_only=True,

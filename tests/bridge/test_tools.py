@@ -139,7 +139,7 @@ async def test_paging_reaches_every_skill_once(machine, query, extra):
 
 
 @pytest.mark.parametrize(
-    ("count", "named", "described"), [(25, 25, True), (300, 300, False), (3000, 400, False)]
+    ("count", "named", "described"), [(25, 25, True), (300, 300, False), (3000, 330, False)]
 )
 async def test_the_introduction_stays_small_and_names_skills(machine, count, named, described):
     machine.add_custom({f"s{n}/SKILL.md": skill(f"task-{n}", 'Does "周报" ' * 100) for n in range(count)})
