@@ -3,12 +3,15 @@
 import re
 
 import click
+import pytest
 
 from orkas_host.cli.main import orkas
+from orkas_host.conversations.store import Store
+from orkas_host.engine.events import Opened
 from support.connectors import add
 from support.group import make
 from support.machine import REPO, program, read_until
-from support.repos import skill
+from support.repos import skill, write_files
 
 
 def commands(command=orkas, path="orkas"):
@@ -76,19 +79,34 @@ def test_mistyped_names_get_suggestions(machine, provider):
         assert re.search(rf"(Did you mean|try) [^.]*{name}", said), said
 
 
-def test_the_manuals_line_makes_bash_complete_commands_options_and_names(machine):
+@pytest.mark.parametrize(
+    ("shell", "file", "before", "echo"),
+    [
+        ("bash", ".bashrc", "", 'orkas() { echo "<<$*>>"; }'),
+        ("zsh", ".zshrc", "autoload -U compinit; compinit -u", 'orkas() { echo "<<$*>>"; }'),
+        ("fish", ".config/fish/config.fish", "", 'function orkas; echo "<<$argv>>"; end'),
+    ],
+)
+def test_the_manuals_line_makes_a_shell_complete_commands_options_and_names(
+    machine, shell, file, before, echo
+):
     machine.install("office", {"report/SKILL.md": skill("report")})
     add(machine, "notes")
-    line = re.search(r"`(eval .*bash_source.*)`", (REPO / "docs/reference.md").read_text())[1]
-    (machine.home / ".bashrc").write_text(f'{line}\norkas() {{ echo "<$*>"; }}\n')
+    make(machine, "editor")
+    id = Store(machine.folders).create(Opened("commander", str(machine.workspace)))
+    line = re.search(rf"`([^`]*{shell}_source.*)`", (REPO / "docs/reference.md").read_text())[1]
+    write_files(machine.home, {file: "\n".join([before, line.replace("\\|", "|"), echo, ""])})
     completed = {
         "conso\t--no-o\t": "console --no-open",
         "pkg rem\tof\t": "pkg remove office",
         "skill show rep\t": "skill show report",
         "mcp logs \t": "mcp logs custom-notes",
         "connect gem\t": "connect gemini",
+        "secret set KEY --for o\t": "secret set KEY --for office",
+        "chat --agent e\t--resume \t": f"chat --agent editor --resume {id}",
     }
-    with machine.in_terminal(program("bash"), "-i") as (_, terminal):
+    machine.env["TERM"] = "xterm"
+    with machine.in_terminal(program(shell), "-i") as (_, terminal):
         for typed, whole in completed.items():
             terminal.write(f"orkas {typed}\n".encode())
-            assert f"<{whole}>" in read_until(terminal, "<", ">")
+            assert f"<<{whole}>>" in read_until(terminal, "<<", ">>")

@@ -13,6 +13,7 @@ from orkas_host.app import connecting, linking, membership
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
+from orkas_host.cli import completions
 from orkas_host.cli.agent_limits import lines_on, shown, with_lists
 from orkas_host.external_agents.known import AGENTS, usual_name
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members, nearest
@@ -84,7 +85,7 @@ def edit(name: str, **given: Any) -> Report:
 
 
 @agent.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completions.members)
 @reports
 def show(name: str) -> Report:
     """Show a member.
@@ -100,7 +101,7 @@ def show(name: str) -> Report:
 
 
 @agent.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completions.members)
 @reports
 def remove(name: str) -> Report:
     """Remove a member, with its allow-lists and grants. Its conversations stay.

@@ -9,6 +9,7 @@ import click
 from orkas_host.app import request_reports, talking
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, print_report, reports
+from orkas_host.cli import completions
 from orkas_host.cli.prompts import POLL_SECONDS, Prompter
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import caller, require_user
@@ -38,7 +39,7 @@ def list_command() -> Report:
 
 
 @approvals.command()
-@click.argument("id")
+@click.argument("id", shell_complete=completions.requests)
 @click.option("--run", "for_run", is_flag=True, help="And the like, until the agent's run ends.")
 @click.option("--always", is_flag=True, help="And the like, until you revoke the grant.")
 @click.option("--connector", "widely", is_flag=True, help="With either: all of the connector's tools.")
@@ -58,7 +59,7 @@ def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
 
 
 @approvals.command()
-@click.argument("id")
+@click.argument("id", shell_complete=completions.requests)
 @reports
 def deny(id: str) -> Report:
     """Refuse a waiting call. The agent is told.

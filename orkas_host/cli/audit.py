@@ -12,6 +12,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.base.text import count
+from orkas_host.cli import completions
 from orkas_host.safety.audit import Audit, Entry
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -23,7 +24,7 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 @click.command()
 @click.option("--agent", help="Only this agent's calls. Your own are those of `user`.")
-@click.option("--connector", help="Only calls to this connector.")
+@click.option("--connector", help="Only calls to this connector.", shell_complete=completions.connectors)
 @click.option("--tool", help="Only calls of this tool.")
 @click.option("--since", metavar="TIME", help="Such as 2h, 7d, today, 2026-01-31 or 2026-01-31T09:00.")
 @click.option("--until", metavar="TIME", help="Likewise. A date includes that whole day.")

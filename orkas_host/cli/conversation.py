@@ -14,11 +14,14 @@ from orkas_host.app.talking import Talk
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, print_report, reports, table
 from orkas_host.base.text import inert
+from orkas_host.cli import completions
 from orkas_host.conversations.log import fields_of
 from orkas_host.conversations.store import Store, Summary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.transcript import messages_in
 from orkas_host.safety.callers import require_user
+
+_id = click.argument("id", shell_complete=completions.conversations)
 
 
 @click.group()
@@ -58,7 +61,7 @@ def list_command() -> Report:
 
 
 @conversation.command()
-@click.argument("id")
+@_id
 @click.option("--follow", "-f", is_flag=True, help="Then show each event as it comes, until Ctrl-C.")
 @click.option("--full", is_flag=True, help="Show all of each result.")
 @click.option("--all", "with_hidden", is_flag=True, help="Show the anonymous workers too.")
@@ -110,7 +113,7 @@ def _fields(summary: Summary, events: Sequence[Logged], with_hidden: bool) -> di
 
 
 @conversation.command()
-@click.argument("id")
+@_id
 @click.option("--turns", type=click.IntRange(0), metavar="N", help="Keep only the first N.")
 @reports
 def fork(id: str, turns: int | None) -> Report:
@@ -127,7 +130,7 @@ def fork(id: str, turns: int | None) -> Report:
 
 
 @conversation.command()
-@click.argument("id")
+@_id
 @reports
 def stop(id: str) -> Report:
     """End the work of all its agents, with their jobs and processes, and withdraw what they have asked.
@@ -143,7 +146,7 @@ def stop(id: str) -> Report:
 
 
 @conversation.command()
-@click.argument("id")
+@_id
 @reports
 def remove(id: str) -> Report:
     """Delete a conversation and its saved outputs.

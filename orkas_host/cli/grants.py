@@ -10,6 +10,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
+from orkas_host.cli import completions
 from orkas_host.safety.grants import FOLDER, Grant, Grants, connector_and_tool, connector_in
 
 
@@ -40,7 +41,11 @@ def list_command(agent: str | None) -> Report:
 @click.option("--folder", type=click.Path(path_type=Path), help="Let scripts read this folder.")
 @click.option("--write", is_flag=True, help="And write in it.")
 @click.option("--network", metavar="NAME", help="Let this package or skill have the network, unasked.")
-@click.option("--connector", help="Let an agent call this connector, except its destructive tools.")
+@click.option(
+    "--connector",
+    help="Let an agent call this connector, except its destructive tools.",
+    shell_complete=completions.connectors,
+)
 @click.option("--tool", help="Only this tool of it, destructive or not.")
 @click.option("--agent", help="Whom it is for, or `all`. A folder is by default for all, and for you.")
 @reports
@@ -88,7 +93,7 @@ def add(
 @click.option("--agent", help="Those given to this agent by name.")
 @click.option("--folder", type=click.Path(path_type=Path), help="Those of this folder.")
 @click.option("--network", metavar="NAME", help="Those of the network, for this package or skill.")
-@click.option("--connector", help="Those of this connector.")
+@click.option("--connector", help="Those of this connector.", shell_complete=completions.connectors)
 @click.option("--all", "everything", is_flag=True, help="Every grant.")
 @reports
 def revoke(

@@ -84,8 +84,6 @@ def add(
         headers = dict(map(typed.header, header))
         config = Config(transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth)
         return _added(users_connectors(), custom_id(name), config)
-    if command and command[0].startswith(("http://", "https://")):
-        raise click.UsageError(f"A remote server is added with: orkas mcp add {name} --url URL")
     if url or not (command or catalog):
         is_offered = not url and name in builtin.offers()
         raise click.UsageError(

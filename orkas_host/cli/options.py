@@ -1,12 +1,10 @@
 """Options and arguments that several commands share."""
 
-import os
 from pathlib import Path
 
 import click
 
-from orkas_host.base.completion import completing
-from orkas_host.base.folders import Folders
+from orkas_host.cli import completions
 
 workspace = click.option(
     "--workspace",
@@ -31,21 +29,5 @@ rows = click.option(
     help="Replace a row of the profile, as with shell.enabled=false. May be repeated.",
 )
 
-
-def _connectors(folders: Folders) -> list[str]:
-    from orkas_host.connectors.store import Connectors
-    from orkas_host.safety.callers import caller
-    from orkas_host.safety.vault.store import Vault
-
-    return [each.id for each in Connectors(folders, Vault(folders, {}), caller(folders)).all()]
-
-
-def _skills(folders: Folders) -> list[str]:
-    from orkas_host.app.library import Library
-
-    return [skill.id for skill in Library(folders, os.environ).for_caller().listed]
-
-
-connector = click.argument("connector", shell_complete=completing(_connectors))
-skills = completing(_skills)
-skill = click.argument("name", shell_complete=skills)
+connector = click.argument("connector", shell_complete=completions.connectors)
+skill = click.argument("name", shell_complete=completions.skills)

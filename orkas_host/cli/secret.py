@@ -12,6 +12,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
+from orkas_host.cli import completions
 from orkas_host.cli.vaults import ask, users_connectors
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.vault.keys import PASSPHRASE, Home, ask_passphrase
@@ -29,7 +30,12 @@ def secret() -> None:
 @secret.command("set", context_settings={"allow_extra_args": True})
 @click.argument("name")
 @click.option(
-    "--for", "given", required=True, metavar="PACKAGE", help="The package, or connector, that gets it."
+    "--for",
+    "given",
+    required=True,
+    metavar="PACKAGE",
+    help="The package, or connector, that gets it.",
+    shell_complete=completions.owners_of_secrets,
 )
 @reports
 def set_command(name: str, given: str) -> Report:
@@ -50,7 +56,13 @@ def set_command(name: str, given: str) -> Report:
 
 
 @secret.command("list")
-@click.option("--for", "given", metavar="PACKAGE", help="Only this package's, or connector's.")
+@click.option(
+    "--for",
+    "given",
+    metavar="PACKAGE",
+    help="Only this package's, or connector's.",
+    shell_complete=completions.owners_of_secrets,
+)
 @reports
 def list_command(given: str | None) -> Report:
     """List the names, and say where the key is. No command shows a value.
@@ -68,7 +80,13 @@ def list_command(given: str | None) -> Report:
 
 @secret.command()
 @click.argument("name")
-@click.option("--for", "given", metavar="PACKAGE", help="Whose, if several have one of that name.")
+@click.option(
+    "--for",
+    "given",
+    metavar="PACKAGE",
+    help="Whose, if several have one of that name.",
+    shell_complete=completions.owners_of_secrets,
+)
 @reports
 def remove(name: str, given: str | None) -> Report:
     """Delete a secret.

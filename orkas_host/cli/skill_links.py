@@ -7,7 +7,7 @@ import click
 from orkas_host.app import linking
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
-from orkas_host.cli import options
+from orkas_host.cli import completions
 from orkas_host.packages.links import Link, Links
 
 _WARNING = (
@@ -19,7 +19,7 @@ _agents = click.option("--agent", "agents", multiple=True, help="Only for this a
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[SKILL]...", shell_complete=options.skills)
+@click.argument("names", nargs=-1, metavar="[SKILL]...", shell_complete=completions.skills)
 @_agents
 @reports
 def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
@@ -41,7 +41,7 @@ def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
 
 
 @click.command()
-@click.argument("names", nargs=-1, required=True, metavar="SKILL...", shell_complete=options.skills)
+@click.argument("names", nargs=-1, required=True, metavar="SKILL...", shell_complete=completions.skills)
 @_agents
 @reports
 def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:

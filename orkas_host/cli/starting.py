@@ -94,7 +94,8 @@ def dispatch(
 
 
 def _as_json(event: ExternalEvent) -> str:
-    fields = {name: value for name, value in vars(event).items() if name not in ("actor", "goes_on")}
+    of_a_room = ("actor", "goes_on", "beside_failure")
+    fields = {name: value for name, value in vars(event).items() if name not in of_a_room}
     return json.dumps({"type": event.type, **fields})
 
 

@@ -14,7 +14,7 @@ from orkas_host.app.agent.profiles import profile, rows_in
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.cli import options
+from orkas_host.cli import completions, options
 from orkas_host.conversations.store import Store, Summary
 from orkas_host.safety.runs import COMMANDER
 
@@ -25,11 +25,20 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """Gives the command a `talk` in the place of these options."""
 
     def decorate(command: Callable[..., R]) -> Callable[..., R]:
-        @click.option("--resume", metavar="ID", help="Go on with that conversation.")
+        @click.option(
+            "--resume",
+            metavar="ID",
+            help="Go on with that conversation.",
+            shell_complete=completions.conversations,
+        )
         @click.option(
             "--continue", "-c", "latest", is_flag=True, help="Go on with this workspace's last one."
         )
-        @click.option("--agent", help="Talk with this member alone. The default is commander.")
+        @click.option(
+            "--agent",
+            help="Talk with this member alone. The default is commander.",
+            shell_complete=completions.members,
+        )
         @click.option(
             "--provider", "use", multiple=True, metavar="NAME", help="Only this one. May be repeated."
         )

@@ -15,8 +15,9 @@ from orkas_host.base.text import shorten
 from orkas_host.connectors.access import CALL, Access, meaning_of
 from orkas_host.connectors.link import Link, NotSentError
 from orkas_host.connectors.listing import Listing, description_of
+from orkas_host.connectors.store import Summary
 from orkas_host.connectors.targets import Target
-from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
+from orkas_host.engine.tools import Meaning, Need, Plan, PlanError, Tell, ToolResult
 from orkas_host.safety.grants import CONNECTOR, Grants, connector_subject
 from orkas_host.safety.results import is_shallow
 
@@ -32,16 +33,22 @@ class Caller:
         self._grants = Grants(access.connectors.folders)
 
     async def plan(self, connector: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Plan:
-        """It starts the server, since consent is to the tool as the server defines it now."""
         summary = self._access.find(connector)
+        try:
+            return await self._plan(summary, connector, tool, arguments or {})
+        except OrkasError as error:
+            raise PlanError(error, {"connector": meaning_of(summary.id)}) from error
+
+    async def _plan(self, summary: Summary, connector: str, tool: str, arguments: Mapping[str, Any]) -> Plan:
+        """It starts the server, since consent is to the tool as the server defines it now."""
         meanings = {"connector": meaning_of(summary.id), "tool": Meaning((tool,))}
         if (link := self._access.ready_link(summary)) is None or tool not in link.listing.tools:
-            given = {"connector": connector, "tool": tool, "arguments": arguments or {}}
+            given = {"connector": connector, "tool": tool, "arguments": arguments}
             if reason := self._access.denial(CALL, given, meanings):
                 return Plan(partial(_refuse, reason), meanings)
             link = await self._link_with(tool, await self._access.target(summary))
         need = _need(link.target, link.listing, tool)
-        return Plan(partial(self._execute, link, need, tool, arguments or {}), meanings, (need,))
+        return Plan(partial(self._execute, link, need, tool, arguments), meanings, (need,))
 
     async def _link_with(self, tool: str, target: Target) -> Link:
         link = await self._access.pool.open(target)

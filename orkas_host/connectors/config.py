@@ -90,6 +90,8 @@ def _local_faults(config: Config) -> Iterator[str]:
         yield "It has no command."
     elif re.match(r"\w+=", config.command[0]):
         yield "Its command starts with a variable. Give that apart, as with --env NAME=VALUE."
+    elif config.command[0].startswith(("http://", "https://")):
+        yield "Its command is an address. Give that as a remote server's, as with --url URL."
     if any(not name or "=" in name for name in config.env):
         yield "A variable's name is empty, or has '=' in it."
     if any("\0" in text for text in (*config.command, *config.env, *config.env.values(), config.folder)):

@@ -31,7 +31,7 @@ class Summary:
     workspace: str
     title: str
     status: str
-    """How its last turn has ended, or else `running`, `waiting` or `interrupted`."""
+    """How the answer to its last message has ended, or else `running`, `waiting` or `interrupted`."""
     changed_at: float
 
 
@@ -158,4 +158,4 @@ def _ending(log: Path) -> str | None:
             return None if began >= 0 else "done"
         event, _ = parse_line(data[finished + 1 : data.find(b"\n", finished + 1)], log, "its last turn's end")
     assert isinstance(event, Finished)
-    return None if event.goes_on else event.status
+    return None if event.goes_on else "failed" if event.beside_failure else event.status

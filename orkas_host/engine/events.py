@@ -231,6 +231,8 @@ class Finished(OfActor):
     """The last reply, or what went wrong."""
     goes_on: bool = False
     """Whether the conversation has other turns under way or due."""
+    beside_failure: bool = False
+    """Whether another of the turns that answer the user's last message has been cut short."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from orkas_host.engine.tools import Call, Decision, Plan, Question, Tell, Tool, ToolResult
+from orkas_host.engine.tools import Call, Decision, Plan, PlanError, Question, Tell, Tool, ToolResult
 
 MAX_COMPLAINT = 300
 
@@ -69,14 +69,18 @@ class Pipeline:
         try:
             try:
                 result = await self._advance(progress, tell)
+            except PlanError as error:
+                progress.call = replace(progress.call, meanings=error.meanings)
+                result = self._failure(progress, error.cause)
             except Exception as error:
-                progress.outcome = "failed"
-                result = ToolResult(
-                    self._stages.explain(error), True, code=str(getattr(error, "code", "system"))
-                )
+                result = self._failure(progress, error)
             return await self._stages.post_process(result)
         finally:
             self._record_end(progress)
+
+    def _failure(self, progress: _Progress, error: Exception) -> ToolResult:
+        progress.outcome = "failed"
+        return ToolResult(self._stages.explain(error), True, code=str(getattr(error, "code", "system")))
 
     async def _advance(self, progress: _Progress, tell: Tell) -> ToolResult:
         if complaint := self._complaint(progress.call):

@@ -116,6 +116,13 @@ class Plan:
     needs: tuple[Need, ...] = ()
 
 
+class PlanError(Exception):
+    """Wraps why a call has no plan, so that its record still says what it was about."""
+
+    def __init__(self, cause: Exception, meanings: Mapping[str, Meaning]) -> None:
+        self.cause, self.meanings = cause, meanings
+
+
 Planner = Callable[..., Awaitable[Plan]]
 """Takes a call's arguments by keyword."""
 

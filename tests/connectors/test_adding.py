@@ -60,7 +60,7 @@ def test_a_users_connector_cannot_pose_as_the_catalogues(machine):
         (["--url", URL, "--client-secret", "hunter22"], 1, "client id"),
         (["--url", URL, "--", "server"], 2, "one of"),
         (["--env", "hunter22!", "--", "server"], 2, "NAME=VALUE"),
-        ([URL], 2, "--url"),
+        ([URL], 1, "--url"),
         (["--", "KEY=hunter22", "server"], 1, "--env"),
         (["npx", "-y", "server"], 2, "put -- before"),
         ([], 2, "one of"),

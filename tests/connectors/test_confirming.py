@@ -42,6 +42,15 @@ async def test_even_a_read_only_tool_asks_and_nothing_runs_before_the_answer(mac
     assert [each["outcome"] for each in entries] == ["refused", "done", "refused"]
 
 
+async def test_the_audit_names_the_connector_of_a_call_that_never_reaches_a_tool(machine):
+    machine.orkas("mcp", "add", "broken", "--", "false")
+    async with machine.bridge() as agent:
+        for connector in ("quirky", "broken"):
+            assert (await agent.call_tool(CALL, use("marker", connector))).is_error
+            [entry] = machine.json("audit", "--connector", connector)["entries"]
+            assert (entry["outcome"], entry["targets"]) == ("failed", {"connector": f"custom-{connector}"})
+
+
 async def test_an_answer_holds_for_its_tool_its_agent_and_its_time(machine):
     async with machine.bridge() as agent:
         await answered(machine, agent, "echo", "--run")

@@ -178,6 +178,13 @@ def test_an_address_is_not_taken_for_a_command(url):
     assert "remote server" in ask("POST", f"{url}api/connectors/preview", json={"form": form}).text
 
 
+def test_a_search_says_when_it_had_only_words(machine, url, model_folder):
+    machine.orkas("embeddings", "use", model_folder)
+    next(machine.folders.models.glob("*/model.onnx")).unlink()
+    [problem] = ask("GET", f"{url}api/skills?query=install").json()["problems"]
+    assert "Only words were matched" in problem
+
+
 def test_a_new_secret_is_masked_in_a_conversation_even_if_markdown_would_split_it(machine, url, provider):
     provider.add_to(machine, "openai")
     by_role(provider, commander=["It is walrus*tusk*42"])

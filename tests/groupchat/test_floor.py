@@ -4,6 +4,7 @@ import pytest
 from orkas_host.app import membership
 from orkas_host.app.agent.conversations import Order
 from orkas_host.base.errors import OrkasError
+from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Began, Finished, Replied, Returned, Told
 from orkas_host.engine.model import ProviderError
 from orkas_host.groupchat.addressing import mentioned_in, without_marker
@@ -183,6 +184,18 @@ async def test_one_message_reaches_all_that_it_mentions_and_a_failure_is_not_hid
     agent.id, ending = await agent.host.conversations.ask(order)
     assert (ending.status, ending.actor, sorted(speakers(agent))) == ("failed", "tutor", ["coder", "tutor"])
     assert agent.events(Told)[0] == Told("@tutor @coder hello", also=("coder",), actor="tutor")
+
+
+async def test_a_conversation_is_listed_as_failed_even_if_another_addressee_ends_well_later(agent, machine):
+    async def after_the_tutor(*_):
+        await agent.until_ended("tutor", 0)
+        return "Here."
+
+    agent.scripts("tutor", ProviderError("refused", "no"))
+    agent.scripts("coder", after_the_tutor)
+    for text, status in {"@tutor @coder hello": "failed", "@coder only you": "done"}.items():
+        assert (await agent.turn(text=text)).status == "done"
+        assert Store(machine.folders).summary(agent.id).status == status
 
 
 async def test_a_mistyped_mention_sends_nothing(agent):

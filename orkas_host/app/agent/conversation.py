@@ -209,7 +209,10 @@ class Conversation:
             self.bus.add(message)
         is_due = actor.is_due and ending.status == "done"
         goes_on = ending.goes_on or is_due or any(each is not actor for each in room.busy)
-        line.add(replace(ending, text=actor.spoken(ending.text), goes_on=goes_on))
+        beside_failure = ending.status == "done" and any(id != actor.id for id in room.cut_short)
+        line.add(
+            replace(ending, text=actor.spoken(ending.text), goes_on=goes_on, beside_failure=beside_failure)
+        )
         self.bus.observers.pop(actor.id, None)
 
     def _withdraw_requests(self, of: Actor | None = None) -> None:

@@ -117,8 +117,6 @@ def _config_in(desk: Desk, form: Form) -> tuple[str, Config]:
     if form.url:
         config = Config(transport_of(form.url), url=form.url.strip(), headers=dict(map(typed.header, lines)))
         id, config = custom_id(form.name), checked(config)
-    elif form.command.strip().startswith(("http://", "https://")):
-        raise OrkasError("usage", "That is an address. As its kind, choose a remote server.")
     else:
         config = Config("stdio", _words_of(form.command), dict(map(typed.variable, lines)))
         unused = [name for name in form.secrets if name not in placeholders.names_in(config)]

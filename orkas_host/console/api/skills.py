@@ -19,11 +19,11 @@ INDEXING_SECONDS = 5
 def listing(desk: Desk, query: str = "") -> Fields:
     skills = (library := Library(desk.folders, os.environ)).for_user()
     found = skills.everything
-    if query.strip():
-        found = library.search(
-            skills, query, RESULTS, Means(embedder_for(desk.folders, os.environ), INDEXING_SECONDS)
-        )
     problems = [f"Cannot load {each.path}: {each.reason}" for each in skills.problems]
+    if query.strip():
+        means = Means(embedder_for(desk.folders, os.environ), INDEXING_SECONDS)
+        found = library.search(skills, query, RESULTS, means)
+        problems += dict.fromkeys(means.warnings)
     return {
         "skills": [_card(skills, each) for each in found[:SHOWN]],
         "total": len(found),

@@ -15,19 +15,25 @@ const ITEMS = {
       h("pre", item.arguments), h("pre", item.result)),
 };
 
+/** Each message that is not sent, by its conversation. They outlast a visit to another page. */
+const drafts = new Map();
+addEventListener("beforeunload", (event) => drafts.size > 0 && event.preventDefault());
+
 export const conversations = (page) => (page.path[0] ? one(page) : all());
 
-function composer(label, send, ...more) {
+function composer(id, label, send, ...more) {
   const onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     text.form.requestSubmit();
   };
-  const text = h("textarea", { rows: 2, required: true, "aria-label": "Message", onkeydown });
+  const oninput = () => (text.value.trim() ? drafts.set(id, text.value) : drafts.delete(id));
+  const text = h("textarea", { rows: 2, required: true, "aria-label": "Message", value: drafts.get(id) ?? "", onkeydown, oninput });
   const submit = async () => {
     const typed = text.value;
     await send(typed);
     if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
+    oninput();
   };
   return [text, h("div.inline", form(label, submit, text, more))];
 }
@@ -38,7 +44,7 @@ async function all() {
   const start = async (text) => {
     location.hash = `conversations/${(await post("conversations/send", { text, agent: agent.value })).id}`;
   };
-  const [text, starter] = composer("Start", start, agents.length > 1 && field("With", agent));
+  const [text, starter] = composer("", "Start", start, agents.length > 1 && field("With", agent));
   text.placeholder = `Give a task, to be done in ${workspace}`;
   const rows = conversations.map((each) => [
     link(["conversations", each.id], h("span.clamped", each.title || each.id)),
@@ -58,7 +64,7 @@ function one({ path: [id], signal }) {
   const [top, items, running, failure] = [h("div.stack"), h("div.stack"), h("div"), h("div")];
   const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true });
   const resume = button("Go on", () => post("conversations/send", { id, text: "" }), { hidden: true });
-  const [text, sender] = composer("Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
+  const [text, sender] = composer(id, "Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
   const box = h("div.card.composer", { hidden: true }, sender);
   const hear = (news) => {
     fill(failure, news.error && problem(news.error.message));
