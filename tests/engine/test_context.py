@@ -175,3 +175,8 @@ def test_the_estimate_counts_each_script_at_its_own_rate(text, tokens):
 @given(st.text(), st.integers(0, 50))
 def test_what_is_said_to_fit_does(text, tokens):
     assert tokens_in(text[: fitting(text, tokens)]) <= tokens
+
+
+async def test_half_a_character_in_a_scripts_input_reaches_it_as_an_escape(agent, machine):
+    machine.add_custom({"echo/SKILL.md": skill("echo"), "echo/go.sh": "cat"})
+    assert "a\\ud83d" in await agent.does(use("run_skill", skill="echo", script="go.sh", stdin="a\ud83d"))
