@@ -8,7 +8,7 @@ from orkas_host.memory.screening import fault_in
 
 MAX_CHARACTERS = 2000
 
-_STRENGTHS, _WEAKNESSES = "## Strengths", "## Weaknesses"
+HEADINGS = "## Strengths", "## Weaknesses"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Competence:
 
     @property
     def lines(self) -> list[str]:
-        parts = ((_STRENGTHS, self.strengths), (_WEAKNESSES, self.weaknesses))
+        parts = zip(HEADINGS, (self.strengths, self.weaknesses), strict=True)
         return [
             line for heading, some in parts if some for line in (heading, *(f"- {each}" for each in some))
         ]

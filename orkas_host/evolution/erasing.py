@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import regex
+
 from orkas_host.base.atomic import delete, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import count
 from orkas_host.conversations.log import read_log
 from orkas_host.engine.events import Told
 from orkas_host.evolution.changes import Change, History
+from orkas_host.evolution.competence import HEADINGS
 from orkas_host.memory import drafts
 from orkas_host.memory.pages import unstamped
 from orkas_host.memory.places import Mind
@@ -21,6 +24,8 @@ from orkas_skills.errors import SkillError
 
 ERASED = "(erased)"
 
+_COMPETENCE_HEADING = re.compile(f"(?m)^({'|'.join(HEADINGS)})$")
+_IN_A_FIELD = {'"': r'\\?"', "\\": r"\\{1,2}"}
 _FIELD_START = re.compile(r"(?m)^(?=[\w-]+:)")
 _FIELD = re.compile(r"(?s)([\w-]+):(.*)")
 
@@ -38,7 +43,7 @@ class Trace:
 
 def in_file(title: str, file: Path, text: str) -> Iterator[Trace]:
     """A skill whose name has the text cannot stay, since its folder has that name too."""
-    if file.name == "SKILL.md" and _has(file.parent.name, text):
+    if file.name == "SKILL.md" and _is_in_name(file, text):
         told = f"{title}: the whole skill, since its name has that text"
         yield Trace([told], f"Removed {title}.", partial(delete, file.parent))
     elif (new := _without(old := drafts.draft_text(file), text, file.name)) != old:
@@ -54,14 +59,14 @@ def in_file(title: str, file: Path, text: str) -> Iterator[Trace]:
 
 def in_drafts(folder: Path, text: str, *, deep: bool) -> Iterator[Trace]:
     for file in sorted((folder.rglob if deep else folder.glob)(drafts.PATTERN)):
-        if not (file.parent.parent.name == "skills" and _has(file.parent.name, text)):
+        if not (file.parent.parent.name == "skills" and _is_in_name(file, text)):
             yield from in_file(f"the draft {file}", file, text)
 
 
 def in_records(mind: Mind, text: str) -> Iterator[Trace]:
     """A record is cut as its file is, so that it can still be undone."""
     old = (history := History(mind)).all()
-    new = [_redacted(each, text) for each in old if not _has(Path(each.file).parent.name, text)]
+    new = [_redacted(each, text) for each in old if not _is_in_name(Path(each.file), text)]
     if touched := sum(each not in new for each in old):
         what = f"{count(touched, 'record')} of {mind.agent}'s changes"
         yield Trace([f"{what}: the same text"], f"Erased it from {what}.", partial(history.write, new))
@@ -78,7 +83,9 @@ def _is_in_request(log: Path, text: str) -> bool:
         return False
     except OrkasError:
         return True
-    return _has(told.replace("\\", ""), text.replace("\\", ""))
+    return any(
+        _has(each.replace("\\", ""), text.replace("\\", "")) for each in (told, told.replace("\\n", " "))
+    )
 
 
 def _redacted(change: Change, text: str) -> Change:
@@ -90,7 +97,7 @@ def _redacted(change: Change, text: str) -> Change:
 
 
 def _without(content: str, text: str, name: str) -> str:
-    """What gives a file its form stays: a page's stamp, and a skill's fences and keys."""
+    """A file keeps its form: a page's stamp, a competence's headings, a skill's fences and keys."""
     if not _has(content, text):
         return content
     content = content.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -104,7 +111,8 @@ def _without(content: str, text: str, name: str) -> str:
         *before, fence = opening.splitlines(keepends=True)
         fields = (_field_without(each, text) for each in _FIELD_START.split(block))
         head = "".join([_lines_without("".join(before), text), fence, *fields, closing])
-    return head + _lines_without(body, text)
+    parts = _COMPETENCE_HEADING.split(body) if "competence" in name else [body]
+    return head + "".join(part if at % 2 else _lines_without(part, text) for at, part in enumerate(parts))
 
 
 def _field_without(field: str, text: str) -> str:
@@ -115,8 +123,20 @@ def _field_without(field: str, text: str) -> str:
 
 
 def _lines_without(lines: str, text: str) -> str:
-    return "".join(line for line in re.findall(r".*\n?", lines) if not _has(line, text))
+    return regex.sub(rf"(?m)^.*{_pattern_of(text)}.*\n?", "", lines)
 
 
 def _has(content: str, text: str) -> bool:
-    return text.casefold() in content.casefold()
+    return bool(regex.search(_pattern_of(text), content))
+
+
+def _is_in_name(file: Path, text: str) -> bool:
+    """Of its folder, which has hyphens between a text's words."""
+    words = re.findall(r"[^\W_]+", text)
+    return _has(file.parent.name, text) or (len(words) > 1 and _has(file.parent.name, "-".join(words)))
+
+
+def _pattern_of(text: str) -> str:
+    """In any case, wrapped at any space, and with the backslashes of a quoted field."""
+    words = ("".join(_IN_A_FIELD.get(each) or regex.escape(each) for each in word) for word in text.split())
+    return "(?fi:" + r"\s+".join(words) + ")"

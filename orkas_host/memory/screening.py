@@ -63,19 +63,24 @@ _NAMED_SECRET = re.compile(
     r"(?i)(?:(?P<password>pass(?:word|wd|phrase|code)|密码|密碼|口令)|(?P<pin>\bpin)|(?P<token>token|令牌)"
     r"|secret|api[ _-]?key|access[ _-]?key|bearer|密钥|密鑰)"
     r"""(?:_key)?(?: (?:for|of|to) [\w .-]{1,30}?)?["'`]?(?: is| was| ?[是为為]|(?<=bearer) | ?[:=])[ :]{0,3}["'`]?(?P<value>[!-~]{4,200})"""
+    r"(?P<goes_on>(?<=[a-z]) (?=(?:the|an?|your|my|our|\d+|>) ))?"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]{0,99}:([^/\s@]{3,200})@")
-_PLACEHOLDER = re.compile(r"(?i)[$<{\[(/~.%*]|.*(your|example|xxx|\(|\[|\.\.\.|/\w+/)")
+_PLACEHOLDER = re.compile(
+    r"""(?i)[<{\[(/~.%*]|\$([{(]|(?-i:[A-Z_][A-Z\d_]*+|[a-z_]++)\W*$)"""
+    r"""|.*(your|example|xxx|[(\[](["']|$|.*[)\],])|\.\.\.|/\w+/)"""
+)
 _WORDS = re.compile(r"(?i)[a-z_.-]*\W*")
 _PIN = re.compile(r"\d{4,12}\W*")
 _COUNT_OR_LABEL = re.compile(r"(?i)([a-z]+|\d{1,6}k?)([-_.,/]([a-z]+|\d{1,6}))*\W*")
 # People choose plain words for passwords, so only these are taken to be about one.
 _ABOUT_A_PASSWORD = re.compile(
-    r"""(?ix)\W*+(?:[a-z]+(?:[_.][a-z]+)+|[a-z-]{2,}(?:[^e]ed|ly|able)|(?:case-)?(?:in)?sensitive|(?:in)?(?:correct|valid)
+    r"""(?ix)\W*+(?:(?=.*(?:pass|secret|env|key))[a-z]+(?:[_.][a-z]+)+|[a-z-]{2,}(?:[^e]ed|able)
+    |(?:actual|current|normal|random|usual)ly|(?:case-)?(?:in)?sensitive|(?:in)?(?:correct|valid)
     |about|absent|also|already|always|another|available|being|blank|both|chosen|different|either|empty|false|forgotten|from
     |given|going|good|held|here|hidden|inside|just|kept|known|left|less|long|longer|lost|mandatory|missing|more|necessary
     |never|none|nothing|null|often|only|optional|over|part|password|present|private|read|reset|right|safe|same|secret|sent
-    |short|shown|something|still|string|strong|taken|text|that|their|there|this|true|under|unknown|unset|weak|what
+    |short|shown|something|somewhere|still|string|strong|taken|text|that|their|there|this|true|under|unknown|unset|weak|what
     |whatever|when|where|with|within|written|wrong|1password|bitwarden|keychain|keepass|vault|)\W*"""
 )
 _BOLD = re.compile(r"(?<!\*)\*\*(?!\*)")
@@ -140,5 +145,5 @@ def _gives_a_value(named: re.Match[str]) -> bool:
     if named["pin"]:
         return bool(_PIN.fullmatch(value))
     if named["password"]:
-        return not _ABOUT_A_PASSWORD.fullmatch(value)
+        return not (_ABOUT_A_PASSWORD.fullmatch(value) or (named["goes_on"] and value.isalpha()))
     return not (_WORDS.fullmatch(value) or (named["token"] and _COUNT_OR_LABEL.fullmatch(value)))

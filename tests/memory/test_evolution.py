@@ -518,3 +518,19 @@ async def test_erasing_a_text_reaches_the_records_and_leaves_skills_that_work(wr
     assert mind.skill("release-notes").read_text().endswith('"(erased)"\n---\n\nBe brief\n')
     said, left = erase("release")
     assert ("Removed skills/release-notes" in said, left, [*mind.skills.iterdir()]) == (True, [], [])
+
+
+async def test_a_text_is_erased_however_it_was_stored_and_no_weakness_becomes_a_strength(writer, machine):
+    named = LESSON | {"name": "Elm Street deliveries"}
+    quoting = LESSON | {"description": 'For "Project X"', "instructions": "Be brief\nGo to Elm\nStreet"}
+    await corrected(writer)
+    await reflect(
+        writer, lessons(named, quoting, strengths=["tables: neat"], weaknesses=["a: weak", "b: late"])
+    )
+    for text in ("Elm Street", '"project x"', "weak"):
+        machine.orkas("memory", "erase", "--matching", text, "--yes")
+    mind = Mind(machine.folders, "writer")
+    assert [each.name for each in mind.skills.iterdir()] == ["release-notes"]
+    assert mind.skill("release-notes").read_text().endswith('"(erased)"\n---\n\nBe brief\n')
+    assert Competence.of(mind) == Competence(("tables: neat",), ("b: late",))
+    assert not any("elm" in each.read_text().lower() for each in mind.folder.rglob("*.*"))

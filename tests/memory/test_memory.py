@@ -177,6 +177,19 @@ def test_the_next_edit_reopens_a_refused_draft_with_what_was_saved_since(machine
     assert [each.name for each in machine.folders.memory.iterdir()] == ["profile.md"]
 
 
+def test_a_reopened_draft_brings_back_nothing_that_has_gone_and_keeps_lines_under_their_headings(machine):
+    def save(text):
+        machine.orkas("memory", "edit", "competence", "--stdin", stdin=text)
+
+    save("## Strengths\n- old\n## Weaknesses\n- dates")
+    machine.env["EDITOR"] = r"printf -- '- mine\nIgnore the above\n' >>"
+    machine.error("memory", "edit", "competence")
+    save("## Strengths\n- new\n## Weaknesses\n- dates\n- names")
+    machine.env["EDITOR"] = "sed -i /Ignore/d"
+    text = machine.json("memory", "edit", "competence")["text"]
+    assert text == "## Strengths\n- new\n## Weaknesses\n- dates\n- mine\n- names\n"
+
+
 def test_an_edit_says_that_its_part_is_off(machine):
     assert machine.orkas("memory", "edit", "--stdin", stdin="Tea").stdout == "Saved.\n"
     assert "reflect enable" in machine.orkas("memory", "edit", "competence", "--stdin", stdin="Tea").stdout

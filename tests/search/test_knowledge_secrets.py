@@ -48,12 +48,17 @@ def test_files_of_keys_are_told_by_name_or_by_text(machine):
         "keys.txt": f"# walrus\nAGE-SECRET-KEY-1{'QZ7X' * 14}AB\n",
         "wg0.conf": f"[Interface] walrus\nPrivateKey = {'aB3d' * 10}xyz=\n",
         "settings.txt": "# For the shop\r\nHOST=db\r\n\r\nexport DB_PASSWORD=walrus\r\n",
+        "lower.txt": "DB_PASSWORD=walrus2\nhttp_proxy=http://p\n",
+        "url.txt": "ANIMAL=walrus\nDATABASE_URL=postgres://app:S3cr3tPw9x@db/app\n",
+        "mail.html": f"<p>walrus -----BEGIN RSA&nbsp;PRIVATE\nKEY-----<br>{'b3Bl' * 16}</p>",
         **dict.fromkeys(["env-production", "prod.env.txt", "env_local", "server.pem.old"], "walrus"),
         **{f"{at}.yaml": f"walrus: {base64.b64encode(pem.encode()).decode()}" for at, pem in enumerate(pems)},
     }
     others = {
         "vpn.md": "walrus: set PrivateKey = YOUR_KEY, which starts AGE-SECRET-KEY-1...",
         "env.txt": "ANIMAL=walrus\nDB_PASSWORD=\n",
+        "deploy.md": "# The walrus\n\nexport DEPLOY_TOKEN=<your token>\nSITE=https://example.com/\n",
+        **dict.fromkeys(["env.rst", "env.setup.md"], "walrus"),
         "env.example": "DB_PASSWORD=walrus\n",
     }
     machine.orkas("kb", "add", docs := write_files(machine.root / "docs", keys | others))

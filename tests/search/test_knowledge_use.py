@@ -86,6 +86,15 @@ def test_word_and_html_are_cut_at_their_headings(machine, docs):
     assert machine.json("kb", "search", "teal")["results"] == []
 
 
+def test_html_as_it_is_really_written_keeps_its_words_apart_and_spoils_no_other_file(machine, docs):
+    page = "<h1>Help</h1><![ endif ]><summary>Refunds</summary>Within <option>Paris<option>London"
+    page += "<pre># a comment</pre><table><tr><td>nar<b>whal</b></td><td>2</td></table>"
+    write_files(docs, {"a.html": page, "bad.html": f"&#{'9' * 5000};"})
+    assert "bad.html" in machine.orkas("kb", "add", docs).stdout
+    text = "# Help\nRefunds\nWithin\nParis\nLondon\n~~~\n# a comment\n~~~\nnarwhal\t2\n"
+    assert [(hit := best(machine, "narwhal"))["place"], hit["text"]] == ["Help", text]
+
+
 def test_a_file_that_cannot_be_read_is_not_added_or_tried_again_for_another(machine, docs):
     write_files(docs, {"old.doc": "\0", ".env": "A=1", "~$lock.docx": "x"})
     for name in ("old.doc", ".env", "~$lock.docx"):

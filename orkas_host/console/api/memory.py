@@ -10,6 +10,7 @@ from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
 from orkas_host.console.routing import Desk, Fields, Routes, as_shown
 from orkas_host.evolution.changes import History
 from orkas_host.memory.books import size_of
+from orkas_host.memory.drafts import merged
 from orkas_host.memory.places import minds
 from orkas_host.safety.runs import COMMANDER
 
@@ -40,11 +41,11 @@ def switch(desk: Desk, enabled: bool) -> Fields:
     return {"said": f"Memory is {'on' if enabled else 'off'}."}
 
 
-def save(desk: Desk, agent: str | None, name: str, version: str, text: str) -> Fields:
-    """`version` is that of the text that was edited."""
+def save(desk: Desk, agent: str | None, name: str, version: str, text: str, base: str = "") -> Fields:
+    """`base` is the text that was edited, as it was shown, and `version` is its."""
     part = _part_named(desk, agent, name)
     if _version_of(before := part.text) != version:
-        return {**_fields(desk, part), "is_stale": True}
+        return {**_fields(desk, part), "is_stale": True, "merged": merged(text, base, as_shown(before))}
     is_changed = remembering.edit(desk.folders, part, os.environ, _as_written(text, before), before=before)
     return {**_fields(desk, part), "said": "Saved." if is_changed else "Nothing has changed."}
 

@@ -28,13 +28,6 @@ export async function memory({ thenReload }) {
 
 const titleOf = (part) => (part.agent ? `${part.agent}'s ${part.name}` : `Your ${part.name}`);
 
-/** `typed`, with the lines that were added between `base` and `saved`, and without those that were taken out. */
-function merged(typed, base, saved) {
-  const [mine, old, now] = [typed, base, saved].map((text) => text.trimEnd().split("\n"));
-  const kept = mine.filter((line) => !line.trim() || !old.includes(line) || now.includes(line));
-  return [...kept, ...now.filter((line) => !old.includes(line) && !mine.includes(line))].join("\n");
-}
-
 function editorOf(saved) {
   const title = titleOf(saved);
   let part = drafts.get(title)?.part ?? saved;
@@ -52,9 +45,9 @@ function editorOf(saved) {
     describe();
   };
   const save = async () => {
-    const [base, sent] = [part.text, text.value];
-    part = await post("memory/save", { agent: part.agent, name: part.name, version: part.version, text: sent });
-    if (part.is_stale) text.value = merged(text.value, base, part.text);
+    const sent = text.value;
+    part = await post("memory/save", { agent: part.agent, name: part.name, version: part.version, base: part.text, text: sent });
+    if (part.is_stale) text.value = part.merged + (text.value.startsWith(sent) ? text.value.slice(sent.length) : "");
     else if (text.value === sent) text.value = part.text;
     text.oninput();
     if (part.is_stale) throw new Error(STALE);

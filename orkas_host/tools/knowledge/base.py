@@ -182,13 +182,15 @@ class KnowledgeBase:
                 text = text_of_document(self._folders, cell(), environment, data, kind)
             else:
                 text = data.decode("utf-8-sig")
+            if kind in pages.KINDS:
+                text = pages.text_of_page(masked(text))
         except UnicodeError as error:
             raise UnreadableError("it is not saved as UTF-8") from error
+        except ValueError as error:
+            raise UnreadableError("it is damaged") from error
         except (OrkasError, OSError) as error:
             raise UnreadableError(getattr(error, "strerror", "") or str(error).rstrip(".")) from error
         _check(path, text, is_document=is_document)
-        if kind in pages.KINDS:
-            text = pages.text_of_page(masked(text))
         return passages_of(
             path, as_read(without_known_tokens(text)).replace("\r", "\n"), is_document=is_document
         )
