@@ -8,8 +8,10 @@ from orkas_host.app import connecting
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
-from orkas_host.external_agents.known import AGENTS, COMMAND_LINE, named
+from orkas_host.conversations.store import Store
+from orkas_host.external_agents.known import AGENTS, COMMAND_LINE, named, usual_name
 from orkas_host.groupchat.members import MAX_DESCRIPTION, MAX_INSTRUCTIONS, Member, Members
+from orkas_host.groupchat.room import Room
 from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.allow_lists import AllowLists, Patterns
 from orkas_host.safety.callers import require_user
@@ -38,7 +40,7 @@ def edit(folders: Folders, name: str, **changes: Any) -> Member:
     require_user(folders, "change an agent")
     with (store := Members(folders)).changing() as members:
         old = store.get(name)
-        if changes.get("cli", old.cli) != old.cli:  # Those were for the other one.
+        if usual_name(changes.get("cli", old.cli)) != old.cli:  # Those were for the other one.
             changes = {"options": (), "provider": "", "model": ""} | changes
         members[old.name] = new = _checked(folders, replace(old, **changes))
     return new
@@ -49,6 +51,7 @@ def remove(folders: Folders, name: str) -> tuple[Member, bool]:
     require_user(folders, "remove an agent")
     with (store := Members(folders)).changing() as members:
         member = members.pop(store.get(name).name)
+        _check_is_idle(folders, member)
     folded = member.name.casefold()
     if folded in (*AGENTS, *(each.runs_as.casefold() for each in connecting.connections(folders))):
         return member, False
@@ -65,6 +68,16 @@ def known_name(folders: Folders, name: str) -> str:
     if not Members(folders).find(agent_name(name)) and folded in {*AllowLists(folders).all(), *granted}:
         return name
     return Members(folders).get(name).name
+
+
+def _check_is_idle(folders: Folders, member: Member) -> None:
+    """Its turn would go on without its allow-lists."""
+    store = Store(folders)
+    for id in store.under_way():
+        at_work = (each for each in Room(store.events(id)).actors.values() if each.is_busy or each.state.jobs)
+        if any(each.joined.agent.casefold() == member.name.casefold() for each in at_work):
+            advice = f"First run: orkas conversation stop {id}"
+            raise OrkasError("at_work", f"{member.name} is at work, so it was not removed. {advice}")
 
 
 def _checked(folders: Folders, member: Member) -> Member:

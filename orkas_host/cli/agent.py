@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from math import inf
 from typing import Any, TypeVar
 
 import click
@@ -19,13 +20,15 @@ from orkas_host.external_agents.known import AGENTS, usual_name
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members, nearest
 from orkas_host.memory.places import Mind
 from orkas_host.safety.allow_lists import AllowLists, Patterns
+from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import COMMANDER
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_member = click.argument("name", shell_complete=completions.members)
+
 _OF_A_MEMBER = (
-    click.argument("name"),
     click.option("--instructions", metavar="TEXT", help="Its job. Needed without --cli. `-` reads stdin."),
     click.option("--description", metavar="TEXT", help="For the commander to choose it by."),
     click.option("--provider", metavar="NAME", help="In the place of the conversation's."),
@@ -51,6 +54,7 @@ def agent() -> None:
 
 
 @agent.command()
+@click.argument("name")
 @_describing_a_member
 @with_lists
 @reports
@@ -68,6 +72,7 @@ def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
 
 
 @agent.command()
+@_member
 @_describing_a_member
 @reports
 def edit(name: str, **given: Any) -> Report:
@@ -85,7 +90,7 @@ def edit(name: str, **given: Any) -> Report:
 
 
 @agent.command()
-@click.argument("name", shell_complete=completions.members)
+@_member
 @reports
 def show(name: str) -> Report:
     """Show a member.
@@ -101,7 +106,7 @@ def show(name: str) -> Report:
 
 
 @agent.command()
-@click.argument("name", shell_complete=completions.members)
+@_member
 @reports
 def remove(name: str) -> Report:
     """Remove a member, with its allow-lists and grants. Its conversations stay.
@@ -140,7 +145,7 @@ def list_command() -> Report:
 
 
 @agent.command()
-@click.argument("name")
+@_member
 @with_lists
 @reports
 def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
@@ -157,7 +162,7 @@ def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
 
 
 @agent.command()
-@click.argument("name")
+@_member
 @reports
 def unlimit(name: str) -> Report:
     """Let an agent see all skills, connectors and tools again.
@@ -174,7 +179,8 @@ def _limited(name: str, **lists: Patterns) -> Report:
     in_use |= {each.name.casefold() for each in Members(folders).all()}
     name = name if name.casefold() in in_use else usual_name(name)
     is_new = name.casefold() not in (*AGENTS, COMMANDER, *in_use, *AllowLists(folders).all())
-    if is_new and (near := nearest(name, [each.name for each in Members(folders).all()])):
+    near = is_new and nearest(name, [each.name for each in Members(folders).all()])
+    if near and not any(each.agent.casefold() == name.casefold() for each in Audit(folders).entries(0, inf)):
         raise OrkasError(
             "unknown_agent", f"There is no agent {name!r}, so nothing was limited. Did you mean {near}?"
         )
@@ -193,7 +199,8 @@ def _as_given(given: dict[str, Any]) -> dict[str, Any]:
         given["instructions"] = sys.stdin.buffer.read(4 * MAX_INSTRUCTIONS + 8).decode("utf-8-sig", "replace")
     texts = {name: value for name, value in given.items() if isinstance(value, str)}
     texts = {name: value.replace("\r\n", "\n").replace("\r", "\n").strip() for name, value in texts.items()}
-    return texts | ({"options": given["options"]} if "--" in sys.argv else {})
+    options = given["options"] if any(given["options"]) else ()
+    return texts | ({"options": options} if "--" in sys.argv else {})
 
 
 def _report_on(member: Member, *around: str) -> Report:

@@ -16,6 +16,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.cli import completions, options
 from orkas_host.conversations.store import Store, Summary
+from orkas_host.groupchat.members import Members
 from orkas_host.safety.runs import COMMANDER
 
 R = TypeVar("R")
@@ -64,6 +65,7 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             talk.attachments = granting.attachments(folders, os.environ, attached)
             if resume is not None or latest:
                 _take_up(talk, _meant(Store(folders), resume, workspace), agent)
+            _check_providers(talk, use)
             if use or model:
                 talk.rows = {**talk.rows, "providers": {"use": use or _in_use(talk), "model": model or ""}}
             return command(talk=talk, **others)
@@ -89,6 +91,14 @@ def _take_up(talk: Talk, summary: Summary, agent: str | None) -> None:
     ).casefold() != summary.agent.casefold():
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
     talk.conversation, talk.agent = summary.id, summary.agent
+
+
+def _check_providers(talk: Talk, use: Sequence[str]) -> None:
+    member = Members(talk.folders).find(talk.agent) if use else None
+    if member and member.provider and {*use} != {member.provider}:
+        raise click.UsageError(
+            f"{member.name} has its own provider, {member.provider}. `orkas agent edit` changes that."
+        )
 
 
 def _in_use(talk: Talk) -> Sequence[str]:

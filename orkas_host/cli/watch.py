@@ -85,6 +85,8 @@ class Watch:
             is_held_up := (is_users or isinstance(event, Asked | Finished)) and self.is_held_up()
         ) and is_users:
             click.echo("Your message waits for its agent's next step, which waits for this:", err=True)
+        for id in [*self._held] * is_held_up:
+            self._release(id)
         return is_held_up
 
     def is_held_up(self) -> bool:

@@ -51,6 +51,11 @@ class Store:
         logs = self._folders.conversations.glob(f"*/{_LOG}")
         return [log.parent.name for log in sorted(logs, key=os.path.getmtime, reverse=True)]
 
+    def under_way(self) -> list[str]:
+        """Those that a host has open, or that wait for an answer."""
+        waiting = self._waiting()
+        return [id for id in self.ids() if id in waiting or is_locked(self.log_of(id))]
+
     def find(self, start: str) -> str:
         """The id that starts so."""
         is_plain = start.isascii() and start.isalnum() and len(start) < 100

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from orkas_host.engine import events as e
 from orkas_host.engine.model import Input, Message, Request
@@ -12,6 +12,11 @@ from orkas_host.engine.tokens import size_of
 _CUT = "Your last reply was cut off where it ends."
 _HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)
 _ANY_TAG = re.compile(r"<(?=\s{0,9}/?\s{0,9}(host|message)\b)", re.IGNORECASE)
+
+
+class Streak(NamedTuple):
+    calls: int = 0
+    replies: int = 0
 
 
 class State:
@@ -27,7 +32,7 @@ class State:
         self.calls: tuple[e.ToolCall, ...] = ()
         """The last reply's, until their results go to the model."""
         self.used_ids = used_ids
-        self.repeats: dict[str, int] = {}
+        self.repeats: dict[str, Streak] = {}
         """For each of `calls`, how often in a row that same call has now been made."""
         self.asked: dict[str, str] = {}
         """The waiting requests, by call."""
@@ -43,7 +48,7 @@ class State:
         self.reads: dict[str, e.Touched] = {}
         """They become baselines once the model has their results."""
         self._is_answer_due = False
-        self._streak: tuple[object, int] = (None, 0)
+        self._streak: tuple[object, Streak] = (None, Streak())
         self._compacting: e.Compacting | None = None
         self._overheard: list[str] = []
         self.estimated = self._counted = 0
@@ -75,7 +80,7 @@ class State:
 
     def restart_counts(self) -> None:
         """Of repeated calls, and of turns that nobody has asked for."""
-        self._streak, self.unprompted_turns = (None, 0), 0
+        self._streak, self.unprompted_turns = (None, Streak()), 0
 
     def apply(self, event: e.Logged) -> None:
         match event:
@@ -149,10 +154,10 @@ class State:
         if reply.usage.input:
             self._counted = reply.usage.input + reply.usage.output
         self.calls, self.repeats = reply.calls, {}
-        for call in reply.calls:
-            same, (last, count) = (call.tool, call.arguments, call.unreadable), self._streak
-            self._streak = (same, count + 1 if same == last else 1)
-            self.repeats[call.id] = self._streak[1]
+        for at, call in enumerate(reply.calls):
+            same, (last, before) = (call.tool, call.arguments, call.unreadable), self._streak
+            streak = Streak(before.calls + 1, before.replies + (at == 0)) if same == last else Streak(1, 1)
+            self._streak, self.repeats[call.id] = (same, streak), streak
             self.used_ids.add(call.id)
         if reply.ending != "whole":
             self.inbox.insert(0, from_host(_CUT))

@@ -6,6 +6,8 @@ from orkas_host.engine import events as e
 from orkas_host.engine.state import State
 from orkas_host.groupchat.addressing import without_marker
 
+_CUT = " [cut off here]"
+
 
 @dataclass
 class Task:
@@ -89,7 +91,7 @@ class Actor:
             case e.Replied():
                 self.was_interrupted = False
                 for task in (each for each in self.tasks if each.is_read and not event.calls):
-                    task.replies.append(self.spoken(event.text))
+                    task.replies.append(self.spoken(event.text) + _CUT * (event.ending != "whole"))
             case e.Finished():
                 self.is_due &= event.status == "done"
 

@@ -92,6 +92,7 @@ class Worktree:
         """Unless it is there. Gives remarks for the commander."""
         self._check_place()
         if not self.path.exists():  # If the user has only deleted its folder, git still has it on record.
+            self._check_is_not_moved()
             async with self.one_at_a_time:
                 await run_sync(self._remove)
         is_behind = bool(await self._run(_ADD))
@@ -135,6 +136,17 @@ class Worktree:
             with suppress(FileNotFoundError), ExitStack() as stack:
                 stack.callback(os.close, parent := open_exactly(str(folder), os.O_RDONLY | os.O_DIRECTORY))
                 shutil.rmtree(self.name, dir_fd=parent)
+
+    def _check_is_not_moved(self) -> None:
+        record = self.commanders.run.workspace / ".git/worktrees" / self.name
+        if not (record / "gitdir").is_file():
+            return
+        with (record / "gitdir").open("rb") as file:
+            tie = record / os.fsdecode(file.readline(4096).rstrip(b"\n"))
+        if tie.is_file():
+            raise OrkasError(
+                "worktree_moved", f"The user has moved its worktree to {tie.parent}. Start a new worker."
+            )
 
     def _check_place(self) -> None:
         """The commander could have put a link to any folder there."""

@@ -1,6 +1,7 @@
 """A text in the user's editor. It stays until it is saved, so that a refusal loses nothing."""
 
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from orkas_host.base.atomic import write_atomically
@@ -36,18 +37,24 @@ class Draft:
 
 def merged(typed: str, base: str, saved: str) -> str:
     """`typed`, without the lines that `saved` has lost since `base`, and with those that it has gained."""
-    lost = {line for line in {*base.splitlines()} - {*saved.splitlines()} if line.strip()}
-    mine = [line for line in typed.rstrip().splitlines() if line not in lost]
-    known, headings = {*base.splitlines(), *mine}, {line for line in mine if line.startswith("#")}
-    above: dict[str, list[str]] = {}
-    gained: list[str] = []
-    for line in saved.splitlines():
-        if line in headings:
-            above.setdefault(line, []).extend(gained)
-            gained = []
-        elif line.strip() and line not in known:
-            gained.append(line)
-    return "\n".join([*(each for line in mine for each in (*above.pop(line, ()), line)), *gained])
+    mine, old, theirs = (text.rstrip().splitlines() for text in (typed, base, saved))
+    (my_removals, my_lines), (their_removals, their_lines) = _changes(old, mine), _changes(old, theirs)
+    gone = {*old} - {*theirs} - {""}
+    added = {line for lines in my_lines.values() for line in lines} - {*old, ""}
+    lines = []
+    for at in range(len(old) + 1):
+        lines += [line for line in my_lines.get(at, ()) if line not in gone]
+        lines += [line for line in their_lines.get(at, ()) if line not in added]
+        if at not in my_removals and at not in their_removals:
+            lines += old[at : at + 1]
+    return "\n".join(lines)
+
+
+def _changes(old: list[str], new: list[str]) -> tuple[set[int], dict[int, list[str]]]:
+    """Which lines of `old` have gone, and the new ones that stand before each."""
+    changes = [each[1:] for each in SequenceMatcher(None, old, new).get_opcodes() if each[0] != "equal"]
+    removals = {at for start, end, _, _ in changes for at in range(start, end)}
+    return removals, {start: new[first:last] for start, _, first, last in changes}
 
 
 def draft_text(file: Path) -> str:

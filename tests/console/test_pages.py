@@ -14,7 +14,7 @@ from support.connectors import CALL, SERVER, about, add, diary, use
 from support.console import browsing, go, press, running_console, shows
 from support.group import by_role, make
 from support.machine import wait_until
-from support.providers import Say, call
+from support.providers import Fail, Say, call
 from support.repos import commit, skill
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -232,6 +232,22 @@ def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, 
     assert "HIDDEN" not in page.content()
 
 
+def test_an_unsent_message_keeps_its_addressee_and_a_failure_names_its_member(machine, page, provider):
+    provider.add_to(machine, "openai")
+    make(machine, "tutor", "coder")
+    provider.otherwise = lambda _body: Fail(400)
+    go(page, "Conversations")
+    page.get_by_label("With").select_option("tutor")
+    page.get_by_label("Message").fill("@coder @tutor Hello")
+    go(page, "Inbox")
+    shows(page, "Nothing is waiting")
+    go(page, "Conversations")
+    expect(page.get_by_label("With")).to_have_value("tutor")
+    page.get_by_label("With").select_option("commander")
+    press(page, "Start")
+    shows(page, "[coder] ", "[tutor] ")
+
+
 def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page):
     History(mind := Mind(machine.folders, "writer")).make(Change("competence.md", None, "- Dates\n", MARKUP))
     go(page, "Memory")
@@ -248,7 +264,7 @@ def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page
     Book(machine.folders, None).add("Likes cake")
     press(profile, "Save")
     shows(profile, "changed meanwhile")
-    assert Book(machine.folders, None).entries() == ["Likes tea", "Likes cake"]
+    assert Book(machine.folders, None).entries() == ["Likes cake", "Likes tea"]
     press(page, "Undo")
     shows(page, "undone")
     assert not mind.competence.exists()
@@ -278,7 +294,7 @@ def test_unsaved_memory_outlasts_other_pages_and_gains_what_was_changed_meanwhil
     for outcome in ("changed meanwhile", "19 of 2,000"):
         press(page.get_by_role("article").first, "Save")
         shows(page, outcome)
-    assert book.entries() == ["Likes tea", "Likes cake"]
+    assert book.entries() == ["Likes cake", "Likes tea"]
     expect(page.get_by_text("not saved")).to_have_count(0)
 
 

@@ -147,6 +147,7 @@ def test_a_mask_is_never_saved_in_the_place_of_what_it_hides(machine, url):
     add(machine, options=["--env", "API_KEY=walrus-tusk-42"])
     assert save_profile(url, lambda text: text)["said"] == "Nothing has changed."
     assert "line 1" in save_profile(url, lambda text: f"{text}- Likes tea")["error"]["message"]
+    assert "hides" in save_profile(url, lambda text: text.replace("Likes", "Loves"))["error"]["message"]
     assert book.entries() == ["Likes the word walrus-tusk-42"]
 
 

@@ -119,6 +119,9 @@ def test_a_member_has_its_own_provider_and_model(machine, model):
         ("dummy", "small"),
         ("dummy", "big"),
     ]
+    machine.orkas("run", "--agent", "coder", "--model", "big", "Go")
+    assert (model.requests[-1].key[:5], model.requests[-1].body["model"]) == ("other", "big")
+    assert "its own provider" in machine.orkas("run", "-c", "--provider", "fake", "Go", status=2).stderr
 
 
 def test_run_shows_the_members_hides_an_anonymous_worker_and_a_replay_has_the_same_order(machine, model):
@@ -325,6 +328,31 @@ def test_a_member_answers_while_another_waits_for_approval(machine, model):
     )
 
 
+def test_run_shows_one_addressees_reply_while_another_waits(machine, model):
+    by_role(model, coder=[call("bash", command="rm x")], tutor=["I am free."])
+    assert "[tutor] I am free." in machine.orkas("run", "@coder @tutor Tidy up", status=3).stderr
+
+
+def test_a_member_that_waits_is_removed_only_once_it_is_stopped(machine, model):
+    model.otherwise = lambda _body: call("bash", command="rm x")
+    id = machine.json("run", "--agent", "coder", "Tidy up", status=3)["conversation"]
+    machine.orkas("service", "stop")
+    assert f"orkas conversation stop {id}" in machine.error("agent", "remove", "coder")["message"]
+    machine.orkas("agent", "remove", "tutor")
+    machine.orkas("conversation", "stop", id)
+    machine.orkas("agent", "remove", "coder")
+    assert (pending(machine), machine.error("run", "--resume", id, "More")["code"]) == ([], "unknown_agent")
+
+
+@pytest.mark.anyio
+async def test_an_agent_that_has_made_a_call_can_be_limited_though_its_name_is_near_a_members(machine):
+    make(machine, "testers")
+    assert "Did you mean" in machine.error("agent", "limit", "tester", "--no-skills")["message"]
+    async with machine.bridge() as agent:
+        await call_over_bridge(agent, "search_skills", query="any")
+    assert machine.json("agent", "limit", "tester", "--no-skills")["skills"] == []
+
+
 def test_a_slip_in_a_command_changes_no_member(machine, model):
     machine.orkas("agent", "new", "outsider", "--cli", "codex", "--", "--sandbox", "read-only")
     assert (
@@ -333,5 +361,11 @@ def test_a_slip_in_a_command_changes_no_member(machine, model):
     )
     assert "Did you mean coder?" in machine.error("agent", "limit", "codre", "--no-tools")["message"]
     assert machine.json("agent", "show", "outsider")["options"] == ["--sandbox", "read-only"]
-    machine.orkas("agent", "edit", "outsider", "--")
-    assert machine.json("agent", "show", "outsider")["options"] == []
+    assert machine.json("agent", "edit", "outsider", "--cli", "Codex")["options"] == [
+        "--sandbox",
+        "read-only",
+    ]
+    for nothing in ([], [""]):
+        machine.orkas("agent", "edit", "outsider", "--", "--search")
+        machine.orkas("agent", "edit", "outsider", "--", *nothing)
+        assert machine.json("agent", "show", "outsider")["options"] == []

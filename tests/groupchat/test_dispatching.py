@@ -287,6 +287,16 @@ async def test_a_wide_fan_out_is_no_loop(agent):
     assert {each.status for each in agent.events(Finished)} == {"done"}
 
 
+async def test_a_fan_out_of_twins_counts_as_one_repeat(agent):
+    assert (await agent.turn([work() for _ in range(4)], work())).status == "done"
+    assert "5 times in a row" in (await agent.turn(*([work(), work()] for _ in range(5)))).text
+
+
+async def test_a_reply_that_was_cut_off_is_marked_in_the_result(agent):
+    agent.scripts("worker#1", Replied("It is 41 and", ending="cut"), "It is 42.")
+    assert "It is 41 and [cut off here]\n\nIt is 42." in await agent.does(work())
+
+
 async def test_after_a_stop_the_commander_expects_no_report_on_a_members_job(agent, machine):
     make(machine, "coder")
     agent.scripts("coder", bash("sleep 300", background=True))

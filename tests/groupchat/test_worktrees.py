@@ -67,6 +67,15 @@ async def test_a_worker_goes_on_in_its_worktree_and_nothing_that_it_has_made_is_
     assert [(folder / name).read_text() for name in ("dist/out", "file")] == ["x\n", "two\n"]
 
 
+async def test_a_worktree_that_the_user_has_moved_keeps_its_index(agent, machine, git):
+    agent.scripts("worker#1", bash("mkdir dist; echo x >dist/out"))
+    await agent.does(work(worktree=True))
+    git("worktree", "move", f".orkas/worktrees/{agent.id}-1", mine := machine.root / "mine")
+    git("-C", write_files(mine, {"new": "x"}), "add", "new")
+    assert f"moved its worktree to {mine}" in await agent.fails(work(worker="worker#1"))
+    assert git("-C", mine, "status", "--short") == "A  new"
+
+
 async def test_without_a_repo_or_a_commit_the_commander_is_told(agent, machine):
     assert "top of a git repo" in await agent.fails(work(worktree=True))
     machine.run("git", "init", "--quiet")

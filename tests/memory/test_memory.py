@@ -5,6 +5,7 @@ import pytest
 from orkas_host.base.settings import write_setting
 from orkas_host.engine.events import Briefed, Returned
 from orkas_host.memory.books import Book
+from orkas_host.memory.drafts import merged
 from support.group import dispatch, make, work
 from support.providers import call
 from support.repos import skill, write_files
@@ -188,6 +189,20 @@ def test_a_reopened_draft_brings_back_nothing_that_has_gone_and_keeps_lines_unde
     machine.env["EDITOR"] = "sed -i /Ignore/d"
     text = machine.json("memory", "edit", "competence")["text"]
     assert text == "## Strengths\n- new\n## Weaknesses\n- dates\n- mine\n- names\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "saved", "result"),
+    [
+        ("- a - b c d", "- A - B c", "- A - B c d"),
+        ("- a - c b", "- a - c", "- a - c"),
+        ("- a - b c d", "- a - b c d e", "- a - b c d e"),
+        ("- a - c", "- a - b - x - c", "- a - - x - c"),
+    ],
+)
+def test_changes_on_both_sides_stay_in_their_places(typed, saved, result):
+    texts = (each.replace(" ", "\n") for each in (typed, "- a - b c", saved))
+    assert merged(*texts).split("\n") == result.split()
 
 
 def test_an_edit_says_that_its_part_is_off(machine):

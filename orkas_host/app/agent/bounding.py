@@ -31,9 +31,8 @@ def results(scope: OwnScope, config: configs.Results, kit: Kit) -> None:
 def repeats(scope: OwnScope, config: configs.Repeats, kit: Kit) -> None:
     def times_of(call: ToolCall) -> int:
         """To give several workers the same task in one reply is a way to get several answers."""
-        state = kit.journal.state
-        twins = (each for each in state.calls if (each.tool, each.arguments) == (call.tool, call.arguments))
-        return state.repeats[(next(twins) if call.tool in _DISPATCHES else call).id]
+        streak = kit.journal.state.repeats[call.id]
+        return streak.replies if call.tool in _DISPATCHES else streak.calls
 
     def stop(call: ToolCall) -> None:
         if (times := times_of(call)) >= config.stop:

@@ -33,16 +33,17 @@ def run_for(actor: Actor, leads: Run, began: Began, worktree: Path | None) -> Ru
 
 
 def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | None) -> list[Row]:
-    """The conversation's, with the member's own model. For the lead, the command line has the last word."""
+    """The conversation's, with the member's own provider and model. `--model` can pick the lead's."""
     rows = [row for row in profile(folders, began.form, began.rows) if row.enabled]
     if joined.actor:  # Its role says whom it talks to.
         rows = [row for row in rows if row.id != "manner"]
     if "providers" in began.rows or (member and member.provider):  # No other row may add a fallback.
         rows = [row for row in rows if row.id == "providers" or row.plugin != "providers"]
-    if not member or (not joined.actor and "providers" in began.rows):
+    given = {} if joined.actor else began.rows.get("providers", {})
+    if not member or (given and not member.provider):
         return rows
     own = {"use": [member.provider], "model": ""} if member.provider else {}
-    own |= {"model": member.model} if member.model else {}
+    own |= {"model": model} if (model := given.get("model") or member.model) else {}
     return [replace(row, config=row.config | own) if row.id == "providers" else row for row in rows]
 
 

@@ -6,6 +6,7 @@ import os
 from orkas_host.app import remembering
 from orkas_host.app.remembering import Part
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import MASK
 from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
 from orkas_host.console.routing import Desk, Fields, Routes, as_shown
 from orkas_host.evolution.changes import History
@@ -72,9 +73,12 @@ def _part_named(desk: Desk, agent: str | None, name: str) -> Part:
 
 
 def _as_written(text: str, before: str) -> str:
-    """A line that was left alone must not be saved with the mask in the place of its words."""
+    """No line may be saved with the mask in the place of its words."""
     written = {as_shown(line): line for line in before.split("\n")}
-    return "\n".join(written.get(line, line) for line in text.split("\n"))
+    restored = "\n".join(written.get(line, line) for line in text.split("\n"))
+    if restored.count(MASK) > before.count(MASK):
+        raise OrkasError("masked", f"Nothing was saved, since {MASK} hides words there. Write others for it.")
+    return restored
 
 
 def _version_of(text: str) -> str:

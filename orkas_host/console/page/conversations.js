@@ -17,6 +17,7 @@ const ITEMS = {
 
 /** Each message that is not sent, by its conversation. They outlast a visit to another page. */
 const drafts = new Map();
+let partner;
 addEventListener("beforeunload", (event) => drafts.size > 0 && event.preventDefault());
 
 export const conversations = (page) => (page.path[0] ? one(page) : all());
@@ -40,7 +41,8 @@ function composer(id, label, send, ...more) {
 
 async function all() {
   const { conversations, problems, agents, workspace } = await get("conversations");
-  const agent = h("select", agents.map((name) => h("option", name)));
+  const agent = h("select", { onchange: () => (partner = agent.value) },
+    agents.map((name) => h("option", { selected: name === partner }, name)));
   const start = async (text) => {
     location.hash = `conversations/${(await post("conversations/send", { text, agent: agent.value })).id}`;
   };
