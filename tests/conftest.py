@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from unittest import mock
 
 import pytest
@@ -20,6 +21,9 @@ from support.servers import git_server  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would each command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -190,7 +190,7 @@ def test_a_connectors_command_is_shown_before_it_is_saved_and_its_secret_never_c
     go(page, "Connectors")
     page.get_by_role("link", name="custom-broken").click()
     press(page, "Check")
-    shows(page, "failing", "needs ABSENT")
+    shows(page, "failing", "needs the variable ABSENT")
 
 
 def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, provider):

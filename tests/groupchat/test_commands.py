@@ -98,6 +98,7 @@ async def test_a_list_of_tools_holds_over_the_bridge_too(machine):
         assert [each.name for each in (await agent.list_tools()).tools] == [
             "search_skills",
             "search_connector_tools",
+            "search_knowledge",
         ]
         assert "allow-list" in await call_over_bridge(agent, "read_skill", skill="fetch", fails=True)
         assert "no tool" in await call_over_bridge(agent, "hand_back", summary="x", fails=True)

@@ -132,7 +132,7 @@ def test_doctor_names_a_rule_that_fits_no_skill(machine):
             for each in [("deny", 'arguments.skill = "kit"'), ("allow", 'arguments.skill = "kit"')]
         ),
     )
-    [note] = machine.json("doctor")["notes"]
+    [note] = (each for each in machine.json("doctor")["notes"] if each.startswith("Rule"))
     assert note.startswith("Rule 2 names no skill")
 
 

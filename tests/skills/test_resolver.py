@@ -15,8 +15,10 @@ from orkas_pkg.releases import Wish, picking
 from orkas_pkg.sources.source import parse
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
-from orkas_skills.skill import PRECEDENCE, Shelf
+from orkas_skills.skill import Shelf
 from support.repos import Link, skill, write_files
+
+PRECEDENCE = ("custom", "marketplace", "package", "global")
 
 
 def twin(marker, name="twin", extra=""):
@@ -55,7 +57,7 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
                 Wish(parse(str(roots[tier])), picking((), takes_all=True)),
             )
         if state_of[tier] == "disabled":
-            library.disable(f"{tier}:twin")
+            library.switch(f"{tier}:twin", enabled=False)
 
     for skills, tiers in ((library.for_user(), PRECEDENCE), (library.for_agents(), PRECEDENCE[:3])):
         enabled = [tier for tier in tiers if state_of[tier] == "enabled"]
