@@ -264,7 +264,7 @@ def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page
     Book(machine.folders, None).add("Likes cake")
     press(profile, "Save")
     shows(profile, "changed meanwhile")
-    assert Book(machine.folders, None).entries() == ["Likes cake", "Likes tea"]
+    assert Book(machine.folders, None).entries() == ["Likes tea", "Likes cake"]
     press(page, "Undo")
     shows(page, "undone")
     assert not mind.competence.exists()

@@ -1,6 +1,7 @@
 """The installed commands, with the service and a provider on loopback."""
 
 import json
+import re
 import threading
 from subprocess import DEVNULL
 
@@ -279,7 +280,7 @@ def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machi
         gate.set()
         window.shows("tutor calls bash", then="[d]eny?")
         window.type("d\r")
-        window.shows("tutor\nHello there.", then="tutor>")
+        window.shows(then="tutor\nHello there.\n\ntutor>")
         window.type("@co")
         window.shows("@coder", "@commander")
         window.type("\x15Thanks\r")
@@ -301,7 +302,7 @@ def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machi
         "tutor hands back",
     ]
     for text in (live, reloaded):
-        assert sorted(order, key=text.index) == order
+        assert re.search(".*".join(map(re.escape, order)), text, re.DOTALL), text
 
 
 def test_run_prints_a_reply_that_a_later_one_has_followed(machine, model):

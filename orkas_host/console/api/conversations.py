@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from orkas_host.app.cards import View, label_of, title_of
+from orkas_host.app.cards import View, label_for, title_of
 from orkas_host.app.talking import Talk
 from orkas_host.base.text import shorten
 from orkas_host.console.markdown import tree_of
@@ -66,18 +66,20 @@ def stop(desk: Desk, id: str) -> Fields:
 
 def _items(view: View, event: Logged) -> Iterator[Fields]:
     actor = view.room.actors[event.actor]
-    label = label_of(event.actor) * (not isinstance(event, Told))
     match event:
         case Told(text, "user"):
             yield {"kind": "user", "text": shorten(text, 10 * MAX_SHOWN)}
         case Replied(text) | Used(text) if (words := actor.spoken(text)).strip():
             yield {"kind": "reply", "by": actor.name, "page": tree_of(words)}
         case Finished(status, text) if status != "done" and not event.goes_on:
-            yield {"kind": "failure" if text else "remark", "text": label + text if text else "Stopped."}
+            yield {
+                "kind": "failure" if text else "remark",
+                "text": label_for(event) + text if text else "Stopped.",
+            }
     if passing := view.passing_in(event):
         yield {"kind": "passing", "text": passing}
     if remark := view.remark_on(event):
-        yield {"kind": "remark", "text": label + remark}
+        yield {"kind": "remark", "text": label_for(event) + remark}
     if card := view.card(event):
         call, result = card
         yield {
