@@ -3,6 +3,7 @@
 Do not write it anew. A new format gets a migration, and a fixture of its own.
 """
 
+import os
 import shutil
 
 import pytest
@@ -20,8 +21,8 @@ def stored(machine):
     """With the paths of this machine, and the modes that git does not keep."""
     home = shutil.copytree(REPO / "fixtures/home", machine.root / "orkas", symlinks=True)
     for path in home.rglob("*"):
-        if path.is_symlink():
-            target = str(path.readlink()).replace(WRITTEN_IN, str(machine.root))
+        if path.parent == machine.folders.bin:  # It was absolute, which a source archive cannot hold.
+            target = os.path.normpath(path.parent / path.readlink())
             path.unlink()
             path.symlink_to(target)
         elif path.is_file() and not path.is_relative_to(machine.folders.packages):
