@@ -124,7 +124,7 @@ def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> Link:
     with locked(folders.locks / "service"):
         if link := _ask_current(folders, request):  # Another client has started it while we waited.
             return link
-        said = start_service(["orkas_host.app.service", *map(str, folders)], os.environ)
+        said = start_service(["orkas_host.app.service_start", *map(str, folders)], os.environ)
         note(folders, "client", f"started the service{f', which said: {said}' if said else ''}")
         if link := _ask(announced(folders), request):
             return link

@@ -4,7 +4,6 @@ Each instance has a socket of its own, and the newest to announce itself gets th
 that is replaced, as by an upgrade, serves the runs that it has and then exits.
 """
 
-import gc
 import logging
 import math
 import os
@@ -64,7 +63,6 @@ class Service:
             tasks.start_soon(self._host.reflector.in_background)
             announce(self._host.folders, self._address)
             _tell_starter_ready()
-            gc.freeze()  # What the imports have made need not be looked through again and again.
             log.info("Version %s has started", __version__)
             while not (self._stopping.is_set() or self._is_unneeded()):
                 with anyio.move_on_after(CHECK_SECONDS):
@@ -212,7 +210,3 @@ def main() -> None:
     except Exception:
         log.exception("The service failed")
         raise
-
-
-if __name__ == "__main__":
-    main()

@@ -62,6 +62,9 @@ class Cells:
         self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
         self._lock = threading.Lock()
 
+    def surroundings(self) -> Surroundings:
+        return self._around(time.monotonic() // RESCAN_SECONDS)
+
     def fit_out(
         self,
         owner: str,
@@ -79,8 +82,7 @@ class Cells:
         if run.git_folder and os.path.realpath(run.git_folder) == run.git_folder:
             paths[run.git_folder] = Access.READ
         own = replace(own, paths=paths, toolchain=[*own.toolchain, *self._git_files])
-        around = self._around(time.monotonic() // RESCAN_SECONDS)
-        reach = Reach(around, opened, own)
+        reach = Reach(around := self.surroundings(), opened, own)
         variables = cache_variables(cache, run.environment)
         as_typed = [grant.origin or grant.subject for grant in granted]
         stand_ins = self._stand_ins(variables, as_typed, reach)

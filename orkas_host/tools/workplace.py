@@ -35,7 +35,7 @@ class Workplace:
 
     def protected(self) -> Protected:
         opened = (path for path, access in self._own_files()[0].paths.items() if access)
-        return Protected(self.folders, self.run.environment).excepting(opened)
+        return self._cells.surroundings().protected.excepting(opened)
 
     def _own_files(self) -> tuple[OwnFiles, str]:
         """With the folder of its shims."""

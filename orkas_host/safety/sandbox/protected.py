@@ -6,9 +6,11 @@ import os
 import pwd
 import stat
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 
 import orkas_host
@@ -53,6 +55,8 @@ _FOR_USERS = """
     /private/tmp /private/var/folders /run/media /usr/local/src /usr/src /var/home /var/mnt /var/tmp /var/www
 """
 _USERS_FOLDERS = frozenset(_FOR_USERS.split())
+
+_LOOKING = threading.Lock()
 
 
 class Protected:
@@ -175,6 +179,13 @@ def secrets_in_temp() -> list[str]:
 
 
 def _system_secrets() -> list[str]:
+    """Agents that start together share one look, which threads would slow down for each other."""
+    with _LOOKING:
+        return _private_in_etc(int(time.monotonic()))
+
+
+@lru_cache(1)
+def _private_in_etc(_second: int) -> list[str]:
     """What this user may read in /etc and others may not, such as /etc/shadow for root."""
     queue = [os.path.realpath("/etc")]
     found = [f"{queue[0]}/{name}" for name in _IN_ETC.split()]
