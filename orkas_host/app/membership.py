@@ -74,7 +74,7 @@ def _check_is_idle(folders: Folders, member: Member) -> None:
     """Its turn would go on without its allow-lists."""
     store = Store(folders)
     for id in store.under_way():
-        at_work = (each for each in Room(store.events(id)).actors.values() if each.is_busy or each.state.jobs)
+        at_work = (each for each in Room(store.events(id)).actors.values() if each.can_be_stopped)
         if any(each.joined.agent.casefold() == member.name.casefold() for each in at_work):
             advice = f"First run: orkas conversation stop {id}"
             raise OrkasError("at_work", f"{member.name} is at work, so it was not removed. {advice}")

@@ -81,13 +81,13 @@ class Watch:
         if self.ending:
             return self.ending.status != "done" or not self.jobs
         is_users = isinstance(event, Told) and event.by == USER
-        if (
-            is_held_up := (is_users or isinstance(event, Asked | Finished)) and self.is_held_up()
-        ) and is_users:
+        if not ((is_users or isinstance(event, Asked | Finished)) and self.is_held_up()):
+            return False
+        if is_users:
             click.echo("Your message waits for its agent's next step, which waits for this:", err=True)
-        for id in [*self._held] * is_held_up:
+        for id in [*self._held]:
             self._release(id)
-        return is_held_up
+        return True
 
     def is_held_up(self) -> bool:
         """By a request that nobody here can answer, once no member who was addressed can go on."""

@@ -70,6 +70,10 @@ class Actor:
     def is_busy(self) -> bool:
         return bool(self.state.turn or self.is_due)
 
+    @property
+    def can_be_stopped(self) -> bool:
+        return self.is_busy or bool(self.state.jobs)
+
     def spoken(self, reply: str) -> str:
         """As the user is shown it."""
         return without_marker(reply) if self.id else reply

@@ -1,7 +1,6 @@
 """The installed commands, with the service and a provider on loopback."""
 
 import json
-import re
 import threading
 from subprocess import DEVNULL
 
@@ -302,7 +301,8 @@ def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machi
         "tutor hands back",
     ]
     for text in (live, reloaded):
-        assert re.search(".*".join(map(re.escape, order)), text, re.DOTALL), text
+        assert all(each in text for each in order), text
+        assert sorted(order, key=text.index) == order
 
 
 def test_run_prints_a_reply_that_a_later_one_has_followed(machine, model):

@@ -9,7 +9,7 @@ from orkas_host.base.errors import OrkasError, describe
 from orkas_host.connectors import builtin, placeholders, typed
 from orkas_host.connectors.config import Config, checked, transport_of
 from orkas_host.connectors.display import described
-from orkas_host.connectors.listing import cached, description_of
+from orkas_host.connectors.listing import Listing, cached, description_of
 from orkas_host.connectors.log import last_lines
 from orkas_host.connectors.store import Summary, custom_id
 from orkas_host.console.routing import Desk, Fields, Name, Routes, as_shown
@@ -30,8 +30,12 @@ class Form:
 
 
 def listing(desk: Desk) -> Fields:
+    running = _running(desk)
     return {
-        "connectors": [_card(desk, each) for each in desk.connectors.all()],
+        "connectors": [
+            _card(each, cached(desk.folders, each.id, each.revision), running)
+            for each in desk.connectors.all()
+        ],
         "catalogue": [
             {"name": name, "description": each.description} for name, each in builtin.offers().items()
         ],
@@ -75,7 +79,7 @@ def show(desk: Desk, id: str) -> Fields:
         if known
         else None
     )
-    return _card(desk, summary) | {
+    return _card(summary, known, _running(desk)) | {
         "config": lines,
         "placeholders": names,
         "secrets": summary.values,
@@ -99,12 +103,14 @@ def remove(desk: Desk, id: str) -> Fields:
     return {"said": f"Removed {connector_changes.remove(desk.connectors, id)}."}
 
 
-def _card(desk: Desk, summary: Summary) -> dict[str, object]:
-    known = cached(desk.folders, summary.id, summary.revision)
-    is_running = summary.id in (client.status(desk.folders) or {}).get("connectors", ())
+def _running(desk: Desk) -> set[str]:
+    return set((client.status(desk.folders) or {}).get("connectors", ()))
+
+
+def _card(summary: Summary, known: Listing | None, running: set[str]) -> dict[str, object]:
     return {
         "id": Name(summary.id),
-        "is_running": is_running,
+        "is_running": summary.id in running,
         "transport": summary.transport,
         "enabled": summary.enabled,
         "tools": len(known.tools) if known else None,

@@ -49,7 +49,7 @@ def watch(desk: Desk, id: str) -> Look:
                 if not each.is_hidden
             ],
             "running": [f"{each.name}: {title}" for each in view.at_work for title in view.running_of(each)],
-            "can_be_stopped": any(each.is_busy or each.state.jobs for each in room.actors.values()),
+            "can_be_stopped": any(each.can_be_stopped for each in room.actors.values()),
         }
 
     return look
