@@ -173,6 +173,10 @@ class Folders(NamedTuple):
         return self.cache / "tool-lists"
 
     @property
+    def server_homes(self) -> Path:
+        return self.data / "server-homes"
+
+    @property
     def server_caches(self) -> Path:
         return self.cache / "servers"
 

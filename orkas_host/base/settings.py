@@ -1,5 +1,6 @@
 """The user's settings file."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -108,6 +109,22 @@ HIDE_STATE = Setting(
     "Hide the host's folders from agents that it starts",
     can_widen_rights=True,
 )
+_MEBIBYTES = _from_to(1, 1 << 30)
+_MACHINE_MEBIBYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+MEMORY_LIMIT = Setting(
+    "limits.memory",
+    _MACHINE_MEBIBYTES * 3 // 4,
+    _MEBIBYTES,
+    "MiB of memory that a script may use",
+    can_widen_rights=True,
+)
+PROCESS_LIMIT = Setting(
+    "limits.processes", 2000, _from_to(1, 1 << 22), "Processes that a script may have", can_widen_rights=True
+)
+TEMP_LIMIT = Setting("limits.temp", 20_000, _MEBIBYTES, "MiB of temp files in a run", can_widen_rights=True)
+OUTPUT_LIMIT = Setting(
+    "limits.output", 2000, _MEBIBYTES, "MiB of saved output that is kept", can_widen_rights=True
+)
 _ALL: tuple[Setting[Any], ...] = (
     GLOBAL_SKILLS,
     SCRIPT_SECONDS,
@@ -126,6 +143,10 @@ _ALL: tuple[Setting[Any], ...] = (
     BACKEND,
     NEWEST_LANDLOCK,
     HIDE_STATE,
+    MEMORY_LIMIT,
+    PROCESS_LIMIT,
+    TEMP_LIMIT,
+    OUTPUT_LIMIT,
 )
 SETTINGS = {setting.key: setting for setting in _ALL}
 
