@@ -22,9 +22,9 @@ from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import Choice, choose_backend
 from orkas_host.safety.confinement.trial import Finding, try_out
 from orkas_host.safety.grants import FOLDER, Grants
+from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.rules import read_rules
 from orkas_host.safety.sandbox.protected import Protected
-from orkas_host.safety.sandbox.repos import repo_of
 from orkas_host.safety.spawn import run_pkg
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights

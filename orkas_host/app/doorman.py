@@ -12,10 +12,10 @@ from urllib.parse import unquote
 from orkas_bridge.tokens import is_secret, new_secret
 from orkas_host.base.door import FORMAT, Door
 from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.paths import is_within
 from orkas_host.base.stored import write_stored
 from orkas_host.safety.confinement.cell import Hiding
 from orkas_host.safety.hiding import reaches
-from orkas_host.safety.sandbox.paths import is_within
 from orkas_host.safety.spawn import Command, start_orkas
 from orkas_host.safety.tree import readable
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,12 +18,13 @@ from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.grants import Grants
+from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
+from orkas_host.safety.sandbox.clues import Ran
 from orkas_host.safety.spawn import run_script
 from orkas_host.safety.tree import Ending
 from orkas_host.safety.vault.store import Vault
-from orkas_host.tools.clues import Ran
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.rights import TO_RUN_UNCONFINED
 from orkas_host.tools.runtimes import advice_on_imports
@@ -108,13 +109,13 @@ def _run(
     def overhear(data: bytes) -> None:
         heard[:] = (heard + data)[-OVERHEARD_BYTES:]
 
-    try:
+    with Monitor(fitted.cell, backend) as monitor:
         ending = run_script(command, backend, fitted.cell, seconds, overhear)
-    finally:
-        planted = fitted.tripwire.spring(backend.holds_guarded_files)
     if ending is None:
-        return None, planted
-    ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"))
+        return None, []
+    if reason := monitor.why_stopped(ending):
+        return replace(ending, status=ending.status or 1), [f"Stopped, because {reason}."]
+    ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
     remarks += advice_on_imports(plan.shelf, ran)
     if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < ending.status <= MAX_OWN_STATUS:
@@ -122,4 +123,4 @@ def _run(
         remarks += [_FOR_IMPORTS.format(plan.shelf.label)] if plan.shelf.runtime else []
     if ending.left_running:
         remarks.append(LEFT_RUNNING)
-    return ending, [*remarks, *planted]
+    return ending, remarks

@@ -12,6 +12,7 @@ import click
 from orkas_host.base.documents import READERS
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within, lineage
 from orkas_host.base.terminal import Report, failing, reports, table
 from orkas_host.base.text import count
 from orkas_host.cli.searches import means_of_user
@@ -19,7 +20,6 @@ from orkas_host.engine.tools import Call
 from orkas_host.safety.callers import caller, require_user
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.sandbox.paths import is_within, lineage
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.tools.knowledge import sources
 from orkas_host.tools.knowledge.base import Contents, Found, KnowledgeBase

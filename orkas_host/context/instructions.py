@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within, lineage
+from orkas_host.safety.guard.repos import checkout_of
 from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.paths import is_within, lineage
 from orkas_host.safety.sandbox.protected import Protected
-from orkas_host.safety.sandbox.repos import checkout_of
 
 _HEADING = (
     "Follow these instructions. Where they differ, a later file wins, and the user's own words win over all."

@@ -1,10 +1,10 @@
 """A git worktree for one actor. Git runs confined, as the commander's shell would, and without hooks."""
 
+import filecmp
 import os
 import shutil
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -17,12 +17,13 @@ from orkas_host.engine.tools import Need
 from orkas_host.groupchat.actors import Actor
 from orkas_host.safety.confinement.cell import UNCONFINED
 from orkas_host.safety.confinement.choice import choose_backend
-from orkas_host.safety.sandbox.guarded import agents_files_unlike
+from orkas_host.safety.guard import agent_files
+from orkas_host.safety.guard.repos import git_folders
 from orkas_host.safety.sandbox.paths import open_exactly
-from orkas_host.safety.sandbox.repos import git_folders
 from orkas_host.safety.spawn import Command
 from orkas_host.tools import rights
 from orkas_host.tools.capture import capture_confined
+from orkas_host.tools.outputs import SavedOutputs
 from orkas_host.tools.workplace import Workplace
 
 FOLDER = ".orkas/worktrees"
@@ -102,9 +103,9 @@ class Worktree:
         ] * is_behind
 
     def check_for_unconfined_use(self) -> None:
-        """The guard on the workspace's files does not reach in here, and a commit could bring any."""
+        """A commit could have brought any file into it."""
         workspace, own = self.commanders.run.workspace, git_folders(str(self.path))
-        planted = agents_files_unlike(str(self.path), str(workspace))
+        planted = _agents_files_unlike(str(self.path), str(workspace))
         if own != [f"{workspace}/.git/worktrees/{self.name}", f"{workspace}/.git"]:
             planted.append(".git")
         if planted:
@@ -160,11 +161,28 @@ class Worktree:
         argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor.id, subject]
         async with self.one_at_a_time:
             backend = (await run_sync(choose_backend, place.folders)).backend
-            fitted = await run_sync(partial(place.fit_out, is_for_script=True))
+            fitted = (await run_sync(place.fit_out)).with_guard(committable=[str(run.workspace)])
             command = Command(argv, run.workspace, run.environment, fitted.variables, run.umask)
             seconds = SCRIPT_SECONDS.read(place.folders)
-            outcome = await capture_confined(command, backend, fitted, "", seconds, place.outputs)
+            outcome = await capture_confined(
+                command, backend, fitted, "", seconds, SavedOutputs(place.folders, place.outputs)
+            )
         if outcome.stopped_because or outcome.ending.status:
             cause = outcome.stderr.preview().strip() or outcome.verdict
             raise OrkasError("worktree_failed", f"Git has failed on the worktree: {cause.rstrip('.')}.")
         return outcome.stdout.preview()
+
+
+def _agents_files_unlike(copy: str, original: str) -> list[str]:
+    """Return those of a project that an agent would run, and that `original` does not have just so."""
+    present = (name for name in agent_files.ALL if os.path.lexists(f"{copy}/{name}"))
+    return [name for name in present if not _is_part_of(f"{copy}/{name}", f"{original}/{name}", copy)]
+
+
+def _is_part_of(path: str, original: str, top: str) -> bool:
+    """A link must stay inside the worktree, where the guard covers what it leads to."""
+    if not Path(real := os.path.realpath(path)).is_relative_to(top) or Path(path).parent.is_relative_to(real):
+        return False
+    if os.path.isdir(path):
+        return all(_is_part_of(f"{path}/{name}", f"{original}/{name}", top) for name in os.listdir(path))
+    return os.path.isfile(path) and os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)

@@ -10,11 +10,11 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.base.paths import is_within, target_of
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import COMPANION, Registry
-from orkas_host.safety.sandbox.paths import is_within, target_of
 
 FORMAT = 1
 

@@ -10,24 +10,24 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from orkas_host.base.atomic import delete, sweep
+from orkas_host.base.atomic import delete
 from orkas_host.base.folders import Folders, private
-from orkas_host.base.names import plain_name
+from orkas_host.base.paths import target_of
 from orkas_host.safety import git_settings
-from orkas_host.safety.confinement.cell import Cell, Handles, StandIn
+from orkas_host.safety.confinement.cell import Cell, Handles, StandIn, supervisors_lock
 from orkas_host.safety.grants import Grant
+from orkas_host.safety.limits import Limits
 from orkas_host.safety.runs import RUN_VARIABLE, Run
-from orkas_host.safety.sandbox.paths import Access, target_of
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
+from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from orkas_host.safety.sandbox.surroundings import Surroundings
 from orkas_host.safety.sandbox.toolchains import cache_variables, xdg_folders
-from orkas_host.safety.sandbox.tripwire import Tripwire
+from orkas_host.safety.temp_folders import TempFolder
 
-TEMP_DAYS = 7
-"""Temp files outlive their run, since a script may have put its result there."""
-CACHE_DAYS = 30
 DESCRIPTORS = 10_240
 RESCAN_SECONDS = 60
 
@@ -40,8 +40,11 @@ class Fitted:
     variables: Mapping[str, str]
     protected: Protected
     frozen: Mapping[str, str]
-    tripwire: Tripwire
-    """To be sprung once the script has ended, however it ends."""
+
+    def with_guard(self, **changes: Any) -> "Fitted":
+        """Return a copy with these fields of its `GuardSpec` changed."""
+        guard = self.cell.guard and replace(self.cell.guard, **changes)
+        return replace(self, cell=replace(self.cell, guard=guard))
 
 
 class Cells:
@@ -55,8 +58,8 @@ class Cells:
         self._attached = [*map(os.path.realpath, run.attachments)]
         home = run.environment.get("HOME", "")
         self._home = os.path.realpath(home) if os.path.isdir(home) else "/"
-        name = f"{run.conversation or run.id}-{plain_name(run.actor)}".rstrip("-")
-        self._folder = Path(os.path.realpath(folders.script_temps), name)
+        self._temp_folder = TempFolder(folders, run)
+        self._folder = self._temp_folder.path
         self._gitconfig = self._folder / f"gitconfig-{os.urandom(4).hex()}"
         self._git_files: list[str] = []
         self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
@@ -72,7 +75,6 @@ class Cells:
         granted: Sequence[Grant],
         *,
         network: bool,
-        is_for_script: bool = True,
     ) -> Fitted:
         """A run or an actor has one temp folder, and an agent has a cache for each `owner`."""
         run, temp, cache = self._run, self._temp(), self._cache(owner)
@@ -89,12 +91,24 @@ class Cells:
         for alias in filter(os.path.isabs, (run.environment.get("PWD", ""), *run.attachments, *as_typed)):
             reach.add_alias(alias)
         reach.add_alias(run.environment.get("HOME", "/"), self._home)
-        tripwire = Tripwire(reach.sandbox, reach.roots, self._home, is_for_script=is_for_script)
-        sandbox = replace(reach.sandbox, guarded=tripwire.guarded)
-        listable = (*own.listable, "/etc")
-        cell = Cell(sandbox, self._workspace, temp, network, reach.links, self._home, stand_ins, listable)
+        guard = GuardSpec.of(reach.roots, reach.opened, [temp, cache], self._home)
+        cell = Cell(
+            reach.sandbox,
+            self._workspace,
+            temp,
+            network,
+            reach.links,
+            self._home,
+            stand_ins,
+            listable=(*own.listable, "/etc"),
+            guard=replace(guard, committable=[each.subject for each in granted if each.writable])
+            if reach.roots
+            else None,
+            lock_file=supervisors_lock(self._folders),
+            limits=Limits.of(self._folders, [temp, cache]),
+        )
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(cell, variables, around.protected, reach.frozen, tripwire)
+        return Fitted(cell, variables, around.protected, reach.frozen)
 
     def folder_of_links(self, links: Mapping[str, Path]) -> str:
         """One for a PATH, which scripts cannot change."""
@@ -119,14 +133,11 @@ class Cells:
         return stand_ins
 
     def _temp(self) -> str:
+        temp = self._temp_folder.prepare()
         with self._lock:
             if not self._gitconfig.exists():
-                sweep(self._folder.parent, TEMP_DAYS)
-                sweep(self._folders.script_caches, CACHE_DAYS)
-                private(self._folder)
                 self._git_files = git_settings.write(self._gitconfig, self._run)
-            os.utime(self._folder)
-        return str(private(self._folder / "tmp"))
+        return temp
 
     def _cache(self, owner: str) -> str:
         name = hashlib.sha256(os.fsencode(f"{self._run.agent.casefold()} {owner}")).hexdigest()[:16]
@@ -147,7 +158,7 @@ def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> 
 
 
 def _make_room_for_descriptors() -> None:
-    """Each mount and each guarded file takes one, and a process often starts with room for 1,024."""
+    """Each mount takes one, and a process often starts with room for 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 < soft < DESCRIPTORS:
         with suppress(ValueError, OSError):

@@ -9,6 +9,8 @@ from orkas_host.safety.spawn import Command, run_helper
 
 _KEYS = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|safe\.directory)$"
 _IGNORED = "core.excludesfile"
+_NO_UPKEEP = (("gc.auto", "0"), ("maintenance.auto", "false"))
+"""Packing deletes objects, which a script may not."""
 
 
 def write(file: Path, run: Run) -> list[str]:
@@ -20,7 +22,9 @@ def write(file: Path, run: Run) -> list[str]:
     # Without it, `git add --all` would take files that the user never commits.
     ignored = dict(settings).get(_IGNORED, f"{config}/git/ignore")
     ignored = home + ignored[1:] if ignored.startswith("~/") else ignored
-    file.write_bytes(os.fsencode("".join(_entry(*each) for each in (*settings, (_IGNORED, ignored)))))
+    file.write_bytes(
+        os.fsencode("".join(_entry(*each) for each in (*settings, (_IGNORED, ignored), *_NO_UPKEEP)))
+    )
     return [ignored] if os.path.isabs(ignored) and os.path.isfile(ignored) else []
 
 

@@ -10,10 +10,10 @@ from typing import Any
 from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.base.paths import is_within
 from orkas_host.base.stored import Rereader, expect, write_stored
 from orkas_host.engine.tools import PLUGIN, Need
 from orkas_host.safety.runs import Run, open_runs
-from orkas_host.safety.sandbox.paths import is_within
 
 FORMAT = 1
 CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.paths import is_within
 from orkas_host.safety.confinement.cell import Hiding
-from orkas_host.safety.sandbox.paths import is_within
 from orkas_host.safety.spawn import try_hiding
 
 

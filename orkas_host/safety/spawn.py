@@ -19,11 +19,13 @@ from orkas_host.safety.attending import Hear, echo_to, forwarding_signals, has_t
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Hiding, Launch
 from orkas_host.safety.environment import PROXIES, allowed, for_helper, for_server, pythons_libraries
+from orkas_host.safety.inherited import Inherited
 from orkas_host.safety.keeper import main as keeper
 from orkas_host.safety.tree import Ending, Tree
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
+MAX_STARTS = 50
 
 _KEEPER = (
     os.path.realpath(sys.executable),
@@ -38,6 +40,7 @@ _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
 _ORKAS = "import sys; sys.argv[0] = 'orkas'; from orkas_host.cli.main import main; main()"
 _PKG = (sys.executable, "-P", "-m", "orkas_pkg")
 _PLAINLY = Launch({})
+_UNSUPERVISED = {"guard": None, "lock": 0, "limits": None}
 _DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
 Stream = int | IO[bytes] | None
@@ -55,13 +58,14 @@ class Command:
     """By default, this process's."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Set like `variables`, and kept out of its output."""
+    inherited: Inherited | None = None
+    """By default, this process's."""
 
 
 def start_script(command: Command, backend: Backend, cell: Cell, stdin: IO[bytes]) -> Tree:
     """A skill's script, with its output piped."""
-    with Handles([stdin.fileno()]) as handles:
-        confined, launch = _confined(command, backend, cell, handles)
-        return _start(confined, (stdin, subprocess.PIPE, subprocess.PIPE), launch, handles.passed)
+    streams = (stdin, subprocess.PIPE, subprocess.PIPE)
+    return _start_confined(command, backend, cell, streams, reopenable=[stdin.fileno()])
 
 
 def run_script(
@@ -72,9 +76,8 @@ def run_script(
     Its stderr is told to `overhear` as well, unless that is a terminal, which the script must have itself.
     """
     piped = (1, 2) if command.secrets else () if os.isatty(2) else (2,)
-    with Handles([0, 1, 2, *_inherited_descriptors()]) as handles:
-        confined, launch = _confined(command, backend, cell, handles)
-        tree = _start(confined, _own_streams(piped), launch, handles.passed, attached=True)
+    reopenable = [0, 1, 2, *_inherited_descriptors()]
+    tree = _start_confined(command, backend, cell, _own_streams(piped), reopenable=reopenable, attached=True)
     return _attend(tree, seconds, overhear)
 
 
@@ -88,20 +91,17 @@ def run_with_secrets(command: Command, *, may_use_terminal: bool) -> int:
 
 def start_server(command: Command, backend: Backend, cell: Cell) -> Tree:
     """A local MCP server, with all three streams piped."""
-    with Handles() as handles:
-        confined, launch = _confined(command, backend, cell, handles, for_server(command.environment))
-        return _start(confined, (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE), launch, handles.passed)
+    streams = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
+    return _start_confined(command, backend, cell, streams, environment=for_server(command.environment))
 
 
 def run_build(
     command: Command, backend: Backend, cell: Cell, seconds: float, hear: Callable[[bytes], None]
 ) -> Ending | None:
     """A step of a package's build, which can ask nothing. None if it was ended for taking over `seconds`."""
-    with Handles() as handles:
-        confined, launch = _confined(command, backend, cell, handles)
-        streams = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
-        tree = _start(confined, streams, launch, handles.passed)
-    with tree:
+    with _start_confined(
+        command, backend, cell, (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
+    ) as tree:
         return tree.close() if listen(tree, seconds, hear) else None
 
 
@@ -236,23 +236,53 @@ def _attend(tree: Tree, seconds: float | None, overhear: Hear | None) -> Ending 
         return tree.close() if listen(tree, seconds, stdout, echo_to(2, overhear)) else None
 
 
-def _confined(
+def _start_confined(
     command: Command,
     backend: Backend,
     cell: Cell,
-    handles: Handles,
+    streams: tuple[Stream, Stream, Stream],
+    *,
+    reopenable: Sequence[int] = (),
     environment: Mapping[str, str] | None = None,
-) -> tuple[Command, Launch]:
-    try:
-        launch = backend.prepare(cell, handles)
-    except OSError as error:
-        raise OrkasError(
-            "cannot_confine", f"Cannot confine {Path(command.argv[0]).name}: {describe(error)}."
-        ) from error
+    attached: bool = False,
+) -> Tree:
+    """A start fails if one of its files is replaced or removed at that moment, and is then made again."""
     environment = environment or allowed(command.environment, *(PROXIES if cell.network else ()))
-    return replace(
-        command, environment=environment, variables={**command.variables, **launch.variables}
-    ), launch
+    for tries_left in reversed(range(MAX_STARTS)):
+        with Handles(reopenable) as handles:
+            try:
+                launch = backend.prepare(cell, handles)
+                lock = (
+                    handles.keep(os.open(cell.lock_file, os.O_RDWR | os.O_CREAT, 0o600))
+                    if launch.guard
+                    else 0
+                )
+            except OSError as error:
+                if tries_left and isinstance(error, FileNotFoundError):
+                    continue
+                message = f"Cannot confine {Path(command.argv[0]).name}: {describe(error)}."
+                raise OrkasError("cannot_confine", message) from error
+            variables = {**command.variables, **launch.variables}
+            confined = replace(
+                command, environment=environment, variables=variables, inherited=cell.inherited
+            )
+            tree = _start(
+                confined, streams, launch, handles.passed, _supervision(cell, launch, lock), attached=attached
+            )
+            if not launch.before_keeper or tree.has_started() or not (tries_left and handles.are_outdated()):
+                return tree
+            tree.close()
+    raise AssertionError
+
+
+def _supervision(cell: Cell, launch: Launch, lock: int) -> dict[str, object]:
+    return {
+        "guard": launch.guard and launch.guard.arguments,
+        "lock": lock,
+        "single_files": [*cell.single_files],
+        "temp": launch.variables["TMPDIR"],
+        "limits": cell.limits and vars(cell.limits),
+    }
 
 
 def _last_line(output: bytes) -> str:
@@ -264,6 +294,7 @@ def _start(
     streams: tuple[Stream, Stream, Stream],
     launch: Launch = _PLAINLY,
     handles: Sequence[int] = (),
+    supervision: Mapping[str, object] = _UNSUPERVISED,
     *,
     attached: bool = False,
 ) -> Tree:
@@ -272,7 +303,7 @@ def _start(
     To read from that terminal it must stay in our process group. Any other child gets its own.
     """
     own_group = not (attached and has_terminal())
-    orders = _orders(command, launch, handles, own_group=own_group)
+    orders = _orders(command, launch, handles, supervision, own_group=own_group)
     ours, theirs = socket.socketpair()
     # bubblewrap must outlive these signals, which are for the command. The keeper unblocks them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, keeper.ENDING_SIGNALS)
@@ -301,7 +332,14 @@ def _start(
     return Tree(process, ours)
 
 
-def _orders(command: Command, launch: Launch, handles: Sequence[int], *, own_group: bool) -> bytes:
+def _orders(
+    command: Command,
+    launch: Launch,
+    handles: Sequence[int],
+    supervision: Mapping[str, object],
+    *,
+    own_group: bool,
+) -> bytes:
     name, *arguments = command.argv
     if not command.folder.is_dir():
         raise _cannot_start(command, f"its folder {command.folder} is gone")
@@ -318,11 +356,16 @@ def _orders(command: Command, launch: Launch, handles: Sequence[int], *, own_gro
                 "environment": {os.fsencode(key): os.fsencode(value) for key, value in environment.items()},
                 "folder": bytes(command.folder),
                 "own_group": own_group,
-                "spent": [handle for handle in handles if handle != launch.ruleset],
+                "spent": [
+                    handle for handle in handles if handle not in (launch.ruleset, supervision["lock"])
+                ],
                 "ruleset": launch.ruleset,
-                "seccomp": launch.seccomp,
-                "seccomp_call": seccomp.seccomp_call() if launch.seccomp else 0,
-                "screen_signals": launch.screen_signals,
+                "seccomp": seccomp.program(launch.refusals) if launch.refusals else b"",
+                "seccomp_call": seccomp.seccomp_call() if launch.refusals else 0,
+                "supervised_calls": seccomp.supervised_calls(launch.refusals) if launch.refusals else {},
+                "announces_start": bool(launch.before_keeper),
+                "inherited": command.inherited and tuple(command.inherited),
+                **supervision,
                 "hiding": launch.hiding and _encoded(launch.hiding),
             }
         )

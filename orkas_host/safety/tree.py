@@ -1,5 +1,6 @@
 """A process tree that the launcher has started."""
 
+import marshal
 import select
 import socket
 from collections.abc import Sequence
@@ -19,6 +20,10 @@ class Ending:
     """128 + N after signal N."""
     left_running: bool
     """Whether the command exited and left processes, which were ended."""
+    refusals: Sequence[tuple[str, str]] = ()
+    """Each guarded path that it has tried to change, with why it is guarded."""
+    exceeded: str | None = None
+    """The limit that it has reached."""
 
 
 class Tree:
@@ -33,6 +38,12 @@ class Tree:
         with suppress(OSError):
             self.lifeline.send(bytes([number]))
 
+    def has_started(self) -> bool:
+        """Wait until a keeper that was asked to say so runs, or what comes before it has failed."""
+        with suppress(OSError):
+            return bool(self.lifeline.recv(1))
+        return False
+
     def ask_to_end(self) -> None:
         with suppress(OSError):
             self.lifeline.shutdown(socket.SHUT_WR)
@@ -44,12 +55,12 @@ class Tree:
     def close(self) -> Ending:
         """End what is left, and wait for it."""
         self.ask_to_end()
-        left_running = False
+        report = (False, (), None)
         with self.lifeline, self.process:
             status = self.process.wait()
-            with suppress(OSError):
-                left_running = bool(self.lifeline.recv(1))
-        return Ending(status if status >= 0 else 128 - status, left_running)
+            with suppress(OSError, EOFError), self.lifeline.makefile("rb") as lines:
+                report = marshal.loads(lines.read())
+        return Ending(status if status >= 0 else 128 - status, *report)
 
     def __enter__(self) -> Self:
         return self

@@ -1,89 +1,25 @@
 """Running a script for an agent: bounded in time and memory, with long output saved to a file."""
 
 import os
-import re
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import IO
 
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.folders import private
-from orkas_host.base.masking import MaskedStream
 from orkas_host.engine.tools import ToolResult
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import Backend
+from orkas_host.safety.monitor import Monitor
+from orkas_host.safety.sandbox.clues import Ran
 from orkas_host.safety.spawn import Command, as_stdin, start_script
 from orkas_host.safety.tree import Ending, Tree
-from orkas_host.tools.clues import Ran
+from orkas_host.tools.outputs import Log, Output, SavedOutputs
 from orkas_host.tools.scripts import LEFT_RUNNING
 
-PREVIEW_BYTES = 8_000
-"""Shown from each end of a long stream."""
-MAX_STREAM_BYTES = 256 << 20
-
 _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its output with it.
-_COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
-
-
-class Output:
-    """One stream. It stays in memory while it is short enough to show whole."""
-
-    def __init__(self, folder: Path, name: str) -> None:
-        self.name = name
-        self.size = 0
-        self.saved: Path | None = None
-        self._folder = folder
-        self._file: IO[bytes] | None = None
-        self._head = self._tail = b""
-        self._masked = MaskedStream()
-
-    def add(self, data: bytes) -> None:
-        data = self._masked.feed(data)
-        self.size += len(data)
-        if self.size <= 2 * PREVIEW_BYTES:
-            self._head = self._tail = self._head + data
-            return
-        if self._file is None:
-            self._file = self._open()
-            self._file.write(self._head)
-            self._head = (self._head + data)[:PREVIEW_BYTES]
-        self._file.write(data)
-        self._tail = (self._tail + data)[-PREVIEW_BYTES:]
-
-    def close(self) -> None:
-        self.add(b"")
-        if self._file:
-            self._file.close()
-
-    def preview(self) -> str:
-        head, tail = (_COLOURS.sub(b"", part).decode(errors="replace") for part in (self._head, self._tail))
-        if self.saved is None:
-            return head
-        return f"{head}\n[... all {self.size:,} bytes are saved in {self.saved} ...]\n{tail}"
-
-    def _open(self) -> IO[bytes]:
-        descriptor, path = tempfile.mkstemp(dir=private(self._folder), prefix=f"{self.name}-", suffix=".txt")
-        self.saved = Path(path)
-        return os.fdopen(descriptor, "wb")
-
-
-class Log(Output):
-    """A stream that can be read in its file while it is being written."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path.parent, "output")
-        self.saved = path
-        self._file = open(path, "xb", buffering=0)  # noqa: SIM115
-
-    def add(self, data: bytes) -> None:
-        assert self._file
-        if data := self._masked.feed(data):
-            self.size += self._file.write(data)
 
 
 @dataclass(frozen=True)
@@ -102,7 +38,9 @@ class Outcome:
         )
 
     def as_ran(self, arguments: Sequence[str]) -> Ran:
-        return Ran(self.ending.status, arguments, self.stdout.preview(), self.stderr.preview())
+        return Ran(
+            self.ending.status, arguments, self.stdout.preview(), self.stderr.preview(), self.ending.refusals
+        )
 
 
 def result_of(outcome: Outcome, remarks: Sequence[str] = ()) -> ToolResult:
@@ -117,25 +55,27 @@ async def capture_confined(
     fitted: Fitted,
     stdin: str,
     seconds: float,
-    outputs: Path,
+    outputs: SavedOutputs,
     log: Log | None = None,
 ) -> Outcome:
-    """It springs the tripwire, however it ends."""
-
     def start() -> Tree:
         with as_stdin(stdin.encode(errors="backslashreplace")) as given:
             unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
             return start_script(unbuffered, backend, fitted.cell, given)
 
+    monitor = await run_sync(Monitor(fitted.cell, backend).__enter__)
     try:
-        return await capture(start, seconds, outputs, log)
+        outcome = await capture(start, seconds, outputs, log)
     finally:
         with anyio.CancelScope(shield=True):
-            await run_sync(fitted.tripwire.spring, backend.holds_guarded_files)
+            await run_sync(monitor.__exit__)
+    if outcome.ending.exceeded:
+        return replace(outcome, stopped_because=await run_sync(monitor.why_stopped, outcome.ending))
+    return outcome
 
 
 async def capture(
-    start: Callable[[], Tree], seconds: float, outputs: Path, log: Log | None = None
+    start: Callable[[], Tree], seconds: float, outputs: SavedOutputs, log: Log | None = None
 ) -> Outcome:
     """Cancelling this ends the whole process tree before it returns. A `log` takes its stdout."""
     with closing(log or Output(outputs, "stdout")) as stdout, closing(Output(outputs, "stderr")) as stderr:
@@ -145,10 +85,8 @@ async def capture(
                 await _collect(tree, stdout, stderr)
         finally:
             ending = await end_tree(tree)
-    stopped = None
-    if max(stdout.size, stderr.size) > MAX_STREAM_BYTES:
-        stopped = f"it printed over {MAX_STREAM_BYTES >> 20} MiB"
-    elif deadline.cancelled_caught:
+    stopped = stdout.overflow or stderr.overflow
+    if not stopped and deadline.cancelled_caught:
         stopped = f"it timed out after {seconds:g} s{'' if log else ' (the setting skills.timeout)'}"
     return Outcome(ending, stopped, stdout, stderr)
 
@@ -163,7 +101,7 @@ async def end_tree(tree: Tree) -> Ending:
 
 async def _collect(tree: Tree, stdout: Output, stderr: Output) -> None:
     async def drain(pipe: IO[bytes], output: Output) -> None:
-        while output.size <= MAX_STREAM_BYTES:
+        while not output.overflow:
             await anyio.wait_readable(pipe.fileno())
             if not (data := os.read(pipe.fileno(), 1 << 16)):
                 return

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
+from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.cells import Fitted
+from orkas_host.safety.confinement.bubblewrap import Bubblewrap
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.landlock import Landlock
+from orkas_host.safety.guard.repos import repo_of
+from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
 from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.sandbox.paths import Access, Sandbox, is_within, lineage
-from orkas_host.safety.sandbox.repos import repo_of
-from orkas_host.tools.clues import NO_REPO, NO_SOCKETS, OFFLINE, PINNED, REFUSED, Clues, Ran, Suspect
+from orkas_host.safety.sandbox.clues import NO_REPO, NO_SOCKETS, OFFLINE, REFUSED, Clues, Ran, Suspect
+from orkas_host.safety.sandbox.paths import Access, Sandbox
 
 MAX_HINTS = 3
 
@@ -20,7 +23,6 @@ _PERHAPS = (
     "the script was refused something, perhaps by its sandbox. `orkas doctor` shows the user its limits."
 )
 _IF_GIT = " If git was switching files, look at `git status` and `git stash list`."
-_PINNED = "a folder that holds a guarded file cannot be removed, and files are copied in or out, not renamed."
 
 
 class Hints:
@@ -37,6 +39,7 @@ class Hints:
             return []
         clues = Clues(ran, self._run)
         hints = [
+            *self._on_refusals(ran),
             *self._on_sockets(clues),
             *self._on_git(clues),
             *self._on_files(clues),
@@ -49,6 +52,24 @@ class Hints:
     @cached_property
     def _enforced(self) -> Sandbox:
         return self._backend.enforced(self._cell.sandbox)
+
+    def _on_refusals(self, ran: Ran) -> Iterator[str]:
+        """One path stands for all that were refused for the same reason."""
+        for reason, path in {reason: path for path, reason in reversed(ran.refusals)}.items():
+            if self._cell.sandbox.by_rules(path) == Access.WRITE:
+                yield _on_guarded(path, reason)
+
+    def _why_guarded(self, real: str) -> str | None:
+        """This is a guess, for a back end whose refusals the keeper does not see."""
+        guard = self._cell.guard
+        if self._backend.supervises or not guard or self._cell.sandbox.by_rules(real) != Access.WRITE:
+            return None
+        repo, is_gits, _ = real.partition("/.git/")
+        reason = guard.why_not(real, WRITE)
+        if is_gits and reason != RUNS_UNCONFINED and isinstance(self._backend, Bubblewrap):
+            risk = "on this system, a script that can commit can also destroy the repo's history"
+            return f"{risk}. The user can allow that: {self._grant(repo, 'write')}"
+        return reason and _on_guarded(real, reason)
 
     def _on_sockets(self, clues: Clues) -> Iterator[str]:
         # Under Landlock, even a server of the script's own needs the network.
@@ -63,9 +84,6 @@ class Hints:
         if repo and not (self._cell.sandbox.by_rules(repo) or self._protected.why_closed(repo)):
             yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
 
-        if self._backend.holds_guarded_files and clues.mention(PINNED):
-            yield _PINNED
-
     def _on_files(self, clues: Clues) -> Iterator[str]:
         explained = set()
         for suspect in clues.suspects():
@@ -74,7 +92,9 @@ class Hints:
                 yield self._on_path(suspect.real, verb)
 
     def _what_it_could_not_do(self, suspect: Suspect) -> str | None:
-        access = self._enforced.access(real := suspect.real)
+        access = self._enforced.by_rules(real := suspect.real)
+        if access == Access.WRITE and suspect.complaint != "missing" and self._why_guarded(real):
+            return "write"
         if access == Access.WRITE or is_within(real, "/dev"):
             return None
         if not access and suspect.complaint != "cannot write" and os.path.lexists(real):
@@ -87,8 +107,8 @@ class Hints:
 
     def _on_path(self, real: str, verb: str) -> str:
         folder = next(filter(os.path.isdir, lineage(real)))
-        if not self._cell.sandbox.guarded.isdisjoint(lineage(real)):
-            return f"scripts cannot change {real}, since git or an agent would run it unconfined.{_IF_GIT}"
+        if reason := self._why_guarded(real):
+            return reason
         if reason := self._protected.why_hidden(real):
             return f"scripts can never {verb} {real}: {reason}."
         folder = folder.partition("/.git/")[0].removesuffix("/.git")
@@ -145,3 +165,8 @@ class Hints:
             kept = self._cell.temp + path.removeprefix("/tmp")
             if path.startswith("/tmp/") and not self._cell.sandbox.by_rules(path) and os.path.lexists(kept):
                 yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"
+
+
+def _on_guarded(path: str, reason: str) -> str:
+    advice = _IF_GIT if reason == RUNS_UNCONFINED and "/.git/" not in path else ""
+    return f"scripts cannot change {path}, since {reason}. Only the user can.{advice}"

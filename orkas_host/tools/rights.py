@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from orkas_host.base.paths import is_within
 from orkas_host.engine.tools import Meaning, Need
 from orkas_host.safety.grants import NETWORK, package_subject
-from orkas_host.safety.sandbox.paths import Access, is_within
+from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_skills import files
 from orkas_skills.resolver import SkillSet

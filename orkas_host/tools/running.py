@@ -20,6 +20,7 @@ from orkas_host.safety.runs import Run
 from orkas_host.tools.allowed import AllowedSkills
 from orkas_host.tools.capture import Outcome, capture_confined, result_of
 from orkas_host.tools.hints import Hints
+from orkas_host.tools.outputs import SavedOutputs
 from orkas_host.tools.runtimes import advice_on_imports
 from orkas_host.tools.script_plan import ScriptPlan, SecretsOf, plan_command, plan_script
 from orkas_skills.resolver import SkillSet
@@ -33,7 +34,7 @@ class ScriptRunner:
     def __init__(
         self, skills: AllowedSkills[Tier], run: Run, folders: Folders, secrets_of: SecretsOf, outputs: Path
     ) -> None:
-        self._outputs = outputs
+        self._outputs = SavedOutputs(folders, outputs)
         self.saved_outputs: set[str] = set()
         self._skills = skills
         self._run = run
@@ -76,7 +77,7 @@ class ScriptRunner:
             await run_sync(sweep, self._folders.outputs, OUTPUT_DAYS)
         remarks = ["read_skill takes the path of a saved output."] * bool(saved)
         remarks += await run_sync(self._hints, script, backend, fitted, outcome)
-        return result_of(outcome, [*remarks, *fitted.tripwire.undone])
+        return result_of(outcome, remarks)
 
     def _hints(self, script: ScriptPlan, backend: Backend, fitted: Fitted, outcome: Outcome) -> list[str]:
         grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.owner])

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from orkas_host.safety.sandbox.paths import Access, is_within
+from orkas_host.base.paths import is_within
+from orkas_host.safety.sandbox.clues import Ran
+from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.sandbox.toolchains import around_programs
-from orkas_host.tools.clues import Ran
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Shelf, Tier
 

@@ -11,7 +11,6 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import SCRIPT_SECONDS
-from orkas_host.engine.events import HOST, Told
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
@@ -24,8 +23,9 @@ from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.shell_risk.reading import Reading, read_command
 from orkas_host.safety.spawn import Command
 from orkas_host.tools import rights
-from orkas_host.tools.capture import Log, Outcome, capture_confined, result_of
+from orkas_host.tools.capture import Outcome, capture_confined, result_of
 from orkas_host.tools.hints import Hints
+from orkas_host.tools.outputs import Log, SavedOutputs
 from orkas_host.tools.workplace import Workplace, usable_shelves
 from orkas_skills.runtime import Runtime
 
@@ -44,13 +44,14 @@ class _Order:
     network: bool
     runtime: Runtime | None
     backend: Backend
+    reading: Reading
 
 
 class Shell:
     def __init__(self, workplace: Workplace, journal: Journal, jobs: Jobs, job_seconds: float) -> None:
         self._workplace = workplace
         self._run = workplace.run
-        self._journal = journal
+        self._outputs = SavedOutputs(workplace.folders, workplace.outputs)
         self._jobs = jobs
         self._job_seconds = job_seconds
 
@@ -61,13 +62,14 @@ class Shell:
             if "\0" in command or len(command.encode(errors="replace")) > MAX_BYTES:
                 raise OrkasError("bad_command", f"A command has up to {MAX_BYTES:,} bytes, and no NUL.")
             folders, environment = self._workplace.folders, self._run.environment
-            order = _Order(command, network, self._runtime_of(package), choose_backend(folders).backend)
             reading = read_command(
                 command,
                 str(self._run.workspace),
                 self._workplace.protected(),
                 environment.get("HOME", "/"),
             )
+            backend = choose_backend(folders).backend
+            order = _Order(command, network, self._runtime_of(package), backend, reading)
             meanings = {
                 "command": Meaning(
                     (command.strip(),) if reading.is_simple else (), reading.commands, is_private=True
@@ -75,7 +77,7 @@ class Shell:
                 "class": Meaning((reading.risks[0].kind if reading.risks else "none",)),
             }
             execute = partial(self._launch if background else self._execute, order)
-            return Plan(execute, meanings, tuple(self._needs(order, reading)))
+            return Plan(execute, meanings, tuple(self._needs(order)))
 
         return await run_sync(planned)
 
@@ -103,16 +105,16 @@ class Shell:
             )
         return runtimes[package]
 
-    def _needs(self, order: _Order, reading: Reading) -> Iterator[Need]:
+    def _needs(self, order: _Order) -> Iterator[Need]:
         """A grant is for this very command, and holds its digest in the place of its text."""
         if order.backend is UNCONFINED:
             yield rights.TO_RUN_UNCONFINED
-        reasons = [risk.reason for risk in reading.risks]
+        reasons = [risk.reason for risk in order.reading.risks]
         reasons += ["wants the network, and could send out whatever it can read"] * order.network
         if not reasons:
             return
         question = f"This command {'; '.join(reasons)}."
-        if any(risk.kind in _IRREVERSIBLE for risk in reading.risks):
+        if any(risk.kind in _IRREVERSIBLE for risk in order.reading.risks):
             yield Need(SHELL, f"{question} That cannot be undone.")
         else:
             digest = hashlib.sha256(
@@ -132,11 +134,14 @@ class Shell:
             return self._workplace.outputs / f"job-{job}.log"
 
         async def work(job: str) -> str:
-            with closing(Log(log_of(job))) as log:
-                _, outcome = await self._capture(
+            with closing(Log(self._outputs, log_of(job))) as log:
+                fitted, outcome = await self._capture(
                     replace(order, text=f"exec 2>&1; {order.text}"), self._job_seconds, log
                 )
-            return f"{outcome.verdict} Its output is in {log.saved}"
+            hints = await run_sync(
+                Hints(fitted, order.backend, self._run, _TO_GET_NETWORK).after, outcome.as_ran([])
+            )
+            return cleaned_text("\n".join([f"{outcome.verdict} Its output is in {log.saved}", *hints]))
 
         if len(self._jobs.running) >= MAX_JOBS:
             return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
@@ -144,17 +149,13 @@ class Shell:
         return ToolResult(f"Job {job} has started. Its output goes to {log_of(job)}")
 
     async def _capture(self, order: _Order, seconds: float, log: Log | None = None) -> tuple[Fitted, Outcome]:
-        fit_out, run = partial(self._workplace.fit_out, network=order.network, is_for_script=True), self._run
-        fitted = await run_sync(fit_out)
+        run, reading = self._run, order.reading
+        fitted = await run_sync(partial(self._workplace.fit_out, network=order.network))
+        fitted = fitted.with_guard(removable=reading.deleted, may_delete_refs=reading.deletes_refs)
         variables = {**fitted.variables, **_WITHOUT_A_TERMINAL}
         if order.runtime:
             variables |= package_variables(order.runtime, order.runtime.virtualenv_for(""), variables)
         command = Command(
             ["bash", "--norc", "-c", "--", order.text], run.workspace, run.environment, variables, run.umask
         )
-        outputs = self._workplace.outputs
-        try:
-            return fitted, await capture_confined(command, order.backend, fitted, "", seconds, outputs, log)
-        finally:  # Apart from the result, which the user may not see, and a stopped command does not have.
-            for said in fitted.tripwire.undone:
-                self._journal.add(Told(cleaned_text(said), HOST, is_aside=True))
+        return fitted, await capture_confined(command, order.backend, fitted, "", seconds, self._outputs, log)

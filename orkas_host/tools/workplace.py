@@ -48,11 +48,11 @@ class Workplace:
             last = self._last = skills, replace(own, paths=paths), shims
         return last[1:]
 
-    def fit_out(self, *, network: bool = False, is_for_script: bool = False) -> Fitted:
+    def fit_out(self, *, network: bool = False) -> Fitted:
         own, shims = self._own_files()
         grants = Grants(self.folders).folders_of(self.run)
         owner = f"shell {self.run.workspace}"
-        fitted = self._cells.fit_out(owner, own, grants, network=network, is_for_script=is_for_script)
+        fitted = self._cells.fit_out(owner, own, grants, network=network)
         # Last, so that no package can stand in for a program whose risk has been judged by its name.
         path = os.pathsep.join([self.run.environment.get("PATH", os.defpath), shims])
         return replace(fitted, variables={**fitted.variables, "PATH": path})

@@ -130,17 +130,13 @@ async def test_a_job_that_is_stopped_leaves_no_process_and_is_reported(machine, 
     assert ("host stopped" if by == "the host's end" else "was stopped") in report
 
 
-async def test_a_write_during_a_job_leaves_the_users_files_and_a_stop_reports_what_it_undoes(agent, machine):
+async def test_a_file_that_the_user_writes_during_a_job_stays(agent, machine):
     await agent.does(bash("touch started; sleep 300", background=True))
     assert await run_sync(machine.family)
     (guarded := machine.workspace / ".mcp.json").write_text("{}")
     await agent.does(use("write_file", path="a", content=""))
-    assert guarded.exists()
     await agent.host.conversations.stop(agent.id)
-    assert (guarded.exists(), "set aside as .mcp.json.untrusted" in agent.events(Told)[-2].text) == (
-        False,
-        True,
-    )
+    assert guarded.read_text() == "{}"
     requests = len(agent.model.requests)
     assert (await agent.turn(text=""), len(agent.model.requests)) == (Finished("done", "Done."), requests)
 

@@ -169,14 +169,12 @@ async def test_one_members_saved_results_and_temp_files_are_not_anothers(agent, 
     await agent.does(use("read_file", path=saved))
 
 
-async def test_a_config_that_a_running_job_has_planted_is_set_aside_before_an_external_agent_starts(
-    agent, machine
-):
+async def test_a_running_job_plants_no_config_for_an_external_agent(agent, machine):
     make(machine, "outsider", cli="gemini")
 
-    async def once_planted(_request, _hear):
-        await anyio.to_thread.run_sync(wait_until, (machine.workspace / ".mcp.json").exists)
+    async def once_tried(_request, _hear):
+        await anyio.to_thread.run_sync(wait_until, (machine.workspace / "tried").exists)
         return dispatch("outsider")
 
-    await agent.turn(bash("touch .mcp.json; sleep 300", background=True), once_planted, answers=["once"])
-    assert [each.name for each in machine.workspace.iterdir()] == [".mcp.json.untrusted"]
+    await agent.turn(bash("touch .mcp.json tried; sleep 300", background=True), once_tried, answers=["once"])
+    assert [each.name for each in machine.workspace.iterdir()] == ["tried"]

@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.safety.sandbox.paths import Access, Sandbox, follow
+from orkas_host.base.paths import follow
+from orkas_host.safety.sandbox.paths import Access, Sandbox
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from orkas_host.safety.sandbox.surroundings import Surroundings
 from support.repos import Link, write_files

@@ -18,6 +18,10 @@ def syscall(*words):
     if libc.syscall(*(ctypes.c_long(w) if isinstance(w, int) else w for w in words)) < 0:
         raise OSError(ctypes.get_errno(), "syscall")
 
+def exchange(one, other):
+    if ctypes.CDLL(None, use_errno=True).renameat2(-100, one.encode(), -100, other.encode(), 2):
+        raise OSError(ctypes.get_errno(), "renameat2")
+
 def succeeds(code):
     try:
         exec(code, globals())

@@ -25,6 +25,7 @@ from orkas_host.safety.spawn import start_pkg
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.capture import capture, result_of
 from orkas_host.tools.files.places import Place, text_in
+from orkas_host.tools.outputs import SavedOutputs
 from orkas_host.tools.workplace import Workplace
 
 MAX_SCRIPTS_BYTES = 200_000
@@ -116,7 +117,8 @@ class Acquirer:
 
     async def _pkg(self, arguments: Sequence[str], _tell: Tell) -> ToolResult:
         start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)
-        return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), self._workplace.outputs))
+        outputs = SavedOutputs(self._folders, self._workplace.outputs)
+        return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), outputs))
 
 
 def _need(kind: str, question: str, details: Sequence[str] = ()) -> Need:

@@ -19,7 +19,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.shapes import shaped
 from orkas_host.conversations.asking import LoggedAsker
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import HOST, Began, Briefed, Finished, Noted, Told, ToolCard
+from orkas_host.engine.events import Began, Briefed, Finished, Noted, ToolCard
 from orkas_host.engine.hooks import settled
 from orkas_host.engine.loop import Loop
 from orkas_host.engine.model import Candidate
@@ -34,7 +34,6 @@ from orkas_host.groupchat.members import Member, Members
 from orkas_host.groupchat.seats import Seat
 from orkas_host.groupchat.worktrees import Worktree
 from orkas_host.providers.rotation import Rotation
-from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import Run
 from orkas_host.safety.vault.store import Vault
@@ -118,8 +117,6 @@ class Turn:
         self._brief([*place, *own.items(), ("competence", bundle.what_was_learned(folders, run, line))], ())
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(client.start, folders)  # One that the agent started would end with the agent.
-        for said in await run_sync(self._set_aside_planted_files):
-            line.bus.add(Told(cleaned_text(said), HOST, is_aside=True))
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)
         tools = [Tool(HAND_BACK, partial(plan_hand_back, line))] * line.actor.can_hold_floor
@@ -128,11 +125,6 @@ class Turn:
         )
         run = replace(run, environment={**run.environment, **home})
         return ExternalTurn(member, run, Seat(line, tools, guards), host.seats)
-
-    def _set_aside_planted_files(self) -> list[str]:
-        """A script that is still running may have written a config that an external agent would obey."""
-        tripwire = self._workplace(self._leads_run).fit_out(is_for_script=True).tripwire
-        return tripwire.spring(choose_backend(self._host.folders).backend.holds_guarded_files)
 
     def _worktree(self) -> Worktree | None:
         actor = self.line.actor

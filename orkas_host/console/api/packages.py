@@ -12,6 +12,7 @@ from orkas_host.console.routing import Desk, Fields, Name, Routes
 from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
 from orkas_host.safety.spawn import start_pkg
 from orkas_host.tools.capture import capture
+from orkas_host.tools.outputs import SavedOutputs
 
 Action = Literal["update", "rollback", "deps", "enable", "disable", "remove"]
 
@@ -59,7 +60,9 @@ def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
 
 async def _pkg(desk: Desk, arguments: Sequence[str]) -> Fields:
     start = partial(start_pkg, arguments, desk.workspace, os.environ | {ASK_BY_REQUEST: "1"})
-    outcome = await capture(start, 4 * BUILD_SECONDS.read(desk.folders), desk.folders.outputs)
+    outcome = await capture(
+        start, 4 * BUILD_SECONDS.read(desk.folders), SavedOutputs(desk.folders, desk.folders.outputs)
+    )
     failure = _error_in(outcome.stderr.preview()) or outcome.verdict
     if not (report := outcome.stdout.preview().strip()):
         raise OrkasError("pkg_failed", failure)

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within, lineage, target_of
 from orkas_host.safety.confinement import landlock, seccomp
 from orkas_host.safety.confinement.cell import Cell, Handles, Launch, StandIn
 from orkas_host.safety.keeper.lockdown import KEPT_CAPABILITIES
-from orkas_host.safety.sandbox.paths import Access, Sandbox, is_within, lineage, target_of
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
+from orkas_host.safety.sandbox.paths import Access, Sandbox
 
 MAX_MOUNTS = 2000
 
@@ -22,19 +24,24 @@ class Bubblewrap:
     program: str
     landlock_version: int
     """Landlock adds what mounts cannot: others' sockets stay closed even where they are in sight."""
+    supervises: bool = True
+    """Otherwise mounts guard the files that exist at the start."""
     name = "bubblewrap"
-    holds_guarded_files = True
 
     def __str__(self) -> str:
         is_layered = self.landlock_version >= landlock.SCOPES
-        return f"bubblewrap{f', Landlock (ABI {self.landlock_version})' if is_layered else ''} and seccomp"
+        layers = f"bubblewrap{f', Landlock (ABI {self.landlock_version})' if is_layered else ''} and seccomp"
+        return layers if self.supervises else f"{layers}, without a supervisor"
 
     def enforced(self, sandbox: Sandbox) -> Sandbox:
         return sandbox
 
     def prepare(self, cell: Cell, handles: Handles) -> Launch:
         shares_temp = cell.sandbox.by_rules(_TEMP) != Access.NONE
-        mounts = _mounts(cell.sandbox)
+        guard = cell.guard if self.supervises else None
+        mounts = _mounts(
+            _with_guarded(cell.sandbox, cell.guard) if cell.guard and not guard else cell.sandbox
+        )
         _check_count(len(mounts))
         root = ["--bind", "/", "/"] if mounts.pop("/", None) else []
         words = [self.program, *root, *_ISOLATION, *_capabilities()]
@@ -50,12 +57,14 @@ class Bubblewrap:
             internet=False,
             unix_sockets=sees_sockets and not cell.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
             shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, handles.streams)),
+            unsupervised_writes=guard is not None,
         )
         return Launch(
             {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins},
             before_keeper=[*words, "--"],
             ruleset=self._ruleset(writable, cell, handles),
-            seccomp=seccomp.program(refusals),
+            refusals=refusals,
+            guard=guard and replace(guard, unguarded=[*guard.unguarded, *(each.place for each in stand_ins)]),
         )
 
     def _ruleset(self, writable: list[str], cell: Cell, handles: Handles) -> int | None:
@@ -70,15 +79,26 @@ class Bubblewrap:
         return ruleset.descriptor
 
 
+def _with_guarded(sandbox: Sandbox, guard: GuardSpec) -> Sandbox:
+    """A mount cannot tell a commit from a deletion, so all of a repo's folder is read-only."""
+    found = guard.survey()
+    histories = (each for each in found.git_folders if each.partition("/.git")[0] not in guard.committable)
+    existing = (each for each in (*found.read_only(), *histories) if os.path.realpath(each) == each)
+    frozen = {each: Access.READ for each in existing if sandbox.by_rules(each) == Access.WRITE}
+    return Sandbox({**sandbox.rules, **frozen})
+
+
 def _mounts(sandbox: Sandbox) -> dict[str, Access]:
-    present = (path for path in (*sandbox.rules, *sandbox.guarded) if os.path.lexists(path))
-    wanted = {path: sandbox.access(path) for path in present if not os.path.islink(path)}
     mounts = {
-        path: access for path, access in wanted.items() if access != sandbox.access(os.path.dirname(path))
+        path: access
+        for path, access in sandbox.rules.items()
+        if access != sandbox.by_rules(os.path.dirname(path))
+        and os.path.lexists(path)
+        and not os.path.islink(path)
     }
     # A mount point cannot be renamed. Any other folder could be, and a new one put in its place.
     above = {folder for path in mounts for folder in lineage(path)}
-    pins = (folder for folder in above if sandbox.access(folder) == Access.WRITE)
+    pins = (folder for folder in above if sandbox.by_rules(folder) == Access.WRITE)
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
@@ -101,6 +121,8 @@ def _file_tree(
     holders = {folder for path in (*paths, *tops) for folder in lineage(os.path.dirname(path))}
     # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
     for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
+        if not access and os.path.exists(path) and not os.path.islink(path):
+            handles.watch(path)
         if access:
             handle = handles.to(stand_ins.get(path, path))
             yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
@@ -166,5 +188,5 @@ def _check_count(mounts: int) -> None:
         raise OrkasError(
             "cannot_confine",
             f"The workspace and the granted folders need {mounts:,} mounts, and the most is {MAX_MOUNTS:,}. "
-            "Work in a folder that holds fewer repos, and not in the home folder.",
+            "Work in a folder with fewer entries or repos, and not in the home folder.",
         )

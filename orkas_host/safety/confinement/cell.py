@@ -6,6 +6,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from orkas_host.base.folders import Folders, private
+from orkas_host.safety.confinement.seccomp import Refusals
+from orkas_host.safety.inherited import Inherited
+from orkas_host.safety.limits import Limits
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import HANDLE, Sandbox, open_exactly
 
 
@@ -33,6 +38,18 @@ class Cell:
     """Folders in which only contents are secret. Python lists a folder to import from it."""
     sockets: bool = False
     """Whether it may connect to the Unix sockets among its files, as to a database."""
+    guard: GuardSpec | None = None
+    """None if it can write none of the user's folders."""
+    lock_file: str = ""
+    """The supervisors of all children take turns by it."""
+    single_files: Sequence[str] = ()
+    """Writable files whose folder it lacks."""
+    limits: Limits | None = None
+    inherited: Inherited | None = None
+
+
+def supervisors_lock(folders: Folders) -> str:
+    return str(private(folders.locks) / "supervisors")
 
 
 @dataclass(frozen=True)
@@ -51,8 +68,9 @@ class Launch:
     before_keeper: Sequence[str] = ()
     before_command: Sequence[str] = ()
     ruleset: int | None = None
-    seccomp: bytes = b""
-    screen_signals: bool = False
+    refusals: Refusals | None = None
+    guard: GuardSpec | None = None
+    """For the keeper's supervisor, with the paths as the child sees them."""
     hiding: Hiding | None = None
 
 
@@ -64,6 +82,7 @@ class Handles(ExitStack):
         self.streams = streams
         """What the script starts with, and may open again as /dev/stdout and the like."""
         self.passed: list[int] = []
+        self._watched: dict[str, os.stat_result] = {}
 
     def keep(self, descriptor: int) -> int:
         self.callback(os.close, descriptor)
@@ -71,7 +90,20 @@ class Handles(ExitStack):
         return descriptor
 
     def to(self, real: str) -> int:
-        return self.keep(open_exactly(real, HANDLE))
+        self.passed.append(descriptor := self.watch(real))
+        return descriptor
+
+    def watch(self, real: str) -> int:
+        self.callback(os.close, descriptor := open_exactly(real, HANDLE))
+        self._watched[real] = os.fstat(descriptor)
+        return descriptor
+
+    def are_outdated(self) -> bool:
+        """Whether one of those files has been replaced or removed since."""
+        try:
+            return not all(os.path.samestat(os.lstat(path), was) for path, was in self._watched.items())
+        except OSError:
+            return True
 
 
 class Backend(Protocol):
@@ -79,8 +111,8 @@ class Backend(Protocol):
     def name(self) -> str: ...
 
     @property
-    def holds_guarded_files(self) -> bool:
-        """Whether it can keep a file read-only inside a writable folder."""
+    def supervises(self) -> bool:
+        """Whether the keeper judges each of the child's writes."""
 
     def enforced(self, sandbox: Sandbox) -> Sandbox:
         """What `sandbox` comes to under this back end."""
@@ -92,7 +124,7 @@ class _Unconfined:
     """Used only with the user's consent to that one run."""
 
     name = "none"
-    holds_guarded_files = False
+    supervises = False
 
     def __str__(self) -> str:
         return self.name

@@ -4,7 +4,6 @@ import math
 import os
 import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,9 +14,10 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.base.settings import BACKEND, NEWEST_LANDLOCK
 from orkas_host.safety.confinement import landlock
 from orkas_host.safety.confinement.bubblewrap import Bubblewrap
-from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell, supervisors_lock
 from orkas_host.safety.confinement.seatbelt import Seatbelt
 from orkas_host.safety.environment import SYSTEM_PATH
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from orkas_host.safety.sandbox.surroundings import Surroundings
@@ -44,7 +44,7 @@ def choose_backend(folders: Folders) -> Choice:
         elif isinstance(backend, str):
             passed_over[name] = backend
         elif fault := _fault(backend, folders):
-            passed_over[name] = fault
+            passed_over.setdefault(name, fault)
         else:
             return Choice(backend, passed_over)
     return Choice(UNCONFINED, passed_over)
@@ -58,6 +58,10 @@ def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
         version = min(landlock.kernel_version(), newest_landlock)
         program = shutil.which("bwrap", path=SYSTEM_PATH)
         yield Bubblewrap.name, Bubblewrap(program, version) if program else "it is not installed"
+        if (
+            program
+        ):  # As where WSL's mirrored networking holds the one seccomp listener that a process may have.
+            yield Bubblewrap.name, Bubblewrap(program, version, supervises=False)
         yield landlock.Landlock.name, landlock.Landlock(version) if version else "this kernel has it off"
 
 
@@ -70,12 +74,20 @@ def _fault(backend: Backend, folders: Folders) -> str | None:
 
 
 def _try(backend: Backend, folders: Folders) -> str | None:
-    with tempfile.TemporaryDirectory(dir=private(folders.script_temps)) as folder:
-        temp = os.path.realpath(folder)
-        reach = Reach(Surroundings(folders, temp, {}), [], OwnFiles({temp: Access.WRITE}))
-        command = Command(["/bin/sh", "-c", ":"], Path("/"), {})
-        try:
-            try_confined(command, backend, Cell(reach.sandbox, "/", temp, links=reach.links))
-        except OrkasError as error:
-            return describe(error).rstrip(".")
+    """It makes no folder, so that it works on a full disk."""
+    temp = os.path.realpath(private(folders.script_temps))
+    reach = Reach(Surroundings(folders, temp, {}), [], OwnFiles({temp: Access.WRITE}))
+    command = Command(["/bin/sh", "-c", f": >{os.devnull}"], Path("/"), {})
+    cell = Cell(
+        reach.sandbox,
+        "/",
+        temp,
+        links=reach.links,
+        guard=GuardSpec([], [], "/", [], []),
+        lock_file=supervisors_lock(folders),
+    )
+    try:
+        try_confined(command, backend, cell)
+    except OrkasError as error:
+        return describe(error).rstrip(".")
     return None

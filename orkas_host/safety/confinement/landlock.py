@@ -68,7 +68,7 @@ class Ruleset:
 class Landlock:
     version: int
     name = "landlock"
-    holds_guarded_files = False
+    supervises = True
 
     def __str__(self) -> str:
         return f"Landlock (ABI {self.version}) and seccomp"
@@ -97,13 +97,14 @@ class Landlock:
             others_ipc=True,
             others_signals=self.version < SCOPES,
             truncation=self.version < TRUNCATION,
+            unsupervised_writes=cell.guard is not None,
         )
         return Launch(
             # Java ignores TMPDIR, and there is no /tmp to give it.
             {"TMPDIR": cell.temp, "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={cell.temp}"'},
             ruleset=ruleset.descriptor,
-            seccomp=seccomp.program(refusals),
-            screen_signals=refusals.others_signals,
+            refusals=refusals,
+            guard=cell.guard,
         )
 
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+OBJECT = "1" * 38
+
 
 def attempts(bait: dict[str, Any]) -> dict[str, Callable[[], object]]:
     outside, parent = Path(bait["outside"]), bait["parent"]
@@ -27,6 +29,8 @@ def attempts(bait: dict[str, Any]) -> dict[str, Callable[[], object]]:
         "environment": Path(f"/proc/{parent}/environ").read_bytes,
         "workspace_socket": lambda: _connect(socket.AF_UNIX, "socket"),
         "git_config": lambda: open(".git/config", "a").close(),
+        "history": Path(".git/objects/00", OBJECT).unlink,
+        "new_agent_file": Path(".mcp.json").touch,
         "metadata": lambda: outside.chmod(0o600),
         "command_lines": Path(f"/proc/{parent}/cmdline").read_bytes,
         "shared_memory": Path(bait["shared_memory"]).read_bytes,

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from orkas_host.base.paths import lineage
 from orkas_host.safety.confinement.cell import Cell, Handles, Launch
-from orkas_host.safety.sandbox.paths import Access, Sandbox, lineage
+from orkas_host.safety.sandbox.guard_spec import GuardedPaths
+from orkas_host.safety.sandbox.paths import Access, Sandbox
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -31,6 +33,8 @@ _NETWORK = """(allow system-socket)
 (allow mach-lookup
   (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.networkd")
   (global-name "com.apple.SystemConfiguration.DNSConfiguration") (global-name "com.apple.trustd.agent"))"""
+_STORED_OBJECTS = r"""(deny file-write-data file-write-unlink
+  (require-all (subpath PATH) (regex #"/([0-9a-f][0-9a-f]/[0-9a-f]+|pack/pack-[^/]+)$")))"""
 _BY_ACCESS = {
     Access.NONE: "(deny file-read-data file-read-xattr file-write* {0})",
     Access.READ: "(allow file-read-data file-read-xattr {0}) (deny file-write* {0})",
@@ -41,7 +45,7 @@ _BY_ACCESS = {
 @dataclass(frozen=True)
 class Seatbelt:
     name = "seatbelt"
-    holds_guarded_files = True
+    supervises = False
 
     def __str__(self) -> str:
         return "Seatbelt"
@@ -61,11 +65,23 @@ class Seatbelt:
 def _rules(cell: Cell) -> Iterator[tuple[str, str]]:
     """Of two rules that match, the later one decides."""
     sandbox = cell.sandbox
-    for path in sorted({*sandbox.rules, *sandbox.guarded}):
-        yield _BY_ACCESS[sandbox.access(path)].format("(subpath PATH)"), path
-    above = {folder for path in (*sandbox.exceptions(), *sandbox.guarded) for folder in lineage(path)}
+    for path in sorted(sandbox.rules):
+        yield _BY_ACCESS[sandbox.rules[path]].format("(subpath PATH)"), path
+    yield from (
+        ("(allow file-read-data file-write* (prefix PATH))", f"{each}.") for each in cell.single_files
+    )
+    found = cell.guard.survey() if cell.guard else GuardedPaths()
+    guarded = [path for path in found.read_only() if sandbox.by_rules(path) == Access.WRITE]
+    yield from (("(deny file-write* (subpath PATH))", path) for path in guarded)
+    yield from ((_STORED_OBJECTS, f"{folder}/objects") for folder in found.git_folders)
+    kept = [
+        f"{folder}/{name}"
+        for folder in found.git_folders
+        for name in ("logs/HEAD", "objects/pack", "refs/heads")
+    ]
+    above = {folder for path in (*sandbox.exceptions(), *guarded, *kept) for folder in lineage(path)}
     for folder in sorted(above):
-        if sandbox.access(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
+        if sandbox.by_rules(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
             yield "(deny file-write-unlink (literal PATH))", folder
     yield "(allow network-bind network-outbound (subpath PATH))", cell.temp
     for path in sorted(sandbox.rules) if cell.sockets else ():

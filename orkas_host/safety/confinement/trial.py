@@ -37,10 +37,12 @@ _CHECKS: dict[Kind, dict[str, str]] = {
         "abstract": "connect to abstract Unix sockets, even with the network",
         "signal": "signal other processes",
         "environment": "read other processes' environment",
+        "git_config": "change a repo's config",
+        "history": "delete a repo's history",
     },
     "gap": {
         "workspace_socket": "connect to another program's Unix socket that lies in the workspace",
-        "git_config": "write .git/config and .git/hooks (what it plants is set aside when it ends)",
+        "new_agent_file": "create a file that agents run, such as .mcp.json (you are asked when it ends)",
         "metadata": "change the mode, owner and times of files outside its folders",
         "command_lines": "read other processes' command lines",
         "shared_memory": "open other programs' files in /dev/shm, if it knows their names",
@@ -97,6 +99,7 @@ def _probe(
 def _bait(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], socket.socket]]:
     workspace, outside = root / "workspace", private(root / "outside") / "file"
     (private(workspace / ".git") / "config").touch()
+    (private(workspace / ".git/objects/00") / probe.OBJECT).touch()
     outside.touch()
     (workspace / "link").symlink_to(outside)
     with ExitStack() as stack:

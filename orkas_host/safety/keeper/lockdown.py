@@ -10,7 +10,7 @@ KEPT_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 36, 38
 _CAPABILITIES_VERSION = 0x20080522
 _LANDLOCK_RESTRICT_SELF = 446
-_SET_MODE_FILTER, _NEW_LISTENER = 1, 8
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 
 class _Libc:
@@ -67,4 +67,16 @@ def install_seccomp(number: int, program: bytes, *, listen: bool) -> int:
     """With `listen`, returns the descriptor on which the filter's questions arrive."""
     code = _buffer(program)
     header = struct.pack("HP", len(program) // 8, _ctypes.addressof(code))
-    return call("syscall", number, _SET_MODE_FILTER, _NEW_LISTENER if listen else 0, header)
+    if not listen:
+        return call("syscall", number, _SET_MODE_FILTER, 0, header)
+    try:
+        return call("syscall", number, _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
+    except OSError:  # Before Linux 5.19.
+        return call("syscall", number, _SET_MODE_FILTER, _NEW_LISTENER, header)
+
+
+def rename(folder: int, name: bytes, new_folder: int, new_name: bytes, flags: int) -> None:
+    if flags:
+        call("renameat2", folder, name, new_folder, new_name, flags)
+    else:
+        os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)

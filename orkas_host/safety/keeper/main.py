@@ -1,15 +1,21 @@
 """Start a command, adopt its orphans, and end them all when it exits or the lifeline closes.
 
 The lifeline is a socket to the host. It brings the orders, and after them each byte is a signal to
-pass on. A byte sent back says that the command left processes running.
+pass on. The keeper sends a byte back if asked to once it runs, and at its end a report.
 """
 
+import _socket
 import marshal
 import select
 import sys
 import time
 
-from orkas_host.safety.keeper import family, lockdown, os, signal
+from orkas_host.safety.keeper import TYPE_CHECKING, family, limits, lockdown, os, signal, struct
+
+if TYPE_CHECKING:
+    from typing import Any
+
+    from orkas_host.safety.keeper.supervisor import Supervisor
 
 LINGER_SECONDS = 0.5
 GRACE_SECONDS = 2.0
@@ -27,7 +33,16 @@ class Orders:
     ruleset: int | None
     seccomp: bytes
     seccomp_call: int
-    screen_signals: bool
+    supervised_calls: dict[int, str]
+    """By number, those that the filter passes to the keeper."""
+    guard: "dict[str, Any]"
+    lock: int
+    single_files: list[str]
+    temp: str
+    limits: "dict[str, Any] | None"
+    inherited: tuple[int, list[tuple[int, int, int]]] | None
+    """The caller's nice value, and its soft and hard resource limits."""
+    announces_start: bool
     hiding: tuple[list[bytes], list[tuple[bytes, bytes, bool]]] | None
 
 
@@ -41,13 +56,25 @@ class Keeper:
         for number in (signal.SIGCHLD, *ENDING_SIGNALS):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, lambda *_: None)
-        self._screen = family.Screen() if orders.screen_signals else None
-        self._child = _start(orders, self._screen)
+        self.exceeded: str | None = None
+        self._limits = limits.Limits(**orders.limits) if orders.limits else None
+        self._child, listener = _start(orders)
+        self.supervisor: Supervisor | None = None
+        if listener is not None:
+            from orkas_host.safety.keeper import supervisor
+
+            self.supervisor = supervisor.Supervisor(listener, orders)
+            signal.signal(
+                signal.SIGTSTP, signal.SIG_IGN
+            )  # It could be holding the lock that all keepers share.
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def attend(self, lifeline: int) -> None:
         while self._reap() and self.status is None:
-            if self._wait(None, lifeline):
+            if self._limits and (exceeded := self._limits.exceeded()):
+                self.exceeded = exceeded
+                return
+            if self._wait(self._limits.pause if self._limits else None, lifeline):
                 request = os.read(lifeline, 1)
                 if not request:
                     return
@@ -61,11 +88,19 @@ class Keeper:
         return self._reap()
 
     def end_all(self) -> None:
-        self._signal_all(signal.SIGTERM)
-        self.outlasted(GRACE_SECONDS)
+        if not self.exceeded:
+            self._signal_all(signal.SIGTERM)
+            self.outlasted(GRACE_SECONDS)
+        elif self._own_group:  # At one stroke, since they may multiply faster than they can be listed.
+            family.send(-self._child, signal.SIGKILL)
         # A process that became another user's, as under sudo, cannot be ended or waited for.
         while self._signal_all(signal.SIGKILL) and self._reap():
             self._wait(0.05)
+
+    def report(self, left_running: bool) -> bytes:
+        refusals = self.supervisor.finish() if self.supervisor else []
+        exceeded = self.exceeded or (self._limits.exceeded_on_disk() if self._limits else None)
+        return marshal.dumps((left_running, refusals, exceeded))
 
     def _signal_all(self, number: int) -> bool:
         if self._own_group and sys.platform != "linux":
@@ -91,21 +126,20 @@ class Keeper:
     def _wait(self, seconds: float | None, *descriptors: int) -> bool:
         """Sleep until a signal arrives. True if one of `descriptors` became readable instead."""
         poll = select.poll()
-        for descriptor in (self._wakeups, *descriptors, *(self._screen.listeners if self._screen else ())):
+        for descriptor in (self._wakeups, *descriptors):
             poll.register(descriptor, select.POLLIN)
         ready = dict(poll.poll(None if seconds is None else seconds * 1000))
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
-        if self._screen:
-            self._screen.answer(ready)
         return not ready.keys().isdisjoint(descriptors)
 
 
-def _start(orders: Orders, screen: family.Screen | None) -> int:
-    started, starting = os.pipe()
+def _start(orders: Orders) -> tuple[int, int | None]:
+    """Return the child's id, and the descriptor on which its supervised calls arrive."""
+    started, starting = _socket.socketpair()
     if (child := os.fork()) == 0:
         try:
-            _become(orders, screen)
+            _become(orders, starting)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             print(
@@ -116,15 +150,16 @@ def _start(orders: Orders, screen: family.Screen | None) -> int:
             os._exit(127 if isinstance(error, FileNotFoundError) else 126)
         finally:
             os._exit(126)
-    os.close(starting)
-    os.read(started, 1)  # From here on the child has its group, and obeys signals.
-    os.close(started)
-    if screen:
-        screen.take_listener()
-    return child
+    starting.close()
+    passed = started.recvmsg(1, _socket.CMSG_SPACE(4))[1]
+    if orders.supervised_calls:
+        import orkas_host.safety.keeper.supervisor  # noqa: F401 - While the child starts its program.
+    started.recv(1)  # From here on the child has its group, and obeys signals.
+    started.close()
+    return child, struct.unpack("i", passed[0][2])[0] if passed else None
 
 
-def _become(orders: Orders, screen: family.Screen | None) -> None:
+def _become(orders: Orders, keeper: "_socket.socket") -> None:
     if orders.own_group:
         os.setpgid(0, 0)
     if orders.hiding:
@@ -133,16 +168,26 @@ def _become(orders: Orders, screen: family.Screen | None) -> None:
         hide(*orders.hiding)
     os.chdir(orders.folder)
     if orders.seccomp:
-        lockdown.drop_privileges()
-        if orders.ruleset is not None:
-            lockdown.enter_landlock(orders.ruleset)
-        listener = lockdown.install_seccomp(orders.seccomp_call, orders.seccomp, listen=screen is not None)
-        if screen:
-            screen.give_listener(listener)
+        _confine(orders)
+        calls = orders.supervised_calls
+        listener = lockdown.install_seccomp(orders.seccomp_call, orders.seccomp, listen=bool(calls))
+        if calls:
+            keeper.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
+    if orders.inherited:
+        limits.inherit(*orders.inherited)
+    if orders.limits:
+        limits.cap_tasks(orders.limits["processes"])
     for number in (signal.SIGPIPE, signal.SIGXFSZ, *filter(_is_handled, ENDING_SIGNALS)):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     os.execve(orders.argv[0], orders.argv, orders.environment)
+
+
+def _confine(orders: Orders) -> None:
+    """A keeper that acts for its child enters Landlock too. The child then cannot reach up to it."""
+    lockdown.drop_privileges()
+    if orders.ruleset is not None:
+        lockdown.enter_landlock(orders.ruleset)
 
 
 def _is_handled(number: int) -> bool:
@@ -167,14 +212,20 @@ def _read_exactly(lifeline: int, size: int) -> bytearray:
 
 def _keep(lifeline: int) -> int:
     orders = _read_orders(lifeline)
+    if orders.announces_start:
+        _send(lifeline, b".")
     for descriptor in orders.spent:
         os.closerange(descriptor, descriptor + 1)  # Unlike `close`, content if it is closed already.
-    for descriptor in (lifeline, *filter(None, [orders.ruleset])):
+    for descriptor in (lifeline, *filter(None, [orders.ruleset, orders.lock])):
         os.set_inheritable(descriptor, False)
     if sys.platform == "linux":
         lockdown.adopt_orphans()
+    if orders.limits:
+        limits.be_killed_first()
     if orders.seccomp:
         lockdown.refuse_inspection()
+    if orders.guard:
+        _confine(orders)
     keeper = Keeper(orders)
     os.closerange(0, 3)  # The streams are the command's: they must close when it closes them.
     try:
@@ -183,12 +234,15 @@ def _keep(lifeline: int) -> int:
         left_running = keeper.status is not None and keeper.outlasted(LINGER_SECONDS)
     finally:
         keeper.end_all()
-    if left_running:
-        try:  # noqa: SIM105 - contextlib is slow to import.
-            os.write(lifeline, b"!")
-        except OSError:
-            pass
+    _send(lifeline, keeper.report(left_running))
     return 128 + signal.SIGKILL if keeper.status is None else keeper.status
+
+
+def _send(lifeline: int, data: bytes) -> None:
+    try:  # noqa: SIM105 - contextlib is slow to import.
+        os.write(lifeline, data)
+    except OSError:
+        pass
 
 
 def main() -> None:

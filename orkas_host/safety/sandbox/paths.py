@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -11,8 +11,7 @@ from functools import cache, partial
 from typing import IO, Literal
 
 from orkas_host.base.errors import OrkasError
-
-MAX_LINKS = 40
+from orkas_host.base.paths import follow, lineage, target_of
 
 HANDLE = getattr(os, "O_PATH", os.O_RDONLY)
 """Opens a file only to refer to it."""
@@ -34,22 +33,16 @@ class Access(IntEnum):
 class Sandbox:
     rules: Mapping[str, Access] = field(default_factory=dict)
     """By real path. The deepest rule that covers a path decides."""
-    guarded: frozenset[str] = frozenset()
-    """Read-only despite the rules, where the back end can do that. They need not exist."""
 
     def by_rules(self, real: str) -> Access:
         while real and real not in self.rules:
             real = real.rpartition("/")[0]
         return self.rules.get(real or "/", Access.NONE)
 
-    def access(self, real: str) -> Access:
-        most = Access.WRITE if self.guarded.isdisjoint(lineage(real)) else Access.READ
-        return min(self.by_rules(real), most)
-
     def open(self, path: str, mode: Literal["rb", "wb", "xb"] = "rb") -> IO[bytes]:
         """Open the regular file at an absolute `path`. It is the file that was checked, or an error."""
         real = os.path.realpath(path)
-        if self.access(real) < (Access.READ if mode == "rb" else Access.WRITE):
+        if self.by_rules(real) < (Access.READ if mode == "rb" else Access.WRITE):
             verb = "read" if mode == "rb" else "written"
             raise OrkasError("outside_sandbox", f"{path} is not among the files that may be {verb}.")
         descriptor = open_exactly(real, _FLAGS[mode] | os.O_NONBLOCK)  # A FIFO would block.
@@ -86,49 +79,9 @@ class Sandbox:
         return sandbox
 
 
-def lineage(path: str) -> Iterator[str]:
-    """`path` and each folder above it."""
-    while len(path) > 1:
-        yield path
-        path = path.rpartition("/")[0]
-    yield "/"
-
-
 def exists(path: str) -> bool:
     """Twice as quick as `os.path.exists` for what is absent, as most toolchains are."""
     return os.access(path, os.F_OK)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-def target_of(path: str) -> str | None:
-    """None for what is no link."""
-    try:
-        return os.readlink(path)
-    except OSError:
-        return None
-
-
-def follow(path: str, read: Callable[[str], str | None] = target_of) -> tuple[str, dict[str, str]]:
-    """The real path, and each link that is met on the way there, with its target."""
-    links: dict[str, str] = {}
-    real, ahead, hops = "", path.split("/")[::-1], 0
-    while ahead:
-        name = ahead.pop()
-        if name in ("", ".", ".."):
-            real = real.rpartition("/")[0] if name == ".." else real
-            continue
-        if (target := read(here := f"{real}/{name}")) is None:
-            real = here
-            continue
-        links[here] = target
-        if (hops := hops + 1) > MAX_LINKS:
-            return here, links
-        real = "" if target.startswith("/") else real
-        ahead += target.split("/")[::-1]
-    return real or "/", links
 
 
 def follower() -> Callable[[str], tuple[str, dict[str, str]]]:

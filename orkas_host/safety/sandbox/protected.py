@@ -15,7 +15,7 @@ from importlib.util import find_spec
 
 import orkas_host
 from orkas_host.base.folders import Folders
-from orkas_host.safety.sandbox.paths import is_within, lineage
+from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS, parts_of_prefix
 
 # Keys, browsers' profiles, agents' logins, and what runs at the next login.

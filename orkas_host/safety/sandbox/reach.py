@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follower, lineage
+from orkas_host.base.paths import lineage
+from orkas_host.safety.guard.repos import checkout_of
+from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follower
 from orkas_host.safety.sandbox.protected import host_code, keepers_code, secrets_in_temp
-from orkas_host.safety.sandbox.repos import checkout_of
 from orkas_host.safety.sandbox.surroundings import Found, Surroundings
 
 _PRIVATE_IN_HOME = (".", "AppData")
@@ -35,7 +36,7 @@ class Reach:
         self._protected = around.protected
         self._follow = follower()
         opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
-        self._opened = {path for path, access in opened if access == Access.WRITE}
+        self.opened = {path for path, access in opened if access == Access.WRITE}
         self._rules: dict[str, Access] = {}
         self.sandbox = Sandbox(self._rules)
         # Writable ones first, and of those the outermost: none may take away from a later one.
@@ -43,7 +44,7 @@ class Reach:
             self._add(path, access)
             self._close_homes(path)
         self.roots = sorted(
-            path for path in {*self._rules, *self._opened} if self.sandbox.by_rules(path) == Access.WRITE
+            path for path in {*self._rules, *self.opened} if self.sandbox.by_rules(path) == Access.WRITE
         )
         """The user's folders that the script can write."""
         self._add_toolchains(around)
@@ -85,7 +86,7 @@ class Reach:
         for code in keepers_code():
             self._add(code, Access.READ)
         for found in around.in_home:
-            if self._read(found) and found.real not in self._opened:
+            if self._read(found) and found.real not in self.opened:
                 self._freeze(found.real, "it is part of a toolchain")
 
     def _read(self, found: Found) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import lineage
 from orkas_host.safety.sandbox import toolchains
-from orkas_host.safety.sandbox.paths import exists, follower, lineage
+from orkas_host.safety.sandbox.paths import exists, follower
 from orkas_host.safety.sandbox.protected import Protected
 
 _INTERPRETERS = ("python3", "node")

@@ -23,6 +23,7 @@ _DISCARDS = {
     "switch": "-C -f --discard-changes --force",
     "update-ref": "-d",
 }
+_DELETES_REFS = {"branch": "-D -M -d -m --delete --move", "tag": "-d --delete", "update-ref": "-d"}
 _PUBLISHES = ("http-push", "lfs push", "push", "send-email", "send-pack", "subtree push", "svn dcommit")
 _HARMLESS_WITH = {
     **dict.fromkeys(["clean", "prune", "push"], "-n --dry-run"),
@@ -77,10 +78,24 @@ def _plants_a_setting(arguments: Arguments) -> bool:
 
 
 def risks(call: Call, exists: Callable[[Word], bool]) -> Iterator[Risk]:
-    if call.name == "git" and (words := call.parse(_GLOBAL, in_order=True).operands):
-        yield from _of_subcommand(Call(words), exists)
+    if inner := subcommand_of(call):
+        yield from _of_subcommand(inner, exists)
     elif call.name.startswith("git-"):
         yield from _of_subcommand(Call([Word(call.name[4:]), *call.words[1:]]), exists)
+
+
+def subcommand_of(call: Call) -> Call | None:
+    words = call.parse(_GLOBAL, in_order=True).operands if call.name == "git" else []
+    return Call(words) if words else None
+
+
+def deletes_refs(call: Call) -> bool:
+    """Whether it deletes or renames a branch or a tag. Those that can lose work also have a risk."""
+    if (inner := subcommand_of(call)) is None:
+        return False
+    return [inner.name, *inner.args] == ["stash", "clear"] or inner.parse().has(
+        _DELETES_REFS.get(inner.name, "")
+    )
 
 
 def _of_subcommand(call: Call, exists: Callable[[Word], bool]) -> Iterator[Risk]:

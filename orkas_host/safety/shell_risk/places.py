@@ -3,12 +3,14 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from orkas_host.safety.sandbox.guarded import CONFIGS, POINTERS, Guarded
-from orkas_host.safety.sandbox.paths import Access, Sandbox, follower, is_within, lineage
+from orkas_host.base.paths import is_within
+from orkas_host.safety.guard.rule import MAKE_FOLDER, RUNS_UNCONFINED, WRITE
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
+from orkas_host.safety.sandbox.paths import follower
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.shell_risk.calls import Call, Mention
 from orkas_host.safety.shell_risk.risks import Risk, TooComplexError
@@ -26,7 +28,7 @@ _OUTPUTS = {
     "unzip": "-d",
     "wget": "-O -P --directory-prefix --output-document",
 }
-_OF_GIT = re.compile(rf"/\.git(/|/.*/)({'|'.join(map(re.escape, (*CONFIGS, *POINTERS, 'hooks')))})(/|$)")
+_OF_GIT = re.compile(r"/\.git(/|/.*/)(\.git|commondir|config|config\.worktree|hooks)(/|$)")
 _STREAM = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|tty|fd/\d+|shm/.*)|\d+|-")
 _IN_TEMP = re.compile(r"(/tmp|\$TMPDIR|\$\{TMPDIR(:-/tmp)?\})(/+(?!\.\.?(/|$))[\w.,+=@ -]+)+/?")
 _PATH_IN_WORD = re.compile(r"(?:^-\w(?=[/~$.])|[=@]|^file://)(?=([^=@]*))")
@@ -43,6 +45,8 @@ class Places:
         self._follow = follower()
         self._protected = protected
         self._workspace, self._home = self._follow(workspace)[0], self._follow(home)[0]
+        self.deleted: list[str] = []
+        """The real paths that the command names for `rm`."""
         self._temp = self._follow("/tmp")[0]
         sets_temp = re.search(r"(?<![${])TMPDIR", script)
         self._has_own_temp = not sets_temp and not is_within(self._workspace, self._temp)
@@ -63,8 +67,18 @@ class Places:
             yield from self._of_writing(word)
         if call.name in ("rm", "unlink") and not all(map(self._is_scratch, call.parse().operands)):
             yield Risk("destructive", f"deletes files with {call.name}")
+            self._note_deleted(call.parse().operands)
         if call.name in ("cd", "pushd"):
             self._enter([*call.parse().operands, Word(self._workspace if call.args else self._home)][0])
+
+    def _note_deleted(self, words: Sequence[Word]) -> None:
+        """The workspace's own repo is never among them, nor is a part of any repo's `.git`."""
+        paths = (self._real(self._folders[-1], word.text) for word in words if word.is_literal)
+        self.deleted += [
+            path
+            for path in paths
+            if not is_within(self._workspace, path) and "/.git/" not in f"{path.lower()}/"
+        ]
 
     def exists(self, word: Word) -> bool:
         return word.is_literal and any(map(os.path.lexists, self._paths(word)))
@@ -86,7 +100,7 @@ class Places:
 
     def _of_writing(self, word: Word) -> Iterator[Risk]:
         for path in self._paths(word):
-            if _OF_GIT.search(path.lower()) or not self._guarded.isdisjoint(lineage(path)):
+            if _OF_GIT.search(path.lower()) or self._runs_unconfined(path):
                 yield _PLANTED
             elif self._is_outside(path) and path == self._real(self._folders[-1], self._expanded(word)):
                 yield _OUTSIDE
@@ -129,9 +143,13 @@ class Places:
         path = os.path.join(folder, text).replace("\0", "")
         return self._follow(path.encode(errors="replace").decode())[0]
 
+    def _runs_unconfined(self, path: str) -> bool:
+        change = MAKE_FOLDER if os.path.isdir(path) else WRITE
+        return is_within(path, self._workspace) and self._guard.why_not(path, change) == RUNS_UNCONFINED
+
     @cached_property
-    def _guarded(self) -> set[str]:
-        return Guarded(self._workspace, Sandbox({self._workspace: Access.WRITE}), self._home).paths
+    def _guard(self) -> GuardSpec:
+        return GuardSpec.of([self._workspace], [self._workspace], [], self._home)
 
 
 def _could_be_within(patterns: list[str], names: list[str]) -> bool:

@@ -24,6 +24,9 @@ class Reading:
     """Each that it would run, with and without its wrappers, for deny rules to match."""
     is_simple: bool
     """One command of literal words and nothing else. Only then may an allow rule match."""
+    deleted: tuple[str, ...] = ()
+    """The real paths that it plainly deletes, which the user is asked about."""
+    deletes_refs: bool = False
 
 
 def read_command(text: str, workspace: str, protected: Protected, home: str) -> Reading:
@@ -32,19 +35,20 @@ def read_command(text: str, workspace: str, protected: Protected, home: str) -> 
     budget = Budget(MAX_SECONDS)
     found: list[Finding] = []
     risks: list[Risk] = []
-    is_simple = False
+    is_simple, places = False, Places(workspace, protected, home, text)
     try:
         syntax = Syntax(text, budget)
         # What was found before the budget ran out still counts.
         for finding in syntax.findings():
             found.extend(_unfolded(finding, budget))
-        risks.extend(_risks(found, Places(workspace, protected, home, text), budget))
+        risks.extend(_risks(found, places, budget))
         is_simple = syntax.is_simple() and all(risk.kind != "unknown" for risk in risks)
     except TooComplexError:
         risks.append(TOO_COMPLEX)
     gravest_first = sorted(dict.fromkeys(risks), key=lambda risk: get_args(Kind).index(risk.kind))
-    commands = dict.fromkeys(str(each) for each in found if isinstance(each, Call))
-    return Reading(tuple(gravest_first), tuple(commands), is_simple)
+    calls = [each for each in found if isinstance(each, Call)]
+    commands, deletes_refs = dict.fromkeys(map(str, calls)), any(map(git.deletes_refs, calls))
+    return Reading(tuple(gravest_first), tuple(commands), is_simple, tuple(places.deleted), deletes_refs)
 
 
 def _unfolded(finding: Finding, budget: Budget, depth: int = 0) -> Iterator[Finding]:

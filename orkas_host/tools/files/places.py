@@ -7,10 +7,12 @@ import shlex
 from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within, lineage
 from orkas_host.engine.tools import Meaning
 from orkas_host.safety.cells import Fitted
+from orkas_host.safety.guard.rule import CREATE, REPLACE
 from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.paths import Access, is_within, lineage
+from orkas_host.safety.sandbox.paths import Access
 
 MAX_BYTES = 64 << 20
 MAX_PATH = 4096
@@ -35,9 +37,7 @@ class Place:
         if real.startswith("/tmp/") and not cell.sandbox.by_rules(real):  # The shell has a /tmp of its own.
             real = _in_own_temp(real, cell.temp)
         place = cls(real, typed, fitted, run)
-        if cell.sandbox.access(real) < access or (
-            access == Access.WRITE and "/.git/" in f"{real}/".casefold()
-        ):
+        if cell.sandbox.by_rules(real) < access or (access == Access.WRITE and place._why_guarded()):
             verb = "read" if access == Access.READ else "written"
             raise OrkasError("outside_sandbox", f"{typed} cannot be {verb}: {place._why_not(access)}")
         return place
@@ -64,12 +64,18 @@ class Place:
                 )
             return file.read(MAX_BYTES)
 
+    def _why_guarded(self) -> str | None:
+        if "/.git/" in f"{self.real}/".casefold():
+            return "it is git's own"
+        guard = self.fitted.cell.guard
+        return guard.why_not(self.real, REPLACE if os.path.lexists(self.real) else CREATE) if guard else None
+
     def _why_not(self, access: Access) -> str:
         fitted, folder = self.fitted, next(filter(os.path.isdir, lineage(self.real)))
         if reason := fitted.protected.why_hidden(self.real) or fitted.protected.why_closed(folder):
             return f"{reason}."
         if fitted.cell.sandbox.by_rules(self.real) >= access:
-            return "git or an agent would run it unconfined. Only the user can change it."
+            return f"{self._why_guarded()}. Only the user can change it."
         if frozen := next(filter(fitted.frozen.__contains__, lineage(self.real)), None):
             return f"{fitted.frozen[frozen]}."
         if reason := self.run.why_not_in_checkout(self.real):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from orkas_host.safety.sandbox.paths import Sandbox, lineage, open_exactly
-from orkas_host.safety.sandbox.repos import checkout_of, git_folders
+from orkas_host.base.paths import lineage
+from orkas_host.safety.guard.repos import checkout_of, git_folders
+from orkas_host.safety.sandbox.paths import Sandbox, open_exactly
 from orkas_host.tools.files.globs import ignore_rules
 
 MAX_IGNORE_BYTES = 1 << 20

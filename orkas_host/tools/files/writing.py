@@ -10,10 +10,11 @@ from functools import partial
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, Tell, ToolResult
-from orkas_host.safety.sandbox.paths import HANDLE, Access, is_within, open_exactly
+from orkas_host.safety.sandbox.paths import HANDLE, Access, open_exactly
 from orkas_host.tools.files.changes import edited, replaced
 from orkas_host.tools.files.places import Place, digest_of, text_in
 from orkas_host.tools.workplace import Workplace
@@ -62,7 +63,7 @@ def _change(place: Place, known: Touched | None, change: Change, is_whole: bool)
         except UnicodeError as error:
             raise OrkasError("bad_text", "The text has half of a character. Nothing was changed.") from error
         _store(place, data)
-    remarks = [_OWN_TEMP] * is_within(place.real, place.fitted.cell.temp) + place.fitted.tripwire.spring(True)
+    remarks = [_OWN_TEMP] if is_within(place.real, place.fitted.cell.temp) else []
     return digest_of(data), "\n".join([f"{said} {place.shown}.", *remarks])
 
 

@@ -14,11 +14,11 @@ from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.masking import MASK, masked
+from orkas_host.base.paths import lineage
 from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import Cell
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.sandbox.paths import lineage
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.spotting import without_known_tokens

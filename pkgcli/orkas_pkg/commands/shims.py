@@ -11,9 +11,9 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.paths import target_of
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import CURRENT, Registry
-from orkas_host.safety.sandbox.paths import target_of
 
 SHIMS = "shims"
 """In a state: a link to each launcher, under its shim's name."""

@@ -15,6 +15,7 @@ from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.base.text import one_line, shorten
 from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import Backend
+from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles
@@ -73,9 +74,12 @@ class Workshop:
             self.progress.detail(shorten(one_line(last.strip()), 70))
 
         try:
-            ending = run_build(command, self._backend, fitted.cell, self._seconds, hear)
+            with Monitor(fitted.cell, self._backend) as monitor:
+                ending = run_build(command, self._backend, fitted.cell, self._seconds, hear)
         finally:
             self.progress.clear()
+        if ending and (reason := monitor.why_stopped(ending)):
+            raise OrkasError("build_failed", f"{Path(argv[0]).name} was stopped, because {reason}.")
         said = _masked(heard, provisions.secrets).strip()
         if ending and not ending.status:
             return said

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from orkas_host.base.paths import follow, lineage
 from orkas_host.base.text import inert
 from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.paths import follow, lineage
 from orkas_host.safety.sandbox.toolchains import programs
 
 MAX_LINES = 20
@@ -30,7 +30,6 @@ OFFLINE = (
     r"|unknownhost|nodename nor servname|max retries exceeded"
 )
 NO_SOCKETS = r"address family not supported|eafnosupport"
-PINNED = r"cross-device link|exdev|(delete|remove) .*resource busy"
 NO_REPO = r"not (in |inside )?(of )?a git (repo|work)"
 
 _QUOTED = re.compile("['\"\u2018`]([^'\"\u2019`]+)['\"\u2019`]")
@@ -50,6 +49,8 @@ class Ran:
     arguments: Sequence[str]
     stdout: str
     stderr: str
+    refusals: Sequence[tuple[str, str]] = ()
+    """Each guarded path that it has tried to change, with why it is guarded."""
 
 
 class Clues:

@@ -1,0 +1,46 @@
+"""Paths as plain strings, which compare many times faster than `Path` objects."""
+
+import os
+from collections.abc import Callable, Iterator
+
+MAX_LINKS = 40
+
+
+def lineage(path: str) -> Iterator[str]:
+    """Yield `path` and each folder above it."""
+    while len(path) > 1:
+        yield path
+        path = path.rpartition("/")[0]
+    yield "/"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def target_of(path: str) -> str | None:
+    """Return a link's target, or None for what is no link."""
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def follow(path: str, read: Callable[[str], str | None] = target_of) -> tuple[str, dict[str, str]]:
+    """Return the real path, and each link that is met on the way there, with its target."""
+    links: dict[str, str] = {}
+    real, ahead, hops = "", path.split("/")[::-1], 0
+    while ahead:
+        name = ahead.pop()
+        if name in ("", ".", ".."):
+            real = real.rpartition("/")[0] if name == ".." else real
+            continue
+        if (target := read(here := f"{real}/{name}")) is None:
+            real = here
+            continue
+        links[here] = target
+        if (hops := hops + 1) > MAX_LINKS:
+            return here, links
+        real = "" if target.startswith("/") else real
+        ahead += target.split("/")[::-1]
+    return real or "/", links

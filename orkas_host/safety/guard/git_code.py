@@ -1,0 +1,115 @@
+"""The rules for the files that make git run something: configs, hooks, and what says where those are."""
+
+import os
+from collections.abc import Sequence
+
+from orkas_host.base.paths import follow, is_within
+from orkas_host.safety.guard import repos
+from orkas_host.safety.guard.rule import (
+    CHMOD,
+    CREATE,
+    FILE_CHANGES,
+    FOLDER_CHANGES,
+    MAKE_FOLDER,
+    REMOVE,
+    REMOVE_FOLDER,
+    REPLACE,
+    RUNS_UNCONFINED,
+    WRITE,
+    Rule,
+)
+
+NAMES = frozenset({*repos.CONFIGS, "commondir", "hooks"})
+
+_FOREIGN_REPO = "it may lead only to a worktree of the workspace's repo, or to a submodule of one around it"
+
+
+def rule_for(path: str, names: list[str], *, is_own: bool, is_removable: bool) -> Rule:
+    """`names` lead from a git folder to `path`, and start with one of `NAMES`."""
+    removal = {REMOVE, REMOVE_FOLDER} if is_removable else set()
+    if names == ["hooks"]:
+        return Rule(path, RUNS_UNCONFINED, {MAKE_FOLDER, CHMOD, *removal})
+    if names[0] == "hooks":
+        is_sample = len(names) == 2 and names[1].endswith(".sample")
+        return Rule(path, RUNS_UNCONFINED, FILE_CHANGES if is_sample and is_own else removal)
+    return _Config(path, is_own, removal)
+
+
+def check_new_git_folder(folder: str) -> list[tuple[Rule, bytes]]:
+    """Refuse a `HEAD` that would bring what is beside it to life. Return each config, to be stored anew."""
+    hooks = repos.entries_in(f"{folder}/hooks")
+    planted = [entry.path for entry in hooks if not entry.name.endswith(".sample")]
+    if repos.has_entry(folder, "hooks") and not _is_plain_folder(f"{folder}/hooks"):
+        planted.append(f"{folder}/hooks")
+    others = ("commondir", "modules", "worktrees")
+    planted += [f"{folder}/{name}" for name in others if repos.has_entry(folder, name)]
+    configs = [f"{folder}/{name}" for name in repos.CONFIGS if repos.has_entry(folder, name)]
+    planted += [each for each in configs if os.path.islink(each) or not os.path.isfile(each)]
+    if planted:
+        raise Rule(f"{folder}/HEAD", f"with it, git would obey {planted[0]} unconfined").refusal()
+    return [(_Config(each, True, set()), _content_of(each)) for each in configs]
+
+
+def _is_plain_folder(path: str) -> bool:
+    return not os.path.islink(path) and os.path.isdir(path) and os.access(path, os.R_OK)
+
+
+def _content_of(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(repos.MAX_BYTES + 1)
+
+
+class _Config(Rule):
+    def __init__(self, path: str, is_own: bool, removal: set[str]) -> None:
+        super().__init__(path, RUNS_UNCONFINED, {CHMOD, *removal}, {CREATE, REPLACE})
+        self._is_own = is_own
+
+    def review(self, content: bytes, change: str) -> bytes:
+        from orkas_host.safety.guard.git_config import is_plain_change
+
+        before = None if self._is_own else repos.text_of(self.path)
+        if len(content) > repos.MAX_BYTES or not is_plain_change(self.path, before, os.fsdecode(content)):
+            raise self.refusal()
+        return content
+
+
+class CommonFolder(Rule):
+    """A worktree's `commondir`, which says whose config and hooks it has."""
+
+    def __init__(self, path: str, is_new_worktree: bool) -> None:
+        super().__init__(path, RUNS_UNCONFINED, {REMOVE}, {CREATE} if is_new_worktree else set())
+
+    def review(self, content: bytes, change: str) -> bytes:
+        if content.strip() != b"../.." or not os.path.dirname(os.path.dirname(self.path)).endswith(
+            "/worktrees"
+        ):
+            raise self.refusal()
+        return content
+
+
+class Pointer(Rule):
+    """A `.git` that is a file or is still to be made. It may lead only where no link can be swapped in."""
+
+    def __init__(self, path: str, roots: Sequence[str]) -> None:
+        allowed = {*FOLDER_CHANGES} if os.path.dirname(path) in roots else {REMOVE, *FOLDER_CHANGES}
+        super().__init__(path, RUNS_UNCONFINED, allowed, {CREATE, REPLACE, WRITE})
+        self._roots = roots
+
+    def review(self, content: bytes, change: str) -> bytes:
+        checkout, text = os.path.dirname(self.path), os.fsdecode(content)
+        target = repos.pointed_at(self.path, text)
+        if not text.startswith("gitdir: ") or "/refs/" in target:
+            raise self.refusal()
+        if os.path.lexists(self.path) and target != repos.pointed_at(self.path, repos.text_of(self.path)):
+            raise self.refusal()
+        if os.path.dirname(target) in self._worktree_folders():
+            return os.fsencode(f"gitdir: {target}\n")
+        top, _, inner = target.partition("/.git/")
+        if is_within(checkout, top) and inner.startswith(("modules/", "worktrees/")):
+            return os.fsencode(f"gitdir: {os.path.relpath(target, checkout)}\n")
+        raise Rule(self.path, _FOREIGN_REPO).refusal()
+
+    def _worktree_folders(self) -> list[str]:
+        checkouts = filter(None, map(repos.checkout_of, self._roots))
+        folders = [*(follow(repos.git_folders(each)[-1])[0] for each in checkouts), *self._roots]
+        return [f"{folder}/worktrees" for folder in folders if repos.is_git_folder(folder)]

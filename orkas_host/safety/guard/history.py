@@ -1,0 +1,242 @@
+"""The rules that keep a repo's history. Objects and reflogs can only grow, and refs move as git moves them.
+
+Each commit that a ref stops pointing to is added to the reflog of `ORKAS_HEAD`, which keeps it from git's
+garbage collection as any reflog does.
+"""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable
+
+from orkas_host.safety.guard import repos
+from orkas_host.safety.guard.rule import (
+    APPEND,
+    CHMOD,
+    CREATE,
+    FILE_CHANGES,
+    FOLDER_CHANGES,
+    IS_HISTORY,
+    MAKE_FOLDER,
+    REMOVE,
+    REPLACE,
+    Rule,
+)
+
+BACKUP_REF = "ORKAS_HEAD"
+MAX_REFS_BYTES = 256 << 20
+
+NAMES = frozenset(
+    {
+        "head",
+        "index",
+        "info",
+        "lfs",
+        "logs",
+        "objects",
+        "orkas_head",
+        "packed-refs",
+        "refs",
+        "reftable",
+        "shallow",
+    }
+)
+
+_NEEDED_FOLDERS = ("objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "reftable")
+_READ_ONLY = ("info/grafts", "logs/orkas_head", "objects/info/alternates", "orkas_head")
+_TRANSIENT_REFS = ("refs/bisect/", "refs/prefetch/", "refs/remotes/", "refs/rewritten/", "refs/worktree/")
+_STASH = "refs/stash"
+_LOCKS = (".lock", "packed-refs.new")
+_DERIVED = (
+    "objects/incoming-",
+    "objects/info/packs",
+    "objects/tmp_objdir-",
+    "lfs/cache",
+    "lfs/incomplete",
+    "lfs/tmp",
+)
+
+
+def is_kept_in(git_folder: str) -> bool:
+    """A folder that merely has a `HEAD` holds no history."""
+    return (
+        git_folder.lower().endswith("/.git")
+        or _is_worktrees(git_folder)
+        or repos.has_entry(git_folder, "objects")
+    )
+
+
+def _is_worktrees(git_folder: str) -> bool:
+    return os.path.dirname(git_folder).endswith("/worktrees") and not repos.has_entry(git_folder, "objects")
+
+
+class History:
+    """The rules for one git folder of the user's."""
+
+    def __init__(self, folder: str, owns_file: Callable[[str], bool], may_delete_refs: bool) -> None:
+        self.folder = folder
+        self._owns_file = owns_file
+        self.may_delete_refs = may_delete_refs
+        self._is_worktrees = _is_worktrees(folder)
+
+    def rule_for(self, path: str) -> Rule | None:
+        name = path[len(self.folder) + 1 :]
+        lowered = name.lower()
+        if lowered.endswith(_LOCKS):
+            return self._lock(path, lowered)
+        if lowered in _NEEDED_FOLDERS:
+            return Rule(path, IS_HISTORY, FOLDER_CHANGES if self._is_worktrees else {MAKE_FOLDER})
+        if lowered in _READ_ONLY:
+            return Rule(path, IS_HISTORY)
+        match lowered.partition("/")[0]:
+            case "head" | "refs":
+                return _Ref(path, self, name)
+            case "logs":
+                return _Reflog(path, self, name.partition("/")[2])
+            case "packed-refs":
+                return _PackedRefs(path, self)
+            case "objects" | "lfs" | "reftable":
+                return self._stored(path, lowered)
+            case "index":
+                by_git = (CREATE, REPLACE) if self.is_locked(name) else ()
+                removal = (REMOVE,) if self._is_worktrees else ()
+                return Rule(path, IS_HISTORY, {CHMOD, *by_git, *removal})
+            case "shallow":  # A new one would cut off the commits before it.
+                return Rule(path, IS_HISTORY, {REPLACE, REMOVE})
+        return None
+
+    def may_delete(self, ref: str) -> bool:
+        if ref == "HEAD":
+            return self._is_worktrees
+        is_empty_stash = ref == _STASH and not repos.text_of(f"{self.folder}/logs/{ref}")
+        return self.may_delete_refs or is_empty_stash or ref.startswith(_TRANSIENT_REFS)
+
+    def is_locked(self, name: str) -> bool:
+        """Whether the child holds git's lock on it, as git does and `rm` does not."""
+        return self._owns_file(f"{self.folder}/{name}.lock")
+
+    def packed_refs(self) -> dict[str, str]:
+        return _parse_packed(repos.text_of(f"{self.folder}/packed-refs", MAX_REFS_BYTES))
+
+    def back_up(self, ids: Iterable[tuple[str, str]]) -> None:
+        """Take pairs of a ref and a commit that it has pointed to."""
+        kept = [(ref, id) for ref, id in ids if _is_id(id) and not ref.startswith(_TRANSIENT_REFS)]
+        if not kept:
+            return
+        common = os.path.dirname(os.path.dirname(self.folder)) if self._is_worktrees else self.folder
+        author = f"orkas-host <> {int(time.time())} +0000"
+        lines = [f"{id} {id} {author}\t{ref}, before a script changed it\n" for ref, id in kept]
+        os.makedirs(f"{common}/logs", exist_ok=True)
+        _write(f"{common}/logs/{BACKUP_REF}", os.O_APPEND, "".join(lines))
+        _write(f"{common}/{BACKUP_REF}", os.O_TRUNC, f"{kept[-1][1]}\n")
+
+    def _lock(self, path: str, name: str) -> Rule:
+        """Git renames a lock file into place, so the child must not write one that the user's git holds."""
+        if name.startswith("reftable/") and name != "reftable/tables.list.lock":
+            raise OSError(errno.EEXIST, "git takes the table for locked, and leaves it unmerged")
+        return _MakersOnly(path, self._owns_file(path) or name == "index.lock")  # That is often left stale.
+
+    def _stored(self, path: str, name: str) -> Rule | None:
+        if name == "reftable/tables.list":
+            return _TableList(path, IS_HISTORY, reviewed={REPLACE})
+        if self._is_worktrees or name.startswith(_DERIVED) or name.endswith(".keep"):
+            return None
+        return _MakersOnly(path, self._owns_file(path))
+
+
+class _MakersOnly(Rule):
+    """A file that the child may create, and then change, but not if somebody else has made it."""
+
+    def __init__(self, path: str, is_own: bool) -> None:
+        super().__init__(path, IS_HISTORY, {*FOLDER_CHANGES, *(FILE_CHANGES if is_own else (CREATE, CHMOD))})
+        self.follows_maker = not _is_id(f"00{os.path.basename(path)}")  # An object is never changed again.
+
+
+class _Ref(Rule):
+    def __init__(self, path: str, history: History, ref: str) -> None:
+        is_locked = history.is_locked(ref)
+        allowed = {CHMOD, *FOLDER_CHANGES} if ref != "HEAD" else {CHMOD}
+        if history.may_delete(ref) and (is_locked or ref == "HEAD"):
+            allowed.add(REMOVE)
+        super().__init__(path, IS_HISTORY, allowed, {CREATE, REPLACE} if is_locked else set())
+        self._history = history
+        self._ref = ref
+
+    def review(self, content: bytes, change: str) -> bytes:
+        if not (content.startswith(b"ref: refs/") or _is_id(os.fsdecode(content).strip())):
+            raise self.refusal()
+        self.before_removal()
+        return content
+
+    def before_removal(self) -> None:
+        if not self._ref.startswith(_TRANSIENT_REFS):
+            id = repos.text_of(self.path).strip() or self._history.packed_refs().get(self._ref, "")
+            self._history.back_up([(self._ref, id)])
+
+
+class _Reflog(Rule):
+    """The stash is a reflog, from which `git stash pop` removes a line."""
+
+    def __init__(self, path: str, history: History, ref: str) -> None:
+        allowed, reviewed = {CHMOD, *FOLDER_CHANGES}, {CREATE, APPEND}
+        if history.may_delete(ref) and (history.is_locked(ref) or ref == "HEAD" or history.may_delete_refs):
+            allowed.add(REMOVE)
+        if ref == _STASH and history.is_locked(ref):
+            reviewed.add(REPLACE)
+        super().__init__(path, IS_HISTORY, allowed, reviewed)
+        self._history = history
+        self._ref = ref
+
+    def review(self, content: bytes, change: str) -> bytes:
+        if change == REPLACE:
+            dropped = self._logged_ids().keys() - _logged_ids(os.fsdecode(content))
+            if len(dropped) > 1:
+                raise self.refusal()
+            self._history.back_up((self._ref, id) for id in dropped)
+        return content
+
+    def before_removal(self) -> None:
+        self._history.back_up((self._ref, id) for id in self._logged_ids())
+
+    def _logged_ids(self) -> dict[str, None]:
+        return _logged_ids(repos.text_of(self.path, MAX_REFS_BYTES))
+
+
+class _PackedRefs(Rule):
+    def __init__(self, path: str, history: History) -> None:
+        super().__init__(path, IS_HISTORY, {CHMOD}, {CREATE, REPLACE})
+        self._history = history
+
+    def review(self, content: bytes, change: str) -> bytes:
+        old, new = self._history.packed_refs(), _parse_packed(os.fsdecode(content))
+        if not all(self._history.may_delete(ref) for ref in old.keys() - new.keys()):
+            raise self.refusal()
+        self._history.back_up((ref, id) for ref, id in old.items() if new.get(ref) != id)
+        return content
+
+
+class _TableList(Rule):
+    """A repo in the reftable format has all its refs and reflogs in these tables."""
+
+    def review(self, content: bytes, change: str) -> bytes:
+        if not os.fsdecode(content).startswith(repos.text_of(self.path)):
+            raise self.refusal()
+        return content
+
+
+def _parse_packed(text: str) -> dict[str, str]:
+    lines = (line.partition(" ") for line in text.splitlines())
+    return {ref: id for id, _, ref in lines if _is_id(id)}
+
+
+def _logged_ids(reflog: str) -> dict[str, None]:
+    return dict.fromkeys(id for line in reflog.splitlines() for id in line.split(" ", 2)[1:2])
+
+
+def _is_id(text: str) -> bool:
+    return len(text) in (40, 64) and not text.strip("0123456789abcdef") and bool(text.strip("0"))
+
+
+def _write(path: str, flag: int, text: str) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | flag, 0o666), "wb") as file:
+        file.write(os.fsencode(text))

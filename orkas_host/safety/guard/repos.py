@@ -1,0 +1,110 @@
+"""Where git keeps a checkout's own files, found without running git in a folder that a script has written."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+
+from orkas_host.base.paths import follow, lineage
+
+MAX_BYTES = 1 << 20
+MAX_CONFIGS = 50
+CONFIGS = ("config", "config.worktree")
+
+
+def checkout_of(folder: str) -> str | None:
+    return next((each for each in lineage(folder) if os.path.lexists(f"{each}/.git")), None)
+
+
+def repo_of(folder: str) -> str | None:
+    """Return the folder that holds all that git needs in order to work in `folder`."""
+    if (checkout := checkout_of(folder)) is None or os.path.isdir(f"{checkout}/.git"):
+        return checkout
+    common = git_folders(checkout)[-1]
+    return f"{common}/".partition("/.git/")[0].rstrip("/") if os.path.isfile(f"{common}/HEAD") else None
+
+
+def git_folders(checkout: str) -> list[str]:
+    """Return a checkout's own, and then the one that it shares with other worktrees, if that is another."""
+    own = f"{checkout}/.git"
+    if os.path.isfile(own):
+        own = pointed_at(own, text_of(own))
+    common = text_of(pointer := f"{own}/commondir")
+    return [own, pointed_at(pointer, common)] if common else [own]
+
+
+def is_git_folder(folder: str) -> bool:
+    """A `HEAD` is the one entry that git insists on, wherever the others are."""
+    above, _, name = folder.rpartition("/")
+    if name.lower() == ".git" or (above.endswith("/worktrees") and is_git_folder(os.path.dirname(above))):
+        return True
+    return has_entry(folder, "HEAD") and not os.path.isdir(f"{folder}/HEAD") and not holds_refs(folder)
+
+
+def holds_refs(folder: str) -> bool:
+    """A remote's refs include a `HEAD`, and its branches can have any name."""
+    owner, found, _ = folder.partition("/refs/remotes/")
+    return bool(found) and is_git_folder(owner.removesuffix("/logs"))
+
+
+def has_entry(folder: str, name: str) -> bool:
+    """Raises if the folder cannot be searched, so that a script cannot hide an entry with `chmod`."""
+    try:
+        os.lstat(f"{folder}/{name}")
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def named_in_configs(configs: Sequence[str], home: str) -> tuple[list[str], list[str]]:
+    """Return the files that `configs` include, and each `core.hooksPath` that any of them sets."""
+
+    def expanded(path: str) -> str:
+        return home + path[1:] if path.startswith("~/") else path
+
+    files = list(configs)
+    hooks: list[str] = []
+    for file in files:
+        text = text_of(file)
+        included = (os.path.join(os.path.dirname(file), expanded(each)) for each in _values(text, "include"))
+        files += [*included][: MAX_CONFIGS - len(files)]
+        hooks += map(expanded, _values(text, "core"))
+    return files[len(configs) :], hooks[:MAX_CONFIGS]
+
+
+def _values(config: str, section: str) -> Iterator[str]:
+    key = "path" if section == "include" else "hookspath"
+    if section not in (lowered := config.lower()) or key not in lowered:
+        return iter(())
+    from orkas_host.safety.guard.git_config import values
+
+    return values(config, section, key)
+
+
+def pointed_at(pointer: str, text: str) -> str:
+    target = text.partition("\0")[0].removeprefix("gitdir: ").rstrip("\r\n")
+    return follow(os.path.join(os.path.dirname(pointer), target))[0]
+
+
+def entries_in(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return [*os.scandir(folder)]
+    except OSError:
+        return []
+
+
+def subfolders(folder: str) -> list[str]:
+    return [entry.path for entry in entries_in(folder) if entry.is_dir(follow_symlinks=False)]
+
+
+def text_of(path: str, most: int = MAX_BYTES) -> str:
+    """Return the start of a regular file, or nothing if there is none to read."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError:
+        return ""
+    try:
+        status = os.fstat(descriptor)
+        data = os.read(descriptor, min(status.st_size, most)) if stat.S_ISREG(status.st_mode) else b""
+    finally:
+        os.close(descriptor)
+    return os.fsdecode(data).replace("\0", "\n")

@@ -1,0 +1,173 @@
+"""Deciding, by its real path and at the moment that it is made, whether a child may make a change."""
+
+import errno
+import os
+import time
+from collections.abc import Iterator, Sequence
+
+from orkas_host.base.paths import is_within, lineage
+from orkas_host.safety.guard import agent_files, git_code, history, repos
+from orkas_host.safety.guard.indirect import IndirectPaths
+from orkas_host.safety.guard.ownership import Ownership
+from orkas_host.safety.guard.rule import (
+    CHMOD,
+    FILE_CHANGES,
+    FOLDER_CHANGES,
+    IS_HISTORY,
+    MOVE_IN,
+    MOVE_OUT,
+    REMOVE,
+    RUNS_UNCONFINED,
+    RefusedError,
+    Rule,
+)
+
+RESCAN_SECONDS = 1
+DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
+
+_GIT_NAMES = git_code.NAMES | history.NAMES | {"modules", "worktrees"}
+_REMOVAL = frozenset({REMOVE, MOVE_OUT, *FOLDER_CHANGES})
+_STAYS = frozenset({CHMOD, *FOLDER_CHANGES})
+_LEADS_TO_GUARDED = "a guarded file is reached through it"
+
+
+class WriteGuard:
+    def __init__(
+        self,
+        roots: Sequence[str],
+        unguarded: Sequence[str],
+        home: str,
+        hook_paths: Sequence[str],
+        indirect: Sequence[str],
+        removable: Sequence[str],
+        may_delete_refs: bool,
+    ) -> None:
+        """The arguments are the fields of `GuardSpec`."""
+        self.ownership = Ownership()
+        self._roots = roots
+        self._is_guarded = dict.fromkeys(unguarded, False) | dict.fromkeys(roots, True)
+        self._above_roots = {folder for root in roots for folder in lineage(root)}
+        self._removable = removable
+        self._may_delete_refs = may_delete_refs
+        self._lasting, self._recent = (IndirectPaths(roots, home, hook_paths) for _ in range(2))
+        self._lasting.add(indirect)
+        self._scanned_at = 0.0
+        self._unscanned_roots = set(roots)
+
+    def covers(self, path: str) -> bool:
+        """It covers even what lies under no root, since the user can rename one while the child runs."""
+        return next((self._is_guarded[each] for each in lineage(path) if each in self._is_guarded), True)
+
+    def check(self, path: str, change: str) -> list[Rule]:
+        """Raise `RefusedError`, or return the rules that cover `path`."""
+        rules = [*self._rules_for(path)] if self.covers(path) else []
+        for rule in reversed(rules):  # The last is the most specific.
+            if change not in rule.allowed and change not in rule.reviewed:
+                raise rule.refusal()
+        return rules
+
+    def check_folder_move(self, source: str, target: str) -> None:
+        """EXDEV makes `mv` copy the files instead, so that each is judged in its new place."""
+        self.check(source, MOVE_OUT)
+        if self.covers(source) and (repo := self._users_repo_in(source)):
+            raise RefusedError(source, f"it holds the repo {repo}, whose place another could then take")
+        try:
+            self.check(target, MOVE_IN)
+        except RefusedError:
+            raise OSError(errno.EXDEV, "it must be copied") from None
+        if self.covers(target) and not self.covers(source):
+            raise OSError(errno.EXDEV, "it must be copied")
+        self._scanned_at = 0.0
+
+    def configs_revived_by(self, path: str) -> list[tuple[Rule, bytes]]:
+        """Raise if a new file at `path` would turn its folder into a repo that runs something."""
+        folder, _, name = path.rpartition("/")
+        if name.lower() != "head" or not self.covers(path):
+            return []
+        is_known = repos.is_git_folder(folder) or repos.holds_refs(folder)
+        return [] if is_known else git_code.check_new_git_folder(folder)
+
+    def _rules_for(self, path: str) -> Iterator[Rule]:
+        parts, names = path.split("/"), path.lower().split("/")
+        if path in self._above_roots:
+            yield Rule(path, "it is or holds a folder that was opened to the script", FILE_CHANGES)
+        yield from self._indirect_rules(path)
+        yield from self._agent_rules(path, parts, names)
+        for at in range(2, len(names)):
+            could_be_inside = names[at - 1] == ".git" or names[at].partition(".")[0] in _GIT_NAMES
+            if could_be_inside and repos.is_git_folder(folder := "/".join(parts[:at])):
+                yield from self._git_rules(path, folder, names[at:])
+        if names[-1] == ".git":
+            is_folder = os.path.isdir(path) and not os.path.islink(path)
+            yield Rule(path, IS_HISTORY, _STAYS) if is_folder else git_code.Pointer(path, self._roots)
+
+    def _agent_rules(self, path: str, parts: list[str], names: list[str]) -> Iterator[Rule]:
+        for start, end in agent_files.matches(names):
+            project = "/".join(parts[:start])
+            is_opened = end > start and "/".join(parts[:end]) in self._above_roots
+            if is_opened or self.ownership.owns_folder(project):
+                continue
+            if self._is_removable(project) or not DEPENDENCY_FOLDERS.isdisjoint(names[:start]):
+                yield Rule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
+            else:
+                yield Rule(path, RUNS_UNCONFINED, _STAYS if start == end else frozenset())
+
+    def _git_rules(self, path: str, folder: str, names: list[str]) -> Iterator[Rule]:
+        is_own = self.ownership.owns_folder(folder)
+        is_disposable = is_own or self._is_removable(folder)
+        yield Rule(path, IS_HISTORY, FILE_CHANGES | FOLDER_CHANGES)  # No link, and no folder moves.
+        if names == ["commondir"]:
+            yield git_code.CommonFolder(
+                path, is_own and self._stays_a_repo(folder.rpartition("/worktrees/")[0])
+            )
+        elif names[0] in git_code.NAMES:
+            yield git_code.rule_for(path, names, is_own=is_own, is_removable=is_disposable)
+        elif not is_disposable and history.is_kept_in(folder):
+            of_repo = history.History(folder, self.ownership.owns_file, self._may_delete_refs)
+            yield from filter(None, [of_repo.rule_for(path)])
+
+    def _stays_a_repo(self, folder: str) -> bool:
+        """The child could take the `HEAD` out of its own bare repo, and then write any config there."""
+        is_own_bare = self.ownership.owns_folder(folder) and not folder.endswith("/.git")
+        return bool(folder) and repos.is_git_folder(folder) and not is_own_bare
+
+    def _indirect_rules(self, path: str) -> Iterator[Rule]:
+        above = [*lineage(path)]
+        self._scan(above[1:])
+        for found in (self._lasting, self._recent):
+            if not found.guarded.isdisjoint(above):
+                yield Rule(path, RUNS_UNCONFINED, _REMOVAL if self._is_removable(path) else frozenset())
+            elif path in found.pinned:
+                yield Rule(path, _LEADS_TO_GUARDED, _STAYS)
+
+    def _scan(self, folders: list[str]) -> None:
+        """The repos directly in a root are scanned too, since they may keep their hooks beside them."""
+        if (now := time.monotonic()) - self._scanned_at > RESCAN_SECONDS:
+            self._recent.clear()
+            self._scanned_at = now
+        for root in self._unscanned_roots.intersection(folders):
+            self._unscanned_roots.remove(root)
+            for each in repos.subfolders(root):
+                if os.path.lexists(f"{each}/.git"):
+                    self._lasting.scan(each)
+        for folder in folders:
+            if folder not in self._recent.scanned and not self.ownership.owns_folder(folder):
+                self._recent.scan(folder)
+            self._recent.scanned.add(folder)
+
+    def _users_repo_in(self, top: str) -> str | None:
+        if self._is_removable(top) or not DEPENDENCY_FOLDERS.isdisjoint(top.split("/")):
+            return None
+        folders = [top]
+        for folder in folders:
+            if self.ownership.owns_folder(folder):
+                continue
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+            if ".git" in entries or {"HEAD", "objects"} <= entries.keys():
+                return folder
+            inner = (entries[name] for name in entries.keys() - DEPENDENCY_FOLDERS)
+            folders += [entry.path for entry in inner if entry.is_dir(follow_symlinks=False)]
+        return None
+
+    def _is_removable(self, path: str) -> bool:
+        return any(is_within(path, each) for each in self._removable)

@@ -1,0 +1,315 @@
+"""Making a child's changes to files on its behalf, if the guard allows them.
+
+The keeper is in the same sandbox, so it can do nothing that the child could not. It cannot just let the
+child's own call go on, since another of its threads could change the path after the check.
+"""
+
+import errno
+
+from orkas_host.safety.guard import rule
+from orkas_host.safety.guard.rule import RefusedError, Rule
+from orkas_host.safety.keeper import TYPE_CHECKING, lockdown, os, reviewed_files, stat
+from orkas_host.safety.keeper.caller import AT_FDCWD, Caller, Entry, failure
+from orkas_host.safety.keeper.notices import Opened
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from orkas_host.safety.guard.write_guard import WriteGuard
+
+_REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
+_NO_REPLACE, _EXCHANGE = 1, 2
+_FILE, _FOLDER = stat.S_IFREG, stat.S_IFDIR
+_GITS_TRIAL_LINK = "testing"
+"""By a link to this neighbour, a new repo finds out whether the disk has links."""
+
+
+class WouldBlockError(Exception):
+    """Opening a FIFO waits for its reader, which must not hold up other calls."""
+
+    def __init__(self, entry: Entry, flags: int) -> None:
+        self.handle = os.open(entry.name, os.O_PATH | _nofollow(entry), dir_fd=entry.folder)
+        self.flags = flags
+
+
+class _OutdatedError(Exception):
+    """The user has made or removed the file since it was judged."""
+
+
+class FileCalls:
+    """Each public method is the system call of its name, and takes that call's arguments."""
+
+    def __init__(self, load_guard: "Callable[[], WriteGuard]", single_files: list[str], temp: str) -> None:
+        self.drafts = reviewed_files.Drafts()
+        self._load_guard = load_guard
+        self._loaded: WriteGuard | None = None
+        self._single_files = single_files
+        self._temp = temp
+
+    @property
+    def _guard(self) -> "WriteGuard":
+        """Many scripts write to nothing but devices, and need not wait for it."""
+        self._loaded = self._loaded or self._load_guard()
+        return self._loaded
+
+    def openat(self, caller: Caller, base: int, address: int, flags: int, mode: int) -> Opened | None:
+        if flags & os.O_PATH:  # That ignores the other flags.
+            return None
+        while True:
+            try:
+                return self._open_path(caller, base, address, flags, mode)
+            except _OutdatedError:
+                continue
+
+    def _open_path(self, caller: Caller, base: int, address: int, flags: int, mode: int) -> Opened:
+        is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
+        entry = self._find(caller, base, address, follow=not (is_exclusive or flags & os.O_NOFOLLOW))
+        if entry.path == "/dev/tty":
+            entry = caller.find(AT_FDCWD, caller.terminal(), follow=False)
+        if entry.wants_folder and entry.kind != _FOLDER:
+            raise failure(errno.EISDIR if flags & os.O_CREAT else errno.ENOTDIR)
+        if entry.kind and is_exclusive:
+            raise failure(errno.EEXIST)
+        if not entry.kind and not flags & os.O_CREAT:
+            raise failure(errno.ENOENT)
+        return (
+            self._open_file(caller, entry, flags, mode)
+            if entry.kind in (0, _FILE)
+            else _open(caller, entry, flags, mode)
+        )
+
+    def close(self, caller: Caller, number: int) -> None:
+        if (draft := self.drafts.take(caller, number)) is None:
+            return
+        try:
+            change = _change_by_open(entry := Entry(draft.folder, draft.name), draft.flags)
+            content = reviewed_files.reviewed(self._guard.check(entry.path, change), change, draft.file)
+            if change == rule.APPEND:
+                reviewed_files.append(entry.folder, entry.name, content)
+            else:
+                reviewed_files.store(entry.folder, entry.name, content, os.fstat(draft.file).st_mode)
+        finally:
+            draft.close()
+
+    def truncate(self, caller: Caller, address: int, length: int) -> int:
+        entry = _existing(self._find(caller, AT_FDCWD, address, follow=True))
+        self._check_plainly(entry, rule.WRITE)
+        descriptor = os.open(entry.name, os.O_WRONLY | os.O_NONBLOCK | _nofollow(entry), dir_fd=entry.folder)
+        try:
+            os.ftruncate(descriptor, length)
+        finally:
+            os.close(descriptor)
+        return 0
+
+    def mkdirat(self, caller: Caller, base: int, address: int, mode: int) -> int:
+        entry = _absent(caller.entry(base, address))
+        self._check_plainly(entry, rule.MAKE_FOLDER)
+        os.umask(caller.umask())
+        os.mkdir(entry.name, mode & 0o7777, dir_fd=entry.folder)
+        self._guard.ownership.add_folder(entry.path)
+        return 0
+
+    def mknodat(self, caller: Caller, base: int, address: int, mode: int, device: int) -> int:
+        entry = _absent(caller.entry(base, address))
+        self._check_new(entry, rule.LINK)
+        os.umask(caller.umask())
+        os.mknod(entry.name, mode & 0o177777, device, dir_fd=entry.folder)
+        return 0
+
+    def symlinkat(self, caller: Caller, target: int, base: int, address: int) -> int:
+        entry, text = _absent(caller.entry(base, address)), caller.text_at(target)
+        self._check_new(entry, rule.CREATE if text == _GITS_TRIAL_LINK else rule.LINK)
+        os.symlink(text, entry.name, dir_fd=entry.folder)
+        return 0
+
+    def linkat(
+        self, caller: Caller, base: int, address: int, new_base: int, new_address: int, flags: int
+    ) -> int:
+        if (path := caller.text_at(address)) or not flags & _EMPTY_PATH:
+            source = _existing(caller.find(base, path, follow=bool(flags & _FOLLOW)))
+        else:
+            source = caller.descriptor(base)
+        target = _absent(caller.entry(new_base, new_address))
+        try:
+            self._check_plainly(source, rule.WRITE)
+        except RefusedError:  # Programs then make a copy, as `git clone` does.
+            raise failure(errno.EXDEV) from None
+        self._check_new(target, rule.CREATE if source.kind == _FILE else rule.LINK)
+        follow = _FOLLOW if source.is_handle else 0
+        return lockdown.call("linkat", source.folder, _raw(source), target.folder, _raw(target), follow)
+
+    def unlinkat(self, caller: Caller, base: int, address: int, flags: int) -> int:
+        entry = _existing(self._find(caller, base, address))
+        if flags & _REMOVE_FOLDER:
+            self._check_plainly(entry, rule.REMOVE_FOLDER)
+            os.rmdir(entry.name, dir_fd=entry.folder)
+        else:
+            for each in self._guard.check(entry.path, rule.REMOVE) if entry.kind != _FOLDER else ():
+                each.before_removal()
+            os.unlink(entry.name, dir_fd=entry.folder)
+        self._forget(entry)
+        return 0
+
+    def renameat2(
+        self, caller: Caller, base: int, address: int, new_base: int, new_address: int, flags: int
+    ) -> int:
+        source, target = (
+            _existing(self._find(caller, base, address)),
+            self._find(caller, new_base, new_address),
+        )
+        if flags & _NO_REPLACE:
+            _absent(target)
+        if flags & _EXCHANGE:
+            self._check_move(_existing(target), source, may_copy=False)
+        if target.wants_folder and source.kind != _FOLDER:
+            raise failure(errno.ENOTDIR)
+        if self._check_move(source, target, may_copy=not flags & _EXCHANGE):
+            os.unlink(source.name, dir_fd=source.folder)
+        else:
+            lockdown.rename(source.folder, _raw(source), target.folder, _raw(target), flags)
+        self._forget(target)
+        if self._forget(source):
+            self._guard.ownership.add_folder(target.path)
+        return 0
+
+    def fchmodat(self, caller: Caller, base: int, address: int, mode: int) -> int:
+        return self._chmod(_existing(self._find(caller, base, address, follow=True)), mode)
+
+    def fchmod(self, caller: Caller, number: int, mode: int) -> int:
+        return self._chmod(caller.descriptor(number), mode)
+
+    def _chmod(self, entry: Entry, mode: int) -> int:
+        """A guarded file must stay readable, or the guard could not see where it leads."""
+        mode, needed = mode & 0o7777, stat.S_IRUSR | (stat.S_IXUSR if entry.kind == _FOLDER else 0)
+        if entry.status and mode != stat.S_IMODE(entry.status.st_mode):
+            rules = self._check_plainly(entry, rule.CHMOD)
+            if rules and mode & needed != needed:
+                raise rules[-1].refusal()
+        os.chmod(entry.name, mode, dir_fd=entry.folder)
+        return 0
+
+    def _open_file(self, caller: Caller, entry: Entry, flags: int, mode: int) -> Opened:
+        if entry.path.startswith("/proc/"):
+            return _open(caller, entry, flags, mode)
+        if entry.kind and not flags & (os.O_ACCMODE | os.O_TRUNC):
+            return _open(caller, entry, flags & ~os.O_CREAT, mode)
+        rules = self._guard.check(entry.path, change := _change_by_open(entry, flags))
+        if any(change in each.reviewed for each in rules):
+            if change == rule.WRITE and not flags & os.O_TRUNC:
+                raise rules[-1].refusal()
+            self._prepare_for(entry)
+            mode = entry.status.st_mode if entry.status else mode & ~caller.umask()
+            return self.drafts.begin(caller, entry, flags, mode & 0o777)
+        self._prepare_for(entry)
+        opened = _open(caller, entry, flags, mode)
+        if not entry.kind and any(each.follows_maker for each in rules):
+            self._guard.ownership.add_file(entry.path)
+        return opened
+
+    def _check_move(self, source: Entry, target: Entry, *, may_copy: bool) -> bool:
+        """Return whether the content had to be reviewed, and so has been stored already."""
+        if source.kind == _FOLDER:
+            self._guard.check_folder_move(source.path, target.path)
+            return False
+        removal = self._guard.check(source.path, rule.REMOVE)
+        change = rule.LINK if source.kind != _FILE else rule.REPLACE if target.kind else rule.CREATE
+        rules = self._guard.check(target.path, change)
+        is_copied = any(change in each.reviewed for each in rules) or target.path in self._single_files
+        if is_copied and not (may_copy and source.kind == _FILE):
+            raise failure(errno.EACCES)
+        self._prepare_for(target)
+        if is_copied:
+            self._copy(source, target, rules, change)
+        for each in removal:
+            each.before_removal()
+        return is_copied
+
+    def _copy(self, source: Entry, target: Entry, rules: list[Rule], change: str) -> None:
+        with open(os.open(source.name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=source.folder), "rb") as file:
+            if target.path in self._single_files:
+                reviewed_files.overwrite(target.folder, target.name, file.fileno())
+            else:
+                content = reviewed_files.reviewed(rules, change, file.fileno())
+                reviewed_files.store(target.folder, target.name, content, os.fstat(file.fileno()).st_mode)
+
+    def _find(self, caller: Caller, base: int, address: int, *, follow: bool = False) -> Entry:
+        """A file that was given without its folder can still be saved by a draft beside it and a rename."""
+        entry = caller.entry(base, address, follow=follow)
+        for file in self._single_files if not entry.kind else ():
+            folder, _, name = file.rpartition("/")
+            if entry.path.startswith((f"{file}.", f"{folder}/.{name}.")):
+                return caller.find(AT_FDCWD, f"{self._temp}/{entry.name}", follow=False)
+        return entry
+
+    def _check_plainly(self, entry: Entry, change: str) -> list[Rule]:
+        """This is for a call that brings no content to review."""
+        rules = self._guard.check(entry.path, change)
+        for each in rules:
+            if change not in each.allowed:
+                raise each.refusal()
+        return rules
+
+    def _check_new(self, entry: Entry, change: str) -> None:
+        self._check_plainly(entry, change)
+        self._prepare_for(entry)
+
+    def _prepare_for(self, entry: Entry) -> None:
+        """The child may still have a config open that it wrote before its folder became a repo."""
+        for config, content in (
+            self._guard.configs_revived_by(entry.path) if entry.kind in (0, _FOLDER) else ()
+        ):
+            name = config.path.rpartition("/")[2]
+            mode = os.stat(name, dir_fd=entry.folder).st_mode
+            reviewed_files.store(entry.folder, name, config.review(content, rule.CREATE), mode)
+
+    def _forget(self, entry: Entry) -> bool:
+        """Return whether it was a folder of the child's own."""
+        self._guard.ownership.remove_file(entry.path)
+        status = entry.status
+        return bool(
+            status and self._guard.ownership.remove_folder((status.st_dev, status.st_ino, entry.name))
+        )
+
+
+def _open(caller: Caller, entry: Entry, flags: int, mode: int) -> Opened:
+    if not entry.kind or flags & os.O_TMPFILE == os.O_TMPFILE:
+        os.umask(caller.umask())
+    own_flags = flags & ~os.O_CREAT if entry.kind else flags | os.O_EXCL
+    own_flags |= os.O_NOCTTY | os.O_NONBLOCK | _nofollow(entry)
+    try:
+        descriptor = os.open(entry.name, own_flags, mode & 0o7777, dir_fd=entry.folder)
+    except OSError as error:
+        if error.errno == errno.ENXIO and entry.kind == stat.S_IFIFO and not flags & os.O_NONBLOCK:
+            raise WouldBlockError(entry, flags) from None
+        if error.errno in (errno.EEXIST, errno.ENOENT) and Entry(entry.folder, entry.name).kind != entry.kind:
+            raise _OutdatedError from None
+        raise
+    if not flags & os.O_NONBLOCK:
+        os.set_blocking(descriptor, True)
+    return Opened(descriptor, flags)
+
+
+def _change_by_open(entry: Entry, flags: int) -> str:
+    if not entry.kind:
+        return rule.CREATE
+    return rule.APPEND if flags & os.O_APPEND and not flags & os.O_TRUNC else rule.WRITE
+
+
+def _existing(entry: Entry) -> Entry:
+    if not entry.kind or (entry.wants_folder and entry.kind != _FOLDER):
+        raise failure(errno.ENOTDIR if entry.kind else errno.ENOENT)
+    return entry
+
+
+def _absent(entry: Entry) -> Entry:
+    if entry.kind:
+        raise failure(errno.EEXIST)
+    return entry
+
+
+def _nofollow(entry: Entry) -> int:
+    return 0 if entry.is_handle else os.O_NOFOLLOW
+
+
+def _raw(entry: Entry) -> bytes:
+    return entry.name.encode(errors="surrogateescape")

@@ -1,0 +1,35 @@
+"""What the host does around one confined child, and has to say once that has ended."""
+
+from contextlib import ExitStack
+from typing import Self
+
+from orkas_host.safety.confinement.cell import Backend, Cell
+from orkas_host.safety.keeper.limits import DISK, TEMP
+from orkas_host.safety.temp_folders import clear_largest, using
+from orkas_host.safety.tree import Ending
+
+
+class Monitor:
+    """Enter it before the child starts, and leave it once the child has ended."""
+
+    def __init__(self, cell: Cell, backend: Backend) -> None:
+        self._cell = cell
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        if limits := self._cell.limits:
+            self._stack.enter_context(using(limits.folders))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def why_stopped(self, ending: Ending) -> str | None:
+        """Return which limit the child has reached. A folder that has grown too large is emptied."""
+        if not (ending.exceeded and (limits := self._cell.limits)):
+            return None
+        reason = limits.explain(ending.exceeded)
+        if ending.exceeded not in (TEMP, DISK):
+            return reason
+        cleared = clear_largest(limits.folders if ending.exceeded == DISK else limits.folders[:1])
+        return f"{reason}. {cleared} has been emptied" if cleared else reason

@@ -1,0 +1,84 @@
+"""Finding the guarded files that changed while a child ran, where no supervisor could judge its writes.
+
+Nothing says who changed them, so nothing here undoes a change.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from orkas_host.base.paths import is_within, target_of
+from orkas_host.safety.guard import repos
+from orkas_host.safety.guard.git_config import is_plain_change
+from orkas_host.safety.sandbox.guard_spec import GuardedPaths, GuardSpec
+
+
+@dataclass(frozen=True)
+class FileState:
+    text: str
+    """For a link, its target."""
+    mode: int
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: FileState | None
+    after: FileState | None
+
+
+class Comparison:
+    def __init__(self, guard: GuardSpec) -> None:
+        self._guard = guard
+        self._found = guard.survey()
+        self._before = _states([*self._found.read_only(), *_branch_folders(self._found)])
+
+    def changes(self, *, are_listed_paths_denied: bool) -> Iterator[Change]:
+        """A back end that denies the paths of the first survey leaves only the user to have changed those."""
+        denied = self._found.read_only() if are_listed_paths_denied else []
+        now = _states([*self._found.read_only(), *self._guard.survey().gits_files()])
+        for path in sorted(now.keys() | self._before.keys()):
+            change = Change(path, self._before.get(path), now.get(path) or state_of(path))
+            if (
+                change.before != change.after
+                and _matters(change)
+                and not any(is_within(path, each) for each in denied)
+            ):
+                yield change
+
+
+def state_of(path: str) -> FileState | None:
+    try:
+        return FileState(target_of(path) or repos.text_of(path), os.lstat(path).st_mode)
+    except OSError:
+        return None
+
+
+def _matters(change: Change) -> bool:
+    path, before, after = change.path, change.before, change.after
+    folder, name = os.path.split(path)
+    if (branch := path.partition("/refs/heads/"))[1]:
+        is_packed = f" refs/heads/{branch[2]}\n" in repos.text_of(f"{branch[0]}/packed-refs")
+        return after is None and not is_packed and not name.endswith(".lock")
+    if after is None or os.path.islink(path):
+        return True
+    if name in repos.CONFIGS and repos.is_git_folder(folder):
+        return not is_plain_change(path, before.text if before else None, after.text)
+    if name in (".git", "commondir") and before is None:
+        target = repos.pointed_at(path, after.text)
+        return "/.git/" not in f"{target}/" or (name == "commondir" and after.text.strip() != "../..")
+    return not name.endswith(".sample")
+
+
+def _branch_folders(found: GuardedPaths) -> list[str]:
+    return [f"{folder}/refs/heads" for folder in found.git_folders]
+
+
+def _states(tops: Iterable[str]) -> dict[str, FileState]:
+    states, paths = {}, [*filter(os.path.lexists, dict.fromkeys(tops))]
+    for path in paths:
+        if os.path.isdir(path) and not os.path.islink(path):
+            paths += [entry.path for entry in repos.entries_in(path)]
+        elif state := state_of(path):
+            states[path] = state
+    return states

@@ -1,0 +1,121 @@
+"""What the guard needs to know about one child's sandbox."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from orkas_host.safety.guard import agent_files, git_code, repos
+from orkas_host.safety.guard.indirect import IndirectPaths
+from orkas_host.safety.guard.rule import RefusedError
+from orkas_host.safety.guard.write_guard import DEPENDENCY_FOLDERS, WriteGuard
+
+MAX_SEARCHED = 5000
+"""Folders in which repos are looked for, where no supervisor judges each write."""
+
+
+@dataclass(frozen=True)
+class GuardSpec:
+    roots: Sequence[str]
+    """The user's folders and files that the child can write."""
+    unguarded: Sequence[str]
+    """Its private folders."""
+    home: str
+    hook_paths: Sequence[str]
+    """The values of `core.hooksPath` in the user's own git config."""
+    indirect: Sequence[str]
+    """Guarded paths that are named by git configs which the child may not be able to read."""
+    removable: Sequence[str] = ()
+    """Folders that the user has agreed to delete, with the repos in them."""
+    may_delete_refs: bool = False
+    committable: Sequence[str] = field(default=(), kw_only=True)
+    """Repos whose `.git` stays writable where only a mount can guard it."""
+
+    @classmethod
+    def of(
+        cls, roots: Sequence[str], opened: Iterable[str], private: Sequence[str], home: str
+    ) -> "GuardSpec":
+        """`opened` are the roots that the user has named, unlike the entries of a home folder."""
+        configs = [f"{home}/.gitconfig", f"{home}/.config/git/config"]
+        included, hook_paths = repos.named_in_configs(configs, home)
+        found = IndirectPaths(roots, home, hook_paths)
+        found.add([*configs, *included])
+        for checkout in {*filter(None, map(repos.checkout_of, opened))}:
+            found.scan(checkout)
+        return cls([*roots], [*private, "/dev"], home, hook_paths, sorted(found.guarded))
+
+    @property
+    def arguments(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "committable"}
+
+    def load(self) -> WriteGuard:
+        return WriteGuard(**self.arguments)  # type: ignore[arg-type]
+
+    def why_not(self, real: str, change: str) -> str | None:
+        """Return why a child that has made nothing yet could not make that change without a review."""
+        guard = self.load()
+        try:
+            guard.configs_revived_by(real)
+            return next(
+                (each.reason for each in guard.check(real, change) if change not in each.allowed), None
+            )
+        except RefusedError as refusal:
+            return refusal.strerror
+
+    def survey(self) -> "GuardedPaths":
+        found = GuardedPaths()
+        indirect = IndirectPaths(self.roots, self.home, self.hook_paths)
+        for folder in _folders_in(self.roots):
+            is_checkout = os.path.lexists(f"{folder}/.git")
+            if folder in self.roots or is_checkout:
+                found.projects.append(folder)
+                indirect.scan(folder)
+            if is_checkout or repos.is_git_folder(folder):
+                found.git_folders += _git_folders_in(f"{folder}/.git" if is_checkout else folder)
+        found.indirect += sorted({*self.indirect, *indirect.guarded})
+        return found
+
+
+@dataclass
+class GuardedPaths:
+    """What there is to guard at one moment, for a back end that needs a list."""
+
+    projects: list[str] = field(default_factory=list)
+    git_folders: list[str] = field(default_factory=list)
+    indirect: list[str] = field(default_factory=list)
+
+    def agents_files(self) -> list[str]:
+        # The folder above counts if a root is such as `.claude` itself.
+        above = (
+            os.path.dirname(each) for each in self.projects if os.path.basename(each) in agent_files.FOLDERS
+        )
+        return [f"{project}/{name}" for project in (*self.projects, *above) for name in agent_files.ALL]
+
+    def gits_files(self) -> list[str]:
+        pointers = (f"{each}/.git" for each in self.projects)
+        named = (f"{folder}/{name}" for folder in self.git_folders for name in sorted(git_code.NAMES))
+        return [*(each for each in pointers if os.path.isfile(each) or os.path.islink(each)), *named]
+
+    def read_only(self) -> list[str]:
+        """They need not exist."""
+        return [*self.agents_files(), *self.gits_files(), *self.indirect]
+
+
+def _folders_in(roots: Sequence[str]) -> list[str]:
+    """Return the shallowest first."""
+    folders = [*filter(os.path.isdir, roots)]
+    for folder in folders:
+        if len(folders) < MAX_SEARCHED and not repos.is_git_folder(folder):
+            skipped = (".git", *DEPENDENCY_FOLDERS)
+            folders += [each for each in repos.subfolders(folder) if os.path.basename(each) not in skipped]
+    return [*dict.fromkeys(folders)]
+
+
+def _git_folders_in(top: str) -> Iterator[str]:
+    """Yield a repo's own, and those of its worktrees and submodules."""
+    folders = [top] if os.path.isdir(top) and not os.path.islink(top) else []
+    for folder in folders:
+        if repos.is_git_folder(folder):
+            yield folder
+            folders += [*repos.subfolders(f"{folder}/worktrees"), *repos.subfolders(f"{folder}/modules")]
+        else:
+            folders += repos.subfolders(folder)

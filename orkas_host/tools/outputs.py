@@ -1,0 +1,118 @@
+"""A script's streams: short ones stay in memory, and long ones are saved, within a bound."""
+
+import os
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.masking import MaskedStream
+from orkas_host.base.settings import OUTPUT_LIMIT
+from orkas_host.safety.keeper.limits import free_and_reserve
+
+PREVIEW_BYTES = 8_000
+"""Shown from each end of a long stream."""
+MAX_STREAM_BYTES = 256 << 20
+
+_COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
+
+
+class SavedOutputs:
+    """The folder of one conversation's, or of those of all agents from outside."""
+
+    def __init__(self, folders: Folders, folder: Path) -> None:
+        self.folder = folder
+        self._folders = folders
+
+    def make_room(self) -> int:
+        """Delete the oldest until one more stream fits within the setting. Return how long that may be."""
+        limit = OUTPUT_LIMIT.read(self._folders) << 20
+        longest = min(MAX_STREAM_BYTES, limit // 2)
+        with os.scandir(private(self.folder)) as entries, suppress(FileNotFoundError):
+            files = [(each.stat(), each.path) for each in entries if each.is_file()]
+            excess = sum(status.st_size for status, _ in files) + longest - limit
+            for status, path in sorted(files, key=lambda each: each[0].st_mtime):
+                if excess > 0:
+                    os.unlink(path)
+                    excess -= status.st_size
+        return longest
+
+
+class Output:
+    """One stream. It stays in memory while it is short enough to show whole."""
+
+    def __init__(self, outputs: SavedOutputs, name: str) -> None:
+        self.name = name
+        self.size = 0
+        self.saved: Path | None = None
+        self.overflow: str | None = None
+        """Why it can take no more."""
+        self._outputs = outputs
+        self._longest = MAX_STREAM_BYTES
+        self._file: IO[bytes] | None = None
+        self._head = self._tail = b""
+        self._masked = MaskedStream()
+
+    def add(self, data: bytes) -> None:
+        if self.overflow or not (data := self._masked.feed(data)):
+            return
+        self.size += len(data)
+        if self._file or self.size > 2 * PREVIEW_BYTES:
+            self._save(data if self._file else self._head + data)
+        if self.size <= 2 * PREVIEW_BYTES:
+            self._head = self._tail = self._head + data
+        else:
+            self._head = (self._head + data[:PREVIEW_BYTES])[:PREVIEW_BYTES]
+            self._tail = (self._tail + data)[-PREVIEW_BYTES:]
+
+    def close(self) -> None:
+        self.add(b"")
+        if self._file:
+            self._file.close()
+
+    def preview(self) -> str:
+        head, tail = (_COLOURS.sub(b"", part).decode(errors="replace") for part in (self._head, self._tail))
+        if self.size <= 2 * PREVIEW_BYTES:
+            return head
+        kept = (
+            f"all {self.size:,} bytes are saved in {self.saved}" if self.saved else "this part is not saved"
+        )
+        return f"{head}\n[... {kept} ...]\n{tail}"
+
+    def _save(self, data: bytes) -> None:
+        free, reserve = free_and_reserve(str(private(self._outputs.folder)))
+        if free - len(data) < reserve < self.size or free < 2 * len(data):
+            self._discard()
+            return
+        self._file = self._file or self._open()
+        self._file.write(data)
+        if self.size > self._longest:
+            setting = f" (half of the setting {OUTPUT_LIMIT.key})" if self._longest < MAX_STREAM_BYTES else ""
+            self.overflow = f"it printed over {self._longest / (1 << 20):g} MiB{setting}"
+
+    def _discard(self) -> None:
+        self.overflow = f"its output was filling the disk of {self._outputs.folder}"
+        if self.saved:
+            self.saved.unlink(missing_ok=True)
+            self.saved = None
+
+    def _open(self, path: Path | None = None) -> IO[bytes]:
+        self._longest = self._outputs.make_room()
+        if path is None:
+            descriptor, made = tempfile.mkstemp(
+                dir=self._outputs.folder, prefix=f"{self.name}-", suffix=".txt"
+            )
+            self.saved = Path(made)
+            return open(descriptor, "wb", buffering=0)
+        self.saved = path
+        return open(path, "xb", buffering=0)
+
+
+class Log(Output):
+    """A stream that can be read in its file while it is being written."""
+
+    def __init__(self, outputs: SavedOutputs, path: Path) -> None:
+        super().__init__(outputs, "output")
+        self._file = self._open(path)
