@@ -10,12 +10,16 @@ from orkas_host.connectors.log import files_of
 from orkas_host.connectors.store import Connector, Connectors, Saved
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grants, connector_in
+from orkas_host.safety.server_cell import folders_of_server
 
 
-def add(connectors: Connectors, id: str, config: Config) -> tuple[Connector | None, Connector]:
+def add(
+    connectors: Connectors, id: str, config: Config, *, keeps_search_path: bool = False
+) -> tuple[Connector | None, Connector]:
     """Returns the connector before and after."""
     require_user(connectors.folders, "add a connector")
-    return store(connectors, id, checked(config), os.environ.get("PATH", ""))
+    search_path = connectors.open(id).saved.search_path if keeps_search_path else os.environ.get("PATH", "")
+    return store(connectors, id, checked(config), search_path)
 
 
 def store(
@@ -37,7 +41,8 @@ def remove(connectors: Connectors, name: str) -> str:
     require_user(folders, "remove a connector")
     connectors.delete(id := connectors.find(name).id)
     Grants(folders).revoke(lambda grant: connector_in(grant) == id)
-    delete(folders.server_caches / id)
+    for folder in folders_of_server(folders, id):
+        delete(folder)
     for file in (listing.file_of(folders, id), *files_of(folders, id)):
         file.unlink(missing_ok=True)
     return id

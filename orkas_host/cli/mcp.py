@@ -19,6 +19,7 @@ from orkas_host.safety.grants import Grants, connector_in
 
 _MOUNTED = {
     "add": "orkas_host.cli.mcp_adding:add",
+    "edit": "orkas_host.cli.mcp_adding:edit",
     "import": "orkas_host.cli.mcp_importing:import_command",
     **{name: f"orkas_host.cli.mcp_using:{name}" for name in ("call", "login", "logout", "tools")},
 }

@@ -1,23 +1,33 @@
-"""`orkas mcp add`. No message here quotes what was typed, which may be a secret."""
+"""`orkas mcp add` and `edit`. No message here quotes what was typed, which may be a secret."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from orkas_host.app import connector_changes
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports
+from orkas_host.cli import options
 from orkas_host.cli.vaults import users_connectors
 from orkas_host.connectors import builtin, typed
+from orkas_host.connectors.anchoring import anchored
 from orkas_host.connectors.config import Config, OAuth, Transport, transport_of
 from orkas_host.connectors.display import changes, described
 from orkas_host.connectors.store import Connectors, custom_id
+from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grants, connector_in
 
+R = TypeVar("R")
+
 _ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
+_LOCAL_OPTIONS = {"allow", "catalog", "command", "cwd", "env", "unconfined"}
+_FOR_LOCAL = "A command, --env, --cwd, --allow and --unconfined are for a local server."
+_FOR_REMOTE = "--header, --transport and the OAuth options are for a server with a --url."
 
 
 class _Add(click.Command):
@@ -29,29 +39,46 @@ class _Add(click.Command):
             raise click.UsageError(f"{error.format_message()} {advice}", ctx) from error
 
 
+_CONFIG_OPTIONS = (
+    click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND [ARG]...]"),
+    click.option(
+        "--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'."
+    ),
+    click.option(
+        "--cwd", metavar="FOLDER", default="", help="Where it runs. By default, the agent's workspace."
+    ),
+    click.option(
+        "--allow", multiple=True, metavar="PATH", help="A file or folder that it gets, such as ~/.aws."
+    ),
+    click.option("--unconfined/--confined", default=None, help="Run it with all your rights."),
+    click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`."),
+    click.option("--url", default="", metavar="URL", help="A remote server's address."),
+    click.option("--header", "-H", multiple=True, metavar="'K: V'", help="A header for the remote server."),
+    click.option("--transport", type=click.Choice(["http", "sse"]), help="By default, both are tried."),
+    click.option("--scope", default="", help="OAuth: the scopes to ask for."),
+    click.option("--client-id", default="", help="OAuth: a client that you have registered."),
+    click.option(
+        "--client-secret", default="", help="OAuth: its secret, or a placeholder such as '${SECRET}'."
+    ),
+    click.option(
+        "--private-key", type=click.File(), metavar="FILE", help="OAuth: its PEM key, in place of a secret."
+    ),
+    click.option(
+        "--callback-port", type=click.IntRange(0, 65535), default=0, metavar="N", help="OAuth: its port."
+    ),
+    click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as that client."),
+)
+
+
+def _with_config_options(command: Callable[..., R]) -> Callable[..., R]:
+    for option in reversed(_CONFIG_OPTIONS):
+        command = option(command)
+    return command
+
+
 @click.command(cls=_Add)
 @click.argument("name")
-@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND [ARG]...]")
-@click.option("--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'.")
-@click.option("--cwd", metavar="FOLDER", default="", help="Where it runs. By default, the agent's workspace.")
-@click.option(
-    "--allow", multiple=True, metavar="PATH", help="A credential folder that it gets, such as ~/.aws."
-)
-@click.option("--unconfined", is_flag=True, help="Run it with all your rights.")
-@click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`.")
-@click.option("--url", default="", metavar="URL", help="A remote server's address.")
-@click.option("--header", "-H", multiple=True, metavar="'K: V'", help="A header for the remote server.")
-@click.option("--transport", type=click.Choice(["http", "sse"]), help="By default, both are tried.")
-@click.option("--scope", default="", help="OAuth: the scopes to ask for.")
-@click.option("--client-id", default="", help="OAuth: a client that you have registered.")
-@click.option("--client-secret", default="", help="OAuth: its secret, or a placeholder such as '${SECRET}'.")
-@click.option(
-    "--private-key", type=click.File(), metavar="FILE", help="OAuth: its PEM key, in place of a secret."
-)
-@click.option(
-    "--callback-port", type=click.IntRange(0, 65535), default=0, metavar="N", help="OAuth: its port."
-)
-@click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as that client.")
+@_with_config_options
 @reports
 def add(
     name: str,
@@ -59,7 +86,7 @@ def add(
     env: tuple[str, ...],
     cwd: str,
     allow: tuple[str, ...],
-    unconfined: bool,
+    unconfined: bool | None,
     catalog: bool,
     url: str,
     header: tuple[str, ...],
@@ -80,7 +107,7 @@ def add(
     oauth = OAuth(**login, private_key=_key_in(private_key) if private_key else "")
     if url and not (command or catalog):
         if env or cwd or allow or unconfined:
-            raise click.UsageError("--env, --cwd, --allow and --unconfined are for a local server.")
+            raise click.UsageError(_FOR_LOCAL)
         headers = dict(map(typed.header, header))
         config = Config(transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth)
         return _added(users_connectors(), custom_id(name), config)
@@ -90,20 +117,97 @@ def add(
             f"To take it from the catalogue: orkas mcp add {name} --catalog" if is_offered else _ONE_OF
         )
     if header or transport or oauth != OAuth():
-        raise click.UsageError("--header, --transport and the OAuth options are for a --url.")
+        raise click.UsageError(_FOR_REMOTE)
     config = Config(
         "stdio",
         command=command,
         env=dict(map(typed.variable, env)),
         folder=cwd,
-        allow=tuple(os.path.abspath(os.path.expanduser(path)) for path in allow),
-        unconfined=unconfined,
+        allow=_absolute(allow),
+        unconfined=bool(unconfined),
     )
     return _added(users_connectors(), *typed.local(name, config, Path.cwd(), is_from_catalogue=catalog))
 
 
-def _added(connectors: Connectors, id: str, config: Config) -> Report:
-    old, new = connector_changes.add(connectors, id, config)
+@click.command(cls=_Add)
+@options.connector
+@_with_config_options
+@click.option(
+    "--drop", multiple=True, metavar="NAME", help="Take out a variable, a header or an allowed path."
+)
+@reports
+def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
+    """Change a connector with the options of `add`, and keep the rest.
+
+    Variables, headers and allowed paths are added to those that it has.
+
+    \b
+    Examples: orkas mcp edit notes --allow ~/Documents/notes
+              orkas mcp edit notes --drop ~/Documents/notes --env LOG_LEVEL=debug
+    """
+    connectors = users_connectors()
+    require_user(connectors.folders, "change a connector")
+    id = connectors.find(connector).id
+    old = _without(connectors.open(id).saved.config, drop)
+    given = {name: value for name, value in given.items() if value or (name, value) == ("unconfined", False)}
+    if not (given or drop):
+        raise click.UsageError("Give what to change, such as --allow PATH.")
+    edited = _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)
+    return _added(connectors, id, edited, keeps_search_path="command" not in given)
+
+
+def _without(config: Config, names: Sequence[str]) -> Config:
+    for name in names:
+        env = {each: value for each, value in config.env.items() if each != name}
+        headers = {each: value for each, value in config.headers.items() if each.lower() != name.lower()}
+        allow = tuple(path for path in config.allow if path not in _absolute([name]))
+        if config == (config := replace(config, env=env, headers=headers, allow=allow)):
+            has = ", ".join([*env, *headers, *allow]) or "none"
+            raise OrkasError("usage", f"--drop takes one of its variables, headers or allowed paths: {has}.")
+    return config
+
+
+def _edited_local(id: str, old: Config, given: dict[str, Any]) -> Config:
+    is_from_catalogue = not id.startswith(CUSTOM)
+    if given.keys() - _LOCAL_OPTIONS or (given.get("catalog") and not is_from_catalogue):
+        raise click.UsageError(f"{id} is a local server. To make it another kind, add it again.")
+    config = replace(
+        old,
+        env=old.env | dict(map(typed.variable, given.get("env", ()))),
+        folder=given.get("cwd", old.folder),
+        allow=tuple(dict.fromkeys([*old.allow, *_absolute(given.get("allow", ()))])),
+        unconfined=given.get("unconfined", old.unconfined),
+    )
+    if "command" in given or "catalog" in given:
+        config = replace(config, command=given.get("command", ()))
+        return typed.local(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]
+    return anchored(config, Path.cwd()) if given.keys() & {"cwd", "env"} else config
+
+
+def _edited_remote(old: Config, given: dict[str, Any]) -> Config:
+    if given.keys() & _LOCAL_OPTIONS:
+        raise click.UsageError(_FOR_LOCAL)
+    url = given.pop("url", "").strip()
+    transport = given.pop("transport", transport_of(url) if url else old.transport)
+    headers = dict(map(typed.header, given.pop("header", ())))
+    kept = {name: value for name, value in old.headers.items() if name.lower() not in map(str.lower, headers)}
+    if "private_key" in given:
+        given["private_key"] = _key_in(given["private_key"])
+    return replace(
+        old,
+        transport=transport,
+        url=url or old.url,
+        headers=kept | headers,
+        oauth=replace(old.oauth, **given),
+    )
+
+
+def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
+    return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
+
+
+def _added(connectors: Connectors, id: str, config: Config, *, keeps_search_path: bool = False) -> Report:
+    old, new = connector_changes.add(connectors, id, config, keeps_search_path=keeps_search_path)
     config = new.saved.config
     lines: Sequence[str] = [f"Added {id}.", *(f"  {line}" for line in described(config))]
     if old and old.revision == new.revision:

@@ -49,15 +49,17 @@ class Access:
 
     def ready_link(self, summary: Summary) -> Link | None:
         """One that this run has used, and that needs neither a start nor a new list."""
-        known = self._targets.get(summary.id)
-        return self.pool.ready(known) if known and known.revision == summary.revision else None
+        return self.pool.ready(known) if (known := self._current_target(summary)) else None
 
     async def target(self, summary: Summary) -> Target:
-        known = self._targets.get(summary.id)
-        if known is None or known.revision != summary.revision or not self.pool.runs(known):
+        if (known := self._current_target(summary)) is None or not self.pool.runs(known):
             known = await run_sync(target_for, self.connectors, summary.id, self.run, self._environment)
             self._targets[summary.id] = known
         return known
+
+    def _current_target(self, summary: Summary) -> Target | None:
+        known = self._targets.get(summary.id)
+        return known if known and known.revision == summary.revision and known.is_in_place else None
 
 
 def meaning_of(id: str) -> Meaning:

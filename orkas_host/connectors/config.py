@@ -38,7 +38,7 @@ class Config:
     folder: str = ""
     """Where the command runs. By default, in the workspace."""
     allow: tuple[str, ...] = ()
-    """Credential folders that it gets."""
+    """Paths that it gets, beside those in its command and variables."""
     unconfined: bool = False
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)

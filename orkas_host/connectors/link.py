@@ -135,6 +135,8 @@ class Link:
             with anyio.move_on_after(seconds) as patience:
                 result = await session.call(tool, arguments, hear)
                 self.has_answered = is_answered = True
+                if result.get("isError") and isinstance(self._carrier, Local):
+                    return await self._carrier.with_hint(result)
                 return result
         except Exception as error:
             raise await self._why_call_failed(error, session) from error
@@ -184,7 +186,8 @@ class Link:
             if summary is None or not summary.enabled:
                 return True
             is_idle = time.monotonic() - self._used_at > SERVER_IDLE_SECONDS.read(self.target.folders)
-            return not self._calls and (self._stopping or is_idle or summary.revision != self.target.revision)
+            is_outdated = summary.revision != self.target.revision or not self.target.is_in_place
+            return not self._calls and (self._stopping or is_idle or is_outdated)
         return not self._calls
 
     def _open_session(self) -> Session:

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import anyio
 from anyio.abc import ObjectReceiveStream
@@ -18,19 +19,27 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
+from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.builtin import bundled_folders
 from orkas_host.connectors.failures import innermost, worded
+from orkas_host.connectors.given_paths import given_paths
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import in_home
+from orkas_host.connectors.sandbox_hints import hint_for
 from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
-from orkas_host.safety.confinement.cell import UNCONFINED
+from orkas_host.safety.cells import Fitted
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
 from orkas_host.safety.confinement.choice import choose_backend
+from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.runs import RUN_VARIABLE
+from orkas_host.safety.sandbox.paths import Sandbox
 from orkas_host.safety.server_cell import fit_out_server
-from orkas_host.safety.spawn import Command, start_server
+from orkas_host.safety.spawn import Command, find_program, start_server
 from orkas_host.safety.tree import Tree
 
+MAX_JUDGED = 4000
+"""Characters of an error that are searched for a path that the sandbox has refused."""
 EXIT_SECONDS = 1
 """How long a server gets to exit by itself, once its stdin has closed."""
 
@@ -45,41 +54,85 @@ class Local:
     def __init__(self, target: Target, log: ServerLog) -> None:
         self._target = target
         self._log = log
+        self._fitted: Fitted | None = None
 
     async def carry(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
-        await serve(_streams(self._target, self._log))
+        await serve(self._streams())
 
     async def explain(self, error: Exception, what: str) -> OrkasError:
         has_exited = isinstance(innermost(error), ConnectionClosedError)
         failure = worded(id := self._target.id, EOFError("it exited") if has_exited else error, what)
-        output = f"{self.OUTPUT} (orkas mcp logs {id}):\n{words}" if (words := self._log.last_words) else ""
-        return OrkasError(failure.code, f"{failure}{output}")
+        words = self._log.last_words
+        hint = await self._hint(f"{words}\n{failure}" if has_exited else str(failure))
+        output = f"{self.OUTPUT} (orkas mcp logs {id}):\n{words}" if words else ""
+        return OrkasError(failure.code, f"{failure}{f' {hint}' if hint else ''}{output}")
+
+    async def with_hint(self, failure: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(blocks := failure.get("content"), list):
+            return failure
+        texts = (str(each.get("text", ""))[-MAX_JUDGED:] for each in blocks[:3] if isinstance(each, dict))
+        hint = await self._hint("\n".join(texts))
+        return failure | {"content": [*blocks, {"type": "text", "text": hint}]} if hint else failure
+
+    async def _hint(self, said: str) -> str | None:
+        if self._fitted is None or not self._target.is_in_place:
+            return None
+        return await run_sync(hint_for, self._target.id, said, self._fitted, self._target.run)
+
+    @asynccontextmanager
+    async def _streams(self) -> AsyncIterator[Streams]:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(_close_in_thread, resources := ExitStack())
+            tree, monitor = await run_sync(self._start, resources)
+            stdin, stdout, stderr = tree.process.stdin, tree.process.stdout, tree.process.stderr
+            assert stdin is not None
+            assert stdout is not None
+            assert stderr is not None
+            draining = asyncio.create_task(_drain(stderr, self._log))
+            stack.push_async_callback(_end, tree, monitor, draining, self._log)
+            yield (
+                _Replies(await _reader(stdout, stack), self._log),
+                MessageWriter(await _writer(stdin, stack)),
+            )
+
+    def _start(self, resources: ExitStack) -> tuple[Tree, Monitor]:
+        target, command = self._target, _command_for(self._target)
+        if target.config.unconfined:
+            backend, temp = UNCONFINED, command.environment.get("TMPDIR", "/tmp")
+            cell = Cell(Sandbox(), str(target.workspace), temp, inherited=target.run.inherited)
+        else:
+            backend, self._fitted = _confining_backend(target), _fit_out(target, command, resources)
+            cell, command = (
+                self._fitted.cell,
+                replace(command, variables={**self._fitted.variables, **command.variables}),
+            )
+        monitor = resources.enter_context(Monitor(cell, backend))
+        return start_server(command, backend, cell), monitor
 
 
-@asynccontextmanager
-async def _streams(target: Target, log: ServerLog) -> AsyncIterator[Streams]:
-    tree = await run_sync(_start, target)
-    stdin, stdout, stderr = tree.process.stdin, tree.process.stdout, tree.process.stderr
-    assert stdin is not None
-    assert stdout is not None
-    assert stderr is not None
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(_end, tree, asyncio.create_task(_drain(stderr, log)), log)
-        yield _Replies(await _reader(stdout, stack), log), MessageWriter(await _writer(stdin, stack))
-
-
-def _start(target: Target) -> Tree:
-    config, environment = target.config, target.environment
-    backend = UNCONFINED if config.unconfined else choose_backend(target.folders).backend
-    if backend is UNCONFINED and not config.unconfined:
+def _confining_backend(target: Target) -> Backend:
+    if (backend := choose_backend(target.folders).backend) is UNCONFINED:
         raise OrkasError(
             "cannot_confine",
             "Nothing can confine it here (`orkas doctor` says why). To run it with all their rights, "
-            "the user can add it again with --unconfined.",
+            f"the user can run: orkas mcp edit {target.id} --unconfined",
         )
+    return backend
+
+
+def _fit_out(target: Target, command: Command, resources: ExitStack) -> Fitted:
+    # In /tmp, since the path of a socket such as Chromium's must be short.
+    resources.callback(delete, temp := Path(tempfile.mkdtemp(prefix="orkas-server-", dir="/tmp")).resolve())
+    program = find_program(command.argv[0], command) or command.argv[0]
+    config = replace(target.config, command=(program, *target.config.command[1:]))
+    given = given_paths(config, target.written, str(command.folder), command.environment.get("HOME", "/"))
+    run = replace(target.run, environment=command.environment)
+    return fit_out_server(target.folders, target.id, run, given, str(temp))
+
+
+def _command_for(target: Target) -> Command:
+    config, environment = target.config, target.environment
     home = environment.get("HOME", "")
-    named = [in_home(path, home) for path in _paths_in(target)]
-    cell, variables = fit_out_server(target.folders, target.id, backend, environment, named)
     search_path = [
         *target.search_path.split(os.pathsep),
         *os.get_exec_path(environment),
@@ -87,23 +140,18 @@ def _start(target: Target) -> Tree:
         *bundled_folders(config.command[0]),
     ]
     path = config.env.get("PATH") or os.pathsep.join(dict.fromkeys(filter(os.path.isabs, search_path)))
-    command = Command(
+    return Command(
         [in_home(config.command[0], home), *config.command[1:]],
         Path(in_home(config.folder, home)) if config.folder else target.workspace,
         {**environment, "PATH": path},
-        {**({} if config.unconfined else variables), **config.env, RUN_VARIABLE: target.id},
-        target.umask,
+        {**config.env, RUN_VARIABLE: target.id},
+        target.run.umask,
     )
-    return start_server(command, backend, replace(cell, temp=config.env.get("TMPDIR", cell.temp)))
 
 
-def _paths_in(target: Target) -> Iterator[str]:
-    """Only as the user wrote them: a caller's variable opens no credentials."""
-    written = target.written
-    for text in (*written.command, *written.env.values(), written.folder, *written.allow):
-        text = text.replace("${HOME}", "~").replace("${userHome}", "~")
-        paths = (text, *text.rpartition("=")[2].split(os.pathsep))
-        yield from (path for path in paths if path.startswith(("/", "~/")) and "${" not in path)
+async def _close_in_thread(resources: ExitStack) -> None:
+    with anyio.CancelScope(shield=True):
+        await run_sync(resources.close)
 
 
 async def _reader(pipe: IO[bytes], stack: AsyncExitStack) -> asyncio.StreamReader:
@@ -136,7 +184,7 @@ async def _drain(stderr: IO[bytes], log: ServerLog) -> None:
         await anyio.sleep(len(data) * _SECONDS_PER_BYTE)
 
 
-async def _end(tree: Tree, draining: asyncio.Task[None], log: ServerLog) -> None:
+async def _end(tree: Tree, monitor: Monitor, draining: asyncio.Task[None], log: ServerLog) -> None:
     with anyio.CancelScope(shield=True):
         with anyio.move_on_after(EXIT_SECONDS):
             await anyio.wait_readable(tree.lifeline)
@@ -144,7 +192,9 @@ async def _end(tree: Tree, draining: asyncio.Task[None], log: ServerLog) -> None
         await anyio.wait_readable(tree.lifeline)
         with suppress(TimeoutError):
             await asyncio.wait_for(draining, EXIT_SECONDS)
-        log.tell(f"exited with status {tree.close().status}")
+        if reason := monitor.why_stopped(ending := tree.close()):
+            log.hear(f"It was stopped, because {reason}.")
+        log.tell(f"exited with status {ending.status}")
 
 
 class _Replies(ObjectReceiveStream[SessionMessage | Exception]):

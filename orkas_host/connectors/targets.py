@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,16 +32,29 @@ class Target:
     written: Config
     """With its placeholders."""
     search_path: str
-    workspace: Path
-    environment: Mapping[str, str]
-    umask: int
+    run: Run
+    """Its first caller's, with the variables that a server is started from."""
+    workspace_id: tuple[int, int]
     folders: Folders
     vault: Vault
 
     @cached_property
     def key(self) -> tuple[str, ...]:
         """Callers share a server if they have one workspace, and the same values for its placeholders."""
-        return self.id, self.revision, str(self.workspace), repr(vars(self.config))
+        return self.id, self.revision, str(self.workspace), str(self.workspace_id), repr(vars(self.config))
+
+    @property
+    def workspace(self) -> Path:
+        return self.run.workspace
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self.run.environment
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether its workspace's path still means the same folder. A running server stays in the old one."""
+        return _id_of(self.workspace) == self.workspace_id
 
 
 def target_for(connectors: Connectors, id: str, run: Run, environment: Mapping[str, str]) -> Target:
@@ -61,9 +74,16 @@ def target_for(connectors: Connectors, id: str, run: Run, environment: Mapping[s
         config,
         written,
         connector.saved.search_path,
-        run.workspace,
-        environment,
-        run.umask,
+        replace(run, environment=environment),
+        _id_of(run.workspace),
         connectors.folders,
         connectors.vault,
     )
+
+
+def _id_of(folder: Path) -> tuple[int, int]:
+    try:
+        status = folder.stat()
+    except OSError:
+        return 0, 0
+    return status.st_dev, status.st_ino

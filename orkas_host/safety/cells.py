@@ -106,6 +106,7 @@ class Cells:
             else None,
             lock_file=supervisors_lock(self._folders),
             limits=Limits.of(self._folders, [temp, cache]),
+            inherited=run.inherited,
         )
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
         return Fitted(cell, variables, around.protected, reach.frozen)

@@ -48,10 +48,12 @@ def is_reserved(name: str) -> bool:
 
 def for_server(environment: Mapping[str, str]) -> dict[str, str]:
     """`npx` and `uvx` need their indexes, though not the passwords in those addresses."""
-    settings = {
-        name: _PASSWORD.sub("://", value) for name, value in environment.items() if _INDEX.fullmatch(name)
-    }
-    return allowed(environment, *PROXIES, "DISPLAY", "WAYLAND_DISPLAY") | settings
+    settings = {name: without_logins(value) for name, value in environment.items() if _INDEX.fullmatch(name)}
+    return allowed(environment, *PROXIES, "PLAYWRIGHT_BROWSERS_PATH") | settings
+
+
+def without_logins(text: str) -> str:
+    return _PASSWORD.sub("://", text)
 
 
 def for_helper(environment: Mapping[str, str], *also: str) -> dict[str, str]:

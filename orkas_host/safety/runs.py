@@ -12,6 +12,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.locks import is_locked, locked
 from orkas_host.base.names import is_name
 from orkas_host.base.stored import expect, read_stored, write_stored
+from orkas_host.safety.inherited import Inherited
 
 FORMAT = 1
 USER = "user"
@@ -44,6 +45,8 @@ class Run:
     """The agent whose worker it is. It has only the rights that both have."""
     git_folder: str = ""
     """For one in a worktree: the repo's own, which it may read."""
+    inherited: Inherited | None = None
+    """The caller's nice value and resource limits, if it is not this process."""
 
     @property
     def agents(self) -> tuple[str, ...]:

@@ -1,73 +1,174 @@
-"""What a local MCP server gets: the user's files and network, without the host's state or any credentials."""
+"""What a local MCP server gets: the workspace, toolchains, the paths in its config, and a private home."""
 
+import hashlib
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
-from orkas_host.base.atomic import write_atomically
 from orkas_host.base.folders import Folders, private
-from orkas_host.safety.confinement.cell import Backend, Cell
+from orkas_host.base.paths import follow, is_within, lineage
+from orkas_host.safety import git_settings, server_home
+from orkas_host.safety.cells import Fitted
+from orkas_host.safety.confinement.cell import Cell, supervisors_lock
+from orkas_host.safety.limits import Limits
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, Sandbox
-from orkas_host.safety.sandbox.protected import Protected, host_code, secrets_in_temp
+from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS
 
-_CACHES = {
-    "npm_config_cache": ".npm",
-    "UV_CACHE_DIR": ".cache/uv",
-    "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
-    "UV_TOOL_DIR": ".local/share/uv/tools",
-}
-_NPM_SECRET = re.compile(r"(?i)^[^=]*(auth|token|passw|key)|://[^/\s]*@")
-_BUS = re.compile(r"unix:path=([^,;]+)")
-
-
-def fit_out_server(
-    folders: Folders, name: str, backend: Backend, environment: Mapping[str, str], named: Sequence[str]
-) -> tuple[Cell, dict[str, str]]:
-    """`named` are the paths in its config, which it gets even if they hold credentials."""
-    own = os.path.realpath(private(private(folders.server_caches) / name))
-    sandbox = Sandbox(_rules(folders, environment, named) | {own: Access.WRITE})
-    enforced, home = backend.enforced(sandbox), environment.get("HOME", "")
-
-    def is_writable(path: str) -> bool:
-        """Landlock lets nothing be made directly in a folder that holds a hidden one."""
-        return enforced.by_rules(os.path.realpath(path)) == Access.WRITE
-
-    variables = {each: f"{own}/{each}" for each in _CACHES if not is_writable(f"{home}/{_CACHES[each]}")}
-    if not sandbox.by_rules(os.path.realpath(npmrc := f"{home}/.npmrc")):
-        variables |= _npm_settings(Path(npmrc), Path(f"{own}.{os.urandom(4).hex()}"), own)
-    temp = environment.get("TMPDIR", "/tmp")
-    temp = temp if os.path.isdir(temp) and is_writable(temp) else str(private(Path(own, "tmp")))
-    return Cell(sandbox, "/", temp, network=True, sockets=True, listable=["/"]), variables
+_CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "UV_TOOL_DIR": ".local/share/uv/tools"}
+_CODE = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
+_PROJECT_MARKS = (".git", "Gemfile", "deno.json", "package.json", "pyproject.toml", "pyvenv.cfg")
+_NEVER_GIVEN = ("/dev", "/proc", "/sys")
 
 
-def _rules(folders: Folders, environment: Mapping[str, str], named: Iterable[str]) -> dict[str, Access]:
-    for folder in (*folders, folders.keys):  # Or the server could be the one to create them.
-        private(folder)
-    protected = Protected(folders, environment)
-    hidden = (*protected.hidden, *secrets_in_temp(), *map(os.path.realpath, _sessions_sockets(environment)))
-    installed = map(os.path.realpath, (folders.packages, folders.environments, folders.bin))
-    opened = (path for path in map(os.path.realpath, named) if protected.holds_credentials(path))
-    rules = {
-        **dict.fromkeys((*host_code(), *installed), Access.READ),
-        **dict.fromkeys(hidden, Access.NONE),
-        **dict.fromkeys((*opened, *protected.checkouts), Access.WRITE),
+@dataclass(frozen=True)
+class GivenPaths:
+    """The absolute paths that the user has put in a server's config."""
+
+    data: Sequence[str]
+    """To read and write."""
+    code: Sequence[str]
+    """To read. A program brings the project around it."""
+    explicit: Sequence[str]
+    """Those of them that no caller's variable has a say in. Only these open credentials."""
+    allowed: Sequence[str]
+    """Those that were given with `--allow`. Only these make a system folder writable."""
+
+
+def fit_out_server(folders: Folders, name: str, run: Run, given: GivenPaths, temp: str) -> Fitted:
+    workspace, users_home = str(run.workspace), run.environment.get("HOME", "/")
+    around = Surroundings(folders, workspace, run.environment)
+    home, cache, settings = (os.path.realpath(private(each)) for each in folders_of_server(folders, name))
+    gitconfig = f"{settings}/gitconfig-{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]}"
+    given = _without_doubtful_links(given, around.protected)
+    for path in given.data:
+        _create_if_missing(path, around.protected)
+    access = dict(_access_to(given, around.protected, users_home))
+    installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
+    closed = {path: each for path, each in access.items() if around.protected.why_closed(path)}
+    own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
+    files = OwnFiles(own, interpreters=given.code, toolchain=git_settings.write(Path(gitconfig), run))
+    reach = Reach(around, [(workspace, Access.WRITE), *access.items()], files)
+    credentials = {path: each for path, each in closed.items() if around.protected.holds_credentials(path)}
+    sandbox = Sandbox({**reach.sandbox.rules, **credentials})
+    for path in (*given.data, *given.code, users_home):
+        reach.add_alias(path, os.path.realpath(users_home), *credentials)
+    _furnish(home, users_home, given, Path(settings), gitconfig, sandbox)
+    guard = GuardSpec.of(
+        [*reach.roots, *closed], reach.opened, [home, cache, temp], os.path.realpath(users_home)
+    )
+    cell = Cell(
+        sandbox,
+        workspace,
+        temp,
+        network=True,
+        links=reach.links,
+        listable=["/etc"],
+        sockets=True,
+        guard=replace(guard, committable=[*access]),
+        lock_file=supervisors_lock(folders),
+        single_files=[path for path in access if _is_single_file(path, sandbox)],
+        limits=Limits.of(folders, [temp]),
+        inherited=run.inherited,
+    )
+    variables = {each: f"{home}/{place}" for each, place in XDG_DEFAULTS.items()}
+    variables |= {
+        each: f"{cache}/{each}"
+        for each, place in _CACHES.items()
+        if f"{users_home}/{place}" not in given.data
     }
-    return {"/": Access.WRITE} | {path: access for path, access in rules.items() if os.path.lexists(path)}
+    variables |= {"HOME": home, "GIT_CONFIG_GLOBAL": gitconfig, "NPM_CONFIG_USERCONFIG": f"{home}/.npmrc"}
+    return Fitted(cell, variables, around.protected, reach.frozen)
 
 
-def _sessions_sockets(environment: Mapping[str, str]) -> Iterator[str]:
-    """The keyring is behind the session's bus."""
-    yield f"/run/user/{os.getuid()}"
-    yield from _BUS.findall(environment.get("DBUS_SESSION_BUS_ADDRESS", ""))
-    yield from filter(None, [environment.get("SSH_AUTH_SOCK")])
+def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:
+    """Return its home, its caches, and the copies of the user's settings that it may read."""
+    return (
+        private(folders.server_homes) / name,
+        folders.server_caches / name,
+        folders.server_caches / f"{name}.settings",
+    )
 
 
-def _npm_settings(users: Path, draft: Path, own: str) -> dict[str, str]:
-    """Without its registry, `npx` would fetch a stranger's package of the same name."""
+def _without_doubtful_links(given: GivenPaths, protected: Protected) -> GivenPaths:
+    """A script, or the server itself, could have put a link to any of the user's files on such a path."""
+
+    def is_sound(path: str) -> bool:
+        return all(map(protected.is_beyond_scripts, follow(path)[1]))
+
+    code = []
+    for path in given.code:
+        if is_code(real := os.path.realpath(path)):
+            is_installed = "/node_modules/" in real
+            around = [path, real] if is_sound(path) or is_installed else [path]
+            code += [path, *filter(is_sound, (_project_of(each, protected) for each in around))]
+        elif is_sound(path):
+            code.append(path)
+    return replace(given, data=[*filter(is_sound, given.data)], code=code)
+
+
+def _project_of(program: str, protected: Protected) -> str:
+    """A server's code needs its neighbours and its `node_modules`, but not the whole of a home folder."""
+    top, is_installed, _ = program.partition("/node_modules/")
+    if is_installed:
+        return f"{top}/node_modules"
+    above = [*takewhile(lambda each: not protected.is_too_wide(each), lineage(os.path.dirname(program)))]
+    marked = (each for each in above if any(os.path.exists(f"{each}/{mark}") for mark in _PROJECT_MARKS))
+    return next(marked, above[0] if above and program.endswith(_CODE) else program)
+
+
+def is_code(path: str) -> bool:
+    is_program = os.access(path, os.X_OK) and not os.path.splitext(path)[1][1:].isalpha()
+    return os.path.isfile(path) and (path.endswith(_CODE) or is_program)
+
+
+def _access_to(given: GivenPaths, protected: Protected, users_home: str) -> Iterator[tuple[str, Access]]:
+    for path in (*given.code, *given.data):
+        real = os.path.realpath(users_home if path == "/" else path)
+        is_hidden = protected.why_hidden(real)
+        if not os.path.exists(real) or any(is_within(real, each) for each in _NEVER_GIVEN):
+            continue
+        if is_hidden and not (path in given.explicit and protected.holds_credentials(real)):
+            continue
+        is_systems = not is_hidden and protected.why_closed(real) and not stat.S_ISSOCK(os.stat(real).st_mode)
+        is_writable = path in given.allowed or (path in given.data and not is_systems)
+        yield real, Access.WRITE if is_writable else Access.READ
+
+
+def _create_if_missing(path: str, protected: Protected) -> None:
+    """A sandbox can give only what exists. A name with an ending is taken for a file's."""
+    folder = os.path.dirname(real := os.path.realpath(path))
+    if os.path.lexists(real) or protected.why_closed(real) or folder == "/":
+        return
     with suppress(OSError):
-        lines = users.read_text(encoding="utf-8-sig", errors="replace").splitlines(keepends=True)
-        write_atomically(draft, "".join(line for line in lines if not _NPM_SECRET.search(line)))
-        return {"NPM_CONFIG_USERCONFIG": str(draft.replace(f"{own}/npmrc"))}
-    return {}
+        if os.path.splitext(real)[1]:
+            private(Path(folder))
+            Path(real).touch(0o600)
+        elif os.path.isdir(folder):
+            os.mkdir(real, 0o700)
+
+
+def _furnish(
+    home: str, users_home: str, given: GivenPaths, settings: Path, gitconfig: str, sandbox: Sandbox
+) -> None:
+    links = server_home.copy_index_settings(users_home, settings)
+    is_readable = sandbox.by_rules(os.path.realpath(users := f"{users_home}/.gitconfig")) and os.path.exists(
+        users
+    )
+    links[".gitconfig"] = users if is_readable else gitconfig  # For libraries that ignore git's variable.
+    links |= server_home.links_to_toolchains(users_home)
+    links |= server_home.links_to_given(users_home, [each for each in given.data if os.path.exists(each)])
+    server_home.make_links(home, links)
+
+
+def _is_single_file(real: str, sandbox: Sandbox) -> bool:
+    is_alone = sandbox.by_rules(real) == Access.WRITE > sandbox.by_rules(os.path.dirname(real))
+    return is_alone and os.path.isfile(real)

@@ -262,7 +262,8 @@ def _start_confined(
                     continue
                 message = f"Cannot confine {Path(command.argv[0]).name}: {describe(error)}."
                 raise OrkasError("cannot_confine", message) from error
-            variables = {**command.variables, **launch.variables}
+            own_temp = {name: value for name, value in command.variables.items() if name == "TMPDIR"}
+            variables = {**command.variables, **launch.variables, **own_temp}
             confined = replace(
                 command, environment=environment, variables=variables, inherited=cell.inherited
             )

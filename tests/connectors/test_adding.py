@@ -270,3 +270,36 @@ def test_uv_comes_with_the_host_although_it_is_not_on_the_path(machine):
     added = machine.orkas("mcp", "add", "ours", "--", "uv", "run", "--no-project", "--offline", *SERVER)
     assert "PATH" not in added.stdout
     assert "echo" in machine.orkas("mcp", "tools", "ours").stdout
+
+
+def test_edit_changes_what_it_is_given_and_keeps_the_rest(machine):
+    machine.orkas("mcp", "add", "notes", "-e", "A=1", "-e", "KEY", "--allow", "~/a", "--", "server", "--flag")
+    machine.orkas("secret", "set", "KEY", "--for", "notes", stdin="stored-value")
+    machine.orkas("mcp", "edit", "notes", "-e", "B=2", "--allow", "~/b", "--drop", "A", "--unconfined")
+    machine.orkas("mcp", "edit", "notes", "--drop", "~/a")
+    shown = machine.json("mcp", "show", "notes")
+    assert [shown[name] for name in ("command", "env", "allow", "unconfined", "needs")] == [
+        ["server", "--flag"],
+        {"KEY": "${KEY}", "B": "2"},
+        [f"{machine.home}/b"],
+        True,
+        [],
+    ]
+    machine.orkas("mcp", "edit", "notes", "--confined", "--", "other")
+    assert [machine.json("mcp", "show", "notes")[name] for name in ("command", "unconfined")] == [
+        ["other"],
+        False,
+    ]
+    for wrong in ([], ["--url", "https://example.com"], ["--catalog"], ["--drop", "NONE"]):
+        assert machine.error("mcp", "edit", "notes", *wrong, status=2)["code"] == "usage"
+
+
+def test_edit_of_a_remote_or_a_catalogues_connector(machine):
+    machine.orkas("mcp", "add", "wiki", "--url", "https://example.com/a", "-H", "Accept: a", "-H", "Mode: b")
+    machine.orkas("mcp", "edit", "wiki", "-H", "accept: c", "--scope", "read")
+    shown = machine.json("mcp", "show", "wiki")
+    assert (shown["url"], shown["headers"]) == ("https://example.com/a", {"Mode": "b", "accept": "c"})
+    assert shown["oauth"]["scope"] == "read"
+    machine.orkas("mcp", "add", "time", "--catalog")
+    machine.orkas("mcp", "edit", "time", "--", "--local-timezone=UTC")
+    assert machine.json("mcp", "show", "time")["command"][::2] == ["uvx", "--local-timezone=UTC"]

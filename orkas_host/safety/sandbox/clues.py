@@ -32,7 +32,7 @@ OFFLINE = (
 NO_SOCKETS = r"address family not supported|eafnosupport"
 NO_REPO = r"not (in |inside )?(of )?a git (repo|work)"
 
-_QUOTED = re.compile("['\"\u2018`]([^'\"\u2019`]+)['\"\u2019`]")
+_QUOTED = re.compile("(?<![a-z])['\"\u2018`]([^'\"\u2019`]+)['\"\u2019`]")
 _PATH = re.compile(r"(?:^|(?<=[\s=(]))(?:\.\.?|~)?/[^\s'\",;)]*")
 _MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '([\w@][\w/-]{0,100})")
 
