@@ -9,10 +9,12 @@ from orkas_host.engine.events import (
     HOST,
     LEAD,
     TASKS,
+    Checkpointed,
     Compacted,
     Event,
     Finished,
     Logged,
+    Moved,
     Noted,
     Replied,
     Returned,
@@ -20,6 +22,7 @@ from orkas_host.engine.events import (
     Shortened,
     Told,
     ToolCall,
+    Undone,
 )
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.room import Room
@@ -111,8 +114,12 @@ class View:
 
     def remark_on(self, event: Event) -> str | None:
         match event:
-            case Noted(text):
+            case Noted(text) | Checkpointed(_, text) if text:
                 return one_line(text)
+            case Undone(text):
+                return one_line(text.partition("\n")[0])
+            case Moved(workspace):
+                return one_line(f"The workspace is now {workspace}.")
             case Told(text, by) if by == HOST:
                 return shorten(one_line(text.partition("\n")[0].removesuffix(" Follow it.")), 2 * WIDTH)
             case Told(text, "user"):

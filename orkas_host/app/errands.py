@@ -58,6 +58,12 @@ class Errands:
                 return asdict(await conversations.send(order))
             case {"stop": str(id)}:
                 return {"stopped": await conversations.stop(id)}
+            case {"undo": str(id), "force": bool(force)}:
+                fields = asdict(await conversations.undo(id, run.environment, force=force))
+                return {**fields.pop("files"), **fields}
+            case {"move": str(id)}:
+                await conversations.move(id, run.workspace)
+                return {}
         with conversations.following(errand["follow"], errand["since"]) as events:
             async for event in events:
                 await self._send(fields_of(event))

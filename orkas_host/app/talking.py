@@ -69,6 +69,13 @@ class Talk:
     def stop(self) -> bool:
         return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])
 
+    def undo(self, *, force: bool = False) -> Fields:
+        return self._errand({"undo": self.conversation, "force": force})
+
+    def move(self) -> None:
+        """Have the conversation go on in `workspace`, to which its own has been renamed."""
+        self._errand({"move": self.conversation})
+
     def _errand(
         self,
         errand: Fields,

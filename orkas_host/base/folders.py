@@ -45,6 +45,14 @@ class Folders(NamedTuple):
         return self.data / "conversations"
 
     @property
+    def checkpoints(self) -> Path:
+        return self.data / "checkpoints"
+
+    @property
+    def undone(self) -> Path:
+        return self.checkpoints / "undone"
+
+    @property
     def packages(self) -> Path:
         return self.data / "packages"
 

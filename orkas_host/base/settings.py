@@ -125,6 +125,11 @@ TEMP_LIMIT = Setting("limits.temp", 20_000, _MEBIBYTES, "MiB of temp files in a 
 OUTPUT_LIMIT = Setting(
     "limits.output", 2000, _MEBIBYTES, "MiB of saved output that is kept", can_widen_rights=True
 )
+CHECKPOINT_SIZE = Setting("checkpoints.size", 1000, _MEBIBYTES, "MiB that all checkpoints may take")
+CHECKPOINT_FILE_SIZE = Setting(
+    "checkpoints.file_size", 50, _from_to(1, 900), "MiB of the largest file that a checkpoint saves"
+)
+CHECKPOINT_DAYS = Setting("checkpoints.days", 14, _from_to(1, 3650), "Days that a checkpoint is kept")
 _ALL: tuple[Setting[Any], ...] = (
     GLOBAL_SKILLS,
     SCRIPT_SECONDS,
@@ -136,6 +141,9 @@ _ALL: tuple[Setting[Any], ...] = (
     APPROVAL_SECONDS,
     NOTIFY,
     PARALLEL,
+    CHECKPOINT_SIZE,
+    CHECKPOINT_FILE_SIZE,
+    CHECKPOINT_DAYS,
     MEMORY,
     NOTES_CHARACTERS,
     PROFILE_CHARACTERS,

@@ -15,6 +15,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, print_report, reports, table
 from orkas_host.base.text import inert
 from orkas_host.cli import completions
+from orkas_host.cli.undo_report import undo_report
 from orkas_host.conversations.log import fields_of
 from orkas_host.conversations.store import Store, Summary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
@@ -147,9 +148,26 @@ def stop(id: str) -> Report:
 
 @conversation.command()
 @_id
+@click.option(
+    "--force", is_flag=True, help="After an undo, also put back the files that it left as uncertain."
+)
+@reports
+def undo(id: str, force: bool) -> Report:
+    """Put the workspace's files back as they were before the last turn. Each undo goes one turn further back.
+
+    What you have changed since stays, and so do commits. A copy is kept of each file that is replaced.
+
+    \b
+    Example: orkas conversation undo 1dd8c9e1
+    """
+    return undo_report(id := _store().find(id), Talk(Folders.of_user(), id).undo(force=force))
+
+
+@conversation.command()
+@_id
 @reports
 def remove(id: str) -> Report:
-    """Delete a conversation and its saved outputs.
+    """Delete a conversation, with its saved outputs and its checkpoints.
 
     \b
     Example: orkas conversation remove 1dd8c9e1

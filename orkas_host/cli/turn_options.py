@@ -14,7 +14,9 @@ from orkas_host.app.agent.profiles import profile, rows_in
 from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.text import one_line
 from orkas_host.cli import completions, options
+from orkas_host.conversations.locations import workspace_gone
 from orkas_host.conversations.store import Store, Summary
 from orkas_host.groupchat.members import Members
 from orkas_host.safety.runs import COMMANDER
@@ -29,7 +31,7 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
         @click.option(
             "--resume",
             metavar="ID",
-            help="Go on with that conversation.",
+            help="Go on with that conversation. If its folder was renamed, add --workspace.",
             shell_complete=completions.conversations,
         )
         @click.option(
@@ -78,19 +80,28 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
 def _meant(store: Store, id: str | None, workspace: Path) -> Summary:
     if id is not None:
         return store.summary(store.find(id))
-    for summary in store.summaries()[0]:
+    summaries = store.summaries()[0]
+    for summary in summaries:
         if summary.workspace == str(workspace):
             return summary
-    raise OrkasError("unknown_conversation", f"There is no conversation in {workspace} yet.")
+    message = f"There is no conversation in {workspace} yet."
+    if lost := next((each for each in summaries if not os.path.isdir(each.workspace)), None):
+        message += (
+            f" If this folder used to be {lost.workspace}, run: orkas run --resume {lost.id} --workspace ."
+        )
+    raise OrkasError("unknown_conversation", message)
 
 
 def _take_up(talk: Talk, summary: Summary, agent: str | None) -> None:
-    is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
-    if (is_given and str(talk.workspace) != summary.workspace) or (
-        agent or summary.agent
-    ).casefold() != summary.agent.casefold():
+    if (agent or summary.agent).casefold() != summary.agent.casefold():
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
     talk.conversation, talk.agent = summary.id, summary.agent
+    is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
+    if is_given and str(talk.workspace) != summary.workspace:
+        talk.move()
+        click.echo(one_line(f"(The workspace is now {talk.workspace}.)"), err=True)
+    elif not os.path.isdir(summary.workspace):
+        raise workspace_gone(summary.id, summary.workspace)
 
 
 def _check_providers(talk: Talk, use: Sequence[str]) -> None:

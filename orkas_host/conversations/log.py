@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.shapes import shaped
-from orkas_host.engine.events import Asked, Event, Finished, Logged, Opened, Running, Told
+from orkas_host.engine.events import Asked, Event, Finished, Logged, Moved, Opened, Running, Told, Undone
 
 FORMAT = 1
 
@@ -110,4 +110,6 @@ def _lock(file: int, path: Path) -> None:
 
 
 def _must_outlast_a_power_cut(event: Logged) -> bool:
-    return isinstance(event, Told | Asked | Finished) or (isinstance(event, Running) and not event.read_only)
+    return isinstance(event, Told | Asked | Finished | Moved | Undone) or (
+        isinstance(event, Running) and not event.read_only
+    )

@@ -4,8 +4,9 @@ import mmap
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import TypeVar
 
 from orkas_host.base.atomic import delete, make_durable, staged
 from orkas_host.base.errors import OrkasError, describe
@@ -14,7 +15,18 @@ from orkas_host.base.locks import is_locked
 from orkas_host.base.names import plain_name
 from orkas_host.base.text import count, shorten
 from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
-from orkas_host.engine.events import HOST, LEAD, Began, Finished, Launched, Logged, Opened, Told
+from orkas_host.engine.events import (
+    HOST,
+    LEAD,
+    Began,
+    Finished,
+    Launched,
+    Logged,
+    Moved,
+    Opened,
+    Told,
+    Undone,
+)
 from orkas_host.safety.approvals import Approvals
 
 MAX_TITLE = 200
@@ -22,6 +34,8 @@ MAX_MESSAGE = 4_000_000
 """In characters."""
 
 _LOG = "events.jsonl"
+
+E = TypeVar("E", bound=Moved | Finished)
 
 
 @dataclass(frozen=True)
@@ -108,12 +122,20 @@ class Store:
             raise OrkasError(
                 "no_such_turn", f"The conversation {id} has finished only {count(len(ends) - 1, 'turn')}."
             )
-        kept = events[: ends[-1 if turns is None else turns]]
+        end = ends[-1 if turns is None else turns]
+        kept = [*events[:end], *takewhile(lambda each: isinstance(each, Moved | Undone), events[end:])]
+        added: list[Logged] = [each for each in events[len(kept) :] if isinstance(each, Moved)]
+        added += _on_jobs_left_behind(kept)
         with self.log_of(id).open("rb") as lines:
-            copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, _on_jobs_left_behind(kept))]
+            copied = [
+                *islice(lines, 1, len(kept) + 1),
+                *map(line_of, added),
+            ]
         return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)
 
     def remove(self, id: str) -> None:
+        from orkas_host.conversations.checkpoints.database import remove_checkpoints
+
         writer = Writer(self.log_of(id))
         try:
             Approvals(self._folders).withdraw(id)
@@ -123,6 +145,7 @@ class Store:
                 delete(temp)
         finally:
             writer.close()
+        remove_checkpoints(self._folders, id)  # This comes last, since it needs room on the disk.
 
     def _waiting(self) -> set[str | None]:
         return {request.conversation for request in Approvals(self._folders).pending()}
@@ -134,9 +157,9 @@ class Store:
         log = self.log_of(id)
         unfinished = "waiting" if id in waiting else "running" if is_locked(log) else "interrupted"
         title = shorten(" ".join(title[: 2 * MAX_TITLE].split()), MAX_TITLE)
-        return Summary(
-            id, opened.agent, opened.workspace, title, _ending(log) or unfinished, log.stat().st_mtime
-        )
+        with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            place, status = _last(Moved, data, log) or opened, _ending(data, log) or unfinished
+        return Summary(id, opened.agent, place.workspace, title, status, log.stat().st_mtime)
 
 
 def check_length(message: str) -> None:
@@ -152,15 +175,24 @@ def _on_jobs_left_behind(events: Sequence[Logged]) -> Iterator[Told]:
             yield Told(text, HOST, each.job, is_aside=True, actor=each.actor)
 
 
-def _ending(log: Path) -> str | None:
-    """Of the last turn, found from the end. No line break is inside JSON, so a match starts a line."""
-    with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        end = data.rfind(b"\n")
-        began, finished = (
-            data.rfind(b'\n{"type": "%s"' % each.type.encode(), 0, end) for each in (Began, Finished)
-        )
-        if finished <= began:
-            return None if began >= 0 else "done"
-        event, _ = parse_line(data[finished + 1 : data.find(b"\n", finished + 1)], log, "its last turn's end")
-    assert isinstance(event, Finished)
+def _ending(data: mmap.mmap, log: Path) -> str | None:
+    """Return how the last turn has ended, or None if it has not."""
+    began = _start_of_last(Began.type, data)
+    if _start_of_last(Finished.type, data) <= began:
+        return None if began else "done"
+    event = _last(Finished, data, log)
+    assert event
     return None if event.goes_on else "failed" if event.beside_failure else event.status
+
+
+def _last(kind: type[E], data: mmap.mmap, log: Path) -> E | None:
+    if not (start := _start_of_last(kind.type, data)):
+        return None
+    event, _ = parse_line(data[start : data.find(b"\n", start)], log, f"its last {kind.type} event")
+    assert isinstance(event, kind)
+    return event
+
+
+def _start_of_last(kind: str, data: mmap.mmap) -> int:
+    """Return 0 if there is none. No line break is inside JSON, so a match starts a line."""
+    return data.rfind(b'\n{"type": "%s"' % kind.encode(), 0, data.rfind(b"\n")) + 1

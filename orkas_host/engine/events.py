@@ -59,6 +59,17 @@ class Opened(OfActor):
     workspace: str
     ancestors: tuple[str, ...] = ()
     """The conversations that it was forked from."""
+    inode: int = 0
+    """By this the workspace is recognised after a rename."""
+
+
+@dataclass(frozen=True)
+class Moved(OfActor):
+    """The conversation goes on in another folder, since the user has renamed its workspace."""
+
+    type: ClassVar[str] = "moved"
+    workspace: str
+    inode: int = 0
 
 
 @dataclass(frozen=True)
@@ -196,6 +207,25 @@ class Launched(OfActor):
 
 
 @dataclass(frozen=True)
+class Checkpointed(OfActor):
+    """The turn's changes to files are recorded under this id, or could not be recorded."""
+
+    type: ClassVar[str] = "checkpointed"
+    checkpoint: str
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Undone(OfActor):
+    """The user has had files put back. Every actor reads `text` at its next step."""
+
+    type: ClassVar[str] = "undone"
+    text: str
+    turn: int | None
+    """The index among the user's turns, or None if the undo has failed in part and can be tried again."""
+
+
+@dataclass(frozen=True)
 class Compacting(OfActor):
     """The model is asked to sum up the first `count` messages."""
 
@@ -284,6 +314,7 @@ class Spent:
 
 Logged = (
     Opened
+    | Moved
     | Joined
     | Told
     | Began
@@ -296,6 +327,8 @@ Logged = (
     | Returned
     | Touched
     | Launched
+    | Checkpointed
+    | Undone
     | Compacting
     | Compacted
     | Shortened

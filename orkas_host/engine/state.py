@@ -82,6 +82,13 @@ class State:
         """Of repeated calls, and of turns that nobody has asked for."""
         self._streak, self.unprompted_turns = (None, Streak()), 0
 
+    def move(self, old: str, new: str) -> None:
+        """The files that the model has read are the same ones in the workspace's new place."""
+        self.baselines = {_moved(path, old, new): each for path, each in self.baselines.items()}
+        self.reads = {_moved(path, old, new): each for path, each in self.reads.items()}
+        self.turn = self.turn and with_moved_attachments(self.turn, old, new)
+        self.overhear(from_host(f"The workspace has moved from {old} to {new}."))
+
     def apply(self, event: e.Logged) -> None:
         match event:
             case e.Began():
@@ -196,6 +203,14 @@ class Journal(Protocol):
 
     def add(self, event: e.Event) -> None:
         """As this actor's: store it, apply it to `state`, and show it. `Said` is only shown."""
+
+
+def with_moved_attachments(began: e.Began, old: str, new: str) -> e.Began:
+    return replace(began, attachments=tuple(_moved(path, old, new) for path in began.attachments))
+
+
+def _moved(path: str, old: str, new: str) -> str:
+    return new + path.removeprefix(old) if f"{path}/".startswith(f"{old}/") else path
 
 
 def from_host(text: str) -> str:

@@ -1,10 +1,11 @@
 """A conversation as its log has it: who is in it, who gets which message, and who has the floor."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine import events as e
-from orkas_host.engine.state import State, from_host, from_other
+from orkas_host.engine.state import State, from_host, from_other, with_moved_attachments
 from orkas_host.groupchat.actors import Actor, Task
 from orkas_host.groupchat.ledger import Ledger
 
@@ -14,12 +15,28 @@ _MIDWAY = (
 )
 
 
+@dataclass
+class UserTurn:
+    """All that follows a message of the user's, with the turns that its jobs and members start."""
+
+    prompt: str
+    checkpoints: list[str] = field(default_factory=list)
+    """There are two if a fork has continued the turn."""
+    problems: list[str] = field(default_factory=list)
+    worktrees: set[str] = field(default_factory=set)
+    is_undone: bool = False
+
+
 class Room:
     """It keeps nothing that the log does not give, so a restart changes nothing in it."""
 
     def __init__(self, events: Iterable[e.Logged] = ()) -> None:
         self.opened = e.Opened("", "")
+        self.workspace, self.inode = "", 0
         self.last_turn = e.Began("")
+        self.user_turns: list[UserTurn] = []
+        self.last_undone: int | None = None
+        """The index of the turn that was undone last, unless another has begun since."""
         self.actors: dict[str, Actor] = {}
         self.tasks: dict[str, Task] = {}
         self.ledger = Ledger()
@@ -87,6 +104,11 @@ class Room:
         match event:
             case e.Opened():
                 self.opened, self.lead.joined = event, e.Joined(event.agent, "member")
+                self.workspace, self.inode = event.workspace, event.inode
+            case e.Moved():
+                self._move(event)
+            case e.Undone():
+                self._undo(event)
             case e.Joined():
                 self._join(event)
             case e.Told():
@@ -94,6 +116,18 @@ class Room:
             case _:
                 self._follow(actor := self.actor(event.actor), event)
                 actor.apply(event)
+
+    def _move(self, moved: e.Moved) -> None:
+        for actor in self.actors.values():
+            actor.state.move(self.workspace, moved.workspace)
+        self.last_turn = with_moved_attachments(self.last_turn, self.workspace, moved.workspace)
+        self.workspace, self.inode = moved.workspace, moved.inode
+
+    def _undo(self, undone: e.Undone) -> None:
+        for actor in self.actors.values():
+            actor.state.overhear(from_host(undone.text))
+        if undone.turn is not None:
+            self.user_turns[undone.turn].is_undone, self.last_undone = True, undone.turn
 
     def _join(self, joined: e.Joined) -> Actor:
         actor = Actor(joined, State(self._used_ids), answers_user=joined.actor == e.LEAD)
@@ -119,6 +153,8 @@ class Room:
             actor.apply(told)
 
     def _hear_user(self, told: e.Told, recipients: list[Actor]) -> None:
+        if not self.busy:
+            self.user_turns.append(UserTurn(told.text))
         self.endings, self.addressed = {}, (told.actor, *told.also)
         self.lead.state.restart_counts()
         if not all(word.startswith("@") for word in told.text.split(maxsplit=9)):
@@ -165,14 +201,25 @@ class Room:
     def _follow(self, actor: Actor, event: e.Logged) -> None:
         match event:
             case e.Began():
-                self.last_turn = event
-                self.endings.pop(actor.id, None)
+                self._begin(actor, event)
+            case e.Checkpointed(checkpoint, ""):
+                self.user_turns[-1].checkpoints.append(checkpoint)
+            case e.Checkpointed(_, problem):
+                self.user_turns[-1].problems.append(problem)
             case e.Replied(_, ()) if actor.owes_a_report:
                 pass  # The report will have it.
             case e.Replied(text) | e.Used(text) if actor.id and actor.answers_user and text.strip():
                 self.lead.state.overhear(from_other(text, from_=actor.id, to=e.USER))
             case e.Finished():
                 self._finish(actor, event)
+
+    def _begin(self, actor: Actor, began: e.Began) -> None:
+        self.last_turn, self.last_undone = began, None
+        self.endings.pop(actor.id, None)
+        if not self.user_turns or self.user_turns[-1].is_undone:  # A failed turn is being tried again.
+            self.user_turns.append(UserTurn(self.users_words))
+        if actor.joined.worktree:
+            self.user_turns[-1].worktrees.add(actor.joined.worktree)
 
     def _finish(self, actor: Actor, ending: e.Finished) -> None:
         if self._leaving == actor.id:

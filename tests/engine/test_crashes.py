@@ -20,7 +20,7 @@ from support.machine import wait_until
 from support.providers import Say
 
 DYING = Path(__file__).parents[1] / "support/dying.py"
-TURN = """told began briefed stepped replied running touched returned running returned
+TURN = """told began briefed stepped replied running touched returned running checkpointed returned
 asked answered running returned stepped replied finished"""
 CALLS = [
     ("read_file", {"path": "old"}),

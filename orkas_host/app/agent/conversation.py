@@ -1,24 +1,30 @@
 """A conversation that is open in this host. Its turns run in the host's tasks, whoever is following."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
+from anyio.to_thread import run_sync
 
+from orkas_host.app.agent.checkpointing import Checkpointer, RecordedJobs
 from orkas_host.app.agent.turns import Turn
+from orkas_host.app.agent.undo import UndoResult, undo_turn
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import PARALLEL
-from orkas_host.engine.events import HOST, Began, Event, Finished, Joined, Noted, Returned, Told
+from orkas_host.conversations.checkpoints.database import move_checkpoints
+from orkas_host.conversations.locations import inode_of, may_have_moved
+from orkas_host.engine.events import HOST, Began, Event, Finished, Joined, Moved, Noted, Returned, Told
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import close_calls
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.bus import Bus, Line
 from orkas_host.groupchat.reports import last_messages
+from orkas_host.groupchat.worktree_repair import repair_worktree
 from orkas_host.groupchat.worktrees import FOLDER, unsaved
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.runs import Run, holding_open
@@ -43,6 +49,7 @@ class Conversation:
         self.steering = anyio.Lock()
         """Held while it is being stopped, so that no message falls into that."""
         self.git = anyio.Lock()
+        self.checkpointer = Checkpointer(host.folders, self.bus, self._leads_run)
         self._host = host
         self._approvals = Approvals(host.folders)
         self._jobs: dict[str, Jobs] = {}
@@ -82,7 +89,10 @@ class Conversation:
 
     def jobs_of(self, actor: str) -> Jobs:
         if actor not in self._jobs:
-            self._jobs[actor] = Jobs(Line(self.bus, actor), self._spawn, self._wake, self._host.explain)
+            line = Line(self.bus, actor)
+            self._jobs[actor] = RecordedJobs(
+                self.checkpointer, line, self._spawn, self._wake, self._host.explain
+            )
         return self._jobs[actor]
 
     @contextmanager
@@ -126,11 +136,49 @@ class Conversation:
             finally:
                 self._is_stopping, self._playing = False, {}
 
-    async def _halt(self) -> bool:
+    async def undo(self, environment: Mapping[str, str], *, force: bool) -> UndoResult:
+        async with self.steering:
+            if self.room.busy or self.is_working:
+                raise self._busy("undo a turn")
+            return await undo_turn(self._host.folders, self.bus, environment, force=force)
+
+    async def move(self, new: str) -> None:
+        """Follow a renamed workspace. A turn that waits for the user is taken up anew by the next message."""
+        async with self.steering:
+            if (old := self.room.workspace) == new:
+                return
+            if not may_have_moved(old, self.room.inode, new):
+                raise OrkasError("usage", f"That conversation stays in {old}, which is still there.")
+            if self.is_working:
+                raise self._busy("change its workspace")
+            with anyio.CancelScope(shield=True):
+                await self._cancel_turns()
+                self._playing = {}
+                for name in {actor.joined.worktree for actor in self.room.actors.values()} - {""}:
+                    repair_worktree(name, old, new)
+                with suppress(OrkasError):  # Changes are stored by relative paths, so this only saves work.
+                    await run_sync(move_checkpoints, self._host.folders, self.id, old, new)
+                self.bus.add(Moved(new, inode_of(new)))
+
+    def _busy(self, action: str) -> OrkasError:
+        return OrkasError(
+            "conversation_busy",
+            f"The conversation {self.id} has an unfinished turn or a running job. "
+            f"To {action}, wait for that, or first run: orkas conversation stop {self.id}",
+        )
+
+    def _leads_run(self) -> Run:
+        assert self._last
+        return self._last[0]
+
+    async def _cancel_turns(self) -> None:
         for playing in self._playing.values():
             playing.stopping.cancel()
         for playing in [*self._playing.values()]:
             await playing.halted.wait()
+
+    async def _halt(self) -> bool:
+        await self._cancel_turns()
         running = [jobs for jobs in self._jobs.values() if jobs.running]
         owing = [
             each.id for each in self.room.actors.values() if each.id and each.state.jobs and not each.is_busy
@@ -203,7 +251,7 @@ class Conversation:
             if room.awaits(call.id) and (report := room.tasks[call.id].report):
                 line.add(Returned(call.id, report.text, report.kind == "failure"))
         close_calls(line)
-        if (name := actor.joined.worktree) and os.path.exists(f"{room.opened.workspace}/{FOLDER}/{name}"):
+        if (name := actor.joined.worktree) and os.path.exists(f"{room.workspace}/{FOLDER}/{name}"):
             remarks = remarks or [unsaved(name)]
         for message in [*last_messages(room, actor, ending, remarks)]:
             self.bus.add(message)

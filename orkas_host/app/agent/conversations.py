@@ -11,8 +11,10 @@ from anyio.to_thread import run_sync
 
 from orkas_host.app.agent.conversation import Conversation
 from orkas_host.app.agent.preparing import check_can_start, message_to, recipients_of, skill_named_in
+from orkas_host.app.agent.undo import UndoResult
 from orkas_host.app.membership import known_name
 from orkas_host.base.errors import OrkasError
+from orkas_host.conversations.locations import inode_of, workspace_gone
 from orkas_host.conversations.store import Store, check_length
 from orkas_host.engine.events import (
     LEAD,
@@ -81,13 +83,16 @@ class Conversations:
         check_length(order.text + order.material)
         self._host.reflector.environment = order.environment
         if order.conversation is None:
-            opened = Opened(known_name(self._host.folders, order.agent), str(order.workspace.resolve()))
+            workspace = str(order.workspace.resolve())
+            opened = Opened(known_name(self._host.folders, order.agent), workspace, inode=inode_of(workspace))
             messages, run, began = await self._prepare(order, Room([opened]))
             with self._held(self._store.create(opened)) as conversation:
                 conversation.tell(messages, run, began)
                 return Sent(conversation.id, 1)
         with self._held(self._store.find(order.conversation)) as conversation:
             async with conversation.steering:
+                if not os.path.isdir(conversation.room.workspace):
+                    raise workspace_gone(conversation.id, conversation.room.workspace)
                 if conversation.is_done and not (_text_of(order) or order.rows or order.attachments):
                     return Sent(conversation.id, conversation.bus.last_end)
                 prepared = await self._prepare(order, conversation.room)
@@ -107,6 +112,16 @@ class Conversations:
         with self._held(self._store.find(id)) as conversation:
             return await conversation.stop()
 
+    async def undo(self, id: str, environment: Mapping[str, str], *, force: bool = False) -> UndoResult:
+        """Put the workspace's files back as they were before the last turn that is not undone yet."""
+        with self._held(self._store.find(id)) as conversation:
+            return await conversation.undo(environment, force=force)
+
+    async def move(self, id: str, workspace: Path) -> None:
+        """Have a conversation go on in the new place of its workspace."""
+        with self._held(self._store.find(id)) as conversation:
+            await conversation.move(str(workspace.resolve()))
+
     @contextmanager
     def _held(self, id: str) -> Iterator[Conversation]:
         if id not in self._live:
@@ -117,7 +132,7 @@ class Conversations:
     async def _prepare(self, order: Order, room: Room) -> tuple[list[Joined | Told], Run, Began]:
         host, run = (
             self._host,
-            Run(room.opened.agent, Path(room.opened.workspace), order.environment, order.umask),
+            Run(room.opened.agent, Path(room.workspace), order.environment, order.umask),
         )
         known_name(host.folders, run.agent)
         recipients, rest = recipients_of(order.text.strip(), room, Members(host.folders))

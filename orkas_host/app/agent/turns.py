@@ -67,7 +67,8 @@ class Turn:
         run = run_for(actor, self._leads_run, self._began, worktree.path if worktree else None)
         guards = [partial(_is_removed, members, run.agent)] * bool(member)
         if member and member.cli:
-            ending = await (await self._external(member, run, guards, worktree)).run()
+            external = await self._external(member, run, guards, worktree)
+            ending = await self._conversation.checkpointer.run_external(self.line, external.run)
         else:
             ending = await (await self._loop(member, run, guards, scopes)).run()
         if worktree and not actor.state.jobs:
@@ -101,6 +102,7 @@ class Turn:
         line.bus.observers[line.actor.id] = added.observers
         tools = [each for each in added.tools if host.policy_for(run).offers(each.signature.name)]
         self._brief(added.sections, [tool.signature for tool in tools])
+        tools = [self._conversation.checkpointer.wrap(tool, line) for tool in tools]
         approver = LoggedAsker(host.folders, run, line).ask
         return Loop(
             line, rotation, host.pipeline_for(run, tools, approver, [*guards, *added.guards]), added.hooks

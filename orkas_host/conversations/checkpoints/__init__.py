@@ -1,0 +1,1 @@
+"""Checkpoints of a workspace's files: recording what a turn changes, and putting it back."""

@@ -1,0 +1,54 @@
+"""Checkpoints hold files such as `.env`, so their content is encrypted with a key outside the data folder.
+
+It is not the vault's key, since a checkpoint must be taken even while the vault is locked.
+"""
+
+import os
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from orkas_host.base.atomic import make_durable, write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders, private
+
+_KEY_BYTES, _NONCE_BYTES = 32, 12
+
+
+class Cipher:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self._file = folders.keys / "checkpoints"
+        self._aes: AESGCM | None = None
+
+    def make_key(self) -> None:
+        """Make one unless there is one, which a database that was moved away may still need."""
+        if not self._file.exists():
+            write_atomically(private(self._folders.keys) / ".gitignore", "*\n")
+            write_atomically(self._file, f"{os.urandom(_KEY_BYTES).hex()}\n")
+            make_durable(self._folders.keys)
+
+    def encrypt(self, data: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._loaded().encrypt(nonce, data, None)
+
+    def decrypt(self, data: bytes) -> bytes:
+        try:
+            return self._loaded().decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+        except InvalidTag as error:
+            raise self._bad_key() from error
+
+    def _loaded(self) -> AESGCM:
+        if self._aes is None:
+            try:
+                self._aes = AESGCM(bytes.fromhex(self._file.read_text("ascii")))
+            except (FileNotFoundError, ValueError) as error:
+                raise self._bad_key() from error
+        return self._aes
+
+    def _bad_key(self) -> OrkasError:
+        return OrkasError(
+            "key_missing",
+            f"The checkpoints' key, {self._file}, is missing or does not fit. Restore it from a backup or, "
+            f"to give up the checkpoints, delete it and {self._folders.checkpoints}.",
+        )

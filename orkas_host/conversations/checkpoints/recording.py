@@ -1,0 +1,92 @@
+"""Telling a turn's changes from the user's: the workspace is scanned around each call that can write."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import is_locked, locked
+from orkas_host.conversations.checkpoints.database import Database, Recording, open_database
+from orkas_host.conversations.checkpoints.limits import Limits
+from orkas_host.conversations.checkpoints.scan import with_parents
+from orkas_host.conversations.checkpoints.snapshot import Snapshot, take_snapshot
+from orkas_host.conversations.checkpoints.versions import Change
+from orkas_host.conversations.checkpoints.workspace import Workspace
+
+
+class ChangeRecorder:
+    """It records the changes between its `start` and its `finish`."""
+
+    def __init__(
+        self,
+        folders: Folders,
+        workspace: Callable[[], Workspace],
+        checkpoint: str,
+        file: str,
+        is_certain: bool,
+    ) -> None:
+        self._folders = folders
+        self._workspace = workspace
+        self._recording = Recording(os.urandom(8).hex(), checkpoint, file, is_certain)
+        self._lock = ExitStack()
+
+    def start(self, conversation: str) -> tuple[bool, list[str]]:
+        """Return whether the checkpoint is new, and the paths that it could not save."""
+        folders, recording, workspace = self._folders, self._recording, self._workspace()
+        with ExitStack() as lock:
+            lock.callback(_lock_of(folders, recording).unlink, missing_ok=True)
+            lock.enter_context(locked(_lock_of(folders, recording)))
+            with open_database(folders) as database:
+                is_new = not database.has_checkpoint(recording.checkpoint)
+                database.use_checkpoint(recording.checkpoint, conversation, workspace.root)
+                if is_new:
+                    limits_for(folders, database, recording.checkpoint).delete_expired()
+                snapshot = record_changes(folders, database, workspace, recording.checkpoint, recording.file)
+                database.add_recording(recording)
+            self._lock = lock.pop_all()
+        return is_new, snapshot.not_saved
+
+    def finish(self) -> None:
+        """If this fails, the next scan finds the recording abandoned, as after a kill."""
+        recording = self._recording
+        with self._lock, open_database(self._folders) as database:
+            record_changes(self._folders, database, self._workspace(), recording.checkpoint, recording.file)
+            database.delete_recording(recording.id)
+
+
+def limits_for(folders: Folders, database: Database, *in_use: str) -> Limits:
+    live = (each.checkpoint for each in database.recordings() if is_locked(_lock_of(folders, each)))
+    return Limits(folders, database, {*in_use, *live})
+
+
+def record_changes(
+    folders: Folders, database: Database, workspace: Workspace, checkpoint: str, file: str = ""
+) -> Snapshot:
+    """Scan, and give the differences to the open recordings, whichever conversations those belong to."""
+    recordings = database.recordings(workspace.root)
+    abandoned = [each for each in recordings if not is_locked(_lock_of(folders, each))]
+    recordings = [each._replace(is_certain=False) if each in abandoned else each for each in recordings]
+    limits = limits_for(folders, database, checkpoint, *(each.checkpoint for each in abandoned))
+    snapshot = take_snapshot(
+        database, workspace, limits, "" if abandoned else file, is_recording=bool(recordings)
+    )
+    for path, before, after in snapshot.differences if recordings else ():
+        checkpoints, is_certain = _authors(recordings, path)
+        for each in checkpoints:
+            database.add_change(each, Change(path, before, after, is_certain))
+    for recording in abandoned:
+        database.delete_recording(recording.id)
+        _lock_of(folders, recording).unlink(missing_ok=True)
+    return snapshot
+
+
+def _authors(recordings: Sequence[Recording], path: str) -> tuple[set[str], bool]:
+    """Return the checkpoints whose turns may have changed `path`, and whether that is certain."""
+    covering = [each for each in recordings if not each.file or path in with_parents(each.file)]
+    calls = {each.checkpoint for each in covering if each.is_certain}
+    return calls or {each.checkpoint for each in covering}, len(calls) == 1
+
+
+def _lock_of(folders: Folders, recording: Recording) -> Path:
+    return folders.locks / f"recording-{recording.id}"

@@ -1,0 +1,219 @@
+"""Reverting a checkpoint's changes. Doing it twice changes nothing more, so it can be tried again."""
+
+import errno
+import os
+import shutil
+import stat
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from orkas_host.base.folders import private
+from orkas_host.conversations.checkpoints import edits
+from orkas_host.conversations.checkpoints.database import Database
+from orkas_host.conversations.checkpoints.scan import CACHES
+from orkas_host.conversations.checkpoints.versions import (
+    GIT_HEAD,
+    SKIPPED,
+    Change,
+    Version,
+    digest_of,
+    is_folder,
+    is_same,
+)
+from orkas_host.conversations.checkpoints.workspace import MISSING, Workspace
+
+_IN_THE_WAY = (*MISSING, errno.EEXIST, errno.EISDIR, errno.ENOTEMPTY)
+
+
+@dataclass
+class Restored:
+    """Its paths are relative to the workspace."""
+
+    restored: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    """The user has changed these. One that the turn changed again is back at the user's version."""
+    uncertain: list[str] = field(default_factory=list)
+    """These stay, since either the turn or the user has changed them."""
+    not_saved: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    repos: list[str] = field(default_factory=list)
+    """The turn has committed in these, or has checked out another commit."""
+    replaced_copies: str | None = None
+    earlier_copies: str | None = None
+    """This folder has the files that stay, as they were before the turn."""
+
+
+class _Step(NamedTuple):
+    path: str
+    current: Version | None
+    target: Version | None
+
+
+class Restorer:
+    def __init__(self, database: Database, workspace: Workspace, copies: Path, *, force: bool) -> None:
+        """With `force`, the uncertain changes count as the turn's."""
+        self._database = database
+        self._workspace = workspace
+        self._copies = copies
+        self._force = force
+        self._result = Restored()
+
+    def restore(self, changes: Sequence[Change]) -> Restored:
+        histories: dict[str, list[Change]] = defaultdict(list)
+        for change in changes:
+            histories[change.path].append(change)
+        steps = []
+        for path in sorted(histories):
+            with self._reporting(path):
+                steps += [*self._plan(path, histories[path])]
+        for action, ordered in (
+            (self._clear, steps[::-1]),
+            (self._put_back, steps),
+            (self._finish, steps[::-1]),
+        ):
+            for step in ordered:
+                if step.path not in self._result.failed:
+                    with self._reporting(step.path):
+                        action(step)
+        return self._summary(steps, histories)
+
+    def _plan(self, path: str, history: list[Change]) -> Iterator[_Step]:
+        modes = {each.mode for change in history for each in (change.before, change.after) if each}
+        if GIT_HEAD in modes:
+            self._result.repos.append(os.path.dirname(path) or ".")
+            return
+        if not self._workspace.is_writable(path):
+            self._result.not_saved.append(path)
+            return
+        current = self._current(path, history)
+        if is_same(current, history[0].before) or (SKIPPED in modes and os.path.basename(path) in CACHES):
+            return
+        target = self._target(path, current, history) if SKIPPED not in modes else Version(SKIPPED)
+        if is_same(current, target):
+            return
+        if not _can_restore(current, target):
+            self._result.not_saved.append(path)
+            return
+        if current and is_folder(current) and current.mode & 0o700 != 0o700:
+            edits.set_folder_mode(self._workspace, path, current.mode | 0o700)
+        yield _Step(path, current, target)
+
+    def _target(self, path: str, version: Version | None, history: Sequence[Change]) -> Version | None:
+        """Go back through a path's changes, as far as the first that is not the turn's."""
+        changes = [*history]
+        while self._force and len(changes) > 1 and not is_same(changes[-1].after, version):
+            changes.pop()  # The undo before has reverted it.
+        for change in reversed(changes):
+            if not is_same(change.after, version):
+                self._result.kept.append(path)
+                break
+            if not (change.is_certain or self._force or _is_a_loss(change)):
+                self._result.uncertain.append(path)
+                break
+            version = change.before
+        return version
+
+    def _current(self, path: str, history: Sequence[Change]) -> Version | None:
+        if (version := self._stat(path)) is None:
+            return None
+        sizes = {
+            each.size for change in history for each in (change.before, change.after) if each and each.digest
+        }
+        if version.has_content and version.size in sizes:
+            with suppress(PermissionError):
+                return version._replace(
+                    digest=digest_of(self._workspace.read(path, version.mode, version.size))
+                )
+        return version
+
+    def _stat(self, path: str) -> Version | None:
+        try:
+            return Version.of(self._workspace.status(path))
+        except OSError as error:
+            if error.errno not in MISSING:
+                raise
+            return None
+
+    def _clear(self, step: _Step) -> None:
+        """Remove what no rename will replace."""
+        path, current, target = step
+        if current and (target is None or is_folder(current) != is_folder(target)):
+            self._copy_current(path, current)
+            edits.remove(self._workspace, path, is_folder=is_folder(current))
+
+    def _put_back(self, step: _Step) -> None:
+        path, current, target = step
+        if target and target.has_content:
+            content = self._database.content(target.digest)
+            self._copy_current(path, None if is_folder(current) else current)
+            edits.write(self._workspace, path, target.mode, content)
+        elif target and not is_folder(current):
+            edits.make_folder(self._workspace, path)
+
+    def _finish(self, step: _Step) -> None:
+        """A folder gets its mode last, since that may be read-only."""
+        if step.target and is_folder(step.target):
+            edits.set_folder_mode(self._workspace, step.path, step.target.mode)
+
+    def _copy_current(self, path: str, expected: Version | None) -> None:
+        """Copy what is about to be replaced, and check that it has not changed since it was judged."""
+        if is_folder(expected):
+            return
+        if expected and expected.has_content:
+            copy = self._place_for("replaced", path)
+            if stat.S_ISLNK(expected.mode):
+                copy.write_bytes(self._workspace.read(path, expected.mode, expected.size))
+            else:
+                with self._workspace.open(path) as source, copy.open("wb") as destination:
+                    shutil.copyfileobj(source, destination)
+            self._result.replaced_copies = str(self._copies / "replaced")
+        if not is_same(self._stat(path), expected):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+
+    def _place_for(self, kind: str, path: str) -> Path:
+        """A link is copied as a file that holds its target, so there is no link to follow in here."""
+        copy = private(self._copies) / kind / path
+        private(copy.parent)
+        copy.touch(0o600)
+        return copy
+
+    @contextmanager
+    def _reporting(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._result.failed[path] = "" if error.errno in _IN_THE_WAY else error.strerror or str(error)
+
+    def _summary(self, steps: Sequence[_Step], histories: dict[str, list[Change]]) -> Restored:
+        result = self._result
+        done = [step for step in steps if step.path not in result.failed]
+        result.restored = [step.path for step in done if step.target]
+        result.removed = [step.path for step in done if not step.target]
+        result.kept = sorted({*result.kept, *(path for path, cause in result.failed.items() if not cause)})
+        result.failed = {path: cause for path, cause in result.failed.items() if cause}
+        for path in (*result.kept, *result.uncertain, *result.not_saved):
+            if (earlier := histories[path][0].before) and earlier.has_content and earlier.digest:
+                try:
+                    self._place_for("earlier", path).write_bytes(self._database.content(earlier.digest))
+                    result.earlier_copies = str(self._copies / "earlier")
+                except OSError as error:
+                    result.failed[path] = f"its earlier version was not copied: {error.strerror}"
+        return result
+
+
+def _is_a_loss(change: Change) -> bool:
+    """Whoever has deleted or emptied a file, putting it back overwrites nothing."""
+    after = change.after
+    is_empty = after is None or (stat.S_ISREG(after.mode) and not after.size)
+    return is_empty and change.before is not None
+
+
+def _can_restore(current: Version | None, target: Version | None) -> bool:
+    if target is None:  # A file that is too large to save may be one of the user's that the turn has renamed.
+        return not (current and current.has_content and not current.digest)
+    return is_folder(target) or bool(target.digest)

@@ -1,0 +1,142 @@
+"""Listing a workspace's entries. No file's content is read here."""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from orkas_host.conversations.checkpoints.git_state import head_of
+from orkas_host.conversations.checkpoints.versions import GIT_HEAD, SKIPPED, Version, is_folder
+from orkas_host.conversations.checkpoints.workspace import MISSING, Workspace
+from orkas_host.safety.sandbox.paths import Access, lineage
+from orkas_host.safety.sandbox.repos import checkout_of
+
+MAX_ENTRIES = 200_000
+
+CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+BUILD_OUTPUT = frozenset(
+    {"_build", "_site", "build", "coverage", "dist", "htmlcov", "obj", "out", "target", "vendor", "Pods"}
+    | {".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".terraform", ".turbo"}
+)
+"""These are skipped where git ignores them, and are otherwise saved last."""
+
+_DEPENDENCIES = frozenset({"node_modules", ".nox", ".tox"})
+_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_WORKTREES = ".orkas/worktrees"
+
+
+class Entry(NamedTuple):
+    version: Version
+    stamp: int = 0
+    """While this stays the same, the content does. Zero promises nothing."""
+
+
+def with_parents(path: str) -> list[str]:
+    return [each[1:] for each in lineage(f"/{path}")][:-1]
+
+
+@contextmanager
+def _unless_unreachable() -> Iterator[None]:
+    """Any other error fails the scan, or the next one would take the files that it has missed for new."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (*MISSING, errno.EACCES):
+            raise
+
+
+class Scan:
+    def __init__(self, workspace: Workspace, known: Mapping[str, Entry], *, is_recording: bool) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.beyond_limit: list[str] = []
+        self._workspace = workspace
+        self._known = known
+        self._is_recording = is_recording
+        self._now = time.time_ns()
+        # The home folder is closed, and yet most of its entries are open.
+        writable = (path for path, access in workspace.sandbox.rules.items() if access == Access.WRITE)
+        self._leading_to_writable = {folder for path in writable for folder in lineage(path)}
+
+    def add_all(self) -> None:
+        """Go breadth first, so that the limit on entries leaves out only the deepest."""
+        if checkout := checkout_of(self._workspace.root):
+            self.entries[".git"] = Entry(Version(GIT_HEAD, digest=head_of(checkout)))
+        folders = [""]
+        for folder in folders:
+            with _unless_unreachable():
+                folders += self._add_entries_of(folder)
+
+    def add_file(self, path: str) -> None:
+        """Add one file, even in a skipped folder, with the folders above it."""
+        if self._workspace.is_writable(path):
+            with _unless_unreachable():
+                for each in reversed(with_parents(path)):
+                    self._add(each, self._workspace.status(each))
+
+    def _add_entries_of(self, folder: str) -> list[str]:
+        """Return its subfolders that are to be scanned."""
+        if len(self.entries) > MAX_ENTRIES and not (self._is_recording and is_folder(self._old(folder))):
+            self.entries[folder] = Entry(Version(SKIPPED))
+            self.beyond_limit.append(folder)
+            return []
+        prefix, subfolders = f"{folder}/" if folder else "", []
+        for name, status in self._list(folder):
+            if name.casefold() == ".git":
+                head = Version(GIT_HEAD, digest=head_of(self._workspace.real(folder)))
+                self.entries[prefix + name] = Entry(head)
+            elif status is None:
+                self.entries[prefix + name] = Entry(Version(SKIPPED))
+            elif self._add(prefix + name, status):
+                subfolders.append(prefix + name)
+        return subfolders
+
+    def _list(self, folder: str) -> Iterator[tuple[str, os.stat_result | None]]:
+        """What the sandbox keeps from scripts gets no status."""
+        real, sandbox = self._workspace.real(folder), self._workspace.sandbox
+        inherited = sandbox.by_rules(real)
+        with self._workspace.folder(folder, os.O_RDONLY) as handle, os.scandir(handle) as found:
+            for entry in found:
+                path = f"{real}/{entry.name}"
+                is_open = (
+                    sandbox.rules.get(path, inherited) == Access.WRITE or path in self._leading_to_writable
+                )
+                try:
+                    yield entry.name, entry.stat(follow_symlinks=False) if is_open else None
+                except FileNotFoundError:
+                    continue
+
+    def _add(self, path: str, status: os.stat_result) -> bool:
+        """Return whether it is a folder that is to be scanned."""
+        if not stat.S_ISDIR(status.st_mode):
+            self.entries[path] = Entry(Version.of(status), self._stamp(status))
+            return False
+        is_skipped = self._is_skipped(path)
+        is_timed = path != _WORKTREES and self._old(path) != Version(SKIPPED)
+        mtime = status.st_mtime_ns % (1 << 63) if is_timed else 0
+        self.entries[path] = Entry(Version(SKIPPED, 0, mtime) if is_skipped else Version.of(status))
+        return not is_skipped
+
+    def _stamp(self, status: os.stat_result) -> int:
+        """A file that was written within the clock's current tick could be written again unnoticed."""
+        tick = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
+        return hash((status.st_ctime_ns, status.st_ino)) if status.st_ctime_ns + tick < self._now else 0
+
+    def _is_skipped(self, folder: str) -> bool:
+        # Otherwise a call that edits `.gitignore` would seem to create or delete all that is in the folder.
+        if self._is_recording and (old := self._old(folder)) and (old.mode == SKIPPED or is_folder(old)):
+            return old.mode == SKIPPED
+        name, real = os.path.basename(folder), self._workspace.real(folder)
+        return (
+            name in CACHES
+            or name in _DEPENDENCIES
+            or folder == _WORKTREES
+            or not os.access(real, os.R_OK | os.X_OK)
+            or any(os.access(f"{real}/{marker}", os.F_OK, follow_symlinks=False) for marker in _MARKERS)
+            or (name in BUILD_OUTPUT and self._workspace.is_ignored(folder, True))
+        )
+
+    def _old(self, path: str) -> Version | None:
+        return self._known[path].version if path in self._known else None

@@ -1,0 +1,55 @@
+"""What is known of one path at one moment."""
+
+import hashlib
+import os
+import stat
+from typing import NamedTuple
+
+SKIPPED = 0
+"""This mode marks a path whose content is not looked at, such as `node_modules`."""
+GIT_HEAD = 0o160000
+"""This mode marks a `.git`. Its digest names the commit that is checked out."""
+
+
+class Version(NamedTuple):
+    mode: int
+    size: int = 0
+    mtime: int = 0
+    digest: str = ""
+    """It is empty unless the content is saved."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Version":
+        if stat.S_ISDIR(status.st_mode):
+            return cls(status.st_mode)
+        return cls(status.st_mode, status.st_size, status.st_mtime_ns % (1 << 63))
+
+    @property
+    def has_content(self) -> bool:
+        return stat.S_ISREG(self.mode) or stat.S_ISLNK(self.mode)
+
+
+class Change(NamedTuple):
+    """None stands for a path that does not exist."""
+
+    path: str
+    before: Version | None
+    after: Version | None
+    is_certain: bool
+    """Whether a tool call made it. During a background job, or after a kill, the user may have."""
+
+
+def is_folder(version: Version | None) -> bool:
+    return version is not None and stat.S_ISDIR(version.mode)
+
+
+def is_same(one: Version | None, other: Version | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    if one.digest and other.digest:
+        return (one.mode, one.digest) == (other.mode, other.digest)
+    return one[:3] == other[:3]
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

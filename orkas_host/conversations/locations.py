@@ -1,0 +1,23 @@
+"""Telling whether a conversation's workspace has been renamed."""
+
+import os
+
+from orkas_host.base.errors import OrkasError
+
+
+def inode_of(folder: str) -> int:
+    """Return 0 for a folder that is not there."""
+    return os.stat(folder).st_ino if os.path.isdir(folder) else 0
+
+
+def may_have_moved(old: str, inode: int, new: str) -> bool:
+    """A new folder may have taken the old name, and then only the inode shows which is the workspace."""
+    return not os.path.isdir(old) or os.path.realpath(old) == new or inode_of(new) == inode != inode_of(old)
+
+
+def workspace_gone(id: str, workspace: str) -> OrkasError:
+    return OrkasError(
+        "bad_workspace",
+        f"The workspace of the conversation {id}, {workspace}, is no longer there. "
+        f"If you have renamed or moved it, run this in its new place: orkas run --resume {id} --workspace .",
+    )

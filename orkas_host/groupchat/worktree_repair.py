@@ -1,0 +1,26 @@
+"""Git ties a worktree to its repo by absolute paths, which break when the workspace is renamed."""
+
+import os
+from contextlib import suppress
+
+from orkas_host.groupchat.worktrees import FOLDER
+from orkas_host.safety.sandbox.paths import open_exactly
+
+
+def repair_worktree(name: str, old: str, new: str) -> None:
+    """Confined git cannot do this, since those files are guarded."""
+    checkout, record = f"{FOLDER}/{name}/.git", f".git/worktrees/{name}"
+    _replace(f"{new}/{checkout}", f"gitdir: {old}/{record}\n", f"gitdir: {new}/{record}\n")
+    _replace(f"{new}/{record}/gitdir", f"{old}/{checkout}\n", f"{new}/{checkout}\n")
+
+
+def _replace(real: str, old: str, new: str) -> None:
+    """A file that says anything else is left alone, since the user may have moved the worktree."""
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
+        open(open_exactly(real, os.O_RDWR | os.O_NONBLOCK), "r+b") as file,
+    ):
+        if file.read(len(os.fsencode(old)) + 1) == os.fsencode(old):
+            file.seek(0)
+            file.write(os.fsencode(new))
+            file.truncate()
