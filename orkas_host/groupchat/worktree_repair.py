@@ -15,9 +15,9 @@ def repair_worktree(name: str, old: str, new: str) -> None:
 
 
 def _replace(real: str, old: str, new: str) -> None:
-    """A file that says anything else is left alone, since the user may have moved the worktree."""
+    """Anything but the expected file is left alone. Git reports a broken worktree when it is next used."""
     with (
-        suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
+        suppress(OSError),
         open(open_exactly(real, os.O_RDWR | os.O_NONBLOCK), "r+b") as file,
     ):
         if file.read(len(os.fsencode(old)) + 1) == os.fsencode(old):
