@@ -38,6 +38,17 @@ def test_the_commands_follow(machine, provider):
     assert (machine.workspace / "draft").read_text() == "old"
 
 
+def test_the_folders_other_conversations_follow_and_keep_their_order(machine, provider):
+    provider.add_to(machine, "openai")
+    id = machine.json("run", "Go")["conversation"]
+    fork = machine.json("conversation", "fork", id)["conversation"]
+    before = machine.json("conversation", "list")["conversations"][0]
+    rename(machine)
+    machine.orkas("run", "--resume", id, "--workspace", ".")
+    listed = machine.json("conversation", "list")["conversations"]
+    assert (listed[0]["id"], listed[1]) == (id, before | {"id": fork, "workspace": str(machine.workspace)})
+
+
 def test_it_leaves_a_folder_that_is_still_there_only_for_the_one_that_was_renamed(machine, provider):
     provider.add_to(machine, "openai")
     id = machine.json("run", "Go")["conversation"]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -118,9 +118,18 @@ class Conversations:
             return await conversation.undo(environment, force=force)
 
     async def move(self, id: str, workspace: Path) -> None:
-        """Have a conversation go on in the new place of its workspace."""
+        """Have a conversation go on in the new place of its workspace, with that folder's other ones."""
+        new = str(workspace.resolve())
         with self._held(self._store.find(id)) as conversation:
-            await conversation.move(str(workspace.resolve()))
+            old = conversation.room.workspace
+            await conversation.move(new)
+        for summary in (await run_sync(self._store.summaries))[0]:
+            if summary.workspace == old != new:
+                # One that is busy stays, and names the command that moves it when it is resumed.
+                with suppress(OrkasError), self._held(summary.id) as other:
+                    if other.room.inode == inode_of(new):
+                        await other.move(new)
+                        os.utime(self._store.log_of(other.id), (summary.changed_at, summary.changed_at))
 
     @contextmanager
     def _held(self, id: str) -> Iterator[Conversation]:
