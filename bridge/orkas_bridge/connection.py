@@ -12,11 +12,11 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
+from orkas_bridge.envelope import MAX_MESSAGE, TOO_LONG, read_envelope
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 
 HELLO_SECONDS = 10
-MAX_LINE = 64 << 20
 
 CLOSED = (ConnectionError, asyncio.IncompleteReadError, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
@@ -29,26 +29,31 @@ class Connection:
 
     async def hello(self) -> dict[str, Any]:
         with anyio.move_on_after(HELLO_SECONDS), suppress(ValueError, RecursionError, LineTooLongError):
-            if isinstance(hello := json.loads(await read_line(self._reader, MAX_LINE)), dict):
+            if isinstance(hello := json.loads(await read_line(self._reader, MAX_MESSAGE)), dict):
                 return hello
         raise BridgeError("bad_handshake", "The first line must be a JSON object.")
 
     async def reply(self, fields: Mapping[str, object]) -> None:
         await self.outgoing.send_line(json.dumps(fields))
 
+    def notify(self, fields: Mapping[str, object]) -> None:
+        """Send a short line without waiting for the client to read it."""
+        if not self._writer.is_closing():
+            self._writer.write(f"{json.dumps(fields)}\n".encode())
+
     async def receive(self) -> SessionMessage:
         """The next MCP message. What is none is refused here."""
         with suppress(*CLOSED):
             while True:
                 try:
-                    if line := (await read_line(self._reader, MAX_LINE)).strip():
+                    if line := (await read_line(self._reader, MAX_MESSAGE)).strip():
                         return SessionMessage(
                             types.jsonrpc_message_adapter.validate_json(line, by_name=False)
                         )
                 except ValidationError:
                     await self._refuse(_id_in(line), "That is not a valid JSON-RPC message.")
                 except LineTooLongError:
-                    await self._refuse(None, f"A message may have up to {MAX_LINE >> 20} MiB.")
+                    await self._refuse(None, TOO_LONG)
                     break
         raise anyio.EndOfStream
 
@@ -65,7 +70,8 @@ class Connection:
 
     def stay_open_until_exit(self) -> None:
         """Lets the client wait for this process to be gone."""
-        os.dup(self._writer.get_extra_info("socket").fileno())
+        if not self._writer.is_closing():
+            os.dup(self._writer.get_extra_info("socket").fileno())
 
     def close(self) -> None:
         self._writer.close()
@@ -89,8 +95,5 @@ async def listen(path: str, accept: Callable[[Connection], object]) -> asyncio.S
 
 def _id_in(line: bytes) -> int | str | None:
     """Without its id in the answer, a client would wait for ever."""
-    with suppress(ValueError, RecursionError):
-        match json.loads(line):
-            case {"id": int(id) | str(id), "method": _}:
-                return id
-    return None
+    envelope = read_envelope(line)
+    return envelope.id if envelope.method else None

@@ -1,12 +1,6 @@
 """Runs, and the relays that attach to them."""
 
-import json
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import anyio
 
@@ -14,75 +8,77 @@ from orkas_bridge.calls import Calls
 from orkas_bridge.capabilities import Capabilities
 from orkas_bridge.connection import Connection
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.relay import FILE_FORMAT
 from orkas_bridge.server import build_server
 from orkas_bridge.shortcut import Shortcut
-from orkas_bridge.tokens import Tokens
 
 
 @dataclass
 class _OpenRun:
     agent: str
     capabilities: Capabilities
-    relays: set[anyio.CancelScope] = field(default_factory=set)
+    opener: Connection
+    may_reopen: bool
+    relays: dict[Connection, anyio.CancelScope] = field(default_factory=dict)
     is_loaded: bool = False
+
+    def hear_listing(self) -> None:
+        """The opener is told at once, so that it still knows after this service has gone."""
+        if not self.is_loaded:
+            self.is_loaded = True
+            self.opener.notify({"loaded": True})
+
+    def drop_relays(self) -> None:
+        """Closing first keeps the SDK from answering a call with an error that hides what may have run."""
+        for connection, scope in self.relays.items():
+            connection.close()
+            scope.cancel()
 
 
 class Endpoint:
-    def __init__(self, socket: Path, version: str) -> None:
-        self._socket = socket
+    def __init__(self, version: str) -> None:
         self._version = version
-        self._tokens = Tokens[_OpenRun]()
+        self._runs: dict[str, _OpenRun] = {}
 
     @property
     def agents(self) -> list[str]:
-        return sorted(run.agent for run in self._tokens.holders.values())
+        return sorted(run.agent for run in self._runs.values())
 
-    async def hold_run(self, connection: Connection, agent: str, capabilities: Capabilities) -> None:
-        """A run lasts as long as its opener's connection, which the kernel closes even after SIGKILL."""
-        run = _OpenRun(agent, capabilities)
+    async def hold_run(
+        self, opener: Connection, id: str, agent: str, capabilities: Capabilities, *, may_reopen: bool
+    ) -> None:
+        """A run is served as long as its opener's connection, which the kernel closes even after SIGKILL."""
+        run = self._runs[id] = _OpenRun(agent, capabilities, opener, may_reopen)
         try:
-            with self._tokens.issued(run) as token, self._bridge_file(token) as path:
-                await connection.reply({"bridge_file": path})
-                while await connection.wait_for_line():
-                    await connection.reply({"loaded": run.is_loaded})
+            await opener.reply({"may_reopen": may_reopen})
+            await opener.wait_closed()
         finally:
-            for relay in run.relays:
-                relay.cancel()
+            del self._runs[id]
+            run.drop_relays()
 
-    async def attach(self, connection: Connection, token: object) -> None:
-        run = self._tokens.holder_of(token)
-        if run is None:
-            raise BridgeError(
-                "bad_token", "The token belongs to no run. Start the agent again with `orkas exec`."
-            )
-        with anyio.CancelScope() as relay:
-            run.relays.add(relay)
+    def close(self) -> None:
+        """Drop every relay. A run reopens only once this process is gone, and has cleared its files."""
+        for run in self._runs.values():
+            run.drop_relays()
+            if run.may_reopen:
+                run.opener.stay_open_until_exit()
+
+    async def attach(self, connection: Connection, id: str) -> None:
+        if (run := self._runs.get(id)) is None:
+            raise BridgeError("unknown_run", f"The service has no run {id}.")
+        with anyio.CancelScope() as scope:
+            run.relays[connection] = scope
             try:
                 await connection.reply({})
                 await self._serve(connection, run)
             finally:
-                run.relays.remove(relay)
+                del run.relays[connection]
 
     async def _serve(self, connection: Connection, run: _OpenRun) -> None:
-        def hear_listing() -> None:
-            run.is_loaded = True
-
         calls = Calls(run.capabilities)
         server = await anyio.to_thread.run_sync(
-            build_server, run.capabilities, calls, self._version, hear_listing
+            build_server, run.capabilities, calls, self._version, run.hear_listing
         )
         async with anyio.create_task_group() as tasks:
             incoming = Shortcut(connection, calls, server.server_info_stamp, tasks)
             await server.run(incoming, connection.outgoing, server.create_initialization_options())
             tasks.cancel_scope.cancel()
-
-    @contextmanager
-    def _bridge_file(self, token: str) -> Iterator[str]:
-        descriptor, path = tempfile.mkstemp(dir=self._socket.parent, prefix="run-", suffix=".json")
-        try:
-            with os.fdopen(descriptor, "w") as file:
-                json.dump({"format": FILE_FORMAT, "socket": str(self._socket), "token": token}, file)
-            yield path
-        finally:
-            Path(path).unlink(missing_ok=True)

@@ -16,15 +16,10 @@ def greet(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[s
     connection = socket.socket(socket.AF_UNIX)
     try:
         connection.settimeout(REPLY_SECONDS)
-        _connect(connection, path)
+        connect_to_own(connection, path)
         connection.sendall(json.dumps(hello).encode() + b"\n")
         with connection.makefile("rb") as replies:
-            line = replies.readline()
-        if not line.endswith(b"\n"):
-            raise ConnectionResetError("the service closed the connection")
-        reply = json.loads(line)
-        if "error" in reply:
-            raise BridgeError(reply["error"]["code"], reply["error"]["message"])
+            reply = parse_reply(replies.readline())
     except BaseException:
         connection.close()
         raise
@@ -32,7 +27,16 @@ def greet(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[s
     return connection, reply
 
 
-def _connect(connection: socket.socket, path: str) -> None:
+def parse_reply(line: bytes) -> dict[str, Any]:
+    if not line.endswith(b"\n"):
+        raise ConnectionResetError("the service closed the connection")
+    reply: dict[str, Any] = json.loads(line)
+    if "error" in reply:
+        raise BridgeError(reply["error"]["code"], reply["error"]["message"])
+    return reply
+
+
+def connect_to_own(connection: socket.socket, path: str) -> None:
     try:
         # After a reboot, another user could have taken a path under /tmp.
         if os.stat(os.path.dirname(path)).st_uid != os.getuid():

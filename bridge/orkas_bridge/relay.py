@@ -1,51 +1,171 @@
-"""What an agent starts. It sends one handshake and then copies bytes. Standard library only."""
+"""What an agent starts. It passes messages on, and outlives the service. Standard library only."""
 
 import json
-import os
 import socket
 import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import BinaryIO
 
+from orkas_bridge.envelope import (
+    EDGE_BYTES,
+    MAX_MESSAGE,
+    TOO_LONG,
+    RequestId,
+    read_edges,
+    read_envelope,
+)
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.handshake import greet
+from orkas_bridge.session import SessionState
 
 PROGRAM = "orkas-bridge"
 FILE_VARIABLE = "ORKAS_BRIDGE_FILE"
-FILE_FORMAT = 1
 
-_CHUNK = 1 << 16
+_READ_BYTES = 1 << 16
+_INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
+_INITIALIZED = b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n'
+_OUTCOME_UNKNOWN = (
+    "The orkas service stopped before it answered, so the outcome of this call is unknown: it may have run "
+    "in full, in part or not at all. Check before you repeat it. The next call starts the service again."
+)
 
-
-def relay(bridge_file: str) -> None:
-    """Join stdin and stdout to the run that `bridge_file` names, until either side is done."""
-    input_ended = threading.Event()
-    with _attach(bridge_file) as connection:
-        threading.Thread(target=_send_input, args=(connection, input_ended), daemon=True).start()
-        with open(1, "wb", closefd=False) as output, suppress(ConnectionError):
-            while data := connection.recv(_CHUNK):
-                output.write(data)
-                output.flush()
-    if not input_ended.is_set():
-        raise BridgeError("run_ended", "The run has ended, or the service was stopped. Reconnect the agent.")
+Connect = Callable[[], socket.socket]
+"""Gives a new connection to the run, and starts the service if need be. It raises `BridgeError`."""
 
 
-def _attach(bridge_file: str) -> socket.socket:
-    try:
-        with open(bridge_file, "rb") as file:
-            ticket = json.load(file)
-        if ticket["format"] != FILE_FORMAT:
-            raise BridgeError("newer_format", f"{bridge_file} is from a newer orkas-host than this bridge.")
-        return greet(ticket["socket"], {"token": ticket["token"]})[0]
-    except (FileNotFoundError, ConnectionError) as error:
-        message = f"The run in {FILE_VARIABLE} has ended. Start the agent again with `orkas exec`."
-        raise BridgeError("run_ended", message) from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise BridgeError("bad_bridge_file", f"{bridge_file} is not a file from `orkas exec`.") from error
+def relay(connect: Connect) -> None:
+    """Join stdin and stdout to a run, until stdin ends."""
+    with open(0, "rb", _READ_BYTES, closefd=False) as source, open(1, "wb", closefd=False) as output:
+        _Relay(connect, output).serve(source)
 
 
-def _send_input(connection: socket.socket, ended: threading.Event) -> None:
+class _Relay:
+    """The main thread reads from the agent, and one thread for each connection reads from the service."""
+
+    def __init__(self, connect: Connect, output: BinaryIO) -> None:
+        self._connect = connect
+        self._output = output
+        self._sending = threading.Lock()
+        self._writing = threading.Lock()
+        self._session = SessionState()
+        self._open()
+
+    def serve(self, source: BinaryIO) -> None:
+        while line := source.readline(MAX_MESSAGE + 1):
+            if line.endswith(b"\n"):
+                if not self._send(line):
+                    self._handle_unsent(line)
+            elif len(line) > MAX_MESSAGE:
+                edges = line[:EDGE_BYTES] + _skip_line(source, line[-EDGE_BYTES:])
+                self._reply(read_edges(edges).id, _error(_INVALID_REQUEST, TOO_LONG))
+        self._session.take_unanswered()  # The agent has left, and the service cancels its calls.
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
+        self._reader.join()
+
+    def _send(self, line: bytes) -> bool:
+        """Return False if the service has not got the whole line, and so cannot have acted on it."""
+        with self._sending:
+            self._session.record(line)
+            try:
+                self._connection.sendall(line)
+            except OSError:
+                self._session.update()
+                self._session.forget(read_envelope(line).id)
+                return False
+            self._session.update()
+        return True
+
+    def _handle_unsent(self, line: bytes) -> None:
+        """Only a request that needs the service starts it, so one that was stopped stays stopped."""
+        id, method, *_ = read_envelope(line)
+        if id is None or method is None:
+            return
+        self._reader.join()
+        if method == "ping":
+            self._reply(id, {"result": {}})
+            return
+        if method == "initialize":
+            self._session.handshake = None
+        try:
+            self._open()
+            if not self._send(line):
+                raise _stopped_again()
+        except (BridgeError, OSError) as error:
+            self._fail(id, method, f"This call was not made. {error}")
+
+    def _open(self) -> None:
+        connection = self._connect()
+        replies = _whole_lines(connection)
+        if (handshake := self._session.handshake) and not _repeat_handshake(handshake, connection, replies):
+            connection.close()
+            raise _stopped_again()
+        self._connection = connection
+        self._reader = threading.Thread(target=self._receive, args=(connection, replies), daemon=True)
+        self._reader.start()
+
+    def _receive(self, connection: socket.socket, replies: Iterator[bytearray]) -> None:
+        for line in replies:
+            self._session.record(line)
+            self._write(line)
+            self._session.update()
+        with self._sending:
+            connection.close()
+            unanswered = self._session.take_unanswered()
+        for id, method in unanswered.items():
+            self._fail(id, method, _OUTCOME_UNKNOWN)
+
+    def _fail(self, id: RequestId, method: str, message: str) -> None:
+        """A tool call fails with a result, which every agent shows to its model."""
+        if method != "tools/call":
+            self._reply(id, _error(_INTERNAL_ERROR, message))
+            return
+        result = {"content": [{"type": "text", "text": message}], "isError": True}
+        if self._session.handshake is None:  # The stateless protocol requires this field.
+            result["resultType"] = "complete"
+        self._reply(id, {"result": result})
+
+    def _reply(self, id: RequestId | None, fields: Mapping[str, object]) -> None:
+        self._write(json.dumps({"jsonrpc": "2.0", "id": id, **fields}).encode() + b"\n")
+
+    def _write(self, line: bytes | bytearray) -> None:
+        with self._writing, suppress(BrokenPipeError):  # The agent has gone, and stdin is about to end.
+            self._output.write(line)
+            self._output.flush()
+
+
+def _whole_lines(connection: socket.socket) -> Iterator[bytearray]:
+    """Half a reply is dropped, since an agent may give up on a server whose output does not parse."""
+    line = bytearray()
     with suppress(OSError):
-        while data := os.read(0, _CHUNK):
-            connection.sendall(data)
-        ended.set()
-        connection.shutdown(socket.SHUT_WR)
+        while data := connection.recv(_READ_BYTES):
+            start = 0
+            while end := data.find(b"\n", start) + 1:
+                line += data[start:end]
+                yield line  # Not a copy, which would take a tenth of a large reply's time.
+                line, start = bytearray(), end
+            line += data[start:]
+
+
+def _repeat_handshake(handshake: bytes, connection: socket.socket, replies: Iterator[bytearray]) -> bool:
+    with suppress(OSError, StopIteration):
+        connection.sendall(handshake)
+        next(replies)  # The agent has had its answer.
+        connection.sendall(_INITIALIZED)
+        return True
+    return False
+
+
+def _skip_line(source: BinaryIO, tail: bytes) -> bytes:
+    """Read past the rest of a line, and return its last bytes."""
+    while not tail.endswith(b"\n") and (more := source.readline(_READ_BYTES)):
+        tail = (tail + more)[-EDGE_BYTES:]
+    return tail
+
+
+def _error(code: int, message: str) -> Mapping[str, object]:
+    return {"error": {"code": code, "message": message}}
+
+
+def _stopped_again() -> BridgeError:
+    return BridgeError("service_stopped", "The orkas service stopped again as soon as it had started.")

@@ -12,6 +12,7 @@ from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.app import bridging, client
 from orkas_host.app.doorman import Doorman
 from orkas_host.app.granting import attachments
+from orkas_host.app.run_socket import serving_bridges
 from orkas_host.base.atomic import staged
 from orkas_host.base.door import FORWARDED, door_of, require_callers_own
 from orkas_host.base.folders import Folders, private
@@ -121,19 +122,21 @@ class AgentRun:
             self._opened = enter(
                 client.open_run(folders, outer.agent if outer else order.agent, order.workspace, attached)
             )
-            bridge_file, own = self._opened.bridge_file, private((work := enter(staged(folders))) / "own")
-            self._hide(self._opened, own, work / "door.json")
+            work = enter(staged(folders))
+            bridge_file, own = str(work / "bridge.json"), private(work / "own")
+            socket = enter(serving_bridges(Path(bridge_file), self._opened.connect))
+            self._hide(bridge_file, socket, own, work / "door.json")
         bridge = bridging.for_one_run(folders, bridge_file)
         (config := own / "mcp.json").write_text(json.dumps({"mcpServers": {SERVER: bridge.entry}}, indent=2))
         self._environment |= {FILE_VARIABLE: bridge_file, CONFIG_VARIABLE: str(config)}
         self._injection = enter(order.kind.injected(bridge, os.environ, own)) if order.kind else Injection()
 
-    def _hide(self, run: client.OpenedRun, own: Path, door: Path) -> None:
+    def _hide(self, bridge_file: str, socket: Path, own: Path, door: Path) -> None:
         if not HIDE_STATE.read(self._folders):
             return
-        environment = os.environ | {FILE_VARIABLE: run.bridge_file, FORWARDED: "1"}
-        doorman = Doorman(door, run.bridge_file, self._order.agent, environment)
-        hiding = hiding_for(self._folders, run.bridge_file, run.socket, own, door)
+        environment = os.environ | {FILE_VARIABLE: bridge_file, FORWARDED: "1"}
+        doorman = Doorman(door, bridge_file, self._order.agent, environment)
+        hiding = hiding_for(self._folders, bridge_file, socket, own, door)
         if reason := why_not(hiding):
             advice = f"To silence this: orkas config {HIDE_STATE.key} false"
             self._warn(f"orkas-host's folders are not hidden from {self._order.agent}: {reason}. {advice}")

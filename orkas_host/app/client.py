@@ -3,35 +3,93 @@
 import json
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import REPLY_SECONDS, greet
 from orkas_host.app.address import Address, announced, this_build
 from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError
+from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.safety.run_locks import holding_run_lock, new_run_id
 
 Fields = Mapping[str, Any]
-Link = tuple[socket.socket, dict[str, Any]]
+
+
+class Link(NamedTuple):
+    connection: socket.socket
+    reply: dict[str, Any]
+    address: Address
 
 
 class OpenedRun:
-    def __init__(self, connection: socket.socket, bridge_file: str) -> None:
-        self.bridge_file = bridge_file
-        self.socket: str = connection.getpeername()
-        self._connection = connection
+    """This process holds the run, and opens it in another service when the first has gone."""
+
+    def __init__(self, folders: Folders, request: Fields) -> None:
+        self._folders = folders
+        self._request = request
+        self._real_paths = {
+            path: os.path.realpath(path) for path in (request["workspace"], *request["attachments"])
+        }
+        self._lock = threading.Lock()
+        self._is_loaded = False
+        self._link = _ask_or_start(folders, request)
+        self._may_reopen: bool = self._link.reply["may_reopen"]
+
+    def connect(self) -> socket.socket:
+        """Return a new connection on which the service speaks MCP for this run."""
+        try:
+            with self._lock:
+                return self._attach() or self._reopen()
+        except (OrkasError, OSError) as error:
+            raise BridgeError(code_of(error), describe(error)) from error
 
     def has_been_loaded(self) -> bool:
         """Whether an agent has asked this run's bridge for its tools."""
+        with self._lock:
+            self._read_notice()
+            return self._is_loaded
+
+    def close(self) -> None:
+        with self._lock:
+            self._may_reopen = False
+            _hang_up(self._link.connection)
+
+    def _attach(self) -> socket.socket | None:
+        with suppress(BridgeError):  # A service that is stopping has dropped its runs.
+            if link := _ask(self._link.address, {"do": "attach", "run": self._request["run"]}):
+                return link.connection
+        return None
+
+    def _reopen(self) -> socket.socket:
+        if not self._may_reopen:
+            raise OrkasError("run_ended", "The run has ended.")
+        self._require_same_paths()
+        self._read_notice()
+        _hang_up(self._link.connection)
+        self._link = _ask_or_start(self._folders, self._request)
+        note(self._folders, "client", f"opened run {self._request['run']} again, since its service had gone")
+        if connection := self._attach():
+            return connection
+        raise OrkasError("service_stopped", "The service stopped again as soon as it had started.")
+
+    def _require_same_paths(self) -> None:
+        """A new service resolves them anew, and a link that a script has planted must not widen the run."""
+        for path, real in self._real_paths.items():
+            if os.path.realpath(path) != real:
+                message = f"{path} leads elsewhere than when this run began. Start the agent again."
+                raise OrkasError("path_changed", message)
+
+    def _read_notice(self) -> None:
+        """The only line that the service sends to a run's opener says that the tools were listed."""
         with suppress(OSError):
-            self._connection.settimeout(REPLY_SECONDS)
-            self._connection.sendall(b"\n")
-            return self._connection.recv(64) != b'{"loaded": false}\n'
-        return True  # The service has gone, so nothing is known.
+            if self._link.connection.recv(64, socket.MSG_DONTWAIT):
+                self._is_loaded = True
 
 
 @contextmanager
@@ -42,13 +100,11 @@ def open_run(
 
     The agent is whatever this process starts or, if it `is_bridge`, whatever has started it.
     """
-    request = {"do": "open_run", **_run(agent, workspace, attachments), "is_bridge": is_bridge}
-    connection, reply = _ask_or_start(folders, request)
-    note(folders, "client", f"opened a run of {agent} in {workspace}")
-    try:
-        yield OpenedRun(connection, reply["bridge_file"])
-    finally:
-        _hang_up(connection)
+    id = new_run_id()
+    request = {"do": "open_run", "run": id, **_run(agent, workspace, attachments), "is_bridge": is_bridge}
+    with holding_run_lock(folders, id), closing(OpenedRun(folders, request)) as run:
+        note(folders, "client", f"opened a run of {agent} in {workspace}")
+        yield run
 
 
 def run_errand(
@@ -60,9 +116,9 @@ def run_errand(
     attachments: Sequence[str] = (),
 ) -> Fields:
     """Have the service do something. It gives up if this process goes away, or `hear` raises."""
-    connection, _ = _ask_or_start(
+    connection = _ask_or_start(
         folders, {"do": "errand", **_run(caller, workspace, attachments), "errand": errand}
-    )
+    ).connection
     with connection, connection.makefile("rb") as lines, suppress(ConnectionError):
         connection.sendall(b"\n")  # Nothing may follow the handshake's reply until that has been read.
         for line in lines:
@@ -80,25 +136,25 @@ def run_errand(
 
 def start(folders: Folders) -> None:
     """Unless it is running."""
-    _ask_or_start(folders, {"do": "status"})[0].close()
+    _ask_or_start(folders, {"do": "status"}).connection.close()
 
 
 def unlock(folders: Folders, passphrase: str) -> None:
-    _ask_or_start(folders, {"do": "unlock", "passphrase": passphrase})[0].close()
+    _ask_or_start(folders, {"do": "unlock", "passphrase": passphrase}).connection.close()
 
 
 def status(folders: Folders) -> dict[str, Any] | None:
     link = _ask(announced(folders), {"do": "status"})
     if link:
-        link[0].close()
-    return link[1] if link else None
+        link.connection.close()
+    return link.reply if link else None
 
 
 def stop(folders: Folders) -> bool:
-    """End the service and its runs. False if none was running."""
+    """End the service and the calls in flight. False if none was running."""
     link = _ask(announced(folders), {"do": "stop"})
     if link:
-        _hang_up(link[0])
+        _hang_up(link.connection)
     return link is not None
 
 
@@ -142,7 +198,7 @@ def _ask(address: Address | None, request: Mapping[str, object]) -> Link | None:
     if address is None:
         return None
     try:
-        return greet(address.socket, {"key": address.key, **request})
+        return Link(*greet(address.socket, {"key": address.key, **request}), address)
     except ConnectionError:
         return None
     except TimeoutError as error:
@@ -155,4 +211,5 @@ def _hang_up(connection: socket.socket) -> None:
     with connection, suppress(OSError):
         connection.settimeout(REPLY_SECONDS)
         connection.shutdown(socket.SHUT_WR)
-        connection.recv(1)
+        while connection.recv(64):
+            pass

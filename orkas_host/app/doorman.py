@@ -3,13 +3,13 @@
 import json
 import os
 import socket
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from orkas_bridge.tokens import is_secret, new_secret
+from orkas_host.app.listening import accepting
 from orkas_host.base.door import FORMAT, Door
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.paths import is_within
@@ -33,17 +33,8 @@ class Doorman:
     def serving(self, hiding: Hiding) -> Iterator[None]:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(f"\0{self._door.address}")
-            listener.listen()
-            threading.Thread(target=self._accept, args=(listener, hiding), daemon=True).start()
-            try:
+            with accepting(listener, lambda connection: self._serve(connection, hiding)):
                 yield
-            finally:
-                listener.shutdown(socket.SHUT_RDWR)
-
-    def _accept(self, listener: socket.socket, hiding: Hiding) -> None:
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=self._serve, args=(listener.accept()[0], hiding), daemon=True).start()
 
     def _serve(self, connection: socket.socket, hiding: Hiding) -> None:
         with connection, ExitStack() as stack, suppress(OSError, ValueError, LookupError, TypeError):

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ class Service:
     def __init__(self, host: Host, socket: Path) -> None:
         self._host = host
         self._address = Address(str(socket), new_secret(), os.getpid(), this_build())
-        self._endpoint = Endpoint(socket, __version__)
+        self._endpoint = Endpoint(__version__)
         self._idle_seconds = IDLE_SECONDS.read(host.folders)
         self._leave_at = time.monotonic() + max(self._idle_seconds, FIRST_CLIENT_SECONDS)
         self._clients = 0
@@ -68,6 +69,7 @@ class Service:
                 with anyio.move_on_after(CHECK_SECONDS):
                     await self._stopping.wait()
             listener.close()
+            self._endpoint.close()
             tasks.cancel_scope.cancel()
 
     def _is_unneeded(self) -> bool:
@@ -98,20 +100,20 @@ class Service:
     async def _answer(self, connection: Connection) -> None:
         try:
             hello = await connection.hello()
-            if "token" in hello:
-                await self._endpoint.attach(connection, hello["token"])
-            elif is_secret(hello.get("key"), self._address.key):
-                await self._obey(connection, hello)
-            else:
+            if not is_secret(hello.get("key"), self._address.key):
                 raise BridgeError("bad_key", "The service does not know this client.")
+            await self._obey(connection, hello)
         except (BridgeError, OrkasError) as error:
             await connection.reply({"error": {"code": error.code, "message": masked(str(error))}})
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
         match request:
-            case {"do": "open_run", "pid": int(), "is_bridge": bool(), "attachments": list()}:
+            case {"do": "open_run", "run": str(id), "pid": int(), "is_bridge": bool(), "attachments": list()}:
                 pid = agent_behind(request["pid"]) if request["is_bridge"] else request["pid"]
-                await self._hold_run(connection, _run_in(request, agent_name(request["agent"]), pid))
+                run = _run_in(request, agent_name(request["agent"]), pid)
+                await self._hold_run(connection, replace(run, id=id, is_locked_by_client=True))
+            case {"do": "attach", "run": str(id)}:
+                await self._endpoint.attach(connection, id)
             case {"do": "errand", "errand": dict(errand)}:
                 await self._run_errand(connection, _run_in(request, request["agent"], None), errand)
             case {"do": "unlock", "passphrase": str(passphrase)}:
@@ -135,9 +137,12 @@ class Service:
                 )
 
     async def _hold_run(self, connection: Connection, run: Run) -> None:
+        # A member's turn ends with this service, and another would serve its run without the turn's guards.
+        may_reopen = self._host.seats.of(run.pid) is None
         with self._host.open_run(run) as pipeline:
             log.info("Run %s of %s has opened", run.id, run.agent)
-            await self._endpoint.hold_run(connection, run.agent, Bridged(self._host, run, pipeline))
+            bridged = Bridged(self._host, run, pipeline)
+            await self._endpoint.hold_run(connection, run.id, run.agent, bridged, may_reopen=may_reopen)
         log.info("Run %s has ended", run.id)
 
     async def _run_errand(self, connection: Connection, run: Run, errand: Mapping[str, Any]) -> None:

@@ -1,10 +1,10 @@
-"""Where one instance of the service keeps its socket and bridge files."""
+"""Where one instance of the service, or of `orkas exec`, keeps its socket."""
 
 import logging
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from orkas_bridge.errors import BridgeError
@@ -20,17 +20,22 @@ _SOCKET = "socket"
 log = logging.getLogger("orkas_host.service")
 
 
-@contextmanager
-def instance_socket(folders: Folders) -> Iterator[Path]:
+def instance_socket(folders: Folders) -> AbstractContextManager[Path]:
     _clear_dead_instance(announced(folders))
-    is_too_deep = len(bytes(folders.service / f"{_INSTANCE}12345678" / _SOCKET)) > MAX_SOCKET_PATH
-    parent = "/tmp" if is_too_deep else private(folders.service)
+    return temporary_socket(folders.service)
+
+
+@contextmanager
+def temporary_socket(preferred: Path) -> Iterator[Path]:
+    """Lend a path in a private folder, which is under `preferred` unless that would make it too long."""
+    is_too_deep = len(bytes(preferred / f"{_INSTANCE}12345678" / _SOCKET)) > MAX_SOCKET_PATH
+    parent = "/tmp" if is_too_deep else private(preferred)
     with tempfile.TemporaryDirectory(prefix=_INSTANCE, dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder, _SOCKET)
 
 
 def _clear_dead_instance(address: Address | None) -> None:
-    """A service that was killed has left its socket and bridge files."""
+    """A service that was killed has left its socket."""
     if address is None or not (socket := Path(address.socket)).is_socket():
         return
     try:

@@ -3,8 +3,10 @@
 import argparse
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
+from orkas_bridge.bridge_file import join_run
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE, relay
 from orkas_host import __version__
@@ -30,12 +32,12 @@ def main() -> None:
         print("This is an MCP server, for an agent to start. Ctrl-C ends it.", file=sys.stderr)
     try:
         if bridge_file := os.environ.get(FILE_VARIABLE):
-            relay(bridge_file)
+            relay(partial(join_run, bridge_file))
         elif door := door_of(Folders.of_user()):  # Under `orkas exec`, from an agent that drops variables.
-            relay(door.bridge_file)
+            relay(partial(join_run, door.bridge_file))
         elif arguments.agent:
             with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as run:
-                relay(run.bridge_file)
+                relay(run.connect)
         else:
             parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")
     except (BridgeError, OrkasError, OSError) as error:

@@ -42,7 +42,7 @@ def status() -> Report:
 @service.command()
 @reports
 def stop() -> Report:
-    """Stop the service. Agents lose their bridge, and their scripts are ended.
+    """Stop the service, and end its scripts and servers. An agent's next call starts it again.
 
     \b
     Example: orkas service stop

@@ -12,10 +12,10 @@ from orkas_host.safety.confinement.cell import Hiding
 from orkas_host.safety.spawn import try_hiding
 
 
-def hiding_for(folders: Folders, bridge_file: str, socket: str, own: Path, door: Path) -> Hiding:
+def hiding_for(folders: Folders, bridge_file: str, socket: Path, own: Path, door: Path) -> Hiding:
     """It sees what is installed, the custom skills that it may write, its own run's files, and the door."""
     installed = (folders.packages, folders.environments, folders.bin, folders.secret_hooks)
-    hidden = _real(map(private, (*folders, folders.keys, Path(socket).parent)))
+    hidden = _real(map(private, (*folders, folders.keys, socket.parent)))
     shown = [
         *((path, path, False) for path in _real([*map(private, installed), bridge_file, socket])),
         *((path, path, True) for path in _real([private(folders.custom_skills), own])),

@@ -1,18 +1,18 @@
 """Runs, and the files by which any process can tell which of them are open."""
 
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.locks import is_locked, locked
+from orkas_host.base.locks import is_locked
 from orkas_host.base.names import is_name
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.safety.inherited import Inherited
+from orkas_host.safety.run_locks import forget_run, holding_run_lock, new_run_id, record_of
 
 FORMAT = 1
 USER = "user"
@@ -37,7 +37,7 @@ class Run:
     """Absolute paths, which its scripts may read. Each means what it does when the run starts."""
     pid: int | None = None
     """The agent's process. Whatever descends from it acts for the agent."""
-    id: str = field(default_factory=lambda: os.urandom(4).hex())
+    id: str = field(default_factory=new_run_id)
     conversation: str | None = None
     actor: str = ""
     """Who it is in that conversation, unless it is the conversation's own agent."""
@@ -47,6 +47,8 @@ class Run:
     """For one in a worktree: the repo's own, which it may read."""
     inherited: Inherited | None = None
     """The caller's nice value and resource limits, if it is not this process."""
+    is_locked_by_client: bool = False
+    """The bridge or `orkas exec` holds its lock, so that it stays open while no service runs."""
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -88,14 +90,9 @@ def any_agent_name(text: str) -> str:
 
 @contextmanager
 def holding_open(folders: Folders, run: Run) -> Iterator[None]:
-    """A run is open while its lock is held, so it ends even with a host that is killed."""
-    record, lock = (folders.runs / f"{run.id}{suffix}" for suffix in (".json", ".lock"))
-    with locked(lock):
-        try:
-            write_stored(record, FORMAT, {"id": run.id, "agent": run.agent, "pid": run.pid})
-            yield
-        finally:
-            _forget(record)
+    with nullcontext() if run.is_locked_by_client else holding_run_lock(folders, run.id):
+        write_stored(record_of(folders, run.id), FORMAT, {"id": run.id, "agent": run.agent, "pid": run.pid})
+        yield
 
 
 def open_runs(folders: Folders) -> list[OpenRun]:
@@ -105,14 +102,8 @@ def open_runs(folders: Folders) -> list[OpenRun]:
             if is_locked(record.with_suffix(".lock")):
                 found.append(read_stored(record, FORMAT, _parse))
             else:
-                _forget(record)
+                forget_run(record)
     return found
-
-
-def _forget(record: Path) -> None:
-    with suppress(OSError):
-        record.unlink(missing_ok=True)
-        record.with_suffix(".lock").unlink()
 
 
 def _parse(fields: dict[str, Any]) -> OpenRun:

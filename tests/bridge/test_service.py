@@ -1,13 +1,12 @@
-import hmac
 import json
 import os
 import shutil
 import signal
 import socket
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
-from unittest import mock
 
 import anyio
 import psutil
@@ -15,47 +14,12 @@ import pytest
 
 import orkas_host
 from orkas_bridge import calls
-from orkas_bridge.errors import BridgeError
-from orkas_bridge.handshake import greet
-from orkas_bridge.tokens import Tokens
 from orkas_host.app.address import announced
+from orkas_host.safety.runs import open_runs
 from support.agent import HELLO
+from support.bridges import ask, connected, exec_run, kill_service, send, status
 from support.machine import call, is_alive, wait_until
 from support.repos import FAMILY, skill
-
-
-def send(relay, method, params, id=1):
-    print(
-        json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params}),
-        file=relay.stdin,
-        flush=True,
-    )
-
-
-def ask(relay, method, params):
-    send(relay, method, params)
-    return json.loads(relay.stdout.readline())
-
-
-@contextmanager
-def connected(machine, *arguments):
-    with machine.start("orkas-bridge", *arguments) as relay:
-        assert ask(relay, "initialize", HELLO)["result"]["serverInfo"]["name"] == "orkas"
-        print('{"jsonrpc": "2.0", "method": "notifications/initialized"}', file=relay.stdin, flush=True)
-        yield relay
-
-
-@contextmanager
-def exec_run(machine):
-    """A run that lasts until its command reads a line."""
-    with machine.start(
-        "orkas", "exec", "--agent", "writer", "--", "sh", "-c", "echo $ORKAS_BRIDGE_FILE; read x"
-    ) as run:
-        yield run, Path(run.stdout.readline().strip())
-
-
-def status(machine):
-    return machine.json("service", "status")
 
 
 def test_exec_passes_on_streams_status_and_environment(machine):
@@ -89,6 +53,7 @@ def test_secrets_are_private_and_no_port_is_open(machine):
             bridge_file,
             bridge_file.parent,
             Path(ticket["socket"]),
+            Path(announced(machine.folders).socket),
             machine.folders.service / "address.json",
         ):
             assert path.stat().st_mode & 0o077 == 0
@@ -98,17 +63,17 @@ def test_secrets_are_private_and_no_port_is_open(machine):
 @pytest.mark.parametrize("ending", ["exit", "kill"])
 def test_a_token_dies_with_its_run(machine, ending):
     with exec_run(machine) as (run, bridge_file):
-        ticket = json.loads(bridge_file.read_text())
         machine.env["ORKAS_BRIDGE_FILE"] = str(shutil.copy(bridge_file, machine.root))
         with connected(machine) as relay:
             print("", file=run.stdin, flush=True) if ending == "exit" else run.kill()
             run.wait()
-            assert (relay.wait(), relay.stdout.read()) == (1, "")
+            wait_until(lambda: status(machine)["runs"] == [])
+            assert "has ended" in ask(relay, "tools/list", {})["error"]["message"]
+            machine.orkas("service", "stop")
+            assert "has ended" in ask(relay, "tools/list", {})["error"]["message"]
 
-    assert not bridge_file.exists()
-    with pytest.raises(BridgeError, match="belongs to no run"):
-        greet(ticket["socket"], {"token": ticket["token"]})
     assert machine.run("orkas-bridge", "--agent", "fallback", status=1).stdout == ""
+    assert (status(machine)["running"], open_runs(machine.folders)) == (False, [])
 
 
 def test_a_wrong_token_or_key_gets_nothing(machine):
@@ -121,9 +86,11 @@ def test_a_wrong_token_or_key_gets_nothing(machine):
             {"key": ticket["token"], "do": "stop"},
             {"token": announced(machine.folders).key},
         ]
-        for line in (*map(json.dumps, hellos), request, "[]", "{"):
+        hellos += [{"do": "attach", "run": open_runs(machine.folders)[0].id}]
+        addresses = (ticket["socket"], announced(machine.folders).socket)
+        for address, line in product(addresses, (*map(json.dumps, hellos), request, "[]", "{")):
             with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(ticket["socket"])
+                connection.connect(address)
                 connection.sendall(f"{line}\n{request}\n".encode())
                 with connection.makefile() as replies:
                     assert [list(json.loads(reply)) for reply in replies] == [["error"]]
@@ -142,19 +109,17 @@ def test_no_script_outlives_its_relay_or_the_service(machine, victim):
             assert not any(map(is_alive, pids))
         else:
             os.kill(relay.pid if victim == "relay" else status(machine)["pid"], signal.SIGKILL)
-        assert relay.wait() != 0
-    wait_until(lambda: not any(map(is_alive, pids)))
+        wait_until(lambda: not any(map(is_alive, pids)))
 
 
 def test_a_killed_service_is_replaced_and_its_files_cleared(machine):
-    with exec_run(machine) as (_, bridge_file):
-        first = status(machine)["pid"]
-        os.kill(first, signal.SIGKILL)
-        wait_until(lambda: not is_alive(first))
+    with exec_run(machine):
+        first = announced(machine.folders)
+        kill_service(machine)
     assert status(machine)["running"] is False
     with connected(machine, "--agent", "a"):
-        assert status(machine)["pid"] != first
-    assert not bridge_file.parent.exists()
+        assert status(machine)["pid"] != first.pid
+    assert not Path(first.socket).parent.exists()
 
 
 def test_ten_racing_clients_start_one_service(machine):
@@ -263,14 +228,3 @@ def test_a_script_gets_its_own_runs_umask(machine):
                 relay, "tools/call", {"name": "run_skill", "arguments": {"skill": "a", "script": "mask.sh"}}
             )
             assert mask in reply["result"]["content"][0]["text"]
-
-
-def test_an_offered_token_is_compared_with_every_live_one_in_constant_time():
-    tokens = Tokens()
-    with (
-        tokens.issued("first") as first,
-        tokens.issued("second") as second,
-        mock.patch("hmac.compare_digest", wraps=hmac.compare_digest) as compare,
-    ):
-        assert tokens.holder_of(first) == "first"
-    assert compare.call_args_list == [mock.call(first, first), mock.call(first, second)]
