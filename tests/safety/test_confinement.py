@@ -6,7 +6,7 @@ import select
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,7 @@ import pytest
 import orkas_host
 from orkas_host.app.address import announced
 from support.attempts import SKILL, check, create, read, succeeded, write
+from support.bridges import exec_run
 from support.machine import call, is_alive, read_until, wait_until
 from support.repos import FAMILY, Executable, Link, skill, write_files
 
@@ -124,11 +125,12 @@ def test_other_programs_sockets_are_closed(confined, listen, options):
 async def test_the_service_is_out_of_reach(confined):
     confined.add_custom(SKILL)
     confined.orkas("grants", "add", "--agent", "tester", "--network", "try")
-    async with confined.bridge() as agent:
+    async with confined.bridge() as agent, AsyncExitStack() as stack:
         address = announced(confined.folders)
-        [ticket] = Path(address.socket).parent.glob("run-*.json")
+        _, ticket = stack.enter_context(exec_run(confined))
         attempts = [
             f"connect(socket.AF_UNIX, {address.socket!r})",
+            f"connect(socket.AF_UNIX, {json.loads(ticket.read_text())['socket']!r})",
             f"os.kill({address.pid}, 0)",
             *map(read, [ticket, confined.folders.service / "address.json", f"/proc/{address.pid}/environ"]),
         ]
