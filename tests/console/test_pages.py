@@ -95,15 +95,12 @@ def test_requests_are_answered_by_keyboard_and_a_key_meant_for_one_does_not_answ
         for key in "jjkc":
             page.keyboard.press(key)
         expect(cards.first).to_be_focused()
-        page.clock.install()
-        page.clock.pause_at("2100-01-01")
         page.keyboard.press("d")
         assert "denied" in first.stdout.read()
         expect(cards).to_have_count(1)
-        page.keyboard.press("d")
-        page.clock.resume()
         expect(cards.get_by_role("button", name="Deny")).to_be_enabled()
-        page.keyboard.press("o")
+        for key in "djo":
+            page.keyboard.press(key)
         assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "echo"])
 
 
@@ -298,20 +295,85 @@ def test_unsaved_memory_outlasts_other_pages_and_gains_what_was_changed_meanwhil
     expect(page.get_by_text("not saved")).to_have_count(0)
 
 
-def test_a_key_meant_for_the_last_request_does_not_answer_the_one_before(machine, page):
+def middle_of(button):
+    expect(button).to_be_enabled()
+    box = button.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def stop_the_clock(page):
+    page.clock.install()
+    page.clock.pause_at("2100-01-01")
+
+
+def posts_of(page):
+    """A script's `fetch` is recorded at once, so this shows that an input has sent nothing."""
+    page.evaluate(
+        """() => {
+          const send = fetch;
+          window.posts = [];
+          window.fetch = (path, options) => (options?.method && posts.push(path), send(path, options));
+        }"""
+    )
+    return lambda: page.evaluate("posts")
+
+
+@pytest.mark.parametrize("way", ["key", "click"])
+def test_an_answer_to_a_withdrawn_request_does_not_reach_the_next_however_late(machine, page, way):
     add(machine, grant=False)
-    with bridged_call(machine, "wipe") as first, bridged_call(machine, "echo"):
-        cards = page.get_by_role("article")
-        expect(cards.last.filter(has_text="echo").get_by_role("button", name="Deny")).to_be_enabled()
-        cards.last.focus()
-        page.clock.install()
-        page.clock.pause_at("2100-01-01")
-        page.keyboard.press("o")
+    with bridged_call(machine, "echo") as first, bridged_call(machine, "wipe") as second:
+        cards, posts = page.get_by_role("article"), posts_of(page)
+        expect(cards).to_have_count(2)
+        page.mouse.move(*(place := middle_of(cards.first.get_by_role("button", name="Allow once"))))
+        page.keyboard.press("j")
+        first.kill()
         expect(cards).to_have_count(1)
-        expect(cards.get_by_role("button", name="Allow once")).to_be_disabled()
-        page.clock.resume()
-        press(page, "Deny")
-        assert "denied" in first.stdout.read()
+        assert middle_of(cards.get_by_role("button", name="Allow once")) == place
+
+        page.keyboard.press("a") if way == "key" else page.mouse.click(place[0] + 1, place[1])
+        assert posts() == []
+        page.mouse.click(*place)
+        if way == "click":
+            assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "wipe"])
+
+
+def test_a_request_that_has_just_come_takes_no_key(machine, page):
+    add(machine, grant=False)
+    stop_the_clock(page)
+    with bridged_call(machine, "wipe"):
+        posts = posts_of(page)
+        expect(page.get_by_role("article")).to_have_count(1)
+        for key in "ja":
+            page.keyboard.press(key)
+        assert posts() == []
+
+
+@pytest.mark.parametrize("second", ["of a slow double click", "at once"])
+def test_a_second_click_does_not_revoke_the_row_that_has_moved_up(machine, page, second):
+    for agent in ("a", "b"):
+        machine.orkas("grants", "add", "--agent", agent, "--folder", machine.workspace)
+    go(page, "Grants")
+    buttons, posts = page.get_by_role("button", name="Revoke"), posts_of(page)
+    place = middle_of(buttons.first)
+    if second == "at once":
+        stop_the_clock(page)
+    page.mouse.click(*place)
+    expect(buttons).to_have_count(1)
+    if second != "at once":
+        assert middle_of(buttons) == pytest.approx(place, abs=3)
+    page.mouse.down(click_count=(count := 1 if second == "at once" else 2))
+    page.mouse.up(click_count=count)
+    assert posts() == ["api/grants/revoke"]
+
+
+def test_a_double_click_does_not_undo_its_own_switch(machine, page):
+    go(page, "Memory")
+    posts = posts_of(page)
+    press(page, "Turn on")
+    expect(page.get_by_role("button", name="Turn off")).to_be_enabled()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert posts() == ["api/memory/switch"]
 
 
 def test_a_request_that_a_conversation_pushes_down_takes_no_answer_at_once(machine, page, provider):
@@ -322,8 +384,7 @@ def test_a_request_that_a_conversation_pushes_down_takes_no_answer_at_once(machi
     page.get_by_label("Message").fill("Tidy up")
     page.keyboard.press("Enter")
     expect(deny := page.get_by_role("button", name="Deny")).to_be_enabled()
-    page.clock.install()
-    page.clock.pause_at("2100-01-01")
+    stop_the_clock(page)
     page.get_by_label("Message").fill("@tutor Greet me")
     page.keyboard.press("Enter")
     shows(page, "Hello.")

@@ -1,6 +1,6 @@
 import { get, post, watch } from "./api.js";
 import { button, empty, field, fill, form, h, heading, link, markdown, problem, table, tag, time } from "./dom.js";
-import { aroundRequests, requestList } from "./requests.js";
+import { requestList } from "./requests.js";
 
 const TONES = { done: "good", failed: "bad", waiting: "warn", running: "link", interrupted: "warn" };
 const ITEMS = {
@@ -64,7 +64,7 @@ async function all() {
 
 function one({ path: [id], signal }) {
   const [top, items, running, failure] = [h("div.stack"), h("div.stack"), h("div"), h("div")];
-  const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true });
+  const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true, "data-urgent": true });
   const resume = button("Go on", () => post("conversations/send", { id, text: "" }), { hidden: true });
   const [text, sender] = composer(id, "Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
   const box = h("div.card.composer", { hidden: true }, sender);
@@ -83,7 +83,7 @@ function one({ path: [id], signal }) {
     resume.hidden = !["interrupted", "failed"].includes(news.status);
     if (isAtEnd && added.length) scrollTo(0, document.body.scrollHeight);
   };
-  watch("conversations/watch", { id }, (news) => aroundRequests(() => hear(news)), { signal });
+  watch("conversations/watch", { id }, hear, { signal });
   const requests = requestList((request) => request.conversation?.startsWith(id), signal);
   return [top, items, running, requests, failure, box];
 }

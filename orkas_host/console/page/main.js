@@ -2,6 +2,7 @@ import { audit, grants } from "./access.js";
 import { connectors } from "./connectors.js";
 import { conversations } from "./conversations.js";
 import { empty, fill, h, heading, link, problem } from "./dom.js";
+import { guardButtons } from "./input-guard.js";
 import { memory } from "./memory.js";
 import { packages } from "./packages.js";
 import { onRequests, requestList } from "./requests.js";
@@ -63,4 +64,5 @@ onRequests((news) => {
   document.title = `${waiting ? `(${waiting}) ` : ""}orkas console`;
 });
 addEventListener("hashchange", () => show().then(() => main.focus({ preventScroll: true }), scrollTo(0, 0)));
+guardButtons(main);
 show();

@@ -2,9 +2,8 @@
 
 import { post, watch } from "./api.js";
 import { button, fill, h, link, problem, tag, time } from "./dom.js";
+import { hasJustMoved } from "./input-guard.js";
 
-// After a card has appeared, moved or inherited the focus, so that a key or a click that was meant for another cannot answer it.
-const SETTLING_MS = 400;
 const LABELS = { o: "Allow once", r: "For this run", a: "Always", c: "Always, whole connector", d: "Deny" };
 
 const listeners = new Set();
@@ -22,43 +21,22 @@ export function onRequests(hear, signal) {
   if (latest) hear(latest);
 }
 
-/** A card that stays is left alone, so that it keeps the focus and what is selected in it. */
+/** A card that stays is left alone, so that it keeps the focus and what is selected in it. No other inherits the focus. */
 export function requestList(isMeant, signal, whenEmpty) {
   const list = h("div.stack");
   const state = h("div");
   const cards = new Map();
   onRequests((news) => {
     const pending = (news.pending ?? []).filter(isMeant);
-    const before = [...cards.values()];
-    const focused = before.findIndex((card) => card.contains(document.activeElement));
     for (const [id, card] of cards) {
       if (!pending.some((request) => request.id === id)) cards.delete(id) && card.remove();
     }
     for (const request of pending) {
       if (!cards.has(request.id)) cards.set(request.id, list.appendChild(cardOf(request)));
     }
-    const after = [...cards.values()];
-    after.filter((card, at) => card !== before[at]).forEach(unsettle);
-    const heir = focused >= 0 && !before[focused].isConnected && (after[focused] ?? after.at(-1));
-    if (heir) unsettle(heir), heir.focus();
     fill(state, news.error ? whenEmpty && problem(news.error.message) : !pending.length && whenEmpty);
   }, signal);
   return h("div", state, list);
-}
-
-/** Makes a change to what is around the cards, which may push them about. */
-export function aroundRequests(change) {
-  const cards = [...document.querySelectorAll(".request")];
-  const tops = cards.map((card) => card.getBoundingClientRect().top);
-  change();
-  cards.filter((card, at) => card.getBoundingClientRect().top !== tops[at]).forEach(unsettle);
-}
-
-function unsettle(card) {
-  const answers = card.querySelector("fieldset");
-  answers.disabled = true;
-  clearTimeout(card.settling);
-  card.settling = setTimeout(() => (answers.disabled = false), SETTLING_MS);
 }
 
 function cardOf(request) {
@@ -69,7 +47,8 @@ function cardOf(request) {
   });
   const onkeydown = (event) => {
     if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    answers.find((each) => each.getAttribute("aria-keyshortcuts") === event.key)?.click();
+    const answer = answers.find((each) => each.getAttribute("aria-keyshortcuts") === event.key);
+    if (answer && !hasJustMoved(answer)) answer.click();
   };
   const who = request.agent === "user" ? "You" : request.agent;
   const card = h("article.card.request", { tabindex: 0, "aria-label": `Request of ${request.agent}`, onkeydown },
@@ -83,7 +62,7 @@ function cardOf(request) {
       h("dl", request.arguments.map(([name, value]) => [h("dt", name), h("dd", h("pre", value))])),
     request.details.length > 0 && h("pre.details", request.details.join("\n")),
     request.questions.map((question) => h("p.question", question)),
-    h("fieldset.row", answers));
+    h("div.row", answers));
   return card;
 }
 

@@ -1,0 +1,60 @@
+// The page changes under the user's hands. An input that was meant for one button must not reach another.
+
+import { notice } from "./dom.js";
+
+const SETTLING_MS = 400;
+const JITTER_PIXELS = 4;
+
+const timers = new WeakMap();
+let positions = new Map();
+/** Where the user last moved the pointer to, and the button that was there then. */
+let pointed = null;
+
+export const hasJustMoved = (button) => button.hasAttribute("aria-disabled");
+
+export function guardButtons(root) {
+  const changes = { subtree: true, childList: true, attributeFilter: ["hidden", "open"] };
+  new MutationObserver(() => movedButtons(root).forEach(suspend)).observe(root, changes);
+  // What the user moves is no surprise. The page's own scrolling follows a change, which is observed first.
+  for (const type of ["scroll", "resize"]) addEventListener(type, () => movedButtons(root), true);
+  addEventListener("pointermove", notePointer);
+  addEventListener("wheel", () => (pointed = null), { passive: true });
+  addEventListener("click", screenClick, true);
+}
+
+/** Returns the buttons that have appeared or moved since the last call. Stop must work on a page that never rests. */
+function movedButtons(root) {
+  const before = positions;
+  positions = new Map([...root.querySelectorAll("button:not([data-urgent])")].map((button) => {
+    const { x, y } = button.getBoundingClientRect();
+    return [button, `${Math.round(x)} ${Math.round(y)}`];
+  }));
+  return [...positions.keys()].filter((button) => positions.get(button) !== before.get(button));
+}
+
+/** Unlike `disabled`, this leaves the button its focus, and its form the Enter key. */
+function suspend(button) {
+  button.setAttribute("aria-disabled", "true");
+  clearTimeout(timers.get(button));
+  timers.set(button, setTimeout(() => button.removeAttribute("aria-disabled"), SETTLING_MS));
+}
+
+const isWherePointed = (event) =>
+  pointed !== null && Math.hypot(event.clientX - pointed.x, event.clientY - pointed.y) <= JITTER_PIXELS;
+
+function notePointer(event) {
+  if (!isWherePointed(event)) pointed = { x: event.clientX, y: event.clientY, button: event.target.closest("button") };
+}
+
+/** A click without a count comes from the keyboard, and goes to a button that the user has given the focus. */
+function screenClick(event) {
+  const button = event.target.closest("button");
+  if (!button || event.detail === 0) return;
+  const isReplacement = isWherePointed(event) && pointed.button !== null && pointed.button !== button;
+  const isRepeat = event.detail > 1;
+  if (pointed) pointed.button = null;
+  if (!isRepeat && !isReplacement && !hasJustMoved(button)) return;
+  event.preventDefault();
+  event.stopPropagation();
+  if (!isRepeat) notice("That button had just moved there, so nothing was done. Click again if you mean it.");
+}
