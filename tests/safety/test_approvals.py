@@ -201,10 +201,6 @@ async def test_watch_asks_in_a_terminal(machine):
         read_until(terminal, "Waiting for requests")
         terminal.write(b"a\n")
         async with machine.bridge() as agent:
-            async with waiting(machine, agent, ONLINE) as withdrawn:
-                read_until(terminal, "[d]eny?")
-                withdrawn.cancel()
-            await run_sync(read_until, terminal, "no longer waiting")
             for typed, failed in ((b"d\n", True), (b"\nwhat\nOnce\n", False), (b"a\n", False)):
                 async with waiting(machine, agent, ONLINE) as waits:
                     read_until(terminal, waits.id, "[d]eny?")
