@@ -1,9 +1,11 @@
 """Asking the user about waiting calls, in a terminal."""
 
+import math
 import os
 import select
 import termios
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
@@ -18,6 +20,9 @@ from orkas_host.safety.approvals import Answer, Approvals, Request
 from orkas_host.safety.runs import open_runs
 
 POLL_SECONDS = 0.2
+STALE_ANSWER_SECONDS = 5
+"""For this long after a request is withdrawn, the user may still be about to answer it."""
+PRESS_ENTER = "The request before this one is no longer waiting. Press Enter to go on to this one. "
 
 Hush = AbstractContextManager[object]
 """Keeps other output from burying a question."""
@@ -41,6 +46,14 @@ def choices_for(request: Request) -> tuple[dict[str, Choice], str]:
     return answers, f"{whose}Allow it {', '.join(_OFFERS[key][0] for key in offered)}? "
 
 
+def is_answer_word(word: str) -> bool:
+    return any(word in (key, *words[1:]) for key, words in _OFFERS.items())
+
+
+def is_recent(withdrawn_at: float) -> bool:
+    return time.monotonic() - withdrawn_at < STALE_ANSWER_SECONDS
+
+
 class Prompter:
     def __init__(self, folders: Folders, terminal: int, stop: threading.Event, hush: Hush = _ALONE) -> None:
         self._folders = folders
@@ -48,6 +61,7 @@ class Prompter:
         self._terminal = terminal
         self._stop = stop
         self._hush = hush
+        self._withdrawn_at = -math.inf
 
     def serve(self, is_for_us: Callable[[Request], bool] = bool) -> None:
         while not self._stop.is_set():
@@ -70,6 +84,11 @@ class Prompter:
         answers, question = choices_for(request)
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
         click.echo("\n".join(["", *request_reports.description(request)]), err=True)
+        if is_recent(self._withdrawn_at):
+            click.echo(PRESS_ENTER, err=True, nl=False)
+            if self._read_line(request) is None:
+                return None
+            self._withdrawn_at = -math.inf
         while True:
             click.echo(question, err=True, nl=False)
             line = self._read_line(request)
@@ -81,6 +100,7 @@ class Prompter:
         while not select.select([self._terminal], [], [], POLL_SECONDS)[0]:
             if self._stop.is_set() or request.id not in [each.id for each in self._approvals.pending()]:
                 click.echo("\nIt is no longer waiting.", err=True)
+                self._withdrawn_at = time.monotonic()
                 return None
         if line := os.read(self._terminal, 1024):
             return line.decode(errors="replace").strip().lower()

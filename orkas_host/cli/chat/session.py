@@ -1,7 +1,9 @@
 """A chat: the prompt stays open while the service's events arrive, so the user can type at any time."""
 
+import math
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -21,7 +23,7 @@ from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
 from orkas_host.cli.chat.line import LoggedHistory, Mentions, Slashes, line_breaks
 from orkas_host.cli.chat.screen import Screen
-from orkas_host.cli.prompts import choices_for
+from orkas_host.cli.prompts import PRESS_ENTER, choices_for, is_answer_word, is_recent
 from orkas_host.conversations.store import Store
 from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned, Said
 from orkas_host.groupchat.members import Members
@@ -44,6 +46,10 @@ class Chat:
         """How many of the log's events, so that a follower that has lost the service misses none."""
         self._question: Request | None = None
         self._was_typed_ahead = False
+        self._answered: Request | None = None
+        self._withdrawn_at = -math.inf
+        self._awaits_enter = False
+        """The question has replaced one that was withdrawn, which the next line may be meant for."""
         slashes = Slashes(Library(talk.folders, os.environ), talk.agent)
         self._prompt = PromptSession[str](
             self._above_the_cursor,
@@ -92,8 +98,12 @@ class Chat:
     def _take_line(self) -> None:
         line = self._prompt.prompt().strip()
         question, is_answer = self._question, not self._was_typed_ahead
-        self._was_typed_ahead = False
-        if question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
+        may_be_stale = self._awaits_enter or is_recent(self._withdrawn_at)
+        self._was_typed_ahead, self._awaits_enter, self._withdrawn_at = False, False, -math.inf
+        if may_be_stale and is_answer_word(line.lower()):
+            self._say("That has answered nothing, since its request is no longer waiting.")
+        elif question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
+            self._answered = question
             grants = talking.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
             self._say(label_of(question.actor) + "\n".join(request_reports.outcome(choice[0], grants)))
             self._follow()
@@ -149,9 +159,12 @@ class Chat:
         }
         if self._question and self._question.id in pending:
             return
+        if self._question and self._question is not self._answered:
+            self._withdrawn_at = time.monotonic()
         if question := next(iter(pending.values()), None):
             self._say("\n".join(request_reports.description(question)), "yellow")
             self._was_typed_ahead = bool(self._prompt.default_buffer.text and self._prompt.app.is_running)
+        self._awaits_enter = question is not None and is_recent(self._withdrawn_at)
         self._question = question
 
     def _note_clearing(self, line: Buffer) -> None:
@@ -160,7 +173,8 @@ class Chat:
     def _above_the_cursor(self) -> ANSI:
         question, screen = self._question, self._screen
         if question and not self._was_typed_ahead:
-            return ANSI(f"{screen.in_progress()}\x1b[1;33m{choices_for(question)[1]}\x1b[0m")
+            prompt = PRESS_ENTER if self._awaits_enter else choices_for(question)[1]
+            return ANSI(f"{screen.in_progress()}\x1b[1;33m{prompt}\x1b[0m")
         state = (
             "A question waits. Send or clear this line first." if question else "Working. Ctrl-C stops it."
         )
