@@ -9,8 +9,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from orkas_bridge.bridge_file import join_run
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import REPLY_SECONDS, greet
+from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.app.address import Address, announced, this_build
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, code_of, describe
@@ -171,7 +173,19 @@ def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields
 
 
 def _ask_or_start(folders: Folders, request: Fields) -> Link:
-    return _ask_current(folders, request) or _start_and_ask(folders, request)
+    return (
+        _ask_current(folders, request)
+        or _start_through_exec(folders, request)
+        or _start_and_ask(folders, request)
+    )
+
+
+def _start_through_exec(folders: Folders, request: Fields) -> Link | None:
+    """A service that a command under `orkas exec` started itself would be ended with that command."""
+    if bridge_file := os.environ.get(FILE_VARIABLE):
+        with suppress(BridgeError, OSError), join_run(bridge_file):
+            return _ask_current(folders, request)
+    return None
 
 
 def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> Link:

@@ -21,6 +21,7 @@ from orkas_host.app.address import announced
 from support.agent import HELLO
 from support.bridges import ask, connected, kill_service, receive, send, shake_hands, status
 from support.calls import KIT, OFFLINE, ONLINE, pending, runs
+from support.connectors import add
 from support.machine import REPO, call, is_alive, read_until, wait_until
 from support.repos import Executable, write_files
 
@@ -282,3 +283,13 @@ def test_a_member_of_a_conversation_does_not_go_on_without_it(machine, provider)
         wait_until(lambda: not any(is_alive(each.pid) for each in family))
     assert runs(machine) == ["wait.sh"]
     assert (machine.folders.logs / "service.log").read_text().count("has started") == 1
+
+
+def test_a_service_that_an_agents_command_starts_does_not_end_with_that_command(machine):
+    add(machine)
+    script = "echo ready; read go; orkas mcp tools quirky >/dev/null; echo $?; read go"
+    with machine.start(*EXEC, "sh", "-c", script) as agent:
+        agent.stdout.readline()
+        kill_service(machine)
+        print(file=agent.stdin, flush=True)
+        assert (agent.stdout.readline(), status(machine)["running"]) == ("0\n", True)
