@@ -201,15 +201,17 @@ def test_while_no_service_runs_an_agents_commands_are_still_its_own(machine, way
     if way == "exec without hiding":
         machine.orkas("config", "confinement.agents", "false")
     command = "env -u ORKAS_BRIDGE_FILE orkas grants add --folder ."
-    script = f"sleep 300 | orkas-bridge --agent tester & read go; {command}"
+    ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    script = f"(echo '{ping}'; sleep 300) | orkas-bridge --agent tester & read go; {command}"
     with machine.start(*([] if way == "connected" else EXEC), "sh", "-c", f"{script}; read go") as agent:
-        wait_until(lambda: status(machine).get("runs"))
+        assert "result" in receive(agent)
         family = psutil.Process(agent.pid).children(recursive=True)
         try:
             end(machine)
             print(file=agent.stdin, flush=True)
             assert select.select([agent.stderr, agent.stdout], [], [])[0] == [agent.stderr]
             assert "started by tester" in agent.stderr.readline()
+            assert status(machine)["running"] is False
         finally:
             for process in family:
                 with suppress(psutil.NoSuchProcess):
