@@ -18,7 +18,11 @@ from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.safety.inherited import Inherited
 from orkas_host.safety.run_locks import holding_run_lock, new_run_id
+
+TOO_LIMITED = "too_limited"
+"""A service says this to a client whose scripts it could not give that client's limits."""
 
 Fields = Mapping[str, Any]
 
@@ -167,6 +171,7 @@ def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields
         "workspace": str(workspace),
         "environment": dict(os.environ),
         "umask": umask,
+        "inherited": Inherited.of_this_process(),
         "attachments": list(attachments),
         "pid": os.getpid(),
     }
@@ -205,7 +210,12 @@ def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> Link:
 
 def _ask_current(folders: Folders, request: Mapping[str, object]) -> Link | None:
     address = announced(folders)
-    return _ask(address, request) if address and address.build >= this_build() else None
+    try:
+        return _ask(address, request) if address and address.build >= this_build() else None
+    except BridgeError as error:
+        if error.code != TOO_LIMITED:
+            raise
+        return None
 
 
 def _ask(address: Address | None, request: Mapping[str, object]) -> Link | None:

@@ -53,6 +53,7 @@ class Errands:
                     workspace=run.workspace,
                     environment=run.environment,
                     umask=run.umask,
+                    inherited=run.inherited,
                     attachments=run.attachments,
                 )
                 return asdict(await conversations.send(order))

@@ -26,6 +26,7 @@ from orkas_bridge.tokens import is_secret, new_secret
 from orkas_host import __version__
 from orkas_host.app.address import Address, announce, announced, this_build
 from orkas_host.app.bridged import Bridged
+from orkas_host.app.client import TOO_LIMITED
 from orkas_host.app.errands import Errands
 from orkas_host.app.host import Host
 from orkas_host.app.service_socket import instance_socket
@@ -35,6 +36,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import IDLE_SECONDS
 from orkas_host.safety.callers import agent_behind
+from orkas_host.safety.inherited import Inherited, lift_soft_limits
 from orkas_host.safety.runs import Run, agent_name
 from orkas_host.safety.vault.keys import PASSPHRASE
 from orkas_host.safety.vault.store import Vault
@@ -107,6 +109,8 @@ class Service:
             await connection.reply({"error": {"code": error.code, "message": masked(str(error))}})
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
+        if self._should_give_way(request):
+            raise BridgeError(TOO_LIMITED, "The service runs under a stricter nice value or ulimit.")
         match request:
             case {"do": "open_run", "run": str(id), "pid": int(), "is_bridge": bool(), "attachments": list()}:
                 pid = agent_behind(request["pid"]) if request["is_bridge"] else request["pid"]
@@ -135,6 +139,12 @@ class Service:
                 raise BridgeError(
                     "bad_request", "The service does not know this request. Upgrade orkas-host."
                 )
+
+    def _should_give_way(self, request: Mapping[str, Any]) -> bool:
+        """Another service could take over neither an open conversation nor a passphrase."""
+        if "inherited" not in request or self._host.conversations.has_open or self._idle_seconds == math.inf:
+            return False
+        return not Inherited.of_this_process().can_pass_on(Inherited(*request["inherited"]))
 
     async def _hold_run(self, connection: Connection, run: Run) -> None:
         # A member's turn ends with this service, and another would serve its run without the turn's guards.
@@ -183,6 +193,7 @@ def _run_in(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
         request["umask"],
         tuple(request["attachments"]),
         pid,
+        inherited=Inherited(*request["inherited"]) if "inherited" in request else None,
     )
 
 
@@ -201,6 +212,7 @@ async def _serve(folders: Folders) -> None:
 def main() -> None:
     # Nothing of whichever client started the service may reach other clients' scripts.
     os.umask(0o077)
+    lift_soft_limits()
     for number in (signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     folders = Folders(*map(Path, sys.argv[1:]))

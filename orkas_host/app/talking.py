@@ -14,6 +14,7 @@ from orkas_host.conversations.log import event_in
 from orkas_host.conversations.store import Store, check_length
 from orkas_host.engine.events import Event, Logged
 from orkas_host.groupchat.room import Room
+from orkas_host.safety import file_requests
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grant
@@ -88,7 +89,11 @@ class Talk:
 def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
     """A request whose conversation the service has let go of is taken up again first, in this environment."""
     approvals = Approvals(folders)
-    if (request := approvals.get(id)).can_be_parked and not approvals.has_caller(id):
+    if (request := approvals.get(id)).kind == file_requests.FILE:
+        require_user(folders, "decide about a changed file")
+        file_requests.answer(folders, request, keep=answer != "deny")
+        return []
+    if request.can_be_parked and not approvals.has_caller(id):
         Talk(folders, request.conversation).send("")
         if not approvals.has_caller(id):
             message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."

@@ -109,12 +109,12 @@ def _run(
     def overhear(data: bytes) -> None:
         heard[:] = (heard + data)[-OVERHEARD_BYTES:]
 
-    with Monitor(fitted.cell, backend) as monitor:
+    with Monitor(fitted, backend) as monitor:
         ending = run_script(command, backend, fitted.cell, seconds, overhear)
     if ending is None:
-        return None, []
+        return None, monitor.remarks
     if reason := monitor.why_stopped(ending):
-        return replace(ending, status=ending.status or 1), [f"Stopped, because {reason}."]
+        return replace(ending, status=ending.status or 1), [f"Stopped, because {reason}.", *monitor.remarks]
     ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
     remarks += advice_on_imports(plan.shelf, ran)
@@ -123,4 +123,4 @@ def _run(
         remarks += [_FOR_IMPORTS.format(plan.shelf.label)] if plan.shelf.runtime else []
     if ending.left_running:
         remarks.append(LEFT_RUNNING)
-    return ending, remarks
+    return ending, [*remarks, *monitor.remarks]

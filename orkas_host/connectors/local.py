@@ -77,7 +77,7 @@ class Local:
     async def _hint(self, said: str) -> str | None:
         if self._fitted is None or not self._target.is_in_place:
             return None
-        return await run_sync(hint_for, self._target.id, said, self._fitted, self._target.run)
+        return await run_sync(hint_for, self._target.id, said, self._fitted)
 
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[Streams]:
@@ -95,19 +95,17 @@ class Local:
                 MessageWriter(await _writer(stdin, stack)),
             )
 
-    def _start(self, resources: ExitStack) -> tuple[Tree, Monitor]:
+    def _start(self, resources: ExitStack) -> tuple[Tree, Monitor | None]:
         target, command = self._target, _command_for(self._target)
         if target.config.unconfined:
-            backend, temp = UNCONFINED, command.environment.get("TMPDIR", "/tmp")
+            temp = command.environment.get("TMPDIR", "/tmp")
             cell = Cell(Sandbox(), str(target.workspace), temp, inherited=target.run.inherited)
-        else:
-            backend, self._fitted = _confining_backend(target), _fit_out(target, command, resources)
-            cell, command = (
-                self._fitted.cell,
-                replace(command, variables={**self._fitted.variables, **command.variables}),
-            )
-        monitor = resources.enter_context(Monitor(cell, backend))
-        return start_server(command, backend, cell), monitor
+            return start_server(command, UNCONFINED, cell), None
+        backend = _confining_backend(target)
+        self._fitted = fitted = _fit_out(target, command, resources)
+        monitor = resources.enter_context(Monitor(fitted, backend))
+        command = replace(command, variables={**fitted.variables, **command.variables})
+        return start_server(command, backend, fitted.cell), monitor
 
 
 def _confining_backend(target: Target) -> Backend:
@@ -184,7 +182,7 @@ async def _drain(stderr: IO[bytes], log: ServerLog) -> None:
         await anyio.sleep(len(data) * _SECONDS_PER_BYTE)
 
 
-async def _end(tree: Tree, monitor: Monitor, draining: asyncio.Task[None], log: ServerLog) -> None:
+async def _end(tree: Tree, monitor: Monitor | None, draining: asyncio.Task[None], log: ServerLog) -> None:
     with anyio.CancelScope(shield=True):
         with anyio.move_on_after(EXIT_SECONDS):
             await anyio.wait_readable(tree.lifeline)
@@ -192,7 +190,8 @@ async def _end(tree: Tree, monitor: Monitor, draining: asyncio.Task[None], log: 
         await anyio.wait_readable(tree.lifeline)
         with suppress(TimeoutError):
             await asyncio.wait_for(draining, EXIT_SECONDS)
-        if reason := monitor.why_stopped(ending := tree.close()):
+        ending = tree.close()
+        if reason := monitor and monitor.why_stopped(ending):
             log.hear(f"It was stopped, because {reason}.")
         log.tell(f"exited with status {ending.status}")
 

@@ -6,20 +6,19 @@ import shlex
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.guard.rule import WRITE
-from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.clues import Clues, Ran, Suspect
 from orkas_host.safety.sandbox.paths import Access
 
 
-def hint_for(id: str, said: str, fitted: Fitted, run: Run) -> str | None:
-    suspects = Clues(Ran(1, (), "", said), run).suspects()
-    return next(filter(None, (_on_path(id, _as_users(each, fitted, run), fitted) for each in suspects)), None)
+def hint_for(id: str, said: str, fitted: Fitted) -> str | None:
+    suspects = Clues(Ran(1, (), "", said), fitted.run).suspects()
+    return next(filter(None, (_on_path(id, _as_users(each, fitted), fitted) for each in suspects)), None)
 
 
-def _as_users(suspect: Suspect, fitted: Fitted, run: Run) -> Suspect:
+def _as_users(suspect: Suspect, fitted: Fitted) -> Suspect:
     """A file that the server has missed in its private home may be in the user's."""
     home = fitted.variables["HOME"]
-    users = run.environment.get("HOME", "") + suspect.real.removeprefix(home)
+    users = fitted.run.environment.get("HOME", "") + suspect.real.removeprefix(home)
     is_missed = is_within(suspect.real, home) and suspect.complaint == "missing" and os.path.exists(users)
     return suspect._replace(real=users) if is_missed else suspect
 

@@ -57,7 +57,9 @@ class ExternalTurn:
 
     async def _dispatch(self, session: str) -> "_Hearer":
         run, hearer = self.run_of_member, _Hearer(self.seat, self.member)
-        command = Command(self._arguments(session), run.workspace, run.environment, umask=run.umask)
+        command = Command(
+            self._arguments(session), run.workspace, run.environment, umask=run.umask, inherited=run.inherited
+        )
         prompt = prompt_for(self.seat.line.actor, is_resumed=bool(session)).encode(errors="replace")
         with as_stdin(prompt) as given, tempfile.TemporaryFile() as errors:
             tree = start_orkas(command, given, None, errors)

@@ -85,11 +85,14 @@ class Approvals:
         os.mkfifo(fifo, 0o600)
         try:
             with open(fifo, "r+b", buffering=0) as answers:
-                write_stored(self._record(request.id), FORMAT, asdict(request))
+                self.store(request)
                 yield answers
         finally:
             if not request.can_be_parked:
                 self.forget(request.id)
+
+    def store(self, request: Request) -> None:
+        write_stored(self._record(request.id), FORMAT, asdict(request))
 
     def pending(self) -> list[Request]:
         """Oldest first."""

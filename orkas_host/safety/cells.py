@@ -40,6 +40,8 @@ class Fitted:
     variables: Mapping[str, str]
     protected: Protected
     frozen: Mapping[str, str]
+    folders: Folders
+    run: Run
 
     def with_guard(self, **changes: Any) -> "Fitted":
         """Return a copy with these fields of its `GuardSpec` changed."""
@@ -109,7 +111,7 @@ class Cells:
             inherited=run.inherited,
         )
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(cell, variables, around.protected, reach.frozen)
+        return Fitted(cell, variables, around.protected, reach.frozen, self._folders, run)
 
     def folder_of_links(self, links: Mapping[str, Path]) -> str:
         """One for a PATH, which scripts cannot change."""

@@ -2,9 +2,19 @@
 
 import os
 import resource
+from contextlib import suppress
 from typing import NamedTuple
 
 _RESOURCES = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
+_AMPLE = {
+    **dict.fromkeys(
+        (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE), 1 << 62
+    ),
+    resource.RLIMIT_NOFILE: 1 << 16,
+    resource.RLIMIT_NPROC: 1 << 13,
+    resource.RLIMIT_STACK: 1 << 25,
+}
+"""Logins on one machine differ in their hard limits, which above these matters to no script."""
 
 
 class Inherited(NamedTuple):
@@ -18,5 +28,15 @@ class Inherited(NamedTuple):
 
     def can_pass_on(self, wanted: "Inherited") -> bool:
         """A process can raise its nice value and lower its hard limits, but never the reverse."""
-        pairs = zip(self.limits, wanted.limits, strict=False)
-        return self.nice <= wanted.nice and all(own[2] < 0 or 0 <= other[2] <= own[2] for own, other in pairs)
+        own = {which: hard for which, _, hard in self.limits}
+        needed = ((own[which], _AMPLE[which], hard) for which, _, hard in wanted.limits if which in _AMPLE)
+        return self.nice <= wanted.nice and not any(
+            0 <= has < (ample if hard < 0 else min(ample, hard)) for has, ample, hard in needed
+        )
+
+
+def lift_soft_limits() -> None:
+    """The service is not bound by those of the client that has happened to start it."""
+    for which in (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
+        with suppress(OSError, ValueError):
+            resource.setrlimit(which, (resource.getrlimit(which)[1],) * 2)

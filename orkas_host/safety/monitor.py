@@ -3,8 +3,13 @@
 from contextlib import ExitStack
 from typing import Self
 
-from orkas_host.safety.confinement.cell import Backend, Cell
+from orkas_host.safety import file_requests
+from orkas_host.safety.cells import Fitted
+from orkas_host.safety.confinement.cell import Backend
+from orkas_host.safety.confinement.seatbelt import Seatbelt
 from orkas_host.safety.keeper.limits import DISK, TEMP
+from orkas_host.safety.sandbox.comparison import Comparison
+from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.temp_folders import clear_largest, using
 from orkas_host.safety.tree import Ending
 
@@ -12,11 +17,16 @@ from orkas_host.safety.tree import Ending
 class Monitor:
     """Enter it before the child starts, and leave it once the child has ended."""
 
-    def __init__(self, cell: Cell, backend: Backend) -> None:
-        self._cell = cell
+    def __init__(self, fitted: Fitted, backend: Backend) -> None:
+        self.remarks: list[str] = []
+        self._fitted = fitted
+        self._cell = fitted.cell
+        self._backend = backend
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
+        if (guard := self._cell.guard) and not self._backend.supervises:
+            self._stack.callback(self._ask_about_changes, Comparison(guard))
         if limits := self._cell.limits:
             self._stack.enter_context(using(limits.folders))
         return self
@@ -33,3 +43,8 @@ class Monitor:
             return reason
         cleared = clear_largest(limits.folders if ending.exceeded == DISK else limits.folders[:1])
         return f"{reason}. {cleared} has been emptied" if cleared else reason
+
+    def _ask_about_changes(self, comparison: Comparison) -> None:
+        changes = comparison.changes(are_listed_paths_denied=isinstance(self._backend, Seatbelt))
+        writable = (each for each in changes if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
+        self.remarks = [file_requests.post(self._fitted.folders, self._fitted.run, each) for each in writable]

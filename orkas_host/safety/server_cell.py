@@ -86,7 +86,7 @@ def fit_out_server(folders: Folders, name: str, run: Run, given: GivenPaths, tem
         if f"{users_home}/{place}" not in given.data
     }
     variables |= {"HOME": home, "GIT_CONFIG_GLOBAL": gitconfig, "NPM_CONFIG_USERCONFIG": f"{home}/.npmrc"}
-    return Fitted(cell, variables, around.protected, reach.frozen)
+    return Fitted(cell, variables, around.protected, reach.frozen, folders, run)
 
 
 def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:

@@ -28,6 +28,7 @@ class Outcome:
     stopped_because: str | None
     stdout: Output
     stderr: Output
+    remarks: Sequence[str] = ()
 
     @property
     def verdict(self) -> str:
@@ -45,7 +46,13 @@ class Outcome:
 
 def result_of(outcome: Outcome, remarks: Sequence[str] = ()) -> ToolResult:
     streams = [f"{each.name}:\n{each.preview()}" for each in (outcome.stdout, outcome.stderr) if each.size]
-    parts = [outcome.verdict, *streams, *[LEFT_RUNNING] * outcome.ending.left_running, *remarks]
+    parts = [
+        outcome.verdict,
+        *streams,
+        *[LEFT_RUNNING] * outcome.ending.left_running,
+        *remarks,
+        *outcome.remarks,
+    ]
     return ToolResult("\n".join(parts), is_error=bool(outcome.stopped_because or outcome.ending.status))
 
 
@@ -63,15 +70,15 @@ async def capture_confined(
             unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
             return start_script(unbuffered, backend, fitted.cell, given)
 
-    monitor = await run_sync(Monitor(fitted.cell, backend).__enter__)
+    monitor = await run_sync(Monitor(fitted, backend).__enter__)
     try:
         outcome = await capture(start, seconds, outputs, log)
     finally:
         with anyio.CancelScope(shield=True):
             await run_sync(monitor.__exit__)
     if outcome.ending.exceeded:
-        return replace(outcome, stopped_because=await run_sync(monitor.why_stopped, outcome.ending))
-    return outcome
+        outcome = replace(outcome, stopped_because=await run_sync(monitor.why_stopped, outcome.ending))
+    return replace(outcome, remarks=monitor.remarks)
 
 
 async def capture(

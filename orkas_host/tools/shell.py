@@ -141,7 +141,9 @@ class Shell:
             hints = await run_sync(
                 Hints(fitted, order.backend, self._run, _TO_GET_NETWORK).after, outcome.as_ran([])
             )
-            return cleaned_text("\n".join([f"{outcome.verdict} Its output is in {log.saved}", *hints]))
+            return cleaned_text(
+                "\n".join([f"{outcome.verdict} Its output is in {log.saved}", *hints, *outcome.remarks])
+            )
 
         if len(self._jobs.running) >= MAX_JOBS:
             return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)

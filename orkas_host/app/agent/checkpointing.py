@@ -12,6 +12,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within
 from orkas_host.base.text import count
 from orkas_host.conversations.checkpoints.recording import ChangeRecorder
 from orkas_host.conversations.checkpoints.workspace import Workspace
@@ -20,7 +21,7 @@ from orkas_host.engine.jobs import Jobs, Spawn
 from orkas_host.engine.tools import Plan, Tell, Tool, ToolResult
 from orkas_host.groupchat.bus import Bus, Line
 from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.paths import Access, is_within
+from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from orkas_host.safety.sandbox.surroundings import Surroundings
 from orkas_host.tools import signatures

@@ -30,6 +30,7 @@ from orkas_host.engine.events import (
 )
 from orkas_host.groupchat.members import Members
 from orkas_host.groupchat.room import Room
+from orkas_host.safety.inherited import Inherited
 from orkas_host.safety.runs import COMMANDER, Run
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Order:
     rows: Mapping[str, Any] = field(default_factory=dict)
     material: str = ""
     """It joins the text, but is not the user's own words, so it mentions nobody."""
+    inherited: Inherited | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Conversations:
     @property
     def working(self) -> list[str]:
         return [id for id, conversation in self._live.items() if conversation.is_working]
+
+    @property
+    def has_open(self) -> bool:
+        return bool(self._live)
 
     async def ask(self, order: Order) -> tuple[str, Finished]:
         """Send, and wait until no actor has a turn left. Gives the conversation's id too."""
@@ -141,7 +147,13 @@ class Conversations:
     async def _prepare(self, order: Order, room: Room) -> tuple[list[Joined | Told], Run, Began]:
         host, run = (
             self._host,
-            Run(room.opened.agent, Path(room.workspace), order.environment, order.umask),
+            Run(
+                room.opened.agent,
+                Path(room.workspace),
+                order.environment,
+                order.umask,
+                inherited=order.inherited,
+            ),
         )
         known_name(host.folders, run.agent)
         recipients, rest = recipients_of(order.text.strip(), room, Members(host.folders))

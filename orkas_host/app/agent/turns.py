@@ -34,6 +34,7 @@ from orkas_host.groupchat.members import Member, Members
 from orkas_host.groupchat.seats import Seat
 from orkas_host.groupchat.worktrees import Worktree
 from orkas_host.providers.rotation import Rotation
+from orkas_host.safety import file_requests
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import Run
 from orkas_host.safety.vault.store import Vault
@@ -119,6 +120,7 @@ class Turn:
         self._brief([*place, *own.items(), ("competence", bundle.what_was_learned(folders, run, line))], ())
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(client.start, folders)  # One that the agent started would end with the agent.
+        file_requests.require_none_in(folders, self._leads_run.workspace)
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)
         tools = [Tool(HAND_BACK, partial(plan_hand_back, line))] * line.actor.can_hold_floor

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from orkas_host.conversations.checkpoints.versions import Version, digest_of
+from orkas_host.safety.guard.repos import checkout_of, git_folders
 from orkas_host.safety.sandbox.paths import open_exactly
-from orkas_host.safety.sandbox.repos import checkout_of, git_folders
 
 MAX_BYTES = 16 << 20
 

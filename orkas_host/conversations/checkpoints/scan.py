@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from orkas_host.base.paths import lineage
 from orkas_host.conversations.checkpoints.git_state import head_of
 from orkas_host.conversations.checkpoints.versions import GIT_HEAD, SKIPPED, Version, is_folder
 from orkas_host.conversations.checkpoints.workspace import MISSING, Workspace
-from orkas_host.safety.sandbox.paths import Access, lineage
-from orkas_host.safety.sandbox.repos import checkout_of
+from orkas_host.safety.guard.repos import checkout_of
+from orkas_host.safety.sandbox.paths import Access
 
 MAX_ENTRIES = 200_000
 

@@ -4,6 +4,7 @@ Nothing says who changed them, so nothing here undoes a change.
 """
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ from orkas_host.base.paths import is_within, target_of
 from orkas_host.safety.guard import repos
 from orkas_host.safety.guard.git_config import is_plain_change
 from orkas_host.safety.sandbox.guard_spec import GuardedPaths, GuardSpec
+from orkas_host.safety.sandbox.paths import open_exactly
+
+MAX_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,10 @@ class FileState:
     text: str
     """For a link, its target."""
     mode: int
+
+    @property
+    def content(self) -> bytes:
+        return os.fsencode(self.text)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,10 @@ class Comparison:
     def changes(self, *, are_listed_paths_denied: bool) -> Iterator[Change]:
         """A back end that denies the paths of the first survey leaves only the user to have changed those."""
         denied = self._found.read_only() if are_listed_paths_denied else []
-        now = _states([*self._found.read_only(), *self._guard.survey().gits_files()])
+        folders = [
+            each for path in self._found.agents_files() if os.path.islink(each := os.path.dirname(path))
+        ]
+        now = _states([*self._found.read_only(), *folders, *self._guard.survey().gits_files()])
         for path in sorted(now.keys() | self._before.keys()):
             change = Change(path, self._before.get(path), now.get(path) or state_of(path))
             if (
@@ -49,7 +60,10 @@ class Comparison:
 
 def state_of(path: str) -> FileState | None:
     try:
-        return FileState(target_of(path) or repos.text_of(path), os.lstat(path).st_mode)
+        if not stat.S_ISREG(mode := os.lstat(path).st_mode):
+            return FileState(target_of(path) or "", mode)
+        with open(open_exactly(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return FileState(os.fsdecode(file.read(MAX_BYTES)), mode)
     except OSError:
         return None
 

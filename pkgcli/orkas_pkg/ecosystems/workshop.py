@@ -74,7 +74,7 @@ class Workshop:
             self.progress.detail(shorten(one_line(last.strip()), 70))
 
         try:
-            with Monitor(fitted.cell, self._backend) as monitor:
+            with Monitor(fitted, self._backend) as monitor:
                 ending = run_build(command, self._backend, fitted.cell, self._seconds, hear)
         finally:
             self.progress.clear()
