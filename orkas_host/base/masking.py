@@ -1,48 +1,81 @@
-"""The secret values that this process knows, and keeping them out of what it shows, logs or returns."""
+"""The secret values that this process knows, and keeping them out of what it shows, logs or returns.
 
-import json
+The vault's secrets are masked everywhere. A workspace's are masked only in the work that is done for it.
+"""
+
+import codecs
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
 
-MASK = "[secret]"
-MIN_LENGTH = 6
-"""A shorter value would turn up by chance, in text that has nothing to do with it."""
-MAX_FORMS = 4000
+from orkas_host.base.secret_table import MASK, MAX_CONTEXT, MIN_LENGTH, Secret, SecretTable, Span
+
+__all__ = ["MASK", "MIN_LENGTH"]
+
+MAX_SECRETS = 2000
 """Logins bring new tokens for as long as the service runs. The oldest are forgotten."""
 
-_MIN_LINE = 20
+TableSource = Callable[[], SecretTable]
 
-_forms: dict[str, bytes] = {}
-"""Longest first. It is replaced and never changed, so that reading needs no lock."""
-_by_age: dict[str, None] = {}
+_table = SecretTable(())
+"""It is replaced and never changed, so that reading needs no lock."""
+_by_age: dict[Secret, None] = {}
 _learning = threading.Lock()
+_of_workspace = ContextVar[TableSource | None]("workspace_secrets", default=None)
 
 
-def learn(secrets: Iterable[str]) -> None:
-    global _forms
-    forms = [form for secret in secrets for form in _spellings(secret) if len(form) >= MIN_LENGTH]
+def learn(secrets: Iterable[str | Secret]) -> None:
+    """A plain text is masked wherever it turns up, if it is long enough for that."""
+    global _table
+    new = [Secret(each) if isinstance(each, str) else each for each in secrets]
     with _learning:
-        for form in forms:
-            _by_age[form] = _by_age.pop(form, None)
-        for form in list(_by_age)[:-MAX_FORMS]:
-            del _by_age[form]
-        if _by_age.keys() != _forms.keys():
-            longest_first = sorted(_by_age, key=len, reverse=True)
-            _forms = {form: form.encode(errors="backslashreplace") for form in longest_first}
+        is_known = all(each in _by_age for each in new)
+        for secret in new:
+            _by_age[secret] = _by_age.pop(secret, None)
+        for secret in list(_by_age)[:-MAX_SECRETS]:
+            del _by_age[secret]
+        if not is_known:
+            _table = SecretTable(_by_age)
+
+
+@contextmanager
+def for_workspace(source: TableSource | None) -> Iterator[None]:
+    """Mask these too, in this task and in the tasks and threads that it starts."""
+    token = _of_workspace.set(source)
+    try:
+        yield
+    finally:
+        _of_workspace.reset(token)
+
+
+def secret_spans(text: str) -> list[Span]:
+    """Return where the secrets are, in order. Those that overlap are joined, so that no part of one shows."""
+    return _spans(text, _tables()) if text else []
 
 
 def masked(text: str) -> str:
-    for form in _forms:
-        text = text.replace(form, MASK)
-    return text
+    spans = secret_spans(text)
+    return _replaced(text, spans, 0, len(text)) if spans else text
 
 
 def masked_bytes(data: bytes) -> bytes:
-    for form in _forms.values():
-        data = data.replace(form, MASK.encode())
-    return data
+    return masked(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def masked_by_name(value: Any) -> Any:
+    """Return a JSON value without the secrets that only their keys give away."""
+    tables = [table for table in _tables() if table.named]
+
+    def copied(name: str, item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: copied(key, each) for key, each in item.items()}
+        if isinstance(item, list):
+            return [copied(name, each) for each in item]
+        return MASK if any((name, str(item)) in table.named for table in tables) else item
+
+    return copied("", value) if tables else value
 
 
 def with_each_text(change: Callable[[str], str], value: Any) -> Any:
@@ -62,30 +95,44 @@ class MaskedStream:
     """Masks bytes that arrive in pieces, by holding back an ending that may be a secret's start."""
 
     def __init__(self) -> None:
-        self._held = b""
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._tail = ""
+        self._done = 0
+        """How much of the tail has been passed on, and is kept only to show what the rest follows."""
 
     def feed(self, data: bytes) -> bytes:
         """Empty `data` ends the stream."""
-        text = masked_bytes(self._held + data)
-        cut = min((_start_in(text, form) for form in _forms.values() if data), default=len(text))
-        self._held = text[cut:]
-        return text[:cut]
+        text, tables = self._tail + self._decoder.decode(data, final=not data), _tables()
+        cut = min(table.unfinished_from(text) for table in tables) if data else len(text)
+        spans = [(start, end) for start, end in _spans(text, tables) if start < cut and end > self._done]
+        done = max(cut, self._done, *(end for _, end in spans[-1:]))
+        output = _replaced(text, spans, self._done, done)
+        kept = max(cut - MAX_CONTEXT, 0)
+        self._tail, self._done = text[kept:], done - kept
+        return output.encode(errors="surrogateescape")
 
 
-def _start_in(text: bytes, form: bytes) -> int:
-    at = max(len(text) - len(form), -1)
-    while (at := text.find(form[:1], at + 1)) >= 0:
-        if form.startswith(text[at:]):
-            return at
-    return len(text)
+def _tables() -> tuple[SecretTable, ...]:
+    source = _of_workspace.get()
+    return (_table, source()) if source else (_table,)
 
 
-def _spellings(secret: str) -> Iterator[str]:
-    """As a program would print it: as it is, in JSON, a URL or a traceback, or a line of a key at a time."""
-    if len(secret := secret.strip()) < MIN_LENGTH:
-        return
-    data = secret.encode(errors="backslashreplace")
-    yield from (secret, repr(secret)[1:-1], unquote(secret), quote(data, safe=""), quote_plus(data))
-    yield from (json.dumps(secret, ensure_ascii=escaping)[1:-1] for escaping in (True, False))
-    lines = map(str.strip, secret.splitlines())
-    yield from (line for line in lines if len(line) >= _MIN_LINE and not line.startswith("-----"))
+def _spans(text: str, tables: Iterable[SecretTable]) -> list[Span]:
+    found: list[Span] = []
+    for table in tables:
+        found += table.spans(text)
+    joined: list[Span] = []
+    for start, end in sorted(found):
+        if joined and start < joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _replaced(text: str, spans: Iterable[Span], at: int, stop: int) -> str:
+    parts = []
+    for start, end in spans:
+        parts.append(text[at:start])
+        at = end
+    return MASK.join([*parts, text[at:stop]])
