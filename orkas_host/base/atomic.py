@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from orkas_host.base.disk import keep_reserve
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import locked
 
@@ -23,6 +24,9 @@ def write_atomically(path: Path, text: str, *, keep_mode: bool = False) -> None:
                 shutil.copymode(path, draft)
             os.fsync(descriptor)
         os.replace(draft, path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
     finally:
         Path(draft).unlink(missing_ok=True)
 
@@ -42,6 +46,7 @@ def staged(folders: Folders) -> Iterator[Path]:
     with ExitStack() as stack:
         with locked(folders.locks / "staging"):
             _clear_dead_lots(private(folders.staging))
+            keep_reserve(folders)
             lot = Path(tempfile.mkdtemp(dir=folders.staging))
             stack.enter_context(locked(lot / "lock"))
         try:

@@ -41,6 +41,9 @@ def append(path: Path, line: str) -> int:
         while rest:  # A full disk first shows as a short write.
             rest = rest[os.write(file, rest) :]
         return size + len(data)
+    except OSError as error:
+        error.filename = str(path)
+        raise
     finally:
         os.close(file)
 

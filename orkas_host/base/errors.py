@@ -17,6 +17,9 @@ def code_of(error: Exception) -> str:
 
 def describe(error: Exception) -> str:
     """Word an error for a person: the system's own messages lose their `[Errno N]`."""
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return str(error)
+    if not (isinstance(error, OSError) and error.strerror):
+        return str(error)
+    from orkas_host.base.disk import advice_on_full_disk, is_disk_full  # The relay must start quickly.
+
+    said = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{said}. {advice_on_full_disk(error.filename)}" if is_disk_full(error) else said
