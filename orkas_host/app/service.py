@@ -206,7 +206,10 @@ def _tell_starter_ready() -> None:
 async def _serve(folders: Folders) -> None:
     with instance_socket(folders) as socket:
         async with Host(folders) as host:
-            await Service(host, socket).serve()
+            try:
+                await Service(host, socket).serve()
+            except* OSError as failures:  # As on a full disk, which the client must be able to name.
+                raise failures.exceptions[0] from None
 
 
 def main() -> None:

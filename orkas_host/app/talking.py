@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.app.client import Fields, run_errand
+from orkas_host.base.disk import release_reserve
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.conversations.log import event_in
@@ -94,6 +95,7 @@ def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely:
         file_requests.answer(folders, request, keep=answer != "deny")
         return []
     if request.can_be_parked and not approvals.has_caller(id):
+        release_reserve(folders)  # On a full disk, the service could not start.
         Talk(folders, request.conversation).send("")
         if not approvals.has_caller(id):
             message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."

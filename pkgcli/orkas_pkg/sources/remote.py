@@ -11,6 +11,7 @@ from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized
 from dulwich.config import StackedConfig, apply_instead_of
 from dulwich.errors import GitProtocolError, NotGitRepository
 
+from orkas_host.base.disk import is_disk_full
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.sources import git_tree
 from orkas_pkg.sources.credentials import login_for
@@ -65,6 +66,8 @@ class Remote:
                     return request(*ssh_client(self.source.address, self._config, vendor))
                 return request(*http_client(self.source, self._config, self._login, stack))
             except _FAILURES as error:
+                if is_disk_full(error):
+                    raise
                 cause = (vendor.complaint() or _cause(error)).rstrip(".")
                 raise OrkasError(
                     "fetch_failed",
