@@ -10,6 +10,7 @@ from orkas_host.app import connecting, remembering
 from orkas_host.app.agent.profiles import entry_point_of, profile
 from orkas_host.app.connecting import Connection
 from orkas_host.app.library import Library
+from orkas_host.base.disk import keep_reserve, release_reserve
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.groupchat.members import Members
@@ -55,6 +56,7 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     ]
     if choice.backend is UNCONFINED:
         problems.append("Nothing confines scripts, so each run of one needs your approval.")
+    repaired = _repair_stored_files(folders, problems) if repair else []
     notes = _on_workspace(Protected(folders, os.environ), str(workspace))
     try:
         notes += _on_rules(folders)
@@ -87,8 +89,22 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     try:
         connections = _check_agents(folders, problems, notes)
     except (OrkasError, OSError) as error:
-        problems += [describe(error)] * (describe(error) not in problems)
-    return Checkup(choice, findings, problems, notes, packages.get("repaired", []), connections)
+        problems.append(describe(error))
+    keep_reserve(folders)
+    repaired += packages.get("repaired", [])
+    return Checkup(choice, findings, [*dict.fromkeys(problems)], notes, repaired, connections)
+
+
+def _repair_stored_files(folders: Folders, problems: list[str]) -> list[str]:
+    """This comes before the checks that read them, and makes room for the other repairs too."""
+    release_reserve(folders)
+    repaired = []
+    for repair in (Grants(folders).file.repair, Vault(folders, os.environ).repair):
+        try:
+            repaired += repair()
+        except (OrkasError, OSError) as error:
+            problems.append(describe(error))
+    return repaired
 
 
 def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> list[Connection]:
@@ -146,13 +162,16 @@ def _check_profile(folders: Folders) -> None:
 def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:
     secrets = PackageSecrets(folders, vault := Vault(folders, os.environ))
     for package in dict(secrets.all()):
+        if secrets.has_hook(package):
+            continue
         if repair:
             secrets.write_hook(package)
-        elif not secrets.has_hook(package):
+        else:
             problems.append(f"The commands of {package} may not get its secrets. Next: orkas doctor --repair")
-    problems += [
-        f"The vault's entry {name} is damaged. Remove it, and add it again." for name in vault.damaged()
-    ]
+    advice = "Remove it, and add it again." if repair else "Next: orkas doctor --repair"
+    problems += [f"The vault's entry {name} is damaged. {advice}" for name in vault.damaged()]
+    if vault.file.read() and not vault.file.read_spare():
+        problems.append(f"The spare {vault.file.spare} is damaged or missing. Next: orkas doctor --repair")
     if place := vault.key_place():
         notes.append(f"The vault's key is {place[1]}.")
 

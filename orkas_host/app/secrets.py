@@ -6,8 +6,8 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import MIN_LENGTH
 from orkas_host.base.names import CUSTOM
+from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.store import Connectors, Saved
@@ -15,6 +15,7 @@ from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
 from orkas_host.safety.callers import require_user
 from orkas_host.safety.grants import Grants, connector_in
+from orkas_host.safety.spotting import is_everyday
 from orkas_host.safety.vault.store import Vault
 
 MAX_SECRET = 100_000
@@ -95,8 +96,21 @@ class Secrets:
         self._connectors.change(id, change)
 
 
-def remarks_on(value: str) -> list[str]:
-    return [f"It has under {MIN_LENGTH} characters, so it cannot be masked."] * (len(value) < MIN_LENGTH)
+def masking_warnings(name: str, value: str) -> list[str]:
+    """Return what the user should know of how a value that they have stored is masked."""
+    if (length := len(value.strip())) < MIN_TOKEN_LENGTH:
+        return [
+            f"{name} has under {MIN_TOKEN_LENGTH} characters, which is too short to mask without garbling "
+            "results. Agents and logs may get it."
+        ]
+    if length < MIN_LENGTH:
+        return [
+            f"{name} has under {MIN_LENGTH} characters, which is too short to mask inside a longer word or "
+            "number. It is masked where it stands alone, even where it means something else."
+        ]
+    if is_everyday(value.strip()):
+        return [f"{name} is an everyday word. It is masked even where it means something else."]
+    return []
 
 
 def check_secret(value: str) -> None:

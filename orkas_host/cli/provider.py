@@ -6,6 +6,7 @@ from typing import get_args
 
 import click
 
+from orkas_host.app.secrets import masking_warnings
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, reports, table
@@ -20,6 +21,7 @@ from orkas_host.providers.endpoints import (
     usual_variable,
 )
 from orkas_host.safety.callers import require_user
+from orkas_host.safety.vault.given import provider_secrets
 from orkas_host.safety.vault.store import Vault
 
 MAX_KEY = 10_000
@@ -69,11 +71,13 @@ def add(
         if variable
         else "It has no key."
     )
+    warnings = _warnings(key)
     return Report(
-        {"name": name, **endpoint.shown},
+        {"name": name, **endpoint.shown, "warnings": warnings},
         [
             f"{'Replaced' if was_there else 'Added'} {name}: {endpoint.model} at {url}",
             "Its key is stored." if key else unset,
+            *warnings,
         ],
     )
 
@@ -108,6 +112,12 @@ def remove(name: str) -> Report:
     require_user(folders := Folders.of_user(), "remove a provider")
     Endpoints(Vault(folders, {})).remove(name)
     return Report({"name": name}, [f"Removed {name}."])
+
+
+def _warnings(key: str) -> list[str]:
+    if provider_secrets(key):
+        return masking_warnings("The key", key)
+    return ["The key is a word that local servers take in place of one, so it is not masked."] if key else []
 
 
 def _piped() -> str:

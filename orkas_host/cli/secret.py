@@ -7,7 +7,7 @@ from typing import get_args
 import click
 
 from orkas_host.app import client
-from orkas_host.app.secrets import MAX_SECRET, Secrets, remarks_on, reset_vault
+from orkas_host.app.secrets import MAX_SECRET, Secrets, masking_warnings, reset_vault
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
@@ -52,7 +52,10 @@ def set_command(name: str, given: str) -> Report:
     owner = secrets.owner(given, name)
     value = ask(f"The value of {name}", hidden=True) if os.isatty(0) else _piped()
     secrets.set(owner, name, value)
-    return Report({"name": name, "for": owner}, [f"Stored {name} for {owner}.", *remarks_on(value)])
+    warnings = masking_warnings(name, value)
+    return Report(
+        {"name": name, "for": owner, "warnings": warnings}, [f"Stored {name} for {owner}.", *warnings]
+    )
 
 
 @secret.command("list")

@@ -6,15 +6,11 @@ from dataclasses import replace
 
 from orkas_host.base.masking import MASK, MIN_LENGTH
 from orkas_host.connectors.config import Config
-from orkas_host.connectors.placeholders import INPUT, with_defaults
+from orkas_host.connectors.placeholders import with_defaults
 from orkas_host.safety import spotting
 
 _SETTING = re.compile(r"(?s).{0,7}|[\d.:]+|[-/~.].*|.*(\s|,|://|\$\{).*")
 _SCRIPT_FLAG = re.compile(r"-\w*c|/[cC]")
-_EVERYDAY = """
-    admin123 changeme default disabled enabled example localhost mariadb minioadmin optional password
-    postgres required secret testing
-"""
 
 
 def secrets_of(config: Config, variables: Iterable[tuple[str, str]] = ()) -> list[str]:
@@ -24,9 +20,7 @@ def secrets_of(config: Config, variables: Iterable[tuple[str, str]] = ()) -> lis
         found += _in_value(text, name)
     for name, text in (("", config.url), ("secret", config.oauth.client_secret), *variables):
         found += _in_text(text, name)
-    found += [value for name, value in config.values.items() if not name.startswith(INPUT)]
-    everyday = _EVERYDAY.split()
-    return [each for each in (*found, config.oauth.private_key) if each and each.lower() not in everyday]
+    return [each for each in (*found, config.oauth.private_key) if each and not spotting.is_everyday(each)]
 
 
 def redacted(config: Config) -> Config:

@@ -35,12 +35,12 @@ class PackageSecrets:
     def set(self, package: Package, name: str, value: str) -> None:
         check_variable(name)
         with self._vault.changing() as draft:
-            draft.put(_entry(package.name, name), value, [value], source=package.record.release.origin.source)
+            draft.put(_entry(package.name, name), value, (), source=package.record.release.origin.source)
             self.write_hook(package.name)
 
     def remove(self, package: str, name: str | None = None) -> list[str]:
         """Without a `name`, all of them. Returns those that there were."""
-        if not self._folders.vault.exists():
+        if self._vault.file.read() is None:
             return []
         with self._vault.changing() as draft:
             held = self._vault.entries(f"{_PREFIX}{package}/")
@@ -56,7 +56,7 @@ class PackageSecrets:
 
     def has_hook(self, package: str) -> bool:
         file = secrets_hook(self._folders.packages / package)
-        return file.exists() and file.read_text(encoding="utf-8") == self._hook(package)
+        return file.exists() and file.read_bytes() == self._hook(package).encode()
 
     def _hook(self, package: str) -> str:
         python = Path(sys.executable).with_name("python3")  # Whichever name this one was started under.

@@ -13,12 +13,11 @@ from orkas_host.base.names import is_name
 from orkas_host.base.shapes import shaped
 from orkas_host.base.text import did_you_mean
 from orkas_host.base.urls import is_safe_for_http
+from orkas_host.safety.vault.given import provider_secrets
 from orkas_host.safety.vault.store import Vault
 
 Api = Literal["anthropic", "openai", "responses"]
 
-MIN_REAL_KEY = 12
-"""A shorter one, such as `ollama`, is a word that local servers take, and must not be masked everywhere."""
 OPENAI = "https://api.openai.com/v1"
 ANTHROPIC = "https://api.anthropic.com"
 HOW_TO_ADD = (
@@ -104,7 +103,7 @@ class Endpoints:
         opened = (self._vault.get(_PREFIX + name) for name in self._stored())
         found = [shaped(Endpoint, each[1]) for each in opened if each] or _in_environment(environment)
         keyed = [replace(each, key=each.key or environment.get(each.key_env, "").strip()) for each in found]
-        masking.learn(secret for each in keyed for secret in _secrets(each))
+        masking.learn(secret for each in keyed for secret in provider_secrets(each.key))
         return [*map(checked, keyed)]
 
     def add(self, endpoint: Endpoint) -> bool:
@@ -112,7 +111,7 @@ class Endpoints:
         with self._vault.changing() as draft:
             old = draft.entries.get(name := _PREFIX + checked(endpoint).name)
             added = old.about["added"] if old else f"{time.time_ns():020}"
-            draft.put(name, asdict(endpoint), _secrets(endpoint), **endpoint.shown, added=added)
+            draft.put(name, asdict(endpoint), (), **endpoint.shown, added=added)
         return old is not None
 
     def remove(self, name: str) -> None:
@@ -134,10 +133,6 @@ def _in_environment(environment: Mapping[str, str]) -> list[Endpoint]:
         return replace(usual, base_url=tidy_url(usual.api, url or usual.base_url), model=model or usual.model)
 
     return [checked(adjusted(each)) for each in _USUAL if environment.get(each.key_env, "").strip()]
-
-
-def _secrets(endpoint: Endpoint) -> list[str]:
-    return [endpoint.key] if len(endpoint.key) >= MIN_REAL_KEY else []
 
 
 def _faults(endpoint: Endpoint) -> Iterator[str]:

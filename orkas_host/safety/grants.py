@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from itertools import permutations, product
 from typing import Any
 
@@ -12,11 +13,14 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.paths import is_within
 from orkas_host.base.stored import Rereader, expect, write_stored
+from orkas_host.base.spare import SparedFile
+from orkas_host.base.stored import expect
 from orkas_host.engine.tools import PLUGIN, Need
 from orkas_host.safety.runs import Run, open_runs
 
 FORMAT = 1
 CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
+KEY_FILE = "key file"
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Grant:
         if self.kind == CONNECTOR:
             connector, tool = connector_and_tool(self.subject)
             return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
+        if self.kind == KEY_FILE:
+            return f"use of the key file {self.subject}, with its secrets masked"
         if self.kind in (PLUGIN, SHELL):
             return (
                 f"use of the tool {self.subject}" if self.kind == PLUGIN else "use of that one shell command"
@@ -80,6 +86,7 @@ def connector_in(grant: Grant) -> str | None:
 class Grants:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
+        self.file = _file_in(folders)
 
     def all(self) -> list[Grant]:
         grants = self._stored()
@@ -105,7 +112,7 @@ class Grants:
 
     def add(self, new: Grant) -> Grant:
         """It replaces one that differs only in its origin, its terms, or in being writable."""
-        with locked(self._folders.locks / "grants"):
+        with self.file.locked():
             grants = self.all()
             if new in grants:
                 return grants[grants.index(new)]
@@ -124,11 +131,11 @@ class Grants:
             return replace(grant, terms={**new, **grant.terms})
 
         if any(pinned(grant) is not grant for grant in self._stored()):
-            with locked(self._folders.locks / "grants"):
+            with self.file.locked():
                 self._write(map(pinned, self.all()))
 
     def revoke(self, is_meant: Callable[[Grant], bool]) -> list[Grant]:
-        with locked(self._folders.locks / "grants"):
+        with self.file.locked():
             grants = self.all()
             if revoked := list(filter(is_meant, grants)):
                 self._write(grant for grant in grants if not is_meant(grant))
@@ -137,13 +144,10 @@ class Grants:
         return revoked
 
     def _stored(self) -> Sequence[Grant]:
-        try:
-            return _file.read(self._folders.grants)
-        except FileNotFoundError:
-            return []
+        return self.file.read() or ()
 
     def _write(self, grants: Iterable[Grant]) -> None:
-        write_stored(self._folders.grants, FORMAT, {"grants": [*map(asdict, grants)]})
+        self.file.write({"grants": [*map(asdict, grants)]})
 
 
 def _right(grant: Grant) -> tuple[str | None, ...]:
@@ -164,4 +168,10 @@ def _parse(fields: dict[str, Any]) -> Grant:
     )
 
 
-_file = Rereader(FORMAT, lambda fields: tuple(map(_parse, fields["grants"])))
+@lru_cache(maxsize=16)
+def _file_in(folders: Folders) -> SparedFile[tuple[Grant, ...]]:
+    def parse(fields: dict[str, Any]) -> tuple[Grant, ...]:
+        return tuple(map(_parse, fields["grants"]))
+
+    advice = f"Repair it. To start without grants, move away the files {folders.data}/grants*.json."
+    return SparedFile(folders, folders.grants, FORMAT, parse, follows_edits=True, advice=advice)

@@ -31,6 +31,10 @@ _KEYS_TO_NO_LOCK = """
     cache field foreign group hash index issue object partition primary project range routing row sort
     space team
 """
+_EVERYDAY = """
+    changeme database default development disabled enabled example keycloak localhost mariadb minioadmin
+    optional password postgres postgresql production rabbitmq required secret testing wordpress
+"""
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SAYS_SO = re.compile(r"(?i)secret|passw")
 
@@ -87,6 +91,11 @@ def is_opaque(text: str, name: str) -> bool:
     """For a variable or a header, where much is secret that has no telling name."""
     is_listing = any(mark in text for mark in (" ", ",", "{", GAP)) or text[:1] in "-/~.@"
     return not (len(text) < 8 or is_listing or is_plain(name) or _is_words(text) or _PLACE.fullmatch(text))
+
+
+def is_everyday(text: str) -> bool:
+    """Return whether it is a password that is also an ordinary word in code and configs."""
+    return text.lower() in _EVERYDAY.split()
 
 
 def is_plain(name: str) -> bool:

@@ -128,7 +128,8 @@ def test_a_lost_key_is_an_error_and_leads_to_no_other_key(machine, content, code
 
 def test_a_reset_keeps_the_old_vault(machine):
     add_two(machine)
-    machine.folders.vault.write_text("{ torn")
+    for file in machine.folders.data.glob("vault*.json"):
+        file.write_text("{ torn")
     assert "secret reset" in machine.error("mcp", "list")["message"]
     assert Path(machine.json("secret", "reset", "--yes")["kept"]).read_text() == "{ torn"
     add_two(machine)

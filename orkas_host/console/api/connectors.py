@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from orkas_host.app import client, connector_changes
-from orkas_host.app.secrets import check_secret
+from orkas_host.app.secrets import check_secret, masking_warnings
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.connectors import builtin, placeholders, typed
 from orkas_host.connectors.config import Config, checked, transport_of
@@ -48,7 +48,7 @@ def preview(desk: Desk, form: Form) -> Fields:
         "id": Name(id),
         "lines": described(config),
         "replaces": bool(desk.connectors.summary(id)),
-        "advice": [*typed.advice(id, config)],
+        "advice": [*typed.advice(id, config), *_warnings(form)],
     }
 
 
@@ -60,7 +60,7 @@ def add(desk: Desk, form: Form, shown: tuple[str, ...]) -> Fields:
             "changed", "That is no longer what was shown, so nothing was saved. Look at it again."
         )
     connector_changes.add(desk.connectors, id, config)
-    return {"id": Name(id), "said": f"Saved {id}."}
+    return {"id": Name(id), "said": " ".join([f"Saved {id}.", *_warnings(form)])}
 
 
 def show(desk: Desk, id: str) -> Fields:
@@ -101,6 +101,10 @@ def switch(desk: Desk, id: str, enabled: bool) -> Fields:
 
 def remove(desk: Desk, id: str) -> Fields:
     return {"said": f"Removed {connector_changes.remove(desk.connectors, id)}."}
+
+
+def _warnings(form: Form) -> list[str]:
+    return [line for name, value in form.secrets.items() for line in masking_warnings(name, value)]
 
 
 def _running(desk: Desk) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from orkas_host.app.secrets import Secrets, remarks_on
+from orkas_host.app.secrets import Secrets, masking_warnings
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.console.routing import Desk, Fields, Name, Routes
@@ -36,7 +36,7 @@ async def change(desk: Desk, name: str, action: Action) -> Fields:
 def set_secret(desk: Desk, owner: str, name: str, value: str) -> Fields:
     secrets = Secrets(desk.connectors)
     secrets.set(owner := secrets.owner(owner, name), name, value)
-    return {"said": " ".join([f"Stored {name} for {owner}.", *remarks_on(value)])}
+    return {"said": " ".join([f"Stored {name} for {owner}.", *masking_warnings(name, value)])}
 
 
 def remove_secret(desk: Desk, owner: str, name: str) -> Fields:

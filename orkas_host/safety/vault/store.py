@@ -6,23 +6,21 @@ What can be told about an entry without the key lies beside it, so that listing 
 import base64
 import json
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from orkas_host.base import masking
-from orkas_host.base.atomic import make_durable
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.locks import locked
 from orkas_host.base.shapes import shaped
-from orkas_host.base.stored import Rereader, write_stored
+from orkas_host.base.spare import SparedFile
 from orkas_host.safety.callers import caller
 from orkas_host.safety.runs import USER
+from orkas_host.safety.vault.given import given_in
 from orkas_host.safety.vault.keys import PASSPHRASE, Ask, Home, KeyName, Keys, ask_passphrase
 
 FORMAT = 1
@@ -48,7 +46,6 @@ class Contents:
     entries: dict[str, Entry] = field(default_factory=dict)
 
 
-_file = Rereader(FORMAT, partial(shaped, Contents), "Restore it from a backup, or run: orkas secret reset")
 _unlocked: dict[tuple[KeyName, str], bytes] = {}
 """With the passphrase that a caller brought, so that in the service it opens the vault to no other."""
 _learned: dict[Path, Contents] = {}
@@ -57,6 +54,7 @@ _learned: dict[Path, Contents] = {}
 class Vault:
     def __init__(self, folders: Folders, environment: Mapping[str, str], ask: Ask | None = None) -> None:
         self._folders = folders
+        self.file = _file_in(folders)
         self._keys = Keys(folders, environment, ask)
         self._passphrase = environment.get(PASSPHRASE, "")
 
@@ -82,7 +80,7 @@ class Vault:
     @contextmanager
     def changing(self) -> Iterator["Draft"]:
         """All of the changes are stored, or none."""
-        with locked(self._folders.locks / "vault"):
+        with self.file.locked():
             before = self._contents()
             draft = Draft(dict(before.entries), cache(self._sealing_key))
             yield draft
@@ -120,16 +118,31 @@ class Vault:
 
     def rotate(self, home: Home | None) -> None:
         """Whenever this is killed, the file names a key that exists and opens all of it."""
-        with locked(self._folders.locks / "vault"):
+        with self.file.locked():
             old = self._contents().key
             self._rekey(self._keys.name_new(home or (old.home if old else None)))
 
     def reset(self) -> Path | None:
         """Start anew. Returns where the old file is kept, in case its key turns up."""
-        path = self._folders.vault
-        with locked(self._folders.locks / "vault"), suppress(FileNotFoundError):
-            return path.rename(path.with_name(f"vault-{time.time_ns()}.json"))
-        return None
+        return self.file.set_aside()
+
+    def repair(self) -> list[str]:
+        """A file can be damaged and still parse, and then it must not be copied over a sound spare."""
+        contents, spare = None, self.file.read_spare()
+        with suppress(OrkasError):
+            contents = self.file.read()
+        if not (contents and spare) or contents == spare or self._opens(contents):
+            return self.file.repair()
+        if contents.entries.keys() >= spare.entries.keys() and self._opens(spare):
+            return self.file.repair(is_damaged=True)
+        return []
+
+    def _opens(self, contents: Contents) -> bool:
+        with suppress(OrkasError):
+            key = self._key_to(contents)
+            sealed = {_CHECK: contents.check} | {name: each.sealed for name, each in contents.entries.items()}
+            return all(_try(key, name, each) is not None for name, each in sealed.items())
+        return False
 
     def _sealing_key(self) -> bytes:
         """The lock is held."""
@@ -145,8 +158,6 @@ class Vault:
         entries = {each: replace(old.entries[each], sealed=_seal(key, each, opened[each])) for each in opened}
         retired = (*old.spare_keys, *filter(None, [old.key]))
         self._write(new := Contents(name, _seal(key, _CHECK, {}), retired, entries))
-        for draft in self._folders.data.glob(f".{self._folders.vault.name}.*"):  # Left by a kill.
-            draft.unlink()
         if retired:
             self._write(replace(new, spare_keys=tuple(each for each in retired if not self._discards(each))))
 
@@ -165,8 +176,11 @@ class Vault:
                 raise
             return self._unlock()  # A rotation came between reading the file and fetching its key.
         if _learned.get(self._folders.vault) is not contents:
-            opened = (_try(key, name, entry.sealed) for name, entry in contents.entries.items())
-            masking.learn([secret for each in opened if each for secret in each["secrets"]])
+            secrets = []
+            for name, entry in contents.entries.items():
+                if opened := _try(key, name, entry.sealed):
+                    secrets += [*opened["secrets"], *given_in(name, opened["value"])]
+            masking.learn(secrets)
             _learned[self._folders.vault] = contents
         return contents, key
 
@@ -183,14 +197,16 @@ class Vault:
         return key
 
     def _contents(self) -> Contents:
-        try:
-            return _file.read(self._folders.vault)
-        except FileNotFoundError:
-            return Contents()
+        return self.file.read() or Contents()
 
     def _write(self, contents: Contents) -> None:
-        write_stored(self._folders.vault, FORMAT, asdict(contents))
-        make_durable(self._folders.data)
+        self.file.write(asdict(contents))
+
+
+@lru_cache(maxsize=16)
+def _file_in(folders: Folders) -> SparedFile[Contents]:
+    parse, advice = partial(shaped, Contents), "Restore it from a backup, or run: orkas secret reset"
+    return SparedFile(folders, folders.vault, FORMAT, parse, follows_edits=False, advice=advice)
 
 
 class Draft:
@@ -199,8 +215,9 @@ class Draft:
         self._key = key
 
     def put(self, name: str, value: object, secrets: Iterable[str], **about: str) -> None:
-        """`secrets` are the parts of `value` to mask, wherever they turn up."""
-        masking.learn(secrets := sorted(set(secrets)))
+        """`secrets` are the parts of `value` to mask, besides those that the user has given as such."""
+        secrets = sorted(set(secrets))
+        masking.learn([*secrets, *given_in(name, value)])
         sealed = _seal(self._key(), name, {"value": value, "secrets": secrets})
         self.entries[name] = Entry(about, sealed)
 
@@ -234,6 +251,7 @@ def _open(key: bytes, name: str, sealed: str) -> dict[str, Any]:
     if (fields := _try(key, name, sealed)) is None:
         raise OrkasError(
             DAMAGED_ENTRY,
-            f"The vault's entry {name} was damaged or tampered with. Remove it, and add it again.",
+            f"The vault's entry {name} was damaged or tampered with. "
+            "Run `orkas doctor --repair`, or remove it and add it again.",
         )
     return fields

@@ -1,0 +1,26 @@
+"""The values that the user has given as secrets, which are masked however common they are.
+
+They are taken from an entry's value, since its list of secrets has only those that look like one.
+"""
+
+from typing import Any
+
+from orkas_host.base.secret_table import Secret, given_secret
+
+_DUMMY_KEYS = "dummy empty lm-studio lmstudio local none not-needed ollama unused"
+
+
+def given_in(entry: str, value: Any) -> list[Secret]:
+    match entry.split("/"), value:
+        case ["package", _, name], str():
+            return [given_secret(name, value)]
+        case ["provider", _], {"key": str(key)}:
+            return provider_secrets(key)
+        case ["connector", _], {"config": {"values": dict(values)}}:
+            return [given_secret(name, values[name]) for name in values if not name.startswith("input:")]
+    return []
+
+
+def provider_secrets(key: str) -> list[Secret]:
+    """Local servers' manuals have their users type a fixed word, such as `ollama`, which is no secret."""
+    return [] if not key or key.lower() in _DUMMY_KEYS.split() else [given_secret("Bearer", key)]
