@@ -40,6 +40,8 @@ from orkas_host.providers.rotation import Cooling
 from orkas_host.safety.asking import Asker
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import environment_behind
+from orkas_host.safety.key_files.guard import why_it_writes_a_mask
+from orkas_host.safety.key_files.workspace import Workspaces
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.results import cleaned
 from orkas_host.safety.runs import COMMANDER, Run, holding_open
@@ -85,6 +87,7 @@ class Host:
         self.conversations = Conversations(self)
         self.plugins = Plugins(self.explain)
         self.knowledge = KnowledgeBase(folders)
+        self.key_files = Workspaces(folders)
         self.reflector = Reflector(self)
         self.seats = Seats()
         self.cooling = Cooling()
@@ -123,10 +126,11 @@ class Host:
         stages = Stages(
             policy=self.policy_for(run, [tool.signature for tool in tools]).judge,
             approver=approver,
-            guards=[partial(_workspace_is_gone, run), *guards],
+            guards=[partial(_workspace_is_gone, run), why_it_writes_a_mask, *guards],
             post_process=cleaned,
             record=partial(Audit(self.folders).record, run),
             explain=self.explain,
+            around=self.key_files.of(run).masking,
         )
         vault = self._vault_for(run)
         return Pipeline(

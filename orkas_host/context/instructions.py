@@ -7,6 +7,7 @@ from contextlib import suppress
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard.repos import checkout_of
+from orkas_host.base.masking import masked
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.protected import Protected
 
@@ -37,7 +38,7 @@ def _text_of(file: str, most: int) -> str:
     if not os.path.isfile(file):
         return ""
     with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
-        text = lines.read(most + 1)
+        text = masked(lines.read(2 * most + 1))  # Before it is cut, which could leave half of a secret.
         if "\0" in text:
             return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
         return (

@@ -1,6 +1,7 @@
 """The one path of a tool call: validate, policy, approval, guards, execute, post-process, record."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
@@ -29,6 +30,8 @@ class Stages:
     record: Callable[[Call, Decision | None, str], None]
     """Told of a call's outcome, and before that of the start of one that can have effects."""
     explain: Callable[[Exception], str]
+    around: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Each call is planned, executed and post-processed inside this."""
 
 
 @dataclass
@@ -67,16 +70,19 @@ class Pipeline:
         given = {key: value for key, value in arguments.items() if value is not None}
         progress = _Progress(Call(id or token_hex(4), name, given), starting)
         try:
-            try:
-                result = await self._advance(progress, tell)
-            except PlanError as error:
-                progress.call = replace(progress.call, meanings=error.meanings)
-                result = self._failure(progress, error.cause)
-            except Exception as error:
-                result = self._failure(progress, error)
-            return await self._stages.post_process(result)
+            async with self._stages.around():
+                return await self._stages.post_process(await self._result(progress, tell))
         finally:
             self._record_end(progress)
+
+    async def _result(self, progress: _Progress, tell: Tell) -> ToolResult:
+        try:
+            return await self._advance(progress, tell)
+        except PlanError as error:
+            progress.call = replace(progress.call, meanings=error.meanings)
+            return self._failure(progress, error.cause)
+        except Exception as error:
+            return self._failure(progress, error)
 
     def _failure(self, progress: _Progress, error: Exception) -> ToolResult:
         progress.outcome = "failed"

@@ -6,7 +6,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN, PLUGINS_MARK, Call, Decision, Need, Question, Signature
 from orkas_host.safety.allow_lists import AllowLists, admits
-from orkas_host.safety.grants import CONNECTOR, SHELL, Grants, connector_and_tool
+from orkas_host.safety.grants import CONNECTOR, KEY_FILE, SHELL, Grants, connector_and_tool
 from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, parse_rules
 from orkas_host.safety.runs import USER, Run
 
@@ -90,8 +90,10 @@ class Policy:
 
 def _is_specific_enough(rule: Rule, need: Need) -> bool:
     """A rule that allows an agent everything was written for confined scripts. The rest must be named."""
-    if rule.action != ALLOW or need.kind not in (CONNECTOR, PLUGIN, SHELL):
+    if rule.action != ALLOW or need.kind not in (CONNECTOR, KEY_FILE, PLUGIN, SHELL):
         return True
+    if need.kind == KEY_FILE:
+        return "path" in rule.arguments
     if need.kind != CONNECTOR:
         return any(pattern == "bash" or PLUGINS_MARK in pattern for pattern in rule.tools)
     _, tool = connector_and_tool(need.subject)

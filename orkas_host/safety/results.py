@@ -7,7 +7,7 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from orkas_host.base.masking import masked, masked_bytes, with_each_text
+from orkas_host.base.masking import masked, masked_by_name, masked_bytes, with_each_text
 from orkas_host.base.text import inert, inert_data
 from orkas_host.engine.tools import ToolResult
 
@@ -42,7 +42,7 @@ def is_shallow(value: object) -> bool:
 
 def _cleaned(result: ToolResult) -> ToolResult:
     blocks = None if result.blocks is None else [*map(_block, result.blocks)]
-    structured = with_each_text(_data, result.structured)
+    structured = result.structured and with_each_text(_data, masked_by_name(result.structured))
     return ToolResult(cleaned_text(result.text), result.is_error, blocks, structured, result.code)
 
 

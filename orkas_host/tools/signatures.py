@@ -115,7 +115,8 @@ _SWITCH = {"type": "boolean"}
 
 READ_FILE = Signature(
     "read_file",
-    "Read a text file, an image, or the text of a PDF, docx, xlsx or pptx. A long one comes in parts.",
+    "Read a text file, an image, or the text of a PDF, docx, xlsx or pptx. A long one comes in parts. "
+    "A key file, such as .env, asks the user.",
     {
         "path": _PATH,
         "start": {**_PLACE, "description": "The first character to read, from 0. Not a line."},

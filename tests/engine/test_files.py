@@ -194,7 +194,7 @@ async def test_a_write_is_atomic_and_follows_a_link(agent, machine, file):
 
 async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_overwritten(agent, file):
     masking.learn([secret := "marker-file-secret"])
-    file.write_text(f"KEY={secret}\nA=1\n")
+    file.write_text(f"KEY={secret}\nA=1\nend")
     results = await agent.results(
         read(file, end=12),
         use("grep_files", pattern="marker"),
@@ -204,7 +204,7 @@ async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_ove
         edit(file, "A=1", "A=3"),
     )
     assert not any("marker" in each.text for each in results)
-    assert (results[2].text, file.read_text()) == (results[3].text, f"KEY={secret}\nA=3\n")
+    assert (results[2].text, file.read_text()) == (results[3].text, f"KEY={secret}\nA=3\nend")
 
 
 async def test_the_file_tools_stay_inside_the_sandbox(agent, machine):
@@ -303,8 +303,8 @@ async def test_a_search_ends_whatever_its_pattern(agent, file, monkeypatch):
 
 
 async def test_a_rule_on_reading_holds_for_searching_too(agent, machine):
-    write_files(machine.workspace, {"sub/.env": "TOKEN=1", "b": "TOKEN=2"})
+    write_files(machine.workspace, {"sub/.env": "COUNT=1", "b": "COUNT=2"})
     (machine.workspace / "link").symlink_to("sub/.env")
     write_rules(machine, '[[rules]]\naction = "deny"\ntool = "read_file"\narguments = { path = ".env" }')
     assert "rule 1" in await agent.fails(read("./sub/../sub/.env"))
-    assert await agent.does(use("grep_files", pattern="TOKEN")) == "b:1@0: TOKEN=2"
+    assert await agent.does(use("grep_files", pattern="COUNT")) == "b:1@0: COUNT=2"

@@ -6,7 +6,7 @@ import openpyxl
 import pptx
 import pytest
 
-from orkas_host.tools.knowledge.keys import holds_keys
+from orkas_host.safety.key_files.detection import holds_keys
 from support.calls import write_rules
 from support.documents import PDF
 from support.machine import call

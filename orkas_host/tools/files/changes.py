@@ -3,7 +3,7 @@
 import re
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import MASK, masked
+from orkas_host.base.masking import MASK, masked, secret_spans
 from orkas_host.base.text import count, inert
 from orkas_host.tools.files.places import is_utf8
 
@@ -19,7 +19,7 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
     old, new = _with_bytes(old, text), _with_bytes(new, text)
     # Counted in what the model sees, so that whether a guess matches tells nothing of a secret.
     found, usual = len((pattern := _pattern(old)).findall(masked(text))), _line_end(text)
-    if found and found != len(pattern.findall(text)):
+    if found and (found != len(pattern.findall(text)) or _cuts_a_secret(pattern, text)):
         raise OrkasError("bad_edit", f"`old` takes in a {MASK}, which cannot be edited. Edit around it.")
     if not found and (escapes := [each for each in _escapes_in(text) if each in old]):
         raise _ambiguous(escapes[0])
@@ -28,6 +28,8 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
             "Give more of what is around it, or set `all`." if found else "Copy it exactly, with its spaces."
         )
         raise OrkasError("bad_edit", f"`old` occurs {found} times. {advice} Nothing was changed.")
+    if new.count(MASK) > old.count(MASK) and masked(text) != text:
+        raise OrkasError("bad_edit", f"`new` has {MASK}, which is not the real value. Edit around it.")
     _check_kept(text, old, new)
     changed = pattern.sub(lambda match: _with_ends(new, _line_end(match[0]) or usual), text)
     return changed, f"Replaced {count(found, 'place')} in"
@@ -42,6 +44,15 @@ def replaced(content: str, text: str | None) -> tuple[str, str]:
     _check_kept(text, text, content)
     mark = _BOM * text.startswith(_BOM)
     return mark + _with_ends(content.removeprefix(mark), _line_end(text)), "Replaced"
+
+
+def _cuts_a_secret(pattern: re.Pattern[str], text: str) -> bool:
+    spans = secret_spans(text)
+    return any(
+        start < match.end() and match.start() < end
+        for match in pattern.finditer(text)
+        for start, end in spans
+    )
 
 
 def _pattern(old: str) -> re.Pattern[str]:

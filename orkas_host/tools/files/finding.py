@@ -16,7 +16,9 @@ from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import count, one_line
 from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.tools.files.globs import matcher, rooted
+from orkas_host.tools.files.key_files import needs_to_open
 from orkas_host.tools.files.places import MAX_BYTES, Place, shown, text_in
 from orkas_host.tools.files.texts import as_read
 from orkas_host.tools.files.walking import Entry, Ignoring, entries_in, files_in
@@ -46,9 +48,9 @@ class Finder:
 
     async def plan_grep(self, pattern: str, path: str = ".", glob: str = "*") -> Plan:
         path, glob = rooted(path, glob)
-        return await self._plan(path, lambda place: _grep(pattern, glob, self._barring(), place))
+        return await self._plan(path, lambda place: _grep(pattern, glob, self._barring(), place), opens=True)
 
-    async def _plan(self, path: str, look: Callable[[Place], str]) -> Plan:
+    async def _plan(self, path: str, look: Callable[[Place], str], *, opens: bool = False) -> Plan:
         place = Place.of(path, await run_sync(self._workplace.fit_out), self._workplace.run)
 
         def looked() -> ToolResult:
@@ -56,7 +58,8 @@ class Finder:
                 return ToolResult(f"There is no {place.typed}.", is_error=True)
             return ToolResult(look(place))
 
-        return Plan(lambda _tell: run_sync(looked, abandon_on_cancel=True), {"path": place.meaning})
+        needs = await run_sync(needs_to_open, place) if opens else ()
+        return Plan(lambda _tell: run_sync(looked, abandon_on_cancel=True), {"path": place.meaning}, needs)
 
 
 def _stat(place: Place) -> str:
@@ -89,22 +92,34 @@ def _grep(pattern: str, glob: str, is_barred: IsBarred, place: Place) -> str:
         compiled = regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError, OverflowError) as error:
         raise OrkasError("bad_pattern", f"That is no regular expression: {error}.") from error
-    deadline, skipped = time.monotonic() + SECONDS, []
+    deadline, key_files = time.monotonic() + SECONDS, current_key_files.get()
+    unreadable, with_keys = list[str](), list[str]()
 
     def lines() -> Iterator[str]:
         for path in filterfalse(os.path.islink, _files(glob, place, deadline)):
             if is_barred(file := replace(place, real=path, typed=path)):
                 continue
-            if (text := _text_of(file)) is None:
-                skipped.append(one_line(file.shown))
-            yield from (f"{file.shown}:{each}" for each in _matches(compiled, text or "", deadline))
+            if path != place.real and key_files.is_known(path):
+                with_keys.append(file.shown)
+            elif (text := _text_of(file)) is None:
+                unreadable.append(file.shown)
+            elif not any(_matches(compiled, text, deadline)):
+                continue
+            elif path == place.real or not key_files.examine(path):
+                yield from (f"{file.shown}:{each}" for each in _matches(compiled, text, deadline))
+            elif any(_matches(compiled, as_read(text), deadline)):  # A guess must tell nothing of its keys.
+                with_keys.append(file.shown)
 
     found = _listed(lines(), MAX_MATCHES, "No lines match.")
-    if not skipped:
-        return found
-    names = ", ".join(skipped[:MAX_SKIPPED]) + ", ..." * (len(skipped) > MAX_SKIPPED)
-    why = f"binary, UTF-16, a document or over {MAX_BYTES >> 20} MiB"
-    return f"{found}\n[{count(len(skipped), 'file')} not searched, being {why}: {names}]"
+    notes = _not_searched(unreadable, f"being binary, UTF-16, a document or over {MAX_BYTES >> 20} MiB")
+    notes += _not_searched(with_keys, "holding keys (to give one as the path asks the user)")
+    return "\n".join([found, *notes])
+
+
+def _not_searched(files: list[str], why: str) -> list[str]:
+    names = files if len(files) <= MAX_SKIPPED else [*files[:MAX_SKIPPED], "..."]
+    said = f"[{count(len(files), 'file')} not searched, {why}: {', '.join(names)}]"
+    return [one_line(said)] if files else []
 
 
 def _text_of(file: Place) -> str | None:

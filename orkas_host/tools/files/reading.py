@@ -11,6 +11,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, Tell, ToolResult
+from orkas_host.tools.files.key_files import needs_to_open
 from orkas_host.tools.files.places import Place, digest_of, text_in
 from orkas_host.tools.files.texts import as_read, page_in, shown_page, text_of_document
 from orkas_host.tools.workplace import Workplace
@@ -40,7 +41,7 @@ class Reader:
             self._note(place, digest, page, len(text))
             return ToolResult(shown_page(text, page))
 
-        return Plan(read, {"path": place.meaning})
+        return Plan(read, {"path": place.meaning}, await run_sync(needs_to_open, place))
 
     def _note(self, place: Place, digest: str, page: range, length: int) -> None:
         state = self._journal.state

@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from orkas_host.base import documents
-from orkas_host.base.errors import OrkasError
+from orkas_host.base.disk import is_disk_full
+from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.masking import MASK, masked
 from orkas_host.base.paths import lineage
+from orkas_host.base.masking import MASK, for_workspace, masked
 from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import Cell
+from orkas_host.safety.key_files.detection import has_private_key, sets_secrets
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.sandbox.protected import Protected
@@ -26,7 +29,6 @@ from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.files.places import MAX_BYTES
 from orkas_host.tools.files.texts import as_read, text_of_document
 from orkas_host.tools.knowledge import pages
-from orkas_host.tools.knowledge.keys import has_private_key, sets_secrets
 from orkas_host.tools.knowledge.passages import Position, passages_of
 from orkas_host.tools.knowledge.rules import readable_under
 from orkas_host.tools.knowledge.sources import Survey, added
@@ -143,7 +145,7 @@ class KnowledgeBase:
             self._sync(survey, environment, means)
             return work(survey)
 
-        with self._lock:
+        with self._lock, for_workspace(None):  # All workspaces share the index.
             Vault(self._folders, environment).learn_secrets()
             survey = self._surveyed(environment)
             return self._index.attempt(updated)
@@ -189,7 +191,8 @@ class KnowledgeBase:
         except ValueError as error:
             raise UnreadableError("it is damaged") from error
         except (OrkasError, OSError) as error:
-            raise UnreadableError(getattr(error, "strerror", "") or str(error).rstrip(".")) from error
+            cause = describe(error) if is_disk_full(error) else getattr(error, "strerror", "") or str(error)
+            raise UnreadableError(cause.rstrip(".")) from error
         _check(path, text, is_document=is_document)
         return passages_of(
             path, as_read(without_known_tokens(text)).replace("\r", "\n"), is_document=is_document

@@ -12,10 +12,10 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import Rereader, write_stored
+from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, holds_keys
 from orkas_host.safety.sandbox.paths import Access, Sandbox
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.tools.files.walking import Ignoring, entries_in
-from orkas_host.tools.knowledge.keys import holds_keys
 from orkas_skills.tiers import Watch
 
 FORMAT = 1
@@ -25,8 +25,6 @@ READING = 2
 
 A_KEY = "its name is that of a file of keys"
 OFFICE_LOCK = "~$"
-
-_MADE_BY_TOOLS = frozenset({"__pycache__", "node_modules", "site-packages"})
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class Survey:
                     continue
                 if not is_folder:
                     self._take(path)
-                elif name not in _MADE_BY_TOOLS:
+                elif name not in MADE_BY_TOOLS:
                     ahead.append((path, ignoring))
 
     def _take(self, path: str) -> None:

@@ -5,15 +5,22 @@ import re
 
 from orkas_host.safety.spotting import PRIVATE_KEY, secrets_in, takes_a_secret
 
+MADE_BY_TOOLS = frozenset({"__pycache__", "node_modules", "site-packages"})
+
 _NAMES = re.compile(
-    r"""(.*\.)?env(\.(?!example$|sample$|template$|txt$|py$|[jt]s$)[\w.-]+)?
-    |\.?env[-_](?!example$|sample$|template$)[\w-]+|.*\.(envrc|netrc|npmrc|pgpass|pypirc|htpasswd)
+    r"""(.*\.)?env(\.(?!txt$)[\w.-]+)?|\.?env[-_][\w-]+|.*\.(envrc|flaskenv|netrc|npmrc|pgpass|pypirc|htpasswd)
+    |_netrc|\.dev\.vars|\.my\.cnf|\.s3cfg|[\w-]*(deploy|private|ssh)[-_]key|.*-adminsdk-.*\.json
     |.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|ovpn|tfvars|tfstate(\.backup)?)|id_(rsa|dsa|ecdsa|ed25519).*
     |(.*[-_.])?(credentials?|secrets?|passwords?|tokens?|api[-_]?keys?|service[-_]?account)(\.(json|ya?ml|toml|ini|csv|txt))?
     |client_secret.*\.json|kubeconfig""",
     re.IGNORECASE | re.VERBOSE,
 )
+_HINT = re.compile(
+    r"env|rc|pass|pem|key|\.p[81fp]|jks|kdbx|gpg|ovpn|\.tf|id_|cred|secret|token|account|kube|vars|cnf|cfg|sdk"
+)
+"""Each of those names has one of these, which are ten times as quick to look for."""
 _OF_DOCUMENTS = (".md", ".rst", ".html", ".pdf", ".docx", ".pptx")
+_OF_CODE = re.compile(r"[^.].*\.(c|cc|cpp|cs|dart|go|h|java|[cm]?[jt]sx?|kt|lua|php|py[ci]?|rb|rs|swift|pub)")
 _OF_A_COPY = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
 _OTHER_KEYS = re.compile(
     r"""AGE-SECRET-KEY-(PQ-)?1[0-9A-Z]{50}|-----BEGIN\ OpenVPN\ Static\ key
@@ -24,17 +31,36 @@ _OTHER_KEYS = re.compile(
 )
 _LINE = re.compile(r"^[ \t]*+([^#\s].*)", re.MULTILINE)
 _VARIABLE = re.compile(r"(?:export +)?([A-Za-z]\w*+) *= *(.*)")
-_TO_BE_FILLED = re.compile(r"<.*>|\$[{(].*|\$[A-Z_]+|\.\.\.|(?i:your[-_ ].*|x{3,})|")
-_EXAMPLE = re.compile(r"[-_.](example|sample|template)\b", re.IGNORECASE)
+_TO_BE_FILLED = re.compile(
+    r"""<.*>|\[.*\]|\{\{.*|\$[{(].*|\$[A-Z_]+|%\w+%|op://.*|(\w{1,8}[-_]){0,3}(\.\.\.|\*{3,}|[xX]{3,}+[-xX]*)|
+    |(?i:(\w{1,8}[-_]){0,2}your[-_\ ].*|.*[-_\ ]here|(change|replace)[-_\ ]?(me|this)
+    |todo|tbd|placeholder|none|null)""",
+    re.VERBOSE,
+)
+_EXAMPLE = re.compile(
+    r"(^|[-_.])(example|sample|template)\b(?!.*\.(key|pem)$)|\.(dist|tmpl|tpl)$", re.IGNORECASE
+)
 
 
 def holds_keys(path: str) -> bool:
     """An editor may have added `.txt` to a name that had an ending already."""
-    name = _OF_A_COPY.sub("", os.path.basename(path))
-    if name.lower().endswith(_OF_DOCUMENTS):
+    if not _HINT.search(name := path.rpartition("/")[2].lower()):
         return False
-    stem = name.lower().removesuffix(".txt")
+    name = _OF_A_COPY.sub("", name)
+    if name.endswith(_OF_DOCUMENTS) or _OF_CODE.fullmatch(name) or _EXAMPLE.search(name):
+        return False
+    stem = name.removesuffix(".txt")
     return bool(_NAMES.fullmatch(name) or ("." in stem and _NAMES.fullmatch(stem)))
+
+
+def has_keys_in_text(path: str, text: str) -> bool:
+    """Source code is left out, where a test's key or a line that reads a variable would pass for one."""
+    name = os.path.basename(path).lower()
+    return not _OF_CODE.fullmatch(name) and (has_private_key(text) or sets_secrets(path, text))
+
+
+def is_placeholder(value: str) -> bool:
+    return bool(_TO_BE_FILLED.fullmatch(value))
 
 
 def has_private_key(text: str) -> bool:
@@ -52,5 +78,5 @@ def sets_secrets(path: str, text: str) -> bool:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    could_be = (takes_a_secret(name) or "://" in value) and not _TO_BE_FILLED.fullmatch(value)
+    could_be = (takes_a_secret(name) or "://" in value) and not is_placeholder(value)
     return could_be and any(secrets_in(value, name))

@@ -1,0 +1,85 @@
+"""Which of a key file's values are secrets, and how widely each can be masked without garbling results."""
+
+import os
+import re
+from collections.abc import Iterator, Set
+from itertools import islice
+
+from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH, Secret
+from orkas_host.safety import spotting
+from orkas_host.safety.key_files.detection import is_placeholder
+from orkas_host.safety.key_files.parsing import Pair, pairs_in
+
+MAX_PAIRS = 20_000
+MIN_RARE_WORD = 8
+
+_PRIVATE_BLOCK = re.compile(
+    r"-----BEGIN [A-Za-z ]{0,20}(?:PRIVATE KEY|Static key)[^-\n]{0,8}-----(.{0,20000}?)(?:-----END|\Z)"
+    r"|Private-Lines: \d+(.{0,20000}?)Private-MAC",
+    re.DOTALL,
+)
+_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}(CERTIFICATE|PUBLIC KEY)[^-\n]{0,8}-----[^-]*+")
+_BASE64_LINE = re.compile(r"(?<!\S)[A-Za-z0-9+/]++={0,2}(?!\S)")
+_QUANTITY = re.compile(r"[-+]?[\d.,:_]+ ?[A-Za-z%]{0,4}")
+_NOT_OPAQUE = re.compile(r"#[0-9A-Fa-f]+|[\w.+-]+@[\w.-]+\.[a-z]+|[a-z0-9.-]+\.[a-z]+(:\d+)?|[\d:.TZ+-]+")
+_LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)")
+_ONE_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+
+
+def secrets_of_file(path: str, text: str) -> list[Secret]:
+    pairs = dict.fromkeys(islice(pairs_in(path, _PUBLIC_BLOCK.sub("", text)), MAX_PAIRS))
+    classified = [(pair, [*_secret_parts(pair)]) for pair in pairs]
+    settings = {pair.value for pair, parts in classified if not parts} | {*path.split(os.sep)}
+    secrets = [Secret(line, as_token=len(line) < 20) for line in _private_key_lines(text)]
+    for pair, parts in classified:
+        secrets += [each for part in parts for each in _masked_as(part, pair, settings)]
+    return [*dict.fromkeys(secrets)]
+
+
+def _private_key_lines(text: str) -> Iterator[str]:
+    """Each line counts, since a search shows some and not others. In JSON, they are joined by escapes."""
+    for block in _PRIVATE_BLOCK.finditer(text):
+        lines = _BASE64_LINE.findall(re.sub(r"\\[rn]", "\n", block[1] or block[2] or ""))
+        if any(len(line) >= 40 for line in lines):  # Otherwise it is a placeholder.
+            yield from lines
+
+
+def _secret_parts(pair: Pair) -> Iterator[str]:
+    name, value = pair.name, pair.value.strip()
+    is_named = spotting.takes_a_secret(name)
+    if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
+        return
+    if is_named and re.fullmatch(r"(?i)yes|no|on|off|[01]", value):
+        return
+    parts = [*spotting.secrets_in(value, name)]
+    if _NOT_OPAQUE.fullmatch(value) and not (is_named or len(value) == 36):
+        parts = [each for each in parts if each != value]
+    elif not parts and spotting.is_opaque(value, name) and _LETTERS_AND_DIGITS.match(value):
+        parts = [value]
+    for part in (each for each in parts if not is_placeholder(each)):
+        yield part
+        if "\n" in part:
+            yield from filter(None, map(str.strip, part.splitlines()))
+
+
+def _masked_as(part: str, pair: Pair, settings: Set[str]) -> Iterator[Secret]:
+    """A password that is also a user's, a database's or a folder's name would be masked all over the code."""
+    is_word = bool(_ONE_WORD.fullmatch(part)) and not part.isdigit()
+    is_random = len(part) >= 12 and _LETTERS_AND_DIGITS.match(part) and not re.search(r"[-_. ]", part)
+    is_common = (
+        spotting.is_everyday(part)
+        or (part in settings and not is_random)
+        or len(part) < (MIN_RARE_WORD if is_word else MIN_TOKEN_LENGTH + 1)
+    )
+    if not is_common:
+        yield Secret(part, as_token=len(part) < MIN_LENGTH or bool(_ONE_WORD.fullmatch(part)))
+    elif after := _name_before(part, pair):
+        yield Secret(part, after=after)
+
+
+def _name_before(part: str, pair: Pair) -> str:
+    """For a password in a URL, that is the user's name, and in a connection string, its field's."""
+    if part == pair.value.strip():
+        return pair.after or pair.name
+    inside = re.search(rf"(?:://[^/:@\s]*+|[\w.-]++)(?=[:= ]{re.escape(part)}(?![A-Za-z0-9]))", pair.value)
+    return inside[0].removeprefix(":") if inside else ""

@@ -1,0 +1,206 @@
+"""The secrets in a workspace's key files, kept up to date while agents work there."""
+
+import codecs
+import os
+import stat
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from weakref import WeakValueDictionary
+
+from anyio.to_thread import run_sync
+
+from orkas_host.base import masking
+from orkas_host.base.diagnostics import note
+from orkas_host.base.folders import Folders
+from orkas_host.base.secret_table import Secret, SecretTable
+from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, has_keys_in_text, holds_keys
+from orkas_host.safety.key_files.values import secrets_of_file
+from orkas_host.safety.key_files.watching import Changes
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.paths import is_within, open_exactly
+from orkas_host.safety.sandbox.protected import Protected
+
+MAX_FOLDERS = 20_000
+MAX_BYTES = 1 << 20
+MAX_SECRETS = 20_000
+"""Of a workspace. Past that, each further file has only its first few masked."""
+MIN_PER_FILE = 50
+MAX_EARLIER = 2000
+"""Of the values that no file has any more. A copy, a diff or a log may still show one."""
+KEPT_WORKSPACES = 8
+
+_SKIPPED = MADE_BY_TOOLS | {".git", ".hg"}
+
+current_key_files = ContextVar["KeyFiles"]("current_key_files")
+"""Those of the workspace that a tool is called for."""
+
+
+class KeyFiles:
+    """It walks the workspace once, and from then on looks only at what has changed. Threads may share it."""
+
+    def __init__(self, folders: Folders, run: Run) -> None:
+        self._folders = folders
+        self._root = str(run.workspace)
+        self._environment = run.environment
+        self._lock = threading.RLock()
+        self._changes = Changes()
+        self._walked: tuple[int, int] | None = None
+        self._by_file: dict[str, list[Secret]] = {}
+        self._count = 0
+        self._linked: set[str] = set()
+        self._earlier: dict[Secret, None] = {}
+        self._table: SecretTable | None = None
+        self._is_too_large = False
+
+    @asynccontextmanager
+    async def masking(self) -> AsyncIterator[None]:
+        if self._walked != _identity_of(self._root):
+            await run_sync(self._walk, abandon_on_cancel=True)
+        self.table()  # A command may print a file and then delete it.
+        token = current_key_files.set(self)
+        try:
+            with masking.for_workspace(self.table):
+                yield
+        finally:
+            current_key_files.reset(token)
+
+    def table(self) -> SecretTable:
+        with self._lock:
+            if changed := self._changes.take():
+                self._visit(dict.fromkeys(changed))
+            if self._table is None:
+                current = (secret for secrets in self._by_file.values() for secret in secrets)
+                self._table = SecretTable({*self._earlier, *current})
+            return self._table
+
+    def is_known(self, real: str) -> bool:
+        """Return whether it has a key file's name, or a link with such a name leads to it."""
+        return holds_keys(real) or real in self._by_file
+
+    def examine(self, real: str, name: str = "") -> bool:
+        """Return whether a file that is being opened under `name` holds keys, and if so, learn them.
+
+        The agent may read it. It may lie outside the workspace, or be told only by its text.
+        """
+        with self._lock:
+            self.table()
+            text = _text_of(real)
+            if is_key_file := holds_keys(real) or holds_keys(name) or has_keys_in_text(real, text):
+                self._changes.watch(real, is_folder=False)
+                self._store(real, secrets_of_file(name if holds_keys(name) else real, _text_of(real)))
+            return is_key_file or bool(self._by_file.get(real))
+
+    def _walk(self) -> None:
+        with self._lock:
+            if (identity := _identity_of(self._root)) != self._walked:
+                self._protected = Protected(self._folders, self._environment)
+                if not self._protected.why_closed(self._root):
+                    self._visit([self._root])
+                self._walked = identity
+
+    def _visit(self, paths: Iterable[str]) -> None:
+        """Breadth first, so that in a workspace which is too large, the folders near the top are covered."""
+        ahead, seen = deque(paths), set()
+        while ahead:
+            if (path := ahead.popleft()) in seen:
+                continue
+            seen.add(path)
+            if os.path.isdir(path):
+                ahead += self._entries_of(path)
+            elif path in self._by_file or holds_keys(path) or _leads_to_keys(path):
+                self._read(path)
+
+    def _entries_of(self, folder: str) -> list[str]:
+        """Return those worth a look. Of a folder outside that a link leads to, only the files count."""
+        real = os.path.realpath(folder) if os.path.islink(folder) else folder
+        is_inside = is_within(real, self._root)
+        if real != folder and not is_inside:
+            self._linked.add(real)
+        if not (real in self._linked or (is_inside and real == folder)) or not self._may_walk(real):
+            return []
+        self._changes.watch(real, is_folder=True)
+        with suppress(OSError), os.scandir(real) as entries:
+            return [
+                each.path
+                for each in entries
+                if (is_inside and (each.is_dir(follow_symlinks=False) or each.is_symlink()))
+                or (holds_keys(each.name) and not each.is_dir(follow_symlinks=False))
+            ]
+        return []
+
+    def _may_walk(self, folder: str) -> bool:
+        parent, name = os.path.split(folder)
+        if folder == self._root:
+            return True
+        if name in _SKIPPED or (parent in self._protected.homes and name.startswith(".")):
+            return False
+        if self._changes.count >= MAX_FOLDERS:
+            if not self._is_too_large:
+                left_out = f"Key files beyond its first {MAX_FOLDERS:,} folders are masked only once opened"
+                note(self._folders, "tools", f"{self._root} is too large to watch. {left_out}.")
+            self._is_too_large = True
+            return False
+        return not self._protected.why_hidden(folder)
+
+    def _read(self, path: str) -> None:
+        """A script can link to any file, and must learn nothing of a hidden one from what is masked."""
+        if not self._protected.why_hidden(real := os.path.realpath(path)):
+            self._changes.watch(path, is_folder=False)  # First, so that no later write is missed.
+            self._store(real, secrets_of_file(path if holds_keys(path) else real, _text_of(real)))
+
+    def _store(self, real: str, secrets: list[Secret]) -> None:
+        before = self._by_file.get(real, [])
+        secrets = secrets[: max(MAX_SECRETS - self._count + len(before), MIN_PER_FILE)]
+        if secrets != before:
+            self._count += len(secrets) - len(before)
+            gone = dict.fromkeys(set(before).difference(secrets))
+            self._earlier = dict.fromkeys([*self._earlier | gone][-MAX_EARLIER:])
+            self._table = None
+        if os.path.lexists(real):
+            self._by_file[real] = secrets
+        else:
+            self._by_file.pop(real, None)
+
+
+class Workspaces:
+    """The runs in one workspace share its `KeyFiles`, which outlasts them for a while."""
+
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self._in_use = WeakValueDictionary[str, KeyFiles]()
+        self._recent = deque[KeyFiles](maxlen=KEPT_WORKSPACES)
+
+    def of(self, run: Run) -> KeyFiles:
+        if (files := self._in_use.get(str(run.workspace))) is None:
+            files = self._in_use[str(run.workspace)] = KeyFiles(self._folders, run)
+            self._recent.append(files)
+        return files
+
+
+def _leads_to_keys(path: str) -> bool:
+    return os.path.islink(path) and holds_keys(os.path.realpath(path))
+
+
+def _text_of(real: str) -> str:
+    with suppress(OSError):
+        if stat.S_ISREG(os.lstat(real).st_mode):  # Opening a FIFO would wake whoever writes to it.
+            with open(open_exactly(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                return _decoded(file.read(MAX_BYTES) or b"")
+    return ""
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    return "" if b"\0" in data[:8192] else data.decode(errors="surrogateescape")
+
+
+def _identity_of(folder: str) -> tuple[int, int]:
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return 0, 0
+    return status.st_dev, status.st_ino
