@@ -32,7 +32,8 @@ class Errands:
             case {"call": dict(arguments)}:
                 return await self._call(arguments)
             case {"tools": str(name)}:
-                return await self._tools(name)
+                async with self._host.key_files.of(self._run).masking():  # Agents will share the server.
+                    return await self._tools(name)
             case {"login": str(name)}:
                 return await self._log_in(await self._remote(name))
             case {"logout": str(name)}:

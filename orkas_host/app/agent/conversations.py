@@ -164,7 +164,8 @@ class Conversations:
         if not (_text_of(order) or room.busy or room.endings):
             raise OrkasError("no_prompt", "Give a prompt.")
         joining = [each for each in recipients if each.actor not in room.actors]
-        messages: list[Joined | Told] = [*joining, message_to(recipients, _text_of(order)), *skills]
+        async with host.key_files.of(run).masking():
+            messages: list[Joined | Told] = [*joining, message_to(recipients, _text_of(order)), *skills]
         messages *= bool(_text_of(order))
         return messages, run, _turn_for(order, run, room)  # A job may have started a turn meanwhile.
 

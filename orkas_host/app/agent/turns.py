@@ -66,6 +66,7 @@ class Turn:
         member, worktree = members.find(known_name(self._host.folders, actor.joined.agent)), self._worktree()
         on_start = await worktree.make() if worktree else []
         run = run_for(actor, self._leads_run, self._began, worktree.path if worktree else None)
+        await scopes.enter_async_context(self._host.key_files.of(run).masking())
         guards = [partial(_is_removed, members, run.agent)] * bool(member)
         if member and member.cli:
             external = await self._external(member, run, guards, worktree)
