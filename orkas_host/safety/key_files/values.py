@@ -11,12 +11,12 @@ from orkas_host.safety.key_files.detection import is_placeholder
 from orkas_host.safety.key_files.parsing import Pair, pairs_in
 
 MAX_PAIRS = 20_000
+MAX_VALUE = 100_000
 MIN_RARE_WORD = 8
 
 _PRIVATE_BLOCK = re.compile(
-    r"-----BEGIN [A-Za-z ]{0,20}(?:PRIVATE KEY|Static key)[^-\n]{0,8}-----(.{0,20000}?)(?:-----END|\Z)"
-    r"|Private-Lines: \d+(.{0,20000}?)Private-MAC",
-    re.DOTALL,
+    r"-----BEGIN [A-Za-z ]{0,20}(?:PRIVATE KEY|Static key)[^-\n]{0,8}-----((?:[^-]++|-(?!----))*+)"
+    r"|Private-Lines: \d+([^-]*+)",
 )
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}(CERTIFICATE|PUBLIC KEY)[^-\n]{0,8}-----[^-]*+")
 _BASE64_LINE = re.compile(r"(?<!\S)[A-Za-z0-9+/]++={0,2}(?!\S)")
@@ -45,7 +45,7 @@ def _private_key_lines(text: str) -> Iterator[str]:
 
 
 def _secret_parts(pair: Pair) -> Iterator[str]:
-    name, value = pair.name, pair.value.strip()
+    name, value = pair.name, pair.value.strip()[:MAX_VALUE]
     is_named = spotting.takes_a_secret(name)
     if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
         return

@@ -59,7 +59,7 @@ class KeyFiles:
     async def masking(self) -> AsyncIterator[None]:
         if self._walked != _identity_of(self._root):
             await run_sync(self._walk, abandon_on_cancel=True)
-        self.table()  # A command may print a file and then delete it.
+        self.table()  # Now, since the call may move or delete a file that has just changed.
         token = current_key_files.set(self)
         try:
             with masking.for_workspace(self.table):
