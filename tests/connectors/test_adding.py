@@ -93,7 +93,7 @@ def test_placeholders_are_filled_for_each_caller_and_never_sent(machine):
     machine.env |= {"A": "two", "C": "c"}
     assert [about(machine)["env"][name] for name in "AB"] == ["two", "c"]
     machine.orkas("secret", "set", "A", "--for", "quirky", stdin="own\n")
-    assert about(machine)["env"]["A"] == "own"
+    assert about(machine)["env"]["A"] == "[secret]"
     assert "It has A, B" in machine.error("secret", "set", "Z", "--for", "quirky")["message"]
 
 
@@ -141,7 +141,7 @@ def test_a_secret_is_typed_unseen(machine):
         read_until(terminal, "The value of A: ")
         terminal.write(b"typed\n")
         assert process.wait() == 0
-    assert about(machine)["env"]["A"] == "typed"
+    assert about(machine)["env"]["A"] == "[secret]"
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def test_a_password_that_is_a_common_word_keeps_no_connector_out_of_reach(url):
         assert added["id"] == "custom-postgres"
     assert ask("GET", f"{url}api/connectors").json()["connectors"][0]["id"] == "custom-postgres"
     short = {"owner": "custom-postgres", "name": "PASSWORD", "value": "abc"}
-    assert "cannot be masked" in ask("POST", f"{url}api/secrets/set", json=short).json()["said"]
+    assert "too short to mask" in ask("POST", f"{url}api/secrets/set", json=short).json()["said"]
 
 
 def test_an_address_is_not_taken_for_a_command(url):

@@ -123,7 +123,8 @@ def test_nothing_is_stored_or_sent_while_memory_and_evolution_are_off(machine, p
     stored = {
         each.name for folder in (machine.folders.data, machine.folders.search) for each in folder.glob("*")
     }
-    assert stored <= {"conversations", "members.json", "allow-lists.json", "vault.json", "staging"}
+    of_the_vault = {"vault.json", "vault.spare.json", "reserve"}
+    assert stored <= {"conversations", "members.json", "allow-lists.json", "staging", *of_the_vault}
 
     left = {"profile.md": "KEPT", "agents/writer/notes.md": "KEPT", "agents/writer/competence.md": "KEPT"}
     write_files(machine.folders.memory, left | {"agents/writer/skills/kept/SKILL.md": skill("kept", "KEPT")})

@@ -131,8 +131,10 @@ def fill(machine):
 
     yield fill
     (disk / "filler").unlink(missing_ok=True)
-    machine.shut_down()
-    subprocess.run([program("umount"), "--lazy", disk], check=True)
+    try:
+        machine.shut_down()
+    finally:
+        subprocess.run([program("umount"), "--lazy", disk], check=True)
 
 
 @pytest.mark.parametrize("has_spares", [True, False])
