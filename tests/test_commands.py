@@ -1,5 +1,6 @@
 import sys
 
+import psutil
 import pytest
 
 from support.repos import make_repo, skill
@@ -89,6 +90,13 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
         "memory.notes": 4000,
         "memory.profile": 2000,
         "evolution.enabled": False,
+        "limits.memory": psutil.virtual_memory().total // 2**20 * 3 // 4,
+        "limits.processes": 2000,
+        "limits.temp": 20_000,
+        "limits.output": 2000,
+        "checkpoints.size": 1000,
+        "checkpoints.file_size": 50,
+        "checkpoints.days": 14,
     }
 
 

@@ -27,6 +27,7 @@ from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.rules import read_rules
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.spawn import run_pkg
+from orkas_host.safety.temp_folders import reclaim
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
 from orkas_host.tools.knowledge.sources import added
@@ -45,18 +46,10 @@ class Checkup:
 
 
 def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bool = False) -> Checkup:
-    choice = choose_backend(folders)
-    findings = try_out(folders, choice.backend)
-    problems = [
-        f"A script {'can' if finding.succeeded else 'cannot'} {finding.action}."
-        for finding in findings
-        if choice.backend is not UNCONFINED
-        and finding.kind in ("guarantee", "work")
-        and not finding.is_as_wished
-    ]
-    if choice.backend is UNCONFINED:
-        problems.append("Nothing confines scripts, so each run of one needs your approval.")
+    problems: list[str] = []
     repaired = _repair_stored_files(folders, problems) if repair else []
+    choice = choose_backend(folders)
+    findings = _try_confinement(folders, choice, problems)
     notes = _on_workspace(Protected(folders, os.environ), str(workspace))
     try:
         notes += _on_rules(folders)
@@ -95,10 +88,26 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     return Checkup(choice, findings, [*dict.fromkeys(problems)], notes, repaired, connections)
 
 
+def _try_confinement(folders: Folders, choice: Choice, problems: list[str]) -> list[Finding]:
+    if choice.backend is UNCONFINED:
+        problems.append("Nothing confines scripts, so each run of one needs your approval.")
+    try:
+        findings = try_out(folders, choice.backend)
+    except OSError as error:
+        problems.append(f"The confinement could not be tried. {describe(error)}")
+        return []
+    if choice.backend is not UNCONFINED:
+        failed = (each for each in findings if each.kind in ("guarantee", "work") and not each.is_as_wished)
+        problems += [f"A script {'can' if each.succeeded else 'cannot'} {each.action}." for each in failed]
+    return findings
+
+
 def _repair_stored_files(folders: Folders, problems: list[str]) -> list[str]:
     """This comes before the checks that read them, and makes room for the other repairs too."""
+    repaired = [
+        f"Deleted the temp files in {each}, since the disk is nearly full." for each in reclaim(folders)
+    ]
     release_reserve(folders)
-    repaired = []
     for repair in (Grants(folders).file.repair, Vault(folders, os.environ).repair):
         try:
             repaired += repair()

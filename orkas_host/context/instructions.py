@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard.repos import checkout_of
-from orkas_host.base.masking import masked
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.protected import Protected
 

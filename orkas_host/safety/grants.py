@@ -10,9 +10,7 @@ from typing import Any
 
 from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
-from orkas_host.base.locks import locked
 from orkas_host.base.paths import is_within
-from orkas_host.base.stored import Rereader, expect, write_stored
 from orkas_host.base.spare import SparedFile
 from orkas_host.base.stored import expect
 from orkas_host.engine.tools import PLUGIN, Need

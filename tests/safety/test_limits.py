@@ -1,12 +1,10 @@
 """One script cannot take the machine's memory, processes or disk, nor pass its limits on to another's."""
 
 import os
-import resource
 import subprocess
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-import anyio
 import pytest
 from anyio.to_thread import run_sync
 
@@ -105,7 +103,7 @@ def test_a_disk_that_a_killed_script_has_filled_is_freed(disk, machine, command)
 def test_doctor_names_a_disk_that_something_else_has_filled(disk, machine):
     machine.orkas("grants", "add", "--folder", machine.workspace)
     subprocess.run(["cp", "/dev/zero", disk / "big"], capture_output=True)
-    assert f"The disk of {disk}" in machine.orkas("doctor", status=1).stdout
+    assert f"The disk mounted at {disk} is full" in machine.orkas("doctor", status=1).stdout
 
 
 async def test_saved_output_is_bounded_and_the_oldest_goes(machine):
@@ -114,7 +112,9 @@ async def test_saved_output_is_bounded_and_the_oldest_goes(machine):
     async with machine.bridge() as agent:
         paths = [(await run(agent, "long")).split("saved in ")[1].split(" ...")[0] for _ in range(5)]
         assert [*map(os.path.exists, paths)] == [False, False, True, True, True]
-        assert "printed over 2 MiB (half of the setting limits.output)" in await run(agent, "endless", fails=True)
+        assert "printed over 2 MiB (half of the setting limits.output)" in await run(
+            agent, "endless", fails=True
+        )
 
 
 async def test_output_does_not_fill_the_disk(disk, agent):
@@ -127,7 +127,10 @@ async def test_a_script_has_its_own_agents_nice_value_and_ulimit(machine, user, 
     with_scripts(machine, show="echo $(nice) $(ulimit -n) $(ulimit -Hf)")
     free = machine.run("bash", machine.folders.custom_skills / "a/show.sh").stdout
     plain = machine.launcher
-    launchers = {"free": plain, "limited": [*plain, "nice", "-n", "5", "prlimit", "--nofile=300", "--fsize=10240000"]}
+    launchers = {
+        "free": plain,
+        "limited": [*plain, "nice", "-n", "5", "prlimit", "--nofile=300", "--fsize=10240000"],
+    }
     wanted = {"free": free, "limited": f"{os.nice(0) + 5} 300 10000\n"}
     async with AsyncExitStack() as stack:
         agents = {}
@@ -135,4 +138,6 @@ async def test_a_script_has_its_own_agents_nice_value_and_ulimit(machine, user, 
             machine.launcher = launchers[name]
             agents[name] = await stack.enter_async_context(machine.bridge())
         machine.launcher = plain
-        assert {name: (await run(each, "show")).split("stdout:\n")[1] for name, each in agents.items()} == wanted
+        assert {
+            name: (await run(each, "show")).split("stdout:\n")[1] for name, each in agents.items()
+        } == wanted

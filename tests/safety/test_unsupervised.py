@@ -48,7 +48,10 @@ def test_a_new_file_stays_until_the_user_has_seen_the_difference(machine, repo, 
     assert (request["kind"], (repo / ".mcp.json").exists()) == ("file", True)
     assert "+ planted" in machine.orkas("approvals", "list").stdout
     machine.orkas("approvals", answer, request["id"])
-    assert ([each.name for each in repo.glob(".mcp*")], machine.json("approvals", "list")["pending"]) == ([left], [])
+    assert ([each.name for each in repo.glob(".mcp*")], machine.json("approvals", "list")["pending"]) == (
+        [left],
+        [],
+    )
 
 
 def test_the_users_own_change_stays_and_only_they_can_have_it_put_back(machine, repo):

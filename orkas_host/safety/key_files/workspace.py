@@ -15,12 +15,13 @@ from anyio.to_thread import run_sync
 from orkas_host.base import masking
 from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within
 from orkas_host.base.secret_table import Secret, SecretTable
 from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, has_keys_in_text, holds_keys
 from orkas_host.safety.key_files.values import secrets_of_file
 from orkas_host.safety.key_files.watching import Changes
 from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.paths import is_within, open_exactly
+from orkas_host.safety.sandbox.paths import open_exactly
 from orkas_host.safety.sandbox.protected import Protected
 
 MAX_FOLDERS = 20_000

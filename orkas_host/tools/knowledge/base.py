@@ -14,9 +14,8 @@ from orkas_host.base import documents
 from orkas_host.base.disk import is_disk_full
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
-from orkas_host.base.masking import MASK, masked
-from orkas_host.base.paths import lineage
 from orkas_host.base.masking import MASK, for_workspace, masked
+from orkas_host.base.paths import lineage
 from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import Cell
 from orkas_host.safety.key_files.detection import has_private_key, sets_secrets
