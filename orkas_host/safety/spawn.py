@@ -40,7 +40,7 @@ _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
 _ORKAS = "import sys; sys.argv[0] = 'orkas'; from orkas_host.cli.main import main; main()"
 _PKG = (sys.executable, "-P", "-m", "orkas_pkg")
 _PLAINLY = Launch({})
-_UNSUPERVISED = {"guard": None, "lock": 0, "limits": None}
+_UNSUPERVISED = {"guard": None, "lock": 0, "change_log": 0, "limits": None}
 _DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
 Stream = int | IO[bytes] | None
@@ -252,11 +252,7 @@ def _start_confined(
         with Handles(reopenable) as handles:
             try:
                 launch = backend.prepare(cell, handles)
-                lock = (
-                    handles.keep(os.open(cell.lock_file, os.O_RDWR | os.O_CREAT, 0o600))
-                    if launch.guard
-                    else 0
-                )
+                supervision = _supervision(cell, launch, handles)
             except OSError as error:
                 if tries_left and isinstance(error, FileNotFoundError):
                     continue
@@ -267,22 +263,23 @@ def _start_confined(
             confined = replace(
                 command, environment=environment, variables=variables, inherited=cell.inherited
             )
-            tree = _start(
-                confined, streams, launch, handles.passed, _supervision(cell, launch, lock), attached=attached
-            )
+            tree = _start(confined, streams, launch, handles.passed, supervision, attached=attached)
             if not launch.before_keeper or tree.has_started() or not (tries_left and handles.are_outdated()):
                 return tree
             tree.close()
     raise AssertionError
 
 
-def _supervision(cell: Cell, launch: Launch, lock: int) -> dict[str, object]:
-    return {
-        "guard": launch.guard and launch.guard.arguments,
-        "lock": lock,
+def _supervision(cell: Cell, launch: Launch, handles: Handles) -> dict[str, object]:
+    orders: dict[str, object] = {**_UNSUPERVISED, "limits": cell.limits and vars(cell.limits)}
+    if launch.guard is None:
+        return orders
+    return orders | {
+        "guard": launch.guard.arguments,
+        "lock": handles.keep(os.open(cell.lock_file, os.O_RDWR | os.O_CREAT, 0o600)),
+        "change_log": cell.change_log and handles.keep(os.dup(cell.change_log)),
         "single_files": [*cell.single_files],
         "temp": launch.variables["TMPDIR"],
-        "limits": cell.limits and vars(cell.limits),
     }
 
 
@@ -350,6 +347,7 @@ def _orders(
         )
         raise _cannot_start(command, cause, "no_such_program")
     environment = {**command.environment, "PWD": str(command.folder), **command.secrets, **command.variables}
+    kept = (launch.ruleset, supervision["lock"], supervision["change_log"])
     try:
         return marshal.dumps(
             {
@@ -357,9 +355,7 @@ def _orders(
                 "environment": {os.fsencode(key): os.fsencode(value) for key, value in environment.items()},
                 "folder": bytes(command.folder),
                 "own_group": own_group,
-                "spent": [
-                    handle for handle in handles if handle not in (launch.ruleset, supervision["lock"])
-                ],
+                "spent": [handle for handle in handles if handle not in kept],
                 "ruleset": launch.ruleset,
                 "seccomp": seccomp.program(launch.refusals) if launch.refusals else b"",
                 "seccomp_call": seccomp.seccomp_call() if launch.refusals else 0,

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.engine.tools import ToolResult
 from orkas_host.safety.cells import Fitted
+from orkas_host.safety.changed_paths import open_change_log
 from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.sandbox.clues import Ran
@@ -66,9 +67,13 @@ async def capture_confined(
     log: Log | None = None,
 ) -> Outcome:
     def start() -> Tree:
-        with as_stdin(stdin.encode(errors="backslashreplace")) as given:
+        is_supervised = backend.supervises and fitted.cell.guard is not None
+        with (
+            as_stdin(stdin.encode(errors="backslashreplace")) as given,
+            open_change_log(is_supervised) as changes,
+        ):
             unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
-            return start_script(unbuffered, backend, fitted.cell, given)
+            return start_script(unbuffered, backend, replace(fitted.cell, change_log=changes), given)
 
     monitor = await run_sync(Monitor(fitted, backend).__enter__)
     try:

@@ -168,6 +168,20 @@ async def test_what_the_user_changes_during_an_approval_stays_and_undo_waits_for
     assert (text_of(machine, "a", "b", "c"), result.kept) == (["mine", "old", "mine"], ["a"])
 
 
+async def test_what_the_user_saves_while_a_command_runs_stays(agent, machine):
+    write_files(machine.workspace, {"theirs": "old", "mine": "old", "gone": "old", "src/a": "old"})
+    since = await agent.send("Go.", bash(f"echo new > theirs; mv src lib; mkdir new; {UNTIL_GO}"))
+    await run_sync(wait_until, (machine.workspace / "new").exists)
+    (write_files(machine.workspace, {"mine": "saved", "new/mine": "saved"}) / "gone").unlink()
+    await run_sync(let_go, machine, agent)
+    await agent.until(Finished, since)
+
+    await undo(agent)
+
+    assert text_of(machine, "theirs", "src/a", "mine", "new/mine") == ["old", "old", "saved", "saved"]
+    assert sorted(os.listdir(machine.workspace)) == ["mine", "new", "src", "theirs"]
+
+
 async def test_a_job_that_outlasts_its_turn(agent, machine):
     write_files(machine.workspace, {"emptied": "old", "rewritten": "old"})
     job = f"{UNTIL_GO}; : > emptied; printf job > rewritten; touch done; sleep 300"
@@ -182,7 +196,7 @@ async def test_a_job_that_outlasts_its_turn(agent, machine):
     result = await undo(agent)
 
     assert text_of(machine, "emptied", "rewritten", "mine") == ["old", "job", "mine"]
-    assert result.uncertain == ["done", "mine", "rewritten"]
+    assert result.uncertain == ["done", "rewritten"]
     write_files(machine.workspace, {"mine": "mine again"})
     result = await undo(agent, force=True)
     assert (text_of(machine, "rewritten", "mine"), result.removed) == (["old", "mine again"], ["done"])
@@ -264,7 +278,7 @@ async def test_another_conversations_calls_are_not_undone(agent, machine):
     await run_sync(let_go, machine, agent)
     await agent.until(Finished, since)
     result = await undo(agent)
-    assert (result.removed, result.uncertain) == (["mine"], ["also", "theirs"])
+    assert (result.removed, result.uncertain) == (["mine"], [])
 
 
 async def test_commits_stay_and_are_reported(agent, machine):

@@ -46,9 +46,7 @@ def test_an_ordinary_user_gets_past_folders_that_the_turn_has_closed(machine, pr
     assert [(machine.workspace / name).read_text() for name in ("a/b", "c/d")] == ["old", "old"]
 
 
-def test_a_turn_that_goes_on_after_a_kill_is_undone_whole_but_for_what_the_user_may_have_done(
-    machine, provider
-):
+def test_a_turn_that_goes_on_after_a_kill_is_undone_whole_but_for_what_the_user_has_done(machine, provider):
     provider.add_to(machine, "openai")
     write_files(machine.workspace, dict.fromkeys(("before", "during", "after", "users"), "old"))
     running(provider, "echo x > before", ": > during; sleep 300", "echo x > after")
@@ -64,5 +62,5 @@ def test_a_turn_that_goes_on_after_a_kill_is_undone_whole_but_for_what_the_user_
 
     report = machine.json("conversation", "undo", id)
 
-    assert (report["restored"], report["uncertain"]) == (["after", "before", "during"], ["users"])
+    assert (report["restored"], report["uncertain"]) == (["after", "before", "during"], [])
     assert [*machine.folders.locks.glob("recording-*")] == []

@@ -12,7 +12,6 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from orkas_host.app import checkup
 from orkas_host.base.errors import describe
 from orkas_host.packages.registry import secrets_hook
 from orkas_host.safety.grants import Grants
@@ -178,7 +177,7 @@ def test_a_request_whose_service_has_stopped_can_be_denied_on_a_full_disk(machin
     wait_until(lambda: "denied this call" in machine.orkas("conversation", "show", id, "--full").stdout)
 
 
-def test_repairs_are_written_on_a_full_disk(machine, fill, monkeypatch):
+def test_repairs_are_written_on_a_full_disk(machine, fill):
     machine.install("kit", KIT, "--yes")
     machine.orkas("secret", "set", "KEY", "--for", "kit", stdin="a-secret-1")
     kept = grant(machine, "a")
@@ -186,8 +185,8 @@ def test_repairs_are_written_on_a_full_disk(machine, fill, monkeypatch):
     for file in (machine.folders.grants, machine.folders.vault, package / "current/package.json"):
         file.write_text("{ torn")
     secrets_hook(package).unlink()
-    monkeypatch.setattr(checkup, "try_out", lambda *_: fill() or [])
-    assert checkup.check_up(machine.folders, machine.workspace, repair=True).problems == []
+    fill()
+    assert machine.json("doctor", "--repair")["problems"] == []
     assert (granted(machine), stored(machine), secrets_hook(package).exists()) == (
         [kept],
         ["package/kit/KEY"],

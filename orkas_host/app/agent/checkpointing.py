@@ -20,6 +20,7 @@ from orkas_host.engine.events import Checkpointed, Finished, Noted
 from orkas_host.engine.jobs import Jobs, Spawn
 from orkas_host.engine.tools import Plan, Tell, Tool, ToolResult
 from orkas_host.groupchat.bus import Bus, Line
+from orkas_host.safety.changed_paths import change_log
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
@@ -121,15 +122,15 @@ class Checkpointer:
     async def recording(self, line: Line, *, file: str = "", is_certain: bool = True) -> AsyncIterator[None]:
         """Record the changes to the workspace or, if there is a `file`, to that real path."""
         root = str(self._leads_run().workspace)
-        if line.actor.joined.worktree or (file and not is_within(file, root)):
-            yield
-            return
-        recorder = None
+        recorder, outer_log = None, change_log.get()
         try:
-            with anyio.CancelScope(shield=True):
-                recorder = await self._start(root, file[len(root) + 1 :], is_certain)
+            if not line.actor.joined.worktree and (not file or is_within(file, root)):
+                with anyio.CancelScope(shield=True):
+                    recorder = await self._start(root, file[len(root) + 1 :], is_certain)
+            change_log.set(recorder.change_log if recorder else None)
             yield
         finally:
+            change_log.set(outer_log)
             if recorder:
                 with anyio.CancelScope(shield=True):
                     await self._finish(recorder)

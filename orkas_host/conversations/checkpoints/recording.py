@@ -13,6 +13,7 @@ from orkas_host.conversations.checkpoints.scan import with_parents
 from orkas_host.conversations.checkpoints.snapshot import Snapshot, take_snapshot
 from orkas_host.conversations.checkpoints.versions import Change
 from orkas_host.conversations.checkpoints.workspace import Workspace
+from orkas_host.safety.changed_paths import ChangedPaths
 
 
 class ChangeRecorder:
@@ -30,6 +31,7 @@ class ChangeRecorder:
         self._workspace = workspace
         self._recording = Recording(os.urandom(8).hex(), checkpoint, file, is_certain)
         self._lock = ExitStack()
+        self.change_log = _lock_of(folders, self._recording)
 
     def start(self, conversation: str) -> tuple[bool, list[str]]:
         """Return whether the checkpoint is new, and the paths that it could not save."""
@@ -71,8 +73,12 @@ def record_changes(
     snapshot = take_snapshot(
         database, workspace, limits, "" if abandoned else file, is_recording=bool(recordings)
     )
+    logs = {each: ChangedPaths(_lock_of(folders, each)) for each in recordings if snapshot.differences}
     for path, before, after in snapshot.differences if recordings else ():
-        checkpoints, is_certain = _authors(recordings, path)
+        real = f"{workspace.root}/{path}"
+        is_head = real.endswith("/.git")  # A commit is reported whoever has made it.
+        suspects = [each for each in recordings if is_head or logs[each].may_include(real)]
+        checkpoints, is_certain = _authors(suspects, path)
         for each in checkpoints:
             database.add_change(each, Change(path, before, after, is_certain))
     for recording in abandoned:

@@ -42,6 +42,8 @@ class Cell:
     """None if it can write none of the user's folders."""
     lock_file: str = ""
     """The supervisors of all children take turns by it."""
+    change_log: int = 0
+    """A descriptor for the list of the paths that it changes."""
     single_files: Sequence[str] = ()
     """Writable files whose folder it lacks."""
     limits: Limits | None = None

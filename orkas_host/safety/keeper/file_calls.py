@@ -10,6 +10,7 @@ from orkas_host.safety.guard import rule
 from orkas_host.safety.guard.rule import RefusedError, Rule
 from orkas_host.safety.keeper import TYPE_CHECKING, lockdown, os, reviewed_files, stat
 from orkas_host.safety.keeper.caller import AT_FDCWD, Caller, Entry, failure
+from orkas_host.safety.keeper.change_log import ChangeLog
 from orkas_host.safety.keeper.notices import Opened
 
 if TYPE_CHECKING:
@@ -39,12 +40,15 @@ class _OutdatedError(Exception):
 class FileCalls:
     """Each public method is the system call of its name, and takes that call's arguments."""
 
-    def __init__(self, load_guard: "Callable[[], WriteGuard]", single_files: list[str], temp: str) -> None:
+    def __init__(
+        self, load_guard: "Callable[[], WriteGuard]", single_files: list[str], temp: str, log: ChangeLog
+    ) -> None:
         self.drafts = reviewed_files.Drafts()
         self._load_guard = load_guard
         self._loaded: WriteGuard | None = None
         self._single_files = single_files
         self._temp = temp
+        self._log = log
 
     @property
     def _guard(self) -> "WriteGuard":
@@ -83,7 +87,7 @@ class FileCalls:
             return
         try:
             change = _change_by_open(entry := Entry(draft.folder, draft.name), draft.flags)
-            content = reviewed_files.reviewed(self._guard.check(entry.path, change), change, draft.file)
+            content = reviewed_files.reviewed(self._check(entry.path, change), change, draft.file)
             if change == rule.APPEND:
                 reviewed_files.append(entry.folder, entry.name, content)
             else:
@@ -144,7 +148,7 @@ class FileCalls:
             self._check_plainly(entry, rule.REMOVE_FOLDER)
             os.rmdir(entry.name, dir_fd=entry.folder)
         else:
-            for each in self._guard.check(entry.path, rule.REMOVE) if entry.kind != _FOLDER else ():
+            for each in self._check(entry.path, rule.REMOVE) if entry.kind != _FOLDER else ():
                 each.before_removal()
             os.unlink(entry.name, dir_fd=entry.folder)
         self._forget(entry)
@@ -193,7 +197,7 @@ class FileCalls:
             return _open(caller, entry, flags, mode)
         if entry.kind and not flags & (os.O_ACCMODE | os.O_TRUNC):
             return _open(caller, entry, flags & ~os.O_CREAT, mode)
-        rules = self._guard.check(entry.path, change := _change_by_open(entry, flags))
+        rules = self._check(entry.path, change := _change_by_open(entry, flags))
         if any(change in each.reviewed for each in rules):
             if change == rule.WRITE and not flags & os.O_TRUNC:
                 raise rules[-1].refusal()
@@ -210,10 +214,12 @@ class FileCalls:
         """Return whether the content had to be reviewed, and so has been stored already."""
         if source.kind == _FOLDER:
             self._guard.check_folder_move(source.path, target.path)
+            self._log.add(f"{source.path}/")
+            self._log.add(f"{target.path}/")
             return False
-        removal = self._guard.check(source.path, rule.REMOVE)
+        removal = self._check(source.path, rule.REMOVE)
         change = rule.LINK if source.kind != _FILE else rule.REPLACE if target.kind else rule.CREATE
-        rules = self._guard.check(target.path, change)
+        rules = self._check(target.path, change)
         is_copied = any(change in each.reviewed for each in rules) or target.path in self._single_files
         if is_copied and not (may_copy and source.kind == _FILE):
             raise failure(errno.EACCES)
@@ -241,9 +247,14 @@ class FileCalls:
                 return caller.find(AT_FDCWD, f"{self._temp}/{entry.name}", follow=False)
         return entry
 
+    def _check(self, path: str, change: str) -> list[Rule]:
+        rules = self._guard.check(path, change)
+        self._log.add(path)
+        return rules
+
     def _check_plainly(self, entry: Entry, change: str) -> list[Rule]:
         """This is for a call that brings no content to review."""
-        rules = self._guard.check(entry.path, change)
+        rules = self._check(entry.path, change)
         for each in rules:
             if change not in each.allowed:
                 raise each.refusal()

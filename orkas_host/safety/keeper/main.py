@@ -37,6 +37,7 @@ class Orders:
     """By number, those that the filter passes to the keeper."""
     guard: "dict[str, Any]"
     lock: int
+    change_log: int
     single_files: list[str]
     temp: str
     limits: "dict[str, Any] | None"
@@ -216,7 +217,7 @@ def _keep(lifeline: int) -> int:
         _send(lifeline, b".")
     for descriptor in orders.spent:
         os.closerange(descriptor, descriptor + 1)  # Unlike `close`, content if it is closed already.
-    for descriptor in (lifeline, *filter(None, [orders.ruleset, orders.lock])):
+    for descriptor in (lifeline, *filter(None, [orders.ruleset, orders.lock, orders.change_log])):
         os.set_inheritable(descriptor, False)
     if sys.platform == "linux":
         lockdown.adopt_orphans()

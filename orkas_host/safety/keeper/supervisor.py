@@ -7,6 +7,7 @@ import fcntl
 from orkas_host.safety.guard.rule import RefusedError
 from orkas_host.safety.keeper import TYPE_CHECKING, family, notices, os, signal
 from orkas_host.safety.keeper.caller import AT_FDCWD, Caller
+from orkas_host.safety.keeper.change_log import ChangeLog
 from orkas_host.safety.keeper.file_calls import FileCalls, WouldBlockError
 from orkas_host.safety.keeper.notices import Notice, Opened
 
@@ -51,7 +52,9 @@ class Supervisor:
     def __init__(self, listener: int, orders: "Orders") -> None:
         self._listener = listener
         self._orders = orders
-        self._files = FileCalls(self._load_guard, orders.single_files, orders.temp)
+        self._files = FileCalls(
+            self._load_guard, orders.single_files, orders.temp, ChangeLog(orders.change_log)
+        )
         self._refusals: dict[str, str] = {}
         self._interrupted: dict[int, tuple[object, int | Opened]] = {}
         self._working = _thread.allocate_lock()
