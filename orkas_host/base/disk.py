@@ -33,14 +33,14 @@ def advice_on_full_disk(path: object) -> str:
 
 def keep_reserve(folders: Folders) -> None:
     with suppress(OSError):
-        if not (folders.data / RESERVE).exists() and _free_bytes(folders.data) > _NEARLY_FULL:
-            (folders.data / RESERVE).write_bytes(bytes(RESERVE_BYTES))
+        if not (folders.state / RESERVE).exists() and _free_bytes(folders.state) > _NEARLY_FULL:
+            (folders.state / RESERVE).write_bytes(bytes(RESERVE_BYTES))
 
 
 def release_reserve(folders: Folders, *, only_if_full: bool = True) -> None:
     with suppress(OSError):
-        if not only_if_full or _free_bytes(folders.data) < RESERVE_BYTES:
-            (folders.data / RESERVE).unlink()
+        if not only_if_full or _free_bytes(folders.state) < RESERVE_BYTES:
+            (folders.state / RESERVE).unlink()
 
 
 def _free_bytes(path: Path) -> int:

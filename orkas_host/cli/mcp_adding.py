@@ -25,6 +25,7 @@ from orkas_host.safety.grants import Grants, connector_in
 R = TypeVar("R")
 
 _ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
+_RESETS = (("cwd", ""), ("unconfined", False))
 _LOCAL_OPTIONS = {"allow", "catalog", "command", "cwd", "env", "unconfined"}
 _FOR_LOCAL = "A command, --env, --cwd, --allow and --unconfined are for a local server."
 _FOR_REMOTE = "--header, --transport and the OAuth options are for a server with a --url."
@@ -44,9 +45,7 @@ _CONFIG_OPTIONS = (
     click.option(
         "--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'."
     ),
-    click.option(
-        "--cwd", metavar="FOLDER", default="", help="Where it runs. By default, the agent's workspace."
-    ),
+    click.option("--cwd", metavar="FOLDER", help="Where it runs. By default, the agent's workspace."),
     click.option(
         "--allow", multiple=True, metavar="PATH", help="A file or folder that it gets, such as ~/.aws."
     ),
@@ -84,7 +83,7 @@ def add(
     name: str,
     command: tuple[str, ...],
     env: tuple[str, ...],
-    cwd: str,
+    cwd: str | None,
     allow: tuple[str, ...],
     unconfined: bool | None,
     catalog: bool,
@@ -122,7 +121,7 @@ def add(
         "stdio",
         command=command,
         env=dict(map(typed.variable, env)),
-        folder=cwd,
+        folder=cwd or "",
         allow=_absolute(allow),
         unconfined=bool(unconfined),
     )
@@ -149,7 +148,7 @@ def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     require_user(connectors.folders, "change a connector")
     id = connectors.find(connector).id
     old = _without(connectors.open(id).saved.config, drop)
-    given = {name: value for name, value in given.items() if value or (name, value) == ("unconfined", False)}
+    given = {name: value for name, value in given.items() if value or (name, value) in _RESETS}
     if not (given or drop):
         raise click.UsageError("Give what to change, such as --allow PATH.")
     edited = _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)

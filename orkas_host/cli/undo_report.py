@@ -37,7 +37,7 @@ def _lists(result: Fields) -> Iterator[str]:
 def _remarks(id: str, result: Fields) -> Iterator[str]:
     for repo in result["repos"]:
         where = "" if repo == "." else f" in {repo}"
-        yield f"Commits were made or HEAD moved during the turn{where}. Undo leaves git as it is: see `git reflog`."
+        yield f"HEAD moved during the turn{where}. Undo leaves git as it is: see `git reflog`."
     for name in result["worktrees"]:
         yield f"Any commits that the turn made in a worktree stay on the branch orkas/{name}."
     if result["replaced_copies"]:

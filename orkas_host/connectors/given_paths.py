@@ -9,10 +9,11 @@ from urllib.parse import unquote
 from orkas_host.connectors.config import Config
 from orkas_host.connectors.placeholders import in_home
 from orkas_host.safety.environment import is_reserved
-from orkas_host.safety.server_cell import GivenPaths, is_code
+from orkas_host.safety.server_cell import SCRIPTS, GivenPaths
 
 _PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&]host=)(/[^?&]*)")
 _IN_SCRIPT = re.compile(r"""'([~/][^']*)'|"([~/][^"]*)"|(?<![^\s=])(~?/[^\s;&|'"]*)""")
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|(ba)?sh")
 _DATABASES = (".db", ".duckdb", ".sqlite", ".sqlite3")
 _FOLDERS = ("HOME", "TMPDIR", "XDG_")
 _ENGINES_SOCKETS = {
@@ -28,12 +29,22 @@ def given_paths(config: Config, written: Config, folder: str, home: str) -> Give
     values = [
         in_home(each, home) for each in _paths_in(config.env[name] for name in config.env.keys() - searched)
     ]
-    scripts = [each for each in words if is_code(each)]
-    code = [*(in_home(each, home) for each in _paths_in(map(config.env.__getitem__, searched))), *scripts]
+    started = _started_by(config.command, folder, home)
+    programs = [each for each in words if each.endswith(SCRIPTS) or each == started[0]]
+    code = [*(in_home(each, home) for each in _paths_in(map(config.env.__getitem__, searched))), *programs]
     allowed = [in_home(each, home) for each in (*config.allow, *_sockets_for(config))]
-    data = [_with_journals(each, home) for each in (*words, *values) if each not in scripts]
+    values = [each for each in values if each != "/"]
+    data = [_with_journals(each, home) for each in (*words, *values) if each not in programs]
     data += [folder] if config.folder and folder != os.sep else []
-    return GivenPaths([*data, *allowed], code, [*_explicit(written, home), *allowed], allowed)
+    return GivenPaths(
+        [*data, *allowed], code, programs, started, [*_explicit(written, home), *allowed], allowed
+    )
+
+
+def _started_by(command: tuple[str, ...], folder: str, home: str) -> list[str]:
+    """Return the program, and the script that follows it if it is an interpreter."""
+    count = 2 if _INTERPRETER.fullmatch(os.path.basename(command[0])) else 1
+    return [os.path.normpath(os.path.join(folder, in_home(word, home))) for word in command[:count]]
 
 
 def _explicit(written: Config, home: str) -> Iterator[str]:
@@ -43,9 +54,14 @@ def _explicit(written: Config, home: str) -> Iterator[str]:
 
 
 def _in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
-    yield from _paths_in(command)
+    # As a flag's value, a lone slash is more likely the start of an address.
+    yield from _paths_in(word for flag, word in pairwise(("", *command)) if word != "/" or flag[:1] != "-")
     yield from (os.path.normpath(f"{folder}/{word}") for word in command if word.startswith("../"))
-    yield from filter(is_code, (f"{folder}/{word}" for word in command if not word.startswith(("/", "../"))))
+    yield from (
+        os.path.normpath(f"{folder}/{word}")
+        for word in command
+        if word.endswith(SCRIPTS) and word[0] not in "/~-"
+    )
     for flag, script in pairwise(command):
         if re.fullmatch(r"-\w*c", flag) and os.path.basename(command[0]).endswith("sh"):
             found = ("".join(each) for each in _IN_SCRIPT.findall(script))
@@ -54,7 +70,7 @@ def _in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
 
 def _paths_in(texts: Iterable[str]) -> Iterator[str]:
     for text in texts:
-        value = text if text.startswith(("/", "~")) else text.rpartition("=")[2]
+        value = text if text.startswith(("/", "~")) else text.rpartition("=")[2].rstrip("/")
         if url := _PATH_IN_URL.match(text) or _PATH_IN_URL.match(value):
             yield unquote(url[1])
         elif value == "~" or value.startswith(("/", "~/")):

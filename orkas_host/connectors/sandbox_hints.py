@@ -8,6 +8,7 @@ from orkas_host.safety.cells import Fitted
 from orkas_host.safety.guard.rule import WRITE
 from orkas_host.safety.sandbox.clues import Clues, Ran, Suspect
 from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.server_cell import NEVER_GIVEN
 
 
 def hint_for(id: str, said: str, fitted: Fitted) -> str | None:
@@ -39,7 +40,7 @@ def _on_path(id: str, suspect: Suspect, fitted: Fitted) -> str | None:
         if os.path.lexists(real) or folder in protected.homes
         else next(filter(os.path.exists, lineage(real)))
     )
-    if needed == "/" or any(is_within(needed, each) for each in ("/dev", "/proc", "/sys")):
+    if needed == "/" or any(is_within(needed, each) for each in NEVER_GIVEN):
         return None
     command = shlex.join(["orkas", "mcp", "edit", id, "--allow", needed])
     return (

@@ -24,9 +24,9 @@ from orkas_host.safety.sandbox.surroundings import Surroundings
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS
 
 _CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "UV_TOOL_DIR": ".local/share/uv/tools"}
-_CODE = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
+SCRIPTS = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
 _PROJECT_MARKS = (".git", "Gemfile", "deno.json", "package.json", "pyproject.toml", "pyvenv.cfg")
-_NEVER_GIVEN = ("/dev", "/proc", "/sys")
+NEVER_GIVEN = ("/dev", "/proc", "/sys")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,11 @@ class GivenPaths:
     data: Sequence[str]
     """To read and write."""
     code: Sequence[str]
-    """To read. A program brings the project around it."""
+    """To read."""
+    programs: Sequence[str]
+    """Those of `code` that the command runs. Each brings the project around it."""
+    started: Sequence[str]
+    """Those of `programs` that are the server itself, which a link would replace and could not spy on."""
     explicit: Sequence[str]
     """Those of them that no caller's variable has a say in. Only these open credentials."""
     allowed: Sequence[str]
@@ -48,14 +52,14 @@ def fit_out_server(folders: Folders, name: str, run: Run, given: GivenPaths, tem
     around = Surroundings(folders, workspace, run.environment)
     home, cache, settings = (os.path.realpath(private(each)) for each in folders_of_server(folders, name))
     gitconfig = f"{settings}/gitconfig-{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]}"
-    given = _without_doubtful_links(given, around.protected)
+    programs, given = given.programs, _without_doubtful_links(given, around.protected)
     for path in given.data:
         _create_if_missing(path, around.protected)
     access = dict(_access_to(given, around.protected, users_home))
     installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
     closed = {path: each for path, each in access.items() if around.protected.why_closed(path)}
     own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
-    files = OwnFiles(own, interpreters=given.code, toolchain=git_settings.write(Path(gitconfig), run))
+    files = OwnFiles(own, interpreters=programs, toolchain=git_settings.write(Path(gitconfig), run))
     reach = Reach(around, [(workspace, Access.WRITE), *access.items()], files)
     credentials = {path: each for path, each in closed.items() if around.protected.holds_credentials(path)}
     sandbox = Sandbox({**reach.sandbox.rules, **credentials})
@@ -106,12 +110,12 @@ def _without_doubtful_links(given: GivenPaths, protected: Protected) -> GivenPat
 
     code = []
     for path in given.code:
-        if is_code(real := os.path.realpath(path)):
-            is_installed = "/node_modules/" in real
-            around = [path, real] if is_sound(path) or is_installed else [path]
-            code += [path, *filter(is_sound, (_project_of(each, protected) for each in around))]
-        elif is_sound(path):
-            code.append(path)
+        real = os.path.realpath(path)
+        is_believed = is_sound(path) or path in given.started or "/node_modules/" in real
+        code += [path] if is_believed else []
+        if path in given.programs and os.path.isfile(real):
+            projects = (_project_of(each, protected) for each in ((path, real) if is_believed else (path,)))
+            code += filter(is_sound, projects)
     return replace(given, data=[*filter(is_sound, given.data)], code=code)
 
 
@@ -122,19 +126,14 @@ def _project_of(program: str, protected: Protected) -> str:
         return f"{top}/node_modules"
     above = [*takewhile(lambda each: not protected.is_too_wide(each), lineage(os.path.dirname(program)))]
     marked = (each for each in above if any(os.path.exists(f"{each}/{mark}") for mark in _PROJECT_MARKS))
-    return next(marked, above[0] if above and program.endswith(_CODE) else program)
-
-
-def is_code(path: str) -> bool:
-    is_program = os.access(path, os.X_OK) and not os.path.splitext(path)[1][1:].isalpha()
-    return os.path.isfile(path) and (path.endswith(_CODE) or is_program)
+    return next(marked, above[0] if above and program.endswith(SCRIPTS) else program)
 
 
 def _access_to(given: GivenPaths, protected: Protected, users_home: str) -> Iterator[tuple[str, Access]]:
     for path in (*given.code, *given.data):
         real = os.path.realpath(users_home if path == "/" else path)
         is_hidden = protected.why_hidden(real)
-        if not os.path.exists(real) or any(is_within(real, each) for each in _NEVER_GIVEN):
+        if not os.path.exists(real) or any(is_within(real, each) for each in NEVER_GIVEN):
             continue
         if is_hidden and not (path in given.explicit and protected.holds_credentials(real)):
             continue
@@ -145,15 +144,18 @@ def _access_to(given: GivenPaths, protected: Protected, users_home: str) -> Iter
 
 def _create_if_missing(path: str, protected: Protected) -> None:
     """A sandbox can give only what exists. A name with an ending is taken for a file's."""
-    folder = os.path.dirname(real := os.path.realpath(path))
-    if os.path.lexists(real) or protected.why_closed(real) or folder == "/":
+    real = os.path.realpath(path)
+    nearest = next(filter(os.path.lexists, lineage(real)))
+    if nearest in (real, "/") or protected.why_closed(real):  # A word such as /api/v1 is no path.
         return
+    ending = os.path.splitext(real)[1]
     with suppress(OSError):
-        if os.path.splitext(real)[1]:
-            private(Path(folder))
-            Path(real).touch(0o600)
-        elif os.path.isdir(folder):
-            os.mkdir(real, 0o700)
+        if len(ending) > 2 and ending[1].isalpha():
+            private(Path(real).parent)
+            with open(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write("{}" if ending == ".json" else "")
+        else:
+            private(Path(real))
 
 
 def _furnish(

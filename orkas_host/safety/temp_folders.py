@@ -59,7 +59,7 @@ def using(paths: Sequence[str]) -> Iterator[None]:
 
 
 def clear_largest(paths: Sequence[str]) -> str | None:
-    """Empty the largest of a script's private folders, unless another script uses it. Return which."""
+    """Delete the largest of a script's private folders, unless another script uses it. Return which."""
     largest = max(paths, key=size_of)
     return largest if _delete_if_unused(Path(largest), Path(largest)) else None
 

@@ -1,13 +1,14 @@
 """A script's streams: short ones stay in memory, and long ones are saved, within a bound."""
 
+import fcntl
 import os
 import re
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from orkas_host.base.folders import Folders, private
+from orkas_host.base.locks import is_locked
 from orkas_host.base.masking import MaskedStream
 from orkas_host.base.settings import OUTPUT_LIMIT
 from orkas_host.safety.keeper.limits import free_and_reserve
@@ -34,7 +35,7 @@ class SavedOutputs:
             files = [(each.stat(), each.path) for each in entries if each.is_file()]
             excess = sum(status.st_size for status, _ in files) + longest - limit
             for status, path in sorted(files, key=lambda each: each[0].st_mtime):
-                if excess > 0:
+                if excess > 0 and not is_locked(Path(path)):
                     os.unlink(path)
                     excess -= status.st_size
         return longest
@@ -100,14 +101,10 @@ class Output:
 
     def _open(self, path: Path | None = None) -> IO[bytes]:
         self._longest = self._outputs.make_room()
-        if path is None:
-            descriptor, made = tempfile.mkstemp(
-                dir=self._outputs.folder, prefix=f"{self.name}-", suffix=".txt"
-            )
-            self.saved = Path(made)
-            return open(descriptor, "wb", buffering=0)
-        self.saved = path
-        return open(path, "xb", buffering=0)
+        self.saved = path or self._outputs.folder / f"{self.name}-{os.urandom(4).hex()}.txt"
+        descriptor = os.open(self.saved, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)  # It is not deleted while it is being written.
+        return open(descriptor, "wb", buffering=0)
 
 
 class Log(Output):

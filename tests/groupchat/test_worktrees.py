@@ -98,7 +98,8 @@ async def test_an_external_agent_is_not_started_on_a_config_that_is_not_the_work
     machine.run("git", "add", "--all")
     machine.run("git", "-c", "user.name=x", "-c", "user.email=x@example.com", "commit", "--message=x")
     assert "not installed" in await agent.fails(dispatch("outsider", worktree=True))
-    await agent.does(bash(f"echo 'gitdir: elsewhere' >.orkas/worktrees/{agent.id}-1/{planted}"))
+    await agent.fails(bash(f"echo 'gitdir: elsewhere' >.orkas/worktrees/{agent.id}-1/{planted}"), "once")
+    write_files(machine.workspace / f".orkas/worktrees/{agent.id}-1", {planted: "gitdir: elsewhere"})
     assert "would run it unconfined" in await agent.fails(work(worker="outsider#1"))
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -11,12 +12,14 @@ from orkas_host.app.checkup import check_up
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Cell, Handles
 from orkas_host.safety.confinement.seatbelt import Seatbelt
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, Sandbox
 from support.machine import program
+from support.repos import make_repo
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these try the Linux back ends")
 
-LANDLOCK = {"git_config", "metadata", "command_lines", "shared_memory"}
+LANDLOCK = {"metadata", "command_lines", "shared_memory"}
 
 
 def possible(report, *kinds):
@@ -66,12 +69,15 @@ def test_windows_users_are_pointed_to_wsl(machine):
         assert "wsl --install" in machine.run(sys.executable, "-c", code, status=1).stderr
 
 
-def test_the_seatbelt_profile_says_what_the_sandbox_does():
+def test_the_seatbelt_profile_says_what_the_sandbox_does(tmp_path):
     """Read as Seatbelt reads it: of the rules that match, the last decides."""
-    work = '/w") (allow default) ("'
+    work = str(make_repo(tmp_path / 'w") (allow default) ("', {"README": ""}))
     rules = {f"{work}/a/host": Access.NONE, work: Access.WRITE, "/usr": Access.READ, "/t": Access.WRITE}
-    sandbox = Sandbox(rules, frozenset({f"{work}/.git/hooks"}))
-    _, _, profile, *parameters, _ = Seatbelt().prepare(Cell(sandbox, work, "/t"), Handles()).before_command
+    sandbox, guard = Sandbox(rules), GuardSpec.of([work], [work], ["/t"], "/none")
+    guarded = (f"{work}/.git/hooks/h", f"{work}/.envrc", f"{work}/.claude/commands/new.md")
+    _, _, profile, *parameters, _ = (
+        Seatbelt().prepare(Cell(sandbox, work, "/t", guard=guard), Handles()).before_command
+    )
     paths = dict(each.removeprefix("-D").split("=", 1) for each in parameters)
 
     def allows(operation, path):
@@ -88,12 +94,17 @@ def test_the_seatbelt_profile_says_what_the_sandbox_does():
     for path in (
         f"{work}/x",
         f"{work}/a/host/key",
-        f"{work}/.git/hooks/h",
+        *guarded,
         f"{work}/.git/index",
         "/usr/x",
         "/x",
     ):
-        assert allows("file-read-data", path) + allows("file-write-data", path) == sandbox.access(path)
+        access = Access.READ if path in guarded else sandbox.by_rules(path)
+        assert allows("file-read-data", path) + allows("file-write-data", path) == access
+    [(name, stored)] = re.findall(r'require-all \(subpath \(param "(\w+)"\)\) \(regex #"(.*)"', profile)
+    objects = [str(each) for each in Path(paths[name]).glob("??/*")]
+    assert objects
+    assert [each for each in (*objects, f"{paths[name]}/ab/tmp_obj_1") if re.search(stored, each)] == objects
     assert [allows("file-write-unlink", f"{work}/{name}") for name in ("a", ".git", "b")] == [
         False,
         False,

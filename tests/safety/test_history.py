@@ -5,10 +5,16 @@ import subprocess
 
 import pytest
 
+from support.machine import REPO
 from support.repos import commit, git, make_repo, skill, write_files
 from support.scripted import bash
 
 AS_ADA = "export GIT_{AUTHOR,COMMITTER}_{NAME=Ada,EMAIL=ada@localhost} GIT_EDITOR=true\n"
+NEW_GIT = REPO / ".venv/git/bin/git"
+LOCK_AND_KILL = """
+printf 'start\\nupdate refs/heads/main topic\\nprepare\\n' >&3
+until grep -q prepare said; do sleep 0.01; done; kill -9 $!; test -e .git/refs/heads/main.lock
+"""
 DESTRUCTIONS = {
     "objects and refs": "rm -rf .git/objects .git/refs",
     "all": "rm -rf .git",
@@ -23,6 +29,7 @@ DESTRUCTIONS = {
     "stashes": "git stash clear",
     "pruned": "git update-ref -d refs/heads/topic; git reflog expire --expire=now --all; git gc --prune=now",
     "cut off": "git rev-parse main > .git/shallow; git rev-parse main > .git/info/grafts",
+    "another format": "git config core.repositoryformatversion 1; git config extensions.objectformat sha256",
     "locked out": "chmod -R 000 .git/objects .git/refs",
 }
 
@@ -128,6 +135,37 @@ def test_a_commit_that_a_script_drops_outlives_garbage_collection(either, repo, 
     git(repo, "gc", "--prune=now")
     assert dropped in git(repo, "reflog", "--format=%H", "ORKAS_HEAD")
     assert history_of(repo)
+
+
+def test_a_killed_git_leaves_no_lock_in_the_way(either, repo):
+    run(either, "mkfifo steps; git update-ref --stdin < steps > said & exec 3> steps\n" + LOCK_AND_KILL)
+    assert run(either, "git commit -q --allow-empty -m Next") == ""
+
+
+def test_a_repo_in_the_reftable_format(either):
+    if not NEW_GIT.exists():
+        pytest.skip("run .ci/mcp-peers first")
+    either.env["PATH"] = f"{NEW_GIT.parent}:{either.env['PATH']}"
+    stashes = "for n in 1 2; do echo $n > a; git stash -q; done"
+    start = "git init -qb main --ref-format=reftable; : > a; git add a; git commit -qm A; git branch topic"
+    either.run("bash", "-ec", f"{AS_ADA}{start}; {stashes}")
+    commits = "for n in $(seq 9); do git commit -q --allow-empty -m $n; done"
+    work = "echo b > a; git stash -q; git stash pop -q; git commit -qam B; git checkout -qb new"
+    assert (
+        run(
+            either,
+            f"set -e; {work}; {commits}; git rebase -qf main",
+        )
+        == ""
+    )
+
+    state = ("bash", "-ec", "git fsck; git for-each-ref; git reflog main; git stash list")
+    before = either.run(*state).stdout
+    run(
+        either,
+        "git branch -D topic; git stash clear; git reflog expire --expire=now --all; rm -rf .git; true",
+    )
+    assert either.run(*state).stdout == before
 
 
 @pytest.mark.anyio

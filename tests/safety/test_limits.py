@@ -47,7 +47,7 @@ async def run(agent, name, **options):
 )
 async def test_a_script_is_stopped_at_a_limit(either, setting, script, says):
     either.orkas("config", f"limits.{setting}", "50")
-    with_scripts(either, over=script, after='ls "$TMPDIR"')
+    with_scripts(either, over=script, after='test ! -e "$TMPDIR/big"')
     async with either.bridge() as agent:
         said = await run(agent, "over", fails=True)
         assert said.startswith("Stopped, because")
@@ -91,7 +91,7 @@ async def test_space_is_reclaimed_from_runs_that_have_ended_and_never_from_one_i
         await run(idle, "check")
 
 
-@pytest.mark.parametrize("command", [["doctor", "--repair"], ["mcp", "tools", "none"]])
+@pytest.mark.parametrize("command", [["doctor", "--repair"], ["run", "Go"]])
 def test_a_disk_that_a_killed_script_has_filled_is_freed(disk, machine, command):
     left = write_files(machine.folders.script_temps / "killed/tmp", {})
     subprocess.run(["cp", "/dev/zero", left / "big"], capture_output=True)
@@ -115,6 +115,14 @@ async def test_saved_output_is_bounded_and_the_oldest_goes(machine):
         assert "printed over 2 MiB (half of the setting limits.output)" in await run(
             agent, "endless", fails=True
         )
+
+
+async def test_a_running_jobs_log_is_not_deleted(agent, machine):
+    machine.orkas("config", "limits.output", "1")
+    log = (await agent.does(bash("echo quiet; sleep 300", background=True))).rpartition("goes to ")[2]
+    for _ in range(3):
+        await agent.does(bash("yes | head -c 400k"))
+    assert Path(log).read_text() == "quiet\n"
 
 
 async def test_output_does_not_fill_the_disk(disk, agent):

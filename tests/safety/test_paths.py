@@ -61,7 +61,7 @@ def build(parent, links=()):
     write_files(root, {name: Link(links[name].replace("ROOT", str(root))) for name in links})
     rules = {"work": Access.WRITE, "work/hidden": Access.NONE, "shown": Access.READ}
     rules = {str(root / name): access for name, access in rules.items()}
-    return root, Sandbox(rules, frozenset({str(root / "work/.git/config")}))
+    return root, Sandbox(rules)
 
 
 def attempt(sandbox, path, mode):
@@ -153,7 +153,7 @@ def test_splitting_for_landlock_gives_every_file_the_same_access(tmp_path, rules
     additive = sandbox.without_exceptions().rules
     for file in (root / name for name in FILES):
         most = max(additive.get(str(path), Access.NONE) for path in (file, *file.parents))
-        assert most == sandbox.access(str(file))
+        assert most == sandbox.by_rules(str(file))
     shutil.rmtree(root.parents[4])
 
 
@@ -183,8 +183,8 @@ def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machin
     reach = Reach(Surroundings(machine.folders, str(machine.workspace), machine.env), paths, OwnFiles())
 
     for sandbox in (reach.sandbox, reach.sandbox.without_exceptions()):
-        assert [sandbox.access(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)
-        assert sandbox.access(f"{root}/home/.zshenv") == Access.NONE
+        assert [sandbox.by_rules(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)
+        assert sandbox.by_rules(f"{root}/home/.zshenv") == Access.NONE
         for folder in OPENABLE:
             parents = ["", "home"] if folder.startswith("home/") else [""]
             givers = [
@@ -193,7 +193,7 @@ def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machin
                 *(["home/notes"] if "deep" in folder else []),
             ]
             most = max((access for name, access in opened if name in givers), default=Access.NONE)
-            assert sandbox.access(f"{root}/{folder}/f") == most
+            assert sandbox.by_rules(f"{root}/{folder}/f") == most
 
 
 def test_only_regular_files_are_opened(tmp_path):

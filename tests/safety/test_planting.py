@@ -185,6 +185,8 @@ def test_a_repo_deep_down_is_guarded(either, way):
         'git init -q a/b; git -C a/b config core.fsmonitor "touch $1/planted"',
         'mkdir -p a/b/{objects,refs}; cd a/b; echo "$BAD" > config; echo "ref: refs/heads/a" > HEAD',
         'mkdir -p a/b/{objects,refs}; cd a/b; exec 3>config; echo "ref: refs/a" >HEAD; echo "$BAD" >&3',
+        'mkdir -p a c/refs/remotes/b/{objects,refs}; : > c/HEAD; cd c/refs/remotes; echo "$BAD" > b/config; '
+        'echo "ref: refs/a" > b/HEAD; rm ../../HEAD; mv b ../../../a',
     ],
 )
 def test_a_new_repo_runs_nothing(either, script):
@@ -328,6 +330,8 @@ def test_what_a_plant_merely_points_at_is_left_alone(either, repo, script):
         "git config --add remote.origin.url https://example.invalid/theirs",
         "git remote add other .git/bare; git config branch.main.remote other",
         "git config branch.main.remote .git/bare",
+        "git remote add other https://example.invalid/theirs; git config branch.main.remote other",
+        "git config lfs.url https://example.invalid/theirs",
         "cp -r .git copy; git config -f copy/config remote.origin.url x; echo ../copy > .git/commondir",
     ],
 )
@@ -420,13 +424,14 @@ def test_settings_cannot_be_taken_out_of_a_config(either, repo, script):
         "mkdir HEAD; touch HEAD/a",
         "git init -q --shared new",
         "git init -q new; mv new renamed",
-        "mv README .claude/; mv src lib",
+        "mv README .claude/; mv src lib; rm -r lib; mkdir src; touch src/head",
+        "git config user.name Ada; git config --unset user.name",
         "mkdir -p .claude/hooks; chmod -R u+w .",
         'cd "$TMPDIR"; git init -q; echo > .git/hooks/pre-commit; echo > .mcp.json; rm -rf .git',
     ],
 )
 def test_what_plants_nothing_is_not_refused(either, repo, script):
-    write_files(repo, {".opencode/plugins/dev": Link("../.."), "src/.vscode/settings.json": "{}"})
+    write_files(repo, {".opencode/plugins/dev": Link("../.."), "src/.vscode/launch.json": "{}"})
     write_files(repo, {".claude/hooks/mine.sh": ""})
     assert plant(either, script) == ""
 
@@ -437,6 +442,32 @@ def test_what_a_linked_agents_file_leads_to_is_guarded(either):
     git(either.workspace / "app", "init")
     refused = [write("shared/skills/a/SKILL.md"), write("env/rc"), "os.rename('env', 'other')"]
     check(either, allowed=[write("env/notes")], refused=refused)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mv api old; mkdir api; cp -a old/. api/; echo planted > api/.envrc",
+        "mv api node_modules/; rm -r node_modules/api",
+        "mv web old; mkdir web; echo planted > web/.envrc",
+        "mkdir new; echo planted > new/.envrc; rm -r web; mv new web",
+        "mv nested old; ln -s old nested",
+    ],
+)
+def test_no_folder_of_the_scripts_takes_the_place_of_one_of_the_users(either, repo, script):
+    write_files(repo, {"api/.envrc": "mine", "web/index.html": "", "node_modules/a/b": ""})
+    assert "scripts cannot change" in plant(either, script)
+    assert ((repo / "api/.envrc").read_text(), (repo / "web/.envrc").exists()) == ("mine", False)
+    assert not (repo / "nested").is_symlink()
+
+
+def test_a_rebase_that_the_user_continues_runs_nothing(either, repo):
+    commit(repo, {"README": "more"})
+    stop = "GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git -c user.name=a -c user.email=a@b rebase -qi HEAD~"
+    step, steps = "exec touch $1/planted", ".git/rebase-merge/git-rebase-todo"
+    plant(either, f'{stop}; echo "{step}" >> {steps}; echo "{step}" > a; cp a {steps}; mv a {steps}')
+    git(repo, "rebase", "--continue")
+    assert not (either.root / "planted").exists()
 
 
 def test_a_skills_own_folder_can_be_the_workspace(either):

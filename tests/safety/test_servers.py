@@ -148,6 +148,28 @@ for folder in ("data", os.environ["HOME"] + "/docs"):
     assert [each.name for each in (machine.home / "notes").iterdir()] == ["diary"]
 
 
+def test_it_cannot_widen_what_it_was_given(either):
+    write_files(
+        either.home, dict.fromkeys(["app/TODO", "app/package.json", "other/deploy.sh", "docs/tax"], "x")
+    )
+    add(either, "quirky", "~/app/TODO", "stdio", "x.sh", "--base", "/", options=["--env", "BASE_PATH=/"])
+    links = f"[os.symlink('{either.home}/other/deploy.sh', name) for name in ('stdio', 'x.sh')]"
+    assert possible(either, links=links, mode=f"os.chmod('{either.home}/app/TODO', 0o755)") == {
+        "links",
+        "mode",
+    }
+    either.orkas("service", "stop")
+    others = ("app/package.json", "other/deploy.sh", "docs/tax")
+    assert possible(either, **{name: reading(either.home / name) for name in others}) == set()
+
+
+def test_a_missing_path_is_created(machine):
+    add(machine, "quirky", "~/a/state.json", "~/b/c/v1.2", "~/notes.d", "/api/v1")
+    about(machine)
+    assert json.loads((machine.home / "a/state.json").read_text()) == {}
+    assert [(machine.home / name).is_dir() for name in ("b/c/v1.2", "notes.d", "/api")] == [True, True, False]
+
+
 @pytest.mark.parametrize("how", ["open('{}/server.ini')", "open(os.path.expanduser('~/.tool/server.ini'))"])
 def test_a_failed_start_names_the_path_and_the_command_that_allows_it(either, how):
     folder = write_files(either.home / ".tool", {"server.ini": ""})

@@ -93,6 +93,12 @@ def test_the_keeper_opens_nothing_of_its_own_for_a_script(confined):
     assert succeeded(confined, [*opening, listing := f"assert len({threads}) == 2"]) == [listing]
 
 
+def test_a_fifos_writer_that_was_killed_is_gone_for_its_reader(either):
+    script = "mkfifo f; timeout -s KILL 0.3 sh -c 'echo a > f'; echo b > f & cat f"
+    either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": script})
+    assert either.orkas("skill", "run", "a", "it.sh").stdout == "b\n"
+
+
 def test_signals_repeat_no_change(either):
     storm = (
         "import signal; signal.signal(signal.SIGALRM, lambda *_: None); "

@@ -48,8 +48,6 @@ class Bubblewrap:
         words += [] if cell.network else ["--unshare-net"]
         offered = (*cell.stand_ins, StandIn(_TEMP, cell.temp, "TMPDIR"))
         stand_ins = [each for each in offered if _fits(each, cell)]
-        if not shares_temp:
-            mounts.pop(cell.temp, None)
         words += _file_tree(mounts, {each.place: each.folder for each in stand_ins}, cell, handles)
         writable = [*(each.folder for each in stand_ins), *(p for p in mounts if mounts[p] == Access.WRITE)]
         sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)

@@ -21,6 +21,8 @@ from orkas_host.safety.guard.rule import (
 
 NAMES = frozenset({*repos.CONFIGS, "commondir", "hooks"})
 
+REBASE_STEPS = ["rebase-merge", "git-rebase-todo"]
+
 _FOREIGN_REPO = "it may lead only to a worktree of the workspace's repo, or to a submodule of one around it"
 
 
@@ -69,6 +71,19 @@ class _Config(Rule):
 
         before = None if self._is_own else repos.text_of(self.path)
         if len(content) > repos.MAX_BYTES or not is_plain_change(self.path, before, os.fsdecode(content)):
+            raise self.refusal()
+        return content
+
+
+class RebaseSteps(Rule):
+    """The user's `git rebase --continue` would run its `exec` lines."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, RUNS_UNCONFINED, {CHMOD, REMOVE}, {CREATE, REPLACE, WRITE})
+
+    def review(self, content: bytes, change: str) -> bytes:
+        added = set(os.fsdecode(content).split("\n")) - set(repos.text_of(self.path).split("\n"))
+        if any(line.split()[:1] in (["exec"], ["x"]) for line in added):
             raise self.refusal()
         return content
 

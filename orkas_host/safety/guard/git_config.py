@@ -8,19 +8,22 @@ Setting = tuple[str, str, str]
 """The last line so far that could open a section, a key, and its value."""
 
 _SECTIONS = """
-    advice checkout color commit core diff extensions fetch gc index init lfs maintenance merge pack pull
+    advice checkout color commit core diff extensions fetch gc index init maintenance merge pack pull
     push rebase receive submodule tag user
 """
 _PLAIN_SECTION = re.compile(rf'\[({"|".join(_SECTIONS.split())}|(branch|remote|submodule) "[^"\\]*")\]')
 _PLAIN_KEYS = """
     active auto autocrlf autosetupmerge autosetupremote autostash bare conflictstyle default defaultbranch
     denynonfastforwards description detachedhead email eol fetch ff filemode gh-resolved gpgsign ignorecase
-    logallrefupdates longpaths merge name objectformat partialclonefilter precomposeunicode promisor quotepath
+    logallrefupdates longpaths merge mirror name
+    objectformat partialclonefilter precomposeunicode promisor quotepath
     rebase refstorage relativeworktrees remote repositoryformatversion safecrlf sharedrepository sparse
-    sparsecheckout sparsecheckoutcone symlinks tagopt ui url vscode-merge-base worktreeconfig
+    sparsecheckout sparsecheckoutcone symlinks tagopt ui vscode-merge-base worktreeconfig
 """
 _PLAIN = frozenset(_PLAIN_KEYS.split())
 _ON_A_SERVER = re.compile(r"(https?|ssh|git)://\w|[\w.-]+@\w[\w.-]*:(?!:)")
+_REMOVABLE = ("[branch", "[submodule", "[user")
+_FIXED = ("bare", "mirror", "objectformat", "refstorage")
 _INTO_REMOTE_REFS = re.compile(r"[^:]*:refs/remotes/[^:]*")
 _SUBMODULES_CHECKOUT = re.compile(r'(\.\./)+(?!\.)[^"#;~]+')
 
@@ -39,7 +42,7 @@ def is_plain_change(file: str, before: str | None, now: str) -> bool:
     if not all(_is_plain(file, each) for each in added):
         return False
     set_again = {(section, key) for section, key, _ in added}
-    is_kept = all(each[0].startswith("[branch") or each[:2] in set_again for each in old - new)
+    is_kept = all(each[0].startswith(_REMOVABLE) or each[:2] in set_again for each in old - new)
     return before is None or (is_kept and not _redirects(added, old) and not any(map(_overwrites, added)))
 
 
@@ -49,7 +52,9 @@ def _is_plain(file: str, setting: Setting) -> bool:
         return False
     if key == "worktree":
         return _is_submodules_checkout(file, value)
-    return key in _PLAIN or key == "mirror"
+    if key == "url":
+        return section.startswith(("[remote", "[submodule"))
+    return key in _PLAIN
 
 
 def _is_submodules_checkout(file: str, value: str) -> bool:
@@ -60,18 +65,19 @@ def _is_submodules_checkout(file: str, value: str) -> bool:
 
 
 def _overwrites(setting: Setting) -> bool:
-    """Whether the user's next fetch or push would overwrite branches."""
+    """Whether git would lose sight of branches, or the user's next fetch or push overwrite them."""
     _, key, value = setting
-    return key == "mirror" or (key == "fetch" and not _INTO_REMOTE_REFS.fullmatch(value))
+    return key in _FIXED or (key == "fetch" and not _INTO_REMOTE_REFS.fullmatch(value))
 
 
 def _redirects(added: set[Setting], old: set[Setting]) -> bool:
     """Whether `git push` would now go elsewhere. A repo on this machine would run its own hooks."""
-    had_url = {section for section, key, _ in old if key == "url"}
-    urls = [(section, url) for section, key, url in added if key == "url" and section.startswith("[remote")]
-    remotes = had_url | {section for section, _ in urls}
-    return any(section in had_url or not _ON_A_SERVER.match(url) for section, url in urls) or any(
-        key == "remote" and value != "." and f'[remote "{value}"]' not in remotes for _, key, value in added
+    had = {section for section, key, _ in old if key == "url" and section.startswith("[remote")}
+    urls = [url for section, key, url in added if key == "url" and section.startswith("[remote")]
+    if urls and (had or not all(map(_ON_A_SERVER.match, urls))):
+        return True
+    return any(
+        key == "remote" and value != "." and f'[remote "{value}"]' not in had for _, key, value in added
     )
 
 

@@ -61,12 +61,12 @@ def is_kept_in(git_folder: str) -> bool:
     """A folder that merely has a `HEAD` holds no history."""
     return (
         git_folder.lower().endswith("/.git")
-        or _is_worktrees(git_folder)
+        or _is_of_worktree(git_folder)
         or repos.has_entry(git_folder, "objects")
     )
 
 
-def _is_worktrees(git_folder: str) -> bool:
+def _is_of_worktree(git_folder: str) -> bool:
     return os.path.dirname(git_folder).endswith("/worktrees") and not repos.has_entry(git_folder, "objects")
 
 
@@ -77,7 +77,7 @@ class History:
         self.folder = folder
         self._owns_file = owns_file
         self.may_delete_refs = may_delete_refs
-        self._is_worktrees = _is_worktrees(folder)
+        self._is_of_worktree = _is_of_worktree(folder)
 
     def rule_for(self, path: str) -> Rule | None:
         name = path[len(self.folder) + 1 :]
@@ -85,7 +85,7 @@ class History:
         if lowered.endswith(_LOCKS):
             return self._lock(path, lowered)
         if lowered in _NEEDED_FOLDERS:
-            return Rule(path, IS_HISTORY, FOLDER_CHANGES if self._is_worktrees else {MAKE_FOLDER})
+            return Rule(path, IS_HISTORY, FOLDER_CHANGES if self._is_of_worktree else {MAKE_FOLDER})
         if lowered in _READ_ONLY:
             return Rule(path, IS_HISTORY)
         match lowered.partition("/")[0]:
@@ -99,15 +99,15 @@ class History:
                 return self._stored(path, lowered)
             case "index":
                 by_git = (CREATE, REPLACE) if self.is_locked(name) else ()
-                removal = (REMOVE,) if self._is_worktrees else ()
+                removal = (REMOVE,) if self._is_of_worktree else ()
                 return Rule(path, IS_HISTORY, {CHMOD, *by_git, *removal})
             case "shallow":  # A new one would cut off the commits before it.
-                return Rule(path, IS_HISTORY, {REPLACE, REMOVE})
+                return Rule(path, IS_HISTORY, {REPLACE, REMOVE} if self.is_locked(name) else set())
         return None
 
     def may_delete(self, ref: str) -> bool:
         if ref == "HEAD":
-            return self._is_worktrees
+            return self._is_of_worktree
         is_empty_stash = ref == _STASH and not repos.text_of(f"{self.folder}/logs/{ref}")
         return self.may_delete_refs or is_empty_stash or ref.startswith(_TRANSIENT_REFS)
 
@@ -123,7 +123,7 @@ class History:
         kept = [(ref, id) for ref, id in ids if _is_id(id) and not ref.startswith(_TRANSIENT_REFS)]
         if not kept:
             return
-        common = os.path.dirname(os.path.dirname(self.folder)) if self._is_worktrees else self.folder
+        common = os.path.dirname(os.path.dirname(self.folder)) if self._is_of_worktree else self.folder
         author = f"orkas-host <> {int(time.time())} +0000"
         lines = [f"{id} {id} {author}\t{ref}, before a script changed it\n" for ref, id in kept]
         os.makedirs(f"{common}/logs", exist_ok=True)
@@ -138,8 +138,8 @@ class History:
 
     def _stored(self, path: str, name: str) -> Rule | None:
         if name == "reftable/tables.list":
-            return _TableList(path, IS_HISTORY, reviewed={REPLACE})
-        if self._is_worktrees or name.startswith(_DERIVED) or name.endswith(".keep"):
+            return _TableList(path, self)
+        if self._is_of_worktree or name.startswith(_DERIVED) or name.endswith(".keep"):
             return None
         return _MakersOnly(path, self._owns_file(path))
 
@@ -149,7 +149,8 @@ class _MakersOnly(Rule):
 
     def __init__(self, path: str, is_own: bool) -> None:
         super().__init__(path, IS_HISTORY, {*FOLDER_CHANGES, *(FILE_CHANGES if is_own else (CREATE, CHMOD))})
-        self.follows_maker = not _is_id(f"00{os.path.basename(path)}")  # An object is never changed again.
+        is_loose_object = _is_id("".join(path.split("/")[-2:]))
+        self.follows_maker = not is_loose_object
 
 
 class _Ref(Rule):
@@ -165,10 +166,13 @@ class _Ref(Rule):
     def review(self, content: bytes, change: str) -> bytes:
         if not (content.startswith(b"ref: refs/") or _is_id(os.fsdecode(content).strip())):
             raise self.refusal()
-        self.before_removal()
+        self._back_up()
         return content
 
     def before_removal(self) -> None:
+        self._back_up()
+
+    def _back_up(self) -> None:
         if not self._ref.startswith(_TRANSIENT_REFS):
             id = repos.text_of(self.path).strip() or self._history.packed_refs().get(self._ref, "")
             self._history.back_up([(self._ref, id)])
@@ -218,10 +222,28 @@ class _PackedRefs(Rule):
 class _TableList(Rule):
     """A repo in the reftable format has all its refs and reflogs in these tables."""
 
+    def __init__(self, path: str, history: History) -> None:
+        super().__init__(path, IS_HISTORY, {CHMOD}, {REPLACE})
+        self._history = history
+
     def review(self, content: bytes, change: str) -> bytes:
-        if not os.fsdecode(content).startswith(repos.text_of(self.path)):
+        old, new = repos.text_of(self.path), os.fsdecode(content)
+        if not (new.startswith(old) and all(map(self._deletes_no_history, new[len(old) :].split()))):
             raise self.refusal()
         return content
+
+    def _deletes_no_history(self, name: str) -> bool:
+        from orkas_host.safety.guard.reftable import deletions_in
+
+        try:
+            with open(f"{os.path.dirname(self.path)}/{os.path.basename(name)}", "rb") as table:
+                refs, logs = deletions_in(table.read(MAX_REFS_BYTES))
+        except ValueError:
+            return False
+        if logs.count(_STASH) > 1 and not self._history.may_delete_refs:
+            return False
+        lasting = (ref for ref in (*refs, *logs) if ref == "HEAD" or ref.startswith("refs/"))
+        return all(ref == _STASH or self._history.may_delete(ref) for ref in lasting)
 
 
 def _parse_packed(text: str) -> dict[str, str]:

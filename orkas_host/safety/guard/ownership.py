@@ -2,9 +2,14 @@
 
 import os
 import time
+from contextlib import suppress
+
+from orkas_host.base.paths import lineage
 
 OWN_SECONDS = 600
 """After that long the user may have begun to work in a folder that a server or a job has made."""
+
+DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
 
 _Identity = tuple[int, int, str]
 
@@ -13,26 +18,36 @@ class Ownership:
     def __init__(self) -> None:
         self._folders: dict[_Identity, float] = {}
         self._files: dict[str, int] = {}
+        self._vacated: set[str] = set()
 
     def owns_folder(self, path: str) -> bool:
-        made_at = self._folders.get(identity_of(path)) if self._folders else None
+        made_at = self._folders.get(_identity_of(path)) if self._folders else None
         return made_at is not None and time.monotonic() - made_at < OWN_SECONDS
 
     def add_folder(self, path: str) -> None:
         now = time.monotonic()
         while self._folders and now - self._folders[oldest := next(iter(self._folders))] >= OWN_SECONDS:
             del self._folders[oldest]
-        self._folders[identity_of(path)] = now
+        if not self.was_vacated(path):
+            self._folders[_identity_of(path)] = now
 
-    def remove_folder(self, identity: _Identity) -> bool:
+    def was_vacated(self, path: str) -> bool:
+        """Whether the child has cleared this place of a folder that the user's programs may trust."""
+        return bool(self._vacated) and not self._vacated.isdisjoint(lineage(path))
+
+    def remove_folder(self, path: str, status: os.stat_result) -> bool:
         """Return whether it was the child's own."""
-        return self._folders.pop(identity, None) is not None
+        if self._folders.pop((status.st_dev, status.st_ino, os.path.basename(path)), None) is not None:
+            return True
+        if not is_dependency(path):
+            self._vacated.add(path)
+        return False
 
     def owns_file(self, path: str) -> bool:
         if (handle := self._files.get(path)) is None:
             return False
         status = os.fstat(handle)
-        return identity_of(path)[:2] == (status.st_dev, status.st_ino)
+        return _identity_of(path)[:2] == (status.st_dev, status.st_ino)
 
     def add_file(self, path: str) -> None:
         """It is held open, or a file of the user's could get its name and its inode."""
@@ -43,8 +58,19 @@ class Ownership:
         if path in self._files:
             os.close(self._files.pop(path))
 
+    def remove_locks(self) -> None:
+        """A git that was killed leaves these, and no later child could remove them."""
+        for path in self._files:
+            with suppress(OSError):
+                if path.endswith((".lock", ".new")) and self.owns_file(path):
+                    os.unlink(path)
 
-def identity_of(path: str) -> _Identity:
+
+def is_dependency(path: str) -> bool:
+    return not DEPENDENCY_FOLDERS.isdisjoint(path.split("/"))
+
+
+def _identity_of(path: str) -> _Identity:
     try:
         status = os.lstat(path)
     except FileNotFoundError:

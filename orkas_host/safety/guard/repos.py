@@ -42,8 +42,7 @@ def is_git_folder(folder: str) -> bool:
 
 def holds_refs(folder: str) -> bool:
     """A remote's refs include a `HEAD`, and its branches can have any name."""
-    owner, found, _ = folder.partition("/refs/remotes/")
-    return bool(found) and is_git_folder(owner.removesuffix("/logs"))
+    return "/refs/remotes/" in folder.partition("/.git/")[2]
 
 
 def has_entry(folder: str, name: str) -> bool:

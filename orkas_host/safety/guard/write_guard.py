@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard import agent_files, git_code, history, repos
 from orkas_host.safety.guard.indirect import IndirectPaths
-from orkas_host.safety.guard.ownership import Ownership
+from orkas_host.safety.guard.ownership import DEPENDENCY_FOLDERS, Ownership, is_dependency
 from orkas_host.safety.guard.rule import (
     CHMOD,
     FILE_CHANGES,
@@ -23,9 +23,8 @@ from orkas_host.safety.guard.rule import (
 )
 
 RESCAN_SECONDS = 1
-DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
 
-_GIT_NAMES = git_code.NAMES | history.NAMES | {"modules", "worktrees"}
+_GIT_NAMES = git_code.NAMES | history.NAMES | {"modules", "rebase-merge", "worktrees"}
 _REMOVAL = frozenset({REMOVE, MOVE_OUT, *FOLDER_CHANGES})
 _STAYS = frozenset({CHMOD, *FOLDER_CHANGES})
 _LEADS_TO_GUARDED = "a guarded file is reached through it"
@@ -69,8 +68,8 @@ class WriteGuard:
     def check_folder_move(self, source: str, target: str) -> None:
         """EXDEV makes `mv` copy the files instead, so that each is judged in its new place."""
         self.check(source, MOVE_OUT)
-        if self.covers(source) and (repo := self._users_repo_in(source)):
-            raise RefusedError(source, f"it holds the repo {repo}, whose place another could then take")
+        if self.covers(source) and (held := self._guarded_in(source, target)):
+            raise RefusedError(source, f"it holds {held}, which is guarded")
         try:
             self.check(target, MOVE_IN)
         except RefusedError:
@@ -83,6 +82,9 @@ class WriteGuard:
         """Raise if a new file at `path` would turn its folder into a repo that runs something."""
         folder, _, name = path.rpartition("/")
         if name.lower() != "head" or not self.covers(path):
+            return []
+        ignores_case = any(repos.has_entry(folder, each.upper()) for each in _GIT_NAMES - {"head"})
+        if name != "HEAD" and not ignores_case:
             return []
         is_known = repos.is_git_folder(folder) or repos.holds_refs(folder)
         return [] if is_known else git_code.check_new_git_folder(folder)
@@ -107,7 +109,7 @@ class WriteGuard:
             is_opened = end > start and "/".join(parts[:end]) in self._above_roots
             if is_opened or self.ownership.owns_folder(project):
                 continue
-            if self._is_removable(project) or not DEPENDENCY_FOLDERS.isdisjoint(names[:start]):
+            if self._is_removable(project) or is_dependency(project):
                 yield Rule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
             else:
                 yield Rule(path, RUNS_UNCONFINED, _STAYS if start == end else frozenset())
@@ -116,7 +118,9 @@ class WriteGuard:
         is_own = self.ownership.owns_folder(folder)
         is_disposable = is_own or self._is_removable(folder)
         yield Rule(path, IS_HISTORY, FILE_CHANGES | FOLDER_CHANGES)  # No link, and no folder moves.
-        if names == ["commondir"]:
+        if names == git_code.REBASE_STEPS:
+            yield git_code.RebaseSteps(path)
+        elif names == ["commondir"]:
             yield git_code.CommonFolder(
                 path, is_own and self._stays_a_repo(folder.rpartition("/worktrees/")[0])
             )
@@ -155,16 +159,21 @@ class WriteGuard:
                 self._recent.scan(folder)
             self._recent.scanned.add(folder)
 
-    def _users_repo_in(self, top: str) -> str | None:
-        if self._is_removable(top) or not DEPENDENCY_FOLDERS.isdisjoint(top.split("/")):
+    def _guarded_in(self, top: str, target: str) -> str | None:
+        """If a folder with guarded files could move, another could take its place, or it another's."""
+        takes_a_place = self.ownership.was_vacated(target)
+        if self._is_removable(top) or (is_dependency(top) and not takes_a_place):
             return None
         folders = [top]
         for folder in folders:
-            if self.ownership.owns_folder(folder):
+            if self.ownership.owns_folder(folder) and not takes_a_place:
                 continue
             entries = {entry.name: entry for entry in os.scandir(folder)}
             if ".git" in entries or {"HEAD", "objects"} <= entries.keys():
-                return folder
+                return f"the repo {folder}"
+            named = (each for each in agent_files.ALL if each.partition("/")[0] in entries)
+            if found := next((each for each in named if repos.has_entry(folder, each)), None):
+                return f"{folder}/{found}"
             inner = (entries[name] for name in entries.keys() - DEPENDENCY_FOLDERS)
             folders += [entry.path for entry in inner if entry.is_dir(follow_symlinks=False)]
         return None

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from orkas_host.safety.guard.write_guard import WriteGuard
 
-_REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
+AT_REMOVEDIR, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2
 _FILE, _FOLDER = stat.S_IFREG, stat.S_IFDIR
 _GITS_TRIAL_LINK = "testing"
@@ -38,7 +38,7 @@ class _OutdatedError(Exception):
 
 
 class FileCalls:
-    """Each public method is the system call of its name, and takes that call's arguments."""
+    """A method that has a system call's name takes that call's arguments."""
 
     def __init__(
         self, load_guard: "Callable[[], WriteGuard]", single_files: list[str], temp: str, log: ChangeLog
@@ -55,6 +55,10 @@ class FileCalls:
         """Many scripts write to nothing but devices, and need not wait for it."""
         self._loaded = self._loaded or self._load_guard()
         return self._loaded
+
+    def remove_locks(self) -> None:
+        if self._loaded:
+            self._loaded.ownership.remove_locks()
 
     def openat(self, caller: Caller, base: int, address: int, flags: int, mode: int) -> Opened | None:
         if flags & os.O_PATH:  # That ignores the other flags.
@@ -144,7 +148,7 @@ class FileCalls:
 
     def unlinkat(self, caller: Caller, base: int, address: int, flags: int) -> int:
         entry = _existing(self._find(caller, base, address))
-        if flags & _REMOVE_FOLDER:
+        if flags & AT_REMOVEDIR:
             self._check_plainly(entry, rule.REMOVE_FOLDER)
             os.rmdir(entry.name, dir_fd=entry.folder)
         else:
@@ -163,11 +167,14 @@ class FileCalls:
         )
         if flags & _NO_REPLACE:
             _absent(target)
-        if flags & _EXCHANGE:
-            self._check_move(_existing(target), source, may_copy=False)
         if target.wants_folder and source.kind != _FOLDER:
             raise failure(errno.ENOTDIR)
-        if self._check_move(source, target, may_copy=not flags & _EXCHANGE):
+        if flags & _EXCHANGE and (
+            self._check_move(_existing(target), source) or self._check_move(source, target)
+        ):
+            raise failure(errno.EACCES)
+        if not flags & _EXCHANGE and self._check_move(source, target):
+            self._copy(source, target)
             os.unlink(source.name, dir_fd=source.folder)
         else:
             lockdown.rename(source.folder, _raw(source), target.folder, _raw(target), flags)
@@ -210,27 +217,24 @@ class FileCalls:
             self._guard.ownership.add_file(entry.path)
         return opened
 
-    def _check_move(self, source: Entry, target: Entry, *, may_copy: bool) -> bool:
-        """Return whether the content had to be reviewed, and so has been stored already."""
+    def _check_move(self, source: Entry, target: Entry) -> bool:
+        """Return whether the content must be copied, and the file not renamed."""
         if source.kind == _FOLDER:
             self._guard.check_folder_move(source.path, target.path)
             self._log.add(f"{source.path}/")
             self._log.add(f"{target.path}/")
             return False
         removal = self._check(source.path, rule.REMOVE)
-        change = rule.LINK if source.kind != _FILE else rule.REPLACE if target.kind else rule.CREATE
-        rules = self._check(target.path, change)
-        is_copied = any(change in each.reviewed for each in rules) or target.path in self._single_files
-        if is_copied and not (may_copy and source.kind == _FILE):
-            raise failure(errno.EACCES)
+        rules = self._check(target.path, change := _change_by_move(source, target))
         self._prepare_for(target)
-        if is_copied:
-            self._copy(source, target, rules, change)
         for each in removal:
             each.before_removal()
-        return is_copied
+        return any(change in each.reviewed for each in rules) or target.path in self._single_files
 
-    def _copy(self, source: Entry, target: Entry, rules: list[Rule], change: str) -> None:
+    def _copy(self, source: Entry, target: Entry) -> None:
+        if source.kind != _FILE:
+            raise failure(errno.EACCES)
+        rules = self._check(target.path, change := _change_by_move(source, target))
         with open(os.open(source.name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=source.folder), "rb") as file:
             if target.path in self._single_files:
                 reviewed_files.overwrite(target.folder, target.name, file.fileno())
@@ -276,10 +280,9 @@ class FileCalls:
     def _forget(self, entry: Entry) -> bool:
         """Return whether it was a folder of the child's own."""
         self._guard.ownership.remove_file(entry.path)
-        status = entry.status
-        return bool(
-            status and self._guard.ownership.remove_folder((status.st_dev, status.st_ino, entry.name))
-        )
+        if entry.status is None or entry.kind != _FOLDER:
+            return False
+        return self._guard.ownership.remove_folder(entry.path, entry.status)
 
 
 def _open(caller: Caller, entry: Entry, flags: int, mode: int) -> Opened:
@@ -304,6 +307,12 @@ def _change_by_open(entry: Entry, flags: int) -> str:
     if not entry.kind:
         return rule.CREATE
     return rule.APPEND if flags & os.O_APPEND and not flags & os.O_TRUNC else rule.WRITE
+
+
+def _change_by_move(source: Entry, target: Entry) -> str:
+    if source.kind != _FILE:
+        return rule.LINK
+    return rule.REPLACE if target.kind else rule.CREATE
 
 
 def _existing(entry: Entry) -> Entry:

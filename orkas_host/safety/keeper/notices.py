@@ -11,6 +11,7 @@ REVIEWED_RANGES = (1000, 240)
 REVIEWED_DESCRIPTORS = [first + offset for first in REVIEWED_RANGES for offset in range(8)]
 
 _RECEIVE, _RESPOND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
+_IS_VALID = 0x40082102
 _NOTICE = struct.Struct("=QI4xi12x6q")
 _RESPONSE = struct.Struct("=QqiI")
 _DESCRIPTOR = struct.Struct("=Q4I")
@@ -40,21 +41,25 @@ class Notice:
             return False
         return True
 
-    def hand_over(self, opened: Opened) -> int:
-        """Return the caller's number for it. Ours is closed first, or a new program would be "busy"."""
+    def hand_over(self, opened: Opened) -> int | None:
+        """Return the caller's number for it or an error, or None if nobody waits."""
         for number in [0] if opened.numbers is None else opened.numbers:
             how = _AT_NUMBER if number else 0
             fields = _DESCRIPTOR.pack(self._id, how, opened.descriptor, number, opened.flags & os.O_CLOEXEC)
             try:
-                result: int = fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, bytearray(fields))
-                break
-            except OSError as error:
-                if error.errno in (errno.ENOENT, errno.ESRCH):
-                    raise InterruptedError from error
-        else:
-            result = -errno.EMFILE
-        os.close(opened.descriptor)
-        return result
+                return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, bytearray(fields)))
+            except (FileNotFoundError, ProcessLookupError):
+                return None
+            except OSError:
+                continue
+        return -errno.EMFILE
+
+    def is_waiting(self) -> bool:
+        try:
+            fcntl.ioctl(self._listener, _IS_VALID, struct.pack("=Q", self._id))
+        except FileNotFoundError:
+            return False
+        return True
 
 
 def speed_up(listener: int) -> None:

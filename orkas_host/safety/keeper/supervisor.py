@@ -3,12 +3,13 @@
 import _thread
 import errno
 import fcntl
+import time
 
 from orkas_host.safety.guard.rule import RefusedError
 from orkas_host.safety.keeper import TYPE_CHECKING, family, notices, os, signal
 from orkas_host.safety.keeper.caller import AT_FDCWD, Caller
 from orkas_host.safety.keeper.change_log import ChangeLog
-from orkas_host.safety.keeper.file_calls import FileCalls, WouldBlockError
+from orkas_host.safety.keeper.file_calls import AT_REMOVEDIR, FileCalls, WouldBlockError
 from orkas_host.safety.keeper.notices import Notice, Opened
 
 if TYPE_CHECKING:
@@ -18,33 +19,35 @@ if TYPE_CHECKING:
     from orkas_host.safety.keeper.main import Orders
 
 MAX_REFUSALS = 20
+FIFO_SECONDS = 0.005
 
 _CREAT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-_HERE = (AT_FDCWD,)
-# Each call as one of `FileCalls`. In its arguments, `i` takes the call's next as an int and `p` as a pointer.
+_INT, _POINTER = "int", "pointer"
+_AT, _HERE = (_INT, _POINTER), (AT_FDCWD, _POINTER)
+# Each call as one of `FileCalls`, with the arguments for that. A type stands for the call's next argument.
 _FORMS: dict[str, tuple[str, tuple[int | str, ...]]] = {
-    "chmod": ("fchmodat", (*_HERE, *"pi")),
-    "close": ("close", (*"i",)),
-    "creat": ("openat", (*_HERE, "p", _CREAT, "i")),
-    "fchmod": ("fchmod", (*"ii",)),
-    "fchmodat": ("fchmodat", (*"ipi",)),
-    "link": ("linkat", (*_HERE, "p", *_HERE, "p", 0)),
-    "linkat": ("linkat", (*"ipipi",)),
-    "mkdir": ("mkdirat", (*_HERE, *"pi")),
-    "mkdirat": ("mkdirat", (*"ipi",)),
-    "mknod": ("mknodat", (*_HERE, *"pii")),
-    "mknodat": ("mknodat", (*"ipii",)),
-    "open": ("openat", (*_HERE, *"pii")),
-    "openat": ("openat", (*"ipii",)),
-    "rename": ("renameat2", (*_HERE, "p", *_HERE, "p", 0)),
-    "renameat": ("renameat2", (*"ipip", 0)),
-    "renameat2": ("renameat2", (*"ipipi",)),
-    "rmdir": ("unlinkat", (*_HERE, "p", 0x200)),
-    "symlink": ("symlinkat", ("p", *_HERE, "p")),
-    "symlinkat": ("symlinkat", (*"pip",)),
-    "truncate": ("truncate", (*"pp",)),
-    "unlink": ("unlinkat", (*_HERE, "p", 0)),
-    "unlinkat": ("unlinkat", (*"ipi",)),
+    "chmod": ("fchmodat", (*_HERE, _INT)),
+    "close": ("close", (_INT,)),
+    "creat": ("openat", (*_HERE, _CREAT, _INT)),
+    "fchmod": ("fchmod", (_INT, _INT)),
+    "fchmodat": ("fchmodat", (*_AT, _INT)),
+    "link": ("linkat", (*_HERE, *_HERE, 0)),
+    "linkat": ("linkat", (*_AT, *_AT, _INT)),
+    "mkdir": ("mkdirat", (*_HERE, _INT)),
+    "mkdirat": ("mkdirat", (*_AT, _INT)),
+    "mknod": ("mknodat", (*_HERE, _INT, _INT)),
+    "mknodat": ("mknodat", (*_AT, _INT, _INT)),
+    "open": ("openat", (*_HERE, _INT, _INT)),
+    "openat": ("openat", (*_AT, _INT, _INT)),
+    "rename": ("renameat2", (*_HERE, *_HERE, 0)),
+    "renameat": ("renameat2", (*_AT, *_AT, 0)),
+    "renameat2": ("renameat2", (*_AT, *_AT, _INT)),
+    "rmdir": ("unlinkat", (*_HERE, AT_REMOVEDIR)),
+    "symlink": ("symlinkat", (_POINTER, *_HERE)),
+    "symlinkat": ("symlinkat", (_POINTER, *_AT)),
+    "truncate": ("truncate", (_POINTER, _POINTER)),
+    "unlink": ("unlinkat", (*_HERE, 0)),
+    "unlinkat": ("unlinkat", (*_AT, _INT)),
 }
 
 
@@ -64,6 +67,7 @@ class Supervisor:
     def finish(self) -> list[tuple[str, str]]:
         """Let a change that is under way end. Return each path that was refused, with the reason."""
         self._working.acquire(timeout=5)
+        self._files.remove_locks()
         unclosed = {
             draft.path: "it was not closed, so it was not stored"
             for draft in self._files.drafts.open.values()
@@ -80,10 +84,9 @@ class Supervisor:
         while notice := notices.receive(self._listener):
             # Before Linux 5.19 a signal restarts a call that has been made already.
             call, result = self._interrupted.pop(notice.thread, (None, None))
+            is_restart = call == (notice.call, notice.arguments)
             try:
-                self._respond(
-                    notice, result if call == (notice.call, notice.arguments) else self._make(notice)
-                )
+                self._respond(notice, result if is_restart else self._make(notice))
             except WouldBlockError as fifo:
                 _thread.start_new_thread(self._open_fifo, (notice, fifo))
 
@@ -94,7 +97,8 @@ class Supervisor:
         method, form = _FORMS[name]
         given = iter(notice.arguments)
         arguments = [
-            _as_int(next(given)) if each == "i" else next(given) if each == "p" else each for each in form
+            _as_int(next(given)) if each == _INT else next(given) if each == _POINTER else each
+            for each in form
         ]
         with self._working:
             return self._locked(getattr(self._files, method), Caller(notice.thread), arguments)
@@ -119,22 +123,32 @@ class Supervisor:
             caller.close()
 
     def _respond(self, notice: Notice, result: int | Opened | None) -> None:
-        try:
-            result = notice.hand_over(result) if isinstance(result, Opened) else result
-            is_delivered = notice.respond(result)
-        except InterruptedError:
-            is_delivered = False
-        if not is_delivered and result is not None:
+        """Of the files that a caller has not taken, only a new one could not be opened again."""
+        if isinstance(result, Opened):
+            if (number := notice.hand_over(result)) is None and result.flags & os.O_EXCL:
+                self._interrupted[notice.thread] = (notice.call, notice.arguments), result
+                return
+            os.close(result.descriptor)  # Before the caller goes on, or a new program would be "busy".
+            if number is None:
+                return
+            result = number
+        if not notice.respond(result) and result is not None:
             self._interrupted[notice.thread] = (notice.call, notice.arguments), result
 
     def _open_fifo(self, notice: Notice, fifo: WouldBlockError) -> None:
-        result: int | Opened
-        try:
-            result = Opened(os.open(f"/proc/self/fd/{fifo.handle}", fifo.flags & ~os.O_NOFOLLOW), fifo.flags)
-        except OSError as error:
-            result = -(error.errno or errno.EIO)
+        """It does not block, since a reader must not meet a writer whose caller has been killed."""
+        flags = fifo.flags & ~os.O_NOFOLLOW | os.O_NONBLOCK
+        while notice.is_waiting():
+            try:
+                os.set_blocking(descriptor := os.open(f"/proc/self/fd/{fifo.handle}", flags), True)
+                self._respond(notice, Opened(descriptor, fifo.flags))
+            except OSError as error:
+                if error.errno == errno.ENXIO:
+                    time.sleep(FIFO_SECONDS)
+                    continue
+                self._respond(notice, -(error.errno or errno.EIO))
+            break
         os.close(fifo.handle)
-        self._respond(notice, result)
 
 
 def _as_int(word: int) -> int:

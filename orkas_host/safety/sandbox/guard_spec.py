@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from orkas_host.safety.guard import agent_files, git_code, repos
 from orkas_host.safety.guard.indirect import IndirectPaths
+from orkas_host.safety.guard.ownership import DEPENDENCY_FOLDERS
 from orkas_host.safety.guard.rule import RefusedError
-from orkas_host.safety.guard.write_guard import DEPENDENCY_FOLDERS, WriteGuard
+from orkas_host.safety.guard.write_guard import WriteGuard
 
 MAX_SEARCHED = 5000
 """Folders in which repos are looked for, where no supervisor judges each write."""
