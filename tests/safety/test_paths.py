@@ -60,6 +60,7 @@ def build(parent, links=()):
     write_files(root, {name: name for name in FILES})
     write_files(root, {name: Link(links[name].replace("ROOT", str(root))) for name in links})
     rules = {"work": Access.WRITE, "work/hidden": Access.NONE, "shown": Access.READ}
+    rules["work/.git/config"] = Access.READ
     rules = {str(root / name): access for name, access in rules.items()}
     return root, Sandbox(rules)
 
@@ -110,14 +111,14 @@ def test_no_path_gets_out_and_every_path_inside_works(tmp_path, links, path):
 @example("work/d", "ROOT/outside", "wb")
 def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path, swapped, target, mode):
     root, sandbox = build(tmp_path)
-    check = Sandbox.access
+    check = Sandbox.by_rules
 
     def check_and_swap(self, real):
         (root / swapped).rename(root / "moved")
         (root / swapped).symlink_to(target.replace("ROOT", str(root)))
         return check(self, real)
 
-    with mock.patch.object(Sandbox, "access", check_and_swap):
+    with mock.patch.object(Sandbox, "by_rules", check_and_swap):
         assert attempt(sandbox, root / "work/d/f", mode) is None
     assert all(name.startswith("moved") for name in changed(root))
     shutil.rmtree(root.parents[4])

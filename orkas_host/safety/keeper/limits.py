@@ -8,6 +8,7 @@ from orkas_host.safety.keeper import family, os
 MIN_PAUSE_SECONDS = 0.1
 PAUSE_PER_WORK = 30
 """Each look is followed by a pause this many times as long."""
+CLOCK_TICK_SECONDS = 0.02
 MAX_RESERVE = 1 << 30
 THREADS_PER_PROCESS = 4
 
@@ -25,6 +26,7 @@ class Limits:
         self._folders = folders
         self._due_at = time.monotonic() + MIN_PAUSE_SECONDS
         self._free_at_last_walk = free_and_reserve(folders[0])[0]
+        self._walked_at = time.time()
         self._headroom = 0
 
     @property
@@ -43,13 +45,16 @@ class Limits:
         """The folders are walked only once the disk has lost enough space for that to matter."""
         free, reserve = free_and_reserve(self._folders[0])
         self._free_at_last_walk = max(self._free_at_last_walk, free)
-        if self._free_at_last_walk - free <= (0 if free < reserve else self._headroom):
+        if (lost := self._free_at_last_walk - free) <= (0 if free < reserve else self._headroom):
             return None
-        self._free_at_last_walk, used = free, size_of(self._folders[0])
-        self._headroom = (self._temp_bytes - used) // 2
-        if used > self._temp_bytes:
+        since, self._walked_at, self._free_at_last_walk = self._walked_at, time.time(), free
+        if (used := size_of(self._folders[0])) > self._temp_bytes:
             return TEMP
-        return DISK if free < reserve < used + sum(map(size_of, self._folders[1:])) else None
+        self._headroom = (self._temp_bytes - used) // 2
+        if free >= reserve or used + sum(map(size_of, self._folders[1:])) <= reserve:
+            return None
+        written = sum(size_of(each, since - CLOCK_TICK_SECONDS) for each in self._folders)
+        return DISK if 2 * written >= lost else None  # Otherwise something else has filled it.
 
     def _exceeded_by_processes(self) -> str | None:
         if sys.platform != "linux":
@@ -109,12 +114,13 @@ def free_and_reserve(folder: str) -> tuple[int, int]:
     return disk.f_bavail * disk.f_frsize, min(disk.f_blocks * disk.f_frsize // 20, MAX_RESERVE)
 
 
-def size_of(top: str) -> int:
+def size_of(top: str, changed_since: float = 0) -> int:
     size, folders = 0, [top]
     while folders:
         try:
             for entry in os.scandir(folders.pop()):
-                size += entry.stat(follow_symlinks=False).st_blocks * 512
+                if (status := entry.stat(follow_symlinks=False)).st_ctime >= changed_since:
+                    size += status.st_blocks * 512
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
         except OSError:
