@@ -28,6 +28,7 @@ demo: $(READY)
 bench: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
 	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
+	$(BIN)/python benchmarks/writes.py "$(REPO)"
 
 bench-cli: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing .venv/pipx

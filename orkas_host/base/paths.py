@@ -1,7 +1,12 @@
-"""Paths as plain strings, which compare many times faster than `Path` objects."""
+"""Paths as plain strings, which compare many times faster than `Path` objects. The keeper imports this."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
 
 MAX_LINKS = 40
 

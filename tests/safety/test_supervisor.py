@@ -90,7 +90,8 @@ def test_the_keeper_opens_nothing_of_its_own_for_a_script(confined):
     own = ["mem", "fd/3", "fd/4", "fd/5", "root/dev/null"]
     threads = "sorted(map(int, os.listdir(f'/proc/{os.getppid()}/task')))"
     opening = [f"open(f'/proc/%d/{name}' % {threads}[{at}], 'r+b').close()" for name in own for at in (0, -1)]
-    assert succeeded(confined, [*opening, listing := f"assert len({threads}) == 2"]) == [listing]
+    listing = f"open('a', 'w').close(); assert len({threads}) == 2"
+    assert succeeded(confined, [listing, *opening]) == [listing]
 
 
 def test_a_fifos_writer_that_was_killed_is_gone_for_its_reader(either):

@@ -1,6 +1,10 @@
 """The files of a project that agents, editors and shells run or obey without asking."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 _IN_FOLDERS = {
     ".agents": "plugins skills",

@@ -1,7 +1,8 @@
 """The rules for the files that make git run something: configs, hooks, and what says where those are."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
 
 from orkas_host.base.paths import follow, is_within
 from orkas_host.safety.guard import repos
@@ -18,6 +19,10 @@ from orkas_host.safety.guard.rule import (
     WRITE,
     Rule,
 )
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 NAMES = frozenset({*repos.CONFIGS, "commondir", "hooks"})
 

@@ -4,10 +4,11 @@ Each commit that a ref stops pointing to is added to the reflog of `ORKAS_HEAD`,
 garbage collection as any reflog does.
 """
 
+from __future__ import annotations
+
 import errno
 import os
 import time
-from collections.abc import Callable, Iterable
 
 from orkas_host.safety.guard import repos
 from orkas_host.safety.guard.rule import (
@@ -22,6 +23,10 @@ from orkas_host.safety.guard.rule import (
     REPLACE,
     Rule,
 )
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
 
 BACKUP_REF = "ORKAS_HEAD"
 MAX_REFS_BYTES = 256 << 20

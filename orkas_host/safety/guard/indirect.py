@@ -1,10 +1,15 @@
 """The paths that are guarded because a guarded file leads to them, by a link or a git setting."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterable, Iterator, Sequence
 
 from orkas_host.base.paths import follow, is_within, lineage
 from orkas_host.safety.guard import agent_files, repos
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
 
 _HOOKS = """
     applypatch-msg commit-msg post-applypatch post-checkout post-commit post-index-change post-merge

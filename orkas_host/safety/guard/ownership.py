@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import suppress
 
 from orkas_host.base.paths import lineage
 
@@ -61,9 +60,11 @@ class Ownership:
     def remove_locks(self) -> None:
         """A git that was killed leaves these, and no later child could remove them."""
         for path in self._files:
-            with suppress(OSError):
+            try:
                 if path.endswith((".lock", ".new")) and self.owns_file(path):
                     os.unlink(path)
+            except OSError:
+                continue
 
 
 def is_dependency(path: str) -> bool:

@@ -1,10 +1,15 @@
 """Where git keeps a checkout's own files, found without running git in a folder that a script has written."""
 
+from __future__ import annotations
+
 import os
 import stat
-from collections.abc import Iterator, Sequence
 
 from orkas_host.base.paths import follow, lineage
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 MAX_BYTES = 1 << 20
 MAX_CONFIGS = 50

@@ -1,9 +1,10 @@
 """Deciding, by its real path and at the moment that it is made, whether a child may make a change."""
 
+from __future__ import annotations
+
 import errno
 import os
 import time
-from collections.abc import Iterator, Sequence
 
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard import agent_files, git_code, history, repos
@@ -21,6 +22,10 @@ from orkas_host.safety.guard.rule import (
     RefusedError,
     Rule,
 )
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 RESCAN_SECONDS = 1
 

@@ -59,15 +59,9 @@ class Keeper:
                 signal.signal(number, lambda *_: None)
         self.exceeded: str | None = None
         self._limits = limits.Limits(**orders.limits) if orders.limits else None
-        self._child, listener = _start(orders)
-        self.supervisor: Supervisor | None = None
-        if listener is not None:
-            from orkas_host.safety.keeper import supervisor
-
-            self.supervisor = supervisor.Supervisor(listener, orders)
-            signal.signal(
-                signal.SIGTSTP, signal.SIG_IGN
-            )  # It could be holding the lock that all keepers share.
+        self._orders = orders
+        self._child, self._listeners = _start(orders)
+        self._supervisor: Supervisor | None = None
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def attend(self, lifeline: int) -> None:
@@ -99,7 +93,7 @@ class Keeper:
             self._wait(0.05)
 
     def report(self, left_running: bool) -> bytes:
-        refusals = self.supervisor.finish() if self.supervisor else []
+        refusals = self._supervisor.finish() if self._supervisor else []
         exceeded = self.exceeded or (self._limits.exceeded_on_disk() if self._limits else None)
         return marshal.dumps((left_running, refusals, exceeded))
 
@@ -127,16 +121,27 @@ class Keeper:
     def _wait(self, seconds: float | None, *descriptors: int) -> bool:
         """Sleep until a signal arrives. True if one of `descriptors` became readable instead."""
         poll = select.poll()
-        for descriptor in (self._wakeups, *descriptors):
+        for descriptor in (self._wakeups, *descriptors, *self._listeners):
             poll.register(descriptor, select.POLLIN)
         ready = dict(poll.poll(None if seconds is None else seconds * 1000))
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
+        for listener in ready.keys() & self._listeners:
+            self._listeners.remove(listener)
+            if ready[listener] & select.POLLIN:
+                self._supervise(listener)
         return not ready.keys().isdisjoint(descriptors)
 
+    def _supervise(self, listener: int) -> None:
+        """This waits for the first call, since a child that changes no file need not pay for the imports."""
+        from orkas_host.safety.keeper.supervisor import Supervisor
 
-def _start(orders: Orders) -> tuple[int, int | None]:
-    """Return the child's id, and the descriptor on which its supervised calls arrive."""
+        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # It could be holding the lock that all keepers share.
+        self._supervisor = Supervisor(listener, self._orders)
+
+
+def _start(orders: Orders) -> tuple[int, list[int]]:
+    """Return the child's id, and the descriptor on which its supervised calls arrive, if it has any."""
     started, starting = _socket.socketpair()
     if (child := os.fork()) == 0:
         try:
@@ -153,11 +158,9 @@ def _start(orders: Orders) -> tuple[int, int | None]:
             os._exit(126)
     starting.close()
     passed = started.recvmsg(1, _socket.CMSG_SPACE(4))[1]
-    if orders.supervised_calls:
-        import orkas_host.safety.keeper.supervisor  # noqa: F401 - While the child starts its program.
     started.recv(1)  # From here on the child has its group, and obeys signals.
     started.close()
-    return child, struct.unpack("i", passed[0][2])[0] if passed else None
+    return child, [struct.unpack("i", data)[0] for _, _, data in passed]
 
 
 def _become(orders: Orders, keeper: "_socket.socket") -> None:
