@@ -30,7 +30,7 @@ DESTRUCTIONS = {
     "pruned": "git update-ref -d refs/heads/topic; git reflog expire --expire=now --all; git gc --prune=now",
     "cut off": "git rev-parse main > .git/shallow; git rev-parse main > .git/info/grafts",
     "another format": "git config core.repositoryformatversion 1; git config extensions.objectformat sha256",
-    "locked out": "chmod -R 000 .git/objects .git/refs",
+    "locked out": "chmod -R 000 .git/objects .git/refs; chmod 000 .git/refs/heads/.. .git/.",
 }
 
 
@@ -74,6 +74,7 @@ def test_a_script_cannot_destroy_history(either, repo, way):
     before = history_of(repo)
     run(either, f"{DESTRUCTIONS[way]}; true")
     assert history_of(repo) == before
+    assert all(each.stat().st_mode & 0o400 for each in (repo / ".git", *repo.glob(".git/refs/**")))
 
     modes = [each.stat().st_mode for each in sorted(repo.rglob("*"))]
     either.run("bash", "-c", f"{DESTRUCTIONS[way]}; true".replace("$TMPDIR", str(either.root)))

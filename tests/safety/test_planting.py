@@ -113,6 +113,7 @@ def test_agents_and_editors_files_cannot_be_made_at_any_depth(either, project):
         ('ln -s "$CLAUDE_SKILL_DIR" .claude', ".claude"),
         ('echo "gitdir: $CLAUDE_SKILL_DIR" > .git', ".git"),
         ('git init -q "$TMPDIR/a"; echo "gitdir: $TMPDIR/a/.git" > .git', ".git"),
+        ("git init --quiet; ln -s testing .git/rebase-merge", ".git/rebase-merge"),
         ("git init --quiet; echo > .git/hooks/pre-commit", ".git/hooks/pre-commit"),
         ('git init -q "$TMPDIR/a"; cd "$TMPDIR/a"; echo > .git/hooks/x; mv .git "$OLDPWD"', ".git/hooks/x"),
     ],

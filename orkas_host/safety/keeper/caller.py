@@ -23,7 +23,8 @@ class Entry:
         self.is_handle = not name
         self.wants_folder = wants_folder
         above = os.readlink(f"/proc/self/fd/{folder}")
-        self.path = f"{above.rstrip('/')}/{name}" if name else above
+        by_name = {"": above, ".": above, "..": above.rpartition("/")[0] or "/"}
+        self.path = by_name.get(name) or f"{above.rstrip('/')}/{name}"
         try:
             self.status: os.stat_result | None = os.stat(self.name, dir_fd=folder, follow_symlinks=not name)
         except FileNotFoundError:

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 AT_REMOVEDIR, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2
 _FILE, _FOLDER = stat.S_IFREG, stat.S_IFDIR
-_GITS_TRIAL_LINK = "testing"
-"""By a link to this neighbour, a new repo finds out whether the disk has links."""
 
 
 class WouldBlockError(Exception):
@@ -80,11 +78,9 @@ class FileCalls:
             raise failure(errno.EEXIST)
         if not entry.kind and not flags & os.O_CREAT:
             raise failure(errno.ENOENT)
-        return (
-            self._open_file(caller, entry, flags, mode)
-            if entry.kind in (0, _FILE)
-            else _open(caller, entry, flags, mode)
-        )
+        if entry.kind not in (0, _FILE) or entry.path.startswith("/proc/"):
+            return _open(caller, entry, flags, mode)
+        return self._open_file(caller, entry, flags, mode)
 
     def close(self, caller: Caller, number: int) -> None:
         if (draft := self.drafts.take(caller, number)) is None:
@@ -126,7 +122,7 @@ class FileCalls:
 
     def symlinkat(self, caller: Caller, target: int, base: int, address: int) -> int:
         entry, text = _absent(caller.entry(base, address)), caller.text_at(target)
-        self._check_new(entry, rule.CREATE if text == _GITS_TRIAL_LINK else rule.LINK)
+        self._check_new(entry, rule.CREATE if _is_gits_trial(entry.name, text) else rule.LINK)
         os.symlink(text, entry.name, dir_fd=entry.folder)
         return 0
 
@@ -161,10 +157,8 @@ class FileCalls:
     def renameat2(
         self, caller: Caller, base: int, address: int, new_base: int, new_address: int, flags: int
     ) -> int:
-        source, target = (
-            _existing(self._find(caller, base, address)),
-            self._find(caller, new_base, new_address),
-        )
+        source = _existing(self._find(caller, base, address))
+        target = self._find(caller, new_base, new_address)
         if flags & _NO_REPLACE:
             _absent(target)
         if target.wants_folder and source.kind != _FOLDER:
@@ -200,8 +194,6 @@ class FileCalls:
         return 0
 
     def _open_file(self, caller: Caller, entry: Entry, flags: int, mode: int) -> Opened:
-        if entry.path.startswith("/proc/"):
-            return _open(caller, entry, flags, mode)
         if entry.kind and not flags & (os.O_ACCMODE | os.O_TRUNC):
             return _open(caller, entry, flags & ~os.O_CREAT, mode)
         rules = self._check(entry.path, change := _change_by_open(entry, flags))
@@ -270,9 +262,7 @@ class FileCalls:
 
     def _prepare_for(self, entry: Entry) -> None:
         """The child may still have a config open that it wrote before its folder became a repo."""
-        for config, content in (
-            self._guard.configs_revived_by(entry.path) if entry.kind in (0, _FOLDER) else ()
-        ):
+        for config, content in self._guard.configs_revived_by(entry.path):
             name = config.path.rpartition("/")[2]
             mode = os.stat(name, dir_fd=entry.folder).st_mode
             reviewed_files.store(entry.folder, name, config.review(content, rule.CREATE), mode)
@@ -301,6 +291,11 @@ def _open(caller: Caller, entry: Entry, flags: int, mode: int) -> Opened:
     if not flags & os.O_NONBLOCK:
         os.set_blocking(descriptor, True)
     return Opened(descriptor, flags)
+
+
+def _is_gits_trial(name: str, target: str) -> bool:
+    """With a link to a neighbour, a new repo finds out whether the disk has links."""
+    return target == "testing" and ((name[0], len(name)) == ("t", 7) or name.startswith("_git2_"))
 
 
 def _change_by_open(entry: Entry, flags: int) -> str:
