@@ -27,7 +27,7 @@ from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.rules import read_rules
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.spawn import run_pkg
-from orkas_host.safety.temp_folders import reclaim
+from orkas_host.safety.temp_folders import is_space_short, reclaim
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import rights
 from orkas_host.tools.knowledge.sources import added
@@ -51,6 +51,8 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     choice = choose_backend(folders)
     findings = _try_confinement(folders, choice, problems)
     notes = _on_workspace(Protected(folders, os.environ), str(workspace))
+    if is_space_short(folders):
+        notes.append(f"The disk of {folders.cache} is nearly full. Free some space there.")
     try:
         notes += _on_rules(folders)
         notes += [

@@ -92,7 +92,7 @@ def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely:
     approvals = Approvals(folders)
     if (request := approvals.get(id)).kind == file_requests.FILE:
         require_user(folders, "decide about a changed file")
-        file_requests.answer(folders, request, keep=answer != "deny")
+        file_requests.answer(folders, request, is_allowed=answer != "deny")
         return []
     if request.can_be_parked and not approvals.has_caller(id):
         release_reserve(folders)  # On a full disk, the service could not start.

@@ -112,9 +112,12 @@ def _run(
     with Monitor(fitted, backend) as monitor:
         ending = run_script(command, backend, fitted.cell, seconds, overhear)
     if ending is None:
-        return None, monitor.remarks
+        return None, monitor.remarks_on(ending)
     if reason := monitor.why_stopped(ending):
-        return replace(ending, status=ending.status or 1), [f"Stopped, because {reason}.", *monitor.remarks]
+        return replace(ending, status=ending.status or 1), [
+            f"Stopped, because {reason}.",
+            *monitor.remarks_on(ending),
+        ]
     ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
     remarks += advice_on_imports(plan.shelf, ran)
@@ -123,4 +126,4 @@ def _run(
         remarks += [_FOR_IMPORTS.format(plan.shelf.label)] if plan.shelf.runtime else []
     if ending.left_running:
         remarks.append(LEFT_RUNNING)
-    return ending, [*remarks, *monitor.remarks]
+    return ending, [*remarks, *monitor.remarks_on(ending)]

@@ -35,6 +35,7 @@ from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.runs import RUN_VARIABLE
 from orkas_host.safety.sandbox.paths import Sandbox
 from orkas_host.safety.server_cell import fit_out_server
+from orkas_host.safety.server_home import copy_npx_package
 from orkas_host.safety.spawn import Command, find_program, start_server
 from orkas_host.safety.tree import Tree
 
@@ -125,7 +126,10 @@ def _fit_out(target: Target, command: Command, resources: ExitStack) -> Fitted:
     config = replace(target.config, command=(program, *target.config.command[1:]))
     given = given_paths(config, target.written, str(command.folder), command.environment.get("HOME", "/"))
     run = replace(target.run, environment=command.environment)
-    return fit_out_server(target.folders, target.id, run, given, str(temp))
+    fitted = fit_out_server(target.folders, target.id, run, given, str(temp))
+    if cache := fitted.variables.get("npm_config_cache"):
+        copy_npx_package(config.command, run.environment.get("HOME", "/"), Path(cache))
+    return fitted
 
 
 def _command_for(target: Target) -> Command:

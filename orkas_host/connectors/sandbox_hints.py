@@ -1,19 +1,51 @@
 """Saying when its sandbox is the likely cause of a local server's failure, and what would lift it."""
 
 import os
+import re
 import shlex
+from itertools import chain, islice
 
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.cells import Fitted
+from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.guard.rule import WRITE
-from orkas_host.safety.sandbox.clues import Clues, Ran, Suspect
+from orkas_host.safety.sandbox.clues import MAX_PATH, Clues, Ran, Suspect
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.server_cell import NEVER_GIVEN
 
+MAX_PATHS = 5
+
+_PATH = re.compile(r"(?<![\w/:.])/[^\n'\",;]+")
+
 
 def hint_for(id: str, said: str, fitted: Fitted) -> str | None:
-    suspects = Clues(Ran(1, (), "", said), fitted.run).suspects()
-    return next(filter(None, (_on_path(id, _as_users(each, fitted), fitted) for each in suspects)), None)
+    """An error may be no more than a path, so each that it names is a suspect too."""
+    suspects = (_as_users(each, fitted) for each in Clues(Ran(1, (), "", said), fitted.run).suspects())
+    named = [*islice(filter(None, map(_longest_existing, _PATH.findall(said))), MAX_PATHS)]
+    hints = chain(
+        (_on_path(id, each, fitted) for each in suspects),
+        (_on_named(id, each, fitted) for each in named),
+    )
+    return next(filter(None, hints), None)
+
+
+def _longest_existing(text: str) -> str | None:
+    """A path may have spaces, and words may follow it."""
+    words = text[:MAX_PATH].split(" ")
+    starts = (" ".join(words[:count]).rstrip(".:)") for count in range(len(words), 0, -1))
+    return next(filter(os.path.exists, starts), None)
+
+
+def _on_named(id: str, path: str, fitted: Fitted) -> str | None:
+    real, home = os.path.realpath(path), fitted.variables["HOME"]
+    if (
+        is_within(path, home)
+        and not is_within(real, home)
+        and fitted.cell.sandbox.by_rules(real) == Access.WRITE
+    ):
+        return f"Confinement: to {id}, ~ is a private folder. Give the full path, {real}."
+    repo = repo_of(real) if os.path.isdir(real) else None
+    return repo and _on_path(id, Suspect(repo, "missing"), fitted)
 
 
 def _as_users(suspect: Suspect, fitted: Fitted) -> Suspect:
@@ -42,6 +74,8 @@ def _on_path(id: str, suspect: Suspect, fitted: Fitted) -> str | None:
     )
     if needed == "/" or any(is_within(needed, each) for each in NEVER_GIVEN):
         return None
+    if needed in protected.homes:
+        return f"Confinement: {id} cannot have all of the home folder. Use a file or a folder in it."
     command = shlex.join(["orkas", "mcp", "edit", id, "--allow", needed])
     return (
         f"Confinement: {id} may not {'write' if access else 'use'} {real}. The user can allow it: {command}"

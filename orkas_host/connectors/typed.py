@@ -1,5 +1,6 @@
 """From what the user has typed, in a command or a form, to a config. No message quotes that."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,6 +41,13 @@ def header(text: str) -> tuple[str, str]:
 def advice(id: str, config: Config) -> Iterator[str]:
     for name in placeholders.needed_by(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
+    for path in (os.path.expanduser(word) for word in config.command[1:] if word.startswith(("/", "~/"))):
+        if (
+            "${" not in path
+            and not os.path.lexists(path)
+            and os.path.dirname(path).startswith(str(Path.home()))
+        ):
+            yield f"{path} does not exist, and will be created for it."
     program = config.command[0] if config.command else ""
     if program and not (
         "/" in program or "${" in program or shutil.which(program) or bundled_folders(program)

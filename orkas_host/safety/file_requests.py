@@ -1,6 +1,6 @@
-"""Asking the user about a guarded file that has changed while nothing could tell who changed it.
+"""Asking the user about a guarded file, after a script has ended.
 
-No call waits for the answer. The file stays as it is unless the user denies it.
+No call waits for the answer, and the file stays as it is until then.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -29,32 +29,56 @@ FILE = "file"
 SUFFIX = ".untrusted"
 
 
-def post(folders: Folders, run: Run, change: Change) -> str:
-    """Return what to tell the caller. Scripts that overlap post the same request."""
-    id = hashlib.sha256(ascii((change.path, change.after)).encode()).hexdigest()[:8]
+@dataclass(frozen=True)
+class _Record:
+    change: Change
+    is_undone_if_allowed: bool
+
+
+def ask_about_change(folders: Folders, run: Run, change: Change) -> str:
+    """This is for a change whose author nothing can tell. Return what to tell the caller."""
     what = f"{change.path} was {'changed' if change.after else 'deleted'} while a script ran"
     question = (
         f"{what}, and this system cannot tell by whom. Git, an editor or an agent obeys that file. "
         f"Allow leaves it so. Deny puts back what was there, and keeps the new one as NAME{SUFFIX}."
     )
-    before, after = (masked(each.text).splitlines() if each else [] for each in (change.before, change.after))
-    need = Need(FILE, question, details=differences(before, after))
-    request = Request(
-        id, run.agent, run.id, str(run.workspace), "a script", {}, {}, (need,), time.time(), None
-    )
-    write_stored(folders.approvals / f"{id}.change", FORMAT, asdict(change))
-    Approvals(folders).store(request)
+    _post(folders, run, _Record(change, False), question)
     return f"{what}. It stays so, and the user is asked about it: orkas approvals list"
 
 
-def answer(folders: Folders, request: Request, *, keep: bool) -> None:
-    record = folders.approvals / f"{request.id}.change"
-    change = read_stored(record, FORMAT, partial(shaped, Change))
-    is_outdated = not keep and state_of(change.path) != change.after
-    if not (keep or is_outdated):
-        _undo(change)
+def ask_to_update(folders: Folders, run: Run, change: Change) -> str:
+    """`change` leads from the version in git's index to the file. Return what to tell the caller."""
+    what = f"Git could not bring {change.path} up to date, so that now looks modified"
+    question = (
+        f"{what}. An editor or an agent obeys that file, and a script may not change it. "
+        "Allow makes it as git's index has it. Deny leaves it."
+    )
+    _post(folders, run, _Record(change, True), question)
+    return f"{what}. Do not commit it. The user is asked about it: orkas approvals list"
+
+
+def _post(folders: Folders, run: Run, record: _Record, question: str) -> None:
+    """A later request about the same content replaces an earlier one."""
+    change = record.change
+    id = hashlib.sha256(ascii((change.path, change.after)).encode()).hexdigest()[:8]
+    versions = [masked(each.text).splitlines() if each else [] for each in (change.before, change.after)]
+    old, new = reversed(versions) if record.is_undone_if_allowed else versions
+    need = Need(FILE, question, details=differences(old, new))
+    write_stored(folders.approvals / f"{id}.change", FORMAT, asdict(record))
+    Approvals(folders).store(
+        Request(id, run.agent, run.id, str(run.workspace), "a script", {}, {}, (need,), time.time(), None)
+    )
+
+
+def answer(folders: Folders, request: Request, *, is_allowed: bool) -> None:
+    file = folders.approvals / f"{request.id}.change"
+    record = read_stored(file, FORMAT, partial(shaped, _Record))
+    change, undoes = record.change, is_allowed == record.is_undone_if_allowed
+    is_outdated = undoes and state_of(change.path) != change.after
+    if undoes and not is_outdated:
+        _undo(change, keeps_copy=not record.is_undone_if_allowed)
     Approvals(folders).forget(request.id)
-    record.unlink()
+    file.unlink()
     if is_outdated:
         raise OrkasError("not_waiting", f"{change.path} has changed again since, so it is left as it is.")
 
@@ -68,13 +92,15 @@ def require_none_in(folders: Folders, workspace: Path) -> None:
             )
 
 
-def _undo(change: Change) -> None:
+def _undo(change: Change, *, keeps_copy: bool) -> None:
     folder, name = os.path.split(change.path)
     with suppress(FileExistsError):
         os.makedirs(folder)
     parent = open_exactly(folder, HANDLE)
     try:
-        if change.after:
+        if change.after and not keeps_copy:
+            os.unlink(name, dir_fd=parent)
+        elif change.after:
             names = (f"{name[:200]}{SUFFIX}{f'-{number}' if number else ''}" for number in count())
             aside = next(each for each in names if not os.path.lexists(f"{folder}/{each}"))
             os.rename(name, aside, src_dir_fd=parent, dst_dir_fd=parent)

@@ -26,7 +26,7 @@ class Limits:
             MEMORY: f"it used over {self.memory >> 20:,} MiB of memory {_setting(MEMORY_LIMIT)}",
             PROCESSES: f"it had over {self.processes:,} processes {_setting(PROCESS_LIMIT)}",
             TEMP: f"its temp files took over {self.temp_bytes >> 20:,} MiB {_setting(TEMP_LIMIT)}",
-            DISK: f"its temp files and caches were filling the disk of {self.folders[0]}",
+            DISK: "its temp files and caches were filling the disk",
         }[exceeded]
 
 

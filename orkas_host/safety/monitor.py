@@ -8,6 +8,7 @@ from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.confinement.seatbelt import Seatbelt
 from orkas_host.safety.keeper.limits import DISK, TEMP
+from orkas_host.safety.sandbox.checkout import outdated_files
 from orkas_host.safety.sandbox.comparison import Comparison
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.temp_folders import clear_largest, using
@@ -18,7 +19,7 @@ class Monitor:
     """Enter it before the child starts, and leave it once the child has ended."""
 
     def __init__(self, fitted: Fitted, backend: Backend) -> None:
-        self.remarks: list[str] = []
+        self._remarks: list[str] = []
         self._fitted = fitted
         self._cell = fitted.cell
         self._backend = backend
@@ -34,6 +35,14 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def remarks_on(self, ending: Ending | None) -> list[str]:
+        outdated = outdated_files(path for path, _ in ending.refusals) if ending else ()
+        writable = (each for each in outdated if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
+        asked = [
+            file_requests.ask_to_update(self._fitted.folders, self._fitted.run, each) for each in writable
+        ]
+        return [*self._remarks, *asked]
+
     def why_stopped(self, ending: Ending) -> str | None:
         """Return which limit the child has reached. A folder that has grown too large is emptied."""
         if not (ending.exceeded and (limits := self._cell.limits)):
@@ -47,4 +56,6 @@ class Monitor:
     def _ask_about_changes(self, comparison: Comparison) -> None:
         changes = comparison.changes(are_listed_paths_denied=isinstance(self._backend, Seatbelt))
         writable = (each for each in changes if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
-        self.remarks = [file_requests.post(self._fitted.folders, self._fitted.run, each) for each in writable]
+        self._remarks = [
+            file_requests.ask_about_change(self._fitted.folders, self._fitted.run, each) for each in writable
+        ]

@@ -75,7 +75,7 @@ def fit_out_server(folders: Folders, name: str, run: Run, given: GivenPaths, tem
         temp,
         network=True,
         links=reach.links,
-        listable=["/etc"],
+        listable=["/etc", *(around.protected.homes & access.keys())],
         sockets=True,
         guard=replace(guard, committable=[*access]),
         lock_file=supervisors_lock(folders),

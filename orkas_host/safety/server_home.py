@@ -1,7 +1,9 @@
 """A local server's private home, which lasts. Links in it lead to what the server has of the user's."""
 
+import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -37,6 +39,18 @@ def copy_index_settings(users_home: str, folder: Path) -> dict[str, str]:
             write_atomically(copy, _NPM_SECRET.sub("", text) if name == ".npmrc" else text)
             copies[name] = str(copy)
     return copies
+
+
+def copy_npx_package(command: Sequence[str], users_home: str, cache: Path) -> None:
+    """A server such as the memory server keeps its data beside its code, in the user's `npx` cache."""
+    wanted = next((word for word in command[1:] if not word.startswith("-")), "")
+    if os.path.basename(command[0]) != "npx" or os.path.lexists(cache):
+        return
+    name = wanted[:1] + wanted[1:].partition("@")[0]
+    for manifest in Path(users_home, ".npm/_npx").glob("*/package.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if [*json.loads(manifest.read_bytes())["dependencies"]] == [name]:
+                shutil.copytree(manifest.parent, cache / "_npx" / manifest.parent.name, symlinks=True)
 
 
 def links_to_toolchains(users_home: str) -> Iterator[tuple[str, str]]:

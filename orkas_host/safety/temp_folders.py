@@ -64,7 +64,7 @@ def clear_largest(paths: Sequence[str]) -> str | None:
     return largest if _delete_if_unused(Path(largest), Path(largest)) else None
 
 
-def _is_short(folders: Folders) -> bool:
+def is_space_short(folders: Folders) -> bool:
     free, reserve = free_and_reserve(str(folders.cache))
     return free < reserve
 
@@ -74,7 +74,7 @@ def reclaim(folders: Folders) -> list[Path]:
 
     Small ones stay, since they may be results, and deleting them would not help.
     """
-    if not _is_short(folders):
+    if not is_space_short(folders):
         return []
     sizes = {
         each: size_of(str(each)) for each in folders.script_temps.glob("*") if not _is_open(folders, each)
@@ -82,7 +82,7 @@ def reclaim(folders: Folders) -> list[Path]:
     least = free_and_reserve(str(folders.cache))[1] // 10
     deleted = []
     for folder in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        if sizes[folder] > least and _is_short(folders) and _delete_if_unused(folder / "tmp", folder):
+        if sizes[folder] > least and is_space_short(folders) and _delete_if_unused(folder / "tmp", folder):
             deleted.append(folder)
     return deleted
 

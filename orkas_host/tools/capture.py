@@ -83,7 +83,7 @@ async def capture_confined(
             await run_sync(monitor.__exit__)
     if outcome.ending.exceeded:
         outcome = replace(outcome, stopped_because=await run_sync(monitor.why_stopped, outcome.ending))
-    return replace(outcome, remarks=monitor.remarks)
+    return replace(outcome, remarks=await run_sync(monitor.remarks_on, outcome.ending))
 
 
 async def capture(

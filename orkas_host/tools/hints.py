@@ -22,7 +22,6 @@ MAX_HINTS = 3
 _PERHAPS = (
     "the script was refused something, perhaps by its sandbox. `orkas doctor` shows the user its limits."
 )
-_IF_GIT = " If git was switching files, look at `git status` and `git stash list`."
 
 
 class Hints:
@@ -168,5 +167,4 @@ class Hints:
 
 
 def _on_guarded(path: str, reason: str) -> str:
-    advice = _IF_GIT if reason == RUNS_UNCONFINED and "/.git/" not in path else ""
-    return f"scripts cannot change {path}, since {reason}. Only the user can.{advice}"
+    return f"scripts cannot change {path}, since {reason}. Only the user can, in a terminal of their own."

@@ -279,6 +279,20 @@ def test_the_users_own_changes_stay_while_scripts_overlap_and_theirs_are_refused
     assert [*repo.glob(".envrc*")] == []
 
 
+@pytest.mark.parametrize(("answer", "status"), [("allow", ""), ("deny", "M .vscode/tasks.json\n?? .envrc")])
+def test_the_user_is_asked_to_finish_a_scripts_checkout(either, answer, status):
+    repo = make_repo(either.workspace, {".vscode/tasks.json": "main\n"})
+    git(repo, "checkout", "-b", "f")
+    commit(repo, {".vscode/tasks.json": "f\n", ".envrc": "only on f\n"})
+    write_files(repo, {".git/info/exclude": ".mcp.json", ".mcp.json": "mine"})
+    assert "Do not commit it" in plant(either, "echo > .mcp.json; git checkout -q main")
+    assert "+ main" in either.orkas("approvals", "list").stdout
+    pending = either.json("approvals", "list")["pending"]
+    for request in pending:
+        either.orkas("approvals", answer, request["id"])
+    assert (len(pending), git(repo, "status", "--short")) == (2, status)
+
+
 def test_a_repo_that_the_user_makes_or_renames_meanwhile_is_guarded(either):
     with paused(either, "echo > late/.git/hooks/pre-commit; echo > late/hooks/pre-commit; echo > .mcp.json"):
         git(make_repo(either.workspace / "late", {"hooks/README": ""}), "config", "core.hooksPath", "hooks")
@@ -424,6 +438,7 @@ def test_settings_cannot_be_taken_out_of_a_config(either, repo, script):
     [
         "mkdir HEAD; touch HEAD/a",
         "git init -q --shared new",
+        "git init -q new; cd new/.git/hooks; touch .a.sample.tmp; mv .a.sample.tmp a.sample",
         "git init -q new; mv new renamed",
         "mv README .claude/; mv src lib; rm -r lib; mkdir src; touch src/head",
         "git config user.name Ada; git config --unset user.name",

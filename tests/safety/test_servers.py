@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 
 from support.connectors import SERVER, about, add, peer, using
 from support.machine import REPO, program
-from support.repos import git, make_repo, write_files
+from support.repos import Executable, git, make_repo, write_files
 
 TRY = """
 import json, os, socket
@@ -164,7 +165,8 @@ def test_it_cannot_widen_what_it_was_given(either):
 
 
 def test_a_missing_path_is_created(machine):
-    add(machine, "quirky", "~/a/state.json", "~/b/c/v1.2", "~/notes.d", "/api/v1")
+    paths = ("~/a/state.json", "~/b/c/v1.2", "~/notes.d", "/api/v1")
+    assert machine.orkas("mcp", "add", "quirky", "--", *SERVER, *paths).stdout.count("will be created") == 3
     about(machine)
     assert json.loads((machine.home / "a/state.json").read_text()) == {}
     assert [(machine.home / name).is_dir() for name in ("b/c/v1.2", "notes.d", "/api")] == [True, True, False]
@@ -209,6 +211,9 @@ def test_the_real_filesystem_server_works(either):
         "ours",
         "new",
     ]
+    assert f"Give the full path, {desktop}" in calls(
+        either, "files", "list_directory", status=1, path="~/Desktop"
+    )
     said = calls(either, "files", "write_file", status=1, path=f"{desktop}/.envrc", content="")
     assert f"cannot change {desktop}/.envrc, since" in said
 
@@ -242,6 +247,37 @@ def test_the_real_git_server_works(either):
     calls(either, "git", "git_commit", repo_path=str(repo), message="Work")
     assert git(repo, "log", "-1", "--format=%an %s %D") == "Ada Work HEAD -> topic"
     assert git(repo, "status", "--short") == git(repo, "fsck") == ""
+
+
+@pytest.mark.parametrize("place", ["outside", "subfolder", "worktree"])
+def test_the_git_servers_failure_names_the_repo_that_it_lacks(machine, place):
+    path = repo = make_repo(machine.home / "my app", {"src/a": ""})
+    if place == "worktree":
+        git(repo, "worktree", "add", "--detach", path := machine.workspace)
+    elif place == "subfolder":
+        path = machine.workspace = repo / "src"
+    machine.orkas("mcp", "add", "git", "--", REPO / ".venv/git-server/bin/mcp-server-git")
+    said = calls(machine, "git", "git_status", status=1, repo_path=str(path))
+    assert f"orkas mcp edit custom-git --allow '{repo}'" in said
+
+
+def test_a_server_that_is_given_the_home_folder_can_list_it(either):
+    write_files(either.home, {"notes/a": "x", ".bashrc": "x"})
+    add(either, "quirky", "~")
+    attempts = {name: reading(either.home / name) for name in ("notes/a", ".bashrc")}
+    assert possible(either, listing=f"os.listdir('{either.home}')", **attempts) == {"listing", "notes/a"}
+
+
+def test_data_beside_a_servers_code_in_the_npx_cache_comes_along(machine):
+    own = {"a/package.json": '{"dependencies": {"@x/memory": "1"}}', "a/memory.jsonl": "mine"}
+    write_files(machine.home / ".npm/_npx", own | {"b/package.json": '{"dependencies": {"other": "1"}}'})
+    npx = (
+        write_files(machine.home / "bin", {"npx": Executable(f"#!/bin/sh\nexec {shlex.join(SERVER)}")})
+        / "npx"
+    )
+    machine.orkas("mcp", "add", "quirky", "--", npx, "-y", "@x/memory@latest", SERVER[-1])
+    cache = Path(about(machine)["env"]["npm_config_cache"], "_npx")
+    assert (os.listdir(cache), (cache / "a/memory.jsonl").read_text()) == (["a"], "mine")
 
 
 def test_the_real_playwright_server_works(either):

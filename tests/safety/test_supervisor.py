@@ -61,7 +61,7 @@ CALLS = [
     *(f"rename{pair}" for pair in [("none", "x"), ("d", "a"), ("a", "d"), ("d", "d/in"), ("a", "x/")]),
     "[ctypes.CDLL(None).renameat2(-100, b'a', -100, b'b', flags) for flags in (2, 1)]",
     *(f"unlink({name!r})" for name in ("d", "none", "a/", "loop")),
-    *(f"rmdir({name!r})" for name in ("d", "a", ".", "far", "open/")),
+    *(f"rmdir({name!r})" for name in ("d", "a", "d/.", "far", "open/")),
     "chmod('dangling', 0o751), fchmod(open('a', O_RDONLY), 0o604)",
     "chmod('none', 0)",
     "mkfifo('fifo'); open('fifo', O_WRONLY | O_NONBLOCK)",

@@ -37,7 +37,7 @@ def rule_for(path: str, names: list[str], *, is_own: bool, is_removable: bool) -
     if names == ["hooks"]:
         return Rule(path, RUNS_UNCONFINED, {MAKE_FOLDER, CHMOD, *removal})
     if names[0] == "hooks":
-        is_sample = len(names) == 2 and names[1].endswith(".sample")
+        is_sample = len(names) == 2 and ".sample" in names[1]
         return Rule(path, RUNS_UNCONFINED, FILE_CHANGES if is_sample and is_own else removal)
     return _Config(path, is_own, removal)
 
