@@ -342,6 +342,21 @@ async def test_a_file_that_is_too_large_is_named_and_never_removed(agent, machin
     assert (machine.workspace / "elsewhere").exists()
 
 
+@pytest.mark.parametrize(
+    ("command", "moved"), [("mv out old", "old/deep/results"), ("mv out/deep/results .", "results")]
+)
+async def test_a_file_that_is_moved_out_of_a_folder_that_is_not_saved_is_never_removed(
+    agent, machine, command, moved
+):
+    make_repo(machine.workspace, {".gitignore": "out/\n"})
+    for name in write_files(machine.workspace, {"out/deep/results": "mine", "saved": "old"}).rglob("*"):
+        os.utime(name, (0, 0))
+    await agent.turn(bash(f"{command}; mv saved renamed; touch new"), bash("cp -p renamed copy"))
+    result = await undo(agent)
+    assert (result.removed, moved in result.not_saved) == (["copy", "new", "renamed"], True)
+    assert text_of(machine, moved, "saved") == ["mine", "old"]
+
+
 async def test_untracked_files_are_saved_first_when_not_all_fit(agent, machine):
     write_setting(machine.folders, "checkpoints.size", "4")
     make_repo(machine.workspace, {f"tracked{n}": os.urandom(MIB // 4) for n in range(10)})

@@ -1,7 +1,7 @@
 """Telling a turn's changes from the user's: the workspace is scanned around each call that can write."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,11 +9,14 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.locks import is_locked, locked
 from orkas_host.conversations.checkpoints.database import Database, Recording, open_database
 from orkas_host.conversations.checkpoints.limits import Limits
-from orkas_host.conversations.checkpoints.scan import with_parents
+from orkas_host.conversations.checkpoints.scan import CACHES, with_parents
 from orkas_host.conversations.checkpoints.snapshot import Snapshot, take_snapshot
-from orkas_host.conversations.checkpoints.versions import Change
+from orkas_host.conversations.checkpoints.versions import SKIPPED, Change, Version
 from orkas_host.conversations.checkpoints.workspace import Workspace
 from orkas_host.safety.changed_paths import ChangedPaths
+
+MTIME_SLACK = 2
+"""Some file systems round a file's time down by up to so many seconds."""
 
 
 class ChangeRecorder:
@@ -74,17 +77,38 @@ def record_changes(
         database, workspace, limits, "" if abandoned else file, is_recording=bool(recordings)
     )
     logs = {each: ChangedPaths(_lock_of(folders, each)) for each in recordings if snapshot.differences}
+    moved_in = _maybe_moved_in(database, workspace, snapshot, logs)
     for path, before, after in snapshot.differences if recordings else ():
         real = f"{workspace.root}/{path}"
         is_head = real.endswith("/.git")  # A commit is reported whoever has made it.
         suspects = [each for each in recordings if is_head or logs[each].may_include(real)]
         checkpoints, is_certain = _authors(suspects, path)
+        change = Change(path, Version(SKIPPED) if path in moved_in else before, after, is_certain)
         for each in checkpoints:
-            database.add_change(each, Change(path, before, after, is_certain))
+            database.add_change(each, change)
     for recording in abandoned:
         database.delete_recording(recording.id)
         _lock_of(folders, recording).unlink(missing_ok=True)
     return snapshot
+
+
+def _maybe_moved_in(
+    database: Database, workspace: Workspace, snapshot: Snapshot, logs: Mapping[Recording, ChangedPaths]
+) -> set[str]:
+    """Return the new files that may have come from a skipped folder, to which undo could not return them."""
+    skipped = [workspace.real(each) for each in snapshot.skipped if os.path.basename(each) not in CACHES]
+    movers = [each for each, log in logs.items() if any(map(log.may_include, skipped))]
+    if not movers:
+        return set()
+    used_at = database.checkpoints_by_age()
+    started = max(used_at[each.checkpoint] for each in movers) - MTIME_SLACK
+    saved = {before.digest for _, before, _ in snapshot.differences if before}
+    return {
+        path
+        for path, before, after in snapshot.differences
+        if before is None and after and after.digest and after.digest not in saved
+        if after.has_content and after.mtime < started * 10**9
+    }
 
 
 def _authors(recordings: Sequence[Recording], path: str) -> tuple[set[str], bool]:

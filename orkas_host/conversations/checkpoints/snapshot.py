@@ -18,6 +18,8 @@ class Snapshot:
     differences: list[Difference]
     not_saved: list[str]
     """These files and folders are beyond a limit, or cannot be read."""
+    skipped: list[str]
+    """The scan before did not look into these."""
 
 
 def take_snapshot(
@@ -49,7 +51,8 @@ def take_snapshot(
 
     deleted = [(path, known[path].version, None) for path in gone if not _is_skipped(path, scan.entries)]
     not_saved = [path for path in files if not stale[path].version.digest]
-    return Snapshot([*_changed(known, stale), *deleted], sorted([*not_saved, *scan.beyond_limit]))
+    skipped = [path for path, each in known.items() if each.version.mode == SKIPPED]
+    return Snapshot([*_changed(known, stale), *deleted], sorted([*not_saved, *scan.beyond_limit]), skipped)
 
 
 def _is_current(old: Entry | None, new: Entry) -> bool:
