@@ -78,7 +78,9 @@ class OpenedRun:
         self._require_same_paths()
         self._read_notice()
         _hang_up(self._link.connection)
-        self._link = _ask_or_start(self._folders, self._request)
+        # After a `renice`, no service that this process starts could pass on its earlier limits.
+        request = {**self._request, "inherited": Inherited.of_this_process()}
+        self._link = _ask_or_start(self._folders, request)
         note(self._folders, "client", f"opened run {self._request['run']} again, since its service had gone")
         if connection := self._attach():
             return connection

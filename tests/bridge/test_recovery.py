@@ -119,6 +119,13 @@ def test_only_a_request_that_needs_the_service_starts_it(machine):
         assert_works(relay)
 
 
+def test_a_bridge_that_was_reniced_goes_on(machine):
+    with connected(machine, "--agent", "a") as relay:
+        os.setpriority(os.PRIO_PROCESS, relay.pid, os.nice(0) + 1)
+        stop_service(machine)
+        assert_works(relay)
+
+
 def test_a_handshake_that_is_cut_off_can_be_made_again(machine):
     with machine.start("orkas-bridge", "--agent", "a") as relay:
         assert "result" in ask(relay, "ping", {})
