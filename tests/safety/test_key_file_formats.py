@@ -24,6 +24,19 @@ TOKEN_TTL=86400000
 JWT_EXPIRES_IN=7d
 PASSWORD_MIN_LENGTH=8
 USE_TOKEN=1
+JWT_ALGORITHM=HS256
+KEY_ENCODING=base64
+PASSWORD_HASH_ALGO=sha256
+PASSWORD_FIELD=password_hash
+DB_DRIVER=postgresql+psycopg2
+DB_COLLATION=utf8mb4_unicode_ci
+CACHE_BACKEND=redis://app:«c4che-pw»@cache
+PASSWORD_REQUIRED=true
+PASSWORD_FILE=passwords
+DB_PASSWORD_PROD=«Summer-2024»
+PASSWORD_GMAIL=«correcthorse»
+DB_PROD=«Zq8vK2mPx7Lw4Rt9»
+REDIS_AUTH=«opensesame»
 ADMIN=ann2@example.com
 CACHE=redis01.internal:6379
 SITE=https://example.com/shop
@@ -105,6 +118,18 @@ def test_an_everyday_value_is_masked_only_as_that_variables_value():
     untouched = "image: postgres\nPOSTGRES_USER=postgres\ncd /shop\nPOSTGRES_PASSWORD=postgres2 swordfishes"
     assert masked_with(secrets, untouched) == untouched
     assert masked_with(secrets, "swordfish\n") == "[secret]\n"
+
+
+def test_words_under_a_name_that_may_be_a_settings_are_masked_only_there():
+    secrets = secrets_of_file(".env", "DB_PASSWORD_PROD=Summer-2024\nPASSWORD_RESET_PAGE=recover-account")
+    assert masked_with(secrets, "Summer-2024 recover-account") == "[secret] recover-account"
+
+
+def test_a_translation_is_no_key_file():
+    assert not holds_keys("/shop/locales/en/password.json")
+    assert not holds_keys("i18n/pt-BR/reset-password.yml")
+    assert holds_keys("/shop/locales/credentials.json")
+    assert holds_keys("/shop/locales/en/.env")
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,9 @@ _HINT = re.compile(
 """Each of those names has one of these, which are ten times as quick to look for."""
 _OF_DOCUMENTS = (".md", ".rst", ".html", ".pdf", ".docx", ".pptx")
 _OF_CODE = re.compile(r"[^.].*\.(c|cc|cpp|cs|dart|go|h|java|[cm]?[jt]sx?|kt|lua|php|py[ci]?|rb|rs|swift|pub)")
+_TRANSLATION = re.compile(
+    r"(^|/)(locales?|i18n|l10n|lang|translations)/[a-z]{2}([-_][A-Za-z]{2,4})?/[^/]+\.(json|ya?ml)$"
+)
 _OF_A_COPY = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
 _OTHER_KEYS = re.compile(
     r"""AGE-SECRET-KEY-(PQ-)?1[0-9A-Z]{50}|-----BEGIN\ OpenVPN\ Static\ key
@@ -48,6 +51,8 @@ def holds_keys(path: str) -> bool:
         return False
     name = _OF_A_COPY.sub("", name)
     if name.endswith(_OF_DOCUMENTS) or _OF_CODE.fullmatch(name) or _EXAMPLE.search(name):
+        return False
+    if _TRANSLATION.search(path):
         return False
     stem = name.removesuffix(".txt")
     return bool(_NAMES.fullmatch(name) or ("." in stem and _NAMES.fullmatch(stem)))

@@ -24,6 +24,16 @@ _QUANTITY = re.compile(r"[-+]?[\d.,:_]+ ?[A-Za-z%]{0,4}")
 _NOT_OPAQUE = re.compile(r"#[0-9A-Fa-f]+|[\w.+-]+@[\w.-]+\.[a-z]+|[a-z0-9.-]+\.[a-z]+(:\d+)?|[\d:.TZ+-]+")
 _LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)")
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_OF_A_SETTING = re.compile(
+    r"""(?ix)(.*[-_.])?(adapter|algo|algorithm|backend|charset|collation|driver|encoding|engine|field
+    |hasher|provider|scheme|strategy|timezone|tz)"""
+)
+"""Their values, such as `sha256`, are all over the code."""
+_STAGE = re.compile(r"(?i)[-_.](dev|development|live|local|new|old|prod|production|stage|staging|test)$")
+_OF_A_PASSWORD = re.compile(r"(?i)passw(or)?d|(^|[-_.])(pass|pwd)[-_.]|[-_.]auth$")
+_LAST_WORD = re.compile(r".*(?:[-_.]|[a-z](?=[A-Z]))(.*)")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][\w.-]{3,200}")
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|[01]")
 
 
 def secrets_of_file(path: str, text: str) -> list[Secret]:
@@ -31,6 +41,7 @@ def secrets_of_file(path: str, text: str) -> list[Secret]:
     classified = [(pair, [*_secret_parts(pair)]) for pair in pairs]
     settings = {pair.value for pair, parts in classified if not parts} | {*path.split(os.sep)}
     secrets = [Secret(line, as_token=len(line) < 20) for line in _private_key_lines(text)]
+    secrets += [Secret(pair.value, after=pair.after or pair.name) for pair in pairs if _may_be_password(pair)]
     for pair, parts in classified:
         secrets += [each for part in parts for each in _masked_as(part, pair, settings)]
     return [*dict.fromkeys(secrets)]
@@ -45,14 +56,17 @@ def _private_key_lines(text: str) -> Iterator[str]:
 
 
 def _secret_parts(pair: Pair) -> Iterator[str]:
-    name, value = pair.name, pair.value.strip()[:MAX_VALUE]
+    stem, value = _STAGE.sub("", pair.name), pair.value.strip()[:MAX_VALUE]
+    name = stem if spotting.takes_a_secret(stem) else pair.name
     is_named = spotting.takes_a_secret(name)
     if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
         return
-    if is_named and re.fullmatch(r"(?i)yes|no|on|off|[01]", value):
+    if is_named and _SWITCH.fullmatch(value):
         return
     parts = [*spotting.secrets_in(value, name)]
-    if _NOT_OPAQUE.fullmatch(value) and not (is_named or len(value) == 36):
+    if _OF_A_SETTING.fullmatch(name) and not spotting.is_one_token(value):
+        parts = [*spotting.tokens_of_known_kinds(value), *(each for each in parts if each != value)]
+    elif _NOT_OPAQUE.fullmatch(value) and not (is_named or len(value) == 36):
         parts = [each for each in parts if each != value]
     elif not parts and spotting.is_opaque(value, name) and _LETTERS_AND_DIGITS.match(value):
         parts = [value]
@@ -60,6 +74,18 @@ def _secret_parts(pair: Pair) -> Iterator[str]:
         yield part
         if "\n" in part:
             yield from filter(None, map(str.strip, part.splitlines()))
+
+
+def _may_be_password(pair: Pair) -> bool:
+    """`PASSWORD_GMAIL` holds one and `PASSWORD_RESET_PAGE` does not, and both values may be plain words."""
+    name, value = pair.name, pair.value
+    return bool(_OF_A_PASSWORD.search(name) and _PLAIN_WORDS.fullmatch(value)) and not (
+        spotting.takes_a_secret(name)
+        or spotting.is_plain(_LAST_WORD.sub(r"\1", name))
+        or _OF_A_SETTING.fullmatch(name)
+        or _SWITCH.fullmatch(value)
+        or is_placeholder(value)
+    )
 
 
 def _masked_as(part: str, pair: Pair, settings: Set[str]) -> Iterator[Secret]:
