@@ -337,6 +337,33 @@ def test_an_answer_to_a_withdrawn_request_does_not_reach_the_next_however_late(m
             assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "wipe"])
 
 
+@pytest.mark.parametrize("first_is", ["answered", "withdrawn"])
+def test_a_pointer_that_has_rested_since_a_click_is_guarded_too(machine, page, first_is):
+    add(machine, grant=False)
+    cards = page.get_by_role("article")
+    with (
+        bridged_call(machine, "echo") as first,
+        bridged_call(machine, "echo") as second,
+        bridged_call(machine, "wipe"),
+    ):
+        expect(cards).to_have_count(3)
+        page.mouse.move(*(place := middle_of(cards.first.get_by_role("button", name="Allow once"))))
+        if first_is == "withdrawn":
+            first.kill()
+            expect(cards).to_have_count(2)
+        page.mouse.click(*place)
+        expect(cards).to_have_count(2)
+        posts = posts_of(page)
+        second.kill()
+        expect(cards).to_have_count(1)
+        assert middle_of(cards.get_by_role("button", name="Allow once")) == place
+
+        page.mouse.click(*place)
+        assert posts() == []
+        page.mouse.click(*place)
+        assert len(posts()) == 1
+
+
 def test_a_request_that_has_just_come_takes_no_key(machine, page):
     add(machine, grant=False)
     stop_the_clock(page)

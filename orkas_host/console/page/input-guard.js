@@ -7,14 +7,17 @@ const JITTER_PIXELS = 4;
 
 const timers = new WeakMap();
 let positions = new Map();
-/** Where the user last moved the pointer to, and the button that was there then. */
+/** Where the user last moved the pointer to, the button that they have seen there, and whether they have pressed it. */
 let pointed = null;
 
 export const hasJustMoved = (button) => button.hasAttribute("aria-disabled");
 
 export function guardButtons(root) {
   const changes = { subtree: true, childList: true, attributeFilter: ["hidden", "open"] };
-  new MutationObserver(() => movedButtons(root).forEach(suspend)).observe(root, changes);
+  new MutationObserver(() => {
+    movedButtons(root).forEach(suspend);
+    noteArrival();
+  }).observe(root, changes);
   // What the user moves is no surprise. The page's own scrolling follows a change, which is observed first.
   for (const type of ["scroll", "resize"]) addEventListener(type, () => movedButtons(root), true);
   addEventListener("pointermove", notePointer);
@@ -46,14 +49,22 @@ function notePointer(event) {
   if (!isWherePointed(event)) pointed = { x: event.clientX, y: event.clientY, button: event.target.closest("button") };
 }
 
+/** The user expects one button to follow the one that they have pressed, or to fill an empty place, but no second. */
+function noteArrival() {
+  if (!pointed || (pointed.button && !pointed.isPressed)) return;
+  const button = document.elementFromPoint(pointed.x, pointed.y)?.closest("button");
+  if (button && button !== pointed.button) pointed = { x: pointed.x, y: pointed.y, button };
+}
+
 /** A click without a count comes from the keyboard, and goes to a button that the user has given the focus. */
 function screenClick(event) {
   const button = event.target.closest("button");
   if (!button || event.detail === 0) return;
-  const isReplacement = isWherePointed(event) && pointed.button !== null && pointed.button !== button;
+  const isReplacement = isWherePointed(event) && pointed.button && !pointed.isPressed && pointed.button !== button;
   const isRepeat = event.detail > 1;
-  if (pointed) pointed.button = null;
-  if (!isRepeat && !isReplacement && !hasJustMoved(button)) return;
+  const isPressed = !isRepeat && !isReplacement && !hasJustMoved(button);
+  if (!isRepeat) pointed = { x: event.clientX, y: event.clientY, button, isPressed };
+  if (isPressed) return;
   event.preventDefault();
   event.stopPropagation();
   if (!isRepeat) notice("That button had just moved there, so nothing was done. Click again if you mean it.");
