@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from orkas_host.base.paths import lineage
+from orkas_host.base.paths import is_within, lineage
 
 change_log = ContextVar[Path | None]("change_log", default=None)
 """The file in which the scripts of the current call are to list their changes."""
@@ -36,3 +36,6 @@ class ChangedPaths:
         if not self._paths or path in self._folders:
             return True
         return any(f"{folder}/" in self._paths for folder in lineage(path))
+
+    def may_lie_outside(self, folder: str) -> bool:
+        return not self._paths or any(path and not is_within(path, folder) for path in self._paths)

@@ -182,6 +182,14 @@ async def test_what_the_user_saves_while_a_command_runs_stays(agent, machine):
     assert sorted(os.listdir(machine.workspace)) == ["mine", "new", "src", "theirs"]
 
 
+async def test_a_file_that_was_moved_in_from_a_granted_folder_stays(agent, machine):
+    os.utime(only_copy := write_files(machine.root / "inbox", {"a": "mine"}) / "a", (0, 0))
+    machine.orkas("grants", "add", "--folder", only_copy.parent, "--write")
+    await agent.does(bash(f"mv {only_copy} .; touch new"))
+    result = await undo(agent)
+    assert (result.removed, result.not_saved, text_of(machine, "a")) == (["new"], ["a"], ["mine"])
+
+
 async def test_a_job_that_outlasts_its_turn(agent, machine):
     write_files(machine.workspace, {"emptied": "old", "rewritten": "old"})
     job = f"{UNTIL_GO}; : > emptied; printf job > rewritten; touch done; sleep 300"

@@ -95,9 +95,13 @@ def record_changes(
 def _maybe_moved_in(
     database: Database, workspace: Workspace, snapshot: Snapshot, logs: Mapping[Recording, ChangedPaths]
 ) -> set[str]:
-    """Return the new files that may have come from a skipped folder, to which undo could not return them."""
+    """Return the new files that may be from a skipped or granted folder, where undo cannot put them."""
     skipped = [workspace.real(each) for each in snapshot.skipped if os.path.basename(each) not in CACHES]
-    movers = [each for each, log in logs.items() if any(map(log.may_include, skipped))]
+    movers = [
+        each
+        for each, log in logs.items()
+        if log.may_lie_outside(workspace.root) or any(map(log.may_include, skipped))
+    ]
     if not movers:
         return set()
     used_at = database.checkpoints_by_age()

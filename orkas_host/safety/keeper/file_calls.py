@@ -213,8 +213,8 @@ class FileCalls:
         """Return whether the content must be copied, and the file not renamed."""
         if source.kind == _FOLDER:
             self._guard.check_folder_move(source.path, target.path)
-            self._log.add(f"{source.path}/")
-            self._log.add(f"{target.path}/")
+            self._note(f"{source.path}/")
+            self._note(f"{target.path}/")
             return False
         removal = self._check(source.path, rule.REMOVE)
         rules = self._check(target.path, change := _change_by_move(source, target))
@@ -245,8 +245,12 @@ class FileCalls:
 
     def _check(self, path: str, change: str) -> list[Rule]:
         rules = self._guard.check(path, change)
-        self._log.add(path)
+        self._note(path)
         return rules
+
+    def _note(self, path: str) -> None:
+        if self._guard.covers(path):
+            self._log.add(path)
 
     def _check_plainly(self, entry: Entry, change: str) -> list[Rule]:
         """This is for a call that brings no content to review."""

@@ -6,10 +6,14 @@ import select
 import struct
 import time
 import weakref
+from contextlib import suppress
+from functools import cache
 from itertools import islice
+from pathlib import Path
 
 ALWAYS_POLLED = 100
 POLL_SECONDS = 1
+SHARE_OF_QUOTA = 4
 
 _OF_FOLDERS = 0x80 | 0x100  # IN_MOVED_TO and IN_CREATE.
 _OF_FILES = 0x2 | 0x4 | 0x400 | 0x800  # IN_MODIFY, IN_ATTRIB, IN_DELETE_SELF and IN_MOVE_SELF.
@@ -38,6 +42,7 @@ class Changes:
         if self._events >= 0:
             self._queue.register(self._events, select.POLLIN)
             weakref.finalize(self, os.close, self._events)
+            _watchers.add(self)
 
     @property
     def count(self) -> int:
@@ -45,7 +50,8 @@ class Changes:
 
     def watch(self, path: str, *, is_folder: bool) -> None:
         polled, wanted = (self._polled_folders, _OF_FOLDERS) if is_folder else (self._polled_files, _OF_FILES)
-        id = _libc.inotify_add_watch(self._events, os.fsencode(path), wanted) if self._events >= 0 else -1
+        may_watch = self._events >= 0 and sum(len(each._paths) for each in [*_watchers]) < _most_watches()
+        id = _libc.inotify_add_watch(self._events, os.fsencode(path), wanted) if may_watch else -1
         if id >= 0:
             self._paths[id] = path
             polled.pop(path, None)
@@ -83,6 +89,17 @@ class Changes:
             self._polled_files.pop(path, None)
             self._polled_folders.pop(path, None)
         return changed
+
+
+_watchers = weakref.WeakSet[Changes]()
+
+
+@cache
+def _most_watches() -> int:
+    """The user's editors and build tools draw on the same quota."""
+    with suppress(OSError):
+        return int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // SHARE_OF_QUOTA
+    return 0
 
 
 def _version_of(path: str) -> Version:
