@@ -23,6 +23,15 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def identity_of(path: str) -> tuple[int, int]:
+    """Return its device and inode, which a rename keeps, or zeros if it is not there."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0, 0
+    return status.st_dev, status.st_ino
+
+
 def target_of(path: str) -> str | None:
     """Return a link's target, or None for what is no link."""
     try:

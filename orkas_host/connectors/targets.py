@@ -10,6 +10,7 @@ from typing import Any
 from orkas_host.base import masking
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import identity_of
 from orkas_host.connectors.config import Config, checked
 from orkas_host.connectors.placeholders import filled, names_in
 from orkas_host.connectors.secrecy import secrets_of
@@ -54,7 +55,7 @@ class Target:
     @property
     def is_in_place(self) -> bool:
         """Whether its workspace's path still means the same folder. A running server stays in the old one."""
-        return _id_of(self.workspace) == self.workspace_id
+        return identity_of(str(self.workspace)) == self.workspace_id
 
 
 def target_for(connectors: Connectors, id: str, run: Run, environment: Mapping[str, str]) -> Target:
@@ -75,15 +76,7 @@ def target_for(connectors: Connectors, id: str, run: Run, environment: Mapping[s
         written,
         connector.saved.search_path,
         replace(run, environment=environment),
-        _id_of(run.workspace),
+        identity_of(str(run.workspace)),
         connectors.folders,
         connectors.vault,
     )
-
-
-def _id_of(folder: Path) -> tuple[int, int]:
-    try:
-        status = folder.stat()
-    except OSError:
-        return 0, 0
-    return status.st_dev, status.st_ino

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.locks import locked
+from orkas_host.base.locks import is_locked, locked
 
 
 def new_run_id() -> str:
@@ -15,6 +15,10 @@ def new_run_id() -> str:
 
 def record_of(folders: Folders, id: str) -> Path:
     return folders.runs / f"{id}.json"
+
+
+def is_run_open(folders: Folders, id: str) -> bool:
+    return is_locked(record_of(folders, id).with_suffix(".lock"))
 
 
 @contextmanager

@@ -8,11 +8,10 @@ from typing import Any
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.locks import is_locked
 from orkas_host.base.names import is_name
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.safety.inherited import Inherited
-from orkas_host.safety.run_locks import forget_run, holding_run_lock, new_run_id, record_of
+from orkas_host.safety.run_locks import forget_run, holding_run_lock, is_run_open, new_run_id, record_of
 
 FORMAT = 1
 USER = "user"
@@ -99,7 +98,7 @@ def open_runs(folders: Folders) -> list[OpenRun]:
     found = []
     for record in folders.runs.glob("*.json"):
         with suppress(FileNotFoundError):
-            if is_locked(record.with_suffix(".lock")):
+            if is_run_open(folders, record.stem):
                 found.append(read_stored(record, FORMAT, _parse))
             else:
                 forget_run(record)

@@ -65,7 +65,7 @@ def fit_out_server(folders: Folders, name: str, run: Run, given: GivenPaths, tem
     sandbox = Sandbox({**reach.sandbox.rules, **credentials})
     for path in (*given.data, *given.code, users_home):
         reach.add_alias(path, os.path.realpath(users_home), *credentials)
-    _furnish(home, users_home, given, Path(settings), gitconfig, sandbox)
+    _link_into_home(home, users_home, given, Path(settings), gitconfig, sandbox)
     guard = GuardSpec.of(
         [*reach.roots, *closed], reach.opened, [home, cache, temp], os.path.realpath(users_home)
     )
@@ -158,13 +158,12 @@ def _create_if_missing(path: str, protected: Protected) -> None:
             private(Path(real))
 
 
-def _furnish(
+def _link_into_home(
     home: str, users_home: str, given: GivenPaths, settings: Path, gitconfig: str, sandbox: Sandbox
 ) -> None:
     links = server_home.copy_index_settings(users_home, settings)
-    is_readable = sandbox.by_rules(os.path.realpath(users := f"{users_home}/.gitconfig")) and os.path.exists(
-        users
-    )
+    users = f"{users_home}/.gitconfig"
+    is_readable = sandbox.by_rules(os.path.realpath(users)) and os.path.exists(users)
     links[".gitconfig"] = users if is_readable else gitconfig  # For libraries that ignore git's variable.
     links |= server_home.links_to_toolchains(users_home)
     links |= server_home.links_to_given(users_home, [each for each in given.data if os.path.exists(each)])

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from orkas_host.base.atomic import delete, sweep
 from orkas_host.base.folders import Folders, private
-from orkas_host.base.locks import is_locked
 from orkas_host.base.names import plain_name
 from orkas_host.safety.keeper.limits import free_and_reserve, size_of
+from orkas_host.safety.run_locks import is_run_open
 from orkas_host.safety.runs import Run
 
 TEMP_DAYS = 7
@@ -89,7 +89,7 @@ def reclaim(folders: Folders) -> list[Path]:
 
 def _is_open(folders: Folders, folder: Path) -> bool:
     ids = (mark.name.removeprefix(_RUN_MARK) for mark in folder.glob(f"{_RUN_MARK}*"))
-    return any(is_locked(folders.runs / f"{id}.lock") for id in ids)
+    return any(is_run_open(folders, id) for id in ids)
 
 
 def _delete_if_unused(locked: Path, folder: Path) -> bool:

@@ -12,7 +12,6 @@ from anyio.to_thread import run_sync
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import SCRIPT_SECONDS
 from orkas_host.engine.jobs import Jobs
-from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
@@ -48,7 +47,7 @@ class _Order:
 
 
 class Shell:
-    def __init__(self, workplace: Workplace, journal: Journal, jobs: Jobs, job_seconds: float) -> None:
+    def __init__(self, workplace: Workplace, jobs: Jobs, job_seconds: float) -> None:
         self._workplace = workplace
         self._run = workplace.run
         self._outputs = SavedOutputs(workplace.folders, workplace.outputs)

@@ -130,7 +130,7 @@ def files(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
 
 
 def shell(scope: OwnScope, config: configs.Shell, kit: Kit) -> None:
-    tool = Shell(kit.workplace, kit.journal, kit.jobs, config.job_seconds)
+    tool = Shell(kit.workplace, kit.jobs, config.job_seconds)
     scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, tool.plan_stop)])
 
 

@@ -58,9 +58,8 @@ def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
         version = min(landlock.kernel_version(), newest_landlock)
         program = shutil.which("bwrap", path=SYSTEM_PATH)
         yield Bubblewrap.name, Bubblewrap(program, version) if program else "it is not installed"
-        if (
-            program
-        ):  # As where WSL's mirrored networking holds the one seccomp listener that a process may have.
+        if program:
+            # For where WSL's mirrored networking holds the one seccomp listener that a process may have.
             yield Bubblewrap.name, Bubblewrap(program, version, supervises=False)
         yield landlock.Landlock.name, landlock.Landlock(version) if version else "this kernel has it off"
 

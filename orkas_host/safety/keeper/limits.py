@@ -17,7 +17,7 @@ MEMORY, PROCESSES, TEMP, DISK = "memory", "processes", "temp", "disk"
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
-class Limits:
+class LimitWatcher:
     def __init__(self, memory: int, processes: int, temp_bytes: int, folders: list[str]) -> None:
         """`folders` are the child's temp folder, and then its caches."""
         self._memory = memory

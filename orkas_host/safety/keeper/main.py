@@ -58,7 +58,7 @@ class Keeper:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, lambda *_: None)
         self.exceeded: str | None = None
-        self._limits = limits.Limits(**orders.limits) if orders.limits else None
+        self._limits = limits.LimitWatcher(**orders.limits) if orders.limits else None
         self._orders = orders
         self._child, self._listeners = _start(orders)
         self._supervisor: Supervisor | None = None

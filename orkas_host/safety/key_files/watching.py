@@ -25,7 +25,7 @@ _libc = ctypes.CDLL(None)
 Version = tuple[int, int, int] | None
 
 
-class Changes:
+class FileWatcher:
     """The kernel queues an inotify event before the write that caused it returns, so asking is exact.
 
     What it cannot watch is polled: the files and the first folders each time, and the rest every second.
@@ -58,7 +58,7 @@ class Changes:
         elif os.path.lexists(path):
             polled[path] = _version_of(path)
 
-    def take(self) -> list[str]:
+    def take_changed(self) -> list[str]:
         """Return the paths that are new or have changed since the last call."""
         changed: list[str] = []
         while self._events >= 0 and self._queue.poll(0):
@@ -91,7 +91,7 @@ class Changes:
         return changed
 
 
-_watchers = weakref.WeakSet[Changes]()
+_watchers = weakref.WeakSet[FileWatcher]()
 
 
 @cache

@@ -15,11 +15,11 @@ from anyio.to_thread import run_sync
 from orkas_host.base import masking
 from orkas_host.base.diagnostics import note
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import is_within
+from orkas_host.base.paths import identity_of, is_within
 from orkas_host.base.secret_table import Secret, SecretTable
 from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, has_keys_in_text, holds_keys
 from orkas_host.safety.key_files.values import secrets_of_file
-from orkas_host.safety.key_files.watching import Changes
+from orkas_host.safety.key_files.watching import FileWatcher
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.paths import open_exactly
 from orkas_host.safety.sandbox.protected import Protected
@@ -47,7 +47,7 @@ class KeyFiles:
         self._root = str(run.workspace)
         self._environment = run.environment
         self._lock = threading.RLock()
-        self._changes = Changes()
+        self._watcher = FileWatcher()
         self._walked: tuple[int, int] | None = None
         self._by_file: dict[str, list[Secret]] = {}
         self._count = 0
@@ -58,7 +58,7 @@ class KeyFiles:
 
     @asynccontextmanager
     async def masking(self) -> AsyncIterator[None]:
-        if self._walked != _identity_of(self._root):
+        if self._walked != identity_of(self._root):
             await run_sync(self._walk, abandon_on_cancel=True)
         self.table()  # Now, since the call may move or delete a file that has just changed.
         token = current_key_files.set(self)
@@ -70,7 +70,7 @@ class KeyFiles:
 
     def table(self) -> SecretTable:
         with self._lock:
-            if changed := self._changes.take():
+            if changed := self._watcher.take_changed():
                 self._visit(dict.fromkeys(changed))
             if self._table is None:
                 current = (secret for secrets in self._by_file.values() for secret in secrets)
@@ -90,13 +90,13 @@ class KeyFiles:
             self.table()
             text = _text_of(real)
             if is_key_file := holds_keys(real) or holds_keys(name) or has_keys_in_text(real, text):
-                self._changes.watch(real, is_folder=False)
+                self._watcher.watch(real, is_folder=False)
                 self._store(real, secrets_of_file(name if holds_keys(name) else real, _text_of(real)))
             return is_key_file or bool(self._by_file.get(real))
 
     def _walk(self) -> None:
         with self._lock:
-            if (identity := _identity_of(self._root)) != self._walked:
+            if (identity := identity_of(self._root)) != self._walked:
                 self._protected = Protected(self._folders, self._environment)
                 if not self._protected.why_closed(self._root):
                     self._visit([self._root])
@@ -122,7 +122,7 @@ class KeyFiles:
             self._linked.add(real)
         if not (real in self._linked or (is_inside and real == folder)) or not self._may_walk(real):
             return []
-        self._changes.watch(real, is_folder=True)
+        self._watcher.watch(real, is_folder=True)
         with suppress(OSError), os.scandir(real) as entries:
             return [
                 each.path
@@ -138,7 +138,7 @@ class KeyFiles:
             return True
         if name in _SKIPPED or (parent in self._protected.homes and name.startswith(".")):
             return False
-        if self._changes.count >= MAX_FOLDERS:
+        if self._watcher.count >= MAX_FOLDERS:
             if not self._is_too_large:
                 left_out = f"Key files beyond its first {MAX_FOLDERS:,} folders are masked only once opened"
                 note(self._folders, "tools", f"{self._root} is too large to watch. {left_out}.")
@@ -149,7 +149,7 @@ class KeyFiles:
     def _read(self, path: str) -> None:
         """A script can link to any file, and must learn nothing of a hidden one from what is masked."""
         if not self._protected.why_hidden(real := os.path.realpath(path)):
-            self._changes.watch(path, is_folder=False)  # First, so that no later write is missed.
+            self._watcher.watch(path, is_folder=False)  # First, so that no later write is missed.
             self._store(real, secrets_of_file(path if holds_keys(path) else real, _text_of(real)))
 
     def _store(self, real: str, secrets: list[Secret]) -> None:
@@ -197,11 +197,3 @@ def _decoded(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", "replace")
     return "" if b"\0" in data[:8192] else data.decode(errors="surrogateescape")
-
-
-def _identity_of(folder: str) -> tuple[int, int]:
-    try:
-        status = os.stat(folder)
-    except OSError:
-        return 0, 0
-    return status.st_dev, status.st_ino
