@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,8 @@ from orkas_host.safety.tree import Ending, Tree
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
 MAX_STARTS = 50
+UNSTABLE_AFTER = 3
+"""A file that has spoiled so many starts is given as a copy."""
 
 _KEEPER = (
     os.path.realpath(sys.executable),
@@ -248,8 +251,10 @@ def _start_confined(
 ) -> Tree:
     """A start fails if one of its files is replaced or removed at that moment, and is then made again."""
     environment = environment or allowed(command.environment, *(PROXIES if cell.network else ()))
+    outdated = Counter[str]()
     for tries_left in reversed(range(MAX_STARTS)):
-        with Handles(reopenable) as handles:
+        unstable = {path for path, times in outdated.items() if times >= UNSTABLE_AFTER}
+        with Handles(reopenable, unstable) as handles:
             try:
                 launch = backend.prepare(cell, handles)
                 supervision = _supervision(cell, launch, handles)
@@ -264,8 +269,11 @@ def _start_confined(
                 command, environment=environment, variables=variables, inherited=cell.inherited
             )
             tree = _start(confined, streams, launch, handles.passed, supervision, attached=attached)
-            if not launch.before_keeper or tree.has_started() or not (tries_left and handles.are_outdated()):
+            if not launch.before_keeper or tree.has_started():
                 return tree
+            if not (tries_left and (changed := handles.outdated())):
+                return tree
+            outdated.update(changed)
             tree.close()
     raise AssertionError
 

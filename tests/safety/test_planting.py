@@ -497,15 +497,18 @@ def test_a_start_survives_the_user_saving_files_and_removing_hidden_folders(eith
     churn = f"""
 import itertools, os
 for round in itertools.count():
-    for file in {[*map(str, saved)]}[: 2 if round % 500 == 0 else 1]:
-        open(file + ".new", "w").close()
+    for file in {[*map(str, saved)]}:
+        with open(file + ".new", "w") as new:
+            new.write("saved")
         os.replace(file + ".new", file)
     os.makedirs({str(hidden)!r}, exist_ok=True)
     os.rmdir({str(hidden)!r})
     print(end="" if round else "\\n", flush=True)
 """
-    either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": "echo ran"})
+    either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": 'cat "$1" > /dev/null; echo ran'})
     with either.start(sys.executable, "-c", churn) as process:
         process.stdout.readline()
         for _ in range(12):
-            assert either.orkas("skill", "run", "--attach", saved[1], "a", "it.sh").stdout == "ran\n"
+            assert (
+                either.orkas("skill", "run", "--attach", saved[1], "a", "it.sh", saved[1]).stdout == "ran\n"
+            )

@@ -11,11 +11,12 @@ from orkas_host.safety.confinement import landlock, seccomp
 from orkas_host.safety.confinement.cell import Cell, Handles, Launch, StandIn
 from orkas_host.safety.keeper.lockdown import KEPT_CAPABILITIES
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import Access, Sandbox
+from orkas_host.safety.sandbox.paths import Access, Sandbox, open_exactly
 
 MAX_MOUNTS = 2000
 
 _TEMP = "/tmp"
+_READING = os.O_RDONLY | os.O_NONBLOCK
 _ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--proc", "/proc", "--dev", "/dev")
 
 
@@ -121,7 +122,10 @@ def _file_tree(
     for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
         if not access and os.path.exists(path) and not os.path.islink(path):
             handles.watch(path)
-        if access:
+        if access and path in handles.unstable and os.path.isfile(path):
+            # No file can be mounted once it is replaced, and a mount would not follow the next save anyway.
+            yield from ("--ro-bind-data", str(handles.keep(open_exactly(path, _READING))), path)
+        elif access:
             handle = handles.to(stand_ins.get(path, path))
             yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
         elif path in holders and os.path.isdir(path):

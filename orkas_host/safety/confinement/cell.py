@@ -1,7 +1,7 @@
 """What a back end is given, and what it gives the launcher."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -79,10 +79,12 @@ class Launch:
 class Handles(ExitStack):
     """Descriptors that a launch needs. The launcher passes them on, and then closes them."""
 
-    def __init__(self, streams: Sequence[int] = ()) -> None:
+    def __init__(self, streams: Sequence[int] = (), unstable: Collection[str] = ()) -> None:
         super().__init__()
         self.streams = streams
         """What the script starts with, and may open again as /dev/stdout and the like."""
+        self.unstable = unstable
+        """These paths are replaced more often than a start takes."""
         self.passed: list[int] = []
         self._watched: dict[str, os.stat_result] = {}
 
@@ -100,12 +102,16 @@ class Handles(ExitStack):
         self._watched[real] = os.fstat(descriptor)
         return descriptor
 
-    def are_outdated(self) -> bool:
-        """Whether one of those files has been replaced or removed since."""
-        try:
-            return not all(os.path.samestat(os.lstat(path), was) for path, was in self._watched.items())
-        except OSError:
-            return True
+    def outdated(self) -> list[str]:
+        """Return the files that have been replaced or removed since they were opened."""
+        return [path for path, was in self._watched.items() if not _is_still(path, was)]
+
+
+def _is_still(path: str, was: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.lstat(path), was)
+    except OSError:
+        return False
 
 
 class Backend(Protocol):
