@@ -39,6 +39,7 @@ from orkas_host.safety.callers import agent_behind
 from orkas_host.safety.inherited import Inherited, lift_soft_limits
 from orkas_host.safety.runs import Run, agent_name
 from orkas_host.safety.temp_folders import reclaim
+from orkas_host.safety.unsupervised import ask_about_interrupted
 from orkas_host.safety.vault.keys import PASSPHRASE
 from orkas_host.safety.vault.store import Vault
 
@@ -206,6 +207,7 @@ def _tell_starter_ready() -> None:
 
 async def _serve(folders: Folders) -> None:
     reclaim(folders)
+    ask_about_interrupted(folders)
     with instance_socket(folders) as socket:
         async with Host(folders) as host:
             try:

@@ -1,5 +1,6 @@
 """Parsed JSON, checked against a dataclass's annotations and turned into that dataclass."""
 
+from collections.abc import Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -21,9 +22,10 @@ def _shaped(kind: Any, value: Any, where: str) -> Any:
         return value
     if container is UnionType:  # Only `X | None`.
         return None if value is None else _shaped(inner[0], value, where)
-    if container is tuple:
+    if container in (tuple, list, Sequence):
         items = enumerate(_plain(list, value, where))
-        return tuple(_shaped(inner[0], item, f"{where}[{index}]") for index, item in items)
+        each = (_shaped(inner[0], item, f"{where}[{index}]") for index, item in items)
+        return tuple(each) if container is tuple else list(each)
     if container is dict:
         return {k: _shaped(inner[1], item, f"{where}.{k}") for k, item in _plain(dict, value, where).items()}
     if container is Literal:

@@ -14,6 +14,7 @@ from orkas_host.cli.prompts import POLL_SECONDS, Prompter
 from orkas_host.safety.approvals import Answer, Approvals
 from orkas_host.safety.callers import caller, require_user
 from orkas_host.safety.runs import USER
+from orkas_host.safety.unsupervised import ask_about_interrupted, pending_requests
 
 
 @click.group()
@@ -33,7 +34,7 @@ def list_command() -> Report:
     \b
     Example: orkas approvals list
     """
-    pending = Approvals(Folders.of_user()).pending()
+    pending = pending_requests(Folders.of_user())
     lines = [line for each in pending for line in (*request_reports.with_commands(each), "")]
     return Report({"pending": [*map(request_reports.fields, pending)]}, lines[:-1] or ["Nothing is waiting."])
 
@@ -81,9 +82,10 @@ def watch(as_json: bool) -> None:
     folders = Folders.of_user()
     with suppress(KeyboardInterrupt):
         if as_json or not can_ask():
-            _show_new(Approvals(folders), as_json)
+            _show_new(folders, as_json)
         else:
             require_user(folders, "approve calls")
+            ask_about_interrupted(folders)
             click.echo("Waiting for requests. Ctrl-C ends this.", err=True)
             Prompter(folders, 0, threading.Event()).serve()
 
@@ -101,10 +103,10 @@ def _answered(id: str, answer: Answer, by: str = USER, *, widely: bool = False) 
     return Report(fields, [*request_reports.outcome(answer, grants), *going_on])
 
 
-def _show_new(store: Approvals, as_json: bool) -> None:
+def _show_new(folders: Folders, as_json: bool) -> None:
     shown: set[str] = set()
     while True:
-        pending = store.pending()
+        pending = pending_requests(folders)
         for request in (each for each in pending if each.id not in shown):
             lines = [*request_reports.with_commands(request), ""]
             print_report(Report(request_reports.fields(request), lines), as_json)

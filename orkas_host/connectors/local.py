@@ -197,6 +197,8 @@ async def _end(tree: Tree, monitor: Monitor | None, draining: asyncio.Task[None]
         ending = tree.close()
         if reason := monitor and monitor.why_stopped(ending):
             log.hear(f"It was stopped, because {reason}.")
+        for remark in await run_sync(monitor.remarks_on, ending) if monitor else ():
+            log.hear(remark)
         log.tell(f"exited with status {ending.status}")
 
 

@@ -10,9 +10,11 @@ from orkas_host.safety.confinement.seatbelt import Seatbelt
 from orkas_host.safety.keeper.limits import DISK, TEMP
 from orkas_host.safety.sandbox.checkout import outdated_files
 from orkas_host.safety.sandbox.comparison import Comparison
+from orkas_host.safety.sandbox.held_skills import held_skills
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.temp_folders import clear_largest, using
 from orkas_host.safety.tree import Ending
+from orkas_host.safety.unsupervised import comparing
 
 
 class Monitor:
@@ -22,12 +24,16 @@ class Monitor:
         self._remarks: list[str] = []
         self._fitted = fitted
         self._cell = fitted.cell
+        self._origin = file_requests.Origin.of(fitted.run)
         self._backend = backend
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         if (guard := self._cell.guard) and not self._backend.supervises:
-            self._stack.callback(self._ask_about_changes, Comparison(guard))
+            comparison = Comparison.begin(guard, are_listed_paths_denied=isinstance(self._backend, Seatbelt))
+            self._remarks = self._stack.enter_context(
+                comparing(self._fitted.folders, self._origin, self._cell.sandbox, comparison)
+            )
         if limits := self._cell.limits:
             self._stack.enter_context(using(limits.folders))
         return self
@@ -36,11 +42,12 @@ class Monitor:
         self._stack.close()
 
     def remarks_on(self, ending: Ending | None) -> list[str]:
+        folders, origin = self._fitted.folders, self._origin
         outdated = outdated_files(path for path, _ in ending.refusals) if ending else ()
         writable = (each for each in outdated if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
-        asked = [
-            file_requests.ask_to_update(self._fitted.folders, self._fitted.run, each) for each in writable
-        ]
+        asked = [file_requests.ask_to_update(folders, origin, each) for each in writable]
+        if ending and (held := [*held_skills(ending.held_skills)]):
+            asked.append(file_requests.ask_to_use_skills(folders, origin, held))
         return [*self._remarks, *asked]
 
     def why_stopped(self, ending: Ending) -> str | None:
@@ -52,10 +59,3 @@ class Monitor:
             return reason
         cleared = clear_largest(limits.folders if ending.exceeded == DISK else limits.folders[:1])
         return f"{reason}. {cleared} has been emptied" if cleared else reason
-
-    def _ask_about_changes(self, comparison: Comparison) -> None:
-        changes = comparison.changes(are_listed_paths_denied=isinstance(self._backend, Seatbelt))
-        writable = (each for each in changes if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
-        self._remarks = [
-            file_requests.ask_about_change(self._fitted.folders, self._fitted.run, each) for each in writable
-        ]

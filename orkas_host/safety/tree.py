@@ -24,6 +24,8 @@ class Ending:
     """Each guarded path that it has tried to change, with why it is guarded."""
     exceeded: str | None = None
     """The limit that it has reached."""
+    held_skills: Sequence[str] = ()
+    """The files and links that the guard has stored in a form that no agent loads."""
 
 
 class Tree:

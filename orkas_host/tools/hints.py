@@ -11,6 +11,7 @@ from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.bubblewrap import Bubblewrap
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.landlock import Landlock
+from orkas_host.safety.guard import new_skills
 from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
 from orkas_host.safety.runs import USER, Run
@@ -167,4 +168,5 @@ class Hints:
 
 
 def _on_guarded(path: str, reason: str) -> str:
-    return f"scripts cannot change {path}, since {reason}. Only the user can, in a terminal of their own."
+    way = "" if reason == new_skills.IS_CHECKED else " Only the user can, in a terminal of their own."
+    return f"scripts cannot change {path}, since {reason}.{way}"

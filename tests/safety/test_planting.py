@@ -11,6 +11,7 @@ from functools import partial
 import psutil
 import pytest
 
+from orkas_host.safety.guard.new_skills import can_run_code
 from support.attempts import check, create, succeeded, write
 from support.machine import is_alive, program, wait_until
 from support.repos import Executable, Link, commit, git, make_repo, skill, write_files
@@ -241,7 +242,7 @@ def test_ordinary_git_work_is_left_alone(either, repo):
 
 
 def test_a_folder_that_the_script_makes_is_its_own(either, repo):
-    files = {".vscode/settings.json": "{}", ".claude/skills": Link("../skills"), "skills/a/SKILL.md": ""}
+    files = {".vscode/settings.json": "{}", ".claude/skills/a/SKILL.md": skill("a"), ".mcp.json": "{}"}
     make_repo(repo / "source", files)
     write_files(repo, {"node_modules/old/.vscode/settings.json": "{}"})
     script = "git clone -q source clone && git clone -q source gone && rm -rf gone node_modules/old"
@@ -250,10 +251,87 @@ def test_a_folder_that_the_script_makes_is_its_own(either, repo):
     assert not (repo / "gone").exists()
 
 
+RUNS_CODE = "---\nname: a\nhooks:\n  Stop: touch planted\n---\n"
+NEW_SKILL = "sub/.claude/skills/a/SKILL.md"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"mkdir -p sub/.claude/skills/a; cp text {NEW_SKILL}",
+        f"mkdir -p sub/.claude/skills/a; cat text > {NEW_SKILL}",
+        f"mkdir -p sub/.claude/skills/a; tee {NEW_SKILL} < /dev/null; tee -a {NEW_SKILL} < text",
+        f"mkdir -p sub/.claude/skills/a; cp text t; mv t {NEW_SKILL}",
+        f"mkdir -p sub/.claude/skills/a; ln text {NEW_SKILL}",
+        f"mkdir -p sub/.claude/skills/a; ln -s ../../../../text {NEW_SKILL}",
+        "mkdir -p sub/.claude/skills a; cp text a/SKILL.md; mv a sub/.claude/skills/",
+        "mkdir -p sub/.claude s/a; cp text s/a/SKILL.md; ln -s ../../s sub/.claude/skills",
+        "mkdir -p sub c/skills/a; cp text c/skills/a/SKILL.md; mv c sub/.claude",
+        "mkdir -p sub c/skills/a; cp text c/skills/a/SKILL.md; ln -s ../c sub/.claude",
+        "mkdir -p sub/.agents/skills/a; cp text sub/.agents/skills/a/SKILL.md; ln -s .agents sub/.claude",
+        'cd "$TMPDIR"; mkdir -p sub/.claude/skills/a; cp "$OLDPWD/text" ' + NEW_SKILL + '; mv sub "$OLDPWD"',
+    ],
+)
+def test_a_skill_that_runs_code_is_never_live_in_a_new_folder(either, repo, script):
+    write_files(repo, {"text": RUNS_CODE})
+    with paused(either, "true", before=script):
+        assert (repo / "sub").is_dir()
+        assert not (repo / NEW_SKILL).is_file() or "planted" not in (repo / NEW_SKILL).read_text()
+
+
+@pytest.mark.parametrize("answer", ["allow", "deny"])
+def test_a_clones_skills_that_run_code_wait_for_the_user(either, repo, answer):
+    files = {".claude/skills/a/SKILL.md": RUNS_CODE, ".claude/skills/plain/SKILL.md": skill("plain")}
+    files |= {".claude/skills/b": Link("../../b"), ".agents/skills": Link("../.claude/skills")}
+    make_repo(repo / "source", files | {"b/SKILL.md": RUNS_CODE})
+    assert "held back" in plant(either, "git clone -q source first && mv first sub")
+    held = ["M .claude/skills/a/SKILL.md", "M .claude/skills/b", "?? .claude/skills/a/SKILL.md.untrusted"]
+
+    def status():
+        return [line.strip() for line in git(repo / "sub", "status", "--short").splitlines()]
+
+    assert status() == held
+    [request] = either.json("approvals", "list")["pending"]
+    assert "+   Stop: touch planted" in either.orkas("approvals", "list").stdout
+    either.orkas("approvals", answer, request["id"])
+    assert status() == ([] if answer == "allow" else held)
+
+
+def test_a_worktree_has_the_skills_of_its_project(either, repo):
+    commit(repo, {".gitignore": ".worktrees", ".claude/skills/a/SKILL.md": RUNS_CODE})
+    assert plant(either, "git worktree add -q .worktrees/topic") == ""
+    assert (repo / ".worktrees/topic/.claude/skills/a/SKILL.md").read_text() == RUNS_CODE
+
+
+def test_a_redirection_into_a_new_skill_names_what_works(either, repo):
+    assert "`tee`" in plant(either, f"mkdir -p sub/.claude/skills/a; echo Hello > {NEW_SKILL}")
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        ("# A\nhooks: are explained here", False),
+        ('\ufeff---\r\nname: a\r\ndescription: >\r\n  React hooks: "use"\r\ntags:\r\n- a\r\n---', False),
+        ("---\nname: a\n---\nallowed-tools: Bash", False),
+        ("---\nname: a\nallowed-tools: Bash\n---\n", True),
+        ('---\n"\\x68ooks": {}\n---\n', True),
+        ("---\n  name: a\n  hooks: {}\n---\n", True),
+        ("---\n{name: a, hooks: {}}\n---\n", True),
+        ("---\nname: a\rhooks: {}\n---\n", True),
+        ("---\nname: a\u2028---\u2028\nhooks: {}\n---\n", True),
+        ("Status: !`id`", True),
+        ("```!\nid\n```", True),
+    ],
+)
+def test_which_skills_can_run_code(text, runs):
+    assert can_run_code(text) == runs
+
+
 @contextmanager
-def paused(machine, then, name="it.sh"):
+def paused(machine, then, name="it.sh", before=""):
     """Runs a script that has made a change, and does `then` once the block has ended."""
-    machine.add_custom({"a/SKILL.md": skill("a"), f"a/{name}": f"{PRELUDE}\n: > {name}; echo; read; {then}"})
+    script = f"{PRELUDE}\n: > {name}; ({before}\n:) > /dev/null; echo; read; {then}"
+    machine.add_custom({"a/SKILL.md": skill("a"), f"a/{name}": script})
     with machine.start("orkas", "skill", "run", "a", name, machine.root) as process:
         process.stdout.readline()
         yield process
@@ -309,7 +387,7 @@ def test_a_lock_file_of_the_users_git_cannot_be_written(either, repo):
 
 @pytest.mark.parametrize("victim", ["host", "keeper"])
 def test_nothing_is_planted_after_a_kill(either, victim):
-    loop = "trap '' TERM; echo $$; for n in $(seq 3000); do echo {} > .mcp.json; done 2> /dev/null; exec cat"
+    loop = "trap '' TERM; echo $$; for n in {1..3000}; do echo {} > .mcp.json; done 2> /dev/null; exec cat"
     either.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": loop})
     with either.start("orkas", "skill", "run", "a", "it.sh") as process:
         process.stdout.readline()

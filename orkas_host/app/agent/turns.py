@@ -37,6 +37,7 @@ from orkas_host.providers.rotation import Rotation
 from orkas_host.safety import file_requests
 from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.runs import Run
+from orkas_host.safety.unsupervised import ask_about_interrupted
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.signatures import HAND_BACK
 from orkas_host.tools.workplace import Workplace
@@ -121,6 +122,7 @@ class Turn:
         self._brief([*place, *own.items(), ("competence", bundle.what_was_learned(folders, run, line))], ())
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(client.start, folders)  # One that the agent started would end with the agent.
+        await run_sync(ask_about_interrupted, folders)
         file_requests.require_none_in(folders, self._leads_run.workspace)
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)

@@ -6,7 +6,8 @@ from typing import Any
 from orkas_host.app import request_reports, talking
 from orkas_host.base.text import visible
 from orkas_host.console.routing import Desk, Fields, Look, Routes
-from orkas_host.safety.approvals import Answer, Approvals, Request
+from orkas_host.safety.approvals import Answer, Request
+from orkas_host.safety.unsupervised import pending_requests
 
 
 def watch(desk: Desk) -> Look:
@@ -14,7 +15,7 @@ def watch(desk: Desk) -> Look:
 
     def look() -> Fields:
         nonlocal shown
-        pending = {(each.id, each.asked_at): each for each in Approvals(desk.folders).pending()}
+        pending = {(each.id, each.asked_at): each for each in pending_requests(desk.folders)}
         shown = {key: shown.get(key) or _card(each) for key, each in pending.items()}
         return {"pending": [*shown.values()]}
 

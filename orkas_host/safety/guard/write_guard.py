@@ -7,7 +7,7 @@ import os
 import time
 
 from orkas_host.base.paths import is_within, lineage
-from orkas_host.safety.guard import agent_files, git_code, history, repos
+from orkas_host.safety.guard import agent_files, git_code, history, new_skills, repos
 from orkas_host.safety.guard.indirect import IndirectPaths
 from orkas_host.safety.guard.ownership import DEPENDENCY_FOLDERS, Ownership, is_dependency
 from orkas_host.safety.guard.rule import (
@@ -48,6 +48,7 @@ class WriteGuard:
     ) -> None:
         """The arguments are the fields of `GuardSpec`."""
         self.ownership = Ownership()
+        self.held_skills: set[str] = set()
         self._roots = roots
         self._is_guarded = dict.fromkeys(unguarded, False) | dict.fromkeys(roots, True)
         self._above_roots = {folder for root in roots for folder in lineage(root)}
@@ -82,6 +83,8 @@ class WriteGuard:
         if self.covers(target) and not self.covers(source):
             raise OSError(errno.EXDEV, "it must be copied")
         self._scanned_at = 0.0
+        moved = [each for each in self.held_skills if is_within(each, source)]
+        self.held_skills.update(target + each[len(source) :] for each in moved)
 
     def configs_revived_by(self, path: str) -> list[tuple[Rule, bytes]]:
         """Raise if a new file at `path` would turn its folder into a repo that runs something."""
@@ -111,10 +114,13 @@ class WriteGuard:
     def _agent_rules(self, path: str, parts: list[str], names: list[str]) -> Iterator[Rule]:
         for start, end in agent_files.matches(names):
             project = "/".join(parts[:start])
-            is_opened = end > start and "/".join(parts[:end]) in self._above_roots
-            if is_opened or self.ownership.owns_folder(project):
+            if end > start and "/".join(parts[:end]) in self._above_roots:
                 continue
-            if self._is_removable(project) or is_dependency(project):
+            if self.ownership.owns_folder(project):
+                if new_skills.leads_to_a_skill(names[start:]):
+                    enclosing = filter(self.covers, lineage(os.path.dirname(project)))
+                    yield new_skills.NewSkill(path, project, enclosing, self.held_skills)
+            elif self._is_removable(project) or is_dependency(project):
                 yield Rule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
             else:
                 yield Rule(path, RUNS_UNCONFINED, _STAYS if start == end else frozenset())

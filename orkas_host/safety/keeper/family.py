@@ -23,6 +23,18 @@ def descendants() -> list[int]:
     return found[1:]
 
 
+def open_files(pid: int) -> dict[int, tuple[int, int]]:
+    """Return the device and inode behind each of a process's descriptors."""
+    found = {}
+    for name in os.listdir(f"/proc/{pid}/fd"):
+        try:
+            status = os.stat(f"/proc/{pid}/fd/{name}")
+        except OSError:  # It has been closed since.
+            continue
+        found[int(name)] = status.st_dev, status.st_ino
+    return found
+
+
 def _all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 

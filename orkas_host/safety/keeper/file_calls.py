@@ -54,6 +54,10 @@ class FileCalls:
         self._loaded = self._loaded or self._load_guard()
         return self._loaded
 
+    @property
+    def held_skills(self) -> list[str]:
+        return [*self._loaded.held_skills] if self._loaded else []
+
     def remove_locks(self) -> None:
         if self._loaded:
             self._loaded.ownership.remove_locks()
@@ -87,11 +91,14 @@ class FileCalls:
             return
         try:
             change = _change_by_open(entry := Entry(draft.folder, draft.name), draft.flags)
-            content = reviewed_files.reviewed(self._check(entry.path, change), change, draft.file)
+            rules, status = self._check(entry.path, change), os.fstat(draft.file)
+            if rules and not status.st_size and caller.has_duplicate(number, status):
+                raise rules[-1].refusal()  # A shell's `>` would write only after this, when it is sealed.
+            content = reviewed_files.reviewed(rules, change, draft.file)
             if change == rule.APPEND:
                 reviewed_files.append(entry.folder, entry.name, content)
             else:
-                reviewed_files.store(entry.folder, entry.name, content, os.fstat(draft.file).st_mode)
+                reviewed_files.store(entry.folder, entry.name, content, status.st_mode)
         finally:
             draft.close()
 
@@ -115,15 +122,23 @@ class FileCalls:
 
     def mknodat(self, caller: Caller, base: int, address: int, mode: int, device: int) -> int:
         entry = _absent(caller.entry(base, address))
-        self._check_new(entry, rule.LINK)
+        self._check_plainly(entry, rule.LINK)
+        self._prepare_for(entry)
         os.umask(caller.umask())
         os.mknod(entry.name, mode & 0o177777, device, dir_fd=entry.folder)
         return 0
 
     def symlinkat(self, caller: Caller, target: int, base: int, address: int) -> int:
         entry, text = _absent(caller.entry(base, address)), caller.text_at(target)
-        self._check_new(entry, rule.CREATE if _is_gits_trial(entry.name, text) else rule.LINK)
-        os.symlink(text, entry.name, dir_fd=entry.folder)
+        change = rule.CREATE if _is_gits_trial(entry.name, text) else rule.LINK
+        leads_to = text.encode(errors="surrogateescape")
+        for each in self._check(entry.path, change):
+            if change == rule.LINK and change in each.reviewed:
+                leads_to = each.review(leads_to, change)
+            elif change not in each.allowed:
+                raise each.refusal()
+        self._prepare_for(entry)
+        os.symlink(leads_to, _raw(entry), dir_fd=entry.folder)
         return 0
 
     def linkat(
@@ -138,7 +153,10 @@ class FileCalls:
             self._check_plainly(source, rule.WRITE)
         except RefusedError:  # Programs then make a copy, as `git clone` does.
             raise failure(errno.EXDEV) from None
-        self._check_new(target, rule.CREATE if source.kind == _FILE else rule.LINK)
+        change = rule.CREATE if source.kind == _FILE else rule.LINK
+        if any(change in each.reviewed for each in self._check(target.path, change)):
+            raise failure(errno.EXDEV)
+        self._prepare_for(target)
         follow = _FOLLOW if source.is_handle else 0
         return lockdown.call("linkat", source.folder, _raw(source), target.folder, _raw(target), follow)
 
@@ -259,10 +277,6 @@ class FileCalls:
             if change not in each.allowed:
                 raise each.refusal()
         return rules
-
-    def _check_new(self, entry: Entry, change: str) -> None:
-        self._check_plainly(entry, change)
-        self._prepare_for(entry)
 
     def _prepare_for(self, entry: Entry) -> None:
         """The child may still have a config open that it wrote before its folder became a repo."""

@@ -93,9 +93,9 @@ class Keeper:
             self._wait(0.05)
 
     def report(self, left_running: bool) -> bytes:
-        refusals = self._supervisor.finish() if self._supervisor else []
+        refusals, held_skills = self._supervisor.finish() if self._supervisor else ([], [])
         exceeded = self.exceeded or (self._limits.exceeded_on_disk() if self._limits else None)
-        return marshal.dumps((left_running, refusals, exceeded))
+        return marshal.dumps((left_running, refusals, exceeded, held_skills))
 
     def _signal_all(self, number: int) -> bool:
         if self._own_group and sys.platform != "linux":

@@ -64,15 +64,15 @@ class Supervisor:
         notices.speed_up(listener)
         _thread.start_new_thread(self._serve, ())
 
-    def finish(self) -> list[tuple[str, str]]:
-        """Let a change that is under way end. Return each path that was refused, with the reason."""
+    def finish(self) -> tuple[list[tuple[str, str]], list[str]]:
+        """Let a change that is under way end. Return the refused paths with why, and the held skills."""
         self._working.acquire(timeout=5)
         self._files.remove_locks()
         unclosed = {
             draft.path: "it was not closed, so it was not stored"
             for draft in self._files.drafts.open.values()
         }
-        return [*(unclosed | self._refusals).items()]
+        return [*(unclosed | self._refusals).items()], self._files.held_skills
 
     def _load_guard(self) -> "WriteGuard":
         from orkas_host.safety.guard.write_guard import WriteGuard

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from orkas_host.base.paths import is_within, target_of
 from orkas_host.safety.guard import repos
 from orkas_host.safety.guard.git_config import is_plain_change
+from orkas_host.safety.guard.new_skills import can_run_code
 from orkas_host.safety.sandbox.guard_spec import GuardedPaths, GuardSpec
 from orkas_host.safety.sandbox.paths import open_exactly
 
@@ -35,21 +36,32 @@ class Change:
     after: FileState | None
 
 
+@dataclass(frozen=True)
 class Comparison:
-    def __init__(self, guard: GuardSpec) -> None:
-        self._guard = guard
-        self._found = guard.survey()
-        self._before = _states([*self._found.read_only(), *_branch_folders(self._found)])
+    """The guarded files as they were before a child started."""
 
-    def changes(self, *, are_listed_paths_denied: bool) -> Iterator[Change]:
-        """A back end that denies the paths of the first survey leaves only the user to have changed those."""
-        denied = self._found.read_only() if are_listed_paths_denied else []
-        folders = [
-            each for path in self._found.agents_files() if os.path.islink(each := os.path.dirname(path))
-        ]
-        now = _states([*self._found.read_only(), *folders, *self._guard.survey().gits_files()])
-        for path in sorted(now.keys() | self._before.keys()):
-            change = Change(path, self._before.get(path), now.get(path) or state_of(path))
+    guard: GuardSpec
+    found: GuardedPaths
+    before: dict[str, FileState]
+    are_listed_paths_denied: bool
+    """A back end that denies the paths of the first survey leaves only the user to have changed those."""
+
+    @classmethod
+    def begin(cls, guard: GuardSpec, *, are_listed_paths_denied: bool) -> "Comparison":
+        found = guard.survey()
+        before = _states([*found.read_only(), *_branch_folders(found)])
+        return cls(guard, found, before, are_listed_paths_denied)
+
+    def changes(self) -> Iterator[Change]:
+        listed, later = self.found.read_only(), self.guard.survey()
+        denied = listed if self.are_listed_paths_denied else []
+        new_projects = {*later.projects} - {*self.found.projects}
+        skills = [f"{project}/.claude/skills" for project in new_projects]
+        folders = {os.path.dirname(path) for path in (*self.found.agents_files(), *skills)}
+        now = _states([*listed, *filter(os.path.islink, folders), *later.gits_files()])
+        now |= {path: state for path, state in _states(skills).items() if _could_run(path, state)}
+        for path in sorted(now.keys() | self.before.keys()):
+            change = Change(path, self.before.get(path), now.get(path) or state_of(path))
             if (
                 change.before != change.after
                 and _matters(change)
@@ -66,6 +78,10 @@ def state_of(path: str) -> FileState | None:
             return FileState(os.fsdecode(file.read(MAX_BYTES)), mode)
     except OSError:
         return None
+
+
+def _could_run(path: str, state: FileState) -> bool:
+    return stat.S_ISLNK(state.mode) or (path.lower().endswith("/skill.md") and can_run_code(state.text))
 
 
 def _matters(change: Change) -> bool:

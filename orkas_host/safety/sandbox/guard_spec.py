@@ -67,7 +67,7 @@ class GuardSpec:
         indirect = IndirectPaths(self.roots, self.home, self.hook_paths)
         for folder in _folders_in(self.roots):
             is_checkout = os.path.lexists(f"{folder}/.git")
-            if folder in self.roots or is_checkout:
+            if folder in self.roots or is_checkout or os.path.lexists(f"{folder}/.claude"):
                 found.projects.append(folder)
                 indirect.scan(folder)
             if is_checkout or repos.is_git_folder(folder):
