@@ -27,7 +27,7 @@ def measure(root: Path, files: int) -> None:
     def call(turn: str, file: str = "") -> float:
         start = time.perf_counter()
         recorder = ChangeRecorder(
-            folders, partial(open_workspace, folders, str(workspace), environment), turn, file, True
+            folders, partial(open_workspace, folders, str(workspace), environment), turn, file
         )
         recorder.start("conversation")
         (workspace / "0/0/0").write_bytes(os.urandom(FILE_BYTES))

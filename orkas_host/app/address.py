@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,16 +28,40 @@ def this_build() -> list[int]:
     return [major, minor, patch, os.stat(orkas_host.__file__).st_mtime_ns]
 
 
-def announce(folders: Folders, address: Address) -> None:
-    write_stored(_path(folders), FORMAT, address._asdict())
+@contextmanager
+def announcing(folders: Folders, address: Address) -> Iterator[None]:
+    """Make it the newest service. It can still be found by its process id once another has replaced it."""
+    write_stored(own := _path_of(folders, str(address.pid)), FORMAT, address._asdict())
+    try:
+        write_stored(_path(folders), FORMAT, address._asdict())
+        yield
+    finally:
+        own.unlink(missing_ok=True)
 
 
 def announced(folders: Folders) -> Address | None:
+    return _read(_path(folders))
+
+
+def instances(folders: Folders) -> list[Address]:
+    """Return the services that run, and any that have been killed."""
+    return [*filter(None, map(_read, folders.service.glob(_path_of(folders, "*").name)))]
+
+
+def forget(folders: Folders, address: Address) -> None:
+    _path_of(folders, str(address.pid)).unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Address | None:
     """The file holds nothing of the user's, so one that cannot be read just means that no service runs."""
     try:
-        return read_stored(_path(folders), FORMAT, _parse)
+        return read_stored(path, FORMAT, _parse)
     except (FileNotFoundError, OrkasError):
         return None
+
+
+def _path_of(folders: Folders, pid: str) -> Path:
+    return folders.service / f"instance-{pid}.json"
 
 
 def _path(folders: Folders) -> Path:

@@ -13,16 +13,18 @@ from orkas_bridge.bridge_file import join_run
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import REPLY_SECONDS, greet
 from orkas_bridge.relay import FILE_VARIABLE
-from orkas_host.app.address import Address, announced, this_build
+from orkas_host.app.address import Address, announced, instances, this_build
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.safety.inherited import Inherited
-from orkas_host.safety.run_locks import holding_run_lock, new_run_id
+from orkas_host.safety.run_locks import CONVERSATION_VARIABLE, holding_run_lock, new_run_id
 
 TOO_LIMITED = "too_limited"
 """A service says this to a client whose scripts it could not give that client's limits."""
+FOR_CONVERSATION = "for_conversation"
+"""Only the service that has this conversation open takes such a request, whatever its limits."""
 
 Fields = Mapping[str, Any]
 
@@ -122,11 +124,11 @@ def run_errand(
     errand: Fields,
     hear: Callable[[Fields], None],
     attachments: Sequence[str] = (),
+    conversation: str | None = None,
 ) -> Fields:
     """Have the service do something. It gives up if this process goes away, or `hear` raises."""
-    connection = _ask_or_start(
-        folders, {"do": "errand", **_run(caller, workspace, attachments), "errand": errand}
-    ).connection
+    request = {"do": "errand", **_run(caller, workspace, attachments), "errand": errand}
+    connection = (_ask_holder(folders, conversation, request) or _ask_or_start(folders, request)).connection
     with connection, connection.makefile("rb") as lines, suppress(ConnectionError):
         connection.sendall(b"\n")  # Nothing may follow the handshake's reply until that has been read.
         for line in lines:
@@ -148,7 +150,8 @@ def start(folders: Folders) -> None:
 
 
 def unlock(folders: Folders, passphrase: str) -> None:
-    _ask_or_start(folders, {"do": "unlock", "passphrase": passphrase}).connection.close()
+    request = {"do": "unlock", "passphrase": passphrase, "inherited": Inherited.of_this_process()}
+    _ask_or_start(folders, request).connection.close()
 
 
 def status(folders: Folders) -> dict[str, Any] | None:
@@ -159,11 +162,12 @@ def status(folders: Folders) -> dict[str, Any] | None:
 
 
 def stop(folders: Folders) -> bool:
-    """End the service and the calls in flight. False if none was running."""
-    link = _ask(announced(folders), {"do": "stop"})
-    if link:
+    """End the service, any that it has replaced, and the calls in flight. False if none was running."""
+    addresses = {each.pid: each for each in (*instances(folders), announced(folders)) if each}
+    links = [link for address in addresses.values() if (link := _ask(address, {"do": "stop"}))]
+    for link in links:
         _hang_up(link.connection)
-    return link is not None
+    return bool(links)
 
 
 def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields:
@@ -181,10 +185,20 @@ def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields
 
 def _ask_or_start(folders: Folders, request: Fields) -> Link:
     return (
-        _ask_current(folders, request)
+        _ask_holder(folders, os.environ.get(CONVERSATION_VARIABLE), request)
+        or _ask_current(folders, request)
         or _start_through_exec(folders, request)
         or _start_and_ask(folders, request)
     )
+
+
+def _ask_holder(folders: Folders, conversation: str | None, request: Fields) -> Link | None:
+    """A service that has been replaced goes on with the conversations that it has open."""
+    for address in instances(folders) if conversation else ():
+        with suppress(BridgeError):
+            if link := _ask(address, {**request, FOR_CONVERSATION: conversation}):
+                return link
+    return None
 
 
 def _start_through_exec(folders: Folders, request: Fields) -> Link | None:

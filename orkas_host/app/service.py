@@ -24,9 +24,9 @@ from orkas_bridge.endpoint import Endpoint
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.tokens import is_secret, new_secret
 from orkas_host import __version__
-from orkas_host.app.address import Address, announce, announced, this_build
+from orkas_host.app.address import Address, announced, announcing, this_build
 from orkas_host.app.bridged import Bridged
-from orkas_host.app.client import TOO_LIMITED
+from orkas_host.app.client import FOR_CONVERSATION, TOO_LIMITED
 from orkas_host.app.errands import Errands
 from orkas_host.app.host import Host
 from orkas_host.app.service_socket import instance_socket
@@ -66,12 +66,12 @@ class Service:
             )
             tasks.start_soon(self._stop_on_signal)
             tasks.start_soon(self._host.reflector.in_background)
-            announce(self._host.folders, self._address)
-            _tell_starter_ready()
-            log.info("Version %s has started", __version__)
-            while not (self._stopping.is_set() or self._is_unneeded()):
-                with anyio.move_on_after(CHECK_SECONDS):
-                    await self._stopping.wait()
+            with announcing(self._host.folders, self._address):
+                _tell_starter_ready()
+                log.info("Version %s has started", __version__)
+                while not (self._stopping.is_set() or self._is_unneeded()):
+                    with anyio.move_on_after(CHECK_SECONDS):
+                        await self._stopping.wait()
             listener.close()
             self._endpoint.close()
             tasks.cancel_scope.cancel()
@@ -111,6 +111,8 @@ class Service:
             await connection.reply({"error": {"code": error.code, "message": masked(str(error))}})
 
     async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
+        if FOR_CONVERSATION in request and not self._host.conversations.is_open(request[FOR_CONVERSATION]):
+            raise BridgeError("not_open", "This service does not have that conversation open.")
         if self._should_give_way(request):
             raise BridgeError(TOO_LIMITED, "The service runs under a stricter nice value or ulimit.")
         match request:
@@ -143,8 +145,8 @@ class Service:
                 )
 
     def _should_give_way(self, request: Mapping[str, Any]) -> bool:
-        """Another service could take over neither an open conversation nor a passphrase."""
-        if "inherited" not in request or self._host.conversations.has_open or self._idle_seconds == math.inf:
+        """No other service could take over a passphrase."""
+        if "inherited" not in request or FOR_CONVERSATION in request or self._idle_seconds == math.inf:
             return False
         return not Inherited.of_this_process().can_pass_on(Inherited(*request["inherited"]))
 

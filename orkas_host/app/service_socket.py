@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.handshake import greet
-from orkas_host.app.address import Address, announced
+from orkas_host.app.address import Address, forget, instances
 from orkas_host.base.folders import Folders, private
 
 MAX_SOCKET_PATH = 100  # Linux allows 107 bytes, and macOS 103.
@@ -21,7 +21,8 @@ log = logging.getLogger("orkas_host.service")
 
 
 def instance_socket(folders: Folders) -> AbstractContextManager[Path]:
-    _clear_dead_instance(announced(folders))
+    for address in instances(folders):
+        _clear_if_dead(folders, address)
     return temporary_socket(folders.service)
 
 
@@ -34,14 +35,13 @@ def temporary_socket(preferred: Path) -> Iterator[Path]:
         yield Path(folder, _SOCKET)
 
 
-def _clear_dead_instance(address: Address | None) -> None:
+def _clear_if_dead(folders: Folders, address: Address) -> None:
     """A service that was killed has left its socket."""
-    if address is None or not (socket := Path(address.socket)).is_socket():
-        return
     try:
         greet(address.socket, {"key": address.key, "do": "status"})[0].close()
-    except ConnectionRefusedError:
-        if socket.parent.name.startswith(_INSTANCE):
-            shutil.rmtree(socket.parent, ignore_errors=True)
+    except (ConnectionRefusedError, FileNotFoundError):
+        forget(folders, address)
+        if (folder := Path(address.socket).parent).name.startswith(_INSTANCE):
+            shutil.rmtree(folder, ignore_errors=True)
     except (OSError, BridgeError):
         log.warning("The service that this one replaces does not answer")

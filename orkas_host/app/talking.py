@@ -84,7 +84,9 @@ class Talk:
         hear: Callable[[Fields], None] = lambda _event: None,
         attachments: Sequence[str] = (),
     ) -> Fields:
-        return run_errand(self.folders, USER, self.workspace, {"conversation": errand}, hear, attachments)
+        return run_errand(
+            self.folders, USER, self.workspace, {"conversation": errand}, hear, attachments, self.conversation
+        )
 
 
 def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:

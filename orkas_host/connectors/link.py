@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
 import anyio
@@ -131,8 +131,9 @@ class Link:
                 unread -= 1
 
         self._calls, is_answered = self._calls + 1, False
+        logging = self._carrier.logging_changes() if isinstance(self._carrier, Local) else nullcontext()
         try:
-            with anyio.move_on_after(seconds) as patience:
+            with logging, anyio.move_on_after(seconds) as patience:
                 result = await session.call(tool, arguments, hear)
                 self.has_answered = is_answered = True
                 if result.get("isError") and isinstance(self._carrier, Local):

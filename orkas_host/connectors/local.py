@@ -5,7 +5,15 @@ import json
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+    suppress,
+)
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -29,6 +37,7 @@ from orkas_host.connectors.placeholders import in_home
 from orkas_host.connectors.sandbox_hints import hint_for
 from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
 from orkas_host.safety.cells import Fitted
+from orkas_host.safety.changed_paths import ServerChanges, change_log
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
 from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.monitor import Monitor
@@ -56,6 +65,7 @@ class Local:
         self._target = target
         self._log = log
         self._fitted: Fitted | None = None
+        self._changes: ServerChanges | None = None
 
     async def carry(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
         await serve(self._streams())
@@ -67,6 +77,10 @@ class Local:
         hint = await self._hint(f"{words}\n{failure}" if has_exited else str(failure))
         output = f"{self.OUTPUT} (orkas mcp logs {id}):\n{words}" if words else ""
         return OrkasError(failure.code, f"{failure}{f' {hint}' if hint else ''}{output}")
+
+    def logging_changes(self) -> AbstractContextManager[None]:
+        """List what the server changes meanwhile in the current call's change log, if it has one."""
+        return self._changes.copying() if self._changes and change_log.get() else nullcontext()
 
     async def with_hint(self, failure: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(blocks := failure.get("content"), list):
@@ -84,7 +98,10 @@ class Local:
     async def _streams(self) -> AsyncIterator[Streams]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(_close_in_thread, resources := ExitStack())
-            tree, monitor = await run_sync(self._start, resources)
+            changes = stack.enter_context(closing(ServerChanges()))
+            (loop := asyncio.get_running_loop()).add_reader(changes.source, changes.read)
+            stack.callback(loop.remove_reader, changes.source)
+            tree, monitor = await run_sync(self._start, resources, changes)
             stdin, stdout, stderr = tree.process.stdin, tree.process.stdout, tree.process.stderr
             assert stdin is not None
             assert stdout is not None
@@ -96,7 +113,7 @@ class Local:
                 MessageWriter(await _writer(stdin, stack)),
             )
 
-    def _start(self, resources: ExitStack) -> tuple[Tree, Monitor | None]:
+    def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[Tree, Monitor | None]:
         target, command = self._target, _command_for(self._target)
         if target.config.unconfined:
             temp = command.environment.get("TMPDIR", "/tmp")
@@ -106,7 +123,8 @@ class Local:
         self._fitted = fitted = _fit_out(target, command, resources)
         monitor = resources.enter_context(Monitor(fitted, backend))
         command = replace(command, variables={**fitted.variables, **command.variables})
-        return start_server(command, backend, fitted.cell), monitor
+        self._changes = changes if backend.supervises and fitted.cell.guard else None
+        return start_server(command, backend, replace(fitted.cell, change_log=changes.descriptor)), monitor
 
 
 def _confining_backend(target: Target) -> Backend:

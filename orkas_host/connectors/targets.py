@@ -41,8 +41,10 @@ class Target:
 
     @cached_property
     def key(self) -> tuple[str, ...]:
-        """Callers share a server if they have one workspace, and the same values for its placeholders."""
-        return self.id, self.revision, str(self.workspace), str(self.workspace_id), repr(vars(self.config))
+        """Callers share a server if their workspace, placeholders' values, nice value and limits agree."""
+        inherited = self.run.inherited if self.config.transport == "stdio" else None
+        place = str(self.workspace), str(self.workspace_id)
+        return self.id, self.revision, *place, repr(vars(self.config)), repr(inherited and inherited.as_key())
 
     @property
     def workspace(self) -> Path:

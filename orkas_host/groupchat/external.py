@@ -22,6 +22,7 @@ from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.members import Member
 from orkas_host.groupchat.seats import Seat, Seats
 from orkas_host.safety.results import cleaned_text
+from orkas_host.safety.run_locks import CONVERSATION_VARIABLE
 from orkas_host.safety.runs import Run
 from orkas_host.safety.spawn import Command, as_stdin, start_orkas
 from orkas_host.safety.tree import Tree
@@ -57,8 +58,14 @@ class ExternalTurn:
 
     async def _dispatch(self, session: str) -> "_Hearer":
         run, hearer = self.run_of_member, _Hearer(self.seat, self.member)
+        variables = {CONVERSATION_VARIABLE: self.seat.line.bus.id}
         command = Command(
-            self._arguments(session), run.workspace, run.environment, umask=run.umask, inherited=run.inherited
+            self._arguments(session),
+            run.workspace,
+            run.environment,
+            variables,
+            run.umask,
+            inherited=run.inherited,
         )
         prompt = prompt_for(self.seat.line.actor, is_resumed=bool(session)).encode(errors="replace")
         with as_stdin(prompt) as given, tempfile.TemporaryFile() as errors:

@@ -1,12 +1,14 @@
 """The host's side of the keeper's `ChangeLog`."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from orkas_host.base.paths import is_within, lineage
+from orkas_host.safety.keeper.change_log import CHANGING, append
 
 change_log = ContextVar[Path | None]("change_log", default=None)
 """The file in which the scripts of the current call are to list their changes."""
@@ -25,17 +27,81 @@ def open_change_log(is_supervised: bool) -> Iterator[int]:
         yield descriptor
 
 
+class ServerChanges:
+    """A server outlasts its calls. Its keeper logs to a pipe, and each call gets a copy of its own part."""
+
+    def __init__(self) -> None:
+        self.source, self.descriptor = os.pipe()
+        os.set_blocking(self.source, False)
+        self._unfinished = b""
+        self._changing: dict[bytes, bytes] = {}
+        self._copies: set[int] = set()
+
+    def close(self) -> None:
+        os.close(self.source)
+        os.close(self.descriptor)
+        self.source = 0
+
+    def read(self) -> None:
+        """Call this whenever `source` is readable, or the server would have to wait."""
+        with suppress(BlockingIOError):
+            while self.source:
+                *records, self._unfinished = (self._unfinished + os.read(self.source, 1 << 16)).split(b"\0")
+                self._pass_on(records)
+
+    @contextmanager
+    def copying(self) -> Iterator[None]:
+        """Copy to the current call's log, beginning with the files that the server has open already."""
+        with open_change_log(True) as copy:
+            self.read()
+            if copy and append(copy, _joined(*self._changing.values())):
+                self._copies.add(copy)
+            try:
+                yield
+            finally:
+                self.read()
+                self._copies.discard(copy)
+
+    def _pass_on(self, records: list[bytes]) -> None:
+        for record in records:
+            self._changing.pop(path := record.partition(b" ")[2], None)
+            if record.startswith(CHANGING.encode()):
+                self._changing[path] = record
+        self._copies = {copy for copy in self._copies if append(copy, _joined(*records))}
+
+
+def _joined(*records: bytes) -> bytes:
+    return b"".join(record + b"\0" for record in records)
+
+
 class ChangedPaths:
     def __init__(self, log: Path) -> None:
-        self._paths: set[str] = set()
+        records: list[str] = []
         with suppress(FileNotFoundError):
-            self._paths = set(os.fsdecode(log.read_bytes()).split("\0")[:-1])
-        self._folders = {folder for path in self._paths for folder in lineage(path)}
+            records = os.fsdecode(log.read_bytes()).split("\0")[:-1]
+        self.is_kept = bool(records)
+        self._events: dict[str, list[tuple[bool, int]]] = defaultdict(list)
+        """For each path, whether a change began or had ended, and the mtime at that moment."""
+        for record in filter(None, records):
+            mtime, _, path = record[1:].partition(" ")
+            self._events[path].append((record[0] == CHANGING, int(mtime)))
+        self._folders = {folder for path in self._events for folder in lineage(path)}
 
     def may_include(self, path: str) -> bool:
-        if not self._paths or path in self._folders:
-            return True
-        return any(f"{folder}/" in self._paths for folder in lineage(path))
+        return not self.is_kept or path in self._folders or bool(self._moved_at(path))
 
     def may_lie_outside(self, folder: str) -> bool:
-        return not self._paths or any(path and not is_within(path, folder) for path in self._paths)
+        return not self.is_kept or any(not is_within(path, folder) for path in self._events)
+
+    def has_other_writer(self, path: str, before: int, after: int) -> bool:
+        """Whether a file became newer while the child did not have it open, given its mtimes at two scans."""
+        known, is_open = max(before, self._moved_at(path)), False
+        for begins, mtime in (*self._events.get(path, ()), (False, after)):
+            if mtime > known and not is_open:
+                return True
+            known, is_open = max(known, mtime), begins
+        return False
+
+    def _moved_at(self, path: str) -> int:
+        moves = (each for folder in lineage(path) for each in self._events.get(f"{folder}/", ()))
+        return max((at for _, at in moves), default=0)

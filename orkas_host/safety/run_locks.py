@@ -8,6 +8,9 @@ from pathlib import Path
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import is_locked, locked
 
+CONVERSATION_VARIABLE = "ORKAS_CONVERSATION"
+"""It leads an external member's run to the service that has its conversation open."""
+
 
 def new_run_id() -> str:
     return os.urandom(4).hex()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -15,11 +16,10 @@ from anyio.to_thread import run_sync
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import write_setting
 from orkas_host.conversations.checkpoints import scan
-from orkas_host.conversations.checkpoints.database import open_database
 from orkas_host.conversations.checkpoints.encryption import Cipher
 from orkas_host.conversations.checkpoints.workspace import Workspace
 from orkas_host.conversations.store import Store
-from orkas_host.engine.events import Answered, Asked, Checkpointed, Finished, Noted
+from orkas_host.engine.events import Asked, Checkpointed, Finished, Noted
 from orkas_host.engine.model import ProviderError
 from orkas_host.safety.approvals import Approvals
 from support.connectors import CALL, add
@@ -203,11 +203,8 @@ async def test_a_job_that_outlasts_its_turn(agent, machine):
 
     result = await undo(agent)
 
-    assert text_of(machine, "emptied", "rewritten", "mine") == ["old", "job", "mine"]
-    assert result.uncertain == ["done", "rewritten"]
-    write_files(machine.workspace, {"mine": "mine again"})
-    result = await undo(agent, force=True)
-    assert (text_of(machine, "rewritten", "mine"), result.removed) == (["old", "mine again"], ["done"])
+    assert text_of(machine, "emptied", "rewritten", "mine") == ["old", "old", "mine"]
+    assert (result.removed, result.uncertain) == (["done"], [])
 
 
 async def test_the_turn_that_a_jobs_end_starts_is_undone_with_the_one_before(agent, machine):
@@ -250,32 +247,81 @@ async def test_commands_and_connectors_are_covered(agent, machine):
     assert text_of(machine, "a", "b") == ["old", "old"]
 
 
-async def test_an_external_member_is_covered_except_while_it_waits_for_the_user(agent, machine):
+async def test_an_external_members_changes_cannot_be_told_from_the_users(agent, machine):
     ending = json.dumps(
         {"type": "result", "status": "success", "stats": {"input_tokens": 1, "output_tokens": 1}}
     )
     script = f"""#!/bin/sh
-        echo new > a; touch started; until [ -e {machine.root}/go ]; do sleep 0.01; done
-        echo new > b; echo '{ending}'"""
+        : > a; echo new > b; until [ -e {machine.root}/go ]; do sleep 0.01; done; echo '{ending}'"""
     machine.env["PATH"] += f":{write_files(machine.root / 'bin', {'gemini': Executable(script)})}"
     make(machine, "outsider", cli="gemini")
     write_files(machine.workspace, dict.fromkeys("abc", "old"))
     since = await agent.send("Go.", dispatch("outsider"))
-    await run_sync(wait_until, (machine.workspace / "started").exists)
-
-    def has_recordings(number):
-        with open_database(machine.folders) as database:
-            return len(database.recordings()) == number
-
-    with agent.host.conversations._held(agent.id) as conversation:
-        conversation.bus.add(Asked("call", "request", actor="outsider"))
-        await run_sync(wait_until, lambda: has_recordings(1))
-        write_files(machine.workspace, {"c": "mine"})
-        conversation.bus.add(Answered("call", "request", True, "user", actor="outsider"))
-        await run_sync(wait_until, lambda: has_recordings(2))
+    await run_sync(wait_until, lambda: text_of(machine, "a") == [""])
+    write_files(machine.workspace, {"c": "mine"})
     (machine.root / "go").touch()
     await agent.until_ended("", since)
-    assert ((await undo(agent)).uncertain, text_of(machine, *"abc")) == (["c"], ["old", "old", "mine"])
+    assert ((await undo(agent)).uncertain, text_of(machine, *"abc")) == (["b", "c"], ["old", "new\n", "mine"])
+    await undo(agent, force=True)
+    assert text_of(machine, "b") == ["old"]
+
+
+def has_closed(machine, name):
+    """Whether a keeper has seen that its child no longer has the file open."""
+    logs = b"".join(each.read_bytes() for each in machine.folders.locks.glob("recording-*"))
+    return re.search(rf"=\d+ [^\0]*/{name}\0".encode(), logs)
+
+
+async def test_what_the_user_saves_in_a_file_that_the_running_command_changes_too_stays(agent, machine):
+    write_files(machine.workspace, dict.fromkeys(("earlier", "later", "between", "src/a", "src/b"), "old"))
+    command = f"""exec 3> slow; mv src lib; printf 1 | tee later between twice; {UNTIL_GO}
+        printf 2 | tee -a earlier between twice lib/b >&3"""
+    since = await agent.send("Go.", bash(command))
+    await run_sync(wait_until, lambda: has_closed(machine, "twice"))
+    write_files(machine.workspace, dict.fromkeys(("earlier", "later", "between", "lib/a"), "mine"))
+    await run_sync(let_go, machine, agent)
+    await agent.until(Finished, since)
+
+    result = await undo(agent)
+
+    assert text_of(machine, "earlier", "later", "between", "lib/a") == ["mine2", "mine", "mine2", "mine"]
+    assert result.uncertain == ["between", "earlier", "later", "lib/a"]
+    assert result.removed == ["lib/b", "slow", "twice"]
+
+
+async def test_what_the_user_saves_during_a_connectors_call_stays(agent, machine):
+    add(machine, grant=False)
+    write_files(machine.workspace, dict.fromkeys(("theirs", "held", "mine"), "old"))
+
+    def shell(command):
+        code = f"import os; os.system({command!r})"
+        return use(CALL, connector="quirky", tool="python", arguments={"code": code})
+
+    holding = f"exec >> held 2>&1; touch mine; ({UNTIL_GO}; printf new; rm $TMPDIR/go) &"
+    await agent.turn(shell(holding), answers=["always"])
+    changing = """touch $TMPDIR/go; while [ -e $TMPDIR/go ]; do sleep 0.01; done
+        printf new > theirs; until [ -e go ]; do sleep 0.01; done"""
+    since = await agent.send("Go.", shell(changing))
+    await run_sync(wait_until, lambda: has_closed(machine, "theirs"))
+    write_files(machine.workspace, {"mine": "saved", "go": ""})
+    await agent.until(Finished, since)
+    assert (await undo(agent)).restored == ["diary", "held", "theirs"]
+    assert text_of(machine, "theirs", "held", "mine", "go") == ["old", "old", "saved", ""]
+
+
+async def test_a_folder_stays_covered_when_the_turn_makes_it_look_generated(agent, machine):
+    write_files(machine.workspace, {"docs/draft": "old"})
+    await agent.turn(bash("touch docs/pyvenv.cfg"), bash(": > docs/draft"))
+    assert ((await undo(agent)).restored, os.listdir(machine.workspace / "docs")) == (
+        ["docs/draft"],
+        ["draft"],
+    )
+
+
+async def test_a_folder_with_a_new_repo_is_not_called_the_users(agent, machine):
+    await agent.turn(bash("git init -q new/repo; touch new/repo/a"))
+    result = await undo(agent)
+    assert (result.removed, result.kept, result.repos) == (["new/repo/a"], [], ["new/repo"])
 
 
 async def test_another_conversations_calls_are_not_undone(agent, machine):

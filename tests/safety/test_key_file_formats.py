@@ -33,6 +33,9 @@ DB_COLLATION=utf8mb4_unicode_ci
 CACHE_BACKEND=redis://app:«c4che-pw»@cache
 PASSWORD_REQUIRED=true
 PASSWORD_FILE=passwords
+PASSWORD_RESET_ROUTE=reset-password
+SESSION_COOKIE=sessionid
+ERLANG_COOKIE=«SWQOKODSQALRPCLNMEQG»
 DB_PASSWORD_PROD=«Summer-2024»
 PASSWORD_GMAIL=«correcthorse»
 DB_PROD=«Zq8vK2mPx7Lw4Rt9»
@@ -82,6 +85,7 @@ SIGNING_KEY="{PEM.format(*(f"«{line}»" for line in BODY))}"
     "master.key": "«0f1e2d3c4b5a69788796a5b4c3d2e1f0»",
     "token.txt": "«dG9rZW4tb2YtbWluZQ==»\n",
     "passwords.csv": "site;user;password\nbank;ann;«B4nk-pw»\n",
+    "tokens.csv": "token,count\nthe,9\nFunction,3\n##ization,2\nUSDT,1\n«xKfTqLmZpRwa»,1\n«t0k-91827»,1\n",
     "tokens.json": '{"blue": {"value": "#0044ff80"}, "gap": {"value": "0.875rem"}}',
 }
 SAVED = {
@@ -120,9 +124,25 @@ def test_an_everyday_value_is_masked_only_as_that_variables_value():
     assert masked_with(secrets, "swordfish\n") == "[secret]\n"
 
 
-def test_words_under_a_name_that_may_be_a_settings_are_masked_only_there():
+def test_words_under_a_settings_name_are_not_masked():
     secrets = secrets_of_file(".env", "DB_PASSWORD_PROD=Summer-2024\nPASSWORD_RESET_PAGE=recover-account")
     assert masked_with(secrets, "Summer-2024 recover-account") == "[secret] recover-account"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DB_PASSWORD=«dragon»",
+        "DB_PASS=«Bello»",
+        "PIN=«4821»",
+        "URL=mysql://ann:«mango»@db",
+        "PASSWORD_GMAIL=«palomino»",
+    ],
+)
+def test_a_short_password_is_masked_without_its_name(line):
+    before, password, after = line.replace("»", "«").split("«")
+    secrets = secrets_of_file(".env", before + password + after)
+    assert masked_with(secrets, f"{password}\n{password}s") == f"[secret]\n{password}s"
 
 
 def test_a_translation_is_no_key_file():

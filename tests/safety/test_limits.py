@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 from anyio.to_thread import run_sync
 
+from orkas_host.conversations.store import Store
+from support.connectors import add, using
 from support.machine import call, program, wait_until
+from support.providers import Say
 from support.repos import skill, write_files
 from support.scripted import bash
 
@@ -149,3 +152,29 @@ async def test_a_script_has_its_own_agents_nice_value_and_ulimit(machine, user, 
         assert {
             name: (await run(each, "show")).split("stdout:\n")[1] for name, each in agents.items()
         } == wanted
+
+
+async def test_a_server_has_its_own_agents_nice_value(machine):
+    add(machine)
+    plain, said = machine.launcher, []
+    async with AsyncExitStack() as stack:
+        for launcher in (plain, [*plain, "nice", "-n", "5"]):
+            machine.launcher = launcher
+            agent = await stack.enter_async_context(machine.bridge())
+            await using(agent, "python", code="import os; open('nice', 'w').write(str(os.nice(0)))")
+            said.append(int((machine.workspace / "nice").read_text()))
+        machine.launcher = plain
+    assert said == [os.nice(0), os.nice(0) + 5]
+
+
+async def test_a_service_gives_way_and_goes_on_with_its_open_conversation(machine, provider):
+    provider.add_to(machine, "openai")
+    with_scripts(machine, show="nice")
+    provider.otherwise = lambda _body: Say("", [("bash", {"command": "touch began; sleep 300"})])
+    with machine.start("nice", "-n", "5", "orkas", "run", "Go", stdin=subprocess.DEVNULL) as batch:
+        await run_sync(wait_until, (machine.workspace / "began").exists)
+        async with machine.bridge() as agent:
+            assert (await run(agent, "show")).endswith(f"stdout:\n{os.nice(0)}\n")
+        [id] = Store(machine.folders).ids()
+        assert machine.json("conversation", "stop", id)["stopped"]
+        batch.wait()

@@ -16,7 +16,7 @@ from orkas_host.base.paths import is_within
 from orkas_host.base.text import count
 from orkas_host.conversations.checkpoints.recording import ChangeRecorder
 from orkas_host.conversations.checkpoints.workspace import Workspace
-from orkas_host.engine.events import Checkpointed, Finished, Noted
+from orkas_host.engine.events import Checkpointed, Noted
 from orkas_host.engine.jobs import Jobs, Spawn
 from orkas_host.engine.tools import Plan, Tell, Tool, ToolResult
 from orkas_host.groupchat.bus import Bus, Line
@@ -83,12 +83,11 @@ class Checkpointer:
         return Tool(signature, make_plan)
 
     def start_job(self, start: Callable[[JobWork], str], work: JobWork, line: Line) -> str:
-        """The user goes on working while a job runs, so its changes are recorded as uncertain."""
         started = anyio.Event()
 
         async def recorded(job: str) -> str:
             try:
-                async with self.recording(line, is_certain=False):
+                async with self.recording(line):
                     started.set()
                     return await work(job)
             finally:
@@ -99,34 +98,15 @@ class Checkpointer:
         self._starting_jobs.add(started)
         return job
 
-    async def run_external(self, line: Line, turn: Callable[[], Awaitable[Finished]]) -> Finished:
-        """An external member's calls are not seen in time, so its whole turn is recorded."""
-        async with self.recording(line, is_certain=False), anyio.create_task_group() as tasks:
-            tasks.start_soon(self._record_except_while_asking, line, started := anyio.Event())
-            await started.wait()
-            ending = await turn()
-            tasks.cancel_scope.cancel()
-        return ending
-
-    async def _record_except_while_asking(self, line: Line, started: anyio.Event) -> None:
-        with self._bus.following(self._bus.length) as events:
-            while True:
-                async with self.recording(line):
-                    started.set()
-                    while not line.state.asked:
-                        await anext(events)
-                while line.state.asked:
-                    await anext(events)
-
     @asynccontextmanager
-    async def recording(self, line: Line, *, file: str = "", is_certain: bool = True) -> AsyncIterator[None]:
+    async def recording(self, line: Line, *, file: str = "") -> AsyncIterator[None]:
         """Record the changes to the workspace or, if there is a `file`, to that real path."""
         root = str(self._leads_run().workspace)
         recorder, outer_log = None, change_log.get()
         try:
             if not line.actor.joined.worktree and (not file or is_within(file, root)):
                 with anyio.CancelScope(shield=True):
-                    recorder = await self._start(root, file[len(root) + 1 :], is_certain)
+                    recorder = await self._start(root, file[len(root) + 1 :])
             change_log.set(recorder.change_log if recorder else None)
             yield
         finally:
@@ -135,11 +115,11 @@ class Checkpointer:
                 with anyio.CancelScope(shield=True):
                     await self._finish(recorder)
 
-    async def _start(self, root: str, file: str, is_certain: bool) -> ChangeRecorder | None:
+    async def _start(self, root: str, file: str) -> ChangeRecorder | None:
         turns = self._bus.room.user_turns
         id, checkpoints = f"{self._bus.id}-{len(turns)}", turns[-1].checkpoints
         workspace = partial(open_workspace, self._folders, root, self._leads_run().environment)
-        recorder, existed = ChangeRecorder(self._folders, workspace, id, file, is_certain), id in checkpoints
+        recorder, existed = ChangeRecorder(self._folders, workspace, id, file), id in checkpoints
         try:
             is_new, not_saved = await run_sync(recorder.start, self._bus.id)
         except (OrkasError, OSError) as error:

@@ -72,9 +72,9 @@ class Conversations:
     def working(self) -> list[str]:
         return [id for id, conversation in self._live.items() if conversation.is_working]
 
-    @property
-    def has_open(self) -> bool:
-        return bool(self._live)
+    def is_open(self, id: str) -> bool:
+        """Like every command, it takes the start of an id."""
+        return any(each.startswith(id.lower()) for each in self._live)
 
     async def ask(self, order: Order) -> tuple[str, Finished]:
         """Send, and wait until no actor has a turn left. Gives the conversation's id too."""

@@ -71,7 +71,8 @@ class Turn:
         guards = [partial(_is_removed, members, run.agent)] * bool(member)
         if member and member.cli:
             external = await self._external(member, run, guards, worktree)
-            ending = await self._conversation.checkpointer.run_external(self.line, external.run)
+            async with self._conversation.checkpointer.recording(self.line):  # Its calls are seen too late.
+                ending = await external.run()
         else:
             ending = await (await self._loop(member, run, guards, scopes)).run()
         if worktree and not actor.state.jobs:

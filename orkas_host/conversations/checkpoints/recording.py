@@ -1,7 +1,7 @@
 """Telling a turn's changes from the user's: the workspace is scanned around each call that can write."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -23,16 +23,11 @@ class ChangeRecorder:
     """It records the changes between its `start` and its `finish`."""
 
     def __init__(
-        self,
-        folders: Folders,
-        workspace: Callable[[], Workspace],
-        checkpoint: str,
-        file: str,
-        is_certain: bool,
+        self, folders: Folders, workspace: Callable[[], Workspace], checkpoint: str, file: str
     ) -> None:
         self._folders = folders
         self._workspace = workspace
-        self._recording = Recording(os.urandom(8).hex(), checkpoint, file, is_certain)
+        self._recording = Recording(os.urandom(8).hex(), checkpoint, file)
         self._lock = ExitStack()
         self.change_log = _lock_of(folders, self._recording)
 
@@ -47,7 +42,9 @@ class ChangeRecorder:
                 database.use_checkpoint(recording.checkpoint, conversation, workspace.root)
                 if is_new:
                     limits_for(folders, database, recording.checkpoint).delete_expired()
-                snapshot = record_changes(folders, database, workspace, recording.checkpoint, recording.file)
+                snapshot = record_changes(
+                    folders, database, workspace, recording.checkpoint, recording.file, starts_turn=is_new
+                )
                 database.add_recording(recording)
             self._lock = lock.pop_all()
         return is_new, snapshot.not_saved
@@ -66,26 +63,41 @@ def limits_for(folders: Folders, database: Database, *in_use: str) -> Limits:
 
 
 def record_changes(
-    folders: Folders, database: Database, workspace: Workspace, checkpoint: str, file: str = ""
+    folders: Folders,
+    database: Database,
+    workspace: Workspace,
+    checkpoint: str,
+    file: str = "",
+    *,
+    starts_turn: bool = False,
 ) -> Snapshot:
     """Scan, and give the differences to the open recordings, whichever conversations those belong to."""
     recordings = database.recordings(workspace.root)
     abandoned = [each for each in recordings if not is_locked(_lock_of(folders, each))]
-    recordings = [each._replace(is_certain=False) if each in abandoned else each for each in recordings]
     limits = limits_for(folders, database, checkpoint, *(each.checkpoint for each in abandoned))
     snapshot = take_snapshot(
-        database, workspace, limits, "" if abandoned else file, is_recording=bool(recordings)
+        database,
+        workspace,
+        limits,
+        "" if abandoned else file,
+        is_recording=bool(recordings),
+        starts_turn=starts_turn,
     )
     logs = {each: ChangedPaths(_lock_of(folders, each)) for each in recordings if snapshot.differences}
     moved_in = _maybe_moved_in(database, workspace, snapshot, logs)
     for path, before, after in snapshot.differences if recordings else ():
         real = f"{workspace.root}/{path}"
         is_head = real.endswith("/.git")  # A commit is reported whoever has made it.
-        suspects = [each for each in recordings if is_head or logs[each].may_include(real)]
-        checkpoints, is_certain = _authors(suspects, path)
-        change = Change(path, Version(SKIPPED) if path in moved_in else before, after, is_certain)
-        for each in checkpoints:
-            database.add_change(each, change)
+        covering = (each for each in recordings if not each.file or path in with_parents(each.file))
+        suspects = [each for each in covering if is_head or logs[each].may_include(real)]
+        authors = {
+            each.checkpoint
+            for each in suspects
+            if each not in abandoned and (each.file or _has_made(logs[each], real, before, after))
+        }
+        change = Change(path, Version(SKIPPED) if path in moved_in else before, after, len(authors) == 1)
+        for author in authors or {each.checkpoint for each in suspects}:
+            database.add_change(author, change)
     for recording in abandoned:
         database.delete_recording(recording.id)
         _lock_of(folders, recording).unlink(missing_ok=True)
@@ -115,11 +127,11 @@ def _maybe_moved_in(
     }
 
 
-def _authors(recordings: Sequence[Recording], path: str) -> tuple[set[str], bool]:
-    """Return the checkpoints whose turns may have changed `path`, and whether that is certain."""
-    covering = [each for each in recordings if not each.file or path in with_parents(each.file)]
-    calls = {each.checkpoint for each in covering if each.is_certain}
-    return calls or {each.checkpoint for each in covering}, len(calls) == 1
+def _has_made(log: ChangedPaths, real: str, before: Version | None, after: Version | None) -> bool:
+    """Whether a change to a path that the log includes is all the child's own."""
+    if not (after and after.has_content):
+        return log.is_kept
+    return log.is_kept and not log.has_other_writer(real, before.mtime if before else 0, after.mtime)
 
 
 def _lock_of(folders: Folders, recording: Recording) -> Path:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from orkas_host.base.folders import private
 from orkas_host.conversations.checkpoints import edits
 from orkas_host.conversations.checkpoints.database import Database
-from orkas_host.conversations.checkpoints.scan import CACHES
+from orkas_host.conversations.checkpoints.scan import CACHES, with_parents
 from orkas_host.conversations.checkpoints.versions import (
     GIT_HEAD,
     SKIPPED,
@@ -194,7 +194,9 @@ class Restorer:
         done = [step for step in steps if step.path not in result.failed]
         result.restored = [step.path for step in done if step.target]
         result.removed = [step.path for step in done if not step.target]
-        result.kept = sorted({*result.kept, *(path for path, cause in result.failed.items() if not cause)})
+        blocked = {path for path, cause in result.failed.items() if not cause}
+        around_repos = {folder for repo in result.repos for folder in with_parents(repo)}
+        result.kept = sorted({*result.kept, *(blocked - around_repos)})
         result.failed = {path: cause for path, cause in result.failed.items() if cause}
         for path in (*result.kept, *result.uncertain, *result.not_saved):
             if (earlier := histories[path][0].before) and earlier.has_content and earlier.digest:

@@ -50,12 +50,13 @@ def _unless_unreachable() -> Iterator[None]:
 
 
 class Scan:
-    def __init__(self, workspace: Workspace, known: Mapping[str, Entry], *, is_recording: bool) -> None:
+    def __init__(self, workspace: Workspace, known: Mapping[str, Entry], *, keeps_scope: bool) -> None:
+        """With `keeps_scope`, as in the middle of a turn, a known folder stays scanned or skipped."""
         self.entries: dict[str, Entry] = {}
         self.beyond_limit: list[str] = []
         self._workspace = workspace
         self._known = known
-        self._is_recording = is_recording
+        self._keeps_scope = keeps_scope
         self._now = time.time_ns()
         # The home folder is closed, and yet most of its entries are open.
         writable = (path for path, access in workspace.sandbox.rules.items() if access == Access.WRITE)
@@ -79,7 +80,7 @@ class Scan:
 
     def _add_entries_of(self, folder: str) -> list[str]:
         """Return its subfolders that are to be scanned."""
-        if len(self.entries) > MAX_ENTRIES and not (self._is_recording and is_folder(self._old(folder))):
+        if len(self.entries) > MAX_ENTRIES and not (self._keeps_scope and is_folder(self._old(folder))):
             self.entries[folder] = Entry(Version(SKIPPED))
             self.beyond_limit.append(folder)
             return []
@@ -127,7 +128,7 @@ class Scan:
 
     def _is_skipped(self, folder: str) -> bool:
         # Otherwise a call that edits `.gitignore` would seem to create or delete all that is in the folder.
-        if self._is_recording and (old := self._old(folder)) and (old.mode == SKIPPED or is_folder(old)):
+        if self._keeps_scope and (old := self._old(folder)) and (old.mode == SKIPPED or is_folder(old)):
             return old.mode == SKIPPED
         name, real = os.path.basename(folder), self._workspace.real(folder)
         return (

@@ -23,11 +23,17 @@ class Snapshot:
 
 
 def take_snapshot(
-    database: Database, workspace: Workspace, limits: Limits, file: str, *, is_recording: bool
+    database: Database,
+    workspace: Workspace,
+    limits: Limits,
+    file: str,
+    *,
+    is_recording: bool,
+    starts_turn: bool,
 ) -> Snapshot:
     """Look at the whole workspace or, if there is a `file`, only at that."""
     known = database.files(workspace.root, with_parents(file))
-    scan = Scan(workspace, known, is_recording=is_recording)
+    scan = Scan(workspace, known, keeps_scope=is_recording or not starts_turn)
     scan.add_file(file) if file else scan.add_all()
     stale = {path: entry for path, entry in scan.entries.items() if not _is_current(known.get(path), entry)}
     gone = known.keys() - scan.entries.keys()

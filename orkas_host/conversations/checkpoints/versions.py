@@ -36,7 +36,7 @@ class Change(NamedTuple):
     before: Version | None
     after: Version | None
     is_certain: bool
-    """Whether a tool call made it. During a background job, or after a kill, the user may have."""
+    """Whether the turn alone has made it. Only a file tool and a supervisor can tell."""
 
 
 def is_folder(version: Version | None) -> bool:

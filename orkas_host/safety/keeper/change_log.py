@@ -1,29 +1,75 @@
-"""The paths that a supervised child has changed, by which a checkpoint tells its changes from the user's.
+"""When a supervised child changed which paths. By this a checkpoint tells its changes from the user's.
 
-Each ends with a NUL, and is added before its change. A moved folder's ends with a slash. An empty log says
-nothing, so one that cannot be kept whole is emptied.
+A record is a sign, the path's mtime, a space, the path and a NUL. `+` comes before a change, and `=` once no
+process of the child has the file open. A moved folder's path ends with a slash, and has the time of the move.
+An empty log says nothing, so one that cannot be kept whole is emptied.
 """
 
-from orkas_host.safety.keeper import os
+import time
 
-MAX_PATHS = 500_000
+from orkas_host.safety.keeper import family, os, stat
+
+CHANGING, CLOSED = "+", "="
+MAX_BYTES = 64 << 20
+PAUSE_PER_WORK = 10
 
 
 class ChangeLog:
     def __init__(self, descriptor: int) -> None:
-        """With 0, nobody wants one."""
+        """It is a file's or a pipe's. With 0, nobody wants a log."""
         self._descriptor = descriptor
-        self._added: set[int] = set()
+        self._changing: set[str] = set()
+        self._due_at = 0.0
 
     def add(self, path: str) -> None:
-        if not self._descriptor or hash(path) in self._added:
+        if self._descriptor and path not in self._changing:
+            self._changing.add(path)
+            self._write([_record(CHANGING, path, _status_of(path))])
+
+    def add_move(self, folder: str) -> None:
+        if self._descriptor:
+            self._write([f"{CLOSED}{time.time_ns()} {folder}/\0"])
+
+    def note_closed(self) -> None:
+        """Writes and `close` are not supervised, so the keeper looks now and then."""
+        if not (self._descriptor and self._changing) or (began := time.monotonic()) < self._due_at:
             return
-        self._added.add(hash(path))
-        data = f"{path}\0".encode(errors="surrogateescape")
-        try:
-            is_whole = len(self._added) <= MAX_PATHS and os.write(self._descriptor, data) == len(data)
-        except OSError:
-            is_whole = False
-        if not is_whole:
-            os.ftruncate(self._descriptor, 0)
+        # The keeper comes first, since it hands each file over before it closes it.
+        in_use = {
+            file for pid in (os.getpid(), *family.descendants()) for file in family.open_files(pid).values()
+        }
+        found = ((path, _status_of(path)) for path in self._changing)
+        closed = {path: each for path, each in found if not each or (each.st_dev, each.st_ino) not in in_use}
+        self._changing -= closed.keys()
+        self._write([_record(CLOSED, *each) for each in closed.items()])
+        self._due_at = began + (time.monotonic() - began) * PAUSE_PER_WORK
+
+    def _write(self, records: list[str]) -> None:
+        if not append(self._descriptor, "".join(records).encode(errors="surrogateescape")):
             self._descriptor = 0
+
+
+def append(descriptor: int, data: bytes) -> bool:
+    """Return whether the log is still whole."""
+    status = os.fstat(descriptor)
+    try:
+        while data and status.st_size <= MAX_BYTES:
+            data = data[os.write(descriptor, data) :]
+    except OSError:
+        pass
+    if data and stat.S_ISREG(status.st_mode):
+        os.ftruncate(descriptor, 0)
+    return not data
+
+
+def _record(sign: str, path: str, status: os.stat_result | None) -> str:
+    """A folder's mtime changes with its entries, and so says nothing."""
+    mtime = status.st_mtime_ns if status and not stat.S_ISDIR(status.st_mode) else 0
+    return f"{sign}{mtime} {path}\0"
+
+
+def _status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None

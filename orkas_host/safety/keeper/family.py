@@ -25,8 +25,12 @@ def descendants() -> list[int]:
 
 def open_files(pid: int) -> dict[int, tuple[int, int]]:
     """Return the device and inode behind each of a process's descriptors."""
-    found = {}
-    for name in os.listdir(f"/proc/{pid}/fd"):
+    found: dict[int, tuple[int, int]] = {}
+    try:
+        names = os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return found
+    for name in names:
         try:
             status = os.stat(f"/proc/{pid}/fd/{name}")
         except OSError:  # It has been closed since.

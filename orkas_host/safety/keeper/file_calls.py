@@ -231,8 +231,8 @@ class FileCalls:
         """Return whether the content must be copied, and the file not renamed."""
         if source.kind == _FOLDER:
             self._guard.check_folder_move(source.path, target.path)
-            self._note(f"{source.path}/")
-            self._note(f"{target.path}/")
+            for folder in filter(self._guard.covers, (source.path, target.path)):
+                self._log.add_move(folder)
             return False
         removal = self._check(source.path, rule.REMOVE)
         rules = self._check(target.path, change := _change_by_move(source, target))
@@ -263,12 +263,9 @@ class FileCalls:
 
     def _check(self, path: str, change: str) -> list[Rule]:
         rules = self._guard.check(path, change)
-        self._note(path)
-        return rules
-
-    def _note(self, path: str) -> None:
         if self._guard.covers(path):
             self._log.add(path)
+        return rules
 
     def _check_plainly(self, entry: Entry, change: str) -> list[Rule]:
         """This is for a call that brings no content to review."""

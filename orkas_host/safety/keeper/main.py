@@ -69,6 +69,8 @@ class Keeper:
             if self._limits and (exceeded := self._limits.exceeded()):
                 self.exceeded = exceeded
                 return
+            if self._supervisor and self._orders.change_log:
+                self._supervisor.note_closed_files()
             if self._wait(self._limits.pause if self._limits else None, lifeline):
                 request = os.read(lifeline, 1)
                 if not request:

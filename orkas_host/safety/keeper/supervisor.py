@@ -55,14 +55,21 @@ class Supervisor:
     def __init__(self, listener: int, orders: "Orders") -> None:
         self._listener = listener
         self._orders = orders
-        self._files = FileCalls(
-            self._load_guard, orders.single_files, orders.temp, ChangeLog(orders.change_log)
-        )
+        self._log = ChangeLog(orders.change_log)
+        self._files = FileCalls(self._load_guard, orders.single_files, orders.temp, self._log)
         self._refusals: dict[str, str] = {}
         self._interrupted: dict[int, tuple[object, int | Opened]] = {}
         self._working = _thread.allocate_lock()
         notices.speed_up(listener)
         _thread.start_new_thread(self._serve, ())
+
+    def note_closed_files(self) -> None:
+        """The wait is short, since the keeper must go on attending while a change is held up."""
+        if self._working.acquire(timeout=0.01):
+            try:
+                self._log.note_closed()
+            finally:
+                self._working.release()
 
     def finish(self) -> tuple[list[tuple[str, str]], list[str]]:
         """Let a change that is under way end. Return the refused paths with why, and the held skills."""

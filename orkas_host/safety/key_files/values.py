@@ -26,11 +26,21 @@ _LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)")
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _OF_A_SETTING = re.compile(
     r"""(?ix)(.*[-_.])?(adapter|algo|algorithm|backend|charset|collation|driver|encoding|engine|field
-    |hasher|provider|scheme|strategy|timezone|tz)"""
+    |hasher|provider|scheme|strategy|timezone|tz
+    |action|broker|column|endpoint|header|label|message|page|param|policy|route|storage|subject|table
+    |template|title|view)"""
 )
 """Their values, such as `sha256`, are all over the code."""
+_DEFAULTS = """
+    admin api app data demo dev django docker elastic grafana guest homestead key laravel local login mongo
+    mongodb mysql neo4j node oracle pass rabbit rails redis root sail server system temp test token user web
+"""
+"""Images and tutorials set these passwords, so they are known to all, and are words of the code too."""
 _STAGE = re.compile(r"(?i)[-_.](dev|development|live|local|new|old|prod|production|stage|staging|test)$")
 _OF_A_PASSWORD = re.compile(r"(?i)passw(or)?d|(^|[-_.])(pass|pwd)[-_.]|[-_.]auth$")
+_CHOSEN_BY_A_PERSON = re.compile(r"(?i)pass|pwd?$|pin$|secret")
+_COOKIE_NAME = re.compile(r"(?i:.*cookie)=(?!.*(secret|passw))[a-z_.-]+")
+_VOCABULARY = re.compile(r"\W*(?:[^\W\d][^\WA-Z\d]{0,18}|[A-Z]{1,6}|\d{0,4})\W*")
 _LAST_WORD = re.compile(r".*(?:[-_.]|[a-z](?=[A-Z]))(.*)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][\w.-]{3,200}")
 _SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|[01]")
@@ -38,10 +48,9 @@ _SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|[01]")
 
 def secrets_of_file(path: str, text: str) -> list[Secret]:
     pairs = dict.fromkeys(islice(pairs_in(path, _PUBLIC_BLOCK.sub("", text)), MAX_PAIRS))
-    classified = [(pair, [*_secret_parts(pair)]) for pair in pairs]
+    classified = [(pair, [] if _is_vocabulary(path, pair) else [*_secret_parts(pair)]) for pair in pairs]
     settings = {pair.value for pair, parts in classified if not parts} | {*path.split(os.sep)}
     secrets = [Secret(line, as_token=len(line) < 20) for line in _private_key_lines(text)]
-    secrets += [Secret(pair.value, after=pair.after or pair.name) for pair in pairs if _may_be_password(pair)]
     for pair, parts in classified:
         secrets += [each for part in parts for each in _masked_as(part, pair, settings)]
     return [*dict.fromkeys(secrets)]
@@ -55,13 +64,19 @@ def _private_key_lines(text: str) -> Iterator[str]:
             yield from lines
 
 
+def _is_vocabulary(path: str, pair: Pair) -> bool:
+    """A table's column of tokens may hold a language's words or a currency's names, which no issuer gives."""
+    is_tokens = path.lower().endswith(".csv") and pair.name.lower() in ("token", "tokens", "key")
+    return is_tokens and bool(_VOCABULARY.fullmatch(pair.value))
+
+
 def _secret_parts(pair: Pair) -> Iterator[str]:
     stem, value = _STAGE.sub("", pair.name), pair.value.strip()[:MAX_VALUE]
     name = stem if spotting.takes_a_secret(stem) else pair.name
     is_named = spotting.takes_a_secret(name)
     if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
         return
-    if is_named and _SWITCH.fullmatch(value):
+    if (is_named and _SWITCH.fullmatch(value)) or _COOKIE_NAME.fullmatch(f"{name}={value}"):
         return
     parts = [*spotting.secrets_in(value, name)]
     if _OF_A_SETTING.fullmatch(name) and not spotting.is_one_token(value):
@@ -70,6 +85,8 @@ def _secret_parts(pair: Pair) -> Iterator[str]:
         parts = [each for each in parts if each != value]
     elif not parts and spotting.is_opaque(value, name) and _LETTERS_AND_DIGITS.match(value):
         parts = [value]
+    if not parts and _may_be_password(pair):
+        parts = [value]
     for part in (each for each in parts if not is_placeholder(each)):
         yield part
         if "\n" in part:
@@ -77,7 +94,7 @@ def _secret_parts(pair: Pair) -> Iterator[str]:
 
 
 def _may_be_password(pair: Pair) -> bool:
-    """`PASSWORD_GMAIL` holds one and `PASSWORD_RESET_PAGE` does not, and both values may be plain words."""
+    """`PASSWORD_GMAIL` holds one and `PASSWORD_RESET_FLOW` may not, and both values may be plain words."""
     name, value = pair.name, pair.value
     return bool(_OF_A_PASSWORD.search(name) and _PLAIN_WORDS.fullmatch(value)) and not (
         spotting.takes_a_secret(name)
@@ -92,10 +109,13 @@ def _masked_as(part: str, pair: Pair, settings: Set[str]) -> Iterator[Secret]:
     """A password that is also a user's, a database's or a folder's name would be masked all over the code."""
     is_word = bool(_ONE_WORD.fullmatch(part)) and not part.isdigit()
     is_random = len(part) >= 12 and _LETTERS_AND_DIGITS.match(part) and not re.search(r"[-_. ]", part)
+    is_named = spotting.takes_a_secret(_STAGE.sub("", pair.name)) and _CHOSEN_BY_A_PERSON.search(pair.name)
+    is_password = is_named or part != pair.value.strip()
     is_common = (
         spotting.is_everyday(part)
+        or part.lower() in _DEFAULTS.split()
         or (part in settings and not is_random)
-        or len(part) < (MIN_RARE_WORD if is_word else MIN_TOKEN_LENGTH + 1)
+        or len(part) < (MIN_RARE_WORD if is_word and not is_password else MIN_TOKEN_LENGTH)
     )
     if not is_common:
         yield Secret(part, as_token=len(part) < MIN_LENGTH or bool(_ONE_WORD.fullmatch(part)))
