@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-agents lint demo bench bench-cli bench-mcp bench-engine bench-search bench-knowledge lock
+.PHONY: test test-agents lint demo bench bench-cli bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
 test: $(READY)
 	bash .ci/system-packages
@@ -53,6 +53,9 @@ bench-search: $(READY)
 bench-knowledge: $(READY)
 	bash .ci/model
 	$(BIN)/python benchmarks/knowledge.py --model .venv/model/data/models/* "$(DATA)"
+
+bench-skills: $(READY)
+	$(BIN)/python benchmarks/real_skills.py "$(REPOS)" $(OPTIONS)
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
