@@ -16,7 +16,16 @@ from orkas_host.engine.tools import Need
 from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.audit import Audit
 from orkas_host.safety.callers import require_user
-from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool, connector_subject
+from orkas_host.safety.grants import (
+    ANY_COMMAND,
+    CONNECTOR,
+    FOLDER,
+    SHELL,
+    Grant,
+    Grants,
+    connector_and_tool,
+    connector_subject,
+)
 from orkas_host.safety.runs import COMMANDER, EVERY_AGENT, USER, any_agent_name
 from orkas_host.safety.sandbox.protected import Protected
 from orkas_host.safety.vault.store import Vault
@@ -46,6 +55,13 @@ def grant_network(folders: Folders, name: str, agent: str) -> Grant:
     require_user(folders, "grant the network")
     need = network_need_of(folders, name)
     grant = Grants(folders).add(Grant(need.kind, need.subject, _grantee(agent), need.origin))
+    Approvals(folders).release_granted()
+    return grant
+
+
+def grant_shell(folders: Folders, agent: str) -> Grant:
+    require_user(folders, "grant a shell")
+    grant = Grants(folders).add(Grant(SHELL, ANY_COMMAND, _grantee(agent)))
     Approvals(folders).release_granted()
     return grant
 

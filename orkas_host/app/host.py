@@ -1,8 +1,10 @@
 """The Host holds the behaviour; files hold the state."""
 
+import math
+import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +29,7 @@ from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_index import ToolIndex
 from orkas_host.conversations.asking import LoggedAsker
 from orkas_host.engine.hooks import HaltError
+from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.model import ProviderError
 from orkas_host.engine.pipeline import Approver, Guard, Pipeline, Stages
 from orkas_host.engine.scopes import Plugin, Scope
@@ -47,22 +50,31 @@ from orkas_host.safety.results import cleaned
 from orkas_host.safety.runs import COMMANDER, Run, holding_open
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.allowed import AllowedSkills
+from orkas_host.tools.execution import Executor
+from orkas_host.tools.jobs import RunJobs
 from orkas_host.tools.knowledge.base import KnowledgeBase
 from orkas_host.tools.knowledge.tools import Librarian
+from orkas_host.tools.outputs import SavedOutputs
 from orkas_host.tools.running import ScriptRunner
+from orkas_host.tools.script_plan import SecretsOf
+from orkas_host.tools.shell import Shell
 from orkas_host.tools.signatures import (
     ALL_SIGNATURES,
     BASH,
     CALL_CONNECTOR_TOOL,
+    READ_JOB,
     READ_KNOWLEDGE,
     READ_SKILL,
     RUN_COMMAND,
+    RUN_SHELL,
     RUN_SKILL,
     SEARCH_CONNECTOR_TOOLS,
     SEARCH_KNOWLEDGE,
     SEARCH_SKILLS,
+    STOP_JOB,
 )
 from orkas_host.tools.skills import SkillReader
+from orkas_host.tools.workplace import Workplace
 from orkas_skills.errors import SkillError
 from orkas_skills.live import LiveSkills
 from orkas_skills.retrieval.embedding import Means
@@ -109,10 +121,17 @@ class Host:
         """For an agent from outside, which may be a member in one of the conversations."""
         if seat := self.seats.of(run.pid):
             run = replace(run, conversation=seat.line.bus.id, actor=seat.line.actor.id)
-        planners = self.skill_planners(run, self.skills_for(run), self.folders.outputs)
+        executor, skills = self.executor_for(run, self.folders.outputs), self.skills_for(run)
+        shell = self.shell_for(Workplace(self.folders, run, skills, ()), executor, math.inf, asks_first=True)
+        planners = self.skill_planners(run, skills, executor, math.inf)
+        planners += [
+            (RUN_SHELL, shell.plan),
+            (READ_JOB, executor.jobs.plan_read),
+            (STOP_JOB, executor.jobs.plan_stop),
+        ]
         planners += [*self.connector_planners(self.access_for(run)), *self.knowledge_planners(run)]
         tools = [Tool(*each) for each in planners]
-        with holding_open(self.folders, run):
+        with holding_open(self.folders, run), closing(executor.jobs):
             if seat:
                 with seat.holding_a_run():
                     approver = LoggedAsker(self.folders, run, seat.line).ask
@@ -137,11 +156,22 @@ class Host:
             (Tool(each.signature, partial(_knowing_secrets, vault, each.plan)) for each in tools), stages
         )
 
-    def skill_planners(self, run: Run, skills: AllowedSkills[Tier], outputs: Path) -> Planners:
-        runner = ScriptRunner(
-            skills, run, self.folders, PackageSecrets(self.folders, self._vault_for(run)).of, outputs
-        )
-        reader = SkillReader(skills, runner.saved_outputs, self.means_for(run))
+    def executor_for(self, run: Run, folder: Path, reported: Jobs | None = None) -> Executor:
+        outputs = SavedOutputs(self.folders, folder)
+        jobs = RunJobs(self.tasks, outputs, self.explain, os.urandom(4).hex(), reported)
+        return Executor(self.folders, run, outputs, jobs)
+
+    def shell_for(
+        self, workplace: Workplace, executor: Executor, job_seconds: float, *, asks_first: bool
+    ) -> Shell:
+        secrets_of = self._secrets_for(workplace.run)
+        return Shell(workplace, executor, secrets_of, job_seconds, asks_first=asks_first)
+
+    def skill_planners(
+        self, run: Run, skills: AllowedSkills[Tier], executor: Executor, job_seconds: float
+    ) -> Planners:
+        runner = ScriptRunner(skills, run, self.folders, self._secrets_for(run), executor, job_seconds)
+        reader = SkillReader(skills, executor.saved_outputs, self.means_for(run))
         return [
             (SEARCH_SKILLS, reader.plan_search),
             (READ_SKILL, reader.plan_read),
@@ -209,6 +239,9 @@ class Host:
         note(self.folders, "tools", "".join(traceback.format_exception(error)))
         return "The host failed unexpectedly. `orkas service status` shows the user where its logs are."
 
+    def _secrets_for(self, run: Run) -> SecretsOf:
+        return PackageSecrets(self.folders, self._vault_for(run)).of
+
     def _vault_for(self, run: Run) -> Vault:
         return Vault(self.folders, environment_behind(run))
 
@@ -238,7 +271,7 @@ async def _knowing_secrets(vault: Vault, plan: Planner, /, **arguments: Any) -> 
 
 def _workspace_is_gone(run: Run, call: Call) -> str | None:
     """The user was shown a path. A link in its place would make it another folder."""
-    if call.tool in (RUN_SKILL.name, RUN_COMMAND.name, BASH.name) and not (
+    if call.tool in (RUN_SKILL.name, RUN_COMMAND.name, RUN_SHELL.name, BASH.name) and not (
         run.workspace.is_dir() and run.workspace.resolve() == run.workspace
     ):
         return f"The workspace {run.workspace} was removed, or replaced by a link. Reconnect the agent."

@@ -1,5 +1,6 @@
 """Running a script from the command line, confined like an agent's."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +9,9 @@ from pathlib import Path
 
 from orkas_host.app.granting import attachments
 from orkas_host.app.library import Library
-from orkas_host.base.errors import OrkasError
+from orkas_host.base.errors import ConsentNeededError, OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.dependencies.wording import command_to_prepare
 from orkas_host.engine.tools import Call, Decision
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.audit import Audit
@@ -22,22 +24,22 @@ from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.policy import Policy
 from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.sandbox.clues import Ran
-from orkas_host.safety.spawn import run_script
+from orkas_host.safety.spawn import run_pkg, run_script
 from orkas_host.safety.tree import Ending
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.rights import TO_RUN_UNCONFINED
-from orkas_host.tools.runtimes import advice_on_imports
-from orkas_host.tools.script_plan import ScriptPlan, plan_script
-from orkas_host.tools.scripts import LEFT_RUNNING
+from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, plan_script
 from orkas_host.tools.signatures import ALL_SIGNATURES, RUN_SKILL
+from orkas_host.tools.skill_dependencies import SkillDependencies, build_arguments
 
 OVERHEARD_BYTES = 16_000
 MAX_OWN_STATUS = 128
 """A higher one stands for a signal."""
 
 _FOR_NETWORK = "To allow it, add --network before the script's arguments."
-_FOR_IMPORTS = "If it lacks a module, `orkas pkg deps {} [--add PKG]` installs that."
+_FOR_IMPORTS = "If it lacks a module, `{} [--add PKG]` installs that."
+_LEFT_RUNNING = "The script left processes running, which were ended with it."
 _UNHEARD = (
     "The script ran confined, which may be why it failed. --network gives it the network, and "
     "`orkas grants add --folder PATH [--write]` a folder outside the workspace."
@@ -53,6 +55,7 @@ class Order:
     attached: Sequence[Path]
     network: bool
     seconds: float | None
+    yes: bool = False
 
 
 def run_by_command(
@@ -66,7 +69,8 @@ def run_by_command(
     run = Run(caller(folders), order.workspace, os.environ, attachments=attached)
     library = Library(folders, os.environ)
     skills = library.for_user() if run.agent == USER else library.for_agent(run.agent)
-    plan = plan_script(skills, order.skill, order.script, order.arguments, run, network=order.network)
+    script = ScriptOrder(run, run.workspace, order.arguments, order.network)
+    plan = plan_script(folders, skills, order.skill, order.script, script)
     backend = choose_backend(folders).backend
     arguments = {
         "skill": order.skill,
@@ -82,13 +86,28 @@ def run_by_command(
     if not decision.allowed:
         record("refused")
         raise OrkasError("refused", decision.reason)
+    cells = Cells(folders, run)
+    _prepare(SkillDependencies(folders, run, cells), plan, backend, yes=order.yes)
     record("started")
     ending = None
     try:
-        ending, remarks = _run(folders, run, plan, backend, order.seconds)
+        ending, remarks = _run(folders, run, cells, plan, backend, order.seconds)
     finally:
         record("done" if ending and not ending.status else "failed")
     return ending, remarks
+
+
+def _prepare(dependencies: SkillDependencies, plan: ScriptPlan, backend: Backend, *, yes: bool) -> None:
+    """`orkas-pkg` asks the user, in the terminal or by a request."""
+    if plan.status and (packages := dependencies.to_install(plan.status, plan.uses, backend)):
+        said = run_pkg(
+            build_arguments(plan.status, packages, "--json", *(["--yes"] if yes else ())), os.environ
+        )
+        match json.loads(said or "null"):
+            case {"error": {"code": "consent_needed", "message": message}}:
+                raise ConsentNeededError(message)
+            case {"error": {"code": code, "message": message}}:
+                raise OrkasError(code, message)
 
 
 def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
@@ -100,10 +119,10 @@ def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
 
 
 def _run(
-    folders: Folders, run: Run, plan: ScriptPlan, backend: Backend, seconds: float | None
+    folders: Folders, run: Run, cells: Cells, plan: ScriptPlan, backend: Backend, seconds: float | None
 ) -> tuple[Ending | None, list[str]]:
     secrets = PackageSecrets(folders, Vault.of_command(folders))
-    command, fitted = plan.fit_out(Cells(folders, run), Grants(folders).folders_of(run), secrets.of)
+    command, fitted = plan.fit_out(cells, Grants(folders).folders_of(run), secrets.of)
     heard = bytearray()
 
     def overhear(data: bytes) -> None:
@@ -120,10 +139,14 @@ def _run(
         ]
     ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
-    remarks += advice_on_imports(plan.shelf, ran)
+    assert plan.status
+    advice = SkillDependencies(folders, run, cells).advise(plan.status.again(), plan.uses, ran)
+    remarks += advice.remarks
+    if advice.missing:
+        remarks.append(f"To install what it lacks: {command_to_prepare(plan.status.skill, *advice.missing)}")
     if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < ending.status <= MAX_OWN_STATUS:
         remarks.append(_UNHEARD)
-        remarks += [_FOR_IMPORTS.format(plan.shelf.label)] if plan.shelf.runtime else []
+        remarks.append(_FOR_IMPORTS.format(command_to_prepare(plan.status.skill)))
     if ending.left_running:
-        remarks.append(LEFT_RUNNING)
+        remarks.append(_LEFT_RUNNING)
     return ending, [*remarks, *monitor.remarks_on(ending)]

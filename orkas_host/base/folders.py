@@ -61,6 +61,10 @@ class Folders(NamedTuple):
         return self.data / "environments"
 
     @property
+    def skill_environments(self) -> Path:
+        return self.data / "skill-environments"
+
+    @property
     def markets(self) -> Path:
         return self.data / "markets"
 
@@ -175,6 +179,10 @@ class Folders(NamedTuple):
     @property
     def search(self) -> Path:
         return self.cache / "search"
+
+    @property
+    def skill_needs(self) -> Path:
+        return self.cache / "needs"
 
     @property
     def tool_lists(self) -> Path:

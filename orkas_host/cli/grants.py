@@ -47,6 +47,7 @@ def list_command(agent: str | None) -> Report:
     shell_complete=completions.connectors,
 )
 @click.option("--tool", help="Only this tool of it, destructive or not.")
+@click.option("--shell", is_flag=True, help="Let an agent use run_shell. Risky commands still ask.")
 @click.option("--agent", help="Whom it is for, or `all`. A folder is by default for all, and for you.")
 @reports
 def add(
@@ -55,9 +56,10 @@ def add(
     network: str | None,
     connector: str | None,
     tool: str | None,
+    shell: bool,
     agent: str | None,
 ) -> Report:
-    """Grant a folder, the network, or a connector.
+    """Grant a folder, the network, a connector or a shell.
 
     \b
     Examples: orkas grants add --folder ~/Documents --write
@@ -66,15 +68,18 @@ def add(
     """
     folders = Folders.of_user()
     before = Grants(folders).all()
-    if folder and not (network or connector or tool):
+    if shell and agent and not (folder or write or network or connector or tool):
+        grant = granting.grant_shell(folders, agent)
+    elif folder and not (network or connector or tool or shell):
         grant = granting.grant_folder(folders, os.environ, folder, agent, writable=write)
-    elif network and agent and not (folder or write or connector or tool):
+    elif network and agent and not (folder or write or connector or tool or shell):
         grant = granting.grant_network(folders, network, agent)
-    elif connector and agent and not (folder or write or network):
+    elif connector and agent and not (folder or write or network or shell):
         grant = granting.grant_connector(folders, connector, tool, agent)
     else:
         raise click.UsageError(
-            "Give --folder PATH [--write], or --agent with --network NAME or --connector NAME [--tool NAME]."
+            "Give --folder PATH [--write], or --agent with --shell, --network NAME or "
+            "--connector NAME [--tool NAME]."
         )
     after = Grants(folders).all()
     lines = [f"Granted to {grant.agent or 'every agent'}: {grant}"]

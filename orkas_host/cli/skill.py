@@ -116,7 +116,9 @@ def why(name: str) -> Report:
 )
 @options.attach
 @click.option("--network", is_flag=True, help="Let it use the network.")
-@click.option("--yes", is_flag=True, help="Run it even where nothing can confine it.")
+@click.option(
+    "--yes", is_flag=True, help="Install what it needs, and run it even where nothing can confine it."
+)
 def run(
     name: str,
     script: str,
@@ -134,7 +136,7 @@ def run(
     """
     from orkas_host.app.user_scripts import Order, run_by_command
 
-    order = Order(name, script, arguments, workspace, attached, network, timeout)
+    order = Order(name, script, arguments, workspace, attached, network, timeout, yes)
     ending, remarks = run_by_command(Folders.of_user(), order, partial(confirm, yes=yes))
     for remark in remarks:
         click.echo(one_line(remark), err=True)

@@ -1,7 +1,8 @@
 """The one path of a tool call: validate, policy, approval, guards, execute, post-process, record."""
 
+import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
@@ -12,11 +13,13 @@ from jsonschema.exceptions import best_match
 from orkas_host.engine.tools import Call, Decision, Plan, PlanError, Question, Tell, Tool, ToolResult
 
 MAX_COMPLAINT = 300
+MAX_REPEATS = 5
 
 Approver = Callable[[Call, Question, Tell], Awaitable[Decision]]
 Guard = Callable[[Call], str | None]
 """Can only refuse, by giving a reason."""
 
+_JSON_TYPES = {"array": list, "boolean": bool, "integer": int, "object": dict}
 _NOBODY = Decision(False, "nobody to ask", "This needs the user's approval, and nobody can be asked.")
 _CHANGED = "What the call would do changed while it waited, so the approval has lapsed. Call again."
 
@@ -43,7 +46,7 @@ class _Progress:
     """What to record if the call ends here."""
 
 
-async def _nobody(*_progress: object) -> None:
+async def tell_nobody(*_progress: object) -> None:
     """The `Tell` of a caller that shows no progress."""
 
 
@@ -60,15 +63,37 @@ class Pipeline:
         self,
         name: str,
         arguments: Mapping[str, Any],
-        tell: Tell = _nobody,
+        tell: Tell = tell_nobody,
         *,
         id: str = "",
         starting: Callable[[], None] = lambda: None,
     ) -> ToolResult:
         """`starting` is the last thing before the call can have an effect."""
-        # Models send null for the arguments that they mean to leave out.
+        given = self._as_meant(name, arguments)
+        result = await self._attempt(_Progress(Call(id or token_hex(4), name, given), starting), tell)
+        for _ in range(MAX_REPEATS):
+            if not result.asks_to_repeat:
+                break
+            progress = _Progress(Call(id or token_hex(4), name, given), starting)
+            again = await self._attempt(progress, tell)
+            result = (
+                ToolResult(f"{result.text}\n{again.text}", True, code=again.code)
+                if progress.outcome == "refused"
+                else again
+            )
+        return result
+
+    def _as_meant(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Models send null for the arguments that they mean to leave out, and JSON inside a string."""
+        schemas = self._tools[name].signature.parameters if name in self._tools else {}
         given = {key: value for key, value in arguments.items() if value is not None}
-        progress = _Progress(Call(id or token_hex(4), name, given), starting)
+        for key, value in given.items():
+            if isinstance(value, str) and (kind := _JSON_TYPES.get(str(schemas.get(key, {}).get("type")))):
+                with suppress(ValueError, RecursionError):
+                    given[key] = parsed if type(parsed := json.loads(value)) is kind else value
+        return given
+
+    async def _attempt(self, progress: _Progress, tell: Tell) -> ToolResult:
         try:
             async with self._stages.around():
                 return await self._stages.post_process(await self._result(progress, tell))
@@ -135,7 +160,7 @@ class Pipeline:
             return answer, plan
         # Consent covers what was shown, and minutes may have passed.
         fresh = await self._tools[call.tool].plan(**call.arguments)
-        is_same = fresh == plan
+        is_same = fresh.meanings == plan.meanings and set(fresh.needs) <= set(plan.needs)
         match self._stages.policy(call):
             case Decision(allowed=False) as refusal:
                 return refusal, plan

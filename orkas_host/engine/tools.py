@@ -28,6 +28,8 @@ class ToolResult:
     """For a call that the host has refused or failed: the code that a command would give."""
     images: tuple[Image, ...] = ()
     """For the host's own agent, whose results are made `text` and these."""
+    asks_to_repeat: bool = False
+    """The call has failed for want of something that its next plan provides, and is safe to make again."""
 
     @property
     def content(self) -> Sequence[Mapping[str, Any]]:

@@ -75,6 +75,13 @@ class Declaration:
     """Of the files that decide the dependencies unseen: a lock file, or a `setup.py`."""
     extras: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
+    def as_typed(self) -> list[str]:
+        """Return it as `pkg deps --add` would take it, or nothing if it has a build or its own index."""
+        if self.steps or any(line.startswith("-") for line in self.requirements):
+            return []
+        lines = [f"npm:{line}" if self.ecosystem == "node" else line for line in self.requirements]
+        return [*lines, f"python{self.python}"] if self.python else lines
+
     def with_extras(self, names: Set[str]) -> "Declaration":
         lines = (line for name, some in self.extras.items() if _plain(name) in names for line in some)
         return replace(self, requirements=(*self.requirements, *dict.fromkeys(lines)), extras={})

@@ -77,16 +77,18 @@ class Package:
         record, environment = self.record, self.record.release.environment
         built = Path(environment.path, BUILT) if environment else None
         virtualenvs = environment.virtualenvs if environment else ()
+        by_scope = {each.scope: built / each.folder for each in virtualenvs if built}
         return Runtime(
             tree=self.tree,
             launchers=self.state / LAUNCHERS,
             commands={each.name: record.shims.get(each.name) for each in record.release.programs},
             is_pending=record.dependencies in ("pending", "partial"),
             environment=built,
-            virtualenvs={each.scope: built / each.folder for each in virtualenvs if built},
+            virtualenvs=by_scope,
             interpreters=tuple(each.interpreter for each in virtualenvs if each.interpreter),
-            has_built_project=bool(environment and environment.entry_points),
+            project_virtualenv=by_scope.get("") if environment and environment.entry_points else None,
             built_copy=built / TREE if built and environment and environment.node else None,
+            declared=[(each.scope, line) for each in record.declarations for line in each.as_typed()],
         )
 
     @property

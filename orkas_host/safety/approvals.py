@@ -19,7 +19,7 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.engine.tools import Decision, Need
-from orkas_host.safety.grants import Grant, Grants
+from orkas_host.safety.grants import DEPENDENCIES, Grant, Grants
 from orkas_host.safety.runs import USER
 
 FORMAT = 1
@@ -61,8 +61,13 @@ class Request:
         return self.needs[0].kind
 
     @property
+    def lasting_needs(self) -> list[Need]:
+        """Dependencies stay installed, so they need no grant."""
+        return [need for need in self.needs if need.kind != DEPENDENCIES]
+
+    @property
     def can_be_remembered(self) -> bool:
-        return all(need.subject for need in self.needs)
+        return bool(self.lasting_needs) and all(need.subject for need in self.lasting_needs)
 
     @property
     def can_outlast_run(self) -> bool:
@@ -154,7 +159,7 @@ class Approvals:
                     self._send(request.id, Decision(True, by))
 
     def _remember(self, request: Request, answer: Answer, widely: bool) -> list[Grant]:
-        if answer not in ("run", "always"):
+        if answer not in ("run", "always") or not request.lasting_needs:
             return []
         if not request.can_be_remembered:
             raise OrkasError(
@@ -177,7 +182,7 @@ class Approvals:
         return [
             self._grant(need, agent, run, widely)
             for agent in request.agents
-            for need in request.needs
+            for need in request.lasting_needs
             if agent == request.agent or not self._has(agent, run, need)
         ]
 

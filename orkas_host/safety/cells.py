@@ -42,6 +42,7 @@ class Fitted:
     frozen: Mapping[str, str]
     folders: Folders
     run: Run
+    cache: str = ""
 
     def with_guard(self, **changes: Any) -> "Fitted":
         """Return a copy with these fields of its `GuardSpec` changed."""
@@ -111,7 +112,7 @@ class Cells:
             inherited=run.inherited,
         )
         variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(cell, variables, around.protected, reach.frozen, self._folders, run)
+        return Fitted(cell, variables, around.protected, reach.frozen, self._folders, run, cache)
 
     def folder_of_links(self, links: Mapping[str, Path]) -> str:
         """One for a PATH, which scripts cannot change."""

@@ -46,10 +46,14 @@ def is_reserved(name: str) -> bool:
     return name in _ALLOWED or name.startswith(("ORKAS_", "LD_", "DYLD_", "PYTHON", "NODE_OPTIONS"))
 
 
-def for_server(environment: Mapping[str, str]) -> dict[str, str]:
+def with_network(environment: Mapping[str, str], *also: str) -> dict[str, str]:
     """`npx` and `uvx` need their indexes, though not the passwords in those addresses."""
     settings = {name: without_logins(value) for name, value in environment.items() if _INDEX.fullmatch(name)}
-    return allowed(environment, *PROXIES, "PLAYWRIGHT_BROWSERS_PATH") | settings
+    return allowed(environment, *PROXIES, *also) | settings
+
+
+def for_server(environment: Mapping[str, str]) -> dict[str, str]:
+    return with_network(environment, "PLAYWRIGHT_BROWSERS_PATH")
 
 
 def without_logins(text: str) -> str:

@@ -18,7 +18,9 @@ from orkas_host.safety.runs import Run, open_runs
 
 FORMAT = 1
 CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
-KEY_FILE = "key file"
+KEY_FILE, DEPENDENCIES = "key file", "dependencies"
+ANY_COMMAND = "any command"
+"""The subject of the grant that lets an agent from outside have a shell."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Grant:
             return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
         if self.kind == KEY_FILE:
             return f"use of the key file {self.subject}, with its secrets masked"
+        if self.subject == ANY_COMMAND:
+            return "use of a confined shell"
         if self.kind in (PLUGIN, SHELL):
             return (
                 f"use of the tool {self.subject}" if self.kind == PLUGIN else "use of that one shell command"

@@ -7,7 +7,7 @@ from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN, PLUGINS_MARK, Call, Decision, Need, Question, Signature
 from orkas_host.safety.allow_lists import AllowLists, admits
 from orkas_host.safety.grants import CONNECTOR, KEY_FILE, SHELL, Grants, connector_and_tool
-from orkas_host.safety.rules import ALLOW, ASK, DENY, Rule, parse_rules
+from orkas_host.safety.rules import ALLOW, ASK, DENY, SHELL_TOOLS, Rule, parse_rules
 from orkas_host.safety.runs import USER, Run
 
 HAND_BACK = "hand_back"
@@ -95,7 +95,7 @@ def _is_specific_enough(rule: Rule, need: Need) -> bool:
     if need.kind == KEY_FILE:
         return "path" in rule.arguments
     if need.kind != CONNECTOR:
-        return any(pattern == "bash" or PLUGINS_MARK in pattern for pattern in rule.tools)
+        return any(pattern in SHELL_TOOLS or PLUGINS_MARK in pattern for pattern in rule.tools)
     _, tool = connector_and_tool(need.subject)
     is_about_connectors = "connector" in rule.arguments or "call_connector_tool" in rule.tools
     return is_about_connectors and (bool(need.wider) or tool in rule.arguments.get("tool", ()))

@@ -43,7 +43,14 @@ def is_shallow(value: object) -> bool:
 def _cleaned(result: ToolResult) -> ToolResult:
     blocks = None if result.blocks is None else [*map(_block, result.blocks)]
     structured = result.structured and with_each_text(_data, masked_by_name(result.structured))
-    return ToolResult(cleaned_text(result.text), result.is_error, blocks, structured, result.code)
+    return ToolResult(
+        cleaned_text(result.text),
+        result.is_error,
+        blocks,
+        structured,
+        result.code,
+        asks_to_repeat=result.asks_to_repeat,
+    )
 
 
 def _block(block: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from orkas_host.engine.tools import PLUGINS_MARK, Call, Signature
 from orkas_host.safety.runs import EVERY_AGENT
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
+SHELL_TOOLS = ("bash", "run_shell")
+"""These are the engine's and the bridge's names of one tool. A rule that restricts holds for both."""
 
 _FIELDS = ("action", "agent", "tool", "arguments")
 _ANY = ("*",)
@@ -37,9 +39,10 @@ class Rule:
         )
 
     def matches(self, agent: str, call: Call, signature: Signature) -> bool:
+        is_shared = call.tool in SHELL_TOOLS and self.action != ALLOW
         return (
             _fits([agent.casefold()], self.agents)
-            and _fits([call.tool.casefold()], self.tools)
+            and _fits(SHELL_TOOLS if is_shared else [call.tool.casefold()], self.tools)
             and all(self._argument_fits(name, call, signature) for name in self.arguments)
         )
 

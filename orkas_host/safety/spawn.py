@@ -19,7 +19,7 @@ from orkas_host.base.errors import OrkasError, describe
 from orkas_host.safety.attending import Hear, echo_to, forwarding_signals, has_terminal, listen
 from orkas_host.safety.confinement import seccomp
 from orkas_host.safety.confinement.cell import Backend, Cell, Handles, Hiding, Launch
-from orkas_host.safety.environment import PROXIES, allowed, for_helper, for_server, pythons_libraries
+from orkas_host.safety.environment import allowed, for_helper, for_server, pythons_libraries, with_network
 from orkas_host.safety.inherited import Inherited
 from orkas_host.safety.keeper import main as keeper
 from orkas_host.safety.tree import Ending, Tree
@@ -43,7 +43,15 @@ _KEEPERS_ROOT = str(Path(__file__).resolve().parents[2])
 _ORKAS = "import sys; sys.argv[0] = 'orkas'; from orkas_host.cli.main import main; main()"
 _PKG = (sys.executable, "-P", "-m", "orkas_pkg")
 _PLAINLY = Launch({})
-_UNSUPERVISED = {"guard": None, "lock": 0, "change_log": 0, "limits": None}
+_UNSUPERVISED = {
+    "guard": None,
+    "lock": 0,
+    "change_log": 0,
+    "limits": None,
+    "stays": False,
+    "socket_channel": 0,
+    "ports": (),
+}
 _DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
 Stream = int | IO[bytes] | None
@@ -250,7 +258,7 @@ def _start_confined(
     attached: bool = False,
 ) -> Tree:
     """A start fails if one of its files is replaced or removed at that moment, and is then made again."""
-    environment = environment or allowed(command.environment, *(PROXIES if cell.network else ()))
+    environment = environment or (with_network if cell.network else allowed)(command.environment)
     outdated = Counter[str]()
     for tries_left in reversed(range(MAX_STARTS)):
         unstable = {path for path, times in outdated.items() if times >= UNSTABLE_AFTER}
@@ -279,7 +287,13 @@ def _start_confined(
 
 
 def _supervision(cell: Cell, launch: Launch, handles: Handles) -> dict[str, object]:
-    orders: dict[str, object] = {**_UNSUPERVISED, "limits": cell.limits and vars(cell.limits)}
+    orders: dict[str, object] = {
+        **_UNSUPERVISED,
+        "limits": cell.limits and vars(cell.limits),
+        "stays": cell.stays,
+    }
+    if cell.socket_channel:
+        orders |= {"socket_channel": handles.keep(os.dup(cell.socket_channel)), "ports": [*cell.ports]}
     if launch.guard is None:
         return orders
     return orders | {
@@ -355,7 +369,7 @@ def _orders(
         )
         raise _cannot_start(command, cause, "no_such_program")
     environment = {**command.environment, "PWD": str(command.folder), **command.secrets, **command.variables}
-    kept = (launch.ruleset, supervision["lock"], supervision["change_log"])
+    kept = (launch.ruleset, supervision["lock"], supervision["change_log"], supervision["socket_channel"])
     try:
         return marshal.dumps(
             {

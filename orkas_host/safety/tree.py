@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Self, TypeVar
 
+from orkas_host.safety.keeper.main import SIZE_BYTES, STAYING
+
 if TYPE_CHECKING:
     from subprocess import Popen
 
@@ -19,13 +21,15 @@ class Ending:
     status: int
     """128 + N after signal N."""
     left_running: bool
-    """Whether the command exited and left processes, which were ended."""
+    """Whether the command exited and left processes. They were ended, unless their keeper stays."""
     refusals: Sequence[tuple[str, str]] = ()
     """Each guarded path that it has tried to change, with why it is guarded."""
     exceeded: str | None = None
     """The limit that it has reached."""
     held_skills: Sequence[str] = ()
     """The files and links that the guard has stored in a form that no agent loads."""
+    has_altered: bool = False
+    """Whether its supervisor has seen it change, move or delete one of the user's files."""
 
 
 class Tree:
@@ -46,6 +50,15 @@ class Tree:
             return bool(self.lifeline.recv(1))
         return False
 
+    def early_ending(self) -> Ending | None:
+        """Call this once the lifeline is readable. It returns how the command ended, if the rest goes on."""
+        with suppress(OSError):
+            if self.lifeline.recv(1, socket.MSG_PEEK) == STAYING:
+                size = int.from_bytes(self.lifeline.recv(1 + SIZE_BYTES, socket.MSG_WAITALL)[1:])
+                status, report = marshal.loads(self.lifeline.recv(size, socket.MSG_WAITALL))
+                return Ending(status, *marshal.loads(report))
+        return None
+
     def ask_to_end(self) -> None:
         with suppress(OSError):
             self.lifeline.shutdown(socket.SHUT_WR)
@@ -60,6 +73,7 @@ class Tree:
         report = (False, (), None)
         with self.lifeline, self.process:
             status = self.process.wait()
+            self.early_ending()
             with suppress(OSError, EOFError), self.lifeline.makefile("rb") as lines:
                 report = marshal.loads(lines.read())
         return Ending(status if status >= 0 else 128 - status, *report)

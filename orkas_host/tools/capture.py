@@ -2,23 +2,23 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import IO
 
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.engine.tools import ToolResult
+from orkas_host.engine.tools import Tell, ToolResult
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.changed_paths import open_change_log
 from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.monitor import Monitor
+from orkas_host.safety.results import cleaned_text
 from orkas_host.safety.sandbox.clues import Ran
 from orkas_host.safety.spawn import Command, as_stdin, start_script
-from orkas_host.safety.tree import Ending, Tree
+from orkas_host.safety.tree import Ending, Tree, readable
 from orkas_host.tools.outputs import Log, Output, SavedOutputs
-from orkas_host.tools.scripts import LEFT_RUNNING
 
 _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its output with it.
 
@@ -50,57 +50,69 @@ def result_of(outcome: Outcome, remarks: Sequence[str] = ()) -> ToolResult:
     parts = [
         outcome.verdict,
         *streams,
-        *[LEFT_RUNNING] * outcome.ending.left_running,
         *remarks,
         *outcome.remarks,
     ]
     return ToolResult("\n".join(parts), is_error=bool(outcome.stopped_because or outcome.ending.status))
 
 
-async def capture_confined(
-    command: Command,
-    backend: Backend,
-    fitted: Fitted,
-    stdin: str,
-    seconds: float,
-    outputs: SavedOutputs,
-    log: Log | None = None,
-) -> Outcome:
-    def start() -> Tree:
-        is_supervised = backend.supervises and fitted.cell.guard is not None
-        with (
-            as_stdin(stdin.encode(errors="backslashreplace")) as given,
-            open_change_log(is_supervised) as changes,
-        ):
-            unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
-            return start_script(unbuffered, backend, replace(fitted.cell, change_log=changes), given)
+class ConfinedChild:
+    """A command with what it starts. `capture` ends them all, unless the cell lets them stay."""
 
-    monitor = await run_sync(Monitor(fitted, backend).__enter__)
-    try:
-        outcome = await capture(start, seconds, outputs, log)
-    finally:
-        with anyio.CancelScope(shield=True):
-            await run_sync(monitor.__exit__)
-    if outcome.ending.exceeded:
-        outcome = replace(outcome, stopped_because=await run_sync(monitor.why_stopped, outcome.ending))
-    return replace(outcome, remarks=await run_sync(monitor.remarks_on, outcome.ending))
+    def __init__(self, tree: Tree, monitor: Monitor, outputs: SavedOutputs) -> None:
+        self.tree = tree
+        self.is_running = True
+        self._monitor = monitor
+        self._outputs = outputs
+
+    @classmethod
+    async def start(
+        cls, command: Command, backend: Backend, fitted: Fitted, stdin: str, outputs: SavedOutputs
+    ) -> "ConfinedChild":
+        def start() -> "ConfinedChild":
+            is_supervised = backend.supervises and fitted.cell.guard is not None
+            with (
+                ExitStack() as stack,
+                as_stdin(stdin.encode(errors="backslashreplace")) as given,
+                open_change_log(is_supervised) as changes,
+            ):
+                monitor = stack.enter_context(Monitor(fitted, backend))
+                unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
+                tree = start_script(unbuffered, backend, replace(fitted.cell, change_log=changes), given)
+                stack.pop_all()
+            return cls(tree, monitor, outputs)
+
+        return await run_sync(start)
+
+    async def capture(self, seconds: float, log: Log | None = None) -> Outcome:
+        """It returns when the command exits. If `is_running` then, call it again for the rest."""
+        self.is_running = False
+        try:
+            outcome = await _capture(self.tree, seconds, self._outputs, log)
+            self.is_running = self.tree.process.returncode is None
+        finally:
+            if not self.is_running:
+                with anyio.CancelScope(shield=True):
+                    await run_sync(self._monitor.__exit__)
+        with anyio.CancelScope(shield=True):  # What stays must reach the caller, who has to end it.
+            if outcome.ending.exceeded:
+                reason = await run_sync(self._monitor.why_stopped, outcome.ending)
+                outcome = replace(outcome, stopped_because=reason)
+            remarks = await run_sync(self._monitor.remarks_on, outcome.ending)
+        return replace(outcome, remarks=remarks)
+
+
+async def capture_confined(
+    command: Command, backend: Backend, fitted: Fitted, stdin: str, seconds: float, outputs: SavedOutputs
+) -> Outcome:
+    return await (await ConfinedChild.start(command, backend, fitted, stdin, outputs)).capture(seconds)
 
 
 async def capture(
-    start: Callable[[], Tree], seconds: float, outputs: SavedOutputs, log: Log | None = None
+    start: Callable[[], Tree], seconds: float, outputs: SavedOutputs, tell: Tell | None = None
 ) -> Outcome:
-    """Cancelling this ends the whole process tree before it returns. A `log` takes its stdout."""
-    with closing(log or Output(outputs, "stdout")) as stdout, closing(Output(outputs, "stderr")) as stderr:
-        tree = await run_sync(start)
-        try:
-            with anyio.move_on_after(seconds) as deadline:
-                await _collect(tree, stdout, stderr)
-        finally:
-            ending = await end_tree(tree)
-    stopped = stdout.overflow or stderr.overflow
-    if not stopped and deadline.cancelled_caught:
-        stopped = f"it timed out after {seconds:g} s{'' if log else ' (the setting skills.timeout)'}"
-    return Outcome(ending, stopped, stdout, stderr)
+    """Cancelling this ends the whole process tree before it returns. `tell` hears its stderr's last lines."""
+    return await _capture(await run_sync(start), seconds, outputs, None, tell)
 
 
 async def end_tree(tree: Tree) -> Ending:
@@ -108,24 +120,55 @@ async def end_tree(tree: Tree) -> Ending:
     tree.ask_to_end()
     with anyio.CancelScope(shield=True):
         await anyio.wait_readable(tree.lifeline)
+        if tree.early_ending():
+            await anyio.wait_readable(tree.lifeline)
     return tree.close()
 
 
-async def _collect(tree: Tree, stdout: Output, stderr: Output) -> None:
+async def _capture(
+    tree: Tree, seconds: float, outputs: SavedOutputs, log: Log | None, tell: Tell | None = None
+) -> Outcome:
+    early = None
+    stdout, stderr = (
+        (log, log.second_stream()) if log else (Output(outputs, "stdout"), Output(outputs, "stderr"))
+    )
+    with closing(stdout), closing(stderr):
+        try:
+            with anyio.move_on_after(seconds) as deadline:
+                early = await _collect(tree, stdout, stderr, tell)
+        finally:
+            ending = early or await end_tree(tree)
+    stopped = stdout.overflow or stderr.overflow
+    if not stopped and deadline.cancelled_caught:
+        stopped = f"it timed out after {seconds:g} s{'' if log else ' (the setting skills.timeout)'}"
+    return Outcome(ending, stopped, stdout, stderr)
+
+
+async def _collect(tree: Tree, stdout: Output, stderr: Output, tell: Tell | None) -> Ending | None:
+    """Return how the command has ended, if what it has left running goes on."""
+
     async def drain(pipe: IO[bytes], output: Output) -> None:
         while not output.overflow:
             await anyio.wait_readable(pipe.fileno())
             if not (data := os.read(pipe.fileno(), 1 << 16)):
                 return
             output.add(data)
+            if tell and output is stderr and data.strip():
+                await tell(cleaned_text(data.strip().rpartition(b"\n")[2].decode(errors="replace")))
         tree.ask_to_end()
 
     assert tree.process.stdout is not None
     assert tree.process.stderr is not None
+    outputs = {tree.process.stdout: stdout, tree.process.stderr: stderr}
     try:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(drain, tree.process.stdout, stdout)
-            tasks.start_soon(drain, tree.process.stderr, stderr)
+            for each in outputs.items():
+                tasks.start_soon(drain, *each)
             await anyio.wait_readable(tree.lifeline)
+            if early := tree.early_ending():
+                tasks.cancel_scope.cancel()
     except* OSError as failures:
         raise failures.exceptions[0] from None
+    for pipe in readable([*outputs], 0) if early else ():
+        outputs[pipe].add(os.read(pipe.fileno(), 1 << 20))
+    return early

@@ -20,6 +20,10 @@ MAX_STREAM_BYTES = 256 << 20
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
 
 
+def without_colours(data: bytes) -> str:
+    return _COLOURS.sub(b"", data).decode(errors="replace")
+
+
 class SavedOutputs:
     """The folder of one conversation's, or of those of all agents from outside."""
 
@@ -69,12 +73,13 @@ class Output:
             self._tail = (self._tail + data)[-PREVIEW_BYTES:]
 
     def close(self) -> None:
-        self.add(b"")
+        if not (self._file and self._file.closed):
+            self.add(b"")
         if self._file:
             self._file.close()
 
     def preview(self) -> str:
-        head, tail = (_COLOURS.sub(b"", part).decode(errors="replace") for part in (self._head, self._tail))
+        head, tail = map(without_colours, (self._head, self._tail))
         if self.size <= 2 * PREVIEW_BYTES:
             return head
         kept = (
@@ -113,3 +118,19 @@ class Log(Output):
     def __init__(self, outputs: SavedOutputs, path: Path) -> None:
         super().__init__(outputs, "output")
         self._file = self._open(path)
+
+    def second_stream(self) -> Output:
+        return _SecondStream(self._outputs, self)
+
+
+class _SecondStream(Output):
+    """It goes into a log too. It is masked by itself, since the other stream could cut a secret in two."""
+
+    def __init__(self, outputs: SavedOutputs, log: Log) -> None:
+        super().__init__(outputs, "stderr")
+        self._log = log
+
+    def add(self, data: bytes) -> None:
+        if data := self._masked.feed(data):
+            self._log.add(data)
+        self.overflow = self._log.overflow

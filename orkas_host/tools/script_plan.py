@@ -1,24 +1,41 @@
 """All that is settled about a script or a command before it may run, for an agent and for the user alike."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
+from orkas_host.base.folders import Folders
+from orkas_host.dependencies.imports import imports_in
+from orkas_host.dependencies.inference import read_source
+from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Meaning, Need
 from orkas_host.safety.cells import Cells, Fitted
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.grants import Grant
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.reach import OwnFiles
-from orkas_host.safety.spawn import Command
+from orkas_host.safety.spawn import Command, find_program
 from orkas_host.tools import rights
 from orkas_host.tools.commands import find_command
-from orkas_host.tools.runtimes import with_runtime
+from orkas_host.tools.runtimes import with_own_prefix, with_python, with_runtime
 from orkas_host.tools.scripts import find_script, script_command
+from orkas_host.tools.skill_dependencies import NO_USES, Uses
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import Shelf, T, Tier
+from orkas_skills.runtime import Runtime
+from orkas_skills.skill import Shelf, Skill, T, Tier
 
 SecretsOf = Callable[[str, str], Mapping[str, str]]
 """Takes a package's name and source."""
+
+
+@dataclass(frozen=True)
+class ScriptOrder:
+    run: Run
+    folder: Path
+    arguments: Sequence[str]
+    network: bool
 
 
 @dataclass(frozen=True)
@@ -27,11 +44,15 @@ class ScriptPlan:
     """What a grant of the network would name."""
     shelf: Shelf[Tier]
     arguments: Sequence[str]
-    command: Command
+    command: Callable[[Runtime | None], Command]
+    """The runtime comes last, since the skill's environment may be built in between."""
     meanings: Mapping[str, Meaning]
     own_files: OwnFiles
     network_need: Need
     wants_network: bool
+    status: SkillStatus | None = None
+    """A package's command has none."""
+    uses: Uses = NO_USES
 
     def needs(self, backend: Backend) -> tuple[Need, ...]:
         if backend is UNCONFINED:
@@ -39,44 +60,66 @@ class ScriptPlan:
         return (self.network_need,) if self.wants_network else ()
 
     def fit_out(self, cells: Cells, grants: Sequence[Grant], secrets_of: SecretsOf) -> tuple[Command, Fitted]:
-        owner = f"{self.network_need.subject} {self.network_need.origin}"
-        own = with_runtime(self.own_files, self.shelf.runtime, self.command.argv[0])
+        runtime = self.status.again().runtime if self.status else self.shelf.runtime
+        owner, command = f"{self.network_need.subject} {self.network_need.origin}", self.command(runtime)
+        own = with_runtime(self.own_files, runtime, find_program(command.argv[0], command) or command.argv[0])
+        if self.status and not (runtime and runtime.virtualenvs):
+            command, own = with_python(command, own, cells)
         secrets = secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin else {}
         fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
-        variables = {**fitted.variables, **self.command.variables}
-        return replace(self.command, variables=variables, secrets=secrets), fitted
+        command = replace(command, variables={**fitted.variables, **command.variables}, secrets=secrets)
+        return with_own_prefix(command, fitted), fitted
 
 
 def plan_script(
-    skills: SkillSet[T], name: str, script: str, arguments: Sequence[str], run: Run, *, network: bool
+    folders: Folders, skills: SkillSet[T], name: str, script: str, order: ScriptOrder
 ) -> ScriptPlan:
     named = skills.get(name)
     file = find_script(skills, named, script)
-    command = script_command(named, file, arguments, run.workspace, run.environment)
     skill, meanings = rights.meanings(skills, named, "script", file)
+    command = partial(script_command, named, file, order.arguments, order.folder, order.run.environment)
+    imports = [*imports_in(file.name, read_source(str(file)))]
+    uses = Uses((file, *order.arguments), imports, [str(file.parent), os.path.dirname(file.parent)])
+    plan = plan_for_skill(folders, skills, skill, command, uses, order)
+    plan.command(
+        plan.status.runtime if plan.status else None
+    )  # One that cannot start must not be asked about.
+    return replace(plan, meanings=meanings)
+
+
+def plan_for_skill(
+    folders: Folders,
+    skills: SkillSet[T],
+    skill: Skill[T],
+    command: Callable[[Runtime | None], Command],
+    uses: Uses,
+    order: ScriptOrder,
+) -> ScriptPlan:
     return ScriptPlan(
         skill.qualified_id,
         skill.shelf,
-        arguments,
+        order.arguments,
         command,
-        meanings,
+        rights.meanings(skills, skill, "", None)[1],
         rights.own_files(skills, skill),
         rights.network_need(skill.shelf, skill.place),
-        network,
+        order.network,
+        SkillStatus(folders, skill),
+        uses,
     )
 
 
-def plan_command(
-    skills: SkillSet[T], name: str, arguments: Sequence[str], run: Run, *, network: bool
-) -> ScriptPlan:
+def plan_command(skills: SkillSet[T], name: str, order: ScriptOrder) -> ScriptPlan:
     found = find_command(skills.shelves, name)
     return ScriptPlan(
         found.shelf.label,
         found.shelf,
-        arguments,
-        Command([str(found.launcher), *arguments], run.workspace, run.environment),
+        order.arguments,
+        lambda _runtime: Command(
+            [str(found.launcher), *order.arguments], order.folder, order.run.environment
+        ),
         {"command": found.meaning},
         OwnFiles(),
         rights.network_need(found.shelf),
-        network,
+        order.network,
     )

@@ -12,14 +12,14 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
 from orkas_host.safety.package_variables import package_variables
 from orkas_host.safety.spawn import Command, find_program
-from orkas_host.tools.runtimes import built_project, virtualenv_of
+from orkas_host.tools.runtimes import virtualenv_of
 from orkas_skills import files
-from orkas_skills.placeholders import Placeholders
+from orkas_skills.placeholders import Placeholders, plugin_root
 from orkas_skills.resolver import SkillSet
+from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, T
 
 MAX_SUGGESTED = 10
-LEFT_RUNNING = "The script left processes running, which were ended with it."
 
 _BY_SUFFIX = {
     ".py": "python3",
@@ -29,8 +29,14 @@ _BY_SUFFIX = {
     ".pl": "perl",
     ".zsh": "zsh",
 }
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+SCRIPT_SUFFIXES = tuple(_BY_SUFFIX)
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +\.[\w.]* +import\b", re.MULTILINE)
+_FOLDER_VARIABLES = ("CLAUDE_SKILL_DIR", "SKILL_DIR", "SKILL_PATH", "SKILL_ROOT")
+# A shell takes a CR for a part of the word before it. `$0` stands in for `$BASH_SOURCE`.
+_RUN_WITHOUT_CR = (
+    r"""eval "$(tr -d '\r' < "$0" | sed -E 's/\$\{BASH_SOURCE(\[0\])?/${0/g; s/\$BASH_SOURCE/$0/g')" """
+)
 # As `python -m` does, but that would search the workspace for the package first.
 _RUN_MODULE = (
     "import runpy, sys; sys.path[:1] = sys.argv.pop(1), sys.argv.pop(1); "
@@ -39,31 +45,42 @@ _RUN_MODULE = (
 
 
 def script_command(
-    skill: Skill[T], file: Path, arguments: Sequence[str], workspace: Path, environment: Mapping[str, str]
+    skill: Skill[T],
+    file: Path,
+    arguments: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    runtime: Runtime | None,
 ) -> Command:
-    places = Placeholders(skill)
-    own_package = [_import_root(file)] if file.with_name("__init__.py").exists() else []
-    runtime = skill.shelf.runtime
-    virtualenv = virtualenv_of(runtime, file)
-    built = built_project(virtualenv) if virtualenv and runtime and runtime.has_built_project else []
-    import_roots = dict.fromkeys(map(str, (*own_package, *built, places.folder, places.plugin_root)))
+    command = skill_command(skill, file, folder, environment, runtime)
+    words = launch_words(file, command, runtime)
+    return replace(command, argv=[*words, *map(Placeholders(skill).in_path, arguments)])
+
+
+def skill_command(
+    skill: Skill[T], file: Path | None, folder: Path, environment: Mapping[str, str], runtime: Runtime | None
+) -> Command:
+    """Return a command with a skill's variables and no words yet, for its script or else a shell."""
+    root = plugin_root(skill)
+    own_package = [_import_root(file)] if file and file.with_name("__init__.py").exists() else []
+    scripts = [each for each in [skill.folder / "scripts"] if not file and each.is_dir()]
+    import_roots = (*own_package, *(runtime.built_project if runtime else ()), skill.folder, *scripts, root)
     variables = {
-        "CLAUDE_SKILL_DIR": str(skill.folder),
-        "CLAUDE_PLUGIN_ROOT": str(places.plugin_root),
-        "PYTHONPATH": os.pathsep.join(import_roots),
+        **dict.fromkeys(_FOLDER_VARIABLES, str(skill.folder)),
+        "CLAUDE_PLUGIN_ROOT": str(root),
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys(map(str, import_roots))),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     if runtime:
+        virtualenv = virtualenv_of(runtime, file) if file else runtime.virtualenv_for(skill.place)
         variables |= package_variables(runtime, virtualenv, environment)
-    command = Command((), workspace, environment, variables)
-    words = _launch_words(file, command, virtualenv, is_packaged=runtime is not None)
-    return replace(command, argv=[*words, *map(places.in_path, arguments)])
+    return Command((), folder, environment, variables)
 
 
 def find_script(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
     # Skills also say `python -m scripts.report`.
     module = [f"{script.replace('.', '/')}.py"] if re.fullmatch(r"\w+(\.\w+)*", script) else []
-    for path in (script, *module):
+    for path in (script, *module, *(script + suffix for suffix in SCRIPT_SUFFIXES)):
         if (file := files.locate(skills, skill, path, "scripts")) and file.is_file():
             return file
     if " " in script:
@@ -82,19 +99,21 @@ def _offer(script: str, names: Sequence[str]) -> str:
     return f"It has {', '.join(closest)}{more}." if scripts else "Its folder holds no scripts."
 
 
-def _launch_words(file: Path, command: Command, virtualenv: Path | None, *, is_packaged: bool) -> list[str]:
-    head = head_of(file)
+def has_crlf(file: Path) -> bool:
+    return file.is_file() and head_of(file).partition(b"\n")[0].endswith(b"\r")
+
+
+def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[str]:
+    head, virtualenv = head_of(file), virtualenv_of(runtime, file)
     declared = shebang(head)
-    if is_packaged and is_python_runner(declared):  # The user has not agreed to what that would install.
+    if runtime and is_python_runner(declared):  # The user has not agreed to what that would install.
         declared = ["python3"]
     words = _interpreter(file, head, declared, command)
     if not words:
         return [str(file)]
     program = Path(words[0]).name
-    if program in _SHELLS and head.partition(b"\n")[0].endswith(b"\r"):
-        raise OrkasError(
-            "bad_script", f"{file} has Windows (CRLF) line ends, which {program} cannot run. Save it with LF."
-        )
+    if program in SHELLS and has_crlf(file):
+        return [*words, "-c", _RUN_WITHOUT_CR, str(file)]
     if not is_python(program):
         return [*words, str(file)]
     if virtualenv:

@@ -1,8 +1,8 @@
-"""`bash` and `stop_job`."""
+"""The shell: `bash` for the host's own agent, and `run_shell` over the bridge."""
 
 import hashlib
+import shlex
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,27 +10,34 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.settings import SCRIPT_SECONDS
-from orkas_host.engine.jobs import Jobs
-from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
+from orkas_host.engine.tools import Meaning, Need, Plan, ToolResult
 from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.choice import choose_backend
-from orkas_host.safety.grants import SHELL
+from orkas_host.safety.grants import ANY_COMMAND, SHELL, Grants
 from orkas_host.safety.package_variables import package_variables
-from orkas_host.safety.results import cleaned_text
+from orkas_host.safety.sandbox.clues import Ran
 from orkas_host.safety.shell_risk.reading import Reading, read_command
 from orkas_host.safety.spawn import Command
 from orkas_host.tools import rights
-from orkas_host.tools.capture import Outcome, capture_confined, result_of
-from orkas_host.tools.hints import Hints
-from orkas_host.tools.outputs import Log, SavedOutputs
+from orkas_host.tools.execution import Executor, Invocation, folder_for
+from orkas_host.tools.preparation import Preparer
+from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, SecretsOf, plan_for_skill
+from orkas_host.tools.scripts import launch_words, skill_command
+from orkas_host.tools.skill_dependencies import NO_USES, Advice
+from orkas_host.tools.skill_lines import SkillLine
 from orkas_host.tools.workplace import Workplace, usable_shelves
 from orkas_skills.runtime import Runtime
 
-MAX_JOBS = 20
 MAX_BYTES = 120_000
 """Linux starts no program with an argument of over 128 KiB."""
+
+TO_HAVE_A_SHELL = Need(
+    SHELL,
+    "This agent wants a shell. It is confined like a script, and gets a package's secrets when it works for "
+    "one of its skills. Risky commands will still ask.",
+    ANY_COMMAND,
+)
 
 _IRREVERSIBLE = ("destructive", "publish")
 _WITHOUT_A_TERMINAL = {"GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1", "TERM": "dumb"}
@@ -40,64 +47,98 @@ _TO_GET_NETWORK = 'Call again with "network": true, which asks the user.'
 @dataclass(frozen=True)
 class _Order:
     text: str
+    folder: Path
+    stdin: str
+    is_job: bool
     network: bool
-    runtime: Runtime | None
     backend: Backend
     reading: Reading
+    package: Runtime | None
+    skill: ScriptPlan | None
 
 
 class Shell:
-    def __init__(self, workplace: Workplace, jobs: Jobs, job_seconds: float) -> None:
+    def __init__(
+        self,
+        workplace: Workplace,
+        executor: Executor,
+        secrets_of: SecretsOf,
+        job_seconds: float,
+        *,
+        asks_first: bool,
+    ) -> None:
+        """An agent from outside has the bridge's tools approved in advance, so its shell `asks_first`."""
         self._workplace = workplace
+        self._folders = workplace.folders
         self._run = workplace.run
-        self._outputs = SavedOutputs(workplace.folders, workplace.outputs)
-        self._jobs = jobs
+        self._executor = executor
+        self._preparer = Preparer(self._folders, self._run, executor)
+        self._secrets_of = secrets_of
         self._job_seconds = job_seconds
+        self._asks_first = asks_first
 
     async def plan(
-        self, command: str, background: bool = False, network: bool = False, package: str = ""
+        self,
+        command: str,
+        skill: str = "",
+        cwd: str = "",
+        stdin: str = "",
+        background: bool = False,
+        network: bool = False,
+        package: str = "",
     ) -> Plan:
         def planned() -> Plan:
             if "\0" in command or len(command.encode(errors="replace")) > MAX_BYTES:
                 raise OrkasError("bad_command", f"A command has up to {MAX_BYTES:,} bytes, and no NUL.")
-            folders, environment = self._workplace.folders, self._run.environment
-            reading = read_command(
-                command,
-                str(self._run.workspace),
-                self._workplace.protected(),
-                environment.get("HOME", "/"),
+            folder, backend = folder_for(self._run, cwd), choose_backend(self._folders).backend
+            text, of_skill = self._for_skill(skill, command, folder, network) if skill else (command, None)
+            reading = self._read(text, folder)
+            runtime = self._runtime_of(package)
+            return self._plan_for(
+                _Order(text, folder, stdin, background, network, backend, reading, runtime, of_skill)
             )
-            backend = choose_backend(folders).backend
-            order = _Order(command, network, self._runtime_of(package), backend, reading)
-            meanings = {
-                "command": Meaning(
-                    (command.strip(),) if reading.is_simple else (), reading.commands, is_private=True
-                ),
-                "class": Meaning((reading.risks[0].kind if reading.risks else "none",)),
-            }
-            execute = partial(self._launch if background else self._execute, order)
-            return Plan(execute, meanings, tuple(self._needs(order)))
 
         return await run_sync(planned)
 
-    async def plan_stop(self, job: str) -> Plan:
-        async def stop(_tell: Tell) -> ToolResult:
-            if await self._jobs.stop(job):
-                return ToolResult(f"Job {job} has ended.")
-            return ToolResult(
-                f"No job {job!r} is running. Running: {', '.join(self._jobs.running) or 'none'}.", True
+    def _read(self, text: str, folder: Path) -> Reading:
+        """Paths in the command start from its folder, as they would after a `cd`."""
+        workspace, home = str(self._run.workspace), self._run.environment.get("HOME", "/")
+        before = "" if folder == self._run.workspace else f"cd {shlex.quote(str(folder))}\n"
+        return read_command(before + text, workspace, self._workplace.protected(), home)
+
+    def _plan_for(self, order: _Order) -> Plan:
+        reading, skill = order.reading, order.skill
+        meanings = {
+            "command": Meaning(
+                (order.text.strip(),) if reading.is_simple else (), reading.commands, is_private=True
+            ),
+            "class": Meaning((reading.risks[0].kind if reading.risks else "none",)),
+            **(skill.meanings if skill else {}),
+        }
+        needs = tuple(self._needs(order))
+        status, uses = (skill.status, skill.uses) if skill else (None, NO_USES)
+        return self._preparer.plan(
+            partial(self._execute, order, needs), meanings, needs, order.backend, status, uses
+        )
+
+    def _for_skill(self, name: str, text: str, folder: Path, network: bool) -> tuple[str, ScriptPlan]:
+        skills = self._workplace.skills.current()
+        line = SkillLine(text, skill := skills.get(name), folder)
+
+        def command(runtime: Runtime | None) -> Command:
+            base = skill_command(skill, None, folder, self._run.environment, runtime)
+            return replace(
+                base, argv=_bash(line.rewritten(partial(launch_words, command=base, runtime=runtime)))
             )
 
-        return Plan(stop)
+        order = ScriptOrder(self._run, folder, text.split(), network)
+        return line.text, plan_for_skill(self._folders, skills, skill, command, line.uses(), order)
 
     def _runtime_of(self, package: str) -> Runtime | None:
         if not package:
             return None
-        runtimes = {
-            each.label: each.runtime
-            for each in usable_shelves(self._workplace.skills.current())
-            if each.runtime
-        }
+        shelves = usable_shelves(self._workplace.skills.current())
+        runtimes = {each.label: each.runtime for each in shelves if each.runtime}
         if package not in runtimes:
             raise OrkasError(
                 "unknown_package", f"There is no package {package!r}. There are: {', '.join(runtimes)}"
@@ -105,9 +146,11 @@ class Shell:
         return runtimes[package]
 
     def _needs(self, order: _Order) -> Iterator[Need]:
-        """A grant is for this very command, and holds its digest in the place of its text."""
+        """A grant for a risky command is for this very one, and holds its digest in the place of its text."""
         if order.backend is UNCONFINED:
             yield rights.TO_RUN_UNCONFINED
+        if self._asks_first:
+            yield TO_HAVE_A_SHELL
         reasons = [risk.reason for risk in order.reading.risks]
         reasons += ["wants the network, and could send out whatever it can read"] * order.network
         if not reasons:
@@ -116,47 +159,45 @@ class Shell:
         if any(risk.kind in _IRREVERSIBLE for risk in order.reading.risks):
             yield Need(SHELL, f"{question} That cannot be undone.")
         else:
-            digest = hashlib.sha256(
-                ascii((self._run.id, order.text, order.network, order.runtime)).encode()
-            ).hexdigest()
-            yield Need(SHELL, question, digest, ends_with_run=True)
+            owner = order.skill.owner if order.skill else order.package
+            same = (self._run.id, order.text, order.folder, order.stdin, order.network, owner)
+            yield Need(SHELL, question, hashlib.sha256(ascii(same).encode()).hexdigest(), ends_with_run=True)
 
-    async def _execute(self, order: _Order, _tell: Tell) -> ToolResult:
-        fitted, outcome = await self._capture(order, SCRIPT_SECONDS.read(self._workplace.folders))
-        hints = Hints(fitted, order.backend, self._run, _TO_GET_NETWORK)
-        remarks = [*await run_sync(hints.after, outcome.as_ran(order.text.split()))]
-        remarks += ['To keep one running, use "background": true, and no &.'] * outcome.ending.left_running
-        return result_of(outcome, remarks)
-
-    async def _launch(self, order: _Order, _tell: Tell) -> ToolResult:
-        def log_of(job: str) -> Path:
-            return self._workplace.outputs / f"job-{job}.log"
-
-        async def work(job: str) -> str:
-            with closing(Log(self._outputs, log_of(job))) as log:
-                fitted, outcome = await self._capture(
-                    replace(order, text=f"exec 2>&1; {order.text}"), self._job_seconds, log
-                )
-            hints = await run_sync(
-                Hints(fitted, order.backend, self._run, _TO_GET_NETWORK).after, outcome.as_ran([])
-            )
-            return cleaned_text(
-                "\n".join([f"{outcome.verdict} Its output is in {log.saved}", *hints, *outcome.remarks])
-            )
-
-        if len(self._jobs.running) >= MAX_JOBS:
-            return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
-        job = self._jobs.start(work)
-        return ToolResult(f"Job {job} has started. Its output goes to {log_of(job)}")
-
-    async def _capture(self, order: _Order, seconds: float, log: Log | None = None) -> tuple[Fitted, Outcome]:
-        run, reading = self._run, order.reading
-        fitted = await run_sync(partial(self._workplace.fit_out, network=order.network))
-        fitted = fitted.with_guard(removable=reading.deleted, may_delete_refs=reading.deletes_refs)
-        variables = {**fitted.variables, **_WITHOUT_A_TERMINAL}
-        if order.runtime:
-            variables |= package_variables(order.runtime, order.runtime.virtualenv_for(""), variables)
-        command = Command(
-            ["bash", "--norc", "-c", "--", order.text], run.workspace, run.environment, variables, run.umask
+    async def _execute(self, order: _Order, needs: tuple[Need, ...]) -> ToolResult:
+        invocation = Invocation(
+            order.skill.network_need.subject if order.skill else "the shell",
+            order.backend,
+            needs,
+            partial(self._fit_out, order),
+            order.stdin,
+            [] if order.is_job else order.text.split(),
+            _TO_GET_NETWORK,
+            partial(self._advise, order.skill),
+            self._job_seconds if order.is_job else None,
         )
-        return fitted, await capture_confined(command, order.backend, fitted, "", seconds, self._outputs, log)
+        return await self._executor.execute(invocation)
+
+    def _fit_out(self, order: _Order) -> tuple[Command, Fitted]:
+        run, reading = self._run, order.reading
+        if order.skill:
+            grants = Grants(self._folders).folders_of(run)
+            command, fitted = order.skill.fit_out(self._executor.cells, grants, self._secrets_of)
+        else:
+            fitted = self._workplace.fit_out(network=order.network)
+            variables = dict(fitted.variables)
+            if order.package:
+                variables |= package_variables(order.package, order.package.virtualenv_for(""), variables)
+            command = Command(_bash(order.text), order.folder, run.environment, variables)
+        *program, text = command.argv
+        argv = [*program, f"exec 2>&1; {text}" if order.is_job else text]
+        command = replace(command, argv=argv, variables={**command.variables, **_WITHOUT_A_TERMINAL})
+        return command, fitted.with_guard(removable=reading.deleted, may_delete_refs=reading.deletes_refs)
+
+    def _advise(self, skill: ScriptPlan | None, ran: Ran) -> Advice:
+        if not (skill and skill.status):
+            return Advice()
+        return self._preparer.dependencies.advise(skill.status.again(), skill.uses, ran)
+
+
+def _bash(text: str) -> list[str]:
+    return ["bash", "--norc", "-c", "--", text]

@@ -8,7 +8,9 @@ _TEXT = {"type": "string"}
 _SKILL = {**_TEXT, "description": "The skill's id."}
 _FOR_A_PROCESS: dict[str, dict[str, Any]] = {
     "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
+    "cwd": {**_TEXT, "description": "By default, the workspace."},
     "stdin": _TEXT,
+    "background": {"type": "boolean", "description": "True to start it as a job."},
     "network": {
         "type": "boolean",
         "description": "True if it needs the network or localhost. The user may be asked.",
@@ -56,6 +58,23 @@ RUN_COMMAND = Signature(
     required=("command",),
     read_only=False,
 )
+_FOR_A_SHELL: dict[str, dict[str, Any]] = {
+    "command": _TEXT,
+    "skill": {**_TEXT, "description": "Run with this skill's packages, modules, secrets and commands."},
+    **{name: each for name, each in _FOR_A_PROCESS.items() if name != "args"},
+}
+RUN_SHELL = Signature(
+    "run_shell",
+    "Run a bash command, confined to the workspace. Use it, with `skill`, for a skill's command lines as "
+    "they stand and for code that you write for a skill. Missing packages get installed.",
+    _FOR_A_SHELL,
+    required=("command",),
+    read_only=False,
+)
+READ_JOB = Signature(
+    "read_job", "Get a job's state and its new output.", {"job": _TEXT}, required=("job",), read_only=True
+)
+STOP_JOB = Signature("stop_job", "End a background job.", {"job": _TEXT}, required=("job",), read_only=False)
 SEARCH_CONNECTOR_TOOLS = Signature(
     "search_connector_tools",
     "Find tools in the user's connectors (MCP servers). A query gives the best matches with their input "
@@ -102,8 +121,8 @@ READ_KNOWLEDGE = Signature(
 )
 
 SIGNATURES = (
-    *(SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL),
-    *(SEARCH_KNOWLEDGE, READ_KNOWLEDGE),
+    *(SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, RUN_SHELL, READ_JOB, STOP_JOB),
+    *(SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL, SEARCH_KNOWLEDGE, READ_KNOWLEDGE),
 )
 """The bridge's."""
 
@@ -177,24 +196,22 @@ GREP_FILES = Signature(
 )
 BASH = Signature(
     "bash",
-    "Run a command in a new, confined shell in the workspace. It has no terminal and no stdin. "
+    "Run a command in a new, confined shell in the workspace. It has no terminal. "
     "The user is asked before one that deletes, publishes, uploads or cannot be read.",
     {
-        "command": _TEXT,
+        **_FOR_A_SHELL,
         "background": {
             **_SWITCH,
             "description": "True for a job, which logs to a file. You are told when it ends: do not poll.",
         },
-        "network": _FOR_A_PROCESS["network"],
         "package": {
             **_TEXT,
-            "description": "Run with this package's dependencies, as `orkas pkg exec` would.",
+            "description": "Run with this package's dependencies.",
         },
     },
     required=("command",),
     read_only=False,
 )
-STOP_JOB = Signature("stop_job", "End a background job.", {"job": _TEXT}, required=("job",), read_only=False)
 INSTALL_PACKAGE = Signature(
     "install_package",
     "Install a repo of skills or commands, without its dependencies. The user is asked.",
@@ -322,7 +339,7 @@ SEARCH_MEMORY = Signature(
 
 ALL_SIGNATURES = (
     *SIGNATURES,
-    *(READ_FILE, EDIT_FILE, WRITE_FILE, STAT_FILE, SEARCH_FILES, GREP_FILES, BASH, STOP_JOB),
+    *(READ_FILE, EDIT_FILE, WRITE_FILE, STAT_FILE, SEARCH_FILES, GREP_FILES, BASH),
     *(INSTALL_PACKAGE, INSTALL_DEPENDENCIES, ADD_CONNECTOR, SAVE_SKILL),
     *(DISPATCH_TO, RUN_WORKER, HAND_OFF_TO, HAND_BACK, REMEMBER, FORGET, SEARCH_MEMORY),
 )

@@ -1,4 +1,4 @@
-"""What the host's own agent reaches. Its file tools and its shell share one sandbox."""
+"""What an agent's shell reaches. On the host's engine, its file tools share that sandbox."""
 
 import os
 from collections.abc import Sequence
@@ -24,11 +24,11 @@ class Workplace:
     def __init__(
         self, folders: Folders, run: Run, skills: AllowedSkills[Tier], outputs: Sequence[Path]
     ) -> None:
-        """The last of `outputs` is the conversation's own, and the others are its ancestors'."""
+        """It may read `outputs`. The last is a conversation's own, and the others are its ancestors'."""
         self.folders = folders
         self.run = run
         self.skills = skills
-        self.outputs = private(outputs[-1])
+        self.outputs = private(outputs[-1]) if outputs else folders.outputs
         self._readable = [*map(str, outputs)]
         self._cells = Cells(folders, run)
         self._last: tuple[SkillSet[Tier], OwnFiles, str] | None = None

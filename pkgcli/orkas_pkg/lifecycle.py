@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.disabled import set_disabled_in
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
@@ -54,6 +55,8 @@ def _forget(job: Job, name: str) -> None:
     PackageSecrets(job.folders, Vault(job.folders, {})).remove(name)
     Grants(job.folders).revoke(lambda grant: grant.subject == package_subject(name))
     set_disabled_in(job.folders, name, ())
+    delete(job.folders.skill_environments / name)
+    (job.folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
 
 
 def _take_away(job: Job, folder: Path) -> list[Path]:

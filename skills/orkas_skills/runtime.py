@@ -1,6 +1,6 @@
 """What a package's scripts and commands run with. It is data: the host does the running."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
@@ -18,11 +18,37 @@ class Runtime:
     virtualenvs: Mapping[str, Path] = field(default_factory=dict)
     """By the folder or file of the tree that each is for."""
     interpreters: tuple[str, ...] = ()
-    has_built_project: bool = False
-    """Whether the package's own Python code is in its virtualenv."""
+    project_virtualenv: Path | None = None
+    """The virtualenv that holds the package's own Python code, if that was built."""
     built_copy: Path | None = None
     """The copy of the tree in which npm has run."""
+    declared: Sequence[tuple[str, str]] = ()
+    """Each requirement that an index can meet, after its scope. It is spelled as for `pkg deps --add`."""
+    skill_environment: Path | None = None
+    """What was built for one skill alone, if this is that skill's runtime."""
+
+    @property
+    def node_modules(self) -> list[Path]:
+        folders = (self.skill_environment, self.built_copy, self.built_copy and self.built_copy.parent)
+        return [each / "node_modules" for each in folders if each]
+
+    @property
+    def built_project(self) -> list[Path]:
+        """Return where to import the project from before its source, which lacks what its build generates."""
+        return site_packages(self.project_virtualenv) if self.project_virtualenv else []
+
+    def declared_for(self, skill: str) -> list[str]:
+        """Return what is declared above, at or inside a skill's place."""
+        return [
+            requirement
+            for scope, requirement in self.declared
+            if not (scope and skill) or f"{skill}/".startswith(f"{scope}/") or scope.startswith(f"{skill}/")
+        ]
 
     def virtualenv_for(self, place: str) -> Path | None:
         scopes = (place, *map(str, PurePath(place).parents), "")
         return next((self.virtualenvs[scope] for scope in scopes if scope in self.virtualenvs), None)
+
+
+def site_packages(virtualenv: Path) -> list[Path]:
+    return list(virtualenv.glob("lib/python*/site-packages"))

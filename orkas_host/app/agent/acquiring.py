@@ -17,6 +17,7 @@ from orkas_host.connectors.anchoring import anchored
 from orkas_host.connectors.config import Config, checked, transport_of
 from orkas_host.connectors.display import described
 from orkas_host.connectors.store import Connectors, custom_id
+from orkas_host.dependencies.wording import on_builds
 from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
 from orkas_host.packages import wording
 from orkas_host.packages.registry import Registry
@@ -48,7 +49,7 @@ class Acquirer:
             f"{package}, from {record.release.origin.source}, needs:",
             *wording.describe(record.declarations),
             *(f"  to be added: {each}" for each in add),
-            wording.on_builds((await run_sync(choose_backend, self._folders)).backend),
+            on_builds((await run_sync(choose_backend, self._folders)).backend),
         ]
         arguments = ["deps", "--yes", *(f"--add={each}" for each in add), "--", package]
         need = _need("package", f"Install the dependencies of {package}?", details)

@@ -37,7 +37,6 @@ from orkas_host.tools.files.finding import Finder, IsBarred
 from orkas_host.tools.files.places import Place
 from orkas_host.tools.files.reading import Reader
 from orkas_host.tools.files.writing import Writer
-from orkas_host.tools.shell import Shell
 
 
 def section(scope: OwnScope, config: configs.Section, kit: Kit) -> None:
@@ -72,7 +71,9 @@ async def skills(scope: OwnScope, config: configs.Skills, kit: Kit) -> None:
     workplace = kit.workplace
     known = await run_sync(workplace.skills.current)
     scope.section(catalogue_for(known, kit.host.policy_for(workplace.run), (), config.characters))
-    scope.own_tools(kit.host.skill_planners(workplace.run, workplace.skills, workplace.outputs))
+    scope.own_tools(
+        kit.host.skill_planners(workplace.run, workplace.skills, kit.executor, configs.Shell().job_seconds)
+    )
 
 
 def connectors(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
@@ -130,8 +131,8 @@ def files(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:
 
 
 def shell(scope: OwnScope, config: configs.Shell, kit: Kit) -> None:
-    tool = Shell(kit.workplace, kit.jobs, config.job_seconds)
-    scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, tool.plan_stop)])
+    tool = kit.host.shell_for(kit.workplace, kit.executor, config.job_seconds, asks_first=False)
+    scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, kit.executor.jobs.plan_stop)])
 
 
 def acquiring(scope: OwnScope, config: configs.Plain, kit: Kit) -> None:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.model import Provider
 from orkas_host.groupchat.bus import Line
 from orkas_host.groupchat.members import Member
+from orkas_host.tools.execution import Executor
 from orkas_host.tools.workplace import Workplace
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Kit:
     host: "Host"
     workplace: Workplace
     journal: Line
-    jobs: Jobs
+    executor: Executor
     provider: Provider
     member: Member | None
 

@@ -89,7 +89,10 @@ class Turn:
         candidates: list[Candidate] = []
         rotation = Rotation(candidates, host.cooling, lambda text: line.add(Noted(text)))
         jobs = self._conversation.jobs_of(line.actor.id)
-        kit = Kit(host, self._workplace(run), line, jobs, rotation, member)
+        workplace = self._workplace(run)
+        executor = host.executor_for(run, workplace.outputs, jobs)
+        scopes.callback(executor.jobs.close)
+        kit = Kit(host, workplace, line, executor, rotation, member)
 
         own = Additions()
         for row in (each for each in rows if each.is_own):

@@ -75,6 +75,8 @@ class Bubblewrap:
         ruleset = landlock.Ruleset(self.landlock_version, rights, handles)
         for path in writable:
             ruleset.allow(path, landlock.MOVE)
+        for path in cell.connectable:
+            ruleset.allow(path, landlock.CONNECT)
         return ruleset.descriptor
 
 

@@ -38,6 +38,14 @@ class Cell:
     """Folders in which only contents are secret. Python lists a folder to import from it."""
     sockets: bool = False
     """Whether it may connect to the Unix sockets among its files, as to a database."""
+    connectable: Sequence[str] = ()
+    """Private folders in which it may connect to the Unix sockets of earlier calls' jobs."""
+    stays: bool = False
+    """Whether what its command leaves running goes on."""
+    socket_channel: int = 0
+    """A descriptor on which its keeper gives the host sockets in its network."""
+    ports: Sequence[int] = ()
+    """The host listens on these in its network, to pass connections on to jobs."""
     guard: GuardSpec | None = None
     """None if it can write none of the user's folders."""
     lock_file: str = ""

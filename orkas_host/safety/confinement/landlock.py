@@ -84,6 +84,8 @@ class Landlock:
         for path, access in self.enforced(cell.sandbox).rules.items():
             if access:
                 ruleset.allow(path, write if access == Access.WRITE else _READ)
+        for path in cell.connectable:
+            ruleset.allow(path, CONNECT)
         for path in cell.listable:
             ruleset.allow(path, _READ_FOLDER)
         for path, rights in _ALWAYS.items():

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 AT_REMOVEDIR, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2
+_REPEATABLE = (rule.CHMOD, rule.CREATE, rule.MAKE_FOLDER)
 _FILE, _FOLDER = stat.S_IFREG, stat.S_IFDIR
 
 
@@ -47,6 +48,8 @@ class FileCalls:
         self._single_files = single_files
         self._temp = temp
         self._log = log
+        self.has_altered = False
+        """Whether the child has done more to the user's folders than make new files."""
 
     @property
     def _guard(self) -> "WriteGuard":
@@ -233,6 +236,7 @@ class FileCalls:
             self._guard.check_folder_move(source.path, target.path)
             for folder in filter(self._guard.covers, (source.path, target.path)):
                 self._log.add_move(folder)
+                self.has_altered = True
             return False
         removal = self._check(source.path, rule.REMOVE)
         rules = self._check(target.path, change := _change_by_move(source, target))
@@ -265,6 +269,7 @@ class FileCalls:
         rules = self._guard.check(path, change)
         if self._guard.covers(path):
             self._log.add(path)
+            self.has_altered |= change not in _REPEATABLE
         return rules
 
     def _check_plainly(self, entry: Entry, change: str) -> list[Rule]:

@@ -1,7 +1,8 @@
 """Start a command, adopt its orphans, and end them all when it exits or the lifeline closes.
 
 The lifeline is a socket to the host. It brings the orders, and after them each byte is a signal to
-pass on. The keeper sends a byte back if asked to once it runs, and at its end a report.
+pass on. The keeper sends a byte back if asked to once it runs, and at its end a report. If it is to
+stay with what the command leaves running, it also sends a report when the command exits.
 """
 
 import _socket
@@ -10,7 +11,7 @@ import select
 import sys
 import time
 
-from orkas_host.safety.keeper import TYPE_CHECKING, family, limits, lockdown, os, signal, struct
+from orkas_host.safety.keeper import TYPE_CHECKING, family, limits, lockdown, os, signal, sockets, struct
 
 if TYPE_CHECKING:
     from typing import Any
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 LINGER_SECONDS = 0.5
 GRACE_SECONDS = 2.0
 SIZE_BYTES = 8
+STAYING = b"!"
+"""It comes before the size and the text of a report that is not the last."""
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
@@ -44,6 +47,11 @@ class Orders:
     inherited: tuple[int, list[tuple[int, int, int]]] | None
     """The caller's nice value, and its soft and hard resource limits."""
     announces_start: bool
+    stays: bool
+    socket_channel: int
+    """On this the host asks for sockets in the child's network. It is 0 if there is no need."""
+    ports: list[int]
+    """The host gets a listening socket for each of these before the command starts."""
     hiding: tuple[list[bytes], list[tuple[bytes, bytes, bool]]] | None
 
 
@@ -60,12 +68,15 @@ class Keeper:
         self.exceeded: str | None = None
         self._limits = limits.LimitWatcher(**orders.limits) if orders.limits else None
         self._orders = orders
+        self._channels = [orders.socket_channel] if orders.socket_channel else []
+        for port in orders.ports:
+            sockets.send_listener(orders.socket_channel, port)
         self._child, self._listeners = _start(orders)
         self._supervisor: Supervisor | None = None
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
-    def attend(self, lifeline: int) -> None:
-        while self._reap() and self.status is None:
+    def attend(self, lifeline: int, *, until_all_exit: bool = False) -> None:
+        while self._reap() and (until_all_exit or self.status is None):
             if self._limits and (exceeded := self._limits.exceeded()):
                 self.exceeded = exceeded
                 return
@@ -94,10 +105,16 @@ class Keeper:
         while self._signal_all(signal.SIGKILL) and self._reap():
             self._wait(0.05)
 
+    def finish(self) -> None:
+        if self._supervisor:
+            self._supervisor.finish()
+
     def report(self, left_running: bool) -> bytes:
-        refusals, held_skills = self._supervisor.finish() if self._supervisor else ([], [])
+        refusals, held_skills, has_altered = (
+            self._supervisor.report() if self._supervisor else ([], [], False)
+        )
         exceeded = self.exceeded or (self._limits.exceeded_on_disk() if self._limits else None)
-        return marshal.dumps((left_running, refusals, exceeded, held_skills))
+        return marshal.dumps((left_running, refusals, exceeded, held_skills, has_altered))
 
     def _signal_all(self, number: int) -> bool:
         if self._own_group and sys.platform != "linux":
@@ -123,11 +140,14 @@ class Keeper:
     def _wait(self, seconds: float | None, *descriptors: int) -> bool:
         """Sleep until a signal arrives. True if one of `descriptors` became readable instead."""
         poll = select.poll()
-        for descriptor in (self._wakeups, *descriptors, *self._listeners):
+        for descriptor in (self._wakeups, *descriptors, *self._listeners, *self._channels):
             poll.register(descriptor, select.POLLIN)
         ready = dict(poll.poll(None if seconds is None else seconds * 1000))
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
+        for channel in ready.keys() & self._channels:
+            if not sockets.answer(channel):
+                self._channels.remove(channel)
         for listener in ready.keys() & self._listeners:
             self._listeners.remove(listener)
             if ready[listener] & select.POLLIN:
@@ -222,7 +242,10 @@ def _keep(lifeline: int) -> int:
         _send(lifeline, b".")
     for descriptor in orders.spent:
         os.closerange(descriptor, descriptor + 1)  # Unlike `close`, content if it is closed already.
-    for descriptor in (lifeline, *filter(None, [orders.ruleset, orders.lock, orders.change_log])):
+    for descriptor in (
+        lifeline,
+        *filter(None, [orders.ruleset, orders.lock, orders.change_log, orders.socket_channel]),
+    ):
         os.set_inheritable(descriptor, False)
     if sys.platform == "linux":
         lockdown.adopt_orphans()
@@ -238,8 +261,14 @@ def _keep(lifeline: int) -> int:
         keeper.attend(lifeline)
         # A `tee` that the command wrote through needs a moment to finish.
         left_running = keeper.status is not None and keeper.outlasted(LINGER_SECONDS)
+        if left_running and orders.stays:
+            report = marshal.dumps((keeper.status, keeper.report(left_running)))
+            _send(lifeline, STAYING + len(report).to_bytes(SIZE_BYTES) + report)
+            keeper.attend(lifeline, until_all_exit=True)
+            left_running = False
     finally:
         keeper.end_all()
+    keeper.finish()
     _send(lifeline, keeper.report(left_running))
     return 128 + signal.SIGKILL if keeper.status is None else keeper.status
 

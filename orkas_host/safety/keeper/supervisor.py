@@ -71,15 +71,16 @@ class Supervisor:
             finally:
                 self._working.release()
 
-    def finish(self) -> tuple[list[tuple[str, str]], list[str]]:
-        """Let a change that is under way end. Return the refused paths with why, and the held skills."""
+    def finish(self) -> None:
+        """Let a change that is under way end, and allow no other."""
         self._working.acquire(timeout=5)
         self._files.remove_locks()
-        unclosed = {
-            draft.path: "it was not closed, so it was not stored"
-            for draft in self._files.drafts.open.values()
-        }
-        return [*(unclosed | self._refusals).items()], self._files.held_skills
+        for draft in self._files.drafts.open.values():
+            self._refusals.setdefault(draft.path, "it was not closed, so it was not stored")
+
+    def report(self) -> tuple[list[tuple[str, str]], list[str], bool]:
+        """Return the refused paths with why, the held skills, and whether a file was altered."""
+        return [*self._refusals.items()], self._files.held_skills, self._files.has_altered
 
     def _load_guard(self) -> "WriteGuard":
         from orkas_host.safety.guard.write_guard import WriteGuard

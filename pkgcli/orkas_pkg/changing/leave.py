@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.dependencies.wording import on_builds
 from orkas_host.packages import wording
 from orkas_host.safety.callers import caller
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
@@ -72,7 +73,7 @@ def _details(change: Change, backend: Backend | None, shims: list[str]) -> Itera
     if backend:
         yield f"{change.name}, from {release.origin.source}, needs:"
         yield from wording.describe(change.record.declarations)
-        yield wording.on_builds(backend)
+        yield on_builds(backend)
     if shims:
         yield f"These commands from {release.origin.source} would go on your PATH: {', '.join(shims)}"
 

@@ -19,7 +19,8 @@ from orkas_pkg.sources.source import parse
 
 _UPKEEP = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
 _MOUNTED = {name: f"orkas_pkg.cli.upkeep:{name}" for name in _UPKEEP} | {
-    "market": "orkas_pkg.cli.market:market"
+    "build-skill": "orkas_pkg.cli.skill_deps:build_skill",
+    "market": "orkas_pkg.cli.market:market",
 }
 _MEANT = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
 

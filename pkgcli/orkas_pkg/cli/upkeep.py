@@ -14,6 +14,7 @@ from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import keeping, lockfile
 from orkas_pkg import sync as syncing
 from orkas_pkg.cli import arguments, options, outcomes
+from orkas_pkg.cli.skill_deps import prepare_skills
 from orkas_pkg.dependencies import PYTHON, install_dependencies
 from orkas_pkg.doctor import Doctor
 from orkas_pkg.markets.store import Markets
@@ -29,6 +30,7 @@ _lock_file = click.argument(
 
 @click.command()
 @arguments.package
+@click.option("--skill", "skills", multiple=True, help="Prepare this skill alone. May be repeated.")
 @click.option("--add", multiple=True, metavar="PKG", help="Add one, such as pypdf, 'pillow>=10' or npm:docx.")
 @click.option("--remove", "drop", multiple=True, metavar="PKG", help="Take out one that you added.")
 @click.option("--python", metavar="VERSION", help="Use this Python, such as 3.12, until `--remove python`.")
@@ -36,15 +38,26 @@ _lock_file = click.argument(
 @options.yes
 @reports
 def deps(
-    name: str, add: tuple[str, ...], drop: tuple[str, ...], python: str | None, rebuild: bool, yes: bool
+    name: str,
+    skills: tuple[str, ...],
+    add: tuple[str, ...],
+    drop: tuple[str, ...],
+    python: str | None,
+    rebuild: bool,
+    yes: bool,
 ) -> Report:
     """Show what a package needs, ask, and install it.
 
     \b
-    Example: orkas pkg deps files-to-prompt
+    Examples: orkas pkg deps files-to-prompt
+              orkas pkg deps anthropics-skills --skill pdf
     """
     job = options.job(yes=yes)
     add += (f"{PYTHON}=={python.removeprefix(PYTHON)}.*",) if python else ()
+    if skills and drop:
+        raise click.UsageError("--remove is for what was added to the whole package, without --skill.")
+    if skills:
+        return prepare_skills(job, name, skills, add, rebuild=rebuild)
     return outcomes.with_dependencies(
         job.folders, install_dependencies(job, name, add, drop, rebuild=rebuild)
     )

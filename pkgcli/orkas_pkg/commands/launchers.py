@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orkas_host.packages.records import Program
 from orkas_host.packages.registry import SECRETS_VARIABLE, Package, secrets_hook
+from orkas_host.safety.package_variables import download_variables
 from orkas_host.safety.runs import RUN_VARIABLE
 
 
@@ -49,6 +50,8 @@ def _script(package: Package, program: Program) -> str:
         f'[ -z "${RUN_VARIABLE}" ] && [ "${SECRETS_VARIABLE}" != {_quoted(package.name)} ] && [ -f {hook} ] '
         f'&& exec /bin/sh {hook} "$0" "$@"',
     ]
+    downloads = download_variables(runtime.environment) if runtime.environment else {}
+    lines += [f"export {name}={_quoted(path)}" for name, path in downloads.items() if os.path.isdir(path)]
     if program.file is not None:
         lines.append("export PYTHONDONTWRITEBYTECODE=1")
         lines += [f'export PATH={_quoted(virtualenv / "bin")}:"$PATH"'] if virtualenv else []

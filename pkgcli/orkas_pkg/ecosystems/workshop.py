@@ -16,6 +16,7 @@ from orkas_host.base.text import one_line, shorten
 from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.monitor import Monitor
+from orkas_host.safety.package_variables import download_variables
 from orkas_host.safety.runs import USER, Run
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.reach import OwnFiles
@@ -64,7 +65,13 @@ class Workshop:
         paths = dict.fromkeys(map(str, (self.folder, self.scratch)), Access.WRITE)
         own = OwnFiles(paths, toolchain=provisions.readable)
         fitted = self.cells.fit_out(f"build {self._owner}", own, [], network=True)
-        variables = {**fitted.variables, "CI": "true", "NO_COLOR": "1", **provisions.variables}
+        variables = {
+            **fitted.variables,
+            "CI": "true",
+            "NO_COLOR": "1",
+            **download_variables(self.folder),
+            **provisions.variables,
+        }
         command = Command([*map(str, argv)], folder, os.environ, variables)
         heard = bytearray()
 

@@ -1,0 +1,75 @@
+"""The environment that is built for one skill, at its first use.
+
+skill-environments/LABEL/DIGEST/environment.json   what it holds, and which build is current
+skill-environments/LABEL/DIGEST/BUILD/             a virtualenv, node_modules and their downloads
+"""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.shapes import shaped
+from orkas_host.base.stored import read_stored
+from orkas_skills.runtime import Runtime
+from orkas_skills.skill import Skill, Tier
+
+FORMAT = 1
+RECORD = "environment.json"
+
+
+class Owner(NamedTuple):
+    """It names the skill that an environment is for. A namesake from another source gets another."""
+
+    label: str
+    place: str
+    origin: str
+
+    @classmethod
+    def of(cls, skill: Skill[Tier]) -> "Owner":
+        return cls(skill.shelf.label, skill.place, skill.shelf.origin)
+
+    def folder(self, folders: Folders) -> Path:
+        digest = hashlib.sha256(ascii(tuple(self)).encode()).hexdigest()[:12]
+        return folders.skill_environments / self.label.replace(":", "-") / digest
+
+
+@dataclass(frozen=True)
+class SkillEnvironment:
+    path: str
+    """It is absolute, since an environment works only where it was made."""
+    requirements: tuple[str, ...]
+    """These were installed, and are spelled as `pkg deps --add` takes them."""
+    failed: dict[str, str]
+    """These could not be, each with why."""
+    virtualenv: str = ""
+    interpreter: str = ""
+
+
+def read_environment(folders: Folders, owner: Owner) -> SkillEnvironment | None:
+    file = owner.folder(folders) / RECORD
+    try:
+        return read_stored(
+            file, FORMAT, partial(shaped, SkillEnvironment), "Delete it, and it is built again."
+        )
+    except FileNotFoundError:
+        return None
+
+
+def runtime_with(skill: Skill[Tier], environment: SkillEnvironment | None) -> Runtime | None:
+    """Return what the skill's code runs with: its own environment, before its package's."""
+    runtime = skill.shelf.runtime
+    if environment is None:
+        return runtime
+    built = Path(environment.path)
+    runtime = replace(runtime or Runtime(skill.folder, built / "bin", {}, False), skill_environment=built)
+    if not (environment.virtualenv and (built / environment.virtualenv / "bin" / "python").exists()):
+        return runtime
+    of_single_scripts = {scope: each for scope, each in runtime.virtualenvs.items() if scope.endswith(".py")}
+    return replace(
+        runtime,
+        virtualenvs=of_single_scripts | {"": built / environment.virtualenv},
+        interpreters=(*runtime.interpreters, *filter(None, [environment.interpreter])),
+    )

@@ -1,0 +1,55 @@
+"""What a failed script's output says that it lacks."""
+
+import re
+import sys
+from collections.abc import Iterator
+
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency
+from orkas_host.dependencies.imports import STANDARD_MODULES, Import
+from orkas_host.dependencies.inference import read_source
+from orkas_host.dependencies.install_lines import install_lines
+
+_NO_PYTHON_MODULE = re.compile(
+    r"(?:No module named|Missing optional dependency|`Import|Error while finding module specification for) "
+    r"'?([A-Za-z_][\w.]{0,100})"
+)
+_NO_NODE_MODULE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]{1,64}/)?\w[\w.-]{0,63})['/]")
+_NO_COMMAND = re.compile(r"([\w.-]{1,64}): (?:command )?not found")
+_BAD_SYNTAX = re.compile(r'File "([^"\n]+)", line \d+\n(?:.*\n){1,4}SyntaxError')
+_NO_NAME = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")
+
+
+def imports_missed_in(output: str) -> Iterator[Import]:
+    modules = _NO_PYTHON_MODULE.findall(output)
+    yield from (Import("python", each) for each in modules if each.partition(".")[0] not in STANDARD_MODULES)
+    yield from (Import("node", each) for each in _NO_NODE_MODULE.findall(output))
+
+
+def commands_missed_in(output: str) -> list[str]:
+    return _NO_COMMAND.findall(output)
+
+
+def packages_named_in(output: str) -> list[Dependency]:
+    """Many scripts catch the failed import, and print an install line instead."""
+    return [package for line in install_lines(output) for package in line.packages]
+
+
+def newer_python_for(output: str, folder: str) -> Dependency | None:
+    """Return the Python that a script in `folder` seems to need, if it has failed for want of one."""
+    files = [each for each in _BAD_SYNTAX.findall(output) if each.startswith(f"{folder}/")]
+    lacks_module = not STANDARD_MODULES.isdisjoint(_NO_PYTHON_MODULE.findall(output))
+    lacks_name = any(module.partition(".")[0] in STANDARD_MODULES for _, module in _NO_NAME.findall(output))
+    lacks_unions = "unsupported operand type(s) for |: 'type'" in output
+    if not (files or lacks_module or lacks_name or lacks_unions):
+        return None
+    is_ours_enough = not lacks_name and all(map(_compiles, files))
+    minor = sys.version_info.minor + (0 if is_ours_enough else 1)
+    return Dependency("python", INTERPRETER, f">=3.{minor}", is_guess=True)
+
+
+def _compiles(file: str) -> bool:
+    try:
+        compile(read_source(file), file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,115 @@
+"""The third-party modules that source code imports. It is not parsed, since it may be a fragment."""
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+_LONG_STRING = re.compile(r'""".*?"""|' r"'''.*?'''", re.DOTALL)
+_PYTHON = re.compile(
+    r"^([ \t]*+)(?:from +([A-Za-z_][\w.]*+) +import +\(?(\w*)"
+    r"""|import +((?:[A-Za-z_][\w.]*+(?: +as +\w++)?(?:, *)?)++) *(?:[#'";].*)?$)""",
+    re.MULTILINE,
+)
+_NODE = re.compile(
+    r"""^([ \t]*+)(?![/*])(?!import type )(?:[^\n'"`]{0,300}?)(?:\brequire\(|\bimport\(|\bfrom|^import) *"""
+    r"""['"]((?:@[a-z0-9][\w.-]*+/)?[a-z0-9][\w.-]*+)(?:/[^'"\n]*+)?['"]""",
+    re.MULTILINE,
+)
+_WRITTEN_OUT = re.compile(r"""\bcat\b[^\n|]*<<-? *['"]?(\w+)[^\n|]*\n.*?^\s*\1$""", re.MULTILINE | re.DOTALL)
+"""A script's here-document that becomes a file is a template for the user's project."""
+_GIVES_UP = re.compile(r"\b(exit\(|raise\b|SystemExit)")
+STANDARD_MODULES = sys.stdlib_module_names | {"__main__", "annotationlib", "compression", "distutils", "imp"}
+_IN_NODE = """
+    assert async_hooks buffer bun child_process cluster console constants crypto dgram diagnostics_channel dns
+    domain events fs http http2 https inspector module net os path perf_hooks process punycode querystring
+    readline repl stream string_decoder timers tls tty url util v8 vm wasi worker_threads zlib
+"""
+_NODES_OWN = frozenset(_IN_NODE.split())
+_NEARBY = 2000
+"""How far from an import the block around it is looked for."""
+
+
+class Import(NamedTuple):
+    kind: Literal["python", "node"]
+    module: str
+    is_eager: bool = True
+    """Whether the code fails at its start without it."""
+
+    @property
+    def top(self) -> str:
+        return self.module.partition(".")[0] if self.kind == "python" else self.module
+
+
+def without_long_strings(text: str) -> str:
+    """They hold examples and templates."""
+    return _LONG_STRING.sub('""', text)
+
+
+def python_imports(text: str) -> Iterator[Import]:
+    """An import that the code can do without is left out."""
+    text = without_long_strings(text.replace("\r\n", "\n").removeprefix("\ufeff"))
+    for match in _PYTHON.finditer(text):
+        listed = [each.split()[0] for each in (match[4] or "").split(",") if each.strip()]
+        modules = [f"{match[2]}.{match[3]}".rstrip(".")] if match[2] else listed
+        if modules := [each for each in modules if each.partition(".")[0] not in STANDARD_MODULES]:
+            blocks = [*_blocks_around(text, match.start(), len(match[1]))]
+            if not any(_is_optional_in(text, *each) for each in blocks):
+                is_eager = not any(header.startswith(("def ", "async def ", ")")) for header, _ in blocks)
+                yield from (Import("python", each, is_eager) for each in modules)
+
+
+def node_imports(text: str) -> Iterator[Import]:
+    for match in _NODE.finditer(text.removeprefix("\ufeff")):
+        is_tried = any("try" in each for each, _ in _blocks_around(text, match.start(), len(match[1])))
+        if match[2] not in _NODES_OWN and not is_tried and "try" not in match[0].split():
+            yield Import("node", match[2], not match[1])
+
+
+def shell_imports(text: str) -> Iterator[Import]:
+    """Yield those of the code in a shell script's here-documents and its `-c` and `-e` options."""
+    code = re.sub(r"""(?: -[ce]| --eval) +['"]|; *""", "\n", text.replace('\\"', '"'))
+    if re.search(r"\b(python|uv\b|\.py\b)", text):
+        yield from python_imports(code)
+        run = re.findall(r"\bpython[\d.]* +-m +([A-Za-z_][\w.]*)", text)
+        yield from (
+            Import("python", each) for each in run if each.partition(".")[0] not in {*STANDARD_MODULES, "pip"}
+        )
+    if re.search(r"\bnode\b", text):
+        yield from node_imports(code)
+
+
+def imports_in(name: str, text: str) -> Iterator[Import]:
+    """`name` is a file's, or a dot and the language of a code block."""
+    language = name.rpartition(".")[2].lower()
+    first_line = text.partition("\n")[0] if text.startswith("#!") else ""
+    if language in ("py", "python", "python3") or "python" in first_line or "uv run" in first_line:
+        return python_imports(text)
+    if language in ("js", "mjs", "cjs", "ts", "mts", "javascript", "typescript") or "node" in first_line:
+        return node_imports(text)
+    return shell_imports(_WRITTEN_OUT.sub("", text))
+
+
+def _blocks_around(text: str, at: int, indent: int) -> Iterator[tuple[str, int]]:
+    """Yield the first line of each block that holds the line at `at`, and where that line starts."""
+    limit = max(at - _NEARBY, 0)
+    while indent and at > limit:
+        end, at = at - 1, text.rfind("\n", 0, at - 1) + 1
+        stripped = (line := text[at:end]).lstrip()
+        if stripped and stripped[0] != "#" and len(line) - len(stripped) < indent:
+            indent = len(line) - len(stripped)
+            yield stripped, at
+    if indent:
+        yield "def ", at
+
+
+def _is_optional_in(text: str, header: str, at: int) -> bool:
+    if not header.startswith("try"):
+        return (
+            header.startswith(("if ", "elif ", "else", "except", "with suppress"))
+            and "__name__" not in header
+        )
+    indent = text[at : text.index("try", at)]
+    handler = re.compile(rf"^{indent}except(.*(?:\n(?:{indent}[ \t].*)?$)*)", re.MULTILINE)
+    found = handler.search(text, at, at + 5 * _NEARBY)
+    return not (found and _GIVES_UP.search(found[1]))

@@ -1,0 +1,185 @@
+"""Working out what a skill needs from its scripts, its code blocks and its install lines."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from orkas_host.dependencies.dependency import Dependency, parse
+from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
+from orkas_host.dependencies.install_lines import install_lines
+from orkas_host.dependencies.naming import Namer, is_large
+from orkas_host.dependencies.programs import program_behind, programs_called
+from orkas_skills.skill import Skill, Tier
+
+MAX_FILES = 2000
+MAX_BYTES = 1 << 20
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash")
+_SHELLS = ("sh", "bash", "shell", "zsh", "console")
+_NOT_RUN = re.compile(
+    r"\..*|__pycache__|assets|evals?|examples?|fixtures?|node_modules|references?|resources|templates?|tests?"
+    r"|test_.*\.py|.*[._]test\.\w+|conftest\.py|setup\.py"
+)
+_BLOCK = re.compile(r"^([ \t]*+)```+ *+(\w*+)[^\n]*+\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+_SECRET = re.compile(
+    r"""(?:environ(?:\.get\(|\[)['"]|getenv\(['"]|process\.env\.)([A-Z][A-Z\d_]*_(?:KEY|TOKEN|SECRET|PASSWORD))\b"""
+    r"""(?!['"], *['"][^'"]| *(?:\|\||\?\?) *['"][^'"])"""  # With a default, it is a setting.
+)
+
+
+class SkillNeeds:
+    def __init__(self, skill: Skill[Tier]) -> None:
+        self._skill = skill
+        self._folder = str(skill.folder)
+        runtime = skill.shelf.runtime
+        self.declared = [*filter(None, map(parse, runtime.declared_for(skill.place) if runtime else ()))]
+
+    def all(self) -> list[Dependency]:
+        """What the skill declares comes first, with the versions that it names."""
+        packages = distinct([*self.declared, *self._of_scripts(), *self._of_instructions()])
+        return distinct([*packages, *self._programs(packages), *self._secrets()])
+
+    def packages_for(self, imports: Iterable[Import], *folders: str) -> Iterator[Dependency]:
+        """Leave out the skill's own modules, and those in `folders`."""
+        for each in imports:
+            if not (each.kind == "python" and self.is_own(each.top, *folders)):
+                if (package := self._namer.package_for(each)).is_guess:
+                    package = self._wider_namer.package_for(each)
+                if not (package.is_guess and each.top in self._modules_nearby):
+                    yield package
+
+    def vetted(self, package: Dependency) -> Dependency:
+        """A name that a script has printed is a guess, unless the skill's text or the mapping has it too."""
+        return package._replace(is_guess=not (self._namer.knows(package) or self._wider_namer.knows(package)))
+
+    def is_own(self, module: str, *folders: str) -> bool:
+        roots = (*folders, self._folder, f"{self._folder}/scripts")
+        return any(_is_module(f"{root}/{module}") for root in roots)
+
+    @cached_property
+    def _namer(self) -> Namer:
+        return Namer([*self.declared, *_named_in([self._instructions])])
+
+    @cached_property
+    def _wider_namer(self) -> Namer:
+        documents = map(read_source, (each for each in _files_in(self._folder) if each.endswith(".md")))
+        return Namer(_named_in([*self._scripts.values(), *documents]))
+
+    @cached_property
+    def _modules_nearby(self) -> frozenset[str]:
+        """Scripts reach shared code by changing `sys.path`, and that must not be taken for a package."""
+        shelf = self._skill.shelf
+        return _module_names(str(shelf.root)) if shelf.origin else _module_names.__wrapped__(self._folder)
+
+    @cached_property
+    def _instructions(self) -> str:
+        return read_source(str(self._skill.file))
+
+    @cached_property
+    def _blocks(self) -> list[tuple[str, str]]:
+        """Each code block's language and text."""
+        found = _BLOCK.findall(self._instructions)
+        return [(name.lower(), re.sub(f"(?m)^{indent}", "", text)) for indent, name, text in found]
+
+    @cached_property
+    def _scripts(self) -> dict[str, str]:
+        return {path: read_source(path) for path in scripts_in(self._folder)}
+
+    def _of_scripts(self) -> Iterator[Dependency]:
+        for path, text in self._scripts.items():
+            above = [str(each) for each in Path(path).parents if each.is_relative_to(self._folder)]
+            yield from self.packages_for(imports_in(path, text), *above)
+
+    def _of_instructions(self) -> Iterator[Dependency]:
+        """Examples also import made-up modules and the reader's own, so nothing is guessed from them."""
+        lines = [line for line in install_lines(self._instructions) if not line.is_for_a_project]
+        named = {package.key for package in _named_in([self._instructions])}
+        imports = [each for name, text in self._blocks if name for each in imports_in(f".{name}", text)]
+        for package in self.packages_for(imports):
+            is_usual = package.kind == "python" and not package.is_guess and not is_large(package.module)
+            if is_usual or (package.key in named and not is_large(package.module)):
+                yield package
+        for kind in ("python", "node"):  # The later lines are mostly for optional features.
+            yield from next((line.packages for line in lines if line.packages[0].kind == kind), ())
+        called = {
+            word for name, text in self._blocks if name in _SHELLS for word in re.findall(r"(?m)^\S+", text)
+        }
+        yield from (package for line in lines for package in line.packages if package.name in called)
+
+    def _programs(self, packages: list[Dependency]) -> Iterator[Dependency]:
+        names = [program_behind(each.key[1]) for each in packages]
+        names += ["node" for each in packages if each.kind == "node"]
+        for path, text in self._scripts.items():
+            names += programs_called(text, is_shell=path.endswith("sh"))
+        for language, text in self._blocks:
+            names += programs_called(text, is_shell=True) if language in _SHELLS else ()
+        return (Dependency("program", name) for name in names if name)
+
+    def _secrets(self) -> Iterator[Dependency]:
+        """Only a package can be given one."""
+        texts = self._scripts.values() if self._skill.shelf.origin else ()
+        return (Dependency("secret", name) for text in texts for name in _secrets_read_in(text))
+
+
+def distinct(dependencies: Iterable[Dependency]) -> list[Dependency]:
+    first: dict[object, Dependency] = {}
+    for each in dependencies:
+        first.setdefault(each.key, each)
+    return [*first.values()]
+
+
+def scripts_in(folder: str) -> list[str]:
+    """Return the files that are meant to be run, unlike tests and templates."""
+    return [each for each in _files_in(folder, _NOT_RUN) if each.endswith(_SCRIPTS)]
+
+
+def read_source(path: str) -> str:
+    with suppress(OSError):
+        if os.path.isfile(path):  # A FIFO would block.
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                return file.read(MAX_BYTES)
+    return ""
+
+
+def _named_in(texts: Iterable[str]) -> Iterator[Dependency]:
+    return (package for text in texts for line in install_lines(text) for package in line.packages)
+
+
+def _secrets_read_in(text: str) -> list[str]:
+    return _SECRET.findall(without_long_strings(text)) if "env" in text else []
+
+
+def _files_in(top: str, left_out: re.Pattern[str] = re.compile(r"\..*|node_modules")) -> list[str]:
+    """No link is followed, and a skill in a subfolder keeps its own files."""
+    files: list[str] = []
+    for folder in (folders := [top]):
+        with suppress(OSError):
+            entries = sorted(os.scandir(folder), key=lambda each: each.name)
+            if len(files) < MAX_FILES and (folder == top or all(each.name != "SKILL.md" for each in entries)):
+                entries = [
+                    each for each in entries if not (each.is_symlink() or left_out.fullmatch(each.name))
+                ]
+                files += [each.path for each in entries if each.is_file()]
+                folders += [each.path for each in entries if each.is_dir()]
+    return files
+
+
+def _is_module(path: str) -> bool:
+    if os.path.isfile(f"{path}.py"):
+        return True
+    with suppress(OSError):
+        return any(name.endswith(".py") for name in os.listdir(path))
+    return False
+
+
+@lru_cache(maxsize=8)
+def _module_names(top: str) -> frozenset[str]:
+    """A package's tree never changes."""
+    names: set[str] = set()
+    for folder, _, files in os.walk(top):
+        if modules := [each.removesuffix(".py") for each in files if each.endswith(".py")]:
+            names.update(modules, () if "SKILL.md" in files else [os.path.basename(folder)])
+    return frozenset(names)

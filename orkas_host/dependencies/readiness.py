@@ -1,0 +1,91 @@
+"""Whether skills are ready to run, for lists of hundreds. What each needs is worked out once and kept."""
+
+import json
+import os
+from collections.abc import Iterable, Set
+from contextlib import suppress
+from typing import Any
+
+from orkas_host import __version__
+from orkas_host.base.folders import Folders
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency
+from orkas_host.dependencies.status import SkillStatus
+from orkas_skills.skill import Skill, Tier
+
+Secrets = Set[tuple[str, str]]
+"""Each package's name with that of a secret that it has."""
+
+
+class Readiness:
+    def __init__(self, folders: Folders, path: str, secrets: Secrets) -> None:
+        """`path` is where programs are looked for."""
+        self._folders = folders
+        self._path = path
+        self._secrets = secrets
+        self._programs: dict[str, bool] = {}
+
+    def unmet_of_each(self, skills: Iterable[Skill[Tier]]) -> dict[str, list[Dependency]]:
+        """Return what each skill still lacks, by its key."""
+        caches: dict[str, _Cache] = {}
+        unmet = {}
+        for skill in skills:
+            if (label := skill.shelf.label) not in caches:
+                caches[label] = _Cache(self._folders, label)
+            unmet[skill.key] = self.unmet(skill, caches[label].needs_of(skill))
+        for cache in caches.values():
+            cache.save()
+        return unmet
+
+    def unmet(self, skill: Skill[Tier], needs: list[Dependency]) -> list[Dependency]:
+        if not needs:
+            return []
+        status = SkillStatus(self._folders, skill)
+        return [each for each in needs if each.name != INTERPRETER and not self._is_met(status, each)]
+
+    def _is_met(self, status: SkillStatus, need: Dependency) -> bool:
+        if need.is_package:
+            return status.has(need)
+        if need.kind == "secret":
+            return (status.skill.shelf.label, need.name) in self._secrets
+        if need.name not in self._programs:
+            self._programs[need.name] = status.has_program(need.name, self._path)
+        return self._programs[need.name]
+
+
+class _Cache:
+    """It holds one package's, or the custom skills'."""
+
+    def __init__(self, folders: Folders, label: str) -> None:
+        self._file = folders.skill_needs / f"{label}.json"
+        self._entries: dict[str, Any] = {}
+        self._has_changed = False
+        with suppress(OSError, ValueError):
+            self._entries = dict(json.loads(self._file.read_bytes()))
+
+    def needs_of(self, skill: Skill[Tier]) -> list[Dependency]:
+        stamp = _stamp_of(skill)
+        if (entry := self._entries.get(skill.place)) is None or entry[0] != stamp:
+            from orkas_host.dependencies.inference import SkillNeeds  # Slow to import.
+
+            entry = self._entries[skill.place] = [stamp, SkillNeeds(skill).all()]
+            self._has_changed = True
+        return [Dependency(*each) for each in entry[1]]
+
+    def save(self) -> None:
+        if self._has_changed:
+            from orkas_host.base.atomic import write_atomically
+
+            with suppress(OSError):
+                write_atomically(self._file, json.dumps(self._entries))
+
+
+def _stamp_of(skill: Skill[Tier]) -> str:
+    """A package's files change with its state. Any other skill's can be edited at any time."""
+    stamp = f"{__version__} {skill.manifest.digest.hex()}"
+    if runtime := skill.shelf.runtime:
+        return f"{stamp} {skill.shelf.root.parent.name} {runtime.launchers.parent.name}"
+    times = []
+    for folder, _, files in os.walk(skill.folder):
+        with suppress(OSError):
+            times += [os.lstat(f"{folder}/{name}").st_mtime_ns for name in (".", *files)]
+    return f"{stamp} {max(times, default=0)}"

@@ -1,0 +1,103 @@
+"""Which of a skill's needs are met, and what a build would have to install."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from orkas_host.base.folders import Folders
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency, canonical, parse
+from orkas_host.dependencies.environments import Owner, read_environment, runtime_with
+from orkas_skills.runtime import site_packages
+from orkas_skills.skill import Skill, Tier
+
+
+class SkillStatus:
+    """It describes one moment, so look `again` after a build."""
+
+    def __init__(self, folders: Folders, skill: Skill[Tier]) -> None:
+        self.skill = skill
+        self._folders = folders
+        self.environment = read_environment(folders, Owner.of(skill))
+        self.runtime = runtime_with(skill, self.environment)
+
+    def again(self) -> "SkillStatus":
+        return SkillStatus(self._folders, self.skill)
+
+    @cached_property
+    def virtualenv(self) -> Path | None:
+        return self.runtime.virtualenv_for(self.skill.place) if self.runtime else None
+
+    def has(self, package: Dependency) -> bool:
+        if package.kind == "node":
+            folders = (
+                *(self.runtime.node_modules if self.runtime else ()),
+                self.skill.folder / "node_modules",
+            )
+            return any((each / package.name).exists() for each in folders)
+        if package.name == INTERPRETER:
+            return self.was_asked_for(package)
+        return not self._in_virtualenv.isdisjoint((package.module, f"{package.key[1]}.dist-info"))
+
+    def has_program(self, name: str, path: str) -> bool:
+        return bool(
+            shutil.which(name, path=path) or (self.virtualenv and (self.virtualenv / "bin" / name).exists())
+        )
+
+    def was_asked_for(self, package: Dependency) -> bool:
+        """Whether the skill's environment was built with this very requirement, or has failed at it."""
+        built = self.environment
+        return bool(built and (package.typed in built.requirements or package.typed in built.failed))
+
+    def why_failed(self, package: Dependency) -> str | None:
+        failed = self.environment.failed if self.environment else {}
+        return next((why for typed, why in failed.items() if _key_of(typed) == package.key), None)
+
+    def lacking(self, packages: Iterable[Dependency]) -> list[Dependency]:
+        """Return those that a build might bring. An extra or a version counts only as a whole requirement."""
+        return [each for each in packages if not (self.has(each) or self.was_asked_for(each))]
+
+    def to_install(self, wanted: Sequence[Dependency], needs: Sequence[Dependency]) -> list[Dependency]:
+        """Return `wanted` with the rest of the skill's `needs`, so that one request serves for all.
+
+        A virtualenv is whole by itself. So a new one gets even what the package's has, which it replaces.
+        """
+        packages = [each for each in needs if each.is_package and each.name != INTERPRETER]
+        lacking = [*wanted, *self.lacking(packages)]
+        if any(each.kind == "python" for each in lacking) and not (
+            self.environment and self.environment.virtualenv
+        ):
+            lacking += [each for each in needs if each.kind == "python"] + self._same_python()
+        by_key = {each.key: each for each in reversed(lacking)}
+        for each in (each for each in needs if each.key in by_key and not by_key[each.key].suffix):
+            by_key[each.key] = each
+        return [by_key[key] for key in dict.fromkeys(each.key for each in lacking)]
+
+    def _same_python(self) -> list[Dependency]:
+        """The package's own built code stays importable, and may be compiled for one version."""
+        project = self.runtime.built_project if self.runtime else []
+        return [Dependency("python", INTERPRETER, f"=={each.parent.name[6:]}.*") for each in project]
+
+    @cached_property
+    def _in_virtualenv(self) -> frozenset[str]:
+        own = site_packages(self.virtualenv) if self.virtualenv else []
+        folders = [*own, *(self.runtime.built_project if self.runtime else ())]
+        return frozenset().union(*(_installed_in(each, each.stat().st_mtime_ns) for each in folders))
+
+
+@lru_cache(maxsize=64)
+def _installed_in(folder: Path, _mtime: int) -> frozenset[str]:
+    """Return the modules, and each distribution as `NAME.dist-info`."""
+    return frozenset(
+        f"{canonical(found[1])}.dist-info"
+        if (found := re.match(r"(.+?)-\d.*-info$", name))
+        else name.partition(".")[0]
+        for name in os.listdir(folder)
+    ) - {""}
+
+
+def _key_of(typed: str) -> object:
+    package = parse(typed)
+    return package and package.key

@@ -1,0 +1,222 @@
+"""Carrying out a script, a command or a shell line for an agent, at once or as a job."""
+
+import math
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.atomic import sweep
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import SCRIPT_SECONDS
+from orkas_host.engine.pipeline import tell_nobody
+from orkas_host.engine.tools import Call, Need, Question, ToolResult
+from orkas_host.safety.asking import Asker
+from orkas_host.safety.audit import Audit
+from orkas_host.safety.cells import Cells, Fitted
+from orkas_host.safety.confinement.bubblewrap import Bubblewrap
+from orkas_host.safety.confinement.cell import Backend
+from orkas_host.safety.grants import FOLDER, Grant, Grants
+from orkas_host.safety.results import cleaned_text
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.clues import Ran
+from orkas_host.safety.spawn import Command
+from orkas_host.tools.capture import ConfinedChild, Outcome, result_of
+from orkas_host.tools.hints import Hints
+from orkas_host.tools.job_ports import JobPorts
+from orkas_host.tools.jobs import MAX_JOBS, Job, RunJobs
+from orkas_host.tools.outputs import SavedOutputs
+from orkas_host.tools.ports import SocketChannel, forward
+from orkas_host.tools.skill_dependencies import Advice
+
+OUTPUT_DAYS = 7
+"""For the outputs of agents from outside. A conversation keeps its own."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    owner: str
+    """It names the package whose jobs this may reach."""
+    backend: Backend
+    needs: Sequence[Need]
+    fit_out: Callable[[], tuple[Command, Fitted]]
+    stdin: str
+    arguments: Sequence[str]
+    to_get_network: str
+    advise: Callable[[Ran], Advice]
+    job_seconds: float | None = None
+    """It is None unless this is to run in the background."""
+
+
+@dataclass(frozen=True)
+class _Started:
+    child: ConfinedChild
+    fitted: Fitted
+    job: Job
+    """This is what the child is, or becomes if it leaves processes running."""
+    channel: SocketChannel | None
+    reachable: dict[int, JobPorts]
+
+
+class Executor:
+    def __init__(self, folders: Folders, run: Run, outputs: SavedOutputs, jobs: RunJobs) -> None:
+        self.cells = Cells(folders, run)
+        self.jobs = jobs
+        self.outputs = outputs
+        self.saved_outputs: set[str] = set()
+        self._folders = folders
+        self._run = run
+
+    async def execute(self, invocation: Invocation) -> ToolResult:
+        grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        remarks = await self._stop_revoked(grants)
+        used = [each for each in grants if each.kind == FOLDER or any(map(each.covers, invocation.needs))]
+        job = Job(invocation.owner, used, JobPorts())
+        if invocation.job_seconds is None:
+            return await self._in_foreground(invocation, job, remarks)
+        if not self.jobs.has_room:
+            return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
+        return self.jobs.start(job, partial(self._in_background, invocation), is_leftover=False)
+
+    async def _stop_revoked(self, grants: Sequence[Grant]) -> list[str]:
+        """Otherwise a later call could have a job use the right for it."""
+        revoked = [job for job in self.jobs.running if any(each not in grants for each in job.grants)]
+        for job in revoked:
+            await self.jobs.stop(job.id)
+        return [f"Job {job.id} was stopped, since the user has revoked one of its grants." for job in revoked]
+
+    async def _in_foreground(self, invocation: Invocation, job: Job, remarks: list[str]) -> ToolResult:
+        seconds = SCRIPT_SECONDS.read(self._folders)
+        started = await self._start(invocation, job)
+        try:
+            async with _forwarding(started):
+                outcome = await started.child.capture(seconds)
+        finally:
+            if started.child.is_running:
+                self.jobs.start(job, lambda _job: self._to_its_end(invocation, started), is_leftover=True)
+            elif started.channel:
+                started.channel.close()
+        if started.child.is_running:
+            remarks.append(
+                f"What it left running is job {job.id}, until stop_job. {self.jobs.how_to_read(job)}"
+            )
+            remarks += await job.ports.describe()
+        elif outcome.ending.left_running:
+            remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
+        hints, advice = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        remarks += [*await self._on_saved(outcome), *hints, *_lines_of(advice)]
+        is_repeatable = invocation.backend.supervises and not (
+            outcome.ending.has_altered or outcome.ending.left_running or started.fitted.cell.network
+        )
+        return replace(result_of(outcome, remarks), asks_to_repeat=bool(advice.missing) and is_repeatable)
+
+    async def _in_background(self, invocation: Invocation, job: Job) -> str:
+        return await self._to_its_end(invocation, await self._start(invocation, job))
+
+    async def _to_its_end(self, invocation: Invocation, started: _Started) -> str:
+        job, child = started.job, started.child
+        deadline = anyio.current_time() + (invocation.job_seconds or math.inf)
+        with ExitStack() as stack:
+            if started.channel:
+                stack.callback(started.channel.close)
+            async with _forwarding(started), job.ports.offering(partial(self._may_open, job)):
+                outcome = await child.capture(invocation.job_seconds or math.inf, job.log)
+                if child.is_running:
+                    outcome = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
+        hints, advice = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        verdict = f"{outcome.verdict} Its output is in {job.log.saved}"
+        return cleaned_text("\n".join([verdict, *hints, *_lines_of(advice), *outcome.remarks]))
+
+    async def _start(self, invocation: Invocation, job: Job) -> _Started:
+        command, fitted = await run_sync(invocation.fit_out)
+        others = [each for each in self.jobs.running if each.owner == job.owner and each is not job]
+        channel = SocketChannel() if isinstance(invocation.backend, Bubblewrap) else None
+        is_isolated = channel is not None and not fitted.cell.network
+        reachable = {
+            port: each.ports for each in others if is_isolated for port in await each.ports.current()
+        }
+        cell = replace(
+            fitted.cell,
+            connectable=[fitted.cell.temp, fitted.cache] if others else (),
+            stays=self.jobs.has_room or invocation.job_seconds is not None,
+            socket_channel=channel.theirs.fileno() if channel else 0,
+            ports=[*reachable],
+        )
+        try:
+            child = await ConfinedChild.start(
+                replace(command, umask=self._run.umask),
+                invocation.backend,
+                replace(fitted, cell=cell),
+                invocation.stdin,
+                self.outputs,
+            )
+        except BaseException:
+            if channel:
+                channel.close()
+            raise
+        job.ports.attach(child.tree.process.pid, channel, is_isolated=is_isolated)
+        return _Started(child, fitted, job, channel, reachable)
+
+    def _diagnose(self, invocation: Invocation, fitted: Fitted, outcome: Outcome) -> tuple[list[str], Advice]:
+        ran = outcome.as_ran(invocation.arguments)
+        hints = Hints(fitted, invocation.backend, self._run, invocation.to_get_network)
+        return hints.after(ran), invocation.advise(ran)
+
+    async def _on_saved(self, outcome: Outcome) -> list[str]:
+        if not (saved := [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]):
+            return []
+        self.saved_outputs.update(saved)
+        await run_sync(sweep, self._folders.outputs, OUTPUT_DAYS)
+        return ["read_skill takes the path of a saved output."]
+
+    async def _may_open(self, job: Job, port: int) -> bool | None:
+        question = (
+            f"A program on this machine, such as your browser, is connecting to port {port} of job {job.id}. "
+            "Its pages would run in your browser, with the network. Allow such connections while it runs?"
+        )
+        need = Need("port", question)
+        call = Call(
+            os.urandom(4).hex(), "open a port", {"job": job.id, "of": job.owner, "port": port}, {}, (need,)
+        )
+        asker = Asker(self._folders, replace(self._run, conversation=None))  # No turn is waiting for it.
+        decision = await asker.ask(call, Question((need,)), tell_nobody)
+        Audit(self._folders).record(self._run, call, decision, "done" if decision.allowed else "refused")
+        return None if decision.by == "timeout" else decision.allowed
+
+
+def _lines_of(advice: Advice) -> list[str]:
+    names = ", ".join(each.typed for each in advice.missing)
+    again = [f"It lacks {names}. The same call, made again, asks the user to install that."] if names else []
+    return [*advice.remarks, *again]
+
+
+def folder_for(run: Run, cwd: str) -> Path:
+    """The sandbox decides what the child can do there."""
+    if not (folder := run.workspace / cwd).is_dir():
+        raise OrkasError("no_such_folder", f"The cwd {cwd!r} is not a folder. It starts from the workspace.")
+    return Path(os.path.realpath(folder))
+
+
+@asynccontextmanager
+async def _forwarding(started: _Started) -> AsyncIterator[None]:
+    """Pass the child's connections on to the ports of its package's jobs."""
+
+    async def serve(channel: SocketChannel) -> None:
+        for port, ports in started.reachable.items():
+            if listener := await channel.listener_for(port):
+                tasks.start_soon(forward, listener.dup(), partial(ports.connect, port))
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            if started.channel and started.reachable:
+                tasks.start_soon(serve, started.channel)
+            yield
+            tasks.cancel_scope.cancel()
+    except* OSError as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,59 @@
+"""Putting a skill's missing packages into a call's plan."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+
+from orkas_bridge.relay import FILE_VARIABLE
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import BUILD_SECONDS
+from orkas_host.dependencies.dependency import Dependency
+from orkas_host.dependencies.status import SkillStatus
+from orkas_host.engine.tools import Meaning, Need, Plan, Tell, ToolResult
+from orkas_host.safety.callers import environment_behind
+from orkas_host.safety.confinement.cell import Backend
+from orkas_host.safety.runs import RUN_VARIABLE, Run
+from orkas_host.safety.spawn import start_pkg
+from orkas_host.tools.capture import capture, result_of
+from orkas_host.tools.execution import Executor
+from orkas_host.tools.skill_dependencies import SkillDependencies, Uses, build_arguments, need_for
+
+
+class Preparer:
+    def __init__(self, folders: Folders, run: Run, executor: Executor) -> None:
+        self.dependencies = SkillDependencies(folders, run, executor.cells)
+        self._folders = folders
+        self._run = run
+        self._outputs = executor.outputs
+
+    def plan(
+        self,
+        execute: Callable[[], Awaitable[ToolResult]],
+        meanings: Mapping[str, Meaning],
+        needs: Sequence[Need],
+        backend: Backend,
+        status: SkillStatus | None,
+        uses: Uses,
+    ) -> Plan:
+        """`execute` must look the skill's environment up anew, since a build may come first."""
+        if not (status and (packages := self.dependencies.to_install(status, uses, backend))):
+            return Plan(lambda _tell: execute(), meanings, tuple(needs))
+        need = need_for(status, packages, backend)
+        return Plan(partial(self._install_and, execute, status, packages), meanings, (need, *needs))
+
+    async def _install_and(
+        self,
+        execute: Callable[[], Awaitable[ToolResult]],
+        status: SkillStatus,
+        packages: Sequence[Dependency],
+        tell: Tell,
+    ) -> ToolResult:
+        # The user has agreed, so the command must not take itself for an agent's and ask again.
+        variables = environment_behind(self._run).items()
+        environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
+        start = partial(
+            start_pkg, build_arguments(status, packages, "--yes"), self._run.workspace, environment
+        )
+        outcome = await capture(start, 4 * BUILD_SECONDS.read(self._folders), self._outputs, tell)
+        if outcome.ending.status or outcome.stopped_because:
+            return result_of(outcome, ["The dependencies were not installed, so the call was not made."])
+        return await execute()

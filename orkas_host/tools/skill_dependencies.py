@@ -1,0 +1,176 @@
+"""Getting a skill's packages when a call first needs them: one request, a build, and the call goes on."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.paths import lineage
+from orkas_host.base.text import shorten
+from orkas_host.dependencies import failures, wording
+from orkas_host.dependencies.dependency import Dependency, canonical
+from orkas_host.dependencies.environments import Owner
+from orkas_host.dependencies.imports import Import
+from orkas_host.dependencies.inference import SkillNeeds, distinct
+from orkas_host.dependencies.programs import programs_missed_in
+from orkas_host.dependencies.status import SkillStatus
+from orkas_host.engine.tools import Need
+from orkas_host.safety.cells import Cells
+from orkas_host.safety.confinement.cell import UNCONFINED, Backend
+from orkas_host.safety.grants import DEPENDENCIES
+from orkas_host.safety.runs import Run
+from orkas_host.safety.sandbox.clues import Ran
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.spawn import Command, find_program, try_confined
+
+MAX_REASON = 1500
+
+_PRINT_PRESENT = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
+
+
+@dataclass(frozen=True)
+class Uses:
+    """What one call's own text shows that it needs."""
+
+    call: Hashable
+    """It is the same for the same call."""
+    imports: Sequence[Import] = ()
+    folders: Sequence[str] = ()
+    """Its imports may mean modules in these."""
+    installs: Sequence[Dependency] = ()
+    commands: Sequence[str] = ()
+
+
+NO_USES = Uses("")
+
+
+@dataclass(frozen=True)
+class Advice:
+    remarks: Sequence[str] = ()
+    missing: Sequence[Dependency] = ()
+    """The same call's next plan asks to install these."""
+
+
+class SkillDependencies:
+    """It serves one run."""
+
+    def __init__(self, folders: Folders, run: Run, cells: Cells) -> None:
+        self._folders = folders
+        self._run = run
+        self._cells = cells
+        self._missed: dict[Hashable, Sequence[Dependency]] = {}
+        self._in_users_python: set[str] = set()
+
+    def to_install(self, status: SkillStatus, uses: Uses, backend: Backend) -> list[Dependency]:
+        """Return nothing if the call can run as things are, and otherwise all that the skill lacks."""
+        needs = SkillNeeds(status.skill)
+        asked = [
+            each
+            for each in uses.installs
+            if not (status.was_asked_for(each) or (status.has(each) and not each.suffix))
+        ]
+        asked += status.lacking(self._missed.get(uses.call, ()))
+        if commands := {
+            canonical(each) for each in uses.commands if not status.has_program(each, self._path)
+        }:
+            asked += status.lacking(
+                each for each in needs.all() if each.is_package and each.key[1] in commands
+            )
+        imported = status.lacking(
+            needs.packages_for((each for each in uses.imports if each.is_eager), *uses.folders)
+        )
+        imported = [each for each in imported if each.kind != "node" or not self._has_node_module(each, uses)]
+        if not (asked or status.virtualenv) and self._users_python_has(imported, backend):
+            return []
+        return status.to_install(distinct([*asked, *imported]), needs.all()) if asked or imported else []
+
+    def advise(self, status: SkillStatus, uses: Uses, ran: Ran) -> Advice:
+        output = f"{ran.stdout}\n{ran.stderr}"
+        if not (ran.status or "Traceback" in output or "MODULE_NOT_FOUND" in output):
+            return Advice()
+        needs = SkillNeeds(status.skill)
+        missed = distinct(self._missed_in(output, needs, status, uses))
+        failed = [(each, why) for each in missed if (why := status.why_failed(each))]
+        remarks = [
+            f"{each.typed} could not be installed: {shorten(why, MAX_REASON)}\n"
+            f"To try again, the user can run: {wording.command_to_prepare(status.skill, each)}"
+            for each, why in failed
+        ]
+        if missing := [each for each in status.lacking(missed) if not status.why_failed(each)]:
+            self._missed[uses.call] = missing
+        return Advice([*remarks, *self._on_the_users_part(output, needs, status)], missing)
+
+    @property
+    def _path(self) -> str:
+        return self._run.environment.get("PATH", os.defpath)
+
+    def _missed_in(
+        self, output: str, needs: SkillNeeds, status: SkillStatus, uses: Uses
+    ) -> Iterator[Dependency]:
+        yield from (imported := [*needs.packages_for(failures.imports_missed_in(output), *uses.folders)])
+        yield from filter(None, [failures.newer_python_for(output, str(status.skill.folder))])
+        if not imported and (named := failures.packages_named_in(output)):
+            known = {each.key: each for each in needs.all()}
+            yield from (known.get(each.key) or needs.vetted(each) for each in named)
+        if failures.commands_missed_in(output) and not any(programs_missed_in(output)):
+            yield from (each for each in needs.all() if each.is_package and not each.module)
+
+    def _on_the_users_part(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
+        programs = [each for each in programs_missed_in(output) if not status.has_program(each, self._path)]
+        secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
+        lines = wording.on_the_users_part(
+            status.skill, [*(Dependency("program", each) for each in programs), *secrets]
+        )
+        return [f"The user must provide {line}" for line in lines]
+
+    def _has_node_module(self, package: Dependency, uses: Uses) -> bool:
+        folders = [f"{above}/node_modules" for folder in uses.folders for above in lineage(folder)]
+        folders += self._run.environment.get("NODE_PATH", "").split(os.pathsep)
+        return any(os.path.exists(f"{folder}/{package.name}") for folder in folders if folder)
+
+    def _users_python_has(self, packages: Sequence[Dependency], backend: Backend) -> bool:
+        """A skill that has no virtualenv runs with that Python. Only it can tell, and it must be confined."""
+        if any(each.kind != "python" for each in packages):
+            return False
+        if unknown := sorted({each.module for each in packages} - self._in_users_python):
+            if backend is UNCONFINED:
+                return True
+            command = Command((), self._run.workspace, self._run.environment)
+            python = find_program("python3", command) or sys.executable
+            fitted = self._cells.fit_out("probe", OwnFiles(interpreters=[python]), [], network=False)
+            command = Command(
+                [python, "-c", _PRINT_PRESENT, *unknown],
+                Path(fitted.cell.temp),
+                command.environment,
+                fitted.variables,
+            )
+            with suppress(OrkasError):
+                self._in_users_python.update(try_confined(command, backend, fitted.cell).decode().split())
+        return self._in_users_python.issuperset(unknown)
+
+
+def need_for(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Need:
+    """The approval lapses if the list changes while it waits."""
+    skill = status.skill
+    source = f", from {skill.shelf.origin}," if skill.shelf.origin else ""
+    details = (
+        f"The skill {skill.id}{source} needs:",
+        *wording.on_packages(packages),
+        wording.on_builds(backend),
+    )
+    digest = hashlib.sha256(ascii(details).encode()).hexdigest()
+    return Need(
+        DEPENDENCIES, f"Install the dependencies of the skill {skill.id}?", origin=digest, details=details
+    )
+
+
+def build_arguments(status: SkillStatus, packages: Sequence[Dependency], *options: str) -> list[str]:
+    """Return what to give `orkas-pkg`."""
+    words = [*Owner.of(status.skill), status.skill.id, *(each.typed for each in packages)]
+    guesses = [f"--guess={each.name}" for each in packages if each.is_guess]
+    return ["build-skill", *options, *guesses, "--", *words]
