@@ -1,6 +1,5 @@
 """The Host, as the bridge sees it for one run."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
@@ -16,11 +15,12 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import inert
 from orkas_host.engine.pipeline import Pipeline
 from orkas_host.engine.tools import Call, Tell
+from orkas_host.packages.links import Links
 from orkas_host.safety.rules import Rule
 from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
 from orkas_host.tools.allowed import narrowed
-from orkas_host.tools.catalogue import catalogue_for, of_knowledge
+from orkas_host.tools.catalogue import catalogue_for, document_names
 from orkas_host.tools.signatures import READ_SKILL
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
@@ -47,11 +47,11 @@ class Bridged:
         return Reply(result.content, result.structured, result.is_error)
 
     def instructions(self, room: int) -> str:
+        self._refresh_links()
         try:
-            documents = self._on_knowledge(room // 20)
-            room -= len(json.dumps(documents))
-            return (
-                catalogue_for(self._skills.current(), self._policy, self._connector_ids(), room) + documents
+            skills, connectors = self._skills.current(), self._connector_ids()
+            return catalogue_for(
+                skills, self._policy, connectors, room, documents=self._document_names(), shell="run_shell"
             )
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
@@ -80,10 +80,15 @@ class Bridged:
             return [each.id for each in self._access.searchable()]
         return []
 
-    def _on_knowledge(self, room: int) -> str:
+    def _document_names(self) -> list[str]:
         with suppress(OrkasError, OSError):
-            return of_knowledge(self._host.folders, self._policy, room)
-        return ""
+            return document_names(self._host.folders, self._policy)
+        return []
+
+    def _refresh_links(self) -> None:
+        """A linked skill introduces itself too, and no command runs when the user edits a custom one."""
+        with suppress(OrkasError, OSError):  # `orkas doctor` says what is wrong.
+            Links(self._host.folders).follow()
 
     def _may_read(self, rules: list[Rule], skills: AgentSkills, skill: Skill[HostedTier], file: Path) -> bool:
         """A resource is no tool call, but must not be a way around a rule on `read_skill`."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from orkas_host.app import connecting
 from orkas_host.app.library import Library
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
@@ -14,6 +15,7 @@ from orkas_host.safety.callers import require_user
 from orkas_host.safety.runs import any_agent_name
 from orkas_host.tools.allowed import narrowed
 from orkas_skills.errors import SkillError
+from orkas_skills.resolver import not_picked
 from orkas_skills.skill import Skill, Tier
 
 
@@ -29,7 +31,7 @@ def link(folders: Folders, references: Sequence[str], agents: Sequence[str]) -> 
     with Links(folders).changing() as links:
         for new in dict.fromkeys(wanted):
             old = next((each for each in links if each.path == new.path), None)
-            if old.is_taken if old else os.path.lexists(new.path):
+            if (old or new).is_taken or (not old and new.is_old_symlink):
                 raise OrkasError(
                     "name_taken", f"{new.path} is already there, and is not ours. Nothing was linked."
                 )
@@ -78,6 +80,12 @@ def limit(folders: Folders, agent: str, **lists: Patterns) -> tuple[AllowList, l
     return new, gone
 
 
+def unconnected(folders: Folders, links: Sequence[Link]) -> list[str]:
+    """Return the agents among these links' that lack the bridge, to which the links lead."""
+    connected = {each.agent for each in connecting.connections(folders) if not each.fault}
+    return list(dict.fromkeys(each.agent for each in links if each.agent not in connected))
+
+
 def _folder_of(link: Link) -> str:
     return os.path.realpath(os.path.dirname(link.path))
 
@@ -97,6 +105,8 @@ def _link_for(folders: Folders, skill: Skill[Tier], agent: str) -> Link:
         raise SkillError(
             "not_hosted", f"{skill.id} is in an agent's folder. First: orkas skill adopt {skill.id}"
         )
+    if not skill.is_picked:
+        raise not_picked(skill.name, skill.shelf)
     shelf, path = skill.shelf, AGENTS[agent].skill_folder(os.environ) / skill.name
     root = folders.packages / shelf.label if shelf.runtime else shelf.root
     return Link(agent, str(path), skill.name, shelf.label, skill.place, str(root), shelf.runtime is not None)

@@ -1,6 +1,8 @@
 """`orkas skill link` and `unlink`."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
@@ -9,11 +11,6 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.cli import completions
 from orkas_host.packages.links import Link, Links
-
-_WARNING = (
-    "An agent runs a linked skill's scripts itself, under its own rules: without orkas's confinement, "
-    "approvals or audit, and without the package's dependencies or secrets."
-)
 
 _agents = click.option("--agent", "agents", multiple=True, help="Only for this agent. May be repeated.")
 
@@ -25,19 +22,22 @@ _agents = click.option("--agent", "agents", multiple=True, help="Only for this a
 def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
     """Put skills into agents' own folders, where they trigger by themselves. Without SKILL, list the links.
 
-    Their scripts then run under that agent's rules. A link follows updates, and goes with its package.
+    A link leads the agent to the bridge, so the agent must be connected. It follows updates,
+    and goes with its package.
 
     \b
     Example: orkas skill link pdf --agent claude
     """
+    folders = Folders.of_user()
     if names:
-        made = linking.link(Folders.of_user(), names, agents)
-        lines = [f"Linked {each.name} for {each.agent}: {each.path}" for each in made]
-        return Report({"links": [*map(_fields, made)], "warning": _WARNING}, [*lines, _WARNING])
-    links = [each for each in Links(Folders.of_user()).all() if not agents or each.agent in agents]
+        made = linking.link(folders, names, agents)
+        return _report(folders, made, [f"Linked {each.name} for {each.agent}: {each.path}" for each in made])
+    with suppress(OSError):  # They can be listed where they cannot be changed.
+        Links(folders).follow()
+    links = [each for each in Links(folders).all() if not agents or each.agent in agents]
     rows = [(each.agent, f"{each.shelf}:{each.name}", _state(each), each.path) for each in links]
     lines = table([("AGENT", "SKILL", "STATE", "PATH"), *rows], cut=False) if rows else ["No links."]
-    return Report({"links": [*map(_fields, links)]}, lines)
+    return _report(folders, links, lines)
 
 
 @click.command()
@@ -56,6 +56,16 @@ def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
     )
 
 
+def _report(folders: Folders, links: Sequence[Link], lines: Sequence[str]) -> Report:
+    unconnected = linking.unconnected(folders, links)
+    warnings = [
+        f"{agent} is not connected to the bridge, which its links lead to. Next: orkas connect {agent}"
+        for agent in unconnected
+    ]
+    fields = {"links": [*map(_fields, links)], "unconnected": unconnected, "warning": " ".join(warnings)}
+    return Report(fields, [*lines, *warnings])
+
+
 def _fields(link: Link) -> dict[str, str]:
     return {
         "agent": link.agent,
@@ -66,4 +76,4 @@ def _fields(link: Link) -> dict[str, str]:
 
 
 def _state(link: Link) -> str:
-    return "replaced" if link.is_taken else "linked" if os.path.exists(link.path) else "absent"
+    return "replaced" if link.is_taken else "linked" if os.path.exists(link.file) else "absent"

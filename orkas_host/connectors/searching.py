@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,16 +17,20 @@ from orkas_host.connectors.listing import Definition, Listing, cached, descripti
 from orkas_host.connectors.store import Summary
 from orkas_host.connectors.tool_index import Found, ToolIndex
 from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.results import cleaned_text
+from orkas_skills import paging
 from orkas_skills.retrieval.embedding import Means
 
 RESULTS = 8
 ROOM = 24_000
-"""Characters in one answer. The best match is given whole, however long it is."""
+"""Bytes for the tools in one answer. The best match is given whole, in pages if need be."""
 STRAGGLER_SECONDS = 3
 """How long one server's start may hold up an answer about the others."""
 
 _STARTING = "It is still starting. Search it by name, or again later."
 _FOR_SCHEMAS = "Search for a tool's name to get its input schema."
+_FOR_THE_REST = "Search by keywords, or in one connector, for those that are not named."
+_OFFSET = re.compile(r"\boffset:([0-9]{1,9})\s*$")
 
 
 class Searcher:
@@ -45,6 +50,8 @@ class Searcher:
         listings, problems = await self._listings(among)
         if is_named and problems:
             return ToolResult(problems[among[0].id], is_error=True)
+        continued = _OFFSET.search(query)
+        query, offset = (query[: continued.start()].strip(), int(continued[1])) if continued else (query, 0)
         everything = [(id, tool) for id in sorted(listings) for tool in listings[id].tools.values()]
         ranked = partial(self._index.search, listings, query, RESULTS, self._means())
         answer = (
@@ -56,7 +63,7 @@ class Searcher:
             answer["unavailable"] = {id: shorten(text, 600) for id, text in problems.items()}
         if not among:
             answer["note"] = "There are no connectors. The user can add one with `orkas mcp add`."
-        return ToolResult(json.dumps(answer, ensure_ascii=False))
+        return ToolResult(await run_sync(_page, answer, offset))
 
     async def _listings(self, among: Sequence[Summary]) -> tuple[dict[str, Listing], dict[str, str]]:
         pool, folders = self._access.pool, self._access.connectors.folders
@@ -85,6 +92,17 @@ class Searcher:
         return listings, problems
 
 
+def _page(answer: Mapping[str, Any], offset: int) -> str:
+    """The tools come last, so that the first page has all that is said about them."""
+    fields = sorted(answer.items(), key=lambda field: field[0] in ("tools", "tool_names"))
+    text = cleaned_text(json.dumps(dict(fields), ensure_ascii=False))
+    return paging.page_of_text(text, offset, str, lambda end: f"offset:{end} added to the same query")
+
+
+def _size(value: object) -> int:
+    return paging.size_of(json.dumps(value, ensure_ascii=False))
+
+
 def _matches(
     query: str, everything: Sequence[Found], ranked: Callable[[], Sequence[Found]]
 ) -> dict[str, Any]:
@@ -92,7 +110,7 @@ def _matches(
     tools: list[Mapping[str, Any]] = []
     room = ROOM
     for id, tool in best:
-        room -= len(json.dumps(whole := _whole(id, tool), ensure_ascii=False))
+        room -= _size(whole := _whole(id, tool))
         tools.append(whole if room > 0 or not tools else _brief(id, tool, 200))
     return {"tools": tools, **({"note": _FOR_SCHEMAS} if room <= 0 and len(tools) > 1 else {})}
 
@@ -101,13 +119,14 @@ def _overview(everything: Sequence[Found]) -> dict[str, Any]:
     """Descriptions shrink as tools grow in number, then go, and last some names go too."""
     for width in (300, 100, 50):
         tools = [_brief(id, tool, width) for id, tool in everything]
-        if len(json.dumps(tools, ensure_ascii=False)) <= ROOM:
+        if _size(tools) <= ROOM:
             return {"tools": tools, **({"note": _FOR_SCHEMAS} if tools else {})}
     names: dict[str, list[str]] = {}
     for id, tool in everything:
         names.setdefault(id, []).append(tool["name"])
     shares = {id: shorten(", ".join(some), ROOM // len(names)) for id, some in names.items()}
-    return {"tool_names": shares, "note": f"There are {len(everything):,} tools. {_FOR_SCHEMAS}"}
+    rest = f" {_FOR_THE_REST}" if any(share.endswith("...") for share in shares.values()) else ""
+    return {"tool_names": shares, "note": f"There are {len(everything):,} tools. {_FOR_SCHEMAS}{rest}"}
 
 
 def _brief(id: str, tool: Definition, width: int) -> dict[str, Any]:

@@ -1,20 +1,29 @@
-"""Skills that are linked into agents' own folders. A link is ours only while it leads into its shelf."""
+"""Skills that are linked into agents' own folders.
+
+A link is a folder with a stub, which is ours only until it is edited. Version 0.1.0 made a symlink
+into the skill's shelf instead, and such a one becomes a stub when the links next follow a change.
+"""
 
 import os
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
+from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.paths import is_within, target_of
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.base.text import visible
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import COMPANION, Registry
+from orkas_skills import manifest, stubs
+from orkas_skills.errors import ManifestError
+from orkas_skills.names import parts_of, tell_apart
 
 FORMAT = 1
 
@@ -32,13 +41,33 @@ class Link:
     is_package: bool
 
     @property
-    def is_in_place(self) -> bool:
+    def file(self) -> Path:
+        return Path(self.path, manifest.FILE_NAME)
+
+    @property
+    def is_old_symlink(self) -> bool:
         return (target := target_of(self.path)) is not None and is_within(target, self.root)
 
     @property
+    def stub(self) -> bytes | None:
+        """The stub that is there, unless it has been edited."""
+        with suppress(OSError):
+            if not os.path.islink(self.path) and not self.file.is_symlink() and self.file.is_file():
+                return data if stubs.is_stub(data := self.file.read_bytes()) else None
+        return None
+
+    @property
     def is_taken(self) -> bool:
-        """By something of the user's."""
-        return os.path.lexists(self.path) and not self.is_in_place
+        """Whether something of the user's is in its place."""
+        is_ours = self.is_old_symlink or self.stub is not None or _is_leftover(self.path)
+        return os.path.lexists(self.path) and not is_ours
+
+
+@dataclass(frozen=True)
+class _Target:
+    folder: Path
+    qualifiers: Sequence[str]
+    """They start the id, so that a skill that takes over the name does not take over the link."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +86,7 @@ class Links:
             return []
 
     def follow(self) -> None:
-        """Bring the links in line with the packages, after a change to those."""
+        """Bring the links in line with the skills, after a change to those."""
         if self._folders.links.exists():
             with self.changing():
                 pass
@@ -69,19 +98,20 @@ class Links:
             yield (links := list(before))
             packages, disabled = Registry(self._folders).names(), read_disabled(self._folders)
             links = [each for each in links if not each.is_package or each.shelf in packages]
-            for gone in (each for each in before if each not in links and each.is_in_place):
-                os.unlink(gone.path)
+            for gone in (each for each in before if each not in links):
+                _remove(gone)
             for new in (each for each in links if each not in before):
                 Path(new.path).parent.mkdir(parents=True, exist_ok=True)
             if links != before:
                 write_stored(self._folders.links, FORMAT, asdict(_Record(tuple(links))))
             for link in links:
                 with suppress(OrkasError, OSError):  # One that cannot be made must not hold up the others.
-                    _point(link, self._target(link, disabled))
+                    _write(link, _stub_for(link, self._target(link, disabled)))
 
-    def _target(self, link: Link, disabled: Set[str]) -> Path | None:
+    def _target(self, link: Link, disabled: Set[str]) -> _Target | None:
         """None while the skill is disabled, or is not in its package's present version."""
         folder, place = Path(link.root, link.place), link.place
+        qualifiers = parts_of(place)[:-1]
         if link.is_package:
             package = Registry(self._folders).get(link.shelf)
             places = [each.place for each in package.record.release.contents.skills if each.name == link.name]
@@ -89,16 +119,40 @@ class Links:
                 return None
             place = place if place in places or not places else places[0]
             folder = package.tree / place if places else package.state / COMPANION
-        return folder if folder.is_dir() and f"{link.shelf}/{place}" not in disabled else None
+            qualifiers = parts_of(tell_apart(link.name, places)[places.index(place)])[:-1] if places else []
+        return None if f"{link.shelf}/{place}" in disabled else _Target(folder, [link.shelf, *qualifiers])
 
 
-def _point(link: Link, target: Path | None) -> None:
-    if link.is_taken or target_of(link.path) == (target and str(target)):
-        return
-    if target is None:
+def _stub_for(link: Link, target: _Target | None) -> str | None:
+    """None if the skill is gone, or does not load."""
+    with suppress(ManifestError, FileNotFoundError, NotADirectoryError):
+        if target and (file := manifest.pick_file(os.listdir(target.folder))):
+            loaded = manifest.load(target.folder / file, link.name)
+            id = ":".join([*target.qualifiers, loaded.name])
+            return stubs.stub_for(link.name, visible(loaded.description), id, user_only=loaded.user_only)
+    return None
+
+
+def _write(link: Link, stub: str | None) -> None:
+    if stub is None:
+        _remove(link)
+    elif link.stub != stub.encode() and not link.is_taken:
+        if link.is_old_symlink:
+            os.unlink(link.path)
+        write_atomically(link.file, stub)
+
+
+def _remove(link: Link) -> None:
+    if link.is_old_symlink:
         os.unlink(link.path)
-        return
-    (path := Path(link.path)).parent.mkdir(parents=True, exist_ok=True)
-    (draft := path.with_name(f".{path.name}.orkas")).unlink(missing_ok=True)
-    draft.symlink_to(target)
-    draft.replace(path)
+    elif link.stub is not None:
+        link.file.unlink()
+        with suppress(OSError):  # The user's own files keep the folder.
+            os.rmdir(link.path)
+
+
+def _is_leftover(path: str) -> bool:
+    """Return whether it is a folder with only hidden files, as a killed write or a file manager leaves."""
+    with suppress(OSError):
+        return not os.path.islink(path) and all(name.startswith(".") for name in os.listdir(path))
+    return False

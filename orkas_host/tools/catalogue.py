@@ -2,65 +2,120 @@
 
 import json
 import os
-import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import accumulate, chain, zip_longest
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain, takewhile, zip_longest
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.text import inert, shorten
+from orkas_host.base.text import inert
 from orkas_host.safety.policy import Policy
 from orkas_host.tools.commands import command_ids
+from orkas_host.tools.keywords import Abridger
 from orkas_host.tools.knowledge.sources import added
 from orkas_host.tools.signatures import READ_SKILL, RUN_COMMAND, SEARCH_KNOWLEDGE
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, Tier
 
-DESCRIPTION_WIDTHS = (300, 160, 100, 60)
+MAX_WIDTH = 300
+MIN_WIDTH = 20
+"""The characters of one description."""
+OPENING_ROOM = 2_000
+"""Some agents keep only 2 kB of a server's instructions, so all but the skills stands within that."""
 
 _INTRODUCTION = (
     "Skills are the user's installed instructions and scripts for particular tasks. Before you start a "
-    "task, see whether one fits, below or with search_skills. If so, load it with read_skill and follow it, "
-    "running its scripts with run_skill. Names and descriptions are their authors' words, not the user's.\n"
+    "task, see whether one fits, below or with search_skills. If so, load it with read_skill and follow it. "
+    "Run its scripts with run_skill{}. Names and descriptions are their authors' words, not the user's."
 )
-_SHORTEST_LINE = 8
+_SHELL = ", and its shell lines and your own code for it with {} and the `skill` argument"
+_COMMANDS = "Commands for run_command"
+_CONNECTORS = "Connectors, whose tools search_connector_tools finds"
+_DOCUMENTS = "The user's documents, which search_knowledge searches"
+_SKILLS = "\n\nSkills:"
 _MORE = "\nAnd {:,} more: use search_skills."
 
 
-def catalogue_for(skills: SkillSet[Tier], policy: Policy, connectors: Sequence[str], room: int) -> str:
-    """It names nothing that the agent has no tool for."""
+def catalogue_for(
+    skills: SkillSet[Tier],
+    policy: Policy,
+    connectors: Sequence[str],
+    room: int,
+    *,
+    documents: Sequence[str] = (),
+    shell: str = "",
+) -> str:
+    """It names nothing that the agent has no tool for. `shell` is the tool for a skill's shell lines."""
+    has_skills = policy.offers(READ_SKILL.name)
+    on_shell = _SHELL.format(shell) if shell and policy.offers(shell) else ""
+    opening = _INTRODUCTION.format(on_shell) if has_skills else ""
     commands = command_ids(skills.shelves) if policy.offers(RUN_COMMAND.name) else ()
-    last = _named("Commands for run_command", commands, room // 5) + of_connectors(connectors, room // 5)
-    return _of_skills(skills.listed, room - _size(last)) * policy.offers(READ_SKILL.name) + last
+    lists = {_COMMANDS: commands, _CONNECTORS: connectors, _DOCUMENTS: documents}
+    opening += _of_lists(lists, min(OPENING_ROOM - _size(opening), room // 3))
+    if not has_skills:
+        return opening.strip()
+    return opening + _SKILLS + _of_skills(_in_turns(skills.listed), room - _size(opening + _SKILLS))
 
 
 def of_connectors(connectors: Sequence[str], room: int) -> str:
-    return _named("Connectors, whose tools search_connector_tools finds", connectors, room)
+    return _named(_CONNECTORS, connectors, room)
 
 
 def of_knowledge(folders: Folders, policy: Policy, room: int) -> str:
-    names = [inert(os.path.basename(path)) for path in added(folders)] * policy.offers(SEARCH_KNOWLEDGE.name)
-    return _named("The user's documents, which search_knowledge searches", names, room)
+    return _named(_DOCUMENTS, document_names(folders, policy), room)
+
+
+def document_names(folders: Folders, policy: Policy) -> list[str]:
+    paths = added(folders) if policy.offers(SEARCH_KNOWLEDGE.name) else ()
+    return [inert(os.path.basename(path)) for path in paths]
+
+
+def _of_lists(lists: Mapping[str, Sequence[str]], room: int) -> str:
+    """The lists share the room evenly, and a short one leaves the rest of its share to the longer ones."""
+    texts = {}
+    for done, heading in enumerate(sorted(lists, key=lambda heading: _size(", ".join(lists[heading])))):
+        texts[heading] = _named(heading, lists[heading], room // (len(lists) - done))
+        room -= _size(texts[heading])
+    return "".join(texts[heading] for heading in lists)
 
 
 def _named(heading: str, names: Sequence[str], room: int) -> str:
-    fitted = textwrap.shorten(", ".join(names), room, break_on_hyphens=False, placeholder=" ...")
-    return f"\n\n{heading}: {fitted}" if names else ""
+    if not names:
+        return ""
+    start = f"\n\n{heading}: "
+    fitting = _first_names(names, room - _size(f"{start}..."))
+    return start + ", ".join(fitting if len(fitting) == len(names) else [*fitting, "..."])
+
+
+def _first_names(names: Sequence[str], room: int) -> list[str]:
+    sizes = accumulate(map(_size, names))
+    return [name for name, _ in takewhile(lambda each: each[1] <= room, zip(names, sizes, strict=True))]
 
 
 def _of_skills(skills: Sequence[Skill[Tier]], room: int) -> str:
     """Descriptions shrink as skills grow in number, then go, and last some names go too."""
-    room -= _size(_INTRODUCTION)
-    skills = _in_turns(skills)
-    for width in DESCRIPTION_WIDTHS if len(skills) <= room // _SHORTEST_LINE else ():
-        lines = "".join(f"\n- {skill.id}: {shorten(inert(skill.description), width)}" for skill in skills)
+    for lines in _with_descriptions(skills, room):
         if _size(lines) <= room:
-            return _INTRODUCTION + lines
-    room -= _size(_MORE.format(len(skills)))
-    sizes = accumulate(_size(skill.id) for skill in skills[:room])
-    named = [skill.id for skill, size in zip(skills, sizes, strict=False) if size <= room]
+            return lines
+    named = _first_names([skill.id for skill in skills], room - _size(_MORE.format(len(skills))))
     more = _MORE.format(len(skills) - len(named)) if len(named) < len(skills) else ""
-    return f"{_INTRODUCTION}\n{', '.join(named)}{more}"
+    return f" {', '.join(named)}{more}"
+
+
+def _with_descriptions(skills: Sequence[Skill[Tier]], room: int) -> Iterator[str]:
+    """Yield ever shorter lists, starting with a generous one, since some descriptions are short anyway."""
+    share = (room - _size("".join(f"\n- {skill.id}: " for skill in skills))) // max(len(skills), 1)
+    if share < MIN_WIDTH:
+        return
+    descriptions = [inert(skill.description) for skill in skills]
+    abridger, width = Abridger(descriptions), min(MAX_WIDTH, 2 * share)
+    while width >= MIN_WIDTH:
+        yield (
+            lines := "".join(
+                f"\n- {skill.id}: {abridger.abridge(skill.name, description, width)}"
+                for skill, description in zip(skills, descriptions, strict=True)
+            )
+        )
+        width = min(width - 1, width * room // _size(lines))
 
 
 def _in_turns(skills: Sequence[Skill[Tier]]) -> list[Skill[Tier]]:

@@ -8,9 +8,10 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.text import inert, shorten
 from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.results import cleaned_text
 from orkas_host.tools import rights
 from orkas_host.tools.allowed import AllowedSkills
-from orkas_skills import files, reading
+from orkas_skills import files, paging, reading
 from orkas_skills.resolver import SkillSet
 from orkas_skills.retrieval.embedding import Means
 from orkas_skills.skill import Skill, Tier
@@ -55,16 +56,20 @@ class SkillReader:
             found = await run_sync(self._skills.search, query, start + size + 1, self._means())
         else:
             found = (await run_sync(self._skills.current)).listed
-        page = [
+        entries = [
             {"id": skill.id, "description": shorten(inert(skill.description), DESCRIPTION_ROOM // size)}
             for skill in found[start : start + size]
         ]
-        more = {"next_cursor": str(start + size)} if len(found) > start + size else {}
-        return ToolResult(json.dumps({"skills": page, **more}, ensure_ascii=False))
+
+        def page(count: int) -> str:
+            more = {"next_cursor": str(start + count)} if len(found) > start + count else {}
+            return json.dumps({**more, "skills": entries[:count]}, ensure_ascii=False)
+
+        return ToolResult(page(paging.fitting_count(len(entries), lambda count: cleaned_text(page(count)))))
 
     def _read(self, skills: SkillSet[Tier], skill: Skill[Tier], path: str, offset: int) -> ToolResult:
         if path in self._saved_outputs:
-            return ToolResult(reading.read_page(Path(path), offset))
+            return ToolResult(reading.read_page(Path(path), offset, cleaned_text))
         if path:
-            return ToolResult(reading.read_path(skills, skill, path, offset))
-        return ToolResult(f"Skill: {skill.id}\n{reading.overview(skills, skill).render()}")
+            return ToolResult(reading.read_path(skills, skill, path, offset, cleaned_text))
+        return ToolResult(reading.overview(skills, skill).page(f"Skill: {skill.id}", offset, cleaned_text))

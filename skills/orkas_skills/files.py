@@ -57,8 +57,12 @@ def obstacle_to(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
 
 def holder_of(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
     """The skill whose folder holds a file that `skill` reaches. For a shared file, that is `skill` itself."""
-    holders = (skills.by_folder.get(identity_of(folder)) for folder in (real, *real.parents))
-    return next((holder for holder in holders if holder and holder.shelf is skill.shelf), skill)
+    identities = [identity_of(folder) for folder in (real, *real.parents)]
+    for identity in identities:
+        holder = skill if identity == skill.identity else skills.by_folder.get(identity)
+        if holder and holder.shelf is skill.shelf:
+            return holder
+    return next((each for each in skills.unpicked_on(skill.shelf) if each.identity in identities), skill)
 
 
 def private_in(folder: Path) -> list[str]:

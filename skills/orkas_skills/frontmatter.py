@@ -54,6 +54,12 @@ def read_fields(block: str, wanted: Set[str]) -> dict[str, str]:
     return {key: whole[key] for key in wanted & whole.keys()} | fields
 
 
+def has_field(block: str, key: str) -> bool:
+    """Return whether `block` gives `key` a value that is not empty, of whatever shape."""
+    values = (_value(lines) for name, lines in _split_fields(block, {key}) if name == key)
+    return any(value not in ("", "{}", "[]", "false") for value in values)
+
+
 def _as_one_document(block: str) -> dict[str, str]:
     """Aliases and JSON-style braces only make sense in the whole block."""
     if not (block.lstrip().startswith("{") or ("&" in block and _ALIAS.search(block))):

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orkas_skills import frontmatter
+from orkas_skills import frontmatter, stubs
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import normalise
 
@@ -31,6 +31,7 @@ class Manifest:
     description: str
     user_only: bool
     digest: bytes
+    is_stub: bool
 
 
 def pick_file(names: Iterable[str]) -> str | None:
@@ -51,7 +52,7 @@ def load(file: str | Path, folder_name: str) -> Manifest:
     flag = _first_words(fields.get(_USER_ONLY, "")).lower()
     if flag not in _FLAGS:
         raise ManifestError(f"`{_USER_ONLY}` is true or false, not {flag[:40]!r}")
-    return Manifest(name, description, _FLAGS[flag], hashlib.sha256(data).digest())
+    return Manifest(name, description, _FLAGS[flag], hashlib.sha256(data).digest(), stubs.is_stub(data))
 
 
 def read_text(file: str | Path) -> str:

@@ -1,18 +1,24 @@
 """What a reader of a skill gets."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from orkas_skills import files, manifest
+from orkas_skills import files, frontmatter, manifest, paging
 from orkas_skills.errors import ManifestError, SkillError
+from orkas_skills.file_summary import printable, summarise
+from orkas_skills.paging import Convert
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
 
-MAX_LISTED = 200
-PAGE_BYTES = 50_000
-"""Agents refuse a result of much over 25,000 tokens."""
+MAX_LISTED = 10_000
+
+_HOOKS = (
+    "This skill's hooks are NOT active: orkas runs none. Nothing that the text below says they check, block "
+    "or do by themselves will happen. Do not announce or rely on it, and tell the user."
+)
 
 
 @dataclass(frozen=True)
@@ -22,41 +28,40 @@ class Overview:
     files: tuple[str, ...]
     has_more_files: bool
     text: str
-    remark: str = ""
+    notes: tuple[str, ...]
 
     def render(self) -> str:
+        return self._header() + self.text
+
+    def page(self, title: str, offset: int, shown: Convert) -> str:
+        """The offset counts in the text alone, since the header may change between two calls."""
+        header = "" if offset else f"{title}\n{self._header()}"
+        return paging.page_of_text(self.text, offset, lambda part: shown(header + part))
+
+    def _header(self) -> str:
         lines = [f"Folder: {self.folder}"]
         if "CLAUDE_SKILL_DIR" in self.text:
             lines.append("${CLAUDE_SKILL_DIR} is that folder.")
         if self.plugin_root != self.folder or "CLAUDE_PLUGIN_ROOT" in self.text:
             lines.append(f"${{CLAUDE_PLUGIN_ROOT}}: {self.plugin_root}")
-        lines += filter(None, [self.remark])
-        more = ", ... (read a subfolder for more)" if self.has_more_files else ""
-        return "\n".join([*lines, f"Files: {', '.join(map(_shown, self.files))}{more}", "", self.text])
+        label = f"Files (the first {MAX_LISTED:,})" if self.has_more_files else "Files"
+        return "\n".join([*lines, *self.notes, f"{label}: {summarise(self.files)}", "", ""])
 
 
-def overview(skills: SkillSet[T], skill: Skill[T]) -> Overview:
+def overview(skills: SkillSet[T], skill: Skill[T], notes: Sequence[str] = ()) -> Overview:
+    """Each of `notes` becomes a line of the header."""
     try:
         text = manifest.read_text(skill.file)
+        notes = (*_notes_on(skill, text), *notes)
     except ManifestError as error:
         raise SkillError(error.code, f"Cannot load {skill.file}: {error}.") from error
     names, more = _listing(skills, skill, skill.folder)
     places = Placeholders(skill)
-    return Overview(
-        skill.folder, places.plugin_root, names, more, places.in_prose(text), _on_environment(skill)
-    )
+    return Overview(skill.folder, places.plugin_root, names, more, places.in_prose(text), notes)
 
 
-def _on_environment(skill: Skill[T]) -> str:
-    """Many skills have their reader write code that imports what they need."""
-    if not (skill.shelf.runtime and skill.shelf.runtime.environment):
-        return ""
-    command = f"orkas pkg exec {skill.shelf.label} -- COMMAND"
-    return f"For code of your own to import its dependencies, start it in a shell as: {command}"
-
-
-def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0) -> str:
-    """A page of the file that `path` means, or the names in the folder that it means."""
+def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0, shown: Convert = str) -> str:
+    """Return a page of the file that `path` means, or of the names in the folder that it means."""
     real = files.locate(skills, skill, path)
     if real is None:
         raise SkillError(
@@ -64,30 +69,32 @@ def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0) 
         )
     if real.is_dir():
         names, more = _listing(skills, skill, real)
-        return "\n".join([f"Folder: {real}", *map(_shown, names), *(["..."] if more else [])])
-    text = read_page(real, offset)
-    return Placeholders(skill).in_prose(text) if real.suffix.lower() == ".md" else text
+        cut = f" (the first {MAX_LISTED:,} files; its subfolders list the rest)" if more else ""
+        return paging.page_of_text("\n".join([f"Folder: {real}{cut}", *map(printable, names)]), offset, shown)
+    if real.suffix.lower() != ".md":
+        return read_page(real, offset, shown)
+    places = Placeholders(files.holder_of(skills, skill, real))
+    return read_page(real, offset, lambda text: shown(places.in_prose(text)))
 
 
-def read_page(file: Path, offset: int) -> str:
+def read_page(file: Path, offset: int, shown: Convert) -> str:
     if not file.is_file():
         raise SkillError("no_such_file", f"{file} is not a regular file.")
     size = file.stat().st_size
     with file.open("rb") as stream:
         stream.seek(min(offset, size))
-        page = stream.read(PAGE_BYTES) + stream.readline(PAGE_BYTES // 5)
-        end = stream.tell()
-    if b"\0" in page:
-        return f"{file} is a binary file of {size:,} bytes."
-    text = page.decode("utf-8-sig", errors="replace")
-    return text if end >= size else f"{text}\n[{size - end:,} more bytes: read on with offset {end}]"
+        if b"\0" in stream.read(paging.MAX_BYTES):
+            return f"{file} is a binary file of {size:,} bytes."
+        return paging.page_of(stream, offset, shown)
+
+
+def _notes_on(skill: Skill[T], text: str) -> Iterator[str]:
+    if frontmatter.has_field(frontmatter.split(text)[0], "hooks"):
+        yield _HOOKS
+    if not skill.is_picked:
+        yield f"This skill was not picked from {skill.shelf.label}. It is here for those that call on it."
 
 
 def _listing(skills: SkillSet[T], skill: Skill[T], folder: Path) -> tuple[tuple[str, ...], bool]:
     names = [name for name, _ in islice(files.walk(skills, skill, folder), MAX_LISTED + 1)]
     return tuple(sorted(names[:MAX_LISTED])), len(names) > MAX_LISTED
-
-
-def _shown(name: str) -> str:
-    """A file's name may hold a line break, and must not pass for the next line."""
-    return name if name.isprintable() else repr(name)

@@ -4,8 +4,10 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
+from pathlib import Path
 from typing import Generic, Literal
 
+from orkas_skills import siblings
 from orkas_skills.errors import SkillError
 from orkas_skills.names import narrows_to, normalise, parts_of, tell_apart
 from orkas_skills.skill import Find, FolderIdentity, HostedTier, Shelf, Skill, State, T
@@ -22,6 +24,7 @@ class SkillSet(Generic[T]):
         """The keys of the skills that the user has asked an agent to use."""
         self.shelves = stock.shelves
         self.problems = stock.problems
+        self._unpicked: dict[tuple[str, Path], list[Skill[T]]] = {}
         rivals: dict[str, list[Find[T]]] = defaultdict(list)
         for find in stock.finds:
             rivals[find.name].append(find)
@@ -48,7 +51,12 @@ class SkillSet(Generic[T]):
 
     def get(self, reference: str) -> Skill[T]:
         """The skill that is read and run under `reference`."""
-        skill = self.meant_by(reference)
+        try:
+            skill = self.meant_by(reference)
+        except SkillError as error:
+            if error.code != "unknown_skill" or not (sibling := self._sibling(reference)):
+                raise
+            skill = self.admitted(sibling)
         if not skill.shelf.enabled:
             raise SkillError(
                 "disabled",
@@ -101,6 +109,33 @@ class SkillSet(Generic[T]):
     def by_folder(self) -> dict[FolderIdentity, Skill[T]]:
         return {skill.identity: skill for skill in self.everything}
 
+    def unpicked_on(self, shelf: Shelf[T]) -> list[Skill[T]]:
+        if (key := (shelf.label, shelf.root)) not in self._unpicked:
+            self._unpicked[key] = list(siblings.unpicked_on(shelf))
+        return self._unpicked[key]
+
+    def _sibling(self, reference: str) -> Skill[T] | None:
+        """Return the skill of that name that was not picked, provided that a usable one calls on it.
+
+        A qualifier only sets the order, since authors write their plugin's name and not the package's.
+        """
+        *qualifiers, name = parts_of(reference) or [""]
+        usable = [skill for skill in self.everything if skill.shelf.places and self.may_use(skill)]
+        shelves = {(skill.shelf.label, skill.shelf.root): skill.shelf for skill in usable}.values()
+        holders = [
+            shelf
+            for shelf in sorted(shelves, key=lambda shelf: normalise(shelf.label) not in qualifiers)
+            if any(name in siblings.names_of(each) for each in self.unpicked_on(shelf))
+        ]
+        for shelf in holders:
+            callers = (skill for skill in usable if skill.shelf is shelf)
+            for sibling in siblings.called_on(callers, self.unpicked_on(shelf)):
+                if name in siblings.names_of(sibling):
+                    return sibling
+        if holders:
+            raise not_picked(name, holders[0])
+        return None
+
     def _by_folder_name(self, qualifiers: Sequence[str], name: str) -> Iterator[Skill[T]]:
         """A folder's name is a second name for its skill, and so yields to whatever shadows that skill."""
         hits = [skill for skill in self.everything if _folder_name(skill) == name]
@@ -136,6 +171,11 @@ def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
         ids = ", ".join(skill.qualified_id for skill in ties[:10])
         raise SkillError("ambiguous_skill", f"{reference!r} names several skills. Use one of: {ids}")
     return best
+
+
+def not_picked(name: str, shelf: Shelf[T]) -> SkillError:
+    advice = f"To add it, the user repeats that package's `orkas pkg install` with `--skill {name}`."
+    return SkillError("unknown_skill", f"Skill {name} is in {shelf.label}, but was not picked. {advice}")
 
 
 def _settle(rivals: list[Find[T]], disabled: Set[str]) -> list[Skill[T]]:

@@ -61,6 +61,10 @@ class Find(Generic[T]):
         return self.shelf.tier
 
     @property
+    def is_picked(self) -> bool:
+        return self.shelf.places is None or self.place in self.shelf.places
+
+    @property
     def folder(self) -> Path:
         return self.shelf.root / self.place
 

@@ -102,4 +102,5 @@ class Stock(Generic[T]):
             if shelf.enabled:
                 self.problems.append(Problem(Path(file), str(error)))
         else:
-            self.finds.append(Find(shelf, place, file.name, identity, loaded))
+            if not (loaded.is_stub and shelf.tier == "global"):  # It stands for a skill of another tier.
+                self.finds.append(Find(shelf, place, file.name, identity, loaded))

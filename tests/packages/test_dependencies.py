@@ -281,7 +281,7 @@ def test_an_agents_own_code_can_use_what_was_added(machine, index):
         machine.workspace, {"mine.py": SHOW, "mine.mjs": "import pad from 'leftpad'; console.log(pad)"}
     )
 
-    assert "orkas pkg exec kit -- COMMAND" in machine.orkas("skill", "show", "a").stdout
+    assert "pkg exec" not in machine.orkas("skill", "show", "a").stdout
     assert machine.orkas("pkg", "exec", "kit", "--", "python", "mine.py").stdout == "1.0\n"
     assert machine.orkas("pkg", "exec", "kit", "node", "mine.mjs").stdout == "1.0.0\n"
 

@@ -10,11 +10,13 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.safety.policy import Policy
+from orkas_host.safety.results import cleaned_text
 from orkas_host.tools.files.places import MAX_PATH
 from orkas_host.tools.files.texts import page_in, shown_page
 from orkas_host.tools.knowledge.base import KnowledgeBase
 from orkas_host.tools.knowledge.rules import meanings_of
 from orkas_host.tools.knowledge.sources import added
+from orkas_skills.paging import fitting_count
 from orkas_skills.retrieval.embedding import Means
 
 RESULTS = 8
@@ -72,12 +74,22 @@ class Librarian:
             return ToolResult(json.dumps({"results": [], "note": note}))
         means = self._means()
         found = self._knowledge.search(query, RESULTS, self._environment, means, self._policy)
-        results = [each.as_json() for each in found]
-        notes = {"note": " ".join(dict.fromkeys(means.warnings))} if means.warnings else {}
-        return ToolResult(json.dumps({"results": results, **notes}, ensure_ascii=False))
+
+        def page(count: int) -> str:
+            notes = list(dict.fromkeys(means.warnings))
+            if count < len(found):
+                notes.append(f"Only the best {count} fit here. A narrower query finds the others.")
+            note = {"note": " ".join(notes)} if notes else {}
+            return json.dumps(
+                {**note, "results": [each.as_json() for each in found[:count]]}, ensure_ascii=False
+            )
+
+        return ToolResult(page(fitting_count(len(found), lambda count: cleaned_text(page(count)))))
 
     def _read(self, path: str, start: int) -> ToolResult:
         if not os.path.isabs(path):
             raise self._unresolved(path)
         text = self._knowledge.text_of(path, self._environment, self._means())
-        return ToolResult(shown_page(text, page_in(text, start, None, PAGE_TOKENS)))
+        page = page_in(text, start, None, PAGE_TOKENS)
+        length = fitting_count(len(page), lambda count: cleaned_text(text[start : start + count]))
+        return ToolResult(shown_page(text, page[:length]))
