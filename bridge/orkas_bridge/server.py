@@ -21,7 +21,7 @@ def build_server(
     capabilities: Capabilities, calls: Calls, version: str, hear_listing: Callable[[], object]
 ) -> Server[Any]:
     tools = [_tool(card) for card in capabilities.tools()]
-    tools_size = len(json.dumps([tool.model_dump(by_alias=True) for tool in tools]))
+    tools_size = len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]))
     extension = SkillsExtension(capabilities)
 
     async def list_tools(_context: Context, _params: object) -> types.ListToolsResult:

@@ -139,6 +139,7 @@ def _write(link: Link, stub: str | None) -> None:
     elif link.stub != stub.encode() and not link.is_taken:
         if link.is_old_symlink:
             os.unlink(link.path)
+        link.file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(link.file, stub)
 
 

@@ -17,7 +17,7 @@ from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, Tier
 
 MAX_WIDTH = 300
-MIN_WIDTH = 20
+MIN_WIDTH = 16
 """The characters of one description."""
 OPENING_ROOM = 2_000
 """Some agents keep only 2 kB of a server's instructions, so all but the skills stands within that."""

@@ -30,14 +30,14 @@ _ENDING = re.compile(r"(?:ations?|ions?|ing|ies|ed|es|s|e|y)$")
 _FILLER = """
     a about across after all also always an and any anything are as ask asked asks at based be been before
     being best both but by can comprehensive could covers do does e.g each either else especially etc even
-    every existing for from get guidance guide has have help helps how i i.e if in include includes including
-    into invoke involved involves involving is it its just kind kinds like make may me means mention mentions
-    more most multiple must my need needed needs new no not of on one only or other our out over primary
-    provide provides related request requests require requires say says set should similar skill skills so
-    some something sort specific such suite support supports task tasks than that the their them then there
-    these they this those through time to tool toolkit tools trigger triggers up use used user user's users
-    uses using utilities various via want wants was way we what when whenever where whether which while who
-    will with within without work working would you your
+    every existing file files for from get guidance guide has have having help helps how i i.e if in include
+    includes including input into invoke involved involves involving is it its just kind kinds like make may
+    me means mention mentions more most multiple must my need needed needs new no not of on one only or
+    other our out output over primary provide provides related request requests require requires say says
+    set should similar skill skills so some something sort specific such suite support supports task tasks
+    than that the their them then there these they this those through time to tool toolkit tools trigger
+    triggers up use used user user's users uses using utilities various via want wants was way we what when
+    whenever where whether which while who will with within without work working would you your
 """
 _FILLER_WORDS = frozenset(_FILLER.split())
 
@@ -66,7 +66,7 @@ class Abridger:
         for word in self._ranked(_words_of(text), name):
             if len(longer := _joined(text, [*chosen, word])) <= width:
                 chosen, line = [*chosen, word], longer
-            elif len(line) > width * 0.8:
+            elif len(line) > width * 0.7:
                 break
         # A language without spaces has no words that are short enough to choose among.
         return line if len(line) > width // 3 else shorten(whole, width)
@@ -110,7 +110,9 @@ def _stem(word: str) -> str:
 
 def _is_proper(word: _Word) -> bool:
     """File types and the names of products are what a task is most likely to mention."""
-    return word.text.startswith(".") or not word.text[0 if word.start else 1 :].islower()
+    rest = word.text[1:]
+    has_capital = any(map(str.isupper, word.text if word.start else rest))
+    return bool(rest) and (has_capital or word.text.startswith("."))
 
 
 def _joined(text: str, words: Sequence[_Word]) -> str:

@@ -56,11 +56,17 @@ def _is_script_or_document(file: PurePosixPath) -> bool:
 def _merges(groups: _Groups) -> Iterator[tuple[PurePosixPath, list[PurePosixPath]]]:
     """Yield each folder with its entries as they are by then: the deepest first, and there the fullest."""
     for depth in reversed(range(max((len(entry.parts) for entry in groups), default=0))):
+        if depth == 0 and len(loose := [each for each in groups if _is_loose(each, groups)]) > 1:
+            yield _TOP, loose
         folders: _Groups = defaultdict(list)
         for entry in groups:
             folders[PurePosixPath(*entry.parts[:depth])].append(entry)
         crowded = [(folder, entries) for folder, entries in folders.items() if len(entries) > 1]
         yield from sorted(crowded, key=lambda each: -len(each[1]))
+
+
+def _is_loose(entry: PurePosixPath, groups: _Groups) -> bool:
+    return len(entry.parts) == 1 and groups[entry] == [entry]
 
 
 def _line(groups: Mapping[PurePosixPath, Sequence[PurePosixPath]]) -> str:

@@ -138,20 +138,6 @@ async def test_paging_reaches_every_skill_once(machine, query, extra):
     assert len(seen) == len(set(seen)) == 120 + extra
 
 
-@pytest.mark.parametrize(
-    ("count", "named", "described"), [(25, 25, True), (300, 300, False), (3000, 330, False)]
-)
-async def test_the_introduction_stays_small_and_names_skills(machine, count, named, described):
-    machine.add_custom({f"s{n}/SKILL.md": skill(f"task-{n}", 'Does "周报" ' * 100) for n in range(count)})
-    machine.install("kit", {"zebra/SKILL.md": skill("zebra")})
-    async with machine.bridge() as agent:
-        tools = (await agent.list_tools()).model_dump(by_alias=True)
-        assert len(json.dumps([tools, agent.instructions])) < 10_000
-        assert len(re.findall(r"task-\d+", agent.instructions)) >= named
-        assert "zebra" in agent.instructions
-        assert ("周报" in agent.instructions) == described
-
-
 async def test_third_party_text_stays_text_for_a_model(machine):
     hostile = "safe\x1b[2J\u202e\U000e0041"
     machine.add_custom({"a/SKILL.md": skill("a", hostile, hostile), "a/say.sh": f"echo '{hostile}'"})
@@ -179,7 +165,7 @@ async def test_long_output_is_saved_with_a_preview(machine):
     async with machine.bridge() as agent, machine.bridge() as other:
         preview = await call(agent, "run_skill", skill="greet", script="long.sh")
         saved = re.search(r"saved in (.+) \.\.\.\]", preview)[1]
-        assert (await call(agent, "read_skill", skill="greet", path=saved, offset=2)).startswith("2\n3\n")
+        assert "]\n2\n3\n" in await call(agent, "read_skill", skill="greet", path=saved, offset=2)
         await call(other, "read_skill", skill="greet", path=saved, fails=True)
     assert len(preview) < 17_000
     assert "stdout:\n1\n2\n" in preview

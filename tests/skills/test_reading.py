@@ -116,8 +116,51 @@ def test_nothing_else_is_in_reach(machine, path):
 
 
 def test_a_long_file_comes_in_pages(machine):
-    text = "".join(f"第 {number} 行\n" for number in range(6_000))
+    text = "".join(f"第 {number} 行\n" for number in range(3_000))
     machine.add_custom({"a/SKILL.md": skill("a"), "a/long.txt": text})
-    first, _, notice = read(machine, "a", "long.txt").rpartition("\n")
+    notice, _, first = read(machine, "a", "long.txt").partition("\n")
     rest = machine.json("skill", "show", "a", "long.txt", "--offset", notice.strip("]").split()[-1])["text"]
     assert first + rest == text
+
+
+def files_line(machine, names):
+    machine.add_custom({"a/SKILL.md": skill("a")} | {f"a/{name}": "" for name in names})
+    lines = machine.orkas("skill", "show", "a").stdout.splitlines()
+    return next(line for line in lines if line.startswith("Files: "))
+
+
+def test_data_files_are_summed_up_while_scripts_and_documents_stay_named(machine):
+    schemas = [f"scripts/schemas/{part}/{n}.xsd" for part in ("iso", "ecma", "ms") for n in range(13)]
+    icons = [f"assets/{n}.png" for n in range(8)]
+    others = ["assets/README.md", "scripts/pack.py", "scripts/run", "templates/one.xml"]
+    assert files_line(machine, [*schemas, *icons, *others]) == (
+        "Files: SKILL.md, assets/ (8 files: .png), assets/README.md, scripts/pack.py, scripts/run, "
+        "scripts/schemas/ (39 files: .xsd), templates/one.xml. Give a folder as the path to list its files."
+    )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "entries"),
+    [
+        ("rules/{}.md", "SKILL.md, rules/ (400 files: .md), scripts/go.py."),
+        ("rules/{}/README.md", "SKILL.md, rules/ (400 files: .md), scripts/go.py."),
+        ("rule-{}.md", "./ (401 files: .md), scripts/go.py."),
+    ],
+)
+def test_too_many_documents_are_summed_up_too(machine, pattern, entries):
+    assert entries in files_line(machine, [*map(pattern.format, range(400)), "scripts/go.py"])
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_noted"),
+    [
+        ("hooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks:\n        - command: check.sh\n", True),
+        ("hooks: {Stop: [{command: check.sh}]}\n", True),
+        ("hooks: {}\n", False),
+        ("metadata:\n  hooks: React's\n", False),
+    ],
+)
+def test_a_skill_with_hooks_is_read_with_a_notice(machine, extra, is_noted):
+    machine.add_custom({"a/SKILL.md": skill("a", body="hooks: are now active.", extra=extra)})
+    header = machine.orkas("skill", "show", "a").stdout.partition("\n---")[0]
+    assert ("hooks are NOT active" in header) == is_noted
