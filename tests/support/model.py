@@ -26,7 +26,10 @@ class Model(ThreadingHTTPServer):
         """Agents also ask for titles and summaries, so it goes by what a request holds."""
         for id, (ending, arguments) in self._calls.items():
             if id not in body:
-                return next(((id, tool, arguments) for tool in tools if tool["name"].endswith(ending)), None)
+                exact_first = sorted(tools, key=lambda tool: tool["name"] != ending)
+                return next(
+                    ((id, tool, arguments) for tool in exact_first if tool["name"].endswith(ending)), None
+                )
         return None
 
     @property
