@@ -21,7 +21,7 @@ from orkas_host.safety.runs import Run
 from orkas_host.tools import rights
 from orkas_host.tools.allowed import narrowed
 from orkas_host.tools.catalogue import catalogue_for, document_names
-from orkas_host.tools.signatures import READ_SKILL
+from orkas_host.tools.signatures import READ_SKILL, RUN_SHELL
 from orkas_skills import files, frontmatter, manifest
 from orkas_skills.errors import SkillError
 from orkas_skills.resolver import AgentSkills
@@ -51,7 +51,7 @@ class Bridged:
         try:
             skills, connectors = self._skills.current(), self._connector_ids()
             return catalogue_for(
-                skills, self._policy, connectors, room, documents=self._document_names(), shell="run_shell"
+                skills, self._policy, connectors, room, documents=self._document_names(), shell=RUN_SHELL.name
             )
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
