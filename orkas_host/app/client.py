@@ -155,19 +155,29 @@ def unlock(folders: Folders, passphrase: str) -> None:
 
 
 def status(folders: Folders) -> dict[str, Any] | None:
-    link = _ask(announced(folders), {"do": "status"})
-    if link:
+    """Return the newest service's, with the work of those that it has replaced."""
+    links = _ask_all(folders, {"do": "status"})
+    for link in links:
         link.connection.close()
-    return link.reply if link else None
+    work = {
+        key: [each for link in links for each in link.reply.get(key, ())]
+        for key in ("runs", "connectors", "conversations")
+    }
+    return links[0].reply | work if links else None
 
 
 def stop(folders: Folders) -> bool:
     """End the service, any that it has replaced, and the calls in flight. False if none was running."""
-    addresses = {each.pid: each for each in (*instances(folders), announced(folders)) if each}
-    links = [link for address in addresses.values() if (link := _ask(address, {"do": "stop"}))]
+    links = _ask_all(folders, {"do": "stop"})
     for link in links:
         _hang_up(link.connection)
     return bool(links)
+
+
+def _ask_all(folders: Folders, request: Fields) -> list[Link]:
+    """The newest service's comes first."""
+    addresses = {each.pid: each for each in (announced(folders), *instances(folders)) if each}
+    return [link for address in addresses.values() if (link := _ask(address, request))]
 
 
 def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields:

@@ -36,6 +36,7 @@ from orkas_host.engine.scopes import Plugin, Scope
 from orkas_host.engine.tools import Call, Plan, Planner, Signature, Tool
 from orkas_host.groupchat.seats import Seats
 from orkas_host.memory.places import Mind
+from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_host.providers.remote import Knowledge
@@ -171,7 +172,12 @@ class Host:
         self, run: Run, skills: AllowedSkills[Tier], executor: Executor, job_seconds: float
     ) -> Planners:
         runner = ScriptRunner(skills, run, self.folders, self._secrets_for(run), executor, job_seconds)
-        reader = SkillReader(skills, executor.saved_outputs, self.means_for(run))
+        reader = SkillReader(
+            skills,
+            executor.saved_outputs,
+            self.means_for(run),
+            partial(readiness_for, self.folders, run.environment),
+        )
         return [
             (SEARCH_SKILLS, reader.plan_search),
             (READ_SKILL, reader.plan_read),

@@ -140,7 +140,7 @@ def _run(
     ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
     assert plan.status
-    advice = SkillDependencies(folders, run, cells).advise(plan.status.again(), plan.uses, ran)
+    advice = SkillDependencies(folders, run, cells).advise(plan.status.again(), plan.uses, ran, backend)
     remarks += advice.remarks
     if advice.missing:
         remarks.append(f"To install what it lacks: {command_to_prepare(plan.status.skill, *advice.missing)}")

@@ -12,6 +12,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Mounts, Report, confirm, reports
 from orkas_host.base.text import one_line
 from orkas_host.cli import options, skill_reports
+from orkas_host.packages.readiness import readiness_for
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Tier
 
@@ -39,15 +40,15 @@ def skill() -> None:
 @click.option("--all", "everything", is_flag=True, help="Include shadowed and disabled skills.")
 @reports
 def list_command(agent: str | None, everything: bool) -> Report:
-    """List the skills, and the files that did not load.
+    """List the skills, what each still needs, and the files that did not load.
 
     \b
     Example: orkas skill list
     """
     skills = _view(agent)
-    return skill_reports.listing(
-        [*filter(skills.admits, skills.everything)] if everything else skills.listed, skills.problems, agent
-    )
+    shown = [*filter(skills.admits, skills.everything)] if everything else skills.listed
+    unmet = readiness_for(Folders.of_user()).unmet_of_each(shown)
+    return skill_reports.listing(shown, skills.problems, agent, unmet)
 
 
 @skill.command()
@@ -79,6 +80,7 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
     \b
     Example: orkas skill show pdf
     """
+    from orkas_host.dependencies.wording import on_readiness
     from orkas_skills import reading
 
     skills = _view(agent)
@@ -87,7 +89,9 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
     if path:
         text = reading.read_path(skills, found, path, offset)
         return Report({**fields, "text": text}, text.splitlines())
-    overview = reading.overview(skills, found)
+    unmet = readiness_for(Folders.of_user()).unmet_of_each([found])[found.key]
+    overview = reading.overview(skills, found, on_readiness(found, unmet))
+    fields |= skill_reports.readiness(unmet)
     fields |= {"plugin_root": overview.plugin_root, "files": overview.files, "text": overview.text}
     return Report(fields, [f"Skill: {found.id} ({found.tier})", *overview.render().splitlines()])
 

@@ -40,6 +40,7 @@ from orkas_host.safety.cells import Fitted
 from orkas_host.safety.changed_paths import ServerChanges, change_log
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
 from orkas_host.safety.confinement.choice import choose_backend
+from orkas_host.safety.file_requests import Origin, ask_to_use_skills, is_held
 from orkas_host.safety.monitor import Monitor
 from orkas_host.safety.runs import RUN_VARIABLE
 from orkas_host.safety.sandbox.paths import Sandbox
@@ -82,6 +83,12 @@ class Local:
         """List what the server changes meanwhile in the current call's change log, if it has one."""
         return self._changes.copying() if self._changes and change_log.get() else nullcontext()
 
+    def _ask_if_held(self, folder: str) -> None:
+        """The keeper reports only at the server's end, which may be hours away."""
+        if self._fitted and is_held(folder):
+            with suppress(OSError):
+                ask_to_use_skills(self._fitted.folders, Origin.of(self._fitted.run), folder)
+
     async def with_hint(self, failure: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(blocks := failure.get("content"), list):
             return failure
@@ -98,7 +105,7 @@ class Local:
     async def _streams(self) -> AsyncIterator[Streams]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(_close_in_thread, resources := ExitStack())
-            changes = stack.enter_context(closing(ServerChanges()))
+            changes = stack.enter_context(closing(ServerChanges(self._ask_if_held)))
             (loop := asyncio.get_running_loop()).add_reader(changes.source, changes.read)
             stack.callback(loop.remove_reader, changes.source)
             tree, monitor = await run_sync(self._start, resources, changes)
@@ -124,7 +131,9 @@ class Local:
         monitor = resources.enter_context(Monitor(fitted, backend))
         command = replace(command, variables={**fitted.variables, **command.variables})
         self._changes = changes if backend.supervises and fitted.cell.guard else None
-        return start_server(command, backend, replace(fitted.cell, change_log=changes.descriptor)), monitor
+        return start_server(
+            command, backend, replace(fitted.cell, change_log=changes.descriptor, is_lasting=True)
+        ), monitor
 
 
 def _confining_backend(target: Target) -> Backend:

@@ -35,6 +35,8 @@ class Import(NamedTuple):
     module: str
     is_eager: bool = True
     """Whether the code fails at its start without it."""
+    is_optional: bool = False
+    """Whether the code goes on without it."""
 
     @property
     def top(self) -> str:
@@ -47,23 +49,23 @@ def without_long_strings(text: str) -> str:
 
 
 def python_imports(text: str) -> Iterator[Import]:
-    """An import that the code can do without is left out."""
     text = without_long_strings(text.replace("\r\n", "\n").removeprefix("\ufeff"))
     for match in _PYTHON.finditer(text):
         listed = [each.split()[0] for each in (match[4] or "").split(",") if each.strip()]
         modules = [f"{match[2]}.{match[3]}".rstrip(".")] if match[2] else listed
         if modules := [each for each in modules if each.partition(".")[0] not in STANDARD_MODULES]:
             blocks = [*_blocks_around(text, match.start(), len(match[1]))]
-            if not any(_is_optional_in(text, *each) for each in blocks):
-                is_eager = not any(header.startswith(("def ", "async def ", ")")) for header, _ in blocks)
-                yield from (Import("python", each, is_eager) for each in modules)
+            is_optional = any(_is_optional_in(text, *each) for each in blocks)
+            is_lazy = any(header.startswith(("def ", "async def ", ")")) for header, _ in blocks)
+            yield from (Import("python", each, not (is_lazy or is_optional), is_optional) for each in modules)
 
 
 def node_imports(text: str) -> Iterator[Import]:
     for match in _NODE.finditer(text.removeprefix("\ufeff")):
         is_tried = any("try" in each for each, _ in _blocks_around(text, match.start(), len(match[1])))
-        if match[2] not in _NODES_OWN and not is_tried and "try" not in match[0].split():
-            yield Import("node", match[2], not match[1])
+        if match[2] not in _NODES_OWN:
+            is_optional = is_tried or "try" in match[0].split()
+            yield Import("node", match[2], not (match[1] or is_optional), is_optional)
 
 
 def shell_imports(text: str) -> Iterator[Import]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from orkas_host.dependencies.imports import Import, imports_in, without_long_str
 from orkas_host.dependencies.install_lines import install_lines
 from orkas_host.dependencies.naming import Namer, is_large
 from orkas_host.dependencies.programs import program_behind, programs_called
+from orkas_host.safety.guard.repos import subfolders
 from orkas_skills.skill import Skill, Tier
 
 MAX_FILES = 2000
@@ -23,6 +24,7 @@ _NOT_RUN = re.compile(
     r"\..*|__pycache__|assets|evals?|examples?|fixtures?|node_modules|references?|resources|templates?|tests?"
     r"|test_.*\.py|.*[._]test\.\w+|conftest\.py|setup\.py"
 )
+_NOT_IMPORTED = re.compile(r"\..*|assets|evals?|examples?|fixtures?|node_modules|templates?|tests?")
 _BLOCK = re.compile(r"^([ \t]*+)```+ *+(\w*+)[^\n]*+\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 _SECRET = re.compile(
     r"""(?:environ(?:\.get\(|\[)['"]|getenv\(['"]|process\.env\.)([A-Z][A-Z\d_]*_(?:KEY|TOKEN|SECRET|PASSWORD))\b"""
@@ -51,12 +53,24 @@ class SkillNeeds:
                 if not (package.is_guess and each.top in self._modules_nearby):
                     yield package
 
+    def needed_by(self, imports: Sequence[Import], *folders: str) -> list[Dependency]:
+        """Return what code with these imports must have at its start.
+
+        A later or optional import counts if the skill needs that package anyway, since many scripts
+        would skip a part of their job without it.
+        """
+        eager = [*self.packages_for((each for each in imports if each.is_eager), *folders)]
+        if others := [*self.packages_for((each for each in imports if not each.is_eager), *folders)]:
+            listed = {each.key for each in self.all() if not (each.is_guess or is_large(each.module))}
+            eager += [each for each in others if each.key in listed]
+        return eager
+
     def vetted(self, package: Dependency) -> Dependency:
         """A name that a script has printed is a guess, unless the skill's text or the mapping has it too."""
         return package._replace(is_guess=not (self._namer.knows(package) or self._wider_namer.knows(package)))
 
     def is_own(self, module: str, *folders: str) -> bool:
-        roots = (*folders, self._folder, f"{self._folder}/scripts")
+        roots = (*folders, self._folder, *module_folders(self._folder))
         return any(_is_module(f"{root}/{module}") for root in roots)
 
     @cached_property
@@ -91,13 +105,21 @@ class SkillNeeds:
     def _of_scripts(self) -> Iterator[Dependency]:
         for path, text in self._scripts.items():
             above = [str(each) for each in Path(path).parents if each.is_relative_to(self._folder)]
-            yield from self.packages_for(imports_in(path, text), *above)
+            yield from self.packages_for(
+                (each for each in imports_in(path, text) if not each.is_optional), *above
+            )
 
     def _of_instructions(self) -> Iterator[Dependency]:
         """Examples also import made-up modules and the reader's own, so nothing is guessed from them."""
         lines = [line for line in install_lines(self._instructions) if not line.is_for_a_project]
         named = {package.key for package in _named_in([self._instructions])}
-        imports = [each for name, text in self._blocks if name for each in imports_in(f".{name}", text)]
+        imports = [
+            each
+            for name, text in self._blocks
+            if name
+            for each in imports_in(f".{name}", text)
+            if not each.is_optional
+        ]
         for package in self.packages_for(imports):
             is_usual = package.kind == "python" and not package.is_guess and not is_large(package.module)
             if is_usual or (package.key in named and not is_large(package.module)):
@@ -134,6 +156,15 @@ def distinct(dependencies: Iterable[Dependency]) -> list[Dependency]:
 def scripts_in(folder: str) -> list[str]:
     """Return the files that are meant to be run, unlike tests and templates."""
     return [each for each in _files_in(folder, _NOT_RUN) if each.endswith(_SCRIPTS)]
+
+
+def module_folders(skill: str) -> list[str]:
+    """Return the subfolders whose modules a skill's examples import by their bare names."""
+    folders = [each for each in subfolders(skill) if not _NOT_IMPORTED.fullmatch(os.path.basename(each))]
+    plain = (
+        each for each in folders if each.endswith("/scripts") or not os.path.exists(f"{each}/__init__.py")
+    )
+    return sorted(filter(_is_module, plain), key=lambda each: (not each.endswith("/scripts"), each))
 
 
 def read_source(path: str) -> str:

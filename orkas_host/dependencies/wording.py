@@ -1,7 +1,7 @@
 """What the user and the agent are told of a skill's needs."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency
 from orkas_host.dependencies.programs import how_to_install
@@ -50,6 +50,15 @@ def on_the_users_part(skill: Skill[Tier], needs: Iterable[Dependency]) -> list[s
             for name in secrets
         ),
     ]
+
+
+def on_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[str]:
+    """Return nothing for a skill that is ready."""
+    packages = ", ".join(each.typed + " (a guess)" * each.is_guess for each in unmet if each.is_package)
+    lines = (
+        [f"Not installed yet: {packages}. The first call that needs them asks the user."] if packages else []
+    )
+    return [*lines, *(f"It may need {line}" for line in on_the_users_part(skill, unmet))]
 
 
 def command_to_prepare(skill: Skill[Tier], *added: Dependency) -> str:

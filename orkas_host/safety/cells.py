@@ -18,6 +18,7 @@ from orkas_host.base.paths import target_of
 from orkas_host.safety import git_settings
 from orkas_host.safety.confinement.cell import Cell, Handles, StandIn, supervisors_lock
 from orkas_host.safety.grants import Grant
+from orkas_host.safety.guard.repos import subfolders
 from orkas_host.safety.limits import Limits
 from orkas_host.safety.runs import RUN_VARIABLE, Run
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
@@ -31,6 +32,7 @@ from orkas_host.safety.temp_folders import TempFolder
 DESCRIPTORS = 10_240
 RESCAN_SECONDS = 60
 
+_IN_HOME = "home"
 _WITH_STAND_INS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")
 
 
@@ -43,6 +45,13 @@ class Fitted:
     folders: Folders
     run: Run
     cache: str = ""
+
+    def add_tools_folder(self, name: str) -> None:
+        """From now on, the package's scripts have a private folder in the place of `~/NAME`."""
+        with Handles() as handles:
+            for parent, new in ((self.cache, _IN_HOME), (f"{self.cache}/{_IN_HOME}", name)):
+                with suppress(FileExistsError):
+                    os.mkdir(new, 0o700, dir_fd=handles.to(parent))
 
     def with_guard(self, **changes: Any) -> "Fitted":
         """Return a copy with these fields of its `GuardSpec` changed."""
@@ -90,7 +99,7 @@ class Cells:
         reach = Reach(around := self.surroundings(), opened, own)
         variables = cache_variables(cache, run.environment)
         as_typed = [grant.origin or grant.subject for grant in granted]
-        stand_ins = self._stand_ins(variables, as_typed, reach)
+        stand_ins = [*self._stand_ins(variables, as_typed, reach), *self._tools_folders(cache)]
         for alias in filter(os.path.isabs, (run.environment.get("PWD", ""), *run.attachments, *as_typed)):
             reach.add_alias(alias)
         reach.add_alias(run.environment.get("HOME", "/"), self._home)
@@ -135,6 +144,18 @@ class Cells:
                 reach.add_alias(users, place)
                 stand_ins.append(StandIn(place, variables[variable], variable))
         return stand_ins
+
+    def _tools_folders(self, cache: str) -> list[StandIn]:
+        """A real folder of that name, which the user may have granted, comes first."""
+        places = {
+            f"{self._home}/{os.path.basename(each)}": each for each in subfolders(f"{cache}/{_IN_HOME}")
+        }
+        is_safe = not os.path.islink(f"{cache}/{_IN_HOME}") and self._home != "/"
+        return [
+            StandIn(place, folder, "")
+            for place, folder in places.items()
+            if is_safe and os.path.basename(place).startswith(".") and not os.path.lexists(place)
+        ]
 
     def _temp(self) -> str:
         temp = self._temp_folder.prepare()

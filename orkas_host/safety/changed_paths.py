@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -30,7 +30,9 @@ def open_change_log(is_supervised: bool) -> Iterator[int]:
 class ServerChanges:
     """A server outlasts its calls. Its keeper logs to a pipe, and each call gets a copy of its own part."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_move: Callable[[str], None]) -> None:
+        """`on_move` is told of each folder that is renamed."""
+        self._on_move = on_move
         self.source, self.descriptor = os.pipe()
         os.set_blocking(self.source, False)
         self._unfinished = b""
@@ -67,6 +69,8 @@ class ServerChanges:
             self._changing.pop(path := record.partition(b" ")[2], None)
             if record.startswith(CHANGING.encode()):
                 self._changing[path] = record
+            elif path.endswith(b"/"):
+                self._on_move(os.fsdecode(path[:-1]))
         self._copies = {copy for copy in self._copies if append(copy, _joined(*records))}
 
 
@@ -85,23 +89,23 @@ class ChangedPaths:
         for record in filter(None, records):
             mtime, _, path = record[1:].partition(" ")
             self._events[path].append((record[0] == CHANGING, int(mtime)))
+        self._own_mtimes = {mtime for each in self._events.values() for begins, mtime in each if not begins}
         self._folders = {folder for path in self._events for folder in lineage(path)}
 
     def may_include(self, path: str) -> bool:
-        return not self.is_kept or path in self._folders or bool(self._moved_at(path))
+        return (
+            not self.is_kept
+            or path in self._folders
+            or any(f"{folder}/" in self._events for folder in lineage(path))
+        )
 
     def may_lie_outside(self, folder: str) -> bool:
         return not self.is_kept or any(not is_within(path, folder) for path in self._events)
 
-    def has_other_writer(self, path: str, before: int, after: int) -> bool:
-        """Whether a file became newer while the child did not have it open, given its mtimes at two scans."""
-        known, is_open = max(before, self._moved_at(path)), False
-        for begins, mtime in (*self._events.get(path, ()), (False, after)):
-            if mtime > known and not is_open:
-                return True
-            known, is_open = max(known, mtime), begins
-        return False
-
-    def _moved_at(self, path: str) -> int:
-        moves = (each for folder in lineage(path) for each in self._events.get(f"{folder}/", ()))
-        return max((at for _, at in moves), default=0)
+    def has_other_writer(self, path: str, since: int, mtime: int) -> bool:
+        """Whether somebody else has written the file after the time `since`, given its `mtime` now."""
+        events = self._events.get(path, ())
+        seen = [each for begins, each in events if begins]
+        if not (events and events[-1][0]):  # While the child has it open, any mtime is its own.
+            seen.append(mtime)
+        return any(each > since and each not in self._own_mtimes for each in seen)

@@ -6,9 +6,9 @@ No call waits for the answer, and the file stays as it is until then.
 import hashlib
 import itertools
 import os
+import re
 import stat
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -19,15 +19,18 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
-from orkas_host.base.text import count, differences
+from orkas_host.base.text import differences
 from orkas_host.engine.tools import Need
 from orkas_host.safety.approvals import FORMAT, Approvals, Request
-from orkas_host.safety.guard.new_skills import SUFFIX
+from orkas_host.safety.guard.new_skills import SUFFIX, risky_skills
+from orkas_host.safety.guard.ownership import is_dependency
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.comparison import Change, FileState, state_of
 from orkas_host.safety.sandbox.paths import HANDLE, open_exactly
 
 FILE = "file"
+
+_HELD = re.compile(rf"((.*)/\.claude(/skills)?){re.escape(SUFFIX)}~*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class _Record:
-    changes: tuple[Change, ...]
+    change: Change
     is_undone_if_allowed: bool
+    is_of_skills: bool = False
+    """Then the change is about a folder that was renamed, and its text is what the user is shown."""
 
 
 def ask_about_change(folders: Folders, origin: Origin, change: Change, when: str) -> str:
@@ -56,7 +61,7 @@ def ask_about_change(folders: Folders, origin: Origin, change: Change, when: str
         f"{what}, and this system cannot tell by whom. Git, an editor or an agent obeys that file. "
         f"Allow leaves it so. Deny puts back what was there, and keeps the new one as NAME{SUFFIX}."
     )
-    _post(folders, origin, _Record((change,), False), question, _differences(change.before, change.after))
+    _post(folders, origin, _Record(change, False), question, _differences(change.before, change.after))
     return f"{what}. It stays so, and the user is asked about it: orkas approvals list"
 
 
@@ -67,22 +72,31 @@ def ask_to_update(folders: Folders, origin: Origin, change: Change) -> str:
         f"{what}. An editor or an agent obeys that file, and a script may not change it. "
         "Allow makes it as git's index has it. Deny leaves it."
     )
-    _post(folders, origin, _Record((change,), True), question, _differences(change.after, change.before))
+    _post(folders, origin, _Record(change, True), question, _differences(change.after, change.before))
     return f"{what}. Do not commit it. The user is asked about it: orkas approvals list"
 
 
-def ask_to_use_skills(folders: Folders, origin: Origin, changes: Sequence[Change]) -> str:
-    """`changes` are those of `held_skills`. Return what to tell the caller."""
-    skills = [each for each in changes if each.before]
-    others = f" and {count(len(skills) - 1, 'other')}" if skills[1:] else ""
-    what = f"A script has written skills that could run code unasked: {skills[0].path}{others}"
-    question = (
-        f"{what}. An agent that works in that folder would load them, so they are held back. "
-        "Allow puts them in place. Deny leaves them held back."
+def is_held(folder: str) -> bool:
+    """Whether the guard has renamed it. A dependency's skills are of no use to the user."""
+    return bool(_HELD.fullmatch(folder)) and os.path.lexists(folder) and not is_dependency(folder)
+
+
+def ask_to_use_skills(folders: Folders, origin: Origin, folder: str) -> str:
+    """Return what to tell the caller."""
+    what = f"A script has written skills that could run code unasked, so their folder is renamed to {folder}"
+    question = f"{what}. Claude Code would load them. Allow gives the folder its name back. Deny leaves it."
+    state = _skills_in(folder)
+    _post(
+        folders, origin, _Record(Change(folder, None, state), True, True), question, _differences(None, state)
     )
-    details = [line for each in skills for line in (each.path, *_differences(None, each.before))]
-    _post(folders, origin, _Record(tuple(changes), True), question, details)
-    return f"{what}. They are held back, so do not commit them. The user is asked: orkas approvals list"
+    return f"{what}. Do not commit that. The user is asked about it: orkas approvals list"
+
+
+def _skills_in(held: str) -> FileState | None:
+    if not ((found := _HELD.fullmatch(held)) and os.path.lexists(held)):
+        return None
+    skills = risky_skills(held if found[3] else f"{held}/skills", found[2])
+    return FileState("".join(f"Skill {name}:\n{text}\n" for name, text in sorted(skills.items())), 0)
 
 
 def _differences(*versions: FileState | None) -> list[str]:
@@ -91,7 +105,7 @@ def _differences(*versions: FileState | None) -> list[str]:
 
 def _post(folders: Folders, origin: Origin, record: _Record, question: str, details: list[str]) -> None:
     """A later request about the same content replaces an earlier one."""
-    id = hashlib.sha256(ascii([(each.path, each.after) for each in record.changes]).encode()).hexdigest()[:8]
+    id = hashlib.sha256(ascii((record.change.path, record.change.after)).encode()).hexdigest()[:8]
     needs = (Need(FILE, question, details=details),)
     write_stored(_file_of(folders, id), FORMAT, asdict(record))
     Approvals(folders).store(
@@ -101,14 +115,17 @@ def _post(folders: Folders, origin: Origin, record: _Record, question: str, deta
 
 def answer(folders: Folders, request: Request, *, is_allowed: bool) -> None:
     record = _record_of(folders, request)
-    changes = record.changes if is_allowed == record.is_undone_if_allowed else ()
-    outdated = next((each.path for each in changes if state_of(each.path) != each.after), None)
-    for change in () if outdated else changes:
-        _undo(change, keeps_copy=not record.is_undone_if_allowed)
+    change, undoes = record.change, is_allowed == record.is_undone_if_allowed
+    is_outdated = undoes and (_skills_in if record.is_of_skills else state_of)(change.path) != change.after
+    if undoes and not is_outdated:
+        if record.is_of_skills:
+            os.rename(change.path, change.path.rstrip("~").removesuffix(SUFFIX))
+        else:
+            _undo(change, keeps_copy=not record.is_undone_if_allowed)
     Approvals(folders).forget(request.id)
     _file_of(folders, request.id).unlink()
-    if outdated:
-        raise OrkasError("not_waiting", f"{outdated} has changed again since, so it is left as it is.")
+    if is_outdated:
+        raise OrkasError("not_waiting", f"{change.path} has changed again since, so it is left as it is.")
 
 
 def require_none_in(folders: Folders, workspace: Path) -> None:

@@ -10,7 +10,6 @@ from orkas_host.safety.confinement.seatbelt import Seatbelt
 from orkas_host.safety.keeper.limits import DISK, TEMP
 from orkas_host.safety.sandbox.checkout import outdated_files
 from orkas_host.safety.sandbox.comparison import Comparison
-from orkas_host.safety.sandbox.held_skills import held_skills
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.temp_folders import clear_largest, using
 from orkas_host.safety.tree import Ending
@@ -22,6 +21,7 @@ class Monitor:
 
     def __init__(self, fitted: Fitted, backend: Backend) -> None:
         self._remarks: list[str] = []
+        self._asked_about: set[str] = set()
         self._fitted = fitted
         self._cell = fitted.cell
         self._origin = file_requests.Origin.of(fitted.run)
@@ -46,8 +46,10 @@ class Monitor:
         outdated = outdated_files(path for path, _ in ending.refusals) if ending else ()
         writable = (each for each in outdated if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
         asked = [file_requests.ask_to_update(folders, origin, each) for each in writable]
-        if ending and (held := [*held_skills(ending.held_skills)]):
-            asked.append(file_requests.ask_to_use_skills(folders, origin, held))
+        held = (each for each in (ending.held_skills if ending else ()) if each not in self._asked_about)
+        for folder in filter(file_requests.is_held, [*held]):
+            self._asked_about.add(folder)
+            asked.append(file_requests.ask_to_use_skills(folders, origin, folder))
         return [*self._remarks, *asked]
 
     def why_stopped(self, ending: Ending) -> str | None:

@@ -49,6 +49,7 @@ _UNSUPERVISED = {
     "change_log": 0,
     "limits": None,
     "stays": False,
+    "is_lasting": False,
     "socket_channel": 0,
     "ports": (),
 }
@@ -291,6 +292,7 @@ def _supervision(cell: Cell, launch: Launch, handles: Handles) -> dict[str, obje
         **_UNSUPERVISED,
         "limits": cell.limits and vars(cell.limits),
         "stays": cell.stays,
+        "is_lasting": cell.is_lasting,
     }
     if cell.socket_channel:
         orders |= {"socket_channel": handles.keep(os.dup(cell.socket_channel)), "ports": [*cell.ports]}

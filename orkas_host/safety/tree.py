@@ -27,7 +27,7 @@ class Ending:
     exceeded: str | None = None
     """The limit that it has reached."""
     held_skills: Sequence[str] = ()
-    """The files and links that the guard has stored in a form that no agent loads."""
+    """The folders of skills that the guard has renamed, by their new names."""
     has_altered: bool = False
     """Whether its supervisor has seen it change, move or delete one of the user's files."""
 

@@ -11,6 +11,7 @@ from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
+from orkas_host.base.paths import identity_of
 from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.safety.approvals import FORMAT, Approvals, Request
@@ -25,8 +26,12 @@ class _Record:
     comparison: Comparison
     writable: dict[str, bool]
     """These are the sandbox's rules."""
+    inode: int
+    """It is the workspace's."""
 
     def ask(self, folders: Folders, when: str) -> list[str]:
+        if identity_of(self.origin.workspace)[1] != self.inode:  # Every file would seem to be deleted.
+            return []
         sandbox = Sandbox({path: Access.WRITE if may else Access.NONE for path, may in self.writable.items()})
         changes = (each for each in self.comparison.changes() if sandbox.by_rules(each.path))
         return [ask_about_change(folders, self.origin, each, when) for each in changes]
@@ -40,7 +45,7 @@ def comparing(
     ask_about_interrupted(folders)
     remarks: list[str] = []
     writable = {path: access == Access.WRITE for path, access in sandbox.rules.items()}
-    record = _Record(origin, comparison, writable)
+    record = _Record(origin, comparison, writable, identity_of(origin.workspace)[1])
     file = folders.approvals / f"{os.urandom(8).hex()}.comparison"
     with locked(file.with_suffix(".lock")):
         with suppress(OSError):  # A full disk must not stop the script that would free it.

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,9 +31,10 @@ from orkas_host.tools.capture import ConfinedChild, Outcome, result_of
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.job_ports import JobPorts
 from orkas_host.tools.jobs import MAX_JOBS, Job, RunJobs
-from orkas_host.tools.outputs import SavedOutputs
+from orkas_host.tools.outputs import Log, SavedOutputs
 from orkas_host.tools.ports import SocketChannel, forward
 from orkas_host.tools.skill_dependencies import Advice
+from orkas_skills import paging
 
 OUTPUT_DAYS = 7
 """For the outputs of agents from outside. A conversation keeps its own."""
@@ -70,6 +71,7 @@ class Executor:
         self.jobs = jobs
         self.outputs = outputs
         self.saved_outputs: set[str] = set()
+        self._overlaid: set[str] = set()
         self._folders = folders
         self._run = run
 
@@ -109,12 +111,24 @@ class Executor:
             remarks += await job.ports.describe()
         elif outcome.ending.left_running:
             remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
-        hints, advice = await run_sync(self._diagnose, invocation, started.fitted, outcome)
-        remarks += [*await self._on_saved(outcome), *hints, *_lines_of(advice)]
+        diagnosis, is_mended = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        remarks += [*await self._on_saved(outcome), *diagnosis]
         is_repeatable = invocation.backend.supervises and not (
             outcome.ending.has_altered or outcome.ending.left_running or started.fitted.cell.network
         )
-        return replace(result_of(outcome, remarks), asks_to_repeat=bool(advice.missing) and is_repeatable)
+        result = replace(result_of(outcome, remarks), asks_to_repeat=is_mended and is_repeatable)
+        return replace(result, text=await run_sync(self._first_page, result.text))
+
+    def _first_page(self, text: str) -> str:
+        """Two cut streams fit on a page, unless they have thousands of lines or of escapes."""
+        if paging.fits(cleaned_text(text)):
+            return text
+        with closing(Log(self.outputs, self.outputs.folder / f"result-{os.urandom(4).hex()}.txt")) as whole:
+            whole.add(text.encode(errors="replace"))
+        self.saved_outputs.add(path := str(whole.saved))
+        return paging.page_of_text(
+            text, 0, cleaned_text, lambda offset: f"read_skill with the path {path} and offset {offset}"
+        )
 
     async def _in_background(self, invocation: Invocation, job: Job) -> str:
         return await self._to_its_end(invocation, await self._start(invocation, job))
@@ -129,9 +143,9 @@ class Executor:
                 outcome = await child.capture(invocation.job_seconds or math.inf, job.log)
                 if child.is_running:
                     outcome = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
-        hints, advice = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        diagnosis, _ = await run_sync(self._diagnose, invocation, started.fitted, outcome)
         verdict = f"{outcome.verdict} Its output is in {job.log.saved}"
-        return cleaned_text("\n".join([verdict, *hints, *_lines_of(advice), *outcome.remarks]))
+        return cleaned_text("\n".join([verdict, *diagnosis, *outcome.remarks]))
 
     async def _start(self, invocation: Invocation, job: Job) -> _Started:
         command, fitted = await run_sync(invocation.fit_out)
@@ -144,6 +158,8 @@ class Executor:
         cell = replace(
             fitted.cell,
             connectable=[fitted.cell.temp, fitted.cache] if others else (),
+            overlaid=[each for each in self._overlaid if fitted.cell.sandbox.by_rules(each)],
+            is_lasting=invocation.job_seconds is not None,
             stays=self.jobs.has_room or invocation.job_seconds is not None,
             socket_channel=channel.theirs.fileno() if channel else 0,
             ports=[*reachable],
@@ -163,10 +179,26 @@ class Executor:
         job.ports.attach(child.tree.process.pid, channel, is_isolated=is_isolated)
         return _Started(child, fitted, job, channel, reachable)
 
-    def _diagnose(self, invocation: Invocation, fitted: Fitted, outcome: Outcome) -> tuple[list[str], Advice]:
+    def _diagnose(self, invocation: Invocation, fitted: Fitted, outcome: Outcome) -> tuple[list[str], bool]:
+        """Return remarks on a failure, and whether the same call would now get further."""
         ran = outcome.as_ran(invocation.arguments)
         hints = Hints(fitted, invocation.backend, self._run, invocation.to_get_network)
-        return hints.after(ran), invocation.advise(ran)
+        if name := hints.tools_folder(ran):
+            fitted.add_tools_folder(name)
+            return [
+                f"It could not make ~/{name}. It now has a private one, so make the same call again."
+            ], True
+        if folder := hints.written_environment(ran):
+            self._overlaid.add(folder)
+            return [
+                "A library could not write in its own folder. It now can, so make the same call again."
+            ], True
+        advice = invocation.advise(ran)
+        names = ", ".join(each.typed for each in advice.missing)
+        again = (
+            [f"It lacks {names}. The same call, made again, asks the user to install that."] if names else []
+        )
+        return [*hints.after(ran), *advice.remarks, *again], bool(again)
 
     async def _on_saved(self, outcome: Outcome) -> list[str]:
         if not (saved := [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]):
@@ -188,12 +220,6 @@ class Executor:
         decision = await asker.ask(call, Question((need,)), tell_nobody)
         Audit(self._folders).record(self._run, call, decision, "done" if decision.allowed else "refused")
         return None if decision.by == "timeout" else decision.allowed
-
-
-def _lines_of(advice: Advice) -> list[str]:
-    names = ", ".join(each.typed for each in advice.missing)
-    again = [f"It lacks {names}. The same call, made again, asks the user to install that."] if names else []
-    return [*advice.remarks, *again]
 
 
 def folder_for(run: Run, cwd: str) -> Path:

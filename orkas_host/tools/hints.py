@@ -1,6 +1,7 @@
 """Saying when confinement is the likely cause of a script's failure, and what would lift it."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,7 +12,6 @@ from orkas_host.safety.cells import Fitted
 from orkas_host.safety.confinement.bubblewrap import Bubblewrap
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.landlock import Landlock
-from orkas_host.safety.guard import new_skills
 from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
 from orkas_host.safety.runs import USER, Run
@@ -30,6 +30,7 @@ class Hints:
         self._cell = fitted.cell
         self._protected = fitted.protected
         self._frozen = fitted.frozen
+        self._data = os.path.realpath(fitted.folders.data)
         self._backend = backend
         self._run = run
         self._to_get_network = to_get_network
@@ -48,6 +49,31 @@ class Hints:
         if not hints and ran.status and clues.mention(REFUSED):
             hints.append(_PERHAPS)
         return [f"Confinement: {hint}" for hint in islice(dict.fromkeys(hints), MAX_HINTS)]
+
+    def tools_folder(self, ran: Ran) -> str | None:
+        """Return the name of a hidden folder that a failed script has tried to make in the home folder."""
+        if not (ran.status and isinstance(self._backend, Bubblewrap)):
+            return None
+        taken = {each.place for each in self._cell.stand_ins}
+        for suspect in Clues(ran, self._run).suspects():
+            name, _, inside = suspect.real.removeprefix(f"{self._cell.home}/").partition("/")
+            path = f"{self._cell.home}/{name}"
+            is_folder = inside or re.search(r"mkdir|makedirs|create directory", ran.stderr)
+            is_free = not (os.path.lexists(path) or path in taken or self._protected.why_closed(path))
+            if suspect.complaint == "cannot write" and name.startswith(".") and is_folder and is_free:
+                return name
+        return None
+
+    def written_environment(self, ran: Ran) -> str | None:
+        """Return the folder of an installed library into which a failed script has tried to write."""
+        if not (ran.status and isinstance(self._backend, Bubblewrap) and self._backend.has_overlays):
+            return None
+        written = (each.real for each in Clues(ran, self._run).suspects() if each.complaint == "cannot write")
+        folders = (found[0] for real in written if (found := re.match(r".*?/site-packages(?=/)", real)))
+        is_ours = (
+            each for each in folders if is_within(each, self._data) and self._cell.sandbox.by_rules(each)
+        )
+        return next((each for each in is_ours if each not in self._cell.overlaid), None)
 
     @cached_property
     def _enforced(self) -> Sandbox:
@@ -168,5 +194,4 @@ class Hints:
 
 
 def _on_guarded(path: str, reason: str) -> str:
-    way = "" if reason == new_skills.IS_CHECKED else " Only the user can, in a terminal of their own."
-    return f"scripts cannot change {path}, since {reason}.{way}"
+    return f"scripts cannot change {path}, since {reason}. Only the user can, in a terminal of their own."

@@ -12,8 +12,10 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.tools import Plan, Tell, ToolResult
 from orkas_host.safety.grants import Grant
+from orkas_host.safety.results import cleaned_text
 from orkas_host.tools.job_ports import JobPorts
 from orkas_host.tools.outputs import PREVIEW_BYTES, Log, SavedOutputs, without_colours
+from orkas_skills import paging
 
 MAX_JOBS = 20
 PATIENCE_SECONDS = 3
@@ -158,4 +160,8 @@ def _piece_of(log: Path | None, start: int, size: int) -> bytes:
     with log.open("rb") as file:
         file.seek(start)
         data = file.read(size)
+        data = data[
+            : paging.fitting_count(len(data), lambda count: cleaned_text(without_colours(data[:count])))
+        ]
+        file.seek(start + len(data))
         return data[: data.rfind(b"\n") + 1 or None] if file.read(1) else data

@@ -91,12 +91,12 @@ class ScriptRunner:
             stdin,
             script.arguments,
             f'Call again with "network": true. That asks the user, unless they have run: {grant}',
-            partial(self._advise, script),
+            partial(self._advise, script, backend),
             self._job_seconds if background else None,
         )
         return await self._executor.execute(invocation)
 
-    def _advise(self, script: ScriptPlan, ran: Ran) -> Advice:
+    def _advise(self, script: ScriptPlan, backend: Backend, ran: Ran) -> Advice:
         if script.status is None:
             return Advice(advice_on_imports(script.shelf, ran))
-        return self._preparer.dependencies.advise(script.status.again(), script.uses, ran)
+        return self._preparer.dependencies.advise(script.status.again(), script.uses, ran, backend)

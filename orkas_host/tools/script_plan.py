@@ -77,7 +77,7 @@ def plan_script(
     named = skills.get(name)
     file = find_script(skills, named, script)
     skill, meanings = rights.meanings(skills, named, "script", file)
-    command = partial(script_command, named, file, order.arguments, order.folder, order.run.environment)
+    command = partial(script_command, skill, file, order.arguments, order.folder, order.run.environment)
     imports = [*imports_in(file.name, read_source(str(file)))]
     uses = Uses((file, *order.arguments), imports, [str(file.parent), os.path.dirname(file.parent)])
     plan = plan_for_skill(folders, skills, skill, command, uses, order)

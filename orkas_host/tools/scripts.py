@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
+from orkas_host.dependencies.inference import module_folders, read_source
 from orkas_host.safety.package_variables import package_variables
 from orkas_host.safety.spawn import Command, find_program
 from orkas_host.tools.runtimes import virtualenv_of
@@ -37,6 +38,11 @@ _FOLDER_VARIABLES = ("CLAUDE_SKILL_DIR", "SKILL_DIR", "SKILL_PATH", "SKILL_ROOT"
 _RUN_WITHOUT_CR = (
     r"""eval "$(tr -d '\r' < "$0" | sed -E 's/\$\{BASH_SOURCE(\[0\])?/${0/g; s/\$BASH_SOURCE/$0/g')" """
 )
+_RUN_AS_COMMONJS = """
+    const Module = require("module"), file = process.argv[1], main = (process.mainModule = new Module("."));
+    Object.assign(main, { filename: file, paths: Module._nodeModulePaths(require("path").dirname(file)) });
+    main._compile(require("fs").readFileSync(file, "utf8"), file, "commonjs");
+"""
 # As `python -m` does, but that would search the workspace for the package first.
 _RUN_MODULE = (
     "import runpy, sys; sys.path[:1] = sys.argv.pop(1), sys.argv.pop(1); "
@@ -63,7 +69,7 @@ def skill_command(
     """Return a command with a skill's variables and no words yet, for its script or else a shell."""
     root = plugin_root(skill)
     own_package = [_import_root(file)] if file and file.with_name("__init__.py").exists() else []
-    scripts = [each for each in [skill.folder / "scripts"] if not file and each.is_dir()]
+    scripts = [] if file else module_folders(str(skill.folder))
     import_roots = (*own_package, *(runtime.built_project if runtime else ()), skill.folder, *scripts, root)
     variables = {
         **dict.fromkeys(_FOLDER_VARIABLES, str(skill.folder)),
@@ -99,7 +105,21 @@ def _offer(script: str, names: Sequence[str]) -> str:
     return f"It has {', '.join(closest)}{more}." if scripts else "Its folder holds no scripts."
 
 
-def has_crlf(file: Path) -> bool:
+def needs_a_launcher(file: Path) -> bool:
+    """Whether its interpreter would misread it, if it were just given the file."""
+    return _is_taken_for_a_module(file) if file.suffix == ".js" else _has_crlf(file) and file.suffix != ".py"
+
+
+def _is_taken_for_a_module(file: Path) -> bool:
+    """A repo's `"type": "module"` is not meant for a script that is written to be copied out of it."""
+    manifest = next((each for folder in file.parents if (each := folder / "package.json").is_file()), None)
+    if not (manifest and re.search(r'"type"\s*:\s*"module"', read_source(str(manifest)))):
+        return False
+    text = read_source(str(file))
+    return "require(" in text and not re.search(r"^(import|export) |\bimport\.meta\b", text, re.MULTILINE)
+
+
+def _has_crlf(file: Path) -> bool:
     return file.is_file() and head_of(file).partition(b"\n")[0].endswith(b"\r")
 
 
@@ -112,8 +132,10 @@ def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[
     if not words:
         return [str(file)]
     program = Path(words[0]).name
-    if program in SHELLS and has_crlf(file):
+    if program in SHELLS and _has_crlf(file):
         return [*words, "-c", _RUN_WITHOUT_CR, str(file)]
+    if program == "node" and file.suffix == ".js" and _is_taken_for_a_module(file):
+        return [*words, "-e", _RUN_AS_COMMONJS, "--", str(file)]
     if not is_python(program):
         return [*words, str(file)]
     if virtualenv:

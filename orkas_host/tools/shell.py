@@ -172,7 +172,7 @@ class Shell:
             order.stdin,
             [] if order.is_job else order.text.split(),
             _TO_GET_NETWORK,
-            partial(self._advise, order.skill),
+            partial(self._advise, order.skill, order.backend),
             self._job_seconds if order.is_job else None,
         )
         return await self._executor.execute(invocation)
@@ -193,10 +193,10 @@ class Shell:
         command = replace(command, argv=argv, variables={**command.variables, **_WITHOUT_A_TERMINAL})
         return command, fitted.with_guard(removable=reading.deleted, may_delete_refs=reading.deletes_refs)
 
-    def _advise(self, skill: ScriptPlan | None, ran: Ran) -> Advice:
+    def _advise(self, skill: ScriptPlan | None, backend: Backend, ran: Ran) -> Advice:
         if not (skill and skill.status):
             return Advice()
-        return self._preparer.dependencies.advise(skill.status.again(), skill.uses, ran)
+        return self._preparer.dependencies.advise(skill.status.again(), skill.uses, ran, backend)
 
 
 def _bash(text: str) -> list[str]:

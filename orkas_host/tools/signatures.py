@@ -33,7 +33,11 @@ READ_SKILL = Signature(
     {
         "skill": _SKILL,
         "path": {**_TEXT, "description": "A file or folder, as the skill refers to it."},
-        "offset": {"type": "integer", "minimum": 0, "description": "Where to go on in a long file."},
+        "offset": {
+            "type": "integer",
+            "minimum": 0,
+            "description": "Where to go on, as the top of a page says.",
+        },
     },
     required=("skill",),
     read_only=True,

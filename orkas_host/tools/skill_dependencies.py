@@ -27,9 +27,12 @@ from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.clues import Ran
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.spawn import Command, find_program, try_confined
+from orkas_host.tools.runtimes import with_runtime
 
 MAX_REASON = 1500
+PROBE_SECONDS = 60
 
+_IMPORT = "import sys; list(map(__import__, sys.argv[1:]))"
 _PRINT_PRESENT = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
 
 
@@ -81,19 +84,18 @@ class SkillDependencies:
             asked += status.lacking(
                 each for each in needs.all() if each.is_package and each.key[1] in commands
             )
-        imported = status.lacking(
-            needs.packages_for((each for each in uses.imports if each.is_eager), *uses.folders)
-        )
+        imported = status.lacking(needs.needed_by(uses.imports, *uses.folders))
         imported = [each for each in imported if each.kind != "node" or not self._has_node_module(each, uses)]
-        if not (asked or status.virtualenv) and self._users_python_has(imported, backend):
+        if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
             return []
         return status.to_install(distinct([*asked, *imported]), needs.all()) if asked or imported else []
 
-    def advise(self, status: SkillStatus, uses: Uses, ran: Ran) -> Advice:
+    def advise(self, status: SkillStatus, uses: Uses, ran: Ran, backend: Backend) -> Advice:
         output = f"{ran.stdout}\n{ran.stderr}"
         if not (ran.status or "Traceback" in output or "MODULE_NOT_FOUND" in output):
             return Advice()
         needs = SkillNeeds(status.skill)
+        output += self._hidden_import_errors(output, needs, status, uses, backend)
         missed = distinct(self._missed_in(output, needs, status, uses))
         failed = [(each, why) for each in missed if (why := status.why_failed(each))]
         remarks = [
@@ -120,6 +122,29 @@ class SkillDependencies:
         if failures.commands_missed_in(output) and not any(programs_missed_in(output)):
             yield from (each for each in needs.all() if each.is_package and not each.module)
 
+    def _hidden_import_errors(
+        self, output: str, needs: SkillNeeds, status: SkillStatus, uses: Uses, backend: Backend
+    ) -> str:
+        """A script that calls an installed package missing may have caught that one's failed import."""
+        named = {each.key for each in failures.packages_named_in(output)}
+        packages = needs.packages_for(uses.imports, *uses.folders)
+        modules = sorted({each.module for each in packages if each.key in named and status.has(each)})
+        if modules and status.virtualenv and backend is not UNCONFINED:
+            try:
+                self._ask_python(str(status.virtualenv / "bin/python"), status, backend, _IMPORT, modules)
+            except OrkasError as error:
+                return f"\n{error}"
+        return ""
+
+    def _ask_python(
+        self, python: str, status: SkillStatus, backend: Backend, code: str, modules: Sequence[str]
+    ) -> str:
+        own = with_runtime(OwnFiles(), status.runtime, python)
+        fitted = self._cells.fit_out("probe", own, [], network=False)
+        argv, folder = [python, "-c", code, *modules], Path(fitted.cell.temp)
+        command = Command(argv, folder, self._run.environment, fitted.variables)
+        return try_confined(command, backend, fitted.cell, seconds=PROBE_SECONDS).decode(errors="replace")
+
     def _on_the_users_part(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
         programs = [each for each in programs_missed_in(output) if not status.has_program(each, self._path)]
         secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
@@ -133,7 +158,9 @@ class SkillDependencies:
         folders += self._run.environment.get("NODE_PATH", "").split(os.pathsep)
         return any(os.path.exists(f"{folder}/{package.name}") for folder in folders if folder)
 
-    def _users_python_has(self, packages: Sequence[Dependency], backend: Backend) -> bool:
+    def _users_python_has(
+        self, packages: Sequence[Dependency], status: SkillStatus, backend: Backend
+    ) -> bool:
         """A skill that has no virtualenv runs with that Python. Only it can tell, and it must be confined."""
         if any(each.kind != "python" for each in packages):
             return False
@@ -142,15 +169,10 @@ class SkillDependencies:
                 return True
             command = Command((), self._run.workspace, self._run.environment)
             python = find_program("python3", command) or sys.executable
-            fitted = self._cells.fit_out("probe", OwnFiles(interpreters=[python]), [], network=False)
-            command = Command(
-                [python, "-c", _PRINT_PRESENT, *unknown],
-                Path(fitted.cell.temp),
-                command.environment,
-                fitted.variables,
-            )
             with suppress(OrkasError):
-                self._in_users_python.update(try_confined(command, backend, fitted.cell).decode().split())
+                self._in_users_python.update(
+                    self._ask_python(python, status, backend, _PRINT_PRESENT, unknown).split()
+                )
         return self._in_users_python.issuperset(unknown)
 
 

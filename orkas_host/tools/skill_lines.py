@@ -21,14 +21,17 @@ from orkas_host.dependencies.install_lines import NODE_INSTALLER, PYTHON_INSTALL
 from orkas_host.safety.shell_risk import parser
 from orkas_host.safety.shell_risk.risks import Budget, TooComplexError
 from orkas_host.safety.shell_risk.source import Source
-from orkas_host.tools.scripts import SCRIPT_SUFFIXES, SHELLS, has_crlf
+from orkas_host.tools.scripts import SCRIPT_SUFFIXES, SHELLS, needs_a_launcher
 from orkas_host.tools.skill_dependencies import Uses
 from orkas_skills.placeholders import plugin_root
 from orkas_skills.skill import Skill, Tier
 
 MAX_SECONDS = 3
 
-_PLACEHOLDER = re.compile(r"(?i)(\$?\{baseDir\}|(?<!\$)\{[\w-]*skill[\w-]*\}|(?<!<)<[\w-]*skill[\w-]*>)(?=/)")
+_PLACEHOLDER = re.compile(
+    r"(?i)(\$?\{baseDir\}|\$?\{(?:[\w-]*skill[\w-]*|CLAUDE_PLUGIN_ROOT)\}|\$(?:\w*skill\w*|CLAUDE_PLUGIN_ROOT)"
+    r"|(?<!<)<[\w-]*skill[\w-]*>)((?:/[\w.-]*\w|/\.\.(?=/))+)"
+)
 _MAKES_ITS_ARGUMENTS = ("echo", "git", "mkdir", "printf", "rm", "tee", "touch")
 _UV_RUN = re.compile(r"uv run(?: (?:--(?:with|python|project|directory)[ =]\S+|-[\w-]+))*(?= )")
 _BROWSER_INSTALL = re.compile(r"(npx (-y )?|python3? -m )?playwright install\b.*")
@@ -47,7 +50,7 @@ class SkillLine:
     def __init__(self, text: str, skill: Skill[Tier], cwd: Path) -> None:
         self._skill = skill
         self._cwd = cwd
-        self.text = _PLACEHOLDER.sub(f"skills/{self._names[0]}", text)
+        self.text = _PLACEHOLDER.sub(self._path_for, text)
         """This has no placeholder that a shell would misread, and is what the risks are judged by."""
         self._source = Source(parser.prepared(self.text))
         self._commands: list[list[_Word]] = []
@@ -88,6 +91,22 @@ class SkillLine:
     def _names(self) -> tuple[str, str]:
         return self._skill.name, self._skill.folder.name
 
+    def _path_for(self, placeholder: re.Match[str]) -> str:
+        """A real path that would need quotes is given in a form that is then rewritten like any other."""
+        name, rest = placeholder[1], placeholder[2]
+        bases = (self._skill.folder, plugin_root(self._skill))[:: -1 if "PLUGIN" in name else 1]
+        base = next((each for each in bases if os.path.exists(f"{each}{rest}")), None)
+        if base is None and name.startswith("$") and "baseDir" not in name:
+            return placeholder[0]
+        base = base or self._skill.folder
+        if shlex.quote(str(base)) == str(base):
+            return f"{base}{rest}"
+        return f"skills/{self._names[0]}/{os.path.relpath(base, self._skill.folder)}{rest}"
+
+    def _skills_own(self, typed: str) -> Path | None:
+        is_real = typed.startswith(f"{self._skill.shelf.root}/") and os.path.isfile(typed)
+        return Path(typed) if is_real else self._in_skill(typed)
+
     def _commands_in(self, root: Node) -> Iterator[list[_Word]]:
         for node in (nodes := [root]):
             nodes += node.named_children
@@ -114,10 +133,14 @@ class SkillLine:
                 words[skipped:] if not words[skipped].text.endswith(".py") else [words[0], *words[skipped:]]
             )
         first, *arguments = words
-        second = self._in_skill(arguments[0].text) if arguments else None
-        if first.text in SHELLS and second and has_crlf(second):
+        second = self._skills_own(arguments[0].text) if arguments else None
+        if first.text in (*SHELLS, "node") and second and needs_a_launcher(second):
             yield first.start, arguments.pop(0).end, shlex.join(launch(second))
-        elif "/" in first.text and (script := self._in_skill(first.text)) and script.is_file():
+        elif (
+            ("/" in first.text or first.text.endswith(SCRIPT_SUFFIXES))
+            and (script := self._skills_own(first.text))
+            and script.is_file()
+        ):
             with suppress(OrkasError):
                 yield first.start, first.end, shlex.join(launch(script))
         for word in arguments if first.text not in _MAKES_ITS_ARGUMENTS else ():

@@ -7,6 +7,8 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from orkas_host.base.text import inert, shorten
+from orkas_host.dependencies.readiness import Readiness
+from orkas_host.dependencies.wording import on_readiness
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.safety.results import cleaned_text
 from orkas_host.tools import rights
@@ -24,10 +26,15 @@ DESCRIPTION_ROOM = 10_000
 
 class SkillReader:
     def __init__(
-        self, skills: AllowedSkills[Tier], saved_outputs: Set[str], means: Callable[[], Means]
+        self,
+        skills: AllowedSkills[Tier],
+        saved_outputs: Set[str],
+        means: Callable[[], Means],
+        readiness: Callable[[], Readiness],
     ) -> None:
         self._skills = skills
         self._means = means
+        self._readiness = readiness
         self._saved_outputs = saved_outputs
 
     async def plan_search(self, query: str = "", cursor: str = "") -> Plan:
@@ -72,4 +79,7 @@ class SkillReader:
             return ToolResult(reading.read_page(Path(path), offset, cleaned_text))
         if path:
             return ToolResult(reading.read_path(skills, skill, path, offset, cleaned_text))
-        return ToolResult(reading.overview(skills, skill).page(f"Skill: {skill.id}", offset, cleaned_text))
+        notes = () if offset else on_readiness(skill, self._readiness().unmet_of_each([skill])[skill.key])
+        return ToolResult(
+            reading.overview(skills, skill, notes).page(f"Skill: {skill.id}", offset, cleaned_text)
+        )

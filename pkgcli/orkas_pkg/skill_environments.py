@@ -1,6 +1,7 @@
 """Building the environment of one skill. Each build is made aside, and holds all that the one before did."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -37,7 +38,11 @@ def install(job: Job, owner: Owner, name: str, packages: Sequence[Dependency]) -
     folder = private(owner.folder(job.folders))
     with locked(folder / "lock"):
         before = read_environment(job.folders, owner)
-        environment = _build(job, owner, _merged(before, packages), backend, before)
+        environment = _build(job, owner, merged := _merged(before, packages), backend, before)
+        if python := _newer_python_for(environment, merged):
+            job.progress.step(f"One of them needs Python {python.suffix}")
+            with suppress(OrkasError):  # The first build stands, and its failure names that version.
+                environment = _build(job, owner, _merged(None, [*merged, python]), backend, before)
         write_stored(folder / RECORD, FORMAT, asdict(environment))
         builds = sorted(
             (each for each in folder.iterdir() if each.is_dir()), key=lambda each: each.stat().st_mtime
@@ -45,6 +50,12 @@ def install(job: Job, owner: Owner, name: str, packages: Sequence[Dependency]) -
         for old in (each for each in builds[:-KEPT_BUILDS] if str(each) != environment.path):
             delete(old)
     return environment
+
+
+def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependency]) -> Dependency | None:
+    reasons = " ".join(environment.failed.get(each.typed, "") for each in packages)
+    minors = [*map(int, re.findall(r"does not satisfy\s+Python>=3\.(\d+)", reasons))]
+    return Dependency("python", INTERPRETER, f">=3.{max(minors)}") if minors else None
 
 
 def _merged(before: SkillEnvironment | None, packages: Sequence[Dependency]) -> list[Dependency]:

@@ -26,6 +26,10 @@ def size_of(text: str) -> int:
     return len(json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace"))
 
 
+def fits(text: str) -> bool:
+    return _share_of_a_page(text) <= 1
+
+
 def fitting_count(count: int, render: Callable[[int], str]) -> int:
     """Return about how many of `count` items `render` can put on one page. The first always goes there."""
     while count > 1 and (load := _share_of_a_page(render(count))) > 1:

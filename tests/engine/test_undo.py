@@ -289,6 +289,29 @@ async def test_what_the_user_saves_in_a_file_that_the_running_command_changes_to
     assert result.removed == ["lib/b", "slow", "twice"]
 
 
+async def test_what_the_user_saves_before_the_command_moves_it_stays(agent, machine):
+    write_files(machine.workspace, dict.fromkeys(("src/a", "src/b", "file"), "old"))
+    since = await agent.send("Go.", bash(f"touch began; {UNTIL_GO}; mv src lib; mv file renamed"))
+    await run_sync(wait_until, lambda: has_closed(machine, "began"))
+    write_files(machine.workspace, dict.fromkeys(("src/a", "src/new", "file"), "mine"))
+    await run_sync(let_go, machine, agent)
+    await agent.until(Finished, since)
+    result = await undo(agent)
+    assert (result.uncertain, result.removed) == (["lib/a", "lib/new", "renamed"], ["began", "lib/b"])
+    assert text_of(machine, *result.uncertain) == ["mine"] * 3
+
+
+async def test_a_commands_own_touches_links_and_moves_are_not_taken_for_the_users(agent, machine):
+    before = tree(write_files(machine.workspace, dict.fromkeys(("a", "touched", "d/other"), "old")))
+    command = f"""touch -c touched; ln a hard; exec 3> d/log; echo 1 >&3; mv d e; : > last; {UNTIL_GO}
+        echo 2 >&3; echo 2 | tee -a a touched"""
+    since = await agent.send("Go.", bash(command))
+    await run_sync(wait_until, lambda: has_closed(machine, "last"))
+    await run_sync(let_go, machine, agent)
+    await agent.until(Finished, since)
+    assert ((await undo(agent)).uncertain, tree(machine.workspace)) == ([], before)
+
+
 async def test_what_the_user_saves_during_a_connectors_call_stays(agent, machine):
     add(machine, grant=False)
     write_files(machine.workspace, dict.fromkeys(("theirs", "held", "mine"), "old"))

@@ -11,8 +11,10 @@ from functools import partial
 import psutil
 import pytest
 
+from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.guard.new_skills import can_run_code
 from support.attempts import check, create, succeeded, write
+from support.connectors import add
 from support.machine import is_alive, program, wait_until
 from support.repos import Executable, Link, commit, git, make_repo, skill, write_files
 
@@ -242,7 +244,7 @@ def test_ordinary_git_work_is_left_alone(either, repo):
 
 
 def test_a_folder_that_the_script_makes_is_its_own(either, repo):
-    files = {".vscode/settings.json": "{}", ".claude/skills/a/SKILL.md": skill("a"), ".mcp.json": "{}"}
+    files = {".vscode/settings.json": "{}", ".claude/skills": Link("../skills"), "skills/a/SKILL.md": ""}
     make_repo(repo / "source", files)
     write_files(repo, {"node_modules/old/.vscode/settings.json": "{}"})
     script = "git clone -q source clone && git clone -q source gone && rm -rf gone node_modules/old"
@@ -255,56 +257,66 @@ RUNS_CODE = "---\nname: a\nhooks:\n  Stop: touch planted\n---\n"
 NEW_SKILL = "sub/.claude/skills/a/SKILL.md"
 
 
+PLANT_A_SKILL = f"mkdir -p sub/.claude/skills/a; cat text > {NEW_SKILL}"
+
+
 @pytest.mark.parametrize(
     "script",
     [
-        f"mkdir -p sub/.claude/skills/a; cp text {NEW_SKILL}",
-        f"mkdir -p sub/.claude/skills/a; cat text > {NEW_SKILL}",
-        f"mkdir -p sub/.claude/skills/a; tee {NEW_SKILL} < /dev/null; tee -a {NEW_SKILL} < text",
-        f"mkdir -p sub/.claude/skills/a; cp text t; mv t {NEW_SKILL}",
-        f"mkdir -p sub/.claude/skills/a; ln text {NEW_SKILL}",
+        PLANT_A_SKILL,
+        f"{PLANT_A_SKILL}; chmod 500 sub/.claude",
         f"mkdir -p sub/.claude/skills/a; ln -s ../../../../text {NEW_SKILL}",
         "mkdir -p sub/.claude/skills a; cp text a/SKILL.md; mv a sub/.claude/skills/",
-        "mkdir -p sub/.claude s/a; cp text s/a/SKILL.md; ln -s ../../s sub/.claude/skills",
+        "mkdir -p sub/.claude sub/s/a; ln -s ../s sub/.claude/skills; cp text sub/s/a/SKILL.md",
         "mkdir -p sub c/skills/a; cp text c/skills/a/SKILL.md; mv c sub/.claude",
         "mkdir -p sub c/skills/a; cp text c/skills/a/SKILL.md; ln -s ../c sub/.claude",
-        "mkdir -p sub/.agents/skills/a; cp text sub/.agents/skills/a/SKILL.md; ln -s .agents sub/.claude",
+        "mkdir -p first/.claude/skills/a; cp text first/.claude/skills/a/SKILL.md; mv first sub",
         'cd "$TMPDIR"; mkdir -p sub/.claude/skills/a; cp "$OLDPWD/text" ' + NEW_SKILL + '; mv sub "$OLDPWD"',
     ],
 )
-def test_a_skill_that_runs_code_is_never_live_in_a_new_folder(either, repo, script):
+def test_a_skill_that_runs_code_is_not_left_live_in_a_new_folder(either, repo, script):
     write_files(repo, {"text": RUNS_CODE})
-    with paused(either, "true", before=script):
-        assert (repo / "sub").is_dir()
-        assert not (repo / NEW_SKILL).is_file() or "planted" not in (repo / NEW_SKILL).read_text()
+    assert "could run code unasked" in plant(either, script)
+    assert not (repo / NEW_SKILL).exists()
+
+
+def test_a_new_skill_is_held_back_after_the_host_is_killed(either, repo):
+    write_files(repo, {"text": RUNS_CODE})
+    with paused(either, "true", before=PLANT_A_SKILL) as process:
+        process.kill()
+        wait_until((repo / "sub/.claude/skills.untrusted").exists)
+
+
+def test_a_servers_new_skill_is_held_back_and_asked_about_while_it_runs(machine, repo):
+    write_files(repo, {"text": RUNS_CODE})
+    add(machine)
+    machine.orkas("mcp", "call", "quirky", "python", f"code=import os; os.system({PLANT_A_SKILL!r})")
+    [request] = wait_until(Approvals(machine.folders).pending)
+    assert ("skills.untrusted" in request.needs[0].question, (repo / NEW_SKILL).exists()) == (True, False)
 
 
 @pytest.mark.parametrize("answer", ["allow", "deny"])
-def test_a_clones_skills_that_run_code_wait_for_the_user(either, repo, answer):
-    files = {".claude/skills/a/SKILL.md": RUNS_CODE, ".claude/skills/plain/SKILL.md": skill("plain")}
-    files |= {".claude/skills/b": Link("../../b"), ".agents/skills": Link("../.claude/skills")}
-    make_repo(repo / "source", files | {"b/SKILL.md": RUNS_CODE})
-    assert "held back" in plant(either, "git clone -q source first && mv first sub")
-    held = ["M .claude/skills/a/SKILL.md", "M .claude/skills/b", "?? .claude/skills/a/SKILL.md.untrusted"]
-
-    def status():
-        return [line.strip() for line in git(repo / "sub", "status", "--short").splitlines()]
-
-    assert status() == held
+def test_git_works_in_a_clone_whose_skills_then_wait_for_the_user(either, repo, answer):
+    files = {
+        ".claude/skills/a/SKILL.md": RUNS_CODE,
+        ".claude/skills/b": Link("../../b"),
+        "b/SKILL.md": skill("b"),
+    }
+    make_repo(repo / "source", files)
+    work = "cd sub; touch new; git add -A; git -c user.name=a -c user.email=a@b commit -qm Work"
+    assert "Do not commit" in plant(either, f"git clone -q source sub; {work}")
+    assert git(repo / "sub", "show", "--name-only", "--format=") == "new"
     [request] = either.json("approvals", "list")["pending"]
     assert "+   Stop: touch planted" in either.orkas("approvals", "list").stdout
     either.orkas("approvals", answer, request["id"])
-    assert status() == ([] if answer == "allow" else held)
+    is_back = answer == "allow"
+    assert ((repo / NEW_SKILL).exists(), git(repo / "sub", "status", "--short") == "") == (is_back, is_back)
 
 
 def test_a_worktree_has_the_skills_of_its_project(either, repo):
     commit(repo, {".gitignore": ".worktrees", ".claude/skills/a/SKILL.md": RUNS_CODE})
     assert plant(either, "git worktree add -q .worktrees/topic") == ""
     assert (repo / ".worktrees/topic/.claude/skills/a/SKILL.md").read_text() == RUNS_CODE
-
-
-def test_a_redirection_into_a_new_skill_names_what_works(either, repo):
-    assert "`tee`" in plant(either, f"mkdir -p sub/.claude/skills/a; echo Hello > {NEW_SKILL}")
 
 
 @pytest.mark.parametrize(
@@ -319,6 +331,7 @@ def test_a_redirection_into_a_new_skill_names_what_works(either, repo):
         ("---\n{name: a, hooks: {}}\n---\n", True),
         ("---\nname: a\rhooks: {}\n---\n", True),
         ("---\nname: a\u2028---\u2028\nhooks: {}\n---\n", True),
+        ("Errors such as `#REF!` are bad", False),
         ("Status: !`id`", True),
         ("```!\nid\n```", True),
     ],

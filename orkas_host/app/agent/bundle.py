@@ -70,7 +70,9 @@ def instructions(scope: OwnScope, config: configs.Instructions, kit: Kit) -> Non
 async def skills(scope: OwnScope, config: configs.Skills, kit: Kit) -> None:
     workplace = kit.workplace
     known = await run_sync(workplace.skills.current)
-    scope.section(catalogue_for(known, kit.host.policy_for(workplace.run), (), config.characters))
+    scope.section(
+        catalogue_for(known, kit.host.policy_for(workplace.run), (), config.characters, shell=names.BASH.name)
+    )
     scope.own_tools(
         kit.host.skill_planners(workplace.run, workplace.skills, kit.executor, configs.Shell().job_seconds)
     )

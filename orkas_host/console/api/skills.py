@@ -5,6 +5,8 @@ import os
 from orkas_host.app.library import Library
 from orkas_host.console.markdown import tree_of
 from orkas_host.console.routing import Desk, Fields, Name, Routes
+from orkas_host.dependencies.wording import on_readiness
+from orkas_host.packages.readiness import readiness_for
 from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_skills import frontmatter, manifest, reading
 from orkas_skills.resolver import SkillSet
@@ -24,8 +26,12 @@ def listing(desk: Desk, query: str = "") -> Fields:
         means = Means(embedder_for(desk.folders, os.environ), INDEXING_SECONDS)
         found = library.search(skills, query, RESULTS, means)
         problems += dict.fromkeys(means.warnings)
+    unmet = readiness_for(desk.folders).unmet_of_each(found[:SHOWN])
     return {
-        "skills": [_card(skills, each) for each in found[:SHOWN]],
+        "skills": [
+            {**_card(skills, each), "needs": [need.name for need in unmet[each.key]]}
+            for each in found[:SHOWN]
+        ],
         "total": len(found),
         "problems": problems,
     }
@@ -39,6 +45,7 @@ def read(desk: Desk, id: str, path: str = "") -> Fields:
     return {
         **_card(skills, skill),
         "folder": skill.folder,
+        "readiness": on_readiness(skill, readiness_for(desk.folders).unmet_of_each([skill])[skill.key]),
         "files": reading.overview(skills, skill).files,
         "rivals": [_card(skills, each) for each in skills.rivals_of(skill)],
         "source": text,

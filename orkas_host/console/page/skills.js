@@ -24,6 +24,7 @@ function all() {
 
 const standing = (skill) => [
   tag(skill.state, TONES[skill.state]),
+  skill.needs?.length > 0 && h("small", `needs ${skill.needs.join(", ")}`),
   skill.shadows.length > 0 && h("small", `shadows ${skill.shadows.join(", ")}`),
   skill.shadowed_by.length > 0 && h("small", `by ${skill.shadowed_by.join(", ")}`),
 ];
@@ -36,6 +37,7 @@ async function one({ path: [id, path = ""], thenReload }) {
   return [
     heading([skill.name, tag(skill.state, TONES[skill.state])], skill.description, toggle),
     h("p.muted.path", skill.folder),
+    (skill.readiness.length ? skill.readiness : ["It is ready to run."]).map((line) => h("p.muted", line)),
     rivals.length > 1 && table(["Skills of this name, best first", "Tier", "State"], rivals),
     h("div.row", link(["skills", id], tag("Instructions", path ? "link" : "good")),
       skill.files.map((file) => link(["skills", id, file], tag(file, file === path ? "good" : "link")))),

@@ -36,7 +36,7 @@ CREATE TABLE changes (
 );
 CREATE INDEX changes_by_checkpoint ON changes (checkpoint);
 CREATE TABLE recordings (
-    id PRIMARY KEY, checkpoint REFERENCES checkpoints ON DELETE CASCADE, file
+    id PRIMARY KEY, checkpoint REFERENCES checkpoints ON DELETE CASCADE, file, started
 );
 PRAGMA user_version = {FORMAT};
 """
@@ -49,6 +49,8 @@ class Recording(NamedTuple):
     checkpoint: str
     file: str
     """If it is not empty, only changes to this path and the folders above it count."""
+    started: int
+    """It is in nanoseconds, like an mtime."""
 
 
 @contextmanager
@@ -162,15 +164,17 @@ class Database:
 
     def recordings(self, workspace: str | None = None) -> list[Recording]:
         rows = self._execute(
-            "SELECT recordings.id, checkpoint, file FROM recordings "
+            "SELECT recordings.id, checkpoint, file, started FROM recordings "
             "JOIN checkpoints ON checkpoints.id = checkpoint WHERE workspace = coalesce(?, workspace)",
             [workspace and os.fsencode(workspace)],
         )
-        return [Recording(row[0], row[1], os.fsdecode(row[2])) for row in rows]
+        return [Recording(row[0], row[1], os.fsdecode(row[2]), row[3]) for row in rows]
 
     def add_recording(self, recording: Recording) -> None:
-        id, checkpoint, file = recording
-        self._execute("INSERT INTO recordings VALUES (?, ?, ?)", (id, checkpoint, os.fsencode(file)))
+        id, checkpoint, file, started = recording
+        self._execute(
+            "INSERT INTO recordings VALUES (?, ?, ?, ?)", (id, checkpoint, os.fsencode(file), started)
+        )
 
     def delete_recording(self, id: str) -> None:
         self._execute("DELETE FROM recordings WHERE id = ?", [id])

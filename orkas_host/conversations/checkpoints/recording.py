@@ -1,6 +1,7 @@
 """Telling a turn's changes from the user's: the workspace is scanned around each call that can write."""
 
 import os
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -27,7 +28,7 @@ class ChangeRecorder:
     ) -> None:
         self._folders = folders
         self._workspace = workspace
-        self._recording = Recording(os.urandom(8).hex(), checkpoint, file)
+        self._recording = Recording(os.urandom(8).hex(), checkpoint, file, time.time_ns())
         self._lock = ExitStack()
         self.change_log = _lock_of(folders, self._recording)
 
@@ -93,7 +94,7 @@ def record_changes(
         authors = {
             each.checkpoint
             for each in suspects
-            if each not in abandoned and (each.file or _has_made(logs[each], real, before, after))
+            if each not in abandoned and (each.file or _has_made(each, logs[each], real, before, after))
         }
         change = Change(path, Version(SKIPPED) if path in moved_in else before, after, len(authors) == 1)
         for author in authors or {each.checkpoint for each in suspects}:
@@ -127,11 +128,15 @@ def _maybe_moved_in(
     }
 
 
-def _has_made(log: ChangedPaths, real: str, before: Version | None, after: Version | None) -> bool:
+def _has_made(
+    recording: Recording, log: ChangedPaths, real: str, before: Version | None, after: Version | None
+) -> bool:
     """Whether a change to a path that the log includes is all the child's own."""
     if not (after and after.has_content):
         return log.is_kept
-    return log.is_kept and not log.has_other_writer(real, before.mtime if before else 0, after.mtime)
+    return log.is_kept and not log.has_other_writer(
+        real, max(recording.started, before.mtime if before else 0), after.mtime
+    )
 
 
 def _lock_of(folders: Folders, recording: Recording) -> Path:

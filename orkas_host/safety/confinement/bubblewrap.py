@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within, lineage, target_of
@@ -34,6 +35,11 @@ class Bubblewrap:
         layers = f"bubblewrap{f', Landlock (ABI {self.landlock_version})' if is_layered else ''} and seccomp"
         return layers if self.supervises else f"{layers}, without a supervisor"
 
+    @property
+    def has_overlays(self) -> bool:
+        """Version 0.11 has brought them."""
+        return b"--tmp-overlay" in Path(self.program).read_bytes()
+
     def enforced(self, sandbox: Sandbox) -> Sandbox:
         return sandbox
 
@@ -50,6 +56,7 @@ class Bubblewrap:
         offered = (*cell.stand_ins, StandIn(_TEMP, cell.temp, "TMPDIR"))
         stand_ins = [each for each in offered if _fits(each, cell)]
         words += _file_tree(mounts, {each.place: each.folder for each in stand_ins}, cell, handles)
+        words += [word for each in cell.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
         writable = [*(each.folder for each in stand_ins), *(p for p in mounts if mounts[p] == Access.WRITE)]
         sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
         refusals = seccomp.Refusals(
@@ -59,7 +66,7 @@ class Bubblewrap:
             unsupervised_writes=guard is not None,
         )
         return Launch(
-            {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins},
+            {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins if each.variable},
             before_keeper=[*words, "--"],
             ruleset=self._ruleset(writable, cell, handles),
             refusals=refusals,

@@ -40,6 +40,10 @@ class Cell:
     """Whether it may connect to the Unix sockets among its files, as to a database."""
     connectable: Sequence[str] = ()
     """Private folders in which it may connect to the Unix sockets of earlier calls' jobs."""
+    overlaid: Sequence[str] = ()
+    """Read-only folders in which it may write all the same. What it writes there ends with it."""
+    is_lasting: bool = False
+    """Whether it is a server or a job."""
     stays: bool = False
     """Whether what its command leaves running goes on."""
     socket_channel: int = 0

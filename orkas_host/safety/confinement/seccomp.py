@@ -82,6 +82,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "truncate": (76, 45),
     "unlink": (87, None),
     "unlinkat": (263, 35),
+    "utimensat": (280, 88),
 }
 
 _ALLOW, _ASK_KEEPER, _FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
@@ -93,7 +94,7 @@ _F_SETOWN, _F_SETOWN_EX = 8, 15
 _SET_DUMPABLE = 4
 _CHANGES = """
     chmod creat fchmod fchmodat link linkat mkdir mkdirat mknod mknodat rename renameat renameat2 rmdir
-    symlink symlinkat truncate unlink unlinkat
+    symlink symlinkat truncate unlink unlinkat utimensat
 """
 
 

@@ -1,51 +1,35 @@
-"""Skills in a folder that a child has made, which agents load as soon as they work on a file in it.
+"""Skills in a folder that a child has made, which Claude Code loads as soon as it works on a file in there.
 
-A clone or a template must be able to write them. So one that could run code unasked is stored in a form
-that no agent loads, until the user agrees.
+A clone or a template must be able to write them, and git must find them as they were written while the
+command goes on. So those that could run code unasked are renamed afterwards, until the user agrees.
 """
 
 from __future__ import annotations
 
 import os
+import re
+import time
 
-from orkas_host.safety.guard import agent_files, repos
-from orkas_host.safety.guard.rule import (
-    CHMOD,
-    CREATE,
-    FOLDER_CHANGES,
-    LINK,
-    MOVE_OUT,
-    REMOVE,
-    REPLACE,
-    WRITE,
-    Rule,
-)
+from orkas_host.base.paths import is_within, lineage
+from orkas_host.safety.guard import repos
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable
 
 SUFFIX = ".untrusted"
-NOTICE = f"A confined script wrote this skill. Until the user agrees, its text is in SKILL.md{SUFFIX}.\n"
-DEAD_END = "/dev/null/untrusted/"
-"""A link that is held back has this before its target."""
+SKILLS = ".claude/skills"
 
-_FOLDERS = [folder for folder, names in agent_files.FOLDERS.items() if "skills" in names]
+_SHELL_LINE = re.compile(r"(?:^|\s|\$[\w{}\[\]]+)!`|```!")
 _HARMLESS_KEYS = """
     argument-hint author compatibility description disable-model-invocation license metadata name tags
     user-invocable version when_to_use
 """
-IS_CHECKED = "a new skill is checked as it is closed, which works with `cp` or `tee` and not with `>`"
-
-
-def leads_to_a_skill(names: Sequence[str]) -> bool:
-    """`names` are a path's lower-case parts below its project, such as those of `.claude/skills/a`."""
-    return names[0] in _FOLDERS and names[1:2] in ([], ["skills"]) and names[3:] in ([], ["skill.md"])
 
 
 def can_run_code(text: str) -> bool:
     """Hooks and shell lines run by themselves, and `allowed-tools` lifts the agent's questions."""
-    if "!`" in text or "```!" in text:
+    if _SHELL_LINE.search(text):
         return True
     text = text.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")
     if not text.startswith("---"):
@@ -57,42 +41,78 @@ def can_run_code(text: str) -> bool:
     return not {line.partition(":")[0] for line in keys} <= {*_HARMLESS_KEYS.split()}
 
 
-class NewSkill(Rule):
-    """It covers a `SKILL.md`, and each place above it where a link or a moved folder could bring one."""
+def risky_skills(folder: str, project: str) -> dict[str, str]:
+    """Return the text of each skill in `folder` that could run code, by name.
 
-    def __init__(self, path: str, project: str, enclosing: Iterable[str], held: set[str]) -> None:
-        """What is held back is added to `held`."""
-        self._project = project
-        self._inner = path[len(project) + 1 :]
-        self._enclosing = enclosing
-        self._held = held
-        writes = {CREATE, WRITE, REPLACE}
-        allowed = {REMOVE, CHMOD, MOVE_OUT, *FOLDER_CHANGES}
-        if self._inner.count("/") == 3:
-            super().__init__(path, IS_CHECKED, allowed, {LINK, *writes})
-        else:
-            super().__init__(path, IS_CHECKED, allowed | writes, {LINK})
+    A link that leads out of the project counts too, since anything could be put there later.
+    """
+    if not is_within(target := os.path.realpath(folder), project):
+        return {"": f"A link to {target}"}
+    found = {}
+    for entry in repos.entries_in(folder):
+        files = [each.path for each in repos.entries_in(entry.path) if each.name.lower() == "skill.md"]
+        for real in map(os.path.realpath, (entry.path, f"{entry.path}/SKILL.md", *files)):
+            if not is_within(real, project):
+                found[entry.name] = f"A link to {real}"
+            elif os.path.isfile(real) and real != os.path.realpath(entry.path):
+                text = repos.text_of(real, repos.MAX_BYTES + 1)
+                if can_run_code(text) or os.path.getsize(real) > repos.MAX_BYTES:
+                    found[entry.name] = text
+    return found
 
-    def review(self, content: bytes, change: str) -> bytes:
-        text = content.decode(errors="replace")
-        if self._is_shared_link(text) if change == LINK else self._is_harmless(text):
-            return content
-        self._held.add(self.path)
-        if change == LINK:
-            return DEAD_END.encode() + content
-        if os.path.lexists(aside := self.path + SUFFIX):
-            os.unlink(aside)
-        with open(aside, "xb") as file:
-            file.write(content)
-        return NOTICE.encode()
 
-    def _is_harmless(self, text: str) -> bool:
+class NewSkills:
+    def __init__(self, is_guarded: Callable[[str], bool]) -> None:
+        self.held: list[str] = []
+        """These are the new names of what has been renamed."""
+        self._is_guarded = is_guarded
+        self._projects: dict[str, float] = {}
+
+    def add(self, project: str) -> None:
+        self._projects.setdefault(project, time.monotonic())
+
+    def follow_move(self, source: str, target: str) -> None:
+        for project in [each for each in self._projects if is_within(each, source)]:
+            self._projects[target + project[len(source) :]] = self._projects[project]
+
+    def hold_back(self, older_than: float = 0) -> list[tuple[str, str]]:
+        """Return each path that was renamed, with its new name."""
+        renamed = []
+        for project, since in self._projects.items():
+            if (now := time.monotonic()) - since < older_than:
+                continue
+            self._projects[project] = now
+            if self._is_risky(project):
+                path = f"{project}/{'.claude' if os.path.islink(f'{project}/.claude') else SKILLS}"
+                aside = f"{path}{SUFFIX}"
+                while os.path.lexists(aside):
+                    aside += "~"
+                _rename(path, aside)
+                renamed.append((path, aside))
+        self.held += [aside for _, aside in renamed]
+        return renamed
+
+    def _is_risky(self, project: str) -> bool:
         """A worktree or a copy repeats the skills of the project around it, which the user has already."""
-        twins = (repos.text_of(f"{folder}/{self._inner}") for folder in self._enclosing)
-        return not can_run_code(text) or text in twins
+        if os.path.realpath(project) != project or not os.path.lexists(f"{project}/.claude"):
+            return False
+        for folder in (project, f"{project}/.claude", f"{project}/{SKILLS}"):  # It could hide them by a mode.
+            if (
+                os.path.isdir(folder)
+                and not os.path.islink(folder)
+                and not os.access(folder, os.R_OK | os.X_OK)
+            ):
+                os.chmod(folder, 0o700)
+        above = [*filter(self._is_guarded, lineage(os.path.dirname(project)))]
+        return any(
+            all(repos.text_of(f"{each}/{SKILLS}/{name}/SKILL.md") != text for each in above)
+            for name, text in risky_skills(f"{project}/{SKILLS}", project).items()
+        )
 
-    def _is_shared_link(self, target: str) -> bool:
-        """Projects link one agent's skills to another's, which are checked in the same way."""
-        rest = self._inner.partition("/")[2]
-        twins = (f"{self._project}/{folder}/{rest}" for folder in _FOLDERS)
-        return target.rstrip("/") in {os.path.relpath(each, os.path.dirname(self.path)) for each in twins}
+
+def _rename(path: str, aside: str) -> None:
+    try:
+        os.rename(path, aside)
+    except PermissionError:
+        os.chmod(os.path.dirname(path), 0o700)
+        os.rename(path, aside)

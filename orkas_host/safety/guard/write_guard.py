@@ -48,7 +48,7 @@ class WriteGuard:
     ) -> None:
         """The arguments are the fields of `GuardSpec`."""
         self.ownership = Ownership()
-        self.held_skills: set[str] = set()
+        self.new_skills = new_skills.NewSkills(self.covers)
         self._roots = roots
         self._is_guarded = dict.fromkeys(unguarded, False) | dict.fromkeys(roots, True)
         self._above_roots = {folder for root in roots for folder in lineage(root)}
@@ -83,8 +83,7 @@ class WriteGuard:
         if self.covers(target) and not self.covers(source):
             raise OSError(errno.EXDEV, "it must be copied")
         self._scanned_at = 0.0
-        moved = [each for each in self.held_skills if is_within(each, source)]
-        self.held_skills.update(target + each[len(source) :] for each in moved)
+        self.new_skills.follow_move(source, target)
 
     def configs_revived_by(self, path: str) -> list[tuple[Rule, bytes]]:
         """Raise if a new file at `path` would turn its folder into a repo that runs something."""
@@ -117,9 +116,8 @@ class WriteGuard:
             if end > start and "/".join(parts[:end]) in self._above_roots:
                 continue
             if self.ownership.owns_folder(project):
-                if new_skills.leads_to_a_skill(names[start:]):
-                    enclosing = filter(self.covers, lineage(os.path.dirname(project)))
-                    yield new_skills.NewSkill(path, project, enclosing, self.held_skills)
+                if names[start] == ".claude":
+                    self.new_skills.add(project)
             elif self._is_removable(project) or is_dependency(project):
                 yield Rule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
             else:

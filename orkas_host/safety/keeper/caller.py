@@ -2,7 +2,7 @@
 
 import errno
 
-from orkas_host.safety.keeper import family, os, stat
+from orkas_host.safety.keeper import os, stat
 
 AT_FDCWD = -100
 MAX_PATH = 4096
@@ -69,11 +69,6 @@ class Caller:
 
     def descriptor(self, number: int) -> Entry:
         return Entry(self._base(number), "")
-
-    def has_duplicate(self, number: int, status: os.stat_result) -> bool:
-        """Whether another of its descriptors than `number` is for the file with that status."""
-        others = family.open_files(self.thread).items()
-        return any(each != number and file == (status.st_dev, status.st_ino) for each, file in others)
 
     def entry(self, base: int, address: int, *, follow: bool = False) -> Entry:
         return self.find(base, self.text_at(address), follow=follow)

@@ -1,7 +1,7 @@
 """When a supervised child changed which paths. By this a checkpoint tells its changes from the user's.
 
 A record is a sign, the path's mtime, a space, the path and a NUL. `+` comes before a change, and `=` once no
-process of the child has the file open. A moved folder's path ends with a slash, and has the time of the move.
+process of the child has the file open. A moved folder's path ends with a slash.
 An empty log says nothing, so one that cannot be kept whole is emptied.
 """
 
@@ -21,27 +21,47 @@ class ChangeLog:
         self._changing: set[str] = set()
         self._due_at = 0.0
 
+    @property
+    def is_kept(self) -> bool:
+        return bool(self._descriptor)
+
     def add(self, path: str) -> None:
         if self._descriptor and path not in self._changing:
             self._changing.add(path)
             self._write([_record(CHANGING, path, _status_of(path))])
 
-    def add_move(self, folder: str) -> None:
-        if self._descriptor:
-            self._write([f"{CLOSED}{time.time_ns()} {folder}/\0"])
+    def add_rename(self, source: str, target: str) -> None:
+        """The content keeps its mtime, which tells whether somebody else has just written it."""
+        if self._descriptor and source not in self._changing:
+            self._write([_record(CHANGING, target, _status_of(source))])
 
-    def note_closed(self) -> None:
+    def add_move(self, source: str, target: str) -> None:
+        """A file that is open in a moved folder is still being changed, under its new name."""
+        if self._descriptor:
+            carried = [
+                target + path[len(source) :] for path in self._changing if path.startswith(f"{source}/")
+            ]
+            self._changing.update(carried)
+            moves = [_record(CLOSED, f"{folder}/", None) for folder in (source, target)]
+            self._write([*moves, *(_record(CHANGING, path, None) for path in carried)])
+
+    def note_closed(self, *, at_once: bool = False) -> None:
         """Writes and `close` are not supervised, so the keeper looks now and then."""
-        if not (self._descriptor and self._changing) or (began := time.monotonic()) < self._due_at:
+        began = time.monotonic()
+        if not (self._descriptor and self._changing) or (began < self._due_at and not at_once):
             return
         # The keeper comes first, since it hands each file over before it closes it.
-        in_use = {
-            file for pid in (os.getpid(), *family.descendants()) for file in family.open_files(pid).values()
-        }
-        found = ((path, _status_of(path)) for path in self._changing)
-        closed = {path: each for path, each in found if not each or (each.st_dev, each.st_ino) not in in_use}
-        self._changing -= closed.keys()
-        self._write([_record(CLOSED, *each) for each in closed.items()])
+        pids = [os.getpid(), *family.descendants()]
+        in_use = {file for pid in pids for file in family.open_files(pid).values()}
+        if {*family.descendants()} <= {
+            *pids
+        }:  # A process that is newer than the list may have inherited one.
+            found = ((path, _status_of(path)) for path in self._changing)
+            closed = {
+                path: each for path, each in found if not each or (each.st_dev, each.st_ino) not in in_use
+            }
+            self._changing -= closed.keys()
+            self._write([_record(CLOSED, *each) for each in closed.items()])
         self._due_at = began + (time.monotonic() - began) * PAUSE_PER_WORK
 
     def _write(self, records: list[str]) -> None:

@@ -59,7 +59,11 @@ class FileCalls:
 
     @property
     def held_skills(self) -> list[str]:
-        return [*self._loaded.held_skills] if self._loaded else []
+        return [*self._loaded.new_skills.held] if self._loaded else []
+
+    def hold_back_skills(self, older_than: float) -> None:
+        for path, aside in self._loaded.new_skills.hold_back(older_than) if self._loaded else ():
+            self._log.add_move(path, aside)
 
     def remove_locks(self) -> None:
         if self._loaded:
@@ -94,14 +98,11 @@ class FileCalls:
             return
         try:
             change = _change_by_open(entry := Entry(draft.folder, draft.name), draft.flags)
-            rules, status = self._check(entry.path, change), os.fstat(draft.file)
-            if rules and not status.st_size and caller.has_duplicate(number, status):
-                raise rules[-1].refusal()  # A shell's `>` would write only after this, when it is sealed.
-            content = reviewed_files.reviewed(rules, change, draft.file)
+            content = reviewed_files.reviewed(self._check(entry.path, change), change, draft.file)
             if change == rule.APPEND:
                 reviewed_files.append(entry.folder, entry.name, content)
             else:
-                reviewed_files.store(entry.folder, entry.name, content, status.st_mode)
+                reviewed_files.store(entry.folder, entry.name, content, os.fstat(draft.file).st_mode)
         finally:
             draft.close()
 
@@ -125,23 +126,15 @@ class FileCalls:
 
     def mknodat(self, caller: Caller, base: int, address: int, mode: int, device: int) -> int:
         entry = _absent(caller.entry(base, address))
-        self._check_plainly(entry, rule.LINK)
-        self._prepare_for(entry)
+        self._check_new(entry, rule.LINK)
         os.umask(caller.umask())
         os.mknod(entry.name, mode & 0o177777, device, dir_fd=entry.folder)
         return 0
 
     def symlinkat(self, caller: Caller, target: int, base: int, address: int) -> int:
         entry, text = _absent(caller.entry(base, address)), caller.text_at(target)
-        change = rule.CREATE if _is_gits_trial(entry.name, text) else rule.LINK
-        leads_to = text.encode(errors="surrogateescape")
-        for each in self._check(entry.path, change):
-            if change == rule.LINK and change in each.reviewed:
-                leads_to = each.review(leads_to, change)
-            elif change not in each.allowed:
-                raise each.refusal()
-        self._prepare_for(entry)
-        os.symlink(leads_to, _raw(entry), dir_fd=entry.folder)
+        self._check_new(entry, rule.CREATE if _is_gits_trial(entry.name, text) else rule.LINK)
+        os.symlink(text, entry.name, dir_fd=entry.folder)
         return 0
 
     def linkat(
@@ -156,10 +149,7 @@ class FileCalls:
             self._check_plainly(source, rule.WRITE)
         except RefusedError:  # Programs then make a copy, as `git clone` does.
             raise failure(errno.EXDEV) from None
-        change = rule.CREATE if source.kind == _FILE else rule.LINK
-        if any(change in each.reviewed for each in self._check(target.path, change)):
-            raise failure(errno.EXDEV)
-        self._prepare_for(target)
+        self._check_new(target, rule.CREATE if source.kind == _FILE else rule.LINK)
         follow = _FOLLOW if source.is_handle else 0
         return lockdown.call("linkat", source.folder, _raw(source), target.folder, _raw(target), follow)
 
@@ -198,6 +188,11 @@ class FileCalls:
             self._guard.ownership.add_folder(target.path)
         return 0
 
+    def utimensat(self, caller: Caller, base: int, address: int) -> None:
+        """No guard is about times, so the child's own call goes on. Only the log must know."""
+        if address and self._log.is_kept and self._guard.covers(path := caller.entry(base, address).path):
+            self._log.add(path)
+
     def fchmodat(self, caller: Caller, base: int, address: int, mode: int) -> int:
         return self._chmod(_existing(self._find(caller, base, address, follow=True)), mode)
 
@@ -234,10 +229,12 @@ class FileCalls:
         """Return whether the content must be copied, and the file not renamed."""
         if source.kind == _FOLDER:
             self._guard.check_folder_move(source.path, target.path)
-            for folder in filter(self._guard.covers, (source.path, target.path)):
-                self._log.add_move(folder)
+            if self._guard.covers(source.path) or self._guard.covers(target.path):
+                self._log.add_move(source.path, target.path)
                 self.has_altered = True
             return False
+        if self._guard.covers(source.path) and self._guard.covers(target.path):
+            self._log.add_rename(source.path, target.path)
         removal = self._check(source.path, rule.REMOVE)
         rules = self._check(target.path, change := _change_by_move(source, target))
         self._prepare_for(target)
@@ -279,6 +276,10 @@ class FileCalls:
             if change not in each.allowed:
                 raise each.refusal()
         return rules
+
+    def _check_new(self, entry: Entry, change: str) -> None:
+        self._check_plainly(entry, change)
+        self._prepare_for(entry)
 
     def _prepare_for(self, entry: Entry) -> None:
         """The child may still have a config open that it wrote before its folder became a repo."""

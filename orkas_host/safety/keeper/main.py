@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 LINGER_SECONDS = 0.5
 GRACE_SECONDS = 2.0
+SKILLS_GRACE_SECONDS = 2.0
+"""A server or a job gets this long to finish writing a new folder's skills."""
 SIZE_BYTES = 8
 STAYING = b"!"
 """It comes before the size and the text of a report that is not the last."""
@@ -47,6 +49,8 @@ class Orders:
     inherited: tuple[int, list[tuple[int, int, int]]] | None
     """The caller's nice value, and its soft and hard resource limits."""
     announces_start: bool
+    is_lasting: bool
+    """Whether it is a server or a job, beside which its agent goes on working."""
     stays: bool
     socket_channel: int
     """On this the host asks for sockets in the child's network. It is 0 if there is no need."""
@@ -80,8 +84,7 @@ class Keeper:
             if self._limits and (exceeded := self._limits.exceeded()):
                 self.exceeded = exceeded
                 return
-            if self._supervisor and self._orders.change_log:
-                self._supervisor.note_closed_files()
+            self.look(SKILLS_GRACE_SECONDS if until_all_exit or self._orders.is_lasting else None)
             if self._wait(self._limits.pause if self._limits else None, lifeline):
                 request = os.read(lifeline, 1)
                 if not request:
@@ -104,6 +107,10 @@ class Keeper:
         # A process that became another user's, as under sudo, cannot be ended or waited for.
         while self._signal_all(signal.SIGKILL) and self._reap():
             self._wait(0.05)
+
+    def look(self, skills_older_than: float | None) -> None:
+        if self._supervisor:
+            self._supervisor.look(skills_older_than)
 
     def finish(self) -> None:
         if self._supervisor:
@@ -262,6 +269,7 @@ def _keep(lifeline: int) -> int:
         # A `tee` that the command wrote through needs a moment to finish.
         left_running = keeper.status is not None and keeper.outlasted(LINGER_SECONDS)
         if left_running and orders.stays:
+            keeper.look(skills_older_than=0)
             report = marshal.dumps((keeper.status, keeper.report(left_running)))
             _send(lifeline, STAYING + len(report).to_bytes(SIZE_BYTES) + report)
             keeper.attend(lifeline, until_all_exit=True)

@@ -48,6 +48,7 @@ _FORMS: dict[str, tuple[str, tuple[int | str, ...]]] = {
     "truncate": ("truncate", (_POINTER, _POINTER)),
     "unlink": ("unlinkat", (*_HERE, 0)),
     "unlinkat": ("unlinkat", (*_AT, _INT)),
+    "utimensat": ("utimensat", _AT),
 }
 
 
@@ -63,18 +64,31 @@ class Supervisor:
         notices.speed_up(listener)
         _thread.start_new_thread(self._serve, ())
 
-    def note_closed_files(self) -> None:
-        """The wait is short, since the keeper must go on attending while a change is held up."""
-        if self._working.acquire(timeout=0.01):
+    def look(self, skills_older_than: float | None) -> None:
+        """Note the files that were closed, and hold back new skills of that age.
+
+        The wait is short, since the keeper must go on attending while a change is held up.
+        """
+        if self._working.acquire(timeout=0.01 if skills_older_than != 0 else 5):
             try:
+                if skills_older_than is not None:
+                    self._hold_back_skills(skills_older_than)
                 self._log.note_closed()
             finally:
                 self._working.release()
+
+    def _hold_back_skills(self, older_than: float) -> None:
+        try:
+            self._files.hold_back_skills(older_than)
+        except OSError as error:
+            self._refusals[error.filename or ""] = f"its skills could not be held back ({error.strerror})"
 
     def finish(self) -> None:
         """Let a change that is under way end, and allow no other."""
         self._working.acquire(timeout=5)
         self._files.remove_locks()
+        self._hold_back_skills(0)
+        self._log.note_closed(at_once=True)
         for draft in self._files.drafts.open.values():
             self._refusals.setdefault(draft.path, "it was not closed, so it was not stored")
 

@@ -26,20 +26,25 @@ _LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)")
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _OF_A_SETTING = re.compile(
     r"""(?ix)(.*[-_.])?(adapter|algo|algorithm|backend|charset|collation|driver|encoding|engine|field
-    |hasher|provider|scheme|strategy|timezone|tz
-    |action|broker|column|endpoint|header|label|message|page|param|policy|route|storage|subject|table
-    |template|title|view)"""
+    |hasher|provider|scheme|strategy|timezone|tz)"""
 )
 """Their values, such as `sha256`, are all over the code."""
+_OF_A_PLACE = re.compile(
+    r"""(?ix).*[-_.](action|broker|column|encryption|endpoint|header|label|message|page|param|policy|route|storage
+    |subject|table|template|title|view)"""
+)
+"""These are settings too, if their values are plain words."""
+_WORDS = re.compile(r"(?:[-_./ ]*+(?:[A-Z]?[a-z]{1,15}+|[A-Z]{1,15}+)(?![A-Za-z\d])|-\d{1,3}+)++")
 _DEFAULTS = """
-    admin api app data demo dev django docker elastic grafana guest homestead key laravel local login mongo
-    mongodb mysql neo4j node oracle pass rabbit rails redis root sail server system temp test token user web
+    0000 1111 1234 12345 admin airflow api app data demo dev django docker elastic flask grafana guest
+    homestead key laravel local login minio mongo mongodb mysql neo4j node odoo oracle pass prisma rabbit
+    rails redis root sail server session strapi string system temp test token user web
 """
 """Images and tutorials set these passwords, so they are known to all, and are words of the code too."""
 _STAGE = re.compile(r"(?i)[-_.](dev|development|live|local|new|old|prod|production|stage|staging|test)$")
 _OF_A_PASSWORD = re.compile(r"(?i)passw(or)?d|(^|[-_.])(pass|pwd)[-_.]|[-_.]auth$")
 _CHOSEN_BY_A_PERSON = re.compile(r"(?i)pass|pwd?$|pin$|secret")
-_COOKIE_NAME = re.compile(r"(?i:.*cookie)=(?!.*(secret|passw))[a-z_.-]+")
+_COOKIE_NAME = re.compile(r"(?i:.*cookie)=[a-z_.-]{0,16}(sess(ion)?(_?id)?|sid|[cx]srf(_?token)?|auth|token)")
 _VOCABULARY = re.compile(r"\W*(?:[^\W\d][^\WA-Z\d]{0,18}|[A-Z]{1,6}|\d{0,4})\W*")
 _LAST_WORD = re.compile(r".*(?:[-_.]|[a-z](?=[A-Z]))(.*)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][\w.-]{3,200}")
@@ -50,6 +55,7 @@ def secrets_of_file(path: str, text: str) -> list[Secret]:
     pairs = dict.fromkeys(islice(pairs_in(path, _PUBLIC_BLOCK.sub("", text)), MAX_PAIRS))
     classified = [(pair, [] if _is_vocabulary(path, pair) else [*_secret_parts(pair)]) for pair in pairs]
     settings = {pair.value for pair, parts in classified if not parts} | {*path.split(os.sep)}
+    settings |= {each for pair in pairs for each in _names_in_url(pair.value)}
     secrets = [Secret(line, as_token=len(line) < 20) for line in _private_key_lines(text)]
     for pair, parts in classified:
         secrets += [each for part in parts for each in _masked_as(part, pair, settings)]
@@ -64,6 +70,12 @@ def _private_key_lines(text: str) -> Iterator[str]:
             yield from lines
 
 
+def _names_in_url(value: str) -> list[str]:
+    """Return the user's, the host's and the database's."""
+    url = re.search(r"://([^:/@\s]*+):[^@\s]*+@([^:/\s]*+)[^/\s]*+/?(\w*+)", value)
+    return [*url.groups()] if url else []
+
+
 def _is_vocabulary(path: str, pair: Pair) -> bool:
     """A table's column of tokens may hold a language's words or a currency's names, which no issuer gives."""
     is_tokens = path.lower().endswith(".csv") and pair.name.lower() in ("token", "tokens", "key")
@@ -75,6 +87,8 @@ def _secret_parts(pair: Pair) -> Iterator[str]:
     name = stem if spotting.takes_a_secret(stem) else pair.name
     is_named = spotting.takes_a_secret(name)
     if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
+        return
+    if _OF_A_PLACE.fullmatch(name) and _WORDS.fullmatch(value):
         return
     if (is_named and _SWITCH.fullmatch(value)) or _COOKIE_NAME.fullmatch(f"{name}={value}"):
         return

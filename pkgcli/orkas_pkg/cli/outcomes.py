@@ -31,7 +31,11 @@ def installed(folders: Folders, outcome: Outcome) -> Report:
         state = "has" if package.record.enabled else "is disabled, and has"
         headline = f"{done}{at}. It {state} {reports.offer(package)}:"
     report = reports.details(folders, package, [headline])
-    notes = [*(outcome.differences.lines() if outcome.differences else ()), *_pending(outcome)]
+    notes = [
+        *(outcome.differences.lines() if outcome.differences else ()),
+        *_pending(outcome),
+        *reports.readiness(folders, package),
+    ]
     return _finished(Report(report.fields, [*report.lines, *notes]), outcome)
 
 

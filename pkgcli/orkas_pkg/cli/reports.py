@@ -10,6 +10,7 @@ from dataclasses import asdict
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, table
 from orkas_host.base.text import count
+from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.records import Omission
 from orkas_host.packages.registry import Package
 from orkas_host.packages.wording import describe
@@ -85,6 +86,14 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
         "problems": [*map(asdict, skills.problems)],
     }
     return Report(fields, lines)
+
+
+def readiness(folders: Folders, package: Package) -> list[str]:
+    skills = SkillSet(Stock[HostedTier]().take([package.shelf]), frozenset(), "user").everything
+    waiting = sum(map(bool, readiness_for(folders).unmet_of_each(skills).values()))
+    ready = f"Ready to run: {len(skills) - waiting} of {count(len(skills), 'skill')}."
+    rest = " `orkas skill list` shows what the others need. Packages are asked for at a skill's first use."
+    return [ready + (rest if waiting else "")] if skills else []
 
 
 def commands(package: Package) -> list[str]:
