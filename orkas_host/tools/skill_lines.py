@@ -32,6 +32,8 @@ _PLACEHOLDER = re.compile(
     r"(?i)(\$?\{baseDir\}|\$?\{(?:[\w-]*skill[\w-]*|CLAUDE_PLUGIN_ROOT)\}|\$(?:\w*skill\w*|CLAUDE_PLUGIN_ROOT)"
     r"|(?<!<)<[\w-]*skill[\w-]*>)((?:/[\w.-]*\w|/\.\.(?=/))+)"
 )
+_INSTALLED = r"(?<![\w./])(?:(?:~|\$\{?(?:CODEX_)?HOME\}?|/root)(?:/\.[\w-]+)*/skills|/mnt/skills/\w+)"
+"""These are the places outside a project in which other hosts keep skills."""
 _MAKES_ITS_ARGUMENTS = ("echo", "git", "mkdir", "printf", "rm", "tee", "touch")
 _UV_RUN = re.compile(r"uv run(?: (?:--(?:with|python|project|directory)[ =]\S+|-[\w-]+))*(?= )")
 _BROWSER_INSTALL = re.compile(r"(npx (-y )?|python3? -m )?playwright install\b.*")
@@ -50,7 +52,9 @@ class SkillLine:
     def __init__(self, text: str, skill: Skill[Tier], cwd: Path) -> None:
         self._skill = skill
         self._cwd = cwd
-        self.text = _PLACEHOLDER.sub(self._path_for, text)
+        names = "|".join(map(re.escape, self._names))
+        installed = re.sub(rf"{_INSTALLED}/(?:{names})(?=/\w)", "{baseDir}", text)
+        self.text = _PLACEHOLDER.sub(self._path_for, installed)
         """This has no placeholder that a shell would misread, and is what the risks are judged by."""
         self._source = Source(parser.prepared(self.text))
         self._commands: list[list[_Word]] = []
