@@ -36,12 +36,12 @@ class Index:
         self.server.authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
 
     def add_wheel(self, name, version="1.0", files=None, **more):
-        folder = write_files(self.root / "simple" / name, {})
+        folder = write_files(self.root / "simple" / name.replace("_", "-"), {})
         files = files or {f"{name}.py": f"VERSION = {version!r}"}
         return folder / wheels.write_wheel(folder, name, version, files, **more)
 
     def add_installed(self, name):
-        """A real build backend, packed again from the tests' own environment."""
+        """A real package, packed again from the tests' own environment."""
         found = distribution(name)
         code = [path for path in found.files if path.suffix != ".pyc" and ".dist-info" not in path.parts[0]]
         files = {str(path): path.locate().read_bytes() for path in code}
