@@ -14,6 +14,7 @@ from orkas_host.base.disk import keep_reserve, release_reserve
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.groupchat.members import Members
+from orkas_host.packages.hooks import has_secrets_hook, write_hook
 from orkas_host.packages.links import Links
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.embeddings.choice import NONE_CHOSEN, embedder_for
@@ -173,10 +174,10 @@ def _check_profile(folders: Folders) -> None:
 def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:
     secrets = PackageSecrets(folders, vault := Vault(folders, os.environ))
     for package in dict(secrets.all()):
-        if secrets.has_hook(package):
+        if has_secrets_hook(folders, package):
             continue
         if repair:
-            secrets.write_hook(package)
+            write_hook(folders, package, has_secrets=True)
         else:
             problems.append(f"The commands of {package} may not get its secrets. Next: orkas doctor --repair")
     advice = "Remove it, and add it again." if repair else "Next: orkas doctor --repair"

@@ -35,6 +35,7 @@ from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import IDLE_SECONDS
+from orkas_host.packages.hooks import add_missing_hooks
 from orkas_host.safety.callers import agent_behind
 from orkas_host.safety.inherited import Inherited, lift_soft_limits
 from orkas_host.safety.runs import Run, agent_name
@@ -210,6 +211,8 @@ def _tell_starter_ready() -> None:
 async def _serve(folders: Folders) -> None:
     reclaim(folders)
     ask_about_interrupted(folders)
+    with suppress(OSError):  # Packages that an earlier version has installed have none.
+        add_missing_hooks(folders)
     with instance_socket(folders) as socket:
         async with Host(folders) as host:
             try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +12,12 @@ from orkas_host.app.granting import attachments
 from orkas_host.app.library import Library
 from orkas_host.base.errors import ConsentNeededError, OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.text import one_line
 from orkas_host.dependencies.wording import command_to_prepare
 from orkas_host.engine.tools import Call, Decision
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.audit import Audit
-from orkas_host.safety.callers import caller
+from orkas_host.safety.callers import caller, calling_run
 from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.confinement.choice import choose_backend
@@ -29,8 +31,9 @@ from orkas_host.safety.tree import Ending
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.hints import Hints
 from orkas_host.tools.rights import TO_RUN_UNCONFINED
-from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, plan_script
-from orkas_host.tools.signatures import ALL_SIGNATURES, RUN_SKILL
+from orkas_host.tools.runtimes import advice_on_imports
+from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, plan_command, plan_program, plan_script
+from orkas_host.tools.signatures import ALL_SIGNATURES, RUN_COMMAND, RUN_SKILL
 from orkas_host.tools.skill_dependencies import SkillDependencies, build_arguments
 
 OVERHEARD_BYTES = 16_000
@@ -38,6 +41,7 @@ MAX_OWN_STATUS = 128
 """A higher one stands for a signal."""
 
 _FOR_NETWORK = "To allow it, add --network before the script's arguments."
+_FOR_AGENTS_NETWORK = 'Call the tool run_command or run_shell with "network": true, which asks the user.'
 _FOR_IMPORTS = "If it lacks a module, `{} [--add PKG]` installs that."
 _LEFT_RUNNING = "The script left processes running, which were ended with it."
 _UNHEARD = (
@@ -81,17 +85,61 @@ def run_by_command(
     call = Call(run.id, RUN_SKILL.name, arguments, plan.meanings, plan.needs(backend))
     if run.agent == USER and backend is UNCONFINED:
         confirm(f"{TO_RUN_UNCONFINED.question} Run it?")
+    return _judge_and_run(folders, run, call, plan, backend, order.seconds, yes=order.yes)
+
+
+def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_any_program: bool) -> int:
+    """Run what an agent's shell has started by a shim or `pkg exec`, and return its exit status.
+
+    Its command line cannot ask for the network, so it has that if `run_command` would get it unasked.
+    """
+    folder, opened = Path.cwd(), calling_run(folders)
+    is_inside = opened and opened.workspace and folder.is_relative_to(opened.workspace)
+    run = Run(caller(folders), Path(opened.workspace) if opened and is_inside else folder, os.environ)
+    run = replace(run, id=opened.id) if opened else run
+    skills, backend = Library(folders, os.environ).for_agent(run.agent), choose_backend(folders).backend
+
+    def planned(network: bool) -> tuple[Call, ScriptPlan]:
+        if is_any_program:
+            plan = plan_program(skills, package, ScriptOrder(run, folder, words, network))
+        else:
+            plan = plan_command(skills, f"{package}:{words[0]}", ScriptOrder(run, folder, words[1:], network))
+        arguments = {"command": words[0], "args": [*words[1:]], "network": network}
+        return Call(
+            os.urandom(4).hex(), RUN_COMMAND.name, arguments, plan.meanings, plan.needs(backend)
+        ), plan
+
+    call, plan = planned(network=True)
+    if not _for_agent(folders, run, call).allowed:
+        call, plan = planned(network=False)
+    ending, remarks = _judge_and_run(folders, run, call, plan, backend, None, yes=False)
+    for remark in remarks:
+        print(one_line(remark), file=sys.stderr)
+    assert ending
+    return ending.status
+
+
+def _judge_and_run(
+    folders: Folders,
+    run: Run,
+    call: Call,
+    plan: ScriptPlan,
+    backend: Backend,
+    seconds: float | None,
+    *,
+    yes: bool,
+) -> tuple[Ending | None, list[str]]:
     decision = Decision(True, USER) if run.agent == USER else _for_agent(folders, run, call)
     record = partial(Audit(folders).record, run, call, decision)
     if not decision.allowed:
         record("refused")
         raise OrkasError("refused", decision.reason)
     cells = Cells(folders, run)
-    _prepare(SkillDependencies(folders, run, cells), plan, backend, yes=order.yes)
+    _prepare(SkillDependencies(folders, run, cells), plan, backend, yes=yes)
     record("started")
     ending = None
     try:
-        ending, remarks = _run(folders, run, cells, plan, backend, order.seconds)
+        ending, remarks = _run(folders, run, cells, plan, backend, seconds)
     finally:
         record("done" if ending and not ending.status else "failed")
     return ending, remarks
@@ -114,7 +162,7 @@ def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
     ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
     if isinstance(ruling, Decision):
         return ruling
-    reason = f"This needs the user's approval, and this command was started by {run.agent}. Call run_skill."
+    reason = f"This needs the user's approval, and {run.agent} has started this command. Call {call.tool}."
     return Decision(False, "nobody to ask", reason)
 
 
@@ -138,15 +186,20 @@ def _run(
             *monitor.remarks_on(ending),
         ]
     ran = Ran(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
+    if plan.status is None:
+        remarks = [
+            *Hints(fitted, backend, run, _FOR_AGENTS_NETWORK).after(ran),
+            *advice_on_imports(plan.shelf, ran),
+        ]
+        remarks += [f"{_LEFT_RUNNING} The tool run_command keeps them as a job."] * ending.left_running
+        return ending, [*remarks, *monitor.remarks_on(ending)]
     remarks = Hints(fitted, backend, run, _FOR_NETWORK).after(ran)
-    assert plan.status
     advice = SkillDependencies(folders, run, cells).advise(plan.status.again(), plan.uses, ran, backend)
     remarks += advice.remarks
     if advice.missing:
         remarks.append(f"To install what it lacks: {command_to_prepare(plan.status.skill, *advice.missing)}")
     if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < ending.status <= MAX_OWN_STATUS:
-        remarks.append(_UNHEARD)
-        remarks.append(_FOR_IMPORTS.format(command_to_prepare(plan.status.skill)))
+        remarks += [_UNHEARD, _FOR_IMPORTS.format(command_to_prepare(plan.status.skill))]
     if ending.left_running:
         remarks.append(_LEFT_RUNNING)
     return ending, [*remarks, *monitor.remarks_on(ending)]

@@ -1,4 +1,4 @@
-"""What a launcher becomes if its package has secrets: it starts itself again, with those set."""
+"""What a launcher becomes if an agent may have started it, or if its package has secrets."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from click import Abort
 
-from orkas_host.base.door import door_of
+from orkas_host.base.door import exit_if_forwarded
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert
@@ -23,8 +23,12 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
     package = Registry(folders).get(name)
     if not Path(launcher).resolve().is_relative_to(package.folder.resolve()):
         raise OrkasError("not_a_command", f"{launcher} is not a command of {name}.")
-    if door_of(folders):
-        print(f"{name} gets its secrets only through the tool run_command, and not here.", file=sys.stderr)
+    if caller(folders) != USER:
+        words = [Path(launcher).resolve().name, *arguments]
+        exit_if_forwarded(["confined", "--", name, *words])
+        from orkas_host.app.user_scripts import run_for_agent  # Slow to import.
+
+        return run_for_agent(folders, name, words, is_any_program=False)
     secrets = PackageSecrets(folders, Vault.of_command(folders))
     command = Command(
         [os.path.abspath(launcher), *arguments],
@@ -33,7 +37,7 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
         {SECRETS_VARIABLE: name},
         secrets=secrets.of(name, package.record.release.origin.source),
     )
-    return run_with_secrets(command, may_use_terminal=caller(folders) == USER)
+    return run_with_secrets(command)
 
 
 def main() -> None:
@@ -41,7 +45,7 @@ def main() -> None:
     try:
         sys.exit(run(Folders(*map(Path, (config, data, state, cache))), name, launcher, arguments))
     except (OrkasError, OSError) as error:
-        sys.exit(inert(f"{Path(launcher).name}: cannot get its secrets. {describe(error)}"))
+        sys.exit(inert(f"{Path(launcher).name}: cannot start. {describe(error)}"))
     except (Abort, KeyboardInterrupt):
         sys.exit(130)
 

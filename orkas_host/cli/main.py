@@ -16,6 +16,7 @@ _COMMANDS = {
     "audit": "orkas_host.cli.audit:audit",
     "chat": "orkas_host.cli.chat.command:chat",
     "config": "orkas_host.cli.config:config",
+    "confined": "orkas_host.cli.confined:confined",
     "connect": "orkas_host.cli.connect:connect",
     "console": "orkas_host.console.command:console",
     "conversation": "orkas_host.cli.conversation:conversation",

@@ -77,7 +77,7 @@ class Pipeline:
             progress = _Progress(Call(id or token_hex(4), name, given), starting)
             again = await self._attempt(progress, tell)
             result = (
-                ToolResult(f"{result.text}\n{again.text}", True, code=again.code)
+                ToolResult(f"{result.text}\n{again.text}", result.is_error, code=again.code)
                 if progress.outcome == "refused"
                 else again
             )

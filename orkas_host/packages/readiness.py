@@ -11,7 +11,7 @@ from orkas_host.dependencies.readiness import Readiness
 
 def readiness_for(folders: Folders, environment: Mapping[str, str] = os.environ) -> Readiness:
     secrets: set[tuple[str, str]] = set()
-    if folders.secret_hooks.exists():  # The vault is slow to import.
+    if folders.secret_hooks.exists() and folders.vault.exists():  # The vault is slow to import.
         from orkas_host.packages.secrets import PackageSecrets
         from orkas_host.safety.vault.store import Vault
 

@@ -146,7 +146,7 @@ class Registry:
 
 
 def secrets_hook(folder: Path) -> Path:
-    """The script that gives a package's commands its secrets, if it has any."""
+    """Return the script through which a package's commands start."""
     return folder.parents[1] / SECRET_HOOKS / folder.name
 
 

@@ -1,19 +1,15 @@
 """Values that the user gives to one package's processes, as variables."""
 
 import re
-import shlex
-import sys
-from pathlib import Path
 
-from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.packages.registry import Package, secrets_hook
+from orkas_host.packages.hooks import add_missing_hooks, remove_hook, write_hook
+from orkas_host.packages.registry import Package
 from orkas_host.safety.environment import is_reserved
 from orkas_host.safety.vault.store import Vault
 
 _PREFIX = "package/"
-_HELPER = "orkas_host.app.with_secrets"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
@@ -36,7 +32,7 @@ class PackageSecrets:
         check_variable(name)
         with self._vault.changing() as draft:
             draft.put(_entry(package.name, name), value, (), source=package.record.release.origin.source)
-            self.write_hook(package.name)
+            write_hook(self._folders, package.name, has_secrets=True)
 
     def remove(self, package: str, name: str | None = None) -> list[str]:
         """Without a `name`, all of them. Returns those that there were."""
@@ -47,29 +43,9 @@ class PackageSecrets:
             meant = [each for each in held if name in (None, each)]
             draft.delete(*(_entry(package, each) for each in meant))
             if len(meant) == len(held):
-                secrets_hook(self._folders.packages / package).unlink(missing_ok=True)
+                remove_hook(self._folders, package)
+                add_missing_hooks(self._folders)
         return meant
-
-    def write_hook(self, package: str) -> None:
-        """A launcher that finds this starts its command through it. Without secrets, it pays nothing."""
-        write_atomically(secrets_hook(self._folders.packages / package), self._hook(package))
-
-    def has_hook(self, package: str) -> bool:
-        file = secrets_hook(self._folders.packages / package)
-        return file.exists() and file.read_bytes() == self._hook(package).encode()
-
-    def _hook(self, package: str) -> str:
-        python = Path(sys.executable).with_name("python3")  # Whichever name this one was started under.
-        words = [
-            python if python.exists() else sys.executable,
-            "-E",
-            "-P",
-            "-m",
-            _HELPER,
-            *self._folders,
-            package,
-        ]
-        return f'exec {shlex.join(map(str, words))} "$@"\n'
 
 
 def check_variable(name: str) -> None:

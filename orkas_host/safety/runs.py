@@ -70,6 +70,7 @@ class OpenRun:
     id: str
     agent: str
     pid: int | None
+    workspace: str = ""
 
 
 def agent_name(text: str) -> str:
@@ -90,7 +91,8 @@ def any_agent_name(text: str) -> str:
 @contextmanager
 def holding_open(folders: Folders, run: Run) -> Iterator[None]:
     with nullcontext() if run.is_locked_by_client else holding_run_lock(folders, run.id):
-        write_stored(record_of(folders, run.id), FORMAT, {"id": run.id, "agent": run.agent, "pid": run.pid})
+        fields = {"id": run.id, "agent": run.agent, "pid": run.pid, "workspace": str(run.workspace)}
+        write_stored(record_of(folders, run.id), FORMAT, fields)
         yield
 
 
@@ -107,5 +109,8 @@ def open_runs(folders: Folders) -> list[OpenRun]:
 
 def _parse(fields: dict[str, Any]) -> OpenRun:
     return OpenRun(
-        expect(str, fields["id"]), expect(str, fields["agent"]), fields["pid"] and expect(int, fields["pid"])
+        expect(str, fields["id"]),
+        expect(str, fields["agent"]),
+        fields["pid"] and expect(int, fields["pid"]),
+        expect(str, fields.get("workspace", "")),
     )

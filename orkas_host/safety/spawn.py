@@ -93,9 +93,9 @@ def run_script(
     return _attend(tree, seconds, overhear)
 
 
-def run_with_secrets(command: Command, *, may_use_terminal: bool) -> int:
+def run_with_secrets(command: Command) -> int:
     """A package's command, unconfined. What it prints is masked, unless that goes to the user's terminal."""
-    piped = [stream for stream in (1, 2) if not (may_use_terminal and os.isatty(stream))]
+    piped = [stream for stream in (1, 2) if not os.isatty(stream)]
     ending = _attend(_start(command, _own_streams(piped), attached=True), None, None)
     assert ending
     return ending.status
@@ -186,6 +186,11 @@ def start_orkas(command: Command, stdin: Stream, stdout: Stream, stderr: Stream)
     """A command of our own, of which `argv` has the arguments. Without `stdout`, that is piped."""
     argv = [sys.executable, "-P", "-c", _ORKAS, *command.argv]
     return _start(replace(command, argv=argv), (stdin, subprocess.PIPE if stdout is None else stdout, stderr))
+
+
+def run_orkas(arguments: Sequence[str]) -> int:
+    """A command of our own, on this process's streams."""
+    return run_agent(Command([sys.executable, "-P", "-c", _ORKAS, *arguments], Path.cwd(), os.environ))
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Tree:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.dependencies.imports import imports_in
 from orkas_host.dependencies.inference import read_source
@@ -14,6 +15,7 @@ from orkas_host.engine.tools import Meaning, Need
 from orkas_host.safety.cells import Cells, Fitted
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.grants import Grant
+from orkas_host.safety.package_variables import package_variables
 from orkas_host.safety.runs import Run
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.spawn import Command, find_program
@@ -22,6 +24,7 @@ from orkas_host.tools.commands import find_command
 from orkas_host.tools.runtimes import with_own_prefix, with_python, with_runtime
 from orkas_host.tools.scripts import find_script, script_command
 from orkas_host.tools.skill_dependencies import NO_USES, Uses
+from orkas_host.tools.workplace import usable_shelves
 from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Shelf, Skill, T, Tier
@@ -53,6 +56,7 @@ class ScriptPlan:
     status: SkillStatus | None = None
     """A package's command has none."""
     uses: Uses = NO_USES
+    gets_secrets: bool = True
 
     def needs(self, backend: Backend) -> tuple[Need, ...]:
         if backend is UNCONFINED:
@@ -65,7 +69,9 @@ class ScriptPlan:
         own = with_runtime(self.own_files, runtime, find_program(command.argv[0], command) or command.argv[0])
         if self.status and not (runtime and runtime.virtualenvs):
             command, own = with_python(command, own, cells)
-        secrets = secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin else {}
+        secrets = (
+            secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin and self.gets_secrets else {}
+        )
         fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
         command = replace(command, variables={**fitted.variables, **command.variables}, secrets=secrets)
         return with_own_prefix(command, fitted), fitted
@@ -122,4 +128,31 @@ def plan_command(skills: SkillSet[T], name: str, order: ScriptOrder) -> ScriptPl
         OwnFiles(),
         rights.network_need(found.shelf),
         order.network,
+    )
+
+
+def plan_program(skills: SkillSet[T], package: str, order: ScriptOrder) -> ScriptPlan:
+    """This is for any program with a package's dependencies. The first of the arguments names it."""
+    shelf = next((each for each in usable_shelves(skills) if each.label == package), None)
+    if not (shelf and (runtime := shelf.runtime) and runtime.environment):
+        raise OrkasError(
+            "not_built", f"{package} has no dependencies that this agent may use. Call run_shell."
+        )
+    variables = package_variables(runtime, runtime.virtualenv_for(""), order.run.environment)
+    environment = {**order.run.environment, **variables}
+    command = Command(order.arguments, order.folder, environment, variables)
+    usable = [each for each in skills.listed if each.shelf.label == package]
+    own = rights.own_files(skills, usable[0]) if usable else OwnFiles()
+    meanings = {"command": Meaning((f"{package}:exec",), (package, order.arguments[0]))}
+    need = rights.network_need(shelf)
+    return ScriptPlan(
+        package,
+        shelf,
+        order.arguments,
+        lambda _runtime: command,
+        meanings,
+        own,
+        need,
+        order.network,
+        gets_secrets=False,
     )

@@ -92,7 +92,8 @@ class SkillDependencies:
 
     def advise(self, status: SkillStatus, uses: Uses, ran: Ran, backend: Backend) -> Advice:
         output = f"{ran.stdout}\n{ran.stderr}"
-        if not (ran.status or "Traceback" in output or "MODULE_NOT_FOUND" in output):
+        # A script may skip a part of its job and succeed, or a pipe may hide its status.
+        if not (ran.status or (uses.imports and any(failures.imports_missed_in(output)))):
             return Advice()
         needs = SkillNeeds(status.skill)
         output += self._hidden_import_errors(output, needs, status, uses, backend)

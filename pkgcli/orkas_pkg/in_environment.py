@@ -8,13 +8,17 @@ from orkas_host.base.door import require_callers_own
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import Registry
+from orkas_host.safety.callers import caller
 from orkas_host.safety.package_variables import package_variables
-from orkas_host.safety.spawn import Command, run_agent
+from orkas_host.safety.runs import USER
+from orkas_host.safety.spawn import Command, run_agent, run_orkas
 from orkas_host.safety.vault.keys import without_passphrases
 
 
 def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
     require_callers_own()
+    if caller(folders) != USER:
+        return run_orkas(["confined", "--any-program", "--", name, *argv])
     package = Registry(folders).get(name)
     if not package.record.enabled:
         raise OrkasError("disabled", f"{name} is disabled. Enable it: orkas pkg enable {name}")

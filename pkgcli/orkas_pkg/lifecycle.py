@@ -6,6 +6,7 @@ from pathlib import Path
 from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.disabled import set_disabled_in
+from orkas_host.packages.hooks import remove_hook
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
 from orkas_host.safety.callers import require_user
 from orkas_pkg import keeping
@@ -55,6 +56,7 @@ def _forget(job: Job, name: str) -> None:
     PackageSecrets(job.folders, Vault(job.folders, {})).remove(name)
     Grants(job.folders).revoke(lambda grant: grant.subject == package_subject(name))
     set_disabled_in(job.folders, name, ())
+    remove_hook(job.folders, name)
     delete(job.folders.skill_environments / name)
     (job.folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.progress import Progress
+from orkas_host.packages.hooks import add_missing_hooks
 from orkas_host.packages.links import Links
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import Package, Registry
@@ -72,6 +73,8 @@ def tidy(folders: Folders, name: str) -> list[Path]:
     kept = []
     with suppress(OSError, OrkasError):
         Links(folders).follow()
+    with suppress(OSError, OrkasError):
+        add_missing_hooks(folders)
     with suppress(OSError, OrkasError):
         with changing_shims(folders):
             remove_dead_links(folders)

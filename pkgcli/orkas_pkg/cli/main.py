@@ -148,7 +148,7 @@ def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
 @arguments.package
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def exec_command(name: str, command: tuple[str, ...]) -> None:
-    """Run COMMAND, unconfined, with a package's Python and Node dependencies.
+    """Run COMMAND with a package's Python and Node dependencies. Only an agent's is confined.
 
     \b
     Example: orkas pkg exec anthropics-skills -- python make_report.py
