@@ -47,6 +47,11 @@ class SkillEnvironment:
     virtualenv: str = ""
     interpreter: str = ""
 
+    @property
+    def is_intact(self) -> bool:
+        """Its Python may have been upgraded away, or the data folder moved."""
+        return Path(self.path, f"{self.virtualenv}/bin/python" if self.virtualenv else "").exists()
+
 
 def read_environment(folders: Folders, owner: Owner) -> SkillEnvironment | None:
     file = owner.folder(folders) / RECORD
@@ -65,7 +70,7 @@ def runtime_with(skill: Skill[Tier], environment: SkillEnvironment | None) -> Ru
         return runtime
     built = Path(environment.path)
     runtime = replace(runtime or Runtime(skill.folder, built / "bin", {}, False), skill_environment=built)
-    if not (environment.virtualenv and (built / environment.virtualenv / "bin" / "python").exists()):
+    if not environment.virtualenv:
         return runtime
     of_single_scripts = {scope: each for scope, each in runtime.virtualenvs.items() if scope.endswith(".py")}
     return replace(

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from pathlib import Path
 
+from orkas_host.base.paths import is_within, lineage
 from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
 from orkas_host.dependencies.install_lines import install_lines
 from orkas_host.dependencies.naming import Namer, is_large
 from orkas_host.dependencies.programs import program_behind, programs_called
-from orkas_host.safety.guard.repos import subfolders
+from orkas_host.safety.guard.repos import entries_in, subfolders
+from orkas_host.safety.sandbox.paths import exists
 from orkas_skills.skill import Skill, Tier
 
 MAX_FILES = 2000
@@ -70,8 +71,12 @@ class SkillNeeds:
         return package._replace(is_guess=not (self._namer.knows(package) or self._wider_namer.knows(package)))
 
     def is_own(self, module: str, *folders: str) -> bool:
-        roots = (*folders, self._folder, *module_folders(self._folder))
-        return any(_is_module(f"{root}/{module}") for root in roots)
+        paths = (f"{each}/{module}" for each in (*folders, *self._import_roots))
+        return any(exists(f"{each}.py") or (exists(each) and _holds_modules(each)) for each in paths)
+
+    @cached_property
+    def _import_roots(self) -> list[str]:
+        return [self._folder, *module_folders(self._folder)]
 
     @cached_property
     def _namer(self) -> Namer:
@@ -104,7 +109,7 @@ class SkillNeeds:
 
     def _of_scripts(self) -> Iterator[Dependency]:
         for path, text in self._scripts.items():
-            above = [str(each) for each in Path(path).parents if each.is_relative_to(self._folder)]
+            above = [each for each in lineage(os.path.dirname(path)) if is_within(each, self._folder)]
             yield from self.packages_for(
                 (each for each in imports_in(path, text) if not each.is_optional), *above
             )
@@ -164,7 +169,7 @@ def module_folders(skill: str) -> list[str]:
     plain = (
         each for each in folders if each.endswith("/scripts") or not os.path.exists(f"{each}/__init__.py")
     )
-    return sorted(filter(_is_module, plain), key=lambda each: (not each.endswith("/scripts"), each))
+    return sorted(filter(_holds_modules, plain), key=lambda each: (not each.endswith("/scripts"), each))
 
 
 def read_source(path: str) -> str:
@@ -198,12 +203,8 @@ def _files_in(top: str, left_out: re.Pattern[str] = re.compile(r"\..*|node_modul
     return files
 
 
-def _is_module(path: str) -> bool:
-    if os.path.isfile(f"{path}.py"):
-        return True
-    with suppress(OSError):
-        return any(name.endswith(".py") for name in os.listdir(path))
-    return False
+def _holds_modules(folder: str) -> bool:
+    return any(each.name.endswith(".py") for each in entries_in(folder))
 
 
 @lru_cache(maxsize=8)

@@ -20,7 +20,8 @@ class SkillStatus:
     def __init__(self, folders: Folders, skill: Skill[Tier]) -> None:
         self.skill = skill
         self._folders = folders
-        self.environment = read_environment(folders, Owner.of(skill))
+        stored = read_environment(folders, Owner.of(skill))
+        self.environment = stored if stored and stored.is_intact else None
         self.runtime = runtime_with(skill, self.environment)
 
     def again(self) -> "SkillStatus":

@@ -123,7 +123,7 @@ class Shell:
 
     def _for_skill(self, name: str, text: str, folder: Path, network: bool) -> tuple[str, ScriptPlan]:
         skills = self._workplace.skills.current()
-        line = SkillLine(text, skill := skills.get(name), folder)
+        line = SkillLine(text, skill := skills.get(name), folder, self._run.workspace)
 
         def command(runtime: Runtime | None) -> Command:
             base = skill_command(skill, None, folder, self._run.environment, runtime)

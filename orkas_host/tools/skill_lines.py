@@ -49,7 +49,8 @@ class _Word(NamedTuple):
 
 
 class SkillLine:
-    def __init__(self, text: str, skill: Skill[Tier], cwd: Path) -> None:
+    def __init__(self, text: str, skill: Skill[Tier], cwd: Path, workspace: Path) -> None:
+        self._workspace = workspace
         self._skill = skill
         self._cwd = cwd
         names = "|".join(map(re.escape, self._names))
@@ -63,7 +64,10 @@ class SkillLine:
 
     def uses(self) -> Uses:
         files = [
-            file for words in self._commands for word in words if (file := self._script_named(word.text))
+            file
+            for words in self._commands
+            for word in words
+            if (file := self._readable(word.text, SCRIPT_SUFFIXES))
         ]
         imports: list[Import] = [*shell_imports(self.text)]
         imports += [each for file in files for each in imports_in(file.name, read_source(str(file)))]
@@ -179,13 +183,17 @@ class SkillLine:
         )
         return next(filter(os.path.exists, inside), None)
 
-    def _script_named(self, typed: str) -> Path | None:
-        """Only the workspace's and the skill's own are read, since this runs unconfined."""
-        if not typed.endswith(SCRIPT_SUFFIXES) or "\0" in typed:
+    def _readable(self, typed: str, suffixes: tuple[str, ...]) -> Path | None:
+        """This runs unconfined, so it reads only plain files of the workspace and of the skill's package."""
+        if not typed.endswith(suffixes) or "\0" in typed:
             return None
         real = Path(os.path.realpath(self._in_skill(typed) or self._cwd / typed))
-        roots = (self._cwd, self._skill.folder.resolve(), self._skill.shelf.root.resolve())
-        return real if os.path.isfile(real) and any(map(real.is_relative_to, roots)) else None
+        roots = (self._skill.folder.resolve(), self._skill.shelf.root.resolve(), self._workspace)
+        inside = next((real.relative_to(each) for each in roots if real.is_relative_to(each)), None)
+        is_plain = (
+            inside and real.name.endswith(suffixes) and not any(each[0] == "." for each in inside.parts)
+        )
+        return real if is_plain and os.path.isfile(real) else None
 
     def _installed_by(self, words: list[_Word]) -> list[Dependency] | None:
         """Return what an install line brings, or None if this is none, or is for the user's project."""
@@ -205,10 +213,8 @@ class SkillLine:
         return None
 
     def _with_lists_read(self, words: list[str]) -> list[str]:
-        if len(words) != 2 or words[0] not in ("-r", "--requirement"):
-            return words
-        file = Path(os.path.realpath(self._in_skill(words[1]) or self._cwd / words[1]))
-        if not any(map(file.is_relative_to, (self._cwd, self._skill.shelf.root.resolve()))):
+        is_a_list = len(words) == 2 and words[0] in ("-r", "--requirement") and "requirements" in words[1]
+        if not (is_a_list and (file := self._readable(words[1], (".txt",)))):
             return words
         return [
             *filter(None, (line.partition("#")[0].strip() for line in read_source(str(file)).splitlines()))

@@ -108,6 +108,23 @@ async def test_a_package_that_cannot_be_installed_stops_no_other_and_is_not_aske
     machine.orkas("skill", "run", "a", "bad.py")
 
 
+async def test_an_environment_whose_python_has_gone_is_built_again(machine, kit):
+    machine.orkas("pkg", "deps", "kit", "--skill", "a", "--yes")
+    next(machine.folders.skill_environments.glob("kit/*/*/python/bin/python")).unlink()
+    async with machine.bridge() as agent, answering(machine):
+        assert "pad 1.0" in await call(agent, "run_skill", skill="a", script="go.py")
+
+
+async def test_a_list_of_requirements_is_read_only_in_the_workspace_or_the_skill(machine, kit):
+    write_files(machine.home, {"requirements.txt": "private-words"})
+    write_files(machine.workspace, {"requirements.txt": "rightpad  # Ours"})
+    line = {"skill": "b", "command": "pip install -r requirements.txt"}
+    async with machine.bridge() as agent, answering(machine, "deny") as asked:
+        for cwd in (machine.home, machine.workspace):
+            await call(agent, "run_shell", cwd=str(cwd), fails=True, **line)
+    assert ["Python: rightpad" in details(each) for each in asked] == [True]
+
+
 async def test_what_the_users_python_has_is_not_asked_for(machine):
     machine.add_custom({"a/SKILL.md": skill("a"), "a/go.py": "import yaml; print('has it')"})
     async with machine.bridge() as agent, answering(machine, "deny"):
