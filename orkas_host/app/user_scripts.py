@@ -94,8 +94,7 @@ def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_an
     Its command line cannot ask for the network, so it has that if `run_command` would get it unasked.
     """
     folder, opened = Path.cwd(), calling_run(folders)
-    is_inside = opened and opened.workspace and folder.is_relative_to(opened.workspace)
-    run = Run(caller(folders), Path(opened.workspace) if opened and is_inside else folder, os.environ)
+    run = Run(caller(folders), Path(opened.workspace) if opened and opened.workspace else folder, os.environ)
     run = replace(run, id=opened.id) if opened else run
     skills, backend = Library(folders, os.environ).for_agent(run.agent), choose_backend(folders).backend
 

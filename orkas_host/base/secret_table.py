@@ -25,6 +25,7 @@ _SEPARATORS = " \t\r\n\"'`\\=:,>]|"
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _ESCAPE_BEFORE = re.compile(r"(\\[nrt]|%[0-9A-Fa-f]{2}|\x1b\[[\d;]*[mK])\Z")
 _JOINED_BEFORE = re.compile(r"(?<=[A-Za-z0-9])|(?<=\d\.)(?=\d)")
+_LOCAL_LINK = re.compile(r"http://(localhost|127\.0\.0\.1):\d+/[^\s\"]*[?&#]\w+=\Z")
 _JOINED_AFTER = re.compile(r"[A-Za-z0-9]")
 
 
@@ -34,6 +35,8 @@ class Secret(NamedTuple):
     """Whether it is masked only as a word or a number of its own."""
     after: str = ""
     """If this is set, it is masked only as the value of this name."""
+    opens_a_local_page: bool = False
+    """Whether it stays in a link to this machine, which the user could not open without it."""
 
 
 def given_secret(name: str, value: str) -> Secret:
@@ -59,7 +62,7 @@ class SecretTable:
     def spans(self, text: str) -> Iterator[Span]:
         for spelling in self._present_in(text):
             secrets, start = self._by_spelling[spelling], text.find(spelling)
-            is_anywhere = spelling not in MASK and any(not (each.as_token or each.after) for each in secrets)
+            is_anywhere = spelling not in MASK and any(not any(each[1:]) for each in secrets)
             while start >= 0:
                 end = start + len(spelling)
                 is_secret = is_anywhere or any(_stands_at(each, text, start, end) for each in secrets)
@@ -90,9 +93,11 @@ class SecretTable:
 def _stands_at(secret: Secret, text: str, start: int, end: int) -> bool:
     if MASK in text[max(end - len(MASK), 0) : start + len(MASK)]:
         return False
+    before = text[max(start - MAX_CONTEXT, 0) : start]
+    if secret.opens_a_local_page and _LOCAL_LINK.search(before):
+        return False
     if not (secret.as_token or secret.after):
         return True
-    before = text[max(start - MAX_CONTEXT, 0) : start]
     if _JOINED_AFTER.match(text, end):
         return False
     if _JOINED_BEFORE.match(text, start) and not _ESCAPE_BEFORE.search(before[-20:]):

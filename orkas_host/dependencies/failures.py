@@ -21,7 +21,9 @@ _NO_NAME = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")
 
 def imports_missed_in(output: str) -> Iterator[Import]:
     modules = _NO_PYTHON_MODULE.findall(output)
-    yield from (Import("python", each) for each in modules if each.partition(".")[0] not in STANDARD_MODULES)
+    yield from (
+        Import("python", each) for each in modules if each.partition(".")[0] not in {*STANDARD_MODULES, "pip"}
+    )
     yield from (Import("node", each) for each in _NO_NODE_MODULE.findall(output))
 
 

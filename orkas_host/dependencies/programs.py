@@ -38,7 +38,10 @@ _PROGRAMS = {
         for name in ("curl", "jq", "pandoc", "qpdf", "shellcheck", "tmux", "unzip", "zip")
     },
     BROWSER: _Program("a browser", "chromium", "chromium", "chromium", "--cask google-chrome"),
+    "clang": _Program("Clang", "clang", "clang", "clang", "llvm"),
+    "cmake": _everywhere("cmake", "CMake"),
     "dot": _everywhere("graphviz", "Graphviz"),
+    "gcc": _everywhere("gcc", "GCC"),
     "gh": _Program("GitHub's CLI", "gh", "gh", "github-cli", "gh"),
     "gs": _everywhere("ghostscript", "Ghostscript"),
     "java": _Program("Java", "default-jre", "java-latest-openjdk", "jre-openjdk", "openjdk"),
@@ -71,12 +74,19 @@ def program_behind(package: str) -> str | None:
 
 def programs_missed_in(output: str) -> Iterator[str]:
     """Yield the known programs that an output says it could not find."""
-    absent = r"not found|No such file|ENOENT|not installed|[Ii]s \w+ installed|in (your )?PATH"
+    absent = r"not found|No such file|ENOENT|not installed|not available|[Ii]s \w+ installed|in (your )?PATH"
     for line in (each for each in output.splitlines() if re.search(absent, each)):
         words = set(re.findall(r"(?<![\w./-])[a-z]\w+(?![\w/-]|\.\w)", line.lower()))
         yield from (name for name, each in _PROGRAMS.items() if words & {name, each.title.lower()})
     if re.search(r"Executable doesn't exist at|Could not find Chrom|distribution '\w+' is not found", output):
         yield BROWSER
+
+
+def absent_programs(output: str, path: str) -> list[str]:
+    """A library may insist on a browser of another name than the one that is there."""
+    return [
+        each for each in programs_missed_in(output) if each == BROWSER or not shutil.which(each, path=path)
+    ]
 
 
 def how_to_install(name: str) -> str:

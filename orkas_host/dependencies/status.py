@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -40,7 +41,13 @@ class SkillStatus:
             return any((each / package.name).exists() for each in folders)
         if package.name == INTERPRETER:
             return self.was_asked_for(package)
-        return not self._in_virtualenv.isdisjoint((package.module, f"{package.key[1]}.dist-info"))
+        is_there = not self._in_virtualenv.isdisjoint((package.module, f"{package.key[1]}.dist-info"))
+        return is_there and self._has_version_of(package)
+
+    def has_exactly(self, package: Dependency) -> bool:
+        """An extra or a version counts only if the environment was built with that very requirement."""
+        is_built = self.environment is not None and package.typed in self.environment.requirements
+        return is_built or (self.has(package) and not package.suffix)
 
     def has_program(self, name: str, path: str) -> bool:
         return bool(
@@ -57,7 +64,7 @@ class SkillStatus:
         return next((why for typed, why in failed.items() if _key_of(typed) == package.key), None)
 
     def lacking(self, packages: Iterable[Dependency]) -> list[Dependency]:
-        """Return those that a build might bring. An extra or a version counts only as a whole requirement."""
+        """Return those that a build might bring."""
         return [each for each in packages if not (self.has(each) or self.was_asked_for(each))]
 
     def to_install(self, wanted: Sequence[Dependency], needs: Sequence[Dependency]) -> list[Dependency]:
@@ -75,6 +82,22 @@ class SkillStatus:
         for each in (each for each in needs if each.key in by_key and not by_key[each.key].suffix):
             by_key[each.key] = each
         return [by_key[key] for key in dict.fromkeys(each.key for each in lacking)]
+
+    def _has_version_of(self, package: Dependency) -> bool:
+        """An update may declare another version than the one that the skill's own environment has."""
+        built = self.environment
+        if not (package.suffix and built and built.virtualenv and self.virtualenv) or self.was_asked_for(
+            package
+        ):
+            return True
+        from importlib.metadata import distributions  # Slow to import.
+
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        found = distributions(name=package.name, path=[*map(str, site_packages(self.virtualenv))])
+        with suppress(InvalidRequirement):
+            return all(Requirement(package.typed).specifier.contains(each.version, True) for each in found)
+        return True
 
     def _same_python(self) -> list[Dependency]:
         """The package's own built code stays importable, and may be compiled for one version."""

@@ -14,6 +14,9 @@ from orkas_host.engine.tools import Call, Decision, Plan, PlanError, Question, T
 
 MAX_COMPLAINT = 300
 MAX_REPEATS = 5
+REPEATED = (
+    "The call had to be made again, for want of something. Files that the first attempt made are still there."
+)
 
 Approver = Callable[[Call, Question, Tell], Awaitable[Decision]]
 Guard = Callable[[Call], str | None]
@@ -76,19 +79,20 @@ class Pipeline:
                 break
             progress = _Progress(Call(id or token_hex(4), name, given), starting)
             again = await self._attempt(progress, tell)
-            result = (
-                ToolResult(f"{result.text}\n{again.text}", result.is_error, code=again.code)
-                if progress.outcome == "refused"
-                else again
-            )
+            if progress.outcome == "refused":
+                return ToolResult(f"{result.text}\n{again.text}", result.is_error, code=again.code)
+            result = again if again.asks_to_repeat else replace(again, text=f"{again.text}\n{REPEATED}")
         return result
 
     def _as_meant(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Models send null for the arguments that they mean to leave out, and JSON inside a string."""
+        """Models send null for the arguments that they mean to leave out, and confuse JSON with strings."""
         schemas = self._tools[name].signature.parameters if name in self._tools else {}
         given = {key: value for key, value in arguments.items() if value is not None}
         for key, value in given.items():
-            if isinstance(value, str) and (kind := _JSON_TYPES.get(str(schemas.get(key, {}).get("type")))):
+            wanted = str(schemas.get(key, {}).get("type"))
+            if wanted == "string" and type(value) is int:
+                given[key] = str(value)
+            elif isinstance(value, str) and (kind := _JSON_TYPES.get(wanted)):
                 with suppress(ValueError, RecursionError):
                     given[key] = parsed if type(parsed := json.loads(value)) is kind else value
         return given

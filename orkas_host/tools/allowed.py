@@ -37,6 +37,9 @@ class AllowedSkills(Generic[T]):
             last = self._last = ((skills, lists, invoked), own)
         return last[1]
 
+    def has_package(self, label: str) -> bool:
+        return any(each.label == label and each.enabled for each in self.current().shelves)
+
     def search(self, query: str, limit: int, means: Means) -> list[Skill[T]]:
         own = self.current()
         others = len(self._everyones.current().listed) - len(own.listed)

@@ -53,6 +53,7 @@ class Invocation:
     advise: Callable[[Ran], Advice]
     job_seconds: float | None = None
     """It is None unless this is to run in the background."""
+    is_installed: Callable[[], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,6 @@ class _Started:
     job: Job
     """This is what the child is, or becomes if it leaves processes running."""
     channel: SocketChannel | None
-    reachable: dict[int, JobPorts]
 
 
 class Executor:
@@ -79,19 +79,35 @@ class Executor:
         grants = Grants(self._folders).of(self._run.agent, self._run.id)
         remarks = await self._stop_revoked(grants)
         used = [each for each in grants if each.kind == FOLDER or any(map(each.covers, invocation.needs))]
-        job = Job(invocation.owner, used, JobPorts())
+        job = Job(
+            invocation.owner,
+            used,
+            invocation.is_installed,
+            JobPorts(partial(self._ports_of, invocation.owner)),
+        )
         if invocation.job_seconds is None:
             return await self._in_foreground(invocation, job, remarks)
         if not self.jobs.has_room:
             return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
         return self.jobs.start(job, partial(self._in_background, invocation), is_leftover=False)
 
+    def _ports_of(self, owner: str) -> list[JobPorts]:
+        return [job.ports for job in self.jobs.running if job.owner == owner]
+
     async def _stop_revoked(self, grants: Sequence[Grant]) -> list[str]:
         """Otherwise a later call could have a job use the right for it."""
-        revoked = [job for job in self.jobs.running if any(each not in grants for each in job.grants)]
+        revoked = [
+            job
+            for job in self.jobs.running
+            if any(each not in grants for each in job.grants)
+            or (job.is_installed and not await run_sync(job.is_installed))
+        ]
         for job in revoked:
             await self.jobs.stop(job.id)
-        return [f"Job {job.id} was stopped, since the user has revoked one of its grants." for job in revoked]
+        return [
+            f"Job {job.id} was stopped, since the user has revoked its grant or its package."
+            for job in revoked
+        ]
 
     async def _in_foreground(self, invocation: Invocation, job: Job, remarks: list[str]) -> ToolResult:
         seconds = SCRIPT_SECONDS.read(self._folders)
@@ -113,9 +129,10 @@ class Executor:
             remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
         diagnosis, is_mended = await run_sync(self._diagnose, invocation, started.fitted, outcome)
         remarks += [*await self._on_saved(outcome), *diagnosis]
-        is_repeatable = invocation.backend.supervises and not (
-            outcome.ending.has_altered or outcome.ending.left_running or started.fitted.cell.network
+        could_reach = (
+            started.fitted.cell.network or started.fitted.cell.connectable or outcome.ending.left_running
         )
+        is_repeatable = invocation.backend.supervises and not (outcome.ending.has_altered or could_reach)
         result = replace(result_of(outcome, remarks), asks_to_repeat=is_mended and is_repeatable)
         return replace(result, text=await run_sync(self._first_page, result.text))
 
@@ -152,9 +169,7 @@ class Executor:
         others = [each for each in self.jobs.running if each.owner == job.owner and each is not job]
         channel = SocketChannel() if isinstance(invocation.backend, Bubblewrap) else None
         is_isolated = channel is not None and not fitted.cell.network
-        reachable = {
-            port: each.ports for each in others if is_isolated for port in await each.ports.current()
-        }
+        reachable = {port for each in others if is_isolated for port in await each.ports.current()}
         cell = replace(
             fitted.cell,
             connectable=[fitted.cell.temp, fitted.cache] if others else (),
@@ -162,7 +177,7 @@ class Executor:
             is_lasting=invocation.job_seconds is not None,
             stays=self.jobs.has_room or invocation.job_seconds is not None,
             socket_channel=channel.theirs.fileno() if channel else 0,
-            ports=[*reachable],
+            ports=sorted(reachable),
         )
         try:
             child = await ConfinedChild.start(
@@ -176,8 +191,8 @@ class Executor:
             if channel:
                 channel.close()
             raise
-        job.ports.attach(child.tree.process.pid, channel, is_isolated=is_isolated)
-        return _Started(child, fitted, job, channel, reachable)
+        job.ports.attach(child.tree.process.pid, channel, cell.ports, is_isolated=is_isolated)
+        return _Started(child, replace(fitted, cell=cell), job, channel)
 
     def _diagnose(self, invocation: Invocation, fitted: Fitted, outcome: Outcome) -> tuple[list[str], bool]:
         """Return remarks on a failure, and whether the same call would now get further."""
@@ -234,13 +249,13 @@ async def _forwarding(started: _Started) -> AsyncIterator[None]:
     """Pass the child's connections on to the ports of its package's jobs."""
 
     async def serve(channel: SocketChannel) -> None:
-        for port, ports in started.reachable.items():
+        for port in started.fitted.cell.ports:
             if listener := await channel.listener_for(port):
-                tasks.start_soon(forward, listener.dup(), partial(ports.connect, port))
+                tasks.start_soon(forward, listener.dup(), partial(started.job.ports.connect_to_peer, port))
 
     try:
         async with anyio.create_task_group() as tasks:
-            if started.channel and started.reachable:
+            if started.channel and started.fitted.cell.ports:
                 tasks.start_soon(serve, started.channel)
             yield
             tasks.cancel_scope.cancel()

@@ -1,7 +1,7 @@
 """Letting later calls, and the user's browser, reach the ports on which a job listens."""
 
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -20,7 +20,11 @@ MayOpen = Callable[[int], Awaitable[bool | None]]
 
 
 class JobPorts:
-    def __init__(self) -> None:
+    def __init__(self, peers: Callable[[], Sequence["JobPorts"]]) -> None:
+        """`peers` gives those of the same package's running jobs."""
+        self._peers = peers
+        self._mirrored: set[int] = set()
+        """In this job's network, these ports lead to its peers."""
         self._channel: SocketChannel | None = None
         self._is_isolated = False
         self._pid = 0
@@ -31,9 +35,12 @@ class JobPorts:
         self._serving: tuple[TaskGroup, MayOpen] | None = None
         self._asking = anyio.Lock()
 
-    def attach(self, pid: int, channel: SocketChannel | None, *, is_isolated: bool) -> None:
+    def attach(
+        self, pid: int, channel: SocketChannel | None, mirrored: Sequence[int], *, is_isolated: bool
+    ) -> None:
         """A job that is not isolated is on the machine's network, where the user reaches it anyway."""
         self._pid, self._channel, self._is_isolated = pid, channel, is_isolated
+        self._mirrored.update(mirrored)
         if channel:
             channel.theirs.close()
 
@@ -44,11 +51,28 @@ class JobPorts:
         if self._serving:
             for port in ports:
                 self._offer(port, *self._serving)
+        for peer in self._peers():
+            for port in ports if peer is not self else ():
+                await peer._mirror(port)
         return ports
 
     async def connect(self, port: int) -> SocketStream | None:
         host = self._hosts.get(port)
         return await self._channel.connect(host, port) if self._channel and host else None
+
+    async def connect_to_peer(self, port: int) -> SocketStream | None:
+        """The port may have passed to another job, as when a server is started again."""
+        peer = next((each for each in self._peers() if each is not self and port in each._hosts), None)
+        return await peer.connect(port) if peer else None
+
+    async def _mirror(self, port: int) -> None:
+        """A job that started earlier, such as a browser, must reach a later one's server too."""
+        if self._serving and self._channel and port not in (*self._mirrored, *self._hosts):
+            self._mirrored.add(port)
+            if (listener := await self._channel.listen(port)) and self._serving:
+                self._serving[0].start_soon(forward, listener, partial(self.connect_to_peer, port))
+            elif listener:
+                listener.close()
 
     @asynccontextmanager
     async def offering(self, may_open: MayOpen) -> AsyncIterator[None]:

@@ -33,6 +33,8 @@ class Job:
     """Later calls for the same package may reach it."""
     grants: Sequence[Grant]
     """Its rights come from these, so it ends when one is revoked."""
+    is_installed: Callable[[], bool] | None
+    """It ends with its package too."""
     ports: JobPorts
     id: str = ""
     log: Log = field(init=False)

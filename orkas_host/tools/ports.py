@@ -46,12 +46,26 @@ class SocketChannel:
         return socket.socket(fileno=descriptors[0]) if descriptors else None
 
     async def connect(self, host: str, port: int) -> SocketStream | None:
+        with suppress(OSError):
+            made = await self._new_socket(sockets.IPV6 if ":" in host else sockets.IPV4)
+            return await _connected(made, host, port) if made else None
+        return None
+
+    async def listen(self, port: int) -> socket.socket | None:
+        if made := await self._new_socket(sockets.IPV4):
+            with suppress(OSError):
+                made.bind(("127.0.0.1", port))
+                made.listen()
+                return made
+            made.close()
+        return None
+
+    async def _new_socket(self, family: bytes) -> socket.socket | None:
         with suppress(OSError, anyio.ClosedResourceError):
             async with self._lock:
-                self._ours.send(sockets.IPV6 if ":" in host else sockets.IPV4)
+                self._ours.send(family)
                 with anyio.CancelScope(shield=True):  # Or the next caller would get this answer.
-                    made = await self._receive()
-            return await _connected(made, host, port) if made else None
+                    return await self._receive()
         return None
 
 

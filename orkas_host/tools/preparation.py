@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
+from anyio.to_thread import run_sync
+
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import BUILD_SECONDS
@@ -38,13 +40,14 @@ class Preparer:
         if not (status and (packages := self.dependencies.to_install(status, uses, backend))):
             return Plan(lambda _tell: execute(), meanings, tuple(needs))
         need = need_for(status, packages, backend)
-        return Plan(partial(self._install_and, execute, status, packages), meanings, (need, *needs))
+        return Plan(partial(self._install_and, execute, status, packages, uses), meanings, (need, *needs))
 
     async def _install_and(
         self,
         execute: Callable[[], Awaitable[ToolResult]],
         status: SkillStatus,
         packages: Sequence[Dependency],
+        uses: Uses,
         tell: Tell,
     ) -> ToolResult:
         # The user has agreed, so the command must not take itself for an agent's and ask again.
@@ -56,4 +59,8 @@ class Preparer:
         outcome = await capture(start, 4 * BUILD_SECONDS.read(self._folders), self._outputs, tell)
         if outcome.ending.status or outcome.stopped_because:
             return result_of(outcome, ["The dependencies were not installed, so the call was not made."])
+        built = await run_sync(status.again)
+        if failed := [each for each in uses.installs if not built.has_exactly(each)]:
+            reasons = (f"{each.typed} could not be installed: {built.why_failed(each)}" for each in failed)
+            return ToolResult("\n".join([*reasons, "So the call was not made."]), is_error=True)
         return await execute()

@@ -1,5 +1,6 @@
 """`run_skill` and `run_command`."""
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 from anyio.to_thread import run_sync
 
 from orkas_host.base.folders import Folders
+from orkas_host.dependencies.programs import absent_programs, how_to_install
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.safety.confinement.cell import Backend
 from orkas_host.safety.confinement.choice import choose_backend
@@ -93,10 +95,18 @@ class ScriptRunner:
             f'Call again with "network": true. That asks the user, unless they have run: {grant}',
             partial(self._advise, script, backend),
             self._job_seconds if background else None,
+            partial(self._skills.has_package, script.shelf.label),
         )
         return await self._executor.execute(invocation)
 
     def _advise(self, script: ScriptPlan, backend: Backend, ran: Ran) -> Advice:
         if script.status is None:
-            return Advice(advice_on_imports(script.shelf, ran))
+            path = self._run.environment.get("PATH", os.defpath)
+            programs = absent_programs(f"{ran.stdout}\n{ran.stderr}", path) if ran.status else []
+            return Advice(
+                [
+                    *advice_on_imports(script.shelf, ran),
+                    *(f"The user must provide {how_to_install(each)}" for each in programs),
+                ]
+            )
         return self._preparer.dependencies.advise(script.status.again(), script.uses, ran, backend)

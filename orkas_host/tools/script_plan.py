@@ -1,6 +1,7 @@
 """All that is settled about a script or a command before it may run, for an agent and for the user alike."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -73,8 +74,18 @@ class ScriptPlan:
             secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin and self.gets_secrets else {}
         )
         fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
+        require_open(command.folder, fitted)
         command = replace(command, variables={**fitted.variables, **command.variables}, secrets=secrets)
         return with_own_prefix(command, fitted), fitted
+
+
+def require_open(folder: Path, fitted: Fitted) -> None:
+    if not (fitted.cell.sandbox.by_rules(str(folder)) or folder == fitted.run.workspace):
+        grant = shlex.join(["orkas", "grants", "add", "--agent", fitted.run.agent, "--folder", str(folder)])
+        message = (
+            f"It cannot start in {folder}, which is outside the workspace. The user can allow that: {grant}"
+        )
+        raise OrkasError("outside_sandbox", message)
 
 
 def plan_script(

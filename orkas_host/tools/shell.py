@@ -22,7 +22,7 @@ from orkas_host.safety.spawn import Command
 from orkas_host.tools import rights
 from orkas_host.tools.execution import Executor, Invocation, folder_for
 from orkas_host.tools.preparation import Preparer
-from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, SecretsOf, plan_for_skill
+from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, SecretsOf, plan_for_skill, require_open
 from orkas_host.tools.scripts import launch_words, skill_command
 from orkas_host.tools.skill_dependencies import NO_USES, Advice
 from orkas_host.tools.skill_lines import SkillLine
@@ -174,6 +174,7 @@ class Shell:
             _TO_GET_NETWORK,
             partial(self._advise, order.skill, order.backend),
             self._job_seconds if order.is_job else None,
+            partial(self._workplace.skills.has_package, order.skill.shelf.label) if order.skill else None,
         )
         return await self._executor.execute(invocation)
 
@@ -184,6 +185,7 @@ class Shell:
             command, fitted = order.skill.fit_out(self._executor.cells, grants, self._secrets_of)
         else:
             fitted = self._workplace.fit_out(network=order.network)
+            require_open(order.folder, fitted)
             variables = dict(fitted.variables)
             if order.package:
                 variables |= package_variables(order.package, order.package.virtualenv_for(""), variables)

@@ -17,7 +17,7 @@ from orkas_host.dependencies.dependency import Dependency, canonical
 from orkas_host.dependencies.environments import Owner
 from orkas_host.dependencies.imports import Import
 from orkas_host.dependencies.inference import SkillNeeds, distinct
-from orkas_host.dependencies.programs import programs_missed_in
+from orkas_host.dependencies.programs import absent_programs, programs_missed_in
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Need
 from orkas_host.safety.cells import Cells
@@ -43,10 +43,18 @@ class Uses:
     call: Hashable
     """It is the same for the same call."""
     imports: Sequence[Import] = ()
+    """These are the skill's own scripts'."""
     folders: Sequence[str] = ()
     """Its imports may mean modules in these."""
+    other_imports: Sequence[Import] = ()
+    """These may be of the user's own modules, so no package is guessed for them before they have failed."""
     installs: Sequence[Dependency] = ()
     commands: Sequence[str] = ()
+    upgrades: bool = False
+
+    @property
+    def all_imports(self) -> list[Import]:
+        return [*self.imports, *self.other_imports]
 
 
 NO_USES = Uses("")
@@ -72,11 +80,7 @@ class SkillDependencies:
     def to_install(self, status: SkillStatus, uses: Uses, backend: Backend) -> list[Dependency]:
         """Return nothing if the call can run as things are, and otherwise all that the skill lacks."""
         needs = SkillNeeds(status.skill)
-        asked = [
-            each
-            for each in uses.installs
-            if not (status.was_asked_for(each) or (status.has(each) and not each.suffix))
-        ]
+        asked = [each for each in uses.installs if uses.upgrades or not status.has_exactly(each)]
         asked += status.lacking(self._missed.get(uses.call, ()))
         if commands := {
             canonical(each) for each in uses.commands if not status.has_program(each, self._path)
@@ -84,7 +88,8 @@ class SkillDependencies:
             asked += status.lacking(
                 each for each in needs.all() if each.is_package and each.key[1] in commands
             )
-        imported = status.lacking(needs.needed_by(uses.imports, *uses.folders))
+        others = (each for each in needs.needed_by(uses.other_imports, *uses.folders) if not each.is_guess)
+        imported = status.lacking([*needs.needed_by(uses.imports, *uses.folders), *others])
         imported = [each for each in imported if each.kind != "node" or not self._has_node_module(each, uses)]
         if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
             return []
@@ -93,7 +98,7 @@ class SkillDependencies:
     def advise(self, status: SkillStatus, uses: Uses, ran: Ran, backend: Backend) -> Advice:
         output = f"{ran.stdout}\n{ran.stderr}"
         # A script may skip a part of its job and succeed, or a pipe may hide its status.
-        if not (ran.status or (uses.imports and any(failures.imports_missed_in(output)))):
+        if not (ran.status or (uses.all_imports and any(failures.imports_missed_in(output)))):
             return Advice()
         needs = SkillNeeds(status.skill)
         output += self._hidden_import_errors(output, needs, status, uses, backend)
@@ -115,7 +120,8 @@ class SkillDependencies:
     def _missed_in(
         self, output: str, needs: SkillNeeds, status: SkillStatus, uses: Uses
     ) -> Iterator[Dependency]:
-        yield from (imported := [*needs.packages_for(failures.imports_missed_in(output), *uses.folders)])
+        imported = [*needs.packages_for(failures.imports_missed_in(output), *uses.folders)]
+        yield from (each for each in imported if not (each.is_guess and self._is_users_own(each.module)))
         yield from filter(None, [failures.newer_python_for(output, str(status.skill.folder))])
         if not imported and (named := failures.packages_named_in(output)):
             known = {each.key: each for each in needs.all()}
@@ -123,12 +129,19 @@ class SkillDependencies:
         if failures.commands_missed_in(output) and not any(programs_missed_in(output)):
             yield from (each for each in needs.all() if each.is_package and not each.module)
 
+    def _is_users_own(self, module: str) -> bool:
+        """The call has then only been made from the wrong folder."""
+        patterns = (
+            f"{'*/' * depth}{module}{ending}" for depth in range(3) for ending in (".py", "/__init__.py")
+        )
+        return any(next(self._run.workspace.glob(each), None) for each in patterns)
+
     def _hidden_import_errors(
         self, output: str, needs: SkillNeeds, status: SkillStatus, uses: Uses, backend: Backend
     ) -> str:
         """A script that calls an installed package missing may have caught that one's failed import."""
         named = {each.key for each in failures.packages_named_in(output)}
-        packages = needs.packages_for(uses.imports, *uses.folders)
+        packages = needs.packages_for(uses.all_imports, *uses.folders)
         modules = sorted({each.module for each in packages if each.key in named and status.has(each)})
         if modules and status.virtualenv and backend is not UNCONFINED:
             try:
@@ -147,7 +160,7 @@ class SkillDependencies:
         return try_confined(command, backend, fitted.cell, seconds=PROBE_SECONDS).decode(errors="replace")
 
     def _on_the_users_part(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
-        programs = [each for each in programs_missed_in(output) if not status.has_program(each, self._path)]
+        programs = absent_programs(output, self._path)
         secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
         lines = wording.on_the_users_part(
             status.skill, [*(Dependency("program", each) for each in programs), *secrets]

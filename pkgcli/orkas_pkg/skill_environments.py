@@ -29,7 +29,9 @@ KEPT_BUILDS = 3
 """A job may still be running from an earlier one."""
 
 
-def install(job: Job, owner: Owner, name: str, packages: Sequence[Dependency]) -> SkillEnvironment:
+def install(
+    job: Job, owner: Owner, name: str, packages: Sequence[Dependency], *, replaces: bool = False
+) -> SkillEnvironment:
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
     backend = choose_backend(job.folders).backend
     details = [f"The skill {name} needs:", *on_packages(packages), on_builds(backend)]
@@ -37,19 +39,37 @@ def install(job: Job, owner: Owner, name: str, packages: Sequence[Dependency]) -
     consent.ask(job.folders, consent.Proposal(job.action, owner.label, details, question), yes=job.yes)
     folder = private(owner.folder(job.folders))
     with locked(folder / "lock"):
-        before = read_environment(job.folders, owner)
-        environment = _build(job, owner, merged := _merged(before, packages), backend, before)
-        if python := _newer_python_for(environment, merged):
-            job.progress.step(f"One of them needs Python {python.suffix}")
-            with suppress(OrkasError):  # The first build stands, and its failure names that version.
-                environment = _build(job, owner, _merged(None, [*merged, python]), backend, before)
+        before = None if replaces else read_environment(job.folders, owner)
+        environment = _best_build(job, owner, _merged(before, packages), backend, before)
         write_stored(folder / RECORD, FORMAT, asdict(environment))
         builds = sorted(
             (each for each in folder.iterdir() if each.is_dir()), key=lambda each: each.stat().st_mtime
         )
-        for old in (each for each in builds[:-KEPT_BUILDS] if str(each) != environment.path):
+        for old in (
+            each for each in builds[: None if replaces else -KEPT_BUILDS] if str(each) != environment.path
+        ):
             delete(old)
     return environment
+
+
+def _best_build(
+    job: Job, owner: Owner, packages: list[Dependency], backend: Backend, before: SkillEnvironment | None
+) -> SkillEnvironment:
+    environment = _build(job, owner, packages, backend, before)
+    if python := _newer_python_for(environment, packages):
+        job.progress.step(f"One of them needs Python {python.suffix}")
+        with suppress(OrkasError):  # The first build stands, and its failure names that version.
+            environment = _build(job, owner, _merged(None, [*packages, python]), backend, before)
+    installed = _requirements_of(environment)
+    keys = {each.key for each in installed}
+    if lost := [each for each in _requirements_of(before) if each.key not in keys]:
+        job.progress.step("What could not be replaced is put back")
+        environment = _build(job, owner, [*lost, *installed], backend, environment)
+    return environment
+
+
+def _requirements_of(environment: SkillEnvironment | None) -> list[Dependency]:
+    return [*filter(None, map(parse, environment.requirements if environment else ()))]
 
 
 def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependency]) -> Dependency | None:
@@ -60,8 +80,7 @@ def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependen
 
 def _merged(before: SkillEnvironment | None, packages: Sequence[Dependency]) -> list[Dependency]:
     """What was there comes first, so that it wins a conflict."""
-    earlier = filter(None, map(parse, before.requirements if before else ()))
-    return [*{each.key: each for each in (*earlier, *packages)}.values()]
+    return [*{each.key: each for each in (*_requirements_of(before), *packages)}.values()]
 
 
 def _build(

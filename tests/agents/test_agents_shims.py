@@ -38,6 +38,11 @@ def test_an_agents_shim_is_confined_and_audited(machine, way, has_secrets):
     assert (entry["tool"], entry["targets"]) == ("run_command", {"command": "kit:peek"})
 
 
+def test_an_agent_gains_no_folder_by_starting_a_shim_in_it(machine):
+    line = f"cd ~; {shlex.quote(str(machine.folders.bin / 'peek'))}"
+    assert "outside the workspace" in as_agent(machine, "connected", "sh", "-c", line, status=1).stderr
+
+
 def test_a_package_from_before_the_hooks_is_confined_too(machine):
     shutil.rmtree(machine.folders.secret_hooks)
     assert "PRIVATE" not in as_agent(machine, "connected", machine.folders.bin / "peek", status=7).stdout

@@ -76,6 +76,8 @@ async def test_a_skills_lines_work_as_they_stand(machine, home):
         "uv run --no-project {baseDir}/scripts/go.py <skill-path>/data/in",
         "${CLAUDE_PLUGIN_ROOT}/scripts/go.py skills/a/data/in",
         "python -m scripts.go data/in",
+        "uv run -p 3.11 -m scripts.go data/in",
+        'here=$PWD; cd {baseDir} && cp data/in "$here/out"',
         "python - <<EOF\nimport helpers; helpers.go()\nEOF",
         "bash scripts/go.sh",
         "./scripts/go.sh",
@@ -95,6 +97,23 @@ async def test_the_workspaces_own_file_comes_before_the_skills(machine, kit):
         assert (await shell(agent, "mkdir data; echo mine > data/in; cat data/in", skill="a")).endswith(
             "mine\n"
         )
+
+
+@pytest.mark.parametrize(
+    ("line", "prints"),
+    [
+        (
+            "cat <<'EOF'\n{baseDir}/data/in ~/.claude/skills/a/data/in\nEOF",
+            "{baseDir}/data/in ~/.claude/skills/a/data/in",
+        ),
+        ("for skill in mine; do ls -d $skill/scripts 2>&1 | grep -o mine/scripts; done", "mine/scripts"),
+        ("mkdir out; echo x > f; cp f out/a; cp f go.py; cat out/a ./go.py", "x\nx"),
+        ("mkdir sub; cd sub; echo 'echo mine' > go.sh; chmod +x go.sh; ./go.sh", "mine"),
+    ],
+)
+async def test_a_line_about_the_agents_own_files_is_left_alone(machine, kit, line, prints):
+    async with machine.bridge() as agent:
+        assert await shell(agent, line, skill="a") == f"Exit status 0.\nstdout:\n{prints}\n"
 
 
 async def test_a_packages_secret_comes_with_its_skill_alone(machine, kit):

@@ -116,3 +116,15 @@ async def test_a_job_ends_at_the_next_call_once_its_grant_is_revoked(machine):
         assert "PAGE" in await run(agent, "fetch.py", port)
         machine.orkas("grants", "revoke", "--all")
         assert "has revoked" in await run(agent, "fetch.py", port, fails=True)
+
+
+async def test_a_job_reaches_a_later_one_and_both_end_with_their_package(machine):
+    port = free_port()
+    waiting = f"until [ -e go ]; do sleep 0.01; done; python3 $SKILL_DIR/fetch.py {port}; sleep 300"
+    async with machine.bridge() as agent:
+        await run(agent, "sh.sh", waiting, background=True)
+        await run(agent, "serve.sh", port)
+        (machine.workspace / "go").touch()
+        await read_until(agent, 1, "PAGE")
+        machine.orkas("pkg", "remove", "a", "--yes")
+        assert (await run(agent, "sh.sh", "true", skill="b")).count("was stopped") == 2

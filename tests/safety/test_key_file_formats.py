@@ -198,3 +198,10 @@ def test_overlapping_secrets_show_no_part_and_a_mask_is_not_masked_again():
         *(Secret(f"n{n:06}") for n in range(400)),
     ]
     assert masked_with(secrets, "abcdef-123456 [secret] secret n000399") == " ".join(["[secret]"] * 4)
+
+
+def test_a_local_servers_own_key_stays_in_the_link_to_its_page_alone():
+    key = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
+    text = f"{key} http://localhost:6000/?key={key} https://example.com/?key={key}"
+    own, users = (secrets_of_file(path, key) for path in ("/app/.tool/state/.last-token", "/app/token"))
+    assert (masked_with(own, text).count(key), masked_with(users, text).count(key)) == (1, 0)

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from orkas_host.engine.events import Returned
+from orkas_host.engine.pipeline import REPEATED
 from support.answering import answering
 from support.machine import call, program
-from support.repos import skill, write_files
+from support.repos import commit, skill, write_files
 from support.scripted import bash
 
 pytestmark = pytest.mark.anyio
@@ -60,7 +61,7 @@ async def test_the_agents_own_code_and_install_lines_take_the_same_path(machine,
     index.add_npm("tool", files={"cli.js": "#!/usr/bin/env node\nconsole.log('tool ran')"}, bin="cli.js")
     write_files(machine.workspace, {"make.mjs": "import pad from 'leftpad'; console.log('node', pad)"})
     async with machine.bridge() as agent, answering(machine) as asked:
-        command = """npm install -g tool && tool && node make.mjs
+        command = """npm install -g tool leftpad && tool && node make.mjs
             python -c 'import leftpad; print(leftpad.VERSION)'"""
         assert "tool ran\nnode 1.0.0\n1.0" in await call(agent, "run_shell", skill="a", command=command)
     assert [each.kind for each in asked] == ["dependencies"]
@@ -82,7 +83,10 @@ async def test_a_module_that_turns_out_to_be_missing_is_asked_for_and_the_call_g
     index.add_wheel("careless", files={"careless.py": "import late"})
     machine.install("kit", {"a/SKILL.md": skill("a"), "a/go.py": f"{script}\nprint('done')"})
     async with machine.bridge() as agent, answering(machine) as asked:
-        assert await call(agent, "run_skill", skill="a", script="go.py") == "Exit status 0.\nstdout:\ndone\n"
+        assert (
+            await call(agent, "run_skill", skill="a", script="go.py")
+            == f"Exit status 0.\nstdout:\ndone\n\n{REPEATED}"
+        )
     assert "late" in details(asked[-1])
 
 
@@ -106,6 +110,39 @@ async def test_a_package_that_cannot_be_installed_stops_no_other_and_is_not_aske
     index.add_wheel("absent")
     machine.run("sh", "-c", said.rpartition("can run: ")[2].strip() + " --yes")
     machine.orkas("skill", "run", "a", "bad.py")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["cd app/src && python -c 'import billing'", "PYTHONPATH=app/src python app/t.py", "wc -l app/t.py"],
+)
+async def test_the_users_own_modules_are_not_asked_for(machine, kit, command):
+    write_files(machine.workspace, {"app/src/billing.py": "", "app/t.py": "import billing"})
+    async with machine.bridge() as agent, answering(machine, "deny") as asked:
+        await call(agent, "run_shell", skill="a", command=command)
+        await call(agent, "run_shell", skill="a", command="python app/t.py", fails=True)
+    assert asked == []
+
+
+async def test_an_install_line_that_fails_says_so_and_takes_nothing_away(machine, kit):
+    machine.orkas("pkg", "deps", "kit", "--skill", "a", "--yes")
+    async with machine.bridge() as agent, answering(machine):
+        said = await call(
+            agent, "run_shell", skill="a", command="pip install leftpad==9; touch x", fails=True
+        )
+        assert ("could not be installed" in said, (machine.workspace / "x").exists()) == (True, False)
+    assert machine.orkas("skill", "run", "a", "go.py").stdout == "pad 1.0\n"
+    machine.orkas("pkg", "deps", "kit", "--skill", "a", "--remove", "rightpad", "--yes")
+    assert [*machine.folders.skill_environments.rglob("rightpad*")] == []
+
+
+async def test_a_version_that_an_update_declares_is_installed(machine, index, kit):
+    machine.orkas("pkg", "deps", "kit", "--skill", "a", "--yes")
+    index.add_wheel("leftpad", "0.5")
+    commit(machine.root / "sources/kit", {"a/requirements.txt": "leftpad==0.5"})
+    machine.orkas("pkg", "update", "kit", "--yes")
+    async with machine.bridge() as agent, answering(machine):
+        assert "pad 0.5" in await call(agent, "run_skill", skill="a", script="go.py")
 
 
 async def test_an_environment_whose_python_has_gone_is_built_again(machine, kit):
@@ -157,7 +194,7 @@ async def test_the_hosts_own_agent_takes_the_same_path(agent, machine, index, ki
     index.add_wheel("late")
     command = """python scripts/go.py; python -c '__import__("late")'"""
     await agent.turn(bash(command, skill="a"), answers=["once", "once"])
-    assert agent.events(Returned)[0].text == "Exit status 0.\nstdout:\npad 1.0\n"
+    assert agent.events(Returned)[0].text == f"Exit status 0.\nstdout:\npad 1.0\n\n{REPEATED}"
 
 
 def test_the_user_can_prepare_a_skill_or_be_asked_by_skill_run(machine, index, kit):

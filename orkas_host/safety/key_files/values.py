@@ -46,6 +46,8 @@ _OF_A_PASSWORD = re.compile(r"(?i)passw(or)?d|(^|[-_.])(pass|pwd)[-_.]|[-_.]auth
 _CHOSEN_BY_A_PERSON = re.compile(r"(?i)pass|pwd?$|pin$|secret")
 _COOKIE_NAME = re.compile(r"(?i:.*cookie)=[a-z_.-]{0,16}(sess(ion)?(_?id)?|sid|[cx]srf(_?token)?|auth|token)")
 _VOCABULARY = re.compile(r"\W*(?:[^\W\d][^\WA-Z\d]{0,18}|[A-Z]{1,6}|\d{0,4})\W*")
+_A_TOOLS_OWN = re.compile(r"/\.[^/]+/([^/]+/)?[^/]*token$")
+"""A local server keeps the key to its page in such a file."""
 _LAST_WORD = re.compile(r".*(?:[-_.]|[a-z](?=[A-Z]))(.*)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][\w.-]{3,200}")
 _SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|[01]")
@@ -59,6 +61,8 @@ def secrets_of_file(path: str, text: str) -> list[Secret]:
     secrets = [Secret(line, as_token=len(line) < 20) for line in _private_key_lines(text)]
     for pair, parts in classified:
         secrets += [each for part in parts for each in _masked_as(part, pair, settings)]
+    if _A_TOOLS_OWN.search(path) and len(text.split()) == 1:
+        return [each._replace(opens_a_local_page=True) for each in dict.fromkeys(secrets)]
     return [*dict.fromkeys(secrets)]
 
 

@@ -8,7 +8,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing, reports
 from orkas_host.dependencies.dependency import Dependency, parse
-from orkas_host.dependencies.environments import Owner, SkillEnvironment
+from orkas_host.dependencies.environments import Owner, SkillEnvironment, read_environment
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.registry import Registry
@@ -59,6 +59,25 @@ def prepare_skills(
     return failing(
         report, OrkasError("build_failed", f"Not installed: {', '.join(failed)}") if failed else None
     )
+
+
+def remove_from_skills(job: Job, label: str, names: Sequence[str], dropped: Sequence[str]) -> Report:
+    """The rest is built again, so that nothing that came with those packages stays."""
+    from orkas_pkg.skill_environments import install
+
+    skills, keys = skills_of(job.folders, label), {each.key for each in _parsed(dropped)}
+    for skill in map(skills.get, names):
+        built = read_environment(job.folders, Owner.of(skill))
+        held = _parsed(built.requirements if built else ())
+        if not keys <= {each.key for each in held}:
+            has = ", ".join(each.typed for each in held) or "nothing"
+            raise OrkasError(
+                "bad_dependency", f"Not all of those were installed for {skill.name}. It has {has}."
+            )
+        install(
+            job, Owner.of(skill), skill.name, [each for each in held if each.key not in keys], replaces=True
+        )
+    return Report({"name": label, "removed": dropped}, [f"Removed {', '.join(dropped)}."])
 
 
 def _prepare(

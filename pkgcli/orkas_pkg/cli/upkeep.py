@@ -14,7 +14,7 @@ from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import keeping, lockfile
 from orkas_pkg import sync as syncing
 from orkas_pkg.cli import arguments, options, outcomes
-from orkas_pkg.cli.skill_deps import prepare_skills
+from orkas_pkg.cli.skill_deps import prepare_skills, remove_from_skills
 from orkas_pkg.dependencies import PYTHON, install_dependencies
 from orkas_pkg.doctor import Doctor
 from orkas_pkg.markets.store import Markets
@@ -55,7 +55,9 @@ def deps(
     job = options.job(yes=yes)
     add += (f"{PYTHON}=={python.removeprefix(PYTHON)}.*",) if python else ()
     if skills and drop:
-        raise click.UsageError("--remove is for what was added to the whole package, without --skill.")
+        if add or rebuild:
+            raise click.UsageError("With --skill, give --remove by itself.")
+        return remove_from_skills(job, name, skills, drop)
     if skills:
         return prepare_skills(job, name, skills, add, rebuild=rebuild)
     return outcomes.with_dependencies(
