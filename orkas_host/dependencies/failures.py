@@ -17,6 +17,10 @@ _NO_NODE_MODULE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]{1,64}
 _NO_COMMAND = re.compile(r"([\w.-]{1,64}): (?:command )?not found")
 _BAD_SYNTAX = re.compile(r'File "([^"\n]+)", line \d+\n(?:.*\n){1,4}SyntaxError')
 _NO_NAME = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")
+_REMOVED_NAME = re.compile(
+    r'File "([^"\n]+)", line \d+.*\n(?:    .*\n){0,9}'
+    r"(?:ImportError: cannot import name '\w+' from|AttributeError: module) '([\w.]+)'"
+)
 
 
 def imports_missed_in(output: str) -> Iterator[Import]:
@@ -29,6 +33,12 @@ def imports_missed_in(output: str) -> Iterator[Import]:
 
 def commands_missed_in(output: str) -> list[str]:
     return _NO_COMMAND.findall(output)
+
+
+def imports_outdated_in(output: str, folder: str) -> list[Import]:
+    """Return the modules in which a script in `folder` has not found a name."""
+    found = _REMOVED_NAME.findall(output)
+    return [Import("python", module) for file, module in found if file.startswith(f"{folder}/")]
 
 
 def packages_named_in(output: str) -> list[Dependency]:

@@ -83,20 +83,22 @@ class SkillStatus:
             by_key[each.key] = each
         return [by_key[key] for key in dict.fromkeys(each.key for each in lacking)]
 
-    def _has_version_of(self, package: Dependency) -> bool:
-        """An update may declare another version than the one that the skill's own environment has."""
-        built = self.environment
-        if not (package.suffix and built and built.virtualenv and self.virtualenv) or self.was_asked_for(
-            package
-        ):
-            return True
+    def version_of(self, package: Dependency) -> str | None:
         from importlib.metadata import distributions  # Slow to import.
 
-        from packaging.requirements import InvalidRequirement, Requirement
+        folders = [*map(str, site_packages(self.virtualenv))] if self.virtualenv else []
+        return next((each.version for each in distributions(name=package.name, path=folders)), None)
 
-        found = distributions(name=package.name, path=[*map(str, site_packages(self.virtualenv))])
+    def _has_version_of(self, package: Dependency) -> bool:
+        """An update may declare another version than the one that the skill's own environment has."""
+        has_own = self.environment and self.environment.virtualenv
+        version = has_own and package.suffix and not self.was_asked_for(package) and self.version_of(package)
+        if not version:
+            return True
+        from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
+
         with suppress(InvalidRequirement):
-            return all(Requirement(package.typed).specifier.contains(each.version, True) for each in found)
+            return Requirement(package.typed).specifier.contains(version, True)
         return True
 
     def _same_python(self) -> list[Dependency]:

@@ -61,6 +61,15 @@ def on_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[str]:
     return [*lines, *(f"It may need {line}" for line in on_the_users_part(skill, unmet))]
 
 
+def on_newer_version(package: Dependency, version: str) -> str:
+    major, minor, *_ = *version.split("."), "0"
+    bound = f"0.{minor}" if major == "0" else major
+    return (
+        f"The skill's own code uses a name that {package.name} {version} lacks, and may need an older "
+        f"version. To ask for one, call run_shell with this skill and: pip install '{package.name}<{bound}'"
+    )
+
+
 def command_to_prepare(skill: Skill[Tier], *added: Dependency) -> str:
     options = [word for each in added for word in ("--add", each.typed)]
     return shlex.join(["orkas", "pkg", "deps", skill.shelf.label, "--skill", skill.name, *options])

@@ -109,6 +109,12 @@ class SkillDependencies:
             f"To try again, the user can run: {wording.command_to_prepare(status.skill, each)}"
             for each, why in failed
         ]
+        outdated = needs.packages_for(failures.imports_outdated_in(output, str(status.skill.folder)))
+        remarks += [
+            wording.on_newer_version(each, version)
+            for each in distinct(outdated)
+            if (version := status.version_of(each))
+        ]
         if missing := [each for each in status.lacking(missed) if not status.why_failed(each)]:
             self._missed[uses.call] = missing
         return Advice([*remarks, *self._on_the_users_part(output, needs, status)], missing)

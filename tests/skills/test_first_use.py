@@ -215,3 +215,18 @@ async def test_arguments_may_be_json_in_a_string(machine):
             agent, "run_skill", skill="a", script="go", args=json.dumps(["x", "y"]), network="false"
         )
     assert said.endswith("y\n")
+
+
+@pytest.mark.parametrize("code", ["from leftpad import old", "import leftpad\nleftpad.old"])
+async def test_a_skill_that_is_behind_its_library_names_the_version_that_it_needs(machine, index, code):
+    index.add_wheel("leftpad", "1.5", {"leftpad.py": "old = 1"})
+    index.add_wheel("leftpad", "2.1")
+    machine.install("kit", {"a/SKILL.md": skill("a"), "a/go.py": f"{code}\nprint('done')"})
+    machine.orkas("grants", "add", "--agent", "tester", "--shell")
+    async with machine.bridge() as agent, answering(machine):
+        failure = await call(agent, "run_skill", skill="a", script="go.py", fails=True)
+        own = await call(agent, "run_shell", skill="a", command=f"python -c '{code}'", fails=True)
+        assert failure.endswith("pip install 'leftpad<2'")
+        assert "leftpad<2" not in own
+        await call(agent, "run_shell", skill="a", command="pip install 'leftpad<2'")
+        assert "done" in await call(agent, "run_skill", skill="a", script="go.py")
