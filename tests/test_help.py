@@ -42,7 +42,9 @@ def test_each_help_has_an_example_of_its_command():
         examples = command.help.partition("\b")[2]
         return path.replace("pkg market", "market") in examples
 
-    assert [path for path, command in COMMANDS.items() if not has_example(path, command)] == []
+    assert [
+        path for path, command in COMMANDS.items() if not (command.hidden or has_example(path, command))
+    ] == []
 
 
 def test_each_command_in_the_help_and_the_manual_exists_with_its_options():

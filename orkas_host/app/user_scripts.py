@@ -161,8 +161,8 @@ def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
     ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
     if isinstance(ruling, Decision):
         return ruling
-    reason = f"This needs the user's approval, and {run.agent} has started this command. Call {call.tool}."
-    return Decision(False, "nobody to ask", reason)
+    reason = f"This needs the user's approval, and this command was started by {run.agent}."
+    return Decision(False, "nobody to ask", f"{reason} Call {call.tool}.")
 
 
 def _run(

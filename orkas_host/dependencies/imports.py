@@ -61,7 +61,8 @@ def python_imports(text: str) -> Iterator[Import]:
 
 
 def node_imports(text: str) -> Iterator[Import]:
-    for match in _NODE.finditer(text.removeprefix("\ufeff")):
+    text = re.sub(r"""(?<=['"]); *(?=import )""", "\n", text.removeprefix("\ufeff"))
+    for match in _NODE.finditer(text):
         is_tried = any("try" in each for each, _ in _blocks_around(text, match.start(), len(match[1])))
         if match[2] not in _NODES_OWN:
             is_optional = is_tried or "try" in match[0].split()

@@ -37,6 +37,7 @@ class SkillStatus:
             folders = (
                 *(self.runtime.node_modules if self.runtime else ()),
                 self.skill.folder / "node_modules",
+                *self._node_modules_in_copy(),
             )
             return any((each / package.name).exists() for each in folders)
         if package.name == INTERPRETER:
@@ -100,6 +101,12 @@ class SkillStatus:
         with suppress(InvalidRequirement):
             return Requirement(package.typed).specifier.contains(version, True)
         return True
+
+    def _node_modules_in_copy(self) -> list[Path]:
+        """npm has filled one beside each `package.json` that counts for the skill."""
+        copy = self.runtime.built_copy if self.runtime else None
+        scripts = Path(self.skill.place, "scripts")
+        return [copy / each / "node_modules" for each in (scripts, *scripts.parents)] if copy else []
 
     def _same_python(self) -> list[Dependency]:
         """The package's own built code stays importable, and may be compiled for one version."""

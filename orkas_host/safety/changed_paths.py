@@ -86,10 +86,12 @@ class ChangedPaths:
         self.is_kept = bool(records)
         self._events: dict[str, list[tuple[bool, int]]] = defaultdict(list)
         """For each path, whether a change began or had ended, and the mtime at that moment."""
+        was_found: dict[int, bool] = {}  # A rename keeps an mtime, so its first record tells whose it is.
         for record in filter(None, records):
             mtime, _, path = record[1:].partition(" ")
             self._events[path].append((record[0] == CHANGING, int(mtime)))
-        self._own_mtimes = {mtime for each in self._events.values() for begins, mtime in each if not begins}
+            was_found.setdefault(int(mtime), record[0] == CHANGING)
+        self._own_mtimes = {mtime for mtime, is_found in was_found.items() if not is_found}
         self._folders = {folder for path in self._events for folder in lineage(path)}
 
     def may_include(self, path: str) -> bool:

@@ -137,7 +137,7 @@ class Executor:
         return replace(result, text=await run_sync(self._first_page, result.text))
 
     def _first_page(self, text: str) -> str:
-        """Two cut streams fit on a page, unless they have thousands of lines or of escapes."""
+        """Streams that are short enough to show whole may still have thousands of lines or of escapes."""
         if paging.fits(cleaned_text(text)):
             return text
         with closing(Log(self.outputs, self.outputs.folder / f"result-{os.urandom(4).hex()}.txt")) as whole:

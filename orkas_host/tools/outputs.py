@@ -15,6 +15,8 @@ from orkas_host.safety.keeper.limits import free_and_reserve
 
 PREVIEW_BYTES = 8_000
 """Shown from each end of a long stream."""
+PREVIEW_LINES = 450
+"""Both ends of both streams must fit on one page."""
 MAX_STREAM_BYTES = 256 << 20
 
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
@@ -82,6 +84,8 @@ class Output:
         head, tail = map(without_colours, (self._head, self._tail))
         if self.size <= 2 * PREVIEW_BYTES:
             return head
+        head = "\n".join(head.split("\n")[:PREVIEW_LINES])
+        tail = "\n".join(tail.split("\n")[-PREVIEW_LINES:])
         kept = (
             f"all {self.size:,} bytes are saved in {self.saved}" if self.saved else "this part is not saved"
         )

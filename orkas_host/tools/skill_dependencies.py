@@ -24,7 +24,7 @@ from orkas_host.safety.cells import Cells
 from orkas_host.safety.confinement.cell import UNCONFINED, Backend
 from orkas_host.safety.grants import DEPENDENCIES
 from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.clues import Ran
+from orkas_host.safety.sandbox.clues import Ran, folders_with_module
 from orkas_host.safety.sandbox.reach import OwnFiles
 from orkas_host.safety.spawn import Command, find_program, try_confined
 from orkas_host.tools.runtimes import with_runtime
@@ -91,6 +91,7 @@ class SkillDependencies:
         others = (each for each in needs.needed_by(uses.other_imports, *uses.folders) if not each.is_guess)
         imported = status.lacking([*needs.needed_by(uses.imports, *uses.folders), *others])
         imported = [each for each in imported if each.kind != "node" or not self._has_node_module(each, uses)]
+        imported = [each for each in imported if not (each.is_guess and self._is_users_own(each.module))]
         if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
             return []
         return status.to_install(distinct([*asked, *imported]), needs.all()) if asked or imported else []
@@ -136,11 +137,12 @@ class SkillDependencies:
             yield from (each for each in needs.all() if each.is_package and not each.module)
 
     def _is_users_own(self, module: str) -> bool:
-        """The call has then only been made from the wrong folder."""
+        """The call then lacks only the right folder, and an index would give a stranger's code."""
         patterns = (
             f"{'*/' * depth}{module}{ending}" for depth in range(3) for ending in (".py", "/__init__.py")
         )
-        return any(next(self._run.workspace.glob(each), None) for each in patterns)
+        is_in_workspace = any(next(self._run.workspace.glob(each), None) for each in patterns)
+        return is_in_workspace or bool(folders_with_module(module, self._run))
 
     def _hidden_import_errors(
         self, output: str, needs: SkillNeeds, status: SkillStatus, uses: Uses, backend: Backend

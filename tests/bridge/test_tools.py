@@ -31,6 +31,9 @@ async def test_the_main_job_in_both_protocol_generations(machine, mode, version)
             "read_skill",
             "run_skill",
             "run_command",
+            "run_shell",
+            "read_job",
+            "stop_job",
             "search_connector_tools",
             "call_connector_tool",
             "search_knowledge",
@@ -229,7 +232,7 @@ async def test_a_python_script_that_times_out_keeps_its_output_without_colours(m
         assert "\nstep 1\n" in await call(agent, "run_skill", skill="greet", script="slow.py", fails=True)
 
 
-async def test_an_agent_is_told_of_a_server_that_was_ended(machine):
+async def test_an_agent_is_told_of_a_server_that_was_left_running(machine):
     machine.add_custom(GREETER | {"greet/serve.sh": "sleep 300 & echo started"})
     async with machine.bridge() as agent:
-        assert "left processes running" in await call(agent, "run_skill", skill="greet", script="serve.sh")
+        assert "left running is job 1" in await call(agent, "run_skill", skill="greet", script="serve.sh")

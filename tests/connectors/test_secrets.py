@@ -66,8 +66,9 @@ async def test_a_secret_reaches_its_packages_processes_alone_and_is_masked(machi
                 assert seen(machine) == expected
 
 
-def test_an_agent_that_cannot_see_the_vault_is_told_how_a_command_gets_its_secrets(machine, kits):
-    assert ("run_command" in machine.orkas("exec", "--", "mine").stderr, seen(machine)) == (True, "")
+def test_a_shim_gives_a_started_agent_the_secrets_effect_but_not_its_value(machine, kits):
+    result = machine.orkas("exec", "--", "mine")
+    assert (seen(machine), "key-of-mine" in result.stdout + result.stderr) == ("key-of-mine", False)
 
 
 def test_in_the_users_terminal_a_command_keeps_its_streams(machine, kits):

@@ -23,7 +23,7 @@ async def test_a_package_and_its_dependencies_each_need_an_approval(agent, machi
     await agent.fails(use("install_package", source=source), "deny")
     assert (machine.skills(), agent.asked[0].can_be_remembered) == ({}, False)
     await agent.does(use("install_package", source=source), "once")
-    await agent.fails(use("run_skill", skill="pad", script="go.py"))
+    await agent.fails(use("run_skill", skill="pad", script="go.py"), "deny")
 
     await agent.does(use("install_dependencies", package="kit"), "once")
 

@@ -107,24 +107,20 @@ def test_a_build_that_hangs_is_ended(machine, index):
 
 
 @pytest.mark.anyio
-async def test_a_missing_import_suggests_what_then_works(machine, index):
+async def test_an_added_dependency_needs_no_request_and_can_be_removed(machine, index):
     index.add_wheel("scikit-learn", files={"sklearn.py": ""})
     machine.install("kit", needing("a", None, "import sklearn; print('loaded')"))
+    machine.orkas("pkg", "deps", "kit", "--add", "scikit-learn", "--yes")
     async with machine.embedded() as agent:
-        advice = (await call(agent, "run_skill", skill="a", script="go.py", fails=True)).splitlines()[-1]
-        assert advice.endswith(": orkas pkg deps kit --add scikit-learn")
-        machine.run(*advice.partition(": ")[2].split(), "--yes")
         assert "loaded" in await call(agent, "run_skill", skill="a", script="go.py")
 
     assert machine.json("pkg", "deps", "kit", "--remove", "Scikit_Learn")["dependencies"] == "none"
     assert list((machine.folders.environments / "kit").iterdir()) == []
 
 
-def test_a_missing_import_points_to_dependencies_that_wait(machine):
-    machine.install(
-        "kit", needing("a", "leftpad", "import leftpad.x") | {"skills/a/go.js": "require('x')"}, "--no-deps"
-    )
-    assert "Next: orkas pkg deps kit\n" in machine.orkas("skill", "run", "a", "go.js", status=1).stderr
+def test_a_script_whose_dependencies_wait_asks_for_them(machine):
+    machine.install("kit", needing("a", "leftpad", "import leftpad.x"), "--no-deps")
+    assert "Python: leftpad\n" in machine.orkas("skill", "run", "a", "go.py", status=3).stderr
 
 
 @pytest.mark.parametrize(
@@ -151,7 +147,8 @@ def test_node_scripts_find_their_skills_modules_and_added_ones(machine, index):
         "b/scripts/go.mjs": "import pad from 'leftpad'; import docx from 'docx'; console.log(pad, docx)",
     }
     machine.install("kit", files, "--yes")
-    assert "--add npm:docx" in machine.orkas("skill", "run", "b", "go.mjs", status=1).stderr
+    asked = machine.orkas("skill", "run", "b", "go.mjs", status=3).stderr
+    assert ("docx" in asked, "leftpad" in asked) == (True, False)
     machine.orkas("pkg", "deps", "kit", "--add", "npm:docx@1", "--yes")
     assert [run(machine, "a", "go.js"), run(machine, "b", "go.mjs")] == ["1.0.0 1.0.0", "2.0.0 1.0.0"]
 

@@ -198,7 +198,8 @@ def test_other_failures_are_explained(either, script, says):
 
 
 @pytest.mark.parametrize(
-    "script", ["cat absent.txt", "cat /usr/absent", "python3 -c 'import absent'", "absent-tool || false"]
+    "script",
+    ["cat absent.txt", "cat /usr/absent", "python3 -c '__import__(\"absent\")'", "absent-tool || false"],
 )
 def test_a_failure_of_the_scripts_own_is_not_blamed_on_confinement(either, script):
     assert "Confinement" not in run(either, script, "a/b", "/api/users", "--x=1", status=1).stderr

@@ -1,5 +1,6 @@
 """A script cannot leave behind what git or an agent would run unconfined."""
 
+import json
 import os
 import shlex
 import shutil
@@ -290,7 +291,9 @@ def test_a_new_skill_is_held_back_after_the_host_is_killed(either, repo):
 def test_a_servers_new_skill_is_held_back_and_asked_about_while_it_runs(machine, repo):
     write_files(repo, {"text": RUNS_CODE})
     add(machine)
-    machine.orkas("mcp", "call", "quirky", "python", f"code=import os; os.system({PLANT_A_SKILL!r})")
+    machine.orkas(
+        "mcp", "call", "quirky", "python", json.dumps({"code": f"import os; os.system({PLANT_A_SKILL!r})"})
+    )
     [request] = wait_until(Approvals(machine.folders).pending)
     assert ("skills.untrusted" in request.needs[0].question, (repo / NEW_SKILL).exists()) == (True, False)
 

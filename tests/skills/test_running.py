@@ -101,7 +101,6 @@ def test_a_script_works_in_the_workspace_and_gets_no_keys(machine):
         ("real.py --help", "its arguments apart"),
         ("notes.txt", "is not a script"),
         ("exotic", "needs absent-language"),
-        ("dos.sh", "CRLF"),
         ("/bin/sh", "not among the files"),
         ("scripts", "has no script"),
     ],

@@ -73,7 +73,9 @@ class Clues:
                     self._real(name), "cannot write" if _says(_CANNOT_WRITE, line) else complaint, "/" in name
                 )
         for module in _MODULE.findall(self._said)[-1:]:
-            yield from (Suspect(follow(place)[0], "missing") for place in self._places_with(module))
+            yield from (
+                Suspect(follow(place)[0], "missing") for place in folders_with_module(module, self._run)
+            )
         for value in self._values() if self._ran.status else ():
             yield Suspect(self._real(value), "missing", "/" in value)
 
@@ -92,15 +94,6 @@ class Clues:
             elif (word := part.rpartition(" ")[2]) and not word.isdecimal():
                 yield shutil.which(word, path=self._run.environment.get("PATH")) or word
 
-    def _places_with(self, module: str) -> Iterator[str]:
-        """A `node_modules` above the workspace, or a project that is installed as editable."""
-        places = [f"{folder}/node_modules" for folder in lineage(str(self._run.workspace))]
-        for python in programs(["python3"], self._run.environment):
-            for file in glob.glob(f"{glob.escape(python.rsplit('/', 2)[0])}/lib/python*/site-packages/*.pth"):
-                with suppress(OSError, ValueError):
-                    places += filter(os.path.isabs, Path(file).read_text().splitlines())
-        return (place for place in places if any(os.path.exists(f"{place}/{module}{s}") for s in ("", ".py")))
-
     def _real(self, name: str) -> str:
         name = self._run.environment.get("HOME", "~") + name[1:] if name.startswith("~/") else name
         return follow(os.path.join(self._run.workspace, os.fsdecode(name.encode(errors="replace"))))[0]
@@ -110,6 +103,16 @@ class Clues:
         arguments = self._ran.arguments[:MAX_ARGUMENTS]
         values = (each.partition("=")[2] if each.startswith("-") else each for each in arguments)
         return [value for value in values if 0 < len(value) <= MAX_PATH and value.isprintable()]
+
+
+def folders_with_module(module: str, run: Run) -> list[str]:
+    """Look in each `node_modules` above the workspace, and in the projects that are installed as editable."""
+    places = [f"{folder}/node_modules" for folder in lineage(str(run.workspace))]
+    for python in programs(["python3"], run.environment):
+        for file in glob.glob(f"{glob.escape(python.rsplit('/', 2)[0])}/lib/python*/site-packages/*.pth"):
+            with suppress(OSError, ValueError):
+                places += filter(os.path.isabs, Path(file).read_text().splitlines())
+    return [place for place in places if any(os.path.exists(f"{place}/{module}{s}") for s in ("", ".py"))]
 
 
 def _says(pattern: str, text: str) -> bool:
