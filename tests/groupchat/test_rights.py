@@ -154,7 +154,8 @@ async def test_a_rule_can_keep_the_commander_from_a_member_however_it_is_named(a
 async def test_one_members_saved_results_and_temp_files_are_not_anothers(agent, machine):
     make(machine, "coder", "tester")
     [long] = await results(agent, dispatch("coder"), bash("echo x >$TMPDIR/note; seq 20000; echo $TMPDIR"))
-    saved, temp = long.text.partition("saved in ")[2].split(" ...]")[0], long.text.split("\n")[-2]
+    saved = long.text.partition("saved in ")[2].split(" ...]")[0]
+    temp = long.text.partition("\n20000\n")[2].split("\n")[0]
     leads = (await agent.does(bash("seq 20000"))).partition("saved in ")[2].split(" ...]")[0]
     paths = (saved, f"{temp}/note", leads)
     assert (
