@@ -67,7 +67,7 @@ class SkillLine:
 
     def uses(self) -> Uses:
         """Only the skill's own scripts are trusted for a guess: the user's may import their own modules."""
-        run = [_after_uv(words) for words in self._commands]
+        run = [each for words in self._commands for each in _with_wrapped(_after_uv(words))]
         named = [word.text for word in map(_script_in, run) if word]
         files = {file: typed for typed in named if (file := self._paths.readable(typed, SCRIPT_SUFFIXES))}
         imports = {file: [*imports_in(file.name, read_source(str(file)))] for file in files}
@@ -174,6 +174,14 @@ def _after_uv(words: list[_Word]) -> list[_Word]:
     first, *rest = words[len(runner[0].split(" ")) :]
     is_for_python = first.text.endswith(".py") or first.text in ("-m", "-")
     return [_Word("python", first.start, first.start), first, *rest] if is_for_python else [first, *rest]
+
+
+def _with_wrapped(words: list[_Word]) -> Iterator[list[_Word]]:
+    """Yield a command, and those among its arguments, as in `timeout 5 python x.py`."""
+    yield words
+    for at, (word, script) in enumerate(pairwise(words[1:]), 1):
+        if _INTERPRETER.fullmatch(word.text) and script.text.endswith(SCRIPT_SUFFIXES):
+            yield words[at : at + 2]
 
 
 def _script_in(words: list[_Word]) -> _Word | None:

@@ -230,3 +230,10 @@ async def test_a_skill_that_is_behind_its_library_names_the_version_that_it_need
         assert "leftpad<2" not in own
         await call(agent, "run_shell", skill="a", command="pip install 'leftpad<2'")
         assert "done" in await call(agent, "run_skill", skill="a", script="go.py")
+
+
+async def test_a_script_that_a_wrapper_starts_gets_its_packages_first(machine, kit):
+    write_files(machine.workspace, {"mine.py": "import leftpad; print(leftpad.VERSION)"})
+    async with machine.bridge() as agent, answering(machine):
+        result = await call(agent, "run_shell", skill="a", command="timeout 60 python mine.py")
+    assert ("1.0" in result, REPEATED in result) == (True, False)
