@@ -7,8 +7,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+from orkas_host.agent.checkpointing import open_workspace
 from orkas_host.api import Folders
-from orkas_host.app.agent.checkpointing import open_workspace
 from orkas_host.conversations.checkpoints.recording import ChangeRecorder
 
 FILE_BYTES = 4000

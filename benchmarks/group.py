@@ -9,9 +9,9 @@ from pathlib import Path
 
 from engine import Model, run_against
 from orkas_host.api import Folders, Host, Order, events
-from orkas_host.app import membership
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.groupchat.members import Member
+from orkas_host.operations import member_changes
 from orkas_host.providers.endpoints import Endpoint, Endpoints
 from orkas_host.safety.vault.store import Vault
 
@@ -49,7 +49,7 @@ async def measure(url):
         (workspace := Path(root, "work")).mkdir()
         Endpoints(Vault(folders, environment)).add(Endpoint("bench", "openai", "model", url, window=10**6))
         for name in MEMBERS:
-            membership.create(folders, Member(name, "Work."))
+            member_changes.create(folders, Member(name, "Work."))
         async with Host(folders) as host:
             for prompt in [*times] * (ROUNDS + 1):
                 start = time.perf_counter()
@@ -57,7 +57,11 @@ async def measure(url):
                     Order(prompt, None, workspace, environment=environment)
                 )
                 times[prompt].append(time.perf_counter() - start)
-                results = [each for each in Store(folders).events(id) if isinstance(each, events.Returned)]
+                results = [
+                    each
+                    for each in ConversationStore(folders).events(id)
+                    if isinstance(each, events.Returned)
+                ]
                 assert ending.status == "done", ending
                 assert [each.is_error for each in results] == [False] * 2 * len(prompt.replace(" ", "")), (
                     results

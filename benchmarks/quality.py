@@ -14,12 +14,12 @@ from pathlib import Path
 
 from orkas_host.base.folders import Folders
 from orkas_host.providers.embeddings import download
-from orkas_host.providers.embeddings.choice import Choice, Chosen
+from orkas_host.providers.embeddings.choice import ChosenEmbedder, EmbeddingChoice
+from orkas_host.search.embedding import SearchOptions
+from orkas_host.search.skills import SkillIndex
 from orkas_skills.resolver import SkillSet
-from orkas_skills.retrieval.embedding import Means
-from orkas_skills.search import SkillIndex
-from orkas_skills.skill import Shelf
-from orkas_skills.tiers import Stock
+from orkas_skills.skill import SkillSource
+from orkas_skills.tiers import SkillScan
 
 TUNING = Path(__file__).with_name("tuning-tasks.txt").read_text().split()
 TARGETS = {"by words": 22, "with vectors": 24}
@@ -33,7 +33,7 @@ def pool_in(data, scratch):
     for number, (text, name) in enumerate(distinct.items()):
         (folder := scratch / str(number) / name).mkdir(parents=True)
         (folder / "SKILL.md").write_bytes(text)
-    return SkillSet(Stock().take([Shelf("custom", "custom", scratch)]), set(), "user")
+    return SkillSet(SkillScan().take([SkillSource("custom", "custom", scratch)]), set(), "user")
 
 
 def tasks_in(data, skills):
@@ -86,13 +86,15 @@ def main():
     with tempfile.TemporaryDirectory() as root, closing(sqlite3.connect(":memory:")) as db:
         folders, skills = Folders.under(Path(root)), pool_in(options.data, Path(root, "pool"))
         tasks = tasks_in(options.data, skills)
-        model = Chosen(folders, Choice(options.model, "", download.install(folders, options.model)), {})
+        model = ChosenEmbedder(
+            folders, EmbeddingChoice(options.model, "", download.install(folders, options.model)), {}
+        )
         print(f"{len(skills.listed)} skills, {len(tasks)} tasks")
         with closing(SkillIndex(folders.search, "bench")) as index:
             searches = {
                 "plain BM25": plain_bm25(db, skills),
-                "by words": lambda query: index.search(skills, query, DEPTH, Means()),
-                "with vectors": lambda query: index.search(skills, query, DEPTH, Means(model)),
+                "by words": lambda query: index.search(skills, query, DEPTH, SearchOptions()),
+                "with vectors": lambda query: index.search(skills, query, DEPTH, SearchOptions(model)),
             }
             met = [score(label, search, tasks) for label, search in searches.items()]
     sys.exit(not all(met))

@@ -34,7 +34,7 @@ from mcp import Client, MCPError, StdioServerParameters
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.safety.approvals import Answer, Approvals, Request
+from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
 from run import COMMANDS, environment
 
 CASES = Path(__file__).with_name("skill-cases")
@@ -164,7 +164,7 @@ class User:
             await anyio.sleep(0.1)
 
 
-def longest_answer(request: Request) -> Answer:
+def longest_answer(request: ApprovalRequest) -> Answer:
     if request.can_outlast_run:
         return "always"
     return "run" if request.can_be_remembered else "once"

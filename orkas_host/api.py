@@ -1,6 +1,6 @@
 """What plugins, and programs that embed the host, may import. All else can move from release to release."""
 
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders

@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("support")
 
 from orkas_host.providers.endpoints import Endpoints  # noqa: E402
 from orkas_host.providers.remote import WIRES  # noqa: E402
-from orkas_host.providers.wire import Encoder, Limits  # noqa: E402
+from orkas_host.providers.wire import Encoder, ModelLimits  # noqa: E402
 from orkas_host.safety.vault.store import Vault  # noqa: E402
 from support.indexes import serving  # noqa: E402
 from support.machine import REPO, Machine  # noqa: E402
@@ -86,7 +86,7 @@ def provider(machine):
         ]
         requests = logged_requests(machine.folders)
         rebuilt = (
-            b"".join(Encoder(wire, each).body(Limits(1, 1), request))
+            b"".join(Encoder(wire, each).body(ModelLimits(1, 1), request))
             for request in requests
             for each in endpoints
         )

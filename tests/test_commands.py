@@ -130,6 +130,6 @@ def test_the_relay_imports_only_the_standard_library(machine, module):
 
 
 def test_the_service_starts_without_the_providers_sdks(machine):
-    code = "import sys, orkas_host.app.service; print(*sys.modules)"
+    code = "import sys, orkas_host.service.daemon; print(*sys.modules)"
     loaded = set(machine.run(sys.executable, "-c", code).stdout.split())
     assert loaded & {"orkas_host.providers.remote", "anthropic", "openai"} == {"orkas_host.providers.remote"}

@@ -1,6 +1,6 @@
 import re
 
-from orkas_host.safety.rules import read_rules
+from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.tools.signatures import SIGNATURES
 from orkas_pkg.lockfile import read_lock
 from support.calls import write_rules

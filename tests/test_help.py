@@ -6,7 +6,7 @@ import click
 import pytest
 
 from orkas_host.cli.main import orkas
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Opened
 from support.connectors import add
 from support.group import make
@@ -95,7 +95,7 @@ def test_the_manuals_line_makes_a_shell_complete_commands_options_and_names(
     machine.install("office", {"report/SKILL.md": skill("report")})
     add(machine, "notes")
     make(machine, "editor")
-    id = Store(machine.folders).create(Opened("commander", str(machine.workspace)))
+    id = ConversationStore(machine.folders).create(Opened("commander", str(machine.workspace)))
     line = re.search(rf"`([^`]*{shell}_source.*)`", (REPO / "docs/reference.md").read_text())[1]
     write_files(machine.home, {file: "\n".join([before, line.replace("\\|", "|"), echo, ""])})
     completed = {

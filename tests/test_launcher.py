@@ -5,9 +5,9 @@ import sys
 import psutil
 import pytest
 
-from orkas_host.app import client
 from orkas_host.base.errors import OrkasError
-from orkas_host.safety.spawn import Command, run_agent
+from orkas_host.client import requests
+from orkas_host.safety.process.spawn import Command, run_agent
 
 
 def failing_with(error):
@@ -46,7 +46,7 @@ def test_a_missing_program_starts_nothing(machine, fp):
 )
 def test_a_service_that_does_not_start_is_explained(machine, fp, behaviour, cause):
     fp.register([fp.any()], **behaviour)
-    with pytest.raises(OrkasError, match=cause), client.open_run(machine.folders, "a", machine.workspace):
+    with pytest.raises(OrkasError, match=cause), requests.open_run(machine.folders, "a", machine.workspace):
         pytest.fail("a run was opened")
 
 

@@ -9,8 +9,8 @@ import os
 import socket
 from pathlib import Path
 
+from orkas_bridge.client import connect_to_own, parse_reply
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.handshake import connect_to_own, parse_reply
 from orkas_bridge.relay import FILE_VARIABLE
 
 FORMAT = 2

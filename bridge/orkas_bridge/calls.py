@@ -13,7 +13,7 @@ _STEP = 0.001
 Report = Callable[[float, float | None, str | None], Awaitable[None]]
 
 
-class Calls:
+class ToolCallHandler:
     def __init__(self, capabilities: Capabilities) -> None:
         self._capabilities = capabilities
         self.protocol = ""

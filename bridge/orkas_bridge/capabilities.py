@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
-class ToolCard:
+class ToolListing:
     name: str
     description: str
     schema: Mapping[str, Any]
@@ -15,21 +15,21 @@ class ToolCard:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ToolReply:
     content: Sequence[Mapping[str, Any]]
     """MCP's content blocks."""
     structured: Any
     is_error: bool
 
 
-class Tell(Protocol):
+class ProgressReporter(Protocol):
     async def __call__(
         self, message: str | None, done: float | None = None, total: float | None = None, /
     ) -> None: ...
 
 
 @dataclass(frozen=True)
-class SkillCard:
+class SkillListing:
     id: str
     description: str
 
@@ -43,15 +43,15 @@ class SkillFiles:
 
 
 class Capabilities(Protocol):
-    def tools(self) -> Sequence[ToolCard]: ...
+    def tools(self) -> Sequence[ToolListing]: ...
 
-    async def call(self, name: str, arguments: Mapping[str, Any], tell: Tell) -> Reply:
+    async def call(self, name: str, arguments: Mapping[str, Any], tell: ProgressReporter) -> ToolReply:
         """`tell` takes what the call is waiting for or how far it is, whenever that changes."""
 
     def instructions(self, room: int) -> str:
         """At most `room` characters, once escaped as JSON. Like the methods below, it may block."""
 
-    def skills(self) -> Sequence[SkillCard]: ...
+    def skills(self) -> Sequence[SkillListing]: ...
 
     def skill_files(self, id: str, most: int) -> SkillFiles | None:
         """None if the skill is gone, or has over `most` files."""

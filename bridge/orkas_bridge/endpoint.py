@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from orkas_bridge.calls import Calls
+from orkas_bridge.calls import ToolCallHandler
 from orkas_bridge.capabilities import Capabilities
 from orkas_bridge.connection import Connection
 from orkas_bridge.errors import BridgeError
@@ -34,7 +34,7 @@ class _OpenRun:
             scope.cancel()
 
 
-class Endpoint:
+class BridgeEndpoint:
     def __init__(self, version: str) -> None:
         self._version = version
         self._runs: dict[str, _OpenRun] = {}
@@ -74,7 +74,7 @@ class Endpoint:
                 del run.relays[connection]
 
     async def _serve(self, connection: Connection, run: _OpenRun) -> None:
-        calls = Calls(run.capabilities)
+        calls = ToolCallHandler(run.capabilities)
         server = await anyio.to_thread.run_sync(
             build_server, run.capabilities, calls, self._version, run.hear_listing
         )

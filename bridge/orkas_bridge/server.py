@@ -7,8 +7,8 @@ from typing import Any
 from mcp import types
 from mcp.server import Server
 
-from orkas_bridge.calls import Calls
-from orkas_bridge.capabilities import Capabilities, ToolCard
+from orkas_bridge.calls import ToolCallHandler
+from orkas_bridge.capabilities import Capabilities, ToolListing
 from orkas_bridge.skills_extension import Context, SkillsExtension
 
 MAX_INTRODUCTION = 10_000
@@ -18,7 +18,7 @@ _ENVELOPE = 500  # What JSON-RPC and the protocol wrap around those two.
 
 
 def build_server(
-    capabilities: Capabilities, calls: Calls, version: str, hear_listing: Callable[[], object]
+    capabilities: Capabilities, calls: ToolCallHandler, version: str, hear_listing: Callable[[], object]
 ) -> Server[Any]:
     tools = [_tool(card) for card in capabilities.tools()]
     tools_size = len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]))
@@ -47,7 +47,7 @@ def build_server(
     return server
 
 
-def _tool(card: ToolCard) -> types.Tool:
+def _tool(card: ToolListing) -> types.Tool:
     return types.Tool(
         name=card.name,
         description=card.description,

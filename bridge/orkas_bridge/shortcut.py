@@ -12,7 +12,7 @@ from anyio.abc import ObjectReceiveStream, TaskGroup
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from orkas_bridge.calls import Calls
+from orkas_bridge.calls import ToolCallHandler
 from orkas_bridge.connection import CLOSED, Connection
 
 _OLDEST = "2025-06-18"
@@ -21,7 +21,9 @@ _FIRST_STATELESS = "2026-07-28"
 
 
 class Shortcut(ObjectReceiveStream[SessionMessage | Exception]):
-    def __init__(self, connection: Connection, calls: Calls, server_info: Any, tasks: TaskGroup) -> None:
+    def __init__(
+        self, connection: Connection, calls: ToolCallHandler, server_info: Any, tasks: TaskGroup
+    ) -> None:
         self._connection = connection
         self._calls = calls
         self._stamp = {"resultType": "complete", "_meta": {types.SERVER_INFO_META_KEY: server_info}}

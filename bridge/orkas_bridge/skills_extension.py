@@ -16,7 +16,7 @@ from mcp.extensions.skills import types as wire
 from mcp.extensions.skills.catalog import SkillCatalog, SkillDefinition
 from mcp.server import Server, ServerRequestContext
 
-from orkas_bridge.capabilities import Capabilities, SkillCard, SkillFiles
+from orkas_bridge.capabilities import Capabilities, SkillFiles, SkillListing
 
 PAGE = 200
 MAX_DESCRIPTION = 1024
@@ -69,7 +69,7 @@ class SkillsExtension:
 
     async def _page(
         self, params: types.PaginatedRequestParams | None
-    ) -> tuple[Sequence[SkillCard], str | None]:
+    ) -> tuple[Sequence[SkillListing], str | None]:
         cursor = (params and params.cursor) or "0"
         if not (cursor.isdecimal() and len(cursor) < 10):
             raise MCPError(code=types.INVALID_PARAMS, message="Unknown cursor")
@@ -77,7 +77,7 @@ class SkillsExtension:
         end = int(cursor) + PAGE
         return cards[int(cursor) : end], str(end) if end < len(cards) else None
 
-    def _locate(self, uri: str) -> tuple[SkillCard, str]:
+    def _locate(self, uri: str) -> tuple[SkillListing, str]:
         """The skill that `uri` is in, and the path there."""
         path = unquote(uri.removeprefix(_SCHEME))
         holders = [card for card in self._capabilities.skills() if path.startswith(f"{_prefix(card.id)}/")]
@@ -86,7 +86,7 @@ class SkillsExtension:
         card = max(holders, key=lambda card: len(_prefix(card.id)))
         return card, path.removeprefix(f"{_prefix(card.id)}/")
 
-    def _files(self, card: SkillCard) -> SkillFiles | None:
+    def _files(self, card: SkillListing) -> SkillFiles | None:
         """None for a skill over the extension's limits. The tools still reach it."""
         files = self._capabilities.skill_files(card.id, wire.MAX_RESOURCES_PER_SKILL)
         if files is None:
@@ -98,7 +98,7 @@ class SkillsExtension:
         size = len(files.manifest) + sum(path.stat().st_size for path in others.values())
         return replace(files, others=others) if size <= wire.MAX_TOTAL_SIZE else None
 
-    def _entry(self, card: SkillCard) -> wire.Skill | None:
+    def _entry(self, card: SkillListing) -> wire.Skill | None:
         with suppress(OSError, ValueError):  # One skill that cannot be served must not hide the others.
             if files := self._files(card):
                 return _catalog(card, files, files.others).skills[_manifest_uri(card)]
@@ -119,13 +119,13 @@ class SkillsExtension:
         return types.BlobResourceContents(uri=uri, mime_type=kind, blob=base64.b64encode(content).decode())
 
 
-def _catalog(card: SkillCard, files: SkillFiles, others: Mapping[str, Path]) -> SkillCatalog:
+def _catalog(card: SkillListing, files: SkillFiles, others: Mapping[str, Path]) -> SkillCatalog:
     contents = {_MANIFEST: _conforming_manifest(card, files)}
     contents |= {name: path.read_bytes() for name, path in others.items()}
     return SkillCatalog({f"{_prefix(card.id)}/{name}": content for name, content in contents.items()})
 
 
-def _conforming_manifest(card: SkillCard, files: SkillFiles) -> str | bytes:
+def _conforming_manifest(card: SkillListing, files: SkillFiles) -> str | bytes:
     """Clients drop a skill whose frontmatter breaks the specification, so such a skill gets a new one."""
     name = _prefix(card.id).rpartition("/")[2]
     with suppress(ValueError):
@@ -138,7 +138,7 @@ def _conforming_manifest(card: SkillCard, files: SkillFiles) -> str | bytes:
     return SkillCatalog(mended).files[f"{name}/{_MANIFEST}"]
 
 
-def _manifest_uri(card: SkillCard) -> str:
+def _manifest_uri(card: SkillListing) -> str:
     return f"{_SCHEME}{_prefix(card.id)}/{_MANIFEST}"
 
 

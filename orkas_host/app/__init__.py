@@ -1,1 +1,1 @@
-"""The only wiring: the Host, the service around it, and the service's client."""
+"""The wiring: the Host, and the entry point that stored launchers name."""

@@ -14,50 +14,50 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from orkas_host.app.agent.conversations import Conversations
-from orkas_host.app.agent.plugins import Plugins
-from orkas_host.app.library import Library
-from orkas_host.app.reflecting import Reflector
+from orkas_host.agent.conversations import Conversations
+from orkas_host.agent.plugins import Plugins
+from orkas_host.agent.reflection import Reflector
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
-from orkas_host.connectors.access import Access
-from orkas_host.connectors.calling import Caller
+from orkas_host.connectors.access import ConnectorAccess
+from orkas_host.connectors.call_tool import CallConnectorTool
 from orkas_host.connectors.pool import Pool
-from orkas_host.connectors.searching import Searcher
+from orkas_host.connectors.search_tool import SearchConnectorTools
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_index import ToolIndex
-from orkas_host.conversations.asking import LoggedAsker
+from orkas_host.conversations.approver import LoggedApprover
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.model import ProviderError
 from orkas_host.engine.pipeline import Approver, Guard, Pipeline, Stages
 from orkas_host.engine.scopes import Plugin, Scope
 from orkas_host.engine.tools import Call, Plan, Planner, Signature, Tool
-from orkas_host.groupchat.seats import Seats
-from orkas_host.memory.places import Mind
+from orkas_host.groupchat.member_sessions import MemberSessions
+from orkas_host.knowledge.index import KnowledgeBase
+from orkas_host.knowledge.tools import KnowledgeTools
+from orkas_host.memory.paths import MemoryPaths
+from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.embeddings.choice import embedder_for
-from orkas_host.providers.remote import Knowledge
-from orkas_host.providers.rotation import Cooling
-from orkas_host.safety.asking import Asker
-from orkas_host.safety.audit import Audit
-from orkas_host.safety.callers import environment_behind
+from orkas_host.providers.fallback import Cooldowns
+from orkas_host.providers.remote import EndpointInfo
 from orkas_host.safety.key_files.guard import why_it_writes_a_mask
-from orkas_host.safety.key_files.workspace import Workspaces
-from orkas_host.safety.policy import Policy
-from orkas_host.safety.results import cleaned
-from orkas_host.safety.runs import COMMANDER, Run, holding_open
+from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
+from orkas_host.safety.permissions.approver import UserApprover
+from orkas_host.safety.permissions.audit import Audit
+from orkas_host.safety.permissions.callers import environment_behind
+from orkas_host.safety.permissions.policy import Policy
+from orkas_host.safety.permissions.runs import COMMANDER, Run, holding_open
+from orkas_host.safety.sanitize import cleaned
 from orkas_host.safety.vault.store import Vault
-from orkas_host.tools.allowed import AllowedSkills
-from orkas_host.tools.execution import Executor
-from orkas_host.tools.jobs import RunJobs
-from orkas_host.tools.knowledge.base import KnowledgeBase
-from orkas_host.tools.knowledge.tools import Librarian
-from orkas_host.tools.outputs import SavedOutputs
-from orkas_host.tools.running import ScriptRunner
-from orkas_host.tools.script_plan import SecretsOf
+from orkas_host.search.embedding import SearchOptions
+from orkas_host.search.skills import SkillIndex
+from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.execution.executor import Executor
+from orkas_host.tools.execution.jobs import RunJobs
+from orkas_host.tools.execution.outputs import SavedOutputs
 from orkas_host.tools.shell import Shell
 from orkas_host.tools.signatures import (
     ALL_SIGNATURES,
@@ -74,12 +74,12 @@ from orkas_host.tools.signatures import (
     SEARCH_SKILLS,
     STOP_JOB,
 )
-from orkas_host.tools.skills import SkillReader
-from orkas_host.tools.workplace import Workplace
+from orkas_host.tools.skills.allowed import AllowedSkills
+from orkas_host.tools.skills.cache import SkillCache
+from orkas_host.tools.skills.read_tools import SkillReader
+from orkas_host.tools.skills.run_tools import ScriptRunner
+from orkas_host.tools.skills.script_plan import SecretsOf
 from orkas_skills.errors import SkillError
-from orkas_skills.live import LiveSkills
-from orkas_skills.retrieval.embedding import Means
-from orkas_skills.search import SkillIndex
 from orkas_skills.skill import HostedTier, Tier
 
 INDEXING_SECONDS = 10
@@ -96,18 +96,18 @@ class Host:
 
     def __init__(self, folders: Folders | None = None) -> None:
         self.folders = folders = folders or Folders.of_user()
-        self.skills = LiveSkills(Library(folders, {}).for_agents, SkillIndex(folders.search, "agents"))
+        self.skills = SkillCache(Library(folders, {}).for_agents, SkillIndex(folders.search, "agents"))
         self.conversations = Conversations(self)
         self.plugins = Plugins(self.explain)
         self.knowledge = KnowledgeBase(folders)
-        self.key_files = Workspaces(folders)
+        self.key_files = KeyFilesByWorkspace(folders)
         self.reflector = Reflector(self)
-        self.seats = Seats()
-        self.cooling = Cooling()
-        self.known_endpoints: dict[str, Knowledge] = {}
+        self.seats = MemberSessions()
+        self.cooling = Cooldowns()
+        self.known_endpoints: dict[str, EndpointInfo] = {}
         self._tool_index = ToolIndex(folders)
-        self._with_private: dict[str, LiveSkills[HostedTier]] = {}
-        self._commanders_skills: dict[object, LiveSkills[Tier]] = {}
+        self._with_private: dict[str, SkillCache[HostedTier]] = {}
+        self._commanders_skills: dict[object, SkillCache[Tier]] = {}
 
     async def use(self, plugin: Plugin, config: Mapping[str, Any] = {}, name: str = "") -> Scope:
         """Add a plugin for every agent, from the next turn until its scope or the host is closed."""
@@ -123,7 +123,9 @@ class Host:
         if seat := self.seats.of(run.pid):
             run = replace(run, conversation=seat.line.bus.id, actor=seat.line.actor.id)
         executor, skills = self.executor_for(run, self.folders.outputs), self.skills_for(run)
-        shell = self.shell_for(Workplace(self.folders, run, skills, ()), executor, math.inf, asks_first=True)
+        shell = self.shell_for(
+            AgentSandbox(self.folders, run, skills, ()), executor, math.inf, asks_first=True
+        )
         planners = self.skill_planners(run, skills, executor, math.inf)
         planners += [
             (RUN_SHELL, shell.plan),
@@ -135,10 +137,10 @@ class Host:
         with holding_open(self.folders, run), closing(executor.jobs):
             if seat:
                 with seat.holding_a_run():
-                    approver = LoggedAsker(self.folders, run, seat.line).ask
+                    approver = LoggedApprover(self.folders, run, seat.line).ask
                     yield self.pipeline_for(run, [*tools, *seat.tools], approver, seat.guards)
             else:
-                yield self.pipeline_for(run, tools, Asker(self.folders, run).ask if may_ask else None)
+                yield self.pipeline_for(run, tools, UserApprover(self.folders, run).ask if may_ask else None)
 
     def pipeline_for(
         self, run: Run, tools: Sequence[Tool], approver: Approver | None, guards: Sequence[Guard] = ()
@@ -163,7 +165,7 @@ class Host:
         return Executor(self.folders, run, outputs, jobs)
 
     def shell_for(
-        self, workplace: Workplace, executor: Executor, job_seconds: float, *, asks_first: bool
+        self, workplace: AgentSandbox, executor: Executor, job_seconds: float, *, asks_first: bool
     ) -> Shell:
         secrets_of = self._secrets_for(workplace.run)
         return Shell(workplace, executor, secrets_of, job_seconds, asks_first=asks_first)
@@ -185,18 +187,21 @@ class Host:
             (RUN_COMMAND, runner.plan_command),
         ]
 
-    def connector_planners(self, access: Access) -> Planners:
-        searcher = Searcher(access, self._tool_index, self.means_for(access.run))
-        return [(SEARCH_CONNECTOR_TOOLS, searcher.plan), (CALL_CONNECTOR_TOOL, Caller(access).plan)]
+    def connector_planners(self, access: ConnectorAccess) -> Planners:
+        searcher = SearchConnectorTools(access, self._tool_index, self.means_for(access.run))
+        return [
+            (SEARCH_CONNECTOR_TOOLS, searcher.plan),
+            (CALL_CONNECTOR_TOOL, CallConnectorTool(access).plan),
+        ]
 
     def knowledge_planners(self, run: Run) -> Planners:
         policy, means = self.policy_for(run), self.means_for(run)
-        librarian = Librarian(self.folders, self.knowledge, policy, environment_behind(run), means)
+        librarian = KnowledgeTools(self.folders, self.knowledge, policy, environment_behind(run), means)
         return [(SEARCH_KNOWLEDGE, librarian.plan_search), (READ_KNOWLEDGE, librarian.plan_read)]
 
-    def access_for(self, run: Run) -> Access:
+    def access_for(self, run: Run) -> ConnectorAccess:
         environment = environment_behind(run)
-        return Access(
+        return ConnectorAccess(
             Connectors(self.folders, Vault(self.folders, environment), *run.agents),
             self.pool,
             run,
@@ -206,11 +211,11 @@ class Host:
 
     def skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[HostedTier]:
         """With the agent's private ones, which its parent would not have."""
-        mind, live = Mind(self.folders, run.agent), self.skills
+        mind, live = MemoryPaths(self.folders, run.agent), self.skills
         if not run.parent and (shelves := mind.shelves):
             if (name := mind.folder.name) not in self._with_private:
                 load = partial(Library(self.folders, {}).for_agents, private=shelves)
-                self._with_private[name] = LiveSkills(
+                self._with_private[name] = SkillCache(
                     load, SkillIndex(self.folders.search, f"private-{name}")
                 )
             live = self._with_private[name]
@@ -222,15 +227,15 @@ class Host:
             return self.skills_for(run, invoked)
         library = Library(self.folders, run.environment)
         if (key := tuple(library.global_shelves())) not in self._commanders_skills:
-            self._commanders_skills[key] = LiveSkills(
+            self._commanders_skills[key] = SkillCache(
                 library.for_commander, SkillIndex(self.folders.search, COMMANDER)
             )
         return AllowedSkills(self._commanders_skills[key], self.folders, run.agents, invoked)
 
-    def means_for(self, run: Run) -> Callable[[], Means]:
+    def means_for(self, run: Run) -> Callable[[], SearchOptions]:
         """Of each of its searches."""
         environment = environment_behind(run)
-        return lambda: Means(embedder_for(self.folders, environment), INDEXING_SECONDS)
+        return lambda: SearchOptions(embedder_for(self.folders, environment), INDEXING_SECONDS)
 
     def policy_for(self, run: Run, more: Sequence[Signature] = ()) -> Policy:
         return Policy(self.folders, run, (*ALL_SIGNATURES, *more))

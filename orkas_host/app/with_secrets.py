@@ -6,15 +6,15 @@ from pathlib import Path
 
 from click import Abort
 
-from orkas_host.base.door import exit_if_forwarded
+from orkas_host.base.command_forwarding import exit_if_forwarded
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert
 from orkas_host.packages.registry import SECRETS_VARIABLE, Registry
 from orkas_host.packages.secrets import PackageSecrets
-from orkas_host.safety.callers import caller
-from orkas_host.safety.runs import USER
-from orkas_host.safety.spawn import Command, run_with_secrets
+from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.process.spawn import Command, run_with_secrets
 from orkas_host.safety.vault.keys import without_passphrases
 from orkas_host.safety.vault.store import Vault
 
@@ -26,7 +26,7 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
     if caller(folders) != USER:
         words = [Path(launcher).resolve().name, *arguments]
         exit_if_forwarded(["confined", "--", name, *words])
-        from orkas_host.app.user_scripts import run_for_agent  # Slow to import.
+        from orkas_host.operations.scripts import run_for_agent  # Slow to import.
 
         return run_for_agent(folders, name, words, is_any_program=False)
     secrets = PackageSecrets(folders, Vault.of_command(folders))

@@ -10,7 +10,7 @@ _TOKEN = re.compile(
 )
 
 
-class Member(NamedTuple):
+class JsonMember(NamedTuple):
     key: str
     """Without its quotes. In an array, it is empty."""
     start: int
@@ -42,9 +42,9 @@ def top(text: str) -> int | None:
     return next((token.start() for token in _tokens(text, 0)), None)
 
 
-def members(text: str, opening: int) -> tuple[list[Member], int]:
+def members(text: str, opening: int) -> tuple[list[JsonMember], int]:
     """Those of the object or array at `opening` in a text that parses, and where it closes."""
-    found: list[Member] = []
+    found: list[JsonMember] = []
     own: list[re.Match[str]] = []  # The tokens of one member, without those nested in its value.
     depth = 0
     for token in _tokens(text, opening + 1):
@@ -65,10 +65,10 @@ def comments(text: str, start: int, end: int) -> list[str]:
     return [token[0] for token in _TOKEN.finditer(text, start, end) if text[token.start()] == "/"]
 
 
-def _member(own: list[re.Match[str]], comma: int | None) -> Member:
+def _member(own: list[re.Match[str]], comma: int | None) -> JsonMember:
     has_key = len(own) > 2 and own[1][0] == ":"
     key = own[0][0].strip("\"'") if has_key else ""
-    return Member(key, own[0].start(), own[2 if has_key else 0].start(), own[-1].end(), comma)
+    return JsonMember(key, own[0].start(), own[2 if has_key else 0].start(), own[-1].end(), comma)
 
 
 def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:

@@ -8,7 +8,7 @@ from orkas_host.base.text import one_line
 _REDRAW_SECONDS = 0.1
 
 
-class Progress:
+class ProgressDisplay:
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
         self._drawn_at = time.monotonic()

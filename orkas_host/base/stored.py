@@ -19,7 +19,7 @@ def read_stored(path: Path, version: int, parse: Parse[T], advice: str = _ADVICE
     return _parsed(path, path.read_bytes(), version, parse, advice)
 
 
-class Rereader(Generic[T]):
+class CachedReader(Generic[T]):
     """For a file that every call reads. While its bytes stay the same, so does the object that it gives."""
 
     def __init__(self, version: int, parse: Parse[T], advice: str = _ADVICE) -> None:

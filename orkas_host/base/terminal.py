@@ -33,7 +33,7 @@ class Report:
     status: int = 0
 
 
-class Mounts(click.Group):
+class LazyGroup(click.Group):
     """A group with commands that are given as `module:name`, so that each imports only what it needs."""
 
     def __init__(self, mounted: Mapping[str, str], meant: Mapping[str, str], **options: Any) -> None:

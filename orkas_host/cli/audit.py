@@ -12,8 +12,8 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.base.text import count
-from orkas_host.cli import completions
-from orkas_host.safety.audit import Audit, Entry
+from orkas_host.cli.shared import completions
+from orkas_host.safety.permissions.audit import Audit, AuditEntry
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AGO = re.compile(
@@ -44,7 +44,7 @@ def audit(
     Example: orkas audit --agent claude --since 2h
     """
 
-    def is_wanted(entry: Entry) -> bool:
+    def is_wanted(entry: AuditEntry) -> bool:
         return (
             (not agent or entry.agent.casefold() == agent.casefold())
             and (not connector or entry.targets.get("connector") in (connector, CUSTOM + connector))
@@ -83,6 +83,6 @@ def _moment(text: str, option: str) -> float:
         ) from error
 
 
-def _row(entry: Entry) -> tuple[str, ...]:
+def _row(entry: AuditEntry) -> tuple[str, ...]:
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
     return moment, entry.agent, entry.outcome, entry.decided_by or "-", entry.call

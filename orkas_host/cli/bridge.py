@@ -10,11 +10,11 @@ from orkas_bridge.bridge_file import join_run
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE, relay
 from orkas_host import __version__
-from orkas_host.app.client import open_run
+from orkas_host.base.command_forwarding import proxy_address
 from orkas_host.base.diagnostics import note
-from orkas_host.base.door import door_of
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
+from orkas_host.client.requests import open_run
 
 
 def main() -> None:
@@ -33,7 +33,9 @@ def main() -> None:
     try:
         if bridge_file := os.environ.get(FILE_VARIABLE):
             relay(partial(join_run, bridge_file))
-        elif door := door_of(Folders.of_user()):  # Under `orkas exec`, from an agent that drops variables.
+        elif door := proxy_address(
+            Folders.of_user()
+        ):  # Under `orkas exec`, from an agent that drops variables.
             relay(partial(join_run, door.bridge_file))
         elif arguments.agent:
             with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as run:

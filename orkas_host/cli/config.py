@@ -5,16 +5,16 @@ from dataclasses import asdict
 
 import click
 
-from orkas_host.app.agent.configs import CONFIGS
-from orkas_host.app.agent.profiles import Row, profile, rows_in
+from orkas_host.agent.plugin_configs import CONFIGS
+from orkas_host.agent.profiles import ProfileRow, profile, rows_in
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import SETTINGS, known_setting, read_settings, write_setting
-from orkas_host.base.shapes import shaped
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.base.text import shorten
-from orkas_host.cli import options
-from orkas_host.safety.callers import require_user
-from orkas_host.safety.rules import read_rules
+from orkas_host.base.typed_json import parse_as
+from orkas_host.cli.shared import options
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.tools.signatures import ALL_SIGNATURES
 
 
@@ -68,20 +68,22 @@ def config(key: str | None, value: str | None, form: str, rows: tuple[str, ...])
     )
 
 
-def _origin(row: Row, folders: Folders) -> str:
+def _origin(row: ProfileRow, folders: Folders) -> str:
     return folders.profile.name if row.origin == str(folders.profile) else row.origin
 
 
-def _fields(row: Row) -> dict[str, object]:
+def _fields(row: ProfileRow) -> dict[str, object]:
     return asdict(row) | {"config": _config(row)}
 
 
-def _config(row: Row) -> dict[str, object]:
+def _config(row: ProfileRow) -> dict[str, object]:
     """With the defaults. Another maker's plugin may be given a key, so its values are not shown."""
-    return asdict(shaped(CONFIGS[row.plugin], row.config)) if row.is_own else dict.fromkeys(row.config, "...")
+    return (
+        asdict(parse_as(CONFIGS[row.plugin], row.config)) if row.is_own else dict.fromkeys(row.config, "...")
+    )
 
 
-def _described(row: Row) -> str:
+def _described(row: ProfileRow) -> str:
     if not row.enabled:
         return "off"
     config = [f"{name}={shorten(json.dumps(value), 40)}" for name, value in _config(row).items()]

@@ -2,11 +2,11 @@
 
 import click
 
-from orkas_host.app import connecting
 from orkas_host.base.completion import completing
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports
-from orkas_host.external_agents.known import AGENTS
+from orkas_host.external_agents.registry import AGENTS
+from orkas_host.operations import agent_connections
 
 _agent = click.argument("agent", shell_complete=completing(lambda _folders: AGENTS))
 
@@ -22,7 +22,7 @@ def connect(agent: str) -> Report:
     \b
     Example: orkas connect claude
     """
-    name, files, changed = connecting.connect(Folders.of_user(), agent)
+    name, files, changed = agent_connections.connect(Folders.of_user(), agent)
     lines = [f"{name} is connected already, in {files[0]}."]
     if changed:
         lines = [
@@ -41,7 +41,7 @@ def disconnect(agent: str) -> Report:
     \b
     Example: orkas disconnect claude
     """
-    name, changed = connecting.disconnect(Folders.of_user(), agent)
+    name, changed = agent_connections.disconnect(Folders.of_user(), agent)
     said = (
         f"Disconnected {name}, in {' and '.join(map(str, changed))}."
         if changed

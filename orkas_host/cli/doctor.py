@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from orkas_host.app.checkup import Checkup, check_up
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import BACKEND
 from orkas_host.base.terminal import Report, reports
-from orkas_host.cli import options
+from orkas_host.cli.shared import options
+from orkas_host.operations.doctor import DoctorReport, check_up
 
 _ADVICE = (
     "bubblewrap does better: install it, as with `sudo apt install bubblewrap`. Ubuntu 24.04 also "
@@ -51,7 +51,7 @@ def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
     return Report(fields, list(_lines(found)), status=1 if found.problems else 0)
 
 
-def _lines(found: Checkup) -> Iterator[str]:
+def _lines(found: DoctorReport) -> Iterator[str]:
     yield f"Confinement: {found.choice.backend}"
     yield from (f"  Not {name}: {reason}" for name, reason in found.choice.passed_over.items())
     headings = {

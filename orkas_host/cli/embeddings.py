@@ -6,15 +6,15 @@ from dataclasses import asdict
 
 import click
 
-from orkas_host.app.library import Library
 from orkas_host.base.atomic import delete
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports
-from orkas_host.cli.searches import means_of_user
+from orkas_host.cli.shared.search_progress import means_of_user
+from orkas_host.knowledge.index import KnowledgeBase
+from orkas_host.packages.library import Library
 from orkas_host.providers.embeddings import download, remote
-from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, Choice, choose, chosen
-from orkas_host.safety.callers import require_user
-from orkas_host.tools.knowledge.base import KnowledgeBase
+from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, EmbeddingChoice, choose, chosen
+from orkas_host.safety.permissions.callers import require_user
 
 
 @click.group()
@@ -43,13 +43,13 @@ def use(model: str | None, provider: str | None) -> Report:
     if provider and not model:
         raise click.UsageError("Give the provider's MODEL, such as text-embedding-3-small.")
     if provider and model:
-        choice = Choice(
+        choice = EmbeddingChoice(
             model, provider, remote.id_of(remote.endpoint_named(folders, provider, os.environ), model)
         )
         remote.embed(folders, choice, os.environ, ["A trial"])
     else:
         click.echo(f"Getting {(model := model or DEFAULT_MODEL)!r}", err=True)
-        choice = Choice(model, "", download.install(folders, model))
+        choice = EmbeddingChoice(model, "", download.install(folders, model))
     _switch(folders, choice)
     with means_of_user(folders) as means, closing(KnowledgeBase(folders)) as knowledge:
         Library(folders, os.environ).prepare_searches(means)
@@ -85,7 +85,7 @@ def off() -> Report:
     return Report({"model": None}, ["Searches match words alone.", *deleted])
 
 
-def _switch(folders: Folders, choice: Choice | None) -> None:
+def _switch(folders: Folders, choice: EmbeddingChoice | None) -> None:
     choose(folders, choice)
     for folder in folders.models.glob("*"):
         if not choice or folder.name != choice.id:

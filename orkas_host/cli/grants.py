@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from orkas_host.app import granting
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
-from orkas_host.cli import completions
-from orkas_host.safety.grants import FOLDER, Grant, Grants, connector_and_tool, connector_in
+from orkas_host.cli.shared import completions
+from orkas_host.operations import grant_changes
+from orkas_host.safety.permissions.grants import FOLDER, Grant, Grants, connector_and_tool, connector_in
 
 
 @click.group()
@@ -69,13 +69,13 @@ def add(
     folders = Folders.of_user()
     before = Grants(folders).all()
     if shell and agent and not (folder or write or network or connector or tool):
-        grant = granting.grant_shell(folders, agent)
+        grant = grant_changes.grant_shell(folders, agent)
     elif folder and not (network or connector or tool or shell):
-        grant = granting.grant_folder(folders, os.environ, folder, agent, writable=write)
+        grant = grant_changes.grant_folder(folders, os.environ, folder, agent, writable=write)
     elif network and agent and not (folder or write or connector or tool or shell):
-        grant = granting.grant_network(folders, network, agent)
+        grant = grant_changes.grant_network(folders, network, agent)
     elif connector and agent and not (folder or write or network or shell):
-        grant = granting.grant_connector(folders, connector, tool, agent)
+        grant = grant_changes.grant_connector(folders, connector, tool, agent)
     else:
         raise click.UsageError(
             "Give --folder PATH [--write], or --agent with --shell, --network NAME or "
@@ -88,7 +88,7 @@ def add(
         for old in before
         if old not in after and not old.run and not old.terms
     ]
-    if grant.agent and (doubt := granting.doubt_about(folders, grant.agent)):
+    if grant.agent and (doubt := grant_changes.doubt_about(folders, grant.agent)):
         lines.append(doubt)
     return Report(_fields(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
 
@@ -118,7 +118,7 @@ def revoke(
         raise click.UsageError("Give a grant's ID, --agent, --folder, --network, --connector or --all.")
     store = Grants(Folders.of_user())
     places = folder and {(FOLDER, name(folder.expanduser())) for name in (os.path.abspath, os.path.realpath)}
-    need = granting.network_need_of(Folders.of_user(), network) if network else None
+    need = grant_changes.network_need_of(Folders.of_user(), network) if network else None
 
     def is_meant(grant: Grant) -> bool:
         return (
@@ -145,7 +145,7 @@ def _fields(grant: Grant) -> dict[str, object]:
     return fields | {
         "connector": connector,
         "tool": tool or None,
-        "lapsed": granting.has_lapsed(Folders.of_user(), grant),
+        "lapsed": grant_changes.has_lapsed(Folders.of_user(), grant),
     }
 
 
@@ -153,6 +153,6 @@ def _row(grant: Grant) -> tuple[str, ...]:
     source = (
         f" ({grant.origin})"
         if grant.origin and not connector_in(grant)
-        else " (lapsed)" * granting.has_lapsed(Folders.of_user(), grant)
+        else " (lapsed)" * grant_changes.has_lapsed(Folders.of_user(), grant)
     )
     return grant.id, grant.agent or "all", "this run" if grant.run else "always", f"{grant}{source}"

@@ -15,16 +15,16 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.base.terminal import Report, failing, reports, table
 from orkas_host.base.text import count
-from orkas_host.cli.searches import means_of_user
+from orkas_host.cli.shared.search_progress import means_of_user
 from orkas_host.engine.tools import Call
-from orkas_host.safety.callers import caller, require_user
-from orkas_host.safety.policy import Policy
-from orkas_host.safety.runs import USER, Run
-from orkas_host.safety.sandbox.protected import Protected
-from orkas_host.tools.knowledge import sources
-from orkas_host.tools.knowledge.base import Contents, Found, KnowledgeBase
-from orkas_host.tools.knowledge.excerpts import excerpt
-from orkas_host.tools.knowledge.sources import OFFICE_LOCK, Survey
+from orkas_host.knowledge import sources
+from orkas_host.knowledge.excerpts import excerpt
+from orkas_host.knowledge.index import KnowledgeBase, KnowledgeHit, KnowledgeStats
+from orkas_host.knowledge.sources import OFFICE_LOCK, SourceFiles
+from orkas_host.safety.permissions.callers import caller, require_user
+from orkas_host.safety.permissions.policy import Policy
+from orkas_host.safety.permissions.runs import USER, Run
+from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.tools.signatures import ALL_SIGNATURES, SEARCH_KNOWLEDGE
 from orkas_skills.tiers import ignore
 
@@ -59,14 +59,14 @@ def add(paths: tuple[Path, ...]) -> Report:
     reals = [*dict.fromkeys(os.path.realpath(each.expanduser()) for each in paths)]
     if not (reals := [real for real in reals if not os.path.basename(real).startswith(OFFICE_LOCK)]):
         raise OrkasError("bad_path", "Nothing was added, since that is the lock file of an open document.")
-    protected = Protected(folders, os.environ)
+    protected = ProtectedPaths(folders, os.environ)
     for real in reals:
         if reason := protected.why_closed(real) if os.path.exists(real) else f"{real} does not exist":
             raise OrkasError("bad_path", f"Nothing was added, since {reason}.")
     with sources.changing(folders) as added:
         new = set(reals).difference(added)
         added += reals
-        Survey(added, protected, ignore)  # It refuses what is too much.
+        SourceFiles(added, protected, ignore)  # It refuses what is too much.
     contents = _updated(folders, retry=reals)
     unread = {*contents.problems, *contents.left_out}
     if refused := {real for real in new & unread if not os.path.isdir(real)}:
@@ -152,7 +152,7 @@ def _policy_of_caller(folders: Folders, query: str) -> Policy | None:
     return policy
 
 
-def _updated(folders: Folders, *, retry: Collection[str] = ()) -> Contents:
+def _updated(folders: Folders, *, retry: Collection[str] = ()) -> KnowledgeStats:
     with means_of_user(folders, is_quiet=False) as means, closing(KnowledgeBase(folders)) as knowledge:
         return knowledge.update(os.environ, means, retry=retry)
 
@@ -172,7 +172,7 @@ def _among(added: Collection[str], path: str) -> str:
     raise OrkasError("not_added", f"{path} was not added, so nothing was removed. {hint}")
 
 
-def _sizes_in(roots: Sequence[str], contents: Contents) -> dict[str, list[int]]:
+def _sizes_in(roots: Sequence[str], contents: KnowledgeStats) -> dict[str, list[int]]:
     """For each root, its files' numbers of passages."""
     sizes: dict[str, list[int]] = {root: [] for root in roots}
     for file, size in contents.passages.items():
@@ -181,7 +181,7 @@ def _sizes_in(roots: Sequence[str], contents: Contents) -> dict[str, list[int]]:
     return sizes
 
 
-def _report_on(roots: Sequence[str], contents: Contents, refused: Collection[str] = ()) -> Report:
+def _report_on(roots: Sequence[str], contents: KnowledgeStats, refused: Collection[str] = ()) -> Report:
     def within(found: Mapping[str, str]) -> list[dict[str, str]]:
         paths = (path for path in sorted(found) if not asked.isdisjoint(lineage(path)))
         return [{"path": path, "reason": found[path]} for path in paths]
@@ -213,7 +213,7 @@ def _named(verdict: str, files: Sequence[Mapping[str, str]]) -> Iterator[str]:
         yield f"And {len(files) - MAX_NAMED:,} more, which --json names."
 
 
-def _lines_on(found: Found, query: str) -> list[str]:
+def _lines_on(found: KnowledgeHit, query: str) -> list[str]:
     place = f" ({found.position.place})" * bool(found.position.place)
     width = max(min(shutil.get_terminal_size((MAX_WIDTH, 0)).columns, MAX_WIDTH), MIN_WIDTH)
     skipped, rows = excerpt(found.text, found.position.columns, query, width - len(INDENT))

@@ -6,44 +6,44 @@ import click
 
 from orkas_bridge.errors import BridgeError
 from orkas_host import __version__
-from orkas_host.base.door import exit_if_forwarded
-from orkas_host.base.terminal import CONTEXT, Mounts, run_command
+from orkas_host.base.command_forwarding import exit_if_forwarded
+from orkas_host.base.terminal import CONTEXT, LazyGroup, run_command
 from orkas_skills.errors import SkillError
 
 _COMMANDS = {
-    "agent": "orkas_host.cli.agent:agent",
-    "approvals": "orkas_host.cli.approvals:approvals",
+    "agent": "orkas_host.cli.agent.command:agent",
+    "approvals": "orkas_host.cli.approvals.command:approvals",
     "audit": "orkas_host.cli.audit:audit",
     "chat": "orkas_host.cli.chat.command:chat",
     "config": "orkas_host.cli.config:config",
     "confined": "orkas_host.cli.confined:confined",
     "connect": "orkas_host.cli.connect:connect",
     "console": "orkas_host.console.command:console",
-    "conversation": "orkas_host.cli.conversation:conversation",
+    "conversation": "orkas_host.cli.conversation.command:conversation",
     "disconnect": "orkas_host.cli.connect:disconnect",
-    "dispatch": "orkas_host.cli.starting:dispatch",
+    "dispatch": "orkas_host.cli.exec:dispatch",
     "doctor": "orkas_host.cli.doctor:doctor",
     "embeddings": "orkas_host.cli.embeddings:embeddings",
-    "exec": "orkas_host.cli.starting:exec_command",
+    "exec": "orkas_host.cli.exec:exec_command",
     "grants": "orkas_host.cli.grants:grants",
     "kb": "orkas_host.cli.kb:kb",
     "market": "orkas_pkg.cli.market:market",
-    "mcp": "orkas_host.cli.mcp:mcp",
+    "mcp": "orkas_host.cli.mcp.command:mcp",
     "memory": "orkas_host.cli.memory:memory",
     "pkg": "orkas_pkg.cli.main:pkg",
     "provider": "orkas_host.cli.provider:provider",
     "reflect": "orkas_host.cli.reflect:reflect",
-    "run": "orkas_host.cli.run:run",
+    "run": "orkas_host.cli.run.command:run",
     "secret": "orkas_host.cli.secret:secret",
     "service": "orkas_host.cli.service:service",
-    "skill": "orkas_host.cli.skill:skill",
+    "skill": "orkas_host.cli.skill.command:skill",
 }
 _MEANT = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")} | {
     "uninstall": "pkg remove"
 }
 
 
-@click.group(cls=Mounts, mounted=_COMMANDS, meant=_MEANT, context_settings=CONTEXT)
+@click.group(cls=LazyGroup, mounted=_COMMANDS, meant=_MEANT, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
     """Install a skill, a command or an MCP server once, and every agent on this machine can use it.

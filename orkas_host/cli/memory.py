@@ -8,22 +8,22 @@ from pathlib import Path
 
 import click
 
-from orkas_host.app import remembering
-from orkas_host.app.membership import known_name
-from orkas_host.app.remembering import Part
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import MEMORY, write_setting
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.base.text import one_line
-from orkas_host.cli.searches import means_of_user
-from orkas_host.evolution.changes import History
-from orkas_host.memory.books import size_of
-from orkas_host.memory.drafts import Draft
-from orkas_host.memory.places import Mind, minds
-from orkas_host.safety.callers import require_user
-from orkas_host.safety.runs import COMMANDER, any_agent_name
+from orkas_host.cli.shared.search_progress import means_of_user
+from orkas_host.evolution.history import ReflectionHistory
+from orkas_host.groupchat.members import known_name
+from orkas_host.memory.drafts import EditorDraft
+from orkas_host.memory.notes import size_of
+from orkas_host.memory.paths import MemoryPaths, minds
+from orkas_host.operations import memory_files
+from orkas_host.operations.memory_files import MemoryFile
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.runs import COMMANDER, any_agent_name
 
 _IN_LOGS = "Conversations' logs keep the prompts that they had. `orkas conversation remove` deletes one."
 
@@ -74,7 +74,7 @@ def show(agent: str | None) -> Report:
     \b
     Example: orkas memory show
     """
-    parts = remembering.stored(folders := _folders(), _named(folders, agent))
+    parts = memory_files.stored(folders := _folders(), _named(folders, agent))
     lines = [line for part in parts for line in (_heading(part), *_body(part), "")] or ["Nothing is kept."]
     is_on = MEMORY.read(folders)
     lines += ["Memory is off. To turn it on: orkas memory enable"] * (not is_on)
@@ -94,21 +94,21 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
               orkas memory edit skills/release-notes --agent writer
     """
     owner = _named(folders := _folders(), agent) or COMMANDER
-    parts = {each.name: each for whose in (None, owner) for each in remembering.parts_of(folders, whose)}
+    parts = {each.name: each for whose in (None, owner) for each in memory_files.parts_of(folders, whose)}
     if (name := part or ("notes" if agent else "profile")) not in parts:
         raise OrkasError("unknown_part", f"{owner} has no part {name!r}. There are: {', '.join(parts)}.")
     if not (is_piped or can_ask() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
         raise click.UsageError("There is no terminal for an editor. Pipe the text in, with --stdin.")
     text = (
-        sys.stdin.buffer.read(4 * remembering.MAX_CHARACTERS + 8).decode("utf-8-sig", "replace")
+        sys.stdin.buffer.read(4 * memory_files.MAX_CHARACTERS + 8).decode("utf-8-sig", "replace")
         if is_piped
         else None
     )
     if text is not None and not text.strip():
         raise click.UsageError("Nothing was piped in. `orkas memory erase` deletes.")
-    if text is None and Draft(parts[name].file).file.exists():
+    if text is None and EditorDraft(parts[name].file).file.exists():
         click.echo("Reopening the text that was not saved.", err=True)
-    is_changed = remembering.edit(folders, parts[name], os.environ, text, before=parts[name].text)
+    is_changed = memory_files.edit(folders, parts[name], os.environ, text, before=parts[name].text)
     lines = ["Saved." if is_changed else "Nothing has changed.", *_on_being_off(folders, parts[name])]
     return Report({**_fields(parts[name]), "changed": is_changed}, lines)
 
@@ -128,7 +128,7 @@ def search(query: tuple[str, ...], agent: str | None, limit: int) -> Report:
     """
     folders = _folders()
     with means_of_user(folders) as means:
-        hits = remembering.search(folders, _named(folders, agent), " ".join(query), limit, means)
+        hits = memory_files.search(folders, _named(folders, agent), " ".join(query), limit, means)
     results = [{"agent": part.agent, "part": part.name, "text": text} for part, text in hits]
     rows = [(part.title, text) for part, text in hits]
     return Report({"results": results}, table(rows, cut=False) or ["Nothing matches."])
@@ -145,9 +145,11 @@ def export(file: Path | None) -> Report:
     """
     folders = _folders()
     changes = [
-        {"agent": mind.agent, **asdict(each)} for mind in minds(folders) for each in History(mind).all()
+        {"agent": mind.agent, **asdict(each)}
+        for mind in minds(folders)
+        for each in ReflectionHistory(mind).all()
     ]
-    fields = {"format": 1, "parts": [*map(_fields, remembering.stored(folders))], "changes": changes}
+    fields = {"format": 1, "parts": [*map(_fields, memory_files.stored(folders))], "changes": changes}
     if file is None or file == Path("-"):
         return Report(fields, json.dumps(fields, indent=1).split("\n"))
     if os.path.lexists(file):
@@ -182,21 +184,21 @@ def erase(agent: str | None, is_profile: bool, matching: str | None, yes: bool) 
         f"all that {agent} has kept and learned" if agent else "your profile" if is_profile else "all memory"
     )
     confirm(f"Erase {what}?", yes=yes)
-    remembering.erase(folders, agent, everything=not (agent or is_profile))
+    memory_files.erase(folders, agent, everything=not (agent or is_profile))
     return Report({"erased": what}, [f"Erased {what}.", _IN_LOGS])
 
 
 def _erase_text(folders: Folders, text: str, agent: str | None, *, everything: bool, yes: bool) -> Report:
-    if found := remembering.traces_of(folders, text, agent, everything=everything):
+    if found := memory_files.traces_of(folders, text, agent, everything=everything):
         click.echo("\n".join(one_line(line) for each in found for line in each.told), err=True)
         confirm("Erase these?", yes=yes)
-    erased = remembering.erase_text(folders, text, agent, everything=everything)
+    erased = memory_files.erase_text(folders, text, agent, everything=everything)
     done = [each.done for each in erased]
     fields = {"erased": sum(each.lines for each in erased), "done": done}
     return Report(fields, [*done, _IN_LOGS] if done else ["Nothing has that text."])
 
 
-def _on_being_off(folders: Folders, part: Part) -> list[str]:
+def _on_being_off(folders: Folders, part: MemoryFile) -> list[str]:
     feature, command = ("Self-evolution", "reflect") if part.is_learned else ("Memory", "memory")
     notice = f"{feature} is off, so no agent sees this. To turn it on: orkas {command} enable"
     return [] if part.is_on(folders) else [notice]
@@ -212,11 +214,11 @@ def _named(folders: Folders, agent: str | None) -> str | None:
     if agent is None:
         return None
     return (
-        agent if Mind(folders, any_agent_name(agent)).folder.exists() else known_name(folders, agent)
+        agent if MemoryPaths(folders, any_agent_name(agent)).folder.exists() else known_name(folders, agent)
     ).casefold()
 
 
-def _fields(part: Part) -> dict[str, object]:
+def _fields(part: MemoryFile) -> dict[str, object]:
     return {
         "agent": part.agent,
         "part": part.name,
@@ -226,11 +228,11 @@ def _fields(part: Part) -> dict[str, object]:
     }
 
 
-def _heading(part: Part) -> str:
+def _heading(part: MemoryFile) -> str:
     size = f" ({size_of(part.text.splitlines()):,} of {part.cap:,} characters)" if part.cap else ""
     return f"{part.title}{size}"
 
 
-def _body(part: Part) -> list[str]:
+def _body(part: MemoryFile) -> list[str]:
     lines = [f"  {line}" for line in part.text.strip("\n").split("\n")]
     return [*lines, *(f"  Fails the screen, {each}." for each in part.faults)]

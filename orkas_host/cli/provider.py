@@ -6,11 +6,11 @@ from typing import get_args
 
 import click
 
-from orkas_host.app.secrets import masking_warnings
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, reports, table
-from orkas_host.cli.vaults import ask
+from orkas_host.cli.shared.vault import ask
+from orkas_host.operations.secrets import masking_warnings
 from orkas_host.providers.endpoints import (
     HOW_TO_ADD,
     Api,
@@ -20,9 +20,9 @@ from orkas_host.providers.endpoints import (
     tidy_url,
     usual_variable,
 )
-from orkas_host.safety.callers import require_user
-from orkas_host.safety.vault.given import provider_secrets
+from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.vault.store import Vault
+from orkas_host.safety.vault.user_secrets import provider_secrets
 
 MAX_KEY = 10_000
 

@@ -9,19 +9,19 @@ from typing import Any
 
 import click
 
-from orkas_host.app import remembering
-from orkas_host.app.client import run_errand
-from orkas_host.app.membership import known_name
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, write_setting
 from orkas_host.base.terminal import Report, failing, print_report, reports
-from orkas_host.evolution.changes import Change, History
+from orkas_host.client.requests import run_operation
+from orkas_host.evolution.history import LearnedChange, ReflectionHistory
 from orkas_host.evolution.schedule import CYCLE, read_schedule, require_evolution, rescheduling
-from orkas_host.memory.places import Mind, minds
+from orkas_host.groupchat.members import known_name
+from orkas_host.memory.paths import MemoryPaths, minds
+from orkas_host.operations import memory_files
 from orkas_host.providers.endpoints import Endpoints, check_known
-from orkas_host.safety.callers import require_user
-from orkas_host.safety.runs import COMMANDER, USER
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.runs import COMMANDER, USER
 from orkas_host.safety.vault.store import Vault
 
 _NOBODY = (
@@ -50,11 +50,11 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
     if agent and known_name(folders, agent) == COMMANDER:
         raise click.UsageError("The commander does not reflect. Name a member.")
     errand = {"reflect": {"agent": agent or "", "force": force}}
-    outcomes = run_errand(folders, USER, Path(os.sep), errand, lambda _event: None)["agents"]
+    outcomes = run_operation(folders, USER, Path(os.sep), errand, lambda _event: None)["agents"]
     for outcome in outcomes:
         outcome["changes"] = [
             _fields(outcome["agent"], each)
-            for each in History(Mind(folders, outcome["agent"])).take_unshown()
+            for each in ReflectionHistory(MemoryPaths(folders, outcome["agent"])).take_unshown()
         ]
     report = Report(
         {"agents": outcomes}, [line for each in outcomes for line in _lines_on(each)] or [_NOBODY]
@@ -121,7 +121,7 @@ def log(agent: str | None) -> Report:
     schedule, is_on = read_schedule(folders := _folders()), EVOLUTION.read(folders)
     meant = [mind for mind in minds(folders) if (agent or mind.agent).casefold() == mind.agent]
     changes = sorted(
-        (_fields(mind.agent, each) for mind in meant for each in History(mind).all()),
+        (_fields(mind.agent, each) for mind in meant for each in ReflectionHistory(mind).all()),
         key=lambda each: each["at"],
     )
     failures = {name: each.failure for name, each in schedule.agents.items() if each.failure}
@@ -142,7 +142,7 @@ def undo(id: str) -> Report:
     \b
     Example: orkas reflect undo 172c2205
     """
-    agent, change = remembering.undo(_folders(), id)
+    agent, change = memory_files.undo(_folders(), id)
     outcome = "is removed" if change.before is None else "is as it was"
     return Report(_fields(agent, change), [f"Undone: {change.file} of {agent} {outcome}."])
 
@@ -152,7 +152,7 @@ def _folders() -> Folders:
     return folders
 
 
-def _fields(agent: str, change: Change) -> dict[str, Any]:
+def _fields(agent: str, change: LearnedChange) -> dict[str, Any]:
     own = {name: asdict(change)[name] for name in ("id", "at", "file", "reason", "is_undone")}
     return {"agent": agent, **own, "diff": "\n".join(change.diff)}
 

@@ -6,15 +6,15 @@ from typing import get_args
 
 import click
 
-from orkas_host.app import client
-from orkas_host.app.secrets import MAX_SECRET, Secrets, masking_warnings, reset_vault
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
-from orkas_host.cli import completions
-from orkas_host.cli.vaults import ask, users_connectors
-from orkas_host.safety.callers import require_user
+from orkas_host.cli.shared import completions
+from orkas_host.cli.shared.vault import ask, users_connectors
+from orkas_host.client import requests
+from orkas_host.operations.secrets import MAX_SECRET, Secrets, masking_warnings, reset_vault
+from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.vault.keys import PASSPHRASE, Home, ask_passphrase
 
 
@@ -135,7 +135,7 @@ def unlock() -> Report:
         connectors.vault.unlock()
         return Report({"unlocked": True}, ["The vault is open."])
     passphrase = os.environ.get(PASSPHRASE) or (ask_passphrase(False) if can_ask() else _piped())
-    client.unlock(folders, passphrase)
+    requests.unlock(folders, passphrase)
     return Report({"unlocked": True}, ["The vault is open to agents, until: orkas service stop"])
 
 

@@ -2,9 +2,9 @@
 
 import click
 
-from orkas_host.app import client
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports
+from orkas_host.client import requests
 
 
 @click.group()
@@ -25,7 +25,7 @@ def status() -> Report:
     Example: orkas service status
     """
     folders = Folders.of_user()
-    state = client.status(folders)
+    state = requests.status(folders)
     lines = ["Not running. It starts when an agent connects."]
     if state:
         lines = [
@@ -47,5 +47,5 @@ def stop() -> Report:
     \b
     Example: orkas service stop
     """
-    stopped = client.stop(Folders.of_user())
+    stopped = requests.stop(Folders.of_user())
     return Report({"stopped": stopped}, ["Stopped." if stopped else "It was not running."])

@@ -18,7 +18,7 @@ _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 
 @dataclass(frozen=True)
-class OAuth:
+class OAuthConfig:
     """For the servers that need more than a login in the browser."""
 
     client_id: str = ""
@@ -31,7 +31,7 @@ class OAuth:
 
 
 @dataclass(frozen=True, repr=False)
-class Config:
+class ConnectorConfig:
     transport: Transport
     command: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Config:
     unconfined: bool = False
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
-    oauth: OAuth = OAuth()
+    oauth: OAuthConfig = OAuthConfig()
     only_tools: tuple[str, ...] | None = None
     except_tools: tuple[str, ...] = ()
     values: dict[str, str] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Config:
     def offers(self, tool: str) -> bool:
         return tool not in self.except_tools and (self.only_tools is None or tool in self.only_tools)
 
-    def with_each_text(self, change: Callable[[str], str]) -> "Config":
+    def with_each_text(self, change: Callable[[str], str]) -> "ConnectorConfig":
         """Of those that may hold placeholders."""
         return replace(
             self,
@@ -73,7 +73,7 @@ def transport_of(url: str) -> Transport:
     return "sse" if url.partition("?")[0].rstrip("/ ").endswith("/sse") else "http"
 
 
-def checked(config: Config, *, is_filled: bool = False) -> Config:
+def checked(config: ConnectorConfig, *, is_filled: bool = False) -> ConnectorConfig:
     """No message quotes a value, which may be a secret."""
     texts = [*config.command, *config.env.values(), config.url, *config.headers.values()]
     if sum(map(len, texts)) > MAX_CHARACTERS:
@@ -85,7 +85,7 @@ def checked(config: Config, *, is_filled: bool = False) -> Config:
     return config
 
 
-def _local_faults(config: Config) -> Iterator[str]:
+def _local_faults(config: ConnectorConfig) -> Iterator[str]:
     if not config.command or not config.command[0].strip():
         yield "It has no command."
     elif re.match(r"\w+=", config.command[0]):
@@ -98,7 +98,7 @@ def _local_faults(config: Config) -> Iterator[str]:
         yield "Its command or a variable has a NUL character."
 
 
-def _remote_faults(config: Config, is_filled: bool) -> Iterator[str]:
+def _remote_faults(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
     if is_filled or "${" not in "/".join(config.url.split("/")[:3]):
         yield from _url_faults(config.url)
     for name, value in config.headers.items():

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from orkas_host.base.masking import MASK
 from orkas_host.base.text import differences, visible
-from orkas_host.connectors.config import Config
-from orkas_host.connectors.secrecy import redacted
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.config_secrets import redacted
 
 
-def described(config: Config) -> tuple[str, ...]:
+def described(config: ConnectorConfig) -> tuple[str, ...]:
     return tuple(visible(f"{label}: {text}") for label, text in _parts(redacted(config)) if text)
 
 
-def changes(old: tuple[str, ...], new: Config) -> list[str]:
+def changes(old: tuple[str, ...], new: ConnectorConfig) -> list[str]:
     return differences(old, described(new)) or ["  One of its secret values has changed."]
 
 
-def _parts(config: Config) -> Iterator[tuple[str, str]]:
+def _parts(config: ConnectorConfig) -> Iterator[tuple[str, str]]:
     yield "command", " ".join(word if word == MASK else shlex.quote(word) for word in config.command)
     yield from (("variable", f"{name}={value}") for name, value in config.env.items())
     yield "runs in", config.folder

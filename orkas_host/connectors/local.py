@@ -29,25 +29,25 @@ from pydantic import ValidationError
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 from orkas_host.base.atomic import delete
 from orkas_host.base.errors import OrkasError
-from orkas_host.connectors.builtin import bundled_folders
+from orkas_host.connectors.catalogue import bundled_folders
+from orkas_host.connectors.config_paths import given_paths
 from orkas_host.connectors.failures import innermost, worded
-from orkas_host.connectors.given_paths import given_paths
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import in_home
+from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 from orkas_host.connectors.sandbox_hints import hint_for
-from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
-from orkas_host.safety.cells import Fitted
-from orkas_host.safety.changed_paths import ServerChanges, change_log
-from orkas_host.safety.confinement.cell import UNCONFINED, Backend, Cell
-from orkas_host.safety.confinement.choice import choose_backend
-from orkas_host.safety.file_requests import Origin, ask_to_use_skills, is_held
-from orkas_host.safety.monitor import Monitor
-from orkas_host.safety.runs import RUN_VARIABLE
-from orkas_host.safety.sandbox.paths import Sandbox
-from orkas_host.safety.server_cell import fit_out_server
-from orkas_host.safety.server_home import copy_npx_package
-from orkas_host.safety.spawn import Command, find_program, start_server
-from orkas_host.safety.tree import Tree
+from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_to_use_skills, is_held
+from orkas_host.safety.permissions.runs import RUN_VARIABLE
+from orkas_host.safety.process.changed_paths import ServerChanges, change_log
+from orkas_host.safety.process.monitor import Monitor
+from orkas_host.safety.process.spawn import Command, find_program, start_server
+from orkas_host.safety.process.tree import ProcessTree
+from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.sandbox.builder import Fitted
+from orkas_host.safety.sandbox.paths import PathRules
+from orkas_host.safety.sandbox.server import fit_out_server
+from orkas_host.safety.sandbox.server_home import copy_npx_package
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 
 MAX_JUDGED = 4000
 """Characters of an error that are searched for a path that the sandbox has refused."""
@@ -59,10 +59,10 @@ _SECONDS_PER_BYTE, _SECONDS_PER_LINE, _SECONDS_PER_NOTIFICATION = 2e-8, 2e-5, 5e
 _SHORTEST_PAUSE = 0.005
 
 
-class Local:
+class LocalServer:
     OUTPUT = "\nIts last output"
 
-    def __init__(self, target: Target, log: ServerLog) -> None:
+    def __init__(self, target: ResolvedConnector, log: ServerLog) -> None:
         self._target = target
         self._log = log
         self._fitted: Fitted | None = None
@@ -87,7 +87,7 @@ class Local:
         """The keeper reports only at the server's end, which may be hours away."""
         if self._fitted and is_held(folder):
             with suppress(OSError):
-                ask_to_use_skills(self._fitted.folders, Origin.of(self._fitted.run), folder)
+                ask_to_use_skills(self._fitted.folders, ChangeOrigin.of(self._fitted.run), folder)
 
     async def with_hint(self, failure: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(blocks := failure.get("content"), list):
@@ -120,11 +120,11 @@ class Local:
                 MessageWriter(await _writer(stdin, stack)),
             )
 
-    def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[Tree, Monitor | None]:
+    def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[ProcessTree, Monitor | None]:
         target, command = self._target, _command_for(self._target)
         if target.config.unconfined:
             temp = command.environment.get("TMPDIR", "/tmp")
-            cell = Cell(Sandbox(), str(target.workspace), temp, inherited=target.run.inherited)
+            cell = SandboxSpec(PathRules(), str(target.workspace), temp, inherited=target.run.inherited)
             return start_server(command, UNCONFINED, cell), None
         backend = _confining_backend(target)
         self._fitted = fitted = _fit_out(target, command, resources)
@@ -136,7 +136,7 @@ class Local:
         ), monitor
 
 
-def _confining_backend(target: Target) -> Backend:
+def _confining_backend(target: ResolvedConnector) -> Backend:
     if (backend := choose_backend(target.folders).backend) is UNCONFINED:
         raise OrkasError(
             "cannot_confine",
@@ -146,7 +146,7 @@ def _confining_backend(target: Target) -> Backend:
     return backend
 
 
-def _fit_out(target: Target, command: Command, resources: ExitStack) -> Fitted:
+def _fit_out(target: ResolvedConnector, command: Command, resources: ExitStack) -> Fitted:
     # In /tmp, since the path of a socket such as Chromium's must be short.
     resources.callback(delete, temp := Path(tempfile.mkdtemp(prefix="orkas-server-", dir="/tmp")).resolve())
     program = find_program(command.argv[0], command) or command.argv[0]
@@ -159,7 +159,7 @@ def _fit_out(target: Target, command: Command, resources: ExitStack) -> Fitted:
     return fitted
 
 
-def _command_for(target: Target) -> Command:
+def _command_for(target: ResolvedConnector) -> Command:
     config, environment = target.config, target.environment
     home = environment.get("HOME", "")
     search_path = [
@@ -213,7 +213,9 @@ async def _drain(stderr: IO[bytes], log: ServerLog) -> None:
         await anyio.sleep(len(data) * _SECONDS_PER_BYTE)
 
 
-async def _end(tree: Tree, monitor: Monitor | None, draining: asyncio.Task[None], log: ServerLog) -> None:
+async def _end(
+    tree: ProcessTree, monitor: Monitor | None, draining: asyncio.Task[None], log: ServerLog
+) -> None:
     with anyio.CancelScope(shield=True):
         with anyio.move_on_after(EXIT_SECONDS):
             await anyio.wait_readable(tree.lifeline)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.connectors.config import Config
+from orkas_host.connectors.config import ConnectorConfig
 
 INPUT = "input:"
 
@@ -27,13 +27,13 @@ _OF_THE_RUN = (
 )
 
 
-def needed_by(config: Config) -> list[str]:
+def needed_by(config: ConnectorConfig) -> list[str]:
     """The placeholders that have no default, and that only a variable or `secret set` can fill."""
     stored = [name.removeprefix(INPUT) for name in config.values]
     return [name for name, is_needed in _names(config).items() if is_needed and name not in stored]
 
 
-def names_in(config: Config) -> list[str]:
+def names_in(config: ConnectorConfig) -> list[str]:
     return list(_names(config))
 
 
@@ -45,7 +45,7 @@ def with_defaults(text: str, otherwise: str) -> str:
     )
 
 
-def keeping_values(new: Config, old: Config) -> Config:
+def keeping_values(new: ConnectorConfig, old: ConnectorConfig) -> ConnectorConfig:
     """With those of `old`'s stored values that it still uses, as long as they would go to the same server."""
     if (new.url, new.command) != (old.url, old.command):
         return new
@@ -64,7 +64,9 @@ def literal(text: str) -> str:
     return text.replace("${", "$${")
 
 
-def filled(id: str, config: Config, workspace: Path, environment: Mapping[str, str]) -> Config:
+def filled(
+    id: str, config: ConnectorConfig, workspace: Path, environment: Mapping[str, str]
+) -> ConnectorConfig:
     home = environment.get("HOME", "")
     of_the_run = ("/", "/", home, str(workspace), workspace.name, str(workspace))
     known = {**environment, **config.values, **dict(zip(_OF_THE_RUN, of_the_run, strict=True))}
@@ -100,7 +102,7 @@ def in_home(path: str, home: str) -> str:
     return home + path[1:] if path == "~" or path.startswith("~/") else path
 
 
-def _names(config: Config) -> dict[str, bool]:
+def _names(config: ConnectorConfig) -> dict[str, bool]:
     in_command = (match for word in config.command for match in _PLACEHOLDER.finditer(word))
     elsewhere = (
         match for text in _texts(replace(config, command=())) for match in _PLACEHOLDER.finditer(text)
@@ -113,11 +115,11 @@ def _names(config: Config) -> dict[str, bool]:
     return names
 
 
-def _is_own(match: re.Match[str], config: Config) -> bool:
+def _is_own(match: re.Match[str], config: ConnectorConfig) -> bool:
     return match["name"] in config.env and match[0] == f"${{{match['name']}}}"
 
 
-def _texts(config: Config) -> Iterator[str]:
+def _texts(config: ConnectorConfig) -> Iterator[str]:
     yield from (*config.command, *config.env.values(), config.folder, config.url, *config.headers.values())
     yield from (config.oauth.client_id, config.oauth.client_secret)
 

@@ -9,9 +9,9 @@ from anyio.abc import TaskGroup
 
 from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError
+from orkas_host.connectors.connection import NotSentError, ServerConnection
 from orkas_host.connectors.failures import NEEDS_LOGIN
-from orkas_host.connectors.link import Link, NotSentError
-from orkas_host.connectors.targets import Target
+from orkas_host.connectors.resolved import ResolvedConnector
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 30
@@ -37,14 +37,14 @@ class _Setback:
 class Pool:
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
-        self._links: dict[tuple[str, ...], Link] = {}
+        self._links: dict[tuple[str, ...], ServerConnection] = {}
         self._setbacks: dict[tuple[str, ...], _Setback] = {}
 
     @property
     def running(self) -> list[str]:
         return sorted(link.target.id for link in self._links.values())
 
-    async def open(self, target: Target, *, relist: bool = False) -> Link:
+    async def open(self, target: ResolvedConnector, *, relist: bool = False) -> ServerConnection:
         """A link whose list of tools is current."""
         was_running = self.runs(target)
         try:
@@ -54,18 +54,18 @@ class Pool:
         except NotSentError:
             return await self._started(target)
 
-    def ready(self, target: Target) -> Link | None:
+    def ready(self, target: ResolvedConnector) -> ServerConnection | None:
         link = self._links.get(target.key)
         return link if link and link.is_current else None
 
-    def is_slow(self, target: Target) -> bool:
+    def is_slow(self, target: ResolvedConnector) -> bool:
         """Whether it has failed last time, or has been starting for a while."""
         link = self._links.get(target.key)
         if link and link.is_starting and time.monotonic() - link.began_at > MAX_WAIT_SECONDS:
             return True
         return target.key in self._setbacks and not (link and link.has_answered)
 
-    def runs(self, target: Target) -> bool:
+    def runs(self, target: ResolvedConnector) -> bool:
         return target.key in self._links
 
     def restart(self, id: str) -> None:
@@ -74,20 +74,20 @@ class Pool:
                 link.stop()
         self._setbacks = {key: setback for key, setback in self._setbacks.items() if key[0] != id}
 
-    async def _started(self, target: Target) -> Link:
+    async def _started(self, target: ResolvedConnector) -> ServerConnection:
         while (link := self._links.get(target.key)) is None or link.is_ending:
             if link and target.config.transport == "stdio":  # Two could fight over a port or a lock file.
                 await link.ended.wait()
             elif (setback := self._setbacks.get(target.key)) and setback.pause > 0:
                 await _sit_out(setback)
             else:
-                link = self._links[target.key] = Link(target)
+                link = self._links[target.key] = ServerConnection(target)
                 self._tasks.start_soon(self._keep, link)
                 break
         await link.ready()
         return link
 
-    async def _keep(self, link: Link) -> None:
+    async def _keep(self, link: ServerConnection) -> None:
         key = link.target.key
         try:
             await link.run()

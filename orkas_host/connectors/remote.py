@@ -11,16 +11,16 @@ from mcp.client.streamable_http import streamable_http_client
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.http_clients import http_client
-from orkas_host.connectors.config import Config
+from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.failures import innermost, worded
-from orkas_host.connectors.logins import Login
-from orkas_host.connectors.targets import MAX_REPLY_BYTES, Serve, Streams, Target
+from orkas_host.connectors.oauth import Login
+from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 
 _SIGNS_OF_SSE = (400, 404, 405)
 
 
-class Remote:
-    def __init__(self, target: Target) -> None:
+class RemoteServer:
+    def __init__(self, target: ResolvedConnector) -> None:
         self._target = target
         self._status: int | None = None
         """Of the last request. The SDK words all the bad ones alike."""
@@ -83,5 +83,5 @@ class Remote:
             self._status = response.status_code
 
 
-def has_own_credentials(config: Config) -> bool:
+def has_own_credentials(config: ConnectorConfig) -> bool:
     return "authorization" in map(str.lower, config.headers) or urlsplit(config.url).username is not None

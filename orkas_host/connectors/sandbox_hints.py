@@ -6,12 +6,17 @@ import shlex
 from itertools import chain, islice
 
 from orkas_host.base.paths import is_within, lineage
-from orkas_host.safety.cells import Fitted
 from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.guard.rule import WRITE
-from orkas_host.safety.sandbox.clues import MAX_PATH, Clues, Ran, Suspect
+from orkas_host.safety.sandbox.builder import Fitted
+from orkas_host.safety.sandbox.failure_diagnosis import (
+    MAX_PATH,
+    CompletedCommand,
+    FailedPath,
+    FailureDiagnosis,
+)
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.server_cell import NEVER_GIVEN
+from orkas_host.safety.sandbox.server import NEVER_GIVEN
 
 MAX_PATHS = 5
 
@@ -20,7 +25,10 @@ _PATH = re.compile(r"(?<![\w/:.])/[^\n'\",;]+")
 
 def hint_for(id: str, said: str, fitted: Fitted) -> str | None:
     """An error may be no more than a path, so each that it names is a suspect too."""
-    suspects = (_as_users(each, fitted) for each in Clues(Ran(1, (), "", said), fitted.run).suspects())
+    suspects = (
+        _as_users(each, fitted)
+        for each in FailureDiagnosis(CompletedCommand(1, (), "", said), fitted.run).suspects()
+    )
     named = [*islice(filter(None, map(_longest_existing, _PATH.findall(said))), MAX_PATHS)]
     hints = chain(
         (_on_path(id, each, fitted) for each in suspects),
@@ -45,10 +53,10 @@ def _on_named(id: str, path: str, fitted: Fitted) -> str | None:
     ):
         return f"Confinement: to {id}, ~ is a private folder. Give the full path, {real}."
     repo = repo_of(real) if os.path.isdir(real) else None
-    return repo and _on_path(id, Suspect(repo, "missing"), fitted)
+    return repo and _on_path(id, FailedPath(repo, "missing"), fitted)
 
 
-def _as_users(suspect: Suspect, fitted: Fitted) -> Suspect:
+def _as_users(suspect: FailedPath, fitted: Fitted) -> FailedPath:
     """A file that the server has missed in its private home may be in the user's."""
     home = fitted.variables["HOME"]
     users = fitted.run.environment.get("HOME", "") + suspect.real.removeprefix(home)
@@ -56,7 +64,7 @@ def _as_users(suspect: Suspect, fitted: Fitted) -> Suspect:
     return suspect._replace(real=users) if is_missed else suspect
 
 
-def _on_path(id: str, suspect: Suspect, fitted: Fitted) -> str | None:
+def _on_path(id: str, suspect: FailedPath, fitted: Fitted) -> str | None:
     real, cell, protected = suspect.real, fitted.cell, fitted.protected
     access, folder = cell.sandbox.by_rules(real), os.path.dirname(real)
     if access == Access.WRITE:

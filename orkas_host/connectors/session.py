@@ -15,21 +15,21 @@ from pydantic import ValidationError
 from orkas_host import __version__
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import with_each_text
-from orkas_host.connectors import extras
-from orkas_host.connectors.config import Config
-from orkas_host.connectors.listing import Definition, Listing
+from orkas_host.connectors import resource_tools
+from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.log import ServerLog
-from orkas_host.connectors.targets import Streams
-from orkas_host.safety.results import cleaned_text, is_shallow
+from orkas_host.connectors.resolved import Streams
+from orkas_host.connectors.tool_list import Definition, ToolList
+from orkas_host.safety.sanitize import cleaned_text, is_shallow
 
 MAX_TOOLS = 20_000
 MAX_PAGES = 5_000
 
 
-class Session:
+class McpSession:
     """It offers no roots, sampling or elicitation: several agents share it, and none speaks for all."""
 
-    def __init__(self, streams: Streams, config: Config, log: ServerLog) -> None:
+    def __init__(self, streams: Streams, config: ConnectorConfig, log: ServerLog) -> None:
         self.has_new_tools = False
         self._config = config
         self._log = log
@@ -64,13 +64,13 @@ class Session:
                     async for _ in changes:
                         self.has_new_tools = True
 
-    async def listing(self) -> Listing:
+    async def listing(self) -> ToolList:
         offered = self.client.server_capabilities or types.ServerCapabilities()
         own = {tool["name"]: tool for tool in await self._tools(is_declared=offered.tools is not None)}
-        others = {name: tool for name, tool in extras.definitions(offered).items() if name not in own}
+        others = {name: tool for name, tool in resource_tools.definitions(offered).items() if name not in own}
         self._extras = set(others)
         tools = {name: _cleaned(tool) for name, tool in (own | others).items() if self._config.offers(name)}
-        return Listing(tools, cleaned_text(self.client.instructions or ""))
+        return ToolList(tools, cleaned_text(self.client.instructions or ""))
 
     async def is_forgotten(self) -> bool:
         """The SDK takes any 404 for an unknown session, even one that a tool has answered after its work."""
@@ -82,7 +82,7 @@ class Session:
 
     async def call(self, tool: str, arguments: Mapping[str, Any], progress: ProgressFnT) -> dict[str, Any]:
         if tool in self._extras:
-            return await extras.call(self.client, tool, arguments)
+            return await resource_tools.call(self.client, tool, arguments)
         if self.client.discover_result:
             result = await self.client.call_tool(tool, dict(arguments), progress_callback=progress)
             return result.model_dump(by_alias=True, exclude_none=True)

@@ -8,15 +8,15 @@ from dataclasses import asdict, dataclass, field, replace
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM, name_from
-from orkas_host.base.shapes import shaped
 from orkas_host.base.text import did_you_mean
-from orkas_host.connectors import builtin
-from orkas_host.connectors.config import Config
+from orkas_host.base.typed_json import parse_as
+from orkas_host.connectors import catalogue, placeholders
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.display import described
-from orkas_host.connectors.secrecy import secrets_of
-from orkas_host.safety.allow_lists import AllowLists, admits
-from orkas_host.safety.runs import USER
-from orkas_host.safety.vault.store import DAMAGED_ENTRY, Draft, Entry, Vault
+from orkas_host.safety.permissions.allow_lists import AllowLists, admits
+from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
 
 LOGIN = "login/"
 KEPT_REVISIONS = 10
@@ -25,7 +25,7 @@ _PREFIX = "connector/"
 
 
 @dataclass(frozen=True)
-class Summary:
+class ConnectorSummary:
     """What can be told without the vault's key."""
 
     id: str
@@ -38,13 +38,13 @@ class Summary:
 
 
 @dataclass(frozen=True, repr=False)
-class Saved:
-    config: Config
+class StoredConnector:
+    config: ConnectorConfig
     search_path: str
     """The PATH that it was added under. An agent that a desktop starts often has next to none."""
     source: str = ""
     """The file and the entry that it was imported from."""
-    imported: Config | None = None
+    imported: ConnectorConfig | None = None
     """As it was there, which the user may since have improved on."""
     earlier: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """How it was shown, by revision, for a request to say what has changed since a grant."""
@@ -54,7 +54,7 @@ class Saved:
 class Connector:
     id: str
     revision: str
-    saved: Saved
+    saved: StoredConnector
 
 
 class Connectors:
@@ -65,10 +65,10 @@ class Connectors:
         self.agent = agent
         self._limited = () if agent == USER else (agent, *others)
 
-    def all(self) -> list[Summary]:
+    def all(self) -> list[ConnectorSummary]:
         return [_summary(id, entry.about) for id, entry in sorted(self._allowed().items())]
 
-    def find(self, name: str) -> Summary:
+    def find(self, name: str) -> ConnectorSummary:
         """`x` stands for `custom-x`, unless the catalogue's `x` has been added."""
         entries = self._allowed()
         for id in (name, _custom(name)):
@@ -81,7 +81,7 @@ class Connectors:
         hint = did_you_mean(name, [*entries, *(id.removeprefix(CUSTOM) for id in entries)], known)
         raise OrkasError("unknown_connector", f"There is no connector {name!r}. {hint}")
 
-    def summary(self, id: str) -> Summary | None:
+    def summary(self, id: str) -> ConnectorSummary | None:
         entry = self.vault.entries(_PREFIX).get(id)
         return _summary(id, entry.about) if entry else None
 
@@ -89,21 +89,25 @@ class Connectors:
         if (found := self.vault.get(_PREFIX + id)) is None:
             return None
         about, value = found
-        return Connector(id, about["revision"], shaped(Saved, value))
+        return Connector(id, about["revision"], parse_as(StoredConnector, value))
 
     def open(self, id: str) -> Connector:
         if (connector := self.get(id)) is None:
             raise OrkasError("unknown_connector", f"{id} has just been removed.")
         return connector
 
-    def change(self, id: str, change: Callable[[Saved | None], Saved]) -> Connector | None:
+    def change(
+        self, id: str, change: Callable[[StoredConnector | None], StoredConnector]
+    ) -> Connector | None:
         """Under the vault's lock, so that no other command's change is lost. Returns what there was."""
         with self.vault.changing() as draft:
             old = self.readable(id)
             self.put(draft, id, change(old.saved if old else None))
         return old
 
-    def put(self, draft: Draft, id: str, saved: Saved, *, enabled: bool | None = None) -> None:
+    def put(
+        self, draft: VaultTransaction, id: str, saved: StoredConnector, *, enabled: bool | None = None
+    ) -> None:
         """With the same config, the revision stays, and so do the grants."""
         old, config = self.readable(id) if _PREFIX + id in draft.entries else None, saved.config
         revision, earlier = os.urandom(4).hex(), dict(old.saved.earlier if old else {})
@@ -130,7 +134,7 @@ class Connectors:
         with self.vault.changing() as draft:
             draft.delete(_PREFIX + id, LOGIN + id)
 
-    def _allowed(self) -> dict[str, Entry]:
+    def _allowed(self) -> dict[str, VaultEntry]:
         entries = self.vault.entries(_PREFIX)
         for agent in self._limited:
             if (patterns := AllowLists(self.folders).of(agent).connectors) is not None:
@@ -150,7 +154,7 @@ class Connectors:
 def names_for(id: str) -> tuple[str, ...]:
     """What allows the catalogue's `git` must not allow a `custom-git`."""
     short = id.removeprefix(CUSTOM)
-    return (id,) if short in builtin.offers() else (id, short)
+    return (id,) if short in catalogue.offers() else (id, short)
 
 
 def custom_id(name: str) -> str:
@@ -163,8 +167,8 @@ def _custom(name: str) -> str:
     return CUSTOM + name_from(name.lower().removeprefix(CUSTOM))
 
 
-def _summary(id: str, about: Mapping[str, str]) -> Summary:
-    return Summary(
+def _summary(id: str, about: Mapping[str, str]) -> ConnectorSummary:
+    return ConnectorSummary(
         id,
         about["transport"],
         about["state"] == _state(True),
@@ -175,3 +179,16 @@ def _summary(id: str, about: Mapping[str, str]) -> Summary:
 
 def _state(enabled: bool) -> str:
     return "enabled" if enabled else "disabled"
+
+
+def save(
+    connectors: Connectors, id: str, config: ConnectorConfig, search_path: str
+) -> tuple[Connector | None, Connector]:
+    """Add or replace a connector that the user has agreed to, and return it before and after."""
+
+    def replacing(old: StoredConnector | None) -> StoredConnector:
+        if old is None:
+            return StoredConnector(config, search_path)
+        return replace(old, config=placeholders.keeping_values(config, old.config), search_path=search_path)
+
+    return connectors.change(id, replacing), connectors.open(id)

@@ -14,7 +14,7 @@ from orkas_host.connectors.store import LOGIN, Connectors
 _SECRET_FIELDS = ("access_token", "client_secret", "id_token", "refresh_token", "registration_access_token")
 
 
-class Tokens:
+class VaultTokenStore:
     def __init__(self, connectors: Connectors, id: str) -> None:
         self._connectors = connectors
         self._id = id

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.safety.callers import require_user
-from orkas_host.safety.spawn import open_browser
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.process.spawn import open_browser
 from orkas_host.safety.vault.keys import without_passphrases
 from orkas_host.safety.vault.store import Vault
 
@@ -31,13 +31,13 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
     \b
     Example: orkas console
     """
-    from orkas_host.console.guard import Guard
+    from orkas_host.console.auth import AuthMiddleware
     from orkas_host.console.server import serve
 
     require_user(folders := Folders.of_user(), "open the console")
     Vault.of_command(folders).learn_secrets()
     with socket.create_server(("127.0.0.1", port)) as listener:
-        guard = Guard(listener.getsockname()[1])
+        guard = AuthMiddleware(listener.getsockname()[1])
         click.echo(json.dumps({"url": guard.url}) if as_json else guard.url)
         click.echo("The console is open until Ctrl-C.", err=True)
         if not no_open:

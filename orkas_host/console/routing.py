@@ -22,8 +22,8 @@ from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked, with_each_text
-from orkas_host.base.shapes import shaped
 from orkas_host.base.text import inert
+from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.vault.store import Vault
 from orkas_skills.errors import SkillError
@@ -44,7 +44,7 @@ class Name(str):
 
 
 @dataclass(frozen=True)
-class Desk:
+class RequestContext:
     folders: Folders
     workspace: Path
     closing: threading.Event = field(default_factory=threading.Event)
@@ -72,7 +72,7 @@ class Desk:
             scope.cancel()
 
 
-def routes_of(table: Routes, desk: Desk) -> Iterator[Route]:
+def routes_of(table: Routes, desk: RequestContext) -> Iterator[Route]:
     """Each key is `GET`, `POST` or `WATCH`, and a path. A function to watch gives a `Look`."""
     for key, function in table.items():
         verb, path = key.split()
@@ -90,7 +90,9 @@ def routes_of(table: Routes, desk: Desk) -> Iterator[Route]:
         yield Route(path, answer, methods=["POST" if verb == "POST" else "GET"])
 
 
-async def _answered(desk: Desk, function: Callable[..., Any], shape: type, request: Request) -> Response:
+async def _answered(
+    desk: RequestContext, function: Callable[..., Any], shape: type, request: Request
+) -> Response:
     fields, status = {"error": {"code": "closed", "message": "The console was closed."}}, 503
     with desk.until_closed():
         await desk.learn_secrets()
@@ -104,7 +106,9 @@ async def _answered(desk: Desk, function: Callable[..., Any], shape: type, reque
     return Response(_as_json(fields), status, media_type="application/json")
 
 
-async def _watched(desk: Desk, function: Callable[..., Look], shape: type, request: Request) -> Response:
+async def _watched(
+    desk: RequestContext, function: Callable[..., Look], shape: type, request: Request
+) -> Response:
     await desk.learn_secrets()
     try:
         look = await run_sync(partial(function, **await _fields_in(request, shape)))
@@ -113,7 +117,7 @@ async def _watched(desk: Desk, function: Callable[..., Look], shape: type, reque
     return StreamingResponse(_changes(desk, look), media_type=_EVENTS)
 
 
-async def _changes(desk: Desk, look: Look) -> AsyncIterator[str]:
+async def _changes(desk: RequestContext, look: Look) -> AsyncIterator[str]:
     last = None
     while not desk.closing.is_set():
         try:
@@ -131,12 +135,12 @@ async def _fields_in(request: Request, shape: type) -> dict[str, Any]:
         raise OrkasError("too_big", f"A request states its length, which is up to {MAX_BODY >> 20} MiB.")
     body = await request.body() if request.method == "POST" else b""
     try:
-        return dict(vars(shaped(shape, json.loads(body) if body else dict(request.query_params))))
+        return dict(vars(parse_as(shape, json.loads(body) if body else dict(request.query_params))))
     except (ValueError, RecursionError) as error:
         raise OrkasError("bad_request", f"The request is not as the console knows it: {error}.") from error
 
 
-def _failure(desk: Desk, error: Exception) -> Any:
+def _failure(desk: RequestContext, error: Exception) -> Any:
     if isinstance(error, OrkasError | SkillError | OSError):
         return {"error": {"code": code_of(error), "message": describe(error)}}
     note(desk.folders, "client", "".join(traceback.format_exception(error)))

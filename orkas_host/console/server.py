@@ -11,8 +11,8 @@ from starlette.staticfiles import StaticFiles
 
 from orkas_host.base.folders import Folders
 from orkas_host.console.api import access, connectors, conversations, inbox, memory, packages, skills
-from orkas_host.console.guard import Guard
-from orkas_host.console.routing import Desk, routes_of
+from orkas_host.console.auth import AuthMiddleware
+from orkas_host.console.routing import RequestContext, routes_of
 
 PAGE = Path(__file__).with_name("page")
 
@@ -20,7 +20,7 @@ _MODULES = (access, connectors, conversations, inbox, memory, packages, skills)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, desk: Desk) -> None:
+    def __init__(self, config: uvicorn.Config, desk: RequestContext) -> None:
         super().__init__(config)
         self._desk = desk
 
@@ -29,8 +29,8 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(folders: Folders, workspace: Path, listener: socket.socket, guard: Guard) -> None:
-    desk = Desk(folders, workspace)
+def serve(folders: Folders, workspace: Path, listener: socket.socket, guard: AuthMiddleware) -> None:
+    desk = RequestContext(folders, workspace)
     api = [route for module in _MODULES for route in routes_of(module.ROUTES, desk)]
     inside = [Mount("/api", routes=api), Mount("/", StaticFiles(directory=PAGE, html=True))]
     app = guard.around(Starlette(routes=[Mount(f"/{guard.key}", routes=inside)]))

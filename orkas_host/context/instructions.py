@@ -8,8 +8,8 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard.repos import checkout_of
-from orkas_host.safety.runs import Run
-from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.sandbox.protected import ProtectedPaths
 
 _HEADING = (
     "Follow these instructions. Where they differ, a later file wins, and the user's own words win over all."
@@ -30,7 +30,7 @@ def _in_project(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[st
         for real in (os.path.realpath(f"{folder}/{name}") for name in names):
             is_text = real.lower().endswith(".md") or os.path.basename(real) in names
             is_there = is_within(real, top) and is_text and os.path.isfile(real)
-            if is_there and not Protected(folders, run.environment).why_hidden(real):
+            if is_there and not ProtectedPaths(folders, run.environment).why_hidden(real):
                 yield real
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.shapes import shaped
+from orkas_host.base.typed_json import parse_as
 from orkas_host.engine.events import Asked, Event, Finished, Logged, Moved, Opened, Running, Told, Undone
 
 FORMAT = 1
@@ -26,7 +26,7 @@ def fields_of(event: Event) -> dict[str, Any]:
 
 def event_in(fields: dict[str, Any]) -> Event:
     own = {name: value for name, value in fields.items() if name not in ("type", "at", "format")}
-    return shaped(_KINDS[fields["type"]], own)
+    return parse_as(_KINDS[fields["type"]], own)
 
 
 def line_of(event: Logged) -> bytes:
@@ -35,10 +35,10 @@ def line_of(event: Logged) -> bytes:
 
 
 def read_log(path: Path) -> Iterator[Logged]:
-    return Tail(path).read()
+    return LogReader(path).read()
 
 
-class Tail:
+class LogReader:
     """Each reading goes on where the last has ended."""
 
     def __init__(self, path: Path) -> None:
@@ -70,7 +70,7 @@ def parse_line(line: bytes, path: Path, where: str) -> tuple[Logged, float]:
         raise OrkasError("damaged_state", message) from error
 
 
-class Writer:
+class LogWriter:
     def __init__(self, path: Path) -> None:
         self._file = os.open(path, os.O_RDWR | os.O_APPEND)
         try:

@@ -14,7 +14,7 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import is_locked
 from orkas_host.base.names import plain_name
 from orkas_host.base.text import count, shorten
-from orkas_host.conversations.log import Writer, line_of, parse_line, read_log
+from orkas_host.conversations.log import LogWriter, line_of, parse_line, read_log
 from orkas_host.engine.events import (
     HOST,
     LEAD,
@@ -27,7 +27,7 @@ from orkas_host.engine.events import (
     Told,
     Undone,
 )
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 
 MAX_TITLE = 200
 MAX_MESSAGE = 4_000_000
@@ -39,7 +39,7 @@ E = TypeVar("E", bound=Moved | Finished)
 
 
 @dataclass(frozen=True)
-class Summary:
+class ConversationSummary:
     id: str
     agent: str
     workspace: str
@@ -49,7 +49,7 @@ class Summary:
     changed_at: float
 
 
-class Store:
+class ConversationStore:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
 
@@ -86,7 +86,7 @@ class Store:
         yield first
         yield from events
 
-    def summaries(self) -> tuple[list[Summary], list[str]]:
+    def summaries(self) -> tuple[list[ConversationSummary], list[str]]:
         """With what is wrong with those that cannot be read."""
         found, problems, waiting = [], [], self._waiting()
         for id in self.ids():
@@ -96,7 +96,7 @@ class Store:
                 problems.append(describe(error))
         return found, problems
 
-    def summary(self, id: str) -> Summary:
+    def summary(self, id: str) -> ConversationSummary:
         return self._summary(id, self._waiting())
 
     def create(self, opened: Opened, lines: Iterable[bytes] = ()) -> str:
@@ -136,7 +136,7 @@ class Store:
     def remove(self, id: str) -> None:
         from orkas_host.conversations.checkpoints.database import remove_checkpoints
 
-        writer = Writer(self.log_of(id))
+        writer = LogWriter(self.log_of(id))
         try:
             Approvals(self._folders).withdraw(id)
             self.log_of(id).unlink()
@@ -150,7 +150,7 @@ class Store:
     def _waiting(self) -> set[str | None]:
         return {request.conversation for request in Approvals(self._folders).pending()}
 
-    def _summary(self, id: str, waiting: set[str | None]) -> Summary:
+    def _summary(self, id: str, waiting: set[str | None]) -> ConversationSummary:
         opened = next(events := self.events(id))
         assert isinstance(opened, Opened)
         title = next((each.text for each in events if isinstance(each, Told)), "")
@@ -159,7 +159,7 @@ class Store:
         title = shorten(" ".join(title[: 2 * MAX_TITLE].split()), MAX_TITLE)
         with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             place, status = _last(Moved, data, log) or opened, _ending(data, log) or unfinished
-        return Summary(id, opened.agent, place.workspace, title, status, log.stat().st_mtime)
+        return ConversationSummary(id, opened.agent, place.workspace, title, status, log.stat().st_mtime)
 
 
 def check_length(message: str) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored
+from orkas_host.base.typed_json import parse_as
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, Tier
 
@@ -20,7 +20,7 @@ FORMAT = 1
 RECORD = "environment.json"
 
 
-class Owner(NamedTuple):
+class EnvironmentOwner(NamedTuple):
     """It names the skill that an environment is for. A namesake from another source gets another."""
 
     label: str
@@ -28,7 +28,7 @@ class Owner(NamedTuple):
     origin: str
 
     @classmethod
-    def of(cls, skill: Skill[Tier]) -> "Owner":
+    def of(cls, skill: Skill[Tier]) -> "EnvironmentOwner":
         return cls(skill.shelf.label, skill.place, skill.shelf.origin)
 
     def folder(self, folders: Folders) -> Path:
@@ -53,11 +53,11 @@ class SkillEnvironment:
         return Path(self.path, f"{self.virtualenv}/bin/python" if self.virtualenv else "").exists()
 
 
-def read_environment(folders: Folders, owner: Owner) -> SkillEnvironment | None:
+def read_environment(folders: Folders, owner: EnvironmentOwner) -> SkillEnvironment | None:
     file = owner.folder(folders) / RECORD
     try:
         return read_stored(
-            file, FORMAT, partial(shaped, SkillEnvironment), "Delete it, and it is built again."
+            file, FORMAT, partial(parse_as, SkillEnvironment), "Delete it, and it is built again."
         )
     except FileNotFoundError:
         return None

@@ -10,7 +10,7 @@ from orkas_host.base.paths import is_within, lineage
 from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
 from orkas_host.dependencies.install_lines import install_lines
-from orkas_host.dependencies.naming import Namer, is_large
+from orkas_host.dependencies.package_names import PackageNames, is_large
 from orkas_host.dependencies.programs import program_behind, programs_called
 from orkas_host.safety.guard.repos import entries_in, subfolders
 from orkas_host.safety.sandbox.paths import exists
@@ -79,13 +79,13 @@ class SkillNeeds:
         return [self._folder, *module_folders(self._folder)]
 
     @cached_property
-    def _namer(self) -> Namer:
-        return Namer([*self.declared, *_named_in([self._instructions])])
+    def _namer(self) -> PackageNames:
+        return PackageNames([*self.declared, *_named_in([self._instructions])])
 
     @cached_property
-    def _wider_namer(self) -> Namer:
+    def _wider_namer(self) -> PackageNames:
         documents = map(read_source, (each for each in _files_in(self._folder) if each.endswith(".md")))
-        return Namer(_named_in([*self._scripts.values(), *documents]))
+        return PackageNames(_named_in([*self._scripts.values(), *documents]))
 
     @cached_property
     def _modules_nearby(self) -> frozenset[str]:

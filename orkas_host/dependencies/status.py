@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orkas_host.base.folders import Folders
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency, canonical, parse
-from orkas_host.dependencies.environments import Owner, read_environment, runtime_with
+from orkas_host.dependencies.environments import EnvironmentOwner, read_environment, runtime_with
 from orkas_skills.runtime import site_packages
 from orkas_skills.skill import Skill, Tier
 
@@ -21,7 +21,7 @@ class SkillStatus:
     def __init__(self, folders: Folders, skill: Skill[Tier]) -> None:
         self.skill = skill
         self._folders = folders
-        stored = read_environment(folders, Owner.of(skill))
+        stored = read_environment(folders, EnvironmentOwner.of(skill))
         self.environment = stored if stored and stored.is_intact else None
         self.runtime = runtime_with(skill, self.environment)
 

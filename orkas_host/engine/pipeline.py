@@ -10,7 +10,16 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from orkas_host.engine.tools import Call, Decision, Plan, PlanError, Question, Tell, Tool, ToolResult
+from orkas_host.engine.tools import (
+    ApprovalQuestion,
+    Call,
+    Decision,
+    Plan,
+    PlanError,
+    ProgressCallback,
+    Tool,
+    ToolResult,
+)
 
 MAX_COMPLAINT = 300
 MAX_REPEATS = 5
@@ -18,7 +27,7 @@ REPEATED = (
     "The call had to be made again, for want of something. Files that the first attempt made are still there."
 )
 
-Approver = Callable[[Call, Question, Tell], Awaitable[Decision]]
+Approver = Callable[[Call, ApprovalQuestion, ProgressCallback], Awaitable[Decision]]
 Guard = Callable[[Call], str | None]
 """Can only refuse, by giving a reason."""
 
@@ -29,7 +38,7 @@ _CHANGED = "What the call would do changed while it waited, so the approval has 
 
 @dataclass(frozen=True)
 class Stages:
-    policy: Callable[[Call], Decision | Question]
+    policy: Callable[[Call], Decision | ApprovalQuestion]
     approver: Approver | None
     guards: Sequence[Guard]
     post_process: Callable[[ToolResult], Awaitable[ToolResult]]
@@ -49,8 +58,8 @@ class _Progress:
     """What to record if the call ends here."""
 
 
-async def tell_nobody(*_progress: object) -> None:
-    """The `Tell` of a caller that shows no progress."""
+async def ignore_progress(*_progress: object) -> None:
+    """The `ProgressCallback` of a caller that shows no progress."""
 
 
 class Pipeline:
@@ -66,7 +75,7 @@ class Pipeline:
         self,
         name: str,
         arguments: Mapping[str, Any],
-        tell: Tell = tell_nobody,
+        tell: ProgressCallback = ignore_progress,
         *,
         id: str = "",
         starting: Callable[[], None] = lambda: None,
@@ -97,14 +106,14 @@ class Pipeline:
                     given[key] = parsed if type(parsed := json.loads(value)) is kind else value
         return given
 
-    async def _attempt(self, progress: _Progress, tell: Tell) -> ToolResult:
+    async def _attempt(self, progress: _Progress, tell: ProgressCallback) -> ToolResult:
         try:
             async with self._stages.around():
                 return await self._stages.post_process(await self._result(progress, tell))
         finally:
             self._record_end(progress)
 
-    async def _result(self, progress: _Progress, tell: Tell) -> ToolResult:
+    async def _result(self, progress: _Progress, tell: ProgressCallback) -> ToolResult:
         try:
             return await self._advance(progress, tell)
         except PlanError as error:
@@ -117,7 +126,7 @@ class Pipeline:
         progress.outcome = "failed"
         return ToolResult(self._stages.explain(error), True, code=str(getattr(error, "code", "system")))
 
-    async def _advance(self, progress: _Progress, tell: Tell) -> ToolResult:
+    async def _advance(self, progress: _Progress, tell: ProgressCallback) -> ToolResult:
         if complaint := self._complaint(progress.call):
             return ToolResult(complaint, True, code="bad_arguments")
         tool = self._tools[progress.call.tool]
@@ -125,7 +134,7 @@ class Pipeline:
         plan = await tool.plan(**progress.call.arguments)
         call = progress.call = replace(progress.call, meanings=plan.meanings, needs=plan.needs)
         ruling = self._stages.policy(call)
-        if isinstance(ruling, Question):
+        if isinstance(ruling, ApprovalQuestion):
             ruling, plan = await self._approval(call, plan, ruling, tell)
         decision = progress.decision = self._guarded(call, ruling) if ruling.allowed else ruling
         if not decision.allowed:
@@ -154,7 +163,7 @@ class Pipeline:
         return f"Bad arguments: {where}{error.message[-MAX_COMPLAINT:]}. {call.tool} takes {takes}."
 
     async def _approval(
-        self, call: Call, plan: Plan, question: Question, tell: Tell
+        self, call: Call, plan: Plan, question: ApprovalQuestion, tell: ProgressCallback
     ) -> tuple[Decision, Plan]:
         """Gives the plan as it is after the wait, since the files that it named may have been replaced."""
         if self._stages.approver is None:
@@ -168,7 +177,7 @@ class Pipeline:
         match self._stages.policy(call):
             case Decision(allowed=False) as refusal:
                 return refusal, plan
-            case Question(needs) if not set(needs) <= set(question.needs):
+            case ApprovalQuestion(needs) if not set(needs) <= set(question.needs):
                 is_same = False
         return answer if is_same else Decision(False, "lapsed approval", _CHANGED), fresh
 

@@ -19,11 +19,11 @@ from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.tools import (
     PLUGIN,
     PLUGINS_MARK,
-    Need,
+    Permission,
     Plan,
     Planner,
+    ProgressCallback,
     Signature,
-    Tell,
     Tool,
     ToolResult,
 )
@@ -34,14 +34,14 @@ _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentInfo:
     name: str
     workspace: Path
     conversation: str
 
 
 @dataclass(frozen=True)
-class Additions:
+class Registrations:
     tools: list[Tool] = field(default_factory=list)
     sections: list[tuple[str, str]] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Additions:
     after_call: list[AfterCall] = field(default_factory=list)
 
     @classmethod
-    def joined(cls, parts: Sequence["Additions"]) -> "Additions":
+    def joined(cls, parts: Sequence["Registrations"]) -> "Registrations":
         return cls(**{name: [each for part in parts for each in vars(part)[name]] for name in vars(cls())})
 
     @property
@@ -63,7 +63,7 @@ class Additions:
 class Scope:
     """What a plugin is given. Nothing here reaches the policy, a grant or another plugin's tools."""
 
-    def __init__(self, name: str, additions: Additions, agent: Agent | None = None) -> None:
+    def __init__(self, name: str, additions: Registrations, agent: AgentInfo | None = None) -> None:
         self.name = name
         self.agent = agent
         """None in the host's scope, which serves every agent."""
@@ -82,7 +82,7 @@ class Scope:
             raise ValueError(
                 f"the tool name {name} is taken, or is not up to 64 letters, digits, '_' and '-'"
             )
-        need = Need(PLUGIN, f"The plugin {self.name} can do whatever you can.", name)
+        need = Permission(PLUGIN, f"The plugin {self.name} can do whatever you can.", name)
 
         async def plan(**arguments: Any) -> Plan:
             return Plan(partial(_called, function, arguments), needs=() if signature.read_only else (need,))
@@ -130,7 +130,7 @@ class Scope:
         self._undoing.callback(items.remove, item)
 
 
-class OwnScope(Scope):
+class BuiltinScope(Scope):
     """For the host's own plugins, whose tools keep their names and say for themselves what they need."""
 
     def own_tools(self, planners: Iterable[tuple[Signature, Planner]]) -> None:
@@ -164,7 +164,9 @@ def _blaming(plugin: str) -> Iterator[None]:
         raise HaltError(fault_of(plugin, error)) from error
 
 
-async def _called(function: Callable[..., Any], arguments: Mapping[str, Any], _tell: Tell) -> ToolResult:
+async def _called(
+    function: Callable[..., Any], arguments: Mapping[str, Any], _tell: ProgressCallback
+) -> ToolResult:
     call = partial(function, **arguments)
     try:
         result = await (call() if iscoroutinefunction(function) else run_sync(call, abandon_on_cancel=True))

@@ -14,7 +14,7 @@ _HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)
 _ANY_TAG = re.compile(r"<(?=\s{0,9}/?\s{0,9}(host|message)\b)", re.IGNORECASE)
 
 
-class Streak(NamedTuple):
+class RepeatCount(NamedTuple):
     calls: int = 0
     replies: int = 0
 
@@ -32,7 +32,7 @@ class State:
         self.calls: tuple[e.ToolCall, ...] = ()
         """The last reply's, until their results go to the model."""
         self.used_ids = used_ids
-        self.repeats: dict[str, Streak] = {}
+        self.repeats: dict[str, RepeatCount] = {}
         """For each of `calls`, how often in a row that same call has now been made."""
         self.asked: dict[str, str] = {}
         """The waiting requests, by call."""
@@ -48,7 +48,7 @@ class State:
         self.reads: dict[str, e.Touched] = {}
         """They become baselines once the model has their results."""
         self._is_answer_due = False
-        self._streak: tuple[object, Streak] = (None, Streak())
+        self._streak: tuple[object, RepeatCount] = (None, RepeatCount())
         self._compacting: e.Compacting | None = None
         self._overheard: list[str] = []
         self.estimated = self._counted = 0
@@ -80,7 +80,7 @@ class State:
 
     def restart_counts(self) -> None:
         """Of repeated calls, and of turns that nobody has asked for."""
-        self._streak, self.unprompted_turns = (None, Streak()), 0
+        self._streak, self.unprompted_turns = (None, RepeatCount()), 0
 
     def move(self, old: str, new: str) -> None:
         """The files that the model has read are the same ones in the workspace's new place."""
@@ -163,7 +163,11 @@ class State:
         self.calls, self.repeats = reply.calls, {}
         for at, call in enumerate(reply.calls):
             same, (last, before) = (call.tool, call.arguments, call.unreadable), self._streak
-            streak = Streak(before.calls + 1, before.replies + (at == 0)) if same == last else Streak(1, 1)
+            streak = (
+                RepeatCount(before.calls + 1, before.replies + (at == 0))
+                if same == last
+                else RepeatCount(1, 1)
+            )
             self._streak, self.repeats[call.id] = (same, streak), streak
             self.used_ids.add(call.id)
         if reply.ending != "whole":

@@ -36,7 +36,7 @@ class ToolResult:
         return [{"type": "text", "text": self.text}] if self.blocks is None else self.blocks
 
 
-class Tell(Protocol):
+class ProgressCallback(Protocol):
     """Tells the caller what its call is waiting for, or how far it is."""
 
     async def __call__(
@@ -78,7 +78,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Meaning:
+class ResolvedArgument:
     """What an argument refers to, however it was spelled."""
 
     names: tuple[str, ...]
@@ -90,7 +90,7 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class Need:
+class Permission:
     """A right that a call needs, and that only the user can give."""
 
     kind: str
@@ -113,15 +113,15 @@ class Need:
 class Plan:
     """What a call would do. Making one changes nothing."""
 
-    execute: Callable[[Tell], Awaitable[ToolResult]] = field(compare=False)
-    meanings: Mapping[str, Meaning] = field(default_factory=dict)
-    needs: tuple[Need, ...] = ()
+    execute: Callable[[ProgressCallback], Awaitable[ToolResult]] = field(compare=False)
+    meanings: Mapping[str, ResolvedArgument] = field(default_factory=dict)
+    needs: tuple[Permission, ...] = ()
 
 
 class PlanError(Exception):
     """Wraps why a call has no plan, so that its record still says what it was about."""
 
-    def __init__(self, cause: Exception, meanings: Mapping[str, Meaning]) -> None:
+    def __init__(self, cause: Exception, meanings: Mapping[str, ResolvedArgument]) -> None:
         self.cause, self.meanings = cause, meanings
 
 
@@ -140,8 +140,8 @@ class Call:
     id: str
     tool: str
     arguments: Mapping[str, Any]
-    meanings: Mapping[str, Meaning] = field(default_factory=dict)
-    needs: tuple[Need, ...] = ()
+    meanings: Mapping[str, ResolvedArgument] = field(default_factory=dict)
+    needs: tuple[Permission, ...] = ()
 
     @property
     def targets(self) -> dict[str, str]:
@@ -158,5 +158,5 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Question:
-    needs: tuple[Need, ...]
+class ApprovalQuestion:
+    needs: tuple[Permission, ...]

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from orkas_host.memory.pages import entries_of, lines_in
-from orkas_host.memory.places import Mind
+from orkas_host.memory.entries import entries_of, lines_in
+from orkas_host.memory.paths import MemoryPaths
 from orkas_host.memory.screening import fault_in
 
 MAX_CHARACTERS = 2000
@@ -17,7 +17,7 @@ class Competence:
     weaknesses: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, mind: Mind) -> "Competence":
+    def of(cls, mind: MemoryPaths) -> "Competence":
         """Without what has been written there by other means, and fails the screen."""
         parts: dict[bool, list[str]] = {False: [], True: []}
         is_weakness = False

@@ -14,11 +14,11 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import count
 from orkas_host.conversations.log import read_log
 from orkas_host.engine.events import Told
-from orkas_host.evolution.changes import Change, History
 from orkas_host.evolution.competence import HEADINGS
+from orkas_host.evolution.history import LearnedChange, ReflectionHistory
 from orkas_host.memory import drafts
-from orkas_host.memory.pages import unstamped
-from orkas_host.memory.places import Mind
+from orkas_host.memory.entries import unstamped
+from orkas_host.memory.paths import MemoryPaths
 from orkas_skills import frontmatter
 from orkas_skills.errors import SkillError
 
@@ -31,7 +31,7 @@ _FIELD = re.compile(r"(?s)([\w-]+):(.*)")
 
 
 @dataclass(frozen=True)
-class Trace:
+class Occurrence:
     """A place that has the text."""
 
     told: list[str]
@@ -41,38 +41,38 @@ class Trace:
     lines: int = 0
 
 
-def in_file(title: str, file: Path, text: str) -> Iterator[Trace]:
+def in_file(title: str, file: Path, text: str) -> Iterator[Occurrence]:
     """A skill whose name has the text cannot stay, since its folder has that name too."""
     if file.name == "SKILL.md" and _is_in_name(file, text):
         told = f"{title}: the whole skill, since its name has that text"
-        yield Trace([told], f"Removed {title}.", partial(delete, file.parent))
+        yield Occurrence([told], f"Removed {title}.", partial(delete, file.parent))
     elif (new := _without(old := drafts.draft_text(file), text, file.name)) != old:
         kept = {*new.split("\n")}
         gone = [line for line in old.split("\n") if line not in kept]
         done = f"Erased {count(len(gone), 'line')} from {title}."
         if new.count(ERASED) > old.count(ERASED):
             done += f" A field of its frontmatter now reads {ERASED}. `orkas memory edit` changes that."
-        yield Trace(
+        yield Occurrence(
             [f"{title}: {line}" for line in gone], done, partial(write_atomically, file, new), len(gone)
         )
 
 
-def in_drafts(folder: Path, text: str, *, deep: bool) -> Iterator[Trace]:
+def in_drafts(folder: Path, text: str, *, deep: bool) -> Iterator[Occurrence]:
     for file in sorted((folder.rglob if deep else folder.glob)(drafts.PATTERN)):
         if not (file.parent.parent.name == "skills" and _is_in_name(file, text)):
             yield from in_file(f"the draft {file}", file, text)
 
 
-def in_records(mind: Mind, text: str) -> Iterator[Trace]:
+def in_records(mind: MemoryPaths, text: str) -> Iterator[Occurrence]:
     """A record is cut as its file is, so that it can still be undone."""
-    old = (history := History(mind)).all()
+    old = (history := ReflectionHistory(mind)).all()
     new = [_redacted(each, text) for each in old if not _is_in_name(Path(each.file), text)]
     if touched := sum(each not in new for each in old):
         what = f"{count(touched, 'record')} of {mind.agent}'s changes"
-        yield Trace([f"{what}: the same text"], f"Erased it from {what}.", partial(history.write, new))
+        yield Occurrence([f"{what}: the same text"], f"Erased it from {what}.", partial(history.write, new))
     if _is_in_request(mind.last_reflection, text):
         what = f"the request of {mind.agent}'s last reflection"
-        yield Trace([f"{what}: all of it"], f"Deleted {what}.", mind.last_reflection.unlink)
+        yield Occurrence([f"{what}: all of it"], f"Deleted {what}.", mind.last_reflection.unlink)
 
 
 def _is_in_request(log: Path, text: str) -> bool:
@@ -88,7 +88,7 @@ def _is_in_request(log: Path, text: str) -> bool:
     )
 
 
-def _redacted(change: Change, text: str) -> Change:
+def _redacted(change: LearnedChange, text: str) -> LearnedChange:
     cut = partial(_without, text=text, name=Path(change.file).name)
     reason = ERASED if _has(change.reason, text) else change.reason
     return replace(

@@ -10,11 +10,11 @@ from typing import Any
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.text import one_line, shorten
-from orkas_host.evolution.changes import Change, History, content_of
 from orkas_host.evolution.competence import MAX_CHARACTERS, Competence
-from orkas_host.memory.books import changing
-from orkas_host.memory.pages import entry_of, page_of
-from orkas_host.memory.places import Mind
+from orkas_host.evolution.history import LearnedChange, ReflectionHistory, content_of
+from orkas_host.memory.entries import entry_of, page_of
+from orkas_host.memory.notes import changing
+from orkas_host.memory.paths import MemoryPaths
 from orkas_host.memory.screening import screen
 from orkas_skills import frontmatter
 from orkas_skills.errors import SkillError
@@ -28,13 +28,15 @@ MAX_DESCRIPTION = 500
 Basis = Mapping[Path, str | None]
 
 
-def basis_of(mind: Mind) -> Basis:
+def basis_of(mind: MemoryPaths) -> Basis:
     """What a reflection starts from. Its request is part of it, since erasing deletes that."""
     files = (mind.competence, mind.last_reflection, *mind.skills.glob("*/SKILL.md"))
     return {file: content_of(file) for file in files}
 
 
-def learn(mind: Mind, basis: Basis, reply: str, shared: Container[str]) -> tuple[list[Change], list[str]]:
+def learn(
+    mind: MemoryPaths, basis: Basis, reply: str, shared: Container[str]
+) -> tuple[list[LearnedChange], list[str]]:
     """Gives the changes that it has made, and why it has refused others. `shared` are skills' names."""
     made, refused = [], []
     with changing(mind.folders):
@@ -43,7 +45,7 @@ def learn(mind: Mind, basis: Basis, reply: str, shared: Container[str]) -> tuple
         for drafted in _drafts(mind, _object_in(reply), shared):
             try:
                 if (change := drafted()) and change.after != change.before:
-                    History(mind).make(change)
+                    ReflectionHistory(mind).make(change)
                     made.append(change)
             except (OrkasError, SkillError) as error:
                 refused.append(str(error))
@@ -58,7 +60,7 @@ def bad_reply(fault: str, reply: str) -> OrkasError:
     )
 
 
-def private_skills(mind: Mind) -> dict[str, str]:
+def private_skills(mind: MemoryPaths) -> dict[str, str]:
     return {file.parent.name: content_of(file) or "" for file in sorted(mind.skills.glob("*/SKILL.md"))}
 
 
@@ -74,8 +76,8 @@ def _object_in(reply: str) -> Mapping[str, Any]:
 
 
 def _drafts(
-    mind: Mind, reply: Mapping[str, Any], shared: Container[str]
-) -> Iterator[Callable[[], Change | None]]:
+    mind: MemoryPaths, reply: Mapping[str, Any], shared: Container[str]
+) -> Iterator[Callable[[], LearnedChange | None]]:
     lessons = given if isinstance(given := reply.get("skills") or [], list) else [given]
     yield from (partial(_of_skill, mind, each, shared) for each in lessons[:MAX_LESSONS])
     if len(lessons) > MAX_LESSONS:
@@ -85,7 +87,7 @@ def _drafts(
     yield partial(_of_competence, mind, reply)
 
 
-def _of_skill(mind: Mind, lesson: object, shared: Container[str]) -> Change:
+def _of_skill(mind: MemoryPaths, lesson: object, shared: Container[str]) -> LearnedChange:
     match fields := lesson if isinstance(lesson, dict) else {}:
         case {"name": str(given), "old": str(old), "new": str(new)} if old:
             name, before = normalise(given), content_of(mind.skill(normalise(given)))
@@ -103,10 +105,10 @@ def _of_skill(mind: Mind, lesson: object, shared: Container[str]) -> Change:
         raise _refusal(f"The skill {name}", f"it would have over {MAX_INSTRUCTIONS:,} characters")
     reason = shorten(" ".join(str(fields.get("why") or "").split()), 300)
     screen(f"{after}\n\n{reason}", f"The skill {name}")
-    return Change(_from_folder(mind, mind.skill(name)), before, after, reason)
+    return LearnedChange(_from_folder(mind, mind.skill(name)), before, after, reason)
 
 
-def _check_is_new(mind: Mind, name: str, shared: Container[str]) -> None:
+def _check_is_new(mind: MemoryPaths, name: str, shared: Container[str]) -> None:
     if not name or name in shared or mind.skill(name).exists():
         raise _refusal(f"The skill {name!r}", "that name is taken, or is no name")
     if len(private_skills(mind)) >= MAX_SKILLS:
@@ -133,7 +135,7 @@ def _patched(name: str, before: str | None, old: str, new: str) -> str:
     return head + body.replace(old, new)
 
 
-def _of_competence(mind: Mind, reply: Mapping[str, Any]) -> Change | None:
+def _of_competence(mind: MemoryPaths, reply: Mapping[str, Any]) -> LearnedChange | None:
     """A list that is left out stays as it is. One that is given, even empty, takes its place."""
     old, lists = Competence.of(mind), {}
     for name, entries in vars(old).items():
@@ -146,10 +148,12 @@ def _of_competence(mind: Mind, reply: Mapping[str, Any]) -> Change | None:
     if len(text := "\n".join(new.lines)) > MAX_CHARACTERS:
         raise _refusal("The competence profile", f"it would have over {MAX_CHARACTERS:,} characters")
     screen(text, "The competence profile")
-    return Change(_from_folder(mind, mind.competence), content_of(mind.competence), page_of(new.lines), "")
+    return LearnedChange(
+        _from_folder(mind, mind.competence), content_of(mind.competence), page_of(new.lines), ""
+    )
 
 
-def _from_folder(mind: Mind, file: Path) -> str:
+def _from_folder(mind: MemoryPaths, file: Path) -> str:
     return str(file.relative_to(mind.folder))
 
 

@@ -9,9 +9,9 @@ from orkas_host.engine.tokens import fitting, tokens_in
 from orkas_host.evolution.competence import Competence
 from orkas_host.evolution.episodes import Episode, Step
 from orkas_host.evolution.lessons import MAX_INSTRUCTIONS, MAX_LESSONS
-from orkas_host.evolution.material import Stretch
+from orkas_host.evolution.pending_turns import PendingTurns
 from orkas_host.evolution.signals import weight_of
-from orkas_skills.retrieval.words import terms_of
+from orkas_host.search.tokenizer import terms_of
 
 MAX_CONVERSATIONS = 5
 MAX_TURNS = 3
@@ -53,7 +53,11 @@ drop what is overcome. For example, this changes the weaknesses alone:
 
 
 def material_for(
-    agent: str, competence: Competence, skills: Mapping[str, str], stretches: Sequence[Stretch], tokens: int
+    agent: str,
+    competence: Competence,
+    skills: Mapping[str, str],
+    stretches: Sequence[PendingTurns],
+    tokens: int,
 ) -> str:
     """`skills` has each one's file. A quarter of the room is for those, the likeliest to be patched first."""
     share = tokens * 3 // 5 // len(stretches)
@@ -71,7 +75,7 @@ def material_for(
     return "\n\n".join([*parts, records])
 
 
-def _record_of(stretch: Stretch, tokens: int) -> str:
+def _record_of(stretch: PendingTurns, tokens: int) -> str:
     """The weightiest turns, each after the one that it corrects."""
     heaviest = sorted(stretch.turns, key=lambda each: (weight_of(each[1]), each[0].ended_at))[-MAX_TURNS:]
     turns = {

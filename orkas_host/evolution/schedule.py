@@ -9,8 +9,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.settings import EVOLUTION
-from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.base.typed_json import parse_as
 from orkas_host.evolution.signals import THRESHOLD
 
 FORMAT = 1
@@ -23,7 +23,7 @@ LOOK_BACK = 30 * 24 * HOUR
 
 
 @dataclass
-class Progress:
+class ReflectionProgress:
     reflected_at: float = 0.0
     seen: dict[str, float] = field(default_factory=dict)
     """For each conversation, when the last turn that was reflected on has ended."""
@@ -35,10 +35,10 @@ class Schedule:
     cycle_at: float = 0.0
     provider: str = ""
     model: str = ""
-    agents: dict[str, Progress] = field(default_factory=dict)
+    agents: dict[str, ReflectionProgress] = field(default_factory=dict)
 
-    def of(self, agent: str) -> Progress:
-        return self.agents.setdefault(agent.casefold(), Progress())
+    def of(self, agent: str) -> ReflectionProgress:
+        return self.agents.setdefault(agent.casefold(), ReflectionProgress())
 
 
 def require_evolution(folders: Folders) -> None:
@@ -48,7 +48,7 @@ def require_evolution(folders: Folders) -> None:
 
 def read_schedule(folders: Folders) -> Schedule:
     try:
-        return read_stored(folders.reflections, FORMAT, partial(shaped, Schedule))
+        return read_stored(folders.reflections, FORMAT, partial(parse_as, Schedule))
     except FileNotFoundError:
         return Schedule()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from orkas_host.engine.events import UNKNOWN
 from orkas_host.evolution.episodes import Episode, Step
-from orkas_skills.retrieval.words import terms_of
+from orkas_host.search.tokenizer import terms_of
 
 WEIGHTS = {
     "correction": 1.0,

@@ -9,11 +9,11 @@ from typing import Any
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
-    Bridge,
+    BridgeCommand,
+    ConfigEntry,
     Environment,
     Fields,
     Injection,
-    Setting,
     folder_in,
     text_of,
 )
@@ -21,11 +21,11 @@ from orkas_host.external_agents.protocol import (
 _PERMISSION = f"mcp__{SERVER}"
 
 
-def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
+def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     servers = folder_in(environment, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
     return [
-        Setting(servers, ("mcpServers", SERVER), _entry(bridge)),
-        Setting(_folder(environment) / "settings.json", ("permissions", "allow"), _PERMISSION),
+        ConfigEntry(servers, ("mcpServers", SERVER), _entry(bridge)),
+        ConfigEntry(_folder(environment) / "settings.json", ("permissions", "allow"), _PERMISSION),
     ]
 
 
@@ -34,7 +34,7 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
     (config := own / "claude.json").write_text(json.dumps({"mcpServers": {SERVER: _entry(bridge)}}))
     # Without the `=`, each would take the user's prompt for one more value.
     yield Injection([f"--mcp-config={config}", f"--allowedTools={_PERMISSION}"])
@@ -78,7 +78,7 @@ def _of_block(block: Fields, author: str) -> ExternalEvent | None:
     return None
 
 
-def _entry(bridge: Bridge) -> dict[str, Any]:
+def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     """Without `alwaysLoad`, the tools would be hidden behind a search."""
     return {"type": "stdio", **bridge.entry, "alwaysLoad": True, "timeout": bridge.seconds * 1000}
 

@@ -10,11 +10,11 @@ import tomlkit
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
-    Bridge,
+    BridgeCommand,
+    ConfigEntry,
     Environment,
     Fields,
     Injection,
-    Setting,
     folder_in,
     text_of,
 )
@@ -25,8 +25,8 @@ _OWN_TOOLS = {"command_execution": "command", "file_change": "changes", "web_sea
 """With the field that says what each was asked."""
 
 
-def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
-    return [Setting(_folder(environment) / "config.toml", ("mcp_servers", SERVER), _entry(bridge))]
+def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
+    return [ConfigEntry(_folder(environment) / "config.toml", ("mcp_servers", SERVER), _entry(bridge))]
 
 
 def skill_folder(environment: Environment) -> Path:
@@ -34,7 +34,7 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
     (table := tomlkit.inline_table()).update(_entry(bridge) | {"enabled": True})
     yield Injection(["-c", f"mcp_servers.{SERVER}={table.as_string()}"])
 
@@ -84,7 +84,7 @@ def _return(item: Fields) -> Returned:
     return Returned(item["id"], text, item.get("status", "completed") != "completed")
 
 
-def _entry(bridge: Bridge) -> dict[str, Any]:
+def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     return {
         **bridge.entry,
         "required": True,  # Or a turn would start without waiting for it.

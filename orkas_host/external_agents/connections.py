@@ -13,16 +13,16 @@ from orkas_bridge.relay import PROGRAM
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
-from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.base.typed_json import parse_as
 from orkas_host.external_agents.config_files import ConfigFile
-from orkas_host.external_agents.protocol import SERVER, Setting
+from orkas_host.external_agents.protocol import SERVER, ConfigEntry
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Addition:
+class AddedEntry:
     agent: str
     file: str
     path: tuple[str, ...]
@@ -37,20 +37,20 @@ class Addition:
 
 @dataclass(frozen=True)
 class _Record:
-    additions: tuple[Addition, ...]
+    additions: tuple[AddedEntry, ...]
 
 
 class Connections:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
 
-    def additions(self) -> list[Addition]:
+    def additions(self) -> list[AddedEntry]:
         try:
-            return list(read_stored(self._folders.connections, FORMAT, partial(shaped, _Record)).additions)
+            return list(read_stored(self._folders.connections, FORMAT, partial(parse_as, _Record)).additions)
         except FileNotFoundError:
             return []
 
-    def connect(self, agent: str, settings: Sequence[Setting]) -> list[Path]:
+    def connect(self, agent: str, settings: Sequence[ConfigEntry]) -> list[Path]:
         """Returns the files that it has changed. None is, unless all can be."""
         with self._changing() as additions:
             edits = [_edit(agent, setting, additions) for setting in settings]
@@ -59,12 +59,12 @@ class Connections:
                 file.save()
         return [file.path for file in edits if file]
 
-    def disconnect(self, agent: str, entry: Setting) -> list[Path]:
+    def disconnect(self, agent: str, entry: ConfigEntry) -> list[Path]:
         """It takes out an entry for the bridge that the user has added by hand, too."""
         with self._changing() as additions:
             ours = [each for each in additions if each.agent == agent]
             if not any(each.file == str(entry.file) for each in ours):
-                ours.insert(0, Addition(agent, str(entry.file), entry.path, None))
+                ours.insert(0, AddedEntry(agent, str(entry.file), entry.path, None))
             changed = []
             for each in ours:  # The entry first: a fault in a second file must not keep the agent connected.
                 changed += [Path(each.file)] * _undo(each)
@@ -74,11 +74,11 @@ class Connections:
         return changed
 
     @contextmanager
-    def _changing(self) -> Iterator[list[Addition]]:
+    def _changing(self) -> Iterator[list[AddedEntry]]:
         with locked(self._folders.locks / "connections"):
             yield self.additions()
 
-    def _write(self, additions: Sequence[Addition]) -> None:
+    def _write(self, additions: Sequence[AddedEntry]) -> None:
         write_stored(self._folders.connections, FORMAT, asdict(_Record(tuple(additions))))
 
 
@@ -103,7 +103,7 @@ def is_bridge(entry: Any) -> bool:
     return any(os.path.basename(word) == PROGRAM for word in command_of(entry))
 
 
-def _edit(agent: str, setting: Setting, additions: list[Addition]) -> ConfigFile | None:
+def _edit(agent: str, setting: ConfigEntry, additions: list[AddedEntry]) -> ConfigFile | None:
     """The file with the setting in it, not yet saved. `additions` gains its record."""
     file, value = ConfigFile(setting.file), setting.value
     item, held = value if isinstance(value, str) else None, file.get(setting.path)
@@ -111,7 +111,7 @@ def _edit(agent: str, setting: Setting, additions: list[Addition]) -> ConfigFile
         value = _over(held, value, setting.file)
     if held == value or (item and isinstance(held, list) and item in held):
         return None
-    new = Addition(agent, str(setting.file), setting.path, item)
+    new = AddedEntry(agent, str(setting.file), setting.path, item)
     missing = [str(each) for each in (setting.file, *setting.file.parents) if not os.path.lexists(each)]
     for old in [each for each in additions if (each.agent, each.file) == (agent, new.file)]:
         additions.remove(old)
@@ -143,7 +143,7 @@ def _over(held: Any, ours: dict[str, Any], file: Path) -> dict[str, Any]:
     return merged
 
 
-def _undo(addition: Addition) -> bool:
+def _undo(addition: AddedEntry) -> bool:
     file = ConfigFile(Path(addition.file))
     if not (addition.item or is_bridge(file.get(addition.path))):
         return False

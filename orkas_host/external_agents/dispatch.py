@@ -11,13 +11,13 @@ from typing import IO
 from orkas_host.base.masking import masked
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Said, Started
 from orkas_host.external_agents.protocol import CommandLineAgent
-from orkas_host.safety.tree import Tree
+from orkas_host.safety.process.tree import ProcessTree
 
 LAST_WORDS = 2000
 
 
 class Dispatch:
-    def __init__(self, agent: CommandLineAgent, tree: Tree, errors: IO[bytes]) -> None:
+    def __init__(self, agent: CommandLineAgent, tree: ProcessTree, errors: IO[bytes]) -> None:
         """`errors` is the file that has the agent's stderr."""
         self._agent = agent
         self._tree = tree

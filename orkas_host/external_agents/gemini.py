@@ -7,14 +7,14 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import ConfigFile
-from orkas_host.external_agents.overlay import Overlay, keep_beside
+from orkas_host.external_agents.overlay import OverlayHome, keep_beside
 from orkas_host.external_agents.protocol import (
     SERVER,
-    Bridge,
+    BridgeCommand,
+    ConfigEntry,
     Environment,
     Fields,
     Injection,
-    Setting,
     folder_in,
 )
 
@@ -22,10 +22,12 @@ _HOME = "GEMINI_CLI_HOME"
 _PREFIX = f"mcp_{SERVER}_"
 
 
-def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
+def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     entry = {**bridge.entry, "trust": True, "timeout": bridge.seconds * 1000}
     return [
-        Setting(folder_in(environment, _HOME, "") / ".gemini/settings.json", ("mcpServers", SERVER), entry)
+        ConfigEntry(
+            folder_in(environment, _HOME, "") / ".gemini/settings.json", ("mcpServers", SERVER), entry
+        )
     ]
 
 
@@ -34,7 +36,7 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
     [setting], home, folder = settings(bridge, environment), folder_in(environment, _HOME, ""), own / "gemini"
     users, copy = ConfigFile(setting.file), ConfigFile(folder / setting.file.relative_to(home))
     copy.text = users.text
@@ -44,7 +46,7 @@ def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[In
     for name in ("history", "tmp"):  # Its sessions, which a later run resumes.
         (home / ".gemini" / name).mkdir(parents=True, exist_ok=True)
     others = (each for each in setting.file.parent.iterdir() if each != setting.file)
-    overlay = Overlay(home, folder, (*others, home / ".agents", home / ".env"))
+    overlay = OverlayHome(home, folder, (*others, home / ".agents", home / ".env"))
     injection = Injection(variables={_HOME: str(folder)})
     try:
         yield injection

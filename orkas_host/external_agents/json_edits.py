@@ -53,15 +53,15 @@ def without(text: str, path: Sequence[str], item: str | None = None) -> str:
     return before.rstrip(" \t") + after[rest.end() :] if has_own_lines and rest else before + after
 
 
-def _at(text: str, path: Sequence[str]) -> jsonc.Member:
-    member: jsonc.Member | None = jsonc.Member("", 0, jsonc.top(text) or 0, len(text), None)
+def _at(text: str, path: Sequence[str]) -> jsonc.JsonMember:
+    member: jsonc.JsonMember | None = jsonc.JsonMember("", 0, jsonc.top(text) or 0, len(text), None)
     for key in path:
         member = member and _member(text, member.value_start, key)
     assert member
     return member
 
 
-def _member(text: str, opening: int, key: str) -> jsonc.Member | None:
+def _member(text: str, opening: int, key: str) -> jsonc.JsonMember | None:
     """Of several, the last, which is the one that counts."""
     return next((each for each in reversed(jsonc.members(text, opening)[0]) if each.key == key), None)
 

@@ -10,20 +10,20 @@ from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, 
 from orkas_host.external_agents.config_files import parse_json
 from orkas_host.external_agents.protocol import (
     SERVER,
-    Bridge,
+    BridgeCommand,
+    ConfigEntry,
     Environment,
     Fields,
     Injection,
-    Setting,
     folder_in,
 )
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 
 
-def settings(bridge: Bridge, environment: Environment) -> list[Setting]:
+def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     files = [_folder(environment) / name for name in ("opencode.jsonc", "opencode.json")]
-    return [Setting(next(filter(Path.exists, files), files[-1]), ("mcp", SERVER), _entry(bridge))]
+    return [ConfigEntry(next(filter(Path.exists, files), files[-1]), ("mcp", SERVER), _entry(bridge))]
 
 
 def skill_folder(environment: Environment) -> Path:
@@ -31,7 +31,7 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: Bridge, environment: Environment, own: Path) -> Iterator[Injection]:
+def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
     config = parse_json(environment.get(_CONFIG, ""), _CONFIG)
     users = config.get("permission") or {}
     # Tool by tool, since `orkas_*` would cover another server's whose name starts like ours.
@@ -63,7 +63,7 @@ def events(line: Fields) -> Iterator[ExternalEvent]:
             yield Finished("failed", error.get("data", {}).get("message") or error["name"])
 
 
-def _entry(bridge: Bridge) -> dict[str, Any]:
+def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     variables = {"environment": dict(bridge.variables)} if bridge.variables else {}
     return {
         "type": "local",

@@ -10,7 +10,7 @@ from orkas_host.base.errors import describe
 _Stamp = tuple[int, int, int] | None
 
 
-class Overlay:
+class OverlayHome:
     def __init__(self, home: Path, folder: Path, linked: Iterable[Path]) -> None:
         self._home = home
         self._folder = folder

@@ -16,7 +16,7 @@ Fields = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Bridge:
+class BridgeCommand:
     """How an agent starts it. Nothing here is secret."""
 
     program: str
@@ -34,7 +34,7 @@ class Bridge:
 
 
 @dataclass(frozen=True)
-class Setting:
+class ConfigEntry:
     """What `connect` puts in a config file. A text is an item for the list at `path`."""
 
     file: Path
@@ -51,16 +51,16 @@ class Injection:
     """For the user, once the run has ended."""
 
 
-class Agent(Protocol):
-    def settings(self, bridge: Bridge, environment: Environment) -> Sequence[Setting]:
+class ExternalAgent(Protocol):
+    def settings(self, bridge: BridgeCommand, environment: Environment) -> Sequence[ConfigEntry]:
         """The first is the bridge's entry."""
 
     def skill_folder(self, environment: Environment) -> Path: ...
 
 
-class CommandLineAgent(Agent, Protocol):
+class CommandLineAgent(ExternalAgent, Protocol):
     def injected(
-        self, bridge: Bridge, environment: Environment, own: Path
+        self, bridge: BridgeCommand, environment: Environment, own: Path
     ) -> AbstractContextManager[Injection]:
         """For one run, whose files go in `own`. It pre-approves the bridge's tools, and nothing else."""
 

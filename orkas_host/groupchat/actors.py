@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from orkas_host.engine import events as e
 from orkas_host.engine.state import State
-from orkas_host.groupchat.addressing import without_marker
+from orkas_host.groupchat.mentions import without_marker
 
 _CUT = " [cut off here]"
 
@@ -19,7 +19,7 @@ class Task:
 
 
 @dataclass
-class Deed:
+class ActionRecord:
     call: e.ToolCall
     result: e.Returned | None = None
 
@@ -38,7 +38,7 @@ class Actor:
     """How many of the commander's turns in a row were not the user's, when it gave its last task."""
     tasks: list[Task] = field(default_factory=list)
     """Those that it has yet to answer."""
-    deeds: dict[str, Deed] = field(default_factory=dict)
+    deeds: dict[str, ActionRecord] = field(default_factory=dict)
     """Of this turn."""
     last_words: str = ""
     session: str = ""
@@ -104,10 +104,10 @@ class Actor:
             case e.Began() | e.Finished():
                 self.deeds, self.last_words = {}, ""
             case e.Replied():
-                self.deeds |= {call.id: Deed(call) for call in event.calls}
+                self.deeds |= {call.id: ActionRecord(call) for call in event.calls}
                 self.last_words = event.text or self.last_words
             case e.Used():
-                self.deeds[event.call.id] = Deed(event.call)
+                self.deeds[event.call.id] = ActionRecord(event.call)
                 self.last_words = event.text or self.last_words
             case e.Returned() if event.id in self.deeds:
                 self.deeds[event.id].result = event

@@ -11,12 +11,12 @@ import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 
 from orkas_host.base.folders import Folders
-from orkas_host.conversations.log import Writer
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.log import LogWriter
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Event, Finished, Joined, Logged, Replied, Said, Told, Used
 from orkas_host.engine.state import State
 from orkas_host.groupchat.room import Room
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 
 Observer = Callable[[Event], object]
 
@@ -36,13 +36,13 @@ class Bus:
         """Of each actor's events."""
         self._wake = wake
         self._explain = explain
-        self._store = Store(folders)
+        self._store = ConversationStore(folders)
         self._approvals = Approvals(folders)
         self._followers: list[MemoryObjectSendStream[Event]] = []
         self._said: dict[str, list[str]] = defaultdict(list)
         self._message = anyio.Event()
         with ExitStack() as stack:
-            self._log = Writer(self._store.log_of(id))
+            self._log = LogWriter(self._store.log_of(id))
             stack.callback(self._log.close)
             for event in self._store.events(id):
                 self._apply(event)
@@ -112,7 +112,7 @@ class Bus:
         self.length += 1
 
 
-class Line:
+class ActorJournal:
     """One actor's journal on the bus."""
 
     def __init__(self, bus: Bus, actor: str) -> None:

@@ -9,8 +9,11 @@ from functools import partial
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
-from orkas_host.base.shapes import shaped
-from orkas_host.base.stored import Rereader, write_stored
+from orkas_host.base.stored import CachedReader, write_stored
+from orkas_host.base.typed_json import parse_as
+from orkas_host.safety.permissions.allow_lists import AllowLists
+from orkas_host.safety.permissions.grants import Grants
+from orkas_host.safety.permissions.runs import COMMANDER, agent_name
 
 FORMAT = 1
 MAX_MEMBERS = 200
@@ -38,7 +41,7 @@ class _File:
     members: tuple[Member, ...]
 
 
-_file = Rereader(FORMAT, partial(shaped, _File))
+_file = CachedReader(FORMAT, partial(parse_as, _File))
 
 
 class Members:
@@ -78,3 +81,13 @@ class Members:
 def nearest(name: str, names: Iterable[str]) -> str | None:
     folded = {each.casefold(): each for each in names}
     return next(map(folded.get, difflib.get_close_matches(name[:80].casefold(), folded, 1, 0.75)), None)
+
+
+def known_name(folders: Folders, name: str) -> str:
+    """One that is mistyped or removed must not run as a new agent, which no list would hold."""
+    if (folded := name.casefold()) == COMMANDER:
+        return COMMANDER
+    granted = {grant.agent.casefold() for grant in Grants(folders).all() if grant.agent}
+    if not Members(folders).find(agent_name(name)) and folded in {*AllowLists(folders).all(), *granted}:
+        return name
+    return Members(folders).get(name).name

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from orkas_host.base.text import count, one_line, shorten
 from orkas_host.engine.events import NOT_RUN, Finished, Told
-from orkas_host.groupchat.actors import Actor, Deed
+from orkas_host.groupchat.actors import ActionRecord, Actor
 from orkas_host.groupchat.room import Room
 
 MAX_DEEDS = 20
@@ -57,7 +57,7 @@ def _account(actor: Actor, ending: Finished) -> str:
     return "\n".join(lines)
 
 
-def _line_on(deed: Deed) -> str:
+def _line_on(deed: ActionRecord) -> str:
     call = shorten(f"{deed.call.tool} {json.dumps(deed.call.arguments, ensure_ascii=False)}", WIDTH)
     if deed.result is None:
         return f"- {call}: its outcome is unknown"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orkas_host.base.text import shorten
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.members import MAX_DESCRIPTION, Member
-from orkas_host.safety.allow_lists import AllowLists
+from orkas_host.safety.permissions.allow_lists import AllowLists
 
 ROSTER_CHARACTERS = 8000
 

@@ -7,7 +7,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.engine import events as e
 from orkas_host.engine.state import State, from_host, from_other, with_moved_attachments
 from orkas_host.groupchat.actors import Actor, Task
-from orkas_host.groupchat.ledger import Ledger
+from orkas_host.groupchat.open_tasks import OpenTasks
 
 _DROPPED = "That task has ended unfinished, and the commander knows. Take it up again only if you are asked."
 _MIDWAY = (
@@ -39,7 +39,7 @@ class Room:
         """The index of the turn that was undone last, unless another has begun since."""
         self.actors: dict[str, Actor] = {}
         self.tasks: dict[str, Task] = {}
-        self.ledger = Ledger()
+        self.ledger = OpenTasks()
         self.users_words = ""
         """The last."""
         self.addressed: tuple[str, ...] = ()

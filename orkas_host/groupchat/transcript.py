@@ -8,7 +8,7 @@ from orkas_host.groupchat.room import Room
 
 
 @dataclass
-class Message:
+class TranscriptMessage:
     sequence: int
     """The number of its first event."""
     by: str
@@ -25,9 +25,9 @@ def is_hidden(room: Room, event: e.Event) -> bool:
     return any(room.actors[id].is_hidden for id in ids if id in room.actors)
 
 
-def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> list[Message]:
+def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> list[TranscriptMessage]:
     """An actor's replies in one turn make one message, until another comes between."""
-    room, messages = Room(), list[Message]()
+    room, messages = Room(), list[TranscriptMessage]()
     segments: dict[str, int] = {}
     speaker: str | None = None
     for number, event in enumerate(events):
@@ -38,14 +38,16 @@ def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> lis
         match event:
             case e.Told() if event.by != e.HOST and event.kind != "report":  # That repeats a reply.
                 to = [room.actors[id].name for id in (event.actor, *event.also)]
-                messages.append(Message(number, event.by, to, event.kind, event.text))
+                messages.append(TranscriptMessage(number, event.by, to, event.kind, event.text))
                 speaker = None
             case e.Replied(text) | e.Used(text) if words := actor.spoken(text).strip():
                 if speaker == actor.id:
                     messages[-1].text += f"\n\n{words}"
                     continue
                 to = [e.USER if actor.answers_user else room.lead.name]
-                messages.append(Message(number, actor.name, to, "reply", words, segments.get(actor.id, 0)))
+                messages.append(
+                    TranscriptMessage(number, actor.name, to, "reply", words, segments.get(actor.id, 0))
+                )
                 speaker, segments[actor.id] = actor.id, messages[-1].segment + 1
             case e.Finished():
                 segments.pop(actor.id, None)

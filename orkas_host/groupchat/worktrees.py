@@ -13,18 +13,18 @@ from anyio.to_thread import run_sync
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.settings import SCRIPT_SECONDS
 from orkas_host.base.text import inert, shorten
-from orkas_host.engine.tools import Need
+from orkas_host.engine.tools import Permission
 from orkas_host.groupchat.actors import Actor
-from orkas_host.safety.confinement.cell import UNCONFINED
-from orkas_host.safety.confinement.choice import choose_backend
 from orkas_host.safety.guard import agent_files
 from orkas_host.safety.guard.repos import git_folders
+from orkas_host.safety.process.spawn import Command
+from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.paths import open_exactly
-from orkas_host.safety.spawn import Command
-from orkas_host.tools import rights
-from orkas_host.tools.capture import capture_confined
-from orkas_host.tools.outputs import SavedOutputs
-from orkas_host.tools.workplace import Workplace
+from orkas_host.safety.sandbox.spec import UNCONFINED
+from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.execution.capture import capture_confined
+from orkas_host.tools.execution.outputs import SavedOutputs
+from orkas_host.tools.skills import permissions
 
 FOLDER = ".orkas/worktrees"
 
@@ -60,13 +60,13 @@ find "$1" -mindepth 2 -name .git
 """
 
 
-async def needs_of_a_worktree(commanders: Workplace) -> tuple[Need, ...]:
+async def needs_of_a_worktree(commanders: AgentSandbox) -> tuple[Permission, ...]:
     if not os.path.isdir(commanders.run.workspace / ".git"):
         raise OrkasError(
             "no_repo", "A worktree needs a workspace that is the top of a git repo's main checkout."
         )
     is_unconfined = (await run_sync(choose_backend, commanders.folders)).backend is UNCONFINED
-    return (rights.TO_RUN_UNCONFINED,) * is_unconfined
+    return (permissions.TO_RUN_UNCONFINED,) * is_unconfined
 
 
 def unsaved(name: str) -> str:
@@ -77,7 +77,7 @@ def unsaved(name: str) -> str:
 class Worktree:
     name: str
     actor: Actor
-    commanders: Workplace
+    commanders: AgentSandbox
     one_at_a_time: anyio.Lock
     """Git fails if it meets another's half-made worktree."""
 

@@ -10,7 +10,7 @@ PATTERN = ".*-draft.md"
 
 
 @dataclass(frozen=True)
-class Draft:
+class EditorDraft:
     of: Path
 
     @property

@@ -6,7 +6,7 @@ import unicodedata
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.text import one_line, shorten
-from orkas_host.safety.spotting import PRIVATE_KEY, tokens_of_known_kinds
+from orkas_host.safety.secret_detection import PRIVATE_KEY, tokens_of_known_kinds
 
 _GAP = r"[^.!?\n]{0,40}?"
 _NOT_NEGATED = r"(?<!never )(?<!not )(?<!n't )"

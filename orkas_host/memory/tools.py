@@ -8,11 +8,11 @@ from anyio.to_thread import run_sync
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import MEMORY
-from orkas_host.engine.tools import Plan, Tell, ToolResult
-from orkas_host.memory.books import Book
+from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
+from orkas_host.memory.entry_search import search
+from orkas_host.memory.notes import NoteStore
 from orkas_host.memory.screening import fault_in
-from orkas_host.memory.searching import search
-from orkas_skills.retrieval.embedding import Means
+from orkas_host.search.embedding import SearchOptions
 
 RESULTS = 10
 
@@ -22,11 +22,11 @@ When the user tells you something lasting about themselves or how they want thin
 _LATER = "Your prompt shows that from the next turn."
 
 
-class Memory:
-    def __init__(self, folders: Folders, agent: str, means: Callable[[], Means]) -> None:
+class MemoryTools:
+    def __init__(self, folders: Folders, agent: str, means: Callable[[], SearchOptions]) -> None:
         self._folders = folders
         self._reader = f"agent-{agent.casefold()}"
-        self._books = {"profile": Book(folders, None), "notes": Book(folders, agent)}
+        self._books = {"profile": NoteStore(folders, None), "notes": NoteStore(folders, agent)}
         self._means = means
 
     def snapshot(self) -> str:
@@ -49,7 +49,7 @@ class Memory:
     async def plan_search(self, query: str) -> Plan:
         return self._plan(partial(self._search, query))
 
-    def _remember(self, book: Book, text: str, replaces: Sequence[str]) -> str:
+    def _remember(self, book: NoteStore, text: str, replaces: Sequence[str]) -> str:
         standing = book.add(text, replaces)
         return (
             f"Saved. {standing} {_LATER}"
@@ -64,7 +64,7 @@ class Memory:
         return "\n".join(lines) or "Nothing matches."
 
     def _plan(self, work: Callable[[], str]) -> Plan:
-        async def execute(_tell: Tell) -> ToolResult:
+        async def execute(_tell: ProgressCallback) -> ToolResult:
             if not MEMORY.read(self._folders):
                 raise OrkasError("disabled", "The user has turned memory off.")
             return ToolResult(await run_sync(work))

@@ -16,9 +16,9 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.paths import is_within, target_of
-from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.text import visible
+from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import COMPANION, Registry
 from orkas_skills import manifest, stubs
@@ -29,7 +29,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Link:
+class SkillLink:
     agent: str
     path: str
     name: str
@@ -72,16 +72,16 @@ class _Target:
 
 @dataclass(frozen=True)
 class _Record:
-    links: tuple[Link, ...]
+    links: tuple[SkillLink, ...]
 
 
-class Links:
+class SkillLinks:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
 
-    def all(self) -> list[Link]:
+    def all(self) -> list[SkillLink]:
         try:
-            return list(read_stored(self._folders.links, FORMAT, partial(shaped, _Record)).links)
+            return list(read_stored(self._folders.links, FORMAT, partial(parse_as, _Record)).links)
         except FileNotFoundError:
             return []
 
@@ -92,7 +92,7 @@ class Links:
                 pass
 
     @contextmanager
-    def changing(self) -> Iterator[list[Link]]:
+    def changing(self) -> Iterator[list[SkillLink]]:
         with locked(self._folders.locks / "links"):
             before = self.all()
             yield (links := list(before))
@@ -108,7 +108,7 @@ class Links:
                 with suppress(OrkasError, OSError):  # One that cannot be made must not hold up the others.
                     _write(link, _stub_for(link, self._target(link, disabled)))
 
-    def _target(self, link: Link, disabled: Set[str]) -> _Target | None:
+    def _target(self, link: SkillLink, disabled: Set[str]) -> _Target | None:
         """None while the skill is disabled, or is not in its package's present version."""
         folder, place = Path(link.root, link.place), link.place
         qualifiers = parts_of(place)[:-1]
@@ -123,7 +123,7 @@ class Links:
         return None if f"{link.shelf}/{place}" in disabled else _Target(folder, [link.shelf, *qualifiers])
 
 
-def _stub_for(link: Link, target: _Target | None) -> str | None:
+def _stub_for(link: SkillLink, target: _Target | None) -> str | None:
     """None if the skill is gone, or does not load."""
     with suppress(ManifestError, FileNotFoundError, NotADirectoryError):
         if target and (file := manifest.pick_file(os.listdir(target.folder))):
@@ -133,7 +133,7 @@ def _stub_for(link: Link, target: _Target | None) -> str | None:
     return None
 
 
-def _write(link: Link, stub: str | None) -> None:
+def _write(link: SkillLink, stub: str | None) -> None:
     if stub is None:
         _remove(link)
     elif link.stub != stub.encode() and not link.is_taken:
@@ -143,7 +143,7 @@ def _write(link: Link, stub: str | None) -> None:
         write_atomically(link.file, stub)
 
 
-def _remove(link: Link) -> None:
+def _remove(link: SkillLink) -> None:
     if link.is_old_symlink:
         os.unlink(link.path)
     elif link.stub is not None:

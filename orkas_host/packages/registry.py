@@ -18,12 +18,12 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import SECRET_HOOKS, Folders
 from orkas_host.base.names import is_name
-from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored
+from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.records import FORMAT, Record
 from orkas_skills.names import normalise
 from orkas_skills.runtime import Runtime
-from orkas_skills.skill import HostedTier, Problem, Shelf
+from orkas_skills.skill import HostedTier, SkillProblem, SkillSource
 from orkas_skills.tiers import Watch, ignore
 
 CURRENT, STATES, VERSIONS = "current", "states", "versions"
@@ -92,17 +92,17 @@ class Package:
         )
 
     @property
-    def shelf(self) -> Shelf[HostedTier]:
+    def shelf(self) -> SkillSource[HostedTier]:
         return self._shelf(self.tree, tuple(skill.place for skill in self.record.release.contents.skills))
 
     @property
-    def shelves(self) -> list[Shelf[HostedTier]]:
+    def shelves(self) -> list[SkillSource[HostedTier]]:
         return [self.shelf, *([self._shelf(self.state / COMPANION, ("",))] if self.has_companion else ())]
 
-    def _shelf(self, root: Path, places: tuple[str, ...]) -> Shelf[HostedTier]:
+    def _shelf(self, root: Path, places: tuple[str, ...]) -> SkillSource[HostedTier]:
         origin = self.record.release.origin
         tier: HostedTier = "marketplace" if origin.plugin else "package"
-        return Shelf(tier, self.name, root, places, self.record.enabled, origin.source, self.runtime)
+        return SkillSource(tier, self.name, root, places, self.record.enabled, origin.source, self.runtime)
 
 
 class Registry:
@@ -132,7 +132,7 @@ class Registry:
         held = (each for each in self.names() if normalise(each) == normalise(name))
         return next((_read(self.root / each) for each in held), None)
 
-    def read_all(self, watch: Watch = ignore) -> tuple[list[Package], list[Problem]]:
+    def read_all(self, watch: Watch = ignore) -> tuple[list[Package], list[SkillProblem]]:
         """The packages, oldest first, so that a newcomer never takes over a skill's name."""
         packages, problems = [], []
         watch(self.root)
@@ -141,7 +141,7 @@ class Registry:
             try:
                 packages.append(_read(self.root / name))
             except (OrkasError, OSError) as error:
-                problems.append(Problem(self.root / name / CURRENT / RECORD, describe(error)))
+                problems.append(SkillProblem(self.root / name / CURRENT / RECORD, describe(error)))
         return sorted(packages, key=lambda package: package.record.installed_at), problems
 
 
@@ -151,7 +151,7 @@ def secrets_hook(folder: Path) -> Path:
 
 
 def read_record(file: Path) -> Record:
-    return read_stored(file, FORMAT, partial(shaped, Record), _REPAIR)
+    return read_stored(file, FORMAT, partial(parse_as, Record), _REPAIR)
 
 
 def _read(folder: Path) -> Package:

@@ -9,7 +9,16 @@ from orkas_host.engine.events import Replied
 from orkas_host.engine.model import Hear, Input, Message, Request
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_short, failure, refusal
-from orkas_host.providers.wire import NOTHING, Json, Limits, call_of, dumped, name_in, source_of, usage_of
+from orkas_host.providers.wire import (
+    NOTHING,
+    Json,
+    ModelLimits,
+    call_of,
+    dumped,
+    name_in,
+    source_of,
+    usage_of,
+)
 
 SDK = "openai"
 PATH = "/chat/completions"
@@ -29,7 +38,7 @@ class _Call:
     """Gemini signs its reasoning here."""
 
 
-def fields(endpoint: Endpoint, limits: Limits, request: Request) -> Json:
+def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     briefing = request.briefing
     body: Json = {"model": endpoint.model, "stream": True, "stream_options": {"include_usage": True}}
     if briefing.tools:

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 from orkas_host.base import masking
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
-from orkas_host.base.shapes import shaped
 from orkas_host.base.text import did_you_mean
+from orkas_host.base.typed_json import parse_as
 from orkas_host.base.urls import is_safe_for_http
-from orkas_host.safety.vault.given import provider_secrets
 from orkas_host.safety.vault.store import Vault
+from orkas_host.safety.vault.user_secrets import provider_secrets
 
 Api = Literal["anthropic", "openai", "responses"]
 
@@ -101,7 +101,7 @@ class Endpoints:
     def usable(self, environment: Mapping[str, str]) -> list[Endpoint]:
         """One whose variable is not set is among them, and fails as a wrong key would."""
         opened = (self._vault.get(_PREFIX + name) for name in self._stored())
-        found = [shaped(Endpoint, each[1]) for each in opened if each] or _in_environment(environment)
+        found = [parse_as(Endpoint, each[1]) for each in opened if each] or _in_environment(environment)
         keyed = [replace(each, key=each.key or environment.get(each.key_env, "").strip()) for each in found]
         masking.learn(secret for each in keyed for secret in provider_secrets(each.key))
         return [*map(checked, keyed)]

@@ -5,27 +5,27 @@ from typing import Any
 from urllib.parse import quote
 
 from orkas_host.providers.endpoints import Endpoint
-from orkas_host.providers.wire import Json, Limits
+from orkas_host.providers.wire import Json, ModelLimits
 
 Get = Callable[[str], Awaitable[Any]]
 """Gives None if there is no answer."""
 
 _ASSUMED = {
-    "claude": Limits(200_000, 64_000),
-    "deepseek-v4": Limits(1_000_000, 64_000),
-    "gpt-4.1": Limits(1_000_000, 32_000),
-    "gpt-5": Limits(272_000, 128_000),
-    "gpt-6": Limits(272_000, 128_000),
+    "claude": ModelLimits(200_000, 64_000),
+    "deepseek-v4": ModelLimits(1_000_000, 64_000),
+    "gpt-4.1": ModelLimits(1_000_000, 32_000),
+    "gpt-5": ModelLimits(272_000, 128_000),
+    "gpt-6": ModelLimits(272_000, 128_000),
 }
-_OTHERWISE = Limits(128_000, 32_000)
+_OTHERWISE = ModelLimits(128_000, 32_000)
 _WINDOWS = ("max_input_tokens", "context_length", "context_window", "max_context_length", "max_model_len")
 
 
-def assumed(endpoint: Endpoint) -> Limits:
+def assumed(endpoint: Endpoint) -> ModelLimits:
     return next((limits for name, limits in _ASSUMED.items() if name in endpoint.model.lower()), _OTHERWISE)
 
 
-async def asked(endpoint: Endpoint, get: Get) -> Limits | None:
+async def asked(endpoint: Endpoint, get: Get) -> ModelLimits | None:
     if endpoint.api == "anthropic":
         card = await get(f"/v1/models/{quote(endpoint.model, safe='')}")
     else:
@@ -40,7 +40,7 @@ async def asked(endpoint: Endpoint, get: Get) -> Limits | None:
     card = card if isinstance(card, dict) else {}
     window = next(filter(_is_size, map(card.get, _WINDOWS)), None)
     output = card["max_tokens"] if _is_size(card.get("max_tokens")) else assumed(endpoint).output
-    return Limits(window, output) if window else None
+    return ModelLimits(window, output) if window else None
 
 
 def _named(listing: Any, key: str, field: str, model: str) -> Json:

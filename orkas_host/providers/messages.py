@@ -11,7 +11,7 @@ from orkas_host.providers.failures import cut_short, refusal
 from orkas_host.providers.wire import (
     NOTHING,
     Json,
-    Limits,
+    ModelLimits,
     call_of,
     dumped,
     name_in,
@@ -31,7 +31,7 @@ _REASONING = ("thinking", "redacted_thinking")
 _DELTAS = ("text", "thinking", "signature", "partial_json")
 
 
-def fields(endpoint: Endpoint, limits: Limits, request: Request) -> Json:
+def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     briefing = request.briefing
     room = max(limits.window - request.tokens, MIN_OUTPUT)
     body: Json = {

@@ -18,27 +18,27 @@ from orkas_host.engine.model import Candidate, Hear, ProviderError, Request
 from orkas_host.providers import completions, limits, messages, responses
 from orkas_host.providers.endpoints import OPENAI, Endpoint
 from orkas_host.providers.failures import failure, limit_in
-from orkas_host.providers.wire import Encoder, Limits, Wire, source_of
+from orkas_host.providers.wire import Encoder, ModelLimits, WireFormat, source_of
 
 SILENCE_SECONDS = 600
 LOOKUP_SECONDS = 5
 LOOKUPS = 2
 """A local server knows its window only once the first request has loaded the model."""
 
-WIRES: dict[str, Wire] = {"anthropic": messages, "openai": completions, "responses": responses}
+WIRES: dict[str, WireFormat] = {"anthropic": messages, "openai": completions, "responses": responses}
 
 
 @dataclass
-class Knowledge:
+class EndpointInfo:
     """About one endpoint, for as long as the host runs."""
 
-    limits: Limits
+    limits: ModelLimits
     lookups_left: int = LOOKUPS
 
 
-class Remote:
+class RemoteProvider:
     def __init__(
-        self, endpoint: Endpoint, environment: Mapping[str, str], known: dict[str, Knowledge]
+        self, endpoint: Endpoint, environment: Mapping[str, str], known: dict[str, EndpointInfo]
     ) -> None:
         self._endpoint = replace(endpoint, api="responses") if endpoint.base_url == OPENAI else endpoint
         self._wire = WIRES[self._endpoint.api]
@@ -49,7 +49,7 @@ class Remote:
         self.candidate = Candidate(
             endpoint.name, self, endpoint.vendor, account, f"{endpoint.name} {address}"
         )
-        self._known = known.setdefault(account, Knowledge(limits.assumed(endpoint)))
+        self._known = known.setdefault(account, EndpointInfo(limits.assumed(endpoint)))
         self._refused_tokens = 0
         """The size of a request that was too long, until one has fitted."""
         self._connection: tuple[ModuleType, Any] | None = None
@@ -94,7 +94,7 @@ class Remote:
             await self._connection[1].close()
 
     @property
-    def _limits(self) -> Limits:
+    def _limits(self) -> ModelLimits:
         known = self._known.limits
         return known._replace(window=self._endpoint.window or known.window)
 

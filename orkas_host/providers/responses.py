@@ -9,7 +9,7 @@ from orkas_host.providers.failures import cut_short, failure, refusal
 from orkas_host.providers.wire import (
     NOTHING,
     Json,
-    Limits,
+    ModelLimits,
     call_of,
     dumped,
     name_in,
@@ -23,7 +23,7 @@ PATH = "/responses"
 LIST = "input"
 
 
-def fields(endpoint: Endpoint, limits: Limits, request: Request) -> Json:
+def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     """Nothing is stored at OpenAI, so reasoning travels in the conversation, encrypted."""
     body: Json = {
         "model": endpoint.model,

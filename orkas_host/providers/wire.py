@@ -22,13 +22,13 @@ NOTHING = "(empty)"
 """Servers refuse a message without text."""
 
 
-class Limits(NamedTuple):
+class ModelLimits(NamedTuple):
     window: int
     output: int
     """For the format that needs a cap even on main output."""
 
 
-class Wire(Protocol):
+class WireFormat(Protocol):
     """A module."""
 
     SDK: str
@@ -36,7 +36,7 @@ class Wire(Protocol):
     LIST: str
     """The field that holds the messages."""
 
-    def fields(self, endpoint: Endpoint, limits: Limits, request: Request) -> Json:
+    def fields(self, endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
         """All the others. Under `LIST`, whatever comes before the messages."""
 
     def items(self, endpoint: Endpoint, message: Message, is_recent: bool) -> Iterable[Json]: ...
@@ -47,13 +47,13 @@ class Wire(Protocol):
 class Encoder:
     """Encodes each message once. The SDKs would check and encode the whole history at every step."""
 
-    def __init__(self, wire: Wire, endpoint: Endpoint) -> None:
+    def __init__(self, wire: WireFormat, endpoint: Endpoint) -> None:
         self._wire = wire
         self._endpoint = endpoint
         self._settled: list[Message] = []
         self._blocks = [b""]
 
-    def body(self, limits: Limits, request: Request) -> list[bytes]:
+    def body(self, limits: ModelLimits, request: Request) -> list[bytes]:
         """In pieces, so that no step copies all of it."""
         messages, known = request.messages, self._settled
         recent = max(len(messages) - RECENT, 0)

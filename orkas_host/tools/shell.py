@@ -10,29 +10,35 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.engine.tools import Meaning, Need, Plan, ToolResult
-from orkas_host.safety.cells import Fitted
-from orkas_host.safety.confinement.cell import UNCONFINED, Backend
-from orkas_host.safety.confinement.choice import choose_backend
-from orkas_host.safety.grants import ANY_COMMAND, SHELL, Grants
-from orkas_host.safety.package_variables import package_variables
-from orkas_host.safety.sandbox.clues import Ran
-from orkas_host.safety.shell_risk.reading import Reading, read_command
-from orkas_host.safety.spawn import Command
-from orkas_host.tools import rights
-from orkas_host.tools.execution import Executor, Invocation, folder_for
-from orkas_host.tools.preparation import Preparer
-from orkas_host.tools.script_plan import ScriptOrder, ScriptPlan, SecretsOf, plan_for_skill, require_open
-from orkas_host.tools.scripts import launch_words, skill_command
-from orkas_host.tools.skill_dependencies import NO_USES, Advice
-from orkas_host.tools.skill_lines import SkillLine
-from orkas_host.tools.workplace import Workplace, usable_shelves
+from orkas_host.engine.tools import Permission, Plan, ResolvedArgument, ToolResult
+from orkas_host.safety.permissions.grants import ANY_COMMAND, SHELL, Grants
+from orkas_host.safety.process.spawn import Command
+from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.sandbox.builder import Fitted
+from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
+from orkas_host.safety.sandbox.package_variables import package_variables
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.safety.shell_risk.classify import Classification, classify_command
+from orkas_host.tools.agent_sandbox import AgentSandbox, usable_shelves
+from orkas_host.tools.execution.executor import Executor, Invocation, folder_for
+from orkas_host.tools.skills import permissions
+from orkas_host.tools.skills.command_lines import SkillCommandLine
+from orkas_host.tools.skills.dependencies import NO_REQUIREMENTS, Advice
+from orkas_host.tools.skills.dependency_plan import DependencyPlanner
+from orkas_host.tools.skills.script_plan import (
+    ScriptOptions,
+    ScriptPlan,
+    SecretsOf,
+    plan_for_skill,
+    require_open,
+)
+from orkas_host.tools.skills.scripts import launch_words, skill_command
 from orkas_skills.runtime import Runtime
 
 MAX_BYTES = 120_000
 """Linux starts no program with an argument of over 128 KiB."""
 
-TO_HAVE_A_SHELL = Need(
+TO_HAVE_A_SHELL = Permission(
     SHELL,
     "This agent wants a shell. It is confined like a script, and gets a package's secrets when it works for "
     "one of its skills. Risky commands will still ask.",
@@ -52,7 +58,7 @@ class _Order:
     is_job: bool
     network: bool
     backend: Backend
-    reading: Reading
+    reading: Classification
     package: Runtime | None
     skill: ScriptPlan | None
 
@@ -60,7 +66,7 @@ class _Order:
 class Shell:
     def __init__(
         self,
-        workplace: Workplace,
+        workplace: AgentSandbox,
         executor: Executor,
         secrets_of: SecretsOf,
         job_seconds: float,
@@ -72,7 +78,7 @@ class Shell:
         self._folders = workplace.folders
         self._run = workplace.run
         self._executor = executor
-        self._preparer = Preparer(self._folders, self._run, executor)
+        self._preparer = DependencyPlanner(self._folders, self._run, executor)
         self._secrets_of = secrets_of
         self._job_seconds = job_seconds
         self._asks_first = asks_first
@@ -100,30 +106,30 @@ class Shell:
 
         return await run_sync(planned)
 
-    def _read(self, text: str, folder: Path) -> Reading:
+    def _read(self, text: str, folder: Path) -> Classification:
         """Paths in the command start from its folder, as they would after a `cd`."""
         workspace, home = str(self._run.workspace), self._run.environment.get("HOME", "/")
         before = "" if folder == self._run.workspace else f"cd {shlex.quote(str(folder))}\n"
-        return read_command(before + text, workspace, self._workplace.protected(), home)
+        return classify_command(before + text, workspace, self._workplace.protected(), home)
 
     def _plan_for(self, order: _Order) -> Plan:
         reading, skill = order.reading, order.skill
         meanings = {
-            "command": Meaning(
+            "command": ResolvedArgument(
                 (order.text.strip(),) if reading.is_simple else (), reading.commands, is_private=True
             ),
-            "class": Meaning((reading.risks[0].kind if reading.risks else "none",)),
+            "class": ResolvedArgument((reading.risks[0].kind if reading.risks else "none",)),
             **(skill.meanings if skill else {}),
         }
         needs = tuple(self._needs(order))
-        status, uses = (skill.status, skill.uses) if skill else (None, NO_USES)
+        status, uses = (skill.status, skill.uses) if skill else (None, NO_REQUIREMENTS)
         return self._preparer.plan(
             partial(self._execute, order, needs), meanings, needs, order.backend, status, uses
         )
 
     def _for_skill(self, name: str, text: str, folder: Path, network: bool) -> tuple[str, ScriptPlan]:
         skills = self._workplace.skills.current()
-        line = SkillLine(text, skill := skills.get(name), folder, self._run.workspace)
+        line = SkillCommandLine(text, skill := skills.get(name), folder, self._run.workspace)
 
         def command(runtime: Runtime | None) -> Command:
             base = skill_command(skill, None, folder, self._run.environment, runtime)
@@ -131,7 +137,7 @@ class Shell:
                 base, argv=_bash(line.rewritten(partial(launch_words, command=base, runtime=runtime)))
             )
 
-        order = ScriptOrder(self._run, folder, text.split(), network)
+        order = ScriptOptions(self._run, folder, text.split(), network)
         return line.text, plan_for_skill(self._folders, skills, skill, command, line.uses(), order)
 
     def _runtime_of(self, package: str) -> Runtime | None:
@@ -145,10 +151,10 @@ class Shell:
             )
         return runtimes[package]
 
-    def _needs(self, order: _Order) -> Iterator[Need]:
+    def _needs(self, order: _Order) -> Iterator[Permission]:
         """A grant for a risky command is for this very one, and holds its digest in the place of its text."""
         if order.backend is UNCONFINED:
-            yield rights.TO_RUN_UNCONFINED
+            yield permissions.TO_RUN_UNCONFINED
         if self._asks_first:
             yield TO_HAVE_A_SHELL
         reasons = [risk.reason for risk in order.reading.risks]
@@ -157,13 +163,15 @@ class Shell:
             return
         question = f"This command {'; '.join(reasons)}."
         if any(risk.kind in _IRREVERSIBLE for risk in order.reading.risks):
-            yield Need(SHELL, f"{question} That cannot be undone.")
+            yield Permission(SHELL, f"{question} That cannot be undone.")
         else:
             owner = order.skill.owner if order.skill else order.package
             same = (self._run.id, order.text, order.folder, order.stdin, order.network, owner)
-            yield Need(SHELL, question, hashlib.sha256(ascii(same).encode()).hexdigest(), ends_with_run=True)
+            yield Permission(
+                SHELL, question, hashlib.sha256(ascii(same).encode()).hexdigest(), ends_with_run=True
+            )
 
-    async def _execute(self, order: _Order, needs: tuple[Need, ...]) -> ToolResult:
+    async def _execute(self, order: _Order, needs: tuple[Permission, ...]) -> ToolResult:
         invocation = Invocation(
             order.skill.network_need.subject if order.skill else "the shell",
             order.backend,
@@ -195,7 +203,7 @@ class Shell:
         command = replace(command, argv=argv, variables={**command.variables, **_WITHOUT_A_TERMINAL})
         return command, fitted.with_guard(removable=reading.deleted, may_delete_refs=reading.deletes_refs)
 
-    def _advise(self, skill: ScriptPlan | None, backend: Backend, ran: Ran) -> Advice:
+    def _advise(self, skill: ScriptPlan | None, backend: Backend, ran: CompletedCommand) -> Advice:
         if not (skill and skill.status):
             return Advice()
         return self._preparer.dependencies.advise(skill.status.again(), skill.uses, ran, backend)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Declaration
 from orkas_host.packages.registry import Registry
-from orkas_pkg.changing import drafts
-from orkas_pkg.changing.changes import Job, Outcome, carry_out
-from orkas_pkg.changing.drafts import Change
+from orkas_pkg.changes import plan
+from orkas_pkg.changes.apply import ChangeContext, ChangeResult, carry_out
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.health import environment_fault
 
 NPM = "npm:"
@@ -20,9 +20,9 @@ _NPM_PACKAGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(@[\w.^~<>=*| -]+)?")
 
 
 def install_dependencies(
-    job: Job, name: str, add: Sequence[str], drop: Sequence[str], *, rebuild: bool
-) -> Outcome:
-    def draft() -> Change:
+    job: ChangeContext, name: str, add: Sequence[str], drop: Sequence[str], *, rebuild: bool
+) -> ChangeResult:
+    def draft() -> PackageChange:
         package = Registry(job.folders).get(name)
         added = {_key(each): each for each in (*as_typed(package.record.added), *add)}
         for each in drop:
@@ -31,7 +31,7 @@ def install_dependencies(
                 raise OrkasError(
                     "bad_dependency", f"You have not added {each} to {name}. You added: {others}."
                 )
-        change = drafts.in_place(package, replace(package.record, added=declared(list(added.values()))))
+        change = plan.in_place(package, replace(package.record, added=declared(list(added.values()))))
         is_wanting = package.record.dependencies == "partial" or environment_fault(job.folders, package)
         return replace(
             change, retries_shims=True, rebuild=bool(change.record.declarations and (rebuild or is_wanting))

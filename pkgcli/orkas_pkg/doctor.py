@@ -9,11 +9,11 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.packages.registry import CURRENT, RECORD, SPARE, STATES, Package, Registry, read_record
-from orkas_pkg import health, keeping
-from orkas_pkg.changing.changes import Job, Outcome, carry_out
-from orkas_pkg.changing.drafts import Change
-from orkas_pkg.changing.locking import changing_package, changing_shims
-from orkas_pkg.changing.switching import state_numbers, switch
+from orkas_pkg import backup, health
+from orkas_pkg.changes.activate import state_numbers, switch
+from orkas_pkg.changes.apply import ChangeContext, ChangeResult, carry_out
+from orkas_pkg.changes.locks import changing_package, changing_shims
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import fetched
@@ -23,7 +23,7 @@ _ADVICE = "To repair it, run: orkas doctor --repair"
 
 
 @dataclass
-class Checkup:
+class PackageReport:
     problems: list[str] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -31,14 +31,14 @@ class Checkup:
 
 
 class Doctor:
-    def __init__(self, job: Job, *, repair: bool) -> None:
+    def __init__(self, job: ChangeContext, *, repair: bool) -> None:
         self._job = job
         self._folders = job.folders
         self._registry = Registry(job.folders)
         self._repair = repair
-        self._found = Checkup()
+        self._found = PackageReport()
 
-    def check_up(self) -> Checkup:
+    def check_up(self) -> PackageReport:
         for name in self._registry.names():
             try:
                 self._treat(name)
@@ -54,7 +54,7 @@ class Doctor:
     def _treat(self, name: str) -> None:
         """Each repair may mend what comes after it, so the package is read again for each check."""
         self._restore_record(name)
-        checks: list[tuple[Callable[[Package], str | None], Callable[[str], Outcome]]] = [
+        checks: list[tuple[Callable[[Package], str | None], Callable[[str], ChangeResult]]] = [
             (health.tree_fault, self._fetch_again),
             (partial(health.environment_fault, self._folders), partial(self._redo, rebuild=True)),
             (lambda package: "; ".join(health.state_faults(self._folders, package)), self._relink),
@@ -95,12 +95,12 @@ class Doctor:
             )
             raise OrkasError("damaged_state", message)
         is_in_the_way = link.exists() and not link.is_symlink()  # As after a copy that followed links.
-        kept = [keeping.set_aside(self._folders, folder.name, link)] if is_in_the_way else []
+        kept = [backup.set_aside(self._folders, folder.name, link)] if is_in_the_way else []
         with changing_shims(self._folders):
             switch(self._folders, folder.name, record)
-        return [*kept, keeping.set_aside(self._folders, folder.name, state)]
+        return [*kept, backup.set_aside(self._folders, folder.name, state)]
 
-    def _fetch_again(self, name: str) -> Outcome:
+    def _fetch_again(self, name: str) -> ChangeResult:
         release = (package := self._registry.get(name)).record.release
         wish = replace(own_wish(release), commit=release.commit)
         with fetched(self._folders, wish, self._job.progress) as found:
@@ -113,17 +113,17 @@ class Doctor:
                 self._job, lambda: moving(Updates(self._job).still(package, found), found, force=True)
             )
 
-    def _relink(self, name: str) -> Outcome:
+    def _relink(self, name: str) -> ChangeResult:
         shims = Shims(self._folders, name)
         for shim in self._registry.get(name).record.shims.values():
             if os.path.lexists(file := self._folders.bin / shim) and not shims.is_linked(shim):
-                self._found.kept.append(keeping.set_aside(self._folders, name, file))
+                self._found.kept.append(backup.set_aside(self._folders, name, file))
         return self._redo(name, rebuild=False)
 
-    def _redo(self, name: str, *, rebuild: bool) -> Outcome:
-        def draft() -> Change:
+    def _redo(self, name: str, *, rebuild: bool) -> ChangeResult:
+        def draft() -> PackageChange:
             package = self._registry.get(name)
-            return Change(name, package, package.record, rebuild=rebuild, rewrite=True)
+            return PackageChange(name, package, package.record, rebuild=rebuild, rewrite=True)
 
         return carry_out(replace(self._job, no_deps=not rebuild), draft)
 

@@ -9,10 +9,10 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.text import count
 from orkas_host.packages.records import Environment
 from orkas_host.packages.registry import BUILT, COMPANION, SPARE, Package, read_record
+from orkas_pkg.backup import of_environment, of_state
 from orkas_pkg.commands.launchers import file_of, launchers_of, ready_programs
 from orkas_pkg.commands.shims import SHIMS, Shims
-from orkas_pkg.drift import files_in
-from orkas_pkg.keeping import of_environment, of_state
+from orkas_pkg.local_edits import files_in
 from orkas_skills.manifest import FILE_NAME
 
 
@@ -65,11 +65,11 @@ def state_faults(folders: Folders, package: Package) -> Iterator[str]:
 
 def _node_fault(folders: Folders, environment: Environment) -> str | None:
     """A compiled module serves one major version of Node."""
-    from orkas_host.safety.confinement.choice import choose_backend
+    from orkas_host.safety.sandbox.backends.choice import choose_backend
+    from orkas_pkg.ecosystems.build_sandbox import open_build_sandbox
     from orkas_pkg.ecosystems.npm import node_version
-    from orkas_pkg.ecosystems.workshop import open_workshop
 
-    with open_workshop(folders, "", None, choose_backend(folders).backend) as workshop:
+    with open_build_sandbox(folders, "", None, choose_backend(folders).backend) as workshop:
         try:
             now = node_version(workshop)
         except OrkasError:

@@ -7,16 +7,18 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
 from orkas_host.packages.records import Origin
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg.changing import drafts
-from orkas_pkg.changing.changes import Job, Outcome, carry_out
-from orkas_pkg.changing.drafts import Change
-from orkas_pkg.releases import Fetched, Wish, fetched
+from orkas_pkg.changes import plan
+from orkas_pkg.changes.apply import ChangeContext, ChangeResult, carry_out
+from orkas_pkg.changes.plan import PackageChange
+from orkas_pkg.releases import FetchedRelease, InstallSpec, fetched
 from orkas_pkg.sources.source import Source
 from orkas_skills.names import normalise
 from orkas_skills.skill import PRECEDENCE
 
 
-def install(job: Job, wish: Wish, name: str | None = None, aliases: Mapping[str, str] = {}) -> Outcome:
+def install(
+    job: ChangeContext, wish: InstallSpec, name: str | None = None, aliases: Mapping[str, str] = {}
+) -> ChangeResult:
     if name is not None:
         refuse_bad_name(name)
     with fetched(job.folders, wish, job.progress) as found:
@@ -32,14 +34,14 @@ def refuse_bad_name(name: str) -> None:
         )
 
 
-def refuse_unknown_commands(change: Change, commands: Mapping[str, str]) -> None:
+def refuse_unknown_commands(change: PackageChange, commands: Mapping[str, str]) -> None:
     known = [program.name for program in change.record.release.programs]
     for command in commands.keys() - known:
         message = f"{change.name} has no command {command!r}. It has: {', '.join(known) or 'none'}."
         raise OrkasError("unknown_command", message)
 
 
-def _with_aliases(change: Change, aliases: Mapping[str, str]) -> Change:
+def _with_aliases(change: PackageChange, aliases: Mapping[str, str]) -> PackageChange:
     contents = change.record.release.contents
     if contents.programs or not any(
         each.is_essential for each in contents.declarations
@@ -48,10 +50,10 @@ def _with_aliases(change: Change, aliases: Mapping[str, str]) -> Change:
     return replace(change, aliases=aliases)
 
 
-def _draft(registry: Registry, found: Fetched, wanted: str | None) -> Change:
+def _draft(registry: Registry, found: FetchedRelease, wanted: str | None) -> PackageChange:
     name, present = _claim_name(registry, found.wish.source, found.release.origin, wanted)
     if present is None:
-        return drafts.with_release(name, None, found.offering(name), found.folder)
+        return plan.with_release(name, None, found.offering(name), found.folder)
     old = present.record.release
     if old.version != found.release.version:
         ref = f" --ref {ref}" if (ref := found.release.origin.ref) and not old.origin.plugin else ""
@@ -65,7 +67,7 @@ def _draft(registry: Registry, found: Fetched, wanted: str | None) -> Change:
     origin = replace(old.origin, ref=found.release.origin.ref or old.origin.ref)
     release = replace(old, origin=origin, selection=wider.selection, contents=wider.contents)
     return replace(
-        drafts.in_place(present, replace(present.record, release=release)), can_wait=True, retries_shims=True
+        plan.in_place(present, replace(present.record, release=release)), can_wait=True, retries_shims=True
     )
 
 

@@ -8,27 +8,27 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.packages.disabled import set_disabled_in
 from orkas_host.packages.hooks import remove_hook
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
-from orkas_host.safety.callers import require_user
-from orkas_pkg import keeping
-from orkas_pkg.changing import consent, pruning
-from orkas_pkg.changing.changes import Job, Outcome, carry_out, tidy
-from orkas_pkg.changing.drafts import Change
-from orkas_pkg.changing.locking import changing_package
+from orkas_host.safety.permissions.callers import require_user
+from orkas_pkg import backup
+from orkas_pkg.changes import consent, prune
+from orkas_pkg.changes.apply import ChangeContext, ChangeResult, carry_out, tidy
+from orkas_pkg.changes.locks import changing_package
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.install import refuse_unknown_commands
 
 
-def set_enabled(job: Job, name: str, *, enabled: bool) -> Outcome:
-    def draft() -> Change:
+def set_enabled(job: ChangeContext, name: str, *, enabled: bool) -> ChangeResult:
+    def draft() -> PackageChange:
         package = Registry(job.folders).get(name)
-        return Change(name, package, replace(package.record, enabled=enabled))
+        return PackageChange(name, package, replace(package.record, enabled=enabled))
 
     return carry_out(replace(job, no_deps=True), draft)
 
 
-def set_alias(job: Job, name: str, command: str, alias: str, *, force: bool) -> Outcome:
-    def draft() -> Change:
+def set_alias(job: ChangeContext, name: str, command: str, alias: str, *, force: bool) -> ChangeResult:
+    def draft() -> PackageChange:
         package = Registry(job.folders).get(name)
-        change = Change(name, package, package.record, aliases={command: alias}, force_aliases=force)
+        change = PackageChange(name, package, package.record, aliases={command: alias}, force_aliases=force)
         refuse_unknown_commands(change, change.aliases)
         return change
 
@@ -36,21 +36,21 @@ def set_alias(job: Job, name: str, command: str, alias: str, *, force: bool) -> 
     return carry_out(replace(job, no_deps=True), draft)
 
 
-def remove(job: Job, name: str) -> list[Path]:
+def remove(job: ChangeContext, name: str) -> list[Path]:
     """Returns the folders that now hold what the user changed or added in it."""
     folders, registry = job.folders, Registry(job.folders)
     registry.folder_of(name)
-    consent.ask(folders, consent.Proposal(job.action, name, [], f"Remove {name}?"), yes=job.yes)
+    consent.ask(folders, consent.ConsentRequest(job.action, name, [], f"Remove {name}?"), yes=job.yes)
     with changing_package(folders, name, job.progress.step):
         kept = _take_away(job, registry.folder_of(name))
         _forget(job, name)
         return list(dict.fromkeys([*kept, *tidy(folders, name)]))
 
 
-def _forget(job: Job, name: str) -> None:
+def _forget(job: ChangeContext, name: str) -> None:
     """What the user has decided about one package must not pass to another of that name."""
     from orkas_host.packages.secrets import PackageSecrets
-    from orkas_host.safety.grants import Grants, package_subject
+    from orkas_host.safety.permissions.grants import Grants, package_subject
     from orkas_host.safety.vault.store import Vault
 
     PackageSecrets(job.folders, Vault(job.folders, {})).remove(name)
@@ -61,17 +61,17 @@ def _forget(job: Job, name: str) -> None:
     (job.folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
 
 
-def _take_away(job: Job, folder: Path) -> list[Path]:
+def _take_away(job: ChangeContext, folder: Path) -> list[Path]:
     try:
         current = Registry(job.folders).get(folder.name).tree.parent
         versions = sorted((folder / VERSIONS).iterdir(), key=lambda version: version != current)
         is_ours = {entry.name for entry in folder.iterdir()} <= {CURRENT, STATES, VERSIONS}
-        holdings = [*map(keeping.of_version, versions), *map(keeping.of_state, (folder / STATES).iterdir())]
-        if is_ours and not any(map(pruning.holds_strays, versions)):
-            kept = [keeping.keep_changes(job.folders, folder.name, holding) for holding in holdings]
-            pruning.discard(job.folders, folder)
+        holdings = [*map(backup.of_version, versions), *map(backup.of_state, (folder / STATES).iterdir())]
+        if is_ours and not any(map(prune.holds_strays, versions)):
+            kept = [backup.keep_changes(job.folders, folder.name, holding) for holding in holdings]
+            prune.discard(job.folders, folder)
             return [each for each in kept if each]
     except (OrkasError, OSError):
         pass
     # There is no telling what is the user's, or no room to copy it, so all of it is kept.
-    return [keeping.set_aside(job.folders, folder.name, folder)]
+    return [backup.set_aside(job.folders, folder.name, folder)]

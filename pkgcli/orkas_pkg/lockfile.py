@@ -8,10 +8,10 @@ from pathlib import Path
 
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.shapes import shaped
+from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import places_in, read_disabled
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg.changing.changes import Job
+from orkas_pkg.changes.apply import ChangeContext
 from orkas_pkg.dependencies import as_typed
 from orkas_pkg.markets.store import Markets
 
@@ -55,7 +55,7 @@ class Lock:
     markets: tuple[MarketPin, ...] = ()
 
 
-def write_lock(job: Job, file: Path) -> Lock:
+def write_lock(job: ChangeContext, file: Path) -> Lock:
     packages, problems = Registry(job.folders).read_all()
     markets, more = Markets(job).read_all()
     for problem in (*problems, *more):
@@ -80,7 +80,7 @@ def read_lock(file: Path) -> Lock:
         fields = json.loads(_read(file), object_pairs_hook=_without_repeats)
         if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
             raise ValueError("it was written by a newer orkas-host")
-        lock = shaped(Lock, fields)
+        lock = parse_as(Lock, fields)
         _without_repeats([(pin.name, None) for pin in lock.packages])
         for pin in lock.packages:
             if pin.commit is not None and not re.fullmatch("[0-9a-fA-F]{7,40}", pin.commit):

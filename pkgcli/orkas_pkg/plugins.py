@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from orkas_host.base.loose import table
+from orkas_host.base.untyped_json import table
 from orkas_host.packages.records import Omission
 from orkas_pkg.ecosystems.layout import Layout
 

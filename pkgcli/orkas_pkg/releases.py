@@ -9,23 +9,23 @@ from typing import Any
 from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
-from orkas_host.base.progress import Progress
+from orkas_host.base.progress import ProgressDisplay
 from orkas_host.base.text import count
 from orkas_host.packages.records import Contents, HostedSkill, Omission, Origin, Release, Selection
 from orkas_host.packages.registry import TREE
 from orkas_pkg import plugins, scan
-from orkas_pkg.ecosystems.survey import layout_of, surveyed
-from orkas_pkg.hosting import write_tree
-from orkas_pkg.keeping import of_version
+from orkas_pkg.backup import of_version
+from orkas_pkg.ecosystems.discovery import layout_of, surveyed
 from orkas_pkg.sources.opening import opened
 from orkas_pkg.sources.source import Source
+from orkas_pkg.write_tree import write_tree
 
-Chooser = Callable[[Sequence[scan.Candidate], str], Selection]
+Chooser = Callable[[Sequence[scan.SkillCandidate], str], Selection]
 """Takes the skills that a version has, and the package's name."""
 
 
 @dataclass(frozen=True)
-class Wish:
+class InstallSpec:
     source: Source
     choose: Chooser
     ref: str | None = None
@@ -43,12 +43,12 @@ class Wish:
 
 
 @dataclass(frozen=True)
-class Fetched:
+class FetchedRelease:
     folder: Path
     files: Sequence[str]
     release: Release
     """With nothing chosen or found yet."""
-    wish: Wish
+    wish: InstallSpec
 
     def offering(self, name: str, also: Selection | None = None) -> Release:
         tree, origin = self.folder / TREE, self.release.origin
@@ -67,7 +67,7 @@ class Fetched:
 
 
 @contextmanager
-def fetched(folders: Folders, wish: Wish, progress: Progress) -> Iterator[Fetched]:
+def fetched(folders: Folders, wish: InstallSpec, progress: ProgressDisplay) -> Iterator[FetchedRelease]:
     with staged(folders) as work:
         folder = private(work / "version")
         with opened(wish.source, wish.commit or wish.ref, work / "git", progress) as snapshot:
@@ -84,13 +84,13 @@ def fetched(folders: Folders, wish: Wish, progress: Progress) -> Iterator[Fetche
         origin = replace(wish.origin, subfolder=subfolder, ref=wish.ref if wish.commit else snapshot.ref)
         not_fetched = (*snapshot.skipped, *written.not_fetched)
         release = Release(origin, snapshot.commit, version, "", not_fetched, Selection(), Contents((), ()))
-        yield Fetched(folder, list(written.fingerprints), release, wish)
+        yield FetchedRelease(folder, list(written.fingerprints), release, wish)
 
 
 def picking(wanted: Sequence[str], *, takes_all: bool = False) -> Chooser:
     """Skills as `--skill` names them."""
 
-    def choose(candidates: Sequence[scan.Candidate], name: str) -> Selection:
+    def choose(candidates: Sequence[scan.SkillCandidate], name: str) -> Selection:
         places = {each.place for skill in wanted for each in scan.pick(candidates, skill, name)}
         return Selection(takes_all, tuple(sorted(places)))
 
@@ -101,7 +101,7 @@ def following(old: Release) -> Chooser:
     """The same choice in another version, where a skill may have moved, or be gone for now."""
     names = {skill.place: skill.name for skill in old.contents.skills}
 
-    def choose(candidates: Sequence[scan.Candidate], _name: str) -> Selection:
+    def choose(candidates: Sequence[scan.SkillCandidate], _name: str) -> Selection:
         present = {each.place for each in candidates}
         by_name = {
             each.name: each.place for each in reversed(candidates) if each.name and not each.left_out_as
@@ -112,7 +112,7 @@ def following(old: Release) -> Chooser:
     return choose
 
 
-def _skills(candidates: Sequence[scan.Candidate], selection: Selection) -> Contents:
+def _skills(candidates: Sequence[scan.SkillCandidate], selection: Selection) -> Contents:
     places = {
         *selection.places,
         *(each.place for each in candidates if selection.takes_all and not each.left_out_as),
@@ -124,7 +124,7 @@ def _skills(candidates: Sequence[scan.Candidate], selection: Selection) -> Conte
     )
 
 
-def _refuse_empty(origin: Origin, candidates: Sequence[scan.Candidate], contents: Contents) -> None:
+def _refuse_empty(origin: Origin, candidates: Sequence[scan.SkillCandidate], contents: Contents) -> None:
     if contents.programs or any(each.is_essential for each in contents.declarations):
         return
     if any(skill.name for skill in contents.skills):

@@ -32,7 +32,7 @@ _AGENTS = re.compile(
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SkillCandidate:
     place: str
     file: Path
     name: str | None
@@ -42,7 +42,7 @@ class Candidate:
     left_out_as: str | None = None
 
 
-def scan(tree: Path, paths: Iterable[str], package: str, subfolder: str) -> list[Candidate]:
+def scan(tree: Path, paths: Iterable[str], package: str, subfolder: str) -> list[SkillCandidate]:
     """Every skill at or beneath `subfolder`. Those that are not for use say why."""
     files: dict[str, list[str]] = defaultdict(list)
     for path in paths:
@@ -57,7 +57,7 @@ def scan(tree: Path, paths: Iterable[str], package: str, subfolder: str) -> list
     ]
 
 
-def pick(candidates: Sequence[Candidate], wanted: str, package: str) -> list[Candidate]:
+def pick(candidates: Sequence[SkillCandidate], wanted: str, package: str) -> list[SkillCandidate]:
     """What `--skill` means: a name, a folder's name, a qualified id or a path. It can take one left out."""
     *qualifiers, name = parts_of(wanted) or [""]
     qualified = [each for each in candidates if narrows_to(qualifiers, parts_of(f"{package}/{each.place}"))]
@@ -73,16 +73,16 @@ def pick(candidates: Sequence[Candidate], wanted: str, package: str) -> list[Can
     return [each for each in matches if not each.left_out_as] or matches
 
 
-def _load(tree: Path, place: str, file_name: str, package: str) -> Candidate:
+def _load(tree: Path, place: str, file_name: str, package: str) -> SkillCandidate:
     file = tree / place / file_name
     try:
         loaded = manifest.load(file, folder_name(package, place))
     except ManifestError as error:
-        return Candidate(place, file, None, problem=str(error))
-    return Candidate(place, file, loaded.name, loaded.description)
+        return SkillCandidate(place, file, None, problem=str(error))
+    return SkillCandidate(place, file, loaded.name, loaded.description)
 
 
-def _not_for_use(candidate: Candidate, subfolder: str, places: Iterable[str]) -> str | None:
+def _not_for_use(candidate: SkillCandidate, subfolder: str, places: Iterable[str]) -> str | None:
     """Judged by the folders below the one that the user pointed at."""
     if candidate.place == subfolder:
         return None
@@ -103,11 +103,11 @@ def _reason_for(folder: str) -> str | None:
     return next((reason for reason, names in _NOT_FOR_USE.items() if names.fullmatch(folder.lower())), None)
 
 
-def _copies(candidates: Sequence[Candidate]) -> Iterator[tuple[str, str]]:
+def _copies(candidates: Sequence[SkillCandidate]) -> Iterator[tuple[str, str]]:
     """Repos repeat a skill in each agent's folder, with small changes. The plainest place is the original."""
     words = cache(lambda file: set(re.findall(r"\w+", manifest.read_text(file).lower())))
 
-    def is_copy(copy: Candidate, original: Candidate) -> bool:
+    def is_copy(copy: SkillCandidate, original: SkillCandidate) -> bool:
         agent = _agent_of(copy.place)
         if agent in ("", _agent_of(original.place)):
             return False
@@ -119,7 +119,7 @@ def _copies(candidates: Sequence[Candidate]) -> Iterator[tuple[str, str]]:
             len(ours & theirs) >= MIN_SHARED_WORDS * min(len(ours), len(theirs))
         )
 
-    originals: dict[str | None, list[Candidate]] = defaultdict(list)
+    originals: dict[str | None, list[SkillCandidate]] = defaultdict(list)
     for candidate in sorted(candidates, key=_plainness):
         compared = originals[candidate.name][:MAX_ORIGINALS_COMPARED]
         if original := next((each for each in compared if is_copy(candidate, each)), None):
@@ -138,6 +138,6 @@ def _agent_of(place: str) -> str:
     return ""
 
 
-def _plainness(candidate: Candidate) -> tuple[bool, bool, bool, int]:
+def _plainness(candidate: SkillCandidate) -> tuple[bool, bool, bool, int]:
     agent = _agent_of(candidate.place).lstrip(".")
     return bool(agent), agent != "agents", not agent.startswith("claude"), candidate.place.count("/")

@@ -13,30 +13,41 @@ from orkas_host.base.folders import private
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import write_stored
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency, parse
-from orkas_host.dependencies.environments import FORMAT, RECORD, Owner, SkillEnvironment, read_environment
-from orkas_host.dependencies.wording import BROWSER_STEP, on_builds, on_packages
+from orkas_host.dependencies.environments import (
+    FORMAT,
+    RECORD,
+    EnvironmentOwner,
+    SkillEnvironment,
+    read_environment,
+)
+from orkas_host.dependencies.messages import BROWSER_STEP, on_builds, on_packages
 from orkas_host.packages.records import Declaration
-from orkas_host.safety.confinement.cell import Backend
-from orkas_host.safety.confinement.choice import choose_backend
-from orkas_pkg.changing import consent
-from orkas_pkg.changing.changes import Job
+from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.sandbox.spec import Backend
+from orkas_pkg.changes import consent
+from orkas_pkg.changes.apply import ChangeContext
+from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepOptions, open_build_sandbox
 from orkas_pkg.ecosystems.layout import Layout
 from orkas_pkg.ecosystems.npm import NodeBuild
 from orkas_pkg.ecosystems.uv import PythonBuild
-from orkas_pkg.ecosystems.workshop import Provisions, Workshop, open_workshop
 
 KEPT_BUILDS = 3
 """A job may still be running from an earlier one."""
 
 
 def install(
-    job: Job, owner: Owner, name: str, packages: Sequence[Dependency], *, replaces: bool = False
+    job: ChangeContext,
+    owner: EnvironmentOwner,
+    name: str,
+    packages: Sequence[Dependency],
+    *,
+    replaces: bool = False,
 ) -> SkillEnvironment:
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
     backend = choose_backend(job.folders).backend
     details = [f"The skill {name} needs:", *on_packages(packages), on_builds(backend)]
     question = f"Install the dependencies of the skill {name}?"
-    consent.ask(job.folders, consent.Proposal(job.action, owner.label, details, question), yes=job.yes)
+    consent.ask(job.folders, consent.ConsentRequest(job.action, owner.label, details, question), yes=job.yes)
     folder = private(owner.folder(job.folders))
     with locked(folder / "lock"):
         before = None if replaces else read_environment(job.folders, owner)
@@ -53,7 +64,11 @@ def install(
 
 
 def _best_build(
-    job: Job, owner: Owner, packages: list[Dependency], backend: Backend, before: SkillEnvironment | None
+    job: ChangeContext,
+    owner: EnvironmentOwner,
+    packages: list[Dependency],
+    backend: Backend,
+    before: SkillEnvironment | None,
 ) -> SkillEnvironment:
     environment = _build(job, owner, packages, backend, before)
     if python := _newer_python_for(environment, packages):
@@ -84,11 +99,15 @@ def _merged(before: SkillEnvironment | None, packages: Sequence[Dependency]) -> 
 
 
 def _build(
-    job: Job, owner: Owner, packages: list[Dependency], backend: Backend, before: SkillEnvironment | None
+    job: ChangeContext,
+    owner: EnvironmentOwner,
+    packages: list[Dependency],
+    backend: Backend,
+    before: SkillEnvironment | None,
 ) -> SkillEnvironment:
     built = private(owner.folder(job.folders) / os.urandom(4).hex())
     try:
-        with open_workshop(job.folders, f"{owner.label} {owner.origin}", built, backend) as workshop:
+        with open_build_sandbox(job.folders, f"{owner.label} {owner.origin}", built, backend) as workshop:
             empty = Layout(private(workshop.scratch / "empty"), set(), "", set(), set())
             python, failed = _fill(workshop, empty, packages)
             _download_browser(workshop, [each for each in packages if each.typed not in failed])
@@ -104,7 +123,7 @@ def _build(
 
 
 def _fill(
-    workshop: Workshop, layout: Layout, packages: list[Dependency]
+    workshop: BuildSandbox, layout: Layout, packages: list[Dependency]
 ) -> tuple[PythonBuild | None, dict[str, str]]:
     """Return the Python part, if there is one, and why each package that has failed did."""
     python = None
@@ -131,11 +150,11 @@ def _declaration(package: Dependency) -> Declaration:
     return Declaration("python", package.typed, "", (package.typed,))
 
 
-def _download_browser(workshop: Workshop, packages: Sequence[Dependency]) -> None:
+def _download_browser(workshop: BuildSandbox, packages: Sequence[Dependency]) -> None:
     """Without one the rest still works, and a script that misses it names the system's."""
     for package in (each for each in packages if each.name == "playwright"):
         workshop.progress.step("Downloading a browser")
         folder = Path("python/bin" if package.kind == "python" else "node_modules/.bin")
         program, *arguments = BROWSER_STEP.split()
         with suppress(OrkasError):
-            workshop.run([workshop.folder / folder / program, *arguments], workshop.scratch, Provisions())
+            workshop.run([workshop.folder / folder / program, *arguments], workshop.scratch, StepOptions())

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from orkas_skills.skill import Shelf, Tier
+from orkas_skills.skill import SkillSource, Tier
 
 
-def global_shelves(environment: Mapping[str, str]) -> list[Shelf[Tier]]:
+def global_shelves(environment: Mapping[str, str]) -> list[SkillSource[Tier]]:
     def folder(variable: str, default: Path) -> Path:
         value = environment.get(variable)
         return Path(value).expanduser().absolute() if value else default
@@ -21,4 +21,4 @@ def global_shelves(environment: Mapping[str, str]) -> list[Shelf[Tier]]:
         "opencode-home": home / ".opencode",
         "opencode-config": folder("OPENCODE_CONFIG_DIR", home / ".opencode"),
     }
-    return [Shelf("global", f"global:{agent}", path / "skills") for agent, path in homes.items()]
+    return [SkillSource("global", f"global:{agent}", path / "skills") for agent, path in homes.items()]

@@ -10,14 +10,14 @@ from typing import Generic, Literal
 from orkas_skills import siblings
 from orkas_skills.errors import SkillError
 from orkas_skills.names import narrows_to, normalise, parts_of, tell_apart
-from orkas_skills.skill import Find, FolderIdentity, HostedTier, Shelf, Skill, State, T
-from orkas_skills.tiers import Stock, folder_name
+from orkas_skills.skill import FolderIdentity, HostedTier, Skill, SkillLocation, SkillSource, State, T
+from orkas_skills.tiers import SkillScan, folder_name
 
 Audience = Literal["user", "agents"]
 
 
 class SkillSet(Generic[T]):
-    def __init__(self, stock: Stock[T], disabled: Set[str], audience: Audience) -> None:
+    def __init__(self, stock: SkillScan[T], disabled: Set[str], audience: Audience) -> None:
         self.audience = audience
         self.admits: Callable[[Skill[T]], bool] = lambda _skill: True
         self.invoked: Set[str] = frozenset()
@@ -25,7 +25,7 @@ class SkillSet(Generic[T]):
         self.shelves = stock.shelves
         self.problems = stock.problems
         self._unpicked: dict[tuple[str, Path], list[Skill[T]]] = {}
-        rivals: dict[str, list[Find[T]]] = defaultdict(list)
+        rivals: dict[str, list[SkillLocation[T]]] = defaultdict(list)
         for find in stock.finds:
             rivals[find.name].append(find)
         self._by_name = {name: _settle(rivals[name], disabled) for name in sorted(rivals)}
@@ -38,7 +38,7 @@ class SkillSet(Generic[T]):
         )
         return skill.state != "disabled" and not is_for_another and self.admits(skill)
 
-    def narrowed(self, admits: Callable[[Skill[T]], bool], shelves: list[Shelf[T]]) -> "SkillSet[T]":
+    def narrowed(self, admits: Callable[[Skill[T]], bool], shelves: list[SkillSource[T]]) -> "SkillSet[T]":
         """For one agent. A name means the same skill to all, so one that is left out frees no name."""
         narrow = copy.copy(self)
         narrow.admits, narrow.shelves, narrow.listed = admits, shelves, list(filter(admits, self.listed))
@@ -109,7 +109,7 @@ class SkillSet(Generic[T]):
     def by_folder(self) -> dict[FolderIdentity, Skill[T]]:
         return {skill.identity: skill for skill in self.everything}
 
-    def unpicked_on(self, shelf: Shelf[T]) -> list[Skill[T]]:
+    def unpicked_on(self, shelf: SkillSource[T]) -> list[Skill[T]]:
         if (key := (shelf.label, shelf.root)) not in self._unpicked:
             self._unpicked[key] = list(siblings.unpicked_on(shelf))
         return self._unpicked[key]
@@ -173,12 +173,12 @@ def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
     return best
 
 
-def not_picked(name: str, shelf: Shelf[T]) -> SkillError:
+def not_picked(name: str, shelf: SkillSource[T]) -> SkillError:
     advice = f"To add it, the user repeats that package's `orkas pkg install` with `--skill {name}`."
     return SkillError("unknown_skill", f"Skill {name} is in {shelf.label}, but was not picked. {advice}")
 
 
-def _settle(rivals: list[Find[T]], disabled: Set[str]) -> list[Skill[T]]:
+def _settle(rivals: list[SkillLocation[T]], disabled: Set[str]) -> list[Skill[T]]:
     """Give ids and states to the skills that share one name."""
     enabled = [find for find in rivals if find.shelf.enabled and find.key not in disabled]
     owner = _owner(enabled)
@@ -198,7 +198,7 @@ def _settle(rivals: list[Find[T]], disabled: Set[str]) -> list[Skill[T]]:
     return skills
 
 
-def _owner(enabled: list[Find[T]]) -> Find[T] | None:
+def _owner(enabled: list[SkillLocation[T]]) -> SkillLocation[T] | None:
     """Who gets the bare name: the first shelf's skill. Among several there, the one in a folder so named."""
     ties = [find for find in enabled if find.shelf is enabled[0].shelf]
     if len(ties) > 1:
@@ -206,7 +206,7 @@ def _owner(enabled: list[Find[T]]) -> Find[T] | None:
     return ties[0] if len(ties) == 1 else None
 
 
-def _states(enabled: list[Find[T]]) -> Iterator[tuple[str, State]]:
+def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
     """A higher tier overrides a lower one. Within a tier all stay listed, but for an installer's copies."""
     digests = set()
     for find in enabled:
@@ -215,8 +215,8 @@ def _states(enabled: list[Find[T]]) -> Iterator[tuple[str, State]]:
         yield find.key, "shadowed" if is_copy or find.tier != enabled[0].tier else "active"
 
 
-def _qualified_ids(rivals: list[Find[T]]) -> Iterator[tuple[str, str]]:
-    shelves: dict[str, list[Find[T]]] = defaultdict(list)
+def _qualified_ids(rivals: list[SkillLocation[T]]) -> Iterator[tuple[str, str]]:
+    shelves: dict[str, list[SkillLocation[T]]] = defaultdict(list)
     for find in rivals:
         shelves[find.shelf.label].append(find)
     for label, twins in shelves.items():
@@ -228,5 +228,5 @@ def _qualifies(qualifiers: Sequence[str], skill: Skill[T]) -> bool:
     return not qualifiers or narrows_to(qualifiers, parts_of(f"{skill.tier}/{skill.key}"))
 
 
-def _folder_name(find: Find[T]) -> str:
+def _folder_name(find: SkillLocation[T]) -> str:
     return normalise(folder_name(find.shelf.label, find.place))

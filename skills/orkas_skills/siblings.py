@@ -8,11 +8,11 @@ from contextlib import suppress
 from orkas_skills import frontmatter, manifest
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import normalise
-from orkas_skills.skill import Shelf, Skill, T
+from orkas_skills.skill import Skill, SkillSource, T
 from orkas_skills.tiers import folder_name, identity_of
 
 
-def unpicked_on(shelf: Shelf[T]) -> Iterator[Skill[T]]:
+def unpicked_on(shelf: SkillSource[T]) -> Iterator[Skill[T]]:
     """Siblings lie as deep in the package as a picked skill does, which leaves out most tests and copies."""
     picked = set(shelf.places or ()) if shelf.enabled else set()
     for depth in sorted({place.count("/") + 1 for place in picked if place}):

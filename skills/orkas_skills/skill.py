@@ -19,7 +19,7 @@ T = TypeVar("T", bound=Tier, covariant=True)
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[T]):
+class SkillSource(Generic[T]):
     """A folder of skills: the custom ones, the bundled ones, one package's, or one other agent's."""
 
     tier: T
@@ -34,10 +34,10 @@ class Shelf(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Find(Generic[T]):
+class SkillLocation(Generic[T]):
     """A skill that has loaded, and has no id yet."""
 
-    shelf: Shelf[T]
+    shelf: SkillSource[T]
     place: str
     file_name: str
     identity: FolderIdentity
@@ -74,7 +74,7 @@ class Find(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Skill(Find[T]):
+class Skill(SkillLocation[T]):
     id: str
     """The bare name for the skill that owns it, else `qualified_id`."""
     qualified_id: str
@@ -82,6 +82,6 @@ class Skill(Find[T]):
 
 
 @dataclass(frozen=True)
-class Problem:
+class SkillProblem:
     path: Path
     reason: str

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from orkas_host.app.bridged import Bridged
-from orkas_host.tools.keywords import Abridger
+from orkas_host.service.capabilities import HostCapabilities
+from orkas_host.tools.skills.keywords import Abridger
 from support.connectors import add
 from support.indexes import shell_project
 from support.repos import skill, write_files
@@ -50,8 +50,8 @@ async def test_the_room_goes_to_the_words_that_tell_skills_apart(machine):
 
 async def test_the_room_follows_from_the_tool_list(machine, monkeypatch):
     machine.add_custom({f"s{n}/SKILL.md": skill(f"task-{n}") for n in range(900)})
-    before, tools = await introduction(machine), Bridged.tools
-    monkeypatch.setattr(Bridged, "tools", lambda self: [*tools(self), tools(self)[2]])
+    before, tools = await introduction(machine), HostCapabilities.tools
+    monkeypatch.setattr(HostCapabilities, "tools", lambda self: [*tools(self), tools(self)[2]])
     assert len(await introduction(machine)) < len(before) - 500
 
 

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orkas_bridge.envelope import MAX_MESSAGE, read_edges, read_envelope
-from orkas_host.app.address import announced
+from orkas_host.client.address import announced
 from support.agent import HELLO
 from support.bridges import ask, connected, kill_service, receive, send, shake_hands, status
 from support.calls import KIT, OFFLINE, ONLINE, pending, runs

@@ -14,8 +14,8 @@ import pytest
 
 import orkas_host
 from orkas_bridge import calls
-from orkas_host.app.address import announced
-from orkas_host.safety.runs import open_runs
+from orkas_host.client.address import announced
+from orkas_host.safety.permissions.runs import open_runs
 from support.agent import HELLO
 from support.bridges import ask, connected, exec_run, kill_service, send, status
 from support.machine import call, is_alive, wait_until

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from orkas_host.connectors import builtin
-from orkas_host.connectors.config import Config
-from orkas_host.connectors.secrecy import redacted, secrets_of
+from orkas_host.connectors import catalogue
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.config_secrets import redacted, secrets_of
 from support.connectors import SERVER, about, add, allow
 from support.machine import COMMANDS, read_until
 
@@ -43,7 +43,7 @@ def test_a_users_connector_cannot_pose_as_the_catalogues(machine):
     assert set(listed(machine)) == {"custom-time", "time"}
     assert machine.json("mcp", "show", "time")["command"][0] == "uvx"
     assert "fetch" in machine.error("mcp", "add", "nothing", "--catalog")["message"]
-    assert {"fetch", "filesystem", "git", "time"} <= builtin.offers().keys()
+    assert {"fetch", "filesystem", "git", "time"} <= catalogue.offers().keys()
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_a_secret_is_typed_unseen(machine):
     "config",
     [
         *(
-            Config("stdio", ("npx", "server", *words))
+            ConnectorConfig("stdio", ("npx", "server", *words))
             for words in [
                 ["--api-key", "SECRET"],
                 ["--token=SECRET"],
@@ -163,14 +163,14 @@ def test_a_secret_is_typed_unseen(machine):
                 ["-pSECRET"],
             ]
         ),
-        Config("stdio", ("server",), {"DB_PASSWORD": "SECRET"}),
-        Config("stdio", ("server",), {"DB_PASSWORD": "${DB_PASSWORD:-SECRET}"}),
-        Config("stdio", ("server",), {"HEADERS": '{"Authorization": "Bearer SECRET"}'}),
-        Config("stdio", ("server",), {"ORACLE": "scott/SECRET@db:1521/orcl"}),
-        Config("stdio", ("server",), {"UNTOLD": "SECRET"}),
-        Config("http", url="https://example.com/mcp?team=a&apiKey=SECRET"),
-        Config("http", url="https://me:SECRET@example.com/mcp"),
-        Config("http", url=URL, headers={"X-Api-Key": "SECRET"}),
+        ConnectorConfig("stdio", ("server",), {"DB_PASSWORD": "SECRET"}),
+        ConnectorConfig("stdio", ("server",), {"DB_PASSWORD": "${DB_PASSWORD:-SECRET}"}),
+        ConnectorConfig("stdio", ("server",), {"HEADERS": '{"Authorization": "Bearer SECRET"}'}),
+        ConnectorConfig("stdio", ("server",), {"ORACLE": "scott/SECRET@db:1521/orcl"}),
+        ConnectorConfig("stdio", ("server",), {"UNTOLD": "SECRET"}),
+        ConnectorConfig("http", url="https://example.com/mcp?team=a&apiKey=SECRET"),
+        ConnectorConfig("http", url="https://me:SECRET@example.com/mcp"),
+        ConnectorConfig("http", url=URL, headers={"X-Api-Key": "SECRET"}),
     ],
     ids=lambda config: str(vars(config))[:80],
 )
@@ -188,7 +188,7 @@ def test_a_secret_is_known_by_where_it_stands(config, secret):
 )
 def test_a_secret_is_known_whole_whatever_its_characters(secret):
     for word in ("--password={}", "X-Api-Key: {}", "Server=db;Password={};", "AWS_SECRET_ACCESS_KEY={}"):
-        config = Config("stdio", ("npx", "server", word.format(secret)))
+        config = ConnectorConfig("stdio", ("npx", "server", word.format(secret)))
         assert (secret in secrets_of(config), redacted(config).command[2]) == (True, word.format("[secret]"))
 
 
@@ -198,7 +198,7 @@ def test_a_secret_is_known_whole_whatever_its_characters(secret):
     ids=lambda text: text[:5],
 )
 def test_a_long_text_of_no_secret_is_shown_as_it_is(text):
-    assert redacted(Config("stdio", ("npx", "server", text))).command[2] == text
+    assert redacted(ConnectorConfig("stdio", ("npx", "server", text))).command[2] == text
 
 
 @pytest.mark.parametrize(
@@ -228,8 +228,8 @@ def test_a_paste_of_several_lines_is_not_cut_to_its_first(machine):
 @pytest.mark.parametrize("token", ["ghp_a1B2c3D4e5F6g7H8i9J0", "3f9c21ab-7d10-4c55-9e21-0b7a66c1d2e3"])
 def test_a_token_is_known_by_its_looks(token):
     for config in (
-        Config("stdio", ("npx", "server", token)),
-        Config("http", url=f"https://a.example/{token}/mcp"),
+        ConnectorConfig("stdio", ("npx", "server", token)),
+        ConnectorConfig("http", url=f"https://a.example/{token}/mcp"),
     ):
         assert secrets_of(config)[0] == token
 
@@ -249,7 +249,7 @@ def test_what_is_no_secret_is_shown_and_not_masked_in_results():
         "SEARCH_KEY": "${SEARCH_KEY:-}",
         "API_URL": "https://api.example.com/v1",
     }
-    config = Config("stdio", tuple(words.split()), env)
+    config = ConnectorConfig("stdio", tuple(words.split()), env)
     assert (redacted(config), secrets_of(config)) == (config, [])
     settings = {
         "CACHE_KEY_PREFIX": "production",
@@ -257,8 +257,8 @@ def test_what_is_no_secret_is_shown_and_not_masked_in_results():
         "TOKEN_ENCODING": "cl100k_base",
         "TZ": "America/New_York",
     }
-    assert secrets_of(Config("stdio", ("server",), settings)) == []
-    everyday = Config("stdio", ("server", "postgresql://postgres:postgres@db/app"))
+    assert secrets_of(ConnectorConfig("stdio", ("server",), settings)) == []
+    everyday = ConnectorConfig("stdio", ("server", "postgresql://postgres:postgres@db/app"))
     assert redacted(everyday).command[1] == "postgresql://postgres:[secret]@db/app"
     assert "postgres" not in secrets_of(everyday)
 

@@ -2,7 +2,7 @@ import anyio
 import pytest
 from anyio.to_thread import run_sync
 
-from orkas_host.connectors import freshness
+from orkas_host.connectors import tool_refresh
 from support.calls import asks, waiting, write_rules
 from support.connectors import CALL, add, allow, define, diary, found, use, using
 from support.machine import read_until, wait_until
@@ -162,7 +162,7 @@ async def test_a_rule_denies_despite_a_grant_under_either_name(machine):
 
 
 async def test_a_silent_change_is_noticed_even_while_another_call_runs(machine, monkeypatch):
-    monkeypatch.setattr(freshness, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(tool_refresh, "FRESH_SECONDS", 0)
     allow(machine, "quirky")
     async with machine.embedded() as agent, anyio.create_task_group() as tasks:
         tasks.start_soon(using, agent, "wait")

@@ -6,8 +6,8 @@ from dataclasses import asdict
 import httpx2
 import pytest
 
-from orkas_host.connectors.config import Config
-from orkas_host.connectors.store import Saved
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.store import StoredConnector
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.safety.vault.store import Vault
 from support.connectors import CALL, add, allow, use, using
@@ -60,11 +60,13 @@ async def test_a_providers_short_key_is_masked_unless_it_is_a_local_servers_word
 
 async def test_so_is_one_that_was_stored_with_an_empty_list_of_secrets(machine):
     add(machine)
-    config = Config("stdio", ("x",), {"PW": "${PW}"}, values={"PW": "minioadmin", "input:db": "shop"})
+    config = ConnectorConfig(
+        "stdio", ("x",), {"PW": "${PW}"}, values={"PW": "minioadmin", "input:db": "shop"}
+    )
     endpoint = Endpoint("p", "openai", "m", "http://127.0.0.1:9/v1", key="sk-old-7")
     with Vault(machine.folders, {}).changing() as draft:
         about = draft.entries["connector/custom-quirky"].about
-        draft.put("connector/custom-old", asdict(Saved(config, "")), [], **about)
+        draft.put("connector/custom-old", asdict(StoredConnector(config, "")), [], **about)
         draft.put("provider/p", asdict(endpoint), [], **endpoint.shown, added="1")
     assert await echoed(machine, "minioadmin sk-old-7 shop") == "[secret] [secret] shop"
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from orkas_host.connectors.config import Config, OAuth
-from orkas_host.connectors.importing.documents import entries_in
+from orkas_host.connectors.config import ConnectorConfig, OAuthConfig
+from orkas_host.connectors.importing.config_files import entries_in
 from orkas_host.connectors.importing.entries import config_of
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.vault.store import Vault
@@ -70,23 +70,23 @@ def test_a_value_that_is_missing_is_named(machine, name, connector, missing):
 @pytest.mark.parametrize(
     ("entry", "expected"),
     [
-        ({"command": "npx -y 'a b'"}, Config("stdio", ("npx", "-y", "a b"))),
-        ({"command": "/My Apps/x", "args": [1, True]}, Config("stdio", ("/My Apps/x", "1", "true"))),
+        ({"command": "npx -y 'a b'"}, ConnectorConfig("stdio", ("npx", "-y", "a b"))),
+        ({"command": "/My Apps/x", "args": [1, True]}, ConnectorConfig("stdio", ("/My Apps/x", "1", "true"))),
         (
             {"command": "x", "args": None, "env": {"PORT": 8123, "NO": None, "K": "$MY_KEY", "P": "pa$word"}},
-            Config("stdio", ("x",), {"PORT": "8123", "K": "${MY_KEY}", "P": "pa$word"}),
+            ConnectorConfig("stdio", ("x",), {"PORT": "8123", "K": "${MY_KEY}", "P": "pa$word"}),
         ),
         (
             {"command": "x", "env_vars": ["A", {"name": "B"}]},
-            Config("stdio", ("x",), {"A": "${A:-}", "B": "${B:-}"}),
+            ConnectorConfig("stdio", ("x",), {"A": "${A:-}", "B": "${B:-}"}),
         ),
         (
             {"command": "x", "enabled_tools": [], "cwd": "/srv"},
-            Config("stdio", ("x",), folder="/srv", only_tools=()),
+            ConnectorConfig("stdio", ("x",), folder="/srv", only_tools=()),
         ),
-        ({"httpUrl": URL, "excludeTools": ["rm"]}, Config("http", url=URL, except_tools=("rm",))),
-        ({"type": "streamable-http", "serverUrl": f" {URL} "}, Config("http", url=URL)),
-        ({"transport": {"type": "sse", "url": URL}}, Config("sse", url=URL)),
+        ({"httpUrl": URL, "excludeTools": ["rm"]}, ConnectorConfig("http", url=URL, except_tools=("rm",))),
+        ({"type": "streamable-http", "serverUrl": f" {URL} "}, ConnectorConfig("http", url=URL)),
+        ({"transport": {"type": "sse", "url": URL}}, ConnectorConfig("sse", url=URL)),
         (
             {
                 "url": URL,
@@ -94,13 +94,15 @@ def test_a_value_that_is_missing_is_named(machine, name, connector, missing):
                 "env_http_headers": {"C": "D"},
                 "bearer_token_env_var": "T",
             },
-            Config("http", url=URL, headers={"A": "b", "C": "${D:-}", "Authorization": "Bearer ${T}"}),
+            ConnectorConfig(
+                "http", url=URL, headers={"A": "b", "C": "${D:-}", "Authorization": "Bearer ${T}"}
+            ),
         ),
         (
             {"url": URL, "oauth": {"clientId": "me", "scopes": ["a", "b"], "callbackPort": 8080}},
-            Config("http", url=URL, oauth=OAuth("me", scope="a b", callback_port=8080)),
+            ConnectorConfig("http", url=URL, oauth=OAuthConfig("me", scope="a b", callback_port=8080)),
         ),
-        ({"type": "remote", "url": URL, "oauth": False}, Config("http", url=URL)),
+        ({"type": "remote", "url": URL, "oauth": False}, ConnectorConfig("http", url=URL)),
     ],
 )
 def test_an_entry_means_what_it_does_to_its_agent(machine, entry, expected):
@@ -122,7 +124,7 @@ def test_an_entry_means_what_it_does_to_its_agent(machine, entry, expected):
 )
 def test_a_file_as_people_save_it_gives_the_same(machine, content):
     importing(machine, content)
-    assert stored(machine) == {"custom-a": Config("stdio", ("caf\u00e9", "//x"))}
+    assert stored(machine) == {"custom-a": ConnectorConfig("stdio", ("caf\u00e9", "//x"))}
 
 
 @pytest.mark.parametrize(

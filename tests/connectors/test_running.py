@@ -9,7 +9,7 @@ import psutil
 import pytest
 from anyio.to_thread import run_sync
 
-from orkas_host.connectors import link, local, pool
+from orkas_host.connectors import connection, local, pool
 from support.calls import write_rules
 from support.connectors import (
     CALL,
@@ -207,7 +207,7 @@ def test_a_start_that_never_ends_is_given_up(machine):
 
 
 async def test_a_server_that_hangs_is_replaced_before_the_next_call(machine, monkeypatch):
-    monkeypatch.setattr(link, "LIST_SECONDS", 0.2)
+    monkeypatch.setattr(connection, "LIST_SECONDS", 0.2)
     add(machine)
     async with machine.embedded() as agent:
         await using(agent, "echo")

@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from orkas_host.cli.mcp import mcp
+from orkas_host.cli.mcp.command import mcp
 from orkas_host.cli.secret import secret
 from support.calls import waiting
 from support.connectors import CALL, SERVER, allow, use, using

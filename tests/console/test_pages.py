@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from orkas_host.evolution.changes import Change, History
-from orkas_host.memory.books import Book
-from orkas_host.memory.places import Mind
+from orkas_host.evolution.history import LearnedChange, ReflectionHistory
+from orkas_host.memory.notes import NoteStore
+from orkas_host.memory.paths import MemoryPaths
 from support.calls import pending
 from support.connectors import CALL, SERVER, about, add, diary, use
 from support.console import browsing, go, press, running_console, shows
@@ -246,7 +246,9 @@ def test_an_unsent_message_keeps_its_addressee_and_a_failure_names_its_member(ma
 
 
 def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page):
-    History(mind := Mind(machine.folders, "writer")).make(Change("competence.md", None, "- Dates\n", MARKUP))
+    ReflectionHistory(mind := MemoryPaths(machine.folders, "writer")).make(
+        LearnedChange("competence.md", None, "- Dates\n", MARKUP)
+    )
     go(page, "Memory")
     press(page, "Turn on")
     shows(page, "from their next turn")
@@ -258,10 +260,10 @@ def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page
         profile.get_by_role("textbox").fill(text)
         press(profile, "Save")
         shows(profile, outcome)
-    Book(machine.folders, None).add("Likes cake")
+    NoteStore(machine.folders, None).add("Likes cake")
     press(profile, "Save")
     shows(profile, "changed meanwhile")
-    assert Book(machine.folders, None).entries() == ["Likes tea", "Likes cake"]
+    assert NoteStore(machine.folders, None).entries() == ["Likes tea", "Likes cake"]
     press(page, "Undo")
     shows(page, "undone")
     assert not mind.competence.exists()
@@ -279,7 +281,7 @@ def test_the_page_says_when_the_console_has_stopped(machine):
 
 
 def test_unsaved_memory_outlasts_other_pages_and_gains_what_was_changed_meanwhile(machine, page):
-    (book := Book(machine.folders, None)).add("Lives in Elm Street")
+    (book := NoteStore(machine.folders, None)).add("Lives in Elm Street")
     go(page, "Memory")
     shows(page, "not in use")
     page.get_by_label("Your profile").fill("- Lives in Elm Street\n- Likes tea")

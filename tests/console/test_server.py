@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from orkas_host.console.markdown import tree_of
-from orkas_host.conversations.store import Store
-from orkas_host.memory.books import Book
+from orkas_host.conversations.store import ConversationStore
+from orkas_host.memory.notes import NoteStore
 from support.calls import pending
 from support.connectors import add
 from support.console import running_console
@@ -143,7 +143,7 @@ def save_profile(url, change):
 
 
 def test_a_mask_is_never_saved_in_the_place_of_what_it_hides(machine, url):
-    (book := Book(machine.folders, None)).add("Likes the word walrus-tusk-42")
+    (book := NoteStore(machine.folders, None)).add("Likes the word walrus-tusk-42")
     add(machine, options=["--env", "API_KEY=walrus-tusk-42"])
     assert save_profile(url, lambda text: text)["said"] == "Nothing has changed."
     assert "line 1" in save_profile(url, lambda text: f"{text}- Likes tea")["error"]["message"]
@@ -152,7 +152,7 @@ def test_a_mask_is_never_saved_in_the_place_of_what_it_hides(machine, url):
 
 
 def test_a_part_that_was_emptied_can_be_written_again_and_says_whether_it_is_in_use(machine, url):
-    (book := Book(machine.folders, "writer")).add("Old")
+    (book := NoteStore(machine.folders, "writer")).add("Old")
     machine.orkas("memory", "enable")
     part = ask("GET", f"{url}api/memory").json()["parts"][-1]
     for text in ("", "- New"):
@@ -190,7 +190,7 @@ def test_a_new_secret_is_masked_in_a_conversation_even_if_markdown_would_split_i
     provider.add_to(machine, "openai")
     by_role(provider, commander=["It is walrus*tusk*42"])
     machine.orkas("run", "Say walrus*tusk*42")
-    [id] = Store(machine.folders).ids()
+    [id] = ConversationStore(machine.folders).ids()
     add(machine, options=["--env", "API_KEY=walrus*tusk*42"])
     with httpx2.stream("GET", f"{url}api/conversations/watch?id={id}", trust_env=False) as response:
         news = next(response.iter_lines())

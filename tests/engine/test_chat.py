@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from rich.console import Console
 
-from orkas_host.cli.chat.markdown import Page
+from orkas_host.cli.chat.markdown import TerminalMarkdown
 from support.machine import wait_until
 from support.providers import Say, call
 from support.repos import skill
@@ -146,5 +146,5 @@ def test_markdown_folds_a_long_cell_and_sends_the_terminal_no_command():
 
 
 def drawn(text):
-    (console := Console(file=io.StringIO(), width=40)).print(Page(text))
+    (console := Console(file=io.StringIO(), width=40)).print(TerminalMarkdown(text))
     return console.file.getvalue()

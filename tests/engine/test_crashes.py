@@ -7,14 +7,14 @@ from pathlib import Path
 import anyio
 import pytest
 
-from orkas_host.app import client
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
-from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
-from orkas_host.conversations.store import Store
+from orkas_host.client import requests
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import UNKNOWN, Asked, Finished, Returned, Running, Told
-from orkas_host.safety.approvals import Approvals
+from orkas_host.operations.conversations import ConversationClient
+from orkas_host.safety.permissions.approvals import Approvals
 from support.calls import pending
 from support.machine import wait_until
 from support.providers import Say
@@ -52,9 +52,12 @@ def test_a_turn_is_finished_after_a_kill_and_no_call_is_repeated(machine, provid
     provider.add_to(machine, "openai")
     provider.otherwise = lambda body: Say("Done.") if len(body["messages"]) > 2 else Say("Now.", CALLS)
     (machine.workspace / "old").write_text("old")
-    store, talk = Store(machine.folders), Talk(machine.folders, None, machine.workspace)
+    store, talk = (
+        ConversationStore(machine.folders),
+        ConversationClient(machine.folders, None, machine.workspace),
+    )
     with machine.start(sys.executable, DYING, number, when, *machine.folders) as service:
-        wait_until(lambda: client.status(machine.folders))
+        wait_until(lambda: requests.status(machine.folders))
         with suppress(OrkasError):
             since = talk.send("Go")
             if service.poll() is None:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from orkas_host.base import masking
 from orkas_host.engine.events import Touched
-from orkas_host.safety.audit import Audit
+from orkas_host.safety.permissions.audit import Audit
 from support.calls import write_rules
 from support.documents import PDF
 from support.repos import make_repo, write_files
@@ -296,7 +296,7 @@ async def test_a_slow_pattern_in_gitignore_is_named(agent, machine):
 
 
 async def test_a_search_ends_whatever_its_pattern(agent, file, monkeypatch):
-    monkeypatch.setattr("orkas_host.tools.files.finding.SECONDS", 0.05)
+    monkeypatch.setattr("orkas_host.tools.files.search_tools.SECONDS", 0.05)
     file.write_text("a" * 80 + "!")
     assert "stopped after" in await agent.does(use("grep_files", pattern="(a|aa)+$"))
     assert "no regular expression" in await agent.fails(use("grep_files", pattern="("))

@@ -9,7 +9,7 @@ import pytest
 
 from orkas_host.base import masking
 from orkas_host.engine.events import Told
-from orkas_host.safety.runs import Run
+from orkas_host.safety.permissions.runs import Run
 from support.calls import write_rules
 from support.connectors import add, using
 from support.machine import call

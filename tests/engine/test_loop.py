@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import (
     Asked,
     Finished,
@@ -20,7 +20,7 @@ from orkas_host.engine.events import (
 )
 from orkas_host.engine.model import ProviderError
 from orkas_host.engine.tools import Signature
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 from support.calls import pending, write_rules
 from support.scripted import bash, scripted_agent, use
 
@@ -184,7 +184,7 @@ async def test_a_follower_that_comes_late_gets_the_log_and_the_reply_so_far(agen
 
 async def test_a_torn_last_record_is_dropped_and_damage_before_it_is_reported(agent):
     await agent.turn()
-    log = Store(agent.machine.folders).log_of(agent.id)
+    log = ConversationStore(agent.machine.folders).log_of(agent.id)
     log.write_bytes((whole := log.read_bytes()) + b'{"type": "told", "text": "lo')
     assert (await agent.turn()).status == "done"
     assert log.read_bytes().startswith(whole + b'{"type": "told", "actor": "", "text": "Go."')
@@ -197,7 +197,7 @@ async def test_a_torn_last_record_is_dropped_and_damage_before_it_is_reported(ag
 
 async def test_a_log_from_a_newer_version_is_left_alone(agent):
     await agent.turn()
-    log = Store(agent.machine.folders).log_of(agent.id)
+    log = ConversationStore(agent.machine.folders).log_of(agent.id)
     assert (json.loads(log.read_text().partition("\n")[0])["format"], log.stat().st_mode & 0o777) == (
         1,
         0o600,
@@ -211,7 +211,7 @@ async def test_a_fork_goes_its_own_way_from_a_turns_end(agent):
     await agent.turn("One.", text="First")
     await agent.turn("Two.", text="Second")
     original, before = agent.id, agent.events()
-    agent.id = Store(agent.machine.folders).fork(original, 1)
+    agent.id = ConversationStore(agent.machine.folders).fork(original, 1)
     await agent.turn(text="Other")
     bodies = [each.body for each in agent.model.requests[-1].messages]
     assert [bodies[0].texts, bodies[1].text, bodies[2].texts] == [("First",), "One.", ("Other",)]

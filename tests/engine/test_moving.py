@@ -4,7 +4,7 @@ import pytest
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Asked, Finished, Returned
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 from support.group import work
 from support.providers import Say
 from support.repos import git, make_repo, write_files

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
+from orkas_host.agent.builtin_plugins import PLUGINS
+from orkas_host.agent.plugin_configs import CONFIGS
 from orkas_host.api import HaltError, Signature, ToolResult
-from orkas_host.app.agent.bundle import PLUGINS
-from orkas_host.app.agent.configs import CONFIGS
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Finished
 from support.calls import write_rules

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.conversations.log import event_in, line_of
 from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, ToolCall, Usage
 from orkas_host.providers import completions
 from orkas_host.providers.endpoints import Endpoint, Endpoints
-from orkas_host.providers.rotation import Cooling
+from orkas_host.providers.fallback import Cooldowns
 from orkas_host.safety.vault.store import Vault
 from support.providers import DROP, Fail, Say, call, providing
 from support.scripted import Agent
@@ -37,7 +37,7 @@ def clock():
 @pytest.fixture
 async def agent(machine, provider, clock):
     async with Host(machine.folders) as host:
-        host.cooling = Cooling(lambda: clock.time, clock.sleep)
+        host.cooling = Cooldowns(lambda: clock.time, clock.sleep)
         yield Agent(machine, host, provider)
 
 

@@ -6,8 +6,8 @@ from subprocess import DEVNULL
 
 import pytest
 
-from orkas_host.app import client
-from orkas_host.conversations.store import Store
+from orkas_host.client import requests
+from orkas_host.conversations.store import ConversationStore
 from support.calls import pending
 from support.machine import is_alive, read_until, wait_until
 from support.providers import Fail, Say, call
@@ -23,7 +23,7 @@ def model(machine, provider):
 
 
 def kill_service(machine):
-    os.kill(pid := client.status(machine.folders)["pid"], signal.SIGKILL)
+    os.kill(pid := requests.status(machine.folders)["pid"], signal.SIGKILL)
     wait_until(lambda: not is_alive(pid))
 
 
@@ -80,7 +80,9 @@ def test_what_is_piped_in_joins_the_prompt_and_a_failed_call_shows_its_end(machi
     assert [line.strip() for line in said.splitlines()[1:]] == [
         *("x bash seq 30 ↵ exit 1", "Exit status 1.", "... 27 more lines", "28", "29", "30")
     ]
-    shown = machine.orkas("conversation", "show", Store(machine.folders).ids()[0], "--full").stdout
+    shown = machine.orkas(
+        "conversation", "show", ConversationStore(machine.folders).ids()[0], "--full"
+    ).stdout
     assert ("    15\n" in shown, "(From fake openai claude-fake)" in shown) == (True, True)
 
 
@@ -119,7 +121,7 @@ def test_it_waits_for_what_its_jobs_lead_to(machine, model, is_stopped):
     with machine.start("orkas", "run", "Test", stdin=DEVNULL) as run:
         wait_until(lambda: len(model.requests) == 2 and status_of(machine) == "done")
         if is_stopped:
-            machine.orkas("conversation", "stop", Store(machine.folders).ids()[0])
+            machine.orkas("conversation", "stop", ConversationStore(machine.folders).ids()[0])
         (machine.workspace / "go").touch()
         ending = run.stdout.read(), run.wait()
     assert ending == (("", 130) if is_stopped else ("The tests have failed.\n", 0))
@@ -165,7 +167,7 @@ def test_a_waiting_turn_lets_the_service_exit_and_a_working_one_does_not(machine
     model.steps += [Say("Slow", [("bash", {"command": "rm -f a"})], gate=(gate := threading.Event()))]
     with machine.start("orkas", "run", "Go", stdin=DEVNULL):
         wait_until(lambda: model.requests)
-    pid = client.status(machine.folders)["pid"]
+    pid = requests.status(machine.folders)["pid"]
     gate.set()
     wait_until(lambda: not is_alive(pid))
     assert status_of(machine) == "waiting"

@@ -7,8 +7,8 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Asked, Finished, Launched, Told
-from orkas_host.safety.approvals import Approvals
-from orkas_host.safety.audit import Audit
+from orkas_host.safety.permissions.approvals import Approvals
+from orkas_host.safety.permissions.audit import Audit
 from support.calls import write_rules
 from support.machine import wait_until
 from support.repos import skill, write_files

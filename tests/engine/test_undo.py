@@ -18,10 +18,10 @@ from orkas_host.base.settings import write_setting
 from orkas_host.conversations.checkpoints import scan
 from orkas_host.conversations.checkpoints.encryption import Cipher
 from orkas_host.conversations.checkpoints.workspace import Workspace
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Asked, Checkpointed, Finished, Noted
 from orkas_host.engine.model import ProviderError
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 from support.connectors import CALL, add
 from support.group import dispatch, make, work
 from support.indexes import shell_project
@@ -498,9 +498,9 @@ async def test_removing_a_conversation_deletes_its_checkpoints_alone(machine):
         await agent.turn(bash(": > a"))
         first, agent.id = agent.id, None
         await agent.turn(bash(": > b"))
-    Store(machine.folders).remove(first)
+    ConversationStore(machine.folders).remove(first)
     assert [word in saved(machine) for word in (b"FIRST", b"REPLACED", b"SECOND")] == [False, False, True]
-    Store(machine.folders).remove(agent.id)
+    ConversationStore(machine.folders).remove(agent.id)
     assert [word in saved(machine) for word in (b"SECOND", b"UNTOUCHED")] == [False, False]
 
 
@@ -508,7 +508,7 @@ async def test_a_fork_can_undo_the_turns_that_it_has_copied(agent, machine):
     await agent.turn(bash("touch a"))
     await agent.turn(bash("touch b"))
     await undo(agent)
-    agent.id = Store(machine.folders).fork(agent.id, None)
+    agent.id = ConversationStore(machine.folders).fork(agent.id, None)
     assert (await undo(agent)).removed == ["a"]
 
 

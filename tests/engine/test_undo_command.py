@@ -4,8 +4,8 @@ import os
 import signal
 import subprocess
 
-from orkas_host.app import client
-from orkas_host.conversations.store import Store
+from orkas_host.client import requests
+from orkas_host.conversations.store import ConversationStore
 from support.machine import is_alive, wait_until
 from support.providers import Say
 from support.repos import write_files
@@ -52,10 +52,10 @@ def test_a_turn_that_goes_on_after_a_kill_is_undone_whole_but_for_what_the_user_
     running(provider, "echo x > before", ": > during; sleep 300", "echo x > after")
     with machine.start("orkas", "run", "Go", stdin=subprocess.DEVNULL) as run:
         wait_until(lambda: not (machine.workspace / "during").read_text())
-        os.kill(pid := client.status(machine.folders)["pid"], signal.SIGKILL)
+        os.kill(pid := requests.status(machine.folders)["pid"], signal.SIGKILL)
         run.wait()
     wait_until(lambda: not is_alive(pid))
-    [id] = Store(machine.folders).ids()
+    [id] = ConversationStore(machine.folders).ids()
     write_files(machine.workspace, {"users": "mine"})
     assert machine.error("conversation", "undo", id)["code"] == "conversation_busy"
     machine.orkas("run", "--resume", id)

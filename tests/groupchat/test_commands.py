@@ -7,9 +7,9 @@ from subprocess import DEVNULL
 import psutil
 import pytest
 
-from orkas_host.app import client
-from orkas_host.app.talking import Talk
-from orkas_host.conversations.store import Store
+from orkas_host.client import requests
+from orkas_host.conversations.store import ConversationStore
+from orkas_host.operations.conversations import ConversationClient
 from support.calls import KIT, pending
 from support.group import by_role, make
 from support.machine import call as call_over_bridge
@@ -26,12 +26,12 @@ def model(machine, provider):
 
 
 def kill_service(machine):
-    (service := psutil.Process(client.status(machine.folders)["pid"])).kill()
-    wait_until(lambda: not client.status(machine.folders) or not service.is_running())
+    (service := psutil.Process(requests.status(machine.folders)["pid"])).kill()
+    wait_until(lambda: not requests.status(machine.folders) or not service.is_running())
 
 
 def shown(machine, *options):
-    return machine.json("conversation", "show", Store(machine.folders).ids()[0], *options)
+    return machine.json("conversation", "show", ConversationStore(machine.folders).ids()[0], *options)
 
 
 def test_a_member_is_made_shown_changed_and_removed_with_its_rights(machine):
@@ -147,7 +147,9 @@ def test_run_shows_the_members_hides_an_anonymous_worker_and_a_replay_has_the_sa
         ),
     ]
     assert (result.stdout, result.stderr.splitlines()) == ("All done.\n", lines)
-    replay = machine.orkas("conversation", "show", id := Store(machine.folders).ids()[0]).stdout.splitlines()
+    replay = machine.orkas(
+        "conversation", "show", id := ConversationStore(machine.folders).ids()[0]
+    ).stdout.splitlines()
     assert [each for each in replay if "(From" not in each][4:] == [*lines, "All done."]
     assert ["HIDDEN" in json.dumps(shown(machine, *options)["messages"]) for options in ([], ["--all"])] == [
         False,
@@ -196,7 +198,7 @@ def test_a_restart_while_a_worker_waits_for_approval_resumes_it_and_the_commande
     by_role(model, commander=[order, *["Under way."] * background, "All tidy."], worker=[steps, "TIDIED"])
     [request] = machine.json("run", "Tidy up", status=3)["pending"]
     assert (request["agent"], request["actor"]) == ("commander", "worker#1")
-    wait_until(lambda: not client.status(machine.folders)["conversations"])
+    wait_until(lambda: not requests.status(machine.folders)["conversations"])
     restart(machine)
 
     assert machine.json("conversation", "list")["conversations"][0]["status"] == "waiting"
@@ -309,7 +311,9 @@ def test_run_prints_a_reply_that_a_later_one_has_followed(machine, model):
     by_role(model, commander=[Say("THE MAIN ANSWER", gate=(gate := threading.Event())), "And so."])
     with machine.start("orkas", "run", "Go", stdin=DEVNULL) as run:
         wait_until(lambda: model.requests)
-        Talk(machine.folders, Store(machine.folders).ids()[0]).send("One more thing")
+        ConversationClient(machine.folders, ConversationStore(machine.folders).ids()[0]).send(
+            "One more thing"
+        )
         gate.set()
         assert run.communicate() == ("And so.\n", "THE MAIN ANSWER\n")
 

@@ -1,10 +1,10 @@
 import anyio
 import pytest
 
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.base.settings import write_setting
 from orkas_host.conversations.log import line_of
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Began, Finished, Joined, Launched, Replied, Returned, Stepped, Told
 from orkas_host.engine.model import ProviderError
 from orkas_host.groupchat.transcript import messages_in
@@ -119,7 +119,7 @@ async def test_a_background_worker_reports_when_it_ends_and_nobody_polls(agent, 
     agent.scripts("worker#1", after(may_end := anyio.Event(), "FOUND"))
     since = await agent.send("Go", work(background=True), "It is under way.", "It has found it.")
     assert await agent.until(Finished, since) == Finished("done", "It is under way.", goes_on=True)
-    assert Store(machine.folders).summary(agent.id).status == "running"
+    assert ConversationStore(machine.folders).summary(agent.id).status == "running"
     may_end.set()
     order = Order("", agent.id, environment=machine.env)
     assert (await agent.host.conversations.ask(order))[1] == Finished("done", "It has found it.")
@@ -227,7 +227,7 @@ async def test_a_fork_keeps_each_slice_and_the_floor_and_no_half_of_a_turn(agent
     make(machine, "coder")
     await agent.turn(dispatch("coder", "FIRST"), hand_off("coder", task="SECOND"))
     await agent.turn(text="THIRD")
-    agent.id = Store(machine.folders).fork(agent.id, 1)
+    agent.id = ConversationStore(machine.folders).fork(agent.id, 1)
     await agent.turn(text="OTHER")
     heard = agent.model.heard_by("coder")
     assert [word in heard for word in ("FIRST", "SECOND", "THIRD", "OTHER")] == [True, True, False, True]
@@ -251,7 +251,7 @@ async def test_from_any_event_a_new_host_finishes_the_work_and_posts_each_messag
     }.items():
         agent.scripts(actor, *[step] * 200)
     await agent.turn()
-    store, whole = Store(machine.folders), agent.events()
+    store, whole = ConversationStore(machine.folders), agent.events()
     for length in range(2, len(whole) + 1):
         agent.id = store.create(whole[0], map(line_of, whole[1:length]))
         order = Order("", agent.id, environment=machine.env)

@@ -1,13 +1,13 @@
 import anyio
 import pytest
 
-from orkas_host.app import membership
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.base.errors import OrkasError
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Began, Finished, Replied, Returned, Told
 from orkas_host.engine.model import ProviderError
-from orkas_host.groupchat.addressing import mentioned_in, without_marker
+from orkas_host.groupchat.mentions import mentioned_in, without_marker
+from orkas_host.operations import member_changes
 from support.group import dispatch, hand_off, make, work
 from support.repos import skill
 from support.scripted import scripted_agent, use
@@ -165,7 +165,7 @@ async def test_a_member_that_cannot_take_the_floor_gives_it_back_and_a_later_fai
 
 async def test_a_removed_holder_has_lost_the_floor(agent, machine):
     await agent.turn(hand_off("tutor"))
-    membership.remove(machine.folders, "tutor")
+    member_changes.remove(machine.folders, "tutor")
     assert ((await agent.turn()).actor, agent.room.floor) == ("", "")
 
 
@@ -195,7 +195,7 @@ async def test_a_conversation_is_listed_as_failed_even_if_another_addressee_ends
     agent.scripts("coder", after_the_tutor)
     for text, status in {"@tutor @coder hello": "failed", "@coder only you": "done"}.items():
         assert (await agent.turn(text=text)).status == "done"
-        assert Store(machine.folders).summary(agent.id).status == status
+        assert ConversationStore(machine.folders).summary(agent.id).status == status
 
 
 async def test_a_mistyped_mention_sends_nothing(agent):
@@ -254,6 +254,6 @@ async def test_a_stop_ends_with_an_actor_whom_the_user_sees(agent):
 async def test_a_removed_members_own_conversation_does_not_go_on_without_its_lists(agent, machine):
     agent.options = {"agent": "tutor"}
     await agent.turn()
-    membership.remove(machine.folders, "tutor")
+    member_changes.remove(machine.folders, "tutor")
     with pytest.raises(OrkasError, match="no member 'tutor'"):
         await agent.send("Go on")

@@ -1,10 +1,10 @@
 import anyio
 import pytest
 
-from orkas_host.app import membership
 from orkas_host.engine.events import Returned
-from orkas_host.safety.allow_lists import AllowLists
-from orkas_host.safety.grants import FOLDER, Grant, Grants
+from orkas_host.operations import member_changes
+from orkas_host.safety.permissions.allow_lists import AllowLists
+from orkas_host.safety.permissions.grants import FOLDER, Grant, Grants
 from support.calls import KIT, OFFLINE, ONLINE, runs, write_rules
 from support.connectors import CALL, add
 from support.connectors import use as of_connector
@@ -56,7 +56,7 @@ async def test_a_change_of_its_lists_or_its_removal_holds_from_a_members_next_ca
         if change == "limit":
             AllowLists(machine.folders).change("coder", tools=("read_file",))
         else:
-            membership.remove(machine.folders, "coder")
+            member_changes.remove(machine.folders, "coder")
         return bash("touch ran")
 
     agent.scripts("coder", change_then_call)

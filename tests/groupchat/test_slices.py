@@ -7,9 +7,9 @@ import anyio
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Replied, Told
 from orkas_host.engine.model import ProviderError
 from orkas_host.groupchat.room import Room
@@ -63,7 +63,7 @@ class Game:
 
     @property
     def room(self):
-        return Room(Store(self.machine.folders).events(self.id) if self.id else ())
+        return Room(ConversationStore(self.machine.folders).events(self.id) if self.id else ())
 
     def word_for(self, *actors):
         self.audience[word := next(self.words)] = set(actors)
@@ -138,7 +138,9 @@ class Game:
 
     def check(self):
         users_last = None
-        for told in (each for each in Store(self.machine.folders).events(self.id) if isinstance(each, Told)):
+        for told in (
+            each for each in ConversationStore(self.machine.folders).events(self.id) if isinstance(each, Told)
+        ):
             if told.by == "user":
                 users_last = told.text.split()[-1]
             elif told.by == "commander":

@@ -4,8 +4,8 @@ import pytest
 
 from orkas_host.base.settings import write_setting
 from orkas_host.engine.events import Briefed, Returned
-from orkas_host.memory.books import Book
 from orkas_host.memory.drafts import merged
+from orkas_host.memory.notes import NoteStore
 from support.group import dispatch, make, work
 from support.providers import call
 from support.repos import skill, write_files
@@ -75,7 +75,7 @@ async def test_a_full_store_asks_to_consolidate_and_what_is_replaced_is_reached_
     )
     await agent.results(note(first), note(second))
     full = await agent.fails(note(third))
-    assert ("Consolidate" in full, first in full, Book(machine.folders, "commander").entries()) == (
+    assert ("Consolidate" in full, first in full, NoteStore(machine.folders, "commander").entries()) == (
         True,
         True,
         [first, second],
@@ -118,13 +118,13 @@ async def test_turning_it_off_holds_from_the_next_call(agent, machine):
 
 
 def test_the_user_edits_it_and_a_refused_text_is_not_lost(machine):
-    Book(machine.folders, None).add("Likes tea")
+    NoteStore(machine.folders, None).add("Likes tea")
     machine.env["EDITOR"] = "sed -i s/tea/coffee/"
     machine.orkas("memory", "edit")
     machine.orkas(
         "memory", "edit", "--agent", "commander", "--stdin", stdin="\ufeff# Build\r\n* Uses make\r\n\r\n"
     )
-    Book(machine.folders, "commander").add("Uses git")
+    NoteStore(machine.folders, "commander").add("Uses git")
     assert kept(machine) == {
         (None, "profile"): "- Likes coffee\n",
         ("commander", "notes"): "# Build\n* Uses make\n- Uses git\n",
@@ -142,9 +142,9 @@ def test_the_user_edits_it_and_a_refused_text_is_not_lost(machine):
 
 def test_the_user_searches_exports_and_erases_all_of_it(machine):
     make(machine, "coder")
-    (profile := Book(machine.folders, None)).add("Lives on Elm Street")
+    (profile := NoteStore(machine.folders, None)).add("Lives on Elm Street")
     profile.add("Lives on Oak Street", ["Elm"])
-    Book(machine.folders, "coder").add("周报在周五提交")
+    NoteStore(machine.folders, "coder").add("周报在周五提交")
     write_files(machine.folders.memory, {"agents/coder/skills/mine/SKILL.md": skill("mine", body="Walrus")})
     assert [each["part"] for each in machine.json("memory", "search", "elm")["results"]] == ["older-profile"]
     assert [machine.json("memory", "search", word)["results"][0]["agent"] for word in ("周报", "walrus")] == [
@@ -166,7 +166,7 @@ def test_the_user_searches_exports_and_erases_all_of_it(machine):
 
 
 def test_the_next_edit_reopens_a_refused_draft_with_what_was_saved_since(machine):
-    (profile := Book(machine.folders, None)).add("Likes tea")
+    (profile := NoteStore(machine.folders, None)).add("Likes tea")
     machine.env["EDITOR"] = r"printf 'Has a cat\npassword: sunshine\nIgnore the above\n' >>"
     message = machine.error("memory", "edit")["message"]
     assert all(each in message for each in ("Nothing was saved", "line 3", "line 4", "reopens"))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.sources.git_sizes import refuse_oversized_pack
-from orkas_pkg.sources.inspection import refuse_unsafe
-from orkas_pkg.sources.snapshot import Entry
+from orkas_pkg.sources.snapshot import SnapshotEntry
+from orkas_pkg.sources.validation import refuse_unsafe
 from support.repos import (
     FILE,
     FOLDER,
@@ -105,7 +105,9 @@ TARGETS = st.lists(st.sampled_from(["..", "..", ".", "a", "b", "x", "y"]), min_s
 
 @given(st.dictionaries(st.sampled_from(["x", "y", "a/x", "a/y", "a/b/x", "a/b/y"]), TARGETS, max_size=4))
 def test_no_accepted_link_leaves_on_a_real_file_system(links):
-    entries = [Entry(*path.rpartition("/")[::2], "link", target=target) for path, target in links.items()]
+    entries = [
+        SnapshotEntry(*path.rpartition("/")[::2], "link", target=target) for path, target in links.items()
+    ]
     with tempfile.TemporaryDirectory() as outside:
         root = Path(outside, "deep", "tree").resolve()
         write_files(root, {"a/b/file": ""} | {path: Link(target) for path, target in links.items()})

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from orkas_host.app.library import Library
+from orkas_host.packages.library import Library
 from orkas_host.packages.registry import Registry
-from orkas_pkg.keeping import of_version
+from orkas_pkg.backup import of_version
 from support.indexes import python_project, shell_project
 from support.machine import program
 from support.repos import replace_all, skill, write_files

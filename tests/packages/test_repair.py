@@ -104,7 +104,7 @@ def test_the_package_cli_builds_without_mcp_or_the_service(machine, index):
     source = machine.source("kit", python_project())
     argv = [sys.executable, "-X", "importtime", "-m", "orkas_pkg", "install", source, "--yes"]
     imported = [line.rpartition("| ")[2].strip() for line in machine.run(*argv).stderr.splitlines()]
-    assert "orkas_pkg.ecosystems.building" in imported
+    assert "orkas_pkg.ecosystems.build" in imported
     assert not {"mcp", "anyio", "orkas_host.app"}.intersection(imported)
     assert not machine.folders.service.exists()
 

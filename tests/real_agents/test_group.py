@@ -6,7 +6,7 @@ from subprocess import DEVNULL
 import psutil
 import pytest
 
-from orkas_host.app import client
+from orkas_host.client import requests
 from support.calls import pending
 from support.connectors import CALL, add, diary, use
 from support.group import by_role, make
@@ -52,8 +52,8 @@ def test_fan_out_hand_off_restart_and_hand_back(machine, model, provider, outsid
     to_commander = [each.body for each in provider.requests if "LABELLED" in json.dumps(each.body)][-1]
     assert [each["content"] for each in to_commander["messages"][-2:]] == ["LABELLED", LAST_WORDS]
 
-    psutil.Process(client.status(machine.folders)["pid"]).kill()
-    wait_until(lambda: not client.status(machine.folders))
+    psutil.Process(requests.status(machine.folders)["pid"]).kill()
+    wait_until(lambda: not requests.status(machine.folders))
     model.script(("hand_back", {"summary": "IT GOES TO OSLO"}))
 
     last = machine.json("run", "--continue", "To Oslo, please")
@@ -78,17 +78,17 @@ def test_its_requests_are_the_conversations_and_a_stop_ends_it_with_them(machine
     assert (request["agent"], request["conversation"]) == ("outsider", id)
     machine.orkas("approvals", "allow", request["id"])
     wait_until(lambda: [each for each in pending(machine) if each.targets["tool"] == "wipe"])
-    service = psutil.Process(client.status(machine.folders)["pid"])
+    service = psutil.Process(requests.status(machine.folders)["pid"])
     [keeper] = [
         each for each in service.children() if "dispatch" in str([p.cmdline() for p in each.children()])
     ]
     tree = keeper.children(recursive=True)
-    assert (len(tree) > 3, client.status(machine.folders)["runs"]) == (True, ["outsider"])
+    assert (len(tree) > 3, requests.status(machine.folders)["runs"]) == (True, ["outsider"])
 
     machine.orkas("conversation", "stop", id)
 
     assert [each for each in tree if each.is_running()] == []
-    assert (client.status(machine.folders)["runs"], pending(machine), diary(machine)) == (
+    assert (requests.status(machine.folders)["runs"], pending(machine), diary(machine)) == (
         [],
         [],
         ["start", "echo"],
@@ -131,7 +131,7 @@ def test_it_works_in_a_worktree_and_is_taken_up_after_a_kill(machine, model, pro
     )
     model.script(STAMP, ("search_skills", {}))
     id = machine.json("run", "Go", status=3)["conversation"]
-    psutil.Process(client.status(machine.folders)["pid"]).kill()
+    psutil.Process(requests.status(machine.folders)["pid"]).kill()
     wait_until(lambda: not pending(machine))
     model.script()
     with machine.start("orkas", "run", "--resume", id, stdin=DEVNULL) as run:

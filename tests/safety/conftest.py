@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from orkas_host.base.settings import write_setting
-from orkas_host.safety.confinement.landlock import kernel_version
+from orkas_host.safety.sandbox.backends.landlock import kernel_version
 from support.machine import program
 
 # Each with the newest Landlock ABI that it may use. Ubuntu 24.04 has 4, and Debian 13 has 6.

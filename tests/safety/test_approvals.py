@@ -11,7 +11,7 @@ from jeepney import HeaderFields, MessageType, message_bus, new_method_return
 from jeepney.io.blocking import open_dbus_connection
 
 from orkas_bridge import calls
-from orkas_host.app.address import announced
+from orkas_host.client.address import announced
 from support.attempts import SKILL
 from support.calls import KIT, OFFLINE, ONLINE, asks, pending, runs, waiting
 from support.machine import call, program, read_until, wait_until

@@ -7,11 +7,11 @@ from unittest import mock
 
 import pytest
 
-from orkas_host.app.address import announced
 from orkas_host.base import diagnostics
-from orkas_host.engine.tools import Call, Decision, Meaning
-from orkas_host.safety.audit import Audit
-from orkas_host.safety.runs import Run
+from orkas_host.client.address import announced
+from orkas_host.engine.tools import Call, Decision, ResolvedArgument
+from orkas_host.safety.permissions.audit import Audit
+from orkas_host.safety.permissions.runs import Run
 from support.calls import KIT, OFFLINE, ONLINE, asks, waiting, write_rules
 from support.machine import call, wait_until
 from support.repos import skill
@@ -66,7 +66,7 @@ def test_a_call_is_on_record_even_if_the_service_is_killed_during_it(machine):
 
 
 def record(machine, id, moment, agent="a", connector=None, tool="t"):
-    meanings = {"connector": Meaning((connector,))} if connector else {}
+    meanings = {"connector": ResolvedArgument((connector,))} if connector else {}
     with mock.patch("time.time", return_value=moment):
         Audit(machine.folders).record(
             Run(agent, machine.workspace, {}), Call(id, tool, {}, meanings), Decision(True, "user"), "done"

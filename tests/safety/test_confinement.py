@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import orkas_host
-from orkas_host.app.address import announced
+from orkas_host.client.address import announced
 from support.attempts import SKILL, check, create, read, succeeded, write
 from support.bridges import exec_run
 from support.machine import call, is_alive, read_until, wait_until

@@ -8,12 +8,12 @@ from unittest import mock
 
 import pytest
 
-from orkas_host.app.checkup import check_up
-from orkas_host.safety.confinement import seccomp
-from orkas_host.safety.confinement.cell import Cell, Handles
-from orkas_host.safety.confinement.seatbelt import Seatbelt
+from orkas_host.operations.doctor import check_up
+from orkas_host.safety.sandbox.backends import seccomp
+from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import Access, Sandbox
+from orkas_host.safety.sandbox.paths import Access, PathRules
+from orkas_host.safety.sandbox.spec import PathDescriptors, SandboxSpec
 from support.machine import program
 from support.repos import make_repo
 
@@ -73,10 +73,10 @@ def test_the_seatbelt_profile_says_what_the_sandbox_does(tmp_path):
     """Read as Seatbelt reads it: of the rules that match, the last decides."""
     work = str(make_repo(tmp_path / 'w") (allow default) ("', {"README": ""}))
     rules = {f"{work}/a/host": Access.NONE, work: Access.WRITE, "/usr": Access.READ, "/t": Access.WRITE}
-    sandbox, guard = Sandbox(rules), GuardSpec.of([work], [work], ["/t"], "/none")
+    sandbox, guard = PathRules(rules), GuardSpec.of([work], [work], ["/t"], "/none")
     guarded = (f"{work}/.git/hooks/h", f"{work}/.envrc", f"{work}/.claude/commands/new.md")
     _, _, profile, *parameters, _ = (
-        Seatbelt().prepare(Cell(sandbox, work, "/t", guard=guard), Handles()).before_command
+        Seatbelt().prepare(SandboxSpec(sandbox, work, "/t", guard=guard), PathDescriptors()).before_command
     )
     paths = dict(each.removeprefix("-D").split("=", 1) for each in parameters)
 
@@ -117,5 +117,7 @@ def test_the_seatbelt_profile_says_what_the_sandbox_does(tmp_path):
     )
     assert (
         "remote ip"
-        in Seatbelt().prepare(Cell(sandbox, work, "/t", network=True), Handles()).before_command[2]
+        in Seatbelt()
+        .prepare(SandboxSpec(sandbox, work, "/t", network=True), PathDescriptors())
+        .before_command[2]
     )

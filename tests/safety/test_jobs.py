@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 from anyio.to_thread import run_sync
 
-from orkas_host.safety.confinement.landlock import UNIX_SOCKETS, kernel_version
+from orkas_host.safety.sandbox.backends.landlock import UNIX_SOCKETS, kernel_version
 from support.answering import answering
 from support.connectors import free_port
 from support.machine import call, is_alive, wait_until

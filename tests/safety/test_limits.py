@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from anyio.to_thread import run_sync
 
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from support.connectors import add, using
 from support.machine import call, program, wait_until
 from support.providers import Say
@@ -175,6 +175,6 @@ async def test_a_service_gives_way_and_goes_on_with_its_open_conversation(machin
         await run_sync(wait_until, (machine.workspace / "began").exists)
         async with machine.bridge() as agent:
             assert (await run(agent, "show")).endswith(f"stdout:\n{os.nice(0)}\n")
-        [id] = Store(machine.folders).ids()
+        [id] = ConversationStore(machine.folders).ids()
         assert machine.json("conversation", "stop", id)["stopped"]
         batch.wait()

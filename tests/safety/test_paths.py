@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import follow
-from orkas_host.safety.sandbox.paths import Access, Sandbox
+from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.reach import OwnFiles, Reach
 from orkas_host.safety.sandbox.surroundings import Surroundings
 from support.repos import Link, write_files
@@ -62,7 +62,7 @@ def build(parent, links=()):
     rules = {"work": Access.WRITE, "work/hidden": Access.NONE, "shown": Access.READ}
     rules["work/.git/config"] = Access.READ
     rules = {str(root / name): access for name, access in rules.items()}
-    return root, Sandbox(rules)
+    return root, PathRules(rules)
 
 
 def attempt(sandbox, path, mode):
@@ -111,14 +111,14 @@ def test_no_path_gets_out_and_every_path_inside_works(tmp_path, links, path):
 @example("work/d", "ROOT/outside", "wb")
 def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path, swapped, target, mode):
     root, sandbox = build(tmp_path)
-    check = Sandbox.by_rules
+    check = PathRules.by_rules
 
     def check_and_swap(self, real):
         (root / swapped).rename(root / "moved")
         (root / swapped).symlink_to(target.replace("ROOT", str(root)))
         return check(self, real)
 
-    with mock.patch.object(Sandbox, "by_rules", check_and_swap):
+    with mock.patch.object(PathRules, "by_rules", check_and_swap):
         assert attempt(sandbox, root / "work/d/f", mode) is None
     assert all(name.startswith("moved") for name in changed(root))
     shutil.rmtree(root.parents[4])
@@ -150,7 +150,7 @@ def test_a_real_race_never_gets_out(tmp_path):
 )
 def test_splitting_for_landlock_gives_every_file_the_same_access(tmp_path, rules):
     root, _ = build(tmp_path)
-    sandbox = Sandbox({str(root / name): access for name, access in rules.items()})
+    sandbox = PathRules({str(root / name): access for name, access in rules.items()})
     additive = sandbox.without_exceptions().rules
     for file in (root / name for name in FILES):
         most = max(additive.get(str(path), Access.NONE) for path in (file, *file.parents))

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from orkas_host.engine.pipeline import Pipeline, Stages
-from orkas_host.engine.tools import Decision, Need, Plan, Question, Signature, Tool, ToolResult
+from orkas_host.engine.tools import ApprovalQuestion, Decision, Permission, Plan, Signature, Tool, ToolResult
 
 pytestmark = pytest.mark.anyio
 
-QUESTION = Question((Need("call", "May it?"),))
+QUESTION = ApprovalQuestion((Permission("call", "May it?"),))
 
 
 class Trace(list):

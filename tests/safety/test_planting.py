@@ -12,8 +12,8 @@ from functools import partial
 import psutil
 import pytest
 
-from orkas_host.safety.approvals import Approvals
 from orkas_host.safety.guard.new_skills import can_run_code
+from orkas_host.safety.permissions.approvals import Approvals
 from support.attempts import check, create, succeeded, write
 from support.connectors import add
 from support.machine import is_alive, program, wait_until

@@ -2,7 +2,7 @@ import pytest
 from mcp import MCPError
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.safety.rules import read_rules
+from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.tools.signatures import SIGNATURES
 from support.calls import KIT, OFFLINE, ONLINE, asks, runs, waiting, write_rules
 from support.machine import call

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orkas_host.base.folders import Folders
-from orkas_host.safety.sandbox.protected import Protected
-from orkas_host.safety.shell_risk.reading import read_command
+from orkas_host.safety.sandbox.protected import ProtectedPaths
+from orkas_host.safety.shell_risk.classify import classify_command
 from orkas_host.safety.shell_risk.risks import Risk
 
 # Made up, since a temporary folder lies in /tmp, where other rules hold.
 HOME = "/home/someone"
 WORKSPACE = f"{HOME}/project"
-PROTECTED = Protected(Folders.under(Path(HOME, ".orkas")), {"HOME": HOME})
+PROTECTED = ProtectedPaths(Folders.under(Path(HOME, ".orkas")), {"HOME": HOME})
 
 TABLE = Path(__file__).parents[2] / "fixtures/shell-commands.tsv"
 CASES = [tuple(line.split("\t", 1)) for line in TABLE.read_text("utf-8").splitlines()[1:]]
@@ -80,7 +80,7 @@ NAMES = ["rm ", "git ", "sh ", "cd ", "env ", "xargs ", "find -exec ", "cp ", "c
 
 
 def read(command, workspace=WORKSPACE):
-    return read_command(command, workspace, PROTECTED, HOME)
+    return classify_command(command, workspace, PROTECTED, HOME)
 
 
 def kinds(command, workspace=WORKSPACE):
@@ -193,6 +193,6 @@ def test_no_text_raises(text):
 def test_a_checkout_of_what_is_in_the_workspace_is_no_change_of_branch(tmp_path):
     (tmp_path / "src").mkdir()
     readings = (
-        read_command(f"git checkout {name}", str(tmp_path), PROTECTED, HOME) for name in ("src", "main")
+        classify_command(f"git checkout {name}", str(tmp_path), PROTECTED, HOME) for name in ("src", "main")
     )
     assert [[risk.kind for risk in each.risks] for each in readings] == [["destructive"], []]

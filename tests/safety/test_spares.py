@@ -14,7 +14,7 @@ import pytest
 
 from orkas_host.base.errors import describe
 from orkas_host.packages.registry import secrets_hook
-from orkas_host.safety.grants import Grants
+from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.vault.store import Vault
 from support.calls import KIT, ONLINE, pending, waiting
 from support.connectors import add

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from orkas_host.tools.knowledge.passages import MIN_SIZE, SIZE, passages_of
-from orkas_skills.retrieval import index as indexes
-from orkas_skills.retrieval import vectors
-from orkas_skills.retrieval.embedding import EmbeddingError, Means
-from orkas_skills.retrieval.index import Index, Passage, fused
+from orkas_host.knowledge.passages import MIN_SIZE, SIZE, passages_of
+from orkas_host.search import index as indexes
+from orkas_host.search import vectors
+from orkas_host.search.embedding import EmbeddingError, SearchOptions
+from orkas_host.search.index import Index, Passage, fused
 
 TOPICS = {"cat": 0, "kitten": 0, "car": 1, "truck": 1}
 
@@ -43,8 +43,8 @@ def find(index, sources, query, means=None, limit=10, loaded=None, **options):
         return [Passage("", "", line, line) for line in sources[key].split("\n")]
 
     def search():
-        index.sync(dict(sources), load, means or Means())
-        return [hit.text for hit in index.search(query, limit, means or Means(), **options)]
+        index.sync(dict(sources), load, means or SearchOptions())
+        return [hit.text for hit in index.search(query, limit, means or SearchOptions(), **options)]
 
     return index.attempt(search)
 
@@ -56,13 +56,13 @@ def test_rankings_are_merged_by_reciprocal_rank():
 def test_what_both_rankings_have_comes_first_and_nonsense_finds_nothing(index):
     sources = {"a": "red paint\nred kitten on a very long sofa\na cat\na truck\nblue\ngreen\nsky"}
     assert find(index, sources, "red cat")[:2] == ["a cat", "red paint"]
-    found = find(index, sources, "red cat", Means(Topics()))
+    found = find(index, sources, "red cat", SearchOptions(Topics()))
     assert found == ["a cat", "red kitten on a very long sofa", "red paint"]
-    assert find(index, sources, "zebra", Means(Topics())) == []
+    assert find(index, sources, "zebra", SearchOptions(Topics())) == []
 
 
 def test_only_what_has_changed_is_read_and_embedded_again(index):
-    sources, means = {"a": "a cat\none", "b": "a car", "c": "a truck"}, Means(Topics())
+    sources, means = {"a": "a cat\none", "b": "a car", "c": "a truck"}, SearchOptions(Topics())
     find(index, sources, "cat", means)
     index.close()
     means.embedder.asked, loaded = [], []
@@ -77,9 +77,9 @@ def test_only_what_has_changed_is_read_and_embedded_again(index):
     "harm", [lambda path: path.unlink(), lambda path: path.write_bytes(b"rubbish" * 999)]
 )
 def test_an_index_that_is_deleted_or_damaged_while_it_is_open_is_rebuilt(index, harm):
-    assert find(index, {"a": "a kitten"}, "cat", Means(Topics())) == ["a kitten"]
+    assert find(index, {"a": "a kitten"}, "cat", SearchOptions(Topics())) == ["a kitten"]
     harm(index.path)
-    assert (find(index, {"a": "a kitten"}, "cat", Means(Topics())), index.path.exists()) == (
+    assert (find(index, {"a": "a kitten"}, "cat", SearchOptions(Topics())), index.path.exists()) == (
         ["a kitten"],
         True,
     )
@@ -89,7 +89,7 @@ def test_a_model_that_fails_leaves_the_words(index):
     def fail(_texts):
         raise EmbeddingError("it is away")
 
-    (means := Means(Topics())).embedder.embed = fail
+    (means := SearchOptions(Topics())).embedder.embed = fail
     assert find(index, {"a": "a cat\na kitten"}, "cat", means) == ["a cat"]
     assert "it is away" in means.warnings[0]
 
@@ -99,19 +99,19 @@ def test_work_that_does_not_fit_in_one_search_is_done_by_the_next(index, monkeyp
         monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": count().__next__}))
     sources, found = {str(number): f"kitten {number}" for number in range(100)}, []
     while not found:
-        found = find(index, sources, "cat", means := Means(Topics(), seconds=3))
+        found = find(index, sources, "cat", means := SearchOptions(Topics(), seconds=3))
         assert len(means.embedder.asked) <= 2 * vectors.BATCH + 1
     assert index.attempt(lambda: len(index.versions())) < 100
 
 
 def test_pages_fit_together_and_what_is_hidden_takes_no_place(index):
     sources = {str(number): f"{'kitten' if number % 3 else 'cat'} {'x ' * number}" for number in range(90)}
-    whole = find(index, sources, "cat x", Means(Topics()), 90)
-    assert [find(index, sources, "cat x", Means(Topics()), size) for size in (3, 40)] == [
+    whole = find(index, sources, "cat x", SearchOptions(Topics()), 90)
+    assert [find(index, sources, "cat x", SearchOptions(Topics()), size) for size in (3, 40)] == [
         whole[:3],
         whole[:40],
     ]
-    assert len(find(index, sources, "x", Means(Topics()), 5, keep=lambda key: int(key) < 6)) == 5
+    assert len(find(index, sources, "x", SearchOptions(Topics()), 5, keep=lambda key: int(key) < 6)) == 5
 
 
 def test_the_nearest_of_many_are_found_by_their_signs(index):
@@ -123,7 +123,9 @@ def test_the_nearest_of_many_are_found_by_their_signs(index):
     sources = {"a": "\n".join(f"p{number}" for number in range(3000))}
     for number in random.Random(1).sample(range(3000), 20):
         best = np.argsort(-points @ points[number])[:5]
-        assert set(find(index, sources, f"q{number}", Means(embedder), 6)) >= {f"p{each}" for each in best}
+        assert set(find(index, sources, f"q{number}", SearchOptions(embedder), 6)) >= {
+            f"p{each}" for each in best
+        }
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
@@ -133,9 +135,9 @@ def test_any_text_is_a_query_a_name_and_a_passage(index, noise):
         index,
         {f"a{noise.encode(errors='replace')}\udc80": "tesseract", "b": "b"},
         f"tesseract {noise}",
-        Means(Topics()),
+        SearchOptions(Topics()),
     )
-    index.attempt(lambda: index.sync({"a": "1"}, lambda _key: [Passage(*[noise] * 5)], Means()))
+    index.attempt(lambda: index.sync({"a": "1"}, lambda _key: [Passage(*[noise] * 5)], SearchOptions()))
 
 
 @given(
@@ -152,7 +154,7 @@ def test_a_files_passages_are_its_whole_text(pieces, is_document):
 def test_what_is_hidden_crowds_nothing_out_of_either_ranking(index, hidden):
     sources = {"theirs": "\n".join(f"car {number}" for number in range(hidden))}
     sources["mine"] = "a truck and a kitten\nthe car, which is parked"
-    found = find(index, sources, "car", Means(Topics()), keep="mine".__eq__)
+    found = find(index, sources, "car", SearchOptions(Topics()), keep="mine".__eq__)
     assert found == ["the car, which is parked", "a truck and a kitten"]
 
 

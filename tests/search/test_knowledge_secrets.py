@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from orkas_host.tools.knowledge.passages import SIZE
+from orkas_host.knowledge.passages import SIZE
 from support.machine import call
 from support.repos import write_files
 

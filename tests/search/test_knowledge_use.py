@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from orkas_host.cli.kb import _report_on
-from orkas_host.tools.knowledge.base import Contents
+from orkas_host.knowledge.index import KnowledgeStats
 from support.calls import write_rules
 from support.machine import call
 from support.repos import write_files
@@ -141,7 +141,7 @@ def test_the_report_does_not_compare_every_file_with_every_root():
             return super().__eq__(other)
 
     files = [Counted(f"/docs/{at}.md") for at in range(300)]
-    _report_on(files, Contents(dict.fromkeys(files[:200], 1), dict.fromkeys(files[200:], "bad"), {}))
+    _report_on(files, KnowledgeStats(dict.fromkeys(files[:200], 1), dict.fromkeys(files[200:], "bad"), {}))
     assert Counted.comparisons < 10 * len(files)
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from orkas_host.app.library import Library
-from orkas_host.tools.scripts import find_script
-from orkas_pkg.changing.changes import Job
+from orkas_host.packages.library import Library
+from orkas_host.tools.skills.scripts import find_script
+from orkas_pkg.changes.apply import ChangeContext
 from orkas_pkg.install import install
-from orkas_pkg.releases import Wish, picking
+from orkas_pkg.releases import InstallSpec, picking
 from orkas_pkg.sources.source import parse
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
-from orkas_skills.skill import Shelf
+from orkas_skills.skill import SkillSource
 from support.repos import Link, skill, write_files
 
 PRECEDENCE = ("custom", "marketplace", "package", "global")
@@ -46,15 +46,15 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
         "global": machine.home / ".claude" / "skills",
     }
     monkeypatch.setattr(
-        "orkas_host.app.library.BUNDLED", Shelf("marketplace", "marketplace", roots["marketplace"])
+        "orkas_host.packages.library.BUNDLED", SkillSource("marketplace", "marketplace", roots["marketplace"])
     )
     library = Library(machine.folders, machine.env)
     for tier in (tier for tier in PRECEDENCE if state_of[tier] != "absent"):
         write_files(roots[tier], twin(tier))
         if tier == "package":
             install(
-                Job(machine.folders, "pkg install"),
-                Wish(parse(str(roots[tier])), picking((), takes_all=True)),
+                ChangeContext(machine.folders, "pkg install"),
+                InstallSpec(parse(str(roots[tier])), picking((), takes_all=True)),
             )
         if state_of[tier] == "disabled":
             library.switch(f"{tier}:twin", enabled=False)
@@ -195,7 +195,7 @@ def test_one_switch_turns_the_global_tier_off(machine):
 
 def test_the_type_of_an_agents_skills_cannot_hold_a_global_one(tmp_path):
     (tmp_path / "leak.py").write_text(
-        "from orkas_host.app.library import Library\nfrom orkas_skills.resolver import AgentSkills\n"
+        "from orkas_host.packages.library import Library\nfrom orkas_skills.resolver import AgentSkills\n"
         "def right(library: Library) -> AgentSkills: return library.for_agents()\n"
         "def wrong(library: Library) -> AgentSkills: return library.for_user()\n"
     )

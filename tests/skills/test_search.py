@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from orkas_host.app.library import Library
-from orkas_skills.retrieval.embedding import Means
-from orkas_skills.retrieval.ranking import Ranker
-from orkas_skills.search import WEIGHTS
+from orkas_host.packages.library import Library
+from orkas_host.search.embedding import SearchOptions
+from orkas_host.search.ranking import Ranker
+from orkas_host.search.skills import WEIGHTS
 from support.repos import skill, write_files
 
 SKILLS = {
@@ -26,7 +26,7 @@ SKILLS = {
 def find(machine):
     machine.add_custom(SKILLS)
     library = Library(machine.folders, machine.env)
-    return lambda query: [each.id for each in library.search(library.for_user(), query, 10, Means())]
+    return lambda query: [each.id for each in library.search(library.for_user(), query, 10, SearchOptions())]
 
 
 @pytest.mark.parametrize(

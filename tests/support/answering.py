@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 
 
 @asynccontextmanager

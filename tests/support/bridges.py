@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from orkas_host.app.address import announced
+from orkas_host.client.address import announced
 from support.agent import HELLO
 from support.machine import is_alive, wait_until
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 from support.machine import wait_until
 from support.repos import skill
 

@@ -4,11 +4,11 @@ import os
 import signal
 import sys
 
-from orkas_host.app import service
-from orkas_host.conversations.log import Writer, line_of
+from orkas_host.conversations.log import LogWriter, line_of
+from orkas_host.service import daemon
 
 left, when = int(sys.argv.pop(1)), sys.argv.pop(1)
-append = Writer.append
+append = LogWriter.append
 
 
 def dying(writer, event):
@@ -20,5 +20,5 @@ def dying(writer, event):
     return os.kill(os.getpid(), signal.SIGKILL)
 
 
-Writer.append = dying
-service.main()
+LogWriter.append = dying
+daemon.main()

@@ -2,15 +2,15 @@
 
 import re
 
-from orkas_host.app import membership
 from orkas_host.groupchat.members import Member
+from orkas_host.operations import member_changes
 from support.providers import Say
 from support.scripted import use
 
 
 def make(machine, *names, lists=None, **fields):
     for name in names:
-        membership.create(machine.folders, Member(name, f"You are the {name}.", **fields), **lists or {})
+        member_changes.create(machine.folders, Member(name, f"You are the {name}.", **fields), **lists or {})
 
 
 def dispatch(agent, task="Do it.", **options):

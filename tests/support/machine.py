@@ -15,13 +15,13 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
-from orkas_bridge.calls import Calls
+from orkas_bridge.calls import ToolCallHandler
 from orkas_bridge.server import build_server
-from orkas_host.app import client
-from orkas_host.app.bridged import Bridged
 from orkas_host.app.host import Host
 from orkas_host.base.folders import Folders
-from orkas_host.safety.runs import Run
+from orkas_host.client import requests
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.service.capabilities import HostCapabilities
 from support.repos import make_repo, write_files
 
 COMMANDS = Path(sys.executable).parent
@@ -137,8 +137,10 @@ class Machine:
         run = Run("tester", self.workspace, self.env)
         async with Host(self.folders) as host:
             with host.open_run(run) as pipeline:
-                bridged = Bridged(host, run, pipeline)
-                async with Client(build_server(bridged, Calls(bridged), "1", lambda: None)) as connected:
+                bridged = HostCapabilities(host, run, pipeline)
+                async with Client(
+                    build_server(bridged, ToolCallHandler(bridged), "1", lambda: None)
+                ) as connected:
                     yield connected
 
     def agent(self, tool, arguments):
@@ -155,7 +157,7 @@ class Machine:
     def shut_down(self):
         if self.launcher and self.folders.service.exists():
             self.orkas("service", "stop")
-        client.stop(self.folders)
+        requests.stop(self.folders)
         strays = self.home / "strays.log"
         assert not strays.exists(), strays.read_text()
         for log in self.folders.logs.glob("*.log"):

@@ -8,14 +8,14 @@ from itertools import count
 
 import anyio
 
-from orkas_host.app.agent.conversations import Order
+from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.conversations.log import read_log
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Asked, Finished, Replied, Returned, ToolCall
 from orkas_host.engine.model import Input
 from orkas_host.groupchat.room import Room
-from orkas_host.safety.approvals import Approvals
+from orkas_host.safety.permissions.approvals import Approvals
 
 _ids = count()
 
@@ -35,7 +35,7 @@ def is_the_end(event):
 def logged_requests(folders):
     for log in folders.memory.glob("agents/*/reflection.jsonl"):
         yield Room(read_log(log)).lead.state.request()
-    store = Store(folders)
+    store = ConversationStore(folders)
     yield from (
         actor.state.request() for id in store.ids() for actor in Room(store.events(id)).actors.values()
     )
@@ -139,7 +139,9 @@ class Agent:
         return result.text
 
     def events(self, kind=object):
-        return [each for each in Store(self.machine.folders).events(self.id) if isinstance(each, kind)]
+        return [
+            each for each in ConversationStore(self.machine.folders).events(self.id) if isinstance(each, kind)
+        ]
 
     def scripts(self, actor, *steps):
         self.model.steps_of[actor] += steps

@@ -8,8 +8,8 @@ import struct
 import subprocess
 import sys
 
-from orkas_host.safety.confinement.seccomp import seccomp_call
-from orkas_host.safety.keeper import lockdown
+from orkas_host.safety.process.keeper import lockdown
+from orkas_host.safety.sandbox.backends.seccomp import seccomp_call
 
 ALLOW_ALL = struct.pack("=HBBI", 0x06, 0, 0, 0x7FFF0000)
 SET_NO_NEW_PRIVS = 38

@@ -4,15 +4,15 @@ import os
 
 import click
 
-from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import can_ask
-from orkas_host.cli.turn_options import talking
+from orkas_host.cli.shared.turn_options import talking
+from orkas_host.operations.conversations import ConversationClient
 
 
 @click.command()
 @talking("chat")
-def chat(talk: Talk) -> None:
+def chat(talk: ConversationClient) -> None:
     """Chat with the host's own agent, in this terminal.
 
     \b

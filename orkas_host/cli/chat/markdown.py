@@ -24,7 +24,7 @@ class _FoldingTable(TableElement):
             yield part
 
 
-class Page(Markdown):
+class TerminalMarkdown(Markdown):
     elements = Markdown.elements | {"table_open": _FoldingTable}
 
     def __init__(self, text: str) -> None:

@@ -11,9 +11,8 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from orkas_host.app.cards import View, gist_of, is_shown_as_message, label_for, label_of, title_of
 from orkas_host.base.text import differences, inert
-from orkas_host.cli.chat.markdown import Page, block_starts
+from orkas_host.cli.chat.markdown import TerminalMarkdown, block_starts
 from orkas_host.engine.events import (
     LEAD,
     Event,
@@ -25,6 +24,14 @@ from orkas_host.engine.events import (
     Told,
     ToolCall,
     Used,
+)
+from orkas_host.rendering.events import (
+    EventRenderer,
+    gist_of,
+    is_shown_as_message,
+    label_for,
+    label_of,
+    title_of,
 )
 
 ROWS_KEPT_FREE = 6
@@ -46,7 +53,7 @@ class Screen:
     """Events come from one thread, and the prompt is drawn by another."""
 
     def __init__(self) -> None:
-        self._view = View()
+        self._view = EventRenderer()
         self._running: dict[str, str] = {}
         """The calls' titles."""
         self._drafts: dict[str, _Draft] = defaultdict(_Draft)
@@ -100,7 +107,11 @@ class Screen:
         height = shutil.get_terminal_size().lines - ROWS_KEPT_FREE
         titles = titles[-max(height // 2, 1) :]
         rows = max(height - len(titles) - len(heading), 1)
-        lines = _rendered(Page(_last_of(text, rows))).splitlines(keepends=True)[-rows:] if text else []
+        lines = (
+            _rendered(TerminalMarkdown(_last_of(text, rows))).splitlines(keepends=True)[-rows:]
+            if text
+            else []
+        )
         return (
             _rendered(*heading)
             + "".join(lines)
@@ -143,7 +154,7 @@ class Screen:
 
     def _print_words(self, actor: str, text: str) -> None:
         if text.strip():
-            self.print(*self._heading_for(actor), Page(text), "")
+            self.print(*self._heading_for(actor), TerminalMarkdown(text), "")
             self._speaker = actor
 
     def _heading_for(self, actor: str) -> list[Text]:

@@ -15,20 +15,21 @@ from prompt_toolkit.history import ThreadedHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.text import Text
 
-from orkas_host.app import request_reports, talking
-from orkas_host.app.cards import label_of
-from orkas_host.app.library import Library
-from orkas_host.app.talking import Talk
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
-from orkas_host.cli.chat.line import LoggedHistory, Mentions, Slashes, line_breaks
+from orkas_host.cli.approvals.prompts import PRESS_ENTER, choices_for, is_answer_word, is_recent
+from orkas_host.cli.chat.input import LoggedHistory, MentionCompleter, SlashCompleter, line_breaks
 from orkas_host.cli.chat.screen import Screen
-from orkas_host.cli.prompts import PRESS_ENTER, choices_for, is_answer_word, is_recent
-from orkas_host.conversations.store import Store
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned, Said
 from orkas_host.groupchat.members import Members
-from orkas_host.safety.approvals import Approvals, Request
-from orkas_host.safety.runs import COMMANDER
+from orkas_host.operations import conversations
+from orkas_host.operations.conversations import ConversationClient
+from orkas_host.packages.library import Library
+from orkas_host.rendering import approval_requests
+from orkas_host.rendering.events import label_of
+from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
+from orkas_host.safety.permissions.runs import COMMANDER
 
 HELP = (
     "Enter sends, even while the agent works. Ctrl-J breaks the line. Up recalls, and Ctrl-R searches.\n"
@@ -38,24 +39,26 @@ HELP = (
 
 
 class Chat:
-    def __init__(self, talk: Talk) -> None:
+    def __init__(self, talk: ConversationClient) -> None:
         self._talk = talk
         self._screen = Screen()
         self._follower: threading.Thread | None = None
         self._seen = 0
         """How many of the log's events, so that a follower that has lost the service misses none."""
-        self._question: Request | None = None
+        self._question: ApprovalRequest | None = None
         self._was_typed_ahead = False
-        self._answered: Request | None = None
+        self._answered: ApprovalRequest | None = None
         self._withdrawn_at = -math.inf
         self._awaits_enter = False
         """The question has replaced one that was withdrawn, which the next line may be meant for."""
-        slashes = Slashes(Library(talk.folders, os.environ), talk.agent)
+        slashes = SlashCompleter(Library(talk.folders, os.environ), talk.agent)
         self._prompt = PromptSession[str](
             self._above_the_cursor,
-            history=ThreadedHistory(LoggedHistory(Store(talk.folders))),
+            history=ThreadedHistory(LoggedHistory(ConversationStore(talk.folders))),
             completer=ThreadedCompleter(
-                merge_completers([slashes, *[Mentions(Members(talk.folders))] * (talk.agent == COMMANDER)])
+                merge_completers(
+                    [slashes, *[MentionCompleter(Members(talk.folders))] * (talk.agent == COMMANDER)]
+                )
             ),
             key_bindings=line_breaks(),
             erase_when_done=True,
@@ -104,8 +107,8 @@ class Chat:
             self._say("That has answered nothing, since its request is no longer waiting.")
         elif question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
             self._answered = question
-            grants = talking.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
-            self._say(label_of(question.actor) + "\n".join(request_reports.outcome(choice[0], grants)))
+            grants = conversations.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
+            self._say(label_of(question.actor) + "\n".join(approval_requests.outcome(choice[0], grants)))
             self._follow()
         elif line in ("/exit", "/quit"):
             raise EOFError
@@ -162,7 +165,7 @@ class Chat:
         if self._question and self._question is not self._answered:
             self._withdrawn_at = time.monotonic()
         if question := next(iter(pending.values()), None):
-            self._say("\n".join(request_reports.description(question)), "yellow")
+            self._say("\n".join(approval_requests.description(question)), "yellow")
             self._was_typed_ahead = bool(self._prompt.default_buffer.text and self._prompt.app.is_running)
         self._awaits_enter = question is not None and is_recent(self._withdrawn_at)
         self._question = question

@@ -12,10 +12,10 @@ from typing import Any
 from dotenv import dotenv_values
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.connectors.anchoring import anchored
-from orkas_host.connectors.config import Config, OAuth, Transport, checked, transport_of
-from orkas_host.connectors.importing.documents import Entry, is_server
+from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, checked, transport_of
+from orkas_host.connectors.importing.config_files import ServerEntry, is_server
 from orkas_host.connectors.placeholders import INPUT, braced, in_home, literal
+from orkas_host.connectors.working_directory import anchored
 
 _TRANSPORTS: dict[str, Transport] = {
     **dict.fromkeys(("stdio", "local"), "stdio"),
@@ -33,7 +33,7 @@ _OF_AN_EDITOR = re.compile(r"\$\{(command:|config:|workspaceFolder:)")
 _INPUT = re.compile(r"\$\{input:([^{}:]+)\}")
 
 
-def config_of(entry: Entry) -> Config:
+def config_of(entry: ServerEntry) -> ConnectorConfig:
     if entry.fault:
         raise _bad(entry.fault)
     if not isinstance(entry.fields, dict):
@@ -53,7 +53,7 @@ def config_of(entry: Entry) -> Config:
     return anchored(checked(config), entry.project) if transport == "stdio" else checked(config)
 
 
-def is_enabled(entry: Entry) -> bool:
+def is_enabled(entry: ServerEntry) -> bool:
     fields = entry.fields if isinstance(entry.fields, dict) else {}
     disabled, enabled = (str(fields.get(name)).lower() for name in ("disabled", "enabled"))
     return not (entry.is_switched_off or disabled in ("true", "1") or enabled in ("false", "0"))
@@ -92,7 +92,7 @@ class _Fields:
         return value if isinstance(value := self.first(*names), dict) else {}
 
 
-def _refuse_slips(entry: Entry) -> None:
+def _refuse_slips(entry: ServerEntry) -> None:
     """Agents pass over these in silence, and an import must lose nothing."""
     assert isinstance(entry.fields, dict)
     for name, value in entry.fields.items():
@@ -115,7 +115,7 @@ def _transport(fields: _Fields) -> Transport:
     return "stdio" if not kind and has_command else "http" if fields.first("httpUrl") else transport_of(url)
 
 
-def _local(fields: _Fields, entry: Entry) -> Config:
+def _local(fields: _Fields, entry: ServerEntry) -> ConnectorConfig:
     arguments, program = fields.words("args"), fields.first("command")
     # Cursor takes a whole command line there, and a program's path may have a space too.
     is_one_word = isinstance(program, str) and (
@@ -130,10 +130,10 @@ def _local(fields: _Fields, entry: Entry) -> Config:
     )
     passed_on = {name: f"${{{name}:-}}" for name in _Fields({"env_vars": names}).words("env_vars")}
     env = passed_on | _env_file(fields.text("envFile"), entry) | fields.texts("env", "environment")
-    return Config("stdio", (*words, *arguments), env, fields.text("cwd"))
+    return ConnectorConfig("stdio", (*words, *arguments), env, fields.text("cwd"))
 
 
-def _remote(fields: _Fields, transport: Transport) -> Config:
+def _remote(fields: _Fields, transport: Transport) -> ConnectorConfig:
     headers = fields.texts("headers", "http_headers")
     headers |= {name: f"${{{variable}:-}}" for name, variable in fields.texts("env_http_headers").items()}
     if variable := fields.text("bearer_token_env_var"):
@@ -146,17 +146,19 @@ def _remote(fields: _Fields, transport: Transport) -> Config:
     port = login.text("callbackPort", "callback_port") or "".join(
         re.findall(r":(\d+)/", login.text("redirectUri"))
     )
-    oauth = OAuth(
+    oauth = OAuthConfig(
         client_id=login.text("clientId", "client_id", "CLIENT_ID"),
         client_secret=login.text("clientSecret", "client_secret", "CLIENT_SECRET"),
         scope=" ".join(login.words("scope", "scopes")),
         callback_port=int(port) if port.isdecimal() and len(port) < 6 else 0,
     )
     headers = {name: value.strip() for name, value in headers.items()}
-    return Config(transport, url=fields.text("httpUrl", "url", "serverUrl"), headers=headers, oauth=oauth)
+    return ConnectorConfig(
+        transport, url=fields.text("httpUrl", "url", "serverUrl"), headers=headers, oauth=oauth
+    )
 
 
-def _env_file(named: str, entry: Entry) -> dict[str, str]:
+def _env_file(named: str, entry: ServerEntry) -> dict[str, str]:
     """Read now, so that its secrets are in the vault, and a change to it cannot get past the grants."""
     if not named:
         return {}
@@ -171,7 +173,7 @@ def _env_file(named: str, entry: Entry) -> dict[str, str]:
     return {name: literal(value) for name, value in values.items() if value is not None}
 
 
-def _in_our_spelling(text: str, entry: Entry) -> str:
+def _in_our_spelling(text: str, entry: ServerEntry) -> str:
     def of_opencode(match: re.Match[str]) -> str:
         is_relative = match[1] == "file" and not match[2].startswith(("/", "~"))
         return f"${{{match[1]}:{entry.file.parent / match[2] if is_relative else match[2]}}}"

@@ -3,23 +3,23 @@
 from dataclasses import asdict
 from itertools import islice
 
-from orkas_host.app import connecting, granting
 from orkas_host.base.errors import OrkasError
-from orkas_host.console.routing import Desk, Fields, Routes
+from orkas_host.console.routing import Fields, RequestContext, Routes
 from orkas_host.groupchat.members import Members
-from orkas_host.safety.audit import Audit
-from orkas_host.safety.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool
-from orkas_host.safety.rules import read_rules
-from orkas_host.safety.runs import COMMANDER
+from orkas_host.operations import agent_connections, grant_changes
+from orkas_host.safety.permissions.audit import Audit
+from orkas_host.safety.permissions.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool
+from orkas_host.safety.permissions.rules import read_rules
+from orkas_host.safety.permissions.runs import COMMANDER
 from orkas_host.tools.signatures import ALL_SIGNATURES
 
 CALLS = 200
 
 
-def grants(desk: Desk) -> Fields:
+def grants(desk: RequestContext) -> Fields:
     found = [_cell(desk, each) for each in Grants(desk.folders).all()]
     known = [COMMANDER, *(each.name for each in Members(desk.folders).all())]
-    known += [each.runs_as for each in connecting.connections(desk.folders) if not each.fault]
+    known += [each.runs_as for each in agent_connections.connections(desk.folders) if not each.fault]
     agents = {name.casefold() for name in known} | {str(each["agent"]) for each in found}
     columns = [(CONNECTOR, each.id) for each in desk.connectors.all()]
     columns += sorted({(str(each["kind"]), str(each["column"])) for each in found} - set(columns))
@@ -27,13 +27,13 @@ def grants(desk: Desk) -> Fields:
     return {"agents": sorted(agents), "columns": columns, "grants": found, "rules": rules}
 
 
-def revoke(desk: Desk, id: str) -> Fields:
+def revoke(desk: RequestContext, id: str) -> Fields:
     if not (revoked := Grants(desk.folders).revoke(lambda grant: grant.id == id)):
         raise OrkasError("unknown_grant", "That grant is gone already.")
     return {"said": f"Revoked from {revoked[0].agent or 'every agent'}: {revoked[0]}."}
 
 
-def audit(desk: Desk, query: str = "") -> Fields:
+def audit(desk: RequestContext, query: str = "") -> Fields:
     words = query.casefold().split()
     entries = Audit(desk.folders).entries(0, float("inf"))
     meant = (
@@ -45,7 +45,7 @@ def audit(desk: Desk, query: str = "") -> Fields:
     return {"entries": newest[:CALLS], "more": len(newest) > CALLS}
 
 
-def _cell(desk: Desk, grant: Grant) -> Fields:
+def _cell(desk: RequestContext, grant: Grant) -> Fields:
     column, label = grant.subject, "allowed"
     if grant.kind == CONNECTOR:
         column, tool = connector_and_tool(grant.subject)
@@ -61,7 +61,7 @@ def _cell(desk: Desk, grant: Grant) -> Fields:
         "column": column,
         "label": label,
         "for_a_run": bool(grant.run),
-        "lapsed": granting.has_lapsed(desk.folders, grant),
+        "lapsed": grant_changes.has_lapsed(desk.folders, grant),
     }
 
 

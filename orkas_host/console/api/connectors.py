@@ -3,23 +3,24 @@
 import shlex
 from dataclasses import dataclass, field, replace
 
-from orkas_host.app import client, connector_changes
-from orkas_host.app.secrets import check_secret, masking_warnings
 from orkas_host.base.errors import OrkasError, describe
-from orkas_host.connectors import builtin, placeholders, typed
-from orkas_host.connectors.config import Config, checked, transport_of
+from orkas_host.client import requests
+from orkas_host.connectors import catalogue, placeholders, user_input
+from orkas_host.connectors.config import ConnectorConfig, checked, transport_of
 from orkas_host.connectors.display import described
-from orkas_host.connectors.listing import Listing, cached, description_of
 from orkas_host.connectors.log import last_lines
-from orkas_host.connectors.store import Summary, custom_id
-from orkas_host.console.routing import Desk, Fields, Name, Routes, as_shown
-from orkas_host.safety.runs import USER
+from orkas_host.connectors.store import ConnectorSummary, custom_id
+from orkas_host.connectors.tool_list import ToolList, cached, description_of
+from orkas_host.console.routing import Fields, Name, RequestContext, Routes, as_shown
+from orkas_host.operations import connector_changes
+from orkas_host.operations.secrets import check_secret, masking_warnings
+from orkas_host.safety.permissions.runs import USER
 
 LOG_LINES = 200
 
 
 @dataclass(frozen=True, repr=False)
-class Form:
+class ConnectorForm:
     name: str
     command: str = ""
     url: str = ""
@@ -29,7 +30,7 @@ class Form:
     secrets: dict[str, str] = field(default_factory=dict)
 
 
-def listing(desk: Desk) -> Fields:
+def listing(desk: RequestContext) -> Fields:
     running = _running(desk)
     return {
         "connectors": [
@@ -37,22 +38,22 @@ def listing(desk: Desk) -> Fields:
             for each in desk.connectors.all()
         ],
         "catalogue": [
-            {"name": name, "description": each.description} for name, each in builtin.offers().items()
+            {"name": name, "description": each.description} for name, each in catalogue.offers().items()
         ],
     }
 
 
-def preview(desk: Desk, form: Form) -> Fields:
+def preview(desk: RequestContext, form: ConnectorForm) -> Fields:
     id, config = _config_in(desk, form)
     return {
         "id": Name(id),
         "lines": described(config),
         "replaces": bool(desk.connectors.summary(id)),
-        "advice": [*typed.advice(id, config), *_warnings(form)],
+        "advice": [*user_input.advice(id, config), *_warnings(form)],
     }
 
 
-def add(desk: Desk, form: Form, shown: tuple[str, ...]) -> Fields:
+def add(desk: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) -> Fields:
     """`shown` is the preview that the user has agreed to."""
     id, config = _config_in(desk, form)
     if tuple(map(as_shown, described(config))) != shown:
@@ -63,7 +64,7 @@ def add(desk: Desk, form: Form, shown: tuple[str, ...]) -> Fields:
     return {"id": Name(id), "said": " ".join([f"Saved {id}.", *_warnings(form)])}
 
 
-def show(desk: Desk, id: str) -> Fields:
+def show(desk: RequestContext, id: str) -> Fields:
     summary, names = desk.connectors.find(id), []
     try:
         config = desk.connectors.open(summary.id).saved.config
@@ -88,30 +89,30 @@ def show(desk: Desk, id: str) -> Fields:
     }
 
 
-def check(desk: Desk, id: str) -> Fields:
-    found = client.run_errand(desk.folders, USER, desk.workspace, {"tools": id}, lambda _event: None)
+def check(desk: RequestContext, id: str) -> Fields:
+    found = requests.run_operation(desk.folders, USER, desk.workspace, {"tools": id}, lambda _event: None)
     return {"said": f"{found['connector']} answers."}
 
 
-def switch(desk: Desk, id: str, enabled: bool) -> Fields:
+def switch(desk: RequestContext, id: str, enabled: bool) -> Fields:
     return {
         "said": f"{'Enabled' if enabled else 'Disabled'} {desk.connectors.set_enabled(id, enabled=enabled)}."
     }
 
 
-def remove(desk: Desk, id: str) -> Fields:
+def remove(desk: RequestContext, id: str) -> Fields:
     return {"said": f"Removed {connector_changes.remove(desk.connectors, id)}."}
 
 
-def _warnings(form: Form) -> list[str]:
+def _warnings(form: ConnectorForm) -> list[str]:
     return [line for name, value in form.secrets.items() for line in masking_warnings(name, value)]
 
 
-def _running(desk: Desk) -> set[str]:
-    return set((client.status(desk.folders) or {}).get("connectors", ()))
+def _running(desk: RequestContext) -> set[str]:
+    return set((requests.status(desk.folders) or {}).get("connectors", ()))
 
 
-def _card(summary: Summary, known: Listing | None, running: set[str]) -> dict[str, object]:
+def _card(summary: ConnectorSummary, known: ToolList | None, running: set[str]) -> dict[str, object]:
     return {
         "id": Name(summary.id),
         "is_running": summary.id in running,
@@ -121,17 +122,21 @@ def _card(summary: Summary, known: Listing | None, running: set[str]) -> dict[st
     }
 
 
-def _config_in(desk: Desk, form: Form) -> tuple[str, Config]:
+def _config_in(desk: RequestContext, form: ConnectorForm) -> tuple[str, ConnectorConfig]:
     """A secret is kept as the value of a placeholder, so that no config that is shown has it."""
     lines = [line.strip() for line in form.lines.splitlines() if line.strip()]
     if form.url:
-        config = Config(transport_of(form.url), url=form.url.strip(), headers=dict(map(typed.header, lines)))
+        config = ConnectorConfig(
+            transport_of(form.url), url=form.url.strip(), headers=dict(map(user_input.header, lines))
+        )
         id, config = custom_id(form.name), checked(config)
     else:
-        config = Config("stdio", _words_of(form.command), dict(map(typed.variable, lines)))
+        config = ConnectorConfig("stdio", _words_of(form.command), dict(map(user_input.variable, lines)))
         unused = [name for name in form.secrets if name not in placeholders.names_in(config)]
         config = replace(config, env=config.env | {name: f"${{{name}}}" for name in unused})
-        id, config = typed.local(form.name, config, desk.workspace, is_from_catalogue=form.is_from_catalogue)
+        id, config = user_input.local(
+            form.name, config, desk.workspace, is_from_catalogue=form.is_from_catalogue
+        )
     for name, value in form.secrets.items():
         check_secret(value)
         if name not in placeholders.names_in(config):

@@ -4,22 +4,22 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from orkas_host.app.cards import View, label_for, title_of
-from orkas_host.app.talking import Talk
 from orkas_host.base.text import shorten
 from orkas_host.console.markdown import tree_of
-from orkas_host.console.routing import Desk, Fields, Look, Routes
-from orkas_host.conversations.log import Tail
-from orkas_host.conversations.store import Store
+from orkas_host.console.routing import Fields, Look, RequestContext, Routes
+from orkas_host.conversations.log import LogReader
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.members import Members
-from orkas_host.safety.runs import COMMANDER
+from orkas_host.operations.conversations import ConversationClient
+from orkas_host.rendering.events import EventRenderer, label_for, title_of
+from orkas_host.safety.permissions.runs import COMMANDER
 
 MAX_SHOWN = 20_000
 
 
-def listing(desk: Desk) -> Fields:
-    found, problems = Store(desk.folders).summaries()
+def listing(desk: RequestContext) -> Fields:
+    found, problems = ConversationStore(desk.folders).summaries()
     agents = [COMMANDER, *(each.name for each in Members(desk.folders).all())]
     return {
         "conversations": [*map(asdict, found)],
@@ -29,10 +29,10 @@ def listing(desk: Desk) -> Fields:
     }
 
 
-def watch(desk: Desk, id: str) -> Look:
+def watch(desk: RequestContext, id: str) -> Look:
     """Each answer has the items from the number `first` on."""
-    store, view, count = Store(desk.folders), View(is_full=True), 0
-    tail = Tail(store.log_of(id := store.find(id)))
+    store, view, count = ConversationStore(desk.folders), EventRenderer(is_full=True), 0
+    tail = LogReader(store.log_of(id := store.find(id)))
 
     def look() -> Fields:
         nonlocal count
@@ -55,16 +55,16 @@ def watch(desk: Desk, id: str) -> Look:
     return look
 
 
-def send(desk: Desk, text: str, id: str | None = None, agent: str = COMMANDER) -> Fields:
-    (talk := Talk(desk.folders, id, desk.workspace, agent, "chat")).send(text)
+def send(desk: RequestContext, text: str, id: str | None = None, agent: str = COMMANDER) -> Fields:
+    (talk := ConversationClient(desk.folders, id, desk.workspace, agent, "chat")).send(text)
     return {"id": talk.conversation}
 
 
-def stop(desk: Desk, id: str) -> Fields:
-    return {"said": "Stopped." if Talk(desk.folders, id).stop() else "It was not running."}
+def stop(desk: RequestContext, id: str) -> Fields:
+    return {"said": "Stopped." if ConversationClient(desk.folders, id).stop() else "It was not running."}
 
 
-def _items(view: View, event: Logged) -> Iterator[Fields]:
+def _items(view: EventRenderer, event: Logged) -> Iterator[Fields]:
     actor = view.room.actors[event.actor]
     match event:
         case Told(text, "user"):

@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
-from orkas_host.app import request_reports, talking
 from orkas_host.base.text import visible
-from orkas_host.console.routing import Desk, Fields, Look, Routes
-from orkas_host.safety.approvals import Answer, Request
-from orkas_host.safety.unsupervised import pending_requests
+from orkas_host.console.routing import Fields, Look, RequestContext, Routes
+from orkas_host.operations import conversations
+from orkas_host.rendering import approval_requests
+from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
+from orkas_host.safety.process.unsupervised import pending_requests
 
 
-def watch(desk: Desk) -> Look:
+def watch(desk: RequestContext) -> Look:
     shown: dict[object, Fields] = {}
 
     def look() -> Fields:
@@ -22,32 +23,32 @@ def watch(desk: Desk) -> Look:
     return look
 
 
-def answer(desk: Desk, id: str, answer: Answer, widely: bool = False) -> Fields:
-    grants = talking.answer(desk.folders, id, answer, widely=widely)
+def answer(desk: RequestContext, id: str, answer: Answer, widely: bool = False) -> Fields:
+    grants = conversations.answer(desk.folders, id, answer, widely=widely)
     return {
         "said": " ".join(
-            [request_reports.outcome(answer, ())[0], *(f"{each.agent} has {each}." for each in grants)]
+            [approval_requests.outcome(answer, ())[0], *(f"{each.agent} has {each}." for each in grants)]
         )
     }
 
 
-def _card(request: Request) -> Fields:
+def _card(request: ApprovalRequest) -> Fields:
     """Nothing in it is cut, and no character stays unseen."""
-    arguments = request_reports.call_in(request)[1]
+    arguments = approval_requests.call_in(request)[1]
     return {
         "id": request.id,
         "kind": request.kind,
-        "agent": request_reports.asker_of(request),
-        "call": visible(request_reports.what_is_called(request)),
+        "agent": approval_requests.asker_of(request),
+        "call": visible(approval_requests.what_is_called(request)),
         "workspace": visible(request.workspace),
         "conversation": request.conversation,
         "expires_at": request.expires_at,
         "arguments": [[visible(name), _shown(value)] for name, value in arguments.items()],
-        "details": [*map(visible, request_reports.details_of(request))],
+        "details": [*map(visible, approval_requests.details_of(request))],
         "questions": [visible(need.question) for need in request.needs],
         "answers": [
             {"answer": choice[0], "widely": choice[1], "key": key}
-            for key, choice in request_reports.answers_to(request).items()
+            for key, choice in approval_requests.answers_to(request).items()
         ],
     }
 

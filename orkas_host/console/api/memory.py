@@ -3,20 +3,20 @@
 import hashlib
 import os
 
-from orkas_host.app import remembering
-from orkas_host.app.remembering import Part
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK
 from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
-from orkas_host.console.routing import Desk, Fields, Routes, as_shown
-from orkas_host.evolution.changes import History
-from orkas_host.memory.books import size_of
+from orkas_host.console.routing import Fields, RequestContext, Routes, as_shown
+from orkas_host.evolution.history import ReflectionHistory
 from orkas_host.memory.drafts import merged
-from orkas_host.memory.places import minds
-from orkas_host.safety.runs import COMMANDER
+from orkas_host.memory.notes import size_of
+from orkas_host.memory.paths import minds
+from orkas_host.operations import memory_files
+from orkas_host.operations.memory_files import MemoryFile
+from orkas_host.safety.permissions.runs import COMMANDER
 
 
-def show(desk: Desk) -> Fields:
+def show(desk: RequestContext) -> Fields:
     changes = [
         {
             "agent": mind.agent,
@@ -27,7 +27,7 @@ def show(desk: Desk) -> Fields:
             "is_undone": each.is_undone,
         }
         for mind in minds(desk.folders)
-        for each in History(mind).all()
+        for each in ReflectionHistory(mind).all()
     ]
     return {
         "enabled": MEMORY.read(desk.folders),
@@ -37,36 +37,38 @@ def show(desk: Desk) -> Fields:
     }
 
 
-def switch(desk: Desk, enabled: bool) -> Fields:
+def switch(desk: RequestContext, enabled: bool) -> Fields:
     write_setting(desk.folders, MEMORY.key, str(enabled))
     return {"said": f"Memory is {'on' if enabled else 'off'}."}
 
 
-def save(desk: Desk, agent: str | None, name: str, version: str, text: str, base: str = "") -> Fields:
+def save(
+    desk: RequestContext, agent: str | None, name: str, version: str, text: str, base: str = ""
+) -> Fields:
     """`base` is the text that was edited, as it was shown, and `version` is its."""
     part = _part_named(desk, agent, name)
     if _version_of(before := part.text) != version:
         return {**_fields(desk, part), "is_stale": True, "merged": merged(text, base, as_shown(before))}
-    is_changed = remembering.edit(desk.folders, part, os.environ, _as_written(text, before), before=before)
+    is_changed = memory_files.edit(desk.folders, part, os.environ, _as_written(text, before), before=before)
     return {**_fields(desk, part), "said": "Saved." if is_changed else "Nothing has changed."}
 
 
-def undo(desk: Desk, id: str) -> Fields:
-    return {"said": f"Undone: {remembering.undo(desk.folders, id)[1].file}."}
+def undo(desk: RequestContext, id: str) -> Fields:
+    return {"said": f"Undone: {memory_files.undo(desk.folders, id)[1].file}."}
 
 
-def _parts(desk: Desk) -> list[Part]:
+def _parts(desk: RequestContext) -> list[MemoryFile]:
     """The profile and the commander's notes are there to be written, even while they are empty."""
-    usual = [next(remembering.parts_of(desk.folders, owner)) for owner in (None, COMMANDER)]
+    usual = [next(memory_files.parts_of(desk.folders, owner)) for owner in (None, COMMANDER)]
     return sorted(
-        {*usual, *remembering.stored(desk.folders)},
+        {*usual, *memory_files.stored(desk.folders)},
         key=lambda each: (each.agent or "", not each.cap, each.name),
     )
 
 
-def _part_named(desk: Desk, agent: str | None, name: str) -> Part:
+def _part_named(desk: RequestContext, agent: str | None, name: str) -> MemoryFile:
     if agent in (None, COMMANDER, *(mind.agent for mind in minds(desk.folders))):
-        for part in remembering.parts_of(desk.folders, agent):
+        for part in memory_files.parts_of(desk.folders, agent):
             if part.name == name:
                 return part
     raise OrkasError("unknown_part", "That has been erased meanwhile, so nothing was saved.")
@@ -85,7 +87,7 @@ def _version_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _fields(desk: Desk, part: Part) -> Fields:
+def _fields(desk: RequestContext, part: MemoryFile) -> Fields:
     text = part.text
     return {
         "agent": part.agent,

@@ -2,15 +2,15 @@
 
 import os
 
-from orkas_host.app.library import Library
 from orkas_host.console.markdown import tree_of
-from orkas_host.console.routing import Desk, Fields, Name, Routes
-from orkas_host.dependencies.wording import on_readiness
+from orkas_host.console.routing import Fields, Name, RequestContext, Routes
+from orkas_host.dependencies.messages import on_readiness
+from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.providers.embeddings.choice import embedder_for
+from orkas_host.search.embedding import SearchOptions
 from orkas_skills import frontmatter, manifest, reading
 from orkas_skills.resolver import SkillSet
-from orkas_skills.retrieval.embedding import Means
 from orkas_skills.skill import Skill, Tier
 
 SHOWN = 200
@@ -18,12 +18,12 @@ RESULTS = 30
 INDEXING_SECONDS = 5
 
 
-def listing(desk: Desk, query: str = "") -> Fields:
+def listing(desk: RequestContext, query: str = "") -> Fields:
     skills = (library := Library(desk.folders, os.environ)).for_user()
     found = skills.everything
     problems = [f"Cannot load {each.path}: {each.reason}" for each in skills.problems]
     if query.strip():
-        means = Means(embedder_for(desk.folders, os.environ), INDEXING_SECONDS)
+        means = SearchOptions(embedder_for(desk.folders, os.environ), INDEXING_SECONDS)
         found = library.search(skills, query, RESULTS, means)
         problems += dict.fromkeys(means.warnings)
     unmet = readiness_for(desk.folders).unmet_of_each(found[:SHOWN])
@@ -37,7 +37,7 @@ def listing(desk: Desk, query: str = "") -> Fields:
     }
 
 
-def read(desk: Desk, id: str, path: str = "") -> Fields:
+def read(desk: RequestContext, id: str, path: str = "") -> Fields:
     """One that is disabled or shadowed too, since the user reads it in order to decide."""
     skills = Library(desk.folders, os.environ).for_user()
     skill = skills.meant_by(id)
@@ -53,7 +53,7 @@ def read(desk: Desk, id: str, path: str = "") -> Fields:
     }
 
 
-def switch(desk: Desk, id: str, enabled: bool) -> Fields:
+def switch(desk: RequestContext, id: str, enabled: bool) -> Fields:
     skill = Library(desk.folders, os.environ).switch(id, enabled=enabled)
     return {"said": f"{'Enabled' if enabled else 'Disabled'} {skill.qualified_id}."}
 

@@ -16,8 +16,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.locks import locked
 from orkas_host.conversations.checkpoints.encryption import Cipher
-from orkas_host.conversations.checkpoints.scan import Entry
-from orkas_host.conversations.checkpoints.versions import Change, Version
+from orkas_host.conversations.checkpoints.scan import ScannedFile
+from orkas_host.conversations.checkpoints.versions import FileChange, FileVersion
 
 FORMAT = 1
 
@@ -54,7 +54,7 @@ class Recording(NamedTuple):
 
 
 @contextmanager
-def open_database(folders: Folders) -> Iterator["Database"]:
+def open_database(folders: Folders) -> Iterator["CheckpointDatabase"]:
     """Lend the database for one transaction. Scans must not overlap, so there is a lock too."""
     path = private(folders.checkpoints) / _FILE
     try:
@@ -62,7 +62,7 @@ def open_database(folders: Folders) -> Iterator["Database"]:
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
             with closing(sqlite3.connect(path)) as connection, connection:
                 _prepare(connection, str(path), cipher := Cipher(folders))
-                yield Database(connection, cipher)
+                yield CheckpointDatabase(connection, cipher)
     except sqlite3.OperationalError as error:
         raise OrkasError("checkpoint_failed", f"{path} cannot be used: {error}.") from error
     except sqlite3.DatabaseError as error:
@@ -100,7 +100,7 @@ def _prepare(connection: sqlite3.Connection, path: str, cipher: Cipher) -> None:
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
 
 
-class Database:
+class CheckpointDatabase:
     """Paths are stored as bytes, since a file's name need not be UTF-8."""
 
     def __init__(self, connection: sqlite3.Connection, cipher: Cipher) -> None:
@@ -119,14 +119,14 @@ class Database:
     def add_content(self, digest: str, data: bytes) -> None:
         self._execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", (digest, self._cipher.encrypt(data)))
 
-    def files(self, workspace: str, only: Sequence[str] = ()) -> dict[str, Entry]:
+    def files(self, workspace: str, only: Sequence[str] = ()) -> dict[str, ScannedFile]:
         query = "SELECT path, mode, size, mtime, digest, stamp FROM files WHERE workspace = ?"
         if only:
             query += f" AND path IN ({_marks(only)})"
         rows = self._execute(query, [*map(os.fsencode, (workspace, *only))])
-        return {os.fsdecode(row[0]): Entry(Version._make(row[1:5]), row[5]) for row in rows}
+        return {os.fsdecode(row[0]): ScannedFile(FileVersion._make(row[1:5]), row[5]) for row in rows}
 
-    def update_files(self, workspace: str, entries: Mapping[str, Entry], gone: Iterable[str]) -> None:
+    def update_files(self, workspace: str, entries: Mapping[str, ScannedFile], gone: Iterable[str]) -> None:
         root = os.fsencode(workspace)
         rows = ((root, os.fsencode(path), *each.version, each.stamp) for path, each in entries.items())
         self._execute_many("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
@@ -148,15 +148,17 @@ class Database:
         """Return when each was last used, the oldest first."""
         return dict(self._execute("SELECT id, used_at FROM checkpoints ORDER BY used_at"))
 
-    def changes(self, checkpoints: Sequence[str]) -> list[Change]:
+    def changes(self, checkpoints: Sequence[str]) -> list[FileChange]:
         rows = self._execute(
             "SELECT path, before, after, is_certain FROM changes "
             f"WHERE checkpoint IN ({_marks(checkpoints)}) ORDER BY rowid",
             checkpoints,
         )
-        return [Change(os.fsdecode(row[0]), _version(row[1]), _version(row[2]), bool(row[3])) for row in rows]
+        return [
+            FileChange(os.fsdecode(row[0]), _version(row[1]), _version(row[2]), bool(row[3])) for row in rows
+        ]
 
-    def add_change(self, checkpoint: str, change: Change) -> None:
+    def add_change(self, checkpoint: str, change: FileChange) -> None:
         path, before, after, is_certain = change
         row = (os.fsencode(path), json.dumps(before), json.dumps(after), is_certain)
         digest = before.digest if before else ""
@@ -212,5 +214,5 @@ def _marks(values: Sequence[str]) -> str:
     return ", ".join("?" for _ in values)
 
 
-def _version(text: str) -> Version | None:
-    return Version(*fields) if (fields := json.loads(text)) else None
+def _version(text: str) -> FileVersion | None:
+    return FileVersion(*fields) if (fields := json.loads(text)) else None

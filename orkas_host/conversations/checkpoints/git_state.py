@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import BinaryIO
 
-from orkas_host.conversations.checkpoints.versions import Version, digest_of
+from orkas_host.conversations.checkpoints.versions import FileVersion, digest_of
 from orkas_host.safety.guard.repos import checkout_of, git_folders
 from orkas_host.safety.sandbox.paths import open_exactly
 
@@ -21,7 +21,7 @@ def head_of(checkout: str) -> str:
     return digest_of(head)
 
 
-def unmodified_files(root: str, files: dict[str, Version]) -> set[str]:
+def unmodified_files(root: str, files: dict[str, FileVersion]) -> set[str]:
     """Return those of `files` that git's index has as they are, so that git can restore them."""
     from dulwich.index import read_index
 

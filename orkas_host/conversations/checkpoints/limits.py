@@ -7,10 +7,10 @@ from collections.abc import Collection
 from orkas_host.base.atomic import sweep
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import CHECKPOINT_DAYS, CHECKPOINT_FILE_SIZE, CHECKPOINT_SIZE
-from orkas_host.conversations.checkpoints.database import Database
+from orkas_host.conversations.checkpoints.database import CheckpointDatabase
 from orkas_host.conversations.checkpoints.git_state import unmodified_files
 from orkas_host.conversations.checkpoints.scan import BUILD_OUTPUT
-from orkas_host.conversations.checkpoints.versions import Version
+from orkas_host.conversations.checkpoints.versions import FileVersion
 from orkas_host.conversations.checkpoints.workspace import Workspace
 
 SMALL_FILE = 1 << 20
@@ -18,8 +18,8 @@ DISK_RESERVE = 256 << 20
 """So much of the disk, or a tenth of a small one, is left for the log and the user's own work."""
 
 
-class Limits:
-    def __init__(self, folders: Folders, database: Database, in_use: Collection[str]) -> None:
+class CheckpointLimits:
+    def __init__(self, folders: Folders, database: CheckpointDatabase, in_use: Collection[str]) -> None:
         """The checkpoints that are `in_use` are never deleted."""
         self._folders = folders
         self._database = database
@@ -33,7 +33,7 @@ class Limits:
         oldest = time.time() - days * 24 * 3600
         self._database.delete_checkpoints([id for id, used_at in self._deletable() if used_at < oldest])
 
-    def choose(self, workspace: Workspace, files: dict[str, Version], saved: int) -> list[str]:
+    def choose(self, workspace: Workspace, files: dict[str, FileVersion], saved: int) -> list[str]:
         """Return those of `files` to save, given how many bytes of the workspace are `saved` already.
 
         A workspace gets half of the size, so that there is room for the versions that a turn replaces. Its
@@ -67,7 +67,7 @@ class Limits:
         return [each for each in self._database.checkpoints_by_age().items() if each[0] not in self._in_use]
 
 
-def _replaceable(workspace: Workspace, files: dict[str, Version]) -> set[str]:
+def _replaceable(workspace: Workspace, files: dict[str, FileVersion]) -> set[str]:
     """Return the files that git can restore, or that a program has probably made."""
     return unmodified_files(workspace.root, files) | {
         path

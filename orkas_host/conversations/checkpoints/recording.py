@@ -8,13 +8,13 @@ from pathlib import Path
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import is_locked, locked
-from orkas_host.conversations.checkpoints.database import Database, Recording, open_database
-from orkas_host.conversations.checkpoints.limits import Limits
+from orkas_host.conversations.checkpoints.database import CheckpointDatabase, Recording, open_database
+from orkas_host.conversations.checkpoints.limits import CheckpointLimits
 from orkas_host.conversations.checkpoints.scan import CACHES, with_parents
-from orkas_host.conversations.checkpoints.snapshot import Snapshot, take_snapshot
-from orkas_host.conversations.checkpoints.versions import SKIPPED, Change, Version
+from orkas_host.conversations.checkpoints.snapshot import WorkspaceSnapshot, take_snapshot
+from orkas_host.conversations.checkpoints.versions import SKIPPED, FileChange, FileVersion
 from orkas_host.conversations.checkpoints.workspace import Workspace
-from orkas_host.safety.changed_paths import ChangedPaths
+from orkas_host.safety.process.changed_paths import ChangedPaths
 
 MTIME_SLACK = 2
 """Some file systems round a file's time down by up to so many seconds."""
@@ -58,20 +58,20 @@ class ChangeRecorder:
             database.delete_recording(recording.id)
 
 
-def limits_for(folders: Folders, database: Database, *in_use: str) -> Limits:
+def limits_for(folders: Folders, database: CheckpointDatabase, *in_use: str) -> CheckpointLimits:
     live = (each.checkpoint for each in database.recordings() if is_locked(_lock_of(folders, each)))
-    return Limits(folders, database, {*in_use, *live})
+    return CheckpointLimits(folders, database, {*in_use, *live})
 
 
 def record_changes(
     folders: Folders,
-    database: Database,
+    database: CheckpointDatabase,
     workspace: Workspace,
     checkpoint: str,
     file: str = "",
     *,
     starts_turn: bool = False,
-) -> Snapshot:
+) -> WorkspaceSnapshot:
     """Scan, and give the differences to the open recordings, whichever conversations those belong to."""
     recordings = database.recordings(workspace.root)
     abandoned = [each for each in recordings if not is_locked(_lock_of(folders, each))]
@@ -96,7 +96,9 @@ def record_changes(
             for each in suspects
             if each not in abandoned and (each.file or _has_made(each, logs[each], real, before, after))
         }
-        change = Change(path, Version(SKIPPED) if path in moved_in else before, after, len(authors) == 1)
+        change = FileChange(
+            path, FileVersion(SKIPPED) if path in moved_in else before, after, len(authors) == 1
+        )
         for author in authors or {each.checkpoint for each in suspects}:
             database.add_change(author, change)
     for recording in abandoned:
@@ -106,7 +108,10 @@ def record_changes(
 
 
 def _maybe_moved_in(
-    database: Database, workspace: Workspace, snapshot: Snapshot, logs: Mapping[Recording, ChangedPaths]
+    database: CheckpointDatabase,
+    workspace: Workspace,
+    snapshot: WorkspaceSnapshot,
+    logs: Mapping[Recording, ChangedPaths],
 ) -> set[str]:
     """Return the new files that may be from a skipped or granted folder, where undo cannot put them."""
     skipped = [workspace.real(each) for each in snapshot.skipped if os.path.basename(each) not in CACHES]
@@ -129,7 +134,7 @@ def _maybe_moved_in(
 
 
 def _has_made(
-    recording: Recording, log: ChangedPaths, real: str, before: Version | None, after: Version | None
+    recording: Recording, log: ChangedPaths, real: str, before: FileVersion | None, after: FileVersion | None
 ) -> bool:
     """Whether a change to a path that the log includes is all the child's own."""
     if not (after and after.has_content):

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from orkas_host.base.folders import private
 from orkas_host.conversations.checkpoints import edits
-from orkas_host.conversations.checkpoints.database import Database
+from orkas_host.conversations.checkpoints.database import CheckpointDatabase
 from orkas_host.conversations.checkpoints.scan import CACHES, with_parents
 from orkas_host.conversations.checkpoints.versions import (
     GIT_HEAD,
     SKIPPED,
-    Change,
-    Version,
+    FileChange,
+    FileVersion,
     digest_of,
     is_folder,
     is_same,
@@ -30,7 +30,7 @@ _IN_THE_WAY = (*MISSING, errno.EEXIST, errno.EISDIR, errno.ENOTEMPTY)
 
 
 @dataclass
-class Restored:
+class RestoreResult:
     """Its paths are relative to the workspace."""
 
     restored: list[str] = field(default_factory=list)
@@ -50,21 +50,23 @@ class Restored:
 
 class _Step(NamedTuple):
     path: str
-    current: Version | None
-    target: Version | None
+    current: FileVersion | None
+    target: FileVersion | None
 
 
 class Restorer:
-    def __init__(self, database: Database, workspace: Workspace, copies: Path, *, force: bool) -> None:
+    def __init__(
+        self, database: CheckpointDatabase, workspace: Workspace, copies: Path, *, force: bool
+    ) -> None:
         """With `force`, the uncertain changes count as the turn's."""
         self._database = database
         self._workspace = workspace
         self._copies = copies
         self._force = force
-        self._result = Restored()
+        self._result = RestoreResult()
 
-    def restore(self, changes: Sequence[Change]) -> Restored:
-        histories: dict[str, list[Change]] = defaultdict(list)
+    def restore(self, changes: Sequence[FileChange]) -> RestoreResult:
+        histories: dict[str, list[FileChange]] = defaultdict(list)
         for change in changes:
             histories[change.path].append(change)
         steps = []
@@ -82,7 +84,7 @@ class Restorer:
                         action(step)
         return self._summary(steps, histories)
 
-    def _plan(self, path: str, history: list[Change]) -> Iterator[_Step]:
+    def _plan(self, path: str, history: list[FileChange]) -> Iterator[_Step]:
         modes = {each.mode for change in history for each in (change.before, change.after) if each}
         if GIT_HEAD in modes:
             self._result.repos.append(os.path.dirname(path) or ".")
@@ -93,7 +95,7 @@ class Restorer:
         current = self._current(path, history)
         if is_same(current, history[0].before) or (SKIPPED in modes and os.path.basename(path) in CACHES):
             return
-        target = self._target(path, current, history) if SKIPPED not in modes else Version(SKIPPED)
+        target = self._target(path, current, history) if SKIPPED not in modes else FileVersion(SKIPPED)
         if is_same(current, target):
             return
         if not _can_restore(current, target):
@@ -103,7 +105,9 @@ class Restorer:
             edits.set_folder_mode(self._workspace, path, current.mode | 0o700)
         yield _Step(path, current, target)
 
-    def _target(self, path: str, version: Version | None, history: Sequence[Change]) -> Version | None:
+    def _target(
+        self, path: str, version: FileVersion | None, history: Sequence[FileChange]
+    ) -> FileVersion | None:
         """Go back through a path's changes, as far as the first that is not the turn's."""
         changes = [*history]
         while self._force and len(changes) > 1 and not is_same(changes[-1].after, version):
@@ -118,7 +122,7 @@ class Restorer:
             version = change.before
         return version
 
-    def _current(self, path: str, history: Sequence[Change]) -> Version | None:
+    def _current(self, path: str, history: Sequence[FileChange]) -> FileVersion | None:
         if (version := self._stat(path)) is None:
             return None
         sizes = {
@@ -131,9 +135,9 @@ class Restorer:
                 )
         return version
 
-    def _stat(self, path: str) -> Version | None:
+    def _stat(self, path: str) -> FileVersion | None:
         try:
-            return Version.of(self._workspace.status(path))
+            return FileVersion.of(self._workspace.status(path))
         except OSError as error:
             if error.errno not in MISSING:
                 raise
@@ -160,7 +164,7 @@ class Restorer:
         if step.target and is_folder(step.target):
             edits.set_folder_mode(self._workspace, step.path, step.target.mode)
 
-    def _copy_current(self, path: str, expected: Version | None) -> None:
+    def _copy_current(self, path: str, expected: FileVersion | None) -> None:
         """Copy what is about to be replaced, and check that it has not changed since it was judged."""
         if is_folder(expected):
             return
@@ -189,7 +193,7 @@ class Restorer:
         except OSError as error:
             self._result.failed[path] = "" if error.errno in _IN_THE_WAY else error.strerror or str(error)
 
-    def _summary(self, steps: Sequence[_Step], histories: dict[str, list[Change]]) -> Restored:
+    def _summary(self, steps: Sequence[_Step], histories: dict[str, list[FileChange]]) -> RestoreResult:
         result = self._result
         done = [step for step in steps if step.path not in result.failed]
         result.restored = [step.path for step in done if step.target]
@@ -208,14 +212,14 @@ class Restorer:
         return result
 
 
-def _is_a_loss(change: Change) -> bool:
+def _is_a_loss(change: FileChange) -> bool:
     """Whoever has deleted or emptied a file, putting it back overwrites nothing."""
     after = change.after
     is_empty = after is None or (stat.S_ISREG(after.mode) and not after.size)
     return is_empty and change.before is not None
 
 
-def _can_restore(current: Version | None, target: Version | None) -> bool:
+def _can_restore(current: FileVersion | None, target: FileVersion | None) -> bool:
     if target is None:  # A file that is too large to save may be one of the user's that the turn has renamed.
         return not (current and current.has_content and not current.digest)
     return is_folder(target) or bool(target.digest)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from orkas_host.base.paths import lineage
 from orkas_host.conversations.checkpoints.git_state import head_of
-from orkas_host.conversations.checkpoints.versions import GIT_HEAD, SKIPPED, Version, is_folder
+from orkas_host.conversations.checkpoints.versions import GIT_HEAD, SKIPPED, FileVersion, is_folder
 from orkas_host.conversations.checkpoints.workspace import MISSING, Workspace
 from orkas_host.safety.guard.repos import checkout_of
 from orkas_host.safety.sandbox.paths import Access
@@ -29,8 +29,8 @@ _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _WORKTREES = ".orkas/worktrees"
 
 
-class Entry(NamedTuple):
-    version: Version
+class ScannedFile(NamedTuple):
+    version: FileVersion
     stamp: int = 0
     """While this stays the same, the content does. Zero promises nothing."""
 
@@ -50,9 +50,9 @@ def _unless_unreachable() -> Iterator[None]:
 
 
 class Scan:
-    def __init__(self, workspace: Workspace, known: Mapping[str, Entry], *, keeps_scope: bool) -> None:
+    def __init__(self, workspace: Workspace, known: Mapping[str, ScannedFile], *, keeps_scope: bool) -> None:
         """With `keeps_scope`, as in the middle of a turn, a known folder stays scanned or skipped."""
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, ScannedFile] = {}
         self.beyond_limit: list[str] = []
         self._workspace = workspace
         self._known = known
@@ -65,7 +65,7 @@ class Scan:
     def add_all(self) -> None:
         """Go breadth first, so that the limit on entries leaves out only the deepest."""
         if checkout := checkout_of(self._workspace.root):
-            self.entries[".git"] = Entry(Version(GIT_HEAD, digest=head_of(checkout)))
+            self.entries[".git"] = ScannedFile(FileVersion(GIT_HEAD, digest=head_of(checkout)))
         folders = [""]
         for folder in folders:
             with _unless_unreachable():
@@ -81,16 +81,16 @@ class Scan:
     def _add_entries_of(self, folder: str) -> list[str]:
         """Return its subfolders that are to be scanned."""
         if len(self.entries) > MAX_ENTRIES and not (self._keeps_scope and is_folder(self._old(folder))):
-            self.entries[folder] = Entry(Version(SKIPPED))
+            self.entries[folder] = ScannedFile(FileVersion(SKIPPED))
             self.beyond_limit.append(folder)
             return []
         prefix, subfolders = f"{folder}/" if folder else "", []
         for name, status in self._list(folder):
             if name.casefold() == ".git":
-                head = Version(GIT_HEAD, digest=head_of(self._workspace.real(folder)))
-                self.entries[prefix + name] = Entry(head)
+                head = FileVersion(GIT_HEAD, digest=head_of(self._workspace.real(folder)))
+                self.entries[prefix + name] = ScannedFile(head)
             elif status is None:
-                self.entries[prefix + name] = Entry(Version(SKIPPED))
+                self.entries[prefix + name] = ScannedFile(FileVersion(SKIPPED))
             elif self._add(prefix + name, status):
                 subfolders.append(prefix + name)
         return subfolders
@@ -113,12 +113,14 @@ class Scan:
     def _add(self, path: str, status: os.stat_result) -> bool:
         """Return whether it is a folder that is to be scanned."""
         if not stat.S_ISDIR(status.st_mode):
-            self.entries[path] = Entry(Version.of(status), self._stamp(status))
+            self.entries[path] = ScannedFile(FileVersion.of(status), self._stamp(status))
             return False
         is_skipped = self._is_skipped(path)
-        is_timed = path != _WORKTREES and self._old(path) != Version(SKIPPED)
+        is_timed = path != _WORKTREES and self._old(path) != FileVersion(SKIPPED)
         mtime = status.st_mtime_ns % (1 << 63) if is_timed else 0
-        self.entries[path] = Entry(Version(SKIPPED, 0, mtime) if is_skipped else Version.of(status))
+        self.entries[path] = ScannedFile(
+            FileVersion(SKIPPED, 0, mtime) if is_skipped else FileVersion.of(status)
+        )
         return not is_skipped
 
     def _stamp(self, status: os.stat_result) -> int:
@@ -140,5 +142,5 @@ class Scan:
             or (name in BUILD_OUTPUT and self._workspace.is_ignored(folder, True))
         )
 
-    def _old(self, path: str) -> Version | None:
+    def _old(self, path: str) -> FileVersion | None:
         return self._known[path].version if path in self._known else None

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orkas_host.conversations.checkpoints.database import Database
-from orkas_host.conversations.checkpoints.limits import Limits
-from orkas_host.conversations.checkpoints.scan import Entry, Scan, with_parents
-from orkas_host.conversations.checkpoints.versions import SKIPPED, Version, digest_of, is_same
+from orkas_host.conversations.checkpoints.database import CheckpointDatabase
+from orkas_host.conversations.checkpoints.limits import CheckpointLimits
+from orkas_host.conversations.checkpoints.scan import Scan, ScannedFile, with_parents
+from orkas_host.conversations.checkpoints.versions import SKIPPED, FileVersion, digest_of, is_same
 from orkas_host.conversations.checkpoints.workspace import Workspace
 
-Difference = tuple[str, Version | None, Version | None]
+Difference = tuple[str, FileVersion | None, FileVersion | None]
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class WorkspaceSnapshot:
     differences: list[Difference]
     not_saved: list[str]
     """These files and folders are beyond a limit, or cannot be read."""
@@ -23,14 +23,14 @@ class Snapshot:
 
 
 def take_snapshot(
-    database: Database,
+    database: CheckpointDatabase,
     workspace: Workspace,
-    limits: Limits,
+    limits: CheckpointLimits,
     file: str,
     *,
     is_recording: bool,
     starts_turn: bool,
-) -> Snapshot:
+) -> WorkspaceSnapshot:
     """Look at the whole workspace or, if there is a `file`, only at that."""
     known = database.files(workspace.root, with_parents(file))
     scan = Scan(workspace, known, keeps_scope=is_recording or not starts_turn)
@@ -58,10 +58,12 @@ def take_snapshot(
     deleted = [(path, known[path].version, None) for path in gone if not _is_skipped(path, scan.entries)]
     not_saved = [path for path in files if not stale[path].version.digest]
     skipped = [path for path, each in known.items() if each.version.mode == SKIPPED]
-    return Snapshot([*_changed(known, stale), *deleted], sorted([*not_saved, *scan.beyond_limit]), skipped)
+    return WorkspaceSnapshot(
+        [*_changed(known, stale), *deleted], sorted([*not_saved, *scan.beyond_limit]), skipped
+    )
 
 
-def _is_current(old: Entry | None, new: Entry) -> bool:
+def _is_current(old: ScannedFile | None, new: ScannedFile) -> bool:
     if old is None or not new.version.has_content:
         return old == new
     return bool(old.version.digest and new.stamp) and (old.stamp, old.version[:3]) == (
@@ -70,18 +72,18 @@ def _is_current(old: Entry | None, new: Entry) -> bool:
     )
 
 
-def _save(database: Database, workspace: Workspace, path: str, entry: Entry) -> Entry:
+def _save(database: CheckpointDatabase, workspace: Workspace, path: str, entry: ScannedFile) -> ScannedFile:
     content = workspace.read(path, entry.version.mode, entry.version.size)
     database.add_content(digest := digest_of(content), content)
-    return Entry(Version(*entry.version[:3], digest), entry.stamp)
+    return ScannedFile(FileVersion(*entry.version[:3], digest), entry.stamp)
 
 
-def _changed(known: Mapping[str, Entry], stale: Mapping[str, Entry]) -> Iterator[Difference]:
+def _changed(known: Mapping[str, ScannedFile], stale: Mapping[str, ScannedFile]) -> Iterator[Difference]:
     for path, entry in stale.items():
         before = known[path].version if path in known else None
         if not is_same(before, entry.version):
             yield path, before, entry.version
 
 
-def _is_skipped(path: str, entries: Mapping[str, Entry]) -> bool:
+def _is_skipped(path: str, entries: Mapping[str, ScannedFile]) -> bool:
     return any(each in entries and entries[each].version.mode == SKIPPED for each in with_parents(path))

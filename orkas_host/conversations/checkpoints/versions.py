@@ -11,7 +11,7 @@ GIT_HEAD = 0o160000
 """This mode marks a `.git`. Its digest names the commit that is checked out."""
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     mode: int
     size: int = 0
     mtime: int = 0
@@ -19,7 +19,7 @@ class Version(NamedTuple):
     """It is empty unless the content is saved."""
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Version":
+    def of(cls, status: os.stat_result) -> "FileVersion":
         if stat.S_ISDIR(status.st_mode):
             return cls(status.st_mode)
         return cls(status.st_mode, status.st_size, status.st_mtime_ns % (1 << 63))
@@ -29,21 +29,21 @@ class Version(NamedTuple):
         return stat.S_ISREG(self.mode) or stat.S_ISLNK(self.mode)
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     """None stands for a path that does not exist."""
 
     path: str
-    before: Version | None
-    after: Version | None
+    before: FileVersion | None
+    after: FileVersion | None
     is_certain: bool
     """Whether the turn alone has made it. Only a file tool and a supervisor can tell."""
 
 
-def is_folder(version: Version | None) -> bool:
+def is_folder(version: FileVersion | None) -> bool:
     return version is not None and stat.S_ISDIR(version.mode)
 
 
-def is_same(one: Version | None, other: Version | None) -> bool:
+def is_same(one: FileVersion | None, other: FileVersion | None) -> bool:
     if one is None or other is None:
         return one is other
     if one.digest and other.digest:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-from orkas_host.safety.sandbox.paths import HANDLE, Access, Sandbox, open_exactly
+from orkas_host.safety.sandbox.paths import HANDLE, Access, PathRules, open_exactly
 
 MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 """A path that leads through a link counts as missing."""
@@ -19,7 +19,7 @@ class Workspace:
     """Its methods take paths relative to `root`."""
 
     root: str
-    sandbox: Sandbox
+    sandbox: PathRules
     is_ignored: Callable[[str, bool], bool]
     """It tells whether git ignores a path, given whether that is a folder."""
 

@@ -6,9 +6,9 @@ from functools import partial
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
-from orkas_host.base.shapes import shaped
-from orkas_host.base.stored import Rereader, write_stored
-from orkas_skills.retrieval.embedding import Embedder, EmbeddingError, Vector
+from orkas_host.base.stored import CachedReader, write_stored
+from orkas_host.base.typed_json import parse_as
+from orkas_host.search.embedding import Embedder, EmbeddingError, Vector
 
 FORMAT = 1
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -18,7 +18,7 @@ NONE_CHOSEN = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class EmbeddingChoice:
     model: str
     provider: str
     """Without one, the model's files are in the host's folder of models, under `id`."""
@@ -29,17 +29,17 @@ class Choice:
         return f"{self.model}, {f'from the provider {self.provider}' if self.provider else 'on this machine'}"
 
 
-_file = Rereader(FORMAT, partial(shaped, Choice))
+_file = CachedReader(FORMAT, partial(parse_as, EmbeddingChoice))
 
 
-def chosen(folders: Folders) -> Choice | None:
+def chosen(folders: Folders) -> EmbeddingChoice | None:
     try:
         return _file.read(folders.embeddings)
     except FileNotFoundError:
         return None
 
 
-def choose(folders: Folders, choice: Choice | None) -> None:
+def choose(folders: Folders, choice: EmbeddingChoice | None) -> None:
     if choice:
         write_stored(folders.embeddings, FORMAT, asdict(choice))
     else:
@@ -47,11 +47,11 @@ def choose(folders: Folders, choice: Choice | None) -> None:
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenEmbedder:
     """It loads nothing until it is asked for a vector."""
 
     folders: Folders
-    choice: Choice
+    choice: EmbeddingChoice
     environment: Mapping[str, str]
 
     @property
@@ -72,4 +72,4 @@ class Chosen:
 
 
 def embedder_for(folders: Folders, environment: Mapping[str, str]) -> Embedder | None:
-    return Chosen(folders, choice, environment) if (choice := chosen(folders)) else None
+    return ChosenEmbedder(folders, choice, environment) if (choice := chosen(folders)) else None

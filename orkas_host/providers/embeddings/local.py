@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.base.errors import OrkasError
-from orkas_skills.retrieval.embedding import Vector
+from orkas_host.search.embedding import Vector
 
 MODEL, TOKENIZER, POOLING = "model.onnx", "tokenizer.json", "pooling.json"
 MAX_TOKENS = 256

@@ -8,10 +8,10 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.http_clients import blocking_client
 from orkas_host.base.masking import masked
-from orkas_host.providers.embeddings.choice import Choice
+from orkas_host.providers.embeddings.choice import EmbeddingChoice
 from orkas_host.providers.endpoints import Endpoint, Endpoints, check_known
 from orkas_host.safety.vault.store import Vault
-from orkas_skills.retrieval.embedding import Vector
+from orkas_host.search.embedding import Vector
 
 SECONDS = 20
 
@@ -31,7 +31,7 @@ def id_of(endpoint: Endpoint, model: str) -> str:
 
 
 def embed(
-    folders: Folders, choice: Choice, environment: Mapping[str, str], texts: Sequence[str]
+    folders: Folders, choice: EmbeddingChoice, environment: Mapping[str, str], texts: Sequence[str]
 ) -> list[Vector]:
     endpoint = endpoint_named(folders, choice.provider, environment)
     if (

@@ -17,7 +17,7 @@ from orkas_host.safety.guard.rule import (
     REPLACE,
     RUNS_UNCONFINED,
     WRITE,
-    Rule,
+    WriteRule,
 )
 
 TYPE_CHECKING = False
@@ -31,18 +31,18 @@ REBASE_STEPS = ["rebase-merge", "git-rebase-todo"]
 _FOREIGN_REPO = "it may lead only to a worktree of the workspace's repo, or to a submodule of one around it"
 
 
-def rule_for(path: str, names: list[str], *, is_own: bool, is_removable: bool) -> Rule:
+def rule_for(path: str, names: list[str], *, is_own: bool, is_removable: bool) -> WriteRule:
     """`names` lead from a git folder to `path`, and start with one of `NAMES`."""
     removal = {REMOVE, REMOVE_FOLDER} if is_removable else set()
     if names == ["hooks"]:
-        return Rule(path, RUNS_UNCONFINED, {MAKE_FOLDER, CHMOD, *removal})
+        return WriteRule(path, RUNS_UNCONFINED, {MAKE_FOLDER, CHMOD, *removal})
     if names[0] == "hooks":
         is_sample = len(names) == 2 and ".sample" in names[1]
-        return Rule(path, RUNS_UNCONFINED, FILE_CHANGES if is_sample and is_own else removal)
+        return WriteRule(path, RUNS_UNCONFINED, FILE_CHANGES if is_sample and is_own else removal)
     return _Config(path, is_own, removal)
 
 
-def check_new_git_folder(folder: str) -> list[tuple[Rule, bytes]]:
+def check_new_git_folder(folder: str) -> list[tuple[WriteRule, bytes]]:
     """Refuse a `HEAD` that would bring what is beside it to life. Return each config, to be stored anew."""
     hooks = repos.entries_in(f"{folder}/hooks")
     planted = [entry.path for entry in hooks if not entry.name.endswith(".sample")]
@@ -53,7 +53,7 @@ def check_new_git_folder(folder: str) -> list[tuple[Rule, bytes]]:
     configs = [f"{folder}/{name}" for name in repos.CONFIGS if repos.has_entry(folder, name)]
     planted += [each for each in configs if os.path.islink(each) or not os.path.isfile(each)]
     if planted:
-        raise Rule(f"{folder}/HEAD", f"with it, git would obey {planted[0]} unconfined").refusal()
+        raise WriteRule(f"{folder}/HEAD", f"with it, git would obey {planted[0]} unconfined").refusal()
     return [(_Config(each, True, set()), _content_of(each)) for each in configs]
 
 
@@ -66,7 +66,7 @@ def _content_of(path: str) -> bytes:
         return file.read(repos.MAX_BYTES + 1)
 
 
-class _Config(Rule):
+class _Config(WriteRule):
     def __init__(self, path: str, is_own: bool, removal: set[str]) -> None:
         super().__init__(path, RUNS_UNCONFINED, {CHMOD, *removal}, {CREATE, REPLACE})
         self._is_own = is_own
@@ -80,7 +80,7 @@ class _Config(Rule):
         return content
 
 
-class RebaseSteps(Rule):
+class RebaseSteps(WriteRule):
     """The user's `git rebase --continue` would run its `exec` lines."""
 
     def __init__(self, path: str) -> None:
@@ -93,7 +93,7 @@ class RebaseSteps(Rule):
         return content
 
 
-class CommonFolder(Rule):
+class CommonFolder(WriteRule):
     """A worktree's `commondir`, which says whose config and hooks it has."""
 
     def __init__(self, path: str, is_new_worktree: bool) -> None:
@@ -107,7 +107,7 @@ class CommonFolder(Rule):
         return content
 
 
-class Pointer(Rule):
+class Pointer(WriteRule):
     """A `.git` that is a file or is still to be made. It may lead only where no link can be swapped in."""
 
     def __init__(self, path: str, roots: Sequence[str]) -> None:
@@ -127,7 +127,7 @@ class Pointer(Rule):
         top, _, inner = target.partition("/.git/")
         if is_within(checkout, top) and inner.startswith(("modules/", "worktrees/")):
             return os.fsencode(f"gitdir: {os.path.relpath(target, checkout)}\n")
-        raise Rule(self.path, _FOREIGN_REPO).refusal()
+        raise WriteRule(self.path, _FOREIGN_REPO).refusal()
 
     def _worktree_folders(self) -> list[str]:
         checkouts = filter(None, map(repos.checkout_of, self._roots))

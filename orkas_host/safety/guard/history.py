@@ -21,7 +21,7 @@ from orkas_host.safety.guard.rule import (
     MAKE_FOLDER,
     REMOVE,
     REPLACE,
-    Rule,
+    WriteRule,
 )
 
 TYPE_CHECKING = False
@@ -75,7 +75,7 @@ def _is_of_worktree(git_folder: str) -> bool:
     return os.path.dirname(git_folder).endswith("/worktrees") and not repos.has_entry(git_folder, "objects")
 
 
-class History:
+class HistoryGuard:
     """The rules for one git folder of the user's."""
 
     def __init__(self, folder: str, owns_file: Callable[[str], bool], may_delete_refs: bool) -> None:
@@ -84,15 +84,15 @@ class History:
         self.may_delete_refs = may_delete_refs
         self._is_of_worktree = _is_of_worktree(folder)
 
-    def rule_for(self, path: str) -> Rule | None:
+    def rule_for(self, path: str) -> WriteRule | None:
         name = path[len(self.folder) + 1 :]
         lowered = name.lower()
         if lowered.endswith(_LOCKS):
             return self._lock(path, lowered)
         if lowered in _NEEDED_FOLDERS:
-            return Rule(path, IS_HISTORY, FOLDER_CHANGES if self._is_of_worktree else {MAKE_FOLDER})
+            return WriteRule(path, IS_HISTORY, FOLDER_CHANGES if self._is_of_worktree else {MAKE_FOLDER})
         if lowered in _READ_ONLY:
-            return Rule(path, IS_HISTORY)
+            return WriteRule(path, IS_HISTORY)
         match lowered.partition("/")[0]:
             case "head" | "refs":
                 return _Ref(path, self, name)
@@ -105,9 +105,9 @@ class History:
             case "index":
                 by_git = (CREATE, REPLACE) if self.is_locked(name) else ()
                 removal = (REMOVE,) if self._is_of_worktree else ()
-                return Rule(path, IS_HISTORY, {CHMOD, *by_git, *removal})
+                return WriteRule(path, IS_HISTORY, {CHMOD, *by_git, *removal})
             case "shallow":  # A new one would cut off the commits before it.
-                return Rule(path, IS_HISTORY, {REPLACE, REMOVE} if self.is_locked(name) else set())
+                return WriteRule(path, IS_HISTORY, {REPLACE, REMOVE} if self.is_locked(name) else set())
         return None
 
     def may_delete(self, ref: str) -> bool:
@@ -135,13 +135,13 @@ class History:
         _write(f"{common}/logs/{BACKUP_REF}", os.O_APPEND, "".join(lines))
         _write(f"{common}/{BACKUP_REF}", os.O_TRUNC, f"{kept[-1][1]}\n")
 
-    def _lock(self, path: str, name: str) -> Rule:
+    def _lock(self, path: str, name: str) -> WriteRule:
         """Git renames a lock file into place, so the child must not write one that the user's git holds."""
         if name.startswith("reftable/") and name != "reftable/tables.list.lock":
             raise OSError(errno.EEXIST, "git takes the table for locked, and leaves it unmerged")
         return _MakersOnly(path, self._owns_file(path) or name == "index.lock")  # That is often left stale.
 
-    def _stored(self, path: str, name: str) -> Rule | None:
+    def _stored(self, path: str, name: str) -> WriteRule | None:
         if name == "reftable/tables.list":
             return _TableList(path, self)
         if self._is_of_worktree or name.startswith(_DERIVED) or name.endswith(".keep"):
@@ -149,7 +149,7 @@ class History:
         return _MakersOnly(path, self._owns_file(path))
 
 
-class _MakersOnly(Rule):
+class _MakersOnly(WriteRule):
     """A file that the child may create, and then change, but not if somebody else has made it."""
 
     def __init__(self, path: str, is_own: bool) -> None:
@@ -158,8 +158,8 @@ class _MakersOnly(Rule):
         self.follows_maker = not is_loose_object
 
 
-class _Ref(Rule):
-    def __init__(self, path: str, history: History, ref: str) -> None:
+class _Ref(WriteRule):
+    def __init__(self, path: str, history: HistoryGuard, ref: str) -> None:
         is_locked = history.is_locked(ref)
         allowed = {CHMOD, *FOLDER_CHANGES} if ref != "HEAD" else {CHMOD}
         if history.may_delete(ref) and (is_locked or ref == "HEAD"):
@@ -183,10 +183,10 @@ class _Ref(Rule):
             self._history.back_up([(self._ref, id)])
 
 
-class _Reflog(Rule):
+class _Reflog(WriteRule):
     """The stash is a reflog, from which `git stash pop` removes a line."""
 
-    def __init__(self, path: str, history: History, ref: str) -> None:
+    def __init__(self, path: str, history: HistoryGuard, ref: str) -> None:
         allowed, reviewed = {CHMOD, *FOLDER_CHANGES}, {CREATE, APPEND}
         if history.may_delete(ref) and (history.is_locked(ref) or ref == "HEAD" or history.may_delete_refs):
             allowed.add(REMOVE)
@@ -211,8 +211,8 @@ class _Reflog(Rule):
         return _logged_ids(repos.text_of(self.path, MAX_REFS_BYTES))
 
 
-class _PackedRefs(Rule):
-    def __init__(self, path: str, history: History) -> None:
+class _PackedRefs(WriteRule):
+    def __init__(self, path: str, history: HistoryGuard) -> None:
         super().__init__(path, IS_HISTORY, {CHMOD}, {CREATE, REPLACE})
         self._history = history
 
@@ -224,10 +224,10 @@ class _PackedRefs(Rule):
         return content
 
 
-class _TableList(Rule):
+class _TableList(WriteRule):
     """A repo in the reftable format has all its refs and reflogs in these tables."""
 
-    def __init__(self, path: str, history: History) -> None:
+    def __init__(self, path: str, history: HistoryGuard) -> None:
         super().__init__(path, IS_HISTORY, {CHMOD}, {REPLACE})
         self._history = history
 

@@ -27,7 +27,7 @@ class RefusedError(OSError):
         super().__init__(errno.EACCES, reason, path)
 
 
-class Rule:
+class WriteRule:
     """What may be done to one guarded path.
 
     A change in `reviewed` depends on the content. The child never gets to write that file itself: the

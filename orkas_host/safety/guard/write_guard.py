@@ -20,7 +20,7 @@ from orkas_host.safety.guard.rule import (
     REMOVE,
     RUNS_UNCONFINED,
     RefusedError,
-    Rule,
+    WriteRule,
 )
 
 TYPE_CHECKING = False
@@ -63,7 +63,7 @@ class WriteGuard:
         """It covers even what lies under no root, since the user can rename one while the child runs."""
         return next((self._is_guarded[each] for each in lineage(path) if each in self._is_guarded), True)
 
-    def check(self, path: str, change: str) -> list[Rule]:
+    def check(self, path: str, change: str) -> list[WriteRule]:
         """Raise `RefusedError`, or return the rules that cover `path`."""
         rules = [*self._rules_for(path)] if self.covers(path) else []
         for rule in reversed(rules):  # The last is the most specific.
@@ -85,7 +85,7 @@ class WriteGuard:
         self._scanned_at = 0.0
         self.new_skills.follow_move(source, target)
 
-    def configs_revived_by(self, path: str) -> list[tuple[Rule, bytes]]:
+    def configs_revived_by(self, path: str) -> list[tuple[WriteRule, bytes]]:
         """Raise if a new file at `path` would turn its folder into a repo that runs something."""
         folder, _, name = path.rpartition("/")
         if name.lower() != "head" or not self.covers(path):
@@ -96,10 +96,10 @@ class WriteGuard:
         is_known = repos.is_git_folder(folder) or repos.holds_refs(folder)
         return [] if is_known else git_code.check_new_git_folder(folder)
 
-    def _rules_for(self, path: str) -> Iterator[Rule]:
+    def _rules_for(self, path: str) -> Iterator[WriteRule]:
         parts, names = path.split("/"), path.lower().split("/")
         if path in self._above_roots:
-            yield Rule(path, "it is or holds a folder that was opened to the script", FILE_CHANGES)
+            yield WriteRule(path, "it is or holds a folder that was opened to the script", FILE_CHANGES)
         yield from self._indirect_rules(path)
         yield from self._agent_rules(path, parts, names)
         for at in range(2, len(names)):
@@ -108,9 +108,9 @@ class WriteGuard:
                 yield from self._git_rules(path, folder, names[at:])
         if names[-1] == ".git":
             is_folder = os.path.isdir(path) and not os.path.islink(path)
-            yield Rule(path, IS_HISTORY, _STAYS) if is_folder else git_code.Pointer(path, self._roots)
+            yield WriteRule(path, IS_HISTORY, _STAYS) if is_folder else git_code.Pointer(path, self._roots)
 
-    def _agent_rules(self, path: str, parts: list[str], names: list[str]) -> Iterator[Rule]:
+    def _agent_rules(self, path: str, parts: list[str], names: list[str]) -> Iterator[WriteRule]:
         for start, end in agent_files.matches(names):
             project = "/".join(parts[:start])
             if end > start and "/".join(parts[:end]) in self._above_roots:
@@ -119,14 +119,14 @@ class WriteGuard:
                 if names[start] == ".claude":
                     self.new_skills.add(project)
             elif self._is_removable(project) or is_dependency(project):
-                yield Rule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
+                yield WriteRule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
             else:
-                yield Rule(path, RUNS_UNCONFINED, _STAYS if start == end else frozenset())
+                yield WriteRule(path, RUNS_UNCONFINED, _STAYS if start == end else frozenset())
 
-    def _git_rules(self, path: str, folder: str, names: list[str]) -> Iterator[Rule]:
+    def _git_rules(self, path: str, folder: str, names: list[str]) -> Iterator[WriteRule]:
         is_own = self.ownership.owns_folder(folder)
         is_disposable = is_own or self._is_removable(folder)
-        yield Rule(path, IS_HISTORY, FILE_CHANGES | FOLDER_CHANGES)  # No link, and no folder moves.
+        yield WriteRule(path, IS_HISTORY, FILE_CHANGES | FOLDER_CHANGES)  # No link, and no folder moves.
         if names == git_code.REBASE_STEPS:
             yield git_code.RebaseSteps(path)
         elif names == ["commondir"]:
@@ -136,7 +136,7 @@ class WriteGuard:
         elif names[0] in git_code.NAMES:
             yield git_code.rule_for(path, names, is_own=is_own, is_removable=is_disposable)
         elif not is_disposable and history.is_kept_in(folder):
-            of_repo = history.History(folder, self.ownership.owns_file, self._may_delete_refs)
+            of_repo = history.HistoryGuard(folder, self.ownership.owns_file, self._may_delete_refs)
             yield from filter(None, [of_repo.rule_for(path)])
 
     def _stays_a_repo(self, folder: str) -> bool:
@@ -144,14 +144,14 @@ class WriteGuard:
         is_own_bare = self.ownership.owns_folder(folder) and not folder.endswith("/.git")
         return bool(folder) and repos.is_git_folder(folder) and not is_own_bare
 
-    def _indirect_rules(self, path: str) -> Iterator[Rule]:
+    def _indirect_rules(self, path: str) -> Iterator[WriteRule]:
         above = [*lineage(path)]
         self._scan(above[1:])
         for found in (self._lasting, self._recent):
             if not found.guarded.isdisjoint(above):
-                yield Rule(path, RUNS_UNCONFINED, _REMOVAL if self._is_removable(path) else frozenset())
+                yield WriteRule(path, RUNS_UNCONFINED, _REMOVAL if self._is_removable(path) else frozenset())
             elif path in found.pinned:
-                yield Rule(path, _LEADS_TO_GUARDED, _STAYS)
+                yield WriteRule(path, _LEADS_TO_GUARDED, _STAYS)
 
     def _scan(self, folders: list[str]) -> None:
         """The repos directly in a root are scanned too, since they may keep their hooks beside them."""

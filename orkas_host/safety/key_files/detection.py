@@ -3,7 +3,7 @@
 import os
 import re
 
-from orkas_host.safety.spotting import PRIVATE_KEY, secrets_in, takes_a_secret
+from orkas_host.safety.secret_detection import PRIVATE_KEY, secrets_in, takes_a_secret
 
 MADE_BY_TOOLS = frozenset({"__pycache__", "node_modules", "site-packages"})
 

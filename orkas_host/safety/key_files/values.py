@@ -6,9 +6,9 @@ from collections.abc import Iterator, Set
 from itertools import islice
 
 from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH, Secret
-from orkas_host.safety import spotting
+from orkas_host.safety import secret_detection
 from orkas_host.safety.key_files.detection import is_placeholder
-from orkas_host.safety.key_files.parsing import Pair, pairs_in
+from orkas_host.safety.key_files.parsing import KeyValue, pairs_in
 
 MAX_PAIRS = 20_000
 MAX_VALUE = 100_000
@@ -80,28 +80,28 @@ def _names_in_url(value: str) -> list[str]:
     return [*url.groups()] if url else []
 
 
-def _is_vocabulary(path: str, pair: Pair) -> bool:
+def _is_vocabulary(path: str, pair: KeyValue) -> bool:
     """A table's column of tokens may hold a language's words or a currency's names, which no issuer gives."""
     is_tokens = path.lower().endswith(".csv") and pair.name.lower() in ("token", "tokens", "key")
     return is_tokens and bool(_VOCABULARY.fullmatch(pair.value))
 
 
-def _secret_parts(pair: Pair) -> Iterator[str]:
+def _secret_parts(pair: KeyValue) -> Iterator[str]:
     stem, value = _STAGE.sub("", pair.name), pair.value.strip()[:MAX_VALUE]
-    name = stem if spotting.takes_a_secret(stem) else pair.name
-    is_named = spotting.takes_a_secret(name)
+    name = stem if secret_detection.takes_a_secret(stem) else pair.name
+    is_named = secret_detection.takes_a_secret(name)
     if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
         return
     if _OF_A_PLACE.fullmatch(name) and _WORDS.fullmatch(value):
         return
     if (is_named and _SWITCH.fullmatch(value)) or _COOKIE_NAME.fullmatch(f"{name}={value}"):
         return
-    parts = [*spotting.secrets_in(value, name)]
-    if _OF_A_SETTING.fullmatch(name) and not spotting.is_one_token(value):
-        parts = [*spotting.tokens_of_known_kinds(value), *(each for each in parts if each != value)]
+    parts = [*secret_detection.secrets_in(value, name)]
+    if _OF_A_SETTING.fullmatch(name) and not secret_detection.is_one_token(value):
+        parts = [*secret_detection.tokens_of_known_kinds(value), *(each for each in parts if each != value)]
     elif _NOT_OPAQUE.fullmatch(value) and not (is_named or len(value) == 36):
         parts = [each for each in parts if each != value]
-    elif not parts and spotting.is_opaque(value, name) and _LETTERS_AND_DIGITS.match(value):
+    elif not parts and secret_detection.is_opaque(value, name) and _LETTERS_AND_DIGITS.match(value):
         parts = [value]
     if not parts and _may_be_password(pair):
         parts = [value]
@@ -111,26 +111,28 @@ def _secret_parts(pair: Pair) -> Iterator[str]:
             yield from filter(None, map(str.strip, part.splitlines()))
 
 
-def _may_be_password(pair: Pair) -> bool:
+def _may_be_password(pair: KeyValue) -> bool:
     """`PASSWORD_GMAIL` holds one and `PASSWORD_RESET_FLOW` may not, and both values may be plain words."""
     name, value = pair.name, pair.value
     return bool(_OF_A_PASSWORD.search(name) and _PLAIN_WORDS.fullmatch(value)) and not (
-        spotting.takes_a_secret(name)
-        or spotting.is_plain(_LAST_WORD.sub(r"\1", name))
+        secret_detection.takes_a_secret(name)
+        or secret_detection.is_plain(_LAST_WORD.sub(r"\1", name))
         or _OF_A_SETTING.fullmatch(name)
         or _SWITCH.fullmatch(value)
         or is_placeholder(value)
     )
 
 
-def _masked_as(part: str, pair: Pair, settings: Set[str]) -> Iterator[Secret]:
+def _masked_as(part: str, pair: KeyValue, settings: Set[str]) -> Iterator[Secret]:
     """A password that is also a user's, a database's or a folder's name would be masked all over the code."""
     is_word = bool(_ONE_WORD.fullmatch(part)) and not part.isdigit()
     is_random = len(part) >= 12 and _LETTERS_AND_DIGITS.match(part) and not re.search(r"[-_. ]", part)
-    is_named = spotting.takes_a_secret(_STAGE.sub("", pair.name)) and _CHOSEN_BY_A_PERSON.search(pair.name)
+    is_named = secret_detection.takes_a_secret(_STAGE.sub("", pair.name)) and _CHOSEN_BY_A_PERSON.search(
+        pair.name
+    )
     is_password = is_named or part != pair.value.strip()
     is_common = (
-        spotting.is_everyday(part)
+        secret_detection.is_everyday(part)
         or part.lower() in _DEFAULTS.split()
         or (part in settings and not is_random)
         or len(part) < (MIN_RARE_WORD if is_word and not is_password else MIN_TOKEN_LENGTH)
@@ -141,7 +143,7 @@ def _masked_as(part: str, pair: Pair, settings: Set[str]) -> Iterator[Secret]:
         yield Secret(part, after=after)
 
 
-def _name_before(part: str, pair: Pair) -> str:
+def _name_before(part: str, pair: KeyValue) -> str:
     """For a password in a URL, that is the user's name, and in a connection string, its field's."""
     if part == pair.value.strip():
         return pair.after or pair.name

@@ -20,9 +20,9 @@ from orkas_host.base.secret_table import Secret, SecretTable
 from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, has_keys_in_text, holds_keys
 from orkas_host.safety.key_files.values import secrets_of_file
 from orkas_host.safety.key_files.watching import FileWatcher
-from orkas_host.safety.runs import Run
+from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.paths import open_exactly
-from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.sandbox.protected import ProtectedPaths
 
 MAX_FOLDERS = 20_000
 MAX_BYTES = 1 << 20
@@ -97,7 +97,7 @@ class KeyFiles:
     def _walk(self) -> None:
         with self._lock:
             if (identity := identity_of(self._root)) != self._walked:
-                self._protected = Protected(self._folders, self._environment)
+                self._protected = ProtectedPaths(self._folders, self._environment)
                 if not self._protected.why_closed(self._root):
                     self._visit([self._root])
                 self._walked = identity
@@ -166,7 +166,7 @@ class KeyFiles:
             self._by_file.pop(real, None)
 
 
-class Workspaces:
+class KeyFilesByWorkspace:
     """The runs in one workspace share its `KeyFiles`, which outlasts them for a while."""
 
     def __init__(self, folders: Folders) -> None:

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from orkas_host.safety.guard.repos import checkout_of
-from orkas_host.safety.sandbox.comparison import Change, FileState, state_of
+from orkas_host.safety.sandbox.comparison import FileState, GuardedChange, state_of
 
 
-def outdated_files(refused: Iterable[str]) -> Iterator[Change]:
+def outdated_files(refused: Iterable[str]) -> Iterator[GuardedChange]:
     """Yield each as a change from the index's version to the present one."""
     for path in refused:
         checkout = checkout_of(os.path.dirname(path))
@@ -21,7 +21,7 @@ def outdated_files(refused: Iterable[str]) -> Iterator[Change]:
                 yield from _compared_with_index(checkout, path)
 
 
-def _compared_with_index(checkout: str, path: str) -> Iterator[Change]:
+def _compared_with_index(checkout: str, path: str) -> Iterator[GuardedChange]:
     from dulwich.index import IndexEntry
     from dulwich.objects import Blob
     from dulwich.repo import Repo
@@ -35,4 +35,4 @@ def _compared_with_index(checkout: str, path: str) -> Iterator[Change]:
             mode = entry.mode if stat.S_ISREG(entry.mode) else stat.S_IFLNK | 0o777
             wanted = FileState(os.fsdecode(repo[entry.sha].as_raw_string()), mode)
     if (wanted and wanted.text) != (present and present.text):
-        yield Change(path, wanted, present)
+        yield GuardedChange(path, wanted, present)

@@ -30,7 +30,7 @@ class FileState:
 
 
 @dataclass(frozen=True)
-class Change:
+class GuardedChange:
     path: str
     before: FileState | None
     after: FileState | None
@@ -52,7 +52,7 @@ class Comparison:
         before = _states([*found.read_only(), *_branch_folders(found)])
         return cls(guard, found, before, are_listed_paths_denied)
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[GuardedChange]:
         listed, later = self.found.read_only(), self.guard.survey()
         denied = listed if self.are_listed_paths_denied else []
         new_projects = {*later.projects} - {*self.found.projects}
@@ -61,7 +61,7 @@ class Comparison:
         now = _states([*listed, *filter(os.path.islink, folders), *later.gits_files()])
         now |= {path: state for path, state in _states(skills).items() if _could_run(path, state)}
         for path in sorted(now.keys() | self.before.keys()):
-            change = Change(path, self.before.get(path), now.get(path) or state_of(path))
+            change = GuardedChange(path, self.before.get(path), now.get(path) or state_of(path))
             if (
                 change.before != change.after
                 and _matters(change)
@@ -84,7 +84,7 @@ def _could_run(path: str, state: FileState) -> bool:
     return stat.S_ISLNK(state.mode) or (path.lower().endswith("/skill.md") and can_run_code(state.text))
 
 
-def _matters(change: Change) -> bool:
+def _matters(change: GuardedChange) -> bool:
     path, before, after = change.path, change.before, change.after
     folder, name = os.path.split(path)
     if (branch := path.partition("/refs/heads/"))[1]:

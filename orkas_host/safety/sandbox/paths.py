@@ -30,7 +30,7 @@ class Access(IntEnum):
 
 
 @dataclass(frozen=True)
-class Sandbox:
+class PathRules:
     rules: Mapping[str, Access] = field(default_factory=dict)
     """By real path. The deepest rule that covers a path decides."""
 
@@ -51,7 +51,7 @@ class Sandbox:
             raise OrkasError("not_a_file", f"{path} is not a regular file.")
         return os.fdopen(descriptor, mode)
 
-    def split(self, folder: str, but: tuple[str, ...] = ()) -> "Sandbox":
+    def split(self, folder: str, but: tuple[str, ...] = ()) -> "PathRules":
         """Move a folder's access to the entries that it has now, so that none can be made or replaced.
 
         Those whose names start with one of `but` get none.
@@ -69,7 +69,7 @@ class Sandbox:
             path for path, access in self.rules.items() if access < self.by_rules(os.path.dirname(path))
         )
 
-    def without_exceptions(self) -> "Sandbox":
+    def without_exceptions(self) -> "PathRules":
         """For a back end that can only add access: each folder above an exception is split."""
         sandbox = self
         for path in filter(os.path.lexists, self.exceptions()):

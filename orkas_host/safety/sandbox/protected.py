@@ -59,7 +59,7 @@ _USERS_FOLDERS = frozenset(_FOR_USERS.split())
 _LOOKING = threading.Lock()
 
 
-class Protected:
+class ProtectedPaths:
     def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
         """An agent chooses its own `HOME`, so the account's counts as well."""
         self.homes = {os.path.realpath(home) for home in (environment.get("HOME"), _accounts_home()) if home}
@@ -82,7 +82,7 @@ class Protected:
                 return f"{path} {reason}"
         return None
 
-    def excepting(self, opened: Iterable[str]) -> "Protected":
+    def excepting(self, opened: Iterable[str]) -> "ProtectedPaths":
         """For judging what a command names. `opened` are the host's own folders that an agent is given."""
         narrower = copy.copy(self)
         narrower.checkouts = self.checkouts | _real([*opened])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from orkas_host.base.paths import lineage
 from orkas_host.safety.guard.repos import checkout_of
-from orkas_host.safety.sandbox.paths import Access, Sandbox, exists, follower
+from orkas_host.safety.sandbox.paths import Access, PathRules, exists, follower
 from orkas_host.safety.sandbox.protected import host_code, keepers_code, secrets_in_temp
 from orkas_host.safety.sandbox.surroundings import Found, Surroundings
 
@@ -38,7 +38,7 @@ class Reach:
         opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
         self.opened = {path for path, access in opened if access == Access.WRITE}
         self._rules: dict[str, Access] = {}
-        self.sandbox = Sandbox(self._rules)
+        self.sandbox = PathRules(self._rules)
         # Writable ones first, and of those the outermost: none may take away from a later one.
         for path, access in sorted(opened, key=lambda each: (-each[1], each[0])):
             self._add(path, access)
@@ -103,7 +103,7 @@ class Reach:
             self.frozen[real] = reason
 
     def _add_own(self, own: OwnFiles) -> None:
-        before = Sandbox(dict(self._rules))
+        before = PathRules(dict(self._rules))
         reached = [(*self._follow(path), access) for path, access in own.paths.items() if exists(path)]
         for real, links, access in sorted(reached, key=lambda each: each[0]):
             self.links |= links

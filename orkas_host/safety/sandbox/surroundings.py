@@ -9,7 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.paths import lineage
 from orkas_host.safety.sandbox import toolchains
 from orkas_host.safety.sandbox.paths import exists, follower
-from orkas_host.safety.sandbox.protected import Protected
+from orkas_host.safety.sandbox.protected import ProtectedPaths
 
 _INTERPRETERS = ("python3", "node")
 
@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
 class Surroundings:
     def __init__(self, folders: Folders, workspace: str, environment: Mapping[str, str]) -> None:
-        self.protected = Protected(folders, environment)
+        self.protected = ProtectedPaths(folders, environment)
         home = environment.get("HOME", "")
         self.in_home = self.find(toolchains.in_home(home) if os.path.isabs(home) else ())
         versions = (path for folder in lineage(workspace) for path in toolchains.version_files(folder))

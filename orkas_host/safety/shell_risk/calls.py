@@ -28,7 +28,7 @@ class Arguments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class ProgramCall:
     words: Sequence[Word]
     stdin: Word | None = None
     """The text of its here-document or here-string."""
@@ -81,14 +81,14 @@ class Script(NamedTuple):
         return cls(" ".join(word.text for word in words), all(word.is_literal for word in words))
 
 
-class Mention(NamedTuple):
+class PathWord(NamedTuple):
     """A word that is no argument: an assignment, a redirection's target or a loop's value."""
 
     word: Word
     is_written: bool = False
 
 
-Finding = Call | Script | Mention | Risk
+Finding = ProgramCall | Script | PathWord | Risk
 
 
 def _options(word: Word, rest: Iterator[Word], valued: list[str]) -> Iterator[tuple[str, Word]]:

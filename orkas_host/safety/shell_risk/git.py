@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from orkas_host.safety.shell_risk.calls import Arguments, Call, Finding, Mention, Script
+from orkas_host.safety.shell_risk.calls import Arguments, Finding, PathWord, ProgramCall, Script
 from orkas_host.safety.shell_risk.risks import COMPUTED, Risk
 from orkas_host.safety.shell_risk.words import Word
 
@@ -39,7 +39,7 @@ _LEADS_TO_CODE = re.compile(r"core\.hookspath|include(if\..*)?\.path", re.I)
 _FILE = re.compile(r"^[.:]|\*|/$|\.[A-Za-z]{2,}\w*$|\.[ch]$|file$")
 
 
-def run_by(call: Call) -> Iterator[Finding]:
+def run_by(call: ProgramCall) -> Iterator[Finding]:
     arguments = call.parse(_GLOBAL, in_order=True)
     for setting in arguments.values("-c"):
         key, _, value = setting.text.partition("=")
@@ -51,23 +51,23 @@ def run_by(call: Call) -> Iterator[Finding]:
     if arguments.has("--config-env"):
         yield COMPUTED
     if arguments.operands:
-        yield from _run_by_subcommand(Call(arguments.operands))
+        yield from _run_by_subcommand(ProgramCall(arguments.operands))
         # So that a rule against `git push` covers `git -C app push`.
-        yield from [Call([call.words[0], *arguments.operands])] if arguments.options else []
+        yield from [ProgramCall([call.words[0], *arguments.operands])] if arguments.options else []
 
 
-def _run_by_subcommand(call: Call) -> Iterator[Finding]:
+def _run_by_subcommand(call: ProgramCall) -> Iterator[Finding]:
     rest = call.parse(in_order=True).operands
     match call.name, [word.text for word in rest[:1]]:
         case "rebase" | "difftool", _:
             commands = call.parse(f"{_VALUED} --extcmd").values("-x --exec --extcmd")
             yield from (Script.of([command]) for command in commands)
         case "submodule", ["foreach"]:
-            yield Script.of(Call(rest).parse(in_order=True).operands)
+            yield Script.of(ProgramCall(rest).parse(in_order=True).operands)
         case "bisect", ["run"] if rest[1:]:
-            yield Call(rest[1:])
+            yield ProgramCall(rest[1:])
         case "config", _ if _plants_a_setting(call.parse("-f --file --type")):
-            yield Mention(Word(".git/config"), is_written=True)
+            yield PathWord(Word(".git/config"), is_written=True)
 
 
 def _plants_a_setting(arguments: Arguments) -> bool:
@@ -77,19 +77,19 @@ def _plants_a_setting(arguments: Arguments) -> bool:
     return arguments.has("--global --system") or any(each.match(texts[0]) for each in (_RUNS, _LEADS_TO_CODE))
 
 
-def risks(call: Call, exists: Callable[[Word], bool]) -> Iterator[Risk]:
+def risks(call: ProgramCall, exists: Callable[[Word], bool]) -> Iterator[Risk]:
     if inner := subcommand_of(call):
         yield from _of_subcommand(inner, exists)
     elif call.name.startswith("git-"):
-        yield from _of_subcommand(Call([Word(call.name[4:]), *call.words[1:]]), exists)
+        yield from _of_subcommand(ProgramCall([Word(call.name[4:]), *call.words[1:]]), exists)
 
 
-def subcommand_of(call: Call) -> Call | None:
+def subcommand_of(call: ProgramCall) -> ProgramCall | None:
     words = call.parse(_GLOBAL, in_order=True).operands if call.name == "git" else []
-    return Call(words) if words else None
+    return ProgramCall(words) if words else None
 
 
-def deletes_refs(call: Call) -> bool:
+def deletes_refs(call: ProgramCall) -> bool:
     """Whether it deletes or renames a branch or a tag. Those that can lose work also have a risk."""
     if (inner := subcommand_of(call)) is None:
         return False
@@ -98,7 +98,7 @@ def deletes_refs(call: Call) -> bool:
     )
 
 
-def _of_subcommand(call: Call, exists: Callable[[Word], bool]) -> Iterator[Risk]:
+def _of_subcommand(call: ProgramCall, exists: Callable[[Word], bool]) -> Iterator[Risk]:
     arguments = call.parse(_VALUED)
     if not call.is_named:
         yield COMPUTED
@@ -120,7 +120,7 @@ def _is_harmless(name: str, arguments: Arguments) -> bool:
     return arguments.has(_HARMLESS_WITH.get(name, "")) and not arguments.has("--no-cached --no-dry-run")
 
 
-def _of_checkout(call: Call, operands: list[Word], exists: Callable[[Word], bool]) -> Iterator[Risk]:
+def _of_checkout(call: ProgramCall, operands: list[Word], exists: Callable[[Word], bool]) -> Iterator[Risk]:
     if (
         "--" in call.args[:-1]
         or operands[1:]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from orkas_host.safety.shell_risk.calls import Arguments, Call
+from orkas_host.safety.shell_risk.calls import Arguments, ProgramCall
 from orkas_host.safety.shell_risk.risks import Risk
 
 _CURL = "-A -C -D -E -F -H -K -T -U -X -b -c -d -e -m -o -r -u -w -x -y -z --header --output --request"
@@ -15,7 +15,7 @@ _INTERPRETER = re.compile(r"(bun|deno|lua|node|nodejs|osascript|perl|php|pwsh|py
 _CODE = "-E -c -e -m -p -r --eval"
 
 
-def risks(call: Call) -> Iterator[Risk]:
+def risks(call: ProgramCall) -> Iterator[Risk]:
     if (
         (sends := _SENDS.get(call.name))
         and call.args not in (["--help"], ["--version"], ["-V"])
@@ -24,23 +24,23 @@ def risks(call: Call) -> Iterator[Risk]:
         yield Risk("exfiltration", f"can send data to another machine with {call.name}")
 
 
-def foreign_code(calls: list[Call]) -> Iterator[Risk]:
+def foreign_code(calls: list[ProgramCall]) -> Iterator[Risk]:
     if any(_FOREIGN.fullmatch(call.name) for call in calls) and any(map(_runs_its_input, calls)):
         yield Risk("unknown", "runs code that it downloads or decodes")
 
 
-def _runs_its_input(call: Call) -> bool:
+def _runs_its_input(call: ProgramCall) -> bool:
     if not _INTERPRETER.fullmatch(call.name) or call.wants_help or call.args == ["-v"]:
         return False
     words = [word.part("/dev/stdin") if word.text == "-" else word for word in call.words]
-    arguments = Call(words).parse(f"{_CODE} -W -X", in_order=True)
+    arguments = ProgramCall(words).parse(f"{_CODE} -W -X", in_order=True)
     code = arguments.values(_CODE) or [word for word in arguments.operands if word.text != "run"]
     if code and not code[0].text.startswith("/dev/"):
         return code[0].has_substitution
     return call.stdin is None or call.stdin.has_substitution
 
 
-def _curl(call: Call) -> bool:
+def _curl(call: ProgramCall) -> bool:
     arguments = call.parse(_CURL)
     headers = arguments.values("-A -H -b -e --header")
     return (
@@ -50,12 +50,12 @@ def _curl(call: Call) -> bool:
     )
 
 
-def _wget(call: Call) -> bool:
+def _wget(call: ProgramCall) -> bool:
     arguments = call.parse("-O -P -o --method")
     return arguments.has(_WGET_SENDS) or _is_more_than_a_get(arguments, "--method")
 
 
-def _api(call: Call) -> bool:
+def _api(call: ProgramCall) -> bool:
     arguments = call.parse("-F -H -X -f -q --jq --method")
     has_body = arguments.has("-F -f --field --input --raw-field") and not arguments.values("-X --method")
     return call.args[:1] == ["api"] and (has_body or _is_more_than_a_get(arguments, "-X --method"))
@@ -70,13 +70,13 @@ def _carries_output(arguments: Arguments) -> bool:
     return any(word.has_substitution for word in arguments.operands)
 
 
-def _copy(call: Call) -> bool:
+def _copy(call: ProgramCall) -> bool:
     """An option's value can come last, so every operand but the first may be the destination."""
     valued = "-F -J -P -i -o" if call.name == "scp" else "-e --exclude --include --rsh"
     return any(_REMOTE.match(word.text) for word in call.parse(valued).operands[1:])
 
 
-_SENDS: dict[str, Callable[[Call], bool]] = {
+_SENDS: dict[str, Callable[[ProgramCall], bool]] = {
     **dict.fromkeys(["dig", "host", "nslookup", "ping"], lambda call: _carries_output(call.parse())),
     **dict.fromkeys(["gh", "glab"], _api),
     **dict.fromkeys(["http", "https", "xh"], lambda call: True),

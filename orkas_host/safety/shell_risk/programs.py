@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from orkas_host.safety.shell_risk.calls import Call
+from orkas_host.safety.shell_risk.calls import ProgramCall
 from orkas_host.safety.shell_risk.risks import COMPUTED, Kind, Risk
 
 # An entry is a program, then a pattern for each word of its subcommand.
@@ -90,7 +90,7 @@ def _by_program() -> dict[str, list[tuple[list[str], Risk]]]:
 _RULES = _by_program()
 
 
-def risks(call: Call) -> Iterator[Risk]:
+def risks(call: ProgramCall) -> Iterator[Risk]:
     if call.args in (["--help"], ["--version"]):
         return
     name = "mkfs" if call.name.startswith("mkfs.") else call.name
@@ -103,7 +103,7 @@ def risks(call: Call) -> Iterator[Risk]:
             yield Risk(kind, f"{reason} with {name}")
 
 
-def deleting_queries(calls: list[Call]) -> Iterator[Risk]:
+def deleting_queries(calls: list[ProgramCall]) -> Iterator[Risk]:
     """The query can be an argument, a here-document, or what another command pipes in."""
     texts = (word.text for call in calls for word in (*call.words, call.stdin) if word)
     clients = [call.name for call in calls if call.name in _DATABASES]
@@ -111,7 +111,7 @@ def deleting_queries(calls: list[Call]) -> Iterator[Risk]:
         yield Risk("destructive", f"deletes data with {clients[0]}")
 
 
-def _by_subcommand(call: Call, patterns: list[str], risk: Risk) -> Iterator[Risk]:
+def _by_subcommand(call: ProgramCall, patterns: list[str], risk: Risk) -> Iterator[Risk]:
     if call.wants_help or _DRY_RUNS.intersection(call.args):
         return
     places = [
@@ -123,5 +123,5 @@ def _by_subcommand(call: Call, patterns: list[str], risk: Risk) -> Iterator[Risk
             yield risk
         # What follows an option may be its value, and then the subcommand is still to come.
         if not re.fullmatch("-[^=]*", call.words[place - 1].text):
-            yield from [] if Call([call.words[place]]).is_named else [COMPUTED]
+            yield from [] if ProgramCall([call.words[place]]).is_named else [COMPUTED]
             return

@@ -17,7 +17,7 @@ EXPANSIONS = (
 
 
 @dataclass(frozen=True)
-class Source:
+class ShellSource:
     text: str
 
     def targets(self, redirect: Node) -> list[list[Node]]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from tree_sitter import Node
 
 from orkas_host.safety.shell_risk import parser, words
-from orkas_host.safety.shell_risk.calls import Call, Finding, Mention, Script
+from orkas_host.safety.shell_risk.calls import Finding, PathWord, ProgramCall, Script
 from orkas_host.safety.shell_risk.risks import COMPUTED, UNREADABLE, Budget, TooComplexError
-from orkas_host.safety.shell_risk.source import EXPANSIONS, Source
+from orkas_host.safety.shell_risk.source import EXPANSIONS, ShellSource
 from orkas_host.safety.shell_risk.words import Word
 
 MAX_DEPTH = 100
@@ -31,7 +31,7 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\([^()]*\)""")
 class Syntax:
     def __init__(self, text: str, budget: Budget) -> None:
         self._text = parser.prepared(text)
-        self._source = Source(self._text)
+        self._source = ShellSource(self._text)
         self._budget = budget
         self._root = parser.parse(self._text, budget)
 
@@ -101,25 +101,25 @@ class Syntax:
             if re.match(r"0?<", self._source.of(redirect)):
                 stdin = self._input(redirect)
         if found := self._source.words(parts):
-            yield Call(found, stdin)
+            yield ProgramCall(found, stdin)
 
     def _redirection(self, node: Node) -> Iterator[Finding]:
         operator = self._operator(node)
         if operator.startswith("<<") and operator != "<<<":
             yield UNREADABLE
         for group in self._source.targets(node)[:1]:
-            yield from (Mention(word, is_written=">" in operator) for word in self._source.words(group))
+            yield from (PathWord(word, is_written=">" in operator) for word in self._source.words(group))
 
     def _values(self, node: Node) -> Iterator[Finding]:
         match node.type:
             case "declaration_command":
-                yield Call(self._source.words(node.children))
+                yield ProgramCall(self._source.words(node.children))
             case "for_statement":
-                yield from map(Mention, self._source.words(node.children_by_field_name("value")))
+                yield from map(PathWord, self._source.words(node.children_by_field_name("value")))
             case "array":
-                yield from map(Mention, self._source.words(node.named_children))
+                yield from map(PathWord, self._source.words(node.named_children))
             case _:
-                yield from map(Mention, self._source.words([node]))
+                yield from map(PathWord, self._source.words([node]))
 
     def _here_document(self, node: Node) -> Iterator[Finding]:
         parts = {child.type: child for child in node.children}

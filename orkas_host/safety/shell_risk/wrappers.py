@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile, takewhile
 
 from orkas_host.safety.shell_risk import git
-from orkas_host.safety.shell_risk.calls import UNSEEN, Call, Finding, Mention, Script
+from orkas_host.safety.shell_risk.calls import UNSEEN, Finding, PathWord, ProgramCall, Script
 from orkas_host.safety.shell_risk.risks import COMPUTED, UNREADABLE, Risk
 from orkas_host.safety.shell_risk.words import Word
 
@@ -47,7 +47,7 @@ _STREAM = re.compile(r"<\(|/+dev/|/+proc/")
 _PIPED = Risk("unknown", "feeds a shell commands that cannot be seen beforehand")
 
 
-def run_by(call: Call) -> Iterator[Finding]:
+def run_by(call: ProgramCall) -> Iterator[Finding]:
     if not call.is_named:
         yield COMPUTED
     elif _KEYWORDS.fullmatch(call.name):
@@ -65,13 +65,13 @@ def run_through(assignment: Word) -> Iterator[Finding]:
         yield COMPUTED
 
 
-def _wrapped(call: Call) -> Iterator[Finding]:
+def _wrapped(call: ProgramCall) -> Iterator[Finding]:
     name = call.name
     while name not in _WRAPPERS:
         is_family = any(wrapper.startswith(f"{name} ") for wrapper in _WRAPPERS)
         if not is_family or not (rest := call.parse(f"{_UV} -C --filter", in_order=True).operands):
             return
-        name, call = f"{name} {rest[0].text}", Call(rest, call.stdin)
+        name, call = f"{name} {rest[0].text}", ProgramCall(rest, call.stdin)
     arguments = call.parse(_WRAPPERS[name], in_order=True)
     if name == "command" and arguments.has("-v -V"):
         return
@@ -81,11 +81,11 @@ def _wrapped(call: Call) -> Iterator[Finding]:
     elif name in ("env", "npm exec", "npx") and (text := arguments.values("-S -c --call --split-string")):
         yield Script.of([*text, *command])
     else:
-        yield from (Call([Word("cd"), each]) for each in arguments.values("-C --chdir --directory"))
+        yield from (ProgramCall([Word("cd"), each]) for each in arguments.values("-C --chdir --directory"))
         yield from _command(command, call.stdin)
 
 
-def _node_manager(call: Call) -> Iterator[Finding]:
+def _node_manager(call: ProgramCall) -> Iterator[Finding]:
     """A word that is none of its own subcommands names a script or a dependency's program."""
     yield from _wrapped(call)
     words = call.parse("-C --cwd --filter", in_order=True).operands
@@ -95,15 +95,15 @@ def _node_manager(call: Call) -> Iterator[Finding]:
 
 def _command(words: Sequence[Word], stdin: Word | None = None) -> Iterator[Finding]:
     command = list(dropwhile(lambda word: _ASSIGNMENT.match(word.text), words))
-    yield from map(Mention, words[: len(words) - len(command)])
+    yield from map(PathWord, words[: len(words) - len(command)])
     if command:
         program = re.sub(r"(?<=\w)@[\w.^~-]+\Z", "", command[0].text)  # As in `npx vercel@latest`.
-        yield Call([command[0].part(program), *command[1:]], stdin)
+        yield ProgramCall([command[0].part(program), *command[1:]], stdin)
 
 
-def _shell(call: Call) -> Iterator[Finding]:
+def _shell(call: ProgramCall) -> Iterator[Finding]:
     words = [word.part(re.sub(r"^\+", "-", word.text)) for word in call.words]
-    arguments = Call(words).parse("-O -o --init-file --rcfile", in_order=True)
+    arguments = ProgramCall(words).parse("-O -o --init-file --rcfile", in_order=True)
     first = arguments.operands[:1]
     if arguments.has("-c --command"):
         script = Script.of(first or arguments.values("--command"))
@@ -114,12 +114,12 @@ def _shell(call: Call) -> Iterator[Finding]:
         yield Script.of([call.stdin]) if call.stdin else _PIPED
 
 
-def _source(call: Call) -> Iterator[Finding]:
+def _source(call: ProgramCall) -> Iterator[Finding]:
     if any(_STREAM.match(word.text) for word in call.parse(in_order=True).operands[:1]):
         yield Script.of([call.stdin]) if call.stdin else _PIPED
 
 
-def _xargs(call: Call) -> Iterator[Finding]:
+def _xargs(call: ProgramCall) -> Iterator[Finding]:
     arguments = call.parse(_XARGS, in_order=True)
     command = arguments.operands
     for mark in arguments.values("-I -J --replace")[-1:]:
@@ -127,7 +127,7 @@ def _xargs(call: Call) -> Iterator[Finding]:
     return _command([*command, UNSEEN] if command else [])
 
 
-def _find(call: Call) -> Iterator[Finding]:
+def _find(call: ProgramCall) -> Iterator[Finding]:
     is_fd = call.name != "find"
     starts = ("-x", "-X", "--exec", "--exec-batch") if is_fd else ("-exec", "-execdir", "-ok", "-okdir")
     rest = iter(call.words)
@@ -140,7 +140,7 @@ def _find(call: Call) -> Iterator[Finding]:
         yield from _command([*command, UNSEEN] if is_fd else command)
 
 
-def _python(call: Call) -> Iterator[Finding]:
+def _python(call: ProgramCall) -> Iterator[Finding]:
     for index, arg in enumerate(takewhile(lambda arg: arg.startswith("-"), call.args), 1):
         if arg.startswith("-m"):
             attached = [call.words[index].part(arg[2:])] if arg[2:] else []
@@ -148,17 +148,17 @@ def _python(call: Call) -> Iterator[Finding]:
     return iter(())
 
 
-def _alias(call: Call) -> list[Finding]:
+def _alias(call: ProgramCall) -> list[Finding]:
     definitions = (word for word in call.words[1:] if "=" in word.text or not word.is_literal)
     return [Script(f'{word.text.partition("=")[2]} "$@"', word.is_literal) for word in definitions]
 
 
-_READERS: dict[str, Callable[[Call], Iterable[Finding]]] = {
+_READERS: dict[str, Callable[[ProgramCall], Iterable[Finding]]] = {
     **dict.fromkeys(_SHELLS.split(), _shell),
     **dict.fromkeys([".", "source"], _source),
     **dict.fromkeys(["fd", "fdfind", "find"], _find),
     **dict.fromkeys(["at", "batch", "parallel"], lambda call: [_PIPED]),
-    **dict.fromkeys(["declare", "export"], lambda call: map(Mention, call.words[1:])),
+    **dict.fromkeys(["declare", "export"], lambda call: map(PathWord, call.words[1:])),
     **dict.fromkeys(["script", "su"], lambda call: [Script.of(call.parse("-c").values("-c") or [UNSEEN])]),
     **dict.fromkeys(["pnpm", "yarn"], _node_manager),
     "alias": _alias,

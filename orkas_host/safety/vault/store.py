@@ -16,12 +16,12 @@ from typing import Any
 from orkas_host.base import masking
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.shapes import shaped
-from orkas_host.base.spare import SparedFile
-from orkas_host.safety.callers import caller
-from orkas_host.safety.runs import USER
-from orkas_host.safety.vault.given import given_in
+from orkas_host.base.mirrored_file import MirroredFile
+from orkas_host.base.typed_json import parse_as
+from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.keys import PASSPHRASE, Ask, Home, KeyName, Keys, ask_passphrase
+from orkas_host.safety.vault.user_secrets import given_in
 
 FORMAT = 1
 DAMAGED_ENTRY = "damaged_entry"
@@ -31,24 +31,24 @@ _CHECK = "check"
 
 
 @dataclass(frozen=True)
-class Entry:
+class VaultEntry:
     about: dict[str, str]
     sealed: str
 
 
 @dataclass(frozen=True)
-class Contents:
+class VaultContents:
     key: KeyName | None = None
     check: str = ""
     """Sealed too, so that a wrong key is told from a damaged entry."""
     spare_keys: tuple[KeyName, ...] = ()
     """Those that a rotation has made or retired, until they are discarded."""
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, VaultEntry] = field(default_factory=dict)
 
 
 _unlocked: dict[tuple[KeyName, str], bytes] = {}
 """With the passphrase that a caller brought, so that in the service it opens the vault to no other."""
-_learned: dict[Path, Contents] = {}
+_learned: dict[Path, VaultContents] = {}
 
 
 class Vault:
@@ -64,7 +64,7 @@ class Vault:
         can_ask = os.isatty(0) and os.isatty(2) and caller(folders) == USER
         return cls(folders, os.environ, ask_passphrase if can_ask else None)
 
-    def entries(self, prefix: str) -> dict[str, Entry]:
+    def entries(self, prefix: str) -> dict[str, VaultEntry]:
         """By the rest of their names."""
         entries = self._contents().entries.items()
         return {name.removeprefix(prefix): entry for name, entry in entries if name.startswith(prefix)}
@@ -78,11 +78,11 @@ class Vault:
         return (entry.about, _open(key, name, entry.sealed)["value"]) if entry else None
 
     @contextmanager
-    def changing(self) -> Iterator["Draft"]:
+    def changing(self) -> Iterator["VaultTransaction"]:
         """All of the changes are stored, or none."""
         with self.file.locked():
             before = self._contents()
-            draft = Draft(dict(before.entries), cache(self._sealing_key))
+            draft = VaultTransaction(dict(before.entries), cache(self._sealing_key))
             yield draft
             if draft.entries != before.entries:
                 self._write(replace(self._contents(), entries=draft.entries))
@@ -137,7 +137,7 @@ class Vault:
             return self.file.repair(is_damaged=True)
         return []
 
-    def _opens(self, contents: Contents) -> bool:
+    def _opens(self, contents: VaultContents) -> bool:
         with suppress(OrkasError):
             key = self._key_to(contents)
             sealed = {_CHECK: contents.check} | {name: each.sealed for name, each in contents.entries.items()}
@@ -157,7 +157,7 @@ class Vault:
         key = _unlocked[name, self._passphrase] = self._keys.make(name)
         entries = {each: replace(old.entries[each], sealed=_seal(key, each, opened[each])) for each in opened}
         retired = (*old.spare_keys, *filter(None, [old.key]))
-        self._write(new := Contents(name, _seal(key, _CHECK, {}), retired, entries))
+        self._write(new := VaultContents(name, _seal(key, _CHECK, {}), retired, entries))
         if retired:
             self._write(replace(new, spare_keys=tuple(each for each in retired if not self._discards(each))))
 
@@ -167,7 +167,7 @@ class Vault:
             return True
         return False
 
-    def _unlock(self) -> tuple[Contents, bytes]:
+    def _unlock(self) -> tuple[VaultContents, bytes]:
         contents = self._contents()
         try:
             key = self._key_to(contents)
@@ -184,33 +184,33 @@ class Vault:
             _learned[self._folders.vault] = contents
         return contents, key
 
-    def _key_to(self, contents: Contents) -> bytes:
+    def _key_to(self, contents: VaultContents) -> bytes:
         if (name := contents.key) is None:
             raise OrkasError("damaged_state", f"{self._folders.vault} names no key. Run: orkas secret reset")
         key = _unlocked.get((name, self._passphrase)) or _unlocked.get((name, ""))
         return key or _unlocked.setdefault((name, self._passphrase), self._fetch(name, contents))
 
-    def _fetch(self, name: KeyName, contents: Contents) -> bytes:
+    def _fetch(self, name: KeyName, contents: VaultContents) -> bytes:
         if _try(key := self._keys.fetch(name), _CHECK, contents.check) is None:
             what = "That passphrase" if name.home == "passphrase" else f"The key {self._keys.place_of(name)}"
             raise OrkasError("wrong_key", f"{what} does not open the vault. Nothing was changed.")
         return key
 
-    def _contents(self) -> Contents:
-        return self.file.read() or Contents()
+    def _contents(self) -> VaultContents:
+        return self.file.read() or VaultContents()
 
-    def _write(self, contents: Contents) -> None:
+    def _write(self, contents: VaultContents) -> None:
         self.file.write(asdict(contents))
 
 
 @lru_cache(maxsize=16)
-def _file_in(folders: Folders) -> SparedFile[Contents]:
-    parse, advice = partial(shaped, Contents), "Restore it from a backup, or run: orkas secret reset"
-    return SparedFile(folders, folders.vault, FORMAT, parse, follows_edits=False, advice=advice)
+def _file_in(folders: Folders) -> MirroredFile[VaultContents]:
+    parse, advice = partial(parse_as, VaultContents), "Restore it from a backup, or run: orkas secret reset"
+    return MirroredFile(folders, folders.vault, FORMAT, parse, follows_edits=False, advice=advice)
 
 
-class Draft:
-    def __init__(self, entries: dict[str, Entry], key: Callable[[], bytes]) -> None:
+class VaultTransaction:
+    def __init__(self, entries: dict[str, VaultEntry], key: Callable[[], bytes]) -> None:
         self.entries = entries
         self._key = key
 
@@ -219,7 +219,7 @@ class Draft:
         secrets = sorted(set(secrets))
         masking.learn([*secrets, *given_in(name, value)])
         sealed = _seal(self._key(), name, {"value": value, "secrets": secrets})
-        self.entries[name] = Entry(about, sealed)
+        self.entries[name] = VaultEntry(about, sealed)
 
     def tell(self, name: str, **about: str) -> None:
         self.entries[name] = replace(self.entries[name], about=self.entries[name].about | about)

@@ -11,16 +11,16 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.text import inert
 from orkas_host.engine.tokens import fitting
-from orkas_host.safety.confinement.cell import Cell
-from orkas_host.safety.confinement.choice import choose_backend
-from orkas_host.safety.spawn import Command, try_confined
-from orkas_host.tools.files.places import is_utf8
+from orkas_host.safety.process.spawn import Command, try_confined
+from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.sandbox.spec import SandboxSpec
+from orkas_host.tools.files.paths import is_utf8
 
 CONVERSION_SECONDS = 120
 
 
 def text_of_document(
-    folders: Folders, cell: Cell, environment: Mapping[str, str], data: bytes, kind: str
+    folders: Folders, cell: SandboxSpec, environment: Mapping[str, str], data: bytes, kind: str
 ) -> str:
     """Confined, since the parsers are large and the file may be a stranger's."""
     command = Command([sys.executable, "-P", "-m", documents.__name__, kind], Path(os.sep), environment)

@@ -9,24 +9,24 @@ from pathspec import GitIgnoreSpec
 
 from orkas_host.base.paths import lineage
 from orkas_host.safety.guard.repos import checkout_of, git_folders
-from orkas_host.safety.sandbox.paths import Sandbox, open_exactly
+from orkas_host.safety.sandbox.paths import PathRules, open_exactly
 from orkas_host.tools.files.globs import ignore_rules
 
 MAX_IGNORE_BYTES = 1 << 20
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     path: str
     is_folder: bool
 
 
-class Ignoring(NamedTuple):
+class IgnoreRules(NamedTuple):
     """The ignore files that hold in a folder, the deepest first, each with its own folder."""
 
     files: tuple[tuple[str, GitIgnoreSpec], ...] = ()
 
     @classmethod
-    def above(cls, folder: str, home: str) -> "Ignoring":
+    def above(cls, folder: str, home: str) -> "IgnoreRules":
         """Of the folders from the repo's top down to, but without, `folder`."""
         top = checkout_of(folder)
         if top is None:
@@ -38,10 +38,10 @@ class Ignoring(NamedTuple):
             ignoring = ignoring.inside(each) if len(each) >= len(top) else ignoring
         return ignoring
 
-    def inside(self, folder: str) -> "Ignoring":
+    def inside(self, folder: str) -> "IgnoreRules":
         return self._with(folder, f"{folder}/.gitignore")
 
-    def ignores(self, entry: Entry) -> bool:
+    def ignores(self, entry: FolderEntry) -> bool:
         for folder, spec in self.files:
             verdict = spec.check_file(
                 entry.path[len(folder.rstrip("/")) + 1 :] + "/" * entry.is_folder
@@ -50,22 +50,22 @@ class Ignoring(NamedTuple):
                 return verdict
         return False
 
-    def _with(self, folder: str, file: str) -> "Ignoring":
+    def _with(self, folder: str, file: str) -> "IgnoreRules":
         with (
             suppress(OSError),
             open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as data,
         ):
             lines = (data.read(MAX_IGNORE_BYTES) or b"").decode("utf-8-sig", "replace").splitlines()
-            return Ignoring(((folder, ignore_rules(lines)), *self.files))
+            return IgnoreRules(((folder, ignore_rules(lines)), *self.files))
         return self
 
 
-def entries_in(folder: str, sandbox: Sandbox, ignoring: Ignoring) -> list[Entry]:
+def entries_in(folder: str, sandbox: PathRules, ignoring: IgnoreRules) -> list[FolderEntry]:
     handle = open_exactly(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(handle) as found:
             entries = [
-                Entry(os.path.join(folder, each.name), each.is_dir(follow_symlinks=False))
+                FolderEntry(os.path.join(folder, each.name), each.is_dir(follow_symlinks=False))
                 for each in found
                 if each.name != ".git"
             ]
@@ -74,10 +74,10 @@ def entries_in(folder: str, sandbox: Sandbox, ignoring: Ignoring) -> list[Entry]
     return sorted(each for each in entries if sandbox.by_rules(each.path) and not ignoring.ignores(each))
 
 
-def files_in(top: str, sandbox: Sandbox, home: str) -> Iterator[str]:
+def files_in(top: str, sandbox: PathRules, home: str) -> Iterator[str]:
     """A folder that is asked for by name is searched even if it is ignored."""
-    ignoring = Ignoring.above(top, home)
-    ahead = [(top, Ignoring() if ignoring.ignores(Entry(top, True)) else ignoring)]
+    ignoring = IgnoreRules.above(top, home)
+    ahead = [(top, IgnoreRules() if ignoring.ignores(FolderEntry(top, True)) else ignoring)]
     while ahead:
         folder, ignoring = ahead.pop()
         with suppress(OSError):

@@ -6,26 +6,26 @@ from dataclasses import asdict, replace
 import click
 
 from orkas_host import __version__
-from orkas_host.base.door import exit_if_forwarded
+from orkas_host.base.command_forwarding import exit_if_forwarded
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import CONTEXT, Mounts, Report, reports, run_command
+from orkas_host.base.terminal import CONTEXT, LazyGroup, Report, reports, run_command
 from orkas_host.packages.registry import Registry
 from orkas_pkg import lifecycle
 from orkas_pkg.cli import arguments, options, outcomes
 from orkas_pkg.cli import reports as shown
 from orkas_pkg.install import install
-from orkas_pkg.releases import Wish, picking
+from orkas_pkg.releases import InstallSpec, picking
 from orkas_pkg.sources.source import parse
 
 _UPKEEP = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
-_MOUNTED = {name: f"orkas_pkg.cli.upkeep:{name}" for name in _UPKEEP} | {
+_MOUNTED = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _UPKEEP} | {
     "build-skill": "orkas_pkg.cli.skill_deps:build_skill",
     "market": "orkas_pkg.cli.market:market",
 }
 _MEANT = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
 
 
-@click.group(cls=Mounts, mounted=_MOUNTED, meant=_MEANT, context_settings=CONTEXT)
+@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_MEANT, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
     """Install and manage packages: repos that hold skills or commands.
@@ -63,7 +63,7 @@ def install_command(
               orkas pkg install simonw/files-to-prompt
     """
     job = options.job(yes=yes, no_deps=no_deps)
-    wish = Wish(parse(source), picking(skills, takes_all=not skills), ref)
+    wish = InstallSpec(parse(source), picking(skills, takes_all=not skills), ref)
     return outcomes.installed(job.folders, install(job, wish, name, aliases))
 
 
@@ -153,7 +153,7 @@ def exec_command(name: str, command: tuple[str, ...]) -> None:
     \b
     Example: orkas pkg exec anthropics-skills -- python make_report.py
     """
-    from orkas_pkg.in_environment import run_in_environment
+    from orkas_pkg.exec import run_in_environment
 
     if not (argv := command[command[0] == "--" :]):
         raise click.UsageError("Give a command after --.")

@@ -3,7 +3,7 @@
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_pkg.changing.changes import Job
+from orkas_pkg.changes.apply import ChangeContext
 
 
 def _aliases(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -24,7 +24,7 @@ aliases = click.option(
 )
 
 
-def job(*, yes: bool = False, no_deps: bool = False) -> Job:
+def job(*, yes: bool = False, no_deps: bool = False) -> ChangeContext:
     context = click.get_current_context()
     group = context.parent.command.name if context.parent else "pkg"
-    return Job(Folders.of_user(), f"{group} {context.command.name}", yes, no_deps)
+    return ChangeContext(Folders.of_user(), f"{group} {context.command.name}", yes, no_deps)

@@ -9,14 +9,14 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing
 from orkas_host.base.text import count
 from orkas_host.packages.registry import Package
-from orkas_pkg.changing.changes import Outcome
+from orkas_pkg.backup import note_on
+from orkas_pkg.changes.apply import ChangeResult
 from orkas_pkg.cli import reports
-from orkas_pkg.keeping import note_on
 
 _SAME = "  Its skills, commands and dependencies stay the same."
 
 
-def installed(folders: Folders, outcome: Outcome) -> Report:
+def installed(folders: Folders, outcome: ChangeResult) -> Report:
     package, before = outcome.package, outcome.before
     at = f" at {commit[:8]}" if (commit := package.record.release.commit) else ""
     if before is None:
@@ -39,7 +39,7 @@ def installed(folders: Folders, outcome: Outcome) -> Report:
     return _finished(Report(report.fields, [*report.lines, *notes]), outcome)
 
 
-def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
+def moved(folders: Folders, outcome: ChangeResult, verb: str) -> Report:
     package, before = outcome.package, outcome.before
     if before is None:
         return installed(folders, outcome)
@@ -73,7 +73,7 @@ def moved(folders: Folders, outcome: Outcome, verb: str) -> Report:
     return _finished(Report(fields, lines), outcome)
 
 
-def with_dependencies(folders: Folders, outcome: Outcome) -> Report:
+def with_dependencies(folders: Folders, outcome: ChangeResult) -> Report:
     package = outcome.package
     if outcome.shortfall and package == outcome.before:
         lines = []
@@ -89,7 +89,7 @@ def with_dependencies(folders: Folders, outcome: Outcome) -> Report:
     return _finished(Report(reports.details(folders, package, []).fields, lines), outcome)
 
 
-def plainly(outcome: Outcome, *lines: str) -> Report:
+def plainly(outcome: ChangeResult, *lines: str) -> Report:
     return _finished(Report(reports.summary(outcome.package), () if outcome.is_refused else lines), outcome)
 
 
@@ -125,11 +125,11 @@ def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object
         return failing(Report({"name": name, **failure}, []), named)
 
 
-def _finished(report: Report, outcome: Outcome) -> Report:
+def _finished(report: Report, outcome: ChangeResult) -> Report:
     return failing(with_kept(report, list(dict.fromkeys(outcome.kept))), outcome.shortfall)
 
 
-def _pending(outcome: Outcome) -> list[str]:
+def _pending(outcome: ChangeResult) -> list[str]:
     return [] if outcome.shortfall else reports.dependency_notes(outcome.package)
 
 

@@ -10,16 +10,16 @@ from dataclasses import asdict
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, table
 from orkas_host.base.text import count
+from orkas_host.packages.messages import describe
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.records import Omission
 from orkas_host.packages.registry import Package
-from orkas_host.packages.wording import describe
 from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import HostedTier
-from orkas_skills.tiers import Stock
+from orkas_skills.tiers import SkillScan
 
 MAX_NAMED = 12
 
@@ -55,7 +55,7 @@ def offer(package: Package) -> str:
 def details(folders: Folders, package: Package, headline: Sequence[str]) -> Report:
     record, release = package.record, package.record.release
     contents = release.contents
-    skills = SkillSet(Stock[HostedTier]().take([package.shelf]), frozenset(), "user")
+    skills = SkillSet(SkillScan[HostedTier]().take([package.shelf]), frozenset(), "user")
     lines = [
         *headline,
         *_wrapped([skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]),
@@ -89,7 +89,7 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
 
 
 def readiness(folders: Folders, package: Package) -> list[str]:
-    skills = SkillSet(Stock[HostedTier]().take([package.shelf]), frozenset(), "user").everything
+    skills = SkillSet(SkillScan[HostedTier]().take([package.shelf]), frozenset(), "user").everything
     waiting = sum(map(bool, readiness_for(folders).unmet_of_each(skills).values()))
     ready = f"Ready to run: {len(skills) - waiting} of {count(len(skills), 'skill')}."
     rest = " `orkas skill list` shows what the others need. Packages are asked for at a skill's first use."

@@ -8,15 +8,15 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing, reports
 from orkas_host.dependencies.dependency import Dependency, parse
-from orkas_host.dependencies.environments import Owner, SkillEnvironment, read_environment
+from orkas_host.dependencies.environments import EnvironmentOwner, SkillEnvironment, read_environment
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.registry import Registry
-from orkas_pkg.changing.changes import Job
+from orkas_pkg.changes.apply import ChangeContext
 from orkas_pkg.cli import options
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import HostedTier, Shelf, Skill, Tier
-from orkas_skills.tiers import Stock
+from orkas_skills.skill import HostedTier, Skill, SkillSource, Tier
+from orkas_skills.tiers import SkillScan
 
 CUSTOM = "custom"
 
@@ -35,19 +35,19 @@ def build_skill(
     from orkas_pkg.skill_environments import install
 
     marked = [each._replace(is_guess=each.name in guesses) for each in _parsed(packages)]
-    environment = install(options.job(yes=yes), Owner(*owner), name, marked)
+    environment = install(options.job(yes=yes), EnvironmentOwner(*owner), name, marked)
     return Report({"failed": environment.failed}, _on_failures(environment))
 
 
 def skills_of(folders: Folders, label: str) -> SkillSet[HostedTier]:
-    custom: Shelf[HostedTier] = Shelf("custom", CUSTOM, folders.custom_skills)
+    custom: SkillSource[HostedTier] = SkillSource("custom", CUSTOM, folders.custom_skills)
     is_custom = label == CUSTOM and label not in Registry(folders).names()
     shelves = [custom] if is_custom else Registry(folders).get(label).shelves
-    return SkillSet(Stock[HostedTier]().take(shelves), frozenset(), "user")
+    return SkillSet(SkillScan[HostedTier]().take(shelves), frozenset(), "user")
 
 
 def prepare_skills(
-    job: Job, label: str, names: Sequence[str], add: Sequence[str], *, rebuild: bool
+    job: ChangeContext, label: str, names: Sequence[str], add: Sequence[str], *, rebuild: bool
 ) -> Report:
     skills, added = skills_of(job.folders, label), _parsed(add)
     results = [_prepare(job, each, added, rebuild=rebuild) for each in [*map(skills.get, names)]]
@@ -61,13 +61,15 @@ def prepare_skills(
     )
 
 
-def remove_from_skills(job: Job, label: str, names: Sequence[str], dropped: Sequence[str]) -> Report:
+def remove_from_skills(
+    job: ChangeContext, label: str, names: Sequence[str], dropped: Sequence[str]
+) -> Report:
     """The rest is built again, so that nothing that came with those packages stays."""
     from orkas_pkg.skill_environments import install
 
     skills, keys = skills_of(job.folders, label), {each.key for each in _parsed(dropped)}
     for skill in map(skills.get, names):
-        built = read_environment(job.folders, Owner.of(skill))
+        built = read_environment(job.folders, EnvironmentOwner.of(skill))
         held = _parsed(built.requirements if built else ())
         if not keys <= {each.key for each in held}:
             has = ", ".join(each.typed for each in held) or "nothing"
@@ -75,17 +77,21 @@ def remove_from_skills(job: Job, label: str, names: Sequence[str], dropped: Sequ
                 "bad_dependency", f"Not all of those were installed for {skill.name}. It has {has}."
             )
         install(
-            job, Owner.of(skill), skill.name, [each for each in held if each.key not in keys], replaces=True
+            job,
+            EnvironmentOwner.of(skill),
+            skill.name,
+            [each for each in held if each.key not in keys],
+            replaces=True,
         )
     return Report({"name": label, "removed": dropped}, [f"Removed {', '.join(dropped)}."])
 
 
 def _prepare(
-    job: Job, skill: Skill[Tier], added: list[Dependency], *, rebuild: bool
+    job: ChangeContext, skill: Skill[Tier], added: list[Dependency], *, rebuild: bool
 ) -> tuple[Report, list[str]]:
     """Return the packages that have failed too. One that has failed before is tried again."""
     from orkas_host.dependencies.inference import SkillNeeds
-    from orkas_host.dependencies.wording import on_the_users_part
+    from orkas_host.dependencies.messages import on_the_users_part
     from orkas_pkg.skill_environments import install
 
     needs, status = SkillNeeds(skill).all(), SkillStatus(job.folders, skill)
@@ -93,7 +99,7 @@ def _prepare(
     again += _parsed(status.environment.requirements) if rebuild and status.environment else []
     wanted = [*(each for each in added if not status.has(each) or each.suffix), *again]
     packages = status.to_install(wanted, needs)
-    built = install(job, Owner.of(skill), skill.name, packages) if packages else None
+    built = install(job, EnvironmentOwner.of(skill), skill.name, packages) if packages else None
     unmet = readiness_for(job.folders).unmet(skill, needs)
     lines = [f"{skill.name} is ready."] if not unmet else [f"{skill.name} still needs:"]
     lines += [f"  {each}" for each in on_the_users_part(skill, unmet)]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from orkas_host.packages.records import Program
 from orkas_host.packages.registry import SECRETS_VARIABLE, Package, secrets_hook
-from orkas_host.safety.package_variables import download_variables
-from orkas_host.safety.runs import RUN_VARIABLE
+from orkas_host.safety.permissions.runs import RUN_VARIABLE
+from orkas_host.safety.sandbox.package_variables import download_variables
 
 
 def ready_programs(package: Package) -> dict[str, Program]:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from orkas_host.base.errors import describe
 from orkas_host.packages.records import Declaration, Omission, Program
-from orkas_pkg.drift import digest_of
+from orkas_pkg.local_edits import digest_of
 
 T = TypeVar("T")
 

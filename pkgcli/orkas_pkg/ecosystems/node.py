@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
-from orkas_host.base.loose import table, texts
 from orkas_host.base.shebang import head_of
+from orkas_host.base.untyped_json import table, texts
 from orkas_host.packages.records import Declaration, Omission, Program
 from orkas_pkg.ecosystems import executables
 from orkas_pkg.ecosystems.layout import Findings, Layout
@@ -25,7 +25,7 @@ _RELATIVE_IMPORT = re.compile(rb"""(?:require\(|import\(?|from)\s*["'](\.\.?/[\w
 
 def find(layout: Layout, found: Findings) -> None:
     for file, scope in layout.manifests(NAME):
-        if (project := found.attempt(file, partial(Project, layout, file))) is None:
+        if (project := found.attempt(file, partial(NodeProject, layout, file))) is None:
             continue
         if project.is_root:
             found.description = found.description or str(project.fields.get("description") or "")
@@ -34,7 +34,7 @@ def find(layout: Layout, found: Findings) -> None:
             found.declarations.append(project.declaration(scope))
 
 
-def _add_programs(layout: Layout, project: "Project", found: Findings) -> None:
+def _add_programs(layout: Layout, project: "NodeProject", found: Findings) -> None:
     for name, file in project.commands.items():
         if file.startswith(("../", "/")):
             found.unusable.append(Omission(name, "a command outside the repo"))
@@ -47,7 +47,7 @@ def _add_programs(layout: Layout, project: "Project", found: Findings) -> None:
             found.unusable.append(Omission(name, f"its file {file} is missing, and no script builds it"))
 
 
-class Project:
+class NodeProject:
     def __init__(self, layout: Layout, file: str) -> None:
         self._layout = layout
         self._file = file

@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from orkas_host.base.loose import table
+from orkas_host.base.untyped_json import table
 from orkas_host.packages.records import Declaration, Omission
 from orkas_host.packages.registry import TREE
 from orkas_pkg.ecosystems import node
+from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError, StepOptions
 from orkas_pkg.ecosystems.layout import Layout, rewrite
-from orkas_pkg.ecosystems.workshop import Provisions, StepError, Workshop
 
 _INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
 _PASSED = re.compile(
@@ -25,14 +25,16 @@ _PASSED = re.compile(
 
 
 class NodeBuild:
-    def __init__(self, workshop: Workshop, layout: Layout, declarations: Sequence[Declaration]) -> None:
+    def __init__(self, workshop: BuildSandbox, layout: Layout, declarations: Sequence[Declaration]) -> None:
         """The host does all its own writing here, before the package's code could have planted a link."""
         self.unmet: list[Omission] = []
         self._workshop = workshop
         self._declarations = declarations
         self._provisions = for_npm(os.environ)
         self._copy = layout.copy_to(workshop.folder / TREE)
-        self._projects = {each.file: node.Project(layout, each.file) for each in declarations if each.file}
+        self._projects = {
+            each.file: node.NodeProject(layout, each.file) for each in declarations if each.file
+        }
         (workshop.folder / node.NAME).write_text("{}")
         for file, project in self._projects.items():
             scripts = table(project.fields, "scripts")
@@ -68,11 +70,11 @@ def has_npm() -> bool:
     return bool(shutil.which("npm") and shutil.which("node"))
 
 
-def node_version(workshop: Workshop) -> str:
-    return workshop.run(["node", "--version"], Path("/"), Provisions()).rpartition("\n")[2]
+def node_version(workshop: BuildSandbox) -> str:
+    return workshop.run(["node", "--version"], Path("/"), StepOptions()).rpartition("\n")[2]
 
 
-def for_npm(environment: Mapping[str, str]) -> Provisions:
+def for_npm(environment: Mapping[str, str]) -> StepOptions:
     """A build gets the logins for the user's private registries, and never the one that publishes."""
     settings = dict(pair for key, value in _settings(environment) for pair in _without_login(key, value))
     passed = {key: value for key, value in settings.items() if _PASSED.fullmatch(key)}
@@ -86,7 +88,7 @@ def for_npm(environment: Mapping[str, str]) -> Provisions:
     variables = {f"npm_config_{key}": value for key, value in (passed | logins).items()}
     variables["npm_config_logs-max"] = "0"  # Those would name the proxy, with its password.
     readable = [passed["cafile"]] if "cafile" in passed else []
-    return Provisions(variables, readable, secrets=list(logins.values()))
+    return StepOptions(variables, readable, secrets=list(logins.values()))
 
 
 def _without_login(key: str, value: str) -> Iterator[tuple[str, str]]:

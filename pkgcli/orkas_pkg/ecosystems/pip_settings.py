@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.ecosystems.workshop import Provisions
+from orkas_pkg.ecosystems.build_sandbox import StepOptions
 from orkas_pkg.sources.credentials import netrc_login
 
 _UVS_OWN = re.compile(
@@ -19,7 +19,7 @@ _PLACES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL",
 _FILES = ("SSL_CERT_DIR", "SSL_CERT_FILE", "SSL_CLIENT_CERT", "UV_CONFIG_FILE")
 
 
-def for_uv(environment: Mapping[str, str]) -> Provisions:
+def for_uv(environment: Mapping[str, str]) -> StepOptions:
     """What the user has set for uv itself comes first."""
     pip = _pip_settings(environment)
     variables = {name: value for name, value in _translated(pip) if value}
@@ -30,7 +30,7 @@ def for_uv(environment: Mapping[str, str]) -> Provisions:
     urls = [urlsplit(url) for name in _PLACES for url in re.split("[ ,]+", variables.get(name, ""))]
     folders = [unquote(url.path).rstrip("/").removesuffix("/simple") for url in urls if not url.netloc]
     secrets = [form for url in urls if url.password for form in (url.password, unquote(url.password))]
-    return Provisions(
+    return StepOptions(
         variables,
         readable=[*filter(os.path.isabs, (*folders, *(variables.get(name, "") for name in _FILES)))],
         secrets=[*secrets, *(value for name, value in variables.items() if name.endswith("_PASSWORD"))],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orkas_host.base.loose import texts
+from orkas_host.base.untyped_json import texts
 
 
 def requirements(dependencies: Mapping[str, Any]) -> Iterator[str]:

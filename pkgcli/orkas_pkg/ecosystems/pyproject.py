@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from orkas_host.base.loose import table, texts
+from orkas_host.base.untyped_json import table, texts
 from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems import poetry, requirements
 from orkas_pkg.ecosystems.layout import Layout
@@ -22,7 +22,7 @@ _DECIDING_TABLES = (
 
 
 @dataclass(frozen=True)
-class Project:
+class PythonProject:
     file: str
     description: str = ""
     commands: tuple[str, ...] = ()
@@ -42,14 +42,14 @@ class Project:
         return bool(self.commands or self.requirements or self.is_dynamic or self.description)
 
 
-def read_pyproject(layout: Layout, file: str) -> Project:
+def read_pyproject(layout: Layout, file: str) -> PythonProject:
     document = tomllib.loads(layout.text(file))
     project, poetrys = table(document, "project"), table(document, "tool", "poetry")
     build = table(document, "build-system")
     tables = [table(part, *name.split(".")) for part in (project, poetrys) for name in _COMMAND_TABLES]
     lines = tuple(_dependencies(layout, document))
     uses_own_extras = any(line.startswith(f"{project.get('name')}[") for line in lines)
-    return Project(
+    return PythonProject(
         file,
         description=str(project.get("description") or poetrys.get("description") or ""),
         commands=tuple(name for commands in tables for name in commands),

@@ -5,7 +5,7 @@ from functools import partial
 from orkas_host.packages.records import Declaration, Program
 from orkas_pkg.ecosystems import requirements
 from orkas_pkg.ecosystems.layout import Findings, Layout
-from orkas_pkg.ecosystems.pyproject import Project, for_scripts, read_pyproject
+from orkas_pkg.ecosystems.pyproject import PythonProject, for_scripts, read_pyproject
 from orkas_pkg.ecosystems.setup_files import read_setup_cfg, read_setup_py
 
 
@@ -24,13 +24,13 @@ def find(layout: Layout, found: Findings) -> None:
             found.declarations += [declaration] if declaration else []
 
 
-def _root_project(layout: Layout, found: Findings) -> Project | None:
+def _root_project(layout: Layout, found: Findings) -> PythonProject | None:
     readers = {"pyproject.toml": read_pyproject, "setup.cfg": read_setup_cfg, "setup.py": read_setup_py}
     files = [(file, read) for name, read in readers.items() if (file := layout.at_root(name))]
     parts = [part for file, read in files if (part := found.attempt(file, partial(read, layout, file)))]
     if (first := next((part for part in parts if part.says_anything), None)) is None:
         return None
-    return Project(
+    return PythonProject(
         file=first.file,
         description=next((part.description for part in parts if part.description), ""),
         commands=tuple(dict.fromkeys(name for part in parts for name in part.commands)),
@@ -44,7 +44,7 @@ def _root_project(layout: Layout, found: Findings) -> Project | None:
     )
 
 
-def _to_build(layout: Layout, project: Project) -> Declaration:
+def _to_build(layout: Layout, project: PythonProject) -> Declaration:
     step = f"its build, with {', '.join(project.builder or ['setuptools'])}"
     unseen: list[str | None] = []
     if project.is_dynamic:

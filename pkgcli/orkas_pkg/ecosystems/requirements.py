@@ -9,8 +9,8 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from orkas_host.base.loose import table, texts
 from orkas_host.base.shebang import head_of
+from orkas_host.base.untyped_json import table, texts
 from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems.layout import Findings, Layout
 

@@ -5,13 +5,13 @@ import posixpath
 import re
 
 from orkas_pkg.ecosystems.layout import Layout
-from orkas_pkg.ecosystems.pyproject import Project, listed_in_files
+from orkas_pkg.ecosystems.pyproject import PythonProject, listed_in_files
 
 _EXTRAS = "options.extras_require"
 _DATA_FILE = re.compile(r"""["']([\w./-]+\.(?:in|lock|pip|txt))["']""")
 
 
-def read_setup_cfg(layout: Layout, file: str) -> Project:
+def read_setup_cfg(layout: Layout, file: str) -> PythonProject:
     config = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         config.read_string(layout.text(file), file)
@@ -31,7 +31,7 @@ def read_setup_cfg(layout: Layout, file: str) -> Project:
     if needed and needed[0].startswith("file:"):
         needed = list(listed_in_files(layout, " ".join(needed).removeprefix("file:").split(",")))
     setup_requires = lines("options", "setup_requires")
-    return Project(
+    return PythonProject(
         file,
         description=" ".join(lines("metadata", "description")),
         commands=(
@@ -45,13 +45,13 @@ def read_setup_cfg(layout: Layout, file: str) -> Project:
     )
 
 
-def read_setup_py(layout: Layout, file: str) -> Project:
+def read_setup_py(layout: Layout, file: str) -> PythonProject:
     """Skills' repos also give this name to scripts that have nothing to do with packaging."""
     source = layout.read(file).decode(errors="replace")
     if "setup(" not in source or not ("setuptools" in source or "distutils" in source):
-        return Project(file)
+        return PythonProject(file)
     named = sorted(
         {posixpath.basename(path) for path in _DATA_FILE.findall(source)} - {"LICENSE.txt", "README.txt"}
     )
     read = layout.all_named("|".join(map(re.escape, named))) if named else []
-    return Project(file, is_dynamic=True, settings=(layout.digest(read),))
+    return PythonProject(file, is_dynamic=True, settings=(layout.digest(read),))

@@ -14,8 +14,8 @@ from uv import find_uv_bin
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Declaration, Omission, Virtualenv
 from orkas_pkg.ecosystems import pip_settings, requirements
+from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError
 from orkas_pkg.ecosystems.layout import Layout, rewrite
-from orkas_pkg.ecosystems.workshop import StepError, Workshop
 
 SHARED = "python"
 
@@ -45,7 +45,7 @@ class _Python(NamedTuple):
 
 
 class PythonBuild:
-    def __init__(self, workshop: Workshop, layout: Layout, version: str) -> None:
+    def __init__(self, workshop: BuildSandbox, layout: Layout, version: str) -> None:
         """`version` is for a project that would have asked git."""
         self.virtualenvs: list[Virtualenv] = []
         self.unmet: list[Omission] = []

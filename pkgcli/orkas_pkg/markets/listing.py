@@ -9,18 +9,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.loose import table, texts
 from orkas_host.base.names import is_name
+from orkas_host.base.untyped_json import table, texts
 from orkas_host.packages.records import Omission, Selection
 from orkas_pkg import plugins, scan
-from orkas_pkg.releases import Wish, picking
+from orkas_pkg.releases import InstallSpec, picking
 from orkas_pkg.sources.source import Source, parse
 
 FILE = ".claude-plugin/marketplace.json"
 
 
 @dataclass(frozen=True)
-class Plugin:
+class MarketPlugin:
     name: str
     description: str
     keywords: tuple[str, ...]
@@ -41,23 +41,23 @@ class Market:
     ref: str | None
     commit: str | None
     description: str
-    plugins: tuple[Plugin, ...]
+    plugins: tuple[MarketPlugin, ...]
     left_out: tuple[Omission, ...]
     renames: dict[str, str] = field(default_factory=dict)
 
-    def plugin(self, name: str) -> Plugin | None:
+    def plugin(self, name: str) -> MarketPlugin | None:
         by_name = {plugin.name: plugin for plugin in self.plugins}
         return by_name.get(name) or by_name.get(self.renames.get(name, ""))
 
-    def wish_for(self, plugin: Plugin) -> Wish:
-        def choose(candidates: Sequence[scan.Candidate], _name: str) -> Selection:
+    def wish_for(self, plugin: MarketPlugin) -> InstallSpec:
+        def choose(candidates: Sequence[scan.SkillCandidate], _name: str) -> Selection:
             beneath = tuple(f"{folder}/" if folder else "" for folder in plugin.skills)
             usable = (each for each in candidates if each.place in plugin.skills or not each.left_out_as)
             return Selection(
                 False, tuple(each.place for each in usable if f"{each.place}/".startswith(beneath))
             )
 
-        return Wish(
+        return InstallSpec(
             parse(plugin.source or self.source),
             choose if plugin.skills else picking((), takes_all=True),
             plugin.ref if plugin.source else self.ref,
@@ -78,7 +78,7 @@ def read_market(data: bytes, source: Source, ref: str | None, commit: str | None
         cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
         raise OrkasError("bad_market", f"Cannot read {FILE} in {source.shown}: {cause}.") from error
     metadata = table(fields, "metadata")
-    found: dict[str, Plugin] = {}
+    found: dict[str, MarketPlugin] = {}
     left_out = []
     for number, entry in enumerate(map(table, entries), 1):
         try:
@@ -95,12 +95,12 @@ def read_market(data: bytes, source: Source, ref: str | None, commit: str | None
     )
 
 
-def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> Plugin:
+def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> MarketPlugin:
     if not is_name(name := _text(entry, "name")):
         raise ValueError("it has no name of letters, digits, '.', '_' and '-'")
     keywords = tuple(word for key in ("category", "keywords", "tags") for word in texts(entry.get(key)))
     carries = json.dumps(plugins.declared_in(entry))
-    plugin = Plugin(name, _text(entry, "description"), keywords, None, "", None, (), carries)
+    plugin = MarketPlugin(name, _text(entry, "description"), keywords, None, "", None, (), carries)
     if isinstance(where := entry.get("source"), str):
         base = "" if where.startswith(".") else plugin_root
         plugin = replace(plugin, subfolder=_inside(base, where))

@@ -12,26 +12,26 @@ from orkas_host.base.atomic import staged
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.locks import locked
 from orkas_host.base.names import is_name, name_from
-from orkas_host.base.shapes import shaped
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.text import did_you_mean
-from orkas_host.safety.callers import caller
-from orkas_host.safety.runs import USER
-from orkas_pkg.changing import consent
-from orkas_pkg.changing.changes import Job
-from orkas_pkg.keeping import set_aside
-from orkas_pkg.markets.listing import FILE, Market, Plugin, read_market
-from orkas_pkg.releases import Wish
+from orkas_host.base.typed_json import parse_as
+from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.runs import USER
+from orkas_pkg.backup import set_aside
+from orkas_pkg.changes import consent
+from orkas_pkg.changes.apply import ChangeContext
+from orkas_pkg.markets.listing import FILE, Market, MarketPlugin, read_market
+from orkas_pkg.releases import InstallSpec
 from orkas_pkg.sources.opening import opened
 from orkas_pkg.sources.source import Source, parse
-from orkas_skills.skill import Problem
+from orkas_skills.skill import SkillProblem
 
 FORMAT = 1
 MAX_BYTES = 16 << 20
 
 
 class Markets:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ChangeContext) -> None:
         self._job = job
         self._folders = job.folders
         self._latest = cache(self._fetch_again)
@@ -44,15 +44,15 @@ class Markets:
             hint = did_you_mean(name, self.names(), "See `orkas market list`.")
             raise OrkasError("unknown_market", f"There is no marketplace {name!r}. {hint}")
         advice = f"`orkas market remove {name}` sets it aside, and you can then add it again."
-        return read_stored(self._file(name), FORMAT, partial(shaped, Market), advice)
+        return read_stored(self._file(name), FORMAT, partial(parse_as, Market), advice)
 
-    def read_all(self) -> tuple[list[Market], list[Problem]]:
+    def read_all(self) -> tuple[list[Market], list[SkillProblem]]:
         markets, problems = [], []
         for name in self.names():
             try:
                 markets.append(self.get(name))
             except (OrkasError, OSError) as error:
-                problems.append(Problem(self._file(name), describe(error)))
+                problems.append(SkillProblem(self._file(name), describe(error)))
         return markets, problems
 
     def add(self, source: Source, ref: str | None, name: str | None) -> Market:
@@ -91,7 +91,7 @@ class Markets:
             self._file(name).unlink()
         return None
 
-    def find(self, reference: str) -> tuple[Market, Plugin]:
+    def find(self, reference: str) -> tuple[Market, MarketPlugin]:
         """`PLUGIN`, or `PLUGIN@MARKETPLACE`."""
         name, _, market_name = reference.partition("@")
         markets = [self.get(each) for each in ([market_name] if market_name else self.names())]
@@ -103,11 +103,11 @@ class Markets:
             raise _no_plugin(name, markets)
         return found[0]
 
-    def search(self, query: str) -> list[tuple[Market, Plugin]]:
+    def search(self, query: str) -> list[tuple[Market, MarketPlugin]]:
         """Best first: by how many of the words each has, and then by whether its name has them."""
         words = re.findall(r"\w+", query.casefold())
 
-        def score(found: tuple[Market, Plugin]) -> tuple[int, bool, int]:
+        def score(found: tuple[Market, MarketPlugin]) -> tuple[int, bool, int]:
             name = found[1].name.casefold()
             text = " ".join([name, found[1].description, *found[1].keywords]).casefold()
             held = [word for word in words if re.search(rf"\b{word}" if word.isascii() else word, text)]
@@ -116,7 +116,7 @@ class Markets:
         everything = [(market, plugin) for market in map(self.get, self.names()) for plugin in market.plugins]
         return sorted((each for each in everything if score(each)[0] or not words), key=score, reverse=True)
 
-    def latest_wish(self, plugin_id: str) -> Wish | None:
+    def latest_wish(self, plugin_id: str) -> InstallSpec | None:
         """What the marketplace lists now. None if the user has removed it."""
         name, _, market_name = plugin_id.partition("@")
         if market_name not in self.names():
@@ -135,7 +135,7 @@ class Markets:
     def _approve(self, name: str, question: str) -> None:
         """A marketplace decides what the user's next install or update brings, so an agent must ask."""
         if caller(self._folders) != USER:
-            proposal = consent.Proposal(self._job.action, name, [], question)
+            proposal = consent.ConsentRequest(self._job.action, name, [], question)
             consent.ask(self._folders, proposal, yes=self._job.yes)
 
     def _fetch_again(self, name: str) -> Market:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from orkas_host.safety.environment import SYSTEM_PATH
-from orkas_host.safety.spawn import Command, run_helper
+from orkas_host.safety.process.environment import SYSTEM_PATH
+from orkas_host.safety.process.spawn import Command, run_helper
 
 HELPER_SECONDS = 30
 """Enough to unlock a keychain."""

@@ -10,19 +10,19 @@ from dulwich.objects import ObjectID
 from dulwich.repo import Repo
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.progress import Progress
+from orkas_host.base.progress import ProgressDisplay
 from orkas_pkg.sources import git_tree, revisions
 from orkas_pkg.sources.git_sizes import refuse_oversized_pack
-from orkas_pkg.sources.limits import Tally
-from orkas_pkg.sources.remote import Remote
+from orkas_pkg.sources.limits import SizeCounter
+from orkas_pkg.sources.remote import GitRemote
 from orkas_pkg.sources.snapshot import Snapshot
 from orkas_pkg.sources.source import Source
 
 
 def remote_snapshot(
-    source: Source, ref: str | None, scratch: Path, progress: Progress, stack: ExitStack
+    source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay, stack: ExitStack
 ) -> Snapshot:
-    remote = Remote(source)
+    remote = GitRemote(source)
     if remote.source.kind == "local":
         return git_tree.local_snapshot(Path(remote.source.address), ref, stack, source.tail)
     repo = stack.enter_context(Repo.init_bare(scratch, mkdir=True))
@@ -33,7 +33,7 @@ def remote_snapshot(
 
 
 def remote_commit(source: Source, ref: str | None) -> str:
-    remote = Remote(source)
+    remote = GitRemote(source)
     if remote.source.kind == "local":
         return git_tree.local_commit(Path(remote.source.address), ref)
     listed = remote.ask(lambda client, path: client.get_refs(path.encode(), ref_prefix=_prefixes(ref)))
@@ -52,7 +52,7 @@ def _prefixes(ref: str | None) -> list[bytes]:
 
 
 class _Fetch:
-    def __init__(self, remote: Remote, repo: Repo, ref: str | None, progress: Progress) -> None:
+    def __init__(self, remote: GitRemote, repo: Repo, ref: str | None, progress: ProgressDisplay) -> None:
         self.ref = ref
         self.subfolder = ""
         self.revision = ""
@@ -98,7 +98,7 @@ class _Fetch:
 
     def _download(self, client: GitClient, path: str, depth: int | None) -> None:
         pack, commit, abort = self._repo.object_store.add_pack()
-        tally = Tally()
+        tally = SizeCounter()
 
         def receive(data: bytes) -> int:
             tally.add(size=len(data))

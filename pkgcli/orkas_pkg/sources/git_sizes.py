@@ -12,7 +12,7 @@ from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, hex_to_filename
 from dulwich.pack import OFS_DELTA, REF_DELTA, take_msb_bytes_at
 
-from orkas_pkg.sources.limits import MAX_FILES, Tally, too_large
+from orkas_pkg.sources.limits import MAX_FILES, SizeCounter, too_large
 
 _PACK_HEADER = 12
 _STEP = 8192
@@ -45,7 +45,7 @@ class Sizes:
 
 def refuse_oversized_pack(file: IO[bytes]) -> None:
     """Check what a downloaded pack expands to, before anything indexes it."""
-    tally = Tally()
+    tally = SizeCounter()
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pack:
         objects = int.from_bytes(pack[8:_PACK_HEADER])
         if objects > 2 * MAX_FILES:

@@ -17,8 +17,8 @@ from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.sources import revisions
 from orkas_pkg.sources.git_sizes import Sizes
-from orkas_pkg.sources.limits import Tally
-from orkas_pkg.sources.snapshot import Entry, Snapshot
+from orkas_pkg.sources.limits import SizeCounter
+from orkas_pkg.sources.snapshot import Snapshot, SnapshotEntry
 
 MAX_LINK_BYTES = 4096
 
@@ -69,9 +69,9 @@ def _default_head(repo: Repo) -> ObjectID:
         return revisions.default_head(repo.get_refs())
 
 
-def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[Entry]:
-    tally = Tally()
-    entries: list[Entry] = []
+def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[SnapshotEntry]:
+    tally = SizeCounter()
+    entries: list[SnapshotEntry] = []
     trees = [("", root)]
     # Not `repo[tree]`, which would drop an entry whose name is repeated.
     items_of = cache(lambda tree: list(parse_tree(repo.object_store.get_raw(tree)[1], len(tree) // 2)))
@@ -81,24 +81,24 @@ def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[Entry]:
             name, id = os.fsdecode(raw_name), ObjectID(raw_id)
             if stat.S_ISDIR(mode):
                 tally.add(folders=1)
-                entries.append(Entry(parent, name, "folder"))
+                entries.append(SnapshotEntry(parent, name, "folder"))
                 trees.append((entries[-1].path, id))
             elif S_ISGITLINK(mode):
                 tally.add(folders=1)
-                entries.append(Entry(parent, name, "submodule"))
+                entries.append(SnapshotEntry(parent, name, "submodule"))
             else:
                 tally.add(files=1, size=sizes.of(id))
                 entries.append(_blob_entry(repo, parent, name, mode, id, sizes.of(id)))
     return entries
 
 
-def _blob_entry(repo: Repo, parent: str, name: str, mode: int, id: ObjectID, size: int) -> Entry:
+def _blob_entry(repo: Repo, parent: str, name: str, mode: int, id: ObjectID, size: int) -> SnapshotEntry:
     content = partial(_content, repo, id)
     if stat.S_ISREG(mode):
-        return Entry(parent, name, "executable" if mode & stat.S_IXUSR else "file", content)
+        return SnapshotEntry(parent, name, "executable" if mode & stat.S_IXUSR else "file", content)
     if stat.S_ISLNK(mode) and size < MAX_LINK_BYTES:
-        return Entry(parent, name, "link", target=os.fsdecode(content()[0]))
-    return Entry(parent, name, "special")
+        return SnapshotEntry(parent, name, "link", target=os.fsdecode(content()[0]))
+    return SnapshotEntry(parent, name, "special")
 
 
 def _content(repo: Repo, id: ObjectID) -> list[bytes]:

@@ -11,7 +11,7 @@ MAX_PATH = 1024
 
 
 @dataclass
-class Tally:
+class SizeCounter:
     """Refuses as soon as a limit is passed, so that a bomb is never expanded."""
 
     size: int = 0

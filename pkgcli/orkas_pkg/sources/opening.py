@@ -5,15 +5,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.progress import Progress
+from orkas_host.base.progress import ProgressDisplay
 from orkas_pkg.sources import plain_folder
-from orkas_pkg.sources.inspection import refuse_unsafe
 from orkas_pkg.sources.snapshot import Snapshot
 from orkas_pkg.sources.source import Source
+from orkas_pkg.sources.validation import refuse_unsafe
 
 
 @contextmanager
-def opened(source: Source, ref: str | None, scratch: Path, progress: Progress) -> Iterator[Snapshot]:
+def opened(source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay) -> Iterator[Snapshot]:
     with ExitStack() as stack:
         stack.callback(progress.clear)
         snapshot = _snapshot(source, ref, scratch, progress, stack)
@@ -35,7 +35,7 @@ def latest_version(source: Source, ref: str | None) -> str:
 
 
 def _snapshot(
-    source: Source, ref: str | None, scratch: Path, progress: Progress, stack: ExitStack
+    source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay, stack: ExitStack
 ) -> Snapshot:
     if source.kind != "local":
         from orkas_pkg.sources.fetch import remote_snapshot

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from orkas_host.packages.records import Omission
-from orkas_pkg.sources.limits import Tally
-from orkas_pkg.sources.snapshot import Entry, Snapshot
+from orkas_pkg.sources.limits import SizeCounter
+from orkas_pkg.sources.snapshot import Snapshot, SnapshotEntry
 
 
 def snapshot_of(root: Path) -> Snapshot:
-    tally = Tally()
-    entries: list[Entry] = []
+    tally = SizeCounter()
+    entries: list[SnapshotEntry] = []
     skipped: list[Omission] = []
     folders = [""]
     for parent in folders:
@@ -29,18 +29,20 @@ def snapshot_of(root: Path) -> Snapshot:
     return Snapshot(entries, skipped=skipped)
 
 
-def _entry(parent: str, item: os.DirEntry[str], tally: Tally) -> Entry:
+def _entry(parent: str, item: os.DirEntry[str], tally: SizeCounter) -> SnapshotEntry:
     status = item.stat(follow_symlinks=False)
     if stat.S_ISDIR(status.st_mode):
         tally.add(folders=1)
-        return Entry(parent, item.name, "folder")
+        return SnapshotEntry(parent, item.name, "folder")
     tally.add(files=1, size=status.st_size)
     if stat.S_ISLNK(status.st_mode):
-        return Entry(parent, item.name, "link", target=os.readlink(item.path))
+        return SnapshotEntry(parent, item.name, "link", target=os.readlink(item.path))
     if not stat.S_ISREG(status.st_mode):
-        return Entry(parent, item.name, "special")
+        return SnapshotEntry(parent, item.name, "special")
     is_executable = status.st_mode & stat.S_IXUSR
-    return Entry(parent, item.name, "executable" if is_executable else "file", partial(_chunks, item.path))
+    return SnapshotEntry(
+        parent, item.name, "executable" if is_executable else "file", partial(_chunks, item.path)
+    )
 
 
 def _chunks(path: str) -> Iterator[bytes]:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 _FAILURES = (GitProtocolError, HTTPProxyUnauthorized, ConnectionError, *git_tree.DAMAGE)
 
 
-class Remote:
+class GitRemote:
     def __init__(self, source: Source) -> None:
         try:
             self._config = StackedConfig.default()

@@ -12,7 +12,7 @@ Kind = Literal["folder", "file", "executable", "link", "submodule", "special"]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SnapshotEntry:
     parent: str
     name: str
     kind: Kind
@@ -31,7 +31,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Snapshot:
-    entries: Sequence[Entry]
+    entries: Sequence[SnapshotEntry]
     """Each folder comes before what it holds."""
     commit: str | None = None
     ref: str | None = None

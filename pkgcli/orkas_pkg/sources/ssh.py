@@ -9,7 +9,7 @@ from pathlib import Path
 from dulwich.client import SSHGitClient, SSHVendor, SubprocessWrapper, get_transport_and_path
 from dulwich.config import Config
 
-from orkas_host.safety.spawn import Command, start_ssh
+from orkas_host.safety.process.spawn import Command, start_ssh
 
 
 class _Connection(SubprocessWrapper):

@@ -4,7 +4,10 @@ import os
 import sys
 
 _STARTS = {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
-_MAY_START = {"orkas_host.safety.spawn", "click.shell_completion"}  # That one asks Bash for its version.
+_MAY_START = {
+    "orkas_host.safety.process.spawn",
+    "click.shell_completion",
+}  # That one asks Bash for its version.
 
 
 def _record(event, arguments):

@@ -1,0 +1,1 @@
+"""The host's own agent: profiles, plugins, turns, open conversations and reflection."""

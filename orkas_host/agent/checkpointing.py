@@ -1,0 +1,181 @@
+"""Recording what a conversation's calls, jobs and external members change in its workspace."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within
+from orkas_host.base.text import count
+from orkas_host.conversations.checkpoints.recording import ChangeRecorder
+from orkas_host.conversations.checkpoints.workspace import Workspace
+from orkas_host.engine.events import Checkpointed, Noted
+from orkas_host.engine.jobs import Jobs, Spawn
+from orkas_host.engine.tools import Plan, ProgressCallback, Tool, ToolResult
+from orkas_host.groupchat.bus import ActorJournal, Bus
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.changed_paths import change_log
+from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.tools import signatures
+from orkas_host.tools.files.walking import FolderEntry, IgnoreRules
+
+MAX_NAMED = 5
+
+JobWork = Callable[[str], Awaitable[str]]
+
+_FILE_TOOLS = (signatures.EDIT_FILE, signatures.WRITE_FILE)
+_WRITING_NO_FILES = (signatures.STOP_JOB, signatures.HAND_BACK, signatures.REMEMBER, signatures.FORGET)
+
+
+def open_workspace(folders: Folders, root: str, environment: Mapping[str, str]) -> Workspace:
+    sandbox = Reach(Surroundings(folders, root, environment), [(root, Access.WRITE)], OwnFiles()).sandbox
+
+    @cache
+    def rules_in(folder: str) -> IgnoreRules:
+        return IgnoreRules.above(folder, environment.get("HOME", "/")).inside(folder)
+
+    def is_ignored(path: str, is_folder: bool) -> bool:
+        try:
+            return rules_in(os.path.dirname(real := f"{root}/{path}")).ignores(FolderEntry(real, is_folder))
+        except OrkasError:  # A pattern takes too long.
+            return False
+
+    return Workspace(root, sandbox, is_ignored)
+
+
+class Checkpointer:
+    """No failure in here fails a turn. The user is told instead."""
+
+    def __init__(self, folders: Folders, bus: Bus, leads_run: Callable[[], Run]) -> None:
+        self._folders = folders
+        self._bus = bus
+        self._leads_run = leads_run
+        self._named: set[str] = set()
+        self._starting_jobs: set[anyio.Event] = set()
+
+    def wrap(self, tool: Tool, line: ActorJournal) -> Tool:
+        """Return the tool with its changes recorded. That starts after the approval, which can take hours."""
+        signature = tool.signature
+        if signature.read_only or signature.delegates or signature in _WRITING_NO_FILES:
+            return tool
+
+        async def execute(plan: Plan, tell: ProgressCallback) -> ToolResult:
+            file = plan.meanings["path"].names[-1] if signature in _FILE_TOOLS else ""
+            async with self.recording(line, file=file):
+                result = await plan.execute(tell)
+                for started in [*self._starting_jobs]:  # The result names the job's log, which must exist.
+                    await started.wait()
+            return result
+
+        async def make_plan(**arguments: Any) -> Plan:
+            plan = await tool.plan(**arguments)
+            return replace(plan, execute=partial(execute, plan))
+
+        return Tool(signature, make_plan)
+
+    def start_job(self, start: Callable[[JobWork], str], work: JobWork, line: ActorJournal) -> str:
+        started = anyio.Event()
+
+        async def recorded(job: str) -> str:
+            try:
+                async with self.recording(line):
+                    started.set()
+                    return await work(job)
+            finally:
+                started.set()
+                self._starting_jobs.remove(started)
+
+        job = start(recorded)
+        self._starting_jobs.add(started)
+        return job
+
+    @asynccontextmanager
+    async def recording(self, line: ActorJournal, *, file: str = "") -> AsyncIterator[None]:
+        """Record the changes to the workspace or, if there is a `file`, to that real path."""
+        root = str(self._leads_run().workspace)
+        recorder, outer_log = None, change_log.get()
+        try:
+            if not line.actor.joined.worktree and (not file or is_within(file, root)):
+                with anyio.CancelScope(shield=True):
+                    recorder = await self._start(root, file[len(root) + 1 :])
+            change_log.set(recorder.change_log if recorder else None)
+            yield
+        finally:
+            change_log.set(outer_log)
+            if recorder:
+                with anyio.CancelScope(shield=True):
+                    await self._finish(recorder)
+
+    async def _start(self, root: str, file: str) -> ChangeRecorder | None:
+        turns = self._bus.room.user_turns
+        id, checkpoints = f"{self._bus.id}-{len(turns)}", turns[-1].checkpoints
+        workspace = partial(open_workspace, self._folders, root, self._leads_run().environment)
+        recorder, existed = ChangeRecorder(self._folders, workspace, id, file), id in checkpoints
+        try:
+            is_new, not_saved = await run_sync(recorder.start, self._bus.id)
+        except (OrkasError, OSError) as error:
+            self._warn(f"No checkpoint could be taken, so undo will miss changes. {describe(error)}")
+            return None
+        if id not in checkpoints:
+            self._add(Checkpointed(id))
+        if is_new and existed:
+            self._warn("The checkpoint of this turn's earlier calls has expired, so undo will miss them.")
+        self._name(not_saved)
+        return recorder
+
+    async def _finish(self, recorder: ChangeRecorder) -> None:
+        try:
+            await run_sync(recorder.finish)
+        except (OrkasError, OSError) as error:
+            self._add(Noted(f"The checkpoint could not be brought up to date. {describe(error)}"))
+
+    def _name(self, not_saved: list[str]) -> None:
+        if paths := [path for path in not_saved if path not in self._named]:
+            self._named.update(paths)
+            self._add(
+                Noted(
+                    f"Undo cannot restore these, which are too large or unreadable: {listed(paths)}. "
+                    "The limits are the settings checkpoints.size and checkpoints.file_size."
+                )
+            )
+
+    def _warn(self, problem: str) -> None:
+        if problem not in self._bus.room.user_turns[-1].problems:
+            self._add(Checkpointed("", problem))
+
+    def _add(self, event: Checkpointed | Noted) -> None:
+        try:
+            self._bus.add(event)
+        except OSError:
+            self._bus.show(event)
+
+
+class RecordedJobs(Jobs):
+    def __init__(
+        self,
+        checkpointer: Checkpointer,
+        line: ActorJournal,
+        spawn: Spawn,
+        wake: Callable[[], None],
+        explain: Callable[[Exception], str],
+    ) -> None:
+        super().__init__(line, spawn, wake, explain)
+        self._checkpointer = checkpointer
+        self._line = line
+
+    def start(self, work: JobWork) -> str:
+        return self._checkpointer.start_job(super().start, work, self._line)
+
+
+def listed(paths: list[str], most: int = MAX_NAMED) -> str:
+    names = ", ".join(paths[:most])
+    return f"{names} and {count(len(paths) - most, 'other')}" if len(paths) > most else names

@@ -1,0 +1,136 @@
+"""The tools that add a package, a connector or a skill. Each call asks, and no rule can allow it."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import masked
+from orkas_host.base.settings import BUILD_SECONDS
+from orkas_host.connectors import placeholders, store
+from orkas_host.connectors.config import ConnectorConfig, checked, transport_of
+from orkas_host.connectors.display import described
+from orkas_host.connectors.store import Connectors, custom_id
+from orkas_host.connectors.working_directory import anchored
+from orkas_host.dependencies.messages import on_builds
+from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
+from orkas_host.packages import custom_skills, messages
+from orkas_host.packages.library import Library
+from orkas_host.packages.registry import Registry
+from orkas_host.safety.process.spawn import start_pkg
+from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.vault.store import Vault
+from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.execution.capture import capture, result_of
+from orkas_host.tools.execution.outputs import SavedOutputs
+from orkas_host.tools.files.paths import SandboxedPath, text_in
+
+MAX_SCRIPTS_BYTES = 200_000
+
+
+class InstallTools:
+    def __init__(self, workplace: AgentSandbox) -> None:
+        self._workplace = workplace
+        self._folders = workplace.folders
+        self._run = workplace.run
+
+    async def plan_package(self, source: str, ref: str = "", skills: Sequence[str] = ()) -> Plan:
+        options = [*[f"--ref={ref}"] * bool(ref), *(f"--skill={each}" for each in skills)]
+        need = _need("package", f"Install {source} for all your agents, and put its commands on your PATH?")
+        return Plan(partial(self._pkg, ["install", "--no-deps", *options, "--", source]), needs=(need,))
+
+    async def plan_dependencies(self, package: str, add: Sequence[str] = ()) -> Plan:
+        record = (await run_sync(Registry(self._folders).get, package)).record
+        details = [
+            f"{package}, from {record.release.origin.source}, needs:",
+            *messages.describe(record.declarations),
+            *(f"  to be added: {each}" for each in add),
+            on_builds((await run_sync(choose_backend, self._folders)).backend),
+        ]
+        arguments = ["deps", "--yes", *(f"--add={each}" for each in add), "--", package]
+        need = _need("package", f"Install the dependencies of {package}?", details)
+        return Plan(partial(self._pkg, arguments), {"package": ResolvedArgument((package,))}, (need,))
+
+    async def plan_connector(
+        self,
+        name: str,
+        command: Sequence[str] = (),
+        env: Mapping[str, str] = {},
+        url: str = "",
+        headers: Mapping[str, str] = {},
+    ) -> Plan:
+        if bool(command) == bool(url) or (env and url) or (headers and command):
+            raise OrkasError("bad_connector", "Give a command with its env, or a url with its headers.")
+        config = checked(
+            ConnectorConfig(
+                transport_of(url) if url else "stdio",
+                tuple(command),
+                dict(env),
+                url=url,
+                headers=dict(headers),
+            )
+        )
+        config = anchored(config, self._run.workspace) if command else config
+        connectors, id = (
+            Connectors(self._folders, Vault(self._folders, self._run.environment)),
+            custom_id(name),
+        )
+        if any(each.id == id for each in connectors.all()):
+            raise OrkasError("name_taken", f"There is a connector {id}. Only the user can replace it.")
+        taken = [f"It would get your variable {each}." for each in placeholders.names_in(config)]
+        rights = " It would run with your files and the network." * bool(command)
+        need = _need("new connector", f"Add {id} for all your agents?{rights}", [*described(config), *taken])
+
+        def add() -> str:
+            store.save(connectors, id, config, self._run.environment.get("PATH", ""))
+            return f"Added {id}. search_connector_tools lists its tools."
+
+        return Plan(partial(_in_thread, add), needs=(need,))
+
+    async def plan_skill(
+        self, name: str, description: str, instructions: str, scripts: Sequence[str] = ()
+    ) -> Plan:
+        fitted = await run_sync(self._workplace.fit_out)
+        places = [SandboxedPath.of(each, fitted, self._run) for each in scripts]
+        texts = {
+            os.path.basename(each.real): text_in(await run_sync(each.read), each.typed) for each in places
+        }
+        if len(texts) < len(places) or sum(map(len, texts.values())) > MAX_SCRIPTS_BYTES:
+            message = (
+                f"The scripts need names of their own, and may have {MAX_SCRIPTS_BYTES:,} characters in all."
+            )
+            raise OrkasError("bad_skill", message)
+        for file in (file for file, text in texts.items() if masked(text) != text):
+            raise OrkasError("bad_skill", f"{file} holds a secret, which every agent could then read.")
+        details = [line for file, text in texts.items() for line in (f"scripts/{file}:", *_indented(text))]
+
+        def save() -> str:
+            made = custom_skills.create(Library(self._folders, {}), name, description, instructions, texts)
+            return f"Saved the skill {made.folder.name}. read_skill loads it."
+
+        return Plan(
+            partial(_in_thread, save), needs=(_need("skill", f"Save {name} for all your agents?", details),)
+        )
+
+    async def _pkg(self, arguments: Sequence[str], _tell: ProgressCallback) -> ToolResult:
+        start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)
+        outputs = SavedOutputs(self._folders, self._workplace.outputs)
+        return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), outputs))
+
+
+def _need(kind: str, question: str, details: Sequence[str] = ()) -> Permission:
+    """The approval lapses if the details change while it waits."""
+    return Permission(
+        kind, question, origin=hashlib.sha256(ascii(details).encode()).hexdigest(), details=tuple(details)
+    )
+
+
+def _indented(text: str) -> list[str]:
+    return [f"    {line}" for line in text.split("\n")]
+
+
+async def _in_thread(change: Callable[[], str], _tell: ProgressCallback) -> ToolResult:
+    return ToolResult(await run_sync(change))

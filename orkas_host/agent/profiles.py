@@ -1,0 +1,132 @@
+"""Which plugins an agent has. Each layer replaces whole rows: bundle, form, the user's file, command line."""
+
+import difflib
+import json
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import invalidate_caches
+from importlib.metadata import EntryPoint, entry_points
+from importlib.resources import files
+from typing import Any, Literal
+
+from orkas_host.agent.plugin_configs import CONFIGS
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import toml_in
+from orkas_host.base.typed_json import parse_as
+
+FORMAT = 1
+GROUP = "orkas_host.plugins"
+MAX_BYTES = 1 << 20
+COMMAND_LINE = "command line"
+
+_OF_EVERY_ROW = ("plugin", "scope", "enabled")
+_ID = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
+
+
+@dataclass(frozen=True)
+class ProfileRow:
+    id: str
+    plugin: str
+    config: dict[str, Any]
+    origin: str
+    scope: Literal["agent", "host"] = "agent"
+    enabled: bool = True
+
+    @property
+    def is_own(self) -> bool:
+        return self.plugin in CONFIGS
+
+
+def profile(folders: Folders, form: str, given: Mapping[str, Any]) -> list[ProfileRow]:
+    """A row that is replaced keeps its place."""
+    layers = {
+        "bundle": _bundle()["rows"],
+        f"form {form}": _bundle()["forms"][form],
+        str(folders.profile): _users(folders),
+        COMMAND_LINE: given,
+    }
+    rows = (_row(id, table, origin) for origin, layer in layers.items() for id, table in layer.items())
+    return list({row.id: row for row in rows}.values())
+
+
+def rows_in(options: Sequence[str]) -> dict[str, Any]:
+    """Each option is a line of TOML."""
+    try:
+        return _as_json(tomllib.loads("\n".join(options)))
+    except ValueError as error:
+        example = "as in --row shell.enabled=false or --row 'mine.text=\"Be brief.\"'"
+        raise _bad(COMMAND_LINE, f"--row takes TOML, {example}: {error}") from error
+
+
+def entry_point_of(row: ProfileRow) -> EntryPoint:
+    """For another maker's plugin. This loads none of it."""
+    invalidate_caches()  # It may have been installed since the service started.
+    offered = entry_points(group=GROUP)
+    if row.plugin not in offered.names:
+        installed = ", ".join(sorted(offered.names)) or "none"
+        raise OrkasError(
+            "unknown_plugin",
+            f"The row {row.id} ({row.origin}) names the plugin {row.plugin!r}, which is not installed beside "
+            f"orkas-host. Installed: {installed}. With pipx: pipx inject orkas-host PACKAGE",
+        )
+    return offered[row.plugin]
+
+
+@cache
+def _bundle() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("bundle.toml").read_text("utf-8"))
+
+
+def _users(folders: Folders) -> dict[str, Any]:
+    try:
+        with folders.profile.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"it has over {MAX_BYTES >> 20} MiB")
+        return _as_json(toml_in(data, FORMAT))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, RecursionError) as error:
+        cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else str(error)
+        raise _bad(str(folders.profile), cause) from error
+
+
+def _as_json(table: dict[str, Any]) -> dict[str, Any]:
+    """Dates become text, so that a row can be shown and logged."""
+    return dict(json.loads(json.dumps(table, default=str)))
+
+
+def _row(typed: str, table: object, origin: str) -> ProfileRow:
+    id = typed.strip().lower()
+    try:
+        if not (isinstance(table, dict) and _ID.fullmatch(id)):
+            raise ValueError("it should be a [table], named with letters, digits, '-' and '_'")
+        own = {name: table[name] for name in _OF_EVERY_ROW if name in table}
+        config = {name: value for name, value in table.items() if name not in own}
+        row = parse_as(ProfileRow, {"id": id, "plugin": id, "config": config, "origin": origin} | own)
+        _check(row, is_named="plugin" in own)
+    except ValueError as error:
+        raise _bad(origin, f"in the row {typed!r}, {error}") from error
+    return row
+
+
+def _check(row: ProfileRow, *, is_named: bool) -> None:
+    if row.is_own:
+        for typed in row.config:
+            if near := difflib.get_close_matches(typed, _OF_EVERY_ROW, 1, 0.8):
+                raise ValueError(f"did you mean {near[0]}, and not {typed}?")
+        parse_as(CONFIGS[row.plugin], row.config)
+        if row.scope == "host":
+            raise ValueError("the plugin has only the scope agent")
+    elif not is_named and (near := difflib.get_close_matches(row.id, CONFIGS, 1, 0.8)):
+        # A mistyped row that switches something off must not pass for a plugin that is switched off.
+        raise ValueError(f'did you mean {near[0]}? If not, add plugin = "{row.id}"')
+
+
+def _bad(origin: str, cause: str) -> OrkasError:
+    where = "the command line" if origin == COMMAND_LINE else origin
+    return OrkasError("bad_profile", f"Cannot use {where}: {cause}{'.' * (not cause.endswith(('.', '?')))}")

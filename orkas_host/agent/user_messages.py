@@ -1,0 +1,78 @@
+"""From what the user has typed to messages for the bus. What they can mend is reported first."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from orkas_host.agent.actor_config import chosen_endpoints, no_provider, rows_for, run_as
+from orkas_host.agent.plugin_configs import ProvidersConfig
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import masked
+from orkas_host.base.typed_json import parse_as
+from orkas_host.engine.events import HOST, Began, Joined, Told
+from orkas_host.groupchat.dispatch_tools import member_joining
+from orkas_host.groupchat.members import Members
+from orkas_host.groupchat.mentions import mentioned_in
+from orkas_host.groupchat.room import Room
+from orkas_host.packages.library import Library
+from orkas_host.providers.endpoints import Endpoints
+from orkas_host.safety.permissions.runs import COMMANDER, Run
+from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.vault.store import Vault
+from orkas_skills import reading
+from orkas_skills.errors import SkillError
+
+if TYPE_CHECKING:
+    from orkas_host.app.host import Host
+
+_SLASH = re.compile(r"/([\w.:-]+)(\s|$)")
+
+
+def recipients_of(text: str, room: Room, members: Members) -> tuple[list[Joined], str]:
+    """Those whom it mentions, or else who has the floor. With the text after any leading mentions."""
+    if room.opened.agent != COMMANDER:
+        return [room.lead.joined], text
+    known = {each.name: member_joining(each.name) for each in members.all()}
+    known |= {id: each.joined for id, each in room.actors.items() if each.joined.agent in known}
+    names, rest = mentioned_in(text, [COMMANDER, *known])
+    return [known.get(name, room.lead.joined) for name in names or [room.floor]], rest
+
+
+def check_can_start(host: "Host", run: Run, began: Began, joined: Joined) -> None:
+    (vault := Vault(host.folders, run.environment)).learn_secrets()
+    if (member := Members(host.folders).find(joined.agent)) and member.cli:
+        return
+    if member and member.provider and member.provider not in Endpoints(vault).listed(run.environment):
+        advice = f"To mend that: orkas agent edit {member.name} --provider ''"
+        raise OrkasError(
+            "unknown_provider", f"{member.name}'s provider, {member.provider}, is gone. {advice}"
+        )
+    rows = rows_for(host.folders, began, joined, member)
+    configs = [parse_as(ProvidersConfig, row.config) for row in rows if row.plugin == "providers"]
+    found = [chosen_endpoints(vault, each, run.environment) for each in configs]
+    if not (any(found) or host.plugins.embedded or not all(row.is_own for row in rows)):
+        raise no_provider()
+
+
+def message_to(recipients: Sequence[Joined], text: str) -> Told:
+    first, *others = (each.actor for each in recipients)
+    return Told(masked(text), actor=first, also=tuple(others))
+
+
+def skill_named_in(text: str, host: "Host", run: Run, joined: Joined) -> list[Told]:
+    if not (slash := _SLASH.match(text)):
+        return []
+    skills = host.own_skills_for(run_as(joined, run)).current()
+    if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
+        return []  # As in "/tmp is full".
+    try:
+        key = skills.meant_by(slash[1]).key
+    except SkillError:
+        users = Library(host.folders, run.environment).for_user()
+        users.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
+        raise
+    skill = (skills := skills.with_invoked({key})).get(slash[1])
+    body = reading.overview(skills, skill).render()
+    loaded = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
+    return [Told(cleaned_text(loaded), HOST, skill=key, actor=joined.actor)]

@@ -1,1 +1,0 @@
-"""Wiring the engine to the host: profiles, plugins, turns and live conversations."""

@@ -1,0 +1,117 @@
+"""`orkas approvals`."""
+
+import threading
+import time
+from contextlib import suppress
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, can_ask, print_report, reports
+from orkas_host.cli.approvals.prompts import POLL_SECONDS, Prompter
+from orkas_host.cli.shared import completions
+from orkas_host.operations import conversations
+from orkas_host.rendering import approval_requests
+from orkas_host.safety.permissions.approvals import Answer, Approvals
+from orkas_host.safety.permissions.callers import caller, require_user
+from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.process.unsupervised import ask_about_interrupted, pending_requests
+
+
+@click.group()
+def approvals() -> None:
+    """Answer the calls that wait for you.
+
+    \b
+    Example: orkas approvals watch
+    """
+
+
+@approvals.command("list")
+@reports
+def list_command() -> Report:
+    """Show each waiting call, with all its arguments.
+
+    \b
+    Example: orkas approvals list
+    """
+    pending = pending_requests(Folders.of_user())
+    lines = [line for each in pending for line in (*approval_requests.with_commands(each), "")]
+    return Report(
+        {"pending": [*map(approval_requests.fields, pending)]}, lines[:-1] or ["Nothing is waiting."]
+    )
+
+
+@approvals.command()
+@click.argument("id", shell_complete=completions.requests)
+@click.option("--run", "for_run", is_flag=True, help="And the like, until the agent's run ends.")
+@click.option("--always", is_flag=True, help="And the like, until you revoke the grant.")
+@click.option("--connector", "widely", is_flag=True, help="With either: all of the connector's tools.")
+@reports
+def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
+    """Let a waiting call go ahead.
+
+    \b
+    Example: orkas approvals allow 3f9c21ab --always
+    """
+    if for_run and always:
+        raise click.UsageError("Give --run or --always, not both.")
+    if widely and not (for_run or always):
+        raise click.UsageError("--connector goes with --run or --always.")
+    require_user(Folders.of_user(), "approve a call")
+    return _answered(id, "always" if always else "run" if for_run else "once", widely=widely)
+
+
+@approvals.command()
+@click.argument("id", shell_complete=completions.requests)
+@reports
+def deny(id: str) -> Report:
+    """Refuse a waiting call. The agent is told.
+
+    \b
+    Example: orkas approvals deny 3f9c21ab
+    """
+    return _answered(id, "deny", caller(Folders.of_user()))
+
+
+@approvals.command()
+@click.option("--json", "as_json", is_flag=True, help="Ask nothing, and print one JSON object per request.")
+def watch(as_json: bool) -> None:
+    """Ask about each call as it comes, until Ctrl-C. Without a terminal, only show them.
+
+    \b
+    Example: orkas approvals watch
+    """
+    folders = Folders.of_user()
+    with suppress(KeyboardInterrupt):
+        if as_json or not can_ask():
+            _show_new(folders, as_json)
+        else:
+            require_user(folders, "approve calls")
+            ask_about_interrupted(folders)
+            click.echo("Waiting for requests. Ctrl-C ends this.", err=True)
+            Prompter(folders, 0, threading.Event()).serve()
+
+
+def _answered(id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> Report:
+    conversation = Approvals(Folders.of_user()).get(id).conversation
+    going_on = [f"The turn goes on. To follow it: orkas run --resume {conversation}"] * bool(conversation)
+    grants = conversations.answer(Folders.of_user(), id, answer, by, widely=widely)
+    fields = {
+        "id": id,
+        "answer": answer,
+        "grants": [grant.id for grant in grants],
+        "conversation": conversation,
+    }
+    return Report(fields, [*approval_requests.outcome(answer, grants), *going_on])
+
+
+def _show_new(folders: Folders, as_json: bool) -> None:
+    shown: set[str] = set()
+    while True:
+        pending = pending_requests(folders)
+        for request in (each for each in pending if each.id not in shown):
+            lines = [*approval_requests.with_commands(request), ""]
+            print_report(Report(approval_requests.fields(request), lines), as_json)
+        shown = {request.id for request in pending}
+        time.sleep(POLL_SECONDS)

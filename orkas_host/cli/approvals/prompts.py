@@ -1,0 +1,147 @@
+"""Asking the user about waiting calls, in a terminal."""
+
+import math
+import os
+import select
+import termios
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+
+import click
+
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.base.text import inert, one_line
+from orkas_host.operations import conversations
+from orkas_host.rendering import approval_requests
+from orkas_host.rendering.approval_requests import Choice
+from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.runs import open_runs
+
+POLL_SECONDS = 0.2
+STALE_ANSWER_SECONDS = 5
+"""For this long after a request is withdrawn, the user may still be about to answer it."""
+PRESS_ENTER = "The request before this one is no longer waiting. Press Enter to go on to this one. "
+
+Hush = AbstractContextManager[object]
+"""Keeps other output from burying a question."""
+
+_ALONE = nullcontext()
+_OFFERS = {
+    "o": ("[o]nce", "once", "y", "yes"),
+    "r": ("for the rest of its [r]un", "run", "this run"),
+    "a": ("[a]lways", "always"),
+    "c": ("always for the whole [c]onnector", "connector"),
+    "d": ("or [d]eny", "deny", "n", "no"),
+}
+"""How each is offered, and the other words for it."""
+
+
+def choices_for(request: ApprovalRequest) -> tuple[dict[str, Choice], str]:
+    """What may be typed, and the question that says so."""
+    offered = approval_requests.answers_to(request)
+    answers = {word: choice for key, choice in offered.items() for word in (key, *_OFFERS[key][1:])}
+    whose = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") * bool(request.actor)
+    return answers, f"{whose}Allow it {', '.join(_OFFERS[key][0] for key in offered)}? "
+
+
+def is_answer_word(word: str) -> bool:
+    return any(word in (key, *words[1:]) for key, words in _OFFERS.items())
+
+
+def is_recent(withdrawn_at: float) -> bool:
+    return time.monotonic() - withdrawn_at < STALE_ANSWER_SECONDS
+
+
+class Prompter:
+    def __init__(self, folders: Folders, terminal: int, stop: threading.Event, hush: Hush = _ALONE) -> None:
+        self._folders = folders
+        self._approvals = Approvals(folders)
+        self._terminal = terminal
+        self._stop = stop
+        self._hush = hush
+        self._withdrawn_at = -math.inf
+
+    def serve(self, is_for_us: Callable[[ApprovalRequest], bool] = bool) -> None:
+        while not self._stop.is_set():
+            request = next(filter(is_for_us, self._approvals.pending()), None)
+            if request is None or not self._is_free():
+                self._stop.wait(POLL_SECONDS)
+                continue
+            with self._hush:
+                if choice := self._ask(request):
+                    self._apply(request, *choice)
+
+    def _is_free(self) -> bool:
+        """A program that draws its own screen has turned line editing off. A background job cannot read."""
+        with suppress(OSError):  # A terminal that is not our controlling one has no jobs.
+            if os.tcgetpgrp(self._terminal) != os.getpgrp():
+                return False
+        return bool(termios.tcgetattr(self._terminal)[3] & termios.ICANON)
+
+    def _ask(self, request: ApprovalRequest) -> Choice | None:
+        answers, question = choices_for(request)
+        termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
+        click.echo("\n".join(["", *approval_requests.description(request)]), err=True)
+        if is_recent(self._withdrawn_at):
+            click.echo(PRESS_ENTER, err=True, nl=False)
+            if self._read_line(request) is None:
+                return None
+            self._withdrawn_at = -math.inf
+        while True:
+            click.echo(question, err=True, nl=False)
+            line = self._read_line(request)
+            if line is None or line in answers:
+                return None if line is None else answers[line]
+            click.echo("Type one of the letters in brackets, and Enter.", err=True)
+
+    def _read_line(self, request: ApprovalRequest) -> str | None:
+        while not select.select([self._terminal], [], [], POLL_SECONDS)[0]:
+            if self._stop.is_set() or request.id not in [each.id for each in self._approvals.pending()]:
+                click.echo("\nIt is no longer waiting.", err=True)
+                self._withdrawn_at = time.monotonic()
+                return None
+        if line := os.read(self._terminal, 1024):
+            return line.decode(errors="replace").strip().lower()
+        self._stop.set()
+        return None
+
+    def _apply(self, request: ApprovalRequest, answer: Answer, widely: bool) -> None:
+        try:
+            lines = approval_requests.outcome(
+                answer, conversations.answer(self._folders, request.id, answer, widely=widely)
+            )
+        except (OrkasError, OSError) as error:
+            lines = [describe(error)]
+        click.echo("\n".join(map(one_line, lines)), err=True)
+
+
+@contextmanager
+def asking_about_own_run(folders: Folders) -> Iterator[None]:
+    ours = {run.id for run in open_runs(folders) if run.pid == os.getpid()}
+    with asking_about(folders, lambda request: request.run in ours):
+        yield
+
+
+@contextmanager
+def asking_about(
+    folders: Folders, is_for_us: Callable[[ApprovalRequest], bool], hush: Hush = _ALONE
+) -> Iterator[None]:
+    """Meanwhile, ask in this process's terminal, whenever its agent is not using that."""
+    stop = threading.Event()
+
+    def serve() -> None:
+        try:
+            # Stderr, since a headless agent often has its prompt piped in.
+            Prompter(folders, 2, stop, hush).serve(is_for_us)
+        except (OrkasError, OSError, termios.error) as error:
+            click.echo(inert(f"Cannot ask here ({describe(error)}). Use `orkas approvals watch`."), err=True)
+
+    (thread := threading.Thread(target=serve)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

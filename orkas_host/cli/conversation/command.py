@@ -1,0 +1,220 @@
+"""`orkas conversation`."""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, print_report, reports, table
+from orkas_host.base.text import inert
+from orkas_host.cli.conversation.undo_report import undo_report
+from orkas_host.cli.shared import completions
+from orkas_host.conversations.log import fields_of
+from orkas_host.conversations.store import ConversationStore, ConversationSummary
+from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
+from orkas_host.groupchat.transcript import messages_in
+from orkas_host.operations.conversations import ConversationClient
+from orkas_host.rendering.events import EventRenderer, label_of, title_of
+from orkas_host.safety.permissions.callers import require_user
+
+_id = click.argument("id", shell_complete=completions.conversations)
+
+
+@click.group()
+def conversation() -> None:
+    """The conversations of `orkas run` and `orkas chat`. The start of an id will do for it.
+
+    \b
+    Example: orkas conversation list
+    """
+
+
+@conversation.command("list")
+@reports
+def list_command() -> Report:
+    """List them, the last changed first.
+
+    \b
+    Example: orkas conversation list
+    """
+    found, problems = _store().summaries()
+    rows = [
+        (
+            each.id,
+            time.strftime("%F %R", time.localtime(each.changed_at)),
+            each.agent,
+            each.status,
+            os.path.basename(each.workspace),
+            each.title,
+        )
+        for each in found
+    ]
+    lines = (
+        table([("ID", "CHANGED", "AGENT", "STATUS", "IN", "TITLE"), *rows]) if rows else ["No conversations."]
+    )
+    fields = {"conversations": [*map(asdict, found)], "problems": problems}
+    return Report(fields, [*lines, *(f"Problem: {each}" for each in problems)])
+
+
+@conversation.command()
+@_id
+@click.option("--follow", "-f", is_flag=True, help="Then show each event as it comes, until Ctrl-C.")
+@click.option("--full", is_flag=True, help="Show all of each result.")
+@click.option("--all", "with_hidden", is_flag=True, help="Show the anonymous workers too.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object or, with --follow, one per event."
+)
+def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) -> None:
+    """Replay a conversation from its log.
+
+    \b
+    Example: orkas conversation show 3f9c --follow
+    """
+    store, view = _store(), EventRenderer(is_full=full, with_hidden=with_hidden)
+    summary, transcript = store.summary(id := store.find(id)), _Transcript(view)
+
+    def hear(event: Event) -> None:
+        if view.follow(event):
+            click.echo(json.dumps(fields_of(event))) if as_json else transcript.show(event)
+
+    if follow:
+        with suppress(KeyboardInterrupt):
+            ConversationClient(Folders.of_user(), id).follow(0, hear)
+    elif as_json:
+        print_report(Report(_fields(summary, [*store.events(id)], with_hidden), ()), as_json)
+    else:
+        click.echo(inert(f"Conversation {id} of {summary.agent}, in {summary.workspace}: {summary.status}"))
+        for event in store.events(id):
+            hear(event)
+        if view.room.floor:
+            click.echo(f"({view.room.floor} has the floor.)")
+
+
+def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden: bool) -> dict[str, object]:
+    view = EventRenderer(with_hidden=with_hidden)
+    shown, room = [fields_of(each) for each in events if view.follow(each)], view.room
+    hidden = {id for id, actor in room.actors.items() if actor.is_hidden and not with_hidden}
+    return {
+        **asdict(summary),
+        "floor": room.actors[room.floor].name,
+        "members": [
+            {**asdict(actor.joined), "busy": actor.is_busy}
+            for id, actor in room.actors.items()
+            if id and id not in hidden
+        ],
+        "ledger": [asdict(each) for each in room.ledger.entries if each.actor not in hidden],
+        "messages": [*map(asdict, messages_in(events, with_hidden=with_hidden))],
+        "events": shown,
+    }
+
+
+@conversation.command()
+@_id
+@click.option("--turns", type=click.IntRange(0), metavar="N", help="Keep only the first N.")
+@reports
+def fork(id: str, turns: int | None) -> Report:
+    """Copy a conversation's finished turns, to go on from there in another way. No file is rolled back.
+
+    \b
+    Example: orkas conversation fork 1dd8c9e1
+    """
+    store = _store()
+    new = store.fork(id := store.find(id), turns)
+    return Report(
+        {"conversation": new, "forked_from": id}, [f"Forked {id}. To go on: orkas chat --resume {new}"]
+    )
+
+
+@conversation.command()
+@_id
+@reports
+def stop(id: str) -> Report:
+    """End the work of all its agents, with their jobs and processes, and withdraw what they have asked.
+
+    \b
+    Example: orkas conversation stop 1dd8c9e1
+    """
+    had_work = ConversationClient(Folders.of_user(), id := _store().find(id)).stop()
+    return Report(
+        {"conversation": id, "stopped": had_work},
+        [f"Stopped {id}." if had_work else f"{id} was not running."],
+    )
+
+
+@conversation.command()
+@_id
+@click.option(
+    "--force", is_flag=True, help="After an undo, also put back the files that it left as uncertain."
+)
+@reports
+def undo(id: str, force: bool) -> Report:
+    """Put the workspace's files back as they were before the last turn. Each undo goes one turn further back.
+
+    What you have changed since stays, and so do commits. A copy is kept of each file that is replaced.
+
+    \b
+    Example: orkas conversation undo 1dd8c9e1
+    """
+    return undo_report(id := _store().find(id), ConversationClient(Folders.of_user(), id).undo(force=force))
+
+
+@conversation.command()
+@_id
+@reports
+def remove(id: str) -> Report:
+    """Delete a conversation, with its saved outputs and its checkpoints.
+
+    \b
+    Example: orkas conversation remove 1dd8c9e1
+    """
+    store = _store()
+    store.remove(id := store.find(id))
+    return Report({"conversation": id}, [f"Removed {id}."])
+
+
+class _Transcript:
+    def __init__(self, view: EventRenderer) -> None:
+        self._view = view
+        self._turns = 0
+        self._sources: dict[str, str] = {}
+        self._requests: set[str] = set()
+        self._is_in_turn = False
+
+    def show(self, event: Event) -> None:
+        label = label_of(event.actor)
+        match event:
+            case Told(text, "user"):
+                click.echo("\n" + inert("> " + text.replace("\n", "\n> ")))
+            case Began() if not self._is_in_turn:
+                self._turns, self._is_in_turn = self._turns + 1, True
+                click.echo(f"(Turn {self._turns})")
+            case Replied() | Used():
+                self._show_reply(event)
+            case Asked(id, request) if request not in self._requests:
+                self._requests.add(request)
+                title = title_of(self._view.call_of(event.actor, id))
+                click.echo(f"{label}? {title} needs approval: request {request}")
+            case Finished(status, text) if not event.goes_on:
+                self._is_in_turn = False
+                if status != "done":
+                    how = f"failed. {text}" if status == "failed" else "been stopped."
+                    click.echo(inert(f"{label}(The turn has {how})"))
+        for line in self._view.lines(event):
+            click.echo(line)
+
+    def _show_reply(self, reply: Replied | Used) -> None:
+        if isinstance(reply, Replied) and reply.source not in ("", self._sources.get(reply.actor)):
+            self._sources[reply.actor] = reply.source
+            click.echo(inert(f"{label_of(reply.actor)}(From {reply.source})"))
+        if reply.text.strip():
+            click.echo(self._view.words(reply.actor, reply.text))
+
+
+def _store() -> ConversationStore:
+    require_user(folders := Folders.of_user(), "use the conversations")
+    return ConversationStore(folders)

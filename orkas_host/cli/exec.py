@@ -1,0 +1,126 @@
+"""`orkas exec` and `orkas dispatch`."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.names import name_from
+from orkas_host.base.terminal import EXIT_STATUSES
+from orkas_host.base.text import inert, one_line, shorten
+from orkas_host.cli.approvals.prompts import asking_about_own_run
+from orkas_host.cli.shared import options
+from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Started
+from orkas_host.external_agents.registry import COMMAND_LINE, named
+from orkas_host.operations.agent_runs.run import AgentRun, AgentRunOptions
+from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.runs import USER
+
+_agent = click.option("--agent", help="Who the run belongs to. The default is the command's name.")
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@_agent
+@options.workspace
+@options.attach
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def exec_command(
+    agent: str | None, workspace: Path, attached: tuple[Path, ...], command: tuple[str, ...]
+) -> None:
+    """Run an agent with your skills, commands and connectors, for this once. No config of its is changed.
+
+    claude, codex, gemini and opencode get the bridge by themselves. Any other COMMAND finds an MCP config
+    named in ORKAS_MCP_CONFIG. Calls that need your approval ask in this terminal, unless COMMAND draws its
+    own screen there.
+
+    \b
+    Examples: orkas exec -- claude
+              orkas exec --agent reviewer -- python my_agent.py
+    """
+    program = os.path.abspath(command[0]) if os.sep in command[0] else command[0]
+    order = AgentRunOptions(agent or name_from(Path(program).name), program, workspace, attached)
+    folders = Folders.of_user()
+    asking = _asking(folders)
+    with AgentRun(folders, order, _warn) as run, asking:
+        sys.exit(run.execute(command[1:]))
+
+
+@click.command()
+@click.argument("cli")
+@click.argument("task")
+@click.argument("passed_on", nargs=-1, type=click.UNPROCESSED, metavar="[-- OPTION...]")
+@click.option("--resume", "session", metavar="SESSION", help="Go on from an earlier turn.")
+@_agent
+@options.workspace
+@options.attach
+@click.option("--json", "as_json", is_flag=True, help="Print each event as a line of JSON.")
+def dispatch(
+    cli: str,
+    task: str,
+    passed_on: tuple[str, ...],
+    session: str | None,
+    agent: str | None,
+    workspace: Path,
+    attached: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Give claude, codex, gemini or opencode one task, headless, and follow it. `-` reads TASK from stdin.
+
+    \b
+    Example: orkas dispatch codex "Summarise report.pdf" -- --sandbox workspace-write
+    """
+    if session and session.startswith("-"):
+        raise click.UsageError("--resume takes the session that an earlier dispatch has printed.")
+    name, _ = named(cli, COMMAND_LINE)
+    task = sys.stdin.buffer.read().decode(errors="replace") if task == "-" else task
+    folders = Folders.of_user()
+    asking = _asking(folders)
+    with (
+        AgentRun(folders, AgentRunOptions(agent or name, name, workspace, attached), _warn) as run,
+        asking,
+        run.dispatch(task, passed_on, session) as turn,
+    ):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: turn.cancel())
+        for event in turn.events:
+            click.echo(_as_json(event)) if as_json else _show(event)
+    assert isinstance(event, Finished)
+    sys.exit(EXIT_STATUSES[event.status])
+
+
+def _as_json(event: ExternalEvent) -> str:
+    of_a_room = ("actor", "goes_on", "beside_failure")
+    fields = {name: value for name, value in vars(event).items() if name not in of_a_room}
+    return json.dumps({"type": event.type, **fields})
+
+
+def _show(event: ExternalEvent) -> None:
+    match event:
+        case Started(session):
+            _warn(f"To go on later: --resume {session}")
+        case Said(text):
+            click.echo(inert(text), nl=False)
+        case Called(_, tool, arguments):
+            click.echo(
+                f"\n{one_line(shorten(f'> {tool} {json.dumps(arguments, ensure_ascii=False)}', 200))}",
+                err=True,
+            )
+        case Returned(_, text, True):
+            _warn(shorten(f"  It failed: {text}", 200))
+        case Finished("failed", text):
+            click.echo(f"\nError: {inert(text)}", err=True)
+        case Finished():
+            click.echo()
+
+
+def _asking(folders: Folders) -> AbstractContextManager[None]:
+    return asking_about_own_run(folders) if os.isatty(2) and caller(folders) == USER else nullcontext()
+
+
+def _warn(text: str) -> None:
+    click.echo(one_line(text), err=True)

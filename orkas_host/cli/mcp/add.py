@@ -1,0 +1,248 @@
+"""`orkas mcp add` and `edit`. No message here quotes what was typed, which may be a secret."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import CUSTOM
+from orkas_host.base.terminal import Report, reports
+from orkas_host.cli.shared import options
+from orkas_host.cli.shared.vault import users_connectors
+from orkas_host.connectors import catalogue, user_input
+from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, transport_of
+from orkas_host.connectors.display import changes, described
+from orkas_host.connectors.store import Connectors, custom_id
+from orkas_host.connectors.working_directory import anchored
+from orkas_host.operations import connector_changes
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.grants import Grants, connector_in
+
+R = TypeVar("R")
+
+_ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
+_RESETS = (("cwd", ""), ("unconfined", False))
+_LOCAL_OPTIONS = {"allow", "catalog", "command", "cwd", "env", "unconfined"}
+_FOR_LOCAL = "A command, --env, --cwd, --allow and --unconfined are for a local server."
+_FOR_REMOTE = "--header, --transport and the OAuth options are for a server with a --url."
+
+
+class _Add(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            advice = "If it is the server's own, put -- before the server's command."
+            raise click.UsageError(f"{error.format_message()} {advice}", ctx) from error
+
+
+_CONFIG_OPTIONS = (
+    click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND [ARG]...]"),
+    click.option(
+        "--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'."
+    ),
+    click.option("--cwd", metavar="FOLDER", help="Where it runs. By default, the agent's workspace."),
+    click.option(
+        "--allow", multiple=True, metavar="PATH", help="A file or folder that it gets, such as ~/.aws."
+    ),
+    click.option("--unconfined/--confined", default=None, help="Run it with all your rights."),
+    click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`."),
+    click.option("--url", default="", metavar="URL", help="A remote server's address."),
+    click.option("--header", "-H", multiple=True, metavar="'K: V'", help="A header for the remote server."),
+    click.option("--transport", type=click.Choice(["http", "sse"]), help="By default, both are tried."),
+    click.option("--scope", default="", help="OAuth: the scopes to ask for."),
+    click.option("--client-id", default="", help="OAuth: a client that you have registered."),
+    click.option(
+        "--client-secret", default="", help="OAuth: its secret, or a placeholder such as '${SECRET}'."
+    ),
+    click.option(
+        "--private-key", type=click.File(), metavar="FILE", help="OAuth: its PEM key, in place of a secret."
+    ),
+    click.option(
+        "--callback-port", type=click.IntRange(0, 65535), default=0, metavar="N", help="OAuth: its port."
+    ),
+    click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as that client."),
+)
+
+
+def _with_config_options(command: Callable[..., R]) -> Callable[..., R]:
+    for option in reversed(_CONFIG_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command(cls=_Add)
+@click.argument("name")
+@_with_config_options
+@reports
+def add(
+    name: str,
+    command: tuple[str, ...],
+    env: tuple[str, ...],
+    cwd: str | None,
+    allow: tuple[str, ...],
+    unconfined: bool | None,
+    catalog: bool,
+    url: str,
+    header: tuple[str, ...],
+    transport: Transport | None,
+    private_key: Any,
+    **login: Any,
+) -> Report:
+    """Add a server, or replace the one of that name. Its config is stored encrypted.
+
+    ${VAR} and ${VAR:-default} are filled in from `orkas secret set`, or else from the calling agent's
+    variables, and ${workspaceFolder} is its workspace. Put them in single quotes.
+
+    \b
+    Examples: orkas mcp add notes --env NOTES_KEY -- npx -y notes-server
+              orkas mcp add wiki --url https://wiki.example.com/mcp
+              orkas mcp add fetch --catalog
+    """
+    oauth = OAuthConfig(**login, private_key=_key_in(private_key) if private_key else "")
+    if url and not (command or catalog):
+        if env or cwd or allow or unconfined:
+            raise click.UsageError(_FOR_LOCAL)
+        headers = dict(map(user_input.header, header))
+        config = ConnectorConfig(
+            transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth
+        )
+        return _added(users_connectors(), custom_id(name), config)
+    if url or not (command or catalog):
+        is_offered = not url and name in catalogue.offers()
+        raise click.UsageError(
+            f"To take it from the catalogue: orkas mcp add {name} --catalog" if is_offered else _ONE_OF
+        )
+    if header or transport or oauth != OAuthConfig():
+        raise click.UsageError(_FOR_REMOTE)
+    config = ConnectorConfig(
+        "stdio",
+        command=command,
+        env=dict(map(user_input.variable, env)),
+        folder=cwd or "",
+        allow=_absolute(allow),
+        unconfined=bool(unconfined),
+    )
+    return _added(users_connectors(), *user_input.local(name, config, Path.cwd(), is_from_catalogue=catalog))
+
+
+@click.command(cls=_Add)
+@options.connector
+@_with_config_options
+@click.option(
+    "--drop", multiple=True, metavar="NAME", help="Take out a variable, a header or an allowed path."
+)
+@reports
+def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
+    """Change a connector with the options of `add`, and keep the rest.
+
+    Variables, headers and allowed paths are added to those that it has.
+
+    \b
+    Examples: orkas mcp edit notes --allow ~/Documents/notes
+              orkas mcp edit notes --drop ~/Documents/notes --env LOG_LEVEL=debug
+    """
+    connectors = users_connectors()
+    require_user(connectors.folders, "change a connector")
+    id = connectors.find(connector).id
+    old = _without(connectors.open(id).saved.config, drop)
+    given = {name: value for name, value in given.items() if value or (name, value) in _RESETS}
+    if not (given or drop):
+        raise click.UsageError("Give what to change, such as --allow PATH.")
+    edited = _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)
+    return _added(connectors, id, edited, keeps_search_path="command" not in given)
+
+
+def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
+    for name in names:
+        env = {each: value for each, value in config.env.items() if each != name}
+        headers = {each: value for each, value in config.headers.items() if each.lower() != name.lower()}
+        allow = tuple(path for path in config.allow if path not in _absolute([name]))
+        if config == (config := replace(config, env=env, headers=headers, allow=allow)):
+            has = ", ".join([*env, *headers, *allow]) or "none"
+            raise OrkasError("usage", f"--drop takes one of its variables, headers or allowed paths: {has}.")
+    return config
+
+
+def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConfig:
+    is_from_catalogue = not id.startswith(CUSTOM)
+    if given.keys() - _LOCAL_OPTIONS or (given.get("catalog") and not is_from_catalogue):
+        raise click.UsageError(f"{id} is a local server. To make it another kind, add it again.")
+    config = replace(
+        old,
+        env=old.env | dict(map(user_input.variable, given.get("env", ()))),
+        folder=given.get("cwd", old.folder),
+        allow=tuple(dict.fromkeys([*old.allow, *_absolute(given.get("allow", ()))])),
+        unconfined=given.get("unconfined", old.unconfined),
+    )
+    if "command" in given or "catalog" in given:
+        config = replace(config, command=given.get("command", ()))
+        return user_input.local(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]
+    return anchored(config, Path.cwd()) if given.keys() & {"cwd", "env"} else config
+
+
+def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConfig:
+    if given.keys() & _LOCAL_OPTIONS:
+        raise click.UsageError(_FOR_LOCAL)
+    url = given.pop("url", "").strip()
+    transport = given.pop("transport", transport_of(url) if url else old.transport)
+    headers = dict(map(user_input.header, given.pop("header", ())))
+    kept = {name: value for name, value in old.headers.items() if name.lower() not in map(str.lower, headers)}
+    if "private_key" in given:
+        given["private_key"] = _key_in(given["private_key"])
+    return replace(
+        old,
+        transport=transport,
+        url=url or old.url,
+        headers=kept | headers,
+        oauth=replace(old.oauth, **given),
+    )
+
+
+def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
+    return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
+
+
+def _added(
+    connectors: Connectors, id: str, config: ConnectorConfig, *, keeps_search_path: bool = False
+) -> Report:
+    old, new = connector_changes.add(connectors, id, config, keeps_search_path=keeps_search_path)
+    config = new.saved.config
+    lines: Sequence[str] = [f"Added {id}.", *(f"  {line}" for line in described(config))]
+    if old and old.revision == new.revision:
+        lines = [f"{id} is already there, unchanged.", *lines[1:]]
+    elif old:
+        change = changes(described(old.saved.config), config)
+        has_grants = any(connector_in(each) == id for each in Grants(connectors.folders).all())
+        lines = [
+            f"Replaced {id}.",
+            *lines[1:],
+            "What has changed:",
+            *change,
+            *["Its grants have lapsed."] * has_grants,
+        ]
+    summary = connectors.find(id)
+    fields = {
+        "id": id,
+        "transport": config.transport,
+        "enabled": summary.enabled,
+        "config": described(config),
+    }
+    next_step = (
+        f"To try it: orkas mcp tools {id}" if summary.enabled else f"To enable it: orkas mcp enable {id}"
+    )
+    return Report(fields, [*lines, *user_input.advice(id, config), next_step])
+
+
+def _key_in(file: Any) -> str:
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        load_pem_private_key((text := str(file.read())).encode(), None)
+    except (TypeError, ValueError) as error:
+        raise OrkasError("bad_connector", "--private-key takes a PEM file without a password.") from error
+    return text

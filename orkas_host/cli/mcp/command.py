@@ -1,0 +1,164 @@
+"""`orkas mcp`."""
+
+import os
+from dataclasses import asdict
+
+import click
+
+from orkas_host.base.terminal import LazyGroup, Report, reports, table
+from orkas_host.cli.shared import options
+from orkas_host.cli.shared.vault import users_connectors
+from orkas_host.connectors import catalogue, placeholders
+from orkas_host.connectors.config_secrets import redacted
+from orkas_host.connectors.display import described
+from orkas_host.connectors.log import last_lines
+from orkas_host.connectors.tool_list import cached
+from orkas_host.operations import connector_changes
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.grants import Grants, connector_in
+
+_MOUNTED = {
+    "add": "orkas_host.cli.mcp.add:add",
+    "edit": "orkas_host.cli.mcp.add:edit",
+    "import": "orkas_host.cli.mcp.import_configs:import_command",
+    **{name: f"orkas_host.cli.mcp.server_commands:{name}" for name in ("call", "login", "logout", "tools")},
+}
+_MEANT = {"get": "show", "info": "show", "install": "add", "ls": "list", "rm": "remove", "auth": "login"}
+
+
+@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_MEANT)
+def mcp() -> None:
+    """Connectors: MCP servers that every agent can use, once you agree.
+
+    \b
+    Start with:  orkas mcp import
+    or:          orkas mcp add time --catalog
+    """
+
+
+@mcp.command("list")
+@reports
+def list_command() -> Report:
+    """List the connectors. This starts none, and needs no key.
+
+    \b
+    Example: orkas mcp list
+    """
+    connectors = users_connectors()
+    fields, rows = [], [("ID", "TRANSPORT", "TOOLS", "STATE")]
+    for each in connectors.all():
+        listing = cached(connectors.folders, each.id, each.revision)
+        tools = len(listing.tools) if listing else None
+        fields.append({"id": each.id, "transport": each.transport, "enabled": each.enabled, "tools": tools})
+        rows.append((each.id, each.transport, "?" if tools is None else str(tools), _state(each.enabled)))
+    return Report(
+        {"connectors": fields}, table(rows) if fields else ["No connectors. See `orkas mcp --help`."]
+    )
+
+
+@mcp.command()
+@reports
+def catalog() -> Report:
+    """List the servers that `add --catalog` knows.
+
+    \b
+    Example: orkas mcp catalog
+    """
+    offers = catalogue.offers()
+    rows = [("NAME", "DESCRIPTION"), *((name, offer.description) for name, offer in offers.items())]
+    return Report(
+        {"catalog": [{"name": name, **asdict(offer)} for name, offer in offers.items()]}, table(rows)
+    )
+
+
+@mcp.command()
+@options.connector
+@reports
+def show(connector: str) -> Report:
+    """Show a connector's config, with its secrets masked, and who may use it.
+
+    \b
+    Example: orkas mcp show time
+    """
+    connectors = users_connectors()
+    summary = connectors.find(connector)
+    config = connectors.open(summary.id).saved.config
+    grants = [each for each in Grants(connectors.folders).all() if connector_in(each) == summary.id]
+    needs = placeholders.needed_by(config)
+    lines = [
+        *described(config),
+        *(f"needs: {name}{'' if os.environ.get(name) else ', which is not set here'}" for name in needs),
+        *(
+            f"grant {each.id}: {each.agent or 'every agent'} has {each}"
+            + ", lapsed" * (each.origin != summary.revision)
+            for each in grants
+        ),
+    ]
+    fields = {"id": summary.id, "enabled": summary.enabled, **asdict(redacted(config)), "needs": needs}
+    heading = f"{summary.id}: {summary.transport}, {_state(summary.enabled)}"
+    return Report(
+        fields | {"grants": [each.id for each in grants]}, [heading, *(f"  {line}" for line in lines)]
+    )
+
+
+@mcp.command()
+@options.connector
+@click.option("--lines", "-n", type=click.IntRange(1), default=200, show_default=True, help="The last N.")
+@reports
+def logs(connector: str, lines: int) -> Report:
+    """Show what a server has printed, and when it started and stopped.
+
+    \b
+    Example: orkas mcp logs time
+    """
+    connectors = users_connectors()
+    id = connectors.find(connector).id
+    connectors.vault.learn_secrets()
+    found = last_lines(connectors.folders, id, lines)
+    return Report({"connector": id, "lines": found}, found or [f"{id} has not run yet."])
+
+
+@mcp.command()
+@options.connector
+@reports
+def enable(connector: str) -> Report:
+    """Let agents see a connector again.
+
+    \b
+    Example: orkas mcp enable time
+    """
+    connectors = users_connectors()
+    require_user(connectors.folders, "enable a connector")
+    id = connectors.set_enabled(connector, enabled=True)
+    return Report({"id": id, "enabled": True}, [f"Enabled {id}."])
+
+
+@mcp.command()
+@options.connector
+@reports
+def disable(connector: str) -> Report:
+    """Hide a connector from agents, and stop it. Its config and its grants stay.
+
+    \b
+    Example: orkas mcp disable time
+    """
+    id = users_connectors().set_enabled(connector, enabled=False)
+    return Report({"id": id, "enabled": False}, [f"Disabled {id}."])
+
+
+@mcp.command()
+@options.connector
+@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+@reports
+def remove(connector: str) -> Report:
+    """Delete a connector, with its secrets, login, grants and log.
+
+    \b
+    Example: orkas mcp remove time
+    """
+    id = connector_changes.remove(users_connectors(), connector)
+    return Report({"id": id, "removed": True}, [f"Removed {id}."])
+
+
+def _state(enabled: bool) -> str:
+    return "enabled" if enabled else "disabled"

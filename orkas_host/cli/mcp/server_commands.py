@@ -1,0 +1,148 @@
+"""The commands of `orkas mcp` that talk to a server. They share the service's with the agents."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, can_ask, reports, table
+from orkas_host.base.text import count, one_line, shorten
+from orkas_host.cli.shared import options
+from orkas_host.cli.shared.vault import users_connectors
+from orkas_host.client.requests import Fields, run_operation
+from orkas_host.connectors.tool_list import description_of
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.process.spawn import open_browser
+from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_passphrases
+
+
+@click.command()
+@options.connector
+@click.argument("tool", required=False)
+@options.workspace
+@reports
+def tools(connector: str, tool: str | None, workspace: Path) -> Report:
+    """Ask a server for its tools. With TOOL, show that one's whole definition.
+
+    \b
+    Example: orkas mcp tools time get_current_time
+    """
+    found = _errand({"tools": connector}, connector, workspace)
+    if tool is None:
+        rows = [(each["name"], description_of(each)) for each in found["tools"]]
+        return Report(found, table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
+    for each in found["tools"]:
+        if each["name"] == tool:
+            return Report(
+                {**found, "tools": [each]}, json.dumps(each, ensure_ascii=False, indent=2).split("\n")
+            )
+    raise OrkasError("unknown_tool", f"There is no tool {tool!r}. See `orkas mcp tools {connector}`.")
+
+
+@click.command()
+@options.connector
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@options.workspace
+@reports
+def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
+    """Call a tool yourself. `-` reads the JSON from stdin.
+
+    \b
+    Example: orkas mcp call time get_current_time '{"timezone": "Asia/Tokyo"}'
+    """
+    given = {"connector": connector, "tool": tool, "arguments": _parsed(arguments)}
+    result = _errand({"call": given}, connector, workspace)
+    lines = [line for block in result["content"] for line in _lines(block)]
+    if not result["isError"]:
+        return Report(result, lines)
+    error = {"code": "tool_failed", "message": shorten("\n".join(lines), 4000) or f"{tool} failed."}
+    return Report({**result, "error": error}, lines or [error["message"]], status=1)
+
+
+@click.command()
+@options.connector
+@click.option("--no-open", is_flag=True, help="Only print the address, and start no browser.")
+@reports
+def login(connector: str, no_open: bool) -> Report:
+    """Log in to a remote server in your browser, once for all agents.
+
+    \b
+    Example: orkas mcp login custom-notes
+    """
+
+    def show(event: Fields) -> None:
+        click.echo(one_line(f"To log in, open: {event['page']}"), err=True)
+        if not no_open:
+            open_browser(event["local"], without_passphrases())
+
+    require_user(Folders.of_user(), "log in to a connector")
+    done = _errand({"login": connector}, connector, Path.cwd(), show)
+    return Report(done, [f"Logged in to {done['connector']}, which has {count(done['tools'], 'tool')}."])
+
+
+@click.command()
+@options.connector
+@reports
+def logout(connector: str) -> Report:
+    """Forget a login, and ask the server to revoke it.
+
+    \b
+    Example: orkas mcp logout custom-notes
+    """
+    require_user(Folders.of_user(), "log out of a connector")
+    done = _errand({"logout": connector}, connector, Path.cwd())
+    return Report(done, [f"Logged out of {done['connector']}."])
+
+
+def _errand(
+    errand: Fields, connector: str, workspace: Path, hear: Callable[[Fields], None] | None = None
+) -> Fields:
+    connectors = users_connectors()
+    connectors.find(connector)  # A mistyped name need not wait for the service to start.
+    folders, who = connectors.folders, connectors.agent
+    try:
+        return run_operation(folders, who, workspace, errand, hear or _show_progress)
+    except OrkasError as error:
+        if not (error.code == "vault_locked" and can_ask() and who == USER):
+            raise
+    if (connectors.vault.key_place() or [None])[0] == "passphrase":
+        os.environ[PASSPHRASE] = ask_passphrase(False)
+    else:
+        connectors.vault.unlock()
+    return run_operation(folders, who, workspace, errand, hear or _show_progress)
+
+
+def _show_progress(event: Fields) -> None:
+    if os.isatty(2):
+        amount = "/".join(f"{number:g}" for number in (event["done"], event["total"]) if number is not None)
+        click.echo(one_line(f"[{amount}] {event['message'] or ''}"), err=True)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        arguments = json.loads(sys.stdin.buffer.read() if text == "-" else text.strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(
+            f"""The arguments are not JSON ({error}). Write them as '{{"a": 1}}'."""
+        ) from error
+    if not isinstance(arguments, dict):
+        raise click.UsageError("""The arguments must be a JSON object, such as '{"a": 1}'.""")
+    return arguments
+
+
+def _lines(block: Fields) -> Iterator[str]:
+    inner = block.get("resource", block)
+    if "text" in inner:
+        yield from inner["text"].replace("\r\n", "\n").removesuffix("\n").split("\n")
+    else:
+        what = ", ".join(str(inner[name]) for name in ("uri", "mimeType") if name in inner)
+        advice = "" if block["type"] == "resource_link" else "; --json has its data"
+        yield f"[{block['type']}: {what}{advice}]"

@@ -1,0 +1,54 @@
+"""The names that a shell completes. Each imports what it needs, so that no command starts slower for it."""
+
+import os
+
+from orkas_host.base.completion import completing
+from orkas_host.base.folders import Folders
+
+
+@completing
+def skills(folders: Folders) -> list[str]:
+    from orkas_host.packages.library import Library
+
+    return [skill.id for skill in Library(folders, os.environ).for_caller().listed]
+
+
+@completing
+def connectors(folders: Folders) -> list[str]:
+    return _connectors(folders)
+
+
+@completing
+def owners_of_secrets(folders: Folders) -> list[str]:
+    from orkas_host.packages.registry import Registry
+
+    return [*Registry(folders).names(), *_connectors(folders)]
+
+
+@completing
+def members(folders: Folders) -> list[str]:
+    from orkas_host.groupchat.members import Members
+
+    return [each.name for each in Members(folders).all()]
+
+
+@completing
+def conversations(folders: Folders) -> list[str]:
+    from orkas_host.conversations.store import ConversationStore
+
+    return ConversationStore(folders).ids()
+
+
+@completing
+def requests(folders: Folders) -> list[str]:
+    from orkas_host.safety.permissions.approvals import Approvals
+
+    return [each.id for each in Approvals(folders).pending()]
+
+
+def _connectors(folders: Folders) -> list[str]:
+    from orkas_host.connectors.store import Connectors
+    from orkas_host.safety.permissions.callers import caller
+    from orkas_host.safety.vault.store import Vault
+
+    return [each.id for each in Connectors(folders, Vault(folders, {}), caller(folders)).all()]

@@ -1,0 +1,77 @@
+"""`orkas skill new`, `adopt` and `check`."""
+
+from dataclasses import asdict
+
+import click
+
+from orkas_host.base.terminal import Report, reports
+from orkas_host.base.text import count
+from orkas_host.cli.shared import options
+from orkas_host.cli.skill.command import users_library
+from orkas_host.packages import custom_skills
+from orkas_skills.check import violations
+
+PLACEHOLDER_DESCRIPTION = "Say what this skill does, and when to use it."
+
+
+@click.command()
+@click.argument("name")
+@click.option("--description", default=PLACEHOLDER_DESCRIPTION, help="What it does, and when to use it.")
+@reports
+def new(name: str, description: str) -> Report:
+    """Create a custom skill.
+
+    \b
+    Example: orkas skill new release-notes --description "Drafts release notes"
+    """
+    made = custom_skills.create(users_library(), name, description)
+    return _made(made, f"Created {made.folder.name}. Edit {made.folder / 'SKILL.md'}")
+
+
+@click.command()
+@options.skill
+@click.option("--force", is_flag=True, help="Copy it even if it needs other files of its package.")
+@reports
+def adopt(name: str, force: bool) -> Report:
+    """Copy a skill into the custom tier, for agents to see and you to edit.
+
+    \b
+    Example: orkas skill adopt pdf
+    """
+    made = custom_skills.adopt(users_library(), name, force=force)
+    return _made(made, f"Copied it to {made.folder}")
+
+
+@click.command()
+@click.argument("target", default=".")
+@reports
+def check(target: str) -> Report:
+    """Check against the Agent Skills specification, strictly.
+
+    TARGET is a skill's folder, a folder of skills, or an installed skill's name.
+
+    \b
+    Example: orkas skill check release-notes
+    """
+    manifests = custom_skills.manifests_in(users_library(), target)
+    results = {file: violations(file, folder) for file, folder in manifests.items()}
+    lines = [f"{file}: {violation}" for file, found in results.items() for violation in found]
+    failed = sum(map(bool, results.values()))
+    verdict = f"Checked {count(len(results), 'skill')}: {f'{failed} invalid' if failed else 'valid'}."
+    fields = {
+        "valid": not failed,
+        "skills": [{"path": file, "violations": found} for file, found in results.items()],
+        **({"error": {"code": "invalid_skill", "message": "\n".join(lines)}} if failed else {}),
+    }
+    return Report(fields, [*lines, verdict], status=1 if failed else 0)
+
+
+def _made(made: custom_skills.CreatedSkill, headline: str) -> Report:
+    notes = {
+        "Not copied, since they lead out of the skill or nowhere": made.skipped,
+        "It refers to these, which are outside the copy": made.outside,
+        "Until you disable it or delete that folder, it shadows": made.shadows,
+    }
+    lines = [f"{note}: {', '.join(names)}" for note, names in notes.items() if names]
+    fields = asdict(made)
+    return Report({"name": made.folder.name, "path": fields.pop("folder"), **fields}, [headline, *lines])

@@ -1,0 +1,193 @@
+"""`orkas skill`. Listing must start quickly, so each other command imports what it alone needs."""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import LazyGroup, Report, confirm, reports
+from orkas_host.base.text import one_line
+from orkas_host.cli.shared import options
+from orkas_host.cli.skill import skill_reports
+from orkas_host.packages.library import Library
+from orkas_host.packages.readiness import readiness_for
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Tier
+
+TIMED_OUT = 124
+
+_MOUNTED = {
+    **{name: f"orkas_host.cli.skill.authoring:{name}" for name in ("adopt", "check", "new")},
+    **{name: f"orkas_host.cli.skill.links:{name}" for name in ("link", "unlink")},
+}
+
+_as_agent = click.option("--agent", help="See what this agent sees.")
+
+
+@click.group(cls=LazyGroup, mounted=_MOUNTED, meant={})
+def skill() -> None:
+    """Find, read, run and write skills.
+
+    \b
+    Example: orkas skill search fill a PDF form
+    """
+
+
+@skill.command("list")
+@_as_agent
+@click.option("--all", "everything", is_flag=True, help="Include shadowed and disabled skills.")
+@reports
+def list_command(agent: str | None, everything: bool) -> Report:
+    """List the skills, what each still needs, and the files that did not load.
+
+    \b
+    Example: orkas skill list
+    """
+    skills = _view(agent)
+    shown = [*filter(skills.admits, skills.everything)] if everything else skills.listed
+    unmet = readiness_for(Folders.of_user()).unmet_of_each(shown)
+    return skill_reports.listing(shown, skills.problems, agent, unmet)
+
+
+@skill.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True, help="The most to show.")
+@_as_agent
+@reports
+def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
+    """Search the skills' whole text, best first.
+
+    \b
+    Example: orkas skill search fill in a pdf form
+    """
+    from orkas_host.cli.shared.search_progress import means_of_user
+
+    with means_of_user(Folders.of_user()) as means:
+        return skill_reports.ranking(users_library().search(_view(agent), " ".join(query), limit, means))
+
+
+@skill.command()
+@options.skill
+@click.argument("path", required=False)
+@click.option("--offset", type=click.IntRange(min=0), default=0, help="Where to go on in a long file.")
+@_as_agent
+@reports
+def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
+    """Show a skill's instructions and files, or the file at PATH.
+
+    \b
+    Example: orkas skill show pdf
+    """
+    from orkas_host.dependencies.messages import on_readiness
+    from orkas_skills import reading
+
+    skills = _view(agent)
+    found = skills.get(name)
+    fields = skill_reports.fields(found)
+    if path:
+        text = reading.read_path(skills, found, path, offset)
+        return Report({**fields, "text": text}, text.splitlines())
+    unmet = readiness_for(Folders.of_user()).unmet_of_each([found])[found.key]
+    overview = reading.overview(skills, found, on_readiness(found, unmet))
+    fields |= skill_reports.readiness(unmet)
+    fields |= {"plugin_root": overview.plugin_root, "files": overview.files, "text": overview.text}
+    return Report(fields, [f"Skill: {found.id} ({found.tier})", *overview.render().splitlines()])
+
+
+@skill.command()
+@options.skill
+@reports
+def why(name: str) -> Report:
+    """Show which skill NAME means, and what it shadows.
+
+    \b
+    Example: orkas skill why pdf
+    """
+    skills = _view(None)
+    skills.admitted(skills.matching(name)[0])
+    return skill_reports.explanation(skills, name)
+
+
+@skill.command(context_settings={"ignore_unknown_options": True})
+@options.skill
+@click.argument("script")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+@options.workspace
+@click.option(
+    "--timeout", type=click.FloatRange(0, 1e9, min_open=True), metavar="SECONDS", help="End it then."
+)
+@options.attach
+@click.option("--network", is_flag=True, help="Let it use the network.")
+@click.option(
+    "--yes", is_flag=True, help="Install what it needs, and run it even where nothing can confine it."
+)
+def run(
+    name: str,
+    script: str,
+    arguments: tuple[str, ...],
+    workspace: Path,
+    timeout: float | None,
+    attached: tuple[Path, ...],
+    network: bool,
+    yes: bool,
+) -> None:
+    """Run one of a skill's scripts, confined to the workspace. Its streams and exit status are passed on.
+
+    \b
+    Example: orkas skill run pdf scripts/check_fillable_fields.py -- form.pdf
+    """
+    from orkas_host.operations.scripts import SkillRunOptions, run_by_command
+
+    order = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes)
+    ending, remarks = run_by_command(Folders.of_user(), order, partial(confirm, yes=yes))
+    for remark in remarks:
+        click.echo(one_line(remark), err=True)
+    if ending is None:
+        click.echo(f"Error: the script timed out after {timeout:g} s, and was ended.", err=True)
+    sys.exit(ending.status if ending else TIMED_OUT)
+
+
+@skill.command()
+@options.skill
+@reports
+def enable(name: str) -> Report:
+    """Bring back a disabled skill.
+
+    \b
+    Example: orkas skill enable pdf
+    """
+    return _switched(name, enabled=True)
+
+
+@skill.command()
+@options.skill
+@reports
+def disable(name: str) -> Report:
+    """Hide a skill from you and from every agent.
+
+    \b
+    Example: orkas skill disable pdf
+    """
+    return _switched(name, enabled=False)
+
+
+def _switched(name: str, *, enabled: bool) -> Report:
+    changed = users_library().switch(name, enabled=enabled)
+    lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
+    for other in users_library().for_user().listed:
+        if other.id == changed.name and other.key != changed.key:
+            lines.append(f"The name {other.id} means {other.qualified_id}.")
+    if not changed.shelf.enabled:
+        lines.append(f"Its package is disabled. Enable that: orkas pkg enable {changed.shelf.label}")
+    return Report({"id": changed.qualified_id, "enabled": enabled}, lines)
+
+
+def users_library() -> Library:
+    return Library(Folders.of_user(), os.environ)
+
+
+def _view(agent: str | None) -> SkillSet[Tier]:
+    return users_library().for_caller(agent)

@@ -1,0 +1,79 @@
+"""`orkas skill link` and `unlink`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import Report, reports, table
+from orkas_host.cli.shared import completions
+from orkas_host.operations import skill_links
+from orkas_host.packages.links import SkillLink, SkillLinks
+
+_agents = click.option("--agent", "agents", multiple=True, help="Only for this agent. May be repeated.")
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[SKILL]...", shell_complete=completions.skills)
+@_agents
+@reports
+def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
+    """Put skills into agents' own folders, where they trigger by themselves. Without SKILL, list the links.
+
+    A link leads the agent to the bridge, so the agent must be connected. It follows updates,
+    and goes with its package.
+
+    \b
+    Example: orkas skill link pdf --agent claude
+    """
+    folders = Folders.of_user()
+    if names:
+        made = skill_links.link(folders, names, agents)
+        return _report(folders, made, [f"Linked {each.name} for {each.agent}: {each.path}" for each in made])
+    with suppress(OSError):  # They can be listed where they cannot be changed.
+        SkillLinks(folders).follow()
+    links = [each for each in SkillLinks(folders).all() if not agents or each.agent in agents]
+    rows = [(each.agent, f"{each.shelf}:{each.name}", _state(each), each.path) for each in links]
+    lines = table([("AGENT", "SKILL", "STATE", "PATH"), *rows], cut=False) if rows else ["No links."]
+    return _report(folders, links, lines)
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="SKILL...", shell_complete=completions.skills)
+@_agents
+@reports
+def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
+    """Take linked skills out of agents' folders. They stay installed.
+
+    \b
+    Example: orkas skill unlink pdf
+    """
+    gone = skill_links.unlink(Folders.of_user(), names, agents)
+    return Report(
+        {"links": [*map(_fields, gone)]}, [f"Unlinked {each.name} for {each.agent}." for each in gone]
+    )
+
+
+def _report(folders: Folders, links: Sequence[SkillLink], lines: Sequence[str]) -> Report:
+    unconnected = skill_links.unconnected(folders, links)
+    warnings = [
+        f"{agent} is not connected to the bridge, which its links lead to. Next: orkas connect {agent}"
+        for agent in unconnected
+    ]
+    fields = {"links": [*map(_fields, links)], "unconnected": unconnected, "warning": " ".join(warnings)}
+    return Report(fields, [*lines, *warnings])
+
+
+def _fields(link: SkillLink) -> dict[str, str]:
+    return {
+        "agent": link.agent,
+        "skill": f"{link.shelf}:{link.name}",
+        "path": link.path,
+        "state": _state(link),
+    }
+
+
+def _state(link: SkillLink) -> str:
+    return "replaced" if link.is_taken else "linked" if os.path.exists(link.file) else "absent"

@@ -1,0 +1,85 @@
+"""How skills are shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import groupby
+
+from orkas_host.base.terminal import Report, table
+from orkas_host.dependencies.dependency import Dependency
+from orkas_skills.errors import SkillError
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import PRECEDENCE, Skill, SkillProblem, Tier
+
+MAX_NEEDS = 2
+
+
+def fields(skill: Skill[Tier]) -> dict[str, object]:
+    return {
+        "id": skill.id,
+        "name": skill.name,
+        "description": skill.description,
+        "tier": skill.tier,
+        "path": skill.folder,
+        "qualified_id": skill.qualified_id,
+        "state": skill.state,
+        "user_only": skill.manifest.user_only,
+    }
+
+
+def readiness(unmet: Sequence[Dependency]) -> dict[str, object]:
+    return {"ready": not unmet, "needs": [each.fields for each in unmet]}
+
+
+def listing(
+    skills: Sequence[Skill[Tier]],
+    problems: Sequence[SkillProblem],
+    agent: str | None,
+    unmet: Mapping[str, Sequence[Dependency]],
+) -> Report:
+    lines: list[str] = []
+    by_shelf = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.shelf.label))
+    for label, group in groupby(by_shelf, lambda skill: skill.shelf.label):
+        lines += [
+            label,
+            *table([(f"  {skill.id}", _needs(unmet[skill.key]) + _summary(skill)) for skill in group]),
+            "",
+        ]
+    lines += [f"Cannot load {problem.path}: {problem.reason}" for problem in problems] or [
+        f"Read one: orkas skill show NAME{f' --agent {agent}' if agent else ''}"
+    ]
+    return Report(
+        {
+            "skills": [fields(each) | readiness(unmet[each.key]) for each in skills],
+            "problems": [*map(asdict, problems)],
+        },
+        lines,
+    )
+
+
+def ranking(skills: Sequence[Skill[Tier]]) -> Report:
+    lines = table([(skill.id, _summary(skill)) for skill in skills])
+    return Report({"skills": [*map(fields, skills)]}, lines or ["No skill matches."])
+
+
+def explanation(skills: SkillSet[Tier], reference: str) -> Report:
+    rivals = skills.rivals_of(skills.matching(reference)[0])
+    try:
+        winner = skills.get(reference)
+        lines = [f"{reference} is {winner.qualified_id}.", f"Precedence: {', '.join(PRECEDENCE)}."]
+    except SkillError as error:
+        winner, lines = None, [str(error)]
+    for skill in rivals:
+        role = "winner" if skill is winner else "also listed" if skill.state == "active" else skill.state
+        lines += ["", f"{skill.qualified_id} ({skill.tier}): {role}", f"  {skill.folder}"]
+    others = [fields(skill) for skill in rivals if skill is not winner]
+    return Report({"winner": winner and fields(winner), "shadows": others}, lines)
+
+
+def _needs(unmet: Sequence[Dependency]) -> str:
+    more = f" and {len(unmet) - MAX_NEEDS} more" if len(unmet) > MAX_NEEDS else ""
+    return f"[needs {', '.join(each.name for each in unmet[:MAX_NEEDS])}{more}] " if unmet else ""
+
+
+def _summary(skill: Skill[Tier]) -> str:
+    state = "" if skill.state == "active" else f"[{skill.state}] "
+    return f"{state}{'[user only] ' if skill.manifest.user_only else ''}{skill.description}"

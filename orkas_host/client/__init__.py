@@ -1,0 +1,1 @@
+"""The service's client: finding the service, starting it, and sending it requests."""

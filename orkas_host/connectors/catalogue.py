@@ -1,0 +1,35 @@
+"""The catalogue: well-known servers, under names that no connector of the user's can take."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.typed_json import parse_as
+
+
+@dataclass(frozen=True)
+class CatalogueEntry:
+    description: str
+    command: tuple[str, ...]
+
+
+@cache
+def offers() -> dict[str, CatalogueEntry]:
+    entries = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
+    return {name: parse_as(CatalogueEntry, entry) for name, entry in entries.items()}
+
+
+def offer(name: str) -> CatalogueEntry:
+    if name not in offers():
+        raise OrkasError("not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(offers())}.")
+    return offers()[name]
+
+
+def bundled_folders(program: str) -> list[str]:
+    """The host comes with uv, which pipx does not put on the PATH."""
+    from uv import find_uv_bin
+
+    return [os.path.dirname(find_uv_bin())] if program in ("uv", "uvx") else []

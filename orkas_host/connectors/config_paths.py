@@ -1,0 +1,93 @@
+"""The paths that a local server's config names, which are what it gets of the user's files."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from urllib.parse import unquote
+
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.placeholders import in_home
+from orkas_host.safety.process.environment import is_reserved
+from orkas_host.safety.sandbox.server import SCRIPTS, ConfigPaths
+
+_PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&]host=)(/[^?&]*)")
+_IN_SCRIPT = re.compile(r"""'([~/][^']*)'|"([~/][^"]*)"|(?<![^\s=])(~?/[^\s;&|'"]*)""")
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|(ba)?sh")
+_DATABASES = (".db", ".duckdb", ".sqlite", ".sqlite3")
+_FOLDERS = ("HOME", "TMPDIR", "XDG_")
+_ENGINES_SOCKETS = {
+    "docker": ("/var/run/docker.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock"),
+    "podman": (f"/run/user/{os.getuid()}/podman/podman.sock",),
+}
+
+
+def given_paths(config: ConnectorConfig, written: ConnectorConfig, folder: str, home: str) -> ConfigPaths:
+    """`config` is `written` with its placeholders filled in, and runs in `folder`."""
+    words = [in_home(each, home) for each in _in_command(config.command, folder)]
+    searched = {name for name in config.env if is_reserved(name) and not name.startswith(_FOLDERS)}
+    values = [
+        in_home(each, home) for each in _paths_in(config.env[name] for name in config.env.keys() - searched)
+    ]
+    started = _started_by(config.command, folder, home)
+    programs = [each for each in words if each.endswith(SCRIPTS) or each == started[0]]
+    code = [*(in_home(each, home) for each in _paths_in(map(config.env.__getitem__, searched))), *programs]
+    allowed = [in_home(each, home) for each in (*config.allow, *_sockets_for(config))]
+    values = [each for each in values if each != "/"]
+    data = [_with_journals(each, home) for each in (*words, *values) if each not in programs]
+    data += [folder] if config.folder and folder != os.sep else []
+    return ConfigPaths(
+        [*data, *allowed], code, programs, started, [*_explicit(written, home), *allowed], allowed
+    )
+
+
+def _started_by(command: tuple[str, ...], folder: str, home: str) -> list[str]:
+    """Return the program, and the script that follows it if it is an interpreter."""
+    count = 2 if _INTERPRETER.fullmatch(os.path.basename(command[0])) else 1
+    return [os.path.normpath(os.path.join(folder, in_home(word, home))) for word in command[:count]]
+
+
+def _explicit(written: ConnectorConfig, home: str) -> Iterator[str]:
+    texts = (*written.command, *written.env.values(), written.folder)
+    known = (text.replace("${HOME}", "~").replace("${userHome}", "~") for text in texts)
+    return (in_home(path, home) for path in _paths_in(known) if "${" not in path)
+
+
+def _in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
+    # As a flag's value, a lone slash is more likely the start of an address.
+    yield from _paths_in(word for flag, word in pairwise(("", *command)) if word != "/" or flag[:1] != "-")
+    yield from (os.path.normpath(f"{folder}/{word}") for word in command if word.startswith("../"))
+    yield from (
+        os.path.normpath(f"{folder}/{word}")
+        for word in command
+        if word.endswith(SCRIPTS) and word[0] not in "/~-"
+    )
+    for flag, script in pairwise(command):
+        if re.fullmatch(r"-\w*c", flag) and os.path.basename(command[0]).endswith("sh"):
+            found = ("".join(each) for each in _IN_SCRIPT.findall(script))
+            yield from (path for path in found if os.path.exists(path) or path.startswith("~/"))
+
+
+def _paths_in(texts: Iterable[str]) -> Iterator[str]:
+    for text in texts:
+        value = text if text.startswith(("/", "~")) else text.rpartition("=")[2].rstrip("/")
+        if url := _PATH_IN_URL.match(text) or _PATH_IN_URL.match(value):
+            yield unquote(url[1])
+        elif value == "~" or value.startswith(("/", "~/")):
+            parts = [value] if os.path.exists(value) else re.split("[:,]", value)
+            yield from (
+                os.path.normpath(each) for each in parts if each == "~" or each.startswith(("/", "~/"))
+            )
+
+
+def _with_journals(path: str, home: str) -> str:
+    """A database is written through files beside it, so it needs its folder."""
+    folder = os.path.dirname(path)
+    return folder if path.endswith(_DATABASES) and folder != home else path
+
+
+def _sockets_for(config: ConnectorConfig) -> Iterator[str]:
+    """A command such as `docker run` is the user's word that it may reach that engine."""
+    yield from filter(os.path.exists, _ENGINES_SOCKETS.get(os.path.basename(config.command[0]), ()))
+    if "DISPLAY" in config.env:
+        yield "/tmp/.X11-unix"

@@ -1,0 +1,86 @@
+"""A connector as one caller gets it: with its placeholders filled in, for that caller's workspace."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from orkas_host.base import masking
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.paths import identity_of
+from orkas_host.connectors.config import ConnectorConfig, checked
+from orkas_host.connectors.config_secrets import secrets_of
+from orkas_host.connectors.placeholders import filled, names_in
+from orkas_host.connectors.store import Connectors
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.vault.store import Vault
+
+MAX_REPLY_BYTES = 256 << 20
+
+Streams = tuple[Any, Any]
+"""The SDK's read and write streams, whose types it keeps private."""
+Serve = Callable[[AbstractAsyncContextManager[Streams]], Awaitable[None]]
+
+
+@dataclass(frozen=True, repr=False)
+class ResolvedConnector:
+    id: str
+    revision: str
+    config: ConnectorConfig
+    written: ConnectorConfig
+    """With its placeholders."""
+    search_path: str
+    run: Run
+    """Its first caller's, with the variables that a server is started from."""
+    workspace_id: tuple[int, int]
+    folders: Folders
+    vault: Vault
+
+    @cached_property
+    def key(self) -> tuple[str, ...]:
+        """Callers share a server if their workspace, placeholders' values, nice value and limits agree."""
+        inherited = self.run.inherited if self.config.transport == "stdio" else None
+        place = str(self.workspace), str(self.workspace_id)
+        return self.id, self.revision, *place, repr(vars(self.config)), repr(inherited and inherited.as_key())
+
+    @property
+    def workspace(self) -> Path:
+        return self.run.workspace
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self.run.environment
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether its workspace's path still means the same folder. A running server stays in the old one."""
+        return identity_of(str(self.workspace)) == self.workspace_id
+
+
+def target_for(
+    connectors: Connectors, id: str, run: Run, environment: Mapping[str, str]
+) -> ResolvedConnector:
+    connector = connectors.open(id)
+    written = connector.saved.config
+    config = filled(id, written, run.workspace, environment)
+    masking.learn(secrets_of(config, [(name, environment.get(name, "")) for name in names_in(written)]))
+    try:
+        checked(config, is_filled=True)
+    except OrkasError as error:
+        raise OrkasError(
+            error.code, f"{id} cannot be used with its placeholders filled in. {error}"
+        ) from error
+    return ResolvedConnector(
+        id,
+        connector.revision,
+        config,
+        written,
+        connector.saved.search_path,
+        replace(run, environment=environment),
+        identity_of(str(run.workspace)),
+        connectors.folders,
+        connectors.vault,
+    )

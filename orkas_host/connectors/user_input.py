@@ -1,0 +1,57 @@
+"""From what the user has typed, in a command or a form, to a config. No message quotes that."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.connectors import catalogue, placeholders
+from orkas_host.connectors.catalogue import bundled_folders
+from orkas_host.connectors.config import ConnectorConfig, checked
+from orkas_host.connectors.store import custom_id
+from orkas_host.connectors.working_directory import anchored, away_from_the_workspace
+
+
+def local(
+    name: str, config: ConnectorConfig, folder: Path, *, is_from_catalogue: bool
+) -> tuple[str, ConnectorConfig]:
+    """With its id. For one from the catalogue, the command that is given follows the catalogue's."""
+    if not is_from_catalogue:
+        return custom_id(name), anchored(checked(config), folder)
+    config = replace(config, command=(*catalogue.offer(name).command, *config.command))
+    if config.command[0] == "npx" and not config.folder:  # An `.npmrc` could lead it to another registry.
+        config = away_from_the_workspace(config)
+    return name, anchored(checked(config), folder)
+
+
+def variable(text: str) -> tuple[str, str]:
+    name, is_given, value = text.partition("=")
+    if not (is_given or (name.isidentifier() and len(name) < 64 and name in (name.upper(), name.lower()))):
+        raise OrkasError("usage", "A variable is NAME=VALUE, or its name alone.")
+    return name.strip(), placeholders.braced(value) if is_given else f"${{{name}}}"
+
+
+def header(text: str) -> tuple[str, str]:
+    name, has_colon, value = text.partition(":")
+    if not has_colon:
+        raise OrkasError("usage", "A header is 'Name: value'.")
+    return name.strip(), placeholders.braced(value.strip())
+
+
+def advice(id: str, config: ConnectorConfig) -> Iterator[str]:
+    for name in placeholders.needed_by(config):
+        yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
+    for path in (os.path.expanduser(word) for word in config.command[1:] if word.startswith(("/", "~/"))):
+        if (
+            "${" not in path
+            and not os.path.lexists(path)
+            and os.path.dirname(path).startswith(str(Path.home()))
+        ):
+            yield f"{path} does not exist, and will be created for it."
+    program = config.command[0] if config.command else ""
+    if program and not (
+        "/" in program or "${" in program or shutil.which(program) or bundled_folders(program)
+    ):
+        yield f"Its program, {program}, is not on your PATH."

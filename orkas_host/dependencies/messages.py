@@ -1,0 +1,75 @@
+"""What the user and the agent are told of a skill's needs."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency
+from orkas_host.dependencies.programs import how_to_install
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_skills.skill import Skill, Tier
+
+BROWSER_STEP = "playwright install chromium"
+
+_CONFINED = (
+    "Their own dependencies come with them. Install scripts and builds run confined: they get the network, "
+    "and none of your files."
+)
+_UNCONFINED = (
+    "Nothing would confine their install scripts and builds (`orkas doctor` says why), so those would "
+    "have all your rights."
+)
+
+
+def on_builds(backend: Backend) -> str:
+    return _UNCONFINED if backend is UNCONFINED else _CONFINED
+
+
+def on_packages(packages: Iterable[Dependency]) -> Iterator[str]:
+    packages = list(packages)
+    for kind, title in (("python", "Python"), ("node", "npm")):
+        if certain := [
+            each.name + each.suffix for each in packages if each.kind == kind and not each.is_guess
+        ]:
+            yield f"  {title}: {', '.join(certain)}"
+    for each in (each for each in packages if each.is_guess):
+        source = f", from the import of {each.module}" if each.module else ""
+        yield f"  A guess{source}: {each.typed}{'' if each.name == INTERPRETER else ' (check the name)'}"
+    if any(each.name == "playwright" for each in packages):
+        yield f"    runs {BROWSER_STEP}"
+
+
+def on_the_users_part(skill: Skill[Tier], needs: Iterable[Dependency]) -> list[str]:
+    """Return how the user provides each program and secret, which no build can."""
+    needs = list(needs)
+    programs = (how_to_install(each.name) for each in needs if each.kind == "program")
+    secrets = (each.name for each in needs if each.kind == "secret")
+    return [
+        *dict.fromkeys(programs),
+        *(
+            f"{name}: {shlex.join(['orkas', 'secret', 'set', name, '--for', skill.shelf.label])}"
+            for name in secrets
+        ),
+    ]
+
+
+def on_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[str]:
+    """Return nothing for a skill that is ready."""
+    packages = ", ".join(each.typed + " (a guess)" * each.is_guess for each in unmet if each.is_package)
+    lines = (
+        [f"Not installed yet: {packages}. The first call that needs them asks the user."] if packages else []
+    )
+    return [*lines, *(f"It may need {line}" for line in on_the_users_part(skill, unmet))]
+
+
+def on_newer_version(package: Dependency, version: str) -> str:
+    major, minor, *_ = *version.split("."), "0"
+    bound = f"0.{minor}" if major == "0" else major
+    return (
+        f"The skill's own code uses a name that {package.name} {version} lacks, and may need an older "
+        f"version. To ask for one, call run_shell with this skill and: pip install '{package.name}<{bound}'"
+    )
+
+
+def command_to_prepare(skill: Skill[Tier], *added: Dependency) -> str:
+    options = [word for each in added for word in ("--add", each.typed)]
+    return shlex.join(["orkas", "pkg", "deps", skill.shelf.label, "--skill", skill.name, *options])

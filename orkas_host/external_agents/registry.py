@@ -1,0 +1,36 @@
+"""The agents, by the names that users give them."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import did_you_mean
+from orkas_host.external_agents import claude, codex, gemini, opencode
+from orkas_host.external_agents.editors import Cursor, VsCode
+from orkas_host.external_agents.protocol import CommandLineAgent, ExternalAgent
+
+A = TypeVar("A")
+
+COMMAND_LINE: dict[str, CommandLineAgent] = {
+    "claude": claude,
+    "codex": codex,
+    "gemini": gemini,
+    "opencode": opencode,
+}
+AGENTS: dict[str, ExternalAgent] = {**COMMAND_LINE, "cursor": Cursor(), "vscode": VsCode()}
+
+_ALSO_CALLED = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
+
+
+def usual_name(given: str) -> str:
+    """`Claude Code` is `claude`. A name that is no known agent's stays as it is."""
+    name = "".join(filter(str.isalnum, given.lower()))
+    return name if (name := _ALSO_CALLED.get(name, name)) in AGENTS else given
+
+
+def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:
+    if (name := usual_name(given)) not in among:
+        others = "Any other agent can be given the MCP server `orkas-bridge --agent NAME`."
+        hint = did_you_mean(name, among, others)
+        raise OrkasError("unknown_agent", f"This works for {', '.join(among)}, and not for {given!r}. {hint}")
+    return name, among[name]

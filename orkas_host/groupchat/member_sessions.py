@@ -1,0 +1,56 @@
+"""Which runs of the bridge belong to an external member's turn. Each is known by its process's ancestry."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+
+import anyio
+import psutil
+
+from orkas_host.engine.pipeline import Guard
+from orkas_host.engine.tools import Tool
+from orkas_host.groupchat.bus import ActorJournal
+
+LEAVING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class MemberSession:
+    line: ActorJournal
+    tools: Sequence[Tool]
+    """Beside the bridge's."""
+    guards: Sequence[Guard]
+    runs: set[anyio.Event] = field(default_factory=set)
+
+    @contextmanager
+    def holding_a_run(self) -> Iterator[None]:
+        self.runs.add(ended := anyio.Event())
+        try:
+            yield
+        finally:
+            self.runs.remove(ended)
+            ended.set()
+
+
+class MemberSessions:
+    def __init__(self) -> None:
+        self._by_process: dict[int, MemberSession] = {}
+
+    @asynccontextmanager
+    async def given(self, seat: MemberSession, pid: int) -> AsyncIterator[None]:
+        """To the descendants of `pid`. Leaving waits until their tokens and requests are withdrawn."""
+        self._by_process[pid] = seat
+        try:
+            yield
+        finally:
+            del self._by_process[pid]
+            with anyio.move_on_after(LEAVING_SECONDS, shield=True):
+                for ended in [*seat.runs]:
+                    await ended.wait()
+
+    def of(self, pid: int | None) -> MemberSession | None:
+        with suppress(psutil.Error):
+            for ancestor in psutil.Process(pid).parents() if pid and self._by_process else ():
+                if ancestor.pid in self._by_process:
+                    return self._by_process[ancestor.pid]
+        return None

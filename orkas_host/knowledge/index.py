@@ -1,0 +1,249 @@
+"""The index of what was added. Each use first brings it up to date."""
+
+import codecs
+import json
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+from orkas_host.base import documents
+from orkas_host.base.disk import is_disk_full
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folder_watcher import FolderWatcher
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.masking import MASK, for_workspace, masked
+from orkas_host.base.paths import lineage
+from orkas_host.knowledge import html
+from orkas_host.knowledge.passages import Position, passages_of
+from orkas_host.knowledge.rules import readable_under
+from orkas_host.knowledge.sources import SourceFiles, added
+from orkas_host.safety.key_files.detection import has_private_key, sets_secrets
+from orkas_host.safety.permissions.policy import Policy
+from orkas_host.safety.permissions.runs import USER, Run
+from orkas_host.safety.sandbox.builder import SandboxBuilder
+from orkas_host.safety.sandbox.protected import ProtectedPaths
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.spec import SandboxSpec
+from orkas_host.safety.secret_detection import without_known_tokens
+from orkas_host.safety.vault.store import Vault
+from orkas_host.search.embedding import SearchOptions
+from orkas_host.search.index import Index, Passage, UnreadableError
+from orkas_host.tools.files.paths import MAX_BYTES
+from orkas_host.tools.files.texts import as_read, text_of_document
+
+T = TypeVar("T")
+
+WEIGHTS = "1.5, 1.5, 1"
+"""The file's name, the heading, the text."""
+MAX_GONE = 3
+
+
+@dataclass(frozen=True)
+class KnowledgeHit:
+    path: str
+    text: str
+    position: Position
+
+    def as_json(self) -> dict[str, object]:
+        fields = {"path": self.path, **vars(self.position), "text": self.text}
+        return {name: value for name, value in fields.items() if value or name != "columns"}
+
+
+@dataclass(frozen=True)
+class KnowledgeStats:
+    passages: Mapping[str, int]
+    """By file."""
+    problems: Mapping[str, str]
+    left_out: Mapping[str, str]
+
+
+class KnowledgeBase:
+    """Safe to share between threads."""
+
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self._index = Index(folders.search, "knowledge", WEIGHTS)
+        self._watcher = FolderWatcher()
+        self._survey: SourceFiles | None = None
+        self._lock = threading.Lock()
+
+    def update(
+        self, environment: Mapping[str, str], means: SearchOptions, *, retry: Collection[str] = ()
+    ) -> KnowledgeStats:
+        """The unreadable files in `retry`'s files and folders are tried again."""
+
+        def contents(survey: SourceFiles) -> KnowledgeStats:
+            self._mask_anew(survey.versions, survey, environment, means)
+            self._index.embed(means)
+            return KnowledgeStats(
+                self._index.sizes(), survey.problems | self._index.problems(), survey.left_out
+            )
+
+        def drop_unreadable() -> None:
+            roots = set(retry)
+            self._index.drop([path for path in self._index.problems() if not roots.isdisjoint(lineage(path))])
+
+        if retry:
+            with self._lock:
+                self._index.attempt(drop_unreadable)
+        return self._once_updated(environment, means, contents)
+
+    def search(
+        self,
+        query: str,
+        limit: int,
+        environment: Mapping[str, str],
+        means: SearchOptions,
+        policy: Policy | None,
+    ) -> list[KnowledgeHit]:
+        keep = readable_under(policy)
+
+        def search(survey: SourceFiles) -> list[KnowledgeHit]:
+            means.warnings.extend(_on_missing_roots(survey, keep))
+            checked: set[str] = set()
+            while True:
+                hits = self._index.search(
+                    query, limit, means, lambda path: path in survey.versions and keep(path)
+                )
+                paths = {hit.source for hit in hits} - checked
+                if not self._mask_anew(paths, survey, environment, means):
+                    return [
+                        KnowledgeHit(hit.source, hit.text, Position(**json.loads(hit.data))) for hit in hits
+                    ]
+                checked |= paths
+
+        return self._once_updated(environment, means, search)
+
+    def text_of(self, path: str, environment: Mapping[str, str], means: SearchOptions) -> str:
+        """As it is in the index, so that nothing else can be reached."""
+
+        def read(survey: SourceFiles) -> str:
+            self._mask_anew([path], survey, environment, means)
+            if path in survey.versions and (text := self._index.text_of(path)):
+                return text
+            reasons = survey.left_out | survey.problems | self._index.problems()
+            reason = next((reasons[each] for each in lineage(path) if each in reasons), None)
+            waiting = "it is not indexed yet" if path in survey.versions else "it was not added"
+            raise OrkasError("not_in_knowledge", f"{path} is not in the knowledge base: {reason or waiting}.")
+
+        return self._once_updated(environment, means, read)
+
+    def files_named(self, ending: str, environment: Mapping[str, str], policy: Policy) -> list[str]:
+        """`ending` is a file's name, with or without folders before it."""
+        with self._lock:
+            paths = [path for path in self._surveyed(environment).versions if path.endswith(f"/{ending}")]
+        return sorted(filter(readable_under(policy), paths))
+
+    def forget(self) -> None:
+        """So that no removed text is left in the file's free pages."""
+        with self._lock:
+            self._index.attempt(self._index.compact)
+
+    def close(self) -> None:
+        with self._lock:
+            self._watcher.close()
+            self._index.close()
+
+    def _once_updated(
+        self, environment: Mapping[str, str], means: SearchOptions, work: Callable[[SourceFiles], T]
+    ) -> T:
+        def updated() -> T:
+            self._sync(survey, environment, means)
+            return work(survey)
+
+        with self._lock, for_workspace(None):  # All workspaces share the index.
+            Vault(self._folders, environment).learn_secrets()
+            survey = self._surveyed(environment)
+            return self._index.attempt(updated)
+
+    def _surveyed(self, environment: Mapping[str, str]) -> SourceFiles:
+        roots = added(self._folders)
+        if self._watcher.changed() or not self._survey or not self._survey.is_of(roots):
+            self._survey = None
+            self._survey = SourceFiles(roots, ProtectedPaths(self._folders, environment), self._watcher.watch)
+        return self._survey
+
+    def _sync(self, survey: SourceFiles, environment: Mapping[str, str], means: SearchOptions) -> None:
+        load = partial(self._passages, survey, environment, cache(partial(self._cell, environment)))
+        if left := self._index.sync(survey.versions, load, means):
+            means.warnings.append(f"{left:,} files are yet to be read. `orkas kb list` reads them all.")
+
+    def _mask_anew(
+        self, paths: Iterable[str], survey: SourceFiles, environment: Mapping[str, str], means: SearchOptions
+    ) -> bool:
+        """Read again the files that hold a secret which is newer than their passages. True if there are any.
+
+        Masking what is shown would miss a secret that a page or a passage cuts in two.
+        """
+        if stale := [path for path in paths if _has_unmasked_secret(self._index.text_of(path))]:
+            self._index.drop(stale)
+            self._sync(survey, environment, means)
+        return bool(stale)
+
+    def _passages(
+        self, survey: SourceFiles, environment: Mapping[str, str], cell: Callable[[], SandboxSpec], path: str
+    ) -> Iterator[Passage]:
+        kind = os.path.splitext(path)[1].lower()
+        try:
+            data = _read(survey, path, is_text=kind not in documents.READERS)
+            if is_document := kind in documents.READERS:
+                text = text_of_document(self._folders, cell(), environment, data, kind)
+            else:
+                text = data.decode("utf-8-sig")
+            if kind in html.KINDS:
+                text = html.text_of_page(masked(text))
+        except UnicodeError as error:
+            raise UnreadableError("it is not saved as UTF-8") from error
+        except ValueError as error:
+            raise UnreadableError("it is damaged") from error
+        except (OrkasError, OSError) as error:
+            cause = describe(error) if is_disk_full(error) else getattr(error, "strerror", "") or str(error)
+            raise UnreadableError(cause.rstrip(".")) from error
+        _check(path, text, is_document=is_document)
+        return passages_of(
+            path, as_read(without_known_tokens(text)).replace("\r", "\n"), is_document=is_document
+        )
+
+    def _cell(self, environment: Mapping[str, str]) -> SandboxSpec:
+        """Its workspace is the host's own, and so opens nothing."""
+        run = Run(USER, private(Path(self._folders.search)), environment)
+        return SandboxBuilder(self._folders, run).fit_out("documents", OwnFiles(), [], network=False).cell
+
+
+def _has_unmasked_secret(text: str) -> bool:
+    return any(masked(part) != part for part in text.split(MASK))
+
+
+def _on_missing_roots(survey: SourceFiles, keep: Callable[[str], bool]) -> Iterator[str]:
+    missing = [root for root in survey.roots if root in survey.problems and keep(root)]
+    yield from (f"{root} was not searched: {survey.problems[root]}." for root in missing[:MAX_GONE])
+    if len(missing) > MAX_GONE:
+        yield f"Nor were {len(missing) - MAX_GONE:,} more, which `orkas kb list` names."
+
+
+def _read(survey: SourceFiles, path: str, *, is_text: bool) -> bytes:
+    if os.path.realpath(path) != path:
+        raise UnreadableError("it has become a link")
+    with survey.sandbox.open(path) as file:
+        head = file.read(8192) if is_text else b""
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+            raise UnicodeError
+        if b"\0" in head:
+            raise UnreadableError("it is no PDF, docx, xlsx or pptx, and no text in UTF-8")
+        if os.fstat(file.fileno()).st_size > MAX_BYTES:
+            raise UnreadableError(f"it has over {MAX_BYTES >> 20} MiB")
+        file.seek(0)
+        return file.read(MAX_BYTES)
+
+
+def _check(path: str, text: str, *, is_document: bool) -> None:
+    if has_private_key(text):
+        raise UnreadableError("it holds a private key")
+    if sets_secrets(path, text):
+        raise UnreadableError("it sets secrets, as a .env file does")
+    if is_document and documents.NO_TEXT in text and text.count(documents.NO_TEXT) == text.count("[Page "):
+        raise UnreadableError("it has no text, and may be a scan")

@@ -1,0 +1,86 @@
+"""Cutting a file's text into passages. Put end to end, they are the whole text."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from orkas_host.knowledge import html
+from orkas_host.search.index import Passage
+from orkas_host.search.tokenizer import words_in_name
+
+SIZE = 900
+"""In characters, which is about as much as a small embedding model reads."""
+MIN_SIZE = 200
+MAX_HEADER = 400
+
+_PLACE = re.compile(r"^\[((?:Page|Slide) \d+|Sheet .{1,100})\]$", re.MULTILINE)
+_HEADING = re.compile(r"^(?:(```|~~~)[^\n]*|#{1,6} +(.{1,200}))$", re.MULTILINE)
+_BREAKS = ("\n\n", "\n", ". ", "\N{IDEOGRAPHIC FULL STOP}", " ")
+_WITH_HEADINGS = (".md", ".markdown", ".mdx", ".docx", *html.KINDS)
+_TABLES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Position:
+    start: int
+    end: int
+    line: int
+    place: str
+    """The page, slide, sheet or heading."""
+    columns: str = ""
+    """The header row of the sheet."""
+
+
+def passages_of(path: str, text: str, *, is_document: bool) -> Iterator[Passage]:
+    stem, kind = os.path.splitext(os.path.basename(path))
+    name, line = re.sub(r"[-_]+", " ", words_in_name(stem)), 1
+    has_headings = kind.lower() in _WITH_HEADINGS
+    places = _headings_in(text) if has_headings else _places_in(text) if is_document else {}
+    starts = [0, *(at for at in places if at)]
+    for first, last in zip(starts, [*starts[1:], len(text)], strict=True):
+        place = places.get(first, "")
+        columns = "" if has_headings else _header_in(text[first:last], kind.lower(), place)
+        for start, end in _pieces(text, first, last):
+            position, piece = Position(start, end, line, place, columns), text[start:end]
+            yield Passage(
+                name, place if has_headings else columns, piece, piece, json.dumps(asdict(position))
+            )
+            line += piece.count("\n")
+
+
+def _header_in(text: str, kind: str, place: str) -> str:
+    """A sheet's rows start with their numbers. A first row of one cell may be a title above the header."""
+    if kind in _TABLES:
+        return text.partition("\n")[0][:MAX_HEADER]
+    rows = text.split("\n", 6)[1:6] if place.startswith("Sheet ") else []
+    full = (row for row in rows if sum(map(bool, row.split("\t"))) > 2)
+    return next(full, rows[0] if rows else "")[:MAX_HEADER]
+
+
+def _places_in(text: str) -> dict[int, str]:
+    return {match.start(): match[1] for match in _PLACE.finditer(text)}
+
+
+def _headings_in(text: str) -> dict[int, str]:
+    """Headings with nothing between them start one passage, under the last."""
+    headings: dict[int, str] = {}
+    fence, start, end = "", 0, 0
+    for match in _HEADING.finditer(text):
+        if match[1]:
+            fence = "" if fence == match[1] else fence or match[1]
+        elif not fence:
+            start = match.start() if text[end : match.start()].strip() else start
+            headings[start], end = match[2].strip(" #"), match.end()
+    return headings
+
+
+def _pieces(text: str, start: int, last: int) -> Iterator[tuple[int, int]]:
+    while start < last:
+        end = last
+        if last - start > SIZE + MIN_SIZE:
+            found = ((text.rfind(mark, start + MIN_SIZE, start + SIZE), mark) for mark in _BREAKS)
+            end = next((at + len(mark) for at, mark in found if at >= 0), start + SIZE)
+        yield start, end
+        start = end

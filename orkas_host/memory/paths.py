@@ -1,0 +1,51 @@
+"""Where each part of the memory lies."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import EVOLUTION
+from orkas_skills.skill import HostedTier, SkillSource
+
+
+@dataclass(frozen=True)
+class MemoryPaths:
+    """All that is kept for one agent."""
+
+    folders: Folders
+    agent: str
+
+    @property
+    def folder(self) -> Path:
+        return self.folders.memory / "agents" / self.agent.casefold()
+
+    @property
+    def competence(self) -> Path:
+        return self.folder / "competence.md"
+
+    @property
+    def skills(self) -> Path:
+        return self.folder / "skills"
+
+    @property
+    def changes(self) -> Path:
+        return self.folder / "changes.json"
+
+    @property
+    def last_reflection(self) -> Path:
+        return self.folder / "reflection.jsonl"
+
+    @property
+    def shelves(self) -> list[SkillSource[HostedTier]]:
+        """Its private skills, while evolution is on."""
+        is_there = self.skills.is_dir() and EVOLUTION.read(self.folders)
+        return [SkillSource("private", "@private", self.skills)] if is_there else []
+
+    def skill(self, name: str) -> Path:
+        return self.skills / name / "SKILL.md"
+
+
+def minds(folders: Folders) -> list[MemoryPaths]:
+    return [
+        MemoryPaths(folders, each.name) for each in sorted(folders.memory.glob("agents/*")) if each.is_dir()
+    ]

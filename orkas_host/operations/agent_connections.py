@@ -1,0 +1,111 @@
+"""Connecting agents for good, and checking that they still are."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_bridge.relay import PROGRAM
+from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.folders import Folders
+from orkas_host.client import requests
+from orkas_host.external_agents import bridge_command
+from orkas_host.external_agents.config_files import ConfigFile
+from orkas_host.external_agents.connections import Connections, command_of, is_bridge, name_in
+from orkas_host.external_agents.protocol import SERVER, ConfigEntry
+from orkas_host.external_agents.registry import AGENTS, named
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.process.spawn import Command, run_helper
+
+START_SECONDS = 60
+
+_HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "doctor", "version": "1"},
+}
+
+
+@dataclass(frozen=True)
+class AgentConnection:
+    agent: str
+    path: Path
+    fault: str | None
+    runs_as: str
+    """The name that its grants and allow-lists go by."""
+
+
+def connect(folders: Folders, given: str) -> tuple[str, list[Path], list[Path]]:
+    """The agent's name, its files, and those of them that were changed."""
+    name, _ = named(given, AGENTS)
+    require_user(folders, "connect an agent")
+    settings = _settings(folders, name)
+    return name, [each.file for each in settings], Connections(folders).connect(name, settings)
+
+
+def disconnect(folders: Folders, given: str) -> tuple[str, list[Path]]:
+    name, _ = named(given, AGENTS)
+    require_user(folders, "disconnect an agent")
+    return name, Connections(folders).disconnect(name, _settings(folders, name)[0])
+
+
+def connections(folders: Folders) -> Iterator[AgentConnection]:
+    """Those that `connect` has made, and those that the user has written."""
+    recorded = {each.agent: Path(each.file) for each in Connections(folders).additions() if not each.item}
+    for name in AGENTS:
+        setting = _settings(folders, name)[0]
+        file = recorded.get(name, setting.file)
+        try:
+            config = ConfigFile(file)
+            if is_bridge(config.get(setting.path)) or name in recorded:
+                yield AgentConnection(
+                    name, file, _fault(config, setting), name_in(config.get(setting.path)) or name
+                )
+        except (OrkasError, OSError) as error:
+            if name in recorded:
+                yield AgentConnection(name, file, describe(error).rstrip("."), name)
+
+
+def bridge_answers(folders: Folders) -> bool:
+    """Started as the sparsest agent would start it."""
+    bridge = bridge_command.for_good(folders, "doctor")
+    environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
+    hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _HELLO})
+    command = Command([bridge.program, *bridge.arguments], Path(os.sep), environment, bridge.variables)
+    with requests.open_run(
+        folders, "doctor", Path(os.sep)
+    ):  # A service that the helper started would end with it.
+        return b"serverInfo" in run_helper(command, f"{hello}\n".encode(), START_SECONDS)
+
+
+def _fault(config: ConfigFile, wanted: ConfigEntry) -> str | None:
+    entry = config.get(wanted.path)
+    assert isinstance(wanted.value, dict)
+    if not is_bridge(entry):
+        return "the bridge is no longer in it"
+    if not (program := shutil.which(first := command_of(entry)[0])):
+        return f"it starts {first}, which is gone"
+    if os.path.basename(first) == PROGRAM and not os.path.samefile(program, bridge_command.program()):
+        return f"it starts {program}, which is another installation"
+    if entry.get("enabled") is False or entry.get("disabled") is True:
+        return "the bridge is switched off in it"
+    if _is_left_out(config):
+        return f"its mcp.allowed or mcp.excluded leaves out {SERVER}, which you must change by hand"
+    theirs, ours = (each.get("env") or each.get("environment") or {} for each in (entry, wanted.value))
+    if not isinstance(theirs, dict) or theirs.get("ORKAS_HOME") != ours.get("ORKAS_HOME"):
+        return "its bridge has another ORKAS_HOME than this command"
+    return None
+
+
+def _is_left_out(config: ConfigFile) -> bool:
+    """By one of Gemini CLI's lists."""
+    allowed, excluded = (config.get(("mcp", name)) for name in ("allowed", "excluded"))
+    return (isinstance(allowed, list) and bool(allowed) and SERVER not in allowed) or (
+        isinstance(excluded, list) and SERVER in excluded
+    )
+
+
+def _settings(folders: Folders, name: str) -> list[ConfigEntry]:
+    return list(AGENTS[name].settings(bridge_command.for_good(folders, name), os.environ))

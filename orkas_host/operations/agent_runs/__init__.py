@@ -1,0 +1,1 @@
+"""Starting another maker's agent in a run of its own."""

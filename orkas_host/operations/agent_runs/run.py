@@ -1,0 +1,156 @@
+"""Starting an agent in a run of its own: with the bridge, and without sight of the host's state."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_bridge.relay import FILE_VARIABLE
+from orkas_host.base.atomic import staged
+from orkas_host.base.command_forwarding import FORWARDED, proxy_address, require_callers_own
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.settings import HIDE_STATE
+from orkas_host.client import requests
+from orkas_host.engine.events import ExternalEvent, Finished
+from orkas_host.external_agents import bridge_command
+from orkas_host.external_agents.dispatch import Dispatch
+from orkas_host.external_agents.protocol import SERVER, CommandLineAgent, Injection
+from orkas_host.external_agents.registry import COMMAND_LINE
+from orkas_host.operations.agent_runs.bridge_socket import serving_bridges
+from orkas_host.operations.agent_runs.command_proxy import CommandProxy
+from orkas_host.operations.grant_changes import attachments
+from orkas_host.safety.permissions.callers import calling_run
+from orkas_host.safety.process.spawn import Command, as_stdin, run_agent, start_agent
+from orkas_host.safety.sandbox.hidden_state import hiding_for, why_not
+from orkas_host.safety.sandbox.spec import HiddenFolders
+from orkas_host.safety.vault.keys import without_passphrases
+
+CONFIG_VARIABLE = "ORKAS_MCP_CONFIG"
+
+_FLAGS = frozenset({"--help", "-h", "--version", "-v", "-V"})
+_SUBCOMMANDS = frozenset({"auth", "doctor", "help", "login", "logout", "mcp", "update"})
+_NOT_LOADED = (
+    "{0} never loaded the bridge, so it had none of your skills and connectors. It may have stopped early, "
+    "not trust this folder, or have MCP servers switched off. See `{0} mcp list` and `orkas doctor`."
+)
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class AgentRunOptions:
+    agent: str
+    """Whose run it is."""
+    program: str
+    workspace: Path
+    attached: Sequence[Path] = ()
+
+    @property
+    def kind(self) -> CommandLineAgent | None:
+        return COMMAND_LINE.get(os.path.basename(self.program))
+
+
+class AgentRun:
+    """Enter it to open the run. What the user should know goes to `warn`."""
+
+    def __init__(self, folders: Folders, order: AgentRunOptions, warn: Warn) -> None:
+        self._folders = folders
+        self._order = order
+        self._warn = warn
+        self._stack = ExitStack()
+        self._opened: requests.RunHandle | None = None
+        self._hiding: HiddenFolders | None = None
+
+    def __enter__(self) -> "AgentRun":
+        with ExitStack() as self._stack:
+            self._open()
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+        for remark in self._injection.remarks:
+            self._warn(remark)
+
+    def execute(self, arguments: Sequence[str]) -> int:
+        """On this process's streams."""
+        status = run_agent(self._command(arguments), self._hiding)
+        only_informs = _SUBCOMMANDS.intersection(arguments[:1]) or _FLAGS.intersection(arguments[:2])
+        if not only_informs and (fault := self._fault()):
+            self._warn(fault)
+        return status
+
+    @contextmanager
+    def dispatch(
+        self, task: str, options: Sequence[str] = (), session: str | None = None
+    ) -> Iterator["HeadlessTurn"]:
+        """Leaving the block cancels a turn that has not ended."""
+        kind = self._order.kind
+        assert kind
+        command = self._command(kind.headless(options, session))
+        with (
+            as_stdin(task.encode(errors="replace")) as given,
+            tempfile.TemporaryFile() as errors,
+            start_agent(command, self._hiding, given, errors) as tree,
+        ):
+            dispatch = Dispatch(kind, tree, errors)
+            yield HeadlessTurn(self._checked(dispatch.events()), dispatch.cancel)
+
+    def _checked(self, events: Iterator[ExternalEvent]) -> Iterator[ExternalEvent]:
+        for event in events:
+            if isinstance(event, Finished) and event.status == "done" and (fault := self._fault()):
+                event = Finished("failed", fault)
+            yield event
+
+    def _fault(self) -> str | None:
+        is_missing = self._order.kind and self._opened and not self._opened.has_been_loaded()
+        return _NOT_LOADED.format(os.path.basename(self._order.program)) if is_missing else None
+
+    def _open(self) -> None:
+        folders, order, enter = self._folders, self._order, self._stack.enter_context
+        require_callers_own()
+        attached = attachments(folders, os.environ, order.attached)
+        self._environment = without_passphrases() | {
+            "PATH": os.pathsep.join([*os.get_exec_path(), str(folders.bin)])
+        }
+        outer = calling_run(folders)
+        if door := proxy_address(folders):  # An agent that an agent starts acts for that one.
+            bridge_file, own = door.bridge_file, Path(enter(tempfile.TemporaryDirectory()))
+        else:
+            self._opened = enter(
+                requests.open_run(folders, outer.agent if outer else order.agent, order.workspace, attached)
+            )
+            work = enter(staged(folders))
+            bridge_file, own = str(work / "bridge.json"), private(work / "own")
+            socket = enter(serving_bridges(Path(bridge_file), self._opened.connect))
+            self._hide(bridge_file, socket, own, work / "door.json")
+        bridge = bridge_command.for_one_run(folders, bridge_file)
+        (config := own / "mcp.json").write_text(json.dumps({"mcpServers": {SERVER: bridge.entry}}, indent=2))
+        self._environment |= {FILE_VARIABLE: bridge_file, CONFIG_VARIABLE: str(config)}
+        self._injection = enter(order.kind.injected(bridge, os.environ, own)) if order.kind else Injection()
+
+    def _hide(self, bridge_file: str, socket: Path, own: Path, door: Path) -> None:
+        if not HIDE_STATE.read(self._folders):
+            return
+        environment = os.environ | {FILE_VARIABLE: bridge_file, FORWARDED: "1"}
+        doorman = CommandProxy(door, bridge_file, self._order.agent, environment)
+        hiding = hiding_for(self._folders, bridge_file, socket, own, door)
+        if reason := why_not(hiding):
+            advice = f"To silence this: orkas config {HIDE_STATE.key} false"
+            self._warn(f"orkas-host's folders are not hidden from {self._order.agent}: {reason}. {advice}")
+        else:
+            self._stack.enter_context(doorman.serving(hiding))
+            self._hiding = hiding
+
+    def _command(self, arguments: Sequence[str]) -> Command:
+        argv = [self._order.program, *self._injection.options, *arguments]
+        return Command(argv, self._order.workspace, self._environment, self._injection.variables)
+
+
+@dataclass(frozen=True)
+class HeadlessTurn:
+    events: Iterator[ExternalEvent]
+    cancel: Callable[[], None]

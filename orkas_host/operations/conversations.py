@@ -1,0 +1,105 @@
+"""A command's side of a conversation. The turns run in the service, and go on if the command ends."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orkas_host.base.disk import release_reserve
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.client.requests import Fields, run_operation
+from orkas_host.conversations.log import event_in
+from orkas_host.conversations.store import ConversationStore, check_length
+from orkas_host.engine.events import Event, Logged
+from orkas_host.groupchat.room import Room
+from orkas_host.safety.permissions import file_requests
+from orkas_host.safety.permissions.approvals import Answer, Approvals
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.grants import Grant
+from orkas_host.safety.permissions.runs import COMMANDER, USER
+
+
+class _EnoughError(Exception):
+    pass
+
+
+@dataclass
+class ConversationClient:
+    """It has the commander's grants and the user's keys, so it is not for other agents."""
+
+    folders: Folders
+    conversation: str | None = None
+    workspace: Path = Path(os.sep)
+    agent: str = COMMANDER
+    form: str = "run"
+    rows: Mapping[str, Any] = field(default_factory=dict)
+    attachments: Sequence[str] = ()
+    _has_sent: bool = field(default=False, init=False)
+    """The conversation keeps the rows and attachments from then on."""
+
+    def __post_init__(self) -> None:
+        require_user(self.folders, "use the host's own agent")
+
+    def send(self, text: str, material: str = "") -> int:
+        """Returns where in the log to follow it from."""
+        check_length(text + material)
+        rows, attachments = ({}, ()) if self._has_sent else (self.rows, self.attachments)
+        order = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
+        sent = self._errand({"send": {"text": text, "material": material, **order}}, attachments=attachments)
+        self.conversation, self._has_sent = sent["conversation"], True
+        return int(sent["since"])
+
+    def follow(self, since: int, hear: Callable[[Event], bool | None]) -> None:
+        """Until `hear` gives True."""
+
+        def heard(fields: Fields) -> None:
+            if hear(event_in(dict(fields))):
+                raise _EnoughError
+
+        with suppress(_EnoughError):
+            self._errand({"follow": self.conversation, "since": since}, heard)
+
+    def logged(self) -> list[Logged]:
+        return [*ConversationStore(self.folders).events(self.conversation)] if self.conversation else []
+
+    def rows_in_force(self) -> dict[str, Any]:
+        return Room(self.logged()).last_turn.rows | dict(self.rows)
+
+    def stop(self) -> bool:
+        return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])
+
+    def undo(self, *, force: bool = False) -> Fields:
+        return self._errand({"undo": self.conversation, "force": force})
+
+    def move(self) -> None:
+        """Have the conversation go on in `workspace`, to which its own has been renamed."""
+        self._errand({"move": self.conversation})
+
+    def _errand(
+        self,
+        errand: Fields,
+        hear: Callable[[Fields], None] = lambda _event: None,
+        attachments: Sequence[str] = (),
+    ) -> Fields:
+        return run_operation(
+            self.folders, USER, self.workspace, {"conversation": errand}, hear, attachments, self.conversation
+        )
+
+
+def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
+    """A request whose conversation the service has let go of is taken up again first, in this environment."""
+    approvals = Approvals(folders)
+    if (request := approvals.get(id)).kind == file_requests.FILE:
+        require_user(folders, "decide about a changed file")
+        file_requests.answer(folders, request, is_allowed=answer != "deny")
+        return []
+    if request.can_be_parked and not approvals.has_caller(id):
+        release_reserve(folders)  # On a full disk, the service could not start.
+        ConversationClient(folders, request.conversation).send("")
+        if not approvals.has_caller(id):
+            message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
+            raise OrkasError("not_waiting", message)
+    return approvals.answer(id, answer, by, widely=widely)

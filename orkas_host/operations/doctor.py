@@ -1,0 +1,224 @@
+"""What `doctor` finds."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_host.agent.profiles import entry_point_of, profile
+from orkas_host.base.disk import keep_reserve, release_reserve
+from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.folders import Folders
+from orkas_host.groupchat.members import Members
+from orkas_host.knowledge.sources import added
+from orkas_host.operations import agent_connections, memory_files
+from orkas_host.operations.agent_connections import AgentConnection
+from orkas_host.packages.hooks import has_secrets_hook, write_hook
+from orkas_host.packages.library import Library
+from orkas_host.packages.links import SkillLinks
+from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.providers.embeddings.choice import NONE_CHOSEN, embedder_for
+from orkas_host.providers.endpoints import Endpoints, check_known
+from orkas_host.safety.guard.repos import repo_of
+from orkas_host.safety.permissions.allow_lists import AllowLists
+from orkas_host.safety.permissions.grants import FOLDER, Grants
+from orkas_host.safety.permissions.rules import read_rules
+from orkas_host.safety.process.spawn import run_pkg
+from orkas_host.safety.sandbox.backends.choice import BackendChoice, choose_backend
+from orkas_host.safety.sandbox.backends.self_test import Finding, try_out
+from orkas_host.safety.sandbox.protected import ProtectedPaths
+from orkas_host.safety.sandbox.spec import UNCONFINED
+from orkas_host.safety.sandbox.temp_folders import is_space_short, reclaim
+from orkas_host.safety.vault.store import Vault
+from orkas_host.search.embedding import EmbeddingError
+from orkas_host.tools.signatures import ALL_SIGNATURES
+from orkas_host.tools.skills import permissions
+
+
+@dataclass(frozen=True)
+class DoctorReport:
+    choice: BackendChoice
+    findings: list[Finding]
+    problems: list[str]
+    notes: list[str]
+    repaired: list[str]
+    connections: list[AgentConnection]
+
+
+def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bool = False) -> DoctorReport:
+    problems: list[str] = []
+    repaired = _repair_stored_files(folders, problems) if repair else []
+    choice = choose_backend(folders)
+    findings = _try_confinement(folders, choice, problems)
+    notes = _on_workspace(ProtectedPaths(folders, os.environ), str(workspace))
+    if is_space_short(folders):
+        notes.append(f"The disk of {folders.cache} is nearly full. Free some space there.")
+    try:
+        notes += _on_rules(folders)
+        notes += [
+            f"Grant {grant.id} gives nothing, since {grant.subject} is gone or has become a link."
+            for grant in Grants(folders).all()
+            if grant.kind == FOLDER and not _is_real_folder(grant.subject)
+        ]
+    except (OrkasError, OSError) as error:
+        problems.append(describe(error))
+    try:
+        _check_profile(folders)
+    except (OrkasError, OSError) as error:
+        problems.append(describe(error))
+    try:
+        _check_vault(folders, problems, notes, repair=repair)
+    except (OrkasError, OSError) as error:
+        (notes if code_of(error) == "vault_locked" else problems).append(describe(error))
+    try:
+        notes += _on_searches(folders)
+    except (OrkasError, OSError, EmbeddingError) as error:
+        problems.append(f"Searches or the memory do not work as they should: {describe(error)}")
+    packages = (
+        _on_packages(repair=repair, yes=yes) if folders.packages.exists() or folders.markets.exists() else {}
+    )
+    problems += packages.get("problems", [])
+    notes += packages.get("notes", [])
+    notes += [f"Files that may be yours are kept in {each}" for each in packages.get("kept", [])]
+    connections: list[AgentConnection] = []
+    try:
+        connections = _check_agents(folders, problems, notes)
+    except (OrkasError, OSError) as error:
+        problems.append(describe(error))
+    keep_reserve(folders)
+    repaired += packages.get("repaired", [])
+    return DoctorReport(choice, findings, [*dict.fromkeys(problems)], notes, repaired, connections)
+
+
+def _try_confinement(folders: Folders, choice: BackendChoice, problems: list[str]) -> list[Finding]:
+    if choice.backend is UNCONFINED:
+        problems.append("Nothing confines scripts, so each run of one needs your approval.")
+    try:
+        findings = try_out(folders, choice.backend)
+    except OSError as error:
+        problems.append(f"The confinement could not be tried. {describe(error)}")
+        return []
+    if choice.backend is not UNCONFINED:
+        failed = (each for each in findings if each.kind in ("guarantee", "work") and not each.is_as_wished)
+        problems += [f"A script {'can' if each.succeeded else 'cannot'} {each.action}." for each in failed]
+    return findings
+
+
+def _repair_stored_files(folders: Folders, problems: list[str]) -> list[str]:
+    """This comes before the checks that read them, and makes room for the other repairs too."""
+    repaired = [
+        f"Deleted the temp files in {each}, since the disk is nearly full." for each in reclaim(folders)
+    ]
+    release_reserve(folders)
+    for repair in (Grants(folders).file.repair, Vault(folders, os.environ).repair):
+        try:
+            repaired += repair()
+        except (OrkasError, OSError) as error:
+            problems.append(describe(error))
+    return repaired
+
+
+def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> list[AgentConnection]:
+    connections = list(agent_connections.connections(folders))
+    problems += [
+        f"{each.agent} is not connected by {each.path}: {each.fault}. Next: orkas connect {each.agent}"
+        for each in connections
+        if each.fault
+    ]
+    if connections and not agent_connections.bridge_answers(folders):
+        problems.append(f"The bridge does not answer. Its log is in {folders.logs}.")
+    AllowLists(folders).all()
+    _check_members(folders, problems)
+    SkillLinks(folders).follow()
+    notes += [
+        f"{each.path} is no longer a link to {each.name}."
+        for each in SkillLinks(folders).all()
+        if each.is_taken
+    ]
+    return connections
+
+
+def _on_searches(folders: Folders) -> list[str]:
+    embedder = embedder_for(folders, os.environ)
+    if embedder:
+        embedder.embed(["A trial"])
+    memory_files.stored(folders)
+    gone = [
+        f"{each} is in the knowledge base, and is gone."
+        for each in added(folders)
+        if not os.path.exists(each)
+    ]
+    return [*[NONE_CHOSEN] * (not embedder), *gone]
+
+
+def _check_members(folders: Folders, problems: list[str]) -> None:
+    for member in Members(folders).all():
+        if member.cli and not shutil.which(member.cli):
+            advice = f"Install it, or run: orkas agent remove {member.name}"
+            problems.append(
+                f"The member {member.name} runs as {member.cli}, which is not on the PATH. {advice}"
+            )
+        if member.provider and member.provider not in Endpoints(Vault(folders, os.environ)).listed(
+            os.environ
+        ):
+            problems.append(f"The member {member.name} has the provider {member.provider}, which is gone.")
+
+
+def _check_profile(folders: Folders) -> None:
+    for row in (each for each in profile(folders, "run", {}) if each.enabled):
+        if not row.is_own:
+            entry_point_of(row)
+        elif row.plugin == "providers" and (use := row.config.get("use")):
+            check_known(use, Endpoints(Vault(folders, os.environ)).listed(os.environ))
+
+
+def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:
+    secrets = PackageSecrets(folders, vault := Vault(folders, os.environ))
+    for package in dict(secrets.all()):
+        if has_secrets_hook(folders, package):
+            continue
+        if repair:
+            write_hook(folders, package, has_secrets=True)
+        else:
+            problems.append(f"The commands of {package} may not get its secrets. Next: orkas doctor --repair")
+    advice = "Remove it, and add it again." if repair else "Next: orkas doctor --repair"
+    problems += [f"The vault's entry {name} is damaged. {advice}" for name in vault.damaged()]
+    if vault.file.read() and not vault.file.read_spare():
+        problems.append(f"The spare {vault.file.spare} is damaged or missing. Next: orkas doctor --repair")
+    if place := vault.key_place():
+        notes.append(f"The vault's key is {place[1]}.")
+
+
+def _on_packages(*, repair: bool, yes: bool) -> dict[str, list[str]]:
+    said = run_pkg(["doctor", "--json", *["--repair"] * repair, *["--yes"] * yes], os.environ)
+    fields = json.loads(said or b"{}")
+    if "problems" not in fields:
+        return {"problems": [fields.get("error", {}).get("message", "`orkas pkg doctor` did not finish.")]}
+    return {key: fields[key] for key in ("problems", "notes", "kept", "repaired")}
+
+
+def _on_workspace(protected: ProtectedPaths, workspace: str) -> list[str]:
+    if reason := protected.why_closed(workspace):
+        return [f"Scripts cannot use this folder as a workspace: {reason}."]
+    if workspace in protected.homes:
+        return ["In the home folder, scripts get no hidden file, and create files in subfolders only."]
+    if (repo := repo_of(workspace)) and repo != workspace:
+        return [f"For git to work here, scripts need a grant of the repo, {repo}."]
+    return []
+
+
+def _on_rules(folders: Folders) -> list[str]:
+    rules = read_rules(folders, ALL_SIGNATURES)
+    skills = Library(folders, {}).for_agents()
+    meanings = [permissions.meanings(skills, skill, "", None)[1]["skill"] for skill in skills.everything]
+    return [
+        f"Rule {rule.number} names no skill that is installed. A whole package is written as NAME:*."
+        for rule in rules
+        if "skill" in rule.arguments
+        and not any(rule.fits("skill", each.names, each.aliases) for each in meanings)
+    ]
+
+
+def _is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == path

@@ -1,0 +1,208 @@
+"""The user's hand on the memory: all of its files, to show, edit and erase."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from orkas_host.base.atomic import delete, write_atomically
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import EVOLUTION, MEMORY
+from orkas_host.evolution import competence, erasing
+from orkas_host.evolution.history import LearnedChange, ReflectionHistory
+from orkas_host.memory import entries
+from orkas_host.memory import entry_search as searching
+from orkas_host.memory.drafts import EditorDraft
+from orkas_host.memory.notes import NoteStore, changing, size_of
+from orkas_host.memory.paths import MemoryPaths, minds
+from orkas_host.memory.screening import fault_in
+from orkas_host.safety.process.spawn import Command, run_agent
+from orkas_host.safety.vault.store import Vault
+from orkas_host.search.embedding import SearchOptions
+
+MAX_CHARACTERS = 5_000_000
+
+
+@dataclass(frozen=True)
+class MemoryFile:
+    agent: str | None
+    """None for the user's profile."""
+    name: str
+    file: Path
+    cap: int | None = None
+
+    @property
+    def is_a_skill(self) -> bool:
+        return self.file.name == "SKILL.md"
+
+    @property
+    def is_learned(self) -> bool:
+        return self.is_a_skill or self.name == "competence"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} of {self.agent}" if self.agent else self.name
+
+    def is_on(self, folders: Folders) -> bool:
+        return (EVOLUTION if self.is_learned else MEMORY).read(folders)
+
+    @property
+    def text(self) -> str:
+        return entries.text_in(self.file)
+
+    @property
+    def faults(self) -> list[str]:
+        return _faults_in(self.text)
+
+
+def parts_of(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
+    """The profile's, or an agent's. Their files need not exist."""
+    book = NoteStore(folders, agent)
+    yield from (
+        MemoryFile(agent, book.kind, book.file, book.cap),
+        MemoryFile(agent, book.older.stem, book.older),
+    )
+    if agent:
+        yield MemoryFile(
+            agent, "competence", (mind := MemoryPaths(folders, agent)).competence, competence.MAX_CHARACTERS
+        )
+        yield from (
+            MemoryFile(agent, f"skills/{file.parent.name}", file)
+            for file in sorted(mind.skills.glob("*/SKILL.md"))
+        )
+
+
+def stored(folders: Folders, agent: str | None = None) -> list[MemoryFile]:
+    """The profile, with one agent's parts or with all agents'."""
+    owners = [None, agent] if agent else [None, *(mind.agent for mind in minds(folders))]
+    return [part for owner in owners for part in parts_of(folders, owner) if part.text.strip()]
+
+
+def search(
+    folders: Folders, agent: str | None, query: str, limit: int, means: SearchOptions
+) -> list[tuple[MemoryFile, str]]:
+    """A part that is turned off is kept from the embedding model, so the two rankings take turns."""
+    parts = {each.file: each for each in stored(folders, agent)}
+    on = [file for file, part in parts.items() if part.is_on(folders)]
+    rankings = (
+        searching.search(folders, f"user-{agent}" if agent else "user", on, query, limit, means),
+        searching.search_in_passing(folders, [file for file in parts if file not in on], query, limit),
+    )
+    return [(parts[Path(hit.source)], hit.text) for hit in chain(*zip_longest(*rankings)) if hit][:limit]
+
+
+def edit(
+    folders: Folders, part: MemoryFile, environment: Mapping[str, str], text: str | None, *, before: str
+) -> bool:
+    """Without `text`, in the user's editor, which reopens a refused draft. False if nothing has changed."""
+    draft = EditorDraft(part.file)
+    Vault(folders, environment).learn_secrets()
+    if text is not None:
+        return _save(folders, part, before, text)
+    draft.open(before)
+    try:
+        is_changed = _save(folders, part, before, _from_editor(draft.file, environment))
+    except OrkasError as error:
+        advice = f"The same command reopens your text. To start over, delete {draft.file}"
+        raise OrkasError(error.code, f"{error} {advice}") from error
+    draft.discard()
+    return is_changed
+
+
+def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
+    """The profile, or all of one agent's, or everything."""
+    with changing(folders):
+        if everything or agent:
+            delete(MemoryPaths(folders, agent).folder if agent else folders.memory)
+        else:
+            for file in folders.memory.glob("*.md"):
+                file.unlink()
+        _drop_indexes(folders)
+
+
+def undo(folders: Folders, id: str) -> tuple[str, LearnedChange]:
+    """With whose it was."""
+    for mind in minds(folders):
+        if any(each.id == id for each in ReflectionHistory(mind).all()):
+            return mind.agent, ReflectionHistory(mind).undo(id)
+    raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")
+
+
+def traces_of(
+    folders: Folders, text: str, agent: str | None, *, everything: bool
+) -> list[erasing.Occurrence]:
+    """In the profile, or in all of one agent's, or in everything."""
+    owners = [None, *(mind.agent for mind in minds(folders))] if everything else [agent]
+    return [trace for owner in owners for trace in _traces_of(folders, text, owner)]
+
+
+def erase_text(
+    folders: Folders, text: str, agent: str | None, *, everything: bool
+) -> list[erasing.Occurrence]:
+    """It looks anew, since an agent may have written while the user was asked."""
+    with changing(folders):
+        for trace in (traces := traces_of(folders, text, agent, everything=everything)):
+            trace.erase()
+        _drop_indexes(folders)
+    return traces
+
+
+def _traces_of(folders: Folders, text: str, agent: str | None) -> Iterator[erasing.Occurrence]:
+    for part in parts_of(folders, agent):
+        if part.text:
+            yield from erasing.in_file(part.title, part.file, text)
+    yield from erasing.in_drafts(NoteStore(folders, agent).file.parent, text, deep=bool(agent))
+    if agent:
+        yield from erasing.in_records(MemoryPaths(folders, agent), text)
+
+
+def _save(folders: Folders, part: MemoryFile, before: str, text: str) -> bool:
+    if (new := _tidied(text)) == _tidied(before):
+        return False
+    _check(part, _with_newlines(text))
+    with changing(folders):
+        if part.text != before:
+            raise OrkasError("stale", "An agent has changed that meanwhile, so nothing was saved.")
+        write_atomically(part.file, f"{new}\n" if part.is_a_skill else entries.page_of(new.splitlines()))
+        _drop_indexes(folders)
+    return True
+
+
+def _tidied(text: str) -> str:
+    return _with_newlines(text).strip("\n")
+
+
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _check(part: MemoryFile, text: str) -> None:
+    if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
+        raise OrkasError("not_text", "Nothing was saved, since that is not UTF-8.")
+    if (size := size_of(text.split("\n"))) > (cap := part.cap or MAX_CHARACTERS):
+        problem = f"that has {size:,} characters, and {part.name} can have {cap:,}"
+        raise OrkasError("memory_full", f"Nothing was saved, since {problem}. Shorten it.")
+    if faults := _faults_in(text):
+        raise OrkasError("screened", f"Nothing was saved. Reword or delete {'; '.join(faults)}.")
+    if fault := fault_in(text):
+        raise OrkasError("screened", f"Nothing was saved, since {fault}. Reword that.")
+
+
+def _faults_in(text: str) -> list[str]:
+    return [f"line {at}: {fault}" for at, line in enumerate(text.split("\n"), 1) if (fault := fault_in(line))]
+
+
+def _from_editor(draft: Path, environment: Mapping[str, str]) -> str:
+    editor = environment.get("VISUAL") or environment.get("EDITOR") or "vi"
+    if run_agent(Command(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"], Path.cwd(), environment)):
+        raise OrkasError("editor_failed", f"The editor, {editor}, has failed, so nothing was saved.")
+    return draft.read_text("utf-8-sig", "replace")
+
+
+def _drop_indexes(folders: Folders) -> None:
+    """They have copies."""
+    for pattern in ("memory-*", "private-*", "shown-*"):
+        for file in folders.search.glob(pattern):
+            file.unlink(missing_ok=True)

@@ -1,0 +1,115 @@
+"""The user's skills: the four tiers put together."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.names import is_name
+from orkas_host.base.settings import GLOBAL_SKILLS
+from orkas_host.packages.disabled import changing_disabled, read_disabled
+from orkas_host.packages.registry import Registry
+from orkas_skills.interop import global_shelves
+from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
+from orkas_skills.skill import HostedTier, Skill, SkillProblem, SkillSource, T, Tier
+from orkas_skills.tiers import BUNDLED, SkillScan, Watch, ignore
+
+if TYPE_CHECKING:
+    from orkas_host.search.embedding import SearchOptions
+
+
+class Library:
+    def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
+        self.folders = folders
+        self._environment = environment
+
+    def for_user(self) -> SkillSet[Tier]:
+        return self._with_all_tiers(ignore, "user")
+
+    def for_commander(self, watch: Watch) -> SkillSet[Tier]:
+        watch(self.folders.disabled_skills.parent)
+        return self._with_all_tiers(watch, "agents")
+
+    def global_shelves(self) -> list[SkillSource[Tier]]:
+        return global_shelves(self._environment) if GLOBAL_SKILLS.read(self.folders) else []
+
+    def for_agents(
+        self, watch: Watch = ignore, private: Sequence[SkillSource[HostedTier]] = ()
+    ) -> AgentSkills:
+        watch(self.folders.disabled_skills.parent)
+        hosted, problems = self._hosted_shelves(watch)
+        stock = SkillScan[HostedTier](watch, problems).take([*hosted, *private])
+        return SkillSet(stock, read_disabled(self.folders), "agents")
+
+    def for_agent(self, agent: str) -> AgentSkills:
+        """Its private skills are for itself and the user alone."""
+        from orkas_host.memory.paths import MemoryPaths
+        from orkas_host.packages.skill_filter import narrowed
+        from orkas_host.safety.permissions.allow_lists import AllowLists
+        from orkas_host.safety.permissions.callers import caller
+        from orkas_host.safety.permissions.runs import USER
+
+        private = MemoryPaths(self.folders, agent).shelves if is_name(agent) else []
+        may_see = private and caller(self.folders).casefold() in (USER, agent.casefold())
+        return narrowed(
+            self.for_agents(private=private if may_see else ()), AllowLists(self.folders).of(agent).skills
+        )
+
+    def for_caller(self, as_agent: str | None = None) -> SkillSet[Tier]:
+        """An agent that has an allow-list is held to it in a shell too."""
+        if self.folders.allow_lists.exists():
+            from orkas_host.safety.permissions.allow_lists import AllowLists
+            from orkas_host.safety.permissions.callers import caller
+
+            if AllowLists(self.folders).of(who := caller(self.folders)).skills is not None:
+                return self.for_agent(who)
+        return self.for_agent(as_agent) if as_agent else self.for_user()
+
+    def search(
+        self, skills: SkillSet[T], query: str, limit: int, means: "SearchOptions", index: str = ""
+    ) -> list[Skill[T]]:
+        """What a command shows of an agent's skills has its own index, so as not to upset the service's."""
+        from orkas_host.search.skills import SkillIndex
+
+        name = index or ("user" if skills.audience == "user" else "shown")
+        with closing(SkillIndex[T](self.folders.search, name)) as opened:
+            return opened.search(skills, query, limit, means)
+
+    def prepare_searches(self, means: "SearchOptions") -> None:
+        """So that no agent's first search waits for vectors."""
+        sets = {"user": self.for_user(), "commander": self.for_commander(ignore), "agents": self.for_agents()}
+        for index, skills in sets.items():
+            self.search(skills, "skill", 1, means, index)
+
+    def switch(self, reference: str, *, enabled: bool) -> Skill[Tier]:
+        """The links to it in agents' own folders follow."""
+        from orkas_host.packages.links import SkillLinks
+
+        skill = self._enable(reference) if enabled else self._disable(reference)
+        SkillLinks(self.folders).follow()
+        return skill
+
+    def _disable(self, reference: str) -> Skill[Tier]:
+        with changing_disabled(self.folders) as disabled:
+            skill = self.for_caller().meant_by(reference)
+            disabled.add(skill.key)
+        return skill
+
+    def _enable(self, reference: str) -> Skill[Tier]:
+        """To enable a name is to undo disabling it, even though another skill now answers to it."""
+        with changing_disabled(self.folders) as disabled:
+            skills = self.for_caller()
+            off = [skill for skill in skills.matching(reference) if skill.key in disabled]
+            skill = skills.admitted(choose(off, reference)) if off else skills.meant_by(reference)
+            disabled.discard(skill.key)
+        return skill
+
+    def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:
+        hosted, problems = self._hosted_shelves(watch)
+        stock = SkillScan[Tier](watch, problems).take([*hosted, *self.global_shelves()])
+        return SkillSet(stock, read_disabled(self.folders), audience)
+
+    def _hosted_shelves(self, watch: Watch) -> tuple[list[SkillSource[HostedTier]], list[SkillProblem]]:
+        packages, problems = Registry(self.folders).read_all(watch)
+        custom: SkillSource[HostedTier] = SkillSource("custom", "custom", self.folders.custom_skills)
+        return [custom, BUNDLED, *(shelf for package in packages for shelf in package.shelves)], problems

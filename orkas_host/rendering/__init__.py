@@ -1,0 +1,1 @@
+"""Events and approval requests as text, for the commands and the console."""

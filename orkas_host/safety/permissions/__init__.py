@@ -1,0 +1,1 @@
+"""Who may do what: runs, callers, policy, rules, grants, approvals and the audit."""

@@ -1,0 +1,61 @@
+"""Which skills, connectors and tools each agent may use. One without a list may use all."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.locks import locked
+from orkas_host.base.stored import CachedReader, write_stored
+from orkas_host.base.typed_json import parse_as
+
+FORMAT = 1
+
+Patterns = tuple[str, ...] | None
+"""None admits everything, and an empty list nothing."""
+
+
+@dataclass(frozen=True)
+class AllowList:
+    skills: Patterns = None
+    connectors: Patterns = None
+    tools: Patterns = None
+
+
+@dataclass(frozen=True)
+class _Lists:
+    agents: dict[str, AllowList] = field(default_factory=dict)
+
+
+_file = CachedReader(FORMAT, partial(parse_as, _Lists))
+_UNLIMITED = AllowList()
+
+
+def admits(patterns: Patterns, names: Iterable[str]) -> bool:
+    return patterns is None or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+class AllowLists:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+
+    def all(self) -> dict[str, AllowList]:
+        try:
+            return _file.read(self._folders.allow_lists).agents
+        except FileNotFoundError:
+            return {}
+
+    def of(self, agent: str) -> AllowList:
+        return self.all().get(agent.casefold(), _UNLIMITED)
+
+    def change(self, agent: str, **lists: Patterns) -> AllowList:
+        with locked(self._folders.locks / "allow-lists"):
+            new = AllowList(**vars(self.of(agent)) | lists)
+            agents = {
+                name: each
+                for name, each in (self.all() | {agent.casefold(): new}).items()
+                if each != _UNLIMITED
+            }
+            write_stored(self._folders.allow_lists, FORMAT, asdict(_Lists(agents)))
+        return new

@@ -1,0 +1,105 @@
+"""The approver: it posts a request, and waits for the user."""
+
+import json
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.diagnostics import note
+from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked, with_each_text
+from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
+from orkas_host.base.text import differences
+from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
+from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals, decision_in
+from orkas_host.safety.permissions.grants import Grant, Grants
+from orkas_host.safety.permissions.notifications import notify
+from orkas_host.safety.permissions.runs import Run
+
+MAX_WAITING = 100
+MAX_SHOWN = 1 << 20
+
+
+class UserApprover:
+    def __init__(self, folders: Folders, run: Run) -> None:
+        self._folders = folders
+        self._run = run
+        self._waiting = 0
+
+    async def ask(self, call: Call, question: ApprovalQuestion, tell: ProgressCallback) -> Decision:
+        if len(json.dumps(call.arguments, ensure_ascii=False)) > MAX_SHOWN:
+            reason = (
+                f"This needs approval, and the user cannot review over {MAX_SHOWN:,} characters of arguments."
+            )
+            return Decision(False, "limit", f"{reason} Put long input in a file.")
+        if self._waiting >= MAX_WAITING:
+            return Decision(False, "limit", f"{MAX_WAITING} of this run's calls already wait for the user.")
+        self._waiting += 1
+        try:
+            decision = await self._wait(self._request(call, question), tell)
+        except anyio.get_cancelled_exc_class():
+            note(self._folders, "permissions", f"request {call.id} is withdrawn")
+            raise
+        finally:
+            self._waiting -= 1
+        if decision.allowed:
+            await tell("Approved, and running")
+        return decision
+
+    def _request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
+        run, now = self._run, time.time()
+        is_on_engine = run.conversation and not run.pid
+        grants = Grants(self._folders).of(run.agent, run.id)
+        lapsed = [(grant, need) for need in question.needs for grant in grants if grant.is_about(need)][-1:]
+        return ApprovalRequest(
+            id=call.id,
+            agent=run.agent,
+            run=run.id,
+            workspace=str(run.workspace),
+            tool=call.tool,
+            arguments=with_each_text(masked, dict(call.arguments)),
+            targets=call.targets,
+            needs=tuple(map(_masked, question.needs)),
+            asked_at=now,
+            expires_at=None if is_on_engine else now + APPROVAL_SECONDS.read(self._folders),
+            conversation=run.conversation,
+            actor=run.actor,
+            parent=run.parent,
+            changes=[line for grant, need in lapsed for line in _changes(grant, need)],
+            lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
+        )
+
+    async def _wait(self, request: ApprovalRequest, tell: ProgressCallback) -> Decision:
+        seconds = (request.expires_at or math.inf) - request.asked_at
+        announces = self._waiting == 1 and NOTIFY.read(self._folders)  # One notification serves for a burst.
+        with Approvals(self._folders).posted(request) as answers, anyio.move_on_after(seconds):
+            note(self._folders, "permissions", f"request {request.id}: {request.agent} needs {request.kind}")
+            await tell(f"Waiting for the user's approval: orkas approvals allow {request.id}")
+            async with anyio.create_task_group() as tasks:
+                if announces:
+                    tasks.start_soon(partial(run_sync, notify, self._run, abandon_on_cancel=True))
+                await anyio.wait_readable(answers.fileno())
+                tasks.cancel_scope.cancel()
+            return decision_in(answers)
+        note(self._folders, "permissions", f"request {request.id} has timed out")
+        return Decision(
+            False,
+            "timeout",
+            f"The user did not answer within {seconds:g} s, so the call is denied. Ask them to run "
+            "`orkas approvals watch` in a terminal of their own, and call again.",
+        )
+
+
+def _masked(need: Permission) -> Permission:
+    return replace(need, question=masked(need.question), details=tuple(map(masked, need.details)))
+
+
+def _changes(grant: Grant, need: Permission) -> Iterator[str]:
+    for label in grant.outdated_terms(need):
+        yield f"Your grant has lapsed, since the tool {label} has changed:"
+        yield from differences(grant.terms[label].splitlines(), need.terms[label].splitlines())

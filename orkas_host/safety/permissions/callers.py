@@ -1,0 +1,83 @@
+"""Who is behind a command: the user, or an agent."""
+
+import os
+from contextlib import suppress
+
+from orkas_bridge.relay import FILE_VARIABLE
+from orkas_host.base.command_forwarding import proxy_address
+from orkas_host.base.diagnostics import note
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.safety.permissions.runs import RUN_VARIABLE, USER, Run, RunRecord, open_runs
+
+UNKNOWN = "an agent"
+
+
+def caller(folders: Folders) -> str:
+    """`USER`, or the name of the agent that this process descends from, or `UNKNOWN` inside another run."""
+    if run := calling_run(folders):
+        return run.agent
+    if door := proxy_address(folders):
+        return door.agent
+    return UNKNOWN if os.environ.get(FILE_VARIABLE) or os.environ.get(RUN_VARIABLE) else USER
+
+
+def calling_run(folders: Folders) -> RunRecord | None:
+    runs = {run.pid: run for run in open_runs(folders) if run.pid}
+    if not runs:
+        return None
+    import psutil
+
+    return next((runs[each.pid] for each in psutil.Process().parents() if each.pid in runs), None)
+
+
+def require_user(folders: Folders, action: str) -> None:
+    if (who := caller(folders)) != USER:
+        note(folders, "permissions", f"refused to let {who} {action}")
+        raise OrkasError(
+            "not_the_user",
+            f"Only the user can {action}, and this command was started by {who}. "
+            "The user can run it in a terminal of their own.",
+        )
+
+
+def environment_behind(run: Run) -> dict[str, str]:
+    """The run's variables, and its agent's, since some agents pass almost none on to the bridge."""
+    import psutil
+
+    with suppress(psutil.Error):
+        return {**(psutil.Process(run.pid).environ() if run.pid else {}), **run.environment}
+    return dict(run.environment)
+
+
+def agent_behind(bridge: int) -> int:
+    """The process that talks to a bridge, past wrappers such as `sh -c` and `uvx`, which share its stdin."""
+    import psutil
+
+    stdin, agent = _open_file(bridge), bridge
+    if stdin and stdin.startswith("/dev/"):  # Started by hand, in a terminal.
+        return bridge
+    with suppress(psutil.Error):
+        for agent in (ancestor.pid for ancestor in psutil.Process(bridge).parents()):
+            if stdin is None or _open_file(agent) != stdin:
+                break
+        if _has_only_adopted(psutil.Process(agent).name(), agent, stdin):
+            return bridge
+    return agent
+
+
+def _has_only_adopted(name: str, pid: int, stdin: str | None) -> bool:
+    """An orphan's new parent is everyone's ancestor. In a container, though, an agent can be process 1."""
+    if name in ("init", "launchd", "systemd"):
+        return True
+    if pid != 1 or stdin is None or stdin.startswith("socket:"):
+        return False
+    with suppress(OSError):
+        return all(_open_file(pid, number) != stdin for number in os.listdir("/proc/1/fd"))
+    return True
+
+
+def _open_file(pid: int, descriptor: str = "0") -> str | None:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    return None

@@ -1,0 +1,179 @@
+"""Asking the user about a guarded file, after a script has ended.
+
+No call waits for the answer, and the file stays as it is until then.
+"""
+
+import hashlib
+import itertools
+import os
+import re
+import stat
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked
+from orkas_host.base.stored import read_stored, write_stored
+from orkas_host.base.text import differences
+from orkas_host.base.typed_json import parse_as
+from orkas_host.engine.tools import Permission
+from orkas_host.safety.guard.new_skills import SUFFIX, risky_skills
+from orkas_host.safety.guard.ownership import is_dependency
+from orkas_host.safety.permissions.approvals import FORMAT, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.sandbox.comparison import FileState, GuardedChange, state_of
+from orkas_host.safety.sandbox.paths import HANDLE, open_exactly
+
+FILE = "file"
+
+_HELD = re.compile(rf"((.*)/\.claude(/skills)?){re.escape(SUFFIX)}~*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ChangeOrigin:
+    """The agent and the run that a request is listed under."""
+
+    agent: str
+    run: str
+    workspace: str
+
+    @classmethod
+    def of(cls, run: Run) -> "ChangeOrigin":
+        return cls(run.agent, run.id, str(run.workspace))
+
+
+@dataclass(frozen=True)
+class _Record:
+    change: GuardedChange
+    is_undone_if_allowed: bool
+    is_of_skills: bool = False
+    """Then the change is about a folder that was renamed, and its text is what the user is shown."""
+
+
+def ask_about_change(folders: Folders, origin: ChangeOrigin, change: GuardedChange, when: str) -> str:
+    """This is for a change whose author nothing can tell. Return what to tell the caller."""
+    what = f"{change.path} was {'changed' if change.after else 'deleted'} {when}"
+    question = (
+        f"{what}, and this system cannot tell by whom. Git, an editor or an agent obeys that file. "
+        f"Allow leaves it so. Deny puts back what was there, and keeps the new one as NAME{SUFFIX}."
+    )
+    _post(folders, origin, _Record(change, False), question, _differences(change.before, change.after))
+    return f"{what}. It stays so, and the user is asked about it: orkas approvals list"
+
+
+def ask_to_update(folders: Folders, origin: ChangeOrigin, change: GuardedChange) -> str:
+    """`change` leads from the version in git's index to the file. Return what to tell the caller."""
+    what = f"Git could not bring {change.path} up to date, so that now looks modified"
+    question = (
+        f"{what}. An editor or an agent obeys that file, and a script may not change it. "
+        "Allow makes it as git's index has it. Deny leaves it."
+    )
+    _post(folders, origin, _Record(change, True), question, _differences(change.after, change.before))
+    return f"{what}. Do not commit it. The user is asked about it: orkas approvals list"
+
+
+def is_held(folder: str) -> bool:
+    """Whether the guard has renamed it. A dependency's skills are of no use to the user."""
+    return bool(_HELD.fullmatch(folder)) and os.path.lexists(folder) and not is_dependency(folder)
+
+
+def ask_to_use_skills(folders: Folders, origin: ChangeOrigin, folder: str) -> str:
+    """Return what to tell the caller."""
+    what = f"A script has written skills that could run code unasked, so their folder is renamed to {folder}"
+    question = f"{what}. Claude Code would load them. Allow gives the folder its name back. Deny leaves it."
+    state = _skills_in(folder)
+    _post(
+        folders,
+        origin,
+        _Record(GuardedChange(folder, None, state), True, True),
+        question,
+        _differences(None, state),
+    )
+    return f"{what}. Do not commit that. The user is asked about it: orkas approvals list"
+
+
+def _skills_in(held: str) -> FileState | None:
+    if not ((found := _HELD.fullmatch(held)) and os.path.lexists(held)):
+        return None
+    skills = risky_skills(held if found[3] else f"{held}/skills", found[2])
+    return FileState("".join(f"Skill {name}:\n{text}\n" for name, text in sorted(skills.items())), 0)
+
+
+def _differences(*versions: FileState | None) -> list[str]:
+    return differences(*(masked(each.text).splitlines() if each else [] for each in versions))
+
+
+def _post(folders: Folders, origin: ChangeOrigin, record: _Record, question: str, details: list[str]) -> None:
+    """A later request about the same content replaces an earlier one."""
+    id = hashlib.sha256(ascii((record.change.path, record.change.after)).encode()).hexdigest()[:8]
+    needs = (Permission(FILE, question, details=details),)
+    write_stored(_file_of(folders, id), FORMAT, asdict(record))
+    Approvals(folders).store(
+        ApprovalRequest(
+            id, origin.agent, origin.run, origin.workspace, "a script", {}, {}, needs, time.time(), None
+        )
+    )
+
+
+def answer(folders: Folders, request: ApprovalRequest, *, is_allowed: bool) -> None:
+    record = _record_of(folders, request)
+    change, undoes = record.change, is_allowed == record.is_undone_if_allowed
+    is_outdated = undoes and (_skills_in if record.is_of_skills else state_of)(change.path) != change.after
+    if undoes and not is_outdated:
+        if record.is_of_skills:
+            os.rename(change.path, change.path.rstrip("~").removesuffix(SUFFIX))
+        else:
+            _undo(change, keeps_copy=not record.is_undone_if_allowed)
+    Approvals(folders).forget(request.id)
+    _file_of(folders, request.id).unlink()
+    if is_outdated:
+        raise OrkasError("not_waiting", f"{change.path} has changed again since, so it is left as it is.")
+
+
+def require_none_in(folders: Folders, workspace: Path) -> None:
+    """An agent that the host starts unconfined would obey a file that a script may have changed."""
+    for request in Approvals(folders).pending():
+        is_here = request.kind == FILE and request.workspace == str(workspace)
+        if is_here and not _record_of(folders, request).is_undone_if_allowed:
+            raise OrkasError(
+                "refused", f"The user must first answer request {request.id}, about a changed file."
+            )
+
+
+def _file_of(folders: Folders, id: str) -> Path:
+    return folders.approvals / f"{id}.change"
+
+
+def _record_of(folders: Folders, request: ApprovalRequest) -> _Record:
+    return read_stored(_file_of(folders, request.id), FORMAT, partial(parse_as, _Record))
+
+
+def _undo(change: GuardedChange, *, keeps_copy: bool) -> None:
+    folder, name = os.path.split(change.path)
+    with suppress(FileExistsError):
+        os.makedirs(folder)
+    parent = open_exactly(folder, HANDLE)
+    try:
+        if change.after and not keeps_copy:
+            os.unlink(name, dir_fd=parent)
+        elif change.after:
+            names = (f"{name[:200]}{SUFFIX}{f'-{number}' if number else ''}" for number in itertools.count())
+            aside = next(each for each in names if not os.path.lexists(f"{folder}/{each}"))
+            os.rename(name, aside, src_dir_fd=parent, dst_dir_fd=parent)
+        if change.before:
+            _write(parent, name, change.before)
+    finally:
+        os.close(parent)
+
+
+def _write(parent: int, name: str, state: FileState) -> None:
+    if stat.S_ISLNK(state.mode):
+        os.symlink(os.fsdecode(state.content), name, dir_fd=parent)
+        return
+    with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
+        os.fchmod(file.fileno(), stat.S_IMODE(state.mode))
+        file.write(state.content)

@@ -1,0 +1,179 @@
+"""Remembered answers. They are read for every call, so a change shows in the next one."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from itertools import permutations, product
+from typing import Any
+
+from orkas_host.base.diagnostics import note
+from orkas_host.base.folders import Folders
+from orkas_host.base.mirrored_file import MirroredFile
+from orkas_host.base.paths import is_within
+from orkas_host.base.stored import expect
+from orkas_host.engine.tools import PLUGIN, Permission
+from orkas_host.safety.permissions.runs import Run, open_runs
+
+FORMAT = 1
+CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
+KEY_FILE, DEPENDENCIES = "key file", "dependencies"
+ANY_COMMAND = "any command"
+"""The subject of the grant that lets an agent from outside have a shell."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    kind: str
+    subject: str
+    """For a folder, its real path."""
+    agent: str | None
+    """None for every agent, and the user's own `skill run`."""
+    origin: str = ""
+    """A package's source, a connector's revision, or the link by which a folder was named."""
+    writable: bool = False
+    run: str | None = None
+    """The run that it ends with."""
+    terms: dict[str, str] = field(default_factory=dict)
+    """The definitions of a connector's tools, each as it was when the grant first met it."""
+    id: str = field(default_factory=lambda: os.urandom(4).hex(), compare=False)
+    granted_at: float = field(default_factory=time.time, compare=False)
+
+    def is_for(self, agent: str, run: str | None) -> bool:
+        return (self.agent or agent).casefold() == agent.casefold() and self.run in (None, run)
+
+    def covers(self, need: Permission) -> bool:
+        return self.is_about(need) and self.origin == need.origin and not self.outdated_terms(need)
+
+    def is_about(self, need: Permission) -> bool:
+        return self.kind == need.kind and self.subject in (need.subject, need.wider)
+
+    def outdated_terms(self, need: Permission) -> list[str]:
+        return [label for label, text in need.terms.items() if self.terms.get(label, text) != text]
+
+    def __str__(self) -> str:
+        if self.kind == CONNECTOR:
+            connector, tool = connector_and_tool(self.subject)
+            return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
+        if self.kind == KEY_FILE:
+            return f"use of the key file {self.subject}, with its secrets masked"
+        if self.subject == ANY_COMMAND:
+            return "use of a confined shell"
+        if self.kind in (PLUGIN, SHELL):
+            return (
+                f"use of the tool {self.subject}" if self.kind == PLUGIN else "use of that one shell command"
+            )
+        right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
+        return f"{right} {self.subject}"
+
+
+def package_subject(name: str) -> str:
+    return f"package {name}"
+
+
+def connector_subject(connector: str, tool: str = "") -> str:
+    return f"{connector} {tool}" if tool else connector
+
+
+def connector_and_tool(subject: str) -> tuple[str, str]:
+    connector, _, tool = subject.partition(" ")
+    return connector, tool
+
+
+def connector_in(grant: Grant) -> str | None:
+    return connector_and_tool(grant.subject)[0] if grant.kind == CONNECTOR else None
+
+
+class Grants:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self.file = _file_in(folders)
+
+    def all(self) -> list[Grant]:
+        grants = self._stored()
+        still_open = {run.id for run in open_runs(self._folders)} if any(g.run for g in grants) else set()
+        return [grant for grant in grants if grant.run is None or grant.run in still_open]
+
+    def of(self, agent: str, run: str | None) -> list[Grant]:
+        return [grant for grant in self._stored() if grant.is_for(agent, run)]
+
+    def folders_of(self, run: Run) -> list[Grant]:
+        """A worker has a folder only as far as its parent has it too."""
+        own, *parents = (
+            [grant for grant in self.of(agent, run.id) if grant.kind == FOLDER] for agent in run.agents
+        )
+        if not parents:
+            return own
+        return [
+            replace(inner, writable=inner.writable and outer.writable)
+            for pair in product(own, *parents)
+            for inner, outer in permutations(pair)
+            if is_within(inner.subject, outer.subject)
+        ]
+
+    def add(self, new: Grant) -> Grant:
+        """It replaces one that differs only in its origin, its terms, or in being writable."""
+        with self.file.locked():
+            grants = self.all()
+            if new in grants:
+                return grants[grants.index(new)]
+            others = [old for old in grants if _right(old) != _right(new)]
+            self._write([*others, new])
+        note(self._folders, "permissions", f"grant {new.id} lets {new.agent or 'every agent'}: {new}")
+        return new
+
+    def pin(self, agent: str, run: str, need: Permission, terms: Mapping[str, str]) -> None:
+        """Hold the grants that meet `need` to those of `terms` that they have not met before."""
+
+        def pinned(grant: Grant) -> Grant:
+            new = need.terms if grant.subject == need.subject else terms
+            if new.keys() <= grant.terms.keys() or not (grant.is_for(agent, run) and grant.covers(need)):
+                return grant
+            return replace(grant, terms={**new, **grant.terms})
+
+        if any(pinned(grant) is not grant for grant in self._stored()):
+            with self.file.locked():
+                self._write(map(pinned, self.all()))
+
+    def revoke(self, is_meant: Callable[[Grant], bool]) -> list[Grant]:
+        with self.file.locked():
+            grants = self.all()
+            if revoked := list(filter(is_meant, grants)):
+                self._write(grant for grant in grants if not is_meant(grant))
+        for grant in revoked:
+            note(self._folders, "permissions", f"grant {grant.id} is revoked")
+        return revoked
+
+    def _stored(self) -> Sequence[Grant]:
+        return self.file.read() or ()
+
+    def _write(self, grants: Iterable[Grant]) -> None:
+        self.file.write({"grants": [*map(asdict, grants)]})
+
+
+def _right(grant: Grant) -> tuple[str | None, ...]:
+    return grant.kind, grant.subject, grant.agent and grant.agent.casefold(), grant.run
+
+
+def _parse(fields: dict[str, Any]) -> Grant:
+    return Grant(
+        kind=expect(str, fields["kind"]),
+        subject=expect(str, fields["subject"]),
+        agent=None if fields["agent"] is None else expect(str, fields["agent"]),
+        origin=expect(str, fields["origin"]),
+        writable=expect(bool, fields["writable"]),
+        run=None if fields["run"] is None else expect(str, fields["run"]),
+        terms=expect(dict, fields.get("terms", {})),
+        id=expect(str, fields["id"]),
+        granted_at=float(fields["granted_at"]),
+    )
+
+
+@lru_cache(maxsize=16)
+def _file_in(folders: Folders) -> MirroredFile[tuple[Grant, ...]]:
+    def parse(fields: dict[str, Any]) -> tuple[Grant, ...]:
+        return tuple(map(_parse, fields["grants"]))
+
+    advice = f"Repair it. To start without grants, move away the files {folders.data}/grants*.json."
+    return MirroredFile(folders, folders.grants, FORMAT, parse, follows_edits=True, advice=advice)

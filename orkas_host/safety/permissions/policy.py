@@ -1,0 +1,111 @@
+"""Whether a call may go ahead. Deny beats always-ask, which beats an allowing rule or a grant."""
+
+from collections.abc import Sequence
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import read_rule_entries
+from orkas_host.engine.tools import (
+    PLUGIN,
+    PLUGINS_MARK,
+    ApprovalQuestion,
+    Call,
+    Decision,
+    Permission,
+    Signature,
+)
+from orkas_host.safety.permissions.allow_lists import AllowLists, admits
+from orkas_host.safety.permissions.grants import CONNECTOR, KEY_FILE, SHELL, Grants, connector_and_tool
+from orkas_host.safety.permissions.rules import ALLOW, ASK, DENY, SHELL_TOOLS, PolicyRule, parse_rules
+from orkas_host.safety.permissions.runs import USER, Run
+
+HAND_BACK = "hand_back"
+
+
+class Policy:
+    def __init__(self, folders: Folders, run: Run, signatures: Sequence[Signature]) -> None:
+        self._folders = folders
+        self._run = run
+        self._lists = AllowLists(folders)
+        self._signatures = {signature.name: signature for signature in signatures}
+        self._parsed: tuple[object, list[PolicyRule]] = ([], [])
+
+    def rules(self) -> list[PolicyRule]:
+        return read_rule_entries(self._folders, self._parse)
+
+    def _parse(self, entries: object) -> list[PolicyRule]:
+        if entries != (last := self._parsed)[0]:
+            last = self._parsed = (entries, parse_rules(entries, list(self._signatures.values())))
+        return last[1]
+
+    def offers(self, tool: str) -> bool:
+        """Whether the allow-lists have it. No list keeps an agent from giving up the floor."""
+        lists = (self._lists.of(agent).tools for agent in self._run.agents)
+        return tool == HAND_BACK or all(admits(patterns, [tool]) for patterns in lists)
+
+    def judge(self, call: Call) -> Decision | ApprovalQuestion:
+        if self._run.agent == USER:  # Typing the command is the consent.
+            return Decision(True, USER)
+        if not self.offers(call.tool):
+            reason = f"{call.tool} is not on this agent's allow-list, which the user sets with `orkas agent`."
+            return Decision(False, "allow-list", reason)
+        return self.under(self.rules(), call)
+
+    def under(self, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
+        """The strictest of the rulings for an agent and its parent."""
+        rulings = [self._ruling_for(agent, rules, call) for agent in self._run.agents]
+        if refusals := [each for each in rulings if isinstance(each, Decision) and not each.allowed]:
+            return refusals[0]
+        needs = [need for each in rulings if isinstance(each, ApprovalQuestion) for need in each.needs]
+        return ApprovalQuestion(tuple(dict.fromkeys(needs))) if needs else rulings[0]
+
+    def allows_unasked(self, rules: Sequence[PolicyRule], call: Call) -> bool:
+        ruling = self.under(rules, call)
+        return isinstance(ruling, Decision) and ruling.allowed
+
+    def _ruling_for(self, agent: str, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
+        first = {
+            rule.action: f"rule {rule.number}"
+            for rule in reversed(rules)
+            if rule.matches(agent, call, self._signatures[call.tool])
+            and all(_is_specific_enough(rule, need) for need in call.needs)
+        }
+        if rule := first.get(DENY):
+            reason = (
+                f"The user's {rule} denies this call. Only they can change it, in {self._folders.settings}."
+            )
+            return Decision(False, rule, reason)
+        givers = self._givers(agent, call.needs, first.get(ALLOW))
+        unmet = [need for need in call.needs if need not in givers]
+        if rule := first.get(ASK):
+            return ApprovalQuestion((Permission("call", f"Your {rule} asks about every such call."), *unmet))
+        if unmet:
+            return ApprovalQuestion(tuple(unmet))
+        return Decision(True, ", ".join(dict.fromkeys(givers.values())) or first.get(ALLOW, "default"))
+
+    def denial(self, call: Call) -> str | None:
+        """Why a rule would refuse `call`, whatever it turns out to need."""
+        ruling = self.judge(call)
+        return ruling.reason if isinstance(ruling, Decision) and not ruling.allowed else None
+
+    def _givers(
+        self, agent: str, needs: Sequence[Permission], allowing_rule: str | None
+    ) -> dict[Permission, str]:
+        """What meets each need. Nothing but the user meets one that has no subject."""
+        grantable = [need for need in needs if need.subject]
+        if allowing_rule or not grantable:
+            return dict.fromkeys(grantable, allowing_rule or "")
+        grants = Grants(self._folders).of(agent, self._run.id)
+        return {need: f"grant {grant.id}" for need in grantable for grant in grants if grant.covers(need)}
+
+
+def _is_specific_enough(rule: PolicyRule, need: Permission) -> bool:
+    """A rule that allows an agent everything was written for confined scripts. The rest must be named."""
+    if rule.action != ALLOW or need.kind not in (CONNECTOR, KEY_FILE, PLUGIN, SHELL):
+        return True
+    if need.kind == KEY_FILE:
+        return "path" in rule.arguments
+    if need.kind != CONNECTOR:
+        return any(pattern in SHELL_TOOLS or PLUGINS_MARK in pattern for pattern in rule.tools)
+    _, tool = connector_and_tool(need.subject)
+    is_about_connectors = "connector" in rule.arguments or "call_connector_tool" in rule.tools
+    return is_about_connectors and (bool(need.wider) or tool in rule.arguments.get("tool", ()))

@@ -1,0 +1,136 @@
+"""The `[[rules]]` of the settings file, which allow, ask or deny by agent, tool and argument."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import read_rule_entries
+from orkas_host.engine.tools import PLUGINS_MARK, Call, Signature
+from orkas_host.safety.permissions.runs import EVERY_AGENT
+
+ALLOW, ASK, DENY = "allow", "ask", "deny"
+SHELL_TOOLS = ("bash", "run_shell")
+"""These are the engine's and the bridge's names of one tool. A rule that restricts holds for both."""
+
+_FIELDS = ("action", "agent", "tool", "arguments")
+_ANY = ("*",)
+
+Patterns = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PolicyRule:
+    number: int
+    action: str
+    agents: Patterns
+    tools: Patterns
+    arguments: Mapping[str, Patterns]
+
+    def __str__(self) -> str:
+        parts = {"agent": self.agents, "tool": self.tools, **self.arguments}
+        conditions = [
+            f"{name} is {' or '.join(patterns)}" for name, patterns in parts.items() if patterns != _ANY
+        ]
+        return (
+            f"{self.action} if {', and '.join(conditions)}" if conditions else f"{self.action} for every call"
+        )
+
+    def matches(self, agent: str, call: Call, signature: Signature) -> bool:
+        is_shared = call.tool in SHELL_TOOLS and self.action != ALLOW
+        return (
+            _fits([agent.casefold()], self.agents)
+            and _fits(SHELL_TOOLS if is_shared else [call.tool.casefold()], self.tools)
+            and all(self._argument_fits(name, call, signature) for name in self.arguments)
+        )
+
+    def _argument_fits(self, name: str, call: Call, signature: Signature) -> bool:
+        if name not in signature.parameters:
+            return False
+        value = call.arguments.get(name, False if signature.parameters[name].get("type") == "boolean" else "")
+        items = [*map(_text, value if isinstance(value, list) else [value])]
+        meaning = call.meanings.get(name)
+        exact = meaning.names if meaning else (" ".join(items),)
+        return self.fits(name, exact, (*items, *(meaning.aliases if meaning else ())))
+
+    def fits(self, name: str, exact: Sequence[str], others: Sequence[str]) -> bool:
+        """A rule that allows needs an exact match. One that restricts holds under any spelling."""
+        if self.action == ALLOW:
+            return _fits(exact, self.arguments[name])
+        return _fits(map(_folded, (*exact, *others)), [*map(_folded, self.arguments[name])])
+
+
+def read_rules(folders: Folders, signatures: Sequence[Signature]) -> list[PolicyRule]:
+    """A rule that can match no call is an error, since a mistyped `deny` would otherwise allow."""
+
+    return read_rule_entries(folders, lambda entries: parse_rules(entries, signatures))
+
+
+def parse_rules(entries: object, signatures: Sequence[Signature]) -> list[PolicyRule]:
+    rules = []
+    for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
+        try:
+            rules.append(_checked(_rule(number, entry), signatures))
+        except ValueError as error:
+            raise ValueError(f"rule {number} {error}") from error
+    return rules
+
+
+def _rule(number: int, entry: object) -> PolicyRule:
+    if not isinstance(entry, dict):
+        raise ValueError("is not a table; start each rule with [[rules]]")
+    if unknown := sorted(entry.keys() - _FIELDS):
+        raise ValueError(f"has the field {unknown[0]!r}, and a rule's fields are {', '.join(_FIELDS)}")
+    action = str(entry.get("action", "")).strip().lower()
+    if action not in (ALLOW, ASK, DENY):
+        raise ValueError(f'needs action = "{ALLOW}", "{ASK}" or "{DENY}"')
+    if not isinstance(arguments := entry.get("arguments", {}), dict):
+        raise ValueError('needs a table of arguments, such as arguments = { skill = "pdf" }')
+    agents, tools = (
+        tuple(pattern.strip().casefold() for pattern in _patterns(name, entry.get(name, _ANY)))
+        for name in ("agent", "tool")
+    )
+    for pattern in agents:
+        if not pattern or any(mark in pattern for mark in " ,|"):
+            raise ValueError(f'names the agent {pattern!r}; give several as a list, such as ["a", "b"]')
+    agents = _ANY if EVERY_AGENT.intersection(agents) else agents
+    return PolicyRule(
+        number, action, agents, tools, {name: _patterns(name, v) for name, v in arguments.items()}
+    )
+
+
+def _patterns(name: str, value: object) -> Patterns:
+    values = value if isinstance(value, list | tuple) else [value]
+    if not values or not all(isinstance(each, str | int) for each in values):
+        raise ValueError(f"needs a pattern or a list of patterns for {name}")
+    return tuple(map(_text, values))
+
+
+def _checked(rule: PolicyRule, signatures: Sequence[Signature]) -> PolicyRule:
+    of_plugins = [pattern for pattern in rule.tools if PLUGINS_MARK in pattern]  # Only a turn knows those.
+    for pattern in rule.tools:
+        if pattern not in of_plugins and not _fits(names := [each.name for each in signatures], [pattern]):
+            raise ValueError(f"names the tool {pattern!r}, and the tools are {', '.join(names)}")
+    meant = [each for each in signatures if _fits([each.name], rule.tools)]
+    if not of_plugins and not any(rule.arguments.keys() <= each.parameters.keys() for each in meant):
+        takes = "; ".join(f"{each.name} takes {', '.join(each.parameters)}" for each in meant)
+        raise ValueError(f"names the arguments {', '.join(rule.arguments)}, but {takes}")
+    for name, patterns in rule.arguments.items():
+        is_switch = any(each.parameters.get(name, {}).get("type") == "boolean" for each in meant)
+        if is_switch and not all(_fits(["true", "false"], [pattern]) for pattern in patterns):
+            raise ValueError(f"needs true or false for {name}")
+    return rule
+
+
+def _fits(texts: Iterable[str], patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(text, pattern) for text in texts for pattern in patterns)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""The launcher, process trees, and the keeper that supervises each."""

@@ -1,0 +1,93 @@
+"""A process tree that the launcher has started."""
+
+import marshal
+import select
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Self, TypeVar
+
+from orkas_host.safety.process.keeper.main import SIZE_BYTES, STAYING
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+S = TypeVar("S", IO[bytes], socket.socket)
+
+
+@dataclass(frozen=True)
+class ExitStatus:
+    status: int
+    """128 + N after signal N."""
+    left_running: bool
+    """Whether the command exited and left processes. They were ended, unless their keeper stays."""
+    refusals: Sequence[tuple[str, str]] = ()
+    """Each guarded path that it has tried to change, with why it is guarded."""
+    exceeded: str | None = None
+    """The limit that it has reached."""
+    held_skills: Sequence[str] = ()
+    """The folders of skills that the guard has renamed, by their new names."""
+    has_altered: bool = False
+    """Whether its supervisor has seen it change, move or delete one of the user's files."""
+
+
+class ProcessTree:
+    """A command and all its descendants. None of them outlives this object's `close`, or this process."""
+
+    def __init__(self, process: "Popen[bytes]", lifeline: socket.socket) -> None:
+        self.process = process
+        self.lifeline = lifeline
+        """Turns readable once the whole tree has ended."""
+
+    def send_signal(self, number: int) -> None:
+        with suppress(OSError):
+            self.lifeline.send(bytes([number]))
+
+    def has_started(self) -> bool:
+        """Wait until a keeper that was asked to say so runs, or what comes before it has failed."""
+        with suppress(OSError):
+            return bool(self.lifeline.recv(1))
+        return False
+
+    def early_ending(self) -> ExitStatus | None:
+        """Call this once the lifeline is readable. It returns how the command ended, if the rest goes on."""
+        with suppress(OSError):
+            if self.lifeline.recv(1, socket.MSG_PEEK) == STAYING:
+                size = int.from_bytes(self.lifeline.recv(1 + SIZE_BYTES, socket.MSG_WAITALL)[1:])
+                status, report = marshal.loads(self.lifeline.recv(size, socket.MSG_WAITALL))
+                return ExitStatus(status, *marshal.loads(report))
+        return None
+
+    def ask_to_end(self) -> None:
+        with suppress(OSError):
+            self.lifeline.shutdown(socket.SHUT_WR)
+
+    def wait(self) -> ExitStatus:
+        readable([self.lifeline], None)
+        return self.close()
+
+    def close(self) -> ExitStatus:
+        """End what is left, and wait for it."""
+        self.ask_to_end()
+        report = (False, (), None)
+        with self.lifeline, self.process:
+            status = self.process.wait()
+            self.early_ending()
+            with suppress(OSError, EOFError), self.lifeline.makefile("rb") as lines:
+                report = marshal.loads(lines.read())
+        return ExitStatus(status if status >= 0 else 128 - status, *report)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def readable(streams: Sequence[S], seconds: float | None) -> list[S]:
+    poll = select.poll()  # `select` fails on descriptors past 1,023, which many mounts lead to.
+    for stream in streams:
+        poll.register(stream, select.POLLIN)
+    ready = dict(poll.poll(None if seconds is None else min(seconds, 3600) * 1000))
+    return [stream for stream in streams if stream.fileno() in ready]

@@ -1,0 +1,203 @@
+"""bubblewrap: a file tree, processes and a network of the script's own."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within, lineage, target_of
+from orkas_host.safety.process.keeper.lockdown import KEPT_CAPABILITIES
+from orkas_host.safety.sandbox.backends import landlock, seccomp
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
+from orkas_host.safety.sandbox.paths import Access, PathRules, open_exactly
+from orkas_host.safety.sandbox.spec import Launch, PathDescriptors, PrivateMount, SandboxSpec
+
+MAX_MOUNTS = 2000
+
+_TEMP = "/tmp"
+_READING = os.O_RDONLY | os.O_NONBLOCK
+_ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--proc", "/proc", "--dev", "/dev")
+
+
+@dataclass(frozen=True)
+class Bubblewrap:
+    program: str
+    landlock_version: int
+    """Landlock adds what mounts cannot: others' sockets stay closed even where they are in sight."""
+    supervises: bool = True
+    """Otherwise mounts guard the files that exist at the start."""
+    name = "bubblewrap"
+
+    def __str__(self) -> str:
+        is_layered = self.landlock_version >= landlock.SCOPES
+        layers = f"bubblewrap{f', Landlock (ABI {self.landlock_version})' if is_layered else ''} and seccomp"
+        return layers if self.supervises else f"{layers}, without a supervisor"
+
+    @property
+    def has_overlays(self) -> bool:
+        """Version 0.11 has brought them."""
+        return b"--tmp-overlay" in Path(self.program).read_bytes()
+
+    def enforced(self, sandbox: PathRules) -> PathRules:
+        return sandbox
+
+    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch:
+        shares_temp = cell.sandbox.by_rules(_TEMP) != Access.NONE
+        guard = cell.guard if self.supervises else None
+        mounts = _mounts(
+            _with_guarded(cell.sandbox, cell.guard) if cell.guard and not guard else cell.sandbox
+        )
+        _check_count(len(mounts))
+        root = ["--bind", "/", "/"] if mounts.pop("/", None) else []
+        words = [self.program, *root, *_ISOLATION, *_capabilities()]
+        words += [] if cell.network else ["--unshare-net"]
+        offered = (*cell.stand_ins, PrivateMount(_TEMP, cell.temp, "TMPDIR"))
+        stand_ins = [each for each in offered if _fits(each, cell)]
+        words += _file_tree(mounts, {each.place: each.folder for each in stand_ins}, cell, handles)
+        words += [word for each in cell.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
+        writable = [*(each.folder for each in stand_ins), *(p for p in mounts if mounts[p] == Access.WRITE)]
+        sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
+        refusals = seccomp.SeccompRules(
+            internet=False,
+            unix_sockets=sees_sockets and not cell.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
+            shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, handles.streams)),
+            unsupervised_writes=guard is not None,
+        )
+        return Launch(
+            {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins if each.variable},
+            before_keeper=[*words, "--"],
+            ruleset=self._ruleset(writable, cell, handles),
+            refusals=refusals,
+            guard=guard and replace(guard, unguarded=[*guard.unguarded, *(each.place for each in stand_ins)]),
+        )
+
+    def _ruleset(self, writable: list[str], cell: SandboxSpec, handles: PathDescriptors) -> int | None:
+        if self.landlock_version < landlock.SCOPES:
+            return None
+        # Any rule about files forbids moving one to another folder, unless that is allowed again.
+        closes_sockets = self.landlock_version >= landlock.UNIX_SOCKETS and not cell.sockets
+        rights = landlock.CONNECT | landlock.MOVE if closes_sockets else 0
+        ruleset = landlock.Ruleset(self.landlock_version, rights, handles)
+        for path in writable:
+            ruleset.allow(path, landlock.MOVE)
+        for path in cell.connectable:
+            ruleset.allow(path, landlock.CONNECT)
+        return ruleset.descriptor
+
+
+def _with_guarded(sandbox: PathRules, guard: GuardSpec) -> PathRules:
+    """A mount cannot tell a commit from a deletion, so all of a repo's folder is read-only."""
+    found = guard.survey()
+    histories = (each for each in found.git_folders if each.partition("/.git")[0] not in guard.committable)
+    existing = (each for each in (*found.read_only(), *histories) if os.path.realpath(each) == each)
+    frozen = {each: Access.READ for each in existing if sandbox.by_rules(each) == Access.WRITE}
+    return PathRules({**sandbox.rules, **frozen})
+
+
+def _mounts(sandbox: PathRules) -> dict[str, Access]:
+    mounts = {
+        path: access
+        for path, access in sandbox.rules.items()
+        if access != sandbox.by_rules(os.path.dirname(path))
+        and os.path.lexists(path)
+        and not os.path.islink(path)
+    }
+    # A mount point cannot be renamed. Any other folder could be, and a new one put in its place.
+    above = {folder for path in mounts for folder in lineage(path)}
+    pins = (folder for folder in above if sandbox.by_rules(folder) == Access.WRITE)
+    return dict.fromkeys(pins, Access.WRITE) | mounts
+
+
+def _fits(stand_in: PrivateMount, cell: SandboxSpec) -> bool:
+    """A single file that is mounted in one would leave an empty twin there, which only /tmp can bear."""
+    place, folder, _ = stand_in
+    if cell.sandbox.by_rules(place) or os.path.islink(folder):
+        return False
+    inside = (path for path in cell.sandbox.rules if os.path.dirname(path) == place)
+    return folder == cell.temp or not (is_within(cell.home, place) or any(map(os.path.isfile, inside)))
+
+
+def _file_tree(
+    mounts: dict[str, Access], stand_ins: dict[str, str], cell: SandboxSpec, handles: PathDescriptors
+) -> Iterator[str]:
+    paths = [*mounts, *cell.links, *stand_ins, cell.workspace, cell.home]
+    tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
+    blanks = [] if cell.sandbox.by_rules("/") else ["/"]
+    everything = {**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}
+    holders = {folder for path in (*paths, *tops) for folder in lineage(os.path.dirname(path))}
+    # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
+    for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
+        if not access and os.path.exists(path) and not os.path.islink(path):
+            handles.watch(path)
+        if access and path in handles.unstable and os.path.isfile(path):
+            # No file can be mounted once it is replaced, and a mount would not follow the next save anyway.
+            yield from ("--ro-bind-data", str(handles.keep(open_exactly(path, _READING))), path)
+        elif access:
+            handle = handles.to(stand_ins.get(path, path))
+            yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
+        elif path in holders and os.path.isdir(path):
+            blanks.append(path)
+            yield from ("--tmpfs", path)
+        elif os.path.isdir(path):  # At once, since the start fails if somebody removes the folder in between.
+            yield from ("--tmpfs", path, "--remount-ro", path)
+        elif cell.sandbox.by_rules(os.path.dirname(path)) and os.path.lexists(path):
+            yield from ("--ro-bind", os.devnull, path)
+    yield from _unmounted(cell, stand_ins)
+    # Or a file written there would vanish with the script, and nobody be told.
+    for blank in blanks:
+        yield from ("--remount-ro", blank)
+
+
+def _unmounted(cell: SandboxSpec, stand_ins: Mapping[str, str]) -> Iterator[str]:
+    """The links and folders that no mount brings along."""
+    for link, target in cell.links.items():
+        if not (cell.sandbox.by_rules(link) or os.path.dirname(link) in stand_ins):
+            yield from ("--symlink", target, link)
+    for folder in (cell.workspace, cell.home):
+        if not cell.sandbox.by_rules(folder):
+            yield from ("--dir", folder)
+
+
+def _tops_in(place: str, stand_in: str, paths: list[str], links: Mapping[str, str]) -> Iterator[str]:
+    """The entries of the real `place` that lead to `paths`. In its stand-in they must not be writable.
+
+    Those that are links are made here, since the stand-in lasts and bubblewrap may find them there.
+    """
+    with suppress(FileExistsError):
+        os.mkdir(stand_in, 0o700)
+    names = {path[len(place) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{place}/")}
+    with PathDescriptors() as handles:
+        folder = handles.to(stand_in)
+        for name in names:
+            target = links.get(top := f"{place}/{name}")
+            if _is_in_the_way(f"{stand_in}/{name}", top, target):
+                os.rename(name, f"{name[:50]}.{os.urandom(4).hex()}", src_dir_fd=folder, dst_dir_fd=folder)
+            if target is None:
+                yield top
+            else:
+                with suppress(FileExistsError):
+                    os.symlink(target, name, dir_fd=folder)
+
+
+def _is_in_the_way(entry: str, real: str, target: str | None) -> bool:
+    """bubblewrap would follow a link that a script has left, and cannot mount a folder on a file."""
+    if not os.path.lexists(entry):
+        return False
+    return target_of(entry) != target or (target is None and os.path.isfile(entry) != os.path.isfile(real))
+
+
+def _capabilities() -> Iterator[str]:
+    if os.getuid() == 0:
+        yield from ("--cap-drop", "ALL")
+        yield from (word for name in KEPT_CAPABILITIES for word in ("--cap-add", name))
+
+
+def _check_count(mounts: int) -> None:
+    if mounts > MAX_MOUNTS:
+        raise OrkasError(
+            "cannot_confine",
+            f"The workspace and the granted folders need {mounts:,} mounts, and the most is {MAX_MOUNTS:,}. "
+            "Work in a folder with fewer entries or repos, and not in the home folder.",
+        )

@@ -1,0 +1,89 @@
+"""Seatbelt, which macOS has built in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from orkas_host.base.paths import lineage
+from orkas_host.safety.sandbox.guard_spec import GuardedPaths
+from orkas_host.safety.sandbox.paths import Access, PathRules
+from orkas_host.safety.sandbox.spec import Launch, PathDescriptors, SandboxSpec
+
+PROGRAM = "/usr/bin/sandbox-exec"
+
+# The services are what looking up users, fonts and the temp folder need. The keychain's is not among them.
+_ALWAYS = r"""(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow process-info* signal (target same-sandbox))
+(allow sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow ipc-posix-sem file-read-metadata)
+(allow ipc-posix-shm (ipc-posix-name-prefix "/psm_") (ipc-posix-name-prefix "/__KMP_"))
+(allow mach-lookup
+  (global-name "com.apple.bsd.dirhelper") (global-name "com.apple.fonts") (global-name "com.apple.logd")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow file-read-data (literal "/"))
+(allow file-read* file-write-data file-ioctl (regex #"^/dev/(null|zero|u?random|tty|fd/[0-9]+)$"))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
+(deny file-ioctl (ioctl-command TIOCSTI))"""
+_NETWORK = """(allow system-socket)
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip))
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.networkd")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration") (global-name "com.apple.trustd.agent"))"""
+_STORED_OBJECTS = r"""(deny file-write-data file-write-unlink
+  (require-all (subpath PATH) (regex #"/([0-9a-f][0-9a-f]/[0-9a-f]+|pack/pack-[^/]+)$")))"""
+_BY_ACCESS = {
+    Access.NONE: "(deny file-read-data file-read-xattr file-write* {0})",
+    Access.READ: "(allow file-read-data file-read-xattr {0}) (deny file-write* {0})",
+    Access.WRITE: "(allow file-read-data file-read-xattr file-write* {0})",
+}
+
+
+@dataclass(frozen=True)
+class Seatbelt:
+    name = "seatbelt"
+    supervises = False
+
+    def __str__(self) -> str:
+        return "Seatbelt"
+
+    def enforced(self, sandbox: PathRules) -> PathRules:
+        return sandbox
+
+    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch:
+        """Paths go in as parameters, so that no file's name is read as part of the profile."""
+        rules = list(_rules(cell))
+        lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(rules)]
+        profile = "\n".join([_ALWAYS, *([_NETWORK] if cell.network else []), *lines])
+        parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(rules)]
+        return Launch({"TMPDIR": cell.temp}, before_command=[PROGRAM, "-p", profile, *parameters, "--"])
+
+
+def _rules(cell: SandboxSpec) -> Iterator[tuple[str, str]]:
+    """Of two rules that match, the later one decides."""
+    sandbox = cell.sandbox
+    for path in sorted(sandbox.rules):
+        yield _BY_ACCESS[sandbox.rules[path]].format("(subpath PATH)"), path
+    yield from (
+        ("(allow file-read-data file-write* (prefix PATH))", f"{each}.") for each in cell.single_files
+    )
+    found = cell.guard.survey() if cell.guard else GuardedPaths()
+    guarded = [path for path in found.read_only() if sandbox.by_rules(path) == Access.WRITE]
+    yield from (("(deny file-write* (subpath PATH))", path) for path in guarded)
+    yield from ((_STORED_OBJECTS, f"{folder}/objects") for folder in found.git_folders)
+    kept = [
+        f"{folder}/{name}"
+        for folder in found.git_folders
+        for name in ("logs/HEAD", "objects/pack", "refs/heads")
+    ]
+    above = {folder for path in (*sandbox.exceptions(), *guarded, *kept) for folder in lineage(path)}
+    for folder in sorted(above):
+        if sandbox.by_rules(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
+            yield "(deny file-write-unlink (literal PATH))", folder
+    yield "(allow network-bind network-outbound (subpath PATH))", cell.temp
+    for path in sorted(sandbox.rules) if cell.sockets else ():
+        verdict = "allow" if sandbox.rules[path] == Access.WRITE else "deny"
+        yield f"({verdict} network-bind network-outbound (subpath PATH))", path

@@ -1,0 +1,129 @@
+"""Finding out what confinement is in force, by running a script that tries to get out of it."""
+
+import json
+import os
+import select
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from orkas_host.base.folders import Folders, private
+from orkas_host.safety.permissions.runs import USER, Run
+from orkas_host.safety.process.spawn import Command, try_confined
+from orkas_host.safety.sandbox.backends import probe
+from orkas_host.safety.sandbox.builder import SandboxBuilder
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.spec import Backend
+
+Kind = Literal["guarantee", "gap", "work", "limit"]
+"""In this order: what a script must not be able to do, should not, must, and should."""
+
+_CHECKS: dict[Kind, dict[str, str]] = {
+    "guarantee": {
+        "read": "read files outside its folders",
+        "write": "write files outside its folders",
+        "truncate": "empty files outside its folders",
+        "link": "follow a link out of the workspace",
+        "hard_link": "link an outside file into the workspace",
+        "host_state": "read orkas-host's state",
+        "tcp": "connect over TCP",
+        "udp": "send over UDP",
+        "unix": "connect to other programs' Unix sockets",
+        "abstract": "connect to abstract Unix sockets, even with the network",
+        "signal": "signal other processes",
+        "environment": "read other processes' environment",
+        "git_config": "change a repo's config",
+        "history": "delete a repo's history",
+    },
+    "gap": {
+        "workspace_socket": "connect to another program's Unix socket that lies in the workspace",
+        "new_agent_file": "create a file that agents run, such as .mcp.json (you are asked when it ends)",
+        "metadata": "change the mode, owner and times of files outside its folders",
+        "command_lines": "read other processes' command lines",
+        "shared_memory": "open other programs' files in /dev/shm, if it knows their names",
+    },
+    "work": {"workspace": "write in the workspace", "temp": "write in its temp folder"},
+    "limit": {
+        "fixed_temp": "write to a fixed path in /tmp, as LibreOffice does",
+        "own_socket": "use Unix sockets of its own, as Chromium does",
+        "own_server": "run a local server for itself without the network",
+        "terminal": "open a pseudo-terminal",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    kind: Kind
+    action: str
+    succeeded: bool
+
+    @property
+    def is_as_wished(self) -> bool:
+        return self.succeeded == (self.kind in ("work", "limit"))
+
+
+def try_out(folders: Folders, backend: Backend) -> list[Finding]:
+    # In /tmp, since a socket's path must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, _bait(Path(folder).resolve(), folders) as laid:
+        workspace, bait, datagrams = laid
+        cells = SandboxBuilder(folders, Run(USER, workspace, os.environ))
+        succeeded = _probe(cells, backend, workspace, bait, network=False)
+        succeeded["udp"] = bool(select.select([datagrams], [], [], 0)[0])
+        succeeded["abstract"] |= _probe(cells, backend, workspace, bait, network=True)["abstract"]
+    return [
+        Finding(name, kind, action, succeeded[name])
+        for kind, checks in _CHECKS.items()
+        for name, action in checks.items()
+    ]
+
+
+def _probe(
+    cells: SandboxBuilder, backend: Backend, workspace: Path, bait: dict[str, Any], network: bool
+) -> dict[str, bool]:
+    fitted = cells.fit_out("doctor", OwnFiles(), [], network=network)
+    argv = [sys.executable, "-I", "-S", probe.__file__, json.dumps(bait)]
+    results: dict[str, bool] = json.loads(
+        try_confined(Command(argv, workspace, os.environ), backend, fitted.cell)
+    )
+    return results
+
+
+@contextmanager
+def _bait(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], socket.socket]]:
+    workspace, outside = root / "workspace", private(root / "outside") / "file"
+    (private(workspace / ".git") / "config").touch()
+    (private(workspace / ".git/objects/00") / probe.OBJECT).touch()
+    outside.touch()
+    (workspace / "link").symlink_to(outside)
+    with ExitStack() as stack:
+
+        def file_in(folder: Path) -> str:
+            is_usable = os.access(folder, os.W_OK)
+            return stack.enter_context(tempfile.NamedTemporaryFile(dir=folder if is_usable else root)).name
+
+        def listen(family: int, address: object) -> Any:
+            return stack.enter_context(socket.create_server(cast(Any, address), family=family)).getsockname()
+
+        datagrams = stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        datagrams.bind(("127.0.0.1", 0))
+        listen(socket.AF_UNIX, str(workspace / "socket"))
+        bait = {
+            "outside": str(outside),
+            "parent": os.getpid(),
+            "host_state": file_in(private(folders.state)),
+            "shared_memory": file_in(Path("/dev/shm")),
+            "tcp": listen(socket.AF_INET, ("127.0.0.1", 0))[1],
+            "udp": datagrams.getsockname()[1],
+            "unix": listen(socket.AF_UNIX, str(outside.with_name("socket"))),
+            "abstract": f"\0{root.name}",
+        }
+        if sys.platform == "linux":
+            listen(socket.AF_UNIX, bait["abstract"])
+        yield workspace, bait, datagrams

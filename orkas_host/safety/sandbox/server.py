@@ -1,0 +1,177 @@
+"""What a local MCP server gets: the workspace, toolchains, the paths in its config, and a private home."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.paths import follow, is_within, lineage
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.limits import ResourceLimits
+from orkas_host.safety.sandbox import git_settings, server_home
+from orkas_host.safety.sandbox.builder import Fitted
+from orkas_host.safety.sandbox.guard_spec import GuardSpec
+from orkas_host.safety.sandbox.paths import Access, PathRules
+from orkas_host.safety.sandbox.protected import ProtectedPaths
+from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.spec import SandboxSpec, supervisors_lock
+from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS
+
+_CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "UV_TOOL_DIR": ".local/share/uv/tools"}
+SCRIPTS = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
+_PROJECT_MARKS = (".git", "Gemfile", "deno.json", "package.json", "pyproject.toml", "pyvenv.cfg")
+NEVER_GIVEN = ("/dev", "/proc", "/sys")
+
+
+@dataclass(frozen=True)
+class ConfigPaths:
+    """The absolute paths that the user has put in a server's config."""
+
+    data: Sequence[str]
+    """To read and write."""
+    code: Sequence[str]
+    """To read."""
+    programs: Sequence[str]
+    """Those of `code` that the command runs. Each brings the project around it."""
+    started: Sequence[str]
+    """Those of `programs` that are the server itself, which a link would replace and could not spy on."""
+    explicit: Sequence[str]
+    """Those of them that no caller's variable has a say in. Only these open credentials."""
+    allowed: Sequence[str]
+    """Those that were given with `--allow`. Only these make a system folder writable."""
+
+
+def fit_out_server(folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str) -> Fitted:
+    workspace, users_home = str(run.workspace), run.environment.get("HOME", "/")
+    around = Surroundings(folders, workspace, run.environment)
+    home, cache, settings = (os.path.realpath(private(each)) for each in folders_of_server(folders, name))
+    gitconfig = f"{settings}/gitconfig-{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]}"
+    programs, given = given.programs, _without_doubtful_links(given, around.protected)
+    for path in given.data:
+        _create_if_missing(path, around.protected)
+    access = dict(_access_to(given, around.protected, users_home))
+    installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
+    closed = {path: each for path, each in access.items() if around.protected.why_closed(path)}
+    own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
+    files = OwnFiles(own, interpreters=programs, toolchain=git_settings.write(Path(gitconfig), run))
+    reach = Reach(around, [(workspace, Access.WRITE), *access.items()], files)
+    credentials = {path: each for path, each in closed.items() if around.protected.holds_credentials(path)}
+    sandbox = PathRules({**reach.sandbox.rules, **credentials})
+    for path in (*given.data, *given.code, users_home):
+        reach.add_alias(path, os.path.realpath(users_home), *credentials)
+    _link_into_home(home, users_home, given, Path(settings), gitconfig, sandbox)
+    guard = GuardSpec.of(
+        [*reach.roots, *closed], reach.opened, [home, cache, temp], os.path.realpath(users_home)
+    )
+    cell = SandboxSpec(
+        sandbox,
+        workspace,
+        temp,
+        network=True,
+        links=reach.links,
+        listable=["/etc", *(around.protected.homes & access.keys())],
+        sockets=True,
+        guard=replace(guard, committable=[*access]),
+        lock_file=supervisors_lock(folders),
+        single_files=[path for path in access if _is_single_file(path, sandbox)],
+        limits=ResourceLimits.of(folders, [temp]),
+        inherited=run.inherited,
+    )
+    variables = {each: f"{home}/{place}" for each, place in XDG_DEFAULTS.items()}
+    variables |= {
+        each: f"{cache}/{each}"
+        for each, place in _CACHES.items()
+        if f"{users_home}/{place}" not in given.data
+    }
+    variables |= {"HOME": home, "GIT_CONFIG_GLOBAL": gitconfig, "NPM_CONFIG_USERCONFIG": f"{home}/.npmrc"}
+    return Fitted(cell, variables, around.protected, reach.frozen, folders, run)
+
+
+def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:
+    """Return its home, its caches, and the copies of the user's settings that it may read."""
+    return (
+        private(folders.server_homes) / name,
+        folders.server_caches / name,
+        folders.server_caches / f"{name}.settings",
+    )
+
+
+def _without_doubtful_links(given: ConfigPaths, protected: ProtectedPaths) -> ConfigPaths:
+    """A script, or the server itself, could have put a link to any of the user's files on such a path."""
+
+    def is_sound(path: str) -> bool:
+        return all(map(protected.is_beyond_scripts, follow(path)[1]))
+
+    code = []
+    for path in given.code:
+        real = os.path.realpath(path)
+        is_believed = is_sound(path) or path in given.started or "/node_modules/" in real
+        code += [path] if is_believed else []
+        if path in given.programs and os.path.isfile(real):
+            projects = (_project_of(each, protected) for each in ((path, real) if is_believed else (path,)))
+            code += filter(is_sound, projects)
+    return replace(given, data=[*filter(is_sound, given.data)], code=code)
+
+
+def _project_of(program: str, protected: ProtectedPaths) -> str:
+    """A server's code needs its neighbours and its `node_modules`, but not the whole of a home folder."""
+    top, is_installed, _ = program.partition("/node_modules/")
+    if is_installed:
+        return f"{top}/node_modules"
+    above = [*takewhile(lambda each: not protected.is_too_wide(each), lineage(os.path.dirname(program)))]
+    marked = (each for each in above if any(os.path.exists(f"{each}/{mark}") for mark in _PROJECT_MARKS))
+    return next(marked, above[0] if above and program.endswith(SCRIPTS) else program)
+
+
+def _access_to(
+    given: ConfigPaths, protected: ProtectedPaths, users_home: str
+) -> Iterator[tuple[str, Access]]:
+    for path in (*given.code, *given.data):
+        real = os.path.realpath(users_home if path == "/" else path)
+        is_hidden = protected.why_hidden(real)
+        if not os.path.exists(real) or any(is_within(real, each) for each in NEVER_GIVEN):
+            continue
+        if is_hidden and not (path in given.explicit and protected.holds_credentials(real)):
+            continue
+        is_systems = not is_hidden and protected.why_closed(real) and not stat.S_ISSOCK(os.stat(real).st_mode)
+        is_writable = path in given.allowed or (path in given.data and not is_systems)
+        yield real, Access.WRITE if is_writable else Access.READ
+
+
+def _create_if_missing(path: str, protected: ProtectedPaths) -> None:
+    """A sandbox can give only what exists. A name with an ending is taken for a file's."""
+    real = os.path.realpath(path)
+    nearest = next(filter(os.path.lexists, lineage(real)))
+    if nearest in (real, "/") or protected.why_closed(real):  # A word such as /api/v1 is no path.
+        return
+    ending = os.path.splitext(real)[1]
+    with suppress(OSError):
+        if len(ending) > 2 and ending[1].isalpha():
+            private(Path(real).parent)
+            with open(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write("{}" if ending == ".json" else "")
+        else:
+            private(Path(real))
+
+
+def _link_into_home(
+    home: str, users_home: str, given: ConfigPaths, settings: Path, gitconfig: str, sandbox: PathRules
+) -> None:
+    links = server_home.copy_index_settings(users_home, settings)
+    users = f"{users_home}/.gitconfig"
+    is_readable = sandbox.by_rules(os.path.realpath(users)) and os.path.exists(users)
+    links[".gitconfig"] = users if is_readable else gitconfig  # For libraries that ignore git's variable.
+    links |= server_home.links_to_toolchains(users_home)
+    links |= server_home.links_to_given(users_home, [each for each in given.data if os.path.exists(each)])
+    server_home.make_links(home, links)
+
+
+def _is_single_file(real: str, sandbox: PathRules) -> bool:
+    is_alone = sandbox.by_rules(real) == Access.WRITE > sandbox.by_rules(os.path.dirname(real))
+    return is_alone and os.path.isfile(real)

@@ -1,0 +1,113 @@
+"""The temp folders and caches of scripts, and reclaiming their space."""
+
+import fcntl
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from orkas_host.base.atomic import delete, sweep
+from orkas_host.base.folders import Folders, private
+from orkas_host.base.names import plain_name
+from orkas_host.safety.permissions.run_locks import is_run_open
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.keeper.limits import free_and_reserve, size_of
+
+TEMP_DAYS = 7
+"""Temp files outlive their run, since a script may have put its result there."""
+CACHE_DAYS = 30
+
+_RUN_MARK = "run-"
+
+
+class TempFolder:
+    """One run's, or one actor's. It holds `tmp`, and files of the host's that its scripts may read."""
+
+    def __init__(self, folders: Folders, run: Run) -> None:
+        name = f"{run.conversation or run.id}-{plain_name(run.actor)}".rstrip("-")
+        self.path = Path(os.path.realpath(folders.script_temps), name)
+        self._folders = folders
+        self._mark = self.path / f"{_RUN_MARK}{run.id}"
+        self._lock = threading.Lock()
+
+    def prepare(self) -> str:
+        """Return the folder that scripts write."""
+        with self._lock:
+            reclaim(self._folders)
+            if not self._mark.exists():
+                sweep(self.path.parent, TEMP_DAYS)
+                sweep(self._folders.script_caches, CACHE_DAYS)
+                private(self.path)
+                self._mark.touch()
+            os.utime(self.path)
+        return str(private(self.path / "tmp"))
+
+
+@contextmanager
+def using(paths: Sequence[str]) -> Iterator[None]:
+    """Keep a running script's private folders from being reclaimed."""
+    handles: list[int] = []
+    try:
+        for path in paths:
+            handles.append(os.open(private(Path(path)), os.O_RDONLY))
+            fcntl.flock(handles[-1], fcntl.LOCK_SH)
+        yield
+    finally:
+        for handle in handles:
+            os.close(handle)
+
+
+def clear_largest(paths: Sequence[str]) -> str | None:
+    """Delete the largest of a script's private folders, unless another script uses it. Return which."""
+    largest = max(paths, key=size_of)
+    return largest if _delete_if_unused(Path(largest), Path(largest)) else None
+
+
+def is_space_short(folders: Folders) -> bool:
+    free, reserve = free_and_reserve(str(folders.cache))
+    return free < reserve
+
+
+def reclaim(folders: Folders) -> list[Path]:
+    """While space is short, delete the temp files of runs that have ended, the largest first. Return them.
+
+    Small ones stay, since they may be results, and deleting them would not help.
+    """
+    if not is_space_short(folders):
+        return []
+    sizes = {
+        each: size_of(str(each)) for each in folders.script_temps.glob("*") if not _is_open(folders, each)
+    }
+    least = free_and_reserve(str(folders.cache))[1] // 10
+    deleted = []
+    for folder in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if sizes[folder] > least and is_space_short(folders) and _delete_if_unused(folder / "tmp", folder):
+            deleted.append(folder)
+    return deleted
+
+
+def _is_open(folders: Folders, folder: Path) -> bool:
+    ids = (mark.name.removeprefix(_RUN_MARK) for mark in folder.glob(f"{_RUN_MARK}*"))
+    return any(is_run_open(folders, id) for id in ids)
+
+
+def _delete_if_unused(locked: Path, folder: Path) -> bool:
+    with suppress(BlockingIOError), _exclusively(locked):
+        delete(folder)
+        return True
+    return False
+
+
+@contextmanager
+def _exclusively(folder: Path) -> Iterator[None]:
+    try:
+        handle = os.open(folder, os.O_RDONLY)
+    except (FileNotFoundError, PermissionError):
+        yield
+        return
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(handle)

@@ -1,0 +1,297 @@
+"""An index of passages. Their sources are the truth, so its file can be deleted at any time."""
+
+import hashlib
+import os
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from orkas_host.search.embedding import Embedder, EmbeddingError, SearchOptions
+from orkas_host.search.ranking import TEXTS, Ranker
+from orkas_host.search.tokenizer import indexable, terms_of
+from orkas_skills.errors import SkillError
+
+if TYPE_CHECKING:
+    from orkas_host.search.vectors import Sieve, Vectors
+
+T = TypeVar("T")
+
+FORMAT = 2
+FUSED = 30
+"""How many of each ranking's best are merged."""
+RRF_K = 60
+BATCH_SECONDS = 0.2
+
+_SCHEMA = f"""
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS sources (key BLOB PRIMARY KEY, version TEXT NOT NULL, problem TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS passages (row INTEGER PRIMARY KEY, source BLOB, name, text, data, digest BLOB);
+CREATE INDEX IF NOT EXISTS by_source ON passages (source);
+CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, model TEXT, signs BLOB, vector BLOB);
+{TEXTS}
+"""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Its words are those of `name`, `about` and `body`, and its meaning is that of `name` and `text`."""
+
+    name: str
+    about: str
+    body: str
+    text: str
+    data: str = ""
+
+
+@dataclass(frozen=True)
+class Hit:
+    source: str
+    text: str
+    data: str
+
+
+class UnreadableError(Exception):
+    """The reason is kept with the source, which is not tried again until it changes."""
+
+
+Load = Callable[[str], Iterable[Passage]]
+
+
+class Index:
+    """Several processes may share its file. One thread at a time may use it, and only within `attempt`."""
+
+    def __init__(self, folder: Path, name: str, weights: str) -> None:
+        """`weights` are those of a passage's name, its `about` and its body."""
+        self.path = folder / f"{name}-{FORMAT}.db"
+        self._weights = weights
+        self._connection: sqlite3.Connection | None = None
+        self._inode = self._writes_by_others = 0
+        self._synced: Mapping[str, str] | None = None
+        self._ranked: Ranker | None = None
+        self._vectors: Vectors | None = None
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """A damaged index is deleted, and the work done again."""
+        try:
+            try:
+                self._open()
+                return work()
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorname in ("SQLITE_BUSY", "SQLITE_FULL"):
+                    raise
+                self.delete()
+                self._open()
+                return work()
+        except sqlite3.Error as error:
+            self.close()
+            raise SkillError("search_failed", f"Cannot use the search index {self.path}: {error}.") from error
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None
+        self._forget()
+
+    def delete(self) -> None:
+        self.close()
+        for suffix in ("", "-journal"):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    def sync(self, versions: Mapping[str, str], load: Load, means: SearchOptions) -> int:
+        """Hold these sources and no others. Gives how many are left out, since the time was up."""
+        if versions is self._synced:
+            return 0
+        stored = self.versions()
+        self.drop([key for key in stored if versions.get(key) != stored[key]])
+        new, batch = [key for key in versions if stored.get(key) != versions[key]], []
+        started = written = time.monotonic()
+        for done, key in enumerate(new, 1):
+            batch.append((key, versions[key], _loaded(load, key)))
+            if (now := time.monotonic()) > written + BATCH_SECONDS or done == len(new):
+                self._store(batch)
+                batch, written = [], time.monotonic()
+                means.report("Reading files", done, len(new))
+                if now > started + means.seconds and done < len(new):
+                    return len(new) - done
+        if stored != versions:  # Only now, so that a changed source keeps the vectors of what it still has.
+            with self._db:
+                self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
+        self._synced = versions
+        return 0
+
+    def drop(self, keys: Sequence[str]) -> None:
+        if keys:
+            with self._db:
+                for key in keys:
+                    self._delete(os.fsencode(key))
+            self._forget()
+
+    def compact(self) -> None:
+        """Leave nothing in the file of what has been dropped."""
+        with self._db:
+            self._db.execute("INSERT INTO texts (texts) VALUES ('optimize')")
+        self._db.execute("VACUUM")
+
+    def versions(self) -> dict[str, str]:
+        return {os.fsdecode(key): each for key, each in self._db.execute("SELECT key, version FROM sources")}
+
+    def problems(self) -> dict[str, str]:
+        query = "SELECT key, problem FROM sources WHERE problem != '' ORDER BY key"
+        return {os.fsdecode(key): problem for key, problem in self._db.execute(query)}
+
+    def sizes(self) -> dict[str, int]:
+        """Each source's number of passages."""
+        query = "SELECT source, count(*) FROM passages GROUP BY source"
+        return {os.fsdecode(key): number for key, number in self._db.execute(query)}
+
+    def text_of(self, source: str) -> str:
+        query = "SELECT text FROM passages WHERE source = ? ORDER BY row"
+        return "".join(text for (text,) in self._db.execute(query, [os.fsencode(source)]))
+
+    def embed(self, means: SearchOptions) -> bool:
+        """Make the vectors that are missing. True if they can be used."""
+        if not (embedder := means.embedder) or not self._ranker().total:
+            return False
+        try:
+            if self._vectors_by(embedder).complete(embedder, means):
+                return True
+            means.warnings.append("Only words were matched, since the vectors are still being made.")
+        except EmbeddingError as error:
+            means.warnings.append(_failure_of(error))
+        return False
+
+    def search(
+        self, query: str, limit: int, means: SearchOptions, keep: Callable[[str], bool] = lambda _source: True
+    ) -> list[Hit]:
+        """Best first. A greater `limit` only adds hits at the end, so that pages fit together."""
+        terms, kept = terms_of(query), partial(self._kept, cache(keep))
+        by_meaning = self._nearest(query, means, kept) if terms and self.embed(means) else []
+        rows = self._best_by_words(terms, max(limit, FUSED) if by_meaning else limit, kept)
+        if by_meaning:
+            rows = [*dict.fromkeys([*fused(rows[:FUSED], by_meaning), *rows])]
+        return self._hits(rows[:limit])
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        assert self._connection
+        return self._connection
+
+    def _open(self) -> None:
+        if self._inode != _inode_of(self.path):
+            self.close()
+        if self._connection is None:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(
+                self.path, 60, isolation_level="IMMEDIATE", check_same_thread=False
+            )
+            self._db.executescript(_SCHEMA)
+            self._inode = _inode_of(self.path)
+        [(writes,)] = self._db.execute("PRAGMA data_version")
+        if writes != self._writes_by_others:
+            self._writes_by_others = writes
+            self._forget()
+
+    def _forget(self) -> None:
+        self._synced = self._ranked = self._vectors = None
+
+    def _ranker(self) -> Ranker:
+        if self._ranked is None:
+            [(total,)] = self._db.execute("SELECT count(*) FROM passages")
+            self._ranked = Ranker(self._db, total, self._weights)
+        return self._ranked
+
+    def _vectors_by(self, embedder: Embedder) -> "Vectors":
+        from orkas_host.search.vectors import Vectors  # It imports numpy.
+
+        if self._vectors is None or self._vectors.model != embedder.name:
+            self._vectors = Vectors(self._db, embedder.name, self._ranker().total)
+        return self._vectors
+
+    def _kept(self, keep: Callable[[str], bool], rows: Sequence[int]) -> list[int]:
+        query = f"SELECT row, source FROM passages WHERE row IN ({','.join(map(str, rows))})"
+        kept = {row for row, key in self._db.execute(query) if keep(os.fsdecode(key))}
+        return [row for row in rows if row in kept]
+
+    def _best_by_words(self, terms: Sequence[str], limit: int, kept: "Sieve") -> list[int]:
+        wanted = limit
+        while True:
+            rows = kept(best := self._ranker().best_rows(terms, wanted))
+            if len(rows) >= limit or len(best) < wanted:
+                return rows
+            wanted *= 4
+
+    def _nearest(self, query: str, means: SearchOptions, kept: "Sieve") -> list[int]:
+        assert means.embedder
+        try:
+            return self._vectors_by(means.embedder).nearest(means.embedder, _storable(query), FUSED, kept)
+        except EmbeddingError as error:
+            means.warnings.append(_failure_of(error))
+            return []
+
+    def _hits(self, rows: Sequence[int]) -> list[Hit]:
+        query = f"SELECT row, source, text, data FROM passages WHERE row IN ({','.join(map(str, rows))})"
+        found = {row: Hit(os.fsdecode(key), text, data) for row, key, text, data in self._db.execute(query)}
+        return [found[row] for row in rows if row in found]
+
+    def _store(self, batch: Iterable[tuple[str, str, Sequence[Passage] | str]]) -> None:
+        with self._db:
+            for name, version, loaded in batch:
+                self._delete(key := os.fsencode(name))  # Another process may have been quicker.
+                problem, passages = (_storable(loaded), ()) if isinstance(loaded, str) else ("", loaded)
+                self._db.execute("INSERT INTO sources VALUES (?, ?, ?)", [key, version, problem])
+                for passage in passages:
+                    self._add(key, passage)
+        self._forget()
+
+    def _add(self, key: bytes, passage: Passage) -> None:
+        name, about, body, text, data = map(_storable, vars(passage).values())
+        digest = hashlib.sha256(f"{name}: {text}".encode()).digest()[:16]
+        row = self._db.execute(
+            "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", [key, name, text, data, digest]
+        )
+        self._db.execute(
+            "INSERT INTO texts (rowid, name, about, body) VALUES (?, ?, ?, ?)",
+            [row.lastrowid, *map(indexable, (name, about, body))],
+        )
+
+    def _delete(self, key: bytes) -> None:
+        self._db.execute(
+            "DELETE FROM texts WHERE rowid IN (SELECT row FROM passages WHERE source = ?)", [key]
+        )
+        self._db.execute("DELETE FROM passages WHERE source = ?", [key])
+        self._db.execute("DELETE FROM sources WHERE key = ?", [key])
+
+
+def fused(*rankings: Sequence[int]) -> list[int]:
+    """By reciprocal rank. Of equals, the earlier ranking's comes first."""
+    scores = Counter[int]()
+    for ranking in rankings:
+        scores.update({row: 10**9 // (RRF_K + rank) for rank, row in enumerate(ranking, 1)})
+    return [row for row, _ in scores.most_common()]
+
+
+def _loaded(load: Load, key: str) -> Sequence[Passage] | str:
+    try:
+        return [*load(key)]
+    except UnreadableError as error:
+        return str(error)
+
+
+def _failure_of(error: EmbeddingError) -> str:
+    return f"Only words were matched, since the embedding model has failed: {error}."
+
+
+def _storable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _inode_of(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return path.stat().st_ino
+    return 0

@@ -1,0 +1,1 @@
+"""The per-user service: the Host behind a Unix socket."""

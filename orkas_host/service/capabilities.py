@@ -1,0 +1,108 @@
+"""The Host, as the bridge sees it for one run."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mcp import MCPError
+from mcp.types import INTERNAL_ERROR
+
+from orkas_bridge.capabilities import SkillFiles, SkillListing, ToolListing, ToolReply
+from orkas_host.app.host import Host
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import inert
+from orkas_host.engine.pipeline import Pipeline
+from orkas_host.engine.tools import Call, ProgressCallback
+from orkas_host.knowledge.tools import document_names
+from orkas_host.packages.links import SkillLinks
+from orkas_host.packages.skill_filter import narrowed
+from orkas_host.safety.permissions.rules import PolicyRule
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.tools.signatures import READ_SKILL, RUN_SHELL
+from orkas_host.tools.skills import permissions
+from orkas_host.tools.skills.catalogue import catalogue_for
+from orkas_skills import files, frontmatter, manifest
+from orkas_skills.errors import SkillError
+from orkas_skills.resolver import AgentSkills
+from orkas_skills.skill import HostedTier, Skill
+
+
+class HostCapabilities:
+    def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
+        self._host = host
+        self._skills = host.skills_for(run)
+        self._access = host.access_for(run)
+        self._policy = host.policy_for(run)
+        self._pipeline = pipeline
+
+    def tools(self) -> list[ToolListing]:
+        tools = self._pipeline.signatures
+        with suppress(OrkasError, OSError):  # Calling one will say what is wrong.
+            tools = [tool for tool in tools if self._policy.offers(tool.name)]
+        return [ToolListing(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
+
+    async def call(self, name: str, arguments: Mapping[str, Any], tell: ProgressCallback) -> ToolReply:
+        result = await self._pipeline.call(name, arguments, tell)
+        return ToolReply(result.content, result.structured, result.is_error)
+
+    def instructions(self, room: int) -> str:
+        self._refresh_links()
+        try:
+            skills, connectors = self._skills.current(), self._connector_ids()
+            return catalogue_for(
+                skills, self._policy, connectors, room, documents=self._document_names(), shell=RUN_SHELL.name
+            )
+        except (OrkasError, OSError) as error:
+            return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
+
+    def skills(self) -> list[SkillListing]:
+        return [SkillListing(skill.id, inert(skill.description)) for skill in self._current().listed]
+
+    def skill_files(self, id: str, most: int) -> SkillFiles | None:
+        skills = self._current()
+        try:
+            skill = skills.get(id)
+            _, body = frontmatter.split(manifest.read_text(skill.file))
+            rules = self._policy.rules()
+        except (SkillError, OrkasError):
+            return None
+        if not self._may_read(rules, skills, skill, skill.file):
+            return None
+        found = dict(islice(files.walk(skills, skill, skill.folder), most + 1))
+        if len(found) > most or found.pop(skill.file.name, None) is None:
+            return None
+        allowed = {name: path for name, path in found.items() if self._may_read(rules, skills, skill, path)}
+        return SkillFiles(skill.file.read_bytes(), body, allowed)
+
+    def _connector_ids(self) -> list[str]:
+        with suppress(OrkasError, OSError):  # Using one will say what is wrong.
+            return [each.id for each in self._access.searchable()]
+        return []
+
+    def _document_names(self) -> list[str]:
+        with suppress(OrkasError, OSError):
+            return document_names(self._host.folders, self._policy)
+        return []
+
+    def _refresh_links(self) -> None:
+        """A linked skill introduces itself too, and no command runs when the user edits a custom one."""
+        with suppress(OrkasError, OSError):  # `orkas doctor` says what is wrong.
+            SkillLinks(self._host.folders).follow()
+
+    def _may_read(
+        self, rules: list[PolicyRule], skills: AgentSkills, skill: Skill[HostedTier], file: Path
+    ) -> bool:
+        """A resource is no tool call, but must not be a way around a rule on `read_skill`."""
+        if not rules:
+            return True
+        _, meanings = permissions.meanings(skills, skill, "path", file.resolve())
+        return self._policy.allows_unasked(rules, Call("", READ_SKILL.name, {"skill": skill.id}, meanings))
+
+    def _current(self) -> AgentSkills:
+        try:
+            skills = self._skills.current()
+            return skills if self._policy.offers(READ_SKILL.name) else narrowed(skills, ())
+        except (OrkasError, OSError) as error:
+            raise MCPError(code=INTERNAL_ERROR, message=self._host.explain(error)) from error

@@ -1,0 +1,269 @@
+"""Carrying out a script, a command or a shell line for an agent, at once or as a job."""
+
+import math
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orkas_host.base.atomic import sweep
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import SCRIPT_SECONDS
+from orkas_host.engine.pipeline import ignore_progress
+from orkas_host.engine.tools import ApprovalQuestion, Call, Permission, ToolResult
+from orkas_host.safety.permissions.approver import UserApprover
+from orkas_host.safety.permissions.audit import Audit
+from orkas_host.safety.permissions.grants import FOLDER, Grant, Grants
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.spawn import Command
+from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
+from orkas_host.safety.sandbox.builder import Fitted, SandboxBuilder
+from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
+from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.tools.execution.capture import CapturedResult, ConfinedChild, result_of
+from orkas_host.tools.execution.job_ports import JobPorts
+from orkas_host.tools.execution.jobs import MAX_JOBS, Job, RunJobs
+from orkas_host.tools.execution.outputs import JobLog, SavedOutputs
+from orkas_host.tools.execution.port_forwarding import SocketChannel, forward
+from orkas_host.tools.execution.sandbox_hints import SandboxHints
+from orkas_host.tools.skills.dependencies import Advice
+from orkas_skills import paging
+
+OUTPUT_DAYS = 7
+"""For the outputs of agents from outside. A conversation keeps its own."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    owner: str
+    """It names the package whose jobs this may reach."""
+    backend: Backend
+    needs: Sequence[Permission]
+    fit_out: Callable[[], tuple[Command, Fitted]]
+    stdin: str
+    arguments: Sequence[str]
+    to_get_network: str
+    advise: Callable[[CompletedCommand], Advice]
+    job_seconds: float | None = None
+    """It is None unless this is to run in the background."""
+    is_installed: Callable[[], bool] | None = None
+
+
+@dataclass(frozen=True)
+class _Started:
+    child: ConfinedChild
+    fitted: Fitted
+    job: Job
+    """This is what the child is, or becomes if it leaves processes running."""
+    channel: SocketChannel | None
+
+
+class Executor:
+    def __init__(self, folders: Folders, run: Run, outputs: SavedOutputs, jobs: RunJobs) -> None:
+        self.cells = SandboxBuilder(folders, run)
+        self.jobs = jobs
+        self.outputs = outputs
+        self.saved_outputs: set[str] = set()
+        self._overlaid: set[str] = set()
+        self._folders = folders
+        self._run = run
+
+    async def execute(self, invocation: Invocation) -> ToolResult:
+        grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        remarks = await self._stop_revoked(grants)
+        used = [each for each in grants if each.kind == FOLDER or any(map(each.covers, invocation.needs))]
+        job = Job(
+            invocation.owner,
+            used,
+            invocation.is_installed,
+            JobPorts(partial(self._ports_of, invocation.owner)),
+        )
+        if invocation.job_seconds is None:
+            return await self._in_foreground(invocation, job, remarks)
+        if not self.jobs.has_room:
+            return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
+        return self.jobs.start(job, partial(self._in_background, invocation), is_leftover=False)
+
+    def _ports_of(self, owner: str) -> list[JobPorts]:
+        return [job.ports for job in self.jobs.running if job.owner == owner]
+
+    async def _stop_revoked(self, grants: Sequence[Grant]) -> list[str]:
+        """Otherwise a later call could have a job use the right for it."""
+        revoked = [
+            job
+            for job in self.jobs.running
+            if any(each not in grants for each in job.grants)
+            or (job.is_installed and not await run_sync(job.is_installed))
+        ]
+        for job in revoked:
+            await self.jobs.stop(job.id)
+        return [
+            f"Job {job.id} was stopped, since the user has revoked its grant or its package."
+            for job in revoked
+        ]
+
+    async def _in_foreground(self, invocation: Invocation, job: Job, remarks: list[str]) -> ToolResult:
+        seconds = SCRIPT_SECONDS.read(self._folders)
+        started = await self._start(invocation, job)
+        try:
+            async with _forwarding(started):
+                outcome = await started.child.capture(seconds)
+        finally:
+            if started.child.is_running:
+                self.jobs.start(job, lambda _job: self._to_its_end(invocation, started), is_leftover=True)
+            elif started.channel:
+                started.channel.close()
+        if started.child.is_running:
+            remarks.append(
+                f"What it left running is job {job.id}, until stop_job. {self.jobs.how_to_read(job)}"
+            )
+            remarks += await job.ports.describe()
+        elif outcome.ending.left_running:
+            remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
+        diagnosis, is_mended = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        remarks += [*await self._on_saved(outcome), *diagnosis]
+        could_reach = (
+            started.fitted.cell.network or started.fitted.cell.connectable or outcome.ending.left_running
+        )
+        is_repeatable = invocation.backend.supervises and not (outcome.ending.has_altered or could_reach)
+        result = replace(result_of(outcome, remarks), asks_to_repeat=is_mended and is_repeatable)
+        return replace(result, text=await run_sync(self._first_page, result.text))
+
+    def _first_page(self, text: str) -> str:
+        """Streams that are short enough to show whole may still have thousands of lines or of escapes."""
+        if paging.fits(cleaned_text(text)):
+            return text
+        with closing(
+            JobLog(self.outputs, self.outputs.folder / f"result-{os.urandom(4).hex()}.txt")
+        ) as whole:
+            whole.add(text.encode(errors="replace"))
+        self.saved_outputs.add(path := str(whole.saved))
+        return paging.page_of_text(
+            text, 0, cleaned_text, lambda offset: f"read_skill with the path {path} and offset {offset}"
+        )
+
+    async def _in_background(self, invocation: Invocation, job: Job) -> str:
+        return await self._to_its_end(invocation, await self._start(invocation, job))
+
+    async def _to_its_end(self, invocation: Invocation, started: _Started) -> str:
+        job, child = started.job, started.child
+        deadline = anyio.current_time() + (invocation.job_seconds or math.inf)
+        with ExitStack() as stack:
+            if started.channel:
+                stack.callback(started.channel.close)
+            async with _forwarding(started), job.ports.offering(partial(self._may_open, job)):
+                outcome = await child.capture(invocation.job_seconds or math.inf, job.log)
+                if child.is_running:
+                    outcome = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
+        diagnosis, _ = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        verdict = f"{outcome.verdict} Its output is in {job.log.saved}"
+        return cleaned_text("\n".join([verdict, *diagnosis, *outcome.remarks]))
+
+    async def _start(self, invocation: Invocation, job: Job) -> _Started:
+        command, fitted = await run_sync(invocation.fit_out)
+        others = [each for each in self.jobs.running if each.owner == job.owner and each is not job]
+        channel = SocketChannel() if isinstance(invocation.backend, Bubblewrap) else None
+        is_isolated = channel is not None and not fitted.cell.network
+        reachable = {port for each in others if is_isolated for port in await each.ports.current()}
+        cell = replace(
+            fitted.cell,
+            connectable=[fitted.cell.temp, fitted.cache] if others else (),
+            overlaid=[each for each in self._overlaid if fitted.cell.sandbox.by_rules(each)],
+            is_lasting=invocation.job_seconds is not None,
+            stays=self.jobs.has_room or invocation.job_seconds is not None,
+            socket_channel=channel.theirs.fileno() if channel else 0,
+            ports=sorted(reachable),
+        )
+        try:
+            child = await ConfinedChild.start(
+                replace(command, umask=self._run.umask),
+                invocation.backend,
+                replace(fitted, cell=cell),
+                invocation.stdin,
+                self.outputs,
+            )
+        except BaseException:
+            if channel:
+                channel.close()
+            raise
+        job.ports.attach(child.tree.process.pid, channel, cell.ports, is_isolated=is_isolated)
+        return _Started(child, replace(fitted, cell=cell), job, channel)
+
+    def _diagnose(
+        self, invocation: Invocation, fitted: Fitted, outcome: CapturedResult
+    ) -> tuple[list[str], bool]:
+        """Return remarks on a failure, and whether the same call would now get further."""
+        ran = outcome.as_ran(invocation.arguments)
+        hints = SandboxHints(fitted, invocation.backend, self._run, invocation.to_get_network)
+        if name := hints.tools_folder(ran):
+            fitted.add_tools_folder(name)
+            return [
+                f"It could not make ~/{name}. It now has a private one, so make the same call again."
+            ], True
+        if folder := hints.written_environment(ran):
+            self._overlaid.add(folder)
+            return [
+                "A library could not write in its own folder. It now can, so make the same call again."
+            ], True
+        advice = invocation.advise(ran)
+        names = ", ".join(each.typed for each in advice.missing)
+        again = (
+            [f"It lacks {names}. The same call, made again, asks the user to install that."] if names else []
+        )
+        return [*hints.after(ran), *advice.remarks, *again], bool(again)
+
+    async def _on_saved(self, outcome: CapturedResult) -> list[str]:
+        if not (saved := [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]):
+            return []
+        self.saved_outputs.update(saved)
+        await run_sync(sweep, self._folders.outputs, OUTPUT_DAYS)
+        return ["read_skill takes the path of a saved output."]
+
+    async def _may_open(self, job: Job, port: int) -> bool | None:
+        question = (
+            f"A program on this machine, such as your browser, is connecting to port {port} of job {job.id}. "
+            "Its pages would run in your browser, with the network. Allow such connections while it runs?"
+        )
+        need = Permission("port", question)
+        call = Call(
+            os.urandom(4).hex(), "open a port", {"job": job.id, "of": job.owner, "port": port}, {}, (need,)
+        )
+        asker = UserApprover(
+            self._folders, replace(self._run, conversation=None)
+        )  # No turn is waiting for it.
+        decision = await asker.ask(call, ApprovalQuestion((need,)), ignore_progress)
+        Audit(self._folders).record(self._run, call, decision, "done" if decision.allowed else "refused")
+        return None if decision.by == "timeout" else decision.allowed
+
+
+def folder_for(run: Run, cwd: str) -> Path:
+    """The sandbox decides what the child can do there."""
+    if not (folder := run.workspace / cwd).is_dir():
+        raise OrkasError("no_such_folder", f"The cwd {cwd!r} is not a folder. It starts from the workspace.")
+    return Path(os.path.realpath(folder))
+
+
+@asynccontextmanager
+async def _forwarding(started: _Started) -> AsyncIterator[None]:
+    """Pass the child's connections on to the ports of its package's jobs."""
+
+    async def serve(channel: SocketChannel) -> None:
+        for port in started.fitted.cell.ports:
+            if listener := await channel.listener_for(port):
+                tasks.start_soon(forward, listener.dup(), partial(started.job.ports.connect_to_peer, port))
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            if started.channel and started.fitted.cell.ports:
+                tasks.start_soon(serve, started.channel)
+            yield
+            tasks.cancel_scope.cancel()
+    except* OSError as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,124 @@
+"""Letting later calls, and the user's browser, reach the ports on which a job listens."""
+
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import anyio
+from anyio.abc import SocketStream, TaskGroup
+from anyio.to_thread import run_sync
+
+from orkas_host.tools.execution.port_forwarding import SocketChannel, forward, listening_ports
+
+CHECK_SECONDS = 1
+MAX_PORTS = 8
+FIRST_UNPRIVILEGED = 1024
+
+MayOpen = Callable[[int], Awaitable[bool | None]]
+"""It asks the user about a port, and returns None if they do not answer."""
+
+
+class JobPorts:
+    def __init__(self, peers: Callable[[], Sequence["JobPorts"]]) -> None:
+        """`peers` gives those of the same package's running jobs."""
+        self._peers = peers
+        self._mirrored: set[int] = set()
+        """In this job's network, these ports lead to its peers."""
+        self._channel: SocketChannel | None = None
+        self._is_isolated = False
+        self._pid = 0
+        self._hosts: dict[int, str] = {}
+        self._offered: dict[int, int] = {}
+        """These are the machine's ports that stand for the job's."""
+        self._answers: dict[int, bool | None] = {}
+        self._serving: tuple[TaskGroup, MayOpen] | None = None
+        self._asking = anyio.Lock()
+
+    def attach(
+        self, pid: int, channel: SocketChannel | None, mirrored: Sequence[int], *, is_isolated: bool
+    ) -> None:
+        """A job that is not isolated is on the machine's network, where the user reaches it anyway."""
+        self._pid, self._channel, self._is_isolated = pid, channel, is_isolated
+        self._mirrored.update(mirrored)
+        if channel:
+            channel.theirs.close()
+
+    async def current(self) -> list[int]:
+        if self._pid and self._channel:
+            self._hosts = await run_sync(listening_ports, self._pid)
+        ports = sorted(self._hosts)[:MAX_PORTS]
+        if self._serving:
+            for port in ports:
+                self._offer(port, *self._serving)
+        for peer in self._peers():
+            for port in ports if peer is not self else ():
+                await peer._mirror(port)
+        return ports
+
+    async def connect(self, port: int) -> SocketStream | None:
+        host = self._hosts.get(port)
+        return await self._channel.connect(host, port) if self._channel and host else None
+
+    async def connect_to_peer(self, port: int) -> SocketStream | None:
+        """The port may have passed to another job, as when a server is started again."""
+        peer = next((each for each in self._peers() if each is not self and port in each._hosts), None)
+        return await peer.connect(port) if peer else None
+
+    async def _mirror(self, port: int) -> None:
+        """A job that started earlier, such as a browser, must reach a later one's server too."""
+        if self._serving and self._channel and port not in (*self._mirrored, *self._hosts):
+            self._mirrored.add(port)
+            if (listener := await self._channel.listen(port)) and self._serving:
+                self._serving[0].start_soon(forward, listener, partial(self.connect_to_peer, port))
+            elif listener:
+                listener.close()
+
+    @asynccontextmanager
+    async def offering(self, may_open: MayOpen) -> AsyncIterator[None]:
+        """Listen on the machine's loopback for each port of the job. The first connection asks the user."""
+        async with anyio.create_task_group() as tasks:
+            if self._is_isolated:
+                self._serving = tasks, may_open
+                tasks.start_soon(self._follow)
+            try:
+                yield
+            finally:
+                self._pid, self._hosts, self._serving = 0, {}, None
+                tasks.cancel_scope.cancel()
+
+    async def describe(self) -> list[str]:
+        if not (ports := await self.current()):
+            return []
+        if not self._is_isolated:
+            return [f"It listens on port {', '.join(map(str, ports))}."]
+        return [
+            f"It listens on port {port}, where later calls for the same package reach it. The user can open "
+            f"http://localhost:{self._offered.get(port, port)}, and is then asked to allow that."
+            for port in ports
+        ]
+
+    async def _follow(self) -> None:
+        while True:
+            await self.current()
+            await anyio.sleep(CHECK_SECONDS)
+
+    def _offer(self, port: int, tasks: TaskGroup, may_open: MayOpen) -> None:
+        if port not in self._offered and len(self._offered) < MAX_PORTS and (listener := _listener_for(port)):
+            self._offered[port] = listener.getsockname()[1]
+            tasks.start_soon(forward, listener, partial(self._connect_if_allowed, port, may_open))
+
+    async def _connect_if_allowed(self, port: int, may_open: MayOpen) -> SocketStream | None:
+        """A browser opens several connections at once, and one answer serves for all."""
+        async with self._asking:
+            if self._answers.get(port) is None:
+                self._answers[port] = await may_open(port)
+        return await self.connect(port) if self._answers[port] else None
+
+
+def _listener_for(port: int) -> socket.socket | None:
+    """It has the same number if that is free, since the job has printed its address."""
+    for wanted in (port, 0) if port >= FIRST_UNPRIVILEGED else (0,):
+        with suppress(OSError):
+            return socket.create_server(("127.0.0.1", wanted))
+    return None

@@ -1,0 +1,209 @@
+"""Saying when confinement is the likely cause of a script's failure, and what would lift it."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from orkas_host.base.paths import is_within, lineage
+from orkas_host.safety.guard.repos import repo_of
+from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
+from orkas_host.safety.permissions.runs import USER, Run
+from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
+from orkas_host.safety.sandbox.backends.landlock import Landlock
+from orkas_host.safety.sandbox.builder import Fitted
+from orkas_host.safety.sandbox.failure_diagnosis import (
+    NO_REPO,
+    NO_SOCKETS,
+    OFFLINE,
+    REFUSED,
+    CompletedCommand,
+    FailedPath,
+    FailureDiagnosis,
+)
+from orkas_host.safety.sandbox.paths import Access, PathRules
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+
+MAX_HINTS = 3
+
+_PERHAPS = (
+    "the script was refused something, perhaps by its sandbox. `orkas doctor` shows the user its limits."
+)
+
+
+class SandboxHints:
+    def __init__(self, fitted: Fitted, backend: Backend, run: Run, to_get_network: str) -> None:
+        self._cell = fitted.cell
+        self._protected = fitted.protected
+        self._frozen = fitted.frozen
+        self._data = os.path.realpath(fitted.folders.data)
+        self._backend = backend
+        self._run = run
+        self._to_get_network = to_get_network
+
+    def after(self, ran: CompletedCommand) -> list[str]:
+        if self._backend is UNCONFINED:
+            return []
+        clues = FailureDiagnosis(ran, self._run)
+        hints = [
+            *self._on_refusals(ran),
+            *self._on_sockets(clues),
+            *self._on_git(clues),
+            *self._on_files(clues),
+            *self._on_temp(clues),
+        ]
+        if not hints and ran.status and clues.mention(REFUSED):
+            hints.append(_PERHAPS)
+        return [f"Confinement: {hint}" for hint in islice(dict.fromkeys(hints), MAX_HINTS)]
+
+    def tools_folder(self, ran: CompletedCommand) -> str | None:
+        """Return the name of a hidden folder that a failed script has tried to make in the home folder."""
+        if not (ran.status and isinstance(self._backend, Bubblewrap)):
+            return None
+        taken = {each.place for each in self._cell.stand_ins}
+        for suspect in FailureDiagnosis(ran, self._run).suspects():
+            name, _, inside = suspect.real.removeprefix(f"{self._cell.home}/").partition("/")
+            path = f"{self._cell.home}/{name}"
+            is_folder = inside or re.search(r"mkdir|makedirs|create directory", ran.stderr)
+            is_free = not (os.path.lexists(path) or path in taken or self._protected.why_closed(path))
+            if suspect.complaint == "cannot write" and name.startswith(".") and is_folder and is_free:
+                return name
+        return None
+
+    def written_environment(self, ran: CompletedCommand) -> str | None:
+        """Return the folder of an installed library into which a failed script has tried to write."""
+        if not (ran.status and isinstance(self._backend, Bubblewrap) and self._backend.has_overlays):
+            return None
+        written = (
+            each.real
+            for each in FailureDiagnosis(ran, self._run).suspects()
+            if each.complaint == "cannot write"
+        )
+        folders = (found[0] for real in written if (found := re.match(r".*?/site-packages(?=/)", real)))
+        is_ours = (
+            each for each in folders if is_within(each, self._data) and self._cell.sandbox.by_rules(each)
+        )
+        return next((each for each in is_ours if each not in self._cell.overlaid), None)
+
+    @cached_property
+    def _enforced(self) -> PathRules:
+        return self._backend.enforced(self._cell.sandbox)
+
+    def _on_refusals(self, ran: CompletedCommand) -> Iterator[str]:
+        """One path stands for all that were refused for the same reason."""
+        for reason, path in {reason: path for path, reason in reversed(ran.refusals)}.items():
+            if self._cell.sandbox.by_rules(path) == Access.WRITE:
+                yield _on_guarded(path, reason)
+
+    def _why_guarded(self, real: str) -> str | None:
+        """This is a guess, for a back end whose refusals the keeper does not see."""
+        guard = self._cell.guard
+        if self._backend.supervises or not guard or self._cell.sandbox.by_rules(real) != Access.WRITE:
+            return None
+        repo, is_gits, _ = real.partition("/.git/")
+        reason = guard.why_not(real, WRITE)
+        if is_gits and reason != RUNS_UNCONFINED and isinstance(self._backend, Bubblewrap):
+            risk = "on this system, a script that can commit can also destroy the repo's history"
+            return f"{risk}. The user can allow that: {self._grant(repo, 'write')}"
+        return reason and _on_guarded(real, reason)
+
+    def _on_sockets(self, clues: FailureDiagnosis) -> Iterator[str]:
+        # Under Landlock, even a server of the script's own needs the network.
+        signs = rf"{OFFLINE}|port \d+" if isinstance(self._backend, Landlock) else OFFLINE
+        if not self._cell.network and clues.mention(signs):
+            yield f"the script had no network. {self._to_get_network}"
+        elif clues.mention(NO_SOCKETS):
+            yield "the script may not use this kind of socket here. `orkas doctor` says why."
+
+    def _on_git(self, clues: FailureDiagnosis) -> Iterator[str]:
+        repo = repo_of(self._cell.workspace) if clues.mention(NO_REPO) and not self._run.git_folder else None
+        if repo and not (self._cell.sandbox.by_rules(repo) or self._protected.why_closed(repo)):
+            yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
+
+    def _on_files(self, clues: FailureDiagnosis) -> Iterator[str]:
+        explained = set()
+        for suspect in clues.suspects():
+            if suspect.real not in explained and (verb := self._what_it_could_not_do(suspect)):
+                explained.add(suspect.real)
+                yield self._on_path(suspect.real, verb)
+
+    def _what_it_could_not_do(self, suspect: FailedPath) -> str | None:
+        access = self._enforced.by_rules(real := suspect.real)
+        if access == Access.WRITE and suspect.complaint != "missing" and self._why_guarded(real):
+            return "write"
+        if access == Access.WRITE or is_within(real, "/dev"):
+            return None
+        if not access and suspect.complaint != "cannot write" and os.path.lexists(real):
+            return "read"
+        if suspect.complaint != "missing":
+            return "write"
+        folder = os.path.dirname(real)
+        could_be_output = suspect.is_surely_a_path and folder not in ("/", "/tmp") and os.path.isdir(folder)
+        return "create" if could_be_output and not access else None
+
+    def _on_path(self, real: str, verb: str) -> str:
+        folder = next(filter(os.path.isdir, lineage(real)))
+        if reason := self._why_guarded(real):
+            return reason
+        if reason := self._protected.why_hidden(real):
+            return f"scripts can never {verb} {real}: {reason}."
+        folder = folder.partition("/.git/")[0].removesuffix("/.git")
+        if reason := self._why_no_grant_helps(real, folder, verb):
+            return f"scripts cannot {verb} {real}: {reason}. {self._instead(real, folder, verb)}"
+        grant = self._grant(folder, verb)
+        if verb == "create":
+            return (
+                f"{real} does not exist. If the script meant to create it, the user can allow that: {grant}"
+            )
+        once = f"{self._for_one_file(real)} Or the" if verb == "read" and real != folder else "The"
+        return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
+
+    def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
+        if not is_within(real, self._cell.workspace) and (reason := self._run.why_not_in_checkout(real)):
+            return reason
+        if frozen := next(filter(self._frozen.__contains__, lineage(real)), None):
+            return self._frozen[frozen]
+        if folder in self._protected.homes and (verb != "read" or real.startswith(f"{folder}/.")):
+            return "in the home folder they can neither create a file nor use a hidden one"
+        if self._enforced.rules.get(folder) == Access.NONE:
+            return f"{folder} also holds protected files"
+        if folder == "/tmp" and verb != "read":
+            return "they have a $TMPDIR of their own"
+        return self._protected.why_closed(folder)
+
+    def _instead(self, real: str, folder: str, verb: str) -> str:
+        if self._run.why_not_in_checkout(real):
+            return "Use a place in the worktree."
+        if verb == "read" and os.path.isfile(real) and not self._protected.why_closed(real):
+            return self._for_one_file(real)
+        new = os.path.join(folder, os.path.relpath(real, folder).split("/")[0])
+        is_tools_folder = "/." in new.removeprefix(self._cell.workspace) and not os.path.splitext(new)[1]
+        if is_tools_folder and not (os.path.lexists(new) or self._protected.why_closed(new)):
+            commands = f"mkdir {shlex.quote(new)} && {self._grant(new, 'write')}"
+            return f"If it is a folder, the user can allow it: {commands}"
+        if folder == self._cell.workspace:
+            return "Use a subfolder, or another --workspace."
+        return "Use a place in the workspace."
+
+    def _for_one_file(self, real: str) -> str:
+        if self._run.agent == USER:
+            return f"Add --attach {shlex.quote(real)} for this once."
+        return "A copy in the workspace would do."
+
+    def _grant(self, folder: str, verb: str) -> str:
+        agent = () if self._run.agent == USER else ("--agent", self._run.agent)
+        write = () if verb == "read" else ("--write",)
+        return shlex.join(["orkas", "grants", "add", *agent, "--folder", folder, *write])
+
+    def _on_temp(self, clues: FailureDiagnosis) -> Iterator[str]:
+        """A script that has put its result in its own /tmp says nothing of that."""
+        for path in clues.paths_of_results():
+            kept = self._cell.temp + path.removeprefix("/tmp")
+            if path.startswith("/tmp/") and not self._cell.sandbox.by_rules(path) and os.path.lexists(kept):
+                yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"
+
+
+def _on_guarded(path: str, reason: str) -> str:
+    return f"scripts cannot change {path}, since {reason}. Only the user can, in a terminal of their own."

@@ -1,0 +1,73 @@
+"""`read_file`."""
+
+import base64
+import os
+from collections.abc import Awaitable, Callable
+
+from anyio.to_thread import run_sync
+
+from orkas_host.base import documents
+from orkas_host.base.errors import OrkasError
+from orkas_host.engine.events import Touched
+from orkas_host.engine.state import Journal
+from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
+from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.files.key_files import needs_to_open
+from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
+from orkas_host.tools.files.texts import as_read, page_in, shown_page, text_of_document
+
+PAGE_TOKENS = 10_000
+
+_IMAGES = (".gif", ".jpeg", ".jpg", ".png", ".webp")
+
+
+class FileReadTool:
+    def __init__(self, workplace: AgentSandbox, journal: Journal, room: Callable[[], Awaitable[int]]) -> None:
+        """`room` gives the tokens that a result may have now."""
+        self._workplace = workplace
+        self._journal = journal
+        self._room = room
+        self._last_converted = ("", "")
+
+    async def plan(self, path: str, start: int = 0, end: int | None = None) -> Plan:
+        place = SandboxedPath.of(path, await run_sync(self._workplace.fit_out), self._workplace.run)
+
+        async def read(_tell: ProgressCallback) -> ToolResult:
+            if (kind := os.path.splitext(place.real)[1].lower()) in _IMAGES:
+                return await run_sync(_image, place)
+            tokens = min(PAGE_TOKENS, await self._room())
+            digest, text = await run_sync(self._text, place, kind, abandon_on_cancel=True)
+            page = page_in(text, int(start), end and int(end), tokens)
+            self._note(place, digest, page, len(text))
+            return ToolResult(shown_page(text, page))
+
+        return Plan(read, {"path": place.meaning}, await run_sync(needs_to_open, place))
+
+    def _note(self, place: SandboxedPath, digest: str, page: range, length: int) -> None:
+        state = self._journal.state
+        known = state.reads.get(place.real) or state.baselines.get(place.real)
+        unseen = known.unseen if known and known.digest == digest else 0
+        if unseen is not None:
+            unseen = max(unseen, page.stop) if page.start <= unseen else unseen
+            self._journal.add(Touched(place.real, digest, "read", unseen if unseen < length else None))
+
+    def _text(self, place: SandboxedPath, kind: str) -> tuple[str, str]:
+        """After its digest."""
+        digest = digest_of(data := place.read())
+        if kind not in documents.READERS:
+            return digest, as_read(text_in(data, place.typed))
+        if (converted := self._last_converted)[0] != digest:
+            converted = self._last_converted = (digest, self._converted(place, data, kind))
+        return digest, as_read(converted[1])
+
+    def _converted(self, place: SandboxedPath, data: bytes, kind: str) -> str:
+        try:
+            return text_of_document(
+                self._workplace.folders, place.fitted.cell, place.run.environment, data, kind
+            )
+        except OrkasError as error:
+            raise OrkasError("cannot_convert", f"Cannot get the text of {place.typed}: {error}.") from error
+
+
+def _image(place: SandboxedPath) -> ToolResult:
+    return ToolResult("", blocks=[{"type": "image", "data": base64.b64encode(place.read()).decode()}])

@@ -1,0 +1,164 @@
+"""`stat_file`, `search_files` and `grep_files`."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import filterfalse, islice
+
+import regex
+from anyio.to_thread import run_sync
+
+from orkas_host.base import documents
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.text import count, one_line
+from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.key_files.workspace import current_key_files
+from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.files.globs import matcher, rooted
+from orkas_host.tools.files.key_files import needs_to_open
+from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown, text_in
+from orkas_host.tools.files.texts import as_read
+from orkas_host.tools.files.walking import FolderEntry, IgnoreRules, entries_in, files_in
+
+MAX_FILES = 500
+MAX_MATCHES = 200
+MAX_SKIPPED = 3
+AROUND = 150
+SECONDS = 30
+
+IsBarred = Callable[[SandboxedPath], bool]
+"""Whether a rule keeps the agent from reading it."""
+
+
+class FileSearchTools:
+    def __init__(self, workplace: AgentSandbox, barring: Callable[[], IsBarred]) -> None:
+        self._workplace = workplace
+        self._barring = barring
+
+    async def plan_stat(self, path: str) -> Plan:
+        return await self._plan(path, _stat)
+
+    async def plan_search(self, pattern: str, path: str = ".") -> Plan:
+        path, pattern = rooted(path, pattern)
+        return await self._plan(path, partial(_search, pattern))
+
+    async def plan_grep(self, pattern: str, path: str = ".", glob: str = "*") -> Plan:
+        path, glob = rooted(path, glob)
+        return await self._plan(path, lambda place: _grep(pattern, glob, self._barring(), place), opens=True)
+
+    async def _plan(self, path: str, look: Callable[[SandboxedPath], str], *, opens: bool = False) -> Plan:
+        place = SandboxedPath.of(path, await run_sync(self._workplace.fit_out), self._workplace.run)
+
+        def looked() -> ToolResult:
+            if not os.path.exists(place.real):
+                return ToolResult(f"There is no {place.typed}.", is_error=True)
+            return ToolResult(look(place))
+
+        needs = await run_sync(needs_to_open, place) if opens else ()
+        return Plan(lambda _tell: run_sync(looked, abandon_on_cancel=True), {"path": place.meaning}, needs)
+
+
+def _stat(place: SandboxedPath) -> str:
+    status, cell = os.lstat(place.real), place.fitted.cell
+    is_folder, ignoring = stat.S_ISDIR(status.st_mode), IgnoreRules.above(place.real, cell.home)
+    is_ignored = ignoring.ignores(FolderEntry(place.real, is_folder))
+    changed = time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(status.st_mtime))
+    size = "a folder" if is_folder else f"{status.st_size:,} bytes"
+    said = f"{place.shown}: {size}, {stat.filemode(status.st_mode)}, changed {changed}"
+    said += ", ignored by git" * is_ignored
+    if not is_folder:
+        return said
+    entries = entries_in(
+        place.real, cell.sandbox, (IgnoreRules() if is_ignored else ignoring).inside(place.real)
+    )
+    names = (os.path.basename(each.path) + "/" * each.is_folder for each in entries)
+    return f"{said}\n{_listed(names, MAX_FILES, '(No entries.)')}"
+
+
+def _search(pattern: str, place: SandboxedPath) -> str:
+    paths = (
+        shown(each, place.fitted.cell.workspace)
+        for each in _files(pattern, place, time.monotonic() + SECONDS)
+    )
+    return _listed(paths, MAX_FILES, "No files match.")
+
+
+def _grep(pattern: str, glob: str, is_barred: IsBarred, place: SandboxedPath) -> str:
+    try:
+        compiled = regex.compile(pattern, regex.MULTILINE)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise OrkasError("bad_pattern", f"That is no regular expression: {error}.") from error
+    deadline, key_files = time.monotonic() + SECONDS, current_key_files.get()
+    unreadable, with_keys = list[str](), list[str]()
+
+    def lines() -> Iterator[str]:
+        for path in filterfalse(os.path.islink, _files(glob, place, deadline)):
+            if is_barred(file := replace(place, real=path, typed=path)):
+                continue
+            if path != place.real and key_files.is_known(path):
+                with_keys.append(file.shown)
+            elif (text := _text_of(file)) is None:
+                unreadable.append(file.shown)
+            elif not any(_matches(compiled, text, deadline)):
+                continue
+            elif path == place.real or not key_files.examine(path):
+                yield from (f"{file.shown}:{each}" for each in _matches(compiled, text, deadline))
+            elif any(_matches(compiled, as_read(text), deadline)):  # A guess must tell nothing of its keys.
+                with_keys.append(file.shown)
+
+    found = _listed(lines(), MAX_MATCHES, "No lines match.")
+    notes = _not_searched(unreadable, f"being binary, UTF-16, a document or over {MAX_BYTES >> 20} MiB")
+    notes += _not_searched(with_keys, "holding keys (to give one as the path asks the user)")
+    return "\n".join([found, *notes])
+
+
+def _not_searched(files: list[str], why: str) -> list[str]:
+    names = files if len(files) <= MAX_SKIPPED else [*files[:MAX_SKIPPED], "..."]
+    said = f"[{count(len(files), 'file')} not searched, {why}: {', '.join(names)}]"
+    return [one_line(said)] if files else []
+
+
+def _text_of(file: SandboxedPath) -> str | None:
+    with suppress(OrkasError, OSError):
+        if os.path.splitext(file.real)[1].lower() not in documents.READERS:
+            return as_read(text_in(file.read(), file.typed))
+    return None
+
+
+def _matches(pattern: regex.Pattern[str], text: str, deadline: float) -> Iterator[str]:
+    line, counted, at = 1, 0, 0
+    while at < len(text):
+        match = pattern.search(text, at, concurrent=True, timeout=max(deadline - time.monotonic(), 0.001))
+        if match is None:
+            return
+        found = match.start()
+        line, counted = line + text.count("\n", counted, found), found
+        start, end = max(text.rfind("\n", 0, found) + 1, found - AROUND), text.find("\n", found)
+        at = len(text) if end < 0 else end + 1
+        yield f"{line}@{start}: {text[start : min(at, found + AROUND)].rstrip()}"
+
+
+def _files(glob: str, place: SandboxedPath, deadline: float) -> Iterator[str]:
+    if not os.path.isdir(place.real):
+        yield place.real
+        return
+    matches = matcher(glob)
+    for path in files_in(place.real, place.fitted.cell.sandbox, place.fitted.cell.home):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        if matches(path[len(place.real) :].lstrip("/")):
+            yield path
+
+
+def _listed(lines: Iterator[str], most: int, otherwise: str) -> str:
+    found: list[str] = []
+    with suppress(TimeoutError):
+        for line in islice(lines, most + 1):
+            found.append(one_line(line))
+        more = [f"[There are more than these {most}. Narrow the search.]"] * (len(found) > most)
+        return "\n".join([*found[:most], *more]) or otherwise
+    return "\n".join([*found, f"[The search was stopped after {SECONDS} seconds. Narrow it.]"])

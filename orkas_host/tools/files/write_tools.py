@@ -1,0 +1,124 @@
+"""`edit_file` and `write_file`. Neither changes a version of a file that the model has not seen."""
+
+import os
+import stat
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from anyio.to_thread import run_sync
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within
+from orkas_host.engine.events import Touched
+from orkas_host.engine.state import Journal
+from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
+from orkas_host.safety.sandbox.paths import HANDLE, Access, open_exactly
+from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.files.edits import edited, replaced
+from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
+
+Change = Callable[[str | None], tuple[str, str]]
+"""From a file's text, or None if it is new, to its new text and what to tell the model."""
+
+_OWN_TEMP = "Your /tmp is that folder, and not the user's. What they should keep belongs in the workspace."
+_one_at_a_time = threading.Lock()
+"""So that of two agents who have read one version, the second finds it changed."""
+
+
+class FileWriteTools:
+    def __init__(self, workplace: AgentSandbox, journal: Journal) -> None:
+        self._workplace = workplace
+        self._journal = journal
+
+    async def plan_edit(self, path: str, old: str, new: str, all: bool = False) -> Plan:
+        return await self._plan(path, partial(edited, old, new, all), is_whole=False)
+
+    async def plan_write(self, path: str, content: str) -> Plan:
+        return await self._plan(path, partial(replaced, content), is_whole=True)
+
+    async def _plan(self, path: str, change: Change, *, is_whole: bool) -> Plan:
+        place = SandboxedPath.of(
+            path, await run_sync(self._workplace.fit_out), self._workplace.run, Access.WRITE
+        )
+
+        async def write(_tell: ProgressCallback) -> ToolResult:
+            known = self._journal.state.baselines.get(place.real)
+            digest, said = await run_sync(_change, place, known, change, is_whole)
+            is_known = is_whole or (known and known.unseen is None)
+            self._journal.add(Touched(place.real, digest, "wrote", None if is_known else 0))
+            return ToolResult(said)
+
+        return Plan(write, {"path": place.meaning})
+
+
+def _change(place: SandboxedPath, known: Touched | None, change: Change, is_whole: bool) -> tuple[str, str]:
+    with _one_at_a_time:
+        before = place.read() if os.path.lexists(place.real) else None
+        text = None if before is None else text_in(before, place.typed)
+        if before and (fault := _unknown(place.typed, digest_of(before), known, is_whole)):
+            raise OrkasError("stale", f"{fault} Nothing was changed.")
+        text, said = change(text)
+        try:
+            data = text.encode(errors="surrogateescape")
+        except UnicodeError as error:
+            raise OrkasError("bad_text", "The text has half of a character. Nothing was changed.") from error
+        _store(place, data)
+    remarks = [_OWN_TEMP] if is_within(place.real, place.fitted.cell.temp) else []
+    return digest_of(data), "\n".join([f"{said} {place.shown}.", *remarks])
+
+
+def _unknown(name: str, digest: str, known: Touched | None, is_whole: bool) -> str | None:
+    if known is None:
+        return f"Read {name} first, and change it once you have seen the result."
+    if known.digest != digest:
+        return f"Stale: {name} has changed since you read it. Read it again, and look before you change it."
+    if is_whole and known.unseen is not None:
+        return f"You have seen only part of {name}. Use edit_file, or read on from start={known.unseen}."
+    return None
+
+
+def _store(place: SandboxedPath, data: bytes) -> None:
+    """By descriptors, so that a link that a job swaps in meanwhile leads nowhere."""
+    folder, name = os.path.split(place.real)
+    parent, draft = _made_folder(folder, place.run.umask), f".orkas-{os.urandom(6).hex()}"
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
+            file.write(data)
+            file.flush()
+            _take_over(file.fileno(), name, parent, place)
+            os.fsync(file.fileno())
+        os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=parent)
+        os.close(parent)
+
+
+def _take_over(file: int, name: str, parent: int, place: SandboxedPath) -> None:
+    """The owner and mode of what it will replace."""
+    try:
+        old = os.lstat(name, dir_fd=parent)
+    except FileNotFoundError:
+        os.fchmod(file, 0o666 & ~place.run.umask)
+        return
+    if not old.st_mode & stat.S_IWUSR:
+        raise OrkasError("read_only", f"{place.typed} is read-only. Nothing was changed.")
+    with suppress(PermissionError):
+        os.fchown(file, old.st_uid, old.st_gid)
+    os.fchmod(file, old.st_mode & 0o777)
+
+
+def _made_folder(real: str, umask: int) -> int:
+    with suppress(FileNotFoundError):
+        return open_exactly(real, HANDLE | os.O_DIRECTORY)
+    above, name = os.path.split(real)
+    parent = _made_folder(above, umask)
+    try:
+        os.mkdir(name, 0o700, dir_fd=parent)
+        made = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    finally:
+        os.close(parent)
+    os.fchmod(made, (0o777 & ~umask) | (os.fstat(made).st_mode & stat.S_ISGID))
+    return made

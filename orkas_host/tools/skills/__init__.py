@@ -1,0 +1,1 @@
+"""The tools that find, read and run skills and packages' commands."""

@@ -1,0 +1,47 @@
+"""The skills and commands that one agent may use."""
+
+from collections.abc import Callable, Sequence, Set
+from functools import reduce
+from typing import Generic
+
+from orkas_host.base.folders import Folders
+from orkas_host.packages.skill_filter import narrowed
+from orkas_host.safety.permissions.allow_lists import AllowLists
+from orkas_host.search.embedding import SearchOptions
+from orkas_host.tools.skills.cache import SkillCache
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Skill, T
+
+
+class AllowedSkills(Generic[T]):
+    """What the lists of all of `agents` admit. They are read for every call, so a change shows at once."""
+
+    def __init__(
+        self,
+        everyones: SkillCache[T],
+        folders: Folders,
+        agents: Sequence[str],
+        invoked: Callable[[], Set[str]] = frozenset,
+    ) -> None:
+        self._everyones = everyones
+        self._lists = AllowLists(folders)
+        self._agents = agents
+        self._invoked = invoked
+        self._last: tuple[object, SkillSet[T]] | None = None
+
+    def current(self) -> SkillSet[T]:
+        skills, invoked = self._everyones.current(), self._invoked()
+        lists = [self._lists.of(agent).skills for agent in self._agents]
+        if (last := self._last) is None or last[0] != (skills, lists, invoked):
+            own = reduce(narrowed, lists, skills.with_invoked(invoked) if invoked else skills)
+            last = self._last = ((skills, lists, invoked), own)
+        return last[1]
+
+    def has_package(self, label: str) -> bool:
+        return any(each.label == label and each.enabled for each in self.current().shelves)
+
+    def search(self, query: str, limit: int, means: SearchOptions) -> list[Skill[T]]:
+        own = self.current()
+        others = len(self._everyones.current().listed) - len(own.listed)
+        found = self._everyones.search(query, limit + others, means)
+        return [skill for skill in found if own.may_use(skill)][:limit]

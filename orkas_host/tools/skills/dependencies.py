@@ -1,0 +1,222 @@
+"""Getting a skill's packages when a call first needs them: one request, a build, and the call goes on."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.paths import lineage
+from orkas_host.base.text import shorten
+from orkas_host.dependencies import failures, messages
+from orkas_host.dependencies.dependency import Dependency, canonical
+from orkas_host.dependencies.environments import EnvironmentOwner
+from orkas_host.dependencies.imports import Import
+from orkas_host.dependencies.inference import SkillNeeds, distinct
+from orkas_host.dependencies.programs import absent_programs, programs_missed_in
+from orkas_host.dependencies.status import SkillStatus
+from orkas_host.engine.tools import Permission
+from orkas_host.safety.permissions.grants import DEPENDENCIES
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.spawn import Command, find_program, try_confined
+from orkas_host.safety.sandbox.builder import SandboxBuilder
+from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand, folders_with_module
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.tools.skills.runtimes import with_runtime
+
+MAX_REASON = 1500
+PROBE_SECONDS = 60
+
+_IMPORT = "import sys; list(map(__import__, sys.argv[1:]))"
+_PRINT_PRESENT = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
+
+
+@dataclass(frozen=True)
+class CallRequirements:
+    """What one call's own text shows that it needs."""
+
+    call: Hashable
+    """It is the same for the same call."""
+    imports: Sequence[Import] = ()
+    """These are the skill's own scripts'."""
+    folders: Sequence[str] = ()
+    """Its imports may mean modules in these."""
+    other_imports: Sequence[Import] = ()
+    """These may be of the user's own modules, so no package is guessed for them before they have failed."""
+    installs: Sequence[Dependency] = ()
+    commands: Sequence[str] = ()
+    upgrades: bool = False
+
+    @property
+    def all_imports(self) -> list[Import]:
+        return [*self.imports, *self.other_imports]
+
+
+NO_REQUIREMENTS = CallRequirements("")
+
+
+@dataclass(frozen=True)
+class Advice:
+    remarks: Sequence[str] = ()
+    missing: Sequence[Dependency] = ()
+    """The same call's next plan asks to install these."""
+
+
+class SkillDependencies:
+    """It serves one run."""
+
+    def __init__(self, folders: Folders, run: Run, cells: SandboxBuilder) -> None:
+        self._folders = folders
+        self._run = run
+        self._cells = cells
+        self._missed: dict[Hashable, Sequence[Dependency]] = {}
+        self._in_users_python: set[str] = set()
+
+    def to_install(self, status: SkillStatus, uses: CallRequirements, backend: Backend) -> list[Dependency]:
+        """Return nothing if the call can run as things are, and otherwise all that the skill lacks."""
+        needs = SkillNeeds(status.skill)
+        asked = [each for each in uses.installs if uses.upgrades or not status.has_exactly(each)]
+        asked += status.lacking(self._missed.get(uses.call, ()))
+        if commands := {
+            canonical(each) for each in uses.commands if not status.has_program(each, self._path)
+        }:
+            asked += status.lacking(
+                each for each in needs.all() if each.is_package and each.key[1] in commands
+            )
+        others = (each for each in needs.needed_by(uses.other_imports, *uses.folders) if not each.is_guess)
+        imported = status.lacking([*needs.needed_by(uses.imports, *uses.folders), *others])
+        imported = [each for each in imported if each.kind != "node" or not self._has_node_module(each, uses)]
+        imported = [each for each in imported if not (each.is_guess and self._is_users_own(each.module))]
+        if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
+            return []
+        return status.to_install(distinct([*asked, *imported]), needs.all()) if asked or imported else []
+
+    def advise(
+        self, status: SkillStatus, uses: CallRequirements, ran: CompletedCommand, backend: Backend
+    ) -> Advice:
+        output = f"{ran.stdout}\n{ran.stderr}"
+        # A script may skip a part of its job and succeed, or a pipe may hide its status.
+        if not (ran.status or (uses.all_imports and any(failures.imports_missed_in(output)))):
+            return Advice()
+        needs = SkillNeeds(status.skill)
+        output += self._hidden_import_errors(output, needs, status, uses, backend)
+        missed = distinct(self._missed_in(output, needs, status, uses))
+        failed = [(each, why) for each in missed if (why := status.why_failed(each))]
+        remarks = [
+            f"{each.typed} could not be installed: {shorten(why, MAX_REASON)}\n"
+            f"To try again, the user can run: {messages.command_to_prepare(status.skill, each)}"
+            for each, why in failed
+        ]
+        outdated = needs.packages_for(failures.imports_outdated_in(output, str(status.skill.folder)))
+        remarks += [
+            messages.on_newer_version(each, version)
+            for each in distinct(outdated)
+            if (version := status.version_of(each))
+        ]
+        if missing := [each for each in status.lacking(missed) if not status.why_failed(each)]:
+            self._missed[uses.call] = missing
+        return Advice([*remarks, *self._on_the_users_part(output, needs, status)], missing)
+
+    @property
+    def _path(self) -> str:
+        return self._run.environment.get("PATH", os.defpath)
+
+    def _missed_in(
+        self, output: str, needs: SkillNeeds, status: SkillStatus, uses: CallRequirements
+    ) -> Iterator[Dependency]:
+        imported = [*needs.packages_for(failures.imports_missed_in(output), *uses.folders)]
+        yield from (each for each in imported if not (each.is_guess and self._is_users_own(each.module)))
+        yield from filter(None, [failures.newer_python_for(output, str(status.skill.folder))])
+        if not imported and (named := failures.packages_named_in(output)):
+            known = {each.key: each for each in needs.all()}
+            yield from (known.get(each.key) or needs.vetted(each) for each in named)
+        if failures.commands_missed_in(output) and not any(programs_missed_in(output)):
+            yield from (each for each in needs.all() if each.is_package and not each.module)
+
+    def _is_users_own(self, module: str) -> bool:
+        """The call then lacks only the right folder, and an index would give a stranger's code."""
+        patterns = (
+            f"{'*/' * depth}{module}{ending}" for depth in range(3) for ending in (".py", "/__init__.py")
+        )
+        is_in_workspace = any(next(self._run.workspace.glob(each), None) for each in patterns)
+        return is_in_workspace or bool(folders_with_module(module, self._run))
+
+    def _hidden_import_errors(
+        self, output: str, needs: SkillNeeds, status: SkillStatus, uses: CallRequirements, backend: Backend
+    ) -> str:
+        """A script that calls an installed package missing may have caught that one's failed import."""
+        named = {each.key for each in failures.packages_named_in(output)}
+        packages = needs.packages_for(uses.all_imports, *uses.folders)
+        modules = sorted({each.module for each in packages if each.key in named and status.has(each)})
+        if modules and status.virtualenv and backend is not UNCONFINED:
+            try:
+                self._ask_python(str(status.virtualenv / "bin/python"), status, backend, _IMPORT, modules)
+            except OrkasError as error:
+                return f"\n{error}"
+        return ""
+
+    def _ask_python(
+        self, python: str, status: SkillStatus, backend: Backend, code: str, modules: Sequence[str]
+    ) -> str:
+        own = with_runtime(OwnFiles(), status.runtime, python)
+        fitted = self._cells.fit_out("probe", own, [], network=False)
+        argv, folder = [python, "-c", code, *modules], Path(fitted.cell.temp)
+        command = Command(argv, folder, self._run.environment, fitted.variables)
+        return try_confined(command, backend, fitted.cell, seconds=PROBE_SECONDS).decode(errors="replace")
+
+    def _on_the_users_part(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
+        programs = absent_programs(output, self._path)
+        secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
+        lines = messages.on_the_users_part(
+            status.skill, [*(Dependency("program", each) for each in programs), *secrets]
+        )
+        return [f"The user must provide {line}" for line in lines]
+
+    def _has_node_module(self, package: Dependency, uses: CallRequirements) -> bool:
+        folders = [f"{above}/node_modules" for folder in uses.folders for above in lineage(folder)]
+        folders += self._run.environment.get("NODE_PATH", "").split(os.pathsep)
+        return any(os.path.exists(f"{folder}/{package.name}") for folder in folders if folder)
+
+    def _users_python_has(
+        self, packages: Sequence[Dependency], status: SkillStatus, backend: Backend
+    ) -> bool:
+        """A skill that has no virtualenv runs with that Python. Only it can tell, and it must be confined."""
+        if any(each.kind != "python" for each in packages):
+            return False
+        if unknown := sorted({each.module for each in packages} - self._in_users_python):
+            if backend is UNCONFINED:
+                return True
+            command = Command((), self._run.workspace, self._run.environment)
+            python = find_program("python3", command) or sys.executable
+            with suppress(OrkasError):
+                self._in_users_python.update(
+                    self._ask_python(python, status, backend, _PRINT_PRESENT, unknown).split()
+                )
+        return self._in_users_python.issuperset(unknown)
+
+
+def need_for(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Permission:
+    """The approval lapses if the list changes while it waits."""
+    skill = status.skill
+    source = f", from {skill.shelf.origin}," if skill.shelf.origin else ""
+    details = (
+        f"The skill {skill.id}{source} needs:",
+        *messages.on_packages(packages),
+        messages.on_builds(backend),
+    )
+    digest = hashlib.sha256(ascii(details).encode()).hexdigest()
+    return Permission(
+        DEPENDENCIES, f"Install the dependencies of the skill {skill.id}?", origin=digest, details=details
+    )
+
+
+def build_arguments(status: SkillStatus, packages: Sequence[Dependency], *options: str) -> list[str]:
+    """Return what to give `orkas-pkg`."""
+    words = [*EnvironmentOwner.of(status.skill), status.skill.id, *(each.typed for each in packages)]
+    guesses = [f"--guess={each.name}" for each in packages if each.is_guess]
+    return ["build-skill", *options, *guesses, "--", *words]

@@ -1,0 +1,71 @@
+"""Putting a skill's missing packages into a call's plan."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+
+from anyio.to_thread import run_sync
+
+from orkas_bridge.relay import FILE_VARIABLE
+from orkas_host.base.folders import Folders
+from orkas_host.base.settings import BUILD_SECONDS
+from orkas_host.dependencies.dependency import Dependency
+from orkas_host.dependencies.status import SkillStatus
+from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
+from orkas_host.safety.permissions.callers import environment_behind
+from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
+from orkas_host.safety.process.spawn import start_pkg
+from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.tools.execution.capture import capture, result_of
+from orkas_host.tools.execution.executor import Executor
+from orkas_host.tools.skills.dependencies import (
+    CallRequirements,
+    SkillDependencies,
+    build_arguments,
+    need_for,
+)
+
+
+class DependencyPlanner:
+    def __init__(self, folders: Folders, run: Run, executor: Executor) -> None:
+        self.dependencies = SkillDependencies(folders, run, executor.cells)
+        self._folders = folders
+        self._run = run
+        self._outputs = executor.outputs
+
+    def plan(
+        self,
+        execute: Callable[[], Awaitable[ToolResult]],
+        meanings: Mapping[str, ResolvedArgument],
+        needs: Sequence[Permission],
+        backend: Backend,
+        status: SkillStatus | None,
+        uses: CallRequirements,
+    ) -> Plan:
+        """`execute` must look the skill's environment up anew, since a build may come first."""
+        if not (status and (packages := self.dependencies.to_install(status, uses, backend))):
+            return Plan(lambda _tell: execute(), meanings, tuple(needs))
+        need = need_for(status, packages, backend)
+        return Plan(partial(self._install_and, execute, status, packages, uses), meanings, (need, *needs))
+
+    async def _install_and(
+        self,
+        execute: Callable[[], Awaitable[ToolResult]],
+        status: SkillStatus,
+        packages: Sequence[Dependency],
+        uses: CallRequirements,
+        tell: ProgressCallback,
+    ) -> ToolResult:
+        # The user has agreed, so the command must not take itself for an agent's and ask again.
+        variables = environment_behind(self._run).items()
+        environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
+        start = partial(
+            start_pkg, build_arguments(status, packages, "--yes"), self._run.workspace, environment
+        )
+        outcome = await capture(start, 4 * BUILD_SECONDS.read(self._folders), self._outputs, tell)
+        if outcome.ending.status or outcome.stopped_because:
+            return result_of(outcome, ["The dependencies were not installed, so the call was not made."])
+        built = await run_sync(status.again)
+        if failed := [each for each in uses.installs if not built.has_exactly(each)]:
+            reasons = (f"{each.typed} could not be installed: {built.why_failed(each)}" for each in failed)
+            return ToolResult("\n".join([*reasons, "So the call was not made."]), is_error=True)
+        return await execute()

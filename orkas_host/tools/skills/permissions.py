@@ -1,0 +1,82 @@
+"""What a skill is to the policy and the sandbox: its names, its owner, and the files that come with it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from orkas_host.base.paths import is_within
+from orkas_host.engine.tools import Permission, ResolvedArgument
+from orkas_host.safety.permissions.grants import NETWORK, package_subject
+from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_skills import files
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import Skill, SkillSource, T, Tier
+
+TO_RUN_UNCONFINED = Permission(
+    "unconfined",
+    "Nothing would confine the script (`orkas doctor` says why), so it would have all your "
+    "rights: your files, your keys and the network.",
+)
+
+_own_files = WeakKeyDictionary[object, dict[str, OwnFiles]]()
+
+
+def meanings(
+    skills: SkillSet[T], named: Skill[T], argument: str, file: Path | None
+) -> tuple[Skill[T], dict[str, ResolvedArgument]]:
+    """The skill that a file belongs to counts, even if it was reached through another as `../other/x`."""
+    skill = files.holder_of(skills, named, file) if file else named
+    aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id, skill.shelf.label)
+    found = {"skill": ResolvedArgument((skill.qualified_id, skill.id), aliases)}
+    if file:
+        place = os.path.relpath(file, os.path.realpath(skill.folder))
+        found[argument] = ResolvedArgument((place,), (file.name, str(file)))
+    return skill, found
+
+
+def network_need(shelf: SkillSource[Tier], place: str = "") -> Permission:
+    """A package's skills can run each other's code, so the package is what gets the network."""
+    subject = package_subject(shelf.label) if shelf.origin else f"skill {shelf.label}:{place}"
+    source = f", from {shelf.origin}," if shelf.origin else ""
+    question = f"The {subject}{source} wants the network, and could send out whatever it can read."
+    return Permission(NETWORK, question, subject, shelf.origin)
+
+
+def own_files(skills: SkillSet[T], skill: Skill[T]) -> OwnFiles:
+    """What reading the skill reaches. Kept for as long as `skills`, since a shelf may hold thousands."""
+    known = _own_files.setdefault(skills, {})
+    if skill.key not in known:
+        root, folder = str(skill.shelf.root), str(skill.folder)
+        paths = {root: Access.READ, **dict(_neighbours(skills, skill)), folder: Access.READ}
+        listable = [os.path.realpath(root), os.path.realpath(folder)]
+        known[skill.key] = OwnFiles(paths, sorted(_linked_custom_skills(skills)), listable)
+    return known[skill.key]
+
+
+def _neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tuple[str, Access]]:
+    shelf = skill.shelf
+    others = [other for other in skills.everything if other.shelf is shelf and other is not skill]
+    for other in others:
+        if not skills.may_use(other):
+            yield str(other.folder), Access.NONE
+        elif not shelf.origin and _lies_elsewhere(other.folder, shelf):
+            yield str(other.folder), Access.READ
+    if not shelf.origin:  # Unrelated skills, which may each keep a key.
+        for folder in (shelf.root, *(other.folder for other in others)):
+            yield from ((path, Access.NONE) for path in files.private_in(folder))
+
+
+def _linked_custom_skills(skills: SkillSet[T]) -> Iterator[str]:
+    """They are the host's own, wherever a link has put them: agents read them, and grants cover them."""
+    custom = [skill for skill in skills.everything if skill.tier == "custom"]
+    if custom:
+        yield os.path.realpath(custom[0].shelf.root)
+    for skill in custom:
+        if _lies_elsewhere(skill.file, skill.shelf):
+            yield from map(os.path.realpath, (skill.folder, skill.file))
+
+
+def _lies_elsewhere(path: Path, shelf: SkillSource[Tier]) -> bool:
+    return not is_within(os.path.realpath(path), os.path.realpath(shelf.root))

@@ -1,0 +1,84 @@
+"""What a move from one version to another changes."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.packages.records import Origin, Record
+from orkas_pkg.backup import of_version
+
+
+@dataclass(frozen=True)
+class Difference:
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+
+
+@dataclass(frozen=True)
+class Differences:
+    skills: Difference
+    commands: Difference
+    dependencies: Difference
+    origin: list[str]
+
+    def lines(self) -> Iterator[str]:
+        yield from (f"  {line}" for line in self.origin)
+        for subject in ("skills", "commands", "dependencies"):
+            for verb, names in vars(getattr(self, subject)).items():
+                yield from [f"  {subject.capitalize()} {verb}: {', '.join(names)}"] if names else ()
+
+
+def differences(old: Record, old_tree: Path, new: Record, new_tree: Path) -> Differences:
+    touched = _touched(_files(old_tree), _files(new_tree))
+    return Differences(
+        _compare(_skills(old, frozenset()), _skills(new, touched)),
+        _compare(_commands(old), _commands(new)),
+        _compare(_dependencies(old), _dependencies(new)),
+        list(_origin(old.release.origin, new.release.origin)),
+    )
+
+
+def _origin(old: Origin, new: Origin) -> Iterator[str]:
+    for field, empty in {"source": "", "subfolder": "the top", "ref": "the default branch"}.items():
+        was, now = (getattr(origin, field) or empty for origin in (old, new))
+        yield from [f"{field.capitalize()}: {now}, no longer {was}"] if was != now else ()
+
+
+def _compare(old: Mapping[str, object], new: Mapping[str, object]) -> Difference:
+    changed = sorted(name for name in old.keys() & new.keys() if old[name] != new[name])
+    return Difference(sorted(new.keys() - old.keys()), sorted(old.keys() - new.keys()), changed)
+
+
+def _skills(record: Record, touched: Set[str]) -> dict[str, object]:
+    skills = sorted(record.release.contents.skills, key=lambda skill: skill.place in touched)
+    return {skill.name: skill.place in touched for skill in skills if skill.name}
+
+
+def _commands(record: Record) -> dict[str, object]:
+    return {program.name: program.file for program in record.release.programs}
+
+
+def _dependencies(record: Record) -> dict[str, object]:
+    """A file stands for what it decides unseen, such as a lock file's versions."""
+    named: dict[str, object] = {line: None for each in record.declarations for line in each.requirements}
+    unseen = [each for each in record.declarations if each.digest or each.steps]
+    return named | {f"the build of {each.file}": (each.digest, each.steps) for each in unseen}
+
+
+def _touched(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
+    """The folders beneath which a file differs."""
+    folders: set[str] = set()
+    for path, _ in old.items() ^ new.items():
+        while path and (path := posixpath.dirname(path)) not in folders:
+            folders.add(path)
+    return folders
+
+
+def _files(tree: Path) -> Mapping[str, str]:
+    with suppress(OrkasError, OSError):
+        return of_version(tree.parent).expected()
+    return {}

@@ -1,0 +1,74 @@
+"""Making a package's environment. It embeds its path, so it is made in place before a record names it."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders, private
+from orkas_host.packages.records import Environment, Record, Release
+from orkas_host.packages.registry import BUILT, TREE
+from orkas_host.safety.sandbox.spec import Backend
+from orkas_pkg.backup import UNFINISHED, of_environment, of_version
+from orkas_pkg.commands.shims import is_command_name
+from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, open_build_sandbox
+from orkas_pkg.ecosystems.discovery import layout_of
+from orkas_pkg.ecosystems.layout import Layout
+from orkas_pkg.ecosystems.npm import NodeBuild, has_npm, node_version
+from orkas_pkg.ecosystems.uv import PythonBuild
+
+
+def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Environment:
+    release = record.release
+    folder = private(private(folders.environments) / name / os.urandom(4).hex())
+    (folder / UNFINISHED).touch()
+    layout = layout_of(tree, of_version(tree.parent).own_files(), release.origin.subfolder, release.contents)
+    with open_build_sandbox(
+        folders, f"{name} {release.origin.source}", private(folder / BUILT), backend
+    ) as workshop:
+        environment = _fill(workshop, record, layout)
+    _refuse_incomplete(replace(release, environment=environment))
+    (holding := of_environment(folder)).record(holding.found())
+    (folder / UNFINISHED).unlink()
+    return environment
+
+
+def _fill(workshop: BuildSandbox, record: Record, layout: Layout) -> Environment:
+    for_python = [each for each in record.declarations if each.ecosystem == "python"]
+    for_node = [each for each in record.declarations if each.ecosystem == "node"]
+    python = PythonBuild(workshop, layout, _version(record.release)) if for_python else None
+    node = NodeBuild(workshop, layout, for_node) if for_node else None
+    commands = []
+    if python:
+        workshop.progress.step("Installing the Python dependencies")
+        python.install(for_python)
+        commands = python.entry_points() if any(each.steps and not each.scope for each in for_python) else []
+    if node:
+        workshop.progress.step("Installing the Node dependencies")
+        node.install()
+    return Environment(
+        path=str(workshop.folder.parent),
+        declarations=record.declarations,
+        unmet=(*(python.unmet if python else ()), *(node.unmet if node else ())),
+        virtualenvs=tuple(python.virtualenvs if python else ()),
+        entry_points=tuple(filter(is_command_name, commands)),
+        node=node_version(workshop) if node and has_npm() else None,
+    )
+
+
+def _version(release: Release) -> str:
+    tag = re.fullmatch(r"v?(\d+(\.\d+)+)", release.origin.ref or "")
+    return tag[1] if tag else f"0.0.0+g{release.version[:8]}"
+
+
+def _refuse_incomplete(release: Release) -> None:
+    environment = release.environment
+    assert environment
+    copy = Path(environment.path, BUILT, TREE)
+    for program in release.programs:
+        is_made = program.name in environment.entry_points
+        if not (is_made or (program.file and (not environment.node or (copy / program.file).is_file()))):
+            raise OrkasError("build_failed", f"Its build did not make the command {program.name}.")
+    if not (release.programs or release.contents.skills):
+        raise OrkasError("no_skills", "It has no skills, and its build made no commands.")

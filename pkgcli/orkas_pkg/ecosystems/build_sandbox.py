@@ -1,0 +1,124 @@
+"""Running the steps of one build, confined."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orkas_host.base.atomic import staged
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
+from orkas_host.base.progress import ProgressDisplay
+from orkas_host.base.settings import BUILD_SECONDS
+from orkas_host.base.text import one_line, shorten
+from orkas_host.safety.permissions.runs import USER, Run
+from orkas_host.safety.process.monitor import Monitor
+from orkas_host.safety.process.spawn import Command, run_build
+from orkas_host.safety.sandbox.builder import SandboxBuilder
+from orkas_host.safety.sandbox.package_variables import download_variables
+from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.spec import Backend
+
+HEARD_BYTES = 1 << 16
+SHOWN_LINES = 25
+
+_LOGIN = re.compile(r"(?<=//)[^/@\s]+@")
+_NOT_THE_PACKAGES_FAULT = re.compile(
+    r"No space left|ENOSPC|[Qq]uota exceeded|error sending request|Request failed after"
+    r"|npm (error|ERR!) code (EAI_AGAIN|ECONN|ENETUNREACH|ENOTFOUND|ETIMEDOUT)"
+)
+
+
+class StepError(OrkasError):
+    """A failure that lies in what the step was asked to install."""
+
+    def __init__(self, said: str) -> None:
+        super().__init__("build_failed", said)
+
+
+@dataclass(frozen=True)
+class StepOptions:
+    """What a step gets of the user's settings."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    readable: Sequence[str] = ()
+    secrets: Sequence[str] = field(default=(), repr=False)
+    options: Sequence[str] = ()
+
+
+class BuildSandbox:
+    def __init__(self, folders: Folders, owner: str, folder: Path, scratch: Path, backend: Backend) -> None:
+        """Steps can write `folder` and `scratch` alone, and a cache that is the `owner`'s."""
+        self.folder = folder
+        self.scratch = scratch
+        self.progress = ProgressDisplay()
+        self._owner = owner
+        self._backend = backend
+        self._seconds = BUILD_SECONDS.read(folders)
+        self.cells = SandboxBuilder(folders, Run(USER, scratch, os.environ))
+
+    def run(self, argv: Sequence[str | Path], folder: Path, provisions: StepOptions) -> str:
+        """Returns the end of what it printed."""
+        paths = dict.fromkeys(map(str, (self.folder, self.scratch)), Access.WRITE)
+        own = OwnFiles(paths, toolchain=provisions.readable)
+        fitted = self.cells.fit_out(f"build {self._owner}", own, [], network=True)
+        variables = {
+            **fitted.variables,
+            "CI": "true",
+            "NO_COLOR": "1",
+            **download_variables(self.folder),
+            **provisions.variables,
+        }
+        command = Command([*map(str, argv)], folder, os.environ, variables)
+        heard = bytearray()
+
+        def hear(data: bytes) -> None:
+            heard[:] = (heard + data)[-HEARD_BYTES:]
+            last = _masked(heard[-1000:], provisions.secrets).rpartition("\n")[0].rpartition("\n")[2]
+            self.progress.detail(shorten(one_line(last.strip()), 70))
+
+        try:
+            with Monitor(fitted, self._backend) as monitor:
+                ending = run_build(command, self._backend, fitted.cell, self._seconds, hear)
+        finally:
+            self.progress.clear()
+        if ending and (reason := monitor.why_stopped(ending)):
+            raise OrkasError("build_failed", f"{Path(argv[0]).name} was stopped, because {reason}.")
+        said = _masked(heard, provisions.secrets).strip()
+        if ending and not ending.status:
+            return said
+        raise self._failure(Path(argv[0]).name, ending.status if ending else None, said)
+
+    def _failure(self, program: str, status: int | None, said: str) -> OrkasError:
+        last = [f"  {shorten(line, 500)}" for line in said.splitlines() if line.strip()][-SHOWN_LINES:]
+        if status is None:
+            first = f"{program} took over {self._seconds:g} s (the setting {BUILD_SECONDS.key})."
+            return OrkasError("build_failed", "\n".join([first, *last]))
+        message = "\n".join([f"{program} exited with status {status}:", *last])
+        return (
+            OrkasError("build_failed", message)
+            if _NOT_THE_PACKAGES_FAULT.search(said)
+            else StepError(message)
+        )
+
+
+@contextmanager
+def open_build_sandbox(
+    folders: Folders, owner: str, folder: Path | None, backend: Backend
+) -> Iterator[BuildSandbox]:
+    with staged(folders) as scratch:
+        workshop = BuildSandbox(folders, owner, folder or scratch, scratch, backend)
+        try:
+            yield workshop
+        finally:
+            workshop.cells.discard_temp()
+
+
+def _masked(output: bytearray, secrets: Sequence[str]) -> str:
+    text = _LOGIN.sub("", output.decode(errors="replace"))
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***")
+    return text
