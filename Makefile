@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-agents lint demo bench bench-cli bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents lint demo bench bench-cli bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
-test: $(READY)
+test: test-programs
+	$(BIN)/pytest -n auto --quick
+
+test-full: test-programs
+	$(BIN)/pytest -n auto
+
+test-programs: $(READY)
 	bash .ci/system-packages
 	bash .ci/mcp-peers
 	bash .ci/model
-	$(BIN)/pytest -n auto
 
 test-agents: $(READY)
 	bash .ci/system-packages

@@ -1,4 +1,4 @@
-"""What an actor plays its part with: its run, its rows of the profile, and their endpoints."""
+"""An actor's run, its rows of the profile, and their endpoints."""
 
 import os
 from collections.abc import Mapping
@@ -17,23 +17,25 @@ from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.vault.store import Vault
 
 
-def run_as(joined: Joined, leads: Run) -> Run:
-    parent = leads.agent if joined.role == "worker" else None
-    return replace(leads, agent=joined.agent, actor=joined.actor, parent=parent)
+def run_as(joined: Joined, lead_run: Run) -> Run:
+    parent = lead_run.agent if joined.role == "worker" else None
+    return replace(lead_run, agent=joined.agent, actor=joined.actor, parent=parent)
 
 
-def run_for(actor: Actor, leads: Run, began: Began, worktree: Path | None) -> Run:
+def run_for(actor: Actor, lead_run: Run, began: Began, worktree: Path | None) -> Run:
     return replace(
-        run_as(actor.joined, leads),
-        workspace=worktree or leads.workspace,
-        git_folder=str(leads.workspace / ".git") * bool(worktree),
-        # One that lies in the workspace could have been replaced by a link to any of the user's files.
+        run_as(actor.joined, lead_run),
+        workspace=worktree or lead_run.workspace,
+        git_folder=str(lead_run.workspace / ".git") if worktree else "",
+        # An attachment in the workspace could have been replaced by a link to any of the user's files.
         attachments=tuple(each for each in began.attachments if os.path.realpath(each) == each),
     )
 
 
-def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | None) -> list[ProfileRow]:
-    """The conversation's, with the member's own provider and model. `--model` can pick the lead's."""
+def profile_rows_for(
+    folders: Folders, began: Began, joined: Joined, member: Member | None
+) -> list[ProfileRow]:
+    """Return the conversation's rows, with the member's provider and model. `--model` sets the lead's."""
     rows = [row for row in profile(folders, began.form, began.rows) if row.enabled]
     if joined.actor:  # Its role says whom it talks to.
         rows = [row for row in rows if row.id != "manner"]
@@ -42,9 +44,9 @@ def rows_for(folders: Folders, began: Began, joined: Joined, member: Member | No
     given = {} if joined.actor else began.rows.get("providers", {})
     if not member or (given and not member.provider):
         return rows
-    own = {"use": [member.provider], "model": ""} if member.provider else {}
-    own |= {"model": model} if (model := given.get("model") or member.model) else {}
-    return [replace(row, config=row.config | own) if row.id == "providers" else row for row in rows]
+    overrides = {"use": [member.provider], "model": ""} if member.provider else {}
+    overrides |= {"model": model} if (model := given.get("model") or member.model) else {}
+    return [replace(row, config=row.config | overrides) if row.id == "providers" else row for row in rows]
 
 
 def chosen_endpoints(vault: Vault, config: ProvidersConfig, environment: Mapping[str, str]) -> list[Endpoint]:
@@ -53,5 +55,5 @@ def chosen_endpoints(vault: Vault, config: ProvidersConfig, environment: Mapping
     return [replace(usable[name], model=config.model or usable[name].model) for name in config.use or usable]
 
 
-def no_provider() -> OrkasError:
+def no_provider_error() -> OrkasError:
     return OrkasError("no_provider", f"There is no model to use. {HOW_TO_ADD}")

@@ -1,4 +1,4 @@
-"""The host's own plugins. Unlike other makers', they are given the host."""
+"""The built-in plugins. Unlike third-party ones, they also get a `PluginContext`."""
 
 import platform
 import time
@@ -40,95 +40,117 @@ from orkas_host.tools.files.write_tools import FileWriteTools
 from orkas_host.tools.skills.catalogue import catalogue_for, of_connectors, of_knowledge
 
 
-def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, kit: PluginContext) -> None:
+def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: PluginContext) -> None:
     scope.section(config.text.strip())
 
 
-def role(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    line = kit.journal
-    if line.actor.id:
-        scope.section(roles.for_other(line.actor, line.bus.id))
-    if line.actor.can_hold_floor:
-        scope.own_tools([(names.HAND_BACK, partial(plan_hand_back, line))])
-    if kit.member:
-        scope.section(f"The user's instructions for you:\n{kit.member.instructions}", "member")
+def role(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    journal = context.journal
+    if journal.actor.id:
+        scope.section(roles.for_other(journal.actor, journal.bus.id))
+    if journal.actor.can_hold_floor:
+        scope.own_tools([(names.HAND_BACK, partial(plan_hand_back, journal))])
+    if context.member:
+        scope.section(f"The user's instructions for you:\n{context.member.instructions}", "member")
 
 
-def dispatching(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    if kit.journal.actor.name != COMMANDER:
+def dispatching(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    if context.journal.actor.name != COMMANDER:
         return
-    members, tools = Members(kit.host.folders), (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO)
-    if any(kit.host.policy_for(kit.workplace.run).offers(each.name) for each in tools):
-        scope.section(roles.for_commander(members.all(), AllowLists(kit.host.folders)))
-    by = Dispatcher(kit.journal.bus, members, partial(needs_of_a_worktree, kit.workplace))
-    scope.own_tools(zip(tools, (by.plan_dispatch, by.plan_worker, by.plan_hand_off), strict=True))
+    members, tools = (
+        Members(context.services.folders),
+        (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO),
+    )
+    if any(context.services.tools.policy_for(context.sandbox.run).offers(each.name) for each in tools):
+        scope.section(roles.for_commander(members.all(), AllowLists(context.services.folders)))
+    dispatcher = Dispatcher(context.journal.bus, members, partial(needs_of_a_worktree, context.sandbox))
+    scope.own_tools(
+        zip(tools, (dispatcher.plan_dispatch, dispatcher.plan_worker, dispatcher.plan_hand_off), strict=True)
+    )
 
 
-def instructions(scope: BuiltinScope, config: plugin_configs.InstructionsConfig, kit: PluginContext) -> None:
-    scope.section(instructions_for(kit.host.folders, kit.workplace.run, config.files, config.characters))
-
-
-async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, kit: PluginContext) -> None:
-    workplace = kit.workplace
-    known = await run_sync(workplace.skills.current)
+def instructions(
+    scope: BuiltinScope, config: plugin_configs.InstructionsConfig, context: PluginContext
+) -> None:
     scope.section(
-        catalogue_for(known, kit.host.policy_for(workplace.run), (), config.characters, shell=names.BASH.name)
+        instructions_for(context.services.folders, context.sandbox.run, config.files, config.characters)
+    )
+
+
+async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, context: PluginContext) -> None:
+    sandbox = context.sandbox
+    current = await run_sync(sandbox.skills.current)
+    scope.section(
+        catalogue_for(
+            current,
+            context.services.tools.policy_for(sandbox.run),
+            (),
+            config.characters,
+            shell=names.BASH.name,
+        )
     )
     scope.own_tools(
-        kit.host.skill_planners(
-            workplace.run, workplace.skills, kit.executor, plugin_configs.ShellConfig().job_seconds
+        context.services.tools.skill_planners(
+            sandbox.run, sandbox.skills, context.executor, plugin_configs.ShellConfig().job_seconds
         )
     )
 
 
-def connectors(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    access = kit.host.access_for(kit.workplace.run)
+def connectors(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    access = context.services.tools.access_for(context.sandbox.run)
     scope.section(of_connectors([each.id for each in access.searchable()], 2000).strip())
-    scope.own_tools(kit.host.connector_planners(access))
+    scope.own_tools(context.services.tools.connector_planners(access))
 
 
-def knowledge(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    scope.own_tools(kit.host.knowledge_planners(run := kit.workplace.run))
-    scope.section(of_knowledge(document_names(kit.host.folders, kit.host.policy_for(run)), 500).strip())
+def knowledge(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    scope.own_tools(context.services.tools.knowledge_planners(run := context.sandbox.run))
+    scope.section(
+        of_knowledge(
+            document_names(context.services.folders, context.services.tools.policy_for(run)), 500
+        ).strip()
+    )
 
 
-async def memory(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    """A worker has none, since it is to start fresh."""
-    run, folders = kit.workplace.run, kit.host.folders
-    if MEMORY.read(folders) and kit.journal.actor.joined.role in ("member", "stand-in"):
-        own = MemoryTools(folders, run.agent, kit.host.means_for(run))
-        scope.section(await run_sync(own.snapshot))
+async def memory(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    """A worker gets no memory, so that it starts fresh."""
+    run, folders = context.sandbox.run, context.services.folders
+    if MEMORY.read(folders) and context.journal.actor.joined.role in ("member", "stand-in"):
+        tools = MemoryTools(folders, run.agent, context.services.tools.search_options_for(run))
+        scope.section(await run_sync(tools.snapshot))
         scope.own_tools(
             [
-                (names.REMEMBER, own.plan_remember),
-                (names.FORGET, own.plan_forget),
-                (names.SEARCH_MEMORY, own.plan_search),
+                (names.REMEMBER, tools.plan_remember),
+                (names.FORGET, tools.plan_forget),
+                (names.SEARCH_MEMORY, tools.plan_search),
             ]
         )
 
 
-def competence(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    scope.section(what_was_learned(kit.host.folders, kit.workplace.run, kit.journal))
+def competence(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    scope.section(competence_section(context.services.folders, context.sandbox.run, context.journal))
 
 
-def what_was_learned(folders: Folders, run: Run, line: ActorJournal) -> str:
-    """For the prompt. The user is told of the changes that they have not been shown."""
+def competence_section(folders: Folders, run: Run, journal: ActorJournal) -> str:
+    """Return what reflection has learned, and tell the user of the changes that they have not seen."""
     if run.parent or not EVOLUTION.read(folders):
         return ""
-    mind = MemoryPaths(folders, run.agent)
-    if changed := ", ".join(each.file for each in ReflectionHistory(mind).take_unshown()):
-        line.add(Noted(f"Reflection has changed {changed}. To see or undo that: orkas reflect log"))
-    return Competence.of(mind).section
+    paths = MemoryPaths(folders, run.agent)
+    if changed := ", ".join(each.file for each in ReflectionHistory(paths).take_unshown()):
+        journal.add(Noted(f"Reflection has changed {changed}. To see or undo that: orkas reflect log"))
+    return Competence.of(paths).section
 
 
-def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
+def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     writer, finder = (
-        FileWriteTools(kit.workplace, kit.journal),
-        FileSearchTools(kit.workplace, partial(_barring, kit)),
+        FileWriteTools(context.sandbox, context.journal),
+        FileSearchTools(context.sandbox, partial(_read_rule_filter, context)),
     )
     scope.own_tools(
         [
-            (names.READ_FILE, FileReadTool(kit.workplace, kit.journal, kit.room_for_a_result).plan),
+            (
+                names.READ_FILE,
+                FileReadTool(context.sandbox, context.journal, context.result_token_limit).plan,
+            ),
             (names.EDIT_FILE, writer.plan_edit),
             (names.WRITE_FILE, writer.plan_write),
             (names.STAT_FILE, finder.plan_stat),
@@ -138,52 +160,56 @@ def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginCo
     )
 
 
-def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, kit: PluginContext) -> None:
-    tool = kit.host.shell_for(kit.workplace, kit.executor, config.job_seconds, asks_first=False)
-    scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, kit.executor.jobs.plan_stop)])
+def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, context: PluginContext) -> None:
+    tool = context.services.tools.shell_for(
+        context.sandbox, context.executor, config.job_seconds, asks_first=False
+    )
+    scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, context.executor.jobs.plan_stop)])
 
 
-def acquiring(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    acquirer = InstallTools(kit.workplace)
+def install_tools(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    tools = InstallTools(context.sandbox)
     scope.own_tools(
         [
-            (names.INSTALL_PACKAGE, acquirer.plan_package),
-            (names.INSTALL_DEPENDENCIES, acquirer.plan_dependencies),
-            (names.ADD_CONNECTOR, acquirer.plan_connector),
-            (names.SAVE_SKILL, acquirer.plan_skill),
+            (names.INSTALL_PACKAGE, tools.plan_package),
+            (names.INSTALL_DEPENDENCIES, tools.plan_dependencies),
+            (names.ADD_CONNECTOR, tools.plan_connector),
+            (names.SAVE_SKILL, tools.plan_skill),
         ]
     )
 
 
-def workspace(scope: BuiltinScope, config: plugin_configs.EmptyConfig, kit: PluginContext) -> None:
-    run = kit.workplace.run
-    attached = f" The user has attached: {', '.join(run.attachments)}" * bool(run.attachments)
+def workspace(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+    run = context.sandbox.run
+    attached = f" The user has attached: {', '.join(run.attachments)}" if run.attachments else ""
     scope.section(
         f"The workspace is {run.workspace}, on {platform.system()}. Today is {time.strftime('%F')}.{attached}"
     )
 
 
-async def providers(scope: BuiltinScope, config: plugin_configs.ProvidersConfig, kit: PluginContext) -> None:
-    environment = kit.workplace.run.environment
+async def providers(
+    scope: BuiltinScope, config: plugin_configs.ProvidersConfig, context: PluginContext
+) -> None:
+    environment = context.sandbox.run.environment
     for endpoint in await run_sync(
-        chosen_endpoints, Vault(kit.host.folders, environment), config, environment
+        chosen_endpoints, Vault(context.services.folders, environment), config, environment
     ):
-        remote = RemoteProvider(endpoint, environment, kit.host.known_endpoints)
+        remote = RemoteProvider(endpoint, environment, context.services.known_endpoints)
         scope.own_candidate(remote.candidate)
         scope.on_close(remote.aclose)
 
 
-def _barring(kit: PluginContext) -> IsBarred:
+def _read_rule_filter(context: PluginContext) -> IsBarred:
     """A search must not be a way around a rule on `read_file`."""
-    policy = kit.host.policy_for(kit.workplace.run)
+    policy = context.services.tools.policy_for(context.sandbox.run)
     rules = policy.rules()
 
-    def is_barred(file: SandboxedPath) -> bool:
+    def is_denied(file: SandboxedPath) -> bool:
         return not policy.allows_unasked(
             rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.meaning})
         )
 
-    return is_barred if rules else lambda _file: False
+    return is_denied if rules else lambda _file: False
 
 
 PLUGINS: dict[str, Callable[[BuiltinScope, Any, PluginContext], object]] = {
@@ -197,7 +223,7 @@ PLUGINS: dict[str, Callable[[BuiltinScope, Any, PluginContext], object]] = {
     "knowledge": knowledge,
     "files": files,
     "shell": shell,
-    "acquiring": acquiring,
+    "acquiring": install_tools,
     "dispatching": dispatching,
     "workspace": workspace,
     "competence": competence,

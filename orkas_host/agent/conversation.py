@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.agent.checkpointing import Checkpointer, RecordedJobs
+from orkas_host.agent.services import AgentServices
 from orkas_host.agent.turn import Turn
 from orkas_host.agent.undo import UndoResult, undo_turn
 from orkas_host.base.errors import OrkasError
@@ -29,43 +29,40 @@ from orkas_host.groupchat.worktrees import FOLDER, unsaved
 from orkas_host.safety.permissions.approvals import Approvals
 from orkas_host.safety.permissions.runs import Run, holding_open
 
-if TYPE_CHECKING:
-    from orkas_host.app.host import Host
-
 
 @dataclass(frozen=True)
-class _Playing:
-    stopping: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    halted: anyio.Event = field(default_factory=anyio.Event)
+class _RunningTurn:
+    cancel_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    ended: anyio.Event = field(default_factory=anyio.Event)
 
 
 class Conversation:
-    """It stays open, as one run, while it has a turn, a job or a follower."""
+    """A conversation stays open, as one run, while it has a turn, a job or a follower."""
 
-    def __init__(self, host: "Host", id: str, closed: Callable[[], object]) -> None:
+    def __init__(self, services: AgentServices, id: str, on_close: Callable[[], object]) -> None:
         self.id = id
-        self.bus = Bus(host.folders, id, self._wake, host.explain)
+        self.bus = Bus(services.folders, id, self._start_due_turns, services.tools.explain)
         self.room = self.bus.room
-        self.steering = anyio.Lock()
-        """Held while it is being stopped, so that no message falls into that."""
-        self.git = anyio.Lock()
-        self.checkpointer = Checkpointer(host.folders, self.bus, self._leads_run)
-        self._host = host
-        self._approvals = Approvals(host.folders)
+        self.lock = anyio.Lock()
+        """This keeps a message from arriving during a stop, an undo or a move."""
+        self._git_lock = anyio.Lock()
+        self._checkpointer = Checkpointer(services.folders, self.bus, self._lead_run)
+        self._services = services
+        self._approvals = Approvals(services.folders)
         self._jobs: dict[str, Jobs] = {}
-        self._playing: dict[str, _Playing] = {}
+        self._running: dict[str, _RunningTurn] = {}
         self._is_stopping = False
         self._holds = 0
-        self._limit = 0
+        self._max_parallel = 0
         self._last: tuple[Run, Began] | None = None
-        self._open = ExitStack()
-        self._open.callback(self.bus.close)
-        self._open.callback(closed)
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self.bus.close)
+        self._cleanup.callback(on_close)
 
     @property
     def is_working(self) -> bool:
-        """One that only waits for the user, or for another that does, can do that without a host."""
-        for state in (self.room.actors[id].state for id in self._playing):
+        """A turn that only waits for the user, or for another such turn, needs no running host."""
+        for state in (self.room.actors[id].state for id in self._running):
             awaited = {call for call in state.running if self.room.awaits(call)}
             if state.running - awaited or not (state.asked or awaited):
                 return True
@@ -77,9 +74,9 @@ class Conversation:
         return bool(self.room.endings and not (self.room.busy or self.room.cut_short or has_lost_jobs))
 
     @property
-    def parked_calls(self) -> set[str]:
-        """Those that will wait for the user, or run, as soon as their turns are taken up."""
-        states = (actor.state for actor in self.room.busy if actor.id not in self._playing)
+    def suspended_calls(self) -> set[str]:
+        """Return the calls that will run, or wait for the user, as soon as their turns are resumed."""
+        states = (actor.state for actor in self.room.busy if actor.id not in self._running)
         return {
             call.id
             for state in states
@@ -89,9 +86,9 @@ class Conversation:
 
     def jobs_of(self, actor: str) -> Jobs:
         if actor not in self._jobs:
-            line = ActorJournal(self.bus, actor)
+            journal = ActorJournal(self.bus, actor)
             self._jobs[actor] = RecordedJobs(
-                self.checkpointer, line, self._spawn, self._wake, self._host.explain
+                self._checkpointer, journal, self._spawn, self._start_due_turns, self._services.tools.explain
             )
         return self._jobs[actor]
 
@@ -103,84 +100,94 @@ class Conversation:
         finally:
             self._holds -= 1
             if not self._holds:
-                self._open.close()
+                self._cleanup.close()
 
     @contextmanager
     def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
         with self.held(), self.bus.following(since) as events:
             yield events
 
-    def tell(self, messages: Sequence[Joined | Told], run: Run, began: Began) -> None:
-        """Give it messages, or none to have it try again what was cut short."""
-        self._limit = PARALLEL.read(self._host.folders)
-        if not self._playing:
-            began = replace(began, run=self._last[0].id) if self._last else began
-            run = replace(run, id=began.run, conversation=self.id)
-            if self._last is None:
-                self._open.enter_context(holding_open(self._host.folders, run))
-            self._last = run, began
-        for id in self.room.actors:
-            self.jobs_of(id).report_lost()
-        for id in () if messages or self.room.busy else self.room.cut_short or [*self.room.endings][-1:]:
-            self._start(self.room.actors[id])
+    def send(self, messages: Sequence[Joined | Told], run: Run, began: Began) -> None:
+        """Post the messages. Without any, retry the turns that were cut short, or else the last one."""
+        self._use(run, began)
+        if not (messages or self.room.busy):
+            for id in self.room.cut_short or [*self.room.endings][-1:]:
+                self._start(self.room.actors[id])
         self.bus.post(*messages)
 
+    def resume(self, run: Run, began: Began) -> None:
+        """Go on with the unfinished turns."""
+        self._use(run, began)
+        self._start_due_turns()
+
     async def stop(self) -> bool:
-        """End every actor's turn and jobs. False if there was none."""
-        async with self.steering:
+        """End every actor's turn and jobs. Return whether there was any."""
+        async with self.lock:
             self._is_stopping = True
             try:
                 with anyio.CancelScope(shield=True):
-                    had_jobs = await self._halt()
-                return self._abort() or had_jobs
+                    had_jobs = await self._stop_turns_and_jobs()
+                return self._abort_turns() or had_jobs
             finally:
-                self._is_stopping, self._playing = False, {}
+                self._is_stopping, self._running = False, {}
 
     async def undo(self, environment: Mapping[str, str], *, force: bool) -> UndoResult:
-        async with self.steering:
+        async with self.lock:
             if self.room.busy or self.is_working:
-                raise self._busy("undo a turn")
-            return await undo_turn(self._host.folders, self.bus, environment, force=force)
+                raise self._busy_error("undo a turn")
+            return await undo_turn(self._services.folders, self.bus, environment, force=force)
 
     async def move(self, new: str) -> None:
-        """Follow a renamed workspace. A turn that waits for the user is taken up anew by the next message."""
-        async with self.steering:
+        """Follow a renamed workspace. A turn that waits for the user resumes with the next message."""
+        async with self.lock:
             if (old := self.room.workspace) == new:
                 return
             if not may_have_moved(old, self.room.inode, new):
                 raise OrkasError("usage", f"That conversation stays in {old}, which is still there.")
             if self.is_working:
-                raise self._busy("change its workspace")
+                raise self._busy_error("change its workspace")
             with anyio.CancelScope(shield=True):
                 await self._cancel_turns()
-                self._playing = {}
+                self._running = {}
                 for name in {actor.joined.worktree for actor in self.room.actors.values()} - {""}:
                     repair_worktree(name, old, new)
                 with suppress(OrkasError):  # Changes are stored by relative paths, so this only saves work.
-                    await run_sync(move_checkpoints, self._host.folders, self.id, old, new)
+                    await run_sync(move_checkpoints, self._services.folders, self.id, old, new)
                 self.bus.add(Moved(new, inode_of(new)))
 
-    def _busy(self, action: str) -> OrkasError:
+    def _use(self, run: Run, began: Began) -> None:
+        """Give the next turns this run and these options, unless a turn is running."""
+        self._max_parallel = PARALLEL.read(self._services.folders)
+        if not self._running:
+            began = replace(began, run=self._last[0].id) if self._last else began
+            run = replace(run, id=began.run, conversation=self.id)
+            if self._last is None:
+                self._cleanup.enter_context(holding_open(self._services.folders, run))
+            self._last = run, began
+        for id in self.room.actors:
+            self.jobs_of(id).report_lost()
+
+    def _busy_error(self, action: str) -> OrkasError:
         return OrkasError(
             "conversation_busy",
             f"The conversation {self.id} has an unfinished turn or a running job. "
             f"To {action}, wait for that, or first run: orkas conversation stop {self.id}",
         )
 
-    def _leads_run(self) -> Run:
+    def _lead_run(self) -> Run:
         assert self._last
         return self._last[0]
 
     async def _cancel_turns(self) -> None:
-        for playing in self._playing.values():
-            playing.stopping.cancel()
-        for playing in [*self._playing.values()]:
-            await playing.halted.wait()
+        for running_turn in self._running.values():
+            running_turn.cancel_scope.cancel()
+        for running_turn in [*self._running.values()]:
+            await running_turn.ended.wait()
 
-    async def _halt(self) -> bool:
+    async def _stop_turns_and_jobs(self) -> bool:
         await self._cancel_turns()
         running = [jobs for jobs in self._jobs.values() if jobs.running]
-        owing = [
+        unreported = [
             each.id for each in self.room.actors.values() if each.id and each.state.jobs and not each.is_busy
         ]
         async with anyio.create_task_group() as tasks:
@@ -188,83 +195,94 @@ class Conversation:
                 tasks.start_soon(jobs.stop, *jobs.running)
         for id in self.room.actors:
             self.jobs_of(id).report_lost(is_aside=True)
-        if owing:
-            told = f"The jobs of {', '.join(owing)} were stopped, so no more reports on them will come."
-            self.bus.add(Told(told, HOST, is_aside=True))
+        if unreported:
+            text = f"The jobs of {', '.join(unreported)} were stopped, so no more reports on them will come."
+            self.bus.add(Told(text, HOST, is_aside=True))
         return bool(running)
 
-    def _abort(self) -> bool:
-        """The last is one that the user sees: the lead if it has work, so that its calls get the reports."""
+    def _abort_turns(self) -> bool:
+        """End the lead's turn last, so that its calls get the reports and the user sees its end."""
         busy = sorted(self.room.busy, key=lambda actor: (actor.answers_user, actor is self.room.lead))
         if busy and not any(actor.answers_user for actor in busy):
             busy.append(self.room.lead)
         for actor in busy:
-            self._end(actor, Finished("aborted", goes_on=actor is not busy[-1]))
+            self._finish_turn(actor, Finished("aborted", goes_on=actor is not busy[-1]))
         return bool(busy)
 
-    def _wake(self) -> None:
+    def _start_due_turns(self) -> None:
         if self._last and not self._is_stopping:
             unfinished = [actor for actor in self.room.busy if actor.state.turn]
-            for actor in (*unfinished, *self.room.may_begin(self._limit)):
+            for actor in (*unfinished, *self.room.may_begin(self._max_parallel)):
                 self._start(actor)
 
     def _start(self, actor: Actor) -> None:
-        if self._last and actor.id not in self._playing:
+        if self._last and actor.id not in self._running:
             run, began = self._last
-            line = ActorJournal(self.bus, actor.id)
+            journal = ActorJournal(self.bus, actor.id)
             if actor.state.turn is None:
-                line.add(began)
-            self._playing[actor.id] = playing = _Playing()
-            self._spawn(partial(self._play, Turn(self._host, self, line, run, began), playing))
+                journal.add(began)
+            self._running[actor.id] = running_turn = _RunningTurn()
+            turn = Turn(
+                self._services,
+                journal,
+                run,
+                began,
+                jobs=self.jobs_of(actor.id),
+                checkpointer=self._checkpointer,
+                git_lock=self._git_lock,
+            )
+            self._spawn(partial(self._run_turn, turn, running_turn))
 
-    async def _play(self, turn: Turn, playing: _Playing) -> None:
+    async def _run_turn(self, turn: Turn, running_turn: _RunningTurn) -> None:
         """If the host shuts down meanwhile, the turn stays unfinished, as after a crash."""
-        actor = turn.line.actor
+        actor = turn.journal.actor
         async with AsyncExitStack() as scopes:
             try:
-                with playing.stopping:
-                    ending = await self._ending_of(turn, scopes)
+                with running_turn.cancel_scope:
+                    finished = await self._result_of(turn, scopes)
             finally:
-                playing.halted.set()
-            if playing.stopping.cancel_called:
-                async with self.steering:  # Its plugins stay open until the stop has ended it.
+                running_turn.ended.set()
+            if running_turn.cancel_scope.cancel_called:
+                async with self.lock:  # Its plugins stay open until the stop has ended it.
                     return
-            del self._playing[actor.id]
+            del self._running[actor.id]
             try:
-                self._end(actor, ending, turn.remarks)
+                self._finish_turn(actor, finished, turn.notes)
             except (OrkasError, OSError) as error:
                 self.bus.show(Finished("failed", self._explain(error)))
             else:
-                self._wake()
+                self._start_due_turns()
 
-    async def _ending_of(self, turn: Turn, scopes: AsyncExitStack) -> Finished:
+    async def _result_of(self, turn: Turn, scopes: AsyncExitStack) -> Finished:
         try:
             self._withdraw_requests()
-            return await turn.play(scopes)
+            return await turn.run(scopes)
         except Exception as error:
             return Finished("failed", masked(self._explain(error)))
 
-    def _end(self, actor: Actor, ending: Finished, remarks: Sequence[str] = ()) -> None:
-        line, room = ActorJournal(self.bus, actor.id), self.room
+    def _finish_turn(self, actor: Actor, finished: Finished, notes: Sequence[str] = ()) -> None:
+        journal, room = ActorJournal(self.bus, actor.id), self.room
         self._withdraw_requests(of=actor)
         for call in actor.state.open_calls:
             if room.awaits(call.id) and (report := room.tasks[call.id].report):
-                line.add(Returned(call.id, report.text, report.kind == "failure"))
-        close_calls(line)
+                journal.add(Returned(call.id, report.text, report.kind == "failure"))
+        close_calls(journal)
         if (name := actor.joined.worktree) and os.path.exists(f"{room.workspace}/{FOLDER}/{name}"):
-            remarks = remarks or [unsaved(name)]
-        for message in [*last_messages(room, actor, ending, remarks)]:
+            notes = notes or [unsaved(name)]
+        for message in [*last_messages(room, actor, finished, notes)]:
             self.bus.add(message)
-        is_due = actor.is_due and ending.status == "done"
-        goes_on = ending.goes_on or is_due or any(each is not actor for each in room.busy)
-        beside_failure = ending.status == "done" and any(id != actor.id for id in room.cut_short)
-        line.add(
-            replace(ending, text=actor.spoken(ending.text), goes_on=goes_on, beside_failure=beside_failure)
+        is_due = actor.is_due and finished.status == "done"
+        goes_on = finished.goes_on or is_due or any(each is not actor for each in room.busy)
+        beside_failure = finished.status == "done" and any(id != actor.id for id in room.cut_short)
+        journal.add(
+            replace(
+                finished, text=actor.spoken(finished.text), goes_on=goes_on, beside_failure=beside_failure
+            )
         )
         self.bus.observers.pop(actor.id, None)
 
     def _withdraw_requests(self, of: Actor | None = None) -> None:
-        """And those that nobody waits for any more."""
+        """Withdraw an actor's approval requests, and those that nobody waits for any more."""
         states = (actor.state for actor in self.room.busy if actor is not of)
         self._approvals.withdraw(self.id, but={each for state in states for each in state.asked.values()})
 
@@ -272,7 +290,7 @@ class Conversation:
         if isinstance(error, BaseExceptionGroup):
             return self._explain(error.exceptions[0])
         assert isinstance(error, Exception)
-        return self._host.explain(error)
+        return self._services.tools.explain(error)
 
     def _spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         (hold := ExitStack()).enter_context(self.held())
@@ -284,4 +302,4 @@ class Conversation:
                 except Exception as error:  # It must not take the host's other tasks with it.
                     self.bus.show(Noted(self._explain(error)))
 
-        self._host.tasks.start_soon(guarded)
+        self._services.tools.tasks.start_soon(guarded)

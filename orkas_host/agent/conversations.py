@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from anyio.to_thread import run_sync
 
 from orkas_host.agent.conversation import Conversation
+from orkas_host.agent.reflection import Reflector
+from orkas_host.agent.services import AgentServices
 from orkas_host.agent.undo import UndoResult
-from orkas_host.agent.user_messages import check_can_start, message_to, recipients_of, skill_named_in
+from orkas_host.agent.user_messages import check_can_start, message_to, recipients_of, slash_skill_messages
 from orkas_host.base.errors import OrkasError
 from orkas_host.conversations.store import ConversationStore, check_length
 from orkas_host.conversations.workspace_moves import inode_of, workspace_gone
@@ -32,16 +34,13 @@ from orkas_host.groupchat.room import Room
 from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 
-if TYPE_CHECKING:
-    from orkas_host.app.host import Host
-
 
 @dataclass(frozen=True)
 class Order:
     text: str = ""
-    """Without any, the last turn goes on, is tried again, or if it is done gives its end again."""
+    """Without a text, the last turn goes on, is tried again, or if it is done gives its end again."""
     conversation: str | None = None
-    """By default, a new one. One that exists keeps its agent, workspace, attachments and rows."""
+    """A new one is made by default. An existing one keeps its agent, workspace, attachments and rows."""
     workspace: Path = field(default_factory=Path.cwd)
     agent: str = COMMANDER
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
@@ -50,7 +49,7 @@ class Order:
     form: str = "run"
     rows: Mapping[str, Any] = field(default_factory=dict)
     material: str = ""
-    """It joins the text, but is not the user's own words, so it mentions nobody."""
+    """This is appended to the text, but is not the user's own words, so it mentions nobody."""
     inherited: InheritedLimits | None = None
 
 
@@ -58,25 +57,26 @@ class Order:
 class SendResult:
     conversation: str
     since: int
-    """Where in the log to follow it from."""
+    """Follow the log from this position."""
 
 
 class Conversations:
-    def __init__(self, host: "Host") -> None:
-        self._host = host
-        self._store = ConversationStore(host.folders)
-        self._live: dict[str, Conversation] = {}
+    def __init__(self, services: AgentServices, reflector: Reflector) -> None:
+        self._reflector = reflector
+        self._services = services
+        self._store = ConversationStore(services.folders)
+        self._open: dict[str, Conversation] = {}
 
     @property
     def working(self) -> list[str]:
-        return [id for id, conversation in self._live.items() if conversation.is_working]
+        return [id for id, conversation in self._open.items() if conversation.is_working]
 
     def is_open(self, id: str) -> bool:
-        """Like every command, it takes the start of an id."""
-        return any(each.startswith(id.lower()) for each in self._live)
+        """Like every command, this takes a prefix of an id."""
+        return any(each.startswith(id.lower()) for each in self._open)
 
     async def ask(self, order: Order) -> tuple[str, Finished]:
-        """Send, and wait until no actor has a turn left. Gives the conversation's id too."""
+        """Send, and wait until no actor has a turn left. Return the conversation's id and the last event."""
         sent = await self.send(order)
         with self._held(sent.conversation) as conversation, conversation.following(sent.since) as events:
             while not isinstance(event := await anext(events), Finished) or event.goes_on:
@@ -84,29 +84,43 @@ class Conversations:
             return sent.conversation, conversation.room.outcome if event.status == "done" else event
 
     async def send(self, order: Order) -> SendResult:
-        """Once this returns the message is on disk, and each request that was parked can be answered."""
+        """Once this returns, the message is on disk and each approval request that waits can be answered."""
         check_length(order.text + order.material)
-        self._host.reflector.environment = order.environment
+        self._reflector.environment = order.environment
         if order.conversation is None:
             workspace = str(order.workspace.resolve())
-            opened = Opened(known_name(self._host.folders, order.agent), workspace, inode=inode_of(workspace))
+            opened = Opened(
+                known_name(self._services.folders, order.agent), workspace, inode=inode_of(workspace)
+            )
             messages, run, began = await self._prepare(order, Room([opened]))
             with self._held(self._store.create(opened)) as conversation:
-                conversation.tell(messages, run, began)
+                conversation.send(messages, run, began)
                 return SendResult(conversation.id, 1)
         with self._held(self._store.find(order.conversation)) as conversation:
-            async with conversation.steering:
-                if not os.path.isdir(conversation.room.workspace):
-                    raise workspace_gone(conversation.id, conversation.room.workspace)
+            async with conversation.lock:
+                _require_workspace(conversation)
                 if conversation.is_done and not (_text_of(order) or order.rows or order.attachments):
                     return SendResult(conversation.id, conversation.bus.last_end)
                 prepared = await self._prepare(order, conversation.room)
-                sent, parked = SendResult(conversation.id, conversation.bus.length), conversation.parked_calls
-                conversation.tell(*prepared)
-            if parked:
-                with conversation.following(sent.since) as events:
-                    await _until_taken_up(parked, events)
+                sent, suspended = (
+                    SendResult(conversation.id, conversation.bus.length),
+                    conversation.suspended_calls,
+                )
+                conversation.send(*prepared)
+            await _until_resumed(conversation, suspended, sent.since)
             return sent
+
+    async def resume(self, order: Order) -> None:
+        """Resume the turns that were waiting for an approval when their host stopped. Start no other."""
+        with self._held(self._store.find(order.conversation or "")) as conversation:
+            async with conversation.lock:
+                _require_workspace(conversation)
+                since, suspended = conversation.bus.length, conversation.suspended_calls
+                if suspended:
+                    self._reflector.environment = order.environment
+                    run = self._run_for(order, conversation.room)
+                    conversation.resume(run, _turn_for(order, run, conversation.room))
+            await _until_resumed(conversation, suspended, since)
 
     @contextmanager
     def following(self, id: str, since: int = 0) -> Iterator[AsyncIterator[Event]]:
@@ -138,35 +152,34 @@ class Conversations:
 
     @contextmanager
     def _held(self, id: str) -> Iterator[Conversation]:
-        if id not in self._live:
-            self._live[id] = Conversation(self._host, id, lambda: self._live.pop(id))
-        with (conversation := self._live[id]).held():
+        if id not in self._open:
+            self._open[id] = Conversation(self._services, id, lambda: self._open.pop(id))
+        with (conversation := self._open[id]).held():
             yield conversation
 
+    def _run_for(self, order: Order, room: Room) -> Run:
+        known_name(self._services.folders, agent := room.opened.agent)
+        return Run(agent, Path(room.workspace), order.environment, order.umask, inherited=order.inherited)
+
     async def _prepare(self, order: Order, room: Room) -> tuple[list[Joined | Told], Run, Began]:
-        host, run = (
-            self._host,
-            Run(
-                room.opened.agent,
-                Path(room.workspace),
-                order.environment,
-                order.umask,
-                inherited=order.inherited,
-            ),
-        )
-        known_name(host.folders, run.agent)
-        recipients, rest = recipients_of(order.text.strip(), room, Members(host.folders))
+        services, run = self._services, self._run_for(order, room)
+        recipients, rest = recipients_of(order.text.strip(), room, Members(services.folders))
         skills: list[Told] = []
         for joined in recipients if _text_of(order) else [room.actors[id].joined for id in room.cut_short]:
-            await run_sync(check_can_start, host, run, _turn_for(order, run, room), joined)
-            skills += await run_sync(skill_named_in, rest, host, run, joined)
+            await run_sync(check_can_start, services, run, _turn_for(order, run, room), joined)
+            skills += await run_sync(slash_skill_messages, rest, services, run, joined)
         if not (_text_of(order) or room.busy or room.endings):
             raise OrkasError("no_prompt", "Give a prompt.")
         joining = [each for each in recipients if each.actor not in room.actors]
-        async with host.key_files.of(run).masking():
+        async with services.tools.key_files.of(run).masking():
             messages: list[Joined | Told] = [*joining, message_to(recipients, _text_of(order)), *skills]
-        messages *= bool(_text_of(order))
-        return messages, run, _turn_for(order, run, room)  # A job may have started a turn meanwhile.
+        began = _turn_for(order, run, room)  # A job may have started a turn meanwhile.
+        return messages if _text_of(order) else [], run, began
+
+
+def _require_workspace(conversation: Conversation) -> None:
+    if not os.path.isdir(conversation.room.workspace):
+        raise workspace_gone(conversation.id, conversation.room.workspace)
 
 
 def _text_of(order: Order) -> str:
@@ -174,7 +187,7 @@ def _text_of(order: Order) -> str:
 
 
 def _turn_for(order: Order, run: Run, room: Room) -> Began:
-    """Options last, or what was meant for one provider would go to all with the next message."""
+    """Keep the last turn's options, or the next message would send a provider's history to all."""
     last = room.last_turn
     rows = last.rows | dict(order.rows)
     attachments = tuple(dict.fromkeys([*last.attachments, *map(os.path.realpath, order.attachments)]))
@@ -187,11 +200,12 @@ def _turn_for(order: Order, run: Run, room: Room) -> Began:
     return replace(room.turn, actor=LEAD) if room.turn else Began(run.id, order.form, rows, attachments)
 
 
-async def _until_taken_up(calls: set[str], events: AsyncIterator[Event]) -> None:
+async def _until_resumed(conversation: Conversation, calls: set[str], since: int) -> None:
     """Each call gets a result before its turn ends, unless the log fails."""
-    while calls:
-        match await anext(events):
-            case Asked(id) | Running(id) | Returned(id):
-                calls.discard(id)
-            case Finished(goes_on=False):
-                return
+    with conversation.following(since) as events:
+        while calls:
+            match await anext(events):
+                case Asked(id) | Running(id) | Returned(id):
+                    calls.discard(id)
+                case Finished(goes_on=False):
+                    return

@@ -1,4 +1,4 @@
-"""The host's own plugins that keep a turn within bounds: long results, repeated calls and a full window."""
+"""The built-in plugins that limit long results, repeated calls and the use of the context window."""
 
 from anyio.to_thread import run_sync
 
@@ -17,38 +17,38 @@ from orkas_host.tools import signatures as names
 _DISPATCHES = (names.DISPATCH_TO.name, names.RUN_WORKER.name)
 
 
-def results(scope: BuiltinScope, config: plugin_configs.ResultsConfig, kit: PluginContext) -> None:
+def results(scope: BuiltinScope, config: plugin_configs.ResultsConfig, context: PluginContext) -> None:
     async def fit(call: ToolCall, result: ToolResult) -> ToolResult:
-        tokens = min(config.tokens, await kit.room_for_a_result())
-        is_a_page = call.tool == names.READ_FILE.name and not result.is_error
-        if result.blocks is None and (is_a_page or 0 < len(result.text) < tokens // 2):
+        tokens = min(config.tokens, await context.result_token_limit())
+        is_paged = call.tool == names.READ_FILE.name and not result.is_error
+        if result.blocks is None and (is_paged or 0 < len(result.text) < tokens // 2):
             return result
-        return await run_sync(fitted, result, tokens, kit.workplace.outputs)
+        return await run_sync(fitted, result, tokens, context.sandbox.outputs)
 
     scope.after_call(fit)
 
 
-def repeats(scope: BuiltinScope, config: plugin_configs.RepeatsConfig, kit: PluginContext) -> None:
-    def times_of(call: ToolCall) -> int:
-        """To give several workers the same task in one reply is a way to get several answers."""
-        streak = kit.journal.state.repeats[call.id]
-        return streak.replies if call.tool in _DISPATCHES else streak.calls
+def repeats(scope: BuiltinScope, config: plugin_configs.RepeatsConfig, context: PluginContext) -> None:
+    def repeat_count(call: ToolCall) -> int:
+        """Equal dispatches in one reply count once, since they are a way to get several answers."""
+        repeats = context.journal.state.repeats[call.id]
+        return repeats.replies if call.tool in _DISPATCHES else repeats.calls
 
     def stop(call: ToolCall) -> None:
-        if (times := times_of(call)) >= config.stop:
+        if (times := repeat_count(call)) >= config.stop:
             raise HaltError(
                 f"The turn was stopped, since the model made the same call {times} times in a row."
             )
 
     def nudge(call: ToolCall, _result: ToolResult) -> None:
-        if (times := times_of(call)) >= config.nudge:
+        if (times := repeat_count(call)) >= config.nudge:
             advice = f"Try another way: at {config.stop} the turn is stopped."
-            kit.journal.add(
+            context.journal.add(
                 Told(f"That is the same call {times} times in a row. {advice}", HOST, is_aside=True)
             )
 
     def stop_unprompted(_request: Request) -> None:
-        if kit.journal.state.unprompted_turns > config.turns:
+        if context.journal.state.unprompted_turns > config.turns:
             raise HaltError(
                 f"Jobs and agents have started {config.turns} turns in a row. Send a message to go on."
             )
@@ -58,10 +58,10 @@ def repeats(scope: BuiltinScope, config: plugin_configs.RepeatsConfig, kit: Plug
     scope.after_call(nudge)
 
 
-def compaction(scope: BuiltinScope, config: plugin_configs.CompactionConfig, kit: PluginContext) -> None:
-    async def make_room(_request: Request) -> None:
-        await compact(kit.journal, kit.provider, config.at)
-        if shorten_to_fit(kit.journal, await kit.provider.window(), kit.workplace.outputs):
-            await compact(kit.journal, kit.provider, config.at)
+def compaction(scope: BuiltinScope, config: plugin_configs.CompactionConfig, context: PluginContext) -> None:
+    async def fit_window(_request: Request) -> None:
+        await compact(context.journal, context.provider, config.at)
+        if shorten_to_fit(context.journal, await context.provider.window(), context.sandbox.outputs):
+            await compact(context.journal, context.provider, config.at)
 
-    scope.before_request(make_room)
+    scope.before_request(fit_window)

@@ -1,9 +1,9 @@
-"""What each of the host's own plugins takes. `orkas config` imports this, so it stays light."""
+"""Each built-in plugin's config. `orkas config` imports this module, so it stays light."""
 
 from dataclasses import dataclass
 
 
-def _within(name: str, value: float, least: float, most: float) -> None:
+def _check_range(name: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         raise ValueError(f"{name} should be from {least:,} to {most:,}")
 
@@ -24,7 +24,7 @@ class InstructionsConfig:
     characters: int = 32_000
 
     def __post_init__(self) -> None:
-        _within("characters", self.characters, 1, 1_000_000)
+        _check_range("characters", self.characters, 1, 1_000_000)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class SkillsConfig:
     characters: int = 8_000
 
     def __post_init__(self) -> None:
-        _within("characters", self.characters, 1_000, 1_000_000)
+        _check_range("characters", self.characters, 1_000, 1_000_000)
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ class ShellConfig:
     job_seconds: float = 24 * 3600.0
 
     def __post_init__(self) -> None:
-        _within("job_seconds", self.job_seconds, 1, 30 * 24 * 3600)
+        _check_range("job_seconds", self.job_seconds, 1, 30 * 24 * 3600)
 
 
 @dataclass(frozen=True)
 class ProvidersConfig:
     use: tuple[str, ...] = ()
-    """By default, all."""
+    """If this is empty, all providers are used."""
     model: str = ""
 
 
@@ -55,7 +55,7 @@ class ResultsConfig:
     tokens: int = 16_000
 
     def __post_init__(self) -> None:
-        _within("tokens", self.tokens, 200, 1_000_000)
+        _check_range("tokens", self.tokens, 200, 1_000_000)
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class RepeatsConfig:
     turns: int = 25
 
     def __post_init__(self) -> None:
-        _within("nudge", self.nudge, 2, 1000)
-        _within("stop", self.stop, 2, 1000)
-        _within("turns", self.turns, 1, 100_000)
+        _check_range("nudge", self.nudge, 2, 1000)
+        _check_range("stop", self.stop, 2, 1000)
+        _check_range("turns", self.turns, 1, 100_000)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class CompactionConfig:
     at: float = 0.8
 
     def __post_init__(self) -> None:
-        _within("at", self.at, 0.4, 0.95)
+        _check_range("at", self.at, 0.4, 0.95)
 
 
 CONFIGS: dict[str, type] = {

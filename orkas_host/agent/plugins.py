@@ -1,4 +1,4 @@
-"""Loading other makers' plugins, and keeping those of the host's scope from turn to turn."""
+"""Loading third-party plugins, and keeping those with the host's scope from turn to turn."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -19,34 +19,38 @@ CLOSING_SECONDS = 10
 @dataclass(eq=False)
 class LoadedPlugin:
     scope: Scope
-    additions: Registrations
-    turns: int = 0
-    """That are using it."""
+    registrations: Registrations
+    active_turns: int = 0
 
 
 @dataclass
 class Plugins:
     explain: Callable[[Exception], str]
     embedded: list[LoadedPlugin] = field(default_factory=list)
-    """What a program that embeds the host has added."""
+    """A program that embeds the host has added these."""
     _shared: dict[str, LoadedPlugin] = field(default_factory=dict)
     _wanted: set[str] = field(default_factory=set)
-    _changing: anyio.Lock = field(default_factory=anyio.Lock)
+    _lock: anyio.Lock = field(default_factory=anyio.Lock)
 
-    async def mount(
+    async def embed(self, name: str, plugin: Plugin, config: Mapping[str, Any]) -> Scope:
+        self.embedded.append(loaded := await self._load(name, plugin, config, None))
+        loaded.scope.on_close(lambda: self.embedded.remove(loaded))
+        return loaded.scope
+
+    async def _load(
         self, name: str, plugin: Plugin, config: Mapping[str, Any], agent: AgentInfo | None
     ) -> LoadedPlugin:
-        """One that fails leaves nothing behind."""
-        additions = Registrations()
-        mounted = LoadedPlugin(Scope(name, additions, agent), additions)
+        """A plugin that fails to load leaves nothing registered."""
+        registrations = Registrations()
+        loaded = LoadedPlugin(Scope(name, registrations, agent), registrations)
         try:
-            await settled(plugin(mounted.scope, config))
+            await settled(plugin(loaded.scope, config))
         except BaseException as error:
-            await self.close(mounted.scope)
+            await self.close(loaded.scope)
             if isinstance(error, Exception):
-                raise _failed(name, error) from error
+                raise _plugin_error(name, error) from error
             raise
-        return mounted
+        return loaded
 
     @asynccontextmanager
     async def for_turn(
@@ -57,14 +61,14 @@ class Plugins:
         try:
             await self._close_unwanted()
             for row in rows:
-                used.append(mounted := await self._for_row(row, agent))
-                mounted.turns += 1
-            yield [each.additions for each in (*self.embedded, *used)]
+                used.append(loaded := await self._for_row(row, agent))
+                loaded.active_turns += 1
+            yield [each.registrations for each in (*self.embedded, *used)]
         finally:
-            for mounted in reversed(used):
-                mounted.turns -= 1
-                if mounted.scope.agent:
-                    await self.close(mounted.scope)
+            for loaded in reversed(used):
+                loaded.active_turns -= 1
+                if loaded.scope.agent:
+                    await self.close(loaded.scope)
             await self._close_unwanted()
 
     async def close(self, scope: Scope) -> None:
@@ -72,40 +76,42 @@ class Plugins:
             try:
                 await scope.aclose()
             except Exception as error:
-                self.explain(_failed(scope.name, error))
+                self.explain(_plugin_error(scope.name, error))
 
     async def close_all(self) -> None:
-        for mounted in reversed([*self.embedded, *self._shared.values()]):
-            await self.close(mounted.scope)
+        for loaded in reversed([*self.embedded, *self._shared.values()]):
+            await self.close(loaded.scope)
 
     async def _for_row(self, row: ProfileRow, agent: AgentInfo) -> LoadedPlugin:
         if row.scope == "agent":
-            return await self.mount(row.id, await run_sync(_load, row), row.config, agent)
-        async with self._changing:
+            return await self._load(row.id, await run_sync(_import_plugin, row), row.config, agent)
+        async with self._lock:
             if _key(row) not in self._shared:
-                self._shared[_key(row)] = await self.mount(
-                    row.id, await run_sync(_load, row), row.config, None
+                self._shared[_key(row)] = await self._load(
+                    row.id, await run_sync(_import_plugin, row), row.config, None
                 )
             return self._shared[_key(row)]
 
     async def _close_unwanted(self) -> None:
-        unwanted = [key for key, each in self._shared.items() if not (each.turns or key in self._wanted)]
-        for mounted in [*map(self._shared.pop, unwanted)]:
-            await self.close(mounted.scope)
+        unwanted = [
+            key for key, each in self._shared.items() if not (each.active_turns or key in self._wanted)
+        ]
+        for loaded in [*map(self._shared.pop, unwanted)]:
+            await self.close(loaded.scope)
 
 
 def _key(row: ProfileRow) -> str:
     return repr((row.id, row.plugin, row.config))
 
 
-def _load(row: ProfileRow) -> Plugin:
+def _import_plugin(row: ProfileRow) -> Plugin:
     entry = entry_point_of(row)
     try:
         plugin: Plugin = entry.load()
     except Exception as error:
-        raise _failed(row.id, error) from error
+        raise _plugin_error(row.id, error) from error
     return plugin
 
 
-def _failed(name: str, error: Exception) -> OrkasError:
+def _plugin_error(name: str, error: Exception) -> OrkasError:
     return OrkasError("plugin_failed", fault_of(name, error))

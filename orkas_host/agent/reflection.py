@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.agent.reflection_providers import candidates_on, route_of
+from orkas_host.agent.reflection_providers import candidates_for, reflection_provider_for
+from orkas_host.agent.services import AgentServices
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
@@ -47,9 +47,6 @@ from orkas_host.providers.fallback import FallbackProvider
 from orkas_host.safety.sanitize import cleaned_text
 from orkas_host.safety.vault.store import Vault
 
-if TYPE_CHECKING:
-    from orkas_host.app.host import Host
-
 CHECK_SECONDS = 60
 SECONDS_PER_AGENT = 300
 
@@ -73,25 +70,25 @@ class ReflectionResult:
 
 
 class Reflector:
-    def __init__(self, host: "Host") -> None:
+    def __init__(self, services: AgentServices) -> None:
         self.now: Callable[[], float] = time.time
         self.environment: Environment | None = None
-        """That of the user's last message, since a provider's key may be in it alone."""
-        self.at_work = anyio.Lock()
-        self._host = host
-        self._folders = host.folders
-        self._store = ConversationStore(host.folders)
+        """This is from the user's last message, since a provider's key may be there alone."""
+        self.lock = anyio.Lock()
+        self._services = services
+        self._folders = services.folders
+        self._store = ConversationStore(services.folders)
 
     async def in_background(self) -> None:
         while True:
             try:
                 await self.cycle()
             except Exception as error:
-                self._host.explain(error)
+                self._services.tools.explain(error)
             await anyio.sleep(CHECK_SECONDS)
 
     async def cycle(self) -> list[ReflectionResult]:
-        """If it is due. The first is due a whole cycle after evolution was turned on."""
+        """Reflect if that is due, which it first is a whole cycle after evolution was turned on."""
         if not EVOLUTION.read(self._folders):
             return []
         last = read_schedule(self._folders).cycle_at
@@ -104,13 +101,14 @@ class Reflector:
     async def reflect(
         self, environment: Environment, agent: str = "", *, is_asked: bool = True, force: bool = False
     ) -> list[ReflectionResult]:
-        """One that `is_asked` for has no cooldown, and with `force` needs no signal."""
+        """A reflection that `is_asked` for has no cooldown, and with `force` needs no signal."""
         require_evolution(self._folders)
-        async with self.at_work:
-            bound = await run_sync(bound_conversations, self._store, self.now() - LOOK_BACK)
-            names = [agent.casefold()] if agent else sorted(bound)
+        async with self.lock:
+            conversations = await run_sync(bound_conversations, self._store, self.now() - LOOK_BACK)
+            names = [agent.casefold()] if agent else sorted(conversations)
             return [
-                await self._attempt(name, bound.get(name, ()), environment, is_asked, force) for name in names
+                await self._reflect_for(name, conversations.get(name, ()), environment, is_asked, force)
+                for name in names
             ]
 
     def _has_keys(self) -> bool:
@@ -119,95 +117,97 @@ class Reflector:
             return bool(self.environment or (usable and all(each.key or not each.key_env for each in usable)))
         return False
 
-    async def _attempt(
+    async def _reflect_for(
         self, agent: str, ids: Sequence[str], environment: Environment, is_asked: bool, force: bool
     ) -> ReflectionResult:
         try:
-            stretches = await run_sync(self._stretches, agent, ids)
-            if reason := self._why_not(agent, stretches, is_asked, force):
-                return ReflectionResult(agent, "skipped", reason, _signals_in(stretches))
+            pending = await run_sync(self._pending_turns, agent, ids)
+            if reason := self._reason_to_skip(agent, pending, is_asked, force):
+                return ReflectionResult(agent, "skipped", reason, _signals_in(pending))
             with anyio.move_on_after(SECONDS_PER_AGENT):
-                return await self._first_reachable(agent, stretches, environment, force)
+                return await self._with_first_reachable_provider(agent, pending, environment, force)
             raise OrkasError("timed_out", f"The model has not answered within {SECONDS_PER_AGENT} seconds.")
         except Exception as error:
-            reason = masked(self._host.explain(error))
+            reason = masked(self._services.tools.explain(error))
             with rescheduling(self._folders) as schedule:
                 # Further lines quote the reply, which `memory erase` would not reach there.
                 schedule.of(agent).failure = reason.partition("\n")[0]
             return ReflectionResult(agent, "failed", reason)
 
-    def _stretches(self, agent: str, ids: Sequence[str]) -> list[PendingTurns]:
-        """The weightiest first."""
+    def _pending_turns(self, agent: str, ids: Sequence[str]) -> list[PendingTurns]:
+        """Return each conversation's new turns, those with the strongest signals first."""
         seen, oldest = read_schedule(self._folders).of(agent).seen, self.now() - LOOK_BACK
         weaknesses = Competence.of(MemoryPaths(self._folders, agent)).weaknesses
         found = (stretch_of(self._store, id, max(seen.get(id, 0), oldest), weaknesses) for id in ids)
         usable = found if read_schedule(self._folders).provider else (each.answered for each in found)
         return sorted((each for each in usable if each.turns), key=lambda each: -each.weight)
 
-    def _why_not(
-        self, agent: str, stretches: Sequence[PendingTurns], is_asked: bool, force: bool
+    def _reason_to_skip(
+        self, agent: str, pending: Sequence[PendingTurns], is_asked: bool, force: bool
     ) -> str | None:
         try:
             known_name(self._folders, agent)
         except OrkasError:
             return "it has been removed"
-        if not stretches:
+        if not pending:
             return "it has no new turn"
-        waited = FALLBACK if force else self.now() - min(each.turns[0][0].ended_at for each in stretches)
-        rested = math.inf if is_asked else self.now() - read_schedule(self._folders).of(agent).reflected_at
-        return why_not(weight_of(_signals_in(stretches)), waited, rested)
+        waited = FALLBACK if force else self.now() - min(each.turns[0][0].ended_at for each in pending)
+        since_last = (
+            math.inf if is_asked else self.now() - read_schedule(self._folders).of(agent).reflected_at
+        )
+        return why_not(weight_of(_signals_in(pending)), waited, since_last)
 
-    async def _first_reachable(
-        self, agent: str, stretches: Sequence[PendingTurns], environment: Environment, force: bool
+    async def _with_first_reachable_provider(
+        self, agent: str, pending: Sequence[PendingTurns], environment: Environment, force: bool
     ) -> ReflectionResult:
         """One request goes to one endpoint, so the turns of others wait."""
         await run_sync(Vault(self._folders, environment).learn_secrets)
-        left = [(each, route_of(self._folders, agent, each)) for each in stretches]
-        while not self._why_not(agent, [each for each, _ in left], True, force):
-            first, route = left[0]
-            taken = [each for each, its in left if its == route][: prompt.MAX_CONVERSATIONS]
+        remaining = [(each, reflection_provider_for(self._folders, agent, each)) for each in pending]
+        while not self._reason_to_skip(agent, [each for each, _ in remaining], True, force):
+            first, choice = remaining[0]
+            batch = [each for each, other in remaining if other == choice][: prompt.MAX_CONVERSATIONS]
             async with AsyncExitStack() as stack:
-                who = AgentInfo(agent, Path.home(), first.conversation)
-                if candidates := await candidates_on(self._host, who, route, environment, stack):
-                    provider = FallbackProvider(candidates, self._host.cooling, lambda _note: None)
-                    learned = await self._learn(agent, taken, provider, environment)
-                    return ReflectionResult(agent, "reflected", "", _signals_in(taken), *learned)
-            left = [(each, its) for each, its in left if its != route]
-        return ReflectionResult(agent, "skipped", _NO_ENDPOINT, _signals_in(stretches))
+                info = AgentInfo(agent, Path.home(), first.conversation)
+                if candidates := await candidates_for(self._services, info, choice, environment, stack):
+                    provider = FallbackProvider(candidates, self._services.cooldowns, lambda _note: None)
+                    learned = await self._learn(agent, batch, provider, environment)
+                    return ReflectionResult(agent, "reflected", "", _signals_in(batch), *learned)
+            remaining = [(each, other) for each, other in remaining if other != choice]
+        return ReflectionResult(agent, "skipped", _NO_ENDPOINT, _signals_in(pending))
 
     async def _learn(
-        self, agent: str, taken: Sequence[PendingTurns], provider: Provider, environment: Environment
+        self, agent: str, batch: Sequence[PendingTurns], provider: Provider, environment: Environment
     ) -> tuple[list[LearnedChange], list[str]]:
-        mind = MemoryPaths(self._folders, agent)
-        request, basis = await run_sync(_request_for, mind, taken, await provider.window())
+        paths = MemoryPaths(self._folders, agent)
+        request, basis = await run_sync(_request_for, paths, batch, await provider.window())
         reply = await provider.reply(request, lambda _piece: None)
         if reply.ending != "whole":
             raise bad_reply("was cut off", reply.text)
         if not EVOLUTION.read(self._folders):
             raise OrkasError("disabled", "Self-evolution was turned off meanwhile, so nothing was kept.")
         shared = await run_sync(Library(self._folders, environment).for_user)
-        learned = await run_sync(learn, mind, basis, reply.text, {skill.name for skill in shared.everything})
+        learned = await run_sync(learn, paths, basis, reply.text, {skill.name for skill in shared.everything})
         with rescheduling(self._folders) as schedule:
             progress = schedule.of(agent)
-            seen = progress.seen | {each.conversation: each.turns[-1][0].ended_at for each in taken}
+            seen = progress.seen | {each.conversation: each.turns[-1][0].ended_at for each in batch}
             progress.seen = {id: at for id, at in seen.items() if at > self.now() - LOOK_BACK}
             progress.reflected_at, progress.failure = self.now(), ""
         return learned
 
 
-def _request_for(mind: MemoryPaths, stretches: Sequence[PendingTurns], window: int) -> tuple[Request, Basis]:
-    """Like every request, it is made from a log."""
+def _request_for(paths: MemoryPaths, pending: Sequence[PendingTurns], window: int) -> tuple[Request, Basis]:
+    """Build the request from a log, like every other."""
     tokens = min(prompt.INPUT_TOKENS, window // 2)
-    with changing(mind.folders):
+    with changing(paths.folders):
         material = prompt.material_for(
-            mind.agent, Competence.of(mind), private_skills(mind), stretches, tokens
+            paths.agent, Competence.of(paths), private_skills(paths), pending, tokens
         )
-        events: list[Logged] = [Opened(mind.agent, ""), Briefed({"reflection": prompt.INSTRUCTIONS}, ())]
+        events: list[Logged] = [Opened(paths.agent, ""), Briefed({"reflection": prompt.INSTRUCTIONS}, ())]
         events += [Told(cleaned_text(material)), Stepped()]
-        write_atomically(mind.last_reflection, b"".join(map(line_of, events)).decode())
-        basis = basis_of(mind)
+        write_atomically(paths.last_reflection, b"".join(map(line_of, events)).decode())
+        basis = basis_of(paths)
     return replace(Room(events).lead.state.request(), cap=min(prompt.OUTPUT_TOKENS, window // 4)), basis
 
 
-def _signals_in(stretches: Sequence[PendingTurns]) -> list[str]:
-    return [signal for each in stretches for signal in each.signals]
+def _signals_in(pending: Sequence[PendingTurns]) -> list[str]:
+    return [signal for each in pending for signal in each.signals]

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
+import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.agent import builtin_plugins
-from orkas_host.agent.actor_config import no_provider, rows_for, run_for
+from orkas_host.agent.actor_config import no_provider_error, profile_rows_for, run_for
+from orkas_host.agent.checkpointing import Checkpointer
 from orkas_host.agent.plugin_configs import CONFIGS
 from orkas_host.agent.plugin_context import PluginContext
+from orkas_host.agent.services import AgentServices
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.typed_json import parse_as
@@ -20,6 +22,7 @@ from orkas_host.conversations.approver import LoggedApprover
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Began, Briefed, Finished, Noted, ToolCard
 from orkas_host.engine.hooks import settled
+from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import Loop
 from orkas_host.engine.model import Candidate
 from orkas_host.engine.pipeline import Guard
@@ -41,130 +44,149 @@ from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.signatures import HAND_BACK
 
-if TYPE_CHECKING:
-    from orkas_host.agent.conversation import Conversation
-    from orkas_host.app.host import Host
-
 
 class Turn:
     def __init__(
-        self, host: "Host", conversation: "Conversation", line: ActorJournal, run: Run, began: Began
+        self,
+        services: AgentServices,
+        journal: ActorJournal,
+        lead_run: Run,
+        began: Began,
+        *,
+        jobs: Jobs,
+        checkpointer: Checkpointer,
+        git_lock: anyio.Lock,
     ) -> None:
-        """`run` is the lead's."""
-        self.line = line
-        self.remarks: list[str] = []
-        """For its report."""
-        self._host = host
-        self._conversation = conversation
-        self._leads_run = run
+        self.journal = journal
+        self.notes: list[str] = []
+        """These go into the actor's report."""
+        self._services = services
+        self._lead_run = lead_run
         self._began = began
+        self._jobs = jobs
+        self._checkpointer = checkpointer
+        self._git_lock = git_lock
 
-    async def play(self, scopes: AsyncExitStack) -> Finished:
-        actor, members = self.line.actor, Members(self._host.folders)
+    async def run(self, scopes: AsyncExitStack) -> Finished:
+        actor, members = self.journal.actor, Members(self._services.folders)
         if actor.id and not actor.is_hidden:
             members.get(actor.joined.agent)
-        member, worktree = members.find(known_name(self._host.folders, actor.joined.agent)), self._worktree()
-        on_start = await worktree.make() if worktree else []
-        run = run_for(actor, self._leads_run, self._began, worktree.path if worktree else None)
-        await scopes.enter_async_context(self._host.key_files.of(run).masking())
-        guards = [partial(_is_removed, members, run.agent)] * bool(member)
+        member, worktree = (
+            members.find(known_name(self._services.folders, actor.joined.agent)),
+            self._worktree(),
+        )
+        start_notes = await worktree.make() if worktree else []
+        run = run_for(actor, self._lead_run, self._began, worktree.path if worktree else None)
+        await scopes.enter_async_context(self._services.tools.key_files.of(run).masking())
+        guards = [partial(_deny_if_removed, members, run.agent)] if member else []
         if member and member.cli:
-            external = await self._external(member, run, guards, worktree)
-            async with self._conversation.checkpointer.recording(self.line):  # Its calls are seen too late.
-                ending = await external.run()
+            external = await self._build_external_turn(member, run, guards, worktree)
+            async with self._checkpointer.recording(self.journal):  # Its calls are seen too late.
+                finished = await external.run()
         else:
-            ending = await (await self._loop(member, run, guards, scopes)).run()
+            finished = await (await self._build_loop(member, run, guards, scopes)).run()
         if worktree and not actor.state.jobs:
-            self.remarks = [*on_start, await worktree.save()]
-            self.line.bus.add(Noted(f"{actor.id}: {' '.join(self.remarks)}"))
-        return ending
+            self.notes = [*start_notes, await worktree.save()]
+            self.journal.bus.add(Noted(f"{actor.id}: {' '.join(self.notes)}"))
+        return finished
 
-    async def _loop(
+    async def _build_loop(
         self, member: Member | None, run: Run, guards: Sequence[Guard], scopes: AsyncExitStack
     ) -> Loop:
-        host, line = self._host, self.line
-        rows = rows_for(host.folders, self._began, line.actor.joined, member)
-        agent = AgentInfo(run.agent, run.workspace, self._conversation.id)
+        services, journal = self._services, self.journal
+        rows = profile_rows_for(services.folders, self._began, journal.actor.joined, member)
+        agent = AgentInfo(run.agent, run.workspace, self.journal.bus.id)
         candidates: list[Candidate] = []
-        rotation = FallbackProvider(candidates, host.cooling, lambda text: line.add(Noted(text)))
-        jobs = self._conversation.jobs_of(line.actor.id)
-        workplace = self._workplace(run)
-        executor = host.executor_for(run, workplace.outputs, jobs)
+        provider = FallbackProvider(candidates, services.cooldowns, lambda text: journal.add(Noted(text)))
+        sandbox = self._sandbox_for(run)
+        executor = services.tools.executor_for(run, sandbox.outputs, self._jobs)
         scopes.callback(executor.jobs.close)
-        kit = PluginContext(host, workplace, line, executor, rotation, member)
+        context = PluginContext(services, sandbox, journal, executor, provider, member)
 
-        own = Registrations()
+        builtin = Registrations()
         for row in (each for each in rows if each.is_own):
-            scopes.push_async_callback(host.plugins.close, scope := BuiltinScope(row.id, own, agent))
+            scopes.push_async_callback(services.plugins.close, scope := BuiltinScope(row.id, builtin, agent))
             await settled(
-                builtin_plugins.PLUGINS[row.plugin](scope, parse_as(CONFIGS[row.plugin], row.config), kit)
+                builtin_plugins.PLUGINS[row.plugin](scope, parse_as(CONFIGS[row.plugin], row.config), context)
             )
-        others = await scopes.enter_async_context(
-            host.plugins.for_turn([row for row in rows if not row.is_own], agent)
+        third_party = await scopes.enter_async_context(
+            services.plugins.for_turn([row for row in rows if not row.is_own], agent)
         )
-        added = Registrations.joined([own, *others])
+        registrations = Registrations.joined([builtin, *third_party])
 
-        candidates += [*Registrations.joined(others).candidates, *own.candidates]
+        candidates += [*Registrations.joined(third_party).candidates, *builtin.candidates]
         if not candidates:
-            raise no_provider()
-        line.bus.observers[line.actor.id] = added.observers
-        tools = [each for each in added.tools if host.policy_for(run).offers(each.signature.name)]
-        self._brief(added.sections, [tool.signature for tool in tools])
-        tools = [self._conversation.checkpointer.wrap(tool, line) for tool in tools]
-        approver = LoggedApprover(host.folders, run, line).ask
+            raise no_provider_error()
+        journal.bus.observers[journal.actor.id] = registrations.observers
+        tools = [
+            each for each in registrations.tools if services.tools.policy_for(run).offers(each.signature.name)
+        ]
+        self._log_briefing(registrations.sections, [tool.signature for tool in tools])
+        tools = [self._checkpointer.wrap(tool, journal) for tool in tools]
+        approver = LoggedApprover(services.folders, run, journal).ask
         return Loop(
-            line, rotation, host.pipeline_for(run, tools, approver, [*guards, *added.guards]), added.hooks
+            journal,
+            provider,
+            services.tools.pipeline_for(run, tools, approver, [*guards, *registrations.guards]),
+            registrations.hooks,
         )
 
-    async def _external(
+    async def _build_external_turn(
         self, member: Member, run: Run, guards: Sequence[Guard], worktree: Worktree | None
     ) -> ExternalTurn:
-        host, line, folders = self._host, self.line, self._host.folders
-        if line.actor.joined.role == "worker":
+        services, journal, folders = self._services, self.journal, self._services.folders
+        if journal.actor.joined.role == "worker":
             check_can_be_worker(member)
-        place = [("role", roles.for_other(line.actor, self._conversation.id))] * bool(line.actor.id)
-        own = {"cli": f"You run as {member.cli}.", "member": member.instructions}
-        self._brief(
-            [*place, *own.items(), ("competence", builtin_plugins.what_was_learned(folders, run, line))], ()
+        role = [("role", roles.for_other(journal.actor, self.journal.bus.id))] if journal.actor.id else []
+        identity = {"cli": f"You run as {member.cli}.", "member": member.instructions}
+        self._log_briefing(
+            [
+                *role,
+                *identity.items(),
+                ("competence", builtin_plugins.competence_section(folders, run, journal)),
+            ],
+            (),
         )
         await run_sync(Vault(folders, run.environment).learn_secrets)
-        await run_sync(requests.start, folders)  # One that the agent started would end with the agent.
+        await run_sync(requests.start, folders)  # A service that the agent started would end with it.
         await run_sync(ask_about_interrupted, folders)
-        file_requests.require_none_in(folders, self._leads_run.workspace)
+        file_requests.require_none_in(folders, self._lead_run.workspace)
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)
-        tools = [Tool(HAND_BACK, partial(plan_hand_back, line))] * line.actor.can_hold_floor
+        tools = [Tool(HAND_BACK, partial(plan_hand_back, journal))] if journal.actor.can_hold_floor else []
         home = (
             {"ORKAS_HOME": str(folders.data.parent)} if folders == Folders.under(folders.data.parent) else {}
         )
         run = replace(run, environment={**run.environment, **home})
-        return ExternalTurn(member, run, MemberSession(line, tools, guards), host.seats)
+        return ExternalTurn(member, run, MemberSession(journal, tools, guards), services.member_sessions)
 
     def _worktree(self) -> Worktree | None:
-        actor = self.line.actor
+        actor = self.journal.actor
         if not (name := actor.joined.worktree):
             return None
-        return Worktree(name, actor, self._workplace(self._leads_run), self._conversation.git)
+        return Worktree(name, actor, self._sandbox_for(self._lead_run), self._git_lock)
 
-    def _workplace(self, run: Run) -> AgentSandbox:
-        host, room = self._host, self._conversation.room
-        state, store = room.actors[run.actor].state, ConversationStore(host.folders)
-        outputs = [store.outputs_of(id, run.actor) for id in (*room.opened.ancestors, self._conversation.id)]
-        return AgentSandbox(host.folders, run, host.own_skills_for(run, lambda: state.invoked), outputs)
+    def _sandbox_for(self, run: Run) -> AgentSandbox:
+        services, room = self._services, self.journal.bus.room
+        state, store = room.actors[run.actor].state, ConversationStore(services.folders)
+        outputs = [store.outputs_of(id, run.actor) for id in (*room.opened.ancestors, self.journal.bus.id)]
+        return AgentSandbox(
+            services.folders, run, services.tools.engine_skills_for(run, lambda: state.invoked), outputs
+        )
 
-    def _brief(self, sections: Sequence[tuple[str, str]], signatures: Sequence[Signature]) -> None:
-        """While nothing changes, each request extends the last, which is what providers cache."""
+    def _log_briefing(self, sections: Sequence[tuple[str, str]], signatures: Sequence[Signature]) -> None:
+        """Log a new briefing only if it differs, so that providers can cache the start of each request."""
         if len({each.name for each in signatures}) < len(signatures):
             raise OrkasError("bad_profile", "Two rows give the same tool. See `orkas config`.")
         briefing = Briefed(
             {name: cleaned_text(text) for name, text in sections if text},
             tuple(ToolCard(each.name, each.description, each.schema) for each in signatures),
-            actor=self.line.actor.id,
+            actor=self.journal.actor.id,
         )
-        if briefing != self.line.state.briefing:
-            self.line.add(briefing)
+        if briefing != self.journal.state.briefing:
+            self.journal.add(briefing)
 
 
-def _is_removed(members: Members, name: str, _call: Call) -> str | None:
-    """Its allow-lists have gone with it."""
+def _deny_if_removed(members: Members, name: str, _call: Call) -> str | None:
+    """A removed member has no allow-lists any more, and so would have every right."""
     return None if members.find(name) else f"The user has removed the agent {name}."

@@ -20,13 +20,13 @@ from orkas_host.groupchat.bus import Bus
 from orkas_host.safety.sanitize import cleaned_text
 
 MAX_PROMPT = 80
-MAX_TOLD = 50
+MAX_LISTED_PATHS = 50
 
 
 @dataclass(frozen=True)
 class UndoResult:
     prompt: str
-    """The start of the user's message that began the turn."""
+    """This is the start of the user's message that began the turn."""
     files: RestoreResult
     worktrees: list[str]
     """The turn has worked in these, and what it has committed there stays."""
@@ -34,21 +34,21 @@ class UndoResult:
 
 
 async def undo_turn(folders: Folders, bus: Bus, environment: Mapping[str, str], *, force: bool) -> UndoResult:
-    """With `force`, repeat the last undo, and take in the files that it left as uncertain."""
+    """With `force`, repeat the last undo, and include the files that it left as uncertain."""
     root = bus.room.workspace
     if not os.path.isdir(root) or os.path.realpath(root) != root:
         raise workspace_gone(bus.id, root)
-    turn = bus.room.user_turns[number := _number_of_turn(bus, force)]
+    turn = bus.room.user_turns[number := _turn_to_undo(bus, force)]
     files = RestoreResult()
     if turn.checkpoints:
-        with anyio.CancelScope(shield=True):  # It must reach the log even if the command has gone.
+        with anyio.CancelScope(shield=True):  # The undo must reach the log even if the command has gone.
             files = await run_sync(_restore, folders, bus.id, root, environment, turn.checkpoints, force)
     prompt = shorten(" ".join(turn.prompt[: 10 * MAX_PROMPT].split()), MAX_PROMPT)
-    bus.add(Undone(_for_the_model(prompt, files), None if files.failed else number))
+    bus.add(Undone(_describe_for_model(prompt, files), None if files.failed else number))
     return UndoResult(prompt, files, sorted(turn.worktrees), turn.problems)
 
 
-def _number_of_turn(bus: Bus, force: bool) -> int:
+def _turn_to_undo(bus: Bus, force: bool) -> int:
     turns = bus.room.user_turns
     if force:
         if bus.room.last_undone is None:
@@ -56,9 +56,9 @@ def _number_of_turn(bus: Bus, force: bool) -> int:
                 "nothing_to_undo", f"--force follows an undo. Run: orkas conversation undo {bus.id}"
             )
         return bus.room.last_undone
-    if not (left := [number for number, turn in enumerate(turns) if not turn.is_undone]):
+    if not (remaining := [number for number, turn in enumerate(turns) if not turn.is_undone]):
         raise OrkasError("nothing_to_undo", f"The conversation {bus.id} has no turn left to undo.")
-    return left[-1]
+    return remaining[-1]
 
 
 def _restore(
@@ -85,12 +85,12 @@ def _restore(
         return Restorer(database, workspace, copies, force=force).restore(database.changes(checkpoints))
 
 
-def _for_the_model(prompt: str, files: RestoreResult) -> str:
+def _describe_for_model(prompt: str, files: RestoreResult) -> str:
     groups = {
         "Put back as they were before it": files.restored,
         "Removed": files.removed,
         "Not put back": [*files.kept, *files.uncertain, *files.not_saved, *files.failed],
     }
-    lines = [f"{label}: {listed(paths, MAX_TOLD)}" for label, paths in groups.items() if paths]
+    lines = [f"{label}: {listed(paths, MAX_LISTED_PATHS)}" for label, paths in groups.items() if paths]
     start = f'The user has undone the file changes of the turn that began with "{prompt}".'
     return cleaned_text("\n".join([start, *(lines or ["There were none."])]))

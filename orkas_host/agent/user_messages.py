@@ -1,12 +1,12 @@
-"""From what the user has typed to messages for the bus. What they can mend is reported first."""
+"""Turning what the user has typed into messages for the bus, after checking that a turn can start."""
 
 import os
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from orkas_host.agent.actor_config import chosen_endpoints, no_provider, rows_for, run_as
+from orkas_host.agent.actor_config import chosen_endpoints, no_provider_error, profile_rows_for, run_as
 from orkas_host.agent.plugin_configs import ProvidersConfig
+from orkas_host.agent.services import AgentServices
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.typed_json import parse_as
@@ -23,14 +23,11 @@ from orkas_host.safety.vault.store import Vault
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
 
-if TYPE_CHECKING:
-    from orkas_host.app.host import Host
-
 _SLASH = re.compile(r"/([\w.:-]+)(\s|$)")
 
 
 def recipients_of(text: str, room: Room, members: Members) -> tuple[list[Joined], str]:
-    """Those whom it mentions, or else who has the floor. With the text after any leading mentions."""
+    """Return the mentioned actors, or else the one that has the floor, and the text after the mentions."""
     if room.opened.agent != COMMANDER:
         return [room.lead.joined], text
     known = {each.name: member_joining(each.name) for each in members.all()}
@@ -39,20 +36,20 @@ def recipients_of(text: str, room: Room, members: Members) -> tuple[list[Joined]
     return [known.get(name, room.lead.joined) for name in names or [room.floor]], rest
 
 
-def check_can_start(host: "Host", run: Run, began: Began, joined: Joined) -> None:
-    (vault := Vault(host.folders, run.environment)).learn_secrets()
-    if (member := Members(host.folders).find(joined.agent)) and member.cli:
+def check_can_start(services: AgentServices, run: Run, began: Began, joined: Joined) -> None:
+    (vault := Vault(services.folders, run.environment)).learn_secrets()
+    if (member := Members(services.folders).find(joined.agent)) and member.cli:
         return
     if member and member.provider and member.provider not in Endpoints(vault).listed(run.environment):
-        advice = f"To mend that: orkas agent edit {member.name} --provider ''"
+        advice = f"To fix that: orkas agent edit {member.name} --provider ''"
         raise OrkasError(
             "unknown_provider", f"{member.name}'s provider, {member.provider}, is gone. {advice}"
         )
-    rows = rows_for(host.folders, began, joined, member)
+    rows = profile_rows_for(services.folders, began, joined, member)
     configs = [parse_as(ProvidersConfig, row.config) for row in rows if row.plugin == "providers"]
     found = [chosen_endpoints(vault, each, run.environment) for each in configs]
-    if not (any(found) or host.plugins.embedded or not all(row.is_own for row in rows)):
-        raise no_provider()
+    if not (any(found) or services.plugins.embedded or not all(row.is_own for row in rows)):
+        raise no_provider_error()
 
 
 def message_to(recipients: Sequence[Joined], text: str) -> Told:
@@ -60,19 +57,19 @@ def message_to(recipients: Sequence[Joined], text: str) -> Told:
     return Told(masked(text), actor=first, also=tuple(others))
 
 
-def skill_named_in(text: str, host: "Host", run: Run, joined: Joined) -> list[Told]:
+def slash_skill_messages(text: str, services: AgentServices, run: Run, joined: Joined) -> list[Told]:
     if not (slash := _SLASH.match(text)):
         return []
-    skills = host.own_skills_for(run_as(joined, run)).current()
+    skills = services.tools.engine_skills_for(run_as(joined, run)).current()
     if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
-        return []  # As in "/tmp is full".
+        return []  # This is a path, as in "/tmp is full".
     try:
         key = skills.meant_by(slash[1]).key
     except SkillError:
-        users = Library(host.folders, run.environment).for_user()
-        users.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
+        user_skills = Library(services.folders, run.environment).for_user()
+        user_skills.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
         raise
     skill = (skills := skills.with_invoked({key})).get(slash[1])
     body = reading.overview(skills, skill).render()
-    loaded = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
-    return [Told(cleaned_text(loaded), HOST, skill=key, actor=joined.actor)]
+    instruction = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
+    return [Told(cleaned_text(instruction), HOST, skill=key, actor=joined.actor)]

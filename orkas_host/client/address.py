@@ -23,33 +23,33 @@ class ServiceAddress(NamedTuple):
 
 
 def this_build() -> list[int]:
-    """Orders installations: by version, and within one version by when it was installed."""
+    """Return a key that orders installations by version, and then by the time of their install."""
     major, minor, patch = map(int, re.findall(r"\d+", orkas_host.__version__)[:3])
     return [major, minor, patch, os.stat(orkas_host.__file__).st_mtime_ns]
 
 
 @contextmanager
-def announcing(folders: Folders, address: ServiceAddress) -> Iterator[None]:
-    """Make it the newest service. It can still be found by its process id once another has replaced it."""
-    write_stored(own := _path_of(folders, str(address.pid)), FORMAT, address._asdict())
+def publishing(folders: Folders, address: ServiceAddress) -> Iterator[None]:
+    """Make this the newest service. Its process id still finds it once another has replaced it."""
+    write_stored(file := _instance_file(folders, str(address.pid)), FORMAT, address._asdict())
     try:
-        write_stored(_path(folders), FORMAT, address._asdict())
+        write_stored(_newest_file(folders), FORMAT, address._asdict())
         yield
     finally:
-        own.unlink(missing_ok=True)
+        file.unlink(missing_ok=True)
 
 
-def announced(folders: Folders) -> ServiceAddress | None:
-    return _read(_path(folders))
+def newest_address(folders: Folders) -> ServiceAddress | None:
+    return _read(_newest_file(folders))
 
 
 def instances(folders: Folders) -> list[ServiceAddress]:
     """Return the services that run, and any that have been killed."""
-    return [*filter(None, map(_read, folders.service.glob(_path_of(folders, "*").name)))]
+    return [*filter(None, map(_read, folders.service.glob(_instance_file(folders, "*").name)))]
 
 
-def forget(folders: Folders, address: ServiceAddress) -> None:
-    _path_of(folders, str(address.pid)).unlink(missing_ok=True)
+def remove_instance(folders: Folders, address: ServiceAddress) -> None:
+    _instance_file(folders, str(address.pid)).unlink(missing_ok=True)
 
 
 def _read(path: Path) -> ServiceAddress | None:
@@ -60,11 +60,11 @@ def _read(path: Path) -> ServiceAddress | None:
         return None
 
 
-def _path_of(folders: Folders, pid: str) -> Path:
+def _instance_file(folders: Folders, pid: str) -> Path:
     return folders.service / f"instance-{pid}.json"
 
 
-def _path(folders: Folders) -> Path:
+def _newest_file(folders: Folders) -> Path:
     return folders.service / "address.json"
 
 

@@ -17,14 +17,14 @@ from orkas_host.base.diagnostics import note
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
-from orkas_host.client.address import ServiceAddress, announced, instances, this_build
+from orkas_host.client.address import ServiceAddress, instances, newest_address, this_build
 from orkas_host.safety.permissions.run_locks import CONVERSATION_VARIABLE, holding_run_lock, new_run_id
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 
 TOO_LIMITED = "too_limited"
-"""A service says this to a client whose scripts it could not give that client's limits."""
+"""A service gives this error if it could not pass the client's resource limits on to scripts."""
 FOR_CONVERSATION = "for_conversation"
-"""Only the service that has this conversation open takes such a request, whatever its limits."""
+"""Only the service that has this conversation open takes a request with this key, whatever its limits."""
 
 Fields = Mapping[str, Any]
 
@@ -46,8 +46,8 @@ class RunHandle:
         }
         self._lock = threading.Lock()
         self._is_loaded = False
-        self._link = _ask_or_start(folders, request)
-        self._may_reopen: bool = self._link.reply["may_reopen"]
+        self._service = _send_or_start(folders, request)
+        self._may_reopen: bool = self._service.reply["may_reopen"]
 
     def connect(self) -> socket.socket:
         """Return a new connection on which the service speaks MCP for this run."""
@@ -58,47 +58,47 @@ class RunHandle:
             raise BridgeError(code_of(error), describe(error)) from error
 
     def has_been_loaded(self) -> bool:
-        """Whether an agent has asked this run's bridge for its tools."""
+        """Return whether an agent has asked this run's bridge for its tools."""
         with self._lock:
-            self._read_notice()
+            self._check_loaded()
             return self._is_loaded
 
     def close(self) -> None:
         with self._lock:
             self._may_reopen = False
-            _hang_up(self._link.connection)
+            _disconnect(self._service.connection)
 
     def _attach(self) -> socket.socket | None:
         with suppress(BridgeError):  # A service that is stopping has dropped its runs.
-            if link := _ask(self._link.address, {"do": "attach", "run": self._request["run"]}):
-                return link.connection
+            if service := _send(self._service.address, {"do": "attach", "run": self._request["run"]}):
+                return service.connection
         return None
 
     def _reopen(self) -> socket.socket:
         if not self._may_reopen:
             raise OrkasError("run_ended", "The run has ended.")
         self._require_same_paths()
-        self._read_notice()
-        _hang_up(self._link.connection)
+        self._check_loaded()
+        _disconnect(self._service.connection)
         # After a `renice`, no service that this process starts could pass on its earlier limits.
         request = {**self._request, "inherited": InheritedLimits.of_this_process()}
-        self._link = _ask_or_start(self._folders, request)
+        self._service = _send_or_start(self._folders, request)
         note(self._folders, "client", f"opened run {self._request['run']} again, since its service had gone")
         if connection := self._attach():
             return connection
         raise OrkasError("service_stopped", "The service stopped again as soon as it had started.")
 
     def _require_same_paths(self) -> None:
-        """A new service resolves them anew, and a link that a script has planted must not widen the run."""
+        """A new service resolves the paths anew, so a link that a script has made could widen the run."""
         for path, real in self._real_paths.items():
             if os.path.realpath(path) != real:
                 message = f"{path} leads elsewhere than when this run began. Start the agent again."
                 raise OrkasError("path_changed", message)
 
-    def _read_notice(self) -> None:
+    def _check_loaded(self) -> None:
         """The only line that the service sends to a run's opener says that the tools were listed."""
         with suppress(OSError):
-            if self._link.connection.recv(64, socket.MSG_DONTWAIT):
+            if self._service.connection.recv(64, socket.MSG_DONTWAIT):
                 self._is_loaded = True
 
 
@@ -111,7 +111,12 @@ def open_run(
     The agent is whatever this process starts or, if it `is_bridge`, whatever has started it.
     """
     id = new_run_id()
-    request = {"do": "open_run", "run": id, **_run(agent, workspace, attachments), "is_bridge": is_bridge}
+    request = {
+        "do": "open_run",
+        "run": id,
+        **_run_fields(agent, workspace, attachments),
+        "is_bridge": is_bridge,
+    }
     with holding_run_lock(folders, id), closing(RunHandle(folders, request)) as run:
         note(folders, "client", f"opened a run of {agent} in {workspace}")
         yield run
@@ -121,14 +126,16 @@ def run_operation(
     folders: Folders,
     caller: str,
     workspace: Path,
-    errand: Fields,
-    hear: Callable[[Fields], None],
+    operation: Fields,
+    on_event: Callable[[Fields], None],
     attachments: Sequence[str] = (),
     conversation: str | None = None,
 ) -> Fields:
-    """Have the service do something. It gives up if this process goes away, or `hear` raises."""
-    request = {"do": "errand", **_run(caller, workspace, attachments), "errand": errand}
-    connection = (_ask_holder(folders, conversation, request) or _ask_or_start(folders, request)).connection
+    """Have the service run an operation. It is cancelled if this process ends, or `on_event` raises."""
+    request = {"do": "operation", **_run_fields(caller, workspace, attachments), "operation": operation}
+    connection = (
+        _send_to_conversations_service(folders, conversation, request) or _send_or_start(folders, request)
+    ).connection
     with connection, connection.makefile("rb") as lines, suppress(ConnectionError):
         connection.sendall(b"\n")  # Nothing may follow the handshake's reply until that has been read.
         for line in lines:
@@ -138,50 +145,50 @@ def run_operation(
                 case {"error": {"code": code, "message": message}}:
                     raise OrkasError(code, message)
                 case {"event": event}:
-                    hear(event)
+                    on_event(event)
     raise OrkasError(
         "service_stopped", "The service stopped meanwhile, so a call may or may not have been made."
     )
 
 
 def start(folders: Folders) -> None:
-    """Unless it is running."""
-    _ask_or_start(folders, {"do": "status"}).connection.close()
+    """Start the service, unless it is running."""
+    _send_or_start(folders, {"do": "status"}).connection.close()
 
 
 def unlock(folders: Folders, passphrase: str) -> None:
     request = {"do": "unlock", "passphrase": passphrase, "inherited": InheritedLimits.of_this_process()}
-    _ask_or_start(folders, request).connection.close()
+    _send_or_start(folders, request).connection.close()
 
 
 def status(folders: Folders) -> dict[str, Any] | None:
-    """Return the newest service's, with the work of those that it has replaced."""
-    links = _ask_all(folders, {"do": "status"})
-    for link in links:
-        link.connection.close()
+    """Return the newest service's status, with the work of those that it has replaced."""
+    services = _send_to_all(folders, {"do": "status"})
+    for service in services:
+        service.connection.close()
     work = {
-        key: [each for link in links for each in link.reply.get(key, ())]
+        key: [each for service in services for each in service.reply.get(key, ())]
         for key in ("runs", "connectors", "conversations")
     }
-    return links[0].reply | work if links else None
+    return services[0].reply | work if services else None
 
 
 def stop(folders: Folders) -> bool:
-    """End the service, any that it has replaced, and the calls in flight. False if none was running."""
-    links = _ask_all(folders, {"do": "stop"})
-    for link in links:
-        _hang_up(link.connection)
-    return bool(links)
+    """End the service, any that it has replaced, and the calls in flight. Return whether one was running."""
+    services = _send_to_all(folders, {"do": "stop"})
+    for service in services:
+        _disconnect(service.connection)
+    return bool(services)
 
 
-def _ask_all(folders: Folders, request: Fields) -> list[ServiceConnection]:
-    """The newest service's comes first."""
-    addresses = {each.pid: each for each in (announced(folders), *instances(folders)) if each}
-    return [link for address in addresses.values() if (link := _ask(address, request))]
+def _send_to_all(folders: Folders, request: Fields) -> list[ServiceConnection]:
+    """The newest service's reply comes first."""
+    addresses = {each.pid: each for each in (newest_address(folders), *instances(folders)) if each}
+    return [service for address in addresses.values() if (service := _send(address, request))]
 
 
-def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields:
-    os.umask(umask := os.umask(0o077))  # The only way to read it.
+def _run_fields(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields:
+    os.umask(umask := os.umask(0o077))  # There is no other way to read it.
     return {
         "agent": agent,
         "workspace": str(workspace),
@@ -193,21 +200,23 @@ def _run(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields
     }
 
 
-def _ask_or_start(folders: Folders, request: Fields) -> ServiceConnection:
+def _send_or_start(folders: Folders, request: Fields) -> ServiceConnection:
     return (
-        _ask_holder(folders, os.environ.get(CONVERSATION_VARIABLE), request)
-        or _ask_current(folders, request)
+        _send_to_conversations_service(folders, os.environ.get(CONVERSATION_VARIABLE), request)
+        or _send_to_newest(folders, request)
         or _start_through_exec(folders, request)
-        or _start_and_ask(folders, request)
+        or _start_and_send(folders, request)
     )
 
 
-def _ask_holder(folders: Folders, conversation: str | None, request: Fields) -> ServiceConnection | None:
+def _send_to_conversations_service(
+    folders: Folders, conversation: str | None, request: Fields
+) -> ServiceConnection | None:
     """A service that has been replaced goes on with the conversations that it has open."""
     for address in instances(folders) if conversation else ():
         with suppress(BridgeError):
-            if link := _ask(address, {**request, FOR_CONVERSATION: conversation}):
-                return link
+            if service := _send(address, {**request, FOR_CONVERSATION: conversation}):
+                return service
     return None
 
 
@@ -215,36 +224,36 @@ def _start_through_exec(folders: Folders, request: Fields) -> ServiceConnection 
     """A service that a command under `orkas exec` started itself would be ended with that command."""
     if bridge_file := os.environ.get(FILE_VARIABLE):
         with suppress(BridgeError, OSError), join_run(bridge_file):
-            return _ask_current(folders, request)
+            return _send_to_newest(folders, request)
     return None
 
 
-def _start_and_ask(folders: Folders, request: Mapping[str, object]) -> ServiceConnection:
+def _start_and_send(folders: Folders, request: Mapping[str, object]) -> ServiceConnection:
     from orkas_host.safety.process.spawn import start_service
 
     with locked(folders.locks / "service"):
-        if link := _ask_current(folders, request):  # Another client has started it while we waited.
-            return link
-        said = start_service(["orkas_host.service.main", *map(str, folders)], os.environ)
-        note(folders, "client", f"started the service{f', which said: {said}' if said else ''}")
-        if link := _ask(announced(folders), request):
-            return link
+        if service := _send_to_newest(folders, request):  # Another client has started it while we waited.
+            return service
+        stderr = start_service(["orkas_host.service.main", *map(str, folders)], os.environ)
+        note(folders, "client", f"started the service{f', which said: {stderr}' if stderr else ''}")
+        if service := _send(newest_address(folders), request):
+            return service
     raise OrkasError(
-        "service_failed", f"The service did not start: {said or 'it exited'}. Its log is in {folders.logs}."
+        "service_failed", f"The service did not start: {stderr or 'it exited'}. Its log is in {folders.logs}."
     )
 
 
-def _ask_current(folders: Folders, request: Mapping[str, object]) -> ServiceConnection | None:
-    address = announced(folders)
+def _send_to_newest(folders: Folders, request: Mapping[str, object]) -> ServiceConnection | None:
+    address = newest_address(folders)
     try:
-        return _ask(address, request) if address and address.build >= this_build() else None
+        return _send(address, request) if address and address.build >= this_build() else None
     except BridgeError as error:
         if error.code != TOO_LIMITED:
             raise
         return None
 
 
-def _ask(address: ServiceAddress | None, request: Mapping[str, object]) -> ServiceConnection | None:
+def _send(address: ServiceAddress | None, request: Mapping[str, object]) -> ServiceConnection | None:
     if address is None:
         return None
     try:
@@ -256,7 +265,7 @@ def _ask(address: ServiceAddress | None, request: Mapping[str, object]) -> Servi
         raise OrkasError("service_stuck", message) from error
 
 
-def _hang_up(connection: socket.socket) -> None:
+def _disconnect(connection: socket.socket) -> None:
     """The service closes its end once it has finished with the request."""
     with connection, suppress(OSError):
         connection.settimeout(REPLY_SECONDS)

@@ -10,7 +10,7 @@ from pathlib import Path
 from orkas_bridge.client import greet
 from orkas_bridge.errors import BridgeError
 from orkas_host.base.folders import Folders, private
-from orkas_host.client.address import ServiceAddress, forget, instances
+from orkas_host.client.address import ServiceAddress, instances, remove_instance
 
 MAX_SOCKET_PATH = 100  # Linux allows 107 bytes, and macOS 103.
 
@@ -28,7 +28,7 @@ def instance_socket(folders: Folders) -> AbstractContextManager[Path]:
 
 @contextmanager
 def temporary_socket(preferred: Path) -> Iterator[Path]:
-    """Lend a path in a private folder, which is under `preferred` unless that would make it too long."""
+    """Yield a path in a private folder, which is under `preferred` unless that would make it too long."""
     is_too_deep = len(bytes(preferred / f"{_INSTANCE}12345678" / _SOCKET)) > MAX_SOCKET_PATH
     parent = "/tmp" if is_too_deep else private(preferred)
     with tempfile.TemporaryDirectory(prefix=_INSTANCE, dir=parent, ignore_cleanup_errors=True) as folder:
@@ -36,11 +36,11 @@ def temporary_socket(preferred: Path) -> Iterator[Path]:
 
 
 def _clear_if_dead(folders: Folders, address: ServiceAddress) -> None:
-    """A service that was killed has left its socket."""
+    """Remove the socket and the address that a killed service has left."""
     try:
         greet(address.socket, {"key": address.key, "do": "status"})[0].close()
     except (ConnectionRefusedError, FileNotFoundError):
-        forget(folders, address)
+        remove_instance(folders, address)
         if (folder := Path(address.socket).parent).name.startswith(_INSTANCE):
             shutil.rmtree(folder, ignore_errors=True)
     except (OSError, BridgeError):

@@ -22,13 +22,13 @@ from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.permissions.runs import COMMANDER, USER
 
 
-class _EnoughError(Exception):
+class _StopFollowingError(Exception):
     pass
 
 
 @dataclass
 class ConversationClient:
-    """It has the commander's grants and the user's keys, so it is not for other agents."""
+    """Only the user may have a client, since it acts with the commander's grants and the user's keys."""
 
     folders: Folders
     conversation: str | None = None
@@ -38,29 +38,31 @@ class ConversationClient:
     rows: Mapping[str, Any] = field(default_factory=dict)
     attachments: Sequence[str] = ()
     _has_sent: bool = field(default=False, init=False)
-    """The conversation keeps the rows and attachments from then on."""
+    """After the first message, the conversation keeps the rows and attachments."""
 
     def __post_init__(self) -> None:
         require_user(self.folders, "use the host's own agent")
 
     def send(self, text: str, material: str = "") -> int:
-        """Returns where in the log to follow it from."""
+        """Send a message, and return the position from which to follow the log."""
         check_length(text + material)
         rows, attachments = ({}, ()) if self._has_sent else (self.rows, self.attachments)
-        order = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
-        sent = self._errand({"send": {"text": text, "material": material, **order}}, attachments=attachments)
+        options = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
+        sent = self._request(
+            {"send": {"text": text, "material": material, **options}}, attachments=attachments
+        )
         self.conversation, self._has_sent = sent["conversation"], True
         return int(sent["since"])
 
-    def follow(self, since: int, hear: Callable[[Event], bool | None]) -> None:
-        """Until `hear` gives True."""
+    def follow(self, since: int, on_event: Callable[[Event], bool | None]) -> None:
+        """Pass on each event until `on_event` returns True."""
 
-        def heard(fields: Fields) -> None:
-            if hear(event_in(dict(fields))):
-                raise _EnoughError
+        def on_fields(fields: Fields) -> None:
+            if on_event(event_in(dict(fields))):
+                raise _StopFollowingError
 
-        with suppress(_EnoughError):
-            self._errand({"follow": self.conversation, "since": since}, heard)
+        with suppress(_StopFollowingError):
+            self._request({"follow": self.conversation, "since": since}, on_fields)
 
     def logged(self) -> list[Logged]:
         return [*ConversationStore(self.folders).events(self.conversation)] if self.conversation else []
@@ -69,28 +71,38 @@ class ConversationClient:
         return Room(self.logged()).last_turn.rows | dict(self.rows)
 
     def stop(self) -> bool:
-        return bool(self.conversation and self._errand({"stop": self.conversation})["stopped"])
+        return bool(self.conversation and self._request({"stop": self.conversation})["stopped"])
+
+    def resume(self) -> None:
+        """Resume the turns that were waiting for an approval when the service exited."""
+        self._request({"resume": self.conversation})
 
     def undo(self, *, force: bool = False) -> Fields:
-        return self._errand({"undo": self.conversation, "force": force})
+        return self._request({"undo": self.conversation, "force": force})
 
     def move(self) -> None:
         """Have the conversation go on in `workspace`, to which its own has been renamed."""
-        self._errand({"move": self.conversation})
+        self._request({"move": self.conversation})
 
-    def _errand(
+    def _request(
         self,
-        errand: Fields,
-        hear: Callable[[Fields], None] = lambda _event: None,
+        operation: Fields,
+        on_event: Callable[[Fields], None] = lambda _event: None,
         attachments: Sequence[str] = (),
     ) -> Fields:
         return run_operation(
-            self.folders, USER, self.workspace, {"conversation": errand}, hear, attachments, self.conversation
+            self.folders,
+            USER,
+            self.workspace,
+            {"conversation": operation},
+            on_event,
+            attachments,
+            self.conversation,
         )
 
 
 def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
-    """A request whose conversation the service has let go of is taken up again first, in this environment."""
+    """Answer a request. If the service has closed its conversation, resume that first."""
     approvals = Approvals(folders)
     if (request := approvals.get(id)).kind == file_requests.FILE:
         require_user(folders, "decide about a changed file")
@@ -98,7 +110,7 @@ def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely:
         return []
     if request.can_be_parked and not approvals.has_caller(id):
         release_reserve(folders)  # On a full disk, the service could not start.
-        ConversationClient(folders, request.conversation).send("")
+        ConversationClient(folders, request.conversation).resume()
         if not approvals.has_caller(id):
             message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
             raise OrkasError("not_waiting", message)

@@ -1,6 +1,6 @@
 """The per-user service: the Host on an owner-only Unix socket.
 
-Each instance has a socket of its own, and the newest to announce itself gets the new clients. One
+Each instance has a socket of its own, and the newest to publish its address gets the new clients. One
 that is replaced, as by an upgrade, serves the runs that it has and then exits.
 """
 
@@ -30,7 +30,7 @@ from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import IDLE_SECONDS
-from orkas_host.client.address import ServiceAddress, announced, announcing, this_build
+from orkas_host.client.address import ServiceAddress, newest_address, publishing, this_build
 from orkas_host.client.requests import FOR_CONVERSATION, TOO_LIMITED
 from orkas_host.client.sockets import instance_socket
 from orkas_host.packages.hooks import add_missing_hooks
@@ -56,7 +56,7 @@ class Service:
         self._address = ServiceAddress(str(socket), new_secret(), os.getpid(), this_build())
         self._endpoint = BridgeEndpoint(__version__)
         self._idle_seconds = IDLE_SECONDS.read(host.folders)
-        self._leave_at = time.monotonic() + max(self._idle_seconds, FIRST_CLIENT_SECONDS)
+        self._exit_at = time.monotonic() + max(self._idle_seconds, FIRST_CLIENT_SECONDS)
         self._clients = 0
         self._stopping = anyio.Event()
 
@@ -67,24 +67,24 @@ class Service:
             )
             tasks.start_soon(self._stop_on_signal)
             tasks.start_soon(self._host.reflector.in_background)
-            with announcing(self._host.folders, self._address):
-                _tell_starter_ready()
+            with publishing(self._host.folders, self._address):
+                _signal_ready()
                 log.info("Version %s has started", __version__)
-                while not (self._stopping.is_set() or self._is_unneeded()):
+                while not (self._stopping.is_set() or self._should_exit()):
                     with anyio.move_on_after(CHECK_SECONDS):
                         await self._stopping.wait()
             listener.close()
             self._endpoint.close()
             tasks.cancel_scope.cancel()
 
-    def _is_unneeded(self) -> bool:
-        if self._host.conversations.working or self._host.reflector.at_work.locked():
-            self._leave_at = time.monotonic() + self._idle_seconds
+    def _should_exit(self) -> bool:
+        if self._host.conversations.working or self._host.reflector.lock.locked():
+            self._exit_at = time.monotonic() + self._idle_seconds
             return False
-        return not self._clients and (time.monotonic() > self._leave_at or not self._is_reachable())
+        return not self._clients and (time.monotonic() > self._exit_at or not self._is_reachable())
 
     def _is_reachable(self) -> bool:
-        return announced(self._host.folders) == self._address and os.path.exists(self._address.socket)
+        return newest_address(self._host.folders) == self._address and os.path.exists(self._address.socket)
 
     async def _stop_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
@@ -95,44 +95,44 @@ class Service:
         self._clients += 1
         try:
             with closing(connection), suppress(*CLOSED):
-                await self._answer(connection)
+                await self._handle(connection)
         except Exception:
             log.exception("A connection failed")
         finally:
             self._clients -= 1
-            self._leave_at = time.monotonic() + self._idle_seconds
+            self._exit_at = time.monotonic() + self._idle_seconds
 
-    async def _answer(self, connection: Connection) -> None:
+    async def _handle(self, connection: Connection) -> None:
         try:
             hello = await connection.hello()
             if not is_secret(hello.get("key"), self._address.key):
                 raise BridgeError("bad_key", "The service does not know this client.")
-            await self._obey(connection, hello)
+            await self._dispatch(connection, hello)
         except (BridgeError, OrkasError) as error:
             await connection.reply({"error": {"code": error.code, "message": masked(str(error))}})
 
-    async def _obey(self, connection: Connection, request: Mapping[str, Any]) -> None:
+    async def _dispatch(self, connection: Connection, request: Mapping[str, Any]) -> None:
         if FOR_CONVERSATION in request and not self._host.conversations.is_open(request[FOR_CONVERSATION]):
             raise BridgeError("not_open", "This service does not have that conversation open.")
-        if self._should_give_way(request):
+        if self._is_too_limited_for(request):
             raise BridgeError(TOO_LIMITED, "The service runs under a stricter nice value or ulimit.")
         match request:
             case {"do": "open_run", "run": str(id), "pid": int(), "is_bridge": bool(), "attachments": list()}:
                 pid = agent_behind(request["pid"]) if request["is_bridge"] else request["pid"]
-                run = _run_in(request, agent_name(request["agent"]), pid)
+                run = _parse_run(request, agent_name(request["agent"]), pid)
                 await self._hold_run(connection, replace(run, id=id, is_locked_by_client=True))
             case {"do": "attach", "run": str(id)}:
                 await self._endpoint.attach(connection, id)
-            case {"do": "errand", "errand": dict(errand)}:
-                await self._run_errand(connection, _run_in(request, request["agent"], None), errand)
+            case {"do": "operation", "operation": dict(operation)}:
+                await self._run_operation(connection, _parse_run(request, request["agent"], None), operation)
             case {"do": "unlock", "passphrase": str(passphrase)}:
                 await run_sync(Vault(self._host.folders, {PASSPHRASE: passphrase}).unlock)
-                self._idle_seconds = math.inf  # Leaving would lock it again.
+                self._idle_seconds = math.inf  # Exiting would lock it again.
                 await connection.reply({})
             case {"do": "status"}:
                 running: dict[str, object] = {
                     "runs": self._endpoint.agents,
-                    "connectors": self._host.pool.running,
+                    "connectors": self._host.tools.pool.running,
                 }
                 running["conversations"] = self._host.conversations.working
                 await connection.reply({"pid": os.getpid(), "version": __version__, **running})
@@ -145,43 +145,45 @@ class Service:
                     "bad_request", "The service does not know this request. Upgrade orkas-host."
                 )
 
-    def _should_give_way(self, request: Mapping[str, Any]) -> bool:
-        """No other service could take over a passphrase."""
+    def _is_too_limited_for(self, request: Mapping[str, Any]) -> bool:
+        """A service that holds a passphrase serves the client anyway, since no other could take that over."""
         if "inherited" not in request or FOR_CONVERSATION in request or self._idle_seconds == math.inf:
             return False
         return not InheritedLimits.of_this_process().can_pass_on(InheritedLimits(*request["inherited"]))
 
     async def _hold_run(self, connection: Connection, run: Run) -> None:
         # A member's turn ends with this service, and another would serve its run without the turn's guards.
-        may_reopen = self._host.seats.of(run.pid) is None
+        may_reopen = self._host.services.member_sessions.of(run.pid) is None
         with self._host.open_run(run) as pipeline:
             log.info("Run %s of %s has opened", run.id, run.agent)
-            bridged = HostCapabilities(self._host, run, pipeline)
-            await self._endpoint.hold_run(connection, run.id, run.agent, bridged, may_reopen=may_reopen)
+            capabilities = HostCapabilities(self._host, run, pipeline)
+            await self._endpoint.hold_run(connection, run.id, run.agent, capabilities, may_reopen=may_reopen)
         log.info("Run %s has ended", run.id)
 
-    async def _run_errand(self, connection: Connection, run: Run, errand: Mapping[str, Any]) -> None:
+    async def _run_operation(self, connection: Connection, run: Run, operation: Mapping[str, Any]) -> None:
         async def reply(fields: Mapping[str, Any]) -> None:
             with suppress(*CLOSED):  # The client may leave at any time.
                 await connection.reply(fields)
 
-        async def do() -> None:
-            errands = RequestHandlers(self._host, run, lambda event: reply({"event": event}))
+        async def handle() -> None:
+            handlers = RequestHandlers(self._host, run, lambda event: reply({"event": event}))
             try:
-                outcome = {"result": await errands.do(errand)}
+                outcome = {"result": await handlers.handle(operation)}
             except Exception as error:
-                outcome = {"error": {"code": code_of(error), "message": masked(self._host.explain(error))}}
+                outcome = {
+                    "error": {"code": code_of(error), "message": masked(self._host.tools.explain(error))}
+                }
             await reply(outcome)
 
         await connection.reply({})
         await connection.wait_for_line()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(do)
+            tasks.start_soon(handle)
             await connection.wait_closed()
             tasks.cancel_scope.cancel()
 
 
-class _ToDiagnostics(logging.Handler):
+class _DiagnosticsHandler(logging.Handler):
     def __init__(self, folders: Folders) -> None:
         super().__init__()
         self._folders = folders
@@ -190,7 +192,7 @@ class _ToDiagnostics(logging.Handler):
         note(self._folders, "service", self.format(record))
 
 
-def _run_in(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
+def _parse_run(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
     return Run(
         agent,
         Path(request["workspace"]),
@@ -202,8 +204,8 @@ def _run_in(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
     )
 
 
-def _tell_starter_ready() -> None:
-    """The starter reads our stderr until it closes."""
+def _signal_ready() -> None:
+    """Close stderr, which the client that has started the service reads until then."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
@@ -211,13 +213,13 @@ def _tell_starter_ready() -> None:
 async def _serve(folders: Folders) -> None:
     reclaim(folders)
     ask_about_interrupted(folders)
-    with suppress(OSError):  # Packages that an earlier version has installed have none.
+    with suppress(OSError):  # Packages from an earlier version have no hook.
         add_missing_hooks(folders)
     with instance_socket(folders) as socket:
         async with Host(folders) as host:
             try:
                 await Service(host, socket).serve()
-            except* OSError as failures:  # As on a full disk, which the client must be able to name.
+            except* OSError as failures:  # The client must be able to name a full disk.
                 raise failures.exceptions[0] from None
 
 
@@ -228,7 +230,7 @@ def main() -> None:
     for number in (signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     folders = Folders(*map(Path, sys.argv[1:]))
-    logging.basicConfig(handlers=[_ToDiagnostics(folders)], format="%(levelname)s %(name)s: %(message)s")
+    logging.basicConfig(handlers=[_DiagnosticsHandler(folders)], format="%(levelname)s %(name)s: %(message)s")
     log.setLevel(logging.INFO)
     for name in ("client", "mcp.client"):  # They quote what servers send. Callers are told of each failure.
         logging.getLogger(name).setLevel(logging.CRITICAL)

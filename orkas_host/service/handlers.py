@@ -1,8 +1,9 @@
-"""What the service does for a command that cannot talk to a server or a model by itself."""
+"""The operations that the service runs for commands, which cannot talk to a server or a model."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
+from typing import Any
 
 from mcp.client.oauth import OAuthError
 
@@ -20,44 +21,40 @@ from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL
 
 
 class RequestHandlers:
-    def __init__(self, host: Host, run: Run, send: Callable[[Fields], Awaitable[None]]) -> None:
-        """`send` tells the command of something before the end."""
+    def __init__(self, host: Host, run: Run, send_event: Callable[[Fields], Awaitable[None]]) -> None:
         self._host = host
         self._run = run
-        self._access = host.access_for(run)
-        self._send = send
+        self._access = host.tools.access_for(run)
+        self._send_event = send_event
 
-    async def do(self, errand: Fields) -> Fields:
-        match errand:
+    async def handle(self, request: Fields) -> Fields:
+        match request:
             case {"call": dict(arguments)}:
-                return await self._call(arguments)
+                return await self._call_tool(arguments)
             case {"tools": str(name)}:
-                async with self._host.key_files.of(self._run).masking():  # Agents will share the server.
-                    return await self._tools(name)
+                async with self._host.tools.key_files.of(
+                    self._run
+                ).masking():  # Agents will share the server.
+                    return await self._list_tools(name)
             case {"login": str(name)}:
-                return await self._log_in(await self._remote(name))
+                return await self._log_in(await self._remote_connector(name))
             case {"logout": str(name)}:
-                return await self._log_out(await self._remote(name))
-            case {"conversation": dict(order)} if self._run.agent == USER:
-                return await self._converse(order)
+                return await self._log_out(await self._remote_connector(name))
+            case {"conversation": dict(fields)} if self._run.agent == USER:
+                return await self._conversation(fields)
             case {"reflect": {"agent": str(agent), "force": bool(force)}} if self._run.agent == USER:
-                outcomes = await self._host.reflector.reflect(self._run.environment, agent, force=force)
-                return {"agents": [*map(asdict, outcomes)]}
+                results = await self._host.reflector.reflect(self._run.environment, agent, force=force)
+                return {"agents": [*map(asdict, results)]}
         raise OrkasError("bad_request", "The service does not know this request. Upgrade orkas-host.")
 
-    async def _converse(self, errand: Fields) -> Fields:
+    async def _conversation(self, request: Fields) -> Fields:
         conversations, run = self._host.conversations, self._run
-        match errand:
+        match request:
             case {"send": dict(fields)}:
-                order = Order(
-                    **fields,
-                    workspace=run.workspace,
-                    environment=run.environment,
-                    umask=run.umask,
-                    inherited=run.inherited,
-                    attachments=run.attachments,
-                )
-                return asdict(await conversations.send(order))
+                return asdict(await conversations.send(self._order(**fields)))
+            case {"resume": str(id)}:
+                await conversations.resume(self._order(conversation=id))
+                return {}
             case {"stop": str(id)}:
                 return {"stopped": await conversations.stop(id)}
             case {"undo": str(id), "force": bool(force)}:
@@ -66,59 +63,74 @@ class RequestHandlers:
             case {"move": str(id)}:
                 await conversations.move(id, run.workspace)
                 return {}
-        with conversations.following(errand["follow"], errand["since"]) as events:
+        with conversations.following(request["follow"], request["since"]) as events:
             async for event in events:
-                await self._send(fields_of(event))
+                await self._send_event(fields_of(event))
         return {}
 
-    async def _call(self, arguments: Fields) -> Fields:
-        async def tell(message: str | None, done: float | None = None, total: float | None = None, /) -> None:
-            await self._send({"message": message, "done": done, "total": total})
+    def _order(self, **fields: Any) -> Order:
+        run = self._run
+        return Order(
+            **fields,
+            workspace=run.workspace,
+            environment=run.environment,
+            umask=run.umask,
+            inherited=run.inherited,
+            attachments=run.attachments,
+        )
+
+    async def _call_tool(self, arguments: Fields) -> Fields:
+        async def report_progress(
+            message: str | None, done: float | None = None, total: float | None = None, /
+        ) -> None:
+            await self._send_event({"message": message, "done": done, "total": total})
 
         with self._host.open_run(self._run, may_ask=False) as pipeline:
-            result = await pipeline.call(CALL_CONNECTOR_TOOL.name, arguments, tell)
+            result = await pipeline.call(CALL_CONNECTOR_TOOL.name, arguments, report_progress)
         if result.blocks is None:
             raise OrkasError(result.code, result.text)
         structured = {} if result.structured is None else {"structuredContent": result.structured}
         return {"content": result.blocks, **structured, "isError": result.is_error}
 
-    async def _tools(self, name: str) -> Fields:
+    async def _list_tools(self, name: str) -> Fields:
         if reason := self._access.search_denial(self._access.find(name).id):
             raise OrkasError("refused", reason)
-        link = await self._access.pool.open(await self._target(name), relist=True)
-        return {"connector": link.target.id, "tools": list(link.listing.tools.values())}
+        connection = await self._access.pool.open(await self._resolve(name), relist=True)
+        return {"connector": connection.target.id, "tools": list(connection.listing.tools.values())}
 
-    async def _log_in(self, target: ResolvedConnector) -> Fields:
+    async def _log_in(self, connector: ResolvedConnector) -> Fields:
         async def show(page: str, local: str) -> None:
-            await self._send({"page": page, "local": local})
+            await self._send_event({"page": page, "local": local})
 
-        pool, login = self._access.pool, Login(target)
+        pool, login = self._access.pool, Login(connector)
         if not await login.is_asked_for():
             with suppress(OrkasError):  # Its refusal says which scopes it wants.
-                await pool.open(target, relist=True)
+                await pool.open(connector, relist=True)
         try:
             await login.log_in(show)
         except (OAuthError, ValueError) as error:
-            raise worded(target.id, error, "cannot be logged in to") from error
-        pool.restart(target.id)
-        return {"connector": target.id, "tools": len((await pool.open(target)).listing.tools)}
+            raise worded(connector.id, error, "cannot be logged in to") from error
+        pool.restart(connector.id)
+        return {"connector": connector.id, "tools": len((await pool.open(connector)).listing.tools)}
 
-    async def _log_out(self, target: ResolvedConnector) -> Fields:
+    async def _log_out(self, connector: ResolvedConnector) -> Fields:
         try:
-            is_revoked = await Login(target).log_out()
+            is_revoked = await Login(connector).log_out()
         except OAuthError as error:
-            raise worded(target.id, error, "cannot be logged out of") from error
-        self._access.pool.restart(target.id)
-        return {"connector": target.id, "revoked": is_revoked}
+            raise worded(connector.id, error, "cannot be logged out of") from error
+        self._access.pool.restart(connector.id)
+        return {"connector": connector.id, "revoked": is_revoked}
 
-    async def _remote(self, name: str) -> ResolvedConnector:
-        target = await self._target(name)
-        if target.config.transport == "stdio" or has_own_credentials(target.config):
+    async def _remote_connector(self, name: str) -> ResolvedConnector:
+        connector = await self._resolve(name)
+        if connector.config.transport == "stdio" or has_own_credentials(connector.config):
             how = (
-                "is a local server" if target.config.transport == "stdio" else "has credentials in its config"
+                "is a local server"
+                if connector.config.transport == "stdio"
+                else "has credentials in its config"
             )
-            raise OrkasError("no_login", f"{target.id} {how}, so there is no login for it.")
-        return target
+            raise OrkasError("no_login", f"{connector.id} {how}, so there is no login for it.")
+        return connector
 
-    async def _target(self, name: str) -> ResolvedConnector:
+    async def _resolve(self, name: str) -> ResolvedConnector:
         return await self._access.target(self._access.find(name))

@@ -11,7 +11,7 @@ from jeepney import HeaderFields, MessageType, message_bus, new_method_return
 from jeepney.io.blocking import open_dbus_connection
 
 from orkas_bridge import calls
-from orkas_host.client.address import announced
+from orkas_host.client.address import newest_address
 from support.attempts import SKILL
 from support.calls import KIT, OFFLINE, ONLINE, asks, pending, runs, waiting
 from support.machine import call, program, read_until, wait_until
@@ -179,7 +179,7 @@ def test_a_request_dies_with_its_caller_or_the_service(machine, victim):
     under = ["orkas", "exec", "--"] if victim == "exec" else []
     with machine.start(*under, *machine.agent("run_skill", ONLINE)) as agent:
         [request] = wait_until(lambda: pending(machine))
-        os.kill(announced(machine.folders).pid if victim == "service" else agent.pid, signal.SIGKILL)
+        os.kill(newest_address(machine.folders).pid if victim == "service" else agent.pid, signal.SIGKILL)
         wait_until(lambda: not pending(machine))
         assert machine.error("approvals", "allow", request.id)["code"] == "not_waiting"
     assert (runs(machine), os.listdir(machine.folders.approvals)) == ([], [])

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from orkas_host.base import diagnostics
-from orkas_host.client.address import announced
+from orkas_host.client.address import newest_address
 from orkas_host.engine.tools import Call, Decision, ResolvedArgument
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.runs import Run
@@ -61,7 +61,7 @@ def test_a_call_is_on_record_even_if_the_service_is_killed_during_it(machine):
     machine.add_custom({"a/SKILL.md": skill("a"), "a/it.sh": "touch began; sleep 300"})
     with machine.start(*machine.agent("run_skill", {"skill": "a", "script": "it.sh"})):
         wait_until((machine.workspace / "began").exists)
-        os.kill(announced(machine.folders).pid, signal.SIGKILL)
+        os.kill(newest_address(machine.folders).pid, signal.SIGKILL)
     assert [entry["outcome"] for entry in audited(machine)] == ["started"]
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.machine import REPO
+from support.machine import REPO, missing
 from support.repos import commit, git, make_repo, skill, write_files
 from support.scripted import bash
 
@@ -145,7 +145,7 @@ def test_a_killed_git_leaves_no_lock_in_the_way(either, repo):
 
 def test_a_repo_in_the_reftable_format(either):
     if not NEW_GIT.exists():
-        pytest.skip("run .ci/mcp-peers first")
+        missing("a git with reftable")
     either.env["PATH"] = f"{NEW_GIT.parent}:{either.env['PATH']}"
     stashes = "for n in 1 2; do echo $n > a; git stash -q; done"
     start = "git init -qb main --ref-format=reftable; : > a; git add a; git commit -qm A; git branch topic"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from orkas_host.client.address import announced
+from orkas_host.client.address import newest_address
 from support.agent import HELLO
 from support.machine import is_alive, wait_until
 
@@ -53,7 +53,7 @@ def status(machine):
 
 
 def kill_service(machine):
-    service = psutil.Process(announced(machine.folders).pid)
+    service = psutil.Process(newest_address(machine.folders).pid)
     service.kill()
     with suppress(psutil.NoSuchProcess):  # Its sockets stay open until its last thread has gone.
         wait_until(lambda: not is_alive(service.pid) and service.num_threads() <= 1)

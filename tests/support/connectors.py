@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-import pytest
 
-from support.machine import REPO, call, program, wait_until
+from support.machine import REPO, call, missing, program, wait_until
 
 SERVER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("mcp_server.py"))]
 CALL = "call_connector_tool"
@@ -66,7 +65,7 @@ def servers(machine):
 def peer(name):
     program("node")
     path = REPO / ".venv/mcp-peers/node_modules/.bin" / name
-    return path if path.exists() else pytest.skip("run .ci/mcp-peers first")
+    return path if path.exists() else missing(name)
 
 
 def free_port():

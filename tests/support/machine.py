@@ -22,13 +22,14 @@ from orkas_host.base.folders import Folders
 from orkas_host.client import requests
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.service.capabilities import HostCapabilities
-from support.repos import make_repo, write_files
+from support.repos import is_of_family, make_repo, write_files
 
 COMMANDS = Path(sys.executable).parent
 AUDIT = Path(__file__).parent / "audit"
 AS_ORDINARY_USER = Path(__file__).with_name("as_ordinary_user.py")
 REPO = Path(__file__).parents[2]
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
+IS_CI = bool(os.environ.get("CI"))
 
 
 class Machine:
@@ -152,7 +153,7 @@ class Machine:
         wait_until((self.workspace / "started").exists)
         running = psutil.process_iter(["cwd", "cmdline"])
         ours = [each for each in running if each.info["cwd"] == str(self.workspace)]
-        return [each.pid for each in ours if "300" in str(each.info["cmdline"])]
+        return [each.pid for each in ours if is_of_family(each.info["cmdline"] or [])]
 
     def shut_down(self):
         if self.launcher and self.folders.service.exists():
@@ -177,8 +178,12 @@ async def search(connected, query):
     ]
 
 
+def missing(what):
+    (pytest.fail if IS_CI else pytest.skip)(f"{what} is not installed: `make test` installs it or names it")
+
+
 def program(name):
-    return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"{name} is not installed")
+    return shutil.which(name, path=SEARCH_PATH) or missing(name)
 
 
 def wait_until(condition, seconds=30):

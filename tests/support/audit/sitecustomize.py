@@ -4,10 +4,8 @@ import os
 import sys
 
 _STARTS = {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
-_MAY_START = {
-    "orkas_host.safety.process.spawn",
-    "click.shell_completion",
-}  # That one asks Bash for its version.
+# Click asks Bash for its version.
+_MAY_START = {"orkas_host.safety.process.spawn", "click.shell_completion"}
 
 
 def _record(event, arguments):
