@@ -22,13 +22,14 @@ from orkas_host.base.folders import Folders
 from orkas_host.client import requests
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.service.capabilities import HostCapabilities
-from support.repos import is_of_family, make_repo, write_files
+from support.repos import make_repo, write_files
 
 COMMANDS = Path(sys.executable).parent
 AUDIT = Path(__file__).parent / "audit"
 AS_ORDINARY_USER = Path(__file__).with_name("as_ordinary_user.py")
 REPO = Path(__file__).parents[2]
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
+SLEEPS = re.compile(r"\bsleep[ (]300\b")
 IS_CI = bool(os.environ.get("CI"))
 
 
@@ -149,11 +150,11 @@ class Machine:
         return [sys.executable, Path(__file__).with_name("agent.py"), tool, json.dumps(arguments)]
 
     def family(self):
-        """What is still running of the three processes that `FAMILY` starts, once it has started them."""
+        """The processes in the workspace that run `sleep 300`, once the file `started` is there."""
         wait_until((self.workspace / "started").exists)
         running = psutil.process_iter(["cwd", "cmdline"])
         ours = [each for each in running if each.info["cwd"] == str(self.workspace)]
-        return [each.pid for each in ours if is_of_family(each.info["cmdline"] or [])]
+        return [each.pid for each in ours if SLEEPS.search(" ".join(each.info["cmdline"] or ()))]
 
     def shut_down(self):
         if self.launcher and self.folders.service.exists():

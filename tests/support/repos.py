@@ -108,9 +108,3 @@ class Forge:
     def _keep(self, object):
         self._objects.append(object)
         return object.id
-
-
-def is_of_family(argv):
-    """Whether this is the command line of one of the processes that `FAMILY` leaves running."""
-    is_inline = argv[1:2] == ["-c"] and f"-c '{argv[2]}'" in FAMILY
-    return argv == ["sleep", "300"] or is_inline
