@@ -16,6 +16,20 @@ def test_each_guarantee_names_a_test_that_exists():
     assert [name for name in names if f"def {name}(" not in tests] == []
 
 
+def test_each_link_between_pages_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in (*REPO.glob("*.md"), *REPO.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
 def test_the_manuals_rules_load(machine):
     write_rules(
         machine, re.search(r"```toml(.*?)```", (REPO / "docs/approvals.md").read_text(), re.DOTALL)[1]
