@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
@@ -14,7 +15,6 @@ from orkas_host.external_agents.protocol import (
     Environment,
     Fields,
     Injection,
-    folder_in,
     text_of,
 )
 
@@ -22,15 +22,15 @@ _PERMISSION = f"mcp__{SERVER}"
 
 
 def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-    servers = folder_in(environment, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    permissions = expand(AGENT_PATHS["claude"].permissions, environment)
     return [
-        ConfigEntry(servers, ("mcpServers", SERVER), _entry(bridge)),
-        ConfigEntry(_folder(environment) / "settings.json", ("permissions", "allow"), _PERMISSION),
+        ConfigEntry(bridge_config("claude", environment), ("mcpServers", SERVER), _entry(bridge)),
+        ConfigEntry(permissions, ("permissions", "allow"), _PERMISSION),
     ]
 
 
 def skill_folder(environment: Environment) -> Path:
-    return _folder(environment) / "skills"
+    return expand(AGENT_PATHS["claude"].skills, environment)
 
 
 @contextmanager
@@ -81,7 +81,3 @@ def _of_block(block: Fields, author: str) -> ExternalEvent | None:
 def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     """Without `alwaysLoad`, the tools would be hidden behind a search."""
     return {"type": "stdio", **bridge.entry, "alwaysLoad": True, "timeout": bridge.seconds * 1000}
-
-
-def _folder(environment: Environment) -> Path:
-    return folder_in(environment, "CLAUDE_CONFIG_DIR", ".claude")

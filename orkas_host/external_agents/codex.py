@@ -7,6 +7,7 @@ from typing import Any
 
 import tomlkit
 
+from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
@@ -15,7 +16,6 @@ from orkas_host.external_agents.protocol import (
     Environment,
     Fields,
     Injection,
-    folder_in,
     text_of,
 )
 
@@ -26,11 +26,11 @@ _OWN_TOOLS = {"command_execution": "command", "file_change": "changes", "web_sea
 
 
 def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-    return [ConfigEntry(_folder(environment) / "config.toml", ("mcp_servers", SERVER), _entry(bridge))]
+    return [ConfigEntry(bridge_config("codex", environment), ("mcp_servers", SERVER), _entry(bridge))]
 
 
 def skill_folder(environment: Environment) -> Path:
-    return _folder(environment) / "skills"
+    return expand(AGENT_PATHS["codex"].skills, environment)
 
 
 @contextmanager
@@ -93,7 +93,3 @@ def _entry(bridge: BridgeCommand) -> dict[str, Any]:
         "default_tools_approval_mode": "approve",
         "omit_tools_from": ["code_mode", "deferred"],  # In code mode, a call is left behind after 30 s.
     }
-
-
-def _folder(environment: Environment) -> Path:
-    return folder_in(environment, "CODEX_HOME", ".codex")

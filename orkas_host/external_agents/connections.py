@@ -36,7 +36,7 @@ class AddedEntry:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _StoredConnections:
     additions: tuple[AddedEntry, ...]
 
 
@@ -46,7 +46,11 @@ class Connections:
 
     def additions(self) -> list[AddedEntry]:
         try:
-            return list(read_stored(self._folders.connections, FORMAT, partial(parse_as, _Record)).additions)
+            return list(
+                read_stored(
+                    self._folders.connections, FORMAT, partial(parse_as, _StoredConnections)
+                ).additions
+            )
         except FileNotFoundError:
             return []
 
@@ -79,7 +83,7 @@ class Connections:
             yield self.additions()
 
     def _write(self, additions: Sequence[AddedEntry]) -> None:
-        write_stored(self._folders.connections, FORMAT, asdict(_Record(tuple(additions))))
+        write_stored(self._folders.connections, FORMAT, asdict(_StoredConnections(tuple(additions))))
 
 
 def command_of(entry: Any) -> list[str]:

@@ -1,43 +1,22 @@
 """Cursor and VS Code, which can be connected but not started."""
 
-import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from orkas_host.external_agents.protocol import (
-    SERVER,
-    BridgeCommand,
-    ConfigEntry,
-    Environment,
-    folder_in,
-    home_in,
-)
+from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
+from orkas_host.external_agents.protocol import SERVER, BridgeCommand, ConfigEntry, Environment
 
 
-class Cursor:
+@dataclass(frozen=True)
+class Editor:
+    name: str
+    servers_key: str
+
     def settings(self, bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-        return [
-            ConfigEntry(home_in(environment) / ".cursor/mcp.json", ("mcpServers", SERVER), _entry(bridge))
-        ]
+        # An editor does not start a user's server in the project's folder.
+        in_project = replace(bridge, arguments=(*bridge.arguments, "--workspace", "${workspaceFolder}"))
+        entry = {"type": "stdio", **in_project.entry}
+        return [ConfigEntry(bridge_config(self.name, environment), (self.servers_key, SERVER), entry)]
 
     def skill_folder(self, environment: Environment) -> Path:
-        return home_in(environment) / ".cursor/skills"
-
-
-class VsCode:
-    def settings(self, bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-        on_linux = folder_in(environment, "XDG_CONFIG_HOME", ".config")
-        config = (
-            home_in(environment) / "Library/Application Support" if sys.platform == "darwin" else on_linux
-        )
-        return [ConfigEntry(config / "Code/User/mcp.json", ("servers", SERVER), _entry(bridge))]
-
-    def skill_folder(self, environment: Environment) -> Path:
-        return home_in(environment) / ".copilot/skills"
-
-
-def _entry(bridge: BridgeCommand) -> dict[str, Any]:
-    """An editor does not start a user's server in the project."""
-    in_project = replace(bridge, arguments=(*bridge.arguments, "--workspace", "${workspaceFolder}"))
-    return {"type": "stdio", **in_project.entry}
+        return expand(AGENT_PATHS[self.name].skills, environment)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import ConfigFile
@@ -15,39 +16,34 @@ from orkas_host.external_agents.protocol import (
     Environment,
     Fields,
     Injection,
-    folder_in,
 )
 
-_HOME = "GEMINI_CLI_HOME"
 _PREFIX = f"mcp_{SERVER}_"
 
 
 def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     entry = {**bridge.entry, "trust": True, "timeout": bridge.seconds * 1000}
-    return [
-        ConfigEntry(
-            folder_in(environment, _HOME, "") / ".gemini/settings.json", ("mcpServers", SERVER), entry
-        )
-    ]
+    return [ConfigEntry(bridge_config("gemini", environment), ("mcpServers", SERVER), entry)]
 
 
 def skill_folder(environment: Environment) -> Path:
-    return folder_in(environment, _HOME, "") / ".gemini/skills"
+    return expand(AGENT_PATHS["gemini"].skills, environment)
 
 
 @contextmanager
 def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
-    [setting], home, folder = settings(bridge, environment), folder_in(environment, _HOME, ""), own / "gemini"
+    [setting] = settings(bridge, environment)
+    home, folder = setting.file.parents[1], own / "gemini"
     users, copy = ConfigFile(setting.file), ConfigFile(folder / setting.file.relative_to(home))
     copy.text = users.text
     copy.remove(setting.path)
     copy.insert(setting.path, setting.value)
     copy.save()
     for name in ("history", "tmp"):  # Its sessions, which a later run resumes.
-        (home / ".gemini" / name).mkdir(parents=True, exist_ok=True)
+        (setting.file.parent / name).mkdir(parents=True, exist_ok=True)
     others = (each for each in setting.file.parent.iterdir() if each != setting.file)
     overlay = OverlayHome(home, folder, (*others, home / ".agents", home / ".env"))
-    injection = Injection(variables={_HOME: str(folder)})
+    injection = Injection(variables={"GEMINI_CLI_HOME": str(folder)})
     try:
         yield injection
     finally:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import parse_json
 from orkas_host.external_agents.protocol import (
@@ -15,19 +16,17 @@ from orkas_host.external_agents.protocol import (
     Environment,
     Fields,
     Injection,
-    folder_in,
 )
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 
 
 def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-    files = [_folder(environment) / name for name in ("opencode.jsonc", "opencode.json")]
-    return [ConfigEntry(next(filter(Path.exists, files), files[-1]), ("mcp", SERVER), _entry(bridge))]
+    return [ConfigEntry(bridge_config("opencode", environment), ("mcp", SERVER), _entry(bridge))]
 
 
 def skill_folder(environment: Environment) -> Path:
-    return _folder(environment) / "skills"
+    return expand(AGENT_PATHS["opencode"].skills, environment)
 
 
 @contextmanager
@@ -71,7 +70,3 @@ def _entry(bridge: BridgeCommand) -> dict[str, Any]:
         **variables,
         "timeout": bridge.seconds * 1000,
     }
-
-
-def _folder(environment: Environment) -> Path:
-    return folder_in(environment, "XDG_CONFIG_HOME", ".config") / "opencode"

@@ -71,14 +71,6 @@ class CommandLineAgent(ExternalAgent, Protocol):
         """It may raise `LookupError` or `TypeError` for a line that is not as it knows them."""
 
 
-def home_in(environment: Environment) -> Path:
-    return Path(environment.get("HOME") or Path.home())
-
-
-def folder_in(environment: Environment, variable: str, default: str) -> Path:
-    return Path(environment.get(variable) or home_in(environment) / default).absolute()
-
-
 def text_of(content: object) -> str:
     """Of MCP's content blocks, or of a text in their place."""
     if isinstance(content, list):

@@ -6,7 +6,7 @@ from typing import TypeVar
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import did_you_mean
 from orkas_host.external_agents import claude, codex, gemini, opencode
-from orkas_host.external_agents.editors import Cursor, VsCode
+from orkas_host.external_agents.editors import Editor
 from orkas_host.external_agents.protocol import CommandLineAgent, ExternalAgent
 
 A = TypeVar("A")
@@ -17,7 +17,11 @@ COMMAND_LINE: dict[str, CommandLineAgent] = {
     "gemini": gemini,
     "opencode": opencode,
 }
-AGENTS: dict[str, ExternalAgent] = {**COMMAND_LINE, "cursor": Cursor(), "vscode": VsCode()}
+AGENTS: dict[str, ExternalAgent] = {
+    **COMMAND_LINE,
+    "cursor": Editor("cursor", "mcpServers"),
+    "vscode": Editor("vscode", "servers"),
+}
 
 _ALSO_CALLED = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
 

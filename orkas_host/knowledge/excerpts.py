@@ -1,7 +1,8 @@
 """The part of a passage that a terminal shows."""
 
 import textwrap
-import unicodedata
+
+from rich.cells import cell_len
 
 from orkas_host.search.line_matches import best_line
 
@@ -27,5 +28,5 @@ def _wrapped(line: str, width: int) -> list[str]:
     """Tabs that indent become spaces, and those between cells a bar, which survives wrapping."""
     content = line.lstrip()
     line = line.removesuffix(content).expandtabs(4) + content.replace("\t", " | ")
-    is_wide = any(unicodedata.east_asian_width(character) in "WF" for character in line)
+    is_wide = any(cell_len(character) > 1 for character in line)
     return textwrap.wrap(line, width // 2 if is_wide else width, break_on_hyphens=False)

@@ -1,11 +1,13 @@
-"""The text of an HTML page, with its headings as in Markdown."""
+"""This module extracts the text of an HTML page, and marks its headings and code as Markdown does.
+
+It works from the parser's events, since lxml's tree drops whatever is deeply nested or follows `</html>`.
+"""
 
 import re
-from html.parser import HTMLParser
 
 KINDS = (".html", ".htm", ".xhtml")
 
-_UNSEEN = ("script", "style", "template")
+_INVISIBLE = ("script", "style", "template")
 _INLINE = """
     a abbr b bdi bdo big cite code data del dfn em font i img ins kbd mark nobr q ruby s samp small span
     strike strong sub sup time tt u var wbr
@@ -17,35 +19,35 @@ _SPACES = re.compile(r"\s+")
 
 
 def text_of_page(html: str) -> str:
-    (reader := _Reader()).feed(html)
-    reader.close()
-    return "".join(f"{line.rstrip()}\n" for line in "".join(reader.parts).split("\n") if line.strip("# \t"))
+    from lxml.etree import HTMLParser
+
+    parser = HTMLParser(target=_TextCollector(), huge_tree=True)
+    parser.feed(html)
+    return "".join(f"{line.rstrip()}\n" for line in parser.close().split("\n") if line.strip("# \t"))
 
 
-class _Reader(HTMLParser):
+class _TextCollector:
     def __init__(self) -> None:
-        super().__init__()
-        self.parts = ["\n"]
-        self._open: set[str] = set()
+        self._parts = ["\n"]
+        self._open_tags: set[str] = set()
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._open.add(tag)
+    def start(self, tag: str, _attributes: object) -> None:
+        self._open_tags.add(tag)
         self._add(_OPENINGS.get(tag, "\n"))
 
-    def handle_endtag(self, tag: str) -> None:
-        self._open.discard(tag)
+    def end(self, tag: str) -> None:
+        self._open_tags.discard(tag)
         self._add(_CLOSINGS.get(tag, "\n"))
 
-    def handle_data(self, data: str) -> None:
-        if "pre" not in self._open:
-            data = _SPACES.sub(" ", data)
-            data = data.lstrip() if self.parts[-1][-1].isspace() else data
-        self._add(data)
+    def data(self, text: str) -> None:
+        if "pre" not in self._open_tags:
+            text = _SPACES.sub(" ", text)
+            text = text.lstrip() if self._parts[-1][-1].isspace() else text
+        self._add(text)
 
-    def parse_marked_section(self, i: int, report: object = True) -> int:
-        """As browsers do. Some versions of Python fail on such as `<![ endif ]>`."""
-        return self.parse_bogus_comment(i)
+    def close(self) -> str:
+        return "".join(self._parts)
 
     def _add(self, text: str) -> None:
-        if text and self._open.isdisjoint(_UNSEEN):
-            self.parts.append(text)
+        if text and self._open_tags.isdisjoint(_INVISIBLE):
+            self._parts.append(text)

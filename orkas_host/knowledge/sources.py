@@ -20,7 +20,7 @@ from orkas_skills.tiers import Watch
 
 FORMAT = 1
 MAX_FILES = 100_000
-READING = 2
+READING = 3
 """Part of each file's version, so that files are read again when the way of reading them has changed."""
 
 A_KEY = "its name is that of a file of keys"
@@ -28,11 +28,11 @@ OFFICE_LOCK = "~$"
 
 
 @dataclass(frozen=True)
-class _File:
+class _StoredSources:
     paths: tuple[str, ...]
 
 
-_file = CachedReader(FORMAT, partial(parse_as, _File))
+_file = CachedReader(FORMAT, partial(parse_as, _StoredSources))
 
 
 def added(folders: Folders) -> tuple[str, ...]:
@@ -47,7 +47,7 @@ def added(folders: Folders) -> tuple[str, ...]:
 def changing(folders: Folders) -> Iterator[list[str]]:
     with locked(folders.locks / "knowledge"):
         yield (paths := [*added(folders)])
-        write_stored(folders.knowledge, FORMAT, asdict(_File((*sorted(set(paths)),))))
+        write_stored(folders.knowledge, FORMAT, asdict(_StoredSources((*sorted(set(paths)),))))
 
 
 def _identity_of(path: str) -> tuple[int, int] | None:

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from orkas_host.base.agent_paths import global_skill_folders
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
 from orkas_host.base.settings import GLOBAL_SKILLS
 from orkas_host.packages.disabled import changing_disabled, read_disabled
 from orkas_host.packages.registry import Registry
-from orkas_skills.interop import global_shelves
+from orkas_skills.interop import global_sources
 from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
 from orkas_skills.skill import HostedTier, Skill, SkillProblem, SkillSource, T, Tier
 from orkas_skills.tiers import BUNDLED, SkillScan, Watch, ignore
@@ -31,7 +32,11 @@ class Library:
         return self._with_all_tiers(watch, "agents")
 
     def global_shelves(self) -> list[SkillSource[Tier]]:
-        return global_shelves(self._environment) if GLOBAL_SKILLS.read(self.folders) else []
+        return (
+            global_sources(global_skill_folders(self._environment))
+            if GLOBAL_SKILLS.read(self.folders)
+            else []
+        )
 
     def for_agents(
         self, watch: Watch = ignore, private: Sequence[SkillSource[HostedTier]] = ()

@@ -71,7 +71,7 @@ class _Target:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _StoredLinks:
     links: tuple[SkillLink, ...]
 
 
@@ -81,7 +81,7 @@ class SkillLinks:
 
     def all(self) -> list[SkillLink]:
         try:
-            return list(read_stored(self._folders.links, FORMAT, partial(parse_as, _Record)).links)
+            return list(read_stored(self._folders.links, FORMAT, partial(parse_as, _StoredLinks)).links)
         except FileNotFoundError:
             return []
 
@@ -103,7 +103,7 @@ class SkillLinks:
             for new in (each for each in links if each not in before):
                 Path(new.path).parent.mkdir(parents=True, exist_ok=True)
             if links != before:
-                write_stored(self._folders.links, FORMAT, asdict(_Record(tuple(links))))
+                write_stored(self._folders.links, FORMAT, asdict(_StoredLinks(tuple(links))))
             for link in links:
                 with suppress(OrkasError, OSError):  # One that cannot be made must not hold up the others.
                     _write(link, _stub_for(link, self._target(link, disabled)))

@@ -9,6 +9,7 @@ import pytest
 
 from orkas_host.base import masking
 from orkas_host.engine.events import Told
+from orkas_host.safety.key_files.workspace import KeyFiles
 from orkas_host.safety.permissions.runs import Run
 from support.calls import write_rules
 from support.connectors import add, using
@@ -88,7 +89,7 @@ async def test_a_key_file_that_is_made_or_changed_meanwhile_is_masked(
     agent, workspace, monkeypatch, has_inotify
 ):
     if not has_inotify:
-        monkeypatch.setattr("orkas_host.safety.key_files.watching._libc", None)
+        monkeypatch.setattr("orkas_host.base.folder_watcher._libc", None)
     await agent.does(bash("true"))
     (workspace / "draft").write_text("A_TOKEN=MARKER-saved-1\n")
     os.replace(workspace / "draft", workspace / ".env")
@@ -211,3 +212,16 @@ async def test_a_call_looks_at_no_folder_that_has_not_changed(agent, machine, mo
             await pipeline.call("search_skills", {"query": "a"})
     ours = [os.path.relpath(each, machine.workspace) for each in listed if str(machine.workspace) in each]
     assert ours == [".", "src", "src/a"]
+
+
+@pytest.mark.parametrize("max_folders", [20_000, 152])
+async def test_without_inotify_a_call_sees_a_new_key_file_in_any_folder(machine, monkeypatch, max_folders):
+    monkeypatch.setattr("orkas_host.base.folder_watcher._libc", None)
+    monkeypatch.setattr("orkas_host.base.folder_watcher.FULL_POLL_SECONDS", 3600)
+    monkeypatch.setattr("orkas_host.safety.key_files.workspace.MAX_FOLDERS", max_folders)
+    write_files(machine.workspace, {f"{number}/a.txt": "" for number in range(150)})
+    key_files = KeyFiles(machine.folders, Run("tester", machine.workspace, machine.env))
+    async with key_files.masking():
+        write_files(machine.workspace, {f"{n}/.env": f"A_TOKEN=MARKER-in-{n}-x\n" for n in range(150)})
+    async with key_files.masking():
+        assert {masking.masked(f"MARKER-in-{n}-x") for n in range(150)} == {"[secret]"}

@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 
 from orkas_host.cli.kb import _report_on
+from orkas_host.knowledge.html import text_of_page
 from orkas_host.knowledge.index import KnowledgeStats
 from support.calls import write_rules
 from support.machine import call
@@ -89,10 +90,15 @@ def test_word_and_html_are_cut_at_their_headings(machine, docs):
 def test_html_as_it_is_really_written_keeps_its_words_apart_and_spoils_no_other_file(machine, docs):
     page = "<h1>Help</h1><![ endif ]><summary>Refunds</summary>Within <option>Paris<option>London"
     page += "<pre># a comment</pre><table><tr><td>nar<b>whal</b></td><td>2</td></table>"
-    write_files(docs, {"a.html": page, "bad.html": f"&#{'9' * 5000};"})
+    write_files(docs, {"a.html": page, "bad.html": "<p>\0"})
     assert "bad.html" in machine.orkas("kb", "add", docs).stdout
     text = "# Help\nRefunds\nWithin\nParis\nLondon\n~~~\n# a comment\n~~~\nnarwhal\t2\n"
     assert [(hit := best(machine, "narwhal"))["place"], hit["text"]] == ["Help", text]
+
+
+@pytest.mark.parametrize("start", ["<div>" * 5000, "<html></html>", f"&#{'9' * 5000};", "<script/>"], ids=len)
+def test_no_text_is_lost_after_broken_html(start):
+    assert text_of_page(f"{start}<p>Orca").endswith("Orca\n")
 
 
 def test_a_file_that_cannot_be_read_is_not_added_or_tried_again_for_another(machine, docs):

@@ -14,12 +14,12 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base import masking
 from orkas_host.base.diagnostics import note
+from orkas_host.base.folder_watcher import QUICK_POLL_FOLDERS, FolderWatcher
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import identity_of, is_within
 from orkas_host.base.secret_table import Secret, SecretTable
 from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, has_keys_in_text, holds_keys
 from orkas_host.safety.key_files.values import secrets_of_file
-from orkas_host.safety.key_files.watching import FileWatcher
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.paths import open_exactly
 from orkas_host.safety.sandbox.protected import ProtectedPaths
@@ -47,7 +47,7 @@ class KeyFiles:
         self._root = str(run.workspace)
         self._environment = run.environment
         self._lock = threading.RLock()
-        self._watcher = FileWatcher()
+        self._watcher = FolderWatcher()
         self._walked: tuple[int, int] | None = None
         self._by_file: dict[str, list[Secret]] = {}
         self._count = 0
@@ -58,9 +58,10 @@ class KeyFiles:
 
     @asynccontextmanager
     async def masking(self) -> AsyncIterator[None]:
-        if self._walked != identity_of(self._root):
-            await run_sync(self._walk, abandon_on_cancel=True)
-        self.table()  # Now, since the call may move or delete a file that has just changed.
+        # Catch up first, since the call may move or delete a file that has just changed.
+        if self._walked != identity_of(self._root) or len(self._watcher.polled_folders) > QUICK_POLL_FOLDERS:
+            await run_sync(self._catch_up, abandon_on_cancel=True)
+        self.table()
         token = current_key_files.set(self)
         try:
             with masking.for_workspace(self.table):
@@ -70,8 +71,8 @@ class KeyFiles:
 
     def table(self) -> SecretTable:
         with self._lock:
-            if changed := self._watcher.take_changed():
-                self._visit(dict.fromkeys(changed))
+            if changed := self._watcher.take_changed(quick=True):
+                self._visit(changed)
             if self._table is None:
                 current = (secret for secrets in self._by_file.values() for secret in secrets)
                 self._table = SecretTable({*self._earlier, *current})
@@ -90,12 +91,14 @@ class KeyFiles:
             self.table()
             text = _text_of(real)
             if is_key_file := holds_keys(real) or holds_keys(name) or has_keys_in_text(real, text):
-                self._watcher.watch(real, is_folder=False)
+                self._watcher.watch_file(real)
                 self._store(real, secrets_of_file(name if holds_keys(name) else real, _text_of(real)))
             return is_key_file or bool(self._by_file.get(real))
 
-    def _walk(self) -> None:
+    def _catch_up(self) -> None:
+        """Look at everything that has changed, and walk the workspace if it is new or has been replaced."""
         with self._lock:
+            self._visit(self._watcher.take_changed())
             if (identity := identity_of(self._root)) != self._walked:
                 self._protected = ProtectedPaths(self._folders, self._environment)
                 if not self._protected.why_closed(self._root):
@@ -122,7 +125,7 @@ class KeyFiles:
             self._linked.add(real)
         if not (real in self._linked or (is_inside and real == folder)) or not self._may_walk(real):
             return []
-        self._watcher.watch(real, is_folder=True)
+        self._watcher.watch_new_entries(real)
         with suppress(OSError), os.scandir(real) as entries:
             return [
                 each.path
@@ -138,7 +141,7 @@ class KeyFiles:
             return True
         if name in _SKIPPED or (parent in self._protected.homes and name.startswith(".")):
             return False
-        if self._watcher.count >= MAX_FOLDERS:
+        if self._watcher.count >= MAX_FOLDERS and folder not in self._watcher.polled_folders:
             if not self._is_too_large:
                 left_out = f"Key files beyond its first {MAX_FOLDERS:,} folders are masked only once opened"
                 note(self._folders, "tools", f"{self._root} is too large to watch. {left_out}.")
@@ -149,7 +152,7 @@ class KeyFiles:
     def _read(self, path: str) -> None:
         """A script can link to any file, and must learn nothing of a hidden one from what is masked."""
         if not self._protected.why_hidden(real := os.path.realpath(path)):
-            self._watcher.watch(path, is_folder=False)  # First, so that no later write is missed.
+            self._watcher.watch_file(path)  # First, so that no later write is missed.
             self._store(real, secrets_of_file(path if holds_keys(path) else real, _text_of(real)))
 
     def _store(self, real: str, secrets: list[Secret]) -> None:

@@ -14,38 +14,36 @@ from functools import cache, lru_cache
 from importlib.util import find_spec
 
 import orkas_host
+from orkas_host.base.agent_paths import AGENT_PATHS, all_expansions
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS, parts_of_prefix
 
-# Keys, browsers' profiles, agents' logins, and what runs at the next login.
+# These hold keys, browsers' profiles, and what runs at the next login. Agents' own are in `AGENT_PATHS`.
 _IN_HOME = """
-    .aws .azure .cargo/credentials .cargo/credentials.toml .claude .claude.json .codex .cursor .docker
-    .gem/credentials .gemini .git-credentials .gnupg .gradle/gradle.properties .kube .m2/settings.xml
-    .mozilla .netrc .npmrc .oci .password-store .pgpass .pki .pypirc .ssh .terraform.d .thunderbird
-    .var .vault-token Library/Cookies Library/Keychains Library/LaunchAgents snap
+    .aws .azure .cargo/credentials .cargo/credentials.toml .docker .gem/credentials .git-credentials .gnupg
+    .gradle/gradle.properties .kube .m2/settings.xml .mozilla .netrc .npmrc .oci .password-store .pgpass .pki
+    .pypirc .ssh .terraform.d .thunderbird .var .vault-token Library/Cookies Library/Keychains
+    Library/LaunchAgents snap
 """
 _IN_XDG = {
     "XDG_CONFIG_HOME": """
-        1Password BraveSoftware Claude Code Cursor autostart chromium containers environment.d fish gcloud
-        gh git/credentials github-copilot glab-cli google-chrome microsoft-edge mozilla op opencode
-        orkas-host rclone sops systemd
+        1Password BraveSoftware autostart chromium containers environment.d fish gcloud gh git/credentials
+        glab-cli google-chrome microsoft-edge mozilla op orkas-host rclone sops systemd
     """,
-    "XDG_DATA_HOME": "keyrings kwalletd opencode orkas-host python_keyring uv/credentials",
+    "XDG_DATA_HOME": "keyrings kwalletd orkas-host python_keyring uv/credentials",
     "XDG_STATE_HOME": "orkas-host",
     "XDG_CACHE_HOME": "huggingface/stored_tokens huggingface/token orkas-host",
 }
 _BY_VARIABLE = """
-    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLAUDE_CONFIG_DIR CLOUDSDK_CONFIG CODEX_HOME
-    DOCKER_CONFIG GH_CONFIG_DIR GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR
-    XAUTHORITY XDG_RUNTIME_DIR
+    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CONFIG GH_CONFIG_DIR
+    GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR XAUTHORITY XDG_RUNTIME_DIR
 """
 # By name as well as by mode, which a script of root's can change under Landlock.
 _IN_ETC = """
     NetworkManager/system-connections gshadow gshadow- krb5.keytab letsencrypt shadow shadow- ssl/private
     ssh/ssh_host_ecdsa_key ssh/ssh_host_ed25519_key ssh/ssh_host_rsa_key sudoers sudoers.d wireguard
 """
-_CHECKOUTS = ".claude/worktrees .codex/worktrees .cursor/worktrees .local/share/opencode/worktree"
 _IN_TEMP = ("/tmp/krb5cc_*", "/tmp/orkas-????????/socket")
 _SHARED_BY_PROGRAMS = (".local", "Library", "Library/Application Support")
 
@@ -67,7 +65,8 @@ class ProtectedPaths:
         self._credentials = _real([*_credentials(self.homes, environment), *_system_secrets()])
         self.hidden = self._host | self._credentials
         self._shared = _real(list(_shared_folders(self.homes, environment)))
-        self.checkouts = _real([f"{home}/{name}" for home in self.homes for name in _CHECKOUTS.split()])
+        worktrees = (paths.worktrees for paths in AGENT_PATHS.values() if paths.worktrees)
+        self.checkouts = _real([path for each in worktrees for path in all_expansions(each, self.homes, {})])
         # On macOS, ~/.SSH is ~/.ssh.
         self._reasons = {
             **{path.casefold(): "holds credentials or programs' private state" for path in self._credentials},
@@ -155,6 +154,8 @@ def _accounts_home() -> str | None:
 def _credentials(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
     for home in homes:
         yield from (f"{home}/{name}" for name in _IN_HOME.split())
+    for path in (path for paths in AGENT_PATHS.values() for path in paths.private):
+        yield from all_expansions(path, homes, environment)
     for variable, names in _IN_XDG.items():
         for folder in _xdg_folders(variable, homes, environment):
             yield from (f"{folder}/{name}" for name in names.split())
