@@ -1,1 +1,1 @@
-"""What every other layer needs: errors, folders, settings, stored files and terminal output."""
+"""Every other layer builds on these: errors, folders, settings, stored files and terminal output."""

@@ -15,20 +15,20 @@ from orkas_host.base.locks import locked
 
 def write_atomically(path: Path, text: str, *, keep_mode: bool = False) -> None:
     path = path.resolve()  # A link, as dotfile managers make, stays a link.
-    descriptor, draft = tempfile.mkstemp(dir=private(path.parent), prefix=f".{path.name}.")
+    descriptor, temp_file = tempfile.mkstemp(dir=private(path.parent), prefix=f".{path.name}.")
     try:
         with open(descriptor, "w", encoding="utf-8", newline="") as file:
             file.write(text)
             file.flush()
             if keep_mode and path.exists():
-                shutil.copymode(path, draft)
+                shutil.copymode(path, temp_file)
             os.fsync(descriptor)
-        os.replace(draft, path)
+        os.replace(temp_file, path)
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temp_file).unlink(missing_ok=True)
 
 
 def make_durable(folder: Path) -> None:
@@ -42,19 +42,19 @@ def make_durable(folder: Path) -> None:
 
 @contextmanager
 def staged(folders: Folders) -> Iterator[Path]:
-    """Lend an empty folder from which a rename can reach the data folder."""
+    """Yield a temporary folder on the data folder's disk, so that its contents can be renamed into place."""
     with ExitStack() as stack:
         with locked(folders.locks / "staging"):
-            _clear_dead_lots(private(folders.staging))
+            _delete_abandoned(private(folders.staging))
             keep_reserve(folders)
-            lot = Path(tempfile.mkdtemp(dir=folders.staging))
-            stack.enter_context(locked(lot / "lock"))
+            folder = Path(tempfile.mkdtemp(dir=folders.staging))
+            stack.enter_context(locked(folder / "lock"))
         try:
-            yield private(lot / "work")
+            yield private(folder / "work")
         finally:
-            delete(lot / "work")
+            delete(folder / "work")
             with locked(folders.locks / "staging"):
-                delete(lot)
+                delete(folder)
 
 
 def sweep(folder: Path, days: int) -> None:
@@ -62,18 +62,21 @@ def sweep(folder: Path, days: int) -> None:
     for entry in os.scandir(private(folder)):
         with suppress(OSError):
             if time.time() - entry.stat(follow_symlinks=False).st_mtime > days * 24 * 3600:
-                delete(Path(entry)) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
+                if entry.is_dir(follow_symlinks=False):
+                    delete(Path(entry))
+                else:
+                    os.unlink(entry)
 
 
-def _clear_dead_lots(staging: Path) -> None:
+def _delete_abandoned(staging: Path) -> None:
     """Delete what killed commands left behind."""
-    for lot in staging.iterdir():
-        with suppress(OSError), locked(lot / "lock", wait=False):
-            delete(lot)
+    for folder in staging.iterdir():
+        with suppress(OSError), locked(folder / "lock", wait=False):
+            delete(folder)
 
 
 def delete(folder: Path) -> None:
-    """Leftovers that cannot be deleted must not fail the command."""
+    """Delete as much of `folder` as possible. Leftovers must not fail the command."""
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
         for parent, subfolders, _ in os.walk(folder):  # A build can leave read-only folders, as Go does.

@@ -16,26 +16,24 @@ FORWARDED = "ORKAS_FORWARDED"
 
 class ProxyAddress(NamedTuple):
     address: str
-    """An abstract socket's name, which an agent's own sandbox keeps its commands from, as it should."""
+    """This names an abstract socket, which an agent's own sandbox rightly keeps its commands from."""
     key: str
     bridge_file: str
     agent: str
 
 
 def proxy_address(folders: Folders) -> ProxyAddress | None:
-    return (
-        read_stored(folders.door, FORMAT, lambda fields: ProxyAddress(**fields))
-        if folders.door.exists()
-        else None
-    )
+    if not folders.door.exists():
+        return None
+    return read_stored(folders.door, FORMAT, lambda fields: ProxyAddress(**fields))
 
 
 def exit_if_forwarded(arguments: Sequence[str]) -> None:
-    """The commands that start the caller's own program stay inside."""
-    stays = arguments[:1] in (["exec"], ["dispatch"]) or arguments[:2] == ["pkg", "exec"]
-    if not stays and (door := proxy_address(Folders.of_user())):
+    """Forward the command if there is a proxy, unless it starts a program of the caller's own."""
+    runs_locally = arguments[:1] in (["exec"], ["dispatch"]) or arguments[:2] == ["pkg", "exec"]
+    if not runs_locally and (proxy := proxy_address(Folders.of_user())):
         try:
-            sys.exit(_forward(door, arguments))
+            sys.exit(_forward(proxy, arguments))
         except KeyboardInterrupt:
             sys.exit(130)
         except (OSError, ValueError):
@@ -46,16 +44,16 @@ def exit_if_forwarded(arguments: Sequence[str]) -> None:
 
 
 def require_callers_own() -> None:
-    """Before starting a program of the caller's, which must not come to run outside."""
+    """Refuse a forwarded command, since the caller's own program must not start outside its sandbox."""
     if FORWARDED in os.environ:
         raise OrkasError("refused", "Give this command without options before its name.")
 
 
-def _forward(door: ProxyAddress, arguments: Sequence[str]) -> int:
+def _forward(proxy: ProxyAddress, arguments: Sequence[str]) -> int:
     import socket
 
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(f"\0{door.address}")
-        socket.send_fds(connection, [door.key.encode()], [0, 1, 2])
+        connection.connect(f"\0{proxy.address}")
+        socket.send_fds(connection, [proxy.key.encode()], [0, 1, 2])
         connection.sendall(json.dumps({"arguments": arguments, "folder": os.getcwd()}).encode() + b"\n")
         return int(connection.recv(16))

@@ -1,4 +1,4 @@
-"""Names for the shell to complete."""
+"""Offer names for the shell's tab completion."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 
 # Bash expands what it is offered, and a skill's name is a stranger's text.
-_PLAIN = re.compile(r"[\w.:@-]+")
+_SAFE_NAME = re.compile(r"[\w.:@-]+")
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
@@ -20,6 +20,6 @@ def completing(names: Callable[[Folders], Iterable[str]]) -> Completer:
             known = sorted(names(Folders.of_user()))
         except (OrkasError, OSError):
             return []
-        return [name for name in known if name.startswith(typed) and _PLAIN.fullmatch(name)]
+        return [name for name in known if name.startswith(typed) and _SAFE_NAME.fullmatch(name)]
 
     return complete

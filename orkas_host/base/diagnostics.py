@@ -1,4 +1,4 @@
-"""Logs for finding out what went wrong, one per role. They never hold a call's arguments or output."""
+"""Write the diagnostic logs, one per role. They never hold a call's arguments or output."""
 
 import os
 import time
@@ -24,7 +24,7 @@ def note(folders: Folders, role: Role, text: str) -> None:
 
 
 def add_to_log(folders: Folders, path: Path, lines: str) -> None:
-    """Many processes write these, which `logging` cannot rotate. A log that fails must fail nothing else."""
+    """Append to a log and rotate it, which `logging` cannot do for many processes. Errors are ignored."""
     with suppress(OSError):
         if append(path, lines) > MAX_BYTES:
             with locked(folders.locks / "logs"):
@@ -32,12 +32,12 @@ def add_to_log(folders: Folders, path: Path, lines: str) -> None:
 
 
 def append(path: Path, line: str) -> int:
-    """Add a whole line to an owner-only file, in one write. Returns the file's new size."""
+    """Add a whole line to an owner-only file, in one write. Return the file's new size."""
     file = _open_to_append(path)
     try:
         size = os.lseek(file, 0, os.SEEK_END)
-        is_torn = size > 0 and os.pread(file, 1, size - 1) != b"\n"
-        rest = data = b"\n" * is_torn + line.encode(errors="backslashreplace") + b"\n"
+        ends_mid_line = size > 0 and os.pread(file, 1, size - 1) != b"\n"
+        rest = data = (b"\n" if ends_mid_line else b"") + line.encode(errors="backslashreplace") + b"\n"
         while rest:  # A full disk first shows as a short write.
             rest = rest[os.write(file, rest) :]
         return size + len(data)

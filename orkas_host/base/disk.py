@@ -1,4 +1,4 @@
-"""A full disk: saying which one it is, and keeping some space for revoking and repairing."""
+"""Say which disk is full, and keep some space in reserve for revoking and repairing."""
 
 import errno
 import os
@@ -21,12 +21,12 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def advice_on_full_disk(path: object) -> str:
-    """A failed write names no file, so then the disks that the host uses are looked at."""
+    """Say which disk is full. If the error names no file, look at the disks that the host uses."""
     with suppress(OSError):
         if isinstance(path, str | Path) and os.path.isabs(path):
             return f"The disk mounted at {_mount_point(Path(path))} is full. {_NEXT_STEP}"
-        places = (*Folders.of_user(), Path(os.environ.get("TMPDIR") or tempfile.tempdir or "/tmp"), Path())
-        if _free_bytes(fullest := min(map(_mount_point, places), key=_free_bytes)) < 64 << 20:
+        folders = (*Folders.of_user(), Path(os.environ.get("TMPDIR") or tempfile.tempdir or "/tmp"), Path())
+        if _free_bytes(fullest := min(map(_mount_point, folders), key=_free_bytes)) < 64 << 20:
             return f"The disk mounted at {fullest} is full. {_NEXT_STEP}"
     return f"`df -h` shows which disk is full. {_NEXT_STEP}"
 
@@ -49,4 +49,4 @@ def _free_bytes(path: Path) -> int:
 
 def _mount_point(path: Path) -> Path:
     real = path.resolve()
-    return next(each for each in (real, *real.parents) if os.path.ismount(each))
+    return next(folder for folder in (real, *real.parents) if os.path.ismount(folder))

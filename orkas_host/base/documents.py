@@ -1,4 +1,4 @@
-"""The text of PDF and Office files. As a program, it takes the kind as its argument and the file on stdin."""
+"""Print the text of a PDF or Office file. The argument is its suffix, and the file comes on stdin."""
 
 import io
 import re
@@ -28,21 +28,21 @@ def _docx(file: IO[bytes]) -> Iterator[str]:
 
     document = docx.Document(file)
     margins = (each for section in document.sections for each in (section.header, section.footer))
-    own = [margin for margin in margins if not margin.is_linked_to_previous]
+    unlinked = [margin for margin in margins if not margin.is_linked_to_previous]
     marks = {style.style_id: _heading_mark(style.name or "") for style in document.styles}
-    for holder in (document, *own):
+    for holder in (document, *unlinked):
         for part in holder.iter_inner_content():
             yield from _docx_part(part, marks)
 
 
 def _heading_mark(style: str) -> str:
-    """As in Markdown."""
+    """Return the Markdown prefix for a heading style."""
     heading = re.fullmatch(r"heading ([1-9])|title", style, re.IGNORECASE)
     return "#" * min(int(heading[1] or 1), 6) + " " if heading else ""
 
 
 def _docx_part(part: Any, marks: Mapping[str, str]) -> Iterator[str]:
-    """From the XML, since the library's own text leaves out tracked insertions and text boxes."""
+    """Read the XML itself, since the library's own text leaves out tracked insertions and text boxes."""
     if hasattr(part, "rows"):
         yield from (_row(_docx_text(cell) for cell in row.tc_lst) for row in part._tbl.tr_lst)
     else:
@@ -58,24 +58,23 @@ def _docx_text(element: Any) -> str:
 
 
 def _xlsx(file: IO[bytes]) -> Iterator[str]:
-    """A formula stands in for its value where no spreadsheet program has worked that out."""
+    """Yield the sheets' rows. A formula stands in for a value that has not been calculated."""
     import openpyxl
 
-    values, formulas = (
-        openpyxl.load_workbook(file, read_only=True, data_only=each) for each in (True, False)
-    )
-    for sheet, twin in zip(values.worksheets, formulas.worksheets, strict=True):
+    values = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    formulas = openpyxl.load_workbook(file, read_only=True, data_only=False)
+    for sheet, formula_sheet in zip(values.worksheets, formulas.worksheets, strict=True):
         yield f"[Sheet {sheet.title}]"
-        for each in (sheet, twin):
+        for each in (sheet, formula_sheet):
             each.reset_dimensions()  # Some programs state a wrong size.
-        for number, rows in enumerate(zip(sheet.values, twin.values, strict=True), 1):
+        for number, rows in enumerate(zip(sheet.values, formula_sheet.values, strict=True), 1):
             cells = [formula if value is None else value for value, formula in zip(*rows, strict=True)]
-            if line := _row(map(_as_shown, cells)).rstrip("\t"):
+            if line := _row(map(_displayed, cells)).rstrip("\t"):
                 yield f"{number}\t{line}"
 
 
-def _as_shown(value: object) -> object:
-    """Spreadsheet programs show 15 digits, and keep a date as its midnight."""
+def _displayed(value: object) -> object:
+    """Return a value as spreadsheet programs show it: with 15 digits, or as a date without midnight."""
     if isinstance(value, float):
         return f"{value:.15g}"
     return value.date() if isinstance(value, datetime) and value.time() == time.min else value
@@ -86,15 +85,15 @@ def _pptx(file: IO[bytes]) -> Iterator[str]:
 
     for number, slide in enumerate(pptx.Presentation(file).slides, 1):
         yield f"[Slide {number}]"
-        yield from _in_shapes(slide.shapes)
+        yield from _shape_texts(slide.shapes)
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) and notes.text:
             yield f"Notes: {notes.text}"
 
 
-def _in_shapes(shapes: Iterable[Any]) -> Iterator[str]:
+def _shape_texts(shapes: Iterable[Any]) -> Iterator[str]:
     for shape in shapes:
         if hasattr(shape, "shapes"):
-            yield from _in_shapes(shape.shapes)
+            yield from _shape_texts(shape.shapes)
         elif getattr(shape, "has_table", False):
             yield from (_row(cell.text for cell in row.cells) for row in shape.table.rows)
         elif shape.has_text_frame and shape.text_frame.text:
@@ -117,10 +116,10 @@ READERS: dict[str, Callable[[IO[bytes]], Iterator[str]]] = {
 def main() -> None:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
-    room = MAX_CHARACTERS
+    remaining = MAX_CHARACTERS
     try:
         for line in READERS[sys.argv[1]](io.BytesIO(sys.stdin.buffer.read())):
-            if (room := room - len(line) - 1) < 0:
+            if (remaining := remaining - len(line) - 1) < 0:
                 sys.exit(f"it has over {MAX_CHARACTERS:,} characters of text")
             sys.stdout.buffer.write(f"{line}\n".encode(errors="replace"))
     except Exception as error:

@@ -1,5 +1,5 @@
 class OrkasError(Exception):
-    """An expected failure. The message names the cause and the next step; scripts match the code."""
+    """This is an expected failure. The message names the cause and next step; scripts match the code."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -16,10 +16,10 @@ def code_of(error: Exception) -> str:
 
 
 def describe(error: Exception) -> str:
-    """Word an error for a person: the system's own messages lose their `[Errno N]`."""
+    """Return an error's message for a person, without the system's `[Errno N]`."""
     if not (isinstance(error, OSError) and error.strerror):
         return str(error)
     from orkas_host.base.disk import advice_on_full_disk, is_disk_full  # The relay must start quickly.
 
-    said = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return f"{said}. {advice_on_full_disk(error.filename)}" if is_disk_full(error) else said
+    message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{message}. {advice_on_full_disk(error.filename)}" if is_disk_full(error) else message

@@ -1,4 +1,4 @@
-"""This module finds out which files and folders have changed.
+"""Find out which files and folders have changed.
 
 A change that was complete before the question is always in the answer. Linux queues an inotify event before
 the write that caused it returns, so reading the queue is exact, and costs the same for any number of paths.
@@ -129,14 +129,12 @@ class FolderWatcher:
         return paths
 
 
-def _poll(versions: dict[str, _Version], limit: int | None = None) -> list[str]:
-    changed = [
-        path for path, old in islice(versions.items(), limit) if old is None or old != _version_of(path)
-    ]
+def _poll(known: dict[str, _Version], limit: int | None = None) -> list[str]:
+    changed = [path for path, old in islice(known.items(), limit) if old is None or old != _version_of(path)]
     for path in changed:
-        versions[path] = _version_of(path)
+        known[path] = _version_of(path)
         if not os.path.lexists(path):
-            del versions[path]
+            del known[path]
     return changed
 
 

@@ -1,21 +1,71 @@
-"""Where the host keeps its files."""
+"""Say where the host keeps each of its files."""
 
 import os
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 SECRET_HOOKS = "secret-hooks"
 
-_remembered = lru_cache(maxsize=16)
-"""For the paths that every call needs: joining one takes longer than reading its file."""
 
-
-class Folders(NamedTuple):
+class _RootFolders(NamedTuple):
     config: Path
     data: Path
     state: Path
     cache: Path
+
+
+def _subpath(root: str, path: str) -> "cached_property[Path]":
+    """Return a property that is cached, since joining a path takes longer than reading a small file."""
+    return cached_property(lambda folders: getattr(folders, root) / path)
+
+
+class Folders(_RootFolders):
+    settings = _subpath("config", "settings.toml")
+    profile = _subpath("config", "profile.toml")
+
+    conversations = _subpath("data", "conversations")
+    checkpoints = _subpath("data", "checkpoints")
+    undone = _subpath("data", "checkpoints/undone")
+    packages = _subpath("data", "packages")
+    environments = _subpath("data", "environments")
+    skill_environments = _subpath("data", "skill-environments")
+    markets = _subpath("data", "markets")
+    custom_skills = _subpath("data", "skills")
+    disabled_skills = _subpath("data", "disabled-skills.json")
+    staging = _subpath("data", "staging")
+    kept = _subpath("data", "kept")
+    bin = _subpath("data", "bin")
+    grants = _subpath("data", "grants.json")
+    vault = _subpath("data", "vault.json")
+    secret_hooks = _subpath("data", SECRET_HOOKS)
+    allow_lists = _subpath("data", "allow-lists.json")
+    embeddings = _subpath("data", "embeddings.json")
+    models = _subpath("data", "models")
+    knowledge = _subpath("data", "knowledge.json")
+    memory = _subpath("data", "memory")
+    reflections = _subpath("data", "reflections.json")
+    members = _subpath("data", "members.json")
+    connections = _subpath("data", "connections.json")
+    links = _subpath("data", "links.json")
+    server_homes = _subpath("data", "server-homes")
+
+    door = _subpath("state", "door.json")
+    """This file exists only for an agent from which the rest is hidden."""
+    audit = _subpath("state", "audit")
+    approvals = _subpath("state", "approvals")
+    runs = _subpath("state", "runs")
+    locks = _subpath("state", "locks")
+    service = _subpath("state", "service")
+    logs = _subpath("state", "logs")
+
+    search = _subpath("cache", "search")
+    skill_needs = _subpath("cache", "needs")
+    tool_lists = _subpath("cache", "tool-lists")
+    server_caches = _subpath("cache", "servers")
+    outputs = _subpath("cache", "outputs")
+    script_caches = _subpath("cache", "scripts")
+    script_temps = _subpath("cache", "temp")
 
     @classmethod
     def under(cls, home: Path) -> "Folders":
@@ -32,181 +82,10 @@ class Folders(NamedTuple):
         return cls(dirs.user_config_path, dirs.user_data_path, dirs.user_state_path, dirs.user_cache_path)
 
     @property
-    @_remembered
-    def settings(self) -> Path:
-        return self.config / "settings.toml"
-
-    @property
-    def profile(self) -> Path:
-        return self.config / "profile.toml"
-
-    @property
-    def conversations(self) -> Path:
-        return self.data / "conversations"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.data / "checkpoints"
-
-    @property
-    def undone(self) -> Path:
-        return self.checkpoints / "undone"
-
-    @property
-    def packages(self) -> Path:
-        return self.data / "packages"
-
-    @property
-    def environments(self) -> Path:
-        return self.data / "environments"
-
-    @property
-    def skill_environments(self) -> Path:
-        return self.data / "skill-environments"
-
-    @property
-    def markets(self) -> Path:
-        return self.data / "markets"
-
-    @property
-    def custom_skills(self) -> Path:
-        return self.data / "skills"
-
-    @property
-    def disabled_skills(self) -> Path:
-        return self.data / "disabled-skills.json"
-
-    @property
-    def staging(self) -> Path:
-        return self.data / "staging"
-
-    @property
-    def kept(self) -> Path:
-        return self.data / "kept"
-
-    @property
-    def bin(self) -> Path:
-        return self.data / "bin"
-
-    @property
-    @_remembered
-    def grants(self) -> Path:
-        return self.data / "grants.json"
-
-    @property
-    @_remembered
-    def vault(self) -> Path:
-        return self.data / "vault.json"
-
-    @property
-    def secret_hooks(self) -> Path:
-        return self.data / SECRET_HOOKS
-
-    @property
-    @_remembered
-    def allow_lists(self) -> Path:
-        return self.data / "allow-lists.json"
-
-    @property
-    @_remembered
-    def embeddings(self) -> Path:
-        return self.data / "embeddings.json"
-
-    @property
-    def models(self) -> Path:
-        return self.data / "models"
-
-    @property
-    def knowledge(self) -> Path:
-        return self.data / "knowledge.json"
-
-    @property
-    def memory(self) -> Path:
-        return self.data / "memory"
-
-    @property
-    def reflections(self) -> Path:
-        return self.data / "reflections.json"
-
-    @property
-    def members(self) -> Path:
-        return self.data / "members.json"
-
-    @property
-    def connections(self) -> Path:
-        return self.data / "connections.json"
-
-    @property
-    def links(self) -> Path:
-        return self.data / "links.json"
-
-    @property
-    def door(self) -> Path:
-        """It is there only for an agent from which the rest is hidden."""
-        return self.state / "door.json"
-
-    @property
     def keys(self) -> Path:
-        """Outside the data folder, which on macOS is the config folder too."""
+        """Return a folder outside the data folder, which on macOS is the config folder too."""
         is_shared = self.config == self.data
         return self.data.with_name(f"{self.data.name}-keys") if is_shared else self.config / "keys"
-
-    @property
-    @_remembered
-    def audit(self) -> Path:
-        return self.state / "audit"
-
-    @property
-    def approvals(self) -> Path:
-        return self.state / "approvals"
-
-    @property
-    def runs(self) -> Path:
-        return self.state / "runs"
-
-    @property
-    def locks(self) -> Path:
-        return self.state / "locks"
-
-    @property
-    def service(self) -> Path:
-        return self.state / "service"
-
-    @property
-    def logs(self) -> Path:
-        return self.state / "logs"
-
-    @property
-    def search(self) -> Path:
-        return self.cache / "search"
-
-    @property
-    def skill_needs(self) -> Path:
-        return self.cache / "needs"
-
-    @property
-    def tool_lists(self) -> Path:
-        return self.cache / "tool-lists"
-
-    @property
-    def server_homes(self) -> Path:
-        return self.data / "server-homes"
-
-    @property
-    def server_caches(self) -> Path:
-        return self.cache / "servers"
-
-    @property
-    def outputs(self) -> Path:
-        return self.cache / "outputs"
-
-    @property
-    def script_caches(self) -> Path:
-        return self.cache / "scripts"
-
-    @property
-    def script_temps(self) -> Path:
-        return self.cache / "temp"
 
 
 def private(folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""HTTP clients with the caller's proxy and certificates. The service's own are some other caller's."""
+"""Make HTTP clients with the caller's proxy and certificates, which may differ from the service's."""
 
 import ssl
 from collections.abc import Mapping
@@ -15,9 +15,9 @@ CONNECT_SECONDS = 30
 
 
 def http_client(url: str, environment: Mapping[str, str], **options: Any) -> httpx2.AsyncClient:
-    """Reads have no time limit here, since a stream may rest for hours. Each call has its own."""
+    """Return a client without a read timeout, since a stream may rest for hours. Each call has its own."""
     return httpx2.AsyncClient(
-        **_way_to(url, environment),
+        **_connection_options(url, environment),
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         limits=httpx2.Limits(max_connections=None),
         **options,
@@ -25,12 +25,12 @@ def http_client(url: str, environment: Mapping[str, str], **options: Any) -> htt
 
 
 def blocking_client(url: str, environment: Mapping[str, str], seconds: float) -> httpx2.Client:
-    return httpx2.Client(**_way_to(url, environment), timeout=seconds)
+    return httpx2.Client(**_connection_options(url, environment), timeout=seconds)
 
 
-def _way_to(url: str, environment: Mapping[str, str]) -> dict[str, Any]:
-    trust = _trust(environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR"))
-    return {"trust_env": False, "proxy": _proxy(url, environment), "verify": trust}
+def _connection_options(url: str, environment: Mapping[str, str]) -> dict[str, Any]:
+    context = _ssl_context(environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR"))
+    return {"trust_env": False, "proxy": _proxy(url, environment), "verify": context}
 
 
 def _proxy(url: str, environment: Mapping[str, str]) -> str | None:
@@ -44,7 +44,7 @@ def _proxy(url: str, environment: Mapping[str, str]) -> str | None:
 
 
 @lru_cache(maxsize=8)
-def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+def _ssl_context(file: str | None, folder: str | None) -> ssl.SSLContext:
     if file or folder:
         return ssl.create_default_context(cafile=file or None, capath=folder or None)
     return httpx2.create_ssl_context(trust_env=False)

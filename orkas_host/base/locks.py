@@ -1,4 +1,7 @@
-"""Locks between processes. The kernel releases one when its holder dies, so none goes stale."""
+"""These locks work between processes. The kernel releases one when its holder dies, so none goes stale.
+
+Importing `filelock` would add a tenth to a short command's time, and it has no shared lock for probing.
+"""
 
 import fcntl
 from collections.abc import Iterator

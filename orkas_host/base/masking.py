@@ -1,4 +1,4 @@
-"""The secret values that this process knows, and keeping them out of what it shows, logs or returns.
+"""Keep the secrets that this process knows out of what it shows, logs or returns.
 
 The vault's secrets are masked everywhere. A workspace's are masked only in the work that is done for it.
 """
@@ -20,18 +20,18 @@ MAX_SECRETS = 2000
 TableSource = Callable[[], SecretTable]
 
 _table = SecretTable(())
-"""It is replaced and never changed, so that reading needs no lock."""
+"""The table is replaced and never changed, so that reading needs no lock."""
 _by_age: dict[Secret, None] = {}
-_learning = threading.Lock()
-_of_workspace = ContextVar[TableSource | None]("workspace_secrets", default=None)
+_learn_lock = threading.Lock()
+_workspace_source = ContextVar[TableSource | None]("workspace_secrets", default=None)
 
 
 def learn(secrets: Iterable[str | Secret]) -> None:
-    """A plain text is masked wherever it turns up, if it is long enough for that."""
+    """Mask these secrets from now on. A plain string is masked everywhere, if it is long enough."""
     global _table
-    new = [Secret(each) if isinstance(each, str) else each for each in secrets]
-    with _learning:
-        is_known = all(each in _by_age for each in new)
+    new = [Secret(secret) if isinstance(secret, str) else secret for secret in secrets]
+    with _learn_lock:
+        is_known = all(secret in _by_age for secret in new)
         for secret in new:
             _by_age[secret] = _by_age.pop(secret, None)
         for secret in list(_by_age)[:-MAX_SECRETS]:
@@ -42,12 +42,12 @@ def learn(secrets: Iterable[str | Secret]) -> None:
 
 @contextmanager
 def for_workspace(source: TableSource | None) -> Iterator[None]:
-    """Mask these too, in this task and in the tasks and threads that it starts."""
-    token = _of_workspace.set(source)
+    """Mask a workspace's secrets too, in this task and in the tasks and threads that it starts."""
+    token = _workspace_source.set(source)
     try:
         yield
     finally:
-        _of_workspace.reset(token)
+        _workspace_source.reset(token)
 
 
 def secret_spans(text: str) -> list[Span]:
@@ -79,7 +79,7 @@ def masked_by_name(value: Any) -> Any:
 
 
 def with_each_text(change: Callable[[str], str], value: Any) -> Any:
-    """A copy of a JSON value, with `change` applied to its texts and keys, and to a number's digits."""
+    """Return a copy of a JSON value, with `change` applied to its strings, keys and integers' digits."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
@@ -92,13 +92,13 @@ def with_each_text(change: Callable[[str], str], value: Any) -> Any:
 
 
 class MaskedStream:
-    """Masks bytes that arrive in pieces, by holding back an ending that may be a secret's start."""
+    """This masks bytes that arrive in pieces, by holding back an ending that may be a secret's start."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._tail = ""
         self._done = 0
-        """How much of the tail has been passed on, and is kept only to show what the rest follows."""
+        """This much of the tail has been passed on, and is kept only as context for the rest."""
 
     def feed(self, data: bytes) -> bytes:
         """Empty `data` ends the stream."""
@@ -113,7 +113,7 @@ class MaskedStream:
 
 
 def _tables() -> tuple[SecretTable, ...]:
-    source = _of_workspace.get()
+    source = _workspace_source.get()
     return (_table, source()) if source else (_table,)
 
 

@@ -1,4 +1,4 @@
-"""A stored file with a spare copy. The spare is written first, so it never holds what was taken away."""
+"""Store a file with a spare copy. The spare is written first, so it never holds what was revoked."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _REPAIR = "To restore it from its spare, run: orkas doctor --repair"
 
 
 class MirroredFile(Generic[T]):
-    """Every call reads it. While its bytes stay the same, so does the object that it gives."""
+    """Every call reads such a file, so the parsed object is reused while the bytes stay the same."""
 
     def __init__(
         self, folders: Folders, path: Path, version: int, parse: Parse[T], *, follows_edits: bool, advice: str
@@ -50,9 +50,11 @@ class MirroredFile(Generic[T]):
                     return None
                 value = self._reader.read(self.path)  # It may have been written for the first time just now.
         except FileNotFoundError as error:
-            raise self._damage(f"{self.path} is missing.") from error
+            raise self._damaged_error(f"{self.path} is missing.") from error
         except OrkasError as error:
-            raise self._damage(str(error).strip()) if error.code == "damaged_state" else error from None
+            if error.code != "damaged_state":
+                raise
+            raise self._damaged_error(str(error).strip()) from None
         if value is not self._last and (self._follows_edits or not self.spare.exists()):
             with suppress(OrkasError, OSError), self.locked(wait=False):
                 self.renew_spare()
@@ -65,10 +67,10 @@ class MirroredFile(Generic[T]):
         return None
 
     def write(self, fields: Mapping[str, object]) -> None:
-        """The caller holds the lock."""
+        """Write both copies. The caller holds the lock."""
         fields = {"format": self._version, **fields}
-        self._delete_drafts()
-        with self._spare_following():
+        self._delete_temp_files()
+        with self._resetting_spare_on_failure():
             try:
                 self._replace(fields)
             except OSError as error:
@@ -78,7 +80,7 @@ class MirroredFile(Generic[T]):
         keep_reserve(self._folders)
 
     def renew_spare(self) -> bool:
-        """The caller holds the lock. Return whether the spare was missing, damaged or different."""
+        """Copy the file to the spare, and return whether that was needed. The caller holds the lock."""
         self._reader.read(self.path)
         text = self.path.read_text(encoding="utf-8-sig")
         with suppress(OSError, UnicodeError):
@@ -106,7 +108,7 @@ class MirroredFile(Generic[T]):
         """Start anew, and return where the old file is kept. A spare that differs is kept beside it."""
         kept = self.path.with_name(f"{self.path.stem}-{time.time_ns()}.json")
         with self.locked():
-            self._delete_drafts()
+            self._delete_temp_files()
             with suppress(FileNotFoundError):
                 if not self.path.exists():
                     self.spare.rename(kept)
@@ -119,25 +121,25 @@ class MirroredFile(Generic[T]):
         return kept if kept.exists() else None
 
     def _restore(self) -> str:
-        said = f"{self.path} was restored from its spare."
+        message = f"{self.path} was restored from its spare."
         real = self.path.resolve()
         with suppress(FileNotFoundError):
             kept = real.rename(real.with_name(f"{real.stem}-damaged-{time.time_ns()}.json"))
-            said += f" The damaged file is kept as {kept}, which you may delete."
+            message += f" The damaged file is kept as {kept}, which you may delete."
         try:
             write_atomically(real, self.spare.read_text(encoding="utf-8"))
         except OSError as error:
             if not is_disk_full(error):
                 raise
             self.spare.rename(real)
-        return said
+        return message
 
-    def _damage(self, problem: str) -> OrkasError:
+    def _damaged_error(self, problem: str) -> OrkasError:
         advice = self._advice if self.read_spare() is None else _REPAIR
         return OrkasError("damaged_state", f"{problem} {advice}")
 
     def _replace(self, fields: Mapping[str, object]) -> None:
-        """The first time, the spare comes second, since a spare alone means that the file has been lost."""
+        """Write both copies. A spare alone means that the file was lost, so the first one comes second."""
         text = json.dumps(fields, indent=1) + "\n"
         for path in (self.spare, self.path) if self.path.exists() else (self.path, self.spare):
             write_atomically(path, text)
@@ -155,8 +157,8 @@ class MirroredFile(Generic[T]):
         self._replace(fields)
 
     @contextmanager
-    def _spare_following(self) -> Iterator[None]:
-        """A change that has failed must not take effect later, through the spare."""
+    def _resetting_spare_on_failure(self) -> Iterator[None]:
+        """Reset the spare if a write fails, so that the change cannot take effect later through it."""
         try:
             yield
         except OSError:
@@ -164,11 +166,11 @@ class MirroredFile(Generic[T]):
                 self.renew_spare()
             raise
 
-    def _delete_drafts(self) -> None:
-        """One that a kill has left holds what may since have been taken away."""
+    def _delete_temp_files(self) -> None:
+        """Delete what a killed write has left, since it may hold what has since been revoked."""
         for path in (self.path.resolve(), self.spare):
-            for draft in path.parent.glob(f".{path.name}.*"):
-                draft.unlink()
+            for temp_file in path.parent.glob(f".{path.name}.*"):
+                temp_file.unlink()
 
 
 def _overwrite(path: Path, data: bytes) -> bool:

@@ -1,9 +1,9 @@
-"""Names for packages and agents: safe as a folder's name, and as a word in a command."""
+"""Names of packages and agents must be safe as a folder's name, and as a word in a command."""
 
 import re
 
 CUSTOM = "custom-"
-"""Starts the id of each connector that is not the catalogue's."""
+"""This starts the id of each connector that is not from the catalogue."""
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
@@ -13,10 +13,10 @@ def is_name(text: str) -> bool:
 
 
 def name_from(text: str) -> str:
-    """Empty if `text` has no letter or digit."""
+    """Turn `text` into a valid name, which is empty if it has no letter or digit."""
     return re.sub(r"[^\w.-]+", "-", text).strip("._-")[:64]
 
 
 def plain_name(actor: str) -> str:
-    """For a folder. No name holds a `+`, so no two actors get the same."""
+    """Return an actor's name for use as a folder's. No name holds a `+`, so no two get the same."""
     return actor.replace("#", "+")

@@ -1,4 +1,4 @@
-"""Paths as plain strings, which compare many times faster than `Path` objects. The keeper imports this."""
+"""Handle paths as strings, which compare many times faster than `Path`s. The keeper imports this."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def identity_of(path: str) -> tuple[int, int]:
-    """Return its device and inode, which a rename keeps, or zeros if it is not there."""
+    """Return a path's device and inode, which a rename keeps, or zeros if it is not there."""
     try:
         status = os.stat(path)
     except OSError:
@@ -43,9 +43,9 @@ def target_of(path: str) -> str | None:
 def follow(path: str, read: Callable[[str], str | None] = target_of) -> tuple[str, dict[str, str]]:
     """Return the real path, and each link that is met on the way there, with its target."""
     links: dict[str, str] = {}
-    real, ahead, hops = "", path.split("/")[::-1], 0
-    while ahead:
-        name = ahead.pop()
+    real, remaining, hops = "", path.split("/")[::-1], 0
+    while remaining:
+        name = remaining.pop()
         if name in ("", ".", ".."):
             real = real.rpartition("/")[0] if name == ".." else real
             continue
@@ -56,5 +56,5 @@ def follow(path: str, read: Callable[[str], str | None] = target_of) -> tuple[st
         if (hops := hops + 1) > MAX_LINKS:
             return here, links
         real = "" if target.startswith("/") else real
-        ahead += target.split("/")[::-1]
+        remaining += target.split("/")[::-1]
     return real or "/", links

@@ -1,4 +1,4 @@
-"""Finding known secrets in a text, however a program has spelled them."""
+"""Find known secrets in a text, however a program has spelled them."""
 
 import json
 import re
@@ -14,13 +14,13 @@ MIN_LENGTH = 6
 MIN_TOKEN_LENGTH = 4
 """A shorter one would turn up by chance even as a word or a number of its own."""
 MAX_CONTEXT = 300
-"""How far before a value its name is looked for."""
+"""A value's name is looked for in this many characters before it."""
 
 Span = tuple[int, int]
 
 _MIN_LINE = 20
 _MANY_SPELLINGS = 300
-"""From here on it is quicker to go through the text once than to search it for each."""
+"""With more spellings, it is quicker to go through the text once than to search it for each."""
 _SEPARATORS = " \t\r\n\"'`\\=:,>]|"
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _ESCAPE_BEFORE = re.compile(r"(\\[nrt]|%[0-9A-Fa-f]{2}|\x1b\[[\d;]*[mK])\Z")
@@ -32,11 +32,11 @@ _JOINED_AFTER = re.compile(r"[A-Za-z0-9]")
 class Secret(NamedTuple):
     value: str
     as_token: bool = False
-    """Whether it is masked only as a word or a number of its own."""
+    """If this is set, the value is masked only as a word or a number of its own."""
     after: str = ""
-    """If this is set, it is masked only as the value of this name."""
+    """If this is set, the value is masked only where it follows this name."""
     opens_a_local_page: bool = False
-    """Whether it stays in a link to this machine, which the user could not open without it."""
+    """If this is set, the value stays in a link to this machine, which would not open without it."""
 
 
 def given_secret(name: str, value: str) -> Secret:
@@ -62,10 +62,10 @@ class SecretTable:
     def spans(self, text: str) -> Iterator[Span]:
         for spelling in self._present_in(text):
             secrets, start = self._by_spelling[spelling], text.find(spelling)
-            is_anywhere = spelling not in MASK and any(not any(each[1:]) for each in secrets)
+            is_always_secret = spelling not in MASK and any(each == Secret(each.value) for each in secrets)
             while start >= 0:
                 end = start + len(spelling)
-                is_secret = is_anywhere or any(_stands_at(each, text, start, end) for each in secrets)
+                is_secret = is_always_secret or any(_is_secret_at(each, text, start, end) for each in secrets)
                 if is_secret:
                     yield start, end
                 start = text.find(spelling, end if is_secret else start + 1)
@@ -90,7 +90,7 @@ class SecretTable:
         return [each for each in candidates if each in text]
 
 
-def _stands_at(secret: Secret, text: str, start: int, end: int) -> bool:
+def _is_secret_at(secret: Secret, text: str, start: int, end: int) -> bool:
     if MASK in text[max(end - len(MASK), 0) : start + len(MASK)]:
         return False
     before = text[max(start - MAX_CONTEXT, 0) : start]
@@ -107,7 +107,7 @@ def _stands_at(secret: Secret, text: str, start: int, end: int) -> bool:
 
 @lru_cache(maxsize=1 << 15)
 def _spellings(secret: Secret) -> frozenset[str]:
-    """As a program would print it: as it is, in JSON, a URL or a traceback, or a line of a key at a time."""
+    """Return a secret as programs print it: plain, in JSON, a URL or a traceback, or line by line."""
     value = secret.value.strip()
     shortest = 1 if secret.after else MIN_TOKEN_LENGTH if secret.as_token else MIN_LENGTH
     if len(value) < shortest:

@@ -1,4 +1,4 @@
-"""The user's settings file."""
+"""Define the settings, and read and write the user's settings file."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +19,7 @@ FORMAT = 1
 MAX_SECONDS = 7 * 24 * 3600
 RULES = "rules"
 
-_SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+_BOOLEANS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _BACKENDS = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 
 
@@ -28,7 +28,7 @@ class Setting(Generic[T]):
     key: str
     default: T
     parse: Callable[[str], T]
-    """Raises `ValueError` with what the value should be."""
+    """This raises a `ValueError` that says what the value should be."""
     meaning: str
     can_widen_rights: bool = False
 
@@ -37,10 +37,10 @@ class Setting(Generic[T]):
         return value
 
 
-def _switch(text: str) -> bool:
-    if text not in _SWITCH:
+def _boolean(text: str) -> bool:
+    if text not in _BOOLEANS:
         raise ValueError("true or false")
-    return _SWITCH[text]
+    return _BOOLEANS[text]
 
 
 def _seconds(text: str) -> float:
@@ -55,13 +55,13 @@ def _backend(text: str) -> str:
     return text
 
 
-def _version(text: str) -> int:
+def _whole_number(text: str) -> int:
     if not text.isdecimal():
         raise ValueError("a whole number")
     return int(text)
 
 
-def _from_to(least: int, most: int) -> Callable[[str], int]:
+def _in_range(least: int, most: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not (text.isdecimal() and least <= int(text) <= most):
             raise ValueError(f"a whole number from {least} to {most}")
@@ -70,7 +70,10 @@ def _from_to(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
-GLOBAL_SKILLS = Setting("skills.global", True, _switch, "Read other agents' skill folders")
+_MEBIBYTES = _in_range(1, 1 << 30)
+_MACHINE_MEBIBYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+
+GLOBAL_SKILLS = Setting("skills.global", True, _boolean, "Read other agents' skill folders")
 SCRIPT_SECONDS = Setting[float]("skills.timeout", 600, _seconds, "Seconds that an agent's script may run")
 BUILD_SECONDS = Setting[float]("build.timeout", 1800, _seconds, "Seconds that one step of a build may take")
 SERVER_START_SECONDS = Setting[float](
@@ -88,29 +91,32 @@ IDLE_SECONDS = Setting[float](
 APPROVAL_SECONDS = Setting[float](
     "approvals.timeout", 600, _seconds, "Seconds before a waiting call is denied"
 )
+NOTIFY = Setting("approvals.notify", True, _boolean, "Show a desktop notification when a call waits")
 PARALLEL = Setting(
-    "group.parallel", 8, _from_to(1, 64), "How many agents may work for one commander at a time"
+    "group.parallel", 8, _in_range(1, 64), "How many agents may work for one commander at a time"
 )
-MEMORY = Setting("memory.enabled", False, _switch, "Agents keep notes and a profile", can_widen_rights=True)
-NOTES_CHARACTERS = Setting("memory.notes", 4000, _from_to(100, 50_000), "Characters in an agent's notes")
-PROFILE_CHARACTERS = Setting("memory.profile", 2000, _from_to(100, 50_000), "Characters in your profile")
+CHECKPOINT_SIZE = Setting("checkpoints.size", 1000, _MEBIBYTES, "MiB that all checkpoints may take")
+CHECKPOINT_FILE_SIZE = Setting(
+    "checkpoints.file_size", 50, _in_range(1, 900), "MiB of the largest file that a checkpoint saves"
+)
+CHECKPOINT_DAYS = Setting("checkpoints.days", 14, _in_range(1, 3650), "Days that a checkpoint is kept")
+MEMORY = Setting("memory.enabled", False, _boolean, "Agents keep notes and a profile", can_widen_rights=True)
+NOTES_CHARACTERS = Setting("memory.notes", 4000, _in_range(100, 50_000), "Characters in an agent's notes")
+PROFILE_CHARACTERS = Setting("memory.profile", 2000, _in_range(100, 50_000), "Characters in your profile")
 EVOLUTION = Setting(
-    "evolution.enabled", False, _switch, "Named agents reflect and learn", can_widen_rights=True
+    "evolution.enabled", False, _boolean, "Named agents reflect and learn", can_widen_rights=True
 )
-NOTIFY = Setting("approvals.notify", True, _switch, "Show a desktop notification when a call waits")
 BACKEND = Setting("confinement.backend", "auto", _backend, "What confines scripts", can_widen_rights=True)
 NEWEST_LANDLOCK = Setting(
-    "confinement.landlock", 9, _version, "The newest Landlock ABI to use", can_widen_rights=True
+    "confinement.landlock", 9, _whole_number, "The newest Landlock ABI to use", can_widen_rights=True
 )
 HIDE_STATE = Setting(
     "confinement.agents",
     True,
-    _switch,
+    _boolean,
     "Hide the host's folders from agents that it starts",
     can_widen_rights=True,
 )
-_MEBIBYTES = _from_to(1, 1 << 30)
-_MACHINE_MEBIBYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
 MEMORY_LIMIT = Setting(
     "limits.memory",
     _MACHINE_MEBIBYTES * 3 // 4,
@@ -119,44 +125,13 @@ MEMORY_LIMIT = Setting(
     can_widen_rights=True,
 )
 PROCESS_LIMIT = Setting(
-    "limits.processes", 2000, _from_to(1, 1 << 22), "Processes that a script may have", can_widen_rights=True
+    "limits.processes", 2000, _in_range(1, 1 << 22), "Processes that a script may have", can_widen_rights=True
 )
 TEMP_LIMIT = Setting("limits.temp", 20_000, _MEBIBYTES, "MiB of temp files in a run", can_widen_rights=True)
 OUTPUT_LIMIT = Setting(
     "limits.output", 2000, _MEBIBYTES, "MiB of saved output that is kept", can_widen_rights=True
 )
-CHECKPOINT_SIZE = Setting("checkpoints.size", 1000, _MEBIBYTES, "MiB that all checkpoints may take")
-CHECKPOINT_FILE_SIZE = Setting(
-    "checkpoints.file_size", 50, _from_to(1, 900), "MiB of the largest file that a checkpoint saves"
-)
-CHECKPOINT_DAYS = Setting("checkpoints.days", 14, _from_to(1, 3650), "Days that a checkpoint is kept")
-_ALL: tuple[Setting[Any], ...] = (
-    GLOBAL_SKILLS,
-    SCRIPT_SECONDS,
-    BUILD_SECONDS,
-    SERVER_START_SECONDS,
-    SERVER_CALL_SECONDS,
-    SERVER_IDLE_SECONDS,
-    IDLE_SECONDS,
-    APPROVAL_SECONDS,
-    NOTIFY,
-    PARALLEL,
-    CHECKPOINT_SIZE,
-    CHECKPOINT_FILE_SIZE,
-    CHECKPOINT_DAYS,
-    MEMORY,
-    NOTES_CHARACTERS,
-    PROFILE_CHARACTERS,
-    EVOLUTION,
-    BACKEND,
-    NEWEST_LANDLOCK,
-    HIDE_STATE,
-    MEMORY_LIMIT,
-    PROCESS_LIMIT,
-    TEMP_LIMIT,
-    OUTPUT_LIMIT,
-)
-SETTINGS = {setting.key: setting for setting in _ALL}
+SETTINGS = {value.key: value for value in [*globals().values()] if isinstance(value, Setting)}
 
 
 def known_setting(key: str) -> Setting[Any]:
@@ -164,39 +139,39 @@ def known_setting(key: str) -> Setting[Any]:
         import difflib
 
         known = difflib.get_close_matches(key.lower(), [*SETTINGS, RULES], n=1) or SETTINGS
-        raise _bad(f"there is no setting {key!r} (try {', '.join(known)})")
+        raise _bad_setting(f"there is no setting {key!r} (try {', '.join(known)})")
     return SETTINGS[key]
 
 
 def read_settings(folders: Folders) -> Mapping[str, Any]:
-    """The values that the user has set, by key."""
+    """Return the values that the user has set, by key."""
     return _read(folders, lambda values, _rules: values)
 
 
 def read_rule_entries(folders: Folders, parse: Callable[[object], T]) -> T:
-    """What `parse` raises as a `ValueError` is reported as a fault in the file."""
+    """Return the parsed rules. A `ValueError` from `parse` is reported as a fault in the file."""
     return _read(folders, lambda _values, rules: parse(rules))
 
 
-def _read(folders: Folders, take: Callable[[Mapping[str, Any], object], T]) -> T:
+def _read(folders: Folders, select: Callable[[Mapping[str, Any], object], T]) -> T:
     try:
-        return take(*_parsed(read_small(folders.settings)))
+        return select(*_parsed(read_small(folders.settings)))
     except (FileNotFoundError, NotADirectoryError):
-        return take({}, [])
+        return select({}, [])
     except (ValueError, OrkasError) as error:
         raise _unreadable(folders.settings, error) from error
 
 
 @lru_cache(maxsize=1)
 def _parsed(data: bytes) -> tuple[Mapping[str, Any], object]:
-    """The values and the rules. One call reads the file several times."""
+    """Return the values and the rules. They are cached, since one call reads the file several times."""
     table = toml_in(data, FORMAT)
     rules = table.pop(RULES, [])
     return {key: _checked(key, value) for key, value in _flatten(table)}, rules
 
 
 def toml_in(data: bytes, version: int) -> dict[str, Any]:
-    """A file that the user has written. Raises `ValueError`."""
+    """Parse a versioned TOML file that the user has written, or raise `ValueError`."""
     import tomllib
 
     table = tomllib.loads(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
@@ -223,13 +198,13 @@ def write_setting(folders: Folders, key: str, text: str) -> object:
     return value
 
 
-def _bad(message: str) -> OrkasError:
+def _bad_setting(message: str) -> OrkasError:
     return OrkasError("bad_setting", message)
 
 
 def _unreadable(path: Path, error: Exception) -> OrkasError:
     cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else error
-    return _bad(f"Cannot use {path}: {cause}. Edit that file.")
+    return _bad_setting(f"Cannot use {path}: {cause}. Edit that file.")
 
 
 def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -244,4 +219,4 @@ def _checked(key: str, value: object) -> object:
     try:
         return known_setting(key).parse(str(value).strip().lower())
     except ValueError as error:
-        raise _bad(f"{key} is {error}, not {value!r}") from error
+        raise _bad_setting(f"{key} is {error}, not {value!r}") from error

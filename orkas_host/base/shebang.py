@@ -1,4 +1,4 @@
-"""A script's `#!` line."""
+"""Read a script's `#!` line."""
 
 import os
 import re
@@ -15,7 +15,7 @@ def head_of(file: Path) -> bytes:
 
 
 def shebang(head: bytes) -> list[str]:
-    """The program and its options, without a plain `env` before them."""
+    """Return the program and its options, without a plain `env` before them."""
     if not head.startswith(b"#!"):
         return []
     words = os.fsdecode(head[2:].partition(b"\n")[0]).split()
@@ -33,5 +33,5 @@ def is_python(program: str) -> bool:
 
 
 def is_python_runner(words: Sequence[str]) -> bool:
-    """Whether it would install the script's dependencies by itself, and then start Python."""
+    """Return whether the command would install the script's dependencies itself, and then start Python."""
     return len(words) > 1 and Path(words[0]).name in ("uv", "pipx") and "run" in words

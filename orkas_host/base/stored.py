@@ -1,4 +1,4 @@
-"""Versioned JSON files. One that cannot be read is reported and kept, never treated as empty."""
+"""Read and write versioned JSON files. One that cannot be read is reported, never treated as empty."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -20,21 +20,21 @@ def read_stored(path: Path, version: int, parse: Parse[T], advice: str = _ADVICE
 
 
 class CachedReader(Generic[T]):
-    """For a file that every call reads. While its bytes stay the same, so does the object that it gives."""
+    """This reads a file that every call needs, and reuses the parsed object while its bytes stay the same."""
 
     def __init__(self, version: int, parse: Parse[T], advice: str = _ADVICE) -> None:
-        self._how = (version, parse, advice)
+        self._parse_arguments = (version, parse, advice)
         self._last: tuple[bytes, T] | None = None
 
     def read(self, path: Path) -> T:
         data, last = read_small(path), self._last
         if last is None or last[0] != data:
-            last = self._last = (data, _parsed(path, data, *self._how))
+            last = self._last = (data, _parsed(path, data, *self._parse_arguments))
         return last[1]
 
 
 def read_small(path: Path) -> bytes:
-    """In half the time of `Path.read_bytes`, which sets up a buffer."""
+    """Read a file in half the time of `Path.read_bytes`, which sets up a buffer."""
     with open(path, "rb", buffering=0) as file:
         return file.readall()
 

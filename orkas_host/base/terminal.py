@@ -1,4 +1,4 @@
-"""The edge of every command: one place prints a result, and one place prints a failure."""
+"""Print every command's result or failure, as text or as JSON."""
 
 import functools
 import io
@@ -20,7 +20,7 @@ from orkas_host.base.text import inert, one_line, shorten
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXIT_STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
-"""For each way that a turn can end."""
+"""These are the exit statuses for each way that a turn can end."""
 MAX_COLUMN = 32
 MIN_LAST_COLUMN = 20
 
@@ -33,31 +33,31 @@ class Report:
 
 
 class LazyGroup(click.Group):
-    """A group with commands that are given as `module:name`, so that each imports only what it needs."""
+    """This group's commands are given as `module:name`, so that each imports only what it needs."""
 
     def __init__(self, mounted: Mapping[str, str], meant: Mapping[str, str], **options: Any) -> None:
-        """`meant` has other tools' words for our commands."""
+        """`mounted` gives the commands by name. `meant` maps other tools' command names to ours."""
         super().__init__(**options)
-        self._mounted = mounted
-        self._meant = meant
+        self._lazy_commands = mounted
+        self._suggestions = meant
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, *self._mounted])
+        return sorted([*self.commands, *self._lazy_commands])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in self._mounted:
-            module, name = self._mounted[cmd_name].split(":")
+        if cmd_name in self._lazy_commands:
+            module, name = self._lazy_commands[cmd_name].split(":")
             command: click.Command = getattr(import_module(module), name)
             return command
         if cmd_name in self.commands or ctx.resilient_parsing or cmd_name.startswith("-"):
             return self.commands.get(cmd_name)
-        if meant := self._meant.get(cmd_name):
-            raise click.UsageError(f"No such command {cmd_name!r}. Use: {ctx.command_path} {meant}", ctx)
+        if suggestion := self._suggestions.get(cmd_name):
+            raise click.UsageError(f"No such command {cmd_name!r}. Use: {ctx.command_path} {suggestion}", ctx)
         raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
 
 
 def failing(report: Report, error: OrkasError | None) -> Report:
-    """For a command that has done a part of its work."""
+    """Add `error` to the report of a command that has done only a part of its work."""
     if error is None:
         return report
     fields = {**report.fields, "error": {"code": error.code, "message": str(error)}}
@@ -73,12 +73,12 @@ def reports(command: Callable[..., Report]) -> Callable[..., None]:
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(command)
-    def printing(as_json: bool, **arguments: Any) -> None:
+    def wrapper(as_json: bool, **arguments: Any) -> None:
         report = command(**arguments)
         print_report(report, as_json)
         sys.exit(report.status)
 
-    return printing
+    return wrapper
 
 
 def print_report(report: Report, as_json: bool) -> None:
@@ -140,20 +140,19 @@ def table(rows: Sequence[Sequence[str]], *, cut: bool = True) -> list[str]:
     columns = shutil.get_terminal_size().columns if cut and sys.stdout.isatty() else sys.maxsize
     lines = []
     for *leading, last in cells:
-        start = "".join(
-            cell + " " * (width - _width(cell)) + "  " for cell, width in zip(leading, widths, strict=True)
-        )
-        lines.append(start + _fitted(last, max(columns - _width(start) - 1, MIN_LAST_COLUMN)))
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(leading, widths, strict=True))
+        start = "".join(f"{cell}  " for cell in padded)
+        lines.append(start + _truncated(last, max(columns - _width(start) - 1, MIN_LAST_COLUMN)))
     return lines
 
 
-def _fitted(text: str, room: int) -> str:
-    if 2 * len(text) <= room:
+def _truncated(text: str, max_width: int) -> str:
+    if 2 * len(text) <= max_width:
         return text
-    length = room
-    while _width(fitted := shorten(text, length)) > room:
+    length = max_width
+    while _width(truncated := shorten(text, length)) > max_width:
         length -= 1
-    return fitted
+    return truncated
 
 
 def _width(text: str) -> int:

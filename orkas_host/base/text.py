@@ -1,28 +1,28 @@
-"""Third-party text stays text."""
+"""Format text for people. Third-party text must never act on a terminal."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-# Control characters, direction overrides, lone surrogates, and the tag characters that hide a message.
-_ACTIVE = re.compile(
+# This matches control characters, direction overrides, lone surrogates, and tags that can hide a message.
+_CONTROL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
 _PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def inert(text: str) -> str:
-    """Spell out each character that a terminal would obey or a reader could not see."""
+    """Escape each character that a terminal would obey or a reader could not see."""
     return inert_data(text.replace("\r\n", "\n"))
 
 
 def inert_data(text: str) -> str:
-    """Like `inert`, for text that may be written back to a file, and so keeps its line ends."""
-    if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):  # Ten times as quick.
+    """Do as `inert` does, but keep the line ends, since the text may be written back to a file."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):  # This is ten times as quick.
         return text
-    return _ACTIVE.sub(_spelled_out, text)
+    return _CONTROL.sub(_escaped, text)
 
 
-def _spelled_out(match: re.Match[str]) -> str:
+def _escaped(match: re.Match[str]) -> str:
     return match[0] if match.string.startswith("\r\n", match.start()) else ascii(match[0])[1:-1]
 
 
@@ -31,7 +31,7 @@ def one_line(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """For what the user consents to: even a character that is only invisible is spelled out."""
+    """Escape even characters that are merely invisible, for text that the user consents to."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

@@ -1,4 +1,7 @@
-"""Parsed JSON, checked against a dataclass's annotations and turned into that dataclass."""
+"""Check parsed JSON against a dataclass's annotations, and turn it into that dataclass.
+
+Nearly every command needs this, and importing pydantic would add over half to a short one's time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import MISSING, fields, is_dataclass
@@ -7,47 +10,48 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
 
-_WORDS = {bool: "true or false", dict: "an object", float: "a number", int: "a number", list: "a list"}
+_TYPE_NAMES = {bool: "true or false", dict: "an object", float: "a number", int: "a number", list: "a list"}
 
 
 def parse_as(kind: type[T], value: object) -> T:
-    """Raises a `ValueError` that names the field at fault."""
-    result: T = _shaped(kind, value, "")
+    """Return `value` as a `kind`, or raise a `ValueError` that names the field at fault."""
+    result: T = _convert(kind, value, "")
     return result
 
 
-def _shaped(kind: Any, value: Any, where: str) -> Any:
+def _convert(kind: Any, value: Any, where: str) -> Any:
     container, inner = get_origin(kind), get_args(kind)
     if kind is Any:
         return value
-    if container is UnionType:  # Only `X | None`.
-        return None if value is None else _shaped(inner[0], value, where)
+    if container is UnionType:  # Only `X | None` is supported.
+        return None if value is None else _convert(inner[0], value, where)
     if container in (tuple, list, Sequence):
-        items = enumerate(_plain(list, value, where))
-        each = (_shaped(inner[0], item, f"{where}[{index}]") for index, item in items)
-        return tuple(each) if container is tuple else list(each)
+        items = enumerate(_require(list, value, where))
+        converted = (_convert(inner[0], item, f"{where}[{index}]") for index, item in items)
+        return tuple(converted) if container is tuple else list(converted)
     if container is dict:
-        return {k: _shaped(inner[1], item, f"{where}.{k}") for k, item in _plain(dict, value, where).items()}
+        members = _require(dict, value, where).items()
+        return {key: _convert(inner[1], item, f"{where}.{key}") for key, item in members}
     if container is Literal:
         if value not in inner:
             raise ValueError(f"{where} should be one of {', '.join(inner)}")
         return value
     if is_dataclass(kind):
-        return _dataclass(kind, _plain(dict, value, where), f"{where}." if where else "")
-    return float(value) if kind is float and type(value) is int else _plain(kind, value, where)
+        return _build(kind, _require(dict, value, where), f"{where}." if where else "")
+    return float(value) if kind is float and type(value) is int else _require(kind, value, where)
 
 
-def _dataclass(kind: Any, given: dict[str, Any], prefix: str) -> Any:
+def _build(kind: Any, given: dict[str, Any], prefix: str) -> Any:
     known = {field.name: field for field in fields(kind)}
     for name in given.keys() - known.keys():
         raise ValueError(f"{prefix}{name} is not a field; those are {', '.join(known)}")
     for name in known.keys() - given.keys():
         if known[name].default is known[name].default_factory is MISSING:
             raise ValueError(f"{prefix}{name} is missing")
-    return kind(**{name: _shaped(known[name].type, value, prefix + name) for name, value in given.items()})
+    return kind(**{name: _convert(known[name].type, value, prefix + name) for name, value in given.items()})
 
 
-def _plain(kind: type, value: object, where: str) -> Any:
+def _require(kind: type, value: object, where: str) -> Any:
     if type(value) is not kind:
-        raise ValueError(f"{where or 'it'} should be {_WORDS.get(kind, 'text')}")
+        raise ValueError(f"{where or 'it'} should be {_TYPE_NAMES.get(kind, 'text')}")
     return value

@@ -11,5 +11,5 @@ def is_loopback(url: str) -> bool:
 
 
 def is_safe_for_http(url: str) -> bool:
-    """Plain http could be read or changed on the way, so it is for this machine alone."""
+    """Allow plain http only for this machine, since it could be read or changed on the way."""
     return urlsplit(url).scheme == "https" or is_loopback(url)

@@ -1,1 +1,1 @@
-"""Other makers' agents: giving them the bridge, and sending them tasks."""
+"""Give other makers' agents the bridge, and send them tasks. Their paths are in `base.agent_paths`."""

@@ -1,4 +1,4 @@
-"""How agents are told to start this installation's bridge."""
+"""Build the command by which an agent starts this installation's bridge."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ from orkas_host.tools.signatures import HAND_BACK, SIGNATURES
 
 MIN_SECONDS = 3600
 
-_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+_FOLDER_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 
 def for_one_run(folders: Folders, bridge_file: str) -> BridgeCommand:
@@ -28,27 +28,25 @@ def for_one_run(folders: Folders, bridge_file: str) -> BridgeCommand:
 
 
 def for_good(folders: Folders, agent: str) -> BridgeCommand:
-    """With what says where the host's folders are, since some agents pass on almost no variables."""
-    moved = {name: os.environ[name] for name in _FOLDERS if os.environ.get(name)}
-    places = {"ORKAS_HOME": str(folders.data.parent)} if os.environ.get("ORKAS_HOME") else moved
-    return _bridge(folders, ("--agent", agent), places)
+    """Return the command for an agent's config. It names our folders, since agents drop most variables."""
+    moved = {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
+    variables = {"ORKAS_HOME": str(folders.data.parent)} if os.environ.get("ORKAS_HOME") else moved
+    return _bridge(folders, ("--agent", agent), variables)
 
 
 def program() -> str:
-    """In full, since a desktop's agents have a short PATH, and by the link that outlasts an upgrade."""
-    started = [os.path.dirname(os.path.realpath(sys.argv[0]))] * os.path.isabs(sys.argv[0])
-    places = [*started, sysconfig.get_path("scripts")]
-    own, on_path = shutil.which(PROGRAM, path=os.pathsep.join(places)), shutil.which(PROGRAM)
+    """Return the bridge's full path, for agents with a short PATH. Prefer a link that outlasts upgrades."""
+    beside_orkas = [os.path.dirname(os.path.realpath(sys.argv[0]))] if os.path.isabs(sys.argv[0]) else []
+    folders = [*beside_orkas, sysconfig.get_path("scripts")]
+    own, on_path = shutil.which(PROGRAM, path=os.pathsep.join(folders)), shutil.which(PROGRAM)
     if not (found := on_path if on_path and (own is None or os.path.samefile(own, on_path)) else own):
         raise OrkasError("no_bridge", f"{PROGRAM} is not installed beside orkas. Install orkas-host again.")
     return os.path.abspath(found)
 
 
 def _bridge(folders: Folders, arguments: tuple[str, ...], variables: Mapping[str, str]) -> BridgeCommand:
-    longest = max(
-        SCRIPT_SECONDS.read(folders), SERVER_START_SECONDS.read(folders) + SERVER_CALL_SECONDS.read(folders)
-    )
+    connector_seconds = SERVER_START_SECONDS.read(folders) + SERVER_CALL_SECONDS.read(folders)
+    longest = max(SCRIPT_SECONDS.read(folders), connector_seconds)
     seconds = max(round(APPROVAL_SECONDS.read(folders) + longest) + 60, MIN_SECONDS)
-    return BridgeCommand(
-        program(), arguments, variables, tuple(each.name for each in (*SIGNATURES, HAND_BACK)), seconds
-    )
+    tools = tuple(signature.name for signature in (*SIGNATURES, HAND_BACK))
+    return BridgeCommand(program(), arguments, variables, tools, seconds)

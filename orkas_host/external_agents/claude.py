@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""Connect, start and follow Claude Code."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -34,40 +34,32 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
-    (config := own / "claude.json").write_text(json.dumps({"mcpServers": {SERVER: _entry(bridge)}}))
+def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) -> Iterator[Injection]:
+    (config := run_folder / "claude.json").write_text(json.dumps({"mcpServers": {SERVER: _entry(bridge)}}))
     # Without the `=`, each would take the user's prompt for one more value.
     yield Injection([f"--mcp-config={config}", f"--allowedTools={_PERMISSION}"])
 
 
 def headless(options: Sequence[str], session: str | None) -> list[str]:
-    return [
-        *options,
-        "-p",
-        "--output-format=stream-json",
-        "--verbose",
-        *([f"--resume={session}"] if session else ()),
-    ]
+    resume = [f"--resume={session}"] if session else []
+    return [*options, "-p", "--output-format=stream-json", "--verbose", *resume]
 
 
 def events(line: Fields) -> Iterator[ExternalEvent]:
     match line:
         case {"type": "system", "subtype": "init"}:
             yield Started(line["session_id"])
-        case {"type": "assistant" | "user", "message": {"content": list(blocks)}} if not line.get(
-            "parent_tool_use_id"
-        ):
-            yield from (event for block in blocks if (event := _of_block(block, line["type"])))
+        case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+            if not line.get("parent_tool_use_id"):  # A subagent's messages are left out.
+                yield from (event for block in blocks if (event := _block_event(block, line["type"])))
         case {"type": "result", "usage": usage}:
-            read = sum(
-                usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_")
-            )
-            yield Spent(read, usage["output_tokens"])
+            inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+            yield Spent(sum(usage.get(key) or 0 for key in inputs), usage["output_tokens"])
             failure = line.get("result") or "\n".join(line.get("errors", ())) or line["subtype"]
             yield Finished("failed", failure) if line["is_error"] else Finished("done")
 
 
-def _of_block(block: Fields, author: str) -> ExternalEvent | None:
+def _block_event(block: Fields, author: str) -> ExternalEvent | None:
     match block["type"]:
         case "text" if author == "assistant":
             return Said(block["text"])
@@ -79,5 +71,5 @@ def _of_block(block: Fields, author: str) -> ExternalEvent | None:
 
 
 def _entry(bridge: BridgeCommand) -> dict[str, Any]:
-    """Without `alwaysLoad`, the tools would be hidden behind a search."""
+    """Return the bridge's entry. Without `alwaysLoad`, the tools would be hidden behind a search."""
     return {"type": "stdio", **bridge.entry, "alwaysLoad": True, "timeout": bridge.seconds * 1000}

@@ -1,4 +1,4 @@
-"""Codex."""
+"""Connect, start and follow Codex."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ from orkas_host.external_agents.protocol import (
 START_SECONDS = 60
 
 _OWN_TOOLS = {"command_execution": "command", "file_change": "changes", "web_search": "query"}
-"""With the field that says what each was asked."""
+"""Each of Codex's own tools has its argument in this field."""
 
 
 def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
@@ -34,20 +34,14 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
+def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) -> Iterator[Injection]:
     (table := tomlkit.inline_table()).update(_entry(bridge) | {"enabled": True})
     yield Injection(["-c", f"mcp_servers.{SERVER}={table.as_string()}"])
 
 
 def headless(options: Sequence[str], session: str | None) -> list[str]:
-    return [
-        "exec",
-        "--json",
-        "--skip-git-repo-check",
-        *options,
-        *(["resume", session] if session else ()),
-        "-",
-    ]
+    resume = ["resume", session] if session else []
+    return ["exec", "--json", "--skip-git-repo-check", *options, *resume, "-"]
 
 
 def events(line: Fields) -> Iterator[ExternalEvent]:
@@ -57,9 +51,9 @@ def events(line: Fields) -> Iterator[ExternalEvent]:
         case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
             yield Said(text)
         case {"type": "item.started" | "item.completed", "item": item} if call := _call(item):
-            yield call  # Some items are told of only at their end. The dispatch drops a repeat.
+            yield call  # Some items are reported only at their end. The dispatch drops a repeat.
             if line["type"] == "item.completed":
-                yield _return(item)
+                yield _result(item)
         case {"type": "turn.completed", "usage": usage}:
             yield Spent(usage["input_tokens"], usage["output_tokens"])
             yield Finished("done")
@@ -71,14 +65,11 @@ def _call(item: Fields) -> Called | None:
     if (kind := item["type"]) == "mcp_tool_call":
         tool = item["tool"] if item["server"] == SERVER else f"{item['server']}.{item['tool']}"
         return Called(item["id"], tool, item.get("arguments") or {})
-    return (
-        Called(item["id"], kind, {_OWN_TOOLS[kind]: item.get(_OWN_TOOLS[kind])})
-        if kind in _OWN_TOOLS
-        else None
-    )
+    field = _OWN_TOOLS.get(kind)
+    return Called(item["id"], kind, {field: item.get(field)}) if field else None
 
 
-def _return(item: Fields) -> Returned:
+def _result(item: Fields) -> Returned:
     error, result = item.get("error") or {}, item.get("result") or {}
     text = error.get("message") or item.get("aggregated_output") or text_of(result.get("content"))
     return Returned(item["id"], text, item.get("status", "completed") != "completed")
@@ -87,7 +78,7 @@ def _return(item: Fields) -> Returned:
 def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     return {
         **bridge.entry,
-        "required": True,  # Or a turn would start without waiting for it.
+        "required": True,  # Otherwise a turn would start without waiting for it.
         "startup_timeout_sec": START_SECONDS,
         "tool_timeout_sec": bridge.seconds,
         "default_tools_approval_mode": "approve",

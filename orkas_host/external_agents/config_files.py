@@ -1,4 +1,4 @@
-"""An agent's config file. Each edit is checked by reading its result, which must differ in nothing else."""
+"""Edit an agent's config file. Each edit is checked by parsing its result, so nothing else changes."""
 
 import stat
 import tomllib
@@ -32,12 +32,12 @@ class ConfigFile:
         return found
 
     def depth_of(self, path: Sequence[str]) -> int:
-        """How many of its keys exist."""
+        """Return how many of the keys in `path` exist."""
         return sum(self.get(path[:length]) is not None for length in range(1, len(path) + 1))
 
     def insert(self, path: Sequence[str], value: Data | str) -> str:
-        """Returns the text that it has added. A text `value` is an item for the list at `path`."""
-        container = wanted = self.data
+        """Insert `value`, and return the added text. A string is an item for the list at `path`."""
+        container = expected = self.data
         for key in path[:-1]:
             container = self._checked(dict, container.setdefault(key, {}), key)
         if isinstance(value, str):
@@ -49,57 +49,56 @@ class ConfigFile:
         else:
             at, added = json_edits.insertion(self.text, path, value)
         added = added.replace("\n", "\r\n") if "\r\n" in self.text else added
-        if self._becomes(self.text[:at] + added + self.text[at:], wanted):
+        if self._accept_if_equal(self.text[:at] + added + self.text[at:], expected):
             return added
-        self._set_inline(path, value, wanted)
+        self._set_inline(path, value, expected)
         return ""
 
     def remove(
         self, path: Sequence[str], item: str | None = None, *, prune: int = 0, added: str = ""
     ) -> bool:
-        """The last `prune` keys of `path` go too if they are left empty. `added` is what `insert` gave."""
-        held = self.get(path)
-        if held is None or (item and not (isinstance(held, list) and item in held)):
+        """Remove a value, and the last `prune` keys of `path` if left empty. `added` is `insert`'s result."""
+        current = self.get(path)
+        if current is None or (item and not (isinstance(current, list) and item in current)):
             return False
-        wanted, outermost, outer_item = _without(self.data, path, item, prune)
-        if added and self._becomes(self.text.replace(added, "", 1), wanted):
+        expected, outermost, outer_item = _without(self.data, path, item, prune)
+        if added and self._accept_if_equal(self.text.replace(added, "", 1), expected):
             return True
         if self._is_toml or json_edits.comments_in(self.text, outermost):  # A comment keeps its container.
-            wanted, outermost, outer_item = _without(self.data, path, item, 0)
-        text = (
-            toml_edits.without(self.text, path)
-            if self._is_toml
-            else json_edits.without(self.text, outermost, outer_item)
-        )
-        if not self._becomes(text, wanted):
-            self._set_inline(path, None, wanted)
+            expected, outermost, outer_item = _without(self.data, path, item, 0)
+        if self._is_toml:
+            text = toml_edits.without(self.text, path)
+        else:
+            text = json_edits.without(self.text, outermost, outer_item)
+        if not self._accept_if_equal(text, expected):
+            self._set_inline(path, None, expected)
         return True
 
     def save(self) -> None:
         if self.text == self._saved:
             return
         if self._read() != self._saved:
-            raise OrkasError(
-                "config_changed", f"{self.path} has just changed, so it was left alone. Try again."
-            )
+            message = f"{self.path} has just changed, so it was left alone. Try again."
+            raise OrkasError("config_changed", message)
         if self.path.exists() and not self.path.stat().st_mode & stat.S_IWUSR:
             raise _unreadable(self.path, "it is read-only")
         write_atomically(self.path, self.text, keep_mode=True)
         self._saved = self.text
 
-    def _set_inline(self, path: Sequence[str], value: object, wanted: Data) -> None:
-        if not (self._is_toml and self._becomes(toml_edits.with_value(self.text, path, value), wanted)):
-            raise OrkasError("bad_config", f"{self.path} cannot be edited safely, so it was left alone.")
+    def _set_inline(self, path: Sequence[str], value: object, expected: Data) -> None:
+        if self._is_toml and self._accept_if_equal(toml_edits.with_value(self.text, path, value), expected):
+            return
+        raise OrkasError("bad_config", f"{self.path} cannot be edited safely, so it was left alone.")
 
-    def _becomes(self, text: str, wanted: Data) -> bool:
+    def _accept_if_equal(self, text: str, expected: Data) -> bool:
         with suppress(OrkasError):
-            if self._comparable(self._parse(text)) == self._comparable(wanted):
+            if self._comparable(self._parse(text)) == self._comparable(expected):
                 self.text = text
                 return True
         return False
 
     def _comparable(self, data: Data) -> Data:
-        """In TOML, a table may be there only through the one inside it."""
+        """Drop TOML's empty tables, since a table may exist only through the one inside it."""
         return {key: value for key, value in data.items() if value != {}} if self._is_toml else data
 
     def _parse(self, text: str) -> Data:
@@ -137,7 +136,7 @@ def parse_json(text: str, source: object) -> Data:
 def _without(
     data: Data, path: Sequence[str], item: str | None, prune: int
 ) -> tuple[Data, Sequence[str], str | None]:
-    """The data as it should be, and the outermost member that has to go for that."""
+    """Return the data as it should be, and the outermost member that has to go for that."""
     containers: list[Any] = [data]
     for key in path:
         containers.append(containers[-1][key])

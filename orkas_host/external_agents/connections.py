@@ -1,4 +1,4 @@
-"""The bridge in an agent's own config. What was added is recorded, so that exactly that can be taken out."""
+"""Add the bridge to an agent's own config, and record what was added, so that exactly that is removed."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -28,11 +28,11 @@ class AddedEntry:
     path: tuple[str, ...]
     item: str | None
     text: str = ""
-    """Empty for an entry with parts of the user's, which may be secret."""
+    """The added text is left empty if it has parts of the user's, which may be secret."""
     new_keys: int = 0
-    """How many at the end of `path` were not there before."""
+    """This many keys at the end of `path` were not there before."""
     new_paths: tuple[str, ...] = ()
-    """The file and its folders, as far as they were not there before."""
+    """These are the file and its folders, as far as they were not there before."""
 
 
 @dataclass(frozen=True)
@@ -46,34 +46,32 @@ class Connections:
 
     def additions(self) -> list[AddedEntry]:
         try:
-            return list(
-                read_stored(
-                    self._folders.connections, FORMAT, partial(parse_as, _StoredConnections)
-                ).additions
-            )
+            stored = read_stored(self._folders.connections, FORMAT, partial(parse_as, _StoredConnections))
         except FileNotFoundError:
             return []
+        return list(stored.additions)
 
-    def connect(self, agent: str, settings: Sequence[ConfigEntry]) -> list[Path]:
-        """Returns the files that it has changed. None is, unless all can be."""
+    def connect(self, agent: str, entries: Sequence[ConfigEntry]) -> list[Path]:
+        """Add the entries, and return the changed files. No file is changed unless all can be."""
         with self._changing() as additions:
-            edits = [_edit(agent, setting, additions) for setting in settings]
-            self._write(additions)  # First, so that whatever a kill leaves can be undone.
+            edits = [_edit(agent, entry, additions) for entry in entries]
+            self._write(additions)  # This comes first, so that whatever a kill leaves can be undone.
             for file in filter(None, edits):
                 file.save()
         return [file.path for file in edits if file]
 
     def disconnect(self, agent: str, entry: ConfigEntry) -> list[Path]:
-        """It takes out an entry for the bridge that the user has added by hand, too."""
+        """Remove the bridge, even if the user has added it by hand, and return the changed files."""
         with self._changing() as additions:
-            ours = [each for each in additions if each.agent == agent]
-            if not any(each.file == str(entry.file) for each in ours):
+            ours = [addition for addition in additions if addition.agent == agent]
+            if not any(addition.file == str(entry.file) for addition in ours):
                 ours.insert(0, AddedEntry(agent, str(entry.file), entry.path, None))
             changed = []
-            for each in ours:  # The entry first: a fault in a second file must not keep the agent connected.
-                changed += [Path(each.file)] * _undo(each)
-                if each in additions:
-                    additions.remove(each)
+            for addition in ours:  # The bridge's entry is first, so a fault in another file cannot keep it.
+                if _undo(addition):
+                    changed.append(Path(addition.file))
+                if addition in additions:
+                    additions.remove(addition)
                     self._write(additions)
         return changed
 
@@ -89,16 +87,13 @@ class Connections:
 def command_of(entry: Any) -> list[str]:
     fields = entry if isinstance(entry, dict) else {}
     command, arguments = fields.get("command"), fields.get("args")
-    words = (
-        command
-        if isinstance(command, list)
-        else [command, *(arguments if isinstance(arguments, list) else ())]
-    )
-    return [word for word in words if isinstance(word, str)]
+    if not isinstance(command, list):
+        command = [command, *(arguments if isinstance(arguments, list) else ())]
+    return [word for word in command if isinstance(word, str)]
 
 
 def name_in(entry: Any) -> str | None:
-    """What its bridge calls the agent."""
+    """Return the agent's name that an entry gives to the bridge."""
     words = [part for word in command_of(entry) for part in word.split("=", 1)]
     return next((name for flag, name in pairwise(words) if flag == "--agent"), None)
 
@@ -107,42 +102,40 @@ def is_bridge(entry: Any) -> bool:
     return any(os.path.basename(word) == PROGRAM for word in command_of(entry))
 
 
-def _edit(agent: str, setting: ConfigEntry, additions: list[AddedEntry]) -> ConfigFile | None:
-    """The file with the setting in it, not yet saved. `additions` gains its record."""
-    file, value = ConfigFile(setting.file), setting.value
-    item, held = value if isinstance(value, str) else None, file.get(setting.path)
-    if isinstance(value, dict) and held is not None:
-        value = _over(held, value, setting.file)
-    if held == value or (item and isinstance(held, list) and item in held):
+def _edit(agent: str, entry: ConfigEntry, additions: list[AddedEntry]) -> ConfigFile | None:
+    """Return the file with the entry in it, not yet saved, and add its record to `additions`."""
+    file, value = ConfigFile(entry.file), entry.value
+    item, existing = value if isinstance(value, str) else None, file.get(entry.path)
+    if isinstance(value, dict) and existing is not None:
+        value = _merged_entry(existing, value, entry.file)
+    if existing == value or (item and isinstance(existing, list) and item in existing):
         return None
-    new = AddedEntry(agent, str(setting.file), setting.path, item)
-    missing = [str(each) for each in (setting.file, *setting.file.parents) if not os.path.lexists(each)]
+    new = AddedEntry(agent, str(entry.file), entry.path, item)
+    missing = [str(each) for each in (entry.file, *entry.file.parents) if not os.path.lexists(each)]
     for old in [each for each in additions if (each.agent, each.file) == (agent, new.file)]:
         additions.remove(old)
         new, missing = old, list(dict.fromkeys([*old.new_paths, *missing]))
-    file.remove(setting.path, item, prune=new.new_keys, added=new.text)
-    new_keys = len(setting.path) - file.depth_of(setting.path)
-    text = file.insert(setting.path, value)
-    additions.append(
-        replace(new, text=text * (value == setting.value), new_keys=new_keys, new_paths=tuple(missing))
-    )
+    file.remove(entry.path, item, prune=new.new_keys, added=new.text)
+    new_keys = len(entry.path) - file.depth_of(entry.path)
+    text = file.insert(entry.path, value)
+    recorded = text if value == entry.value else ""
+    additions.append(replace(new, text=recorded, new_keys=new_keys, new_paths=tuple(missing)))
     return file
 
 
-def _over(held: Any, ours: dict[str, Any], file: Path) -> dict[str, Any]:
-    """Ours, with what the user has changed in an earlier one."""
-    if not is_bridge(held):
-        raise OrkasError(
-            "name_taken", f"{file} has another server called {SERVER}. Rename it, and try again."
-        )
-    merged = ours | {name: value for name, value in held.items() if name not in ("enabled", "disabled")}
-    if os.path.basename((words := command_of(held))[0]) == PROGRAM:  # And not a wrapper, such as `uvx`.
+def _merged_entry(existing: Any, ours: dict[str, Any], file: Path) -> dict[str, Any]:
+    """Return our entry, keeping what the user has changed in the existing one."""
+    if not is_bridge(existing):
+        message = f"{file} has another server called {SERVER}. Rename it, and try again."
+        raise OrkasError("name_taken", message)
+    merged = ours | {name: value for name, value in existing.items() if name not in ("enabled", "disabled")}
+    if os.path.basename((words := command_of(existing))[0]) == PROGRAM:  # A wrapper such as `uvx` stays.
         is_list = isinstance(ours["command"], list)
         merged["command"] = [ours["command"][0], *words[1:]] if is_list else ours["command"]
     for name in {"timeout", "tool_timeout_sec"} & ours.keys():
         merged[name] = max(merged[name] if isinstance(merged[name], int | float) else 0, ours[name])
     for name in {"env", "environment"} & merged.keys():
-        users = held[name] if isinstance(held.get(name), dict) else {}
+        users = existing[name] if isinstance(existing.get(name), dict) else {}
         merged[name] = {key: each for key, each in users.items() if key != "ORKAS_HOME"} | ours.get(name, {})
     return merged
 
@@ -153,11 +146,11 @@ def _undo(addition: AddedEntry) -> bool:
         return False
     if not file.remove(addition.path, addition.item, prune=addition.new_keys, added=addition.text):
         return False
-    is_spent = addition.new_paths and not file.text.strip(" \t\r\n{}") and not file.path.is_symlink()
+    should_delete = addition.new_paths and not file.text.strip(" \t\r\n{}") and not file.path.is_symlink()
     if addition.new_paths and not file.text and file.path.suffix != ".toml":
         file.text = "{}\n"
     file.save()
-    if is_spent:
+    if should_delete:
         file.path.unlink()
         for folder in addition.new_paths[1:]:
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""One turn of a headless agent, as our own events."""
+"""Follow one turn of a headless agent, and translate its output into our events."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from orkas_host.engine.events import Called, ExternalEvent, Finished, Said, Star
 from orkas_host.external_agents.protocol import CommandLineAgent
 from orkas_host.safety.process.tree import ProcessTree
 
-LAST_WORDS = 2000
+STDERR_TAIL_BYTES = 2000
 
 
 class Dispatch:
@@ -25,47 +25,47 @@ class Dispatch:
         self._cancelled = threading.Event()
 
     def cancel(self) -> None:
-        """From any thread. It ends the agent with all that it has started."""
+        """End the agent and all that it has started. Any thread may call this."""
         self._cancelled.set()
         self._tree.ask_to_end()
 
     def events(self) -> Iterator[ExternalEvent]:
-        """The last is `Finished`, and comes once the agent has exited."""
+        """Yield the turn's events. The last is `Finished`, and comes once the agent has exited."""
         reply: list[str] = []
         seen: set[tuple[type, str]] = set()
-        verdict = None
-        for event in self._told():
+        reported_end = None
+        for event in self._parsed_events():
             key = (type(event), event.id if isinstance(event, Called) else "")
             if isinstance(event, Finished):
-                verdict = event
+                reported_end = event
             elif key not in seen:
-                seen |= {key} if isinstance(event, Called | Started) else set()
+                if isinstance(event, Called | Started):
+                    seen.add(key)
                 if isinstance(event, Said):
                     reply.append(event.text)
                 elif isinstance(event, Called):
                     reply.clear()
                 yield event
-        yield self._ending(verdict, "".join(reply))
+        yield self._final_event(reported_end, "".join(reply))
 
-    def _told(self) -> Iterator[ExternalEvent]:
+    def _parsed_events(self) -> Iterator[ExternalEvent]:
         assert self._tree.process.stdout
         with open(self._tree.process.stdout.fileno(), "rb", closefd=False) as lines:
             for line in lines:
-                with suppress(ValueError, LookupError, TypeError, AttributeError):  # A banner, or a new kind.
+                with suppress(ValueError, LookupError, TypeError, AttributeError):  # Skip unknown lines.
                     yield from [*map(_checked, self._agent.events(json.loads(line)))]
 
-    def _ending(self, verdict: Finished | None, reply: str) -> Finished:
-        """Its status alone proves nothing: these agents exit 0 when they have given up."""
+    def _final_event(self, reported_end: Finished | None, reply: str) -> Finished:
+        """Decide how the turn has ended. The exit status is not enough: agents exit 0 when they give up."""
         status = self._tree.wait().status
         if self._cancelled.is_set():
             return Finished("aborted", reply)
-        if verdict and verdict.status == "done" and not status:
+        if reported_end and reported_end.status == "done" and not status:
             return Finished("done", reply)
-        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - LAST_WORDS, 0))
-        said = (verdict and verdict.text) or self._errors.read().decode(errors="replace").strip()
-        return Finished(
-            "failed", masked(said) or f"It exited with status {status} before its turn had ended."
-        )
+        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - STDERR_TAIL_BYTES, 0))
+        message = (reported_end and reported_end.text) or self._errors.read().decode(errors="replace").strip()
+        reason = masked(message) or f"It exited with status {status} before its turn had ended."
+        return Finished("failed", reason)
 
 
 def _checked(event: ExternalEvent) -> ExternalEvent:

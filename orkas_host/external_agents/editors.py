@@ -1,4 +1,4 @@
-"""Cursor and VS Code, which can be connected but not started."""
+"""Connect Cursor and VS Code, which the host cannot start."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

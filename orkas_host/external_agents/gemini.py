@@ -1,4 +1,4 @@
-"""Gemini CLI. It has no option for a server, so a run gets a home of its own that links to the user's."""
+"""Connect, start and follow Gemini CLI. It has no option for a server, so a run gets an overlay home."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,27 +31,27 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
-    [setting] = settings(bridge, environment)
-    home, folder = setting.file.parents[1], own / "gemini"
-    users, copy = ConfigFile(setting.file), ConfigFile(folder / setting.file.relative_to(home))
-    copy.text = users.text
-    copy.remove(setting.path)
-    copy.insert(setting.path, setting.value)
+def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) -> Iterator[Injection]:
+    [entry] = settings(bridge, environment)
+    home, folder = entry.file.parents[1], run_folder / "gemini"
+    user_config, copy = ConfigFile(entry.file), ConfigFile(folder / entry.file.relative_to(home))
+    copy.text = user_config.text
+    copy.remove(entry.path)
+    copy.insert(entry.path, entry.value)
     copy.save()
-    for name in ("history", "tmp"):  # Its sessions, which a later run resumes.
-        (setting.file.parent / name).mkdir(parents=True, exist_ok=True)
-    others = (each for each in setting.file.parent.iterdir() if each != setting.file)
+    for name in ("history", "tmp"):  # These hold its sessions, which a later run resumes.
+        (entry.file.parent / name).mkdir(parents=True, exist_ok=True)
+    others = (each for each in entry.file.parent.iterdir() if each != entry.file)
     overlay = OverlayHome(home, folder, (*others, home / ".agents", home / ".env"))
     injection = Injection(variables={"GEMINI_CLI_HOME": str(folder)})
     try:
         yield injection
     finally:
-        injection.remarks.extend(overlay.carry_back(but=copy.path))
+        injection.remarks.extend(overlay.copy_back(skip=copy.path))
         try:
-            _keep_new_settings(copy, users, setting.path)
+            _keep_new_settings(copy, user_config, entry.path)
         except OrkasError:
-            injection.remarks.append(keep_beside(copy.path, users.path))
+            injection.remarks.append(keep_beside(copy.path, user_config.path))
 
 
 def headless(options: Sequence[str], session: str | None) -> list[str]:
@@ -76,13 +76,13 @@ def events(line: Fields) -> Iterator[ExternalEvent]:
             yield Finished("failed", line.get("error", {}).get("message", ""))
 
 
-def _keep_new_settings(written: ConfigFile, users: ConfigFile, path: tuple[str, ...]) -> None:
-    """Those that the user has changed in Gemini, unless the real file has changed too."""
+def _keep_new_settings(written: ConfigFile, user_config: ConfigFile, path: tuple[str, ...]) -> None:
+    """Save the settings that the user has changed in Gemini, unless the real file has changed too."""
     changed = ConfigFile(written.path)
     if changed.data in (written.data, {}):
         return
-    changed.remove(path, prune=len(path) - users.depth_of(path))
-    if (own := users.get(path)) is not None:
-        changed.insert(path, own)
-    users.text = changed.text
-    users.save()
+    changed.remove(path, prune=len(path) - user_config.depth_of(path))
+    if (users_entry := user_config.get(path)) is not None:
+        changed.insert(path, users_entry)
+    user_config.text = changed.text
+    user_config.save()

@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""Connect, start and follow OpenCode."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
+from orkas_host.base.untyped_json import table
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import parse_json
 from orkas_host.external_agents.protocol import (
@@ -18,7 +19,7 @@ from orkas_host.external_agents.protocol import (
     Injection,
 )
 
-_CONFIG = "OPENCODE_CONFIG_CONTENT"
+_CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 
 
 def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
@@ -30,16 +31,14 @@ def skill_folder(environment: Environment) -> Path:
 
 
 @contextmanager
-def injected(bridge: BridgeCommand, environment: Environment, own: Path) -> Iterator[Injection]:
-    config = parse_json(environment.get(_CONFIG, ""), _CONFIG)
-    users = config.get("permission") or {}
-    # Tool by tool, since `orkas_*` would cover another server's whose name starts like ours.
+def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) -> Iterator[Injection]:
+    config = parse_json(environment.get(_CONFIG_VARIABLE, ""), _CONFIG_VARIABLE)
+    permissions = config.get("permission") or {}
+    # Allow each tool by name, since `orkas_*` would cover another server's whose name starts like ours.
     ours = {f"{SERVER}_{tool}": "allow" for tool in bridge.tools}
-    config["permission"] = (users if isinstance(users, dict) else {"*": users}) | ours
-    config["mcp"] = (config["mcp"] if isinstance(config.get("mcp"), dict) else {}) | {
-        SERVER: _entry(bridge) | {"enabled": True}
-    }
-    yield Injection(variables={_CONFIG: json.dumps(config)})
+    config["permission"] = (permissions if isinstance(permissions, dict) else {"*": permissions}) | ours
+    config["mcp"] = table(config, "mcp") | {SERVER: _entry(bridge) | {"enabled": True}}
+    yield Injection(variables={_CONFIG_VARIABLE: json.dumps(config)})
 
 
 def headless(options: Sequence[str], session: str | None) -> list[str]:
@@ -64,9 +63,5 @@ def events(line: Fields) -> Iterator[ExternalEvent]:
 
 def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     variables = {"environment": dict(bridge.variables)} if bridge.variables else {}
-    return {
-        "type": "local",
-        "command": [bridge.program, *bridge.arguments],
-        **variables,
-        "timeout": bridge.seconds * 1000,
-    }
+    command = [bridge.program, *bridge.arguments]
+    return {"type": "local", "command": command, **variables, "timeout": bridge.seconds * 1000}

@@ -1,4 +1,4 @@
-"""The agents, by the names that users give them."""
+"""Look up agents by the names that users give them."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -23,13 +23,13 @@ AGENTS: dict[str, ExternalAgent] = {
     "vscode": Editor("vscode", "servers"),
 }
 
-_ALSO_CALLED = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
+_ALIASES = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
 
 
 def usual_name(given: str) -> str:
-    """`Claude Code` is `claude`. A name that is no known agent's stays as it is."""
+    """Return the canonical name, such as `claude` for `Claude Code`. An unknown name stays as it is."""
     name = "".join(filter(str.isalnum, given.lower()))
-    return name if (name := _ALSO_CALLED.get(name, name)) in AGENTS else given
+    return name if (name := _ALIASES.get(name, name)) in AGENTS else given
 
 
 def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:

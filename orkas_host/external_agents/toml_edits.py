@@ -1,4 +1,4 @@
-"""Adding a table to a TOML text, and taking one out, with every other line left as it is."""
+"""Add a table to a TOML text, or remove one, and leave every other line as it is."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,19 +11,15 @@ _HEADER = re.compile(r"""\ufeff?\s*\[\[?([\w.\s"'/-][^\],]*)\]\]?\s*(#.*)?\s*"""
 
 
 def insertion(text: str, path: Sequence[str], value: Mapping[str, Any]) -> tuple[int, str]:
-    """Where to put what."""
+    """Return an offset and the text to insert there."""
     (table := tomlkit.inline_table()).update(value)
-    lines = [
-        f"[{'.'.join(path)}]",
-        *(f"{key} = {cast(Item, table.item(key)).as_string()}" for key in value),
-        "",
-    ]
+    body = "".join(f"{key} = {cast(Item, table.item(key)).as_string()}\n" for key in value)
     gap = "" if not text.lstrip("\ufeff") else "\n" if text.endswith("\n") else "\n\n"
-    return len(text), gap + "\n".join(lines)
+    return len(text), f"{gap}[{'.'.join(path)}]\n{body}"
 
 
 def without(text: str, path: Sequence[str]) -> str:
-    """Lines of comment stay. tomlkit would take those before the next table for a part of this one."""
+    """Remove a table but keep the comments. tomlkit would remove those before the next table too."""
     kept, is_inside = [], False
     for line in text.splitlines(keepends=True):
         if header := _HEADER.fullmatch(line):
@@ -34,13 +30,13 @@ def without(text: str, path: Sequence[str]) -> str:
 
 
 def with_value(text: str, path: Sequence[str], value: object) -> str:
-    """For a table that is written inline, or with dotted keys. None takes it out."""
-    mark = "\ufeff" * text.startswith("\ufeff")
-    container: Any = (document := tomlkit.parse(text.removeprefix(mark)))
+    """Set a value in a table that is written inline, or with dotted keys. None removes it."""
+    bom = "\ufeff" if text.startswith("\ufeff") else ""
+    container: Any = (document := tomlkit.parse(text.removeprefix(bom)))
     for key in path[:-1]:
         container = container[key]
     if value is None:
         del container[path[-1]]
     else:
         container[path[-1]] = value
-    return mark + document.as_string()
+    return bom + document.as_string()

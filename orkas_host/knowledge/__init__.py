@@ -1,1 +1,1 @@
-"""The knowledge base: the files and folders that the user has added for agents to search."""
+"""The knowledge base holds the files and folders that the user has added for agents to search."""

@@ -1,4 +1,4 @@
-"""The part of a passage that a terminal shows."""
+"""Choose the part of a passage that a terminal shows."""
 
 import textwrap
 
@@ -12,7 +12,7 @@ CUT = "..."
 
 
 def excerpt(text: str, columns: str, query: str, width: int) -> tuple[int, list[str]]:
-    """How many of the passage's lines it skips, and its rows. `columns` is the header of a sheet."""
+    """Return how many of the passage's lines are skipped, and the rows. `columns` is a sheet's header."""
     rows = [(at, row) for at, line in enumerate(text.split("\n")) for row in _wrapped(line, width)]
     if not rows:
         return 0, []
@@ -21,11 +21,13 @@ def excerpt(text: str, columns: str, query: str, width: int) -> tuple[int, list[
     shown = [row for _, row in rows[first : first + ROWS]]
     header = _wrapped(columns, width)
     above = header if header and header[0] not in shown else []
-    return rows[first][0], [*above, *[CUT] * (first > 0), *shown, *[CUT] * (first + ROWS < len(rows))]
+    cut_before = [CUT] if first > 0 else []
+    cut_after = [CUT] if first + ROWS < len(rows) else []
+    return rows[first][0], [*above, *cut_before, *shown, *cut_after]
 
 
 def _wrapped(line: str, width: int) -> list[str]:
-    """Tabs that indent become spaces, and those between cells a bar, which survives wrapping."""
+    """Wrap a line. Tabs that indent become spaces, and those between cells a bar, which survives that."""
     content = line.lstrip()
     line = line.removesuffix(content).expandtabs(4) + content.replace("\t", " | ")
     is_wide = any(cell_len(character) > 1 for character in line)

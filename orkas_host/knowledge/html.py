@@ -1,6 +1,6 @@
-"""This module extracts the text of an HTML page, and marks its headings and code as Markdown does.
+"""Extract the text of an HTML page, and mark its headings and code as Markdown does.
 
-It works from the parser's events, since lxml's tree drops whatever is deeply nested or follows `</html>`.
+This works from the parser's events, since lxml's tree drops whatever is deeply nested or follows `</html>`.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Cutting a file's text into passages. Put end to end, they are the whole text."""
+"""Cut a file's text into passages. Put end to end, they are the whole text."""
 
 import json
 import os
@@ -11,11 +11,11 @@ from orkas_host.search.index import Passage
 from orkas_host.search.tokenizer import words_in_name
 
 SIZE = 900
-"""In characters, which is about as much as a small embedding model reads."""
+"""A small embedding model reads about this many characters."""
 MIN_SIZE = 200
 MAX_HEADER = 400
 
-_PLACE = re.compile(r"^\[((?:Page|Slide) \d+|Sheet .{1,100})\]$", re.MULTILINE)
+_SECTION_MARK = re.compile(r"^\[((?:Page|Slide) \d+|Sheet .{1,100})\]$", re.MULTILINE)
 _HEADING = re.compile(r"^(?:(```|~~~)[^\n]*|#{1,6} +(.{1,200}))$", re.MULTILINE)
 _BREAKS = ("\n\n", "\n", ". ", "\N{IDEOGRAPHIC FULL STOP}", " ")
 _WITH_HEADINGS = (".md", ".markdown", ".mdx", ".docx", *html.KINDS)
@@ -28,43 +28,42 @@ class Position:
     end: int
     line: int
     place: str
-    """The page, slide, sheet or heading."""
+    """This names the page, slide, sheet or heading."""
     columns: str = ""
-    """The header row of the sheet."""
+    """This is the header row of the sheet."""
 
 
 def passages_of(path: str, text: str, *, is_document: bool) -> Iterator[Passage]:
-    stem, kind = os.path.splitext(os.path.basename(path))
+    stem, suffix = os.path.splitext(os.path.basename(path))
     name, line = re.sub(r"[-_]+", " ", words_in_name(stem)), 1
-    has_headings = kind.lower() in _WITH_HEADINGS
-    places = _headings_in(text) if has_headings else _places_in(text) if is_document else {}
-    starts = [0, *(at for at in places if at)]
+    has_headings = suffix.lower() in _WITH_HEADINGS
+    sections = _headings_in(text) if has_headings else _section_marks_in(text) if is_document else {}
+    starts = [0, *(at for at in sections if at)]
     for first, last in zip(starts, [*starts[1:], len(text)], strict=True):
-        place = places.get(first, "")
-        columns = "" if has_headings else _header_in(text[first:last], kind.lower(), place)
+        place = sections.get(first, "")
+        columns = "" if has_headings else _header_in(text[first:last], suffix.lower(), place)
         for start, end in _pieces(text, first, last):
             position, piece = Position(start, end, line, place, columns), text[start:end]
-            yield Passage(
-                name, place if has_headings else columns, piece, piece, json.dumps(asdict(position))
-            )
+            about = place if has_headings else columns
+            yield Passage(name, about, piece, piece, json.dumps(asdict(position)))
             line += piece.count("\n")
 
 
-def _header_in(text: str, kind: str, place: str) -> str:
-    """A sheet's rows start with their numbers. A first row of one cell may be a title above the header."""
-    if kind in _TABLES:
+def _header_in(text: str, suffix: str, place: str) -> str:
+    """Return a table's header row. A sheet's rows start with their numbers, and one lone cell is a title."""
+    if suffix in _TABLES:
         return text.partition("\n")[0][:MAX_HEADER]
     rows = text.split("\n", 6)[1:6] if place.startswith("Sheet ") else []
     full = (row for row in rows if sum(map(bool, row.split("\t"))) > 2)
     return next(full, rows[0] if rows else "")[:MAX_HEADER]
 
 
-def _places_in(text: str) -> dict[int, str]:
-    return {match.start(): match[1] for match in _PLACE.finditer(text)}
+def _section_marks_in(text: str) -> dict[int, str]:
+    return {match.start(): match[1] for match in _SECTION_MARK.finditer(text)}
 
 
 def _headings_in(text: str) -> dict[int, str]:
-    """Headings with nothing between them start one passage, under the last."""
+    """Return the headings by offset. Those with nothing between them start one passage, under the last."""
     headings: dict[int, str] = {}
     fence, start, end = "", 0, 0
     for match in _HEADING.finditer(text):

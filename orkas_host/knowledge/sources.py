@@ -1,4 +1,4 @@
-"""What the user has added, and which files that comes to."""
+"""Store the paths that the user has added, and find the files beneath them."""
 
 import os
 import stat
@@ -20,10 +20,9 @@ from orkas_skills.tiers import Watch
 
 FORMAT = 1
 MAX_FILES = 100_000
-READING = 3
-"""Part of each file's version, so that files are read again when the way of reading them has changed."""
+READER_VERSION = 3
+"""This is part of each file's version. Raise it to have all files read again in a new way."""
 
-A_KEY = "its name is that of a file of keys"
 OFFICE_LOCK = "~$"
 
 
@@ -32,13 +31,13 @@ class _StoredSources:
     paths: tuple[str, ...]
 
 
-_file = CachedReader(FORMAT, partial(parse_as, _StoredSources))
+_reader = CachedReader(FORMAT, partial(parse_as, _StoredSources))
 
 
 def added(folders: Folders) -> tuple[str, ...]:
-    """Real paths, as they were when they were added."""
+    """Return the real paths, as they were when they were added."""
     try:
-        return _file.read(folders.knowledge).paths
+        return _reader.read(folders.knowledge).paths
     except FileNotFoundError:
         return ()
 
@@ -51,6 +50,7 @@ def changing(folders: Folders) -> Iterator[list[str]]:
 
 
 def _identity_of(path: str) -> tuple[int, int] | None:
+    """Return the device and inode of `path` itself, even if it is a link."""
     with suppress(OSError):
         return (status := os.lstat(path)).st_dev, status.st_ino
     return None
@@ -58,7 +58,7 @@ def _identity_of(path: str) -> tuple[int, int] | None:
 
 @dataclass
 class SourceFiles:
-    """No link is followed, since a script could have put one to any file into an added folder."""
+    """These are the files under `roots`. No link is followed, since a script could link to any file."""
 
     roots: Sequence[str]
     protected: ProtectedPaths
@@ -70,14 +70,16 @@ class SourceFiles:
     def __post_init__(self) -> None:
         self._identities = [*map(_identity_of, self.roots)]
         usable = [root for root in self.roots if self._is_usable(root)]
-        self.sandbox = PathRules(
-            dict.fromkeys(usable, Access.READ) | dict.fromkeys(self.protected.hidden, Access.NONE)
-        )
+        hidden = dict.fromkeys(self.protected.hidden, Access.NONE)
+        self.sandbox = PathRules(dict.fromkeys(usable, Access.READ) | hidden)
         for root in usable:
-            self._walk(root) if os.path.isdir(root) else self._take(root)
+            if os.path.isdir(root):
+                self._walk(root)
+            else:
+                self._add_file(root)
 
     def is_of(self, roots: Sequence[str]) -> bool:
-        """No watch tells when a folder further up is renamed, and another takes its place."""
+        """Return whether these are still the same folders. No watch reports a rename further up."""
         return roots == self.roots and [*map(_identity_of, roots)] == self._identities
 
     def _is_usable(self, root: str) -> bool:
@@ -89,12 +91,12 @@ class SourceFiles:
         return root not in self.problems
 
     def _walk(self, root: str) -> None:
-        ahead = [(root, IgnoreRules())]
-        while ahead:
-            folder, ignoring = ahead.pop()
+        pending = [(root, IgnoreRules())]
+        while pending:
+            folder, ignore_rules = pending.pop()
             self.watch(folder)
             try:
-                entries = entries_in(folder, self.sandbox, ignoring := ignoring.inside(folder))
+                entries = entries_in(folder, self.sandbox, ignore_rules := ignore_rules.inside(folder))
             except OSError as error:
                 self.problems[folder] = error.strerror or describe(error)
                 continue
@@ -103,11 +105,11 @@ class SourceFiles:
                 if name.startswith((".", OFFICE_LOCK)) and (is_folder or not holds_keys(path)):
                     continue
                 if not is_folder:
-                    self._take(path)
+                    self._add_file(path)
                 elif name not in MADE_BY_TOOLS:
-                    ahead.append((path, ignoring))
+                    pending.append((path, ignore_rules))
 
-    def _take(self, path: str) -> None:
+    def _add_file(self, path: str) -> None:
         try:
             status = os.lstat(path)
         except OSError as error:
@@ -116,11 +118,10 @@ class SourceFiles:
         if not stat.S_ISREG(status.st_mode):
             self.left_out[path] = "it is a link, or no regular file"
         elif holds_keys(path) and not self._is_keynote(path):
-            self.left_out[path] = A_KEY
+            self.left_out[path] = "its name is that of a file of keys"
         elif len(self.versions) < MAX_FILES:
-            self.versions[path] = (
-                f"{READING} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-            )
+            version = (READER_VERSION, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            self.versions[path] = " ".join(map(str, version))
         else:
             message = f"The knowledge base would have over {MAX_FILES:,} files. Keep to smaller folders."
             raise OrkasError("too_many", message)

@@ -1,8 +1,9 @@
-"""`search_knowledge` and `read_knowledge`."""
+"""These are the tools `search_knowledge` and `read_knowledge`."""
 
 import json
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from anyio.to_thread import run_sync
 
@@ -11,7 +12,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.knowledge.index import KnowledgeBase
-from orkas_host.knowledge.rules import meanings_of
+from orkas_host.knowledge.rules import resolve_path
 from orkas_host.knowledge.sources import added
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.sanitize import cleaned_text
@@ -33,27 +34,26 @@ class KnowledgeTools:
         knowledge: KnowledgeBase,
         policy: Policy,
         environment: Mapping[str, str],
-        means: Callable[[], SearchOptions],
+        search_options: Callable[[], SearchOptions],
     ) -> None:
         self._folders = folders
         self._knowledge = knowledge
         self._policy = policy
         self._environment = environment
-        self._means = means
+        self._search_options = search_options
 
     async def plan_search(self, query: str) -> Plan:
-        return Plan(lambda _tell: run_sync(self._search, query, abandon_on_cancel=True))
+        return Plan(lambda _report_progress: run_sync(self._search, query, abandon_on_cancel=True))
 
     async def plan_read(self, path: str, start: int = 0) -> Plan:
         if "\0" in path or len(path) > MAX_PATH:
             raise OrkasError("bad_path", "Give a path as search_knowledge has given it.")
-        path = await run_sync(self._in_full, path, abandon_on_cancel=True)
-        return Plan(
-            lambda _tell: run_sync(self._read, path, int(start), abandon_on_cancel=True), meanings_of(path)
-        )
+        path = await run_sync(self._full_path, path, abandon_on_cancel=True)
+        read = partial(self._read, path, int(start))
+        return Plan(lambda _report_progress: run_sync(read, abandon_on_cancel=True), resolve_path(path))
 
-    def _in_full(self, path: str) -> str:
-        """What fits no single document fails in `_read`, so that only a call that is allowed learns why."""
+    def _full_path(self, path: str) -> str:
+        """Return a document's full path. An unclear one fails in `_read`, once the call is allowed."""
         if path.startswith("~/") and (home := self._environment.get("HOME")):
             path = os.path.realpath(home) + path[1:]
         if os.path.isabs(path := os.path.normpath(path)):
@@ -61,37 +61,35 @@ class KnowledgeTools:
         files = self._knowledge.files_named(path, self._environment, self._policy)
         return files[0] if len(files) == 1 else path
 
-    def _unresolved(self, ending: str) -> OrkasError:
-        if files := self._knowledge.files_named(ending, self._environment, self._policy):
-            named = ", ".join(files[:MAX_NAMESAKES])
-            return OrkasError(
-                "bad_path", f"{len(files):,} documents have that name. Give one in full: {named}"
-            )
-        message = f"No document's path ends in {ending}. Find it with search_knowledge."
+    def _unresolved_error(self, name: str) -> OrkasError:
+        if files := self._knowledge.files_named(name, self._environment, self._policy):
+            listed = ", ".join(files[:MAX_NAMESAKES])
+            message = f"{len(files):,} documents have that name. Give one in full: {listed}"
+            return OrkasError("bad_path", message)
+        message = f"No document's path ends in {name}. Find it with search_knowledge."
         return OrkasError("not_in_knowledge", message)
 
     def _search(self, query: str) -> ToolResult:
         if not added(self._folders):
             note = "The knowledge base is empty. The user can add to it with `orkas kb add`."
             return ToolResult(json.dumps({"results": [], "note": note}))
-        means = self._means()
-        found = self._knowledge.search(query, RESULTS, self._environment, means, self._policy)
+        options = self._search_options()
+        hits = self._knowledge.search(query, RESULTS, self._environment, options, self._policy)
 
         def page(count: int) -> str:
-            notes = list(dict.fromkeys(means.warnings))
-            if count < len(found):
+            notes = list(dict.fromkeys(options.warnings))
+            if count < len(hits):
                 notes.append(f"Only the best {count} fit here. A narrower query finds the others.")
             note = {"note": " ".join(notes)} if notes else {}
-            return json.dumps(
-                {**note, "results": [each.as_json() for each in found[:count]]}, ensure_ascii=False
-            )
+            results = [hit.as_json() for hit in hits[:count]]
+            return json.dumps({**note, "results": results}, ensure_ascii=False)
 
-        return ToolResult(page(fitting_count(len(found), lambda count: cleaned_text(page(count)))))
+        return ToolResult(page(fitting_count(len(hits), lambda count: cleaned_text(page(count)))))
 
     def _read(self, path: str, start: int) -> ToolResult:
         if not os.path.isabs(path):
-            raise self._unresolved(path)
-        text = self._knowledge.text_of(path, self._environment, self._means())
+            raise self._unresolved_error(path)
+        text = self._knowledge.text_of(path, self._environment, self._search_options())
         page = page_in(text, start, None, PAGE_TOKENS)
         length = fitting_count(len(page), lambda count: cleaned_text(text[start : start + count]))
         return ToolResult(shown_page(text, page[:length]))

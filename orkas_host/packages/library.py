@@ -1,4 +1,4 @@
-"""The user's skills: the four tiers put together."""
+"""Load the user's skills from all four tiers."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -13,10 +13,12 @@ from orkas_host.packages.registry import Registry
 from orkas_skills.interop import global_sources
 from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
 from orkas_skills.skill import HostedTier, Skill, SkillProblem, SkillSource, T, Tier
-from orkas_skills.tiers import BUNDLED, SkillScan, Watch, ignore
+from orkas_skills.tiers import BUNDLED_FOLDER, SkillScan, Watch, ignore
 
 if TYPE_CHECKING:
     from orkas_host.search.embedding import SearchOptions
+
+BUNDLED = SkillSource[HostedTier]("marketplace", "marketplace", BUNDLED_FOLDER)
 
 
 class Library:
@@ -42,12 +44,12 @@ class Library:
         self, watch: Watch = ignore, private: Sequence[SkillSource[HostedTier]] = ()
     ) -> AgentSkills:
         watch(self.folders.disabled_skills.parent)
-        hosted, problems = self._hosted_shelves(watch)
-        stock = SkillScan[HostedTier](watch, problems).take([*hosted, *private])
-        return SkillSet(stock, read_disabled(self.folders), "agents")
+        hosted, problems = self._hosted_sources(watch)
+        scan = SkillScan[HostedTier](watch, problems).take([*hosted, *private])
+        return SkillSet(scan, read_disabled(self.folders), "agents")
 
     def for_agent(self, agent: str) -> AgentSkills:
-        """Its private skills are for itself and the user alone."""
+        """Return what `agent` may use. Its private skills are for itself and the user alone."""
         from orkas_host.memory.paths import MemoryPaths
         from orkas_host.packages.skill_filter import narrowed
         from orkas_host.safety.permissions.allow_lists import AllowLists
@@ -56,12 +58,11 @@ class Library:
 
         private = MemoryPaths(self.folders, agent).shelves if is_name(agent) else []
         may_see = private and caller(self.folders).casefold() in (USER, agent.casefold())
-        return narrowed(
-            self.for_agents(private=private if may_see else ()), AllowLists(self.folders).of(agent).skills
-        )
+        skills = self.for_agents(private=private if may_see else ())
+        return narrowed(skills, AllowLists(self.folders).of(agent).skills)
 
     def for_caller(self, as_agent: str | None = None) -> SkillSet[Tier]:
-        """An agent that has an allow-list is held to it in a shell too."""
+        """Return what the caller may use. An agent that has an allow-list is held to it in a shell too."""
         if self.folders.allow_lists.exists():
             from orkas_host.safety.permissions.allow_lists import AllowLists
             from orkas_host.safety.permissions.callers import caller
@@ -71,23 +72,23 @@ class Library:
         return self.for_agent(as_agent) if as_agent else self.for_user()
 
     def search(
-        self, skills: SkillSet[T], query: str, limit: int, means: "SearchOptions", index: str = ""
+        self, skills: SkillSet[T], query: str, limit: int, options: "SearchOptions", index: str = ""
     ) -> list[Skill[T]]:
-        """What a command shows of an agent's skills has its own index, so as not to upset the service's."""
+        """Search `skills`. A command's view of an agent's has its own index, apart from the service's."""
         from orkas_host.search.skills import SkillIndex
 
         name = index or ("user" if skills.audience == "user" else "shown")
         with closing(SkillIndex[T](self.folders.search, name)) as opened:
-            return opened.search(skills, query, limit, means)
+            return opened.search(skills, query, limit, options)
 
-    def prepare_searches(self, means: "SearchOptions") -> None:
-        """So that no agent's first search waits for vectors."""
+    def prepare_searches(self, options: "SearchOptions") -> None:
+        """Build the indexes now, so that no agent's first search waits for vectors."""
         sets = {"user": self.for_user(), "commander": self.for_commander(ignore), "agents": self.for_agents()}
         for index, skills in sets.items():
-            self.search(skills, "skill", 1, means, index)
+            self.search(skills, "skill", 1, options, index)
 
     def switch(self, reference: str, *, enabled: bool) -> Skill[Tier]:
-        """The links to it in agents' own folders follow."""
+        """Enable or disable a skill, and update the links to it in agents' own folders."""
         from orkas_host.packages.links import SkillLinks
 
         skill = self._enable(reference) if enabled else self._disable(reference)
@@ -101,20 +102,24 @@ class Library:
         return skill
 
     def _enable(self, reference: str) -> Skill[Tier]:
-        """To enable a name is to undo disabling it, even though another skill now answers to it."""
+        """Undo the disabling of a name, even though another skill now answers to it."""
         with changing_disabled(self.folders) as disabled:
             skills = self.for_caller()
-            off = [skill for skill in skills.matching(reference) if skill.key in disabled]
-            skill = skills.admitted(choose(off, reference)) if off else skills.meant_by(reference)
+            disabled_matches = [skill for skill in skills.matching(reference) if skill.key in disabled]
+            skill = (
+                skills.admitted(choose(disabled_matches, reference))
+                if disabled_matches
+                else skills.meant_by(reference)
+            )
             disabled.discard(skill.key)
         return skill
 
     def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:
-        hosted, problems = self._hosted_shelves(watch)
-        stock = SkillScan[Tier](watch, problems).take([*hosted, *self.global_shelves()])
-        return SkillSet(stock, read_disabled(self.folders), audience)
+        hosted, problems = self._hosted_sources(watch)
+        scan = SkillScan[Tier](watch, problems).take([*hosted, *self.global_shelves()])
+        return SkillSet(scan, read_disabled(self.folders), audience)
 
-    def _hosted_shelves(self, watch: Watch) -> tuple[list[SkillSource[HostedTier]], list[SkillProblem]]:
+    def _hosted_sources(self, watch: Watch) -> tuple[list[SkillSource[HostedTier]], list[SkillProblem]]:
         packages, problems = Registry(self.folders).read_all(watch)
         custom: SkillSource[HostedTier] = SkillSource("custom", "custom", self.folders.custom_skills)
-        return [custom, BUNDLED, *(shelf for package in packages for shelf in package.shelves)], problems
+        return [custom, BUNDLED, *(source for package in packages for source in package.shelves)], problems

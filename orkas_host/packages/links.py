@@ -1,7 +1,7 @@
-"""Skills that are linked into agents' own folders.
+"""Link skills into agents' own folders.
 
 A link is a folder with a stub, which is ours only until it is edited. Version 0.1.0 made a symlink
-into the skill's shelf instead, and such a one becomes a stub when the links next follow a change.
+into the skill's source instead, and such a one becomes a stub when the links next follow a change.
 """
 
 import os
@@ -23,7 +23,7 @@ from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import COMPANION, Registry
 from orkas_skills import manifest, stubs
 from orkas_skills.errors import ManifestError
-from orkas_skills.names import parts_of, tell_apart
+from orkas_skills.names import distinct_ids, parts_of
 
 FORMAT = 1
 
@@ -34,10 +34,10 @@ class SkillLink:
     path: str
     name: str
     shelf: str
-    """The label of the skill's shelf."""
+    """This is the label of the skill's source, under the key that the stored file has."""
     place: str
     root: str
-    """The shelf's folder or, for a package, the one that holds all its versions."""
+    """This is the source's folder or, for a package, the one that holds all its versions."""
     is_package: bool
 
     @property
@@ -50,7 +50,7 @@ class SkillLink:
 
     @property
     def stub(self) -> bytes | None:
-        """The stub that is there, unless it has been edited."""
+        """Return the stub that is there, unless it has been edited."""
         with suppress(OSError):
             if not os.path.islink(self.path) and not self.file.is_symlink() and self.file.is_file():
                 return data if stubs.is_stub(data := self.file.read_bytes()) else None
@@ -58,16 +58,16 @@ class SkillLink:
 
     @property
     def is_taken(self) -> bool:
-        """Whether something of the user's is in its place."""
+        """Return whether something of the user's is in the link's place."""
         is_ours = self.is_old_symlink or self.stub is not None or _is_leftover(self.path)
         return os.path.lexists(self.path) and not is_ours
 
 
 @dataclass(frozen=True)
-class _Target:
+class _LinkTarget:
     folder: Path
     qualifiers: Sequence[str]
-    """They start the id, so that a skill that takes over the name does not take over the link."""
+    """These start the id, so that a skill that takes over the name does not take over the link."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class SkillLinks:
                 with suppress(OrkasError, OSError):  # One that cannot be made must not hold up the others.
                     _write(link, _stub_for(link, self._target(link, disabled)))
 
-    def _target(self, link: SkillLink, disabled: Set[str]) -> _Target | None:
-        """None while the skill is disabled, or is not in its package's present version."""
+    def _target(self, link: SkillLink, disabled: Set[str]) -> _LinkTarget | None:
+        """Find the skill, unless it is disabled or is not in its package's present version."""
         folder, place = Path(link.root, link.place), link.place
         qualifiers = parts_of(place)[:-1]
         if link.is_package:
@@ -119,12 +119,12 @@ class SkillLinks:
                 return None
             place = place if place in places or not places else places[0]
             folder = package.tree / place if places else package.state / COMPANION
-            qualifiers = parts_of(tell_apart(link.name, places)[places.index(place)])[:-1] if places else []
-        return None if f"{link.shelf}/{place}" in disabled else _Target(folder, [link.shelf, *qualifiers])
+            qualifiers = parts_of(distinct_ids(link.name, places)[places.index(place)])[:-1] if places else []
+        return None if f"{link.shelf}/{place}" in disabled else _LinkTarget(folder, [link.shelf, *qualifiers])
 
 
-def _stub_for(link: SkillLink, target: _Target | None) -> str | None:
-    """None if the skill is gone, or does not load."""
+def _stub_for(link: SkillLink, target: _LinkTarget | None) -> str | None:
+    """Return the stub's text, or None if the skill is gone or does not load."""
     with suppress(ManifestError, FileNotFoundError, NotADirectoryError):
         if target and (file := manifest.pick_file(os.listdir(target.folder))):
             loaded = manifest.load(target.folder / file, link.name)

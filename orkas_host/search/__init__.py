@@ -1,1 +1,1 @@
-"""Finding passages by words and by meaning: for skills, connectors' tools, knowledge and memory."""
+"""Find passages by words and by meaning, for skills, connectors' tools, knowledge and memory."""

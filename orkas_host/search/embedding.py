@@ -1,4 +1,4 @@
-"""What gives vectors, and how long a search may wait for them."""
+"""These types say what makes a search's vectors, and how long the search may wait for them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 Vector = Sequence[float]
-Report = Callable[[str, int, int], None]
-"""Is told what is being done, how much of it is, and how much there is."""
+IndexingProgress = Callable[[str, int, int], None]
+"""This takes the name of the work, the amount that is done, and the total."""
 
 
 class EmbeddingError(Exception):
@@ -20,16 +20,14 @@ class Embedder(Protocol):
         """Vectors that were made under another name are made anew."""
 
     def embed(self, texts: Sequence[str]) -> Sequence[Vector | None]:
-        """None for a text that the model cannot read, as in a script that it does not know."""
+        """Return a vector for each text, or None where the model does not know the text's script."""
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """What one search has."""
-
     embedder: Embedder | None = None
     seconds: float = math.inf
-    """For each kind of work on the index. What is left is done by later searches."""
-    report: Report = lambda _work, _done, _total: None
+    """Each kind of work on the index may take this long. Later searches do what is left."""
+    report: IndexingProgress = lambda _work, _done, _total: None
     warnings: list[str] = field(default_factory=list)
-    """On why its results may be worse than they could be."""
+    """The search adds to these when its results may be worse than they could be."""

@@ -1,4 +1,4 @@
-"""An index of passages. Their sources are the truth, so its file can be deleted at any time."""
+"""Index passages in SQLite. Their sources are the truth, so the file can be deleted at any time."""
 
 import hashlib
 import os
@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from orkas_host.search.embedding import Embedder, EmbeddingError, SearchOptions
-from orkas_host.search.ranking import TEXTS, Ranker
+from orkas_host.search.ranking import FTS_SCHEMA, Ranker
 from orkas_host.search.tokenizer import indexable, terms_of
 from orkas_skills.errors import SkillError
 
 if TYPE_CHECKING:
-    from orkas_host.search.vectors import Sieve, Vectors
+    from orkas_host.search.vectors import RowFilter, Vectors
 
 T = TypeVar("T")
 
 FORMAT = 2
-FUSED = 30
-"""How many of each ranking's best are merged."""
+FUSED_ROWS = 30
+"""This many of each ranking's best rows are merged."""
 RRF_K = 60
 BATCH_SECONDS = 0.2
 
@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS sources (key BLOB PRIMARY KEY, version TEXT NOT NULL,
 CREATE TABLE IF NOT EXISTS passages (row INTEGER PRIMARY KEY, source BLOB, name, text, data, digest BLOB);
 CREATE INDEX IF NOT EXISTS by_source ON passages (source);
 CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, model TEXT, signs BLOB, vector BLOB);
-{TEXTS}
+{FTS_SCHEMA}
 """
 
 
@@ -73,11 +73,11 @@ class Index:
         self._connection: sqlite3.Connection | None = None
         self._inode = self._writes_by_others = 0
         self._synced: Mapping[str, str] | None = None
-        self._ranked: Ranker | None = None
+        self._cached_ranker: Ranker | None = None
         self._vectors: Vectors | None = None
 
     def attempt(self, work: Callable[[], T]) -> T:
-        """A damaged index is deleted, and the work done again."""
+        """Run `work` with the index open. A damaged index is deleted, and the work is done again."""
         try:
             try:
                 self._open()
@@ -96,15 +96,15 @@ class Index:
         if self._connection is not None:
             self._connection.close()
         self._connection = None
-        self._forget()
+        self._clear_caches()
 
     def delete(self) -> None:
         self.close()
         for suffix in ("", "-journal"):
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
 
-    def sync(self, versions: Mapping[str, str], load: Load, means: SearchOptions) -> int:
-        """Hold these sources and no others. Gives how many are left out, since the time was up."""
+    def sync(self, versions: Mapping[str, str], load: Load, options: SearchOptions) -> int:
+        """Index these sources and no others. Return how many are left out because the time was up."""
         if versions is self._synced:
             return 0
         stored = self.versions()
@@ -116,10 +116,10 @@ class Index:
             if (now := time.monotonic()) > written + BATCH_SECONDS or done == len(new):
                 self._store(batch)
                 batch, written = [], time.monotonic()
-                means.report("Reading files", done, len(new))
-                if now > started + means.seconds and done < len(new):
+                options.report("Reading files", done, len(new))
+                if now > started + options.seconds and done < len(new):
                     return len(new) - done
-        if stored != versions:  # Only now, so that a changed source keeps the vectors of what it still has.
+        if stored != versions:  # This comes last, so that a changed source keeps the vectors it can.
             with self._db:
                 self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
         self._synced = versions
@@ -130,7 +130,7 @@ class Index:
             with self._db:
                 for key in keys:
                     self._delete(os.fsencode(key))
-            self._forget()
+            self._clear_caches()
 
     def compact(self) -> None:
         """Leave nothing in the file of what has been dropped."""
@@ -146,7 +146,7 @@ class Index:
         return {os.fsdecode(key): problem for key, problem in self._db.execute(query)}
 
     def sizes(self) -> dict[str, int]:
-        """Each source's number of passages."""
+        """Return each source's number of passages."""
         query = "SELECT source, count(*) FROM passages GROUP BY source"
         return {os.fsdecode(key): number for key, number in self._db.execute(query)}
 
@@ -154,27 +154,31 @@ class Index:
         query = "SELECT text FROM passages WHERE source = ? ORDER BY row"
         return "".join(text for (text,) in self._db.execute(query, [os.fsencode(source)]))
 
-    def embed(self, means: SearchOptions) -> bool:
-        """Make the vectors that are missing. True if they can be used."""
-        if not (embedder := means.embedder) or not self._ranker().total:
+    def embed(self, options: SearchOptions) -> bool:
+        """Make the vectors that are missing, and return whether there are enough to use."""
+        if not (embedder := options.embedder) or not self._ranker().total:
             return False
         try:
-            if self._vectors_by(embedder).complete(embedder, means):
+            if self._vectors_by(embedder).complete(embedder, options):
                 return True
-            means.warnings.append("Only words were matched, since the vectors are still being made.")
+            options.warnings.append("Only words were matched, since the vectors are still being made.")
         except EmbeddingError as error:
-            means.warnings.append(_failure_of(error))
+            options.warnings.append(_failure_warning(error))
         return False
 
     def search(
-        self, query: str, limit: int, means: SearchOptions, keep: Callable[[str], bool] = lambda _source: True
+        self,
+        query: str,
+        limit: int,
+        options: SearchOptions,
+        keep: Callable[[str], bool] = lambda _source: True,
     ) -> list[Hit]:
-        """Best first. A greater `limit` only adds hits at the end, so that pages fit together."""
-        terms, kept = terms_of(query), partial(self._kept, cache(keep))
-        by_meaning = self._nearest(query, means, kept) if terms and self.embed(means) else []
-        rows = self._best_by_words(terms, max(limit, FUSED) if by_meaning else limit, kept)
+        """Return hits, best first. A greater `limit` only adds to the end, so that pages fit together."""
+        terms, row_filter = terms_of(query), partial(self._filter_rows, cache(keep))
+        by_meaning = self._nearest(query, options, row_filter) if terms and self.embed(options) else []
+        rows = self._best_by_words(terms, max(limit, FUSED_ROWS) if by_meaning else limit, row_filter)
         if by_meaning:
-            rows = [*dict.fromkeys([*fused(rows[:FUSED], by_meaning), *rows])]
+            rows = [*dict.fromkeys([*fused(rows[:FUSED_ROWS], by_meaning), *rows])]
         return self._hits(rows[:limit])
 
     @property
@@ -195,16 +199,16 @@ class Index:
         [(writes,)] = self._db.execute("PRAGMA data_version")
         if writes != self._writes_by_others:
             self._writes_by_others = writes
-            self._forget()
+            self._clear_caches()
 
-    def _forget(self) -> None:
-        self._synced = self._ranked = self._vectors = None
+    def _clear_caches(self) -> None:
+        self._synced = self._cached_ranker = self._vectors = None
 
     def _ranker(self) -> Ranker:
-        if self._ranked is None:
+        if self._cached_ranker is None:
             [(total,)] = self._db.execute("SELECT count(*) FROM passages")
-            self._ranked = Ranker(self._db, total, self._weights)
-        return self._ranked
+            self._cached_ranker = Ranker(self._db, total, self._weights)
+        return self._cached_ranker
 
     def _vectors_by(self, embedder: Embedder) -> "Vectors":
         from orkas_host.search.vectors import Vectors  # It imports numpy.
@@ -213,25 +217,26 @@ class Index:
             self._vectors = Vectors(self._db, embedder.name, self._ranker().total)
         return self._vectors
 
-    def _kept(self, keep: Callable[[str], bool], rows: Sequence[int]) -> list[int]:
+    def _filter_rows(self, keep: Callable[[str], bool], rows: Sequence[int]) -> list[int]:
         query = f"SELECT row, source FROM passages WHERE row IN ({','.join(map(str, rows))})"
         kept = {row for row, key in self._db.execute(query) if keep(os.fsdecode(key))}
         return [row for row in rows if row in kept]
 
-    def _best_by_words(self, terms: Sequence[str], limit: int, kept: "Sieve") -> list[int]:
+    def _best_by_words(self, terms: Sequence[str], limit: int, row_filter: "RowFilter") -> list[int]:
         wanted = limit
         while True:
-            rows = kept(best := self._ranker().best_rows(terms, wanted))
+            rows = row_filter(best := self._ranker().best_rows(terms, wanted))
             if len(rows) >= limit or len(best) < wanted:
                 return rows
             wanted *= 4
 
-    def _nearest(self, query: str, means: SearchOptions, kept: "Sieve") -> list[int]:
-        assert means.embedder
+    def _nearest(self, query: str, options: SearchOptions, row_filter: "RowFilter") -> list[int]:
+        embedder = options.embedder
+        assert embedder
         try:
-            return self._vectors_by(means.embedder).nearest(means.embedder, _storable(query), FUSED, kept)
+            return self._vectors_by(embedder).nearest(embedder, _storable(query), FUSED_ROWS, row_filter)
         except EmbeddingError as error:
-            means.warnings.append(_failure_of(error))
+            options.warnings.append(_failure_warning(error))
             return []
 
     def _hits(self, rows: Sequence[int]) -> list[Hit]:
@@ -247,29 +252,27 @@ class Index:
                 self._db.execute("INSERT INTO sources VALUES (?, ?, ?)", [key, version, problem])
                 for passage in passages:
                     self._add(key, passage)
-        self._forget()
+        self._clear_caches()
 
     def _add(self, key: bytes, passage: Passage) -> None:
         name, about, body, text, data = map(_storable, vars(passage).values())
         digest = hashlib.sha256(f"{name}: {text}".encode()).digest()[:16]
-        row = self._db.execute(
-            "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", [key, name, text, data, digest]
-        )
+        values = [key, name, text, data, digest]
+        row = self._db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", values)
         self._db.execute(
             "INSERT INTO texts (rowid, name, about, body) VALUES (?, ?, ?, ?)",
             [row.lastrowid, *map(indexable, (name, about, body))],
         )
 
     def _delete(self, key: bytes) -> None:
-        self._db.execute(
-            "DELETE FROM texts WHERE rowid IN (SELECT row FROM passages WHERE source = ?)", [key]
-        )
+        rows = "SELECT row FROM passages WHERE source = ?"
+        self._db.execute(f"DELETE FROM texts WHERE rowid IN ({rows})", [key])
         self._db.execute("DELETE FROM passages WHERE source = ?", [key])
         self._db.execute("DELETE FROM sources WHERE key = ?", [key])
 
 
 def fused(*rankings: Sequence[int]) -> list[int]:
-    """By reciprocal rank. Of equals, the earlier ranking's comes first."""
+    """Merge rankings by reciprocal rank. Of equals, the earlier ranking's comes first."""
     scores = Counter[int]()
     for ranking in rankings:
         scores.update({row: 10**9 // (RRF_K + rank) for rank, row in enumerate(ranking, 1)})
@@ -283,7 +286,7 @@ def _loaded(load: Load, key: str) -> Sequence[Passage] | str:
         return str(error)
 
 
-def _failure_of(error: EmbeddingError) -> str:
+def _failure_warning(error: EmbeddingError) -> str:
     return f"Only words were matched, since the embedding model has failed: {error}."
 
 

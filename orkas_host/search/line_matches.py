@@ -1,16 +1,16 @@
-"""Where in a passage a query matches best, with words matched as the index matches them."""
+"""Find where in a passage a query matches best, with words matched as the index matches them."""
 
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
-from orkas_host.search.ranking import TEXTS, Ranker
+from orkas_host.search.ranking import FTS_SCHEMA, Ranker
 from orkas_host.search.tokenizer import indexable, terms_of
 
 
 def best_line(lines: Sequence[str], query: str) -> int:
-    """The first, if none holds a word of `query`."""
+    """Return the index of the best line, or 0 if none holds a word of `query`."""
     with closing(sqlite3.connect(":memory:")) as db:
-        db.execute(TEXTS)
+        db.execute(FTS_SCHEMA)
         db.executemany("INSERT INTO texts (rowid, body) VALUES (?, ?)", enumerate(map(indexable, lines)))
         return next(iter(Ranker(db, len(lines), "1, 1, 1").best_rows(terms_of(query), 1)), 0)

@@ -1,4 +1,4 @@
-"""The best BM25 matches in an FTS5 table, without scoring every row that holds a common word.
+"""Find the best BM25 matches in an FTS5 table, without scoring every row that holds a common word.
 
 A word adds at most `idf * (k1 + 1)` to a row's score. Once some rows have been scored, the words
 whose ceilings sum to less than the worst of the best cannot lift any other row past it, so only
@@ -15,41 +15,41 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
-TEXTS = """
+FTS_SCHEMA = """
 CREATE VIRTUAL TABLE IF NOT EXISTS texts
     USING fts5(name, about, body, tokenize = 'porter unicode61 remove_diacritics 2');
 """
 
-_K1 = 1.2  # Fixed in FTS5.
-_FLOOR = 1e-6  # The idf that FTS5 gives a word found in half the rows or more.
+_K1 = 1.2  # FTS5 fixes this.
+_MIN_IDF = 1e-6  # FTS5 gives this idf to a word found in half the rows or more.
 _FEW_ROWS = 500
 _MIN_PREFIX = len('"abc"')
 
 
 class Ranker:
-    """Good for as long as the table, of `total` rows, does not change."""
+    """A ranker is valid for as long as the table, of `total` rows, does not change."""
 
     def __init__(self, db: sqlite3.Connection, total: int, weights: str) -> None:
         self._db = db
         self._weights = weights
-        self._common = min(total / 2, max(total / 8, _FEW_ROWS))
+        self._common_from = min(total / 2, max(total / 8, _FEW_ROWS))
         self.total = total
-        self._counted = lru_cache(maxsize=4096)(self._count)
+        self._cached_count = lru_cache(maxsize=4096)(self._count)
 
     def best_rows(self, terms: Sequence[str], limit: int) -> list[int]:
-        """A greater `limit` only adds rows at the end, so that pages fit together."""
+        """Return the best rows. A greater `limit` only adds to the end, so that pages fit together."""
         limit = min(limit, self.total)
-        counts = dict(map(self._counted, terms))
+        counts = dict(map(self._cached_count, terms))
         found = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-        telling = {term: counts[term] for term in found if counts[term] < self._common}
-        rows = self._best(telling, limit)
+        distinctive = {term: counts[term] for term in found if counts[term] < self._common_from}
+        rows = self._best(distinctive, limit)
         if len(rows) < limit:
-            common = {term: counts[term] for term in found if term not in telling}
+            common = {term: counts[term] for term in found if term not in distinctive}
             rows = list(dict.fromkeys([*rows, *self._best(common, limit)]))
         return rows[:limit]
 
     def _best(self, counts: Mapping[str, int], limit: int) -> list[int]:
-        """`counts` has the rarest term first."""
+        """Return the best rows for the terms in `counts`, which has the rarest first."""
         terms = list(counts)
         if not terms:
             return []
@@ -64,14 +64,14 @@ class Ranker:
         return [row for row, _ in scored]
 
     def _count(self, term: str) -> tuple[str, int]:
-        """How many rows hold `term`. A word that none holds is tried as the start of a word."""
+        """Count the rows that hold `term`. A word that none holds is tried as a prefix."""
         [(rows,)] = self._db.execute("SELECT count(*) FROM texts WHERE texts MATCH ?", [term])
         if not rows and len(term) >= _MIN_PREFIX and not term.endswith("*"):
             return self._count(f"{term}*")
         return term, rows
 
     def _ceiling(self, rows: int) -> float:
-        return max(math.log((self.total - rows + 0.5) / (rows + 0.5)), _FLOOR) * (_K1 + 1)
+        return max(math.log((self.total - rows + 0.5) / (rows + 0.5)), _MIN_IDF) * (_K1 + 1)
 
     def _score(self, terms: Sequence[str], rare: int, limit: int) -> list[tuple[int, float]]:
         """Score by all `terms` the rows that hold one of the first `rare`."""

@@ -1,4 +1,4 @@
-"""Searching skills, by their whole text."""
+"""Search skills by their whole text."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -14,25 +14,25 @@ from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
 
 WEIGHTS = "3, 2, 0.2"
-"""Name, description, body. A low weight keeps a long body from saturating on words it merely mentions."""
+"""These weigh name, description and body. A low one keeps a long body's passing mentions from winning."""
 
 
 class SkillIndex(Generic[T]):
-    """One audience's. One thread at a time may use it."""
+    """This indexes one audience's skills. One thread at a time may use it."""
 
     def __init__(self, folder: Path, audience: str) -> None:
         self._index = Index(folder, audience, WEIGHTS)
-        self._listing: _Listing[T] | None = None
+        self._listing: _IndexedSkills[T] | None = None
 
-    def search(self, skills: SkillSet[T], query: str, limit: int, means: SearchOptions) -> list[Skill[T]]:
-        """The listed skills that best match `query`. One whose name it is comes first."""
+    def search(self, skills: SkillSet[T], query: str, limit: int, options: SearchOptions) -> list[Skill[T]]:
+        """Return the listed skills that best match `query`. One whose name it is comes first."""
         if self._listing is None or self._listing.skills is not skills:
-            self._listing = _Listing(skills)
+            self._listing = _IndexedSkills(skills)
         listing, name = self._listing, normalise(query)
 
         def search() -> list[Skill[T]]:
             self._index.sync(listing.versions, listing.passages_of, SearchOptions())
-            hits = self._index.search(query, limit, means, listing.by_id.__contains__)
+            hits = self._index.search(query, limit, options, listing.by_id.__contains__)
             return [listing.by_id[hit.source] for hit in hits]
 
         ranked = self._index.attempt(search)
@@ -42,7 +42,7 @@ class SkillIndex(Generic[T]):
         self._index.close()
 
 
-class _Listing(Generic[T]):
+class _IndexedSkills(Generic[T]):
     def __init__(self, skills: SkillSet[T]) -> None:
         self.skills = skills
         self.by_id = {skill.qualified_id: skill for skill in skills.listed}
@@ -53,6 +53,6 @@ class _Listing(Generic[T]):
 
     def passages_of(self, id: str) -> list[Passage]:
         skill, text = self.by_id[id], ""
-        with suppress(ManifestError):  # Broken since it loaded: the next load will report that.
+        with suppress(ManifestError):  # If it has broken since it loaded, the next load reports that.
             text = manifest.read_text(skill.file)
         return [Passage(skill.name.replace("-", " "), skill.description, f"{id}\n{text}", skill.description)]

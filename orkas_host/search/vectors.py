@@ -1,4 +1,4 @@
-"""The passages nearest in meaning to a query.
+"""Find the passages that are nearest in meaning to a query.
 
 Only each vector's signs are held in memory. They pick candidates, whose whole vectors give the order.
 """
@@ -16,21 +16,22 @@ from orkas_host.search.embedding import Embedder, EmbeddingError, SearchOptions,
 BATCH = 32
 CANDIDATES = 400
 MIN_SIMILARITY = 0.2
-"""Something is always nearest, even to nonsense."""
+"""There is a minimum because something is always nearest, even to nonsense."""
 MIN_COVERED = 0.9
 """With vectors for fewer passages, those would be favoured over the rest."""
 MAX_CHARACTERS = 2000
 
-Sieve = Callable[[Sequence[int]], list[int]]
-"""Gives those of the rows that the searcher may see, in their order."""
+RowFilter = Callable[[Sequence[int]], list[int]]
+"""This returns those of the rows that the searcher may see, in their order."""
 
+_SIGNS = "SELECT row, signs FROM passages JOIN vectors USING (digest) WHERE length(signs) AND model = ?"
 _MISSING = """
 SELECT min(row) FROM passages WHERE digest NOT IN (SELECT digest FROM vectors) GROUP BY digest ORDER BY 1
 """
 
 
 class Vectors:
-    """Good for as long as nothing else changes the index."""
+    """An instance is valid for as long as nothing else changes the index."""
 
     def __init__(self, db: sqlite3.Connection, model: str, total: int) -> None:
         self.model = model
@@ -42,36 +43,35 @@ class Vectors:
                 db.execute("DELETE FROM vectors")
         self._missing = [row for (row,) in db.execute(_MISSING)]
 
-    def complete(self, embedder: Embedder, means: SearchOptions) -> bool:
-        """False if the time was up while too many were missing."""
-        deadline, wanted = time.monotonic() + means.seconds, len(self._missing)
+    def complete(self, embedder: Embedder, options: SearchOptions) -> bool:
+        """Make the missing vectors. Return False if the time was up while too many were still missing."""
+        deadline, total = time.monotonic() + options.seconds, len(self._missing)
         while self._missing and time.monotonic() < deadline:
             self._add(embedder, self._missing[-BATCH:])
             del self._missing[-BATCH:]
             self._signs = None
-            means.report("Embedding passages", wanted - len(self._missing), wanted)
+            options.report("Embedding passages", total - len(self._missing), total)
         return len(self._missing) <= (1 - MIN_COVERED) * self._total
 
-    def nearest(self, embedder: Embedder, query: str, limit: int, kept: Sieve) -> list[int]:
-        """The candidates are sifted only if one of the best is hidden, which is rare and takes longer."""
+    def nearest(self, embedder: Embedder, query: str, limit: int, row_filter: RowFilter) -> list[int]:
+        """Return the nearest rows. All are filtered only if one of the best is hidden, which is rare."""
         [given] = embedder.embed([query[:MAX_CHARACTERS]])
         rows, signs = self._signs = self._signs or self._load()
         if given is None or not len(rows):
             return []
-        distances = _distances(signs, wanted := _unit(given))
+        distances = _distances(signs, target := _unit(given))
         near = rows[np.argpartition(distances, CANDIDATES)[:CANDIDATES]] if len(rows) > CANDIDATES else rows
-        if kept(best := self._best(near.tolist(), wanted, limit)) == best:
+        if row_filter(best := self._best(near.tolist(), target, limit)) == best:
             return best
-        return self._best(_first_kept(rows[np.argsort(distances, kind="stable")], kept), wanted, limit)
+        return self._best(_first_kept(rows[np.argsort(distances, kind="stable")], row_filter), target, limit)
 
-    def _best(self, rows: Sequence[int], wanted: NDArray[np.float32], limit: int) -> list[int]:
+    def _best(self, rows: Sequence[int], target: NDArray[np.float32], limit: int) -> list[int]:
         found = self._select("row, vector", "JOIN vectors USING (digest)", sorted(rows))
-        if any(len(vector) != 2 * len(wanted) for _, vector in found):
-            raise EmbeddingError(
-                "its vectors have changed in size. Choose it again with `orkas embeddings use`"
-            )
-        whole = np.frombuffer(b"".join(vector for _, vector in found), np.float16).reshape(-1, len(wanted))
-        similarities = np.einsum("ij,j", whole.astype(np.float32), wanted)
+        if any(len(vector) != 2 * len(target) for _, vector in found):
+            message = "its vectors have changed in size. Choose it again with `orkas embeddings use`"
+            raise EmbeddingError(message)
+        whole = np.frombuffer(b"".join(vector for _, vector in found), np.float16).reshape(-1, len(target))
+        similarities = np.einsum("ij,j", whole.astype(np.float32), target)
         best = np.argsort(-similarities, kind="stable")[:limit]
         return [found[at][0] for at in best if similarities[at] >= MIN_SIMILARITY]
 
@@ -94,29 +94,25 @@ class Vectors:
         return self._db.execute(f"SELECT {columns} FROM passages {join} WHERE row IN ({listed})").fetchall()
 
     def _load(self) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
-        """The signs are stored word by word, so that each comparison runs over one long array."""
-        query = (
-            "SELECT row, signs FROM passages JOIN vectors USING (digest) WHERE length(signs) AND model = ?"
-        )
-        found = self._db.execute(query, [self.model]).fetchall()
+        """Load rows and signs. The signs are transposed, so that each comparison runs over one array."""
+        found = self._db.execute(_SIGNS, [self.model]).fetchall()
         found = [each for each in found if len(each[1]) == len(found[0][1])]
         signs = np.frombuffer(b"".join(each for _, each in found), np.uint64)
-        return np.array([row for row, _ in found], np.int64), signs.reshape(
-            len(found) or 1, -1 if found else 0
-        ).T.copy()
+        shape = (len(found), -1) if found else (1, 0)
+        return np.array([row for row, _ in found], np.int64), signs.reshape(shape).T.copy()
 
 
-def _distances(signs: NDArray[np.uint64], wanted: NDArray[np.float32]) -> NDArray[np.uint16]:
+def _distances(signs: NDArray[np.uint64], target: NDArray[np.float32]) -> NDArray[np.uint16]:
     distances = np.zeros(signs.shape[1], np.uint16)
-    for part, own in zip(signs, _signs_of(wanted), strict=False):
+    for part, own in zip(signs, _signs_of(target), strict=False):
         distances += np.bitwise_count(part ^ own)
     return distances
 
 
-def _first_kept(rows: NDArray[np.int64], kept: Sieve) -> list[int]:
+def _first_kept(rows: NDArray[np.int64], row_filter: RowFilter) -> list[int]:
     found: list[int] = []
     for at in range(0, len(rows), CANDIDATES):
-        found += kept(rows[at : at + CANDIDATES].tolist())
+        found += row_filter(rows[at : at + CANDIDATES].tolist())
         if len(found) >= CANDIDATES:
             break
     return found

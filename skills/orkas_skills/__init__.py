@@ -1,1 +1,1 @@
-"""Loading, resolving and searching skills. Nothing here runs one."""
+"""Load, resolve and read skills. Nothing here runs one."""

@@ -1,4 +1,4 @@
-"""The strict Agent Skills validator, for authors. Loading is far more forgiving."""
+"""Validate a skill strictly against the Agent Skills specification. Loading is far more forgiving."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ _NOT_TEXT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|null|~", 
 
 
 def violations(file: Path, folder_name: str) -> list[str]:
-    """Each way in which the manifest at `file` departs from the specification."""
+    """Return each way in which the manifest at `file` departs from the specification."""
     found = [] if file.name == manifest.FILE_NAME else [f"the file must be named {manifest.FILE_NAME}"]
     try:
         text = manifest.read_text(file)

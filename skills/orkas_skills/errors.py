@@ -1,5 +1,5 @@
 class SkillError(Exception):
-    """An expected failure. The message names the cause and the next step; scripts match the code."""
+    """This is an expected failure. The message names the cause and next step; scripts match the code."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -7,7 +7,7 @@ class SkillError(Exception):
 
 
 class ManifestError(SkillError):
-    """A `SKILL.md` that cannot be loaded. The message is the reason, without the path."""
+    """A `SKILL.md` cannot be loaded. The message is the reason, without the path."""
 
     def __init__(self, reason: str) -> None:
         super().__init__("bad_skill", reason)

@@ -1,4 +1,4 @@
-"""Summing up a skill's files in one line that names its scripts and documents."""
+"""Sum up a skill's files in one line that names its scripts and documents."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,12 +16,12 @@ _DOCUMENT_FOLDERS = {"references", "reference", "docs"}
 _TOP = PurePosixPath()
 
 _Groups = dict[PurePosixPath, list[PurePosixPath]]
-"""Files, by the entry that stands for them: the file itself, or a folder above it."""
+"""This maps an entry, which is a file or a folder, to the files that it stands for."""
 
 
 def summarise(names: Sequence[str]) -> str:
-    """Folders of other files become one entry each. So do the largest of the rest, if they are too many."""
-    groups = _without_data_files([PurePosixPath(name) for name in names])
+    """Name the files, with one entry for each folder of data. If they are too many, fold more folders."""
+    groups = _group_data_files([PurePosixPath(name) for name in names])
     for folder, entries in _merges(groups):
         if len(groups) <= MAX_CHARACTERS // 3 and len(_line(groups)) <= MAX_CHARACTERS:
             break
@@ -31,19 +31,19 @@ def summarise(names: Sequence[str]) -> str:
 
 
 def printable(name: str) -> str:
-    """A file's name may hold a line break, and must not pass for the next line."""
+    """Quote a name that holds a line break or the like, so that it cannot pass for the next line."""
     return name if name.isprintable() else repr(name)
 
 
-def _without_data_files(files: Sequence[PurePosixPath]) -> _Groups:
+def _group_data_files(files: Sequence[PurePosixPath]) -> _Groups:
     named = {file for file in files if _is_script_or_document(file)}
     mixed = {folder for file in named for folder in file.parents} | {_TOP}
     data: _Groups = defaultdict(list)
     for file in files:
         if file not in named:
             data[next((each for each in reversed(file.parents) if each not in mixed), file.parent)] += [file]
-    large = {folder: some for folder, some in data.items() if len(some) >= MIN_GROUP and folder != _TOP}
-    grouped = {file for some in large.values() for file in some}
+    large = {folder: group for folder, group in data.items() if len(group) >= MIN_GROUP and folder != _TOP}
+    grouped = {file for group in large.values() for file in group}
     return {file: [file] for file in files if file not in grouped} | large
 
 
@@ -56,8 +56,8 @@ def _is_script_or_document(file: PurePosixPath) -> bool:
 def _merges(groups: _Groups) -> Iterator[tuple[PurePosixPath, list[PurePosixPath]]]:
     """Yield each folder with its entries as they are by then: the deepest first, and there the fullest."""
     for depth in reversed(range(max((len(entry.parts) for entry in groups), default=0))):
-        if depth == 0 and len(loose := [each for each in groups if _is_loose(each, groups)]) > 1:
-            yield _TOP, loose
+        if depth == 0 and len(top_level := [each for each in groups if _is_top_level_file(each, groups)]) > 1:
+            yield _TOP, top_level
         folders: _Groups = defaultdict(list)
         for entry in groups:
             folders[PurePosixPath(*entry.parts[:depth])].append(entry)
@@ -65,7 +65,7 @@ def _merges(groups: _Groups) -> Iterator[tuple[PurePosixPath, list[PurePosixPath
         yield from sorted(crowded, key=lambda each: -len(each[1]))
 
 
-def _is_loose(entry: PurePosixPath, groups: _Groups) -> bool:
+def _is_top_level_file(entry: PurePosixPath, groups: _Groups) -> bool:
     return len(entry.parts) == 1 and groups[entry] == [entry]
 
 

@@ -1,4 +1,4 @@
-"""A skill's files: which there are, which a path means, and which are out of its reach."""
+"""List a skill's files, resolve the paths that it gives, and refuse those that are out of its reach."""
 
 import os
 import re
@@ -12,35 +12,34 @@ from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
 from orkas_skills.tiers import identity_of
 
-_CLUTTER = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store"})
+_NOT_LISTED = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store"})
 _PRIVATE = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?", re.IGNORECASE)
 
 
 def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Path | None:
-    """The real file or folder that `path` means to `skill`: in its own folder or else its plugin's.
+    """Return the real file or folder that `path` means to `skill`: in its own folder or else its plugin's.
 
     Each of the subfolders `within` is tried too. One that the skill may not use is an error.
     """
-    places = Placeholders(skill)
-    bases = [base / subfolder for base in (places.folder, places.plugin_root) for subfolder in ("", *within)]
+    placeholders = Placeholders(skill)
+    roots = (placeholders.folder, placeholders.plugin_root)
+    bases = [root / subfolder for root in roots for subfolder in ("", *within)]
     # Skills cite files as Markdown links and mentions do, and in whatever case macOS lets pass.
-    spellings = map(places.in_path, (path, path.partition("#")[0].removeprefix("@") or path))
+    spellings = map(placeholders.in_path, (path, path.partition("#")[0].removeprefix("@") or path))
     candidates = [Path(os.path.normpath(base / spelling)) for spelling in spellings for base in bases]
-    found = next(filter(os.path.exists, candidates), None) or next(
-        filter(None, map(_in_any_case, candidates)), None
-    )
+    found = next(filter(os.path.exists, candidates), None)
+    found = found or next(filter(None, map(_in_any_case, candidates)), None)
     if found is None:
         return None
     real = Path(os.path.realpath(found))
-    if obstacle := obstacle_to(skills, skill, real):
-        raise SkillError(
-            "out_of_reach", f"{path} is not among the files that {skill.id} may use: {obstacle}."
-        )
+    if reason := why_out_of_reach(skills, skill, real):
+        message = f"{path} is not among the files that {skill.id} may use: {reason}."
+        raise SkillError("out_of_reach", message)
     return real
 
 
-def obstacle_to(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
-    """A skill reaches its own files, those of usable skills on its shelf, and what they share there."""
+def why_out_of_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
+    """Return None for a skill's own files, those of usable skills in its source, and what they share."""
     root = identity_of(skill.shelf.root)
     for folder in (real, *real.parents):
         identity = identity_of(folder)
@@ -56,7 +55,7 @@ def obstacle_to(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
 
 
 def holder_of(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
-    """The skill whose folder holds a file that `skill` reaches. For a shared file, that is `skill` itself."""
+    """Return the skill whose folder holds `real`. For a shared file, that is `skill` itself."""
     identities = [identity_of(folder) for folder in (real, *real.parents)]
     for identity in identities:
         holder = skill if identity == skill.identity else skills.by_folder.get(identity)
@@ -72,15 +71,14 @@ def private_in(folder: Path) -> list[str]:
 
 
 def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[str, Path]]:
-    """The files beneath `folder`, nearest first, as (relative name, path). Nested skills keep theirs."""
+    """Yield (relative name, path) for the files beneath `folder`, nearest first, but not nested skills'."""
     queue = [("", folder)]
     entered = {identity_of(folder)}
     for prefix, current in queue:
         for entry in _entries(current):
             path = Path(entry.path)
-            if entry.is_symlink() and (
-                not os.path.exists(path) or obstacle_to(skills, skill, path.resolve())
-            ):
+            is_link = entry.is_symlink()
+            if is_link and (not os.path.exists(path) or why_out_of_reach(skills, skill, path.resolve())):
                 continue
             if entry.is_file():
                 yield prefix + entry.name, path
@@ -91,16 +89,16 @@ def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[s
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    """Links come last, so that a folder is listed under its own name."""
+    """List a folder. Links come last, so that a subfolder is listed under its own name."""
     with suppress(PermissionError):
-        shown = (e for e in os.scandir(folder) if e.name not in _CLUTTER and not _PRIVATE.fullmatch(e.name))
+        shown = (e for e in os.scandir(folder) if not (e.name in _NOT_LISTED or _PRIVATE.fullmatch(e.name)))
         return sorted(shown, key=lambda entry: (entry.is_symlink(), entry.name))
     return []
 
 
 def _in_any_case(path: Path) -> Path | None:
     with suppress(OSError, ValueError):
-        twins = [name for name in os.listdir(path.parent) if name.lower() == path.name.lower()]
-        if len(twins) == 1 and os.path.exists(path.parent / twins[0]):
-            return path.parent / twins[0]
+        matches = [name for name in os.listdir(path.parent) if name.lower() == path.name.lower()]
+        if len(matches) == 1 and os.path.exists(path.parent / matches[0]):
+            return path.parent / matches[0]
     return None

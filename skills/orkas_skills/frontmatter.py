@@ -1,4 +1,4 @@
-"""Frontmatter as people type it.
+"""Parse frontmatter as people type it.
 
 Much of it is not YAML (`description: Use when: ...`), and some is YAML that means something else
 (`description: Closes #12`). So each field is read by itself, and plain text is taken as written.
@@ -24,13 +24,12 @@ _ALIAS = re.compile(r"(?<![^\s\[{,])[&*][\w-]")
 
 
 def split(text: str) -> tuple[str, str]:
-    """The frontmatter, which may be empty, and the body."""
+    """Return the frontmatter, which may be empty, and the body."""
     opening = _OPENING.match(text)
     if not opening or (opening["title"] and not _STARTS_FIELD.match(text, opening.end())):
         if _STARTS_FIELD.match(text.lstrip()):
-            raise ManifestError(
-                "its frontmatter is never opened; put a `---` line before and after the fields"
-            )
+            reason = "its frontmatter is never opened; put a `---` line before and after the fields"
+            raise ManifestError(reason)
         return "", text
     # A rule that is indented further than the opening fence is part of a value.
     indent = opening[0].rstrip().rpartition("\n")[2].find("---")
@@ -43,7 +42,7 @@ def split(text: str) -> tuple[str, str]:
 
 
 def read_fields(block: str, wanted: Set[str]) -> dict[str, str]:
-    """The text of each `wanted` field that `block` has."""
+    """Return the text of each `wanted` field that `block` has."""
     whole = _as_one_document(block)
     fields: dict[str, str] = {}
     for key, lines in _split_fields(block, wanted):
@@ -61,7 +60,7 @@ def has_field(block: str, key: str) -> bool:
 
 
 def _as_one_document(block: str) -> dict[str, str]:
-    """Aliases and JSON-style braces only make sense in the whole block."""
+    """Parse the block as YAML if it has aliases or JSON-style braces, which make sense only as a whole."""
     if not (block.lstrip().startswith("{") or ("&" in block and _ALIAS.search(block))):
         return {}
     from orkas_skills.safe_yaml import load_texts
@@ -107,7 +106,7 @@ def _value(lines: list[str]) -> str:
 
 
 def _unquoted(text: str) -> str | None:
-    """None if the quotes are not YAML's, as in `"Tidy" means sorted`."""
+    """Return a quoted value, or None if the quotes are not YAML's, as in `"Tidy" means sorted`."""
     if text.count(text[0]) == 2 and text[-1] == text[0] and "\\" not in text:
         return text[1:-1]
     from orkas_skills.safe_yaml import load_texts

@@ -1,4 +1,4 @@
-"""Loading one `SKILL.md`."""
+"""Load one `SKILL.md`."""
 
 import hashlib
 import os
@@ -18,9 +18,8 @@ MAX_DERIVED_DESCRIPTION = 300
 
 _USER_ONLY = "disable-model-invocation"
 _FIELDS = frozenset({"name", "description", _USER_ONLY})
-_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0", ""), False
-)
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0", "")
 _NOT_PROSE = re.compile(r"^```.*?(?:^```|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"^(?:#+ .*|.+\n(?:=+|-+) *|-{3,})$", re.MULTILINE)
 
@@ -35,7 +34,7 @@ class Manifest:
 
 
 def pick_file(names: Iterable[str]) -> str | None:
-    """Which of a folder's files is its manifest. `SKILL.md` wins over other spellings."""
+    """Return which of a folder's files is its manifest. `SKILL.md` wins over other spellings."""
     return min((name for name in names if name.lower() == "skill.md"), default=None)
 
 
@@ -43,16 +42,16 @@ def load(file: str | Path, folder_name: str) -> Manifest:
     data = _read_bytes(file)
     block, body = frontmatter.split(_decode(data))
     fields = frontmatter.read_fields(block, _FIELDS)
-    name = normalise(_first_words(fields.get("name", ""))) or normalise(folder_name)
+    name = normalise(_without_comment(fields.get("name", ""))) or normalise(folder_name)
     if not name:
         raise ManifestError("it has no name, and its folder's name has no letter or digit")
     description = " ".join(fields.get("description", "").split()) or _first_paragraph(body)
     if not description:
         raise ManifestError("it has no description, and its body is empty")
-    flag = _first_words(fields.get(_USER_ONLY, "")).lower()
-    if flag not in _FLAGS:
+    flag = _without_comment(fields.get(_USER_ONLY, "")).lower()
+    if flag not in _TRUE + _FALSE:
         raise ManifestError(f"`{_USER_ONLY}` is true or false, not {flag[:40]!r}")
-    return Manifest(name, description, _FLAGS[flag], hashlib.sha256(data).digest(), stubs.is_stub(data))
+    return Manifest(name, description, flag in _TRUE, hashlib.sha256(data).digest(), stubs.is_stub(data))
 
 
 def read_text(file: str | Path) -> str:
@@ -84,8 +83,8 @@ def _decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if b"\r" in data else text
 
 
-def _first_words(value: str) -> str:
-    """In a name or a flag, unlike in prose, any ` #` starts a comment."""
+def _without_comment(value: str) -> str:
+    """Return the first line of a name or a flag, in which, unlike in prose, any ` #` starts a comment."""
     return value.partition("\n")[0].partition(" #")[0].strip()
 
 

@@ -1,4 +1,4 @@
-"""Skill names, and the ids that tell apart skills with one name."""
+"""Normalise skills' names, and make the ids that tell apart skills with one name."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _CLEAN = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 def normalise(text: str) -> str:
-    """Lower-case words of any script, joined by hyphens: `Pair Review` becomes `pair-review`."""
+    """Return lower-case words of any script, joined by hyphens: `Pair Review` becomes `pair-review`."""
     if not _CLEAN.fullmatch(text):
         folded = unicodedata.normalize("NFKC", text[: 16 * MAX_NAME]).lower()
         text = "-".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split())
@@ -17,11 +17,11 @@ def normalise(text: str) -> str:
 
 
 def parts_of(text: str) -> list[str]:
-    """The normalised pieces of a path or a qualified id."""
+    """Return the normalised pieces of a path or a qualified id."""
     return [name for part in re.split("[:/]", text) if (name := normalise(part))]
 
 
-def tell_apart(name: str, places: Sequence[str]) -> list[str]:
+def distinct_ids(name: str, places: Sequence[str]) -> list[str]:
     """Give an id to each of the skills called `name`, from the folders in which their places differ."""
     if len(places) == 1:
         return [name]
@@ -34,6 +34,6 @@ def tell_apart(name: str, places: Sequence[str]) -> list[str]:
 
 
 def narrows_to(qualifiers: Iterable[str], path: Iterable[str]) -> bool:
-    """Whether `qualifiers` all stand in `path`, in that order."""
+    """Return whether `qualifiers` all stand in `path`, in that order."""
     remaining = iter(path)
     return all(qualifier in remaining for qualifier in qualifiers)

@@ -1,4 +1,4 @@
-"""Cutting a long text into pages that every agent passes on whole to its model."""
+"""Cut a long text into pages that every agent passes on whole to its model."""
 
 import io
 import json
@@ -12,7 +12,7 @@ MAX_LINES = 1_900
 
 Convert = Callable[[str], str]
 Continuation = Callable[[int], str]
-"""Words the argument that asks for the page at an offset."""
+"""This describes the argument that asks for the page at an offset."""
 
 _BREAKS = (b"\n", b" ", b",")
 
@@ -22,7 +22,7 @@ def _by_offset(offset: int) -> str:
 
 
 def size_of(text: str) -> int:
-    """Return its bytes once it is escaped as JSON, since it may reach the model that way."""
+    """Return the size of `text` in bytes once it is escaped as JSON, as it may be for the model."""
     return len(json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace"))
 
 
@@ -32,8 +32,8 @@ def fits(text: str) -> bool:
 
 def fitting_count(count: int, render: Callable[[int], str]) -> int:
     """Return about how many of `count` items `render` can put on one page. The first always goes there."""
-    while count > 1 and (load := _share_of_a_page(render(count))) > 1:
-        count = max(int(count / load), 1)
+    while count > 1 and (share := _share_of_a_page(render(count))) > 1:
+        count = max(int(count / share), 1)
     return count
 
 

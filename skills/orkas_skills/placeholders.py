@@ -1,4 +1,4 @@
-"""The placeholders by which skills refer to their own folders."""
+"""Expand the placeholders by which skills refer to their own folders."""
 
 import os
 import re
@@ -13,7 +13,7 @@ PLACEHOLDER = re.compile(
 
 
 def plugin_root(skill: Skill[Tier]) -> Path:
-    """The folder that `${CLAUDE_PLUGIN_ROOT}` means. Outside a package, that is the skill's own."""
+    """Return the folder that `${CLAUDE_PLUGIN_ROOT}` means. Outside a package, that is the skill's own."""
     if skill.shelf.places is None:
         return skill.folder
     above = [skill.shelf.root / path for path in (Path(skill.place), *Path(skill.place).parents)]
@@ -28,27 +28,26 @@ class Placeholders:
         self.plugin_root = plugin_root(skill)
 
     def in_path(self, text: str) -> str:
-        """For a path, or an argument such as `--config={baseDir}/x`. Any other text is left alone."""
+        """Expand a path, or an argument such as `--config={baseDir}/x`. Any other text is left alone."""
         match = PLACEHOLDER.search(text)
         if match and re.fullmatch(r"(--?[\w-]+=)?", text[: match.start()]):
-            return text[: match.start()] + self.meaning(match) + text[match.end() :]
+            return text[: match.start()] + self.resolve(match) + text[match.end() :]
         return text
 
     def in_prose(self, text: str) -> str:
-        """Some skills teach the variables, so those are replaced only where they lead to a real file."""
+        """Expand instructions. Some skills teach the variables, so those must lead to a real file."""
 
         def replacement(match: re.Match[str]) -> str:
-            path = self.meaning(match)
-            return (
-                path if "baseDir" in match["name"] or (match["rest"] and os.path.exists(path)) else match[0]
-            )
+            path = self.resolve(match)
+            should_expand = "baseDir" in match["name"] or (match["rest"] and os.path.exists(path))
+            return path if should_expand else match[0]
 
         return PLACEHOLDER.sub(replacement, text)
 
-    def meaning(self, match: re.Match[str]) -> str:
-        """Authors use each placeholder for both folders, so the one that has the file wins."""
-        bases = (
-            (self.plugin_root, self.folder) if "PLUGIN" in match["name"] else (self.folder, self.plugin_root)
-        )
+    def resolve(self, match: re.Match[str]) -> str:
+        """Return a placeholder's path. Authors use each for both folders, so the one with the file wins."""
+        bases = [self.folder, self.plugin_root]
+        if "PLUGIN" in match["name"]:
+            bases.reverse()
         paths = [f"{base}{match['rest']}" for base in bases]
         return next(filter(os.path.exists, paths), paths[0])

@@ -1,4 +1,4 @@
-"""What a reader of a skill gets."""
+"""Render a skill's instructions and files for an agent or the user to read."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from orkas_skills.skill import Skill, T
 
 MAX_LISTED = 10_000
 
-_HOOKS = (
+_HOOKS_WARNING = (
     "This skill's hooks are NOT active: orkas runs none. Nothing that the text below says they check, block "
     "or do by themselves will happen. Do not announce or rely on it, and tell the user."
 )
@@ -33,10 +33,10 @@ class Overview:
     def render(self) -> str:
         return self._header() + self.text
 
-    def page(self, title: str, offset: int, shown: Convert) -> str:
-        """The offset counts in the text alone, since the header may change between two calls."""
+    def page(self, title: str, offset: int, convert: Convert) -> str:
+        """Return one page. The offset counts in the text alone, since the header may change between calls."""
         header = "" if offset else f"{title}\n{self._header()}"
-        return paging.page_of_text(self.text, offset, lambda part: shown(header + part))
+        return paging.page_of_text(self.text, offset, lambda part: convert(header + part))
 
     def _header(self) -> str:
         lines = [f"Folder: {self.folder}"]
@@ -49,35 +49,37 @@ class Overview:
 
 
 def overview(skills: SkillSet[T], skill: Skill[T], notes: Sequence[str] = ()) -> Overview:
-    """Each of `notes` becomes a line of the header."""
+    """Return a skill's instructions and list of files. Each of `notes` becomes a line of the header."""
     try:
         text = manifest.read_text(skill.file)
-        notes = (*_notes_on(skill, text), *notes)
+        notes = (*_header_notes(skill, text), *notes)
     except ManifestError as error:
         raise SkillError(error.code, f"Cannot load {skill.file}: {error}.") from error
     names, more = _listing(skills, skill, skill.folder)
-    places = Placeholders(skill)
-    return Overview(skill.folder, places.plugin_root, names, more, places.in_prose(text), notes)
+    placeholders = Placeholders(skill)
+    return Overview(skill.folder, placeholders.plugin_root, names, more, placeholders.in_prose(text), notes)
 
 
-def read_path(skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0, shown: Convert = str) -> str:
+def read_path(
+    skills: SkillSet[T], skill: Skill[T], path: str, offset: int = 0, convert: Convert = str
+) -> str:
     """Return a page of the file that `path` means, or of the names in the folder that it means."""
     real = files.locate(skills, skill, path)
     if real is None:
-        raise SkillError(
-            "no_such_file", f"Skill {skill.id} has no file {path}. Read the skill to list its files."
-        )
+        message = f"Skill {skill.id} has no file {path}. Read the skill to list its files."
+        raise SkillError("no_such_file", message)
     if real.is_dir():
         names, more = _listing(skills, skill, real)
         cut = f" (the first {MAX_LISTED:,} files; its subfolders list the rest)" if more else ""
-        return paging.page_of_text("\n".join([f"Folder: {real}{cut}", *map(printable, names)]), offset, shown)
+        listing = "\n".join([f"Folder: {real}{cut}", *map(printable, names)])
+        return paging.page_of_text(listing, offset, convert)
     if real.suffix.lower() != ".md":
-        return read_page(real, offset, shown)
-    places = Placeholders(files.holder_of(skills, skill, real))
-    return read_page(real, offset, lambda text: shown(places.in_prose(text)))
+        return read_page(real, offset, convert)
+    placeholders = Placeholders(files.holder_of(skills, skill, real))
+    return read_page(real, offset, lambda text: convert(placeholders.in_prose(text)))
 
 
-def read_page(file: Path, offset: int, shown: Convert) -> str:
+def read_page(file: Path, offset: int, convert: Convert) -> str:
     if not file.is_file():
         raise SkillError("no_such_file", f"{file} is not a regular file.")
     size = file.stat().st_size
@@ -85,12 +87,12 @@ def read_page(file: Path, offset: int, shown: Convert) -> str:
         stream.seek(min(offset, size))
         if b"\0" in stream.read(paging.MAX_BYTES):
             return f"{file} is a binary file of {size:,} bytes."
-        return paging.page_of(stream, offset, shown)
+        return paging.page_of(stream, offset, convert)
 
 
-def _notes_on(skill: Skill[T], text: str) -> Iterator[str]:
+def _header_notes(skill: Skill[T], text: str) -> Iterator[str]:
     if frontmatter.has_field(frontmatter.split(text)[0], "hooks"):
-        yield _HOOKS
+        yield _HOOKS_WARNING
     if not skill.is_picked:
         yield f"This skill was not picked from {skill.shelf.label}. It is here for those that call on it."
 

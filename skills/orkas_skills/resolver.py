@@ -1,4 +1,4 @@
-"""The one resolver: what is listed, read and run under a name is the same skill."""
+"""Resolve names to skills, so that what is listed, read and run under a name is the same skill."""
 
 import copy
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import Generic, Literal
 
 from orkas_skills import siblings
 from orkas_skills.errors import SkillError
-from orkas_skills.names import narrows_to, normalise, parts_of, tell_apart
+from orkas_skills.names import distinct_ids, narrows_to, normalise, parts_of
 from orkas_skills.skill import FolderIdentity, HostedTier, Skill, SkillLocation, SkillSource, State, T
 from orkas_skills.tiers import SkillScan, folder_name
 
@@ -17,31 +17,30 @@ Audience = Literal["user", "agents"]
 
 
 class SkillSet(Generic[T]):
-    def __init__(self, stock: SkillScan[T], disabled: Set[str], audience: Audience) -> None:
+    def __init__(self, scan: SkillScan[T], disabled: Set[str], audience: Audience) -> None:
         self.audience = audience
         self.admits: Callable[[Skill[T]], bool] = lambda _skill: True
         self.invoked: Set[str] = frozenset()
-        """The keys of the skills that the user has asked an agent to use."""
-        self.shelves = stock.shelves
-        self.problems = stock.problems
+        """These are the keys of the skills that the user has asked an agent to use."""
+        self.shelves = scan.shelves
+        self.problems = scan.problems
         self._unpicked: dict[tuple[str, Path], list[Skill[T]]] = {}
-        rivals: dict[str, list[SkillLocation[T]]] = defaultdict(list)
-        for find in stock.finds:
-            rivals[find.name].append(find)
-        self._by_name = {name: _settle(rivals[name], disabled) for name in sorted(rivals)}
+        namesakes: dict[str, list[SkillLocation[T]]] = defaultdict(list)
+        for location in scan.finds:
+            namesakes[location.name].append(location)
+        self._by_name = {name: _assign_ids(namesakes[name], disabled) for name in sorted(namesakes)}
         self.everything = [skill for skills in self._by_name.values() for skill in skills]
         self.listed = [skill for skill in self.everything if skill.state == "active" and self.may_use(skill)]
 
     def may_use(self, skill: Skill[T]) -> bool:
-        is_for_another = (
-            self.audience == "agents" and skill.manifest.user_only and skill.key not in self.invoked
-        )
-        return skill.state != "disabled" and not is_for_another and self.admits(skill)
+        if self.audience == "agents" and skill.manifest.user_only and skill.key not in self.invoked:
+            return False
+        return skill.state != "disabled" and self.admits(skill)
 
-    def narrowed(self, admits: Callable[[Skill[T]], bool], shelves: list[SkillSource[T]]) -> "SkillSet[T]":
-        """For one agent. A name means the same skill to all, so one that is left out frees no name."""
+    def narrowed(self, admits: Callable[[Skill[T]], bool], sources: list[SkillSource[T]]) -> "SkillSet[T]":
+        """Return one agent's view. A name means the same skill to all, so one left out frees no name."""
         narrow = copy.copy(self)
-        narrow.admits, narrow.shelves, narrow.listed = admits, shelves, list(filter(admits, self.listed))
+        narrow.admits, narrow.shelves, narrow.listed = admits, sources, list(filter(admits, self.listed))
         return narrow
 
     def with_invoked(self, keys: Set[str]) -> "SkillSet[T]":
@@ -50,7 +49,7 @@ class SkillSet(Generic[T]):
         return widened
 
     def get(self, reference: str) -> Skill[T]:
-        """The skill that is read and run under `reference`."""
+        """Return the skill that is read and run under `reference`."""
         try:
             skill = self.meant_by(reference)
         except SkillError as error:
@@ -58,28 +57,21 @@ class SkillSet(Generic[T]):
                 raise
             skill = self.admitted(sibling)
         if not skill.shelf.enabled:
-            raise SkillError(
-                "disabled",
-                f"Skill {skill.id} is in a disabled package. Enable it: orkas pkg enable {skill.shelf.label}",
-            )
+            advice = f"Enable it: orkas pkg enable {skill.shelf.label}"
+            raise SkillError("disabled", f"Skill {skill.id} is in a disabled package. {advice}")
         if skill.state == "disabled":
-            raise SkillError(
-                "disabled", f"Skill {skill.id} is disabled. Enable it: orkas skill enable {skill.id}"
-            )
+            advice = f"Enable it: orkas skill enable {skill.id}"
+            raise SkillError("disabled", f"Skill {skill.id} is disabled. {advice}")
         if not self.may_use(skill):
-            raise SkillError(
-                "user_only",
-                f"Skill {skill.id} sets disable-model-invocation, so only the user can use it: "
-                f"orkas skill show {skill.id}",
-            )
+            advice = f"only the user can use it: orkas skill show {skill.id}"
+            raise SkillError("user_only", f"Skill {skill.id} sets disable-model-invocation, so {advice}")
         return skill
 
     def meant_by(self, reference: str) -> Skill[T]:
-        """As `get`, but a skill that is disabled or the user's alone is given rather than refused."""
+        """Do as `get` does, but return a skill that is disabled or the user's alone rather than refuse it."""
         matches = self.matching(reference)
-        return self.admitted(
-            choose([match for match in matches if match.state != "disabled"] or matches, reference)
-        )
+        enabled = [match for match in matches if match.state != "disabled"]
+        return self.admitted(choose(enabled or matches, reference))
 
     def admitted(self, skill: Skill[T]) -> Skill[T]:
         if not self.admits(skill):
@@ -88,7 +80,7 @@ class SkillSet(Generic[T]):
         return skill
 
     def matching(self, reference: str) -> list[Skill[T]]:
-        """Every skill that `reference` could mean, in any state, best first. Never empty."""
+        """Return every skill that `reference` could mean, in any state, best first, or raise."""
         *qualifiers, name = parts_of(reference) or [""]
         named = self._by_name.get(name, [])
         matches = (
@@ -102,16 +94,16 @@ class SkillSet(Generic[T]):
         return matches
 
     def rivals_of(self, skill: Skill[T]) -> list[Skill[T]]:
-        """Every skill with this one's name, itself included, best first."""
+        """Return every skill with this one's name, itself included, best first."""
         return self._by_name[skill.name]
 
     @cached_property
     def by_folder(self) -> dict[FolderIdentity, Skill[T]]:
         return {skill.identity: skill for skill in self.everything}
 
-    def unpicked_on(self, shelf: SkillSource[T]) -> list[Skill[T]]:
-        if (key := (shelf.label, shelf.root)) not in self._unpicked:
-            self._unpicked[key] = list(siblings.unpicked_on(shelf))
+    def unpicked_on(self, source: SkillSource[T]) -> list[Skill[T]]:
+        if (key := (source.label, source.root)) not in self._unpicked:
+            self._unpicked[key] = list(siblings.unpicked_on(source))
         return self._unpicked[key]
 
     def _sibling(self, reference: str) -> Skill[T] | None:
@@ -121,15 +113,15 @@ class SkillSet(Generic[T]):
         """
         *qualifiers, name = parts_of(reference) or [""]
         usable = [skill for skill in self.everything if skill.shelf.places and self.may_use(skill)]
-        shelves = {(skill.shelf.label, skill.shelf.root): skill.shelf for skill in usable}.values()
+        sources = {(skill.shelf.label, skill.shelf.root): skill.shelf for skill in usable}.values()
         holders = [
-            shelf
-            for shelf in sorted(shelves, key=lambda shelf: normalise(shelf.label) not in qualifiers)
-            if any(name in siblings.names_of(each) for each in self.unpicked_on(shelf))
+            source
+            for source in sorted(sources, key=lambda source: normalise(source.label) not in qualifiers)
+            if any(name in siblings.names_of(each) for each in self.unpicked_on(source))
         ]
-        for shelf in holders:
-            callers = (skill for skill in usable if skill.shelf is shelf)
-            for sibling in siblings.called_on(callers, self.unpicked_on(shelf)):
+        for source in holders:
+            callers = (skill for skill in usable if skill.shelf is source)
+            for sibling in siblings.referenced_by(callers, self.unpicked_on(source)):
                 if name in siblings.names_of(sibling):
                     return sibling
         if holders:
@@ -137,15 +129,15 @@ class SkillSet(Generic[T]):
         return None
 
     def _by_folder_name(self, qualifiers: Sequence[str], name: str) -> Iterator[Skill[T]]:
-        """A folder's name is a second name for its skill, and so yields to whatever shadows that skill."""
+        """Yield the skills in folders called `name`, or whatever shadows them."""
         hits = [skill for skill in self.everything if _folder_name(skill) == name]
         if qualifiers:
             yield from (skill for skill in hits if _qualifies(qualifiers, skill))
             return
         for skill_name in dict.fromkeys(skill.name for skill in hits):
-            rivals = self._by_name[skill_name]
+            namesakes = self._by_name[skill_name]
             active = [skill for skill in hits if skill.name == skill_name and skill.state == "active"]
-            yield from active or rivals
+            yield from active or namesakes
 
     def _suggest(self, name: str) -> str:
         import difflib
@@ -160,11 +152,11 @@ class SkillSet(Generic[T]):
 
 
 AgentSkills = SkillSet[HostedTier]
-"""What an agent sees. The type cannot hold a global skill: the user never installed those here."""
+"""An agent's skills cannot include a global one, since the user never installed those here."""
 
 
 def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
-    """The best of `matches`. Only precedence between shelves decides; it never guesses within one."""
+    """Return the best of `matches`. Only precedence between sources decides, never a guess within one."""
     best = matches[0]
     ties = [skill for skill in matches if skill.shelf is best.shelf or skill.name != best.name]
     if len(ties) > 1 and best.id != normalise(reference):
@@ -173,60 +165,60 @@ def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
     return best
 
 
-def not_picked(name: str, shelf: SkillSource[T]) -> SkillError:
+def not_picked(name: str, source: SkillSource[T]) -> SkillError:
     advice = f"To add it, the user repeats that package's `orkas pkg install` with `--skill {name}`."
-    return SkillError("unknown_skill", f"Skill {name} is in {shelf.label}, but was not picked. {advice}")
+    return SkillError("unknown_skill", f"Skill {name} is in {source.label}, but was not picked. {advice}")
 
 
-def _settle(rivals: list[SkillLocation[T]], disabled: Set[str]) -> list[Skill[T]]:
+def _assign_ids(namesakes: list[SkillLocation[T]], disabled: Set[str]) -> list[Skill[T]]:
     """Give ids and states to the skills that share one name."""
-    enabled = [find for find in rivals if find.shelf.enabled and find.key not in disabled]
-    owner = _owner(enabled)
+    enabled = [location for location in namesakes if location.shelf.enabled and location.key not in disabled]
+    owner = _name_owner(enabled)
     states = dict(_states(enabled))
-    ids = dict(_qualified_ids(rivals))
+    ids = dict(_qualified_ids(namesakes))
     skills = [
         Skill(
-            **vars(find),
-            id=find.name if find is owner else ids[find.key],
-            qualified_id=ids[find.key],
-            state=states.get(find.key, "disabled"),
+            **vars(location),
+            id=location.name if location is owner else ids[location.key],
+            qualified_id=ids[location.key],
+            state=states.get(location.key, "disabled"),
         )
-        for find in rivals
+        for location in namesakes
     ]
     if owner is not None and owner is not enabled[0]:
         skills.sort(key=lambda skill: skill.id != skill.name)
     return skills
 
 
-def _owner(enabled: list[SkillLocation[T]]) -> SkillLocation[T] | None:
-    """Who gets the bare name: the first shelf's skill. Among several there, the one in a folder so named."""
-    ties = [find for find in enabled if find.shelf is enabled[0].shelf]
+def _name_owner(enabled: list[SkillLocation[T]]) -> SkillLocation[T] | None:
+    """Return who gets the bare name: the first source's skill or, of several, the one in such a folder."""
+    ties = [location for location in enabled if location.shelf is enabled[0].shelf]
     if len(ties) > 1:
-        ties = [find for find in ties if _folder_name(find) == find.name]
+        ties = [location for location in ties if _folder_name(location) == location.name]
     return ties[0] if len(ties) == 1 else None
 
 
 def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
-    """A higher tier overrides a lower one. Within a tier all stay listed, but for an installer's copies."""
+    """Yield each key's state. A higher tier shadows a lower one, and an installer's copies each other."""
     digests = set()
-    for find in enabled:
-        is_copy = find.tier == "global" and find.manifest.digest in digests
-        digests.add(find.manifest.digest)
-        yield find.key, "shadowed" if is_copy or find.tier != enabled[0].tier else "active"
+    for location in enabled:
+        is_copy = location.tier == "global" and location.manifest.digest in digests
+        digests.add(location.manifest.digest)
+        yield location.key, "shadowed" if is_copy or location.tier != enabled[0].tier else "active"
 
 
-def _qualified_ids(rivals: list[SkillLocation[T]]) -> Iterator[tuple[str, str]]:
-    shelves: dict[str, list[SkillLocation[T]]] = defaultdict(list)
-    for find in rivals:
-        shelves[find.shelf.label].append(find)
-    for label, twins in shelves.items():
-        ids = tell_apart(twins[0].name, [twin.place for twin in twins])
-        yield from ((twin.key, f"{label}:{id}") for twin, id in zip(twins, ids, strict=True))
+def _qualified_ids(namesakes: list[SkillLocation[T]]) -> Iterator[tuple[str, str]]:
+    sources: dict[str, list[SkillLocation[T]]] = defaultdict(list)
+    for location in namesakes:
+        sources[location.shelf.label].append(location)
+    for label, in_source in sources.items():
+        ids = distinct_ids(in_source[0].name, [skill.place for skill in in_source])
+        yield from ((skill.key, f"{label}:{id}") for skill, id in zip(in_source, ids, strict=True))
 
 
 def _qualifies(qualifiers: Sequence[str], skill: Skill[T]) -> bool:
     return not qualifiers or narrows_to(qualifiers, parts_of(f"{skill.tier}/{skill.key}"))
 
 
-def _folder_name(find: SkillLocation[T]) -> str:
-    return normalise(folder_name(find.shelf.label, find.place))
+def _folder_name(location: SkillLocation[T]) -> str:
+    return normalise(folder_name(location.shelf.label, location.place))

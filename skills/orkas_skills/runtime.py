@@ -1,4 +1,4 @@
-"""What a package's scripts and commands run with. It is data: the host does the running."""
+"""A runtime describes what a package's scripts and commands run with. The host does the running."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,28 +9,28 @@ from pathlib import Path, PurePath
 class Runtime:
     tree: Path
     launchers: Path
-    """Holds a launcher for each command that is ready."""
+    """This folder holds a launcher for each command that is ready."""
     commands: Mapping[str, str | None]
-    """Each with the name of its shim, if it has one."""
+    """This maps each command to the name of its shim, if it has one."""
     is_pending: bool
-    """Whether some of the declared dependencies are not installed."""
+    """This is set if some of the declared dependencies are not installed."""
     environment: Path | None = None
     virtualenvs: Mapping[str, Path] = field(default_factory=dict)
-    """By the folder or file of the tree that each is for."""
+    """The keys are the folders or files of the tree that the virtualenvs are for."""
     interpreters: tuple[str, ...] = ()
     project_virtualenv: Path | None = None
-    """The virtualenv that holds the package's own Python code, if that was built."""
+    """This virtualenv holds the package's own Python code, if that was built."""
     built_copy: Path | None = None
-    """The copy of the tree in which npm has run."""
+    """This is the copy of the tree in which npm has run."""
     declared: Sequence[tuple[str, str]] = ()
-    """Each requirement that an index can meet, after its scope. It is spelled as for `pkg deps --add`."""
+    """These are the scopes and requirements that an index can meet, spelled as for `pkg deps --add`."""
     skill_environment: Path | None = None
-    """What was built for one skill alone, if this is that skill's runtime."""
+    """This was built for one skill alone, if this is that skill's runtime."""
 
     @property
     def node_modules(self) -> list[Path]:
         folders = (self.skill_environment, self.built_copy, self.built_copy and self.built_copy.parent)
-        return [each / "node_modules" for each in folders if each]
+        return [folder / "node_modules" for folder in folders if folder]
 
     @property
     def built_project(self) -> list[Path]:

@@ -1,4 +1,4 @@
-"""YAML from strangers. Imported late: most frontmatter needs no parser."""
+"""Parse untrusted YAML. Import this module late, since most frontmatter needs no parser."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def compose(text: str) -> yaml.Node | None:
 
 
 def load_texts(text: str) -> Any:
-    """The document with every scalar as a string, or None if it is not YAML."""
+    """Return the document with every scalar as a string, or None if it is not YAML."""
     try:
         _refuse_bombs(text)
         return yaml.load(text, _Loader)

@@ -1,4 +1,4 @@
-"""What a skill is, and where it stands."""
+"""These types describe a skill, and where it comes from."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,22 +20,22 @@ T = TypeVar("T", bound=Tier, covariant=True)
 
 @dataclass(frozen=True)
 class SkillSource(Generic[T]):
-    """A folder of skills: the custom ones, the bundled ones, one package's, or one other agent's."""
+    """A source is a folder of skills: the custom ones, the bundled ones, a package's or another agent's."""
 
     tier: T
     label: str
     root: Path
     places: tuple[str, ...] | None = None
-    """The skills' folders, relative to `root`. None: whichever are there."""
+    """These are the skills' folders, relative to `root`. None means whichever are there."""
     enabled: bool = True
     origin: str = ""
-    """A package's source."""
+    """This is where a package was installed from."""
     runtime: Runtime | None = None
 
 
 @dataclass(frozen=True)
 class SkillLocation(Generic[T]):
-    """A skill that has loaded, and has no id yet."""
+    """This is a skill that has loaded, and has no id yet."""
 
     shelf: SkillSource[T]
     place: str
@@ -45,7 +45,7 @@ class SkillLocation(Generic[T]):
 
     @property
     def key(self) -> str:
-        """What stored state calls this skill. Unlike an id, it does not depend on other skills."""
+        """Return what stored state calls this skill. Unlike an id, it does not depend on other skills."""
         return f"{self.shelf.label}/{self.place}"
 
     @property
@@ -76,7 +76,7 @@ class SkillLocation(Generic[T]):
 @dataclass(frozen=True)
 class Skill(SkillLocation[T]):
     id: str
-    """The bare name for the skill that owns it, else `qualified_id`."""
+    """The id is the bare name for the skill that owns it, and otherwise `qualified_id`."""
     qualified_id: str
     state: State
 

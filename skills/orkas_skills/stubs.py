@@ -1,4 +1,4 @@
-"""The `SKILL.md` that stands for a hosted skill in an agent's own folder, and leads to the bridge.
+"""A stub is a `SKILL.md` in an agent's own folder that points to a hosted skill through the bridge.
 
 Its last line holds a digest of the rest, by which one that the user has edited is told apart.
 """
@@ -7,7 +7,7 @@ import hashlib
 import json
 
 MAX_DESCRIPTION = 1024
-"""The specification's limit. Some agents drop a skill that is over it."""
+"""This is the specification's limit. Some agents drop a skill that is over it."""
 
 _THROUGH_THE_BRIDGE = """\
 This skill is hosted by orkas, and this file only leads to it. Use the tools of the MCP server `orkas`:
@@ -26,12 +26,12 @@ This skill is hosted by orkas, and this file only leads to it. Use it only if th
 2. Read the skill's other files with `orkas skill show {id} PATH`.
 3. Run its scripts with `orkas skill run {id} SCRIPT -- ARG...`, for their dependencies and secrets.
 """
-_SEAL = "<!-- Written by `orkas skill link`, which keeps it up to date until it is edited: {} -->\n"
-_SEAL_BYTES = len(_SEAL.format("0" * 16))
+_CHECKSUM_LINE = "<!-- Written by `orkas skill link`, which keeps it up to date until it is edited: {} -->\n"
+_CHECKSUM_BYTES = len(_CHECKSUM_LINE.format("0" * 16))
 
 
 def stub_for(name: str, description: str, id: str, *, user_only: bool) -> str:
-    """No other field is copied: hooks and pre-approved tools would act outside the confinement.
+    """Return a stub. No other field is copied: hooks and pre-approved tools would act unconfined.
 
     The bridge refuses a skill that is the user's alone, so that one's stub leads to the command.
     """
@@ -41,13 +41,13 @@ def stub_for(name: str, description: str, id: str, *, user_only: bool) -> str:
         lines.append("disable-model-invocation: true")
     body = (_THROUGH_THE_COMMAND if user_only else _THROUGH_THE_BRIDGE).format(id=id)
     text = "\n".join(["---", *lines, "---", "", body, ""])
-    return text + _seal_for(text.encode())
+    return text + _checksum_line(text.encode())
 
 
 def is_stub(data: bytes) -> bool:
     """Return whether `data` is a stub exactly as it was written."""
-    return data.endswith(b" -->\n") and data[-_SEAL_BYTES:] == _seal_for(data[:-_SEAL_BYTES]).encode()
+    return data.endswith(b" -->\n") and data.endswith(_checksum_line(data[:-_CHECKSUM_BYTES]).encode())
 
 
-def _seal_for(data: bytes) -> str:
-    return _SEAL.format(hashlib.sha256(data).hexdigest()[:16])
+def _checksum_line(data: bytes) -> str:
+    return _CHECKSUM_LINE.format(hashlib.sha256(data).hexdigest()[:16])

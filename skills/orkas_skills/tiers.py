@@ -1,4 +1,4 @@
-"""Reading the skills off shelves. Paths are plain strings here: pathlib is slow over thousands of them."""
+"""Scan sources for skills. Paths are plain strings here, since pathlib is slow over thousands of them."""
 
 import os
 import re
@@ -8,22 +8,12 @@ from typing import Generic, Self
 
 from orkas_skills import manifest
 from orkas_skills.errors import ManifestError
-from orkas_skills.skill import (
-    PRECEDENCE,
-    FolderIdentity,
-    HostedTier,
-    SkillLocation,
-    SkillProblem,
-    SkillSource,
-    T,
-)
+from orkas_skills.skill import PRECEDENCE, FolderIdentity, SkillLocation, SkillProblem, SkillSource, T
 
 Watch = Callable[[str | Path], None]
-"""Told of each folder just before it is read."""
+"""This is called with each folder just before it is read."""
 
-BUNDLED: SkillSource[HostedTier] = SkillSource(
-    "marketplace", "marketplace", Path(__file__).parent / "bundled"
-)
+BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 MAX_DEPTH = 4
 
 _MISNAMED = re.compile(r"skills\.md|skill(\.md)?\.(txt|md|markdown)", re.IGNORECASE)
@@ -31,7 +21,7 @@ _NEVER_ENTERED = frozenset({".git", ".trash", ".venv", "__pycache__", "node_modu
 
 
 def ignore(_folder: str | Path) -> None:
-    """The `Watch` of a caller that reads once."""
+    """Watch nothing, for a caller that reads only once."""
 
 
 def identity_of(folder: str | Path) -> FolderIdentity:
@@ -40,12 +30,12 @@ def identity_of(folder: str | Path) -> FolderIdentity:
 
 
 def folder_name(label: str, place: str) -> str:
-    """A skill at the root of a package goes by the package's name."""
+    """Return a skill's folder name. One at the root of a package goes by the package's name."""
     return place.rpartition("/")[2] or label
 
 
 class SkillScan(Generic[T]):
-    """What the shelves hold, best first. A folder that several links reach is read once."""
+    """A scan collects the sources' skills, best first. A folder that several links reach is read once."""
 
     def __init__(self, watch: Watch = ignore, problems: Iterable[SkillProblem] = ()) -> None:
         self.finds: list[SkillLocation[T]] = []
@@ -54,24 +44,24 @@ class SkillScan(Generic[T]):
         self._watch = watch
         self._seen: set[FolderIdentity] = set()
 
-    def take(self, shelves: Iterable[SkillSource[T]]) -> Self:
-        self.shelves += (shelves := list(shelves))
-        for shelf in sorted(shelves, key=lambda shelf: PRECEDENCE.index(shelf.tier)):
-            self._watch(shelf.root)
-            if shelf.places is None and os.path.lexists(shelf.root):
-                self._explore(shelf, "", depth=0)
-            for place in shelf.places or ():
-                self._visit(shelf, place)
+    def take(self, sources: Iterable[SkillSource[T]]) -> Self:
+        self.shelves += (sources := list(sources))
+        for source in sorted(sources, key=lambda source: PRECEDENCE.index(source.tier)):
+            self._watch(source.root)
+            if source.places is None and os.path.lexists(source.root):
+                self._explore(source, "", depth=0)
+            for place in source.places or ():
+                self._visit(source, place)
         return self
 
-    def _explore(self, shelf: SkillSource[T], place: str, depth: int) -> None:
-        for name in self._visit(shelf, place):
+    def _explore(self, source: SkillSource[T], place: str, depth: int) -> None:
+        for name in self._visit(source, place):
             if depth < MAX_DEPTH and name not in _NEVER_ENTERED:
-                self._explore(shelf, f"{place}/{name}".lstrip("/"), depth + 1)
+                self._explore(source, f"{place}/{name}".lstrip("/"), depth + 1)
 
-    def _visit(self, shelf: SkillSource[T], place: str) -> Iterable[str]:
+    def _visit(self, source: SkillSource[T], place: str) -> Iterable[str]:
         """Load the skill at `place`. If there is none, return the folders that may hold some."""
-        folder = f"{shelf.root}/{place}"
+        folder = f"{source.root}/{place}"
         self._watch(folder)
         try:
             identity = identity_of(folder)
@@ -85,34 +75,30 @@ class SkillScan(Generic[T]):
             self.problems.append(SkillProblem(Path(folder), f"it cannot be read: {error.strerror}"))
             return ()
         name = manifest.pick_file(entries)
-        if name and (place or shelf.places is not None):
-            self._load(shelf, place, entries[name], identity)
+        if name and (place or source.places is not None):
+            self._load(source, place, entries[name], identity)
             return ()
         if name:
             self.problems.append(SkillProblem(Path(folder, name), "it needs a folder of its own"))
-        elif shelf.places is not None:
+        elif source.places is not None:
             self.problems.append(SkillProblem(Path(folder, manifest.FILE_NAME), "it is missing"))
         else:
             misnamed = filter(_MISNAMED.fullmatch, entries)
             self.problems += [SkillProblem(Path(folder, name), "rename it to SKILL.md") for name in misnamed]
         # Links come last, so that a skill keeps the place by which it was disabled.
-        folders = [
-            (entry.is_symlink(), entry.name)
-            for entry in entries.values()
-            if entry.is_symlink() or entry.is_dir()
-        ]
-        return [name for _, name in sorted(folders)]
+        folders = [name for name, entry in entries.items() if entry.is_symlink() or entry.is_dir()]
+        return sorted(folders, key=lambda name: (entries[name].is_symlink(), name))
 
     def _load(
-        self, shelf: SkillSource[T], place: str, file: os.DirEntry[str], identity: FolderIdentity
+        self, source: SkillSource[T], place: str, file: os.DirEntry[str], identity: FolderIdentity
     ) -> None:
         if file.is_symlink():
             self._watch(os.path.dirname(os.path.realpath(file)))
         try:
-            loaded = manifest.load(file.path, folder_name(shelf.label, place))
+            loaded = manifest.load(file.path, folder_name(source.label, place))
         except ManifestError as error:
-            if shelf.enabled:
+            if source.enabled:
                 self.problems.append(SkillProblem(Path(file), str(error)))
         else:
-            if not (loaded.is_stub and shelf.tier == "global"):  # It stands for a skill of another tier.
-                self.finds.append(SkillLocation(shelf, place, file.name, identity, loaded))
+            if not (loaded.is_stub and source.tier == "global"):  # It stands for a skill of another tier.
+                self.finds.append(SkillLocation(source, place, file.name, identity, loaded))

@@ -32,8 +32,8 @@ def as_agent(machine, way, *words, status):
 def test_an_agents_shim_is_confined_and_audited(machine, way, has_secrets):
     if has_secrets:
         machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", stdin="k3y-of-the-shop")
-    said = as_agent(machine, way, machine.folders.bin / "peek", status=7)
-    assert said.stdout == f"TOP<{'[secret]' * has_secrets}>\n"
+    result = as_agent(machine, way, machine.folders.bin / "peek", status=7)
+    assert result.stdout == f"TOP<{'[secret]' * has_secrets}>\n"
     [entry] = machine.json("audit", "--agent", "tester")["entries"]
     assert (entry["tool"], entry["targets"]) == ("run_command", {"command": "kit:peek"})
 

@@ -122,8 +122,8 @@ def test_an_agent_that_drops_its_variables_still_joins_the_run(machine):
 
 def test_where_nothing_can_be_hidden_the_user_is_told(machine):
     forbid = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'
-    said = machine.run("unshare", "-Ur", "sh", "-c", forbid, "sh", "orkas", "exec", "true").stderr
-    assert "are not hidden from true" in said
+    output = machine.run("unshare", "-Ur", "sh", "-c", forbid, "sh", "orkas", "exec", "true").stderr
+    assert "are not hidden from true" in output
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
@@ -197,7 +197,7 @@ def test_a_dispatch_passes_over_lines_that_it_does_not_know(machine):
         '{"type": "thread.started", "thread_id": "t"}',
     ]
     fake(machine, "codex", f"cat >task; printf '%s\\n' {shlex.join(lines)}; echo out of luck >&2")
-    said = machine.orkas("dispatch", "codex", "-", "--json", stdin="--the task", status=1).stdout
-    ending = {"type": "finished", "status": "failed", "text": "out of luck"}
-    assert [*map(json.loads, said.splitlines())] == [{"type": "started", "session": "t"}, ending]
+    output = machine.orkas("dispatch", "codex", "-", "--json", stdin="--the task", status=1).stdout
+    finished = {"type": "finished", "status": "failed", "text": "out of luck"}
+    assert [*map(json.loads, output.splitlines())] == [{"type": "started", "session": "t"}, finished]
     assert (machine.workspace / "task").read_text() == "--the task"

@@ -173,16 +173,16 @@ async def test_scripts_and_connectors_over_the_bridge_are_masked(machine, worksp
 async def test_so_are_the_progress_and_the_log_of_a_server_that_the_user_has_started(machine):
     add(machine, "quirky", "see MARKER-db-7")
     machine.orkas("mcp", "tools", "quirky")
-    heard = []
+    reported = []
 
-    async def hear(*progress):
-        heard.append(str(progress))
+    async def on_progress(*progress):
+        reported.append(str(progress))
 
     async with machine.bridge() as agent:
         arguments = {"connector": "quirky", "tool": "leak"}
-        await agent.call_tool("call_connector_tool", arguments, progress_callback=hear)
+        await agent.call_tool("call_connector_tool", arguments, progress_callback=on_progress)
     machine.orkas("service", "stop")
-    assert "MARKER-" not in heard[0]
+    assert "MARKER-" not in reported[0]
 
 
 async def test_a_workspaces_values_touch_neither_another_workspace_nor_the_vaults_secrets(agent, machine):

@@ -35,7 +35,7 @@ def index(machine):
         yield index
 
 
-def find(index, sources, query, means=None, limit=10, loaded=None, **options):
+def find(index, sources, query, options=None, limit=10, loaded=None, **keywords):
     """Each line of a source is a passage."""
 
     def load(key):
@@ -43,8 +43,8 @@ def find(index, sources, query, means=None, limit=10, loaded=None, **options):
         return [Passage("", "", line, line) for line in sources[key].split("\n")]
 
     def search():
-        index.sync(dict(sources), load, means or SearchOptions())
-        return [hit.text for hit in index.search(query, limit, means or SearchOptions(), **options)]
+        index.sync(dict(sources), load, options or SearchOptions())
+        return [hit.text for hit in index.search(query, limit, options or SearchOptions(), **keywords)]
 
     return index.attempt(search)
 
@@ -62,15 +62,15 @@ def test_what_both_rankings_have_comes_first_and_nonsense_finds_nothing(index):
 
 
 def test_only_what_has_changed_is_read_and_embedded_again(index):
-    sources, means = {"a": "a cat\none", "b": "a car", "c": "a truck"}, SearchOptions(Topics())
-    find(index, sources, "cat", means)
+    sources, options = {"a": "a cat\none", "b": "a car", "c": "a truck"}, SearchOptions(Topics())
+    find(index, sources, "cat", options)
     index.close()
-    means.embedder.asked, loaded = [], []
-    assert find(index, {"a": "a cat\na kitten", "b": "a car"}, "truck", means, loaded=loaded) == ["a car"]
-    assert (loaded, means.embedder.asked) == (["a"], [": a kitten", "truck"])
-    means.embedder.name = "another"
-    find(index, {"a": "a cat\na kitten", "b": "a car"}, "truck", means)
-    assert len(means.embedder.asked) == 2 + 4
+    options.embedder.asked, loaded = [], []
+    assert find(index, {"a": "a cat\na kitten", "b": "a car"}, "truck", options, loaded=loaded) == ["a car"]
+    assert (loaded, options.embedder.asked) == (["a"], [": a kitten", "truck"])
+    options.embedder.name = "another"
+    find(index, {"a": "a cat\na kitten", "b": "a car"}, "truck", options)
+    assert len(options.embedder.asked) == 2 + 4
 
 
 @pytest.mark.parametrize(
@@ -89,9 +89,9 @@ def test_a_model_that_fails_leaves_the_words(index):
     def fail(_texts):
         raise EmbeddingError("it is away")
 
-    (means := SearchOptions(Topics())).embedder.embed = fail
-    assert find(index, {"a": "a cat\na kitten"}, "cat", means) == ["a cat"]
-    assert "it is away" in means.warnings[0]
+    (options := SearchOptions(Topics())).embedder.embed = fail
+    assert find(index, {"a": "a cat\na kitten"}, "cat", options) == ["a cat"]
+    assert "it is away" in options.warnings[0]
 
 
 def test_work_that_does_not_fit_in_one_search_is_done_by_the_next(index, monkeypatch):
@@ -99,8 +99,8 @@ def test_work_that_does_not_fit_in_one_search_is_done_by_the_next(index, monkeyp
         monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": count().__next__}))
     sources, found = {str(number): f"kitten {number}" for number in range(100)}, []
     while not found:
-        found = find(index, sources, "cat", means := SearchOptions(Topics(), seconds=3))
-        assert len(means.embedder.asked) <= 2 * vectors.BATCH + 1
+        found = find(index, sources, "cat", options := SearchOptions(Topics(), seconds=3))
+        assert len(options.embedder.asked) <= 2 * vectors.BATCH + 1
     assert index.attempt(lambda: len(index.versions())) < 100
 
 

@@ -105,10 +105,10 @@ async def test_a_package_that_cannot_be_installed_stops_no_other_and_is_not_aske
     machine.install("kit", files)
     async with machine.bridge() as agent, answering(machine) as asked:
         await call(agent, "run_skill", skill="a", script="go.py")
-        said = await call(agent, "run_skill", skill="a", script="bad.py", fails=True)
-    assert (len(asked), "absent could not be installed" in said) == (1, True)
+        output = await call(agent, "run_skill", skill="a", script="bad.py", fails=True)
+    assert (len(asked), "absent could not be installed" in output) == (1, True)
     index.add_wheel("absent")
-    machine.run("sh", "-c", said.rpartition("can run: ")[2].strip() + " --yes")
+    machine.run("sh", "-c", output.rpartition("can run: ")[2].strip() + " --yes")
     machine.orkas("skill", "run", "a", "bad.py")
 
 
@@ -127,10 +127,10 @@ async def test_the_users_own_modules_are_not_asked_for(machine, kit, command):
 async def test_an_install_line_that_fails_says_so_and_takes_nothing_away(machine, kit):
     machine.orkas("pkg", "deps", "kit", "--skill", "a", "--yes")
     async with machine.bridge() as agent, answering(machine):
-        said = await call(
+        output = await call(
             agent, "run_shell", skill="a", command="pip install leftpad==9; touch x", fails=True
         )
-        assert ("could not be installed" in said, (machine.workspace / "x").exists()) == (True, False)
+        assert ("could not be installed" in output, (machine.workspace / "x").exists()) == (True, False)
     assert machine.orkas("skill", "run", "a", "go.py").stdout == "pad 1.0\n"
     machine.orkas("pkg", "deps", "kit", "--skill", "a", "--remove", "rightpad", "--yes")
     assert [*machine.folders.skill_environments.rglob("rightpad*")] == []
@@ -211,10 +211,10 @@ def test_the_user_can_prepare_a_skill_or_be_asked_by_skill_run(machine, index, k
 async def test_arguments_may_be_json_in_a_string(machine):
     machine.add_custom({"a/SKILL.md": skill("a"), "a/go.sh": 'echo "$2"'})
     async with machine.embedded() as agent:
-        said = await call(
+        output = await call(
             agent, "run_skill", skill="a", script="go", args=json.dumps(["x", "y"]), network="false"
         )
-    assert said.endswith("y\n")
+    assert output.endswith("y\n")
 
 
 @pytest.mark.parametrize("code", ["from leftpad import old", "import leftpad\nleftpad.old"])

@@ -62,10 +62,12 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
     for skills, tiers in ((library.for_user(), PRECEDENCE), (library.for_agents(), PRECEDENCE[:3])):
         enabled = [tier for tier in tiers if state_of[tier] == "enabled"]
         assert [(each.id, each.tier) for each in skills.listed] == [("twin", tier) for tier in enabled[:1]]
-        meanings = {f"{tier}:twin": tier for tier in enabled} | ({"twin": enabled[0]} if enabled else {})
+        expected_tiers = {f"{tier}:twin": tier for tier in enabled} | (
+            {"twin": enabled[0]} if enabled else {}
+        )
         for reference in ("twin", *(f"{tier}:twin" for tier in PRECEDENCE)):
-            if reference in meanings:
-                assert seen_under(skills, reference) == meanings[reference]
+            if reference in expected_tiers:
+                assert seen_under(skills, reference) == expected_tiers[reference]
             else:
                 with pytest.raises(SkillError):
                     skills.get(reference)

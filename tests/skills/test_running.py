@@ -162,10 +162,10 @@ def test_output_through_a_helper_process_is_not_cut_off(machine):
 def test_only_arguments_that_are_paths_have_placeholders_replaced(machine):
     add(machine, {"say.sh": 'printf "%s\\n" "$@"'})
     folder = machine.folders.custom_skills / "a"
-    said = machine.orkas(
+    output = machine.orkas(
         "skill", "run", "a", "say.sh", "--", "{baseDir}/x", "--in={baseDir}", "find {baseDir}"
     ).stdout
-    assert said.splitlines() == [f"{folder}/x", f"--in={folder}", "find {baseDir}"]
+    assert output.splitlines() == [f"{folder}/x", f"--in={folder}", "find {baseDir}"]
 
 
 def test_inherited_descriptors_and_nohup_reach_the_script(machine):

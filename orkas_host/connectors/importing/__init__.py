@@ -1,1 +1,1 @@
-"""Reading the MCP servers out of other agents' configs. Those files are never changed."""
+"""Read the MCP servers out of other agents' configs. Those files are never changed."""

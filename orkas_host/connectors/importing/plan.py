@@ -1,4 +1,4 @@
-"""What an import would do. Working that out changes nothing."""
+"""Work out what an import would do, without changing anything."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,33 +41,32 @@ class ImportPlan:
 
 
 def survey(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = ()) -> ImportPlan:
-    found = ImportPlan()
-    taken = {each.id: held.saved for each in connectors.all() if (held := connectors.readable(each.id))}
+    plan = ImportPlan()
+    readable = (connectors.readable(summary.id) for summary in connectors.all())
+    existing = {connector.id: connector.saved for connector in readable if connector}
     wanted = set(map(custom_id, only))
-    for entry in _entries(files, found.problems):
+    for entry in _entries(files, plan.problems):
         try:
             if wanted and not entry.fault and custom_id(entry.name) not in wanted:
                 continue
             config = config_of(entry)
             if any(os.path.basename(word) == PROGRAM for word in config.command):
                 continue
-            saved = StoredConnector(
-                config, os.environ.get("PATH", ""), f"{entry.file} {entry.project} {entry.name}", config
-            )
-            id = _id_for(custom_id(entry.name), saved, taken)
+            source = f"{entry.file} {entry.project} {entry.name}"
+            saved = StoredConnector(config, os.environ.get("PATH", ""), source, config)
+            id = _id_for(custom_id(entry.name), saved, existing)
         except (OrkasError, OSError) as error:
-            found.problems.append(ImportProblem(entry.file, entry.name, describe(error)))
+            plan.problems.append(ImportProblem(entry.file, entry.name, describe(error)))
             continue
-        if (old := taken.get(id)) and _is_same(old, config):
-            found.unchanged.append(id)
+        if (old := existing.get(id)) and _is_same(old, config):
+            plan.unchanged.append(id)
             continue
-        taken[id] = saved = replace(saved, config=keeping_values(config, old.config)) if old else saved
-        found.proposals.append(
-            ImportCandidate(id, entry, saved, is_enabled(entry), old.config if old else None)
-        )
-    new = {each.id for each in found.proposals}
-    found.unchanged = [id for id in dict.fromkeys(found.unchanged) if id not in new]
-    return found
+        existing[id] = saved = replace(saved, config=keeping_values(config, old.config)) if old else saved
+        replaces = old.config if old else None
+        plan.proposals.append(ImportCandidate(id, entry, saved, is_enabled(entry), replaces))
+    new = {each.id for each in plan.proposals}
+    plan.unchanged = [id for id in dict.fromkeys(plan.unchanged) if id not in new]
+    return plan
 
 
 def _entries(files: Iterable[Path], problems: list[ImportProblem]) -> Iterable[ServerEntry]:
@@ -80,13 +79,13 @@ def _entries(files: Iterable[Path], problems: list[ImportProblem]) -> Iterable[S
             problems.append(ImportProblem(file, None, describe(error)))
 
 
-def _id_for(wanted: str, new: StoredConnector, taken: Mapping[str, StoredConnector]) -> str:
-    """The namesake that is the same server, or came from the same entry. Failing that, a free name."""
-    namesakes = [id for id in taken if id == wanted or id.removeprefix(f"{wanted}-").isdecimal()]
-    same = [id for id in namesakes if _is_same(taken[id], new.config)]
-    earlier = [id for id in namesakes if taken[id].source == new.source and _is_as_imported(taken[id])]
-    free = (id for number in count(1) if (id := f"{wanted}-{number}" if number > 1 else wanted) not in taken)
-    return [*same, *earlier, next(free)][0]
+def _id_for(wanted: str, new: StoredConnector, existing: Mapping[str, StoredConnector]) -> str:
+    """Return the id of a namesake that is the same server or came from the same entry, or a free one."""
+    namesakes = [id for id in existing if id == wanted or id.removeprefix(f"{wanted}-").isdecimal()]
+    same = [id for id in namesakes if _is_same(existing[id], new.config)]
+    earlier = [id for id in namesakes if existing[id].source == new.source and _is_as_imported(existing[id])]
+    numbered = (f"{wanted}-{number}" if number > 1 else wanted for number in count(1))
+    return [*same, *earlier, next(id for id in numbered if id not in existing)][0]
 
 
 def _is_same(old: StoredConnector, new: ConnectorConfig) -> bool:

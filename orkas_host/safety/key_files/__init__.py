@@ -1,1 +1,1 @@
-"""Files that hold keys: telling them, reading their secrets, and following those of a workspace."""
+"""Recognise files that hold keys, read their secrets, and keep track of those in a workspace."""

@@ -1,4 +1,4 @@
-"""Telling a file of keys, by its name or by its text."""
+"""Recognise a key file, by its name or by its text."""
 
 import os
 import re
@@ -15,16 +15,18 @@ _NAMES = re.compile(
     |client_secret.*\.json|kubeconfig""",
     re.IGNORECASE | re.VERBOSE,
 )
-_HINT = re.compile(
+_NAME_FRAGMENTS = re.compile(
     r"env|rc|pass|pem|key|\.p[81fp]|jks|kdbx|gpg|ovpn|\.tf|id_|cred|secret|token|account|kube|vars|cnf|cfg|sdk"
 )
 """Each of those names has one of these, which are ten times as quick to look for."""
-_OF_DOCUMENTS = (".md", ".rst", ".html", ".pdf", ".docx", ".pptx")
-_OF_CODE = re.compile(r"[^.].*\.(c|cc|cpp|cs|dart|go|h|java|[cm]?[jt]sx?|kt|lua|php|py[ci]?|rb|rs|swift|pub)")
+_DOCUMENT_SUFFIXES = (".md", ".rst", ".html", ".pdf", ".docx", ".pptx")
+_CODE_FILE = re.compile(
+    r"[^.].*\.(c|cc|cpp|cs|dart|go|h|java|[cm]?[jt]sx?|kt|lua|php|py[ci]?|rb|rs|swift|pub)"
+)
 _TRANSLATION = re.compile(
     r"(^|/)(locales?|i18n|l10n|lang|translations)/[a-z]{2}([-_][A-Za-z]{2,4})?/[^/]+\.(json|ya?ml)$"
 )
-_OF_A_COPY = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
+_BACKUP_SUFFIX = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
 _OTHER_KEYS = re.compile(
     r"""AGE-SECRET-KEY-(PQ-)?1[0-9A-Z]{50}|-----BEGIN\ OpenVPN\ Static\ key
     |(?i:private|preshared)[-_]?[Kk]ey["']?[\ \t]{0,40}[=:][\ \t]{0,40}["']?[A-Za-z0-9+/]{43}=
@@ -34,7 +36,7 @@ _OTHER_KEYS = re.compile(
 )
 _LINE = re.compile(r"^[ \t]*+([^#\s].*)", re.MULTILINE)
 _VARIABLE = re.compile(r"(?:export +)?([A-Za-z]\w*+) *= *(.*)")
-_TO_BE_FILLED = re.compile(
+_PLACEHOLDER = re.compile(
     r"""<.*>|\[.*\]|\{\{.*|\$[{(].*|\$[A-Z_]+|%\w+%|op://.*|(\w{1,8}[-_]){0,3}(\.\.\.|\*{3,}|[xX]{3,}+[-xX]*)|
     |(?i:(\w{1,8}[-_]){0,2}your[-_\ ].*|.*[-_\ ]here|(change|replace)[-_\ ]?(me|this)
     |todo|tbd|placeholder|none|null)""",
@@ -46,11 +48,11 @@ _EXAMPLE = re.compile(
 
 
 def holds_keys(path: str) -> bool:
-    """An editor may have added `.txt` to a name that had an ending already."""
-    if not _HINT.search(name := path.rpartition("/")[2].lower()):
+    """Return whether `path` has a key file's name, to which an editor may have added `.txt`."""
+    if not _NAME_FRAGMENTS.search(name := path.rpartition("/")[2].lower()):
         return False
-    name = _OF_A_COPY.sub("", name)
-    if name.endswith(_OF_DOCUMENTS) or _OF_CODE.fullmatch(name) or _EXAMPLE.search(name):
+    name = _BACKUP_SUFFIX.sub("", name)
+    if name.endswith(_DOCUMENT_SUFFIXES) or _CODE_FILE.fullmatch(name) or _EXAMPLE.search(name):
         return False
     if _TRANSLATION.search(path):
         return False
@@ -59,13 +61,13 @@ def holds_keys(path: str) -> bool:
 
 
 def has_keys_in_text(path: str, text: str) -> bool:
-    """Source code is left out, where a test's key or a line that reads a variable would pass for one."""
+    """Return whether a text holds keys. Source code is left out, since its test keys would pass for real."""
     name = os.path.basename(path).lower()
-    return not _OF_CODE.fullmatch(name) and (has_private_key(text) or sets_secrets(path, text))
+    return not _CODE_FILE.fullmatch(name) and (has_private_key(text) or sets_secrets(path, text))
 
 
 def is_placeholder(value: str) -> bool:
-    return bool(_TO_BE_FILLED.fullmatch(value))
+    return bool(_PLACEHOLDER.fullmatch(value))
 
 
 def has_private_key(text: str) -> bool:
@@ -73,7 +75,7 @@ def has_private_key(text: str) -> bool:
 
 
 def sets_secrets(path: str, text: str) -> bool:
-    """Whether it is a `.env` file under any name: nothing but variables, of which one is a secret."""
+    """Return whether it is a `.env` file under any name: only variables, of which one is a secret."""
     has_secret = False
     for line in _LINE.finditer(text):
         if not (variable := _VARIABLE.fullmatch(line[1])):

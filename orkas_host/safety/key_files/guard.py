@@ -1,4 +1,4 @@
-"""Keeping a mask that an agent was shown from being written back into a key file."""
+"""Keep a mask that an agent was shown from being written back into a key file."""
 
 import re
 
@@ -11,7 +11,7 @@ _PATH = re.compile(r"[\w./-]{3,}")
 
 
 def why_it_writes_a_mask(call: Call) -> str | None:
-    """The file tools check the text itself. Of other tools, only the arguments are known."""
+    """Return why a call is refused, judging by its arguments. The file tools check the text themselves."""
     if call.tool not in _WRITERS or MASK not in (given := str(call.arguments)):
         return None
     names = (each for each in _PATH.findall(given) if "." in each or "/" in each)

@@ -1,4 +1,4 @@
-"""The names and values in a key file, in whichever format it is. A broken file gives what it can."""
+"""Read the names and values in a key file of any format. A broken file gives what it can."""
 
 import csv
 import io
@@ -18,10 +18,10 @@ from orkas_skills.errors import ManifestError
 
 class KeyValue(NamedTuple):
     name: str
-    """It says what the value is, and is empty if nothing does."""
+    """The name says what the value is, and is empty if nothing does."""
     value: str
     after: str = ""
-    """What stands before the value in the file, if that is not the name."""
+    """This stands before the value in the file, if the name does not."""
 
 
 _ASSIGNMENT = re.compile(
@@ -36,7 +36,7 @@ _PGPASS = re.compile(r"^(?:(?:[^:\\\n]|\\.)*+:){2}((?:[^:\n]*+:)[^:\n]*+):(.+)",
 
 
 def pairs_in(path: str, text: str) -> Iterator[KeyValue]:
-    """A parser gives each value as programs get it. The lines give it as it is written, comments included."""
+    """Yield each value twice: as programs parse it, and as it is written, even in a comment."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     with suppress(ValueError, RecursionError, csv.Error, ManifestError):
         yield from _parser_for(os.path.basename(path).lower(), text)(text)
@@ -47,30 +47,30 @@ def _parser_for(name: str, text: str) -> Callable[[str], Iterator[KeyValue]]:
     parts = set(name.split(".")[1:] or [name.lstrip("_")])
     parsers = {"netrc": _netrc, "pgpass": _pgpass, "json": _json, "toml": _toml, "tfvars": _toml, "csv": _csv}
     parsers |= dict.fromkeys(("yaml", "yml", "kubeconfig"), _yaml)
-    otherwise = _json if text.lstrip().startswith("{") else partial(_dotenv, name)
-    return next((parser for ending, parser in parsers.items() if ending in parts), otherwise)
+    default = _json if text.lstrip().startswith("{") else partial(_dotenv, name)
+    return next((parser for suffix, parser in parsers.items() if suffix in parts), default)
 
 
 def _as_written(text: str) -> Iterator[KeyValue]:
-    for found in _ASSIGNMENT.finditer(text):
-        value = found["double"] or found["single"] or _COMMENT.split(found["bare"] or "")[0].strip()
-        if found["bare"] and (value[:1] in "{[|>" or (found["comment"] and " " in value)):
+    for match in _ASSIGNMENT.finditer(text):
+        value = match["double"] or match["single"] or _COMMENT.split(match["bare"] or "")[0].strip()
+        if match["bare"] and (value[:1] in "{[|>" or (match["comment"] and " " in value)):
             continue  # It opens a block, or is a sentence.
-        yield KeyValue(found["name"], value.strip("\"',") if found["bare"] else value)
+        yield KeyValue(match["name"], value.strip("\"',") if match["bare"] else value)
 
 
 def _dotenv(file: str, text: str) -> Iterator[KeyValue]:
-    """It serves for INI and `.npmrc` too. A line that sets nothing may be a key alone, or a note of one."""
+    """Parse `.env`, INI or `.npmrc`. A line that sets nothing may be a key alone, or a note of one."""
     from dotenv.parser import parse_stream
 
-    bindings = [each for each in parse_stream(io.StringIO(text)) if each.key or each.error]
-    for each in bindings:
-        line = each.original.string.strip()
-        if each.key and each.value and each.value.strip("="):
-            yield KeyValue(each.key, each.value)
+    bindings = [binding for binding in parse_stream(io.StringIO(text)) if binding.key or binding.error]
+    for binding in bindings:
+        line = binding.original.string.strip()
+        if binding.key and binding.value and binding.value.strip("="):
+            yield KeyValue(binding.key, binding.value)
         elif len(bindings) == 1 and not re.search(r"\s|^([A-Z_\d]+|[a-z_]+)=$|://", line):
             yield KeyValue("secret", line, after=file)
-        elif each.value is None:
+        elif binding.value is None:
             yield from (KeyValue("", word) for word in line.split())
 
 
@@ -110,7 +110,7 @@ def _csv(text: str) -> Iterator[KeyValue]:
 
 
 def _netrc(text: str) -> Iterator[KeyValue]:
-    """The standard library's parser reads only from a path, and gives up at the first mistake."""
+    """Parse `.netrc`. The standard library reads only from a path, and gives up at the first mistake."""
     for line in text.splitlines():
         for split in (str.split, shlex.split):
             with suppress(ValueError):
@@ -119,6 +119,5 @@ def _netrc(text: str) -> Iterator[KeyValue]:
 
 def _pgpass(text: str) -> Iterator[KeyValue]:
     for login, password in _PGPASS.findall(text):
-        yield from (
-            KeyValue("password", each, login) for each in (password, re.sub(r"\\(.)", r"\1", password))
-        )
+        yield KeyValue("password", password, login)
+        yield KeyValue("password", re.sub(r"\\(.)", r"\1", password), login)

@@ -1,4 +1,4 @@
-"""Which of a key file's values are secrets, and how widely each can be masked without garbling results."""
+"""Decide which of a key file's values are secrets, and how widely each can be masked without harm."""
 
 import os
 import re
@@ -24,33 +24,33 @@ _QUANTITY = re.compile(r"[-+]?[\d.,:_]+ ?[A-Za-z%]{0,4}")
 _NOT_OPAQUE = re.compile(r"#[0-9A-Fa-f]+|[\w.+-]+@[\w.-]+\.[a-z]+|[a-z0-9.-]+\.[a-z]+(:\d+)?|[\d:.TZ+-]+")
 _LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)")
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
-_OF_A_SETTING = re.compile(
+_SETTING_NAME = re.compile(
     r"""(?ix)(.*[-_.])?(adapter|algo|algorithm|backend|charset|collation|driver|encoding|engine|field
     |hasher|provider|scheme|strategy|timezone|tz)"""
 )
-"""Their values, such as `sha256`, are all over the code."""
-_OF_A_PLACE = re.compile(
+"""The values of these settings, such as `sha256`, are all over the code."""
+_LABEL_NAME = re.compile(
     r"""(?ix).*[-_.](action|broker|column|encryption|endpoint|header|label|message|page|param|policy|route|storage
     |subject|table|template|title|view)"""
 )
 """These are settings too, if their values are plain words."""
 _WORDS = re.compile(r"(?:[-_./ ]*+(?:[A-Z]?[a-z]{1,15}+|[A-Z]{1,15}+)(?![A-Za-z\d])|-\d{1,3}+)++")
-_DEFAULTS = """
+_DEFAULT_PASSWORDS = """
     0000 1111 1234 12345 admin airflow api app data demo dev django docker elastic flask grafana guest
     homestead key laravel local login minio mongo mongodb mysql neo4j node odoo oracle pass prisma rabbit
     rails redis root sail server session strapi string system temp test token user web
 """
 """Images and tutorials set these passwords, so they are known to all, and are words of the code too."""
 _STAGE = re.compile(r"(?i)[-_.](dev|development|live|local|new|old|prod|production|stage|staging|test)$")
-_OF_A_PASSWORD = re.compile(r"(?i)passw(or)?d|(^|[-_.])(pass|pwd)[-_.]|[-_.]auth$")
+_PASSWORD_NAME = re.compile(r"(?i)passw(or)?d|(^|[-_.])(pass|pwd)[-_.]|[-_.]auth$")
 _CHOSEN_BY_A_PERSON = re.compile(r"(?i)pass|pwd?$|pin$|secret")
 _COOKIE_NAME = re.compile(r"(?i:.*cookie)=[a-z_.-]{0,16}(sess(ion)?(_?id)?|sid|[cx]srf(_?token)?|auth|token)")
 _VOCABULARY = re.compile(r"\W*(?:[^\W\d][^\WA-Z\d]{0,18}|[A-Z]{1,6}|\d{0,4})\W*")
-_A_TOOLS_OWN = re.compile(r"/\.[^/]+/([^/]+/)?[^/]*token$")
+_LOCAL_TOKEN_FILE = re.compile(r"/\.[^/]+/([^/]+/)?[^/]*token$")
 """A local server keeps the key to its page in such a file."""
 _LAST_WORD = re.compile(r".*(?:[-_.]|[a-z](?=[A-Z]))(.*)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][\w.-]{3,200}")
-_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|[01]")
+_BOOLEAN = re.compile(r"(?i)true|false|yes|no|on|off|[01]")
 
 
 def secrets_of_file(path: str, text: str) -> list[Secret]:
@@ -60,14 +60,14 @@ def secrets_of_file(path: str, text: str) -> list[Secret]:
     settings |= {each for pair in pairs for each in _names_in_url(pair.value)}
     secrets = [Secret(line, as_token=len(line) < 20) for line in _private_key_lines(text)]
     for pair, parts in classified:
-        secrets += [each for part in parts for each in _masked_as(part, pair, settings)]
-    if _A_TOOLS_OWN.search(path) and len(text.split()) == 1:
+        secrets += [each for part in parts for each in _masks_for(part, pair, settings)]
+    if _LOCAL_TOKEN_FILE.search(path) and len(text.split()) == 1:
         return [each._replace(opens_a_local_page=True) for each in dict.fromkeys(secrets)]
     return [*dict.fromkeys(secrets)]
 
 
 def _private_key_lines(text: str) -> Iterator[str]:
-    """Each line counts, since a search shows some and not others. In JSON, they are joined by escapes."""
+    """Yield each line of a private key, since a search shows only some. In JSON, escapes join them."""
     for block in _PRIVATE_BLOCK.finditer(text):
         lines = _BASE64_LINE.findall(re.sub(r"\\[rn]", "\n", block[1] or block[2] or ""))
         if any(len(line) >= 40 for line in lines):  # Otherwise it is a placeholder.
@@ -75,13 +75,13 @@ def _private_key_lines(text: str) -> Iterator[str]:
 
 
 def _names_in_url(value: str) -> list[str]:
-    """Return the user's, the host's and the database's."""
+    """Return the names of the user, the host and the database."""
     url = re.search(r"://([^:/@\s]*+):[^@\s]*+@([^:/\s]*+)[^/\s]*+/?(\w*+)", value)
     return [*url.groups()] if url else []
 
 
 def _is_vocabulary(path: str, pair: KeyValue) -> bool:
-    """A table's column of tokens may hold a language's words or a currency's names, which no issuer gives."""
+    """Return whether a table's "token" is a language's word or a currency's name, and so no secret."""
     is_tokens = path.lower().endswith(".csv") and pair.name.lower() in ("token", "tokens", "key")
     return is_tokens and bool(_VOCABULARY.fullmatch(pair.value))
 
@@ -92,12 +92,12 @@ def _secret_parts(pair: KeyValue) -> Iterator[str]:
     is_named = secret_detection.takes_a_secret(name)
     if is_placeholder(value) or "-----" in value or (_QUANTITY.fullmatch(value) and not is_named):
         return
-    if _OF_A_PLACE.fullmatch(name) and _WORDS.fullmatch(value):
+    if _LABEL_NAME.fullmatch(name) and _WORDS.fullmatch(value):
         return
-    if (is_named and _SWITCH.fullmatch(value)) or _COOKIE_NAME.fullmatch(f"{name}={value}"):
+    if (is_named and _BOOLEAN.fullmatch(value)) or _COOKIE_NAME.fullmatch(f"{name}={value}"):
         return
     parts = [*secret_detection.secrets_in(value, name)]
-    if _OF_A_SETTING.fullmatch(name) and not secret_detection.is_one_token(value):
+    if _SETTING_NAME.fullmatch(name) and not secret_detection.is_one_token(value):
         parts = [*secret_detection.tokens_of_known_kinds(value), *(each for each in parts if each != value)]
     elif _NOT_OPAQUE.fullmatch(value) and not (is_named or len(value) == 36):
         parts = [each for each in parts if each != value]
@@ -112,28 +112,27 @@ def _secret_parts(pair: KeyValue) -> Iterator[str]:
 
 
 def _may_be_password(pair: KeyValue) -> bool:
-    """`PASSWORD_GMAIL` holds one and `PASSWORD_RESET_FLOW` may not, and both values may be plain words."""
+    """Tell `PASSWORD_GMAIL` from `PASSWORD_RESET_FLOW`, although both values may be plain words."""
     name, value = pair.name, pair.value
-    return bool(_OF_A_PASSWORD.search(name) and _PLAIN_WORDS.fullmatch(value)) and not (
+    return bool(_PASSWORD_NAME.search(name) and _PLAIN_WORDS.fullmatch(value)) and not (
         secret_detection.takes_a_secret(name)
         or secret_detection.is_plain(_LAST_WORD.sub(r"\1", name))
-        or _OF_A_SETTING.fullmatch(name)
-        or _SWITCH.fullmatch(value)
+        or _SETTING_NAME.fullmatch(name)
+        or _BOOLEAN.fullmatch(value)
         or is_placeholder(value)
     )
 
 
-def _masked_as(part: str, pair: KeyValue, settings: Set[str]) -> Iterator[Secret]:
-    """A password that is also a user's, a database's or a folder's name would be masked all over the code."""
+def _masks_for(part: str, pair: KeyValue, settings: Set[str]) -> Iterator[Secret]:
+    """Yield how to mask `part`. One that is also a common name is masked only after its own key."""
     is_word = bool(_ONE_WORD.fullmatch(part)) and not part.isdigit()
     is_random = len(part) >= 12 and _LETTERS_AND_DIGITS.match(part) and not re.search(r"[-_. ]", part)
-    is_named = secret_detection.takes_a_secret(_STAGE.sub("", pair.name)) and _CHOSEN_BY_A_PERSON.search(
-        pair.name
-    )
+    stem = _STAGE.sub("", pair.name)
+    is_named = secret_detection.takes_a_secret(stem) and _CHOSEN_BY_A_PERSON.search(pair.name)
     is_password = is_named or part != pair.value.strip()
     is_common = (
         secret_detection.is_everyday(part)
-        or part.lower() in _DEFAULTS.split()
+        or part.lower() in _DEFAULT_PASSWORDS.split()
         or (part in settings and not is_random)
         or len(part) < (MIN_RARE_WORD if is_word and not is_password else MIN_TOKEN_LENGTH)
     )
@@ -144,7 +143,7 @@ def _masked_as(part: str, pair: KeyValue, settings: Set[str]) -> Iterator[Secret
 
 
 def _name_before(part: str, pair: KeyValue) -> str:
-    """For a password in a URL, that is the user's name, and in a connection string, its field's."""
+    """Return the key before `part`: the user's name in a URL, or the field's in a connection string."""
     if part == pair.value.strip():
         return pair.after or pair.name
     inside = re.search(rf"(?:://[^/:@\s]*+|[\w.-]++)(?=[:= ]{re.escape(part)}(?![A-Za-z0-9]))", pair.value)

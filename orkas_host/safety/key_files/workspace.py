@@ -1,4 +1,4 @@
-"""The secrets in a workspace's key files, kept up to date while agents work there."""
+"""Keep track of the secrets in a workspace's key files while agents work there."""
 
 import codecs
 import os
@@ -27,20 +27,20 @@ from orkas_host.safety.sandbox.protected import ProtectedPaths
 MAX_FOLDERS = 20_000
 MAX_BYTES = 1 << 20
 MAX_SECRETS = 20_000
-"""Of a workspace. Past that, each further file has only its first few masked."""
+"""Past this many secrets in a workspace, each further file has only its first few masked."""
 MIN_PER_FILE = 50
-MAX_EARLIER = 2000
-"""Of the values that no file has any more. A copy, a diff or a log may still show one."""
+MAX_FORMER_SECRETS = 2000
+"""This many values that no file has any more stay masked, since a copy or a log may show one."""
 KEPT_WORKSPACES = 8
 
 _SKIPPED = MADE_BY_TOOLS | {".git", ".hg"}
 
 current_key_files = ContextVar["KeyFiles"]("current_key_files")
-"""Those of the workspace that a tool is called for."""
+"""These are the key files of the workspace that a tool is called for."""
 
 
 class KeyFiles:
-    """It walks the workspace once, and from then on looks only at what has changed. Threads may share it."""
+    """This walks the workspace once, and from then on looks only at changes. Threads may share it."""
 
     def __init__(self, folders: Folders, run: Run) -> None:
         self._folders = folders
@@ -48,18 +48,19 @@ class KeyFiles:
         self._environment = run.environment
         self._lock = threading.RLock()
         self._watcher = FolderWatcher()
-        self._walked: tuple[int, int] | None = None
+        self._root_identity: tuple[int, int] | None = None
         self._by_file: dict[str, list[Secret]] = {}
-        self._count = 0
-        self._linked: set[str] = set()
-        self._earlier: dict[Secret, None] = {}
+        self._secret_count = 0
+        self._linked_folders: set[str] = set()
+        self._former_secrets: dict[Secret, None] = {}
         self._table: SecretTable | None = None
         self._is_too_large = False
 
     @asynccontextmanager
     async def masking(self) -> AsyncIterator[None]:
         # Catch up first, since the call may move or delete a file that has just changed.
-        if self._walked != identity_of(self._root) or len(self._watcher.polled_folders) > QUICK_POLL_FOLDERS:
+        polls_many = len(self._watcher.polled_folders) > QUICK_POLL_FOLDERS
+        if polls_many or self._root_identity != identity_of(self._root):
             await run_sync(self._catch_up, abandon_on_cancel=True)
         self.table()
         token = current_key_files.set(self)
@@ -75,7 +76,7 @@ class KeyFiles:
                 self._visit(changed)
             if self._table is None:
                 current = (secret for secrets in self._by_file.values() for secret in secrets)
-                self._table = SecretTable({*self._earlier, *current})
+                self._table = SecretTable({*self._former_secrets, *current})
             return self._table
 
     def is_known(self, real: str) -> bool:
@@ -85,7 +86,7 @@ class KeyFiles:
     def examine(self, real: str, name: str = "") -> bool:
         """Return whether a file that is being opened under `name` holds keys, and if so, learn them.
 
-        The agent may read it. It may lie outside the workspace, or be told only by its text.
+        The agent may read it. It may lie outside the workspace, or be recognised only by its text.
         """
         with self._lock:
             self.table()
@@ -99,39 +100,39 @@ class KeyFiles:
         """Look at everything that has changed, and walk the workspace if it is new or has been replaced."""
         with self._lock:
             self._visit(self._watcher.take_changed())
-            if (identity := identity_of(self._root)) != self._walked:
+            if (identity := identity_of(self._root)) != self._root_identity:
                 self._protected = ProtectedPaths(self._folders, self._environment)
                 if not self._protected.why_closed(self._root):
                     self._visit([self._root])
-                self._walked = identity
+                self._root_identity = identity
 
     def _visit(self, paths: Iterable[str]) -> None:
-        """Breadth first, so that in a workspace which is too large, the folders near the top are covered."""
-        ahead, seen = deque(paths), set()
-        while ahead:
-            if (path := ahead.popleft()) in seen:
+        """Read the key files under `paths`, breadth first, so that a huge workspace's top is covered."""
+        pending, seen = deque(paths), set()
+        while pending:
+            if (path := pending.popleft()) in seen:
                 continue
             seen.add(path)
             if os.path.isdir(path):
-                ahead += self._entries_of(path)
+                pending += self._entries_of(path)
             elif path in self._by_file or holds_keys(path) or _leads_to_keys(path):
                 self._read(path)
 
     def _entries_of(self, folder: str) -> list[str]:
-        """Return those worth a look. Of a folder outside that a link leads to, only the files count."""
+        """Return a folder's entries that are worth a look. Outside the workspace, only files count."""
         real = os.path.realpath(folder) if os.path.islink(folder) else folder
         is_inside = is_within(real, self._root)
         if real != folder and not is_inside:
-            self._linked.add(real)
-        if not (real in self._linked or (is_inside and real == folder)) or not self._may_walk(real):
+            self._linked_folders.add(real)
+        if not (real in self._linked_folders or (is_inside and real == folder)) or not self._may_walk(real):
             return []
         self._watcher.watch_new_entries(real)
         with suppress(OSError), os.scandir(real) as entries:
             return [
-                each.path
-                for each in entries
-                if (is_inside and (each.is_dir(follow_symlinks=False) or each.is_symlink()))
-                or (holds_keys(each.name) and not each.is_dir(follow_symlinks=False))
+                entry.path
+                for entry in entries
+                if (is_inside and (entry.is_dir(follow_symlinks=False) or entry.is_symlink()))
+                or (holds_keys(entry.name) and not entry.is_dir(follow_symlinks=False))
             ]
         return []
 
@@ -150,18 +151,18 @@ class KeyFiles:
         return not self._protected.why_hidden(folder)
 
     def _read(self, path: str) -> None:
-        """A script can link to any file, and must learn nothing of a hidden one from what is masked."""
+        """Learn a file's secrets, unless it is hidden: masking must not reveal a linked file to a script."""
         if not self._protected.why_hidden(real := os.path.realpath(path)):
-            self._watcher.watch_file(path)  # First, so that no later write is missed.
+            self._watcher.watch_file(path)  # This comes first, so that no later write is missed.
             self._store(real, secrets_of_file(path if holds_keys(path) else real, _text_of(real)))
 
     def _store(self, real: str, secrets: list[Secret]) -> None:
         before = self._by_file.get(real, [])
-        secrets = secrets[: max(MAX_SECRETS - self._count + len(before), MIN_PER_FILE)]
+        secrets = secrets[: max(MAX_SECRETS - self._secret_count + len(before), MIN_PER_FILE)]
         if secrets != before:
-            self._count += len(secrets) - len(before)
+            self._secret_count += len(secrets) - len(before)
             gone = dict.fromkeys(set(before).difference(secrets))
-            self._earlier = dict.fromkeys([*self._earlier | gone][-MAX_EARLIER:])
+            self._former_secrets = dict.fromkeys([*self._former_secrets | gone][-MAX_FORMER_SECRETS:])
             self._table = None
         if os.path.lexists(real):
             self._by_file[real] = secrets

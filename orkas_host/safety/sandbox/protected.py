@@ -1,4 +1,4 @@
-"""The folders that no grant and no workspace opens: credentials, the system's and the host's own."""
+"""No grant and no workspace opens these paths: credentials, the system's and the host's own."""
 
 import copy
 import glob
@@ -12,9 +12,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from itertools import product
 
 import orkas_host
-from orkas_host.base.agent_paths import AGENT_PATHS, all_expansions
+from orkas_host.base.agent_paths import AGENT_PATHS, all_expansions, expand
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS, parts_of_prefix
@@ -39,7 +40,7 @@ _BY_VARIABLE = """
     AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CONFIG GH_CONFIG_DIR
     GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR XAUTHORITY XDG_RUNTIME_DIR
 """
-# By name as well as by mode, which a script of root's can change under Landlock.
+# These are hidden by name as well as by mode, which a script of root's can change under Landlock.
 _IN_ETC = """
     NetworkManager/system-connections gshadow gshadow- krb5.keytab letsencrypt shadow shadow- ssl/private
     ssh/ssh_host_ecdsa_key ssh/ssh_host_ed25519_key ssh/ssh_host_rsa_key sudoers sudoers.d wireguard
@@ -54,19 +55,21 @@ _FOR_USERS = """
 """
 _USERS_FOLDERS = frozenset(_FOR_USERS.split())
 
-_LOOKING = threading.Lock()
+_ETC_LOCK = threading.Lock()
 
 
 class ProtectedPaths:
     def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
-        """An agent chooses its own `HOME`, so the account's counts as well."""
+        """Protect the account's home as well as `HOME`, which an agent can choose."""
         self.homes = {os.path.realpath(home) for home in (environment.get("HOME"), _accounts_home()) if home}
-        self._host = _real([*map(str, (*folders, folders.settings, folders.keys))])
-        self._credentials = _real([*_credentials(self.homes, environment), *_system_secrets()])
+        self._host = _real_paths([*map(str, (*folders, folders.settings, folders.keys))])
+        self._credentials = _real_paths([*_credentials(self.homes, environment), *_system_secrets()])
         self.hidden = self._host | self._credentials
-        self._shared = _real(list(_shared_folders(self.homes, environment)))
-        worktrees = (paths.worktrees for paths in AGENT_PATHS.values() if paths.worktrees)
-        self.checkouts = _real([path for each in worktrees for path in all_expansions(each, self.homes, {})])
+        self._shared = _real_paths(list(_shared_folders(self.homes, environment)))
+        worktrees = product(
+            (paths.worktrees for paths in AGENT_PATHS.values() if paths.worktrees), self.homes
+        )
+        self.checkouts = _real_paths([str(expand(path, {"HOME": home})) for path, home in worktrees])
         # On macOS, ~/.SSH is ~/.ssh.
         self._reasons = {
             **{path.casefold(): "holds credentials or programs' private state" for path in self._credentials},
@@ -82,18 +85,18 @@ class ProtectedPaths:
         return None
 
     def excepting(self, opened: Iterable[str]) -> "ProtectedPaths":
-        """For judging what a command names. `opened` are the host's own folders that an agent is given."""
+        """Return a copy that does not hide `opened`, which are host folders that an agent is given."""
         narrower = copy.copy(self)
-        narrower.checkouts = self.checkouts | _real([*opened])
+        narrower.checkouts = self.checkouts | _real_paths([*opened])
         return narrower
 
     def holds_credentials(self, real: str) -> bool:
-        """Whether it is hidden, and yet not the host's own, which nothing opens."""
+        """Return whether `real` is hidden, and yet not the host's own, which nothing opens."""
         above = {path.casefold() for path in lineage(real)}
         return bool(self.why_hidden(real)) and above.isdisjoint(map(str.casefold, self._host))
 
     def why_closed(self, real: str) -> str | None:
-        """Why `real` cannot be granted, or be a workspace."""
+        """Return why `real` cannot be granted or be a workspace, if it cannot."""
         if reason := self.why_hidden(real):
             return reason
         if real.casefold() in map(str.casefold, self._shared):
@@ -105,11 +108,11 @@ class ProtectedPaths:
         return f"{real} is a system folder" if self._is_system(real) else None
 
     def is_too_wide(self, real: str) -> bool:
-        """For a toolchain, as when the home folder itself is on the PATH."""
+        """Return whether a toolchain's folder would expose too much, as a home on the PATH would."""
         return real in self._shared or real == "/tmp" or any(is_within(home, real) for home in self.homes)
 
     def is_beyond_scripts(self, path: str) -> bool:
-        """Whether no script could have created it, short of a grant for that very place."""
+        """Return whether no script could have created `path`, short of a grant for that very folder."""
         folder = os.path.dirname(path)
         is_homes_own = any(folder == home or folder.startswith(f"{home}/.") for home in self.homes)
         return is_homes_own or self._is_system(folder)
@@ -125,24 +128,24 @@ class ProtectedPaths:
 
 @cache
 def host_code() -> frozenset[str]:
-    """What the host runs unconfined: its packages and its Python."""
+    """Return the folders of the code that the host runs unconfined: its packages and its Python."""
     specs = map(find_spec, ("orkas_bridge", "orkas_pkg", "orkas_skills"))
     packages = [os.path.dirname(spec.origin) for spec in specs if spec and spec.origin]
-    return frozenset({*_real(packages), *keepers_code()})
+    return frozenset({*_real_paths(packages), *keepers_code()})
 
 
 @cache
 def keepers_code() -> tuple[str, ...]:
-    """The part of that which runs inside the confinement too."""
+    """Return the part of the host's code that runs inside the sandbox too."""
     pythons = [*parts_of_prefix(sys.prefix), *parts_of_prefix(sys.base_prefix)]
-    return tuple(sorted(_real([*orkas_host.__path__, *filter(os.path.exists, pythons)])))
+    return tuple(sorted(_real_paths([*orkas_host.__path__, *filter(os.path.exists, pythons)])))
 
 
-def _real(paths: list[str]) -> set[str]:
-    """Most are absent, and share a few parents."""
+def _real_paths(paths: list[str]) -> set[str]:
+    """Resolve many paths quickly. Most are absent, and they share a few parents."""
     parents = {parent: os.path.realpath(parent) for parent in set(map(os.path.dirname, paths))}
-    nearly = (os.path.join(parents[parent], name) for parent, name in map(os.path.split, paths))
-    return {os.path.realpath(path) if os.path.islink(path) else os.path.normpath(path) for path in nearly}
+    joined = (os.path.join(parents[parent], name) for parent, name in map(os.path.split, paths))
+    return {os.path.realpath(path) if os.path.islink(path) else os.path.normpath(path) for path in joined}
 
 
 def _accounts_home() -> str | None:
@@ -175,19 +178,19 @@ def _xdg_folders(variable: str, homes: set[str], environment: Mapping[str, str])
 
 
 def secrets_in_temp() -> list[str]:
-    """Kerberos tickets, and the service's socket and tokens where its own folder is too deep for them."""
+    """Return Kerberos tickets, and the service's socket folder if its usual path was too long."""
     return [path.removesuffix("/socket") for pattern in _IN_TEMP for path in glob.glob(pattern)]
 
 
 def _system_secrets() -> list[str]:
-    """Agents that start together share one look, which threads would slow down for each other."""
-    with _LOOKING:
+    """Scan /etc at most once a second, and in one thread, since threads would slow each other down."""
+    with _ETC_LOCK:
         return _private_in_etc(int(time.monotonic()))
 
 
 @lru_cache(1)
 def _private_in_etc(_second: int) -> list[str]:
-    """What this user may read in /etc and others may not, such as /etc/shadow for root."""
+    """Return what this user may read in /etc and others may not, such as /etc/shadow for root."""
     queue = [os.path.realpath("/etc")]
     found = [f"{queue[0]}/{name}" for name in _IN_ETC.split()]
     for current in queue:
