@@ -1,1 +1,1 @@
-"""What the model is given, and keeping that within its window."""
+"""This package prepares what the model is given, and keeps it within the context window."""

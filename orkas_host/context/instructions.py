@@ -1,4 +1,4 @@
-"""The `AGENTS.md` files that hold for a workspace."""
+"""Read the `AGENTS.md` files that apply to a workspace."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -16,32 +16,32 @@ _HEADING = (
 )
 
 
-def instructions_for(folders: Folders, run: Run, names: Sequence[str], most: int) -> str:
-    """The user's own, and then those from the repo's top down to the workspace."""
-    files = [*(str(folders.config / name) for name in names), *_in_project(folders, run, names)]
-    texts = [f"## {file}\n\n{text}" for file in dict.fromkeys(files) if (text := _text_of(file, most))]
+def instructions_for(folders: Folders, run: Run, names: Sequence[str], limit: int) -> str:
+    """Return the user's own instructions, and then those from the repo's top down to the workspace."""
+    files = [*(str(folders.config / name) for name in names), *_project_files(folders, run, names)]
+    texts = [f"## {file}\n\n{text}" for file in dict.fromkeys(files) if (text := _read(file, limit))]
     return "\n\n".join([_HEADING, *texts]) if texts else ""
 
 
-def _in_project(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:
-    """A stranger's repo could link the name to any of the user's files, which would go to the provider."""
+def _project_files(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:
+    """Yield the project's files. Links are checked, or a repo could send any file to the provider."""
     top = checkout_of(str(run.workspace)) or str(run.workspace)
-    for folder in reversed([each for each in lineage(str(run.workspace)) if is_within(each, top)]):
+    for folder in reversed([path for path in lineage(str(run.workspace)) if is_within(path, top)]):
         for real in (os.path.realpath(f"{folder}/{name}") for name in names):
             is_text = real.lower().endswith(".md") or os.path.basename(real) in names
-            is_there = is_within(real, top) and is_text and os.path.isfile(real)
-            if is_there and not ProtectedPaths(folders, run.environment).why_hidden(real):
+            is_readable = is_within(real, top) and is_text and os.path.isfile(real)
+            if is_readable and not ProtectedPaths(folders, run.environment).why_hidden(real):
                 yield real
 
 
-def _text_of(file: str, most: int) -> str:
+def _read(file: str, limit: int) -> str:
     if not os.path.isfile(file):
         return ""
     with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
-        text = masked(lines.read(2 * most + 1))  # Before it is cut, which could leave half of a secret.
+        text = masked(lines.read(2 * limit + 1))  # Mask first, since the cut could leave half of a secret.
         if "\0" in text:
             return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
-        return (
-            text.strip() if len(text) <= most else f"{text[:most]}\n(It goes on. Read the rest in the file.)"
-        )
+        if len(text) > limit:
+            return f"{text[:limit]}\n(It goes on. Read the rest in the file.)"
+        return text.strip()
     return "(This file could not be opened. Tell the user.)"

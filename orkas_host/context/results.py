@@ -1,4 +1,4 @@
-"""Making a tool's result fit for the model: text and images, of a size that leaves room for the rest."""
+"""Turn a tool's result into text and images for the model, of a size that leaves room for the rest."""
 
 import base64
 import io
@@ -22,17 +22,18 @@ MAX_PNG_BYTES = 400_000
 def fitted(result: ToolResult, tokens: int, outputs: Path) -> ToolResult:
     texts, images = [], list[Image]()
     for block in result.content:
-        if block["type"] == "image" and len(images) < MAX_IMAGES and (image := _image(block["data"])):
+        if block["type"] == "image" and len(images) < MAX_IMAGES and (image := _reencoded(block["data"])):
             images.append(image)
         else:
-            texts.append(_text(block))
+            texts.append(_block_text(block))
     if result.structured is not None and not any(texts):
         texts.append(json.dumps(result.structured, ensure_ascii=False))
     text = "\n".join(texts) or ("(An image.)" if images else "(No output.)")
-    return ToolResult(cut(text, tokens, outputs), result.is_error, images=tuple(images))
+    return ToolResult(truncate_to_file(text, tokens, outputs), result.is_error, images=tuple(images))
 
 
-def cut(text: str, tokens: int, outputs: Path) -> str:
+def truncate_to_file(text: str, tokens: int, outputs: Path) -> str:
+    """Return the text or, if it is too long, its start and end, with the path of a file that has it all."""
     if tokens_in(text) <= tokens:
         return text
     with tempfile.NamedTemporaryFile(
@@ -44,7 +45,7 @@ def cut(text: str, tokens: int, outputs: Path) -> str:
     return f"{text[:head]}\n{gap}\n{text[len(text) - tail :]}"
 
 
-def _text(block: Mapping[str, Any]) -> str:
+def _block_text(block: Mapping[str, Any]) -> str:
     match block:
         case {"text": str(text)} | {"resource": {"text": str(text)}}:
             return text
@@ -53,8 +54,8 @@ def _text(block: Mapping[str, Any]) -> str:
     return f"[Left out, since it cannot be shown: {block['type']} {block.get('mimeType', '')}]"
 
 
-def _image(encoded: str) -> Image | None:
-    """Made anew, since one that a provider refuses would fail every later request too."""
+def _reencoded(encoded: str) -> Image | None:
+    """Encode an image anew, since one that a provider refuses would fail every later request too."""
     from PIL import Image as pictures  # noqa: N813
 
     with suppress(Exception):  # Each format's parser has errors of its own.

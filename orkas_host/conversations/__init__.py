@@ -1,1 +1,1 @@
-"""Conversations on disk: one append-only log each."""
+"""This package stores conversations on disk, each as one append-only log."""

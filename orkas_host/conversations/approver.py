@@ -1,4 +1,4 @@
-"""A conversation's approver. Its questions and their answers are in the log, so they outlast the host."""
+"""Ask the user about a conversation's calls. Questions and answers are logged, so they outlast the host."""
 
 import hashlib
 from dataclasses import replace
@@ -13,21 +13,21 @@ from orkas_host.safety.permissions.runs import Run
 
 class LoggedApprover:
     def __init__(self, folders: Folders, run: Run, journal: Journal) -> None:
-        self._asker = UserApprover(folders, run)
+        self._approver = UserApprover(folders, run)
         self._run = run
         self._journal = journal
 
-    async def ask(self, call: Call, question: ApprovalQuestion, _tell: ProgressCallback) -> Decision:
+    async def ask(self, call: Call, question: ApprovalQuestion, _on_progress: ProgressCallback) -> Decision:
         # After a restart the same question gets the same id, and one that has changed gets another.
-        request = hashlib.sha256(ascii((self._run.id, call, question)).encode()).hexdigest()[:8]
-        if answer := self._journal.state.answers.get(request):
+        request_id = hashlib.sha256(ascii((self._run.id, call, question)).encode()).hexdigest()[:8]
+        if answer := self._journal.state.answers.get(request_id):
             return Decision(answer.allowed, answer.by, answer.reason)
-        events = [Asked(call.id, request)]
+        events = [Asked(call.id, request_id)]
 
-        async def posted(*_progress: object) -> None:
+        async def log_question(*_progress: object) -> None:
             if events:
                 self._journal.add(events.pop())
 
-        decision = await self._asker.ask(replace(call, id=request), question, posted)
-        self._journal.add(Answered(call.id, request, decision.allowed, decision.by, decision.reason))
+        decision = await self._approver.ask(replace(call, id=request_id), question, log_question)
+        self._journal.add(Answered(call.id, request_id, decision.allowed, decision.by, decision.reason))
         return decision

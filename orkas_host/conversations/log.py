@@ -1,4 +1,4 @@
-"""A conversation's log: a line of JSON for each event. One process writes it, and any may read it."""
+"""Read and write a conversation's log, a line of JSON per event. One process writes it, and any may read."""
 
 import fcntl
 import json
@@ -17,7 +17,7 @@ from orkas_host.engine.events import Asked, Event, Finished, Logged, Moved, Open
 
 FORMAT = 1
 
-_KINDS: dict[str, type[Event]] = {kind.type: kind for kind in get_args(Event)}
+_EVENT_TYPES: dict[str, type[Event]] = {kind.type: kind for kind in get_args(Event)}
 
 
 def fields_of(event: Event) -> dict[str, Any]:
@@ -25,8 +25,8 @@ def fields_of(event: Event) -> dict[str, Any]:
 
 
 def event_in(fields: dict[str, Any]) -> Event:
-    own = {name: value for name, value in fields.items() if name not in ("type", "at", "format")}
-    return parse_as(_KINDS[fields["type"]], own)
+    values = {name: value for name, value in fields.items() if name not in ("type", "at", "format")}
+    return parse_as(_EVENT_TYPES[fields["type"]], values)
 
 
 def line_of(event: Logged) -> bytes:
@@ -39,7 +39,7 @@ def read_log(path: Path) -> Iterator[Logged]:
 
 
 class LogReader:
-    """Each reading goes on where the last has ended."""
+    """Each read goes on where the last one has ended."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -49,7 +49,7 @@ class LogReader:
         return (event for event, _ in self.read_timed())
 
     def read_timed(self) -> Iterator[tuple[Logged, float]]:
-        """A last line without its end is being written, or was torn by a crash, and is left out."""
+        """Yield each event with its time. An unfinished last line, as after a crash, is left out."""
         with self._path.open("rb") as lines:
             lines.seek(self._bytes)
             for line in takewhile(lambda each: each.endswith(b"\n"), lines):
@@ -88,7 +88,7 @@ class LogWriter:
         try:
             while rest:  # A full disk first shows as a short write.
                 rest = rest[os.write(self._file, rest) :]
-            if _must_outlast_a_power_cut(event):
+            if _needs_fsync(event):
                 os.fsync(self._file)
         except OSError:
             with suppress(OSError):
@@ -101,7 +101,7 @@ class LogWriter:
 
 
 def _lock(file: int, path: Path) -> None:
-    for _ in range(50):  # One who lists the conversations holds the lock for a moment.
+    for _ in range(50):  # A process that lists the conversations holds the lock for a moment.
         with suppress(BlockingIOError):
             return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.001)
@@ -109,7 +109,6 @@ def _lock(file: int, path: Path) -> None:
     raise OrkasError("conversation_busy", message)
 
 
-def _must_outlast_a_power_cut(event: Logged) -> bool:
-    return isinstance(event, Told | Asked | Finished | Moved | Undone) or (
-        isinstance(event, Running) and not event.read_only
-    )
+def _needs_fsync(event: Logged) -> bool:
+    starts_a_change = isinstance(event, Running) and not event.read_only
+    return starts_a_change or isinstance(event, Told | Asked | Finished | Moved | Undone)

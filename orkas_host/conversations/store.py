@@ -1,4 +1,4 @@
-"""Finding, making and forking conversations."""
+"""Find, create, fork and remove conversations."""
 
 import mmap
 import os
@@ -15,27 +15,15 @@ from orkas_host.base.locks import is_locked
 from orkas_host.base.names import plain_name
 from orkas_host.base.text import count, shorten
 from orkas_host.conversations.log import LogWriter, line_of, parse_line, read_log
-from orkas_host.engine.events import (
-    HOST,
-    LEAD,
-    Began,
-    Finished,
-    Launched,
-    Logged,
-    Moved,
-    Opened,
-    Told,
-    Undone,
-)
+from orkas_host.engine import events as e
 from orkas_host.safety.permissions.approvals import Approvals
 
 MAX_TITLE = 200
-MAX_MESSAGE = 4_000_000
-"""In characters."""
+MAX_MESSAGE = 4_000_000  # This counts characters.
 
 _LOG = "events.jsonl"
 
-E = TypeVar("E", bound=Moved | Finished)
+E = TypeVar("E", bound=e.Moved | e.Finished)
 
 
 @dataclass(frozen=True)
@@ -45,7 +33,7 @@ class ConversationSummary:
     workspace: str
     title: str
     status: str
-    """How the answer to its last message has ended, or else `running`, `waiting` or `interrupted`."""
+    """This is how the last turn has ended, or else `running`, `waiting` or `interrupted`."""
     changed_at: float
 
 
@@ -56,38 +44,38 @@ class ConversationStore:
     def log_of(self, id: str) -> Path:
         return self._folders.conversations / id / _LOG
 
-    def outputs_of(self, id: str, actor: str = LEAD) -> Path:
-        """The lead's holds the others'."""
+    def outputs_of(self, id: str, actor: str = e.LEAD) -> Path:
+        """Return the folder for an actor's outputs. The lead's folder contains those of the others."""
         return self._folders.conversations / id / "outputs" / f"@{plain_name(actor)}".rstrip("@")
 
     def ids(self) -> list[str]:
-        """The last changed first."""
+        """Return all ids, the most recently changed first."""
         logs = self._folders.conversations.glob(f"*/{_LOG}")
         return [log.parent.name for log in sorted(logs, key=os.path.getmtime, reverse=True)]
 
     def under_way(self) -> list[str]:
-        """Those that a host has open, or that wait for an answer."""
+        """Return the ids of the conversations that a host has open, or that wait for an approval."""
         waiting = self._waiting()
         return [id for id in self.ids() if id in waiting or is_locked(self.log_of(id))]
 
-    def find(self, start: str) -> str:
-        """The id that starts so."""
-        is_plain = start.isascii() and start.isalnum() and len(start) < 100
-        found = [*self._folders.conversations.glob(f"{start.lower()}*/{_LOG}")] if is_plain else []
+    def find(self, prefix: str) -> str:
+        """Return the one id that starts with `prefix`."""
+        is_plain = prefix.isascii() and prefix.isalnum() and len(prefix) < 100
+        found = [*self._folders.conversations.glob(f"{prefix.lower()}*/{_LOG}")] if is_plain else []
         if len(found) != 1:
             problem = "Several conversations start with" if found else "There is no conversation"
-            raise OrkasError("unknown_conversation", f"{problem} {start!r}. See `orkas conversation list`.")
+            raise OrkasError("unknown_conversation", f"{problem} {prefix!r}. See `orkas conversation list`.")
         return found[0].parent.name
 
-    def events(self, id: str) -> Iterator[Logged]:
+    def events(self, id: str) -> Iterator[e.Logged]:
         events = read_log(self.log_of(id))
-        if not isinstance(first := next(events, None), Opened):
+        if not isinstance(first := next(events, None), e.Opened):
             raise OrkasError("damaged_state", f"{self.log_of(id)} is damaged: its first line is missing.")
         yield first
         yield from events
 
     def summaries(self) -> tuple[list[ConversationSummary], list[str]]:
-        """With what is wrong with those that cannot be read."""
+        """Return the summaries, and an error message for each conversation that cannot be read."""
         found, problems, waiting = [], [], self._waiting()
         for id in self.ids():
             try:
@@ -99,38 +87,32 @@ class ConversationStore:
     def summary(self, id: str) -> ConversationSummary:
         return self._summary(id, self._waiting())
 
-    def create(self, opened: Opened, lines: Iterable[bytes] = ()) -> str:
+    def create(self, opened: e.Opened, lines: Iterable[bytes] = ()) -> str:
         id = os.urandom(4).hex()
-        with staged(self._folders) as draft:
-            with open(os.open(draft / _LOG, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as log:
+        with staged(self._folders) as staging:
+            with open(os.open(staging / _LOG, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as log:
                 log.writelines([line_of(opened), *lines])
                 log.flush()
                 os.fsync(log.fileno())
-            draft.rename(private(self._folders.conversations) / id)
+            staging.rename(private(self._folders.conversations) / id)
         make_durable(self._folders.conversations)
         return id
 
     def fork(self, id: str, turns: int | None) -> str:
-        """A copy of its finished turns, or of the first so many."""
+        """Copy a conversation's finished turns, or the first `turns` of them. Return the copy's id."""
         opened, *events = self.events(id)
-        assert isinstance(opened, Opened)
-        ends = [
-            0,
-            *(at for at, event in enumerate(events, 1) if isinstance(event, Finished) and not event.goes_on),
-        ]
+        assert isinstance(opened, e.Opened)
+        turn_ends = (isinstance(event, e.Finished) and not event.goes_on for event in events)
+        ends = [0, *(number for number, is_end in enumerate(turn_ends, 1) if is_end)]
         if turns is not None and turns >= len(ends):
-            raise OrkasError(
-                "no_such_turn", f"The conversation {id} has finished only {count(len(ends) - 1, 'turn')}."
-            )
+            finished = count(len(ends) - 1, "turn")
+            raise OrkasError("no_such_turn", f"The conversation {id} has finished only {finished}.")
         end = ends[-1 if turns is None else turns]
-        kept = [*events[:end], *takewhile(lambda each: isinstance(each, Moved | Undone), events[end:])]
-        added: list[Logged] = [each for each in events[len(kept) :] if isinstance(each, Moved)]
-        added += _on_jobs_left_behind(kept)
+        kept = [*events[:end], *takewhile(lambda each: isinstance(each, e.Moved | e.Undone), events[end:])]
+        added: list[e.Logged] = [each for each in events[len(kept) :] if isinstance(each, e.Moved)]
+        added += _notices_for_running_jobs(kept)
         with self.log_of(id).open("rb") as lines:
-            copied = [
-                *islice(lines, 1, len(kept) + 1),
-                *map(line_of, added),
-            ]
+            copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, added)]
         return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)
 
     def remove(self, id: str) -> None:
@@ -152,14 +134,15 @@ class ConversationStore:
 
     def _summary(self, id: str, waiting: set[str | None]) -> ConversationSummary:
         opened = next(events := self.events(id))
-        assert isinstance(opened, Opened)
-        title = next((each.text for each in events if isinstance(each, Told)), "")
+        assert isinstance(opened, e.Opened)
+        title = next((event.text for event in events if isinstance(event, e.Told)), "")
         log = self.log_of(id)
         unfinished = "waiting" if id in waiting else "running" if is_locked(log) else "interrupted"
         title = shorten(" ".join(title[: 2 * MAX_TITLE].split()), MAX_TITLE)
         with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            place, status = _last(Moved, data, log) or opened, _ending(data, log) or unfinished
-        return ConversationSummary(id, opened.agent, place.workspace, title, status, log.stat().st_mtime)
+            location = _last_event(e.Moved, data, log) or opened
+            status = _last_turn_status(data, log) or unfinished
+        return ConversationSummary(id, opened.agent, location.workspace, title, status, log.stat().st_mtime)
 
 
 def check_length(message: str) -> None:
@@ -167,25 +150,25 @@ def check_length(message: str) -> None:
         raise OrkasError("too_long", f"A message has up to {MAX_MESSAGE:,} characters. Put it in a file.")
 
 
-def _on_jobs_left_behind(events: Sequence[Logged]) -> Iterator[Told]:
-    ended = {(each.actor, each.job) for each in events if isinstance(each, Told)}
-    for each in events:
-        if isinstance(each, Launched) and (each.actor, each.job) not in ended:
-            text = f"Job {each.job} stays with the original of this fork."
-            yield Told(text, HOST, each.job, is_aside=True, actor=each.actor)
+def _notices_for_running_jobs(events: Sequence[e.Logged]) -> Iterator[e.Told]:
+    ended = {(event.actor, event.job) for event in events if isinstance(event, e.Told)}
+    for event in events:
+        if isinstance(event, e.Launched) and (event.actor, event.job) not in ended:
+            text = f"Job {event.job} stays with the original of this fork."
+            yield e.Told(text, e.HOST, event.job, is_aside=True, actor=event.actor)
 
 
-def _ending(data: mmap.mmap, log: Path) -> str | None:
+def _last_turn_status(data: mmap.mmap, log: Path) -> str | None:
     """Return how the last turn has ended, or None if it has not."""
-    began = _start_of_last(Began.type, data)
-    if _start_of_last(Finished.type, data) <= began:
+    began = _start_of_last(e.Began.type, data)
+    if _start_of_last(e.Finished.type, data) <= began:
         return None if began else "done"
-    event = _last(Finished, data, log)
+    event = _last_event(e.Finished, data, log)
     assert event
     return None if event.goes_on else "failed" if event.beside_failure else event.status
 
 
-def _last(kind: type[E], data: mmap.mmap, log: Path) -> E | None:
+def _last_event(kind: type[E], data: mmap.mmap, log: Path) -> E | None:
     if not (start := _start_of_last(kind.type, data)):
         return None
     event, _ = parse_line(data[start : data.find(b"\n", start)], log, f"its last {kind.type} event")
@@ -194,5 +177,5 @@ def _last(kind: type[E], data: mmap.mmap, log: Path) -> E | None:
 
 
 def _start_of_last(kind: str, data: mmap.mmap) -> int:
-    """Return 0 if there is none. No line break is inside JSON, so a match starts a line."""
+    """Return the offset of the last such event, or 0. JSON has no line break, so a match starts a line."""
     return data.rfind(b'\n{"type": "%s"' % kind.encode(), 0, data.rfind(b"\n")) + 1

@@ -1,4 +1,4 @@
-"""Telling whether a conversation's workspace has been renamed."""
+"""Tell whether a conversation's workspace has been renamed."""
 
 import os
 
@@ -11,7 +11,7 @@ def inode_of(folder: str) -> int:
 
 
 def may_have_moved(old: str, inode: int, new: str) -> bool:
-    """A new folder may have taken the old name, and then only the inode shows which is the workspace."""
+    """Return whether `new` may be the workspace. If another folder took its old name, the inode decides."""
     return not os.path.isdir(old) or os.path.realpath(old) == new or inode_of(new) == inode != inode_of(old)
 
 

@@ -1,1 +1,1 @@
-"""A conversation as a room: the user, a commander and its members, who talk over one bus."""
+"""A conversation is a group chat, in which the user, a commander and its members talk over one bus."""

@@ -1,4 +1,4 @@
-"""One agent in a room, and the tasks that it is given."""
+"""Track the state of one agent in a room, and the tasks that it is given."""
 
 from dataclasses import dataclass, field
 
@@ -6,15 +6,13 @@ from orkas_host.engine import events as e
 from orkas_host.engine.state import State
 from orkas_host.groupchat.mentions import without_marker
 
-_CUT = " [cut off here]"
-
 
 @dataclass
 class Task:
     order: e.Told
     is_read: bool = False
     replies: list[str] = field(default_factory=list)
-    """Since it was read. There are several if a message has come in during what would have been the last."""
+    """These came after the task was read. There are several if a message arrived during a reply."""
     report: e.Told | None = None
 
 
@@ -28,23 +26,23 @@ class ActionRecord:
 class Actor:
     joined: e.Joined
     state: State
-    """Its slice: the messages to it, and its own replies and calls."""
+    """This holds only what the actor sees: the messages to it, and its own replies and calls."""
     is_due: bool = False
-    """Whether it has a message to answer."""
+    """This is true while the actor has a message to answer."""
     answers_user: bool = False
-    """Whether the user, and not the commander, was the last to turn to it."""
+    """This is true if the user, and not the commander, was the last to address the actor."""
     has_reported: bool = False
     depth: int = 0
-    """How many of the commander's turns in a row were not the user's, when it gave its last task."""
+    """This counts the commander's turns in a row without the user, when it gave the actor's last task."""
     tasks: list[Task] = field(default_factory=list)
-    """Those that it has yet to answer."""
+    """The actor has yet to answer these."""
     deeds: dict[str, ActionRecord] = field(default_factory=dict)
-    """Of this turn."""
-    last_words: str = ""
+    """These are the tool calls of the current turn, by id."""
+    last_text: str = ""
     session: str = ""
-    """An external agent's own, which holds its slice up to its last reply."""
+    """This is an external agent's own session, which holds the actor's messages up to its last reply."""
     was_interrupted: bool = False
-    """Whether that session has begun on what came after."""
+    """This is true if that session has begun on later messages, and has not replied."""
 
     @property
     def id(self) -> str:
@@ -63,7 +61,7 @@ class Actor:
         return bool(self.id) and self.joined.role == "member"
 
     @property
-    def owes_a_report(self) -> bool:
+    def owes_report(self) -> bool:
         return any(task.order.kind != "hand off" for task in self.tasks)
 
     @property
@@ -75,12 +73,12 @@ class Actor:
         return self.is_busy or bool(self.state.jobs)
 
     def spoken(self, reply: str) -> str:
-        """As the user is shown it."""
+        """Return a reply as the user sees it, without a member's `<handback />`."""
         return without_marker(reply) if self.id else reply
 
     def apply(self, event: e.Logged) -> None:
         self.state.apply(event)
-        self._follow_deeds(event)
+        self._track_actions(event)
         match event:
             case e.Told():
                 self.is_due |= not event.is_aside
@@ -95,19 +93,20 @@ class Actor:
             case e.Replied():
                 self.was_interrupted = False
                 for task in (each for each in self.tasks if each.is_read and not event.calls):
-                    task.replies.append(self.spoken(event.text) + _CUT * (event.ending != "whole"))
+                    text = self.spoken(event.text)
+                    task.replies.append(text if event.ending == "whole" else f"{text} [cut off here]")
             case e.Finished():
                 self.is_due &= event.status == "done"
 
-    def _follow_deeds(self, event: e.Logged) -> None:
+    def _track_actions(self, event: e.Logged) -> None:
         match event:
             case e.Began() | e.Finished():
-                self.deeds, self.last_words = {}, ""
+                self.deeds, self.last_text = {}, ""
             case e.Replied():
                 self.deeds |= {call.id: ActionRecord(call) for call in event.calls}
-                self.last_words = event.text or self.last_words
+                self.last_text = event.text or self.last_text
             case e.Used():
                 self.deeds[event.call.id] = ActionRecord(event.call)
-                self.last_words = event.text or self.last_words
+                self.last_text = event.text or self.last_text
             case e.Returned() if event.id in self.deeds:
                 self.deeds[event.id].result = event

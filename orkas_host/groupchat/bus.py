@@ -1,4 +1,4 @@
-"""The one way into a conversation: an event is logged, takes effect in the room, and is shown."""
+"""Every event enters a conversation through the bus, which logs it, applies it to the room and shows it."""
 
 import math
 from collections import defaultdict
@@ -29,18 +29,18 @@ class Bus:
         self.id = id
         self.room = Room()
         self.length = 0
-        """Of its log, in events."""
+        """This counts the events in the log."""
         self.last_end = 0
-        """The number of the event that has finished its last turn."""
+        """This is the index of the event that has finished the last turn."""
         self.observers: dict[str, Sequence[Observer]] = {}
-        """Of each actor's events."""
+        """These get the events of one actor each, by the actor's id."""
         self._wake = wake
         self._explain = explain
         self._store = ConversationStore(folders)
         self._approvals = Approvals(folders)
-        self._followers: list[MemoryObjectSendStream[Event]] = []
-        self._said: dict[str, list[str]] = defaultdict(list)
-        self._message = anyio.Event()
+        self._subscribers: list[MemoryObjectSendStream[Event]] = []
+        self._streamed_text: dict[str, list[str]] = defaultdict(list)
+        self._new_message = anyio.Event()
         with ExitStack() as stack:
             self._log = LogWriter(self._store.log_of(id))
             stack.callback(self._log.close)
@@ -52,35 +52,35 @@ class Bus:
         self._log.close()
 
     def post(self, *events: Joined | Told) -> None:
-        """Those who then have something to answer are set to work."""
+        """Add events, and start the turns of the actors who then have something to answer."""
         for event in events:
             self.add(event)
         self._wake()
 
-    async def report_on(self, task: str) -> Told:
+    async def wait_for_report(self, task: str) -> Told:
         while not (report := self.room.tasks[task].report):
-            await self._message.wait()
+            await self._new_message.wait()
         return report
 
     def add(self, event: Event) -> None:
         if not isinstance(event, Said):
             self._log.append(event)
-            asked = self._requests_of(event.actor)
+            asked = self._pending_requests(event.actor)
             self._apply(event)
-            for request in asked - self._requests_of(event.actor):
+            for request in asked - self._pending_requests(event.actor):
                 self._approvals.forget(request)
         if isinstance(event, Told):
-            self._message.set()
-            self._message = anyio.Event()
+            self._new_message.set()
+            self._new_message = anyio.Event()
         self.show(event)
 
     def show(self, event: Event) -> None:
         if isinstance(event, Said):
-            self._said[event.actor].append(event.text)
+            self._streamed_text[event.actor].append(event.text)
         elif isinstance(event, Replied | Used | Finished):
-            self._said.pop(event.actor, None)
-        for follower in self._followers:
-            follower.send_nowait(event)
+            self._streamed_text.pop(event.actor, None)
+        for subscriber in self._subscribers:
+            subscriber.send_nowait(event)
         for observer in self.observers.get(event.actor, ()):
             try:
                 observer(event)
@@ -89,20 +89,20 @@ class Bus:
 
     @contextmanager
     def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
-        """The log from its event number `since`, and then each event as it comes."""
+        """Yield a stream of the log from the index `since`, and then of each new event."""
         sender, receiver = anyio.create_memory_object_stream[Event](math.inf)
         with sender, receiver:
             past = islice(self._store.events(self.id), since, None) if since < self.length else ()
-            so_far = (Said("".join(pieces), actor=actor) for actor, pieces in self._said.items())
-            for event in (*past, *so_far):
+            streamed = (Said("".join(pieces), actor=actor) for actor, pieces in self._streamed_text.items())
+            for event in (*past, *streamed):
                 sender.send_nowait(event)
-            self._followers.append(sender)
+            self._subscribers.append(sender)
             try:
                 yield receiver
             finally:
-                self._followers.remove(sender)
+                self._subscribers.remove(sender)
 
-    def _requests_of(self, id: str) -> set[str]:
+    def _pending_requests(self, id: str) -> set[str]:
         return set(self.room.actors[id].state.asked.values()) if id in self.room.actors else set()
 
     def _apply(self, event: Logged) -> None:
@@ -113,7 +113,7 @@ class Bus:
 
 
 class ActorJournal:
-    """One actor's journal on the bus."""
+    """This adds one actor's events to the bus, under that actor's id."""
 
     def __init__(self, bus: Bus, actor: str) -> None:
         self.bus = bus

@@ -1,4 +1,4 @@
-"""The turn of a member that is another maker's agent: `orkas dispatch`, with its events put on the bus."""
+"""Run the turn of a member that is an external agent, by `orkas dispatch`, and put its events on the bus."""
 
 import json
 import os
@@ -19,6 +19,7 @@ from orkas_host.engine.loop import close_calls
 from orkas_host.engine.model import Input, Message
 from orkas_host.engine.state import from_host, from_other
 from orkas_host.groupchat.actors import Actor
+from orkas_host.groupchat.bus import ActorJournal
 from orkas_host.groupchat.member_sessions import MemberSession, MemberSessions
 from orkas_host.groupchat.members import Member
 from orkas_host.safety.permissions.run_locks import CONVERSATION_VARIABLE
@@ -40,123 +41,123 @@ _INTERRUPTED = (
 @dataclass(frozen=True)
 class ExternalTurn:
     member: Member
-    run_of_member: Run
-    seat: MemberSession
-    seats: MemberSessions
+    member_run: Run
+    session: MemberSession
+    sessions: MemberSessions
 
     async def run(self) -> e.Finished:
-        line = self.seat.line
-        close_calls(line)  # It may have run on the engine until now.
-        while not (reply := line.state.final_reply):
-            line.add(e.Stepped())
-            heard = await self._dispatch(session := line.actor.session)
-            if session and heard.failure and not heard.has_started:  # The agent may have lost its session.
-                heard = await self._dispatch("")
-            if heard.failure:
-                raise HaltError(heard.failure)
+        journal = self.session.line
+        close_calls(journal)  # The member may have run on the engine until now.
+        while not (reply := journal.state.final_reply):
+            journal.add(e.Stepped())
+            result = await self._dispatch(session_id := journal.actor.session)
+            if session_id and result.failure and not result.has_started:  # The session may be lost.
+                result = await self._dispatch("")
+            if result.failure:
+                raise HaltError(result.failure)
         return e.Finished("done", reply.text)
 
-    async def _dispatch(self, session: str) -> "_Hearer":
-        run, hearer = self.run_of_member, _Hearer(self.seat, self.member)
-        variables = {CONVERSATION_VARIABLE: self.seat.line.bus.id}
-        command = Command(
-            self._arguments(session),
-            run.workspace,
-            run.environment,
-            variables,
-            run.umask,
-            inherited=run.inherited,
-        )
-        prompt = prompt_for(self.seat.line.actor, is_resumed=bool(session)).encode(errors="replace")
-        with as_stdin(prompt) as given, tempfile.TemporaryFile() as errors:
-            tree = start_orkas(command, given, None, errors)
-            async with self.seats.given(self.seat, tree.process.pid), aclosing(_lines_of(tree)) as lines:
+    async def _dispatch(self, session_id: str) -> "_EventTranslator":
+        run, events = self.member_run, _EventTranslator(self.session.line, self.member)
+        variables = {CONVERSATION_VARIABLE: self.session.line.bus.id}
+        argv = self._arguments(session_id)
+        command = Command(argv, run.workspace, run.environment, variables, run.umask, inherited=run.inherited)
+        prompt = _build_prompt(self.session.line.actor, is_resumed=bool(session_id)).encode(errors="replace")
+        with as_stdin(prompt) as stdin, tempfile.TemporaryFile() as errors:
+            tree = start_orkas(command, stdin, None, errors)
+            registration = self.sessions.register(self.session, tree.process.pid)
+            async with registration, aclosing(_output_lines(tree)) as lines:
                 async for line in lines:
-                    hearer.hear(json.loads(line))
-            hearer.end(errors)
-        return hearer
+                    events.on_event(json.loads(line))
+            events.note_warnings(errors)
+        return events
 
-    def _arguments(self, session: str) -> list[str]:
-        member, run = self.member, self.run_of_member
-        own = [f"--agent={member.name}", *[f"--resume={session}"] * bool(session)]
-        own += [f"--attach={path}" for path in run.attachments]
-        passed_on = [*[f"--model={member.model}"] * bool(member.model), *member.options]
-        return ["dispatch", "--json", *own, "--", member.cli, "-", *passed_on]
+    def _arguments(self, session_id: str) -> list[str]:
+        member = self.member
+        resume = [f"--resume={session_id}"] if session_id else []
+        attach = [f"--attach={path}" for path in self.member_run.attachments]
+        model = [f"--model={member.model}"] if member.model else []
+        own = ["--json", f"--agent={member.name}", *resume, *attach]
+        return ["dispatch", *own, "--", member.cli, "-", *model, *member.options]
 
 
-def prompt_for(actor: Actor, *, is_resumed: bool) -> str:
-    """What its session lacks of its slice. A new session lacks all of it."""
+def _build_prompt(actor: Actor, *, is_resumed: bool) -> str:
+    """Return the actor's messages that its session lacks. A new session lacks them all."""
     messages = actor.state.messages
-    unanswered = sum(1 for _ in takewhile(lambda each: isinstance(each.body, Input), reversed(messages)))
-    earlier, new = messages[: len(messages) - unanswered], messages[len(messages) - unanswered :]
+    unanswered = [*takewhile(lambda message: isinstance(message.body, Input), reversed(messages))]
+    earlier, new = messages[: len(messages) - len(unanswered)], unanswered[::-1]
     parts = [] if is_resumed else [from_host(actor.state.briefing.system), *_replayed(earlier, actor.name)]
-    parts += [from_host(_INTERRUPTED)] * actor.was_interrupted
-    return "\n\n".join([*parts, *(text for each in new for text in _texts_of(each, actor.name))])
+    if actor.was_interrupted:
+        parts.append(from_host(_INTERRUPTED))
+    return "\n\n".join([*parts, *(text for message in new for text in _texts_of(message, actor.name))])
 
 
 def _replayed(messages: Sequence[Message], name: str) -> list[str]:
     kept: list[str] = []
-    room = MAX_REPLAYED
-    for text in reversed([text for each in messages for text in _texts_of(each, name)]):
-        if (room := room - len(text)) < 0:
+    remaining = MAX_REPLAYED
+    for text in reversed([text for message in messages for text in _texts_of(message, name)]):
+        if (remaining := remaining - len(text)) < 0:
             break
         kept.append(text)
-    return (
-        [from_host("Your messages so far:"), *reversed(kept), from_host("And what is new:")] if kept else []
-    )
+    if not kept:
+        return []
+    return [from_host("Your messages so far:"), *reversed(kept), from_host("And what is new:")]
 
 
 def _texts_of(message: Message, name: str) -> Sequence[str]:
-    body = message.body
-    return body.texts if isinstance(body, Input) else [from_other(body.text, from_=name)] * bool(body.text)
+    if isinstance(body := message.body, Input):
+        return body.texts
+    return [from_other(body.text, from_=name)] if body.text else []
 
 
-class _Hearer:
-    def __init__(self, seat: MemberSession, member: Member) -> None:
-        self.failure = f"{member.cli} has ended without a word."
+class _EventTranslator:
+    """This turns the JSON lines of `orkas dispatch` into the actor's events."""
+
+    def __init__(self, journal: ActorJournal, member: Member) -> None:
+        self.failure = f"{member.cli} has exited without giving a result."
         self.has_started = False
-        self._line = seat.line
+        self._journal = journal
         self._source = f"{member.cli} {member.model}".strip()
-        self._prefix = os.urandom(4).hex()  # Some number their calls anew in each turn.
-        self._said: list[str] = []
+        self._prefix = os.urandom(4).hex()  # Some agents number their calls anew in each turn.
+        self._pieces: list[str] = []
         self._usage = e.Usage()
 
-    def hear(self, fields: Mapping[str, Any]) -> None:
-        add = self._line.add
+    def on_event(self, fields: Mapping[str, Any]) -> None:
+        add = self._journal.add
         match fields:
-            case {"type": "started", "session": session}:
+            case {"type": "started", "session": session_id}:
                 self.has_started = True
-                add(e.Started(session))
+                add(e.Started(session_id))
             case {"type": "said", "text": text}:
-                self._said.append(text)
+                self._pieces.append(text)
                 add(e.Said(masked(text)))
-            case {"type": "called", "id": id, "tool": tool, "arguments": given}:
-                arguments = with_each_text(masked, given if isinstance(given, dict) else {"input": given})
-                add(e.Used(self._words(), e.ToolCall(f"{self._prefix}_{id}", tool, arguments)))
+            case {"type": "called", "id": id, "tool": tool, "arguments": raw}:
+                arguments = with_each_text(masked, raw if isinstance(raw, dict) else {"input": raw})
+                add(e.Used(self._take_text(), e.ToolCall(f"{self._prefix}_{id}", tool, arguments)))
             case {"type": "returned", "id": id, "text": text, "is_error": is_error}:
                 add(e.Returned(f"{self._prefix}_{id}", shorten(cleaned_text(text), MAX_RESULT), is_error))
             case {"type": "spent", "input_tokens": read, "output_tokens": written}:
                 self._usage = e.Usage(self._usage.input + int(read), 0, self._usage.output + int(written))
             case {"type": "finished", "status": "done"}:
                 self.failure = ""
-                add(e.Replied(self._words(), usage=self._usage, source=self._source))
+                add(e.Replied(self._take_text(), usage=self._usage, source=self._source))
             case {"type": "finished", "status": status, "text": text}:
                 self.failure = text if status == "failed" else "Its process was ended by a signal."
             case {"error": {"message": message}}:
                 self.failure = message
 
-    def end(self, errors: IO[bytes]) -> None:
+    def note_warnings(self, errors: IO[bytes]) -> None:
         errors.seek(0)
         for warning in errors.read(MAX_WARNINGS).decode(errors="replace").splitlines():
-            self._line.add(e.Noted(masked(warning)))
+            self._journal.add(e.Noted(masked(warning)))
 
-    def _words(self) -> str:
-        said, self._said = self._said, []
-        return masked("".join(said))
+    def _take_text(self) -> str:
+        pieces, self._pieces = self._pieces, []
+        return masked("".join(pieces))
 
 
-async def _lines_of(tree: ProcessTree) -> AsyncGenerator[bytes]:
-    """Closing this ends the whole tree, and waits for it."""
+async def _output_lines(tree: ProcessTree) -> AsyncGenerator[bytes]:
+    """Yield the lines of a process's output. Closing the generator ends the whole tree, and waits for it."""
     assert tree.process.stdout
     pipe, rest = tree.process.stdout.fileno(), bytearray()
     try:

@@ -1,4 +1,4 @@
-"""Which runs of the bridge belong to an external member's turn. Each is known by its process's ancestry."""
+"""Find the external member's turn that a run of the bridge belongs to, by its process's ancestors."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -11,14 +11,14 @@ from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.tools import Tool
 from orkas_host.groupchat.bus import ActorJournal
 
-LEAVING_SECONDS = 10
+RUN_END_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class MemberSession:
     line: ActorJournal
     tools: Sequence[Tool]
-    """Beside the bridge's."""
+    """The member gets these tools besides the bridge's."""
     guards: Sequence[Guard]
     runs: set[anyio.Event] = field(default_factory=set)
 
@@ -37,15 +37,15 @@ class MemberSessions:
         self._by_process: dict[int, MemberSession] = {}
 
     @asynccontextmanager
-    async def given(self, seat: MemberSession, pid: int) -> AsyncIterator[None]:
-        """To the descendants of `pid`. Leaving waits until their tokens and requests are withdrawn."""
-        self._by_process[pid] = seat
+    async def register(self, session: MemberSession, pid: int) -> AsyncIterator[None]:
+        """Bind a session to the descendants of `pid`. On exit, wait until their runs have ended."""
+        self._by_process[pid] = session
         try:
             yield
         finally:
             del self._by_process[pid]
-            with anyio.move_on_after(LEAVING_SECONDS, shield=True):
-                for ended in [*seat.runs]:
+            with anyio.move_on_after(RUN_END_SECONDS, shield=True):
+                for ended in [*session.runs]:
                     await ended.wait()
 
     def of(self, pid: int | None) -> MemberSession | None:

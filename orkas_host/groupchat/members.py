@@ -1,4 +1,4 @@
-"""The agents that the user has made, whom a commander can put to work."""
+"""Store the members: the agents that the user has defined, to whom a commander can give tasks."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ MAX_DESCRIPTION = 300
 
 @dataclass(frozen=True)
 class Member:
-    """Its allow-lists and grants are those of the agent of that name."""
+    """A member has the allow-lists and grants of the agent of that name."""
 
     name: str
     instructions: str = ""
@@ -31,33 +31,33 @@ class Member:
     provider: str = ""
     model: str = ""
     cli: str = ""
-    """The external agent that it runs as. Without one, it runs on the host's engine."""
+    """The member runs as this external agent or, if this is empty, on the host's engine."""
     options: tuple[str, ...] = ()
-    """For that agent's command line."""
+    """These go on the external agent's command line."""
 
 
 @dataclass(frozen=True)
-class _File:
+class _StoredMembers:
     members: tuple[Member, ...]
 
 
-_file = CachedReader(FORMAT, partial(parse_as, _File))
+_reader = CachedReader(FORMAT, partial(parse_as, _StoredMembers))
 
 
 class Members:
-    """Names are told apart whatever their case."""
+    """Members' names are compared without regard to case."""
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
 
     def all(self) -> tuple[Member, ...]:
         try:
-            return _file.read(self._folders.members).members
+            return _reader.read(self._folders.members).members
         except FileNotFoundError:
             return ()
 
     def find(self, name: str) -> Member | None:
-        return next((each for each in self.all() if each.name.casefold() == name.casefold()), None)
+        return next((member for member in self.all() if member.name.casefold() == name.casefold()), None)
 
     def get(self, name: str) -> Member:
         if member := self.find(name):
@@ -65,26 +65,25 @@ class Members:
         names = [each.name for each in self.all()]
         near = nearest(name, names)
         advice = f"Did you mean {near}?" if near else f"The members are: {', '.join(names) or 'none'}."
-        raise OrkasError(
-            "unknown_agent", f"There is no member {name[:80]!r}. {advice} `orkas agent new` makes one."
-        )
+        message = f"There is no member {name[:80]!r}. {advice} `orkas agent new` makes one."
+        raise OrkasError("unknown_agent", message)
 
     @contextmanager
     def changing(self) -> Iterator[dict[str, Member]]:
         with locked(self._folders.locks / "members"):
-            yield (members := {each.name: each for each in self.all()})
+            yield (members := {member.name: member for member in self.all()})
             if len(members) > MAX_MEMBERS:
                 raise OrkasError("too_many", f"There can be up to {MAX_MEMBERS} members. Remove one first.")
-            write_stored(self._folders.members, FORMAT, asdict(_File((*members.values(),))))
+            write_stored(self._folders.members, FORMAT, asdict(_StoredMembers((*members.values(),))))
 
 
 def nearest(name: str, names: Iterable[str]) -> str | None:
-    folded = {each.casefold(): each for each in names}
+    folded = {known.casefold(): known for known in names}
     return next(map(folded.get, difflib.get_close_matches(name[:80].casefold(), folded, 1, 0.75)), None)
 
 
 def known_name(folders: Folders, name: str) -> str:
-    """One that is mistyped or removed must not run as a new agent, which no list would hold."""
+    """Resolve a name. A mistyped or removed one must not run as a new agent, which has no allow-list."""
     if (folded := name.casefold()) == COMMANDER:
         return COMMANDER
     granted = {grant.agent.casefold() for grant in Grants(folders).all() if grant.agent}

@@ -1,4 +1,4 @@
-"""The user's `@name` and a member's `<handback />`. Neither counts in code or in a quotation."""
+"""Find the user's `@name` and a member's `<handback />`. Neither counts in code or in a quotation."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 MAX_PARSED = 100_000
-"""Characters at the start of a message in which a mention counts."""
+"""A mention counts only within this many characters from the start of a message."""
 
 _AT = r"(?<![A-Za-z0-9_./\\:=+-])[@\N{FULLWIDTH COMMERCIAL AT}]"
 _END = r"(?![A-Za-z0-9_/(]|[-.#@][A-Za-z0-9])"
-_BETWEEN = r"[\s,:;\N{FULLWIDTH COMMA}\N{FULLWIDTH COLON}\N{IDEOGRAPHIC COMMA}]*"
+_SEPARATOR = r"[\s,:;\N{FULLWIDTH COMMA}\N{FULLWIDTH COLON}\N{IDEOGRAPHIC COMMA}]*"
 _LEADING = re.compile(rf"{_AT}([\w#-]+){_END}")
 _QUOTED = re.compile(r'"[^"\n]*"|\N{LEFT DOUBLE QUOTATION MARK}.*?\N{RIGHT DOUBLE QUOTATION MARK}')
 _LITERAL_HTML = re.compile(r"\s*<(!--|pre|code|blockquote)", re.IGNORECASE)
@@ -24,20 +24,16 @@ _MARKER = re.compile(r"<handback\s{0,9}/>\Z", re.IGNORECASE)
 
 
 def mentioned_in(text: str, names: Iterable[str]) -> tuple[list[str], str]:
-    """With the text after those that it starts with. If there are such, later ones are only talked about."""
+    """Return who is mentioned, and the text after any leading mentions. If some lead, only those count."""
     known = sorted(names, key=len, reverse=True)
-    one = f"{_AT}(?:{'|'.join(f'({re.escape(name)})' for name in known)}){_END}"
-    mention, leading = (
-        re.compile(each, re.IGNORECASE) for each in (one, f"(?:{one}(?:{_BETWEEN}and(?= @))?{_BETWEEN})*")
-    )
+    pattern = f"{_AT}(?:{'|'.join(f'({re.escape(name)})' for name in known)}){_END}"
+    mention = re.compile(pattern, re.IGNORECASE)
+    leading = re.compile(f"(?:{pattern}(?:{_SEPARATOR}and(?= @))?{_SEPARATOR})*", re.IGNORECASE)
     start = leading.match(text := text.strip())
     rest = text[start.end() if start else 0 :]
     if (unknown := _LEADING.match(rest)) and (near := nearest(unknown[1], known)):
-        raise OrkasError(
-            "unknown_agent",
-            f"Nobody here is called {unknown[1]}, so nothing was sent. Did you mean @{near}? "
-            "If it is no mention, put it in backticks.",
-        )
+        problem = f"Nobody here is called {unknown[1]}, so nothing was sent. Did you mean @{near}?"
+        raise OrkasError("unknown_agent", f"{problem} If it is not a mention, put it in backticks.")
     if rest != text:
         parts: Iterable[str] = [text.removesuffix(rest)]
     else:
@@ -47,7 +43,7 @@ def mentioned_in(text: str, names: Iterable[str]) -> tuple[list[str], str]:
 
 
 def without_marker(reply: str) -> str:
-    """The same text, unless it ends with a real `<handback />`."""
+    """Remove a `<handback />` from the end of a reply, unless it is code or a quotation."""
     text = reply.rstrip()
     if not (marker := _MARKER.search(text, max(len(text) - 30, 0))):
         return reply
@@ -64,16 +60,17 @@ def without_marker(reply: str) -> str:
 def _prose_in(text: str) -> Iterator[str]:
     depth = 0
     for token in _parser().disable("html_block").parse(text):
-        depth += token.nesting * token.type.startswith("blockquote")
+        if token.type.startswith("blockquote"):
+            depth += token.nesting
         if token.type == "inline" and not depth:
-            yield _QUOTED.sub(" ", "".join(map(_words_of, token.children or ())))
+            yield _QUOTED.sub(" ", "".join(map(_token_text, token.children or ())))
 
 
-def _words_of(token: "Token") -> str:
+def _token_text(token: "Token") -> str:
     return token.content if token.type == "text" else "\\" if token.type == "text_special" else " "
 
 
 def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # Slow to import, and few texts need it.
+    from markdown_it import MarkdownIt  # It is slow to import, and few texts need it.
 
     return MarkdownIt().disable("text_join")

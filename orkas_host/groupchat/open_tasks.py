@@ -1,4 +1,4 @@
-"""The commander's unfinished tasks, of which it is reminded when the floor comes back to it."""
+"""Track the commander's unfinished tasks, of which it is reminded when the floor comes back to it."""
 
 from dataclasses import dataclass
 
@@ -20,23 +20,24 @@ class OpenTask:
 class OpenTasks:
     def __init__(self) -> None:
         self.hand_off: Task | None = None
-        """The one by which a member has the floor."""
+        """This is the task that has given a member the floor."""
         self._request = ""
         self._tasks: list[Task] = []
 
     @property
     def entries(self) -> list[OpenTask]:
-        """The newest."""
+        """Return the newest open tasks, with the hand-off last."""
         entries = [
-            OpenTask(task.order.actor, "failed" if task.report else "at work", _brief(task.order.text))
+            OpenTask(task.order.actor, "failed" if task.report else "at work", _excerpt(task.order.text))
             for task in self._tasks
         ]
-        if order := self.hand_off and self.hand_off.order:
-            entries.append(OpenTask(order.actor, "has the floor", _brief(order.text), _brief(order.then)))
+        if message := self.hand_off and self.hand_off.order:
+            text, then = _excerpt(message.text), _excerpt(message.then)
+            entries.append(OpenTask(message.actor, "has the floor", text, then))
         return entries[-MAX_ENTRIES:]
 
     def open(self, task: Task, request: str) -> None:
-        """`request` is the user's, for which the commander is working."""
+        """Add a task. `request` is the user's message that the commander is working on."""
         if task.order.kind == "hand off":
             self.hand_off, self._request = task, request
         else:
@@ -44,23 +45,24 @@ class OpenTasks:
 
     def close(self, task: Task) -> None:
         if task.report and task.report.kind == "report":
-            self._tasks = [each for each in self._tasks if each is not task]
+            self._tasks = [other for other in self._tasks if other is not task]
 
     def drop_failures(self) -> None:
-        """Once the commander has answered the user, it has dealt with them."""
+        """Forget the failed tasks. The commander has dealt with them once it has answered the user."""
         self._tasks = [task for task in self._tasks if not task.report]
 
     def reminder(self, why: str) -> str:
         *others, last = self.entries
         lines = [
             "The floor is yours again. Do what is left of this. Do not repeat what the user has been told.",
-            f"The user had asked: {_brief(self._request)}",
-            *(f"- {each.actor}, {each.status}. Its task: {each.task}" for each in others),
+            f"The user had asked: {_excerpt(self._request)}",
+            *(f"- {entry.actor}, {entry.status}. Its task: {entry.task}" for entry in others),
             f"- {last.actor} had the floor, and {why}. Its task was: {last.task}",
-            *[f"- Then you meant to: {last.then}"] * bool(last.then),
         ]
+        if last.then:
+            lines.append(f"- Then you meant to: {last.then}")
         return "\n".join(lines)
 
 
-def _brief(text: str) -> str:
+def _excerpt(text: str) -> str:
     return shorten(" ".join(text[: 2 * WIDTH].split()), WIDTH)

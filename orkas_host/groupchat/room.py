@@ -1,4 +1,4 @@
-"""A conversation as its log has it: who is in it, who gets which message, and who has the floor."""
+"""Rebuild a conversation from its log: who is in it, who gets which message, and who has the floor."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,15 +9,17 @@ from orkas_host.engine.state import State, from_host, from_other, with_moved_att
 from orkas_host.groupchat.actors import Actor, Task
 from orkas_host.groupchat.open_tasks import OpenTasks
 
-_DROPPED = "That task has ended unfinished, and the commander knows. Take it up again only if you are asked."
-_MIDWAY = (
+_TASK_DROPPED = (
+    "That task has ended unfinished, and the commander knows. Take it up again only if you are asked."
+)
+_USER_INTERRUPTS = (
     "The user writes during your task. Answer beside your next call, and end only with the task's result."
 )
 
 
 @dataclass
 class UserTurn:
-    """All that follows a message of the user's, with the turns that its jobs and members start."""
+    """This covers all that follows a message of the user's, with the turns that jobs and members start."""
 
     prompt: str
     checkpoints: list[str] = field(default_factory=list)
@@ -28,7 +30,7 @@ class UserTurn:
 
 
 class Room:
-    """It keeps nothing that the log does not give, so a restart changes nothing in it."""
+    """A room keeps nothing that is not in the log, so a restart changes nothing in it."""
 
     def __init__(self, events: Iterable[e.Logged] = ()) -> None:
         self.opened = e.Opened("", "")
@@ -36,18 +38,17 @@ class Room:
         self.last_turn = e.Began("")
         self.user_turns: list[UserTurn] = []
         self.last_undone: int | None = None
-        """The index of the turn that was undone last, unless another has begun since."""
+        """This is the index of the turn that was undone last, unless another has begun since."""
         self.actors: dict[str, Actor] = {}
         self.tasks: dict[str, Task] = {}
         self.ledger = OpenTasks()
-        self.users_words = ""
-        """The last."""
+        self.last_user_text = ""
         self.addressed: tuple[str, ...] = ()
-        """By the user's last message."""
+        """The user's last message went to these actors."""
         self.endings: dict[str, e.Finished] = {}
-        """Since the user's last message, of those who answer the user."""
-        self._leaving: str | None = None
-        """Who has handed back, and is still speaking."""
+        """These are the turns that answered the user and ended since the user's last message, by actor."""
+        self._handing_back: str | None = None
+        """This actor has handed back, and has not finished its turn yet."""
         self._used_ids: set[str] = set()
         self.lead = self._join(e.Joined("", "member"))
         for event in events:
@@ -55,7 +56,7 @@ class Room:
 
     @property
     def floor(self) -> str:
-        """Who gets the user's messages that mention nobody."""
+        """Return the actor who gets the user's messages that mention nobody."""
         return self.ledger.hand_off.order.actor if self.ledger.hand_off else e.LEAD
 
     @property
@@ -64,36 +65,34 @@ class Room:
 
     @property
     def turn(self) -> e.Began | None:
-        """One of those that have not finished, which all have the same options."""
+        """Return any unfinished turn. They all have the same options."""
         return next((actor.state.turn for actor in self.busy if actor.state.turn), None)
 
     @property
     def cut_short(self) -> list[str]:
-        return [id for id, ending in self.endings.items() if ending.status != "done"]
+        return [id for id, finished in self.endings.items() if finished.status != "done"]
 
     @property
     def outcome(self) -> e.Finished:
-        """Of the user's last message: any failure, or else the last reply, or each addressee's."""
-        ids = self.cut_short or [id for id, ending in self.endings.items() if ending.text]
+        """Return the result of the user's last message: a failure, the last reply, or each addressee's."""
+        ids = self.cut_short or [id for id, finished in self.endings.items() if finished.text]
         if len(self.addressed) > 1 and not self.cut_short:
-            return e.Finished(
-                "done", "\n\n".join(f"[{self.actors[id].name}] {self.endings[id].text}" for id in ids)
-            )
+            replies = (f"[{self.actors[id].name}] {self.endings[id].text}" for id in ids)
+            return e.Finished("done", "\n\n".join(replies))
         return self.endings[ids[-1]] if ids else e.Finished("done")
 
     def may_begin(self, limit: int) -> list[Actor]:
-        """Up to `limit` work for the commander at a time. Those whom the user waits for never queue."""
+        """Return who may begin a turn. Up to `limit` work for the commander, and the user's never queue."""
         due = [actor for actor in self.busy if not actor.state.turn]
-        places = limit - sum(not actor.answers_user for actor in self.busy if actor.state.turn)
-        queue = [actor for actor in due if not actor.answers_user][: max(places, 0)]
-        held = e.LEAD if self._leaving else None
+        free_slots = limit - sum(not actor.answers_user for actor in self.busy if actor.state.turn)
+        queue = [actor for actor in due if not actor.answers_user][: max(free_slots, 0)]
+        held = e.LEAD if self._handing_back else None
         return [*(actor for actor in due if actor.answers_user and actor.id != held), *queue]
 
     def awaits(self, call: str) -> bool:
-        """Whether the lead is in that call, and will get a report as its result."""
-        return (
-            call in self.tasks and self.tasks[call].order.kind == "task" and call in self.lead.state.running
-        )
+        """Return whether the lead is in that call, and will get a report as its result."""
+        is_task = call in self.tasks and self.tasks[call].order.kind == "task"
+        return is_task and call in self.lead.state.running
 
     def actor(self, id: str) -> Actor:
         if id not in self.actors:
@@ -114,7 +113,7 @@ class Room:
             case e.Told():
                 self._deliver(event)
             case _:
-                self._follow(actor := self.actor(event.actor), event)
+                self._track(actor := self.actor(event.actor), event)
                 actor.apply(event)
 
     def _move(self, moved: e.Moved) -> None:
@@ -136,11 +135,11 @@ class Room:
     def _deliver(self, told: e.Told) -> None:
         recipients = [*map(self.actor, (told.actor, *told.also))]
         if told.by == e.USER:
-            self._hear_user(told, recipients)
+            self._on_user_message(told, recipients)
         elif told.kind in e.TASKS:
             self._assign(Task(told), recipients[0])
         elif told.kind == "hand back":
-            self._leaving = told.by
+            self._handing_back = told.by
             self._return_floor("has handed it back")
         elif told.kind != "say":
             self._take_report(told, self.actor(told.by))
@@ -152,21 +151,21 @@ class Room:
         for actor in recipients:
             actor.apply(told)
 
-    def _hear_user(self, told: e.Told, recipients: list[Actor]) -> None:
+    def _on_user_message(self, told: e.Told, recipients: list[Actor]) -> None:
         if not self.busy:
             self.user_turns.append(UserTurn(told.text))
         self.endings, self.addressed = {}, (told.actor, *told.also)
         self.lead.state.restart_counts()
         if not all(word.startswith("@") for word in told.text.split(maxsplit=9)):
-            self.users_words = told.text
+            self.last_user_text = told.text
         for actor in self.actors.values():
             actor.depth = 0
         for actor in recipients:
             actor.answers_user = True
-            if actor.owes_a_report:
-                actor.state.overhear(from_host(_MIDWAY))
+            if actor.owes_report:
+                actor.state.overhear(from_host(_USER_INTERRUPTS))
         if e.LEAD in self.addressed:
-            self._leaving = None
+            self._handing_back = None
             self._return_floor("the user has taken it away")
         else:
             to = ", ".join(actor.id for actor in recipients)
@@ -174,7 +173,7 @@ class Room:
 
     def _assign(self, task: Task, actor: Actor) -> None:
         self.tasks[task.order.task] = task
-        self.ledger.open(task, self.users_words)
+        self.ledger.open(task, self.last_user_text)
         actor.tasks.append(task)
         actor.depth = self.lead.state.unprompted_turns
         actor.answers_user = task.order.kind == "hand off"
@@ -185,10 +184,10 @@ class Room:
         if not (task := self.tasks.get(report.task)):
             return
         task.report = report
-        sender.tasks = [each for each in sender.tasks if each is not task]
+        sender.tasks = [other for other in sender.tasks if other is not task]
         self.ledger.close(task)
         if report.kind == "failure":
-            sender.state.overhear(from_host(_DROPPED))
+            sender.state.overhear(from_host(_TASK_DROPPED))
         if task is self.ledger.hand_off:
             sender.answers_user = False
             self._return_floor("failed before its first answer")
@@ -198,7 +197,7 @@ class Room:
             self.lead.state.overhear(from_host(self.ledger.reminder(why)))
             self.ledger.hand_off = None
 
-    def _follow(self, actor: Actor, event: e.Logged) -> None:
+    def _track(self, actor: Actor, event: e.Logged) -> None:
         match event:
             case e.Began():
                 self._begin(actor, event)
@@ -206,7 +205,7 @@ class Room:
                 self.user_turns[-1].checkpoints.append(checkpoint)
             case e.Checkpointed(_, problem):
                 self.user_turns[-1].problems.append(problem)
-            case e.Replied(_, ()) if actor.owes_a_report:
+            case e.Replied(_, ()) if actor.owes_report:
                 pass  # The report will have it.
             case e.Replied(text) | e.Used(text) if actor.id and actor.answers_user and text.strip():
                 self.lead.state.overhear(from_other(text, from_=actor.id, to=e.USER))
@@ -217,16 +216,16 @@ class Room:
         self.last_turn, self.last_undone = began, None
         self.endings.pop(actor.id, None)
         if not self.user_turns or self.user_turns[-1].is_undone:  # A failed turn is being tried again.
-            self.user_turns.append(UserTurn(self.users_words))
+            self.user_turns.append(UserTurn(self.last_user_text))
         if actor.joined.worktree:
             self.user_turns[-1].worktrees.add(actor.joined.worktree)
 
-    def _finish(self, actor: Actor, ending: e.Finished) -> None:
-        if self._leaving == actor.id:
-            self._leaving, actor.answers_user = None, False
-        actor.tasks = [task for task in actor.tasks if not task.is_read and ending.status == "done"]
+    def _finish(self, actor: Actor, finished: e.Finished) -> None:
+        if self._handing_back == actor.id:
+            self._handing_back, actor.answers_user = None, False
+        actor.tasks = [task for task in actor.tasks if not task.is_read and finished.status == "done"]
         if actor.answers_user:
             self.endings.pop(actor.id, None)
-            self.endings[actor.id] = ending
-        if actor is self.lead and ending.status == "done" and not actor.state.has_yielded:
+            self.endings[actor.id] = finished
+        if actor is self.lead and finished.status == "done" and not actor.state.has_yielded:
             self.ledger.drop_failures()

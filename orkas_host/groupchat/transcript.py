@@ -1,4 +1,4 @@
-"""A conversation's messages as the user sees them, in the order of the log."""
+"""List a conversation's messages as the user sees them, in the order of the log."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,23 +10,23 @@ from orkas_host.groupchat.room import Room
 @dataclass
 class TranscriptMessage:
     sequence: int
-    """The number of its first event."""
+    """This is the index of the message's first event."""
     by: str
     to: list[str]
     kind: str
     text: str
     segment: int = 0
-    """How many pieces of the same turn came before it."""
+    """This counts the messages of the same turn that came before."""
 
 
 def is_hidden(room: Room, event: e.Event) -> bool:
-    """Whether it is an anonymous worker's, or to or from one. The room has been given it already."""
+    """Return whether an event concerns an anonymous worker. The room must have applied it already."""
     ids = (event.actor, event.by) if isinstance(event, e.Told) else (event.actor,)
     return any(room.actors[id].is_hidden for id in ids if id in room.actors)
 
 
 def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> list[TranscriptMessage]:
-    """An actor's replies in one turn make one message, until another comes between."""
+    """Return the messages. An actor's replies in one turn make one message, until another comes between."""
     room, messages = Room(), list[TranscriptMessage]()
     segments: dict[str, int] = {}
     speaker: str | None = None
@@ -36,7 +36,7 @@ def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> lis
         if is_hidden(room, event) and not with_hidden:
             continue
         match event:
-            case e.Told() if event.by != e.HOST and event.kind != "report":  # That repeats a reply.
+            case e.Told() if event.by != e.HOST and event.kind != "report":  # A report repeats a reply.
                 to = [room.actors[id].name for id in (event.actor, *event.also)]
                 messages.append(TranscriptMessage(number, event.by, to, event.kind, event.text))
                 speaker = None
@@ -45,10 +45,9 @@ def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> lis
                     messages[-1].text += f"\n\n{words}"
                     continue
                 to = [e.USER if actor.answers_user else room.lead.name]
-                messages.append(
-                    TranscriptMessage(number, actor.name, to, "reply", words, segments.get(actor.id, 0))
-                )
-                speaker, segments[actor.id] = actor.id, messages[-1].segment + 1
+                segment = segments.get(actor.id, 0)
+                messages.append(TranscriptMessage(number, actor.name, to, "reply", words, segment))
+                speaker, segments[actor.id] = actor.id, segment + 1
             case e.Finished():
                 segments.pop(actor.id, None)
                 speaker = None if speaker == actor.id else speaker

@@ -1,1 +1,1 @@
-"""Checkpoints of a workspace's files: recording what a turn changes, and putting it back."""
+"""Checkpoints record what a turn changes in a workspace's files, so that it can be undone."""

@@ -1,4 +1,4 @@
-"""The one SQLite file that holds all checkpoints, so that no content is stored twice.
+"""Keep all checkpoints in one SQLite file, so that no content is stored twice.
 
 `files` is each workspace as it was last scanned. A checkpoint is one turn's rows of `changes`.
 """
@@ -43,19 +43,19 @@ PRAGMA user_version = {FORMAT};
 
 
 class Recording(NamedTuple):
-    """While it is open, the changes in a workspace go to its checkpoint. It outlasts a killed host."""
+    """While a recording is open, a workspace's changes go to its checkpoint. It outlasts a killed host."""
 
     id: str
     checkpoint: str
     file: str
-    """If it is not empty, only changes to this path and the folders above it count."""
+    """If this is not empty, only changes to this path and the folders above it count."""
     started: int
-    """It is in nanoseconds, like an mtime."""
+    """This time is in nanoseconds, like an mtime."""
 
 
 @contextmanager
 def open_database(folders: Folders) -> Iterator["CheckpointDatabase"]:
-    """Lend the database for one transaction. Scans must not overlap, so there is a lock too."""
+    """Open the database for one transaction. A lock keeps scans from overlapping."""
     path = private(folders.checkpoints) / _FILE
     try:
         with locked(folders.locks / "checkpoints"):
@@ -66,7 +66,8 @@ def open_database(folders: Folders) -> Iterator["CheckpointDatabase"]:
     except sqlite3.OperationalError as error:
         raise OrkasError("checkpoint_failed", f"{path} cannot be used: {error}.") from error
     except sqlite3.DatabaseError as error:
-        raise OrkasError("damaged_state", f"{path} is damaged ({error}). Move it away.") from error
+        message = f"{path} is damaged ({error}). Move it away to start without checkpoints."
+        raise OrkasError("damaged_state", message) from error
 
 
 def remove_checkpoints(folders: Folders, conversation: str) -> None:
@@ -110,11 +111,11 @@ class CheckpointDatabase:
 
     @property
     def size(self) -> int:
-        pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
-        return int(pages * self._value("PRAGMA page_size"))
+        pages = self._scalar("PRAGMA page_count") - self._scalar("PRAGMA freelist_count")
+        return int(pages * self._scalar("PRAGMA page_size"))
 
     def content(self, digest: str) -> bytes:
-        return self._cipher.decrypt(self._value("SELECT data FROM contents WHERE digest = ?", digest))
+        return self._cipher.decrypt(self._scalar("SELECT data FROM contents WHERE digest = ?", digest))
 
     def add_content(self, digest: str, data: bytes) -> None:
         self._execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", (digest, self._cipher.encrypt(data)))
@@ -122,22 +123,21 @@ class CheckpointDatabase:
     def files(self, workspace: str, only: Sequence[str] = ()) -> dict[str, ScannedFile]:
         query = "SELECT path, mode, size, mtime, digest, stamp FROM files WHERE workspace = ?"
         if only:
-            query += f" AND path IN ({_marks(only)})"
+            query += f" AND path IN ({_placeholders(only)})"
         rows = self._execute(query, [*map(os.fsencode, (workspace, *only))])
         return {os.fsdecode(row[0]): ScannedFile(FileVersion._make(row[1:5]), row[5]) for row in rows}
 
     def update_files(self, workspace: str, entries: Mapping[str, ScannedFile], gone: Iterable[str]) -> None:
         root = os.fsencode(workspace)
-        rows = ((root, os.fsencode(path), *each.version, each.stamp) for path, each in entries.items())
+        rows = ((root, os.fsencode(path), *file.version, file.stamp) for path, file in entries.items())
         self._execute_many("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-        self._execute_many(
-            "DELETE FROM files WHERE workspace = ? AND path = ?", ((root, os.fsencode(path)) for path in gone)
-        )
+        removed = ((root, os.fsencode(path)) for path in gone)
+        self._execute_many("DELETE FROM files WHERE workspace = ? AND path = ?", removed)
 
     def has_checkpoint(self, id: str) -> bool:
-        return bool(self._value("SELECT count(*) FROM checkpoints WHERE id = ?", id))
+        return bool(self._scalar("SELECT count(*) FROM checkpoints WHERE id = ?", id))
 
-    def use_checkpoint(self, id: str, conversation: str, workspace: str) -> None:
+    def touch_checkpoint(self, id: str, conversation: str, workspace: str) -> None:
         self._execute(
             "INSERT INTO checkpoints VALUES (?, ?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET workspace = excluded.workspace, used_at = excluded.used_at",
@@ -149,13 +149,11 @@ class CheckpointDatabase:
         return dict(self._execute("SELECT id, used_at FROM checkpoints ORDER BY used_at"))
 
     def changes(self, checkpoints: Sequence[str]) -> list[FileChange]:
-        rows = self._execute(
-            "SELECT path, before, after, is_certain FROM changes "
-            f"WHERE checkpoint IN ({_marks(checkpoints)}) ORDER BY rowid",
-            checkpoints,
-        )
+        query = "SELECT path, before, after, is_certain FROM changes WHERE checkpoint IN"
+        rows = self._execute(f"{query} ({_placeholders(checkpoints)}) ORDER BY rowid", checkpoints)
         return [
-            FileChange(os.fsdecode(row[0]), _version(row[1]), _version(row[2]), bool(row[3])) for row in rows
+            FileChange(os.fsdecode(path), _parse_version(before), _parse_version(after), bool(is_certain))
+            for path, before, after, is_certain in rows
         ]
 
     def add_change(self, checkpoint: str, change: FileChange) -> None:
@@ -174,22 +172,18 @@ class CheckpointDatabase:
 
     def add_recording(self, recording: Recording) -> None:
         id, checkpoint, file, started = recording
-        self._execute(
-            "INSERT INTO recordings VALUES (?, ?, ?, ?)", (id, checkpoint, os.fsencode(file), started)
-        )
+        row = (id, checkpoint, os.fsencode(file), started)
+        self._execute("INSERT INTO recordings VALUES (?, ?, ?, ?)", row)
 
     def delete_recording(self, id: str) -> None:
         self._execute("DELETE FROM recordings WHERE id = ?", [id])
 
     def move(self, conversation: str, old: str, new: str) -> None:
-        """A renamed folder's files keep their stamps, so they need not be read again."""
+        """Move a conversation's checkpoints to a renamed workspace, whose files need not be read again."""
         source, target = os.fsencode(old), os.fsencode(new)
-        if not self._value("SELECT count(*) FROM files WHERE workspace = ?", target):
-            self._execute(
-                "INSERT INTO files SELECT ?, path, mode, size, mtime, digest, stamp "
-                "FROM files WHERE workspace = ?",
-                (target, source),
-            )
+        if not self._scalar("SELECT count(*) FROM files WHERE workspace = ?", target):
+            query = "INSERT INTO files SELECT ?, path, mode, size, mtime, digest, stamp FROM files"
+            self._execute(f"{query} WHERE workspace = ?", (target, source))
         self._execute("UPDATE checkpoints SET workspace = ? WHERE conversation = ?", (target, conversation))
         self.delete_checkpoints([])
 
@@ -198,7 +192,7 @@ class CheckpointDatabase:
         self.delete_checkpoints([id for (id,) in rows])
 
     def delete_checkpoints(self, ids: Iterable[str]) -> None:
-        """Delete them, and then whatever no checkpoint needs."""
+        """Delete these checkpoints, and then the files and contents that no checkpoint needs."""
         self._execute_many("DELETE FROM checkpoints WHERE id = ?", ([id] for id in ids))
         self._execute("DELETE FROM files WHERE workspace NOT IN (SELECT workspace FROM checkpoints)")
         self._execute(
@@ -206,13 +200,13 @@ class CheckpointDatabase:
             "(SELECT digest FROM contents EXCEPT SELECT digest FROM files EXCEPT SELECT digest FROM changes)"
         )
 
-    def _value(self, query: str, *parameters: object) -> Any:
+    def _scalar(self, query: str, *parameters: object) -> Any:
         return self._execute(query, parameters).fetchone()[0]
 
 
-def _marks(values: Sequence[str]) -> str:
+def _placeholders(values: Sequence[str]) -> str:
     return ", ".join("?" for _ in values)
 
 
-def _version(text: str) -> FileVersion | None:
+def _parse_version(text: str) -> FileVersion | None:
     return FileVersion(*fields) if (fields := json.loads(text)) else None

@@ -1,4 +1,4 @@
-"""Changing a workspace's entries by descriptors, so that a planted link leads nowhere."""
+"""Change a workspace's entries through folder descriptors, so that a planted link is never followed."""
 
 import os
 import stat
@@ -8,7 +8,7 @@ from orkas_host.conversations.checkpoints.workspace import Workspace
 
 
 def remove(workspace: Workspace, path: str, *, is_folder: bool) -> None:
-    """A folder is removed only if it is empty."""
+    """Remove a file, or a folder that is empty."""
     with workspace.folder(os.path.dirname(path)) as parent:
         (os.rmdir if is_folder else os.unlink)(os.path.basename(path), dir_fd=parent)
 
@@ -32,21 +32,21 @@ def set_folder_mode(workspace: Workspace, path: str, mode: int) -> None:
 
 def write(workspace: Workspace, path: str, mode: int, content: bytes) -> None:
     """Put a file or a link at `path` in one step."""
-    name, draft = os.path.basename(path), f".orkas-{os.urandom(6).hex()}"
+    name, temp_name = os.path.basename(path), f".orkas-{os.urandom(6).hex()}"
     with workspace.folder(os.path.dirname(path)) as parent:
         try:
             if stat.S_ISLNK(mode):
-                os.symlink(content, os.fsencode(draft), dir_fd=parent)
+                os.symlink(content, os.fsencode(temp_name), dir_fd=parent)
             else:
-                _write_draft(parent, draft, name, mode, content)
-            os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+                _write_temp_file(parent, temp_name, name, mode, content)
+            os.replace(temp_name, name, src_dir_fd=parent, dst_dir_fd=parent)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=parent)
+                os.unlink(temp_name, dir_fd=parent)
 
 
-def _write_draft(parent: int, draft: str, name: str, mode: int, content: bytes) -> None:
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
+def _write_temp_file(parent: int, temp_name: str, name: str, mode: int, content: bytes) -> None:
+    with open(os.open(temp_name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
         file.write(content)
         with suppress(FileNotFoundError, PermissionError):
             old = os.lstat(name, dir_fd=parent)

@@ -1,4 +1,4 @@
-"""Checkpoints hold files such as `.env`, so their content is encrypted with a key outside the data folder.
+"""Encrypt the content of checkpoints, which hold files such as `.env`, with a key outside the data folder.
 
 It is not the vault's key, since a checkpoint must be taken even while the vault is locked.
 """
@@ -22,7 +22,7 @@ class Cipher:
         self._aes: AESGCM | None = None
 
     def make_key(self) -> None:
-        """Make one unless there is one, which a database that was moved away may still need."""
+        """Create the key, unless there is one. A database that was moved away may still need that."""
         if not self._file.exists():
             write_atomically(private(self._folders.keys) / ".gitignore", "*\n")
             write_atomically(self._file, f"{os.urandom(_KEY_BYTES).hex()}\n")
@@ -30,25 +30,23 @@ class Cipher:
 
     def encrypt(self, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._loaded().encrypt(nonce, data, None)
+        return nonce + self._load_key().encrypt(nonce, data, None)
 
     def decrypt(self, data: bytes) -> bytes:
         try:
-            return self._loaded().decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+            return self._load_key().decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
         except InvalidTag as error:
-            raise self._bad_key() from error
+            raise self._bad_key_error() from error
 
-    def _loaded(self) -> AESGCM:
+    def _load_key(self) -> AESGCM:
         if self._aes is None:
             try:
                 self._aes = AESGCM(bytes.fromhex(self._file.read_text("ascii")))
             except (FileNotFoundError, ValueError) as error:
-                raise self._bad_key() from error
+                raise self._bad_key_error() from error
         return self._aes
 
-    def _bad_key(self) -> OrkasError:
-        return OrkasError(
-            "key_missing",
-            f"The checkpoints' key, {self._file}, is missing or does not fit. Restore it from a backup or, "
-            f"to give up the checkpoints, delete it and {self._folders.checkpoints}.",
-        )
+    def _bad_key_error(self) -> OrkasError:
+        problem = f"The checkpoints' key, {self._file}, is missing or does not fit."
+        advice = f"to give up the checkpoints, delete it and {self._folders.checkpoints}"
+        return OrkasError("key_missing", f"{problem} Restore it from a backup or, {advice}.")

@@ -1,4 +1,4 @@
-"""What a checkpoint needs to know of a repo. Git is not run, since a script may have configured it."""
+"""Read a repo's head and index for a checkpoint. Git is not run, since a script may have configured it."""
 
 import os
 from contextlib import suppress
@@ -11,13 +11,13 @@ from orkas_host.safety.sandbox.paths import open_exactly
 MAX_BYTES = 16 << 20
 
 
-def head_of(checkout: str) -> str:
+def head_digest(checkout: str) -> str:
     """Return a digest that changes when another commit is checked out."""
     folders = git_folders(checkout)
     head = _read(f"{folders[0]}/HEAD")
     if head.startswith(b"ref: refs/") and b".." not in head:
         ref = head.removeprefix(b"ref: ")
-        head = _read(f"{folders[-1]}/{os.fsdecode(ref)}") or _packed(folders[-1], ref)
+        head = _read(f"{folders[-1]}/{os.fsdecode(ref)}") or _packed_ref(folders[-1], ref)
     return digest_of(head)
 
 
@@ -38,7 +38,7 @@ def unmodified_files(root: str, files: dict[str, FileVersion]) -> set[str]:
     return found
 
 
-def _packed(git_folder: str, ref: bytes) -> bytes:
+def _packed_ref(git_folder: str, ref: bytes) -> bytes:
     lines = _read(f"{git_folder}/packed-refs").splitlines()
     return next((line.split()[0] for line in lines if line.endswith(b" " + ref)), b"")
 

@@ -1,4 +1,4 @@
-"""Keeping checkpoints within their size and age: which files are saved, and which checkpoints go."""
+"""Keep checkpoints within their size and age: choose the files to save, and the checkpoints to delete."""
 
 import shutil
 import time
@@ -15,7 +15,7 @@ from orkas_host.conversations.checkpoints.workspace import Workspace
 
 SMALL_FILE = 1 << 20
 DISK_RESERVE = 256 << 20
-"""So much of the disk, or a tenth of a small one, is left for the log and the user's own work."""
+"""This much of the disk, or a tenth of a small one, is left for the log and the user's own work."""
 
 
 class CheckpointLimits:
@@ -33,20 +33,20 @@ class CheckpointLimits:
         oldest = time.time() - days * 24 * 3600
         self._database.delete_checkpoints([id for id, used_at in self._deletable() if used_at < oldest])
 
-    def choose(self, workspace: Workspace, files: dict[str, FileVersion], saved: int) -> list[str]:
+    def choose_files(self, workspace: Workspace, files: dict[str, FileVersion], saved: int) -> list[str]:
         """Return those of `files` to save, given how many bytes of the workspace are `saved` already.
 
         A workspace gets half of the size, so that there is room for the versions that a turn replaces. Its
         replaceable files get half of that, so that there is room for the user's next draft.
         """
-        files = {path: each for path, each in files.items() if each.size <= self._file_size}
-        wanted = sum(each.size for each in files.values())
+        files = {path: version for path, version in files.items() if version.size <= self._file_size}
+        wanted = sum(version.size for version in files.values())
         room = self._make_room(min(wanted, self._size // 2 - saved))
         if wanted <= min(room, self._size // 4 - saved):
             return [*files]
         replaceable = _replaceable(workspace, files)
         chosen, total = [], 0
-        for path in sorted(files, key=lambda each: (each in replaceable, files[each].size)):
+        for path in sorted(files, key=lambda path: (path in replaceable, files[path].size)):
             share = self._size // 4 if path in replaceable else self._size // 2
             if total + files[path].size <= min(room, share - saved):
                 chosen.append(path)
@@ -64,7 +64,8 @@ class CheckpointLimits:
         return max(min(self._size - self._database.size, free // 2), 0)
 
     def _deletable(self) -> list[tuple[str, float]]:
-        return [each for each in self._database.checkpoints_by_age().items() if each[0] not in self._in_use]
+        checkpoints = self._database.checkpoints_by_age().items()
+        return [(id, used_at) for id, used_at in checkpoints if id not in self._in_use]
 
 
 def _replaceable(workspace: Workspace, files: dict[str, FileVersion]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Reverting a checkpoint's changes. Doing it twice changes nothing more, so it can be tried again."""
+"""Revert a checkpoint's changes. Doing it twice changes nothing more, so it can be tried again."""
 
 import errno
 import os
@@ -31,24 +31,24 @@ _IN_THE_WAY = (*MISSING, errno.EEXIST, errno.EISDIR, errno.ENOTEMPTY)
 
 @dataclass
 class RestoreResult:
-    """Its paths are relative to the workspace."""
+    """All paths in a result are relative to the workspace."""
 
     restored: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
-    """The user has changed these. One that the turn changed again is back at the user's version."""
+    """The user has changed these paths. One that the turn changed again is back at the user's version."""
     uncertain: list[str] = field(default_factory=list)
-    """These stay, since either the turn or the user has changed them."""
+    """These paths stay, since it is unknown whether the turn or the user has changed them."""
     not_saved: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     repos: list[str] = field(default_factory=list)
-    """The turn has committed in these, or has checked out another commit."""
+    """The turn has committed in these repos, or has checked out another commit."""
     replaced_copies: str | None = None
     earlier_copies: str | None = None
     """This folder has the files that stay, as they were before the turn."""
 
 
-class _Step(NamedTuple):
+class _RestoreStep(NamedTuple):
     path: str
     current: FileVersion | None
     target: FileVersion | None
@@ -71,20 +71,18 @@ class Restorer:
             histories[change.path].append(change)
         steps = []
         for path in sorted(histories):
-            with self._reporting(path):
+            with self._recording_failure(path):
                 steps += [*self._plan(path, histories[path])]
-        for action, ordered in (
-            (self._clear, steps[::-1]),
-            (self._put_back, steps),
-            (self._finish, steps[::-1]),
-        ):
+        deepest_first = steps[::-1]
+        phases = (self._clear, deepest_first), (self._put_back, steps), (self._restore_mode, deepest_first)
+        for action, ordered in phases:
             for step in ordered:
                 if step.path not in self._result.failed:
-                    with self._reporting(step.path):
+                    with self._recording_failure(step.path):
                         action(step)
         return self._summary(steps, histories)
 
-    def _plan(self, path: str, history: list[FileChange]) -> Iterator[_Step]:
+    def _plan(self, path: str, history: list[FileChange]) -> Iterator[_RestoreStep]:
         modes = {each.mode for change in history for each in (change.before, change.after) if each}
         if GIT_HEAD in modes:
             self._result.repos.append(os.path.dirname(path) or ".")
@@ -92,10 +90,10 @@ class Restorer:
         if not self._workspace.is_writable(path):
             self._result.not_saved.append(path)
             return
-        current = self._current(path, history)
+        current = self._current_version(path, history)
         if is_same(current, history[0].before) or (SKIPPED in modes and os.path.basename(path) in CACHES):
             return
-        target = self._target(path, current, history) if SKIPPED not in modes else FileVersion(SKIPPED)
+        target = FileVersion(SKIPPED) if SKIPPED in modes else self._target_version(path, current, history)
         if is_same(current, target):
             return
         if not _can_restore(current, target):
@@ -103,9 +101,9 @@ class Restorer:
             return
         if current and is_folder(current) and current.mode & 0o700 != 0o700:
             edits.set_folder_mode(self._workspace, path, current.mode | 0o700)
-        yield _Step(path, current, target)
+        yield _RestoreStep(path, current, target)
 
-    def _target(
+    def _target_version(
         self, path: str, version: FileVersion | None, history: Sequence[FileChange]
     ) -> FileVersion | None:
         """Go back through a path's changes, as far as the first that is not the turn's."""
@@ -116,23 +114,21 @@ class Restorer:
             if not is_same(change.after, version):
                 self._result.kept.append(path)
                 break
-            if not (change.is_certain or self._force or _is_a_loss(change)):
+            if not (change.is_certain or self._force or _is_loss(change)):
                 self._result.uncertain.append(path)
                 break
             version = change.before
         return version
 
-    def _current(self, path: str, history: Sequence[FileChange]) -> FileVersion | None:
+    def _current_version(self, path: str, history: Sequence[FileChange]) -> FileVersion | None:
         if (version := self._stat(path)) is None:
             return None
-        sizes = {
-            each.size for change in history for each in (change.before, change.after) if each and each.digest
-        }
+        known = (each for change in history for each in (change.before, change.after) if each and each.digest)
+        sizes = {each.size for each in known}
         if version.has_content and version.size in sizes:
             with suppress(PermissionError):
-                return version._replace(
-                    digest=digest_of(self._workspace.read(path, version.mode, version.size))
-                )
+                content = self._workspace.read(path, version.mode, version.size)
+                return version._replace(digest=digest_of(content))
         return version
 
     def _stat(self, path: str) -> FileVersion | None:
@@ -143,14 +139,14 @@ class Restorer:
                 raise
             return None
 
-    def _clear(self, step: _Step) -> None:
+    def _clear(self, step: _RestoreStep) -> None:
         """Remove what no rename will replace."""
         path, current, target = step
         if current and (target is None or is_folder(current) != is_folder(target)):
             self._copy_current(path, current)
             edits.remove(self._workspace, path, is_folder=is_folder(current))
 
-    def _put_back(self, step: _Step) -> None:
+    def _put_back(self, step: _RestoreStep) -> None:
         path, current, target = step
         if target and target.has_content:
             content = self._database.content(target.digest)
@@ -159,17 +155,17 @@ class Restorer:
         elif target and not is_folder(current):
             edits.make_folder(self._workspace, path)
 
-    def _finish(self, step: _Step) -> None:
-        """A folder gets its mode last, since that may be read-only."""
+    def _restore_mode(self, step: _RestoreStep) -> None:
+        """Set a folder's mode. This comes last, since the mode may be read-only."""
         if step.target and is_folder(step.target):
             edits.set_folder_mode(self._workspace, step.path, step.target.mode)
 
     def _copy_current(self, path: str, expected: FileVersion | None) -> None:
-        """Copy what is about to be replaced, and check that it has not changed since it was judged."""
+        """Copy what is about to be replaced, and check that it has not changed since it was planned."""
         if is_folder(expected):
             return
         if expected and expected.has_content:
-            copy = self._place_for("replaced", path)
+            copy = self._create_copy("replaced", path)
             if stat.S_ISLNK(expected.mode):
                 copy.write_bytes(self._workspace.read(path, expected.mode, expected.size))
             else:
@@ -179,21 +175,21 @@ class Restorer:
         if not is_same(self._stat(path), expected):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
 
-    def _place_for(self, kind: str, path: str) -> Path:
-        """A link is copied as a file that holds its target, so there is no link to follow in here."""
+    def _create_copy(self, kind: str, path: str) -> Path:
+        """Create the file for a copy. A link is copied as a file, so there is no link to follow in here."""
         copy = private(self._copies) / kind / path
         private(copy.parent)
         copy.touch(0o600)
         return copy
 
     @contextmanager
-    def _reporting(self, path: str) -> Iterator[None]:
+    def _recording_failure(self, path: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             self._result.failed[path] = "" if error.errno in _IN_THE_WAY else error.strerror or str(error)
 
-    def _summary(self, steps: Sequence[_Step], histories: dict[str, list[FileChange]]) -> RestoreResult:
+    def _summary(self, steps: list[_RestoreStep], histories: dict[str, list[FileChange]]) -> RestoreResult:
         result = self._result
         done = [step for step in steps if step.path not in result.failed]
         result.restored = [step.path for step in done if step.target]
@@ -205,15 +201,15 @@ class Restorer:
         for path in (*result.kept, *result.uncertain, *result.not_saved):
             if (earlier := histories[path][0].before) and earlier.has_content and earlier.digest:
                 try:
-                    self._place_for("earlier", path).write_bytes(self._database.content(earlier.digest))
+                    self._create_copy("earlier", path).write_bytes(self._database.content(earlier.digest))
                     result.earlier_copies = str(self._copies / "earlier")
                 except OSError as error:
                     result.failed[path] = f"its earlier version was not copied: {error.strerror}"
         return result
 
 
-def _is_a_loss(change: FileChange) -> bool:
-    """Whoever has deleted or emptied a file, putting it back overwrites nothing."""
+def _is_loss(change: FileChange) -> bool:
+    """Return whether a file was deleted or emptied. Whoever did it, putting it back overwrites nothing."""
     after = change.after
     is_empty = after is None or (stat.S_ISREG(after.mode) and not after.size)
     return is_empty and change.before is not None

@@ -1,4 +1,4 @@
-"""Listing a workspace's entries. No file's content is read here."""
+"""List a workspace's entries for a checkpoint. No file's content is read here."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from orkas_host.base.paths import lineage
-from orkas_host.conversations.checkpoints.git_state import head_of
+from orkas_host.conversations.checkpoints.git_state import head_digest
 from orkas_host.conversations.checkpoints.versions import GIT_HEAD, SKIPPED, FileVersion, is_folder
 from orkas_host.conversations.checkpoints.workspace import MISSING, Workspace
 from orkas_host.safety.guard.repos import checkout_of
@@ -22,26 +22,26 @@ BUILD_OUTPUT = frozenset(
     {"_build", "_site", "build", "coverage", "dist", "htmlcov", "obj", "out", "target", "vendor", "Pods"}
     | {".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".terraform", ".turbo"}
 )
-"""These are skipped where git ignores them, and are otherwise saved last."""
+"""These folders are skipped where git ignores them, and are otherwise saved last."""
 
 _DEPENDENCIES = frozenset({"node_modules", ".nox", ".tox"})
-_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_SKIP_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _WORKTREES = ".orkas/worktrees"
 
 
 class ScannedFile(NamedTuple):
     version: FileVersion
     stamp: int = 0
-    """While this stays the same, the content does. Zero promises nothing."""
+    """While the stamp stays the same, so does the content. A stamp of zero promises nothing."""
 
 
 def with_parents(path: str) -> list[str]:
-    return [each[1:] for each in lineage(f"/{path}")][:-1]
+    return [part[1:] for part in lineage(f"/{path}")][:-1]
 
 
 @contextmanager
-def _unless_unreachable() -> Iterator[None]:
-    """Any other error fails the scan, or the next one would take the files that it has missed for new."""
+def _skip_unreachable() -> Iterator[None]:
+    """Skip a missing or unreadable path. Other errors fail, or the next scan would take files for new."""
     try:
         yield
     except OSError as error:
@@ -65,29 +65,30 @@ class Scan:
     def add_all(self) -> None:
         """Go breadth first, so that the limit on entries leaves out only the deepest."""
         if checkout := checkout_of(self._workspace.root):
-            self.entries[".git"] = ScannedFile(FileVersion(GIT_HEAD, digest=head_of(checkout)))
+            self.entries[".git"] = ScannedFile(FileVersion(GIT_HEAD, digest=head_digest(checkout)))
         folders = [""]
         for folder in folders:
-            with _unless_unreachable():
+            with _skip_unreachable():
                 folders += self._add_entries_of(folder)
 
     def add_file(self, path: str) -> None:
         """Add one file, even in a skipped folder, with the folders above it."""
         if self._workspace.is_writable(path):
-            with _unless_unreachable():
-                for each in reversed(with_parents(path)):
-                    self._add(each, self._workspace.status(each))
+            with _skip_unreachable():
+                for part in reversed(with_parents(path)):
+                    self._add(part, self._workspace.status(part))
 
     def _add_entries_of(self, folder: str) -> list[str]:
-        """Return its subfolders that are to be scanned."""
-        if len(self.entries) > MAX_ENTRIES and not (self._keeps_scope and is_folder(self._old(folder))):
+        """Add a folder's entries, and return its subfolders that are to be scanned."""
+        stays_scanned = self._keeps_scope and is_folder(self._known_version(folder))
+        if len(self.entries) > MAX_ENTRIES and not stays_scanned:
             self.entries[folder] = ScannedFile(FileVersion(SKIPPED))
             self.beyond_limit.append(folder)
             return []
         prefix, subfolders = f"{folder}/" if folder else "", []
         for name, status in self._list(folder):
             if name.casefold() == ".git":
-                head = FileVersion(GIT_HEAD, digest=head_of(self._workspace.real(folder)))
+                head = FileVersion(GIT_HEAD, digest=head_digest(self._workspace.real(folder)))
                 self.entries[prefix + name] = ScannedFile(head)
             elif status is None:
                 self.entries[prefix + name] = ScannedFile(FileVersion(SKIPPED))
@@ -96,41 +97,40 @@ class Scan:
         return subfolders
 
     def _list(self, folder: str) -> Iterator[tuple[str, os.stat_result | None]]:
-        """What the sandbox keeps from scripts gets no status."""
+        """Yield each entry's name and status. An entry that the sandbox keeps from scripts gets no status."""
         real, sandbox = self._workspace.real(folder), self._workspace.sandbox
         inherited = sandbox.by_rules(real)
         with self._workspace.folder(folder, os.O_RDONLY) as handle, os.scandir(handle) as found:
             for entry in found:
                 path = f"{real}/{entry.name}"
-                is_open = (
-                    sandbox.rules.get(path, inherited) == Access.WRITE or path in self._leading_to_writable
-                )
+                access = sandbox.rules.get(path, inherited)
+                is_open = access == Access.WRITE or path in self._leading_to_writable
                 try:
                     yield entry.name, entry.stat(follow_symlinks=False) if is_open else None
                 except FileNotFoundError:
                     continue
 
     def _add(self, path: str, status: os.stat_result) -> bool:
-        """Return whether it is a folder that is to be scanned."""
+        """Add one entry, and return whether it is a folder that is to be scanned."""
         if not stat.S_ISDIR(status.st_mode):
             self.entries[path] = ScannedFile(FileVersion.of(status), self._stamp(status))
             return False
         is_skipped = self._is_skipped(path)
-        is_timed = path != _WORKTREES and self._old(path) != FileVersion(SKIPPED)
+        is_timed = path != _WORKTREES and self._known_version(path) != FileVersion(SKIPPED)
         mtime = status.st_mtime_ns % (1 << 63) if is_timed else 0
-        self.entries[path] = ScannedFile(
-            FileVersion(SKIPPED, 0, mtime) if is_skipped else FileVersion.of(status)
-        )
+        version = FileVersion(SKIPPED, 0, mtime) if is_skipped else FileVersion.of(status)
+        self.entries[path] = ScannedFile(version)
         return not is_skipped
 
     def _stamp(self, status: os.stat_result) -> int:
-        """A file that was written within the clock's current tick could be written again unnoticed."""
+        """Return 0 for a file written in the clock's current tick, which could be written again unnoticed."""
         tick = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
         return hash((status.st_ctime_ns, status.st_ino)) if status.st_ctime_ns + tick < self._now else 0
 
     def _is_skipped(self, folder: str) -> bool:
         # Otherwise a call that edits `.gitignore` would seem to create or delete all that is in the folder.
-        if self._keeps_scope and (old := self._old(folder)) and (old.mode == SKIPPED or is_folder(old)):
+        old = self._known_version(folder)
+        if self._keeps_scope and old and (old.mode == SKIPPED or is_folder(old)):
             return old.mode == SKIPPED
         name, real = os.path.basename(folder), self._workspace.real(folder)
         return (
@@ -138,9 +138,9 @@ class Scan:
             or name in _DEPENDENCIES
             or folder == _WORKTREES
             or not os.access(real, os.R_OK | os.X_OK)
-            or any(os.access(f"{real}/{marker}", os.F_OK, follow_symlinks=False) for marker in _MARKERS)
+            or any(os.access(f"{real}/{marker}", os.F_OK, follow_symlinks=False) for marker in _SKIP_MARKERS)
             or (name in BUILD_OUTPUT and self._workspace.is_ignored(folder, True))
         )
 
-    def _old(self, path: str) -> FileVersion | None:
+    def _known_version(self, path: str) -> FileVersion | None:
         return self._known[path].version if path in self._known else None

@@ -1,4 +1,4 @@
-"""Bringing the stored copy of a workspace up to date, and finding what has changed since the last time."""
+"""Bring the stored copy of a workspace up to date, and find what has changed since the last scan."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -19,7 +19,7 @@ class WorkspaceSnapshot:
     not_saved: list[str]
     """These files and folders are beyond a limit, or cannot be read."""
     skipped: list[str]
-    """The scan before did not look into these."""
+    """The previous scan did not look into these folders."""
 
 
 def take_snapshot(
@@ -31,45 +31,37 @@ def take_snapshot(
     is_recording: bool,
     starts_turn: bool,
 ) -> WorkspaceSnapshot:
-    """Look at the whole workspace or, if there is a `file`, only at that."""
+    """Scan the whole workspace or, if `file` is not empty, only that file."""
     known = database.files(workspace.root, with_parents(file))
     scan = Scan(workspace, known, keeps_scope=is_recording or not starts_turn)
     scan.add_file(file) if file else scan.add_all()
     stale = {path: entry for path, entry in scan.entries.items() if not _is_current(known.get(path), entry)}
     gone = known.keys() - scan.entries.keys()
 
-    saved = sum(
-        each.version.size
-        for path, each in known.items()
-        if each.version.digest and path not in stale and path not in gone
-    )
-    files = {path: each.version for path, each in stale.items() if each.version.has_content}
-    # One that was left out gets another chance before each call, and need not get one after it too.
-    offered = {
-        path: each for path, each in files.items() if not (is_recording and stale[path] == known.get(path))
-    }
-    for path in limits.choose(workspace, offered, saved):
+    unchanged = (entry.version for path, entry in known.items() if path not in stale and path not in gone)
+    saved = sum(version.size for version in unchanged if version.digest)
+    files = {path: entry.version for path, entry in stale.items() if entry.version.has_content}
+    # A file that was left out gets another chance before each call, and need not get one after it too.
+    left_out = {path for path in files if is_recording and stale[path] == known.get(path)}
+    offered = {path: version for path, version in files.items() if path not in left_out}
+    for path in limits.choose_files(workspace, offered, saved):
         with suppress(OSError):
             stale[path] = _save(database, workspace, path, stale[path])
-    database.update_files(
-        workspace.root, {p: each for p, each in stale.items() if each != known.get(p)}, gone
-    )
+    updated = {path: entry for path, entry in stale.items() if entry != known.get(path)}
+    database.update_files(workspace.root, updated, gone)
 
     deleted = [(path, known[path].version, None) for path in gone if not _is_skipped(path, scan.entries)]
     not_saved = [path for path in files if not stale[path].version.digest]
-    skipped = [path for path, each in known.items() if each.version.mode == SKIPPED]
-    return WorkspaceSnapshot(
-        [*_changed(known, stale), *deleted], sorted([*not_saved, *scan.beyond_limit]), skipped
-    )
+    skipped = [path for path, entry in known.items() if entry.version.mode == SKIPPED]
+    differences = [*_changed(known, stale), *deleted]
+    return WorkspaceSnapshot(differences, sorted([*not_saved, *scan.beyond_limit]), skipped)
 
 
 def _is_current(old: ScannedFile | None, new: ScannedFile) -> bool:
     if old is None or not new.version.has_content:
         return old == new
-    return bool(old.version.digest and new.stamp) and (old.stamp, old.version[:3]) == (
-        new.stamp,
-        new.version[:3],
-    )
+    is_untouched = old.stamp == new.stamp and old.version[:3] == new.version[:3]
+    return bool(old.version.digest and new.stamp) and is_untouched
 
 
 def _save(database: CheckpointDatabase, workspace: Workspace, path: str, entry: ScannedFile) -> ScannedFile:
@@ -86,4 +78,4 @@ def _changed(known: Mapping[str, ScannedFile], stale: Mapping[str, ScannedFile])
 
 
 def _is_skipped(path: str, entries: Mapping[str, ScannedFile]) -> bool:
-    return any(each in entries and entries[each].version.mode == SKIPPED for each in with_parents(path))
+    return any(part in entries and entries[part].version.mode == SKIPPED for part in with_parents(path))

@@ -1,4 +1,4 @@
-"""What is known of one path at one moment."""
+"""Define a file's version at one moment, and a change between two versions."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ class FileVersion(NamedTuple):
     size: int = 0
     mtime: int = 0
     digest: str = ""
-    """It is empty unless the content is saved."""
+    """The digest is empty unless the content is saved."""
 
     @classmethod
     def of(cls, status: os.stat_result) -> "FileVersion":
@@ -30,13 +30,13 @@ class FileVersion(NamedTuple):
 
 
 class FileChange(NamedTuple):
-    """None stands for a path that does not exist."""
+    """A version of None stands for a path that does not exist."""
 
     path: str
     before: FileVersion | None
     after: FileVersion | None
     is_certain: bool
-    """Whether the turn alone has made it. Only a file tool and a supervisor can tell."""
+    """This is true if the turn alone has made the change. Only a file tool and a supervisor can tell."""
 
 
 def is_folder(version: FileVersion | None) -> bool:

@@ -1,4 +1,4 @@
-"""A workspace's files, as far as a script could change them. This runs unconfined, so it follows no link."""
+"""Read the files of a workspace that a script could change. This runs unconfined, so it follows no link."""
 
 import errno
 import os
@@ -16,12 +16,12 @@ MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 @dataclass(frozen=True)
 class Workspace:
-    """Its methods take paths relative to `root`."""
+    """The methods take paths relative to `root`."""
 
     root: str
     sandbox: PathRules
     is_ignored: Callable[[str, bool], bool]
-    """It tells whether git ignores a path, given whether that is a folder."""
+    """This function tells whether git ignores a path, given whether that is a folder."""
 
     def real(self, path: str) -> str:
         return f"{self.root}/{path}" if path else self.root

@@ -1,4 +1,4 @@
-"""What a confined child may not change inside its writable folders: files that run unconfined, and history.
+"""The guard keeps a confined child from changing git history, and files that would later run unconfined.
 
 The keeper imports these modules while a script waits, so they avoid the standard library's slow imports.
 """

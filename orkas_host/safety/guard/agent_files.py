@@ -1,4 +1,4 @@
-"""The files of a project that agents, editors and shells run or obey without asking."""
+"""List the files of a project that agents, editors and shells run or obey without asking."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ FOLDERS = {folder: tuple(names.split()) for folder, names in _IN_FOLDERS.items()
 FILES = (".envrc", ".mcp.json", "opencode.json", "opencode.jsonc")
 ALL = (*FILES, *(f"{folder}/{name}" for folder, names in FOLDERS.items() for name in names))
 
-_SAMPLES = (".example", ".sample", ".template")
+_SAMPLE_SUFFIXES = (".example", ".sample", ".template")
 
 
 def matches(names: Sequence[str]) -> Iterator[tuple[int, int]]:
@@ -31,18 +31,18 @@ def matches(names: Sequence[str]) -> Iterator[tuple[int, int]]:
 
     A match of a folder such as `.claude` itself has an empty range.
     """
-    for at, name in enumerate(names):
+    for index, name in enumerate(names):
         if name in FOLDERS:
-            if at + 1 == len(names):
-                yield at, at
-            elif _is_one_of(names[at + 1], FOLDERS[name]):
-                yield at, at + 2
+            if index + 1 == len(names):
+                yield index, index
+            elif _is_one_of(names[index + 1], FOLDERS[name]):
+                yield index, index + 2
         elif _is_one_of(name, FILES):
-            yield at, at + 1
+            yield index, index + 1
 
 
 def _is_one_of(name: str, guarded: tuple[str, ...]) -> bool:
-    """A name such as `.mcp.json.tmp` counts, since the user's editor is about to rename it."""
-    if not name.startswith(guarded) or name.endswith(_SAMPLES):
+    """Match a guarded name. `.mcp.json.tmp` matches too, since the user's editor is about to rename it."""
+    if not name.startswith(guarded) or name.endswith(_SAMPLE_SUFFIXES):
         return False
     return any(name == each or name.startswith(f"{each}.") for each in guarded)

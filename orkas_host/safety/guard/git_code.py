@@ -1,4 +1,4 @@
-"""The rules for the files that make git run something: configs, hooks, and what says where those are."""
+"""These rules guard the files that make git run code: configs, hooks, and the pointers to them."""
 
 from __future__ import annotations
 
@@ -26,47 +26,47 @@ if TYPE_CHECKING:
 
 NAMES = frozenset({*repos.CONFIGS, "commondir", "hooks"})
 
-REBASE_STEPS = ["rebase-merge", "git-rebase-todo"]
+REBASE_TODO = ["rebase-merge", "git-rebase-todo"]
 
 _FOREIGN_REPO = "it may lead only to a worktree of the workspace's repo, or to a submodule of one around it"
 
 
 def rule_for(path: str, names: list[str], *, is_own: bool, is_removable: bool) -> WriteRule:
-    """`names` lead from a git folder to `path`, and start with one of `NAMES`."""
+    """Return the rule for `path`. `names` lead to it from a git folder, and start with one of `NAMES`."""
     removal = {REMOVE, REMOVE_FOLDER} if is_removable else set()
     if names == ["hooks"]:
         return WriteRule(path, RUNS_UNCONFINED, {MAKE_FOLDER, CHMOD, *removal})
     if names[0] == "hooks":
         is_sample = len(names) == 2 and ".sample" in names[1]
         return WriteRule(path, RUNS_UNCONFINED, FILE_CHANGES if is_sample and is_own else removal)
-    return _Config(path, is_own, removal)
+    return _ConfigRule(path, is_own, removal)
 
 
 def check_new_git_folder(folder: str) -> list[tuple[WriteRule, bytes]]:
-    """Refuse a `HEAD` that would bring what is beside it to life. Return each config, to be stored anew."""
+    """Refuse a `HEAD` that would activate planted files beside it. Return the configs to store anew."""
     hooks = repos.entries_in(f"{folder}/hooks")
     planted = [entry.path for entry in hooks if not entry.name.endswith(".sample")]
-    if repos.has_entry(folder, "hooks") and not _is_plain_folder(f"{folder}/hooks"):
+    if repos.has_entry(folder, "hooks") and not _is_readable_folder(f"{folder}/hooks"):
         planted.append(f"{folder}/hooks")
     others = ("commondir", "modules", "worktrees")
     planted += [f"{folder}/{name}" for name in others if repos.has_entry(folder, name)]
     configs = [f"{folder}/{name}" for name in repos.CONFIGS if repos.has_entry(folder, name)]
-    planted += [each for each in configs if os.path.islink(each) or not os.path.isfile(each)]
+    planted += [config for config in configs if os.path.islink(config) or not os.path.isfile(config)]
     if planted:
         raise WriteRule(f"{folder}/HEAD", f"with it, git would obey {planted[0]} unconfined").refusal()
-    return [(_Config(each, True, set()), _content_of(each)) for each in configs]
+    return [(_ConfigRule(config, True, set()), _read_config(config)) for config in configs]
 
 
-def _is_plain_folder(path: str) -> bool:
+def _is_readable_folder(path: str) -> bool:
     return not os.path.islink(path) and os.path.isdir(path) and os.access(path, os.R_OK)
 
 
-def _content_of(path: str) -> bytes:
+def _read_config(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read(repos.MAX_BYTES + 1)
 
 
-class _Config(WriteRule):
+class _ConfigRule(WriteRule):
     def __init__(self, path: str, is_own: bool, removal: set[str]) -> None:
         super().__init__(path, RUNS_UNCONFINED, {CHMOD, *removal}, {CREATE, REPLACE})
         self._is_own = is_own
@@ -80,8 +80,8 @@ class _Config(WriteRule):
         return content
 
 
-class RebaseSteps(WriteRule):
-    """The user's `git rebase --continue` would run its `exec` lines."""
+class RebaseTodoRule(WriteRule):
+    """This rule refuses new `exec` lines, which the user's `git rebase --continue` would run."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path, RUNS_UNCONFINED, {CHMOD, REMOVE}, {CREATE, REPLACE, WRITE})
@@ -93,22 +93,21 @@ class RebaseSteps(WriteRule):
         return content
 
 
-class CommonFolder(WriteRule):
-    """A worktree's `commondir`, which says whose config and hooks it has."""
+class CommonDirRule(WriteRule):
+    """This rule guards a worktree's `commondir`, which says whose config and hooks it has."""
 
     def __init__(self, path: str, is_new_worktree: bool) -> None:
         super().__init__(path, RUNS_UNCONFINED, {REMOVE}, {CREATE} if is_new_worktree else set())
 
     def review(self, content: bytes, change: str) -> bytes:
-        if content.strip() != b"../.." or not os.path.dirname(os.path.dirname(self.path)).endswith(
-            "/worktrees"
-        ):
+        is_in_worktrees = os.path.dirname(os.path.dirname(self.path)).endswith("/worktrees")
+        if content.strip() != b"../.." or not is_in_worktrees:
             raise self.refusal()
         return content
 
 
-class Pointer(WriteRule):
-    """A `.git` that is a file or is still to be made. It may lead only where no link can be swapped in."""
+class GitFileRule(WriteRule):
+    """This rule guards a `.git` file, which may point only where no link can be swapped in."""
 
     def __init__(self, path: str, roots: Sequence[str]) -> None:
         allowed = {*FOLDER_CHANGES} if os.path.dirname(path) in roots else {REMOVE, *FOLDER_CHANGES}
@@ -131,5 +130,5 @@ class Pointer(WriteRule):
 
     def _worktree_folders(self) -> list[str]:
         checkouts = filter(None, map(repos.checkout_of, self._roots))
-        folders = [*(follow(repos.git_folders(each)[-1])[0] for each in checkouts), *self._roots]
+        folders = [*(follow(repos.git_folders(checkout)[-1])[0] for checkout in checkouts), *self._roots]
         return [f"{folder}/worktrees" for folder in folders if repos.is_git_folder(folder)]

@@ -1,4 +1,4 @@
-"""The rules that keep a repo's history. Objects and reflogs can only grow, and refs move as git moves them.
+"""These rules keep a repo's history. Objects and reflogs can only grow, and refs move as git moves them.
 
 Each commit that a ref stops pointing to is added to the reflog of `ORKAS_HEAD`, which keeps it from git's
 garbage collection as any reflog does.
@@ -31,80 +31,58 @@ if TYPE_CHECKING:
 BACKUP_REF = "ORKAS_HEAD"
 MAX_REFS_BYTES = 256 << 20
 
-NAMES = frozenset(
-    {
-        "head",
-        "index",
-        "info",
-        "lfs",
-        "logs",
-        "objects",
-        "orkas_head",
-        "packed-refs",
-        "refs",
-        "reftable",
-        "shallow",
-    }
-)
+_FOLDER_NAMES = ("info", "lfs", "logs", "objects", "refs", "reftable")
+NAMES = frozenset({*_FOLDER_NAMES, "head", "index", "orkas_head", "packed-refs", "shallow"})
 
-_NEEDED_FOLDERS = ("objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "reftable")
+_REQUIRED_FOLDERS = ("objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "reftable")
 _READ_ONLY = ("info/grafts", "logs/orkas_head", "objects/info/alternates", "orkas_head")
 _TRANSIENT_REFS = ("refs/bisect/", "refs/prefetch/", "refs/remotes/", "refs/rewritten/", "refs/worktree/")
 _STASH = "refs/stash"
 _LOCKS = (".lock", "packed-refs.new")
-_DERIVED = (
-    "objects/incoming-",
-    "objects/info/packs",
-    "objects/tmp_objdir-",
-    "lfs/cache",
-    "lfs/incomplete",
-    "lfs/tmp",
-)
+_DERIVED_OBJECTS = ("objects/incoming-", "objects/info/packs", "objects/tmp_objdir-")
+_DERIVED = (*_DERIVED_OBJECTS, "lfs/cache", "lfs/incomplete", "lfs/tmp")
 
 
-def is_kept_in(git_folder: str) -> bool:
-    """A folder that merely has a `HEAD` holds no history."""
-    return (
-        git_folder.lower().endswith("/.git")
-        or _is_of_worktree(git_folder)
-        or repos.has_entry(git_folder, "objects")
-    )
+def holds_history(git_folder: str) -> bool:
+    """Return whether a git folder holds history. One that merely has a `HEAD` does not."""
+    is_dot_git = git_folder.lower().endswith("/.git")
+    return is_dot_git or _is_worktree(git_folder) or repos.has_entry(git_folder, "objects")
 
 
-def _is_of_worktree(git_folder: str) -> bool:
+def _is_worktree(git_folder: str) -> bool:
     return os.path.dirname(git_folder).endswith("/worktrees") and not repos.has_entry(git_folder, "objects")
 
 
 class HistoryGuard:
-    """The rules for one git folder of the user's."""
+    """This gives the rule for each path in one of the user's git folders."""
 
     def __init__(self, folder: str, owns_file: Callable[[str], bool], may_delete_refs: bool) -> None:
         self.folder = folder
         self._owns_file = owns_file
         self.may_delete_refs = may_delete_refs
-        self._is_of_worktree = _is_of_worktree(folder)
+        self._is_worktree = _is_worktree(folder)
 
     def rule_for(self, path: str) -> WriteRule | None:
         name = path[len(self.folder) + 1 :]
         lowered = name.lower()
         if lowered.endswith(_LOCKS):
-            return self._lock(path, lowered)
-        if lowered in _NEEDED_FOLDERS:
-            return WriteRule(path, IS_HISTORY, FOLDER_CHANGES if self._is_of_worktree else {MAKE_FOLDER})
+            return self._lock_rule(path, lowered)
+        if lowered in _REQUIRED_FOLDERS:
+            return WriteRule(path, IS_HISTORY, FOLDER_CHANGES if self._is_worktree else {MAKE_FOLDER})
         if lowered in _READ_ONLY:
             return WriteRule(path, IS_HISTORY)
         match lowered.partition("/")[0]:
             case "head" | "refs":
-                return _Ref(path, self, name)
+                return _RefRule(path, self, name)
             case "logs":
-                return _Reflog(path, self, name.partition("/")[2])
+                return _ReflogRule(path, self, name.partition("/")[2])
             case "packed-refs":
-                return _PackedRefs(path, self)
+                return _PackedRefsRule(path, self)
             case "objects" | "lfs" | "reftable":
-                return self._stored(path, lowered)
+                return self._storage_rule(path, lowered)
             case "index":
                 by_git = (CREATE, REPLACE) if self.is_locked(name) else ()
-                removal = (REMOVE,) if self._is_of_worktree else ()
+                removal = (REMOVE,) if self._is_worktree else ()
                 return WriteRule(path, IS_HISTORY, {CHMOD, *by_git, *removal})
             case "shallow":  # A new one would cut off the commits before it.
                 return WriteRule(path, IS_HISTORY, {REPLACE, REMOVE} if self.is_locked(name) else set())
@@ -112,53 +90,54 @@ class HistoryGuard:
 
     def may_delete(self, ref: str) -> bool:
         if ref == "HEAD":
-            return self._is_of_worktree
+            return self._is_worktree
         is_empty_stash = ref == _STASH and not repos.text_of(f"{self.folder}/logs/{ref}")
         return self.may_delete_refs or is_empty_stash or ref.startswith(_TRANSIENT_REFS)
 
     def is_locked(self, name: str) -> bool:
-        """Whether the child holds git's lock on it, as git does and `rm` does not."""
+        """Return whether the child holds git's lock on a file, as git does and `rm` does not."""
         return self._owns_file(f"{self.folder}/{name}.lock")
 
     def packed_refs(self) -> dict[str, str]:
         return _parse_packed(repos.text_of(f"{self.folder}/packed-refs", MAX_REFS_BYTES))
 
     def back_up(self, ids: Iterable[tuple[str, str]]) -> None:
-        """Take pairs of a ref and a commit that it has pointed to."""
-        kept = [(ref, id) for ref, id in ids if _is_id(id) and not ref.startswith(_TRANSIENT_REFS)]
+        """Add pairs of a ref and its former commit to the backup reflog."""
+        kept = [(ref, id) for ref, id in ids if _is_object_id(id) and not ref.startswith(_TRANSIENT_REFS)]
         if not kept:
             return
-        common = os.path.dirname(os.path.dirname(self.folder)) if self._is_of_worktree else self.folder
+        common = os.path.dirname(os.path.dirname(self.folder)) if self._is_worktree else self.folder
         author = f"orkas-host <> {int(time.time())} +0000"
         lines = [f"{id} {id} {author}\t{ref}, before a script changed it\n" for ref, id in kept]
         os.makedirs(f"{common}/logs", exist_ok=True)
         _write(f"{common}/logs/{BACKUP_REF}", os.O_APPEND, "".join(lines))
         _write(f"{common}/{BACKUP_REF}", os.O_TRUNC, f"{kept[-1][1]}\n")
 
-    def _lock(self, path: str, name: str) -> WriteRule:
+    def _lock_rule(self, path: str, name: str) -> WriteRule:
         """Git renames a lock file into place, so the child must not write one that the user's git holds."""
         if name.startswith("reftable/") and name != "reftable/tables.list.lock":
             raise OSError(errno.EEXIST, "git takes the table for locked, and leaves it unmerged")
-        return _MakersOnly(path, self._owns_file(path) or name == "index.lock")  # That is often left stale.
+        is_own = self._owns_file(path) or name == "index.lock"  # The index's lock is often left stale.
+        return _CreatorOnlyRule(path, is_own)
 
-    def _stored(self, path: str, name: str) -> WriteRule | None:
+    def _storage_rule(self, path: str, name: str) -> WriteRule | None:
         if name == "reftable/tables.list":
-            return _TableList(path, self)
-        if self._is_of_worktree or name.startswith(_DERIVED) or name.endswith(".keep"):
+            return _TableListRule(path, self)
+        if self._is_worktree or name.startswith(_DERIVED) or name.endswith(".keep"):
             return None
-        return _MakersOnly(path, self._owns_file(path))
+        return _CreatorOnlyRule(path, self._owns_file(path))
 
 
-class _MakersOnly(WriteRule):
-    """A file that the child may create, and then change, but not if somebody else has made it."""
+class _CreatorOnlyRule(WriteRule):
+    """The child may create this file and then change it, but may not change one that another has made."""
 
     def __init__(self, path: str, is_own: bool) -> None:
         super().__init__(path, IS_HISTORY, {*FOLDER_CHANGES, *(FILE_CHANGES if is_own else (CREATE, CHMOD))})
-        is_loose_object = _is_id("".join(path.split("/")[-2:]))
-        self.follows_maker = not is_loose_object
+        is_loose_object = _is_object_id("".join(path.split("/")[-2:]))
+        self.depends_on_creator = not is_loose_object
 
 
-class _Ref(WriteRule):
+class _RefRule(WriteRule):
     def __init__(self, path: str, history: HistoryGuard, ref: str) -> None:
         is_locked = history.is_locked(ref)
         allowed = {CHMOD, *FOLDER_CHANGES} if ref != "HEAD" else {CHMOD}
@@ -169,7 +148,7 @@ class _Ref(WriteRule):
         self._ref = ref
 
     def review(self, content: bytes, change: str) -> bytes:
-        if not (content.startswith(b"ref: refs/") or _is_id(os.fsdecode(content).strip())):
+        if not (content.startswith(b"ref: refs/") or _is_object_id(os.fsdecode(content).strip())):
             raise self.refusal()
         self._back_up()
         return content
@@ -183,8 +162,8 @@ class _Ref(WriteRule):
             self._history.back_up([(self._ref, id)])
 
 
-class _Reflog(WriteRule):
-    """The stash is a reflog, from which `git stash pop` removes a line."""
+class _ReflogRule(WriteRule):
+    """A reflog can only grow, except for the stash's, from which `git stash pop` removes a line."""
 
     def __init__(self, path: str, history: HistoryGuard, ref: str) -> None:
         allowed, reviewed = {CHMOD, *FOLDER_CHANGES}, {CREATE, APPEND}
@@ -211,7 +190,7 @@ class _Reflog(WriteRule):
         return _logged_ids(repos.text_of(self.path, MAX_REFS_BYTES))
 
 
-class _PackedRefs(WriteRule):
+class _PackedRefsRule(WriteRule):
     def __init__(self, path: str, history: HistoryGuard) -> None:
         super().__init__(path, IS_HISTORY, {CHMOD}, {CREATE, REPLACE})
         self._history = history
@@ -224,8 +203,8 @@ class _PackedRefs(WriteRule):
         return content
 
 
-class _TableList(WriteRule):
-    """A repo in the reftable format has all its refs and reflogs in these tables."""
+class _TableListRule(WriteRule):
+    """A repo in the reftable format keeps all its refs and reflogs in the tables that this file lists."""
 
     def __init__(self, path: str, history: HistoryGuard) -> None:
         super().__init__(path, IS_HISTORY, {CHMOD}, {REPLACE})
@@ -247,20 +226,20 @@ class _TableList(WriteRule):
             return False
         if logs.count(_STASH) > 1 and not self._history.may_delete_refs:
             return False
-        lasting = (ref for ref in (*refs, *logs) if ref == "HEAD" or ref.startswith("refs/"))
-        return all(ref == _STASH or self._history.may_delete(ref) for ref in lasting)
+        persistent = (ref for ref in (*refs, *logs) if ref == "HEAD" or ref.startswith("refs/"))
+        return all(ref == _STASH or self._history.may_delete(ref) for ref in persistent)
 
 
 def _parse_packed(text: str) -> dict[str, str]:
     lines = (line.partition(" ") for line in text.splitlines())
-    return {ref: id for id, _, ref in lines if _is_id(id)}
+    return {ref: id for id, _, ref in lines if _is_object_id(id)}
 
 
 def _logged_ids(reflog: str) -> dict[str, None]:
     return dict.fromkeys(id for line in reflog.splitlines() for id in line.split(" ", 2)[1:2])
 
 
-def _is_id(text: str) -> bool:
+def _is_object_id(text: str) -> bool:
     return len(text) in (40, 64) and not text.strip("0123456789abcdef") and bool(text.strip("0"))
 
 

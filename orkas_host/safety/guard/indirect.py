@@ -1,4 +1,4 @@
-"""The paths that are guarded because a guarded file leads to them, by a link or a git setting."""
+"""Find the paths that are guarded because a guarded file leads to them, by a link or a git setting."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ class IndirectPaths:
         """`hook_paths` are the values of `core.hooksPath` in the user's own config."""
         self.guarded: set[str] = set()
         self.pinned: set[str] = set()
-        """Folders that must stay where they are, since one of those paths leads through them."""
+        """These folders must stay where they are, since a guarded path leads through them."""
         self._roots = roots
         self._home = home
         self._hook_paths = hook_paths
         self.scanned: set[str] = set()
 
     def clear(self) -> None:
-        for each in (self.guarded, self.pinned, self.scanned):
-            each.clear()
+        for paths in (self.guarded, self.pinned, self.scanned):
+            paths.clear()
 
     def scan(self, folder: str) -> None:
         """Add what the guarded files in `folder` lead to."""
@@ -39,7 +39,7 @@ class IndirectPaths:
             self._scan_checkout(folder)
         for name in (*agent_files.FILES, *agent_files.FOLDERS):
             if os.access(path := f"{folder}/{name}", os.F_OK, follow_symlinks=False):
-                inner = [f"{path}/{each}" for each in agent_files.FOLDERS.get(name, ())]
+                inner = [f"{path}/{child}" for child in agent_files.FOLDERS.get(name, ())]
                 self.add(_through_links(inner or [path]))
 
     def _scan_checkout(self, checkout: str) -> None:
@@ -51,7 +51,7 @@ class IndirectPaths:
 
     def _hooks_in(self, checkout: str, hook_path: str) -> list[str]:
         folder = os.path.join(checkout, hook_path).removesuffix("/_")  # Husky's stubs run what is beside `_`.
-        if self._is_a_project(follow(folder)[0]):
+        if self._is_project(follow(folder)[0]):
             return [f"{folder}/{name}" for name in _HOOKS.split()]
         return [folder]
 
@@ -59,20 +59,20 @@ class IndirectPaths:
         queue = list(paths)
         for path in queue:
             real, links = follow(path)
-            is_new = real not in self.guarded and not self._is_a_project(real)
-            for each in (*links, real) if is_new else links:
-                self.guarded.add(each)
-                self.pinned.update(lineage(os.path.dirname(each)))
+            is_new = real not in self.guarded and not self._is_project(real)
+            for guarded in (*links, real) if is_new else links:
+                self.guarded.add(guarded)
+                self.pinned.update(lineage(os.path.dirname(guarded)))
             if is_new:
                 queue += _links_in(real)
 
-    def _is_a_project(self, folder: str) -> bool:
-        """To guard all of one would be to forbid all work in it."""
+    def _is_project(self, folder: str) -> bool:
+        """Return whether it holds a root or is a checkout. To guard all of one would forbid work in it."""
         return any(is_within(root, folder) for root in self._roots) or os.path.lexists(f"{folder}/.git")
 
 
 def _through_links(paths: Iterable[str]) -> Iterator[str]:
-    """Yield those that a link leads elsewhere, and the links in the others."""
+    """Yield each path that a link leads elsewhere, and the links inside the other paths."""
     for path in paths:
         if os.path.islink(path) or os.path.islink(os.path.dirname(path)):
             yield path

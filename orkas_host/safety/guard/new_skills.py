@@ -1,4 +1,4 @@
-"""Skills in a folder that a child has made, which Claude Code loads as soon as it works on a file in there.
+"""Hold back the skills in a folder that a child has made. Claude Code loads them when it works in there.
 
 A clone or a template must be able to write them, and git must find them as they were written while the
 command goes on. So those that could run code unasked are renamed afterwards, until the user agrees.
@@ -28,7 +28,7 @@ _HARMLESS_KEYS = """
 
 
 def can_run_code(text: str) -> bool:
-    """Hooks and shell lines run by themselves, and `allowed-tools` lifts the agent's questions."""
+    """Return whether a skill has hooks, shell lines or a key such as `allowed-tools`, which act unasked."""
     if _SHELL_LINE.search(text):
         return True
     text = text.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")
@@ -50,7 +50,7 @@ def risky_skills(folder: str, project: str) -> dict[str, str]:
         return {"": f"A link to {target}"}
     found = {}
     for entry in repos.entries_in(folder):
-        files = [each.path for each in repos.entries_in(entry.path) if each.name.lower() == "skill.md"]
+        files = [file.path for file in repos.entries_in(entry.path) if file.name.lower() == "skill.md"]
         for real in map(os.path.realpath, (entry.path, f"{entry.path}/SKILL.md", *files)):
             if not is_within(real, project):
                 found[entry.name] = f"A link to {real}"
@@ -64,7 +64,7 @@ def risky_skills(folder: str, project: str) -> dict[str, str]:
 class NewSkills:
     def __init__(self, is_guarded: Callable[[str], bool]) -> None:
         self.held: list[str] = []
-        """These are the new names of what has been renamed."""
+        """These are the new paths of the folders that were renamed."""
         self._is_guarded = is_guarded
         self._projects: dict[str, float] = {}
 
@@ -72,11 +72,11 @@ class NewSkills:
         self._projects.setdefault(project, time.monotonic())
 
     def follow_move(self, source: str, target: str) -> None:
-        for project in [each for each in self._projects if is_within(each, source)]:
+        for project in [path for path in self._projects if is_within(path, source)]:
             self._projects[target + project[len(source) :]] = self._projects[project]
 
     def hold_back(self, older_than: float = 0) -> list[tuple[str, str]]:
-        """Return each path that was renamed, with its new name."""
+        """Rename the risky skills folders, and return the old and the new path of each."""
         renamed = []
         for project, since in self._projects.items():
             if (now := time.monotonic()) - since < older_than:
@@ -84,35 +84,32 @@ class NewSkills:
             self._projects[project] = now
             if self._is_risky(project):
                 path = f"{project}/{'.claude' if os.path.islink(f'{project}/.claude') else SKILLS}"
-                aside = f"{path}{SUFFIX}"
-                while os.path.lexists(aside):
-                    aside += "~"
-                _rename(path, aside)
-                renamed.append((path, aside))
-        self.held += [aside for _, aside in renamed]
+                new_path = f"{path}{SUFFIX}"
+                while os.path.lexists(new_path):
+                    new_path += "~"
+                _rename(path, new_path)
+                renamed.append((path, new_path))
+        self.held += [new_path for _, new_path in renamed]
         return renamed
 
     def _is_risky(self, project: str) -> bool:
-        """A worktree or a copy repeats the skills of the project around it, which the user has already."""
+        """Return whether it has risky skills, other than copies of those of a project around it."""
         if os.path.realpath(project) != project or not os.path.lexists(f"{project}/.claude"):
             return False
-        for folder in (project, f"{project}/.claude", f"{project}/{SKILLS}"):  # It could hide them by a mode.
-            if (
-                os.path.isdir(folder)
-                and not os.path.islink(folder)
-                and not os.access(folder, os.R_OK | os.X_OK)
-            ):
+        for folder in (project, f"{project}/.claude", f"{project}/{SKILLS}"):  # A mode could hide them.
+            is_real_folder = os.path.isdir(folder) and not os.path.islink(folder)
+            if is_real_folder and not os.access(folder, os.R_OK | os.X_OK):
                 os.chmod(folder, 0o700)
-        above = [*filter(self._is_guarded, lineage(os.path.dirname(project)))]
-        return any(
-            all(repos.text_of(f"{each}/{SKILLS}/{name}/SKILL.md") != text for each in above)
-            for name, text in risky_skills(f"{project}/{SKILLS}", project).items()
-        )
+        outer_projects = [*filter(self._is_guarded, lineage(os.path.dirname(project)))]
+        for name, text in risky_skills(f"{project}/{SKILLS}", project).items():
+            if all(repos.text_of(f"{outer}/{SKILLS}/{name}/SKILL.md") != text for outer in outer_projects):
+                return True
+        return False
 
 
-def _rename(path: str, aside: str) -> None:
+def _rename(path: str, new_path: str) -> None:
     try:
-        os.rename(path, aside)
+        os.rename(path, new_path)
     except PermissionError:
         os.chmod(os.path.dirname(path), 0o700)
-        os.rename(path, aside)
+        os.rename(path, new_path)

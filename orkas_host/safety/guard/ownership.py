@@ -1,4 +1,4 @@
-"""What a child has made itself, and so may do with as it likes."""
+"""Track the files and folders that a child has made itself, and so may change freely."""
 
 import os
 import time
@@ -6,7 +6,7 @@ import time
 from orkas_host.base.paths import lineage
 
 OWN_SECONDS = 600
-"""After that long the user may have begun to work in a folder that a server or a job has made."""
+"""Ownership ends after this, since the user may then work in a folder that a server or a job has made."""
 
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
 
@@ -31,11 +31,11 @@ class Ownership:
             self._folders[_identity_of(path)] = now
 
     def was_vacated(self, path: str) -> bool:
-        """Whether the child has cleared this place of a folder that the user's programs may trust."""
+        """Return whether the child has removed a folder at or above `path` that the user may trust."""
         return bool(self._vacated) and not self._vacated.isdisjoint(lineage(path))
 
     def remove_folder(self, path: str, status: os.stat_result) -> bool:
-        """Return whether it was the child's own."""
+        """Forget a removed folder, and return whether it was the child's own."""
         if self._folders.pop((status.st_dev, status.st_ino, os.path.basename(path)), None) is not None:
             return True
         if not is_dependency(path):
@@ -49,7 +49,7 @@ class Ownership:
         return _identity_of(path)[:2] == (status.st_dev, status.st_ino)
 
     def add_file(self, path: str) -> None:
-        """It is held open, or a file of the user's could get its name and its inode."""
+        """Record a file and hold it open, or else a file of the user's could get its name and its inode."""
         self.remove_file(path)
         self._files[path] = os.open(path, os.O_PATH | os.O_NOFOLLOW)
 
@@ -58,7 +58,7 @@ class Ownership:
             os.close(self._files.pop(path))
 
     def remove_locks(self) -> None:
-        """A git that was killed leaves these, and no later child could remove them."""
+        """Remove the lock files that a killed git has left, which no later child could remove."""
         for path in self._files:
             try:
                 if path.endswith((".lock", ".new")) and self.owns_file(path):

@@ -1,4 +1,4 @@
-"""Reading what a table of git's reftable format deletes. Such a repo deletes a ref by adding a table."""
+"""Read what a table in git's reftable format deletes. Such a repo deletes a ref by adding a table."""
 
 import zlib
 from collections.abc import Iterator
@@ -11,32 +11,32 @@ _REFS, _LOGS = b"r", b"g"
 class _Block:
     def __init__(self, data: bytes, start: int) -> None:
         self._data = data
-        self._at = start
+        self._offset = start
         self._end = len(data) - 2 - 3 * int.from_bytes(data[-2:])  # An index of its records ends it.
 
     def records(self) -> Iterator[tuple[bytes, int]]:
         """Yield each key with its type. The caller skips the value."""
         key = b""
-        while self._at < self._end:
-            shared, length_and_type = self.number(), self.number()
-            key = key[:shared] + self.take(length_and_type >> 3)
+        while self._offset < self._end:
+            shared, length_and_type = self.read_varint(), self.read_varint()
+            key = key[:shared] + self.read(length_and_type >> 3)
             yield key, length_and_type & 7
 
-    def number(self) -> int:
-        value = (byte := self.take(1)[0]) & 127
+    def read_varint(self) -> int:
+        value = (byte := self.read(1)[0]) & 127
         while byte & 128:
-            value = (value + 1) << 7 | (byte := self.take(1)[0]) & 127
+            value = (value + 1) << 7 | (byte := self.read(1)[0]) & 127
         return value
 
-    def take(self, count: int) -> bytes:
-        self._at += count
-        return self._data[self._at - count : self._at]
+    def read(self, count: int) -> bytes:
+        self._offset += count
+        return self._data[self._offset - count : self._offset]
 
 
 def deletions_in(table: bytes) -> tuple[list[str], list[str]]:
-    """Return the refs that it deletes, and the ref of each reflog entry that it deletes.
+    """Return the refs that a table deletes, and the ref of each reflog entry that it deletes.
 
-    Raise `ValueError` for what is no such table.
+    Raise `ValueError` if the data is not a valid table.
     """
     refs: list[bytes] = []
     logs: list[bytes] = []
@@ -49,13 +49,13 @@ def deletions_in(table: bytes) -> tuple[list[str], list[str]]:
                 logs += _deleted_logs(block, id_size)
     except (IndexError, zlib.error) as error:
         raise ValueError("the table is damaged") from error
-    return [each.decode(errors="replace") for each in refs], [each.decode(errors="replace") for each in logs]
+    return [ref.decode(errors="replace") for ref in refs], [ref.decode(errors="replace") for ref in logs]
 
 
 def _blocks(table: bytes) -> Iterator[tuple[bytes, _Block]]:
-    """The first block's length takes in the file's header. Blocks of other kinds are indexes."""
+    """Yield the ref and log blocks, and skip the indexes. The first one's length includes the header."""
     if not table.startswith(b"REFT"):
-        raise ValueError("it is no table")
+        raise ValueError("it is not a reftable")
     start, at = 0, 24 if table[4] == 1 else 28
     while (kind := table[at : at + 1]) not in (b"R", b""):
         if (length := int.from_bytes(table[at + 1 : at + 4])) < at - start + 4:
@@ -72,8 +72,8 @@ def _blocks(table: bytes) -> Iterator[tuple[bytes, _Block]]:
 
 def _deleted_refs(block: _Block, id_size: int) -> Iterator[bytes]:
     for name, kind in block.records():
-        block.number()
-        block.take(block.number() if kind == 3 else kind * id_size)
+        block.read_varint()
+        block.read(block.read_varint() if kind == 3 else kind * id_size)
         if kind == 0:
             yield name
 
@@ -83,9 +83,9 @@ def _deleted_logs(block: _Block, id_size: int) -> Iterator[bytes]:
         if kind == 0:
             yield key.partition(b"\0")[0]
             continue
-        block.take(2 * id_size)
+        block.read(2 * id_size)
         for _name_and_email in range(2):
-            block.take(block.number())
-        block.number()
-        block.take(2)
-        block.take(block.number())
+            block.read(block.read_varint())
+        block.read_varint()
+        block.read(2)
+        block.read(block.read_varint())

@@ -1,4 +1,4 @@
-"""Where git keeps a checkout's own files, found without running git in a folder that a script has written."""
+"""Find a checkout's git files without running git, which a script may have configured to run code."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ CONFIGS = ("config", "config.worktree")
 
 
 def checkout_of(folder: str) -> str | None:
-    return next((each for each in lineage(folder) if os.path.lexists(f"{each}/.git")), None)
+    return next((path for path in lineage(folder) if os.path.lexists(f"{path}/.git")), None)
 
 
 def repo_of(folder: str) -> str | None:
@@ -29,7 +29,7 @@ def repo_of(folder: str) -> str | None:
 
 
 def git_folders(checkout: str) -> list[str]:
-    """Return a checkout's own, and then the one that it shares with other worktrees, if that is another."""
+    """Return a checkout's own git folder and, if that is another, the one that all worktrees share."""
     own = f"{checkout}/.git"
     if os.path.isfile(own):
         own = pointed_at(own, text_of(own))
@@ -38,20 +38,20 @@ def git_folders(checkout: str) -> list[str]:
 
 
 def is_git_folder(folder: str) -> bool:
-    """A `HEAD` is the one entry that git insists on, wherever the others are."""
-    above, _, name = folder.rpartition("/")
-    if name.lower() == ".git" or (above.endswith("/worktrees") and is_git_folder(os.path.dirname(above))):
+    """Return whether git could take it for a repo. `HEAD` is the one entry that git insists on."""
+    parent, _, name = folder.rpartition("/")
+    if name.lower() == ".git" or (parent.endswith("/worktrees") and is_git_folder(os.path.dirname(parent))):
         return True
     return has_entry(folder, "HEAD") and not os.path.isdir(f"{folder}/HEAD") and not holds_refs(folder)
 
 
 def holds_refs(folder: str) -> bool:
-    """A remote's refs include a `HEAD`, and its branches can have any name."""
+    """Return whether it is among a remote's refs, which include a `HEAD` and can have any name."""
     return "/refs/remotes/" in folder.partition("/.git/")[2]
 
 
 def has_entry(folder: str, name: str) -> bool:
-    """Raises if the folder cannot be searched, so that a script cannot hide an entry with `chmod`."""
+    """Raise if the folder cannot be searched, so that a script cannot hide an entry with `chmod`."""
     try:
         os.lstat(f"{folder}/{name}")
     except (FileNotFoundError, NotADirectoryError):
@@ -85,6 +85,7 @@ def _values(config: str, section: str) -> Iterator[str]:
 
 
 def pointed_at(pointer: str, text: str) -> str:
+    """Return the real path that the text of a `.git` or `commondir` file leads to."""
     target = text.partition("\0")[0].removeprefix("gitdir: ").rstrip("\r\n")
     return follow(os.path.join(os.path.dirname(pointer), target))[0]
 
@@ -100,15 +101,15 @@ def subfolders(folder: str) -> list[str]:
     return [entry.path for entry in entries_in(folder) if entry.is_dir(follow_symlinks=False)]
 
 
-def text_of(path: str, most: int = MAX_BYTES) -> str:
-    """Return the start of a regular file, or nothing if there is none to read."""
+def text_of(path: str, max_bytes: int = MAX_BYTES) -> str:
+    """Return the start of a regular file, or "" if there is none to read."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError:
         return ""
     try:
         status = os.fstat(descriptor)
-        data = os.read(descriptor, min(status.st_size, most)) if stat.S_ISREG(status.st_mode) else b""
+        data = os.read(descriptor, min(status.st_size, max_bytes)) if stat.S_ISREG(status.st_mode) else b""
     finally:
         os.close(descriptor)
     return os.fsdecode(data).replace("\0", "\n")

@@ -1,4 +1,4 @@
-"""The changes that a child can make to a path, and a rule that says which of them are allowed."""
+"""Define the changes that a child can make to a path, and the rule that says which of them are allowed."""
 
 import errno
 
@@ -9,7 +9,7 @@ REPLACE = "replace"
 REMOVE = "remove"
 CHMOD = "chmod"
 LINK = "link"
-"""Making anything that is neither a regular file nor a folder, such as a symbolic link."""
+"""This change makes anything that is neither a regular file nor a folder, such as a symbolic link."""
 MAKE_FOLDER = "make folder"
 REMOVE_FOLDER = "remove folder"
 MOVE_IN = "move a folder in"
@@ -22,27 +22,26 @@ RUNS_UNCONFINED = "git, an editor or an agent would run it unconfined"
 IS_HISTORY = "it is part of a repo's history"
 
 
+_Changes = frozenset[str] | set[str]
+
+
 class RefusedError(OSError):
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(errno.EACCES, reason, path)
 
 
 class WriteRule:
-    """What may be done to one guarded path.
+    """A rule says what may be done to one guarded path.
 
     A change in `reviewed` depends on the content. The child never gets to write that file itself: the
     supervisor passes the content to `review`, and stores what comes back.
     """
 
-    follows_maker = False
-    """Whether the rule changes once the child has made the file."""
+    depends_on_creator = False
+    """This is true if the rule changes once the child has created the file."""
 
     def __init__(
-        self,
-        path: str,
-        reason: str,
-        allowed: frozenset[str] | set[str] = frozenset(),
-        reviewed: frozenset[str] | set[str] = frozenset(),
+        self, path: str, reason: str, allowed: _Changes = frozenset(), reviewed: _Changes = frozenset()
     ) -> None:
         self.path = path
         self.reason = reason

@@ -1,4 +1,4 @@
-"""Deciding, by its real path and at the moment that it is made, whether a child may make a change."""
+"""Decide whether a child may make a change, by the real path and at the moment of the change."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ RESCAN_SECONDS = 1
 
 _GIT_NAMES = git_code.NAMES | history.NAMES | {"modules", "rebase-merge", "worktrees"}
 _REMOVAL = frozenset({REMOVE, MOVE_OUT, *FOLDER_CHANGES})
-_STAYS = frozenset({CHMOD, *FOLDER_CHANGES})
+_IN_PLACE = frozenset({CHMOD, *FOLDER_CHANGES})
 _LEADS_TO_GUARDED = "a guarded file is reached through it"
 
 
@@ -54,13 +54,13 @@ class WriteGuard:
         self._above_roots = {folder for root in roots for folder in lineage(root)}
         self._removable = removable
         self._may_delete_refs = may_delete_refs
-        self._lasting, self._recent = (IndirectPaths(roots, home, hook_paths) for _ in range(2))
-        self._lasting.add(indirect)
+        self._permanent, self._recent = (IndirectPaths(roots, home, hook_paths) for _ in range(2))
+        self._permanent.add(indirect)
         self._scanned_at = 0.0
         self._unscanned_roots = set(roots)
 
     def covers(self, path: str) -> bool:
-        """It covers even what lies under no root, since the user can rename one while the child runs."""
+        """Return whether a path is guarded. So is one under no root, since the user can rename a root."""
         return next((self._is_guarded[each] for each in lineage(path) if each in self._is_guarded), True)
 
     def check(self, path: str, change: str) -> list[WriteRule]:
@@ -72,10 +72,10 @@ class WriteGuard:
         return rules
 
     def check_folder_move(self, source: str, target: str) -> None:
-        """EXDEV makes `mv` copy the files instead, so that each is judged in its new place."""
+        """Raise if a folder may not move. On EXDEV `mv` copies it, and each file is checked on arrival."""
         self.check(source, MOVE_OUT)
-        if self.covers(source) and (held := self._guarded_in(source, target)):
-            raise RefusedError(source, f"it holds {held}, which is guarded")
+        if self.covers(source) and (guarded := self._find_guarded(source, target)):
+            raise RefusedError(source, f"it holds {guarded}, which is guarded")
         try:
             self.check(target, MOVE_IN)
         except RefusedError:
@@ -102,13 +102,15 @@ class WriteGuard:
             yield WriteRule(path, "it is or holds a folder that was opened to the script", FILE_CHANGES)
         yield from self._indirect_rules(path)
         yield from self._agent_rules(path, parts, names)
-        for at in range(2, len(names)):
-            could_be_inside = names[at - 1] == ".git" or names[at].partition(".")[0] in _GIT_NAMES
-            if could_be_inside and repos.is_git_folder(folder := "/".join(parts[:at])):
-                yield from self._git_rules(path, folder, names[at:])
+        for depth in range(2, len(names)):
+            could_be_inside = names[depth - 1] == ".git" or names[depth].partition(".")[0] in _GIT_NAMES
+            if could_be_inside and repos.is_git_folder(folder := "/".join(parts[:depth])):
+                yield from self._git_rules(path, folder, names[depth:])
         if names[-1] == ".git":
-            is_folder = os.path.isdir(path) and not os.path.islink(path)
-            yield WriteRule(path, IS_HISTORY, _STAYS) if is_folder else git_code.Pointer(path, self._roots)
+            if os.path.isdir(path) and not os.path.islink(path):
+                yield WriteRule(path, IS_HISTORY, _IN_PLACE)
+            else:
+                yield git_code.GitFileRule(path, self._roots)
 
     def _agent_rules(self, path: str, parts: list[str], names: list[str]) -> Iterator[WriteRule]:
         for start, end in agent_files.matches(names):
@@ -119,63 +121,62 @@ class WriteGuard:
                 if names[start] == ".claude":
                     self.new_skills.add(project)
             elif self._is_removable(project) or is_dependency(project):
-                yield WriteRule(path, RUNS_UNCONFINED, _REMOVAL | _STAYS)
+                yield WriteRule(path, RUNS_UNCONFINED, _REMOVAL | _IN_PLACE)
             else:
-                yield WriteRule(path, RUNS_UNCONFINED, _STAYS if start == end else frozenset())
+                yield WriteRule(path, RUNS_UNCONFINED, _IN_PLACE if start == end else frozenset())
 
     def _git_rules(self, path: str, folder: str, names: list[str]) -> Iterator[WriteRule]:
         is_own = self.ownership.owns_folder(folder)
         is_disposable = is_own or self._is_removable(folder)
-        yield WriteRule(path, IS_HISTORY, FILE_CHANGES | FOLDER_CHANGES)  # No link, and no folder moves.
-        if names == git_code.REBASE_STEPS:
-            yield git_code.RebaseSteps(path)
+        yield WriteRule(path, IS_HISTORY, FILE_CHANGES | FOLDER_CHANGES)  # This bars links and folder moves.
+        if names == git_code.REBASE_TODO:
+            yield git_code.RebaseTodoRule(path)
         elif names == ["commondir"]:
-            yield git_code.CommonFolder(
-                path, is_own and self._stays_a_repo(folder.rpartition("/worktrees/")[0])
-            )
+            is_new_worktree = is_own and self._stays_a_repo(folder.rpartition("/worktrees/")[0])
+            yield git_code.CommonDirRule(path, is_new_worktree)
         elif names[0] in git_code.NAMES:
             yield git_code.rule_for(path, names, is_own=is_own, is_removable=is_disposable)
-        elif not is_disposable and history.is_kept_in(folder):
-            of_repo = history.HistoryGuard(folder, self.ownership.owns_file, self._may_delete_refs)
-            yield from filter(None, [of_repo.rule_for(path)])
+        elif not is_disposable and history.holds_history(folder):
+            history_guard = history.HistoryGuard(folder, self.ownership.owns_file, self._may_delete_refs)
+            yield from filter(None, [history_guard.rule_for(path)])
 
     def _stays_a_repo(self, folder: str) -> bool:
-        """The child could take the `HEAD` out of its own bare repo, and then write any config there."""
+        """Rule out the child's own bare repo, whose `HEAD` it could remove to write any config there."""
         is_own_bare = self.ownership.owns_folder(folder) and not folder.endswith("/.git")
         return bool(folder) and repos.is_git_folder(folder) and not is_own_bare
 
     def _indirect_rules(self, path: str) -> Iterator[WriteRule]:
-        above = [*lineage(path)]
-        self._scan(above[1:])
-        for found in (self._lasting, self._recent):
-            if not found.guarded.isdisjoint(above):
+        ancestors = [*lineage(path)]
+        self._scan(ancestors[1:])
+        for found in (self._permanent, self._recent):
+            if not found.guarded.isdisjoint(ancestors):
                 yield WriteRule(path, RUNS_UNCONFINED, _REMOVAL if self._is_removable(path) else frozenset())
             elif path in found.pinned:
-                yield WriteRule(path, _LEADS_TO_GUARDED, _STAYS)
+                yield WriteRule(path, _LEADS_TO_GUARDED, _IN_PLACE)
 
     def _scan(self, folders: list[str]) -> None:
-        """The repos directly in a root are scanned too, since they may keep their hooks beside them."""
+        """Find indirectly guarded paths. Repos right in a root count too: their hooks may lie beside them."""
         if (now := time.monotonic()) - self._scanned_at > RESCAN_SECONDS:
             self._recent.clear()
             self._scanned_at = now
         for root in self._unscanned_roots.intersection(folders):
             self._unscanned_roots.remove(root)
-            for each in repos.subfolders(root):
-                if os.path.lexists(f"{each}/.git"):
-                    self._lasting.scan(each)
+            for child in repos.subfolders(root):
+                if os.path.lexists(f"{child}/.git"):
+                    self._permanent.scan(child)
         for folder in folders:
             if folder not in self._recent.scanned and not self.ownership.owns_folder(folder):
                 self._recent.scan(folder)
             self._recent.scanned.add(folder)
 
-    def _guarded_in(self, top: str, target: str) -> str | None:
-        """If a folder with guarded files could move, another could take its place, or it another's."""
-        takes_a_place = self.ownership.was_vacated(target)
-        if self._is_removable(top) or (is_dependency(top) and not takes_a_place):
+    def _find_guarded(self, top: str, target: str) -> str | None:
+        """Name a repo or guarded file in `top`. If it could move, one could take the place of another."""
+        fills_vacated = self.ownership.was_vacated(target)
+        if self._is_removable(top) or (is_dependency(top) and not fills_vacated):
             return None
         folders = [top]
         for folder in folders:
-            if self.ownership.owns_folder(folder) and not takes_a_place:
+            if self.ownership.owns_folder(folder) and not fills_vacated:
                 continue
             entries = {entry.name: entry for entry in os.scandir(folder)}
             if ".git" in entries or {"HEAD", "objects"} <= entries.keys():
@@ -188,4 +189,4 @@ class WriteGuard:
         return None
 
     def _is_removable(self, path: str) -> bool:
-        return any(is_within(path, each) for each in self._removable)
+        return any(is_within(path, folder) for folder in self._removable)

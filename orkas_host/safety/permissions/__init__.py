@@ -1,1 +1,1 @@
-"""Who may do what: runs, callers, policy, rules, grants, approvals and the audit."""
+"""This package decides who may do what: runs, callers, policy, rules, grants, approvals and the audit."""

@@ -1,4 +1,4 @@
-"""Which skills, connectors and tools each agent may use. One without a list may use all."""
+"""Store which skills, connectors and tools each agent may use. An agent without a list may use all."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -13,7 +13,7 @@ from orkas_host.base.typed_json import parse_as
 FORMAT = 1
 
 Patterns = tuple[str, ...] | None
-"""None admits everything, and an empty list nothing."""
+"""None allows everything, and an empty list allows nothing."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class AllowList:
 
 
 @dataclass(frozen=True)
-class _Lists:
+class _StoredAllowLists:
     agents: dict[str, AllowList] = field(default_factory=dict)
 
 
-_file = CachedReader(FORMAT, partial(parse_as, _Lists))
+_reader = CachedReader(FORMAT, partial(parse_as, _StoredAllowLists))
 _UNLIMITED = AllowList()
 
 
@@ -42,7 +42,7 @@ class AllowLists:
 
     def all(self) -> dict[str, AllowList]:
         try:
-            return _file.read(self._folders.allow_lists).agents
+            return _reader.read(self._folders.allow_lists).agents
         except FileNotFoundError:
             return {}
 
@@ -52,10 +52,7 @@ class AllowLists:
     def change(self, agent: str, **lists: Patterns) -> AllowList:
         with locked(self._folders.locks / "allow-lists"):
             new = AllowList(**vars(self.of(agent)) | lists)
-            agents = {
-                name: each
-                for name, each in (self.all() | {agent.casefold(): new}).items()
-                if each != _UNLIMITED
-            }
-            write_stored(self._folders.allow_lists, FORMAT, asdict(_Lists(agents)))
+            merged = self.all() | {agent.casefold(): new}
+            agents = {name: allowed for name, allowed in merged.items() if allowed != _UNLIMITED}
+            write_stored(self._folders.allow_lists, FORMAT, asdict(_StoredAllowLists(agents)))
         return new

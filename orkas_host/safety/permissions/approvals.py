@@ -1,7 +1,7 @@
-"""Questions that wait for the user. Each is a file, beside a FIFO that its caller reads the answer from.
+"""Keep the requests that wait for the user. Each is a file, beside a FIFO that brings its caller the answer.
 
 The FIFO has a reader only while the caller waits, so a request is withdrawn even if the host is killed.
-That of an agent on the host's engine is parked instead, until its conversation goes on and posts it again.
+A request from the host's engine is parked instead, until its conversation goes on and posts it again.
 """
 
 import errno
@@ -36,14 +36,14 @@ class ApprovalRequest:
     tool: str
     arguments: Mapping[str, Any]
     targets: Mapping[str, str]
-    """What the arguments resolved to."""
+    """These are what the arguments resolved to."""
     needs: tuple[Permission, ...]
     asked_at: float
     expires_at: float | None
     changes: Sequence[str] = ()
-    """How its terms differ from those of a grant that has lapsed."""
+    """These lines show how the request's terms differ from those of a grant that has lapsed."""
     lapsed_origin: str | None = None
-    """That grant's origin, if it is another."""
+    """This is the lapsed grant's origin, if it differs from the request's."""
     conversation: str | None = None
     actor: str = ""
     parent: str | None = None
@@ -61,21 +61,22 @@ class ApprovalRequest:
         return self.needs[0].kind
 
     @property
-    def lasting_needs(self) -> list[Permission]:
-        """Dependencies stay installed, so they need no grant."""
-        return [need for need in self.needs if need.kind != DEPENDENCIES]
+    def grantable_permissions(self) -> list[Permission]:
+        """Return what a grant could remember. Dependencies stay installed, so they need no grant."""
+        return [permission for permission in self.needs if permission.kind != DEPENDENCIES]
 
     @property
     def can_be_remembered(self) -> bool:
-        return bool(self.lasting_needs) and all(need.subject for need in self.lasting_needs)
+        permissions = self.grantable_permissions
+        return bool(permissions) and all(permission.subject for permission in permissions)
 
     @property
     def can_outlast_run(self) -> bool:
-        return self.can_be_remembered and not any(need.ends_with_run for need in self.needs)
+        return self.can_be_remembered and not any(permission.ends_with_run for permission in self.needs)
 
     @property
     def can_be_widened(self) -> bool:
-        return all(need.wider for need in self.needs)
+        return all(permission.wider for permission in self.needs)
 
 
 class Approvals:
@@ -85,7 +86,7 @@ class Approvals:
 
     @contextmanager
     def posted(self, request: ApprovalRequest) -> Iterator[IO[bytes]]:
-        """Lends a stream that turns readable once there is an answer for `decision_in`."""
+        """Post a request, and yield a stream that turns readable once `read_decision` can read the answer."""
         (fifo := private(self._folders.approvals) / f"{request.id}.answer").unlink(missing_ok=True)
         os.mkfifo(fifo, 0o600)
         try:
@@ -97,14 +98,14 @@ class Approvals:
                 self.forget(request.id)
 
     def store(self, request: ApprovalRequest) -> None:
-        write_stored(self._record(request.id), FORMAT, asdict(request))
+        write_stored(self._request_file(request.id), FORMAT, asdict(request))
 
     def pending(self) -> list[ApprovalRequest]:
-        """Oldest first."""
+        """Return the waiting requests, oldest first, and remove those whose caller is gone."""
         requests = []
-        for record in self._folders.approvals.glob("*.json"):
+        for file in self._folders.approvals.glob("*.json"):
             with suppress(FileNotFoundError):
-                request = read_stored(record, FORMAT, _parse)
+                request = read_stored(file, FORMAT, _parse)
                 if request.can_be_parked or self.has_caller(request.id):
                     requests.append(request)
                 else:
@@ -115,7 +116,7 @@ class Approvals:
         return [request for request in self.pending() if request.conversation == conversation]
 
     def has_caller(self, id: str) -> bool:
-        with suppress(FileNotFoundError), self._line_to_caller(id):
+        with suppress(FileNotFoundError), self._open_answer_fifo(id):
             return True
         return False
 
@@ -126,22 +127,22 @@ class Approvals:
 
     def forget(self, id: str) -> None:
         for suffix in (".json", ".answer"):
-            self._record(id).with_suffix(suffix).unlink(missing_ok=True)
+            self._request_file(id).with_suffix(suffix).unlink(missing_ok=True)
 
     def get(self, id: str) -> ApprovalRequest:
         for request in self.pending():
             if request.id == id:
                 return request
-        raise _not_waiting(id)
+        raise _not_waiting_error(id)
 
     def answer(self, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
-        """Returns the grants that remember it. Given `widely`, they are for the whole connector."""
+        """Answer a request, and return the grants that remember it. `widely` grants the whole connector."""
         with locked(self._folders.locks / "approvals"):
             request = self.get(id)
             grants = self._remember(request, answer, widely)
             if not self._send(id, _decision(answer, by)):
                 self._grants.revoke(grants.__contains__)
-                raise _not_waiting(id)
+                raise _not_waiting_error(id)
         self.release_granted()
         return grants
 
@@ -149,77 +150,71 @@ class Approvals:
         """Let through the requests that a new grant has answered."""
         with locked(self._folders.locks / "approvals"):
             for request in self.pending():
-                givers = [
-                    next((each for each in self._grants.of(agent, request.run) if each.covers(need)), None)
+                grants = [
+                    self._covering_grant(agent, request.run, permission)
                     for agent in request.agents
-                    for need in request.needs
+                    for permission in request.needs
                 ]
-                if all(givers):
-                    by = ", ".join(f"grant {giver.id}" for giver in givers if giver)
+                if all(grants):
+                    by = ", ".join(f"grant {grant.id}" for grant in grants if grant)
                     self._send(request.id, Decision(True, by))
 
     def _remember(self, request: ApprovalRequest, answer: Answer, widely: bool) -> list[Grant]:
-        if answer not in ("run", "always") or not request.lasting_needs:
+        if answer not in ("run", "always") or not request.grantable_permissions:
             return []
         if not request.can_be_remembered:
-            raise OrkasError(
-                "once_only",
-                f"This can be allowed for one call only. {request.needs[0].question} "
-                f"Use: orkas approvals allow {request.id}",
-            )
+            message = f"This can be allowed for one call only. {request.needs[0].question}"
+            raise OrkasError("once_only", f"{message} Use: orkas approvals allow {request.id}")
         if answer == "always" and not request.can_outlast_run:
-            message = (
-                f"This can be allowed for this run at most. Use: orkas approvals allow {request.id} --run"
-            )
-            raise OrkasError("run_only", message)
+            command = f"orkas approvals allow {request.id} --run"
+            raise OrkasError("run_only", f"This can be allowed for this run at most. Use: {command}")
         if widely and not request.can_be_widened:
-            raise OrkasError(
-                "own_grant_only",
-                "A grant for a whole connector would not cover this call, which needs one of its own. "
-                f"Use: orkas approvals allow {request.id} --{answer}",
-            )
+            problem = "A grant for a whole connector would not cover this call, which needs one of its own."
+            command = f"orkas approvals allow {request.id} --{answer}"
+            raise OrkasError("own_grant_only", f"{problem} Use: {command}")
         run = request.run if answer == "run" else None
         return [
-            self._grant(need, agent, run, widely)
+            self._add_grant(permission, agent, run, widely)
             for agent in request.agents
-            for need in request.lasting_needs
-            if agent == request.agent or not self._has(agent, run, need)
+            for permission in request.grantable_permissions
+            if agent == request.agent or not self._covering_grant(agent, run, permission)
         ]
 
-    def _has(self, agent: str, run: str | None, need: Permission) -> bool:
-        return any(grant.covers(need) for grant in self._grants.of(agent, run))
+    def _covering_grant(self, agent: str, run: str | None, permission: Permission) -> Grant | None:
+        return next((grant for grant in self._grants.of(agent, run) if grant.covers(permission)), None)
 
-    def _grant(self, need: Permission, agent: str, run: str | None, widely: bool) -> Grant:
-        subject, terms = need.wider if widely else need.subject, dict(need.terms)
+    def _add_grant(self, permission: Permission, agent: str, run: str | None, widely: bool) -> Grant:
+        subject, terms = permission.wider if widely else permission.subject, dict(permission.terms)
         for old in self._grants.of(agent, run):  # The user has seen no other tool's change.
-            if (old.kind, old.subject, old.origin) == (need.kind, subject, need.origin):
+            if (old.kind, old.subject, old.origin) == (permission.kind, subject, permission.origin):
                 terms = old.terms | terms
-        return self._grants.add(Grant(need.kind, subject, agent, need.origin, run=run, terms=terms))
+        grant = Grant(permission.kind, subject, agent, permission.origin, run=run, terms=terms)
+        return self._grants.add(grant)
 
     def _send(self, id: str, decision: Decision) -> bool:
-        with suppress(FileNotFoundError, BrokenPipeError), self._line_to_caller(id) as line:
-            self._record(id).unlink()
-            os.write(line, json.dumps(asdict(decision)).encode() + b"\n")
+        with suppress(FileNotFoundError, BrokenPipeError), self._open_answer_fifo(id) as fifo:
+            self._request_file(id).unlink()
+            os.write(fifo, json.dumps(asdict(decision)).encode() + b"\n")
             verdict = "allowed" if decision.allowed else "denied"
             note(self._folders, "permissions", f"request {id} is {verdict} by {decision.by}")
             return True
         return False
 
     @contextmanager
-    def _line_to_caller(self, id: str) -> Iterator[int]:
-        """Raises `FileNotFoundError` if the caller is gone."""
+    def _open_answer_fifo(self, id: str) -> Iterator[int]:
+        """Open a request's FIFO for writing. Raise `FileNotFoundError` if the caller is gone."""
         try:
-            line = os.open(self._record(id).with_suffix(".answer"), os.O_WRONLY | os.O_NONBLOCK)
+            fifo = os.open(self._request_file(id).with_suffix(".answer"), os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno not in (errno.ENXIO, errno.ENOENT):
                 raise
             raise FileNotFoundError(id) from error
         try:
-            yield line
+            yield fifo
         finally:
-            os.close(line)
+            os.close(fifo)
 
-    def _record(self, id: str) -> Path:
+    def _request_file(self, id: str) -> Path:
         return self._folders.approvals / f"{id}.json"
 
 
@@ -230,18 +225,15 @@ def _decision(answer: Answer, by: str) -> Decision:
     return Decision(True, f"{by}: {'this run' if answer == 'run' else answer}")
 
 
-def decision_in(answers: IO[bytes]) -> Decision:
+def read_decision(answers: IO[bytes]) -> Decision:
     return Decision(**json.loads(answers.readline()))
 
 
-def _not_waiting(id: str) -> OrkasError:
-    return OrkasError(
-        "not_waiting",
-        f"No request {id!r} is waiting, so this runs nothing. It was answered or withdrawn, has timed out, "
-        "or is mistyped. See `orkas approvals list`.",
-    )
+def _not_waiting_error(id: str) -> OrkasError:
+    causes = "It was answered or withdrawn, has timed out, or is mistyped. See `orkas approvals list`."
+    return OrkasError("not_waiting", f"No request {id!r} is waiting, so this runs nothing. {causes}")
 
 
 def _parse(fields: dict[str, Any]) -> ApprovalRequest:
-    fields["needs"] = tuple(Permission(**need) for need in expect(list, fields["needs"]))
+    fields["needs"] = tuple(Permission(**permission) for permission in expect(list, fields["needs"]))
     return ApprovalRequest(**fields)

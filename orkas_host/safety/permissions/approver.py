@@ -1,4 +1,4 @@
-"""The approver: it posts a request, and waits for the user."""
+"""Ask the user about a call: post an approval request, and wait for the answer."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from orkas_host.base.masking import masked, with_each_text
 from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
 from orkas_host.base.text import differences
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
-from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals, decision_in
+from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals, read_decision
 from orkas_host.safety.permissions.grants import Grant, Grants
 from orkas_host.safety.permissions.notifications import notify
 from orkas_host.safety.permissions.runs import Run
@@ -31,31 +31,30 @@ class UserApprover:
         self._run = run
         self._waiting = 0
 
-    async def ask(self, call: Call, question: ApprovalQuestion, tell: ProgressCallback) -> Decision:
+    async def ask(self, call: Call, question: ApprovalQuestion, on_progress: ProgressCallback) -> Decision:
         if len(json.dumps(call.arguments, ensure_ascii=False)) > MAX_SHOWN:
-            reason = (
-                f"This needs approval, and the user cannot review over {MAX_SHOWN:,} characters of arguments."
-            )
-            return Decision(False, "limit", f"{reason} Put long input in a file.")
+            reason = f"the user cannot review over {MAX_SHOWN:,} characters of arguments"
+            return Decision(False, "limit", f"This needs approval, and {reason}. Put long input in a file.")
         if self._waiting >= MAX_WAITING:
             return Decision(False, "limit", f"{MAX_WAITING} of this run's calls already wait for the user.")
         self._waiting += 1
         try:
-            decision = await self._wait(self._request(call, question), tell)
+            decision = await self._wait(self._build_request(call, question), on_progress)
         except anyio.get_cancelled_exc_class():
             note(self._folders, "permissions", f"request {call.id} is withdrawn")
             raise
         finally:
             self._waiting -= 1
         if decision.allowed:
-            await tell("Approved, and running")
+            await on_progress("Approved, and running")
         return decision
 
-    def _request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
+    def _build_request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
         run, now = self._run, time.time()
         is_on_engine = run.conversation and not run.pid
         grants = Grants(self._folders).of(run.agent, run.id)
-        lapsed = [(grant, need) for need in question.needs for grant in grants if grant.is_about(need)][-1:]
+        related = [(grant, need) for need in question.needs for grant in grants if grant.has_subject_of(need)]
+        lapsed = related[-1:]
         return ApprovalRequest(
             id=call.id,
             agent=run.agent,
@@ -70,36 +69,34 @@ class UserApprover:
             conversation=run.conversation,
             actor=run.actor,
             parent=run.parent,
-            changes=[line for grant, need in lapsed for line in _changes(grant, need)],
+            changes=[line for grant, need in lapsed for line in _describe_changes(grant, need)],
             lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
         )
 
-    async def _wait(self, request: ApprovalRequest, tell: ProgressCallback) -> Decision:
+    async def _wait(self, request: ApprovalRequest, on_progress: ProgressCallback) -> Decision:
         seconds = (request.expires_at or math.inf) - request.asked_at
-        announces = self._waiting == 1 and NOTIFY.read(self._folders)  # One notification serves for a burst.
+        notifies = self._waiting == 1 and NOTIFY.read(self._folders)  # One notification serves for a burst.
         with Approvals(self._folders).posted(request) as answers, anyio.move_on_after(seconds):
             note(self._folders, "permissions", f"request {request.id}: {request.agent} needs {request.kind}")
-            await tell(f"Waiting for the user's approval: orkas approvals allow {request.id}")
+            await on_progress(f"Waiting for the user's approval: orkas approvals allow {request.id}")
             async with anyio.create_task_group() as tasks:
-                if announces:
+                if notifies:
                     tasks.start_soon(partial(run_sync, notify, self._run, abandon_on_cancel=True))
                 await anyio.wait_readable(answers.fileno())
                 tasks.cancel_scope.cancel()
-            return decision_in(answers)
+            return read_decision(answers)
         note(self._folders, "permissions", f"request {request.id} has timed out")
-        return Decision(
-            False,
-            "timeout",
-            f"The user did not answer within {seconds:g} s, so the call is denied. Ask them to run "
-            "`orkas approvals watch` in a terminal of their own, and call again.",
-        )
+        advice = "Ask them to run `orkas approvals watch` in a terminal of their own, and call again."
+        reason = f"The user did not answer within {seconds:g} s, so the call is denied. {advice}"
+        return Decision(False, "timeout", reason)
 
 
-def _masked(need: Permission) -> Permission:
-    return replace(need, question=masked(need.question), details=tuple(map(masked, need.details)))
+def _masked(permission: Permission) -> Permission:
+    details = tuple(map(masked, permission.details))
+    return replace(permission, question=masked(permission.question), details=details)
 
 
-def _changes(grant: Grant, need: Permission) -> Iterator[str]:
-    for label in grant.outdated_terms(need):
+def _describe_changes(grant: Grant, permission: Permission) -> Iterator[str]:
+    for label in grant.outdated_terms(permission):
         yield f"Your grant has lapsed, since the tool {label} has changed:"
-        yield from differences(grant.terms[label].splitlines(), need.terms[label].splitlines())
+        yield from differences(grant.terms[label].splitlines(), permission.terms[label].splitlines())

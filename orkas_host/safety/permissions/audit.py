@@ -1,4 +1,4 @@
-"""Who called what, and who decided. One file of JSON lines per day; arguments are kept as a length only."""
+"""Record who called what and who decided, in a file of JSON lines per day. Arguments are kept as a length."""
 
 import json
 import time
@@ -35,15 +35,16 @@ class AuditEntry:
 
     @property
     def call(self) -> str:
-        targets = (each for name, each in self.targets.items() if (name, each) != ("class", "none"))
-        return " ".join([self.tool, *targets]) + f" ({', '.join(self.needs)})" * bool(self.needs)
+        targets = (value for name, value in self.targets.items() if (name, value) != ("class", "none"))
+        text = " ".join([self.tool, *targets])
+        return f"{text} ({', '.join(self.needs)})" if self.needs else text
 
 
 class Audit:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         self.unreadable: list[str] = []
-        """The lines that `entries` has had to skip."""
+        """These are the file and number of each line that `entries` has had to skip."""
 
     def record(self, run: Run, call: Call, decision: Decision | None, outcome: str) -> None:
         entry = AuditEntry(
@@ -54,19 +55,19 @@ class Audit:
             workspace=str(run.workspace),
             tool=shorten(call.tool, MAX_NAME),
             targets=call.targets,
-            needs=[need.kind for need in call.needs],
+            needs=[permission.kind for permission in call.needs],
             argument_characters=len(json.dumps(call.arguments, ensure_ascii=False)),
             allowed=bool(decision and decision.allowed),
             decided_by=decision.by if decision else None,
             outcome=outcome,
         )
-        day = _day_in(self._folders.audit, _file_name(entry.time))
+        day = _cached_join(self._folders.audit, _file_name(entry.time))
         append(day, json.dumps({"format": FORMAT, **vars(entry)}))
         if outcome not in ("started", "done"):
             note(self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}")
 
     def entries(self, since: float, until: float) -> Iterator[AuditEntry]:
-        """Newest first. A call's last line stands for it, so `started` means that it has not ended."""
+        """Yield each call's last entry, newest first. So `started` means that the call has not ended."""
         ended: set[tuple[str, str]] = set()
         for day in sorted(self._folders.audit.glob("*.jsonl"), reverse=True):
             if day.name < _file_name(since):
@@ -97,8 +98,8 @@ def _parse(line: bytes) -> AuditEntry:
     return AuditEntry(**fields | {"time": float(fields["time"]), "targets": expect(dict, fields["targets"])})
 
 
-_day_in = lru_cache(maxsize=1)(Path.joinpath)
+_cached_join = lru_cache(maxsize=1)(Path.joinpath)
 
 
-def _file_name(moment: float) -> str:
-    return time.strftime("%Y-%m-%d.jsonl", time.gmtime(moment))
+def _file_name(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d.jsonl", time.gmtime(timestamp))

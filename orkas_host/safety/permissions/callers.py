@@ -1,4 +1,4 @@
-"""Who is behind a command: the user, or an agent."""
+"""Find out whether the user or an agent has started a command."""
 
 import os
 from contextlib import suppress
@@ -14,11 +14,11 @@ UNKNOWN = "an agent"
 
 
 def caller(folders: Folders) -> str:
-    """`USER`, or the name of the agent that this process descends from, or `UNKNOWN` inside another run."""
+    """Return `USER`, the agent that this process descends from, or `UNKNOWN` inside another run."""
     if run := calling_run(folders):
         return run.agent
-    if door := proxy_address(folders):
-        return door.agent
+    if proxy := proxy_address(folders):
+        return proxy.agent
     return UNKNOWN if os.environ.get(FILE_VARIABLE) or os.environ.get(RUN_VARIABLE) else USER
 
 
@@ -28,21 +28,18 @@ def calling_run(folders: Folders) -> RunRecord | None:
         return None
     import psutil
 
-    return next((runs[each.pid] for each in psutil.Process().parents() if each.pid in runs), None)
+    return next((runs[parent.pid] for parent in psutil.Process().parents() if parent.pid in runs), None)
 
 
 def require_user(folders: Folders, action: str) -> None:
     if (who := caller(folders)) != USER:
         note(folders, "permissions", f"refused to let {who} {action}")
-        raise OrkasError(
-            "not_the_user",
-            f"Only the user can {action}, and this command was started by {who}. "
-            "The user can run it in a terminal of their own.",
-        )
+        problem = f"Only the user can {action}, and this command was started by {who}."
+        raise OrkasError("not_the_user", f"{problem} The user can run it in a terminal of their own.")
 
 
 def environment_behind(run: Run) -> dict[str, str]:
-    """The run's variables, and its agent's, since some agents pass almost none on to the bridge."""
+    """Return the run's variables over its agent's, since some agents pass almost none to the bridge."""
     import psutil
 
     with suppress(psutil.Error):
@@ -51,33 +48,33 @@ def environment_behind(run: Run) -> dict[str, str]:
 
 
 def agent_behind(bridge: int) -> int:
-    """The process that talks to a bridge, past wrappers such as `sh -c` and `uvx`, which share its stdin."""
+    """Return the process that talks to a bridge, past wrappers such as `sh -c`, which share its stdin."""
     import psutil
 
-    stdin, agent = _open_file(bridge), bridge
-    if stdin and stdin.startswith("/dev/"):  # Started by hand, in a terminal.
+    stdin, agent = _descriptor_target(bridge), bridge
+    if stdin and stdin.startswith("/dev/"):  # The bridge was started by hand, in a terminal.
         return bridge
     with suppress(psutil.Error):
         for agent in (ancestor.pid for ancestor in psutil.Process(bridge).parents()):
-            if stdin is None or _open_file(agent) != stdin:
+            if stdin is None or _descriptor_target(agent) != stdin:
                 break
-        if _has_only_adopted(psutil.Process(agent).name(), agent, stdin):
+        if _is_orphan_reaper(psutil.Process(agent).name(), agent, stdin):
             return bridge
     return agent
 
 
-def _has_only_adopted(name: str, pid: int, stdin: str | None) -> bool:
-    """An orphan's new parent is everyone's ancestor. In a container, though, an agent can be process 1."""
+def _is_orphan_reaper(name: str, pid: int, stdin: str | None) -> bool:
+    """Return whether a process is just the adopter of orphans. In a container, process 1 can be an agent."""
     if name in ("init", "launchd", "systemd"):
         return True
     if pid != 1 or stdin is None or stdin.startswith("socket:"):
         return False
     with suppress(OSError):
-        return all(_open_file(pid, number) != stdin for number in os.listdir("/proc/1/fd"))
+        return all(_descriptor_target(pid, number) != stdin for number in os.listdir("/proc/1/fd"))
     return True
 
 
-def _open_file(pid: int, descriptor: str = "0") -> str | None:
+def _descriptor_target(pid: int, descriptor: str = "0") -> str | None:
     with suppress(OSError):
         return os.readlink(f"/proc/{pid}/fd/{descriptor}")
     return None

@@ -1,4 +1,4 @@
-"""Asking the user about a guarded file, after a script has ended.
+"""Ask the user about a guarded file, after a script has ended.
 
 No call waits for the answer, and the file stays as it is until then.
 """
@@ -35,7 +35,7 @@ _HELD = re.compile(rf"((.*)/\.claude(/skills)?){re.escape(SUFFIX)}~*", re.DOTALL
 
 @dataclass(frozen=True)
 class ChangeOrigin:
-    """The agent and the run that a request is listed under."""
+    """A request is listed under this agent and run."""
 
     agent: str
     run: str
@@ -47,56 +47,51 @@ class ChangeOrigin:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _FileRequest:
     change: GuardedChange
     is_undone_if_allowed: bool
     is_of_skills: bool = False
-    """Then the change is about a folder that was renamed, and its text is what the user is shown."""
+    """If this is true, the change is about a renamed folder, and its text is what the user is shown."""
 
 
 def ask_about_change(folders: Folders, origin: ChangeOrigin, change: GuardedChange, when: str) -> str:
-    """This is for a change whose author nothing can tell. Return what to tell the caller."""
+    """Ask about a change whose author is unknown. Return a message for the caller."""
     what = f"{change.path} was {'changed' if change.after else 'deleted'} {when}"
     question = (
         f"{what}, and this system cannot tell by whom. Git, an editor or an agent obeys that file. "
         f"Allow leaves it so. Deny puts back what was there, and keeps the new one as NAME{SUFFIX}."
     )
-    _post(folders, origin, _Record(change, False), question, _differences(change.before, change.after))
+    _post(folders, origin, _FileRequest(change, False), question, _differences(change.before, change.after))
     return f"{what}. It stays so, and the user is asked about it: orkas approvals list"
 
 
 def ask_to_update(folders: Folders, origin: ChangeOrigin, change: GuardedChange) -> str:
-    """`change` leads from the version in git's index to the file. Return what to tell the caller."""
+    """Ask to reset a file to its version in git's index, `change.before`. Return a message for the caller."""
     what = f"Git could not bring {change.path} up to date, so that now looks modified"
     question = (
         f"{what}. An editor or an agent obeys that file, and a script may not change it. "
         "Allow makes it as git's index has it. Deny leaves it."
     )
-    _post(folders, origin, _Record(change, True), question, _differences(change.after, change.before))
+    _post(folders, origin, _FileRequest(change, True), question, _differences(change.after, change.before))
     return f"{what}. Do not commit it. The user is asked about it: orkas approvals list"
 
 
 def is_held(folder: str) -> bool:
-    """Whether the guard has renamed it. A dependency's skills are of no use to the user."""
+    """Return whether the guard has renamed this folder. A dependency's skills do not count."""
     return bool(_HELD.fullmatch(folder)) and os.path.lexists(folder) and not is_dependency(folder)
 
 
 def ask_to_use_skills(folders: Folders, origin: ChangeOrigin, folder: str) -> str:
-    """Return what to tell the caller."""
+    """Ask to give a held skills folder its name back. Return a message for the caller."""
     what = f"A script has written skills that could run code unasked, so their folder is renamed to {folder}"
     question = f"{what}. Claude Code would load them. Allow gives the folder its name back. Deny leaves it."
-    state = _skills_in(folder)
-    _post(
-        folders,
-        origin,
-        _Record(GuardedChange(folder, None, state), True, True),
-        question,
-        _differences(None, state),
-    )
+    state = _describe_skills(folder)
+    record = _FileRequest(GuardedChange(folder, None, state), is_undone_if_allowed=True, is_of_skills=True)
+    _post(folders, origin, record, question, _differences(None, state))
     return f"{what}. Do not commit that. The user is asked about it: orkas approvals list"
 
 
-def _skills_in(held: str) -> FileState | None:
+def _describe_skills(held: str) -> FileState | None:
     if not ((found := _HELD.fullmatch(held)) and os.path.lexists(held)):
         return None
     skills = risky_skills(held if found[3] else f"{held}/skills", found[2])
@@ -104,52 +99,51 @@ def _skills_in(held: str) -> FileState | None:
 
 
 def _differences(*versions: FileState | None) -> list[str]:
-    return differences(*(masked(each.text).splitlines() if each else [] for each in versions))
+    return differences(*(masked(state.text).splitlines() if state else [] for state in versions))
 
 
-def _post(folders: Folders, origin: ChangeOrigin, record: _Record, question: str, details: list[str]) -> None:
-    """A later request about the same content replaces an earlier one."""
+def _post(folders: Folders, by: ChangeOrigin, record: _FileRequest, question: str, diff: list[str]) -> None:
+    """Store a request. It replaces an earlier one about the same content."""
     id = hashlib.sha256(ascii((record.change.path, record.change.after)).encode()).hexdigest()[:8]
-    needs = (Permission(FILE, question, details=details),)
-    write_stored(_file_of(folders, id), FORMAT, asdict(record))
-    Approvals(folders).store(
-        ApprovalRequest(
-            id, origin.agent, origin.run, origin.workspace, "a script", {}, {}, needs, time.time(), None
-        )
+    needs = (Permission(FILE, question, details=diff),)
+    write_stored(_record_path(folders, id), FORMAT, asdict(record))
+    request = ApprovalRequest(
+        id, by.agent, by.run, by.workspace, "a script", {}, {}, needs, time.time(), None
     )
+    Approvals(folders).store(request)
 
 
 def answer(folders: Folders, request: ApprovalRequest, *, is_allowed: bool) -> None:
-    record = _record_of(folders, request)
+    record = _read_record(folders, request)
     change, undoes = record.change, is_allowed == record.is_undone_if_allowed
-    is_outdated = undoes and (_skills_in if record.is_of_skills else state_of)(change.path) != change.after
+    read_state = _describe_skills if record.is_of_skills else state_of
+    is_outdated = undoes and read_state(change.path) != change.after
     if undoes and not is_outdated:
         if record.is_of_skills:
             os.rename(change.path, change.path.rstrip("~").removesuffix(SUFFIX))
         else:
             _undo(change, keeps_copy=not record.is_undone_if_allowed)
     Approvals(folders).forget(request.id)
-    _file_of(folders, request.id).unlink()
+    _record_path(folders, request.id).unlink()
     if is_outdated:
         raise OrkasError("not_waiting", f"{change.path} has changed again since, so it is left as it is.")
 
 
 def require_none_in(folders: Folders, workspace: Path) -> None:
-    """An agent that the host starts unconfined would obey a file that a script may have changed."""
+    """Refuse while a changed file waits for an answer, since an unconfined agent would obey that file."""
     for request in Approvals(folders).pending():
         is_here = request.kind == FILE and request.workspace == str(workspace)
-        if is_here and not _record_of(folders, request).is_undone_if_allowed:
-            raise OrkasError(
-                "refused", f"The user must first answer request {request.id}, about a changed file."
-            )
+        if is_here and not _read_record(folders, request).is_undone_if_allowed:
+            message = f"The user must first answer request {request.id}, about a changed file."
+            raise OrkasError("refused", f"{message} See: orkas approvals list")
 
 
-def _file_of(folders: Folders, id: str) -> Path:
+def _record_path(folders: Folders, id: str) -> Path:
     return folders.approvals / f"{id}.change"
 
 
-def _record_of(folders: Folders, request: ApprovalRequest) -> _Record:
-    return read_stored(_file_of(folders, request.id), FORMAT, partial(parse_as, _Record))
+def _read_record(folders: Folders, request: ApprovalRequest) -> _FileRequest:
+    return read_stored(_record_path(folders, request.id), FORMAT, partial(parse_as, _FileRequest))
 
 
 def _undo(change: GuardedChange, *, keeps_copy: bool) -> None:
@@ -162,8 +156,8 @@ def _undo(change: GuardedChange, *, keeps_copy: bool) -> None:
             os.unlink(name, dir_fd=parent)
         elif change.after:
             names = (f"{name[:200]}{SUFFIX}{f'-{number}' if number else ''}" for number in itertools.count())
-            aside = next(each for each in names if not os.path.lexists(f"{folder}/{each}"))
-            os.rename(name, aside, src_dir_fd=parent, dst_dir_fd=parent)
+            copy_name = next(each for each in names if not os.path.lexists(f"{folder}/{each}"))
+            os.rename(name, copy_name, src_dir_fd=parent, dst_dir_fd=parent)
         if change.before:
             _write(parent, name, change.before)
     finally:

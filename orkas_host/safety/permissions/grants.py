@@ -1,4 +1,4 @@
-"""Remembered answers. They are read for every call, so a change shows in the next one."""
+"""Store grants, the user's remembered answers. Every call reads them, so a change applies at once."""
 
 import os
 import time
@@ -20,37 +20,38 @@ FORMAT = 1
 CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
 KEY_FILE, DEPENDENCIES = "key file", "dependencies"
 ANY_COMMAND = "any command"
-"""The subject of the grant that lets an agent from outside have a shell."""
+"""This is the subject of the grant that lets an external agent use a shell."""
 
 
 @dataclass(frozen=True)
 class Grant:
     kind: str
     subject: str
-    """For a folder, its real path."""
+    """A folder's subject is its real path."""
     agent: str | None
-    """None for every agent, and the user's own `skill run`."""
+    """None stands for every agent, and for the user's own `skill run`."""
     origin: str = ""
-    """A package's source, a connector's revision, or the link by which a folder was named."""
+    """This is a package's source, a connector's revision, or the link by which a folder was named."""
     writable: bool = False
     run: str | None = None
-    """The run that it ends with."""
+    """The grant ends with this run."""
     terms: dict[str, str] = field(default_factory=dict)
-    """The definitions of a connector's tools, each as it was when the grant first met it."""
+    """These are the definitions of a connector's tools, each as it was when the grant first met it."""
     id: str = field(default_factory=lambda: os.urandom(4).hex(), compare=False)
     granted_at: float = field(default_factory=time.time, compare=False)
 
     def is_for(self, agent: str, run: str | None) -> bool:
         return (self.agent or agent).casefold() == agent.casefold() and self.run in (None, run)
 
-    def covers(self, need: Permission) -> bool:
-        return self.is_about(need) and self.origin == need.origin and not self.outdated_terms(need)
+    def covers(self, permission: Permission) -> bool:
+        is_same = self.has_subject_of(permission) and self.origin == permission.origin
+        return is_same and not self.outdated_terms(permission)
 
-    def is_about(self, need: Permission) -> bool:
-        return self.kind == need.kind and self.subject in (need.subject, need.wider)
+    def has_subject_of(self, permission: Permission) -> bool:
+        return self.kind == permission.kind and self.subject in (permission.subject, permission.wider)
 
-    def outdated_terms(self, need: Permission) -> list[str]:
-        return [label for label, text in need.terms.items() if self.terms.get(label, text) != text]
+    def outdated_terms(self, permission: Permission) -> list[str]:
+        return [label for label, text in permission.terms.items() if self.terms.get(label, text) != text]
 
     def __str__(self) -> str:
         if self.kind == CONNECTOR:
@@ -60,10 +61,10 @@ class Grant:
             return f"use of the key file {self.subject}, with its secrets masked"
         if self.subject == ANY_COMMAND:
             return "use of a confined shell"
-        if self.kind in (PLUGIN, SHELL):
-            return (
-                f"use of the tool {self.subject}" if self.kind == PLUGIN else "use of that one shell command"
-            )
+        if self.kind == PLUGIN:
+            return f"use of the tool {self.subject}"
+        if self.kind == SHELL:
+            return "use of that one shell command"
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"
 
@@ -88,7 +89,7 @@ def connector_in(grant: Grant) -> str | None:
 class Grants:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
-        self.file = _file_in(folders)
+        self.file = _grants_file(folders)
 
     def all(self) -> list[Grant]:
         grants = self._stored()
@@ -99,7 +100,7 @@ class Grants:
         return [grant for grant in self._stored() if grant.is_for(agent, run)]
 
     def folders_of(self, run: Run) -> list[Grant]:
-        """A worker has a folder only as far as its parent has it too."""
+        """Return a run's folder grants. A worker has a folder only as far as its parent has it too."""
         own, *parents = (
             [grant for grant in self.of(agent, run.id) if grant.kind == FOLDER] for agent in run.agents
         )
@@ -113,34 +114,34 @@ class Grants:
         ]
 
     def add(self, new: Grant) -> Grant:
-        """It replaces one that differs only in its origin, its terms, or in being writable."""
+        """Add a grant. It replaces one that differs only in its origin, its terms, or in being writable."""
         with self.file.locked():
             grants = self.all()
             if new in grants:
                 return grants[grants.index(new)]
-            others = [old for old in grants if _right(old) != _right(new)]
+            others = [old for old in grants if _identity(old) != _identity(new)]
             self._write([*others, new])
         note(self._folders, "permissions", f"grant {new.id} lets {new.agent or 'every agent'}: {new}")
         return new
 
-    def pin(self, agent: str, run: str, need: Permission, terms: Mapping[str, str]) -> None:
-        """Hold the grants that meet `need` to those of `terms` that they have not met before."""
+    def pin(self, agent: str, run: str, permission: Permission, terms: Mapping[str, str]) -> None:
+        """Add the terms that they lack to the grants that cover `permission`, so that a change voids them."""
 
         def pinned(grant: Grant) -> Grant:
-            new = need.terms if grant.subject == need.subject else terms
-            if new.keys() <= grant.terms.keys() or not (grant.is_for(agent, run) and grant.covers(need)):
-                return grant
-            return replace(grant, terms={**new, **grant.terms})
+            new = permission.terms if grant.subject == permission.subject else terms
+            if new.keys() - grant.terms.keys() and grant.is_for(agent, run) and grant.covers(permission):
+                return replace(grant, terms={**new, **grant.terms})
+            return grant
 
         if any(pinned(grant) is not grant for grant in self._stored()):
             with self.file.locked():
                 self._write(map(pinned, self.all()))
 
-    def revoke(self, is_meant: Callable[[Grant], bool]) -> list[Grant]:
+    def revoke(self, matches: Callable[[Grant], bool]) -> list[Grant]:
         with self.file.locked():
             grants = self.all()
-            if revoked := list(filter(is_meant, grants)):
-                self._write(grant for grant in grants if not is_meant(grant))
+            if revoked := list(filter(matches, grants)):
+                self._write(grant for grant in grants if not matches(grant))
         for grant in revoked:
             note(self._folders, "permissions", f"grant {grant.id} is revoked")
         return revoked
@@ -152,7 +153,7 @@ class Grants:
         self.file.write({"grants": [*map(asdict, grants)]})
 
 
-def _right(grant: Grant) -> tuple[str | None, ...]:
+def _identity(grant: Grant) -> tuple[str | None, ...]:
     return grant.kind, grant.subject, grant.agent and grant.agent.casefold(), grant.run
 
 
@@ -171,7 +172,7 @@ def _parse(fields: dict[str, Any]) -> Grant:
 
 
 @lru_cache(maxsize=16)
-def _file_in(folders: Folders) -> MirroredFile[tuple[Grant, ...]]:
+def _grants_file(folders: Folders) -> MirroredFile[tuple[Grant, ...]]:
     def parse(fields: dict[str, Any]) -> tuple[Grant, ...]:
         return tuple(map(_parse, fields["grants"]))
 

@@ -1,4 +1,4 @@
-"""Telling the user, on their desktop, that a request waits."""
+"""Show a desktop notification when a request waits for the user."""
 
 import os
 import sys
@@ -9,18 +9,19 @@ from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.environment import for_helper
 from orkas_host.safety.process.spawn import Command, run_helper
 
-_SIGNS = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY")
+_DESKTOP_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY")
 _APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run")
 
 
 def notify(run: Run) -> None:
-    """It names the agent alone: a lock screen may show it, and a notification may be read as markup."""
-    words = ["orkas", f"{run.agent} is waiting for your approval. To answer: orkas approvals watch"]
-    environment = for_helper(environment_behind(run), *_SIGNS, "XDG_RUNTIME_DIR")
+    """Name only the agent, since a lock screen may show the text, or it may be read as markup."""
+    title_and_text = ["orkas", f"{run.agent} is waiting for your approval. To answer: orkas approvals watch"]
+    environment = for_helper(environment_behind(run), *_DESKTOP_VARIABLES, "XDG_RUNTIME_DIR")
     if sys.platform == "darwin":
-        argv = ["/usr/bin/osascript", *(word for line in _APPLESCRIPT for word in ("-e", line)), *words]
-    elif any(map(environment.get, _SIGNS)):
-        argv = ["notify-send", "--app-name=orkas", *words]
+        script = [word for line in _APPLESCRIPT for word in ("-e", line)]
+        argv = ["/usr/bin/osascript", *script, *title_and_text]
+    elif any(map(environment.get, _DESKTOP_VARIABLES)):
+        argv = ["notify-send", "--app-name=orkas", *title_and_text]
     else:
         return
     run_helper(Command(argv, Path(os.sep), environment))

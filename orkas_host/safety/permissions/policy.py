@@ -1,4 +1,4 @@
-"""Whether a call may go ahead. Deny beats always-ask, which beats an allowing rule or a grant."""
+"""Decide whether a call may go ahead. Deny beats always-ask, which beats an allowing rule or a grant."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ class Policy:
         return last[1]
 
     def offers(self, tool: str) -> bool:
-        """Whether the allow-lists have it. No list keeps an agent from giving up the floor."""
+        """Return whether the allow-lists admit a tool. They always admit `hand_back`."""
         lists = (self._lists.of(agent).tools for agent in self._run.agents)
         return tool == HAND_BACK or all(admits(patterns, [tool]) for patterns in lists)
 
@@ -48,64 +48,63 @@ class Policy:
         if not self.offers(call.tool):
             reason = f"{call.tool} is not on this agent's allow-list, which the user sets with `orkas agent`."
             return Decision(False, "allow-list", reason)
-        return self.under(self.rules(), call)
+        return self.decide_under(self.rules(), call)
 
-    def under(self, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
-        """The strictest of the rulings for an agent and its parent."""
-        rulings = [self._ruling_for(agent, rules, call) for agent in self._run.agents]
-        if refusals := [each for each in rulings if isinstance(each, Decision) and not each.allowed]:
+    def decide_under(self, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
+        """Return the strictest of the decisions for the agent and for its parent."""
+        decisions = [self._decide_for(agent, rules, call) for agent in self._run.agents]
+        if refusals := [each for each in decisions if isinstance(each, Decision) and not each.allowed]:
             return refusals[0]
-        needs = [need for each in rulings if isinstance(each, ApprovalQuestion) for need in each.needs]
-        return ApprovalQuestion(tuple(dict.fromkeys(needs))) if needs else rulings[0]
+        needs = [need for each in decisions if isinstance(each, ApprovalQuestion) for need in each.needs]
+        return ApprovalQuestion(tuple(dict.fromkeys(needs))) if needs else decisions[0]
 
     def allows_unasked(self, rules: Sequence[PolicyRule], call: Call) -> bool:
-        ruling = self.under(rules, call)
-        return isinstance(ruling, Decision) and ruling.allowed
+        decision = self.decide_under(rules, call)
+        return isinstance(decision, Decision) and decision.allowed
 
-    def _ruling_for(self, agent: str, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
-        first = {
+    def _decide_for(self, agent: str, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
+        first_rule = {
             rule.action: f"rule {rule.number}"
             for rule in reversed(rules)
             if rule.matches(agent, call, self._signatures[call.tool])
             and all(_is_specific_enough(rule, need) for need in call.needs)
         }
-        if rule := first.get(DENY):
-            reason = (
-                f"The user's {rule} denies this call. Only they can change it, in {self._folders.settings}."
-            )
-            return Decision(False, rule, reason)
-        givers = self._givers(agent, call.needs, first.get(ALLOW))
-        unmet = [need for need in call.needs if need not in givers]
-        if rule := first.get(ASK):
+        if rule := first_rule.get(DENY):
+            advice = f"Only they can change it, in {self._folders.settings}."
+            return Decision(False, rule, f"The user's {rule} denies this call. {advice}")
+        granted_by = self._granted_by(agent, call.needs, first_rule.get(ALLOW))
+        unmet = [need for need in call.needs if need not in granted_by]
+        if rule := first_rule.get(ASK):
             return ApprovalQuestion((Permission("call", f"Your {rule} asks about every such call."), *unmet))
         if unmet:
             return ApprovalQuestion(tuple(unmet))
-        return Decision(True, ", ".join(dict.fromkeys(givers.values())) or first.get(ALLOW, "default"))
+        by = ", ".join(dict.fromkeys(granted_by.values()))
+        return Decision(True, by or first_rule.get(ALLOW, "default"))
 
     def denial(self, call: Call) -> str | None:
-        """Why a rule would refuse `call`, whatever it turns out to need."""
-        ruling = self.judge(call)
-        return ruling.reason if isinstance(ruling, Decision) and not ruling.allowed else None
+        """Return why `call` would be refused, whichever permissions it turns out to need."""
+        decision = self.judge(call)
+        return decision.reason if isinstance(decision, Decision) and not decision.allowed else None
 
-    def _givers(
-        self, agent: str, needs: Sequence[Permission], allowing_rule: str | None
+    def _granted_by(
+        self, agent: str, needs: Sequence[Permission], rule_name: str | None
     ) -> dict[Permission, str]:
-        """What meets each need. Nothing but the user meets one that has no subject."""
+        """Map permissions to the rule or grant that gives each. Only the user gives one with no subject."""
         grantable = [need for need in needs if need.subject]
-        if allowing_rule or not grantable:
-            return dict.fromkeys(grantable, allowing_rule or "")
+        if rule_name or not grantable:
+            return dict.fromkeys(grantable, rule_name or "")
         grants = Grants(self._folders).of(agent, self._run.id)
         return {need: f"grant {grant.id}" for need in grantable for grant in grants if grant.covers(need)}
 
 
-def _is_specific_enough(rule: PolicyRule, need: Permission) -> bool:
-    """A rule that allows an agent everything was written for confined scripts. The rest must be named."""
-    if rule.action != ALLOW or need.kind not in (CONNECTOR, KEY_FILE, PLUGIN, SHELL):
+def _is_specific_enough(rule: PolicyRule, permission: Permission) -> bool:
+    """Return whether a rule applies. A blanket allow is for confined scripts, so the rest must be named."""
+    if rule.action != ALLOW or permission.kind not in (CONNECTOR, KEY_FILE, PLUGIN, SHELL):
         return True
-    if need.kind == KEY_FILE:
+    if permission.kind == KEY_FILE:
         return "path" in rule.arguments
-    if need.kind != CONNECTOR:
+    if permission.kind != CONNECTOR:
         return any(pattern in SHELL_TOOLS or PLUGINS_MARK in pattern for pattern in rule.tools)
-    _, tool = connector_and_tool(need.subject)
+    _, tool = connector_and_tool(permission.subject)
     is_about_connectors = "connector" in rule.arguments or "call_connector_tool" in rule.tools
-    return is_about_connectors and (bool(need.wider) or tool in rule.arguments.get("tool", ()))
+    return is_about_connectors and (bool(permission.wider) or tool in rule.arguments.get("tool", ()))

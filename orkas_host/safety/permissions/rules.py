@@ -1,4 +1,4 @@
-"""The `[[rules]]` of the settings file, which allow, ask or deny by agent, tool and argument."""
+"""Parse and match the `[[rules]]` of the settings, which allow, ask or deny by agent, tool and argument."""
 
 import json
 import unicodedata
@@ -31,40 +31,36 @@ class PolicyRule:
 
     def __str__(self) -> str:
         parts = {"agent": self.agents, "tool": self.tools, **self.arguments}
-        conditions = [
-            f"{name} is {' or '.join(patterns)}" for name, patterns in parts.items() if patterns != _ANY
-        ]
-        return (
-            f"{self.action} if {', and '.join(conditions)}" if conditions else f"{self.action} for every call"
-        )
+        conditions = [f"{name} is {' or '.join(globs)}" for name, globs in parts.items() if globs != _ANY]
+        scope = f"if {', and '.join(conditions)}" if conditions else "for every call"
+        return f"{self.action} {scope}"
 
     def matches(self, agent: str, call: Call, signature: Signature) -> bool:
-        is_shared = call.tool in SHELL_TOOLS and self.action != ALLOW
+        covers_both_shells = call.tool in SHELL_TOOLS and self.action != ALLOW
         return (
-            _fits([agent.casefold()], self.agents)
-            and _fits(SHELL_TOOLS if is_shared else [call.tool.casefold()], self.tools)
-            and all(self._argument_fits(name, call, signature) for name in self.arguments)
+            _any_match([agent.casefold()], self.agents)
+            and _any_match(SHELL_TOOLS if covers_both_shells else [call.tool.casefold()], self.tools)
+            and all(self._call_matches(name, call, signature) for name in self.arguments)
         )
 
-    def _argument_fits(self, name: str, call: Call, signature: Signature) -> bool:
+    def _call_matches(self, name: str, call: Call, signature: Signature) -> bool:
         if name not in signature.parameters:
             return False
         value = call.arguments.get(name, False if signature.parameters[name].get("type") == "boolean" else "")
         items = [*map(_text, value if isinstance(value, list) else [value])]
-        meaning = call.meanings.get(name)
-        exact = meaning.names if meaning else (" ".join(items),)
-        return self.fits(name, exact, (*items, *(meaning.aliases if meaning else ())))
+        resolved = call.meanings.get(name)
+        exact = resolved.names if resolved else (" ".join(items),)
+        return self.fits(name, exact, (*items, *(resolved.aliases if resolved else ())))
 
-    def fits(self, name: str, exact: Sequence[str], others: Sequence[str]) -> bool:
-        """A rule that allows needs an exact match. One that restricts holds under any spelling."""
+    def fits(self, name: str, exact: Sequence[str], aliases: Sequence[str]) -> bool:
+        """Match an argument. A rule that allows needs an exact name, and one that restricts any spelling."""
         if self.action == ALLOW:
-            return _fits(exact, self.arguments[name])
-        return _fits(map(_folded, (*exact, *others)), [*map(_folded, self.arguments[name])])
+            return _any_match(exact, self.arguments[name])
+        return _any_match(map(_folded, (*exact, *aliases)), [*map(_folded, self.arguments[name])])
 
 
 def read_rules(folders: Folders, signatures: Sequence[Signature]) -> list[PolicyRule]:
-    """A rule that can match no call is an error, since a mistyped `deny` would otherwise allow."""
-
+    """Read the rules. One that can match no call is an error, since a mistyped `deny` would allow."""
     return read_rule_entries(folders, lambda entries: parse_rules(entries, signatures))
 
 
@@ -72,13 +68,13 @@ def parse_rules(entries: object, signatures: Sequence[Signature]) -> list[Policy
     rules = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
         try:
-            rules.append(_checked(_rule(number, entry), signatures))
+            rules.append(_validated(_parse_rule(number, entry), signatures))
         except ValueError as error:
             raise ValueError(f"rule {number} {error}") from error
     return rules
 
 
-def _rule(number: int, entry: object) -> PolicyRule:
+def _parse_rule(number: int, entry: object) -> PolicyRule:
     if not isinstance(entry, dict):
         raise ValueError("is not a table; start each rule with [[rules]]")
     if unknown := sorted(entry.keys() - _FIELDS):
@@ -96,35 +92,35 @@ def _rule(number: int, entry: object) -> PolicyRule:
         if not pattern or any(mark in pattern for mark in " ,|"):
             raise ValueError(f'names the agent {pattern!r}; give several as a list, such as ["a", "b"]')
     agents = _ANY if EVERY_AGENT.intersection(agents) else agents
-    return PolicyRule(
-        number, action, agents, tools, {name: _patterns(name, v) for name, v in arguments.items()}
-    )
+    argument_patterns = {name: _patterns(name, value) for name, value in arguments.items()}
+    return PolicyRule(number, action, agents, tools, argument_patterns)
 
 
 def _patterns(name: str, value: object) -> Patterns:
     values = value if isinstance(value, list | tuple) else [value]
-    if not values or not all(isinstance(each, str | int) for each in values):
+    if not values or not all(isinstance(item, str | int) for item in values):
         raise ValueError(f"needs a pattern or a list of patterns for {name}")
     return tuple(map(_text, values))
 
 
-def _checked(rule: PolicyRule, signatures: Sequence[Signature]) -> PolicyRule:
-    of_plugins = [pattern for pattern in rule.tools if PLUGINS_MARK in pattern]  # Only a turn knows those.
+def _validated(rule: PolicyRule, signatures: Sequence[Signature]) -> PolicyRule:
+    plugin_tools = [pattern for pattern in rule.tools if PLUGINS_MARK in pattern]  # Only a turn knows them.
+    names = [tool.name for tool in signatures]
     for pattern in rule.tools:
-        if pattern not in of_plugins and not _fits(names := [each.name for each in signatures], [pattern]):
+        if pattern not in plugin_tools and not _any_match(names, [pattern]):
             raise ValueError(f"names the tool {pattern!r}, and the tools are {', '.join(names)}")
-    meant = [each for each in signatures if _fits([each.name], rule.tools)]
-    if not of_plugins and not any(rule.arguments.keys() <= each.parameters.keys() for each in meant):
-        takes = "; ".join(f"{each.name} takes {', '.join(each.parameters)}" for each in meant)
+    matched = [tool for tool in signatures if _any_match([tool.name], rule.tools)]
+    if not plugin_tools and not any(rule.arguments.keys() <= tool.parameters.keys() for tool in matched):
+        takes = "; ".join(f"{tool.name} takes {', '.join(tool.parameters)}" for tool in matched)
         raise ValueError(f"names the arguments {', '.join(rule.arguments)}, but {takes}")
     for name, patterns in rule.arguments.items():
-        is_switch = any(each.parameters.get(name, {}).get("type") == "boolean" for each in meant)
-        if is_switch and not all(_fits(["true", "false"], [pattern]) for pattern in patterns):
+        is_boolean = any(tool.parameters.get(name, {}).get("type") == "boolean" for tool in matched)
+        if is_boolean and not all(_any_match(["true", "false"], [pattern]) for pattern in patterns):
             raise ValueError(f"needs true or false for {name}")
     return rule
 
 
-def _fits(texts: Iterable[str], patterns: Sequence[str]) -> bool:
+def _any_match(texts: Iterable[str], patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(text, pattern) for text in texts for pattern in patterns)
 
 

@@ -1,4 +1,4 @@
-"""Runs, and the files by which any process can tell which of them are open."""
+"""Define runs, and keep the files by which any process can tell which runs are open."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
@@ -10,21 +10,15 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
 from orkas_host.base.stored import expect, read_stored, write_stored
-from orkas_host.safety.permissions.run_locks import (
-    forget_run,
-    holding_run_lock,
-    is_run_open,
-    new_run_id,
-    record_of,
-)
+from orkas_host.safety.permissions import run_locks
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 
 FORMAT = 1
 USER = "user"
 COMMANDER = "commander"
-"""The host's own agent."""
+"""This is the name of the host's own agent."""
 EVERY_AGENT = frozenset({"*", "all"})
-"""How users name them all, in a rule or a grant."""
+"""These names stand for every agent in a rule or a grant."""
 RUN_VARIABLE = "ORKAS_RUN"
 
 _RESERVED = ("all", COMMANDER, USER)
@@ -32,35 +26,35 @@ _RESERVED = ("all", COMMANDER, USER)
 
 @dataclass(frozen=True)
 class Run:
-    """One dispatch of one agent. Its workspace and environment are the caller's, never the service's."""
+    """A run is one dispatch of an agent, with the caller's workspace and environment, not the service's."""
 
     agent: str
     workspace: Path
     environment: Mapping[str, str] = field(repr=False)
     umask: int = 0o022
     attachments: tuple[str, ...] = ()
-    """Absolute paths, which its scripts may read. Each means what it does when the run starts."""
+    """The run's scripts may read these absolute paths. They are resolved when the run starts."""
     pid: int | None = None
-    """The agent's process. Whatever descends from it acts for the agent."""
-    id: str = field(default_factory=new_run_id)
+    """This is the agent's process. Whatever descends from it acts for the agent."""
+    id: str = field(default_factory=run_locks.new_run_id)
     conversation: str | None = None
     actor: str = ""
-    """Who it is in that conversation, unless it is the conversation's own agent."""
+    """This is the agent's id in that conversation, or empty for the conversation's own agent."""
     parent: str | None = None
-    """The agent whose worker it is. It has only the rights that both have."""
+    """A worker has only the rights that both it and this agent have."""
     git_folder: str = ""
-    """For one in a worktree: the repo's own, which it may read."""
+    """A run in a worktree may read this, the repo's own git folder."""
     inherited: InheritedLimits | None = None
-    """The caller's nice value and resource limits, if it is not this process."""
+    """These are the caller's nice value and resource limits, if the caller is another process."""
     is_locked_by_client: bool = False
-    """The bridge or `orkas exec` holds its lock, so that it stays open while no service runs."""
+    """If this is true, the bridge or `orkas exec` holds the lock, so the run can outlast the service."""
 
     @property
     def agents(self) -> tuple[str, ...]:
         return (self.agent, self.parent) if self.parent else (self.agent,)
 
     def why_not_in_checkout(self, real: str) -> str | None:
-        """A grant would undo the point of a worktree."""
+        """Return why a run in a worktree cannot be granted a path in the main checkout, if this is one."""
         if self.git_folder and Path(real).is_relative_to(Path(self.git_folder).parent):
             return "this agent keeps to its worktree, whose changes are committed for it"
         return None
@@ -80,13 +74,10 @@ class RunRecord:
 
 
 def agent_name(text: str) -> str:
-    """For an agent from outside, which must not pass for the user or the commander."""
+    """Validate an external agent's name, which must not pass for the user or the commander."""
     if not is_name(text) or text.lower() in _RESERVED:
-        raise OrkasError(
-            "bad_agent",
-            f"{text!r} cannot name an agent. Give a name of letters, digits, '.', '_' "
-            f"and '-', other than {', '.join(_RESERVED)}.",
-        )
+        advice = f"Give a name of letters, digits, '.', '_' and '-', other than {', '.join(_RESERVED)}."
+        raise OrkasError("bad_agent", f"{text!r} cannot name an agent. {advice}")
     return text
 
 
@@ -96,9 +87,9 @@ def any_agent_name(text: str) -> str:
 
 @contextmanager
 def holding_open(folders: Folders, run: Run) -> Iterator[None]:
-    with nullcontext() if run.is_locked_by_client else holding_run_lock(folders, run.id):
+    with nullcontext() if run.is_locked_by_client else run_locks.holding_run_lock(folders, run.id):
         fields = {"id": run.id, "agent": run.agent, "pid": run.pid, "workspace": str(run.workspace)}
-        write_stored(record_of(folders, run.id), FORMAT, fields)
+        write_stored(run_locks.run_file(folders, run.id), FORMAT, fields)
         yield
 
 
@@ -106,17 +97,14 @@ def open_runs(folders: Folders) -> list[RunRecord]:
     found = []
     for record in folders.runs.glob("*.json"):
         with suppress(FileNotFoundError):
-            if is_run_open(folders, record.stem):
+            if run_locks.is_run_open(folders, record.stem):
                 found.append(read_stored(record, FORMAT, _parse))
             else:
-                forget_run(record)
+                run_locks.remove_run_files(record)
     return found
 
 
 def _parse(fields: dict[str, Any]) -> RunRecord:
-    return RunRecord(
-        expect(str, fields["id"]),
-        expect(str, fields["agent"]),
-        fields["pid"] and expect(int, fields["pid"]),
-        expect(str, fields.get("workspace", "")),
-    )
+    id, agent = expect(str, fields["id"]), expect(str, fields["agent"])
+    pid = fields["pid"] and expect(int, fields["pid"])
+    return RunRecord(id, agent, pid, expect(str, fields.get("workspace", "")))

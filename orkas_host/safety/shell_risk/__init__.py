@@ -1,1 +1,1 @@
-"""What a shell command would do, read from its text alone. Start at `reading`."""
+"""This package tells what a shell command would do, from its text alone. Start at `classify`."""

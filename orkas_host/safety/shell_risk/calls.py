@@ -1,4 +1,4 @@
-"""What is found in a script: calls of programs, scripts within it, and words that may be paths."""
+"""Define what is found in a script: calls of programs, nested scripts, and words that may be paths."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,8 @@ from typing import NamedTuple
 from orkas_host.safety.shell_risk.risks import Risk
 from orkas_host.safety.shell_risk.words import Word
 
-UNSEEN = Word("", is_literal=False, can_split=True)
-"""Stands for the arguments that such as xargs add."""
+UNKNOWN_ARGS = Word("", is_literal=False, can_split=True)
+"""This word stands for the arguments that a program such as xargs adds."""
 
 
 class Arguments(NamedTuple):
@@ -21,7 +21,7 @@ class Arguments(NamedTuple):
         return [value for flag, value in self.options if flag in wanted]
 
     def has(self, flags: str) -> bool:
-        """Most programs take `--har` for `--hard`."""
+        """Return whether any of `flags` is given. Most programs take `--har` for `--hard`, so that counts."""
         given = {flag for flag, _ in self.options}
         shortened = tuple(flag for flag in given if len(flag) > 3)
         return any(flag in given or flag.startswith(shortened) for flag in flags.split())
@@ -31,11 +31,11 @@ class Arguments(NamedTuple):
 class ProgramCall:
     words: Sequence[Word]
     stdin: Word | None = None
-    """The text of its here-document or here-string."""
+    """This is the text of the call's here-document or here-string."""
 
     @property
     def name(self) -> str:
-        """On macOS, RM is rm."""
+        """Return the program's name in lower case, since on macOS RM is rm."""
         return self.words[0].text.rpartition("/")[2].lower()
 
     @property
@@ -43,8 +43,8 @@ class ProgramCall:
         return [word.text for word in self.words[1:]]
 
     @property
-    def is_named(self) -> bool:
-        """Whether the program's name is known, even if its folder is not."""
+    def has_known_name(self) -> bool:
+        """Return whether the program's name is known, even if its folder is not."""
         first = self.words[0]
         if first.is_literal:
             return "{}" not in self.name
@@ -56,20 +56,20 @@ class ProgramCall:
         return options[:1] == ["--help"] or self.args in (["--version"], ["-V"])
 
     def parse(self, valued: str = "", in_order: bool = False) -> Arguments:
-        """As getopt does. The `valued` options take a value; `in_order`, the first operand ends them all."""
+        """Parse as getopt does. `valued` options take a value. With `in_order`, an operand ends options."""
         found, rest, flags = Arguments([], []), iter(self.words[1:]), valued.split()
         for word in rest:
             if word.text == "--":
                 found.operands.extend(rest)
             elif word.text.startswith("-"):
-                found.options.extend(_options(word, rest, flags))
+                found.options.extend(_parse_options(word, rest, flags))
             else:
                 found.operands.extend([word, *rest] if in_order else [word])
         return found
 
     def __str__(self) -> str:
-        program = self.words[0].text.rpartition("/")[2] if self.is_named else self.words[0].text
-        return " ".join([program, *(word.text for word in self.words[1:] if word is not UNSEEN)])
+        program = self.words[0].text.rpartition("/")[2] if self.has_known_name else self.words[0].text
+        return " ".join([program, *(word.text for word in self.words[1:] if word is not UNKNOWN_ARGS)])
 
 
 class Script(NamedTuple):
@@ -82,7 +82,7 @@ class Script(NamedTuple):
 
 
 class PathWord(NamedTuple):
-    """A word that is no argument: an assignment, a redirection's target or a loop's value."""
+    """This word is no argument, but an assignment, a redirection's target or a loop's value."""
 
     word: Word
     is_written: bool = False
@@ -91,13 +91,13 @@ class PathWord(NamedTuple):
 Finding = ProgramCall | Script | PathWord | Risk
 
 
-def _options(word: Word, rest: Iterator[Word], valued: list[str]) -> Iterator[tuple[str, Word]]:
+def _parse_options(word: Word, rest: Iterator[Word], valued: list[str]) -> Iterator[tuple[str, Word]]:
     flag, equals, value = word.text.partition("=")
     if flag.startswith("--") or flag in valued:
-        yield flag, next(rest, UNSEEN) if flag in valued and not equals else word.part(value)
+        yield flag, next(rest, UNKNOWN_ARGS) if flag in valued and not equals else word.part(value)
         return
     for end, letter in enumerate(word.text[1:], 2):
         if f"-{letter}" in valued:
-            yield f"-{letter}", word.part(word.text[end:]) if word.text[end:] else next(rest, UNSEEN)
+            yield f"-{letter}", word.part(word.text[end:]) if word.text[end:] else next(rest, UNKNOWN_ARGS)
             return
         yield f"-{letter}", Word("")

@@ -9,7 +9,7 @@ from orkas_host.safety.shell_risk import git, network, programs, wrappers
 from orkas_host.safety.shell_risk.calls import Finding, PathWord, ProgramCall, Script
 from orkas_host.safety.shell_risk.paths import PathChecker
 from orkas_host.safety.shell_risk.risks import COMPUTED, TOO_COMPLEX, Budget, Kind, Risk, TooComplexError
-from orkas_host.safety.shell_risk.syntax import Syntax
+from orkas_host.safety.shell_risk.syntax import SyntaxTree
 
 MAX_LENGTH = 200_000
 MAX_NESTING = 24
@@ -19,13 +19,13 @@ MAX_SECONDS = 3
 @dataclass(frozen=True)
 class Classification:
     risks: tuple[Risk, ...]
-    """Gravest first. Without any, nobody need be asked."""
+    """The most severe comes first. If there is none, nobody need be asked."""
     commands: tuple[str, ...]
-    """Each that it would run, with and without its wrappers, for deny rules to match."""
+    """Deny rules match these: each command that would run, with and without its wrappers."""
     is_simple: bool
-    """One command of literal words and nothing else. Only then may an allow rule match."""
+    """This is true for one command of literal words and nothing else. Only then may an allow rule match."""
     deleted: tuple[str, ...] = ()
-    """The real paths that it plainly deletes, which the user is asked about."""
+    """These are the real paths that the command names for deletion, which the user is asked about."""
     deletes_refs: bool = False
 
 
@@ -35,56 +35,54 @@ def classify_command(text: str, workspace: str, protected: ProtectedPaths, home:
     budget = Budget(MAX_SECONDS)
     found: list[Finding] = []
     risks: list[Risk] = []
-    is_simple, places = False, PathChecker(workspace, protected, home, text)
+    is_simple, paths = False, PathChecker(workspace, protected, home, text)
     try:
-        syntax = Syntax(text, budget)
+        syntax = SyntaxTree(text, budget)
         # What was found before the budget ran out still counts.
         for finding in syntax.findings():
-            found.extend(_unfolded(finding, budget))
-        risks.extend(_risks(found, places, budget))
+            found.extend(_with_nested(finding, budget))
+        risks.extend(_risks(found, paths, budget))
         is_simple = syntax.is_simple() and all(risk.kind != "unknown" for risk in risks)
     except TooComplexError:
         risks.append(TOO_COMPLEX)
-    gravest_first = sorted(dict.fromkeys(risks), key=lambda risk: get_args(Kind).index(risk.kind))
-    calls = [each for each in found if isinstance(each, ProgramCall)]
+    by_severity = sorted(dict.fromkeys(risks), key=lambda risk: get_args(Kind).index(risk.kind))
+    calls = [item for item in found if isinstance(item, ProgramCall)]
     commands, deletes_refs = dict.fromkeys(map(str, calls)), any(map(git.deletes_refs, calls))
-    return Classification(
-        tuple(gravest_first), tuple(commands), is_simple, tuple(places.deleted), deletes_refs
-    )
+    return Classification(tuple(by_severity), tuple(commands), is_simple, tuple(paths.deleted), deletes_refs)
 
 
-def _unfolded(finding: Finding, budget: Budget, depth: int = 0) -> Iterator[Finding]:
-    """`finding`, and whatever it runs in turn."""
+def _with_nested(finding: Finding, budget: Budget, depth: int = 0) -> Iterator[Finding]:
+    """Yield `finding`, and whatever it runs in turn."""
     budget.check()
     if depth > MAX_NESTING:
         raise TooComplexError
     yield finding
-    for inner in _inside(finding, budget):
-        yield from _unfolded(inner, budget, depth + 1)
+    for inner in _nested_in(finding, budget):
+        yield from _with_nested(inner, budget, depth + 1)
 
 
-def _inside(finding: Finding, budget: Budget) -> Iterator[Finding]:
+def _nested_in(finding: Finding, budget: Budget) -> Iterator[Finding]:
     match finding:
         case Script(text, is_literal):
             yield from () if is_literal else [COMPUTED]
-            yield from Syntax(text, budget).findings()
+            yield from SyntaxTree(text, budget).findings()
         case ProgramCall():
-            yield from wrappers.run_by(finding)
+            yield from wrappers.commands_run_by(finding)
         case PathWord(word):
-            yield from wrappers.run_through(word)
+            yield from wrappers.commands_in_assignment(word)
 
 
-def _risks(found: list[Finding], places: PathChecker, budget: Budget) -> Iterator[Risk]:
-    calls = [each for each in found if isinstance(each, ProgramCall)]
-    yield from (*network.foreign_code(calls), *programs.deleting_queries(calls))
+def _risks(found: list[Finding], paths: PathChecker, budget: Budget) -> Iterator[Risk]:
+    calls = [item for item in found if isinstance(item, ProgramCall)]
+    yield from (*network.downloaded_code_risks(calls), *programs.query_risks(calls))
     for finding in found:
         budget.check()
         match finding:
             case Risk():
                 yield finding
             case PathWord():
-                yield from places.risks_of_mention(finding)
+                yield from paths.risks_of_word(finding)
             case ProgramCall():
-                yield from git.risks(finding, places.exists)
-                for judge in (programs.risks, network.risks, places.risks_of_call):
-                    yield from judge(finding)
+                yield from git.risks(finding, paths.exists)
+                for find_risks in (programs.risks, network.risks, paths.risks_of_call):
+                    yield from find_risks(finding)

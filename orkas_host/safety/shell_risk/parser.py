@@ -1,4 +1,4 @@
-"""tree-sitter's parser for bash, kept away from the input that it misreads or crashes on."""
+"""Run tree-sitter's parser for bash, and keep from it the input that it misreads or crashes on."""
 
 import re
 from collections.abc import Iterator
@@ -14,20 +14,20 @@ MAX_PIPES = 2000
 
 _BASH = Language(tree_sitter_bash.language())
 _CHUNK = 1024
-_SCANNERS_ROOM = 1000
-"""For the delimiters of open here-documents. The scanner overruns its buffer just beyond that."""
-_OPENER = re.compile(r"""<<<|<<(?:-?[ \t]*(['"]?)\\?([\w.-]+)\1(?=[ \t\n]))?""")
-_MUTED_BEFORE_PIPE = re.compile(r"""(<<-? ?['"]?\w+['"]?) 2>(&1|/dev/null)(?= \|)""")
-"""The grammar has no place for a redirection there."""
+_MAX_DELIMITER_BYTES = 1000
+"""The scanner has this many bytes for the delimiters of open here-documents, and overruns beyond them."""
+_HEREDOC_OPENER = re.compile(r"""<<<|<<(?:-?[ \t]*(['"]?)\\?([\w.-]+)\1(?=[ \t\n]))?""")
+_REDIRECT_BEFORE_PIPE = re.compile(r"""(<<-? ?['"]?\w+['"]?) 2>(&1|/dev/null)(?= \|)""")
+"""The grammar has no place for a redirection between a here-document's opener and a pipe."""
 
 
 def prepared(text: str) -> str:
-    """The same to bash. The parser joins a line that starts with a backslash to the one before."""
+    """Return an equivalent script. The parser would join a line that starts with a backslash to the last."""
     return re.sub(r"(?<!\\)\n(?=\\[^\n])", "\n''", text)
 
 
 def parse(text: str, budget: Budget) -> Node:
-    """Parses a stand-in of the same length, so a node's offsets are indexes into `text`."""
+    """Parse a simplified text of the same length, so that a node's offsets are indexes into `text`."""
     if text.replace("||", "").count("|") > MAX_PIPES:
         raise TooComplexError
     # The scanner looks characters up in tables of 256, and takes more of them for spaces than bash does.
@@ -39,18 +39,18 @@ def parse(text: str, budget: Budget) -> Node:
     while True:
         root = Parser(_BASH).parse(read).root_node
         budget.check()
-        # One at a time, since what follows the first is misread anyway.
+        # Fix one at a time, since what follows the first is misread anyway.
         if (end := min(_overlooked_ends(root, source), default=None)) is None:
             return root
         source[end] = ord(";")
 
 
 def _overlooked_ends(root: Node, source: bytearray) -> Iterator[int]:
-    """After a long pipeline, the parser may take the next line for more arguments."""
-    ahead = [root]
-    while ahead:
-        node = ahead.pop()
-        ahead += (children := node.children)
+    """Yield the ends of commands where the parser took the next line for arguments, as after a long pipe."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        stack += (children := node.children)
         if node.type in ("command", "declaration_command", "file_redirect", "unset_command"):
             for left, right in pairwise(child for child in children if child.type != "comment"):
                 if re.search(rb"#|(?<!\\)\n", source[left.end_byte : right.start_byte]):
@@ -58,27 +58,25 @@ def _overlooked_ends(root: Node, source: bytearray) -> Iterator[int]:
 
 
 def _with_plain_redirections(text: str) -> str:
-    """Only a here-document that has an end keeps its `<<`. The others look like `<` to the parser."""
+    """Simplify redirections. Only a here-document that has an end keeps its `<<`, and the others get `<`."""
     ends = {line.lstrip("\t").removesuffix('"').removesuffix(")") for line in text.split("\n")}
-    delimiters = [match[2] for match in _OPENER.finditer(text) if match[2] in ends]
-    if sum(len(each) + 8 for each in delimiters) > _SCANNERS_ROOM:
+    delimiters = [match[2] for match in _HEREDOC_OPENER.finditer(text) if match[2] in ends]
+    if sum(len(word) + 8 for word in delimiters) > _MAX_DELIMITER_BYTES:
         raise TooComplexError
-    text = _without_false_ends(text, {each for each in delimiters if each.isupper()})
+    text = _without_false_ends(text, {word for word in delimiters if word.isupper()})
 
-    def stand_in(match: re.Match[str]) -> str:
+    def replacement(match: re.Match[str]) -> str:
         return match[0] if match[2] in ends else "<  " if match[0] == "<<<" else f"< {match[0][2:]}"
 
-    text = re.sub(r"(?<![^\s;&|(])0(?=[<>])", "3", text)  # It would be an argument.
-    text = _MUTED_BEFORE_PIPE.sub(lambda match: match[1].ljust(len(match[0])), text)
-    return _OPENER.sub(stand_in, text).replace("<>", "> ")
+    text = re.sub(r"(?<![^\s;&|(])0(?=[<>])", "3", text)  # The 0 would be read as an argument.
+    text = _REDIRECT_BEFORE_PIPE.sub(lambda match: match[1].ljust(len(match[0])), text)
+    return _HEREDOC_OPENER.sub(replacement, text).replace("<>", "> ")
 
 
 def _without_false_ends(text: str, delimiters: set[str]) -> str:
-    """The parser would end a here-document at `EOF_MARK = 1`, and at an indented `EOF`."""
-    starts = tuple(delimiters)
-    return "\n".join(
-        re.sub("[A-Z]", "x", line, count=1)
-        if line.lstrip().startswith(starts) and line.lstrip("\t").rstrip(')"') not in delimiters
-        else line
-        for line in text.split("\n")
-    )
+    """Alter lines such as `EOF_MARK = 1` or an indented `EOF`, where the parser would end a here-document."""
+    starts, lines = tuple(delimiters), text.split("\n")
+    for number, line in enumerate(lines):
+        if line.lstrip().startswith(starts) and line.lstrip("\t").rstrip(')"') not in delimiters:
+            lines[number] = re.sub("[A-Z]", "x", line, count=1)
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Where a command's words lead, and which of those places it must not touch unasked."""
+"""Resolve a command's words to paths, and find those that it must not touch without asking."""
 
 import os
 import re
@@ -20,15 +20,15 @@ MAX_PATH = 4096
 MAX_FOLDERS = 8
 
 _COPIERS = ("cp", "install", "ln", "mv", "rsync")
-_CHANGERS = ("chmod", "chown", "mv", "patch", "tee", "touch")
-_SWEEPERS = ("7z", "cp", "grep", "rg", "rsync", "scp", "tar", "zip")
-_OUTPUTS = {
+_MODIFIERS = ("chmod", "chown", "mv", "patch", "tee", "touch")
+_RECURSIVE_READERS = ("7z", "cp", "grep", "rg", "rsync", "scp", "tar", "zip")
+_OUTPUT_OPTIONS = {
     **dict.fromkeys(["curl", "sort"], "-o --output"),
     "tar": "-C --directory",
     "unzip": "-d",
     "wget": "-O -P --directory-prefix --output-document",
 }
-_OF_GIT = re.compile(r"/\.git(/|/.*/)(\.git|commondir|config|config\.worktree|hooks)(/|$)")
+_GIT_CODE_PATH = re.compile(r"/\.git(/|/.*/)(\.git|commondir|config|config\.worktree|hooks)(/|$)")
 _STREAM = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|tty|fd/\d+|shm/.*)|\d+|-")
 _IN_TEMP = re.compile(r"(/tmp|\$TMPDIR|\$\{TMPDIR(:-/tmp)?\})(/+(?!\.\.?(/|$))[\w.,+=@ -]+)+/?")
 _PATH_IN_WORD = re.compile(r"(?:^-\w(?=[/~$.])|[=@]|^file://)(?=([^=@]*))")
@@ -46,61 +46,59 @@ class PathChecker:
         self._protected = protected
         self._workspace, self._home = self._follow(workspace)[0], self._follow(home)[0]
         self.deleted: list[str] = []
-        """The real paths that the command names for `rm`."""
+        """These are the real paths that the command gives to `rm`."""
         self._temp = self._follow("/tmp")[0]
         sets_temp = re.search(r"(?<![${])TMPDIR", script)
         self._has_own_temp = not sets_temp and not is_within(self._workspace, self._temp)
         # A `cd` can fail or end with its subshell, so the folders before it stay possible.
         self._folders = deque([self._workspace], MAX_FOLDERS)
 
-    def risks_of_mention(self, mention: PathWord) -> Iterator[Risk]:
-        yield from self._of_naming(mention.word)
-        if mention.is_written:
-            yield from self._of_writing(mention.word)
+    def risks_of_word(self, path_word: PathWord) -> Iterator[Risk]:
+        yield from self._risks_of_naming(path_word.word)
+        if path_word.is_written:
+            yield from self._risks_of_writing(path_word.word)
 
     def risks_of_call(self, call: ProgramCall) -> Iterator[Risk]:
         for word in dict.fromkeys(call.words):
-            yield from self._of_naming(word)
-            if call.name in _SWEEPERS and {self._home, f"{self._home}/.config"} & self._paths(word):
+            yield from self._risks_of_naming(word)
+            if call.name in _RECURSIVE_READERS and {self._home, f"{self._home}/.config"} & self._paths(word):
                 yield _HIDDEN
         for word in _written_by(call):
-            yield from self._of_writing(word)
-        if call.name in ("rm", "unlink") and not all(map(self._is_scratch, call.parse().operands)):
+            yield from self._risks_of_writing(word)
+        if call.name in ("rm", "unlink") and not all(map(self._is_temp_file, call.parse().operands)):
             yield Risk("destructive", f"deletes files with {call.name}")
             self._note_deleted(call.parse().operands)
         if call.name in ("cd", "pushd"):
-            self._enter([*call.parse().operands, Word(self._workspace if call.args else self._home)][0])
+            default = Word(self._workspace if call.args else self._home)
+            self._change_folder(next(iter(call.parse().operands), default))
 
     def _note_deleted(self, words: Sequence[Word]) -> None:
-        """The workspace's own repo is never among them, nor is a part of any repo's `.git`."""
+        """Record what is deleted, but never the workspace itself or a part of any repo's `.git`."""
         paths = (self._real(self._folders[-1], word.text) for word in words if word.is_literal)
-        self.deleted += [
-            path
-            for path in paths
-            if not is_within(self._workspace, path) and "/.git/" not in f"{path.lower()}/"
-        ]
+        outside_git = (path for path in paths if "/.git/" not in f"{path.lower()}/")
+        self.deleted += [path for path in outside_git if not is_within(self._workspace, path)]
 
     def exists(self, word: Word) -> bool:
         return word.is_literal and any(map(os.path.lexists, self._paths(word)))
 
-    def _enter(self, folder: Word) -> None:
+    def _change_folder(self, folder: Word) -> None:
         for base in dict.fromkeys([self._workspace, self._folders[-1]]):
             self._folders.append(self._real(base, self._expanded(folder)[:MAX_PATH]))
         if len(self._folders[-1]) > MAX_PATH:
             raise TooComplexError
 
-    def _of_naming(self, word: Word) -> Iterator[Risk]:
+    def _risks_of_naming(self, word: Word) -> Iterator[Risk]:
         # Many programs expand the `~` of `--key=~/file` themselves.
         parts = (Word(text, word.is_literal and text[:1] != "~") for text in _PATH_IN_WORD.findall(word.text))
-        for each in (word, *parts):
-            if re.match(r"/dev/(tcp|udp)/.", each.text):
+        for part in (word, *parts):
+            if re.match(r"/dev/(tcp|udp)/.", part.text):
                 yield _SOCKET
-            elif any(self._is_hidden(path, each.is_literal) for path in self._paths(each, or_home=True)):
+            elif any(self._is_hidden(path, part.is_literal) for path in self._paths(part, or_home=True)):
                 yield _HIDDEN
 
-    def _of_writing(self, word: Word) -> Iterator[Risk]:
+    def _risks_of_writing(self, word: Word) -> Iterator[Risk]:
         for path in self._paths(word):
-            if _OF_GIT.search(path.lower()) or self._runs_unconfined(path):
+            if _GIT_CODE_PATH.search(path.lower()) or self._runs_unconfined(path):
                 yield _PLANTED
             elif self._is_outside(path) and path == self._real(self._folders[-1], self._expanded(word)):
                 yield _OUTSIDE
@@ -109,7 +107,7 @@ class PathChecker:
         is_open = is_within(path, self._workspace) or path == self._temp
         return not is_open and self._protected.is_beyond_scripts(path)
 
-    def _is_scratch(self, word: Word) -> bool:
+    def _is_temp_file(self, word: Word) -> bool:
         is_plain = not word.can_split and word.is_literal == word.text.startswith("/")
         return self._has_own_temp and is_plain and bool(_IN_TEMP.fullmatch(word.text))
 
@@ -117,14 +115,13 @@ class PathChecker:
         if self._protected.why_hidden(path):
             return True
         fixed, *patterned = re.split(r"[*?\[]", path, maxsplit=1)
-        candidates = () if is_literal or not patterned else self._protected.hidden
-        return any(
-            hidden.startswith(fixed) and _could_be_within(path.split("/"), hidden.split("/"))
-            for hidden in candidates
-        )
+        if is_literal or not patterned:
+            return False
+        candidates = (hidden for hidden in self._protected.hidden if hidden.startswith(fixed))
+        return any(_could_be_within(path.split("/"), hidden.split("/")) for hidden in candidates)
 
     def _paths(self, word: Word, or_home: bool = False) -> set[str]:
-        """With `or_home`, a folder that is not known may be the home folder."""
+        """Return the real paths that a word may mean. With `or_home`, an unknown folder may be the home."""
         text = self._expanded(word)
         if len(text) > MAX_PATH or _STREAM.fullmatch(text):
             return set()
@@ -160,9 +157,9 @@ def _could_be_within(patterns: list[str], names: list[str]) -> bool:
 
 
 def _written_by(call: ProgramCall) -> Iterator[Word]:
-    if flags := _OUTPUTS.get(call.name):
+    if flags := _OUTPUT_OPTIONS.get(call.name):
         yield from call.parse(flags).values(flags)
-    if call.name in _CHANGERS:
+    if call.name in _MODIFIERS:
         yield from call.parse().operands
     if call.name in ("perl", "sed") and (arguments := call.parse("-e -f")).has("-i --in-place"):
         yield from arguments.operands[0 if arguments.has("-e -f --expression") else 1 :]

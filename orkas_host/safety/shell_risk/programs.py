@@ -1,4 +1,4 @@
-"""The programs that are a risk by their name, or by their subcommand."""
+"""List the programs that are a risk by their name, their subcommand or an argument."""
 
 import re
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ _TABLE: dict[tuple[Kind, str], str] = {
         gh auth token, gpg-connect-agent, secret-tool, security dump-keychain|export|find-.*-password
     """,
 }
-# Those that an argument anywhere makes so.
+# These programs are a risk if any argument matches the pattern.
 _BY_ARGUMENT: list[tuple[str, str, Kind, str]] = [
     ("find", "-delete", "destructive", "deletes files"),
     ("rsync", "--del.*|--remove-source-files", "destructive", "deletes files"),
@@ -78,7 +78,7 @@ _DELETING = re.compile(r"(?i)\b(drop\s+(table|database|schema)|delete\s+from|tru
 _DRY_RUNS = {"--dry-run", "--dry-run=client", "--dry-run=server"}
 
 
-def _by_program() -> dict[str, list[tuple[list[str], Risk]]]:
+def _index_by_program() -> dict[str, list[tuple[list[str], Risk]]]:
     found: dict[str, list[tuple[list[str], Risk]]] = {}
     for (kind, reason), entries in _TABLE.items():
         for names, *patterns in map(str.split, entries.split(",")):
@@ -87,7 +87,7 @@ def _by_program() -> dict[str, list[tuple[list[str], Risk]]]:
     return found
 
 
-_RULES = _by_program()
+_RULES = _index_by_program()
 
 
 def risks(call: ProgramCall) -> Iterator[Risk]:
@@ -97,31 +97,29 @@ def risks(call: ProgramCall) -> Iterator[Risk]:
     if name.startswith(("docker", "podman")) and "down" in call.args and call.parse().has("-v --volumes"):
         yield Risk("destructive", f"destroys data with {name}")
     for patterns, risk in _RULES.get(name, []):
-        yield from _by_subcommand(call, patterns, risk) if patterns else [risk]
+        yield from _subcommand_risks(call, patterns, risk) if patterns else [risk]
     for names, pattern, kind, reason in _BY_ARGUMENT:
         if name in names.split("|") and any(re.fullmatch(pattern, arg) for arg in call.args):
             yield Risk(kind, f"{reason} with {name}")
 
 
-def deleting_queries(calls: list[ProgramCall]) -> Iterator[Risk]:
-    """The query can be an argument, a here-document, or what another command pipes in."""
+def query_risks(calls: list[ProgramCall]) -> Iterator[Risk]:
+    """Find queries that delete data, in an argument, a here-document or what another command pipes in."""
     texts = (word.text for call in calls for word in (*call.words, call.stdin) if word)
     clients = [call.name for call in calls if call.name in _DATABASES]
     if clients and any(map(_DELETING.search, texts)):
         yield Risk("destructive", f"deletes data with {clients[0]}")
 
 
-def _by_subcommand(call: ProgramCall, patterns: list[str], risk: Risk) -> Iterator[Risk]:
+def _subcommand_risks(call: ProgramCall, patterns: list[str], risk: Risk) -> Iterator[Risk]:
     if call.wants_help or _DRY_RUNS.intersection(call.args):
         return
-    places = [
-        index for index, word in enumerate(call.words) if index and not word.text.startswith(("-", "+"))
-    ]
-    for start, place in enumerate(places):
-        texts = [call.words[index].text for index in places[start : start + len(patterns)]]
+    positions = [at for at, word in enumerate(call.words) if at and not word.text.startswith(("-", "+"))]
+    for start, position in enumerate(positions):
+        texts = [call.words[index].text for index in positions[start : start + len(patterns)]]
         if len(texts) == len(patterns) and all(map(re.fullmatch, patterns, texts)):
             yield risk
         # What follows an option may be its value, and then the subcommand is still to come.
-        if not re.fullmatch("-[^=]*", call.words[place - 1].text):
-            yield from [] if ProgramCall([call.words[place]]).is_named else [COMPUTED]
+        if not re.fullmatch("-[^=]*", call.words[position - 1].text):
+            yield from [] if ProgramCall([call.words[position]]).has_known_name else [COMPUTED]
             return

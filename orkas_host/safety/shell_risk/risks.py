@@ -1,18 +1,18 @@
-"""The reasons to ask before a command runs."""
+"""Define the risks for which the user is asked before a command runs."""
 
 import time
 from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["destructive", "publish", "exfiltration", "privilege", "sensitive-path", "unknown"]
-"""Gravest first."""
+"""The kinds are in order, with the most severe first."""
 
 
 @dataclass(frozen=True)
 class Risk:
     kind: Kind
     reason: str
-    """Completes "This command ...". It never quotes the command, so it is safe to show and to log."""
+    """This completes "This command ...". It never quotes the command, so it is safe to show and to log."""
 
 
 UNREADABLE = Risk("unknown", "has syntax that could not be read")
@@ -25,7 +25,7 @@ class TooComplexError(Exception):
 
 
 class Budget:
-    """Ends a reading that the parser or a nesting would drag out. Only this thread's own work counts."""
+    """This limits the processor time of one classification. Only the current thread's work counts."""
 
     def __init__(self, seconds: float) -> None:
         self._end = time.thread_time() + seconds

@@ -1,19 +1,14 @@
-"""From the tree's nodes back to text and words."""
+"""Turn the nodes of a syntax tree back into text and words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from orkas_host.safety.shell_risk.words import Word, c_string, expansion, joined, unescaped, unquoted
+from orkas_host.safety.shell_risk.words import Word, c_string, expansion, join_pieces, unescaped, unquoted
 
-EXPANSIONS = (
-    "arithmetic_expansion",
-    "command_substitution",
-    "expansion",
-    "process_substitution",
-    "simple_expansion",
-)
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
+EXPANSIONS = (*_SUBSTITUTIONS, "arithmetic_expansion", "expansion", "simple_expansion")
 
 
 @dataclass(frozen=True)
@@ -21,11 +16,11 @@ class ShellSource:
     text: str
 
     def targets(self, redirect: Node) -> list[list[Node]]:
-        """All but the first are really the command's arguments."""
+        """Return the words after a redirection's operator. All but the first are the command's arguments."""
         return self._grouped(redirect.children_by_field_name("destination"))
 
     def _grouped(self, nodes: list[Node]) -> list[list[Node]]:
-        """The parser splits some words."""
+        """Group the nodes that touch, since the parser splits some words."""
         groups: list[list[Node]] = []
         for node in nodes:
             if groups and not self.gap(groups[-1][-1], node):
@@ -36,10 +31,10 @@ class ShellSource:
 
     def words(self, nodes: list[Node]) -> list[Word]:
         pieces = ([piece for node in group for piece in self._pieces(node)] for group in self._grouped(nodes))
-        return [word for each in pieces for word in joined(each)]
+        return [word for word_pieces in pieces for word in join_pieces(word_pieces)]
 
     def _pieces(self, node: Node) -> list[Word]:
-        source = self.of(node)
+        source = self.text_of(node)
         match node.type:
             case "command_name" | "concatenation" | "variable_assignment" if node.children:
                 return [piece for child in node.children for piece in self._pieces(child)]
@@ -58,12 +53,12 @@ class ShellSource:
         for child in node.named_children:
             if child.type != "string_content":
                 yield Word(unescaped(self.text[position : child.start_byte]))
-                yield expansion(self.of(child), is_quoted=True)
+                yield expansion(self.text_of(child), is_quoted=True)
                 position = child.end_byte
         yield Word(unescaped(self.text[position : node.end_byte - 1]))
 
     def gap(self, left: Node, right: Node) -> str:
         return self.text[left.end_byte : right.start_byte].replace("\\\n", "")
 
-    def of(self, node: Node) -> str:
+    def text_of(self, node: Node) -> str:
         return self.text[node.start_byte : node.end_byte]

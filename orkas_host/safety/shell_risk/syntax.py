@@ -28,7 +28,7 @@ _SUBSTITUTION = re.compile(r"\\.|`((?:\\.|[^\\`])*)`|`|\$\(", re.S)
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\([^()]*\)""")
 
 
-class Syntax:
+class SyntaxTree:
     def __init__(self, text: str, budget: Budget) -> None:
         self._text = parser.prepared(text)
         self._source = ShellSource(self._text)
@@ -46,21 +46,21 @@ class Syntax:
         if self._root.has_error or "\0" in self._text or "$\\\n" in self._text:
             yield UNREADABLE
         # The parser hangs the redirections of `a && b > file` on the list, so they are handed down to `b`.
-        ahead: list[tuple[Node, list[Node], int]] = [(self._root, [], 0)]
-        while ahead:
-            node, redirects, depth = ahead.pop()
+        stack: list[tuple[Node, list[Node], int]] = [(self._root, [], 0)]
+        while stack:
+            node, redirects, depth = stack.pop()
             self._budget.check()
             if depth > MAX_DEPTH:
                 raise TooComplexError
             redirects = [*node.children_by_field_name("redirect"), *redirects]
-            yield from self._in_node(node, redirects)
+            yield from self._findings_in(node, redirects)
             children = [] if self._is_read_as_text(node) else node.named_children
             last = node.child_by_field_name("body") or (children[-1] if children else None)
-            heir = last if node.type in _ENDS_IN_A_COMMAND else None
+            target = last if node.type in _ENDS_IN_A_COMMAND else None
             depth += node.type not in _ENDS_IN_A_COMMAND
-            ahead += [(each, redirects if each == heir else [], depth) for each in reversed(children)]
+            stack += [(child, redirects if child == target else [], depth) for child in reversed(children)]
 
-    def _in_node(self, node: Node, redirects: list[Node]) -> Iterable[Finding]:
+    def _findings_in(self, node: Node, redirects: list[Node]) -> Iterable[Finding]:
         match node.type:
             case "command":
                 return self._command(node, redirects)
@@ -73,33 +73,33 @@ class Syntax:
             case "heredoc_body":  # Whether it is expanded depends on its delimiter.
                 return []
             case _ if self._is_read_as_text(node):
-                text = self._source.of(node)
+                text = self._source.text_of(node)
                 return [COMPUTED] if re.search(r"@P\}|[-=+?][<>]\(", text) else self._substitutions(text)
         return [] if node.type in _KNOWN and not self._is_misread(node) else [UNREADABLE]
 
     def _is_misread(self, node: Node) -> bool:
         if node.type == "ansi_c_string":
-            return not re.fullmatch(r"(?s)\$'(\\.|[^\\'])*'", self._source.of(node))
+            return not re.fullmatch(r"(?s)\$'(\\.|[^\\'])*'", self._source.text_of(node))
         if node.type == "comment":
             before = self._text[max(node.start_byte - 2, 0) : node.start_byte]
             return not re.search(r"(\A|(?<!\\)[ \t;&|(]|\n)\Z", before)
-        text = self._source.of(node) if node.type in ("raw_string", "test_command") else ""
+        text = self._source.text_of(node) if node.type in ("raw_string", "test_command") else ""
         # To bash, `[` is a command like any other, and a subscript in a string can run in arithmetic.
         is_redirected = text.startswith("[ ") and re.search(r"\s(>|>>|\|\|?|&&?)\s", _QUOTED.sub("", text))
         return bool(is_redirected or re.match(r"'\w+\[(\$\(|`)", text))
 
     def _is_read_as_text(self, node: Node) -> bool:
-        """The parser overlooks commands in these."""
+        """Return whether a node is searched as text, since the parser overlooks commands in it."""
         kinds = ("expansion", "extglob_pattern", "heredoc_body", "regex", "word")
         return node.type in kinds or (node.type == "command_substitution" and node.children[0].type != "$(")
 
     def _command(self, node: Node, redirects: list[Node]) -> Iterator[Finding]:
         parts, stdin = _words_of(node), None
-        for redirect in _with_inner_ones(redirects):
+        for redirect in _with_nested_redirects(redirects):
             parts += redirect.children_by_field_name("argument")
-            parts += [each for group in self._source.targets(redirect)[1:] for each in group]
-            if re.match(r"0?<", self._source.of(redirect)):
-                stdin = self._input(redirect)
+            parts += [part for group in self._source.targets(redirect)[1:] for part in group]
+            if re.match(r"0?<", self._source.text_of(redirect)):
+                stdin = self._stdin_of(redirect)
         if found := self._source.words(parts):
             yield ProgramCall(found, stdin)
 
@@ -126,16 +126,16 @@ class Syntax:
         if not {"heredoc_start", "heredoc_body", "heredoc_end"} <= parts.keys():
             yield UNREADABLE
             return
-        start, delimiter = parts["heredoc_start"], self._source.of(parts["heredoc_end"])
+        start, delimiter = parts["heredoc_start"], self._source.text_of(parts["heredoc_end"])
         indent = r"\t*" if "<<-" in parts else ""
         end = re.compile(rf"\n{indent}({re.escape(delimiter)})(\n|\)|\Z)").search(self._text, start.end_byte)
         if not end or end.start(1) != parts["heredoc_end"].start_byte:
             yield UNREADABLE
-        if self._source.of(start) == delimiter:
-            yield from self._substitutions(self._source.of(parts["heredoc_body"]))
+        if self._source.text_of(start) == delimiter:
+            yield from self._substitutions(self._source.text_of(parts["heredoc_body"]))
 
-    def _input(self, redirect: Node) -> Word | None:
-        parts = {child.type: self._source.of(child) for child in redirect.children}
+    def _stdin_of(self, redirect: Node) -> Word | None:
+        parts = {child.type: self._source.text_of(child) for child in redirect.children}
         if (body := parts.get("heredoc_body")) is None:
             is_string = self._operator(redirect) == "<<<" and self._source.targets(redirect)
             return self._source.words(self._source.targets(redirect)[0])[0] if is_string else None
@@ -150,25 +150,25 @@ class Syntax:
             position = match.end()
             if match[1] is not None:
                 yield Script(words.unescaped(match[1], r"[$`\\]"))
-            elif match[0] == "$(" and (whole := self._closed(text, match.start())):
+            elif match[0] == "$(" and (whole := self._whole_substitution(text, match.start())):
                 position = match.start() + len(whole)
                 yield Script(f"output={whole}")
             elif not match[0].startswith("\\"):
                 yield UNREADABLE
                 return
 
-    def _closed(self, text: str, start: int) -> str | None:
-        """The shortest `$(...)` from `start` that parses."""
+    def _whole_substitution(self, text: str, start: int) -> str | None:
+        """Return the shortest `$(...)` from `start` that parses."""
         candidates = (text[start : match.end()] for match in re.compile(r"\)").finditer(text, start))
-        return next((each for each in candidates if not parser.parse(each, self._budget).has_error), None)
+        return next((code for code in candidates if not parser.parse(code, self._budget).has_error), None)
 
     def _operator(self, redirect: Node) -> str:
-        return re.split(r"[^<>&|]", self._source.of(redirect).lstrip("0123456789"), maxsplit=1)[0]
+        return re.split(r"[^<>&|]", self._source.text_of(redirect).lstrip("0123456789"), maxsplit=1)[0]
 
 
 def _words_of(command: Node) -> list[Node]:
     return [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
 
 
-def _with_inner_ones(redirects: list[Node]) -> list[Node]:
+def _with_nested_redirects(redirects: list[Node]) -> list[Node]:
     return [each for outer in redirects for each in (outer, *outer.children_by_field_name("redirect"))]

@@ -1,4 +1,4 @@
-"""A shell word, as the program would get it."""
+"""Unquote and expand a shell word, as far as that is possible without running anything."""
 
 import re
 from collections.abc import Iterable
@@ -17,12 +17,12 @@ _FOLDER = re.compile(r"\$(HOME|PWD|TMPDIR|\{(HOME|PWD|TMPDIR)\}|\(pwd\))")
 
 class Word(NamedTuple):
     text: str
-    """Without quotes and escapes. Expansions stay as they were written."""
+    """The text has no quotes and escapes. Expansions stay as they were written."""
     is_literal: bool = True
     can_split: bool = False
-    """Whether it may turn into several words."""
+    """This is true if the word may turn into several."""
     bare: str = ""
-    """The characters of it that no quote protects."""
+    """These are the word's characters that no quote protects."""
 
     @property
     def has_substitution(self) -> bool:
@@ -46,7 +46,7 @@ def expansion(source: str, is_quoted: bool) -> Word:
 
 
 def c_string(source: str) -> Word:
-    """From `$'...'`, which ends at a zero byte."""
+    """Decode a `$'...'` string, which ends at a zero byte."""
     return Word(_C_ESCAPE.sub(lambda match: _c_character(match[1]), source[2:-1]).partition("\0")[0])
 
 
@@ -59,24 +59,24 @@ def _c_character(escape: str) -> str:
     return chr(code) if code < 0xD800 else "\ufffd"
 
 
-def joined(pieces: Iterable[Word]) -> list[Word]:
-    """The word that they form, or the words if it has `{a,b}` in it."""
+def join_pieces(pieces: Iterable[Word]) -> list[Word]:
+    """Return the word that the pieces form, or several words if it contains `{a,b}`."""
     texts, literals, splits, bares = zip(*pieces, strict=True)
     text, bare = "".join(texts), "".join(bares)
     is_pattern = bool(_PATTERN.search(bare))
     is_literal = all(literals) and not is_pattern and not bare.startswith("~")
-    texts = _alternatives(text) if "{" in bare and "," in bare else (text,)
+    texts = _expand_braces(text) if "{" in bare and "," in bare else (text,)
     return [Word(each, is_literal, any(splits) or is_pattern, bare) for each in texts]
 
 
-def _alternatives(text: str) -> tuple[str, ...]:
-    done, ahead = [], [text]
-    while ahead:
-        if match := _BRACES.search(text := ahead.pop()):
+def _expand_braces(text: str) -> tuple[str, ...]:
+    done, stack = [], [text]
+    while stack:
+        if match := _BRACES.search(text := stack.pop()):
             choices = match[1].split(",", MAX_ALTERNATIVES)[::-1]
-            ahead += [text[: match.start()] + each + text[match.end() :] for each in choices]
+            stack += [text[: match.start()] + choice + text[match.end() :] for choice in choices]
         else:
             done.append(text)
-        if len(done) + len(ahead) > MAX_ALTERNATIVES:
+        if len(done) + len(stack) > MAX_ALTERNATIVES:
             raise TooComplexError
     return tuple(done)

@@ -1,11 +1,11 @@
-"""What a command runs in turn."""
+"""Find the commands that a wrapper such as `sudo`, `xargs` or `sh -c` runs in turn."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile, takewhile
 
 from orkas_host.safety.shell_risk import git
-from orkas_host.safety.shell_risk.calls import UNSEEN, Finding, PathWord, ProgramCall, Script
+from orkas_host.safety.shell_risk.calls import UNKNOWN_ARGS, Finding, PathWord, ProgramCall, Script
 from orkas_host.safety.shell_risk.risks import COMPUTED, UNREADABLE, Risk
 from orkas_host.safety.shell_risk.words import Word
 
@@ -13,7 +13,7 @@ _UV = """
     -p -w --directory --env-file --extra --from --group --index --index-url --package --project --python
     --with --with-editable --with-requirements
 """
-# With those of their options that take a value.
+# Each wrapper is listed with its options that take a value.
 _WRAPPERS = {
     **dict.fromkeys(["builtin", "busybox", "command", "nohup", "setsid", "toybox", "unbuffer"], ""),
     **dict.fromkeys(["bundle exec", "chrt", "pdm run", "pipenv run", "poetry run", "taskset"], ""),
@@ -47,18 +47,18 @@ _STREAM = re.compile(r"<\(|/+dev/|/+proc/")
 _PIPED = Risk("unknown", "feeds a shell commands that cannot be seen beforehand")
 
 
-def run_by(call: ProgramCall) -> Iterator[Finding]:
-    if not call.is_named:
+def commands_run_by(call: ProgramCall) -> Iterator[Finding]:
+    if not call.has_known_name:
         yield COMPUTED
     elif _KEYWORDS.fullmatch(call.name):
         yield UNREADABLE
-    elif reader := _READERS.get(re.sub(r"(?<=^python)[\d.]+", "", call.name)):
-        yield from () if call.args in (["--help"], ["--version"]) else reader(call)
+    elif unwrap := _UNWRAPPERS.get(re.sub(r"(?<=^python)[\d.]+", "", call.name)):
+        yield from () if call.args in (["--help"], ["--version"]) else unwrap(call)
     else:
         yield from _wrapped(call)
 
 
-def run_through(assignment: Word) -> Iterator[Finding]:
+def commands_in_assignment(assignment: Word) -> Iterator[Finding]:
     if match := _COMMAND_VARIABLE.match(assignment.text):
         yield Script(match[3], assignment.is_literal)
     elif _CODE_VARIABLE.match(assignment.text):
@@ -68,8 +68,8 @@ def run_through(assignment: Word) -> Iterator[Finding]:
 def _wrapped(call: ProgramCall) -> Iterator[Finding]:
     name = call.name
     while name not in _WRAPPERS:
-        is_family = any(wrapper.startswith(f"{name} ") for wrapper in _WRAPPERS)
-        if not is_family or not (rest := call.parse(f"{_UV} -C --filter", in_order=True).operands):
+        has_subcommands = any(wrapper.startswith(f"{name} ") for wrapper in _WRAPPERS)
+        if not has_subcommands or not (rest := call.parse(f"{_UV} -C --filter", in_order=True).operands):
             return
         name, call = f"{name} {rest[0].text}", ProgramCall(rest, call.stdin)
     arguments = call.parse(_WRAPPERS[name], in_order=True)
@@ -81,12 +81,12 @@ def _wrapped(call: ProgramCall) -> Iterator[Finding]:
     elif name in ("env", "npm exec", "npx") and (text := arguments.values("-S -c --call --split-string")):
         yield Script.of([*text, *command])
     else:
-        yield from (ProgramCall([Word("cd"), each]) for each in arguments.values("-C --chdir --directory"))
+        yield from (ProgramCall([Word("cd"), path]) for path in arguments.values("-C --chdir --directory"))
         yield from _command(command, call.stdin)
 
 
 def _node_manager(call: ProgramCall) -> Iterator[Finding]:
-    """A word that is none of its own subcommands names a script or a dependency's program."""
+    """Unwrap pnpm or yarn. A word that is none of their subcommands names a script or a program."""
     yield from _wrapped(call)
     words = call.parse("-C --cwd --filter", in_order=True).operands
     if words and words[0].is_literal and words[0].text not in ("dlx", "env", "exec", "rm", "unlink", "watch"):
@@ -97,7 +97,7 @@ def _command(words: Sequence[Word], stdin: Word | None = None) -> Iterator[Findi
     command = list(dropwhile(lambda word: _ASSIGNMENT.match(word.text), words))
     yield from map(PathWord, words[: len(words) - len(command)])
     if command:
-        program = re.sub(r"(?<=\w)@[\w.^~-]+\Z", "", command[0].text)  # As in `npx vercel@latest`.
+        program = re.sub(r"(?<=\w)@[\w.^~-]+\Z", "", command[0].text)  # Drop `@latest` and the like.
         yield ProgramCall([command[0].part(program), *command[1:]], stdin)
 
 
@@ -122,9 +122,9 @@ def _source(call: ProgramCall) -> Iterator[Finding]:
 def _xargs(call: ProgramCall) -> Iterator[Finding]:
     arguments = call.parse(_XARGS, in_order=True)
     command = arguments.operands
-    for mark in arguments.values("-I -J --replace")[-1:]:
-        command = [word.part(word.text.replace(mark.text or "{}", "{}")) for word in command]
-    return _command([*command, UNSEEN] if command else [])
+    for placeholder in arguments.values("-I -J --replace")[-1:]:
+        command = [word.part(word.text.replace(placeholder.text or "{}", "{}")) for word in command]
+    return _command([*command, UNKNOWN_ARGS] if command else [])
 
 
 def _find(call: ProgramCall) -> Iterator[Finding]:
@@ -137,7 +137,7 @@ def _find(call: ProgramCall) -> Iterator[Finding]:
             if word.text == ";" or (word.text == "+" and command and command[-1].text == "{}"):
                 break
             command.append(word)
-        yield from _command([*command, UNSEEN] if is_fd else command)
+        yield from _command([*command, UNKNOWN_ARGS] if is_fd else command)
 
 
 def _python(call: ProgramCall) -> Iterator[Finding]:
@@ -153,17 +153,19 @@ def _alias(call: ProgramCall) -> list[Finding]:
     return [Script(f'{word.text.partition("=")[2]} "$@"', word.is_literal) for word in definitions]
 
 
-_READERS: dict[str, Callable[[ProgramCall], Iterable[Finding]]] = {
+_UNWRAPPERS: dict[str, Callable[[ProgramCall], Iterable[Finding]]] = {
     **dict.fromkeys(_SHELLS.split(), _shell),
     **dict.fromkeys([".", "source"], _source),
     **dict.fromkeys(["fd", "fdfind", "find"], _find),
     **dict.fromkeys(["at", "batch", "parallel"], lambda call: [_PIPED]),
     **dict.fromkeys(["declare", "export"], lambda call: map(PathWord, call.words[1:])),
-    **dict.fromkeys(["script", "su"], lambda call: [Script.of(call.parse("-c").values("-c") or [UNSEEN])]),
+    **dict.fromkeys(
+        ["script", "su"], lambda call: [Script.of(call.parse("-c").values("-c") or [UNKNOWN_ARGS])]
+    ),
     **dict.fromkeys(["pnpm", "yarn"], _node_manager),
     "alias": _alias,
     "eval": lambda call: [Script.of(call.parse(in_order=True).operands)],
-    "git": git.run_by,
+    "git": git.commands_run_by,
     "hash": lambda call: [COMPUTED] if call.parse().has("-p") else [],
     "python": _python,
     "trap": lambda call: [Script.of(call.parse(in_order=True).operands[:1])],

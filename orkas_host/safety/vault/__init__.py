@@ -1,1 +1,1 @@
-"""Everything secret that the host stores, and the key to it."""
+"""The vault holds every secret that the host stores. This package also manages its key."""

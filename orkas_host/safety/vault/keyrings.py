@@ -1,4 +1,4 @@
-"""The OS keyring: the Secret Service on Linux, and the keychain on macOS."""
+"""Use the OS keyring: the Secret Service on Linux, and the keychain on macOS."""
 
 import os
 import sys
@@ -21,22 +21,21 @@ class Keyring(Protocol):
     def discard(self, id: str) -> None: ...
 
 
-def address_in(environment: Mapping[str, str]) -> str | None:
-    """Where a keyring may be, for a process with these variables."""
+def find_address(environment: Mapping[str, str]) -> str | None:
+    """Return where a keyring may be for a process with these variables."""
     if sys.platform == "darwin":
         return _KEYCHAIN if os.path.isdir(f"{environment.get('HOME')}/Library/Keychains") else None
     bus = f"{environment.get('XDG_RUNTIME_DIR')}/bus"
-    return environment.get("DBUS_SESSION_BUS_ADDRESS") or (
-        f"unix:path={bus}" if os.path.exists(bus) else None
-    )
+    default = f"unix:path={bus}" if os.path.exists(bus) else None
+    return environment.get("DBUS_SESSION_BUS_ADDRESS") or default
 
 
-def opened(address: str, *, may_prompt: bool) -> AbstractContextManager[Keyring]:
-    """Raises `no_keyring` if none is there, and `vault_locked` if one is that will not open."""
+def open_keyring(address: str, *, may_prompt: bool) -> AbstractContextManager[Keyring]:
+    """Open a keyring. Raise `no_keyring` if there is none, and `vault_locked` if it will not open."""
     return _keychain() if address == _KEYCHAIN else _secret_service(address, may_prompt)
 
 
-class _Collection:
+class _SecretServiceKeyring:
     def __init__(self, collection: Any) -> None:
         self._collection = collection
 
@@ -56,7 +55,7 @@ class _Collection:
 
 @contextmanager
 def _secret_service(address: str, may_prompt: bool) -> Iterator[Keyring]:
-    """Not through `keyring`, which takes the bus from this process's variables: the service has none."""
+    """Connect without `keyring`, which takes the bus from this process's variables: the service has none."""
     import secretstorage
     from jeepney import DBusErrorResponse
     from jeepney.io.blocking import open_dbus_connection
@@ -66,21 +65,21 @@ def _secret_service(address: str, may_prompt: bool) -> Iterator[Keyring]:
     try:
         connection = open_dbus_connection(address)
     except (OSError, RuntimeError, ValueError) as error:
-        raise _none("no session bus answers") from error
+        raise _no_keyring_error("no session bus answers") from error
     with closing(connection):
         try:
             util.add_match_rules(connection)
             collection = secretstorage.Collection(connection)
             if collection.is_locked() and (not may_prompt or collection.unlock()):
-                raise _locked()
-            yield _Collection(collection)
+                raise _locked_error()
+            yield _SecretServiceKeyring(collection)
         except absent as error:
-            raise _none(f"the session has no {_SERVICE} with a default keyring") from error
+            raise _no_keyring_error(f"the session has no {_SERVICE} with a default keyring") from error
         except (exceptions.SecretStorageException, DBusErrorResponse) as error:
-            raise _locked() from error
+            raise _locked_error() from error
 
 
-class _Keychain:
+class _MacKeyring:
     def __init__(self, keychain: Any) -> None:
         self._keychain = keychain
 
@@ -99,28 +98,26 @@ class _Keychain:
 @contextmanager
 def _keychain() -> Iterator[Keyring]:
     if sys.platform != "darwin":
-        raise _none("the key is in a macOS keychain")
+        raise _no_keyring_error("the key is in a macOS keychain")
     else:
         from keyring.backends import macOS
         from keyring.errors import KeyringError
 
         try:
-            yield _Keychain(macOS.Keyring())
+            yield _MacKeyring(macOS.Keyring())
         except KeyringError as error:
-            raise _locked() from error
+            raise _locked_error() from error
 
 
 def _attributes(id: str) -> dict[str, str]:
     return {"application": _APPLICATION, "key": id}
 
 
-def _none(cause: str) -> OrkasError:
-    return OrkasError(
-        "no_keyring", f"The keyring cannot be reached: {cause}. Run this in your desktop session."
-    )
+def _no_keyring_error(cause: str) -> OrkasError:
+    message = f"The keyring cannot be reached: {cause}. Run this in your desktop session."
+    return OrkasError("no_keyring", message)
 
 
-def _locked() -> OrkasError:
-    return OrkasError(
-        "vault_locked", "The keyring is locked. Unlock it, as with `orkas secret unlock`, and try again."
-    )
+def _locked_error() -> OrkasError:
+    message = "The keyring is locked. Unlock it, as with `orkas secret unlock`, and try again."
+    return OrkasError("vault_locked", message)

@@ -1,4 +1,4 @@
-"""The vault's key, in one of three homes. A key is made only for a vault that is new or being rotated."""
+"""Create and fetch the vault's key, which is kept in the keyring or a file, or derived from a passphrase."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -18,16 +18,16 @@ PASSPHRASE, NEW_PASSPHRASE = "ORKAS_PASSPHRASE", "ORKAS_NEW_PASSPHRASE"
 
 Home = Literal["keyring", "file", "passphrase"]
 Ask = Callable[[bool], str]
-"""Asks the user for the passphrase, or for a new one."""
+"""This asks the user for the passphrase or, given True, for a new one."""
 
 
 @dataclass(frozen=True)
-class KeyName:
+class KeyRef:
     home: Home
     id: str
-    """Random. For a passphrase, it is the salt."""
+    """This is random. For a passphrase it serves as the salt."""
     address: str = ""
-    """Where the keyring was, for the agents that pass on none of the session's variables."""
+    """This is where the keyring was, for agents that pass on none of the session's variables."""
 
 
 class Keys:
@@ -36,87 +36,85 @@ class Keys:
         self._environment = environment
         self._ask = ask
 
-    def name_new(self, home: Home | None) -> KeyName:
-        """By default the keyring's. One that is locked is an error, and no reason to do with less."""
+    def new_ref(self, home: Home | None) -> KeyRef:
+        """Choose where a new key goes, by default the keyring. A locked one is an error, with no fallback."""
         id = os.urandom(16).hex()
         if home is None and self._environment.get(PASSPHRASE):
-            return KeyName("passphrase", id)
+            return KeyRef("passphrase", id)
         if home not in (None, "keyring"):
-            return KeyName(home or "file", id)
-        name = KeyName("keyring", id, keyrings.address_in(self._environment) or "")
+            return KeyRef(home or "file", id)
+        ref = KeyRef("keyring", id, keyrings.find_address(self._environment) or "")
         try:
-            with self._keyring(name):
-                return name
+            with self._keyring(ref):
+                return ref
         except OrkasError as error:
             if home or error.code != "no_keyring":
                 raise
-        return KeyName("file", id)
+        return KeyRef("file", id)
 
-    def make(self, name: KeyName) -> bytes:
-        if name.home == "passphrase":
-            return _derived(self._new_passphrase(), name)
+    def make(self, ref: KeyRef) -> bytes:
+        """Create and store a key. Only a vault that is new or being rotated gets one."""
+        if ref.home == "passphrase":
+            return _derive_key(self._new_passphrase(), ref)
         key = os.urandom(KEY_BYTES)
-        if name.home == "file":
+        if ref.home == "file":
             (private(self._folder) / ".gitignore").write_text("*\n")  # People keep ~/.config in git.
-            write_atomically(self._file(name), f"{key.hex()}\n")
+            write_atomically(self._file(ref), f"{key.hex()}\n")
             make_durable(self._folder)
         else:
-            with self._keyring(name) as keyring:
-                keyring.put(name.id, key.hex())
-        return self.fetch(name)  # Nothing is sealed with a key that cannot be read back.
+            with self._keyring(ref) as keyring:
+                keyring.put(ref.id, key.hex())
+        return self.fetch(ref)  # Nothing is sealed with a key that cannot be read back.
 
-    def fetch(self, name: KeyName) -> bytes:
-        if name.home == "passphrase":
-            return _derived(self._passphrase(), name)
+    def fetch(self, ref: KeyRef) -> bytes:
+        if ref.home == "passphrase":
+            return _derive_key(self._passphrase(), ref)
         with suppress(FileNotFoundError, ValueError):
-            if len(key := bytes.fromhex(self._stored(name) or "")) == KEY_BYTES:
+            if len(key := bytes.fromhex(self._read_stored(ref) or "")) == KEY_BYTES:
                 return key
-        raise OrkasError(
-            "key_missing",
-            f"The vault's key is missing or damaged: it was {self.place_of(name)}. Restore it from a backup. "
-            "To give up the stored connectors and secrets instead, run: orkas secret reset",
-        )
+        problem = f"The vault's key is missing or damaged: it was {self.describe_location(ref)}."
+        advice = "To give up the stored connectors and secrets instead, run: orkas secret reset"
+        raise OrkasError("key_missing", f"{problem} Restore it from a backup. {advice}")
 
-    def discard(self, name: KeyName) -> None:
-        if name.home == "file":
-            for file in self._folder.glob(f"*{name.id}.key*"):  # With any draft that a kill has left.
+    def discard(self, ref: KeyRef) -> None:
+        if ref.home == "file":
+            for file in self._folder.glob(f"*{ref.id}.key*"):  # This includes a killed write's temp file.
                 file.unlink()
-        elif name.home == "keyring":
-            with self._keyring(name) as keyring:
-                keyring.discard(name.id)
+        elif ref.home == "keyring":
+            with self._keyring(ref) as keyring:
+                keyring.discard(ref.id)
 
-    def place_of(self, name: KeyName) -> str:
-        places = {"keyring": "in the OS keyring", "passphrase": "derived from your passphrase"}
-        return places.get(name.home, f"in {self._file(name)}")
+    def describe_location(self, ref: KeyRef) -> str:
+        locations = {"keyring": "in the OS keyring", "passphrase": "derived from your passphrase"}
+        return locations.get(ref.home, f"in {self._file(ref)}")
 
-    def _stored(self, name: KeyName) -> str | None:
-        if name.home == "file":
-            return self._file(name).read_text(encoding="ascii")
-        with self._keyring(name) as keyring:
-            return keyring.get(name.id)
+    def _read_stored(self, ref: KeyRef) -> str | None:
+        if ref.home == "file":
+            return self._file(ref).read_text(encoding="ascii")
+        with self._keyring(ref) as keyring:
+            return keyring.get(ref.id)
 
-    def _file(self, name: KeyName) -> Path:
-        return self._folder / f"{name.id}.key"
+    def _file(self, ref: KeyRef) -> Path:
+        return self._folder / f"{ref.id}.key"
 
-    def _keyring(self, name: KeyName) -> AbstractContextManager[keyrings.Keyring]:
-        address = keyrings.address_in(self._environment) or name.address
+    def _keyring(self, ref: KeyRef) -> AbstractContextManager[keyrings.Keyring]:
+        address = keyrings.find_address(self._environment) or ref.address
         if not address:
             raise OrkasError("no_keyring", "This session has no keyring. Run this in your desktop session.")
-        return keyrings.opened(address, may_prompt=self._ask is not None)
+        return keyrings.open_keyring(address, may_prompt=self._ask is not None)
 
     def _passphrase(self) -> str:
         if passphrase := self._environment.get(PASSPHRASE) or (self._ask and self._ask(False)):
             return passphrase
-        raise OrkasError(
-            "vault_locked",
-            "The vault needs its passphrase. `orkas secret unlock` opens it to agents. "
-            f"Other commands ask for it in a terminal, or take {PASSPHRASE}.",
-        )
+        problem = "The vault needs its passphrase. `orkas secret unlock` opens it to agents."
+        advice = f"Other commands ask for it in a terminal, or take {PASSPHRASE}."
+        raise OrkasError("vault_locked", f"{problem} {advice}")
 
     def _new_passphrase(self) -> str:
         given = self._environment.get(NEW_PASSPHRASE) or self._environment.get(PASSPHRASE)
         if not (passphrase := given or (self._ask and self._ask(True))):
-            raise OrkasError("no_passphrase", f"Run this in a terminal, or set {NEW_PASSPHRASE}.")
+            message = f"The vault needs a new passphrase. Run this in a terminal, or set {NEW_PASSPHRASE}."
+            raise OrkasError("no_passphrase", message)
         if len(passphrase) < MIN_PASSPHRASE:
             raise OrkasError("bad_passphrase", f"A passphrase has at least {MIN_PASSPHRASE} characters.")
         return passphrase
@@ -130,14 +128,14 @@ def ask_passphrase(is_new: bool) -> str:
 
 
 def without_passphrases() -> dict[str, str]:
-    """This process's variables, for a child that gets all the others."""
+    """Return this process's variables for a child, without the vault's passphrases."""
     return {name: value for name, value in os.environ.items() if name not in (PASSPHRASE, NEW_PASSPHRASE)}
 
 
-def _derived(passphrase: str, name: KeyName) -> bytes:
+def _derive_key(passphrase: str, ref: KeyRef) -> bytes:
     import unicodedata
 
     from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-    typed = os.fsencode(unicodedata.normalize("NFC", passphrase))
-    return Scrypt(name.id.encode(), KEY_BYTES, n=1 << 17, r=8, p=1).derive(typed)
+    encoded = os.fsencode(unicodedata.normalize("NFC", passphrase))
+    return Scrypt(ref.id.encode(), KEY_BYTES, n=1 << 17, r=8, p=1).derive(encoded)

@@ -1,4 +1,4 @@
-"""The values that the user has given as secrets, which are masked however common they are.
+"""Find the values that the user has given as secrets, which are masked however common they are.
 
 They are taken from an entry's value, since its list of secrets has only those that look like one.
 """
@@ -10,7 +10,7 @@ from orkas_host.base.secret_table import Secret, given_secret
 _DUMMY_KEYS = "dummy empty lm-studio lmstudio local none not-needed ollama unused"
 
 
-def given_in(entry: str, value: Any) -> list[Secret]:
+def user_secrets_in(entry: str, value: Any) -> list[Secret]:
     match entry.split("/"), value:
         case ["package", _, name], str():
             return [given_secret(name, value)]
@@ -22,5 +22,5 @@ def given_in(entry: str, value: Any) -> list[Secret]:
 
 
 def provider_secrets(key: str) -> list[Secret]:
-    """Local servers' manuals have their users type a fixed word, such as `ollama`, which is no secret."""
+    """Return an API key as a secret, unless it is a local server's placeholder, such as `ollama`."""
     return [] if not key or key.lower() in _DUMMY_KEYS.split() else [given_secret("Bearer", key)]

@@ -1,4 +1,4 @@
-"""The thread that has made a supervised system call: its arguments, and where its paths lead."""
+"""Read the arguments of a thread's supervised system call, and resolve its paths as the kernel would."""
 
 import errno
 
@@ -8,13 +8,13 @@ AT_FDCWD = -100
 MAX_PATH = 4096
 MAX_LINKS = 40
 
-_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _PROC_DEVICE = os.stat("/proc").st_dev
-_PSEUDO_TERMINALS = 136
+_PTY_MAJOR = 136
 
 
 class ResolvedPath:
-    """A name in an open folder. Whatever is done through it happens at the place that was judged."""
+    """This is a name in an open folder, so a change made through it hits the path that was checked."""
 
     def __init__(self, folder: int, name: str, wants_folder: bool = False) -> None:
         """With an empty `name`, `folder` is a handle to the file itself, which /proc has led to."""
@@ -22,9 +22,9 @@ class ResolvedPath:
         self.name = name or f"/proc/self/fd/{folder}"
         self.is_handle = not name
         self.wants_folder = wants_folder
-        above = os.readlink(f"/proc/self/fd/{folder}")
-        by_name = {"": above, ".": above, "..": above.rpartition("/")[0] or "/"}
-        self.path = by_name.get(name) or f"{above.rstrip('/')}/{name}"
+        folder_path = os.readlink(f"/proc/self/fd/{folder}")
+        by_name = {"": folder_path, ".": folder_path, "..": folder_path.rpartition("/")[0] or "/"}
+        self.path = by_name.get(name) or f"{folder_path.rstrip('/')}/{name}"
         try:
             self.status: os.stat_result | None = os.stat(self.name, dir_fd=folder, follow_symlinks=not name)
         except FileNotFoundError:
@@ -32,7 +32,7 @@ class ResolvedPath:
 
     @property
     def kind(self) -> int:
-        """The file type, or 0 if there is no such file."""
+        """Return the file type, or 0 if there is no such file."""
         return stat.S_IFMT(self.status.st_mode) if self.status else 0
 
 
@@ -45,85 +45,85 @@ class CallingThread:
         while self._opened:
             os.close(self._opened.pop())
 
-    def text_at(self, address: int) -> str:
-        """It is copied once, so that another thread cannot change it after it has been judged."""
+    def read_string(self, address: int) -> str:
+        """Copy a string from the caller's memory, so that no other thread can change it after the check."""
         try:
             data = os.pread(self._open(f"/proc/{self.thread}/mem", os.O_RDONLY), MAX_PATH, address)
         except (OSError, OverflowError) as error:
-            raise failure(errno.EACCES if isinstance(error, PermissionError) else errno.EFAULT) from error
+            raise os_error(errno.EACCES if isinstance(error, PermissionError) else errno.EFAULT) from error
         if (end := data.find(0)) < 0:
-            raise failure(errno.ENAMETOOLONG if len(data) == MAX_PATH else errno.EFAULT)
+            raise os_error(errno.ENAMETOOLONG if len(data) == MAX_PATH else errno.EFAULT)
         return data[:end].decode(errors="surrogateescape")
 
     def umask(self) -> int:
-        return int(self._read("status").partition(b"\nUmask:")[2].partition(b"\n")[0], 8)
+        return int(self._read_proc_file("status").partition(b"\nUmask:")[2].partition(b"\n")[0], 8)
 
     def terminal(self) -> str:
-        """Return the path of what `/dev/tty` is to the caller."""
-        session, device = map(int, self._read("stat").rpartition(b")")[2].split()[3:5])
+        """Return the path of the terminal that `/dev/tty` means to the caller."""
+        session, device = map(int, self._read_proc_file("stat").rpartition(b")")[2].split()[3:5])
         if device and session == os.getsid(0):
             return "/dev/tty"
-        if os.major(device) != _PSEUDO_TERMINALS:
-            raise failure(errno.ENXIO)
+        if os.major(device) != _PTY_MAJOR:
+            raise os_error(errno.ENXIO)
         return f"/dev/pts/{os.minor(device)}"
 
-    def descriptor(self, number: int) -> ResolvedPath:
-        return ResolvedPath(self._base(number), "")
+    def resolve_descriptor(self, number: int) -> ResolvedPath:
+        return ResolvedPath(self._open_base(number), "")
 
-    def entry(self, base: int, address: int, *, follow: bool = False) -> ResolvedPath:
-        return self.find(base, self.text_at(address), follow=follow)
+    def resolve_at(self, base: int, address: int, *, follow: bool = False) -> ResolvedPath:
+        return self.resolve(base, self.read_string(address), follow=follow)
 
-    def find(self, base: int, path: str, *, follow: bool) -> ResolvedPath:
-        """Walk a path as the kernel would for the caller, for whom /proc/self is another process."""
+    def resolve(self, base: int, path: str, *, follow: bool) -> ResolvedPath:
+        """Resolve a path as the kernel would for the caller, whose /proc/self is not the keeper's."""
         if not path:
-            raise failure(errno.ENOENT)
-        folder, ahead = self._root() if path[0] == "/" else self._base(base), _parts(path)
+            raise os_error(errno.ENOENT)
+        folder = self._open_root() if path[0] == "/" else self._open_base(base)
+        remaining = _reversed_names(path)
         for _ in range(MAX_LINKS):
-            folder = self._descend(folder, ahead)
-            if ahead[1:] or (follow and _is_link(folder, ahead[0])):
-                folder = self._follow(folder, ahead)
-                if not ahead:
+            folder = self._descend(folder, remaining)
+            if remaining[1:] or (follow and _is_link(folder, remaining[0])):
+                folder = self._follow(folder, remaining)
+                if not remaining:
                     return ResolvedPath(folder, "")
             else:
-                return _outside_keeper(ResolvedPath(folder, ahead[0], path[-1] == "/"))
-        raise failure(errno.ELOOP)
+                return _refuse_keepers_own(ResolvedPath(folder, remaining[0], path[-1] == "/"))
+        raise os_error(errno.ELOOP)
 
-    def _descend(self, folder: int, ahead: list[str]) -> int:
-        """Go down as far as the last name, or the first link."""
-        while ahead[1:]:
+    def _descend(self, folder: int, remaining: list[str]) -> int:
+        """Open the folders in `remaining`, up to the last name or the first link."""
+        while remaining[1:]:
             try:
-                folder = self._open(ahead[-1], _FOLDER, folder)
+                folder = self._open(remaining[-1], _FOLDER_FLAGS, folder)
             except NotADirectoryError:
-                if not _is_link(folder, ahead[-1]):
+                if not _is_link(folder, remaining[-1]):
                     raise
                 break
-            ahead.pop()
+            remaining.pop()
         return folder
 
-    def _follow(self, folder: int, ahead: list[str]) -> int:
-        name = ahead.pop()
+    def _follow(self, folder: int, remaining: list[str]) -> int:
+        name = remaining.pop()
         if os.fstat(folder).st_dev != _PROC_DEVICE:
             target = os.readlink(name, dir_fd=folder)
         elif name in ("self", "thread-self"):
             target = str(self.thread)
-        else:  # Such as `fd/1`, whose text need not be a path.
-            _outside_keeper(ResolvedPath(folder, name))
+        else:  # This is a link such as `fd/1`, whose text need not be a path.
+            _refuse_keepers_own(ResolvedPath(folder, name))
             return self._open(name, os.O_PATH, folder)
-        ahead += _parts(target)
-        return self._root() if target[0] == "/" else folder
+        remaining += _reversed_names(target)
+        return self._open_root() if target[0] == "/" else folder
 
-    def _root(self) -> int:
+    def _open_root(self) -> int:
         return self._open(f"/proc/{self.thread}/root", os.O_PATH)
 
-    def _base(self, number: int) -> int:
+    def _open_base(self, number: int) -> int:
+        name = "cwd" if number == AT_FDCWD else f"fd/{number}"
         try:
-            return self._open(
-                f"/proc/{self.thread}/{'cwd' if number == AT_FDCWD else f'fd/{number}'}", os.O_PATH
-            )
+            return self._open(f"/proc/{self.thread}/{name}", os.O_PATH)
         except FileNotFoundError as error:
-            raise failure(errno.EBADF) from error
+            raise os_error(errno.EBADF) from error
 
-    def _read(self, name: str) -> bytes:
+    def _read_proc_file(self, name: str) -> bytes:
         return os.read(self._open(f"/proc/{self.thread}/{name}", os.O_RDONLY), 512)
 
     def _open(self, name: str, flags: int, folder: int | None = None) -> int:
@@ -131,12 +131,12 @@ class CallingThread:
         return descriptor
 
 
-def failure(number: int) -> OSError:
+def os_error(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
-def _parts(path: str) -> list[str]:
-    """Return the names in reverse, so that the next can be popped."""
+def _reversed_names(path: str) -> list[str]:
+    """Return a path's names in reverse order, so that the next one can be popped."""
     return [name for name in path.split("/") if name][::-1] or ["."]
 
 
@@ -147,10 +147,10 @@ def _is_link(folder: int, name: str) -> bool:
         return False
 
 
-def _outside_keeper(entry: ResolvedPath) -> ResolvedPath:
-    """The kernel would let the keeper open its own memory and descriptors for the caller."""
+def _refuse_keepers_own(entry: ResolvedPath) -> ResolvedPath:
+    """Refuse the keeper's own memory and descriptors, which the kernel would let it open for the caller."""
     if entry.path.startswith("/proc/"):
         process = entry.path.split("/")[2]
         if process.isdigit() and process in os.listdir("/proc/self/task"):
-            raise failure(errno.EACCES)
+            raise os_error(errno.EACCES)
     return entry

@@ -1,8 +1,8 @@
-"""When a supervised child changed which paths. By this a checkpoint tells its changes from the user's.
+"""Log which paths a supervised child changes, so that a checkpoint can tell its changes from the user's.
 
 A record is a sign, the path's mtime, a space, the path and a NUL. `+` comes before a change, and `=` once no
 process of the child has the file open. A moved folder's path ends with a slash.
-An empty log says nothing, so one that cannot be kept whole is emptied.
+Readers draw no conclusion from an empty log, so a log that cannot be kept complete is emptied.
 """
 
 import time
@@ -16,7 +16,7 @@ PAUSE_PER_WORK = 10
 
 class ChangeLog:
     def __init__(self, descriptor: int) -> None:
-        """It is a file's or a pipe's. With 0, nobody wants a log."""
+        """`descriptor` is that of a file or a pipe, or 0 if no log is wanted."""
         self._descriptor = descriptor
         self._changing: set[str] = set()
         self._due_at = 0.0
@@ -28,40 +28,35 @@ class ChangeLog:
     def add(self, path: str) -> None:
         if self._descriptor and path not in self._changing:
             self._changing.add(path)
-            self._write([_record(CHANGING, path, _status_of(path))])
+            self._write([_record(CHANGING, path, _lstat(path))])
 
     def add_rename(self, source: str, target: str) -> None:
-        """The content keeps its mtime, which tells whether somebody else has just written it."""
+        """Log the target with the source's mtime, which shows whether somebody else has just written it."""
         if self._descriptor and source not in self._changing:
-            self._write([_record(CHANGING, target, _status_of(source))])
+            self._write([_record(CHANGING, target, _lstat(source))])
 
     def add_move(self, source: str, target: str) -> None:
-        """A file that is open in a moved folder is still being changed, under its new name."""
+        """Log a folder's move. A file that is open in it is still being changed, under its new name."""
         if self._descriptor:
-            carried = [
-                target + path[len(source) :] for path in self._changing if path.startswith(f"{source}/")
-            ]
+            inside = [path for path in self._changing if path.startswith(f"{source}/")]
+            carried = [target + path[len(source) :] for path in inside]
             self._changing.update(carried)
             moves = [_record(CLOSED, f"{folder}/", None) for folder in (source, target)]
             self._write([*moves, *(_record(CHANGING, path, None) for path in carried)])
 
     def note_closed(self, *, at_once: bool = False) -> None:
-        """Writes and `close` are not supervised, so the keeper looks now and then."""
+        """Log the files that are no longer open. This polls, since writes and `close` are not supervised."""
         began = time.monotonic()
         if not (self._descriptor and self._changing) or (began < self._due_at and not at_once):
             return
         # The keeper comes first, since it hands each file over before it closes it.
         pids = [os.getpid(), *descendants.descendants()]
         in_use = {file for pid in pids for file in descendants.open_files(pid).values()}
-        if {*descendants.descendants()} <= {
-            *pids
-        }:  # A process that is newer than the list may have inherited one.
-            found = ((path, _status_of(path)) for path in self._changing)
-            closed = {
-                path: each for path, each in found if not each or (each.st_dev, each.st_ino) not in in_use
-            }
+        if {*descendants.descendants()} <= {*pids}:  # A newer process may have inherited an open file.
+            found = ((path, _lstat(path)) for path in self._changing)
+            closed = {path: st for path, st in found if not st or (st.st_dev, st.st_ino) not in in_use}
             self._changing -= closed.keys()
-            self._write([_record(CLOSED, *each) for each in closed.items()])
+            self._write([_record(CLOSED, path, status) for path, status in closed.items()])
         self._due_at = began + (time.monotonic() - began) * PAUSE_PER_WORK
 
     def _write(self, records: list[str]) -> None:
@@ -70,7 +65,7 @@ class ChangeLog:
 
 
 def append(descriptor: int, data: bytes) -> bool:
-    """Return whether the log is still whole."""
+    """Write to the log, and return whether it is still complete."""
     status = os.fstat(descriptor)
     try:
         while data and status.st_size <= MAX_BYTES:
@@ -83,12 +78,12 @@ def append(descriptor: int, data: bytes) -> bool:
 
 
 def _record(sign: str, path: str, status: os.stat_result | None) -> str:
-    """A folder's mtime changes with its entries, and so says nothing."""
+    """Format one record. A folder's mtime is left out, since it changes with the folder's entries."""
     mtime = status.st_mtime_ns if status and not stat.S_ISDIR(status.st_mode) else 0
     return f"{sign}{mtime} {path}\0"
 
 
-def _status_of(path: str) -> os.stat_result | None:
+def _lstat(path: str) -> os.stat_result | None:
     try:
         return os.lstat(path)
     except OSError:

@@ -1,13 +1,13 @@
-"""The keeper's descendants, and the signals that they may send."""
+"""List the keeper's descendants, and decide which signals they may send."""
 
 import errno
 
 from orkas_host.safety.process.keeper import os
 
 
-def send(pid: int, number: int) -> bool:
+def send_signal(pid: int, signal: int) -> bool:
     try:
-        os.kill(pid, number)
+        os.kill(pid, signal)
     except (ProcessLookupError, PermissionError):
         return False
     return True
@@ -44,7 +44,7 @@ def _all_pids() -> list[int]:
 
 
 def _parent(pid: int) -> int:
-    """0 if `pid` is gone."""
+    """Return the parent's id, or 0 if the process is gone."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
             return int(stat.read().rpartition(b")")[2].split()[1])
@@ -53,7 +53,7 @@ def _parent(pid: int) -> int:
 
 
 def signal_refusal(caller: int, target: int) -> int:
-    """Return the error for a signal to a process, a thread or a group, or 0 if it stays in the family."""
+    """Return the errno that refuses a signal, or 0 if it reaches only the keeper's descendants."""
     if target > 0:
         return 0 if _is_descendant(target) else errno.EPERM if _parent(target) else errno.ESRCH
     group = -target or os.getpgid(caller)

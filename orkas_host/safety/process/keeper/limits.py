@@ -1,4 +1,4 @@
-"""Watching a child's memory, processes and temp files. No limit of the kernel's covers a whole tree."""
+"""Enforce a child's limits on memory, processes and temp files. The kernel has none for a whole tree."""
 
 import sys
 import time
@@ -7,7 +7,7 @@ from orkas_host.safety.process.keeper import descendants, os
 
 MIN_PAUSE_SECONDS = 0.1
 PAUSE_PER_WORK = 30
-"""Each look is followed by a pause this many times as long."""
+"""Each check is followed by a pause this many times as long."""
 CLOCK_TICK_SECONDS = 0.02
 MAX_RESERVE = 1 << 30
 THREADS_PER_PROCESS = 4
@@ -42,7 +42,7 @@ class LimitWatcher:
         return found
 
     def exceeded_on_disk(self) -> str | None:
-        """The folders are walked only once the disk has lost enough space for that to matter."""
+        """Return the disk limit that is exceeded. The folders are walked only after enough space is lost."""
         free, reserve = free_and_reserve(self._folders[0])
         self._free_at_last_walk = max(self._free_at_last_walk, free)
         if (lost := self._free_at_last_walk - free) <= (0 if free < reserve else self._headroom):
@@ -53,7 +53,7 @@ class LimitWatcher:
         self._headroom = (self._temp_bytes - used) // 2
         if free >= reserve or used + sum(map(size_of, self._folders[1:])) <= reserve:
             return None
-        written = sum(size_of(each, since - CLOCK_TICK_SECONDS) for each in self._folders)
+        written = sum(size_of(folder, since - CLOCK_TICK_SECONDS) for folder in self._folders)
         return DISK if 2 * written >= lost else None  # Otherwise something else has filled it.
 
     def _exceeded_by_processes(self) -> str | None:
@@ -61,14 +61,14 @@ class LimitWatcher:
             return None
         if len(pids := descendants.descendants()) > self._processes:
             return PROCESSES
-        room = self._memory - _in_own_devices()
+        budget = self._memory - _memory_in_dev()
         # Forked processes share pages, which only the slower count sees.
-        is_over = sum(map(_resident, pids)) > room and sum(map(_proportional, pids)) > room
+        is_over = sum(map(_resident_bytes, pids)) > budget and sum(map(_proportional_bytes, pids)) > budget
         return MEMORY if is_over else None
 
 
-def be_killed_first() -> None:
-    """If memory runs out between two looks, the kernel ends the child and not the user's programs."""
+def raise_oom_score() -> None:
+    """Make the kernel end the child, and not the user's programs, if memory runs out between two checks."""
     try:
         with open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
             file.write(b"500")
@@ -77,31 +77,31 @@ def be_killed_first() -> None:
 
 
 def cap_tasks(processes: int) -> None:
-    """A fork bomb is quicker than the looks. This limit counts threads, and all of the user's."""
+    """Set RLIMIT_NPROC, since a fork bomb outruns the checks. It counts all of the user's threads."""
     import resource
 
-    running = sum(int(each.partition(b"/")[2]) for each in _read("loadavg").split()[3:4])
+    running = sum(int(field.partition(b"/")[2]) for field in _read_proc_file("loadavg").split()[3:4])
     soft, hard = resource.getrlimit(resource.RLIMIT_NPROC)
-    if running and _at_most(most := running + THREADS_PER_PROCESS * max(processes, 1000), soft) == most:
-        resource.setrlimit(resource.RLIMIT_NPROC, (most, _at_most(most, hard)))
+    if running and _lower_limit(cap := running + THREADS_PER_PROCESS * max(processes, 1000), soft) == cap:
+        resource.setrlimit(resource.RLIMIT_NPROC, (cap, _lower_limit(cap, hard)))
 
 
 def inherit(nice: int, resource_limits: list[tuple[int, int, int]]) -> None:
-    """Take the caller's, as far as this process may."""
+    """Take the caller's nice value and resource limits, as far as this process may."""
     import resource
 
     for which, soft, hard in resource_limits:
-        hard = _at_most(hard, resource.getrlimit(which)[1])
+        hard = _lower_limit(hard, resource.getrlimit(which)[1])
         try:
-            resource.setrlimit(which, (_at_most(soft, hard), hard))
+            resource.setrlimit(which, (_lower_limit(soft, hard), hard))
         except (OSError, ValueError):
             continue
-    if (more := nice - os.nice(0)) > 0:
-        os.nice(more)
+    if (increment := nice - os.nice(0)) > 0:
+        os.nice(increment)
 
 
-def _at_most(limit: int, other: int) -> int:
-    """A negative limit is infinite."""
+def _lower_limit(limit: int, other: int) -> int:
+    """Return the lower of two limits. A negative limit is infinite."""
     return other if limit < 0 or 0 <= other < limit else limit
 
 
@@ -128,23 +128,23 @@ def size_of(top: str, changed_since: float = 0) -> int:
     return size
 
 
-def _in_own_devices() -> int:
-    """Under bubblewrap, /dev and /dev/shm are the child's own, and are kept in memory."""
+def _memory_in_dev() -> int:
+    """Return the memory used by /dev and /dev/shm, which are the child's own under bubblewrap."""
     disk = os.statvfs("/dev")
     return (disk.f_blocks - disk.f_bfree) * disk.f_frsize if os.getpid() == 1 else 0
 
 
-def _resident(pid: int) -> int:
-    return sum(int(pages) for pages in _read(f"{pid}/statm").split()[1:2]) * _PAGE
+def _resident_bytes(pid: int) -> int:
+    return sum(int(pages) for pages in _read_proc_file(f"{pid}/statm").split()[1:2]) * _PAGE
 
 
-def _proportional(pid: int) -> int:
-    lines = (line.split() for line in _read(f"{pid}/smaps_rollup").splitlines())
+def _proportional_bytes(pid: int) -> int:
+    lines = (line.split() for line in _read_proc_file(f"{pid}/smaps_rollup").splitlines())
     counted = [int(words[1]) << 10 for words in lines if words[0] in (b"Pss_Anon:", b"Pss_Shmem:")]
-    return sum(counted) if counted else _resident(pid)
+    return sum(counted) if counted else _resident_bytes(pid)
 
 
-def _read(name: str) -> bytes:
+def _read_proc_file(name: str) -> bytes:
     try:
         with open(f"/proc/{name}", "rb", buffering=0) as file:
             return file.read(4096)

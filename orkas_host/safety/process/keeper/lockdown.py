@@ -1,11 +1,11 @@
-"""The Linux calls by which a process restricts itself. The host has prepared their arguments."""
+"""Make the Linux calls by which a process restricts itself. The host has prepared their arguments."""
 
 import _ctypes
 
 from orkas_host.safety.process.keeper import os, struct
 
 KEPT_CAPABILITIES = {"CAP_CHOWN": 0, "CAP_DAC_OVERRIDE": 1, "CAP_FOWNER": 3}
-"""Root needs these in a workspace that another user owns, as in a container. Neither crosses a sandbox."""
+"""Root needs these in a workspace that another user owns, as in a container. None crosses a sandbox."""
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 36, 38
 _CAPABILITIES_VERSION = 0x20080522
@@ -17,28 +17,29 @@ class _Libc:
     _handle = _ctypes.dlopen(None, 0)  # type: ignore[arg-type]
 
 
-class _Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
+class _CLong(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "l"
 
 
-class _Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
+class _CByte(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "B"
 
 
-class _Function(_ctypes.CFuncPtr):
+class _CFunction(_ctypes.CFuncPtr):
     _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
 
 
 def call(name: str, *arguments: object) -> int:
-    words = [_Word(each) if isinstance(each, int) else each for each in arguments]
-    result: int = _Function((name, _Libc))(*words)  # type: ignore[arg-type]
+    """Call a function of libc, and raise `OSError` if it fails."""
+    c_arguments = [_CLong(value) if isinstance(value, int) else value for value in arguments]
+    result: int = _CFunction((name, _Libc))(*c_arguments)  # type: ignore[arg-type]
     if result < 0:
         raise OSError(_ctypes.get_errno(), f"{name}: {os.strerror(_ctypes.get_errno())}")
     return result
 
 
-def _buffer(content: bytes) -> "_ctypes.Array[_Byte]":
-    return (_Byte * len(content)).from_buffer_copy(content)
+def _buffer(content: bytes) -> "_ctypes.Array[_CByte]":
+    return (_CByte * len(content)).from_buffer_copy(content)
 
 
 def adopt_orphans() -> None:
@@ -46,7 +47,7 @@ def adopt_orphans() -> None:
 
 
 def refuse_inspection() -> None:
-    """No child can trace this process, or reach its descriptors through /proc."""
+    """Keep children from tracing this process, or reaching its descriptors through /proc."""
     call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
 
 
@@ -64,14 +65,14 @@ def enter_landlock(ruleset: int) -> None:
 
 
 def install_seccomp(number: int, program: bytes, *, listen: bool) -> int:
-    """With `listen`, returns the descriptor on which the filter's questions arrive."""
+    """Install a filter. With `listen`, return the descriptor on which its notifications arrive."""
     code = _buffer(program)
     header = struct.pack("HP", len(program) // 8, _ctypes.addressof(code))
     if not listen:
         return call("syscall", number, _SET_MODE_FILTER, 0, header)
     try:
         return call("syscall", number, _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
-    except OSError:  # Before Linux 5.19.
+    except OSError:  # Linux before 5.19 lacks the second flag.
         return call("syscall", number, _SET_MODE_FILTER, _NEW_LISTENER, header)
 
 

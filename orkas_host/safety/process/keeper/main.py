@@ -1,6 +1,6 @@
 """Start a command, adopt its orphans, and end them all when it exits or the lifeline closes.
 
-The lifeline is a socket to the host. It brings the orders, and after them each byte is a signal to
+The lifeline is a socket to the host. It brings the config, and after that each byte is a signal to
 pass on. The keeper sends a byte back if asked to once it runs, and at its end a report. If it is to
 stay with what the command leaves running, it also sends a report when the command exits.
 """
@@ -13,6 +13,7 @@ import time
 
 from orkas_host.safety.process.keeper import (
     TYPE_CHECKING,
+    KeeperConfig,
     descendants,
     limits,
     lockdown,
@@ -23,8 +24,6 @@ from orkas_host.safety.process.keeper import (
 )
 
 if TYPE_CHECKING:
-    from typing import Any
-
     from orkas_host.safety.process.keeper.supervisor import Supervisor
 
 LINGER_SECONDS = 0.5
@@ -33,75 +32,45 @@ SKILLS_GRACE_SECONDS = 2.0
 """A server or a job gets this long to finish writing a new folder's skills."""
 SIZE_BYTES = 8
 STAYING = b"!"
-"""It comes before the size and the text of a report that is not the last."""
+"""This byte comes before the size and the text of a report that is not the last."""
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
-class KeeperConfig:
-    argv: list[bytes]
-    environment: dict[bytes, bytes]
-    folder: bytes
-    own_group: bool
-    spent: list[int]
-    """Descriptors that served to build the confinement. Each could be a way out of it."""
-    ruleset: int | None
-    seccomp: bytes
-    seccomp_call: int
-    supervised_calls: dict[int, str]
-    """By number, those that the filter passes to the keeper."""
-    guard: "dict[str, Any]"
-    lock: int
-    change_log: int
-    single_files: list[str]
-    temp: str
-    limits: "dict[str, Any] | None"
-    inherited: tuple[int, list[tuple[int, int, int]]] | None
-    """The caller's nice value, and its soft and hard resource limits."""
-    announces_start: bool
-    is_lasting: bool
-    """Whether it is a server or a job, beside which its agent goes on working."""
-    stays: bool
-    socket_channel: int
-    """On this the host asks for sockets in the child's network. It is 0 if there is no need."""
-    ports: list[int]
-    """The host gets a listening socket for each of these before the command starts."""
-    hiding: tuple[list[bytes], list[tuple[bytes, bytes, bool]]] | None
-
-
 class Keeper:
-    def __init__(self, orders: KeeperConfig) -> None:
+    def __init__(self, config: KeeperConfig) -> None:
         self.status: int | None = None
-        self._own_group = orders.own_group
+        self._own_group = config.own_group
         self._wakeups, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake)
         for number in (signal.SIGCHLD, *ENDING_SIGNALS):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it.
                 signal.signal(number, lambda *_: None)
         self.exceeded: str | None = None
-        self._limits = limits.LimitWatcher(**orders.limits) if orders.limits else None
-        self._orders = orders
-        self._channels = [orders.socket_channel] if orders.socket_channel else []
-        for port in orders.ports:
-            sockets.send_listener(orders.socket_channel, port)
-        self._child, self._listeners = _start(orders)
+        self._limits = limits.LimitWatcher(**config.limits) if config.limits else None
+        self._config = config
+        self._channels = [config.socket_channel] if config.socket_channel else []
+        for port in config.ports:
+            sockets.send_listener(config.socket_channel, port)
+        self._child, self._listeners = _fork_command(config)
         self._supervisor: Supervisor | None = None
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
-    def attend(self, lifeline: int, *, until_all_exit: bool = False) -> None:
+    def monitor(self, lifeline: int, *, until_all_exit: bool = False) -> None:
+        """Enforce limits and pass on signals, until the command exits or the lifeline closes."""
         while self._reap() and (until_all_exit or self.status is None):
             if self._limits and (exceeded := self._limits.exceeded()):
                 self.exceeded = exceeded
                 return
-            self.look(SKILLS_GRACE_SECONDS if until_all_exit or self._orders.is_lasting else None)
+            self.poll_supervisor(SKILLS_GRACE_SECONDS if until_all_exit or self._config.is_lasting else None)
             if self._wait(self._limits.pause if self._limits else None, lifeline):
                 request = os.read(lifeline, 1)
                 if not request:
                     return
-                descendants.send(-self._child if self._own_group else self._child, request[0])
+                descendants.send_signal(-self._child if self._own_group else self._child, request[0])
 
-    def outlasted(self, seconds: float) -> bool:
-        """Wait for every descendant to exit. True if some have not after `seconds`."""
+    def still_running_after(self, seconds: float) -> bool:
+        """Wait for every descendant to exit. Return whether some still run after `seconds`."""
         deadline = time.monotonic() + seconds
         while self._reap() and (remaining := deadline - time.monotonic()) > 0:
             self._wait(remaining)
@@ -110,38 +79,36 @@ class Keeper:
     def end_all(self) -> None:
         if not self.exceeded:
             self._signal_all(signal.SIGTERM)
-            self.outlasted(GRACE_SECONDS)
-        elif self._own_group:  # At one stroke, since they may multiply faster than they can be listed.
-            descendants.send(-self._child, signal.SIGKILL)
+            self.still_running_after(GRACE_SECONDS)
+        elif self._own_group:  # Kill the group, since they may multiply faster than they can be listed.
+            descendants.send_signal(-self._child, signal.SIGKILL)
         # A process that became another user's, as under sudo, cannot be ended or waited for.
         while self._signal_all(signal.SIGKILL) and self._reap():
             self._wait(0.05)
 
-    def look(self, skills_older_than: float | None) -> None:
+    def poll_supervisor(self, skills_older_than: float | None) -> None:
         if self._supervisor:
-            self._supervisor.look(skills_older_than)
+            self._supervisor.poll(skills_older_than)
 
     def finish(self) -> None:
         if self._supervisor:
             self._supervisor.finish()
 
     def report(self, left_running: bool) -> bytes:
-        refusals, held_skills, has_altered = (
-            self._supervisor.report() if self._supervisor else ([], [], False)
-        )
+        refusals, skills, has_altered = self._supervisor.report() if self._supervisor else ([], [], False)
         exceeded = self.exceeded or (self._limits.exceeded_on_disk() if self._limits else None)
-        return marshal.dumps((left_running, refusals, exceeded, held_skills, has_altered))
+        return marshal.dumps((left_running, refusals, exceeded, skills, has_altered))
 
     def _signal_all(self, number: int) -> bool:
         if self._own_group and sys.platform != "linux":
-            return descendants.send(-self._child, number)
+            return descendants.send_signal(-self._child, number)
         if not self._reap():
             return False
         pids = descendants.descendants() if sys.platform == "linux" else [self._child]
-        return sum(descendants.send(pid, number) for pid in pids) > 0
+        return sum(descendants.send_signal(pid, number) for pid in pids) > 0
 
     def _reap(self) -> bool:
-        """Collect the children that have exited, and say whether any remain."""
+        """Collect the children that have exited, and return whether any remain."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -154,7 +121,7 @@ class Keeper:
                 self.status = code if code >= 0 else 128 - code
 
     def _wait(self, seconds: float | None, *descriptors: int) -> bool:
-        """Sleep until a signal arrives. True if one of `descriptors` became readable instead."""
+        """Sleep until something happens. Return whether one of `descriptors` became readable."""
         poll = select.poll()
         for descriptor in (self._wakeups, *descriptors, *self._listeners, *self._channels):
             poll.register(descriptor, select.POLLIN)
@@ -162,85 +129,82 @@ class Keeper:
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
         for channel in ready.keys() & self._channels:
-            if not sockets.answer(channel):
+            if not sockets.send_requested_socket(channel):
                 self._channels.remove(channel)
         for listener in ready.keys() & self._listeners:
             self._listeners.remove(listener)
             if ready[listener] & select.POLLIN:
-                self._supervise(listener)
+                self._start_supervisor(listener)
         return not ready.keys().isdisjoint(descriptors)
 
-    def _supervise(self, listener: int) -> None:
-        """This waits for the first call, since a child that changes no file need not pay for the imports."""
+    def _start_supervisor(self, listener: int) -> None:
+        """Start the supervisor at the first call, so that a child that changes no file skips its imports."""
         from orkas_host.safety.process.keeper.supervisor import Supervisor
 
-        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # It could be holding the lock that all keepers share.
-        self._supervisor = Supervisor(listener, self._orders)
+        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Stopped, it could hold the lock of all keepers.
+        self._supervisor = Supervisor(listener, self._config)
 
 
-def _start(orders: KeeperConfig) -> tuple[int, list[int]]:
+def _fork_command(config: KeeperConfig) -> tuple[int, list[int]]:
     """Return the child's id, and the descriptor on which its supervised calls arrive, if it has any."""
-    started, starting = _socket.socketpair()
+    keeper_end, child_end = _socket.socketpair()
     if (child := os.fork()) == 0:
         try:
-            _become(orders, starting)
+            _exec_command(config, child_end)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            print(
-                f"Cannot start {orders.argv[0].decode(errors='replace')!r}: {cause}",
-                file=sys.stderr,
-                flush=True,
-            )
+            program = config.argv[0].decode(errors="replace")
+            print(f"Cannot start {program!r}: {cause}", file=sys.stderr, flush=True)
             os._exit(127 if isinstance(error, FileNotFoundError) else 126)
         finally:
             os._exit(126)
-    starting.close()
-    passed = started.recvmsg(1, _socket.CMSG_SPACE(4))[1]
-    started.recv(1)  # From here on the child has its group, and obeys signals.
-    started.close()
+    child_end.close()
+    passed = keeper_end.recvmsg(1, _socket.CMSG_SPACE(4))[1]
+    keeper_end.recv(1)  # From here on the child has its group, and obeys signals.
+    keeper_end.close()
     return child, [struct.unpack("i", data)[0] for _, _, data in passed]
 
 
-def _become(orders: KeeperConfig, keeper: "_socket.socket") -> None:
-    if orders.own_group:
+def _exec_command(config: KeeperConfig, keeper: "_socket.socket") -> None:
+    if config.own_group:
         os.setpgid(0, 0)
-    if orders.hiding:
+    if config.hiding:
         from orkas_host.safety.process.keeper.hiding import hide
 
-        hide(*orders.hiding)
-    os.chdir(orders.folder)
-    if orders.seccomp:
-        _confine(orders)
-        calls = orders.supervised_calls
-        listener = lockdown.install_seccomp(orders.seccomp_call, orders.seccomp, listen=bool(calls))
+        hide(*config.hiding)
+    os.chdir(config.folder)
+    if config.seccomp:
+        _confine(config)
+        calls = config.supervised_calls
+        listener = lockdown.install_seccomp(config.seccomp_call, config.seccomp, listen=bool(calls))
         if calls:
             keeper.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
-    if orders.inherited:
-        limits.inherit(*orders.inherited)
-    if orders.limits:
-        limits.cap_tasks(orders.limits["processes"])
+    if config.inherited:
+        limits.inherit(*config.inherited)
+    if config.limits:
+        limits.cap_tasks(config.limits["processes"])
     for number in (signal.SIGPIPE, signal.SIGXFSZ, *filter(_is_handled, ENDING_SIGNALS)):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    os.execve(orders.argv[0], orders.argv, orders.environment)
+    os.execve(config.argv[0], config.argv, config.environment)
 
 
-def _confine(orders: KeeperConfig) -> None:
-    """A keeper that acts for its child enters Landlock too. The child then cannot reach up to it."""
+def _confine(config: KeeperConfig) -> None:
+    """Drop privileges and enter Landlock. A supervising keeper does so too, out of its child's reach."""
     lockdown.drop_privileges()
-    if orders.ruleset is not None:
-        lockdown.enter_landlock(orders.ruleset)
+    if config.ruleset is not None:
+        lockdown.enter_landlock(config.ruleset)
 
 
 def _is_handled(number: int) -> bool:
     return callable(signal.getsignal(number))
 
 
-def _read_orders(lifeline: int) -> KeeperConfig:
-    orders = KeeperConfig()
+def _read_config(lifeline: int) -> KeeperConfig:
+    config = KeeperConfig()
     size = int.from_bytes(_read_exactly(lifeline, SIZE_BYTES))
-    vars(orders).update(marshal.loads(_read_exactly(lifeline, size)))
-    return orders
+    vars(config).update(marshal.loads(_read_exactly(lifeline, size)))
+    return config
 
 
 def _read_exactly(lifeline: int, size: int) -> bytearray:
@@ -252,36 +216,34 @@ def _read_exactly(lifeline: int, size: int) -> bytearray:
     return data
 
 
-def _keep(lifeline: int) -> int:
-    orders = _read_orders(lifeline)
-    if orders.announces_start:
+def _run(lifeline: int) -> int:
+    config = _read_config(lifeline)
+    if config.announces_start:
         _send(lifeline, b".")
-    for descriptor in orders.spent:
-        os.closerange(descriptor, descriptor + 1)  # Unlike `close`, content if it is closed already.
-    for descriptor in (
-        lifeline,
-        *filter(None, [orders.ruleset, orders.lock, orders.change_log, orders.socket_channel]),
-    ):
+    for descriptor in config.spent:
+        os.closerange(descriptor, descriptor + 1)  # Unlike `close`, this accepts a closed one.
+    private = filter(None, [config.ruleset, config.lock, config.change_log, config.socket_channel])
+    for descriptor in (lifeline, *private):
         os.set_inheritable(descriptor, False)
     if sys.platform == "linux":
         lockdown.adopt_orphans()
-    if orders.limits:
-        limits.be_killed_first()
-    if orders.seccomp:
+    if config.limits:
+        limits.raise_oom_score()
+    if config.seccomp:
         lockdown.refuse_inspection()
-    if orders.guard:
-        _confine(orders)
-    keeper = Keeper(orders)
+    if config.guard:
+        _confine(config)
+    keeper = Keeper(config)
     os.closerange(0, 3)  # The streams are the command's: they must close when it closes them.
     try:
-        keeper.attend(lifeline)
+        keeper.monitor(lifeline)
         # A `tee` that the command wrote through needs a moment to finish.
-        left_running = keeper.status is not None and keeper.outlasted(LINGER_SECONDS)
-        if left_running and orders.stays:
-            keeper.look(skills_older_than=0)
+        left_running = keeper.status is not None and keeper.still_running_after(LINGER_SECONDS)
+        if left_running and config.stays:
+            keeper.poll_supervisor(skills_older_than=0)
             report = marshal.dumps((keeper.status, keeper.report(left_running)))
             _send(lifeline, STAYING + len(report).to_bytes(SIZE_BYTES) + report)
-            keeper.attend(lifeline, until_all_exit=True)
+            keeper.monitor(lifeline, until_all_exit=True)
             left_running = False
     finally:
         keeper.end_all()
@@ -298,4 +260,4 @@ def _send(lifeline: int, data: bytes) -> None:
 
 
 def main() -> None:
-    os._exit(_keep(int(sys.argv[1])))
+    os._exit(_run(int(sys.argv[1])))

@@ -1,13 +1,13 @@
-"""Files whose content decides whether a child may write them. The child never gets the real file.
+"""Handle the files whose content decides whether a child may write them. It never gets the real file.
 
-It writes to a file in memory, under a descriptor whose `close` is supervised, and that stores the content.
+The child writes to a file in memory. Closing that descriptor is a supervised call, which stores the content.
 """
 
 import errno
 import fcntl
 
 from orkas_host.safety.process.keeper import TYPE_CHECKING, os, stat
-from orkas_host.safety.process.keeper.calling_thread import CallingThread, ResolvedPath, failure
+from orkas_host.safety.process.keeper.calling_thread import CallingThread, ResolvedPath, os_error
 from orkas_host.safety.process.keeper.notifications import REVIEWED_DESCRIPTORS, OpenedFile
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class PendingWrite:
         os.fchmod(self.file, mode)
 
     def close(self) -> None:
-        """Sealed, so that a write through a copy of the descriptor fails, and is not lost in silence."""
+        """Seal the file, so that a write through a copy of the descriptor fails instead of being lost."""
         try:
             fcntl.fcntl(self.file, fcntl.F_ADD_SEALS, _SEALED)
         finally:
@@ -43,25 +43,25 @@ class PendingWrites:
 
     def begin(self, caller: CallingThread, entry: ResolvedPath, flags: int, mode: int) -> OpenedFile:
         if entry.is_handle or len(self.open) >= MAX_OPEN:
-            raise failure(errno.EACCES)
-        draft = PendingWrite(entry, flags, mode)
-        self.open[os.fstat(draft.file).st_ino] = draft
-        is_used = (os.access(f"/proc/{caller.thread}/fd/{each}", os.F_OK) for each in REVIEWED_DESCRIPTORS)
-        free = [number for number, used in zip(REVIEWED_DESCRIPTORS, is_used, strict=True) if not used]
-        return OpenedFile(os.dup(draft.file), flags, free)
+            raise os_error(errno.EACCES)
+        pending = PendingWrite(entry, flags, mode)
+        self.open[os.fstat(pending.file).st_ino] = pending
+        folder = f"/proc/{caller.thread}/fd"
+        free = [fd for fd in REVIEWED_DESCRIPTORS if not os.access(f"{folder}/{fd}", os.F_OK)]
+        return OpenedFile(os.dup(pending.file), flags, free)
 
     def take(self, caller: CallingThread, number: int) -> PendingWrite | None:
-        """Return the draft that one of the caller's descriptors is for."""
+        """Remove and return the pending write that one of the caller's descriptors belongs to."""
         if not self.open:
             return None
-        closing = caller.descriptor(number)
+        closing = caller.resolve_descriptor(number)
         if closing.status and closing.path.startswith("/memfd:"):
             return self.open.pop(closing.status.st_ino, None)
         return None
 
 
-def reviewed(rules: "list[WriteRule]", change: str, file: int) -> bytes:
-    """Return what is to be stored for an open file's content, or raise."""
+def review(rules: "list[WriteRule]", change: str, file: int) -> bytes:
+    """Return what is to be stored for an open file's content, or raise `RefusedError`."""
     if (size := os.fstat(file).st_size) > MAX_BYTES:
         raise rules[-1].refusal()
     content = os.pread(file, size, 0)
@@ -87,7 +87,7 @@ def append(folder: int, name: str, content: bytes) -> None:
 
 
 def overwrite(folder: int, name: str, source: int) -> None:
-    """The space is claimed first, so that a full disk leaves the old content whole."""
+    """Overwrite a file in place. Space is claimed first, so that a full disk leaves the old content."""
     with open(os.open(name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=folder), "wb") as file:
         if size := os.fstat(source).st_size:
             os.posix_fallocate(file.fileno(), 0, size)

@@ -1,4 +1,4 @@
-"""Making sockets for the host. A socket stays in the network where it was made, whoever then uses it."""
+"""Create sockets for the host. A socket stays in the network where it was made, whoever then uses it."""
 
 import _socket
 
@@ -7,7 +7,7 @@ from orkas_host.safety.process.keeper import os, struct
 IPV4, IPV6 = b"4", b"6"
 
 
-def answer(channel: int) -> bool:
+def send_requested_socket(channel: int) -> bool:
     """Send a new socket of the family that is asked for. Return whether the channel is still open."""
     try:
         if request := os.read(channel, 1):
@@ -27,8 +27,8 @@ def send_listener(channel: int, port: int) -> None:
         os.write(channel, b"-")
 
 
-def _send(channel: int, made: "_socket.socket") -> None:
+def _send(channel: int, new_socket: "_socket.socket") -> None:
     sender = _socket.socket(fileno=os.dup(channel))
-    sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made.fileno()))])
+    sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", new_socket.fileno()))])
     sender.close()
-    made.close()
+    new_socket.close()
