@@ -11,6 +11,7 @@ from orkas_host.safety.process.keeper import descendants, os, stat
 
 CHANGING, CLOSED = "+", "="
 MAX_BYTES = 64 << 20
+TOUCH_SECONDS = 1
 PAUSE_PER_WORK = 10
 
 
@@ -19,6 +20,7 @@ class ChangeLog:
         """`descriptor` is that of a file or a pipe, or 0 if no log is wanted."""
         self._descriptor = descriptor
         self._changing: set[str] = set()
+        self._touched: dict[str, tuple[str, float]] = {}
         self._due_at = 0.0
 
     @property
@@ -29,6 +31,11 @@ class ChangeLog:
         if self._descriptor and path not in self._changing:
             self._changing.add(path)
             self._write([_record(CHANGING, path, _lstat(path))])
+
+    def add_touch(self, path: str) -> None:
+        """The child sets the times itself, after this. So the path stays open until its mtime has changed."""
+        self.add(path)
+        self._touched[path] = _record(CLOSED, path, _lstat(path)), time.monotonic() + TOUCH_SECONDS
 
     def add_rename(self, source: str, target: str) -> None:
         """Log the target with the source's mtime, which shows whether somebody else has just written it."""
@@ -53,7 +60,12 @@ class ChangeLog:
         pids = [os.getpid(), *descendants.descendants()]
         in_use = {file for pid in pids for file in descendants.open_files(pid).values()}
         if {*descendants.descendants()} <= {*pids}:  # A newer process may have inherited an open file.
-            found = ((path, _lstat(path)) for path in self._changing)
+            self._touched = {
+                path: (before, deadline)
+                for path, (before, deadline) in self._touched.items()
+                if began < deadline and not at_once and before == _record(CLOSED, path, _lstat(path))
+            }
+            found = ((path, _lstat(path)) for path in self._changing - self._touched.keys())
             closed = {path: st for path, st in found if not st or (st.st_dev, st.st_ino) not in in_use}
             self._changing -= closed.keys()
             self._write([_record(CLOSED, path, status) for path, status in closed.items()])

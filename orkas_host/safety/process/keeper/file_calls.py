@@ -196,7 +196,7 @@ class FileCalls:
         """Log the change, and let the child's own call go on, since no rule is about times."""
         path = caller.resolve_at(base, address).path if address and self._log.is_kept else None
         if path is not None and self._guard.covers(path):
-            self._log.add(path)
+            self._log.add_touch(path)
 
     def fchmodat(self, caller: CallingThread, base: int, address: int, mode: int) -> int:
         return self._chmod(_require_existing(self._locate(caller, base, address, follow=True)), mode)
