@@ -8,12 +8,12 @@ import click
 from orkas_host.agent.plugin_configs import CONFIGS
 from orkas_host.agent.profiles import ProfileRow, profile, rows_in
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import SETTINGS, known_setting, read_settings, write_setting
+from orkas_host.base.settings import SETTINGS, known_setting, read_settings
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.base.text import shorten
 from orkas_host.base.typed_json import parse_as
 from orkas_host.cli.shared import options
-from orkas_host.safety.permissions.callers import require_user
+from orkas_host.operations import settings
 from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.tools.signatures import ALL_SIGNATURES
 
@@ -32,9 +32,7 @@ def config(key: str | None, value: str | None, form: str, rows: tuple[str, ...])
     """
     folders = Folders.of_user()
     if key is not None:
-        if value is not None and known_setting(key).can_widen_rights:
-            require_user(folders, f"change {key}")
-        shown = known_setting(key).read(folders) if value is None else write_setting(folders, key, value)
+        shown = known_setting(key).read(folders) if value is None else settings.change(folders, key, value)
         return Report({"key": key, "value": shown}, [f"{key} = {json.dumps(shown)}"])
     values = {key: setting.default for key, setting in SETTINGS.items()} | dict(read_settings(folders))
     rules = read_rules(folders, ALL_SIGNATURES)

@@ -6,15 +6,13 @@ from dataclasses import asdict
 
 import click
 
-from orkas_host.base.atomic import delete
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports
 from orkas_host.cli.shared.search_progress import means_of_user
 from orkas_host.knowledge.index import KnowledgeBase
+from orkas_host.operations import embedding_model
 from orkas_host.packages.library import Library
-from orkas_host.providers.embeddings import download, remote
-from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, EmbeddingChoice, choose, chosen
-from orkas_host.safety.permissions.callers import require_user
+from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, chosen
 
 
 @click.group()
@@ -39,18 +37,10 @@ def use(model: str | None, provider: str | None) -> Report:
     Examples: orkas embeddings use
               orkas embeddings use text-embedding-3-small --provider openai
     """
-    require_user(folders := Folders.of_user(), "choose the embedding model")
     if provider and not model:
         raise click.UsageError("Give the provider's MODEL, such as text-embedding-3-small.")
-    if provider and model:
-        choice = EmbeddingChoice(
-            model, provider, remote.id_of(remote.endpoint_named(folders, provider, os.environ), model)
-        )
-        remote.embed(folders, choice, os.environ, ["A trial"])
-    else:
-        click.echo(f"Getting {(model := model or DEFAULT_MODEL)!r}", err=True)
-        choice = EmbeddingChoice(model, "", download.install(folders, model))
-    _switch(folders, choice)
+    folders, model = Folders.of_user(), model or DEFAULT_MODEL
+    choice = embedding_model.use(folders, model, provider, lambda: click.echo(f"Getting {model!r}", err=True))
     with means_of_user(folders) as means, closing(KnowledgeBase(folders)) as knowledge:
         Library(folders, os.environ).prepare_searches(means)
         knowledge.update(os.environ, means)
@@ -79,14 +69,5 @@ def off() -> Report:
     \b
     Example: orkas embeddings off
     """
-    require_user(folders := Folders.of_user(), "choose the embedding model")
-    deleted = ["Deleted the downloaded model."] * any(folders.models.glob("*"))
-    _switch(folders, None)
+    deleted = ["Deleted the downloaded model."] if embedding_model.turn_off(Folders.of_user()) else []
     return Report({"model": None}, ["Searches match words alone.", *deleted])
-
-
-def _switch(folders: Folders, choice: EmbeddingChoice | None) -> None:
-    choose(folders, choice)
-    for folder in folders.models.glob("*"):
-        if not choice or folder.name != choice.id:
-            delete(folder)

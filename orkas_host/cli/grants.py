@@ -7,11 +7,10 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.cli.shared import completions
 from orkas_host.operations import grant_changes
-from orkas_host.safety.permissions.grants import FOLDER, Grant, Grants, connector_and_tool, connector_in
+from orkas_host.safety.permissions.grants import Grant, Grants, connector_and_tool, connector_in
 
 
 @click.group()
@@ -116,24 +115,9 @@ def revoke(
     """
     if not (ids or agent or folder or network or connector or everything):
         raise click.UsageError("Give a grant's ID, --agent, --folder, --network, --connector or --all.")
-    store = Grants(Folders.of_user())
-    places = folder and {(FOLDER, name(folder.expanduser())) for name in (os.path.abspath, os.path.realpath)}
-    need = grant_changes.network_need_of(Folders.of_user(), network) if network else None
-
-    def is_meant(grant: Grant) -> bool:
-        return (
-            (not ids or grant.id in ids)
-            and (not agent or (grant.agent or "all").casefold() == agent.casefold())
-            and (not places or (grant.kind, grant.subject) in places)
-            and (not connector or connector_in(grant) in (connector, CUSTOM + connector))
-            and (not need or grant.covers(need))
-        )
-
-    unknown = set(ids) - {grant.id for grant in store.all()}
-    revoked = [] if unknown else store.revoke(is_meant)
+    revoked = grant_changes.revoke(Folders.of_user(), ids, agent, folder, network, connector)
     if not (revoked or everything):
-        what = f"is called {', '.join(sorted(unknown))}" if unknown else "matches"
-        raise OrkasError("unknown_grant", f"No grant {what}, so none was revoked. See `orkas grants list`.")
+        raise OrkasError("unknown_grant", "No grant matches, so none was revoked. See `orkas grants list`.")
     lines = [f"Revoked from {grant.agent or 'every agent'}: {grant}" for grant in revoked]
     return Report({"revoked": [*map(_fields, revoked)]}, lines or ["No grants."])
 

@@ -1,10 +1,8 @@
 """`orkas kb`."""
 
 import mimetypes
-import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -12,21 +10,14 @@ import click
 from orkas_host.base.documents import READERS
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import lineage
 from orkas_host.base.terminal import Report, failing, reports, table
 from orkas_host.base.text import count
 from orkas_host.cli.shared.search_progress import means_of_user
-from orkas_host.engine.tools import Call
 from orkas_host.knowledge import sources
 from orkas_host.knowledge.excerpts import excerpt
-from orkas_host.knowledge.index import KnowledgeBase, KnowledgeHit, KnowledgeStats
-from orkas_host.knowledge.sources import OFFICE_LOCK, SourceFiles
-from orkas_host.safety.permissions.callers import caller, require_user
-from orkas_host.safety.permissions.policy import Policy
-from orkas_host.safety.permissions.runs import USER, Run
-from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.tools.signatures import ALL_SIGNATURES, SEARCH_KNOWLEDGE
-from orkas_skills.tiers import ignore
+from orkas_host.knowledge.index import KnowledgeHit, KnowledgeStats
+from orkas_host.operations import knowledge_base
 
 MAX_NAMED = 20
 MIN_WIDTH, MAX_WIDTH = 24, 100
@@ -55,28 +46,14 @@ def add(paths: tuple[Path, ...]) -> Report:
     \b
     Example: orkas kb add ~/Documents/handbook notes.md
     """
-    require_user(folders := Folders.of_user(), "add to the knowledge base")
-    reals = [*dict.fromkeys(os.path.realpath(each.expanduser()) for each in paths)]
-    if not (reals := [real for real in reals if not os.path.basename(real).startswith(OFFICE_LOCK)]):
-        raise OrkasError("bad_path", "Nothing was added, since that is the lock file of an open document.")
-    protected = ProtectedPaths(folders, os.environ)
-    for real in reals:
-        if reason := protected.why_closed(real) if os.path.exists(real) else f"{real} does not exist":
-            raise OrkasError("bad_path", f"Nothing was added, since {reason}.")
-    with sources.changing(folders) as added:
-        new = set(reals).difference(added)
-        added += reals
-        SourceFiles(added, protected, ignore)  # It refuses what is too much.
-    contents = _updated(folders, retry=reals)
-    unread = {*contents.problems, *contents.left_out}
-    if refused := {real for real in new & unread if not os.path.isdir(real)}:
-        with sources.changing(folders) as added:
-            added[:] = [each for each in added if each not in refused]
-    report = _report_on(reals, contents, refused)
-    is_in_vain = not any(_sizes_in(reals, contents).values()) and (
-        report.fields["problems"] or report.fields["left_out"]
-    )
-    return failing(report, OrkasError("unreadable", "No file could be read.") if is_in_vain else None)
+    with means_of_user(folders := Folders.of_user(), is_quiet=False) as means:
+        roots, contents, refused = knowledge_base.add(folders, paths, means)
+    report = _report_on(roots, contents, refused)
+    if (report.fields["problems"] or report.fields["left_out"]) and not any(
+        _sizes_in(roots, contents).values()
+    ):
+        return failing(report, OrkasError("unreadable", "No file could be read."))
+    return report
 
 
 @kb.command("list")
@@ -87,8 +64,8 @@ def list_command() -> Report:
     \b
     Example: orkas kb list
     """
-    require_user(folders := Folders.of_user(), "list the knowledge base")
-    return _report_on(sources.added(folders), _updated(folders))
+    with means_of_user(folders := Folders.of_user(), is_quiet=False) as means:
+        return _report_on(*knowledge_base.list_sources(folders, means))
 
 
 @kb.command()
@@ -100,22 +77,13 @@ def remove(paths: tuple[str, ...]) -> Report:
     \b
     Example: orkas kb remove ~/Documents/handbook
     """
-    require_user(folders := Folders.of_user(), "remove from the knowledge base")
-    with sources.changing(folders) as added:
-        roots = set(added)
-        gone = [*dict.fromkeys(_among(roots, os.path.expanduser(each)) for each in paths)]
-        added[:] = roots = roots.difference(gone)
-    sizes = _sizes_in(gone, _updated(folders))
-    with closing(KnowledgeBase(folders)) as knowledge:
-        knowledge.forget()
-    still = [
-        f"{each} is still reached through {root}."
-        for each in gone
-        if sizes[each]
-        for root in lineage(each)
-        if root in roots
-    ]
-    return Report({"removed": gone}, [*(f"Removed {each}." for each in gone), *still])
+    with means_of_user(folders := Folders.of_user(), is_quiet=False) as means:
+        removed, contents = knowledge_base.remove(folders, paths, means)
+    roots, sizes = set(sources.added(folders)), _sizes_in(removed, contents)
+    lines = [f"Removed {path}." for path in removed]
+    for path in filter(sizes.get, removed):
+        lines += [f"{path} is still reached through {root}." for root in lineage(path) if root in roots]
+    return Report({"removed": removed}, lines)
 
 
 @kb.command()
@@ -131,45 +99,10 @@ def search(query: tuple[str, ...], limit: int) -> Report:
     folders, text = Folders.of_user(), " ".join(query)
     if not sources.added(folders):
         return Report({"results": []}, ["The knowledge base is empty. See `orkas kb add --help`."])
-    with means_of_user(folders) as means, closing(KnowledgeBase(folders)) as knowledge:
-        found = knowledge.search(text, limit, os.environ, means, _policy_of_caller(folders, text))
-    results = [each.as_json() for each in found]
-    return Report(
-        {"results": results},
-        [line for each in found for line in _lines_on(each, text)][:-1] or ["Nothing matches."],
-    )
-
-
-def _policy_of_caller(folders: Folders, query: str) -> Policy | None:
-    """An agent is held to its rules in a shell too."""
-    if (who := caller(folders)) == USER:
-        return None
-    policy = Policy(folders, Run(who, Path(os.sep), {}), ALL_SIGNATURES)
-    if not getattr(
-        ruling := policy.judge(Call("", SEARCH_KNOWLEDGE.name, {"query": query})), "allowed", False
-    ):
-        raise OrkasError("refused", getattr(ruling, "reason", "This needs approval. Call search_knowledge."))
-    return policy
-
-
-def _updated(folders: Folders, *, retry: Collection[str] = ()) -> KnowledgeStats:
-    with means_of_user(folders, is_quiet=False) as means, closing(KnowledgeBase(folders)) as knowledge:
-        return knowledge.update(os.environ, means, retry=retry)
-
-
-def _among(added: Collection[str], path: str) -> str:
-    for spelling in (os.path.abspath(path), real := os.path.realpath(path)):
-        if spelling in added:
-            return spelling
-    hint = "See `orkas kb list`."
-    if root := next((each for each in lineage(real) if each in added), None):
-        hint = (
-            f"It is inside {root}, which was. To leave it out, add the line "
-            f"/{os.path.relpath(real, root)} to {os.path.join(root, '.gitignore')}."
-        )
-    elif inner := min((each for each in added if is_within(each, real)), default=None):
-        hint = f"Name what was added inside it, such as {inner}. {hint}"
-    raise OrkasError("not_added", f"{path} was not added, so nothing was removed. {hint}")
+    with means_of_user(folders) as means:
+        hits = knowledge_base.search(folders, text, limit, means)
+    lines = [line for hit in hits for line in _lines_on(hit, text)]
+    return Report({"results": [hit.as_json() for hit in hits]}, lines[:-1] or ["Nothing matches."])
 
 
 def _sizes_in(roots: Sequence[str], contents: KnowledgeStats) -> dict[str, list[int]]:

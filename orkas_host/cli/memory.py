@@ -11,19 +11,15 @@ import click
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import MEMORY, write_setting
+from orkas_host.base.settings import MEMORY
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.base.text import one_line
 from orkas_host.cli.shared.search_progress import means_of_user
-from orkas_host.evolution.history import ReflectionHistory
-from orkas_host.groupchat.members import known_name
 from orkas_host.memory.drafts import EditorDraft
 from orkas_host.memory.notes import size_of
-from orkas_host.memory.paths import MemoryPaths, minds
 from orkas_host.operations import memory_files
 from orkas_host.operations.memory_files import MemoryFile
-from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.runs import COMMANDER, any_agent_name
+from orkas_host.safety.permissions.runs import COMMANDER
 
 _IN_LOGS = "Conversations' logs keep the prompts that they had. `orkas conversation remove` deletes one."
 
@@ -47,7 +43,7 @@ def enable() -> Report:
     \b
     Example: orkas memory enable
     """
-    write_setting(_folders(), MEMORY.key, "true")
+    memory_files.set_enabled(Folders.of_user(), enabled=True)
     return Report(
         {"enabled": True}, ["Memory is on, from each agent's next turn. To see it: orkas memory show"]
     )
@@ -61,7 +57,7 @@ def disable() -> Report:
     \b
     Example: orkas memory disable
     """
-    write_setting(_folders(), MEMORY.key, "false")
+    memory_files.set_enabled(Folders.of_user(), enabled=False)
     return Report({"enabled": False}, ["Memory is off. To delete what is kept: orkas memory erase"])
 
 
@@ -74,7 +70,7 @@ def show(agent: str | None) -> Report:
     \b
     Example: orkas memory show
     """
-    parts = memory_files.stored(folders := _folders(), _named(folders, agent))
+    parts = memory_files.stored(folders := Folders.of_user(), memory_files.resolve_agent(folders, agent))
     lines = [line for part in parts for line in (_heading(part), *_body(part), "")] or ["Nothing is kept."]
     is_on = MEMORY.read(folders)
     lines += ["Memory is off. To turn it on: orkas memory enable"] * (not is_on)
@@ -93,8 +89,8 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
     Examples: orkas memory edit
               orkas memory edit skills/release-notes --agent writer
     """
-    owner = _named(folders := _folders(), agent) or COMMANDER
-    parts = {each.name: each for whose in (None, owner) for each in memory_files.parts_of(folders, whose)}
+    owner = memory_files.resolve_agent(folders := Folders.of_user(), agent) or COMMANDER
+    parts = {each.name: each for each in memory_files.list_files(folders, owner)}
     if (name := part or ("notes" if agent else "profile")) not in parts:
         raise OrkasError("unknown_part", f"{owner} has no part {name!r}. There are: {', '.join(parts)}.")
     if not (is_piped or can_ask() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
@@ -126,9 +122,11 @@ def search(query: tuple[str, ...], agent: str | None, limit: int) -> Report:
     \b
     Example: orkas memory search British English
     """
-    folders = _folders()
+    folders = Folders.of_user()
     with means_of_user(folders) as means:
-        hits = memory_files.search(folders, _named(folders, agent), " ".join(query), limit, means)
+        hits = memory_files.search(
+            folders, memory_files.resolve_agent(folders, agent), " ".join(query), limit, means
+        )
     results = [{"agent": part.agent, "part": part.name, "text": text} for part, text in hits]
     rows = [(part.title, text) for part, text in hits]
     return Report({"results": results}, table(rows, cut=False) or ["Nothing matches."])
@@ -143,12 +141,8 @@ def export(file: Path | None) -> Report:
     \b
     Example: orkas memory export memory.json
     """
-    folders = _folders()
-    changes = [
-        {"agent": mind.agent, **asdict(each)}
-        for mind in minds(folders)
-        for each in ReflectionHistory(mind).all()
-    ]
+    folders = Folders.of_user()
+    changes = [{"agent": agent, **asdict(change)} for agent, change in memory_files.learned_changes(folders)]
     fields = {"format": 1, "parts": [*map(_fields, memory_files.stored(folders))], "changes": changes}
     if file is None or file == Path("-"):
         return Report(fields, json.dumps(fields, indent=1).split("\n"))
@@ -177,7 +171,7 @@ def erase(agent: str | None, is_profile: bool, matching: str | None, yes: bool) 
     for option, value in (("--agent", agent), ("--matching", matching)):
         if value is not None and not value.strip():
             raise click.UsageError(f"{option} is empty, so nothing was erased.")
-    agent = _named(folders := _folders(), agent)
+    agent = memory_files.resolve_agent(folders := Folders.of_user(), agent)
     if matching:
         return _erase_text(folders, matching, agent, everything=not (agent or is_profile), yes=yes)
     what = (
@@ -202,20 +196,6 @@ def _on_being_off(folders: Folders, part: MemoryFile) -> list[str]:
     feature, command = ("Self-evolution", "reflect") if part.is_learned else ("Memory", "memory")
     notice = f"{feature} is off, so no agent sees this. To turn it on: orkas {command} enable"
     return [] if part.is_on(folders) else [notice]
-
-
-def _folders() -> Folders:
-    require_user(folders := Folders.of_user(), "use the memory")
-    return folders
-
-
-def _named(folders: Folders, agent: str | None) -> str | None:
-    """One that was removed may still have a memory."""
-    if agent is None:
-        return None
-    return (
-        agent if MemoryPaths(folders, any_agent_name(agent)).folder.exists() else known_name(folders, agent)
-    ).casefold()
 
 
 def _fields(part: MemoryFile) -> dict[str, object]:

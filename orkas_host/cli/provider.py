@@ -10,17 +10,9 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, reports, table
 from orkas_host.cli.shared.vault import ask
+from orkas_host.operations import providers
 from orkas_host.operations.secrets import masking_warnings
-from orkas_host.providers.endpoints import (
-    HOW_TO_ADD,
-    Api,
-    Endpoint,
-    Endpoints,
-    checked,
-    tidy_url,
-    usual_variable,
-)
-from orkas_host.safety.permissions.callers import require_user
+from orkas_host.providers.endpoints import HOW_TO_ADD, Api, Endpoint, Endpoints
 from orkas_host.safety.vault.store import Vault
 from orkas_host.safety.vault.user_secrets import provider_secrets
 
@@ -56,30 +48,23 @@ def add(
     Examples: orkas provider add claude --api anthropic --model claude-sonnet-5-6
               orkas provider add local --api openai --model qwen3 --base-url http://localhost:11434/v1
     """
-    require_user(folders := Folders.of_user(), "add a provider")
     if key_env and not (key_env.isidentifier() and (key_env.isupper() or key_env in os.environ)):
         raise click.UsageError("--key-env takes a variable's name, such as OPENAI_API_KEY, and not the key.")
-    url = checked(Endpoint(name, api, model, tidy_url(api, base_url))).base_url
-    variable = key_env or usual_variable(url)
-    key = _piped() if key_stdin else os.environ.get(variable, "").strip()
-    if not (key or key_env) and can_ask():
-        key = ask("Its key, or nothing if it needs none", hidden=True)
-    endpoint = Endpoint(name, api, model.strip(), url, "" if key else variable, key, window or 0)
-    was_there = Endpoints(Vault.of_command(folders)).add(endpoint)
-    unset = (
-        f"{variable} is not set here, so its key is read from there at each use."
-        if variable
-        else "It has no key."
-    )
-    warnings = _warnings(key)
-    return Report(
-        {"name": name, **endpoint.shown, "warnings": warnings},
-        [
-            f"{'Replaced' if was_there else 'Added'} {name}: {endpoint.model} at {url}",
-            "Its key is stored." if key else unset,
-            *warnings,
-        ],
-    )
+
+    def read_key(variable: str) -> str:
+        key = _piped() if key_stdin else os.environ.get(variable, "").strip()
+        if not (key or key_env) and can_ask():
+            return ask("Its key, or nothing if it needs none", hidden=True)
+        return key
+
+    given = Endpoint(name, api, model, base_url, key_env, window=window or 0)
+    endpoint, has_replaced = providers.add(Folders.of_user(), given, read_key)
+    headline = f"{'Replaced' if has_replaced else 'Added'} {name}: {endpoint.model} at {endpoint.base_url}"
+    about_key = "Its key is stored." if endpoint.key else "It has no key."
+    if endpoint.key_env:
+        about_key = f"{endpoint.key_env} is not set here, so its key is read from there at each use."
+    warnings = _warnings(endpoint.key)
+    return Report({"name": name, **endpoint.shown, "warnings": warnings}, [headline, about_key, *warnings])
 
 
 @provider.command("list")
@@ -109,8 +94,7 @@ def remove(name: str) -> Report:
     \b
     Example: orkas provider remove local
     """
-    require_user(folders := Folders.of_user(), "remove a provider")
-    Endpoints(Vault(folders, {})).remove(name)
+    providers.remove(Folders.of_user(), name)
     return Report({"name": name}, [f"Removed {name}."])
 
 
@@ -121,10 +105,7 @@ def _warnings(key: str) -> list[str]:
 
 
 def _piped() -> str:
-    if (
-        not 0
-        < len(key := sys.stdin.buffer.read(MAX_KEY + 1).decode("utf-8-sig", "replace").strip())
-        < MAX_KEY
-    ):
+    key = sys.stdin.buffer.read(MAX_KEY + 1).decode("utf-8-sig", "replace").strip()
+    if not 0 < len(key) < MAX_KEY:
         raise OrkasError("bad_provider", f"Stdin should have a key of under {MAX_KEY:,} characters.")
     return key

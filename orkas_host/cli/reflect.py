@@ -1,28 +1,18 @@
 """`orkas reflect`."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import EVOLUTION, write_setting
+from orkas_host.base.settings import EVOLUTION
 from orkas_host.base.terminal import Report, failing, print_report, reports
-from orkas_host.client.requests import run_operation
-from orkas_host.evolution.history import LearnedChange, ReflectionHistory
-from orkas_host.evolution.schedule import CYCLE, read_schedule, require_evolution, rescheduling
-from orkas_host.groupchat.members import known_name
-from orkas_host.memory.paths import MemoryPaths, minds
-from orkas_host.operations import memory_files
-from orkas_host.providers.endpoints import Endpoints, check_known
-from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.runs import COMMANDER, USER
-from orkas_host.safety.vault.store import Vault
+from orkas_host.evolution.history import LearnedChange
+from orkas_host.operations import memory_files, reflection
 
 _NOBODY = (
     "There is nothing to learn from: an agent learns only from conversations that were started with --agent, "
@@ -46,26 +36,14 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
     """
     if context.invoked_subcommand:
         return
-    require_evolution(folders := _folders())  # Before the service is started for nothing.
-    if agent and known_name(folders, agent) == COMMANDER:
-        raise click.UsageError("The commander does not reflect. Name a member.")
-    errand = {"reflect": {"agent": agent or "", "force": force}}
-    outcomes = run_operation(folders, USER, Path(os.sep), errand, lambda _event: None)["agents"]
-    for outcome in outcomes:
-        outcome["changes"] = [
-            _fields(outcome["agent"], each)
-            for each in ReflectionHistory(MemoryPaths(folders, outcome["agent"])).take_unshown()
-        ]
-    report = Report(
-        {"agents": outcomes}, [line for each in outcomes for line in _lines_on(each)] or [_NOBODY]
-    )
-    failed = ", ".join(each["agent"] for each in outcomes if each["status"] == "failed")
-    print_report(
-        report := failing(
-            report, OrkasError("reflection_failed", f"It has failed for {failed}.") if failed else None
-        ),
-        as_json,
-    )
+    results = [
+        {**result, "changes": [_fields(result["agent"], change) for change in changes]}
+        for result, changes in reflection.reflect_now(Folders.of_user(), agent, force=force)
+    ]
+    report = Report({"agents": results}, [line for each in results for line in _lines_on(each)] or [_NOBODY])
+    if failed := ", ".join(result["agent"] for result in results if result["status"] == "failed"):
+        report = failing(report, OrkasError("reflection_failed", f"It has failed for {failed}."))
+    print_report(report, as_json)
     context.exit(report.status)
 
 
@@ -79,14 +57,9 @@ def enable(provider: str | None, model: str | None) -> Report:
     \b
     Example: orkas reflect enable
     """
-    folders = _folders()
     if model and not provider:
         raise click.UsageError("--model goes with --provider.")
-    check_known([provider] if provider else [], Endpoints(Vault(folders, os.environ)).listed(os.environ))
-    with rescheduling(folders) as schedule:
-        schedule.provider, schedule.model = provider or "", model or ""
-        schedule.cycle_at = schedule.cycle_at if EVOLUTION.read(folders) else time.time()
-    write_setting(folders, EVOLUTION.key, "true")
+    reflection.enable(Folders.of_user(), provider, model)
     lines = [
         "Self-evolution is on, for conversations that were started with --agent.",
         f"Parts of those of the last 30 days will go to {provider or 'the provider of each'}.",
@@ -103,7 +76,7 @@ def disable() -> Report:
     \b
     Example: orkas reflect disable
     """
-    write_setting(_folders(), EVOLUTION.key, "false")
+    reflection.disable(Folders.of_user())
     return Report(
         {"enabled": False}, ["Self-evolution is off. To delete what was learned: orkas memory erase"]
     )
@@ -118,14 +91,9 @@ def log(agent: str | None) -> Report:
     \b
     Example: orkas reflect log
     """
-    schedule, is_on = read_schedule(folders := _folders()), EVOLUTION.read(folders)
-    meant = [mind for mind in minds(folders) if (agent or mind.agent).casefold() == mind.agent]
-    changes = sorted(
-        (_fields(mind.agent, each) for mind in meant for each in ReflectionHistory(mind).all()),
-        key=lambda each: each["at"],
-    )
-    failures = {name: each.failure for name, each in schedule.agents.items() if each.failure}
-    next_at = schedule.cycle_at + CYCLE if is_on and schedule.cycle_at else None
+    next_at, failures = reflection.status(folders := Folders.of_user())
+    is_on, learned = EVOLUTION.read(folders), memory_files.learned_changes(folders, agent)
+    changes = [_fields(name, change) for name, change in sorted(learned, key=lambda pair: pair[1].at)]
     lines = [line for each in changes for line in _diff_of(each)] or ["Nothing has been changed."]
     lines += [f"The last reflection of {name} has failed: {failure}" for name, failure in failures.items()]
     lines += [f"The next is due at {_time(next_at)}, if the service runs."] if next_at else []
@@ -142,14 +110,9 @@ def undo(id: str) -> Report:
     \b
     Example: orkas reflect undo 172c2205
     """
-    agent, change = memory_files.undo(_folders(), id)
+    agent, change = reflection.undo(Folders.of_user(), id)
     outcome = "is removed" if change.before is None else "is as it was"
     return Report(_fields(agent, change), [f"Undone: {change.file} of {agent} {outcome}."])
-
-
-def _folders() -> Folders:
-    require_user(folders := Folders.of_user(), "use self-evolution")
-    return folders
 
 
 def _fields(agent: str, change: LearnedChange) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import get_args
 
 import click
@@ -12,10 +13,9 @@ from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.cli.shared import completions
 from orkas_host.cli.shared.vault import ask, users_connectors
-from orkas_host.client import requests
-from orkas_host.operations.secrets import MAX_SECRET, Secrets, masking_warnings, reset_vault
-from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.vault.keys import PASSPHRASE, Home, ask_passphrase
+from orkas_host.operations import vault
+from orkas_host.operations.secrets import MAX_SECRET, Secrets
+from orkas_host.safety.vault.keys import Home, ask_passphrase
 
 
 @click.group()
@@ -48,14 +48,10 @@ def set_command(name: str, given: str) -> Report:
     """
     if click.get_current_context().args:
         raise click.UsageError("Leave the value out: it is asked for, or read from stdin.")
-    secrets = Secrets(users_connectors())
-    owner = secrets.owner(given, name)
-    value = ask(f"The value of {name}", hidden=True) if os.isatty(0) else _piped()
-    secrets.set(owner, name, value)
-    warnings = masking_warnings(name, value)
-    return Report(
-        {"name": name, "for": owner, "warnings": warnings}, [f"Stored {name} for {owner}.", *warnings]
-    )
+    read_value = partial(ask, f"The value of {name}", hidden=True) if os.isatty(0) else _piped
+    owner, warnings = Secrets(users_connectors()).set(given, name, read_value)
+    lines = [f"Stored {name} for {owner}.", *warnings]
+    return Report({"name": name, "for": owner, "warnings": warnings}, lines)
 
 
 @secret.command("list")
@@ -112,11 +108,8 @@ def rotate_key(home: Home | None) -> Report:
     \b
     Example: orkas secret rotate-key
     """
-    connectors = users_connectors()
-    require_user(connectors.folders, "change the vault's key")
-    connectors.vault.rotate(home)
-    home, place = connectors.vault.key_place() or (None, "")
-    unlocking = ["To open it to agents: orkas secret unlock"] * (home == "passphrase")
+    home, place = vault.rotate_key(Folders.of_user(), home)
+    unlocking = ["To open it to agents: orkas secret unlock"] if home == "passphrase" else []
     return Report({"key": home}, [f"The vault has a new key, which is {place}.", *unlocking])
 
 
@@ -128,15 +121,9 @@ def unlock() -> Report:
     \b
     Example: orkas secret unlock
     """
-    connectors = users_connectors()
-    require_user(folders := connectors.folders, "unlock the vault")
-    home, _ = connectors.vault.key_place() or (None, "")
-    if home != "passphrase":
-        connectors.vault.unlock()
-        return Report({"unlocked": True}, ["The vault is open."])
-    passphrase = os.environ.get(PASSPHRASE) or (ask_passphrase(False) if can_ask() else _piped())
-    requests.unlock(folders, passphrase)
-    return Report({"unlocked": True}, ["The vault is open to agents, until: orkas service stop"])
+    if vault.unlock(Folders.of_user(), lambda: ask_passphrase(False) if can_ask() else _piped()):
+        return Report({"unlocked": True}, ["The vault is open to agents, until: orkas service stop"])
+    return Report({"unlocked": True}, ["The vault is open."])
 
 
 @secret.command()
@@ -148,12 +135,9 @@ def reset(yes: bool) -> Report:
     \b
     Example: orkas secret reset
     """
-    require_user(folders := Folders.of_user(), "reset the vault")
-    confirm("Give up all connectors, logins and secrets?", yes=yes)
-    kept = reset_vault(folders)
-    return Report(
-        {"kept": kept}, ["The vault is empty.", *([f"The old one is kept as {kept}."] if kept else [])]
-    )
+    kept = vault.reset(Folders.of_user(), partial(confirm, yes=yes))
+    about_old = [f"The old one is kept as {kept}."] if kept else []
+    return Report({"kept": kept}, ["The vault is empty.", *about_old])
 
 
 def _piped() -> str:

@@ -7,10 +7,9 @@ from pathlib import Path
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.safety.permissions.callers import require_user
+from orkas_host.operations.console import prepare
 from orkas_host.safety.process.spawn import open_browser
 from orkas_host.safety.vault.keys import without_passphrases
-from orkas_host.safety.vault.store import Vault
 
 
 @click.command()
@@ -34,8 +33,7 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
     from orkas_host.console.auth import AuthMiddleware
     from orkas_host.console.server import serve
 
-    require_user(folders := Folders.of_user(), "open the console")
-    Vault.of_command(folders).learn_secrets()
+    prepare(folders := Folders.of_user())
     with socket.create_server(("127.0.0.1", port)) as listener:
         guard = AuthMiddleware(listener.getsockname()[1])
         click.echo(json.dumps({"url": guard.url}) if as_json else guard.url)

@@ -1,6 +1,7 @@
-"""Changing connectors. Only the user can, except to take something away."""
+"""Changing connectors. Only the user can, except that anyone can disable one."""
 
 import os
+from collections.abc import Callable
 
 from orkas_host.base.atomic import delete
 from orkas_host.connectors import tool_list
@@ -12,17 +13,34 @@ from orkas_host.safety.permissions.grants import Grants, connector_in
 from orkas_host.safety.sandbox.server import folders_of_server
 
 
-def add(
-    connectors: Connectors, id: str, config: ConnectorConfig, *, keeps_search_path: bool = False
-) -> tuple[Connector | None, Connector]:
-    """Returns the connector before and after."""
+def add(connectors: Connectors, id: str, config: ConnectorConfig) -> tuple[Connector | None, Connector]:
+    """Add or replace a connector, and return it as it was before and as it is now."""
     require_user(connectors.folders, "add a connector")
-    search_path = connectors.open(id).saved.search_path if keeps_search_path else os.environ.get("PATH", "")
-    return save(connectors, id, checked(config), search_path)
+    return save(connectors, id, checked(config), os.environ.get("PATH", ""))
+
+
+def edit(
+    connectors: Connectors,
+    name: str,
+    change: Callable[[str, ConnectorConfig], ConnectorConfig],
+    *,
+    keeps_path: bool,
+) -> tuple[Connector | None, Connector]:
+    """Store what `change` makes of its id and config. With `keeps_path`, it keeps the PATH that it had."""
+    require_user(connectors.folders, "change a connector")
+    old = connectors.open(id := connectors.find(name).id).saved
+    search_path = old.search_path if keeps_path else os.environ.get("PATH", "")
+    return save(connectors, id, checked(change(id, old.config)), search_path)
+
+
+def set_enabled(connectors: Connectors, name: str, *, enabled: bool) -> str:
+    if enabled:
+        require_user(connectors.folders, "enable a connector")
+    return connectors.set_enabled(name, enabled=enabled)
 
 
 def remove(connectors: Connectors, name: str) -> str:
-    """What the user has decided about one connector must not pass to another of that name."""
+    """Delete a connector with its grants and files, so that none passes to a later one of that name."""
     folders = connectors.folders
     require_user(folders, "remove a connector")
     connectors.delete(id := connectors.find(name).id)

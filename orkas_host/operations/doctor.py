@@ -143,7 +143,7 @@ def _on_searches(folders: Folders) -> list[str]:
     embedder = embedder_for(folders, os.environ)
     if embedder:
         embedder.embed(["A trial"])
-    memory_files.stored(folders)
+    memory_files.check_readable(folders)
     gone = [
         f"{each} is in the knowledge base, and is gone."
         for each in added(folders)

@@ -1,13 +1,14 @@
-"""Widening rights before anyone has asked. Only the user can."""
+"""Granting rights ahead of any request, which only the user can, and revoking them, which anyone can."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import CUSTOM
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import cached
@@ -24,6 +25,7 @@ from orkas_host.safety.permissions.grants import (
     Grant,
     Grants,
     connector_and_tool,
+    connector_in,
     connector_subject,
 )
 from orkas_host.safety.permissions.runs import COMMANDER, EVERY_AGENT, USER, any_agent_name
@@ -83,6 +85,31 @@ def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -
     grant = Grants(folders).add(Grant(CONNECTOR, subject, _grantee(agent), connector.revision, terms=terms))
     Approvals(folders).release_granted()
     return grant
+
+
+def revoke(
+    folders: Folders,
+    ids: Collection[str],
+    agent: str | None = None,
+    folder: Path | None = None,
+    network: str | None = None,
+    connector: str | None = None,
+) -> list[Grant]:
+    """Revoke and return the grants that match every filter that is given."""
+    paths = folder and {spell(folder.expanduser()) for spell in (os.path.abspath, os.path.realpath)}
+    permission = network_need_of(folders, network) if network else None
+    if unknown := ", ".join(sorted(set(ids) - {grant.id for grant in Grants(folders).all()})):
+        message = f"No grant is called {unknown}, so none was revoked. See `orkas grants list`."
+        raise OrkasError("unknown_grant", message)
+    return Grants(folders).revoke(
+        lambda grant: (
+            (not ids or grant.id in ids)
+            and (not agent or (grant.agent or "all").casefold() == agent.casefold())
+            and (not paths or (grant.kind == FOLDER and grant.subject in paths))
+            and (not connector or connector_in(grant) in (connector, CUSTOM + connector))
+            and (not permission or grant.covers(permission))
+        )
+    )
 
 
 def has_lapsed(folders: Folders, grant: Grant) -> bool:

@@ -22,6 +22,11 @@ from orkas_host.safety.vault.store import Vault
 _RESERVED = ("host", "worker")
 
 
+def get(folders: Folders, name: str) -> Member:
+    require_user(folders, "see a member's instructions")
+    return Members(folders).get(name)
+
+
 def create(folders: Folders, member: Member, **lists: Patterns) -> Member:
     """Its lists are there before it is."""
     require_user(folders, "make an agent")

@@ -9,15 +9,18 @@ from pathlib import Path
 from orkas_host.base.atomic import delete, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import EVOLUTION, MEMORY
+from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
 from orkas_host.evolution import competence, erasing
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
+from orkas_host.groupchat.members import known_name
 from orkas_host.memory import entries
 from orkas_host.memory import entry_search as searching
 from orkas_host.memory.drafts import EditorDraft
 from orkas_host.memory.notes import NoteStore, changing, size_of
 from orkas_host.memory.paths import MemoryPaths, minds
 from orkas_host.memory.screening import fault_in
+from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.runs import COMMANDER, any_agent_name
 from orkas_host.safety.process.spawn import Command, run_agent
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
@@ -57,27 +60,41 @@ class MemoryFile:
         return _faults_in(self.text)
 
 
-def parts_of(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
-    """The profile's, or an agent's. Their files need not exist."""
-    book = NoteStore(folders, agent)
-    yield from (
-        MemoryFile(agent, book.kind, book.file, book.cap),
-        MemoryFile(agent, book.older.stem, book.older),
-    )
-    if agent:
-        yield MemoryFile(
-            agent, "competence", (mind := MemoryPaths(folders, agent)).competence, competence.MAX_CHARACTERS
-        )
-        yield from (
-            MemoryFile(agent, f"skills/{file.parent.name}", file)
-            for file in sorted(mind.skills.glob("*/SKILL.md"))
-        )
+def set_enabled(folders: Folders, *, enabled: bool) -> None:
+    _require_user(folders)
+    write_setting(folders, MEMORY.key, str(enabled).lower())
+
+
+def resolve_agent(folders: Folders, name: str | None) -> str | None:
+    """Return the name under which an agent's memory is kept. An agent that was removed may still have one."""
+    _require_user(folders)
+    if name is None:
+        return None
+    has_memory = MemoryPaths(folders, any_agent_name(name)).folder.exists()
+    return (name if has_memory else known_name(folders, name)).casefold()
+
+
+def list_files(folders: Folders, agent: str | None = None) -> list[MemoryFile]:
+    """Return the profile's files with one agent's, or with all agents'. They need not exist."""
+    _require_user(folders)
+    return [*_all_files(folders, agent)]
 
 
 def stored(folders: Folders, agent: str | None = None) -> list[MemoryFile]:
-    """The profile, with one agent's parts or with all agents'."""
-    owners = [None, agent] if agent else [None, *(mind.agent for mind in minds(folders))]
-    return [part for owner in owners for part in parts_of(folders, owner) if part.text.strip()]
+    return [part for part in list_files(folders, agent) if part.text.strip()]
+
+
+def check_readable(folders: Folders) -> None:
+    """Raise if a file cannot be read. Nothing is returned, so any caller may check."""
+    for part in _all_files(folders, None):
+        entries.text_in(part.file)
+
+
+def learned_changes(folders: Folders, agent: str | None = None) -> list[tuple[str, LearnedChange]]:
+    """Return what reflection has changed, for one agent or for all, each with its agent's name."""
+    _require_user(folders)
+    memories = (paths for paths in minds(folders) if (agent or paths.agent).casefold() == paths.agent)
+    return [(paths.agent, change) for paths in memories for change in ReflectionHistory(paths).all()]
 
 
 def search(
@@ -97,6 +114,7 @@ def edit(
     folders: Folders, part: MemoryFile, environment: Mapping[str, str], text: str | None, *, before: str
 ) -> bool:
     """Without `text`, in the user's editor, which reopens a refused draft. False if nothing has changed."""
+    _require_user(folders)
     draft = EditorDraft(part.file)
     Vault(folders, environment).learn_secrets()
     if text is not None:
@@ -113,6 +131,7 @@ def edit(
 
 def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
     """The profile, or all of one agent's, or everything."""
+    _require_user(folders)
     with changing(folders):
         if everything or agent:
             delete(MemoryPaths(folders, agent).folder if agent else folders.memory)
@@ -122,18 +141,11 @@ def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
         _drop_indexes(folders)
 
 
-def undo(folders: Folders, id: str) -> tuple[str, LearnedChange]:
-    """With whose it was."""
-    for mind in minds(folders):
-        if any(each.id == id for each in ReflectionHistory(mind).all()):
-            return mind.agent, ReflectionHistory(mind).undo(id)
-    raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")
-
-
 def traces_of(
     folders: Folders, text: str, agent: str | None, *, everything: bool
 ) -> list[erasing.Occurrence]:
     """In the profile, or in all of one agent's, or in everything."""
+    _require_user(folders)
     owners = [None, *(mind.agent for mind in minds(folders))] if everything else [agent]
     return [trace for owner in owners for trace in _traces_of(folders, text, owner)]
 
@@ -142,6 +154,7 @@ def erase_text(
     folders: Folders, text: str, agent: str | None, *, everything: bool
 ) -> list[erasing.Occurrence]:
     """It looks anew, since an agent may have written while the user was asked."""
+    _require_user(folders)
     with changing(folders):
         for trace in (traces := traces_of(folders, text, agent, everything=everything)):
             trace.erase()
@@ -149,8 +162,30 @@ def erase_text(
     return traces
 
 
+def _require_user(folders: Folders) -> None:
+    require_user(folders, "use the memory")
+
+
+def _all_files(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
+    agents = [agent] if agent else dict.fromkeys([*(paths.agent for paths in minds(folders)), COMMANDER])
+    for owner in (None, *agents):
+        yield from _files_of(folders, owner)
+
+
+def _files_of(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
+    """Yield the agent's files, or the profile's for None."""
+    notes = NoteStore(folders, agent)
+    yield MemoryFile(agent, notes.kind, notes.file, notes.cap)
+    yield MemoryFile(agent, notes.older.stem, notes.older)
+    if agent:
+        paths = MemoryPaths(folders, agent)
+        yield MemoryFile(agent, "competence", paths.competence, competence.MAX_CHARACTERS)
+        for file in sorted(paths.skills.glob("*/SKILL.md")):
+            yield MemoryFile(agent, f"skills/{file.parent.name}", file)
+
+
 def _traces_of(folders: Folders, text: str, agent: str | None) -> Iterator[erasing.Occurrence]:
-    for part in parts_of(folders, agent):
+    for part in _files_of(folders, agent):
         if part.text:
             yield from erasing.in_file(part.title, part.file, text)
     yield from erasing.in_drafts(NoteStore(folders, agent).file.parent, text, deep=bool(agent))

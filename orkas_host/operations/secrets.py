@@ -1,11 +1,9 @@
 """Changing secrets. Only the user can."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
@@ -14,9 +12,7 @@ from orkas_host.connectors.store import Connectors, StoredConnector
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.grants import Grants, connector_in
 from orkas_host.safety.secret_detection import is_everyday
-from orkas_host.safety.vault.store import Vault
 
 MAX_SECRET = 100_000
 """Linux starts no program with a variable of over 128 KiB."""
@@ -35,9 +31,18 @@ class Secrets:
         of_connectors = [(each.id, name) for each in self._connectors.all() for name in each.values]
         return [*self._of_packages.all(), *of_connectors]
 
-    def owner(self, given: str, name: str) -> str:
-        """Checks all that can be checked before the value is asked for."""
+    def set(self, given: str, name: str, read_value: Callable[[], str]) -> tuple[str, list[str]]:
+        """Store a secret, which is read after all other checks. Return its owner and any masking warnings."""
         require_user(self._folders, "set a secret")
+        owner = self._resolve_owner(given, name)
+        check_secret(value := read_value())
+        if self._takes(owner, name):
+            self._store(owner, name, value)
+        else:
+            self._of_packages.set(Registry(self._folders).get(owner), name, value)
+        return owner, masking_warnings(name, value)
+
+    def _resolve_owner(self, given: str, name: str) -> str:
         if given in Registry(self._folders).names() and not self._takes(given, name):
             check_variable(name)
             return given
@@ -58,13 +63,6 @@ class Secrets:
         if not self._takes(id, name):
             raise _no_placeholder(id, placeholders.names_in(self._connectors.open(id).saved.config))
         return id
-
-    def set(self, owner: str, name: str, value: str) -> None:
-        check_secret(value)
-        if self._takes(owner, name):
-            self._store(owner, name, value)
-        else:
-            self._of_packages.set(Registry(self._folders).get(owner), name, value)
 
     def remove(self, name: str, given: str | None) -> str:
         """Returns whose it was."""
@@ -117,13 +115,6 @@ def check_secret(value: str) -> None:
     if not value.strip() or "\0" in value or len(value.encode(errors="replace")) > MAX_SECRET:
         message = f"A secret is text of 1 to {MAX_SECRET:,} bytes, without NUL. Nothing was stored."
         raise OrkasError("bad_secret", message)
-
-
-def reset_vault(folders: Folders) -> Path | None:
-    """Returns where the old vault is kept."""
-    kept = Vault(folders, {}).reset()
-    Grants(folders).revoke(lambda grant: connector_in(grant) is not None)
-    return kept
 
 
 def _no_placeholder(id: str, names: Sequence[str]) -> OrkasError:

@@ -1,4 +1,4 @@
-"""Linking skills into agents' own folders, and limiting what agents may use. Only the user can."""
+"""Linking skills into agents' own folders. Only the user can."""
 
 import os
 from collections.abc import Sequence
@@ -11,9 +11,8 @@ from orkas_host.operations import agent_connections
 from orkas_host.packages.library import Library
 from orkas_host.packages.links import SkillLink, SkillLinks
 from orkas_host.packages.skill_filter import narrowed
-from orkas_host.safety.permissions.allow_lists import AllowList, AllowLists, Patterns
+from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.runs import any_agent_name
 from orkas_skills.errors import SkillError
 from orkas_skills.resolver import not_picked
 from orkas_skills.skill import Skill, Tier
@@ -66,28 +65,10 @@ def unlink(folders: Folders, references: Sequence[str], agents: Sequence[str]) -
     return meant
 
 
-def limit(folders: Folders, agent: str, **lists: Patterns) -> tuple[AllowList, list[SkillLink]]:
-    """Returns the links that had to go, too."""
-    require_user(folders, "change what an agent may use")
-    new = AllowLists(folders).change(any_agent_name(agent), **lists)
-    skills = narrowed(Library(folders, {}).for_agents(), new.skills)
-    barred = {(each.shelf.label, each.name) for each in skills.everything if not skills.admits(each)}
-    known = AGENTS.get(agent.casefold())
-    own = known and os.path.realpath(known.skill_folder(os.environ))  # Several agents may share one.
-    with SkillLinks(folders).changing() as links:
-        gone = [each for each in links if _folder_of(each) == own and (each.shelf, each.name) in barred]
-        links[:] = [each for each in links if each not in gone]
-    return new, gone
-
-
 def unconnected(folders: Folders, links: Sequence[SkillLink]) -> list[str]:
     """Return the agents among these links' that lack the bridge, to which the links lead."""
     connected = {each.agent for each in agent_connections.connections(folders) if not each.fault}
     return list(dict.fromkeys(each.agent for each in links if each.agent not in connected))
-
-
-def _folder_of(link: SkillLink) -> str:
-    return os.path.realpath(os.path.dirname(link.path))
 
 
 def _names(given: Sequence[str]) -> list[str]:

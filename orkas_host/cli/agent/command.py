@@ -5,24 +5,18 @@ import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from math import inf
 from typing import Any, TypeVar
 
 import click
 
-from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
 from orkas_host.cli.agent.allow_lists import lines_on, shown, with_lists
 from orkas_host.cli.shared import completions
-from orkas_host.external_agents.registry import AGENTS, usual_name
-from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members, nearest
+from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
 from orkas_host.memory.paths import MemoryPaths
-from orkas_host.operations import agent_connections, member_changes, skill_links
+from orkas_host.operations import agent_connections, agent_limits, member_changes
 from orkas_host.safety.permissions.allow_lists import AllowLists, Patterns
-from orkas_host.safety.permissions.audit import Audit
-from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.runs import COMMANDER
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -98,8 +92,7 @@ def show(name: str) -> Report:
     \b
     Example: orkas agent show reviewer
     """
-    require_user(folders := Folders.of_user(), "see a member's instructions")
-    member = Members(folders).get(name)
+    member = member_changes.get(Folders.of_user(), name)
     report = _report_on(member)
     about = [f"Description: {member.description}"] * bool(member.description)
     return Report(report.fields, [*report.lines, *about, "Instructions:", *member.instructions.split("\n")])
@@ -174,22 +167,12 @@ def unlimit(name: str) -> Report:
 
 
 def _limited(name: str, **lists: Patterns) -> Report:
-    folders = Folders.of_user()
-    in_use = {each.runs_as.casefold() for each in agent_connections.connections(folders)}
-    in_use |= {each.name.casefold() for each in Members(folders).all()}
-    name = name if name.casefold() in in_use else usual_name(name)
-    is_new = name.casefold() not in (*AGENTS, COMMANDER, *in_use, *AllowLists(folders).all())
-    near = is_new and nearest(name, [each.name for each in Members(folders).all()])
-    if near and not any(each.agent.casefold() == name.casefold() for each in Audit(folders).entries(0, inf)):
-        raise OrkasError(
-            "unknown_agent", f"There is no agent {name!r}, so nothing was limited. Did you mean {near}?"
-        )
-    changed, unlinked = skill_links.limit(folders, name, **lists)
-    lines = [*lines_on(folders, name, changed), *(f"Unlinked {each.path}." for each in unlinked)]
-    lines += ["The name must be the one that `exec`, `run` or its bridge gets as --agent."] * (
-        name.casefold() not in (*AGENTS, COMMANDER, *in_use)
-    )
-    return Report({"name": name, **vars(changed)}, lines)
+    result = agent_limits.limit(folders := Folders.of_user(), name, **lists)
+    lines = lines_on(folders, result.agent, result.lists)
+    lines += [f"Unlinked {link.path}." for link in result.removed_links]
+    if not result.is_known_agent:
+        lines.append("The name must be the one that `exec`, `run` or its bridge gets as --agent.")
+    return Report({"name": result.agent, **vars(result.lists)}, lines)
 
 
 def _as_given(given: dict[str, Any]) -> dict[str, Any]:

@@ -10,12 +10,10 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, print_report, reports
 from orkas_host.cli.approvals.prompts import POLL_SECONDS, Prompter
 from orkas_host.cli.shared import completions
-from orkas_host.operations import conversations
+from orkas_host.operations.approvals import answer, start_answering
 from orkas_host.rendering import approval_requests
-from orkas_host.safety.permissions.approvals import Answer, Approvals
-from orkas_host.safety.permissions.callers import caller, require_user
-from orkas_host.safety.permissions.runs import USER
-from orkas_host.safety.process.unsupervised import ask_about_interrupted, pending_requests
+from orkas_host.safety.permissions.approvals import Answer
+from orkas_host.safety.process.unsupervised import pending_requests
 
 
 @click.group()
@@ -58,8 +56,7 @@ def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
         raise click.UsageError("Give --run or --always, not both.")
     if widely and not (for_run or always):
         raise click.UsageError("--connector goes with --run or --always.")
-    require_user(Folders.of_user(), "approve a call")
-    return _answered(id, "always" if always else "run" if for_run else "once", widely=widely)
+    return _answer_and_report(id, "always" if always else "run" if for_run else "once", widely=widely)
 
 
 @approvals.command()
@@ -71,7 +68,7 @@ def deny(id: str) -> Report:
     \b
     Example: orkas approvals deny 3f9c21ab
     """
-    return _answered(id, "deny", caller(Folders.of_user()))
+    return _answer_and_report(id, "deny")
 
 
 @approvals.command()
@@ -87,23 +84,18 @@ def watch(as_json: bool) -> None:
         if as_json or not can_ask():
             _show_new(folders, as_json)
         else:
-            require_user(folders, "approve calls")
-            ask_about_interrupted(folders)
+            start_answering(folders)
             click.echo("Waiting for requests. Ctrl-C ends this.", err=True)
             Prompter(folders, 0, threading.Event()).serve()
 
 
-def _answered(id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> Report:
-    conversation = Approvals(Folders.of_user()).get(id).conversation
-    going_on = [f"The turn goes on. To follow it: orkas run --resume {conversation}"] * bool(conversation)
-    grants = conversations.answer(Folders.of_user(), id, answer, by, widely=widely)
-    fields = {
-        "id": id,
-        "answer": answer,
-        "grants": [grant.id for grant in grants],
-        "conversation": conversation,
-    }
-    return Report(fields, [*approval_requests.outcome(answer, grants), *going_on])
+def _answer_and_report(id: str, given: Answer, *, widely: bool = False) -> Report:
+    request, grants = answer(Folders.of_user(), id, given, widely=widely)
+    lines = approval_requests.outcome(given, grants)
+    if conversation := request.conversation:
+        lines.append(f"The turn goes on. To follow it: orkas run --resume {conversation}")
+    grant_ids = [grant.id for grant in grants]
+    return Report({"id": id, "answer": given, "grants": grant_ids, "conversation": conversation}, lines)
 
 
 def _show_new(folders: Folders, as_json: bool) -> None:

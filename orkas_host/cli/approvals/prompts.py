@@ -14,7 +14,7 @@ import click
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import inert, one_line
-from orkas_host.operations import conversations
+from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
@@ -110,9 +110,8 @@ class Prompter:
 
     def _apply(self, request: ApprovalRequest, answer: Answer, widely: bool) -> None:
         try:
-            lines = approval_requests.outcome(
-                answer, conversations.answer(self._folders, request.id, answer, widely=widely)
-            )
+            _, grants = approvals.answer(self._folders, request.id, answer, widely=widely)
+            lines = approval_requests.outcome(answer, grants)
         except (OrkasError, OSError) as error:
             lines = [describe(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)

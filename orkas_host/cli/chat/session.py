@@ -23,7 +23,7 @@ from orkas_host.cli.chat.screen import Screen
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned, Said
 from orkas_host.groupchat.members import Members
-from orkas_host.operations import conversations
+from orkas_host.operations import approvals
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.packages.library import Library
 from orkas_host.rendering import approval_requests
@@ -107,7 +107,7 @@ class Chat:
             self._say("That has answered nothing, since its request is no longer waiting.")
         elif question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
             self._answered = question
-            grants = conversations.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
+            _, grants = approvals.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
             self._say(label_of(question.actor) + "\n".join(approval_requests.outcome(choice[0], grants)))
             self._follow()
         elif line in ("/exit", "/quit"):

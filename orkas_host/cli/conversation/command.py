@@ -15,12 +15,12 @@ from orkas_host.base.text import inert
 from orkas_host.cli.conversation.undo_report import undo_report
 from orkas_host.cli.shared import completions
 from orkas_host.conversations.log import fields_of
-from orkas_host.conversations.store import ConversationStore, ConversationSummary
+from orkas_host.conversations.store import ConversationSummary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.transcript import messages_in
+from orkas_host.operations.conversation_logs import open_store
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.rendering.events import EventRenderer, label_of, title_of
-from orkas_host.safety.permissions.callers import require_user
 
 _id = click.argument("id", shell_complete=completions.conversations)
 
@@ -42,7 +42,7 @@ def list_command() -> Report:
     \b
     Example: orkas conversation list
     """
-    found, problems = _store().summaries()
+    found, problems = open_store(Folders.of_user()).summaries()
     rows = [
         (
             each.id,
@@ -75,7 +75,7 @@ def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) ->
     \b
     Example: orkas conversation show 3f9c --follow
     """
-    store, view = _store(), EventRenderer(is_full=full, with_hidden=with_hidden)
+    store, view = open_store(Folders.of_user()), EventRenderer(is_full=full, with_hidden=with_hidden)
     summary, transcript = store.summary(id := store.find(id)), _Transcript(view)
 
     def hear(event: Event) -> None:
@@ -123,7 +123,7 @@ def fork(id: str, turns: int | None) -> Report:
     \b
     Example: orkas conversation fork 1dd8c9e1
     """
-    store = _store()
+    store = open_store(Folders.of_user())
     new = store.fork(id := store.find(id), turns)
     return Report(
         {"conversation": new, "forked_from": id}, [f"Forked {id}. To go on: orkas chat --resume {new}"]
@@ -139,7 +139,8 @@ def stop(id: str) -> Report:
     \b
     Example: orkas conversation stop 1dd8c9e1
     """
-    had_work = ConversationClient(Folders.of_user(), id := _store().find(id)).stop()
+    id = open_store(folders := Folders.of_user()).find(id)
+    had_work = ConversationClient(folders, id).stop()
     return Report(
         {"conversation": id, "stopped": had_work},
         [f"Stopped {id}." if had_work else f"{id} was not running."],
@@ -160,7 +161,8 @@ def undo(id: str, force: bool) -> Report:
     \b
     Example: orkas conversation undo 1dd8c9e1
     """
-    return undo_report(id := _store().find(id), ConversationClient(Folders.of_user(), id).undo(force=force))
+    id = open_store(folders := Folders.of_user()).find(id)
+    return undo_report(id, ConversationClient(folders, id).undo(force=force))
 
 
 @conversation.command()
@@ -172,7 +174,7 @@ def remove(id: str) -> Report:
     \b
     Example: orkas conversation remove 1dd8c9e1
     """
-    store = _store()
+    store = open_store(Folders.of_user())
     store.remove(id := store.find(id))
     return Report({"conversation": id}, [f"Removed {id}."])
 
@@ -213,8 +215,3 @@ class _Transcript:
             click.echo(inert(f"{label_of(reply.actor)}(From {reply.source})"))
         if reply.text.strip():
             click.echo(self._view.words(reply.actor, reply.text))
-
-
-def _store() -> ConversationStore:
-    require_user(folders := Folders.of_user(), "use the conversations")
-    return ConversationStore(folders)

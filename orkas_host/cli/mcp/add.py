@@ -16,10 +16,9 @@ from orkas_host.cli.shared.vault import users_connectors
 from orkas_host.connectors import catalogue, user_input
 from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, transport_of
 from orkas_host.connectors.display import changes, described
-from orkas_host.connectors.store import Connectors, custom_id
+from orkas_host.connectors.store import Connector, Connectors, custom_id
 from orkas_host.connectors.working_directory import anchored
 from orkas_host.operations import connector_changes
-from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.grants import Grants, connector_in
 
 R = TypeVar("R")
@@ -111,7 +110,7 @@ def add(
         config = ConnectorConfig(
             transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth
         )
-        return _added(users_connectors(), custom_id(name), config)
+        return _add(custom_id(name), config)
     if url or not (command or catalog):
         is_offered = not url and name in catalogue.offers()
         raise click.UsageError(
@@ -127,7 +126,7 @@ def add(
         allow=_absolute(allow),
         unconfined=bool(unconfined),
     )
-    return _added(users_connectors(), *user_input.local(name, config, Path.cwd(), is_from_catalogue=catalog))
+    return _add(*user_input.local(name, config, Path.cwd(), is_from_catalogue=catalog))
 
 
 @click.command(cls=_Add)
@@ -146,15 +145,16 @@ def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     Examples: orkas mcp edit notes --allow ~/Documents/notes
               orkas mcp edit notes --drop ~/Documents/notes --env LOG_LEVEL=debug
     """
-    connectors = users_connectors()
-    require_user(connectors.folders, "change a connector")
-    id = connectors.find(connector).id
-    old = _without(connectors.open(id).saved.config, drop)
     given = {name: value for name, value in given.items() if value or (name, value) in _RESETS}
-    if not (given or drop):
-        raise click.UsageError("Give what to change, such as --allow PATH.")
-    edited = _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)
-    return _added(connectors, id, edited, keeps_search_path="command" not in given)
+
+    def change(id: str, config: ConnectorConfig) -> ConnectorConfig:
+        if not (given or drop):
+            raise click.UsageError("Give what to change, such as --allow PATH.")
+        old = _without(config, drop)
+        return _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)
+
+    connectors, keeps_path = users_connectors(), "command" not in given
+    return _report(connectors, *connector_changes.edit(connectors, connector, change, keeps_path=keeps_path))
 
 
 def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
@@ -207,34 +207,30 @@ def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
     return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
 
 
-def _added(
-    connectors: Connectors, id: str, config: ConnectorConfig, *, keeps_search_path: bool = False
-) -> Report:
-    old, new = connector_changes.add(connectors, id, config, keeps_search_path=keeps_search_path)
-    config = new.saved.config
-    lines: Sequence[str] = [f"Added {id}.", *(f"  {line}" for line in described(config))]
-    if old and old.revision == new.revision:
-        lines = [f"{id} is already there, unchanged.", *lines[1:]]
-    elif old:
-        change = changes(described(old.saved.config), config)
-        has_grants = any(connector_in(each) == id for each in Grants(connectors.folders).all())
+def _add(id: str, config: ConnectorConfig) -> Report:
+    connectors = users_connectors()
+    return _report(connectors, *connector_changes.add(connectors, id, config))
+
+
+def _report(connectors: Connectors, old: Connector | None, new: Connector) -> Report:
+    id, config = new.id, new.saved.config
+    shown = [f"  {line}" for line in described(config)]
+    if old is None:
+        lines = [f"Added {id}.", *shown]
+    elif old.revision == new.revision:
+        lines = [f"{id} is already there, unchanged.", *shown]
+    else:
         lines = [
             f"Replaced {id}.",
-            *lines[1:],
+            *shown,
             "What has changed:",
-            *change,
-            *["Its grants have lapsed."] * has_grants,
+            *changes(described(old.saved.config), config),
         ]
-    summary = connectors.find(id)
-    fields = {
-        "id": id,
-        "transport": config.transport,
-        "enabled": summary.enabled,
-        "config": described(config),
-    }
-    next_step = (
-        f"To try it: orkas mcp tools {id}" if summary.enabled else f"To enable it: orkas mcp enable {id}"
-    )
+        if any(connector_in(grant) == id for grant in Grants(connectors.folders).all()):
+            lines.append("Its grants have lapsed.")
+    enabled = connectors.find(id).enabled
+    fields = {"id": id, "transport": config.transport, "enabled": enabled, "config": described(config)}
+    next_step = f"To try it: orkas mcp tools {id}" if enabled else f"To enable it: orkas mcp enable {id}"
     return Report(fields, [*lines, *user_input.advice(id, config), next_step])
 
 

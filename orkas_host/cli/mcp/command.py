@@ -14,7 +14,6 @@ from orkas_host.connectors.display import described
 from orkas_host.connectors.log import last_lines
 from orkas_host.connectors.tool_list import cached
 from orkas_host.operations import connector_changes
-from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.grants import Grants, connector_in
 
 _MOUNTED = {
@@ -127,9 +126,7 @@ def enable(connector: str) -> Report:
     \b
     Example: orkas mcp enable time
     """
-    connectors = users_connectors()
-    require_user(connectors.folders, "enable a connector")
-    id = connectors.set_enabled(connector, enabled=True)
+    id = connector_changes.set_enabled(users_connectors(), connector, enabled=True)
     return Report({"id": id, "enabled": True}, [f"Enabled {id}."])
 
 
@@ -142,7 +139,7 @@ def disable(connector: str) -> Report:
     \b
     Example: orkas mcp disable time
     """
-    id = users_connectors().set_enabled(connector, enabled=False)
+    id = connector_changes.set_enabled(users_connectors(), connector, enabled=False)
     return Report({"id": id, "enabled": False}, [f"Disabled {id}."])
 
 

@@ -15,9 +15,9 @@ from orkas_host.cli.shared.vault import ask, users_connectors
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.display import changes, described
 from orkas_host.connectors.importing.config_locations import projects_configs, users_configs
-from orkas_host.connectors.importing.plan import ImportCandidate, ImportPlan, ImportProblem, survey
+from orkas_host.connectors.importing.plan import ImportCandidate, ImportPlan, ImportProblem
 from orkas_host.connectors.user_input import advice
-from orkas_host.safety.permissions.callers import require_user
+from orkas_host.operations import connector_import
 
 _STILL_THERE = "Nothing was taken out of those configs. Remove the entries there, so that agents use these."
 
@@ -36,9 +36,8 @@ def import_command(file: Path | None, only: tuple[str, ...], yes: bool) -> Repor
     Example: orkas mcp import ~/.cursor/mcp.json
     """
     connectors = users_connectors()
-    require_user(connectors.folders, "import connectors")
     files = [file.expanduser().absolute()] if file else users_configs(os.environ)
-    found = survey(connectors, files, only)
+    found = connector_import.plan(connectors, files, only)
     shown = [line for each in found.proposals for line in _shown(each)]
     remarks = [*map(_problem, found.problems), *([] if file else _others(files))]
     if not found.proposals:
@@ -50,9 +49,7 @@ def import_command(file: Path | None, only: tuple[str, ...], yes: bool) -> Repor
         click.echo("\n".join(map(one_line, shown)), err=True)
         confirm(f"Import {count(len(found.proposals), 'connector')}?", yes=False)
         found.proposals, shown = [*map(_with_inputs, found.proposals)], []
-    with connectors.vault.changing() as draft:
-        for each in found.proposals:
-            connectors.put(draft, each.id, each.saved, enabled=None if each.enabled else False)
+    connector_import.apply(connectors, found.proposals)
     needs = [f"{each.id}: {line}" for each in found.proposals for line in advice(each.id, each.saved.config)]
     done = f"Imported {', '.join(each.id for each in found.proposals)}."
     return Report(_fields(found, "imported"), [*shown, done, *needs, *remarks, _STILL_THERE])

@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, reports, table
 from orkas_host.base.text import count, one_line, shorten
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import users_connectors
-from orkas_host.client.requests import Fields, run_operation
+from orkas_host.client.requests import Fields
+from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import description_of
-from orkas_host.safety.permissions.callers import require_user
+from orkas_host.operations.connector_requests import call_tool, list_tools, log_in, log_out
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.process.spawn import open_browser
 from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_passphrases
@@ -34,7 +34,7 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
     \b
     Example: orkas mcp tools time get_current_time
     """
-    found = _errand({"tools": connector}, connector, workspace)
+    found = _unlocking(lambda connectors: list_tools(connectors, connector, workspace, _show_progress))
     if tool is None:
         rows = [(each["name"], description_of(each)) for each in found["tools"]]
         return Report(found, table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
@@ -59,7 +59,7 @@ def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
     Example: orkas mcp call time get_current_time '{"timezone": "Asia/Tokyo"}'
     """
     given = {"connector": connector, "tool": tool, "arguments": _parsed(arguments)}
-    result = _errand({"call": given}, connector, workspace)
+    result = _unlocking(lambda connectors: call_tool(connectors, given, workspace, _show_progress))
     lines = [line for block in result["content"] for line in _lines(block)]
     if not result["isError"]:
         return Report(result, lines)
@@ -83,8 +83,7 @@ def login(connector: str, no_open: bool) -> Report:
         if not no_open:
             open_browser(event["local"], without_passphrases())
 
-    require_user(Folders.of_user(), "log in to a connector")
-    done = _errand({"login": connector}, connector, Path.cwd(), show)
+    done = _unlocking(lambda connectors: log_in(connectors, connector, show))
     return Report(done, [f"Logged in to {done['connector']}, which has {count(done['tools'], 'tool')}."])
 
 
@@ -97,27 +96,23 @@ def logout(connector: str) -> Report:
     \b
     Example: orkas mcp logout custom-notes
     """
-    require_user(Folders.of_user(), "log out of a connector")
-    done = _errand({"logout": connector}, connector, Path.cwd())
+    done = _unlocking(lambda connectors: log_out(connectors, connector, _show_progress))
     return Report(done, [f"Logged out of {done['connector']}."])
 
 
-def _errand(
-    errand: Fields, connector: str, workspace: Path, hear: Callable[[Fields], None] | None = None
-) -> Fields:
+def _unlocking(send: Callable[[Connectors], Fields]) -> Fields:
+    """Send a request. If the vault is locked, have the user unlock it, and send the request again."""
     connectors = users_connectors()
-    connectors.find(connector)  # A mistyped name need not wait for the service to start.
-    folders, who = connectors.folders, connectors.agent
     try:
-        return run_operation(folders, who, workspace, errand, hear or _show_progress)
+        return send(connectors)
     except OrkasError as error:
-        if not (error.code == "vault_locked" and can_ask() and who == USER):
+        if not (error.code == "vault_locked" and can_ask() and connectors.agent == USER):
             raise
     if (connectors.vault.key_place() or [None])[0] == "passphrase":
         os.environ[PASSPHRASE] = ask_passphrase(False)
     else:
         connectors.vault.unlock()
-    return run_operation(folders, who, workspace, errand, hear or _show_progress)
+    return send(connectors)
 
 
 def _show_progress(event: Fields) -> None:

@@ -18,6 +18,7 @@ from orkas_host.conversations.store import ConversationStore, ConversationSummar
 from orkas_host.conversations.workspace_moves import workspace_gone
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import grant_changes
+from orkas_host.operations.conversation_logs import open_store
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.safety.permissions.runs import COMMANDER
 
@@ -66,7 +67,7 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             )
             talk.attachments = grant_changes.attachments(folders, os.environ, attached)
             if resume is not None or latest:
-                _take_up(talk, _meant(ConversationStore(folders), resume, workspace), agent)
+                _take_up(talk, _meant(open_store(folders), resume, workspace), agent)
             _check_providers(talk, use)
             if use or model:
                 talk.rows = {**talk.rows, "providers": {"use": use or _in_use(talk), "model": model or ""}}

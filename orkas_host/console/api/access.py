@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from itertools import islice
 
-from orkas_host.base.errors import OrkasError
 from orkas_host.console.routing import Fields, RequestContext, Routes
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import agent_connections, grant_changes
@@ -28,9 +27,8 @@ def grants(desk: RequestContext) -> Fields:
 
 
 def revoke(desk: RequestContext, id: str) -> Fields:
-    if not (revoked := Grants(desk.folders).revoke(lambda grant: grant.id == id)):
-        raise OrkasError("unknown_grant", "That grant is gone already.")
-    return {"said": f"Revoked from {revoked[0].agent or 'every agent'}: {revoked[0]}."}
+    revoked = grant_changes.revoke(desk.folders, [id])
+    return {"said": " ".join(f"Revoked from {grant.agent or 'every agent'}: {grant}." for grant in revoked)}
 
 
 def audit(desk: RequestContext, query: str = "") -> Fields:

@@ -12,9 +12,8 @@ from orkas_host.connectors.log import last_lines
 from orkas_host.connectors.store import ConnectorSummary, custom_id
 from orkas_host.connectors.tool_list import ToolList, cached, description_of
 from orkas_host.console.routing import Fields, Name, RequestContext, Routes, as_shown
-from orkas_host.operations import connector_changes
+from orkas_host.operations import connector_changes, connector_requests
 from orkas_host.operations.secrets import check_secret, masking_warnings
-from orkas_host.safety.permissions.runs import USER
 
 LOG_LINES = 200
 
@@ -90,14 +89,13 @@ def show(desk: RequestContext, id: str) -> Fields:
 
 
 def check(desk: RequestContext, id: str) -> Fields:
-    found = requests.run_operation(desk.folders, USER, desk.workspace, {"tools": id}, lambda _event: None)
-    return {"said": f"{found['connector']} answers."}
+    reply = connector_requests.list_tools(desk.connectors, id, desk.workspace, lambda _event: None)
+    return {"said": f"{reply['connector']} answers."}
 
 
 def switch(desk: RequestContext, id: str, enabled: bool) -> Fields:
-    return {
-        "said": f"{'Enabled' if enabled else 'Disabled'} {desk.connectors.set_enabled(id, enabled=enabled)}."
-    }
+    id = connector_changes.set_enabled(desk.connectors, id, enabled=enabled)
+    return {"said": f"{'Enabled' if enabled else 'Disabled'} {id}."}
 
 
 def remove(desk: RequestContext, id: str) -> Fields:

@@ -8,9 +8,9 @@ from orkas_host.base.text import shorten
 from orkas_host.console.markdown import tree_of
 from orkas_host.console.routing import Fields, Look, RequestContext, Routes
 from orkas_host.conversations.log import LogReader
-from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.members import Members
+from orkas_host.operations.conversation_logs import open_store
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.rendering.events import EventRenderer, label_for, title_of
 from orkas_host.safety.permissions.runs import COMMANDER
@@ -19,7 +19,7 @@ MAX_SHOWN = 20_000
 
 
 def listing(desk: RequestContext) -> Fields:
-    found, problems = ConversationStore(desk.folders).summaries()
+    found, problems = open_store(desk.folders).summaries()
     agents = [COMMANDER, *(each.name for each in Members(desk.folders).all())]
     return {
         "conversations": [*map(asdict, found)],
@@ -31,7 +31,7 @@ def listing(desk: RequestContext) -> Fields:
 
 def watch(desk: RequestContext, id: str) -> Look:
     """Each answer has the items from the number `first` on."""
-    store, view, count = ConversationStore(desk.folders), EventRenderer(is_full=True), 0
+    store, view, count = open_store(desk.folders), EventRenderer(is_full=True), 0
     tail = LogReader(store.log_of(id := store.find(id)))
 
     def look() -> Fields:

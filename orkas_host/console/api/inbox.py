@@ -5,7 +5,7 @@ from typing import Any
 
 from orkas_host.base.text import visible
 from orkas_host.console.routing import Fields, Look, RequestContext, Routes
-from orkas_host.operations import conversations
+from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
 from orkas_host.safety.process.unsupervised import pending_requests
@@ -24,12 +24,9 @@ def watch(desk: RequestContext) -> Look:
 
 
 def answer(desk: RequestContext, id: str, answer: Answer, widely: bool = False) -> Fields:
-    grants = conversations.answer(desk.folders, id, answer, widely=widely)
-    return {
-        "said": " ".join(
-            [approval_requests.outcome(answer, ())[0], *(f"{each.agent} has {each}." for each in grants)]
-        )
-    }
+    _, grants = approvals.answer(desk.folders, id, answer, widely=widely)
+    granted = (f"{grant.agent} has {grant}." for grant in grants)
+    return {"said": " ".join([*approval_requests.outcome(answer, ()), *granted])}
 
 
 def _card(request: ApprovalRequest) -> Fields:

@@ -5,13 +5,11 @@ import os
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK
-from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
+from orkas_host.base.settings import EVOLUTION, MEMORY
 from orkas_host.console.routing import Fields, RequestContext, Routes, as_shown
-from orkas_host.evolution.history import ReflectionHistory
 from orkas_host.memory.drafts import merged
 from orkas_host.memory.notes import size_of
-from orkas_host.memory.paths import minds
-from orkas_host.operations import memory_files
+from orkas_host.operations import memory_files, reflection
 from orkas_host.operations.memory_files import MemoryFile
 from orkas_host.safety.permissions.runs import COMMANDER
 
@@ -19,26 +17,21 @@ from orkas_host.safety.permissions.runs import COMMANDER
 def show(desk: RequestContext) -> Fields:
     changes = [
         {
-            "agent": mind.agent,
-            "id": each.id,
-            "at": each.at,
-            "reason": each.reason,
-            "diff": each.diff,
-            "is_undone": each.is_undone,
+            "agent": agent,
+            **{name: getattr(change, name) for name in ("id", "at", "reason", "diff", "is_undone")},
         }
-        for mind in minds(desk.folders)
-        for each in ReflectionHistory(mind).all()
+        for agent, change in memory_files.learned_changes(desk.folders)
     ]
     return {
         "enabled": MEMORY.read(desk.folders),
         "evolves": EVOLUTION.read(desk.folders),
-        "parts": [_fields(desk, each) for each in _parts(desk)],
+        "parts": [_fields(desk, each) for each in _shown_parts(desk)],
         "changes": sorted(changes, key=lambda each: str(each["at"]), reverse=True),
     }
 
 
 def switch(desk: RequestContext, enabled: bool) -> Fields:
-    write_setting(desk.folders, MEMORY.key, str(enabled))
+    memory_files.set_enabled(desk.folders, enabled=enabled)
     return {"said": f"Memory is {'on' if enabled else 'off'}."}
 
 
@@ -46,7 +39,9 @@ def save(
     desk: RequestContext, agent: str | None, name: str, version: str, text: str, base: str = ""
 ) -> Fields:
     """`base` is the text that was edited, as it was shown, and `version` is its."""
-    part = _part_named(desk, agent, name)
+    parts = memory_files.list_files(desk.folders)
+    if not (part := next((each for each in parts if (each.agent, each.name) == (agent, name)), None)):
+        raise OrkasError("unknown_part", "That has been erased meanwhile, so nothing was saved.")
     if _version_of(before := part.text) != version:
         return {**_fields(desk, part), "is_stale": True, "merged": merged(text, base, as_shown(before))}
     is_changed = memory_files.edit(desk.folders, part, os.environ, _as_written(text, before), before=before)
@@ -54,24 +49,15 @@ def save(
 
 
 def undo(desk: RequestContext, id: str) -> Fields:
-    return {"said": f"Undone: {memory_files.undo(desk.folders, id)[1].file}."}
+    return {"said": f"Undone: {reflection.undo(desk.folders, id)[1].file}."}
 
 
-def _parts(desk: RequestContext) -> list[MemoryFile]:
-    """The profile and the commander's notes are there to be written, even while they are empty."""
-    usual = [next(memory_files.parts_of(desk.folders, owner)) for owner in (None, COMMANDER)]
-    return sorted(
-        {*usual, *memory_files.stored(desk.folders)},
-        key=lambda each: (each.agent or "", not each.cap, each.name),
-    )
-
-
-def _part_named(desk: RequestContext, agent: str | None, name: str) -> MemoryFile:
-    if agent in (None, COMMANDER, *(mind.agent for mind in minds(desk.folders))):
-        for part in memory_files.parts_of(desk.folders, agent):
-            if part.name == name:
-                return part
-    raise OrkasError("unknown_part", "That has been erased meanwhile, so nothing was saved.")
+def _shown_parts(desk: RequestContext) -> list[MemoryFile]:
+    """Return the files that have text, and always the profile and the commander's notes, to be written."""
+    always = ((None, "profile"), (COMMANDER, "notes"))
+    parts = memory_files.list_files(desk.folders)
+    shown = (part for part in parts if (part.agent, part.name) in always or part.text.strip())
+    return sorted(shown, key=lambda part: (part.agent or "", not part.cap, part.name))
 
 
 def _as_written(text: str, before: str) -> str:

@@ -1,14 +1,15 @@
 """Packages. Each change is a run of `orkas-pkg`, whose questions come to the inbox."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.console.routing import Fields, Name, RequestContext, Routes
-from orkas_host.operations.secrets import Secrets, masking_warnings
+from orkas_host.operations.secrets import Secrets
 from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.tools.execution.capture import capture
@@ -25,18 +26,17 @@ def listing(desk: RequestContext) -> Fields:
 
 
 async def install(desk: RequestContext, source: str, skills: tuple[str, ...] = (), ref: str = "") -> Fields:
-    options = [*[f"--ref={ref}"] * bool(ref), *(f"--skill={each}" for each in skills)]
-    return await _pkg(desk, ["install", *options, "--", source.strip()])
+    options = [f"--skill={skill}" for skill in skills] + ([f"--ref={ref}"] if ref else [])
+    return await _run_pkg(desk, "install", *options, "--", source.strip())
 
 
 async def change(desk: RequestContext, name: str, action: Action) -> Fields:
-    return await _pkg(desk, [action, "--", name])
+    return await _run_pkg(desk, action, "--", name)
 
 
 def set_secret(desk: RequestContext, owner: str, name: str, value: str) -> Fields:
-    secrets = Secrets(desk.connectors)
-    secrets.set(owner := secrets.owner(owner, name), name, value)
-    return {"said": " ".join([f"Stored {name} for {owner}.", *masking_warnings(name, value)])}
+    owner, warnings = Secrets(desk.connectors).set(owner, name, lambda: value)
+    return {"said": " ".join([f"Stored {name} for {owner}.", *warnings])}
 
 
 def remove_secret(desk: RequestContext, owner: str, name: str) -> Fields:
@@ -58,20 +58,43 @@ def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
     }
 
 
-async def _pkg(desk: RequestContext, arguments: Sequence[str]) -> Fields:
-    start = partial(start_pkg, arguments, desk.workspace, os.environ | {ASK_BY_REQUEST: "1"})
-    outcome = await capture(
-        start, 4 * BUILD_SECONDS.read(desk.folders), SavedOutputs(desk.folders, desk.folders.outputs)
-    )
-    failure = _error_in(outcome.stderr.preview()) or outcome.verdict
-    if not (report := outcome.stdout.preview().strip()):
+async def _run_pkg(desk: RequestContext, action: str, *arguments: str) -> Fields:
+    """Return a report on what the command has done, and its error if it has done only a part."""
+    folders, environment = desk.folders, os.environ | {ASK_BY_REQUEST: "1"}
+    start = partial(start_pkg, [action, "--json", *arguments], desk.workspace, environment)
+    result = await capture(start, 4 * BUILD_SECONDS.read(folders), SavedOutputs(folders, folders.outputs))
+    try:
+        fields = json.loads(
+            result.stdout.saved.read_bytes() if result.stdout.saved else result.stdout.preview()
+        )
+    except ValueError as error:
+        message = f"`orkas pkg {action}` gave no readable result. {result.verdict}\n{result.stderr.preview()}"
+        raise OrkasError("pkg_failed", message.strip()) from error
+    failure = fields.get("error", {}).get("message")
+    if "name" not in fields:
         raise OrkasError("pkg_failed", failure)
-    return {"report": report, "failure": failure if outcome.ending.status else None}
+    return {"report": "\n".join(_describe_result(action, fields)), "failure": failure}
 
 
-def _error_in(said: str) -> str:
-    """It may quote a build's own errors."""
-    return f"\n{said}".split("\nError: ", 1)[-1].strip()
+def _describe_result(action: str, fields: Mapping[str, Any]) -> Iterator[str]:
+    name, has_failed = fields["name"], "error" in fields
+    version = (fields.get("commit") or "")[:8] or "the version from its folder"
+    if action == "install":
+        yield f"{name} is installed, at {version}."
+    elif fields.get("updated"):
+        yield f"{'Updated' if action == 'update' else 'Rolled back'} {name} to {version}."
+    elif action in ("update", "rollback"):
+        yield f"{name} stays at {version}." if has_failed else f"{name} is up to date, at {version}."
+    elif not has_failed:
+        yield (
+            f"The dependencies of {name} are installed." if action == "deps" else f"{action.title()}d {name}."
+        )
+    if any(fields.get(key) for key in ("left_out", "not_fetched", "inactive", "problems", "clashes")):
+        yield f"Parts of it were left out, or cannot be used. To see which: orkas pkg info {name}"
+    elif fields.get("shims"):
+        yield f"To see its commands, and how to put them on your PATH: orkas pkg info {name}"
+    for folder in filter(None, [fields.get("kept"), *fields.get("also_kept", ())]):
+        yield f"Files that may be yours are kept in {folder}"
 
 
 ROUTES: Routes = {
