@@ -23,12 +23,12 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 @click.command()
-@click.option("--agent", help="Only this agent's calls. Your own are those of `user`.")
+@click.option("--agent", help="Only this agent's calls. For your own, give `user`.")
 @click.option("--connector", help="Only calls to this connector.", shell_complete=completions.connectors)
 @click.option("--tool", help="Only calls of this tool.")
-@click.option("--since", metavar="TIME", help="Such as 2h, 7d, today, 2026-01-31 or 2026-01-31T09:00.")
-@click.option("--until", metavar="TIME", help="Likewise. A date includes that whole day.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=100, show_default=True, help="The newest N.")
+@click.option("--since", metavar="TIME", help="Start at, say, 2h, 7d, today or 2026-01-31T09:00.")
+@click.option("--until", metavar="TIME", help="End at this time. A date includes that whole day.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=100, show_default=True, help="Most to show.")
 @reports
 def audit(
     agent: str | None,
@@ -38,7 +38,7 @@ def audit(
     until: str | None,
     limit: int,
 ) -> Report:
-    """Show who called what, and who decided.
+    """Show the log of tool calls: which agent made each one, and who allowed or denied it.
 
     \b
     Example: orkas audit --agent claude --since 2h
@@ -51,24 +51,22 @@ def audit(
             and (not tool or tool in (entry.tool, entry.targets.get("tool")))
         )
 
-    trail = Audit(Folders.of_user())
-    span = _moment(since, "--since") if since else 0, _moment(until, "--until") if until else float("inf")
-    newest = list(islice(filter(is_wanted, trail.entries(*span)), limit + 1))
+    log = Audit(Folders.of_user())
+    start = _parse_time(since, "--since") if since else 0
+    end = _parse_time(until, "--until") if until else float("inf")
+    newest = list(islice(filter(is_wanted, log.entries(start, end)), limit + 1))
     entries, has_more = newest[:limit][::-1], len(newest) > limit
     rows = [("TIME", "AGENT", "OUTCOME", "DECIDED BY", "CALL"), *map(_row, entries)]
     lines = table(rows, cut=False) if entries else ["No calls."]
-    lines += ["There are earlier ones: raise --limit."] * has_more
-    if trail.unreadable:
-        lines.append(
-            f"Skipped {count(len(trail.unreadable), 'unreadable line')}, such as {trail.unreadable[0]}"
-        )
-    return Report(
-        {"entries": [*map(asdict, entries)], "more": has_more, "unreadable": trail.unreadable}, lines
-    )
+    if has_more:
+        lines.append("There are earlier ones: raise --limit.")
+    if unreadable := log.unreadable:
+        lines.append(f"Skipped {count(len(unreadable), 'unreadable line')}, such as {unreadable[0]}")
+    return Report({"entries": [*map(asdict, entries)], "more": has_more, "unreadable": unreadable}, lines)
 
 
-def _moment(text: str, option: str) -> float:
-    """In local time, unless the text has an offset."""
+def _parse_time(text: str, option: str) -> float:
+    """Return the timestamp that `text` names, in local time unless it has an offset."""
     text = text.strip()
     if ago := _AGO.fullmatch(text.lower()):
         return max(time.time() - float(ago[1]) * _SECONDS[ago[2][0]], 0)
@@ -78,9 +76,8 @@ def _moment(text: str, option: str) -> float:
         is_whole_day = option == "--until" and len(text) <= len("2026-01-31")
         return (datetime.fromisoformat(text) + timedelta(is_whole_day)).timestamp()
     except (ValueError, OverflowError) as error:
-        raise click.UsageError(
-            f"{option} takes a time such as 2h, 7d or 2026-01-31, not {text!r}."
-        ) from error
+        message = f"{option} takes a time such as 2h, 7d or 2026-01-31, not {text!r}."
+        raise click.UsageError(message) from error
 
 
 def _row(entry: AuditEntry) -> tuple[str, ...]:

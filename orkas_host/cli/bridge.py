@@ -1,4 +1,4 @@
-"""`orkas-bridge`. An agent waits for it at every start, so it does without click."""
+"""`orkas-bridge`. An agent waits for it at every start, so it avoids importing click."""
 
 import argparse
 import os
@@ -33,10 +33,8 @@ def main() -> None:
     try:
         if bridge_file := os.environ.get(FILE_VARIABLE):
             relay(partial(join_run, bridge_file))
-        elif door := proxy_address(
-            Folders.of_user()
-        ):  # Under `orkas exec`, from an agent that drops variables.
-            relay(partial(join_run, door.bridge_file))
+        elif proxy := proxy_address(Folders.of_user()):  # An agent under `orkas exec` dropped the variable.
+            relay(partial(join_run, proxy.bridge_file))
         elif arguments.agent:
             with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as run:
                 relay(run.connect)

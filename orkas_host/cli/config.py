@@ -21,11 +21,13 @@ from orkas_host.tools.signatures import ALL_SIGNATURES
 @click.command()
 @click.argument("key", required=False)
 @click.argument("value", required=False)
-@click.option("--form", type=click.Choice(["run", "chat"]), default="run", help="Whose profile to show.")
+@click.option("--form", type=click.Choice(["run", "chat"]), default="run", help="Which profile to show.")
 @options.rows
 @reports
 def config(key: str | None, value: str | None, form: str, rows: tuple[str, ...]) -> Report:
-    """Show the settings, rules, profile and folders, show KEY, or set it to VALUE.
+    """Show the setting KEY, or set it to VALUE.
+
+    Without KEY, show all settings, your rules, the built-in agent's plugins (its profile) and the folders.
 
     \b
     Example: orkas config skills.global false
@@ -36,34 +38,16 @@ def config(key: str | None, value: str | None, form: str, rows: tuple[str, ...])
         return Report({"key": key, "value": shown}, [f"{key} = {json.dumps(shown)}"])
     values = {key: setting.default for key, setting in SETTINGS.items()} | dict(read_settings(folders))
     rules = read_rules(folders, ALL_SIGNATURES)
-    profiled = profile(folders, form, rows_in(rows))
-    places = {
-        "settings": folders.settings,
-        "profile": folders.profile,
-        "custom_skills": folders.custom_skills,
-        **folders._asdict(),
-    }
-    return Report(
-        {
-            "settings": values,
-            "rules": [*map(asdict, rules)],
-            "profile": [*map(_fields, profiled)],
-            "paths": places,
-        },
-        [
-            *table([(key, json.dumps(value), SETTINGS[key].meaning) for key, value in values.items()]),
-            *(f"Rule {rule.number}: {rule}" for rule in rules),
-            "",
-            *table(
-                [
-                    ("ROW", "FROM", "PLUGIN"),
-                    *((row.id, _origin(row, folders), _described(row)) for row in profiled),
-                ]
-            ),
-            "",
-            *(f"{name:<15}{path}" for name, path in places.items()),
-        ],
-    )
+    plugins = profile(folders, form, rows_in(rows))
+    paths = {"settings": folders.settings, "profile": folders.profile, "custom_skills": folders.custom_skills}
+    paths |= folders._asdict()
+    fields = {"settings": values, "rules": [*map(asdict, rules)], "profile": [*map(_fields, plugins)]}
+    profile_rows = [(row.id, _origin(row, folders), _described(row)) for row in plugins]
+    lines = table([(key, json.dumps(value), SETTINGS[key].meaning) for key, value in values.items()])
+    lines += [f"Rule {rule.number}: {rule}" for rule in rules]
+    lines += ["", *table([("ROW", "FROM", "PLUGIN"), *profile_rows]), ""]
+    lines += [f"{name:<15}{path}" for name, path in paths.items()]
+    return Report(fields | {"paths": paths}, lines)
 
 
 def _origin(row: ProfileRow, folders: Folders) -> str:
@@ -75,14 +59,14 @@ def _fields(row: ProfileRow) -> dict[str, object]:
 
 
 def _config(row: ProfileRow) -> dict[str, object]:
-    """With the defaults. Another maker's plugin may be given a key, so its values are not shown."""
-    return (
-        asdict(parse_as(CONFIGS[row.plugin], row.config)) if row.is_own else dict.fromkeys(row.config, "...")
-    )
+    """Return the row's config with defaults. Hide a third-party plugin's values, which may be keys."""
+    if row.is_own:
+        return asdict(parse_as(CONFIGS[row.plugin], row.config))
+    return dict.fromkeys(row.config, "...")
 
 
 def _described(row: ProfileRow) -> str:
     if not row.enabled:
         return "off"
     config = [f"{name}={shorten(json.dumps(value), 40)}" for name, value in _config(row).items()]
-    return " ".join([row.plugin, *["(host scope)"] * (row.scope == "host"), *config])
+    return " ".join([row.plugin, *(["(host scope)"] if row.scope == "host" else []), *config])

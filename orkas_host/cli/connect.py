@@ -15,9 +15,10 @@ _agent = click.argument("agent", shell_complete=completing(lambda _folders: AGEN
 @_agent
 @reports
 def connect(agent: str) -> Report:
-    """Add the bridge to an agent's config for good. Comments and other settings stay.
+    """Give an agent your skills and connectors, until you disconnect it.
 
-    AGENT is claude, codex, gemini, opencode, cursor or vscode.
+    AGENT is claude, codex, gemini, opencode, cursor or vscode. This adds one MCP server, orkas-bridge, to
+    its config file, and keeps the comments and other settings there.
 
     \b
     Example: orkas connect claude
@@ -36,15 +37,12 @@ def connect(agent: str) -> Report:
 @_agent
 @reports
 def disconnect(agent: str) -> Report:
-    """Take out of an agent's config what `connect` has added.
+    """Remove what `orkas connect` has added to an agent's config.
 
     \b
     Example: orkas disconnect claude
     """
     name, changed = agent_connections.disconnect(Folders.of_user(), agent)
-    said = (
-        f"Disconnected {name}, in {' and '.join(map(str, changed))}."
-        if changed
-        else f"{name} was not connected."
-    )
-    return Report({"agent": name, "changed": changed}, [said])
+    files = " and ".join(map(str, changed))
+    line = f"Disconnected {name}, in {files}." if changed else f"{name} was not connected."
+    return Report({"agent": name, "changed": changed}, [line])

@@ -12,7 +12,7 @@ from orkas_host.base.terminal import Report, reports
 from orkas_host.cli.shared import options
 from orkas_host.operations.doctor import DoctorReport, check_up
 
-_ADVICE = (
+_BUBBLEWRAP_ADVICE = (
     "bubblewrap does better: install it, as with `sudo apt install bubblewrap`. Ubuntu 24.04 also "
     "needs its AppArmor profile, bwrap-userns-restrict, from the package apparmor-profiles."
 )
@@ -24,36 +24,36 @@ _ADVICE = (
 @click.option("--yes", "-y", is_flag=True, help="Agree to any question that a repair asks.")
 @reports
 def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
-    """Try the confinement with a real script, and check your packages, rules, profile, grants and agents.
+    """Check your setup: test the sandbox with a real script, and check packages, rules, grants and agents.
 
     \b
     Example: orkas doctor --repair
     """
-    found = check_up(Folders.of_user(), workspace, repair=repair, yes=yes)
-    wanting = [finding for finding in found.findings if not finding.is_as_wished]
+    report = check_up(Folders.of_user(), workspace, repair=repair, yes=yes)
+    shortfalls = [finding for finding in report.findings if not finding.is_as_wished]
     confinement = {
-        "backend": found.choice.backend.name,
-        "description": str(found.choice.backend),
-        "passed_over": found.choice.passed_over,
-        "checks": [*map(asdict, found.findings)],
-        "gaps": [finding.action for finding in wanting if finding.succeeded],
-        "limits": [finding.action for finding in wanting if not finding.succeeded],
+        "backend": report.choice.backend.name,
+        "description": str(report.choice.backend),
+        "passed_over": report.choice.passed_over,
+        "checks": [*map(asdict, report.findings)],
+        "gaps": [finding.action for finding in shortfalls if finding.succeeded],
+        "limits": [finding.action for finding in shortfalls if not finding.succeeded],
     }
-    failure = {"error": {"code": "unhealthy", "message": " ".join(found.problems)}} if found.problems else {}
-    fields = {
+    fields: dict[str, object] = {
         "confinement": confinement,
-        "problems": found.problems,
-        "notes": found.notes,
-        "repaired": found.repaired,
-        "connections": [*map(asdict, found.connections)],
-        **failure,
+        "problems": report.problems,
+        "notes": report.notes,
+        "repaired": report.repaired,
+        "connections": [*map(asdict, report.connections)],
     }
-    return Report(fields, list(_lines(found)), status=1 if found.problems else 0)
+    if report.problems:
+        fields["error"] = {"code": "unhealthy", "message": " ".join(report.problems)}
+    return Report(fields, list(_lines(report)), status=1 if report.problems else 0)
 
 
-def _lines(found: DoctorReport) -> Iterator[str]:
-    yield f"Confinement: {found.choice.backend}"
-    yield from (f"  Not {name}: {reason}" for name, reason in found.choice.passed_over.items())
+def _lines(report: DoctorReport) -> Iterator[str]:
+    yield f"Confinement: {report.choice.backend}"
+    yield from (f"  Not {name}: {reason}" for name, reason in report.choice.passed_over.items())
     headings = {
         (False, True): "A script tried, and could not:",
         (True, True): "It could, as it should:",
@@ -61,16 +61,17 @@ def _lines(found: DoctorReport) -> Iterator[str]:
         (False, False): "Limits. It could not:",
     }
     for group, heading in headings.items():
-        if actions := [
-            each.action for each in found.findings if (each.succeeded, each.is_as_wished) == group
-        ]:
+        actions = [each.action for each in report.findings if (each.succeeded, each.is_as_wished) == group]
+        if actions:
             yield from ("", heading, *(f"  {action}" for action in actions))
     yield ""
-    if "bubblewrap" in found.choice.passed_over and BACKEND.read(Folders.of_user()) in ("auto", "bubblewrap"):
-        yield _ADVICE
-    yield from (f"Connected: {each.agent}, in {each.path}" for each in found.connections if not each.fault)
-    yield from (f"Repaired: {each}" for each in found.repaired)
-    yield from (f"Note: {note}" for note in found.notes)
-    yield from [line for each in found.problems for line in f"Problem: {each}".splitlines()] or [
-        "No problems."
-    ]
+    if "bubblewrap" in report.choice.passed_over and BACKEND.read(Folders.of_user()) in (
+        "auto",
+        "bubblewrap",
+    ):
+        yield _BUBBLEWRAP_ADVICE
+    yield from (f"Connected: {each.agent}, in {each.path}" for each in report.connections if not each.fault)
+    yield from (f"Repaired: {each}" for each in report.repaired)
+    yield from (f"Note: {note}" for note in report.notes)
+    problems = [line for problem in report.problems for line in f"Problem: {problem}".splitlines()]
+    yield from problems or ["No problems."]

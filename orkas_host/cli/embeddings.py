@@ -8,7 +8,7 @@ import click
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports
-from orkas_host.cli.shared.search_progress import means_of_user
+from orkas_host.cli.shared.search_progress import search_with_progress
 from orkas_host.knowledge.index import KnowledgeBase
 from orkas_host.operations import embedding_model
 from orkas_host.packages.library import Library
@@ -17,7 +17,7 @@ from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, c
 
 @click.group()
 def embeddings() -> None:
-    """The model by which searches find meaning, and not only words.
+    """Choose an embedding model, so that searches match by meaning as well as by words.
 
     \b
     Example: orkas embeddings use
@@ -26,10 +26,10 @@ def embeddings() -> None:
 
 @embeddings.command()
 @click.argument("model", required=False)
-@click.option("--provider", metavar="NAME", help="Get the vectors from this provider of yours.")
+@click.option("--provider", metavar="NAME", help="Use MODEL at this provider, and download nothing.")
 @reports
 def use(model: str | None, provider: str | None) -> Report:
-    """Download MODEL from Hugging Face, take it from a folder, or use a provider's. Then index with it.
+    """Search with MODEL: a Hugging Face model, a local folder, or a provider's model. This rebuilds indexes.
 
     A provider is sent your queries, skills' and tools' descriptions, knowledge base and memory.
 
@@ -41,24 +41,23 @@ def use(model: str | None, provider: str | None) -> Report:
         raise click.UsageError("Give the provider's MODEL, such as text-embedding-3-small.")
     folders, model = Folders.of_user(), model or DEFAULT_MODEL
     choice = embedding_model.use(folders, model, provider, lambda: click.echo(f"Getting {model!r}", err=True))
-    with means_of_user(folders) as means, closing(KnowledgeBase(folders)) as knowledge:
-        Library(folders, os.environ).prepare_searches(means)
-        knowledge.update(os.environ, means)
+    with search_with_progress(folders) as options, closing(KnowledgeBase(folders)) as knowledge:
+        Library(folders, os.environ).prepare_searches(options)
+        knowledge.update(os.environ, options)
     return Report(asdict(choice), [f"Searches now use {choice}."])
 
 
 @embeddings.command()
 @reports
 def show() -> Report:
-    """Show which one is in use.
+    """Show which embedding model is in use.
 
     \b
     Example: orkas embeddings show
     """
-    choice = chosen(Folders.of_user())
-    return Report(
-        asdict(choice) if choice else {"model": None}, [f"Searches use {choice}." if choice else NONE_CHOSEN]
-    )
+    if choice := chosen(Folders.of_user()):
+        return Report(asdict(choice), [f"Searches use {choice}."])
+    return Report({"model": None}, [NONE_CHOSEN])
 
 
 @embeddings.command()

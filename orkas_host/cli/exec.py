@@ -21,7 +21,7 @@ from orkas_host.operations.agent_runs.run import AgentRun, AgentRunOptions
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 
-_agent = click.option("--agent", help="Who the run belongs to. The default is the command's name.")
+_agent = click.option("--agent", help="The agent name for grants and limits. Default: the command's name.")
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -32,21 +32,20 @@ _agent = click.option("--agent", help="Who the run belongs to. The default is th
 def exec_command(
     agent: str | None, workspace: Path, attached: tuple[Path, ...], command: tuple[str, ...]
 ) -> None:
-    """Run an agent with your skills, commands and connectors, for this once. No config of its is changed.
+    """Run an agent once with your skills, commands and connectors, without changing its config.
 
-    claude, codex, gemini and opencode get the bridge by themselves. Any other COMMAND finds an MCP config
-    named in ORKAS_MCP_CONFIG. Calls that need your approval ask in this terminal, unless COMMAND draws its
-    own screen there.
+    claude, codex, gemini and opencode are set up automatically. Any other COMMAND gets the path of an MCP
+    config in ORKAS_MCP_CONFIG. You approve calls in this terminal, unless COMMAND runs full-screen in it.
 
     \b
     Examples: orkas exec -- claude
               orkas exec --agent reviewer -- python my_agent.py
     """
     program = os.path.abspath(command[0]) if os.sep in command[0] else command[0]
-    order = AgentRunOptions(agent or name_from(Path(program).name), program, workspace, attached)
+    run_options = AgentRunOptions(agent or name_from(Path(program).name), program, workspace, attached)
     folders = Folders.of_user()
-    asking = _asking(folders)
-    with AgentRun(folders, order, _warn) as run, asking:
+    prompts = _approval_prompts(folders)
+    with AgentRun(folders, run_options, _warn) as run, prompts:
         sys.exit(run.execute(command[1:]))
 
 
@@ -54,7 +53,7 @@ def exec_command(
 @click.argument("cli")
 @click.argument("task")
 @click.argument("passed_on", nargs=-1, type=click.UNPROCESSED, metavar="[-- OPTION...]")
-@click.option("--resume", "session", metavar="SESSION", help="Go on from an earlier turn.")
+@click.option("--resume", "session", metavar="SESSION", help="Continue an earlier dispatch's session.")
 @_agent
 @options.workspace
 @options.attach
@@ -69,7 +68,7 @@ def dispatch(
     attached: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Give claude, codex, gemini or opencode one task, headless, and follow it. `-` reads TASK from stdin.
+    """Run one TASK (- for stdin) in claude, codex, gemini or opencode, without its interactive screen.
 
     \b
     Example: orkas dispatch codex "Summarise report.pdf" -- --sandbox workspace-write
@@ -79,10 +78,10 @@ def dispatch(
     name, _ = named(cli, COMMAND_LINE)
     task = sys.stdin.buffer.read().decode(errors="replace") if task == "-" else task
     folders = Folders.of_user()
-    asking = _asking(folders)
+    prompts = _approval_prompts(folders)
     with (
         AgentRun(folders, AgentRunOptions(agent or name, name, workspace, attached), _warn) as run,
-        asking,
+        prompts,
         run.dispatch(task, passed_on, session) as turn,
     ):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -94,8 +93,8 @@ def dispatch(
 
 
 def _as_json(event: ExternalEvent) -> str:
-    of_a_room = ("actor", "goes_on", "beside_failure")
-    fields = {name: value for name, value in vars(event).items() if name not in of_a_room}
+    group_chat_fields = ("actor", "goes_on", "beside_failure")
+    fields = {name: value for name, value in vars(event).items() if name not in group_chat_fields}
     return json.dumps({"type": event.type, **fields})
 
 
@@ -106,10 +105,8 @@ def _show(event: ExternalEvent) -> None:
         case Said(text):
             click.echo(inert(text), nl=False)
         case Called(_, tool, arguments):
-            click.echo(
-                f"\n{one_line(shorten(f'> {tool} {json.dumps(arguments, ensure_ascii=False)}', 200))}",
-                err=True,
-            )
+            call = f"> {tool} {json.dumps(arguments, ensure_ascii=False)}"
+            click.echo(f"\n{one_line(shorten(call, 200))}", err=True)
         case Returned(_, text, True):
             _warn(shorten(f"  It failed: {text}", 200))
         case Finished("failed", text):
@@ -118,7 +115,7 @@ def _show(event: ExternalEvent) -> None:
             click.echo()
 
 
-def _asking(folders: Folders) -> AbstractContextManager[None]:
+def _approval_prompts(folders: Folders) -> AbstractContextManager[None]:
     return asking_about_own_run(folders) if os.isatty(2) and caller(folders) == USER else nullcontext()
 
 

@@ -15,7 +15,7 @@ from orkas_host.safety.permissions.grants import Grant, Grants, connector_and_to
 
 @click.group()
 def grants() -> None:
-    """What you have allowed. A change holds from the next call.
+    """Manage what agents may do without asking you. A change applies from their next call.
 
     \b
     Example: orkas grants add --folder ~/Documents
@@ -23,7 +23,7 @@ def grants() -> None:
 
 
 @grants.command("list")
-@click.option("--agent", help="Only what this agent has.")
+@click.option("--agent", help="Only the grants that apply to this agent.")
 @reports
 def list_command(agent: str | None) -> Report:
     """List the grants.
@@ -38,16 +38,16 @@ def list_command(agent: str | None) -> Report:
 
 @grants.command()
 @click.option("--folder", type=click.Path(path_type=Path), help="Let scripts read this folder.")
-@click.option("--write", is_flag=True, help="And write in it.")
-@click.option("--network", metavar="NAME", help="Let this package or skill have the network, unasked.")
+@click.option("--write", is_flag=True, help="With --folder: let them write there too.")
+@click.option("--network", metavar="NAME", help="Let this package or skill use the network without asking.")
 @click.option(
     "--connector",
     help="Let an agent call this connector, except its destructive tools.",
     shell_complete=completions.connectors,
 )
-@click.option("--tool", help="Only this tool of it, destructive or not.")
+@click.option("--tool", help="With --connector: only this tool, even if it is destructive.")
 @click.option("--shell", is_flag=True, help="Let an agent use run_shell. Risky commands still ask.")
-@click.option("--agent", help="Whom it is for, or `all`. A folder is by default for all, and for you.")
+@click.option("--agent", help="The agent that gets it, or `all`. Optional for --folder: all, and you.")
 @reports
 def add(
     folder: Path | None,
@@ -82,22 +82,19 @@ def add(
         )
     after = Grants(folders).all()
     lines = [f"Granted to {grant.agent or 'every agent'}: {grant}"]
-    lines += [
-        f"It replaces the grant to {old}."
-        for old in before
-        if old not in after and not old.run and not old.terms
-    ]
-    if grant.agent and (doubt := grant_changes.doubt_about(folders, grant.agent)):
-        lines.append(doubt)
+    replaced = (old for old in before if old not in after and not old.run and not old.terms)
+    lines += [f"It replaces the grant to {old}." for old in replaced]
+    if grant.agent and (warning := grant_changes.unknown_agent_warning(folders, grant.agent)):
+        lines.append(warning)
     return Report(_fields(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
 
 
 @grants.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
-@click.option("--agent", help="Those given to this agent by name.")
-@click.option("--folder", type=click.Path(path_type=Path), help="Those of this folder.")
-@click.option("--network", metavar="NAME", help="Those of the network, for this package or skill.")
-@click.option("--connector", help="Those of this connector.", shell_complete=completions.connectors)
+@click.option("--agent", help="The grants that name this agent.")
+@click.option("--folder", type=click.Path(path_type=Path), help="The grants of this folder.")
+@click.option("--network", metavar="NAME", help="The network grants of this package or skill.")
+@click.option("--connector", help="This connector's grants.", shell_complete=completions.connectors)
 @click.option("--all", "everything", is_flag=True, help="Every grant.")
 @reports
 def revoke(
@@ -108,7 +105,7 @@ def revoke(
     connector: str | None,
     everything: bool,
 ) -> Report:
-    """Take back the grants that match all that you give. A script that is running keeps its rights.
+    """Revoke the grants that match every filter you give. A running script keeps its rights.
 
     \b
     Example: orkas grants revoke 3f9c21ab
@@ -126,17 +123,12 @@ def _fields(grant: Grant) -> dict[str, object]:
     connector = connector_in(grant)
     tool = connector_and_tool(grant.subject)[1] if connector else None
     fields = {name: value for name, value in vars(grant).items() if name != "terms"}
-    return fields | {
-        "connector": connector,
-        "tool": tool or None,
-        "lapsed": grant_changes.has_lapsed(Folders.of_user(), grant),
-    }
+    lapsed = grant_changes.has_lapsed(Folders.of_user(), grant)
+    return fields | {"connector": connector, "tool": tool or None, "lapsed": lapsed}
 
 
 def _row(grant: Grant) -> tuple[str, ...]:
-    source = (
-        f" ({grant.origin})"
-        if grant.origin and not connector_in(grant)
-        else " (lapsed)" * grant_changes.has_lapsed(Folders.of_user(), grant)
-    )
+    source = f" ({grant.origin})" if grant.origin and not connector_in(grant) else ""
+    if grant_changes.has_lapsed(Folders.of_user(), grant):
+        source = " (lapsed)"
     return grant.id, grant.agent or "all", "this run" if grant.run else "always", f"{grant}{source}"

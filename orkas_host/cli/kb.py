@@ -13,7 +13,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.paths import lineage
 from orkas_host.base.terminal import Report, failing, reports, table
 from orkas_host.base.text import count
-from orkas_host.cli.shared.search_progress import means_of_user
+from orkas_host.cli.shared.search_progress import search_with_progress
 from orkas_host.knowledge import sources
 from orkas_host.knowledge.excerpts import excerpt
 from orkas_host.knowledge.index import KnowledgeHit, KnowledgeStats
@@ -30,7 +30,7 @@ _MEDIA = ("image/", "audio/", "video/")
 
 @click.group()
 def kb() -> None:
-    """The knowledge base: your documents, which all your agents can search and read.
+    """Manage the knowledge base: your documents, which all your agents can search and read.
 
     \b
     Example: orkas kb add ~/Documents/handbook
@@ -41,16 +41,16 @@ def kb() -> None:
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="PATH...")
 @reports
 def add(paths: tuple[Path, ...]) -> Report:
-    """Add files and folders of text, Markdown, PDF, docx, xlsx and pptx. Their changes are followed.
+    """Add files and folders of text, Markdown, PDF, docx, xlsx and pptx. Later edits are indexed too.
 
     \b
     Example: orkas kb add ~/Documents/handbook notes.md
     """
-    with means_of_user(folders := Folders.of_user(), is_quiet=False) as means:
-        roots, contents, refused = knowledge_base.add(folders, paths, means)
+    with search_with_progress(folders := Folders.of_user(), is_quiet=False) as options:
+        roots, contents, refused = knowledge_base.add(folders, paths, options)
     report = _report_on(roots, contents, refused)
     if (report.fields["problems"] or report.fields["left_out"]) and not any(
-        _sizes_in(roots, contents).values()
+        _passage_counts(roots, contents).values()
     ):
         return failing(report, OrkasError("unreadable", "No file could be read."))
     return report
@@ -59,27 +59,27 @@ def add(paths: tuple[Path, ...]) -> Report:
 @kb.command("list")
 @reports
 def list_command() -> Report:
-    """Bring the index up to date, and list what was added, with the files that are not in it.
+    """Update the index, and list the added paths and any files that could not be indexed.
 
     \b
     Example: orkas kb list
     """
-    with means_of_user(folders := Folders.of_user(), is_quiet=False) as means:
-        return _report_on(*knowledge_base.list_sources(folders, means))
+    with search_with_progress(folders := Folders.of_user(), is_quiet=False) as options:
+        return _report_on(*knowledge_base.list_sources(folders, options))
 
 
 @kb.command()
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @reports
 def remove(paths: tuple[str, ...]) -> Report:
-    """Take what was added out again. Your files stay.
+    """Remove paths from the knowledge base. The files themselves stay.
 
     \b
     Example: orkas kb remove ~/Documents/handbook
     """
-    with means_of_user(folders := Folders.of_user(), is_quiet=False) as means:
-        removed, contents = knowledge_base.remove(folders, paths, means)
-    roots, sizes = set(sources.added(folders)), _sizes_in(removed, contents)
+    with search_with_progress(folders := Folders.of_user(), is_quiet=False) as options:
+        removed, contents = knowledge_base.remove(folders, paths, options)
+    roots, sizes = set(sources.added(folders)), _passage_counts(removed, contents)
     lines = [f"Removed {path}." for path in removed]
     for path in filter(sizes.get, removed):
         lines += [f"{path} is still reached through {root}." for root in lineage(path) if root in roots]
@@ -91,7 +91,7 @@ def remove(paths: tuple[str, ...]) -> Report:
 @click.option("--limit", type=click.IntRange(1, 1000), default=8, show_default=True, help="The most to show.")
 @reports
 def search(query: tuple[str, ...], limit: int) -> Report:
-    """Find passages, best first.
+    """Search your documents, and show the best passages first.
 
     \b
     Example: orkas kb search how many days of leave
@@ -99,14 +99,14 @@ def search(query: tuple[str, ...], limit: int) -> Report:
     folders, text = Folders.of_user(), " ".join(query)
     if not sources.added(folders):
         return Report({"results": []}, ["The knowledge base is empty. See `orkas kb add --help`."])
-    with means_of_user(folders) as means:
-        hits = knowledge_base.search(folders, text, limit, means)
-    lines = [line for hit in hits for line in _lines_on(hit, text)]
+    with search_with_progress(folders) as options:
+        hits = knowledge_base.search(folders, text, limit, options)
+    lines = [line for hit in hits for line in _describe_hit(hit, text)]
     return Report({"results": [hit.as_json() for hit in hits]}, lines[:-1] or ["Nothing matches."])
 
 
-def _sizes_in(roots: Sequence[str], contents: KnowledgeStats) -> dict[str, list[int]]:
-    """For each root, its files' numbers of passages."""
+def _passage_counts(roots: Sequence[str], contents: KnowledgeStats) -> dict[str, list[int]]:
+    """Return, for each root, the number of passages in each of its files."""
     sizes: dict[str, list[int]] = {root: [] for root in roots}
     for file, size in contents.passages.items():
         for root in filter(sizes.__contains__, lineage(file)):
@@ -115,23 +115,23 @@ def _sizes_in(roots: Sequence[str], contents: KnowledgeStats) -> dict[str, list[
 
 
 def _report_on(roots: Sequence[str], contents: KnowledgeStats, refused: Collection[str] = ()) -> Report:
-    def within(found: Mapping[str, str]) -> list[dict[str, str]]:
-        paths = (path for path in sorted(found) if not asked.isdisjoint(lineage(path)))
-        return [{"path": path, "reason": found[path]} for path in paths]
+    def within(reasons: Mapping[str, str]) -> list[dict[str, str]]:
+        paths = (path for path in sorted(reasons) if not asked.isdisjoint(lineage(path)))
+        return [{"path": path, "reason": reasons[path]} for path in paths]
 
-    asked, sizes = set(roots), _sizes_in([root for root in roots if root not in refused], contents)
+    asked, sizes = set(roots), _passage_counts([root for root in roots if root not in refused], contents)
     entries = [{"path": root, "files": len(each), "passages": sum(each)} for root, each in sizes.items()]
     rows = [(count(len(each), "file"), count(sum(each), "passage"), root) for root, each in sizes.items()]
     problems, left_out = within(contents.problems), within(contents.left_out)
-    lines = [*table(rows, cut=False), *_on_problems(problems), *_named("Left out", left_out)]
+    lines = [*table(rows, cut=False), *_describe_problems(problems), *_list_files("Left out", left_out)]
     fields = {"sources": entries, "problems": problems, "left_out": left_out}
     return Report(fields, lines or ["The knowledge base is empty. See `orkas kb add --help`."])
 
 
-def _on_problems(files: Sequence[Mapping[str, str]]) -> Iterator[str]:
-    others = [each for each in files if not _is_media(each["path"])]
+def _describe_problems(files: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    others = [file for file in files if not _is_media(file["path"])]
     others.sort(key=lambda each: not each["path"].lower().endswith(_DOCUMENTS))
-    yield from _named("Cannot read", others)
+    yield from _list_files("Cannot read", others)
     if media := len(files) - len(others):
         yield f"Passed over {count(media, 'file')} of pictures, sound or video."
 
@@ -140,14 +140,14 @@ def _is_media(path: str) -> bool:
     return (mimetypes.guess_type(path, strict=False)[0] or "").startswith(_MEDIA)
 
 
-def _named(verdict: str, files: Sequence[Mapping[str, str]]) -> Iterator[str]:
-    yield from (f"{verdict} {each['path']}: {each['reason']}." for each in files[:MAX_NAMED])
+def _list_files(verdict: str, files: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    yield from (f"{verdict} {file['path']}: {file['reason']}." for file in files[:MAX_NAMED])
     if len(files) > MAX_NAMED:
         yield f"And {len(files) - MAX_NAMED:,} more, which --json names."
 
 
-def _lines_on(found: KnowledgeHit, query: str) -> list[str]:
-    place = f" ({found.position.place})" * bool(found.position.place)
+def _describe_hit(hit: KnowledgeHit, query: str) -> list[str]:
+    place = f" ({hit.position.place})" if hit.position.place else ""
     width = max(min(shutil.get_terminal_size((MAX_WIDTH, 0)).columns, MAX_WIDTH), MIN_WIDTH)
-    skipped, rows = excerpt(found.text, found.position.columns, query, width - len(INDENT))
-    return [f"{found.path}:{found.position.line + skipped}{place}", *(INDENT + row for row in rows), ""]
+    skipped, rows = excerpt(hit.text, hit.position.columns, query, width - len(INDENT))
+    return [f"{hit.path}:{hit.position.line + skipped}{place}", *(INDENT + row for row in rows), ""]

@@ -38,12 +38,11 @@ _COMMANDS = {
     "service": "orkas_host.cli.service:service",
     "skill": "orkas_host.cli.skill.command:skill",
 }
-_MEANT = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")} | {
-    "uninstall": "pkg remove"
-}
+_HINTS = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")}
+_HINTS["uninstall"] = "pkg remove"
 
 
-@click.group(cls=LazyGroup, mounted=_COMMANDS, meant=_MEANT, context_settings=CONTEXT)
+@click.group(cls=LazyGroup, mounted=_COMMANDS, meant=_HINTS, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
     """Install a skill, a command or an MCP server once, and every agent on this machine can use it.

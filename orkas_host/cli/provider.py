@@ -21,7 +21,7 @@ MAX_KEY = 10_000
 
 @click.group()
 def provider() -> None:
-    """The models that `orkas run` and `orkas chat` use.
+    """Manage the model providers that `orkas run` and `orkas chat` use.
 
     \b
     Example: orkas provider add claude --api anthropic --model claude-sonnet-5-6
@@ -30,17 +30,17 @@ def provider() -> None:
 
 @provider.command()
 @click.argument("name")
-@click.option("--api", type=click.Choice(get_args(Api)), required=True, help="The format that it speaks.")
-@click.option("--model", required=True, help="As the provider names it.")
-@click.option("--base-url", default="", metavar="URL", help="By default, Anthropic's or OpenAI's own.")
-@click.option("--key-env", default="", metavar="VAR", help="The variable that has the key.")
+@click.option("--api", type=click.Choice(get_args(Api)), required=True, help="The API that it offers.")
+@click.option("--model", required=True, help="The model's name at that provider.")
+@click.option("--base-url", default="", metavar="URL", help="Its address, if not Anthropic's or OpenAI's.")
+@click.option("--key-env", default="", metavar="VAR", help="The environment variable with the API key.")
 @click.option("--key-stdin", is_flag=True, help="Read the key from stdin.")
-@click.option("--window", type=click.IntRange(1024), metavar="TOKENS", help="If the provider does not say.")
+@click.option("--window", type=click.IntRange(1024), metavar="TOKENS", help="The context window's size.")
 @reports
 def add(
     name: str, api: Api, model: str, base_url: str, key_env: str, key_stdin: bool, window: int | None
 ) -> Report:
-    """Add a provider, or replace the one of that name. They are tried in the order added.
+    """Add a provider, or replace the one of that name. Providers are tried in the order added.
 
     The key is stored encrypted. In a terminal it is asked for, unless a variable has it.
 
@@ -76,13 +76,10 @@ def list_command() -> Report:
     Example: orkas provider list
     """
     listed = Endpoints(Vault(Folders.of_user(), {})).listed(os.environ)
-    rows = [
-        (name, each["api"], each["model"], each["key"], each["base_url"]) for name, each in listed.items()
-    ]
-    return Report(
-        {"providers": [{"name": name, **each} for name, each in listed.items()]},
-        table([("NAME", "API", "MODEL", "KEY", "URL"), *rows]) if rows else [f"No providers. {HOW_TO_ADD}"],
-    )
+    rows = [(name, row["api"], row["model"], row["key"], row["base_url"]) for name, row in listed.items()]
+    heading = ("NAME", "API", "MODEL", "KEY", "URL")
+    lines = table([heading, *rows]) if rows else [f"No providers. {HOW_TO_ADD}"]
+    return Report({"providers": [{"name": name, **row} for name, row in listed.items()]}, lines)
 
 
 @provider.command()

@@ -14,21 +14,21 @@ from orkas_host.base.terminal import Report, failing, print_report, reports
 from orkas_host.evolution.history import LearnedChange
 from orkas_host.operations import memory_files, reflection
 
-_NOBODY = (
+_NO_AGENTS = (
     "There is nothing to learn from: an agent learns only from conversations that were started with --agent, "
     "and the last 30 days have none. Start one with: orkas chat --agent NAME"
 )
 
 
 @click.group(invoke_without_command=True)
-@click.option("--agent", metavar="NAME", help="Only this one.")
-@click.option("--force", is_flag=True, help="Even on turns whose signals are too weak.")
+@click.option("--agent", metavar="NAME", help="Only this agent.")
+@click.option("--force", is_flag=True, help="Reflect even on turns in which nothing stood out.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
 def reflect(context: click.Context, agent: str | None, force: bool, as_json: bool) -> None:
     """Have agents learn from their own conversations now, and show what they have changed.
 
-    It reads only those that were started with --agent, and never the commander's.
+    Only conversations that were started with --agent are read, and never the commander's.
 
     \b
     Examples: orkas reflect enable
@@ -40,7 +40,8 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
         {**result, "changes": [_fields(result["agent"], change) for change in changes]}
         for result, changes in reflection.reflect_now(Folders.of_user(), agent, force=force)
     ]
-    report = Report({"agents": results}, [line for each in results for line in _lines_on(each)] or [_NOBODY])
+    lines = [line for result in results for line in _describe_result(result)]
+    report = Report({"agents": results}, lines or [_NO_AGENTS])
     if failed := ", ".join(result["agent"] for result in results if result["status"] == "failed"):
         report = failing(report, OrkasError("reflection_failed", f"It has failed for {failed}."))
     print_report(report, as_json)
@@ -48,8 +49,8 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
 
 
 @reflect.command()
-@click.option("--provider", metavar="NAME", help="For all conversations, in the place of each one's own.")
-@click.option("--model", help="In the place of that provider's cheap one.")
+@click.option("--provider", metavar="NAME", help="Reflect with this one, not each conversation's own.")
+@click.option("--model", help="With --provider: use this model, not its low-cost default.")
 @reports
 def enable(provider: str | None, model: str | None) -> Report:
     """Have agents reflect about every 12 hours, while the service runs.
@@ -71,19 +72,18 @@ def enable(provider: str | None, model: str | None) -> Report:
 @reflect.command()
 @reports
 def disable() -> Report:
-    """Stop reflecting, and keep private skills and competence out of prompts. They stay on disk.
+    """Stop reflecting, and leave what agents have learned out of their prompts. It stays on disk.
 
     \b
     Example: orkas reflect disable
     """
     reflection.disable(Folders.of_user())
-    return Report(
-        {"enabled": False}, ["Self-evolution is off. To delete what was learned: orkas memory erase"]
-    )
+    line = "Self-evolution is off. To delete what was learned: orkas memory erase"
+    return Report({"enabled": False}, [line])
 
 
 @reflect.command()
-@click.option("--agent", metavar="NAME", help="Only this one's.")
+@click.option("--agent", metavar="NAME", help="Only this agent's changes.")
 @reports
 def log(agent: str | None) -> Report:
     """Show each change as a diff, oldest first, and when the next reflection is due.
@@ -94,10 +94,10 @@ def log(agent: str | None) -> Report:
     next_at, failures = reflection.status(folders := Folders.of_user())
     is_on, learned = EVOLUTION.read(folders), memory_files.learned_changes(folders, agent)
     changes = [_fields(name, change) for name, change in sorted(learned, key=lambda pair: pair[1].at)]
-    lines = [line for each in changes for line in _diff_of(each)] or ["Nothing has been changed."]
+    lines = [line for change in changes for line in _diff_of(change)] or ["Nothing has been changed."]
     lines += [f"The last reflection of {name} has failed: {failure}" for name, failure in failures.items()]
     lines += [f"The next is due at {_time(next_at)}, if the service runs."] if next_at else []
-    lines += ["Self-evolution is off."] * (not is_on)
+    lines += [] if is_on else ["Self-evolution is off."]
     return Report({"enabled": is_on, "next_at": next_at, "changes": changes, "failures": failures}, lines)
 
 
@@ -105,7 +105,7 @@ def log(agent: str | None) -> Report:
 @click.argument("id")
 @reports
 def undo(id: str) -> Report:
-    """Take back one change.
+    """Undo a change that `orkas reflect log` lists.
 
     \b
     Example: orkas reflect undo 172c2205
@@ -120,17 +120,17 @@ def _fields(agent: str, change: LearnedChange) -> dict[str, Any]:
     return {"agent": agent, **own, "diff": "\n".join(change.diff)}
 
 
-def _lines_on(outcome: Mapping[str, Any]) -> Iterator[str]:
-    name, signals = outcome["agent"], ", ".join(dict.fromkeys(outcome["signals"]))
-    if outcome["status"] == "reflected":
+def _describe_result(result: Mapping[str, Any]) -> Iterator[str]:
+    name, signals = result["agent"], ", ".join(dict.fromkeys(result["signals"]))
+    if result["status"] == "reflected":
         about = f", on: {signals}" if signals else " on its new turns, in which nothing stood out"
-        yield f"{name} has reflected{about}.{' It has changed nothing.' * (not outcome['changes'])}"
-    elif outcome["status"] == "skipped":
-        yield f"{name} is skipped, since {outcome['reason']}."
+        yield f"{name} has reflected{about}.{'' if result['changes'] else ' It has changed nothing.'}"
+    elif result["status"] == "skipped":
+        yield f"{name} is skipped, since {result['reason']}."
     else:
-        yield from f"{name}: {outcome['reason']}".split("\n")
-    yield from (line for each in outcome["changes"] for line in _diff_of(each))
-    yield from outcome["refused"]
+        yield from f"{name}: {result['reason']}".split("\n")
+    yield from (line for each in result["changes"] for line in _diff_of(each))
+    yield from result["refused"]
 
 
 def _diff_of(change: Mapping[str, Any]) -> Iterator[str]:

@@ -12,15 +12,17 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
 from orkas_host.cli.shared import completions
-from orkas_host.cli.shared.vault import ask, users_connectors
+from orkas_host.cli.shared.vault import ask, open_connectors
 from orkas_host.operations import vault
 from orkas_host.operations.secrets import MAX_SECRET, Secrets
 from orkas_host.safety.vault.keys import Home, ask_passphrase
 
+_owner = partial(click.option, "--for", "given", metavar="PACKAGE", shell_complete=completions.secret_owners)
+
 
 @click.group()
 def secret() -> None:
-    """Secrets for packages and connectors. They are stored encrypted, and masked in what agents get.
+    """Manage secrets for packages and connectors. They are stored encrypted, and masked in what agents see.
 
     \b
     Example: orkas secret set OPENAI_API_KEY --for my-skills
@@ -29,14 +31,7 @@ def secret() -> None:
 
 @secret.command("set", context_settings={"allow_extra_args": True})
 @click.argument("name")
-@click.option(
-    "--for",
-    "given",
-    required=True,
-    metavar="PACKAGE",
-    help="The package, or connector, that gets it.",
-    shell_complete=completions.owners_of_secrets,
-)
+@_owner(required=True, help="Who gets it: a package or connector.")
 @reports
 def set_command(name: str, given: str) -> Report:
     """Store a value, from a hidden prompt or from stdin.
@@ -49,27 +44,21 @@ def set_command(name: str, given: str) -> Report:
     if click.get_current_context().args:
         raise click.UsageError("Leave the value out: it is asked for, or read from stdin.")
     read_value = partial(ask, f"The value of {name}", hidden=True) if os.isatty(0) else _piped
-    owner, warnings = Secrets(users_connectors()).set(given, name, read_value)
+    owner, warnings = Secrets(open_connectors()).set(given, name, read_value)
     lines = [f"Stored {name} for {owner}.", *warnings]
     return Report({"name": name, "for": owner, "warnings": warnings}, lines)
 
 
 @secret.command("list")
-@click.option(
-    "--for",
-    "given",
-    metavar="PACKAGE",
-    help="Only this package's, or connector's.",
-    shell_complete=completions.owners_of_secrets,
-)
+@_owner(help="Only this package or connector.")
 @reports
 def list_command(given: str | None) -> Report:
-    """List the names, and say where the key is. No command shows a value.
+    """List the secrets' names, and say where the vault's key is. No command shows a value.
 
     \b
     Example: orkas secret list
     """
-    connectors = users_connectors()
+    connectors = open_connectors()
     held = [each for each in Secrets(connectors).all() if not given or each[0] in (given, CUSTOM + given)]
     home, place = connectors.vault.key_place() or (None, "")
     lines = table([("FOR", "NAME"), *held]) if held else ["No secrets."]
@@ -79,13 +68,7 @@ def list_command(given: str | None) -> Report:
 
 @secret.command()
 @click.argument("name")
-@click.option(
-    "--for",
-    "given",
-    metavar="PACKAGE",
-    help="Whose, if several have one of that name.",
-    shell_complete=completions.owners_of_secrets,
-)
+@_owner(help="Its package or connector.")
 @reports
 def remove(name: str, given: str | None) -> Report:
     """Delete a secret.
@@ -93,17 +76,15 @@ def remove(name: str, given: str | None) -> Report:
     \b
     Example: orkas secret remove OPENAI_API_KEY --for my-skills
     """
-    owner = Secrets(users_connectors()).remove(name, given)
+    owner = Secrets(open_connectors()).remove(name, given)
     return Report({"name": name, "for": owner}, [f"Removed {name} from {owner}."])
 
 
 @secret.command("rotate-key")
-@click.option(
-    "--to", "home", type=click.Choice(get_args(Home)), help="Where to keep it. By default, as before."
-)
+@click.option("--to", "home", type=click.Choice(get_args(Home)), help="Keep the new key here from now on.")
 @reports
 def rotate_key(home: Home | None) -> Report:
-    """Encrypt everything with a new key, and destroy the old one.
+    """Encrypt the vault of secrets with a new key, and destroy the old one.
 
     \b
     Example: orkas secret rotate-key
@@ -116,7 +97,7 @@ def rotate_key(home: Home | None) -> Report:
 @secret.command()
 @reports
 def unlock() -> Report:
-    """Unlock the keyring, or give the service the passphrase until `orkas service stop`.
+    """Open the vault to agents: unlock the keyring, or give the passphrase until `orkas service stop`.
 
     \b
     Example: orkas secret unlock
@@ -127,7 +108,7 @@ def unlock() -> Report:
 
 
 @secret.command()
-@click.option("--yes", "-y", is_flag=True, help="Agree without being asked.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @reports
 def reset(yes: bool) -> Report:
     """Start with an empty vault, after its key is lost. The old file is kept.
@@ -141,7 +122,7 @@ def reset(yes: bool) -> Report:
 
 
 def _piped() -> str:
-    """`echo` and editors add a line end, and Windows a byte order mark."""
+    """Read a value from stdin, without the line end or byte order mark that `echo` or an editor adds."""
     try:
         return sys.stdin.buffer.read(MAX_SECRET + 4096).decode("utf-8-sig").strip("\r\n")
     except UnicodeError as error:

@@ -9,7 +9,7 @@ from orkas_host.client import requests
 
 @click.group()
 def service() -> None:
-    """The background service. It starts on demand, and exits when idle.
+    """Check or stop the background service. It starts on demand, and exits when idle.
 
     \b
     Example: orkas service status
@@ -34,9 +34,8 @@ def status() -> Report:
             f"Conversations at work: {', '.join(state.get('conversations', ())) or 'none'}",
             f"Connectors: {', '.join(state.get('connectors', ())) or 'none'}",
         ]
-    return Report(
-        {"running": bool(state), **(state or {}), "logs": folders.logs}, [*lines, f"Logs: {folders.logs}"]
-    )
+    fields = {"running": bool(state), **(state or {}), "logs": folders.logs}
+    return Report(fields, [*lines, f"Logs: {folders.logs}"])
 
 
 @service.command()

@@ -32,22 +32,22 @@ class AuthMiddleware:
         self._ticket: str | None = None
 
     def new_ticket(self) -> str:
-        """An address that leads to the page once. Other users can see a browser's command line."""
+        """Return a one-time address for the browser, whose command line other users can see."""
         self._ticket = new_secret()
         return f"http://{self._hosts[0]}/{self._ticket}"
 
-    def around(self, app: ASGIApp) -> ASGIApp:
+    def wrap(self, app: ASGIApp) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            async def sending(message: Message) -> None:
+            async def send_with_headers(message: Message) -> None:
                 if message["type"] == "http.response.start":
                     MutableHeaders(scope=message).update(HEADERS)
                 await send(message)
 
-            await (self._instead(scope) or app)(scope, receive, sending)
+            await (self._intercept(scope) or app)(scope, receive, send_with_headers)
 
         return guarded
 
-    def _instead(self, scope: Scope) -> Response | None:
+    def _intercept(self, scope: Scope) -> Response | None:
         headers, first = Headers(scope=scope), scope["path"].lstrip("/").partition("/")[0]
         own = f"http://{headers.get('host')}"
         if headers.get("host") not in self._hosts or headers.get("origin", own) != own:

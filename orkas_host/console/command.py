@@ -14,7 +14,7 @@ from orkas_host.safety.vault.keys import without_passphrases
 
 @click.command()
 @click.option("--no-open", is_flag=True, help="Only print the address, and start no browser.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="By default, a free one.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port.")
 @click.option(
     "--workspace",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
@@ -23,7 +23,7 @@ from orkas_host.safety.vault.keys import without_passphrases
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the address as a JSON object.")
 def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
-    """Open a local page for approvals, grants, packages, connectors, conversations and memory, until Ctrl-C.
+    """Open a web page for approvals, grants, packages, connectors, conversations and memory, until Ctrl-C.
 
     Its address has a key, with which anyone on this machine can act as you. Keep it to yourself.
 
@@ -35,9 +35,9 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
 
     prepare(folders := Folders.of_user())
     with socket.create_server(("127.0.0.1", port)) as listener:
-        guard = AuthMiddleware(listener.getsockname()[1])
-        click.echo(json.dumps({"url": guard.url}) if as_json else guard.url)
+        auth = AuthMiddleware(listener.getsockname()[1])
+        click.echo(json.dumps({"url": auth.url}) if as_json else auth.url)
         click.echo("The console is open until Ctrl-C.", err=True)
         if not no_open:
-            open_browser(guard.new_ticket(), without_passphrases())
-        serve(folders, workspace, listener, guard)
+            open_browser(auth.new_ticket(), without_passphrases())
+        serve(folders, workspace, listener, auth)

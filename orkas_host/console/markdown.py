@@ -8,13 +8,13 @@ from orkas_host.base.masking import masked
 MAX_CHARACTERS = 200_000
 
 Node = str | list["Node"]
-"""A text, or a tag followed by its children."""
+"""A node is a text, or a list of a tag and its children."""
 
 _parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"]).disable("reference")
 
 
 def tree_of(text: str) -> Node:
-    """It masks first, since parsing could split a secret."""
+    """Parse Markdown into nodes. Secrets are masked first, since parsing could split one."""
     if len(text := masked(text)) > MAX_CHARACTERS:
         return ["pre", text]
     try:
@@ -36,7 +36,7 @@ def _node(node: SyntaxTreeNode) -> Node:
             return ["pre", node.content]
         case "link" | "image":  # Nothing is loaded or followed, and the address stays in sight.
             address = str(node.attrs.get("href") or node.attrs.get("src"))
-            return ["span", *children, *[f" ({address})"] * (children != [address])]
+            return ["span", *children, *([] if children == [address] else [f" ({address})"])]
         case "root" | "inline":
             return ["div" if node.is_root else "span", *children]
         case "ordered_list":

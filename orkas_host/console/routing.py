@@ -1,4 +1,4 @@
-"""From plain functions to routes. A request's fields are checked against the function's annotations."""
+"""Turning plain functions into routes, whose request fields are checked against their annotations."""
 
 import inspect
 import json
@@ -35,12 +35,12 @@ _EVENTS = "text/event-stream"
 
 Fields = Mapping[str, object]
 Routes = Mapping[str, Callable[..., Any]]
-Look = Callable[[], Fields | None]
-"""Gives what is new, if anything is."""
+Poll = Callable[[], Fields | None]
+"""A poll returns what is new, or None."""
 
 
 class Name(str):
-    """What the page asks for a thing by. A password such as `postgres` must not mask it."""
+    """The page identifies a thing by this text, so not even a password such as `postgres` masks it."""
 
 
 @dataclass(frozen=True)
@@ -72,83 +72,80 @@ class RequestContext:
             scope.cancel()
 
 
-def routes_of(table: Routes, desk: RequestContext) -> Iterator[Route]:
-    """Each key is `GET`, `POST` or `WATCH`, and a path. A function to watch gives a `Look`."""
+def routes_of(table: Routes, context: RequestContext) -> Iterator[Route]:
+    """Yield a route for each key, which is `GET`, `POST` or `WATCH` and a path. `WATCH` returns a `Poll`."""
     for key, function in table.items():
         verb, path = key.split()
         _, *parameters = inspect.signature(function).parameters.values()
-        columns: list[Any] = [
-            (each.name, each.annotation, *[each.default] * (each.default is not each.empty))
-            for each in parameters
-        ]
-        answer = partial(
-            _watched if verb == "WATCH" else _answered,
-            desk,
-            partial(function, desk),
-            make_dataclass("Fields", columns),
-        )
-        yield Route(path, answer, methods=["POST" if verb == "POST" else "GET"])
+        declared: list[Any] = [(each.name, each.annotation, _default(each)) for each in parameters]
+        respond = _stream if verb == "WATCH" else _respond
+        endpoint = partial(respond, context, partial(function, context), make_dataclass("Fields", declared))
+        yield Route(path, endpoint, methods=["POST" if verb == "POST" else "GET"])
 
 
-async def _answered(
-    desk: RequestContext, function: Callable[..., Any], shape: type, request: Request
+def _default(parameter: inspect.Parameter) -> Any:
+    return field() if parameter.default is parameter.empty else parameter.default
+
+
+async def _respond(
+    context: RequestContext, function: Callable[..., Any], schema: type, request: Request
 ) -> Response:
     fields, status = {"error": {"code": "closed", "message": "The console was closed."}}, 503
-    with desk.until_closed():
-        await desk.learn_secrets()
+    with context.until_closed():
+        await context.learn_secrets()
         try:
-            call = partial(function, **await _fields_in(request, shape))
+            call = partial(function, **await _parse_request(request, schema))
             is_async = inspect.iscoroutinefunction(function)
             fields, status = await (call() if is_async else run_sync(call, abandon_on_cancel=True)), 200
         except Exception as error:
-            fields, status = _failure(desk, error), 400
-        await desk.learn_secrets()
+            fields, status = _failure(context, error), 400
+        await context.learn_secrets()
     return Response(_as_json(fields), status, media_type="application/json")
 
 
-async def _watched(
-    desk: RequestContext, function: Callable[..., Look], shape: type, request: Request
+async def _stream(
+    context: RequestContext, function: Callable[..., Poll], schema: type, request: Request
 ) -> Response:
-    await desk.learn_secrets()
+    await context.learn_secrets()
     try:
-        look = await run_sync(partial(function, **await _fields_in(request, shape)))
+        poll = await run_sync(partial(function, **await _parse_request(request, schema)))
     except Exception as error:
-        look = _failure(desk, error).copy  # To the page, a stream that ends is a console that has stopped.
-    return StreamingResponse(_changes(desk, look), media_type=_EVENTS)
+        poll = _failure(context, error).copy  # To the page, a stream that ends is a console that has stopped.
+    return StreamingResponse(_poll_changes(context, poll), media_type=_EVENTS)
 
 
-async def _changes(desk: RequestContext, look: Look) -> AsyncIterator[str]:
+async def _poll_changes(context: RequestContext, poll: Poll) -> AsyncIterator[str]:
     last = None
-    while not desk.closing.is_set():
+    while not context.closing.is_set():
         try:
-            fields = await run_sync(look)
+            fields = await run_sync(poll)
         except Exception as error:
-            fields = _failure(desk, error)
+            fields = _failure(context, error)
         if fields not in (None, last):
-            await desk.learn_secrets()
+            await context.learn_secrets()
             yield f"data: {_as_json(last := fields)}\n\n"
         await anyio.sleep(POLL_SECONDS)
 
 
-async def _fields_in(request: Request, shape: type) -> dict[str, Any]:
+async def _parse_request(request: Request, schema: type) -> dict[str, Any]:
     if int(request.headers.get("content-length", 0)) > MAX_BODY or "transfer-encoding" in request.headers:
         raise OrkasError("too_big", f"A request states its length, which is up to {MAX_BODY >> 20} MiB.")
     body = await request.body() if request.method == "POST" else b""
     try:
-        return dict(vars(parse_as(shape, json.loads(body) if body else dict(request.query_params))))
+        return dict(vars(parse_as(schema, json.loads(body) if body else dict(request.query_params))))
     except (ValueError, RecursionError) as error:
-        raise OrkasError("bad_request", f"The request is not as the console knows it: {error}.") from error
+        raise OrkasError("bad_request", f"The request has the wrong fields: {error}.") from error
 
 
-def _failure(desk: RequestContext, error: Exception) -> Any:
+def _failure(context: RequestContext, error: Exception) -> Any:
     if isinstance(error, OrkasError | SkillError | OSError):
         return {"error": {"code": code_of(error), "message": describe(error)}}
-    note(desk.folders, "client", "".join(traceback.format_exception(error)))
-    return {"error": {"code": "internal", "message": f"The console has failed. See {desk.folders.logs}."}}
+    note(context.folders, "client", "".join(traceback.format_exception(error)))
+    return {"error": {"code": "internal", "message": f"The console has failed. See {context.folders.logs}."}}
 
 
 def as_shown(text: str) -> str:
-    """No secret comes back, and no character that could reorder what is around it."""
+    """Mask secrets, and escape the characters that could reorder the text around them."""
     return inert(text if isinstance(text, Name) else masked(text))
 
 

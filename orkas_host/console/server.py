@@ -1,4 +1,4 @@
-"""The page's files and its JSON, behind the guard."""
+"""The web server for the page's files and its JSON API, which all need the key."""
 
 import socket
 from contextlib import suppress
@@ -19,21 +19,21 @@ PAGE = Path(__file__).with_name("page")
 _MODULES = (access, connectors, conversations, inbox, memory, packages, skills)
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, desk: RequestContext) -> None:
+class _ConsoleServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, context: RequestContext) -> None:
         super().__init__(config)
-        self._desk = desk
+        self._context = context
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._desk.close()
+        self._context.close()
         await super().shutdown(sockets)
 
 
-def serve(folders: Folders, workspace: Path, listener: socket.socket, guard: AuthMiddleware) -> None:
-    desk = RequestContext(folders, workspace)
-    api = [route for module in _MODULES for route in routes_of(module.ROUTES, desk)]
+def serve(folders: Folders, workspace: Path, listener: socket.socket, auth: AuthMiddleware) -> None:
+    context = RequestContext(folders, workspace)
+    api = [route for module in _MODULES for route in routes_of(module.ROUTES, context)]
     inside = [Mount("/api", routes=api), Mount("/", StaticFiles(directory=PAGE, html=True))]
-    app = guard.around(Starlette(routes=[Mount(f"/{guard.key}", routes=inside)]))
+    app = auth.wrap(Starlette(routes=[Mount(f"/{auth.key}", routes=inside)]))
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -44,4 +44,4 @@ def serve(folders: Folders, workspace: Path, listener: socket.socket, guard: Aut
         server_header=False,
     )
     with suppress(KeyboardInterrupt):
-        _Server(config, desk).run([listener])
+        _ConsoleServer(config, context).run([listener])

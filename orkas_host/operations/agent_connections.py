@@ -1,4 +1,4 @@
-"""Connecting agents for good, and checking that they still are."""
+"""Adding the bridge to agents' configs, removing it, and checking that it still works."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from orkas_host.safety.process.spawn import Command, run_helper
 
 START_SECONDS = 60
 
-_HELLO = {
+_INITIALIZE_PARAMS = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},
     "clientInfo": {"name": "doctor", "version": "1"},
@@ -34,50 +34,48 @@ class AgentConnection:
     path: Path
     fault: str | None
     runs_as: str
-    """The name that its grants and allow-lists go by."""
+    """Its grants and allow-lists use this name."""
 
 
 def connect(folders: Folders, given: str) -> tuple[str, list[Path], list[Path]]:
-    """The agent's name, its files, and those of them that were changed."""
+    """Return the agent's name, its config files, and those of them that were changed."""
     name, _ = named(given, AGENTS)
     require_user(folders, "connect an agent")
-    settings = _settings(folders, name)
-    return name, [each.file for each in settings], Connections(folders).connect(name, settings)
+    settings = _config_entries(folders, name)
+    return name, [entry.file for entry in settings], Connections(folders).connect(name, settings)
 
 
 def disconnect(folders: Folders, given: str) -> tuple[str, list[Path]]:
     name, _ = named(given, AGENTS)
     require_user(folders, "disconnect an agent")
-    return name, Connections(folders).disconnect(name, _settings(folders, name)[0])
+    return name, Connections(folders).disconnect(name, _config_entries(folders, name)[0])
 
 
 def connections(folders: Folders) -> Iterator[AgentConnection]:
-    """Those that `connect` has made, and those that the user has written."""
+    """Yield the connections that `connect` has made, and those that the user has written by hand."""
     recorded = {each.agent: Path(each.file) for each in Connections(folders).additions() if not each.item}
     for name in AGENTS:
-        setting = _settings(folders, name)[0]
+        setting = _config_entries(folders, name)[0]
         file = recorded.get(name, setting.file)
         try:
             config = ConfigFile(file)
             if is_bridge(config.get(setting.path)) or name in recorded:
-                yield AgentConnection(
-                    name, file, _fault(config, setting), name_in(config.get(setting.path)) or name
-                )
+                runs_as = name_in(config.get(setting.path)) or name
+                yield AgentConnection(name, file, _fault(config, setting), runs_as)
         except (OrkasError, OSError) as error:
             if name in recorded:
                 yield AgentConnection(name, file, describe(error).rstrip("."), name)
 
 
 def bridge_answers(folders: Folders) -> bool:
-    """Started as the sparsest agent would start it."""
+    """Start the bridge with as few variables as any agent gives it, and return whether it answers."""
     bridge = bridge_command.for_good(folders, "doctor")
     environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
-    hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _HELLO})
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _INITIALIZE_PARAMS})
     command = Command([bridge.program, *bridge.arguments], Path(os.sep), environment, bridge.variables)
-    with requests.open_run(
-        folders, "doctor", Path(os.sep)
-    ):  # A service that the helper started would end with it.
-        return b"serverInfo" in run_helper(command, f"{hello}\n".encode(), START_SECONDS)
+    # Start the service first, since one that the helper started would end with the helper.
+    with requests.open_run(folders, "doctor", Path(os.sep)):
+        return b"serverInfo" in run_helper(command, f"{request}\n".encode(), START_SECONDS)
 
 
 def _fault(config: ConfigFile, wanted: ConfigEntry) -> str | None:
@@ -100,12 +98,11 @@ def _fault(config: ConfigFile, wanted: ConfigEntry) -> str | None:
 
 
 def _is_left_out(config: ConfigFile) -> bool:
-    """By one of Gemini CLI's lists."""
+    """Return whether Gemini CLI's allowed or excluded list keeps the bridge out."""
     allowed, excluded = (config.get(("mcp", name)) for name in ("allowed", "excluded"))
-    return (isinstance(allowed, list) and bool(allowed) and SERVER not in allowed) or (
-        isinstance(excluded, list) and SERVER in excluded
-    )
+    is_unlisted = isinstance(allowed, list) and bool(allowed) and SERVER not in allowed
+    return is_unlisted or (isinstance(excluded, list) and SERVER in excluded)
 
 
-def _settings(folders: Folders, name: str) -> list[ConfigEntry]:
+def _config_entries(folders: Folders, name: str) -> list[ConfigEntry]:
     return list(AGENTS[name].settings(bridge_command.for_good(folders, name), os.environ))

@@ -34,7 +34,7 @@ def limit(folders: Folders, name: str, **lists: Patterns) -> LimitResult:
     """Replace the agent's allow-lists that are given, and unlink the skills that it may no longer use."""
     require_user(folders, "change what an agent may use")
     members = [member.name for member in Members(folders).all()]
-    in_use = {each.runs_as.casefold() for each in agent_connections.connections(folders)}
+    in_use = {connection.runs_as.casefold() for connection in agent_connections.connections(folders)}
     in_use |= {member.casefold() for member in members}
     name = name if name.casefold() in in_use else usual_name(name)
     if not (is_known := name.casefold() in (*AGENTS, COMMANDER, *in_use)):

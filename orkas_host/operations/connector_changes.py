@@ -12,6 +12,8 @@ from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.grants import Grants, connector_in
 from orkas_host.safety.sandbox.server import folders_of_server
 
+ConfigChange = Callable[[str, ConnectorConfig], ConnectorConfig]
+
 
 def add(connectors: Connectors, id: str, config: ConnectorConfig) -> tuple[Connector | None, Connector]:
     """Add or replace a connector, and return it as it was before and as it is now."""
@@ -20,11 +22,7 @@ def add(connectors: Connectors, id: str, config: ConnectorConfig) -> tuple[Conne
 
 
 def edit(
-    connectors: Connectors,
-    name: str,
-    change: Callable[[str, ConnectorConfig], ConnectorConfig],
-    *,
-    keeps_path: bool,
+    connectors: Connectors, name: str, change: ConfigChange, *, keeps_path: bool
 ) -> tuple[Connector | None, Connector]:
     """Store what `change` makes of its id and config. With `keeps_path`, it keeps the PATH that it had."""
     require_user(connectors.folders, "change a connector")

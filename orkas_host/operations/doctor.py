@@ -1,9 +1,12 @@
-"""What `doctor` finds."""
+"""The checks and repairs of `orkas doctor`."""
 
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from orkas_host.agent.profiles import entry_point_of, profile
@@ -51,44 +54,45 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     repaired = _repair_stored_files(folders, problems) if repair else []
     choice = choose_backend(folders)
     findings = _try_confinement(folders, choice, problems)
-    notes = _on_workspace(ProtectedPaths(folders, os.environ), str(workspace))
+    notes = _workspace_notes(ProtectedPaths(folders, os.environ), str(workspace))
     if is_space_short(folders):
         notes.append(f"The disk of {folders.cache} is nearly full. Free some space there.")
-    try:
-        notes += _on_rules(folders)
+    with _reported_in(problems):
+        notes += _rule_notes(folders)
         notes += [
             f"Grant {grant.id} gives nothing, since {grant.subject} is gone or has become a link."
             for grant in Grants(folders).all()
             if grant.kind == FOLDER and not _is_real_folder(grant.subject)
         ]
-    except (OrkasError, OSError) as error:
-        problems.append(describe(error))
-    try:
+    with _reported_in(problems):
         _check_profile(folders)
-    except (OrkasError, OSError) as error:
-        problems.append(describe(error))
     try:
         _check_vault(folders, problems, notes, repair=repair)
     except (OrkasError, OSError) as error:
         (notes if code_of(error) == "vault_locked" else problems).append(describe(error))
     try:
-        notes += _on_searches(folders)
+        notes += _search_notes(folders)
     except (OrkasError, OSError, EmbeddingError) as error:
         problems.append(f"Searches or the memory do not work as they should: {describe(error)}")
-    packages = (
-        _on_packages(repair=repair, yes=yes) if folders.packages.exists() or folders.markets.exists() else {}
-    )
+    has_packages = folders.packages.exists() or folders.markets.exists()
+    packages = _check_packages(repair=repair, yes=yes) if has_packages else {}
     problems += packages.get("problems", [])
     notes += packages.get("notes", [])
     notes += [f"Files that may be yours are kept in {each}" for each in packages.get("kept", [])]
     connections: list[AgentConnection] = []
-    try:
+    with _reported_in(problems):
         connections = _check_agents(folders, problems, notes)
-    except (OrkasError, OSError) as error:
-        problems.append(describe(error))
     keep_reserve(folders)
     repaired += packages.get("repaired", [])
     return DoctorReport(choice, findings, [*dict.fromkeys(problems)], notes, repaired, connections)
+
+
+@contextmanager
+def _reported_in(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (OrkasError, OSError) as error:
+        problems.append(describe(error))
 
 
 def _try_confinement(folders: Folders, choice: BackendChoice, problems: list[str]) -> list[Finding]:
@@ -106,16 +110,13 @@ def _try_confinement(folders: Folders, choice: BackendChoice, problems: list[str
 
 
 def _repair_stored_files(folders: Folders, problems: list[str]) -> list[str]:
-    """This comes before the checks that read them, and makes room for the other repairs too."""
-    repaired = [
-        f"Deleted the temp files in {each}, since the disk is nearly full." for each in reclaim(folders)
-    ]
+    """Repair the grants and the vault, before the checks read them. This also frees space for repairs."""
+    emptied = reclaim(folders)
+    repaired = [f"Deleted the temp files in {path}, since the disk is nearly full." for path in emptied]
     release_reserve(folders)
     for repair in (Grants(folders).file.repair, Vault(folders, os.environ).repair):
-        try:
+        with _reported_in(problems):
             repaired += repair()
-        except (OrkasError, OSError) as error:
-            problems.append(describe(error))
     return repaired
 
 
@@ -131,37 +132,28 @@ def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> li
     AllowLists(folders).all()
     _check_members(folders, problems)
     SkillLinks(folders).follow()
-    notes += [
-        f"{each.path} is no longer a link to {each.name}."
-        for each in SkillLinks(folders).all()
-        if each.is_taken
-    ]
+    replaced = (link for link in SkillLinks(folders).all() if link.is_taken)
+    notes += [f"{link.path} is no longer a link to {link.name}." for link in replaced]
     return connections
 
 
-def _on_searches(folders: Folders) -> list[str]:
+def _search_notes(folders: Folders) -> list[str]:
     embedder = embedder_for(folders, os.environ)
     if embedder:
         embedder.embed(["A trial"])
     memory_files.check_readable(folders)
-    gone = [
-        f"{each} is in the knowledge base, and is gone."
-        for each in added(folders)
-        if not os.path.exists(each)
-    ]
-    return [*[NONE_CHOSEN] * (not embedder), *gone]
+    gone = (path for path in added(folders) if not os.path.exists(path))
+    notes = [f"{path} is in the knowledge base, and is gone." for path in gone]
+    return notes if embedder else [NONE_CHOSEN, *notes]
 
 
 def _check_members(folders: Folders, problems: list[str]) -> None:
+    providers = partial(Endpoints(Vault(folders, os.environ)).listed, os.environ)
     for member in Members(folders).all():
         if member.cli and not shutil.which(member.cli):
-            advice = f"Install it, or run: orkas agent remove {member.name}"
-            problems.append(
-                f"The member {member.name} runs as {member.cli}, which is not on the PATH. {advice}"
-            )
-        if member.provider and member.provider not in Endpoints(Vault(folders, os.environ)).listed(
-            os.environ
-        ):
+            problem = f"The member {member.name} runs as {member.cli}, which is not on the PATH."
+            problems.append(f"{problem} Install it, or run: orkas agent remove {member.name}")
+        if member.provider and member.provider not in providers():
             problems.append(f"The member {member.name} has the provider {member.provider}, which is gone.")
 
 
@@ -190,15 +182,15 @@ def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, rep
         notes.append(f"The vault's key is {place[1]}.")
 
 
-def _on_packages(*, repair: bool, yes: bool) -> dict[str, list[str]]:
-    said = run_pkg(["doctor", "--json", *["--repair"] * repair, *["--yes"] * yes], os.environ)
-    fields = json.loads(said or b"{}")
+def _check_packages(*, repair: bool, yes: bool) -> dict[str, list[str]]:
+    flags = [flag for flag, is_set in (("--repair", repair), ("--yes", yes)) if is_set]
+    fields = json.loads(run_pkg(["doctor", "--json", *flags], os.environ) or b"{}")
     if "problems" not in fields:
         return {"problems": [fields.get("error", {}).get("message", "`orkas pkg doctor` did not finish.")]}
     return {key: fields[key] for key in ("problems", "notes", "kept", "repaired")}
 
 
-def _on_workspace(protected: ProtectedPaths, workspace: str) -> list[str]:
+def _workspace_notes(protected: ProtectedPaths, workspace: str) -> list[str]:
     if reason := protected.why_closed(workspace):
         return [f"Scripts cannot use this folder as a workspace: {reason}."]
     if workspace in protected.homes:
@@ -208,15 +200,15 @@ def _on_workspace(protected: ProtectedPaths, workspace: str) -> list[str]:
     return []
 
 
-def _on_rules(folders: Folders) -> list[str]:
+def _rule_notes(folders: Folders) -> list[str]:
     rules = read_rules(folders, ALL_SIGNATURES)
     skills = Library(folders, {}).for_agents()
-    meanings = [permissions.meanings(skills, skill, "", None)[1]["skill"] for skill in skills.everything]
+    arguments = [permissions.meanings(skills, skill, "", None)[1]["skill"] for skill in skills.everything]
     return [
         f"Rule {rule.number} names no skill that is installed. A whole package is written as NAME:*."
         for rule in rules
         if "skill" in rule.arguments
-        and not any(rule.fits("skill", each.names, each.aliases) for each in meanings)
+        and not any(rule.fits("skill", argument.names, argument.aliases) for argument in arguments)
     ]
 
 

@@ -48,43 +48,35 @@ def grant_folder(
     if not os.path.isdir(real):
         advice = "Grant the folder that holds it." if os.path.exists(real) else "Create it first."
         raise OrkasError("no_such_folder", f"{folder} is not a folder. {advice}")
-    return Grants(folders).add(
-        Grant(FOLDER, real, _grantee(agent), "" if as_typed == real else as_typed, writable=writable)
-    )
+    origin = "" if as_typed == real else as_typed
+    return Grants(folders).add(Grant(FOLDER, real, _grantee(agent), origin, writable=writable))
 
 
 def grant_network(folders: Folders, name: str, agent: str) -> Grant:
     require_user(folders, "grant the network")
-    need = network_need_of(folders, name)
-    grant = Grants(folders).add(Grant(need.kind, need.subject, _grantee(agent), need.origin))
-    Approvals(folders).release_granted()
-    return grant
+    permission = _network_permission(folders, name)
+    return _add(folders, Grant(permission.kind, permission.subject, _grantee(agent), permission.origin))
 
 
 def grant_shell(folders: Folders, agent: str) -> Grant:
     require_user(folders, "grant a shell")
-    grant = Grants(folders).add(Grant(SHELL, ANY_COMMAND, _grantee(agent)))
-    Approvals(folders).release_granted()
-    return grant
+    return _add(folders, Grant(SHELL, ANY_COMMAND, _grantee(agent)))
 
 
 def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -> Grant:
-    """It holds for the tools as they were last listed or, failing that, as they are at the first call."""
+    """Grant the tools as they were last listed or, if they never were, as they are at the first call."""
     require_user(folders, "grant a connector")
     connector = Connectors(folders, Vault(folders, {})).find(name)
-    listing = cached(folders, connector.id, connector.revision)
-    terms = listing.terms if listing else {}
-    if tool and listing:
+    tool_list = cached(folders, connector.id, connector.revision)
+    terms = tool_list.terms if tool_list else {}
+    if tool and tool_list:
         if tool not in terms:
-            message = (
-                f"{connector.id} had no tool {tool!r} when it was last asked. See `orkas mcp tools {name}`."
-            )
+            advice = f"See `orkas mcp tools {name}`."
+            message = f"{connector.id} had no tool {tool!r} when it was last asked. {advice}"
             raise OrkasError("unknown_tool", message)
         terms = {tool: terms[tool]}
     subject = connector_subject(connector.id, tool or "")
-    grant = Grants(folders).add(Grant(CONNECTOR, subject, _grantee(agent), connector.revision, terms=terms))
-    Approvals(folders).release_granted()
-    return grant
+    return _add(folders, Grant(CONNECTOR, subject, _grantee(agent), connector.revision, terms=terms))
 
 
 def revoke(
@@ -97,7 +89,7 @@ def revoke(
 ) -> list[Grant]:
     """Revoke and return the grants that match every filter that is given."""
     paths = folder and {spell(folder.expanduser()) for spell in (os.path.abspath, os.path.realpath)}
-    permission = network_need_of(folders, network) if network else None
+    permission = _network_permission(folders, network) if network else None
     if unknown := ", ".join(sorted(set(ids) - {grant.id for grant in Grants(folders).all()})):
         message = f"No grant is called {unknown}, so none was revoked. See `orkas grants list`."
         raise OrkasError("unknown_grant", message)
@@ -113,53 +105,60 @@ def revoke(
 
 
 def has_lapsed(folders: Folders, grant: Grant) -> bool:
-    """Only a connector's can. This is as far as can be told without starting the server."""
+    """Return whether a connector has changed since its grant, as far as shows without starting it."""
     if grant.kind != CONNECTOR:
         return False
     id, tool = connector_and_tool(grant.subject)
     connector = Connectors(folders, Vault(folders, {})).summary(id)
     if connector is None or connector.revision != grant.origin:
         return True
-    listing = cached(folders, id, connector.revision)
-    return bool(listing and tool in grant.terms and listing.terms.get(tool) != grant.terms[tool])
+    tool_list = cached(folders, id, connector.revision)
+    return bool(tool_list and tool in grant.terms and tool_list.terms.get(tool) != grant.terms[tool])
 
 
-def network_need_of(folders: Folders, name: str) -> Permission:
-    """`name` is a package's, the end of its source, or a skill's."""
+def _network_permission(folders: Folders, name: str) -> Permission:
+    """Return the network permission for a package's name, the end of its source, or a skill's name."""
     skills = Library(folders, {}).for_agents()
-    meant = [
+    matches = [
         skill
         for skill in skills.everything
         if (source := skill.shelf.origin.removesuffix(".git"))
         and (name == skill.shelf.label or ("/" in name and f"/{source}".endswith(f"/{name}")))
     ]
     with suppress(SkillError):
-        meant.append(skills.meant_by(name))
-    needs = {network_need(skill.shelf, skill.place): skill.qualified_id for skill in meant}
-    if len(needs) > 1:
-        ids = " or ".join(needs.values())
+        matches.append(skills.meant_by(name))
+    permissions = {network_need(skill.shelf, skill.place): skill.qualified_id for skill in matches}
+    if len(permissions) > 1:
+        ids = " or ".join(permissions.values())
         raise OrkasError("ambiguous", f"{name} names more than one package or skill. Give {ids}.")
-    if not needs:
+    if not permissions:
         raise OrkasError(
             "unknown_skill",
             f"No one package or skill is called {name!r}; see `orkas pkg list` and `orkas skill list`. "
             "The network is granted as a whole, and not by address.",
         )
-    return next(iter(needs))
+    return next(iter(permissions))
 
 
-def doubt_about(folders: Folders, agent: str) -> str | None:
-    """What to say of a name that no agent is known to have."""
+def unknown_agent_warning(folders: Folders, agent: str) -> str | None:
+    """Return a warning if no agent is known to have this name."""
     from orkas_host.external_agents.registry import AGENTS
     from orkas_host.groupchat.members import Members
 
     recent = islice(Audit(folders).entries(0, float("inf")), RECENT_CALLS)
     members = (member.name for member in Members(folders).all())
-    known = {name.casefold() for name in (*AGENTS, COMMANDER, *members, *(each.agent for each in recent))}
+    known = {name.casefold() for name in (*AGENTS, COMMANDER, *members, *(entry.agent for entry in recent))}
     if agent.casefold() in known:
         return None
     hint = did_you_mean(agent, known, "It must be the bridge's --agent.")
     return f"No agent called {agent} has made a call so far. {hint}"
+
+
+def _add(folders: Folders, grant: Grant) -> Grant:
+    """Store a grant, and let the waiting calls that it covers go ahead."""
+    grant = Grants(folders).add(grant)
+    Approvals(folders).release_granted()
+    return grant
 
 
 def _grantee(agent: str | None) -> str | None:
@@ -169,7 +168,7 @@ def _grantee(agent: str | None) -> str | None:
 
 
 def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]) -> tuple[str, ...]:
-    """The absolute paths, which one run's scripts may read."""
+    """Return the absolute paths, for one run's scripts to read. Only the user can attach files."""
     absolute = tuple(str(path.absolute()) for path in paths)
     if not absolute:
         return ()

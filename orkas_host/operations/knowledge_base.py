@@ -87,11 +87,11 @@ def _as_added(added: Collection[str], path: str) -> str:
         if spelling in added:
             return spelling
     hint = "See `orkas kb list`."
-    if root := next((each for each in lineage(real) if each in added), None):
+    if root := next((path for path in lineage(real) if path in added), None):
         hint = (
             f"It is inside {root}, which was. To leave it out, add the line "
             f"/{os.path.relpath(real, root)} to {os.path.join(root, '.gitignore')}."
         )
-    elif inner := min((each for each in added if is_within(each, real)), default=None):
+    elif inner := min((path for path in added if is_within(path, real)), default=None):
         hint = f"Name what was added inside it, such as {inner}. {hint}"
     raise OrkasError("not_added", f"{path} was not added, so nothing was removed. {hint}")

@@ -28,7 +28,7 @@ def get(folders: Folders, name: str) -> Member:
 
 
 def create(folders: Folders, member: Member, **lists: Patterns) -> Member:
-    """Its lists are there before it is."""
+    """Create a member. Its allow-lists are stored first, so that it is never unlimited."""
     require_user(folders, "make an agent")
     if agent_name(member.name).casefold() in _RESERVED or member.name.endswith((".", "-")):
         raise OrkasError("bad_agent", f"{member.name} could not be told apart in a chat. Give another name.")
@@ -45,14 +45,14 @@ def edit(folders: Folders, name: str, **changes: Any) -> Member:
     require_user(folders, "change an agent")
     with (store := Members(folders)).changing() as members:
         old = store.get(name)
-        if usual_name(changes.get("cli", old.cli)) != old.cli:  # Those were for the other one.
+        if usual_name(changes.get("cli", old.cli)) != old.cli:  # These settings were for the old CLI.
             changes = {"options": (), "provider": "", "model": ""} | changes
         members[old.name] = new = _checked(folders, replace(old, **changes))
     return new
 
 
 def remove(folders: Folders, name: str) -> tuple[Member, bool]:
-    """With whether its lists and grants have gone. They stay if an agent from outside has that name too."""
+    """Return the member, and whether its allow-lists and grants went too. An outside namesake keeps them."""
     require_user(folders, "remove an agent")
     with (store := Members(folders)).changing() as members:
         member = members.pop(store.get(name).name)
@@ -66,11 +66,11 @@ def remove(folders: Folders, name: str) -> tuple[Member, bool]:
 
 
 def _check_is_idle(folders: Folders, member: Member) -> None:
-    """Its turn would go on without its allow-lists."""
+    """Refuse to remove a busy member, whose turn would go on without its allow-lists."""
     store = ConversationStore(folders)
     for id in store.under_way():
-        at_work = (each for each in Room(store.events(id)).actors.values() if each.can_be_stopped)
-        if any(each.joined.agent.casefold() == member.name.casefold() for each in at_work):
+        busy = (actor for actor in Room(store.events(id)).actors.values() if actor.can_be_stopped)
+        if any(actor.joined.agent.casefold() == member.name.casefold() for actor in busy):
             advice = f"First run: orkas conversation stop {id}"
             raise OrkasError("at_work", f"{member.name} is at work, so it was not removed. {advice}")
 
@@ -81,12 +81,10 @@ def _checked(folders: Folders, member: Member) -> Member:
         check_known([member.provider], Endpoints(vault).listed(os.environ))
     vault.learn_secrets()
     text = "\n".join([member.instructions, member.description, *member.options])
+    length = len(member.instructions)
     faults = {
-        "A member on the engine needs --instructions that are not empty.": not (
-            member.instructions or member.cli
-        ),
-        f"Instructions have up to {MAX_INSTRUCTIONS:,} characters.": len(member.instructions)
-        > MAX_INSTRUCTIONS,
+        "A member on the engine needs --instructions that are not empty.": not (length or member.cli),
+        f"Instructions have up to {MAX_INSTRUCTIONS:,} characters.": length > MAX_INSTRUCTIONS,
         f"A description has up to {MAX_DESCRIPTION} characters.": len(member.description) > MAX_DESCRIPTION,
         "That text is not UTF-8.": "\0" in text or "\N{REPLACEMENT CHARACTER}" in text,
         "That holds one of your secrets, which would be stored in the clear.": masked(text) != text,

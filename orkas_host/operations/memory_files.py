@@ -1,4 +1,4 @@
-"""The user's hand on the memory: all of its files, to show, edit and erase."""
+"""Showing, searching, editing and erasing the memory's files. Only the user can."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -13,8 +13,7 @@ from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
 from orkas_host.evolution import competence, erasing
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
 from orkas_host.groupchat.members import known_name
-from orkas_host.memory import entries
-from orkas_host.memory import entry_search as searching
+from orkas_host.memory import entries, entry_search
 from orkas_host.memory.drafts import EditorDraft
 from orkas_host.memory.notes import NoteStore, changing, size_of
 from orkas_host.memory.paths import MemoryPaths, minds
@@ -31,7 +30,7 @@ MAX_CHARACTERS = 5_000_000
 @dataclass(frozen=True)
 class MemoryFile:
     agent: str | None
-    """None for the user's profile."""
+    """This is None for the user's profile."""
     name: str
     file: Path
     cap: int | None = None
@@ -98,14 +97,14 @@ def learned_changes(folders: Folders, agent: str | None = None) -> list[tuple[st
 
 
 def search(
-    folders: Folders, agent: str | None, query: str, limit: int, means: SearchOptions
+    folders: Folders, agent: str | None, query: str, limit: int, options: SearchOptions
 ) -> list[tuple[MemoryFile, str]]:
-    """A part that is turned off is kept from the embedding model, so the two rankings take turns."""
-    parts = {each.file: each for each in stored(folders, agent)}
+    """Search the files. Disabled ones are kept from the embedding model, so two rankings are interleaved."""
+    parts = {part.file: part for part in stored(folders, agent)}
     on = [file for file, part in parts.items() if part.is_on(folders)]
     rankings = (
-        searching.search(folders, f"user-{agent}" if agent else "user", on, query, limit, means),
-        searching.search_in_passing(folders, [file for file in parts if file not in on], query, limit),
+        entry_search.search(folders, f"user-{agent}" if agent else "user", on, query, limit, options),
+        entry_search.search_in_passing(folders, [file for file in parts if file not in on], query, limit),
     )
     return [(parts[Path(hit.source)], hit.text) for hit in chain(*zip_longest(*rankings)) if hit][:limit]
 
@@ -113,7 +112,7 @@ def search(
 def edit(
     folders: Folders, part: MemoryFile, environment: Mapping[str, str], text: str | None, *, before: str
 ) -> bool:
-    """Without `text`, in the user's editor, which reopens a refused draft. False if nothing has changed."""
+    """Save `text` or, without it, open the user's editor. Return whether the file has changed."""
     _require_user(folders)
     draft = EditorDraft(part.file)
     Vault(folders, environment).learn_secrets()
@@ -130,7 +129,7 @@ def edit(
 
 
 def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
-    """The profile, or all of one agent's, or everything."""
+    """Erase everything, or one agent's memory, or else the profile."""
     _require_user(folders)
     with changing(folders):
         if everything or agent:
@@ -141,25 +140,25 @@ def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
         _drop_indexes(folders)
 
 
-def traces_of(
+def find_text(
     folders: Folders, text: str, agent: str | None, *, everything: bool
 ) -> list[erasing.Occurrence]:
-    """In the profile, or in all of one agent's, or in everything."""
+    """Find `text` everywhere, or in one agent's memory, or else in the profile."""
     _require_user(folders)
-    owners = [None, *(mind.agent for mind in minds(folders))] if everything else [agent]
-    return [trace for owner in owners for trace in _traces_of(folders, text, owner)]
+    owners = [None, *(paths.agent for paths in minds(folders))] if everything else [agent]
+    return [occurrence for owner in owners for occurrence in _occurrences(folders, text, owner)]
 
 
 def erase_text(
     folders: Folders, text: str, agent: str | None, *, everything: bool
 ) -> list[erasing.Occurrence]:
-    """It looks anew, since an agent may have written while the user was asked."""
+    """Erase `text`. This searches again, since an agent may have written while the user was asked."""
     _require_user(folders)
     with changing(folders):
-        for trace in (traces := traces_of(folders, text, agent, everything=everything)):
-            trace.erase()
+        for occurrence in (found := find_text(folders, text, agent, everything=everything)):
+            occurrence.erase()
         _drop_indexes(folders)
-    return traces
+    return found
 
 
 def _require_user(folders: Folders) -> None:
@@ -184,7 +183,7 @@ def _files_of(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
             yield MemoryFile(agent, f"skills/{file.parent.name}", file)
 
 
-def _traces_of(folders: Folders, text: str, agent: str | None) -> Iterator[erasing.Occurrence]:
+def _occurrences(folders: Folders, text: str, agent: str | None) -> Iterator[erasing.Occurrence]:
     for part in _files_of(folders, agent):
         if part.text:
             yield from erasing.in_file(part.title, part.file, text)
@@ -226,7 +225,8 @@ def _check(part: MemoryFile, text: str) -> None:
 
 
 def _faults_in(text: str) -> list[str]:
-    return [f"line {at}: {fault}" for at, line in enumerate(text.split("\n"), 1) if (fault := fault_in(line))]
+    lines = enumerate(text.split("\n"), 1)
+    return [f"line {number}: {fault}" for number, line in lines if (fault := fault_in(line))]
 
 
 def _from_editor(draft: Path, environment: Mapping[str, str]) -> str:
@@ -237,7 +237,7 @@ def _from_editor(draft: Path, environment: Mapping[str, str]) -> str:
 
 
 def _drop_indexes(folders: Folders) -> None:
-    """They have copies."""
+    """Delete the search indexes, which hold copies of the text."""
     for pattern in ("memory-*", "private-*", "shown-*"):
         for file in folders.search.glob(pattern):
             file.unlink(missing_ok=True)

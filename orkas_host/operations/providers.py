@@ -4,13 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from orkas_host.base.folders import Folders
-from orkas_host.providers.endpoints import (
-    Endpoint,
-    Endpoints,
-    checked,
-    tidy_url,
-    usual_variable,
-)
+from orkas_host.providers.endpoints import Endpoint, Endpoints, checked, tidy_url, usual_variable
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.vault.store import Vault
 
@@ -23,9 +17,8 @@ def add(folders: Folders, given: Endpoint, read_key: Callable[[str], str]) -> tu
     require_user(folders, "add a provider")
     url = checked(Endpoint(given.name, given.api, given.model, tidy_url(given.api, given.base_url))).base_url
     key = read_key(variable := given.key_env or usual_variable(url))
-    endpoint = replace(
-        given, model=given.model.strip(), base_url=url, key_env="" if key else variable, key=key
-    )
+    key_env = "" if key else variable
+    endpoint = replace(given, model=given.model.strip(), base_url=url, key_env=key_env, key=key)
     return endpoint, Endpoints(Vault.of_command(folders)).add(endpoint)
 
 

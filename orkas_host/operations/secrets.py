@@ -24,26 +24,26 @@ class Secrets:
     def __init__(self, connectors: Connectors) -> None:
         self._connectors = connectors
         self._folders = connectors.folders
-        self._of_packages = PackageSecrets(connectors.folders, connectors.vault)
+        self._package_secrets = PackageSecrets(connectors.folders, connectors.vault)
 
     def all(self) -> list[tuple[str, str]]:
-        """Each owner with a name."""
-        of_connectors = [(each.id, name) for each in self._connectors.all() for name in each.values]
-        return [*self._of_packages.all(), *of_connectors]
+        """Return each secret as its owner and its name."""
+        connector_secrets = [(each.id, name) for each in self._connectors.all() for name in each.values]
+        return [*self._package_secrets.all(), *connector_secrets]
 
     def set(self, given: str, name: str, read_value: Callable[[], str]) -> tuple[str, list[str]]:
         """Store a secret, which is read after all other checks. Return its owner and any masking warnings."""
         require_user(self._folders, "set a secret")
         owner = self._resolve_owner(given, name)
         check_secret(value := read_value())
-        if self._takes(owner, name):
-            self._store(owner, name, value)
+        if self._has_placeholder(owner, name):
+            self._set_placeholder(owner, name, value)
         else:
-            self._of_packages.set(Registry(self._folders).get(owner), name, value)
+            self._package_secrets.set(Registry(self._folders).get(owner), name, value)
         return owner, masking_warnings(name, value)
 
     def _resolve_owner(self, given: str, name: str) -> str:
-        if given in Registry(self._folders).names() and not self._takes(given, name):
+        if given in Registry(self._folders).names() and not self._has_placeholder(given, name):
             check_variable(name)
             return given
         try:
@@ -52,42 +52,39 @@ class Secrets:
             if error.code != "unknown_connector":
                 raise
             holders = [each.name for each in Registry(self._folders).read_all()[0] if each.offers(given)]
-            hint = (
-                f"Did you mean {' or '.join(holders)}?"
-                if holders
-                else "See `orkas pkg list` and `orkas mcp list`."
-            )
-            raise OrkasError(
-                "unknown_package", f"There is no package or connector {given!r}. {hint}"
-            ) from error
-        if not self._takes(id, name):
+            hint = "See `orkas pkg list` and `orkas mcp list`."
+            if holders:
+                hint = f"Did you mean {' or '.join(holders)}?"
+            message = f"There is no package or connector {given!r}. {hint}"
+            raise OrkasError("unknown_package", message) from error
+        if not self._has_placeholder(id, name):
             raise _no_placeholder(id, placeholders.names_in(self._connectors.open(id).saved.config))
         return id
 
     def remove(self, name: str, given: str | None) -> str:
-        """Returns whose it was."""
+        """Remove a secret, and return the package or connector that had it."""
         require_user(self._folders, "remove a secret")
         held = [owner for owner, each in self.all() if each == name]
-        owners = [owner for owner in held if given in (None, owner)] or [
-            o for o in held if o == f"{CUSTOM}{given}"
-        ]
-        if len(owners) != 1:
-            problem = f"{name} is set for {', '.join(owners)}. Choose one with --for." if owners else None
-            others = (each for _, each in self.all() if each != name)
+        owners = [owner for owner in held if given in (None, owner)]
+        owners = owners or [owner for owner in held if owner == f"{CUSTOM}{given}"]
+        if len(owners) > 1:
+            raise OrkasError("ambiguous", f"{name} is set for {', '.join(owners)}. Choose one with --for.")
+        if not owners:
+            others = (other for _, other in self.all() if other != name)
             hint = did_you_mean(name, others, "See `orkas secret list`.")
-            unknown = f"There is no secret {name}{f' for {given}' if given else ''}. {hint}"
-            raise OrkasError("ambiguous" if problem else "unknown_secret", problem or unknown)
-        if not self._of_packages.remove(owner := owners[0], name):
-            self._store(owner, name, None)
+            where = f" for {given}" if given else ""
+            raise OrkasError("unknown_secret", f"There is no secret {name}{where}. {hint}")
+        if not self._package_secrets.remove(owner := owners[0], name):
+            self._set_placeholder(owner, name, None)
         return owner
 
-    def _takes(self, id: str, name: str) -> bool:
+    def _has_placeholder(self, id: str, name: str) -> bool:
         connector = self._connectors.get(id)
         return bool(connector and name in placeholders.names_in(connector.saved.config))
 
-    def _store(self, id: str, name: str, value: str | None) -> None:
+    def _set_placeholder(self, id: str, name: str, value: str | None) -> None:
         def change(old: StoredConnector | None) -> StoredConnector:
-            old = old or self._connectors.open(id).saved  # Which says why there is none.
+            old = old or self._connectors.open(id).saved  # This raises with the reason.
             values = {key: each for key, each in (old.config.values | {name: value}).items() if each}
             return replace(old, config=replace(old.config, values=values))
 

@@ -15,7 +15,7 @@ from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
 from orkas_host.safety.permissions.grants import Grant
 
 Choice = tuple[Answer, bool]
-"""With whether it is for the whole connector."""
+"""A choice is an answer, with whether it covers the whole connector."""
 
 _FOR_BOTH = "It works for {0}, and has no right that {0} lacks, so a lasting answer holds for both."
 
@@ -33,52 +33,53 @@ def fields(request: ApprovalRequest) -> dict[str, object]:
 
 
 def description(request: ApprovalRequest) -> list[str]:
-    """The question comes last, where long arguments cannot push it out of sight."""
+    """Describe a request. The question comes last, where long arguments cannot push it out of sight."""
     deadline = time.strftime("%H:%M:%S", time.localtime(request.expires_at))
+    where = f", in conversation {request.conversation}" if request.conversation else ""
+    until = f", which waits until {deadline}" if request.expires_at else ""
     lines = [
-        f"Request {request.id}"
-        + f", in conversation {request.conversation}" * bool(request.conversation)
-        + f", which waits until {deadline}" * bool(request.expires_at),
+        f"Request {request.id}{where}{until}",
         *(line for name, value in call_in(request)[1].items() for line in _argument(name, value)),
-        f"{asker_of(request)} calls {what_is_called(request)}, in {request.workspace}",
+        f"{requester(request)} calls {call_name(request)}, in {request.workspace}",
         *details_of(request),
-        *(need.question for need in request.needs),
+        *(permission.question for permission in request.needs),
     ]
     return [*map(visible, lines)]
 
 
-def what_is_called(request: ApprovalRequest) -> str:
+def call_name(request: ApprovalRequest) -> str:
     if (tool := call_in(request)[0]) != request.tool:
         return f"{tool} of {request.targets['connector']}"
     return " ".join([tool, *(each for name, each in request.targets.items() if name != "class")])
 
 
 def details_of(request: ApprovalRequest) -> list[str]:
-    for_both = [_FOR_BOTH.format(request.parent)] * bool(request.parent and request.can_be_remembered)
+    for_both = [_FOR_BOTH.format(request.parent)] if request.parent and request.can_be_remembered else []
     return [*for_both, *_changes(request), *(line for need in request.needs for line in need.details)]
 
 
-def answers_to(request: ApprovalRequest) -> dict[str, Choice]:
-    """Those that it can take, by their keys."""
-    offers: list[tuple[bool, str, Choice]] = [
+def choices_by_key(request: ApprovalRequest) -> dict[str, Choice]:
+    """Return the choices that the request allows, by the key that picks each."""
+    choices: list[tuple[bool, str, Choice]] = [
         (True, "o", ("once", False)),
         (request.can_be_remembered, "r", ("run", False)),
         (request.can_outlast_run, "a", ("always", False)),
         (request.can_be_widened, "c", ("always", True)),
         (True, "d", ("deny", False)),
     ]
-    return {key: choice for holds, key, choice in offers if holds}
+    return {key: choice for holds, key, choice in choices if holds}
 
 
 def with_commands(request: ApprovalRequest) -> list[str]:
-    lasting = " [--run | --always]" if request.can_outlast_run else " [--run]" * request.can_be_remembered
-    lasting += " [--connector]" * request.can_be_widened
-    commands = f"orkas approvals allow {request.id}{lasting}, or: orkas approvals deny {request.id}"
+    flags = " [--run]" if request.can_be_remembered else ""
+    flags = " [--run | --always]" if request.can_outlast_run else flags
+    flags += " [--connector]" if request.can_be_widened else ""
+    commands = f"orkas approvals allow {request.id}{flags}, or: orkas approvals deny {request.id}"
     return [*description(request), f"To answer: {commands}"]
 
 
-def asker_of(request: ApprovalRequest) -> str:
-    return request.agent + f" (as {request.actor})" * (request.actor not in ("", request.agent))
+def requester(request: ApprovalRequest) -> str:
+    return request.agent if request.actor in ("", request.agent) else f"{request.agent} (as {request.actor})"
 
 
 def _argument(name: str, value: object) -> list[str]:
@@ -89,7 +90,7 @@ def _argument(name: str, value: object) -> list[str]:
 
 
 def call_in(request: ApprovalRequest) -> tuple[str, Mapping[str, Any]]:
-    """For a connector, its own tool and arguments."""
+    """Return the tool and arguments. For a connector call, they are the connector's own."""
     if "tool" in request.targets:
         return request.targets["tool"], request.arguments.get("arguments", {})
     return request.tool, request.arguments
@@ -110,7 +111,7 @@ def _changes(request: ApprovalRequest) -> list[str]:
     return [f"Your grant has lapsed, since the config of {id} has changed:", *lines, *request.changes]
 
 
-def outcome(answer: Answer, grants: Sequence[Grant]) -> list[str]:
-    said = {"once": "Allowed once.", "run": "Allowed for this run.", "always": "Allowed.", "deny": "Denied."}
-    undo = (f"{each.agent} has {each}. To undo that: orkas grants revoke {each.id}" for each in grants)
-    return [said[answer], *undo]
+def describe_answer(answer: Answer, grants: Sequence[Grant]) -> list[str]:
+    texts = {"once": "Allowed once.", "run": "Allowed for this run.", "always": "Allowed.", "deny": "Denied."}
+    undo = (f"{grant.agent} has {grant}. To undo that: orkas grants revoke {grant.id}" for grant in grants)
+    return [texts[answer], *undo]

@@ -205,3 +205,13 @@ def test_ctrl_c_ends_an_install_that_waits_and_withdraws_its_request(machine, in
             answer = pool.submit(ask, "POST", f"{url}api/packages/install", json=fields, timeout=60)
             wait_until(lambda: pending(machine))
         assert (answer.result().json()["error"]["code"], pending(machine)) == ("closed", [])
+
+
+def test_a_package_change_is_reported_from_its_json_however_long_that_is(machine, url):
+    names = [f"skill-{number}-{'x' * 50}" for number in range(300)]
+    source = machine.source("kit", {f"{name}/SKILL.md": skill(name) for name in names})
+    reply = ask("POST", f"{url}api/packages/install", json={"source": str(source)}, timeout=60).json()
+    assert (reply["report"].startswith("kit is installed, at "), reply["failure"]) == (True, None)
+    for name, key, expected in (("kit", "report", "Disabled kit."), ("absent", "error", "absent")):
+        fields = {"name": name, "action": "disable"}
+        assert expected in str(ask("POST", f"{url}api/packages/change", json=fields, timeout=60).json()[key])

@@ -13,14 +13,14 @@ from orkas_host.safety.permissions.allow_lists import AllowList, Patterns
 R = TypeVar("R")
 
 _KINDS = {
-    "skill": "A skill, a command or a whole package.",
-    "connector": "A connector.",
-    "tool": "One of the host's tools, such as read_file or bash.",
+    "skill": "Allow this skill, command or whole package.",
+    "connector": "Allow this connector.",
+    "tool": "Allow this built-in tool, such as read_file or bash.",
 }
 
 
-def with_lists(command: Callable[..., R]) -> Callable[..., R]:
-    """Gives the command the `lists` that are given, in the place of these options."""
+def with_allow_list_options(command: Callable[..., R]) -> Callable[..., R]:
+    """Add the allow-list options to a command, which receives their values as one `lists` argument."""
 
     @functools.wraps(command)
     def wrapped(**given: Any) -> R:
@@ -35,21 +35,21 @@ def with_lists(command: Callable[..., R]) -> Callable[..., R]:
 
     decorated: Callable[..., R] = wrapped
     for kind, about in reversed(_KINDS.items()):
-        decorated = click.option(f"--no-{kind}s", is_flag=True, help="None at all.")(decorated)
+        decorated = click.option(f"--no-{kind}s", is_flag=True, help=f"Allow no {kind}s at all.")(decorated)
         decorated = click.option(f"--{kind}", multiple=True, metavar="NAME", help=about)(decorated)
     return decorated
 
 
-def lines_on(folders: Folders, name: str, lists: AllowList) -> list[str]:
+def describe_lists(folders: Folders, name: str, lists: AllowList) -> list[str]:
     return [
-        f"{name} may use these skills: {shown(lists.skills)}",
-        f"And these connectors: {shown(lists.connectors)}",
-        f"And these tools: {shown(lists.tools)}",
+        f"{name} may use these skills: {format_patterns(lists.skills)}",
+        f"And these connectors: {format_patterns(lists.connectors)}",
+        f"And these tools: {format_patterns(lists.tools)}",
         *(f"{pattern} matches nothing that is installed." for pattern in unmatched_patterns(folders, lists)),
     ]
 
 
-def shown(patterns: Patterns) -> str:
+def format_patterns(patterns: Patterns) -> str:
     return "all" if patterns is None else ", ".join(patterns) or "none"
 
 

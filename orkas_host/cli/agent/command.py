@@ -11,7 +11,7 @@ import click
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, reports, table
-from orkas_host.cli.agent.allow_lists import lines_on, shown, with_lists
+from orkas_host.cli.agent.allow_lists import describe_lists, format_patterns, with_allow_list_options
 from orkas_host.cli.shared import completions
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
 from orkas_host.memory.paths import MemoryPaths
@@ -22,25 +22,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _member = click.argument("name", shell_complete=completions.members)
 
-_OF_A_MEMBER = (
-    click.option("--instructions", metavar="TEXT", help="Its job. Needed without --cli. `-` reads stdin."),
-    click.option("--description", metavar="TEXT", help="For the commander to choose it by."),
-    click.option("--provider", metavar="NAME", help="In the place of the conversation's."),
-    click.option("--model", help="In the place of the provider's or the external agent's own."),
+_MEMBER_OPTIONS = (
+    click.option("--instructions", metavar="TEXT", help="Its job, or - for stdin. Optional with --cli."),
+    click.option("--description", metavar="TEXT", help="The tasks that the commander should give it."),
+    click.option("--provider", metavar="NAME", help="Use this provider, and not the conversation's."),
+    click.option("--model", help="Use this model, and not the provider's or the --cli agent's default."),
     click.option("--cli", metavar="AGENT", help="Run it as claude, codex, gemini or opencode."),
     click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="[-- OPTION...]"),
 )
 
 
-def _describing_a_member(command: F) -> F:
-    for decorate in reversed(_OF_A_MEMBER):
+def _with_member_options(command: F) -> F:
+    for decorate in reversed(_MEMBER_OPTIONS):
         command = decorate(command)
     return command
 
 
 @click.group()
 def agent() -> None:
-    """Your agents, and what each may use.
+    """Create agents of your own (members), and limit what any agent may use.
 
     \b
     Example: orkas agent new reviewer --instructions "Review changes for bugs."
@@ -49,52 +49,53 @@ def agent() -> None:
 
 @agent.command()
 @click.argument("name")
-@_describing_a_member
-@with_lists
+@_with_member_options
+@with_allow_list_options
 @reports
 def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
-    """Make a member, which the commander can put to work and you can address as @NAME.
+    """Create a member: an agent that you can address as @NAME in a chat.
 
-    It may use all skills, connectors and tools, unless you list some. Options after -- go to its --cli.
+    The built-in agent (the commander) can give it tasks too. It may use all skills, connectors and tools,
+    unless you list some. Options after -- are passed to its --cli agent.
 
     \b
     Examples: orkas agent new reviewer --instructions "Review diffs for bugs." --tool '*_file*'
               orkas agent new coder --cli codex -- --sandbox workspace-write
     """
-    member = member_changes.create(Folders.of_user(), Member(name, **_as_given(given)), **lists)
-    return _report_on(member, f"Made {member.name}.", f'To try it: orkas run "@{member.name} Hello"')
+    member = member_changes.create(Folders.of_user(), Member(name, **_member_fields(given)), **lists)
+    return _report(member, f"Made {member.name}.", f'To try it: orkas run "@{member.name} Hello"')
 
 
 @agent.command()
 @_member
-@_describing_a_member
+@_with_member_options
 @reports
 def edit(name: str, **given: Any) -> Report:
-    """Change a member, from its next turn. `orkas agent limit` changes its allow-lists.
+    """Change a member, starting with its next turn. To change what it may use, see `orkas agent limit`.
 
-    An empty value removes a setting, and a bare -- the options. Another --cli drops those and the model.
+    An empty value clears a setting, and a bare -- clears the options. A new --cli clears options and model.
 
     \b
     Example: orkas agent edit reviewer --instructions - < reviewer.md
     """
-    if not (changes := _as_given(given)):
+    if not (changes := _member_fields(given)):
         raise click.UsageError("Give what is to change, such as --instructions.")
     member = member_changes.edit(Folders.of_user(), name, **changes)
-    return _report_on(member, f"Changed {member.name}.")
+    return _report(member, f"Changed {member.name}.")
 
 
 @agent.command()
 @_member
 @reports
 def show(name: str) -> Report:
-    """Show a member.
+    """Show a member's instructions, model and allow-lists.
 
     \b
     Example: orkas agent show reviewer
     """
     member = member_changes.get(Folders.of_user(), name)
-    report = _report_on(member)
-    about = [f"Description: {member.description}"] * bool(member.description)
+    report = _report(member)
+    about = [f"Description: {member.description}"] if member.description else []
     return Report(report.fields, [*report.lines, *about, "Instructions:", *member.instructions.split("\n")])
 
 
@@ -107,11 +108,13 @@ def remove(name: str) -> Report:
     \b
     Example: orkas agent remove reviewer
     """
-    member, is_whole = member_changes.remove(Folders.of_user(), name)
-    kept = ["Its allow-lists and grants stay, for the agent from outside that has its name."] * (not is_whole)
-    erasing = f"Its memory stays. To delete that: orkas memory erase --agent {member.name}"
-    kept += [erasing] * MemoryPaths(Folders.of_user(), member.name).folder.exists()
-    return Report({"name": member.name}, [f"Removed {member.name}.", *kept])
+    member, has_lost_rights = member_changes.remove(folders := Folders.of_user(), name)
+    lines = [f"Removed {member.name}."]
+    if not has_lost_rights:
+        lines.append("Its allow-lists and grants stay, for the agent from outside that has its name.")
+    if MemoryPaths(folders, member.name).folder.exists():
+        lines.append(f"Its memory stays. To delete that: orkas memory erase --agent {member.name}")
+    return Report({"name": member.name}, lines)
 
 
 @agent.command("list")
@@ -123,15 +126,15 @@ def list_command() -> Report:
     Example: orkas agent list
     """
     lists = AllowLists(folders := Folders.of_user())
-    members = {each.name.casefold(): each for each in Members(folders).all()}
+    members = {member.name.casefold(): member for member in Members(folders).all()}
     connected = {each.runs_as.casefold() for each in agent_connections.connections(folders) if not each.fault}
     entries, rows = [], []
     for key in sorted({*members, *connected, *lists.all()}):
-        member, own = members.get(key), vars(lists.of(key))
+        member, patterns = members.get(key), vars(lists.of(key))
         name, runs_as = (member.name, member.cli or "engine") if member else (key, None)
-        kinds = [f"member ({runs_as})"] * bool(member) + ["connected"] * (key in connected)
-        entries.append({"name": name, "member": runs_as, "connected": key in connected, **own})
-        rows.append((name, ", ".join(kinds) or "-", *map(shown, own.values())))
+        kinds = ([f"member ({runs_as})"] if member else []) + (["connected"] if key in connected else [])
+        entries.append({"name": name, "member": runs_as, "connected": key in connected, **patterns})
+        rows.append((name, ", ".join(kinds) or "-", *map(format_patterns, patterns.values())))
     heading = ("AGENT", "IS", "SKILLS", "CONNECTORS", "TOOLS")
     nothing = ["No agents. See `orkas agent new --help` and `orkas connect --help`."]
     return Report({"agents": entries}, table([heading, *rows], cut=False) if rows else nothing)
@@ -139,19 +142,19 @@ def list_command() -> Report:
 
 @agent.command()
 @_member
-@with_lists
+@with_allow_list_options
 @reports
 def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
-    """Let an agent see and use only these. Each list that you give replaces its earlier one.
+    """Limit an agent to the skills, connectors or tools that you list.
 
-    The options may be repeated, and take patterns with * and ?.
+    The options may be repeated, and take patterns with * and ?. Each list replaces the previous one.
 
     \b
     Example: orkas agent limit codex --skill pdf --skill my-package --no-connectors
     """
     if not lists:
         raise click.UsageError("Give --skill, --connector or --tool, or a --no- form of one.")
-    return _limited(name, **lists)
+    return _limit(name, **lists)
 
 
 @agent.command()
@@ -163,19 +166,19 @@ def unlimit(name: str) -> Report:
     \b
     Example: orkas agent unlimit codex
     """
-    return _limited(name, skills=None, connectors=None, tools=None)
+    return _limit(name, skills=None, connectors=None, tools=None)
 
 
-def _limited(name: str, **lists: Patterns) -> Report:
+def _limit(name: str, **lists: Patterns) -> Report:
     result = agent_limits.limit(folders := Folders.of_user(), name, **lists)
-    lines = lines_on(folders, result.agent, result.lists)
+    lines = describe_lists(folders, result.agent, result.lists)
     lines += [f"Unlinked {link.path}." for link in result.removed_links]
     if not result.is_known_agent:
         lines.append("The name must be the one that `exec`, `run` or its bridge gets as --agent.")
     return Report({"name": result.agent, **vars(result.lists)}, lines)
 
 
-def _as_given(given: dict[str, Any]) -> dict[str, Any]:
+def _member_fields(given: dict[str, Any]) -> dict[str, Any]:
     if given["options"] and "--" not in sys.argv:
         raise click.UsageError(f"{given['options'][0]!r} belongs to no option. Put a text in quotes.")
     if given["instructions"] == "-":
@@ -186,20 +189,20 @@ def _as_given(given: dict[str, Any]) -> dict[str, Any]:
     return texts | ({"options": options} if "--" in sys.argv else {})
 
 
-def _report_on(member: Member, *around: str) -> Report:
-    """`around` is a line for the start, and then those for the end."""
+def _report(member: Member, *around: str) -> Report:
+    """Report on a member. The first of `around` opens the report, and the others close it."""
     lists = AllowLists(folders := Folders.of_user()).of(member.name)
-    lines = [*around[:1], *_how_it_runs(member), *lines_on(folders, member.name, lists), *around[1:]]
+    lines = [*around[:1], *_how_it_runs(member), *describe_lists(folders, member.name, lists), *around[1:]]
     return Report({**asdict(member), **vars(lists)}, lines)
 
 
 def _how_it_runs(member: Member) -> list[str]:
-    model = f", with the model {member.model}" * bool(member.model)
+    model = f", with the model {member.model}" if member.model else ""
     if not member.cli:
         provider = member.provider or "the conversation's provider"
         return [f"{member.name} runs on the host's engine, through {provider}{model}."]
     return [
         f"{member.name} runs as: {shlex.join([member.cli, *member.options])}{model}",
         f"The commander can start it unasked, and only {member.cli}'s own settings hold its shell and files.",
-        *[f"{member.cli} is not on your PATH."] * (not shutil.which(member.cli)),
+        *([] if shutil.which(member.cli) else [f"{member.cli} is not on your PATH."]),
     ]

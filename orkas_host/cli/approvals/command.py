@@ -18,7 +18,7 @@ from orkas_host.safety.process.unsupervised import pending_requests
 
 @click.group()
 def approvals() -> None:
-    """Answer the calls that wait for you.
+    """Allow or deny the tool calls that wait for your approval.
 
     \b
     Example: orkas approvals watch
@@ -34,17 +34,16 @@ def list_command() -> Report:
     Example: orkas approvals list
     """
     pending = pending_requests(Folders.of_user())
-    lines = [line for each in pending for line in (*approval_requests.with_commands(each), "")]
-    return Report(
-        {"pending": [*map(approval_requests.fields, pending)]}, lines[:-1] or ["Nothing is waiting."]
-    )
+    lines = [line for request in pending for line in (*approval_requests.with_commands(request), "")]
+    fields = {"pending": [*map(approval_requests.fields, pending)]}
+    return Report(fields, lines[:-1] or ["Nothing is waiting."])
 
 
 @approvals.command()
 @click.argument("id", shell_complete=completions.requests)
-@click.option("--run", "for_run", is_flag=True, help="And the like, until the agent's run ends.")
-@click.option("--always", is_flag=True, help="And the like, until you revoke the grant.")
-@click.option("--connector", "widely", is_flag=True, help="With either: all of the connector's tools.")
+@click.option("--run", "for_run", is_flag=True, help="Also allow such calls until the agent's run ends.")
+@click.option("--always", is_flag=True, help="Also allow such calls until you revoke the grant.")
+@click.option("--connector", "widely", is_flag=True, help="Extend --run or --always to the whole connector.")
 @reports
 def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
     """Let a waiting call go ahead.
@@ -91,7 +90,7 @@ def watch(as_json: bool) -> None:
 
 def _answer_and_report(id: str, given: Answer, *, widely: bool = False) -> Report:
     request, grants = answer(Folders.of_user(), id, given, widely=widely)
-    lines = approval_requests.outcome(given, grants)
+    lines = approval_requests.describe_answer(given, grants)
     if conversation := request.conversation:
         lines.append(f"The turn goes on. To follow it: orkas run --resume {conversation}")
     grant_ids = [grant.id for grant in grants]
@@ -102,7 +101,7 @@ def _show_new(folders: Folders, as_json: bool) -> None:
     shown: set[str] = set()
     while True:
         pending = pending_requests(folders)
-        for request in (each for each in pending if each.id not in shown):
+        for request in (request for request in pending if request.id not in shown):
             lines = [*approval_requests.with_commands(request), ""]
             print_report(Report(approval_requests.fields(request), lines), as_json)
         shown = {request.id for request in pending}

@@ -25,10 +25,10 @@ STALE_ANSWER_SECONDS = 5
 """For this long after a request is withdrawn, the user may still be about to answer it."""
 PRESS_ENTER = "The request before this one is no longer waiting. Press Enter to go on to this one. "
 
-Hush = AbstractContextManager[object]
-"""Keeps other output from burying a question."""
+OutputLock = AbstractContextManager[object]
+"""This is held while a question is open, so that other output does not bury it."""
 
-_ALONE = nullcontext()
+_NO_LOCK = nullcontext()
 _OFFERS = {
     "o": ("[o]nce", "once", "y", "yes"),
     "r": ("for the rest of its [r]un", "run", "this run"),
@@ -36,15 +36,15 @@ _OFFERS = {
     "c": ("always for the whole [c]onnector", "connector"),
     "d": ("or [d]eny", "deny", "n", "no"),
 }
-"""How each is offered, and the other words for it."""
+"""Each answer's key maps to its wording in the question, followed by the other words that choose it."""
 
 
 def choices_for(request: ApprovalRequest) -> tuple[dict[str, Choice], str]:
-    """What may be typed, and the question that says so."""
-    offered = approval_requests.answers_to(request)
+    """Return the choice for each word that may be typed, and the question that offers them."""
+    offered = approval_requests.choices_by_key(request)
     answers = {word: choice for key, choice in offered.items() for word in (key, *_OFFERS[key][1:])}
-    whose = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") * bool(request.actor)
-    return answers, f"{whose}Allow it {', '.join(_OFFERS[key][0] for key in offered)}? "
+    prefix = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") if request.actor else ""
+    return answers, f"{prefix}Allow it {', '.join(_OFFERS[key][0] for key in offered)}? "
 
 
 def is_answer_word(word: str) -> bool:
@@ -56,26 +56,28 @@ def is_recent(withdrawn_at: float) -> bool:
 
 
 class Prompter:
-    def __init__(self, folders: Folders, terminal: int, stop: threading.Event, hush: Hush = _ALONE) -> None:
+    def __init__(
+        self, folders: Folders, terminal: int, stop: threading.Event, lock: OutputLock = _NO_LOCK
+    ) -> None:
         self._folders = folders
         self._approvals = Approvals(folders)
         self._terminal = terminal
         self._stop = stop
-        self._hush = hush
+        self._lock = lock
         self._withdrawn_at = -math.inf
 
-    def serve(self, is_for_us: Callable[[ApprovalRequest], bool] = bool) -> None:
+    def serve(self, matches: Callable[[ApprovalRequest], bool] = bool) -> None:
         while not self._stop.is_set():
-            request = next(filter(is_for_us, self._approvals.pending()), None)
-            if request is None or not self._is_free():
+            request = next(filter(matches, self._approvals.pending()), None)
+            if request is None or not self._can_read_terminal():
                 self._stop.wait(POLL_SECONDS)
                 continue
-            with self._hush:
+            with self._lock:
                 if choice := self._ask(request):
                     self._apply(request, *choice)
 
-    def _is_free(self) -> bool:
-        """A program that draws its own screen has turned line editing off. A background job cannot read."""
+    def _can_read_terminal(self) -> bool:
+        """Return False in a background job, or while a full-screen program has turned line editing off."""
         with suppress(OSError):  # A terminal that is not our controlling one has no jobs.
             if os.tcgetpgrp(self._terminal) != os.getpgrp():
                 return False
@@ -99,7 +101,7 @@ class Prompter:
 
     def _read_line(self, request: ApprovalRequest) -> str | None:
         while not select.select([self._terminal], [], [], POLL_SECONDS)[0]:
-            if self._stop.is_set() or request.id not in [each.id for each in self._approvals.pending()]:
+            if self._stop.is_set() or request.id not in [request.id for request in self._approvals.pending()]:
                 click.echo("\nIt is no longer waiting.", err=True)
                 self._withdrawn_at = time.monotonic()
                 return None
@@ -111,7 +113,7 @@ class Prompter:
     def _apply(self, request: ApprovalRequest, answer: Answer, widely: bool) -> None:
         try:
             _, grants = approvals.answer(self._folders, request.id, answer, widely=widely)
-            lines = approval_requests.outcome(answer, grants)
+            lines = approval_requests.describe_answer(answer, grants)
         except (OrkasError, OSError) as error:
             lines = [describe(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)
@@ -126,15 +128,15 @@ def asking_about_own_run(folders: Folders) -> Iterator[None]:
 
 @contextmanager
 def asking_about(
-    folders: Folders, is_for_us: Callable[[ApprovalRequest], bool], hush: Hush = _ALONE
+    folders: Folders, matches: Callable[[ApprovalRequest], bool], lock: OutputLock = _NO_LOCK
 ) -> Iterator[None]:
-    """Meanwhile, ask in this process's terminal, whenever its agent is not using that."""
+    """While the block runs, ask about matching requests in this terminal, whenever nothing else uses it."""
     stop = threading.Event()
 
     def serve() -> None:
         try:
             # Stderr, since a headless agent often has its prompt piped in.
-            Prompter(folders, 2, stop, hush).serve(is_for_us)
+            Prompter(folders, 2, stop, lock).serve(matches)
         except (OrkasError, OSError, termios.error) as error:
             click.echo(inert(f"Cannot ask here ({describe(error)}). Use `orkas approvals watch`."), err=True)
 

@@ -1,4 +1,4 @@
-"""The command, apart from its terminal libraries, which are slow to load."""
+"""The `chat` command. It imports its terminal libraries late, since they are slow to load."""
 
 import os
 
@@ -6,14 +6,14 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import can_ask
-from orkas_host.cli.shared.turn_options import talking
+from orkas_host.cli.shared.turn_options import with_conversation_options
 from orkas_host.operations.conversations import ConversationClient
 
 
 @click.command()
-@talking("chat")
-def chat(talk: ConversationClient) -> None:
-    """Chat with the host's own agent, in this terminal.
+@with_conversation_options("chat")
+def chat(client: ConversationClient) -> None:
+    """Chat with the built-in agent, in this terminal.
 
     \b
     Examples: orkas chat
@@ -23,4 +23,4 @@ def chat(talk: ConversationClient) -> None:
         raise OrkasError("no_terminal", "A chat needs a terminal. Use: orkas run PROMPT")
     from orkas_host.cli.chat.session import Chat
 
-    Chat(talk).run()
+    Chat(client).run()

@@ -24,7 +24,7 @@ COMMANDS = {"/help": "Show the keys", "/new": "Start a new conversation", "/exit
 
 
 class LoggedHistory(History):
-    """It is read from the conversations, so no second copy outlives one that is removed."""
+    """The history comes from the conversations' logs, so that removing one leaves no copy behind."""
 
     def __init__(self, store: ConversationStore) -> None:
         super().__init__()
@@ -33,11 +33,11 @@ class LoggedHistory(History):
     def load_history_strings(self) -> Iterator[str]:
         for id in self._store.ids()[:REMEMBERED_CONVERSATIONS]:
             with suppress(OrkasError, OSError):
-                told = [each for each in self._store.events(id) if isinstance(each, Told)]
-                yield from (each.text for each in reversed(told) if each.by == "user")
+                messages = [event for event in self._store.events(id) if isinstance(event, Told)]
+                yield from (event.text for event in reversed(messages) if event.by == "user")
 
     def store_string(self, string: str) -> None:
-        """The service has logged it."""
+        """Do nothing, since the service logs each message."""
 
 
 class SlashCompleter(Completer):
@@ -48,19 +48,17 @@ class SlashCompleter(Completer):
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
         if typed.startswith("/") and " " not in typed:
-            for name, about in self._offers.items():
+            for name, about in self._descriptions.items():
                 if name.startswith(typed):
                     yield Completion(name, -len(typed), display_meta=about)
 
     @cached_property
-    def _offers(self) -> dict[str, str]:
+    def _descriptions(self) -> dict[str, str]:
         with suppress(OrkasError, OSError):
-            skills = (
-                self._library.for_user() if self._agent == COMMANDER else self._library.for_agent(self._agent)
-            )
-            return {
-                f"/{each.id}": shorten(one_line(each.description), 60) for each in skills.listed
-            } | COMMANDS
+            library, agent = self._library, self._agent
+            skills = library.for_user() if agent == COMMANDER else library.for_agent(agent)
+            listed = {f"/{skill.id}": shorten(one_line(skill.description), 60) for skill in skills.listed}
+            return listed | COMMANDS
         return COMMANDS
 
 
@@ -72,13 +70,13 @@ class MentionCompleter(Completer):
         typed = document.get_word_before_cursor(WORD=True)
         with suppress(OrkasError, OSError):
             members = self._members.all() if typed.startswith("@") else ()
-            offers = {each.name: summary_of(each) for each in members}
+            offers = {member.name: summary_of(member) for member in members}
             for name, about in (offers | {COMMANDER: "Takes the floor back"}).items() if offers else ():
                 if f"@{name}".casefold().startswith(typed.casefold()):
                     yield Completion(f"@{name}", -len(typed), display_meta=shorten(one_line(about), 60))
 
 
-def line_breaks() -> KeyBindings:
+def line_break_keys() -> KeyBindings:
     keys = KeyBindings()
 
     @keys.add("escape", "enter")

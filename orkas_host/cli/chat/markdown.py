@@ -29,17 +29,17 @@ class TerminalMarkdown(Markdown):
 
     def __init__(self, text: str) -> None:
         super().__init__("", code_theme="ansi_dark", hyperlinks=False)  # A link's address stays in sight.
-        self.parsed = _parser.parse(_with_whole_cells(text))
+        self.parsed = _parser.parse(_escape_cell_pipes(text))
         _make_literal(self.parsed)
 
 
 def block_starts(text: str) -> list[int]:
-    """As line numbers."""
+    """Return the line number at which each top-level block starts."""
     return [token.map[0] for token in _parser.parse(text) if token.level == 0 and token.map]
 
 
-def _with_whole_cells(text: str) -> str:
-    """A pipe in a cell's code would start a cell too many, which is dropped."""
+def _escape_cell_pipes(text: str) -> str:
+    """Escape the pipes in a table cell's code, which would start an extra cell that the parser drops."""
     lines = re.split(r"\r\n?|\n", text)
     for token in _parser.parse(text) if "|" in text else ():
         if token.type == "tr_open" and token.map:
@@ -50,10 +50,10 @@ def _with_whole_cells(text: str) -> str:
 
 def _make_literal(tokens: Sequence[Token]) -> None:
     opened = []
-    for at, token in enumerate(tokens):
+    for index, token in enumerate(tokens):
         if token.tag in ("em", "strong") and token.nesting > 0:
-            opened.append(at)
-        elif token.tag in ("em", "strong") and not _is_emphasis(tokens, start := opened.pop(), at):
+            opened.append(index)
+        elif token.tag in ("em", "strong") and not _is_emphasis(tokens, start := opened.pop(), index):
             for mark in (tokens[start], token):
                 mark.type, mark.tag, mark.nesting, mark.content = "text", "", 0, mark.markup
         elif token.type == "text_special":  # A backslash or an entity.
@@ -65,10 +65,8 @@ def _make_literal(tokens: Sequence[Token]) -> None:
 
 
 def _is_emphasis(tokens: Sequence[Token], start: int, end: int) -> bool:
-    """`__init__`, `2*3*4` and `a/*/b/*.c` have none."""
+    """Tell real emphasis from the marks in `__init__`, `2*3*4` and `a/*/b/*.c`."""
     before = tokens[start - 1].content if start else ""
     inside = "".join(token.content for token in tokens[start:end])
-    is_in_a_name = (
-        re.search(r"[A-Za-z0-9/._=*-]\Z", before[-1:]) or inside.startswith("/") or inside.endswith("/")
-    )
+    is_in_a_name = re.search(r"[A-Za-z0-9/._=*-]\Z", before[-1:]) or "/" in (inside[:1], inside[-1:])
     return "_" not in tokens[start].markup and not is_in_a_name

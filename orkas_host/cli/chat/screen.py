@@ -27,11 +27,11 @@ from orkas_host.engine.events import (
 )
 from orkas_host.rendering.events import (
     EventRenderer,
-    gist_of,
+    actor_label,
+    call_title,
+    event_label,
     is_shown_as_message,
-    label_for,
-    label_of,
-    title_of,
+    summarize_result,
 )
 
 ROWS_KEPT_FREE = 6
@@ -42,8 +42,8 @@ _NOBODY = "@"
 
 
 @dataclass
-class _Draft:
-    """What is left to print of a reply."""
+class _PartialReply:
+    """This holds the part of a streamed reply that has not been printed yet."""
 
     text: str = ""
     has_streamed: bool = False
@@ -53,134 +53,125 @@ class Screen:
     """Events come from one thread, and the prompt is drawn by another."""
 
     def __init__(self) -> None:
-        self._view = EventRenderer()
-        self._running: dict[str, str] = {}
-        """The calls' titles."""
-        self._drafts: dict[str, _Draft] = defaultdict(_Draft)
+        self._renderer = EventRenderer()
+        self._running_titles: dict[str, str] = {}
+        self._drafts: dict[str, _PartialReply] = defaultdict(_PartialReply)
         self._speaker = LEAD
-        self._is_cut_off = False
+        self._is_disconnected = False
         self._lock = threading.Lock()
 
     @property
     def floor(self) -> str:
-        return self._view.room.floor
+        return self._renderer.room.floor
 
     @property
     def is_busy(self) -> bool:
         with self._lock:
-            return bool(self._view.room.busy) and not self._is_cut_off
+            return bool(self._renderer.room.busy) and not self._is_disconnected
 
     def show(self, event: Event) -> None:
         with self._lock:
-            self._is_cut_off = False
-            if not self._view.follow(event):
+            self._is_disconnected = False
+            if not self._renderer.apply(event):
                 return
-            self._take(event)
-            if passing := self._view.passing_in(event):
-                self.print(Text(f"→ {passing}", "magenta"), "")
+            self._handle(event)
+            if handoff := self._renderer.describe_handoff(event):
+                self.print(Text(f"→ {handoff}", "magenta"), "")
                 self._speaker = _NOBODY
-            if remark := self._view.remark_on(event):
-                self.print(Text(label_for(event) + remark, "dim"))
-            if card := self._view.card(event):
-                self._print_card(*card)
+            if notice := self._renderer.notice_for(event):
+                self.print(Text(event_label(event) + notice, "dim"))
+            if finished_call := self._renderer.finished_call(event):
+                self._print_call(*finished_call)
 
-    def cut_off(self, why: str) -> None:
+    def disconnect(self, reason: str) -> None:
         with self._lock:
-            self._is_cut_off = True
-            self._end(Finished("failed", why))
+            self._is_disconnected = True
+            self._end_turn(Finished("failed", reason))
 
     def print(self, *parts: RenderableType) -> None:
         sys.stdout.write(_rendered(*parts))
         sys.stdout.flush()
 
     def in_progress(self) -> str:
-        """The end of one reply, and a line for each call and for each member that is in none."""
+        """Render the end of the reply that is streaming, and a line for each running call or busy member."""
         with self._lock:
-            speaker, text = next(
-                ((id, each.text) for id, each in self._drafts.items() if each.text.strip()), ("", "")
-            )
-            thinking = [each for each in self._view.at_work if each.id and not each.state.running]
-            titles = [*self._running.values(), *(f"{each.id} is at work" for each in thinking)] * (
-                not self._is_cut_off
-            )
-            heading = self._heading_for(speaker) * bool(text)
+            unprinted = ((id, draft.text) for id, draft in self._drafts.items() if draft.text.strip())
+            speaker, text = next(unprinted, ("", ""))
+            thinking = [actor for actor in self._renderer.busy_actors if actor.id and not actor.state.running]
+            titles = [*self._running_titles.values(), *(f"{actor.id} is at work" for actor in thinking)]
+            titles = [] if self._is_disconnected else titles
+            heading = self._heading_for(speaker) if text else []
         height = shutil.get_terminal_size().lines - ROWS_KEPT_FREE
         titles = titles[-max(height // 2, 1) :]
         rows = max(height - len(titles) - len(heading), 1)
-        lines = (
-            _rendered(TerminalMarkdown(_last_of(text, rows))).splitlines(keepends=True)[-rows:]
-            if text
-            else []
-        )
-        return (
-            _rendered(*heading)
-            + "".join(lines)
-            + _rendered(*(Text(f"○ {each}", "yellow") for each in titles))
-        )
+        reply = _rendered(TerminalMarkdown(_tail_of(text, rows))) if text else ""
+        status = _rendered(*(Text(f"○ {title}", "yellow") for title in titles))
+        return _rendered(*heading) + "".join(reply.splitlines(keepends=True)[-rows:]) + status
 
-    def _take(self, event: Event) -> None:
+    def _handle(self, event: Event) -> None:
         match event:
             case Told(text, "user"):
-                holder = self.floor * (event.actor == self.floor)
+                holder = self.floor if event.actor == self.floor else ""
                 self.print(Text(inert(f"{holder}> " + text.replace("\n", "\n  ")), "bold cyan"), "")
-                self._speaker = _NOBODY if len(self._view.room.actors) > 1 else LEAD
+                self._speaker = _NOBODY if len(self._renderer.room.actors) > 1 else LEAD
             case Said(piece):
                 draft = self._drafts[event.actor]
                 draft.text, draft.has_streamed = draft.text + piece, True
-                if "\n" in piece and self._view.has_the_stage(event.actor):
+                if "\n" in piece and self._renderer.is_only_speaker(event.actor):
                     length = _complete_length(draft.text)
-                    self._print_words(event.actor, draft.text[:length])
+                    self._print_reply(event.actor, draft.text[:length])
                     draft.text = draft.text[length:]
             case Replied(text) | Used(text):
-                draft = self._drafts.pop(event.actor, _Draft())
+                draft = self._drafts.pop(event.actor, _PartialReply())
                 rest = draft.text if draft.has_streamed else text
-                self._print_words(event.actor, self._view.room.actors[event.actor].spoken(rest))
-            case Running(id) if not is_shown_as_message(self._view.call_of(event.actor, id)):
-                self._running[id] = label_of(event.actor) + title_of(self._view.call_of(event.actor, id))
+                self._print_reply(event.actor, self._renderer.room.actors[event.actor].spoken(rest))
+            case Running(id) if not is_shown_as_message(self._renderer.call_of(event.actor, id)):
+                title = call_title(self._renderer.call_of(event.actor, id))
+                self._running_titles[id] = actor_label(event.actor) + title
             case Returned(id):
-                self._running.pop(id, None)
+                self._running_titles.pop(id, None)
             case Finished() if not event.goes_on:
-                self._end(event)
+                self._end_turn(event)
 
-    def _end(self, ending: Finished) -> None:
+    def _end_turn(self, finished: Finished) -> None:
         for actor, draft in self._drafts.items():
-            self._print_words(actor, draft.text)
-        self._running = {}
+            self._print_reply(actor, draft.text)
+        self._running_titles = {}
         self._drafts.clear()
-        if ending.status == "failed":
-            self.print(Text(inert(f"{label_of(ending.actor)}Error: {ending.text}"), "red"), "")
-        elif ending.status == "aborted":
+        if finished.status == "failed":
+            self.print(Text(inert(f"{actor_label(finished.actor)}Error: {finished.text}"), "red"), "")
+        elif finished.status == "aborted":
             self.print(Text("Stopped.", "dim"), "")
 
-    def _print_words(self, actor: str, text: str) -> None:
+    def _print_reply(self, actor: str, text: str) -> None:
         if text.strip():
             self.print(*self._heading_for(actor), TerminalMarkdown(text), "")
             self._speaker = actor
 
     def _heading_for(self, actor: str) -> list[Text]:
-        return [Text(self._view.room.actors[actor].name, "bold magenta")] * (actor != self._speaker)
+        name = self._renderer.room.actors[actor].name
+        return [] if actor == self._speaker else [Text(name, "bold magenta")]
 
-    def _print_card(self, call: ToolCall, result: Returned) -> None:
+    def _print_call(self, call: ToolCall, result: Returned) -> None:
         mark = ("✗ ", "red") if result.is_error else ("● ", "green")
-        lines = [*_change_in(call, result), *(Text(line, "dim") for line in gist_of(call, result))]
+        lines = [*_edit_diff(call, result), *(Text(line, "dim") for line in summarize_result(call, result))]
         self.print(
-            Text.assemble(mark, (label_of(result.actor), "magenta"), (title_of(call), "bold")),
-            *(Padding(each, (0, 0, 0, 2), expand=False) for each in lines),
+            Text.assemble(mark, (actor_label(result.actor), "magenta"), (call_title(call), "bold")),
+            *(Padding(line, (0, 0, 0, 2), expand=False) for line in lines),
             "",
         )
 
 
-def _change_in(call: ToolCall, result: Returned) -> list[Text]:
+def _edit_diff(call: ToolCall, result: Returned) -> list[Text]:
     if call.tool != "edit_file" or result.is_error or not {"old", "new"} <= call.arguments.keys():
         return []
-    lines = differences(*(inert(call.arguments[name]).splitlines() for name in ("old", "new")))[
-        :MAX_CHANGED_LINES
-    ]
-    return [Text(line[2:], {"-": "red", "+": "green"}.get(line[2], "dim")) for line in lines]
+    old, new = (inert(call.arguments[name]).splitlines() for name in ("old", "new"))
+    shown = differences(old, new)[:MAX_CHANGED_LINES]
+    return [Text(line[2:], {"-": "red", "+": "green"}.get(line[2], "dim")) for line in shown]
 
 
 def _complete_length(text: str) -> int:
-    """Up to the start of the last block, which more text could still change."""
+    """Return the length of the text before its last block, which more text could still change."""
     lines = text.split("\n")[:-1]
     if len(lines) > MAX_REPARSED_LINES and lines[-1].strip() and lines[-2].strip():
         return 0
@@ -188,17 +179,16 @@ def _complete_length(text: str) -> int:
     return sum(len(line) + 1 for line in lines[: max(starts, default=0)])
 
 
-def _last_of(text: str, rows: int) -> str:
-    """Of a long block, the first line, which may open a fence, and the end."""
+def _tail_of(text: str, rows: int) -> str:
+    """Shorten a long block to its first line, which may open a code fence, and its last rows."""
     first, *rest = text.split("\n")
     return "\n".join([first[-200 * rows :], *rest[-rows:]])
 
 
 def _rendered(*parts: RenderableType) -> str:
     width = shutil.get_terminal_size().columns - 1
-    console = Console(
-        file=(page := io.StringIO()), force_terminal=True, width=width, markup=False, emoji=False
-    )
+    output = io.StringIO()
+    console = Console(file=output, force_terminal=True, width=width, markup=False, emoji=False)
     for part in parts:
         console.print(part)
-    return page.getvalue()
+    return output.getvalue()

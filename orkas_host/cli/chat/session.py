@@ -18,7 +18,7 @@ from rich.text import Text
 from orkas_host.base.errors import OrkasError, code_of, describe
 from orkas_host.base.text import inert
 from orkas_host.cli.approvals.prompts import PRESS_ENTER, choices_for, is_answer_word, is_recent
-from orkas_host.cli.chat.input import LoggedHistory, MentionCompleter, SlashCompleter, line_breaks
+from orkas_host.cli.chat.input import LoggedHistory, MentionCompleter, SlashCompleter, line_break_keys
 from orkas_host.cli.chat.screen import Screen
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned, Said
@@ -27,7 +27,7 @@ from orkas_host.operations import approvals
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.packages.library import Library
 from orkas_host.rendering import approval_requests
-from orkas_host.rendering.events import label_of
+from orkas_host.rendering.events import actor_label
 from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
 from orkas_host.safety.permissions.runs import COMMANDER
 
@@ -39,46 +39,43 @@ HELP = (
 
 
 class Chat:
-    def __init__(self, talk: ConversationClient) -> None:
-        self._talk = talk
+    def __init__(self, client: ConversationClient) -> None:
+        self._client = client
         self._screen = Screen()
         self._follower: threading.Thread | None = None
         self._seen = 0
-        """How many of the log's events, so that a follower that has lost the service misses none."""
+        """This counts the logged events shown so far, so that none is missed after the service restarts."""
         self._question: ApprovalRequest | None = None
         self._was_typed_ahead = False
         self._answered: ApprovalRequest | None = None
         self._withdrawn_at = -math.inf
         self._awaits_enter = False
-        """The question has replaced one that was withdrawn, which the next line may be meant for."""
-        slashes = SlashCompleter(Library(talk.folders, os.environ), talk.agent)
+        """This is set when the question replaces a withdrawn one, which the next line may be meant for."""
+        slashes = SlashCompleter(Library(client.folders, os.environ), client.agent)
+        mentions = [MentionCompleter(Members(client.folders))] if client.agent == COMMANDER else []
         self._prompt = PromptSession[str](
-            self._above_the_cursor,
-            history=ThreadedHistory(LoggedHistory(ConversationStore(talk.folders))),
-            completer=ThreadedCompleter(
-                merge_completers(
-                    [slashes, *[MentionCompleter(Members(talk.folders))] * (talk.agent == COMMANDER)]
-                )
-            ),
-            key_bindings=line_breaks(),
+            self._prompt_text,
+            history=ThreadedHistory(LoggedHistory(ConversationStore(client.folders))),
+            completer=ThreadedCompleter(merge_completers([slashes, *mentions])),
+            key_bindings=line_break_keys(),
             erase_when_done=True,
             enable_suspend=True,
             reserve_space_for_menu=4,
         )
         self._prompt.app.min_redraw_interval = 0.05
-        self._prompt.default_buffer.on_text_changed += self._note_clearing
+        self._prompt.default_buffer.on_text_changed += self._on_text_changed
 
     def run(self) -> None:
         with patch_stdout(raw=True):
-            self._say(HELP)
-            if self._talk.conversation:
+            self._print(HELP)
+            if self._client.conversation:
                 self._attempt(self._resume)
             with suppress(EOFError):
                 while True:
-                    self._attempt(self._take_line)
-            if id := self._talk.conversation:
-                still = "The agent is still at work. " * self._screen.is_busy
-                self._say(f"{still}To go on: orkas chat --resume {id}")
+                    self._attempt(self._handle_line)
+            if id := self._client.conversation:
+                still = "The agent is still at work. " if self._screen.is_busy else ""
+                self._print(f"{still}To go on: orkas chat --resume {id}")
 
     def _attempt(self, step: Callable[[], None]) -> None:
         try:
@@ -86,103 +83,101 @@ class Chat:
         except KeyboardInterrupt:
             self._attempt(self._interrupt)
         except (OrkasError, OSError) as error:
-            self._say(f"Error: {describe(error)}", "red")
+            self._print(f"Error: {describe(error)}", "red")
 
     def _resume(self) -> None:
-        past = self._talk.logged()
+        past = self._client.logged()
         for event in past:
             self._screen.show(event)
         self._seen, is_unfinished = len(past), self._screen.is_busy
         self._follow()
         if is_unfinished:
-            self._talk.send("")
+            self._client.send("")
             self._look_for_question()
 
-    def _take_line(self) -> None:
+    def _handle_line(self) -> None:
         line = self._prompt.prompt().strip()
         question, is_answer = self._question, not self._was_typed_ahead
         may_be_stale = self._awaits_enter or is_recent(self._withdrawn_at)
         self._was_typed_ahead, self._awaits_enter, self._withdrawn_at = False, False, -math.inf
         if may_be_stale and is_answer_word(line.lower()):
-            self._say("That has answered nothing, since its request is no longer waiting.")
+            self._print("That has answered nothing, since its request is no longer waiting.")
         elif question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
             self._answered = question
-            _, grants = approvals.answer(self._talk.folders, question.id, choice[0], widely=choice[1])
-            self._say(label_of(question.actor) + "\n".join(approval_requests.outcome(choice[0], grants)))
+            _, grants = approvals.answer(self._client.folders, question.id, choice[0], widely=choice[1])
+            lines = approval_requests.describe_answer(choice[0], grants)
+            self._print(actor_label(question.actor) + "\n".join(lines))
             self._follow()
         elif line in ("/exit", "/quit"):
             raise EOFError
         elif line == "/help":
-            self._say(HELP)
+            self._print(HELP)
         elif line in ("/new", "/clear"):
-            self._talk = replace(self._talk, conversation=None, rows=self._talk.rows_in_force())
+            self._client = replace(self._client, conversation=None, rows=self._client.rows_in_force())
             self._screen = Screen()
             self._follower, self._question, self._seen = None, None, 0
-            self._say("A new conversation.")
+            self._print("A new conversation.")
         elif line:
-            self._talk.send(line)
+            self._client.send(line)
             self._follow()
             if question:
-                self._say("That waits for its agent's next step. The question is still open.")
+                self._print("That waits for its agent's next step. The question is still open.")
 
     def _interrupt(self) -> None:
-        if self._talk.stop():
+        if self._client.stop():
             self._follow()
         elif not self._prompt.default_buffer.text:
-            self._say("Ctrl-D leaves.")
+            self._print("Ctrl-D leaves.")
 
     def _follow(self) -> None:
-        """From where it has left off."""
-        talk = self._talk
+        """Follow the conversation in a thread, from the first event that has not been shown."""
+        client = self._client
 
-        def hear(event: Event) -> bool:
-            if talk is self._talk:
-                self._seen += not isinstance(event, Said)
+        def on_event(event: Event) -> bool:
+            if client is self._client:
+                self._seen += 0 if isinstance(event, Said) else 1
                 self._screen.show(event)
                 if isinstance(event, Asked | Answered | Returned | Finished):
                     self._look_for_question()
                 self._prompt.app.invalidate()
-            return talk is not self._talk
+            return client is not self._client
 
         def follow() -> None:
             try:
-                talk.follow(self._seen, hear)
+                client.follow(self._seen, on_event)
             except (OrkasError, OSError) as error:
                 cause = "The service has stopped." if code_of(error) == "service_stopped" else describe(error)
-                self._screen.cut_off(f"{cause} Send a message to go on.")
+                self._screen.disconnect(f"{cause} Send a message to go on.")
 
         if not (self._follower and self._follower.is_alive()):
             self._follower = threading.Thread(target=follow, daemon=True)
             self._follower.start()
 
     def _look_for_question(self) -> None:
-        """The one that is shown stays until it is answered, so that an answer never meets another."""
-        pending = {
-            each.id: each for each in Approvals(self._talk.folders).pending_in(self._talk.conversation)
-        }
+        """Show the next request. One that is shown stays until it is answered, so no answer hits another."""
+        requests = Approvals(self._client.folders).pending_in(self._client.conversation)
+        pending = {request.id: request for request in requests}
         if self._question and self._question.id in pending:
             return
         if self._question and self._question is not self._answered:
             self._withdrawn_at = time.monotonic()
         if question := next(iter(pending.values()), None):
-            self._say("\n".join(approval_requests.description(question)), "yellow")
+            self._print("\n".join(approval_requests.description(question)), "yellow")
             self._was_typed_ahead = bool(self._prompt.default_buffer.text and self._prompt.app.is_running)
         self._awaits_enter = question is not None and is_recent(self._withdrawn_at)
         self._question = question
 
-    def _note_clearing(self, line: Buffer) -> None:
-        self._was_typed_ahead &= bool(line.text)
+    def _on_text_changed(self, buffer: Buffer) -> None:
+        self._was_typed_ahead &= bool(buffer.text)
 
-    def _above_the_cursor(self) -> ANSI:
+    def _prompt_text(self) -> ANSI:
         question, screen = self._question, self._screen
         if question and not self._was_typed_ahead:
             prompt = PRESS_ENTER if self._awaits_enter else choices_for(question)[1]
             return ANSI(f"{screen.in_progress()}\x1b[1;33m{prompt}\x1b[0m")
-        state = (
-            "A question waits. Send or clear this line first." if question else "Working. Ctrl-C stops it."
-        )
-        status = f"\x1b[2m{state}\x1b[0m\n" * screen.is_busy
+        hint = "A question waits. Send or clear this line first." if question else "Working. Ctrl-C stops it."
+        status = f"\x1b[2m{hint}\x1b[0m\n" if screen.is_busy else ""
         return ANSI(f"{screen.in_progress()}{status}\x1b[1;36m{screen.floor}>\x1b[0m ")
 
-    def _say(self, text: str, style: str = "dim") -> None:
+    def _print(self, text: str, style: str = "dim") -> None:
         self._screen.print(Text(inert(text), style), "")

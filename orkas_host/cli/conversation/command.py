@@ -20,14 +20,14 @@ from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Repl
 from orkas_host.groupchat.transcript import messages_in
 from orkas_host.operations.conversation_logs import open_store
 from orkas_host.operations.conversations import ConversationClient
-from orkas_host.rendering.events import EventRenderer, label_of, title_of
+from orkas_host.rendering.events import EventRenderer, actor_label, call_title
 
 _id = click.argument("id", shell_complete=completions.conversations)
 
 
 @click.group()
 def conversation() -> None:
-    """The conversations of `orkas run` and `orkas chat`. The start of an id will do for it.
+    """Manage the conversations of `orkas run` and `orkas chat`. An ID can be shortened to its start.
 
     \b
     Example: orkas conversation list
@@ -37,67 +37,57 @@ def conversation() -> None:
 @conversation.command("list")
 @reports
 def list_command() -> Report:
-    """List them, the last changed first.
+    """List the conversations, most recently changed first.
 
     \b
     Example: orkas conversation list
     """
-    found, problems = open_store(Folders.of_user()).summaries()
-    rows = [
-        (
-            each.id,
-            time.strftime("%F %R", time.localtime(each.changed_at)),
-            each.agent,
-            each.status,
-            os.path.basename(each.workspace),
-            each.title,
-        )
-        for each in found
-    ]
-    lines = (
-        table([("ID", "CHANGED", "AGENT", "STATUS", "IN", "TITLE"), *rows]) if rows else ["No conversations."]
-    )
-    fields = {"conversations": [*map(asdict, found)], "problems": problems}
-    return Report(fields, [*lines, *(f"Problem: {each}" for each in problems)])
+    summaries, problems = open_store(Folders.of_user()).summaries()
+    rows = [("ID", "CHANGED", "AGENT", "STATUS", "IN", "TITLE")]
+    for summary in summaries:
+        changed = time.strftime("%F %R", time.localtime(summary.changed_at))
+        folder = os.path.basename(summary.workspace)
+        rows.append((summary.id, changed, summary.agent, summary.status, folder, summary.title))
+    lines = table(rows) if summaries else ["No conversations."]
+    fields = {"conversations": [*map(asdict, summaries)], "problems": problems}
+    return Report(fields, [*lines, *(f"Problem: {problem}" for problem in problems)])
 
 
 @conversation.command()
 @_id
-@click.option("--follow", "-f", is_flag=True, help="Then show each event as it comes, until Ctrl-C.")
-@click.option("--full", is_flag=True, help="Show all of each result.")
-@click.option("--all", "with_hidden", is_flag=True, help="Show the anonymous workers too.")
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object or, with --follow, one per event."
-)
+@click.option("--follow", "-f", is_flag=True, help="Keep showing new events, until Ctrl-C.")
+@click.option("--full", is_flag=True, help="Show each tool's whole result.")
+@click.option("--all", "with_hidden", is_flag=True, help="Also show what unnamed sub-agents have done.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object (per event, with --follow).")
 def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) -> None:
     """Replay a conversation from its log.
 
     \b
     Example: orkas conversation show 3f9c --follow
     """
-    store, view = open_store(Folders.of_user()), EventRenderer(is_full=full, with_hidden=with_hidden)
-    summary, transcript = store.summary(id := store.find(id)), _Transcript(view)
+    store, renderer = open_store(Folders.of_user()), EventRenderer(is_full=full, with_hidden=with_hidden)
+    summary, transcript = store.summary(id := store.find(id)), _TranscriptPrinter(renderer)
 
-    def hear(event: Event) -> None:
-        if view.follow(event):
+    def on_event(event: Event) -> None:
+        if renderer.apply(event):
             click.echo(json.dumps(fields_of(event))) if as_json else transcript.show(event)
 
     if follow:
         with suppress(KeyboardInterrupt):
-            ConversationClient(Folders.of_user(), id).follow(0, hear)
+            ConversationClient(Folders.of_user(), id).follow(0, on_event)
     elif as_json:
         print_report(Report(_fields(summary, [*store.events(id)], with_hidden), ()), as_json)
     else:
         click.echo(inert(f"Conversation {id} of {summary.agent}, in {summary.workspace}: {summary.status}"))
         for event in store.events(id):
-            hear(event)
-        if view.room.floor:
-            click.echo(f"({view.room.floor} has the floor.)")
+            on_event(event)
+        if renderer.room.floor:
+            click.echo(f"({renderer.room.floor} has the floor.)")
 
 
 def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden: bool) -> dict[str, object]:
-    view = EventRenderer(with_hidden=with_hidden)
-    shown, room = [fields_of(each) for each in events if view.follow(each)], view.room
+    renderer = EventRenderer(with_hidden=with_hidden)
+    shown, room = [fields_of(event) for event in events if renderer.apply(event)], renderer.room
     hidden = {id for id, actor in room.actors.items() if actor.is_hidden and not with_hidden}
     return {
         **asdict(summary),
@@ -115,43 +105,38 @@ def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden:
 
 @conversation.command()
 @_id
-@click.option("--turns", type=click.IntRange(0), metavar="N", help="Keep only the first N.")
+@click.option("--turns", type=click.IntRange(0), metavar="N", help="Copy only the first N turns.")
 @reports
 def fork(id: str, turns: int | None) -> Report:
-    """Copy a conversation's finished turns, to go on from there in another way. No file is rolled back.
+    """Copy a conversation's finished turns into a new conversation. Your files are not changed.
 
     \b
     Example: orkas conversation fork 1dd8c9e1
     """
     store = open_store(Folders.of_user())
     new = store.fork(id := store.find(id), turns)
-    return Report(
-        {"conversation": new, "forked_from": id}, [f"Forked {id}. To go on: orkas chat --resume {new}"]
-    )
+    line = f"Forked {id}. To go on: orkas chat --resume {new}"
+    return Report({"conversation": new, "forked_from": id}, [line])
 
 
 @conversation.command()
 @_id
 @reports
 def stop(id: str) -> Report:
-    """End the work of all its agents, with their jobs and processes, and withdraw what they have asked.
+    """Stop a conversation's agents, jobs and processes, and withdraw their approval requests.
 
     \b
     Example: orkas conversation stop 1dd8c9e1
     """
     id = open_store(folders := Folders.of_user()).find(id)
     had_work = ConversationClient(folders, id).stop()
-    return Report(
-        {"conversation": id, "stopped": had_work},
-        [f"Stopped {id}." if had_work else f"{id} was not running."],
-    )
+    line = f"Stopped {id}." if had_work else f"{id} was not running."
+    return Report({"conversation": id, "stopped": had_work}, [line])
 
 
 @conversation.command()
 @_id
-@click.option(
-    "--force", is_flag=True, help="After an undo, also put back the files that it left as uncertain."
-)
+@click.option("--force", is_flag=True, help="Also restore what the last undo left as uncertain.")
 @reports
 def undo(id: str, force: bool) -> Report:
     """Put the workspace's files back as they were before the last turn. Each undo goes one turn further back.
@@ -179,16 +164,16 @@ def remove(id: str) -> Report:
     return Report({"conversation": id}, [f"Removed {id}."])
 
 
-class _Transcript:
-    def __init__(self, view: EventRenderer) -> None:
-        self._view = view
+class _TranscriptPrinter:
+    def __init__(self, renderer: EventRenderer) -> None:
+        self._renderer = renderer
         self._turns = 0
         self._sources: dict[str, str] = {}
         self._requests: set[str] = set()
         self._is_in_turn = False
 
     def show(self, event: Event) -> None:
-        label = label_of(event.actor)
+        label = actor_label(event.actor)
         match event:
             case Told(text, "user"):
                 click.echo("\n" + inert("> " + text.replace("\n", "\n> ")))
@@ -199,19 +184,19 @@ class _Transcript:
                 self._show_reply(event)
             case Asked(id, request) if request not in self._requests:
                 self._requests.add(request)
-                title = title_of(self._view.call_of(event.actor, id))
+                title = call_title(self._renderer.call_of(event.actor, id))
                 click.echo(f"{label}? {title} needs approval: request {request}")
             case Finished(status, text) if not event.goes_on:
                 self._is_in_turn = False
                 if status != "done":
                     how = f"failed. {text}" if status == "failed" else "been stopped."
                     click.echo(inert(f"{label}(The turn has {how})"))
-        for line in self._view.lines(event):
+        for line in self._renderer.lines(event):
             click.echo(line)
 
     def _show_reply(self, reply: Replied | Used) -> None:
         if isinstance(reply, Replied) and reply.source not in ("", self._sources.get(reply.actor)):
             self._sources[reply.actor] = reply.source
-            click.echo(inert(f"{label_of(reply.actor)}(From {reply.source})"))
+            click.echo(inert(f"{actor_label(reply.actor)}(From {reply.source})"))
         if reply.text.strip():
-            click.echo(self._view.words(reply.actor, reply.text))
+            click.echo(self._renderer.reply_text(reply.actor, reply.text))

@@ -18,14 +18,13 @@ _HEADINGS = {
 
 
 def undo_report(id: str, result: Fields) -> Report:
-    lines = [*_lists(result)] or [
-        "No change to a file was recorded. To go one turn further back, undo again."
-    ]
-    lines = [f"Undo of the turn: {result['prompt']}", *lines, *_remarks(id, result)]
+    nothing = "No change to a file was recorded. To go one turn further back, undo again."
+    files = [*_file_lists(result)] or [nothing]
+    lines = [f"Undo of the turn: {result['prompt']}", *files, *_notes(id, result)]
     return failing(Report({"conversation": id, **result}, lines), _failure(result))
 
 
-def _lists(result: Fields) -> Iterator[str]:
+def _file_lists(result: Fields) -> Iterator[str]:
     for key, heading in _HEADINGS.items():
         if paths := result[key]:
             yield heading
@@ -34,7 +33,7 @@ def _lists(result: Fields) -> Iterator[str]:
                 yield f"  and {len(paths) - MAX_LISTED:,} more, which --json lists"
 
 
-def _remarks(id: str, result: Fields) -> Iterator[str]:
+def _notes(id: str, result: Fields) -> Iterator[str]:
     for repo in result["repos"]:
         where = "" if repo == "." else f" in {repo}"
         yield f"HEAD moved during the turn{where}. Undo leaves git as it is: see `git reflog`."
@@ -51,6 +50,6 @@ def _remarks(id: str, result: Fields) -> Iterator[str]:
 def _failure(result: Fields) -> OrkasError | None:
     lines = [f"{path} could not be put back: {cause}." for path, cause in result["failed"].items()]
     if lines:
-        lines = [*lines[:MAX_LISTED], "Mend that, and run the command again."]
+        lines = [*lines[:MAX_LISTED], "Fix that, and run the command again."]
     lines += result["problems"]
     return OrkasError("undo_incomplete", "\n".join(lines)) if lines else None

@@ -12,7 +12,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import CUSTOM
 from orkas_host.base.terminal import Report, reports
 from orkas_host.cli.shared import options
-from orkas_host.cli.shared.vault import users_connectors
+from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, user_input
 from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, transport_of
 from orkas_host.connectors.display import changes, described
@@ -30,7 +30,7 @@ _FOR_LOCAL = "A command, --env, --cwd, --allow and --unconfined are for a local 
 _FOR_REMOTE = "--header, --transport and the OAuth options are for a server with a --url."
 
 
-class _Add(click.Command):
+class _ServerCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args)
@@ -41,30 +41,28 @@ class _Add(click.Command):
 
 _CONFIG_OPTIONS = (
     click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND [ARG]...]"),
-    click.option(
-        "--env", "-e", multiple=True, metavar="K=V", help="A variable. K alone stands for 'K=${K}'."
-    ),
+    click.option("--env", "-e", multiple=True, metavar="K=V", help="Set a variable. K means 'K=${K}'."),
     click.option("--cwd", metavar="FOLDER", help="Where it runs. By default, the agent's workspace."),
-    click.option(
-        "--allow", multiple=True, metavar="PATH", help="A file or folder that it gets, such as ~/.aws."
-    ),
-    click.option("--unconfined/--confined", default=None, help="Run it with all your rights."),
+    click.option("--allow", multiple=True, metavar="PATH", help="Let it use this path, such as ~/.aws."),
+    click.option("--unconfined/--confined", default=None, help="Run it without a sandbox."),
     click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`."),
     click.option("--url", default="", metavar="URL", help="A remote server's address."),
     click.option("--header", "-H", multiple=True, metavar="'K: V'", help="A header for the remote server."),
-    click.option("--transport", type=click.Choice(["http", "sse"]), help="By default, both are tried."),
+    click.option(
+        "--transport", type=click.Choice(["http", "sse"]), help="The URL's protocol. Default: try both."
+    ),
     click.option("--scope", default="", help="OAuth: the scopes to ask for."),
     click.option("--client-id", default="", help="OAuth: a client that you have registered."),
+    click.option("--client-secret", default="", help="OAuth: the client's secret, or a '${PLACEHOLDER}'."),
+    click.option("--private-key", type=click.File(), metavar="FILE", help="OAuth: the client's PEM key."),
     click.option(
-        "--client-secret", default="", help="OAuth: its secret, or a placeholder such as '${SECRET}'."
+        "--callback-port",
+        type=click.IntRange(0, 65535),
+        default=0,
+        metavar="N",
+        help="OAuth: the local port for the redirect.",
     ),
-    click.option(
-        "--private-key", type=click.File(), metavar="FILE", help="OAuth: its PEM key, in place of a secret."
-    ),
-    click.option(
-        "--callback-port", type=click.IntRange(0, 65535), default=0, metavar="N", help="OAuth: its port."
-    ),
-    click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as that client."),
+    click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as the client."),
 )
 
 
@@ -74,7 +72,7 @@ def _with_config_options(command: Callable[..., R]) -> Callable[..., R]:
     return command
 
 
-@click.command(cls=_Add)
+@click.command(cls=_ServerCommand)
 @click.argument("name")
 @_with_config_options
 @reports
@@ -92,7 +90,7 @@ def add(
     private_key: Any,
     **login: Any,
 ) -> Report:
-    """Add a server, or replace the one of that name. Its config is stored encrypted.
+    """Add an MCP server, or replace the one of that name. Its config is stored encrypted.
 
     ${VAR} and ${VAR:-default} are filled in from `orkas secret set`, or else from the calling agent's
     variables, and ${workspaceFolder} is its workspace. Put them in single quotes.
@@ -102,39 +100,30 @@ def add(
               orkas mcp add wiki --url https://wiki.example.com/mcp
               orkas mcp add fetch --catalog
     """
-    oauth = OAuthConfig(**login, private_key=_key_in(private_key) if private_key else "")
+    oauth = OAuthConfig(**login, private_key=_read_private_key(private_key) if private_key else "")
     if url and not (command or catalog):
         if env or cwd or allow or unconfined:
             raise click.UsageError(_FOR_LOCAL)
         headers = dict(map(user_input.header, header))
-        config = ConnectorConfig(
-            transport or transport_of(url), url=url.strip(), headers=headers, oauth=oauth
-        )
-        return _add(custom_id(name), config)
+        kind = transport or transport_of(url)
+        return _add(custom_id(name), ConnectorConfig(kind, url=url.strip(), headers=headers, oauth=oauth))
     if url or not (command or catalog):
         is_offered = not url and name in catalogue.offers()
-        raise click.UsageError(
-            f"To take it from the catalogue: orkas mcp add {name} --catalog" if is_offered else _ONE_OF
-        )
+        hint = f"To take it from the catalogue: orkas mcp add {name} --catalog"
+        raise click.UsageError(hint if is_offered else _ONE_OF)
     if header or transport or oauth != OAuthConfig():
         raise click.UsageError(_FOR_REMOTE)
+    variables = dict(map(user_input.variable, env))
     config = ConnectorConfig(
-        "stdio",
-        command=command,
-        env=dict(map(user_input.variable, env)),
-        folder=cwd or "",
-        allow=_absolute(allow),
-        unconfined=bool(unconfined),
+        "stdio", command, variables, folder=cwd or "", allow=_absolute(allow), unconfined=bool(unconfined)
     )
     return _add(*user_input.local(name, config, Path.cwd(), is_from_catalogue=catalog))
 
 
-@click.command(cls=_Add)
+@click.command(cls=_ServerCommand)
 @options.connector
 @_with_config_options
-@click.option(
-    "--drop", multiple=True, metavar="NAME", help="Take out a variable, a header or an allowed path."
-)
+@click.option("--drop", multiple=True, metavar="NAME", help="Remove a variable, header or allowed path.")
 @reports
 def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     """Change a connector with the options of `add`, and keep the rest.
@@ -153,7 +142,7 @@ def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
         old = _without(config, drop)
         return _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)
 
-    connectors, keeps_path = users_connectors(), "command" not in given
+    connectors, keeps_path = open_connectors(), "command" not in given
     return _report(connectors, *connector_changes.edit(connectors, connector, change, keeps_path=keeps_path))
 
 
@@ -193,14 +182,9 @@ def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConf
     headers = dict(map(user_input.header, given.pop("header", ())))
     kept = {name: value for name, value in old.headers.items() if name.lower() not in map(str.lower, headers)}
     if "private_key" in given:
-        given["private_key"] = _key_in(given["private_key"])
-    return replace(
-        old,
-        transport=transport,
-        url=url or old.url,
-        headers=kept | headers,
-        oauth=replace(old.oauth, **given),
-    )
+        given["private_key"] = _read_private_key(given["private_key"])
+    oauth = replace(old.oauth, **given)
+    return replace(old, transport=transport, url=url or old.url, headers=kept | headers, oauth=oauth)
 
 
 def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
@@ -208,7 +192,7 @@ def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
 
 
 def _add(id: str, config: ConnectorConfig) -> Report:
-    connectors = users_connectors()
+    connectors = open_connectors()
     return _report(connectors, *connector_changes.add(connectors, id, config))
 
 
@@ -220,12 +204,8 @@ def _report(connectors: Connectors, old: Connector | None, new: Connector) -> Re
     elif old.revision == new.revision:
         lines = [f"{id} is already there, unchanged.", *shown]
     else:
-        lines = [
-            f"Replaced {id}.",
-            *shown,
-            "What has changed:",
-            *changes(described(old.saved.config), config),
-        ]
+        changed = changes(described(old.saved.config), config)
+        lines = [f"Replaced {id}.", *shown, "What has changed:", *changed]
         if any(connector_in(grant) == id for grant in Grants(connectors.folders).all()):
             lines.append("Its grants have lapsed.")
     enabled = connectors.find(id).enabled
@@ -234,7 +214,7 @@ def _report(connectors: Connectors, old: Connector | None, new: Connector) -> Re
     return Report(fields, [*lines, *user_input.advice(id, config), next_step])
 
 
-def _key_in(file: Any) -> str:
+def _read_private_key(file: Any) -> str:
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
     try:

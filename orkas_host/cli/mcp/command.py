@@ -7,7 +7,7 @@ import click
 
 from orkas_host.base.terminal import LazyGroup, Report, reports, table
 from orkas_host.cli.shared import options
-from orkas_host.cli.shared.vault import users_connectors
+from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config_secrets import redacted
 from orkas_host.connectors.display import described
@@ -16,18 +16,18 @@ from orkas_host.connectors.tool_list import cached
 from orkas_host.operations import connector_changes
 from orkas_host.safety.permissions.grants import Grants, connector_in
 
-_MOUNTED = {
+_LAZY_COMMANDS = {
     "add": "orkas_host.cli.mcp.add:add",
     "edit": "orkas_host.cli.mcp.add:edit",
     "import": "orkas_host.cli.mcp.import_configs:import_command",
     **{name: f"orkas_host.cli.mcp.server_commands:{name}" for name in ("call", "login", "logout", "tools")},
 }
-_MEANT = {"get": "show", "info": "show", "install": "add", "ls": "list", "rm": "remove", "auth": "login"}
+_HINTS = {"get": "show", "info": "show", "install": "add", "ls": "list", "rm": "remove", "auth": "login"}
 
 
-@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_MEANT)
+@click.group(cls=LazyGroup, mounted=_LAZY_COMMANDS, meant=_HINTS)
 def mcp() -> None:
-    """Connectors: MCP servers that every agent can use, once you agree.
+    """Manage connectors: MCP servers that every agent can use, with your approval.
 
     \b
     Start with:  orkas mcp import
@@ -38,21 +38,20 @@ def mcp() -> None:
 @mcp.command("list")
 @reports
 def list_command() -> Report:
-    """List the connectors. This starts none, and needs no key.
+    """List the connectors. This starts no server, and works while the vault is locked.
 
     \b
     Example: orkas mcp list
     """
-    connectors = users_connectors()
+    connectors = open_connectors()
     fields, rows = [], [("ID", "TRANSPORT", "TOOLS", "STATE")]
     for each in connectors.all():
-        listing = cached(connectors.folders, each.id, each.revision)
-        tools = len(listing.tools) if listing else None
+        tool_list = cached(connectors.folders, each.id, each.revision)
+        tools = len(tool_list.tools) if tool_list else None
         fields.append({"id": each.id, "transport": each.transport, "enabled": each.enabled, "tools": tools})
         rows.append((each.id, each.transport, "?" if tools is None else str(tools), _state(each.enabled)))
-    return Report(
-        {"connectors": fields}, table(rows) if fields else ["No connectors. See `orkas mcp --help`."]
-    )
+    lines = table(rows) if fields else ["No connectors. See `orkas mcp --help`."]
+    return Report({"connectors": fields}, lines)
 
 
 @mcp.command()
@@ -63,11 +62,10 @@ def catalog() -> Report:
     \b
     Example: orkas mcp catalog
     """
-    offers = catalogue.offers()
-    rows = [("NAME", "DESCRIPTION"), *((name, offer.description) for name, offer in offers.items())]
-    return Report(
-        {"catalog": [{"name": name, **asdict(offer)} for name, offer in offers.items()]}, table(rows)
-    )
+    known = catalogue.offers()
+    rows = [("NAME", "DESCRIPTION"), *((name, entry.description) for name, entry in known.items())]
+    entries = [{"name": name, **asdict(entry)} for name, entry in known.items()]
+    return Report({"catalog": entries}, table(rows))
 
 
 @mcp.command()
@@ -79,30 +77,24 @@ def show(connector: str) -> Report:
     \b
     Example: orkas mcp show time
     """
-    connectors = users_connectors()
+    connectors = open_connectors()
     summary = connectors.find(connector)
     config = connectors.open(summary.id).saved.config
-    grants = [each for each in Grants(connectors.folders).all() if connector_in(each) == summary.id]
+    grants = [grant for grant in Grants(connectors.folders).all() if connector_in(grant) == summary.id]
     needs = placeholders.needed_by(config)
-    lines = [
-        *described(config),
-        *(f"needs: {name}{'' if os.environ.get(name) else ', which is not set here'}" for name in needs),
-        *(
-            f"grant {each.id}: {each.agent or 'every agent'} has {each}"
-            + ", lapsed" * (each.origin != summary.revision)
-            for each in grants
-        ),
-    ]
+    lines = [f"{summary.id}: {summary.transport}, {_state(summary.enabled)}"]
+    lines += [f"  {line}" for line in described(config)]
+    lines += [f"  needs: {name}{'' if os.environ.get(name) else ', which is not set here'}" for name in needs]
+    for grant in grants:
+        lapsed = "" if grant.origin == summary.revision else ", lapsed"
+        lines.append(f"  grant {grant.id}: {grant.agent or 'every agent'} has {grant}{lapsed}")
     fields = {"id": summary.id, "enabled": summary.enabled, **asdict(redacted(config)), "needs": needs}
-    heading = f"{summary.id}: {summary.transport}, {_state(summary.enabled)}"
-    return Report(
-        fields | {"grants": [each.id for each in grants]}, [heading, *(f"  {line}" for line in lines)]
-    )
+    return Report(fields | {"grants": [grant.id for grant in grants]}, lines)
 
 
 @mcp.command()
 @options.connector
-@click.option("--lines", "-n", type=click.IntRange(1), default=200, show_default=True, help="The last N.")
+@click.option("--lines", "-n", type=click.IntRange(1), default=200, show_default=True, help="How many.")
 @reports
 def logs(connector: str, lines: int) -> Report:
     """Show what a server has printed, and when it started and stopped.
@@ -110,7 +102,7 @@ def logs(connector: str, lines: int) -> Report:
     \b
     Example: orkas mcp logs time
     """
-    connectors = users_connectors()
+    connectors = open_connectors()
     id = connectors.find(connector).id
     connectors.vault.learn_secrets()
     found = last_lines(connectors.folders, id, lines)
@@ -126,7 +118,7 @@ def enable(connector: str) -> Report:
     \b
     Example: orkas mcp enable time
     """
-    id = connector_changes.set_enabled(users_connectors(), connector, enabled=True)
+    id = connector_changes.set_enabled(open_connectors(), connector, enabled=True)
     return Report({"id": id, "enabled": True}, [f"Enabled {id}."])
 
 
@@ -139,7 +131,7 @@ def disable(connector: str) -> Report:
     \b
     Example: orkas mcp disable time
     """
-    id = connector_changes.set_enabled(users_connectors(), connector, enabled=False)
+    id = connector_changes.set_enabled(open_connectors(), connector, enabled=False)
     return Report({"id": id, "enabled": False}, [f"Disabled {id}."])
 
 
@@ -153,7 +145,7 @@ def remove(connector: str) -> Report:
     \b
     Example: orkas mcp remove time
     """
-    id = connector_changes.remove(users_connectors(), connector)
+    id = connector_changes.remove(open_connectors(), connector)
     return Report({"id": id, "removed": True}, [f"Removed {id}."])
 
 

@@ -1,4 +1,4 @@
-"""The commands of `orkas mcp` that talk to a server. They share the service's with the agents."""
+"""The commands of `orkas mcp` that talk to a server, through the same service as the agents."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import Report, can_ask, reports, table
 from orkas_host.base.text import count, one_line, shorten
 from orkas_host.cli.shared import options
-from orkas_host.cli.shared.vault import users_connectors
+from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.client.requests import Fields
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import description_of
@@ -29,20 +29,19 @@ from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_pas
 @options.workspace
 @reports
 def tools(connector: str, tool: str | None, workspace: Path) -> Report:
-    """Ask a server for its tools. With TOOL, show that one's whole definition.
+    """Ask a server for its tools. With TOOL, show that tool's full definition.
 
     \b
     Example: orkas mcp tools time get_current_time
     """
-    found = _unlocking(lambda connectors: list_tools(connectors, connector, workspace, _show_progress))
+    reply = _unlocking(lambda connectors: list_tools(connectors, connector, workspace, _show_progress))
     if tool is None:
-        rows = [(each["name"], description_of(each)) for each in found["tools"]]
-        return Report(found, table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
-    for each in found["tools"]:
+        rows = [(each["name"], description_of(each)) for each in reply["tools"]]
+        return Report(reply, table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
+    for each in reply["tools"]:
         if each["name"] == tool:
-            return Report(
-                {**found, "tools": [each]}, json.dumps(each, ensure_ascii=False, indent=2).split("\n")
-            )
+            definition = json.dumps(each, ensure_ascii=False, indent=2)
+            return Report({**reply, "tools": [each]}, definition.split("\n"))
     raise OrkasError("unknown_tool", f"There is no tool {tool!r}. See `orkas mcp tools {connector}`.")
 
 
@@ -53,14 +52,14 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
 @options.workspace
 @reports
 def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
-    """Call a tool yourself. `-` reads the JSON from stdin.
+    """Call one of a server's tools yourself. JSON holds the arguments, and - reads them from stdin.
 
     \b
     Example: orkas mcp call time get_current_time '{"timezone": "Asia/Tokyo"}'
     """
-    given = {"connector": connector, "tool": tool, "arguments": _parsed(arguments)}
+    given = {"connector": connector, "tool": tool, "arguments": _parse_arguments(arguments)}
     result = _unlocking(lambda connectors: call_tool(connectors, given, workspace, _show_progress))
-    lines = [line for block in result["content"] for line in _lines(block)]
+    lines = [line for block in result["content"] for line in _content_lines(block)]
     if not result["isError"]:
         return Report(result, lines)
     error = {"code": "tool_failed", "message": shorten("\n".join(lines), 4000) or f"{tool} failed."}
@@ -83,8 +82,8 @@ def login(connector: str, no_open: bool) -> Report:
         if not no_open:
             open_browser(event["local"], without_passphrases())
 
-    done = _unlocking(lambda connectors: log_in(connectors, connector, show))
-    return Report(done, [f"Logged in to {done['connector']}, which has {count(done['tools'], 'tool')}."])
+    reply = _unlocking(lambda connectors: log_in(connectors, connector, show))
+    return Report(reply, [f"Logged in to {reply['connector']}, which has {count(reply['tools'], 'tool')}."])
 
 
 @click.command()
@@ -96,13 +95,13 @@ def logout(connector: str) -> Report:
     \b
     Example: orkas mcp logout custom-notes
     """
-    done = _unlocking(lambda connectors: log_out(connectors, connector, _show_progress))
-    return Report(done, [f"Logged out of {done['connector']}."])
+    reply = _unlocking(lambda connectors: log_out(connectors, connector, _show_progress))
+    return Report(reply, [f"Logged out of {reply['connector']}."])
 
 
 def _unlocking(send: Callable[[Connectors], Fields]) -> Fields:
     """Send a request. If the vault is locked, have the user unlock it, and send the request again."""
-    connectors = users_connectors()
+    connectors = open_connectors()
     try:
         return send(connectors)
     except OrkasError as error:
@@ -121,19 +120,18 @@ def _show_progress(event: Fields) -> None:
         click.echo(one_line(f"[{amount}] {event['message'] or ''}"), err=True)
 
 
-def _parsed(text: str) -> dict[str, Any]:
+def _parse_arguments(text: str) -> dict[str, Any]:
     try:
         arguments = json.loads(sys.stdin.buffer.read() if text == "-" else text.strip() or "{}")
     except (ValueError, RecursionError) as error:
-        raise click.UsageError(
-            f"""The arguments are not JSON ({error}). Write them as '{{"a": 1}}'."""
-        ) from error
+        message = f"""The arguments are not JSON ({error}). Write them as '{{"a": 1}}'."""
+        raise click.UsageError(message) from error
     if not isinstance(arguments, dict):
         raise click.UsageError("""The arguments must be a JSON object, such as '{"a": 1}'.""")
     return arguments
 
 
-def _lines(block: Fields) -> Iterator[str]:
+def _content_lines(block: Fields) -> Iterator[str]:
     inner = block.get("resource", block)
     if "text" in inner:
         yield from inner["text"].replace("\r\n", "\n").removesuffix("\n").split("\n")

@@ -19,7 +19,7 @@ def connectors(folders: Folders) -> list[str]:
 
 
 @completing
-def owners_of_secrets(folders: Folders) -> list[str]:
+def secret_owners(folders: Folders) -> list[str]:
     from orkas_host.packages.registry import Registry
 
     return [*Registry(folders).names(), *_connectors(folders)]
@@ -29,7 +29,7 @@ def owners_of_secrets(folders: Folders) -> list[str]:
 def members(folders: Folders) -> list[str]:
     from orkas_host.groupchat.members import Members
 
-    return [each.name for each in Members(folders).all()]
+    return [member.name for member in Members(folders).all()]
 
 
 @completing
@@ -43,7 +43,7 @@ def conversations(folders: Folders) -> list[str]:
 def requests(folders: Folders) -> list[str]:
     from orkas_host.safety.permissions.approvals import Approvals
 
-    return [each.id for each in Approvals(folders).pending()]
+    return [request.id for request in Approvals(folders).pending()]
 
 
 def _connectors(folders: Folders) -> list[str]:
@@ -51,4 +51,4 @@ def _connectors(folders: Folders) -> list[str]:
     from orkas_host.safety.permissions.callers import caller
     from orkas_host.safety.vault.store import Vault
 
-    return [each.id for each in Connectors(folders, Vault(folders, {}), caller(folders)).all()]
+    return [summary.id for summary in Connectors(folders, Vault(folders, {}), caller(folders)).all()]

@@ -26,7 +26,7 @@ rows = click.option(
     "rows",
     multiple=True,
     metavar="TOML",
-    help="Replace a row of the profile, as with shell.enabled=false. May be repeated.",
+    help="Override a plugin's row in the agent's profile, as in shell.enabled=false. May be repeated.",
 )
 
 connector = click.argument("connector", shell_complete=completions.connectors)

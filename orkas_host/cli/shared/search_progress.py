@@ -14,12 +14,12 @@ from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_host.search.embedding import SearchOptions
 
 LINE_SECONDS = 5
-"""Between two lines of progress, where there is no terminal to redraw one."""
+"""This is the time between two lines of progress, where there is no terminal to redraw one."""
 
 
 @contextmanager
-def means_of_user(folders: Folders, *, is_quiet: bool = True) -> Iterator[SearchOptions]:
-    """Unless it `is_quiet`, even work that is soon done is named."""
+def search_with_progress(folders: Folders, *, is_quiet: bool = True) -> Iterator[SearchOptions]:
+    """Yield search options that show progress, then print any warnings. `is_quiet` hides quick work."""
     progress, last = ProgressDisplay(), time.monotonic()
 
     def report(work: str, done: int, total: int) -> None:
@@ -30,10 +30,10 @@ def means_of_user(folders: Folders, *, is_quiet: bool = True) -> Iterator[Search
             last = time.monotonic()
             progress.step(line)
 
-    means = SearchOptions(embedder_for(folders, os.environ), report=report)
+    options = SearchOptions(embedder_for(folders, os.environ), report=report)
     try:
-        yield means
+        yield options
     finally:
         progress.clear()
-    for warning in dict.fromkeys(means.warnings):
+    for warning in dict.fromkeys(options.warnings):
         click.echo(one_line(warning), err=True)

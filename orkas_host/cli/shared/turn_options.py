@@ -25,33 +25,31 @@ from orkas_host.safety.permissions.runs import COMMANDER
 R = TypeVar("R")
 
 
-def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """Gives the command a `talk` in the place of these options."""
+def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """Add the conversation options to a command, which receives them as one `client` argument."""
 
     def decorate(command: Callable[..., R]) -> Callable[..., R]:
         @click.option(
             "--resume",
             metavar="ID",
-            help="Go on with that conversation. If its folder was renamed, add --workspace.",
+            help="Continue this conversation. If its folder was renamed, add --workspace.",
             shell_complete=completions.conversations,
         )
-        @click.option(
-            "--continue", "-c", "latest", is_flag=True, help="Go on with this workspace's last one."
-        )
+        @click.option("--continue", "-c", "latest", is_flag=True, help="Resume the latest conversation.")
         @click.option(
             "--agent",
             help="Talk with this member alone. The default is commander.",
             shell_complete=completions.members,
         )
         @click.option(
-            "--provider", "use", multiple=True, metavar="NAME", help="Only this one. May be repeated."
+            "--provider", "use", multiple=True, metavar="NAME", help="Use only this one. May be repeated."
         )
-        @click.option("--model", help="In the place of the provider's own.")
+        @click.option("--model", help="Use this model, and not the provider's default.")
         @options.workspace
         @options.attach
         @options.rows
         @functools.wraps(command)
-        def with_talk(
+        def with_client(
             resume: str | None,
             latest: bool,
             agent: str | None,
@@ -62,23 +60,23 @@ def talking(form: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             rows: tuple[str, ...],
             **others: Any,
         ) -> R:
-            talk = ConversationClient(
-                folders := Folders.of_user(), None, workspace, agent or COMMANDER, form, rows_in(rows)
-            )
-            talk.attachments = grant_changes.attachments(folders, os.environ, attached)
+            folders = Folders.of_user()
+            client = ConversationClient(folders, None, workspace, agent or COMMANDER, form, rows_in(rows))
+            client.attachments = grant_changes.attachments(folders, os.environ, attached)
             if resume is not None or latest:
-                _take_up(talk, _meant(open_store(folders), resume, workspace), agent)
-            _check_providers(talk, use)
+                _resume(client, _find_conversation(open_store(folders), resume, workspace), agent)
+            _check_providers(client, use)
             if use or model:
-                talk.rows = {**talk.rows, "providers": {"use": use or _in_use(talk), "model": model or ""}}
-            return command(talk=talk, **others)
+                providers = {"use": use or _providers_in_use(client), "model": model or ""}
+                client.rows = {**client.rows, "providers": providers}
+            return command(client=client, **others)
 
-        return with_talk
+        return with_client
 
     return decorate
 
 
-def _meant(store: ConversationStore, id: str | None, workspace: Path) -> ConversationSummary:
+def _find_conversation(store: ConversationStore, id: str | None, workspace: Path) -> ConversationSummary:
     if id is not None:
         return store.summary(store.find(id))
     summaries = store.summaries()[0]
@@ -86,34 +84,32 @@ def _meant(store: ConversationStore, id: str | None, workspace: Path) -> Convers
         if summary.workspace == str(workspace):
             return summary
     message = f"There is no conversation in {workspace} yet."
-    if lost := next((each for each in summaries if not os.path.isdir(each.workspace)), None):
-        message += (
-            f" If this folder used to be {lost.workspace}, run: orkas run --resume {lost.id} --workspace ."
-        )
+    if lost := next((summary for summary in summaries if not os.path.isdir(summary.workspace)), None):
+        command = f"orkas run --resume {lost.id} --workspace ."
+        message += f" If this folder used to be {lost.workspace}, run: {command}"
     raise OrkasError("unknown_conversation", message)
 
 
-def _take_up(talk: ConversationClient, summary: ConversationSummary, agent: str | None) -> None:
+def _resume(client: ConversationClient, summary: ConversationSummary, agent: str | None) -> None:
     if (agent or summary.agent).casefold() != summary.agent.casefold():
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
-    talk.conversation, talk.agent = summary.id, summary.agent
+    client.conversation, client.agent = summary.id, summary.agent
     is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
-    if is_given and str(talk.workspace) != summary.workspace:
-        talk.move()
-        click.echo(one_line(f"(The workspace is now {talk.workspace}.)"), err=True)
+    if is_given and str(client.workspace) != summary.workspace:
+        client.move()
+        click.echo(one_line(f"(The workspace is now {client.workspace}.)"), err=True)
     elif not os.path.isdir(summary.workspace):
         raise workspace_gone(summary.id, summary.workspace)
 
 
-def _check_providers(talk: ConversationClient, use: Sequence[str]) -> None:
-    member = Members(talk.folders).find(talk.agent) if use else None
+def _check_providers(client: ConversationClient, use: Sequence[str]) -> None:
+    member = Members(client.folders).find(client.agent) if use else None
     if member and member.provider and {*use} != {member.provider}:
-        raise click.UsageError(
-            f"{member.name} has its own provider, {member.provider}. `orkas agent edit` changes that."
-        )
+        message = f"{member.name} has its own provider, {member.provider}. `orkas agent edit` changes that."
+        raise click.UsageError(message)
 
 
-def _in_use(talk: ConversationClient) -> Sequence[str]:
-    """A choice of model must not undo one of provider."""
-    rows = profile(talk.folders, talk.form, talk.rows_in_force())
+def _providers_in_use(client: ConversationClient) -> Sequence[str]:
+    """Return the providers that the conversation uses now, which --model alone must not change."""
+    rows = profile(client.folders, client.form, client.rows_in_force())
     return next(tuple(row.config.get("use", ())) for row in rows if row.id == "providers")

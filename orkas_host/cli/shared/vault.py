@@ -16,15 +16,15 @@ from orkas_host.safety.vault.store import Vault
 
 PASTE_SECONDS = 0.1
 MAX_TYPED = 1024 if sys.platform == "darwin" else 4096
-"""Where a terminal cuts a line short."""
+"""A terminal cuts a typed line short at this length."""
 
 
-def users_connectors() -> Connectors:
+def open_connectors() -> Connectors:
     return Connectors(folders := Folders.of_user(), Vault.of_command(folders), caller(folders))
 
 
 def ask(question: str, *, hidden: bool) -> str:
-    """Not through `getpass`, which would keep the first line of a paste, and drop the rest without a word."""
+    """Ask for one line. This avoids `getpass`, which silently drops all but the first line of a paste."""
     if not hidden:
         return str(click.prompt(question, default="", show_default=False, err=True)).strip()
     usual = termios.tcgetattr(0)

@@ -7,7 +7,7 @@ import click
 from orkas_host.base.terminal import Report, reports
 from orkas_host.base.text import count
 from orkas_host.cli.shared import options
-from orkas_host.cli.skill.command import users_library
+from orkas_host.cli.skill.command import open_library
 from orkas_host.packages import custom_skills
 from orkas_skills.check import violations
 
@@ -24,8 +24,8 @@ def new(name: str, description: str) -> Report:
     \b
     Example: orkas skill new release-notes --description "Drafts release notes"
     """
-    made = custom_skills.create(users_library(), name, description)
-    return _made(made, f"Created {made.folder.name}. Edit {made.folder / 'SKILL.md'}")
+    created = custom_skills.create(open_library(), name, description)
+    return _report(created, f"Created {created.folder.name}. Edit {created.folder / 'SKILL.md'}")
 
 
 @click.command()
@@ -33,27 +33,27 @@ def new(name: str, description: str) -> Report:
 @click.option("--force", is_flag=True, help="Copy it even if it needs other files of its package.")
 @reports
 def adopt(name: str, force: bool) -> Report:
-    """Copy a skill into the custom tier, for agents to see and you to edit.
+    """Copy a skill into your custom skills, where agents see it and you can edit it.
 
     \b
     Example: orkas skill adopt pdf
     """
-    made = custom_skills.adopt(users_library(), name, force=force)
-    return _made(made, f"Copied it to {made.folder}")
+    created = custom_skills.adopt(open_library(), name, force=force)
+    return _report(created, f"Copied it to {created.folder}")
 
 
 @click.command()
 @click.argument("target", default=".")
 @reports
 def check(target: str) -> Report:
-    """Check against the Agent Skills specification, strictly.
+    """Check skills strictly against the Agent Skills specification.
 
     TARGET is a skill's folder, a folder of skills, or an installed skill's name.
 
     \b
     Example: orkas skill check release-notes
     """
-    manifests = custom_skills.manifests_in(users_library(), target)
+    manifests = custom_skills.manifests_in(open_library(), target)
     results = {file: violations(file, folder) for file, folder in manifests.items()}
     lines = [f"{file}: {violation}" for file, found in results.items() for violation in found]
     failed = sum(map(bool, results.values()))
@@ -66,12 +66,12 @@ def check(target: str) -> Report:
     return Report(fields, [*lines, verdict], status=1 if failed else 0)
 
 
-def _made(made: custom_skills.CreatedSkill, headline: str) -> Report:
+def _report(created: custom_skills.CreatedSkill, headline: str) -> Report:
     notes = {
-        "Not copied, since they lead out of the skill or nowhere": made.skipped,
-        "It refers to these, which are outside the copy": made.outside,
-        "Until you disable it or delete that folder, it shadows": made.shadows,
+        "Not copied, since they lead out of the skill or nowhere": created.skipped,
+        "It refers to these, which are outside the copy": created.outside,
+        "Until you disable it or delete that folder, it shadows": created.shadows,
     }
     lines = [f"{note}: {', '.join(names)}" for note, names in notes.items() if names]
-    fields = asdict(made)
-    return Report({"name": made.folder.name, "path": fields.pop("folder"), **fields}, [headline, *lines])
+    fields = asdict(created)
+    return Report({"name": created.folder.name, "path": fields.pop("folder"), **fields}, [headline, *lines])

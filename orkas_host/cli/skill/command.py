@@ -19,15 +19,15 @@ from orkas_skills.skill import Tier
 
 TIMED_OUT = 124
 
-_MOUNTED = {
+_LAZY_COMMANDS = {
     **{name: f"orkas_host.cli.skill.authoring:{name}" for name in ("adopt", "check", "new")},
     **{name: f"orkas_host.cli.skill.links:{name}" for name in ("link", "unlink")},
 }
 
-_as_agent = click.option("--agent", help="See what this agent sees.")
+_as_agent = click.option("--agent", help="Use only the skills that this agent sees.")
 
 
-@click.group(cls=LazyGroup, mounted=_MOUNTED, meant={})
+@click.group(cls=LazyGroup, mounted=_LAZY_COMMANDS, meant={})
 def skill() -> None:
     """Find, read, run and write skills.
 
@@ -46,7 +46,7 @@ def list_command(agent: str | None, everything: bool) -> Report:
     \b
     Example: orkas skill list
     """
-    skills = _view(agent)
+    skills = _visible_skills(agent)
     shown = [*filter(skills.admits, skills.everything)] if everything else skills.listed
     unmet = readiness_for(Folders.of_user()).unmet_of_each(shown)
     return skill_reports.listing(shown, skills.problems, agent, unmet)
@@ -63,16 +63,17 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     \b
     Example: orkas skill search fill in a pdf form
     """
-    from orkas_host.cli.shared.search_progress import means_of_user
+    from orkas_host.cli.shared.search_progress import search_with_progress
 
-    with means_of_user(Folders.of_user()) as means:
-        return skill_reports.ranking(users_library().search(_view(agent), " ".join(query), limit, means))
+    with search_with_progress(Folders.of_user()) as search_options:
+        found = open_library().search(_visible_skills(agent), " ".join(query), limit, search_options)
+        return skill_reports.ranking(found)
 
 
 @skill.command()
 @options.skill
 @click.argument("path", required=False)
-@click.option("--offset", type=click.IntRange(min=0), default=0, help="Where to go on in a long file.")
+@click.option("--offset", type=click.IntRange(min=0), default=0, help="Where to start in a long file.")
 @_as_agent
 @reports
 def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
@@ -84,7 +85,7 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
     from orkas_host.dependencies.messages import on_readiness
     from orkas_skills import reading
 
-    skills = _view(agent)
+    skills = _visible_skills(agent)
     found = skills.get(name)
     fields = skill_reports.fields(found)
     if path:
@@ -101,12 +102,12 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
 @options.skill
 @reports
 def why(name: str) -> Report:
-    """Show which skill NAME means, and what it shadows.
+    """Show which skill wins when several are called NAME.
 
     \b
     Example: orkas skill why pdf
     """
-    skills = _view(None)
+    skills = _visible_skills(None)
     skills.admitted(skills.matching(name)[0])
     return skill_reports.explanation(skills, name)
 
@@ -117,13 +118,11 @@ def why(name: str) -> Report:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 @options.workspace
 @click.option(
-    "--timeout", type=click.FloatRange(0, 1e9, min_open=True), metavar="SECONDS", help="End it then."
+    "--timeout", type=click.FloatRange(0, 1e9, min_open=True), metavar="SECONDS", help="Time limit."
 )
 @options.attach
 @click.option("--network", is_flag=True, help="Let it use the network.")
-@click.option(
-    "--yes", is_flag=True, help="Install what it needs, and run it even where nothing can confine it."
-)
+@click.option("--yes", is_flag=True, help="Install what it needs, and run it even without a sandbox.")
 def run(
     name: str,
     script: str,
@@ -141,25 +140,25 @@ def run(
     """
     from orkas_host.operations.scripts import SkillRunOptions, run_by_command
 
-    order = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes)
-    ending, remarks = run_by_command(Folders.of_user(), order, partial(confirm, yes=yes))
-    for remark in remarks:
-        click.echo(one_line(remark), err=True)
-    if ending is None:
+    run_options = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes)
+    exit_status, notes = run_by_command(Folders.of_user(), run_options, partial(confirm, yes=yes))
+    for note in notes:
+        click.echo(one_line(note), err=True)
+    if exit_status is None:
         click.echo(f"Error: the script timed out after {timeout:g} s, and was ended.", err=True)
-    sys.exit(ending.status if ending else TIMED_OUT)
+    sys.exit(exit_status.status if exit_status else TIMED_OUT)
 
 
 @skill.command()
 @options.skill
 @reports
 def enable(name: str) -> Report:
-    """Bring back a disabled skill.
+    """Enable a skill that was disabled.
 
     \b
     Example: orkas skill enable pdf
     """
-    return _switched(name, enabled=True)
+    return _set_enabled(name, enabled=True)
 
 
 @skill.command()
@@ -171,13 +170,13 @@ def disable(name: str) -> Report:
     \b
     Example: orkas skill disable pdf
     """
-    return _switched(name, enabled=False)
+    return _set_enabled(name, enabled=False)
 
 
-def _switched(name: str, *, enabled: bool) -> Report:
-    changed = users_library().switch(name, enabled=enabled)
+def _set_enabled(name: str, *, enabled: bool) -> Report:
+    changed = open_library().switch(name, enabled=enabled)
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
-    for other in users_library().for_user().listed:
+    for other in open_library().for_user().listed:
         if other.id == changed.name and other.key != changed.key:
             lines.append(f"The name {other.id} means {other.qualified_id}.")
     if not changed.shelf.enabled:
@@ -185,9 +184,9 @@ def _switched(name: str, *, enabled: bool) -> Report:
     return Report({"id": changed.qualified_id, "enabled": enabled}, lines)
 
 
-def users_library() -> Library:
+def open_library() -> Library:
     return Library(Folders.of_user(), os.environ)
 
 
-def _view(agent: str | None) -> SkillSet[Tier]:
-    return users_library().for_caller(agent)
+def _visible_skills(agent: str | None) -> SkillSet[Tier]:
+    return open_library().for_caller(agent)

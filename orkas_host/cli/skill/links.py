@@ -20,10 +20,10 @@ _agents = click.option("--agent", "agents", multiple=True, help="Only for this a
 @_agents
 @reports
 def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
-    """Put skills into agents' own folders, where they trigger by themselves. Without SKILL, list the links.
+    """Link skills into agents' own skill folders, so that agents pick them up automatically.
 
-    A link leads the agent to the bridge, so the agent must be connected. It follows updates,
-    and goes with its package.
+    Without SKILL, list the links. A link works only for a connected agent (see `orkas connect`). It follows
+    its package's updates, and is removed with that package.
 
     \b
     Example: orkas skill link pdf --agent claude
@@ -31,11 +31,11 @@ def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
     folders = Folders.of_user()
     if names:
         made = skill_links.link(folders, names, agents)
-        return _report(folders, made, [f"Linked {each.name} for {each.agent}: {each.path}" for each in made])
+        return _report(folders, made, [f"Linked {link.name} for {link.agent}: {link.path}" for link in made])
     with suppress(OSError):  # They can be listed where they cannot be changed.
         SkillLinks(folders).follow()
-    links = [each for each in SkillLinks(folders).all() if not agents or each.agent in agents]
-    rows = [(each.agent, f"{each.shelf}:{each.name}", _state(each), each.path) for each in links]
+    links = [link for link in SkillLinks(folders).all() if not agents or link.agent in agents]
+    rows = [(link.agent, f"{link.shelf}:{link.name}", _state(link), link.path) for link in links]
     lines = table([("AGENT", "SKILL", "STATE", "PATH"), *rows], cut=False) if rows else ["No links."]
     return _report(folders, links, lines)
 
@@ -45,15 +45,14 @@ def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
 @_agents
 @reports
 def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
-    """Take linked skills out of agents' folders. They stay installed.
+    """Remove skills' links from agents' folders. The skills stay installed.
 
     \b
     Example: orkas skill unlink pdf
     """
     gone = skill_links.unlink(Folders.of_user(), names, agents)
-    return Report(
-        {"links": [*map(_fields, gone)]}, [f"Unlinked {each.name} for {each.agent}." for each in gone]
-    )
+    lines = [f"Unlinked {link.name} for {link.agent}." for link in gone]
+    return Report({"links": [*map(_fields, gone)]}, lines)
 
 
 def _report(folders: Folders, links: Sequence[SkillLink], lines: Sequence[str]) -> Report:
@@ -67,12 +66,8 @@ def _report(folders: Folders, links: Sequence[SkillLink], lines: Sequence[str]) 
 
 
 def _fields(link: SkillLink) -> dict[str, str]:
-    return {
-        "agent": link.agent,
-        "skill": f"{link.shelf}:{link.name}",
-        "path": link.path,
-        "state": _state(link),
-    }
+    skill = f"{link.shelf}:{link.name}"
+    return {"agent": link.agent, "skill": skill, "path": link.path, "state": _state(link)}
 
 
 def _state(link: SkillLink) -> str:

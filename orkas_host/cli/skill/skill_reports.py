@@ -27,7 +27,7 @@ def fields(skill: Skill[Tier]) -> dict[str, object]:
 
 
 def readiness(unmet: Sequence[Dependency]) -> dict[str, object]:
-    return {"ready": not unmet, "needs": [each.fields for each in unmet]}
+    return {"ready": not unmet, "needs": [dependency.fields for dependency in unmet]}
 
 
 def listing(
@@ -37,23 +37,14 @@ def listing(
     unmet: Mapping[str, Sequence[Dependency]],
 ) -> Report:
     lines: list[str] = []
-    by_shelf = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.shelf.label))
-    for label, group in groupby(by_shelf, lambda skill: skill.shelf.label):
-        lines += [
-            label,
-            *table([(f"  {skill.id}", _needs(unmet[skill.key]) + _summary(skill)) for skill in group]),
-            "",
-        ]
-    lines += [f"Cannot load {problem.path}: {problem.reason}" for problem in problems] or [
-        f"Read one: orkas skill show NAME{f' --agent {agent}' if agent else ''}"
-    ]
-    return Report(
-        {
-            "skills": [fields(each) | readiness(unmet[each.key]) for each in skills],
-            "problems": [*map(asdict, problems)],
-        },
-        lines,
-    )
+    by_source = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.shelf.label))
+    for label, group in groupby(by_source, lambda skill: skill.shelf.label):
+        rows = [(f"  {skill.id}", _needs(unmet[skill.key]) + _summary(skill)) for skill in group]
+        lines += [label, *table(rows), ""]
+    hint = f"Read one: orkas skill show NAME{f' --agent {agent}' if agent else ''}"
+    lines += [f"Cannot load {problem.path}: {problem.reason}" for problem in problems] or [hint]
+    entries = [fields(skill) | readiness(unmet[skill.key]) for skill in skills]
+    return Report({"skills": entries, "problems": [*map(asdict, problems)]}, lines)
 
 
 def ranking(skills: Sequence[Skill[Tier]]) -> Report:
@@ -77,7 +68,7 @@ def explanation(skills: SkillSet[Tier], reference: str) -> Report:
 
 def _needs(unmet: Sequence[Dependency]) -> str:
     more = f" and {len(unmet) - MAX_NEEDS} more" if len(unmet) > MAX_NEEDS else ""
-    return f"[needs {', '.join(each.name for each in unmet[:MAX_NEEDS])}{more}] " if unmet else ""
+    return f"[needs {', '.join(dependency.name for dependency in unmet[:MAX_NEEDS])}{more}] " if unmet else ""
 
 
 def _summary(skill: Skill[Tier]) -> str:

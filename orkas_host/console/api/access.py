@@ -12,38 +12,35 @@ from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.safety.permissions.runs import COMMANDER
 from orkas_host.tools.signatures import ALL_SIGNATURES
 
-CALLS = 200
+MAX_CALLS = 200
 
 
-def grants(desk: RequestContext) -> Fields:
-    found = [_cell(desk, each) for each in Grants(desk.folders).all()]
-    known = [COMMANDER, *(each.name for each in Members(desk.folders).all())]
-    known += [each.runs_as for each in agent_connections.connections(desk.folders) if not each.fault]
+def grants(context: RequestContext) -> Fields:
+    found = [_grant_fields(context, grant) for grant in Grants(context.folders).all()]
+    known = [COMMANDER, *(member.name for member in Members(context.folders).all())]
+    known += [each.runs_as for each in agent_connections.connections(context.folders) if not each.fault]
     agents = {name.casefold() for name in known} | {str(each["agent"]) for each in found}
-    columns = [(CONNECTOR, each.id) for each in desk.connectors.all()]
+    columns = [(CONNECTOR, summary.id) for summary in context.connectors.all()]
     columns += sorted({(str(each["kind"]), str(each["column"])) for each in found} - set(columns))
-    rules = [str(rule) for rule in read_rules(desk.folders, ALL_SIGNATURES)]
+    rules = [str(rule) for rule in read_rules(context.folders, ALL_SIGNATURES)]
     return {"agents": sorted(agents), "columns": columns, "grants": found, "rules": rules}
 
 
-def revoke(desk: RequestContext, id: str) -> Fields:
-    revoked = grant_changes.revoke(desk.folders, [id])
+def revoke(context: RequestContext, id: str) -> Fields:
+    revoked = grant_changes.revoke(context.folders, [id])
     return {"said": " ".join(f"Revoked from {grant.agent or 'every agent'}: {grant}." for grant in revoked)}
 
 
-def audit(desk: RequestContext, query: str = "") -> Fields:
+def audit(context: RequestContext, query: str = "") -> Fields:
     words = query.casefold().split()
-    entries = Audit(desk.folders).entries(0, float("inf"))
-    meant = (
-        each
-        for each in entries
-        if all(word in f"{each.agent} {each.call} {each.outcome}".casefold() for word in words)
-    )
-    newest = [{**asdict(each), "call": each.call} for each in islice(meant, CALLS + 1)]
-    return {"entries": newest[:CALLS], "more": len(newest) > CALLS}
+    entries = Audit(context.folders).entries(0, float("inf"))
+    described = ((entry, f"{entry.agent} {entry.call} {entry.outcome}".casefold()) for entry in entries)
+    matches = (entry for entry, text in described if all(word in text for word in words))
+    newest = [{**asdict(each), "call": each.call} for each in islice(matches, MAX_CALLS + 1)]
+    return {"entries": newest[:MAX_CALLS], "more": len(newest) > MAX_CALLS}
 
 
-def _cell(desk: RequestContext, grant: Grant) -> Fields:
+def _grant_fields(context: RequestContext, grant: Grant) -> Fields:
     column, label = grant.subject, "allowed"
     if grant.kind == CONNECTOR:
         column, tool = connector_and_tool(grant.subject)
@@ -59,7 +56,7 @@ def _cell(desk: RequestContext, grant: Grant) -> Fields:
         "column": column,
         "label": label,
         "for_a_run": bool(grant.run),
-        "lapsed": grant_changes.has_lapsed(desk.folders, grant),
+        "lapsed": grant_changes.has_lapsed(context.folders, grant),
     }
 
 

@@ -1,4 +1,4 @@
-"""Connectors: adding one, and seeing how it does."""
+"""The Connectors page: adding a connector, and checking its health."""
 
 import shlex
 from dataclasses import dataclass, field, replace
@@ -25,89 +25,79 @@ class ConnectorForm:
     url: str = ""
     is_from_catalogue: bool = False
     lines: str = ""
-    """A local server's variables, or a remote one's headers."""
+    """These are a local server's variables or a remote server's headers, one on each line."""
     secrets: dict[str, str] = field(default_factory=dict)
 
 
-def listing(desk: RequestContext) -> Fields:
-    running = _running(desk)
-    return {
-        "connectors": [
-            _card(each, cached(desk.folders, each.id, each.revision), running)
-            for each in desk.connectors.all()
-        ],
-        "catalogue": [
-            {"name": name, "description": each.description} for name, each in catalogue.offers().items()
-        ],
-    }
+def listing(context: RequestContext) -> Fields:
+    running = _running(context)
+    summaries, known = context.connectors.all(), catalogue.offers()
+    cards = [_card(each, cached(context.folders, each.id, each.revision), running) for each in summaries]
+    entries = [{"name": name, "description": entry.description} for name, entry in known.items()]
+    return {"connectors": cards, "catalogue": entries}
 
 
-def preview(desk: RequestContext, form: ConnectorForm) -> Fields:
-    id, config = _config_in(desk, form)
+def preview(context: RequestContext, form: ConnectorForm) -> Fields:
+    id, config = _parse_form(context, form)
     return {
         "id": Name(id),
         "lines": described(config),
-        "replaces": bool(desk.connectors.summary(id)),
+        "replaces": bool(context.connectors.summary(id)),
         "advice": [*user_input.advice(id, config), *_warnings(form)],
     }
 
 
-def add(desk: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) -> Fields:
-    """`shown` is the preview that the user has agreed to."""
-    id, config = _config_in(desk, form)
+def add(context: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) -> Fields:
+    """Save the connector, if it still matches `shown`, the preview that the user has agreed to."""
+    id, config = _parse_form(context, form)
     if tuple(map(as_shown, described(config))) != shown:
-        raise OrkasError(
-            "changed", "That is no longer what was shown, so nothing was saved. Look at it again."
-        )
-    connector_changes.add(desk.connectors, id, config)
+        message = "That is no longer what was shown, so nothing was saved. Look at it again."
+        raise OrkasError("changed", message)
+    connector_changes.add(context.connectors, id, config)
     return {"id": Name(id), "said": " ".join([f"Saved {id}.", *_warnings(form)])}
 
 
-def show(desk: RequestContext, id: str) -> Fields:
-    summary, names = desk.connectors.find(id), []
+def show(context: RequestContext, id: str) -> Fields:
+    summary, names = context.connectors.find(id), []
     try:
-        config = desk.connectors.open(summary.id).saved.config
+        config = context.connectors.open(summary.id).saved.config
         lines, names = described(config), placeholders.names_in(config)
     except OrkasError as error:
         lines = (describe(error),)
-    known = cached(desk.folders, summary.id, summary.revision)
-    tools = (
-        [
-            {"name": name, "description": description_of(tool), "is_destructive": known.is_destructive(name)}
-            for name, tool in known.tools.items()
-        ]
-        if known
-        else None
-    )
-    return _card(summary, known, _running(desk)) | {
+    known = cached(context.folders, summary.id, summary.revision)
+    tools = known and [
+        {"name": name, "description": description_of(tool), "is_destructive": known.is_destructive(name)}
+        for name, tool in known.tools.items()
+    ]
+    return _card(summary, known, _running(context)) | {
         "config": lines,
         "placeholders": names,
         "secrets": summary.values,
         "listed": tools,
-        "log": last_lines(desk.folders, summary.id, LOG_LINES),
+        "log": last_lines(context.folders, summary.id, LOG_LINES),
     }
 
 
-def check(desk: RequestContext, id: str) -> Fields:
-    reply = connector_requests.list_tools(desk.connectors, id, desk.workspace, lambda _event: None)
+def check(context: RequestContext, id: str) -> Fields:
+    reply = connector_requests.list_tools(context.connectors, id, context.workspace, lambda _event: None)
     return {"said": f"{reply['connector']} answers."}
 
 
-def switch(desk: RequestContext, id: str, enabled: bool) -> Fields:
-    id = connector_changes.set_enabled(desk.connectors, id, enabled=enabled)
+def switch(context: RequestContext, id: str, enabled: bool) -> Fields:
+    id = connector_changes.set_enabled(context.connectors, id, enabled=enabled)
     return {"said": f"{'Enabled' if enabled else 'Disabled'} {id}."}
 
 
-def remove(desk: RequestContext, id: str) -> Fields:
-    return {"said": f"Removed {connector_changes.remove(desk.connectors, id)}."}
+def remove(context: RequestContext, id: str) -> Fields:
+    return {"said": f"Removed {connector_changes.remove(context.connectors, id)}."}
 
 
 def _warnings(form: ConnectorForm) -> list[str]:
     return [line for name, value in form.secrets.items() for line in masking_warnings(name, value)]
 
 
-def _running(desk: RequestContext) -> set[str]:
-    return set((requests.status(desk.folders) or {}).get("connectors", ()))
+def _running(context: RequestContext) -> set[str]:
+    return set((requests.status(context.folders) or {}).get("connectors", ()))
 
 
 def _card(summary: ConnectorSummary, known: ToolList | None, running: set[str]) -> dict[str, object]:
@@ -120,31 +110,29 @@ def _card(summary: ConnectorSummary, known: ToolList | None, running: set[str]) 
     }
 
 
-def _config_in(desk: RequestContext, form: ConnectorForm) -> tuple[str, ConnectorConfig]:
-    """A secret is kept as the value of a placeholder, so that no config that is shown has it."""
+def _parse_form(context: RequestContext, form: ConnectorForm) -> tuple[str, ConnectorConfig]:
+    """Return the id and config. A secret becomes a placeholder's value, so that no preview shows it."""
     lines = [line.strip() for line in form.lines.splitlines() if line.strip()]
     if form.url:
-        config = ConnectorConfig(
-            transport_of(form.url), url=form.url.strip(), headers=dict(map(user_input.header, lines))
-        )
+        headers = dict(map(user_input.header, lines))
+        config = ConnectorConfig(transport_of(form.url), url=form.url.strip(), headers=headers)
         id, config = custom_id(form.name), checked(config)
     else:
-        config = ConnectorConfig("stdio", _words_of(form.command), dict(map(user_input.variable, lines)))
+        config = ConnectorConfig("stdio", _split_command(form.command), dict(map(user_input.variable, lines)))
         unused = [name for name in form.secrets if name not in placeholders.names_in(config)]
         config = replace(config, env=config.env | {name: f"${{{name}}}" for name in unused})
         id, config = user_input.local(
-            form.name, config, desk.workspace, is_from_catalogue=form.is_from_catalogue
+            form.name, config, context.workspace, is_from_catalogue=form.is_from_catalogue
         )
     for name, value in form.secrets.items():
         check_secret(value)
         if name not in placeholders.names_in(config):
-            raise OrkasError(
-                "no_placeholder", f"Nothing uses the secret. Write ${{{name}}} where it belongs."
-            )
+            message = f"Nothing uses the secret. Write ${{{name}}} where it belongs."
+            raise OrkasError("no_placeholder", message)
     return id, checked(replace(config, values=form.secrets))
 
 
-def _words_of(command: str) -> tuple[str, ...]:
+def _split_command(command: str) -> tuple[str, ...]:
     try:
         return tuple(shlex.split(command.replace("\\\n", " ")))
     except ValueError as error:

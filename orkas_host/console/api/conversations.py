@@ -6,86 +6,77 @@ from dataclasses import asdict
 
 from orkas_host.base.text import shorten
 from orkas_host.console.markdown import tree_of
-from orkas_host.console.routing import Fields, Look, RequestContext, Routes
+from orkas_host.console.routing import Fields, Poll, RequestContext, Routes
 from orkas_host.conversations.log import LogReader
 from orkas_host.engine.events import Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.members import Members
 from orkas_host.operations.conversation_logs import open_store
 from orkas_host.operations.conversations import ConversationClient
-from orkas_host.rendering.events import EventRenderer, label_for, title_of
+from orkas_host.rendering.events import EventRenderer, call_title, event_label
 from orkas_host.safety.permissions.runs import COMMANDER
 
 MAX_SHOWN = 20_000
 
 
-def listing(desk: RequestContext) -> Fields:
-    found, problems = open_store(desk.folders).summaries()
-    agents = [COMMANDER, *(each.name for each in Members(desk.folders).all())]
-    return {
-        "conversations": [*map(asdict, found)],
-        "problems": problems,
-        "agents": agents,
-        "workspace": desk.workspace,
-    }
+def listing(context: RequestContext) -> Fields:
+    found, problems = open_store(context.folders).summaries()
+    agents = [COMMANDER, *(member.name for member in Members(context.folders).all())]
+    fields: dict[str, object] = {"conversations": [*map(asdict, found)], "problems": problems}
+    return fields | {"agents": agents, "workspace": context.workspace}
 
 
-def watch(desk: RequestContext, id: str) -> Look:
-    """Each answer has the items from the number `first` on."""
-    store, view, count = open_store(desk.folders), EventRenderer(is_full=True), 0
-    tail = LogReader(store.log_of(id := store.find(id)))
+def watch(context: RequestContext, id: str) -> Poll:
+    """Each poll returns the new items, and in `first` the index of the first of them."""
+    store, renderer, count = open_store(context.folders), EventRenderer(is_full=True), 0
+    reader = LogReader(store.log_of(id := store.find(id)))
 
-    def look() -> Fields:
+    def poll() -> Fields:
         nonlocal count
-        items = [item for event in tail.read() if view.follow(event) for item in _items(view, event)]
-        first, count, room = count, count + len(items), view.room
+        items = [item for event in reader.read() if renderer.apply(event) for item in _items(renderer, event)]
+        first, count, room = count, count + len(items), renderer.room
+        members, busy = (actor for actor in room.actors.values() if not actor.is_hidden), renderer.busy_actors
         return {
             **asdict(store.summary(id)),
             "first": first,
             "items": items,
             "floor": room.actors[room.floor].name,
-            "members": [
-                {"name": each.name, "is_busy": each.is_busy}
-                for each in room.actors.values()
-                if not each.is_hidden
-            ],
-            "running": [f"{each.name}: {title}" for each in view.at_work for title in view.running_of(each)],
-            "can_be_stopped": any(each.can_be_stopped for each in room.actors.values()),
+            "members": [{"name": actor.name, "is_busy": actor.is_busy} for actor in members],
+            "running": [f"{each.name}: {title}" for each in busy for title in renderer.running_titles(each)],
+            "can_be_stopped": any(actor.can_be_stopped for actor in room.actors.values()),
         }
 
-    return look
+    return poll
 
 
-def send(desk: RequestContext, text: str, id: str | None = None, agent: str = COMMANDER) -> Fields:
-    (talk := ConversationClient(desk.folders, id, desk.workspace, agent, "chat")).send(text)
-    return {"id": talk.conversation}
+def send(context: RequestContext, text: str, id: str | None = None, agent: str = COMMANDER) -> Fields:
+    (client := ConversationClient(context.folders, id, context.workspace, agent, "chat")).send(text)
+    return {"id": client.conversation}
 
 
-def stop(desk: RequestContext, id: str) -> Fields:
-    return {"said": "Stopped." if ConversationClient(desk.folders, id).stop() else "It was not running."}
+def stop(context: RequestContext, id: str) -> Fields:
+    return {"said": "Stopped." if ConversationClient(context.folders, id).stop() else "It was not running."}
 
 
-def _items(view: EventRenderer, event: Logged) -> Iterator[Fields]:
-    actor = view.room.actors[event.actor]
+def _items(renderer: EventRenderer, event: Logged) -> Iterator[Fields]:
+    actor = renderer.room.actors[event.actor]
     match event:
         case Told(text, "user"):
             yield {"kind": "user", "text": shorten(text, 10 * MAX_SHOWN)}
-        case Replied(text) | Used(text) if (words := actor.spoken(text)).strip():
-            yield {"kind": "reply", "by": actor.name, "page": tree_of(words)}
+        case Replied(text) | Used(text) if (reply := actor.spoken(text)).strip():
+            yield {"kind": "reply", "by": actor.name, "page": tree_of(reply)}
         case Finished(status, text) if status != "done" and not event.goes_on:
-            yield {
-                "kind": "failure" if text else "remark",
-                "text": label_for(event) + text if text else "Stopped.",
-            }
-    if passing := view.passing_in(event):
-        yield {"kind": "passing", "text": passing}
-    if remark := view.remark_on(event):
-        yield {"kind": "remark", "text": label_for(event) + remark}
-    if card := view.card(event):
-        call, result = card
+            shown = event_label(event) + text if text else "Stopped."
+            yield {"kind": "failure" if text else "remark", "text": shown}
+    if handoff := renderer.describe_handoff(event):
+        yield {"kind": "passing", "text": handoff}
+    if notice := renderer.notice_for(event):
+        yield {"kind": "remark", "text": event_label(event) + notice}
+    if finished_call := renderer.finished_call(event):
+        call, result = finished_call
         yield {
             "kind": "card",
             "by": actor.name,
-            "title": title_of(call),
+            "title": call_title(call),
             "is_error": result.is_error,
             "arguments": shorten(json.dumps(call.arguments, ensure_ascii=False, indent=2), MAX_SHOWN),
             "result": shorten(result.text, MAX_SHOWN),

@@ -4,48 +4,48 @@ import json
 from typing import Any
 
 from orkas_host.base.text import visible
-from orkas_host.console.routing import Fields, Look, RequestContext, Routes
+from orkas_host.console.routing import Fields, Poll, RequestContext, Routes
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
 from orkas_host.safety.process.unsupervised import pending_requests
 
 
-def watch(desk: RequestContext) -> Look:
+def watch(context: RequestContext) -> Poll:
     shown: dict[object, Fields] = {}
 
-    def look() -> Fields:
+    def poll() -> Fields:
         nonlocal shown
-        pending = {(each.id, each.asked_at): each for each in pending_requests(desk.folders)}
+        pending = {(request.id, request.asked_at): request for request in pending_requests(context.folders)}
         shown = {key: shown.get(key) or _card(each) for key, each in pending.items()}
         return {"pending": [*shown.values()]}
 
-    return look
+    return poll
 
 
-def answer(desk: RequestContext, id: str, answer: Answer, widely: bool = False) -> Fields:
-    _, grants = approvals.answer(desk.folders, id, answer, widely=widely)
+def answer(context: RequestContext, id: str, answer: Answer, widely: bool = False) -> Fields:
+    _, grants = approvals.answer(context.folders, id, answer, widely=widely)
     granted = (f"{grant.agent} has {grant}." for grant in grants)
-    return {"said": " ".join([*approval_requests.outcome(answer, ()), *granted])}
+    return {"said": " ".join([*approval_requests.describe_answer(answer, ()), *granted])}
 
 
 def _card(request: ApprovalRequest) -> Fields:
-    """Nothing in it is cut, and no character stays unseen."""
+    """Return a request for display, uncut and with every invisible character spelled out."""
     arguments = approval_requests.call_in(request)[1]
     return {
         "id": request.id,
         "kind": request.kind,
-        "agent": approval_requests.asker_of(request),
-        "call": visible(approval_requests.what_is_called(request)),
+        "agent": approval_requests.requester(request),
+        "call": visible(approval_requests.call_name(request)),
         "workspace": visible(request.workspace),
         "conversation": request.conversation,
         "expires_at": request.expires_at,
         "arguments": [[visible(name), _shown(value)] for name, value in arguments.items()],
         "details": [*map(visible, approval_requests.details_of(request))],
-        "questions": [visible(need.question) for need in request.needs],
+        "questions": [visible(permission.question) for permission in request.needs],
         "answers": [
             {"answer": choice[0], "widely": choice[1], "key": key}
-            for key, choice in approval_requests.answers_to(request).items()
+            for key, choice in approval_requests.choices_by_key(request).items()
         ],
     }
 

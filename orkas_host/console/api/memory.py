@@ -14,54 +14,50 @@ from orkas_host.operations.memory_files import MemoryFile
 from orkas_host.safety.permissions.runs import COMMANDER
 
 
-def show(desk: RequestContext) -> Fields:
-    changes = [
-        {
-            "agent": agent,
-            **{name: getattr(change, name) for name in ("id", "at", "reason", "diff", "is_undone")},
-        }
-        for agent, change in memory_files.learned_changes(desk.folders)
-    ]
+def show(context: RequestContext) -> Fields:
+    learned = memory_files.learned_changes(context.folders)
+    keys = ("id", "at", "reason", "diff", "is_undone")
+    changes = [{"agent": agent, **{key: getattr(each, key) for key in keys}} for agent, each in learned]
     return {
-        "enabled": MEMORY.read(desk.folders),
-        "evolves": EVOLUTION.read(desk.folders),
-        "parts": [_fields(desk, each) for each in _shown_parts(desk)],
+        "enabled": MEMORY.read(context.folders),
+        "evolves": EVOLUTION.read(context.folders),
+        "parts": [_fields(context, part) for part in _shown_parts(context)],
         "changes": sorted(changes, key=lambda each: str(each["at"]), reverse=True),
     }
 
 
-def switch(desk: RequestContext, enabled: bool) -> Fields:
-    memory_files.set_enabled(desk.folders, enabled=enabled)
+def switch(context: RequestContext, enabled: bool) -> Fields:
+    memory_files.set_enabled(context.folders, enabled=enabled)
     return {"said": f"Memory is {'on' if enabled else 'off'}."}
 
 
 def save(
-    desk: RequestContext, agent: str | None, name: str, version: str, text: str, base: str = ""
+    context: RequestContext, agent: str | None, name: str, version: str, text: str, base: str = ""
 ) -> Fields:
-    """`base` is the text that was edited, as it was shown, and `version` is its."""
-    parts = memory_files.list_files(desk.folders)
-    if not (part := next((each for each in parts if (each.agent, each.name) == (agent, name)), None)):
+    """Save `text`, or return a merge if the file is no longer `base`, whose hash is `version`."""
+    parts = memory_files.list_files(context.folders)
+    if not (part := next((part for part in parts if (part.agent, part.name) == (agent, name)), None)):
         raise OrkasError("unknown_part", "That has been erased meanwhile, so nothing was saved.")
     if _version_of(before := part.text) != version:
-        return {**_fields(desk, part), "is_stale": True, "merged": merged(text, base, as_shown(before))}
-    is_changed = memory_files.edit(desk.folders, part, os.environ, _as_written(text, before), before=before)
-    return {**_fields(desk, part), "said": "Saved." if is_changed else "Nothing has changed."}
+        return {**_fields(context, part), "is_stale": True, "merged": merged(text, base, as_shown(before))}
+    is_changed = memory_files.edit(context.folders, part, os.environ, _unmasked(text, before), before=before)
+    return {**_fields(context, part), "said": "Saved." if is_changed else "Nothing has changed."}
 
 
-def undo(desk: RequestContext, id: str) -> Fields:
-    return {"said": f"Undone: {reflection.undo(desk.folders, id)[1].file}."}
+def undo(context: RequestContext, id: str) -> Fields:
+    return {"said": f"Undone: {reflection.undo(context.folders, id)[1].file}."}
 
 
-def _shown_parts(desk: RequestContext) -> list[MemoryFile]:
+def _shown_parts(context: RequestContext) -> list[MemoryFile]:
     """Return the files that have text, and always the profile and the commander's notes, to be written."""
     always = ((None, "profile"), (COMMANDER, "notes"))
-    parts = memory_files.list_files(desk.folders)
+    parts = memory_files.list_files(context.folders)
     shown = (part for part in parts if (part.agent, part.name) in always or part.text.strip())
     return sorted(shown, key=lambda part: (part.agent or "", not part.cap, part.name))
 
 
-def _as_written(text: str, before: str) -> str:
-    """No line may be saved with the mask in the place of its words."""
+def _unmasked(text: str, before: str) -> str:
+    """Put back the lines that were shown masked, and refuse a text that would store a mask."""
     written = {as_shown(line): line for line in before.split("\n")}
     restored = "\n".join(written.get(line, line) for line in text.split("\n"))
     if restored.count(MASK) > before.count(MASK):
@@ -73,14 +69,14 @@ def _version_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _fields(desk: RequestContext, part: MemoryFile) -> Fields:
+def _fields(context: RequestContext, part: MemoryFile) -> Fields:
     text = part.text
     return {
         "agent": part.agent,
         "name": part.name,
         "cap": part.cap,
         "faults": part.faults,
-        "is_on": part.is_on(desk.folders),
+        "is_on": part.is_on(context.folders),
         "text": text,
         "size": size_of(text.splitlines()),
         "version": _version_of(text),

@@ -17,30 +17,39 @@ from orkas_host.tools.execution.outputs import SavedOutputs
 
 Action = Literal["update", "rollback", "deps", "enable", "disable", "remove"]
 
+_DONE = {
+    "deps": "The dependencies of {} are installed.",
+    "enable": "Enabled {}.",
+    "disable": "Disabled {}.",
+    "remove": "Removed {}.",
+}
 
-def listing(desk: RequestContext) -> Fields:
-    packages, problems = Registry(desk.folders).read_all()
-    secrets = Secrets(desk.connectors).all()
+
+def listing(context: RequestContext) -> Fields:
+    packages, problems = Registry(context.folders).read_all()
+    secrets = Secrets(context.connectors).all()
     cards = [_card(each, secrets) for each in sorted(packages, key=lambda each: each.name)]
-    return {"packages": cards, "problems": [each.reason for each in problems]}
+    return {"packages": cards, "problems": [problem.reason for problem in problems]}
 
 
-async def install(desk: RequestContext, source: str, skills: tuple[str, ...] = (), ref: str = "") -> Fields:
+async def install(
+    context: RequestContext, source: str, skills: tuple[str, ...] = (), ref: str = ""
+) -> Fields:
     options = [f"--skill={skill}" for skill in skills] + ([f"--ref={ref}"] if ref else [])
-    return await _run_pkg(desk, "install", *options, "--", source.strip())
+    return await _run_pkg(context, "install", *options, "--", source.strip())
 
 
-async def change(desk: RequestContext, name: str, action: Action) -> Fields:
-    return await _run_pkg(desk, action, "--", name)
+async def change(context: RequestContext, name: str, action: Action) -> Fields:
+    return await _run_pkg(context, action, "--", name)
 
 
-def set_secret(desk: RequestContext, owner: str, name: str, value: str) -> Fields:
-    owner, warnings = Secrets(desk.connectors).set(owner, name, lambda: value)
+def set_secret(context: RequestContext, owner: str, name: str, value: str) -> Fields:
+    owner, warnings = Secrets(context.connectors).set(owner, name, lambda: value)
     return {"said": " ".join([f"Stored {name} for {owner}.", *warnings])}
 
 
-def remove_secret(desk: RequestContext, owner: str, name: str) -> Fields:
-    return {"said": f"Removed {name} from {Secrets(desk.connectors).remove(name, owner)}."}
+def remove_secret(context: RequestContext, owner: str, name: str) -> Fields:
+    return {"said": f"Removed {name} from {Secrets(context.connectors).remove(name, owner)}."}
 
 
 def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
@@ -58,15 +67,14 @@ def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
     }
 
 
-async def _run_pkg(desk: RequestContext, action: str, *arguments: str) -> Fields:
+async def _run_pkg(context: RequestContext, action: str, *arguments: str) -> Fields:
     """Return a report on what the command has done, and its error if it has done only a part."""
-    folders, environment = desk.folders, os.environ | {ASK_BY_REQUEST: "1"}
-    start = partial(start_pkg, [action, "--json", *arguments], desk.workspace, environment)
+    folders, environment = context.folders, os.environ | {ASK_BY_REQUEST: "1"}
+    start = partial(start_pkg, [action, "--json", *arguments], context.workspace, environment)
     result = await capture(start, 4 * BUILD_SECONDS.read(folders), SavedOutputs(folders, folders.outputs))
+    saved = result.stdout.saved  # A long output is in a file, and its preview lacks the middle.
     try:
-        fields = json.loads(
-            result.stdout.saved.read_bytes() if result.stdout.saved else result.stdout.preview()
-        )
+        fields = json.loads(saved.read_bytes() if saved else result.stdout.preview())
     except ValueError as error:
         message = f"`orkas pkg {action}` gave no readable result. {result.verdict}\n{result.stderr.preview()}"
         raise OrkasError("pkg_failed", message.strip()) from error
@@ -86,9 +94,7 @@ def _describe_result(action: str, fields: Mapping[str, Any]) -> Iterator[str]:
     elif action in ("update", "rollback"):
         yield f"{name} stays at {version}." if has_failed else f"{name} is up to date, at {version}."
     elif not has_failed:
-        yield (
-            f"The dependencies of {name} are installed." if action == "deps" else f"{action.title()}d {name}."
-        )
+        yield _DONE[action].format(name)
     if any(fields.get(key) for key in ("left_out", "not_fetched", "inactive", "problems", "clashes")):
         yield f"Parts of it were left out, or cannot be used. To see which: orkas pkg info {name}"
     elif fields.get("shims"):

@@ -2,12 +2,12 @@ import { get, post } from "./api.js";
 import { button, count, empty, field, fill, form, h, heading, link, problem, table, tag } from "./dom.js";
 import { secretInput, secretsOf } from "./secrets.js";
 
-/** How each connector's last check has gone, while this page is open. */
+/** This keeps the result of each connector's last check, while the page is open. */
 const checks = new Map();
 
 export function connectors(page) {
   const [id] = page.path;
-  return !id ? all() : id === "+" ? adding() : one(page);
+  return !id ? listPage() : id === "+" ? addPage() : detailPage(page);
 }
 
 function health(each) {
@@ -17,7 +17,7 @@ function health(each) {
   return each.tools === null ? tag("never started", "warn") : tag("starts on demand");
 }
 
-async function all() {
+async function listPage() {
   const { connectors } = await get("connectors");
   const rows = connectors.map((each) =>
     [link(["connectors", each.id], h("strong", each.id)), each.transport, each.tools !== null && count(each.tools, "tool"), health(each)]);
@@ -30,7 +30,7 @@ async function all() {
   ];
 }
 
-async function one({ path: [id], thenReload }) {
+async function detailPage({ path: [id], thenReload }) {
   const each = await get("connectors/show", { id });
   const check = async () => {
     const outcome = await post("connectors/check", { id }).catch((error) => ({ failure: error.message }));
@@ -60,7 +60,7 @@ async function one({ path: [id], thenReload }) {
   ];
 }
 
-async function adding() {
+async function addPage() {
   const { catalogue } = await get("connectors");
   const review = h("div");
   const secrets = h("div.stack");
@@ -84,7 +84,7 @@ async function adding() {
       button("Drop", () => void (row.remove(), fill(review)), { tone: "quiet" }));
     secrets.appendChild(row).querySelector("input").focus();
   };
-  const given = () => ({
+  const formValues = () => ({
     name: kind.value.startsWith(":") ? kind.value.slice(1) : name.value,
     is_from_catalogue: kind.value.startsWith(":"),
     ...(kind.value === "remote" ? { url: url.value || " " } : { command: command.value }),
@@ -92,7 +92,7 @@ async function adding() {
     secrets: Object.fromEntries([...secrets.children].map((row) => [...row.querySelectorAll("input")].map((each) => each.value.trim()))),
   });
   const preview = async () => {
-    const typed = given();
+    const typed = formValues();
     fill(review, reviewOf(typed, await post("connectors/preview", { form: typed })));
     review.scrollIntoView({ block: "nearest" });
   };

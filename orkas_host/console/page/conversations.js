@@ -15,12 +15,12 @@ const ITEMS = {
       h("pre", item.arguments), h("pre", item.result)),
 };
 
-/** Each message that is not sent, by its conversation. They outlast a visit to another page. */
+/** Unsent messages are kept here by conversation, so that they outlast a visit to another page. */
 const drafts = new Map();
-let partner;
+let chosenAgent;
 addEventListener("beforeunload", (event) => drafts.size > 0 && event.preventDefault());
 
-export const conversations = (page) => (page.path[0] ? one(page) : all());
+export const conversations = (page) => (page.path[0] ? detailPage(page) : listPage());
 
 function composer(id, label, send, ...more) {
   const onkeydown = (event) => {
@@ -39,10 +39,10 @@ function composer(id, label, send, ...more) {
   return [text, h("div.inline", form(label, submit, text, more))];
 }
 
-async function all() {
+async function listPage() {
   const { conversations, problems, agents, workspace } = await get("conversations");
-  const agent = h("select", { onchange: () => (partner = agent.value) },
-    agents.map((name) => h("option", { selected: name === partner }, name)));
+  const agent = h("select", { onchange: () => (chosenAgent = agent.value) },
+    agents.map((name) => h("option", { selected: name === chosenAgent }, name)));
   const start = async (text) => {
     location.hash = `conversations/${(await post("conversations/send", { text, agent: agent.value })).id}`;
   };
@@ -62,28 +62,28 @@ async function all() {
   ];
 }
 
-function one({ path: [id], signal }) {
+function detailPage({ path: [id], signal }) {
   const [top, items, running, failure] = [h("div.stack"), h("div.stack"), h("div"), h("div")];
   const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true, "data-urgent": true });
   const resume = button("Go on", () => post("conversations/send", { id, text: "" }), { hidden: true });
   const [text, sender] = composer(id, "Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
   const box = h("div.card.composer", { hidden: true }, sender);
-  const hear = (news) => {
-    fill(failure, news.error && problem(news.error.message));
-    if (news.error) return;
+  const onUpdate = (update) => {
+    fill(failure, update.error && problem(update.error.message));
+    if (update.error) return;
     const isAtEnd = innerHeight + scrollY >= document.body.scrollHeight - 120;
-    const added = news.items.slice(Math.max(items.children.length - news.first, 0));
+    const added = update.items.slice(Math.max(items.children.length - update.first, 0));
     for (const item of added) items.append(ITEMS[item.kind](item));
     box.hidden = false;
-    fill(top, heading([h("span.clamped", news.title), tag(news.status, TONES[news.status])], `${news.id}, in ${news.workspace}`),
-      h("div.row", news.members.map((member) => memberOf(member, news.floor))));
-    fill(running, news.status === "running" && (news.running.length ? news.running : ["Thinking"]).map((line) => h("p.working", line)));
-    text.placeholder = `Message ${news.floor}, or @name. Shift-Enter breaks the line.`;
-    stop.hidden = !news.can_be_stopped;
-    resume.hidden = !["interrupted", "failed"].includes(news.status);
+    fill(top, heading([h("span.clamped", update.title), tag(update.status, TONES[update.status])], `${update.id}, in ${update.workspace}`),
+      h("div.row", update.members.map((member) => memberOf(member, update.floor))));
+    fill(running, update.status === "running" && (update.running.length ? update.running : ["Thinking"]).map((line) => h("p.working", line)));
+    text.placeholder = `Message ${update.floor}, or @name. Shift-Enter breaks the line.`;
+    stop.hidden = !update.can_be_stopped;
+    resume.hidden = !["interrupted", "failed"].includes(update.status);
     if (isAtEnd && added.length) scrollTo(0, document.body.scrollHeight);
   };
-  watch("conversations/watch", { id }, hear, { signal });
+  watch("conversations/watch", { id }, onUpdate, { signal });
   const requests = requestList((request) => request.conversation?.startsWith(id), signal);
   return [top, items, running, requests, failure, box];
 }

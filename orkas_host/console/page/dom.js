@@ -44,16 +44,16 @@ export function time(seconds) {
   return h("time", { datetime: moment.toISOString() }, shown);
 }
 
-let fading;
+let noticeTimer;
 
 export function notice(text, isError = false) {
   const place = document.getElementById("notice");
   fill(place, h(isError ? "p.failed" : "p", text));
-  clearTimeout(fading);
-  fading = setTimeout(() => fill(place), isError ? 15000 : 4000);
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => fill(place), isError ? 15000 : 4000);
 }
 
-/** It is disabled while its work lasts. A failure is shown in `errors`, or else as a notice. */
+/** Runs `work`, and disables `control` meanwhile. A failure is shown in `errors`, or else as a notice. */
 export async function attempt(control, work, errors) {
   control.disabled = true;
   if (errors) fill(errors);
@@ -83,18 +83,18 @@ export function form(label, work, ...children) {
   return h("form", { onsubmit }, children, submit, errors);
 }
 
-/** Shows what `load` gives for the text in it. A slow answer never replaces a later one. */
+/** Returns an input, and shows in `place` what `load` gives for its text. A slow answer never replaces a later one. */
 export function searchBox(label, place, load) {
   let latest = 0;
-  let typing;
+  let debounceTimer;
   const search = async () => {
-    const mine = ++latest;
+    const searchId = ++latest;
     const shown = await load(input.value).catch((error) => problem(error.message));
-    if (mine === latest) fill(place, shown);
+    if (searchId === latest) fill(place, shown);
   };
   const oninput = () => {
-    clearTimeout(typing);
-    typing = setTimeout(search, 200);
+    clearTimeout(debounceTimer);
+    debounceTimer = setTimeout(search, 200);
   };
   const input = h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
   search();

@@ -7,7 +7,7 @@ const JITTER_PIXELS = 4;
 
 const timers = new WeakMap();
 let positions = new Map();
-/** Where the user last moved the pointer to, the button that they have seen there, and whether they have pressed it. */
+/** This records where the pointer last moved to, the button that the user saw there, and whether they pressed it. */
 let pointed = null;
 
 export const hasJustMoved = (button) => button.hasAttribute("aria-disabled");
@@ -22,7 +22,7 @@ export function guardButtons(root) {
   for (const type of ["scroll", "resize"]) addEventListener(type, () => movedButtons(root), true);
   addEventListener("pointermove", notePointer);
   addEventListener("wheel", () => (pointed = null), { passive: true });
-  addEventListener("click", screenClick, true);
+  addEventListener("click", filterClick, true);
 }
 
 /** Returns the buttons that have appeared or moved since the last call. Stop must work on a page that never rests. */
@@ -35,7 +35,7 @@ function movedButtons(root) {
   return [...positions.keys()].filter((button) => positions.get(button) !== before.get(button));
 }
 
-/** Unlike `disabled`, this leaves the button its focus, and its form the Enter key. */
+/** Makes a button ignore clicks briefly. Unlike `disabled`, this leaves the button its focus, and its form the Enter key. */
 function suspend(button) {
   button.setAttribute("aria-disabled", "true");
   clearTimeout(timers.get(button));
@@ -57,7 +57,7 @@ function noteArrival() {
 }
 
 /** A click without a count comes from the keyboard, and goes to a button that the user has given the focus. */
-function screenClick(event) {
+function filterClick(event) {
   const button = event.target.closest("button");
   if (!button || event.detail === 0) return;
   const isReplacement = isWherePointed(event) && pointed.button && !pointed.isPressed && pointed.button !== button;

@@ -22,12 +22,12 @@ const titled = (name) => name[0].toUpperCase() + name.slice(1);
 const main = document.querySelector("main");
 const badge = h("span.badge");
 const links = Object.keys(PAGES).map((name) => link([name], titled(name), name === "inbox" && badge));
-let leaving = new AbortController();
+let pageController = new AbortController();
 
 /** A page gets the rest of the address, a signal for when it is left, and a way to be drawn anew. */
 async function show() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  pageController.abort();
+  const { signal } = (pageController = new AbortController());
   try {
     const [asked, ...path] = location.hash.slice(1).split("/").map(decodeURIComponent);
     const name = Object.hasOwn(PAGES, asked) ? asked : "inbox";
@@ -40,7 +40,7 @@ async function show() {
 }
 
 async function thenReload(work) {
-  const { signal } = leaving;
+  const { signal } = pageController;
   try {
     return await work;
   } finally {
@@ -58,9 +58,9 @@ function themePicker() {
 }
 
 fill(document.querySelector("nav"), h("div.brand", h("img", { src: "icon.svg", alt: "" }), "orkas"), links, themePicker());
-onRequests((news) => {
-  const waiting = news.pending?.length;
-  fill(badge, news.error ? "!" : waiting > 0 && String(waiting));
+onRequests((update) => {
+  const waiting = update.pending?.length;
+  fill(badge, update.error ? "!" : waiting > 0 && String(waiting));
   document.title = `${waiting ? `(${waiting}) ` : ""}orkas console`;
 });
 addEventListener("hashchange", () => show().then(() => main.focus({ preventScroll: true }), scrollTo(0, 0)));

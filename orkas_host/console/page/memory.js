@@ -3,7 +3,7 @@ import { button, empty, fill, form, h, heading, problem, tag, time } from "./dom
 
 const STALE = "That has been changed meanwhile, so nothing was saved. Your text now has those changes. Look, and save again.";
 
-/** Each text that is not saved, with the part as it was. They outlast a visit to another page. */
+/** Unsaved texts are kept here with the part as it was, so that they outlast a visit to another page. */
 const drafts = new Map();
 addEventListener("beforeunload", (event) => drafts.size > 0 && event.preventDefault());
 

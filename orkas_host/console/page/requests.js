@@ -9,32 +9,32 @@ const LABELS = { o: "Allow once", r: "For this run", a: "Always", c: "Always, wh
 const listeners = new Set();
 let latest = null;
 
-watch("inbox", {}, (news) => {
-  latest = news;
-  listeners.forEach((hear) => hear(news));
+watch("inbox", {}, (update) => {
+  latest = update;
+  listeners.forEach((onUpdate) => onUpdate(update));
 }, { hiddenMs: 2000 });
 
-export function onRequests(hear, signal) {
+export function onRequests(onUpdate, signal) {
   if (signal?.aborted) return;
-  listeners.add(hear);
-  signal?.addEventListener("abort", () => listeners.delete(hear));
-  if (latest) hear(latest);
+  listeners.add(onUpdate);
+  signal?.addEventListener("abort", () => listeners.delete(onUpdate));
+  if (latest) onUpdate(latest);
 }
 
-/** A card that stays is left alone, so that it keeps the focus and what is selected in it. No other inherits the focus. */
-export function requestList(isMeant, signal, whenEmpty) {
+/** Returns a live list of requests. A card is never redrawn, so it keeps its focus and selection, and no other inherits them. */
+export function requestList(matches, signal, whenEmpty) {
   const list = h("div.stack");
   const state = h("div");
   const cards = new Map();
-  onRequests((news) => {
-    const pending = (news.pending ?? []).filter(isMeant);
+  onRequests((update) => {
+    const pending = (update.pending ?? []).filter(matches);
     for (const [id, card] of cards) {
       if (!pending.some((request) => request.id === id)) cards.delete(id) && card.remove();
     }
     for (const request of pending) {
       if (!cards.has(request.id)) cards.set(request.id, list.appendChild(cardOf(request)));
     }
-    fill(state, news.error ? whenEmpty && problem(news.error.message) : !pending.length && whenEmpty);
+    fill(state, update.error ? whenEmpty && problem(update.error.message) : !pending.length && whenEmpty);
   }, signal);
   return h("div", state, list);
 }

@@ -3,7 +3,7 @@ import { button, field, form, h } from "./dom.js";
 
 export const secretInput = () => h("input", { type: "password", autocomplete: "new-password", required: true });
 
-/** The names of an owner's secrets, and a form for one more. `names` are the only ones that it can take. */
+/** Returns the names of an owner's secrets, and a form to add one. If `names` is given, only those are offered. */
 export function secretsOf(owner, stored, reload, names) {
   const name = names
     ? h("select", names.map((each) => h("option", each)))

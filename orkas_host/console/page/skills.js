@@ -3,14 +3,14 @@ import { button, empty, h, heading, link, markdown, problem, searchBox, table, t
 
 const TONES = { active: "good", shadowed: "warn" };
 
-export const skills = (page) => (page.path[0] ? one(page) : all());
+export const skills = (page) => (page.path[0] ? detailPage(page) : listPage());
 
-function all() {
+function listPage() {
   const place = h("div");
   const box = searchBox("Search skills", place, async (query) => {
     const { skills, total, problems } = await get("skills", { query });
     const rows = skills.map((skill) =>
-      [link(["skills", skill.id], h("strong", skill.name)), h("span.clamped", skill.description), skill.shelf, standing(skill)]);
+      [link(["skills", skill.id], h("strong", skill.name)), h("span.clamped", skill.description), skill.shelf, stateTags(skill)]);
     return [
       problems.map(problem),
       rows.length
@@ -22,18 +22,18 @@ function all() {
   return [heading("Skills", "Of two with one name, custom wins over marketplace, package and global.", box), place];
 }
 
-const standing = (skill) => [
+const stateTags = (skill) => [
   tag(skill.state, TONES[skill.state]),
   skill.needs?.length > 0 && h("small", `needs ${skill.needs.join(", ")}`),
   skill.shadows.length > 0 && h("small", `shadows ${skill.shadows.join(", ")}`),
   skill.shadowed_by.length > 0 && h("small", `by ${skill.shadowed_by.join(", ")}`),
 ];
 
-async function one({ path: [id, path = ""], thenReload }) {
+async function detailPage({ path: [id, path = ""], thenReload }) {
   const skill = await get("skills/read", { id, path });
   const enabled = skill.state === "disabled";
   const toggle = button(enabled ? "Enable" : "Disable", () => thenReload(post("skills/switch", { id: skill.id, enabled })));
-  const rivals = skill.rivals.map((each) => [link(["skills", each.id], each.id), each.tier, standing(each)]);
+  const rivals = skill.rivals.map((each) => [link(["skills", each.id], each.id), each.tier, stateTags(each)]);
   return [
     heading([skill.name, tag(skill.state, TONES[skill.state])], skill.description, toggle),
     h("p.muted.path", skill.folder),

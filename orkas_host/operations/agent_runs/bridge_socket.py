@@ -19,7 +19,7 @@ MAX_HELLO = 4096
 
 @contextmanager
 def serving_bridges(bridge_file: Path, connect: Connect) -> Iterator[Path]:
-    """Write the bridge file, and lend the path of the socket that it names."""
+    """Write the bridge file, and yield the path of the socket that it names."""
     token = new_secret()
     with temporary_socket(bridge_file.parent) as path, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))

@@ -24,52 +24,48 @@ MAX_REQUEST = 4 << 20
 
 class CommandProxy:
     def __init__(self, file: Path, bridge_file: str, agent: str, environment: Mapping[str, str]) -> None:
-        """`environment` is the user's. The agent's could load its own code into a command."""
-        self._door = ProxyAddress(f"orkas-{os.urandom(8).hex()}", new_secret(), bridge_file, agent)
+        """Commands get the user's `environment`, since the agent's could load the agent's own code."""
+        self._address = ProxyAddress(f"orkas-{os.urandom(8).hex()}", new_secret(), bridge_file, agent)
         self._environment = environment
-        write_stored(file, FORMAT, self._door._asdict())
+        write_stored(file, FORMAT, self._address._asdict())
 
     @contextmanager
-    def serving(self, hiding: HiddenFolders) -> Iterator[None]:
+    def serving(self, hidden: HiddenFolders) -> Iterator[None]:
         with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(f"\0{self._door.address}")
-            with accepting(listener, lambda connection: self._serve(connection, hiding)):
+            listener.bind(f"\0{self._address.address}")
+            with accepting(listener, lambda connection: self._serve(connection, hidden)):
                 yield
 
-    def _serve(self, connection: socket.socket, hiding: HiddenFolders) -> None:
+    def _serve(self, connection: socket.socket, hidden: HiddenFolders) -> None:
         with connection, ExitStack() as stack, suppress(OSError, ValueError, LookupError, TypeError):
-            key, streams, *_ = socket.recv_fds(connection, len(self._door.key), 3)
+            key, streams, *_ = socket.recv_fds(connection, len(self._address.key), 3)
             for stream in streams:
                 os.set_inheritable(stream, False)
                 stack.callback(os.close, stream)
-            if not is_secret(key.decode(), self._door.key):
+            if not is_secret(key.decode(), self._address.key):
                 return
             request = json.loads(stack.enter_context(connection.makefile("rb")).readline(MAX_REQUEST))
             try:
-                _check(request["arguments"], request["folder"], hiding)
+                _refuse_hidden_paths(request["arguments"], request["folder"], hidden)
                 status = self._run(request["arguments"], Path(request["folder"]), streams, connection)
             except OrkasError as error:
                 os.write(streams[2], os.fsencode(f"Error: {describe(error)}\n"))
                 status = 1
             connection.sendall(str(status).encode())
 
-    def _run(self, arguments: Sequence[str], folder: Path, streams: list[int], asker: socket.socket) -> int:
+    def _run(self, arguments: Sequence[str], folder: Path, streams: list[int], client: socket.socket) -> int:
         with start_orkas(Command(arguments, folder, self._environment), *streams) as tree:
-            readable([tree.lifeline, asker], None)
+            readable([tree.lifeline, client], None)
             return tree.close().status
 
 
-def _check(arguments: Sequence[str], folder: str, hiding: HiddenFolders) -> None:
-    copies = [word for word in arguments if word[:1] != "-"][:2] in (
-        ["pkg", "install"],
-        ["market", "add"],
-        ["pkg", "market"],
-    )
-    named = [unquote(each.rpartition("=")[2].removeprefix("file://")) for each in arguments]
+def _refuse_hidden_paths(arguments: Sequence[str], folder: str, hidden: HiddenFolders) -> None:
+    subcommand = [word for word in arguments if word[:1] != "-"][:2]
+    copies = subcommand in (["pkg", "install"], ["market", "add"], ["pkg", "market"])
+    named = [unquote(argument.rpartition("=")[2].removeprefix("file://")) for argument in arguments]
     for word in ("", *arguments, *named):
         real = os.path.realpath(os.path.join(folder, os.path.expanduser(word)))
-        holds_state = copies and word and any(is_within(each, real) for each in hiding.folders)
-        if holds_state or reaches(hiding, real):
-            raise OrkasError(
-                "refused", f"{word or folder} leads to orkas-host's own folders, which are hidden."
-            )
+        holds_state = copies and word and any(is_within(path, real) for path in hidden.folders)
+        if holds_state or reaches(hidden, real):
+            message = f"{word or folder} leads to orkas-host's own folders, which are hidden."
+            raise OrkasError("refused", message)

@@ -43,7 +43,7 @@ Warn = Callable[[str], None]
 @dataclass(frozen=True)
 class AgentRunOptions:
     agent: str
-    """Whose run it is."""
+    """The run belongs to this agent name."""
     program: str
     workspace: Path
     attached: Sequence[Path] = ()
@@ -56,13 +56,13 @@ class AgentRunOptions:
 class AgentRun:
     """Enter it to open the run. What the user should know goes to `warn`."""
 
-    def __init__(self, folders: Folders, order: AgentRunOptions, warn: Warn) -> None:
+    def __init__(self, folders: Folders, options: AgentRunOptions, warn: Warn) -> None:
         self._folders = folders
-        self._order = order
+        self._options = options
         self._warn = warn
         self._stack = ExitStack()
-        self._opened: requests.RunHandle | None = None
-        self._hiding: HiddenFolders | None = None
+        self._handle: requests.RunHandle | None = None
+        self._hidden: HiddenFolders | None = None
 
     def __enter__(self) -> "AgentRun":
         with ExitStack() as self._stack:
@@ -72,82 +72,86 @@ class AgentRun:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
-        for remark in self._injection.remarks:
-            self._warn(remark)
+        for note in self._injection.remarks:
+            self._warn(note)
 
     def execute(self, arguments: Sequence[str]) -> int:
-        """On this process's streams."""
-        status = run_agent(self._command(arguments), self._hiding)
+        """Run the agent on this process's streams, and return its exit status."""
+        status = run_agent(self._command(arguments), self._hidden)
         only_informs = _SUBCOMMANDS.intersection(arguments[:1]) or _FLAGS.intersection(arguments[:2])
-        if not only_informs and (fault := self._fault()):
+        if not only_informs and (fault := self._missing_bridge_error()):
             self._warn(fault)
         return status
 
     @contextmanager
     def dispatch(
-        self, task: str, options: Sequence[str] = (), session: str | None = None
+        self, task: str, arguments: Sequence[str] = (), session: str | None = None
     ) -> Iterator["HeadlessTurn"]:
         """Leaving the block cancels a turn that has not ended."""
-        kind = self._order.kind
+        kind = self._options.kind
         assert kind
-        command = self._command(kind.headless(options, session))
+        command = self._command(kind.headless(arguments, session))
         with (
             as_stdin(task.encode(errors="replace")) as given,
             tempfile.TemporaryFile() as errors,
-            start_agent(command, self._hiding, given, errors) as tree,
+            start_agent(command, self._hidden, given, errors) as tree,
         ):
             dispatch = Dispatch(kind, tree, errors)
-            yield HeadlessTurn(self._checked(dispatch.events()), dispatch.cancel)
+            yield HeadlessTurn(self._failing_without_bridge(dispatch.events()), dispatch.cancel)
 
-    def _checked(self, events: Iterator[ExternalEvent]) -> Iterator[ExternalEvent]:
+    def _failing_without_bridge(self, events: Iterator[ExternalEvent]) -> Iterator[ExternalEvent]:
         for event in events:
-            if isinstance(event, Finished) and event.status == "done" and (fault := self._fault()):
+            if (
+                isinstance(event, Finished)
+                and event.status == "done"
+                and (fault := self._missing_bridge_error())
+            ):
                 event = Finished("failed", fault)
             yield event
 
-    def _fault(self) -> str | None:
-        is_missing = self._order.kind and self._opened and not self._opened.has_been_loaded()
-        return _NOT_LOADED.format(os.path.basename(self._order.program)) if is_missing else None
+    def _missing_bridge_error(self) -> str | None:
+        is_missing = self._options.kind and self._handle and not self._handle.has_been_loaded()
+        return _NOT_LOADED.format(os.path.basename(self._options.program)) if is_missing else None
 
     def _open(self) -> None:
-        folders, order, enter = self._folders, self._order, self._stack.enter_context
+        folders, options, enter = self._folders, self._options, self._stack.enter_context
         require_callers_own()
-        attached = attachments(folders, os.environ, order.attached)
-        self._environment = without_passphrases() | {
-            "PATH": os.pathsep.join([*os.get_exec_path(), str(folders.bin)])
-        }
+        attached = attachments(folders, os.environ, options.attached)
+        search_path = os.pathsep.join([*os.get_exec_path(), str(folders.bin)])
+        self._environment = without_passphrases() | {"PATH": search_path}
         outer = calling_run(folders)
-        if door := proxy_address(folders):  # An agent that an agent starts acts for that one.
-            bridge_file, own = door.bridge_file, Path(enter(tempfile.TemporaryDirectory()))
+        if proxy := proxy_address(folders):  # An agent that an agent starts acts for that one.
+            bridge_file, folder = proxy.bridge_file, Path(enter(tempfile.TemporaryDirectory()))
         else:
-            self._opened = enter(
-                requests.open_run(folders, outer.agent if outer else order.agent, order.workspace, attached)
-            )
+            agent = outer.agent if outer else options.agent
+            self._handle = enter(requests.open_run(folders, agent, options.workspace, attached))
             work = enter(staged(folders))
-            bridge_file, own = str(work / "bridge.json"), private(work / "own")
-            socket = enter(serving_bridges(Path(bridge_file), self._opened.connect))
-            self._hide(bridge_file, socket, own, work / "door.json")
+            bridge_file, folder = str(work / "bridge.json"), private(work / "own")
+            socket = enter(serving_bridges(Path(bridge_file), self._handle.connect))
+            self._hide_state(bridge_file, socket, folder, work / "door.json")
         bridge = bridge_command.for_one_run(folders, bridge_file)
-        (config := own / "mcp.json").write_text(json.dumps({"mcpServers": {SERVER: bridge.entry}}, indent=2))
+        config = folder / "mcp.json"
+        config.write_text(json.dumps({"mcpServers": {SERVER: bridge.entry}}, indent=2))
         self._environment |= {FILE_VARIABLE: bridge_file, CONFIG_VARIABLE: str(config)}
-        self._injection = enter(order.kind.injected(bridge, os.environ, own)) if order.kind else Injection()
+        kind = options.kind
+        self._injection = enter(kind.injected(bridge, os.environ, folder)) if kind else Injection()
 
-    def _hide(self, bridge_file: str, socket: Path, own: Path, door: Path) -> None:
+    def _hide_state(self, bridge_file: str, socket: Path, folder: Path, proxy_file: Path) -> None:
         if not HIDE_STATE.read(self._folders):
             return
         environment = os.environ | {FILE_VARIABLE: bridge_file, FORWARDED: "1"}
-        doorman = CommandProxy(door, bridge_file, self._order.agent, environment)
-        hiding = hiding_for(self._folders, bridge_file, socket, own, door)
-        if reason := why_not(hiding):
+        proxy = CommandProxy(proxy_file, bridge_file, self._options.agent, environment)
+        hidden = hiding_for(self._folders, bridge_file, socket, folder, proxy_file)
+        if reason := why_not(hidden):
             advice = f"To silence this: orkas config {HIDE_STATE.key} false"
-            self._warn(f"orkas-host's folders are not hidden from {self._order.agent}: {reason}. {advice}")
+            self._warn(f"orkas-host's folders are not hidden from {self._options.agent}: {reason}. {advice}")
         else:
-            self._stack.enter_context(doorman.serving(hiding))
-            self._hiding = hiding
+            self._stack.enter_context(proxy.serving(hidden))
+            self._hidden = hidden
 
     def _command(self, arguments: Sequence[str]) -> Command:
-        argv = [self._order.program, *self._injection.options, *arguments]
-        return Command(argv, self._order.workspace, self._environment, self._injection.variables)
+        argv = [self._options.program, *self._injection.options, *arguments]
+        return Command(argv, self._options.workspace, self._environment, self._injection.variables)
 
 
 @dataclass(frozen=True)
