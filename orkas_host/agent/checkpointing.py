@@ -23,8 +23,7 @@ from orkas_host.groupchat.bus import ActorJournal, Bus
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.changed_paths import change_log
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.sandbox.reach import OwnFiles, Reach
-from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.safety.sandbox.rule_builder import path_rules_for
 from orkas_host.tools import signatures
 from orkas_host.tools.files.walking import FolderEntry, IgnoreRules
 
@@ -37,7 +36,7 @@ _WRITING_NO_FILES = (signatures.STOP_JOB, signatures.HAND_BACK, signatures.REMEM
 
 
 def open_workspace(folders: Folders, root: str, environment: Mapping[str, str]) -> Workspace:
-    sandbox = Reach(Surroundings(folders, root, environment), [(root, Access.WRITE)], OwnFiles()).sandbox
+    sandbox = path_rules_for(folders, root, environment, [(root, Access.WRITE)])
 
     @cache
     def rules_in(folder: str) -> IgnoreRules:

@@ -32,10 +32,10 @@ MAX_SCRIPTS_BYTES = 200_000
 
 
 class InstallTools:
-    def __init__(self, workplace: AgentSandbox) -> None:
-        self._workplace = workplace
-        self._folders = workplace.folders
-        self._run = workplace.run
+    def __init__(self, sandbox: AgentSandbox) -> None:
+        self._sandbox = sandbox
+        self._folders = sandbox.folders
+        self._run = sandbox.run
 
     async def plan_package(self, source: str, ref: str = "", skills: Sequence[str] = ()) -> Plan:
         options = [*[f"--ref={ref}"] * bool(ref), *(f"--skill={each}" for each in skills)]
@@ -93,8 +93,8 @@ class InstallTools:
     async def plan_skill(
         self, name: str, description: str, instructions: str, scripts: Sequence[str] = ()
     ) -> Plan:
-        fitted = await run_sync(self._workplace.fit_out)
-        places = [SandboxedPath.of(each, fitted, self._run) for each in scripts]
+        spec = await run_sync(self._sandbox.build)
+        places = [SandboxedPath.of(each, spec) for each in scripts]
         texts = {
             os.path.basename(each.real): text_in(await run_sync(each.read), each.typed) for each in places
         }
@@ -117,7 +117,7 @@ class InstallTools:
 
     async def _pkg(self, arguments: Sequence[str], _tell: ProgressCallback) -> ToolResult:
         start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)
-        outputs = SavedOutputs(self._folders, self._workplace.outputs)
+        outputs = SavedOutputs(self._folders, self._sandbox.outputs)
         return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), outputs))
 
 

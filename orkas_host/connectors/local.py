@@ -43,9 +43,9 @@ from orkas_host.safety.process.monitor import Monitor
 from orkas_host.safety.process.spawn import Command, find_program, start_server
 from orkas_host.safety.process.tree import ProcessTree
 from orkas_host.safety.sandbox.backends.choice import choose_backend
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.paths import PathRules
-from orkas_host.safety.sandbox.server import fit_out_server
+from orkas_host.safety.sandbox.protected import ProtectedPaths
+from orkas_host.safety.sandbox.server import build_server_spec
 from orkas_host.safety.sandbox.server_home import copy_npx_package
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 
@@ -65,7 +65,7 @@ class LocalServer:
     def __init__(self, target: ResolvedConnector, log: ServerLog) -> None:
         self._target = target
         self._log = log
-        self._fitted: Fitted | None = None
+        self._spec: SandboxSpec | None = None
         self._changes: ServerChanges | None = None
 
     async def carry(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
@@ -85,9 +85,9 @@ class LocalServer:
 
     def _ask_if_held(self, folder: str) -> None:
         """The keeper reports only at the server's end, which may be hours away."""
-        if self._fitted and is_held(folder):
+        if self._spec and is_held(folder):
             with suppress(OSError):
-                ask_to_use_skills(self._fitted.folders, ChangeOrigin.of(self._fitted.run), folder)
+                ask_to_use_skills(self._spec.folders, ChangeOrigin.of(self._spec.run), folder)
 
     async def with_hint(self, failure: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(blocks := failure.get("content"), list):
@@ -97,9 +97,9 @@ class LocalServer:
         return failure | {"content": [*blocks, {"type": "text", "text": hint}]} if hint else failure
 
     async def _hint(self, said: str) -> str | None:
-        if self._fitted is None or not self._target.is_in_place:
+        if self._spec is None or not self._target.is_in_place:
             return None
-        return await run_sync(hint_for, self._target.id, said, self._fitted)
+        return await run_sync(hint_for, self._target.id, said, self._spec)
 
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[Streams]:
@@ -124,16 +124,15 @@ class LocalServer:
         target, command = self._target, _command_for(self._target)
         if target.config.unconfined:
             temp = command.environment.get("TMPDIR", "/tmp")
-            cell = SandboxSpec(PathRules(), str(target.workspace), temp, inherited=target.run.inherited)
-            return start_server(command, UNCONFINED, cell), None
+            protected = ProtectedPaths(target.folders, command.environment)
+            spec = SandboxSpec(target.folders, target.run, protected, PathRules(), temp)
+            return start_server(command, UNCONFINED, spec), None
         backend = _confining_backend(target)
-        self._fitted = fitted = _fit_out(target, command, resources)
-        monitor = resources.enter_context(Monitor(fitted, backend))
-        command = replace(command, variables={**fitted.variables, **command.variables})
-        self._changes = changes if backend.supervises and fitted.cell.guard else None
-        return start_server(
-            command, backend, replace(fitted.cell, change_log=changes.descriptor, is_lasting=True)
-        ), monitor
+        self._spec = spec = _build_spec(target, command, resources)
+        monitor = resources.enter_context(Monitor(spec, backend))
+        self._changes = changes if backend.supervises and spec.guard else None
+        spec = replace(spec, change_log=changes.descriptor, is_long_running=True)
+        return start_server(command, backend, spec), monitor
 
 
 def _confining_backend(target: ResolvedConnector) -> Backend:
@@ -146,17 +145,17 @@ def _confining_backend(target: ResolvedConnector) -> Backend:
     return backend
 
 
-def _fit_out(target: ResolvedConnector, command: Command, resources: ExitStack) -> Fitted:
+def _build_spec(target: ResolvedConnector, command: Command, resources: ExitStack) -> SandboxSpec:
     # In /tmp, since the path of a socket such as Chromium's must be short.
     resources.callback(delete, temp := Path(tempfile.mkdtemp(prefix="orkas-server-", dir="/tmp")).resolve())
     program = find_program(command.argv[0], command) or command.argv[0]
     config = replace(target.config, command=(program, *target.config.command[1:]))
     given = given_paths(config, target.written, str(command.folder), command.environment.get("HOME", "/"))
     run = replace(target.run, environment=command.environment)
-    fitted = fit_out_server(target.folders, target.id, run, given, str(temp))
-    if cache := fitted.variables.get("npm_config_cache"):
+    spec = build_server_spec(target.folders, target.id, run, given, str(temp))
+    if cache := spec.variables.get("npm_config_cache"):
         copy_npx_package(config.command, run.environment.get("HOME", "/"), Path(cache))
-    return fitted
+    return spec
 
 
 def _command_for(target: ResolvedConnector) -> Command:

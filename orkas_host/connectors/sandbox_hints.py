@@ -8,7 +8,6 @@ from itertools import chain, islice
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.guard.rule import WRITE
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.failure_diagnosis import (
     MAX_PATH,
     CompletedCommand,
@@ -17,22 +16,23 @@ from orkas_host.safety.sandbox.failure_diagnosis import (
 )
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.server import NEVER_GIVEN
+from orkas_host.safety.sandbox.spec import SandboxSpec
 
 MAX_PATHS = 5
 
 _PATH = re.compile(r"(?<![\w/:.])/[^\n'\",;]+")
 
 
-def hint_for(id: str, said: str, fitted: Fitted) -> str | None:
+def hint_for(id: str, said: str, spec: SandboxSpec) -> str | None:
     """An error may be no more than a path, so each that it names is a suspect too."""
     suspects = (
-        _as_users(each, fitted)
-        for each in FailureDiagnosis(CompletedCommand(1, (), "", said), fitted.run).suspects()
+        _as_users(each, spec)
+        for each in FailureDiagnosis(CompletedCommand(1, (), "", said), spec.run).suspects()
     )
     named = [*islice(filter(None, map(_longest_existing, _PATH.findall(said))), MAX_PATHS)]
     hints = chain(
-        (_on_path(id, each, fitted) for each in suspects),
-        (_on_named(id, each, fitted) for each in named),
+        (_on_path(id, each, spec) for each in suspects),
+        (_on_named(id, each, spec) for each in named),
     )
     return next(filter(None, hints), None)
 
@@ -44,31 +44,27 @@ def _longest_existing(text: str) -> str | None:
     return next(filter(os.path.exists, starts), None)
 
 
-def _on_named(id: str, path: str, fitted: Fitted) -> str | None:
-    real, home = os.path.realpath(path), fitted.variables["HOME"]
-    if (
-        is_within(path, home)
-        and not is_within(real, home)
-        and fitted.cell.sandbox.by_rules(real) == Access.WRITE
-    ):
+def _on_named(id: str, path: str, spec: SandboxSpec) -> str | None:
+    real, home = os.path.realpath(path), spec.variables["HOME"]
+    if is_within(path, home) and not is_within(real, home) and spec.rules.by_rules(real) == Access.WRITE:
         return f"Confinement: to {id}, ~ is a private folder. Give the full path, {real}."
     repo = repo_of(real) if os.path.isdir(real) else None
-    return repo and _on_path(id, FailedPath(repo, "missing"), fitted)
+    return repo and _on_path(id, FailedPath(repo, "missing"), spec)
 
 
-def _as_users(suspect: FailedPath, fitted: Fitted) -> FailedPath:
+def _as_users(suspect: FailedPath, spec: SandboxSpec) -> FailedPath:
     """A file that the server has missed in its private home may be in the user's."""
-    home = fitted.variables["HOME"]
-    users = fitted.run.environment.get("HOME", "") + suspect.real.removeprefix(home)
+    home = spec.variables["HOME"]
+    users = spec.run.environment.get("HOME", "") + suspect.real.removeprefix(home)
     is_missed = is_within(suspect.real, home) and suspect.complaint == "missing" and os.path.exists(users)
     return suspect._replace(real=users) if is_missed else suspect
 
 
-def _on_path(id: str, suspect: FailedPath, fitted: Fitted) -> str | None:
-    real, cell, protected = suspect.real, fitted.cell, fitted.protected
-    access, folder = cell.sandbox.by_rules(real), os.path.dirname(real)
+def _on_path(id: str, suspect: FailedPath, spec: SandboxSpec) -> str | None:
+    real, protected = suspect.real, spec.protected
+    access, folder = spec.rules.by_rules(real), os.path.dirname(real)
     if access == Access.WRITE:
-        reason = cell.guard.why_not(real, WRITE) if cell.guard and suspect.complaint != "missing" else None
+        reason = spec.guard.why_not(real, WRITE) if spec.guard and suspect.complaint != "missing" else None
         return reason and f"Confinement: {id} cannot change {real}, since {reason}."
     is_lacking = os.path.lexists(real) or (suspect.is_surely_a_path and os.path.isdir(folder))
     if suspect.complaint == "missing" and (access or not is_lacking):

@@ -4,7 +4,7 @@ import filecmp
 import os
 import shutil
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
@@ -161,11 +161,12 @@ class Worktree:
         argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor.id, subject]
         async with self.one_at_a_time:
             backend = (await run_sync(choose_backend, place.folders)).backend
-            fitted = (await run_sync(place.fit_out)).with_guard(committable=[str(run.workspace)])
-            command = Command(argv, run.workspace, run.environment, fitted.variables, run.umask)
+            spec = await run_sync(place.build)
+            spec = replace(spec, guard=spec.guard and replace(spec.guard, committable=[str(run.workspace)]))
+            command = Command(argv, run.workspace, run.environment, umask=run.umask)
             seconds = SCRIPT_SECONDS.read(place.folders)
             outcome = await capture_confined(
-                command, backend, fitted, "", seconds, SavedOutputs(place.folders, place.outputs)
+                command, backend, spec, "", seconds, SavedOutputs(place.folders, place.outputs)
             )
         if outcome.stopped_because or outcome.ending.status:
             cause = outcome.stderr.preview().strip() or outcome.verdict

@@ -26,7 +26,7 @@ from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.safety.secret_detection import without_known_tokens
 from orkas_host.safety.vault.store import Vault
@@ -168,7 +168,7 @@ class KnowledgeBase:
         return self._survey
 
     def _sync(self, survey: SourceFiles, environment: Mapping[str, str], means: SearchOptions) -> None:
-        load = partial(self._passages, survey, environment, cache(partial(self._cell, environment)))
+        load = partial(self._passages, survey, environment, cache(partial(self._spec, environment)))
         if left := self._index.sync(survey.versions, load, means):
             means.warnings.append(f"{left:,} files are yet to be read. `orkas kb list` reads them all.")
 
@@ -185,13 +185,13 @@ class KnowledgeBase:
         return bool(stale)
 
     def _passages(
-        self, survey: SourceFiles, environment: Mapping[str, str], cell: Callable[[], SandboxSpec], path: str
+        self, survey: SourceFiles, environment: Mapping[str, str], spec: Callable[[], SandboxSpec], path: str
     ) -> Iterator[Passage]:
         kind = os.path.splitext(path)[1].lower()
         try:
             data = _read(survey, path, is_text=kind not in documents.READERS)
             if is_document := kind in documents.READERS:
-                text = text_of_document(self._folders, cell(), environment, data, kind)
+                text = text_of_document(self._folders, spec(), environment, data, kind)
             else:
                 text = data.decode("utf-8-sig")
             if kind in html.KINDS:
@@ -208,10 +208,10 @@ class KnowledgeBase:
             path, as_read(without_known_tokens(text)).replace("\r", "\n"), is_document=is_document
         )
 
-    def _cell(self, environment: Mapping[str, str]) -> SandboxSpec:
+    def _spec(self, environment: Mapping[str, str]) -> SandboxSpec:
         """Its workspace is the host's own, and so opens nothing."""
         run = Run(USER, private(Path(self._folders.search)), environment)
-        return SandboxBuilder(self._folders, run).fit_out("documents", OwnFiles(), [], network=False).cell
+        return SandboxBuilder(self._folders, run).build(SandboxRequest("documents"))
 
 
 def _has_unmasked_secret(text: str) -> bool:

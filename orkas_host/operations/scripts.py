@@ -1,4 +1,4 @@
-"""Running a script from the command line, confined like an agent's."""
+"""Running a script or a package's command that was typed in a shell, confined and through the pipeline."""
 
 import json
 import os
@@ -12,8 +12,8 @@ from orkas_host.base.errors import ConsentNeededError, OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import one_line
 from orkas_host.dependencies.messages import command_to_prepare
-from orkas_host.engine.tools import Call, Decision
-from orkas_host.operations.grant_changes import attachments
+from orkas_host.engine.pipeline import Pipeline, Stages
+from orkas_host.engine.tools import Call, Decision, Plan, ProgressCallback, Tool, ToolResult
 from orkas_host.packages.library import Library
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.permissions.audit import Audit
@@ -27,13 +27,12 @@ from orkas_host.safety.process.tree import ExitStatus
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
-from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.execution.sandbox_hints import SandboxHints
 from orkas_host.tools.signatures import ALL_SIGNATURES, RUN_COMMAND, RUN_SKILL
 from orkas_host.tools.skills.dependencies import SkillDependencies, build_arguments
 from orkas_host.tools.skills.permissions import TO_RUN_UNCONFINED
-from orkas_host.tools.skills.runtimes import advice_on_imports
 from orkas_host.tools.skills.script_plan import (
     ScriptOptions,
     ScriptPlan,
@@ -42,15 +41,17 @@ from orkas_host.tools.skills.script_plan import (
     plan_script,
 )
 
-OVERHEARD_BYTES = 16_000
+STDERR_TAIL_BYTES = 16_000
 MAX_OWN_STATUS = 128
-"""A higher one stands for a signal."""
+"""A higher exit status stands for a signal."""
 
-_FOR_NETWORK = "To allow it, add --network before the script's arguments."
-_FOR_AGENTS_NETWORK = 'Call the tool run_command or run_shell with "network": true, which asks the user.'
-_FOR_IMPORTS = "If it lacks a module, `{} [--add PKG]` installs that."
+Outcome = tuple[ExitStatus | None, list[str]]
+"""This is how a script ended, or None if it timed out, and what the user should know."""
+
+_SKILL_NETWORK_HINT = "To allow it, add --network before the script's arguments."
+_COMMAND_NETWORK_HINT = 'Call the tool run_command or run_shell with "network": true, which asks the user.'
 _LEFT_RUNNING = "The script left processes running, which were ended with it."
-_UNHEARD = (
+_PERHAPS_CONFINEMENT = (
     "The script ran confined, which may be why it failed. --network gives it the network, and "
     "`orkas grants add --folder PATH [--write]` a folder outside the workspace."
 )
@@ -68,30 +69,31 @@ class SkillRunOptions:
     yes: bool = False
 
 
-def run_by_command(
-    folders: Folders, order: SkillRunOptions, confirm: Callable[[str], None]
-) -> tuple[ExitStatus | None, list[str]]:
-    """Returns how it ended, or None if it timed out, and what the user should know.
+def run_by_command(folders: Folders, options: SkillRunOptions, confirm: Callable[[str], None]) -> Outcome:
+    """Carry out `orkas skill run`. If an agent has typed it, that agent's skills, rules and grants count."""
+    attached: tuple[str, ...] = ()
+    if options.attached:
+        from orkas_host.operations.grant_changes import attachments  # Slow to import.
 
-    If an agent has typed the command, its skills, rules and grants count, as they do over the bridge.
-    """
-    attached = attachments(folders, os.environ, order.attached)
-    run = Run(caller(folders), order.workspace, os.environ, attachments=attached)
+        attached = attachments(folders, os.environ, options.attached)
+    run = Run(caller(folders), options.workspace, os.environ, attachments=attached)
     library = Library(folders, os.environ)
     skills = library.for_user() if run.agent == USER else library.for_agent(run.agent)
-    script = ScriptOptions(run, run.workspace, order.arguments, order.network)
-    plan = plan_script(folders, skills, order.skill, order.script, script)
+    script_options = ScriptOptions(run, run.workspace, options.arguments, options.network)
+    script = plan_script(folders, skills, options.skill, options.script, script_options)
     backend = choose_backend(folders).backend
-    arguments = {
-        "skill": order.skill,
-        "script": order.script,
-        "args": [*order.arguments],
-        "network": order.network,
-    }
-    call = Call(run.id, RUN_SKILL.name, arguments, plan.meanings, plan.needs(backend))
     if run.agent == USER and backend is UNCONFINED:
         confirm(f"{TO_RUN_UNCONFINED.question} Run it?")
-    return _judge_and_run(folders, run, call, plan, backend, order.seconds, yes=order.yes)
+    arguments = {
+        "skill": options.skill,
+        "script": options.script,
+        "args": [*options.arguments],
+        "network": options.network,
+    }
+    call = Call(run.id, RUN_SKILL.name, arguments, script.resolved, script.required_permissions(backend))
+    return _call_tool(
+        folders, run, call, partial(_run, folders, script, backend, options.seconds, yes=options.yes)
+    )
 
 
 def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_any_program: bool) -> int:
@@ -99,119 +101,124 @@ def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_an
 
     Its command line cannot ask for the network, so it has that if `run_command` would get it unasked.
     """
-    folder, opened = Path.cwd(), calling_run(folders)
-    run = Run(caller(folders), Path(opened.workspace) if opened and opened.workspace else folder, os.environ)
-    run = replace(run, id=opened.id) if opened else run
+    folder, record = Path.cwd(), calling_run(folders)
+    run = Run(caller(folders), Path(record.workspace) if record and record.workspace else folder, os.environ)
+    run = replace(run, id=record.id) if record else run
     skills, backend = Library(folders, os.environ).for_agent(run.agent), choose_backend(folders).backend
-
-    def planned(network: bool) -> tuple[Call, ScriptPlan]:
+    for network in (True, False):
         if is_any_program:
-            plan = plan_program(skills, package, ScriptOptions(run, folder, words, network))
+            script = plan_program(skills, package, ScriptOptions(run, folder, words, network))
         else:
-            plan = plan_command(
+            script = plan_command(
                 skills, f"{package}:{words[0]}", ScriptOptions(run, folder, words[1:], network)
             )
         arguments = {"command": words[0], "args": [*words[1:]], "network": network}
-        return Call(
-            os.urandom(4).hex(), RUN_COMMAND.name, arguments, plan.meanings, plan.needs(backend)
-        ), plan
-
-    call, plan = planned(network=True)
-    if not _for_agent(folders, run, call).allowed:
-        call, plan = planned(network=False)
-    ending, remarks = _judge_and_run(folders, run, call, plan, backend, None, yes=False)
+        required = script.required_permissions(backend)
+        call = Call(os.urandom(4).hex(), RUN_COMMAND.name, arguments, script.resolved, required)
+        ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
+        if isinstance(ruling, Decision) and ruling.allowed:
+            break
+    exit_status, remarks = _call_tool(
+        folders, run, call, partial(_run, folders, script, backend, None, yes=False)
+    )
     for remark in remarks:
         print(one_line(remark), file=sys.stderr)
-    assert ending
-    return ending.status
+    assert exit_status
+    return exit_status.status
 
 
-def _judge_and_run(
-    folders: Folders,
-    run: Run,
-    call: Call,
-    plan: ScriptPlan,
-    backend: Backend,
-    seconds: float | None,
-    *,
-    yes: bool,
-) -> tuple[ExitStatus | None, list[str]]:
-    decision = Decision(True, USER) if run.agent == USER else _for_agent(folders, run, call)
-    record = partial(Audit(folders).record, run, call, decision)
-    if not decision.allowed:
-        record("refused")
-        raise OrkasError("refused", decision.reason)
-    cells = SandboxBuilder(folders, run)
-    _prepare(SkillDependencies(folders, run, cells), plan, backend, yes=yes)
-    record("started")
-    ending = None
-    try:
-        ending, remarks = _run(folders, run, cells, plan, backend, seconds)
-    finally:
-        record("done" if ending and not ending.status else "failed")
-    return ending, remarks
+def _call_tool(folders: Folders, run: Run, call: Call, run_it: Callable[[], Outcome]) -> Outcome:
+    """Have the pipeline judge, run and record a call that is planned already."""
+    outcomes: list[Outcome] = []
 
+    async def execute(_progress: ProgressCallback) -> ToolResult:
+        outcomes.append(run_it())
+        exit_status = outcomes[0][0]
+        return ToolResult("", is_error=exit_status is None or exit_status.status != 0)
 
-def _prepare(dependencies: SkillDependencies, plan: ScriptPlan, backend: Backend, *, yes: bool) -> None:
-    """`orkas-pkg` asks the user, in the terminal or by a request."""
-    if plan.status and (packages := dependencies.to_install(plan.status, plan.uses, backend)):
-        said = run_pkg(
-            build_arguments(plan.status, packages, "--json", *(["--yes"] if yes else ())), os.environ
-        )
-        match json.loads(said or "null"):
-            case {"error": {"code": "consent_needed", "message": message}}:
-                raise ConsentNeededError(message)
-            case {"error": {"code": code, "message": message}}:
-                raise OrkasError(code, message)
+    async def plan(**_arguments: object) -> Plan:
+        return Plan(execute, call.meanings, call.needs)
 
+    async def refuse(*_question: object) -> Decision:
+        reason = f"This needs the user's approval, and this command was started by {run.agent}."
+        return Decision(False, "nobody to ask", f"{reason} Call {call.tool}.")
 
-def _for_agent(folders: Folders, run: Run, call: Call) -> Decision:
-    ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
-    if isinstance(ruling, Decision):
-        return ruling
-    reason = f"This needs the user's approval, and this command was started by {run.agent}."
-    return Decision(False, "nobody to ask", f"{reason} Call {call.tool}.")
+    async def unchanged(result: ToolResult) -> ToolResult:
+        return result
+
+    def reraise(error: Exception) -> str:
+        raise error
+
+    policy, record = Policy(folders, run, ALL_SIGNATURES), partial(Audit(folders).record, run)
+    tools = [Tool(signature, plan) for signature in (RUN_SKILL, RUN_COMMAND)]
+    pipeline = Pipeline(tools, Stages(policy.judge, refuse, (), unchanged, record, reraise))
+    try:  # No stage waits, so one step finishes the call. An event loop would slow the start.
+        pipeline.call(call.tool, call.arguments, id=call.id).send(None)
+    except StopIteration as finished:
+        if not outcomes:
+            raise OrkasError(finished.value.code, finished.value.text) from None
+    return outcomes[0]
 
 
 def _run(
-    folders: Folders,
-    run: Run,
-    cells: SandboxBuilder,
-    plan: ScriptPlan,
+    folders: Folders, script: ScriptPlan, backend: Backend, seconds: float | None, *, yes: bool
+) -> Outcome:
+    builder = SandboxBuilder(folders, run := script.options.run)
+    dependencies = SkillDependencies(folders, run, builder)
+    if script.status and (packages := dependencies.to_install(script.status, script.requirements, backend)):
+        _install(build_arguments(script.status, packages, "--json", *(["--yes"] if yes else ())))
+    command, request = script.prepare(builder, PackageSecrets(folders, Vault.of_command(folders)).of)
+    spec = builder.build(request, Grants(folders).folders_of(run))
+    stderr = bytearray()
+
+    def keep_tail(data: bytes) -> None:
+        stderr[:] = (stderr + data)[-STDERR_TAIL_BYTES:]
+
+    with Monitor(spec, backend) as monitor:
+        exit_status = run_script(command, backend, spec, seconds, keep_tail)
+    remarks = []
+    if exit_status and (reason := monitor.why_stopped(exit_status)):
+        exit_status, remarks = (
+            replace(exit_status, status=exit_status.status or 1),
+            [f"Stopped, because {reason}."],
+        )
+    elif exit_status:
+        text = stderr.decode(errors="replace")
+        completed = CompletedCommand(
+            exit_status.status, script.options.arguments, "", text, exit_status.refusals
+        )
+        remarks = _diagnose(script, dependencies, spec, backend, completed)
+        if exit_status.left_running:
+            as_job = "" if script.status else " The tool run_command keeps them as a job."
+            remarks.append(_LEFT_RUNNING + as_job)
+    return exit_status, [*remarks, *monitor.remarks_on(exit_status)]
+
+
+def _install(arguments: Sequence[str]) -> None:
+    """Run `orkas-pkg`, which asks the user in the terminal or by a request."""
+    match json.loads(run_pkg(arguments, os.environ) or "null"):
+        case {"error": {"code": "consent_needed", "message": message}}:
+            raise ConsentNeededError(message)
+        case {"error": {"code": code, "message": message}}:
+            raise OrkasError(code, message)
+
+
+def _diagnose(
+    script: ScriptPlan,
+    dependencies: SkillDependencies,
+    spec: SandboxSpec,
     backend: Backend,
-    seconds: float | None,
-) -> tuple[ExitStatus | None, list[str]]:
-    secrets = PackageSecrets(folders, Vault.of_command(folders))
-    command, fitted = plan.fit_out(cells, Grants(folders).folders_of(run), secrets.of)
-    heard = bytearray()
-
-    def overhear(data: bytes) -> None:
-        heard[:] = (heard + data)[-OVERHEARD_BYTES:]
-
-    with Monitor(fitted, backend) as monitor:
-        ending = run_script(command, backend, fitted.cell, seconds, overhear)
-    if ending is None:
-        return None, monitor.remarks_on(ending)
-    if reason := monitor.why_stopped(ending):
-        return replace(ending, status=ending.status or 1), [
-            f"Stopped, because {reason}.",
-            *monitor.remarks_on(ending),
-        ]
-    ran = CompletedCommand(ending.status, plan.arguments, "", heard.decode(errors="replace"), ending.refusals)
-    if plan.status is None:
-        remarks = [
-            *SandboxHints(fitted, backend, run, _FOR_AGENTS_NETWORK).after(ran),
-            *advice_on_imports(plan.shelf, ran),
-        ]
-        remarks += [f"{_LEFT_RUNNING} The tool run_command keeps them as a job."] * ending.left_running
-        return ending, [*remarks, *monitor.remarks_on(ending)]
-    remarks = SandboxHints(fitted, backend, run, _FOR_NETWORK).after(ran)
-    advice = SkillDependencies(folders, run, cells).advise(plan.status.again(), plan.uses, ran, backend)
-    remarks += advice.remarks
+    completed: CompletedCommand,
+) -> list[str]:
+    hints = SandboxHints(spec, backend, _SKILL_NETWORK_HINT if script.status else _COMMAND_NETWORK_HINT)
+    advice = script.advise(dependencies, completed, backend)
+    remarks = [*hints.after(completed), *advice.remarks]
+    if script.status is None:
+        return remarks
+    install = command_to_prepare(script.status.skill, *advice.missing)
     if advice.missing:
-        remarks.append(f"To install what it lacks: {command_to_prepare(plan.status.skill, *advice.missing)}")
-    if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < ending.status <= MAX_OWN_STATUS:
-        remarks += [_UNHEARD, _FOR_IMPORTS.format(command_to_prepare(plan.status.skill))]
-    if ending.left_running:
-        remarks.append(_LEFT_RUNNING)
-    return ending, [*remarks, *monitor.remarks_on(ending)]
+        remarks.append(f"To install what it lacks: {install}")
+    # Nothing is known of the error if the script had the terminal for its stderr.
+    if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < completed.status <= MAX_OWN_STATUS:
+        remarks += [_PERHAPS_CONFINEMENT, f"If it lacks a module, `{install} [--add PKG]` installs that."]
+    return remarks

@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.folders import Folders, private
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.sandbox.builder import Fitted, SandboxBuilder
+from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
+from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.allowed import AllowedSkills
-from orkas_host.tools.skills.commands import commands_on
+from orkas_host.tools.skills.commands import commands_on, usable_sources
 from orkas_host.tools.skills.runtimes import with_runtime
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import SkillSource, Tier
+from orkas_skills.skill import Tier
 
 
 class AgentSandbox:
@@ -30,55 +30,41 @@ class AgentSandbox:
         self.skills = skills
         self.outputs = private(outputs[-1]) if outputs else folders.outputs
         self._readable = [*map(str, outputs)]
-        self._cells = SandboxBuilder(folders, run)
-        self._last: tuple[SkillSet[Tier], OwnFiles, str] | None = None
+        self.builder = SandboxBuilder(folders, run)
+        self._cached: tuple[SkillSet[Tier], SandboxRequest] | None = None
 
     def protected(self) -> ProtectedPaths:
-        opened = (path for path, access in self._own_files()[0].paths.items() if access)
-        return self._cells.surroundings().protected.excepting(opened)
+        return self.builder.protected().excepting(
+            path for path, access in self.request().paths.items() if access
+        )
 
-    def _own_files(self) -> tuple[OwnFiles, str]:
-        """With the folder of its shims."""
+    def request(self) -> SandboxRequest:
+        """Return the request for the files and commands of all the skills that the agent may use."""
         skills = self.skills.current()
-        if (last := self._last) is None or last[0] is not skills:
-            commands = (each for each in commands_on(skills.shelves) if each.shelf.enabled)
-            shims = self._cells.folder_of_links({each.shim: each.launcher for each in commands if each.shim})
-            own = _files_of(skills)
-            paths = {**own.paths, **dict.fromkeys([*self._readable, shims], Access.READ)}
-            last = self._last = skills, replace(own, paths=paths), shims
-        return last[1:]
+        if (cached := self._cached) is None or cached[0] is not skills:
+            cached = self._cached = skills, self._request_for(skills)
+        return cached[1]
 
-    def fit_out(self, *, network: bool = False) -> Fitted:
-        own, shims = self._own_files()
-        grants = Grants(self.folders).folders_of(self.run)
-        owner = f"shell {self.run.workspace}"
-        fitted = self._cells.fit_out(owner, own, grants, network=network)
-        # Last, so that no package can stand in for a program whose risk has been judged by its name.
-        path = os.pathsep.join([self.run.environment.get("PATH", os.defpath), shims])
-        return replace(fitted, variables={**fitted.variables, "PATH": path})
+    def build(self) -> SandboxSpec:
+        return self.builder.build(self.request(), Grants(self.folders).folders_of(self.run))
 
-
-def usable_shelves(skills: SkillSet[Tier]) -> list[SkillSource[Tier]]:
-    with_skills = {skill.shelf.label for skill in skills.listed}
-    return [
-        shelf
-        for shelf in skills.shelves
-        if shelf.enabled and (shelf.label in with_skills or (shelf.runtime and shelf.runtime.commands))
-    ]
-
-
-def _files_of(skills: SkillSet[Tier]) -> OwnFiles:
-    """A skill's own files are those of its whole shelf, so one skill stands for each."""
-    one_each = {id(skill.shelf): skill for skill in skills.everything if skills.may_use(skill)}
-    parts = [permissions.own_files(skills, skill) for skill in one_each.values()]
-    parts += [
-        with_runtime(OwnFiles(), each.runtime, "/bin/sh") for each in usable_shelves(skills) if each.runtime
-    ]
-    barred = {str(skill.folder): Access.NONE for skill in skills.everything if not skills.admits(skill)}
-    return OwnFiles(
-        {path: access for part in parts for path, access in part.paths.items()} | barred,
-        sorted({path for part in parts for path in part.never_writable}),
-        [path for part in parts for path in part.listable],
-        sorted({path for part in parts for path in part.interpreters}),
-        sorted({path for part in parts for path in part.toolchain}),
-    )
+    def _request_for(self, skills: SkillSet[Tier]) -> SandboxRequest:
+        commands = (each for each in commands_on(skills.shelves) if each.source.enabled)
+        shims = self.builder.folder_of_links({each.shim: each.launcher for each in commands if each.shim})
+        # A skill's request covers its whole source, so one skill stands for each source.
+        one_each = {id(skill.shelf): skill for skill in skills.everything if skills.may_use(skill)}
+        parts = [permissions.sandbox_request(skills, skill) for skill in one_each.values()]
+        runtimes = (source.runtime for source in usable_sources(skills) if source.runtime)
+        parts += [with_runtime(SandboxRequest(), runtime, "/bin/sh") for runtime in runtimes]
+        paths = {path: access for part in parts for path, access in part.paths.items()}
+        paths |= {str(skill.folder): Access.NONE for skill in skills.everything if not skills.admits(skill)}
+        return SandboxRequest(
+            f"shell {self.run.workspace}",
+            paths | dict.fromkeys([*self._readable, shims], Access.READ),
+            never_writable=sorted({path for part in parts for path in part.never_writable}),
+            listable=[path for part in parts for path in part.listable],
+            interpreters=sorted({path for part in parts for path in part.interpreters}),
+            toolchain=sorted({path for part in parts for path in part.toolchain}),
+            # The shims come last, so that no package can replace a program whose risk was judged by its name.
+            variables={"PATH": os.pathsep.join([self.run.environment.get("PATH", os.defpath), shims])},
+        )

@@ -11,27 +11,21 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.tools import Permission, Plan, ResolvedArgument, ToolResult
-from orkas_host.safety.permissions.grants import ANY_COMMAND, SHELL, Grants
+from orkas_host.safety.permissions.grants import ANY_COMMAND, SHELL
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.backends.choice import choose_backend
-from orkas_host.safety.sandbox.builder import Fitted
-from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
+from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.package_variables import package_variables
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_host.safety.shell_risk.classify import Classification, classify_command
-from orkas_host.tools.agent_sandbox import AgentSandbox, usable_shelves
+from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.executor import Executor, Invocation, folder_for
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.command_lines import SkillCommandLine
-from orkas_host.tools.skills.dependencies import NO_REQUIREMENTS, Advice
+from orkas_host.tools.skills.commands import usable_sources
 from orkas_host.tools.skills.dependency_plan import DependencyPlanner
-from orkas_host.tools.skills.script_plan import (
-    ScriptOptions,
-    ScriptPlan,
-    SecretsOf,
-    plan_for_skill,
-    require_open,
-)
+from orkas_host.tools.skills.script_plan import ScriptOptions, ScriptPlan, SecretsOf, plan_for_skill
 from orkas_host.tools.skills.scripts import launch_words, skill_command
 from orkas_skills.runtime import Runtime
 
@@ -47,26 +41,26 @@ TO_HAVE_A_SHELL = Permission(
 
 _IRREVERSIBLE = ("destructive", "publish")
 _WITHOUT_A_TERMINAL = {"GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1", "TERM": "dumb"}
-_TO_GET_NETWORK = 'Call again with "network": true, which asks the user.'
+_NETWORK_HINT = 'Call again with "network": true, which asks the user.'
 
 
 @dataclass(frozen=True)
-class _Order:
+class _ShellCall:
     text: str
     folder: Path
     stdin: str
     is_job: bool
     network: bool
     backend: Backend
-    reading: Classification
+    classification: Classification
     package: Runtime | None
-    skill: ScriptPlan | None
+    script: ScriptPlan | None
 
 
 class Shell:
     def __init__(
         self,
-        workplace: AgentSandbox,
+        sandbox: AgentSandbox,
         executor: Executor,
         secrets_of: SecretsOf,
         job_seconds: float,
@@ -74,11 +68,11 @@ class Shell:
         asks_first: bool,
     ) -> None:
         """An agent from outside has the bridge's tools approved in advance, so its shell `asks_first`."""
-        self._workplace = workplace
-        self._folders = workplace.folders
-        self._run = workplace.run
+        self._sandbox = sandbox
+        self._folders = sandbox.folders
+        self._run = sandbox.run
         self._executor = executor
-        self._preparer = DependencyPlanner(self._folders, self._run, executor)
+        self._planner = DependencyPlanner(self._folders, self._run, executor)
         self._secrets_of = secrets_of
         self._job_seconds = job_seconds
         self._asks_first = asks_first
@@ -97,116 +91,111 @@ class Shell:
             if "\0" in command or len(command.encode(errors="replace")) > MAX_BYTES:
                 raise OrkasError("bad_command", f"A command has up to {MAX_BYTES:,} bytes, and no NUL.")
             folder, backend = folder_for(self._run, cwd), choose_backend(self._folders).backend
-            text, of_skill = self._for_skill(skill, command, folder, network) if skill else (command, None)
-            reading = self._read(text, folder)
+            text, script = self._for_skill(skill, command, folder, network) if skill else (command, None)
+            classification = self._classify(text, folder)
             runtime = self._runtime_of(package)
             return self._plan_for(
-                _Order(text, folder, stdin, background, network, backend, reading, runtime, of_skill)
+                _ShellCall(text, folder, stdin, background, network, backend, classification, runtime, script)
             )
 
         return await run_sync(planned)
 
-    def _read(self, text: str, folder: Path) -> Classification:
+    def _classify(self, text: str, folder: Path) -> Classification:
         """Paths in the command start from its folder, as they would after a `cd`."""
         workspace, home = str(self._run.workspace), self._run.environment.get("HOME", "/")
         before = "" if folder == self._run.workspace else f"cd {shlex.quote(str(folder))}\n"
-        return classify_command(before + text, workspace, self._workplace.protected(), home)
+        return classify_command(before + text, workspace, self._sandbox.protected(), home)
 
-    def _plan_for(self, order: _Order) -> Plan:
-        reading, skill = order.reading, order.skill
-        meanings = {
-            "command": ResolvedArgument(
-                (order.text.strip(),) if reading.is_simple else (), reading.commands, is_private=True
-            ),
-            "class": ResolvedArgument((reading.risks[0].kind if reading.risks else "none",)),
-            **(skill.meanings if skill else {}),
+    def _plan_for(self, call: _ShellCall) -> Plan:
+        classified = call.classification
+        names = (call.text.strip(),) if classified.is_simple else ()
+        resolved = {
+            "command": ResolvedArgument(names, classified.commands, is_private=True),
+            "class": ResolvedArgument((classified.risks[0].kind if classified.risks else "none",)),
+            **(call.script.resolved if call.script else {}),
         }
-        needs = tuple(self._needs(order))
-        status, uses = (skill.status, skill.uses) if skill else (None, NO_REQUIREMENTS)
-        return self._preparer.plan(
-            partial(self._execute, order, needs), meanings, needs, order.backend, status, uses
-        )
+        required = tuple(self._permissions(call))
+        execute = partial(self._execute, call, required)
+        return self._planner.plan(execute, resolved, required, call.backend, call.script)
 
     def _for_skill(self, name: str, text: str, folder: Path, network: bool) -> tuple[str, ScriptPlan]:
-        skills = self._workplace.skills.current()
+        skills = self._sandbox.skills.current()
         line = SkillCommandLine(text, skill := skills.get(name), folder, self._run.workspace)
 
         def command(runtime: Runtime | None) -> Command:
             base = skill_command(skill, None, folder, self._run.environment, runtime)
-            return replace(
-                base, argv=_bash(line.rewritten(partial(launch_words, command=base, runtime=runtime)))
-            )
+            rewritten = line.rewritten(partial(launch_words, command=base, runtime=runtime))
+            return replace(base, argv=_bash(rewritten))
 
-        order = ScriptOptions(self._run, folder, text.split(), network)
-        return line.text, plan_for_skill(self._folders, skills, skill, command, line.uses(), order)
+        options = ScriptOptions(self._run, folder, text.split(), network)
+        return line.text, plan_for_skill(self._folders, skills, skill, command, line.requirements(), options)
 
     def _runtime_of(self, package: str) -> Runtime | None:
         if not package:
             return None
-        shelves = usable_shelves(self._workplace.skills.current())
-        runtimes = {each.label: each.runtime for each in shelves if each.runtime}
+        sources = usable_sources(self._sandbox.skills.current())
+        runtimes = {each.label: each.runtime for each in sources if each.runtime}
         if package not in runtimes:
             raise OrkasError(
                 "unknown_package", f"There is no package {package!r}. There are: {', '.join(runtimes)}"
             )
         return runtimes[package]
 
-    def _needs(self, order: _Order) -> Iterator[Permission]:
+    def _permissions(self, call: _ShellCall) -> Iterator[Permission]:
         """A grant for a risky command is for this very one, and holds its digest in the place of its text."""
-        if order.backend is UNCONFINED:
+        if call.backend is UNCONFINED:
             yield permissions.TO_RUN_UNCONFINED
         if self._asks_first:
             yield TO_HAVE_A_SHELL
-        reasons = [risk.reason for risk in order.reading.risks]
-        reasons += ["wants the network, and could send out whatever it can read"] * order.network
+        reasons = [risk.reason for risk in call.classification.risks]
+        if call.network:
+            reasons.append("wants the network, and could send out whatever it can read")
         if not reasons:
             return
         question = f"This command {'; '.join(reasons)}."
-        if any(risk.kind in _IRREVERSIBLE for risk in order.reading.risks):
+        if any(risk.kind in _IRREVERSIBLE for risk in call.classification.risks):
             yield Permission(SHELL, f"{question} That cannot be undone.")
         else:
-            owner = order.skill.owner if order.skill else order.package
-            same = (self._run.id, order.text, order.folder, order.stdin, order.network, owner)
+            owner = call.script.name if call.script else call.package
+            same = (self._run.id, call.text, call.folder, call.stdin, call.network, owner)
             yield Permission(
                 SHELL, question, hashlib.sha256(ascii(same).encode()).hexdigest(), ends_with_run=True
             )
 
-    async def _execute(self, order: _Order, needs: tuple[Permission, ...]) -> ToolResult:
+    async def _execute(self, call: _ShellCall, required: tuple[Permission, ...]) -> ToolResult:
+        script = call.script
+        builder = self._executor.builder if script else self._sandbox.builder
+        command, request = await run_sync(self._prepare, call, builder)
         invocation = Invocation(
-            order.skill.network_need.subject if order.skill else "the shell",
-            order.backend,
-            needs,
-            partial(self._fit_out, order),
-            order.stdin,
-            [] if order.is_job else order.text.split(),
-            _TO_GET_NETWORK,
-            partial(self._advise, order.skill, order.backend),
-            self._job_seconds if order.is_job else None,
-            partial(self._workplace.skills.has_package, order.skill.shelf.label) if order.skill else None,
+            command,
+            request,
+            builder,
+            call.backend,
+            script,
+            required,
+            call.stdin,
+            [] if call.is_job else call.text.split(),
+            network_hint=_NETWORK_HINT,
+            job_seconds=self._job_seconds if call.is_job else None,
+            is_installed=partial(self._sandbox.skills.has_package, script.source.label) if script else None,
         )
         return await self._executor.execute(invocation)
 
-    def _fit_out(self, order: _Order) -> tuple[Command, Fitted]:
-        run, reading = self._run, order.reading
-        if order.skill:
-            grants = Grants(self._folders).folders_of(run)
-            command, fitted = order.skill.fit_out(self._executor.cells, grants, self._secrets_of)
+    def _prepare(self, call: _ShellCall, builder: SandboxBuilder) -> tuple[Command, SandboxRequest]:
+        if call.script:
+            command, request = call.script.prepare(builder, self._secrets_of)
         else:
-            fitted = self._workplace.fit_out(network=order.network)
-            require_open(order.folder, fitted)
-            variables = dict(fitted.variables)
-            if order.package:
-                variables |= package_variables(order.package, order.package.virtualenv_for(""), variables)
-            command = Command(_bash(order.text), order.folder, run.environment, variables)
+            request, variables = replace(self._sandbox.request(), network=call.network, cwd=call.folder), {}
+            if call.package:
+                variables = package_variables(
+                    call.package, call.package.virtualenv_for(""), request.variables
+                )
+            command = Command(_bash(call.text), call.folder, self._run.environment, variables)
         *program, text = command.argv
-        argv = [*program, f"exec 2>&1; {text}" if order.is_job else text]
+        argv = [*program, f"exec 2>&1; {text}" if call.is_job else text]
         command = replace(command, argv=argv, variables={**command.variables, **_WITHOUT_A_TERMINAL})
-        return command, fitted.with_guard(removable=reading.deleted, may_delete_refs=reading.deletes_refs)
-
-    def _advise(self, skill: ScriptPlan | None, backend: Backend, ran: CompletedCommand) -> Advice:
-        if not (skill and skill.status):
-            return Advice()
-        return self._preparer.dependencies.advise(skill.status.again(), skill.uses, ran, backend)
+        deleted, deletes_refs = call.classification.deleted, call.classification.deletes_refs
+        return command, replace(request, removable=deleted, may_delete_refs=deletes_refs)
 
 
 def _bash(text: str) -> list[str]:

@@ -3,16 +3,19 @@
 import os
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
 from orkas_host.operations.doctor import check_up
+from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.sandbox.backends import seccomp
 from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, PathRules
+from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.sandbox.spec import PathDescriptors, SandboxSpec
 from support.machine import program
 from support.repos import make_repo
@@ -69,15 +72,15 @@ def test_windows_users_are_pointed_to_wsl(machine):
         assert "wsl --install" in machine.run(sys.executable, "-c", code, status=1).stderr
 
 
-def test_the_seatbelt_profile_says_what_the_sandbox_does(tmp_path):
+def test_the_seatbelt_profile_says_what_the_sandbox_does(machine, tmp_path):
     """Read as Seatbelt reads it: of the rules that match, the last decides."""
     work = str(make_repo(tmp_path / 'w") (allow default) ("', {"README": ""}))
     rules = {f"{work}/a/host": Access.NONE, work: Access.WRITE, "/usr": Access.READ, "/t": Access.WRITE}
     sandbox, guard = PathRules(rules), GuardSpec.of([work], [work], ["/t"], "/none")
+    protected = ProtectedPaths(machine.folders, machine.env)
+    spec = partial(SandboxSpec, machine.folders, Run(USER, Path(work), {}), protected, sandbox, "/t")
     guarded = (f"{work}/.git/hooks/h", f"{work}/.envrc", f"{work}/.claude/commands/new.md")
-    _, _, profile, *parameters, _ = (
-        Seatbelt().prepare(SandboxSpec(sandbox, work, "/t", guard=guard), PathDescriptors()).before_command
-    )
+    _, _, profile, *parameters, _ = Seatbelt().prepare(spec(guard=guard), PathDescriptors()).before_command
     paths = dict(each.removeprefix("-D").split("=", 1) for each in parameters)
 
     def allows(operation, path):
@@ -115,9 +118,4 @@ def test_the_seatbelt_profile_says_what_the_sandbox_does(tmp_path):
         True,
         False,
     )
-    assert (
-        "remote ip"
-        in Seatbelt()
-        .prepare(SandboxSpec(sandbox, work, "/t", network=True), PathDescriptors())
-        .before_command[2]
-    )
+    assert "remote ip" in Seatbelt().prepare(spec(network=True), PathDescriptors()).before_command[2]

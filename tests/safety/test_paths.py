@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import follow
 from orkas_host.safety.sandbox.paths import Access, PathRules
-from orkas_host.safety.sandbox.reach import OwnFiles, Reach
-from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.safety.sandbox.rule_builder import path_rules_for
 from support.repos import Link, write_files
 
 # Each file holds its own name, and so tells what was opened.
@@ -181,9 +180,9 @@ def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machin
         write_files(root, {f"{folder}/f": "" for folder in (*OPENABLE, *CLOSED)})
         write_files(machine.home, {".aws": Link("dotfiles/aws"), "link": Link("../data")})
     paths = [(str(root / name), access) for name, access in opened]
-    reach = Reach(Surroundings(machine.folders, str(machine.workspace), machine.env), paths, OwnFiles())
+    rules = path_rules_for(machine.folders, str(machine.workspace), machine.env, paths)
 
-    for sandbox in (reach.sandbox, reach.sandbox.without_exceptions()):
+    for sandbox in (rules, rules.without_exceptions()):
         assert [sandbox.by_rules(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)
         assert sandbox.by_rules(f"{root}/home/.zshenv") == Access.NONE
         for folder in OPENABLE:

@@ -8,33 +8,31 @@ from orkas_host.safety.process.keeper.limits import DISK, TEMP
 from orkas_host.safety.process.tree import ExitStatus
 from orkas_host.safety.process.unsupervised import comparing
 from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.checkout import outdated_files
 from orkas_host.safety.sandbox.comparison import Comparison
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
 from orkas_host.safety.sandbox.temp_folders import clear_largest, using
 
 
 class Monitor:
     """Enter it before the child starts, and leave it once the child has ended."""
 
-    def __init__(self, fitted: Fitted, backend: Backend) -> None:
+    def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
         self._remarks: list[str] = []
         self._asked_about: set[str] = set()
-        self._fitted = fitted
-        self._cell = fitted.cell
-        self._origin = file_requests.ChangeOrigin.of(fitted.run)
+        self._spec = spec
+        self._origin = file_requests.ChangeOrigin.of(spec.run)
         self._backend = backend
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        if (guard := self._cell.guard) and not self._backend.supervises:
+        if (guard := self._spec.guard) and not self._backend.supervises:
             comparison = Comparison.begin(guard, are_listed_paths_denied=isinstance(self._backend, Seatbelt))
             self._remarks = self._stack.enter_context(
-                comparing(self._fitted.folders, self._origin, self._cell.sandbox, comparison)
+                comparing(self._spec.folders, self._origin, self._spec.rules, comparison)
             )
-        if limits := self._cell.limits:
+        if limits := self._spec.limits:
             self._stack.enter_context(using(limits.folders))
         return self
 
@@ -42,9 +40,9 @@ class Monitor:
         self._stack.close()
 
     def remarks_on(self, ending: ExitStatus | None) -> list[str]:
-        folders, origin = self._fitted.folders, self._origin
+        folders, origin = self._spec.folders, self._origin
         outdated = outdated_files(path for path, _ in ending.refusals) if ending else ()
-        writable = (each for each in outdated if self._cell.sandbox.by_rules(each.path) == Access.WRITE)
+        writable = (each for each in outdated if self._spec.rules.by_rules(each.path) == Access.WRITE)
         asked = [file_requests.ask_to_update(folders, origin, each) for each in writable]
         held = (each for each in (ending.held_skills if ending else ()) if each not in self._asked_about)
         for folder in filter(file_requests.is_held, [*held]):
@@ -54,7 +52,7 @@ class Monitor:
 
     def why_stopped(self, ending: ExitStatus) -> str | None:
         """Return which limit the child has reached. A folder that has grown too large is emptied."""
-        if not (ending.exceeded and (limits := self._cell.limits)):
+        if not (ending.exceeded and (limits := self._spec.limits)):
             return None
         reason = limits.explain(ending.exceeded)
         if ending.exceeded not in (TEMP, DISK):

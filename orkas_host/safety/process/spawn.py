@@ -1,6 +1,5 @@
 """The one launcher, with one door per purpose. Nothing else starts a process."""
 
-import marshal
 import os
 import shutil
 import signal
@@ -25,10 +24,17 @@ from orkas_host.safety.process.environment import (
 )
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 from orkas_host.safety.process.keeper import main as keeper
-from orkas_host.safety.process.streams import Hear, echo_to, forwarding_signals, has_terminal, listen
+from orkas_host.safety.process.keeper_config import UNSUPERVISED, keeper_message, supervision_config
+from orkas_host.safety.process.streams import (
+    OutputCallback,
+    echo_until_exit,
+    forwarding_signals,
+    has_terminal,
+    inherited_descriptors,
+    pump_output,
+)
 from orkas_host.safety.process.tree import ExitStatus, ProcessTree
-from orkas_host.safety.sandbox.backends import seccomp
-from orkas_host.safety.sandbox.spec import Backend, HiddenFolders, Launch, PathDescriptors, SandboxSpec
+from orkas_host.safety.sandbox.spec import Backend, HiddenFolders, LaunchOptions, PathDescriptors, SandboxSpec
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
@@ -36,32 +42,16 @@ MAX_STARTS = 50
 UNSTABLE_AFTER = 3
 """A file that has spoiled so many starts is given as a copy."""
 
-_KEEPER = (
-    os.path.realpath(sys.executable),
-    *(
-        "-I",
-        "-S",
-        "-c",
-        f"import sys; sys.path.append(sys.argv[2]); from {keeper.__name__} import main; main()",
-    ),
-)
+_KEEPER_CODE = f"import sys; sys.path.append(sys.argv[2]); from {keeper.__name__} import main; main()"
+_KEEPER = (os.path.realpath(sys.executable), "-I", "-S", "-c", _KEEPER_CODE)
 _KEEPERS_ROOT = str(Path(__file__).resolve().parents[3])
 _ORKAS = "import sys; sys.argv[0] = 'orkas'; from orkas_host.cli.main import main; main()"
 _PKG = (sys.executable, "-P", "-m", "orkas_pkg")
-_PLAINLY = Launch({})
-_UNSUPERVISED = {
-    "guard": None,
-    "lock": 0,
-    "change_log": 0,
-    "limits": None,
-    "stays": False,
-    "is_lasting": False,
-    "socket_channel": 0,
-    "ports": (),
-}
+_NO_SANDBOX = LaunchOptions({})
 _DETACHED = ("/bin/sh", "-c", '"$@" &', "sh")  # The shell exits at once, which leaves nobody's child.
 
 Stream = int | IO[bytes] | None
+_Streams = tuple[Stream, Stream, Stream]
 
 
 @dataclass(frozen=True)
@@ -80,47 +70,46 @@ class Command:
     """By default, this process's."""
 
 
-def start_script(command: Command, backend: Backend, cell: SandboxSpec, stdin: IO[bytes]) -> ProcessTree:
+def start_script(command: Command, backend: Backend, spec: SandboxSpec, stdin: IO[bytes]) -> ProcessTree:
     """A skill's script, with its output piped."""
     streams = (stdin, subprocess.PIPE, subprocess.PIPE)
-    return _start_confined(command, backend, cell, streams, reopenable=[stdin.fileno()])
+    return _start_confined(command, backend, spec, streams, reopenable=[stdin.fileno()])
 
 
 def run_script(
-    command: Command, backend: Backend, cell: SandboxSpec, seconds: float | None, overhear: Hear
+    command: Command, backend: Backend, spec: SandboxSpec, seconds: float | None, on_stderr: OutputCallback
 ) -> ExitStatus | None:
     """A skill's script, on this process's streams. None if it was ended for taking over `seconds`.
 
-    Its stderr is told to `overhear` as well, unless that is a terminal, which the script must have itself.
+    Its stderr is told to `on_stderr` as well, unless that is a terminal, which the script must have itself.
     """
     piped = (1, 2) if command.secrets else () if os.isatty(2) else (2,)
-    reopenable = [0, 1, 2, *_inherited_descriptors()]
-    tree = _start_confined(command, backend, cell, _own_streams(piped), reopenable=reopenable, attached=True)
-    return _attend(tree, seconds, overhear)
+    reopenable = [0, 1, 2, *inherited_descriptors()]
+    tree = _start_confined(command, backend, spec, _own_streams(piped), reopenable=reopenable, attached=True)
+    return echo_until_exit(tree, seconds, on_stderr)
 
 
 def run_with_secrets(command: Command) -> int:
     """A package's command, unconfined. What it prints is masked, unless that goes to the user's terminal."""
     piped = [stream for stream in (1, 2) if not os.isatty(stream)]
-    ending = _attend(_start(command, _own_streams(piped), attached=True), None, None)
-    assert ending
-    return ending.status
+    exit_status = echo_until_exit(_start(command, _own_streams(piped), attached=True), None, None)
+    assert exit_status
+    return exit_status.status
 
 
-def start_server(command: Command, backend: Backend, cell: SandboxSpec) -> ProcessTree:
+def start_server(command: Command, backend: Backend, spec: SandboxSpec) -> ProcessTree:
     """A local MCP server, with all three streams piped."""
     streams = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
-    return _start_confined(command, backend, cell, streams, environment=for_server(command.environment))
+    return _start_confined(command, backend, spec, streams, environment=for_server(command.environment))
 
 
 def run_build(
-    command: Command, backend: Backend, cell: SandboxSpec, seconds: float, hear: Callable[[bytes], None]
+    command: Command, backend: Backend, spec: SandboxSpec, seconds: float, on_output: Callable[[bytes], None]
 ) -> ExitStatus | None:
     """A step of a package's build, which can ask nothing. None if it was ended for taking over `seconds`."""
-    with _start_confined(
-        command, backend, cell, (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
-    ) as tree:
-        return tree.close() if listen(tree, seconds, hear) else None
+    streams = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
+    with _start_confined(command, backend, spec, streams) as tree:
+        return tree.close() if pump_output(tree, seconds, on_output) else None
 
 
 @contextmanager
@@ -133,24 +122,28 @@ def as_stdin(data: bytes) -> Iterator[IO[bytes]]:
 
 
 def try_confined(
-    command: Command, backend: Backend, cell: SandboxSpec, given: bytes = b"", seconds: float = HELPER_SECONDS
+    command: Command,
+    backend: Backend,
+    spec: SandboxSpec,
+    stdin_data: bytes = b"",
+    seconds: float = HELPER_SECONDS,
 ) -> bytes:
     """A brief command of the host's own. Returns its output, or raises with why it failed."""
-    with as_stdin(given) as stdin, start_script(command, backend, cell, stdin) as tree:
+    with as_stdin(stdin_data) as stdin, start_script(command, backend, spec, stdin) as tree:
         try:
-            output, said = tree.process.communicate(timeout=seconds)
+            output, stderr = tree.process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired as error:
-            raise OrkasError("cannot_confine", f"a trial did not end in {seconds:g} seconds") from error
+            raise OrkasError("cannot_confine", f"it did not end in {seconds:g} seconds") from error
         if status := tree.close().status:
-            raise OrkasError("cannot_confine", _last_line(said) or f"a trial exited with status {status}")
+            raise OrkasError("cannot_confine", _last_line(stderr) or f"it exited with status {status}")
     return output
 
 
-def run_helper(command: Command, given: bytes = b"", seconds: float = HELPER_SECONDS) -> bytes:
+def run_helper(command: Command, stdin_data: bytes = b"", seconds: float = HELPER_SECONDS) -> bytes:
     """A brief program of the user's, such as `git config`. Its output, which is empty if it failed."""
     streams = (subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL)
     with suppress(OrkasError, subprocess.TimeoutExpired), _start(command, streams) as tree:
-        return tree.process.communicate(given, timeout=seconds)[0] or b""
+        return tree.process.communicate(stdin_data, timeout=seconds)[0] or b""
     return b""
 
 
@@ -169,7 +162,7 @@ def start_pkg(arguments: Sequence[str], folder: Path, environment: Mapping[str, 
 
 def run_agent(command: Command, hiding: HiddenFolders | None = None) -> int:
     """An agent or any other program of the user's, on this process's streams."""
-    tree = _start(command, (None, None, None), Launch({}, hiding=hiding), attached=True)
+    tree = _start(command, (None, None, None), LaunchOptions({}, hiding=hiding), attached=True)
     with tree, forwarding_signals(tree):
         return tree.wait().status
 
@@ -178,16 +171,18 @@ def start_agent(
     command: Command, hiding: HiddenFolders | None, stdin: IO[bytes], stderr: IO[bytes]
 ) -> ProcessTree:
     """A headless agent, with its stdout piped."""
-    return _start(command, (stdin, subprocess.PIPE, stderr), Launch({}, hiding=hiding))
+    return _start(command, (stdin, subprocess.PIPE, stderr), LaunchOptions({}, hiding=hiding))
 
 
 def try_hiding(hiding: HiddenFolders) -> None:
     """Raises with why it fails."""
     command = Command(["/bin/sh", "-c", ":"], Path(os.sep), {})
-    with _start(command, (subprocess.DEVNULL, None, subprocess.PIPE), Launch({}, hiding=hiding)) as tree:
-        said = tree.process.communicate()[1]
+    with _start(
+        command, (subprocess.DEVNULL, None, subprocess.PIPE), LaunchOptions({}, hiding=hiding)
+    ) as tree:
+        stderr = tree.process.communicate()[1]
         if tree.close().status:
-            raise OrkasError("cannot_confine", _last_line(said).partition(": ")[2])
+            raise OrkasError("cannot_confine", _last_line(stderr).partition(": ")[2])
 
 
 def start_orkas(command: Command, stdin: Stream, stdout: Stream, stderr: Stream) -> ProcessTree:
@@ -223,7 +218,7 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
     """Start the service, which outlives its starter. Returns what it said before it was ready or died."""
     argv = [*_DETACHED, sys.executable, "-P", "-m", *arguments]
     try:
-        said = subprocess.run(
+        stderr = subprocess.run(
             argv,
             cwd="/",
             env=for_helper(environment, "PYTHONPATH", "PYTHONUSERBASE") | pythons_libraries(environment),
@@ -237,7 +232,7 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
         return f"it was not ready after {SERVICE_START_SECONDS} seconds"
     except OSError as error:
         return describe(error)
-    return _last_line(said)
+    return _last_line(stderr)
 
 
 def find_program(name: str, command: Command) -> str | None:
@@ -249,75 +244,48 @@ def find_program(name: str, command: Command) -> str | None:
     return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, entries)))
 
 
-def _own_streams(piped: Sequence[int]) -> tuple[Stream, Stream, Stream]:
+def _own_streams(piped: Sequence[int]) -> _Streams:
     if 2 in piped and os.path.sameopenfile(1, 2):  # One pipe keeps them in order.
         return None, subprocess.PIPE, subprocess.STDOUT
     return None, subprocess.PIPE if 1 in piped else None, subprocess.PIPE if 2 in piped else None
 
 
-def _attend(tree: ProcessTree, seconds: float | None, overhear: Hear | None) -> ExitStatus | None:
-    stdout = echo_to(1, overhear if os.path.sameopenfile(1, 2) else None)
-    with tree, forwarding_signals(tree):
-        return tree.close() if listen(tree, seconds, stdout, echo_to(2, overhear)) else None
-
-
 def _start_confined(
     command: Command,
     backend: Backend,
-    cell: SandboxSpec,
-    streams: tuple[Stream, Stream, Stream],
+    spec: SandboxSpec,
+    streams: _Streams,
     *,
     reopenable: Sequence[int] = (),
     environment: Mapping[str, str] | None = None,
     attached: bool = False,
 ) -> ProcessTree:
     """A start fails if one of its files is replaced or removed at that moment, and is then made again."""
-    environment = environment or (with_network if cell.network else allowed)(command.environment)
+    environment = environment or (with_network if spec.network else allowed)(command.environment)
+    command = replace(command, environment=environment, inherited=spec.run.inherited)
     outdated = Counter[str]()
     for tries_left in reversed(range(MAX_STARTS)):
         unstable = {path for path, times in outdated.items() if times >= UNSTABLE_AFTER}
-        with PathDescriptors(reopenable, unstable) as handles:
+        with PathDescriptors(reopenable, unstable) as descriptors:
             try:
-                launch = backend.prepare(cell, handles)
-                supervision = _supervision(cell, launch, handles)
+                options = backend.prepare(spec, descriptors)
+                supervision = supervision_config(spec, options, descriptors)
             except OSError as error:
                 if tries_left and isinstance(error, FileNotFoundError):
                     continue
                 message = f"Cannot confine {Path(command.argv[0]).name}: {describe(error)}."
                 raise OrkasError("cannot_confine", message) from error
             own_temp = {name: value for name, value in command.variables.items() if name == "TMPDIR"}
-            variables = {**command.variables, **launch.variables, **own_temp}
-            confined = replace(
-                command, environment=environment, variables=variables, inherited=cell.inherited
-            )
-            tree = _start(confined, streams, launch, handles.passed, supervision, attached=attached)
-            if not launch.before_keeper or tree.has_started():
+            variables = {**spec.variables, **command.variables, **options.variables, **own_temp}
+            confined = replace(command, variables=variables)
+            tree = _start(confined, streams, options, descriptors.passed, supervision, attached=attached)
+            if not options.before_keeper or tree.has_started():
                 return tree
-            if not (tries_left and (changed := handles.outdated())):
+            if not (tries_left and (changed := descriptors.outdated())):
                 return tree
             outdated.update(changed)
             tree.close()
     raise AssertionError
-
-
-def _supervision(cell: SandboxSpec, launch: Launch, handles: PathDescriptors) -> dict[str, object]:
-    orders: dict[str, object] = {
-        **_UNSUPERVISED,
-        "limits": cell.limits and vars(cell.limits),
-        "stays": cell.stays,
-        "is_lasting": cell.is_lasting,
-    }
-    if cell.socket_channel:
-        orders |= {"socket_channel": handles.keep(os.dup(cell.socket_channel)), "ports": [*cell.ports]}
-    if launch.guard is None:
-        return orders
-    return orders | {
-        "guard": launch.guard.arguments,
-        "lock": handles.keep(os.open(cell.lock_file, os.O_RDWR | os.O_CREAT, 0o600)),
-        "change_log": cell.change_log and handles.keep(os.dup(cell.change_log)),
-        "single_files": [*cell.single_files],
-        "temp": launch.variables["TMPDIR"],
-    }
 
 
 def _last_line(output: bytes) -> str:
@@ -326,10 +294,10 @@ def _last_line(output: bytes) -> str:
 
 def _start(
     command: Command,
-    streams: tuple[Stream, Stream, Stream],
-    launch: Launch = _PLAINLY,
-    handles: Sequence[int] = (),
-    supervision: Mapping[str, object] = _UNSUPERVISED,
+    streams: _Streams,
+    options: LaunchOptions = _NO_SANDBOX,
+    descriptors: Sequence[int] = (),
+    supervision: Mapping[str, object] = UNSUPERVISED,
     *,
     attached: bool = False,
 ) -> ProcessTree:
@@ -338,7 +306,14 @@ def _start(
     To read from that terminal it must stay in our process group. Any other child gets its own.
     """
     own_group = not (attached and has_terminal())
-    orders = _orders(command, launch, handles, supervision, own_group=own_group)
+    argv = [*options.before_command, _program_of(command), *command.argv[1:]]
+    environment = {**command.environment, "PWD": str(command.folder), **command.secrets, **command.variables}
+    try:
+        message = keeper_message(
+            argv, environment, command.folder, command.inherited, options, descriptors, supervision, own_group
+        )
+    except ValueError as error:
+        raise _cannot_start(command, describe(error)) from error
     ours, theirs = socket.socketpair()
     # bubblewrap must outlive these signals, which are for the command. The keeper unblocks them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, keeper.ENDING_SIGNALS)
@@ -346,14 +321,14 @@ def _start(
         with theirs:
             # Nothing before the command is confined yet, so none of it gets its folder or its variables.
             process = subprocess.Popen(
-                [*launch.before_keeper, *_KEEPER, str(theirs.fileno()), _KEEPERS_ROOT],
+                [*options.before_keeper, *_KEEPER, str(theirs.fileno()), _KEEPERS_ROOT],
                 bufsize=0,
                 cwd="/",
                 env=pythons_libraries(os.environ),
                 stdin=streams[0],
                 stdout=streams[1],
                 stderr=streams[2],
-                pass_fds=[theirs.fileno(), *handles, *(_inherited_descriptors() if attached else ())],
+                pass_fds=[theirs.fileno(), *descriptors, *(inherited_descriptors() if attached else ())],
                 start_new_session=own_group,
                 umask=command.umask,
             )
@@ -363,62 +338,19 @@ def _start(
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     with suppress(OSError):  # If it has died, its status and its stderr say why.
-        ours.sendall(len(orders).to_bytes(keeper.SIZE_BYTES) + orders)
+        ours.sendall(message)
     return ProcessTree(process, ours)
 
 
-def _orders(
-    command: Command,
-    launch: Launch,
-    handles: Sequence[int],
-    supervision: Mapping[str, object],
-    *,
-    own_group: bool,
-) -> bytes:
-    name, *arguments = command.argv
+def _program_of(command: Command) -> str:
+    name = command.argv[0]
     if not command.folder.is_dir():
         raise _cannot_start(command, f"its folder {command.folder} is gone")
-    if (program := find_program(name, command)) is None:
-        cause = (
-            "it is not an executable file" if os.sep in name else "it is not installed, or not on the PATH"
-        )
-        raise _cannot_start(command, cause, "no_such_program")
-    environment = {**command.environment, "PWD": str(command.folder), **command.secrets, **command.variables}
-    kept = (launch.ruleset, supervision["lock"], supervision["change_log"], supervision["socket_channel"])
-    try:
-        return marshal.dumps(
-            {
-                "argv": [*map(os.fsencode, (*launch.before_command, program, *arguments))],
-                "environment": {os.fsencode(key): os.fsencode(value) for key, value in environment.items()},
-                "folder": bytes(command.folder),
-                "own_group": own_group,
-                "spent": [handle for handle in handles if handle not in kept],
-                "ruleset": launch.ruleset,
-                "seccomp": seccomp.program(launch.refusals) if launch.refusals else b"",
-                "seccomp_call": seccomp.seccomp_call() if launch.refusals else 0,
-                "supervised_calls": seccomp.supervised_calls(launch.refusals) if launch.refusals else {},
-                "announces_start": bool(launch.before_keeper),
-                "inherited": command.inherited and tuple(command.inherited),
-                **supervision,
-                "hiding": launch.hiding and _encoded(launch.hiding),
-            }
-        )
-    except ValueError as error:
-        raise _cannot_start(command, describe(error)) from error
-
-
-def _encoded(hiding: HiddenFolders) -> object:
-    shown = [(os.fsencode(source), os.fsencode(place), writable) for source, place, writable in hiding.shown]
-    return [*map(os.fsencode, hiding.folders)], shown
+    if program := find_program(name, command):
+        return program
+    cause = "it is not an executable file" if os.sep in name else "it is not installed, or not on the PATH"
+    raise _cannot_start(command, cause, "no_such_program")
 
 
 def _cannot_start(command: Command, cause: str, code: str = "cannot_start") -> OrkasError:
     return OrkasError(code, f"Cannot start {command.argv[0]}: {cause}.")
-
-
-def _inherited_descriptors() -> Iterator[int]:
-    """Python opens none that is inheritable, so these came from our parent."""
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        with suppress(OSError):
-            if descriptor > 2 and os.get_inheritable(descriptor):
-                yield descriptor

@@ -8,17 +8,22 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from orkas_host.base.masking import MaskedStream
-from orkas_host.safety.process.tree import ProcessTree, readable
+from orkas_host.safety.process.tree import ExitStatus, ProcessTree, readable
 
-Hear = Callable[[bytes], object]
+OutputCallback = Callable[[bytes], object]
 """Is given an empty piece last. It may raise `BrokenPipeError`, to have the pipe closed."""
 
 
-def listen(tree: ProcessTree, seconds: float | None, stdout: Hear | None, stderr: Hear | None = None) -> bool:
+def pump_output(
+    tree: ProcessTree,
+    seconds: float | None,
+    stdout: OutputCallback | None,
+    stderr: OutputCallback | None = None,
+) -> bool:
     """Read the tree's pipes until the tree has ended. False if it had to be, after `seconds`."""
     deadline = None if seconds is None else time.monotonic() + seconds
     offered = ((tree.process.stdout, stdout), (tree.process.stderr, stderr))
-    pipes, in_time = {pipe: hear for pipe, hear in offered if pipe and hear}, True
+    pipes, in_time = {pipe: callback for pipe, callback in offered if pipe and callback}, True
     while True:
         remaining = None if deadline is None else deadline - time.monotonic()
         if remaining is not None and remaining <= 0:
@@ -28,26 +33,35 @@ def listen(tree: ProcessTree, seconds: float | None, stdout: Hear | None, stderr
             return in_time
         elif pipes:
             for pipe in readable(list(pipes), remaining):
-                if not _passes_on(pipe, pipes[pipe]):
+                if not _read_into(pipe, pipes[pipe]):
                     pipe.close()
                     del pipes[pipe]
 
 
-def _passes_on(pipe: IO[bytes], hear: Hear) -> bool:
+def _read_into(pipe: IO[bytes], callback: OutputCallback) -> bool:
     with suppress(BrokenPipeError):
-        hear(data := pipe.read(1 << 16))
+        callback(data := pipe.read(1 << 16))
         return bool(data)
     return False
 
 
-def echo_to(descriptor: int, overhear: Hear | None = None) -> Hear:
+def echo_until_exit(
+    tree: ProcessTree, seconds: float | None, on_stderr: OutputCallback | None
+) -> ExitStatus | None:
+    """Copy the tree's output to our streams, and our signals to the tree. Return None if it timed out."""
+    stdout = _echo_to(1, on_stderr if os.path.sameopenfile(1, 2) else None)
+    with tree, forwarding_signals(tree):
+        return tree.close() if pump_output(tree, seconds, stdout, _echo_to(2, on_stderr)) else None
+
+
+def _echo_to(descriptor: int, on_output: OutputCallback | None = None) -> OutputCallback:
     """Copies to one of this process's streams, with secrets masked."""
     stream = MaskedStream()
 
     def echo(data: bytes) -> None:
         data = stream.feed(data)
-        if overhear:
-            overhear(data)
+        if on_output:
+            on_output(data)
         with open(descriptor, "wb", closefd=False) as output:
             output.write(data)
 
@@ -72,3 +86,11 @@ def forwarding_signals(tree: ProcessTree) -> Iterator[None]:
 
 def has_terminal() -> bool:
     return any(map(os.isatty, (0, 1, 2)))
+
+
+def inherited_descriptors() -> Iterator[int]:
+    """Yield the descriptors that came from our parent. Python itself opens none that is inheritable."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                yield descriptor

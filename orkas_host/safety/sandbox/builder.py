@@ -1,18 +1,19 @@
-"""Fitting out the cell for each script of a run: its sandbox, its private folders and its variables."""
+"""Turning a `SandboxRequest` into a `SandboxSpec`: path rules, private folders and variables."""
 
 import hashlib
 import os
 import resource
+import shlex
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from orkas_host.base.atomic import delete
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.paths import target_of
 from orkas_host.safety.guard.repos import subfolders
@@ -21,42 +22,20 @@ from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
 from orkas_host.safety.process.limits import ResourceLimits
 from orkas_host.safety.sandbox import git_settings
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.request import SandboxRequest
+from orkas_host.safety.sandbox.rule_builder import RuleBuilder
 from orkas_host.safety.sandbox.spec import PathDescriptors, PrivateMount, SandboxSpec, supervisors_lock
-from orkas_host.safety.sandbox.surroundings import Surroundings
 from orkas_host.safety.sandbox.temp_folders import TempFolder
+from orkas_host.safety.sandbox.toolchain_scan import ToolchainScan
 from orkas_host.safety.sandbox.toolchains import cache_variables, xdg_folders
 
 DESCRIPTORS = 10_240
 RESCAN_SECONDS = 60
 
 _IN_HOME = "home"
-_WITH_STAND_INS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")
-
-
-@dataclass(frozen=True)
-class Fitted:
-    cell: SandboxSpec
-    variables: Mapping[str, str]
-    protected: ProtectedPaths
-    frozen: Mapping[str, str]
-    folders: Folders
-    run: Run
-    cache: str = ""
-
-    def add_tools_folder(self, name: str) -> None:
-        """From now on, the package's scripts have a private folder in the place of `~/NAME`."""
-        with PathDescriptors() as handles:
-            for parent, new in ((self.cache, _IN_HOME), (f"{self.cache}/{_IN_HOME}", name)):
-                with suppress(FileExistsError):
-                    os.mkdir(new, 0o700, dir_fd=handles.to(parent))
-
-    def with_guard(self, **changes: Any) -> "Fitted":
-        """Return a copy with these fields of its `GuardSpec` changed."""
-        guard = self.cell.guard and replace(self.cell.guard, **changes)
-        return replace(self, cell=replace(self.cell, guard=guard))
+_MOUNTED_XDG_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")
 
 
 class SandboxBuilder:
@@ -74,54 +53,59 @@ class SandboxBuilder:
         self._folder = self._temp_folder.path
         self._gitconfig = self._folder / f"gitconfig-{os.urandom(4).hex()}"
         self._git_files: list[str] = []
-        self._around = lru_cache(1)(lambda _period: Surroundings(folders, self._workspace, run.environment))
+        self._scan = lru_cache(1)(lambda _period: ToolchainScan(folders, self._workspace, run.environment))
         self._lock = threading.Lock()
 
-    def surroundings(self) -> Surroundings:
-        return self._around(time.monotonic() // RESCAN_SECONDS)
-
-    def fit_out(
-        self,
-        owner: str,
-        own: OwnFiles,
-        granted: Sequence[Grant],
-        *,
-        network: bool,
-    ) -> Fitted:
-        """A run or an actor has one temp folder, and an agent has a cache for each `owner`."""
-        run, temp, cache = self._run, self._temp(), self._cache(owner)
+    def build(self, request: SandboxRequest, grants: Sequence[Grant] = ()) -> SandboxSpec:
+        """Give a child the run's files, those of the request, and the folders that the user has granted."""
+        run, temp, cache = self._run, self._prepare_temp(), self.cache_folder(request.owner)
+        os.utime(private(Path(cache)))
         opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
-        opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in granted]
-        paths = {**own.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
+        opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in grants]
+        paths = {**request.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
         if run.git_folder and os.path.realpath(run.git_folder) == run.git_folder:
             paths[run.git_folder] = Access.READ
-        own = replace(own, paths=paths, toolchain=[*own.toolchain, *self._git_files])
-        reach = Reach(around := self.surroundings(), opened, own)
+        request = replace(request, paths=paths, toolchain=[*request.toolchain, *self._git_files])
+        built = RuleBuilder(scan := self._recent_scan(), opened, request)
+        self._require_readable(request.cwd, built.rules)
         variables = cache_variables(cache, run.environment)
-        as_typed = [grant.origin or grant.subject for grant in granted]
-        stand_ins = [*self._stand_ins(variables, as_typed, reach), *self._tools_folders(cache)]
+        as_typed = [grant.origin or grant.subject for grant in grants]
+        mounts = [*self._xdg_mounts(variables, as_typed, built), *self._dot_folder_mounts(cache)]
         for alias in filter(os.path.isabs, (run.environment.get("PWD", ""), *run.attachments, *as_typed)):
-            reach.add_alias(alias)
-        reach.add_alias(run.environment.get("HOME", "/"), self._home)
-        guard = GuardSpec.of(reach.roots, reach.opened, [temp, cache], self._home)
-        cell = SandboxSpec(
-            reach.sandbox,
-            self._workspace,
+            built.add_alias(alias)
+        built.add_alias(run.environment.get("HOME", "/"), self._home)
+        guard = replace(
+            GuardSpec.of(built.roots, built.opened, [temp, cache], self._home),
+            removable=request.removable,
+            may_delete_refs=request.may_delete_refs,
+            committable=[grant.subject for grant in grants if grant.writable],
+        )
+        variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig), **request.variables}
+        return SandboxSpec(
+            self._folders,
+            run,
+            scan.protected,
+            built.rules,
             temp,
-            network,
-            reach.links,
-            self._home,
-            stand_ins,
-            listable=(*own.listable, "/etc"),
-            guard=replace(guard, committable=[each.subject for each in granted if each.writable])
-            if reach.roots
-            else None,
+            cache,
+            network=request.network,
+            variables=variables,
+            links=built.links,
+            read_only_reasons=built.read_only_reasons,
+            home=self._home,
+            private_mounts=mounts,
+            listable=(*request.listable, "/etc"),
+            guard=guard if built.roots else None,
             lock_file=supervisors_lock(self._folders),
             limits=ResourceLimits.of(self._folders, [temp, cache]),
-            inherited=run.inherited,
         )
-        variables |= {RUN_VARIABLE: run.id, "GIT_CONFIG_GLOBAL": str(self._gitconfig)}
-        return Fitted(cell, variables, around.protected, reach.frozen, self._folders, run, cache)
+
+    def protected(self) -> ProtectedPaths:
+        return self._recent_scan().protected
+
+    def cache_folder(self, owner: str) -> str:
+        name = hashlib.sha256(os.fsencode(f"{self._run.agent.casefold()} {owner}")).hexdigest()[:16]
+        return os.path.realpath(self._folders.script_caches / name)
 
     def folder_of_links(self, links: Mapping[str, Path]) -> str:
         """One for a PATH, which scripts cannot change."""
@@ -135,48 +119,55 @@ class SandboxBuilder:
     def discard_temp(self) -> None:
         delete(self._folder)
 
-    def _stand_ins(
-        self, variables: Mapping[str, str], granted: Sequence[str], reach: Reach
-    ) -> list[PrivateMount]:
-        stand_ins = []
+    def _recent_scan(self) -> ToolchainScan:
+        return self._scan(time.monotonic() // RESCAN_SECONDS)
+
+    def _require_readable(self, cwd: Path | None, rules: PathRules) -> None:
+        if cwd and not (rules.by_rules(str(cwd)) or cwd == self._run.workspace):
+            grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--folder", str(cwd)])
+            problem = f"It cannot start in {cwd}, which is outside the workspace."
+            raise OrkasError("outside_sandbox", f"{problem} The user can allow that: {grant}")
+
+    def _xdg_mounts(
+        self, variables: Mapping[str, str], granted: Sequence[str], built: RuleBuilder
+    ) -> Iterator[PrivateMount]:
         for variable, users in xdg_folders(self._run.environment).items():
-            place = os.path.realpath(users)
-            _link_granted(variables[variable], (users, place), granted)
-            if variable in _WITH_STAND_INS:
-                reach.add_alias(users, place)
-                stand_ins.append(PrivateMount(place, variables[variable], variable))
-        return stand_ins
+            real = os.path.realpath(users)
+            _link_granted(variables[variable], (users, real), granted)
+            if variable in _MOUNTED_XDG_FOLDERS:
+                built.add_alias(users, real)
+                yield PrivateMount(real, variables[variable], variable)
 
-    def _tools_folders(self, cache: str) -> list[PrivateMount]:
-        """A real folder of that name, which the user may have granted, comes first."""
-        places = {
-            f"{self._home}/{os.path.basename(each)}": each for each in subfolders(f"{cache}/{_IN_HOME}")
-        }
-        is_safe = not os.path.islink(f"{cache}/{_IN_HOME}") and self._home != "/"
-        return [
-            PrivateMount(place, folder, "")
-            for place, folder in places.items()
-            if is_safe and os.path.basename(place).startswith(".") and not os.path.lexists(place)
-        ]
+    def _dot_folder_mounts(self, cache: str) -> Iterator[PrivateMount]:
+        """Mount what `add_dot_folder` has made, unless the user has a real folder of that name."""
+        if os.path.islink(f"{cache}/{_IN_HOME}") or self._home == "/":
+            return
+        for folder in subfolders(f"{cache}/{_IN_HOME}"):
+            name = os.path.basename(folder)
+            if name.startswith(".") and not os.path.lexists(target := f"{self._home}/{name}"):
+                yield PrivateMount(target, folder, "")
 
-    def _temp(self) -> str:
+    def _prepare_temp(self) -> str:
         temp = self._temp_folder.prepare()
         with self._lock:
             if not self._gitconfig.exists():
                 self._git_files = git_settings.write(self._gitconfig, self._run)
         return temp
 
-    def _cache(self, owner: str) -> str:
-        name = hashlib.sha256(os.fsencode(f"{self._run.agent.casefold()} {owner}")).hexdigest()[:16]
-        os.utime(cache := private(self._folders.script_caches / name))
-        return os.path.realpath(cache)
+
+def add_dot_folder(cache: str, name: str) -> None:
+    """From now on, give the children that have this cache a private folder in the place of `~/NAME`."""
+    with PathDescriptors() as descriptors:
+        for parent, new in ((cache, _IN_HOME), (f"{cache}/{_IN_HOME}", name)):
+            with suppress(FileExistsError):
+                os.mkdir(new, 0o700, dir_fd=descriptors.to(parent))
 
 
 def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> None:
     """A program's granted folder must be in the private `folder`, where it now looks, and no revoked one."""
     wanted = {os.path.basename(path): path for path in granted if os.path.dirname(path) in users}
-    with suppress(OSError), PathDescriptors() as handles:
-        parent = handles.to(str(private(Path(folder))))
+    with suppress(OSError), PathDescriptors() as descriptors:
+        parent = descriptors.to(str(private(Path(folder))))
         for name in set(os.listdir(folder)) - wanted.keys():
             if os.path.dirname(target_of(f"{folder}/{name}") or "") in users:
                 os.unlink(name, dir_fd=parent)

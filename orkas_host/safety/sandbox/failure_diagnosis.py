@@ -54,11 +54,13 @@ class CompletedCommand:
 
 
 class FailureDiagnosis:
-    def __init__(self, ran: CompletedCommand, run: Run) -> None:
+    def __init__(self, completed: CompletedCommand, run: Run) -> None:
         """A script may report an error and exit with 0, so its stderr always counts."""
-        self._ran = ran
+        self._completed = completed
         self._run = run
-        self._said = inert(f"{ran.stdout}\n{ran.stderr}" if ran.status else ran.stderr)
+        self._said = inert(
+            f"{completed.stdout}\n{completed.stderr}" if completed.status else completed.stderr
+        )
 
     def mention(self, pattern: str) -> bool:
         return _says(pattern, self._said)
@@ -76,11 +78,11 @@ class FailureDiagnosis:
             yield from (
                 FailedPath(follow(place)[0], "missing") for place in folders_with_module(module, self._run)
             )
-        for value in self._values() if self._ran.status else ():
+        for value in self._values() if self._completed.status else ():
             yield FailedPath(self._real(value), "missing", "/" in value)
 
     def paths_of_results(self) -> Iterator[str]:
-        names = (*self._values(), *_PATH.findall(inert(self._ran.stdout))[-MAX_LINES:])
+        names = (*self._values(), *_PATH.findall(inert(self._completed.stdout))[-MAX_LINES:])
         return (os.path.normpath(name).rstrip(".") for name in names)
 
     def _names_in(self, line: str) -> Iterator[str]:
@@ -100,7 +102,7 @@ class FailureDiagnosis:
 
     def _values(self) -> list[str]:
         """The arguments that could be paths, as in `--out=PATH`."""
-        arguments = self._ran.arguments[:MAX_ARGUMENTS]
+        arguments = self._completed.arguments[:MAX_ARGUMENTS]
         values = (each.partition("=")[2] if each.startswith("-") else each for each in arguments)
         return [value for value in values if 0 < len(value) <= MAX_PATH and value.isprintable()]
 

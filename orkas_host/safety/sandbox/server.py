@@ -14,13 +14,13 @@ from orkas_host.base.paths import follow, is_within, lineage
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.limits import ResourceLimits
 from orkas_host.safety.sandbox import git_settings, server_home
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.request import SandboxRequest
+from orkas_host.safety.sandbox.rule_builder import RuleBuilder
 from orkas_host.safety.sandbox.spec import SandboxSpec, supervisors_lock
-from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.safety.sandbox.toolchain_scan import ToolchainScan
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS
 
 _CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "UV_TOOL_DIR": ".local/share/uv/tools"}
@@ -47,50 +47,54 @@ class ConfigPaths:
     """Those that were given with `--allow`. Only these make a system folder writable."""
 
 
-def fit_out_server(folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str) -> Fitted:
+def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str) -> SandboxSpec:
     workspace, users_home = str(run.workspace), run.environment.get("HOME", "/")
-    around = Surroundings(folders, workspace, run.environment)
+    scan = ToolchainScan(folders, workspace, run.environment)
     home, cache, settings = (os.path.realpath(private(each)) for each in folders_of_server(folders, name))
     gitconfig = f"{settings}/gitconfig-{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]}"
-    programs, given = given.programs, _without_doubtful_links(given, around.protected)
+    programs, given = given.programs, _without_untrusted_links(given, scan.protected)
     for path in given.data:
-        _create_if_missing(path, around.protected)
-    access = dict(_access_to(given, around.protected, users_home))
+        _create_if_missing(path, scan.protected)
+    access = dict(_access_to(given, scan.protected, users_home))
     installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
-    closed = {path: each for path, each in access.items() if around.protected.why_closed(path)}
+    closed = {path: each for path, each in access.items() if scan.protected.why_closed(path)}
     own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
-    files = OwnFiles(own, interpreters=programs, toolchain=git_settings.write(Path(gitconfig), run))
-    reach = Reach(around, [(workspace, Access.WRITE), *access.items()], files)
-    credentials = {path: each for path, each in closed.items() if around.protected.holds_credentials(path)}
-    sandbox = PathRules({**reach.sandbox.rules, **credentials})
-    for path in (*given.data, *given.code, users_home):
-        reach.add_alias(path, os.path.realpath(users_home), *credentials)
-    _link_into_home(home, users_home, given, Path(settings), gitconfig, sandbox)
-    guard = GuardSpec.of(
-        [*reach.roots, *closed], reach.opened, [home, cache, temp], os.path.realpath(users_home)
+    request = SandboxRequest(
+        paths=own, interpreters=programs, toolchain=git_settings.write(Path(gitconfig), run)
     )
-    cell = SandboxSpec(
-        sandbox,
-        workspace,
+    built = RuleBuilder(scan, [(workspace, Access.WRITE), *access.items()], request)
+    credentials = {path: each for path, each in closed.items() if scan.protected.holds_credentials(path)}
+    rules = PathRules({**built.rules.rules, **credentials})
+    for path in (*given.data, *given.code, users_home):
+        built.add_alias(path, os.path.realpath(users_home), *credentials)
+    _link_into_home(home, users_home, given, Path(settings), gitconfig, rules)
+    guard = GuardSpec.of(
+        [*built.roots, *closed], built.opened, [home, cache, temp], os.path.realpath(users_home)
+    )
+    variables = {variable: f"{home}/{subfolder}" for variable, subfolder in XDG_DEFAULTS.items()}
+    variables |= {
+        variable: f"{cache}/{variable}"
+        for variable, subfolder in _CACHES.items()
+        if f"{users_home}/{subfolder}" not in given.data
+    }
+    variables |= {"HOME": home, "GIT_CONFIG_GLOBAL": gitconfig, "NPM_CONFIG_USERCONFIG": f"{home}/.npmrc"}
+    return SandboxSpec(
+        folders,
+        run,
+        scan.protected,
+        rules,
         temp,
         network=True,
-        links=reach.links,
-        listable=["/etc", *(around.protected.homes & access.keys())],
+        variables=variables,
+        links=built.links,
+        read_only_reasons=built.read_only_reasons,
+        listable=["/etc", *(scan.protected.homes & access.keys())],
         sockets=True,
         guard=replace(guard, committable=[*access]),
         lock_file=supervisors_lock(folders),
-        single_files=[path for path in access if _is_single_file(path, sandbox)],
+        single_files=[path for path in access if _is_single_file(path, rules)],
         limits=ResourceLimits.of(folders, [temp]),
-        inherited=run.inherited,
     )
-    variables = {each: f"{home}/{place}" for each, place in XDG_DEFAULTS.items()}
-    variables |= {
-        each: f"{cache}/{each}"
-        for each, place in _CACHES.items()
-        if f"{users_home}/{place}" not in given.data
-    }
-    variables |= {"HOME": home, "GIT_CONFIG_GLOBAL": gitconfig, "NPM_CONFIG_USERCONFIG": f"{home}/.npmrc"}
-    return Fitted(cell, variables, around.protected, reach.frozen, folders, run)
 
 
 def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:
@@ -102,21 +106,21 @@ def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:
     )
 
 
-def _without_doubtful_links(given: ConfigPaths, protected: ProtectedPaths) -> ConfigPaths:
+def _without_untrusted_links(given: ConfigPaths, protected: ProtectedPaths) -> ConfigPaths:
     """A script, or the server itself, could have put a link to any of the user's files on such a path."""
 
-    def is_sound(path: str) -> bool:
+    def has_trusted_links(path: str) -> bool:
         return all(map(protected.is_beyond_scripts, follow(path)[1]))
 
     code = []
     for path in given.code:
         real = os.path.realpath(path)
-        is_believed = is_sound(path) or path in given.started or "/node_modules/" in real
-        code += [path] if is_believed else []
+        is_trusted = has_trusted_links(path) or path in given.started or "/node_modules/" in real
+        code += [path] if is_trusted else []
         if path in given.programs and os.path.isfile(real):
-            projects = (_project_of(each, protected) for each in ((path, real) if is_believed else (path,)))
-            code += filter(is_sound, projects)
-    return replace(given, data=[*filter(is_sound, given.data)], code=code)
+            projects = (_project_of(each, protected) for each in ((path, real) if is_trusted else (path,)))
+            code += filter(has_trusted_links, projects)
+    return replace(given, data=[*filter(has_trusted_links, given.data)], code=code)
 
 
 def _project_of(program: str, protected: ProtectedPaths) -> str:
@@ -161,17 +165,17 @@ def _create_if_missing(path: str, protected: ProtectedPaths) -> None:
 
 
 def _link_into_home(
-    home: str, users_home: str, given: ConfigPaths, settings: Path, gitconfig: str, sandbox: PathRules
+    home: str, users_home: str, given: ConfigPaths, settings: Path, gitconfig: str, rules: PathRules
 ) -> None:
     links = server_home.copy_index_settings(users_home, settings)
     users = f"{users_home}/.gitconfig"
-    is_readable = sandbox.by_rules(os.path.realpath(users)) and os.path.exists(users)
+    is_readable = rules.by_rules(os.path.realpath(users)) and os.path.exists(users)
     links[".gitconfig"] = users if is_readable else gitconfig  # For libraries that ignore git's variable.
     links |= server_home.links_to_toolchains(users_home)
     links |= server_home.links_to_given(users_home, [each for each in given.data if os.path.exists(each)])
     server_home.make_links(home, links)
 
 
-def _is_single_file(real: str, sandbox: PathRules) -> bool:
-    is_alone = sandbox.by_rules(real) == Access.WRITE > sandbox.by_rules(os.path.dirname(real))
+def _is_single_file(real: str, rules: PathRules) -> bool:
+    is_alone = rules.by_rules(real) == Access.WRITE > rules.by_rules(os.path.dirname(real))
     return is_alone and os.path.isfile(real)

@@ -1,65 +1,82 @@
-"""What a back end is given, and what it gives the launcher."""
+"""The values of a confined start, which goes in a straight line.
+
+A tool states a `SandboxRequest`, `SandboxBuilder` makes a `SandboxSpec` of it, and a `Backend` turns that
+into `LaunchOptions` for the launcher, `safety/process/spawn.py`.
+"""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from orkas_host.base.folders import Folders, private
-from orkas_host.safety.process.inherited_limits import InheritedLimits
 from orkas_host.safety.process.limits import ResourceLimits
 from orkas_host.safety.sandbox.backends.seccomp import SeccompRules
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import HANDLE, PathRules, open_exactly
 
+if TYPE_CHECKING:  # Every command that talks to the service imports this module.
+    from orkas_host.safety.permissions.runs import Run
+    from orkas_host.safety.sandbox.protected import ProtectedPaths
+
 
 class PrivateMount(NamedTuple):
     """A private folder to show in the place of a shared one, for the many tools that ignore its variable."""
 
-    place: str
-    folder: str
+    target: str
+    source: str
     variable: str
 
 
 @dataclass(frozen=True)
 class SandboxSpec:
-    """All that one script may reach."""
+    """All that one child process may reach."""
 
-    sandbox: PathRules
-    workspace: str
+    folders: Folders
+    run: "Run"
+    protected: "ProtectedPaths"
+    rules: PathRules
     temp: str
+    cache: str = ""
     network: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The child gets these, unless its command sets them."""
     links: Mapping[str, str] = field(default_factory=dict)
+    read_only_reasons: Mapping[str, str] = field(default_factory=dict)
+    """This says why each of these paths inside a writable folder is read-only."""
     home: str = "/"
-    """It exists for the script, however little of it is in the sandbox."""
-    stand_ins: Sequence[PrivateMount] = ()
+    """This folder exists for the child, however little of it is in the sandbox."""
+    private_mounts: Sequence[PrivateMount] = ()
     listable: Sequence[str] = ()
-    """Folders in which only contents are secret. Python lists a folder to import from it."""
+    """The child may list these folders, as Python must to import from them, even if it cannot read them."""
     sockets: bool = False
-    """Whether it may connect to the Unix sockets among its files, as to a database."""
+    """This lets the child connect to the Unix sockets among its files, as to a database."""
     connectable: Sequence[str] = ()
-    """Private folders in which it may connect to the Unix sockets of earlier calls' jobs."""
+    """In these private folders, the child may connect to the Unix sockets of earlier calls' jobs."""
     overlaid: Sequence[str] = ()
-    """Read-only folders in which it may write all the same. What it writes there ends with it."""
-    is_lasting: bool = False
-    """Whether it is a server or a job."""
-    stays: bool = False
-    """Whether what its command leaves running goes on."""
+    """The child may write in these read-only folders, and its changes are dropped when it ends."""
+    is_long_running: bool = False
+    """This is true for a server or a job."""
+    keeps_leftovers: bool = False
+    """This lets the processes that the command leaves behind go on running."""
     socket_channel: int = 0
-    """A descriptor on which its keeper gives the host sockets in its network."""
+    """On this descriptor, the keeper gives the host sockets in the child's network."""
     ports: Sequence[int] = ()
-    """The host listens on these in its network, to pass connections on to jobs."""
+    """The host listens on these in the child's network, to pass connections on to jobs."""
     guard: GuardSpec | None = None
-    """None if it can write none of the user's folders."""
+    """This is None if the child can write none of the user's folders."""
     lock_file: str = ""
-    """The supervisors of all children take turns by it."""
+    """The supervisors of all children take turns by locking this."""
     change_log: int = 0
-    """A descriptor for the list of the paths that it changes."""
+    """The keeper lists the paths that the child changes on this descriptor."""
     single_files: Sequence[str] = ()
-    """Writable files whose folder it lacks."""
+    """These files are writable although their folders are not."""
     limits: ResourceLimits | None = None
-    inherited: InheritedLimits | None = None
+
+    @property
+    def workspace(self) -> str:
+        return str(self.run.workspace)
 
 
 def supervisors_lock(folders: Folders) -> str:
@@ -76,13 +93,13 @@ class HiddenFolders:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchOptions:
     variables: Mapping[str, str]
     """Those that say where the cell's private folders are, as the script sees them."""
     before_keeper: Sequence[str] = ()
     before_command: Sequence[str] = ()
     ruleset: int | None = None
-    refusals: SeccompRules | None = None
+    seccomp: SeccompRules | None = None
     guard: GuardSpec | None = None
     """For the keeper's supervisor, with the paths as the child sees them."""
     hiding: HiddenFolders | None = None
@@ -137,7 +154,7 @@ class Backend(Protocol):
     def enforced(self, sandbox: PathRules) -> PathRules:
         """What `sandbox` comes to under this back end."""
 
-    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch: ...
+    def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions: ...
 
 
 class _Unconfined:
@@ -152,8 +169,8 @@ class _Unconfined:
     def enforced(self, sandbox: PathRules) -> PathRules:
         return sandbox
 
-    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch:
-        return Launch({"TMPDIR": cell.temp})
+    def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
+        return LaunchOptions({"TMPDIR": spec.temp})
 
 
 UNCONFINED: Backend = _Unconfined()

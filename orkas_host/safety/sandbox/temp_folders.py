@@ -47,14 +47,14 @@ class TempFolder:
 @contextmanager
 def using(paths: Sequence[str]) -> Iterator[None]:
     """Keep a running script's private folders from being reclaimed."""
-    handles: list[int] = []
+    descriptors: list[int] = []
     try:
         for path in paths:
-            handles.append(os.open(private(Path(path)), os.O_RDONLY))
-            fcntl.flock(handles[-1], fcntl.LOCK_SH)
+            descriptors.append(os.open(private(Path(path)), os.O_RDONLY))
+            fcntl.flock(descriptors[-1], fcntl.LOCK_SH)
         yield
     finally:
-        for handle in handles:
+        for handle in descriptors:
             os.close(handle)
 
 

@@ -14,9 +14,8 @@ from orkas_host.safety.process.changed_paths import open_change_log
 from orkas_host.safety.process.monitor import Monitor
 from orkas_host.safety.process.spawn import Command, as_stdin, start_script
 from orkas_host.safety.process.tree import ExitStatus, ProcessTree, readable
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
 from orkas_host.safety.sanitize import cleaned_text
 from orkas_host.tools.execution.outputs import JobLog, Output, SavedOutputs
 
@@ -67,18 +66,18 @@ class ConfinedChild:
 
     @classmethod
     async def start(
-        cls, command: Command, backend: Backend, fitted: Fitted, stdin: str, outputs: SavedOutputs
+        cls, command: Command, backend: Backend, spec: SandboxSpec, stdin: str, outputs: SavedOutputs
     ) -> "ConfinedChild":
         def start() -> "ConfinedChild":
-            is_supervised = backend.supervises and fitted.cell.guard is not None
+            is_supervised = backend.supervises and spec.guard is not None
             with (
                 ExitStack() as stack,
                 as_stdin(stdin.encode(errors="backslashreplace")) as given,
                 open_change_log(is_supervised) as changes,
             ):
-                monitor = stack.enter_context(Monitor(fitted, backend))
+                monitor = stack.enter_context(Monitor(spec, backend))
                 unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
-                tree = start_script(unbuffered, backend, replace(fitted.cell, change_log=changes), given)
+                tree = start_script(unbuffered, backend, replace(spec, change_log=changes), given)
                 stack.pop_all()
             return cls(tree, monitor, outputs)
 
@@ -103,9 +102,9 @@ class ConfinedChild:
 
 
 async def capture_confined(
-    command: Command, backend: Backend, fitted: Fitted, stdin: str, seconds: float, outputs: SavedOutputs
+    command: Command, backend: Backend, spec: SandboxSpec, stdin: str, seconds: float, outputs: SavedOutputs
 ) -> CapturedResult:
-    return await (await ConfinedChild.start(command, backend, fitted, stdin, outputs)).capture(seconds)
+    return await (await ConfinedChild.start(command, backend, spec, stdin, outputs)).capture(seconds)
 
 
 async def capture(

@@ -23,9 +23,9 @@ from orkas_host.safety.permissions.grants import FOLDER, Grant, Grants
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
-from orkas_host.safety.sandbox.builder import Fitted, SandboxBuilder
-from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.builder import SandboxBuilder, add_dot_folder
+from orkas_host.safety.sandbox.request import SandboxRequest
+from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
 from orkas_host.safety.sanitize import cleaned_text
 from orkas_host.tools.execution.capture import CapturedResult, ConfinedChild, result_of
 from orkas_host.tools.execution.job_ports import JobPorts
@@ -33,7 +33,8 @@ from orkas_host.tools.execution.jobs import MAX_JOBS, Job, RunJobs
 from orkas_host.tools.execution.outputs import JobLog, SavedOutputs
 from orkas_host.tools.execution.port_forwarding import SocketChannel, forward
 from orkas_host.tools.execution.sandbox_hints import SandboxHints
-from orkas_host.tools.skills.dependencies import Advice
+from orkas_host.tools.skills.dependencies import Advice, SkillDependencies
+from orkas_host.tools.skills.script_plan import ScriptPlan
 from orkas_skills import paging
 
 OUTPUT_DAYS = 7
@@ -42,24 +43,27 @@ OUTPUT_DAYS = 7
 
 @dataclass(frozen=True)
 class Invocation:
-    owner: str
-    """It names the package whose jobs this may reach."""
+    """A command to run, with the sandbox that its tool requests for it."""
+
+    command: Command
+    request: SandboxRequest
+    builder: SandboxBuilder
     backend: Backend
-    needs: Sequence[Permission]
-    fit_out: Callable[[], tuple[Command, Fitted]]
+    script: ScriptPlan | None
+    """This is None for a shell line that is not for a skill."""
+    permissions: Sequence[Permission]
     stdin: str
     arguments: Sequence[str]
-    to_get_network: str
-    advise: Callable[[CompletedCommand], Advice]
-    job_seconds: float | None = None
-    """It is None unless this is to run in the background."""
-    is_installed: Callable[[], bool] | None = None
+    network_hint: str
+    job_seconds: float | None
+    """This is None unless the command is to run in the background."""
+    is_installed: Callable[[], bool] | None
 
 
 @dataclass(frozen=True)
 class _Started:
     child: ConfinedChild
-    fitted: Fitted
+    spec: SandboxSpec
     job: Job
     """This is what the child is, or becomes if it leaves processes running."""
     channel: SocketChannel | None
@@ -67,7 +71,8 @@ class _Started:
 
 class Executor:
     def __init__(self, folders: Folders, run: Run, outputs: SavedOutputs, jobs: RunJobs) -> None:
-        self.cells = SandboxBuilder(folders, run)
+        self.builder = SandboxBuilder(folders, run)
+        self.dependencies = SkillDependencies(folders, run, self.builder)
         self.jobs = jobs
         self.outputs = outputs
         self.saved_outputs: set[str] = set()
@@ -77,19 +82,20 @@ class Executor:
 
     async def execute(self, invocation: Invocation) -> ToolResult:
         grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        folder_grants = Grants(self._folders).folders_of(self._run)
         remarks = await self._stop_revoked(grants)
-        used = [each for each in grants if each.kind == FOLDER or any(map(each.covers, invocation.needs))]
-        job = Job(
-            invocation.owner,
-            used,
-            invocation.is_installed,
-            JobPorts(partial(self._ports_of, invocation.owner)),
-        )
+        used = [
+            each for each in grants if each.kind == FOLDER or any(map(each.covers, invocation.permissions))
+        ]
+        owner = invocation.script.network_permission.subject if invocation.script else "the shell"
+        job = Job(owner, used, invocation.is_installed, JobPorts(partial(self._ports_of, owner)))
         if invocation.job_seconds is None:
-            return await self._in_foreground(invocation, job, remarks)
+            return await self._in_foreground(invocation, job, folder_grants, remarks)
         if not self.jobs.has_room:
             return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
-        return self.jobs.start(job, partial(self._in_background, invocation), is_leftover=False)
+        return self.jobs.start(
+            job, partial(self._in_background, invocation, folder_grants), is_leftover=False
+        )
 
     def _ports_of(self, owner: str) -> list[JobPorts]:
         return [job.ports for job in self.jobs.running if job.owner == owner]
@@ -109,9 +115,11 @@ class Executor:
             for job in revoked
         ]
 
-    async def _in_foreground(self, invocation: Invocation, job: Job, remarks: list[str]) -> ToolResult:
+    async def _in_foreground(
+        self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant], remarks: list[str]
+    ) -> ToolResult:
         seconds = SCRIPT_SECONDS.read(self._folders)
-        started = await self._start(invocation, job)
+        started = await self._start(invocation, job, folder_grants)
         try:
             async with _forwarding(started):
                 outcome = await started.child.capture(seconds)
@@ -127,11 +135,9 @@ class Executor:
             remarks += await job.ports.describe()
         elif outcome.ending.left_running:
             remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
-        diagnosis, is_mended = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        diagnosis, is_mended = await run_sync(self._diagnose, invocation, started.spec, outcome)
         remarks += [*await self._on_saved(outcome), *diagnosis]
-        could_reach = (
-            started.fitted.cell.network or started.fitted.cell.connectable or outcome.ending.left_running
-        )
+        could_reach = started.spec.network or started.spec.connectable or outcome.ending.left_running
         is_repeatable = invocation.backend.supervises and not (outcome.ending.has_altered or could_reach)
         result = replace(result_of(outcome, remarks), asks_to_repeat=is_mended and is_repeatable)
         return replace(result, text=await run_sync(self._first_page, result.text))
@@ -149,8 +155,8 @@ class Executor:
             text, 0, cleaned_text, lambda offset: f"read_skill with the path {path} and offset {offset}"
         )
 
-    async def _in_background(self, invocation: Invocation, job: Job) -> str:
-        return await self._to_its_end(invocation, await self._start(invocation, job))
+    async def _in_background(self, invocation: Invocation, grants: Sequence[Grant], job: Job) -> str:
+        return await self._to_its_end(invocation, await self._start(invocation, job, grants))
 
     async def _to_its_end(self, invocation: Invocation, started: _Started) -> str:
         job, child = started.job, started.child
@@ -162,62 +168,58 @@ class Executor:
                 outcome = await child.capture(invocation.job_seconds or math.inf, job.log)
                 if child.is_running:
                     outcome = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
-        diagnosis, _ = await run_sync(self._diagnose, invocation, started.fitted, outcome)
+        diagnosis, _ = await run_sync(self._diagnose, invocation, started.spec, outcome)
         verdict = f"{outcome.verdict} Its output is in {job.log.saved}"
         return cleaned_text("\n".join([verdict, *diagnosis, *outcome.remarks]))
 
-    async def _start(self, invocation: Invocation, job: Job) -> _Started:
-        command, fitted = await run_sync(invocation.fit_out)
+    async def _start(self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant]) -> _Started:
+        spec = await run_sync(invocation.builder.build, invocation.request, folder_grants)
         others = [each for each in self.jobs.running if each.owner == job.owner and each is not job]
         channel = SocketChannel() if isinstance(invocation.backend, Bubblewrap) else None
-        is_isolated = channel is not None and not fitted.cell.network
+        is_isolated = channel is not None and not spec.network
         reachable = {port for each in others if is_isolated for port in await each.ports.current()}
-        cell = replace(
-            fitted.cell,
-            connectable=[fitted.cell.temp, fitted.cache] if others else (),
-            overlaid=[each for each in self._overlaid if fitted.cell.sandbox.by_rules(each)],
-            is_lasting=invocation.job_seconds is not None,
-            stays=self.jobs.has_room or invocation.job_seconds is not None,
+        spec = replace(
+            spec,
+            connectable=[spec.temp, spec.cache] if others else (),
+            overlaid=[each for each in self._overlaid if spec.rules.by_rules(each)],
+            is_long_running=invocation.job_seconds is not None,
+            keeps_leftovers=self.jobs.has_room or invocation.job_seconds is not None,
             socket_channel=channel.theirs.fileno() if channel else 0,
             ports=sorted(reachable),
         )
+        command = replace(invocation.command, umask=self._run.umask)
         try:
             child = await ConfinedChild.start(
-                replace(command, umask=self._run.umask),
-                invocation.backend,
-                replace(fitted, cell=cell),
-                invocation.stdin,
-                self.outputs,
+                command, invocation.backend, spec, invocation.stdin, self.outputs
             )
         except BaseException:
             if channel:
                 channel.close()
             raise
-        job.ports.attach(child.tree.process.pid, channel, cell.ports, is_isolated=is_isolated)
-        return _Started(child, replace(fitted, cell=cell), job, channel)
+        job.ports.attach(child.tree.process.pid, channel, spec.ports, is_isolated=is_isolated)
+        return _Started(child, spec, job, channel)
 
     def _diagnose(
-        self, invocation: Invocation, fitted: Fitted, outcome: CapturedResult
+        self, invocation: Invocation, spec: SandboxSpec, outcome: CapturedResult
     ) -> tuple[list[str], bool]:
         """Return remarks on a failure, and whether the same call would now get further."""
-        ran = outcome.as_ran(invocation.arguments)
-        hints = SandboxHints(fitted, invocation.backend, self._run, invocation.to_get_network)
-        if name := hints.tools_folder(ran):
-            fitted.add_tools_folder(name)
-            return [
-                f"It could not make ~/{name}. It now has a private one, so make the same call again."
-            ], True
-        if folder := hints.written_environment(ran):
-            self._overlaid.add(folder)
-            return [
-                "A library could not write in its own folder. It now can, so make the same call again."
-            ], True
-        advice = invocation.advise(ran)
-        names = ", ".join(each.typed for each in advice.missing)
-        again = (
-            [f"It lacks {names}. The same call, made again, asks the user to install that."] if names else []
+        completed = outcome.as_ran(invocation.arguments)
+        hints, retry = (
+            SandboxHints(spec, invocation.backend, invocation.network_hint),
+            "make the same call again",
         )
-        return [*hints.after(ran), *advice.remarks, *again], bool(again)
+        if name := hints.wanted_dot_folder(completed):
+            add_dot_folder(spec.cache, name)
+            return [f"It could not make ~/{name}. It now has a private one, so {retry}."], True
+        if folder := hints.written_environment(completed):
+            self._overlaid.add(folder)
+            return [f"A library could not write in its own folder. It now can, so {retry}."], True
+        script = invocation.script
+        advice = script.advise(self.dependencies, completed, invocation.backend) if script else Advice()
+        remarks = [*hints.after(completed), *advice.remarks]
+        if names := ", ".join(each.typed for each in advice.missing):
+            remarks.append(f"It lacks {names}. The same call, made again, asks the user to install that.")
+        return remarks, bool(names)
 
     async def _on_saved(self, outcome: CapturedResult) -> list[str]:
         if not (saved := [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]):
@@ -255,13 +257,13 @@ async def _forwarding(started: _Started) -> AsyncIterator[None]:
     """Pass the child's connections on to the ports of its package's jobs."""
 
     async def serve(channel: SocketChannel) -> None:
-        for port in started.fitted.cell.ports:
+        for port in started.spec.ports:
             if listener := await channel.listener_for(port):
                 tasks.start_soon(forward, listener.dup(), partial(started.job.ports.connect_to_peer, port))
 
     try:
         async with anyio.create_task_group() as tasks:
-            if started.channel and started.fitted.cell.ports:
+            if started.channel and started.spec.ports:
                 tasks.start_soon(serve, started.channel)
             yield
             tasks.cancel_scope.cancel()

@@ -10,10 +10,9 @@ from itertools import islice
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.guard.repos import repo_of
 from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
-from orkas_host.safety.permissions.runs import USER, Run
+from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
 from orkas_host.safety.sandbox.backends.landlock import Landlock
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.failure_diagnosis import (
     NO_REPO,
     NO_SOCKETS,
@@ -24,7 +23,7 @@ from orkas_host.safety.sandbox.failure_diagnosis import (
     FailureDiagnosis,
 )
 from orkas_host.safety.sandbox.paths import Access, PathRules
-from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 
 MAX_HINTS = 3
 
@@ -34,73 +33,72 @@ _PERHAPS = (
 
 
 class SandboxHints:
-    def __init__(self, fitted: Fitted, backend: Backend, run: Run, to_get_network: str) -> None:
-        self._cell = fitted.cell
-        self._protected = fitted.protected
-        self._frozen = fitted.frozen
-        self._data = os.path.realpath(fitted.folders.data)
+    def __init__(self, spec: SandboxSpec, backend: Backend, network_hint: str) -> None:
+        self._spec = spec
+        self._protected = spec.protected
+        self._data = os.path.realpath(spec.folders.data)
         self._backend = backend
-        self._run = run
-        self._to_get_network = to_get_network
+        self._run = spec.run
+        self._network_hint = network_hint
 
-    def after(self, ran: CompletedCommand) -> list[str]:
+    def after(self, completed: CompletedCommand) -> list[str]:
         if self._backend is UNCONFINED:
             return []
-        clues = FailureDiagnosis(ran, self._run)
+        clues = FailureDiagnosis(completed, self._run)
         hints = [
-            *self._on_refusals(ran),
+            *self._on_refusals(completed),
             *self._on_sockets(clues),
             *self._on_git(clues),
             *self._on_files(clues),
             *self._on_temp(clues),
         ]
-        if not hints and ran.status and clues.mention(REFUSED):
+        if not hints and completed.status and clues.mention(REFUSED):
             hints.append(_PERHAPS)
         return [f"Confinement: {hint}" for hint in islice(dict.fromkeys(hints), MAX_HINTS)]
 
-    def tools_folder(self, ran: CompletedCommand) -> str | None:
+    def wanted_dot_folder(self, completed: CompletedCommand) -> str | None:
         """Return the name of a hidden folder that a failed script has tried to make in the home folder."""
-        if not (ran.status and isinstance(self._backend, Bubblewrap)):
+        if not (completed.status and isinstance(self._backend, Bubblewrap)):
             return None
-        taken = {each.place for each in self._cell.stand_ins}
-        for suspect in FailureDiagnosis(ran, self._run).suspects():
-            name, _, inside = suspect.real.removeprefix(f"{self._cell.home}/").partition("/")
-            path = f"{self._cell.home}/{name}"
-            is_folder = inside or re.search(r"mkdir|makedirs|create directory", ran.stderr)
+        taken = {each.target for each in self._spec.private_mounts}
+        for suspect in FailureDiagnosis(completed, self._run).suspects():
+            name, _, inside = suspect.real.removeprefix(f"{self._spec.home}/").partition("/")
+            path = f"{self._spec.home}/{name}"
+            is_folder = inside or re.search(r"mkdir|makedirs|create directory", completed.stderr)
             is_free = not (os.path.lexists(path) or path in taken or self._protected.why_closed(path))
             if suspect.complaint == "cannot write" and name.startswith(".") and is_folder and is_free:
                 return name
         return None
 
-    def written_environment(self, ran: CompletedCommand) -> str | None:
+    def written_environment(self, completed: CompletedCommand) -> str | None:
         """Return the folder of an installed library into which a failed script has tried to write."""
-        if not (ran.status and isinstance(self._backend, Bubblewrap) and self._backend.has_overlays):
+        if not (completed.status and isinstance(self._backend, Bubblewrap) and self._backend.has_overlays):
             return None
         written = (
             each.real
-            for each in FailureDiagnosis(ran, self._run).suspects()
+            for each in FailureDiagnosis(completed, self._run).suspects()
             if each.complaint == "cannot write"
         )
         folders = (found[0] for real in written if (found := re.match(r".*?/site-packages(?=/)", real)))
         is_ours = (
-            each for each in folders if is_within(each, self._data) and self._cell.sandbox.by_rules(each)
+            each for each in folders if is_within(each, self._data) and self._spec.rules.by_rules(each)
         )
-        return next((each for each in is_ours if each not in self._cell.overlaid), None)
+        return next((each for each in is_ours if each not in self._spec.overlaid), None)
 
     @cached_property
     def _enforced(self) -> PathRules:
-        return self._backend.enforced(self._cell.sandbox)
+        return self._backend.enforced(self._spec.rules)
 
-    def _on_refusals(self, ran: CompletedCommand) -> Iterator[str]:
+    def _on_refusals(self, completed: CompletedCommand) -> Iterator[str]:
         """One path stands for all that were refused for the same reason."""
-        for reason, path in {reason: path for path, reason in reversed(ran.refusals)}.items():
-            if self._cell.sandbox.by_rules(path) == Access.WRITE:
+        for reason, path in {reason: path for path, reason in reversed(completed.refusals)}.items():
+            if self._spec.rules.by_rules(path) == Access.WRITE:
                 yield _on_guarded(path, reason)
 
     def _why_guarded(self, real: str) -> str | None:
         """This is a guess, for a back end whose refusals the keeper does not see."""
-        guard = self._cell.guard
-        if self._backend.supervises or not guard or self._cell.sandbox.by_rules(real) != Access.WRITE:
+        guard = self._spec.guard
+        if self._backend.supervises or not guard or self._spec.rules.by_rules(real) != Access.WRITE:
             return None
         repo, is_gits, _ = real.partition("/.git/")
         reason = guard.why_not(real, WRITE)
@@ -112,14 +110,14 @@ class SandboxHints:
     def _on_sockets(self, clues: FailureDiagnosis) -> Iterator[str]:
         # Under Landlock, even a server of the script's own needs the network.
         signs = rf"{OFFLINE}|port \d+" if isinstance(self._backend, Landlock) else OFFLINE
-        if not self._cell.network and clues.mention(signs):
-            yield f"the script had no network. {self._to_get_network}"
+        if not self._spec.network and clues.mention(signs):
+            yield f"the script had no network. {self._network_hint}"
         elif clues.mention(NO_SOCKETS):
             yield "the script may not use this kind of socket here. `orkas doctor` says why."
 
     def _on_git(self, clues: FailureDiagnosis) -> Iterator[str]:
-        repo = repo_of(self._cell.workspace) if clues.mention(NO_REPO) and not self._run.git_folder else None
-        if repo and not (self._cell.sandbox.by_rules(repo) or self._protected.why_closed(repo)):
+        repo = repo_of(self._spec.workspace) if clues.mention(NO_REPO) and not self._run.git_folder else None
+        if repo and not (self._spec.rules.by_rules(repo) or self._protected.why_closed(repo)):
             yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
 
     def _on_files(self, clues: FailureDiagnosis) -> Iterator[str]:
@@ -161,10 +159,10 @@ class SandboxHints:
         return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
 
     def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
-        if not is_within(real, self._cell.workspace) and (reason := self._run.why_not_in_checkout(real)):
+        if not is_within(real, self._spec.workspace) and (reason := self._run.why_not_in_checkout(real)):
             return reason
-        if frozen := next(filter(self._frozen.__contains__, lineage(real)), None):
-            return self._frozen[frozen]
+        if frozen := next(filter(self._spec.read_only_reasons.__contains__, lineage(real)), None):
+            return self._spec.read_only_reasons[frozen]
         if folder in self._protected.homes and (verb != "read" or real.startswith(f"{folder}/.")):
             return "in the home folder they can neither create a file nor use a hidden one"
         if self._enforced.rules.get(folder) == Access.NONE:
@@ -179,11 +177,11 @@ class SandboxHints:
         if verb == "read" and os.path.isfile(real) and not self._protected.why_closed(real):
             return self._for_one_file(real)
         new = os.path.join(folder, os.path.relpath(real, folder).split("/")[0])
-        is_tools_folder = "/." in new.removeprefix(self._cell.workspace) and not os.path.splitext(new)[1]
+        is_tools_folder = "/." in new.removeprefix(self._spec.workspace) and not os.path.splitext(new)[1]
         if is_tools_folder and not (os.path.lexists(new) or self._protected.why_closed(new)):
             commands = f"mkdir {shlex.quote(new)} && {self._grant(new, 'write')}"
             return f"If it is a folder, the user can allow it: {commands}"
-        if folder == self._cell.workspace:
+        if folder == self._spec.workspace:
             return "Use a subfolder, or another --workspace."
         return "Use a place in the workspace."
 
@@ -200,8 +198,8 @@ class SandboxHints:
     def _on_temp(self, clues: FailureDiagnosis) -> Iterator[str]:
         """A script that has put its result in its own /tmp says nothing of that."""
         for path in clues.paths_of_results():
-            kept = self._cell.temp + path.removeprefix("/tmp")
-            if path.startswith("/tmp/") and not self._cell.sandbox.by_rules(path) and os.path.lexists(kept):
+            kept = self._spec.temp + path.removeprefix("/tmp")
+            if path.startswith("/tmp/") and not self._spec.rules.by_rules(path) and os.path.lexists(kept):
                 yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"
 
 

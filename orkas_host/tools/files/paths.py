@@ -10,9 +10,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within, lineage
 from orkas_host.engine.tools import ResolvedArgument
 from orkas_host.safety.guard.rule import CREATE, REPLACE
-from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.sandbox.builder import Fitted
 from orkas_host.safety.sandbox.paths import Access
+from orkas_host.safety.sandbox.spec import SandboxSpec
 
 MAX_BYTES = 64 << 20
 MAX_PATH = 4096
@@ -24,40 +23,38 @@ _RAW_BYTE = re.compile(r"[\udc80-\udcff]")
 class SandboxedPath:
     real: str
     typed: str
-    fitted: Fitted
-    run: Run
+    spec: SandboxSpec
 
     @classmethod
-    def of(cls, typed: str, fitted: Fitted, run: Run, access: Access = Access.READ) -> "SandboxedPath":
+    def of(cls, typed: str, spec: SandboxSpec, access: Access = Access.READ) -> "SandboxedPath":
         if "\0" in typed or len(typed) > MAX_PATH:
             raise OrkasError("bad_path", f"A path has up to {MAX_PATH:,} characters, and no NUL.")
-        cell = fitted.cell
-        path = os.path.join(cell.workspace, cell.home + typed[1:] if is_within(typed, "~") else typed)
+        path = os.path.join(spec.workspace, spec.home + typed[1:] if is_within(typed, "~") else typed)
         real = os.path.realpath(path)
-        if real.startswith("/tmp/") and not cell.sandbox.by_rules(real):  # The shell has a /tmp of its own.
-            real = _in_own_temp(real, cell.temp)
-        place = cls(real, typed, fitted, run)
-        if cell.sandbox.by_rules(real) < access or (access == Access.WRITE and place._why_guarded()):
+        if real.startswith("/tmp/") and not spec.rules.by_rules(real):  # The shell has a /tmp of its own.
+            real = _in_own_temp(real, spec.temp)
+        place = cls(real, typed, spec)
+        if spec.rules.by_rules(real) < access or (access == Access.WRITE and place._why_guarded()):
             verb = "read" if access == Access.READ else "written"
             raise OrkasError("outside_sandbox", f"{typed} cannot be {verb}: {place._why_not(access)}")
         return place
 
     @property
     def shown(self) -> str:
-        return shown(self.real, self.fitted.cell.workspace)
+        return shown(self.real, self.spec.workspace)
 
     @property
     def meaning(self) -> ResolvedArgument:
         """A rule on a file holds for its copy in a worktree too."""
-        original = [os.path.join(os.path.dirname(self.run.git_folder), self.shown)] * bool(
-            self.run.git_folder
+        original = [os.path.join(os.path.dirname(self.spec.run.git_folder), self.shown)] * bool(
+            self.spec.run.git_folder
         )
         return ResolvedArgument((self.shown, self.real), (os.path.basename(self.real), *original))
 
     def read(self) -> bytes:
         if os.path.isdir(self.real):
             raise OrkasError("not_a_file", f"{self.typed} is a folder. stat_file lists it.")
-        with self.fitted.cell.sandbox.open(self.real) as file:
+        with self.spec.rules.open(self.real) as file:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
                 raise OrkasError(
                     "too_big", f"{self.typed} has over {MAX_BYTES >> 20} MiB. Use the shell on it."
@@ -67,22 +64,22 @@ class SandboxedPath:
     def _why_guarded(self) -> str | None:
         if "/.git/" in f"{self.real}/".casefold():
             return "it is git's own"
-        guard = self.fitted.cell.guard
+        guard = self.spec.guard
         return guard.why_not(self.real, REPLACE if os.path.lexists(self.real) else CREATE) if guard else None
 
     def _why_not(self, access: Access) -> str:
-        fitted, folder = self.fitted, next(filter(os.path.isdir, lineage(self.real)))
-        if reason := fitted.protected.why_hidden(self.real) or fitted.protected.why_closed(folder):
+        spec, folder = self.spec, next(filter(os.path.isdir, lineage(self.real)))
+        if reason := spec.protected.why_hidden(self.real) or spec.protected.why_closed(folder):
             return f"{reason}."
-        if fitted.cell.sandbox.by_rules(self.real) >= access:
+        if spec.rules.by_rules(self.real) >= access:
             return f"{self._why_guarded()}. Only the user can change it."
-        if frozen := next(filter(fitted.frozen.__contains__, lineage(self.real)), None):
-            return f"{fitted.frozen[frozen]}."
-        if reason := self.run.why_not_in_checkout(self.real):
+        if frozen := next(filter(spec.read_only_reasons.__contains__, lineage(self.real)), None):
+            return f"{spec.read_only_reasons[frozen]}."
+        if reason := self.spec.run.why_not_in_checkout(self.real):
             return f"{reason}."
-        if folder in fitted.protected.homes:
+        if folder in spec.protected.homes:
             return "in the home folder, no file can be created and no hidden one used."
-        grant = ["orkas", "grants", "add", "--agent", self.run.agent, "--folder", folder]
+        grant = ["orkas", "grants", "add", "--agent", self.spec.run.agent, "--folder", folder]
         write = ["--write"] * (access == Access.WRITE)
         return f"it is outside the workspace. The user can allow it: {shlex.join([*grant, *write])}"
 

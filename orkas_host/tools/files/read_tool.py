@@ -22,15 +22,15 @@ _IMAGES = (".gif", ".jpeg", ".jpg", ".png", ".webp")
 
 
 class FileReadTool:
-    def __init__(self, workplace: AgentSandbox, journal: Journal, room: Callable[[], Awaitable[int]]) -> None:
+    def __init__(self, sandbox: AgentSandbox, journal: Journal, room: Callable[[], Awaitable[int]]) -> None:
         """`room` gives the tokens that a result may have now."""
-        self._workplace = workplace
+        self._sandbox = sandbox
         self._journal = journal
         self._room = room
         self._last_converted = ("", "")
 
     async def plan(self, path: str, start: int = 0, end: int | None = None) -> Plan:
-        place = SandboxedPath.of(path, await run_sync(self._workplace.fit_out), self._workplace.run)
+        place = SandboxedPath.of(path, await run_sync(self._sandbox.build))
 
         async def read(_tell: ProgressCallback) -> ToolResult:
             if (kind := os.path.splitext(place.real)[1].lower()) in _IMAGES:
@@ -62,9 +62,7 @@ class FileReadTool:
 
     def _converted(self, place: SandboxedPath, data: bytes, kind: str) -> str:
         try:
-            return text_of_document(
-                self._workplace.folders, place.fitted.cell, place.run.environment, data, kind
-            )
+            return text_of_document(self._sandbox.folders, place.spec, place.spec.run.environment, data, kind)
         except OrkasError as error:
             raise OrkasError("cannot_convert", f"Cannot get the text of {place.typed}: {error}.") from error
 

@@ -35,8 +35,8 @@ IsBarred = Callable[[SandboxedPath], bool]
 
 
 class FileSearchTools:
-    def __init__(self, workplace: AgentSandbox, barring: Callable[[], IsBarred]) -> None:
-        self._workplace = workplace
+    def __init__(self, sandbox: AgentSandbox, barring: Callable[[], IsBarred]) -> None:
+        self._sandbox = sandbox
         self._barring = barring
 
     async def plan_stat(self, path: str) -> Plan:
@@ -51,7 +51,7 @@ class FileSearchTools:
         return await self._plan(path, lambda place: _grep(pattern, glob, self._barring(), place), opens=True)
 
     async def _plan(self, path: str, look: Callable[[SandboxedPath], str], *, opens: bool = False) -> Plan:
-        place = SandboxedPath.of(path, await run_sync(self._workplace.fit_out), self._workplace.run)
+        place = SandboxedPath.of(path, await run_sync(self._sandbox.build))
 
         def looked() -> ToolResult:
             if not os.path.exists(place.real):
@@ -63,8 +63,8 @@ class FileSearchTools:
 
 
 def _stat(place: SandboxedPath) -> str:
-    status, cell = os.lstat(place.real), place.fitted.cell
-    is_folder, ignoring = stat.S_ISDIR(status.st_mode), IgnoreRules.above(place.real, cell.home)
+    status, spec = os.lstat(place.real), place.spec
+    is_folder, ignoring = stat.S_ISDIR(status.st_mode), IgnoreRules.above(place.real, spec.home)
     is_ignored = ignoring.ignores(FolderEntry(place.real, is_folder))
     changed = time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(status.st_mtime))
     size = "a folder" if is_folder else f"{status.st_size:,} bytes"
@@ -73,17 +73,14 @@ def _stat(place: SandboxedPath) -> str:
     if not is_folder:
         return said
     entries = entries_in(
-        place.real, cell.sandbox, (IgnoreRules() if is_ignored else ignoring).inside(place.real)
+        place.real, spec.rules, (IgnoreRules() if is_ignored else ignoring).inside(place.real)
     )
     names = (os.path.basename(each.path) + "/" * each.is_folder for each in entries)
     return f"{said}\n{_listed(names, MAX_FILES, '(No entries.)')}"
 
 
 def _search(pattern: str, place: SandboxedPath) -> str:
-    paths = (
-        shown(each, place.fitted.cell.workspace)
-        for each in _files(pattern, place, time.monotonic() + SECONDS)
-    )
+    paths = (shown(each, place.spec.workspace) for each in _files(pattern, place, time.monotonic() + SECONDS))
     return _listed(paths, MAX_FILES, "No files match.")
 
 
@@ -147,7 +144,7 @@ def _files(glob: str, place: SandboxedPath, deadline: float) -> Iterator[str]:
         yield place.real
         return
     matches = matcher(glob)
-    for path in files_in(place.real, place.fitted.cell.sandbox, place.fitted.cell.home):
+    for path in files_in(place.real, place.spec.rules, place.spec.home):
         if time.monotonic() > deadline:
             raise TimeoutError
         if matches(path[len(place.real) :].lstrip("/")):

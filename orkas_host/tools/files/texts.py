@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base import documents
@@ -20,11 +21,12 @@ CONVERSION_SECONDS = 120
 
 
 def text_of_document(
-    folders: Folders, cell: SandboxSpec, environment: Mapping[str, str], data: bytes, kind: str
+    folders: Folders, spec: SandboxSpec, environment: Mapping[str, str], data: bytes, kind: str
 ) -> str:
     """Confined, since the parsers are large and the file may be a stranger's."""
     command = Command([sys.executable, "-P", "-m", documents.__name__, kind], Path(os.sep), environment)
-    return try_confined(command, choose_backend(folders).backend, cell, data, CONVERSION_SECONDS).decode()
+    spec = replace(spec, variables={})
+    return try_confined(command, choose_backend(folders).backend, spec, data, CONVERSION_SECONDS).decode()
 
 
 def as_read(text: str) -> str:

@@ -28,8 +28,8 @@ _one_at_a_time = threading.Lock()
 
 
 class FileWriteTools:
-    def __init__(self, workplace: AgentSandbox, journal: Journal) -> None:
-        self._workplace = workplace
+    def __init__(self, sandbox: AgentSandbox, journal: Journal) -> None:
+        self._sandbox = sandbox
         self._journal = journal
 
     async def plan_edit(self, path: str, old: str, new: str, all: bool = False) -> Plan:
@@ -39,9 +39,7 @@ class FileWriteTools:
         return await self._plan(path, partial(replaced, content), is_whole=True)
 
     async def _plan(self, path: str, change: Change, *, is_whole: bool) -> Plan:
-        place = SandboxedPath.of(
-            path, await run_sync(self._workplace.fit_out), self._workplace.run, Access.WRITE
-        )
+        place = SandboxedPath.of(path, await run_sync(self._sandbox.build), Access.WRITE)
 
         async def write(_tell: ProgressCallback) -> ToolResult:
             known = self._journal.state.baselines.get(place.real)
@@ -65,7 +63,7 @@ def _change(place: SandboxedPath, known: Touched | None, change: Change, is_whol
         except UnicodeError as error:
             raise OrkasError("bad_text", "The text has half of a character. Nothing was changed.") from error
         _store(place, data)
-    remarks = [_OWN_TEMP] if is_within(place.real, place.fitted.cell.temp) else []
+    remarks = [_OWN_TEMP] if is_within(place.real, place.spec.temp) else []
     return digest_of(data), "\n".join([f"{said} {place.shown}.", *remarks])
 
 
@@ -82,7 +80,7 @@ def _unknown(name: str, digest: str, known: Touched | None, is_whole: bool) -> s
 def _store(place: SandboxedPath, data: bytes) -> None:
     """By descriptors, so that a link that a job swaps in meanwhile leads nowhere."""
     folder, name = os.path.split(place.real)
-    parent, draft = _made_folder(folder, place.run.umask), f".orkas-{os.urandom(6).hex()}"
+    parent, draft = _made_folder(folder, place.spec.run.umask), f".orkas-{os.urandom(6).hex()}"
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
             file.write(data)
@@ -101,7 +99,7 @@ def _take_over(file: int, name: str, parent: int, place: SandboxedPath) -> None:
     try:
         old = os.lstat(name, dir_fd=parent)
     except FileNotFoundError:
-        os.fchmod(file, 0o666 & ~place.run.umask)
+        os.fchmod(file, 0o666 & ~place.spec.run.umask)
         return
     if not old.st_mode & stat.S_IWUSR:
         raise OrkasError("read_only", f"{place.typed} is read-only. Nothing was changed.")

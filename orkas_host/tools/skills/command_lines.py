@@ -65,7 +65,7 @@ class SkillCommandLine:
         with suppress(TooComplexError):
             self._commands = [*self._commands_in(parser.parse(self._source.text, Budget(MAX_SECONDS)))]
 
-    def uses(self) -> CallRequirements:
+    def requirements(self) -> CallRequirements:
         """Only the skill's own scripts are trusted for a guess: the user's may import their own modules."""
         run = [each for words in self._commands for each in _with_wrapped(_after_uv(words))]
         named = [word.text for word in map(_script_in, run) if word]

@@ -17,7 +17,7 @@ from orkas_host.dependencies.dependency import Dependency, canonical
 from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.imports import Import
 from orkas_host.dependencies.inference import SkillNeeds, distinct
-from orkas_host.dependencies.programs import absent_programs, programs_missed_in
+from orkas_host.dependencies.programs import absent_programs, how_to_install, programs_missed_in
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Permission
 from orkas_host.safety.permissions.grants import DEPENDENCIES
@@ -25,9 +25,10 @@ from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command, find_program, try_confined
 from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand, folders_with_module
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
-from orkas_host.tools.skills.runtimes import with_runtime
+from orkas_host.tools.skills.runtimes import advice_on_imports, with_runtime
+from orkas_skills.skill import SkillSource, Tier
 
 MAX_REASON = 1500
 PROBE_SECONDS = 60
@@ -70,42 +71,58 @@ class Advice:
 class SkillDependencies:
     """It serves one run."""
 
-    def __init__(self, folders: Folders, run: Run, cells: SandboxBuilder) -> None:
+    def __init__(self, folders: Folders, run: Run, builder: SandboxBuilder) -> None:
         self._folders = folders
         self._run = run
-        self._cells = cells
+        self._builder = builder
         self._missed: dict[Hashable, Sequence[Dependency]] = {}
         self._in_users_python: set[str] = set()
 
-    def to_install(self, status: SkillStatus, uses: CallRequirements, backend: Backend) -> list[Dependency]:
+    def to_install(
+        self, status: SkillStatus, required: CallRequirements, backend: Backend
+    ) -> list[Dependency]:
         """Return nothing if the call can run as things are, and otherwise all that the skill lacks."""
         needs = SkillNeeds(status.skill)
-        asked = [each for each in uses.installs if uses.upgrades or not status.has_exactly(each)]
-        asked += status.lacking(self._missed.get(uses.call, ()))
+        asked = [each for each in required.installs if required.upgrades or not status.has_exactly(each)]
+        asked += status.lacking(self._missed.get(required.call, ()))
         if commands := {
-            canonical(each) for each in uses.commands if not status.has_program(each, self._path)
+            canonical(each) for each in required.commands if not status.has_program(each, self._path)
         }:
             asked += status.lacking(
                 each for each in needs.all() if each.is_package and each.key[1] in commands
             )
-        others = (each for each in needs.needed_by(uses.other_imports, *uses.folders) if not each.is_guess)
-        imported = status.lacking([*needs.needed_by(uses.imports, *uses.folders), *others])
-        imported = [each for each in imported if each.kind != "node" or not self._has_node_module(each, uses)]
+        others = (
+            each for each in needs.needed_by(required.other_imports, *required.folders) if not each.is_guess
+        )
+        imported = status.lacking([*needs.needed_by(required.imports, *required.folders), *others])
+        imported = [
+            each for each in imported if each.kind != "node" or not self._has_node_module(each, required)
+        ]
         imported = [each for each in imported if not (each.is_guess and self._is_users_own(each.module))]
         if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
             return []
         return status.to_install(distinct([*asked, *imported]), needs.all()) if asked or imported else []
 
-    def advise(
-        self, status: SkillStatus, uses: CallRequirements, ran: CompletedCommand, backend: Backend
+    def advise_on_command(self, source: SkillSource[Tier], completed: CompletedCommand) -> Advice:
+        """Say what a package's failed command lacks. Its dependencies are those of the whole package."""
+        if not completed.status:
+            return Advice()
+        output = f"{completed.stdout}\n{completed.stderr}"
+        programs = map(how_to_install, absent_programs(output, self._path))
+        return Advice(
+            [*advice_on_imports(source, output), *(f"The user must provide {each}" for each in programs)]
+        )
+
+    def advise_on_skill(
+        self, status: SkillStatus, required: CallRequirements, completed: CompletedCommand, backend: Backend
     ) -> Advice:
-        output = f"{ran.stdout}\n{ran.stderr}"
+        output = f"{completed.stdout}\n{completed.stderr}"
         # A script may skip a part of its job and succeed, or a pipe may hide its status.
-        if not (ran.status or (uses.all_imports and any(failures.imports_missed_in(output)))):
+        if not (completed.status or (required.all_imports and any(failures.imports_missed_in(output)))):
             return Advice()
         needs = SkillNeeds(status.skill)
-        output += self._hidden_import_errors(output, needs, status, uses, backend)
-        missed = distinct(self._missed_in(output, needs, status, uses))
+        output += self._hidden_import_errors(output, needs, status, required, backend)
+        missed = distinct(self._missed_in(output, needs, status, required))
         failed = [(each, why) for each in missed if (why := status.why_failed(each))]
         remarks = [
             f"{each.typed} could not be installed: {shorten(why, MAX_REASON)}\n"
@@ -119,17 +136,17 @@ class SkillDependencies:
             if (version := status.version_of(each))
         ]
         if missing := [each for each in status.lacking(missed) if not status.why_failed(each)]:
-            self._missed[uses.call] = missing
-        return Advice([*remarks, *self._on_the_users_part(output, needs, status)], missing)
+            self._missed[required.call] = missing
+        return Advice([*remarks, *self._what_the_user_must_provide(output, needs, status)], missing)
 
     @property
     def _path(self) -> str:
         return self._run.environment.get("PATH", os.defpath)
 
     def _missed_in(
-        self, output: str, needs: SkillNeeds, status: SkillStatus, uses: CallRequirements
+        self, output: str, needs: SkillNeeds, status: SkillStatus, required: CallRequirements
     ) -> Iterator[Dependency]:
-        imported = [*needs.packages_for(failures.imports_missed_in(output), *uses.folders)]
+        imported = [*needs.packages_for(failures.imports_missed_in(output), *required.folders)]
         yield from (each for each in imported if not (each.is_guess and self._is_users_own(each.module)))
         yield from filter(None, [failures.newer_python_for(output, str(status.skill.folder))])
         if not imported and (named := failures.packages_named_in(output)):
@@ -147,29 +164,32 @@ class SkillDependencies:
         return is_in_workspace or bool(folders_with_module(module, self._run))
 
     def _hidden_import_errors(
-        self, output: str, needs: SkillNeeds, status: SkillStatus, uses: CallRequirements, backend: Backend
+        self,
+        output: str,
+        needs: SkillNeeds,
+        status: SkillStatus,
+        required: CallRequirements,
+        backend: Backend,
     ) -> str:
         """A script that calls an installed package missing may have caught that one's failed import."""
         named = {each.key for each in failures.packages_named_in(output)}
-        packages = needs.packages_for(uses.all_imports, *uses.folders)
+        packages = needs.packages_for(required.all_imports, *required.folders)
         modules = sorted({each.module for each in packages if each.key in named and status.has(each)})
         if modules and status.virtualenv and backend is not UNCONFINED:
             try:
-                self._ask_python(str(status.virtualenv / "bin/python"), status, backend, _IMPORT, modules)
+                self._run_python(str(status.virtualenv / "bin/python"), status, backend, _IMPORT, modules)
             except OrkasError as error:
                 return f"\n{error}"
         return ""
 
-    def _ask_python(
+    def _run_python(
         self, python: str, status: SkillStatus, backend: Backend, code: str, modules: Sequence[str]
     ) -> str:
-        own = with_runtime(OwnFiles(), status.runtime, python)
-        fitted = self._cells.fit_out("probe", own, [], network=False)
-        argv, folder = [python, "-c", code, *modules], Path(fitted.cell.temp)
-        command = Command(argv, folder, self._run.environment, fitted.variables)
-        return try_confined(command, backend, fitted.cell, seconds=PROBE_SECONDS).decode(errors="replace")
+        spec = self._builder.build(with_runtime(SandboxRequest("probe"), status.runtime, python))
+        command = Command([python, "-c", code, *modules], Path(spec.temp), self._run.environment)
+        return try_confined(command, backend, spec, seconds=PROBE_SECONDS).decode(errors="replace")
 
-    def _on_the_users_part(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
+    def _what_the_user_must_provide(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
         programs = absent_programs(output, self._path)
         secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
         lines = messages.on_the_users_part(
@@ -177,8 +197,8 @@ class SkillDependencies:
         )
         return [f"The user must provide {line}" for line in lines]
 
-    def _has_node_module(self, package: Dependency, uses: CallRequirements) -> bool:
-        folders = [f"{above}/node_modules" for folder in uses.folders for above in lineage(folder)]
+    def _has_node_module(self, package: Dependency, required: CallRequirements) -> bool:
+        folders = [f"{above}/node_modules" for folder in required.folders for above in lineage(folder)]
         folders += self._run.environment.get("NODE_PATH", "").split(os.pathsep)
         return any(os.path.exists(f"{folder}/{package.name}") for folder in folders if folder)
 
@@ -195,12 +215,12 @@ class SkillDependencies:
             python = find_program("python3", command) or sys.executable
             with suppress(OrkasError):
                 self._in_users_python.update(
-                    self._ask_python(python, status, backend, _PRINT_PRESENT, unknown).split()
+                    self._run_python(python, status, backend, _PRINT_PRESENT, unknown).split()
                 )
         return self._in_users_python.issuperset(unknown)
 
 
-def need_for(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Permission:
+def install_permission(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Permission:
     """The approval lapses if the list changes while it waits."""
     skill = status.skill
     source = f", from {skill.shelf.origin}," if skill.shelf.origin else ""

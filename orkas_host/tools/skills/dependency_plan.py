@@ -18,54 +18,57 @@ from orkas_host.safety.sandbox.spec import Backend
 from orkas_host.tools.execution.capture import capture, result_of
 from orkas_host.tools.execution.executor import Executor
 from orkas_host.tools.skills.dependencies import (
+    NO_REQUIREMENTS,
     CallRequirements,
-    SkillDependencies,
     build_arguments,
-    need_for,
+    install_permission,
 )
+from orkas_host.tools.skills.script_plan import ScriptPlan
+
+Execute = Callable[[], Awaitable[ToolResult]]
 
 
 class DependencyPlanner:
     def __init__(self, folders: Folders, run: Run, executor: Executor) -> None:
-        self.dependencies = SkillDependencies(folders, run, executor.cells)
         self._folders = folders
         self._run = run
-        self._outputs = executor.outputs
+        self._executor = executor
 
     def plan(
         self,
-        execute: Callable[[], Awaitable[ToolResult]],
-        meanings: Mapping[str, ResolvedArgument],
-        needs: Sequence[Permission],
+        execute: Execute,
+        resolved: Mapping[str, ResolvedArgument],
+        permissions: tuple[Permission, ...],
         backend: Backend,
-        status: SkillStatus | None,
-        uses: CallRequirements,
+        script: ScriptPlan | None,
     ) -> Plan:
-        """`execute` must look the skill's environment up anew, since a build may come first."""
-        if not (status and (packages := self.dependencies.to_install(status, uses, backend))):
-            return Plan(lambda _tell: execute(), meanings, tuple(needs))
-        need = need_for(status, packages, backend)
-        return Plan(partial(self._install_and, execute, status, packages, uses), meanings, (need, *needs))
+        """Plan the call. `execute` must look the environment up anew, since a build may come first."""
+        status, required = (script.status, script.requirements) if script else (None, NO_REQUIREMENTS)
+        if not (status and (packages := self._executor.dependencies.to_install(status, required, backend))):
+            return Plan(lambda _progress: execute(), resolved, permissions)
+        install = partial(self._install_then, execute, status, packages, required)
+        return Plan(install, resolved, (install_permission(status, packages, backend), *permissions))
 
-    async def _install_and(
+    async def _install_then(
         self,
-        execute: Callable[[], Awaitable[ToolResult]],
+        execute: Execute,
         status: SkillStatus,
         packages: Sequence[Dependency],
-        uses: CallRequirements,
-        tell: ProgressCallback,
+        required: CallRequirements,
+        progress: ProgressCallback,
     ) -> ToolResult:
         # The user has agreed, so the command must not take itself for an agent's and ask again.
         variables = environment_behind(self._run).items()
         environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
-        start = partial(
-            start_pkg, build_arguments(status, packages, "--yes"), self._run.workspace, environment
+        arguments = build_arguments(status, packages, "--yes")
+        start = partial(start_pkg, arguments, self._run.workspace, environment)
+        outcome = await capture(
+            start, 4 * BUILD_SECONDS.read(self._folders), self._executor.outputs, progress
         )
-        outcome = await capture(start, 4 * BUILD_SECONDS.read(self._folders), self._outputs, tell)
         if outcome.ending.status or outcome.stopped_because:
             return result_of(outcome, ["The dependencies were not installed, so the call was not made."])
         built = await run_sync(status.again)
-        if failed := [each for each in uses.installs if not built.has_exactly(each)]:
+        if failed := [each for each in required.installs if not built.has_exactly(each)]:
             reasons = (f"{each.typed} could not be installed: {built.why_failed(each)}" for each in failed)
             return ToolResult("\n".join([*reasons, "So the call was not made."]), is_error=True)
         return await execute()

@@ -9,7 +9,7 @@ from orkas_host.base.paths import is_within
 from orkas_host.engine.tools import Permission, ResolvedArgument
 from orkas_host.safety.permissions.grants import NETWORK, package_subject
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_skills import files
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, SkillSource, T, Tier
@@ -20,7 +20,7 @@ TO_RUN_UNCONFINED = Permission(
     "rights: your files, your keys and the network.",
 )
 
-_own_files = WeakKeyDictionary[object, dict[str, OwnFiles]]()
+_requests = WeakKeyDictionary[object, dict[str, SandboxRequest]]()
 
 
 def meanings(
@@ -36,35 +36,36 @@ def meanings(
     return skill, found
 
 
-def network_need(shelf: SkillSource[Tier], place: str = "") -> Permission:
+def network_need(source: SkillSource[Tier], place: str = "") -> Permission:
     """A package's skills can run each other's code, so the package is what gets the network."""
-    subject = package_subject(shelf.label) if shelf.origin else f"skill {shelf.label}:{place}"
-    source = f", from {shelf.origin}," if shelf.origin else ""
-    question = f"The {subject}{source} wants the network, and could send out whatever it can read."
-    return Permission(NETWORK, question, subject, shelf.origin)
+    subject = package_subject(source.label) if source.origin else f"skill {source.label}:{place}"
+    origin = f", from {source.origin}," if source.origin else ""
+    question = f"The {subject}{origin} wants the network, and could send out whatever it can read."
+    return Permission(NETWORK, question, subject, source.origin)
 
 
-def own_files(skills: SkillSet[T], skill: Skill[T]) -> OwnFiles:
+def sandbox_request(skills: SkillSet[T], skill: Skill[T]) -> SandboxRequest:
     """What reading the skill reaches. Kept for as long as `skills`, since a shelf may hold thousands."""
-    known = _own_files.setdefault(skills, {})
+    known = _requests.setdefault(skills, {})
     if skill.key not in known:
         root, folder = str(skill.shelf.root), str(skill.folder)
-        paths = {root: Access.READ, **dict(_neighbours(skills, skill)), folder: Access.READ}
+        paths = {root: Access.READ, **dict(_access_to_neighbours(skills, skill)), folder: Access.READ}
         listable = [os.path.realpath(root), os.path.realpath(folder)]
-        known[skill.key] = OwnFiles(paths, sorted(_linked_custom_skills(skills)), listable)
+        linked = sorted(_linked_custom_skills(skills))
+        known[skill.key] = SandboxRequest(paths=paths, never_writable=linked, listable=listable)
     return known[skill.key]
 
 
-def _neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tuple[str, Access]]:
-    shelf = skill.shelf
-    others = [other for other in skills.everything if other.shelf is shelf and other is not skill]
+def _access_to_neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tuple[str, Access]]:
+    source = skill.shelf
+    others = [other for other in skills.everything if other.shelf is source and other is not skill]
     for other in others:
         if not skills.may_use(other):
             yield str(other.folder), Access.NONE
-        elif not shelf.origin and _lies_elsewhere(other.folder, shelf):
+        elif not source.origin and _lies_elsewhere(other.folder, source):
             yield str(other.folder), Access.READ
-    if not shelf.origin:  # Unrelated skills, which may each keep a key.
-        for folder in (shelf.root, *(other.folder for other in others)):
+    if not source.origin:  # Unrelated skills, which may each keep a key.
+        for folder in (source.root, *(other.folder for other in others)):
             yield from ((path, Access.NONE) for path in files.private_in(folder))
 
 
@@ -78,5 +79,5 @@ def _linked_custom_skills(skills: SkillSet[T]) -> Iterator[str]:
             yield from map(os.path.realpath, (skill.folder, skill.file))
 
 
-def _lies_elsewhere(path: Path, shelf: SkillSource[Tier]) -> bool:
-    return not is_within(os.path.realpath(path), os.path.realpath(shelf.root))
+def _lies_elsewhere(path: Path, source: SkillSource[Tier]) -> bool:
+    return not is_within(os.path.realpath(path), os.path.realpath(source.root))

@@ -1,6 +1,5 @@
 """`run_skill` and `run_command`."""
 
-import os
 import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,18 +7,13 @@ from functools import partial
 from anyio.to_thread import run_sync
 
 from orkas_host.base.folders import Folders
-from orkas_host.dependencies.programs import absent_programs, how_to_install
 from orkas_host.engine.tools import Plan, ToolResult
-from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.backends.choice import choose_backend
-from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_host.tools.execution.executor import Executor, Invocation, folder_for
 from orkas_host.tools.skills.allowed import AllowedSkills
-from orkas_host.tools.skills.dependencies import Advice
 from orkas_host.tools.skills.dependency_plan import DependencyPlanner
-from orkas_host.tools.skills.runtimes import advice_on_imports
 from orkas_host.tools.skills.script_plan import (
     ScriptOptions,
     ScriptPlan,
@@ -45,7 +39,7 @@ class ScriptRunner:
         self._folders = folders
         self._secrets_of = secrets_of
         self._executor = executor
-        self._preparer = DependencyPlanner(folders, run, executor)
+        self._planner = DependencyPlanner(folders, run, executor)
         self._job_seconds = job_seconds
 
     async def plan_skill(
@@ -59,8 +53,8 @@ class ScriptRunner:
         network: bool = False,
     ) -> Plan:
         def find() -> ScriptPlan:
-            order = ScriptOptions(self._run, folder_for(self._run, cwd), args, network)
-            return plan_script(self._folders, self._skills.current(), skill, script, order)
+            options = ScriptOptions(self._run, folder_for(self._run, cwd), args, network)
+            return plan_script(self._folders, self._skills.current(), skill, script, options)
 
         return await run_sync(self._plan, find, stdin, background)
 
@@ -74,45 +68,35 @@ class ScriptRunner:
         network: bool = False,
     ) -> Plan:
         def find() -> ScriptPlan:
-            order = ScriptOptions(self._run, folder_for(self._run, cwd), args, network)
-            return plan_command(self._skills.current(), command, order)
+            options = ScriptOptions(self._run, folder_for(self._run, cwd), args, network)
+            return plan_command(self._skills.current(), command, options)
 
         return await run_sync(self._plan, find, stdin, background)
 
     def _plan(self, find: Callable[[], ScriptPlan], stdin: str, background: bool) -> Plan:
         backend, script = choose_backend(self._folders).backend, find()
         execute = partial(self._execute, script, backend, stdin, background)
-        return self._preparer.plan(
-            execute, script.meanings, script.needs(backend), backend, script.status, script.uses
+        return self._planner.plan(
+            execute, script.resolved, script.required_permissions(backend), backend, script
         )
 
     async def _execute(
         self, script: ScriptPlan, backend: Backend, stdin: str, background: bool
     ) -> ToolResult:
-        grants = Grants(self._folders).folders_of(self._run)
-        grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.owner])
+        command, request = await run_sync(script.prepare, self._executor.builder, self._secrets_of)
+        grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--network", script.name])
+        hint = f'Call again with "network": true. That asks the user, unless they have run: {grant}'
         invocation = Invocation(
-            script.network_need.subject,
+            command,
+            request,
+            self._executor.builder,
             backend,
-            script.needs(backend),
-            partial(script.fit_out, self._executor.cells, grants, self._secrets_of),
+            script,
+            script.required_permissions(backend),
             stdin,
-            script.arguments,
-            f'Call again with "network": true. That asks the user, unless they have run: {grant}',
-            partial(self._advise, script, backend),
-            self._job_seconds if background else None,
-            partial(self._skills.has_package, script.shelf.label),
+            script.options.arguments,
+            network_hint=hint,
+            job_seconds=self._job_seconds if background else None,
+            is_installed=partial(self._skills.has_package, script.source.label),
         )
         return await self._executor.execute(invocation)
-
-    def _advise(self, script: ScriptPlan, backend: Backend, ran: CompletedCommand) -> Advice:
-        if script.status is None:
-            path = self._run.environment.get("PATH", os.defpath)
-            programs = absent_programs(f"{ran.stdout}\n{ran.stderr}", path) if ran.status else []
-            return Advice(
-                [
-                    *advice_on_imports(script.shelf, ran),
-                    *(f"The user must provide {how_to_install(each)}" for each in programs),
-                ]
-            )
-        return self._preparer.dependencies.advise(script.status.again(), script.uses, ran, backend)

@@ -1,9 +1,8 @@
 """All that is settled about a script or a command before it may run, for an agent and for the user alike."""
 
 import os
-import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,25 +12,26 @@ from orkas_host.dependencies.imports import imports_in
 from orkas_host.dependencies.inference import read_source
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Permission, ResolvedArgument
-from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command, find_program
-from orkas_host.safety.sandbox.builder import Fitted, SandboxBuilder
+from orkas_host.safety.sandbox.builder import SandboxBuilder
+from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
 from orkas_host.safety.sandbox.package_variables import package_variables
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
-from orkas_host.tools.agent_sandbox import usable_shelves
 from orkas_host.tools.skills import permissions
-from orkas_host.tools.skills.commands import find_command
-from orkas_host.tools.skills.dependencies import NO_REQUIREMENTS, CallRequirements
-from orkas_host.tools.skills.runtimes import with_own_prefix, with_python, with_runtime
+from orkas_host.tools.skills.commands import find_command, usable_sources
+from orkas_host.tools.skills.dependencies import NO_REQUIREMENTS, Advice, CallRequirements, SkillDependencies
+from orkas_host.tools.skills.runtimes import with_npm_prefix, with_python, with_runtime
 from orkas_host.tools.skills.scripts import find_script, script_command
 from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, SkillSource, T, Tier
 
 SecretsOf = Callable[[str, str], Mapping[str, str]]
-"""Takes a package's name and source."""
+"""This returns a package's secrets, given its name and its origin."""
+MakeCommand = Callable[[Runtime | None], Command]
+"""This takes the runtime at the last moment, since the skill's environment may be built after planning."""
 
 
 @dataclass(frozen=True)
@@ -44,130 +44,103 @@ class ScriptOptions:
 
 @dataclass(frozen=True)
 class ScriptPlan:
-    owner: str
-    """What a grant of the network would name."""
-    shelf: SkillSource[Tier]
-    arguments: Sequence[str]
-    command: Callable[[Runtime | None], Command]
-    """The runtime comes last, since the skill's environment may be built in between."""
-    meanings: Mapping[str, ResolvedArgument]
-    own_files: OwnFiles
-    network_need: Permission
-    wants_network: bool
+    name: str
+    """A grant of the network names the script's skill or package by this."""
+    source: SkillSource[Tier]
+    options: ScriptOptions
+    make_command: MakeCommand
+    resolved: Mapping[str, ResolvedArgument]
+    network_permission: Permission
+    request: SandboxRequest = field(default_factory=SandboxRequest)
     status: SkillStatus | None = None
-    """A package's command has none."""
-    uses: CallRequirements = NO_REQUIREMENTS
+    """This is None for a package's command."""
+    requirements: CallRequirements = NO_REQUIREMENTS
     gets_secrets: bool = True
 
-    def needs(self, backend: Backend) -> tuple[Permission, ...]:
+    def required_permissions(self, backend: Backend) -> tuple[Permission, ...]:
         if backend is UNCONFINED:
             return (permissions.TO_RUN_UNCONFINED,)
-        return (self.network_need,) if self.wants_network else ()
+        return (self.network_permission,) if self.options.network else ()
 
-    def fit_out(
-        self, cells: SandboxBuilder, grants: Sequence[Grant], secrets_of: SecretsOf
-    ) -> tuple[Command, Fitted]:
-        runtime = self.status.again().runtime if self.status else self.shelf.runtime
-        owner, command = f"{self.network_need.subject} {self.network_need.origin}", self.command(runtime)
-        own = with_runtime(self.own_files, runtime, find_program(command.argv[0], command) or command.argv[0])
+    def prepare(self, builder: SandboxBuilder, secrets_of: SecretsOf) -> tuple[Command, SandboxRequest]:
+        """Return what to start and what it must reach, once its dependencies are installed."""
+        runtime = self.status.again().runtime if self.status else self.source.runtime
+        command = self.make_command(runtime)
+        owner = f"{self.network_permission.subject} {self.network_permission.origin}"
+        request = replace(self.request, owner=owner, network=self.options.network, cwd=command.folder)
+        request = with_runtime(request, runtime, find_program(command.argv[0], command) or command.argv[0])
         if self.status and not (runtime and runtime.virtualenvs):
-            command, own = with_python(command, own, cells)
-        secrets = (
-            secrets_of(self.shelf.label, self.shelf.origin) if self.shelf.origin and self.gets_secrets else {}
-        )
-        fitted = cells.fit_out(owner, own, grants, network=self.wants_network)
-        require_open(command.folder, fitted)
-        command = replace(command, variables={**fitted.variables, **command.variables}, secrets=secrets)
-        return with_own_prefix(command, fitted), fitted
+            command, request = with_python(command, request, builder)
+        if self.source.origin and self.gets_secrets:
+            command = replace(command, secrets=secrets_of(self.source.label, self.source.origin))
+        return with_npm_prefix(command, builder.cache_folder(owner)), request
 
-
-def require_open(folder: Path, fitted: Fitted) -> None:
-    if not (fitted.cell.sandbox.by_rules(str(folder)) or folder == fitted.run.workspace):
-        grant = shlex.join(["orkas", "grants", "add", "--agent", fitted.run.agent, "--folder", str(folder)])
-        message = (
-            f"It cannot start in {folder}, which is outside the workspace. The user can allow that: {grant}"
-        )
-        raise OrkasError("outside_sandbox", message)
+    def advise(
+        self, dependencies: SkillDependencies, completed: CompletedCommand, backend: Backend
+    ) -> Advice:
+        if self.status is None:
+            return dependencies.advise_on_command(self.source, completed)
+        return dependencies.advise_on_skill(self.status.again(), self.requirements, completed, backend)
 
 
 def plan_script(
-    folders: Folders, skills: SkillSet[T], name: str, script: str, order: ScriptOptions
+    folders: Folders, skills: SkillSet[T], name: str, script: str, options: ScriptOptions
 ) -> ScriptPlan:
     named = skills.get(name)
     file = find_script(skills, named, script)
-    skill, meanings = permissions.meanings(skills, named, "script", file)
-    command = partial(script_command, skill, file, order.arguments, order.folder, order.run.environment)
+    skill, resolved = permissions.meanings(skills, named, "script", file)
+    command = partial(script_command, skill, file, options.arguments, options.folder, options.run.environment)
     imports = [*imports_in(file.name, read_source(str(file)))]
-    uses = CallRequirements(
-        (file, *order.arguments), imports, [str(file.parent), os.path.dirname(file.parent)]
-    )
-    plan = plan_for_skill(folders, skills, skill, command, uses, order)
-    plan.command(
-        plan.status.runtime if plan.status else None
-    )  # One that cannot start must not be asked about.
-    return replace(plan, meanings=meanings)
+    module_folders = [str(file.parent), os.path.dirname(file.parent)]
+    requirements = CallRequirements((file, *options.arguments), imports, module_folders)
+    plan = plan_for_skill(folders, skills, skill, command, requirements, options)
+    command(plan.status.runtime if plan.status else None)  # Fail before asking about one that cannot start.
+    return replace(plan, resolved=resolved)
 
 
 def plan_for_skill(
     folders: Folders,
     skills: SkillSet[T],
     skill: Skill[T],
-    command: Callable[[Runtime | None], Command],
-    uses: CallRequirements,
-    order: ScriptOptions,
+    make_command: MakeCommand,
+    requirements: CallRequirements,
+    options: ScriptOptions,
 ) -> ScriptPlan:
     return ScriptPlan(
         skill.qualified_id,
         skill.shelf,
-        order.arguments,
-        command,
+        options,
+        make_command,
         permissions.meanings(skills, skill, "", None)[1],
-        permissions.own_files(skills, skill),
         permissions.network_need(skill.shelf, skill.place),
-        order.network,
+        permissions.sandbox_request(skills, skill),
         SkillStatus(folders, skill),
-        uses,
+        requirements,
     )
 
 
-def plan_command(skills: SkillSet[T], name: str, order: ScriptOptions) -> ScriptPlan:
+def plan_command(skills: SkillSet[T], name: str, options: ScriptOptions) -> ScriptPlan:
     found = find_command(skills.shelves, name)
+    command = Command([str(found.launcher), *options.arguments], options.folder, options.run.environment)
+    source, resolved = found.source, {"command": found.resolved}
     return ScriptPlan(
-        found.shelf.label,
-        found.shelf,
-        order.arguments,
-        lambda _runtime: Command(
-            [str(found.launcher), *order.arguments], order.folder, order.run.environment
-        ),
-        {"command": found.meaning},
-        OwnFiles(),
-        permissions.network_need(found.shelf),
-        order.network,
+        source.label, source, options, lambda _: command, resolved, permissions.network_need(source)
     )
 
 
-def plan_program(skills: SkillSet[T], package: str, order: ScriptOptions) -> ScriptPlan:
-    """This is for any program with a package's dependencies. The first of the arguments names it."""
-    shelf = next((each for each in usable_shelves(skills) if each.label == package), None)
-    if not (shelf and (runtime := shelf.runtime) and runtime.environment):
+def plan_program(skills: SkillSet[T], package: str, options: ScriptOptions) -> ScriptPlan:
+    """Plan to run any program, which the first argument names, with a package's dependencies."""
+    source = next((each for each in usable_sources(skills) if each.label == package), None)
+    if not (source and (runtime := source.runtime) and runtime.environment):
         raise OrkasError(
             "not_built", f"{package} has no dependencies that this agent may use. Call run_shell."
         )
-    variables = package_variables(runtime, runtime.virtualenv_for(""), order.run.environment)
-    environment = {**order.run.environment, **variables}
-    command = Command(order.arguments, order.folder, environment, variables)
-    usable = [each for each in skills.listed if each.shelf.label == package]
-    own = permissions.own_files(skills, usable[0]) if usable else OwnFiles()
-    meanings = {"command": ResolvedArgument((f"{package}:exec",), (package, order.arguments[0]))}
-    need = permissions.network_need(shelf)
+    variables = package_variables(runtime, runtime.virtualenv_for(""), options.run.environment)
+    command = Command(options.arguments, options.folder, {**options.run.environment, **variables}, variables)
+    usable = [skill for skill in skills.listed if skill.shelf.label == package]
+    request = permissions.sandbox_request(skills, usable[0]) if usable else SandboxRequest()
+    resolved = {"command": ResolvedArgument((f"{package}:exec",), (package, options.arguments[0]))}
+    network = permissions.network_need(source)
     return ScriptPlan(
-        package,
-        shelf,
-        order.arguments,
-        lambda _runtime: command,
-        meanings,
-        own,
-        need,
-        order.network,
-        gets_secrets=False,
+        package, source, options, lambda _: command, resolved, network, request, gets_secrets=False
     )

@@ -19,7 +19,7 @@ from orkas_host.safety.process.spawn import Command, run_build
 from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.package_variables import download_variables
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import Backend
 
 HEARD_BYTES = 1 << 16
@@ -58,20 +58,14 @@ class BuildSandbox:
         self._owner = owner
         self._backend = backend
         self._seconds = BUILD_SECONDS.read(folders)
-        self.cells = SandboxBuilder(folders, Run(USER, scratch, os.environ))
+        self.builder = SandboxBuilder(folders, Run(USER, scratch, os.environ))
 
     def run(self, argv: Sequence[str | Path], folder: Path, provisions: StepOptions) -> str:
         """Returns the end of what it printed."""
         paths = dict.fromkeys(map(str, (self.folder, self.scratch)), Access.WRITE)
-        own = OwnFiles(paths, toolchain=provisions.readable)
-        fitted = self.cells.fit_out(f"build {self._owner}", own, [], network=True)
-        variables = {
-            **fitted.variables,
-            "CI": "true",
-            "NO_COLOR": "1",
-            **download_variables(self.folder),
-            **provisions.variables,
-        }
+        request = SandboxRequest(f"build {self._owner}", paths, toolchain=provisions.readable, network=True)
+        spec = self.builder.build(request)
+        variables = {"CI": "true", "NO_COLOR": "1", **download_variables(self.folder), **provisions.variables}
         command = Command([*map(str, argv)], folder, os.environ, variables)
         heard = bytearray()
 
@@ -81,8 +75,8 @@ class BuildSandbox:
             self.progress.detail(shorten(one_line(last.strip()), 70))
 
         try:
-            with Monitor(fitted, self._backend) as monitor:
-                ending = run_build(command, self._backend, fitted.cell, self._seconds, hear)
+            with Monitor(spec, self._backend) as monitor:
+                ending = run_build(command, self._backend, spec, self._seconds, hear)
         finally:
             self.progress.clear()
         if ending and (reason := monitor.why_stopped(ending)):
@@ -114,7 +108,7 @@ def open_build_sandbox(
         try:
             yield workshop
         finally:
-            workshop.cells.discard_temp()
+            workshop.builder.discard_temp()
 
 
 def _masked(output: bytearray, secrets: Sequence[str]) -> str:

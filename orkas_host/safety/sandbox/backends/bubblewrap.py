@@ -12,7 +12,7 @@ from orkas_host.safety.process.keeper.lockdown import KEPT_CAPABILITIES
 from orkas_host.safety.sandbox.backends import landlock, seccomp
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, PathRules, open_exactly
-from orkas_host.safety.sandbox.spec import Launch, PathDescriptors, PrivateMount, SandboxSpec
+from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, PrivateMount, SandboxSpec
 
 MAX_MOUNTS = 2000
 
@@ -43,46 +43,48 @@ class Bubblewrap:
     def enforced(self, sandbox: PathRules) -> PathRules:
         return sandbox
 
-    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch:
-        shares_temp = cell.sandbox.by_rules(_TEMP) != Access.NONE
-        guard = cell.guard if self.supervises else None
-        mounts = _mounts(
-            _with_guarded(cell.sandbox, cell.guard) if cell.guard and not guard else cell.sandbox
-        )
+    def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
+        shares_temp = spec.rules.by_rules(_TEMP) != Access.NONE
+        guard = spec.guard if self.supervises else None
+        mounts = _mounts(_with_guarded(spec.rules, spec.guard) if spec.guard and not guard else spec.rules)
         _check_count(len(mounts))
         root = ["--bind", "/", "/"] if mounts.pop("/", None) else []
         words = [self.program, *root, *_ISOLATION, *_capabilities()]
-        words += [] if cell.network else ["--unshare-net"]
-        offered = (*cell.stand_ins, PrivateMount(_TEMP, cell.temp, "TMPDIR"))
-        stand_ins = [each for each in offered if _fits(each, cell)]
-        words += _file_tree(mounts, {each.place: each.folder for each in stand_ins}, cell, handles)
-        words += [word for each in cell.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
-        writable = [*(each.folder for each in stand_ins), *(p for p in mounts if mounts[p] == Access.WRITE)]
-        sees_sockets = shares_temp or (cell.network and self.landlock_version < landlock.SCOPES)
-        refusals = seccomp.SeccompRules(
+        words += [] if spec.network else ["--unshare-net"]
+        offered = (*spec.private_mounts, PrivateMount(_TEMP, spec.temp, "TMPDIR"))
+        private_mounts = [each for each in offered if _fits(each, spec)]
+        words += _file_tree(mounts, {each.target: each.source for each in private_mounts}, spec, descriptors)
+        words += [word for each in spec.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
+        writable = [
+            *(each.source for each in private_mounts),
+            *(p for p in mounts if mounts[p] == Access.WRITE),
+        ]
+        sees_sockets = shares_temp or (spec.network and self.landlock_version < landlock.SCOPES)
+        refused = seccomp.SeccompRules(
             internet=False,
-            unix_sockets=sees_sockets and not cell.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
-            shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, handles.streams)),
+            unix_sockets=sees_sockets and not spec.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
+            shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, descriptors.streams)),
             unsupervised_writes=guard is not None,
         )
-        return Launch(
-            {"TMPDIR": cell.temp} | {each.variable: each.place for each in stand_ins if each.variable},
+        return LaunchOptions(
+            {"TMPDIR": spec.temp} | {each.variable: each.target for each in private_mounts if each.variable},
             before_keeper=[*words, "--"],
-            ruleset=self._ruleset(writable, cell, handles),
-            refusals=refusals,
-            guard=guard and replace(guard, unguarded=[*guard.unguarded, *(each.place for each in stand_ins)]),
+            ruleset=self._ruleset(writable, spec, descriptors),
+            seccomp=refused,
+            guard=guard
+            and replace(guard, unguarded=[*guard.unguarded, *(each.target for each in private_mounts)]),
         )
 
-    def _ruleset(self, writable: list[str], cell: SandboxSpec, handles: PathDescriptors) -> int | None:
+    def _ruleset(self, writable: list[str], spec: SandboxSpec, descriptors: PathDescriptors) -> int | None:
         if self.landlock_version < landlock.SCOPES:
             return None
         # Any rule about files forbids moving one to another folder, unless that is allowed again.
-        closes_sockets = self.landlock_version >= landlock.UNIX_SOCKETS and not cell.sockets
+        closes_sockets = self.landlock_version >= landlock.UNIX_SOCKETS and not spec.sockets
         rights = landlock.CONNECT | landlock.MOVE if closes_sockets else 0
-        ruleset = landlock.Ruleset(self.landlock_version, rights, handles)
+        ruleset = landlock.Ruleset(self.landlock_version, rights, descriptors)
         for path in writable:
             ruleset.allow(path, landlock.MOVE)
-        for path in cell.connectable:
+        for path in spec.connectable:
             ruleset.allow(path, landlock.CONNECT)
         return ruleset.descriptor
 
@@ -110,53 +112,53 @@ def _mounts(sandbox: PathRules) -> dict[str, Access]:
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
-def _fits(stand_in: PrivateMount, cell: SandboxSpec) -> bool:
+def _fits(stand_in: PrivateMount, spec: SandboxSpec) -> bool:
     """A single file that is mounted in one would leave an empty twin there, which only /tmp can bear."""
     place, folder, _ = stand_in
-    if cell.sandbox.by_rules(place) or os.path.islink(folder):
+    if spec.rules.by_rules(place) or os.path.islink(folder):
         return False
-    inside = (path for path in cell.sandbox.rules if os.path.dirname(path) == place)
-    return folder == cell.temp or not (is_within(cell.home, place) or any(map(os.path.isfile, inside)))
+    inside = (path for path in spec.rules.rules if os.path.dirname(path) == place)
+    return folder == spec.temp or not (is_within(spec.home, place) or any(map(os.path.isfile, inside)))
 
 
 def _file_tree(
-    mounts: dict[str, Access], stand_ins: dict[str, str], cell: SandboxSpec, handles: PathDescriptors
+    mounts: dict[str, Access], private_mounts: dict[str, str], spec: SandboxSpec, descriptors: PathDescriptors
 ) -> Iterator[str]:
-    paths = [*mounts, *cell.links, *stand_ins, cell.workspace, cell.home]
-    tops = {top: Access.NONE for each in stand_ins.items() for top in _tops_in(*each, paths, cell.links)}
-    blanks = [] if cell.sandbox.by_rules("/") else ["/"]
-    everything = {**tops, **dict.fromkeys(stand_ins, Access.WRITE), **mounts}
+    paths = [*mounts, *spec.links, *private_mounts, spec.workspace, spec.home]
+    tops = {top: Access.NONE for each in private_mounts.items() for top in _tops_in(*each, paths, spec.links)}
+    blanks = [] if spec.rules.by_rules("/") else ["/"]
+    everything = {**tops, **dict.fromkeys(private_mounts, Access.WRITE), **mounts}
     holders = {folder for path in (*paths, *tops) for folder in lineage(os.path.dirname(path))}
     # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
     for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
         if not access and os.path.exists(path) and not os.path.islink(path):
-            handles.watch(path)
-        if access and path in handles.unstable and os.path.isfile(path):
+            descriptors.watch(path)
+        if access and path in descriptors.unstable and os.path.isfile(path):
             # No file can be mounted once it is replaced, and a mount would not follow the next save anyway.
-            yield from ("--ro-bind-data", str(handles.keep(open_exactly(path, _READING))), path)
+            yield from ("--ro-bind-data", str(descriptors.keep(open_exactly(path, _READING))), path)
         elif access:
-            handle = handles.to(stand_ins.get(path, path))
+            handle = descriptors.to(private_mounts.get(path, path))
             yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
         elif path in holders and os.path.isdir(path):
             blanks.append(path)
             yield from ("--tmpfs", path)
         elif os.path.isdir(path):  # At once, since the start fails if somebody removes the folder in between.
             yield from ("--tmpfs", path, "--remount-ro", path)
-        elif cell.sandbox.by_rules(os.path.dirname(path)) and os.path.lexists(path):
+        elif spec.rules.by_rules(os.path.dirname(path)) and os.path.lexists(path):
             yield from ("--ro-bind", os.devnull, path)
-    yield from _unmounted(cell, stand_ins)
+    yield from _unmounted(spec, private_mounts)
     # Or a file written there would vanish with the script, and nobody be told.
     for blank in blanks:
         yield from ("--remount-ro", blank)
 
 
-def _unmounted(cell: SandboxSpec, stand_ins: Mapping[str, str]) -> Iterator[str]:
+def _unmounted(spec: SandboxSpec, private_mounts: Mapping[str, str]) -> Iterator[str]:
     """The links and folders that no mount brings along."""
-    for link, target in cell.links.items():
-        if not (cell.sandbox.by_rules(link) or os.path.dirname(link) in stand_ins):
+    for link, target in spec.links.items():
+        if not (spec.rules.by_rules(link) or os.path.dirname(link) in private_mounts):
             yield from ("--symlink", target, link)
-    for folder in (cell.workspace, cell.home):
-        if not cell.sandbox.by_rules(folder):
+    for folder in (spec.workspace, spec.home):
+        if not spec.rules.by_rules(folder):
             yield from ("--dir", folder)
 
 
@@ -168,8 +170,8 @@ def _tops_in(place: str, stand_in: str, paths: list[str], links: Mapping[str, st
     with suppress(FileExistsError):
         os.mkdir(stand_in, 0o700)
     names = {path[len(place) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{place}/")}
-    with PathDescriptors() as handles:
-        folder = handles.to(stand_in)
+    with PathDescriptors() as descriptors:
+        folder = descriptors.to(stand_in)
         for name in names:
             target = links.get(top := f"{place}/{name}")
             if _is_in_the_way(f"{stand_in}/{name}", top, target):

@@ -6,12 +6,13 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders, private
 from orkas_host.base.settings import BACKEND, NEWEST_LANDLOCK
+from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.process.environment import SYSTEM_PATH
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends import landlock
@@ -19,9 +20,10 @@ from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
 from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access
-from orkas_host.safety.sandbox.reach import OwnFiles, Reach
+from orkas_host.safety.sandbox.request import SandboxRequest
+from orkas_host.safety.sandbox.rule_builder import RuleBuilder
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec, supervisors_lock
-from orkas_host.safety.sandbox.surroundings import Surroundings
+from orkas_host.safety.sandbox.toolchain_scan import ToolchainScan
 
 RETRY_SECONDS = 60
 
@@ -75,18 +77,15 @@ def _fault(backend: Backend, folders: Folders) -> str | None:
 def _try(backend: Backend, folders: Folders) -> str | None:
     """It makes no folder, so that it works on a full disk."""
     temp = os.path.realpath(private(folders.script_temps))
-    reach = Reach(Surroundings(folders, temp, {}), [], OwnFiles({temp: Access.WRITE}))
-    command = Command(["/bin/sh", "-c", f": >{os.devnull}"], Path("/"), {})
-    cell = SandboxSpec(
-        reach.sandbox,
-        "/",
-        temp,
-        links=reach.links,
-        guard=GuardSpec([], [], "/", [], []),
-        lock_file=supervisors_lock(folders),
+    scan = ToolchainScan(folders, temp, {})
+    built = RuleBuilder(scan, [], SandboxRequest(paths={temp: Access.WRITE}))
+    spec = SandboxSpec(
+        folders, Run(USER, Path("/"), {}), scan.protected, built.rules, temp, links=built.links
     )
+    spec = replace(spec, guard=GuardSpec([], [], "/", [], []), lock_file=supervisors_lock(folders))
+    command = Command(["/bin/sh", "-c", f": >{os.devnull}"], Path("/"), {})
     try:
-        try_confined(command, backend, cell)
+        try_confined(command, backend, spec)
     except OrkasError as error:
         return describe(error).rstrip(".")
     return None

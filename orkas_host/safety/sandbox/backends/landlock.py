@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from orkas_host.safety.process.keeper.lockdown import call
 from orkas_host.safety.sandbox.backends import seccomp
 from orkas_host.safety.sandbox.paths import HANDLE, Access, PathRules, open_exactly
-from orkas_host.safety.sandbox.spec import Launch, PathDescriptors, SandboxSpec
+from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, SandboxSpec
 
 # The first version that has each feature.
 MOVES, TRUNCATION, DEVICE_CONTROL, SCOPES, UNIX_SOCKETS = 2, 3, 5, 6, 9
@@ -44,11 +44,11 @@ def kernel_version() -> int:
 
 
 class Ruleset:
-    def __init__(self, version: int, rights: int, handles: PathDescriptors) -> None:
+    def __init__(self, version: int, rights: int, descriptors: PathDescriptors) -> None:
         """It denies `rights` wherever they are not allowed, and signals and abstract sockets outside."""
         self._rights = rights & sum(right for right, since in _SINCE.items() if version >= since)
         fields = struct.pack("=3Q", self._rights, 0, _SCOPE_SOCKETS_AND_SIGNALS if version >= SCOPES else 0)
-        self.descriptor = handles.keep(call("syscall", _CREATE_RULESET, fields, len(fields), 0))
+        self.descriptor = descriptors.keep(call("syscall", _CREATE_RULESET, fields, len(fields), 0))
 
     def allow(self, real: str, rights: int) -> None:
         with suppress(FileNotFoundError, PermissionError):
@@ -78,35 +78,35 @@ class Landlock:
         devices = {"/dev": Access.NONE} if sandbox.by_rules("/dev") else {}
         return PathRules({**sandbox.rules, **devices}).without_exceptions()
 
-    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch:
-        ruleset = Ruleset(self.version, sum(_SINCE), handles)
-        write = _WRITE | CONNECT if cell.sockets else _WRITE
-        for path, access in self.enforced(cell.sandbox).rules.items():
+    def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
+        ruleset = Ruleset(self.version, sum(_SINCE), descriptors)
+        write = _WRITE | CONNECT if spec.sockets else _WRITE
+        for path, access in self.enforced(spec.rules).rules.items():
             if access:
                 ruleset.allow(path, write if access == Access.WRITE else _READ)
-        for path in cell.connectable:
+        for path in spec.connectable:
             ruleset.allow(path, CONNECT)
-        for path in cell.listable:
+        for path in spec.listable:
             ruleset.allow(path, _READ_FOLDER)
         for path, rights in _ALWAYS.items():
             ruleset.allow(os.path.realpath(path), rights)
-        for stream in handles.streams:
+        for stream in descriptors.streams:
             with suppress(OSError):  # A pipe needs no rule, and takes none.
                 ruleset.allow_open(stream, _rights_of(stream))
-        refusals = seccomp.SeccompRules(
-            internet=not cell.network,
+        refused = seccomp.SeccompRules(
+            internet=not spec.network,
             unix_sockets=self.version < UNIX_SOCKETS,
             others_ipc=True,
             others_signals=self.version < SCOPES,
             truncation=self.version < TRUNCATION,
-            unsupervised_writes=cell.guard is not None,
+            unsupervised_writes=spec.guard is not None,
         )
-        return Launch(
+        return LaunchOptions(
             # Java ignores TMPDIR, and there is no /tmp to give it.
-            {"TMPDIR": cell.temp, "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={cell.temp}"'},
+            {"TMPDIR": spec.temp, "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={spec.temp}"'},
             ruleset=ruleset.descriptor,
-            refusals=refusals,
-            guard=cell.guard,
+            seccomp=refused,
+            guard=spec.guard,
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orkas_host.base.paths import lineage
 from orkas_host.safety.sandbox.guard_spec import GuardedPaths
 from orkas_host.safety.sandbox.paths import Access, PathRules
-from orkas_host.safety.sandbox.spec import Launch, PathDescriptors, SandboxSpec
+from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, SandboxSpec
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -53,24 +53,26 @@ class Seatbelt:
     def enforced(self, sandbox: PathRules) -> PathRules:
         return sandbox
 
-    def prepare(self, cell: SandboxSpec, handles: PathDescriptors) -> Launch:
+    def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
         """Paths go in as parameters, so that no file's name is read as part of the profile."""
-        rules = list(_rules(cell))
+        rules = list(_rules(spec))
         lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(rules)]
-        profile = "\n".join([_ALWAYS, *([_NETWORK] if cell.network else []), *lines])
+        profile = "\n".join([_ALWAYS, *([_NETWORK] if spec.network else []), *lines])
         parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(rules)]
-        return Launch({"TMPDIR": cell.temp}, before_command=[PROGRAM, "-p", profile, *parameters, "--"])
+        return LaunchOptions(
+            {"TMPDIR": spec.temp}, before_command=[PROGRAM, "-p", profile, *parameters, "--"]
+        )
 
 
-def _rules(cell: SandboxSpec) -> Iterator[tuple[str, str]]:
+def _rules(spec: SandboxSpec) -> Iterator[tuple[str, str]]:
     """Of two rules that match, the later one decides."""
-    sandbox = cell.sandbox
+    sandbox = spec.rules
     for path in sorted(sandbox.rules):
         yield _BY_ACCESS[sandbox.rules[path]].format("(subpath PATH)"), path
     yield from (
-        ("(allow file-read-data file-write* (prefix PATH))", f"{each}.") for each in cell.single_files
+        ("(allow file-read-data file-write* (prefix PATH))", f"{each}.") for each in spec.single_files
     )
-    found = cell.guard.survey() if cell.guard else GuardedPaths()
+    found = spec.guard.survey() if spec.guard else GuardedPaths()
     guarded = [path for path in found.read_only() if sandbox.by_rules(path) == Access.WRITE]
     yield from (("(deny file-write* (subpath PATH))", path) for path in guarded)
     yield from ((_STORED_OBJECTS, f"{folder}/objects") for folder in found.git_folders)
@@ -83,7 +85,7 @@ def _rules(cell: SandboxSpec) -> Iterator[tuple[str, str]]:
     for folder in sorted(above):
         if sandbox.by_rules(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
             yield "(deny file-write-unlink (literal PATH))", folder
-    yield "(allow network-bind network-outbound (subpath PATH))", cell.temp
-    for path in sorted(sandbox.rules) if cell.sockets else ():
+    yield "(allow network-bind network-outbound (subpath PATH))", spec.temp
+    for path in sorted(sandbox.rules) if spec.sockets else ():
         verdict = "allow" if sandbox.rules[path] == Access.WRITE else "deny"
         yield f"({verdict} network-bind network-outbound (subpath PATH))", path

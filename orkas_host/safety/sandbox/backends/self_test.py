@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -17,7 +17,7 @@ from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends import probe
 from orkas_host.safety.sandbox.builder import SandboxBuilder
-from orkas_host.safety.sandbox.reach import OwnFiles
+from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import Backend
 
 Kind = Literal["guarantee", "gap", "work", "limit"]
@@ -73,10 +73,10 @@ def try_out(folders: Folders, backend: Backend) -> list[Finding]:
     # In /tmp, since a socket's path must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, _bait(Path(folder).resolve(), folders) as laid:
         workspace, bait, datagrams = laid
-        cells = SandboxBuilder(folders, Run(USER, workspace, os.environ))
-        succeeded = _probe(cells, backend, workspace, bait, network=False)
+        builder = SandboxBuilder(folders, Run(USER, workspace, os.environ))
+        succeeded = _probe(builder, backend, workspace, bait, network=False)
         succeeded["udp"] = bool(select.select([datagrams], [], [], 0)[0])
-        succeeded["abstract"] |= _probe(cells, backend, workspace, bait, network=True)["abstract"]
+        succeeded["abstract"] |= _probe(builder, backend, workspace, bait, network=True)["abstract"]
     return [
         Finding(name, kind, action, succeeded[name])
         for kind, checks in _CHECKS.items()
@@ -85,13 +85,11 @@ def try_out(folders: Folders, backend: Backend) -> list[Finding]:
 
 
 def _probe(
-    cells: SandboxBuilder, backend: Backend, workspace: Path, bait: dict[str, Any], network: bool
+    builder: SandboxBuilder, backend: Backend, workspace: Path, bait: dict[str, Any], network: bool
 ) -> dict[str, bool]:
-    fitted = cells.fit_out("doctor", OwnFiles(), [], network=network)
-    argv = [sys.executable, "-I", "-S", probe.__file__, json.dumps(bait)]
-    results: dict[str, bool] = json.loads(
-        try_confined(Command(argv, workspace, os.environ), backend, fitted.cell)
-    )
+    spec = replace(builder.build(SandboxRequest("doctor", network=network)), variables={})
+    command = Command([sys.executable, "-I", "-S", probe.__file__, json.dumps(bait)], workspace, os.environ)
+    results: dict[str, bool] = json.loads(try_confined(command, backend, spec))
     return results
 
 

@@ -14,7 +14,7 @@ from orkas_host.safety.sandbox.protected import ProtectedPaths
 _INTERPRETERS = ("python3", "node")
 
 
-class Found(NamedTuple):
+class ToolchainPath(NamedTuple):
     """A toolchain's file or folder."""
 
     real: str
@@ -24,7 +24,7 @@ class Found(NamedTuple):
     """Those from a program to the installation that it is part of."""
 
 
-class Surroundings:
+class ToolchainScan:
     def __init__(self, folders: Folders, workspace: str, environment: Mapping[str, str]) -> None:
         self.protected = ProtectedPaths(folders, environment)
         home = environment.get("HOME", "")
@@ -38,18 +38,18 @@ class Surroundings:
             *(found for each in programs for found in self.installation_of(each)),
         ]
 
-    def find(self, paths: Iterable[str]) -> list[Found]:
+    def find(self, paths: Iterable[str]) -> list[ToolchainPath]:
         """Those of `paths` that exist, and would give no more than a toolchain."""
         found, follow = [], follower()
         for path in filter(exists, dict.fromkeys(paths)):
             real, links = follow(path)
             # A link in some other workspace is believed only if it leads to a namesake, as a dotfile's does.
-            is_believed = _stem(path) == _stem(real) or all(map(self.protected.is_beyond_scripts, links))
-            if is_believed and not (self.protected.is_too_wide(real) or self.protected.why_hidden(real)):
-                found.append(Found(real, links))
+            is_trusted = _stem(path) == _stem(real) or all(map(self.protected.is_beyond_scripts, links))
+            if is_trusted and not (self.protected.is_too_wide(real) or self.protected.why_hidden(real)):
+                found.append(ToolchainPath(real, links))
         return found
 
-    def installation_of(self, program: str) -> Iterator[Found]:
+    def installation_of(self, program: str) -> Iterator[ToolchainPath]:
         """The installation that a link leads to, as from a virtualenv."""
         real, links = follower()(program)
         folder, name = os.path.split(real)
