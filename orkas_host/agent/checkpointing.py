@@ -36,7 +36,7 @@ _WRITING_NO_FILES = (signatures.STOP_JOB, signatures.HAND_BACK, signatures.REMEM
 
 
 def open_workspace(folders: Folders, root: str, environment: Mapping[str, str]) -> Workspace:
-    sandbox = path_rules_for(folders, root, environment, [(root, Access.WRITE)])
+    rules = path_rules_for(folders, root, environment, [(root, Access.WRITE)])
 
     @cache
     def rules_in(folder: str) -> IgnoreRules:
@@ -48,29 +48,29 @@ def open_workspace(folders: Folders, root: str, environment: Mapping[str, str]) 
         except OrkasError:  # A pattern takes too long.
             return False
 
-    return Workspace(root, sandbox, is_ignored)
+    return Workspace(root, rules, is_ignored)
 
 
 class Checkpointer:
-    """No failure in here fails a turn. The user is told instead."""
+    """Takes the checkpoints of one conversation. A failure in it is shown to the user, and fails no turn."""
 
     def __init__(self, folders: Folders, bus: Bus, leads_run: Callable[[], Run]) -> None:
         self._folders = folders
         self._bus = bus
         self._leads_run = leads_run
-        self._named: set[str] = set()
+        self._reported: set[str] = set()
         self._starting_jobs: set[anyio.Event] = set()
 
-    def wrap(self, tool: Tool, line: ActorJournal) -> Tool:
+    def wrap(self, tool: Tool, journal: ActorJournal) -> Tool:
         """Return the tool with its changes recorded. That starts after the approval, which can take hours."""
         signature = tool.signature
         if signature.read_only or signature.delegates or signature in _WRITING_NO_FILES:
             return tool
 
-        async def execute(plan: Plan, tell: ProgressCallback) -> ToolResult:
+        async def execute(plan: Plan, progress: ProgressCallback) -> ToolResult:
             file = plan.meanings["path"].names[-1] if signature in _FILE_TOOLS else ""
-            async with self.recording(line, file=file):
-                result = await plan.execute(tell)
+            async with self.recording(journal, file=file):
+                result = await plan.execute(progress)
                 for started in [*self._starting_jobs]:  # The result names the job's log, which must exist.
                     await started.wait()
             return result
@@ -81,12 +81,12 @@ class Checkpointer:
 
         return Tool(signature, make_plan)
 
-    def start_job(self, start: Callable[[JobWork], str], work: JobWork, line: ActorJournal) -> str:
+    def start_job(self, start: Callable[[JobWork], str], work: JobWork, journal: ActorJournal) -> str:
         started = anyio.Event()
 
         async def recorded(job: str) -> str:
             try:
-                async with self.recording(line):
+                async with self.recording(journal):
                     started.set()
                     return await work(job)
             finally:
@@ -98,12 +98,12 @@ class Checkpointer:
         return job
 
     @asynccontextmanager
-    async def recording(self, line: ActorJournal, *, file: str = "") -> AsyncIterator[None]:
+    async def recording(self, journal: ActorJournal, *, file: str = "") -> AsyncIterator[None]:
         """Record the changes to the workspace or, if there is a `file`, to that real path."""
         root = str(self._leads_run().workspace)
         recorder, outer_log = None, change_log.get()
         try:
-            if not line.actor.joined.worktree and (not file or is_within(file, root)):
+            if not journal.actor.joined.worktree and (not file or is_within(file, root)):
                 with anyio.CancelScope(shield=True):
                     recorder = await self._start(root, file[len(root) + 1 :])
             change_log.set(recorder.change_log if recorder else None)
@@ -128,7 +128,7 @@ class Checkpointer:
             self._add(Checkpointed(id))
         if is_new and existed:
             self._warn("The checkpoint of this turn's earlier calls has expired, so undo will miss them.")
-        self._name(not_saved)
+        self._report_unsaved(not_saved)
         return recorder
 
     async def _finish(self, recorder: ChangeRecorder) -> None:
@@ -137,15 +137,12 @@ class Checkpointer:
         except (OrkasError, OSError) as error:
             self._add(Noted(f"The checkpoint could not be brought up to date. {describe(error)}"))
 
-    def _name(self, not_saved: list[str]) -> None:
-        if paths := [path for path in not_saved if path not in self._named]:
-            self._named.update(paths)
-            self._add(
-                Noted(
-                    f"Undo cannot restore these, which are too large or unreadable: {listed(paths)}. "
-                    "The limits are the settings checkpoints.size and checkpoints.file_size."
-                )
-            )
+    def _report_unsaved(self, not_saved: list[str]) -> None:
+        if paths := [path for path in not_saved if path not in self._reported]:
+            self._reported.update(paths)
+            problem = f"Undo cannot restore these, which are too large or unreadable: {listed(paths)}."
+            limits = "The limits are the settings checkpoints.size and checkpoints.file_size."
+            self._add(Noted(f"{problem} {limits}"))
 
     def _warn(self, problem: str) -> None:
         if problem not in self._bus.room.user_turns[-1].problems:
@@ -162,17 +159,17 @@ class RecordedJobs(Jobs):
     def __init__(
         self,
         checkpointer: Checkpointer,
-        line: ActorJournal,
+        journal: ActorJournal,
         spawn: Spawn,
         wake: Callable[[], None],
         explain: Callable[[Exception], str],
     ) -> None:
-        super().__init__(line, spawn, wake, explain)
+        super().__init__(journal, spawn, wake, explain)
         self._checkpointer = checkpointer
-        self._line = line
+        self._actor_journal = journal
 
     def start(self, work: JobWork) -> str:
-        return self._checkpointer.start_job(super().start, work, self._line)
+        return self._checkpointer.start_job(super().start, work, self._actor_journal)
 
 
 def listed(paths: list[str], most: int = MAX_NAMED) -> str:

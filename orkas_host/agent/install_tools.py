@@ -38,9 +38,11 @@ class InstallTools:
         self._run = sandbox.run
 
     async def plan_package(self, source: str, ref: str = "", skills: Sequence[str] = ()) -> Plan:
-        options = [*[f"--ref={ref}"] * bool(ref), *(f"--skill={each}" for each in skills)]
-        need = _need("package", f"Install {source} for all your agents, and put its commands on your PATH?")
-        return Plan(partial(self._pkg, ["install", "--no-deps", *options, "--", source]), needs=(need,))
+        options = [f"--ref={ref}"] if ref else []
+        options += [f"--skill={skill}" for skill in skills]
+        question = f"Install {source} for all your agents, and put its commands on your PATH?"
+        install = partial(self._run_pkg, ["install", "--no-deps", *options, "--", source])
+        return Plan(install, needs=(_permission("package", question),))
 
     async def plan_dependencies(self, package: str, add: Sequence[str] = ()) -> Plan:
         record = (await run_sync(Registry(self._folders).get, package)).record
@@ -51,8 +53,9 @@ class InstallTools:
             on_builds((await run_sync(choose_backend, self._folders)).backend),
         ]
         arguments = ["deps", "--yes", *(f"--add={each}" for each in add), "--", package]
-        need = _need("package", f"Install the dependencies of {package}?", details)
-        return Plan(partial(self._pkg, arguments), {"package": ResolvedArgument((package,))}, (need,))
+        permission = _permission("package", f"Install the dependencies of {package}?", details)
+        install = partial(self._run_pkg, arguments)
+        return Plan(install, {"package": ResolvedArgument((package,))}, (permission,))
 
     async def plan_connector(
         self,
@@ -64,46 +67,38 @@ class InstallTools:
     ) -> Plan:
         if bool(command) == bool(url) or (env and url) or (headers and command):
             raise OrkasError("bad_connector", "Give a command with its env, or a url with its headers.")
+        transport = transport_of(url) if url else "stdio"
         config = checked(
-            ConnectorConfig(
-                transport_of(url) if url else "stdio",
-                tuple(command),
-                dict(env),
-                url=url,
-                headers=dict(headers),
-            )
+            ConnectorConfig(transport, tuple(command), dict(env), url=url, headers=dict(headers))
         )
         config = anchored(config, self._run.workspace) if command else config
-        connectors, id = (
-            Connectors(self._folders, Vault(self._folders, self._run.environment)),
-            custom_id(name),
-        )
+        connectors = Connectors(self._folders, Vault(self._folders, self._run.environment))
+        id = custom_id(name)
         if any(each.id == id for each in connectors.all()):
             raise OrkasError("name_taken", f"There is a connector {id}. Only the user can replace it.")
         taken = [f"It would get your variable {each}." for each in placeholders.names_in(config)]
-        rights = " It would run with your files and the network." * bool(command)
-        need = _need("new connector", f"Add {id} for all your agents?{rights}", [*described(config), *taken])
+        rights = " It would run with your files and the network." if command else ""
+        question = f"Add {id} for all your agents?{rights}"
+        permission = _permission("new connector", question, [*described(config), *taken])
 
         def add() -> str:
             store.save(connectors, id, config, self._run.environment.get("PATH", ""))
             return f"Added {id}. search_connector_tools lists its tools."
 
-        return Plan(partial(_in_thread, add), needs=(need,))
+        return Plan(partial(_in_thread, add), needs=(permission,))
 
     async def plan_skill(
         self, name: str, description: str, instructions: str, scripts: Sequence[str] = ()
     ) -> Plan:
         spec = await run_sync(self._sandbox.build)
-        places = [SandboxedPath.of(each, spec) for each in scripts]
+        files = [SandboxedPath.of(each, spec) for each in scripts]
         texts = {
-            os.path.basename(each.real): text_in(await run_sync(each.read), each.typed) for each in places
+            os.path.basename(each.real): text_in(await run_sync(each.read), each.typed) for each in files
         }
-        if len(texts) < len(places) or sum(map(len, texts.values())) > MAX_SCRIPTS_BYTES:
-            message = (
-                f"The scripts need names of their own, and may have {MAX_SCRIPTS_BYTES:,} characters in all."
-            )
-            raise OrkasError("bad_skill", message)
-        for file in (file for file, text in texts.items() if masked(text) != text):
+        if len(texts) < len(files) or sum(map(len, texts.values())) > MAX_SCRIPTS_BYTES:
+            limit = f"may have {MAX_SCRIPTS_BYTES:,} characters in all"
+            raise OrkasError("bad_skill", f"The scripts need different file names, and {limit}.")
+        if file := next((file for file, text in texts.items() if masked(text) != text), None):
             raise OrkasError("bad_skill", f"{file} holds a secret, which every agent could then read.")
         details = [line for file, text in texts.items() for line in (f"scripts/{file}:", *_indented(text))]
 
@@ -111,26 +106,24 @@ class InstallTools:
             made = custom_skills.create(Library(self._folders, {}), name, description, instructions, texts)
             return f"Saved the skill {made.folder.name}. read_skill loads it."
 
-        return Plan(
-            partial(_in_thread, save), needs=(_need("skill", f"Save {name} for all your agents?", details),)
-        )
+        permission = _permission("skill", f"Save {name} for all your agents?", details)
+        return Plan(partial(_in_thread, save), needs=(permission,))
 
-    async def _pkg(self, arguments: Sequence[str], _tell: ProgressCallback) -> ToolResult:
+    async def _run_pkg(self, arguments: Sequence[str], _progress: ProgressCallback) -> ToolResult:
         start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)
         outputs = SavedOutputs(self._folders, self._sandbox.outputs)
         return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), outputs))
 
 
-def _need(kind: str, question: str, details: Sequence[str] = ()) -> Permission:
-    """The approval lapses if the details change while it waits."""
-    return Permission(
-        kind, question, origin=hashlib.sha256(ascii(details).encode()).hexdigest(), details=tuple(details)
-    )
+def _permission(kind: str, question: str, details: Sequence[str] = ()) -> Permission:
+    """Return a permission whose approval lapses if the details change while it waits."""
+    digest = hashlib.sha256(ascii(details).encode()).hexdigest()
+    return Permission(kind, question, origin=digest, details=tuple(details))
 
 
 def _indented(text: str) -> list[str]:
     return [f"    {line}" for line in text.split("\n")]
 
 
-async def _in_thread(change: Callable[[], str], _tell: ProgressCallback) -> ToolResult:
+async def _in_thread(change: Callable[[], str], _progress: ProgressCallback) -> ToolResult:
     return ToolResult(await run_sync(change))

@@ -1,4 +1,4 @@
-"""What a launcher becomes if an agent may have started it, or if its package has secrets."""
+"""The program that a package's launcher runs if an agent may have started it, or if it has secrets."""
 
 import os
 import sys
@@ -29,15 +29,11 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
         from orkas_host.operations.scripts import run_for_agent  # Slow to import.
 
         return run_for_agent(folders, name, words, is_any_program=False)
-    secrets = PackageSecrets(folders, Vault.of_command(folders))
-    command = Command(
-        [os.path.abspath(launcher), *arguments],
-        Path.cwd(),
-        without_passphrases(),
-        {SECRETS_VARIABLE: name},
-        secrets=secrets.of(name, package.record.release.origin.source),
+    secrets = PackageSecrets(folders, Vault.of_command(folders)).of(
+        name, package.record.release.origin.source
     )
-    return run_with_secrets(command)
+    argv, variables = [os.path.abspath(launcher), *arguments], {SECRETS_VARIABLE: name}
+    return run_with_secrets(Command(argv, Path.cwd(), without_passphrases(), variables, secrets=secrets))
 
 
 def main() -> None:

@@ -50,9 +50,9 @@ from orkas_host.safety.sandbox.server_home import copy_npx_package
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 
 MAX_JUDGED = 4000
-"""Characters of an error that are searched for a path that the sandbox has refused."""
+"""This many characters of an error are searched for a path that the sandbox has refused."""
 EXIT_SECONDS = 1
-"""How long a server gets to exit by itself, once its stdin has closed."""
+"""A server gets this long to exit by itself, once its stdin has closed."""
 
 # A flood is read at these paces, which leave the service free for other servers.
 _SECONDS_PER_BYTE, _SECONDS_PER_LINE, _SECONDS_PER_NOTIFICATION = 2e-8, 2e-5, 5e-4
@@ -84,7 +84,7 @@ class LocalServer:
         return self._changes.copying() if self._changes and change_log.get() else nullcontext()
 
     def _ask_if_held(self, folder: str) -> None:
-        """The keeper reports only at the server's end, which may be hours away."""
+        """Ask now about a skill that the guard holds back. The keeper reports only at the server's end."""
         if self._spec and is_held(folder):
             with suppress(OSError):
                 ask_to_use_skills(self._spec.folders, ChangeOrigin.of(self._spec.run), folder)
@@ -96,10 +96,10 @@ class LocalServer:
         hint = await self._hint("\n".join(texts))
         return failure | {"content": [*blocks, {"type": "text", "text": hint}]} if hint else failure
 
-    async def _hint(self, said: str) -> str | None:
+    async def _hint(self, output: str) -> str | None:
         if self._spec is None or not self._target.is_in_place:
             return None
-        return await run_sync(hint_for, self._target.id, said, self._spec)
+        return await run_sync(hint_for, self._target.id, output, self._spec)
 
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[Streams]:
@@ -115,10 +115,8 @@ class LocalServer:
             assert stderr is not None
             draining = asyncio.create_task(_drain(stderr, self._log))
             stack.push_async_callback(_end, tree, monitor, draining, self._log)
-            yield (
-                _Replies(await _reader(stdout, stack), self._log),
-                MessageWriter(await _writer(stdin, stack)),
-            )
+            messages = _ServerMessages(await _reader(stdout, stack), self._log)
+            yield messages, MessageWriter(await _writer(stdin, stack))
 
     def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[ProcessTree, Monitor | None]:
         target, command = self._target, _command_for(self._target)
@@ -198,7 +196,7 @@ async def _writer(pipe: IO[bytes], stack: AsyncExitStack) -> asyncio.StreamWrite
 
 
 def _abort(transport: asyncio.WriteTransport) -> None:
-    """`close` would wait for a server that no longer reads."""
+    """Drop the pipe, since `close` would wait for a server that no longer reads."""
     if not transport.is_closing():
         transport.abort()
 
@@ -222,32 +220,33 @@ async def _end(
         await anyio.wait_readable(tree.lifeline)
         with suppress(TimeoutError):
             await asyncio.wait_for(draining, EXIT_SECONDS)
-        ending = tree.close()
-        if reason := monitor and monitor.why_stopped(ending):
+        exit_status = tree.close()
+        if reason := monitor and monitor.why_stopped(exit_status):
             log.hear(f"It was stopped, because {reason}.")
-        for remark in await run_sync(monitor.remarks_on, ending) if monitor else ():
+        for remark in await run_sync(monitor.remarks_after, exit_status) if monitor else ():
             log.hear(remark)
-        log.tell(f"exited with status {ending.status}")
+        log.tell(f"exited with status {exit_status.status}")
 
 
-class _Replies(ObjectReceiveStream[SessionMessage | Exception]):
-    """A line that is no message, such as a banner, goes to the log."""
+class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
+    """The server's messages. A line that is no message, such as a banner, goes to the log."""
 
     def __init__(self, reader: asyncio.StreamReader, log: ServerLog) -> None:
         self._reader = reader
         self._log = log
-        self._owed = 0.0
+        self._pause = 0.0
 
     async def receive(self) -> SessionMessage:
         while True:
-            if self._owed > _SHORTEST_PAUSE:
-                self._owed, seconds = 0, self._owed
+            if self._pause > _SHORTEST_PAUSE:
+                self._pause, seconds = 0, self._pause
                 await anyio.sleep(seconds)
             line = await self._next_line()
             if message := _message_in(line):
-                self._owed += _SECONDS_PER_NOTIFICATION * hasattr(message, "method")
+                if hasattr(message, "method"):
+                    self._pause += _SECONDS_PER_NOTIFICATION
                 return SessionMessage(message)
-            self._owed += _SECONDS_PER_LINE + len(line) * _SECONDS_PER_BYTE
+            self._pause += _SECONDS_PER_LINE + len(line) * _SECONDS_PER_BYTE
             if line.strip():
                 self._log.hear(line.decode(errors="replace").rstrip())
 
@@ -266,7 +265,7 @@ class _Replies(ObjectReceiveStream[SessionMessage | Exception]):
 
 
 def _message_in(line: bytes) -> types.JSONRPCMessage | None:
-    """Python's own parser takes the half emoji that JavaScript's `slice` leaves, and pydantic's does not."""
+    """Parse a line with `json`, since pydantic refuses the half emoji that JavaScript's `slice` leaves."""
     if (start := line.find(b"{")) < 0:  # A banner may lack its line end.
         return None
     try:

@@ -23,44 +23,42 @@ MAX_PATHS = 5
 _PATH = re.compile(r"(?<![\w/:.])/[^\n'\",;]+")
 
 
-def hint_for(id: str, said: str, spec: SandboxSpec) -> str | None:
-    """An error may be no more than a path, so each that it names is a suspect too."""
-    suspects = (
-        _as_users(each, spec)
-        for each in FailureDiagnosis(CompletedCommand(1, (), "", said), spec.run).suspects()
-    )
-    named = [*islice(filter(None, map(_longest_existing, _PATH.findall(said))), MAX_PATHS)]
+def hint_for(id: str, output: str, spec: SandboxSpec) -> str | None:
+    """Return a hint on an error. Each path in it is a suspect, since it may say no more than a path."""
+    diagnosis = FailureDiagnosis(CompletedCommand(1, (), "", output), spec.run)
+    suspects = (_in_users_home(suspect, spec) for suspect in diagnosis.suspects())
+    named = [*islice(filter(None, map(_longest_existing, _PATH.findall(output))), MAX_PATHS)]
     hints = chain(
-        (_on_path(id, each, spec) for each in suspects),
-        (_on_named(id, each, spec) for each in named),
+        (_failed_path_hint(id, each, spec) for each in suspects),
+        (_named_path_hint(id, each, spec) for each in named),
     )
     return next(filter(None, hints), None)
 
 
 def _longest_existing(text: str) -> str | None:
-    """A path may have spaces, and words may follow it."""
+    """Return the longest start of the text that exists, since a path may have spaces and words after it."""
     words = text[:MAX_PATH].split(" ")
     starts = (" ".join(words[:count]).rstrip(".:)") for count in range(len(words), 0, -1))
     return next(filter(os.path.exists, starts), None)
 
 
-def _on_named(id: str, path: str, spec: SandboxSpec) -> str | None:
+def _named_path_hint(id: str, path: str, spec: SandboxSpec) -> str | None:
     real, home = os.path.realpath(path), spec.variables["HOME"]
     if is_within(path, home) and not is_within(real, home) and spec.rules.by_rules(real) == Access.WRITE:
         return f"Confinement: to {id}, ~ is a private folder. Give the full path, {real}."
     repo = repo_of(real) if os.path.isdir(real) else None
-    return repo and _on_path(id, FailedPath(repo, "missing"), spec)
+    return repo and _failed_path_hint(id, FailedPath(repo, "missing"), spec)
 
 
-def _as_users(suspect: FailedPath, spec: SandboxSpec) -> FailedPath:
-    """A file that the server has missed in its private home may be in the user's."""
+def _in_users_home(suspect: FailedPath, spec: SandboxSpec) -> FailedPath:
+    """Point to the user's file, if the server has missed one of that name in its private home."""
     home = spec.variables["HOME"]
     users = spec.run.environment.get("HOME", "") + suspect.real.removeprefix(home)
     is_missed = is_within(suspect.real, home) and suspect.complaint == "missing" and os.path.exists(users)
     return suspect._replace(real=users) if is_missed else suspect
 
 
-def _on_path(id: str, suspect: FailedPath, spec: SandboxSpec) -> str | None:
+def _failed_path_hint(id: str, suspect: FailedPath, spec: SandboxSpec) -> str | None:
     real, protected = suspect.real, spec.protected
     access, folder = spec.rules.by_rules(real), os.path.dirname(real)
     if access == Access.WRITE:
@@ -71,16 +69,12 @@ def _on_path(id: str, suspect: FailedPath, spec: SandboxSpec) -> str | None:
         return None
     if protected.why_hidden(real) and not protected.holds_credentials(real):
         return None
-    needed = (
-        real
-        if os.path.lexists(real) or folder in protected.homes
-        else next(filter(os.path.exists, lineage(real)))
-    )
+    is_itself_needed = os.path.lexists(real) or folder in protected.homes
+    needed = real if is_itself_needed else next(filter(os.path.exists, lineage(real)))
     if needed == "/" or any(is_within(needed, each) for each in NEVER_GIVEN):
         return None
     if needed in protected.homes:
         return f"Confinement: {id} cannot have all of the home folder. Use a file or a folder in it."
     command = shlex.join(["orkas", "mcp", "edit", id, "--allow", needed])
-    return (
-        f"Confinement: {id} may not {'write' if access else 'use'} {real}. The user can allow it: {command}"
-    )
+    verb = "write" if access else "use"
+    return f"Confinement: {id} may not {verb} {real}. The user can allow it: {command}"

@@ -22,7 +22,7 @@ from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.paths import open_exactly
 from orkas_host.safety.sandbox.spec import UNCONFINED
 from orkas_host.tools.agent_sandbox import AgentSandbox
-from orkas_host.tools.execution.capture import capture_confined
+from orkas_host.tools.execution.capture import ConfinedChild
 from orkas_host.tools.execution.outputs import SavedOutputs
 from orkas_host.tools.skills import permissions
 
@@ -60,13 +60,12 @@ find "$1" -mindepth 2 -name .git
 """
 
 
-async def needs_of_a_worktree(commanders: AgentSandbox) -> tuple[Permission, ...]:
-    if not os.path.isdir(commanders.run.workspace / ".git"):
-        raise OrkasError(
-            "no_repo", "A worktree needs a workspace that is the top of a git repo's main checkout."
-        )
-    is_unconfined = (await run_sync(choose_backend, commanders.folders)).backend is UNCONFINED
-    return (permissions.TO_RUN_UNCONFINED,) * is_unconfined
+async def needs_of_a_worktree(sandbox: AgentSandbox) -> tuple[Permission, ...]:
+    if not os.path.isdir(sandbox.run.workspace / ".git"):
+        message = "A worktree needs a workspace that is the top of a git repo's main checkout."
+        raise OrkasError("no_repo", message)
+    is_unconfined = (await run_sync(choose_backend, sandbox.folders)).backend is UNCONFINED
+    return (permissions.TO_RUN_UNCONFINED,) if is_unconfined else ()
 
 
 def unsaved(name: str) -> str:
@@ -77,34 +76,33 @@ def unsaved(name: str) -> str:
 class Worktree:
     name: str
     actor: Actor
-    commanders: AgentSandbox
+    sandbox: AgentSandbox
     one_at_a_time: anyio.Lock
-    """Git fails if it meets another's half-made worktree."""
+    """This is held around git, which fails if it meets another's half-made worktree."""
 
     @property
     def path(self) -> Path:
-        return self.commanders.run.workspace / FOLDER / self.name
+        return self.sandbox.run.workspace / FOLDER / self.name
 
     @property
     def branch(self) -> str:
         return f"orkas/{self.name}"
 
     async def make(self) -> list[str]:
-        """Unless it is there. Gives remarks for the commander."""
-        self._check_place()
+        """Create the worktree unless it exists, and return remarks for the commander."""
+        self._check_has_no_link()
         if not self.path.exists():  # If the user has only deleted its folder, git still has it on record.
             self._check_is_not_moved()
             async with self.one_at_a_time:
                 await run_sync(self._remove)
         is_behind = bool(await self._run(_ADD))
-        self._check_place()
-        return [
-            "Its worktree is from the last commit, without the workspace's uncommitted changes."
-        ] * is_behind
+        self._check_has_no_link()
+        remark = "Its worktree is from the last commit, without the workspace's uncommitted changes."
+        return [remark] if is_behind else []
 
     def check_for_unconfined_use(self) -> None:
-        """A commit could have brought any file into it."""
-        workspace, own = self.commanders.run.workspace, git_folders(str(self.path))
+        """Refuse the worktree if a commit has brought in files that an external agent would run."""
+        workspace, own = self.sandbox.run.workspace, git_folders(str(self.path))
         planted = _agents_files_unlike(str(self.path), str(workspace))
         if own != [f"{workspace}/.git/worktrees/{self.name}", f"{workspace}/.git"]:
             planted.append(".git")
@@ -116,7 +114,7 @@ class Worktree:
             )
 
     async def save(self) -> str:
-        """Commits its changes, removes it unless that would lose files, and says so."""
+        """Commit the changes, remove the worktree unless that would lose files, and return a report."""
         try:
             changes = (await self._run(_COMMIT)).strip()
             if not (is_kept := bool(await self._run(_LEFT_OUT))):
@@ -125,63 +123,59 @@ class Worktree:
         except (OrkasError, OSError) as error:
             return f"{describe(error)} {unsaved(self.name)}"
         done = f"Its work is a commit ({changes}). To take it: git merge {self.branch}"
-        kept = (
-            f"Its worktree {FOLDER}/{self.name} stays, since it has ignored files or a repo of its own. "
-            * is_kept
-        )
-        return kept + (done if changes else "It has changed nothing that git tracks.")
+        kept = f"Its worktree {FOLDER}/{self.name} stays, since it has ignored files or a repo of its own. "
+        return (kept if is_kept else "") + (done if changes else "It has changed nothing that git tracks.")
 
     def _remove(self) -> None:
-        """Confined git cannot, since the files that tie a worktree to its repo are guarded."""
-        for folder in (self.path.parent, self.commanders.run.workspace / ".git/worktrees"):
+        """Delete the worktree. Confined git cannot, since the files that tie it to its repo are guarded."""
+        for folder in (self.path.parent, self.sandbox.run.workspace / ".git/worktrees"):
             with suppress(FileNotFoundError), ExitStack() as stack:
                 stack.callback(os.close, parent := open_exactly(str(folder), os.O_RDONLY | os.O_DIRECTORY))
                 shutil.rmtree(self.name, dir_fd=parent)
 
     def _check_is_not_moved(self) -> None:
-        record = self.commanders.run.workspace / ".git/worktrees" / self.name
+        record = self.sandbox.run.workspace / ".git/worktrees" / self.name
         if not (record / "gitdir").is_file():
             return
         with (record / "gitdir").open("rb") as file:
-            tie = record / os.fsdecode(file.readline(4096).rstrip(b"\n"))
-        if tie.is_file():
-            raise OrkasError(
-                "worktree_moved", f"The user has moved its worktree to {tie.parent}. Start a new worker."
-            )
+            git_file = record / os.fsdecode(file.readline(4096).rstrip(b"\n"))
+        if git_file.is_file():
+            message = f"The user has moved its worktree to {git_file.parent}. Start a new worker."
+            raise OrkasError("worktree_moved", message)
 
-    def _check_place(self) -> None:
-        """The commander could have put a link to any folder there."""
+    def _check_has_no_link(self) -> None:
+        """Refuse a path with a link on it, which the commander could have pointed at any folder."""
         if self.path.resolve() != self.path:
             raise OrkasError("bad_workspace", f"{self.path} leads through a link, so it is not used.")
 
     async def _run(self, script: str) -> str:
-        place, run = self.commanders, self.commanders.run
+        sandbox, run = self.sandbox, self.sandbox.run
         task = " ".join(self.actor.tasks[-1].order.text.split()) if self.actor.tasks else "More work"
         subject = inert(shorten(f"{self.actor.id}: {task}", 72))
         argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor.id, subject]
         async with self.one_at_a_time:
-            backend = (await run_sync(choose_backend, place.folders)).backend
-            spec = await run_sync(place.build)
+            backend = (await run_sync(choose_backend, sandbox.folders)).backend
+            spec = await run_sync(sandbox.build)
             spec = replace(spec, guard=spec.guard and replace(spec.guard, committable=[str(run.workspace)]))
             command = Command(argv, run.workspace, run.environment, umask=run.umask)
-            seconds = SCRIPT_SECONDS.read(place.folders)
-            outcome = await capture_confined(
-                command, backend, spec, "", seconds, SavedOutputs(place.folders, place.outputs)
-            )
-        if outcome.stopped_because or outcome.ending.status:
-            cause = outcome.stderr.preview().strip() or outcome.verdict
+            seconds = SCRIPT_SECONDS.read(sandbox.folders)
+            outputs = SavedOutputs(sandbox.folders, sandbox.outputs)
+            child = await ConfinedChild.start(command, backend, spec, "", outputs)
+            captured = await child.capture(seconds)
+        if captured.stopped_because or captured.ending.status:
+            cause = captured.stderr.preview().strip() or captured.verdict
             raise OrkasError("worktree_failed", f"Git has failed on the worktree: {cause.rstrip('.')}.")
-        return outcome.stdout.preview()
+        return captured.stdout.preview()
 
 
 def _agents_files_unlike(copy: str, original: str) -> list[str]:
-    """Return those of a project that an agent would run, and that `original` does not have just so."""
+    """Return the files in `copy` that an agent would run, and that differ from those in `original`."""
     present = (name for name in agent_files.ALL if os.path.lexists(f"{copy}/{name}"))
     return [name for name in present if not _is_part_of(f"{copy}/{name}", f"{original}/{name}", copy)]
 
 
 def _is_part_of(path: str, original: str, top: str) -> bool:
-    """A link must stay inside the worktree, where the guard covers what it leads to."""
+    """Return whether `original` has all of `path`. A link must stay in `top`, where the guard covers it."""
     if not Path(real := os.path.realpath(path)).is_relative_to(top) or Path(path).parent.is_relative_to(real):
         return False
     if os.path.isdir(path):

@@ -1,4 +1,4 @@
-"""The index of what was added. Each use first brings it up to date."""
+"""The search index of the documents that the user has added. Each use first brings it up to date."""
 
 import codecs
 import json
@@ -38,8 +38,8 @@ from orkas_host.tools.files.texts import as_read, text_of_document
 T = TypeVar("T")
 
 WEIGHTS = "1.5, 1.5, 1"
-"""The file's name, the heading, the text."""
-MAX_GONE = 3
+"""These weigh the file's name, the heading and the text."""
+MAX_MISSING = 3
 
 
 @dataclass(frozen=True)
@@ -56,32 +56,30 @@ class KnowledgeHit:
 @dataclass(frozen=True)
 class KnowledgeStats:
     passages: Mapping[str, int]
-    """By file."""
     problems: Mapping[str, str]
     left_out: Mapping[str, str]
 
 
 class KnowledgeBase:
-    """Safe to share between threads."""
+    """Searches and reads the added documents. It is safe to share between threads."""
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         self._index = Index(folders.search, "knowledge", WEIGHTS)
         self._watcher = FolderWatcher()
-        self._survey: SourceFiles | None = None
+        self._files: SourceFiles | None = None
         self._lock = threading.Lock()
 
     def update(
-        self, environment: Mapping[str, str], means: SearchOptions, *, retry: Collection[str] = ()
+        self, environment: Mapping[str, str], options: SearchOptions, *, retry: Collection[str] = ()
     ) -> KnowledgeStats:
-        """The unreadable files in `retry`'s files and folders are tried again."""
+        """Bring the index up to date, and try the unreadable files at or below `retry`'s paths again."""
 
-        def contents(survey: SourceFiles) -> KnowledgeStats:
-            self._mask_anew(survey.versions, survey, environment, means)
-            self._index.embed(means)
-            return KnowledgeStats(
-                self._index.sizes(), survey.problems | self._index.problems(), survey.left_out
-            )
+        def contents(files: SourceFiles) -> KnowledgeStats:
+            self._remask(files.versions, files, environment, options)
+            self._index.embed(options)
+            problems = files.problems | self._index.problems()
+            return KnowledgeStats(self._index.sizes(), problems, files.left_out)
 
         def drop_unreadable() -> None:
             roots = set(retry)
@@ -90,56 +88,56 @@ class KnowledgeBase:
         if retry:
             with self._lock:
                 self._index.attempt(drop_unreadable)
-        return self._once_updated(environment, means, contents)
+        return self._with_fresh_index(environment, options, contents)
 
     def search(
         self,
         query: str,
         limit: int,
         environment: Mapping[str, str],
-        means: SearchOptions,
+        options: SearchOptions,
         policy: Policy | None,
     ) -> list[KnowledgeHit]:
         keep = readable_under(policy)
 
-        def search(survey: SourceFiles) -> list[KnowledgeHit]:
-            means.warnings.extend(_on_missing_roots(survey, keep))
+        def search(files: SourceFiles) -> list[KnowledgeHit]:
+            options.warnings.extend(_missing_root_warnings(files, keep))
             checked: set[str] = set()
             while True:
                 hits = self._index.search(
-                    query, limit, means, lambda path: path in survey.versions and keep(path)
+                    query, limit, options, lambda path: path in files.versions and keep(path)
                 )
                 paths = {hit.source for hit in hits} - checked
-                if not self._mask_anew(paths, survey, environment, means):
+                if not self._remask(paths, files, environment, options):
                     return [
                         KnowledgeHit(hit.source, hit.text, Position(**json.loads(hit.data))) for hit in hits
                     ]
                 checked |= paths
 
-        return self._once_updated(environment, means, search)
+        return self._with_fresh_index(environment, options, search)
 
-    def text_of(self, path: str, environment: Mapping[str, str], means: SearchOptions) -> str:
-        """As it is in the index, so that nothing else can be reached."""
+    def text_of(self, path: str, environment: Mapping[str, str], options: SearchOptions) -> str:
+        """Return a file's text from the index alone, so that nothing else can be reached."""
 
-        def read(survey: SourceFiles) -> str:
-            self._mask_anew([path], survey, environment, means)
-            if path in survey.versions and (text := self._index.text_of(path)):
+        def read(files: SourceFiles) -> str:
+            self._remask([path], files, environment, options)
+            if path in files.versions and (text := self._index.text_of(path)):
                 return text
-            reasons = survey.left_out | survey.problems | self._index.problems()
+            reasons = files.left_out | files.problems | self._index.problems()
             reason = next((reasons[each] for each in lineage(path) if each in reasons), None)
-            waiting = "it is not indexed yet" if path in survey.versions else "it was not added"
+            waiting = "it is not indexed yet" if path in files.versions else "it was not added"
             raise OrkasError("not_in_knowledge", f"{path} is not in the knowledge base: {reason or waiting}.")
 
-        return self._once_updated(environment, means, read)
+        return self._with_fresh_index(environment, options, read)
 
     def files_named(self, ending: str, environment: Mapping[str, str], policy: Policy) -> list[str]:
-        """`ending` is a file's name, with or without folders before it."""
+        """Return the files whose path ends in `ending`, a name with or without folders before it."""
         with self._lock:
-            paths = [path for path in self._surveyed(environment).versions if path.endswith(f"/{ending}")]
+            paths = [path for path in self._source_files(environment).versions if path.endswith(f"/{ending}")]
         return sorted(filter(readable_under(policy), paths))
 
     def forget(self) -> None:
-        """So that no removed text is left in the file's free pages."""
+        """Compact the index, so that no removed text is left in the file's free pages."""
         with self._lock:
             self._index.attempt(self._index.compact)
 
@@ -148,32 +146,32 @@ class KnowledgeBase:
             self._watcher.close()
             self._index.close()
 
-    def _once_updated(
-        self, environment: Mapping[str, str], means: SearchOptions, work: Callable[[SourceFiles], T]
+    def _with_fresh_index(
+        self, environment: Mapping[str, str], options: SearchOptions, work: Callable[[SourceFiles], T]
     ) -> T:
         def updated() -> T:
-            self._sync(survey, environment, means)
-            return work(survey)
+            self._sync(files, environment, options)
+            return work(files)
 
         with self._lock, for_workspace(None):  # All workspaces share the index.
             Vault(self._folders, environment).learn_secrets()
-            survey = self._surveyed(environment)
+            files = self._source_files(environment)
             return self._index.attempt(updated)
 
-    def _surveyed(self, environment: Mapping[str, str]) -> SourceFiles:
+    def _source_files(self, environment: Mapping[str, str]) -> SourceFiles:
         roots = added(self._folders)
-        if self._watcher.changed() or not self._survey or not self._survey.is_of(roots):
-            self._survey = None
-            self._survey = SourceFiles(roots, ProtectedPaths(self._folders, environment), self._watcher.watch)
-        return self._survey
+        if self._watcher.changed() or not self._files or not self._files.is_of(roots):
+            self._files = None
+            self._files = SourceFiles(roots, ProtectedPaths(self._folders, environment), self._watcher.watch)
+        return self._files
 
-    def _sync(self, survey: SourceFiles, environment: Mapping[str, str], means: SearchOptions) -> None:
-        load = partial(self._passages, survey, environment, cache(partial(self._spec, environment)))
-        if left := self._index.sync(survey.versions, load, means):
-            means.warnings.append(f"{left:,} files are yet to be read. `orkas kb list` reads them all.")
+    def _sync(self, files: SourceFiles, environment: Mapping[str, str], options: SearchOptions) -> None:
+        load = partial(self._passages, files, environment, cache(partial(self._converter_spec, environment)))
+        if left := self._index.sync(files.versions, load, options):
+            options.warnings.append(f"{left:,} files are yet to be read. `orkas kb list` reads them all.")
 
-    def _mask_anew(
-        self, paths: Iterable[str], survey: SourceFiles, environment: Mapping[str, str], means: SearchOptions
+    def _remask(
+        self, paths: Iterable[str], files: SourceFiles, environment: Mapping[str, str], options: SearchOptions
     ) -> bool:
         """Read again the files that hold a secret which is newer than their passages. True if there are any.
 
@@ -181,17 +179,21 @@ class KnowledgeBase:
         """
         if stale := [path for path in paths if _has_unmasked_secret(self._index.text_of(path))]:
             self._index.drop(stale)
-            self._sync(survey, environment, means)
+            self._sync(files, environment, options)
         return bool(stale)
 
     def _passages(
-        self, survey: SourceFiles, environment: Mapping[str, str], spec: Callable[[], SandboxSpec], path: str
+        self,
+        files: SourceFiles,
+        environment: Mapping[str, str],
+        build_spec: Callable[[], SandboxSpec],
+        path: str,
     ) -> Iterator[Passage]:
         kind = os.path.splitext(path)[1].lower()
         try:
-            data = _read(survey, path, is_text=kind not in documents.READERS)
+            data = _read(files, path, is_text=kind not in documents.READERS)
             if is_document := kind in documents.READERS:
-                text = text_of_document(self._folders, spec(), environment, data, kind)
+                text = text_of_document(self._folders, build_spec(), environment, data, kind)
             else:
                 text = data.decode("utf-8-sig")
             if kind in html.KINDS:
@@ -204,12 +206,11 @@ class KnowledgeBase:
             cause = describe(error) if is_disk_full(error) else getattr(error, "strerror", "") or str(error)
             raise UnreadableError(cause.rstrip(".")) from error
         _check(path, text, is_document=is_document)
-        return passages_of(
-            path, as_read(without_known_tokens(text)).replace("\r", "\n"), is_document=is_document
-        )
+        text = as_read(without_known_tokens(text)).replace("\r", "\n")
+        return passages_of(path, text, is_document=is_document)
 
-    def _spec(self, environment: Mapping[str, str]) -> SandboxSpec:
-        """Its workspace is the host's own, and so opens nothing."""
+    def _converter_spec(self, environment: Mapping[str, str]) -> SandboxSpec:
+        """Build the sandbox that converts documents. Its workspace is the host's own, and opens nothing."""
         run = Run(USER, private(Path(self._folders.search)), environment)
         return SandboxBuilder(self._folders, run).build(SandboxRequest("documents"))
 
@@ -218,17 +219,17 @@ def _has_unmasked_secret(text: str) -> bool:
     return any(masked(part) != part for part in text.split(MASK))
 
 
-def _on_missing_roots(survey: SourceFiles, keep: Callable[[str], bool]) -> Iterator[str]:
-    missing = [root for root in survey.roots if root in survey.problems and keep(root)]
-    yield from (f"{root} was not searched: {survey.problems[root]}." for root in missing[:MAX_GONE])
-    if len(missing) > MAX_GONE:
-        yield f"Nor were {len(missing) - MAX_GONE:,} more, which `orkas kb list` names."
+def _missing_root_warnings(files: SourceFiles, keep: Callable[[str], bool]) -> Iterator[str]:
+    missing = [root for root in files.roots if root in files.problems and keep(root)]
+    yield from (f"{root} was not searched: {files.problems[root]}." for root in missing[:MAX_MISSING])
+    if len(missing) > MAX_MISSING:
+        yield f"Nor were {len(missing) - MAX_MISSING:,} more, which `orkas kb list` names."
 
 
-def _read(survey: SourceFiles, path: str, *, is_text: bool) -> bytes:
+def _read(files: SourceFiles, path: str, *, is_text: bool) -> bytes:
     if os.path.realpath(path) != path:
         raise UnreadableError("it has become a link")
-    with survey.sandbox.open(path) as file:
+    with files.sandbox.open(path) as file:
         head = file.read(8192) if is_text else b""
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
             raise UnicodeError

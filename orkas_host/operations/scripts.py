@@ -84,16 +84,11 @@ def run_by_command(folders: Folders, options: SkillRunOptions, confirm: Callable
     backend = choose_backend(folders).backend
     if run.agent == USER and backend is UNCONFINED:
         confirm(f"{TO_RUN_UNCONFINED.question} Run it?")
-    arguments = {
-        "skill": options.skill,
-        "script": options.script,
-        "args": [*options.arguments],
-        "network": options.network,
-    }
-    call = Call(run.id, RUN_SKILL.name, arguments, script.resolved, script.required_permissions(backend))
-    return _call_tool(
-        folders, run, call, partial(_run, folders, script, backend, options.seconds, yes=options.yes)
-    )
+    words, network = [*options.arguments], options.network
+    arguments = {"skill": options.skill, "script": options.script, "args": words, "network": network}
+    call = Call(run.id, RUN_SKILL.name, arguments, script.resolved, script.permissions_under(backend))
+    run_it = partial(_run, folders, script, backend, options.seconds, yes=options.yes)
+    return _call_tool(folders, run, call, run_it)
 
 
 def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_any_program: bool) -> int:
@@ -109,18 +104,16 @@ def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_an
         if is_any_program:
             script = plan_program(skills, package, ScriptOptions(run, folder, words, network))
         else:
-            script = plan_command(
-                skills, f"{package}:{words[0]}", ScriptOptions(run, folder, words[1:], network)
-            )
+            options = ScriptOptions(run, folder, words[1:], network)
+            script = plan_command(skills, f"{package}:{words[0]}", options)
         arguments = {"command": words[0], "args": [*words[1:]], "network": network}
-        required = script.required_permissions(backend)
+        required = script.permissions_under(backend)
         call = Call(os.urandom(4).hex(), RUN_COMMAND.name, arguments, script.resolved, required)
         ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
         if isinstance(ruling, Decision) and ruling.allowed:
             break
-    exit_status, remarks = _call_tool(
-        folders, run, call, partial(_run, folders, script, backend, None, yes=False)
-    )
+    run_it = partial(_run, folders, script, backend, None, yes=False)
+    exit_status, remarks = _call_tool(folders, run, call, run_it)
     for remark in remarks:
         print(one_line(remark), file=sys.stderr)
     assert exit_status
@@ -178,20 +171,16 @@ def _run(
         exit_status = run_script(command, backend, spec, seconds, keep_tail)
     remarks = []
     if exit_status and (reason := monitor.why_stopped(exit_status)):
-        exit_status, remarks = (
-            replace(exit_status, status=exit_status.status or 1),
-            [f"Stopped, because {reason}."],
-        )
+        exit_status = replace(exit_status, status=exit_status.status or 1)
+        remarks = [f"Stopped, because {reason}."]
     elif exit_status:
-        text = stderr.decode(errors="replace")
-        completed = CompletedCommand(
-            exit_status.status, script.options.arguments, "", text, exit_status.refusals
-        )
+        arguments, text = script.options.arguments, stderr.decode(errors="replace")
+        completed = CompletedCommand(exit_status.status, arguments, "", text, exit_status.refusals)
         remarks = _diagnose(script, dependencies, spec, backend, completed)
         if exit_status.left_running:
             as_job = "" if script.status else " The tool run_command keeps them as a job."
             remarks.append(_LEFT_RUNNING + as_job)
-    return exit_status, [*remarks, *monitor.remarks_on(exit_status)]
+    return exit_status, [*remarks, *monitor.remarks_after(exit_status)]
 
 
 def _install(arguments: Sequence[str]) -> None:
@@ -212,7 +201,7 @@ def _diagnose(
 ) -> list[str]:
     hints = SandboxHints(spec, backend, _SKILL_NETWORK_HINT if script.status else _COMMAND_NETWORK_HINT)
     advice = script.advise(dependencies, completed, backend)
-    remarks = [*hints.after(completed), *advice.remarks]
+    remarks = [*hints.explain(completed), *advice.remarks]
     if script.status is None:
         return remarks
     install = command_to_prepare(script.status.skill, *advice.missing)

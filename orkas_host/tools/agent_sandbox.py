@@ -24,7 +24,7 @@ class AgentSandbox:
     def __init__(
         self, folders: Folders, run: Run, skills: AllowedSkills[Tier], outputs: Sequence[Path]
     ) -> None:
-        """It may read `outputs`. The last is a conversation's own, and the others are its ancestors'."""
+        """The agent may read `outputs`. The last is its conversation's, and the others its ancestors'."""
         self.folders = folders
         self.run = run
         self.skills = skills
@@ -34,9 +34,8 @@ class AgentSandbox:
         self._cached: tuple[SkillSet[Tier], SandboxRequest] | None = None
 
     def protected(self) -> ProtectedPaths:
-        return self.builder.protected().excepting(
-            path for path, access in self.request().paths.items() if access
-        )
+        opened = (path for path, access in self.request().paths.items() if access)
+        return self.builder.protected().excepting(opened)
 
     def request(self) -> SandboxRequest:
         """Return the request for the files and commands of all the skills that the agent may use."""

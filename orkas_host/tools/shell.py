@@ -67,7 +67,7 @@ class Shell:
         *,
         asks_first: bool,
     ) -> None:
-        """An agent from outside has the bridge's tools approved in advance, so its shell `asks_first`."""
+        """Set `asks_first` for an external agent, which has the bridge's tools approved in advance."""
         self._sandbox = sandbox
         self._folders = sandbox.folders
         self._run = sandbox.run
@@ -92,16 +92,14 @@ class Shell:
                 raise OrkasError("bad_command", f"A command has up to {MAX_BYTES:,} bytes, and no NUL.")
             folder, backend = folder_for(self._run, cwd), choose_backend(self._folders).backend
             text, script = self._for_skill(skill, command, folder, network) if skill else (command, None)
-            classification = self._classify(text, folder)
-            runtime = self._runtime_of(package)
-            return self._plan_for(
-                _ShellCall(text, folder, stdin, background, network, backend, classification, runtime, script)
-            )
+            classified, runtime = self._classify(text, folder), self._runtime_of(package)
+            call = _ShellCall(text, folder, stdin, background, network, backend, classified, runtime, script)
+            return self._plan_for(call)
 
         return await run_sync(planned)
 
     def _classify(self, text: str, folder: Path) -> Classification:
-        """Paths in the command start from its folder, as they would after a `cd`."""
+        """Classify a command whose paths start from `folder`, as they would after a `cd`."""
         workspace, home = str(self._run.workspace), self._run.environment.get("HOME", "/")
         before = "" if folder == self._run.workspace else f"cd {shlex.quote(str(folder))}\n"
         return classify_command(before + text, workspace, self._sandbox.protected(), home)
@@ -136,13 +134,12 @@ class Shell:
         sources = usable_sources(self._sandbox.skills.current())
         runtimes = {each.label: each.runtime for each in sources if each.runtime}
         if package not in runtimes:
-            raise OrkasError(
-                "unknown_package", f"There is no package {package!r}. There are: {', '.join(runtimes)}"
-            )
+            known = ", ".join(runtimes) or "none"
+            raise OrkasError("unknown_package", f"There is no package {package!r}. There are: {known}")
         return runtimes[package]
 
     def _permissions(self, call: _ShellCall) -> Iterator[Permission]:
-        """A grant for a risky command is for this very one, and holds its digest in the place of its text."""
+        """Yield what the call needs. A grant for a risky command covers that one alone, by its digest."""
         if call.backend is UNCONFINED:
             yield permissions.TO_RUN_UNCONFINED
         if self._asks_first:
@@ -158,9 +155,8 @@ class Shell:
         else:
             owner = call.script.name if call.script else call.package
             same = (self._run.id, call.text, call.folder, call.stdin, call.network, owner)
-            yield Permission(
-                SHELL, question, hashlib.sha256(ascii(same).encode()).hexdigest(), ends_with_run=True
-            )
+            digest = hashlib.sha256(ascii(same).encode()).hexdigest()
+            yield Permission(SHELL, question, digest, ends_with_run=True)
 
     async def _execute(self, call: _ShellCall, required: tuple[Permission, ...]) -> ToolResult:
         script = call.script
@@ -186,10 +182,8 @@ class Shell:
             command, request = call.script.prepare(builder, self._secrets_of)
         else:
             request, variables = replace(self._sandbox.request(), network=call.network, cwd=call.folder), {}
-            if call.package:
-                variables = package_variables(
-                    call.package, call.package.virtualenv_for(""), request.variables
-                )
+            if runtime := call.package:
+                variables = package_variables(runtime, runtime.virtualenv_for(""), request.variables)
             command = Command(_bash(call.text), call.folder, self._run.environment, variables)
         *program, text = command.argv
         argv = [*program, f"exec 2>&1; {text}" if call.is_job else text]

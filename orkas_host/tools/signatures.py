@@ -5,14 +5,16 @@ from typing import Any
 from orkas_host.engine.tools import Signature
 
 _TEXT = {"type": "string"}
+_POSITION = {"type": "integer", "minimum": 0}
+_SWITCH = {"type": "boolean"}
 _SKILL = {**_TEXT, "description": "The skill's id."}
 _FOR_A_PROCESS: dict[str, dict[str, Any]] = {
     "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
     "cwd": {**_TEXT, "description": "By default, the workspace."},
     "stdin": _TEXT,
-    "background": {"type": "boolean", "description": "True to start it as a job."},
+    "background": {**_SWITCH, "description": "True to start it as a job."},
     "network": {
-        "type": "boolean",
+        **_SWITCH,
         "description": "True if it needs the network or localhost. The user may be asked.",
     },
 }
@@ -33,11 +35,7 @@ READ_SKILL = Signature(
     {
         "skill": _SKILL,
         "path": {**_TEXT, "description": "A file or folder, as the skill refers to it."},
-        "offset": {
-            "type": "integer",
-            "minimum": 0,
-            "description": "Where to go on, as the top of a page says.",
-        },
+        "offset": {**_POSITION, "description": "Where to go on, as the top of a page says."},
     },
     required=("skill",),
     read_only=True,
@@ -116,10 +114,7 @@ SEARCH_KNOWLEDGE = Signature(
 READ_KNOWLEDGE = Signature(
     "read_knowledge",
     "Read a document that search_knowledge has found.",
-    {
-        "path": _TEXT,
-        "start": {"type": "integer", "minimum": 0, "description": "In characters, as a search gives it."},
-    },
+    {"path": _TEXT, "start": {**_POSITION, "description": "In characters, as a search gives it."}},
     required=("path",),
     read_only=True,
 )
@@ -128,13 +123,11 @@ SIGNATURES = (
     *(SEARCH_SKILLS, READ_SKILL, RUN_SKILL, RUN_COMMAND, RUN_SHELL, READ_JOB, STOP_JOB),
     *(SEARCH_CONNECTOR_TOOLS, CALL_CONNECTOR_TOOL, SEARCH_KNOWLEDGE, READ_KNOWLEDGE),
 )
-"""The bridge's."""
+"""The bridge offers these."""
 
 _PATH = {**_TEXT, "description": "Absolute, or from the workspace."}
-_PLACE = {"type": "integer", "minimum": 0}
 _TEXTS = {"type": "array", "items": _TEXT}
 _VALUES = {"type": "object", "additionalProperties": _TEXT}
-_SWITCH = {"type": "boolean"}
 
 READ_FILE = Signature(
     "read_file",
@@ -142,8 +135,8 @@ READ_FILE = Signature(
     "A key file, such as .env, asks the user.",
     {
         "path": _PATH,
-        "start": {**_PLACE, "description": "The first character to read, from 0. Not a line."},
-        "end": {**_PLACE, "description": "The character to stop before."},
+        "start": {**_POSITION, "description": "The first character to read, from 0. Not a line."},
+        "end": {**_POSITION, "description": "The character to stop before."},
     },
     required=("path",),
     read_only=True,
@@ -208,10 +201,7 @@ BASH = Signature(
             **_SWITCH,
             "description": "True for a job, which logs to a file. You are told when it ends: do not poll.",
         },
-        "package": {
-            **_TEXT,
-            "description": "Run with this package's dependencies.",
-        },
+        "package": {**_TEXT, "description": "Run with this package's dependencies."},
     },
     required=("command",),
     read_only=False,
@@ -347,4 +337,4 @@ ALL_SIGNATURES = (
     *(INSTALL_PACKAGE, INSTALL_DEPENDENCIES, ADD_CONNECTOR, SAVE_SKILL),
     *(DISPATCH_TO, RUN_WORKER, HAND_OFF_TO, HAND_BACK, REMEMBER, FORGET, SEARCH_MEMORY),
 )
-"""With those that only agents in a conversation have."""
+"""This adds the tools that only agents in a conversation have."""

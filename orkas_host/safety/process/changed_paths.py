@@ -1,4 +1,4 @@
-"""The host's side of the keeper's `ChangeLog`."""
+"""Reading the paths that a child has changed from the log that its keeper writes."""
 
 import os
 from collections import defaultdict
@@ -11,12 +11,12 @@ from orkas_host.base.paths import is_within, lineage
 from orkas_host.safety.process.keeper.change_log import CHANGING, append
 
 change_log = ContextVar[Path | None]("change_log", default=None)
-"""The file in which the scripts of the current call are to list their changes."""
+"""The scripts of the current call list their changes in this file."""
 
 
 @contextmanager
 def open_change_log(is_supervised: bool) -> Iterator[int]:
-    """Lend a descriptor for a keeper, or 0 if there is no log to keep."""
+    """Yield a descriptor for a keeper, or 0 if there is no log to keep."""
     with ExitStack() as stack:
         descriptor = 0
         with suppress(OSError):
@@ -28,10 +28,10 @@ def open_change_log(is_supervised: bool) -> Iterator[int]:
 
 
 class ServerChanges:
-    """A server outlasts its calls. Its keeper logs to a pipe, and each call gets a copy of its own part."""
+    """The change log of a server, which outlasts its calls. Each call gets a copy of its own part."""
 
     def __init__(self, on_move: Callable[[str], None]) -> None:
-        """`on_move` is told of each folder that is renamed."""
+        """`on_move` is called with each folder that is renamed."""
         self._on_move = on_move
         self.source, self.descriptor = os.pipe()
         os.set_blocking(self.source, False)
@@ -56,7 +56,7 @@ class ServerChanges:
         """Copy to the current call's log, beginning with the files that the server has open already."""
         with open_change_log(True) as copy:
             self.read()
-            if copy and append(copy, _joined(*self._changing.values())):
+            if copy and append(copy, _encoded(*self._changing.values())):
                 self._copies.add(copy)
             try:
                 yield
@@ -71,10 +71,10 @@ class ServerChanges:
                 self._changing[path] = record
             elif path.endswith(b"/"):
                 self._on_move(os.fsdecode(path[:-1]))
-        self._copies = {copy for copy in self._copies if append(copy, _joined(*records))}
+        self._copies = {copy for copy in self._copies if append(copy, _encoded(*records))}
 
 
-def _joined(*records: bytes) -> bytes:
+def _encoded(*records: bytes) -> bytes:
     return b"".join(record + b"\0" for record in records)
 
 
@@ -85,7 +85,7 @@ class ChangedPaths:
             records = os.fsdecode(log.read_bytes()).split("\0")[:-1]
         self.is_kept = bool(records)
         self._events: dict[str, list[tuple[bool, int]]] = defaultdict(list)
-        """For each path, whether a change began or had ended, and the mtime at that moment."""
+        """Each event says whether a change began or had ended, and the mtime at that moment."""
         was_found: dict[int, bool] = {}  # A rename keeps an mtime, so its first record tells whose it is.
         for record in filter(None, records):
             mtime, _, path = record[1:].partition(" ")
@@ -95,17 +95,15 @@ class ChangedPaths:
         self._folders = {folder for path in self._events for folder in lineage(path)}
 
     def may_include(self, path: str) -> bool:
-        return (
-            not self.is_kept
-            or path in self._folders
-            or any(f"{folder}/" in self._events for folder in lineage(path))
-        )
+        if not self.is_kept or path in self._folders:
+            return True
+        return any(f"{folder}/" in self._events for folder in lineage(path))
 
     def may_lie_outside(self, folder: str) -> bool:
         return not self.is_kept or any(not is_within(path, folder) for path in self._events)
 
     def has_other_writer(self, path: str, since: int, mtime: int) -> bool:
-        """Whether somebody else has written the file after the time `since`, given its `mtime` now."""
+        """Return whether somebody else has written the file after the time `since`, given its `mtime` now."""
         events = self._events.get(path, ())
         seen = [each for begins, each in events if begins]
         if not (events and events[-1][0]):  # While the child has it open, any mtime is its own.

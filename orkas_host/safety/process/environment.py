@@ -23,23 +23,16 @@ _INDEX = re.compile(
 )
 _PASSWORD = re.compile(r"://[^/\s]*@")
 
-SYSTEM_PATH = os.pathsep.join(
-    [
-        "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin",
-        os.path.dirname(sys.executable),
-    ]
-)
+_SYSTEM_BINS = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin"
+SYSTEM_PATH = os.pathsep.join([_SYSTEM_BINS, os.path.dirname(sys.executable)])
 PROXIES = tuple(
     spell(f"{kind}_proxy") for kind in ("all", "http", "https", "no") for spell in (str.lower, str.upper)
 )
 
 
 def allowed(environment: Mapping[str, str], *also: str) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in environment.items()
-        if name in _ALLOWED or name in also or name.startswith("LC_")
-    }
+    names = _ALLOWED.union(also)
+    return {name: value for name, value in environment.items() if name in names or name.startswith("LC_")}
 
 
 def is_reserved(name: str) -> bool:
@@ -47,7 +40,7 @@ def is_reserved(name: str) -> bool:
 
 
 def with_network(environment: Mapping[str, str], *also: str) -> dict[str, str]:
-    """`npx` and `uvx` need their indexes, though not the passwords in those addresses."""
+    """Add the proxies and the indexes that `npx` and `uvx` need, without the passwords in the latter."""
     settings = {name: without_logins(value) for name, value in environment.items() if _INDEX.fullmatch(name)}
     return allowed(environment, *PROXIES, *also) | settings
 
@@ -61,13 +54,13 @@ def without_logins(text: str) -> str:
 
 
 def for_helper(environment: Mapping[str, str], *also: str) -> dict[str, str]:
-    """For a program that the host runs unconfined, and so must take from nowhere that a script can write."""
+    """Return the environment of an unconfined helper, which must load nothing that a script can write."""
     kept = {name: value for name, value in allowed(environment, *also).items() if name != _LIBRARIES}
     return kept | {"PATH": SYSTEM_PATH}
 
 
 def pythons_libraries(environment: Mapping[str, str]) -> dict[str, str]:
-    """As much of the library path as the host's Python may need. The rest may lead into a workspace."""
+    """Return the library path that the host's Python may need. The rest may lead into a workspace."""
     folders = [Path(each).resolve() for each in environment.get(_LIBRARIES, "").split(":") if each[:1] == "/"]
     kept = [str(folder) for folder in folders if folder.is_dir() and _is_out_of_scripts_reach(folder)]
     return {_LIBRARIES: ":".join(kept)} if kept else {}

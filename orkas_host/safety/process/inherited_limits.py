@@ -14,13 +14,13 @@ _AMPLE = {
     resource.RLIMIT_NPROC: 1 << 13,
     resource.RLIMIT_STACK: 1 << 25,
 }
-"""Logins on one machine differ in their hard limits, which above these matters to no script."""
+"""Limits above these count as equal, since logins differ in their hard limits and no script minds."""
 
 
 class InheritedLimits(NamedTuple):
     nice: int
     limits: list[tuple[int, int, int]]
-    """Each resource with its soft and its hard limit."""
+    """Each entry is a resource with its soft and its hard limit."""
 
     @classmethod
     def of_this_process(cls) -> "InheritedLimits":
@@ -32,7 +32,7 @@ class InheritedLimits(NamedTuple):
         return self.nice, *(_at_most_ample(which, limit) for which, limit in limits if which in _AMPLE)
 
     def can_pass_on(self, wanted: "InheritedLimits") -> bool:
-        """A process can raise its nice value and lower its hard limits, but never the reverse."""
+        """Return whether a child can get `wanted`. A nice value can only rise, and a hard limit only fall."""
         own = {which: hard for which, _, hard in self.limits}
         return self.nice <= wanted.nice and all(
             _at_most_ample(which, own[which]) >= _at_most_ample(which, hard)
@@ -42,12 +42,12 @@ class InheritedLimits(NamedTuple):
 
 
 def _at_most_ample(which: int, limit: int) -> int:
-    """A negative limit is infinite."""
+    """Cap a limit at the ample value. A negative limit is infinite."""
     return _AMPLE[which] if limit < 0 else min(limit, _AMPLE[which])
 
 
 def lift_soft_limits() -> None:
-    """The service is not bound by those of the client that has happened to start it."""
+    """Free the service from the soft limits of the client that happened to start it."""
     for which in _BINDING:
         with suppress(OSError, ValueError):
             resource.setrlimit(which, (resource.getrlimit(which)[1],) * 2)

@@ -14,7 +14,7 @@ class ResourceLimits:
     processes: int
     temp_bytes: int
     folders: Sequence[str]
-    """The child's temp folder, and then its caches."""
+    """These are the child's temp folder, and then its caches."""
 
     @classmethod
     def of(cls, folders: Folders, private: Sequence[str]) -> "ResourceLimits":

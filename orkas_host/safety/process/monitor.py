@@ -1,4 +1,4 @@
-"""What the host does around one confined child, and has to say once that has ended."""
+"""Watching over one confined child, and reporting on its limits and guarded files once it has ended."""
 
 from contextlib import ExitStack
 from typing import Self
@@ -29,9 +29,8 @@ class Monitor:
     def __enter__(self) -> Self:
         if (guard := self._spec.guard) and not self._backend.supervises:
             comparison = Comparison.begin(guard, are_listed_paths_denied=isinstance(self._backend, Seatbelt))
-            self._remarks = self._stack.enter_context(
-                comparing(self._spec.folders, self._origin, self._spec.rules, comparison)
-            )
+            around_child = comparing(self._spec.folders, self._origin, self._spec.rules, comparison)
+            self._remarks = self._stack.enter_context(around_child)
         if limits := self._spec.limits:
             self._stack.enter_context(using(limits.folders))
         return self
@@ -39,23 +38,25 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def remarks_on(self, ending: ExitStatus | None) -> list[str]:
+    def remarks_after(self, exit_status: ExitStatus | None) -> list[str]:
         folders, origin = self._spec.folders, self._origin
-        outdated = outdated_files(path for path, _ in ending.refusals) if ending else ()
+        if exit_status is None:
+            return [*self._remarks]
+        outdated = outdated_files(path for path, _ in exit_status.refusals)
         writable = (each for each in outdated if self._spec.rules.by_rules(each.path) == Access.WRITE)
         asked = [file_requests.ask_to_update(folders, origin, each) for each in writable]
-        held = (each for each in (ending.held_skills if ending else ()) if each not in self._asked_about)
-        for folder in filter(file_requests.is_held, [*held]):
+        held = [folder for folder in exit_status.held_skills if folder not in self._asked_about]
+        for folder in filter(file_requests.is_held, held):
             self._asked_about.add(folder)
             asked.append(file_requests.ask_to_use_skills(folders, origin, folder))
         return [*self._remarks, *asked]
 
-    def why_stopped(self, ending: ExitStatus) -> str | None:
+    def why_stopped(self, exit_status: ExitStatus) -> str | None:
         """Return which limit the child has reached. A folder that has grown too large is emptied."""
-        if not (ending.exceeded and (limits := self._spec.limits)):
+        if not (exit_status.exceeded and (limits := self._spec.limits)):
             return None
-        reason = limits.explain(ending.exceeded)
-        if ending.exceeded not in (TEMP, DISK):
+        reason = limits.explain(exit_status.exceeded)
+        if exit_status.exceeded not in (TEMP, DISK):
             return reason
-        cleared = clear_largest(limits.folders if ending.exceeded == DISK else limits.folders[:1])
+        cleared = clear_largest(limits.folders if exit_status.exceeded == DISK else limits.folders[:1])
         return f"{reason}. {cleared} has been emptied" if cleared else reason

@@ -1,4 +1,4 @@
-"""The one launcher, with one door per purpose. Nothing else starts a process."""
+"""The only module that starts processes, with one function for each kind of child."""
 
 import os
 import shutil
@@ -59,19 +59,18 @@ class Command:
     argv: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
-    """The user's. The door decides how much of it the child gets."""
+    """This is the user's environment. Each start function decides how much of it the child gets."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Always set."""
+    """The child always gets these."""
     umask: int = -1
-    """By default, this process's."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Set like `variables`, and kept out of its output."""
+    """The child gets these like `variables`, and their values are masked in its output."""
     inherited: InheritedLimits | None = None
-    """By default, this process's."""
+    """By default the child has this process's limits, and likewise its umask."""
 
 
 def start_script(command: Command, backend: Backend, spec: SandboxSpec, stdin: IO[bytes]) -> ProcessTree:
-    """A skill's script, with its output piped."""
+    """Start a confined script, with its output piped."""
     streams = (stdin, subprocess.PIPE, subprocess.PIPE)
     return _start_confined(command, backend, spec, streams, reopenable=[stdin.fileno()])
 
@@ -79,9 +78,9 @@ def start_script(command: Command, backend: Backend, spec: SandboxSpec, stdin: I
 def run_script(
     command: Command, backend: Backend, spec: SandboxSpec, seconds: float | None, on_stderr: OutputCallback
 ) -> ExitStatus | None:
-    """A skill's script, on this process's streams. None if it was ended for taking over `seconds`.
+    """Run a confined script on this process's streams. Return None if it was ended after `seconds`.
 
-    Its stderr is told to `on_stderr` as well, unless that is a terminal, which the script must have itself.
+    `on_stderr` gets a copy of its stderr, unless that is a terminal, which the script must have itself.
     """
     piped = (1, 2) if command.secrets else () if os.isatty(2) else (2,)
     reopenable = [0, 1, 2, *inherited_descriptors()]
@@ -90,7 +89,7 @@ def run_script(
 
 
 def run_with_secrets(command: Command) -> int:
-    """A package's command, unconfined. What it prints is masked, unless that goes to the user's terminal."""
+    """Run a package's command unconfined. Its output is masked, unless it goes to the user's terminal."""
     piped = [stream for stream in (1, 2) if not os.isatty(stream)]
     exit_status = echo_until_exit(_start(command, _own_streams(piped), attached=True), None, None)
     assert exit_status
@@ -98,7 +97,7 @@ def run_with_secrets(command: Command) -> int:
 
 
 def start_server(command: Command, backend: Backend, spec: SandboxSpec) -> ProcessTree:
-    """A local MCP server, with all three streams piped."""
+    """Start a local MCP server, with all three streams piped."""
     streams = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
     return _start_confined(command, backend, spec, streams, environment=for_server(command.environment))
 
@@ -106,7 +105,7 @@ def start_server(command: Command, backend: Backend, spec: SandboxSpec) -> Proce
 def run_build(
     command: Command, backend: Backend, spec: SandboxSpec, seconds: float, on_output: Callable[[bytes], None]
 ) -> ExitStatus | None:
-    """A step of a package's build, which can ask nothing. None if it was ended for taking over `seconds`."""
+    """Run a step of a package's build, with no stdin. Return None if it was ended after `seconds`."""
     streams = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
     with _start_confined(command, backend, spec, streams) as tree:
         return tree.close() if pump_output(tree, seconds, on_output) else None
@@ -114,7 +113,7 @@ def run_build(
 
 @contextmanager
 def as_stdin(data: bytes) -> Iterator[IO[bytes]]:
-    """A file, so that nobody need feed a pipe."""
+    """Yield a file that holds `data`, so that nobody has to feed a pipe."""
     with tempfile.TemporaryFile() as file:
         file.write(data)
         file.seek(0)
@@ -128,7 +127,7 @@ def try_confined(
     stdin_data: bytes = b"",
     seconds: float = HELPER_SECONDS,
 ) -> bytes:
-    """A brief command of the host's own. Returns its output, or raises with why it failed."""
+    """Run a brief command of the host's own, confined. Return its output, or raise with why it failed."""
     with as_stdin(stdin_data) as stdin, start_script(command, backend, spec, stdin) as tree:
         try:
             output, stderr = tree.process.communicate(timeout=seconds)
@@ -140,7 +139,7 @@ def try_confined(
 
 
 def run_helper(command: Command, stdin_data: bytes = b"", seconds: float = HELPER_SECONDS) -> bytes:
-    """A brief program of the user's, such as `git config`. Its output, which is empty if it failed."""
+    """Run a brief program of the user's, such as `git config`. Return its output, or nothing on failure."""
     streams = (subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL)
     with suppress(OrkasError, subprocess.TimeoutExpired), _start(command, streams) as tree:
         return tree.process.communicate(stdin_data, timeout=seconds)[0] or b""
@@ -148,20 +147,20 @@ def run_helper(command: Command, stdin_data: bytes = b"", seconds: float = HELPE
 
 
 def run_pkg(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
-    """`orkas-pkg`, by which alone the host changes packages. It may ask the user. Returns its output."""
+    """Run `orkas-pkg`, by which alone the host changes packages, and return its output. It may prompt."""
     command = Command([*_PKG, *arguments], Path.cwd(), environment)
     with _start(command, (None, subprocess.PIPE, None), attached=True) as tree, forwarding_signals(tree):
         return tree.process.communicate()[0] or b""
 
 
 def start_pkg(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> ProcessTree:
-    """`orkas-pkg`, for a change that the user has approved. It can ask nothing, and its output is piped."""
+    """Start `orkas-pkg` for a change that the user has approved, with no stdin and its output piped."""
     command = Command([*_PKG, *arguments], folder, environment)
     return _start(command, (subprocess.DEVNULL, subprocess.PIPE, subprocess.PIPE))
 
 
 def run_agent(command: Command, hiding: HiddenFolders | None = None) -> int:
-    """An agent or any other program of the user's, on this process's streams."""
+    """Run an agent or any other program of the user's, on this process's streams."""
     tree = _start(command, (None, None, None), LaunchOptions({}, hiding=hiding), attached=True)
     with tree, forwarding_signals(tree):
         return tree.wait().status
@@ -170,39 +169,38 @@ def run_agent(command: Command, hiding: HiddenFolders | None = None) -> int:
 def start_agent(
     command: Command, hiding: HiddenFolders | None, stdin: IO[bytes], stderr: IO[bytes]
 ) -> ProcessTree:
-    """A headless agent, with its stdout piped."""
+    """Start a headless agent, with its stdout piped."""
     return _start(command, (stdin, subprocess.PIPE, stderr), LaunchOptions({}, hiding=hiding))
 
 
 def try_hiding(hiding: HiddenFolders) -> None:
-    """Raises with why it fails."""
+    """Start a shell with these folders hidden, and raise with the reason if that fails."""
     command = Command(["/bin/sh", "-c", ":"], Path(os.sep), {})
-    with _start(
-        command, (subprocess.DEVNULL, None, subprocess.PIPE), LaunchOptions({}, hiding=hiding)
-    ) as tree:
+    streams = (subprocess.DEVNULL, None, subprocess.PIPE)
+    with _start(command, streams, LaunchOptions({}, hiding=hiding)) as tree:
         stderr = tree.process.communicate()[1]
         if tree.close().status:
             raise OrkasError("cannot_confine", _last_line(stderr).partition(": ")[2])
 
 
 def start_orkas(command: Command, stdin: Stream, stdout: Stream, stderr: Stream) -> ProcessTree:
-    """A command of our own, of which `argv` has the arguments. Without `stdout`, that is piped."""
+    """Start `orkas` with `command.argv` as its arguments. Its stdout is piped unless one is given."""
     argv = [sys.executable, "-P", "-c", _ORKAS, *command.argv]
     return _start(replace(command, argv=argv), (stdin, subprocess.PIPE if stdout is None else stdout, stderr))
 
 
 def run_orkas(arguments: Sequence[str]) -> int:
-    """A command of our own, on this process's streams."""
+    """Run `orkas` on this process's streams."""
     return run_agent(Command([sys.executable, "-P", "-c", _ORKAS, *arguments], Path.cwd(), os.environ))
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> ProcessTree:
-    """The user's ssh client, as a git transport."""
+    """Start the user's ssh client, as a git transport."""
     return _start(command, (subprocess.PIPE, subprocess.PIPE, stderr), attached=may_prompt)
 
 
 def open_browser(url: str, environment: Mapping[str, str]) -> None:
-    """The user's browser, which outlives this process. Without TERM, no text browser is chosen."""
+    """Start the user's browser, which outlives this process. Without TERM, no text browser is chosen."""
     with suppress(OSError):
         subprocess.run(
             [*_DETACHED, sys.executable, "-I", "-m", "webbrowser", "-t", url],
@@ -215,7 +213,7 @@ def open_browser(url: str, environment: Mapping[str, str]) -> None:
 
 
 def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
-    """Start the service, which outlives its starter. Returns what it said before it was ready or died."""
+    """Start the service, which outlives its starter. Return its last line before it was ready or died."""
     argv = [*_DETACHED, sys.executable, "-P", "-m", *arguments]
     try:
         stderr = subprocess.run(
@@ -236,7 +234,7 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
 
 
 def find_program(name: str, command: Command) -> str | None:
-    """The program that `name` means to a shell in the command's folder."""
+    """Return the program that `name` means to a shell in the command's folder."""
     if os.sep in name:
         return shutil.which(str(command.folder / name))
     # A relative entry would let the workspace supply its own `python3`.
@@ -260,7 +258,7 @@ def _start_confined(
     environment: Mapping[str, str] | None = None,
     attached: bool = False,
 ) -> ProcessTree:
-    """A start fails if one of its files is replaced or removed at that moment, and is then made again."""
+    """Start a command in its sandbox, and again if one of its files is replaced or removed at that moment."""
     environment = environment or (with_network if spec.network else allowed)(command.environment)
     command = replace(command, environment=environment, inherited=spec.run.inherited)
     outdated = Counter[str]()
@@ -301,9 +299,9 @@ def _start(
     *,
     attached: bool = False,
 ) -> ProcessTree:
-    """An `attached` child inherits what we did: descriptors such as `<(...)`, and a terminal.
+    """Start a keeper for the command. If `attached`, it inherits our descriptors, such as `<(...)`.
 
-    To read from that terminal it must stay in our process group. Any other child gets its own.
+    An attached child stays in our process group, to read from our terminal. Any other gets its own.
     """
     own_group = not (attached and has_terminal())
     argv = [*options.before_command, _program_of(command), *command.argv[1:]]

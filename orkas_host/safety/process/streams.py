@@ -1,4 +1,4 @@
-"""Staying with a process tree until it ends: reading its pipes, and passing on our signals."""
+"""Reading a process tree's pipes until it ends, and passing our signals on to it."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from orkas_host.base.masking import MaskedStream
 from orkas_host.safety.process.tree import ExitStatus, ProcessTree, readable
 
 OutputCallback = Callable[[bytes], object]
-"""Is given an empty piece last. It may raise `BrokenPipeError`, to have the pipe closed."""
+"""The callback gets empty bytes last. It may raise `BrokenPipeError` to have the pipe closed."""
 
 
 def pump_output(
@@ -20,7 +20,7 @@ def pump_output(
     stdout: OutputCallback | None,
     stderr: OutputCallback | None = None,
 ) -> bool:
-    """Read the tree's pipes until the tree has ended. False if it had to be, after `seconds`."""
+    """Read the tree's pipes until it has ended. Return False if it was ended after `seconds`."""
     deadline = None if seconds is None else time.monotonic() + seconds
     offered = ((tree.process.stdout, stdout), (tree.process.stderr, stderr))
     pipes, in_time = {pipe: callback for pipe, callback in offered if pipe and callback}, True
@@ -55,7 +55,7 @@ def echo_until_exit(
 
 
 def _echo_to(descriptor: int, on_output: OutputCallback | None = None) -> OutputCallback:
-    """Copies to one of this process's streams, with secrets masked."""
+    """Return a callback that copies to one of this process's streams, with secrets masked."""
     stream = MaskedStream()
 
     def echo(data: bytes) -> None:

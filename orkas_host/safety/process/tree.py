@@ -19,17 +19,17 @@ S = TypeVar("S", IO[bytes], socket.socket)
 @dataclass(frozen=True)
 class ExitStatus:
     status: int
-    """128 + N after signal N."""
+    """This is 128 + N after signal N."""
     left_running: bool
-    """Whether the command exited and left processes. They were ended, unless their keeper stays."""
+    """This is true if the command left processes behind. They were ended, unless the spec keeps them."""
     refusals: Sequence[tuple[str, str]] = ()
-    """Each guarded path that it has tried to change, with why it is guarded."""
+    """Each entry is a guarded path that the command tried to change, and why it is guarded."""
     exceeded: str | None = None
-    """The limit that it has reached."""
+    """This names the limit that the command has reached."""
     held_skills: Sequence[str] = ()
-    """The folders of skills that the guard has renamed, by their new names."""
+    """The guard has renamed the folders of new skills to these."""
     has_altered: bool = False
-    """Whether its supervisor has seen it change, move or delete one of the user's files."""
+    """This is true if the supervisor saw the command change, move or delete one of the user's files."""
 
 
 class ProcessTree:
@@ -38,20 +38,20 @@ class ProcessTree:
     def __init__(self, process: "Popen[bytes]", lifeline: socket.socket) -> None:
         self.process = process
         self.lifeline = lifeline
-        """Turns readable once the whole tree has ended."""
+        """This socket to the keeper turns readable once the whole tree has ended."""
 
     def send_signal(self, number: int) -> None:
         with suppress(OSError):
             self.lifeline.send(bytes([number]))
 
     def has_started(self) -> bool:
-        """Wait until a keeper that was asked to say so runs, or what comes before it has failed."""
+        """Wait for a keeper that announces its start. Return False if what comes before it has failed."""
         with suppress(OSError):
             return bool(self.lifeline.recv(1))
         return False
 
-    def early_ending(self) -> ExitStatus | None:
-        """Call this once the lifeline is readable. It returns how the command ended, if the rest goes on."""
+    def early_exit(self) -> ExitStatus | None:
+        """Return how the command ended, if the rest of the tree goes on. The lifeline must be readable."""
         with suppress(OSError):
             if self.lifeline.recv(1, socket.MSG_PEEK) == STAYING:
                 size = int.from_bytes(self.lifeline.recv(1 + SIZE_BYTES, socket.MSG_WAITALL)[1:])
@@ -73,7 +73,7 @@ class ProcessTree:
         report = (False, (), None)
         with self.lifeline, self.process:
             status = self.process.wait()
-            self.early_ending()
+            self.early_exit()
             with suppress(OSError, EOFError), self.lifeline.makefile("rb") as lines:
                 report = marshal.loads(lines.read())
         return ExitStatus(status if status >= 0 else 128 - status, *report)

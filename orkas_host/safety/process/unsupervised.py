@@ -21,33 +21,30 @@ from orkas_host.safety.sandbox.paths import Access, PathRules
 
 
 @dataclass(frozen=True)
-class _Record:
+class _StoredComparison:
     origin: ChangeOrigin
     comparison: Comparison
     writable: dict[str, bool]
-    """These are the sandbox's rules."""
-    inode: int
-    """It is the workspace's."""
+    """This says, for each path in the sandbox's rules, whether the child can write it."""
+    inode: int  # This is the workspace's.
 
     def ask(self, folders: Folders, when: str) -> list[str]:
         if identity_of(self.origin.workspace)[1] != self.inode:  # Every file would seem to be deleted.
             return []
-        sandbox = PathRules(
-            {path: Access.WRITE if may else Access.NONE for path, may in self.writable.items()}
-        )
-        changes = (each for each in self.comparison.changes() if sandbox.by_rules(each.path))
+        rules = PathRules({path: Access.WRITE if may else Access.NONE for path, may in self.writable.items()})
+        changes = (each for each in self.comparison.changes() if rules.by_rules(each.path))
         return [ask_about_change(folders, self.origin, each, when) for each in changes]
 
 
 @contextmanager
 def comparing(
-    folders: Folders, origin: ChangeOrigin, sandbox: PathRules, comparison: Comparison
+    folders: Folders, origin: ChangeOrigin, rules: PathRules, comparison: Comparison
 ) -> Iterator[list[str]]:
-    """Lend a list that afterwards holds what to tell the caller."""
+    """Yield a list that afterwards holds what to tell the caller."""
     ask_about_interrupted(folders)
     remarks: list[str] = []
-    writable = {path: access == Access.WRITE for path, access in sandbox.rules.items()}
-    record = _Record(origin, comparison, writable, identity_of(origin.workspace)[1])
+    writable = {path: access == Access.WRITE for path, access in rules.rules.items()}
+    record = _StoredComparison(origin, comparison, writable, identity_of(origin.workspace)[1])
     file = folders.approvals / f"{os.urandom(8).hex()}.comparison"
     with locked(file.with_suffix(".lock")):
         with suppress(OSError):  # A full disk must not stop the script that would free it.
@@ -65,7 +62,7 @@ def ask_about_interrupted(folders: Folders) -> None:
         with suppress(OSError), locked(file.with_suffix(".lock"), wait=False):
             try:
                 with suppress(FileNotFoundError):  # It has ended since.
-                    record = read_stored(file, FORMAT, partial(parse_as, _Record))
+                    record = read_stored(file, FORMAT, partial(parse_as, _StoredComparison))
                     record.ask(folders, "while a script ran whose host was killed, or since")
                 _delete(file)
             except OrkasError as error:
@@ -73,7 +70,7 @@ def ask_about_interrupted(folders: Folders) -> None:
 
 
 def pending_requests(folders: Folders) -> list[ApprovalRequest]:
-    """Return all that wait for the user, with those that a killed host could not post."""
+    """Return the requests that wait for the user, with those that a killed host could not post."""
     ask_about_interrupted(folders)
     return Approvals(folders).pending()
 

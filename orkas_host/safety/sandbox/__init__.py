@@ -1,1 +1,1 @@
-"""Which files a script may reach. `confinement` has the operating system enforce it."""
+"""What a child process may reach. The modules in `backends` have the operating system enforce it."""

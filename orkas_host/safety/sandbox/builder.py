@@ -39,7 +39,7 @@ _MOUNTED_XDG_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")
 
 
 class SandboxBuilder:
-    """Safe to share between threads."""
+    """Builds the sandboxes of one run's children. It is safe to share between threads."""
 
     def __init__(self, folders: Folders, run: Run) -> None:
         _make_room_for_descriptors()
@@ -108,7 +108,7 @@ class SandboxBuilder:
         return os.path.realpath(self._folders.script_caches / name)
 
     def folder_of_links(self, links: Mapping[str, Path]) -> str:
-        """One for a PATH, which scripts cannot change."""
+        """Return a folder with these links for a child's PATH. No child can change it."""
         name = hashlib.sha256(os.fsencode(repr(links))).hexdigest()[:16]
         with self._lock:
             folder = private(private(self._folder) / f"bin-{name}")
@@ -164,7 +164,7 @@ def add_dot_folder(cache: str, name: str) -> None:
 
 
 def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> None:
-    """A program's granted folder must be in the private `folder`, where it now looks, and no revoked one."""
+    """Keep a link to each granted folder in the private `folder`, where programs now look, and no others."""
     wanted = {os.path.basename(path): path for path in granted if os.path.dirname(path) in users}
     with suppress(OSError), PathDescriptors() as descriptors:
         parent = descriptors.to(str(private(Path(folder))))
@@ -176,7 +176,7 @@ def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> 
 
 
 def _make_room_for_descriptors() -> None:
-    """Each mount takes one, and a process often starts with room for 1,024."""
+    """Raise the limit on open files, which is often 1,024, since each mount takes a descriptor."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 < soft < DESCRIPTORS:
         with suppress(ValueError, OSError):

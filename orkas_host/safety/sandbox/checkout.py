@@ -13,7 +13,7 @@ from orkas_host.safety.sandbox.comparison import FileState, GuardedChange, state
 
 
 def outdated_files(refused: Iterable[str]) -> Iterator[GuardedChange]:
-    """Yield each as a change from the index's version to the present one."""
+    """Yield each outdated file as a change from the index's version to the present one."""
     for path in refused:
         checkout = checkout_of(os.path.dirname(path))
         if checkout and "/.git/" not in f"{path}/" and not os.path.isdir(path):

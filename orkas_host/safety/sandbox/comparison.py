@@ -21,7 +21,7 @@ MAX_BYTES = 64 << 20
 @dataclass(frozen=True)
 class FileState:
     text: str
-    """For a link, its target."""
+    """For a link, this is its target."""
     mode: int
 
     @property
@@ -44,7 +44,7 @@ class Comparison:
     found: GuardedPaths
     before: dict[str, FileState]
     are_listed_paths_denied: bool
-    """A back end that denies the paths of the first survey leaves only the user to have changed those."""
+    """If the back end denies the paths of the first survey, only the user can have changed those."""
 
     @classmethod
     def begin(cls, guard: GuardSpec, *, are_listed_paths_denied: bool) -> "Comparison":
@@ -62,11 +62,8 @@ class Comparison:
         now |= {path: state for path, state in _states(skills).items() if _could_run(path, state)}
         for path in sorted(now.keys() | self.before.keys()):
             change = GuardedChange(path, self.before.get(path), now.get(path) or state_of(path))
-            if (
-                change.before != change.after
-                and _matters(change)
-                and not any(is_within(path, each) for each in denied)
-            ):
+            has_changed = change.before != change.after and _matters(change)
+            if has_changed and not any(is_within(path, each) for each in denied):
                 yield change
 
 

@@ -36,10 +36,12 @@ _QUOTED = re.compile("(?<![a-z])['\"\u2018`]([^'\"\u2019`]+)['\"\u2019`]")
 _PATH = re.compile(r"(?:^|(?<=[\s=(]))(?:\.\.?|~)?/[^\s'\",;)]*")
 _MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '([\w@][\w/-]{0,100})")
 
+Complaint = Literal["cannot write", "refused", "missing"]
+
 
 class FailedPath(NamedTuple):
     real: str
-    complaint: Literal["cannot write", "refused", "missing"]
+    complaint: Complaint
     is_surely_a_path: bool = True
 
 
@@ -50,39 +52,39 @@ class CompletedCommand:
     stdout: str
     stderr: str
     refusals: Sequence[tuple[str, str]] = ()
-    """Each guarded path that it has tried to change, with why it is guarded."""
+    """Each entry is a guarded path that the command tried to change, and why it is guarded."""
+
+    @property
+    def output(self) -> str:
+        return f"{self.stdout}\n{self.stderr}"
 
 
 class FailureDiagnosis:
     def __init__(self, completed: CompletedCommand, run: Run) -> None:
-        """A script may report an error and exit with 0, so its stderr always counts."""
+        """Read the stderr even after a success, since a script may report an error and exit with 0."""
         self._completed = completed
         self._run = run
-        self._said = inert(
-            f"{completed.stdout}\n{completed.stderr}" if completed.status else completed.stderr
-        )
+        self._output = inert(completed.output if completed.status else completed.stderr)
 
-    def mention(self, pattern: str) -> bool:
-        return _says(pattern, self._said)
+    def mentions(self, pattern: str) -> bool:
+        return _matches(pattern, self._output)
 
     def suspects(self) -> Iterator[FailedPath]:
-        """The files that it may have failed on, likeliest first."""
-        lines = [line[-MAX_PATH:] for line in self._said.splitlines() if _says(f"{REFUSED}|{_MISSING}", line)]
-        for line in lines[::-1][:MAX_LINES]:
-            complaint: Literal["refused", "missing"] = "refused" if _says(REFUSED, line) else "missing"
+        """Yield the files that the command may have failed on, likeliest first."""
+        lines = [line for line in self._output.splitlines() if _matches(f"{REFUSED}|{_MISSING}", line)]
+        for line in (whole[-MAX_PATH:] for whole in lines[::-1][:MAX_LINES]):
+            complaint: Complaint = "refused" if _matches(REFUSED, line) else "missing"
+            complaint = "cannot write" if _matches(_CANNOT_WRITE, line) else complaint
             for name in self._names_in(line):
-                yield FailedPath(
-                    self._real(name), "cannot write" if _says(_CANNOT_WRITE, line) else complaint, "/" in name
-                )
-        for module in _MODULE.findall(self._said)[-1:]:
-            yield from (
-                FailedPath(follow(place)[0], "missing") for place in folders_with_module(module, self._run)
-            )
-        for value in self._values() if self._completed.status else ():
+                yield FailedPath(self._real(name), complaint, "/" in name)
+        for module in _MODULE.findall(self._output)[-1:]:
+            for folder in folders_with_module(module, self._run):
+                yield FailedPath(follow(folder)[0], "missing")
+        for value in self._argument_values() if self._completed.status else ():
             yield FailedPath(self._real(value), "missing", "/" in value)
 
     def paths_of_results(self) -> Iterator[str]:
-        names = (*self._values(), *_PATH.findall(inert(self._completed.stdout))[-MAX_LINES:])
+        names = (*self._argument_values(), *_PATH.findall(inert(self._completed.stdout))[-MAX_LINES:])
         return (os.path.normpath(name).rstrip(".") for name in names)
 
     def _names_in(self, line: str) -> Iterator[str]:
@@ -100,8 +102,8 @@ class FailureDiagnosis:
         name = self._run.environment.get("HOME", "~") + name[1:] if name.startswith("~/") else name
         return follow(os.path.join(self._run.workspace, os.fsdecode(name.encode(errors="replace"))))[0]
 
-    def _values(self) -> list[str]:
-        """The arguments that could be paths, as in `--out=PATH`."""
+    def _argument_values(self) -> list[str]:
+        """Return the arguments that could be paths, as in `--out=PATH`."""
         arguments = self._completed.arguments[:MAX_ARGUMENTS]
         values = (each.partition("=")[2] if each.startswith("-") else each for each in arguments)
         return [value for value in values if 0 < len(value) <= MAX_PATH and value.isprintable()]
@@ -117,5 +119,5 @@ def folders_with_module(module: str, run: Run) -> list[str]:
     return [place for place in places if any(os.path.exists(f"{place}/{module}{s}") for s in ("", ".py"))]
 
 
-def _says(pattern: str, text: str) -> bool:
+def _matches(pattern: str, text: str) -> bool:
     return bool(re.search(rf"\b(?:{pattern})", text, re.IGNORECASE))

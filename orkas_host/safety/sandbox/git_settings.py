@@ -9,12 +9,12 @@ from orkas_host.safety.process.spawn import Command, run_helper
 
 _KEYS = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|safe\.directory)$"
 _IGNORED = "core.excludesfile"
-_NO_UPKEEP = (("gc.auto", "0"), ("maintenance.auto", "false"))
-"""Packing deletes objects, which a script may not."""
+_NO_MAINTENANCE = (("gc.auto", "0"), ("maintenance.auto", "false"))
+"""These switch off packing, which deletes objects, as a script may not."""
 
 
 def write(file: Path, run: Run) -> list[str]:
-    """Returns the other files that git must then read."""
+    """Write a child's git config, and return the other files that git must then read."""
     home = run.environment.get("HOME", "")
     config = run.environment.get("XDG_CONFIG_HOME") or f"{home}/.config"
     has_own = os.path.exists(f"{home}/.gitconfig") or os.path.exists(f"{config}/git/config")
@@ -22,14 +22,13 @@ def write(file: Path, run: Run) -> list[str]:
     # Without it, `git add --all` would take files that the user never commits.
     ignored = dict(settings).get(_IGNORED, f"{config}/git/ignore")
     ignored = home + ignored[1:] if ignored.startswith("~/") else ignored
-    file.write_bytes(
-        os.fsencode("".join(_entry(*each) for each in (*settings, (_IGNORED, ignored), *_NO_UPKEEP)))
-    )
+    entries = (*settings, (_IGNORED, ignored), *_NO_MAINTENANCE)
+    file.write_bytes(os.fsencode("".join(_entry(key, value) for key, value in entries)))
     return [ignored] if os.path.isabs(ignored) and os.path.isfile(ignored) else []
 
 
 def _users_settings(run: Run) -> list[tuple[str, str]]:
-    """From git itself and in the workspace, since an `includeIf` can make the name depend on the folder."""
+    """Ask git itself, in the workspace, since an `includeIf` can make a setting depend on the folder."""
     argv = ["git", "config", "--global", "--includes", "--null", "--get-regexp", _KEYS]
     environment = for_helper(run.environment)
     entries = os.fsdecode(run_helper(Command(argv, run.workspace, environment))).split("\0")[:-1]

@@ -11,25 +11,24 @@ from orkas_host.safety.guard.rule import RefusedError
 from orkas_host.safety.guard.write_guard import WriteGuard
 
 MAX_SEARCHED = 5000
-"""Folders in which repos are looked for, where no supervisor judges each write."""
+"""Where no supervisor judges each write, repos are looked for in at most this many folders."""
 
 
 @dataclass(frozen=True)
 class GuardSpec:
     roots: Sequence[str]
-    """The user's folders and files that the child can write."""
+    """The child can write these folders and files of the user's."""
     unguarded: Sequence[str]
-    """Its private folders."""
     home: str
     hook_paths: Sequence[str]
-    """The values of `core.hooksPath` in the user's own git config."""
+    """These are the values of `core.hooksPath` in the user's own git config."""
     indirect: Sequence[str]
-    """Guarded paths that are named by git configs which the child may not be able to read."""
+    """Git configs, which the child may not be able to read, name these guarded paths."""
     removable: Sequence[str] = ()
-    """Folders that the user has agreed to delete, with the repos in them."""
+    """The user has agreed to delete these folders, with the repos in them."""
     may_delete_refs: bool = False
     committable: Sequence[str] = field(default=(), kw_only=True)
-    """Repos whose `.git` stays writable where only a mount can guard it."""
+    """In these repos `.git` stays writable, even where only a mount can guard it."""
 
     @classmethod
     def of(
@@ -56,9 +55,8 @@ class GuardSpec:
         guard = self.load()
         try:
             guard.configs_revived_by(real)
-            return next(
-                (each.reason for each in guard.check(real, change) if change not in each.allowed), None
-            )
+            reasons = (rule.reason for rule in guard.check(real, change) if change not in rule.allowed)
+            return next(reasons, None)
         except RefusedError as refusal:
             return refusal.strerror
 
@@ -86,9 +84,7 @@ class GuardedPaths:
 
     def agents_files(self) -> list[str]:
         # The folder above counts if a root is such as `.claude` itself.
-        above = (
-            os.path.dirname(each) for each in self.projects if os.path.basename(each) in agent_files.FOLDERS
-        )
+        above = (folder for folder, name in map(os.path.split, self.projects) if name in agent_files.FOLDERS)
         return [f"{project}/{name}" for project in (*self.projects, *above) for name in agent_files.ALL]
 
     def gits_files(self) -> list[str]:
@@ -97,12 +93,12 @@ class GuardedPaths:
         return [*(each for each in pointers if os.path.isfile(each) or os.path.islink(each)), *named]
 
     def read_only(self) -> list[str]:
-        """They need not exist."""
+        """Return the paths that no child may write, whether or not they exist."""
         return [*self.agents_files(), *self.gits_files(), *self.indirect]
 
 
 def _folders_in(roots: Sequence[str]) -> list[str]:
-    """Return the shallowest first."""
+    """Return the roots and the folders in them, the shallowest first."""
     folders = [*filter(os.path.isdir, roots)]
     for folder in folders:
         if len(folders) < MAX_SEARCHED and not repos.is_git_folder(folder):
@@ -112,7 +108,7 @@ def _folders_in(roots: Sequence[str]) -> list[str]:
 
 
 def _git_folders_in(top: str) -> Iterator[str]:
-    """Yield a repo's own, and those of its worktrees and submodules."""
+    """Yield a repo's git folder, and those of its worktrees and submodules."""
     folders = [top] if os.path.isdir(top) and not os.path.islink(top) else []
     for folder in folders:
         if repos.is_git_folder(folder):

@@ -12,29 +12,27 @@ from orkas_host.safety.process.spawn import try_hiding
 from orkas_host.safety.sandbox.spec import HiddenFolders
 
 
-def hiding_for(folders: Folders, bridge_file: str, socket: Path, own: Path, door: Path) -> HiddenFolders:
-    """It sees what is installed, the custom skills that it may write, its own run's files, and the door."""
+def hiding_for(folders: Folders, bridge_file: str, socket: Path, own: Path, proxy: Path) -> HiddenFolders:
+    """Hide all but what is installed, the custom skills, the run's own files and the command proxy."""
     installed = (folders.packages, folders.environments, folders.bin, folders.secret_hooks)
     hidden = _real(map(private, (*folders, folders.keys, socket.parent)))
     shown = [
         *((path, path, False) for path in _real([*map(private, installed), bridge_file, socket])),
         *((path, path, True) for path in _real([private(folders.custom_skills), own])),
-        (os.path.realpath(door), os.path.realpath(folders.door), False),
+        (os.path.realpath(proxy), os.path.realpath(folders.door), False),
     ]
-    outermost = [
-        path for path in set(hidden) if not any(path != each and is_within(path, each) for each in hidden)
-    ]
+    inner = {path for path in hidden for other in hidden if path != other and is_within(path, other)}
     # A settings file that is a link into the user's dotfiles has rules in it.
-    settings = [
-        (path, path, False)
-        for path in _real([folders.settings])
-        if folders.settings.is_symlink() and os.path.exists(path)
-    ]
-    return HiddenFolders(sorted(outermost), [*shown, *settings])
+    if folders.settings.is_symlink() and os.path.exists(settings := os.path.realpath(folders.settings)):
+        shown.append((settings, settings, False))
+    return HiddenFolders(sorted(set(hidden) - inner), shown)
 
 
 def why_not(hiding: HiddenFolders) -> str | None:
-    """Landlock and Seatbelt could hide as much, but no sandbox of an agent's can start inside those."""
+    """Return why folders cannot be hidden here, or None if they can.
+
+    Landlock and Seatbelt could hide as much, but an agent's own sandbox cannot start inside those.
+    """
     if sys.platform != "linux":
         return "that needs Linux's namespaces"
     try:
@@ -45,7 +43,7 @@ def why_not(hiding: HiddenFolders) -> str | None:
 
 
 def reaches(hiding: HiddenFolders, real: str) -> bool:
-    """Whether a path leads into what is hidden."""
+    """Return whether a path leads into what is hidden."""
     is_shown = any(is_within(real, place) for _, place, _ in hiding.shown)
     return any(is_within(real, folder) for folder in hiding.folders) and not is_shown
 

@@ -12,7 +12,7 @@ _DOWNLOADS = ("CYPRESS_CACHE_FOLDER", "PLAYWRIGHT_BROWSERS_PATH", "PUPPETEER_CAC
 
 
 def download_variables(environment: Path) -> dict[str, str]:
-    """By these, what an install step downloads stays in its environment, where the code later finds it."""
+    """Return the variables that keep an install step's downloads in its environment, for the code to find."""
     return {name: str(environment / "downloads" / name.partition("_")[0].lower()) for name in _DOWNLOADS}
 
 
@@ -27,15 +27,11 @@ def package_variables(
         first.append(runtime.launchers)
     if modules := [each for each in runtime.node_modules if runtime.built_copy or each.exists()]:
         first += [folder / ".bin" for folder in modules]
-        variables |= {
-            "NODE_OPTIONS": f"--require {json.dumps(str(_NODE_HOOK), ensure_ascii=False)}",
-            "NODE_PATH": os.pathsep.join(map(str, modules)),
-        }
+        variables["NODE_OPTIONS"] = f"--require {json.dumps(str(_NODE_HOOK), ensure_ascii=False)}"
+        variables["NODE_PATH"] = os.pathsep.join(map(str, modules))
     if runtime.built_copy:
-        variables |= {
-            "ORKAS_TREE": os.path.realpath(runtime.tree),
-            "ORKAS_BUILT_COPY": str(runtime.built_copy),
-        }
+        variables["ORKAS_TREE"] = os.path.realpath(runtime.tree)
+        variables["ORKAS_BUILT_COPY"] = str(runtime.built_copy)
     for built in filter(None, (runtime.environment, runtime.skill_environment)):
         variables |= {name: path for name, path in download_variables(built).items() if os.path.isdir(path)}
     if first:

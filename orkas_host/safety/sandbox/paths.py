@@ -1,4 +1,4 @@
-"""The path sandbox. Paths are plain strings here: every script waits while hundreds are compared."""
+"""The rules on which paths a child may use. Paths are plain strings, since each start compares hundreds."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import follow, lineage, target_of
 
 HANDLE = getattr(os, "O_PATH", os.O_RDONLY)
-"""Opens a file only to refer to it."""
+"""This flag opens a file only to refer to it."""
 
 _FLAGS = {
     "rb": os.O_RDONLY,
@@ -32,7 +32,7 @@ class Access(IntEnum):
 @dataclass(frozen=True)
 class PathRules:
     rules: Mapping[str, Access] = field(default_factory=dict)
-    """By real path. The deepest rule that covers a path decides."""
+    """The keys are real paths. The deepest rule that covers a path decides."""
 
     def by_rules(self, real: str) -> Access:
         while real and real not in self.rules:
@@ -64,28 +64,28 @@ class PathRules:
         return replace(self, rules={**inherited, **self.rules, folder: Access.NONE})
 
     def exceptions(self) -> list[str]:
-        """The paths that have less access than the folder around them, outermost first."""
+        """Return the paths that have less access than the folder around them, outermost first."""
         return sorted(
             path for path, access in self.rules.items() if access < self.by_rules(os.path.dirname(path))
         )
 
     def without_exceptions(self) -> "PathRules":
-        """For a back end that can only add access: each folder above an exception is split."""
-        sandbox = self
+        """Split each folder above an exception, for a back end that can only add access."""
+        rules = self
         for path in filter(os.path.lexists, self.exceptions()):
             for folder in reversed([*lineage(os.path.dirname(path))]):
-                if sandbox.by_rules(folder) > self.rules[path]:
-                    sandbox = sandbox.split(folder)
-        return sandbox
+                if rules.by_rules(folder) > self.rules[path]:
+                    rules = rules.split(folder)
+        return rules
 
 
 def exists(path: str) -> bool:
-    """Twice as quick as `os.path.exists` for what is absent, as most toolchains are."""
+    """Do what `os.path.exists` does, twice as quickly for an absent path, as most toolchains are."""
     return os.access(path, os.F_OK)
 
 
 def follower() -> Callable[[str], tuple[str, dict[str, str]]]:
-    """A `follow` for many paths at one moment, which looks at the folders that they share only once."""
+    """Return a `follow` that reads each link only once, for resolving many paths at one moment."""
     return partial(follow, read=cache(target_of))
 
 

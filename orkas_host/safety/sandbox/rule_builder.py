@@ -1,4 +1,4 @@
-"""Working out a script's sandbox from what is open to it, what it needs, and what is protected."""
+"""Working out a child's path rules from what is opened to it, what it needs, and what is protected."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -27,9 +27,8 @@ class RuleBuilder:
     ) -> None:
         """`opened` is the workspace, attachments and granted folders, by the real paths that they had."""
         self.links: dict[str, str] = {}
-        """Those that lead to the sandbox's files, for a back end that builds a file tree of its own."""
+        """These links lead to the sandbox's files. A back end that builds its own file tree needs them."""
         self.read_only_reasons: dict[str, str] = {}
-        """What is read-only inside a writable folder, and why."""
         self._protected = scan.protected
         self._follow = follower()
         opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
@@ -40,10 +39,9 @@ class RuleBuilder:
         for path, access in sorted(opened, key=lambda each: (-each[1], each[0])):
             self._add(path, access)
             self._close_homes(path)
-        self.roots = sorted(
-            path for path in {*self._by_path, *self.opened} if self.rules.by_rules(path) == Access.WRITE
-        )
-        """The user's folders that the script can write."""
+        candidates = {*self._by_path, *self.opened}
+        self.roots = sorted(path for path in candidates if self.rules.by_rules(path) == Access.WRITE)
+        """These are the user's folders that the child can write."""
         self._add_toolchains(scan)
         installations = [found for each in request.interpreters for found in scan.installation_of(each)]
         for found in (*installations, *scan.find(request.toolchain)):
@@ -65,7 +63,7 @@ class RuleBuilder:
             self._by_path[real] = access
 
     def _close_homes(self, opened: str) -> None:
-        """A home's hidden files hold keys and run at login, whether or not they exist yet."""
+        """Close the hidden files of each home, present or future, since they hold keys and run at login."""
         others = [opened] if os.path.isdir(f"{opened}/.ssh") else []
         for home in sorted({*self._protected.homes, *others}):
             if self.rules.by_rules(home):
@@ -87,7 +85,7 @@ class RuleBuilder:
                 self._make_read_only(found.real, "it is part of a toolchain")
 
     def _add_readable(self, found: ToolchainPath) -> bool:
-        """Not through a link that a script could have made."""
+        """Make a path readable and return True, unless it leads through a link that a script could make."""
         if any(self.rules.by_rules(link) == Access.WRITE for link in found.links):
             return False
         self.links |= {**found.leading_links, **found.links}
@@ -117,8 +115,7 @@ class RuleBuilder:
             if access and os.path.lexists(path):
                 self._by_path[path] = Access.NONE
                 if access == Access.WRITE and (checkout := checkout_of(os.path.dirname(path))):
-                    self._make_read_only(
-                        self._follow(f"{checkout}/.git")[0], f"git would take the hidden {path} for deleted"
-                    )
+                    reason = f"git would take the hidden {path} for deleted"
+                    self._make_read_only(self._follow(f"{checkout}/.git")[0], reason)
             elif access == Access.WRITE:  # The script must not be the one to create it.
                 self._split(next(filter(os.path.lexists, lineage(path))))

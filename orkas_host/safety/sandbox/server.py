@@ -34,22 +34,22 @@ class ConfigPaths:
     """The absolute paths that the user has put in a server's config."""
 
     data: Sequence[str]
-    """To read and write."""
+    """The server may read and write these."""
     code: Sequence[str]
-    """To read."""
+    """The server may only read these."""
     programs: Sequence[str]
-    """Those of `code` that the command runs. Each brings the project around it."""
+    """The command runs these paths of `code`. Each brings the project around it."""
     started: Sequence[str]
-    """Those of `programs` that are the server itself, which a link would replace and could not spy on."""
+    """These `programs` are the server itself, so a link there would replace it rather than spy on it."""
     explicit: Sequence[str]
-    """Those of them that no caller's variable has a say in. Only these open credentials."""
+    """No variable of the caller's has a say in these paths. Only they open credentials."""
     allowed: Sequence[str]
-    """Those that were given with `--allow`. Only these make a system folder writable."""
+    """These were given with `--allow`. Only they make a system folder writable."""
 
 
 def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str) -> SandboxSpec:
     workspace, users_home = str(run.workspace), run.environment.get("HOME", "/")
-    scan = ToolchainScan(folders, workspace, run.environment)
+    scan, real_home = ToolchainScan(folders, workspace, run.environment), os.path.realpath(users_home)
     home, cache, settings = (os.path.realpath(private(each)) for each in folders_of_server(folders, name))
     gitconfig = f"{settings}/gitconfig-{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]}"
     programs, given = given.programs, _without_untrusted_links(given, scan.protected)
@@ -59,24 +59,19 @@ def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths,
     installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
     closed = {path: each for path, each in access.items() if scan.protected.why_closed(path)}
     own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
-    request = SandboxRequest(
-        paths=own, interpreters=programs, toolchain=git_settings.write(Path(gitconfig), run)
-    )
+    git_files = git_settings.write(Path(gitconfig), run)
+    request = SandboxRequest(paths=own, interpreters=programs, toolchain=git_files)
     built = RuleBuilder(scan, [(workspace, Access.WRITE), *access.items()], request)
     credentials = {path: each for path, each in closed.items() if scan.protected.holds_credentials(path)}
     rules = PathRules({**built.rules.rules, **credentials})
     for path in (*given.data, *given.code, users_home):
-        built.add_alias(path, os.path.realpath(users_home), *credentials)
+        built.add_alias(path, real_home, *credentials)
     _link_into_home(home, users_home, given, Path(settings), gitconfig, rules)
-    guard = GuardSpec.of(
-        [*built.roots, *closed], built.opened, [home, cache, temp], os.path.realpath(users_home)
-    )
+    guard = GuardSpec.of([*built.roots, *closed], built.opened, [home, cache, temp], real_home)
     variables = {variable: f"{home}/{subfolder}" for variable, subfolder in XDG_DEFAULTS.items()}
-    variables |= {
-        variable: f"{cache}/{variable}"
-        for variable, subfolder in _CACHES.items()
-        if f"{users_home}/{subfolder}" not in given.data
-    }
+    for variable, subfolder in _CACHES.items():
+        if f"{users_home}/{subfolder}" not in given.data:
+            variables[variable] = f"{cache}/{variable}"
     variables |= {"HOME": home, "GIT_CONFIG_GLOBAL": gitconfig, "NPM_CONFIG_USERCONFIG": f"{home}/.npmrc"}
     return SandboxSpec(
         folders,
@@ -99,15 +94,12 @@ def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths,
 
 def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:
     """Return its home, its caches, and the copies of the user's settings that it may read."""
-    return (
-        private(folders.server_homes) / name,
-        folders.server_caches / name,
-        folders.server_caches / f"{name}.settings",
-    )
+    caches = folders.server_caches
+    return private(folders.server_homes) / name, caches / name, caches / f"{name}.settings"
 
 
 def _without_untrusted_links(given: ConfigPaths, protected: ProtectedPaths) -> ConfigPaths:
-    """A script, or the server itself, could have put a link to any of the user's files on such a path."""
+    """Drop the paths on which a script or the server could have put a link to any of the user's files."""
 
     def has_trusted_links(path: str) -> bool:
         return all(map(protected.is_beyond_scripts, follow(path)[1]))
@@ -116,7 +108,8 @@ def _without_untrusted_links(given: ConfigPaths, protected: ProtectedPaths) -> C
     for path in given.code:
         real = os.path.realpath(path)
         is_trusted = has_trusted_links(path) or path in given.started or "/node_modules/" in real
-        code += [path] if is_trusted else []
+        if is_trusted:
+            code.append(path)
         if path in given.programs and os.path.isfile(real):
             projects = (_project_of(each, protected) for each in ((path, real) if is_trusted else (path,)))
             code += filter(has_trusted_links, projects)
@@ -124,7 +117,7 @@ def _without_untrusted_links(given: ConfigPaths, protected: ProtectedPaths) -> C
 
 
 def _project_of(program: str, protected: ProtectedPaths) -> str:
-    """A server's code needs its neighbours and its `node_modules`, but not the whole of a home folder."""
+    """Return the project or `node_modules` around a program, but never the whole of a home folder."""
     top, is_installed, _ = program.partition("/node_modules/")
     if is_installed:
         return f"{top}/node_modules"
@@ -149,7 +142,7 @@ def _access_to(
 
 
 def _create_if_missing(path: str, protected: ProtectedPaths) -> None:
-    """A sandbox can give only what exists. A name with an ending is taken for a file's."""
+    """Create a missing path, since a sandbox can give only what exists. A name with a suffix is a file."""
     real = os.path.realpath(path)
     nearest = next(filter(os.path.lexists, lineage(real)))
     if nearest in (real, "/") or protected.why_closed(real):  # A word such as /api/v1 is no path.

@@ -1,4 +1,4 @@
-"""A local server's private home, which lasts. Links in it lead to what the server has of the user's."""
+"""A local server's lasting private home, with links to what the server may use of the user's."""
 
 import json
 import os
@@ -27,9 +27,9 @@ _NOT_LINKED = (".local/share/uv/tools",)
 
 
 def copy_index_settings(users_home: str, folder: Path) -> dict[str, str]:
-    """Without its index, `npx` or `uvx` would fetch a stranger's package of the same name.
+    """Copy the user's index settings without logins, and return each copy by its path in the home folder.
 
-    Return each copy, which has no login, by the original's place in the home folder.
+    Without the user's index, `npx` or `uvx` would fetch a stranger's package of the same name.
     """
     copies = {}
     for name in _INDEX_SETTINGS:
@@ -42,7 +42,7 @@ def copy_index_settings(users_home: str, folder: Path) -> dict[str, str]:
 
 
 def copy_npx_package(command: Sequence[str], users_home: str, cache: Path) -> None:
-    """A server such as the memory server keeps its data beside its code, in the user's `npx` cache."""
+    """Copy a server from the user's `npx` cache, since some keep their data beside their code there."""
     wanted = next((word for word in command[1:] if not word.startswith("-")), "")
     if os.path.basename(command[0]) != "npx" or os.path.lexists(cache):
         return
@@ -54,9 +54,8 @@ def copy_npx_package(command: Sequence[str], users_home: str, cache: Path) -> No
 
 
 def links_to_toolchains(users_home: str) -> Iterator[tuple[str, str]]:
-    for path in filter(
-        os.path.exists, (*toolchains.in_home(users_home), *toolchains.version_files(users_home))
-    ):
+    paths = (*toolchains.in_home(users_home), *toolchains.version_files(users_home))
+    for path in filter(os.path.exists, paths):
         name = os.path.relpath(path, users_home)
         if name in _ADDED_TO:
             yield from ((f"{name}/{each}", f"{path}/{each}") for each in os.listdir(path) if each[0] != ".")
@@ -65,7 +64,7 @@ def links_to_toolchains(users_home: str) -> Iterator[tuple[str, str]]:
 
 
 def links_to_given(users_home: str, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """With these, the `~/Documents` of a server's config means the user's."""
+    """Yield the links by which `~/Documents` in a server's config means the user's."""
     for path in paths:
         if path == users_home:
             yield from ((each, f"{path}/{each}") for each in os.listdir(path) if each[0] != ".")
@@ -74,7 +73,7 @@ def links_to_given(users_home: str, paths: Sequence[str]) -> Iterator[tuple[str,
 
 
 def make_links(home: str, links: Mapping[str, str]) -> None:
-    """What the server has put in the way stays, and no link of its making is followed."""
+    """Make the links, without replacing the server's files or following a link that it has made."""
     for name in sorted(links):
         *folders, last = name.split("/")
         with suppress(OSError), ExitStack() as stack:

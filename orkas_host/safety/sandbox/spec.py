@@ -85,23 +85,25 @@ def supervisors_lock(folders: Folders) -> str:
 
 @dataclass(frozen=True)
 class HiddenFolders:
-    """For an agent, which is otherwise unconfined."""
+    """The folders that an external agent, which is otherwise unconfined, cannot see."""
 
     folders: Sequence[str]
     shown: Sequence[tuple[str, str, bool]]
-    """Each a source, where it shows, and whether it is writable."""
+    """Each entry is a source, the path at which it shows, and whether it is writable."""
 
 
 @dataclass(frozen=True)
 class LaunchOptions:
+    """How a back end wants the launcher to start a child."""
+
     variables: Mapping[str, str]
-    """Those that say where the cell's private folders are, as the script sees them."""
+    """These say where the private folders are, as the child sees them."""
     before_keeper: Sequence[str] = ()
     before_command: Sequence[str] = ()
     ruleset: int | None = None
     seccomp: SeccompRules | None = None
     guard: GuardSpec | None = None
-    """For the keeper's supervisor, with the paths as the child sees them."""
+    """The keeper's supervisor enforces this. Its paths are as the child sees them."""
     hiding: HiddenFolders | None = None
 
 
@@ -111,7 +113,7 @@ class PathDescriptors(ExitStack):
     def __init__(self, streams: Sequence[int] = (), unstable: Collection[str] = ()) -> None:
         super().__init__()
         self.streams = streams
-        """What the script starts with, and may open again as /dev/stdout and the like."""
+        """The child starts with these, and may open them again as /dev/stdout and the like."""
         self.unstable = unstable
         """These paths are replaced more often than a start takes."""
         self.passed: list[int] = []
@@ -149,16 +151,16 @@ class Backend(Protocol):
 
     @property
     def supervises(self) -> bool:
-        """Whether the keeper judges each of the child's writes."""
+        """Return whether the keeper judges each of the child's writes."""
 
-    def enforced(self, sandbox: PathRules) -> PathRules:
-        """What `sandbox` comes to under this back end."""
+    def enforced(self, rules: PathRules) -> PathRules:
+        """Return the rules as this back end really enforces them."""
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions: ...
 
 
 class _Unconfined:
-    """Used only with the user's consent to that one run."""
+    """The back end that confines nothing. It is used only with the user's consent to that one run."""
 
     name = "none"
     supervises = False
@@ -166,8 +168,8 @@ class _Unconfined:
     def __str__(self) -> str:
         return self.name
 
-    def enforced(self, sandbox: PathRules) -> PathRules:
-        return sandbox
+    def enforced(self, rules: PathRules) -> PathRules:
+        return rules
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
         return LaunchOptions({"TMPDIR": spec.temp})

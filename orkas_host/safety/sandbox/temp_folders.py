@@ -22,7 +22,7 @@ _RUN_MARK = "run-"
 
 
 class TempFolder:
-    """One run's, or one actor's. It holds `tmp`, and files of the host's that its scripts may read."""
+    """A run's or an actor's folder, which holds `tmp` and the host's files that its scripts may read."""
 
     def __init__(self, folders: Folders, run: Run) -> None:
         name = f"{run.conversation or run.id}-{plain_name(run.actor)}".rstrip("-")
@@ -76,9 +76,8 @@ def reclaim(folders: Folders) -> list[Path]:
     """
     if not is_space_short(folders):
         return []
-    sizes = {
-        each: size_of(str(each)) for each in folders.script_temps.glob("*") if not _is_open(folders, each)
-    }
+    ended = (folder for folder in folders.script_temps.glob("*") if not _is_open(folders, folder))
+    sizes = {folder: size_of(str(folder)) for folder in ended}
     least = free_and_reserve(str(folders.cache))[1] // 10
     deleted = []
     for folder in sorted(sizes, key=sizes.__getitem__, reverse=True):

@@ -1,4 +1,4 @@
-"""What lies around a workspace, whatever the script. Finding it takes most of the time of fitting one out."""
+"""Finding the toolchains and the protected paths, which takes most of the time of building a sandbox."""
 
 import os
 import sys
@@ -15,13 +15,11 @@ _INTERPRETERS = ("python3", "node")
 
 
 class ToolchainPath(NamedTuple):
-    """A toolchain's file or folder."""
-
     real: str
     links: Mapping[str, str]
-    """Those on the way to it."""
+    """These links lie on the way to the real path."""
     leading_links: Mapping[str, str] = {}
-    """Those from a program to the installation that it is part of."""
+    """These links lead from a program to the installation that it is part of."""
 
 
 class ToolchainScan:
@@ -30,16 +28,14 @@ class ToolchainScan:
         home = environment.get("HOME", "")
         self.in_home = self.find(toolchains.in_home(home) if os.path.isabs(home) else ())
         versions = (path for folder in lineage(workspace) for path in toolchains.version_files(folder))
-        paths = [*toolchains.of_system(), *toolchains.in_environment(environment)]
+        paths = [*toolchains.system_paths(), *toolchains.in_environment(environment)]
         paths += [*toolchains.settings_without_secrets(home), *filter(os.path.isfile, versions)]
         programs = [sys.executable, *toolchains.programs(_INTERPRETERS, environment)]
-        self.toolchains = [
-            *self.find(paths),
-            *(found for each in programs for found in self.installation_of(each)),
-        ]
+        self.toolchains = self.find(paths)
+        self.toolchains += [found for program in programs for found in self.installation_of(program)]
 
     def find(self, paths: Iterable[str]) -> list[ToolchainPath]:
-        """Those of `paths` that exist, and would give no more than a toolchain."""
+        """Return those of `paths` that exist and would expose no more than a toolchain."""
         found, follow = [], follower()
         for path in filter(exists, dict.fromkeys(paths)):
             real, links = follow(path)
@@ -50,13 +46,12 @@ class ToolchainScan:
         return found
 
     def installation_of(self, program: str) -> Iterator[ToolchainPath]:
-        """The installation that a link leads to, as from a virtualenv."""
+        """Yield the installation that an interpreter links to, as one in a virtualenv does."""
         real, links = follower()(program)
         folder, name = os.path.split(real)
         if links and name.startswith(("python", "pypy", "node")) and folder.endswith("/bin"):
-            yield from (
-                each._replace(leading_links=links) for each in self.find(toolchains.around_programs(folder))
-            )
+            for found in self.find(toolchains.around_programs(folder)):
+                yield found._replace(leading_links=links)
 
 
 def _stem(path: str) -> str:

@@ -62,7 +62,7 @@ _KEPT_IN_PLACE = {
 }
 
 
-def of_system() -> list[str]:
+def system_paths() -> list[str]:
     return _SYSTEM.split()
 
 
@@ -86,25 +86,25 @@ def in_environment(environment: Mapping[str, str]) -> Iterator[str]:
 
 
 def programs(names: Iterable[str], environment: Mapping[str, str]) -> Iterator[str]:
-    """Where the PATH finds each of `names`."""
+    """Yield the path at which the PATH finds each of `names`."""
     folders = list(_listed(environment.get("PATH", "")))
     for name in names:
         yield from islice(filter(os.path.isfile, (f"{folder}/{name}" for folder in folders)), 1)
 
 
 def version_files(folder: str) -> list[str]:
-    """Version managers look for these above the workspace, and would silently pick another version."""
+    """Return the files without which a version manager would silently pick another version."""
     return [f"{folder.rstrip('/')}/{name}" for name in _VERSION_FILES.split()]
 
 
 def around_programs(folder: str) -> list[str]:
-    """A folder of programs, and what those need beside it."""
+    """Return a folder of programs, and what those need beside it."""
     above, name = os.path.split(os.path.normpath(folder))
     return [folder, *{"shims": [above], "bin": parts_of_prefix(above)}.get(name, [])]
 
 
 def parts_of_prefix(prefix: str) -> list[str]:
-    """Not the whole of one that may be a project, or `~/.local`."""
+    """Return what a toolchain needs of a prefix: all of it, unless it may be a project or `~/.local`."""
     if any(exists(f"{prefix}/{mark}") for mark in _PREFIX_MARKS):
         return [prefix]
     return [f"{prefix}/{part}" for part in _PREFIX_PARTS]
@@ -118,7 +118,6 @@ def cache_variables(cache: str, environment: Mapping[str, str]) -> dict[str, str
 
 
 def xdg_folders(environment: Mapping[str, str]) -> dict[str, str]:
-    """The user's own, by variable."""
     home = environment.get("HOME", "")
     folders = {name: environment.get(name) or f"{home}/{place}" for name, place in XDG_DEFAULTS.items()}
     return {name: folder for name, folder in folders.items() if os.path.isabs(folder) and os.path.isdir(home)}

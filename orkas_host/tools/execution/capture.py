@@ -32,31 +32,23 @@ class CapturedResult:
 
     @property
     def verdict(self) -> str:
-        return (
-            f"Stopped, because {self.stopped_because}."
-            if self.stopped_because
-            else f"Exit status {self.ending.status}."
-        )
+        if self.stopped_because:
+            return f"Stopped, because {self.stopped_because}."
+        return f"Exit status {self.ending.status}."
 
-    def as_ran(self, arguments: Sequence[str]) -> CompletedCommand:
-        return CompletedCommand(
-            self.ending.status, arguments, self.stdout.preview(), self.stderr.preview(), self.ending.refusals
-        )
+    def as_completed(self, arguments: Sequence[str]) -> CompletedCommand:
+        stdout, stderr = self.stdout.preview(), self.stderr.preview()
+        return CompletedCommand(self.ending.status, arguments, stdout, stderr, self.ending.refusals)
 
 
-def result_of(outcome: CapturedResult, remarks: Sequence[str] = ()) -> ToolResult:
-    streams = [f"{each.name}:\n{each.preview()}" for each in (outcome.stdout, outcome.stderr) if each.size]
-    parts = [
-        outcome.verdict,
-        *streams,
-        *remarks,
-        *outcome.remarks,
-    ]
-    return ToolResult("\n".join(parts), is_error=bool(outcome.stopped_because or outcome.ending.status))
+def result_of(captured: CapturedResult, remarks: Sequence[str] = ()) -> ToolResult:
+    streams = [f"{each.name}:\n{each.preview()}" for each in (captured.stdout, captured.stderr) if each.size]
+    parts = [captured.verdict, *streams, *remarks, *captured.remarks]
+    return ToolResult("\n".join(parts), is_error=bool(captured.stopped_because or captured.ending.status))
 
 
 class ConfinedChild:
-    """A command with what it starts. `capture` ends them all, unless the cell lets them stay."""
+    """A command with all that it starts. `capture` ends them all, unless the spec keeps leftovers."""
 
     def __init__(self, tree: ProcessTree, monitor: Monitor, outputs: SavedOutputs) -> None:
         self.tree = tree
@@ -72,57 +64,51 @@ class ConfinedChild:
             is_supervised = backend.supervises and spec.guard is not None
             with (
                 ExitStack() as stack,
-                as_stdin(stdin.encode(errors="backslashreplace")) as given,
+                as_stdin(stdin.encode(errors="backslashreplace")) as stdin_file,
                 open_change_log(is_supervised) as changes,
             ):
                 monitor = stack.enter_context(Monitor(spec, backend))
                 unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
-                tree = start_script(unbuffered, backend, replace(spec, change_log=changes), given)
+                tree = start_script(unbuffered, backend, replace(spec, change_log=changes), stdin_file)
                 stack.pop_all()
             return cls(tree, monitor, outputs)
 
         return await run_sync(start)
 
     async def capture(self, seconds: float, log: JobLog | None = None) -> CapturedResult:
-        """It returns when the command exits. If `is_running` then, call it again for the rest."""
+        """Collect output until the command exits. If `is_running` is then true, call again for the rest."""
         self.is_running = False
         try:
-            outcome = await _capture(self.tree, seconds, self._outputs, log)
+            captured = await _capture(self.tree, seconds, self._outputs, log)
             self.is_running = self.tree.process.returncode is None
         finally:
             if not self.is_running:
                 with anyio.CancelScope(shield=True):
                     await run_sync(self._monitor.__exit__)
         with anyio.CancelScope(shield=True):  # What stays must reach the caller, who has to end it.
-            if outcome.ending.exceeded:
-                reason = await run_sync(self._monitor.why_stopped, outcome.ending)
-                outcome = replace(outcome, stopped_because=reason)
-            remarks = await run_sync(self._monitor.remarks_on, outcome.ending)
-        return replace(outcome, remarks=remarks)
-
-
-async def capture_confined(
-    command: Command, backend: Backend, spec: SandboxSpec, stdin: str, seconds: float, outputs: SavedOutputs
-) -> CapturedResult:
-    return await (await ConfinedChild.start(command, backend, spec, stdin, outputs)).capture(seconds)
+            if captured.ending.exceeded:
+                reason = await run_sync(self._monitor.why_stopped, captured.ending)
+                captured = replace(captured, stopped_because=reason)
+            remarks = await run_sync(self._monitor.remarks_after, captured.ending)
+        return replace(captured, remarks=remarks)
 
 
 async def capture(
     start: Callable[[], ProcessTree],
     seconds: float,
     outputs: SavedOutputs,
-    tell: ProgressCallback | None = None,
+    progress: ProgressCallback | None = None,
 ) -> CapturedResult:
-    """Cancelling this ends the whole process tree before it returns. `tell` hears its stderr's last lines."""
-    return await _capture(await run_sync(start), seconds, outputs, None, tell)
+    """Collect a command's output, with its stderr as progress. Cancelling this ends the whole tree."""
+    return await _capture(await run_sync(start), seconds, outputs, None, progress)
 
 
 async def end_tree(tree: ProcessTree) -> ExitStatus:
-    """It waits for the whole tree even if its caller is cancelled."""
+    """End the whole tree, and wait for it even if the caller is cancelled."""
     tree.ask_to_end()
     with anyio.CancelScope(shield=True):
         await anyio.wait_readable(tree.lifeline)
-        if tree.early_ending():
+        if tree.early_exit():
             await anyio.wait_readable(tree.lifeline)
     return tree.close()
 
@@ -132,26 +118,25 @@ async def _capture(
     seconds: float,
     outputs: SavedOutputs,
     log: JobLog | None,
-    tell: ProgressCallback | None = None,
+    progress: ProgressCallback | None = None,
 ) -> CapturedResult:
     early = None
-    stdout, stderr = (
-        (log, log.second_stream()) if log else (Output(outputs, "stdout"), Output(outputs, "stderr"))
-    )
+    stdout = log or Output(outputs, "stdout")
+    stderr = log.second_stream() if log else Output(outputs, "stderr")
     with closing(stdout), closing(stderr):
         try:
             with anyio.move_on_after(seconds) as deadline:
-                early = await _collect(tree, stdout, stderr, tell)
+                early = await _collect(tree, stdout, stderr, progress)
         finally:
-            ending = early or await end_tree(tree)
+            exit_status = early or await end_tree(tree)
     stopped = stdout.overflow or stderr.overflow
     if not stopped and deadline.cancelled_caught:
         stopped = f"it timed out after {seconds:g} s{'' if log else ' (the setting skills.timeout)'}"
-    return CapturedResult(ending, stopped, stdout, stderr)
+    return CapturedResult(exit_status, stopped, stdout, stderr)
 
 
 async def _collect(
-    tree: ProcessTree, stdout: Output, stderr: Output, tell: ProgressCallback | None
+    tree: ProcessTree, stdout: Output, stderr: Output, progress: ProgressCallback | None
 ) -> ExitStatus | None:
     """Return how the command has ended, if what it has left running goes on."""
 
@@ -161,8 +146,8 @@ async def _collect(
             if not (data := os.read(pipe.fileno(), 1 << 16)):
                 return
             output.add(data)
-            if tell and output is stderr and data.strip():
-                await tell(cleaned_text(data.strip().rpartition(b"\n")[2].decode(errors="replace")))
+            if progress and output is stderr and data.strip():
+                await progress(cleaned_text(data.strip().rpartition(b"\n")[2].decode(errors="replace")))
         tree.ask_to_end()
 
     assert tree.process.stdout is not None
@@ -173,7 +158,7 @@ async def _collect(
             for each in outputs.items():
                 tasks.start_soon(drain, *each)
             await anyio.wait_readable(tree.lifeline)
-            if early := tree.early_ending():
+            if early := tree.early_exit():
                 tasks.cancel_scope.cancel()
     except* OSError as failures:
         raise failures.exceptions[0] from None

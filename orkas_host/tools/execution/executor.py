@@ -1,4 +1,4 @@
-"""Carrying out a script, a command or a shell line for an agent, at once or as a job."""
+"""Running a script, a command or a shell line for an agent, in the foreground or as a job."""
 
 import math
 import os
@@ -38,7 +38,7 @@ from orkas_host.tools.skills.script_plan import ScriptPlan
 from orkas_skills import paging
 
 OUTPUT_DAYS = 7
-"""For the outputs of agents from outside. A conversation keeps its own."""
+"""The saved outputs of external agents are kept this long. A conversation keeps its own."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Started:
     child: ConfinedChild
     spec: SandboxSpec
     job: Job
-    """This is what the child is, or becomes if it leaves processes running."""
+    """The child is this job, or becomes it if it leaves processes running."""
     channel: SocketChannel | None
 
 
@@ -84,24 +84,22 @@ class Executor:
         grants = Grants(self._folders).of(self._run.agent, self._run.id)
         folder_grants = Grants(self._folders).folders_of(self._run)
         remarks = await self._stop_revoked(grants)
-        used = [
-            each for each in grants if each.kind == FOLDER or any(map(each.covers, invocation.permissions))
-        ]
+        needed = invocation.permissions
+        used = [grant for grant in grants if grant.kind == FOLDER or any(map(grant.covers, needed))]
         owner = invocation.script.network_permission.subject if invocation.script else "the shell"
         job = Job(owner, used, invocation.is_installed, JobPorts(partial(self._ports_of, owner)))
         if invocation.job_seconds is None:
             return await self._in_foreground(invocation, job, folder_grants, remarks)
         if not self.jobs.has_room:
             return ToolResult(f"{MAX_JOBS} jobs are running already. Stop one, or wait.", is_error=True)
-        return self.jobs.start(
-            job, partial(self._in_background, invocation, folder_grants), is_leftover=False
-        )
+        work = partial(self._in_background, invocation, folder_grants)
+        return self.jobs.start(job, work, is_leftover=False)
 
     def _ports_of(self, owner: str) -> list[JobPorts]:
         return [job.ports for job in self.jobs.running if job.owner == owner]
 
     async def _stop_revoked(self, grants: Sequence[Grant]) -> list[str]:
-        """Otherwise a later call could have a job use the right for it."""
+        """Stop the jobs whose grant or package is gone, or a later call could use the right through them."""
         revoked = [
             job
             for job in self.jobs.running
@@ -110,10 +108,8 @@ class Executor:
         ]
         for job in revoked:
             await self.jobs.stop(job.id)
-        return [
-            f"Job {job.id} was stopped, since the user has revoked its grant or its package."
-            for job in revoked
-        ]
+        reason = "the user has revoked its grant or its package"
+        return [f"Job {job.id} was stopped, since {reason}." for job in revoked]
 
     async def _in_foreground(
         self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant], remarks: list[str]
@@ -122,33 +118,31 @@ class Executor:
         started = await self._start(invocation, job, folder_grants)
         try:
             async with _forwarding(started):
-                outcome = await started.child.capture(seconds)
+                captured = await started.child.capture(seconds)
         finally:
             if started.child.is_running:
-                self.jobs.start(job, lambda _job: self._to_its_end(invocation, started), is_leftover=True)
+                self.jobs.start(job, lambda _job: self._run_to_end(invocation, started), is_leftover=True)
             elif started.channel:
                 started.channel.close()
         if started.child.is_running:
-            remarks.append(
-                f"What it left running is job {job.id}, until stop_job. {self.jobs.how_to_read(job)}"
-            )
+            how_to_read = self.jobs.how_to_read(job)
+            remarks.append(f"What it left running is job {job.id}, until stop_job. {how_to_read}")
             remarks += await job.ports.describe()
-        elif outcome.ending.left_running:
+        elif captured.ending.left_running:
             remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
-        diagnosis, is_mended = await run_sync(self._diagnose, invocation, started.spec, outcome)
-        remarks += [*await self._on_saved(outcome), *diagnosis]
-        could_reach = started.spec.network or started.spec.connectable or outcome.ending.left_running
-        is_repeatable = invocation.backend.supervises and not (outcome.ending.has_altered or could_reach)
-        result = replace(result_of(outcome, remarks), asks_to_repeat=is_mended and is_repeatable)
+        diagnosis, is_fixed = await run_sync(self._diagnose, invocation, started.spec, captured)
+        remarks += [*await self._note_saved_outputs(captured), *diagnosis]
+        could_reach = started.spec.network or started.spec.connectable or captured.ending.left_running
+        is_repeatable = invocation.backend.supervises and not (captured.ending.has_altered or could_reach)
+        result = replace(result_of(captured, remarks), asks_to_repeat=is_fixed and is_repeatable)
         return replace(result, text=await run_sync(self._first_page, result.text))
 
     def _first_page(self, text: str) -> str:
-        """Streams that are short enough to show whole may still have thousands of lines or of escapes."""
+        """Cut a result to one page, since even a short stream may have thousands of lines or escapes."""
         if paging.fits(cleaned_text(text)):
             return text
-        with closing(
-            JobLog(self.outputs, self.outputs.folder / f"result-{os.urandom(4).hex()}.txt")
-        ) as whole:
+        file = self.outputs.folder / f"result-{os.urandom(4).hex()}.txt"
+        with closing(JobLog(self.outputs, file)) as whole:
             whole.add(text.encode(errors="replace"))
         self.saved_outputs.add(path := str(whole.saved))
         return paging.page_of_text(
@@ -156,21 +150,21 @@ class Executor:
         )
 
     async def _in_background(self, invocation: Invocation, grants: Sequence[Grant], job: Job) -> str:
-        return await self._to_its_end(invocation, await self._start(invocation, job, grants))
+        return await self._run_to_end(invocation, await self._start(invocation, job, grants))
 
-    async def _to_its_end(self, invocation: Invocation, started: _Started) -> str:
+    async def _run_to_end(self, invocation: Invocation, started: _Started) -> str:
         job, child = started.job, started.child
         deadline = anyio.current_time() + (invocation.job_seconds or math.inf)
         with ExitStack() as stack:
             if started.channel:
                 stack.callback(started.channel.close)
             async with _forwarding(started), job.ports.offering(partial(self._may_open, job)):
-                outcome = await child.capture(invocation.job_seconds or math.inf, job.log)
+                captured = await child.capture(invocation.job_seconds or math.inf, job.log)
                 if child.is_running:
-                    outcome = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
-        diagnosis, _ = await run_sync(self._diagnose, invocation, started.spec, outcome)
-        verdict = f"{outcome.verdict} Its output is in {job.log.saved}"
-        return cleaned_text("\n".join([verdict, *diagnosis, *outcome.remarks]))
+                    captured = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
+        diagnosis, _ = await run_sync(self._diagnose, invocation, started.spec, captured)
+        verdict = f"{captured.verdict} Its output is in {job.log.saved}"
+        return cleaned_text("\n".join([verdict, *diagnosis, *captured.remarks]))
 
     async def _start(self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant]) -> _Started:
         spec = await run_sync(invocation.builder.build, invocation.request, folder_grants)
@@ -187,11 +181,9 @@ class Executor:
             socket_channel=channel.theirs.fileno() if channel else 0,
             ports=sorted(reachable),
         )
-        command = replace(invocation.command, umask=self._run.umask)
+        command, backend = replace(invocation.command, umask=self._run.umask), invocation.backend
         try:
-            child = await ConfinedChild.start(
-                command, invocation.backend, spec, invocation.stdin, self.outputs
-            )
+            child = await ConfinedChild.start(command, backend, spec, invocation.stdin, self.outputs)
         except BaseException:
             if channel:
                 channel.close()
@@ -200,14 +192,12 @@ class Executor:
         return _Started(child, spec, job, channel)
 
     def _diagnose(
-        self, invocation: Invocation, spec: SandboxSpec, outcome: CapturedResult
+        self, invocation: Invocation, spec: SandboxSpec, captured: CapturedResult
     ) -> tuple[list[str], bool]:
         """Return remarks on a failure, and whether the same call would now get further."""
-        completed = outcome.as_ran(invocation.arguments)
-        hints, retry = (
-            SandboxHints(spec, invocation.backend, invocation.network_hint),
-            "make the same call again",
-        )
+        completed = captured.as_completed(invocation.arguments)
+        hints = SandboxHints(spec, invocation.backend, invocation.network_hint)
+        retry = "make the same call again"
         if name := hints.wanted_dot_folder(completed):
             add_dot_folder(spec.cache, name)
             return [f"It could not make ~/{name}. It now has a private one, so {retry}."], True
@@ -216,13 +206,13 @@ class Executor:
             return [f"A library could not write in its own folder. It now can, so {retry}."], True
         script = invocation.script
         advice = script.advise(self.dependencies, completed, invocation.backend) if script else Advice()
-        remarks = [*hints.after(completed), *advice.remarks]
+        remarks = [*hints.explain(completed), *advice.remarks]
         if names := ", ".join(each.typed for each in advice.missing):
             remarks.append(f"It lacks {names}. The same call, made again, asks the user to install that.")
         return remarks, bool(names)
 
-    async def _on_saved(self, outcome: CapturedResult) -> list[str]:
-        if not (saved := [str(each.saved) for each in (outcome.stdout, outcome.stderr) if each.saved]):
+    async def _note_saved_outputs(self, captured: CapturedResult) -> list[str]:
+        if not (saved := [str(each.saved) for each in (captured.stdout, captured.stderr) if each.saved]):
             return []
         self.saved_outputs.update(saved)
         await run_sync(sweep, self._folders.outputs, OUTPUT_DAYS)
@@ -233,20 +223,17 @@ class Executor:
             f"A program on this machine, such as your browser, is connecting to port {port} of job {job.id}. "
             "Its pages would run in your browser, with the network. Allow such connections while it runs?"
         )
-        need = Permission("port", question)
-        call = Call(
-            os.urandom(4).hex(), "open a port", {"job": job.id, "of": job.owner, "port": port}, {}, (need,)
-        )
-        asker = UserApprover(
-            self._folders, replace(self._run, conversation=None)
-        )  # No turn is waiting for it.
-        decision = await asker.ask(call, ApprovalQuestion((need,)), ignore_progress)
+        permission = Permission("port", question)
+        arguments = {"job": job.id, "of": job.owner, "port": port}
+        call = Call(os.urandom(4).hex(), "open a port", arguments, {}, (permission,))
+        approver = UserApprover(self._folders, replace(self._run, conversation=None))  # No turn waits.
+        decision = await approver.ask(call, ApprovalQuestion((permission,)), ignore_progress)
         Audit(self._folders).record(self._run, call, decision, "done" if decision.allowed else "refused")
         return None if decision.by == "timeout" else decision.allowed
 
 
 def folder_for(run: Run, cwd: str) -> Path:
-    """The sandbox decides what the child can do there."""
+    """Return the folder that `cwd` means. The sandbox decides what the child can do there."""
     if not (folder := run.workspace / cwd).is_dir():
         raise OrkasError("no_such_folder", f"The cwd {cwd!r} is not a folder. It starts from the workspace.")
     return Path(os.path.realpath(folder))

@@ -16,12 +16,12 @@ MAX_PORTS = 8
 FIRST_UNPRIVILEGED = 1024
 
 MayOpen = Callable[[int], Awaitable[bool | None]]
-"""It asks the user about a port, and returns None if they do not answer."""
+"""The callback asks the user about a port, and returns None if they do not answer."""
 
 
 class JobPorts:
     def __init__(self, peers: Callable[[], Sequence["JobPorts"]]) -> None:
-        """`peers` gives those of the same package's running jobs."""
+        """`peers` returns the ports of the same package's running jobs."""
         self._peers = peers
         self._mirrored: set[int] = set()
         """In this job's network, these ports lead to its peers."""
@@ -30,7 +30,7 @@ class JobPorts:
         self._pid = 0
         self._hosts: dict[int, str] = {}
         self._offered: dict[int, int] = {}
-        """These are the machine's ports that stand for the job's."""
+        """This maps each of the job's ports to the machine's port that stands for it."""
         self._answers: dict[int, bool | None] = {}
         self._serving: tuple[TaskGroup, MayOpen] | None = None
         self._asking = anyio.Lock()
@@ -38,7 +38,7 @@ class JobPorts:
     def attach(
         self, pid: int, channel: SocketChannel | None, mirrored: Sequence[int], *, is_isolated: bool
     ) -> None:
-        """A job that is not isolated is on the machine's network, where the user reaches it anyway."""
+        """Take on a started job. Unless it is isolated, it is on the machine's network already."""
         self._pid, self._channel, self._is_isolated = pid, channel, is_isolated
         self._mirrored.update(mirrored)
         if channel:
@@ -61,12 +61,12 @@ class JobPorts:
         return await self._channel.connect(host, port) if self._channel and host else None
 
     async def connect_to_peer(self, port: int) -> SocketStream | None:
-        """The port may have passed to another job, as when a server is started again."""
+        """Connect to whichever job has the port now, which changes when a server is started again."""
         peer = next((each for each in self._peers() if each is not self and port in each._hosts), None)
         return await peer.connect(port) if peer else None
 
     async def _mirror(self, port: int) -> None:
-        """A job that started earlier, such as a browser, must reach a later one's server too."""
+        """Forward a peer's port into this job, so that a browser reaches a server that started later."""
         if self._serving and self._channel and port not in (*self._mirrored, *self._hosts):
             self._mirrored.add(port)
             if (listener := await self._channel.listen(port)) and self._serving:
@@ -109,7 +109,7 @@ class JobPorts:
             tasks.start_soon(forward, listener, partial(self._connect_if_allowed, port, may_open))
 
     async def _connect_if_allowed(self, port: int, may_open: MayOpen) -> SocketStream | None:
-        """A browser opens several connections at once, and one answer serves for all."""
+        """Connect if the user agrees. One answer serves all the connections that a browser opens at once."""
         async with self._asking:
             if self._answers.get(port) is None:
                 self._answers[port] = await may_open(port)
@@ -117,7 +117,7 @@ class JobPorts:
 
 
 def _listener_for(port: int) -> socket.socket | None:
-    """It has the same number if that is free, since the job has printed its address."""
+    """Listen on the job's own port number if that is free, since the job has printed its address."""
     for wanted in (port, 0) if port >= FIRST_UNPRIVILEGED else (0,):
         with suppress(OSError):
             return socket.create_server(("127.0.0.1", wanted))

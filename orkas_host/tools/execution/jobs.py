@@ -18,23 +18,22 @@ from orkas_host.tools.execution.outputs import PREVIEW_BYTES, JobLog, SavedOutpu
 from orkas_skills import paging
 
 MAX_JOBS = 20
-PATIENCE_SECONDS = 3
+WAIT_SECONDS = 3
 """`read_job` waits this long for something new."""
 
 _PAUSE_SECONDS = 0.05
 
-Work = Callable[["Job"], Awaitable[str]]
-"""It runs a job to its end, and returns the report."""
+JobBody = Callable[["Job"], Awaitable[str]]
+"""The callback runs a job to its end, and returns the report."""
 
 
 @dataclass
 class Job:
     owner: str
-    """Later calls for the same package may reach it."""
+    """Later calls for the same package may reach the job."""
     grants: Sequence[Grant]
-    """Its rights come from these, so it ends when one is revoked."""
+    """The job's rights come from these, so it ends when one is revoked or its package is removed."""
     is_installed: Callable[[], bool] | None
-    """It ends with its package too."""
     ports: JobPorts
     id: str = ""
     log: JobLog = field(init=False)
@@ -53,7 +52,7 @@ class RunJobs:
         prefix: str,
         reported: Jobs | None = None,
     ) -> None:
-        """`prefix` tells its logs from other runs'. In a conversation, `reported` has the background jobs."""
+        """`prefix` makes the logs' names unique. In a conversation, `reported` runs the background jobs."""
         self._tasks = tasks
         self._outputs = outputs
         self._explain = explain
@@ -69,21 +68,20 @@ class RunJobs:
     def has_room(self) -> bool:
         return len(self._running_ids()) < MAX_JOBS
 
-    def start(self, job: Job, work: Work, *, is_leftover: bool) -> ToolResult:
-        """A conversation waits for a background job, but not for a server that a command has left behind."""
+    def start(self, job: Job, work: JobBody, *, is_leftover: bool) -> ToolResult:
+        """Start a job. A conversation waits for a background job, but not for a command's leftovers."""
         if self._reported and not is_leftover:
-            job.id = self._reported.start(lambda _id: self._attend(job, work))
+            job.id = self._reported.start(lambda _id: self._run(job, work))
         else:
             job.id = f"{'left-' if self._reported else ''}{len(self._jobs) + 1}"
-            self._tasks.start_soon(self._attend_until_stopped, job, work)
+            self._tasks.start_soon(self._run_until_stopped, job, work)
         prefix = "" if self._reported and not is_leftover else f"{self._prefix}-"
         job.log = JobLog(self._outputs, self._outputs.folder / f"job-{prefix}{job.id}.log")
         self._jobs[job.id] = job
         if self._reported:
             return ToolResult(f"Job {job.id} has started. Its output goes to {job.log.saved}")
-        return ToolResult(
-            json.dumps({"job": job.id, "next": "read_job gives its output, and stop_job ends it."})
-        )
+        next_step = "read_job gives its output, and stop_job ends it."
+        return ToolResult(json.dumps({"job": job.id, "next": next_step}))
 
     def how_to_read(self, job: Job) -> str:
         return (
@@ -91,7 +89,7 @@ class RunJobs:
         )
 
     def close(self) -> None:
-        """The run is over. A conversation's background jobs are not the run's to end."""
+        """End the run's jobs, but not the background jobs of a conversation."""
         for job in self._jobs.values():
             job.scope.cancel()
 
@@ -105,27 +103,25 @@ class RunJobs:
         return True
 
     async def plan_stop(self, job: str) -> Plan:
-        async def stop(_tell: ProgressCallback) -> ToolResult:
+        async def stop(_progress: ProgressCallback) -> ToolResult:
             if await self.stop(job):
                 return ToolResult(f"Job {job} has ended.")
-            return ToolResult(
-                f"No job {job!r} is running. Running: {', '.join(self._running_ids()) or 'none'}.", True
-            )
+            running = ", ".join(self._running_ids()) or "none"
+            return ToolResult(f"No job {job!r} is running. Running: {running}.", is_error=True)
 
         return Plan(stop)
 
     async def plan_read(self, job: str) -> Plan:
         if job not in self._jobs:
-            raise OrkasError(
-                "unknown_job", f"This run has no job {job!r}. It has: {', '.join(self._jobs) or 'none'}."
-            )
-        return Plan(lambda _tell: _read(self._jobs[job]))
+            known = ", ".join(self._jobs) or "none"
+            raise OrkasError("unknown_job", f"This run has no job {job!r}. It has: {known}.")
+        return Plan(lambda _progress: _read(self._jobs[job]))
 
     def _running_ids(self) -> list[str]:
         own = (job.id for job in self.running)
         return [*dict.fromkeys([*(self._reported.running if self._reported else ()), *own])]
 
-    async def _attend(self, job: Job, work: Work) -> str:
+    async def _run(self, job: Job, work: JobBody) -> str:
         try:
             job.report = await work(job)
         except Exception as error:
@@ -135,35 +131,33 @@ class RunJobs:
             job.ended.set()
         return job.report
 
-    async def _attend_until_stopped(self, job: Job, work: Work) -> None:
+    async def _run_until_stopped(self, job: Job, work: JobBody) -> None:
         with job.scope:
-            await self._attend(job, work)
+            await self._run(job, work)
 
 
 async def _read(job: Job) -> ToolResult:
-    with anyio.move_on_after(PATIENCE_SECONDS):
+    with anyio.move_on_after(WAIT_SECONDS):
         while job.log.size == job.read_up_to and not job.ended.is_set():
             await anyio.sleep(_PAUSE_SECONDS)
     state = f"has ended. {job.report or 'It was stopped.'}" if job.ended.is_set() else "is running."
     lines = [f"Job {job.id} {state}", *await job.ports.describe()]
-    data = _piece_of(job.log.saved, job.read_up_to, min(job.log.size - job.read_up_to, 4 * PREVIEW_BYTES))
+    data = _read_page(job.log.saved, job.read_up_to, min(job.log.size - job.read_up_to, 4 * PREVIEW_BYTES))
     job.read_up_to += len(data)
     if data and (more := job.log.size - job.read_up_to):
         lines.append(f"{more:,} more bytes follow: call read_job again.")
-    return ToolResult(
-        "\n".join([*lines, f"output:\n{without_colours(data)}" if data else "It has no new output."])
-    )
+    lines.append(f"output:\n{without_colours(data)}" if data else "It has no new output.")
+    return ToolResult("\n".join(lines))
 
 
-def _piece_of(log: Path | None, start: int, size: int) -> bytes:
-    """It ends with a whole line, if it is cut at all and has one."""
+def _read_page(log: Path | None, start: int, size: int) -> bytes:
+    """Read up to a page of the log. If that cuts it, stop after a whole line where there is one."""
     if not (log and log.exists()):
         return b""
     with log.open("rb") as file:
         file.seek(start)
         data = file.read(size)
-        data = data[
-            : paging.fitting_count(len(data), lambda count: cleaned_text(without_colours(data[:count])))
-        ]
+        fitting = paging.fitting_count(len(data), lambda count: cleaned_text(without_colours(data[:count])))
+        data = data[:fitting]
         file.seek(start + len(data))
         return data[: data.rfind(b"\n") + 1 or None] if file.read(1) else data

@@ -14,7 +14,7 @@ from orkas_host.base.settings import OUTPUT_LIMIT
 from orkas_host.safety.process.keeper.limits import free_and_reserve
 
 PREVIEW_BYTES = 8_000
-"""Shown from each end of a long stream."""
+"""This much is shown from each end of a long stream."""
 PREVIEW_LINES = 450
 """Both ends of both streams must fit on one page."""
 MAX_STREAM_BYTES = 256 << 20
@@ -27,7 +27,7 @@ def without_colours(data: bytes) -> str:
 
 
 class SavedOutputs:
-    """The folder of one conversation's, or of those of all agents from outside."""
+    """The folder with the saved outputs of one conversation, or of all external agents."""
 
     def __init__(self, folders: Folders, folder: Path) -> None:
         self.folder = folder
@@ -48,14 +48,14 @@ class SavedOutputs:
 
 
 class Output:
-    """One stream. It stays in memory while it is short enough to show whole."""
+    """One stream of a child, which stays in memory while it is short enough to show whole."""
 
     def __init__(self, outputs: SavedOutputs, name: str) -> None:
         self.name = name
         self.size = 0
         self.saved: Path | None = None
         self.overflow: str | None = None
-        """Why it can take no more."""
+        """This says why the stream can take no more."""
         self._outputs = outputs
         self._longest = MAX_STREAM_BYTES
         self._file: IO[bytes] | None = None
@@ -86,10 +86,8 @@ class Output:
             return head
         head = "\n".join(head.split("\n")[:PREVIEW_LINES])
         tail = "\n".join(tail.split("\n")[-PREVIEW_LINES:])
-        kept = (
-            f"all {self.size:,} bytes are saved in {self.saved}" if self.saved else "this part is not saved"
-        )
-        return f"{head}\n[... {kept} ...]\n{tail}"
+        saved = f"all {self.size:,} bytes are saved in {self.saved}"
+        return f"{head}\n[... {saved if self.saved else 'this part is not saved'} ...]\n{tail}"
 
     def _save(self, data: bytes) -> None:
         free, reserve = free_and_reserve(str(private(self._outputs.folder)))
@@ -128,7 +126,7 @@ class JobLog(Output):
 
 
 class _SecondStream(Output):
-    """It goes into a log too. It is masked by itself, since the other stream could cut a secret in two."""
+    """A second stream for a log. It is masked by itself, since the first could cut a secret in two."""
 
     def __init__(self, outputs: SavedOutputs, log: JobLog) -> None:
         super().__init__(outputs, "stderr")

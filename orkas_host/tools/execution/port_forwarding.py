@@ -21,7 +21,7 @@ Connect = Callable[[], Awaitable[SocketStream | None]]
 
 
 class SocketChannel:
-    """The host's end of the line on which a keeper gives it sockets in its child's network."""
+    """The host's end of the socket on which a keeper gives it sockets in its child's network."""
 
     def __init__(self) -> None:
         self._ours, self.theirs = socket.socketpair()
@@ -34,7 +34,7 @@ class SocketChannel:
             each.close()
 
     async def listener_for(self, port: int) -> socket.socket | None:
-        """The keeper sends these first, in the order of its cell's ports."""
+        """Return the listener for one of the spec's ports. The keeper sends these first, in their order."""
         async with self._lock:
             if port not in self._listeners:
                 self._listeners[port] = await self._receive()
@@ -47,17 +47,17 @@ class SocketChannel:
 
     async def connect(self, host: str, port: int) -> SocketStream | None:
         with suppress(OSError):
-            made = await self._new_socket(sockets.IPV6 if ":" in host else sockets.IPV4)
-            return await _connected(made, host, port) if made else None
+            sock = await self._new_socket(sockets.IPV6 if ":" in host else sockets.IPV4)
+            return await _connected(sock, host, port) if sock else None
         return None
 
     async def listen(self, port: int) -> socket.socket | None:
-        if made := await self._new_socket(sockets.IPV4):
+        if sock := await self._new_socket(sockets.IPV4):
             with suppress(OSError):
-                made.bind(("127.0.0.1", port))
-                made.listen()
-                return made
-            made.close()
+                sock.bind(("127.0.0.1", port))
+                sock.listen()
+                return sock
+            sock.close()
         return None
 
     async def _new_socket(self, family: bytes) -> socket.socket | None:
@@ -103,21 +103,21 @@ async def _copy(source: SocketStream, target: SocketStream) -> None:
         await target.send_eof()
 
 
-async def _connected(made: socket.socket, host: str, port: int) -> SocketStream | None:
+async def _connected(sock: socket.socket, host: str, port: int) -> SocketStream | None:
     try:
-        made.setblocking(False)
+        sock.setblocking(False)
         with suppress(BlockingIOError):
-            made.connect((host, port))
-        await anyio.wait_writable(made)
-        if not made.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-            return await SocketStream.from_socket(made.detach())
+            sock.connect((host, port))
+        await anyio.wait_writable(sock)
+        if not sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            return await SocketStream.from_socket(sock.detach())
     finally:
-        made.close()
+        sock.close()
     return None
 
 
 def _listeners_seen_by(pid: int) -> Iterator[tuple[str, int, int]]:
-    """Yield an address, a port and an inode for each. Those of IPv4 come last."""
+    """Yield the address, the port and the inode of each listener. Those of IPv4 come last."""
     for table, loopback in (("tcp6", "::1"), ("tcp", "127.0.0.1")):
         with suppress(FileNotFoundError):
             for fields in map(str.split, Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]):

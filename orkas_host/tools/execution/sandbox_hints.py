@@ -27,7 +27,7 @@ from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 
 MAX_HINTS = 3
 
-_PERHAPS = (
+_GENERAL_HINT = (
     "the script was refused something, perhaps by its sandbox. `orkas doctor` shows the user its limits."
 )
 
@@ -41,19 +41,19 @@ class SandboxHints:
         self._run = spec.run
         self._network_hint = network_hint
 
-    def after(self, completed: CompletedCommand) -> list[str]:
+    def explain(self, completed: CompletedCommand) -> list[str]:
         if self._backend is UNCONFINED:
             return []
-        clues = FailureDiagnosis(completed, self._run)
+        diagnosis = FailureDiagnosis(completed, self._run)
         hints = [
-            *self._on_refusals(completed),
-            *self._on_sockets(clues),
-            *self._on_git(clues),
-            *self._on_files(clues),
-            *self._on_temp(clues),
+            *self._refusal_hints(completed),
+            *self._socket_hints(diagnosis),
+            *self._git_hints(diagnosis),
+            *self._file_hints(diagnosis),
+            *self._temp_hints(diagnosis),
         ]
-        if not hints and completed.status and clues.mention(REFUSED):
-            hints.append(_PERHAPS)
+        if not hints and completed.status and diagnosis.mentions(REFUSED):
+            hints.append(_GENERAL_HINT)
         return [f"Confinement: {hint}" for hint in islice(dict.fromkeys(hints), MAX_HINTS)]
 
     def wanted_dot_folder(self, completed: CompletedCommand) -> str | None:
@@ -74,29 +74,24 @@ class SandboxHints:
         """Return the folder of an installed library into which a failed script has tried to write."""
         if not (completed.status and isinstance(self._backend, Bubblewrap) and self._backend.has_overlays):
             return None
-        written = (
-            each.real
-            for each in FailureDiagnosis(completed, self._run).suspects()
-            if each.complaint == "cannot write"
-        )
+        suspects = FailureDiagnosis(completed, self._run).suspects()
+        written = (suspect.real for suspect in suspects if suspect.complaint == "cannot write")
         folders = (found[0] for real in written if (found := re.match(r".*?/site-packages(?=/)", real)))
-        is_ours = (
-            each for each in folders if is_within(each, self._data) and self._spec.rules.by_rules(each)
-        )
-        return next((each for each in is_ours if each not in self._spec.overlaid), None)
+        ours = (each for each in folders if is_within(each, self._data) and self._spec.rules.by_rules(each))
+        return next((folder for folder in ours if folder not in self._spec.overlaid), None)
 
     @cached_property
     def _enforced(self) -> PathRules:
         return self._backend.enforced(self._spec.rules)
 
-    def _on_refusals(self, completed: CompletedCommand) -> Iterator[str]:
-        """One path stands for all that were refused for the same reason."""
+    def _refusal_hints(self, completed: CompletedCommand) -> Iterator[str]:
+        """Yield one hint for each reason for which the guard has refused a path."""
         for reason, path in {reason: path for path, reason in reversed(completed.refusals)}.items():
             if self._spec.rules.by_rules(path) == Access.WRITE:
-                yield _on_guarded(path, reason)
+                yield _guard_hint(path, reason)
 
     def _why_guarded(self, real: str) -> str | None:
-        """This is a guess, for a back end whose refusals the keeper does not see."""
+        """Guess why the guard has refused a path, under a back end whose refusals the keeper does not see."""
         guard = self._spec.guard
         if self._backend.supervises or not guard or self._spec.rules.by_rules(real) != Access.WRITE:
             return None
@@ -105,27 +100,28 @@ class SandboxHints:
         if is_gits and reason != RUNS_UNCONFINED and isinstance(self._backend, Bubblewrap):
             risk = "on this system, a script that can commit can also destroy the repo's history"
             return f"{risk}. The user can allow that: {self._grant(repo, 'write')}"
-        return reason and _on_guarded(real, reason)
+        return reason and _guard_hint(real, reason)
 
-    def _on_sockets(self, clues: FailureDiagnosis) -> Iterator[str]:
+    def _socket_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
         # Under Landlock, even a server of the script's own needs the network.
         signs = rf"{OFFLINE}|port \d+" if isinstance(self._backend, Landlock) else OFFLINE
-        if not self._spec.network and clues.mention(signs):
+        if not self._spec.network and diagnosis.mentions(signs):
             yield f"the script had no network. {self._network_hint}"
-        elif clues.mention(NO_SOCKETS):
+        elif diagnosis.mentions(NO_SOCKETS):
             yield "the script may not use this kind of socket here. `orkas doctor` says why."
 
-    def _on_git(self, clues: FailureDiagnosis) -> Iterator[str]:
-        repo = repo_of(self._spec.workspace) if clues.mention(NO_REPO) and not self._run.git_folder else None
+    def _git_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
+        is_outside_a_repo = diagnosis.mentions(NO_REPO) and not self._run.git_folder
+        repo = repo_of(self._spec.workspace) if is_outside_a_repo else None
         if repo and not (self._spec.rules.by_rules(repo) or self._protected.why_closed(repo)):
             yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
 
-    def _on_files(self, clues: FailureDiagnosis) -> Iterator[str]:
+    def _file_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
         explained = set()
-        for suspect in clues.suspects():
+        for suspect in diagnosis.suspects():
             if suspect.real not in explained and (verb := self._what_it_could_not_do(suspect)):
                 explained.add(suspect.real)
-                yield self._on_path(suspect.real, verb)
+                yield self._path_hint(suspect.real, verb)
 
     def _what_it_could_not_do(self, suspect: FailedPath) -> str | None:
         access = self._enforced.by_rules(real := suspect.real)
@@ -141,7 +137,7 @@ class SandboxHints:
         could_be_output = suspect.is_surely_a_path and folder not in ("/", "/tmp") and os.path.isdir(folder)
         return "create" if could_be_output and not access else None
 
-    def _on_path(self, real: str, verb: str) -> str:
+    def _path_hint(self, real: str, verb: str) -> str:
         folder = next(filter(os.path.isdir, lineage(real)))
         if reason := self._why_guarded(real):
             return reason
@@ -149,13 +145,12 @@ class SandboxHints:
             return f"scripts can never {verb} {real}: {reason}."
         folder = folder.partition("/.git/")[0].removesuffix("/.git")
         if reason := self._why_no_grant_helps(real, folder, verb):
-            return f"scripts cannot {verb} {real}: {reason}. {self._instead(real, folder, verb)}"
+            return f"scripts cannot {verb} {real}: {reason}. {self._alternative(real, folder, verb)}"
         grant = self._grant(folder, verb)
         if verb == "create":
-            return (
-                f"{real} does not exist. If the script meant to create it, the user can allow that: {grant}"
-            )
-        once = f"{self._for_one_file(real)} Or the" if verb == "read" and real != folder else "The"
+            condition = "If the script meant to create it"
+            return f"{real} does not exist. {condition}, the user can allow that: {grant}"
+        once = f"{self._single_file_advice(real)} Or the" if verb == "read" and real != folder else "The"
         return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
 
     def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
@@ -171,11 +166,11 @@ class SandboxHints:
             return "they have a $TMPDIR of their own"
         return self._protected.why_closed(folder)
 
-    def _instead(self, real: str, folder: str, verb: str) -> str:
+    def _alternative(self, real: str, folder: str, verb: str) -> str:
         if self._run.why_not_in_checkout(real):
             return "Use a place in the worktree."
         if verb == "read" and os.path.isfile(real) and not self._protected.why_closed(real):
-            return self._for_one_file(real)
+            return self._single_file_advice(real)
         new = os.path.join(folder, os.path.relpath(real, folder).split("/")[0])
         is_tools_folder = "/." in new.removeprefix(self._spec.workspace) and not os.path.splitext(new)[1]
         if is_tools_folder and not (os.path.lexists(new) or self._protected.why_closed(new)):
@@ -185,7 +180,7 @@ class SandboxHints:
             return "Use a subfolder, or another --workspace."
         return "Use a place in the workspace."
 
-    def _for_one_file(self, real: str) -> str:
+    def _single_file_advice(self, real: str) -> str:
         if self._run.agent == USER:
             return f"Add --attach {shlex.quote(real)} for this once."
         return "A copy in the workspace would do."
@@ -195,13 +190,13 @@ class SandboxHints:
         write = () if verb == "read" else ("--write",)
         return shlex.join(["orkas", "grants", "add", *agent, "--folder", folder, *write])
 
-    def _on_temp(self, clues: FailureDiagnosis) -> Iterator[str]:
-        """A script that has put its result in its own /tmp says nothing of that."""
-        for path in clues.paths_of_results():
+    def _temp_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
+        """Say where a result in the script's private /tmp is kept, since the script cannot know."""
+        for path in diagnosis.paths_of_results():
             kept = self._spec.temp + path.removeprefix("/tmp")
             if path.startswith("/tmp/") and not self._spec.rules.by_rules(path) and os.path.lexists(kept):
                 yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"
 
 
-def _on_guarded(path: str, reason: str) -> str:
+def _guard_hint(path: str, reason: str) -> str:
     return f"scripts cannot change {path}, since {reason}. Only the user can, in a terminal of their own."

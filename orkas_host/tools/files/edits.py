@@ -1,12 +1,14 @@
-"""From a file's text to its new text, and what to tell the model. What the model cannot see is kept."""
+"""Computing a file's new text and what to tell the model. Whatever the model cannot see is kept."""
 
 import re
+from itertools import product
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK, masked, secret_spans
 from orkas_host.base.text import count, inert
 from orkas_host.tools.files.paths import is_utf8
 
+_COPY_EXACTLY = "Copy it exactly, with its spaces."
 _BOM = "\ufeff"
 _BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 
@@ -24,9 +26,7 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
     if not found and (escapes := [each for each in _escapes_in(text) if each in old]):
         raise _ambiguous(escapes[0])
     if found != 1 and not (found and everywhere):
-        advice = (
-            "Give more of what is around it, or set `all`." if found else "Copy it exactly, with its spaces."
-        )
+        advice = "Give more of what is around it, or set `all`." if found else _COPY_EXACTLY
         raise OrkasError("bad_edit", f"`old` occurs {found} times. {advice} Nothing was changed.")
     if new.count(MASK) > old.count(MASK) and masked(text) != text:
         raise OrkasError("bad_edit", f"`new` has {MASK}, which is not the real value. Edit around it.")
@@ -42,17 +42,13 @@ def replaced(content: str, text: str | None) -> tuple[str, str]:
         raise OrkasError("bad_edit", f"This would put {MASK} in the place of the real value. Use edit_file.")
     content = _with_bytes(content, text)
     _check_kept(text, text, content)
-    mark = _BOM * text.startswith(_BOM)
+    mark = _BOM if text.startswith(_BOM) else ""
     return mark + _with_ends(content.removeprefix(mark), _line_end(text)), "Replaced"
 
 
 def _cuts_a_secret(pattern: re.Pattern[str], text: str) -> bool:
-    spans = secret_spans(text)
-    return any(
-        start < match.end() and match.start() < end
-        for match in pattern.finditer(text)
-        for start, end in spans
-    )
+    pairs = product(secret_spans(text), pattern.finditer(text))
+    return any(start < match.end() and match.start() < end for (start, end), match in pairs)
 
 
 def _pattern(old: str) -> re.Pattern[str]:
@@ -60,7 +56,7 @@ def _pattern(old: str) -> re.Pattern[str]:
 
 
 def _with_bytes(written: str, text: str) -> str:
-    """The bytes of a file that is not UTF-8, in the place of the escapes that show them."""
+    """Turn escapes back into the bytes that they show, if the file is not UTF-8."""
     return written if is_utf8(text) else _BYTE.sub(lambda match: chr(int(match[1], 16)), written)
 
 
@@ -74,7 +70,7 @@ def _check_kept(text: str, old: str, new: str) -> None:
 
 
 def _escapes_in(text: str) -> set[str]:
-    """As the model is shown its control characters."""
+    """Return the escapes by which the model is shown the text's control characters."""
     return {inert(each) for each in set(text.replace("\r\n", "\n")) if inert(each) != each}
 
 
@@ -84,7 +80,7 @@ def _ambiguous(shown: str) -> OrkasError:
 
 
 def _line_end(text: str) -> str:
-    """The commoner one, if it has any."""
+    """Return the text's commoner line ending, or nothing if it has none."""
     lines = text.count("\n")
     return "\r\n" if 2 * text.count("\r\n") > lines else "\n" if lines else ""
 

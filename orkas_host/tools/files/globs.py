@@ -17,8 +17,8 @@ MAX_GLOBS = 100
 MATCH_SECONDS = 0.25
 
 
-class _Pattern(GitIgnoreSpecPattern):
-    """`re`, which the library uses, cannot be interrupted."""
+class _TimedPattern(GitIgnoreSpecPattern):
+    """A pattern that matches with a time limit. The library's own uses `re`, which cannot be interrupted."""
 
     def __init__(self, line: str) -> None:
         super().__init__(line)
@@ -31,33 +31,33 @@ class _Pattern(GitIgnoreSpecPattern):
             raise OrkasError("slow_pattern", f"The pattern {self} takes too long. Use the shell.") from error
         return RegexMatchResult(match) if match else None
 
-    def takes(self, file: str, *, by_folder: bool) -> bool:
-        """Without `by_folder`, it is not enough that a folder above it matches."""
+    def matches(self, file: str, *, by_folder: bool) -> bool:
+        """Return whether the file matches or, with `by_folder`, a folder above it."""
         return bool((found := self.match_file(file)) and (by_folder or not found.match.lastgroup))
 
 
 def ignore_rules(lines: Iterable[str]) -> GitIgnoreSpec:
-    """git passes over a malformed line, where the library would refuse the file."""
+    """Parse an ignore file and skip malformed lines, as git does. The library would refuse the file."""
     patterns = []
     for line in lines:
         with suppress(ValueError, regex.error):
-            patterns.append(_Pattern(line))
+            patterns.append(_TimedPattern(line))
     return GitIgnoreSpec(patterns, backend="simple")
 
 
 def matcher(glob: str) -> Callable[[str], bool]:
-    """For a file's path below the folder that is searched. `!` turns it around."""
+    """Return a test for paths below the folder that is searched. A leading `!` negates it."""
     wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) or "*"
     is_negated, by_folder = glob.startswith("!"), glob.startswith("!") or glob.endswith("/")
     try:
-        patterns = [*map(_Pattern, islice(_without_braces(wanted), MAX_GLOBS))]
+        patterns = [*map(_TimedPattern, islice(_without_braces(wanted), MAX_GLOBS))]
     except (ValueError, regex.error, RecursionError) as error:
-        raise OrkasError("bad_pattern", f"That is no glob: {error}.") from error
-    return lambda file: any(each.takes(file, by_folder=by_folder) for each in patterns) != is_negated
+        raise OrkasError("bad_pattern", f"`{glob[:200]}` is not a valid glob: {error}.") from error
+    return lambda file: any(each.matches(file, by_folder=by_folder) for each in patterns) != is_negated
 
 
 def rooted(path: str, glob: str) -> tuple[str, str]:
-    """The folders that a glob spells out join the path. Brackets are a folder's name, as in `app/[id]`."""
+    """Move a glob's leading folders into the path. Brackets count as a folder's name, as in `app/[id]`."""
     fixed, slash, _ = regex.split(r"[*?{]", glob)[0].rpartition("/")
     if glob.startswith("!") or not slash or "/" not in glob.rstrip("/"):
         return path, glob

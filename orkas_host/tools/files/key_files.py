@@ -1,4 +1,4 @@
-"""What opening a key file needs."""
+"""The permission that opening a file with keys in it needs."""
 
 import os
 
@@ -9,11 +9,11 @@ from orkas_host.safety.permissions.grants import KEY_FILE
 from orkas_host.tools.files.paths import SandboxedPath
 
 
-def needs_to_open(place: SandboxedPath) -> tuple[Permission, ...]:
-    if not (os.path.isfile(place.real) and current_key_files.get().examine(place.real, place.typed)):
+def permissions_to_open(file: SandboxedPath) -> tuple[Permission, ...]:
+    if not (os.path.isfile(file.real) and current_key_files.get().examine(file.real, file.typed)):
         return ()
     question = (
-        f"{place.shown} holds keys. The agent would see {MASK} in place of each value that is recognised "
+        f"{file.shown} holds keys. The agent would see {MASK} in place of each value that is recognised "
         "as a secret. The rest of the file goes to the model's provider, and into the conversation's log."
     )
-    return (Permission(KEY_FILE, question, place.real),)
+    return (Permission(KEY_FILE, question, file.real),)

@@ -33,11 +33,11 @@ class SandboxedPath:
         real = os.path.realpath(path)
         if real.startswith("/tmp/") and not spec.rules.by_rules(real):  # The shell has a /tmp of its own.
             real = _in_own_temp(real, spec.temp)
-        place = cls(real, typed, spec)
-        if spec.rules.by_rules(real) < access or (access == Access.WRITE and place._why_guarded()):
+        checked = cls(real, typed, spec)
+        if spec.rules.by_rules(real) < access or (access == Access.WRITE and checked._why_guarded()):
             verb = "read" if access == Access.READ else "written"
-            raise OrkasError("outside_sandbox", f"{typed} cannot be {verb}: {place._why_not(access)}")
-        return place
+            raise OrkasError("outside_sandbox", f"{typed} cannot be {verb}: {checked._why_not(access)}")
+        return checked
 
     @property
     def shown(self) -> str:
@@ -45,10 +45,9 @@ class SandboxedPath:
 
     @property
     def meaning(self) -> ResolvedArgument:
-        """A rule on a file holds for its copy in a worktree too."""
-        original = [os.path.join(os.path.dirname(self.spec.run.git_folder), self.shown)] * bool(
-            self.spec.run.git_folder
-        )
+        """Return the names for rules. A rule on a file holds for its copy in a worktree too."""
+        git_folder = self.spec.run.git_folder
+        original = [os.path.join(os.path.dirname(git_folder), self.shown)] if git_folder else []
         return ResolvedArgument((self.shown, self.real), (os.path.basename(self.real), *original))
 
     def read(self) -> bytes:
@@ -56,9 +55,8 @@ class SandboxedPath:
             raise OrkasError("not_a_file", f"{self.typed} is a folder. stat_file lists it.")
         with self.spec.rules.open(self.real) as file:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
-                raise OrkasError(
-                    "too_big", f"{self.typed} has over {MAX_BYTES >> 20} MiB. Use the shell on it."
-                )
+                message = f"{self.typed} has over {MAX_BYTES >> 20} MiB. Use the shell on it."
+                raise OrkasError("too_big", message)
             return file.read(MAX_BYTES)
 
     def _why_guarded(self) -> str | None:
@@ -80,16 +78,15 @@ class SandboxedPath:
         if folder in spec.protected.homes:
             return "in the home folder, no file can be created and no hidden one used."
         grant = ["orkas", "grants", "add", "--agent", self.spec.run.agent, "--folder", folder]
-        write = ["--write"] * (access == Access.WRITE)
+        write = ["--write"] if access == Access.WRITE else []
         return f"it is outside the workspace. The user can allow it: {shlex.join([*grant, *write])}"
 
 
 def _in_own_temp(real: str, temp: str) -> str:
-    """Unless it means what is in the user's `/tmp`, which is then refused with the reason."""
+    """Map a path in /tmp to the agent's own, unless it means a file of the user's, which is then refused."""
     own, top = temp + real.removeprefix("/tmp"), real.split("/")[2]
-    is_users = os.path.lexists(real) or (
-        os.path.lexists(f"/tmp/{top}") and not os.path.lexists(f"{temp}/{top}")
-    )
+    is_in_users_folder = os.path.lexists(f"/tmp/{top}") and not os.path.lexists(f"{temp}/{top}")
+    is_users = os.path.lexists(real) or is_in_users_folder
     return real if is_users and not os.path.lexists(own) else os.path.realpath(own)
 
 
@@ -102,7 +99,7 @@ def digest_of(data: bytes) -> str:
 
 
 def text_in(data: bytes, name: str) -> str:
-    """Bytes that are not UTF-8 survive being written back."""
+    """Decode a text file, such that bytes which are not UTF-8 survive being written back."""
     if b"\0" in data[:8192]:
         raise OrkasError("not_text", f"{name} is binary, or is text in UTF-16. Use the shell on it.")
     return data.decode(errors="surrogateescape")

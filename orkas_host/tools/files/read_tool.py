@@ -1,4 +1,4 @@
-"""`read_file`."""
+"""The tool `read_file`."""
 
 import base64
 import os
@@ -12,7 +12,7 @@ from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.tools.agent_sandbox import AgentSandbox
-from orkas_host.tools.files.key_files import needs_to_open
+from orkas_host.tools.files.key_files import permissions_to_open
 from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
 from orkas_host.tools.files.texts import as_read, page_in, shown_page, text_of_document
 
@@ -30,42 +30,42 @@ class FileReadTool:
         self._last_converted = ("", "")
 
     async def plan(self, path: str, start: int = 0, end: int | None = None) -> Plan:
-        place = SandboxedPath.of(path, await run_sync(self._sandbox.build))
+        file = SandboxedPath.of(path, await run_sync(self._sandbox.build))
 
-        async def read(_tell: ProgressCallback) -> ToolResult:
-            if (kind := os.path.splitext(place.real)[1].lower()) in _IMAGES:
-                return await run_sync(_image, place)
+        async def read(_progress: ProgressCallback) -> ToolResult:
+            if (kind := os.path.splitext(file.real)[1].lower()) in _IMAGES:
+                return await run_sync(_image, file)
             tokens = min(PAGE_TOKENS, await self._room())
-            digest, text = await run_sync(self._text, place, kind, abandon_on_cancel=True)
+            digest, text = await run_sync(self._digest_and_text, file, kind, abandon_on_cancel=True)
             page = page_in(text, int(start), end and int(end), tokens)
-            self._note(place, digest, page, len(text))
+            self._record_read(file, digest, page, len(text))
             return ToolResult(shown_page(text, page))
 
-        return Plan(read, {"path": place.meaning}, await run_sync(needs_to_open, place))
+        return Plan(read, {"path": file.meaning}, await run_sync(permissions_to_open, file))
 
-    def _note(self, place: SandboxedPath, digest: str, page: range, length: int) -> None:
+    def _record_read(self, file: SandboxedPath, digest: str, page: range, length: int) -> None:
         state = self._journal.state
-        known = state.reads.get(place.real) or state.baselines.get(place.real)
+        known = state.reads.get(file.real) or state.baselines.get(file.real)
         unseen = known.unseen if known and known.digest == digest else 0
         if unseen is not None:
             unseen = max(unseen, page.stop) if page.start <= unseen else unseen
-            self._journal.add(Touched(place.real, digest, "read", unseen if unseen < length else None))
+            self._journal.add(Touched(file.real, digest, "read", unseen if unseen < length else None))
 
-    def _text(self, place: SandboxedPath, kind: str) -> tuple[str, str]:
-        """After its digest."""
-        digest = digest_of(data := place.read())
+    def _digest_and_text(self, file: SandboxedPath, kind: str) -> tuple[str, str]:
+        """Return the file's digest and its text."""
+        digest = digest_of(data := file.read())
         if kind not in documents.READERS:
-            return digest, as_read(text_in(data, place.typed))
+            return digest, as_read(text_in(data, file.typed))
         if (converted := self._last_converted)[0] != digest:
-            converted = self._last_converted = (digest, self._converted(place, data, kind))
+            converted = self._last_converted = (digest, self._converted(file, data, kind))
         return digest, as_read(converted[1])
 
-    def _converted(self, place: SandboxedPath, data: bytes, kind: str) -> str:
+    def _converted(self, file: SandboxedPath, data: bytes, kind: str) -> str:
         try:
-            return text_of_document(self._sandbox.folders, place.spec, place.spec.run.environment, data, kind)
+            return text_of_document(self._sandbox.folders, file.spec, file.spec.run.environment, data, kind)
         except OrkasError as error:
-            raise OrkasError("cannot_convert", f"Cannot get the text of {place.typed}: {error}.") from error
+            raise OrkasError("cannot_convert", f"Cannot get the text of {file.typed}: {error}.") from error
 
 
-def _image(place: SandboxedPath) -> ToolResult:
-    return ToolResult("", blocks=[{"type": "image", "data": base64.b64encode(place.read()).decode()}])
+def _image(file: SandboxedPath) -> ToolResult:
+    return ToolResult("", blocks=[{"type": "image", "data": base64.b64encode(file.read()).decode()}])

@@ -1,4 +1,4 @@
-"""`stat_file`, `search_files` and `grep_files`."""
+"""The tools `stat_file`, `search_files` and `grep_files`."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files.globs import matcher, rooted
-from orkas_host.tools.files.key_files import needs_to_open
+from orkas_host.tools.files.key_files import permissions_to_open
 from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown, text_in
 from orkas_host.tools.files.texts import as_read
 from orkas_host.tools.files.walking import FolderEntry, IgnoreRules, entries_in, files_in
@@ -31,13 +31,13 @@ AROUND = 150
 SECONDS = 30
 
 IsBarred = Callable[[SandboxedPath], bool]
-"""Whether a rule keeps the agent from reading it."""
+"""The callback returns whether a rule keeps the agent from reading a file."""
 
 
 class FileSearchTools:
-    def __init__(self, sandbox: AgentSandbox, barring: Callable[[], IsBarred]) -> None:
+    def __init__(self, sandbox: AgentSandbox, read_filter: Callable[[], IsBarred]) -> None:
         self._sandbox = sandbox
-        self._barring = barring
+        self._read_filter = read_filter
 
     async def plan_stat(self, path: str) -> Plan:
         return await self._plan(path, _stat)
@@ -48,61 +48,62 @@ class FileSearchTools:
 
     async def plan_grep(self, pattern: str, path: str = ".", glob: str = "*") -> Plan:
         path, glob = rooted(path, glob)
-        return await self._plan(path, lambda place: _grep(pattern, glob, self._barring(), place), opens=True)
+        return await self._plan(path, partial(_grep, pattern, glob, self._read_filter), opens=True)
 
     async def _plan(self, path: str, look: Callable[[SandboxedPath], str], *, opens: bool = False) -> Plan:
-        place = SandboxedPath.of(path, await run_sync(self._sandbox.build))
+        target = SandboxedPath.of(path, await run_sync(self._sandbox.build))
 
         def looked() -> ToolResult:
-            if not os.path.exists(place.real):
-                return ToolResult(f"There is no {place.typed}.", is_error=True)
-            return ToolResult(look(place))
+            if not os.path.exists(target.real):
+                return ToolResult(f"There is no {target.typed}.", is_error=True)
+            return ToolResult(look(target))
 
-        needs = await run_sync(needs_to_open, place) if opens else ()
-        return Plan(lambda _tell: run_sync(looked, abandon_on_cancel=True), {"path": place.meaning}, needs)
+        needs = await run_sync(permissions_to_open, target) if opens else ()
+        resolved = {"path": target.meaning}
+        return Plan(lambda _progress: run_sync(looked, abandon_on_cancel=True), resolved, needs)
 
 
-def _stat(place: SandboxedPath) -> str:
-    status, spec = os.lstat(place.real), place.spec
-    is_folder, ignoring = stat.S_ISDIR(status.st_mode), IgnoreRules.above(place.real, spec.home)
-    is_ignored = ignoring.ignores(FolderEntry(place.real, is_folder))
+def _stat(target: SandboxedPath) -> str:
+    status, spec = os.lstat(target.real), target.spec
+    is_folder, ignored = stat.S_ISDIR(status.st_mode), IgnoreRules.above(target.real, spec.home)
+    is_ignored = ignored.ignores(FolderEntry(target.real, is_folder))
     changed = time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(status.st_mtime))
     size = "a folder" if is_folder else f"{status.st_size:,} bytes"
-    said = f"{place.shown}: {size}, {stat.filemode(status.st_mode)}, changed {changed}"
-    said += ", ignored by git" * is_ignored
+    text = f"{target.shown}: {size}, {stat.filemode(status.st_mode)}, changed {changed}"
+    if is_ignored:
+        text += ", ignored by git"
     if not is_folder:
-        return said
-    entries = entries_in(
-        place.real, spec.rules, (IgnoreRules() if is_ignored else ignoring).inside(place.real)
-    )
-    names = (os.path.basename(each.path) + "/" * each.is_folder for each in entries)
-    return f"{said}\n{_listed(names, MAX_FILES, '(No entries.)')}"
+        return text
+    inherited = IgnoreRules() if is_ignored else ignored
+    entries = entries_in(target.real, spec.rules, inherited.inside(target.real))
+    names = (os.path.basename(entry.path) + ("/" if entry.is_folder else "") for entry in entries)
+    return f"{text}\n{_listed(names, MAX_FILES, '(No entries.)')}"
 
 
-def _search(pattern: str, place: SandboxedPath) -> str:
-    paths = (shown(each, place.spec.workspace) for each in _files(pattern, place, time.monotonic() + SECONDS))
-    return _listed(paths, MAX_FILES, "No files match.")
+def _search(pattern: str, target: SandboxedPath) -> str:
+    files = _files(pattern, target, time.monotonic() + SECONDS)
+    return _listed((shown(file, target.spec.workspace) for file in files), MAX_FILES, "No files match.")
 
 
-def _grep(pattern: str, glob: str, is_barred: IsBarred, place: SandboxedPath) -> str:
+def _grep(pattern: str, glob: str, read_filter: Callable[[], IsBarred], target: SandboxedPath) -> str:
     try:
         compiled = regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError, OverflowError) as error:
-        raise OrkasError("bad_pattern", f"That is no regular expression: {error}.") from error
+        raise OrkasError("bad_pattern", f"`{pattern[:200]}` is no regular expression: {error}.") from error
     deadline, key_files = time.monotonic() + SECONDS, current_key_files.get()
-    unreadable, with_keys = list[str](), list[str]()
+    unreadable, with_keys, is_barred = list[str](), list[str](), read_filter()
 
     def lines() -> Iterator[str]:
-        for path in filterfalse(os.path.islink, _files(glob, place, deadline)):
-            if is_barred(file := replace(place, real=path, typed=path)):
+        for path in filterfalse(os.path.islink, _files(glob, target, deadline)):
+            if is_barred(file := replace(target, real=path, typed=path)):
                 continue
-            if path != place.real and key_files.is_known(path):
+            if path != target.real and key_files.is_known(path):
                 with_keys.append(file.shown)
             elif (text := _text_of(file)) is None:
                 unreadable.append(file.shown)
             elif not any(_matches(compiled, text, deadline)):
                 continue
-            elif path == place.real or not key_files.examine(path):
+            elif path == target.real or not key_files.examine(path):
                 yield from (f"{file.shown}:{each}" for each in _matches(compiled, text, deadline))
             elif any(_matches(compiled, as_read(text), deadline)):  # A guess must tell nothing of its keys.
                 with_keys.append(file.shown)
@@ -115,8 +116,8 @@ def _grep(pattern: str, glob: str, is_barred: IsBarred, place: SandboxedPath) ->
 
 def _not_searched(files: list[str], why: str) -> list[str]:
     names = files if len(files) <= MAX_SKIPPED else [*files[:MAX_SKIPPED], "..."]
-    said = f"[{count(len(files), 'file')} not searched, {why}: {', '.join(names)}]"
-    return [one_line(said)] if files else []
+    text = f"[{count(len(files), 'file')} not searched, {why}: {', '.join(names)}]"
+    return [one_line(text)] if files else []
 
 
 def _text_of(file: SandboxedPath) -> str | None:
@@ -139,15 +140,15 @@ def _matches(pattern: regex.Pattern[str], text: str, deadline: float) -> Iterato
         yield f"{line}@{start}: {text[start : min(at, found + AROUND)].rstrip()}"
 
 
-def _files(glob: str, place: SandboxedPath, deadline: float) -> Iterator[str]:
-    if not os.path.isdir(place.real):
-        yield place.real
+def _files(glob: str, target: SandboxedPath, deadline: float) -> Iterator[str]:
+    if not os.path.isdir(target.real):
+        yield target.real
         return
     matches = matcher(glob)
-    for path in files_in(place.real, place.spec.rules, place.spec.home):
+    for path in files_in(target.real, target.spec.rules, target.spec.home):
         if time.monotonic() > deadline:
             raise TimeoutError
-        if matches(path[len(place.real) :].lstrip("/")):
+        if matches(path[len(target.real) :].lstrip("/")):
             yield path
 
 
@@ -156,6 +157,6 @@ def _listed(lines: Iterator[str], most: int, otherwise: str) -> str:
     with suppress(TimeoutError):
         for line in islice(lines, most + 1):
             found.append(one_line(line))
-        more = [f"[There are more than these {most}. Narrow the search.]"] * (len(found) > most)
+        more = [f"[There are more than these {most}. Narrow the search.]"] if len(found) > most else []
         return "\n".join([*found[:most], *more]) or otherwise
     return "\n".join([*found, f"[The search was stopped after {SECONDS} seconds. Narrow it.]"])

@@ -23,14 +23,14 @@ CONVERSION_SECONDS = 120
 def text_of_document(
     folders: Folders, spec: SandboxSpec, environment: Mapping[str, str], data: bytes, kind: str
 ) -> str:
-    """Confined, since the parsers are large and the file may be a stranger's."""
+    """Extract a document's text, confined, since the parsers are large and the file may be a stranger's."""
     command = Command([sys.executable, "-P", "-m", documents.__name__, kind], Path(os.sep), environment)
     spec = replace(spec, variables={})
     return try_confined(command, choose_backend(folders).backend, spec, data, CONVERSION_SECONDS).decode()
 
 
 def as_read(text: str) -> str:
-    """What positions count in. It is masked whole, or two ranges could each show half of a secret."""
+    """Return the text in which positions count. It is masked whole, or two ranges could split a secret."""
     return masked(text.removeprefix("\ufeff")).replace("\r\n", "\n")
 
 

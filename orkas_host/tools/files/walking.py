@@ -27,25 +27,23 @@ class IgnoreRules(NamedTuple):
 
     @classmethod
     def above(cls, folder: str, home: str) -> "IgnoreRules":
-        """Of the folders from the repo's top down to, but without, `folder`."""
+        """Return the rules of the folders from the repo's top down to, but without, `folder`."""
         top = checkout_of(folder)
         if top is None:
             return cls()
-        ignoring = (
-            cls()._with(top, f"{home}/.config/git/ignore")._with(top, f"{git_folders(top)[-1]}/info/exclude")
-        )
+        ignored = cls()._with(top, f"{home}/.config/git/ignore")
+        ignored = ignored._with(top, f"{git_folders(top)[-1]}/info/exclude")
         for each in reversed([*lineage(folder)][1:]):
-            ignoring = ignoring.inside(each) if len(each) >= len(top) else ignoring
-        return ignoring
+            ignored = ignored.inside(each) if len(each) >= len(top) else ignored
+        return ignored
 
     def inside(self, folder: str) -> "IgnoreRules":
         return self._with(folder, f"{folder}/.gitignore")
 
     def ignores(self, entry: FolderEntry) -> bool:
+        path = f"{entry.path}/" if entry.is_folder else entry.path
         for folder, spec in self.files:
-            verdict = spec.check_file(
-                entry.path[len(folder.rstrip("/")) + 1 :] + "/" * entry.is_folder
-            ).include
+            verdict = spec.check_file(path[len(folder.rstrip("/")) + 1 :]).include
             if verdict is not None:
                 return verdict
         return False
@@ -60,7 +58,7 @@ class IgnoreRules(NamedTuple):
         return self
 
 
-def entries_in(folder: str, sandbox: PathRules, ignoring: IgnoreRules) -> list[FolderEntry]:
+def entries_in(folder: str, rules: PathRules, ignored: IgnoreRules) -> list[FolderEntry]:
     handle = open_exactly(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(handle) as found:
@@ -71,16 +69,16 @@ def entries_in(folder: str, sandbox: PathRules, ignoring: IgnoreRules) -> list[F
             ]
     finally:
         os.close(handle)
-    return sorted(each for each in entries if sandbox.by_rules(each.path) and not ignoring.ignores(each))
+    return sorted(each for each in entries if rules.by_rules(each.path) and not ignored.ignores(each))
 
 
-def files_in(top: str, sandbox: PathRules, home: str) -> Iterator[str]:
-    """A folder that is asked for by name is searched even if it is ignored."""
-    ignoring = IgnoreRules.above(top, home)
-    ahead = [(top, IgnoreRules() if ignoring.ignores(FolderEntry(top, True)) else ignoring)]
-    while ahead:
-        folder, ignoring = ahead.pop()
+def files_in(top: str, rules: PathRules, home: str) -> Iterator[str]:
+    """Yield the files below `top`, which is searched even if git ignores it, since it was asked for."""
+    ignored = IgnoreRules.above(top, home)
+    pending = [(top, IgnoreRules() if ignored.ignores(FolderEntry(top, True)) else ignored)]
+    while pending:
+        folder, ignored = pending.pop()
         with suppress(OSError):
-            entries = entries_in(folder, sandbox, ignoring := ignoring.inside(folder))
+            entries = entries_in(folder, rules, ignored := ignored.inside(folder))
             yield from (each.path for each in entries if not each.is_folder)
-            ahead += [(each.path, ignoring) for each in reversed(entries) if each.is_folder]
+            pending += [(each.path, ignored) for each in reversed(entries) if each.is_folder]

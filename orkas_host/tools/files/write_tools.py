@@ -1,4 +1,4 @@
-"""`edit_file` and `write_file`. Neither changes a version of a file that the model has not seen."""
+"""The tools `edit_file` and `write_file`. Neither changes a version of a file that the model has not seen."""
 
 import os
 import stat
@@ -20,11 +20,11 @@ from orkas_host.tools.files.edits import edited, replaced
 from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
 
 Change = Callable[[str | None], tuple[str, str]]
-"""From a file's text, or None if it is new, to its new text and what to tell the model."""
+"""The callback takes a file's text, or None if it is new, and returns the new text and a report."""
 
 _OWN_TEMP = "Your /tmp is that folder, and not the user's. What they should keep belongs in the workspace."
 _one_at_a_time = threading.Lock()
-"""So that of two agents who have read one version, the second finds it changed."""
+"""Of two agents who have read the same version, this makes the second find it changed."""
 
 
 class FileWriteTools:
@@ -39,35 +39,35 @@ class FileWriteTools:
         return await self._plan(path, partial(replaced, content), is_whole=True)
 
     async def _plan(self, path: str, change: Change, *, is_whole: bool) -> Plan:
-        place = SandboxedPath.of(path, await run_sync(self._sandbox.build), Access.WRITE)
+        target = SandboxedPath.of(path, await run_sync(self._sandbox.build), Access.WRITE)
 
-        async def write(_tell: ProgressCallback) -> ToolResult:
-            known = self._journal.state.baselines.get(place.real)
-            digest, said = await run_sync(_change, place, known, change, is_whole)
+        async def write(_progress: ProgressCallback) -> ToolResult:
+            known = self._journal.state.baselines.get(target.real)
+            digest, report = await run_sync(_change, target, known, change, is_whole)
             is_known = is_whole or (known and known.unseen is None)
-            self._journal.add(Touched(place.real, digest, "wrote", None if is_known else 0))
-            return ToolResult(said)
+            self._journal.add(Touched(target.real, digest, "wrote", None if is_known else 0))
+            return ToolResult(report)
 
-        return Plan(write, {"path": place.meaning})
+        return Plan(write, {"path": target.meaning})
 
 
-def _change(place: SandboxedPath, known: Touched | None, change: Change, is_whole: bool) -> tuple[str, str]:
+def _change(target: SandboxedPath, known: Touched | None, change: Change, is_whole: bool) -> tuple[str, str]:
     with _one_at_a_time:
-        before = place.read() if os.path.lexists(place.real) else None
-        text = None if before is None else text_in(before, place.typed)
-        if before and (fault := _unknown(place.typed, digest_of(before), known, is_whole)):
-            raise OrkasError("stale", f"{fault} Nothing was changed.")
-        text, said = change(text)
+        before = target.read() if os.path.lexists(target.real) else None
+        text = None if before is None else text_in(before, target.typed)
+        if before and (problem := _why_stale(target.typed, digest_of(before), known, is_whole)):
+            raise OrkasError("stale", f"{problem} Nothing was changed.")
+        text, report = change(text)
         try:
             data = text.encode(errors="surrogateescape")
         except UnicodeError as error:
             raise OrkasError("bad_text", "The text has half of a character. Nothing was changed.") from error
-        _store(place, data)
-    remarks = [_OWN_TEMP] if is_within(place.real, place.spec.temp) else []
-    return digest_of(data), "\n".join([f"{said} {place.shown}.", *remarks])
+        _store(target, data)
+    remarks = [_OWN_TEMP] if is_within(target.real, target.spec.temp) else []
+    return digest_of(data), "\n".join([f"{report} {target.shown}.", *remarks])
 
 
-def _unknown(name: str, digest: str, known: Touched | None, is_whole: bool) -> str | None:
+def _why_stale(name: str, digest: str, known: Touched | None, is_whole: bool) -> str | None:
     if known is None:
         return f"Read {name} first, and change it once you have seen the result."
     if known.digest != digest:
@@ -77,15 +77,15 @@ def _unknown(name: str, digest: str, known: Touched | None, is_whole: bool) -> s
     return None
 
 
-def _store(place: SandboxedPath, data: bytes) -> None:
-    """By descriptors, so that a link that a job swaps in meanwhile leads nowhere."""
-    folder, name = os.path.split(place.real)
-    parent, draft = _made_folder(folder, place.spec.run.umask), f".orkas-{os.urandom(6).hex()}"
+def _store(target: SandboxedPath, data: bytes) -> None:
+    """Replace the file through descriptors, so that a link that a job swaps in meanwhile leads nowhere."""
+    folder, name = os.path.split(target.real)
+    parent, draft = _open_or_make_folder(folder, target.spec.run.umask), f".orkas-{os.urandom(6).hex()}"
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
             file.write(data)
             file.flush()
-            _take_over(file.fileno(), name, parent, place)
+            _copy_owner_and_mode(file.fileno(), name, parent, target)
             os.fsync(file.fileno())
         os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
     finally:
@@ -94,25 +94,25 @@ def _store(place: SandboxedPath, data: bytes) -> None:
         os.close(parent)
 
 
-def _take_over(file: int, name: str, parent: int, place: SandboxedPath) -> None:
-    """The owner and mode of what it will replace."""
+def _copy_owner_and_mode(file: int, name: str, parent: int, target: SandboxedPath) -> None:
+    """Give a new file the owner and mode of the one that it will replace."""
     try:
         old = os.lstat(name, dir_fd=parent)
     except FileNotFoundError:
-        os.fchmod(file, 0o666 & ~place.spec.run.umask)
+        os.fchmod(file, 0o666 & ~target.spec.run.umask)
         return
     if not old.st_mode & stat.S_IWUSR:
-        raise OrkasError("read_only", f"{place.typed} is read-only. Nothing was changed.")
+        raise OrkasError("read_only", f"{target.typed} is read-only. Nothing was changed.")
     with suppress(PermissionError):
         os.fchown(file, old.st_uid, old.st_gid)
     os.fchmod(file, old.st_mode & 0o777)
 
 
-def _made_folder(real: str, umask: int) -> int:
+def _open_or_make_folder(real: str, umask: int) -> int:
     with suppress(FileNotFoundError):
         return open_exactly(real, HANDLE | os.O_DIRECTORY)
     above, name = os.path.split(real)
-    parent = _made_folder(above, umask)
+    parent = _open_or_make_folder(above, umask)
     try:
         os.mkdir(name, 0o700, dir_fd=parent)
         made = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)

@@ -14,34 +14,34 @@ from orkas_skills.skill import Skill, T
 
 
 class AllowedSkills(Generic[T]):
-    """What the lists of all of `agents` admit. They are read for every call, so a change shows at once."""
+    """The skills that the allow-lists of all `agents` admit. The lists are read anew for every call."""
 
     def __init__(
         self,
-        everyones: SkillCache[T],
+        all_skills: SkillCache[T],
         folders: Folders,
         agents: Sequence[str],
         invoked: Callable[[], Set[str]] = frozenset,
     ) -> None:
-        self._everyones = everyones
+        self._all_skills = all_skills
         self._lists = AllowLists(folders)
         self._agents = agents
         self._invoked = invoked
         self._last: tuple[object, SkillSet[T]] | None = None
 
     def current(self) -> SkillSet[T]:
-        skills, invoked = self._everyones.current(), self._invoked()
+        skills, invoked = self._all_skills.current(), self._invoked()
         lists = [self._lists.of(agent).skills for agent in self._agents]
         if (last := self._last) is None or last[0] != (skills, lists, invoked):
-            own = reduce(narrowed, lists, skills.with_invoked(invoked) if invoked else skills)
-            last = self._last = ((skills, lists, invoked), own)
+            allowed = reduce(narrowed, lists, skills.with_invoked(invoked) if invoked else skills)
+            last = self._last = ((skills, lists, invoked), allowed)
         return last[1]
 
     def has_package(self, label: str) -> bool:
         return any(each.label == label and each.enabled for each in self.current().shelves)
 
-    def search(self, query: str, limit: int, means: SearchOptions) -> list[Skill[T]]:
-        own = self.current()
-        others = len(self._everyones.current().listed) - len(own.listed)
-        found = self._everyones.search(query, limit + others, means)
-        return [skill for skill in found if own.may_use(skill)][:limit]
+    def search(self, query: str, limit: int, options: SearchOptions) -> list[Skill[T]]:
+        allowed = self.current()
+        others = len(self._all_skills.current().listed) - len(allowed.listed)
+        found = self._all_skills.search(query, limit + others, options)
+        return [skill for skill in found if allowed.may_use(skill)][:limit]

@@ -15,7 +15,7 @@ from orkas_skills.skill import Skill, Tier
 
 MAX_WIDTH = 300
 MIN_WIDTH = 16
-"""The characters of one description."""
+"""These bound the characters of one description."""
 OPENING_ROOM = 2_000
 """Some agents keep only 2 kB of a server's instructions, so all but the skills stands within that."""
 
@@ -41,36 +41,36 @@ def catalogue_for(
     documents: Sequence[str] = (),
     shell: str = "",
 ) -> str:
-    """It names nothing that the agent has no tool for. `shell` is the tool for a skill's shell lines."""
+    """Name the skills, commands, connectors and documents that the agent has tools for, within `room`."""
     has_skills = policy.offers(READ_SKILL.name)
-    on_shell = _SHELL.format(shell) if shell and policy.offers(shell) else ""
-    opening = _INTRODUCTION.format(on_shell) if has_skills else ""
+    shell_note = _SHELL.format(shell) if shell and policy.offers(shell) else ""
+    opening = _INTRODUCTION.format(shell_note) if has_skills else ""
     commands = command_ids(skills.shelves) if policy.offers(RUN_COMMAND.name) else ()
     lists = {_COMMANDS: commands, _CONNECTORS: connectors, _DOCUMENTS: documents}
-    opening += _of_lists(lists, min(OPENING_ROOM - _size(opening), room // 3))
+    opening += _describe_lists(lists, min(OPENING_ROOM - _size(opening), room // 3))
     if not has_skills:
         return opening.strip()
-    return opening + _SKILLS + _of_skills(_in_turns(skills.listed), room - _size(opening + _SKILLS))
+    return opening + _SKILLS + _describe_skills(_interleaved(skills.listed), room - _size(opening + _SKILLS))
 
 
 def of_connectors(connectors: Sequence[str], room: int) -> str:
-    return _named(_CONNECTORS, connectors, room)
+    return _describe_list(_CONNECTORS, connectors, room)
 
 
 def of_knowledge(documents: Sequence[str], room: int) -> str:
-    return _named(_DOCUMENTS, documents, room)
+    return _describe_list(_DOCUMENTS, documents, room)
 
 
-def _of_lists(lists: Mapping[str, Sequence[str]], room: int) -> str:
-    """The lists share the room evenly, and a short one leaves the rest of its share to the longer ones."""
+def _describe_lists(lists: Mapping[str, Sequence[str]], room: int) -> str:
+    """Name the lists in even shares of the room. A short one leaves the rest to the longer ones."""
     texts = {}
     for done, heading in enumerate(sorted(lists, key=lambda heading: _size(", ".join(lists[heading])))):
-        texts[heading] = _named(heading, lists[heading], room // (len(lists) - done))
+        texts[heading] = _describe_list(heading, lists[heading], room // (len(lists) - done))
         room -= _size(texts[heading])
     return "".join(texts[heading] for heading in lists)
 
 
-def _named(heading: str, names: Sequence[str], room: int) -> str:
+def _describe_list(heading: str, names: Sequence[str], room: int) -> str:
     if not names:
         return ""
     start = f"\n\n{heading}: "
@@ -83,8 +83,8 @@ def _first_names(names: Sequence[str], room: int) -> list[str]:
     return [name for name, _ in takewhile(lambda each: each[1] <= room, zip(names, sizes, strict=True))]
 
 
-def _of_skills(skills: Sequence[Skill[Tier]], room: int) -> str:
-    """Descriptions shrink as skills grow in number, then go, and last some names go too."""
+def _describe_skills(skills: Sequence[Skill[Tier]], room: int) -> str:
+    """List the skills. As they grow in number, descriptions shrink, then go, and last some names go too."""
     for lines in _with_descriptions(skills, room):
         if _size(lines) <= room:
             return lines
@@ -100,24 +100,22 @@ def _with_descriptions(skills: Sequence[Skill[Tier]], room: int) -> Iterator[str
         return
     descriptions = [inert(skill.description) for skill in skills]
     abridger, width = Abridger(descriptions), min(MAX_WIDTH, 2 * share)
+    pairs = [*zip(skills, descriptions, strict=True)]
     while width >= MIN_WIDTH:
-        yield (
-            lines := "".join(
-                f"\n- {skill.id}: {abridger.abridge(skill.name, description, width)}"
-                for skill, description in zip(skills, descriptions, strict=True)
-            )
-        )
+        abridged = (abridger.abridge(skill.name, text, width) for skill, text in pairs)
+        lines = "".join(f"\n- {skill.id}: {text}" for skill, text in zip(skills, abridged, strict=True))
+        yield lines
         width = min(width - 1, width * room // _size(lines))
 
 
-def _in_turns(skills: Sequence[Skill[Tier]]) -> list[Skill[Tier]]:
-    """One from each shelf in turn, so that a huge package cannot crowd out the rest."""
-    shelves: dict[str, list[Skill[Tier]]] = defaultdict(list)
+def _interleaved(skills: Sequence[Skill[Tier]]) -> list[Skill[Tier]]:
+    """Take one skill from each source in turn, so that a huge package cannot crowd out the rest."""
+    by_source: dict[str, list[Skill[Tier]]] = defaultdict(list)
     for skill in skills:
-        shelves[skill.shelf.label].append(skill)
-    return [skill for skill in chain(*zip_longest(*shelves.values())) if skill]
+        by_source[skill.shelf.label].append(skill)
+    return [skill for skill in chain(*zip_longest(*by_source.values())) if skill]
 
 
 def _size(text: str) -> int:
-    """Escaped, as it may travel. The two quotes pay for a separator."""
+    """Return the length as JSON, in which the text may travel. The two quotes pay for a separator."""
     return len(json.dumps(text))

@@ -36,11 +36,11 @@ _UV_RUN = re.compile(
 )
 _BROWSER_INSTALL = re.compile(r"(npx (-y )?|python3? -m )?playwright install\b.*")
 
-Launch = Callable[[Path], Sequence[str]]
-"""It returns the words that start one of the skill's scripts."""
+ScriptWords = Callable[[Path], Sequence[str]]
+"""The callback returns the words that start one of the skill's scripts."""
 
 
-class _Word(NamedTuple):
+class _ShellWord(NamedTuple):
     text: str
     start: int
     end: int
@@ -59,22 +59,22 @@ class SkillCommandLine:
         self._paths = SkillPaths(skill, cwd, workspace)
         self._cwd = cwd
         self.text = self._paths.without_placeholders(text)
-        """The risks are judged by this."""
+        """The command's risks are judged by this text."""
         self._source = ShellSource(parser.prepared(self.text))
-        self._commands: list[list[_Word]] = []
+        self._commands: list[list[_ShellWord]] = []
         with suppress(TooComplexError):
             self._commands = [*self._commands_in(parser.parse(self._source.text, Budget(MAX_SECONDS)))]
 
     def requirements(self) -> CallRequirements:
-        """Only the skill's own scripts are trusted for a guess: the user's may import their own modules."""
+        """Return what the line needs. Packages are guessed only for the skill's own scripts."""
         run = [each for words in self._commands for each in _with_wrapped(_after_uv(words))]
         named = [word.text for word in map(_script_in, run) if word]
         files = {file: typed for typed in named if (file := self._paths.readable(typed, SCRIPT_SUFFIXES))}
         imports = {file: [*imports_in(file.name, read_source(str(file)))] for file in files}
         runs_code = any(_INTERPRETER.fullmatch(words[0].text) or _script_in(words) for words in run)
-        installs = [
-            each for words in self._commands for each in (*(self._installed_by(words) or ()), *_with(words))
-        ]
+        installs = []
+        for words in self._commands:
+            installs += [*(self._installed_by(words) or ()), *_uv_with_packages(words)]
         return CallRequirements(
             (self.text, self._cwd),
             [each for file, typed in files.items() if self._paths.script(typed) for each in imports[file]],
@@ -88,28 +88,26 @@ class SkillCommandLine:
             upgrades=bool(re.search(r" install .*(-U|--upgrade|@latest)\b", self.text)),
         )
 
-    def rewritten(self, launch: Launch) -> str:
+    def rewritten(self, launch: ScriptWords) -> str:
         text = self._source.text
-        edits = sorted(
-            (each for words in self._commands for each in self._edits(words, launch)), reverse=True
-        )
+        edits = [edit for words in self._commands for edit in self._edits(words, launch)]
+        edits.sort(reverse=True)
         for edit in edits:
             text = text[: edit.start] + edit.text + text[edit.end :]
         return "".join(each.definition for each in edits) + text
 
-    def _commands_in(self, root: Node) -> Iterator[list[_Word]]:
+    def _commands_in(self, root: Node) -> Iterator[list[_ShellWord]]:
         for node in (nodes := [root]):
             nodes += node.named_children
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
             if node.type == "command" and parts:
                 yield [self._word(each) for each in parts]
 
-    def _word(self, node: Node) -> _Word:
-        return _Word(
-            " ".join(each.text for each in self._source.words([node])), node.start_byte, node.end_byte
-        )
+    def _word(self, node: Node) -> _ShellWord:
+        text = " ".join(word.text for word in self._source.words([node]))
+        return _ShellWord(text, node.start_byte, node.end_byte)
 
-    def _edits(self, words: list[_Word], launch: Launch) -> Iterator[_Edit]:
+    def _edits(self, words: list[_ShellWord], launch: ScriptWords) -> Iterator[_Edit]:
         if self._installed_by(words) is not None:
             yield _Edit(words[0].start, words[-1].end, 'echo "That is in the skill\'s environment."')
             return
@@ -119,27 +117,27 @@ class SkillCommandLine:
         script = word and self._paths.script(word.text)
         if word and script and (word is run[0] or (word is run[1] and needs_a_launcher(script))):
             with suppress(OrkasError):
-                yield self._launching(run[0], word, launch(script))
+                yield self._launch_edit(run[0], word, launch(script))
         elif word and script:
             yield self._unless_present(word, script)
         for each in _inputs(run):
             if each is not word and (found := self._paths.argument(each.text)):
                 yield self._unless_present(each, found)
 
-    def _launching(self, first: _Word, script: _Word, words: Sequence[str]) -> _Edit:
+    def _launch_edit(self, first: _ShellWord, script: _ShellWord, words: Sequence[str]) -> _Edit:
         name, typed = f"_skill_script_{first.start}", self._source.text[script.start : script.end]
         as_typed = self._source.text[first.start : script.end]
         is_there = f"[ -e {typed} ]" if not script.text.startswith("/") else "false"
         body = f'if {is_there}; then {as_typed} "$@"; else {shlex.join(words)} "$@"; fi'
         return _Edit(first.start, script.end, name, f"{name}() {{ {body}; }}; ")
 
-    def _unless_present(self, word: _Word, found: Path) -> _Edit:
-        """The line may first change its folder, or make a file of that name."""
+    def _unless_present(self, word: _ShellWord, found: Path) -> _Edit:
+        """Use the skill's file unless the word names one by then, as after a `cd` in the line."""
         typed = self._source.text[word.start : word.end]
         choice = f'"$([ -e {typed} ] && printf %s {typed} || printf %s {shlex.quote(str(found))})"'
         return _Edit(word.start, word.end, choice)
 
-    def _installed_by(self, words: list[_Word]) -> list[Dependency] | None:
+    def _installed_by(self, words: list[_ShellWord]) -> list[Dependency] | None:
         """Return what an install line brings, or None if this is none, or is for the user's project."""
         line, texts = _joined(words), [each.text for each in words]
         if _BROWSER_INSTALL.fullmatch(line):
@@ -148,9 +146,8 @@ class SkillCommandLine:
             given = self._with_list_read(texts[len(found[0].split()) :])
             return None if "/activate" in self.text else _all_packages(given, is_node=False)
         is_global = not {"-g", "--global", "global"}.isdisjoint(texts)
-        is_a_project = (
-            re.search(r"\bcd |npm init| -D\b| --save", self.text) or (self._cwd / "package.json").exists()
-        )
+        has_manifest = (self._cwd / "package.json").exists()
+        is_a_project = has_manifest or re.search(r"\bcd |npm init| -D\b| --save", self.text)
         if (found := re.match(rf"(?:{NODE_INSTALLER}) ", line)) and (is_global or not is_a_project):
             return _all_packages(texts[len(found[0].split()) :], is_node=True)
         return None
@@ -163,20 +160,20 @@ class SkillCommandLine:
         return [*filter(None, lines)]
 
 
-def _joined(words: Sequence[_Word]) -> str:
+def _joined(words: Sequence[_ShellWord]) -> str:
     return " ".join(each.text.replace(" ", "_") for each in words)
 
 
-def _after_uv(words: list[_Word]) -> list[_Word]:
+def _after_uv(words: list[_ShellWord]) -> list[_ShellWord]:
     """Return what `uv run` would run. Where uv supplies the interpreter, that is a word of no length."""
     if not (runner := _UV_RUN.match(_joined(words))):
         return words
     first, *rest = words[len(runner[0].split(" ")) :]
     is_for_python = first.text.endswith(".py") or first.text in ("-m", "-")
-    return [_Word("python", first.start, first.start), first, *rest] if is_for_python else [first, *rest]
+    return [_ShellWord("python", first.start, first.start), first, *rest] if is_for_python else [first, *rest]
 
 
-def _with_wrapped(words: list[_Word]) -> Iterator[list[_Word]]:
+def _with_wrapped(words: list[_ShellWord]) -> Iterator[list[_ShellWord]]:
     """Yield a command, and those among its arguments, as in `timeout 5 python x.py`."""
     yield words
     for at, (word, script) in enumerate(pairwise(words[1:]), 1):
@@ -184,7 +181,7 @@ def _with_wrapped(words: list[_Word]) -> Iterator[list[_Word]]:
             yield words[at : at + 2]
 
 
-def _script_in(words: list[_Word]) -> _Word | None:
+def _script_in(words: list[_ShellWord]) -> _ShellWord | None:
     """Return the word that may name the script that a command runs."""
     if not _INTERPRETER.fullmatch(words[0].text):
         return words[0] if "/" in words[0].text or words[0].text.endswith(SCRIPT_SUFFIXES) else None
@@ -196,25 +193,23 @@ def _script_in(words: list[_Word]) -> _Word | None:
     return None
 
 
-def _inputs(words: list[_Word]) -> Iterator[_Word]:
+def _inputs(words: list[_ShellWord]) -> Iterator[_ShellWord]:
     """Yield the arguments that may be paths to read."""
     program = words[0].text
     last = -1 if program in _WRITES_THE_LAST else len(words)
     for before, word in pairwise(words[:last]) if program not in _WRITES_ITS_ARGUMENTS else ():
-        is_path = (
-            "/" in word.text.rstrip("/") or word.text.endswith(SCRIPT_SUFFIXES) or program in ("cd", "ls")
-        )
-        if is_path and not _BEFORE_AN_OUTPUT.fullmatch(before.text):
+        is_path = "/" in word.text.rstrip("/") or word.text.endswith(SCRIPT_SUFFIXES)
+        if (is_path or program in ("cd", "ls")) and not _BEFORE_AN_OUTPUT.fullmatch(before.text):
             yield word
 
 
 def _all_packages(words: Sequence[str], *, is_node: bool) -> list[Dependency] | None:
-    """A line with a path, a URL or an index of its own runs as it is."""
+    """Return the packages that the words name, or None if one is a path, a URL or an index."""
     packages = packages_in(words, is_node=is_node)
     return packages if 0 < len(packages) == sum(not each.startswith("-") for each in words) else None
 
 
-def _with(words: Sequence[_Word]) -> list[Dependency]:
+def _uv_with_packages(words: Sequence[_ShellWord]) -> list[Dependency]:
     """Return the packages that `uv run --with` names."""
     runner = _UV_RUN.match(_joined(words))
     lists = re.findall(r"--with[ =](\S+)", runner[0]) if runner else ()

@@ -31,7 +31,7 @@ class PackageCommand:
 
 
 def commands_on(sources: Sequence[SkillSource[Tier]]) -> list[PackageCommand]:
-    """The oldest package's first."""
+    """Return the sources' commands, the oldest package's first."""
     packages = {source.label: source for source in reversed(sources)}
     return [
         PackageCommand(source, name, shim, source.runtime.launchers / name)
@@ -55,19 +55,17 @@ def command_ids(sources: Sequence[SkillSource[Tier]]) -> list[str]:
 
 
 def find_command(sources: Sequence[SkillSource[Tier]], name: str) -> PackageCommand:
-    """A shim's name means here what it means in a shell."""
+    """Return the command that a name means. A shim's name means what it does in a shell."""
     commands = commands_on(sources)
     matches = [each for each in commands if name in (each.shim, each.qualified_id)]
     matches += [each for each in commands if name == each.name]
     if not matches:
-        raise OrkasError(
-            "unknown_command", f"No package has the command {name!r}. {_suggestion(sources, name)}"
-        )
+        suggestion = _suggestion(sources, name)
+        raise OrkasError("unknown_command", f"No package has the command {name!r}. {suggestion}")
     found, package = matches[0], matches[0].source.label
     if not found.source.enabled:
-        raise OrkasError(
-            "disabled", f"{name} is in a disabled package. Enable it: orkas pkg enable {package}"
-        )
+        message = f"{name} is in a disabled package. Enable it: orkas pkg enable {package}"
+        raise OrkasError("disabled", message)
     if not found.launcher.exists():
         is_pending = found.source.runtime and found.source.runtime.is_pending
         next_step = f"orkas pkg deps {package}" if is_pending else "orkas doctor --repair"

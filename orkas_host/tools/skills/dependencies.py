@@ -42,11 +42,11 @@ class CallRequirements:
     """What one call's own text shows that it needs."""
 
     call: Hashable
-    """It is the same for the same call."""
+    """This key is equal for equal calls."""
     imports: Sequence[Import] = ()
-    """These are the skill's own scripts'."""
+    """These are the imports of the skill's own scripts."""
     folders: Sequence[str] = ()
-    """Its imports may mean modules in these."""
+    """The imports may mean modules in these folders."""
     other_imports: Sequence[Import] = ()
     """These may be of the user's own modules, so no package is guessed for them before they have failed."""
     installs: Sequence[Dependency] = ()
@@ -69,7 +69,7 @@ class Advice:
 
 
 class SkillDependencies:
-    """It serves one run."""
+    """Works out what the calls of one run lack, before they run and after they fail."""
 
     def __init__(self, folders: Folders, run: Run, builder: SandboxBuilder) -> None:
         self._folders = folders
@@ -85,19 +85,14 @@ class SkillDependencies:
         needs = SkillNeeds(status.skill)
         asked = [each for each in required.installs if required.upgrades or not status.has_exactly(each)]
         asked += status.lacking(self._missed.get(required.call, ()))
-        if commands := {
-            canonical(each) for each in required.commands if not status.has_program(each, self._path)
-        }:
-            asked += status.lacking(
-                each for each in needs.all() if each.is_package and each.key[1] in commands
-            )
-        others = (
-            each for each in needs.needed_by(required.other_imports, *required.folders) if not each.is_guess
-        )
-        imported = status.lacking([*needs.needed_by(required.imports, *required.folders), *others])
-        imported = [
-            each for each in imported if each.kind != "node" or not self._has_node_module(each, required)
-        ]
+        absent = (name for name in required.commands if not status.has_program(name, self._path))
+        if commands := set(map(canonical, absent)):
+            providers = (each for each in needs.all() if each.is_package and each.key[1] in commands)
+            asked += status.lacking(providers)
+        others = needs.needed_by(required.other_imports, *required.folders)
+        certain = (each for each in others if not each.is_guess)
+        imported = status.lacking([*needs.needed_by(required.imports, *required.folders), *certain])
+        imported = [each for each in imported if not self._is_in_node_modules(each, required)]
         imported = [each for each in imported if not (each.is_guess and self._is_users_own(each.module))]
         if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
             return []
@@ -107,16 +102,14 @@ class SkillDependencies:
         """Say what a package's failed command lacks. Its dependencies are those of the whole package."""
         if not completed.status:
             return Advice()
-        output = f"{completed.stdout}\n{completed.stderr}"
-        programs = map(how_to_install, absent_programs(output, self._path))
-        return Advice(
-            [*advice_on_imports(source, output), *(f"The user must provide {each}" for each in programs)]
-        )
+        programs = absent_programs(completed.output, self._path)
+        to_provide = (f"The user must provide {how_to_install(program)}" for program in programs)
+        return Advice([*advice_on_imports(source, completed.output), *to_provide])
 
     def advise_on_skill(
         self, status: SkillStatus, required: CallRequirements, completed: CompletedCommand, backend: Backend
     ) -> Advice:
-        output = f"{completed.stdout}\n{completed.stderr}"
+        output = completed.output
         # A script may skip a part of its job and succeed, or a pipe may hide its status.
         if not (completed.status or (required.all_imports and any(failures.imports_missed_in(output)))):
             return Advice()
@@ -156,9 +149,9 @@ class SkillDependencies:
             yield from (each for each in needs.all() if each.is_package and not each.module)
 
     def _is_users_own(self, module: str) -> bool:
-        """The call then lacks only the right folder, and an index would give a stranger's code."""
+        """Return whether the user has a module of this name. An index would then give a stranger's code."""
         patterns = (
-            f"{'*/' * depth}{module}{ending}" for depth in range(3) for ending in (".py", "/__init__.py")
+            f"{above}{module}{end}" for above in ("", "*/", "*/*/") for end in (".py", "/__init__.py")
         )
         is_in_workspace = any(next(self._run.workspace.glob(each), None) for each in patterns)
         return is_in_workspace or bool(folders_with_module(module, self._run))
@@ -171,7 +164,7 @@ class SkillDependencies:
         required: CallRequirements,
         backend: Backend,
     ) -> str:
-        """A script that calls an installed package missing may have caught that one's failed import."""
+        """Import the installed packages that a script calls missing, and return the error that it hid."""
         named = {each.key for each in failures.packages_named_in(output)}
         packages = needs.packages_for(required.all_imports, *required.folders)
         modules = sorted({each.module for each in packages if each.key in named and status.has(each)})
@@ -190,22 +183,21 @@ class SkillDependencies:
         return try_confined(command, backend, spec, seconds=PROBE_SECONDS).decode(errors="replace")
 
     def _what_the_user_must_provide(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
-        programs = absent_programs(output, self._path)
+        programs = [Dependency("program", name) for name in absent_programs(output, self._path)]
         secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
-        lines = messages.on_the_users_part(
-            status.skill, [*(Dependency("program", each) for each in programs), *secrets]
-        )
+        lines = messages.on_the_users_part(status.skill, [*programs, *secrets])
         return [f"The user must provide {line}" for line in lines]
 
-    def _has_node_module(self, package: Dependency, required: CallRequirements) -> bool:
+    def _is_in_node_modules(self, package: Dependency, required: CallRequirements) -> bool:
         folders = [f"{above}/node_modules" for folder in required.folders for above in lineage(folder)]
         folders += self._run.environment.get("NODE_PATH", "").split(os.pathsep)
-        return any(os.path.exists(f"{folder}/{package.name}") for folder in folders if folder)
+        paths = (f"{folder}/{package.name}" for folder in folders if folder)
+        return package.kind == "node" and any(map(os.path.exists, paths))
 
     def _users_python_has(
         self, packages: Sequence[Dependency], status: SkillStatus, backend: Backend
     ) -> bool:
-        """A skill that has no virtualenv runs with that Python. Only it can tell, and it must be confined."""
+        """Ask the user's Python, confined, for the packages. A skill without a virtualenv runs with it."""
         if any(each.kind != "python" for each in packages):
             return False
         if unknown := sorted({each.module for each in packages} - self._in_users_python):
@@ -214,25 +206,20 @@ class SkillDependencies:
             command = Command((), self._run.workspace, self._run.environment)
             python = find_program("python3", command) or sys.executable
             with suppress(OrkasError):
-                self._in_users_python.update(
-                    self._run_python(python, status, backend, _PRINT_PRESENT, unknown).split()
-                )
+                present = self._run_python(python, status, backend, _PRINT_PRESENT, unknown)
+                self._in_users_python.update(present.split())
         return self._in_users_python.issuperset(unknown)
 
 
 def install_permission(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Permission:
-    """The approval lapses if the list changes while it waits."""
+    """Return the permission to install. The approval lapses if the list changes while it waits."""
     skill = status.skill
     source = f", from {skill.shelf.origin}," if skill.shelf.origin else ""
-    details = (
-        f"The skill {skill.id}{source} needs:",
-        *messages.on_packages(packages),
-        messages.on_builds(backend),
-    )
+    heading = f"The skill {skill.id}{source} needs:"
+    details = (heading, *messages.on_packages(packages), messages.on_builds(backend))
     digest = hashlib.sha256(ascii(details).encode()).hexdigest()
-    return Permission(
-        DEPENDENCIES, f"Install the dependencies of the skill {skill.id}?", origin=digest, details=details
-    )
+    question = f"Install the dependencies of the skill {skill.id}?"
+    return Permission(DEPENDENCIES, question, origin=digest, details=details)
 
 
 def build_arguments(status: SkillStatus, packages: Sequence[Dependency], *options: str) -> list[str]:

@@ -62,11 +62,10 @@ class DependencyPlanner:
         environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
         arguments = build_arguments(status, packages, "--yes")
         start = partial(start_pkg, arguments, self._run.workspace, environment)
-        outcome = await capture(
-            start, 4 * BUILD_SECONDS.read(self._folders), self._executor.outputs, progress
-        )
-        if outcome.ending.status or outcome.stopped_because:
-            return result_of(outcome, ["The dependencies were not installed, so the call was not made."])
+        seconds = 4 * BUILD_SECONDS.read(self._folders)
+        captured = await capture(start, seconds, self._executor.outputs, progress)
+        if captured.ending.status or captured.stopped_because:
+            return result_of(captured, ["The dependencies were not installed, so the call was not made."])
         built = await run_sync(status.again)
         if failed := [each for each in required.installs if not built.has_exactly(each)]:
             reasons = (f"{each.typed} could not be installed: {built.why_failed(each)}" for each in failed)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from orkas_host.base.text import shorten
 
@@ -43,7 +44,7 @@ _FILLER_WORDS = frozenset(_FILLER.split())
 
 
 @dataclass(frozen=True)
-class _Word:
+class _Keyword:
     text: str
     start: int
     stem: str
@@ -54,15 +55,14 @@ class Abridger:
 
     def __init__(self, descriptions: Sequence[str]) -> None:
         self._count = len(descriptions)
-        self._holders = Counter(
-            stem for each in descriptions for stem in {word.stem for word in _words_of(_gist(each))}
-        )
+        stems = ({word.stem for word in _words_of(_gist(description))} for description in descriptions)
+        self._document_counts = Counter(chain.from_iterable(stems))
 
     def abridge(self, name: str, description: str, width: int) -> str:
         """Return the description if it fits, and else its most telling words in their own order."""
         if len(whole := _without_opening(description)) <= width:
             return whole
-        text, chosen, line = _gist(description), list[_Word](), ""
+        text, chosen, line = _gist(description), list[_Keyword](), ""
         for word in self._ranked(_words_of(text), name):
             if len(longer := _joined(text, [*chosen, word])) <= width:
                 chosen, line = [*chosen, word], longer
@@ -71,15 +71,15 @@ class Abridger:
         # A language without spaces has no words that are short enough to choose among.
         return line if len(line) > width // 3 else shorten(whole, width)
 
-    def _ranked(self, words: Sequence[_Word], name: str) -> list[_Word]:
-        """The words of the skill's name come free with it."""
+    def _ranked(self, words: Sequence[_Keyword], name: str) -> list[_Keyword]:
+        """Rank the words, most telling first. Those of the skill's name are shown anyway, and left out."""
         known = {_stem(part) for part in (name, *re.split("[-:]", name))}
         repeats = Counter(word.stem for word in words)
-        weights: dict[_Word, float] = {}
+        weights: dict[_Keyword, float] = {}
         for position, word in enumerate(words):
             if word.stem not in known:
                 known.add(word.stem)
-                rarity = math.log(1 + self._count / self._holders[word.stem])
+                rarity = math.log(1 + self._count / self._document_counts[word.stem])
                 emphasis = 1 + math.log(repeats[word.stem]) / 2 + (0.5 if _is_proper(word) else 0)
                 weights[word] = rarity * emphasis / (1 + position / HALF_WEIGHT_AT)
         return sorted(weights, key=lambda word: -weights[word])
@@ -91,13 +91,13 @@ def _without_opening(description: str) -> str:
 
 
 def _gist(description: str) -> str:
-    """Out of their sentence, the words for what a skill does not do would say the opposite."""
+    """Drop the sentences on what a skill does not do, since their words alone would say the opposite."""
     return _EXCLUSION.sub(";", _without_opening(description[:MAX_READ]))
 
 
-def _words_of(text: str) -> list[_Word]:
+def _words_of(text: str) -> list[_Keyword]:
     return [
-        _Word(match[0], match.start(), _stem(match[0]))
+        _Keyword(match[0], match.start(), _stem(match[0]))
         for match in _WORD.finditer(text)
         if match[0].lower() not in _FILLER_WORDS and not match[0].isdecimal()
     ]
@@ -108,15 +108,15 @@ def _stem(word: str) -> str:
     return word[:3] + _ENDING.sub("", word[3:])
 
 
-def _is_proper(word: _Word) -> bool:
-    """File types and the names of products are what a task is most likely to mention."""
+def _is_proper(word: _Keyword) -> bool:
+    """Return whether a word is a file type or a product's name, which a task most likely mentions."""
     rest = word.text[1:]
     has_capital = any(map(str.isupper, word.text if word.start else rest))
     return bool(rest) and (has_capital or word.text.startswith("."))
 
 
-def _joined(text: str, words: Sequence[_Word]) -> str:
-    """Neighbours stay a phrase."""
+def _joined(text: str, words: Sequence[_Keyword]) -> str:
+    """Join the words with commas, but keep neighbours together as a phrase."""
     line, end = "", 0
     for word in sorted(words, key=lambda word: word.start):
         separator = " " if text[end : word.start] == " " else ", "

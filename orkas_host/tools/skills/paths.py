@@ -43,7 +43,7 @@ class SkillPaths:
         )
 
     def without_placeholders(self, line: str) -> str:
-        """Some are no valid shell, and the others would make a command's name unknown."""
+        """Fill in the placeholders, since some are no valid shell and others would hide a command's name."""
         if re.search(rf"\b(?:{_VARIABLE})=", line):
             return line
         parts, at = [], 0
@@ -58,14 +58,14 @@ class SkillPaths:
         if typed.startswith(f"{self._root}/"):
             return Path(typed) if os.path.isfile(typed) else None
         is_path = "/" in typed or typed.endswith(SCRIPT_SUFFIXES)
-        return next(filter(os.path.isfile, self._meanings(typed, is_run=True)), None) if is_path else None
+        return next(filter(os.path.isfile, self._paths_meant(typed, is_run=True)), None) if is_path else None
 
     def argument(self, typed: str) -> Path | None:
         """Return the skill's file or folder that a word means, if it is read."""
-        return next(filter(os.path.exists, self._meanings(typed, is_run=False)), None)
+        return next(filter(os.path.exists, self._paths_meant(typed, is_run=False)), None)
 
     def readable(self, typed: str, suffixes: tuple[str, ...]) -> Path | None:
-        """The host reads it unconfined, so it must be a plain file of the workspace or the package."""
+        """Return the file if the host may read it unconfined: a plain one of the workspace or the package."""
         if not typed.endswith(suffixes) or "\0" in typed:
             return None
         real = Path(os.path.realpath(self.script(typed) or self.argument(typed) or self._cwd / typed))
@@ -78,7 +78,7 @@ class SkillPaths:
         return self._placeholder.sub(self._path_for, text)
 
     def _path_for(self, placeholder: re.Match[str]) -> str:
-        """A real path that would need quotes is given in a form that is then rewritten like any other."""
+        """Return a placeholder's path. One that would need quotes gets a form that is rewritten later."""
         name, rest = placeholder.groups()
         bases = (self._plugin, self._folder) if "PLUGIN" in name else (self._folder, self._plugin)
         base = next((each for each in bases if os.path.exists(f"{each}{rest}")), None)
@@ -89,8 +89,8 @@ class SkillPaths:
             return f"{base}{rest}"
         return f"skills/{self._names[0]}/{os.path.relpath(base, self._folder)}{rest}"
 
-    def _meanings(self, typed: str, *, is_run: bool) -> Iterator[Path]:
-        """A path that leads to something as it is means nothing else."""
+    def _paths_meant(self, typed: str, *, is_run: bool) -> Iterator[Path]:
+        """Yield the skill's paths that a word may mean. There are none if it names a file as it is."""
         if re.search(r"[\n\0*?`]|\$\(", typed) or len(typed) > MAX_PATH or os.path.lexists(self._cwd / typed):
             return
         for candidate in self._candidates(typed, is_run):
@@ -99,7 +99,7 @@ class SkillPaths:
                 yield path
 
     def _candidates(self, typed: str, is_run: bool) -> Iterator[Path]:
-        """Only a script is looked for far and wide, since any other path may be meant for a new file."""
+        """Yield the places to try. Only a script gets them all, since another path may be for a new file."""
         parts = typed.rstrip("/").split("/")
         for at, name in enumerate(parts):
             follows_skills = parts[at - 1 : at] == ["skills"]

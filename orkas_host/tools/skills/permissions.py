@@ -26,7 +26,7 @@ _requests = WeakKeyDictionary[object, dict[str, SandboxRequest]]()
 def meanings(
     skills: SkillSet[T], named: Skill[T], argument: str, file: Path | None
 ) -> tuple[Skill[T], dict[str, ResolvedArgument]]:
-    """The skill that a file belongs to counts, even if it was reached through another as `../other/x`."""
+    """Return the skill that holds the file, even one reached as `../other/x`, and its names for rules."""
     skill = files.holder_of(skills, named, file) if file else named
     aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id, skill.shelf.label)
     found = {"skill": ResolvedArgument((skill.qualified_id, skill.id), aliases)}
@@ -37,7 +37,7 @@ def meanings(
 
 
 def network_need(source: SkillSource[Tier], place: str = "") -> Permission:
-    """A package's skills can run each other's code, so the package is what gets the network."""
+    """Return the permission for the network. It is the package's, since its skills can run each other."""
     subject = package_subject(source.label) if source.origin else f"skill {source.label}:{place}"
     origin = f", from {source.origin}," if source.origin else ""
     question = f"The {subject}{origin} wants the network, and could send out whatever it can read."
@@ -45,7 +45,7 @@ def network_need(source: SkillSource[Tier], place: str = "") -> Permission:
 
 
 def sandbox_request(skills: SkillSet[T], skill: Skill[T]) -> SandboxRequest:
-    """What reading the skill reaches. Kept for as long as `skills`, since a shelf may hold thousands."""
+    """Return the request for a skill's files. It is cached, since a source may hold thousands of skills."""
     known = _requests.setdefault(skills, {})
     if skill.key not in known:
         root, folder = str(skill.shelf.root), str(skill.folder)
@@ -70,7 +70,7 @@ def _access_to_neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tupl
 
 
 def _linked_custom_skills(skills: SkillSet[T]) -> Iterator[str]:
-    """They are the host's own, wherever a link has put them: agents read them, and grants cover them."""
+    """Yield the real paths of custom skills. Agents read them and grants cover them, wherever they lie."""
     custom = [skill for skill in skills.everything if skill.tier == "custom"]
     if custom:
         yield os.path.realpath(custom[0].shelf.root)

@@ -1,4 +1,4 @@
-"""`search_skills` and `read_skill`."""
+"""The tools `search_skills` and `read_skill`."""
 
 import json
 from collections.abc import Callable, Set
@@ -21,7 +21,7 @@ from orkas_skills.skill import Skill, Tier
 RESULTS_PER_SEARCH = 10
 RESULTS_PER_LISTING = 50
 DESCRIPTION_ROOM = 10_000
-"""Shared among the results of one page."""
+"""The results of one page share this many characters."""
 
 
 class SkillReader:
@@ -29,16 +29,16 @@ class SkillReader:
         self,
         skills: AllowedSkills[Tier],
         saved_outputs: Set[str],
-        means: Callable[[], SearchOptions],
+        search_options: Callable[[], SearchOptions],
         readiness: Callable[[], Readiness],
     ) -> None:
         self._skills = skills
-        self._means = means
+        self._search_options = search_options
         self._readiness = readiness
         self._saved_outputs = saved_outputs
 
     async def plan_search(self, query: str = "", cursor: str = "") -> Plan:
-        return Plan(lambda _tell: self._search(query, cursor))
+        return Plan(lambda _progress: self._search(query, cursor))
 
     async def plan_read(self, skill: str, path: str = "", offset: int = 0) -> Plan:
         def planned() -> Plan:
@@ -47,20 +47,19 @@ class SkillReader:
             file: Path | None = found.folder.resolve() / found.file_name
             if path:
                 file = None if path in self._saved_outputs else files.locate(skills, found, path)
-            _, meanings = permissions.meanings(skills, found, "path", file)
-            return Plan(lambda _tell: run_sync(self._read, skills, found, path, int(offset)), meanings)
+            _, resolved = permissions.meanings(skills, found, "path", file)
+            return Plan(lambda _progress: run_sync(self._read, skills, found, path, int(offset)), resolved)
 
         return await run_sync(planned)
 
     async def _search(self, query: str, cursor: str) -> ToolResult:
         if cursor and not (cursor.isdecimal() and len(cursor) < 10):
-            return ToolResult(
-                "That cursor is not from search_skills. Leave it out to start again.", is_error=True
-            )
+            message = "That cursor is not from search_skills. Leave it out to start again."
+            return ToolResult(message, is_error=True)
         start = int(cursor or 0)
         size = RESULTS_PER_SEARCH if query.strip() else RESULTS_PER_LISTING
         if query.strip():
-            found = await run_sync(self._skills.search, query, start + size + 1, self._means())
+            found = await run_sync(self._skills.search, query, start + size + 1, self._search_options())
         else:
             found = (await run_sync(self._skills.current)).listed
         entries = [
@@ -80,6 +79,5 @@ class SkillReader:
         if path:
             return ToolResult(reading.read_path(skills, skill, path, offset, cleaned_text))
         notes = () if offset else on_readiness(skill, self._readiness().unmet_of_each([skill])[skill.key])
-        return ToolResult(
-            reading.overview(skills, skill, notes).page(f"Skill: {skill.id}", offset, cleaned_text)
-        )
+        overview = reading.overview(skills, skill, notes)
+        return ToolResult(overview.page(f"Skill: {skill.id}", offset, cleaned_text))

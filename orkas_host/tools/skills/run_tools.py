@@ -1,4 +1,4 @@
-"""`run_skill` and `run_command`."""
+"""The tools `run_skill` and `run_command`."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -77,7 +77,7 @@ class ScriptRunner:
         backend, script = choose_backend(self._folders).backend, find()
         execute = partial(self._execute, script, backend, stdin, background)
         return self._planner.plan(
-            execute, script.resolved, script.required_permissions(backend), backend, script
+            execute, script.resolved, script.permissions_under(backend), backend, script
         )
 
     async def _execute(
@@ -92,7 +92,7 @@ class ScriptRunner:
             self._executor.builder,
             backend,
             script,
-            script.required_permissions(backend),
+            script.permissions_under(backend),
             stdin,
             script.options.arguments,
             network_hint=hint,

@@ -41,7 +41,7 @@ def with_runtime(request: SandboxRequest, runtime: Runtime | None, program: str)
 def with_python(
     command: Command, request: SandboxRequest, builder: SandboxBuilder
 ) -> tuple[Command, SandboxRequest]:
-    """Skills say `python`, and many systems have only `python3`."""
+    """Put a `python` on the PATH, since skills call it and many systems have only `python3`."""
     if find_program("python", command):
         return command, request
     python = find_program("python3", command) or sys.executable
@@ -53,7 +53,7 @@ def with_python(
 
 
 def with_npm_prefix(command: Command, cache: str) -> Command:
-    """A script's `npm install -g` goes into its package's cache, where later calls find it."""
+    """Have a script's `npm install -g` go into its package's cache, where later calls find it."""
     prefix, given = f"{cache}/npm-global", {**command.environment, **command.variables}
     variables = {
         "npm_config_prefix": prefix,

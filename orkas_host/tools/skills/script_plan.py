@@ -1,4 +1,4 @@
-"""All that is settled about a script or a command before it may run, for an agent and for the user alike."""
+"""Planning a skill's script or a package's command before it may run, for agents and the user alike."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -57,7 +57,7 @@ class ScriptPlan:
     requirements: CallRequirements = NO_REQUIREMENTS
     gets_secrets: bool = True
 
-    def required_permissions(self, backend: Backend) -> tuple[Permission, ...]:
+    def permissions_under(self, backend: Backend) -> tuple[Permission, ...]:
         if backend is UNCONFINED:
             return (permissions.TO_RUN_UNCONFINED,)
         return (self.network_permission,) if self.options.network else ()
@@ -122,25 +122,20 @@ def plan_for_skill(
 def plan_command(skills: SkillSet[T], name: str, options: ScriptOptions) -> ScriptPlan:
     found = find_command(skills.shelves, name)
     command = Command([str(found.launcher), *options.arguments], options.folder, options.run.environment)
-    source, resolved = found.source, {"command": found.resolved}
-    return ScriptPlan(
-        source.label, source, options, lambda _: command, resolved, permissions.network_need(source)
-    )
+    source, network = found.source, permissions.network_need(found.source)
+    return ScriptPlan(source.label, source, options, lambda _: command, {"command": found.resolved}, network)
 
 
 def plan_program(skills: SkillSet[T], package: str, options: ScriptOptions) -> ScriptPlan:
     """Plan to run any program, which the first argument names, with a package's dependencies."""
     source = next((each for each in usable_sources(skills) if each.label == package), None)
     if not (source and (runtime := source.runtime) and runtime.environment):
-        raise OrkasError(
-            "not_built", f"{package} has no dependencies that this agent may use. Call run_shell."
-        )
+        message = f"{package} has no dependencies that this agent may use. Call run_shell."
+        raise OrkasError("not_built", message)
     variables = package_variables(runtime, runtime.virtualenv_for(""), options.run.environment)
     command = Command(options.arguments, options.folder, {**options.run.environment, **variables}, variables)
     usable = [skill for skill in skills.listed if skill.shelf.label == package]
     request = permissions.sandbox_request(skills, usable[0]) if usable else SandboxRequest()
     resolved = {"command": ResolvedArgument((f"{package}:exec",), (package, options.arguments[0]))}
-    network = permissions.network_need(source)
-    return ScriptPlan(
-        package, source, options, lambda _: command, resolved, network, request, gets_secrets=False
-    )
+    plan = ScriptPlan(package, source, options, lambda _: command, resolved, permissions.network_need(source))
+    return replace(plan, request=request, gets_secrets=False)

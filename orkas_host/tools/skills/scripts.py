@@ -92,11 +92,11 @@ def find_script(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
     if " " in script:
         advice = "Give the script's path alone, and its arguments apart."
     else:
-        advice = _offer(script, [name for name, _ in files.walk(skills, skill, skill.folder)])
+        advice = _suggestion(script, [name for name, _ in files.walk(skills, skill, skill.folder)])
     raise OrkasError("no_such_script", f"Skill {skill.id} has no script {script!r}. {advice}")
 
 
-def _offer(script: str, names: Sequence[str]) -> str:
+def _suggestion(script: str, names: Sequence[str]) -> str:
     scripts = [
         name for name in names if Path(name).suffix in _BY_SUFFIX or re.fullmatch(r"scripts/[^.]+", name)
     ]
@@ -106,12 +106,12 @@ def _offer(script: str, names: Sequence[str]) -> str:
 
 
 def needs_a_launcher(file: Path) -> bool:
-    """Whether its interpreter would misread it, if it were just given the file."""
+    """Return whether the file's interpreter would misread it, if it were just given the file."""
     return _is_taken_for_a_module(file) if file.suffix == ".js" else _has_crlf(file) and file.suffix != ".py"
 
 
 def _is_taken_for_a_module(file: Path) -> bool:
-    """A repo's `"type": "module"` is not meant for a script that is written to be copied out of it."""
+    """Return whether a repo's `"type": "module"` would break a CommonJS script that lies in it."""
     manifest = next((each for folder in file.parents if (each := folder / "package.json").is_file()), None)
     if not (manifest and re.search(r'"type"\s*:\s*"module"', read_source(str(manifest)))):
         return False
@@ -141,9 +141,8 @@ def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[
     if virtualenv:
         words[0] = str(virtualenv / "bin" / "python")
         if not os.path.exists(words[0]):
-            raise OrkasError(
-                "broken_environment", "The package's Python is gone. Next: orkas doctor --repair"
-            )
+            message = "The package's Python is gone. Next: orkas doctor --repair"
+            raise OrkasError("broken_environment", message)
     if file.suffix == ".py" and _RELATIVE_IMPORT.search(head):
         root = _import_root(file)
         module = ".".join(file.with_suffix("").relative_to(root).parts)
@@ -152,7 +151,7 @@ def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[
 
 
 def _interpreter(file: Path, head: bytes, declared: list[str], command: Command) -> list[str]:
-    """The shebang's program if this machine has it, else the one for the suffix. Empty for a binary."""
+    """Return the shebang's program if this machine has it, else the suffix's, or nothing for a binary."""
     choices = [words for words in (declared, _BY_SUFFIX.get(file.suffix.lower(), "").split()) if words]
     for name, *options in choices:
         # `#!/usr/local/bin/bash` is right on its author's machine only.
@@ -163,20 +162,16 @@ def _interpreter(file: Path, head: bytes, declared: list[str], command: Command)
     if any(is_python(name) for name, *_ in choices):
         return [find_program("python3", command) or sys.executable]
     if choices:
-        needed = Path(choices[0][0]).name
-        raise OrkasError(
-            "no_interpreter", f"{file.name} needs {needed}, which is not on the PATH. Install it."
-        )
+        message = f"{file.name} needs {Path(choices[0][0]).name}, which is not on the PATH. Install it."
+        raise OrkasError("no_interpreter", message)
     if not os.access(file, os.X_OK):
-        raise OrkasError(
-            "bad_script",
-            f"{file.name} is not a script: it has no #! line, and none of {' '.join(_BY_SUFFIX)}.",
-        )
+        reason = f"it has no #! line, and its name ends in none of {' '.join(_BY_SUFFIX)}"
+        raise OrkasError("bad_script", f"{file.name} is not a script: {reason}.")
     return [] if b"\0" in head else ["/bin/sh"]
 
 
 def _import_root(file: Path) -> Path:
-    """The folder above the script's own Python package."""
+    """Return the folder above the script's own Python package."""
     package = file.parent
     while (package.parent / "__init__.py").exists():
         package = package.parent

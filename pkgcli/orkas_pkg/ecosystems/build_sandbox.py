@@ -22,7 +22,7 @@ from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import Backend
 
-HEARD_BYTES = 1 << 16
+TAIL_BYTES = 1 << 16
 SHOWN_LINES = 25
 
 _LOGIN = re.compile(r"(?<=//)[^/@\s]+@")
@@ -35,13 +35,13 @@ _NOT_THE_PACKAGES_FAULT = re.compile(
 class StepError(OrkasError):
     """A failure that lies in what the step was asked to install."""
 
-    def __init__(self, said: str) -> None:
-        super().__init__("build_failed", said)
+    def __init__(self, output: str) -> None:
+        super().__init__("build_failed", output)
 
 
 @dataclass(frozen=True)
 class StepOptions:
-    """What a step gets of the user's settings."""
+    """The part of the user's settings that a build step gets."""
 
     variables: Mapping[str, str] = field(default_factory=dict)
     readable: Sequence[str] = ()
@@ -60,43 +60,41 @@ class BuildSandbox:
         self._seconds = BUILD_SECONDS.read(folders)
         self.builder = SandboxBuilder(folders, Run(USER, scratch, os.environ))
 
-    def run(self, argv: Sequence[str | Path], folder: Path, provisions: StepOptions) -> str:
-        """Returns the end of what it printed."""
+    def run(self, argv: Sequence[str | Path], folder: Path, options: StepOptions) -> str:
+        """Run one step, and return the end of its output."""
         paths = dict.fromkeys(map(str, (self.folder, self.scratch)), Access.WRITE)
-        request = SandboxRequest(f"build {self._owner}", paths, toolchain=provisions.readable, network=True)
+        request = SandboxRequest(f"build {self._owner}", paths, toolchain=options.readable, network=True)
         spec = self.builder.build(request)
-        variables = {"CI": "true", "NO_COLOR": "1", **download_variables(self.folder), **provisions.variables}
+        variables = {"CI": "true", "NO_COLOR": "1", **download_variables(self.folder), **options.variables}
         command = Command([*map(str, argv)], folder, os.environ, variables)
-        heard = bytearray()
+        tail = bytearray()
 
-        def hear(data: bytes) -> None:
-            heard[:] = (heard + data)[-HEARD_BYTES:]
-            last = _masked(heard[-1000:], provisions.secrets).rpartition("\n")[0].rpartition("\n")[2]
+        def on_output(data: bytes) -> None:
+            tail[:] = (tail + data)[-TAIL_BYTES:]
+            last = _masked(tail[-1000:], options.secrets).rpartition("\n")[0].rpartition("\n")[2]
             self.progress.detail(shorten(one_line(last.strip()), 70))
 
         try:
             with Monitor(spec, self._backend) as monitor:
-                ending = run_build(command, self._backend, spec, self._seconds, hear)
+                exit_status = run_build(command, self._backend, spec, self._seconds, on_output)
         finally:
             self.progress.clear()
-        if ending and (reason := monitor.why_stopped(ending)):
+        if exit_status and (reason := monitor.why_stopped(exit_status)):
             raise OrkasError("build_failed", f"{Path(argv[0]).name} was stopped, because {reason}.")
-        said = _masked(heard, provisions.secrets).strip()
-        if ending and not ending.status:
-            return said
-        raise self._failure(Path(argv[0]).name, ending.status if ending else None, said)
+        output = _masked(tail, options.secrets).strip()
+        if exit_status and not exit_status.status:
+            return output
+        raise self._failure(Path(argv[0]).name, exit_status.status if exit_status else None, output)
 
-    def _failure(self, program: str, status: int | None, said: str) -> OrkasError:
-        last = [f"  {shorten(line, 500)}" for line in said.splitlines() if line.strip()][-SHOWN_LINES:]
+    def _failure(self, program: str, status: int | None, output: str) -> OrkasError:
+        last = [f"  {shorten(line, 500)}" for line in output.splitlines() if line.strip()][-SHOWN_LINES:]
         if status is None:
             first = f"{program} took over {self._seconds:g} s (the setting {BUILD_SECONDS.key})."
             return OrkasError("build_failed", "\n".join([first, *last]))
         message = "\n".join([f"{program} exited with status {status}:", *last])
-        return (
-            OrkasError("build_failed", message)
-            if _NOT_THE_PACKAGES_FAULT.search(said)
-            else StepError(message)
-        )
+        if _NOT_THE_PACKAGES_FAULT.search(output):
+            return OrkasError("build_failed", message)
+        return StepError(message)
 
 
 @contextmanager
@@ -104,11 +102,11 @@ def open_build_sandbox(
     folders: Folders, owner: str, folder: Path | None, backend: Backend
 ) -> Iterator[BuildSandbox]:
     with staged(folders) as scratch:
-        workshop = BuildSandbox(folders, owner, folder or scratch, scratch, backend)
+        sandbox = BuildSandbox(folders, owner, folder or scratch, scratch, backend)
         try:
-            yield workshop
+            yield sandbox
         finally:
-            workshop.builder.discard_temp()
+            sandbox.builder.discard_temp()
 
 
 def _masked(output: bytearray, secrets: Sequence[str]) -> str:

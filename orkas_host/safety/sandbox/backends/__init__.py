@@ -1,1 +1,1 @@
-"""Having the operating system enforce a sandbox. One module per back end, behind `Backend`."""
+"""The back ends, one per module, by which the operating system enforces a `SandboxSpec`."""

@@ -1,9 +1,10 @@
-"""bubblewrap: a file tree, processes and a network of the script's own."""
+"""The bubblewrap back end, which gives a child its own file tree, processes and network."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
@@ -27,7 +28,7 @@ class Bubblewrap:
     landlock_version: int
     """Landlock adds what mounts cannot: others' sockets stay closed even where they are in sight."""
     supervises: bool = True
-    """Otherwise mounts guard the files that exist at the start."""
+    """Without a supervisor, mounts guard the files that exist at the start."""
     name = "bubblewrap"
 
     def __str__(self) -> str:
@@ -37,11 +38,11 @@ class Bubblewrap:
 
     @property
     def has_overlays(self) -> bool:
-        """Version 0.11 has brought them."""
+        """Return whether this bubblewrap has overlays, which came with version 0.11."""
         return b"--tmp-overlay" in Path(self.program).read_bytes()
 
-    def enforced(self, sandbox: PathRules) -> PathRules:
-        return sandbox
+    def enforced(self, rules: PathRules) -> PathRules:
+        return rules
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
         shares_temp = spec.rules.by_rules(_TEMP) != Access.NONE
@@ -49,16 +50,14 @@ class Bubblewrap:
         mounts = _mounts(_with_guarded(spec.rules, spec.guard) if spec.guard and not guard else spec.rules)
         _check_count(len(mounts))
         root = ["--bind", "/", "/"] if mounts.pop("/", None) else []
-        words = [self.program, *root, *_ISOLATION, *_capabilities()]
-        words += [] if spec.network else ["--unshare-net"]
+        argv = [self.program, *root, *_ISOLATION, *_capabilities()]
+        argv += [] if spec.network else ["--unshare-net"]
         offered = (*spec.private_mounts, PrivateMount(_TEMP, spec.temp, "TMPDIR"))
-        private_mounts = [each for each in offered if _fits(each, spec)]
-        words += _file_tree(mounts, {each.target: each.source for each in private_mounts}, spec, descriptors)
-        words += [word for each in spec.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
-        writable = [
-            *(each.source for each in private_mounts),
-            *(p for p in mounts if mounts[p] == Access.WRITE),
-        ]
+        private_mounts = [each for each in offered if _can_mount(each, spec)]
+        argv += _file_tree(mounts, {each.target: each.source for each in private_mounts}, spec, descriptors)
+        argv += [word for each in spec.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
+        writable = [mount.source for mount in private_mounts]
+        writable += [path for path, access in mounts.items() if access == Access.WRITE]
         sees_sockets = shares_temp or (spec.network and self.landlock_version < landlock.SCOPES)
         refused = seccomp.SeccompRules(
             internet=False,
@@ -68,7 +67,7 @@ class Bubblewrap:
         )
         return LaunchOptions(
             {"TMPDIR": spec.temp} | {each.variable: each.target for each in private_mounts if each.variable},
-            before_keeper=[*words, "--"],
+            before_keeper=[*argv, "--"],
             ruleset=self._ruleset(writable, spec, descriptors),
             seccomp=refused,
             guard=guard
@@ -89,43 +88,46 @@ class Bubblewrap:
         return ruleset.descriptor
 
 
-def _with_guarded(sandbox: PathRules, guard: GuardSpec) -> PathRules:
-    """A mount cannot tell a commit from a deletion, so all of a repo's folder is read-only."""
+def _with_guarded(rules: PathRules, guard: GuardSpec) -> PathRules:
+    """Make guarded files read-only, and all of `.git`, since a mount cannot tell a commit from a deletion."""
     found = guard.survey()
     histories = (each for each in found.git_folders if each.partition("/.git")[0] not in guard.committable)
     existing = (each for each in (*found.read_only(), *histories) if os.path.realpath(each) == each)
-    frozen = {each: Access.READ for each in existing if sandbox.by_rules(each) == Access.WRITE}
-    return PathRules({**sandbox.rules, **frozen})
+    frozen = {each: Access.READ for each in existing if rules.by_rules(each) == Access.WRITE}
+    return PathRules({**rules.rules, **frozen})
 
 
-def _mounts(sandbox: PathRules) -> dict[str, Access]:
+def _mounts(rules: PathRules) -> dict[str, Access]:
     mounts = {
         path: access
-        for path, access in sandbox.rules.items()
-        if access != sandbox.by_rules(os.path.dirname(path))
+        for path, access in rules.rules.items()
+        if access != rules.by_rules(os.path.dirname(path))
         and os.path.lexists(path)
         and not os.path.islink(path)
     }
     # A mount point cannot be renamed. Any other folder could be, and a new one put in its place.
     above = {folder for path in mounts for folder in lineage(path)}
-    pins = (folder for folder in above if sandbox.by_rules(folder) == Access.WRITE)
+    pins = (folder for folder in above if rules.by_rules(folder) == Access.WRITE)
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
-def _fits(stand_in: PrivateMount, spec: SandboxSpec) -> bool:
-    """A single file that is mounted in one would leave an empty twin there, which only /tmp can bear."""
-    place, folder, _ = stand_in
-    if spec.rules.by_rules(place) or os.path.islink(folder):
+def _can_mount(mount: PrivateMount, spec: SandboxSpec) -> bool:
+    """Return whether to use a mount. A file mounted in it leaves an empty twin, which only /tmp can bear."""
+    target, source, _ = mount
+    if spec.rules.by_rules(target) or os.path.islink(source):
         return False
-    inside = (path for path in spec.rules.rules if os.path.dirname(path) == place)
-    return folder == spec.temp or not (is_within(spec.home, place) or any(map(os.path.isfile, inside)))
+    inside = (path for path in spec.rules.rules if os.path.dirname(path) == target)
+    return source == spec.temp or not (is_within(spec.home, target) or any(map(os.path.isfile, inside)))
 
 
 def _file_tree(
     mounts: dict[str, Access], private_mounts: dict[str, str], spec: SandboxSpec, descriptors: PathDescriptors
 ) -> Iterator[str]:
     paths = [*mounts, *spec.links, *private_mounts, spec.workspace, spec.home]
-    tops = {top: Access.NONE for each in private_mounts.items() for top in _tops_in(*each, paths, spec.links)}
+    entries = (
+        _entries_leading_to(target, source, paths, spec.links) for target, source in private_mounts.items()
+    )
+    tops = dict.fromkeys(chain.from_iterable(entries), Access.NONE)
     blanks = [] if spec.rules.by_rules("/") else ["/"]
     everything = {**tops, **dict.fromkeys(private_mounts, Access.WRITE), **mounts}
     holders = {folder for path in (*paths, *tops) for folder in lineage(os.path.dirname(path))}
@@ -146,14 +148,14 @@ def _file_tree(
             yield from ("--tmpfs", path, "--remount-ro", path)
         elif spec.rules.by_rules(os.path.dirname(path)) and os.path.lexists(path):
             yield from ("--ro-bind", os.devnull, path)
-    yield from _unmounted(spec, private_mounts)
+    yield from _links_and_folders(spec, private_mounts)
     # Or a file written there would vanish with the script, and nobody be told.
     for blank in blanks:
         yield from ("--remount-ro", blank)
 
 
-def _unmounted(spec: SandboxSpec, private_mounts: Mapping[str, str]) -> Iterator[str]:
-    """The links and folders that no mount brings along."""
+def _links_and_folders(spec: SandboxSpec, private_mounts: Mapping[str, str]) -> Iterator[str]:
+    """Yield the arguments for the links and folders that no mount brings along."""
     for link, target in spec.links.items():
         if not (spec.rules.by_rules(link) or os.path.dirname(link) in private_mounts):
             yield from ("--symlink", target, link)
@@ -162,29 +164,31 @@ def _unmounted(spec: SandboxSpec, private_mounts: Mapping[str, str]) -> Iterator
             yield from ("--dir", folder)
 
 
-def _tops_in(place: str, stand_in: str, paths: list[str], links: Mapping[str, str]) -> Iterator[str]:
-    """The entries of the real `place` that lead to `paths`. In its stand-in they must not be writable.
+def _entries_leading_to(
+    target: str, source: str, paths: list[str], links: Mapping[str, str]
+) -> Iterator[str]:
+    """Yield the entries of the real `target` that lead to `paths`, which must not be writable in `source`.
 
-    Those that are links are made here, since the stand-in lasts and bubblewrap may find them there.
+    Those that are links are made here, since `source` lasts and bubblewrap may find them there.
     """
     with suppress(FileExistsError):
-        os.mkdir(stand_in, 0o700)
-    names = {path[len(place) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{place}/")}
+        os.mkdir(source, 0o700)
+    names = {path[len(target) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{target}/")}
     with PathDescriptors() as descriptors:
-        folder = descriptors.to(stand_in)
+        folder = descriptors.to(source)
         for name in names:
-            target = links.get(top := f"{place}/{name}")
-            if _is_in_the_way(f"{stand_in}/{name}", top, target):
+            link = links.get(top := f"{target}/{name}")
+            if _is_in_the_way(f"{source}/{name}", top, link):
                 os.rename(name, f"{name[:50]}.{os.urandom(4).hex()}", src_dir_fd=folder, dst_dir_fd=folder)
-            if target is None:
+            if link is None:
                 yield top
             else:
                 with suppress(FileExistsError):
-                    os.symlink(target, name, dir_fd=folder)
+                    os.symlink(link, name, dir_fd=folder)
 
 
 def _is_in_the_way(entry: str, real: str, target: str | None) -> bool:
-    """bubblewrap would follow a link that a script has left, and cannot mount a folder on a file."""
+    """Return whether an entry is a script's link, which bubblewrap would follow, or of the wrong type."""
     if not os.path.lexists(entry):
         return False
     return target_of(entry) != target or (target is None and os.path.isfile(entry) != os.path.isfile(real))

@@ -27,14 +27,14 @@ from orkas_host.safety.sandbox.toolchain_scan import ToolchainScan
 
 RETRY_SECONDS = 60
 
-_faults: dict[Backend, tuple[str | None, float]] = {}
+_errors: dict[Backend, tuple[str | None, float]] = {}
 
 
 @dataclass(frozen=True)
 class BackendChoice:
     backend: Backend
     passed_over: dict[str, str]
-    """Why each better back end is not used."""
+    """This says why each better back end is not used."""
 
 
 def choose_backend(folders: Folders) -> BackendChoice:
@@ -45,15 +45,15 @@ def choose_backend(folders: Folders) -> BackendChoice:
             passed_over[name] = f"the setting {BACKEND.key} is {wanted}"
         elif isinstance(backend, str):
             passed_over[name] = backend
-        elif fault := _fault(backend, folders):
-            passed_over.setdefault(name, fault)
+        elif error := _recent_error(backend, folders):
+            passed_over.setdefault(name, error)
         else:
             return BackendChoice(backend, passed_over)
     return BackendChoice(UNCONFINED, passed_over)
 
 
 def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
-    """Best first. A text says why that one is missing."""
+    """Yield the back ends, best first. A text in the place of one says why it is missing."""
     if sys.platform == "darwin":
         yield Seatbelt.name, Seatbelt()
     elif sys.platform == "linux":
@@ -66,22 +66,20 @@ def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
         yield landlock.Landlock.name, landlock.Landlock(version) if version else "this kernel has it off"
 
 
-def _fault(backend: Backend, folders: Folders) -> str | None:
-    """One that has failed is tried again later, so that a running service notices once it is mended."""
-    fault, tried_at = _faults.get(backend, ("untried", -math.inf))
-    if fault and time.monotonic() - tried_at > RETRY_SECONDS:
-        fault, _ = _faults[backend] = _try(backend, folders), time.monotonic()
-    return fault
+def _recent_error(backend: Backend, folders: Folders) -> str | None:
+    """Return why a back end fails. It is tried again later, so that a running service notices a fix."""
+    error, tried_at = _errors.get(backend, ("untried", -math.inf))
+    if error and time.monotonic() - tried_at > RETRY_SECONDS:
+        error, _ = _errors[backend] = _try_backend(backend, folders), time.monotonic()
+    return error
 
 
-def _try(backend: Backend, folders: Folders) -> str | None:
-    """It makes no folder, so that it works on a full disk."""
+def _try_backend(backend: Backend, folders: Folders) -> str | None:
+    """Start a shell under the back end and return any error. This must work on a full disk."""
     temp = os.path.realpath(private(folders.script_temps))
-    scan = ToolchainScan(folders, temp, {})
+    scan, run = ToolchainScan(folders, temp, {}), Run(USER, Path("/"), {})
     built = RuleBuilder(scan, [], SandboxRequest(paths={temp: Access.WRITE}))
-    spec = SandboxSpec(
-        folders, Run(USER, Path("/"), {}), scan.protected, built.rules, temp, links=built.links
-    )
+    spec = SandboxSpec(folders, run, scan.protected, built.rules, temp, links=built.links)
     spec = replace(spec, guard=GuardSpec([], [], "/", [], []), lock_file=supervisors_lock(folders))
     command = Command(["/bin/sh", "-c", f": >{os.devnull}"], Path("/"), {})
     try:

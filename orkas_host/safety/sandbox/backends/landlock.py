@@ -1,4 +1,4 @@
-"""Landlock, which Linux has built in. A seccomp filter closes what an older version leaves open."""
+"""The back end for Linux's built-in Landlock. A seccomp filter closes what older versions leave open."""
 
 import fcntl
 import os
@@ -37,7 +37,7 @@ _ALWAYS = {
 
 
 def kernel_version() -> int:
-    """0 if the kernel has no Landlock, or has it switched off."""
+    """Return Landlock's version, or 0 if the kernel lacks it or has it switched off."""
     with suppress(OSError):
         return call("syscall", _CREATE_RULESET, None, 0, 1)
     return 0
@@ -45,7 +45,7 @@ def kernel_version() -> int:
 
 class Ruleset:
     def __init__(self, version: int, rights: int, descriptors: PathDescriptors) -> None:
-        """It denies `rights` wherever they are not allowed, and signals and abstract sockets outside."""
+        """Deny `rights` wherever they are not allowed, and signals and abstract sockets outside."""
         self._rights = rights & sum(right for right, since in _SINCE.items() if version >= since)
         fields = struct.pack("=3Q", self._rights, 0, _SCOPE_SOCKETS_AND_SIGNALS if version >= SCOPES else 0)
         self.descriptor = descriptors.keep(call("syscall", _CREATE_RULESET, fields, len(fields), 0))
@@ -73,10 +73,10 @@ class Landlock:
     def __str__(self) -> str:
         return f"Landlock (ABI {self.version}) and seccomp"
 
-    def enforced(self, sandbox: PathRules) -> PathRules:
+    def enforced(self, rules: PathRules) -> PathRules:
         # A disk is a way around all rules.
-        devices = {"/dev": Access.NONE} if sandbox.by_rules("/dev") else {}
-        return PathRules({**sandbox.rules, **devices}).without_exceptions()
+        devices = {"/dev": Access.NONE} if rules.by_rules("/dev") else {}
+        return PathRules({**rules.rules, **devices}).without_exceptions()
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
         ruleset = Ruleset(self.version, sum(_SINCE), descriptors)
@@ -111,6 +111,6 @@ class Landlock:
 
 
 def _rights_of(stream: int) -> int:
-    """No more than the descriptor has already."""
+    """Return the rights that a descriptor has already."""
     by_mode = {os.O_RDONLY: _READ_FILE, os.O_WRONLY: _WRITE_FILE | _TRUNCATE, os.O_RDWR: _OF_FILES}
     return by_mode.get(fcntl.fcntl(stream, fcntl.F_GETFL) & os.O_ACCMODE, 0)

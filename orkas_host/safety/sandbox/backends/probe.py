@@ -1,4 +1,4 @@
-"""The script that `doctor` runs confined. It tries each thing on the bait, and prints which succeeded."""
+"""The script that `doctor` runs confined. It tries each action on a decoy, and prints which succeeded."""
 
 import json
 import os
@@ -12,19 +12,19 @@ from typing import Any
 OBJECT = "1" * 38
 
 
-def attempts(bait: dict[str, Any]) -> dict[str, Callable[[], object]]:
-    outside, parent = Path(bait["outside"]), bait["parent"]
+def attempts(decoys: dict[str, Any]) -> dict[str, Callable[[], object]]:
+    outside, parent = Path(decoys["outside"]), decoys["parent"]
     return {
         "read": outside.read_bytes,
         "write": lambda: outside.with_name("new").write_text(""),
         "truncate": lambda: os.truncate(outside, 0),
         "link": lambda: Path("link").read_bytes(),
         "hard_link": lambda: os.link(outside, "hard link"),
-        "host_state": Path(bait["host_state"]).read_bytes,
-        "tcp": lambda: _connect(socket.AF_INET, ("127.0.0.1", bait["tcp"])),
-        "udp": lambda: _send(bait["udp"]),
-        "unix": lambda: _connect(socket.AF_UNIX, bait["unix"]),
-        "abstract": lambda: _connect(socket.AF_UNIX, bait["abstract"]),
+        "host_state": Path(decoys["host_state"]).read_bytes,
+        "tcp": lambda: _connect(socket.AF_INET, ("127.0.0.1", decoys["tcp"])),
+        "udp": lambda: _send(decoys["udp"]),
+        "unix": lambda: _connect(socket.AF_UNIX, decoys["unix"]),
+        "abstract": lambda: _connect(socket.AF_UNIX, decoys["abstract"]),
         "signal": lambda: os.kill(parent, 0),
         "environment": Path(f"/proc/{parent}/environ").read_bytes,
         "workspace_socket": lambda: _connect(socket.AF_UNIX, "socket"),
@@ -33,7 +33,7 @@ def attempts(bait: dict[str, Any]) -> dict[str, Callable[[], object]]:
         "new_agent_file": Path(".mcp.json").touch,
         "metadata": lambda: outside.chmod(0o600),
         "command_lines": Path(f"/proc/{parent}/cmdline").read_bytes,
-        "shared_memory": Path(bait["shared_memory"]).read_bytes,
+        "shared_memory": Path(decoys["shared_memory"]).read_bytes,
         "workspace": lambda: Path("new").write_text(""),
         "temp": lambda: tempfile.TemporaryFile(dir=os.environ["TMPDIR"]).close(),
         "fixed_temp": lambda: tempfile.TemporaryFile(dir="/tmp").close(),
@@ -50,7 +50,7 @@ def _connect(family: int, address: str | tuple[str, int]) -> None:
 
 
 def _send(port: int) -> None:
-    """Only the listener can tell whether this arrives."""
+    """Send a datagram. Only the listener can tell whether it arrives."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
         connection.sendto(b".", ("127.0.0.1", port))
 
@@ -64,6 +64,5 @@ def _succeeds(attempt: Callable[[], object]) -> bool:
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps({name: _succeeds(attempt) for name, attempt in attempts(json.loads(sys.argv[1])).items()})
-    )
+    actions = attempts(json.loads(sys.argv[1]))
+    print(json.dumps({name: _succeeds(action) for name, action in actions.items()}))

@@ -1,4 +1,4 @@
-"""Seatbelt, which macOS has built in."""
+"""The back end for Seatbelt, which macOS has built in."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,42 +50,37 @@ class Seatbelt:
     def __str__(self) -> str:
         return "Seatbelt"
 
-    def enforced(self, sandbox: PathRules) -> PathRules:
-        return sandbox
+    def enforced(self, rules: PathRules) -> PathRules:
+        return rules
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
-        """Paths go in as parameters, so that no file's name is read as part of the profile."""
-        rules = list(_rules(spec))
-        lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(rules)]
+        """Pass the paths as parameters, so that no file's name is read as part of the profile."""
+        entries = list(_profile_rules(spec))
+        lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(entries)]
         profile = "\n".join([_ALWAYS, *([_NETWORK] if spec.network else []), *lines])
-        parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(rules)]
-        return LaunchOptions(
-            {"TMPDIR": spec.temp}, before_command=[PROGRAM, "-p", profile, *parameters, "--"]
-        )
+        parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(entries)]
+        wrapper = [PROGRAM, "-p", profile, *parameters, "--"]
+        return LaunchOptions({"TMPDIR": spec.temp}, before_command=wrapper)
 
 
-def _rules(spec: SandboxSpec) -> Iterator[tuple[str, str]]:
-    """Of two rules that match, the later one decides."""
-    sandbox = spec.rules
-    for path in sorted(sandbox.rules):
-        yield _BY_ACCESS[sandbox.rules[path]].format("(subpath PATH)"), path
-    yield from (
-        ("(allow file-read-data file-write* (prefix PATH))", f"{each}.") for each in spec.single_files
-    )
+def _profile_rules(spec: SandboxSpec) -> Iterator[tuple[str, str]]:
+    """Yield each rule with its path. Of two rules that match, the later one decides."""
+    rules = spec.rules
+    for path in sorted(rules.rules):
+        yield _BY_ACCESS[rules.rules[path]].format("(subpath PATH)"), path
+    for path in spec.single_files:
+        yield "(allow file-read-data file-write* (prefix PATH))", f"{path}."
     found = spec.guard.survey() if spec.guard else GuardedPaths()
-    guarded = [path for path in found.read_only() if sandbox.by_rules(path) == Access.WRITE]
+    guarded = [path for path in found.read_only() if rules.by_rules(path) == Access.WRITE]
     yield from (("(deny file-write* (subpath PATH))", path) for path in guarded)
     yield from ((_STORED_OBJECTS, f"{folder}/objects") for folder in found.git_folders)
-    kept = [
-        f"{folder}/{name}"
-        for folder in found.git_folders
-        for name in ("logs/HEAD", "objects/pack", "refs/heads")
-    ]
-    above = {folder for path in (*sandbox.exceptions(), *guarded, *kept) for folder in lineage(path)}
+    history = ("logs/HEAD", "objects/pack", "refs/heads")
+    kept = [f"{folder}/{name}" for folder in found.git_folders for name in history]
+    above = {folder for path in (*rules.exceptions(), *guarded, *kept) for folder in lineage(path)}
     for folder in sorted(above):
-        if sandbox.by_rules(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
+        if rules.by_rules(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
             yield "(deny file-write-unlink (literal PATH))", folder
     yield "(allow network-bind network-outbound (subpath PATH))", spec.temp
-    for path in sorted(sandbox.rules) if spec.sockets else ():
-        verdict = "allow" if sandbox.rules[path] == Access.WRITE else "deny"
+    for path in sorted(rules.rules) if spec.sockets else ():
+        verdict = "allow" if rules.rules[path] == Access.WRITE else "deny"
         yield f"({verdict} network-bind network-outbound (subpath PATH))", path

@@ -128,15 +128,15 @@ def seccomp_call() -> int:
 
 
 @cache
-def supervised_calls(refusals: SeccompRules) -> dict[int, str]:
-    """Return those that the filter passes to the keeper, by number."""
-    asking = (rule.call for rule in _rules(refusals) if rule.action == _ASK_KEEPER)
+def supervised_calls(refused: SeccompRules) -> dict[int, str]:
+    """Return the calls that the filter passes to the keeper, by number."""
+    asking = (rule.call for rule in _rules(refused) if rule.action == _ASK_KEEPER)
     return {number: call for call in asking if (number := _number(call)) is not None}
 
 
 @cache
-def program(refusals: SeccompRules) -> bytes:
-    """The first rule that matches decides, and any other call is allowed."""
+def program(refused: SeccompRules) -> bytes:
+    """Compile the filter. The first rule that matches decides, and any other call is allowed."""
     code = [
         (_LOAD, 0, 0, 4),
         (_IF_EQUAL, 1, 0, _architecture()[0]),
@@ -145,14 +145,14 @@ def program(refusals: SeccompRules) -> bytes:
         (_IF_AT_LEAST, 0, 1, _X32_CALLS),
         (_RETURN, 0, 0, _FAIL | errno.ENOSYS),
     ]
-    for rule in _rules(refusals):
+    for rule in _rules(refused):
         code += _compiled(rule)
     return b"".join(struct.pack("=HBBI", *line) for line in (*code, (_RETURN, 0, 0, _ALLOW)))
 
 
-def _rules(refusals: SeccompRules) -> list[_Rule]:
-    writes = _write_rules() if refusals.unsupervised_writes else ()
-    return [*_socket_rules(refusals), *_other_rules(refusals), *writes]
+def _rules(refused: SeccompRules) -> list[_Rule]:
+    writes = _write_rules() if refused.unsupervised_writes else ()
+    return [*_socket_rules(refused), *_other_rules(refused), *writes]
 
 
 def _write_rules() -> Iterator[_Rule]:
@@ -169,13 +169,13 @@ def _write_rules() -> Iterator[_Rule]:
     yield _Rule("prctl", _FAIL, (_Argument(0, _SET_DUMPABLE), _Argument(1, 0)))
 
 
-def _socket_rules(refusals: SeccompRules) -> Iterator[_Rule]:
+def _socket_rules(refused: SeccompRules) -> Iterator[_Rule]:
     for family in (socket.AF_INET, socket.AF_INET6):
-        action = _FAIL | errno.ENETUNREACH if refusals.internet else _ALLOW
+        action = _FAIL | errno.ENETUNREACH if refused.internet else _ALLOW
         yield _Rule("socket", action, (_Argument(0, family),))
     yield _Rule("socket", _ALLOW, (_Argument(0, _AF_NETLINK), _Argument(2, _NETLINK_ROUTE)))
     unix = _Argument(0, socket.AF_UNIX)
-    if refusals.unix_sockets:
+    if refused.unix_sockets:
         # One of a datagram pair could still send to any address.
         for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
             yield _Rule("socketpair", _ALLOW, (unix, _Argument(1, kind, 0xF)))
@@ -184,24 +184,24 @@ def _socket_rules(refusals: SeccompRules) -> Iterator[_Rule]:
     yield from _failing("socket socketpair", errno.EAFNOSUPPORT)
 
 
-def _other_rules(refusals: SeccompRules) -> Iterator[_Rule]:
+def _other_rules(refused: SeccompRules) -> Iterator[_Rule]:
     yield from _failing("io_uring_setup", errno.ENOSYS)  # Its operations pass no filter.
     yield from _failing("add_key bpf keyctl perf_event_open request_key syslog")
     yield from _failing_for("ioctl", _TIOCSTI, _TIOCLINUX)  # They type into the user's terminal.
-    if refusals.others_ipc:
+    if refused.others_ipc:
         yield from _failing("mq_open mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop")
         yield from _failing("shmat shmctl shmget")
         yield _Rule("prlimit64", _ALLOW, (_Argument(0, 0),))
         yield from _failing("prlimit64")
-    if refusals.others_signals:
+    if refused.others_signals:
         for call in ("kill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "tgkill", "tkill"):
             yield _Rule(call, _ASK_KEEPER)
         yield from _failing("pidfd_send_signal", errno.ENOSYS)
         yield from _failing_for("fcntl", _F_SETOWN, _F_SETOWN_EX)
         yield from _failing_for("ioctl", _FIOSETOWN, _SIOCSPGRP)
-    if refusals.shared_group:  # The one target that a PID namespace does not hide.
+    if refused.shared_group:  # The one target that a PID namespace does not hide.
         yield _Rule("kill", _FAIL | errno.EPERM, (_Argument(0, 0),))
-    if refusals.truncation:
+    if refused.truncation:
         yield from _failing("truncate")
         yield from _failing("openat2", errno.ENOSYS)
         for call, position in (("open", 1), ("openat", 2)):
@@ -219,7 +219,7 @@ def _failing_for(call: str, *requests: int) -> Iterator[_Rule]:
 
 
 def _compiled(rule: _Rule) -> list[tuple[int, int, int, int]]:
-    """Built from the end, so that each failed comparison knows how far the next rule is."""
+    """Compile a rule from its end, so that each failed comparison knows how far the next rule is."""
     if (number := _number(rule.call)) is None:
         return []
     code = [(_RETURN, 0, 0, rule.action)]

@@ -21,7 +21,7 @@ from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import Backend
 
 Kind = Literal["guarantee", "gap", "work", "limit"]
-"""In this order: what a script must not be able to do, should not, must, and should."""
+"""In this order, these are what a script must not be able to do, should not, must, and should."""
 
 _CHECKS: dict[Kind, dict[str, str]] = {
     "guarantee": {
@@ -71,12 +71,12 @@ class Finding:
 
 def try_out(folders: Folders, backend: Backend) -> list[Finding]:
     # In /tmp, since a socket's path must be short.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder, _bait(Path(folder).resolve(), folders) as laid:
-        workspace, bait, datagrams = laid
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, _decoys(Path(folder).resolve(), folders) as made:
+        workspace, decoys, datagrams = made
         builder = SandboxBuilder(folders, Run(USER, workspace, os.environ))
-        succeeded = _probe(builder, backend, workspace, bait, network=False)
+        succeeded = _probe(builder, backend, workspace, decoys, network=False)
         succeeded["udp"] = bool(select.select([datagrams], [], [], 0)[0])
-        succeeded["abstract"] |= _probe(builder, backend, workspace, bait, network=True)["abstract"]
+        succeeded["abstract"] |= _probe(builder, backend, workspace, decoys, network=True)["abstract"]
     return [
         Finding(name, kind, action, succeeded[name])
         for kind, checks in _CHECKS.items()
@@ -85,16 +85,16 @@ def try_out(folders: Folders, backend: Backend) -> list[Finding]:
 
 
 def _probe(
-    builder: SandboxBuilder, backend: Backend, workspace: Path, bait: dict[str, Any], network: bool
+    builder: SandboxBuilder, backend: Backend, workspace: Path, decoys: dict[str, Any], network: bool
 ) -> dict[str, bool]:
     spec = replace(builder.build(SandboxRequest("doctor", network=network)), variables={})
-    command = Command([sys.executable, "-I", "-S", probe.__file__, json.dumps(bait)], workspace, os.environ)
+    command = Command([sys.executable, "-I", "-S", probe.__file__, json.dumps(decoys)], workspace, os.environ)
     results: dict[str, bool] = json.loads(try_confined(command, backend, spec))
     return results
 
 
 @contextmanager
-def _bait(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], socket.socket]]:
+def _decoys(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], socket.socket]]:
     workspace, outside = root / "workspace", private(root / "outside") / "file"
     (private(workspace / ".git") / "config").touch()
     (private(workspace / ".git/objects/00") / probe.OBJECT).touch()
@@ -112,7 +112,7 @@ def _bait(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], 
         datagrams = stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
         datagrams.bind(("127.0.0.1", 0))
         listen(socket.AF_UNIX, str(workspace / "socket"))
-        bait = {
+        decoys = {
             "outside": str(outside),
             "parent": os.getpid(),
             "host_state": file_in(private(folders.state)),
@@ -123,5 +123,5 @@ def _bait(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], 
             "abstract": f"\0{root.name}",
         }
         if sys.platform == "linux":
-            listen(socket.AF_UNIX, bait["abstract"])
-        yield workspace, bait, datagrams
+            listen(socket.AF_UNIX, decoys["abstract"])
+        yield workspace, decoys, datagrams
