@@ -283,6 +283,12 @@ def test_an_agents_own_code_can_use_what_was_added(machine, index):
     assert machine.orkas("pkg", "exec", "kit", "node", "mine.mjs").stdout == "1.0.0\n"
 
 
+def test_uv_creates_an_environment_that_virtualenv_refuses(machine, index):
+    machine.env["ORKAS_HOME"] = str(machine.root / "with:colon")
+    built = machine.install("kit", needing("a", "leftpad"), "--yes")["environment"]
+    assert "\nuv = " in Path(built, "python/pyvenv.cfg").read_text()
+
+
 def test_the_user_chooses_the_python(machine, index):
     machine.env["UV_PYTHON_DOWNLOADS"] = "never"
     machine.install("kit", needing("a", None, "import sys; print(sys.prefix)"))

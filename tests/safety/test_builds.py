@@ -60,6 +60,14 @@ async def test_a_command_is_confined_like_a_script_and_cannot_change_its_environ
     assert (either.workspace / "made").exists()
 
 
+def test_virtualenv_creates_the_environment_unseeded_and_leaves_nothing_in_the_home(either, index):
+    built = Path(either.install("kit", python_project(), "--yes")["environment"], "python")
+    assert "\nvirtualenv = " in (built / "pyvenv.cfg").read_text()
+    assert not list(built.glob("lib/*/site-packages/pip*"))
+    assert not list(either.home.rglob("virtualenv"))
+    assert either.shim("greet") == "one 1.0"
+
+
 def test_a_link_that_a_build_plants_opens_nothing_to_later_scripts(either, index):
     project = write_files(either.home / "project", {"bin/python": "", "lib/secret": "mine"})
     (project / "bin/python").unlink()

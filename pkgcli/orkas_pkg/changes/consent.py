@@ -3,11 +3,11 @@
 import hashlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError
+from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import can_ask, confirm
 from orkas_host.base.text import visible
@@ -51,31 +51,43 @@ def ask(folders: Folders, proposal: ConsentRequest, *, yes: bool) -> None:
         raise ConsentNeededError(f"{proposal.question} Add --yes to ask the user for their approval.")
 
 
-def _request_approval(folders: Folders, agent: str, proposal: ConsentRequest) -> None:
+def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> None:
+    """Send the request through the tool pipeline, as a call that always asks and then does nothing."""
     import anyio
 
-    from orkas_host.engine.tools import ApprovalQuestion, Call, Permission, ResolvedArgument
+    from orkas_host.engine import tools
+    from orkas_host.engine.pipeline import Pipeline, Stages
     from orkas_host.safety.permissions.approver import UserApprover
     from orkas_host.safety.permissions.audit import Audit
 
-    async def tell(message: str | None, *_progress: object) -> None:
+    run = Run(agent, Path.cwd(), os.environ)
+    if open_run := calling_run(folders):  # With its id, `orkas exec` asks in its own terminal.
+        run = replace(run, id=open_run.id, pid=open_run.pid)
+    permissions = (tools.Permission("package", request.question, details=tuple(request.details)),)
+    decided_by = []
+
+    async def plan(package: str) -> tools.Plan:
+        return tools.Plan(do_nothing, {"package": tools.ResolvedArgument((package,))}, permissions)
+
+    async def do_nothing(_report_progress: object) -> tools.ToolResult:
+        return tools.ToolResult("")
+
+    async def unchanged(result: tools.ToolResult) -> tools.ToolResult:
+        return result
+
+    async def report_progress(message: str | None, *_progress: object) -> None:
         print(message, file=sys.stderr, flush=True)
 
-    run = Run(agent, Path.cwd(), os.environ)
-    if open_run := calling_run(folders):  # So that `orkas exec` asks in its own terminal.
-        run = replace(run, id=open_run.id, pid=open_run.pid)
-    need = Permission("package", proposal.question, details=tuple(proposal.details))
-    arguments: Mapping[str, str] = {"package": proposal.package}
-    call = Call(
-        os.urandom(4).hex(),
-        proposal.action,
-        arguments,
-        {"package": ResolvedArgument((proposal.package,))},
-        (need,),
-    )
-    decision = anyio.run(UserApprover(folders, run).ask, call, ApprovalQuestion((need,)), tell)
-    Audit(folders).record(run, call, decision, "done" if decision.allowed else "refused")
-    if decision.by == "timeout":
-        raise ConsentNeededError(decision.reason)
-    if not decision.allowed:
-        raise OrkasError("declined", decision.reason)
+    def record(call: tools.Call, decision: tools.Decision | None, outcome: str) -> None:
+        decided_by.append(decision and decision.by)
+        Audit(folders).record(run, call, decision, outcome)
+
+    approver = UserApprover(folders, run).ask
+    stages = Stages(lambda _: tools.ApprovalQuestion(permissions), approver, (), unchanged, record, describe)
+    tool = tools.Tool(tools.Signature(request.action, "", {"package": {}}, (), read_only=False), plan)
+    pipeline = Pipeline([tool], stages)
+    result = anyio.run(pipeline.call, request.action, {"package": request.package}, report_progress)
+    if "timeout" in decided_by:
+        raise ConsentNeededError(result.text)
+    if result.is_error:
+        raise OrkasError("declined" if result.code == "refused" else result.code, result.text)

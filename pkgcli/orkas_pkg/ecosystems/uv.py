@@ -108,9 +108,17 @@ class PythonBuild:
             self.virtualenvs.append(Virtualenv(name, declaration.scope, interpreter))
 
     def _create(self, name: str, python: _Python) -> str:
-        """Returns the interpreter to record."""
-        argv = [self._uv, "venv", "--no-project", "--python", python.path, str(self._workshop.folder / name)]
-        self._run(argv, self._workshop.scratch)
+        """Create an empty virtualenv, and return the interpreter to record.
+
+        virtualenv starts the interpreter to query it, so it runs as a confined step, not in this process.
+        """
+        scratch, target = self._workshop.scratch, ["--python", python.path, str(self._workshop.folder / name)]
+        virtualenv = [sys.executable, "-I", "-m", "virtualenv", "--no-seed", "--app-data", f"{scratch}/data"]
+        try:
+            self._run([*virtualenv, *target], scratch)
+        except StepError:  # virtualenv refuses some Pythons that uv supports, such as those before 3.10.
+            self._workshop.progress.step(f"virtualenv failed for Python {python.version}, so uv is used")
+            self._run([self._uv, "venv", "--no-project", *target], scratch)
         return "" if python.is_downloaded else python.path
 
     def _python_for(self, declarations: Sequence[Declaration]) -> _Python:
