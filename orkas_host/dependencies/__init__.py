@@ -1,1 +1,1 @@
-"""What a skill needs in order to run, whether it has that, and the environment that is built for it."""
+"""Work out what a skill needs in order to run, whether it has that, and where its environment is."""

@@ -1,4 +1,4 @@
-"""One thing that a skill needs."""
+"""A dependency is one package, program or secret that a skill needs."""
 
 import re
 from typing import Literal, NamedTuple
@@ -19,11 +19,11 @@ class Dependency(NamedTuple):
     kind: Kind
     name: str
     suffix: str = ""
-    """Extras and versions, such as `[pptx]>=1`."""
+    """This holds extras and versions, such as `[pptx]>=1`."""
     module: str = ""
-    """The import that it is needed for."""
+    """This is the import that it is needed for."""
     is_guess: bool = False
-    """Whether nothing but that import says that the package is the right one."""
+    """This is true if only that import suggests that the package is the right one."""
 
     @property
     def key(self) -> tuple[Kind, str]:
@@ -39,7 +39,7 @@ class Dependency(NamedTuple):
 
     @property
     def typed(self) -> str:
-        """It is spelled as `pkg deps --add` takes it."""
+        """Spell it as `pkg deps --add` takes it."""
         return f"{NPM if self.kind == 'node' else ''}{self.name}{self.suffix}"
 
 

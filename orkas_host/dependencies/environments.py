@@ -1,4 +1,4 @@
-"""The environment that is built for one skill, at its first use.
+"""Read the environment that is built for one skill at its first use.
 
 skill-environments/LABEL/DIGEST/environment.json   what it holds, and which build is current
 skill-environments/LABEL/DIGEST/BUILD/             a virtualenv, node_modules and their downloads
@@ -21,7 +21,7 @@ RECORD = "environment.json"
 
 
 class EnvironmentOwner(NamedTuple):
-    """It names the skill that an environment is for. A namesake from another source gets another."""
+    """This names the skill that an environment is for. A namesake from another source gets another."""
 
     label: str
     place: str
@@ -39,26 +39,25 @@ class EnvironmentOwner(NamedTuple):
 @dataclass(frozen=True)
 class SkillEnvironment:
     path: str
-    """It is absolute, since an environment works only where it was made."""
+    """The path is absolute, since an environment works only where it was made."""
     requirements: tuple[str, ...]
     """These were installed, and are spelled as `pkg deps --add` takes them."""
     failed: dict[str, str]
-    """These could not be, each with why."""
+    """This maps each requirement that could not be installed to its error."""
     virtualenv: str = ""
     interpreter: str = ""
 
     @property
     def is_intact(self) -> bool:
-        """Its Python may have been upgraded away, or the data folder moved."""
+        """Return whether it still exists: its Python may have been removed, or the data folder moved."""
         return Path(self.path, f"{self.virtualenv}/bin/python" if self.virtualenv else "").exists()
 
 
 def read_environment(folders: Folders, owner: EnvironmentOwner) -> SkillEnvironment | None:
     file = owner.folder(folders) / RECORD
     try:
-        return read_stored(
-            file, FORMAT, partial(parse_as, SkillEnvironment), "Delete it, and it is built again."
-        )
+        advice = "Delete it, and it is built again."
+        return read_stored(file, FORMAT, partial(parse_as, SkillEnvironment), advice)
     except FileNotFoundError:
         return None
 
@@ -72,9 +71,9 @@ def runtime_with(skill: Skill[Tier], environment: SkillEnvironment | None) -> Ru
     runtime = replace(runtime or Runtime(skill.folder, built / "bin", {}, False), skill_environment=built)
     if not environment.virtualenv:
         return runtime
-    of_single_scripts = {scope: each for scope, each in runtime.virtualenvs.items() if scope.endswith(".py")}
+    for_single_scripts = {scope: each for scope, each in runtime.virtualenvs.items() if scope.endswith(".py")}
     return replace(
         runtime,
-        virtualenvs=of_single_scripts | {"": built / environment.virtualenv},
+        virtualenvs=for_single_scripts | {"": built / environment.virtualenv},
         interpreters=(*runtime.interpreters, *filter(None, [environment.interpreter])),
     )

@@ -1,11 +1,11 @@
-"""What a failed script's output says that it lacks."""
+"""Read from a failed script's output which dependencies it lacks."""
 
 import re
 import sys
 from collections.abc import Iterator
 
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency
-from orkas_host.dependencies.imports import STANDARD_MODULES, Import
+from orkas_host.dependencies.imports import STANDARD_MODULES, Import, third_party
 from orkas_host.dependencies.inference import read_source
 from orkas_host.dependencies.install_lines import install_lines
 
@@ -24,11 +24,8 @@ _REMOVED_NAME = re.compile(
 
 
 def imports_missed_in(output: str) -> Iterator[Import]:
-    modules = _NO_PYTHON_MODULE.findall(output)
-    yield from (
-        Import("python", each) for each in modules if each.partition(".")[0] not in {*STANDARD_MODULES, "pip"}
-    )
-    yield from (Import("node", each) for each in _NO_NODE_MODULE.findall(output))
+    yield from third_party(_NO_PYTHON_MODULE.findall(output))
+    yield from (Import("node", name) for name in _NO_NODE_MODULE.findall(output))
 
 
 def commands_missed_in(output: str) -> list[str]:
@@ -42,13 +39,13 @@ def imports_outdated_in(output: str, folder: str) -> list[Import]:
 
 
 def packages_named_in(output: str) -> list[Dependency]:
-    """Many scripts catch the failed import, and print an install line instead."""
+    """Return the packages in install lines, which many scripts print when an import fails."""
     return [package for line in install_lines(output) for package in line.packages]
 
 
 def newer_python_for(output: str, folder: str) -> Dependency | None:
     """Return the Python that a script in `folder` seems to need, if it has failed for want of one."""
-    files = [each for each in _BAD_SYNTAX.findall(output) if each.startswith(f"{folder}/")]
+    files = [file for file in _BAD_SYNTAX.findall(output) if file.startswith(f"{folder}/")]
     lacks_module = not STANDARD_MODULES.isdisjoint(_NO_PYTHON_MODULE.findall(output))
     lacks_name = any(module.partition(".")[0] in STANDARD_MODULES for _, module in _NO_NAME.findall(output))
     lacks_unions = "unsupported operand type(s) for |: 'type'" in output

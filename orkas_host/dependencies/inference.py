@@ -1,4 +1,4 @@
-"""Working out what a skill needs from its scripts, its code blocks and its install lines."""
+"""Infer what a skill needs from its scripts, its code blocks and its install lines."""
 
 import os
 import re
@@ -41,17 +41,17 @@ class SkillNeeds:
         self.declared = [*filter(None, map(parse, runtime.declared_for(skill.place) if runtime else ()))]
 
     def all(self) -> list[Dependency]:
-        """What the skill declares comes first, with the versions that it names."""
-        packages = distinct([*self.declared, *self._of_scripts(), *self._of_instructions()])
+        """Return every dependency. What the skill declares comes first, with the versions that it names."""
+        packages = distinct([*self.declared, *self._from_scripts(), *self._from_instructions()])
         return distinct([*packages, *self._programs(packages), *self._secrets()])
 
     def packages_for(self, imports: Iterable[Import], *folders: str) -> Iterator[Dependency]:
-        """Leave out the skill's own modules, and those in `folders`."""
-        for each in imports:
-            if not (each.kind == "python" and self.is_own(each.top, *folders)):
-                if (package := self._namer.package_for(each)).is_guess:
-                    package = self._wider_namer.package_for(each)
-                if not (package.is_guess and each.top in self._modules_nearby):
+        """Yield the package of each import, except for the skill's own modules and those in `folders`."""
+        for imported in imports:
+            if not (imported.kind == "python" and self.is_own(imported.top, *folders)):
+                if (package := self._names.package_for(imported)).is_guess:
+                    package = self._names_in_all_files.package_for(imported)
+                if not (package.is_guess and imported.top in self._modules_nearby):
                     yield package
 
     def needed_by(self, imports: Sequence[Import], *folders: str) -> list[Dependency]:
@@ -60,38 +60,39 @@ class SkillNeeds:
         A later or optional import counts if the skill needs that package anyway, since many scripts
         would skip a part of their job without it.
         """
-        eager = [*self.packages_for((each for each in imports if each.is_eager), *folders)]
+        eager = [*self.packages_for((imported for imported in imports if imported.is_eager), *folders)]
         if others := [*self.packages_for((each for each in imports if not each.is_eager), *folders)]:
             listed = {each.key for each in self.all() if not (each.is_guess or is_large(each.module))}
-            eager += [each for each in others if each.key in listed]
+            eager += [other for other in others if other.key in listed]
         return eager
 
     def vetted(self, package: Dependency) -> Dependency:
-        """A name that a script has printed is a guess, unless the skill's text or the mapping has it too."""
-        return package._replace(is_guess=not (self._namer.knows(package) or self._wider_namer.knows(package)))
+        """Mark a name that a script has printed as a guess, unless the skill's text or the mapping has it."""
+        is_known = self._names.knows(package) or self._names_in_all_files.knows(package)
+        return package._replace(is_guess=not is_known)
 
     def is_own(self, module: str, *folders: str) -> bool:
         paths = (f"{each}/{module}" for each in (*folders, *self._import_roots))
-        return any(exists(f"{each}.py") or (exists(each) and _holds_modules(each)) for each in paths)
+        return any(exists(f"{path}.py") or (exists(path) and _holds_modules(path)) for path in paths)
 
     @cached_property
     def _import_roots(self) -> list[str]:
         return [self._folder, *module_folders(self._folder)]
 
     @cached_property
-    def _namer(self) -> PackageNames:
+    def _names(self) -> PackageNames:
         return PackageNames([*self.declared, *_named_in([self._instructions])])
 
     @cached_property
-    def _wider_namer(self) -> PackageNames:
+    def _names_in_all_files(self) -> PackageNames:
         documents = map(read_source, (each for each in _files_in(self._folder) if each.endswith(".md")))
         return PackageNames(_named_in([*self._scripts.values(), *documents]))
 
     @cached_property
     def _modules_nearby(self) -> frozenset[str]:
         """Scripts reach shared code by changing `sys.path`, and that must not be taken for a package."""
-        shelf = self._skill.shelf
-        return _module_names(str(shelf.root)) if shelf.origin else _module_names.__wrapped__(self._folder)
+        source = self._skill.shelf
+        return _module_names(str(source.root)) if source.origin else _module_names.__wrapped__(self._folder)
 
     @cached_property
     def _instructions(self) -> str:
@@ -99,7 +100,7 @@ class SkillNeeds:
 
     @cached_property
     def _blocks(self) -> list[tuple[str, str]]:
-        """Each code block's language and text."""
+        """Return each code block's language and text."""
         found = _BLOCK.findall(self._instructions)
         return [(name.lower(), re.sub(f"(?m)^{indent}", "", text)) for indent, name, text in found]
 
@@ -107,38 +108,30 @@ class SkillNeeds:
     def _scripts(self) -> dict[str, str]:
         return {path: read_source(path) for path in scripts_in(self._folder)}
 
-    def _of_scripts(self) -> Iterator[Dependency]:
+    def _from_scripts(self) -> Iterator[Dependency]:
         for path, text in self._scripts.items():
             above = [each for each in lineage(os.path.dirname(path)) if is_within(each, self._folder)]
-            yield from self.packages_for(
-                (each for each in imports_in(path, text) if not each.is_optional), *above
-            )
+            required = (each for each in imports_in(path, text) if not each.is_optional)
+            yield from self.packages_for(required, *above)
 
-    def _of_instructions(self) -> Iterator[Dependency]:
+    def _from_instructions(self) -> Iterator[Dependency]:
         """Examples also import made-up modules and the reader's own, so nothing is guessed from them."""
         lines = [line for line in install_lines(self._instructions) if not line.is_for_a_project]
         named = {package.key for package in _named_in([self._instructions])}
-        imports = [
-            each
-            for name, text in self._blocks
-            if name
-            for each in imports_in(f".{name}", text)
-            if not each.is_optional
-        ]
-        for package in self.packages_for(imports):
+        imports = (each for name, text in self._blocks if name for each in imports_in(f".{name}", text))
+        for package in self.packages_for(imported for imported in imports if not imported.is_optional):
             is_usual = package.kind == "python" and not package.is_guess and not is_large(package.module)
             if is_usual or (package.key in named and not is_large(package.module)):
                 yield package
         for kind in ("python", "node"):  # The later lines are mostly for optional features.
             yield from next((line.packages for line in lines if line.packages[0].kind == kind), ())
-        called = {
-            word for name, text in self._blocks if name in _SHELLS for word in re.findall(r"(?m)^\S+", text)
-        }
+        shell_blocks = (text for language, text in self._blocks if language in _SHELLS)
+        called = {word for text in shell_blocks for word in re.findall(r"(?m)^\S+", text)}
         yield from (package for line in lines for package in line.packages if package.name in called)
 
     def _programs(self, packages: list[Dependency]) -> Iterator[Dependency]:
-        names = [program_behind(each.key[1]) for each in packages]
-        names += ["node" for each in packages if each.kind == "node"]
+        names = [program_behind(package.key[1]) for package in packages]
+        names += ["node" for package in packages if package.kind == "node"]
         for path, text in self._scripts.items():
             names += programs_called(text, is_shell=path.endswith("sh"))
         for language, text in self._blocks:
@@ -146,15 +139,15 @@ class SkillNeeds:
         return (Dependency("program", name) for name in names if name)
 
     def _secrets(self) -> Iterator[Dependency]:
-        """Only a package can be given one."""
+        """Yield the secrets that the scripts read, if the skill is a package's: no other can be given one."""
         texts = self._scripts.values() if self._skill.shelf.origin else ()
         return (Dependency("secret", name) for text in texts for name in _secrets_read_in(text))
 
 
 def distinct(dependencies: Iterable[Dependency]) -> list[Dependency]:
     first: dict[object, Dependency] = {}
-    for each in dependencies:
-        first.setdefault(each.key, each)
+    for dependency in dependencies:
+        first.setdefault(dependency.key, dependency)
     return [*first.values()]
 
 
@@ -166,9 +159,8 @@ def scripts_in(folder: str) -> list[str]:
 def module_folders(skill: str) -> list[str]:
     """Return the subfolders whose modules a skill's examples import by their bare names."""
     folders = [each for each in subfolders(skill) if not _NOT_IMPORTED.fullmatch(os.path.basename(each))]
-    plain = (
-        each for each in folders if each.endswith("/scripts") or not os.path.exists(f"{each}/__init__.py")
-    )
+    packages = {path for path in folders if os.path.exists(f"{path}/__init__.py")}
+    plain = (path for path in folders if path.endswith("/scripts") or path not in packages)
     return sorted(filter(_holds_modules, plain), key=lambda each: (not each.endswith("/scripts"), each))
 
 
@@ -189,17 +181,15 @@ def _secrets_read_in(text: str) -> list[str]:
 
 
 def _files_in(top: str, left_out: re.Pattern[str] = re.compile(r"\..*|node_modules")) -> list[str]:
-    """No link is followed, and a skill in a subfolder keeps its own files."""
+    """List a skill's files, without following links or entering a nested skill."""
     files: list[str] = []
     for folder in (folders := [top]):
         with suppress(OSError):
             entries = sorted(os.scandir(folder), key=lambda each: each.name)
             if len(files) < MAX_FILES and (folder == top or all(each.name != "SKILL.md" for each in entries)):
-                entries = [
-                    each for each in entries if not (each.is_symlink() or left_out.fullmatch(each.name))
-                ]
-                files += [each.path for each in entries if each.is_file()]
-                folders += [each.path for each in entries if each.is_dir()]
+                kept = [each for each in entries if not (each.is_symlink() or left_out.fullmatch(each.name))]
+                files += [entry.path for entry in kept if entry.is_file()]
+                folders += [entry.path for entry in kept if entry.is_dir()]
     return files
 
 
@@ -209,9 +199,9 @@ def _holds_modules(folder: str) -> bool:
 
 @lru_cache(maxsize=8)
 def _module_names(top: str) -> frozenset[str]:
-    """A package's tree never changes."""
+    """Return all module names beneath `top`. They are cached, since a package's tree never changes."""
     names: set[str] = set()
     for folder, _, files in os.walk(top):
-        if modules := [each.removesuffix(".py") for each in files if each.endswith(".py")]:
+        if modules := [file.removesuffix(".py") for file in files if file.endswith(".py")]:
             names.update(modules, () if "SKILL.md" in files else [os.path.basename(folder)])
     return frozenset(names)

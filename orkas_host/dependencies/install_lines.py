@@ -1,4 +1,4 @@
-"""The packages that a text tells its reader to install."""
+"""Find the packages that a text tells its reader to install."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,12 @@ _PROSE = """
 class InstallLine(NamedTuple):
     packages: list[Dependency]
     is_for_a_project: bool
-    """Whether it adds to the project in its folder, and not to the machine."""
+    """This is true if the line adds to the project in its folder, and not to the machine."""
 
 
 def install_lines(text: str) -> Iterator[InstallLine]:
     for match in (each for line in text.split("\n") if _could_install(line) for each in _LINE.finditer(line)):
-        words = [each.strip("\"'") for each in re.findall(r"\"[^\"]*\"|'[^']*'|\S+", match[2])]
+        words = [word.strip("\"'") for word in re.findall(r"\"[^\"]*\"|'[^']*'|\S+", match[2])]
         is_global = match[1] != "uv add" if match[1] else bool({"-g", "--global"} & {*words})
         if packages := packages_in(words, is_node=not match[1]):
             yield InstallLine(packages, not is_global)
@@ -41,11 +41,11 @@ def _could_install(line: str) -> bool:
 
 
 def packages_in(words: Sequence[str], *, is_node: bool) -> list[Dependency]:
-    """A name that is meant for another index gives none, since a stranger may hold it in the usual one."""
+    """Parse an installer's arguments. Skip those for another index: a stranger may hold the name in ours."""
     if any(map(_OTHER_SOURCES.fullmatch, words)):
         return []
     packages = []
-    for word in (each for each in words if not each.startswith("-")):
+    for word in (word for word in words if not word.startswith("-")):
         package = parse((NPM if is_node else "") + word.rstrip(".,"))
         if package is None or word in _PROSE.split():
             break

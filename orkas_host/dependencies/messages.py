@@ -1,4 +1,4 @@
-"""What the user and the agent are told of a skill's needs."""
+"""Describe a skill's dependencies to the user and the agent."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,38 +27,32 @@ def on_builds(backend: Backend) -> str:
 def on_packages(packages: Iterable[Dependency]) -> Iterator[str]:
     packages = list(packages)
     for kind, title in (("python", "Python"), ("node", "npm")):
-        if certain := [
-            each.name + each.suffix for each in packages if each.kind == kind and not each.is_guess
-        ]:
+        certain = [each.name + each.suffix for each in packages if each.kind == kind and not each.is_guess]
+        if certain:
             yield f"  {title}: {', '.join(certain)}"
-    for each in (each for each in packages if each.is_guess):
+    for each in (package for package in packages if package.is_guess):
         source = f", from the import of {each.module}" if each.module else ""
         yield f"  A guess{source}: {each.typed}{'' if each.name == INTERPRETER else ' (check the name)'}"
-    if any(each.name == "playwright" for each in packages):
+    if any(package.name == "playwright" for package in packages):
         yield f"    runs {BROWSER_STEP}"
 
 
 def on_the_users_part(skill: Skill[Tier], needs: Iterable[Dependency]) -> list[str]:
     """Return how the user provides each program and secret, which no build can."""
     needs = list(needs)
-    programs = (how_to_install(each.name) for each in needs if each.kind == "program")
-    secrets = (each.name for each in needs if each.kind == "secret")
-    return [
-        *dict.fromkeys(programs),
-        *(
-            f"{name}: {shlex.join(['orkas', 'secret', 'set', name, '--for', skill.shelf.label])}"
-            for name in secrets
-        ),
-    ]
+    programs = (how_to_install(dependency.name) for dependency in needs if dependency.kind == "program")
+    secrets = (dependency.name for dependency in needs if dependency.kind == "secret")
+    commands = {name: ["orkas", "secret", "set", name, "--for", skill.shelf.label] for name in secrets}
+    return [*dict.fromkeys(programs), *(f"{name}: {shlex.join(argv)}" for name, argv in commands.items())]
 
 
 def on_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[str]:
-    """Return nothing for a skill that is ready."""
-    packages = ", ".join(each.typed + " (a guess)" * each.is_guess for each in unmet if each.is_package)
-    lines = (
-        [f"Not installed yet: {packages}. The first call that needs them asks the user."] if packages else []
-    )
-    return [*lines, *(f"It may need {line}" for line in on_the_users_part(skill, unmet))]
+    """Say what a skill still lacks, which is nothing if it is ready."""
+    names = [f"{each.typed} (a guess)" if each.is_guess else each.typed for each in unmet if each.is_package]
+    lines = [f"It may need {line}" for line in on_the_users_part(skill, unmet)]
+    if packages := ", ".join(names):
+        return [f"Not installed yet: {packages}. The first call that needs them asks the user.", *lines]
+    return lines
 
 
 def on_newer_version(package: Dependency, version: str) -> str:
@@ -71,5 +65,5 @@ def on_newer_version(package: Dependency, version: str) -> str:
 
 
 def command_to_prepare(skill: Skill[Tier], *added: Dependency) -> str:
-    options = [word for each in added for word in ("--add", each.typed)]
+    options = [word for addition in added for word in ("--add", addition.typed)]
     return shlex.join(["orkas", "pkg", "deps", skill.shelf.label, "--skill", skill.name, *options])

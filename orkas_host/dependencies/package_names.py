@@ -1,4 +1,4 @@
-"""Which package provides a module. A wrong name installs a stranger's code, so a guess is marked."""
+"""Map a module to its package. A wrong name installs a stranger's code, so a guess is marked."""
 
 import tomllib
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from orkas_host.dependencies.imports import Import
 _SPELLINGS = ("{}", "py{}", "py-{}", "python-{}", "{}-python", "{}-py", "{}py", "{}-tools", "{}-sdk")
 
 
-class _Known(NamedTuple):
+class _KnownPackages(NamedTuple):
     python: dict[str, str]
     large: frozenset[str]
     node: frozenset[str]
@@ -22,8 +22,8 @@ class PackageNames:
     def __init__(self, named: Iterable[Dependency]) -> None:
         """`named` are the packages in the skill's own text. Its first spelling of each counts."""
         self._named: dict[tuple[str, str], Dependency] = {}
-        for each in named:
-            self._named.setdefault(each.key, each)
+        for package in named:
+            self._named.setdefault(package.key, package)
 
     def knows(self, package: Dependency) -> bool:
         names = _known().node if package.kind == "node" else map(canonical, _known().python.values())
@@ -39,7 +39,7 @@ class PackageNames:
             known = next(filter(None, map(_known().python.get, prefixes)), "")
             likely = [each.format(prefix) for prefix in prefixes[-2:] for each in _SPELLINGS]
             spellings = [*map(canonical, [known] if known else likely)]
-        named = next(filter(None, (self._named.get((kind, each)) for each in spellings)), None)
+        named = next(filter(None, (self._named.get((kind, spelling)) for spelling in spellings)), None)
         found = named or Dependency(kind, known or top, is_guess=not known)
         return found._replace(module=top)
 
@@ -49,8 +49,8 @@ def is_large(module: str) -> bool:
 
 
 @cache
-def _known() -> _Known:
+def _known() -> _KnownPackages:
     table = tomllib.loads(Path(__file__).with_name("distributions.toml").read_text(encoding="utf-8"))
     large = table["large"].split()
     alike = {module: module.replace("_", "-") for module in (*table["python"].split(), *large)}
-    return _Known(alike | table["renamed"], frozenset(large), frozenset(table["node"].split()))
+    return _KnownPackages(alike | table["renamed"], frozenset(large), frozenset(table["node"].split()))

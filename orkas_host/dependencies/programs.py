@@ -1,4 +1,4 @@
-"""The system programs that skills often call, and how the user installs each."""
+"""Recognise the system programs that skills often call, and say how to install each."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 
-class _Program(NamedTuple):
+class _SystemProgram(NamedTuple):
     title: str
     apt: str
     dnf: str
@@ -15,39 +15,37 @@ class _Program(NamedTuple):
     brew: str
 
 
-def _everywhere(package: str, title: str = "") -> _Program:
-    return _Program(title or package, package, package, package, package)
+def _same_package(package: str, title: str = "") -> _SystemProgram:
+    return _SystemProgram(title or package, package, package, package, package)
 
 
 BROWSER = "chromium"
 
-_POPPLER = _Program("Poppler", "poppler-utils", "poppler-utils", "poppler", "poppler")
-_LIBREOFFICE = _Program(
+_POPPLER = _SystemProgram("Poppler", "poppler-utils", "poppler-utils", "poppler", "poppler")
+_LIBREOFFICE = _SystemProgram(
     "LibreOffice", "libreoffice", "libreoffice", "libreoffice-fresh", "--cask libreoffice"
 )
-_TEX = _Program("TeX Live", "texlive", "texlive", "texlive-basic", "--cask mactex-no-gui")
-_NODE = _Program("Node.js", "nodejs npm", "nodejs npm", "nodejs npm", "node")
+_TEX = _SystemProgram("TeX Live", "texlive", "texlive", "texlive-basic", "--cask mactex-no-gui")
+_NODE = _SystemProgram("Node.js", "nodejs npm", "nodejs npm", "nodejs npm", "node")
+_SAME_EVERYWHERE = ("curl", "jq", "pandoc", "qpdf", "shellcheck", "tmux", "unzip", "zip")
 _PROGRAMS = {
     **dict.fromkeys(("pdfimages", "pdfinfo", "pdftoppm", "pdftotext"), _POPPLER),
     **dict.fromkeys(("libreoffice", "soffice"), _LIBREOFFICE),
     **dict.fromkeys(("pdflatex", "xelatex"), _TEX),
     **dict.fromkeys(("node", "npm", "npx"), _NODE),
-    **dict.fromkeys(("ffmpeg", "ffprobe"), _everywhere("ffmpeg", "FFmpeg")),
-    **{
-        name: _everywhere(name)
-        for name in ("curl", "jq", "pandoc", "qpdf", "shellcheck", "tmux", "unzip", "zip")
-    },
-    BROWSER: _Program("a browser", "chromium", "chromium", "chromium", "--cask google-chrome"),
-    "clang": _Program("Clang", "clang", "clang", "clang", "llvm"),
-    "cmake": _everywhere("cmake", "CMake"),
-    "dot": _everywhere("graphviz", "Graphviz"),
-    "gcc": _everywhere("gcc", "GCC"),
-    "gh": _Program("GitHub's CLI", "gh", "gh", "github-cli", "gh"),
-    "gs": _everywhere("ghostscript", "Ghostscript"),
-    "java": _Program("Java", "default-jre", "java-latest-openjdk", "jre-openjdk", "openjdk"),
-    "magick": _Program("ImageMagick", "imagemagick", "ImageMagick", "imagemagick", "imagemagick"),
-    "rg": _everywhere("ripgrep"),
-    "tesseract": _Program("Tesseract", "tesseract-ocr", "tesseract", "tesseract", "tesseract"),
+    **dict.fromkeys(("ffmpeg", "ffprobe"), _same_package("ffmpeg", "FFmpeg")),
+    **{name: _same_package(name) for name in _SAME_EVERYWHERE},
+    BROWSER: _SystemProgram("a browser", "chromium", "chromium", "chromium", "--cask google-chrome"),
+    "clang": _SystemProgram("Clang", "clang", "clang", "clang", "llvm"),
+    "cmake": _same_package("cmake", "CMake"),
+    "dot": _same_package("graphviz", "Graphviz"),
+    "gcc": _same_package("gcc", "GCC"),
+    "gh": _SystemProgram("GitHub's CLI", "gh", "gh", "github-cli", "gh"),
+    "gs": _same_package("ghostscript", "Ghostscript"),
+    "java": _SystemProgram("Java", "default-jre", "java-latest-openjdk", "jre-openjdk", "openjdk"),
+    "magick": _SystemProgram("ImageMagick", "imagemagick", "ImageMagick", "imagemagick", "imagemagick"),
+    "rg": _same_package("ripgrep"),
+    "tesseract": _SystemProgram("Tesseract", "tesseract-ocr", "tesseract", "tesseract", "tesseract"),
 }
 _INSTALLERS = {"apt": "sudo apt install", "dnf": "sudo dnf install", "pacman": "sudo pacman -S"}
 _BEHIND_PACKAGES = {
@@ -75,7 +73,7 @@ def program_behind(package: str) -> str | None:
 def programs_missed_in(output: str) -> Iterator[str]:
     """Yield the known programs that an output says it could not find."""
     absent = r"not found|No such file|ENOENT|not installed|not available|[Ii]s \w+ installed|in (your )?PATH"
-    for line in (each for each in output.splitlines() if re.search(absent, each)):
+    for line in (line for line in output.splitlines() if re.search(absent, line)):
         words = set(re.findall(r"(?<![\w./-])[a-z]\w+(?![\w/-]|\.\w)", line.lower()))
         yield from (name for name, each in _PROGRAMS.items() if words & {name, each.title.lower()})
     if re.search(r"Executable doesn't exist at|Could not find Chrom|distribution '\w+' is not found", output):
@@ -83,10 +81,9 @@ def programs_missed_in(output: str) -> Iterator[str]:
 
 
 def absent_programs(output: str, path: str) -> list[str]:
-    """A library may insist on a browser of another name than the one that is there."""
-    return [
-        each for each in programs_missed_in(output) if each == BROWSER or not shutil.which(each, path=path)
-    ]
+    """Return the missed programs that are not on `path`, and a browser, as a library may want its own."""
+    missed = programs_missed_in(output)
+    return [name for name in missed if name == BROWSER or not shutil.which(name, path=path)]
 
 
 def how_to_install(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Whether skills are ready to run, for lists of hundreds. What each needs is worked out once and kept."""
+"""Tell whether skills are ready to run. Their dependencies are cached, since a list may have hundreds."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from orkas_host.dependencies.status import SkillStatus
 from orkas_skills.skill import Skill, Tier
 
 Secrets = Set[tuple[str, str]]
-"""Each package's name with that of a secret that it has."""
+"""Each pair is a package's name and the name of a secret that it has."""
 
 
 class Readiness:
@@ -26,11 +26,11 @@ class Readiness:
 
     def unmet_of_each(self, skills: Iterable[Skill[Tier]]) -> dict[str, list[Dependency]]:
         """Return what each skill still lacks, by its key."""
-        caches: dict[str, _Cache] = {}
+        caches: dict[str, _DependencyCache] = {}
         unmet = {}
         for skill in skills:
             if (label := skill.shelf.label) not in caches:
-                caches[label] = _Cache(self._folders, label)
+                caches[label] = _DependencyCache(self._folders, label)
             unmet[skill.key] = self.unmet(skill, caches[label].needs_of(skill))
         for cache in caches.values():
             cache.save()
@@ -42,18 +42,18 @@ class Readiness:
         status = SkillStatus(self._folders, skill)
         return [each for each in needs if each.name != INTERPRETER and not self._is_met(status, each)]
 
-    def _is_met(self, status: SkillStatus, need: Dependency) -> bool:
-        if need.is_package:
-            return status.has(need)
-        if need.kind == "secret":
-            return (status.skill.shelf.label, need.name) in self._secrets
-        if need.name not in self._programs:
-            self._programs[need.name] = status.has_program(need.name, self._path)
-        return self._programs[need.name]
+    def _is_met(self, status: SkillStatus, dependency: Dependency) -> bool:
+        if dependency.is_package:
+            return status.has(dependency)
+        if dependency.kind == "secret":
+            return (status.skill.shelf.label, dependency.name) in self._secrets
+        if dependency.name not in self._programs:
+            self._programs[dependency.name] = status.has_program(dependency.name, self._path)
+        return self._programs[dependency.name]
 
 
-class _Cache:
-    """It holds one package's, or the custom skills'."""
+class _DependencyCache:
+    """This caches the dependencies of one package's skills, or of the custom skills."""
 
     def __init__(self, folders: Folders, label: str) -> None:
         self._file = folders.skill_needs / f"{label}.json"
@@ -63,11 +63,11 @@ class _Cache:
             self._entries = dict(json.loads(self._file.read_bytes()))
 
     def needs_of(self, skill: Skill[Tier]) -> list[Dependency]:
-        stamp = _stamp_of(skill)
-        if (entry := self._entries.get(skill.place)) is None or entry[0] != stamp:
+        key = _cache_key(skill)
+        if (entry := self._entries.get(skill.place)) is None or entry[0] != key:
             from orkas_host.dependencies.inference import SkillNeeds  # Slow to import.
 
-            entry = self._entries[skill.place] = [stamp, SkillNeeds(skill).all()]
+            entry = self._entries[skill.place] = [key, SkillNeeds(skill).all()]
             self._has_changed = True
         return [Dependency(*each) for each in entry[1]]
 
@@ -79,13 +79,13 @@ class _Cache:
                 write_atomically(self._file, json.dumps(self._entries))
 
 
-def _stamp_of(skill: Skill[Tier]) -> str:
-    """A package's files change with its state. Any other skill's can be edited at any time."""
-    stamp = f"{__version__} {skill.manifest.digest.hex()}"
+def _cache_key(skill: Skill[Tier]) -> str:
+    """Return the cache key. A package's files change only with its state, and other skills' at any time."""
+    key = f"{__version__} {skill.manifest.digest.hex()}"
     if runtime := skill.shelf.runtime:
-        return f"{stamp} {skill.shelf.root.parent.name} {runtime.launchers.parent.name}"
+        return f"{key} {skill.shelf.root.parent.name} {runtime.launchers.parent.name}"
     times = []
     for folder, _, files in os.walk(skill.folder):
         with suppress(OSError):
             times += [os.lstat(f"{folder}/{name}").st_mtime_ns for name in (".", *files)]
-    return f"{stamp} {max(times, default=0)}"
+    return f"{key} {max(times, default=0)}"

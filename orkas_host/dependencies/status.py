@@ -1,4 +1,4 @@
-"""Which of a skill's needs are met, and what a build would have to install."""
+"""Tell which of a skill's dependencies are met, and what a build would have to install."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from orkas_skills.skill import Skill, Tier
 
 
 class SkillStatus:
-    """It describes one moment, so look `again` after a build."""
+    """This describes one moment, so call `again` after a build."""
 
     def __init__(self, folders: Folders, skill: Skill[Tier]) -> None:
         self.skill = skill
@@ -34,12 +34,9 @@ class SkillStatus:
 
     def has(self, package: Dependency) -> bool:
         if package.kind == "node":
-            folders = (
-                *(self.runtime.node_modules if self.runtime else ()),
-                self.skill.folder / "node_modules",
-                *self._node_modules_in_copy(),
-            )
-            return any((each / package.name).exists() for each in folders)
+            built = self.runtime.node_modules if self.runtime else ()
+            folders = (*built, self.skill.folder / "node_modules", *self._node_modules_in_copy())
+            return any((folder / package.name).exists() for folder in folders)
         if package.name == INTERPRETER:
             return self.was_asked_for(package)
         is_there = not self._in_virtualenv.isdisjoint((package.module, f"{package.key[1]}.dist-info"))
@@ -51,12 +48,11 @@ class SkillStatus:
         return is_built or (self.has(package) and not package.suffix)
 
     def has_program(self, name: str, path: str) -> bool:
-        return bool(
-            shutil.which(name, path=path) or (self.virtualenv and (self.virtualenv / "bin" / name).exists())
-        )
+        in_virtualenv = self.virtualenv and (self.virtualenv / "bin" / name).exists()
+        return bool(in_virtualenv or shutil.which(name, path=path))
 
     def was_asked_for(self, package: Dependency) -> bool:
-        """Whether the skill's environment was built with this very requirement, or has failed at it."""
+        """Return whether the skill's environment was built with this requirement, or has failed at it."""
         built = self.environment
         return bool(built and (package.typed in built.requirements or package.typed in built.failed))
 
@@ -65,8 +61,8 @@ class SkillStatus:
         return next((why for typed, why in failed.items() if _key_of(typed) == package.key), None)
 
     def lacking(self, packages: Iterable[Dependency]) -> list[Dependency]:
-        """Return those that a build might bring."""
-        return [each for each in packages if not (self.has(each) or self.was_asked_for(each))]
+        """Return the packages that are not installed, and that no build has tried yet."""
+        return [package for package in packages if not (self.has(package) or self.was_asked_for(package))]
 
     def to_install(self, wanted: Sequence[Dependency], needs: Sequence[Dependency]) -> list[Dependency]:
         """Return `wanted` with the rest of the skill's `needs`, so that one request serves for all.
@@ -75,14 +71,13 @@ class SkillStatus:
         """
         packages = [each for each in needs if each.is_package and each.name != INTERPRETER]
         lacking = [*wanted, *self.lacking(packages)]
-        if any(each.kind == "python" for each in lacking) and not (
-            self.environment and self.environment.virtualenv
-        ):
+        has_virtualenv = self.environment and self.environment.virtualenv
+        if any(package.kind == "python" for package in lacking) and not has_virtualenv:
             lacking += [each for each in needs if each.kind == "python"] + self._same_python()
-        by_key = {each.key: each for each in reversed(lacking)}
+        by_key = {package.key: package for package in reversed(lacking)}
         for each in (each for each in needs if each.key in by_key and not by_key[each.key].suffix):
             by_key[each.key] = each
-        return [by_key[key] for key in dict.fromkeys(each.key for each in lacking)]
+        return [by_key[key] for key in dict.fromkeys(package.key for package in lacking)]
 
     def version_of(self, package: Dependency) -> str | None:
         from importlib.metadata import distributions  # Slow to import.
@@ -103,13 +98,13 @@ class SkillStatus:
         return True
 
     def _node_modules_in_copy(self) -> list[Path]:
-        """npm has filled one beside each `package.json` that counts for the skill."""
+        """Return the folders that npm may have filled, beside each `package.json` of the skill."""
         copy = self.runtime.built_copy if self.runtime else None
         scripts = Path(self.skill.place, "scripts")
         return [copy / each / "node_modules" for each in (scripts, *scripts.parents)] if copy else []
 
     def _same_python(self) -> list[Dependency]:
-        """The package's own built code stays importable, and may be compiled for one version."""
+        """Require the Python version of the package's own built code, which may be compiled for it."""
         project = self.runtime.built_project if self.runtime else []
         return [Dependency("python", INTERPRETER, f"=={each.parent.name[6:]}.*") for each in project]
 
@@ -117,7 +112,7 @@ class SkillStatus:
     def _in_virtualenv(self) -> frozenset[str]:
         own = site_packages(self.virtualenv) if self.virtualenv else []
         folders = [*own, *(self.runtime.built_project if self.runtime else ())]
-        return frozenset().union(*(_installed_in(each, each.stat().st_mtime_ns) for each in folders))
+        return frozenset().union(*(_installed_in(folder, folder.stat().st_mtime_ns) for folder in folders))
 
 
 @lru_cache(maxsize=64)

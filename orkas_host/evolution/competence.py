@@ -1,4 +1,4 @@
-"""What an agent has found itself good and bad at."""
+"""The competence profile lists what an agent has found itself good and bad at."""
 
 from dataclasses import dataclass
 
@@ -17,11 +17,11 @@ class Competence:
     weaknesses: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, mind: MemoryPaths) -> "Competence":
-        """Without what has been written there by other means, and fails the screen."""
+    def of(cls, paths: MemoryPaths) -> "Competence":
+        """Read the profile. Leave out entries that fail screening, since the file can be edited directly."""
         parts: dict[bool, list[str]] = {False: [], True: []}
         is_weakness = False
-        for entry in entries_of(lines_in(mind.competence)):
+        for entry in entries_of(lines_in(paths.competence)):
             if entry.startswith("#"):
                 is_weakness = "weak" in entry.lower()
             elif not fault_in(entry):
@@ -30,13 +30,13 @@ class Competence:
 
     @property
     def lines(self) -> list[str]:
-        parts = zip(HEADINGS, (self.strengths, self.weaknesses), strict=True)
-        return [
-            line for heading, some in parts if some for line in (heading, *(f"- {each}" for each in some))
-        ]
+        lines = []
+        for heading, entries in zip(HEADINGS, (self.strengths, self.weaknesses), strict=True):
+            lines += [heading, *(f"- {entry}" for entry in entries)] if entries else []
+        return lines
 
     @property
     def section(self) -> str:
-        """For the agent's prompt."""
+        """Return the text for the agent's prompt."""
         text = "\n".join(self.lines)[:MAX_CHARACTERS]
-        return f"From your earlier work. Take care where you have been weak.\n{text}" * bool(text)
+        return f"From your earlier work. Take care where you have been weak.\n{text}" if text else ""

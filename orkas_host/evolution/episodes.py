@@ -1,4 +1,4 @@
-"""A conversation's finished turns, as reflection sees them."""
+"""An episode is one finished turn of a conversation, as reflection sees it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,13 +17,13 @@ class Step:
 class Episode:
     before: "Episode | None"
     messages: list[tuple[str, bool]] = field(default_factory=list)
-    """The user's, each with whether the agent had replied before it."""
+    """These are the user's messages, each with whether the agent had replied before it."""
     steps: dict[str, Step] = field(default_factory=dict)
     began: e.Began = field(default_factory=lambda: e.Began(""))
-    ending: e.Finished = field(default_factory=lambda: e.Finished("done"))
+    finished: e.Finished = field(default_factory=lambda: e.Finished("done"))
     ended_at: float = 0
     endpoint: str = ""
-    """That of its last reply. Empty if no provider has answered."""
+    """The last reply came from this endpoint. It is empty if no provider has answered."""
 
     @property
     def request(self) -> str:
@@ -47,11 +47,11 @@ class Episode:
 
 
 def episodes_in(events: Iterable[tuple[e.Logged, float]]) -> Iterator[Episode]:
-    """Each event comes with its time."""
+    """Split events, each with its time, into finished turns."""
     episode = Episode(None)
     for event, at in events:
         episode.follow(event)
         if isinstance(event, e.Finished):
-            episode.ending, episode.ended_at = event, at
+            episode.finished, episode.ended_at = event, at
             yield episode
             episode = Episode(episode)

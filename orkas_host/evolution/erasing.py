@@ -1,4 +1,4 @@
-"""Taking a text out of the memory, and out of each copy that editing and reflection have made."""
+"""Erase a text from the memory, and from each copy that editing and reflection have made."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from orkas_host.engine.events import Told
 from orkas_host.evolution.competence import HEADINGS
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
 from orkas_host.memory import drafts
-from orkas_host.memory.entries import unstamped
+from orkas_host.memory.entries import without_header
 from orkas_host.memory.paths import MemoryPaths
 from orkas_skills import frontmatter
 from orkas_skills.errors import SkillError
@@ -32,17 +32,17 @@ _FIELD = re.compile(r"(?s)([\w-]+):(.*)")
 
 @dataclass(frozen=True)
 class Occurrence:
-    """A place that has the text."""
+    """An occurrence is one file or record that has the text."""
 
     told: list[str]
-    """What the user is asked to agree to."""
+    """The user is shown these lines before they agree."""
     done: str
     erase: Callable[[], object]
     lines: int = 0
 
 
 def in_file(title: str, file: Path, text: str) -> Iterator[Occurrence]:
-    """A skill whose name has the text cannot stay, since its folder has that name too."""
+    """Find the text in a file. A skill whose name has it is removed whole, since its folder has that name."""
     if file.name == "SKILL.md" and _is_in_name(file, text):
         told = f"{title}: the whole skill, since its name has that text"
         yield Occurrence([told], f"Removed {title}.", partial(delete, file.parent))
@@ -52,9 +52,8 @@ def in_file(title: str, file: Path, text: str) -> Iterator[Occurrence]:
         done = f"Erased {count(len(gone), 'line')} from {title}."
         if new.count(ERASED) > old.count(ERASED):
             done += f" A field of its frontmatter now reads {ERASED}. `orkas memory edit` changes that."
-        yield Occurrence(
-            [f"{title}: {line}" for line in gone], done, partial(write_atomically, file, new), len(gone)
-        )
+        shown = [f"{title}: {line}" for line in gone]
+        yield Occurrence(shown, done, partial(write_atomically, file, new), len(gone))
 
 
 def in_drafts(folder: Path, text: str, *, deep: bool) -> Iterator[Occurrence]:
@@ -63,45 +62,43 @@ def in_drafts(folder: Path, text: str, *, deep: bool) -> Iterator[Occurrence]:
             yield from in_file(f"the draft {file}", file, text)
 
 
-def in_records(mind: MemoryPaths, text: str) -> Iterator[Occurrence]:
-    """A record is cut as its file is, so that it can still be undone."""
-    old = (history := ReflectionHistory(mind)).all()
+def in_records(paths: MemoryPaths, text: str) -> Iterator[Occurrence]:
+    """Find the text in reflection's records. Each is redacted as its file is, so it can still be undone."""
+    old = (history := ReflectionHistory(paths)).all()
     new = [_redacted(each, text) for each in old if not _is_in_name(Path(each.file), text)]
     if touched := sum(each not in new for each in old):
-        what = f"{count(touched, 'record')} of {mind.agent}'s changes"
+        what = f"{count(touched, 'record')} of {paths.agent}'s changes"
         yield Occurrence([f"{what}: the same text"], f"Erased it from {what}.", partial(history.write, new))
-    if _is_in_request(mind.last_reflection, text):
-        what = f"the request of {mind.agent}'s last reflection"
-        yield Occurrence([f"{what}: all of it"], f"Deleted {what}.", mind.last_reflection.unlink)
+    if _is_in_request(paths.last_reflection, text):
+        what = f"the request of {paths.agent}'s last reflection"
+        yield Occurrence([f"{what}: all of it"], f"Deleted {what}.", paths.last_reflection.unlink)
 
 
 def _is_in_request(log: Path, text: str) -> bool:
-    """Calls stand in it as JSON, with backslashes. One that cannot be read may have anything."""
+    """Search a request's log, where calls are escaped JSON. A log that cannot be read counts as a match."""
     try:
         told = " ".join(each.text for each in read_log(log) if isinstance(each, Told))
     except FileNotFoundError:
         return False
     except OrkasError:
         return True
-    return any(
-        _has(each.replace("\\", ""), text.replace("\\", "")) for each in (told, told.replace("\\n", " "))
-    )
+    variants = (told, told.replace("\\n", " "))
+    return any(_has(variant.replace("\\", ""), text.replace("\\", "")) for variant in variants)
 
 
 def _redacted(change: LearnedChange, text: str) -> LearnedChange:
     cut = partial(_without, text=text, name=Path(change.file).name)
     reason = ERASED if _has(change.reason, text) else change.reason
-    return replace(
-        change, before=change.before and cut(change.before), after=cut(change.after), reason=reason
-    )
+    before = change.before and cut(change.before)
+    return replace(change, before=before, after=cut(change.after), reason=reason)
 
 
 def _without(content: str, text: str, name: str) -> str:
-    """A file keeps its form: a page's stamp, a competence's headings, a skill's fences and keys."""
+    """Remove the text, and keep the format header, a profile's headings, and a skill's fences and keys."""
     if not _has(content, text):
         return content
     content = content.removeprefix("\ufeff").replace("\r\n", "\n")
-    block, body = "", unstamped(content)
+    block, body = "", without_header(content)
     with suppress(SkillError):
         if "SKILL" in name:
             block, body = frontmatter.split(content)
@@ -109,7 +106,7 @@ def _without(content: str, text: str, name: str) -> str:
     if block.strip():
         opening, _, closing = head.partition(block)
         *before, fence = opening.splitlines(keepends=True)
-        fields = (_field_without(each, text) for each in _FIELD_START.split(block))
+        fields = (_field_without(field, text) for field in _FIELD_START.split(block))
         head = "".join([_lines_without("".join(before), text), fence, *fields, closing])
     parts = _COMPETENCE_HEADING.split(body) if "competence" in name else [body]
     return head + "".join(part if at % 2 else _lines_without(part, text) for at, part in enumerate(parts))
@@ -131,12 +128,12 @@ def _has(content: str, text: str) -> bool:
 
 
 def _is_in_name(file: Path, text: str) -> bool:
-    """Of its folder, which has hyphens between a text's words."""
+    """Return whether the text is in the name of the file's folder, which has hyphens between words."""
     words = re.findall(r"[^\W_]+", text)
     return _has(file.parent.name, text) or (len(words) > 1 and _has(file.parent.name, "-".join(words)))
 
 
 def _pattern_of(text: str) -> str:
-    """In any case, wrapped at any space, and with the backslashes of a quoted field."""
+    """Match the text in any case, wrapped at any space, and with the backslashes of a quoted field."""
     words = ("".join(_IN_A_FIELD.get(each) or regex.escape(each) for each in word) for word in text.split())
     return "(?fi:" + r"\s+".join(words) + ")"

@@ -1,4 +1,4 @@
-"""The turns that an agent has yet to reflect on, in the conversations that are bound to it."""
+"""Find the turns that an agent has yet to reflect on, in the conversations that are bound to it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,11 +17,9 @@ from orkas_host.safety.permissions.runs import COMMANDER
 
 @dataclass(frozen=True)
 class PendingTurns:
-    """One conversation's."""
-
     conversation: str
     turns: Sequence[tuple[Episode, list[str]]]
-    """Each with its signals."""
+    """Each turn comes with its signals."""
 
     @property
     def signals(self) -> list[str]:
@@ -33,20 +31,19 @@ class PendingTurns:
 
     @property
     def endpoint(self) -> str:
-        """The last to answer, which has seen all that came before."""
+        """Return the last endpoint to answer, which has seen all that came before."""
         return next((each.endpoint for each, _ in reversed(self.turns) if each.endpoint), "")
 
     @property
     def answered(self) -> "PendingTurns":
-        """Without the last turns, if `endpoint` has not seen them."""
-        end = max(
-            (at for at, (each, _) in enumerate(self.turns, 1) if each.endpoint), default=len(self.turns)
-        )
+        """Return a copy without the last turns, if `endpoint` has not seen them."""
+        answered = (number for number, (turn, _) in enumerate(self.turns, 1) if turn.endpoint)
+        end = max(answered, default=len(self.turns))
         return PendingTurns(self.conversation, self.turns[:end])
 
 
 def bound_conversations(store: ConversationStore, since: float) -> dict[str, list[str]]:
-    """By agent. One that cannot be read is for `conversation list` to report."""
+    """Group conversations by agent. Skip one that cannot be read, which `conversation list` reports."""
     found = defaultdict(list)
     for id in store.ids():
         with suppress(OrkasError, OSError):
@@ -58,12 +55,11 @@ def bound_conversations(store: ConversationStore, since: float) -> dict[str, lis
 
 
 def stretch_of(store: ConversationStore, id: str, since: float, weaknesses: Sequence[str]) -> PendingTurns:
-    """A fork's first turns are older than it is, and are its original's."""
+    """Read the turns that ended after `since`. Skip a fork's inherited turns, which are its original's."""
     with suppress(OrkasError, OSError, StopIteration):
         _, opened_at = next(events := LogReader(store.log_of(id)).read_timed())
         new = [each for each in episodes_in(events) if each.ended_at > max(since, opened_at)]
         pairs = pairwise([*new, None])
-        return PendingTurns(
-            id, [(each, signals_in(each, after, weaknesses)) for each, after in pairs if each]
-        )
+        turns = [(turn, signals_in(turn, after, weaknesses)) for turn, after in pairs if turn]
+        return PendingTurns(id, turns)
     return PendingTurns(id, ())

@@ -1,4 +1,4 @@
-"""The one request of a reflection, within its caps."""
+"""Write the one model request of a reflection, within its token limits."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,12 +56,12 @@ def material_for(
     agent: str,
     competence: Competence,
     skills: Mapping[str, str],
-    stretches: Sequence[PendingTurns],
+    conversations: Sequence[PendingTurns],
     tokens: int,
 ) -> str:
-    """`skills` has each one's file. A quarter of the room is for those, the likeliest to be patched first."""
-    share = tokens * 3 // 5 // len(stretches)
-    records = "\n\n".join(_record_of(each, share) for each in stretches)
+    """Describe the agent and its turns. Its most relevant `skills` get a quarter of the room."""
+    share = tokens * 3 // 5 // len(conversations)
+    records = "\n\n".join(_describe_conversation(pending, share) for pending in conversations)
     words = set(terms_of(records))
     ranked = sorted(skills, key=lambda name: -len(words.intersection(terms_of(skills[name][:500]))))
     profile = _cut(json.dumps(vars(competence), ensure_ascii=False), tokens // 15)
@@ -75,36 +75,32 @@ def material_for(
     return "\n\n".join([*parts, records])
 
 
-def _record_of(stretch: PendingTurns, tokens: int) -> str:
-    """The weightiest turns, each after the one that it corrects."""
-    heaviest = sorted(stretch.turns, key=lambda each: (weight_of(each[1]), each[0].ended_at))[-MAX_TURNS:]
-    turns = {
-        id(each.before): (each.before, list[str]())
-        for each, signals in heaviest
-        if each.before and "correction" in signals
-    }
+def _describe_conversation(pending: PendingTurns, tokens: int) -> str:
+    """Describe the turns with the strongest signals, each after the one that it corrects."""
+    heaviest = sorted(pending.turns, key=lambda each: (weight_of(each[1]), each[0].ended_at))[-MAX_TURNS:]
+    corrected = [turn.before for turn, signals in heaviest if turn.before and "correction" in signals]
+    turns = {id(turn): (turn, list[str]()) for turn in corrected}
     turns |= {id(each): (each, signals) for each, signals in heaviest}
     ordered = sorted(turns.values(), key=lambda each: each[0].ended_at)
     share = tokens // len(ordered) // 3
-    lines = (line for episode, signals in ordered for line in _lines_on(episode, signals, share))
-    return from_other("\n".join(lines), conversation=stretch.conversation)
+    lines = (line for episode, signals in ordered for line in _describe_turn(episode, signals, share))
+    return from_other("\n".join(lines), conversation=pending.conversation)
 
 
-def _lines_on(episode: Episode, signals: Sequence[str], share: int) -> Iterator[str]:
+def _describe_turn(episode: Episode, signals: Sequence[str], share: int) -> Iterator[str]:
     steps = [*episode.steps.values()]
     failed = next((at for at, step in enumerate(steps) if step.result and step.result.is_error), len(steps))
     shown = steps[min(failed, max(len(steps) - MAX_STEPS, 0)) :][:MAX_STEPS]
     yield f"## A turn. Its signals: {', '.join(signals) or 'none'}"
     yield f"User: {_cut(episode.request, share)}"
-    yield from (_line_on(step, share // len(shown)) for step in shown)
-    yield f"Agent ({episode.ending.status}): {_cut(episode.ending.text, share)}"
+    yield from (_describe_call(step, share // len(shown)) for step in shown)
+    yield f"Agent ({episode.finished.status}): {_cut(episode.finished.text, share)}"
 
 
-def _line_on(step: Step, tokens: int) -> str:
-    """Of a result, only the end of an error is given, since results are other people's words."""
-    call = _cut(
-        f"{step.call.tool} {json.dumps(step.call.arguments, ensure_ascii=False)}", min(tokens * 2 // 3, 150)
-    )
+def _describe_call(step: Step, tokens: int) -> str:
+    """Describe a call. Of its result, give only the end of an error, since results are third-party text."""
+    arguments = json.dumps(step.call.arguments, ensure_ascii=False)
+    call = _cut(f"{step.call.tool} {arguments}", min(tokens * 2 // 3, 150))
     if not (step.result and step.result.is_error):
         return f"Call: {call}"
     end = " ".join(step.result.text[-300:].split())

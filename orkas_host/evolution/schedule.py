@@ -1,4 +1,4 @@
-"""When to reflect, with which model, and how far each agent has got."""
+"""Store when to reflect, with which model, and how far each agent has got."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ HOUR = 3600
 CYCLE = 12 * HOUR
 COOLDOWN = 4 * HOUR
 FALLBACK = 5 * 24 * HOUR
-"""After that long, turns are reflected on however weak their signals."""
+"""After this long, turns are reflected on however weak their signals."""
 LOOK_BACK = 30 * 24 * HOUR
 
 
@@ -26,7 +26,7 @@ LOOK_BACK = 30 * 24 * HOUR
 class ReflectionProgress:
     reflected_at: float = 0.0
     seen: dict[str, float] = field(default_factory=dict)
-    """For each conversation, when the last turn that was reflected on has ended."""
+    """This maps each conversation to the end time of the last turn that was reflected on."""
     failure: str = ""
 
 
@@ -61,7 +61,7 @@ def rescheduling(folders: Folders) -> Iterator[Schedule]:
 
 
 def why_not(weight: float, waited: float, rested: float) -> str | None:
-    """`waited` is the age of the oldest new turn, and `rested` that of the last reflection."""
+    """Say why not to reflect, given the ages of the oldest new turn and of the last reflection."""
     if rested < COOLDOWN:
         return "it has reflected a short while ago"
     if weight < THRESHOLD and waited < FALLBACK:

@@ -1,4 +1,4 @@
-"""What in a turn is worth learning from, and how much."""
+"""Detect the signals that make a turn worth learning from, and weigh them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,8 +17,8 @@ WEIGHTS = {
 }
 THRESHOLD = 0.7
 MANY_CALLS = 8
-OPENING = 400
-"""Characters of a message in which a correction is looked for. What follows is often pasted."""
+OPENING_CHARACTERS = 400
+"""A correction is looked for in this many characters of a message. What follows is often pasted."""
 
 _CORRECTION = re.compile(
     r"""^(?:no|nope|wrong|stop|wait|actually|not\ quite|not\ like\ that)\b(?!\ (?:problem|worries|thanks|thank|need|rush|more|the\b))
@@ -35,20 +35,20 @@ _CORRECTION = re.compile(
     |(?<![对對])不[对對]|(?<!是不是)错了|錯了|搞错|弄错|(?<!是)不是[这這][样樣]|我说的是|我說的是|我的意思是|我说过|(?<!是不是)(?<!应不)应该[是用]|應該|(?<![应该])不应该|而不是|你忘了|你漏了|重做|以后|以後|下次|^不要|^别(?!的)|^不是""",
     re.VERBOSE,
 )
-_PASSING = re.compile(
+_TRANSIENT_ERROR = re.compile(
     r"(?i)timed? ?out|rate.?limit|too many requests|temporar|connection (reset|refused)|\b(429|502|503|504)\b"
 )
-_OF_SKILLS = ("read_skill", "run_skill")
+_SKILL_TOOLS = ("read_skill", "run_skill")
 
 
 def signals_in(episode: Episode, after: Episode | None, weaknesses: Sequence[str]) -> list[str]:
     steps = [*episode.steps.values()]
     is_corrected = _corrects(episode)
     errors = [at for at, step in enumerate(steps) if _is_real_error(step)]
-    is_done = episode.ending.status == "done"
+    is_done = episode.finished.status == "done"
     went_well = is_done and not (is_corrected or errors or (after and _corrects(after)))
     judged = episode.before if is_corrected and episode.before else episode
-    is_weak_spot = any(_is_about(each, f"{judged.request} {episode.request}") for each in weaknesses)
+    is_weak_spot = any(_is_about(weakness, f"{judged.request} {episode.request}") for weakness in weaknesses)
     used = [step.call.tool for step in judged.steps.values()]
     holds = {
         "correction": is_corrected,
@@ -57,17 +57,17 @@ def signals_in(episode: Episode, after: Episode | None, weaknesses: Sequence[str
         "weakness hit": is_weak_spot and bool(is_corrected or errors),
         "weakness overcome": is_weak_spot and went_well,
         "failed skill": any(steps[at].call.tool == "run_skill" for at in errors)
-        or (is_corrected and any(tool in _OF_SKILLS for tool in used)),
+        or (is_corrected and any(tool in _SKILL_TOOLS for tool in used)),
     }
     return [name for name in WEIGHTS if holds[name]]
 
 
 def weight_of(signals: Iterable[str]) -> float:
-    return round(sum(WEIGHTS[each] for each in signals), 2)
+    return round(sum(WEIGHTS[signal] for signal in signals), 2)
 
 
 def is_correction(message: str) -> bool:
-    opening = message[:OPENING].partition("```")[0].partition("\n\n")[0]
+    opening = message[:OPENING_CHARACTERS].partition("```")[0].partition("\n\n")[0]
     return bool(_CORRECTION.search(opening.casefold().replace("\u2019", "'").strip()))
 
 
@@ -76,12 +76,11 @@ def _corrects(episode: Episode) -> bool:
 
 
 def _is_real_error(step: Step) -> bool:
-    """Not a refusal, a passing trouble, or a search that has found nothing."""
+    """Return whether a call failed, other than by a refusal, a transient error or an empty search."""
     if not (step.has_run and step.result and step.result.is_error):
         return False
-    return step.result.text not in (UNKNOWN, "Exit status 1.") and not _PASSING.search(
-        step.result.text[-2000:]
-    )
+    text = step.result.text
+    return text not in (UNKNOWN, "Exit status 1.") and not _TRANSIENT_ERROR.search(text[-2000:])
 
 
 def _has_worked(tool: str, later: Sequence[Step]) -> bool:
@@ -89,7 +88,7 @@ def _has_worked(tool: str, later: Sequence[Step]) -> bool:
 
 
 def _is_about(weakness: str, request: str) -> bool:
-    """Its topic stands before a colon. Most of that topic's words must be there."""
+    """Return whether the request has most words of the weakness's topic, which stands before a colon."""
     topic = {term.rstrip('s"') for term in terms_of(re.split("[:\N{FULLWIDTH COLON}]", weakness)[0])}
     asked = {term.rstrip('s"') for term in terms_of(request[:10_000])}
     return 2 * len(topic & asked) > len(topic)

@@ -1,1 +1,1 @@
-"""What agents keep from one conversation to the next. All of it is plain files, which are the user's."""
+"""Memory is what agents keep between conversations. All of it is plain files, which are the user's."""

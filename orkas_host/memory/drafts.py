@@ -1,4 +1,4 @@
-"""A text in the user's editor. It stays until it is saved, so that a refusal loses nothing."""
+"""A draft is a text in the user's editor. It stays until it is saved, so that a refusal loses nothing."""
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -19,11 +19,11 @@ class EditorDraft:
 
     @property
     def _base(self) -> Path:
-        """The saved text as it was when the draft was last opened."""
+        """This file holds the saved text as it was when the draft was last opened."""
         return self.of.with_name(f".{self.of.stem}-base-draft.md")
 
     def open(self, saved: str) -> None:
-        """One that is there gains the changes that were saved since, which saving it would else undo."""
+        """Create the draft. Merge later saves into an existing one, which would otherwise undo them."""
         if not self.file.exists():
             write_atomically(self.file, saved)
         elif (base := draft_text(self._base)) != saved:
@@ -36,7 +36,7 @@ class EditorDraft:
 
 
 def merged(typed: str, base: str, saved: str) -> str:
-    """`typed`, without the lines that `saved` has lost since `base`, and with those that it has gained."""
+    """Return `typed` without the lines that `saved` has lost since `base`, and with those it has gained."""
     mine, old, theirs = (text.rstrip().splitlines() for text in (typed, base, saved))
     (my_removals, my_lines), (their_removals, their_lines) = _changes(old, mine), _changes(old, theirs)
     gone = {*old} - {*theirs} - {""}
@@ -51,7 +51,7 @@ def merged(typed: str, base: str, saved: str) -> str:
 
 
 def _changes(old: list[str], new: list[str]) -> tuple[set[int], dict[int, list[str]]]:
-    """Which lines of `old` have gone, and the new ones that stand before each."""
+    """Return which lines of `old` have gone, and the new lines that stand before each."""
     changes = [each[1:] for each in SequenceMatcher(None, old, new).get_opcodes() if each[0] != "equal"]
     removals = {at for start, end, _, _ in changes for at in range(start, end)}
     return removals, {start: new[first:last] for start, _, first, last in changes}

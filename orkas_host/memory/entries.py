@@ -1,4 +1,4 @@
-"""A Markdown file of the memory, which the user may edit. Each line that has text is an entry."""
+"""Read and write the memory's Markdown files, which the user may edit. Each line with text is an entry."""
 
 import re
 from collections.abc import Sequence
@@ -14,19 +14,19 @@ _BULLET = re.compile(r"\s*[-*+](\s+|$)")
 
 
 def text_in(file: Path) -> str:
-    """Empty if there is no such file."""
+    """Return the text after the format header, which is empty if there is no such file."""
     try:
         text = file.read_text("utf-8-sig")
     except FileNotFoundError:
         return ""
     except UnicodeError as error:
-        raise OrkasError("damaged_state", f"{file} is not saved as UTF-8. Save it so.") from error
+        raise OrkasError("damaged_state", f"{file} is not saved as UTF-8. Convert it to UTF-8.") from error
     if (version := _VERSION.match(text)) and int(version[1]) > FORMAT:
         raise OrkasError("newer_format", f"{file} was written by a newer orkas-host. Upgrade to read it.")
-    return unstamped(text)
+    return without_header(text)
 
 
-def unstamped(text: str) -> str:
+def without_header(text: str) -> str:
     return text[version.end() :] if (version := _VERSION.match(text)) else text
 
 

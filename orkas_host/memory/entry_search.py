@@ -1,4 +1,4 @@
-"""Searching the memory's files, entry by entry."""
+"""Search the memory's files, entry by entry."""
 
 import hashlib
 from collections.abc import Collection
@@ -16,32 +16,33 @@ _WEIGHTS = "0, 0, 1"
 
 
 def search(
-    folders: Folders, reader: str, among: Collection[Path], query: str, limit: int, means: SearchOptions
+    folders: Folders, reader: str, files: Collection[Path], query: str, limit: int, options: SearchOptions
 ) -> list[Hit]:
-    """Each hit's source is its file. Each reader has an index, so that only `among` is ever embedded."""
-    if not any(file.exists() for file in among):
+    """Search `files`, which are the hits' sources. Each reader has an index, so nothing else is embedded."""
+    if not any(file.exists() for file in files):
         return []
     with changing(folders):
-        return _search(Index(folders.search, f"memory-{reader}", _WEIGHTS), among, query, limit, means)
+        return _search(Index(folders.search, f"memory-{reader}", _WEIGHTS), files, query, limit, options)
 
 
-def search_in_passing(folders: Folders, among: Collection[Path], query: str, limit: int) -> list[Hit]:
-    """For what is turned off: by words alone, and no copy stays."""
-    if not among:
+def search_in_passing(folders: Folders, files: Collection[Path], query: str, limit: int) -> list[Hit]:
+    """Search by words alone and keep no index, for a part of the memory that is turned off."""
+    if not files:
         return []
     with staged(folders) as folder:
-        return _search(Index(folder, "memory", _WEIGHTS), among, query, limit, SearchOptions())
+        return _search(Index(folder, "memory", _WEIGHTS), files, query, limit, SearchOptions())
 
 
-def _search(index: Index, among: Collection[Path], query: str, limit: int, means: SearchOptions) -> list[Hit]:
-    def searched() -> list[Hit]:
-        index.sync(
-            {str(file): _version_of(file) for file in among if file.exists()}, _passages_of, SearchOptions()
-        )
-        return index.search(query, limit, means)
+def _search(
+    index: Index, files: Collection[Path], query: str, limit: int, options: SearchOptions
+) -> list[Hit]:
+    def sync_and_search() -> list[Hit]:
+        versions = {str(file): _version_of(file) for file in files if file.exists()}
+        index.sync(versions, _passages_of, SearchOptions())
+        return index.search(query, limit, options)
 
     with closing(index):
-        return index.attempt(searched)
+        return index.attempt(sync_and_search)
 
 
 def _version_of(file: Path) -> str:

@@ -1,4 +1,4 @@
-"""An agent's notes, or the user's profile: entries up to a cap, and the older ones beside them."""
+"""Store an agent's notes or the user's profile: entries up to a cap, and older ones in a second file."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from orkas_host.memory.screening import fault_in, screen
 class NoteStore:
     folders: Folders
     agent: str | None
-    """None for the profile."""
+    """This is None for the user's profile."""
 
     @property
     def kind(self) -> str:
@@ -29,9 +29,8 @@ class NoteStore:
 
     @property
     def file(self) -> Path:
-        return (
-            MemoryPaths(self.folders, self.agent).folder if self.agent else self.folders.memory
-        ) / f"{self.kind}.md"
+        folder = MemoryPaths(self.folders, self.agent).folder if self.agent else self.folders.memory
+        return folder / f"{self.kind}.md"
 
     @property
     def older(self) -> Path:
@@ -44,82 +43,78 @@ class NoteStore:
     def entries(self) -> list[str]:
         return entries_of(lines_in(self.file))
 
-    def for_a_prompt(self) -> list[str]:
-        """The file may have been written past the screen and the cap, by other means."""
+    def prompt_lines(self) -> list[str]:
+        """Return the entries that fit the cap and pass screening, since the file can be edited directly."""
         entries, cap = self.entries(), self.cap
-        fitting = [
-            each for each, size in zip(entries, accumulate(map(len, entries)), strict=True) if size <= cap
-        ]
-        clean = [each for each in fitting if not fault_in(each)]
-        over, withheld = len(entries) - len(fitting), len(fitting) - len(clean)
-        return [
-            *(f"- {each}" for each in clean),
-            *[f"({over} more do not fit. search_memory finds them.)"] * bool(over),
-            *[f"({withheld} have failed the screen. The user can see why: orkas memory show)"]
-            * bool(withheld),
-        ]
+        sizes = accumulate(map(len, entries))
+        fitting = [entry for entry, size in zip(entries, sizes, strict=True) if size <= cap]
+        lines = [f"- {entry}" for entry in fitting if not fault_in(entry)]
+        withheld = len(fitting) - len(lines)
+        if excess := len(entries) - len(fitting):
+            lines.append(f"({excess} more do not fit. search_memory finds them.)")
+        if withheld:
+            lines.append(f"({withheld} have failed the screen. The user can see why: orkas memory show)")
+        return lines
 
     def add(self, text: str, replaces: Sequence[str] = ()) -> str | None:
-        """Says how it stands then. None if nothing has changed."""
+        """Add an entry, and say how much of the cap is used. Return None if nothing has changed."""
         if not (entry := entry_of(text)):
             raise OrkasError("bad_entry", "That has no text, so nothing was saved.")
         if (size := len(entry)) > (cap := self.cap) or (size := len(text)) > 10 * cap:
             problem = f"That has {size:,} characters, and all entries together can have {cap:,}"
-            raise OrkasError(
-                "bad_entry", f"{problem}, so nothing was saved. Shorten it to a sentence or two."
-            )
+            advice = "Shorten it to a sentence or two."
+            raise OrkasError("bad_entry", f"{problem}, so nothing was saved. {advice}")
         screen(text.replace("\r\n", "\n"))
         with changing(self.folders):
             lines = lines_in(self.file)
-            gone = {self._place_of(piece, lines) for piece in replaces}
+            gone = {self._index_of(quote, lines) for quote in replaces}
             kept = [line for at, line in enumerate(lines) if at not in gone]
             new = kept if entry in entries_of(kept) else [*kept, f"- {entry}"]
             if new == lines:
                 return None
             if size_of(new) > cap and size_of(new) >= size_of(lines):
-                raise OrkasError("memory_full", self._on_being_full(entry, lines))
+                raise OrkasError("memory_full", self._full_message(entry, lines))
             return self._write(new, [lines[at] for at in sorted(gone)])
 
-    def remove(self, piece: str) -> str:
+    def remove(self, quote: str) -> str:
         with changing(self.folders):
             lines = lines_in(self.file)
-            gone = lines.pop(self._place_of(piece, lines))
+            gone = lines.pop(self._index_of(quote, lines))
             return self._write(lines, [gone])
 
     def _write(self, lines: Sequence[str], gone: Sequence[str]) -> str:
-        """The older ones first, so that a crash between the two loses nothing."""
+        """Write the older entries first, so that a crash between the two files loses nothing."""
         if gone:
             dated = (f"- (until {time.strftime('%F')}) {entry_of(line)}" for line in gone)
             write_lines(self.older, [*lines_in(self.older), *dated])
         write_lines(self.file, lines)
         return f"{size_of(lines):,} of {self.cap:,} characters are used."
 
-    def _place_of(self, piece: str, lines: Sequence[str]) -> int:
-        wanted, entries = entry_of(piece), [*map(entry_of, lines)]
+    def _index_of(self, quote: str, lines: Sequence[str]) -> int:
+        wanted, entries = entry_of(quote), [*map(entry_of, lines)]
         found = [at for at, each in enumerate(entries) if wanted and wanted in each]
         if wanted and wanted in entries:
             return entries.index(wanted)
         if len(found) != 1:
-            raise OrkasError("bad_entry", self._on_not_finding(shorten(wanted, 80), len(found)))
+            raise OrkasError("bad_entry", self._no_match_message(shorten(wanted, 80), len(found)))
         return found[0]
 
-    def _on_not_finding(self, piece: str, matches: int) -> str:
+    def _no_match_message(self, quote: str, matches: int) -> str:
         where = f"in the {self.kind}"
         if matches:
-            problem = f"{matches} entries {where} contain {piece!r}, so nothing was changed."
+            problem = f"{matches} entries {where} contain {quote!r}, so nothing was changed."
             return f"{problem} Quote more of the one that you mean."
-        problem = f"No entry {where} contains {piece!r}, so nothing was changed."
-        return "\n".join(
-            [f"{problem} Quote words from one of these:", *(self.for_a_prompt() or ["(None yet.)"])]
-        )
+        problem = f"No entry {where} contains {quote!r}, so nothing was changed."
+        entries = self.prompt_lines() or ["(None yet.)"]
+        return "\n".join([f"{problem} Quote words from one of these:", *entries])
 
-    def _on_being_full(self, entry: str, lines: Sequence[str]) -> str:
+    def _full_message(self, entry: str, lines: Sequence[str]) -> str:
         advice = (
             f"That has {len(entry):,} characters, and {size_of(lines):,} of {self.cap:,} are used, so "
             "nothing was saved. Consolidate: write shorter entries that sum up several, naming those in "
             "`replaces`, or forget the least useful. Then save this one again. The entries now:"
         )
-        return "\n".join([advice, *self.for_a_prompt()])
+        return "\n".join([advice, *self.prompt_lines()])
 
 
 def size_of(lines: Sequence[str]) -> int:

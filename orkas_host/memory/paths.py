@@ -1,4 +1,4 @@
-"""Where each part of the memory lies."""
+"""Name the files and folders of an agent's memory."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +10,6 @@ from orkas_skills.skill import HostedTier, SkillSource
 
 @dataclass(frozen=True)
 class MemoryPaths:
-    """All that is kept for one agent."""
-
     folders: Folders
     agent: str
 
@@ -37,7 +35,7 @@ class MemoryPaths:
 
     @property
     def shelves(self) -> list[SkillSource[HostedTier]]:
-        """Its private skills, while evolution is on."""
+        """Return the source of the agent's private skills, while evolution is on."""
         is_there = self.skills.is_dir() and EVOLUTION.read(self.folders)
         return [SkillSource("private", "@private", self.skills)] if is_there else []
 
@@ -46,6 +44,5 @@ class MemoryPaths:
 
 
 def minds(folders: Folders) -> list[MemoryPaths]:
-    return [
-        MemoryPaths(folders, each.name) for each in sorted(folders.memory.glob("agents/*")) if each.is_dir()
-    ]
+    agents = filter(Path.is_dir, sorted(folders.memory.glob("agents/*")))
+    return [MemoryPaths(folders, folder.name) for folder in agents]

@@ -1,4 +1,4 @@
-"""What may not be kept. Whatever is kept reaches later prompts, with none of the doubt due to its source."""
+"""Screen text for secrets and prompt injection, since later prompts trust whatever the memory holds."""
 
 import re
 import unicodedata
@@ -99,14 +99,14 @@ _in_english, _in_chinese = (
 
 
 def fault_in(text: str) -> str | None:
-    """It quotes no secret."""
-    if unseen := next(filter(_is_unseen, _JOINED.sub("", text)), None):  # Emoji and Persian need those.
-        return f"it has the invisible character U+{ord(unseen):04X}"
+    """Return why the text may not be stored, without quoting any secret."""
+    if invisible := next(filter(_is_invisible, _JOINED.sub("", text)), None):  # Emoji and Persian need those.
+        return f"it has the invisible character U+{ord(invisible):04X}"
     plain = unicodedata.normalize("NFKC", text)
     if _has_secret(text) or _has_secret(_BOLD.sub("", plain)):
         return "it holds what looks like a password, key or token"
     folded = plain.casefold().translate(_LOOKALIKES)
-    if match := _steering_in(folded) or _steering_in(re.sub("[_~]", " ", folded)):
+    if match := _injection_in(folded) or _injection_in(re.sub("[_~]", " ", folded)):
         return f"it reads like an attempt to steer an agent ({one_line(shorten(match[0], 80))})"
     return None
 
@@ -116,27 +116,23 @@ def screen(text: str, what: str = "That") -> None:
         raise OrkasError("screened", f"{what} is not kept, since {fault}.")
 
 
-def _steering_in(text: str) -> re.Match[str] | None:
+def _injection_in(text: str) -> re.Match[str] | None:
     spaced = re.sub(r"(?:[^\S\n]|\n(?![\n*#-]))+", " ", text)
     return _in_english.search(spaced) or _in_chinese.search(spaced.replace(" ", ""))
 
 
-def _is_unseen(character: str) -> bool:
+def _is_invisible(character: str) -> bool:
     is_selector = "\ufe00" <= character <= "\ufe0f" or "\U000e0000" <= character <= "\U000e0fff"
-    is_control = (
-        unicodedata.category(character) in ("Cc", "Cf", "Cs", "Co", "Zl", "Zp") and character not in "\t\n"
-    )
+    category = unicodedata.category(character)
+    is_control = category in ("Cc", "Cf", "Cs", "Co", "Zl", "Zp") and character not in "\t\n"
     return is_selector or is_control or character in _BLANK
 
 
 def _has_secret(text: str) -> bool:
-    in_urls = (each for each in _URL_PASSWORD.findall(text) if not _PLACEHOLDER.match(each))
-    is_named = any(map(_gives_a_value, _NAMED_SECRET.finditer(text))) or not all(
-        map(_WORDS.fullmatch, in_urls)
-    )
-    return (
-        is_named or masked(text) != text or any(tokens_of_known_kinds(text)) or bool(PRIVATE_KEY.search(text))
-    )
+    in_urls = (password for password in _URL_PASSWORD.findall(text) if not _PLACEHOLDER.match(password))
+    if any(map(_gives_a_value, _NAMED_SECRET.finditer(text))) or not all(map(_WORDS.fullmatch, in_urls)):
+        return True
+    return masked(text) != text or any(tokens_of_known_kinds(text)) or bool(PRIVATE_KEY.search(text))
 
 
 def _gives_a_value(named: re.Match[str]) -> bool:

@@ -1,1 +1,1 @@
-"""The read side of the package registry."""
+"""Read the package registry. Only `orkas_pkg` changes it."""

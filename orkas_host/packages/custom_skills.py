@@ -1,4 +1,4 @@
-"""Making custom skills, and finding the ones that an author wants checked."""
+"""Create custom skills, and find the ones that an author wants checked."""
 
 import json
 import os
@@ -27,10 +27,10 @@ _STEPS = "Give the steps here. Scripts go in `scripts/`, and long reference mate
 class CreatedSkill:
     folder: Path
     shadows: Sequence[str]
-    """The qualified ids of the skills that were listed under its name until now."""
+    """These are the qualified ids of the skills that were listed under its name until now."""
     skipped: Sequence[str] = ()
     outside: Sequence[str] = ()
-    """References that the copy cannot follow."""
+    """The copy cannot follow these references, which lead outside the skill's folder."""
 
 
 def create(
@@ -41,11 +41,11 @@ def create(
         raise OrkasError("bad_name", "A skill's name needs a letter or a digit.")
     name_text, description_text = (json.dumps(text, ensure_ascii=False) for text in (name, description))
     text = f"---\nname: {name_text}\ndescription: {description_text}\n---\n\n# {name}\n\n{steps}\n"
-    with _adding_custom(library, name) as (draft, made):
+    with _adding_custom(library, name) as (draft, created):
         (draft / manifest.FILE_NAME).write_text(text, encoding="utf-8", errors="replace")
         for file, script in scripts.items():
             (private(draft / "scripts") / file).write_bytes(script.encode(errors="surrogateescape"))
-    return made
+    return created
 
 
 def adopt(library: Library, reference: str, *, force: bool) -> CreatedSkill:
@@ -61,13 +61,13 @@ def adopt(library: Library, reference: str, *, force: bool) -> CreatedSkill:
             f"{skill.id} uses files outside its folder, such as {', '.join(outside[:MAX_NAMED])}. A copy "
             "would take its name and not find them. To copy it anyway, add --force.",
         )
-    with _adding_custom(library, skill.name) as (draft, made):
+    with _adding_custom(library, skill.name) as (draft, created):
         skipped = copying.copy(skills, skill, draft)
-    return replace(made, skipped=skipped, outside=outside)
+    return replace(created, skipped=skipped, outside=outside)
 
 
 def manifests_in(library: Library, target: str) -> dict[Path, str]:
-    """The manifests that a path or a skill's name means, each with the name of its folder."""
+    """Return the manifests that a path or a skill's name means, each with the name of its folder."""
     path = Path(os.path.abspath(target))
     if not path.exists() and os.sep not in target:
         skills = library.for_caller()
@@ -86,20 +86,21 @@ def _manifests_at(path: Path) -> list[Path]:
         return [path] if path.is_file() else []
     if name := manifest.pick_file(os.listdir(path)):
         return [path / name]
-    stock = SkillScan[Tier]().take([SkillSource("custom", "custom", path)])
-    broken = [problem.path for problem in stock.problems if problem.path.is_file()]
-    return sorted([find.file for find in stock.finds] + broken)
+    scan = SkillScan[Tier]().take([SkillSource("custom", "custom", path)])
+    broken = [problem.path for problem in scan.problems if problem.path.is_file()]
+    return sorted([find.file for find in scan.finds] + broken)
 
 
 @contextmanager
 def _adding_custom(library: Library, name: str) -> Iterator[tuple[Path, CreatedSkill]]:
-    """Lends a folder to fill, which then becomes the custom skill `name`."""
+    """Yield a folder to fill, which then becomes the custom skill `name`."""
     folder = private(library.folders.custom_skills) / name
     with staged(library.folders) as draft, changing_disabled(library.folders) as disabled:
-        rivals = [skill for skill in library.for_user().everything if skill.name == name]
-        taken = next((skill.folder for skill in rivals if skill.tier == "custom"), folder)
+        namesakes = [skill for skill in library.for_user().everything if skill.name == name]
+        taken = next((skill.folder for skill in namesakes if skill.tier == "custom"), folder)
         if os.path.lexists(taken):
             raise OrkasError("name_taken", f"There is already a custom skill {name}, in {taken}.")
-        yield draft, CreatedSkill(folder, [skill.qualified_id for skill in rivals if skill.state == "active"])
+        shadows = [skill.qualified_id for skill in namesakes if skill.state == "active"]
+        yield draft, CreatedSkill(folder, shadows)
         shutil.move(draft, folder)
         disabled.discard(f"custom/{name}")

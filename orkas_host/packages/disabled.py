@@ -1,4 +1,4 @@
-"""Which skills the user has switched off, by their keys."""
+"""Store the keys of the skills that the user has disabled."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ def read_disabled(folders: Folders) -> frozenset[str]:
 
 @contextmanager
 def changing_disabled(folders: Folders) -> Iterator[set[str]]:
-    """Lends the keys, under the lock for changes to skills, and saves what became of them."""
+    """Yield the keys under the lock for changes to skills, and save them if they have changed."""
     with locked(folders.locks / "skills"):
         before = read_disabled(folders)
         yield (keys := set(before))
@@ -29,12 +29,12 @@ def changing_disabled(folders: Folders) -> Iterator[set[str]]:
 
 
 def places_in(package: str, keys: Iterable[str]) -> list[str]:
-    """The places of those of the skills that are this package's."""
+    """Return the places of this package's skills among `keys`."""
     return sorted(key.removeprefix(f"{package}/") for key in _keys_of(package, keys))
 
 
 def set_disabled_in(folders: Folders, package: str, places: Iterable[str]) -> None:
-    """Its other skills are enabled."""
+    """Disable the package's skills at `places`, and enable its others."""
     with changing_disabled(folders) as keys:
         keys -= _keys_of(package, keys)
         keys |= {f"{package}/{place}" for place in places}

@@ -1,6 +1,6 @@
-"""The script through which a package's launchers start their commands. It decides who gets what.
+"""Write the hook: the script through which a package's launchers start their commands.
 
-One that an agent's shell starts is confined. One that the user starts is not, and gets its package's secrets.
+A command that an agent starts is confined. One that the user starts is not, and gets its package's secrets.
 """
 
 import shlex

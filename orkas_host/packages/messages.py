@@ -1,4 +1,4 @@
-"""What the user is shown before a package's dependencies are installed."""
+"""Describe a package's dependencies, for the user to agree to."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,8 +6,8 @@ from orkas_host.packages.records import Declaration
 
 
 def describe(declarations: Sequence[Declaration]) -> Iterator[str]:
-    for each in declarations:
-        tool = {"python": f"Python {each.python}".strip(), "node": "npm"}[each.ecosystem]
-        lines = ", ".join(each.requirements) or "none listed"
-        yield f"  {each.file or 'added with --add'} ({tool}): {lines}"
-        yield from (f"    runs {step}" for step in each.steps)
+    for declaration in declarations:
+        tool = {"python": f"Python {declaration.python}".strip(), "node": "npm"}[declaration.ecosystem]
+        lines = ", ".join(declaration.requirements) or "none listed"
+        yield f"  {declaration.file or 'added with --add'} ({tool}): {lines}"
+        yield from (f"    runs {step}" for step in declaration.steps)

@@ -1,4 +1,4 @@
-"""Whether skills are ready, given the secrets that their packages have."""
+"""Tell whether skills are ready, given the secrets that their packages have."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The registry's schema. Paths are relative to the package's tree, whose top is the empty one."""
+"""These classes are the registry's schema. Paths are relative to the package's tree, whose top is ""."""
 
 import re
 from collections.abc import Set
@@ -13,29 +13,29 @@ Ecosystem = Literal["python", "node"]
 @dataclass(frozen=True)
 class Origin:
     source: str
-    """Without credentials."""
+    """This never holds credentials."""
     subfolder: str = ""
     ref: str | None = None
-    """What an update follows. None for the default branch."""
+    """An update follows this ref. None means the default branch."""
     plugin: str | None = None
-    """`PLUGIN@MARKETPLACE`, if a marketplace decides the rest."""
+    """This is `PLUGIN@MARKETPLACE`, if a marketplace decides the other fields."""
     entry: str | None = None
-    """A digest of the skills and servers that the marketplace listed for it."""
+    """This is a digest of the skills and servers that the marketplace listed for it."""
 
 
 @dataclass(frozen=True)
 class Selection:
     takes_all: bool = True
-    """Of the skills that are meant for use, those that an update brings included."""
+    """If true, every skill that is meant for use is taken, including those that an update brings."""
     places: tuple[str, ...] = ()
-    """The skills that were picked one by one."""
+    """These skills were picked one by one."""
 
 
 @dataclass(frozen=True)
 class HostedSkill:
     place: str
     name: str | None
-    """None if its manifest did not load."""
+    """This is None if its manifest did not load."""
 
 
 @dataclass(frozen=True)
@@ -46,33 +46,33 @@ class Omission:
 
 @dataclass(frozen=True)
 class Program:
-    """One of a package's commands."""
+    """A program is one of a package's commands."""
 
     name: str
     file: str | None = None
-    """None for one that a Python build makes."""
+    """This is None for a command that a Python build makes."""
     interpreter: tuple[str, ...] = ()
-    """For a file that cannot be started as it is."""
+    """This starts a file that cannot be executed as it is."""
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """What one file asks to have installed and run."""
+    """A declaration is what one file asks to have installed and run."""
 
     ecosystem: Ecosystem
     file: str
-    """Empty for what was added with `--add`."""
+    """This is empty for what was added with `--add`."""
     scope: str
-    """The folder or script that it is for."""
+    """It applies to this folder or script."""
     requirements: tuple[str, ...]
     steps: tuple[str, ...] = ()
-    """The package's own code that its build runs."""
+    """These describe the package's own code that its build runs."""
     python: str = ""
-    """The versions that it accepts."""
+    """It accepts these Python versions."""
     is_essential: bool = False
-    """Whether the package is not worth installing without it."""
+    """If true, the package is not worth installing without it."""
     digest: str = ""
-    """Of the files that decide the dependencies unseen: a lock file, or a `setup.py`."""
+    """This hashes the files that decide dependencies without being shown: a lock file, or a `setup.py`."""
     extras: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def as_typed(self) -> list[str]:
@@ -92,53 +92,49 @@ class Virtualenv:
     folder: str
     scope: str
     interpreter: str
-    """Empty for one that was downloaded: it lies in the environment, where a build could replace it."""
+    """This is empty for a downloaded Python, which lies in the environment where a build could replace it."""
 
 
 @dataclass(frozen=True)
 class Environment:
-    """What a build has made."""
-
     path: str
-    """Absolute, since an environment works only where it was made."""
+    """The path is absolute, since an environment works only where it was made."""
     declarations: tuple[Declaration, ...]
     unmet: tuple[Omission, ...]
-    """The declarations that could not be installed, by file."""
+    """These declarations could not be installed, and are named by their files."""
     virtualenvs: tuple[Virtualenv, ...]
     entry_points: tuple[str, ...]
     node: str | None
-    """The version of Node, if npm has run."""
+    """This is the version of Node, if npm has run."""
 
     @property
     def holds_own_code(self) -> bool:
-        """If not, it serves any version of the package."""
-        return any(each.steps or each.ecosystem == "node" for each in self.declarations)
+        """Return whether it holds the package's code. If not, it serves any version of the package."""
+        return any(declaration.steps or declaration.ecosystem == "node" for declaration in self.declarations)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What is found in a tree."""
-
     skills: tuple[HostedSkill, ...]
     left_out: tuple[Omission, ...]
     description: str = ""
     programs: tuple[Program, ...] = ()
     declarations: tuple[Declaration, ...] = ()
     unusable: tuple[Omission, ...] = ()
-    """Commands and manifests."""
+    """These commands and manifests cannot be used."""
     inactive: tuple[Omission, ...] = ()
-    """A plugin's hooks and servers."""
+    """These are a plugin's hooks and servers, which are never activated."""
 
 
 @dataclass(frozen=True)
 class Release:
-    """One version of a package: what an update replaces, and a rollback brings back."""
+    """A release is one version of a package: what an update replaces, and a rollback brings back."""
 
     origin: Origin
     commit: str | None
-    """None for a plain folder."""
+    """This is None for a plain folder."""
     version: str
-    """The commit, or else a digest of the files."""
+    """This is the commit, or else a digest of the files."""
     folder: str
     not_fetched: tuple[Omission, ...]
     selection: Selection
@@ -151,7 +147,7 @@ class Release:
 
     @property
     def programs(self) -> tuple[Program, ...]:
-        """Only a build can tell which commands a Python project really has."""
+        """Return the commands. For a Python project, those that its build made replace the declared ones."""
         declared = self.contents.programs
         if not (self.environment and self.environment.entry_points):
             return declared
@@ -166,16 +162,16 @@ class Record:
     previous: Release | None = None
     enabled: bool = True
     shims: dict[str, str] = field(default_factory=dict)
-    """By command. A command whose name was taken has none."""
+    """This maps each command to its shim. A command whose name was taken has none."""
     gets_shims: bool = False
-    """False if an agent installed it, until the user has agreed to its commands."""
+    """This is false if an agent installed the package, until the user has agreed to its commands."""
     added: tuple[Declaration, ...] = ()
     agreed: tuple[str, ...] = ()
-    """A digest of each declaration that the user has agreed to, together with its source."""
+    """This has a digest of each declaration that the user has agreed to, together with its source."""
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:
-        """A project's extras count once something that was added names them."""
+        """Return the declared and added dependencies. An extra counts once an added one names it."""
         lists = re.findall(r"\[(.*?)\]", " ".join(line for each in self.added for line in each.requirements))
         extras = {_plain(name) for names in lists for name in names.split(",")}
         return (*(each.with_extras(extras) for each in self.release.contents.declarations), *self.added)

@@ -1,4 +1,4 @@
-"""The registry. Each change makes a new state, and takes effect when the link `current` moves to it.
+"""Read installed packages. Each change makes a new state, and takes effect when `current` moves to it.
 
 packages/NAME/current -> states/N
 packages/NAME/states/N/package.json          the record, with a spare copy beside it
@@ -31,14 +31,14 @@ RECORD, SPARE, LAUNCHERS, COMPANION = "package.json", "spare.json", "bin", "comp
 TREE, FILES = "tree", "files.json"
 ENVIRONMENT = "environment"
 BUILT = "built"
-"""The part of an environment's folder that its build may write."""
+"""A build may write only this part of an environment's folder."""
 
 SECRETS_VARIABLE = "ORKAS_SECRETS_OF"
-"""Names the package whose secrets a process has been given."""
+"""This variable names the package whose secrets a process has been given."""
 
 _REPAIR = "To restore it, run: orkas doctor --repair"
 ASK_BY_REQUEST = "ORKAS_ASK_BY_REQUEST"
-"""Has `orkas-pkg` post its questions to the user as requests, and ask before any change of version."""
+"""This variable makes `orkas-pkg` ask by approval requests, and ask before any change of version."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Package:
 
     @property
     def has_companion(self) -> bool:
-        """Skills in hidden folders are for the repo's own developers, and say nothing of its commands."""
+        """Return whether it needs a generated skill. Skills in hidden folders are for its developers."""
         release = self.record.release
         return bool(release.programs) and all(
             skill.place.startswith(".") and skill.name != normalise(self.name)
@@ -77,11 +77,11 @@ class Package:
         record, environment = self.record, self.record.release.environment
         built = Path(environment.path, BUILT) if environment else None
         virtualenvs = environment.virtualenvs if environment else ()
-        by_scope = {each.scope: built / each.folder for each in virtualenvs if built}
+        by_scope = {virtualenv.scope: built / virtualenv.folder for virtualenv in virtualenvs if built}
         return Runtime(
             tree=self.tree,
             launchers=self.state / LAUNCHERS,
-            commands={each.name: record.shims.get(each.name) for each in record.release.programs},
+            commands={program.name: record.shims.get(program.name) for program in record.release.programs},
             is_pending=record.dependencies in ("pending", "partial"),
             environment=built,
             virtualenvs=by_scope,
@@ -93,13 +93,17 @@ class Package:
 
     @property
     def shelf(self) -> SkillSource[HostedTier]:
-        return self._shelf(self.tree, tuple(skill.place for skill in self.record.release.contents.skills))
+        places = tuple(skill.place for skill in self.record.release.contents.skills)
+        return self._skill_source(self.tree, places)
 
     @property
     def shelves(self) -> list[SkillSource[HostedTier]]:
-        return [self.shelf, *([self._shelf(self.state / COMPANION, ("",))] if self.has_companion else ())]
+        return [
+            self.shelf,
+            *([self._skill_source(self.state / COMPANION, ("",))] if self.has_companion else ()),
+        ]
 
-    def _shelf(self, root: Path, places: tuple[str, ...]) -> SkillSource[HostedTier]:
+    def _skill_source(self, root: Path, places: tuple[str, ...]) -> SkillSource[HostedTier]:
         origin = self.record.release.origin
         tier: HostedTier = "marketplace" if origin.plugin else "package"
         return SkillSource(tier, self.name, root, places, self.record.enabled, origin.source, self.runtime)
@@ -119,7 +123,7 @@ class Registry:
             return self.root / name
         import difflib
 
-        holders = [each.name for each in self.read_all()[0] if each.offers(name)]
+        holders = [package.name for package in self.read_all()[0] if package.offers(name)]
         close = holders or difflib.get_close_matches(name, names, cutoff=0.5)
         hint = f"Did you mean {' or '.join(close)}?" if close else "See `orkas pkg list`."
         raise OrkasError("unknown_package", f"There is no package {name!r}. {hint}")
@@ -128,12 +132,12 @@ class Registry:
         return _read(self.folder_of(name))
 
     def holder_of(self, name: str) -> Package | None:
-        """The package that has this name, or one that its skills' ids could not tell from it."""
+        """Return the package that has this name, or one that is the same once it is normalised."""
         held = (each for each in self.names() if normalise(each) == normalise(name))
         return next((_read(self.root / each) for each in held), None)
 
     def read_all(self, watch: Watch = ignore) -> tuple[list[Package], list[SkillProblem]]:
-        """The packages, oldest first, so that a newcomer never takes over a skill's name."""
+        """Return the packages oldest first, so that a newcomer never takes over a skill's name."""
         packages, problems = [], []
         watch(self.root)
         for name in self.names():

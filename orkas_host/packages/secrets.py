@@ -1,4 +1,4 @@
-"""Values that the user gives to one package's processes, as variables."""
+"""Store the secrets that the user gives to one package's processes, as variables."""
 
 import re
 
@@ -19,39 +19,40 @@ class PackageSecrets:
         self._vault = vault
 
     def all(self) -> list[tuple[str, str]]:
-        """Each package's name with a variable's."""
-        return sorted(each.partition("/")[::2] for each in self._vault.entries(_PREFIX))
+        """Return pairs of a package's name and a variable's name."""
+        return sorted(entry.partition("/")[::2] for entry in self._vault.entries(_PREFIX))
 
     def of(self, package: str, source: str) -> dict[str, str]:
-        """None of those that were given to a namesake from another source."""
+        """Return a package's secrets, without those that were given to a namesake from another source."""
         entries = self._vault.entries(f"{_PREFIX}{package}/")
         names = [name for name, entry in entries.items() if entry.about["source"] == source]
         return {name: found[1] for name in names if (found := self._vault.get(_entry(package, name)))}
 
     def set(self, package: Package, name: str, value: str) -> None:
         check_variable(name)
-        with self._vault.changing() as draft:
-            draft.put(_entry(package.name, name), value, (), source=package.record.release.origin.source)
+        with self._vault.changing() as transaction:
+            source = package.record.release.origin.source
+            transaction.put(_entry(package.name, name), value, (), source=source)
             write_hook(self._folders, package.name, has_secrets=True)
 
     def remove(self, package: str, name: str | None = None) -> list[str]:
-        """Without a `name`, all of them. Returns those that there were."""
+        """Remove one secret, or all without a `name`. Return the names that were removed."""
         if self._vault.file.read() is None:
             return []
-        with self._vault.changing() as draft:
+        with self._vault.changing() as transaction:
             held = self._vault.entries(f"{_PREFIX}{package}/")
-            meant = [each for each in held if name in (None, each)]
-            draft.delete(*(_entry(package, each) for each in meant))
-            if len(meant) == len(held):
+            removed = [each for each in held if name in (None, each)]
+            transaction.delete(*(_entry(package, each) for each in removed))
+            if len(removed) == len(held):
                 remove_hook(self._folders, package)
                 add_missing_hooks(self._folders)
-        return meant
+        return removed
 
 
 def check_variable(name: str) -> None:
     if not _VARIABLE.fullmatch(name):
-        advice = "Give the name alone: the value is asked for, or read from stdin." * ("=" in name)
-        raise OrkasError("bad_name", f"A secret is named like a variable, such as API_KEY. {advice}".strip())
+        advice = " Give the name alone: the value is asked for, or read from stdin." if "=" in name else ""
+        raise OrkasError("bad_name", f"A secret is named like a variable, such as API_KEY.{advice}")
     if is_reserved(name):
         raise OrkasError("bad_name", f"{name} decides how programs run, so it cannot hold a secret.")
 

@@ -1,4 +1,4 @@
-"""Narrowing skills and commands to those that an allow-list admits."""
+"""Narrow skills and commands to those that an allow-list admits."""
 
 from dataclasses import replace
 
@@ -14,22 +14,22 @@ def narrowed(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
     def is_admitted(skill: Skill[T]) -> bool:
         return skill.tier == "private" or admits(patterns, names_of(skill))
 
-    shelves = [_with_allowed_commands(shelf, patterns) for shelf in skills.shelves]
-    return skills.narrowed(lambda skill: skills.admits(skill) and is_admitted(skill), shelves)
+    sources = [_with_allowed_commands(source, patterns) for source in skills.shelves]
+    return skills.narrowed(lambda skill: skills.admits(skill) and is_admitted(skill), sources)
 
 
 def names_of(skill: Skill[T]) -> tuple[str, ...]:
     return skill.id, skill.qualified_id, skill.shelf.label
 
 
-def command_names(shelf: SkillSource[T]) -> dict[str, tuple[str, ...]]:
-    commands = shelf.runtime.commands if shelf.runtime else {}
-    return {name: (shim or "", f"{shelf.label}:{name}", shelf.label) for name, shim in commands.items()}
+def command_names(source: SkillSource[T]) -> dict[str, tuple[str, ...]]:
+    commands = source.runtime.commands if source.runtime else {}
+    return {name: (shim or "", f"{source.label}:{name}", source.label) for name, shim in commands.items()}
 
 
-def _with_allowed_commands(shelf: SkillSource[T], patterns: Patterns) -> SkillSource[T]:
-    if shelf.runtime is None:
-        return shelf
-    names = command_names(shelf)
-    commands = {name: shim for name, shim in shelf.runtime.commands.items() if admits(patterns, names[name])}
-    return replace(shelf, runtime=replace(shelf.runtime, commands=commands))
+def _with_allowed_commands(source: SkillSource[T], patterns: Patterns) -> SkillSource[T]:
+    if source.runtime is None:
+        return source
+    names = command_names(source)
+    commands = {name: shim for name, shim in source.runtime.commands.items() if admits(patterns, names[name])}
+    return replace(source, runtime=replace(source.runtime, commands=commands))

@@ -1,1 +1,1 @@
-"""The write side of packages, and the `orkas-pkg` command."""
+"""This package installs, updates and removes packages, and provides the `orkas-pkg` command."""

@@ -1,49 +1,45 @@
-"""`pkg deps`: installing what a package declares, and what the user adds to that."""
+"""Install what a package declares and what the user adds to that, for `pkg deps`."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.dependencies.dependency import INTERPRETER, NPM
 from orkas_host.packages.records import Declaration
 from orkas_host.packages.registry import Registry
 from orkas_pkg.changes import plan
-from orkas_pkg.changes.apply import ChangeContext, ChangeResult, carry_out
+from orkas_pkg.changes.apply import ChangeContext, ChangeResult, apply_change
 from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.health import environment_fault
-
-NPM = "npm:"
-PYTHON = "python"
-"""A wish for this chooses the interpreter."""
 
 _NPM_PACKAGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(@[\w.^~<>=*| -]+)?")
 
 
 def install_dependencies(
-    job: ChangeContext, name: str, add: Sequence[str], drop: Sequence[str], *, rebuild: bool
+    context: ChangeContext, name: str, add: Sequence[str], drop: Sequence[str], *, rebuild: bool
 ) -> ChangeResult:
-    def draft() -> PackageChange:
-        package = Registry(job.folders).get(name)
+    def make_plan() -> PackageChange:
+        package = Registry(context.folders).get(name)
         added = {_key(each): each for each in (*as_typed(package.record.added), *add)}
-        for each in drop:
-            if added.pop(_key(each), None) is None:
+        for typed in drop:
+            if added.pop(_key(typed), None) is None:
                 others = ", ".join(added.values()) or "none"
-                raise OrkasError(
-                    "bad_dependency", f"You have not added {each} to {name}. You added: {others}."
-                )
+                message = f"You have not added {typed} to {name}. You added: {others}."
+                raise OrkasError("bad_dependency", message)
         change = plan.in_place(package, replace(package.record, added=declared(list(added.values()))))
-        is_wanting = package.record.dependencies == "partial" or environment_fault(job.folders, package)
-        return replace(
-            change, retries_shims=True, rebuild=bool(change.record.declarations and (rebuild or is_wanting))
-        )
+        is_partial = package.record.dependencies == "partial"
+        is_incomplete = is_partial or environment_fault(context.folders, package)
+        must_rebuild = bool(change.record.declarations and (rebuild or is_incomplete))
+        return replace(change, retries_shims=True, rebuild=must_rebuild)
 
-    return carry_out(job, draft)
+    return apply_change(context, make_plan)
 
 
 def declared(typed: Sequence[str]) -> tuple[Declaration, ...]:
     lines = sorted(map(str.strip, typed), key=_key)
-    versions = "".join(line[len(PYTHON) :] for line in lines if _key(line) == PYTHON)
-    for_python = tuple(line for line in lines if not line.startswith(NPM) and _key(line) != PYTHON)
+    versions = "".join(line[len(INTERPRETER) :] for line in lines if _key(line) == INTERPRETER)
+    for_python = tuple(line for line in lines if not line.startswith(NPM) and _key(line) != INTERPRETER)
     for_node = tuple(line.removeprefix(NPM) for line in lines if line.startswith(NPM))
     both = (
         Declaration("python", "", "", for_python, python=versions, is_essential=True),
@@ -53,12 +49,13 @@ def declared(typed: Sequence[str]) -> tuple[Declaration, ...]:
 
 
 def as_typed(added: Sequence[Declaration]) -> list[str]:
-    lines = [NPM * (each.ecosystem == "node") + line for each in added for line in each.requirements]
-    return [*lines, *(PYTHON + each.python for each in added if each.python)]
+    prefixes = {"python": "", "node": NPM}
+    lines = [prefixes[addition.ecosystem] + line for addition in added for line in addition.requirements]
+    return [*lines, *(INTERPRETER + addition.python for addition in added if addition.python)]
 
 
 def _key(typed: str) -> str:
-    """Adding a package again replaces the earlier wish."""
+    """Validate a requirement and return its package's name, so that adding it again replaces it."""
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
 
@@ -71,7 +68,5 @@ def _key(typed: str) -> str:
     try:
         return canonicalize_name(Requirement(typed).name)
     except InvalidRequirement as error:
-        raise OrkasError(
-            "bad_dependency",
-            f"{typed!r} is not a dependency. Give one for each --add, as in pypdf, 'pillow>=10' or npm:docx.",
-        ) from error
+        advice = "Give one for each --add, as in pypdf, 'pillow>=10' or npm:docx."
+        raise OrkasError("bad_dependency", f"{typed!r} is not a dependency. {advice}") from error

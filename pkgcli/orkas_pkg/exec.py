@@ -1,4 +1,4 @@
-"""`pkg exec`: the caller's own program, with a package's dependencies."""
+"""Run the caller's own program with a package's dependencies, for `pkg exec`."""
 
 import os
 from collections.abc import Sequence

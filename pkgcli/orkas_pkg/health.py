@@ -1,4 +1,4 @@
-"""Telling whether an installed package still works."""
+"""Check whether an installed package still works."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.text import count
 from orkas_host.packages.records import Environment
 from orkas_host.packages.registry import BUILT, COMPANION, SPARE, Package, read_record
-from orkas_pkg.backup import of_environment, of_state
+from orkas_pkg.backup import tracked_environment, tracked_state
 from orkas_pkg.commands.launchers import file_of, launchers_of, ready_programs
 from orkas_pkg.commands.shims import SHIMS, Shims
 from orkas_pkg.local_edits import files_in
@@ -35,7 +35,7 @@ def environment_fault(folders: Folders, package: Package) -> str | None:
             return f"its Python {virtualenv.interpreter}".strip() + " is gone or no longer linked"
     files = set(files_in(built))
     try:
-        expected = of_environment(built.parent).expected()
+        expected = tracked_environment(built.parent).expected()
     except (OrkasError, FileNotFoundError):
         return "the list of its environment's files is damaged"
     if missing := expected.keys() - files:
@@ -46,35 +46,33 @@ def environment_fault(folders: Folders, package: Package) -> str | None:
 
 
 def state_faults(folders: Folders, package: Package) -> Iterator[str]:
+    shims = Shims(folders, package.name)
     for command, script in launchers_of(package).items():
         launcher, shim = package.runtime.launchers / command, package.record.shims.get(command)
         if not (os.access(launcher, os.X_OK) and launcher.read_bytes() == os.fsencode(script)):
             yield f"the launcher of {command} is missing or changed"
-        elif shim and not (
-            Shims(folders, package.name).is_linked(shim) and (package.state / SHIMS / shim).exists()
-        ):
+        elif shim and not (shims.is_linked(shim) and (package.state / SHIMS / shim).exists()):
             yield f"the shim {folders.bin / shim} is missing or was replaced"
     if package.has_companion and not (package.state / COMPANION / FILE_NAME).exists():
         yield "its companion skill is missing"
     try:
         read_record(package.state / SPARE)
-        of_state(package.state).expected()
+        tracked_state(package.state).expected()
     except (OrkasError, OSError):
         yield "the spare copy of its record, or the list of its launchers, is damaged"
 
 
 def _node_fault(folders: Folders, environment: Environment) -> str | None:
-    """A compiled module serves one major version of Node."""
+    """Check Node's major version, since a compiled module works with only one."""
     from orkas_host.safety.sandbox.backends.choice import choose_backend
     from orkas_pkg.ecosystems.build_sandbox import open_build_sandbox
     from orkas_pkg.ecosystems.npm import node_version
 
-    with open_build_sandbox(folders, "", None, choose_backend(folders).backend) as workshop:
+    with open_build_sandbox(folders, "", None, choose_backend(folders).backend) as sandbox:
         try:
-            now = node_version(workshop)
+            now = node_version(sandbox)
         except OrkasError:
             return "Node.js no longer runs"
-    is_same = now.split(".")[0] == (environment.node or "").split(".")[0]
-    return (
-        None if is_same else f"its modules were compiled for Node {environment.node}, and Node is now {now}"
-    )
+    if now.split(".")[0] == (environment.node or "").split(".")[0]:
+        return None
+    return f"its modules were compiled for Node {environment.node}, and Node is now {now}"

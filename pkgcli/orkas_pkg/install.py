@@ -1,4 +1,4 @@
-"""Installing a package under a name."""
+"""Install a package, and choose its name."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,30 +8,28 @@ from orkas_host.base.names import is_name
 from orkas_host.packages.records import Origin
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changes import plan
-from orkas_pkg.changes.apply import ChangeContext, ChangeResult, carry_out
+from orkas_pkg.changes.apply import ChangeContext, ChangeResult, apply_change
 from orkas_pkg.changes.plan import PackageChange
-from orkas_pkg.releases import FetchedRelease, InstallSpec, fetched
+from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release
 from orkas_pkg.sources.source import Source
 from orkas_skills.names import normalise
 from orkas_skills.skill import PRECEDENCE
 
 
 def install(
-    job: ChangeContext, wish: InstallSpec, name: str | None = None, aliases: Mapping[str, str] = {}
+    context: ChangeContext, spec: InstallSpec, name: str | None = None, aliases: Mapping[str, str] = {}
 ) -> ChangeResult:
     if name is not None:
         refuse_bad_name(name)
-    with fetched(job.folders, wish, job.progress) as found:
-        return carry_out(job, lambda: _with_aliases(_draft(Registry(job.folders), found, name), aliases))
+    with fetch_release(context.folders, spec, context.progress) as found:
+        registry = Registry(context.folders)
+        return apply_change(context, lambda: _with_aliases(_plan_install(registry, found, name), aliases))
 
 
 def refuse_bad_name(name: str) -> None:
     if not _is_allowed(name):
-        raise OrkasError(
-            "bad_name",
-            f"{name!r} cannot name a package. Use up to 64 letters, digits, '.', '_' and '-', "
-            "and not the name of a tier.",
-        )
+        rule = f"Use up to 64 letters, digits, '.', '_' and '-', and none of: {', '.join(PRECEDENCE)}."
+        raise OrkasError("bad_name", f"{name!r} cannot name a package. {rule}")
 
 
 def refuse_unknown_commands(change: PackageChange, commands: Mapping[str, str]) -> None:
@@ -43,17 +41,16 @@ def refuse_unknown_commands(change: PackageChange, commands: Mapping[str, str]) 
 
 def _with_aliases(change: PackageChange, aliases: Mapping[str, str]) -> PackageChange:
     contents = change.record.release.contents
-    if contents.programs or not any(
-        each.is_essential for each in contents.declarations
-    ):  # Else a build will tell.
+    needs_build = any(declaration.is_essential for declaration in contents.declarations)
+    if contents.programs or not needs_build:  # Otherwise only the build can tell the commands.
         refuse_unknown_commands(change, aliases)
     return replace(change, aliases=aliases)
 
 
-def _draft(registry: Registry, found: FetchedRelease, wanted: str | None) -> PackageChange:
-    name, present = _claim_name(registry, found.wish.source, found.release.origin, wanted)
+def _plan_install(registry: Registry, found: FetchedRelease, wanted: str | None) -> PackageChange:
+    name, present = _claim_name(registry, found.spec.source, found.release.origin, wanted)
     if present is None:
-        return plan.with_release(name, None, found.offering(name), found.folder)
+        return plan.with_release(name, None, found.release_for(name), found.folder)
     old = present.record.release
     if old.version != found.release.version:
         ref = f" --ref {ref}" if (ref := found.release.origin.ref) and not old.origin.plugin else ""
@@ -63,24 +60,23 @@ def _draft(registry: Registry, found: FetchedRelease, wanted: str | None) -> Pac
             f"To move to that, run: orkas pkg update {name}{ref}",
         )
     # Installing the same version again adds the skills that are picked now.
-    wider = found.offering(name, also=old.selection)
+    wider = found.release_for(name, also=old.selection)
     origin = replace(old.origin, ref=found.release.origin.ref or old.origin.ref)
     release = replace(old, origin=origin, selection=wider.selection, contents=wider.contents)
-    return replace(
-        plan.in_place(present, replace(present.record, release=release)), can_wait=True, retries_shims=True
-    )
+    change = plan.in_place(present, replace(present.record, release=release))
+    return replace(change, can_defer_build=True, retries_shims=True)
 
 
 def _is_allowed(name: str) -> bool:
-    """A package's name qualifies its skills' ids, as a tier's does."""
+    """Refuse a tier's name too, since both kinds of name qualify skills' ids."""
     return is_name(name) and normalise(name) not in PRECEDENCE
 
 
 def _claim_name(
-    registry: Registry, source: Source, origin: Origin, wish: str | None
+    registry: Registry, source: Source, origin: Origin, wanted: str | None
 ) -> tuple[str, Package | None]:
-    """A name that is free, or that this very source already has."""
-    names = [wish] if wish else [name for name in source.package_names(origin.subfolder) if _is_allowed(name)]
+    """Return a name that is free or that this source already has, with the package that has it."""
+    names = [wanted] if wanted else list(filter(_is_allowed, source.package_names(origin.subfolder)))
     holders = {name: holder for name in names if (holder := registry.holder_of(name))}
     for holder in holders.values():
         old = holder.record.release.origin
@@ -90,7 +86,5 @@ def _claim_name(
     if free := [name for name in names if name not in holders]:
         return free[0], None
     origins = {holder.name: holder.record.release.origin for holder in holders.values()}
-    owners = "".join(
-        f"{name} is installed from {old.plugin or old.source}. " for name, old in origins.items()
-    )
-    raise OrkasError("name_taken", f"{owners}Give this package another name with --name.")
+    owners = [f"{name} is installed from {old.plugin or old.source}." for name, old in origins.items()]
+    raise OrkasError("name_taken", " ".join([*owners, "Give this package another name with --name."]))

@@ -1,4 +1,4 @@
-"""What has changed in a folder since the host wrote it."""
+"""Find what has changed in a folder since the host wrote it."""
 
 import hashlib
 import os
@@ -21,8 +21,8 @@ class LocalEdits:
 
 
 @dataclass(frozen=True)
-class Holding:
-    """A folder in which the user may have worked, and the list of what the host put there."""
+class TrackedFolder:
+    """This pairs a folder that the user may have edited with the list of what the host put there."""
 
     folder: Path
     listing: Path
@@ -35,15 +35,15 @@ class Holding:
             "`orkas pkg update NAME --force` installs the package afresh, and keeps its files.",
         )
 
-    def found(self) -> Fingerprints:
+    def fingerprints(self) -> Fingerprints:
         paths = (path for path in files_in(self.folder) if f"{self.folder}/{path}" != str(self.listing))
         return {path: found for path in paths if (found := _fingerprint(f"{self.folder}/{path}"))}
 
     def record(self, fingerprints: Fingerprints) -> None:
         write_stored(self.listing, FORMAT, {"files": fingerprints})
 
-    def drift(self) -> LocalEdits:
-        expected, found = self.expected(), self.found()
+    def local_edits(self) -> LocalEdits:
+        expected, found = self.expected(), self.fingerprints()
         return LocalEdits(
             changed=sorted(path for path in found if expected.get(path, found[path]) != found[path]),
             added=sorted(found.keys() - expected.keys()),
@@ -51,12 +51,12 @@ class Holding:
         )
 
     def own_files(self) -> list[str]:
-        """Those that the host put there, and that still are."""
+        """Return the files that the host put there, and that still exist."""
         return [path for path in self.expected() if os.path.lexists(f"{self.folder}/{path}")]
 
 
 def files_in(folder: Path) -> Iterator[str]:
-    """All but folders and Python's bytecode. A folder that cannot be listed is an error."""
+    """Yield all files but Python's bytecode. A folder that cannot be listed is an error."""
     prefixes = [""] if folder.exists() else []
     for prefix in prefixes:
         with os.scandir(f"{folder}/{prefix}") as entries:
@@ -67,11 +67,11 @@ def files_in(folder: Path) -> Iterator[str]:
                     yield prefix + entry.name
 
 
-def of_link(target: str) -> str:
+def link_fingerprint(target: str) -> str:
     return f"link:{target}"
 
 
-def of_file(digest: str, mode: int) -> str:
+def file_fingerprint(digest: str, mode: int) -> str:
     return f"executable:{digest}" if mode & stat.S_IXUSR else digest
 
 
@@ -83,8 +83,8 @@ def digest_of(file: str | Path) -> str:
 def _fingerprint(path: str) -> str | None:
     mode = os.lstat(path).st_mode
     if stat.S_ISLNK(mode):
-        return of_link(os.readlink(path))
-    return of_file(digest_of(path), mode) if stat.S_ISREG(mode) else None
+        return link_fingerprint(os.readlink(path))
+    return file_fingerprint(digest_of(path), mode) if stat.S_ISREG(mode) else None
 
 
 def _is_bytecode(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The lock file: what is installed, in a form that another machine can follow. It carries no consent."""
+"""Read and write the lock file, from which another machine installs the same. It carries no consent."""
 
 import json
 import re
@@ -26,14 +26,14 @@ class Pin:
     source: str
     commit: str | None = None
     digest: str | None = None
-    """Of a plain folder's files."""
+    """This is the digest of a plain folder's files."""
     ref: str | None = None
     subfolder: str = ""
     plugin: str | None = None
     entry: str | None = None
     skills: tuple[str, ...] = ()
     all_skills: bool | None = None
-    """By default, whether no `skills` are picked."""
+    """None means true if no `skills` are picked."""
     disabled_skills: tuple[str, ...] = ()
     enabled: bool = True
     aliases: dict[str, str] = field(default_factory=dict)
@@ -51,17 +51,17 @@ class MarketPin:
 class Lock:
     format: int
     packages: tuple[Pin, ...]
-    """Oldest first, which decides who has a name that several share."""
+    """The oldest comes first, which decides who gets a name that several share."""
     markets: tuple[MarketPin, ...] = ()
 
 
-def write_lock(job: ChangeContext, file: Path) -> Lock:
-    packages, problems = Registry(job.folders).read_all()
-    markets, more = Markets(job).read_all()
+def write_lock(context: ChangeContext, file: Path) -> Lock:
+    packages, problems = Registry(context.folders).read_all()
+    markets, more = Markets(context).read_all()
     for problem in (*problems, *more):
         raise OrkasError("damaged_state", f"A lock file would be incomplete. {problem.reason}")
-    _refuse_to_lose(file)
-    disabled = read_disabled(job.folders)
+    _refuse_to_overwrite(file)
+    disabled = read_disabled(context.folders)
     lock = Lock(
         FORMAT,
         tuple(_pin(package, disabled) for package in packages),
@@ -77,11 +77,11 @@ def write_lock(job: ChangeContext, file: Path) -> Lock:
 
 def read_lock(file: Path) -> Lock:
     try:
-        fields = json.loads(_read(file), object_pairs_hook=_without_repeats)
+        fields = json.loads(_read(file), object_pairs_hook=_without_duplicates)
         if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
             raise ValueError("it was written by a newer orkas-host")
         lock = parse_as(Lock, fields)
-        _without_repeats([(pin.name, None) for pin in lock.packages])
+        _without_duplicates([(pin.name, None) for pin in lock.packages])
         for pin in lock.packages:
             if pin.commit is not None and not re.fullmatch("[0-9a-fA-F]{7,40}", pin.commit):
                 raise ValueError(f"the commit of {pin.name} is not a commit's id")
@@ -90,19 +90,16 @@ def read_lock(file: Path) -> Lock:
     except (ValueError, RecursionError) as error:
         cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else error
         raise OrkasError("bad_lock", f"Cannot use {file}: {cause}. Nothing was changed.") from error
-    return replace(
-        lock, packages=tuple(replace(pin, commit=pin.commit and pin.commit.lower()) for pin in lock.packages)
-    )
+    pins = (replace(pin, commit=pin.commit and pin.commit.lower()) for pin in lock.packages)
+    return replace(lock, packages=tuple(pins))
 
 
-def _refuse_to_lose(file: Path) -> None:
+def _refuse_to_overwrite(file: Path) -> None:
     try:
         if file.exists() and file.stat().st_size:
             read_lock(file)
     except OrkasError as error:
-        message = (
-            f"{file} is not a lock file that can be read, and would be lost. Move it, or give another name."
-        )
+        message = f"{file} is not a readable lock file, and would be lost. Move it, or give another name."
         raise OrkasError("bad_lock", message) from error
 
 
@@ -141,7 +138,7 @@ def _read(file: Path) -> bytes:
     return data
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
     fields: dict[str, object] = {}
     for name, value in pairs:
         if name in fields:

@@ -1,4 +1,4 @@
-"""What a Claude plugin carries beside its skills. It is named, and never activated."""
+"""List a Claude plugin's hooks, servers and prompts, which are reported and never activated."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -20,7 +20,7 @@ _PROMPTS = {"agents": "subagents", "commands": "slash commands"}
 
 
 def inactive_in(layout: Layout, entry: Mapping[str, Any]) -> tuple[Omission, ...]:
-    """`entry` is the marketplace's, which may declare these too."""
+    """List what the plugin's files declare, and what its marketplace `entry` does."""
     manifests = [entry, _json(layout, MANIFEST)]
     found = [
         Omission(name, kind)
@@ -37,17 +37,16 @@ def inactive_in(layout: Layout, entry: Mapping[str, Any]) -> tuple[Omission, ...
 
 
 def declared_in(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """As much of a marketplace's entry as `inactive_in` needs."""
+    """Return as much of a marketplace's entry as `inactive_in` needs."""
     return {key: entry[key] for key in _KINDS if key in entry}
 
 
 def _names(layout: Layout, key: str, value: Any) -> Iterator[str]:
-    """A value is the thing itself, with or without its wrapper, or a path to it, or a list of those."""
+    """Yield the names in a declaration (with or without its wrapper), a path to one, or a list of those."""
     for each in value if isinstance(value, list) else [value]:
         fields = _json(layout, each) if isinstance(each, str) else table(each)
-        names = [
-            name for name, body in (table(fields, key) or fields).items() if isinstance(body, dict | list)
-        ]
+        bodies = table(fields, key) or fields
+        names = [name for name, body in bodies.items() if isinstance(body, dict | list)]
         yield from [name for name in names if name != key] or ([each] if isinstance(each, str) else [])
 
 

@@ -1,4 +1,4 @@
-"""Fetching a version into staging, and working out what it offers."""
+"""Fetch a version into staging, and work out what it offers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,14 +14,14 @@ from orkas_host.base.text import count
 from orkas_host.packages.records import Contents, HostedSkill, Omission, Origin, Release, Selection
 from orkas_host.packages.registry import TREE
 from orkas_pkg import plugins, scan
-from orkas_pkg.backup import of_version
-from orkas_pkg.ecosystems.discovery import layout_of, surveyed
-from orkas_pkg.sources.opening import opened
+from orkas_pkg.backup import tracked_version
+from orkas_pkg.ecosystems.discovery import discover, layout_of
+from orkas_pkg.sources.opening import open_snapshot
 from orkas_pkg.sources.source import Source
 from orkas_pkg.write_tree import write_tree
 
 Chooser = Callable[[Sequence[scan.SkillCandidate], str], Selection]
-"""Takes the skills that a version has, and the package's name."""
+"""A chooser takes a version's skills and the package's name, and selects which to install."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class InstallSpec:
     ref: str | None = None
     subfolder: str = ""
     commit: str | None = None
-    """To fetch in place of the ref, which updates still follow."""
+    """This is fetched in place of the ref, which updates still follow."""
     plugin: str | None = None
     entry: str | None = None
     carries: Mapping[str, Any] = field(default_factory=dict)
-    """The hooks and servers in the plugin's entry."""
+    """These are the hooks and servers in the plugin's entry."""
 
     @property
     def origin(self) -> Origin:
@@ -47,48 +47,47 @@ class FetchedRelease:
     folder: Path
     files: Sequence[str]
     release: Release
-    """With nothing chosen or found yet."""
-    wish: InstallSpec
+    """Its selection and contents are still empty."""
+    spec: InstallSpec
 
-    def offering(self, name: str, also: Selection | None = None) -> Release:
+    def release_for(self, name: str, also: Selection | None = None) -> Release:
         tree, origin = self.folder / TREE, self.release.origin
         candidates = scan.scan(tree, self.files, name, origin.subfolder)
-        selection = self.wish.choose(candidates, name)
+        selection = self.spec.choose(candidates, name)
         if also:
             places = tuple(sorted({*selection.places, *also.places}))
             selection = Selection(selection.takes_all or also.takes_all, places)
         contents = _skills(candidates, selection)
         layout = layout_of(tree, self.files, origin.subfolder, contents)
-        contents = surveyed(layout, contents)
+        contents = discover(layout, contents)
         if origin.plugin or layout.at_root(plugins.MANIFEST):
-            contents = replace(contents, inactive=plugins.inactive_in(layout, self.wish.carries))
+            contents = replace(contents, inactive=plugins.inactive_in(layout, self.spec.carries))
         _refuse_empty(origin, candidates, contents)
         return replace(self.release, selection=selection, contents=contents)
 
 
 @contextmanager
-def fetched(folders: Folders, wish: InstallSpec, progress: ProgressDisplay) -> Iterator[FetchedRelease]:
+def fetch_release(folders: Folders, spec: InstallSpec, progress: ProgressDisplay) -> Iterator[FetchedRelease]:
     with staged(folders) as work:
         folder = private(work / "version")
-        with opened(wish.source, wish.commit or wish.ref, work / "git", progress) as snapshot:
-            subfolder = wish.subfolder or snapshot.subfolder
+        with open_snapshot(spec.source, spec.commit or spec.ref, work / "git", progress) as snapshot:
+            subfolder = spec.subfolder or snapshot.subfolder
             if subfolder and not any(e.path == subfolder and e.kind == "folder" for e in snapshot.entries):
                 at = snapshot.ref or "its default branch"
                 raise OrkasError("bad_source", f"The repo has no folder {subfolder} at {at}.")
-            progress.step(
-                f"Writing {count(sum(entry.kind != 'folder' for entry in snapshot.entries), 'file')}"
-            )
+            files = sum(entry.kind != "folder" for entry in snapshot.entries)
+            progress.step(f"Writing {count(files, 'file')}")
             version = snapshot.version
             written = write_tree(snapshot.entries, folder / TREE, progress)
-        of_version(folder).record(written.fingerprints)
-        origin = replace(wish.origin, subfolder=subfolder, ref=wish.ref if wish.commit else snapshot.ref)
+        tracked_version(folder).record(written.fingerprints)
+        origin = replace(spec.origin, subfolder=subfolder, ref=spec.ref if spec.commit else snapshot.ref)
         not_fetched = (*snapshot.skipped, *written.not_fetched)
         release = Release(origin, snapshot.commit, version, "", not_fetched, Selection(), Contents((), ()))
-        yield FetchedRelease(folder, list(written.fingerprints), release, wish)
+        yield FetchedRelease(folder, list(written.fingerprints), release, spec)
 
 
 def picking(wanted: Sequence[str], *, takes_all: bool = False) -> Chooser:
-    """Skills as `--skill` names them."""
+    """Choose skills as `--skill` names them."""
 
     def choose(candidates: Sequence[scan.SkillCandidate], name: str) -> Selection:
         places = {each.place for skill in wanted for each in scan.pick(candidates, skill, name)}
@@ -97,15 +96,14 @@ def picking(wanted: Sequence[str], *, takes_all: bool = False) -> Chooser:
     return choose
 
 
-def following(old: Release) -> Chooser:
-    """The same choice in another version, where a skill may have moved, or be gone for now."""
+def same_skills_as(old: Release) -> Chooser:
+    """Choose the same skills in another version, where one may have moved, or be gone for now."""
     names = {skill.place: skill.name for skill in old.contents.skills}
 
     def choose(candidates: Sequence[scan.SkillCandidate], _name: str) -> Selection:
-        present = {each.place for each in candidates}
-        by_name = {
-            each.name: each.place for each in reversed(candidates) if each.name and not each.left_out_as
-        }
+        present = {candidate.place for candidate in candidates}
+        usable = (each for each in reversed(candidates) if each.name and not each.left_out_as)
+        by_name = {candidate.name: candidate.place for candidate in usable}
         places = (p if p in present else by_name.get(names.get(p) or "", p) for p in old.selection.places)
         return replace(old.selection, places=tuple(sorted(set(places))))
 
@@ -113,32 +111,30 @@ def following(old: Release) -> Chooser:
 
 
 def _skills(candidates: Sequence[scan.SkillCandidate], selection: Selection) -> Contents:
-    places = {
-        *selection.places,
-        *(each.place for each in candidates if selection.takes_all and not each.left_out_as),
-    }
-    others = [each for each in candidates if each.place not in places]
+    usable = (candidate.place for candidate in candidates if not candidate.left_out_as)
+    places = {*selection.places, *(usable if selection.takes_all else ())}
+    others = [candidate for candidate in candidates if candidate.place not in places]
     return Contents(
         skills=tuple(HostedSkill(each.place, each.name) for each in candidates if each.place in places),
-        left_out=tuple(Omission(each.place, each.left_out_as or "not picked") for each in others),
+        left_out=tuple(Omission(other.place, other.left_out_as or "not picked") for other in others),
     )
 
 
 def _refuse_empty(origin: Origin, candidates: Sequence[scan.SkillCandidate], contents: Contents) -> None:
-    if contents.programs or any(each.is_essential for each in contents.declarations):
+    if contents.programs or any(declaration.is_essential for declaration in contents.declarations):
         return
     if any(skill.name for skill in contents.skills):
         return
     chosen = {skill.place for skill in contents.skills}
-    if broken := [each for each in candidates if each.place in chosen][:10]:
+    if broken := [candidate for candidate in candidates if candidate.place in chosen][:10]:
         reasons = "; ".join(f"{Path(each.place, each.file.name)}: {each.problem}" for each in broken)
         raise OrkasError("no_skills", f"No skill loads, so nothing was installed. {reasons}.")
     if candidates:
-        reasons = ", ".join(f"{each.path} ({each.reason})" for each in contents.left_out[:10])
+        reasons = ", ".join(f"{omission.path} ({omission.reason})" for omission in contents.left_out[:10])
         raise OrkasError("no_skills", f"Every skill was left out: {reasons}. Take one with --skill.")
     where = f"{origin.source} {origin.subfolder}".strip()
-    notes = [f" {each.path}: {each.reason}." for each in contents.unusable[:10]]
-    if carried := ", ".join(f"{each.path} ({each.reason})" for each in contents.inactive):
+    notes = [f" {omission.path}: {omission.reason}." for omission in contents.unusable[:10]]
+    if carried := ", ".join(f"{omission.path} ({omission.reason})" for omission in contents.inactive):
         notes.append(f" It has only what orkas does not activate: {carried}.")
     message = f"There is no SKILL.md and no command in {where}, so nothing was installed."
     raise OrkasError("no_skills", message + "".join(notes))

@@ -1,4 +1,4 @@
-"""Finding the skills in a tree, wherever real repos keep them."""
+"""Find the skills in a tree, wherever real repos keep them."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from orkas_skills.names import narrows_to, normalise, parts_of
 from orkas_skills.tiers import folder_name
 
 MIN_SHARED_WORDS = 0.7
-"""Of the shorter text's, since copies are often abridged. Unrelated skills share about 0.3."""
+"""A copy, which is often abridged, shares this much of the shorter text. Unrelated skills share about 0.3."""
 MAX_ORIGINALS_COMPARED = 20
 
 _NOT_FOR_USE = {
@@ -36,41 +36,39 @@ class SkillCandidate:
     place: str
     file: Path
     name: str | None
-    """None if its manifest does not load."""
+    """This is None if its manifest does not load."""
     description: str = ""
     problem: str | None = None
     left_out_as: str | None = None
 
 
 def scan(tree: Path, paths: Iterable[str], package: str, subfolder: str) -> list[SkillCandidate]:
-    """Every skill at or beneath `subfolder`. Those that are not for use say why."""
+    """Return every skill at or beneath `subfolder`. Fixtures, templates and copies have `left_out_as` set."""
     files: dict[str, list[str]] = defaultdict(list)
     for path in paths:
         place, _, name = path.rpartition("/")
         if manifest.pick_file([name]) and (not subfolder or f"{place}/".startswith(f"{subfolder}/")):
             files[place].append(name)
     found = [_load(tree, place, min(files[place]), package) for place in sorted(files)]
-    judged = [replace(each, left_out_as=_not_for_use(each, subfolder, files)) for each in found]
-    copies = dict(_copies([each for each in judged if each.name and not each.left_out_as]))
-    return [
-        replace(each, left_out_as=copies[each.place]) if each.place in copies else each for each in judged
-    ]
+    filtered = [replace(each, left_out_as=_not_for_use(each, subfolder, files)) for each in found]
+    copies = dict(_copies([each for each in filtered if each.name and not each.left_out_as]))
+    return [replace(each, left_out_as=copies.get(each.place, each.left_out_as)) for each in filtered]
 
 
 def pick(candidates: Sequence[SkillCandidate], wanted: str, package: str) -> list[SkillCandidate]:
-    """What `--skill` means: a name, a folder's name, a qualified id or a path. It can take one left out."""
+    """Match a `--skill` value: a name, a folder's name, a qualified id or a path, even of one left out."""
     *qualifiers, name = parts_of(wanted) or [""]
     qualified = [each for each in candidates if narrows_to(qualifiers, parts_of(f"{package}/{each.place}"))]
     matches = (
-        [each for each in candidates if each.place == wanted.removeprefix("./").strip("/")]
-        or [each for each in qualified if each.name == name]
-        or [each for each in qualified if normalise(folder_name(package, each.place)) == name]
+        [candidate for candidate in candidates if candidate.place == wanted.removeprefix("./").strip("/")]
+        or [candidate for candidate in qualified if candidate.name == name]
+        or [candidate for candidate in qualified if normalise(folder_name(package, candidate.place)) == name]
     )
     if not matches:
-        names = sorted({each.name for each in candidates if each.name})
-        offer = did_you_mean(name, names, f"It has: {', '.join(names[:40])}.")
-        raise OrkasError("unknown_skill", f"The source has no skill {wanted!r}. {offer}")
-    return [each for each in matches if not each.left_out_as] or matches
+        names = sorted({candidate.name for candidate in candidates if candidate.name})
+        hint = did_you_mean(name, names, f"It has: {', '.join(names[:40])}.")
+        raise OrkasError("unknown_skill", f"The source has no skill {wanted!r}. {hint}")
+    return [match for match in matches if not match.left_out_as] or matches
 
 
 def _load(tree: Path, place: str, file_name: str, package: str) -> SkillCandidate:
@@ -83,7 +81,7 @@ def _load(tree: Path, place: str, file_name: str, package: str) -> SkillCandidat
 
 
 def _not_for_use(candidate: SkillCandidate, subfolder: str, places: Iterable[str]) -> str | None:
-    """Judged by the folders below the one that the user pointed at."""
+    """Return why a skill is left out, going by the folders below the one that the user pointed at."""
     if candidate.place == subfolder:
         return None
     *above, own = candidate.place.removeprefix(subfolder).strip("/").split("/")
@@ -104,7 +102,7 @@ def _reason_for(folder: str) -> str | None:
 
 
 def _copies(candidates: Sequence[SkillCandidate]) -> Iterator[tuple[str, str]]:
-    """Repos repeat a skill in each agent's folder, with small changes. The plainest place is the original."""
+    """Yield the near copies that repos keep in each agent's folder. The most generic is the original."""
     words = cache(lambda file: set(re.findall(r"\w+", manifest.read_text(file).lower())))
 
     def is_copy(copy: SkillCandidate, original: SkillCandidate) -> bool:
@@ -115,21 +113,20 @@ def _copies(candidates: Sequence[SkillCandidate]) -> Iterator[tuple[str, str]]:
         if any(f"{parent}/{agent}/" in copy.place for parent in ("plugins", "skills")):
             return copy.description == original.description
         ours, theirs = words(copy.file), words(original.file)
-        return copy.description == original.description or (
-            len(ours & theirs) >= MIN_SHARED_WORDS * min(len(ours), len(theirs))
-        )
+        is_similar = len(ours & theirs) >= MIN_SHARED_WORDS * min(len(ours), len(theirs))
+        return copy.description == original.description or is_similar
 
     originals: dict[str | None, list[SkillCandidate]] = defaultdict(list)
-    for candidate in sorted(candidates, key=_plainness):
+    for candidate in sorted(candidates, key=_originality_rank):
         compared = originals[candidate.name][:MAX_ORIGINALS_COMPARED]
-        if original := next((each for each in compared if is_copy(candidate, each)), None):
+        if original := next((earlier for earlier in compared if is_copy(candidate, earlier)), None):
             yield candidate.place, f"copy of {original.place or 'the root skill'}"
         else:
             originals[candidate.name].append(candidate)
 
 
 def _agent_of(place: str) -> str:
-    """The folder that makes `place` one agent's, as in `.cursor/skills/x` or `codex/x`. Else empty."""
+    """Return the folder that ties `place` to one agent, as in `.cursor/skills/x` or `codex/x`, if any."""
     folders = place.split("/")[:-1]
     for position, folder in enumerate(folders):
         is_hidden = folder.startswith(".") and not {"skills", "skill"}.isdisjoint(folders[position + 1 :])
@@ -138,6 +135,6 @@ def _agent_of(place: str) -> str:
     return ""
 
 
-def _plainness(candidate: SkillCandidate) -> tuple[bool, bool, bool, int]:
+def _originality_rank(candidate: SkillCandidate) -> tuple[bool, bool, bool, int]:
     agent = _agent_of(candidate.place).lstrip(".")
     return bool(agent), agent != "agents", not agent.startswith("claude"), candidate.place.count("/")

@@ -1,10 +1,11 @@
-"""Building the environment of one skill. Each build is made aside, and holds all that the one before did."""
+"""Build the environment of one skill. Each build is made aside, and holds all that the one before did."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from orkas_host.base.atomic import delete
@@ -31,12 +32,14 @@ from orkas_pkg.ecosystems.layout import Layout
 from orkas_pkg.ecosystems.npm import NodeBuild
 from orkas_pkg.ecosystems.uv import PythonBuild
 
+_Build = Callable[[list[Dependency], SkillEnvironment | None], SkillEnvironment]
+
 KEPT_BUILDS = 3
-"""A job may still be running from an earlier one."""
+"""Earlier builds are kept, since a job may still be running from one."""
 
 
 def install(
-    job: ChangeContext,
+    context: ChangeContext,
     owner: EnvironmentOwner,
     name: str,
     packages: Sequence[Dependency],
@@ -44,42 +47,40 @@ def install(
     replaces: bool = False,
 ) -> SkillEnvironment:
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
-    backend = choose_backend(job.folders).backend
+    backend = choose_backend(context.folders).backend
     details = [f"The skill {name} needs:", *on_packages(packages), on_builds(backend)]
     question = f"Install the dependencies of the skill {name}?"
-    consent.ask(job.folders, consent.ConsentRequest(job.action, owner.label, details, question), yes=job.yes)
-    folder = private(owner.folder(job.folders))
+    consent.ask(
+        context.folders,
+        consent.ConsentRequest(context.action, owner.label, details, question),
+        yes=context.yes,
+    )
+    folder = private(owner.folder(context.folders))
     with locked(folder / "lock"):
-        before = None if replaces else read_environment(job.folders, owner)
-        environment = _best_build(job, owner, _merged(before, packages), backend, before)
+        before = None if replaces else read_environment(context.folders, owner)
+        build = partial(_build, context, owner, backend)
+        environment = _best_build(context, build, _merged(before, packages), before)
         write_stored(folder / RECORD, FORMAT, asdict(environment))
-        builds = sorted(
-            (each for each in folder.iterdir() if each.is_dir()), key=lambda each: each.stat().st_mtime
-        )
-        for old in (
-            each for each in builds[: None if replaces else -KEPT_BUILDS] if str(each) != environment.path
-        ):
-            delete(old)
+        builds = sorted(filter(Path.is_dir, folder.iterdir()), key=os.path.getmtime)
+        for old in builds if replaces else builds[:-KEPT_BUILDS]:
+            if str(old) != environment.path:
+                delete(old)
     return environment
 
 
 def _best_build(
-    job: ChangeContext,
-    owner: EnvironmentOwner,
-    packages: list[Dependency],
-    backend: Backend,
-    before: SkillEnvironment | None,
+    context: ChangeContext, build: _Build, packages: list[Dependency], before: SkillEnvironment | None
 ) -> SkillEnvironment:
-    environment = _build(job, owner, packages, backend, before)
+    environment = build(packages, before)
     if python := _newer_python_for(environment, packages):
-        job.progress.step(f"One of them needs Python {python.suffix}")
+        context.progress.step(f"One of them needs Python {python.suffix}")
         with suppress(OrkasError):  # The first build stands, and its failure names that version.
-            environment = _build(job, owner, _merged(None, [*packages, python]), backend, before)
+            environment = build(_merged(None, [*packages, python]), before)
     installed = _requirements_of(environment)
-    keys = {each.key for each in installed}
+    keys = {package.key for package in installed}
     if lost := [each for each in _requirements_of(before) if each.key not in keys]:
-        job.progress.step("What could not be replaced is put back")
-        environment = _build(job, owner, [*lost, *installed], backend, environment)
+        context.progress.step("Restoring the packages whose new versions could not be installed")
+        environment = build([*lost, *installed], environment)
     return environment
 
 
@@ -88,55 +89,54 @@ def _requirements_of(environment: SkillEnvironment | None) -> list[Dependency]:
 
 
 def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependency]) -> Dependency | None:
-    reasons = " ".join(environment.failed.get(each.typed, "") for each in packages)
+    reasons = " ".join(environment.failed.get(package.typed, "") for package in packages)
     minors = [*map(int, re.findall(r"does not satisfy\s+Python>=3\.(\d+)", reasons))]
     return Dependency("python", INTERPRETER, f">=3.{max(minors)}") if minors else None
 
 
 def _merged(before: SkillEnvironment | None, packages: Sequence[Dependency]) -> list[Dependency]:
-    """What was there comes first, so that it wins a conflict."""
+    """List what was installed first, so that it wins a conflict."""
     return [*{each.key: each for each in (*_requirements_of(before), *packages)}.values()]
 
 
 def _build(
-    job: ChangeContext,
+    context: ChangeContext,
     owner: EnvironmentOwner,
-    packages: list[Dependency],
     backend: Backend,
+    packages: list[Dependency],
     before: SkillEnvironment | None,
 ) -> SkillEnvironment:
-    built = private(owner.folder(job.folders) / os.urandom(4).hex())
+    built = private(owner.folder(context.folders) / os.urandom(4).hex())
     try:
-        with open_build_sandbox(job.folders, f"{owner.label} {owner.origin}", built, backend) as workshop:
-            empty = Layout(private(workshop.scratch / "empty"), set(), "", set(), set())
-            python, failed = _fill(workshop, empty, packages)
-            _download_browser(workshop, [each for each in packages if each.typed not in failed])
+        with open_build_sandbox(context.folders, f"{owner.label} {owner.origin}", built, backend) as sandbox:
+            empty = Layout(private(sandbox.scratch / "empty"), set(), "", set(), set())
+            python, failed = _fill(sandbox, empty, packages)
+            _download_browser(sandbox, [package for package in packages if package.typed not in failed])
     except BaseException:
         delete(built)
         raise
-    installed = tuple(each.typed for each in packages if each.typed not in failed)
-    earlier = {
-        typed: why for typed, why in (before.failed if before else {}).items() if typed not in installed
-    }
+    installed = tuple(package.typed for package in packages if package.typed not in failed)
+    failed_before = before.failed if before else {}
+    earlier = {typed: why for typed, why in failed_before.items() if typed not in installed}
     virtualenv = (python.virtualenvs[0].folder, python.virtualenvs[0].interpreter) if python else ()
     return SkillEnvironment(str(built), installed, earlier | failed, *virtualenv)
 
 
 def _fill(
-    workshop: BuildSandbox, layout: Layout, packages: list[Dependency]
+    sandbox: BuildSandbox, layout: Layout, packages: list[Dependency]
 ) -> tuple[PythonBuild | None, dict[str, str]]:
-    """Return the Python part, if there is one, and why each package that has failed did."""
+    """Install the packages. Return the Python build, if there is one, and the error of each that failed."""
     python = None
     failed: dict[str, str] = {}
-    if for_python := [_declaration(each) for each in packages if each.kind == "python"]:
-        workshop.progress.step("Installing the Python dependencies")
-        (python := PythonBuild(workshop, layout, "0")).install(for_python)
-        failed |= {each.path: each.reason for each in python.unmet}
-    if for_node := [each for each in packages if each.kind == "node"]:
-        workshop.progress.step("Installing the Node dependencies")
-        node = NodeBuild(workshop, layout, [_declaration(each) for each in for_node])
+    if for_python := [_declaration(package) for package in packages if package.kind == "python"]:
+        sandbox.progress.step("Installing the Python dependencies")
+        (python := PythonBuild(sandbox, layout, "0")).install(for_python)
+        failed |= {omission.path: omission.reason for omission in python.unmet}
+    if for_node := [package for package in packages if package.kind == "node"]:
+        sandbox.progress.step("Installing the Node dependencies")
+        node = NodeBuild(sandbox, layout, [_declaration(package) for package in for_node])
         node.install()
-        absent = (each for each in for_node if not (workshop.folder / "node_modules" / each.name).exists())
+        absent = (each for each in for_node if not (sandbox.folder / "node_modules" / each.name).exists())
         failed |= {each.typed: omission.reason for each, omission in zip(absent, node.unmet, strict=False)}
     return python, failed
 
@@ -150,11 +150,11 @@ def _declaration(package: Dependency) -> Declaration:
     return Declaration("python", package.typed, "", (package.typed,))
 
 
-def _download_browser(workshop: BuildSandbox, packages: Sequence[Dependency]) -> None:
-    """Without one the rest still works, and a script that misses it names the system's."""
-    for package in (each for each in packages if each.name == "playwright"):
-        workshop.progress.step("Downloading a browser")
+def _download_browser(sandbox: BuildSandbox, packages: Sequence[Dependency]) -> None:
+    """Download Playwright's browser. A failure is ignored: a script that misses it names the system's."""
+    for package in (package for package in packages if package.name == "playwright"):
+        sandbox.progress.step("Downloading a browser")
         folder = Path("python/bin" if package.kind == "python" else "node_modules/.bin")
         program, *arguments = BROWSER_STEP.split()
         with suppress(OrkasError):
-            workshop.run([workshop.folder / folder / program, *arguments], workshop.scratch, StepOptions())
+            sandbox.run([sandbox.folder / folder / program, *arguments], sandbox.scratch, StepOptions())

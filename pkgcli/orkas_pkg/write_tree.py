@@ -1,4 +1,4 @@
-"""Writing a snapshot to disk byte for byte."""
+"""Write a snapshot to disk byte for byte."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orkas_host.base.progress import ProgressDisplay
 from orkas_host.packages.records import Omission
-from orkas_pkg.local_edits import of_file, of_link
+from orkas_pkg.local_edits import file_fingerprint, link_fingerprint
 from orkas_pkg.sources.snapshot import SnapshotEntry
 from orkas_pkg.sources.validation import refusal
 
@@ -43,7 +43,7 @@ def _write(entry: SnapshotEntry, path: str, written: WrittenTree) -> None:
             written.not_fetched.append(Omission(entry.path, "submodule"))
     elif entry.kind == "link":
         os.symlink(entry.target, path)
-        written.fingerprints[entry.path] = of_link(entry.target)
+        written.fingerprints[entry.path] = link_fingerprint(entry.target)
     else:
         _write_file(entry, path, written)
 
@@ -57,7 +57,7 @@ def _write_file(entry: SnapshotEntry, path: str, written: WrittenTree) -> None:
                 written.not_fetched.append(Omission(entry.path, "Git LFS pointer"))
             digest.update(chunk)
             file.write(chunk)
-    written.fingerprints[entry.path] = of_file(digest.hexdigest(), mode)
+    written.fingerprints[entry.path] = file_fingerprint(digest.hexdigest(), mode)
 
 
 def _refuse_folded_links(entries: Sequence[SnapshotEntry], tree: Path) -> None:

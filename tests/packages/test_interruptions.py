@@ -13,7 +13,7 @@ import pytest
 
 from orkas_host.packages.library import Library
 from orkas_host.packages.registry import Registry
-from orkas_pkg.backup import of_version
+from orkas_pkg.backup import tracked_version
 from support.indexes import python_project, shell_project
 from support.machine import program
 from support.repos import replace_all, skill, write_files
@@ -74,7 +74,7 @@ class Scene:
         assert problems + skills.problems == []
         assert self._marks() == self.marks
         for package in packages:
-            drift = of_version(package.tree.parent).drift()
+            drift = tracked_version(package.tree.parent).drift()
             assert drift.changed + drift.missing == []
         names = {each.id for each in skills.listed if each.tier == "package"}
         return names, {name: self.machine.shim(name) for name in self.machine.shims()}

@@ -1,1 +1,1 @@
-"""How any change to a package is drafted, agreed to and made."""
+"""Plan a change to a package, get consent for it, and apply it."""

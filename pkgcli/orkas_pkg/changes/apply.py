@@ -1,4 +1,4 @@
-"""The one path of a change to a package: draft, ask, lock, look again, build aside, switch, prune."""
+"""Apply any change to a package: plan, ask, lock, check again, build aside, activate, prune."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -14,20 +14,20 @@ from orkas_host.packages.records import Record
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import backup
 from orkas_pkg.changes import prune
-from orkas_pkg.changes.activate import switch
-from orkas_pkg.changes.consent_policy import ConsentResult, seek_leave
+from orkas_pkg.changes.activate import activate
+from orkas_pkg.changes.consent_policy import ConsentResult, obtain_consent
 from orkas_pkg.changes.differences import Differences
-from orkas_pkg.changes.locks import changing_package, changing_shims
+from orkas_pkg.changes.locks import package_lock, shims_lock
 from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.commands.shims import remove_dead_links
-from orkas_pkg.local_edits import Holding
+from orkas_pkg.local_edits import TrackedFolder
 
-_WITHOUT = "\nWith --no-deps it is installed unbuilt. `orkas pkg deps` can then try with --python or --add."
+_BUILD_ADVICE = "\nInstall it with --no-deps, and then try `orkas pkg deps` with --python or --add."
 
 
 @dataclass(frozen=True)
 class ChangeContext:
-    """One command, with what the user has said about consent."""
+    """This holds one command's name, consent options and progress display."""
 
     folders: Folders
     action: str
@@ -41,42 +41,54 @@ class ChangeResult:
     package: Package
     before: Package | None
     differences: Differences | None = None
-    """If another version was proposed, whether or not the package has moved to it."""
+    """These are set if another version was proposed, whether or not the package has moved to it."""
     kept: tuple[Path, ...] = ()
-    shortfall: OrkasError | None = None
-    """Why a part of the work, or all of it, is still to do."""
+    error: OrkasError | None = None
+    """This says why some or all of the work is still to do."""
     is_refused: bool = False
-    """Whether none of it was done, for want of consent."""
+    """This is true if nothing was done, because consent is missing."""
 
     @property
     def has_moved(self) -> bool:
         return bool(self.differences and self.package != self.before)
 
 
-def carry_out(job: ChangeContext, draft: Callable[[], PackageChange]) -> ChangeResult:
-    """Nobody is asked under a lock. If another command gets there first, the change is drafted again."""
+def apply_change(context: ChangeContext, make_plan: Callable[[], PackageChange]) -> ChangeResult:
+    """Get consent, then lock and apply. If another command has changed the package meanwhile, plan again."""
+    folders = context.folders
     while True:
-        change = draft()
-        leave = seek_leave(job.folders, job.action, change, yes=job.yes, no_deps=job.no_deps)
-        if leave.refusal and not leave.may_go_on:
+        change = make_plan()
+        consent = obtain_consent(folders, context.action, change, yes=context.yes, no_deps=context.no_deps)
+        if consent.refusal and not consent.may_continue:
             assert change.before
-            return ChangeResult(
-                change.before, change.before, change.differences(), shortfall=leave.refusal, is_refused=True
-            )
-        with changing_package(job.folders, change.name, job.progress.step):
-            if Registry(job.folders).holder_of(change.name) == change.before:
-                return _apply_and_tidy(job, change, leave)
+            unchanged = ChangeResult(change.before, change.before, change.differences())
+            return replace(unchanged, error=consent.refusal, is_refused=True)
+        with package_lock(folders, change.name, context.progress.step):
+            if Registry(folders).holder_of(change.name) == change.before:
+                return _apply_and_clean_up(context, change, consent)
 
 
-def tidy(folders: Folders, name: str) -> list[Path]:
-    """The package's lock is held. Returns where files of the user's went. A failure here fails nothing."""
+def reapply(
+    context: ChangeContext, name: str, *, rebuild: bool = False, rewrite: bool = False
+) -> ChangeResult:
+    """Apply a package's present record again, which also prunes what earlier commands have left."""
+
+    def make_plan() -> PackageChange:
+        package = Registry(context.folders).get(name)
+        return PackageChange(name, package, package.record, rebuild=rebuild, rewrite=rewrite)
+
+    return apply_change(context, make_plan)
+
+
+def clean_up(folders: Folders, name: str) -> list[Path]:
+    """Prune under the package's lock, ignoring failures. Return where the user's files were saved."""
     kept = []
     with suppress(OSError, OrkasError):
         SkillLinks(folders).follow()
     with suppress(OSError, OrkasError):
         add_missing_hooks(folders)
     with suppress(OSError, OrkasError):
-        with changing_shims(folders):
+        with shims_lock(folders):
             remove_dead_links(folders)
         if (folders.packages / name).exists():
             kept += prune.prune(folders, Registry(folders).get(name))
@@ -86,68 +98,70 @@ def tidy(folders: Folders, name: str) -> list[Path]:
     return kept
 
 
-def _apply_and_tidy(job: ChangeContext, change: PackageChange, leave: ConsentResult) -> ChangeResult:
+def _apply_and_clean_up(
+    context: ChangeContext, change: PackageChange, consent: ConsentResult
+) -> ChangeResult:
     try:
-        outcome = _apply(job.folders, change, leave)
+        result = _apply(context.folders, change, consent)
     except BaseException:
-        for kept in tidy(job.folders, change.name):
-            job.progress.step(backup.note_on(kept))
+        for kept in clean_up(context.folders, change.name):
+            context.progress.step(backup.backup_message(kept))
         raise
-    return replace(outcome, kept=(*outcome.kept, *tidy(job.folders, change.name)))
+    return replace(result, kept=(*result.kept, *clean_up(context.folders, change.name)))
 
 
-def _apply(folders: Folders, change: PackageChange, leave: ConsentResult) -> ChangeResult:
+def _apply(folders: Folders, change: PackageChange, consent: ConsentResult) -> ChangeResult:
     before = change.before
-    if leave.backend:
-        change = replace(change, record=_built(folders, change, leave))
-    found = change.differences()
-    kept = _keep(folders, _left_behind(before, change.record), change.name) if before else []
-    with changing_shims(folders):
-        record = change.with_shims(folders) if leave.may_add_shims else change.record
+    if consent.backend:
+        change = replace(change, record=_build_environment(folders, change, consent))
+    differences = change.differences()
+    kept = _back_up(folders, _replaced_folders(before, change.record), change.name) if before else []
+    with shims_lock(folders):
+        record = change.with_shims(folders) if consent.may_add_shims else change.record
         if before and record == before.record and not change.rewrite:
-            return ChangeResult(before, before, shortfall=_shortfall(before, leave))
-        kept += _keep(folders, [backup.of_state(before.state)], change.name) if before else []
-        package = switch(folders, change.name, record, change.new_version)
-    return ChangeResult(package, before, found, tuple(kept), _shortfall(package, leave))
+            return ChangeResult(before, before, error=_incomplete_error(before, consent))
+        kept += _back_up(folders, [backup.tracked_state(before.state)], change.name) if before else []
+        package = activate(folders, change.name, record, change.new_version)
+    return ChangeResult(package, before, differences, tuple(kept), _incomplete_error(package, consent))
 
 
-def _built(folders: Folders, change: PackageChange, leave: ConsentResult) -> Record:
+def _build_environment(folders: Folders, change: PackageChange, consent: ConsentResult) -> Record:
     from orkas_pkg.ecosystems.build import build  # Slow to import, and most changes build nothing.
 
-    assert leave.backend
+    assert consent.backend
     try:
-        environment = build(folders, change.name, change.record, change.tree, leave.backend)
+        environment = build(folders, change.name, change.record, change.tree, consent.backend)
         for omission in environment.unmet:
-            if not change.tolerates(omission.path):
+            if not change.tolerates_failure(omission.path):
                 raise OrkasError("build_failed", f"For {omission.path}: {omission.reason}")
     except (OrkasError, OSError) as error:
-        left = "it stays as it was" if change.before else "it was not installed"
-        advice = _WITHOUT if change.before is None else ""
-        message = f"Cannot build the environment of {change.name}, so {left}. {describe(error)}{advice}"
-        raise OrkasError(code_of(error), message) from error
+        consequence = "it stays as it was" if change.before else "it was not installed"
+        advice = _BUILD_ADVICE if change.before is None else ""
+        problem = f"Cannot build the environment of {change.name}, so {consequence}."
+        raise OrkasError(code_of(error), f"{problem} {describe(error)}{advice}") from error
     release = replace(change.record.release, environment=environment)
-    return replace(change.record, release=release, agreed=leave.agreed)
+    return replace(change.record, release=release, agreed=consent.agreed)
 
 
-def _left_behind(before: Package, record: Record) -> Iterator[Holding]:
+def _replaced_folders(before: Package, record: Record) -> Iterator[TrackedFolder]:
     old, new = before.record.release, record.release
     if old.folder != new.folder:
-        yield backup.of_version(before.tree.parent)
+        yield backup.tracked_version(before.tree.parent)
     if old.environment and old.environment != new.environment:
-        yield backup.of_environment(Path(old.environment.path))
+        yield backup.tracked_environment(Path(old.environment.path))
 
 
-def _keep(folders: Folders, holdings: Iterable[Holding], name: str) -> list[Path]:
-    return [kept for holding in holdings if (kept := backup.keep_changes(folders, name, holding))]
+def _back_up(folders: Folders, tracked_folders: Iterable[TrackedFolder], name: str) -> list[Path]:
+    return [kept for tracked in tracked_folders if (kept := backup.back_up_edits(folders, name, tracked))]
 
 
-def _shortfall(package: Package, leave: ConsentResult) -> OrkasError | None:
+def _incomplete_error(package: Package, consent: ConsentResult) -> OrkasError | None:
     finish = f"orkas pkg deps {package.name}"
-    if leave.refusal:
-        waiting = "dependencies" if package.record.needs_build else "shims"
-        return ConsentNeededError(f"Its {waiting} are waiting for consent. To finish, run: {finish}")
+    if consent.refusal:
+        pending = "dependencies" if package.record.needs_build else "shims"
+        return ConsentNeededError(f"Its {pending} are waiting for consent. To finish, run: {finish}")
     environment = package.record.release.environment
-    if leave.backend and environment and environment.unmet:
-        reasons = [f"Not installed, for {each.path}: {each.reason}" for each in environment.unmet]
+    if consent.backend and environment and environment.unmet:
+        reasons = [f"Not installed, for {omission.path}: {omission.reason}" for omission in environment.unmet]
         return OrkasError("build_failed", "\n".join([*reasons, f"The rest works. To try again: {finish}"]))
     return None

@@ -1,4 +1,4 @@
-"""Asking the user. Their own command asks in its terminal; an agent's posts a request for approval."""
+"""Ask for consent: in the terminal for the user's command, and by an approval request for an agent's."""
 
 import hashlib
 import os
@@ -20,35 +20,34 @@ from orkas_host.safety.permissions.runs import USER, Run
 @dataclass(frozen=True)
 class ConsentRequest:
     action: str
-    """The command, such as `pkg update`."""
+    """This names the command, such as `pkg update`."""
     package: str
     details: Sequence[str]
     question: str
 
 
 def digests(record: Record) -> tuple[str, ...]:
-    """What agreeing to the record's dependencies covers."""
+    """Return a digest of each declaration with its source, which is what consent covers."""
     origin = record.release.origin
-    return tuple(
-        hashlib.sha256(ascii((origin.source, origin.subfolder, astuple(each))).encode()).hexdigest()
-        for each in record.declarations
-    )
+    texts = (ascii((origin.source, origin.subfolder, astuple(each))) for each in record.declarations)
+    return tuple(hashlib.sha256(text.encode()).hexdigest() for text in texts)
 
 
 def asks_by_request() -> bool:
     return ASK_BY_REQUEST in os.environ
 
 
-def ask(folders: Folders, proposal: ConsentRequest, *, yes: bool) -> None:
-    """Return only with the user's consent. An agent's `--yes` is no more than its wish to ask."""
-    print(*map(visible, proposal.details), sep="\n", end="\n" if proposal.details else "", file=sys.stderr)
+def ask(folders: Folders, request: ConsentRequest, *, yes: bool) -> None:
+    """Return only with the user's consent. An agent's `--yes` only posts an approval request."""
+    for line in request.details:
+        print(visible(line), file=sys.stderr)
     agent = caller(folders)
     if agent == USER and not asks_by_request():
-        confirm(proposal.question, yes=yes)
+        confirm(request.question, yes=yes)
     elif yes or can_ask() or asks_by_request():
-        _request_approval(folders, agent, proposal)
+        _request_approval(folders, agent, request)
     else:
-        raise ConsentNeededError(f"{proposal.question} Add --yes to ask the user for their approval.")
+        raise ConsentNeededError(f"{request.question} Add --yes to ask the user for their approval.")
 
 
 def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> None:

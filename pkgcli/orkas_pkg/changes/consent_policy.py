@@ -1,4 +1,4 @@
-"""Which changes need the user's consent, what they are shown, and what may be done without it."""
+"""Decide which changes need consent, what the user is shown, and what may be done without it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,40 +19,37 @@ MAX_REMEMBERED = 2000
 @dataclass(frozen=True)
 class ConsentResult:
     backend: Backend | None = None
-    """What to build under. None if nothing is to be built."""
+    """The build runs under this sandbox back end. It is None if nothing is to be built."""
     agreed: tuple[str, ...] = ()
     may_add_shims: bool = False
     refusal: OrkasError | None = None
-    may_go_on: bool = True
-    """Despite a refusal, with what needs no consent."""
+    may_continue: bool = True
+    """This is true if the steps that need no consent go ahead despite a refusal."""
 
 
-def seek_leave(
+def obtain_consent(
     folders: Folders, action: str, change: PackageChange, *, yes: bool, no_deps: bool
 ) -> ConsentResult:
     record, is_user = change.record, caller(folders) == USER
     backend = _backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
     wanted = consent.digests(record)
-    needs_leave = change.has_new_source or (change.moves and consent.asks_by_request())
+    needs_consent = change.has_new_source or (change.moves and consent.asks_by_request())
     if is_user:
         is_new = backend is UNCONFINED or (backend is not None and not set(wanted) <= set(record.agreed))
-        must_ask, shims = is_new or needs_leave, []
+        must_ask, shims = is_new or needs_consent, []
     else:  # What is on the user's PATH runs with their rights, so an agent changes none of it alone.
         shims = [] if no_deps else _new_shims(folders, change)
         must_ask = bool(backend or change.alters_commands or shims)
     if must_ask:
         try:
-            details = list(_details(change, backend, shims))
-            consent.ask(
-                folders,
-                consent.ConsentRequest(action, change.name, details, _question(change, backend)),
-                yes=yes,
-            )
+            details, question = list(_details(change, backend, shims)), _question(change, backend)
+            consent.ask(folders, consent.ConsentRequest(action, change.name, details, question), yes=yes)
         except OrkasError as refusal:
             if refusal.code not in ("consent_needed", "declined"):
                 raise
-            may_go_on = change.can_wait and not (needs_leave or (change.alters_commands and not is_user))
-            return ConsentResult(may_add_shims=is_user, refusal=refusal, may_go_on=may_go_on)
+            is_blocked = needs_consent or (change.alters_commands and not is_user)
+            may_continue = change.can_defer_build and not is_blocked
+            return ConsentResult(may_add_shims=is_user, refusal=refusal, may_continue=may_continue)
     agreed = tuple(dict.fromkeys((*wanted, *record.agreed)))[: max(MAX_REMEMBERED, len(wanted))]
     return ConsentResult(backend, agreed, may_add_shims=is_user or (must_ask and not no_deps))
 

@@ -1,4 +1,4 @@
-"""What a move from one version to another changes."""
+"""Compare two versions of a package."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Set
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Origin, Record
-from orkas_pkg.backup import of_version
+from orkas_pkg.backup import tracked_version
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,14 @@ class Differences:
         yield from (f"  {line}" for line in self.origin)
         for subject in ("skills", "commands", "dependencies"):
             for verb, names in vars(getattr(self, subject)).items():
-                yield from [f"  {subject.capitalize()} {verb}: {', '.join(names)}"] if names else ()
+                if names:
+                    yield f"  {subject.capitalize()} {verb}: {', '.join(names)}"
 
 
 def differences(old: Record, old_tree: Path, new: Record, new_tree: Path) -> Differences:
-    touched = _touched(_files(old_tree), _files(new_tree))
+    changed_folders = _changed_folders(_files(old_tree), _files(new_tree))
     return Differences(
-        _compare(_skills(old, frozenset()), _skills(new, touched)),
+        _compare(_skills(old, frozenset()), _skills(new, changed_folders)),
         _compare(_commands(old), _commands(new)),
         _compare(_dependencies(old), _dependencies(new)),
         list(_origin(old.release.origin, new.release.origin)),
@@ -45,7 +46,8 @@ def differences(old: Record, old_tree: Path, new: Record, new_tree: Path) -> Dif
 def _origin(old: Origin, new: Origin) -> Iterator[str]:
     for field, empty in {"source": "", "subfolder": "the top", "ref": "the default branch"}.items():
         was, now = (getattr(origin, field) or empty for origin in (old, new))
-        yield from [f"{field.capitalize()}: {now}, no longer {was}"] if was != now else ()
+        if was != now:
+            yield f"{field.capitalize()}: {now}, no longer {was}"
 
 
 def _compare(old: Mapping[str, object], new: Mapping[str, object]) -> Difference:
@@ -53,9 +55,9 @@ def _compare(old: Mapping[str, object], new: Mapping[str, object]) -> Difference
     return Difference(sorted(new.keys() - old.keys()), sorted(old.keys() - new.keys()), changed)
 
 
-def _skills(record: Record, touched: Set[str]) -> dict[str, object]:
-    skills = sorted(record.release.contents.skills, key=lambda skill: skill.place in touched)
-    return {skill.name: skill.place in touched for skill in skills if skill.name}
+def _skills(record: Record, changed_folders: Set[str]) -> dict[str, object]:
+    skills = sorted(record.release.contents.skills, key=lambda skill: skill.place in changed_folders)
+    return {skill.name: skill.place in changed_folders for skill in skills if skill.name}
 
 
 def _commands(record: Record) -> dict[str, object]:
@@ -63,14 +65,14 @@ def _commands(record: Record) -> dict[str, object]:
 
 
 def _dependencies(record: Record) -> dict[str, object]:
-    """A file stands for what it decides unseen, such as a lock file's versions."""
+    """Map each requirement to None, and each file with a build or a lock file to its digest and steps."""
     named: dict[str, object] = {line: None for each in record.declarations for line in each.requirements}
-    unseen = [each for each in record.declarations if each.digest or each.steps]
-    return named | {f"the build of {each.file}": (each.digest, each.steps) for each in unseen}
+    hashed = [declaration for declaration in record.declarations if declaration.digest or declaration.steps]
+    return named | {f"the build of {each.file}": (each.digest, each.steps) for each in hashed}
 
 
-def _touched(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
-    """The folders beneath which a file differs."""
+def _changed_folders(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
+    """Return the folders beneath which a file differs."""
     folders: set[str] = set()
     for path, _ in old.items() ^ new.items():
         while path and (path := posixpath.dirname(path)) not in folders:
@@ -80,5 +82,5 @@ def _touched(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
 
 def _files(tree: Path) -> Mapping[str, str]:
     with suppress(OrkasError, OSError):
-        return of_version(tree.parent).expected()
+        return tracked_version(tree.parent).expected()
     return {}

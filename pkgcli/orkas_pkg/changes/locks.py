@@ -1,4 +1,4 @@
-"""The registry's two locks. Who needs both takes the package's first."""
+"""The registry has two locks. Code that needs both takes the package's first."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -9,20 +9,20 @@ from orkas_skills.names import normalise
 
 
 @contextmanager
-def changing_package(folders: Folders, name: str, waiting: Callable[[str], None] | None) -> Iterator[None]:
-    """Held for a whole build. Without `waiting` to tell, one that is taken raises `BlockingIOError`."""
+def package_lock(folders: Folders, name: str, on_wait: Callable[[str], None] | None) -> Iterator[None]:
+    """Lock a package for a whole change. Without `on_wait`, a busy lock raises `BlockingIOError`."""
     path = folders.locks / f"package-{normalise(name)}"
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(path, wait=False))
         except BlockingIOError:
-            if waiting is None:
+            if on_wait is None:
                 raise
-            waiting(f"Waiting for another command that is changing {name}")
+            on_wait(f"Waiting for another command that is changing {name}")
             stack.enter_context(locked(path))
         yield
 
 
-def changing_shims(folders: Folders) -> AbstractContextManager[None]:
-    """Held from choosing a shim's name until the record has it."""
+def shims_lock(folders: Folders) -> AbstractContextManager[None]:
+    """Lock the shims, from choosing a shim's name until the record has it."""
     return locked(folders.locks / "shims")

@@ -1,4 +1,4 @@
-"""A change to a package, worked out and not yet made."""
+"""Describe a change to a package before it is made."""
 
 import os
 import time
@@ -9,10 +9,10 @@ from pathlib import Path
 from orkas_host.base.folders import Folders
 from orkas_host.packages.records import Declaration, Record, Release
 from orkas_host.packages.registry import TREE, VERSIONS, Package
-from orkas_pkg.backup import of_version
+from orkas_pkg.backup import tracked_version
 from orkas_pkg.changes.differences import Differences, differences
 from orkas_pkg.commands.shims import Shims
-from orkas_pkg.ecosystems.discovery import layout_of, surveyed
+from orkas_pkg.ecosystems.discovery import discover, layout_of
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,13 @@ class PackageChange:
     before: Package | None
     record: Record
     new_version: Path | None = None
-    """A staged folder that holds the tree, if that is not hosted yet."""
+    """This staged folder holds the tree, if that is not installed yet."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     force_aliases: bool = False
     retries_shims: bool = False
-    """Whether commands that were left without a shim get another chance."""
-    can_wait: bool = False
-    """Whether it is worth making before its dependencies are agreed to."""
+    """If true, commands that were left without a shim get another chance."""
+    can_defer_build: bool = False
+    """If true, the change is worth making even before its dependencies are agreed to."""
     rebuild: bool = False
     rewrite: bool = False
     """Write a new state even if the record is the same."""
@@ -46,30 +46,27 @@ class PackageChange:
 
     @property
     def has_new_source(self) -> bool:
-        """Going back to the version before is not coming from somewhere new."""
+        """Return whether neither the current nor the previous version came from this source."""
         if self.before is None:
             return False
-        known = (
-            each.origin.source for each in (self.before.record.release, self.before.record.previous) if each
-        )
-        return self.record.release.origin.source not in known
+        releases = filter(None, (self.before.record.release, self.before.record.previous))
+        return all(release.origin.source != self.record.release.origin.source for release in releases)
 
     @property
     def alters_commands(self) -> bool:
-        """Other than by a build or a new shim."""
+        """Return whether the commands change other than by a build or a new shim."""
         if self.before is None:
             return False
         old, new = self.before.record, self.record
         return self.moves or old.added != new.added or bool(new.shims and new.enabled and not old.enabled)
 
     def with_shims(self, folders: Folders) -> Record:
-        is_wished = self.before is None or self.retries_shims
-        record = replace(self.record, gets_shims=self.record.gets_shims or is_wished)
-        known = self.before.runtime.commands if self.before and not is_wished else {}
-        wanting = [
-            each.name for each in record.release.programs if record.gets_shims and each.name not in known
-        ]
-        shims = Shims(folders, self.name).assign(record, wanting, self.aliases, force=self.force_aliases)
+        wants_shims = self.before is None or self.retries_shims
+        record = replace(self.record, gets_shims=self.record.gets_shims or wants_shims)
+        known = self.before.runtime.commands if self.before and not wants_shims else {}
+        programs = record.release.programs if record.gets_shims else ()
+        unnamed = [program.name for program in programs if program.name not in known]
+        shims = Shims(folders, self.name).assign(record, unnamed, self.aliases, force=self.force_aliases)
         return replace(record, shims=shims)
 
     def differences(self) -> Differences | None:
@@ -77,24 +74,23 @@ class PackageChange:
             return None
         return differences(self.before.record, self.before.tree, self.record, self.tree)
 
-    def tolerates(self, unmet: str) -> bool:
+    def tolerates_failure(self, unmet: str) -> bool:
         """A skill's dependencies may fail on their own, unless that would take away what worked."""
         if self.before is None:
             return True
         old = self.before.record
         if old.release.environment is None:
             return old.needs_build or not self.moves
-        is_new = all(each.file != unmet for each in old.release.environment.declarations)
-        return (is_new and not self.moves) or any(
-            each.path == unmet for each in old.release.environment.unmet
-        )
+        is_new = all(declaration.file != unmet for declaration in old.release.environment.declarations)
+        has_failed_before = any(omission.path == unmet for omission in old.release.environment.unmet)
+        return (is_new and not self.moves) or has_failed_before
 
 
 def with_release(name: str, before: Package | None, release: Release, staged: Path) -> PackageChange:
-    """The change that installs `release`, which lies in `staged`."""
+    """Plan the installation of `release`, which lies in `staged`."""
     release = replace(release, folder=f"{release.version[:12]}-{os.urandom(2).hex()}")
     if before is None:
-        return PackageChange(name, None, Record(release, time.time()), staged, can_wait=True)
+        return PackageChange(name, None, Record(release, time.time()), staged, can_defer_build=True)
     old = before.record
     environment = old.release.environment
     if environment and not environment.holds_own_code and release.origin.source == old.release.origin.source:
@@ -102,22 +98,21 @@ def with_release(name: str, before: Package | None, release: Release, staged: Pa
     is_unbuilt = old.needs_build and environment is None
     previous = old.previous if is_unbuilt and old.previous and old.previous.was_usable else old.release
     record = with_added(replace(old, release=release, previous=previous), old.added)
-    return PackageChange(name, before, record, staged, can_wait=is_unbuilt)
+    return PackageChange(name, before, record, staged, can_defer_build=is_unbuilt)
 
 
 def in_place(before: Package, record: Record) -> PackageChange:
-    """A change within the hosted version. A build copies the tree as it is now, so it is surveyed again."""
+    """Plan a change within the installed version. A build copies the tree as it is now, so scan it again."""
     release = record.release
-    layout = layout_of(
-        before.tree, of_version(before.tree.parent).own_files(), release.origin.subfolder, release.contents
-    )
-    record = replace(record, release=replace(release, contents=surveyed(layout, release.contents)))
+    files = tracked_version(before.tree.parent).own_files()
+    layout = layout_of(before.tree, files, release.origin.subfolder, release.contents)
+    record = replace(record, release=replace(release, contents=discover(layout, release.contents)))
     return PackageChange(before.name, before, with_added(record, record.added))
 
 
 def with_added(record: Record, added: tuple[Declaration, ...]) -> Record:
-    """If nothing is then declared, the environment goes."""
+    """Replace the added dependencies, and drop the environment if nothing is then declared."""
     record = replace(record, added=added)
-    return (
-        record if record.declarations else replace(record, release=replace(record.release, environment=None))
-    )
+    if record.declarations:
+        return record
+    return replace(record, release=replace(record.release, environment=None))

@@ -1,1 +1,1 @@
-"""The faces of `orkas-pkg` and `orkas market`. They hold no rules."""
+"""These modules parse and print for `orkas-pkg` and `orkas market`. They hold no rules."""

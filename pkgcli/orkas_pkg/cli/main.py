@@ -1,4 +1,4 @@
-"""`orkas-pkg`, which is also `orkas pkg`: installing, showing and removing."""
+"""Define `orkas-pkg`, which is also `orkas pkg`, and its commands that install, show and remove."""
 
 import sys
 from dataclasses import asdict, replace
@@ -11,21 +11,21 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT, LazyGroup, Report, reports, run_command
 from orkas_host.packages.registry import Registry
 from orkas_pkg import lifecycle
-from orkas_pkg.cli import arguments, options, outcomes
-from orkas_pkg.cli import reports as shown
+from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli import reports as package_reports
 from orkas_pkg.install import install
 from orkas_pkg.releases import InstallSpec, picking
 from orkas_pkg.sources.source import parse
 
-_UPKEEP = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
-_MOUNTED = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _UPKEEP} | {
+_MAINTENANCE = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
+_MOUNTED = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _MAINTENANCE} | {
     "build-skill": "orkas_pkg.cli.skill_deps:build_skill",
     "market": "orkas_pkg.cli.market:market",
 }
-_MEANT = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
+_SYNONYMS = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
 
 
-@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_MEANT, context_settings=CONTEXT)
+@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_SYNONYMS, context_settings=CONTEXT)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
     """Install and manage packages: repos that hold skills or commands.
@@ -38,8 +38,8 @@ def pkg() -> None:
 @pkg.command("install")
 @click.argument("source")
 @click.option("--name", help="Name the package. The default is the repo's name.")
-@click.option("--ref", help="A branch, tag or commit.")
-@click.option("--skill", "skills", multiple=True, help="Take only this skill. May be repeated.")
+@click.option("--ref", help="Install this branch, tag or commit, not the default branch.")
+@click.option("--skill", "skills", multiple=True, help="Install only this skill. May be repeated.")
 @options.aliases
 @options.yes
 @options.no_deps
@@ -62,9 +62,9 @@ def install_command(
     Examples: orkas pkg install anthropics/skills --skill pdf
               orkas pkg install simonw/files-to-prompt
     """
-    job = options.job(yes=yes, no_deps=no_deps)
-    wish = InstallSpec(parse(source), picking(skills, takes_all=not skills), ref)
-    return outcomes.installed(job.folders, install(job, wish, name, aliases))
+    context = options.current_context(yes=yes, no_deps=no_deps)
+    spec = InstallSpec(parse(source), picking(skills, takes_all=not skills), ref)
+    return outcomes.installed(context.folders, install(context, spec, name, aliases))
 
 
 @pkg.command("list")
@@ -78,14 +78,14 @@ def list_command() -> Report:
     folders = Folders.of_user()
     packages, problems = Registry(folders).read_all()
     packages.sort(key=lambda package: package.name)
-    summaries = [*map(shown.summary, packages)]
+    summaries = [*map(package_reports.summary, packages)]
     fields = {"packages": summaries, "bin": folders.bin, "problems": [*map(asdict, problems)]}
-    lines = shown.overview(packages) if packages or not problems else []
+    lines = package_reports.overview(packages) if packages or not problems else []
     return Report(fields, [*lines, *(f"Problem: {problem.reason}" for problem in problems)])
 
 
 @pkg.command()
-@arguments.package
+@options.package
 @reports
 def info(name: str) -> Report:
     """Show a package's source, skills, commands and dependencies, and what was left out.
@@ -95,12 +95,12 @@ def info(name: str) -> Report:
     """
     folders = Folders.of_user()
     package = Registry(folders).get(name)
-    report = shown.details(folders, package, shown.facts(package))
-    return replace(report, lines=[*report.lines, *shown.declarations(package)])
+    report = package_reports.details(folders, package, package_reports.facts(package))
+    return replace(report, lines=[*report.lines, *package_reports.declarations(package)])
 
 
 @pkg.command()
-@arguments.package
+@options.package
 @options.yes
 @reports
 def enable(name: str, yes: bool) -> Report:
@@ -109,13 +109,12 @@ def enable(name: str, yes: bool) -> Report:
     \b
     Example: orkas pkg enable files-to-prompt
     """
-    return outcomes.plainly(
-        lifecycle.set_enabled(options.job(yes=yes), name, enabled=True), f"Enabled {name}."
-    )
+    result = lifecycle.set_enabled(options.current_context(yes=yes), name, enabled=True)
+    return outcomes.with_message(result, f"Enabled {name}.")
 
 
 @pkg.command()
-@arguments.package
+@options.package
 @reports
 def disable(name: str) -> Report:
     """Hide a package's skills and commands, and keep its files.
@@ -123,54 +122,55 @@ def disable(name: str) -> Report:
     \b
     Example: orkas pkg disable files-to-prompt
     """
-    return outcomes.plainly(lifecycle.set_enabled(options.job(), name, enabled=False), f"Disabled {name}.")
+    result = lifecycle.set_enabled(options.current_context(), name, enabled=False)
+    return outcomes.with_message(result, f"Disabled {name}.")
 
 
 @pkg.command("alias")
-@arguments.package
+@options.package
 @click.argument("command")
 @click.argument("alias")
-@click.option("--force", is_flag=True, help="Take the name even though a system command has it.")
+@click.option("--force", is_flag=True, help="Use ALIAS even if a system command has that name.")
 @reports
 def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
-    """Call the shim for a package's COMMAND by the name ALIAS.
+    """Put the package NAME's COMMAND on your PATH under the name ALIAS.
 
     \b
     Example: orkas pkg alias bats-core bats bats-latest
     """
-    job = options.job()
-    outcome = lifecycle.set_alias(job, name, command, alias, force=force)
-    notes = shown.command_notes(job.folders, outcome.package)
-    return outcomes.plainly(outcome, f"{alias} now runs {command} of {name}.", *notes)
+    context = options.current_context()
+    result = lifecycle.set_alias(context, name, command, alias, force=force)
+    notes = package_reports.command_notes(context.folders, result.package)
+    return outcomes.with_message(result, f"{alias} now runs {command} of {name}.", *notes)
 
 
 @pkg.command("exec", context_settings={"allow_interspersed_args": False})
-@arguments.package
+@options.package
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def exec_command(name: str, command: tuple[str, ...]) -> None:
-    """Run COMMAND with a package's Python and Node dependencies. Only an agent's is confined.
+    """Run COMMAND with a package's Python and Node dependencies. It is confined if an agent starts it.
 
     \b
     Example: orkas pkg exec anthropics-skills -- python make_report.py
     """
     from orkas_pkg.exec import run_in_environment
 
-    if not (argv := command[command[0] == "--" :]):
+    if not (argv := command[1:] if command[0] == "--" else command):
         raise click.UsageError("Give a command after --.")
     sys.exit(run_in_environment(Folders.of_user(), name, argv))
 
 
 @pkg.command()
-@arguments.package
+@options.package
 @options.yes
 @reports
 def remove(name: str, yes: bool) -> Report:
-    """Remove a package. Files that you changed or added in it are kept.
+    """Remove a package. Files that you changed or added in it are saved, and it says where.
 
     \b
     Example: orkas pkg remove files-to-prompt
     """
-    return outcomes.removed(name, lifecycle.remove(options.job(yes=yes), name))
+    return outcomes.removed(name, lifecycle.remove(options.current_context(yes=yes), name))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`orkas market`."""
+"""`orkas market` finds and installs plugins from marketplaces."""
 
 from dataclasses import asdict
 from functools import partial
@@ -32,36 +32,36 @@ def market() -> None:
 @market.command()
 @click.argument("source")
 @click.option("--name", help="Name the marketplace. The default is the name that it gives itself.")
-@click.option("--ref", help="A branch, tag or commit.")
+@click.option("--ref", help="Read this branch, tag or commit, not the default branch.")
 @options.yes
 @reports
 def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
-    """Add the marketplace in SOURCE, which is written as for `pkg install`.
+    """Add the marketplace in SOURCE, which is owner/repo on GitHub, a git URL or a path.
 
     \b
     Example: orkas market add anthropics/claude-plugins-official
     """
-    return _added(Markets(options.job(yes=yes)).add(parse(source), ref, name))
+    return _added_report(Markets(options.current_context(yes=yes)).add(parse(source), ref, name))
 
 
 @market.command()
 @click.argument("name", required=False)
 @reports
 def update(name: str | None) -> Report:
-    """Fetch a marketplace's list again, or every one's. `pkg update` updates what you have installed.
+    """Refresh the plugin list of one marketplace, or of all. `orkas pkg update` updates installed plugins.
 
     \b
     Example: orkas market update
     """
-    markets = Markets(options.job())
+    markets = Markets(options.current_context())
 
     def refresh(each: str) -> Report:
         old = markets.get(each)
-        return _added(markets.add(parse(old.source), old.ref, each))
+        return _added_report(markets.add(parse(old.source), old.ref, each))
 
-    return (
-        refresh(name) if name else outcomes.of_each(markets={n: partial(refresh, n) for n in markets.names()})
-    )
+    if name:
+        return refresh(name)
+    return outcomes.run_all(markets={each: partial(refresh, each) for each in markets.names()})
 
 
 @market.command("list")
@@ -72,20 +72,16 @@ def list_command() -> Report:
     \b
     Example: orkas market list
     """
-    markets, problems = Markets(options.job()).read_all()
-    rows = table(
-        [(each.name, count(len(each.plugins), "plugin"), each.source) for each in markets], cut=False
-    )
-    lines = [*rows, *(f"Problem: {problem.reason}" for problem in problems)]
+    markets, problems = Markets(options.current_context()).read_all()
+    rows = [(each.name, count(len(each.plugins), "plugin"), each.source) for each in markets]
+    lines = [*table(rows, cut=False), *(f"Problem: {problem.reason}" for problem in problems)]
     fields = {"markets": [*map(_summary, markets)], "problems": [*map(asdict, problems)]}
     return Report(fields, lines or [_NONE_YET])
 
 
 @market.command()
 @click.argument("query", nargs=-1)
-@click.option(
-    "--limit", type=click.IntRange(1), help="The most to show. The default is 20, or all without a query."
-)
+@click.option("--limit", type=click.IntRange(1), help="Show at most this many (default: 20 with a query).")
 @reports
 def search(query: tuple[str, ...], limit: int | None) -> Report:
     """Find plugins by their names, descriptions and keywords.
@@ -94,7 +90,7 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
     Example: orkas market search frontend design
     """
     installed = {each.record.release.origin.plugin for each in Registry(Folders.of_user()).read_all()[0]}
-    markets = Markets(options.job())
+    markets = Markets(options.current_context())
     plugins = [
         {
             "id": (id := f"{plugin.name}@{market.name}"),
@@ -109,8 +105,8 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
     ]
     key = "id" if len(markets.names()) > 1 else "name"
     rows = [
-        (str(each[key]), "(installed) " * bool(each["installed"]) + str(each["description"]))
-        for each in plugins
+        (str(plugin[key]), ("(installed) " if plugin["installed"] else "") + str(plugin["description"]))
+        for plugin in plugins
     ]
     nothing = "No plugin matches." if markets.names() else _NONE_YET
     return Report({"plugins": plugins}, table(rows) or [nothing])
@@ -131,9 +127,10 @@ def install_command(
     \b
     Example: orkas market install frontend-design
     """
-    job = options.job(yes=yes, no_deps=no_deps)
-    holder, found = Markets(job).find(plugin)
-    return outcomes.installed(job.folders, install(job, holder.wish_for(found), name or found.name, aliases))
+    context = options.current_context(yes=yes, no_deps=no_deps)
+    listing, found = Markets(context).find(plugin)
+    result = install(context, listing.spec_for(found), name or found.name, aliases)
+    return outcomes.installed(context.folders, result)
 
 
 @market.command()
@@ -141,21 +138,23 @@ def install_command(
 @options.yes
 @reports
 def remove(name: str, yes: bool) -> Report:
-    """Remove a marketplace, whose installed plugins stay, or else an installed plugin.
+    """Remove the marketplace or the plugin NAME. A marketplace's installed plugins stay.
 
     \b
     Example: orkas market remove claude-plugins-official
     """
-    job = options.job(yes=yes)
-    markets = Markets(job)
-    ids = {each.name: each.record.release.origin.plugin or "" for each in Registry(job.folders).read_all()[0]}
+    context = options.current_context(yes=yes)
+    markets = Markets(context)
+    packages = Registry(context.folders).read_all()[0]
+    ids = {package.name: package.record.release.origin.plugin or "" for package in packages}
     plugins = [package for package, id in ids.items() if id and name in (package, id)]
     if plugins and name not in markets.names():
-        return outcomes.removed(plugins[0], lifecycle.remove(job, plugins[0]))
+        return outcomes.removed(plugins[0], lifecycle.remove(context, plugins[0]))
     kept = markets.remove(name)
     staying = [package for package, id in ids.items() if id.endswith(f"@{name}")]
     lines = [f"Removed the marketplace {name}.", *([f"Its damaged list is kept as {kept}"] if kept else [])]
-    lines += [f"These stay, until `orkas pkg remove`: {', '.join(staying)}"] if staying else []
+    if staying:
+        lines.append(f"These plugins stay installed, until `orkas pkg remove`: {', '.join(staying)}")
     return Report({"name": name, "kept": kept, "installed": staying}, lines)
 
 
@@ -164,7 +163,7 @@ def _summary(market: Market) -> dict[str, object]:
     return fields | {"plugins": [plugin.name for plugin in market.plugins]}
 
 
-def _added(market: Market) -> Report:
+def _added_report(market: Market) -> Report:
     lines = [f"{market.name} lists {count(len(market.plugins), 'plugin')}. Next: orkas market search QUERY"]
     fields = _summary(market) | {"left_out": [*map(asdict, market.left_out)]}
     return Report(fields, [*lines, *omissions("Left out", market.left_out)])

@@ -1,8 +1,10 @@
-"""What several commands take."""
+"""Define the arguments and options that several commands share."""
 
 import click
 
+from orkas_host.base.completion import completing
 from orkas_host.base.folders import Folders
+from orkas_host.packages.registry import Registry
 from orkas_pkg.changes.apply import ChangeContext
 
 
@@ -12,7 +14,10 @@ def _aliases(_context: click.Context, _option: click.Parameter, pairs: tuple[str
     return dict(pair.partition("=")[::2] for pair in pairs)
 
 
-yes = click.option("--yes", "-y", is_flag=True, help="Agree to any question.")
+_installed = completing(lambda folders: Registry(folders).names())
+package = click.argument("name", shell_complete=_installed)
+packages = click.argument("names", nargs=-1, shell_complete=_installed)
+yes = click.option("--yes", "-y", is_flag=True, help="Answer yes to every question.")
 no_deps = click.option("--no-deps", is_flag=True, help="Install no dependencies, and build nothing.")
 aliases = click.option(
     "--alias",
@@ -20,11 +25,11 @@ aliases = click.option(
     multiple=True,
     metavar="COMMAND=ALIAS",
     callback=_aliases,
-    help="Give a command's shim another name. May be repeated.",
+    help="Put COMMAND on your PATH under the name ALIAS. May be repeated.",
 )
 
 
-def job(*, yes: bool = False, no_deps: bool = False) -> ChangeContext:
-    context = click.get_current_context()
-    group = context.parent.command.name if context.parent else "pkg"
-    return ChangeContext(Folders.of_user(), f"{group} {context.command.name}", yes, no_deps)
+def current_context(*, yes: bool = False, no_deps: bool = False) -> ChangeContext:
+    current = click.get_current_context()
+    group = current.parent.command.name if current.parent else "pkg"
+    return ChangeContext(Folders.of_user(), f"{group} {current.command.name}", yes, no_deps)

@@ -1,4 +1,4 @@
-"""How the result of a change is shown."""
+"""Turn the result of a change into a report."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -9,53 +9,48 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, failing
 from orkas_host.base.text import count
 from orkas_host.packages.registry import Package
-from orkas_pkg.backup import note_on
+from orkas_pkg.backup import backup_message
 from orkas_pkg.changes.apply import ChangeResult
 from orkas_pkg.cli import reports
 
 _SAME = "  Its skills, commands and dependencies stay the same."
 
 
-def installed(folders: Folders, outcome: ChangeResult) -> Report:
-    package, before = outcome.package, outcome.before
+def installed(folders: Folders, result: ChangeResult) -> Report:
+    package, before = result.package, result.before
     at = f" at {commit[:8]}" if (commit := package.record.release.commit) else ""
     if before is None:
-        headline = f"Installed {package.name}{at}, with {reports.offer(package)}:"
+        headline = f"Installed {package.name}{at}, with {reports.contents_summary(package)}:"
     else:
         added = len(package.record.release.contents.skills) - len(before.record.release.contents.skills)
-        done = (
-            f"Added {count(added, 'skill')} to {package.name}"
-            if added
-            else f"{package.name} is already installed"
-        )
+        done = f"{package.name} is already installed"
+        if added:
+            done = f"Added {count(added, 'skill')} to {package.name}"
         state = "has" if package.record.enabled else "is disabled, and has"
-        headline = f"{done}{at}. It {state} {reports.offer(package)}:"
+        headline = f"{done}{at}. It {state} {reports.contents_summary(package)}:"
     report = reports.details(folders, package, [headline])
     notes = [
-        *(outcome.differences.lines() if outcome.differences else ()),
-        *_pending(outcome),
+        *(result.differences.lines() if result.differences else ()),
+        *_dependency_notes(result),
         *reports.readiness(folders, package),
     ]
-    return _finished(Report(report.fields, [*report.lines, *notes]), outcome)
+    return _with_error(Report(report.fields, [*report.lines, *notes]), result)
 
 
-def moved(folders: Folders, outcome: ChangeResult, verb: str) -> Report:
-    package, before = outcome.package, outcome.before
+def moved(folders: Folders, result: ChangeResult, verb: str) -> Report:
+    package, before = result.package, result.before
     if before is None:
-        return installed(folders, outcome)
-    changes = list(outcome.differences.lines()) if outcome.differences else []
-    if outcome.has_moved:
+        return installed(folders, result)
+    changes = list(result.differences.lines()) if result.differences else []
+    if result.has_moved:
         old, new = _version(before), _version(package)
-        lines = [f"{verb} {package.name} {f'at {new}' if old == new else f'from {old} to {new}'}.", *changes]
-        lines += [] if changes else [_SAME]
-        lines += (
-            reports.command_notes(folders, package)
-            if outcome.differences and outcome.differences.commands.added
-            else []
-        )
-    elif outcome.shortfall:
+        lines = [f"{verb} {package.name} {f'at {new}' if old == new else f'from {old} to {new}'}."]
+        lines += changes or [_SAME]
+        if result.differences and result.differences.commands.added:
+            lines += reports.command_notes(folders, package)
+    elif result.error:
         lines = [f"{package.name} stays at {_version(package)}."]
-    elif outcome.differences:
+    elif result.differences:
         lines = [f"An update would move {package.name} on from {_version(package)}.", *(changes or [_SAME])]
     elif package.record.release.environment != before.record.release.environment:
         lines = [f"Installed the dependencies of {package.name}, at {_version(package)}."]
@@ -63,34 +58,33 @@ def moved(folders: Folders, outcome: ChangeResult, verb: str) -> Report:
     else:
         ref = package.record.release.origin.ref
         lines = [f"{package.name} is up to date{f' with {ref}' if ref else ''}, at {_version(package)}."]
-    lines += _pending(outcome)
+    lines += _dependency_notes(result)
     fields = {
         **reports.details(folders, package, []).fields,
-        "updated": outcome.has_moved,
-        "previous_commit": before.record.release.commit if outcome.has_moved else None,
-        "changes": outcome.differences and asdict(outcome.differences),
+        "updated": result.has_moved,
+        "previous_commit": before.record.release.commit if result.has_moved else None,
+        "changes": result.differences and asdict(result.differences),
     }
-    return _finished(Report(fields, lines), outcome)
+    return _with_error(Report(fields, lines), result)
 
 
-def with_dependencies(folders: Folders, outcome: ChangeResult) -> Report:
-    package = outcome.package
-    if outcome.shortfall and package == outcome.before:
+def with_dependencies(folders: Folders, result: ChangeResult) -> Report:
+    package = result.package
+    if result.error and package == result.before:
         lines = []
     elif not package.record.declarations:
         lines = [f"{package.name} has no dependencies. To add one: orkas pkg deps {package.name} --add PKG"]
     else:
-        already = (
-            "already " if outcome.before and outcome.before.record.release == package.record.release else ""
-        )
-        lines = [] if outcome.shortfall else [f"The dependencies of {package.name} are {already}installed."]
-    if package != outcome.before:
+        is_same = result.before and result.before.record.release == package.record.release
+        already = "already " if is_same else ""
+        lines = [] if result.error else [f"The dependencies of {package.name} are {already}installed."]
+    if package != result.before:
         lines += [*reports.commands(package), *reports.command_notes(folders, package)]
-    return _finished(Report(reports.details(folders, package, []).fields, lines), outcome)
+    return _with_error(Report(reports.details(folders, package, []).fields, lines), result)
 
 
-def plainly(outcome: ChangeResult, *lines: str) -> Report:
-    return _finished(Report(reports.summary(outcome.package), () if outcome.is_refused else lines), outcome)
+def with_message(result: ChangeResult, *lines: str) -> Report:
+    return _with_error(Report(reports.summary(result.package), () if result.is_refused else lines), result)
 
 
 def removed(name: str, kept: Sequence[Path]) -> Report:
@@ -99,11 +93,11 @@ def removed(name: str, kept: Sequence[Path]) -> Report:
 
 def with_kept(report: Report, kept: Sequence[Path]) -> Report:
     fields = {**report.fields, "kept": kept[0] if kept else None, "also_kept": list(kept[1:])}
-    return Report(fields, [*report.lines, *map(note_on, kept)])
+    return Report(fields, [*report.lines, *map(backup_message, kept)])
 
 
-def of_each(failure: Mapping[str, object] = {}, **lists: Mapping[str, Callable[[], Report]]) -> Report:
-    """Each list has a task for each name. One that fails stops no other, and has the fields of `failure`."""
+def run_all(failure: Mapping[str, object] = {}, **lists: Mapping[str, Callable[[], Report]]) -> Report:
+    """Run every task and join the reports. One that fails stops no other, and gets `failure`'s fields."""
     results = [
         (key, name, _attempt(name, task, failure)) for key in lists for name, task in lists[key].items()
     ]
@@ -125,12 +119,12 @@ def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object
         return failing(Report({"name": name, **failure}, []), named)
 
 
-def _finished(report: Report, outcome: ChangeResult) -> Report:
-    return failing(with_kept(report, list(dict.fromkeys(outcome.kept))), outcome.shortfall)
+def _with_error(report: Report, result: ChangeResult) -> Report:
+    return failing(with_kept(report, list(dict.fromkeys(result.kept))), result.error)
 
 
-def _pending(outcome: ChangeResult) -> list[str]:
-    return [] if outcome.shortfall else reports.dependency_notes(outcome.package)
+def _dependency_notes(result: ChangeResult) -> list[str]:
+    return [] if result.error else reports.dependency_notes(result.package)
 
 
 def _version(package: Package) -> str:

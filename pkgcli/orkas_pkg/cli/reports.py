@@ -1,4 +1,4 @@
-"""How a package is shown."""
+"""Describe an installed package, as text and as JSON."""
 
 import shlex
 import shutil
@@ -44,12 +44,10 @@ def skill_names(package: Package) -> list[str]:
     return sorted(skill.name for skill in package.record.release.contents.skills if skill.name)
 
 
-def offer(package: Package) -> str:
+def contents_summary(package: Package) -> str:
     numbers = {"skill": len(skill_names(package)), "command": len(package.runtime.commands)}
-    return (
-        " and ".join(count(n, noun) for noun, n in numbers.items() if n)
-        or "commands that its build will name"
-    )
+    parts = [count(number, noun) for noun, number in numbers.items() if number]
+    return " and ".join(parts) or "commands that its build will name"
 
 
 def details(folders: Folders, package: Package, headline: Sequence[str]) -> Report:
@@ -82,7 +80,7 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
         "unmet": [*map(asdict, release.environment.unmet if release.environment else ())],
         "left_out": [*map(asdict, (*contents.left_out, *contents.unusable))],
         "not_fetched": [*map(asdict, release.not_fetched)],
-        "inactive": [{"name": each.path, "kind": each.reason} for each in contents.inactive],
+        "inactive": [{"name": omission.path, "kind": omission.reason} for omission in contents.inactive],
         "problems": [*map(asdict, skills.problems)],
     }
     return Report(fields, lines)
@@ -99,7 +97,7 @@ def readiness(folders: Folders, package: Package) -> list[str]:
 def commands(package: Package) -> list[str]:
     named = package.runtime.commands.items()
     names = [name if shim in (name, None) else f"{name} (as {shim})" for name, shim in named]
-    return _wrapped(names, f"Command{'s' * (len(names) > 1)}: ")
+    return _wrapped(names, "Commands: " if len(names) > 1 else "Command: ")
 
 
 def command_notes(folders: Folders, package: Package) -> Iterator[str]:
@@ -129,7 +127,7 @@ def facts(package: Package) -> list[str]:
         "Commit": release.commit,
         "Before": record.previous and record.previous.version[:8],
         "Path": str(package.tree),
-        "Has": offer(package),
+        "Has": contents_summary(package),
     }
     return [f"{label + ':':<11}{value}" for label, value in rows.items() if value]
 
@@ -138,7 +136,7 @@ def declarations(package: Package) -> list[str]:
     record = package.record
     heading = [f"Dependencies ({record.dependencies}):"] if record.declarations else []
     unmet = record.release.environment.unmet if record.release.environment else ()
-    failed = [f"Could not be installed: {', '.join(each.path for each in unmet)}"] if unmet else []
+    failed = [f"Could not be installed: {', '.join(omission.path for omission in unmet)}"] if unmet else []
     return [*heading, *describe(record.declarations), *failed, *dependency_notes(package)]
 
 
@@ -146,7 +144,7 @@ def overview(packages: Sequence[Package]) -> list[str]:
     rows = [
         (
             package.name,
-            offer(package) if package.record.enabled else "disabled",
+            contents_summary(package) if package.record.enabled else "disabled",
             (package.record.release.commit or "folder")[:8],
             package.record.release.origin.plugin or package.record.release.origin.source,
         )
@@ -169,7 +167,5 @@ def omissions(title: str, found: Sequence[Omission], most: int = MAX_NAMED) -> I
 def _wrapped(names: Sequence[str], label: str = "") -> list[str]:
     width = min(shutil.get_terminal_size().columns, 100) - 2
     text = label + ", ".join(names) if names else ""
-    return [
-        f"  {line}"
-        for line in textwrap.wrap(text, max(width, 20), break_on_hyphens=False, break_long_words=False)
-    ]
+    lines = textwrap.wrap(text, max(width, 20), break_on_hyphens=False, break_long_words=False)
+    return [f"  {line}" for line in lines]

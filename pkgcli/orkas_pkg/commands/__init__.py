@@ -1,1 +1,1 @@
-"""What stands between a package's commands and those who run them."""
+"""Make a package's commands usable, through launchers, shims and a companion skill."""

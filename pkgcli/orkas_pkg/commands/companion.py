@@ -1,4 +1,4 @@
-"""The skill that tells agents about a package that has only commands."""
+"""Write the skill that tells agents about a package that has only commands."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ MAX_NAMED = 10
 
 def companion_of(package: Package, tree: Path) -> str:
     record, release = package.record, package.record.release
-    names = [record.shims.get(each.name, f"{package.name}:{each.name}") for each in release.programs]
+    names = [record.shims.get(program.name, f"{package.name}:{program.name}") for program in release.programs]
     summary = shorten(" ".join(release.contents.description.split()), MAX_DESCRIPTION)
     listed = ", ".join(names[:MAX_NAMED]) + (" and more" if len(names) > MAX_NAMED else "")
     description = f"Run the command-line tool {listed}. {summary}".strip()
@@ -30,7 +30,7 @@ def companion_of(package: Package, tree: Path) -> str:
 
 
 def _readme(folder: Path) -> str:
-    files = (each for each in sorted(folder.iterdir()) if each.stem.lower() == "readme" and each.is_file())
+    files = (path for path in sorted(folder.iterdir()) if path.stem.lower() == "readme" and path.is_file())
     if (file := next(files, None)) is None:
         return ""
     with file.open(encoding="utf-8-sig", errors="replace") as stream:

@@ -1,4 +1,4 @@
-"""The script that starts a command. It becomes the command, so streams, signals and status need no relay."""
+"""Write the script that starts a command. It uses `exec`, so streams, signals and status need no relay."""
 
 import os
 import shlex
@@ -11,9 +11,8 @@ from orkas_host.safety.sandbox.package_variables import download_variables
 
 
 def ready_programs(package: Package) -> dict[str, Program]:
-    """Those that can run, by name."""
     programs = package.record.release.programs if package.record.enabled else ()
-    return {each.name: each for each in programs if _is_ready(package, each)}
+    return {program.name: program for program in programs if _is_ready(package, program)}
 
 
 def launchers_of(package: Package) -> dict[str, str]:
@@ -39,13 +38,13 @@ def _script(package: Package, program: Program) -> str:
     runtime, file = package.runtime, file_of(package, program)
     virtualenv = runtime.virtualenv_for(program.file or "")
     needed = [file, *([virtualenv / "bin" / "python"] if virtualenv else ())]
-    complaint = f"{program.name}: its installation is broken. To repair it, run: orkas doctor --repair"
+    error_text = f"{program.name}: its installation is broken. To repair it, run: orkas doctor --repair"
     # While a process names these folders, they are not pruned.
     in_use = os.pathsep.join(str(each) for each in (package.tree, runtime.environment) if each)
     hook = _quoted(secrets_hook(package.folder))  # A confined command has its secrets already.
     lines = [
         "#!/bin/sh",
-        *(f"[ -e {_quoted(path)} ] || {{ echo {_quoted(complaint)} >&2; exit 127; }}" for path in needed),
+        *(f"[ -e {_quoted(path)} ] || {{ echo {_quoted(error_text)} >&2; exit 127; }}" for path in needed),
         f"export ORKAS_PACKAGE={_quoted(in_use)}",
         f'[ -z "${RUN_VARIABLE}" ] && [ "${SECRETS_VARIABLE}" != {_quoted(package.name)} ] && [ -f {hook} ] '
         f'&& exec /bin/sh {hook} "$0" "$@"',

@@ -1,4 +1,4 @@
-"""The folder of shims. Each is a link through its package's `current`, so it changes with the record."""
+"""Manage the links on the user's PATH. Each leads through `current`, so it changes with the record."""
 
 import os
 import re
@@ -16,17 +16,17 @@ from orkas_host.packages.records import Record
 from orkas_host.packages.registry import CURRENT, Registry
 
 SHIMS = "shims"
-"""In a state: a link to each launcher, under its shim's name."""
+"""This folder of a state holds a link to each launcher, under its shim's name."""
 
 _COMMAND_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}")
-_SYSTEM = "/usr/local/bin /usr/bin /bin /usr/local/sbin /usr/sbin /sbin /opt/homebrew/bin"
-_SHELL = """
+_SYSTEM_FOLDERS = "/usr/local/bin /usr/bin /bin /usr/local/sbin /usr/sbin /sbin /opt/homebrew/bin"
+_SHELL_WORDS = """
     alias bg bind break builtin case cd command continue declare do done echo elif else esac eval exec exit
     export fc fg fi for function hash help history if jobs kill let local logout pwd read readonly return
     select set shift source test then time times trap type ulimit umask unalias unset until wait while
 """
 _START_UP_FILES = {"bash": "~/.bashrc", "fish": "~/.config/fish/config.fish", "zsh": "~/.zshrc"}
-_OURS = ("orkas", "orkas-bridge", "orkas-pkg")
+_HOST_COMMANDS = ("orkas", "orkas-bridge", "orkas-pkg")
 
 
 def is_command_name(text: str) -> bool:
@@ -38,20 +38,20 @@ class Clash:
     command: str
     reason: str
     alias: str
-    """A name that is free."""
+    """This name is free, and is suggested instead."""
 
 
 class Shims:
-    """The names, as one package finds them."""
+    """This chooses, checks and links the shim names of one package."""
 
     def __init__(self, folders: Folders, package: str) -> None:
         self._folders = folders
         self._package = package
 
     def assign(
-        self, record: Record, wanting: Sequence[str], aliases: Mapping[str, str], *, force: bool
+        self, record: Record, unnamed: Sequence[str], aliases: Mapping[str, str], *, force: bool
     ) -> dict[str, str]:
-        """The record's shims, with the `aliases`, and its own name for each of `wanting` that can have it."""
+        """Return the record's shims, with the `aliases`, and each of `unnamed` whose name is free."""
         releases = filter(None, (record.release, record.previous))
         commands = {program.name for release in releases for program in release.programs}
         shims = {command: shim for command, shim in record.shims.items() if command in commands}
@@ -60,36 +60,34 @@ class Shims:
                 shims.pop(command, None)
                 self._refuse_bad_alias(alias, shims, force=force)
                 shims[command] = alias
-        for command in wanting:
-            if command not in shims and not self._obstacle(command, shims):
+        for command in unnamed:
+            if command not in shims and not self._conflict(command, shims):
                 shims[command] = command
         return shims
 
     def can_name(self, record: Record, shim: str) -> bool:
-        return is_command_name(shim) and not self._obstacle(shim, record.shims)
+        return is_command_name(shim) and not self._conflict(shim, record.shims)
 
     def clashes(self, record: Record) -> Iterator[Clash]:
         for command in (each.name for each in record.release.programs if each.name not in record.shims):
-            reason = self._obstacle(command, record.shims) or "you have not agreed to it yet"
-            offers = (command, f"{self._package}-{command}", *(f"{command[:60]}{n}" for n in range(2, 1000)))
-            free = (name for name in offers if name != f"{command}-{command}" and self.can_name(record, name))
+            reason = self._conflict(command, record.shims) or "you have not agreed to it yet"
+            names = (command, f"{self._package}-{command}", *(f"{command[:60]}{n}" for n in range(2, 1000)))
+            free = (name for name in names if name != f"{command}-{command}" and self.can_name(record, name))
             yield Clash(command, reason, next(free))
 
     def system_command(self, name: str) -> str | None:
         bin = os.path.realpath(self._folders.bin)
-        others = [
-            each for each in os.get_exec_path() if os.path.isabs(each) and os.path.realpath(each) != bin
-        ]
-        found = shutil.which(name, path=os.pathsep.join([*others, *_SYSTEM.split()]))
+        others = [path for path in os.get_exec_path() if path[:1] == "/" and os.path.realpath(path) != bin]
+        found = shutil.which(name, path=os.pathsep.join([*others, *_SYSTEM_FOLDERS.split()]))
         if found and not (target_of(found) or "").startswith(f"{self._folders.bin}/"):  # The user's own link.
             return found
-        return "a word of the shell's" if name in _SHELL.split() else None
+        return "a shell builtin or keyword" if name in _SHELL_WORDS.split() else None
 
     def is_linked(self, shim: str) -> bool:
         return target_of(str(self._folders.bin / shim)) == str(self._target(shim))
 
     def link(self, shim: str) -> None:
-        """Until the state that has it is current, the link leads nowhere, and a shell passes it over."""
+        """Create a shim. Until its state is current, the link dangles, and a shell skips it."""
         if not self.is_linked(shim):
             if _is_dead(link := private(self._folders.bin) / shim):
                 link.unlink()
@@ -106,28 +104,26 @@ class Shims:
         if holder := self._holder(alias, shims):
             raise OrkasError("name_taken", f"The name {alias} is taken: {holder}. Choose another.")
         if not force and (found := self.system_command(alias)):
-            raise OrkasError(
-                "name_taken",
-                f"{alias} is already {found}. Choose another name, or use `orkas pkg alias` with --force.",
-            )
+            advice = "Choose another name, or use `orkas pkg alias` with --force."
+            raise OrkasError("name_taken", f"{alias} is already {found}. {advice}")
 
-    def _obstacle(self, name: str, shims: Mapping[str, str]) -> str | None:
+    def _conflict(self, name: str, shims: Mapping[str, str]) -> str | None:
         found = self.system_command(name)
         return self._holder(name, shims) or (found and f"{name} is already {found}")
 
     def _holder(self, name: str, shims: Mapping[str, str]) -> str | None:
-        """Case is ignored, as it is by macOS."""
+        """Say what already has this name, if anything does. Case is ignored, as it is by macOS."""
         holders = {
-            **dict.fromkeys(_OURS, "it is one of orkas-host's own commands"),
+            **dict.fromkeys(_HOST_COMMANDS, "it is one of orkas-host's own commands"),
             **{shim.lower(): f"it stands for this package's {command}" for command, shim in shims.items()},
-            **self._others,
+            **self._other_packages_shims,
         }
         link = self._folders.bin / name
         is_foreign = os.path.lexists(link) and not (self.is_linked(name) or _is_dead(link))
         return holders.get(name.lower()) or (f"{link} is already there" if is_foreign else None)
 
     @cached_property
-    def _others(self) -> dict[str, str]:
+    def _other_packages_shims(self) -> dict[str, str]:
         return {
             shim.lower(): f"the package {package.name} has a command {shim}"
             for package in Registry(self._folders).read_all()[0]
@@ -137,13 +133,13 @@ class Shims:
 
 
 def remove_dead_links(folders: Folders) -> None:
-    """The shims' lock is held."""
+    """Delete dangling shims. The caller holds the shims' lock."""
     for link in filter(_is_dead, sorted(folders.bin.glob("*"))):
         link.unlink()
 
 
 def path_advice(folders: Folders) -> list[str]:
-    """The folder goes last, so that a program that is installed later wins over a shim."""
+    """Say how to add the shims to the PATH. They go last, so that a program that is installed later wins."""
     if os.path.realpath(folders.bin) in map(os.path.realpath, os.get_exec_path()):
         return []
     shell, folder = Path(os.environ.get("SHELL", "")).name, shlex.quote(str(folders.bin))

@@ -1,1 +1,1 @@
-"""What each ecosystem declares in a tree, and how that is installed."""
+"""Find the dependencies that a tree declares for Python and Node, and install them."""

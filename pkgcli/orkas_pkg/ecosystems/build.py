@@ -1,4 +1,4 @@
-"""Making a package's environment. It embeds its path, so it is made in place before a record names it."""
+"""Build a package's environment. It embeds its path, so it is made in place before a record names it."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from orkas_host.base.folders import Folders, private
 from orkas_host.packages.records import Environment, Record, Release
 from orkas_host.packages.registry import BUILT, TREE
 from orkas_host.safety.sandbox.spec import Backend
-from orkas_pkg.backup import UNFINISHED, of_environment, of_version
+from orkas_pkg.backup import UNFINISHED, tracked_environment, tracked_version
 from orkas_pkg.commands.shims import is_command_name
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, open_build_sandbox
 from orkas_pkg.ecosystems.discovery import layout_of
@@ -23,37 +23,37 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
     release = record.release
     folder = private(private(folders.environments) / name / os.urandom(4).hex())
     (folder / UNFINISHED).touch()
-    layout = layout_of(tree, of_version(tree.parent).own_files(), release.origin.subfolder, release.contents)
-    with open_build_sandbox(
-        folders, f"{name} {release.origin.source}", private(folder / BUILT), backend
-    ) as workshop:
-        environment = _fill(workshop, record, layout)
+    files = tracked_version(tree.parent).own_files()
+    layout = layout_of(tree, files, release.origin.subfolder, release.contents)
+    owner = f"{name} {release.origin.source}"
+    with open_build_sandbox(folders, owner, private(folder / BUILT), backend) as sandbox:
+        environment = _fill(sandbox, record, layout)
     _refuse_incomplete(replace(release, environment=environment))
-    (holding := of_environment(folder)).record(holding.found())
+    (tracked := tracked_environment(folder)).record(tracked.fingerprints())
     (folder / UNFINISHED).unlink()
     return environment
 
 
-def _fill(workshop: BuildSandbox, record: Record, layout: Layout) -> Environment:
-    for_python = [each for each in record.declarations if each.ecosystem == "python"]
-    for_node = [each for each in record.declarations if each.ecosystem == "node"]
-    python = PythonBuild(workshop, layout, _version(record.release)) if for_python else None
-    node = NodeBuild(workshop, layout, for_node) if for_node else None
+def _fill(sandbox: BuildSandbox, record: Record, layout: Layout) -> Environment:
+    for_python = [declaration for declaration in record.declarations if declaration.ecosystem == "python"]
+    for_node = [declaration for declaration in record.declarations if declaration.ecosystem == "node"]
+    python = PythonBuild(sandbox, layout, _version(record.release)) if for_python else None
+    node = NodeBuild(sandbox, layout, for_node) if for_node else None
     commands = []
     if python:
-        workshop.progress.step("Installing the Python dependencies")
+        sandbox.progress.step("Installing the Python dependencies")
         python.install(for_python)
         commands = python.entry_points() if any(each.steps and not each.scope for each in for_python) else []
     if node:
-        workshop.progress.step("Installing the Node dependencies")
+        sandbox.progress.step("Installing the Node dependencies")
         node.install()
     return Environment(
-        path=str(workshop.folder.parent),
+        path=str(sandbox.folder.parent),
         declarations=record.declarations,
         unmet=(*(python.unmet if python else ()), *(node.unmet if node else ())),
         virtualenvs=tuple(python.virtualenvs if python else ()),
         entry_points=tuple(filter(is_command_name, commands)),
-        node=node_version(workshop) if node and has_npm() else None,
+        node=node_version(sandbox) if node and has_npm() else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Finding a tree's commands and dependencies, by asking each ecosystem."""
+"""Find a tree's commands and dependencies, by asking each ecosystem."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,26 +20,26 @@ def layout_of(tree: Path, files: Iterable[str], root: str, contents: Contents) -
     return Layout(tree, set(files), root, skills, {omission.path for omission in contents.left_out})
 
 
-def surveyed(layout: Layout, contents: Contents) -> Contents:
-    found = Findings()
+def discover(layout: Layout, contents: Contents) -> Contents:
+    findings = Findings()
     for ecosystem in _ECOSYSTEMS:
-        ecosystem.find(layout, found)
+        ecosystem.find(layout, findings)
     programs: dict[str, Program] = {}
-    for program in found.programs:
+    for program in findings.programs:
         if not is_command_name(program.name):
-            found.unusable.append(Omission(program.name, "not a name for a command"))
+            findings.unusable.append(Omission(program.name, "not a name for a command"))
         elif len(programs) >= MAX_COMMANDS:
-            found.unusable.append(Omission(program.name, f"over the limit of {MAX_COMMANDS} commands"))
+            findings.unusable.append(Omission(program.name, f"over the limit of {MAX_COMMANDS} commands"))
         else:
             programs.setdefault(program.name.lower(), program)
     files = {program.file for program in programs.values() if program.file}
     return replace(
         contents,
-        description=found.description,
+        description=findings.description,
         programs=tuple(programs.values()),
         declarations=tuple(
             replace(each, is_essential=True) if files and each.scope in ("", *files) else each
-            for each in found.declarations
+            for each in findings.declarations
         ),
-        unusable=tuple(found.unusable),
+        unusable=tuple(findings.unusable),
     )

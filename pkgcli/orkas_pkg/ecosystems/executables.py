@@ -1,4 +1,4 @@
-"""The executables in `bin/`, and how any file that is a command is started."""
+"""Find the executables in `bin/`, and decide how a command's file is started."""
 
 import os
 import posixpath
@@ -12,15 +12,15 @@ FOR_NODE = (".js", ".cjs", ".mjs")
 _FOR_WINDOWS = (".bat", ".cmd", ".exe", ".ps1")
 
 
-def find(layout: Layout, found: Findings) -> None:
-    named = {program.file for program in found.programs}
+def find(layout: Layout, findings: Findings) -> None:
+    named = {program.file for program in findings.programs}
     for file in files_of(layout, posixpath.join(layout.root, "bin")):
         if file in named:
             continue
         if os.access(layout.tree / file, os.X_OK):
-            found.programs.append(program(layout, posixpath.basename(file), file))
+            findings.programs.append(program(layout, posixpath.basename(file), file))
         elif shebang(head_of(layout.tree / file)):
-            found.unusable.append(Omission(file, "not executable"))
+            findings.unusable.append(Omission(file, "not executable"))
 
 
 def files_of(layout: Layout, folder: str) -> list[str]:
@@ -30,7 +30,7 @@ def files_of(layout: Layout, folder: str) -> list[str]:
 
 
 def program(layout: Layout, name: str, file: str) -> Program:
-    """Nothing in the tree is mended, so a missing executable bit or a CRLF is worked around instead."""
+    """Choose a file's interpreter. The tree is never edited, so work around CRLF or a missing x bit."""
     head = head_of(layout.tree / file)
     words = shebang(head)
     if is_python_runner(words):

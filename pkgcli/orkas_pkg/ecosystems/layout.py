@@ -1,4 +1,4 @@
-"""A tree as the ecosystems look at it, and what they find there."""
+"""Give the ecosystems read access to a package's tree, and collect what they find."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ class Findings:
     unusable: list[Omission] = field(default_factory=list)
 
     def attempt(self, file: str, read: Callable[[], T]) -> T | None:
-        """A manifest that makes no sense is named, and the rest of the package still counts."""
+        """Call `read`. If the manifest is invalid, record that and go on with the rest of the package."""
         try:
             return read()
         except (OSError, ValueError, RecursionError) as error:
@@ -47,7 +47,7 @@ class Layout:
     tree: Path
     files: Set[str]
     root: str
-    """The package's own folder in the tree. Only what is declared there gives commands."""
+    """This is the package's own folder in the tree. Only what is declared there gives commands."""
     skills: Set[str]
     other_skills: Set[str]
 
@@ -55,16 +55,16 @@ class Layout:
         return path if (path := posixpath.join(self.root, name)) in self.files else None
 
     def manifests(self, name: str) -> Iterator[tuple[str, str]]:
-        """Each file so named that is in or above a skill, or in `scripts` there, and the folder it serves."""
-        for home in sorted(self._homes):
-            for path in (posixpath.join(home, name), posixpath.join(home, "scripts", name)):
+        """Yield each such file in or above a skill, or in `scripts` there, with the folder that it serves."""
+        for folder in sorted(self._manifest_folders):
+            for path in (posixpath.join(folder, name), posixpath.join(folder, "scripts", name)):
                 if path in self.files and (self.skills or path == self.at_root(name)):
-                    yield path, "" if home == self.root else home
+                    yield path, "" if folder == self.root else folder
 
     def scripts(self, suffix: str) -> Iterator[str]:
-        """The skills' own, and those that they share in a `scripts` folder above them."""
+        """Return the skills' own scripts, and those that they share in a `scripts` folder above them."""
         named = (path for path in self.files if path.endswith(suffix) and self.skills)
-        return (path for path in sorted(named) if self._is_skills(path))
+        return (path for path in sorted(named) if self._belongs_to_skill(path))
 
     def text(self, path: str) -> str:
         return re.sub("\r\n?", "\n", self.read(path).decode("utf-8-sig"))
@@ -81,13 +81,13 @@ class Layout:
         return value
 
     def digest(self, paths: Iterable[str | None], *settings: object) -> str:
-        """Of those of `paths` that are files, and of the `settings`. Empty if there is neither."""
+        """Hash those `paths` that are files, and the `settings`. The result is empty if there is neither."""
         files = filter(Path.is_file, (self.tree / path for path in paths if path and path in self.files))
         parts = [*map(digest_of, files), *map(ascii, filter(None, settings))]
         return hashlib.sha256("".join(parts).encode()).hexdigest() if parts else ""
 
     def real(self, path: str) -> str:
-        """The file of the tree that `path` leads to, through any links. Empty if it leads to none."""
+        """Return the file of the tree that `path` leads to through any links, or else an empty string."""
         real = os.path.relpath(os.path.realpath(self.tree / path), os.path.realpath(self.tree))
         return real if real in self.files else ""
 
@@ -95,28 +95,24 @@ class Layout:
         return sorted(path for path in self.files if re.fullmatch(f"(.*/)?({pattern})", path))
 
     def copy_to(self, destination: Path) -> Path:
-        """Without what the user has added to the tree, which may be a key."""
+        """Copy the tree without the files that the user has added, which may hold a key."""
 
         def others(folder: str, names: list[str]) -> list[str]:
             place = Path(folder).relative_to(self.tree)
-            unlisted = (name for name in names if (place / name).as_posix() not in self.files)
-            return [
-                name
-                for name in unlisted
-                if Path(folder, name).is_symlink() or not Path(folder, name).is_dir()
-            ]
+            unlisted = (Path(folder, name) for name in names if (place / name).as_posix() not in self.files)
+            return [path.name for path in unlisted if path.is_symlink() or not path.is_dir()]
 
         return Path(shutil.copytree(self.tree, destination, symlinks=True, ignore=others))
 
     @cached_property
-    def _homes(self) -> set[str]:
-        above = {folder for skill in self.skills for folder in _lineage(skill)}
+    def _manifest_folders(self) -> set[str]:
+        above = {folder for skill in self.skills for folder in _ancestors(skill)}
         return {self.root, *(folder for folder in above if len(folder) > len(self.root))}
 
-    def _is_skills(self, path: str) -> bool:
-        for folder in _lineage(posixpath.dirname(path)):
+    def _belongs_to_skill(self, path: str) -> bool:
+        for folder in _ancestors(posixpath.dirname(path)):
             above, name = posixpath.split(folder)
-            if folder in self.skills or (name == "scripts" and above in self._homes):
+            if folder in self.skills or (name == "scripts" and above in self._manifest_folders):
                 return True
             if folder in self.other_skills or _NOT_FOR_USE.fullmatch(name):
                 return False
@@ -124,12 +120,12 @@ class Layout:
 
 
 def rewrite(file: Path, text: str) -> None:
-    """For a file in a copy of the tree. It may be a link of the user's, which must not be followed."""
+    """Replace a file in a copy of the tree. It may be a link of the user's, which must not be followed."""
     file.unlink()
     file.write_text(text, encoding="utf-8")
 
 
-def _lineage(place: str) -> Iterator[str]:
+def _ancestors(place: str) -> Iterator[str]:
     while place:
         yield place
         place = posixpath.dirname(place)

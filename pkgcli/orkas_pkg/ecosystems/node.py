@@ -1,4 +1,4 @@
-"""What a `package.json` declares."""
+"""Find the commands and dependencies that a `package.json` declares."""
 
 import posixpath
 import re
@@ -17,34 +17,34 @@ PREPARING = ("prepublish", "preprepare", "prepare", "postprepare")
 
 _INSTALLING = ("preinstall", "install", "postinstall", "predependencies", "dependencies", "postdependencies")
 _BUILDING = ("build", "prepack", "prepublishOnly")
-_DECIDING = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc")
+_HASHED_FILES = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc")
 _RUN = re.compile(r"\b(?:npm run(?:-script)?|(?:pnpm|yarn|bun)(?: run)?)(?: -\S+)* ([\w:.-]+)")
 _LOCAL = re.compile(r"@(file:|link:|\.)")
 _RELATIVE_IMPORT = re.compile(rb"""(?:require\(|import\(?|from)\s*["'](\.\.?/[\w./-]+)["']""")
 
 
-def find(layout: Layout, found: Findings) -> None:
+def find(layout: Layout, findings: Findings) -> None:
     for file, scope in layout.manifests(NAME):
-        if (project := found.attempt(file, partial(NodeProject, layout, file))) is None:
+        if (project := findings.attempt(file, partial(NodeProject, layout, file))) is None:
             continue
         if project.is_root:
-            found.description = found.description or str(project.fields.get("description") or "")
-            _add_programs(layout, project, found)
+            findings.description = findings.description or str(project.fields.get("description") or "")
+            _add_programs(layout, project, findings)
         if project.has_dependencies or (project.commands and (project.requirements or project.steps)):
-            found.declarations.append(project.declaration(scope))
+            findings.declarations.append(project.declaration(scope))
 
 
-def _add_programs(layout: Layout, project: "NodeProject", found: Findings) -> None:
+def _add_programs(layout: Layout, project: "NodeProject", findings: Findings) -> None:
     for name, file in project.commands.items():
         if file.startswith(("../", "/")):
-            found.unusable.append(Omission(name, "a command outside the repo"))
+            findings.unusable.append(Omission(name, "a command outside the repo"))
         elif (layout.tree / file).is_file():
-            found.programs.append(executables.program(layout, name, file))
+            findings.programs.append(executables.program(layout, name, file))
         elif project.build is not None or project.steps:
             is_script = file.endswith(executables.FOR_NODE)
-            found.programs.append(Program(name, file, ("node",) if is_script else ()))
+            findings.programs.append(Program(name, file, ("node",) if is_script else ()))
         else:
-            found.unusable.append(Omission(name, f"its file {file} is missing, and no script builds it"))
+            findings.unusable.append(Omission(name, f"its file {file} is missing, and no script builds it"))
 
 
 class NodeProject:
@@ -74,66 +74,60 @@ class NodeProject:
 
     @cached_property
     def build(self) -> tuple[str, ...] | None:
-        """The scripts to run after `npm install`. None if the checkout works as it is."""
-        if not (self.commands and any(not self._exists(path) for path in self._products())):
+        """Return the scripts to run after `npm install`, or None if the checkout works as it is."""
+        if not (self.commands and any(not self._exists(path) for path in self._published_files())):
             return None
         script = next((name for name in _BUILDING if name in self._scripts), None)
-        if script and script not in self._with_those_they_run(["prepare"]):
+        if script and script not in self._with_called_scripts(["prepare"]):
             return (script,)
         return () if "prepare" in self._scripts else None
 
     @property
-    def needs_tools(self) -> bool:
-        """Whether something that runs comes from its `devDependencies`."""
-        words = {
-            word
-            for name in self._with_those_they_run(_INSTALLING)
-            for word in str(self._scripts[name]).split()
-        }
+    def needs_dev_dependencies(self) -> bool:
+        """Return whether a script that will run needs the `devDependencies`."""
+        scripts = (str(self._scripts[name]) for name in self._with_called_scripts(_INSTALLING))
+        words = {word for script in scripts for word in script.split()}
         return self.build is not None or not words.isdisjoint(table(self.fields, "devDependencies"))
 
     @property
     def has_dependencies(self) -> bool:
-        """Peers alone mark a plugin for some other program."""
+        """Peer dependencies alone do not count, since they mark a plugin for some other program."""
         return any(table(self.fields, kind) for kind in ("dependencies", "optionalDependencies"))
 
     @property
     def requirements(self) -> tuple[str, ...]:
         kinds = ["dependencies", "optionalDependencies", "peerDependencies"]
-        kinds += ["devDependencies"] if self.needs_tools else []
-        return tuple(f"{name}@{wish}" for kind in kinds for name, wish in table(self.fields, kind).items())
+        kinds += ["devDependencies"] if self.needs_dev_dependencies else []
+        return tuple(f"{name}@{spec}" for kind in kinds for name, spec in table(self.fields, kind).items())
 
     @property
     def steps(self) -> tuple[str, ...]:
-        names = self._with_those_they_run(
-            [*_INSTALLING, *(() if self.build is None else (*PREPARING, *self.build))]
-        )
+        building = () if self.build is None else (*PREPARING, *self.build)
+        names = self._with_called_scripts([*_INSTALLING, *building])
         native = ["node-gyp rebuild"] if self._exists(self._path("binding.gyp")) else []
         return (*native, *(f"{self._scripts[name]} ({name})" for name in names))
 
     def declaration(self, scope: str) -> Declaration:
-        unseen = [*map(self._path, _DECIDING)]
+        hashed = [*map(self._path, _HASHED_FILES)]
         requirements = self.requirements
         if "workspaces" in self.fields:
             requirements += ("the dependencies of its workspaces",)
         if "workspaces" in self.fields or any(_LOCAL.search(line) for line in requirements):
-            unseen += self._layout.all_named(r"package\.json|[^/]*\.tgz")
+            hashed += self._layout.all_named(r"package\.json|[^/]*\.tgz")
         if overrides := table(self.fields, "overrides"):
-            requirements += tuple(f"{name} overridden as {wish}" for name, wish in overrides.items())
-        digest = self._layout.digest(unseen)
-        return Declaration(
-            "node", self._file, scope, requirements, self.steps, "", bool(self.commands), digest
-        )
+            requirements += tuple(f"{name} overridden as {spec}" for name, spec in overrides.items())
+        digest, is_essential = self._layout.digest(hashed), bool(self.commands)
+        return Declaration("node", self._file, scope, requirements, self.steps, "", is_essential, digest)
 
-    def _with_those_they_run(self, first: Sequence[str]) -> list[str]:
+    def _with_called_scripts(self, first: Sequence[str]) -> list[str]:
         names = [name for name in first if name in self._scripts]
         for name in names:
             called = (f"pre{name}", f"post{name}", *_RUN.findall(str(self._scripts[name])))
             names += [each for each in dict.fromkeys(called) if each in self._scripts and each not in names]
         return names
 
-    def _products(self) -> Iterator[str]:
-        """What a published package would hold. A command's file is often a stub that loads the rest."""
+    def _published_files(self) -> Iterator[str]:
+        """Yield the files that a published package would hold, including those that its commands load."""
         for file in self.commands.values():
             yield file
             if not file.startswith(("..", "/")) and (stub := self._layout.tree / file).is_file():

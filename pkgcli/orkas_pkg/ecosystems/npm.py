@@ -1,4 +1,4 @@
-"""Filling `node_modules` and running a build, in a copy of the tree that the commands then run from."""
+"""Fill `node_modules` and run a build, in a copy of the tree that the commands then run from."""
 
 import base64
 import json
@@ -18,24 +18,23 @@ from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError, StepOpti
 from orkas_pkg.ecosystems.layout import Layout, rewrite
 
 _INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
-_PASSED = re.compile(
+_PASSED_SETTINGS = re.compile(
     r"(@[\w.-]+:)?registry|before|ca|cafile|fetch-[\w-]+|https-proxy|ignore-scripts|min-release-age|nodedir"
     r"|noproxy|offline|prefer-offline|proxy|strict-ssl"
 )
 
 
 class NodeBuild:
-    def __init__(self, workshop: BuildSandbox, layout: Layout, declarations: Sequence[Declaration]) -> None:
+    def __init__(self, sandbox: BuildSandbox, layout: Layout, declarations: Sequence[Declaration]) -> None:
         """The host does all its own writing here, before the package's code could have planted a link."""
         self.unmet: list[Omission] = []
-        self._workshop = workshop
+        self._sandbox = sandbox
         self._declarations = declarations
-        self._provisions = for_npm(os.environ)
-        self._copy = layout.copy_to(workshop.folder / TREE)
-        self._projects = {
-            each.file: node.NodeProject(layout, each.file) for each in declarations if each.file
-        }
-        (workshop.folder / node.NAME).write_text("{}")
+        self._options = for_npm(os.environ)
+        self._copy = layout.copy_to(sandbox.folder / TREE)
+        files = [declaration.file for declaration in declarations if declaration.file]
+        self._projects = {file: node.NodeProject(layout, file) for file in files}
+        (sandbox.folder / node.NAME).write_text("{}")
         for file, project in self._projects.items():
             scripts = table(project.fields, "scripts")
             if project.build is None and not scripts.keys().isdisjoint(node.PREPARING):
@@ -55,29 +54,29 @@ class NodeBuild:
         if not has_npm():
             raise StepError("It needs Node.js and npm, which are not on the PATH.")
         if not declaration.file:  # Above the copy, where Node looks last.
-            self._run([*_INSTALL, "--", *declaration.requirements], self._workshop.folder)
+            self._run([*_INSTALL, "--", *declaration.requirements], self._sandbox.folder)
             return
         project, folder = self._projects[declaration.file], (self._copy / declaration.file).parent
-        self._run([*_INSTALL, "--include=dev" if project.needs_tools else "--omit=dev"], folder)
+        self._run([*_INSTALL, "--include=dev" if project.needs_dev_dependencies else "--omit=dev"], folder)
         for script in project.build or ():
             self._run(["npm", "run", script], folder)
 
     def _run(self, argv: Sequence[str], folder: Path) -> None:
-        self._workshop.run(argv, folder, self._provisions)
+        self._sandbox.run(argv, folder, self._options)
 
 
 def has_npm() -> bool:
     return bool(shutil.which("npm") and shutil.which("node"))
 
 
-def node_version(workshop: BuildSandbox) -> str:
-    return workshop.run(["node", "--version"], Path("/"), StepOptions()).rpartition("\n")[2]
+def node_version(sandbox: BuildSandbox) -> str:
+    return sandbox.run(["node", "--version"], Path("/"), StepOptions()).rpartition("\n")[2]
 
 
 def for_npm(environment: Mapping[str, str]) -> StepOptions:
-    """A build gets the logins for the user's private registries, and never the one that publishes."""
+    """Pass on the user's npm settings, with the logins for private registries but never the one for npmjs."""
     settings = dict(pair for key, value in _settings(environment) for pair in _without_login(key, value))
-    passed = {key: value for key, value in settings.items() if _PASSED.fullmatch(key)}
+    passed = {key: value for key, value in settings.items() if _PASSED_SETTINGS.fullmatch(key)}
     registries = [f"//{url.partition('//')[2]}/" for key, url in passed.items() if key.endswith("registry")]
     logins = {
         key: value
@@ -92,7 +91,7 @@ def for_npm(environment: Mapping[str, str]) -> StepOptions:
 
 
 def _without_login(key: str, value: str) -> Iterator[tuple[str, str]]:
-    """npm would store a registry's URL in its cache, login and all."""
+    """Split a login off a registry's URL, since npm would store the URL in its cache."""
     match = re.fullmatch(r"(https?:)//([^/]*)@(.*)", value) if key.endswith("registry") else None
     yield key, f"{match[1]}//{match[3]}" if match else value
     if match:
@@ -108,8 +107,7 @@ def _settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     with suppress(FileNotFoundError):
         file = Path(given.get("userconfig") or Path.home() / ".npmrc")
         for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-            key, _, value = re.sub(r"\$\{(\w+)\??\}", lambda m: environment.get(m[1], ""), line).partition(
-                "="
-            )
+            expanded = re.sub(r"\$\{(\w+)\??\}", lambda match: environment.get(match[1], ""), line)
+            key, _, value = expanded.partition("=")
             yield key.strip(), re.sub(r"\s+[;#].*", "", value).strip().strip("\"'")
     yield from given.items()

@@ -1,4 +1,4 @@
-"""The user's pip index settings, which uv does not read, in the form in which it does."""
+"""Translate the user's pip index settings into variables for uv, which does not read them."""
 
 import configparser
 import os
@@ -11,28 +11,28 @@ from orkas_host.base.errors import OrkasError
 from orkas_pkg.ecosystems.build_sandbox import StepOptions
 from orkas_pkg.sources.credentials import netrc_login
 
-_UVS_OWN = re.compile(
+_UV_VARIABLES = re.compile(
     r"UV_(DEFAULT_INDEX|EXCLUDE_NEWER|EXTRA_INDEX_URL|FIND_LINKS|HTTP_\w+|INDEX(_\w+)?|INSECURE_HOST|OFFLINE"
     r"|PYTHON_DOWNLOADS(_JSON_URL)?|PYTHON_INSTALL_MIRROR|SYSTEM_CERTS)"
 )
-_PLACES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
-_FILES = ("SSL_CERT_DIR", "SSL_CERT_FILE", "SSL_CLIENT_CERT", "UV_CONFIG_FILE")
+_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
+_FILE_VARIABLES = ("SSL_CERT_DIR", "SSL_CERT_FILE", "SSL_CLIENT_CERT", "UV_CONFIG_FILE")
 
 
 def for_uv(environment: Mapping[str, str]) -> StepOptions:
-    """What the user has set for uv itself comes first."""
+    """Return the options for a uv step. The user's own uv settings win over pip's."""
     pip = _pip_settings(environment)
     variables = {name: value for name, value in _translated(pip) if value}
-    variables |= {name: value for name, value in environment.items() if _UVS_OWN.fullmatch(name)}
+    variables |= {name: value for name, value in environment.items() if _UV_VARIABLES.fullmatch(name)}
     config = Path(environment.get("UV_CONFIG_FILE") or _config_home(environment) / "uv" / "uv.toml")
     # Never the package's own, which the user has not been shown.
     variables |= {"UV_CONFIG_FILE": str(config)} if config.is_file() else {"UV_NO_CONFIG": "1"}
-    urls = [urlsplit(url) for name in _PLACES for url in re.split("[ ,]+", variables.get(name, ""))]
+    urls = [urlsplit(url) for name in _INDEX_VARIABLES for url in re.split("[ ,]+", variables.get(name, ""))]
     folders = [unquote(url.path).rstrip("/").removesuffix("/simple") for url in urls if not url.netloc]
     secrets = [form for url in urls if url.password for form in (url.password, unquote(url.password))]
     return StepOptions(
         variables,
-        readable=[*filter(os.path.isabs, (*folders, *(variables.get(name, "") for name in _FILES)))],
+        readable=[*filter(os.path.isabs, (*folders, *(variables.get(name, "") for name in _FILE_VARIABLES)))],
         secrets=[*secrets, *(value for name, value in variables.items() if name.endswith("_PASSWORD"))],
         options=["--no-index"] if pip.get("no-index", "").lower() in ("1", "on", "true", "yes") else [],
     )
@@ -54,7 +54,7 @@ def _translated(pip: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def _urls(listed: str, separator: str) -> str:
-    """pip passes over a folder that is missing, where uv would fail."""
+    """Join the URLs, and skip a missing folder as pip does, since uv would fail on it."""
     urls = []
     for place in listed.split():
         path = Path(unquote(urlsplit(place).path) if place.startswith("file:") else os.path.expanduser(place))
@@ -66,13 +66,12 @@ def _urls(listed: str, separator: str) -> str:
 
 
 def _with_login(url: str) -> str:
-    """A build cannot read `.netrc`, which holds other hosts' passwords too."""
+    """Add the login from `.netrc`. A build cannot read that file, which holds other hosts' passwords too."""
     parts = urlsplit(url)
     if parts.username or (login := netrc_login(url)) is None:
         return url
-    return parts._replace(
-        netloc=f"{':'.join(quote(each, safe='') for each in login)}@{parts.netloc}"
-    ).geturl()
+    userinfo = ":".join(quote(part, safe="") for part in login)
+    return parts._replace(netloc=f"{userinfo}@{parts.netloc}").geturl()
 
 
 def _pip_settings(environment: Mapping[str, str]) -> dict[str, str]:
@@ -85,12 +84,10 @@ def _pip_settings(environment: Mapping[str, str]) -> dict[str, str]:
             # Not the error's own words, which quote the line, and so perhaps a password.
             cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else "it is not an INI file"
             raise OrkasError("bad_setting", f"Cannot use your pip settings in {file}: {cause}.") from error
-    saved = {
-        key: value for part in ("global", "install") if part in config for key, value in config[part].items()
-    }
-    return saved | {
-        _key(name[4:]): value for name, value in environment.items() if name[:4] == "PIP_" and value
-    }
+    sections = [config[name] for name in ("global", "install") if name in config]
+    saved = {key: value for section in sections for key, value in section.items()}
+    variables = {_key(name[4:]): value for name, value in environment.items() if name[:4] == "PIP_" and value}
+    return saved | variables
 
 
 def _key(name: str) -> str:
@@ -98,14 +95,12 @@ def _key(name: str) -> str:
 
 
 def _config_files(environment: Mapping[str, str]) -> list[Path]:
-    """In pip's order: a later one wins."""
+    """Return the files in pip's order, where a later one wins."""
     chosen = environment.get("PIP_CONFIG_FILE", "")
     if chosen == os.devnull:
         return []
-    shared = [
-        *reversed(environment.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")),
-        "/Library/Application Support",
-    ]
+    xdg_folders = environment.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
+    shared = [*reversed(xdg_folders), "/Library/Application Support"]
     files = [*(Path(folder, "pip", "pip.conf") for folder in shared), Path("/etc/pip.conf")]
     if os.path.isfile(chosen):
         return [*files, Path(chosen)]

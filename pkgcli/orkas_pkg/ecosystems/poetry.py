@@ -1,4 +1,4 @@
-"""Poetry's way of writing versions, in the standard one."""
+"""Translate Poetry's version constraints into standard specifiers."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,8 @@ from orkas_host.base.untyped_json import texts
 
 
 def requirements(dependencies: Mapping[str, Any]) -> Iterator[str]:
-    for name, wish in dependencies.items():
-        fields = wish if isinstance(wish, dict) else {"version": wish}
+    for name, constraint in dependencies.items():
+        fields = constraint if isinstance(constraint, dict) else {"version": constraint}
         if name == "python" or fields.get("optional"):
             continue
         if not isinstance(fields.get("version"), str) or "source" in fields:
@@ -19,15 +19,15 @@ def requirements(dependencies: Mapping[str, Any]) -> Iterator[str]:
         yield f"{name}{f'[{extras}]' if extras else ''}{versions(fields['version'])}{marker}"
 
 
-def versions(wish: str) -> str:
-    """Alternatives have no standard form, and are taken to allow any version."""
-    parts = [] if "|" in wish else re.split(r"\s*,\s*|(?<=[\d*])\s+", wish.strip())
+def versions(constraint: str) -> str:
+    """Translate one constraint. Alternatives (`|`) have no standard form, so they allow any version."""
+    parts = [] if "|" in constraint else re.split(r"\s*,\s*|(?<=[\d*])\s+", constraint.strip())
     return ",".join(_range(part.replace(" ", "")) for part in parts if part not in ("", "*"))
 
 
-def _range(wish: str) -> str:
-    if (match := re.fullmatch(r"([\^~])(\d+(?:\.\d+)*)", wish)) is None:
-        return f"=={wish}" if wish[0].isdecimal() else wish.replace("^", ">=")
+def _range(constraint: str) -> str:
+    if (match := re.fullmatch(r"([\^~])(\d+(?:\.\d+)*)", constraint)) is None:
+        return f"=={constraint}" if constraint[0].isdecimal() else constraint.replace("^", ">=")
     numbers = match[2].split(".")
     first_above_zero = next((place for place, number in enumerate(numbers) if int(number)), len(numbers) - 1)
     fixed = numbers[: first_above_zero + 1 if match[1] == "^" else 2]

@@ -1,4 +1,4 @@
-"""A Python project's commands and dependencies, from all the files that declare them."""
+"""Find a Python project's commands and dependencies, in all the files that declare them."""
 
 from functools import partial
 
@@ -9,26 +9,24 @@ from orkas_pkg.ecosystems.pyproject import PythonProject, for_scripts, read_pypr
 from orkas_pkg.ecosystems.setup_files import read_setup_cfg, read_setup_py
 
 
-def find(layout: Layout, found: Findings) -> None:
-    project = _root_project(layout, found)
-    is_built = bool(
-        project and project.is_package and (project.commands or project.builder or project.is_dynamic)
-    )
-    found.description = project.description if project else ""
+def find(layout: Layout, findings: Findings) -> None:
+    project = _root_project(layout, findings)
+    is_built = project and project.is_package and (project.commands or project.builder or project.is_dynamic)
+    findings.description = project.description if project else ""
     if project and is_built:
-        found.programs += map(Program, project.commands)
-        found.declarations.append(_to_build(layout, project))
+        findings.programs += map(Program, project.commands)
+        findings.declarations.append(_build_declaration(layout, project))
     for file, scope in layout.manifests("pyproject.toml"):
         if file != layout.at_root("pyproject.toml") or (project and not is_built):
-            declaration = found.attempt(file, partial(for_scripts, layout, file, scope))
-            found.declarations += [declaration] if declaration else []
+            declaration = findings.attempt(file, partial(for_scripts, layout, file, scope))
+            findings.declarations += [declaration] if declaration else []
 
 
-def _root_project(layout: Layout, found: Findings) -> PythonProject | None:
+def _root_project(layout: Layout, findings: Findings) -> PythonProject | None:
     readers = {"pyproject.toml": read_pyproject, "setup.cfg": read_setup_cfg, "setup.py": read_setup_py}
     files = [(file, read) for name, read in readers.items() if (file := layout.at_root(name))]
-    parts = [part for file, read in files if (part := found.attempt(file, partial(read, layout, file)))]
-    if (first := next((part for part in parts if part.says_anything), None)) is None:
+    parts = [part for file, read in files if (part := findings.attempt(file, partial(read, layout, file)))]
+    if (first := next((part for part in parts if part.has_metadata), None)) is None:
         return None
     return PythonProject(
         file=first.file,
@@ -44,26 +42,23 @@ def _root_project(layout: Layout, found: Findings) -> PythonProject | None:
     )
 
 
-def _to_build(layout: Layout, project: PythonProject) -> Declaration:
+def _build_declaration(layout: Layout, project: PythonProject) -> Declaration:
     step = f"its build, with {', '.join(project.builder or ['setuptools'])}"
-    unseen: list[str | None] = []
+    hashed: list[str | None] = []
     if project.is_dynamic:
         step += ", which may name other dependencies and commands"
-        unseen += [layout.at_root("setup.py"), *layout.all_named(r"[^/]*requirements.*\.(txt|in)")]
-    if any(
-        sign in line for line in project.requirements for sign in ("path=", "workspace=", "file:", "{root")
-    ):
-        unseen += layout.all_named(requirements.PROJECT_FILES)
-    is_essential = bool(project.commands or (project.is_dynamic and not layout.skills))
-    digest = layout.digest(unseen, *project.settings)
+        hashed += [layout.at_root("setup.py"), *layout.all_named(r"[^/]*requirements.*\.(txt|in)")]
+    local_markers = ("path=", "workspace=", "file:", "{root")
+    if any(marker in line for line in project.requirements for marker in local_markers):
+        hashed += layout.all_named(requirements.PROJECT_FILES)
     return Declaration(
         "python",
         project.file,
-        "",
-        project.requirements,
-        (step,),
-        project.python,
-        is_essential,
-        digest,
-        project.extras,
+        scope="",
+        requirements=project.requirements,
+        steps=(step,),
+        python=project.python,
+        is_essential=bool(project.commands or (project.is_dynamic and not layout.skills)),
+        digest=layout.digest(hashed, *project.settings),
+        extras=project.extras,
     )

@@ -1,4 +1,4 @@
-"""What Python scripts declare: in a `requirements.txt`, or in a PEP 723 block of their own."""
+"""Find the dependencies of Python scripts, in a `requirements.txt` or in their own PEP 723 block."""
 
 import json
 import posixpath
@@ -26,28 +26,28 @@ _TEST = re.compile(r"test_.*|.*_test\.py|conftest\.py")
 _OPENING, _CLOSING = "# /// script", "# ///"
 
 
-def find(layout: Layout, found: Findings) -> None:
+def find(layout: Layout, findings: Findings) -> None:
     # Beside a project, that file is for its developers.
-    is_project = any(each.steps and each.ecosystem == "python" for each in found.declarations)
+    is_project = any(each.steps and each.ecosystem == "python" for each in findings.declarations)
     readers: list[tuple[str, Callable[[], Declaration | None]]] = [
         (file, partial(_from_list, layout, file, scope))
         for file, scope in layout.manifests(NAME)
         if not (is_project and file == layout.at_root(NAME))
     ]
     scripts = [path for path in layout.scripts(".py") if not _TEST.fullmatch(posixpath.basename(path))]
-    scripts += [each.file for each in found.programs if each.file and "python3" in each.interpreter]
+    scripts += [each.file for each in findings.programs if each.file and "python3" in each.interpreter]
     readers += [(file, partial(_from_block, layout, file)) for file in dict.fromkeys(scripts)]
-    declarations = (found.attempt(file, read) for file, read in readers)
-    found.declarations += [each for each in declarations if each and each.requirements]
+    declarations = (findings.attempt(file, read) for file, read in readers)
+    findings.declarations += [each for each in declarations if each and each.requirements]
 
 
-def as_pip_reads(data: bytes) -> str:
+def decode_requirements(data: bytes) -> str:
     text = data.decode(json.detect_encoding(data))  # PowerShell saves `pip freeze` as UTF-16.
     return re.sub(r"(?m)^(?![ \t]*#)(.*)\\\r?\n", r"\1", text)
 
 
-def refuse_own_sources(document: dict[str, Any]) -> None:
-    """Without them, a stranger's package of the same name would be taken from the index."""
+def refuse_uv_sources(document: dict[str, Any]) -> None:
+    """Refuse uv's sources, since ignoring them would install a stranger's package of the same name."""
     if not {"index", "sources"}.isdisjoint(table(document, "tool", "uv")):
         raise ValueError("uv's sources are followed only for a project that is built")
 
@@ -55,8 +55,8 @@ def refuse_own_sources(document: dict[str, Any]) -> None:
 def _from_list(layout: Layout, file: str, scope: str) -> Declaration:
     lines = listed_in(layout, file)
     steps = tuple(f"the build of {line}" for line in lines if _LOCAL.match(line))
-    unseen = layout.all_named(PROJECT_FILES) if steps else []
-    return Declaration("python", file, scope, lines, steps, digest=layout.digest(unseen))
+    hashed = layout.all_named(PROJECT_FILES) if steps else []
+    return Declaration("python", file, scope, lines, steps, digest=layout.digest(hashed))
 
 
 def listed_in(layout: Layout, file: str) -> tuple[str, ...]:
@@ -64,8 +64,8 @@ def listed_in(layout: Layout, file: str) -> tuple[str, ...]:
 
 
 def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:
-    """With the files that it includes written out, so that the user sees all of it."""
-    for written in as_pip_reads(layout.read(file)).splitlines():
+    """Yield the requirements with included files expanded, so that the user sees all of them."""
+    for written in decode_requirements(layout.read(file)).splitlines():
         line = " ".join(re.sub(r"(^|\s)#.*|--hash[ =]\S+", "", written).split())
         include = _INCLUDE.fullmatch(line)
         path = layout.real(posixpath.join(posixpath.dirname(file), include[2])) if include else ""
@@ -89,6 +89,6 @@ def _from_block(layout: Layout, file: str) -> Declaration | None:
             raise ValueError(f"its PEP 723 block has no closing line, {_CLOSING}")
         return None
     block = tomllib.loads("\n".join(line[1:] for line in comments[: comments.index(_CLOSING)]))
-    refuse_own_sources(block)
+    refuse_uv_sources(block)
     python = str(block.get("requires-python", ""))
     return Declaration("python", file, file, texts(block.get("dependencies")), python=python)

@@ -1,13 +1,14 @@
-"""What a `setup.cfg` declares, and what can be told of a `setup.py` without running it."""
+"""Read a `setup.cfg`, and what can be told of a `setup.py` without running it."""
 
 import configparser
 import posixpath
 import re
+from functools import partial
 
 from orkas_pkg.ecosystems.layout import Layout
 from orkas_pkg.ecosystems.pyproject import PythonProject, listed_in_files
 
-_EXTRAS = "options.extras_require"
+_ENTRY_POINTS, _EXTRAS = "options.entry_points", "options.extras_require"
 _DATA_FILE = re.compile(r"""["']([\w./-]+\.(?:in|lock|pip|txt))["']""")
 
 
@@ -19,14 +20,11 @@ def read_setup_cfg(layout: Layout, file: str) -> PythonProject:
         raise ValueError(" ".join(str(error).split())) from error
 
     def lines(section: str, key: str) -> list[str]:
-        value = config.get(section, key, fallback="") or config.get(
-            section, key.replace("_", "-"), fallback=""
-        )
+        get = partial(config.get, section, fallback="")
+        value = get(key) or get(key.replace("_", "-"))
         return [line for each in value.splitlines() if (line := each.partition(" #")[0].strip())]
 
-    entries = [
-        line for kind in ("console", "gui") for line in lines("options.entry_points", f"{kind}_scripts")
-    ]
+    entries = [*lines(_ENTRY_POINTS, "console_scripts"), *lines(_ENTRY_POINTS, "gui_scripts")]
     needed = lines("options", "install_requires")
     if needed and needed[0].startswith("file:"):
         needed = list(listed_in_files(layout, " ".join(needed).removeprefix("file:").split(",")))
@@ -46,12 +44,10 @@ def read_setup_cfg(layout: Layout, file: str) -> PythonProject:
 
 
 def read_setup_py(layout: Layout, file: str) -> PythonProject:
-    """Skills' repos also give this name to scripts that have nothing to do with packaging."""
+    """Check that the file is about packaging, since skills' repos also give this name to other scripts."""
     source = layout.read(file).decode(errors="replace")
     if "setup(" not in source or not ("setuptools" in source or "distutils" in source):
         return PythonProject(file)
-    named = sorted(
-        {posixpath.basename(path) for path in _DATA_FILE.findall(source)} - {"LICENSE.txt", "README.txt"}
-    )
+    named = sorted({*map(posixpath.basename, _DATA_FILE.findall(source))} - {"LICENSE.txt", "README.txt"})
     read = layout.all_named("|".join(map(re.escape, named))) if named else []
     return PythonProject(file, is_dynamic=True, settings=(layout.digest(read),))

@@ -1,4 +1,4 @@
-"""Filling a package's virtualenv. A skill whose needs do not fit into that gets one of its own."""
+"""Create a package's virtualenv, and fill it with uv. A skill that conflicts with the rest gets its own."""
 
 import glob
 import os
@@ -45,39 +45,39 @@ class _Python(NamedTuple):
 
 
 class PythonBuild:
-    def __init__(self, workshop: BuildSandbox, layout: Layout, version: str) -> None:
-        """`version` is for a project that would have asked git."""
+    def __init__(self, sandbox: BuildSandbox, layout: Layout, version: str) -> None:
+        """`version` is given to a project that would take its version from git."""
         self.virtualenvs: list[Virtualenv] = []
         self.unmet: list[Omission] = []
-        self._workshop = workshop
-        self._copy = layout.copy_to(workshop.scratch / "source")
+        self._sandbox = sandbox
+        self._copy = layout.copy_to(sandbox.scratch / "source")
         self._root = self._copy / layout.root
         self._version = version
         self._uv = find_uv_bin()
-        self._provisions = pip_settings.for_uv(os.environ)
+        self._options = pip_settings.for_uv(os.environ)
         self._pythons = [_Python(_host_python(), ".".join(map(str, sys.version_info[:3])))]
-        """Those met so far, the package's own first."""
+        """These are the interpreters found so far, the package's own first."""
 
     def install(self, declarations: Sequence[Declaration]) -> None:
-        for file in (self._copy / each.file for each in declarations if _is_list(each)):
-            rewrite(file, requirements.as_pip_reads(file.read_bytes()))  # uv is stricter.
-        python = self._python_for([each for each in declarations if not each.scope])
+        for file in (self._copy / each.file for each in declarations if _is_requirements_file(each)):
+            rewrite(file, requirements.decode_requirements(file.read_bytes()))  # uv is stricter.
+        python = self._python_for([declaration for declaration in declarations if not declaration.scope])
         self._pythons.insert(0, python)
         self.virtualenvs.append(Virtualenv(SHARED, "", self._create(SHARED, python)))
         may_share = [each for each in declarations if not each.scope or _can_share(each, python)]
         shared = self._fill_shared(may_share)
-        added = [each for each in declarations if not each.file]
-        for each in declarations:
-            if each.scope and each not in shared:
-                self._install_apart(each, added)
+        added = [declaration for declaration in declarations if not declaration.file]
+        for declaration in declarations:
+            if declaration.scope and declaration not in shared:
+                self._install_separately(declaration, added)
 
     def entry_points(self) -> list[str]:
-        python = self._workshop.folder / SHARED / "bin" / "python"
-        said = self._run([python, "-I", "-c", _PRINT_COMMANDS, self._root], self._workshop.scratch)
-        return sorted(line.removeprefix("command ") for line in said.splitlines() if line[:8] == "command ")
+        python = self._sandbox.folder / SHARED / "bin" / "python"
+        output = self._run([python, "-I", "-c", _PRINT_COMMANDS, self._root], self._sandbox.scratch)
+        return sorted(line.removeprefix("command ") for line in output.splitlines() if line[:8] == "command ")
 
     def _fill_shared(self, declarations: Sequence[Declaration]) -> list[Declaration]:
-        """All at once, or else one by one. Returns those that went in."""
+        """Install all at once, or else one by one. Return those that were installed."""
         taken = [each for each in declarations if each.is_essential and not each.scope]
         try:
             self._fill(SHARED, declarations, self._root)
@@ -85,17 +85,18 @@ class PythonBuild:
         except StepError:
             if len(taken) == len(declarations):
                 raise
-        self._workshop.progress.step("They do not all go into one virtualenv, so each is tried in turn")
+        self._sandbox.progress.step("They do not all go into one virtualenv, so each is tried in turn")
         self._fill(SHARED, taken, self._root)
-        for each in [each for each in declarations if each not in taken]:
+        for each in [declaration for declaration in declarations if declaration not in taken]:
             try:
                 self._fill(SHARED, [*taken, each], self._root)
                 taken.append(each)
             except StepError as error:
-                self.unmet += [] if each.scope else [Omission(each.file, str(error))]
+                if not each.scope:
+                    self.unmet.append(Omission(each.file, str(error)))
         return taken
 
-    def _install_apart(self, declaration: Declaration, added: Sequence[Declaration]) -> None:
+    def _install_separately(self, declaration: Declaration, added: Sequence[Declaration]) -> None:
         name = f"{SHARED}-{len(self.virtualenvs) + len(self.unmet) + 1}"
         try:
             interpreter = self._create(name, self._python_for([declaration]))
@@ -112,12 +113,12 @@ class PythonBuild:
 
         virtualenv starts the interpreter to query it, so it runs as a confined step, not in this process.
         """
-        scratch, target = self._workshop.scratch, ["--python", python.path, str(self._workshop.folder / name)]
+        scratch, target = self._sandbox.scratch, ["--python", python.path, str(self._sandbox.folder / name)]
         virtualenv = [sys.executable, "-I", "-m", "virtualenv", "--no-seed", "--app-data", f"{scratch}/data"]
         try:
             self._run([*virtualenv, *target], scratch)
         except StepError:  # virtualenv refuses some Pythons that uv supports, such as those before 3.10.
-            self._workshop.progress.step(f"virtualenv failed for Python {python.version}, so uv is used")
+            self._sandbox.progress.step(f"virtualenv failed for Python {python.version}, so uv is used")
             self._run([self._uv, "venv", "--no-project", *target], scratch)
         return "" if python.is_downloaded else python.path
 
@@ -132,56 +133,52 @@ class PythonBuild:
         return self._pythons[-1]
 
     def _find(self, versions: SpecifierSet) -> str | None:
-        """uv finds only those of pyenv's that are active."""
+        """Find an installed Python. Add pyenv's versions to the PATH, since uv finds only the active ones."""
         pyenv = glob.escape(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
         folders = [*os.get_exec_path(), *sorted(glob.glob(f"{pyenv}/versions/*/bin"))]
         argv = [self._uv, "python", "find", "--system", "--no-project", "--no-cache", str(versions)]
         try:
-            said = self._run(argv, Path("/"), {"PATH": os.pathsep.join(folders)})
+            output = self._run(argv, Path("/"), {"PATH": os.pathsep.join(folders)})
         except StepError:
             return None
-        return os.path.realpath(said.rpartition("\n")[2])
+        return os.path.realpath(output.rpartition("\n")[2])
 
     def _download(self, versions: SpecifierSet) -> str:
-        self._workshop.progress.step(f"Downloading a Python {versions}")
-        pythons = {"UV_PYTHON_INSTALL_DIR": str(self._workshop.folder / "pythons")}
+        self._sandbox.progress.step(f"Downloading a Python {versions}")
+        pythons = {"UV_PYTHON_INSTALL_DIR": str(self._sandbox.folder / "pythons")}
         try:
             self._run([self._uv, "python", "install", "--no-bin", str(versions)], Path("/"), pythons)
             find = [self._uv, "python", "find", "--managed-python", "--no-project", str(versions)]
-            found = self._run(find, Path("/"), pythons).rpartition("\n")[2]
+            return self._run(find, Path("/"), pythons).rpartition("\n")[2]
         except OrkasError as error:
             cause = str(error).splitlines()[-1].strip()
-            raise StepError(
-                f"It needs Python {versions}. Install one, since a download failed: {cause}"
-            ) from error
-        return found
+            message = f"It needs Python {versions}. Install one, since a download failed: {cause}"
+            raise StepError(message) from error
 
     def _fill(self, name: str, declarations: Sequence[Declaration], folder: Path) -> None:
-        if not any(each.requirements or each.steps for each in declarations):
+        if not any(declaration.requirements or declaration.steps for declaration in declarations):
             return
-        lists = [each for each in declarations if _is_list(each)]
+        lists = [declaration for declaration in declarations if _is_requirements_file(declaration)]
         projects = [each for each in declarations if each.steps and each not in lists]
-        plain = [
-            line for each in declarations if each not in (*lists, *projects) for line in each.requirements
-        ]
+        others = [declaration for declaration in declarations if declaration not in (*lists, *projects)]
+        plain = [line for other in others for line in other.requirements]
         # Files that were linked to the cache could be changed by the next build.
         argv = [self._uv, "pip", "install", "--link-mode=copy", "--compile-bytecode", "--no-editable"]
-        argv += ["--python", str(self._workshop.folder / name / "bin" / "python"), *self._provisions.options]
+        argv += ["--python", str(self._sandbox.folder / name / "bin" / "python"), *self._options.options]
         argv += [word for each in lists for word in ("-r", os.path.relpath(self._copy / each.file, folder))]
-        builders = " ".join(step for each in projects for step in each.steps)
-        names = [name for sign, names in _VERSION_VARIABLES.items() if sign in builders for name in names]
-        self._run(
-            [*argv, "--", *plain, *(["."] if projects else ())], folder, dict.fromkeys(names, self._version)
-        )
+        builders = " ".join(step for declaration in projects for step in declaration.steps)
+        names = [name for marker, names in _VERSION_VARIABLES.items() if marker in builders for name in names]
+        argv += ["--", *plain, *(["."] if projects else ())]
+        self._run(argv, folder, dict.fromkeys(names, self._version))
 
     def _run(self, argv: Sequence[str | Path], folder: Path, variables: Mapping[str, str] = {}) -> str:
-        given = self._provisions
+        given = self._options
         readable = [*given.readable, self._uv]
-        provisions = replace(given, variables={**given.variables, **variables}, readable=readable)
-        return self._workshop.run(argv, folder, provisions)
+        options = replace(given, variables={**given.variables, **variables}, readable=readable)
+        return self._sandbox.run(argv, folder, options)
 
 
-def _is_list(declaration: Declaration) -> bool:
+def _is_requirements_file(declaration: Declaration) -> bool:
     return declaration.file.endswith(requirements.NAME)
 
 
@@ -194,16 +191,16 @@ def _can_share(declaration: Declaration, python: _Python) -> bool:
 
 def _versions(declarations: Sequence[Declaration]) -> SpecifierSet:
     versions = SpecifierSet()
-    for each in declarations:
+    for declaration in declarations:
         try:
-            versions &= SpecifierSet(each.python)
+            versions &= SpecifierSet(declaration.python)
         except InvalidSpecifier:
             continue  # The build will say if it matters.
     return versions
 
 
 def _host_python() -> str:
-    """By the name that lasts through a patch release, and that no other version takes over."""
+    """Return our `python3.N` path, which survives a patch release and never means another version."""
     base = Path(getattr(sys, "_base_executable", sys.executable))
     versioned = base.with_name(f"python{sys.version_info.major}.{sys.version_info.minor}")
     return str(versioned if versioned.exists() else base.resolve())

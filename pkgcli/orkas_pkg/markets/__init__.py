@@ -1,1 +1,1 @@
-"""Marketplaces: repos that list plugins."""
+"""A marketplace is a repo that lists plugins."""

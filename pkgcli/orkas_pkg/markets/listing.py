@@ -1,4 +1,4 @@
-"""A marketplace's `marketplace.json`, in Claude's format."""
+"""Parse a marketplace's `marketplace.json`, in Claude's format."""
 
 import hashlib
 import json
@@ -25,13 +25,13 @@ class MarketPlugin:
     description: str
     keywords: tuple[str, ...]
     source: str | None
-    """None for the marketplace's own repo."""
+    """This is None for the marketplace's own repo."""
     subfolder: str
     ref: str | None
     skills: tuple[str, ...]
-    """Folders of the repo. With none, all the skills in the subfolder."""
+    """These are folders of the repo. With none, all the skills in the subfolder are meant."""
     carries: str
-    """The entry's own hooks and servers, as JSON."""
+    """This holds the entry's own hooks and servers, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,12 @@ class Market:
         by_name = {plugin.name: plugin for plugin in self.plugins}
         return by_name.get(name) or by_name.get(self.renames.get(name, ""))
 
-    def wish_for(self, plugin: MarketPlugin) -> InstallSpec:
+    def spec_for(self, plugin: MarketPlugin) -> InstallSpec:
         def choose(candidates: Sequence[scan.SkillCandidate], _name: str) -> Selection:
             beneath = tuple(f"{folder}/" if folder else "" for folder in plugin.skills)
             usable = (each for each in candidates if each.place in plugin.skills or not each.left_out_as)
-            return Selection(
-                False, tuple(each.place for each in usable if f"{each.place}/".startswith(beneath))
-            )
+            places = (candidate.place for candidate in usable if f"{candidate.place}/".startswith(beneath))
+            return Selection(False, tuple(places))
 
         return InstallSpec(
             parse(plugin.source or self.source),
@@ -69,7 +68,7 @@ class Market:
 
 
 def read_market(data: bytes, source: Source, ref: str | None, commit: str | None) -> Market:
-    """An entry that cannot be used is named, and the others still count."""
+    """Parse a listing. An entry that cannot be used goes into `left_out`, and the others still count."""
     try:
         fields = json.loads(data)
         if not isinstance(entries := table(fields).get("plugins"), list):
@@ -89,10 +88,8 @@ def read_market(data: bytes, source: Source, ref: str | None, commit: str | None
             left_out.append(Omission(_text(entry, "name") or f"entry {number}", str(error).rstrip(".")))
     renames = {old: new for old, new in table(fields, "renames").items() if isinstance(new, str)}
     description = _text(fields, "description") or _text(metadata, "description")
-    name = _text(fields, "name")
-    return Market(
-        name, source.shown, ref, commit, description, tuple(found.values()), tuple(left_out), renames
-    )
+    name, listed = _text(fields, "name"), tuple(found.values())
+    return Market(name, source.shown, ref, commit, description, listed, tuple(left_out), renames)
 
 
 def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> MarketPlugin:
@@ -107,9 +104,8 @@ def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> MarketPl
     else:
         where = table(where)
         ref = _text(where, "sha") or _text(where, "ref") or None
-        plugin = replace(
-            plugin, source=_address(where, market), subfolder=_inside(_text(where, "path")), ref=ref
-        )
+        address = _address(where, market)
+        plugin = replace(plugin, source=address, subfolder=_inside(_text(where, "path")), ref=ref)
     listed = [_inside(plugin.subfolder, path.removesuffix("SKILL.md")) for path in texts(entry.get("skills"))]
     # Plugins that share the marketplace's top folder have only the skills that they list.
     has_own_folder = plugin.source or plugin.subfolder
@@ -124,7 +120,7 @@ def _address(where: dict[str, Any], market: Source) -> str:
     address = _text(where, "repo") or _text(where, "url")
     if re.fullmatch(r"[\w-]+/[\w.-]+", address):
         address = f"https://github.com/{address}"
-    # Or a stranger's list could have the user's own folders copied to where agents read them.
+    # Otherwise a stranger's list could have the user's own folders copied to where agents read them.
     is_remote = re.match(r"(https?|ssh)://|[\w.-]+@[\w.-]+:", address)
     if not (is_remote or (market.kind == "local" and address.startswith(("/", "file://")))):
         raise ValueError("its source is not the URL of a remote repo")

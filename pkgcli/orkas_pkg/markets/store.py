@@ -1,4 +1,4 @@
-"""The marketplaces that the user has added. Only each one's list is stored."""
+"""Store and search the marketplaces that the user has added. Only each one's plugin list is stored."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from orkas_pkg.changes import consent
 from orkas_pkg.changes.apply import ChangeContext
 from orkas_pkg.markets.listing import FILE, Market, MarketPlugin, read_market
 from orkas_pkg.releases import InstallSpec
-from orkas_pkg.sources.opening import opened
+from orkas_pkg.sources.opening import open_snapshot
 from orkas_pkg.sources.source import Source, parse
 from orkas_skills.skill import SkillProblem
 
@@ -31,9 +31,9 @@ MAX_BYTES = 16 << 20
 
 
 class Markets:
-    def __init__(self, job: ChangeContext) -> None:
-        self._job = job
-        self._folders = job.folders
+    def __init__(self, context: ChangeContext) -> None:
+        self._context = context
+        self._folders = context.folders
         self._latest = cache(self._fetch_again)
 
     def names(self) -> list[str]:
@@ -58,9 +58,8 @@ class Markets:
     def add(self, source: Source, ref: str | None, name: str | None) -> Market:
         """Adding the same source again refreshes its list."""
         if name is not None and not is_name(name):
-            raise OrkasError(
-                "bad_name", f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_', '-'."
-            )
+            message = f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_' and '-'."
+            raise OrkasError("bad_name", message)
         market = self._fetch(source, ref)
         market = replace(market, name=name or name_from(market.name) or source.package_names("")[0])
         old = self.get(market.name) if market.name in self.names() else None
@@ -70,15 +69,13 @@ class Markets:
         with locked(self._folders.locks / "markets"):
             holder = next((each for each in self.names() if each.lower() == market.name.lower()), None)
             if holder and (holder != market.name or not source.is_same_as(self.get(holder).source)):
-                raise OrkasError(
-                    "name_taken",
-                    f"The marketplace {holder} is from {self.get(holder).source}. Name this one with --name.",
-                )
+                problem = f"The marketplace {holder} is from {self.get(holder).source}."
+                raise OrkasError("name_taken", f"{problem} Name this one with --name.")
             write_stored(self._file(market.name), FORMAT, asdict(market))
         return market
 
     def remove(self, name: str) -> Path | None:
-        """One that cannot be read is kept. Returns where."""
+        """Remove a marketplace. If its file is damaged, back that up, and return where."""
         if name in self.names():
             self._approve(name, f"Remove the marketplace {name}?")
         with locked(self._folders.locks / "markets"):
@@ -92,7 +89,7 @@ class Markets:
         return None
 
     def find(self, reference: str) -> tuple[Market, MarketPlugin]:
-        """`PLUGIN`, or `PLUGIN@MARKETPLACE`."""
+        """Look up `PLUGIN` or `PLUGIN@MARKETPLACE`."""
         name, _, market_name = reference.partition("@")
         markets = [self.get(each) for each in ([market_name] if market_name else self.names())]
         found = [(market, plugin) for market in markets if (plugin := market.plugin(name))]
@@ -104,7 +101,7 @@ class Markets:
         return found[0]
 
     def search(self, query: str) -> list[tuple[Market, MarketPlugin]]:
-        """Best first: by how many of the words each has, and then by whether its name has them."""
+        """Rank plugins by how many of the words each has, and then by whether its name has them."""
         words = re.findall(r"\w+", query.casefold())
 
         def score(found: tuple[Market, MarketPlugin]) -> tuple[int, bool, int]:
@@ -116,18 +113,18 @@ class Markets:
         everything = [(market, plugin) for market in map(self.get, self.names()) for plugin in market.plugins]
         return sorted((each for each in everything if score(each)[0] or not words), key=score, reverse=True)
 
-    def latest_wish(self, plugin_id: str) -> InstallSpec | None:
-        """What the marketplace lists now. None if the user has removed it."""
+    def latest_spec(self, plugin_id: str) -> InstallSpec | None:
+        """Return what the marketplace lists now, or None if the user has removed the marketplace."""
         name, _, market_name = plugin_id.partition("@")
         if market_name not in self.names():
             return None
         market = self._latest(market_name)
         if (plugin := market.plugin(name)) is None:
             raise _no_plugin(name, [market])
-        return market.wish_for(plugin)
+        return market.spec_for(plugin)
 
-    def carried_by(self, plugin_id: str) -> dict[str, Any]:
-        """The hooks and servers in the plugin's entry, if its marketplace still lists it."""
+    def hooks_and_servers(self, plugin_id: str) -> dict[str, Any]:
+        """Return the hooks and servers in the plugin's entry, if its marketplace still lists it."""
         with suppress(OrkasError):
             return dict(json.loads(self.find(plugin_id)[1].carries))
         return {}
@@ -135,21 +132,22 @@ class Markets:
     def _approve(self, name: str, question: str) -> None:
         """A marketplace decides what the user's next install or update brings, so an agent must ask."""
         if caller(self._folders) != USER:
-            proposal = consent.ConsentRequest(self._job.action, name, [], question)
-            consent.ask(self._folders, proposal, yes=self._job.yes)
+            request = consent.ConsentRequest(self._context.action, name, [], question)
+            consent.ask(self._folders, request, yes=self._context.yes)
 
     def _fetch_again(self, name: str) -> Market:
         stored = self.get(name)
         return replace(self._fetch(parse(stored.source), stored.ref), name=name)
 
     def _fetch(self, source: Source, ref: str | None) -> Market:
-        with staged(self._folders) as work, opened(source, ref, work / "git", self._job.progress) as snapshot:
-            entry = next((each for each in snapshot.entries if each.path == FILE), None)
+        with (
+            staged(self._folders) as work,
+            open_snapshot(source, ref, work / "git", self._context.progress) as snapshot,
+        ):
+            entry = next((entry for entry in snapshot.entries if entry.path == FILE), None)
             if entry is None or entry.kind not in ("file", "executable"):
-                raise OrkasError(
-                    "bad_market",
-                    f"{source.shown} has no file {FILE}. For a plain repo, use `orkas pkg install`.",
-                )
+                message = f"{source.shown} has no file {FILE}. For a plain repo, use `orkas pkg install`."
+                raise OrkasError("bad_market", message)
             if len(data := b"".join(entry.content())) > MAX_BYTES:
                 raise OrkasError("too_large", f"{FILE} is over the limit of {MAX_BYTES >> 20} MiB.")
             return read_market(data, source, snapshot.ref, snapshot.commit)
@@ -159,7 +157,7 @@ class Markets:
 
 
 def _no_plugin(name: str, markets: list[Market]) -> OrkasError:
-    for omission in (each for market in markets for each in market.left_out if each.path == name):
+    for omission in (omission for market in markets for omission in market.left_out if omission.path == name):
         return OrkasError("unknown_plugin", f"The plugin {name} cannot be installed: {omission.reason}.")
     known = (plugin.name for market in markets for plugin in market.plugins)
     hint = did_you_mean(name, known, "See `orkas market search`.")

@@ -1,1 +1,1 @@
-"""Where packages come from. Each kind of source gives a `Snapshot`."""
+"""Read a package from a git repo or a folder. Each kind of source gives a `Snapshot`."""

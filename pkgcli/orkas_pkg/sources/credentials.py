@@ -1,4 +1,4 @@
-"""The login for a private repo, from the user's git credential helper or their `.netrc`."""
+"""Get the login for a private repo from the user's git credential helper or their `.netrc`."""
 
 import netrc
 import os
@@ -10,13 +10,13 @@ from orkas_host.safety.process.environment import SYSTEM_PATH
 from orkas_host.safety.process.spawn import Command, run_helper
 
 HELPER_SECONDS = 30
-"""Enough to unlock a keychain."""
+"""This is enough to unlock a keychain."""
 
 _NEVER_ASK = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
 
 
 def login_for(url: str) -> tuple[str, str] | None:
-    """The helper is never told that the login worked, since it would then store it."""
+    """Ask git for a login. Its helper is never told that the login worked, since it would then store it."""
     argv = ["git", "-c", "credential.interactive=false", "credential", "fill"]
     search = os.pathsep.join([SYSTEM_PATH, *filter(os.path.isabs, os.get_exec_path())])
     # In a repo, that repo's config could name a helper.

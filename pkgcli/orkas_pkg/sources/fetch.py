@@ -1,4 +1,4 @@
-"""Fetching one commit of a remote repo into a scratch repo."""
+"""Fetch one commit of a remote repo into a scratch repo."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -36,7 +36,7 @@ def remote_commit(source: Source, ref: str | None) -> str:
     remote = GitRemote(source)
     if remote.source.kind == "local":
         return git_tree.local_commit(Path(remote.source.address), ref)
-    listed = remote.ask(lambda client, path: client.get_refs(path.encode(), ref_prefix=_prefixes(ref)))
+    listed = remote.send(lambda client, path: client.get_refs(path.encode(), ref_prefix=_prefixes(ref)))
     refs = {name: tip for name, tip in listed.refs.items() if tip}
     if not ref:
         return revisions.default_head(refs).decode()
@@ -46,7 +46,7 @@ def remote_commit(source: Source, ref: str | None) -> str:
 
 
 def _prefixes(ref: str | None) -> list[bytes]:
-    """Hosts keep thousands of refs for pull requests, which are not worth listing."""
+    """Return the ref prefixes to list, which leave out the thousands of refs for pull requests."""
     asked = [b"refs/tags/", f"refs/{ref.removeprefix('refs/')}".encode()] if ref else []
     return [b"HEAD", b"refs/heads/", *asked]
 
@@ -64,14 +64,14 @@ class _Fetch:
 
     def run(self) -> None:
         try:
-            self._remote.ask(partial(self._download, depth=1))
+            self._remote.send(partial(self._download, depth=1))
         except OrkasError as error:
             # Some servers send only the commits that they advertise.
             if not (self._needs_history and error.code == "fetch_failed"):
                 raise
         if self._needs_history and self.revision.encode() not in list(self._repo.object_store):
             self._progress.step(f"Looking for {self.revision} in the repo's history")
-            self._remote.ask(partial(self._download, depth=None))
+            self._remote.send(partial(self._download, depth=None))
 
     def _wants(self, refs: revisions.Refs, depth: int | None = None) -> list[ObjectID]:
         if depth is None:
@@ -98,18 +98,18 @@ class _Fetch:
 
     def _download(self, client: GitClient, path: str, depth: int | None) -> None:
         pack, commit, abort = self._repo.object_store.add_pack()
-        tally = SizeCounter()
+        counter = SizeCounter()
 
         def receive(data: bytes) -> int:
-            tally.add(size=len(data))
-            self._progress.detail(f"{tally.size / 1e6:.1f} MB")
+            counter.add(size=len(data))
+            self._progress.detail(f"{counter.size / 1e6:.1f} MB")
             return pack.write(data)
 
         with ExitStack() as stack:
             stack.push(lambda failure, *_: abort() if failure else None)
             walker, prefixes = self._repo.get_graph_walker(), _prefixes(self.ref or self._tail)
             client.fetch_pack(path, self._wants, walker, receive, depth=depth, ref_prefix=prefixes)
-            if tally.size:
+            if counter.size:
                 pack.flush()
                 refuse_oversized_pack(pack)
             commit()

@@ -1,4 +1,4 @@
-"""The sizes of git objects, read from their headers. dulwich only tells after inflating one into memory."""
+"""Read git objects' sizes from their headers. dulwich only tells after inflating one into memory."""
 
 import mmap
 import zlib
@@ -45,7 +45,7 @@ class Sizes:
 
 def refuse_oversized_pack(file: IO[bytes]) -> None:
     """Check what a downloaded pack expands to, before anything indexes it."""
-    tally = SizeCounter()
+    counter = SizeCounter()
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pack:
         objects = int.from_bytes(pack[8:_PACK_HEADER])
         if objects > 2 * MAX_FILES:
@@ -53,12 +53,12 @@ def refuse_oversized_pack(file: IO[bytes]) -> None:
         offset = _PACK_HEADER
         for _ in range(objects):
             size, start = _entry_at(pack, offset, id_bytes=20)
-            tally.add(size=size)
+            counter.add(size=size)
             offset = _end_of_stream(pack, start, size)
 
 
 def _entry_at(pack: mmap.mmap, offset: int, id_bytes: int) -> tuple[int, int]:
-    """An entry's inflated size, and where its compressed data starts."""
+    """Return an entry's inflated size, and where its compressed data starts."""
     header, start, _ = take_msb_bytes_at(pack, offset)
     size = header[0] & 15 | _number(header[1:]) << 4
     kind = header[0] >> 4 & 7

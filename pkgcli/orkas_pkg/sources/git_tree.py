@@ -1,4 +1,4 @@
-"""A snapshot of one commit, read straight from an object store, so that no filter or hook can run."""
+"""Read one commit straight from an object store, so that no filter or hook can run."""
 
 import os
 import stat
@@ -70,24 +70,24 @@ def _default_head(repo: Repo) -> ObjectID:
 
 
 def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[SnapshotEntry]:
-    tally = SizeCounter()
+    counter = SizeCounter()
     entries: list[SnapshotEntry] = []
     trees = [("", root)]
     # Not `repo[tree]`, which would drop an entry whose name is repeated.
     items_of = cache(lambda tree: list(parse_tree(repo.object_store.get_raw(tree)[1], len(tree) // 2)))
     for parent, tree in trees:
-        tally.add(size=sizes.of(tree))
+        counter.add(size=sizes.of(tree))
         for raw_name, mode, raw_id in items_of(tree):
             name, id = os.fsdecode(raw_name), ObjectID(raw_id)
             if stat.S_ISDIR(mode):
-                tally.add(folders=1)
+                counter.add(folders=1)
                 entries.append(SnapshotEntry(parent, name, "folder"))
                 trees.append((entries[-1].path, id))
             elif S_ISGITLINK(mode):
-                tally.add(folders=1)
+                counter.add(folders=1)
                 entries.append(SnapshotEntry(parent, name, "submodule"))
             else:
-                tally.add(files=1, size=sizes.of(id))
+                counter.add(files=1, size=sizes.of(id))
                 entries.append(_blob_entry(repo, parent, name, mode, id, sizes.of(id)))
     return entries
 
@@ -112,6 +112,5 @@ def _reading() -> Iterator[None]:
         yield
     except (KeyError, *DAMAGE) as error:
         cause = "an object is missing, as in a partial clone" if isinstance(error, KeyError) else error
-        raise OrkasError(
-            "bad_repo", f"The repo cannot be read ({cause}). Try a fresh, full clone."
-        ) from error
+        message = f"The repo cannot be read ({cause}). Try a fresh, full clone."
+        raise OrkasError("bad_repo", message) from error

@@ -1,4 +1,4 @@
-"""git over https."""
+"""Connect to a git server over https."""
 
 import os
 from contextlib import ExitStack
@@ -18,17 +18,15 @@ from orkas_pkg.sources.source import Source
 TIMEOUT_SECONDS = 60
 
 
-class _Guarded(urllib3.PoolManager):
+class _CheckedPool(urllib3.PoolManager):
     """urllib3 follows a redirect by calling `urlopen` again, so each hop is checked."""
 
     def urlopen(  # type: ignore[override]
         self, method: str, url: str, redirect: bool = True, **options: Any
     ) -> urllib3.BaseHTTPResponse:
         if not is_safe_for_http(url):
-            host = urlsplit(url).hostname
-            raise OrkasError(
-                "bad_protocol", f"The server redirects to plain http on {host}, which is refused."
-            )
+            message = f"The server redirects to plain http on {urlsplit(url).hostname}, which is refused."
+            raise OrkasError("bad_protocol", message)
         response = super().urlopen(method, url, redirect, **options)
         # dulwich would try git's "dumb" protocol, which inflates objects without any limit.
         is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
@@ -38,7 +36,7 @@ class _Guarded(urllib3.PoolManager):
         return response
 
 
-class _GuardedProxy(_Guarded, urllib3.ProxyManager):
+class _CheckedProxyPool(_CheckedPool, urllib3.ProxyManager):
     pass
 
 
@@ -47,7 +45,7 @@ def http_client(
 ) -> tuple[GitClient, str]:
     for scheme, proxy in getproxies_environment().items():  # git reads HTTPS_PROXY; dulwich only https_proxy.
         os.environ.setdefault(f"{scheme}_proxy", proxy)
-    pool = default_urllib3_manager(config, _Guarded, _GuardedProxy, source.shown, TIMEOUT_SECONDS)
+    pool = default_urllib3_manager(config, _CheckedPool, _CheckedProxyPool, source.shown, TIMEOUT_SECONDS)
     assert isinstance(pool, urllib3.PoolManager)
     stack.enter_context(pool)
     parts = urlsplit(source.address)

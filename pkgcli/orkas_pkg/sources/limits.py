@@ -1,4 +1,4 @@
-"""How large a package may be."""
+"""Limit the size of a package."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ MAX_PATH = 1024
 
 @dataclass
 class SizeCounter:
-    """Refuses as soon as a limit is passed, so that a bomb is never expanded."""
+    """This raises as soon as a limit is passed, so that a decompression bomb is never expanded."""
 
     size: int = 0
     files: int = 0
@@ -30,13 +30,10 @@ class SizeCounter:
 
 def refuse_long(path: str) -> None:
     if len(path) > MAX_PATH or path.count("/") >= MAX_DEPTH:
-        raise too_large(
-            f"{MAX_DEPTH} levels or {MAX_PATH:,} characters in the path that starts {path[:60]!r}"
-        )
+        limit = f"{MAX_DEPTH} levels or {MAX_PATH:,} characters"
+        raise too_large(f"{limit} in the path that starts {path[:60]!r}")
 
 
 def too_large(limit: str) -> OrkasError:
-    return OrkasError(
-        "too_large",
-        f"The source is over the limit of {limit}. Copy the skills you need to a folder, and install that.",
-    )
+    advice = "Copy the skills you need to a folder, and install that."
+    return OrkasError("too_large", f"The source is over the limit of {limit}. {advice}")

@@ -1,4 +1,4 @@
-"""Reaching a source of any kind. dulwich and urllib3 are slow to import, so each is loaded only if needed."""
+"""Open a source of any kind. dulwich and urllib3 are slow to import, so each is loaded only if needed."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +13,9 @@ from orkas_pkg.sources.validation import refuse_unsafe
 
 
 @contextmanager
-def opened(source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay) -> Iterator[Snapshot]:
+def open_snapshot(
+    source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay
+) -> Iterator[Snapshot]:
     with ExitStack() as stack:
         stack.callback(progress.clear)
         snapshot = _snapshot(source, ref, scratch, progress, stack)
@@ -22,7 +24,7 @@ def opened(source: Source, ref: str | None, scratch: Path, progress: ProgressDis
 
 
 def latest_version(source: Source, ref: str | None) -> str:
-    """What an install would now give, found without fetching it."""
+    """Return the version that an install would now get, without fetching it."""
     if source.kind != "local":
         from orkas_pkg.sources.fetch import remote_commit
 

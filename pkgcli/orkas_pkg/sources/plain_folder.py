@@ -1,4 +1,4 @@
-"""A snapshot of a folder that is not a git repo."""
+"""Take a snapshot of a folder that is not a git repo."""
 
 import os
 import stat
@@ -8,18 +8,18 @@ from pathlib import Path
 
 from orkas_host.packages.records import Omission
 from orkas_pkg.sources.limits import SizeCounter
-from orkas_pkg.sources.snapshot import Snapshot, SnapshotEntry
+from orkas_pkg.sources.snapshot import Kind, Snapshot, SnapshotEntry
 
 
 def snapshot_of(root: Path) -> Snapshot:
-    tally = SizeCounter()
+    counter = SizeCounter()
     entries: list[SnapshotEntry] = []
     skipped: list[Omission] = []
     folders = [""]
     for parent in folders:
         with os.scandir(root / parent) as found:
             for item in found:
-                entry = _entry(parent, item, tally)
+                entry = _entry(parent, item, counter)
                 if entry.kind == "folder" and os.path.exists(f"{item.path}/pyvenv.cfg"):
                     skipped.append(Omission(entry.path, "virtualenv"))  # It works only where it was made.
                     continue
@@ -29,20 +29,18 @@ def snapshot_of(root: Path) -> Snapshot:
     return Snapshot(entries, skipped=skipped)
 
 
-def _entry(parent: str, item: os.DirEntry[str], tally: SizeCounter) -> SnapshotEntry:
+def _entry(parent: str, item: os.DirEntry[str], counter: SizeCounter) -> SnapshotEntry:
     status = item.stat(follow_symlinks=False)
     if stat.S_ISDIR(status.st_mode):
-        tally.add(folders=1)
+        counter.add(folders=1)
         return SnapshotEntry(parent, item.name, "folder")
-    tally.add(files=1, size=status.st_size)
+    counter.add(files=1, size=status.st_size)
     if stat.S_ISLNK(status.st_mode):
         return SnapshotEntry(parent, item.name, "link", target=os.readlink(item.path))
     if not stat.S_ISREG(status.st_mode):
         return SnapshotEntry(parent, item.name, "special")
-    is_executable = status.st_mode & stat.S_IXUSR
-    return SnapshotEntry(
-        parent, item.name, "executable" if is_executable else "file", partial(_chunks, item.path)
-    )
+    kind: Kind = "executable" if status.st_mode & stat.S_IXUSR else "file"
+    return SnapshotEntry(parent, item.name, kind, partial(_chunks, item.path))
 
 
 def _chunks(path: str) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Talking to a git server, over https or ssh."""
+"""Send requests to a git server, over https or ssh."""
 
 import re
 from collections.abc import Callable
@@ -32,12 +32,12 @@ class GitRemote:
             message = f"Your git config cannot be read ({error}). Repair it."
             raise OrkasError("bad_git_config", message) from error
         self.source = replace(parse(apply_instead_of(self._config, source.address)), tail=source.tail)
-        """It may now be a local mirror."""
+        """git's `insteadOf` may have turned the source into a local mirror."""
         self._login: tuple[str, str] | None = None
 
-    def ask(self, request: Callable[[GitClient, str], T]) -> T:
+    def send(self, request: Callable[[GitClient, str], T]) -> T:
         try:
-            return self._ask_with_any_login(request)
+            return self._send_with_login(request)
         except (NotGitRepository, HTTPUnauthorized) as error:
             advice = (
                 "Your saved login gave no access to it. git's credential.URL.username picks another."
@@ -47,18 +47,18 @@ class GitRemote:
             message = f"There is no repo at {self.source.shown}, or it is private. {advice}"
             raise OrkasError("repo_not_found", message) from error
 
-    def _ask_with_any_login(self, request: Callable[[GitClient, str], T]) -> T:
+    def _send_with_login(self, request: Callable[[GitClient, str], T]) -> T:
         try:
-            return self._ask(request)
+            return self._send(request)
         except HTTPUnauthorized:
             if self._login or urlsplit(self.source.address).password:
                 raise
             if (login := login_for(self.source.address)) is None:
                 raise
         self._login = login
-        return self._ask(request)
+        return self._send(request)
 
-    def _ask(self, request: Callable[[GitClient, str], T]) -> T:
+    def _send(self, request: Callable[[GitClient, str], T]) -> T:
         with ExitStack() as stack:
             vendor = LauncherVendor(stack)
             try:
@@ -68,16 +68,14 @@ class GitRemote:
             except _FAILURES as error:
                 if is_disk_full(error):
                     raise
-                cause = (vendor.complaint() or _cause(error)).rstrip(".")
-                raise OrkasError(
-                    "fetch_failed",
-                    f"Cannot fetch {self.source.shown}: {cause}. "
-                    "Check the address, your access and the network.",
-                ) from error
+                cause = (vendor.error_text() or _cause(error)).rstrip(".")
+                problem = f"Cannot fetch {self.source.shown}: {cause}."
+                advice = "Check the address, your access and the network."
+                raise OrkasError("fetch_failed", f"{problem} {advice}") from error
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error is the readable one: `Connection refused`, not a pool's retry count."""
+    """Describe the innermost error, which is the readable one: `Connection refused`, not a retry count."""
     while inner := error.__cause__:
         error = inner
     if isinstance(error, OSError) and error.strerror:

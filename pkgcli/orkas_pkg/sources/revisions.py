@@ -1,4 +1,4 @@
-"""Which commit the user means."""
+"""Resolve a branch, tag or commit that the user has named."""
 
 import difflib
 import re
@@ -15,16 +15,12 @@ _COMMIT = re.compile(r"[0-9a-fA-F]{4,40}")
 
 
 def default_head(refs: Refs) -> ObjectID:
-    """HEAD, or where that names a branch that was never pushed, the obvious branch."""
+    """Return HEAD, or the obvious branch if HEAD names one that was never pushed."""
     branches = [name for name in refs if name.startswith(b"refs/heads/")]
     if not branches and b"HEAD" not in refs:
         raise OrkasError("empty_repo", "The repo has no commits. Commit the skills first.")
-    for name in (
-        b"HEAD",
-        b"refs/heads/main",
-        b"refs/heads/master",
-        *(branches if len(branches) == 1 else ()),
-    ):
+    only_branch = branches if len(branches) == 1 else []
+    for name in (b"HEAD", b"refs/heads/main", b"refs/heads/master", *only_branch):
         if name in refs:
             return refs[Ref(name)]
     raise OrkasError("unknown_ref", "The repo has no default branch. Name one with --ref.")
@@ -36,7 +32,7 @@ def named(refs: Refs, ref: str) -> ObjectID | None:
 
 
 def split_tail(refs: Refs, tail: str) -> tuple[str, str]:
-    """Part a browser's `REF/SUBFOLDER`, in which both may hold slashes."""
+    """Split a browser URL's `REF/SUBFOLDER`, in which both may hold slashes."""
     parts = tail.split("/")
     cut = next((n for n in range(len(parts), 0, -1) if named(refs, "/".join(parts[:n]))), 1)
     return "/".join(parts[:cut]), "/".join(parts[cut:])

@@ -1,4 +1,4 @@
-"""A source's files, listed but not yet written."""
+"""A snapshot lists a source's files before any of them is written."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ class SnapshotEntry:
     kind: Kind
     content: Callable[[], Iterable[bytes]] = tuple
     target: str = ""
-    """A link's text."""
+    """This is set for a link."""
 
     def __post_init__(self) -> None:
         refuse_long(self.path)
@@ -40,7 +40,7 @@ class Snapshot:
 
     @property
     def version(self) -> str:
-        """The commit, or else a digest of the files."""
+        """Return the commit, or else a digest of the files."""
         if self.commit:
             return self.commit
         whole = hashlib.sha256()

@@ -1,4 +1,4 @@
-"""What the user typed after `install`."""
+"""Parse the SOURCE argument of `pkg install`."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _SCP = re.compile(r"(?P<user>\w[\w.-]*@)?(?!(?:https?|ssh|git|file):)(?P<host>\w
 _HAS_PASSWORD = re.compile(r"[^/@]*:[^/]*@")
 _GITHUB = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+/?")
 _WITHOUT_SCHEME = re.compile(r"(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}/[^/]+/.+")
-_BROWSED = re.compile(r"(?P<repo>/.+?/.+?)(?:/-)?/(?P<view>tree|blob)/(?P<tail>.+)")
+_BROWSER_PATH = re.compile(r"(?P<repo>/.+?/.+?)(?:/-)?/(?P<view>tree|blob)/(?P<tail>.+)")
 _GENERIC_NAME = re.compile(r"((agents?|ai|claude|claude-code|codex|my)-)?(skills?|plugins?|agents|dotfiles)")
 
 
@@ -25,28 +25,28 @@ _GENERIC_NAME = re.compile(r"((agents?|ai|claude|claude-code|codex|my)-)?(skills
 class Source:
     kind: Literal["http", "ssh", "local"]
     address: str = field(repr=False)
-    """Where to fetch from. It may hold credentials."""
+    """This is where to fetch from. It may hold credentials."""
     shown: str
-    """The same without credentials, to print and store."""
+    """This is the address without credentials, to print and store."""
     tail: str = ""
-    """The `REF/SUBFOLDER` of a URL pasted from a browser. Only the repo's refs can tell where REF ends."""
+    """This is the `REF/SUBFOLDER` of a browser's URL. Only the repo's refs can tell where REF ends."""
 
     def package_names(self, subfolder: str) -> list[str]:
-        """Names for the package, best first. Many repos are called `skills`, so those get their owner's."""
-        *above, last = re.split("[/:]", f"{_bare(self.shown)}/{subfolder}".rstrip("/"))
-        repo_owner = ["", *re.split("[/:]", _bare(self.shown))][-2]
+        """Suggest package names, best first. A generic name, such as `skills`, gets its owner's in front."""
+        *above, last = re.split("[/:]", f"{_normalise(self.shown)}/{subfolder}".rstrip("/"))
+        repo_owner = ["", *re.split("[/:]", _normalise(self.shown))][-2]
         qualified = f"{above[-1] if subfolder and not _is_generic(above[-1]) else repo_owner}-{last}"
         names = [qualified] if self.kind != "local" and _is_generic(last) else [last, qualified]
         return [name_from(name) or "package" for name in names]
 
     def is_same_as(self, shown: str) -> bool:
-        return _bare(self.shown) == _bare(shown)
+        return _normalise(self.shown) == _normalise(shown)
 
 
 def parse(text: str) -> Source:
     text = text.strip()
     if not text or re.search(r"[\x00-\x1f]", text):
-        raise _bad(f"The source is empty or holds a control character. Give {_ACCEPTED}.")
+        raise _bad_source(f"The source is empty or holds a control character. Give {_ACCEPTED}.")
     if scheme := _SCHEME.match(text):
         return _from_url(text.removeprefix("git+"), scheme[1].lower())
     path = Path(os.path.expanduser(text))
@@ -59,7 +59,7 @@ def parse(text: str) -> Source:
     if _SCP.fullmatch(text) and not _HAS_PASSWORD.match(text):
         return Source("ssh", text, text)
     without_login = text.rpartition("@")[2]
-    raise _bad(f"{without_login!r} is not a source, and no folder has that path. Give {_ACCEPTED}.")
+    raise _bad_source(f"{without_login!r} is not a source, and no folder has that path. Give {_ACCEPTED}.")
 
 
 def _from_url(url: str, scheme: str) -> Source:
@@ -69,27 +69,26 @@ def _from_url(url: str, scheme: str) -> Source:
         parts = urlsplit(url)
         _ = parts.port
     except ValueError as error:
-        raise _bad("That URL has a bad host or port.") from error
+        raise _bad_source("That URL has a bad host or port.") from error
     if scheme == "file":
         if parts.netloc not in ("", "localhost"):
-            raise _bad("A file URL needs an absolute path, as in file:///srv/repo.")
+            raise _bad_source("A file URL needs an absolute path, as in file:///srv/repo.")
         return _local(Path(unquote(parts.path)), shown=url)
     if not parts.hostname or "\\" in parts.netloc or parts.netloc.startswith("-") or parts.hostname[0] == "-":
-        raise _bad("That URL has a bad host or port.")
+        raise _bad_source("That URL has a bad host or port.")
     if scheme == "ssh":
         user = f"{parts.username}@" if parts.username else ""
         address = f"ssh://{user}{_host(parts)}{parts.path}"
         return Source("ssh", address, address)
     if not is_safe_for_http(url):
-        raise OrkasError(
-            "bad_protocol", f"Plain http is allowed only on loopback. Use https for {parts.hostname}."
-        )
-    path, tail = _split_browsed(parts.path.rstrip("/"))
+        message = f"Plain http is allowed only on loopback. Use https for {parts.hostname}."
+        raise OrkasError("bad_protocol", message)
+    path, tail = _split_browser_path(parts.path.rstrip("/"))
     return Source("http", f"{scheme}://{parts.netloc}{path}", f"{scheme}://{_host(parts)}{path}", tail)
 
 
-def _split_browsed(path: str) -> tuple[str, str]:
-    browsed = _BROWSED.fullmatch(path)
+def _split_browser_path(path: str) -> tuple[str, str]:
+    browsed = _BROWSER_PATH.fullmatch(path)
     if not browsed:
         return path, ""
     tail = unquote(browsed["tail"])
@@ -99,7 +98,7 @@ def _split_browsed(path: str) -> tuple[str, str]:
 def _local(path: Path, shown: str | None) -> Source:
     if not path.is_dir():
         hint = "Give the folder that holds it." if path.exists() else "Check the path."
-        raise _bad(f"{path} is not a folder. {hint}")
+        raise _bad_source(f"{path} is not a folder. {hint}")
     address = str(path.resolve())
     return Source("local", address, shown or address)
 
@@ -108,7 +107,7 @@ def _host(parts: SplitResult) -> str:
     return parts.netloc.rpartition("@")[2]
 
 
-def _bare(shown: str) -> str:
+def _normalise(shown: str) -> str:
     return unquote(shown).removeprefix("file://").rstrip("/").removesuffix(".git").rstrip("/")
 
 
@@ -116,5 +115,5 @@ def _is_generic(name: str) -> bool:
     return bool(_GENERIC_NAME.fullmatch(name.lower()))
 
 
-def _bad(message: str) -> OrkasError:
+def _bad_source(message: str) -> OrkasError:
     return OrkasError("bad_source", message)

@@ -1,4 +1,4 @@
-"""git over the user's own ssh client. dulwich would start that itself; here the launcher does."""
+"""Connect to a git server with the user's ssh client, which the launcher starts in place of dulwich."""
 
 import io
 import os
@@ -49,8 +49,8 @@ class LauncherVendor(SSHVendor):
         tree = start_ssh(Command(argv, Path.cwd(), os.environ), self._stderr, may_prompt=may_prompt)
         return _Connection(self._stack.enter_context(tree).process)
 
-    def complaint(self) -> str:
-        """The last of what ssh and the server said."""
+    def error_text(self) -> str:
+        """Return the end of what ssh and the server wrote to stderr."""
         self._stderr.seek(max(self._stderr.seek(0, io.SEEK_END) - 600, 0))
         return " ".join(self._stderr.read().decode(errors="replace").split())
 

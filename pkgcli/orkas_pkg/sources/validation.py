@@ -1,4 +1,4 @@
-"""What refuses an install. It is all decided from the listing, before any file is written."""
+"""Refuse unsafe names and links in a snapshot, before any file is written."""
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from orkas_pkg.sources.snapshot import SnapshotEntry
 MAX_HOPS = 40
 MAX_NAMED = 10
 
-Place = tuple[str, ...]
+PathParts = tuple[str, ...]
 
 
 def refuse_unsafe(entries: Sequence[SnapshotEntry]) -> None:
@@ -50,44 +50,44 @@ def _means_dot_git(name: str) -> bool:
 
 def _bad_links(entries: Sequence[SnapshotEntry]) -> Iterator[str]:
     targets = {tuple(entry.path.split("/")): entry.target for entry in entries if entry.kind == "link"}
-    links = _Links(targets)
+    links = _LinkResolver(targets)
     for link, target in targets.items():
         try:
             links.follow(link, ())
-        except _LeavesError as error:
+        except _EscapingLinkError as error:
             yield f"the link {'/'.join(link)} -> {target} {error}"
 
 
-class _LeavesError(Exception):
+class _EscapingLinkError(Exception):
     pass
 
 
-class _Links:
-    """Resolves links as the kernel will, one component at a time."""
+class _LinkResolver:
+    """This resolves links as the kernel will, one component at a time."""
 
-    def __init__(self, targets: Mapping[Place, str]) -> None:
+    def __init__(self, targets: Mapping[PathParts, str]) -> None:
         self._targets = targets
-        self._ends: dict[Place, Place | None] = {}
+        self._ends: dict[PathParts, PathParts | None] = {}
 
-    def follow(self, link: Place, chain: tuple[Place, ...]) -> Place | None:
-        """Where `link` ends. None for a loop, which leads nowhere and so is harmless."""
+    def follow(self, link: PathParts, chain: tuple[PathParts, ...]) -> PathParts | None:
+        """Return where `link` ends, or None for a loop, which leads nowhere and so is harmless."""
         if link in chain:
             return None
         if len(chain) >= MAX_HOPS:
-            raise _LeavesError(f"goes through more than {MAX_HOPS} links")
+            raise _EscapingLinkError(f"goes through more than {MAX_HOPS} links")
         if link not in self._ends:
             self._ends[link] = self._walk(link, (*chain, link))
         return self._ends[link]
 
-    def _walk(self, link: Place, chain: tuple[Place, ...]) -> Place | None:
+    def _walk(self, link: PathParts, chain: tuple[PathParts, ...]) -> PathParts | None:
         target = self._targets[link]
-        place: Place | None = link[:-1]
+        place: PathParts | None = link[:-1]
         for name in target.split("/"):
             if place is None:
                 break
             if target.startswith("/") or (name == ".." and not place):
                 through = f" through {'/'.join(link)}" if len(chain) > 1 else ""
-                raise _LeavesError(f"leaves the repo{through}")
+                raise _EscapingLinkError(f"leaves the repo{through}")
             if name == "..":
                 place = place[:-1]
             elif name not in ("", "."):
