@@ -16,7 +16,7 @@ from orkas_skills.skill import Skill, Tier
 
 
 class SkillStatus:
-    """This describes one moment, so call `again` after a build."""
+    """This describes one moment, so call `refreshed` after a build."""
 
     def __init__(self, folders: Folders, skill: Skill[Tier]) -> None:
         self.skill = skill

@@ -104,7 +104,7 @@ def _skill_change(paths: MemoryPaths, lesson: object, shared: Container[str]) ->
 
 def _check_is_new(paths: MemoryPaths, name: str, shared: Container[str]) -> None:
     if not name or name in shared or paths.skill(name).exists():
-        raise _refusal(f"The skill {name!r}", "that name is taken, or is not valid")
+        raise _refusal(f"The skill {name!r}", "it has no name, or one that is taken")
     if len(private_skills(paths)) >= MAX_SKILLS:
         raise _refusal(f"The skill {name}", f"the agent has {MAX_SKILLS} already")
 
