@@ -32,8 +32,8 @@ arguments = { connector = "custom-everything", tool = "get-env" }
 
 
 @dataclass(frozen=True)
-class Way:
-    """One way to reach the server."""
+class Route:
+    """Reaches the server by one command: the bridge, the proxy, or the server itself."""
 
     argv: list[str]
     home: Path
@@ -56,52 +56,52 @@ class Way:
         assert result.content[0].text == f"Echo: {message}", result
 
 
-def bridge(home: Path, agent: str = "bench") -> Way:
-    return Way(["orkas-bridge", "--agent", agent], home)
+def bridge(home: Path, agent: str = "bench") -> Route:
+    return Route(["orkas-bridge", "--agent", agent], home)
 
 
 async def medians(
-    ways: dict[str, Way], timed: Callable[[Way], Awaitable[float]], rounds: int
+    routes: dict[str, Route], timed: Callable[[Route], Awaitable[float]], rounds: int
 ) -> dict[str, float]:
-    """In turns, after one round to warm up."""
-    seconds = [[await timed(way) for way in ways.values()] for _ in range(1 + rounds)][1:]
-    return dict(zip(ways, map(statistics.median, zip(*seconds, strict=True)), strict=True))
+    """Time the routes in turns, after one round to warm up."""
+    seconds = [[await timed(route) for route in routes.values()] for _ in range(1 + rounds)][1:]
+    return dict(zip(routes, map(statistics.median, zip(*seconds, strict=True)), strict=True))
 
 
-async def calling(ways: dict[str, Way]) -> bool:
+async def time_calls(routes: dict[str, Route]) -> bool:
     async with AsyncExitStack() as stack:
-        clients = {id(way): await stack.enter_async_context(way.connected()) for way in ways.values()}
+        clients = {id(route): await stack.enter_async_context(route.connected()) for route in routes.values()}
 
-        async def timed(way: Way) -> float:
+        async def timed(route: Route) -> float:
             seconds = []
             for _ in range(CALLS_PER_TURN):
                 start = time.perf_counter()
-                await way.echo(clients[id(way)], str(start))
+                await route.echo(clients[id(route)], str(start))
                 seconds.append(time.perf_counter() - start)
             return statistics.median(seconds)
 
-        return report("One call", await medians(ways, timed, TURNS), 0.6)
+        return report("One call", await medians(routes, timed, TURNS), 0.6)
 
 
-async def connecting(way: Way) -> float:
+async def time_connect(route: Route) -> float:
     start = time.perf_counter()
-    async with way.connected():
+    async with route.connected():
         return time.perf_counter() - start
 
 
-async def starting_cold(way: Way) -> float:
-    run(["orkas", "service", "stop"], way.home)
+async def time_cold_start(route: Route) -> float:
+    run(["orkas", "service", "stop"], route.home)
     start = time.perf_counter()
-    async with way.connected() as client:
-        await way.echo(client, "first")
+    async with route.connected() as client:
+        await route.echo(client, "first")
         return time.perf_counter() - start
 
 
-async def load(home: Path) -> bool:
+async def load_test(home: Path) -> bool:
     async def agent(number: int) -> None:
-        async with (way := bridge(home, f"agent{number}")).connected() as client:
+        async with (route := bridge(home, f"agent{number}")).connected() as client:
             for call in range(CALLS_PER_AGENT):
-                await way.echo(client, f"{number} {call}")
+                await route.echo(client, f"{number} {call}")
 
     async with bridge(home).connected():
         service = psutil.Process(json.loads(run(["orkas", "service", "status", "--json"], home))["pid"])
@@ -125,17 +125,17 @@ async def measure(home: Path, server: str, python: str) -> bool:
     run(["orkas", "mcp", "add", "everything", "--", server], home)
     run(["orkas", "grants", "add", "--agent", "all", "--connector", "everything"], home)
     Path(json.loads(run(["orkas", "config", "--json"], home))["paths"]["settings"]).write_text(RULES)
-    ways = {
+    routes = {
         "orkas": bridge(home),
-        "fastmcp": Way([python, str(Path(__file__).with_name("proxy.py")), server], home),
+        "fastmcp": Route([python, str(Path(__file__).with_name("proxy.py")), server], home),
     }
-    with_floor = ways | {"the server itself": Way([server], home)}
+    with_floor = routes | {"the server itself": Route([server], home)}
     return all(
         [
-            await calling(with_floor),
-            report("Connect", await medians(with_floor, connecting, CONNECTS), 0.1),
-            report("Cold start, to the first result", await medians(with_floor, starting_cold, CONNECTS)),
-            await load(home),
+            await time_calls(with_floor),
+            report("Connect", await medians(with_floor, time_connect, CONNECTS), 0.1),
+            report("Cold start, to the first result", await medians(with_floor, time_cold_start, CONNECTS)),
+            await load_test(home),
         ]
     )
 

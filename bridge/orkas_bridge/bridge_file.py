@@ -1,4 +1,4 @@
-"""How a relay joins the run of an `orkas exec`. Standard library only.
+"""Lets a relay join the run of an `orkas exec`, using the standard library alone.
 
 The bridge file names a socket of that process, which answers the run's token with a connection to the
 service. So the file stays valid however often the service restarts, and `exec` copies no message.
@@ -9,7 +9,7 @@ import os
 import socket
 from pathlib import Path
 
-from orkas_bridge.client import connect_to_own, parse_reply
+from orkas_bridge.client import connect_if_owned, parse_reply
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE
 
@@ -44,9 +44,9 @@ def _read(bridge_file: str) -> tuple[str, str]:
 
 
 def _ask_for_connection(address: str, token: str) -> socket.socket:
-    """This sets no deadline, since `exec` has its own for a service that does not start or answer."""
+    """Wait without a deadline, since `exec` has its own for a service that does not start or answer."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connect_to_own(connection, address)
+        connect_if_owned(connection, address)
         connection.sendall(json.dumps({"token": token}).encode() + b"\n")
         line, descriptors, *_ = socket.recv_fds(connection, _MAX_REPLY, 1)
     parse_reply(line)

@@ -1,4 +1,4 @@
-"""What the bridge needs from the host, for one run. The bridge decides nothing itself."""
+"""Declares what the bridge needs from the host for one run. The bridge decides nothing itself."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class ToolListing:
 @dataclass(frozen=True)
 class ToolReply:
     content: Sequence[Mapping[str, Any]]
-    """MCP's content blocks."""
+    """These are MCP content blocks."""
     structured: Any
     is_error: bool
 
@@ -38,20 +38,22 @@ class SkillListing:
 class SkillFiles:
     manifest: bytes
     body: str
-    """The manifest without its frontmatter."""
-    others: Mapping[str, Path]
+    """The body is the manifest without its frontmatter."""
+    other_files: Mapping[str, Path]
 
 
 class Capabilities(Protocol):
     def tools(self) -> Sequence[ToolListing]: ...
 
-    async def call(self, name: str, arguments: Mapping[str, Any], tell: ProgressReporter) -> ToolReply:
-        """`tell` takes what the call is waiting for or how far it is, whenever that changes."""
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], report_progress: ProgressReporter
+    ) -> ToolReply:
+        """Call a tool, and report whenever its progress, or what it waits for, changes."""
 
-    def instructions(self, room: int) -> str:
-        """At most `room` characters, once escaped as JSON. Like the methods below, it may block."""
+    def instructions(self, max_characters: int) -> str:
+        """Return at most that many characters, once escaped as JSON. This and the next methods may block."""
 
     def skills(self) -> Sequence[SkillListing]: ...
 
-    def skill_files(self, id: str, most: int) -> SkillFiles | None:
-        """None if the skill is gone, or has over `most` files."""
+    def skill_files(self, id: str, max_files: int) -> SkillFiles | None:
+        """Return None if the skill is gone, or has over `max_files` files."""

@@ -1,4 +1,4 @@
-"""The client's side of the service's socket: one line of JSON each way. Standard library only."""
+"""Connects to the service's socket and exchanges the handshake, using the standard library alone."""
 
 import json
 import os
@@ -12,11 +12,11 @@ REPLY_SECONDS = 30
 
 
 def greet(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[str, Any]]:
-    """Connect and say `hello`. Raises `ConnectionError` if no service of ours is there."""
+    """Connect, send `hello` and read the reply. Raise `ConnectionError` if no service of ours is there."""
     connection = socket.socket(socket.AF_UNIX)
     try:
         connection.settimeout(REPLY_SECONDS)
-        connect_to_own(connection, path)
+        connect_if_owned(connection, path)
         connection.sendall(json.dumps(hello).encode() + b"\n")
         with connection.makefile("rb") as replies:
             reply = parse_reply(replies.readline())
@@ -36,7 +36,7 @@ def parse_reply(line: bytes) -> dict[str, Any]:
     return reply
 
 
-def connect_to_own(connection: socket.socket, path: str) -> None:
+def connect_if_owned(connection: socket.socket, path: str) -> None:
     try:
         # After a reboot, another user could have taken a path under /tmp.
         if os.stat(os.path.dirname(path)).st_uid != os.getuid():

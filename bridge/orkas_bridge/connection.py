@@ -1,4 +1,4 @@
-"""The service's side of one socket: lines of JSON, first the handshake and then MCP."""
+"""Serves one client of the service's socket, in lines of JSON: first the handshake, and then MCP."""
 
 import asyncio
 import json
@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 import anyio
+from anyio.abc import ObjectReceiveStream
 from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
-from orkas_bridge.envelope import MAX_MESSAGE, TOO_LONG, read_envelope
+from orkas_bridge.envelope import MAX_MESSAGE, TOO_LONG, RequestId, read_envelope
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 
@@ -26,6 +27,7 @@ class Connection:
         self._reader = reader
         self._writer = writer
         self.outgoing = MessageWriter(writer)
+        self.incoming = _MessageReader(reader, self.outgoing)
 
     async def hello(self) -> dict[str, Any]:
         with anyio.move_on_after(HELLO_SECONDS), suppress(ValueError, RecursionError, LineTooLongError):
@@ -41,24 +43,8 @@ class Connection:
         if not self._writer.is_closing():
             self._writer.write(f"{json.dumps(fields)}\n".encode())
 
-    async def receive(self) -> SessionMessage:
-        """The next MCP message. What is none is refused here."""
-        with suppress(*CLOSED):
-            while True:
-                try:
-                    if line := (await read_line(self._reader, MAX_MESSAGE)).strip():
-                        return SessionMessage(
-                            types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-                        )
-                except ValidationError:
-                    await self._refuse(_id_in(line), "That is not a valid JSON-RPC message.")
-                except LineTooLongError:
-                    await self._refuse(None, TOO_LONG)
-                    break
-        raise anyio.EndOfStream
-
     async def wait_for_line(self) -> bool:
-        """False once the connection has closed."""
+        """Return False once the connection has closed."""
         with suppress(ConnectionError):
             return bool(await self._reader.readline())
         return False
@@ -69,21 +55,48 @@ class Connection:
                 pass
 
     def stay_open_until_exit(self) -> None:
-        """Lets the client wait for this process to be gone."""
+        """Keep the socket open, so that the client can wait for this process to be gone."""
         if not self._writer.is_closing():
             os.dup(self._writer.get_extra_info("socket").fileno())
 
     def close(self) -> None:
         self._writer.close()
 
-    async def _refuse(self, id: int | str | None, message: str) -> None:
-        await self.reply(
-            {"jsonrpc": "2.0", "id": id, "error": {"code": types.INVALID_REQUEST, "message": message}}
-        )
+
+class _MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
+    """Reads MCP messages for the SDK, and answers any other line with an error."""
+
+    def __init__(self, reader: asyncio.StreamReader, outgoing: MessageWriter) -> None:
+        self._reader = reader
+        self._outgoing = outgoing
+
+    async def receive(self) -> SessionMessage:
+        with suppress(*CLOSED):
+            while True:
+                try:
+                    if line := (await read_line(self._reader, MAX_MESSAGE)).strip():
+                        return SessionMessage(
+                            types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                        )
+                except ValidationError:
+                    # Without its id in the answer, a client would wait for ever.
+                    id, method, *_ = read_envelope(line)
+                    await self._refuse(id if method else None, "That is not a valid JSON-RPC message.")
+                except LineTooLongError:
+                    await self._refuse(None, TOO_LONG)
+                    break
+        raise anyio.EndOfStream
+
+    async def aclose(self) -> None:
+        """Leave the socket for `Connection.close` to close."""
+
+    async def _refuse(self, id: RequestId | None, message: str) -> None:
+        error = {"code": types.INVALID_REQUEST, "message": message}
+        await self._outgoing.send_line(json.dumps({"jsonrpc": "2.0", "id": id, "error": error}))
 
 
 async def listen(path: str, accept: Callable[[Connection], object]) -> asyncio.Server:
-    """On asyncio's streams: anyio's Unix sockets fail when a cancellation meets arriving data."""
+    """Listen with asyncio, since anyio's Unix sockets fail when a cancellation meets arriving data."""
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         accept(Connection(reader, writer))
@@ -91,9 +104,3 @@ async def listen(path: str, accept: Callable[[Connection], object]) -> asyncio.S
     server = await asyncio.start_unix_server(connected, path, limit=BUFFER_BYTES, backlog=1024)
     os.chmod(path, 0o600)
     return server
-
-
-def _id_in(line: bytes) -> int | str | None:
-    """Without its id in the answer, a client would wait for ever."""
-    envelope = read_envelope(line)
-    return envelope.id if envelope.method else None

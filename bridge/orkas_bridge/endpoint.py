@@ -1,4 +1,4 @@
-"""Runs, and the relays that attach to them."""
+"""Keeps the open runs, and serves MCP to the relays that attach to them."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,6 @@ from orkas_bridge.capabilities import Capabilities
 from orkas_bridge.connection import Connection
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.server import build_server
-from orkas_bridge.shortcut import Shortcut
 
 
 @dataclass
@@ -21,14 +20,14 @@ class _OpenRun:
     relays: dict[Connection, anyio.CancelScope] = field(default_factory=dict)
     is_loaded: bool = False
 
-    def hear_listing(self) -> None:
-        """The opener is told at once, so that it still knows after this service has gone."""
+    def mark_loaded(self) -> None:
+        """Tell the opener at once that the agent has listed the tools, in case this service stops."""
         if not self.is_loaded:
             self.is_loaded = True
             self.opener.notify({"loaded": True})
 
     def drop_relays(self) -> None:
-        """Closing first keeps the SDK from answering a call with an error that hides what may have run."""
+        """Close each connection first, or the SDK would answer with an error that hides what may have run."""
         for connection, scope in self.relays.items():
             connection.close()
             scope.cancel()
@@ -46,7 +45,7 @@ class BridgeEndpoint:
     async def hold_run(
         self, opener: Connection, id: str, agent: str, capabilities: Capabilities, *, may_reopen: bool
     ) -> None:
-        """A run is served as long as its opener's connection, which the kernel closes even after SIGKILL."""
+        """Serve a run while its opener's connection lasts, which the kernel closes even after SIGKILL."""
         run = self._runs[id] = _OpenRun(agent, capabilities, opener, may_reopen)
         try:
             await opener.reply({"may_reopen": may_reopen})
@@ -76,9 +75,6 @@ class BridgeEndpoint:
     async def _serve(self, connection: Connection, run: _OpenRun) -> None:
         calls = ToolCallHandler(run.capabilities)
         server = await anyio.to_thread.run_sync(
-            build_server, run.capabilities, calls, self._version, run.hear_listing
+            build_server, run.capabilities, calls, self._version, run.mark_loaded
         )
-        async with anyio.create_task_group() as tasks:
-            incoming = Shortcut(connection, calls, server.server_info_stamp, tasks)
-            await server.run(incoming, connection.outgoing, server.create_initialization_options())
-            tasks.cancel_scope.cancel()
+        await server.run(connection.incoming, connection.outgoing, server.create_initialization_options())

@@ -1,4 +1,4 @@
-"""Reading a JSON-RPC message's id and method without parsing its body. Standard library only."""
+"""Reads a JSON-RPC message's id and method without parsing its body, using the standard library alone."""
 
 import json
 import re

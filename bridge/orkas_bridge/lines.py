@@ -1,4 +1,4 @@
-"""MCP messages as lines on asyncio's streams."""
+"""Reads and writes MCP messages as lines on asyncio's streams."""
 
 import asyncio
 
@@ -7,17 +7,17 @@ from anyio.abc import ObjectSendStream
 from mcp.shared.message import SessionMessage
 
 BUFFER_BYTES = 1 << 18
-"""For a reader's `limit`. Past twice that, the sender has to wait, so a flood cannot fill the memory."""
+"""Use this as a reader's `limit`. Past twice that, the sender waits, so a flood cannot fill the memory."""
 
 
 class LineTooLongError(Exception):
     pass
 
 
-async def read_line(reader: asyncio.StreamReader, most: int) -> bytes:
-    """Raises `asyncio.IncompleteReadError` at the end."""
+async def read_line(reader: asyncio.StreamReader, max_bytes: int) -> bytes:
+    """Read one line. Raise `asyncio.IncompleteReadError` at the end of the stream."""
     pieces, size = [], 0
-    while size <= most:
+    while size <= max_bytes:
         try:
             pieces.append(await reader.readuntil())
             return b"".join(pieces)
@@ -28,7 +28,7 @@ async def read_line(reader: asyncio.StreamReader, most: int) -> bytes:
 
 
 class MessageWriter(ObjectSendStream[SessionMessage]):
-    """A line is handed over whole, so a sender that is cancelled leaves no half of one."""
+    """Writes each line whole, so a sender that is cancelled leaves no half of one."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
@@ -46,4 +46,4 @@ class MessageWriter(ObjectSendStream[SessionMessage]):
             raise anyio.BrokenResourceError from error
 
     async def aclose(self) -> None:
-        """Whoever has opened the stream closes it."""
+        """Leave the stream for whoever opened it to close."""

@@ -1,4 +1,4 @@
-"""What an agent starts. It passes messages on, and outlives the service. Standard library only."""
+"""Passes messages between an agent and the service, which it outlives. It uses the standard library alone."""
 
 import json
 import socket
@@ -30,7 +30,7 @@ _OUTCOME_UNKNOWN = (
 )
 
 Connect = Callable[[], socket.socket]
-"""Gives a new connection to the run, and starts the service if need be. It raises `BridgeError`."""
+"""This returns a new connection to the run, starting the service if need be, or raises `BridgeError`."""
 
 
 def relay(connect: Connect) -> None:
@@ -70,14 +70,14 @@ class _Relay:
             try:
                 self._connection.sendall(line)
             except OSError:
-                self._session.update()
+                self._session.parse_recorded()
                 self._session.forget(read_envelope(line).id)
                 return False
-            self._session.update()
+            self._session.parse_recorded()
         return True
 
     def _handle_unsent(self, line: bytes) -> None:
-        """Only a request that needs the service starts it, so one that was stopped stays stopped."""
+        """Reconnect only for a request that needs the service, so that one that was stopped stays stopped."""
         id, method, *_ = read_envelope(line)
         if id is None or method is None:
             return
@@ -108,7 +108,7 @@ class _Relay:
         for line in replies:
             self._session.record(line)
             self._write(line)
-            self._session.update()
+            self._session.parse_recorded()
         with self._sending:
             connection.close()
             unanswered = self._session.take_unanswered()
@@ -116,7 +116,7 @@ class _Relay:
             self._fail(id, method, _OUTCOME_UNKNOWN)
 
     def _fail(self, id: RequestId, method: str, message: str) -> None:
-        """A tool call fails with a result, which every agent shows to its model."""
+        """Send an error. A tool call gets it as a result, which every agent shows to its model."""
         if method != "tools/call":
             self._reply(id, _error(_INTERNAL_ERROR, message))
             return
@@ -135,7 +135,7 @@ class _Relay:
 
 
 def _whole_lines(connection: socket.socket) -> Iterator[bytearray]:
-    """Half a reply is dropped, since an agent may give up on a server whose output does not parse."""
+    """Yield complete lines only, since an agent may give up on a server whose output does not parse."""
     line = bytearray()
     with suppress(OSError):
         while data := connection.recv(_READ_BYTES):

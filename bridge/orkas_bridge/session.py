@@ -1,4 +1,4 @@
-"""What a relay must know when the service goes: the handshake, and the requests without an answer."""
+"""Tracks what a relay must know when the service stops: the handshake, and the unanswered requests."""
 
 import threading
 from collections import deque
@@ -7,12 +7,12 @@ from orkas_bridge.envelope import RequestId, read_envelope
 
 
 class SessionState:
-    """A line is recorded before it is passed on, to keep the order, and parsed after, to save time."""
+    """Records a line before it is passed on, to keep the order, and parses it afterwards, to save time."""
 
     def __init__(self) -> None:
         self.handshake: bytes | None = None
-        """The agent's `initialize` request, once the service has accepted it."""
-        self._offered: bytes | None = None
+        """This is the agent's `initialize` request, once the service has accepted it."""
+        self._pending_handshake: bytes | None = None
         self._unanswered: dict[RequestId, str] = {}
         self._unparsed: deque[bytes | bytearray] = deque()
         self._lock = threading.Lock()
@@ -20,7 +20,7 @@ class SessionState:
     def record(self, line: bytes | bytearray) -> None:
         self._unparsed.append(line)
 
-    def update(self) -> None:
+    def parse_recorded(self) -> None:
         with self._lock:
             while self._unparsed:
                 self._apply(self._unparsed.popleft())
@@ -43,6 +43,6 @@ class SessionState:
         elif id is not None and method is not None:
             self._unanswered[id] = method
             if method == "initialize":
-                self._offered = bytes(line)
+                self._pending_handshake = bytes(line)
         elif id is not None and self._unanswered.pop(id, None) == "initialize" and not is_error:
-            self.handshake = self._offered
+            self.handshake = self._pending_handshake

@@ -12,13 +12,13 @@ from urllib.parse import unquote
 
 import anyio
 from mcp import MCPError, types
-from mcp.extensions.skills import types as wire
+from mcp.extensions.skills import types as protocol
 from mcp.extensions.skills.catalog import SkillCatalog, SkillDefinition
 from mcp.server import Server, ServerRequestContext
 
 from orkas_bridge.capabilities import Capabilities, SkillFiles, SkillListing
 
-PAGE = 200
+PAGE_SIZE = 200
 MAX_DESCRIPTION = 1024
 
 _SCHEME = "skill://"
@@ -32,33 +32,37 @@ class SkillsExtension:
         self._capabilities = capabilities
 
     def add_to(self, server: Server[Any]) -> None:
-        server.extensions[wire.EXTENSION_ID] = {}
-        server.add_method(wire.LIST_SKILLS, self.list_skills)
-        server.add_method(wire.GET_SKILL, self.get_skill)
+        server.extensions[protocol.EXTENSION_ID] = {}
+        server.add_request_handler(
+            protocol.LIST_SKILLS.name, protocol.ListSkillsRequestParams, self.list_skills
+        )
+        server.add_request_handler(protocol.GET_SKILL.name, protocol.GetSkillRequestParams, self.get_skill)
 
-    async def list_skills(self, _: Context, params: wire.ListSkillsRequestParams) -> wire.ListSkillsResult:
-        cards, cursor = await self._page(params)
-        entries = await anyio.to_thread.run_sync(lambda: [*filter(None, map(self._entry, cards))])
-        return wire.ListSkillsResult(skills=entries, next_cursor=cursor)
+    async def list_skills(
+        self, _: Context, params: protocol.ListSkillsRequestParams
+    ) -> protocol.ListSkillsResult:
+        skills, cursor = await self._page(params)
+        entries = await anyio.to_thread.run_sync(lambda: [*filter(None, map(self._entry, skills))])
+        return protocol.ListSkillsResult(skills=entries, next_cursor=cursor)
 
-    async def get_skill(self, _: Context, params: wire.GetSkillRequestParams) -> wire.GetSkillResult:
+    async def get_skill(self, _: Context, params: protocol.GetSkillRequestParams) -> protocol.GetSkillResult:
         entry = await anyio.to_thread.run_sync(lambda: self._entry(self._locate(params.uri)[0]))
         if entry is None or entry.uri != params.uri:
             raise _unknown(params.uri)
-        return wire.GetSkillResult(skill=entry)
+        return protocol.GetSkillResult(skill=entry)
 
     async def list_resources(
         self, _: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        cards, cursor = await self._page(params)
+        skills, cursor = await self._page(params)
         resources = [
             types.Resource(
-                uri=_manifest_uri(card),
-                name=card.id,
-                description=card.description[:MAX_DESCRIPTION],
+                uri=_manifest_uri(skill),
+                name=skill.id,
+                description=skill.description[:MAX_DESCRIPTION],
                 mime_type="text/markdown",
             )
-            for card in cards
+            for skill in skills
         ]
         return types.ListResourcesResult(resources=resources, next_cursor=cursor)
 
@@ -73,80 +77,84 @@ class SkillsExtension:
         cursor = (params and params.cursor) or "0"
         if not (cursor.isdecimal() and len(cursor) < 10):
             raise MCPError(code=types.INVALID_PARAMS, message="Unknown cursor")
-        cards = await anyio.to_thread.run_sync(self._capabilities.skills)
-        end = int(cursor) + PAGE
-        return cards[int(cursor) : end], str(end) if end < len(cards) else None
+        skills = await anyio.to_thread.run_sync(self._capabilities.skills)
+        end = int(cursor) + PAGE_SIZE
+        return skills[int(cursor) : end], str(end) if end < len(skills) else None
 
     def _locate(self, uri: str) -> tuple[SkillListing, str]:
-        """The skill that `uri` is in, and the path there."""
+        """Return the skill that `uri` is in, and the file's path inside it."""
         path = unquote(uri.removeprefix(_SCHEME))
-        holders = [card for card in self._capabilities.skills() if path.startswith(f"{_prefix(card.id)}/")]
-        if not (holders and uri.startswith(_SCHEME)):
+        matches = [
+            skill for skill in self._capabilities.skills() if path.startswith(f"{_uri_prefix(skill.id)}/")
+        ]
+        if not (matches and uri.startswith(_SCHEME)):
             raise _unknown(uri)
-        card = max(holders, key=lambda card: len(_prefix(card.id)))
-        return card, path.removeprefix(f"{_prefix(card.id)}/")
+        skill = max(matches, key=lambda skill: len(_uri_prefix(skill.id)))
+        return skill, path.removeprefix(f"{_uri_prefix(skill.id)}/")
 
-    def _files(self, card: SkillListing) -> SkillFiles | None:
-        """None for a skill over the extension's limits. The tools still reach it."""
-        files = self._capabilities.skill_files(card.id, wire.MAX_RESOURCES_PER_SKILL)
+    def _files(self, skill: SkillListing) -> SkillFiles | None:
+        """Return None for a skill over the extension's limits. The tools still reach it."""
+        files = self._capabilities.skill_files(skill.id, protocol.MAX_RESOURCES_PER_SKILL)
         if files is None:
             return None
         # The extension's URIs cannot hold a backslash or a control character.
-        others = {
-            name: path for name, path in files.others.items() if name.isprintable() and "\\" not in name
+        other_files = {
+            name: path for name, path in files.other_files.items() if name.isprintable() and "\\" not in name
         }
-        size = len(files.manifest) + sum(path.stat().st_size for path in others.values())
-        return replace(files, others=others) if size <= wire.MAX_TOTAL_SIZE else None
+        size = len(files.manifest) + sum(path.stat().st_size for path in other_files.values())
+        return replace(files, other_files=other_files) if size <= protocol.MAX_TOTAL_SIZE else None
 
-    def _entry(self, card: SkillListing) -> wire.Skill | None:
+    def _entry(self, skill: SkillListing) -> protocol.Skill | None:
         with suppress(OSError, ValueError):  # One skill that cannot be served must not hide the others.
-            if files := self._files(card):
-                return _catalog(card, files, files.others).skills[_manifest_uri(card)]
+            if files := self._files(skill):
+                return _catalog(skill, files, files.other_files).skills[_manifest_uri(skill)]
         return None
 
     def _contents(self, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
-        card, path = self._locate(uri)
-        files = self._files(card)
-        if files is None or path not in (_MANIFEST, *files.others):
+        skill, path = self._locate(uri)
+        files = self._files(skill)
+        if files is None or path not in (_MANIFEST, *files.other_files):
             raise _unknown(uri)
-        catalog = _catalog(card, files, {} if path == _MANIFEST else {path: files.others[path]})
-        content = catalog.files[f"{_prefix(card.id)}/{path}"]
-        kind = next(
+        catalog = _catalog(skill, files, {} if path == _MANIFEST else {path: files.other_files[path]})
+        content = catalog.files[f"{_uri_prefix(skill.id)}/{path}"]
+        mime_type = next(
             each.mime_type for each in catalog.resources.values() if unquote(each.uri) == unquote(uri)
         )
         if isinstance(content, str):
-            return types.TextResourceContents(uri=uri, mime_type=kind, text=content)
-        return types.BlobResourceContents(uri=uri, mime_type=kind, blob=base64.b64encode(content).decode())
+            return types.TextResourceContents(uri=uri, mime_type=mime_type, text=content)
+        return types.BlobResourceContents(
+            uri=uri, mime_type=mime_type, blob=base64.b64encode(content).decode()
+        )
 
 
-def _catalog(card: SkillListing, files: SkillFiles, others: Mapping[str, Path]) -> SkillCatalog:
-    contents = {_MANIFEST: _conforming_manifest(card, files)}
-    contents |= {name: path.read_bytes() for name, path in others.items()}
-    return SkillCatalog({f"{_prefix(card.id)}/{name}": content for name, content in contents.items()})
+def _catalog(skill: SkillListing, files: SkillFiles, other_files: Mapping[str, Path]) -> SkillCatalog:
+    contents = {_MANIFEST: _conforming_manifest(skill, files)}
+    contents |= {name: path.read_bytes() for name, path in other_files.items()}
+    return SkillCatalog({f"{_uri_prefix(skill.id)}/{name}": content for name, content in contents.items()})
 
 
-def _conforming_manifest(card: SkillListing, files: SkillFiles) -> str | bytes:
-    """Clients drop a skill whose frontmatter breaks the specification, so such a skill gets a new one."""
-    name = _prefix(card.id).rpartition("/")[2]
+def _conforming_manifest(skill: SkillListing, files: SkillFiles) -> str | bytes:
+    """Return the manifest, rewritten if it breaks the specification, since clients drop such a skill."""
+    name = _uri_prefix(skill.id).rpartition("/")[2]
     with suppress(ValueError):
         [as_written] = SkillCatalog({f"{name}/{_MANIFEST}": files.manifest}).skills.values()
-        if as_written.description.split() == card.description.split():
+        if as_written.description.split() == skill.description.split():
             return files.manifest
-    mended = SkillDefinition(
-        name=name, description=card.description[:MAX_DESCRIPTION], instructions=files.body
+    rewritten = SkillDefinition(
+        name=name, description=skill.description[:MAX_DESCRIPTION], instructions=files.body
     )
-    return SkillCatalog(mended).files[f"{name}/{_MANIFEST}"]
+    return SkillCatalog(rewritten).files[f"{name}/{_MANIFEST}"]
 
 
-def _manifest_uri(card: SkillListing) -> str:
-    return f"{_SCHEME}{_prefix(card.id)}/{_MANIFEST}"
+def _manifest_uri(skill: SkillListing) -> str:
+    return f"{_SCHEME}{_uri_prefix(skill.id)}/{_MANIFEST}"
 
 
 @cache
-def _prefix(id: str) -> str:
-    """A skill's path in its URIs. Those take ASCII names only, so any other is replaced by its hash."""
+def _uri_prefix(id: str) -> str:
+    """Return a skill's path in its URIs. Those take only ASCII names, so any other becomes its hash."""
     return "/".join(
-        part if wire.is_skill_name(part) else f"skill-{hashlib.sha256(part.encode()).hexdigest()[:12]}"
+        part if protocol.is_skill_name(part) else f"skill-{hashlib.sha256(part.encode()).hexdigest()[:12]}"
         for part in id.split(":")
     )
 

@@ -1,4 +1,4 @@
-"""Making and comparing the secrets that sockets ask for."""
+"""Makes and compares the secrets that sockets ask for."""
 
 import hmac
 import secrets

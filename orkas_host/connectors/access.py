@@ -1,7 +1,6 @@
-"""The connectors, as one run reaches them."""
+"""Gives one run its view of the connectors: those that it may use, resolved for its workspace."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from anyio.to_thread import run_sync
 
@@ -9,13 +8,13 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import CUSTOM
 from orkas_host.connectors.connection import ServerConnection
 from orkas_host.connectors.pool import Pool
-from orkas_host.connectors.resolved import ResolvedConnector, target_for
+from orkas_host.connectors.resolved import ResolvedConnector, resolve_connector
 from orkas_host.connectors.store import Connectors, ConnectorSummary, names_for
 from orkas_host.engine.tools import Call, ResolvedArgument
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import Run
 
-SEARCH, CALL = "search_connector_tools", "call_connector_tool"
+_SEARCH_TOOL = "search_connector_tools"
 
 
 class ConnectorAccess:
@@ -27,19 +26,19 @@ class ConnectorAccess:
         self.run = run
         self._environment = environment
         self._policy = policy
-        self._targets: dict[str, ResolvedConnector] = {}
+        self._resolved: dict[str, ResolvedConnector] = {}
 
     def searchable(self) -> list[ConnectorSummary]:
-        return [each for each in self.connectors.all() if each.enabled and not self.search_denial(each.id)]
-
-    def denial(
-        self, tool: str, arguments: Mapping[str, Any], meanings: Mapping[str, ResolvedArgument]
-    ) -> str | None:
-        """A server that the rules deny is not even started, or asked what it has."""
-        return self._policy.denial(Call("", tool, arguments, meanings))
+        return [
+            summary
+            for summary in self.connectors.all()
+            if summary.enabled and not self.search_denial(summary.id)
+        ]
 
     def search_denial(self, id: str) -> str | None:
-        return self.denial(SEARCH, {"connector": id}, {"connector": meaning_of(id)})
+        """Return why the rules deny searching this connector, which is then not started or listed."""
+        arguments = {"connector": id}
+        return self._policy.denial(Call("", _SEARCH_TOOL, arguments, {"connector": connector_argument(id)}))
 
     def find(self, name: str) -> ConnectorSummary:
         summary = self.connectors.find(name)
@@ -49,20 +48,24 @@ class ConnectorAccess:
             )
         return summary
 
-    def ready_link(self, summary: ConnectorSummary) -> ServerConnection | None:
-        """One that this run has used, and that needs neither a start nor a new list."""
-        return self.pool.ready(known) if (known := self._current_target(summary)) else None
+    def open_connection(self, summary: ConnectorSummary) -> ServerConnection | None:
+        """Return the connection that this run has used, if its server still runs. Nothing is started."""
+        return self.pool.get_open(resolved) if (resolved := self._still_resolved(summary)) else None
 
     async def target(self, summary: ConnectorSummary) -> ResolvedConnector:
-        if (known := self._current_target(summary)) is None or not self.pool.runs(known):
-            known = await run_sync(target_for, self.connectors, summary.id, self.run, self._environment)
-            self._targets[summary.id] = known
-        return known
+        if (resolved := self._still_resolved(summary)) is None or not self.pool.is_running(resolved):
+            resolved = await run_sync(
+                resolve_connector, self.connectors, summary.id, self.run, self._environment
+            )
+            self._resolved[summary.id] = resolved
+        return resolved
 
-    def _current_target(self, summary: ConnectorSummary) -> ResolvedConnector | None:
-        known = self._targets.get(summary.id)
-        return known if known and known.revision == summary.revision and known.is_in_place else None
+    def _still_resolved(self, summary: ConnectorSummary) -> ResolvedConnector | None:
+        resolved = self._resolved.get(summary.id)
+        return (
+            resolved if resolved and resolved.revision == summary.revision and resolved.is_in_place else None
+        )
 
 
-def meaning_of(id: str) -> ResolvedArgument:
+def connector_argument(id: str) -> ResolvedArgument:
     return ResolvedArgument(names_for(id), (id.removeprefix(CUSTOM),))

@@ -1,4 +1,4 @@
-"""`call_connector_tool`."""
+"""Implements the tool `call_connector_tool`."""
 
 import difflib
 import json
@@ -7,17 +7,19 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from anyio.to_thread import run_sync
 from mcp.types import ContentBlock
 from pydantic import TypeAdapter, ValidationError
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import shorten
-from orkas_host.connectors.access import CALL, ConnectorAccess, meaning_of
+from orkas_host.connectors.access import ConnectorAccess, connector_argument
 from orkas_host.connectors.connection import NotSentError, ServerConnection
 from orkas_host.connectors.resolved import ResolvedConnector
 from orkas_host.connectors.store import ConnectorSummary
-from orkas_host.connectors.tool_list import ToolList, description_of
+from orkas_host.connectors.tool_list import ToolList, cached, description_of
 from orkas_host.engine.tools import (
+    PLAN_OUTDATED,
     Permission,
     Plan,
     PlanError,
@@ -40,98 +42,114 @@ class CallConnectorTool:
         self._grants = Grants(access.connectors.folders)
 
     async def plan(self, connector: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Plan:
+        """Plan from the last known definition of the tool. No server is started or contacted."""
         summary = self._access.find(connector)
+        resolved = {"connector": connector_argument(summary.id), "tool": ResolvedArgument((tool,))}
+        if connection := self._access.open_connection(summary):
+            permission = _permission(summary, connection.listing, tool)
+        else:
+            permission = await run_sync(self._stored_permission, summary, tool)
+        must_list = permission is None or (connection and connection.is_refresh_due)
+        return Plan(
+            partial(self._execute, summary, connection, permission, tool, arguments or {}),
+            resolved,
+            (permission,) if permission else (),
+            prepare=partial(self._list_tools, summary, tool) if must_list else None,
+        )
+
+    def _stored_permission(self, summary: ConnectorSummary, tool: str) -> Permission | None:
+        """Return what the call needs by the tool list on disk, or None if the server has to be asked."""
+        stored = cached(self._access.connectors.folders, summary.id, summary.revision)
+        if not (stored and (permission := _permission(summary, stored, tool))):
+            return None
+        # That list may be another workspace's, so it cannot show that a grant has lapsed.
+        run = self._access.run
+        grants = (grant for agent in run.agents for grant in self._grants.of(agent, run.id))
+        differs = any(grant.is_about(permission) and grant.outdated_terms(permission) for grant in grants)
+        return None if differs else permission
+
+    async def _list_tools(self, summary: ConnectorSummary, tool: str) -> None:
+        """Start the server if need be, and get a current list that has the tool."""
         try:
-            return await self._plan(summary, connector, tool, arguments or {})
+            connection = await self._access.pool.open(target := await self._access.target(summary))
+            if tool not in connection.listing.tools:
+                connection = await self._access.pool.open(target, relist=True)
+            if tool not in connection.listing.tools:
+                raise _unknown_tool(summary.id, connection.listing, tool)
         except OrkasError as error:
-            raise PlanError(error, {"connector": meaning_of(summary.id)}) from error
-
-    async def _plan(
-        self, summary: ConnectorSummary, connector: str, tool: str, arguments: Mapping[str, Any]
-    ) -> Plan:
-        """It starts the server, since consent is to the tool as the server defines it now."""
-        meanings = {"connector": meaning_of(summary.id), "tool": ResolvedArgument((tool,))}
-        if (link := self._access.ready_link(summary)) is None or tool not in link.listing.tools:
-            given = {"connector": connector, "tool": tool, "arguments": arguments}
-            if reason := self._access.denial(CALL, given, meanings):
-                return Plan(partial(_refuse, reason), meanings)
-            link = await self._link_with(tool, await self._access.target(summary))
-        need = _need(link.target, link.listing, tool)
-        return Plan(partial(self._execute, link, need, tool, arguments), meanings, (need,))
-
-    async def _link_with(self, tool: str, target: ResolvedConnector) -> ServerConnection:
-        link = await self._access.pool.open(target)
-        return link if tool in link.listing.tools else await self._access.pool.open(target, relist=True)
+            raise PlanError(error, {"connector": connector_argument(summary.id)}) from error
 
     async def _execute(
         self,
-        link: ServerConnection,
-        need: Permission,
+        summary: ConnectorSummary,
+        connection: ServerConnection | None,
+        allowed: Permission | None,
         tool: str,
         arguments: Mapping[str, Any],
-        tell: ProgressCallback,
+        report_progress: ProgressCallback,
     ) -> ToolResult:
-        run = self._access.run
-        for agent in run.agents:
-            self._grants.pin(agent, run.id, need, link.listing.terms)
+        """Call the tool, but only if the server still defines it as it did in what was `allowed`."""
+
+        async def send(connection: ServerConnection) -> ToolResult:
+            if not allowed or _permission(connection.target, connection.listing, tool) != allowed:
+                message = f"The tool {tool} has just changed, so it was not called. Call again."
+                return ToolResult(message, True, code=PLAN_OUTDATED, asks_to_repeat=True)
+            run = self._access.run
+            for agent in run.agents:
+                self._grants.pin(agent, run.id, allowed, connection.listing.terms)
+            return _tool_result(await connection.call(tool, arguments, report_progress))
+
+        connection = connection or await self._access.pool.open(await self._access.target(summary))
         try:
-            return _result(await link.call(tool, arguments, tell))
+            return await send(connection)
         except NotSentError:
-            link = await self._access.pool.open(link.target)
-        if _need(link.target, link.listing, tool) != need:
-            raise OrkasError(
-                "changed", f"The tool {tool} has just changed, so it was not called. Call again."
-            )
-        return _result(await link.call(tool, arguments, tell))
+            return await send(await self._access.pool.open(connection.target))
 
 
-async def _refuse(reason: str, _tell: ProgressCallback) -> ToolResult:
-    """The policy says so first, unless its rule has gone this very moment."""
-    raise OrkasError("refused", reason)
-
-
-def _need(target: ResolvedConnector, listing: ToolList, tool: str) -> Permission:
-    if tool not in listing.tools:
-        closest = difflib.get_close_matches(tool[:200], listing.tools, MAX_SUGGESTED, cutoff=0)
-        more = ", and more" * (len(listing.tools) > len(closest))
-        raise OrkasError(
-            "unknown_tool",
-            f"{target.id} has no tool {tool[:200]!r}. It has {', '.join(closest) or 'none'}{more}.",
-        )
-    is_destructive = listing.is_destructive(tool)
-    description = shorten(description_of(listing.tools[tool]), MAX_DESCRIPTION)
+def _permission(
+    connector: ConnectorSummary | ResolvedConnector, tool_list: ToolList, tool: str
+) -> Permission | None:
+    """Return the permission to call the tool as `tool_list` defines it, or None if it has no such tool."""
+    if tool not in tool_list.tools:
+        return None
+    is_destructive = tool_list.is_destructive(tool)
+    risk = "declares itself destructive" if is_destructive else f"can do whatever {connector.id} can"
+    description = shorten(description_of(tool_list.tools[tool]), MAX_DESCRIPTION)
     return Permission(
         CONNECTOR,
-        f"{tool} {'declares itself destructive' if is_destructive else f'can do whatever {target.id} can'}.",
-        connector_subject(target.id, tool),
-        target.revision,
+        f"{tool} {risk}.",
+        connector_subject(connector.id, tool),
+        connector.revision,
         details=[f"In its author's words: {description}"] if description else [],
-        wider="" if is_destructive else connector_subject(target.id),
-        terms={tool: listing.terms[tool]},
+        wider="" if is_destructive else connector_subject(connector.id),
+        terms={tool: tool_list.terms[tool]},
     )
 
 
-def _result(fields: Mapping[str, Any]) -> ToolResult:
+def _unknown_tool(id: str, tool_list: ToolList, tool: str) -> OrkasError:
+    closest = difflib.get_close_matches(tool[:200], tool_list.tools, MAX_SUGGESTED, cutoff=0)
+    more = ", and more" if len(tool_list.tools) > len(closest) else ""
+    known = ", ".join(closest) or "none"
+    return OrkasError("unknown_tool", f"{id} has no tool {tool[:200]!r}. It has {known}{more}.")
+
+
+def _tool_result(fields: Mapping[str, Any]) -> ToolResult:
     content, structured = fields.get("content") or [], fields.get("structuredContent")
-    blocks = [_block(each) for each in (content if isinstance(content, list) else [content])]
+    blocks = [_content_block(each) for each in (content if isinstance(content, list) else [content])]
     if not blocks and structured is not None:  # Some agents show the model nothing else.
-        blocks = [_block(structured)]
+        blocks = [_content_block(structured)]
     elif fields and "content" not in fields:
-        blocks = [_block(fields)]
+        blocks = [_content_block(fields)]
     return ToolResult("", bool(fields.get("isError")), blocks, structured if is_shallow(structured) else None)
 
 
-def _block(given: Any) -> Mapping[str, Any]:
-    """The call has happened, so as much as can be is passed on, even of what is no valid block."""
+def _content_block(value: Any) -> Mapping[str, Any]:
+    """Return a valid content block. The call has happened, so an invalid one is passed on as text."""
     with suppress(ValidationError):
-        if (
-            isinstance(given, dict)
-            and "type" in given
-            and is_shallow(given)
-            and _BLOCK.validate_python(given, by_name=False)
-        ):
-            return given
-    match given:
+        if isinstance(value, dict) and "type" in value and is_shallow(value):
+            _BLOCK.validate_python(value, by_name=False)
+            return value
+    match value:
         case {"type": "text", "text": str(text)} | str(text):
             return {"type": "text", "text": text}
-    return {"type": "text", "text": json.dumps(given, ensure_ascii=False)}
+    return {"type": "text", "text": json.dumps(value, ensure_ascii=False)}

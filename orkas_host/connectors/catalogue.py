@@ -1,4 +1,4 @@
-"""The catalogue: well-known servers, under names that no connector of the user's can take."""
+"""Reads the catalogue of well-known servers, whose names no connector of the user's can take."""
 
 import os
 import tomllib
@@ -22,14 +22,14 @@ def offers() -> dict[str, CatalogueEntry]:
     return {name: parse_as(CatalogueEntry, entry) for name, entry in entries.items()}
 
 
-def offer(name: str) -> CatalogueEntry:
+def catalogue_entry(name: str) -> CatalogueEntry:
     if name not in offers():
         raise OrkasError("not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(offers())}.")
     return offers()[name]
 
 
 def bundled_folders(program: str) -> list[str]:
-    """The host comes with uv, which pipx does not put on the PATH."""
+    """Return the folder of the uv that comes with the host, which pipx does not put on the PATH."""
     from uv import find_uv_bin
 
     return [os.path.dirname(find_uv_bin())] if program in ("uv", "uvx") else []

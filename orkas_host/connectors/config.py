@@ -1,4 +1,4 @@
-"""How a connector is reached. Any of it may be secret, so all of it is stored in the vault."""
+"""Defines and validates a connector's config. Any of it may be secret, so all of it is kept in the vault."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 @dataclass(frozen=True)
 class OAuthConfig:
-    """For the servers that need more than a login in the browser."""
+    """Holds the options for servers that need more than a login in the browser."""
 
     client_id: str = ""
     client_secret: str = ""
@@ -27,7 +27,7 @@ class OAuthConfig:
     scope: str = ""
     callback_port: int = 0
     without_user: bool = False
-    """The client credentials grant."""
+    """This selects the client credentials grant."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +36,9 @@ class ConnectorConfig:
     command: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     folder: str = ""
-    """Where the command runs. By default, in the workspace."""
+    """The command runs in this folder, or by default in the workspace."""
     allow: tuple[str, ...] = ()
-    """Paths that it gets, beside those in its command and variables."""
+    """The server gets these paths, beside those in its command and variables."""
     unconfined: bool = False
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
@@ -46,13 +46,13 @@ class ConnectorConfig:
     only_tools: tuple[str, ...] | None = None
     except_tools: tuple[str, ...] = ()
     values: dict[str, str] = field(default_factory=dict)
-    """For placeholders, ahead of the caller's variables. One called `input:NAME` is no secret."""
+    """These fill placeholders, ahead of the caller's variables. One called `input:NAME` is no secret."""
 
     def offers(self, tool: str) -> bool:
         return tool not in self.except_tools and (self.only_tools is None or tool in self.only_tools)
 
     def with_each_text(self, change: Callable[[str], str]) -> "ConnectorConfig":
-        """Of those that may hold placeholders."""
+        """Return a copy with `change` applied to each text that may hold placeholders."""
         return replace(
             self,
             command=tuple(map(change, self.command)),
@@ -69,38 +69,40 @@ class ConnectorConfig:
 
 
 def transport_of(url: str) -> Transport:
-    """For a URL that comes without one. An `http` server that turns out to speak SSE is spoken to so."""
+    """Guess the transport from a URL. An `http` server that turns out to speak SSE still works."""
     return "sse" if url.partition("?")[0].rstrip("/ ").endswith("/sse") else "http"
 
 
 def checked(config: ConnectorConfig, *, is_filled: bool = False) -> ConnectorConfig:
-    """No message quotes a value, which may be a secret."""
+    """Return the config if it is valid. No error quotes a value, which may be a secret."""
     texts = [*config.command, *config.env.values(), config.url, *config.headers.values()]
     if sum(map(len, texts)) > MAX_CHARACTERS:
         raise OrkasError("bad_connector", f"Its config has over {MAX_CHARACTERS:,} characters.")
     if any(re.search(r"(?<!\$)\$\{file:(?!/|~/)", text) for text in texts):
         raise OrkasError("bad_connector", "The path in ${file:PATH} must be absolute, or start with ~/.")
-    for fault in _local_faults(config) if config.transport == "stdio" else _remote_faults(config, is_filled):
-        raise OrkasError("bad_connector", fault)
+    for problem in (
+        _local_problems(config) if config.transport == "stdio" else _remote_problems(config, is_filled)
+    ):
+        raise OrkasError("bad_connector", problem)
     return config
 
 
-def _local_faults(config: ConnectorConfig) -> Iterator[str]:
+def _local_problems(config: ConnectorConfig) -> Iterator[str]:
     if not config.command or not config.command[0].strip():
         yield "It has no command."
     elif re.match(r"\w+=", config.command[0]):
-        yield "Its command starts with a variable. Give that apart, as with --env NAME=VALUE."
+        yield "Its command starts with a variable. Set variables with --env NAME=VALUE."
     elif config.command[0].startswith(("http://", "https://")):
-        yield "Its command is an address. Give that as a remote server's, as with --url URL."
+        yield "Its command is an address. For a remote server, use --url URL."
     if any(not name or "=" in name for name in config.env):
         yield "A variable's name is empty, or has '=' in it."
     if any("\0" in text for text in (*config.command, *config.env, *config.env.values(), config.folder)):
         yield "Its command or a variable has a NUL character."
 
 
-def _remote_faults(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
+def _remote_problems(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
     if is_filled or "${" not in "/".join(config.url.split("/")[:3]):
-        yield from _url_faults(config.url)
+        yield from _url_problems(config.url)
     for name, value in config.headers.items():
         if not _HEADER_NAME.fullmatch(name):
             yield "A header's name has a character that HTTP does not allow. Write it as 'Name: value'."
@@ -108,14 +110,14 @@ def _remote_faults(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
             yield f"The header {name} has a line break, or a character beyond ASCII."
     oauth = config.oauth
     if not 0 <= oauth.callback_port <= 65535:
-        yield "Its callback port is not a port."
+        yield "Its callback port must be from 0 to 65535."
     if (oauth.client_secret or oauth.private_key) and not oauth.client_id:
         yield "A client secret or a private key needs its client id."
     if oauth.without_user and not (oauth.client_secret or oauth.private_key):
         yield "Logging in with client credentials needs a client secret or a private key."
 
 
-def _url_faults(url: str) -> Iterator[str]:
+def _url_problems(url: str) -> Iterator[str]:
     try:
         parts = urlsplit(url)
         is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

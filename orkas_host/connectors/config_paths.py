@@ -1,4 +1,4 @@
-"""The paths that a local server's config names, which are what it gets of the user's files."""
+"""Finds the paths that a local server's config names. It gets those of the user's files, and no others."""
 
 import os
 import re
@@ -15,8 +15,8 @@ _PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&
 _IN_SCRIPT = re.compile(r"""'([~/][^']*)'|"([~/][^"]*)"|(?<![^\s=])(~?/[^\s;&|'"]*)""")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|(ba)?sh")
 _DATABASES = (".db", ".duckdb", ".sqlite", ".sqlite3")
-_FOLDERS = ("HOME", "TMPDIR", "XDG_")
-_ENGINES_SOCKETS = {
+_FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_")
+_CONTAINER_SOCKETS = {
     "docker": ("/var/run/docker.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock"),
     "podman": (f"/run/user/{os.getuid()}/podman/podman.sock",),
 }
@@ -24,36 +24,39 @@ _ENGINES_SOCKETS = {
 
 def given_paths(config: ConnectorConfig, written: ConnectorConfig, folder: str, home: str) -> ConfigPaths:
     """`config` is `written` with its placeholders filled in, and runs in `folder`."""
-    words = [in_home(each, home) for each in _in_command(config.command, folder)]
-    searched = {name for name in config.env if is_reserved(name) and not name.startswith(_FOLDERS)}
-    values = [
-        in_home(each, home) for each in _paths_in(config.env[name] for name in config.env.keys() - searched)
-    ]
-    started = _started_by(config.command, folder, home)
-    programs = [each for each in words if each.endswith(SCRIPTS) or each == started[0]]
-    code = [*(in_home(each, home) for each in _paths_in(map(config.env.__getitem__, searched))), *programs]
-    allowed = [in_home(each, home) for each in (*config.allow, *_sockets_for(config))]
-    values = [each for each in values if each != "/"]
-    data = [_with_journals(each, home) for each in (*words, *values) if each not in programs]
+    in_command = [in_home(path, home) for path in _paths_in_command(config.command, folder)]
+    search_paths = {
+        name for name in config.env if is_reserved(name) and not name.startswith(_FOLDER_VARIABLES)
+    }
+
+    def in_variables(names: Iterable[str]) -> list[str]:
+        return [in_home(path, home) for path in _paths_in(config.env[name] for name in names)]
+
+    started = _entry_points(config.command, folder, home)
+    programs = [path for path in in_command if path.endswith(SCRIPTS) or path == started[0]]
+    code = [*in_variables(search_paths), *programs]
+    allowed = [in_home(path, home) for path in (*config.allow, *_sockets_for(config))]
+    in_values = [path for path in in_variables(config.env.keys() - search_paths) if path != "/"]
+    data = [_with_journals(path, home) for path in (*in_command, *in_values) if path not in programs]
     data += [folder] if config.folder and folder != os.sep else []
     return ConfigPaths(
-        [*data, *allowed], code, programs, started, [*_explicit(written, home), *allowed], allowed
+        [*data, *allowed], code, programs, started, [*_literal_paths(written, home), *allowed], allowed
     )
 
 
-def _started_by(command: tuple[str, ...], folder: str, home: str) -> list[str]:
+def _entry_points(command: tuple[str, ...], folder: str, home: str) -> list[str]:
     """Return the program, and the script that follows it if it is an interpreter."""
     count = 2 if _INTERPRETER.fullmatch(os.path.basename(command[0])) else 1
     return [os.path.normpath(os.path.join(folder, in_home(word, home))) for word in command[:count]]
 
 
-def _explicit(written: ConnectorConfig, home: str) -> Iterator[str]:
+def _literal_paths(written: ConnectorConfig, home: str) -> Iterator[str]:
     texts = (*written.command, *written.env.values(), written.folder)
     known = (text.replace("${HOME}", "~").replace("${userHome}", "~") for text in texts)
     return (in_home(path, home) for path in _paths_in(known) if "${" not in path)
 
 
-def _in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
+def _paths_in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
     # As a flag's value, a lone slash is more likely the start of an address.
     yield from _paths_in(word for flag, word in pairwise(("", *command)) if word != "/" or flag[:1] != "-")
     yield from (os.path.normpath(f"{folder}/{word}") for word in command if word.startswith("../"))
@@ -64,7 +67,7 @@ def _in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
     )
     for flag, script in pairwise(command):
         if re.fullmatch(r"-\w*c", flag) and os.path.basename(command[0]).endswith("sh"):
-            found = ("".join(each) for each in _IN_SCRIPT.findall(script))
+            found = ("".join(path) for path in _IN_SCRIPT.findall(script))
             yield from (path for path in found if os.path.exists(path) or path.startswith("~/"))
 
 
@@ -76,18 +79,18 @@ def _paths_in(texts: Iterable[str]) -> Iterator[str]:
         elif value == "~" or value.startswith(("/", "~/")):
             parts = [value] if os.path.exists(value) else re.split("[:,]", value)
             yield from (
-                os.path.normpath(each) for each in parts if each == "~" or each.startswith(("/", "~/"))
+                os.path.normpath(path) for path in parts if path == "~" or path.startswith(("/", "~/"))
             )
 
 
 def _with_journals(path: str, home: str) -> str:
-    """A database is written through files beside it, so it needs its folder."""
+    """Return a database's folder, since it is written through files beside it, or else the path itself."""
     folder = os.path.dirname(path)
     return folder if path.endswith(_DATABASES) and folder != home else path
 
 
 def _sockets_for(config: ConnectorConfig) -> Iterator[str]:
-    """A command such as `docker run` is the user's word that it may reach that engine."""
-    yield from filter(os.path.exists, _ENGINES_SOCKETS.get(os.path.basename(config.command[0]), ()))
+    """Yield the sockets that the config implies, as `docker run` does for Docker's."""
+    yield from filter(os.path.exists, _CONTAINER_SOCKETS.get(os.path.basename(config.command[0]), ()))
     if "DISPLAY" in config.env:
         yield "/tmp/.X11-unix"

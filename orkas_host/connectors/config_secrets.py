@@ -1,4 +1,4 @@
-"""The secrets in a config, and the config without them."""
+"""Finds the secrets in a connector's config, and hides them for display."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -14,36 +14,36 @@ _SCRIPT_FLAG = re.compile(r"-\w*c|/[cC]")
 
 
 def secrets_of(config: ConnectorConfig, variables: Iterable[tuple[str, str]] = ()) -> list[str]:
-    """To be masked wherever they turn up. An everyday word would mask what has nothing to do with it."""
-    found = [secret for some in _in_command(config.command) for secret in some]
+    """Return the secrets to mask everywhere, except everyday words, which would mask unrelated text."""
+    found = [secret for in_word in _secrets_in_command(config.command) for secret in in_word]
     for name, text in (*config.env.items(), *config.headers.items()):
-        found += _in_value(text, name)
+        found += _secrets_in_value(text, name)
     for name, text in (("", config.url), ("secret", config.oauth.client_secret), *variables):
-        found += _in_text(text, name)
+        found += _secrets_in_text(text, name)
     return [
         each for each in (*found, config.oauth.private_key) if each and not secret_detection.is_everyday(each)
     ]
 
 
 def redacted(config: ConnectorConfig) -> ConnectorConfig:
-    """For showing. A variable's or a header's value is hidden unless it is plainly a setting."""
+    """Return a copy to show. A variable's or a header's value is hidden unless it is plainly a setting."""
     oauth = config.oauth
     return replace(
         config,
-        command=tuple(map(_without, config.command, _in_command(config.command))),
+        command=tuple(map(_mask, config.command, _secrets_in_command(config.command))),
         env={name: _shown_value(text, name) for name, text in config.env.items()},
-        url=_without(config.url, _in_text(config.url, "")),
+        url=_mask(config.url, _secrets_in_text(config.url, "")),
         headers={name: _shown_value(text, name) for name, text in config.headers.items()},
         oauth=replace(
             oauth,
-            client_secret=_without(oauth.client_secret, _in_text(oauth.client_secret, "secret")),
+            client_secret=_mask(oauth.client_secret, _secrets_in_text(oauth.client_secret, "secret")),
             private_key=oauth.private_key and MASK,
         ),
         values=dict.fromkeys(config.values, MASK),
     )
 
 
-def _without(text: str, secrets: Iterable[str]) -> str:
+def _mask(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(set(secrets), key=len, reverse=True):
         # A password that is also the user's name would be given away by masking both.
         as_password = text.replace(f":{secret}@", f":{MASK}@")
@@ -52,33 +52,37 @@ def _without(text: str, secrets: Iterable[str]) -> str:
 
 
 def _shown_value(text: str, name: str) -> str:
-    shown = _without(text, _in_value(text, name))
+    shown = _mask(text, _secrets_in_value(text, name))
     return shown if shown != text or secret_detection.is_plain(name) or _SETTING.fullmatch(text) else MASK
 
 
-def _in_value(text: str, name: str) -> list[str]:
-    found = _in_text(text, name)
+def _secrets_in_value(text: str, name: str) -> list[str]:
+    found = _secrets_in_text(text, name)
     return [text] if not found and "${" not in text and secret_detection.is_opaque(text, name) else found
 
 
-def _in_command(command: tuple[str, ...]) -> Iterator[list[str]]:
-    """For each word. The program, and the first word after it that is no flag, say what runs."""
+def _secrets_in_command(command: tuple[str, ...]) -> Iterator[list[str]]:
+    """Yield each word's secrets. The program and its first plain argument say what runs, and stay visible."""
     has_subject = False
-    for at, word in enumerate(command):
-        flag = command[at - 1] if at and command[at - 1][:1] in "-/" and "=" not in command[at - 1] else ""
+    for index, word in enumerate(command):
+        flag = (
+            command[index - 1]
+            if index and command[index - 1][:1] in "-/" and "=" not in command[index - 1]
+            else ""
+        )
         is_script = bool(_SCRIPT_FLAG.fullmatch(flag))
         name = flag if flag.startswith("-") and not word.startswith("-") else ""
-        is_subject = at > 0 and not (
+        is_subject = index > 0 and not (
             has_subject or word.startswith("-") or secret_detection.takes_a_secret(name)
         )
         has_subject |= is_subject
-        must_be_seen = at == 0 or (is_subject and not secret_detection.is_one_token(word))
-        found = _in_text(word, name, is_script=is_script)
+        must_be_seen = index == 0 or (is_subject and not secret_detection.is_one_token(word))
+        found = _secrets_in_text(word, name, is_script=is_script)
         yield [secret for secret in found if secret != word or not must_be_seen]
 
 
-def _in_text(text: str, name: str, *, is_script: bool = False) -> list[str]:
-    """A placeholder is no secret, though its default may be, or what stands beside it."""
+def _secrets_in_text(text: str, name: str, *, is_script: bool = False) -> list[str]:
+    """Return the secrets in a text. A placeholder is none, though its default or its neighbours may be."""
     known = with_defaults(text, secret_detection.GAP).strip()
     cut = [
         secret.split(secret_detection.GAP)

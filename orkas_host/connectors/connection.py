@@ -1,4 +1,4 @@
-"""One life of one server, from its start until it is idle, gone or no longer wanted."""
+"""Runs one server, from its start until it is idle, gone or no longer wanted."""
 
 import math
 import time
@@ -26,70 +26,70 @@ from orkas_host.safety.sanitize import cleaned_text
 CHECK_SECONDS = 0.5
 LIST_SECONDS = 10
 BUSY_SECONDS = 1
-"""For a list from a server that works on a call, and may answer nothing meanwhile."""
+"""A server that works on a call may answer nothing meanwhile, so its list gets only this long."""
 CLOSE_SECONDS = 3
 MAX_UNREAD_PROGRESS = 16
 
-_UNKNOWN = "The call may or may not have taken effect, so it was not repeated."
+_OUTCOME_UNKNOWN = "The call may or may not have taken effect, so it was not repeated."
 
 
 class NotSentError(OrkasError):
-    """The server has not seen the request, so another link may take it."""
+    """The server has not seen the request, so a new connection may take it."""
 
     def __init__(self, id: str) -> None:
         super().__init__("connector_failed", f"{id} went away before it got the request. Try again.")
 
 
 class ServerConnection:
-    _lister: ToolRefresher
+    _refresher: ToolRefresher
 
     def __init__(self, target: ResolvedConnector) -> None:
         self.target = target
         self.failure: OrkasError | None = None
         self.has_answered = False
-        self.began_at = self._used_at = time.monotonic()
+        self.started_at = self._used_at = time.monotonic()
         self.ended = anyio.Event()
         self._log = ServerLog(target.folders, target.id)
-        self._carrier = (
+        self._server = (
             LocalServer(target, self._log) if target.config.transport == "stdio" else RemoteServer(target)
         )
         self._connectors = Connectors(target.folders, target.vault)
         self._session: McpSession | None = None
         self._started = anyio.Event()
         self._stopping = False
-        self._calls = 0
+        self._active_calls = 0
 
     @property
     def listing(self) -> ToolList:
-        return self._lister.listing
+        return self._refresher.tool_list
 
     @property
     def is_starting(self) -> bool:
         return not self._started.is_set()
 
     @property
-    def is_ending(self) -> bool:
+    def is_closing(self) -> bool:
         return self._stopping or bool(self._session and self._session.closed.is_set())
 
     @property
-    def is_current(self) -> bool:
-        return not (self.is_starting or self.is_ending or self._lister.is_due)
+    def is_refresh_due(self) -> bool:
+        return self._refresher.is_due
 
     async def run(self) -> None:
-        """The SDK's streams must be entered and left in one task, and no caller's lasts that long."""
+        """Hold the connection in its own task, since the SDK's streams must be entered and left in one."""
         try:
             self._log.tell(f"starting, for {self.target.workspace}")
-            await self._carrier.carry(self._serve, lambda: self.is_starting)
+            await self._server.carry(self._serve, lambda: self.is_starting)
         except Exception as error:
             what = "did not start" if self.is_starting else "has stopped"
-            self.failure = await self._carrier.explain(error, what)
+            self.failure = await self._server.explain(error, what)
             self._log.tell(str(self.failure).partition("\n")[0])
         finally:
             self._stopping = True
             self._started.set()
             self.ended.set()
 
-    async def ready(self) -> None:
+    async def wait_ready(self) -> None:
         if self.is_starting:
             await self._started.wait()
         if self.failure:
@@ -97,59 +97,63 @@ class ServerConnection:
         self._open_session()
 
     def stop(self) -> None:
-        """Once its calls have ended."""
+        """Stop the server once its calls have ended."""
         self._stopping = True
 
     async def refresh(self, *, force: bool = False) -> None:
-        """Listing changes nothing, so it also serves to see whether a server still answers."""
+        """List the tools again if that is due, which also shows whether the server still answers."""
         self._used_at = time.monotonic()
-        if not (force or self._lister.is_due):
+        if not (force or self._refresher.is_due):
             return
-        may_do_without = self._calls and not self._lister.is_outdated
+        is_optional = self._active_calls and not self._refresher.is_outdated
         try:
-            with anyio.fail_after(BUSY_SECONDS if may_do_without else LIST_SECONDS):
-                await self._lister.refresh(force=force)
+            with anyio.fail_after(BUSY_SECONDS if is_optional else LIST_SECONDS):
+                await self._refresher.refresh(force=force)
         except (TimeoutError, MCPError) as error:
-            if not self._calls or isinstance(error, SessionNotFoundError):
+            if not self._active_calls or isinstance(error, SessionNotFoundError):
                 self._log.tell("no longer lists its tools, so it is restarted")
                 self.stop()
                 raise NotSentError(self.target.id) from error
-            if self._lister.is_outdated:
+            if self._refresher.is_outdated:
                 raise OrkasError("busy", f"{self.target.id} is busy with a call. Try again.") from error
-            self._lister.schedule()
+            self._refresher.schedule()
         except Exception as error:
-            raise await self._carrier.explain(error, "did not list its tools") from error
+            raise await self._server.explain(error, "did not list its tools") from error
 
-    async def call(self, tool: str, arguments: Mapping[str, Any], tell: ProgressCallback) -> dict[str, Any]:
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
+    ) -> dict[str, Any]:
         session, seconds = self._open_session(), SERVER_CALL_SECONDS.read(self.target.folders)
         unread = 0
 
-        async def hear(progress: float, total: float | None, message: str | None) -> None:
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             nonlocal unread
-            patience.deadline = anyio.current_time() + seconds
+            timeout.deadline = anyio.current_time() + seconds
             if unread < MAX_UNREAD_PROGRESS:
                 unread += 1
-                await tell(message and cleaned_text(message), progress, total)
+                await report_progress(message and cleaned_text(message), progress, total)
                 unread -= 1
 
-        self._calls, is_answered = self._calls + 1, False
-        logging = self._carrier.logging_changes() if isinstance(self._carrier, LocalServer) else nullcontext()
+        self._active_calls, is_answered = self._active_calls + 1, False
+        change_logging = (
+            self._server.logging_changes() if isinstance(self._server, LocalServer) else nullcontext()
+        )
         try:
-            with logging, anyio.move_on_after(seconds) as patience:
-                result = await session.call(tool, arguments, hear)
+            with change_logging, anyio.move_on_after(seconds) as timeout:
+                result = await session.call(tool, arguments, on_progress)
                 self.has_answered = is_answered = True
-                if result.get("isError") and isinstance(self._carrier, LocalServer):
-                    return await self._carrier.with_hint(result)
+                if result.get("isError") and isinstance(self._server, LocalServer):
+                    return await self._server.with_hint(result)
                 return result
         except Exception as error:
-            raise await self._why_call_failed(error, session) from error
+            raise await self._explain_failure(error, session) from error
         finally:
-            self._calls, self._used_at = self._calls - 1, time.monotonic()
+            self._active_calls, self._used_at = self._active_calls - 1, time.monotonic()
             if not is_answered:  # It may hang, which the next call finds out before it is sent.
-                self._lister.schedule(is_doubted=True)
+                self._refresher.schedule(at_once=True)
         setting = f"the setting {SERVER_CALL_SECONDS.key}"
         raise OrkasError(
-            "timeout", f"{self.target.id} did not answer within {seconds:g} s ({setting}). {_UNKNOWN}"
+            "timeout", f"{self.target.id} did not answer within {seconds:g} s ({setting}). {_OUTCOME_UNKNOWN}"
         )
 
     async def _serve(self, transport: AbstractAsyncContextManager[Streams]) -> None:
@@ -158,13 +162,13 @@ class ServerConnection:
             async with transport as streams:
                 session = McpSession(streams, self.target.config, self._log)
                 async with session.client, anyio.create_task_group() as tasks:
-                    await session.greet()
+                    await session.handshake()
                     tasks.start_soon(session.follow_changes)
-                    self._lister = ToolRefresher(self.target, session)
-                    await self._lister.refresh()
+                    self._refresher = ToolRefresher(self.target, session)
+                    await self._refresher.refresh()
                     limit.deadline, self._session = math.inf, session
                     self._started.set()
-                    await self._stay(session)
+                    await self._wait_until_done(session)
                     limit.deadline = anyio.current_time() + CLOSE_SECONDS
                     tasks.cancel_scope.cancel()
         if self.is_starting:
@@ -172,7 +176,7 @@ class ServerConnection:
                 f"it was not ready after {seconds:g} s (the setting {SERVER_START_SECONDS.key})"
             )
 
-    async def _stay(self, session: McpSession) -> None:
+    async def _wait_until_done(self, session: McpSession) -> None:
         self._used_at = time.monotonic()
         while not self._is_done():
             with anyio.move_on_after(CHECK_SECONDS):
@@ -181,7 +185,7 @@ class ServerConnection:
         self._stopping = True
 
     def _is_done(self) -> bool:
-        """Only the user's `disable` or `remove` cuts a call short."""
+        """Return whether to close now. Only the user's `disable` or `remove` cuts a call short."""
         with suppress(OrkasError, OSError):
             summary = self._connectors.summary(self.target.id)
             if summary is None:
@@ -190,22 +194,22 @@ class ServerConnection:
                 return True
             is_idle = time.monotonic() - self._used_at > SERVER_IDLE_SECONDS.read(self.target.folders)
             is_outdated = summary.revision != self.target.revision or not self.target.is_in_place
-            return not self._calls and (self._stopping or is_idle or is_outdated)
-        return not self._calls
+            return not self._active_calls and (self._stopping or is_idle or is_outdated)
+        return not self._active_calls
 
     def _open_session(self) -> McpSession:
-        if self._session is None or self.is_ending:
+        if self._session is None or self.is_closing:
             raise NotSentError(self.target.id)
         return self._session
 
-    async def _why_call_failed(self, error: Exception, session: McpSession) -> OrkasError:
-        if isinstance(error, SessionNotFoundError) and await session.is_forgotten():
+    async def _explain_failure(self, error: Exception, session: McpSession) -> OrkasError:
+        if isinstance(error, SessionNotFoundError) and await session.has_expired():
             self.stop()
             return NotSentError(self.target.id)
         if not isinstance(error, ConnectionClosedError):
-            refusal = await self._carrier.explain(error, "refused the call")
+            refusal = await self._server.explain(error, "refused the call")
             return OrkasError(refusal.code, str(refusal).partition(LocalServer.OUTPUT)[0])
-        if isinstance(self._carrier, LocalServer):
-            await self.ended.wait()  # For its last words.
-        cause, _, output = str(await self._carrier.explain(error, "did not answer")).partition("\n")
-        return OrkasError("connector_failed", f"{cause} {_UNKNOWN}\n{output}".strip())
+        if isinstance(self._server, LocalServer):
+            await self.ended.wait()  # Its last output explains why.
+        cause, _, output = str(await self._server.explain(error, "did not answer")).partition("\n")
+        return OrkasError("connector_failed", f"{cause} {_OUTCOME_UNKNOWN}\n{output}".strip())

@@ -1,4 +1,4 @@
-"""A config as the user sees it: whole and verbatim, but for its secrets."""
+"""Shows a connector's config to the user: whole and verbatim, but for its secrets."""
 
 import shlex
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def _parts(config: ConnectorConfig) -> Iterator[tuple[str, str]]:
     yield from (("variable", f"{name}={value}") for name, value in config.env.items())
     yield "runs in", config.folder
     yield from (("may use", path) for path in config.allow)
-    yield "confinement", "none, so it has all your rights" * config.unconfined
+    yield "confinement", "none, so it has all your rights" if config.unconfined else ""
     yield "url" if config.transport == "http" else "url (sse)", config.url
     yield from (("header", f"{name}: {value}") for name, value in config.headers.items())
     yield from ((name.replace("_", " "), str(value or "")) for name, value in vars(config.oauth).items())

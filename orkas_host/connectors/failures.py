@@ -1,4 +1,4 @@
-"""Wording what went wrong with a server, for the agent or the user who has to act on it."""
+"""Explains what went wrong with a server, for the agent or the user who has to act on it."""
 
 import httpx2
 from mcp import MCPError
@@ -22,7 +22,7 @@ def innermost(error: BaseException) -> BaseException:
 
 
 def worded(id: str, error: BaseException, what: str, status: int | None = None) -> OrkasError:
-    """`what` says what did not happen, and `status` is the last HTTP status."""
+    """Return the error to show. `what` says what did not happen, and `status` is the last HTTP status."""
     match error := innermost(error):
         case oauth.AuthorizationRequiredError():
             why = "more permissions" if error.reason == "insufficient_scope" else "a login"
@@ -30,20 +30,22 @@ def worded(id: str, error: BaseException, what: str, status: int | None = None) 
         case oauth.PreRegistrationRequiredError():
             return OrkasError("login_failed", f"{id} does not register clients by itself. {_REGISTER}")
         case oauth.OAuthError():
-            said = f" ({error.description or error.error_code})" if error.error_code else ""
-            return OrkasError("login_failed", f"The login to {id} failed: {error}{said}.")
+            detail = f" ({error.description or error.error_code})" if error.error_code else ""
+            return OrkasError("login_failed", f"The login to {id} failed: {error}{detail}.")
     code = code_of(error) if isinstance(error, OrkasError) else "connector_failed"
-    return OrkasError(code, f"{id} {what}: {shorten(masked(_cause(error, status)), MAX_CAUSE).rstrip('.')}.")
+    return OrkasError(
+        code, f"{id} {what}: {shorten(masked(_describe_cause(error, status)), MAX_CAUSE).rstrip('.')}."
+    )
 
 
-def _cause(error: BaseException, status: int | None) -> str:
+def _describe_cause(error: BaseException, status: int | None) -> str:
     match error:
         case httpx2.HTTPStatusError():
-            return _of_status(error.response.status_code)
+            return _describe_status(error.response.status_code)
         case MCPError(__cause__=httpx2.RequestError() as cause):
-            return _cause(cause, None)
+            return _describe_cause(cause, None)
         case MCPError() if status and status >= 400:
-            return f"{error.message.rstrip('.')}; {_of_status(status)}"
+            return f"{error.message.rstrip('.')}; {_describe_status(status)}"
         case httpx2.RequestError():
             return f"it cannot be reached ({str(error) or type(error).__name__})"
         case ValidationError():
@@ -52,6 +54,6 @@ def _cause(error: BaseException, status: int | None) -> str:
     return (describe(error) if isinstance(error, Exception) else "") or type(error).__name__
 
 
-def _of_status(status: int) -> str:
-    meaning = {401: ", so it refuses its credentials", 403: ", so it refuses its credentials"}.get(status, "")
-    return f"it answered with HTTP status {status}{meaning}"
+def _describe_status(status: int) -> str:
+    advice = ", so it refuses its credentials" if status in (401, 403) else ""
+    return f"it answered with HTTP status {status}{advice}"

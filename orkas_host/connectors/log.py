@@ -1,4 +1,4 @@
-"""What a server has printed besides its replies, and when it started and stopped."""
+"""Logs what a server prints besides its replies, and when it starts and stops."""
 
 import asyncio
 import time
@@ -10,7 +10,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import MaskedStream, masked
 
 MAX_LINE = 1 << 16
-LAST_WORDS = 1500
+LAST_OUTPUT_CHARACTERS = 1500
 
 
 class ServerLog:
@@ -25,10 +25,10 @@ class ServerLog:
 
     @property
     def last_words(self) -> str:
-        return "\n".join([self._last, *self._lines])[-LAST_WORDS:].strip()
+        return "\n".join([self._last, *self._lines])[-LAST_OUTPUT_CHARACTERS:].strip()
 
     def hear_stderr(self, data: bytes) -> None:
-        """Empty `data` ends it."""
+        """Log the whole lines of the server's stderr. Empty `data` marks its end."""
         text = self._unfinished + self._stderr.feed(data)
         cut = text.rfind(b"\n") + 1 if data and len(text) < MAX_LINE + len(data) else len(text)
         self._unfinished = text[cut:]
@@ -43,7 +43,7 @@ class ServerLog:
         self._write(f"[orkas {time.strftime('%F %T')}] {masked(event)}")
 
     def close(self) -> None:
-        """For a connector that has been removed, with its log."""
+        """Write no more, since the connector has been removed with its log."""
         self._is_closed = True
 
     def _write(self, lines: str) -> None:
@@ -62,7 +62,7 @@ class ServerLog:
 
 
 def files_of(folders: Folders, id: str) -> list[Path]:
-    """Oldest first."""
+    """Return the connector's log files, oldest first."""
     suffixes = [*(f".{age}" for age in range(OLD_FILES, 0, -1)), ""]
     return [folders.logs / "connectors" / f"{id}.log{suffix}" for suffix in suffixes]
 

@@ -1,4 +1,4 @@
-"""The servers that run. Each starts on first use, is shared, and after a failure waits longer each time."""
+"""Keeps the running servers. Each starts on first use, is shared, and backs off after failures."""
 
 import time
 import traceback
@@ -16,96 +16,102 @@ from orkas_host.connectors.resolved import ResolvedConnector
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 30
 MAX_WAIT_SECONDS = 2
-"""A caller sits out a pause this short, and is told of a longer one."""
+"""A caller waits through a pause this short, and is told of a longer one."""
 HEALTHY_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class _Setback:
+class _Backoff:
     count: int
     failure: OrkasError
-    at: float
+    failed_at: float
 
     @property
     def pause(self) -> float:
-        """What is left of it. One failure alone may be chance, and has none."""
+        """Return the seconds that are left to wait. One failure alone may be chance, and has no pause."""
         doubled = FIRST_PAUSE_SECONDS * 2.0 ** min(self.count - 2, 10)
         whole = min(doubled, MAX_PAUSE_SECONDS) if self.count > 1 else 0
-        return self.at + whole - time.monotonic()
+        return self.failed_at + whole - time.monotonic()
 
 
 class Pool:
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
-        self._links: dict[tuple[str, ...], ServerConnection] = {}
-        self._setbacks: dict[tuple[str, ...], _Setback] = {}
+        self._connections: dict[tuple[str, ...], ServerConnection] = {}
+        self._backoffs: dict[tuple[str, ...], _Backoff] = {}
 
     @property
     def running(self) -> list[str]:
-        return sorted(link.target.id for link in self._links.values())
+        return sorted(connection.target.id for connection in self._connections.values())
 
     async def open(self, target: ResolvedConnector, *, relist: bool = False) -> ServerConnection:
-        """A link whose list of tools is current."""
-        was_running = self.runs(target)
+        """Return a connection whose list of tools is current, and start the server if need be."""
+        was_running = self.is_running(target)
         try:
-            link = await self._started(target)
-            await link.refresh(force=relist and was_running)
-            return link
+            connection = await self._get_or_start(target)
+            await connection.refresh(force=relist and was_running)
+            return connection
         except NotSentError:
-            return await self._started(target)
+            return await self._get_or_start(target)
 
-    def ready(self, target: ResolvedConnector) -> ServerConnection | None:
-        link = self._links.get(target.key)
-        return link if link and link.is_current else None
+    def get_open(self, target: ResolvedConnector) -> ServerConnection | None:
+        connection = self._connections.get(target.key)
+        return connection if connection and not (connection.is_starting or connection.is_closing) else None
 
     def is_slow(self, target: ResolvedConnector) -> bool:
-        """Whether it has failed last time, or has been starting for a while."""
-        link = self._links.get(target.key)
-        if link and link.is_starting and time.monotonic() - link.began_at > MAX_WAIT_SECONDS:
+        """Return whether the server failed last time, or has been starting for a while."""
+        connection = self._connections.get(target.key)
+        if (
+            connection
+            and connection.is_starting
+            and time.monotonic() - connection.started_at > MAX_WAIT_SECONDS
+        ):
             return True
-        return target.key in self._setbacks and not (link and link.has_answered)
+        return target.key in self._backoffs and not (connection and connection.has_answered)
 
-    def runs(self, target: ResolvedConnector) -> bool:
-        return target.key in self._links
+    def is_running(self, target: ResolvedConnector) -> bool:
+        return target.key in self._connections
 
     def restart(self, id: str) -> None:
-        for link in self._links.values():
-            if link.target.id == id:
-                link.stop()
-        self._setbacks = {key: setback for key, setback in self._setbacks.items() if key[0] != id}
+        for connection in self._connections.values():
+            if connection.target.id == id:
+                connection.stop()
+        self._backoffs = {key: backoff for key, backoff in self._backoffs.items() if key[0] != id}
 
-    async def _started(self, target: ResolvedConnector) -> ServerConnection:
-        while (link := self._links.get(target.key)) is None or link.is_ending:
-            if link and target.config.transport == "stdio":  # Two could fight over a port or a lock file.
-                await link.ended.wait()
-            elif (setback := self._setbacks.get(target.key)) and setback.pause > 0:
-                await _sit_out(setback)
+    async def _get_or_start(self, target: ResolvedConnector) -> ServerConnection:
+        while (connection := self._connections.get(target.key)) is None or connection.is_closing:
+            if (
+                connection and target.config.transport == "stdio"
+            ):  # Two could fight over a port or a lock file.
+                await connection.ended.wait()
+            elif (backoff := self._backoffs.get(target.key)) and backoff.pause > 0:
+                await _back_off(backoff)
             else:
-                link = self._links[target.key] = ServerConnection(target)
-                self._tasks.start_soon(self._keep, link)
+                connection = self._connections[target.key] = ServerConnection(target)
+                self._tasks.start_soon(self._run_connection, connection)
                 break
-        await link.ready()
-        return link
+        await connection.wait_ready()
+        return connection
 
-    async def _keep(self, link: ServerConnection) -> None:
-        key = link.target.key
+    async def _run_connection(self, connection: ServerConnection) -> None:
+        key = connection.target.key
         try:
-            await link.run()
+            await connection.run()
         except Exception:  # It would end every other server too.
-            note(link.target.folders, "service", traceback.format_exc())
+            note(connection.target.folders, "service", traceback.format_exc())
         finally:
-            if self._links.get(key) is link:
-                del self._links[key]
-        earlier, now = self._setbacks.pop(key, None), time.monotonic()
-        if link.failure and link.failure.code != NEEDS_LOGIN:
-            has_worked = link.has_answered and now - link.began_at > HEALTHY_SECONDS
+            if self._connections.get(key) is connection:
+                del self._connections[key]
+        earlier, now = self._backoffs.pop(key, None), time.monotonic()
+        if connection.failure and connection.failure.code != NEEDS_LOGIN:
+            has_worked = connection.has_answered and now - connection.started_at > HEALTHY_SECONDS
             count = earlier.count + 1 if earlier and not has_worked else 1
-            self._setbacks[key] = _Setback(count, link.failure, now)
+            self._backoffs[key] = _Backoff(count, connection.failure, now)
 
 
-async def _sit_out(setback: _Setback) -> None:
-    if (pause := setback.pause) > MAX_WAIT_SECONDS:
-        cause, _, output = str(setback.failure).partition("\n")
-        again = f"It has failed {setback.count} times in a row, and can be tried again in {pause:.0f} s."
-        raise OrkasError(setback.failure.code, f"{cause} {again}\n{output}".strip())
+async def _back_off(backoff: _Backoff) -> None:
+    if (pause := backoff.pause) > MAX_WAIT_SECONDS:
+        cause, _, output = str(backoff.failure).partition("\n")
+        again = f"It has failed {backoff.count} times in a row, and can be tried again in {pause:.0f} s."
+        raise OrkasError(backoff.failure.code, f"{cause} {again}\n{output}".strip())
     await anyio.sleep(pause)

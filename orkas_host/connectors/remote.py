@@ -1,4 +1,4 @@
-"""A remote server, over streamable HTTP or the older SSE."""
+"""Connects to a remote server, over streamable HTTP or the older SSE."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -16,21 +16,21 @@ from orkas_host.connectors.failures import innermost, worded
 from orkas_host.connectors.oauth import Login
 from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 
-_SIGNS_OF_SSE = (400, 404, 405)
+_TRY_SSE_STATUSES = (400, 404, 405)
 
 
 class RemoteServer:
     def __init__(self, target: ResolvedConnector) -> None:
         self._target = target
         self._status: int | None = None
-        """Of the last request. The SDK words all the bad ones alike."""
+        """This is the last POST's status, which the SDK's errors leave out."""
 
     async def carry(self, serve: Serve, is_starting: Callable[[], bool]) -> None:
         is_sse = self._target.config.transport == "sse"
         try:
             await serve(self._streams(sse=is_sse))
         except Exception as first:
-            if is_sse or not is_starting() or (status := self._status) not in _SIGNS_OF_SSE:
+            if is_sse or not is_starting() or (status := self._status) not in _TRY_SSE_STATUSES:
                 raise
             try:  # Many configs give an SSE server's URL without saying so.
                 await serve(self._streams(sse=True))
@@ -43,7 +43,7 @@ class RemoteServer:
     async def explain(self, error: Exception, what: str) -> OrkasError:
         if isinstance(cause := innermost(error), AuthorizationRequiredError) and cause.challenge:
             with suppress(OrkasError, OSError):
-                await Login(self._target).remember(cause.challenge)
+                await Login(self._target).store_challenge(cause.challenge)
         return worded(self._target.id, cause, what, self._status)
 
     @asynccontextmanager
@@ -75,10 +75,10 @@ class RemoteServer:
             self._target.environment,
             headers=config.headers,
             auth=None if has_own_credentials(config) else Login(self._target).auth,
-            event_hooks={"response": [self._overhear]},
+            event_hooks={"response": [self._record_status]},
         )
 
-    async def _overhear(self, response: httpx2.Response) -> None:
+    async def _record_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code
 

@@ -1,4 +1,4 @@
-"""A connector as one caller gets it: with its placeholders filled in, for that caller's workspace."""
+"""Resolves a connector for one caller: its placeholders are filled in for that caller's workspace."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -13,7 +13,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.paths import identity_of
 from orkas_host.connectors.config import ConnectorConfig, checked
 from orkas_host.connectors.config_secrets import secrets_of
-from orkas_host.connectors.placeholders import filled, names_in
+from orkas_host.connectors.placeholders import fill_placeholders, names_in
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.vault.store import Vault
@@ -21,7 +21,7 @@ from orkas_host.safety.vault.store import Vault
 MAX_REPLY_BYTES = 256 << 20
 
 Streams = tuple[Any, Any]
-"""The SDK's read and write streams, whose types it keeps private."""
+"""These are the SDK's read and write streams, whose types it keeps private."""
 Serve = Callable[[AbstractAsyncContextManager[Streams]], Awaitable[None]]
 
 
@@ -31,10 +31,10 @@ class ResolvedConnector:
     revision: str
     config: ConnectorConfig
     written: ConnectorConfig
-    """With its placeholders."""
+    """This is the config as written, with its placeholders."""
     search_path: str
     run: Run
-    """Its first caller's, with the variables that a server is started from."""
+    """This is the first caller's run, with the variables that a server is started from."""
     workspace_id: tuple[int, int]
     folders: Folders
     vault: Vault
@@ -56,16 +56,16 @@ class ResolvedConnector:
 
     @property
     def is_in_place(self) -> bool:
-        """Whether its workspace's path still means the same folder. A running server stays in the old one."""
+        """Return whether the workspace's path still means the same folder. A server stays in the old one."""
         return identity_of(str(self.workspace)) == self.workspace_id
 
 
-def target_for(
+def resolve_connector(
     connectors: Connectors, id: str, run: Run, environment: Mapping[str, str]
 ) -> ResolvedConnector:
     connector = connectors.open(id)
     written = connector.saved.config
-    config = filled(id, written, run.workspace, environment)
+    config = fill_placeholders(id, written, run.workspace, environment)
     masking.learn(secrets_of(config, [(name, environment.get(name, "")) for name in names_in(written)]))
     try:
         checked(config, is_filled=True)

@@ -1,4 +1,4 @@
-"""A server's resources and prompts, as four more tools, so that they pass the same gates."""
+"""Offers a server's resources and prompts as four more tools, so that they pass the same checks."""
 
 import json
 from collections.abc import Mapping
@@ -11,12 +11,13 @@ from pydantic import BaseModel
 from orkas_host.connectors.tool_list import Definition
 
 _TEXT = {"type": "string"}
+_LIST_FIELDS = ("prompts", "resources", "resourceTemplates", "nextCursor")
 _PAGED = {"cursor": {**_TEXT, "description": "The nextCursor of the previous page."}}
-_OF_RESOURCES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
+_RESOURCE_TOOLS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     "resources/list": ("List this connector's resources (files, documents) and their templates.", _PAGED, []),
     "resources/read": ("Read one of this connector's resources.", {"uri": _TEXT}, ["uri"]),
 }
-_OF_PROMPTS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
+_PROMPT_TOOLS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     "prompts/list": ("List this connector's prompts, with their arguments.", _PAGED, []),
     "prompts/get": (
         "Get one of this connector's prompts.",
@@ -26,21 +27,23 @@ _OF_PROMPTS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
 }
 
 
-def definitions(offered: types.ServerCapabilities) -> dict[str, Definition]:
-    extras = (_OF_RESOURCES if offered.resources else {}) | (_OF_PROMPTS if offered.prompts else {})
+def definitions(capabilities: types.ServerCapabilities) -> dict[str, Definition]:
+    tools = (_RESOURCE_TOOLS if capabilities.resources else {}) | (
+        _PROMPT_TOOLS if capabilities.prompts else {}
+    )
     return {
         name: {
             "name": name,
             "description": description,
             "inputSchema": {"type": "object", "properties": properties, "required": required},
         }
-        for name, (description, properties, required) in extras.items()
+        for name, (description, properties, required) in tools.items()
     }
 
 
 async def call(client: ClientSession, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The answer, in the form of a tool's result."""
-    if missing := [name for name in (_OF_RESOURCES | _OF_PROMPTS)[tool][2] if name not in arguments]:
+    """Make the request that `tool` stands for, and return the answer as a tool's result."""
+    if missing := [name for name in (_RESOURCE_TOOLS | _PROMPT_TOOLS)[tool][2] if name not in arguments]:
         return {"content": [_text(f"{tool} needs the argument {missing[0]}.")], "isError": True}
     page = types.PaginatedRequestParams(cursor=str(arguments["cursor"])) if arguments.get("cursor") else None
     match tool:
@@ -61,11 +64,7 @@ async def call(client: ClientSession, tool: str, arguments: Mapping[str, Any]) -
             listed = _fields(await client.list_resources(params=page))
             with suppress(MCPError):  # Many servers with resources have no such method.
                 listed = listed if page else _fields(await client.list_resource_templates()) | listed
-    kept = {
-        name: listed[name]
-        for name in ("prompts", "resources", "resourceTemplates", "nextCursor")
-        if name in listed
-    }
+    kept = {name: listed[name] for name in _LIST_FIELDS if name in listed}
     return {"content": [_text(json.dumps(kept, ensure_ascii=False))]}
 
 

@@ -1,15 +1,17 @@
-"""MCP with one server, in whichever generation of the protocol it speaks."""
+"""Speaks MCP with one server, in whichever generation of the protocol that speaks."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import anyio
+from anyio.abc import ObjectReceiveStream
 from mcp import ClientSession, MCPError, types
 from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.dispatcher import CallOptions, ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from orkas_host import __version__
@@ -27,24 +29,24 @@ MAX_PAGES = 5_000
 
 
 class McpSession:
-    """It offers no roots, sampling or elicitation: several agents share it, and none speaks for all."""
+    """A session offers no roots, sampling or elicitation, since no agent speaks for all that share it."""
 
     def __init__(self, streams: Streams, config: ConnectorConfig, log: ServerLog) -> None:
         self.has_new_tools = False
         self._config = config
         self._log = log
-        self._wire = _Wire(streams, log)
-        self._extras: set[str] = set()
-        self.closed = self._wire.closed
+        self.closed = anyio.Event()
+        self._dispatcher = _LenientDispatcher((_WatchedStream(streams[0], self.closed), streams[1]), log)
+        self._resource_tools: set[str] = set()
         self.client = ClientSession(
-            dispatcher=self._wire,
+            dispatcher=self._dispatcher,
             client_info=types.Implementation(name="orkas-host", version=__version__),
-            message_handler=self._hear,
+            message_handler=self._on_message,
             validate_tool_results=False,
         )
 
-    async def greet(self) -> None:
-        """The old way first. Some old servers exit or hang on a method that they do not know."""
+    async def handshake(self) -> None:
+        """Try the old handshake first, since some old servers exit or hang on an unknown method."""
         try:
             await self.client.initialize()
         except ConnectionClosedError:
@@ -56,24 +58,28 @@ class McpSession:
                 raise refusal from None
 
     async def follow_changes(self) -> None:
-        """In the new generation, a client hears of them only if it asks to."""
-        offered = self.client.discover_result and self.client.discover_result.capabilities.tools
-        if offered and offered.list_changed:
+        """Subscribe to changes of the tool list, which the new generation sends only on request."""
+        capabilities = self.client.discover_result and self.client.discover_result.capabilities.tools
+        if capabilities and capabilities.list_changed:
             with suppress(MCPError, SubscriptionLost):
                 async with listen(self.client, tools_list_changed=True) as changes:
                     async for _ in changes:
                         self.has_new_tools = True
 
-    async def listing(self) -> ToolList:
-        offered = self.client.server_capabilities or types.ServerCapabilities()
-        own = {tool["name"]: tool for tool in await self._tools(is_declared=offered.tools is not None)}
-        others = {name: tool for name, tool in resource_tools.definitions(offered).items() if name not in own}
-        self._extras = set(others)
+    async def list_tools(self) -> ToolList:
+        capabilities = self.client.server_capabilities or types.ServerCapabilities()
+        own = {
+            tool["name"]: tool for tool in await self._fetch_tools(is_declared=capabilities.tools is not None)
+        }
+        others = {
+            name: tool for name, tool in resource_tools.definitions(capabilities).items() if name not in own
+        }
+        self._resource_tools = set(others)
         tools = {name: _cleaned(tool) for name, tool in (own | others).items() if self._config.offers(name)}
         return ToolList(tools, cleaned_text(self.client.instructions or ""))
 
-    async def is_forgotten(self) -> bool:
-        """The SDK takes any 404 for an unknown session, even one that a tool has answered after its work."""
+    async def has_expired(self) -> bool:
+        """Return whether the server has dropped the session. The SDK assumes so on any 404, even a tool's."""
         try:
             await self.client.send_ping()
         except Exception as error:
@@ -81,7 +87,7 @@ class McpSession:
         return False
 
     async def call(self, tool: str, arguments: Mapping[str, Any], progress: ProgressFnT) -> dict[str, Any]:
-        if tool in self._extras:
+        if tool in self._resource_tools:
             return await resource_tools.call(self.client, tool, arguments)
         if self.client.discover_result:
             result = await self.client.call_tool(tool, dict(arguments), progress_callback=progress)
@@ -89,11 +95,11 @@ class McpSession:
         # The old generation adds nothing to a request, and the SDK would refuse a careless result.
         headers = {"mcp-protocol-version": self.client.protocol_version or ""}
         options: CallOptions = {"on_progress": progress, "headers": headers}
-        return await self._wire.send_raw_request(
+        return await self._dispatcher.send_raw_request(
             "tools/call", {"name": tool, "arguments": arguments}, options
         )
 
-    async def _tools(self, *, is_declared: bool) -> list[dict[str, Any]]:
+    async def _fetch_tools(self, *, is_declared: bool) -> list[dict[str, Any]]:
         tools: list[types.Tool] = []
         cursors: list[str] = []
         while len(tools) <= MAX_TOOLS and len(cursors) < MAX_PAGES:
@@ -114,39 +120,48 @@ class McpSession:
             "connector_failed", f"its list goes on past {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages"
         )
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self.has_new_tools = True
         elif isinstance(message, types.LoggingMessageNotification):
             self._log.hear(f"{message.params.level}: {message.params.data}")
 
 
-class _Wire(JSONRPCDispatcher[Any]):
+class _WatchedStream(ObjectReceiveStream[SessionMessage | Exception]):
+    """Passes on a transport's messages, and sets `closed` once the SDK has stopped reading them."""
+
+    def __init__(
+        self, messages: ObjectReceiveStream[SessionMessage | Exception], closed: anyio.Event
+    ) -> None:
+        self._messages = messages
+        self._closed = closed
+
+    async def receive(self) -> SessionMessage | Exception:
+        return await self._messages.receive()
+
+    async def aclose(self) -> None:
+        self._closed.set()
+        await self._messages.aclose()
+
+
+class _LenientDispatcher(JSONRPCDispatcher[Any]):
+    """Repairs a list of tools before the SDK would refuse all of it for one careless schema."""
+
     def __init__(self, streams: Streams, log: ServerLog) -> None:
         super().__init__(*streams)
-        self.closed = anyio.Event()
         self._log = log
-
-    async def run(self, *handlers: Any, **options: Any) -> None:
-        try:
-            await super().run(*handlers, **options)
-        finally:
-            self.closed.set()
 
     async def send_raw_request(self, method: str, *rest: Any, **options: Any) -> dict[str, Any]:
         result = await super().send_raw_request(method, *rest, **options)
         if method == "tools/list" and isinstance(result.get("tools"), list):
-            result["tools"] = list(self._mended(result["tools"]))
+            result["tools"] = list(self._repair_tools(result["tools"]))
         return result
 
-    def _mended(self, tools: list[Any]) -> Iterator[dict[str, Any]]:
-        """The SDK would refuse the whole list for one tool with a careless schema."""
+    def _repair_tools(self, tools: list[Any]) -> Iterator[dict[str, Any]]:
         for tool in (each for each in tools if isinstance(each, dict)):
             tool = {name: value for name, value in tool.items() if value is not None}
             tool["inputSchema"] = _object_schema(tool.get("inputSchema"))
-            if not (
-                isinstance(output := tool.get("outputSchema"), dict) and output == _object_schema(output)
-            ):
+            if (output := tool.get("outputSchema")) != _object_schema(output):
                 tool.pop("outputSchema", None)
             try:
                 name = types.Tool.model_validate(tool, by_name=False).name
@@ -159,7 +174,7 @@ class _Wire(JSONRPCDispatcher[Any]):
 
 
 def _cleaned(tool: Definition) -> Definition:
-    """Its name and its fields' names are what it is called by, so they stay as they are."""
+    """Sanitize a definition, except the tool's name and its fields' names, by which it is called."""
     return {
         field: value if field == "name" else with_each_text(cleaned_text, value)
         for field, value in tool.items()
@@ -169,6 +184,5 @@ def _cleaned(tool: Definition) -> Definition:
 def _object_schema(given: object) -> dict[str, Any]:
     schema = given if isinstance(given, dict) else {}
     kinds = {"properties": dict, "required": list}
-    return {name: value for name, value in schema.items() if isinstance(value, kinds.get(name, object))} | {
-        "type": "object"
-    }
+    valid = {name: value for name, value in schema.items() if isinstance(value, kinds.get(name, object))}
+    return valid | {"type": "object"}

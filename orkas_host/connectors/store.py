@@ -1,4 +1,4 @@
-"""The connectors in the vault."""
+"""Stores the user's connectors in the vault."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from orkas_host.safety.permissions.allow_lists import AllowLists, admits
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
 
-LOGIN = "login/"
+LOGIN_PREFIX = "login/"
 KEPT_REVISIONS = 10
 
 _PREFIX = "connector/"
@@ -26,28 +26,28 @@ _PREFIX = "connector/"
 
 @dataclass(frozen=True)
 class ConnectorSummary:
-    """What can be told without the vault's key."""
+    """Holds what is known of a connector without the vault's key."""
 
     id: str
     transport: str
     enabled: bool
     revision: str
-    """Random, and new with each change of the config. A digest could give a weak password away."""
+    """The revision is random, and new with each change of the config. A digest could give a password away."""
     values: tuple[str, ...]
-    """The names of those that it has stored for its placeholders."""
+    """These are the names of the values that are stored for its placeholders."""
 
 
 @dataclass(frozen=True, repr=False)
 class StoredConnector:
     config: ConnectorConfig
     search_path: str
-    """The PATH that it was added under. An agent that a desktop starts often has next to none."""
+    """This is the PATH that it was added under. An agent that a desktop starts often has next to none."""
     source: str = ""
-    """The file and the entry that it was imported from."""
+    """This names the file and the entry that it was imported from."""
     imported: ConnectorConfig | None = None
-    """As it was there, which the user may since have improved on."""
+    """This is the config as it was imported. The user may have edited `config` since."""
     earlier: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """How it was shown, by revision, for a request to say what has changed since a grant."""
+    """These are earlier revisions as shown, so that a request can say what has changed since a grant."""
 
 
 @dataclass(frozen=True)
@@ -63,18 +63,18 @@ class Connectors:
         self.folders = folders
         self.vault = vault
         self.agent = agent
-        self._limited = () if agent == USER else (agent, *others)
+        self._restricted_agents = () if agent == USER else (agent, *others)
 
     def all(self) -> list[ConnectorSummary]:
         return [_summary(id, entry.about) for id, entry in sorted(self._allowed().items())]
 
     def find(self, name: str) -> ConnectorSummary:
-        """`x` stands for `custom-x`, unless the catalogue's `x` has been added."""
+        """Find a connector by name. `x` stands for `custom-x`, unless the catalogue's `x` has been added."""
         entries = self._allowed()
-        for id in (name, _custom(name)):
+        for id in (name, _with_custom_prefix(name)):
             if id in entries:
                 return _summary(id, entries[id].about)
-        if self.summary(name) or self.summary(_custom(name)):
+        if self.summary(name) or self.summary(_with_custom_prefix(name)):
             message = f"{name} is not on this agent's allow-list, which the user sets with `orkas agent`."
             raise OrkasError("not_allowed", message)
         known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."
@@ -99,50 +99,50 @@ class Connectors:
     def change(
         self, id: str, change: Callable[[StoredConnector | None], StoredConnector]
     ) -> Connector | None:
-        """Under the vault's lock, so that no other command's change is lost. Returns what there was."""
-        with self.vault.changing() as draft:
+        """Change a connector under the vault's lock, so that no change is lost, and return the old one."""
+        with self.vault.changing() as transaction:
             old = self.readable(id)
-            self.put(draft, id, change(old.saved if old else None))
+            self.put(transaction, id, change(old.saved if old else None))
         return old
 
     def put(
-        self, draft: VaultTransaction, id: str, saved: StoredConnector, *, enabled: bool | None = None
+        self, transaction: VaultTransaction, id: str, saved: StoredConnector, *, enabled: bool | None = None
     ) -> None:
-        """With the same config, the revision stays, and so do the grants."""
-        old, config = self.readable(id) if _PREFIX + id in draft.entries else None, saved.config
+        """Store a connector. If its config is the same, the revision stays, and so do the grants."""
+        old, config = self.readable(id) if _PREFIX + id in transaction.entries else None, saved.config
         revision, earlier = os.urandom(4).hex(), dict(old.saved.earlier if old else {})
         if old and old.saved.config == config:
             revision = old.revision
         elif old:
             earlier = dict([*earlier.items(), (old.revision, described(old.saved.config))][-KEPT_REVISIONS:])
         if not old or old.saved.config.url != config.url or old.saved.config.oauth != config.oauth:
-            draft.delete(LOGIN + id)
-        was = draft.entries.get(_PREFIX + id)
-        state = was.about["state"] if was and enabled is None else _state(enabled is not False)
+            transaction.delete(LOGIN_PREFIX + id)
+        entry = transaction.entries.get(_PREFIX + id)
+        state = entry.about["state"] if entry and enabled is None else _state(enabled is not False)
         about = {"transport": config.transport, "revision": revision, "values": json.dumps([*config.values])}
-        draft.put(
+        transaction.put(
             _PREFIX + id, asdict(replace(saved, earlier=earlier)), secrets_of(config), state=state, **about
         )
 
     def set_enabled(self, name: str, *, enabled: bool) -> str:
-        with self.vault.changing() as draft:
+        with self.vault.changing() as transaction:
             id = self.find(name).id
-            draft.tell(_PREFIX + id, state=_state(enabled))
+            transaction.tell(_PREFIX + id, state=_state(enabled))
         return id
 
     def delete(self, id: str) -> None:
-        with self.vault.changing() as draft:
-            draft.delete(_PREFIX + id, LOGIN + id)
+        with self.vault.changing() as transaction:
+            transaction.delete(_PREFIX + id, LOGIN_PREFIX + id)
 
     def _allowed(self) -> dict[str, VaultEntry]:
         entries = self.vault.entries(_PREFIX)
-        for agent in self._limited:
+        for agent in self._restricted_agents:
             if (patterns := AllowLists(self.folders).of(agent).connectors) is not None:
                 entries = {id: entries[id] for id in entries if admits(patterns, names_for(id))}
         return entries
 
     def readable(self, id: str) -> Connector | None:
-        """Adding a connector again mends its damaged entry."""
+        """Return None for a damaged entry too, so that adding the connector again repairs it."""
         try:
             return self.get(id)
         except OrkasError as error:
@@ -152,18 +152,18 @@ class Connectors:
 
 
 def names_for(id: str) -> tuple[str, ...]:
-    """What allows the catalogue's `git` must not allow a `custom-git`."""
+    """Return the names that rules match it by. Allowing the catalogue's `git` must not allow `custom-git`."""
     short = id.removeprefix(CUSTOM)
     return (id,) if short in catalogue.offers() else (id, short)
 
 
 def custom_id(name: str) -> str:
-    if (id := _custom(name)) == CUSTOM:
+    if (id := _with_custom_prefix(name)) == CUSTOM:
         raise OrkasError("bad_name", f"{name!r} cannot name a connector. Use letters, digits and '-'.")
     return id
 
 
-def _custom(name: str) -> str:
+def _with_custom_prefix(name: str) -> str:
     return CUSTOM + name_from(name.lower().removeprefix(CUSTOM))
 
 

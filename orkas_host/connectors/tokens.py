@@ -1,4 +1,4 @@
-"""The vault as the SDK's store for one connector's login. Every write is a compare-and-set under its lock."""
+"""Stores one connector's login in the vault for the SDK. Every write is a compare-and-set under its lock."""
 
 import json
 import time
@@ -9,7 +9,7 @@ from typing import Any
 from anyio.to_thread import run_sync
 from mcp.client.oauth import StoreKey
 
-from orkas_host.connectors.store import LOGIN, Connectors
+from orkas_host.connectors.store import LOGIN_PREFIX, Connectors
 
 _SECRET_FIELDS = ("access_token", "client_secret", "id_token", "refresh_token", "registration_access_token")
 
@@ -35,26 +35,26 @@ class VaultTokenStore:
 
     async def clear(self) -> None:
         def delete() -> None:
-            with self._connectors.vault.changing() as draft:
-                draft.delete(LOGIN + self._id)
+            with self._connectors.vault.changing() as transaction:
+                transaction.delete(LOGIN_PREFIX + self._id)
 
         await run_sync(delete)
 
     def _read(self) -> dict[str, list[Any]]:
-        """Each value, with when it expires."""
-        _, held = self._connectors.vault.get(LOGIN + self._id) or ({}, {})
-        return {key: item for key, item in held.items() if item[1] is None or item[1] > time.time()}
+        """Return each value that has not expired, with its expiry time."""
+        _, stored = self._connectors.vault.get(LOGIN_PREFIX + self._id) or ({}, {})
+        return {key: item for key, item in stored.items() if item[1] is None or item[1] > time.time()}
 
     def _replace(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        with self._connectors.vault.changing() as draft:
-            held = self._read()
-            if held.pop(key, [None])[0] != expected:
+        with self._connectors.vault.changing() as transaction:
+            stored = self._read()
+            if stored.pop(key, [None])[0] != expected:
                 return False
             if value is not None:
-                held[key] = [value, time.time() + ttl if ttl else None]
-            secrets = [secret for text, _ in held.values() for secret in _secrets_in(text)]
+                stored[key] = [value, time.time() + ttl if ttl else None]
+            secrets = [secret for text, _ in stored.values() for secret in _secrets_in(text)]
             if self._connectors.summary(self._id):  # Or it was removed while its token was being refreshed.
-                draft.put(LOGIN + self._id, held, secrets)
+                transaction.put(LOGIN_PREFIX + self._id, stored, secrets)
         return True
 
 

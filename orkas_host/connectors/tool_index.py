@@ -1,4 +1,4 @@
-"""The index of all connectors' tools."""
+"""Indexes the tools of all connectors for search."""
 
 import hashlib
 import json
@@ -13,13 +13,13 @@ from orkas_host.search.index import Index, Passage
 from orkas_host.search.tokenizer import words_in_name
 
 WEIGHTS = "4, 2, 1"
-"""The tool's name, its description, and the names of its connector and its arguments."""
+"""These weigh the tool's name, its description, and the names of its connector and its arguments."""
 
-Found = tuple[str, Definition]
+ToolMatch = tuple[str, Definition]
 
 
 class ToolIndex:
-    """Safe to share between threads."""
+    """Threads may share one index."""
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
@@ -27,18 +27,18 @@ class ToolIndex:
         self._lock = threading.Lock()
 
     def search(
-        self, among: Mapping[str, ToolList], query: str, limit: int, means: SearchOptions
-    ) -> list[Found]:
-        def search() -> list[Found]:
+        self, tool_lists: Mapping[str, ToolList], query: str, limit: int, options: SearchOptions
+    ) -> list[ToolMatch]:
+        def search() -> list[ToolMatch]:
             stored = self._index.versions()
             others = {id: stored[id] for id in stored if file_of(self._folders, id).exists()}
-            versions = others | {id: _version_of(listing) for id, listing in among.items()}
-            self._index.sync(versions, lambda id: _passages(id, among.get(id)), SearchOptions())
-            hits = self._index.search(words_in_name(query), limit, means, among.__contains__)
+            versions = others | {id: _version_of(tool_list) for id, tool_list in tool_lists.items()}
+            self._index.sync(versions, lambda id: _passages(id, tool_lists.get(id)), SearchOptions())
+            hits = self._index.search(words_in_name(query), limit, options, tool_lists.__contains__)
             return [
                 (hit.source, tool)
                 for hit in hits
-                if (tool := among[hit.source].tools.get(json.loads(hit.data)))
+                if (tool := tool_lists[hit.source].tools.get(json.loads(hit.data)))
             ]
 
         with self._lock:
@@ -49,14 +49,18 @@ class ToolIndex:
             self._index.close()
 
 
-def _version_of(listing: ToolList) -> str:
-    return hashlib.sha256(json.dumps(listing.tools).encode()).hexdigest()
+def _version_of(tool_list: ToolList) -> str:
+    return hashlib.sha256(json.dumps(tool_list.tools).encode()).hexdigest()
 
 
-def _passages(id: str, listing: ToolList | None) -> Iterator[Passage]:
-    for name, tool in listing.tools.items() if listing else ():
-        rest = " ".join([id.removeprefix(CUSTOM), *tool["inputSchema"].get("properties", ())])
-        about = f"{tool.get('title', '')} {tool.get('description', '')}".strip()
+def _passages(id: str, tool_list: ToolList | None) -> Iterator[Passage]:
+    for name, tool in tool_list.tools.items() if tool_list else ():
+        keywords = " ".join([id.removeprefix(CUSTOM), *tool["inputSchema"].get("properties", ())])
+        description = f"{tool.get('title', '')} {tool.get('description', '')}".strip()
         yield Passage(
-            words_in_name(name).replace("_", " "), about, words_in_name(rest), about, json.dumps(name)
+            words_in_name(name).replace("_", " "),
+            description,
+            words_in_name(keywords),
+            description,
+            json.dumps(name),
         )

@@ -1,4 +1,4 @@
-"""What a connector offers. The last list is kept on disk, so that a search need not start the server."""
+"""Holds a connector's tools. The last list is stored, so a search or a plan need not start the server."""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from orkas_host.base.stored import expect, read_stored, write_stored
 FORMAT = 1
 
 Definition = Mapping[str, Any]
-"""A tool, as MCP has it."""
+"""A definition is a tool in MCP's JSON form."""
 
 _AGREED_TO = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
@@ -27,8 +27,8 @@ class ToolList:
 
     @cached_property
     def terms(self) -> dict[str, str]:
-        """Each definition as a text, in lines that can be compared."""
-        return {name: _text(tool) for name, tool in self.tools.items()}
+        """Return each definition as the text that a grant is held to, in lines that can be compared."""
+        return {name: _terms_text(tool) for name, tool in self.tools.items()}
 
     def is_destructive(self, tool: str) -> bool:
         return self.tools[tool].get("annotations", {}).get("destructiveHint") is True
@@ -36,23 +36,23 @@ class ToolList:
 
 def cached(folders: Folders, id: str, revision: str) -> ToolList | None:
     def parse(fields: dict[str, Any]) -> ToolList | None:
-        listing = ToolList(expect(dict, fields["tools"]), expect(str, fields["instructions"]))
-        return listing if fields["revision"] == revision else None
+        tool_list = ToolList(expect(dict, fields["tools"]), expect(str, fields["instructions"]))
+        return tool_list if fields["revision"] == revision else None
 
     with suppress(OSError, OrkasError):
         return read_stored(file_of(folders, id), FORMAT, parse)
     return None
 
 
-def remember(folders: Folders, id: str, revision: str, listing: ToolList) -> None:
-    if listing != cached(folders, id, revision):
+def store_tool_list(folders: Folders, id: str, revision: str, tool_list: ToolList) -> None:
+    if tool_list != cached(folders, id, revision):
         with suppress(OSError):
-            fields = {"revision": revision, "tools": listing.tools, "instructions": listing.instructions}
+            fields = {"revision": revision, "tools": tool_list.tools, "instructions": tool_list.instructions}
             write_stored(file_of(folders, id), FORMAT, fields)
 
 
 def description_of(tool: Definition) -> str:
-    """On one line."""
+    """Return the tool's description on one line."""
     return " ".join(tool.get("description", "").split())
 
 
@@ -60,6 +60,6 @@ def file_of(folders: Folders, id: str) -> Path:
     return folders.tool_lists / f"{id}.json"
 
 
-def _text(tool: Definition) -> str:
+def _terms_text(tool: Definition) -> str:
     agreed = {name: tool[name] for name in _AGREED_TO if name in tool}
     return json.dumps(agreed, ensure_ascii=False, indent=1, sort_keys=True)

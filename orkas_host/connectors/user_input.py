@@ -1,4 +1,4 @@
-"""From what the user has typed, in a command or a form, to a config. No message quotes that."""
+"""Turns what the user typed in a command or a form into a config. No error quotes the input."""
 
 import os
 import shutil
@@ -11,18 +11,18 @@ from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.catalogue import bundled_folders
 from orkas_host.connectors.config import ConnectorConfig, checked
 from orkas_host.connectors.store import custom_id
-from orkas_host.connectors.working_directory import anchored, away_from_the_workspace
+from orkas_host.connectors.working_directory import anchored, run_outside_workspace
 
 
 def local(
     name: str, config: ConnectorConfig, folder: Path, *, is_from_catalogue: bool
 ) -> tuple[str, ConnectorConfig]:
-    """With its id. For one from the catalogue, the command that is given follows the catalogue's."""
+    """Return a local server's id and config. For a catalogue entry, the given words follow its command."""
     if not is_from_catalogue:
         return custom_id(name), anchored(checked(config), folder)
-    config = replace(config, command=(*catalogue.offer(name).command, *config.command))
+    config = replace(config, command=(*catalogue.catalogue_entry(name).command, *config.command))
     if config.command[0] == "npx" and not config.folder:  # An `.npmrc` could lead it to another registry.
-        config = away_from_the_workspace(config)
+        config = run_outside_workspace(config)
     return name, anchored(checked(config), folder)
 
 
@@ -44,14 +44,10 @@ def advice(id: str, config: ConnectorConfig) -> Iterator[str]:
     for name in placeholders.needed_by(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
     for path in (os.path.expanduser(word) for word in config.command[1:] if word.startswith(("/", "~/"))):
-        if (
-            "${" not in path
-            and not os.path.lexists(path)
-            and os.path.dirname(path).startswith(str(Path.home()))
-        ):
+        is_in_home = os.path.dirname(path).startswith(str(Path.home()))
+        if is_in_home and "${" not in path and not os.path.lexists(path):
             yield f"{path} does not exist, and will be created for it."
     program = config.command[0] if config.command else ""
-    if program and not (
-        "/" in program or "${" in program or shutil.which(program) or bundled_folders(program)
-    ):
+    is_bare_name = program and "/" not in program and "${" not in program
+    if is_bare_name and not (shutil.which(program) or bundled_folders(program)):
         yield f"Its program, {program}, is not on your PATH."

@@ -1,11 +1,11 @@
-"""What happens in an agent's turn, whichever agent it is, and what a conversation's log holds."""
+"""Defines the events of a turn, whichever agent takes it. A conversation's log is made of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 LEAD = ""
-"""The actor that a conversation starts with: the commander, unless the user has named another agent."""
+"""A conversation starts with this actor: the commander, unless the user has named another agent."""
 USER, HOST = "user", "host"
 
 Role = Literal["member", "stand-in", "worker", "anonymous"]
@@ -29,7 +29,7 @@ class ToolCall:
     tool: str
     arguments: dict[str, Any]
     unreadable: str = ""
-    """What the model wrote in the place of arguments, if that was no JSON object."""
+    """This holds what the model wrote as arguments, if that was no JSON object."""
 
 
 @dataclass(frozen=True)
@@ -41,30 +41,30 @@ class Image:
 @dataclass(frozen=True)
 class Usage:
     input: int = 0
-    """With the cached tokens."""
+    """The input includes the cached tokens."""
     cached: int = 0
     output: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class OfActor:
+class ActorEvent:
     actor: str = LEAD
-    """Whose event it is. A message is its recipient's."""
+    """The event belongs to this actor. A message belongs to its recipient."""
 
 
 @dataclass(frozen=True)
-class Opened(OfActor):
+class Opened(ActorEvent):
     type: ClassVar[str] = "opened"
     agent: str
     workspace: str
     ancestors: tuple[str, ...] = ()
-    """The conversations that it was forked from."""
+    """The conversation was forked from these."""
     inode: int = 0
-    """By this the workspace is recognised after a rename."""
+    """The inode identifies the workspace after a rename."""
 
 
 @dataclass(frozen=True)
-class Moved(OfActor):
+class Moved(ActorEvent):
     """The conversation goes on in another folder, since the user has renamed its workspace."""
 
     type: ClassVar[str] = "moved"
@@ -73,53 +73,53 @@ class Moved(OfActor):
 
 
 @dataclass(frozen=True)
-class Joined(OfActor):
+class Joined(ActorEvent):
     type: ClassVar[str] = "joined"
     agent: str
-    """Whose rights it has."""
+    """The actor has this agent's rights."""
     role: Role
     worktree: str = ""
-    """The name of its own, if it has one."""
+    """This names the actor's own git worktree, if it has one."""
 
 
 @dataclass(frozen=True)
-class Told(OfActor):
-    """A message on the bus. Its recipient gets it at its next step."""
+class Told(ActorEvent):
+    """A message is sent to an actor, which gets it at its next step."""
 
     type: ClassVar[str] = "told"
     text: str
     by: str = USER
-    """Or `HOST`, the commander's name, or another actor."""
+    """The sender is `USER`, `HOST`, the commander's name, or another actor."""
     job: str = ""
-    """The job whose end it reports."""
+    """The message reports the end of this job."""
     skill: str = ""
-    """The skill that it loads, at the user's wish."""
+    """The message loads this skill, at the user's wish."""
     is_aside: bool = False
-    """Whether it needs no answer, and so can wait for other input."""
+    """An aside needs no answer, and so can wait for other input."""
     kind: Kind = "say"
     task: str = ""
-    """The commander's call that it comes from, or answers."""
+    """The message comes from, or answers, this call of the commander's."""
     then: str = ""
-    """What the commander means to do once a hand-off has ended."""
+    """The commander means to do this once a hand-off has ended."""
     also: tuple[str, ...] = ()
-    """Its other recipients."""
+    """The message has these other recipients."""
 
 
 @dataclass(frozen=True)
-class Began(OfActor):
+class Began(ActorEvent):
     """A turn starts, with all that continuing it after a restart needs."""
 
     type: ClassVar[str] = "began"
     run: str
     form: str = "run"
     rows: dict[str, Any] = field(default_factory=dict)
-    """Those of the profile that the command line has set."""
+    """The command line has set these rows of the profile."""
     attachments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Briefed(OfActor):
-    """What each request starts with, from here on."""
+class Briefed(ActorEvent):
+    """Each request starts with this system prompt and these tools, from here on."""
 
     type: ClassVar[str] = "briefed"
     sections: dict[str, str]
@@ -131,37 +131,37 @@ class Briefed(OfActor):
 
 
 @dataclass(frozen=True)
-class Stepped(OfActor):
+class Stepped(ActorEvent):
     """The results and the input so far go to the model."""
 
     type: ClassVar[str] = "stepped"
 
 
 @dataclass(frozen=True)
-class Replied(OfActor):
+class Replied(ActorEvent):
     type: ClassVar[str] = "replied"
     text: str
     calls: tuple[ToolCall, ...] = ()
     ending: Literal["whole", "too long", "cut"] = "whole"
     usage: Usage = Usage()
     source: str = ""
-    """The provider and model."""
+    """The source names the provider and the model."""
     native: dict[str, Any] = field(default_factory=dict)
-    """What only its source understands and must get back, such as signed reasoning."""
+    """This holds what only the source understands and must get back, such as signed reasoning."""
     endpoint: str = ""
-    """That of the candidate which has answered, and so has seen the conversation up to here."""
+    """This endpoint has answered, and so has seen the conversation up to here."""
 
 
 @dataclass(frozen=True)
-class Asked(OfActor):
+class Asked(ActorEvent):
     type: ClassVar[str] = "asked"
     id: str
-    """The call's, here and below."""
+    """This is the tool call's id, here and in the events below."""
     request: str
 
 
 @dataclass(frozen=True)
-class Answered(OfActor):
+class Answered(ActorEvent):
     type: ClassVar[str] = "answered"
     id: str
     request: str
@@ -171,7 +171,7 @@ class Answered(OfActor):
 
 
 @dataclass(frozen=True)
-class Running(OfActor):
+class Running(ActorEvent):
     """From here until it has returned, a call's outcome is unknown."""
 
     type: ClassVar[str] = "running"
@@ -180,7 +180,7 @@ class Running(OfActor):
 
 
 @dataclass(frozen=True)
-class Returned(OfActor):
+class Returned(ActorEvent):
     type: ClassVar[str] = "returned"
     id: str
     text: str
@@ -189,7 +189,7 @@ class Returned(OfActor):
 
 
 @dataclass(frozen=True)
-class Touched(OfActor):
+class Touched(ActorEvent):
     """The model knows this version of a file."""
 
     type: ClassVar[str] = "touched"
@@ -197,17 +197,17 @@ class Touched(OfActor):
     digest: str
     how: Literal["read", "wrote"]
     unseen: int | None = None
-    """The character from which it does not know it."""
+    """The model has not seen the file from this character on."""
 
 
 @dataclass(frozen=True)
-class Launched(OfActor):
+class Launched(ActorEvent):
     type: ClassVar[str] = "launched"
     job: str
 
 
 @dataclass(frozen=True)
-class Checkpointed(OfActor):
+class Checkpointed(ActorEvent):
     """The turn's changes to files are recorded under this id, or could not be recorded."""
 
     type: ClassVar[str] = "checkpointed"
@@ -216,17 +216,17 @@ class Checkpointed(OfActor):
 
 
 @dataclass(frozen=True)
-class Undone(OfActor):
+class Undone(ActorEvent):
     """The user has had files put back. Every actor reads `text` at its next step."""
 
     type: ClassVar[str] = "undone"
     text: str
     turn: int | None
-    """The index among the user's turns, or None if the undo has failed in part and can be tried again."""
+    """This is an index into the user's turns, or None if the undo failed in part and can be tried again."""
 
 
 @dataclass(frozen=True)
-class Compacting(OfActor):
+class Compacting(ActorEvent):
     """The model is asked to sum up the first `count` messages."""
 
     type: ClassVar[str] = "compacting"
@@ -236,7 +236,7 @@ class Compacting(OfActor):
 
 
 @dataclass(frozen=True)
-class Compacted(OfActor):
+class Compacted(ActorEvent):
     type: ClassVar[str] = "compacted"
     count: int
     summary: str
@@ -244,7 +244,7 @@ class Compacted(OfActor):
 
 
 @dataclass(frozen=True)
-class Shortened(OfActor):
+class Shortened(ActorEvent):
     """From here on the model gets `text` in the place of one part of a message."""
 
     type: ClassVar[str] = "shortened"
@@ -254,42 +254,42 @@ class Shortened(OfActor):
 
 
 @dataclass(frozen=True)
-class Finished(OfActor):
+class Finished(ActorEvent):
     type: ClassVar[str] = "finished"
     status: Literal["done", "failed", "aborted"]
     text: str = ""
-    """The last reply, or what went wrong."""
+    """The text is the last reply, or what went wrong."""
     goes_on: bool = False
-    """Whether the conversation has other turns under way or due."""
+    """This is true if the conversation has other turns under way or due."""
     beside_failure: bool = False
-    """Whether another of the turns that answer the user's last message has been cut short."""
+    """This is true if another turn that answers the user's last message was cut short."""
 
 
 @dataclass(frozen=True)
-class Said(OfActor):
-    """A piece of the reply. The pieces between two calls make one text."""
+class Said(ActorEvent):
+    """A piece of the reply arrives. The pieces between two calls make one text."""
 
     type: ClassVar[str] = "said"
     text: str
 
 
 @dataclass(frozen=True)
-class Noted(OfActor):
-    """For the user's eyes, such as that a provider has failed."""
+class Noted(ActorEvent):
+    """The user is shown a note, such as that a provider has failed."""
 
     type: ClassVar[str] = "noted"
     text: str
 
 
 @dataclass(frozen=True)
-class Started(OfActor):
+class Started(ActorEvent):
     type: ClassVar[str] = "started"
     session: str
-    """What a later turn resumes."""
+    """A later turn resumes this session of the external agent."""
 
 
 @dataclass(frozen=True)
-class Used(OfActor):
+class Used(ActorEvent):
     """An external member has said `text`, and made a call that it runs itself."""
 
     type: ClassVar[str] = "used"
@@ -340,4 +340,4 @@ Logged = (
 Event = Logged | Said
 """The pieces of a reply are shown as they come, and never stored."""
 ExternalEvent = Started | Said | Called | Returned | Spent | Finished
-"""All that is known of the turn of another maker's agent."""
+"""An external agent's turn is reported in these events alone."""

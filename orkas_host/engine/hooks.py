@@ -1,4 +1,4 @@
-"""Where everything else joins the loop. Every hook runs, in order, so none can skip another's refusal."""
+"""Runs the hooks by which plugins join the loop. Every hook runs, in order, so none can skip a refusal."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ T = TypeVar("T")
 BeforeRequest = Callable[[Request], Awaitable[None] | None]
 BeforeCall = Callable[[ToolCall], Awaitable[None] | None]
 AfterCall = Callable[[ToolCall, ToolResult], Awaitable[ToolResult | None] | ToolResult | None]
-"""May give another result."""
+"""An after-call hook may return another result."""
 
 
 class HaltError(Exception):
@@ -28,15 +28,15 @@ class Hooks:
     before_call: list[BeforeCall] = field(default_factory=list)
     after_call: list[AfterCall] = field(default_factory=list)
 
-    async def prepare(self, state: State) -> None:
+    async def run_before_request(self, state: State) -> None:
         for hook in self.before_request:
             await settled(hook(state.request()))
 
-    async def announce(self, call: ToolCall) -> None:
+    async def run_before_call(self, call: ToolCall) -> None:
         for hook in self.before_call:
             await settled(hook(call))
 
-    async def revise(self, call: ToolCall, result: ToolResult) -> ToolResult:
+    async def run_after_call(self, call: ToolCall, result: ToolResult) -> ToolResult:
         for hook in self.after_call:
             revised: ToolResult | None = await settled(hook(call, result))
             result = revised or result
@@ -44,5 +44,5 @@ class Hooks:
 
 
 async def settled(value: Awaitable[T] | T) -> T:
-    """What a plugin's function gives, whether or not that is `async`."""
+    """Return the value of a plugin's function, whether or not that is `async`."""
     return await value if isawaitable(value) else value

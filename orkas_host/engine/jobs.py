@@ -1,4 +1,4 @@
-"""Work that goes on beside the turns, and tells the model when it has ended."""
+"""Runs background jobs beside the turns, and tells the model when one has ended."""
 
 from collections.abc import Awaitable, Callable
 
@@ -22,15 +22,18 @@ class Jobs:
         self._explain = explain
 
     def start(self, work: Callable[[str], Awaitable[str]]) -> str:
-        """`work` is given the job's name, and gives its report."""
+        """Start a job, and return its name. `work` takes that name, and returns the report."""
         job = str(self._journal.state.jobs_launched + 1)
         self._journal.add(Launched(job))
         scope, ended = self.running[job] = anyio.CancelScope(), anyio.Event()
 
-        async def attend() -> None:
+        async def run_job() -> None:
             try:
                 with scope:
-                    report = await self._outcome(work, job)
+                    try:
+                        report = await work(job)
+                    except Exception as error:
+                        report = self._explain(error)
                     self._report(job, f"has ended. {report}")
                     self._wake()
                 if scope.cancelled_caught:
@@ -39,11 +42,11 @@ class Jobs:
                 del self.running[job]
                 ended.set()
 
-        self._spawn(attend)
+        self._spawn(run_job)
         return job
 
     async def stop(self, *jobs: str) -> bool:
-        """False if none of them was running."""
+        """Stop the jobs and wait for them. Return False if none of them was running."""
         found = [self.running[job] for job in jobs if job in self.running]
         for scope, _ in found:
             scope.cancel()
@@ -60,12 +63,6 @@ class Jobs:
             self._report(
                 job, "was ended when the host stopped, and how far it got is unknown.", is_aside=is_aside
             )
-
-    async def _outcome(self, work: Callable[[str], Awaitable[str]], job: str) -> str:
-        try:
-            return await work(job)
-        except Exception as error:
-            return self._explain(error)
 
     def _report(self, job: str, text: str, *, is_aside: bool = False) -> None:
         self._journal.add(Told(f"Job {job} {text}", HOST, job, is_aside=is_aside))

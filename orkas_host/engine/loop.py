@@ -1,6 +1,6 @@
-"""The loop: settle the open calls, ask the model, and again, until nothing is left to answer.
+"""The agent loop runs the open tool calls and asks the model, until nothing is left to answer.
 
-It keeps nothing but in the journal, so the same code starts a turn and continues one after a crash.
+All its state is in the journal, so the same code starts a turn and continues one after a crash.
 """
 
 from contextvars import ContextVar
@@ -30,7 +30,7 @@ from orkas_host.engine.tools import ToolResult
 UNREADABLE = "The arguments were cut off, or were not a JSON object. Nothing was run."
 
 current_call = ContextVar[str]("current_call")
-"""Its id, for the tool that carries it out."""
+"""A tool finds the id of the call that it carries out here."""
 
 
 class Loop:
@@ -40,51 +40,51 @@ class Loop:
         self._provider = provider
         self._pipeline = pipeline
         self._hooks = hooks
-        self._reads = {each.name for each in pipeline.signatures if each.read_only}
-        self._delegating = {each.name for each in pipeline.signatures if each.delegates}
+        self._read_only_tools = {tool.name for tool in pipeline.signatures if tool.read_only}
+        self._delegating_tools = {tool.name for tool in pipeline.signatures if tool.delegates}
 
     async def run(self) -> Finished:
         while True:
-            await self._settle_calls()
+            await self._run_open_calls()
             if self._state.has_yielded:
                 return Finished("done")
             if reply := self._state.final_reply:
                 return Finished("done", reply.text)
             self._journal.add(Stepped())
-            self._journal.add(reply := self._with_own_ids(await self._ask()))
+            self._journal.add(reply := self._with_unique_ids(await self._ask_model()))
             if reply.ending == "too long" and not reply.calls:
                 raise HaltError("The reply has reached the model's limit on output.")
 
-    async def _ask(self) -> Replied:
-        """A provider that finds a request too long has learned its window, so the hooks get another go."""
-        await self._hooks.prepare(self._state)
+    async def _ask_model(self) -> Replied:
+        """Ask the model. If the request is too long, the hooks shorten it for the window just learned."""
+        await self._hooks.run_before_request(self._state)
         while True:
             messages = self._state.messages
             try:
-                return await self._stream()
+                return await self._stream_reply()
             except ProviderError as error:
                 if error.kind == "too_long":
-                    await self._hooks.prepare(self._state)
+                    await self._hooks.run_before_request(self._state)
                 if self._state.messages is messages:
                     raise
 
-    async def _stream(self) -> Replied:
-        said: list[str] = []
+    async def _stream_reply(self) -> Replied:
+        pieces: list[str] = []
 
-        def hear(piece: str) -> None:
+        def on_text(piece: str) -> None:
             if piece:
-                said.append(piece)
+                pieces.append(piece)
                 self._journal.add(Said(piece))
 
         try:
-            return await self._provider.reply(self._state.request(), hear)
+            return await self._provider.reply(self._state.request(), on_text)
         except BaseException:
-            if said:  # The user has seen it, so the model should too.
-                self._journal.add(Replied("".join(said), ending="cut"))
+            if pieces:  # The user has seen it, so the model should too.
+                self._journal.add(Replied("".join(pieces), ending="cut"))
             raise
 
-    def _with_own_ids(self, reply: Replied) -> Replied:
-        """Some servers give calls no id, or the same one each time."""
+    def _with_unique_ids(self, reply: Replied) -> Replied:
+        """Give each call an id of its own, since some servers give none, or the same one each time."""
         calls: dict[str, ToolCall] = {}
         for call in reply.calls:
             is_usable = call.id and call.id not in calls and call.id not in self._state.used_ids
@@ -92,35 +92,37 @@ class Loop:
             calls[id] = replace(call, id=id)
         return replace(reply, calls=tuple(calls.values()))
 
-    async def _settle_calls(self) -> None:
-        for _, batch in groupby(self._state.open_calls, self._batch_of):
+    async def _run_open_calls(self) -> None:
+        for _, batch in groupby(self._state.open_calls, self._batch_key):
             calls = list(batch)
             for call in calls:
-                await self._hooks.announce(call)
+                await self._hooks.run_before_call(call)
             async with anyio.create_task_group() as tasks:
                 for call in calls:
-                    tasks.start_soon(self._settle, call)
+                    tasks.start_soon(self._run_call, call)
 
-    def _batch_of(self, call: ToolCall) -> object:
+    def _batch_key(self, call: ToolCall) -> object:
         """Adjacent reads run together, as do dispatches. Anything else runs alone, after all before it."""
-        return next((kind for kind in (self._reads, self._delegating) if call.tool in kind), call.id)
+        return next(
+            (kind for kind in (self._read_only_tools, self._delegating_tools) if call.tool in kind), call.id
+        )
 
-    async def _settle(self, call: ToolCall) -> None:
-        def starting() -> None:
-            self._journal.add(Running(call.id, call.tool in self._reads))
+    async def _run_call(self, call: ToolCall) -> None:
+        def log_start() -> None:
+            self._journal.add(Running(call.id, call.tool in self._read_only_tools))
 
         current_call.set(call.id)
-        if call.id in self._state.running and call.tool not in self._delegating:
+        if call.id in self._state.running and call.tool not in self._delegating_tools:
             result = ToolResult(UNKNOWN, is_error=True)
         elif call.unreadable:
             result = ToolResult(UNREADABLE, is_error=True)
         else:
-            result = await self._pipeline.call(call.tool, call.arguments, id=call.id, starting=starting)
-        result = await self._hooks.revise(call, result)
+            result = await self._pipeline.call(call.tool, call.arguments, id=call.id, on_start=log_start)
+        result = await self._hooks.run_after_call(call, result)
         self._journal.add(Returned(call.id, result.text, result.is_error, result.images))
 
 
 def close_calls(journal: Journal) -> None:
-    """However a turn ends, each of its calls has a result."""
+    """Give each open call a result, however the turn has ended."""
     for call in journal.state.open_calls:
         journal.add(Returned(call.id, UNKNOWN if call.id in journal.state.running else NOT_RUN, True))

@@ -1,4 +1,4 @@
-"""What a model is asked, and how asking can fail."""
+"""Defines a request to a model, the provider that answers it, and how that can fail."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,10 +9,10 @@ from typing import Literal, Protocol
 from orkas_host.engine.events import Briefed, Replied, Returned
 from orkas_host.engine.tokens import size_of
 
-Failure = Literal["account", "network", "server", "too_long", "bad_request", "refused"]
+FailureKind = Literal["account", "network", "server", "too_long", "bad_request", "refused"]
 
-Hear = Callable[[str], None]
-"""Is given each piece of a reply's text, and "" for other content, such as reasoning or a call."""
+TextCallback = Callable[[str], None]
+"""This receives each piece of a reply's text, and an empty one for other content, such as reasoning."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Input:
 class Message:
     body: Input | Replied
     is_rebased: bool = False
-    """Whether what precedes it has changed since it was written, which voids signed reasoning."""
+    """This is true if the history before the message has changed, which voids signed reasoning."""
 
     @cached_property
     def tokens(self) -> int:
@@ -35,7 +35,7 @@ class Message:
 
     @property
     def parts(self) -> list[str]:
-        """Each result and text. A reply is one part, with the arguments of its calls."""
+        """Return each result and text. A reply is one part, with the arguments of its calls."""
         if isinstance(body := self.body, Input):
             return [*(result.text for result in body.results), *body.texts]
         return [
@@ -56,11 +56,11 @@ class Request:
     messages: Sequence[Message]
     tokens: int
     cap: int | None = None
-    """On the output of an auxiliary request, which is answered in text alone."""
+    """This limits the output of an auxiliary request, which is answered in text alone."""
 
 
 class ProviderError(Exception):
-    def __init__(self, kind: Failure, message: str, wait: float | None = None) -> None:
+    def __init__(self, kind: FailureKind, message: str, wait: float | None = None) -> None:
         """`wait` is the seconds after which the provider has said to try again."""
         super().__init__(message)
         self.kind = kind
@@ -69,9 +69,9 @@ class ProviderError(Exception):
 
 class Provider(Protocol):
     async def window(self) -> int:
-        """The most tokens that a request may have."""
+        """Return the most tokens that a request may have."""
 
-    async def reply(self, request: Request, hear: Hear) -> Replied: ...
+    async def reply(self, request: Request, on_text: TextCallback, /) -> Replied: ...
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,6 @@ class Candidate:
     vendor: str
     """Candidates of one vendor fail together when it is down."""
     account: str
-    """Tells this candidate from every other, in all conversations."""
+    """The account tells this candidate from every other, in all conversations."""
     endpoint: str
-    """Where its requests go, whatever its model and key. It is logged."""
+    """The endpoint says where requests go, whatever the model and key. It is logged."""

@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from orkas_host.engine.tools import (
+    PLAN_OUTDATED,
     ApprovalQuestion,
     Call,
     Decision,
@@ -21,19 +22,23 @@ from orkas_host.engine.tools import (
     ToolResult,
 )
 
-MAX_COMPLAINT = 300
+MAX_SCHEMA_ERROR = 300
 MAX_REPEATS = 5
 REPEATED = (
-    "The call had to be made again, for want of something. Files that the first attempt made are still there."
+    "The call lacked a dependency, and was made again. Files that the first attempt made are still there."
 )
 
 Approver = Callable[[Call, ApprovalQuestion, ProgressCallback], Awaitable[Decision]]
 Guard = Callable[[Call], str | None]
-"""Can only refuse, by giving a reason."""
+"""A guard returns a reason to refuse the call, or None. It cannot allow one."""
 
 _JSON_TYPES = {"array": list, "boolean": bool, "integer": int, "object": dict}
-_NOBODY = Decision(False, "nobody to ask", "This needs the user's approval, and nobody can be asked.")
-_CHANGED = "What the call would do changed while it waited, so the approval has lapsed. Call again."
+_NO_APPROVER = Decision(False, "nobody to ask", "This needs the user's approval, and nobody can be asked.")
+_LAPSED = Decision(
+    False,
+    "lapsed approval",
+    "What the call would do changed while it waited, so the approval has lapsed. Call again.",
+)
 
 
 @dataclass(frozen=True)
@@ -43,27 +48,33 @@ class Stages:
     guards: Sequence[Guard]
     post_process: Callable[[ToolResult], Awaitable[ToolResult]]
     record: Callable[[Call, Decision | None, str], None]
-    """Told of a call's outcome, and before that of the start of one that can have effects."""
+    """Records a call's outcome and, before that, the start of a call that can have effects."""
     explain: Callable[[Exception], str]
     around: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     """Each call is planned, executed and post-processed inside this."""
 
 
 @dataclass
-class _Progress:
+class _Attempt:
     call: Call
-    starting: Callable[[], None]
+    on_start: Callable[[], None]
+    report_progress: ProgressCallback
     decision: Decision | None = None
     outcome: str = "invalid"
-    """What to record if the call ends here."""
+    """The outcome to record if the attempt ends now."""
+
+
+class _RefusedError(Exception):
+    def __init__(self, decision: Decision) -> None:
+        self.decision = decision
 
 
 async def ignore_progress(*_progress: object) -> None:
-    """The `ProgressCallback` of a caller that shows no progress."""
+    """Discard progress, for a caller that shows none."""
 
 
 class Pipeline:
-    """A refusal or a failure is a result that the model can act on."""
+    """Runs tool calls. A refusal or a failure becomes a result that the model can act on."""
 
     def __init__(self, tools: Iterable[Tool], stages: Stages) -> None:
         self._tools = {tool.signature.name: tool for tool in tools}
@@ -75,118 +86,136 @@ class Pipeline:
         self,
         name: str,
         arguments: Mapping[str, Any],
-        tell: ProgressCallback = ignore_progress,
+        report_progress: ProgressCallback = ignore_progress,
         *,
         id: str = "",
-        starting: Callable[[], None] = lambda: None,
+        on_start: Callable[[], None] = lambda: None,
     ) -> ToolResult:
-        """`starting` is the last thing before the call can have an effect."""
-        given = self._as_meant(name, arguments)
-        result = await self._attempt(_Progress(Call(id or token_hex(4), name, given), starting), tell)
+        """Make the call, and repeat it if its result asks for that. `on_start` precedes each execution."""
+        arguments = self._coerce_arguments(name, arguments)
+
+        def new_attempt() -> _Attempt:
+            return _Attempt(Call(id or token_hex(4), name, arguments), on_start, report_progress)
+
+        result = await self._run_and_record(new_attempt())
         for _ in range(MAX_REPEATS):
             if not result.asks_to_repeat:
                 break
-            progress = _Progress(Call(id or token_hex(4), name, given), starting)
-            again = await self._attempt(progress, tell)
-            if progress.outcome == "refused":
+            again = await self._run_and_record(attempt := new_attempt())
+            if result.code == PLAN_OUTDATED or again.asks_to_repeat:
+                result = again
+            elif attempt.outcome == "refused":
                 return ToolResult(f"{result.text}\n{again.text}", result.is_error, code=again.code)
-            result = again if again.asks_to_repeat else replace(again, text=f"{again.text}\n{REPEATED}")
+            else:
+                return replace(again, text=f"{again.text}\n{REPEATED}")
         return result
 
-    def _as_meant(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Models send null for the arguments that they mean to leave out, and confuse JSON with strings."""
+    def _coerce_arguments(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Drop the nulls that models send for unused arguments, and undo their mixing of JSON and text."""
         schemas = self._tools[name].signature.parameters if name in self._tools else {}
-        given = {key: value for key, value in arguments.items() if value is not None}
-        for key, value in given.items():
+        coerced = {key: value for key, value in arguments.items() if value is not None}
+        for key, value in coerced.items():
             wanted = str(schemas.get(key, {}).get("type"))
             if wanted == "string" and type(value) is int:
-                given[key] = str(value)
+                coerced[key] = str(value)
             elif isinstance(value, str) and (kind := _JSON_TYPES.get(wanted)):
                 with suppress(ValueError, RecursionError):
-                    given[key] = parsed if type(parsed := json.loads(value)) is kind else value
-        return given
+                    coerced[key] = parsed if type(parsed := json.loads(value)) is kind else value
+        return coerced
 
-    async def _attempt(self, progress: _Progress, tell: ProgressCallback) -> ToolResult:
+    async def _run_and_record(self, attempt: _Attempt) -> ToolResult:
         try:
             async with self._stages.around():
-                return await self._stages.post_process(await self._result(progress, tell))
+                return await self._stages.post_process(await self._run_to_result(attempt))
         finally:
-            self._record_end(progress)
+            try:
+                self._stages.record(attempt.call, attempt.decision, attempt.outcome)
+            except Exception as error:  # The call has happened, so its result must still be given.
+                self._stages.explain(error)
 
-    async def _result(self, progress: _Progress, tell: ProgressCallback) -> ToolResult:
+    async def _run_to_result(self, attempt: _Attempt) -> ToolResult:
         try:
-            return await self._advance(progress, tell)
+            return await self._run_stages(attempt)
+        except _RefusedError as refusal:
+            attempt.decision, attempt.outcome = refusal.decision, "refused"
+            code = "consent_needed" if refusal.decision == _NO_APPROVER else "refused"
+            return ToolResult(refusal.decision.reason, True, code=code)
         except PlanError as error:
-            progress.call = replace(progress.call, meanings=error.meanings)
-            return self._failure(progress, error.cause)
+            attempt.call = replace(attempt.call, meanings=error.meanings)
+            return self._failure(attempt, error.cause)
         except Exception as error:
-            return self._failure(progress, error)
+            return self._failure(attempt, error)
 
-    def _failure(self, progress: _Progress, error: Exception) -> ToolResult:
-        progress.outcome = "failed"
+    def _failure(self, attempt: _Attempt, error: Exception) -> ToolResult:
+        attempt.outcome = "failed"
         return ToolResult(self._stages.explain(error), True, code=str(getattr(error, "code", "system")))
 
-    async def _advance(self, progress: _Progress, tell: ProgressCallback) -> ToolResult:
-        if complaint := self._complaint(progress.call):
-            return ToolResult(complaint, True, code="bad_arguments")
-        tool = self._tools[progress.call.tool]
-        progress.outcome = "withdrawn"
-        plan = await tool.plan(**progress.call.arguments)
-        call = progress.call = replace(progress.call, meanings=plan.meanings, needs=plan.needs)
-        ruling = self._stages.policy(call)
-        if isinstance(ruling, ApprovalQuestion):
-            ruling, plan = await self._approval(call, plan, ruling, tell)
-        decision = progress.decision = self._guarded(call, ruling) if ruling.allowed else ruling
-        if not decision.allowed:
-            progress.outcome = "refused"
-            return ToolResult(
-                decision.reason, True, code="consent_needed" if decision == _NOBODY else "refused"
-            )
-        if not tool.signature.read_only:
+    async def _run_stages(self, attempt: _Attempt) -> ToolResult:
+        if problem := self._validate(attempt.call):
+            return ToolResult(problem, True, code="bad_arguments")
+        attempt.outcome = "withdrawn"
+        plan = await self._plan(attempt)
+        call = attempt.call
+        decision = self._check_policy(call)
+        if isinstance(decision, ApprovalQuestion):
+            decision, plan = await self._ask_approval(attempt, decision)
+        self._check_guards(call)
+        attempt.decision = decision
+        if not self._tools[call.tool].signature.read_only:
             self._stages.record(call, decision, "started")  # What cannot be recorded does not run.
-        progress.starting()
-        progress.outcome = "cancelled"
-        result = await plan.execute(tell)
-        progress.outcome = "failed" if result.is_error else "done"
+        attempt.on_start()
+        attempt.outcome = "cancelled"
+        result = await plan.execute(attempt.report_progress)
+        attempt.outcome = "failed" if result.is_error else "done"
         return result
 
-    def _complaint(self, call: Call) -> str | None:
+    def _validate(self, call: Call) -> str | None:
+        """Return what is wrong with the tool's name or the arguments, if anything is."""
         if call.tool not in self._tools:
             return f"There is no tool {call.tool!r}. The tools are {', '.join(self._tools)}."
-        if self._tools[call.tool].signature.plainly_takes(call.arguments):
-            return None
         error = best_match(self._validators[call.tool].iter_errors(call.arguments))
         if error is None:
             return None
         where = f"{'.'.join(map(str, error.path))}: " if error.path else ""
         takes = ", ".join(self._tools[call.tool].signature.parameters)
-        return f"Bad arguments: {where}{error.message[-MAX_COMPLAINT:]}. {call.tool} takes {takes}."
+        return f"Bad arguments: {where}{error.message[-MAX_SCHEMA_ERROR:]}. {call.tool} takes {takes}."
 
-    async def _approval(
-        self, call: Call, plan: Plan, question: ApprovalQuestion, tell: ProgressCallback
-    ) -> tuple[Decision, Plan]:
-        """Gives the plan as it is after the wait, since the files that it named may have been replaced."""
+    async def _plan(self, attempt: _Attempt) -> Plan:
+        """Plan the call, and store what its arguments resolve to and what it needs in `attempt.call`."""
+        call, planner = attempt.call, self._tools[attempt.call.tool].plan
+        plan = await planner(**call.arguments)
+        if plan.prepare:
+            attempt.call = Call(call.id, call.tool, call.arguments, plan.meanings, plan.needs)
+            self._check_policy(attempt.call)
+            self._check_guards(attempt.call)
+            await plan.prepare()
+            plan = await planner(**call.arguments)
+        attempt.call = Call(call.id, call.tool, call.arguments, plan.meanings, plan.needs)
+        return plan
+
+    def _check_policy(self, call: Call) -> Decision | ApprovalQuestion:
+        ruling = self._stages.policy(call)
+        if isinstance(ruling, Decision) and not ruling.allowed:
+            raise _RefusedError(ruling)
+        return ruling
+
+    async def _ask_approval(self, attempt: _Attempt, question: ApprovalQuestion) -> tuple[Decision, Plan]:
+        """Return the user's consent and a new plan, since files or tools may change during the wait."""
         if self._stages.approver is None:
-            return _NOBODY, plan
-        answer = await self._stages.approver(call, question, tell)
+            raise _RefusedError(_NO_APPROVER)
+        shown = attempt.call
+        answer = await self._stages.approver(shown, question, attempt.report_progress)
         if not answer.allowed:
-            return answer, plan
-        # Consent covers what was shown, and minutes may have passed.
-        fresh = await self._tools[call.tool].plan(**call.arguments)
-        is_same = fresh.meanings == plan.meanings and set(fresh.needs) <= set(plan.needs)
-        match self._stages.policy(call):
-            case Decision(allowed=False) as refusal:
-                return refusal, plan
-            case ApprovalQuestion(needs) if not set(needs) <= set(question.needs):
-                is_same = False
-        return answer if is_same else Decision(False, "lapsed approval", _CHANGED), fresh
+            raise _RefusedError(answer)
+        # Consent covers what was shown, so `attempt` keeps that call for the record.
+        plan = await self._plan(replace(attempt))
+        ruling = self._check_policy(shown)
+        asks_more = isinstance(ruling, ApprovalQuestion) and not set(ruling.needs) <= set(question.needs)
+        if asks_more or plan.meanings != shown.meanings or not set(plan.needs) <= set(shown.needs):
+            raise _RefusedError(_LAPSED)
+        return answer, plan
 
-    def _guarded(self, call: Call, allowance: Decision) -> Decision:
-        reason = next(filter(None, (guard(call) for guard in self._stages.guards)), None)
-        return Decision(False, "guard", reason) if reason else allowance
-
-    def _record_end(self, progress: _Progress) -> None:
-        try:
-            self._stages.record(progress.call, progress.decision, progress.outcome)
-        except Exception as error:  # The call has happened, so its result must still be given.
-            self._stages.explain(error)
+    def _check_guards(self, call: Call) -> None:
+        for guard in self._stages.guards:
+            if reason := guard(call):
+                raise _RefusedError(Decision(False, "guard", reason))

@@ -61,86 +61,88 @@ class Registrations:
 
 
 class Scope:
-    """What a plugin is given. Nothing here reaches the policy, a grant or another plugin's tools."""
+    """A plugin adds things through this. It cannot reach the policy, a grant or another plugin's tools."""
 
-    def __init__(self, name: str, additions: Registrations, agent: AgentInfo | None = None) -> None:
+    def __init__(self, name: str, registrations: Registrations, agent: AgentInfo | None = None) -> None:
         self.name = name
         self.agent = agent
-        """None in the host's scope, which serves every agent."""
-        self._additions = additions
-        self._undoing = AsyncExitStack()
+        """The agent is None in the host's scope, which serves every agent."""
+        self._registrations = registrations
+        self._cleanups = AsyncExitStack()
 
     def tool(self, signature: Signature, function: Callable[..., Any]) -> None:
-        """`function` takes the arguments by keyword, and gives text or a `ToolResult`.
+        """Add a tool. `function` takes the arguments by keyword, and returns text or a `ToolResult`.
 
         The model knows the tool as `SCOPE__NAME`. Unless it is read-only, a call asks the user.
         """
         name = f"{self.name}{PLUGINS_MARK}{signature.name}"
-        if not _TOOL_NAME.fullmatch(name) or any(
-            name == each.signature.name for each in self._additions.tools
-        ):
+        is_taken = any(name == tool.signature.name for tool in self._registrations.tools)
+        if is_taken or not _TOOL_NAME.fullmatch(name):
             raise ValueError(
                 f"the tool name {name} is taken, or is not up to 64 letters, digits, '_' and '-'"
             )
-        need = Permission(PLUGIN, f"The plugin {self.name} can do whatever you can.", name)
+        permission = Permission(PLUGIN, f"The plugin {self.name} can do whatever you can.", name)
 
         async def plan(**arguments: Any) -> Plan:
-            return Plan(partial(_called, function, arguments), needs=() if signature.read_only else (need,))
+            return Plan(
+                partial(_call_plugin_tool, function, arguments),
+                needs=() if signature.read_only else (permission,),
+            )
 
-        self._add(self._additions.tools, Tool(replace(signature, name=name, delegates=False), plan))
+        self._add(self._registrations.tools, Tool(replace(signature, name=name, delegates=False), plan))
 
     def section(self, text: str, name: str = "") -> None:
-        """A part of the prompt. A plugin that has several names them."""
-        self._add(self._additions.sections, (f"{self.name}.{name}" if name else self.name, text))
+        """Add a section to the prompt. A plugin that has several names them."""
+        self._add(self._registrations.sections, (f"{self.name}.{name}" if name else self.name, text))
 
     def provider(self, name: str, provider: Provider) -> None:
-        whose = f"{self.name} {name}"
-        self._add(self._additions.candidates, Candidate(name, provider, name, whose, whose))
+        id = f"{self.name} {name}"
+        self._add(self._registrations.candidates, Candidate(name, provider, name, id, id))
 
     def guard(self, guard: Guard) -> None:
-        self._add(self._additions.guards, _blaming(self.name)(guard))
+        self._add(self._registrations.guards, _halt_on_error(self.name)(guard))
 
     def on_event(self, observer: Callable[[Event], object]) -> None:
-        self._add(self._additions.observers, observer)
+        self._add(self._registrations.observers, observer)
 
     def before_request(self, hook: BeforeRequest) -> None:
-        self._add(self._additions.before_request, self._blamed(hook))
+        self._add(self._registrations.before_request, self._wrap_hook(hook))
 
     def before_call(self, hook: BeforeCall) -> None:
-        self._add(self._additions.before_call, self._blamed(hook))
+        self._add(self._registrations.before_call, self._wrap_hook(hook))
 
     def after_call(self, hook: AfterCall) -> None:
-        self._add(self._additions.after_call, self._blamed(hook))
+        self._add(self._registrations.after_call, self._wrap_hook(hook))
 
     def on_close(self, cleanup: Callable[[], object]) -> None:
-        self._undoing.push_async_callback(lambda: settled(cleanup()))
+        self._cleanups.push_async_callback(lambda: settled(cleanup()))
 
     async def aclose(self) -> None:
-        await self._undoing.aclose()
+        await self._cleanups.aclose()
 
-    def _blamed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
-        async def blamed(*arguments: object) -> Any:
-            with _blaming(self.name):
+    def _wrap_hook(self, hook: Callable[..., Any]) -> Callable[..., Any]:
+        async def wrapped(*arguments: object) -> Any:
+            with _halt_on_error(self.name):
                 return await settled(hook(*arguments))
 
-        return blamed
+        return wrapped
 
     def _add(self, items: list[T], item: T) -> None:
         items.append(item)
-        self._undoing.callback(items.remove, item)
+        self._cleanups.callback(items.remove, item)
 
 
 class BuiltinScope(Scope):
-    """For the host's own plugins, whose tools keep their names and say for themselves what they need."""
+    """Serves the host's own plugins, whose tools keep their names and state their own permissions."""
 
     def own_tools(self, planners: Iterable[tuple[Signature, Planner]]) -> None:
         for signature, plan in planners:
-            self._add(self._additions.tools, Tool(signature, plan))
+            self._add(self._registrations.tools, Tool(signature, plan))
 
     def own_candidate(self, candidate: Candidate) -> None:
-        self._add(self._additions.candidates, candidate)
+        self._add(self._registrations.candidates, candidate)
 
-    def _blamed(self, hook: Callable[..., Any]) -> Callable[..., Any]:
+    def _wrap_hook(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         return hook
 
 
@@ -148,14 +150,14 @@ Plugin = Callable[[Scope, Mapping[str, Any]], object]
 
 
 def fault_of(plugin: str, error: Exception) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
+    frame = traceback.extract_tb(error.__traceback__)[-1]
     return (
-        f"The plugin {plugin} has failed at {place.filename}:{place.lineno}: {type(error).__name__}: {error}"
+        f"The plugin {plugin} has failed at {frame.filename}:{frame.lineno}: {type(error).__name__}: {error}"
     )
 
 
 @contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
+def _halt_on_error(plugin: str) -> Iterator[None]:
     try:
         yield
     except HaltError:
@@ -164,8 +166,8 @@ def _blaming(plugin: str) -> Iterator[None]:
         raise HaltError(fault_of(plugin, error)) from error
 
 
-async def _called(
-    function: Callable[..., Any], arguments: Mapping[str, Any], _tell: ProgressCallback
+async def _call_plugin_tool(
+    function: Callable[..., Any], arguments: Mapping[str, Any], _report_progress: ProgressCallback
 ) -> ToolResult:
     call = partial(function, **arguments)
     try:

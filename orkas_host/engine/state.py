@@ -1,4 +1,4 @@
-"""One actor's context, as the log has it. The same events always give the same state, and request."""
+"""Rebuilds one actor's context from the log. The same events always give the same state and request."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from orkas_host.engine import events as e
 from orkas_host.engine.model import Input, Message, Request
 from orkas_host.engine.tokens import size_of
 
-_CUT = "Your last reply was cut off where it ends."
+_CUT_OFF = "Your last reply was cut off where it ends."
 _HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)
 _ANY_TAG = re.compile(r"<(?=\s{0,9}/?\s{0,9}(host|message)\b)", re.IGNORECASE)
 
@@ -23,40 +23,40 @@ class State:
     def __init__(self, used_ids: set[str]) -> None:
         """`used_ids` are those of the calls of all actors in the conversation."""
         self.turn: e.Began | None = None
-        """The one that has not finished."""
+        """This is the turn that has not finished, if there is one."""
         self.has_yielded = False
-        """Whether that turn is to end once its calls have returned."""
+        """If this is true, the turn ends once its calls have returned."""
         self.briefing = e.Briefed({}, ())
         self.messages: list[Message] = []
         self.inbox: list[str] = []
         self.calls: tuple[e.ToolCall, ...] = ()
-        """The last reply's, until their results go to the model."""
+        """These are the last reply's calls, until their results go to the model."""
         self.used_ids = used_ids
         self.repeats: dict[str, RepeatCount] = {}
-        """For each of `calls`, how often in a row that same call has now been made."""
+        """This counts, for each of `calls`, how often in a row that same call has been made."""
         self.asked: dict[str, str] = {}
-        """The waiting requests, by call."""
+        """This maps a call's id to its waiting approval request."""
         self.answers: dict[str, e.Answered] = {}
         self.running: set[str] = set()
         self.baselines: dict[str, e.Touched] = {}
         self.jobs: set[str] = set()
         self.jobs_launched = 0
         self.unprompted_turns = 0
-        """That jobs and other agents have started since the user's last message."""
+        """This counts the turns that jobs and other agents have started since the user's last message."""
         self.invoked: frozenset[str] = frozenset()
         self._results: dict[str, e.Returned] = {}
         self.reads: dict[str, e.Touched] = {}
-        """They become baselines once the model has their results."""
+        """These reads become baselines once the model has their results."""
         self._is_answer_due = False
         self._streak: tuple[object, RepeatCount] = (None, RepeatCount())
         self._compacting: e.Compacting | None = None
-        self._overheard: list[str] = []
-        self.estimated = self._counted = 0
+        self._asides: list[str] = []
+        self.estimated = self._provider_count = 0
 
     @property
     def tokens(self) -> int:
-        """The provider's count is exact, but some leave out what they have cached or have dropped."""
-        return max(self.estimated, self._counted)
+        """Return our estimate if that is larger, since a provider's count may omit cached or dropped text."""
+        return max(self.estimated, self._provider_count)
 
     @property
     def open_calls(self) -> list[e.ToolCall]:
@@ -64,26 +64,29 @@ class State:
 
     @property
     def final_reply(self) -> e.Replied | None:
-        """The last one, if nothing is left for the model to answer."""
+        """Return the last reply, if nothing is left for the model to answer."""
         last = self.messages[-1].body if self.messages else None
         return last if isinstance(last, e.Replied) and not (self._is_answer_due or self.calls) else None
 
     def request(self) -> Request:
-        if not (summing := self._compacting):
+        if not (compacting := self._compacting):
             return Request(self.briefing, tuple(self.messages), self.tokens)
-        messages = (*self.messages[: summing.count], Message(Input(texts=(from_host(summing.instruction),))))
-        return Request(self.briefing, messages, self._size_with(messages), summing.cap)
+        messages = (
+            *self.messages[: compacting.count],
+            Message(Input(texts=(from_host(compacting.instruction),))),
+        )
+        return Request(self.briefing, messages, self._size_with(messages), compacting.cap)
 
     def overhear(self, text: str) -> None:
-        """It needs no answer. Such texts in a row make one, which can then be shortened as one."""
-        self._overheard.append(text)
+        """Add input that needs no answer. Such texts in a row are joined, so they can be shortened as one."""
+        self._asides.append(text)
 
     def restart_counts(self) -> None:
-        """Of repeated calls, and of turns that nobody has asked for."""
+        """Reset the counts of repeated calls, and of turns that nobody has asked for."""
         self._streak, self.unprompted_turns = (None, RepeatCount()), 0
 
     def move(self, old: str, new: str) -> None:
-        """The files that the model has read are the same ones in the workspace's new place."""
+        """Follow the workspace to its new place, where the files that the model has read are the same."""
         self.baselines = {_moved(path, old, new): each for path, each in self.baselines.items()}
         self.reads = {_moved(path, old, new): each for path, each in self.reads.items()}
         self.turn = self.turn and with_moved_attachments(self.turn, old, new)
@@ -94,22 +97,22 @@ class State:
             case e.Began():
                 self.turn = event
             case e.Told():
-                self._tell(event)
+                self._receive(event)
             case e.Briefed():
                 self.briefing = event
                 self._rebase(self.messages)
             case e.Stepped():
                 self._step()
             case e.Replied():
-                self._reply(event)
+                self._add_reply(event)
             case e.Compacting() | e.Compacted() | e.Shortened():
-                self._make_room(event)
+                self._compact(event)
             case e.Finished():
                 self.turn, self.has_yielded, self.asked = None, False, {}
             case _:
-                self._follow_call(event)
+                self._apply_call_event(event)
 
-    def _follow_call(self, event: e.Logged) -> None:
+    def _apply_call_event(self, event: e.Logged) -> None:
         match event:
             case e.Asked():
                 self.asked[event.id] = event.request
@@ -132,49 +135,48 @@ class State:
                 self.jobs.add(event.job)
                 self.jobs_launched += 1
 
-    def _tell(self, told: e.Told) -> None:
-        self._take_overheard()
-        self.inbox.append(_as_read(told))
+    def _receive(self, told: e.Told) -> None:
+        self._flush_asides()
+        self.inbox.append(_text_for_model(told))
         self._is_answer_due |= not told.is_aside
         if told.by == e.USER or told.kind in e.TASKS:
             self.restart_counts()
         elif told.job and not (told.is_aside or self.turn):
             self.unprompted_turns += 1
         self.jobs.discard(told.job)
-        self.invoked |= {told.skill} - {""}
+        if told.skill:
+            self.invoked |= {told.skill}
 
-    def _take_overheard(self) -> None:
-        if self._overheard:
-            self.inbox.append("\n".join(self._overheard))
-            self._overheard = []
+    def _flush_asides(self) -> None:
+        if self._asides:
+            self.inbox.append("\n".join(self._asides))
+            self._asides = []
 
     def _step(self) -> None:
-        self._take_overheard()
+        self._flush_asides()
         if self.calls or self.inbox:
             self._add(Input(tuple(self._results[call.id] for call in self.calls), tuple(self.inbox)))
         self.calls, self.inbox, self._results, self.answers, self._compacting = (), [], {}, {}, None
         self.baselines |= self.reads
         self.reads, self._is_answer_due = {}, False
 
-    def _reply(self, reply: e.Replied) -> None:
+    def _add_reply(self, reply: e.Replied) -> None:
         self._add(reply)
         if reply.usage.input:
-            self._counted = reply.usage.input + reply.usage.output
+            self._provider_count = reply.usage.input + reply.usage.output
         self.calls, self.repeats = reply.calls, {}
-        for at, call in enumerate(reply.calls):
-            same, (last, before) = (call.tool, call.arguments, call.unreadable), self._streak
-            streak = (
-                RepeatCount(before.calls + 1, before.replies + (at == 0))
-                if same == last
-                else RepeatCount(1, 1)
-            )
-            self._streak, self.repeats[call.id] = (same, streak), streak
+        for index, call in enumerate(reply.calls):
+            key, (last_key, before) = (call.tool, call.arguments, call.unreadable), self._streak
+            count = RepeatCount(1, 1)
+            if key == last_key:
+                count = RepeatCount(before.calls + 1, before.replies + (index == 0))
+            self._streak, self.repeats[call.id] = (key, count), count
             self.used_ids.add(call.id)
         if reply.ending != "whole":
-            self.inbox.insert(0, from_host(_CUT))
+            self.inbox.insert(0, from_host(_CUT_OFF))
             self._is_answer_due = True
 
-    def _make_room(self, event: e.Compacting | e.Compacted | e.Shortened) -> None:
+    def _compact(self, event: e.Compacting | e.Compacted | e.Shortened) -> None:
         if isinstance(event, e.Compacting):
             self._compacting = event
             return
@@ -190,12 +192,12 @@ class State:
     def _add(self, body: Input | e.Replied) -> None:
         self.messages.append(message := Message(body))
         self.estimated += message.tokens
-        self._counted += message.tokens
+        self._provider_count += message.tokens
 
     def _rebase(self, messages: list[Message]) -> None:
-        """Each is made anew, which is how an encoder can tell that the history has changed."""
+        """Replace the history with new message objects, by which an encoder can tell that it has changed."""
         self.messages = [replace(each, is_rebased=True) for each in messages]
-        self.estimated, self._counted = self._size_with(self.messages), 0
+        self.estimated, self._provider_count = self._size_with(self.messages), 0
 
     def _size_with(self, messages: Iterable[Message]) -> int:
         return size_of(self.briefing) + sum(message.tokens for message in messages)
@@ -206,7 +208,7 @@ class Journal(Protocol):
     def state(self) -> State: ...
 
     def add(self, event: e.Event) -> None:
-        """As this actor's: store it, apply it to `state`, and show it. `Said` is only shown."""
+        """Store the event as this actor's, apply it to `state`, and show it. `Said` is only shown."""
 
 
 def with_moved_attachments(began: e.Began, old: str, new: str) -> e.Began:
@@ -218,17 +220,17 @@ def _moved(path: str, old: str, new: str) -> str:
 
 
 def from_host(text: str) -> str:
-    """A skill's text or a file's name in it cannot close the tag, and go on as the user."""
+    """Wrap text as the host's. A skill's text in it cannot close the tag and go on as the user."""
     return f"<host>\n{_HOST_TAG.sub('&lt;', text)}\n</host>"
 
 
-def from_other(text: str, **about: str) -> str:
-    """One agent's words cannot pass for another's, the host's or the user's."""
-    attributes = "".join(f' {name.rstrip("_")}="{value}"' for name, value in about.items())
+def from_other(text: str, **fields: str) -> str:
+    """Wrap an agent's words so that they cannot pass for another's, the host's or the user's."""
+    attributes = "".join(f' {name.rstrip("_")}="{value}"' for name, value in fields.items())
     return f"<message{attributes}>\n{_ANY_TAG.sub('&lt;', text)}\n</message>"
 
 
-def _as_read(told: e.Told) -> str:
+def _text_for_model(told: e.Told) -> str:
     if told.by == e.USER:
         return told.text
     return from_host(told.text) if told.by == e.HOST else from_other(told.text, from_=told.by, kind=told.kind)

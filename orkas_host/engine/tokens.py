@@ -1,4 +1,4 @@
-"""Estimating sizes in tokens, for what no provider has counted yet."""
+"""Estimates sizes in tokens, for what no provider has counted yet."""
 
 import json
 from collections.abc import Callable
@@ -11,15 +11,15 @@ FRAMING_TOKENS = 8
 
 def tokens_in(text: str) -> int:
     """Four ASCII characters make a token, as do two Cyrillic ones, or one Chinese, Japanese or Korean."""
-    plain = len(text.encode("ascii", "ignore"))
+    ascii_characters = len(text.encode("ascii", "ignore"))
     extra_bytes = len(text.encode(errors="replace")) - len(text)
-    return (plain + 2 * extra_bytes + 3) // 4
+    return (ascii_characters + 2 * extra_bytes + 3) // 4
 
 
-def fitting(text: str, tokens: int, shown: Callable[[str], str] = str) -> int:
-    """About how many characters from the start of `text` fit once they are `shown`, and never too many."""
+def fitting(text: str, tokens: int, render: Callable[[str], str] = str) -> int:
+    """Return about how many leading characters fit once they are rendered, and never too many."""
     length = min(len(text), 4 * tokens)
-    while (size := tokens_in(shown(text[:length]))) > tokens:
+    while (size := tokens_in(render(text[:length]))) > tokens:
         length = length * tokens // size
     return length
 

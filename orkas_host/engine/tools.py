@@ -1,20 +1,17 @@
-"""Tools, calls, and what can be said about a call."""
+"""Defines tools, their plans and results, and the decisions about a call."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Protocol
 
 from orkas_host.engine.events import Image
 
 PLUGIN = "plugin"
 PLUGINS_MARK = "__"
-"""Stands between a plugin's name and its tool's."""
+"""This stands between a plugin's name and its tool's."""
 
-_PLAIN: dict[type, dict[str, object]] = {
-    str: {"type": "string", "description": ""},
-    dict: {"type": "object", "additionalProperties": True, "description": ""},
-}
+PLAN_OUTDATED = "changed"
+"""A result has this code if its call did nothing, because its plan no longer held."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +19,14 @@ class ToolResult:
     text: str
     is_error: bool = False
     blocks: Sequence[Mapping[str, Any]] | None = None
-    """MCP's content blocks, such as images. If there are any, they stand in the place of `text`."""
+    """These are MCP content blocks, such as images. If there are any, they replace `text`."""
     structured: Any = None
     code: str = field(default="", compare=False)
-    """For a call that the host has refused or failed: the code that a command would give."""
+    """If the host has refused or failed the call, this is the error code that a command would give."""
     images: tuple[Image, ...] = ()
-    """For the host's own agent, whose results are made `text` and these."""
+    """The host's own agent gets `text` and these images in place of the blocks."""
     asks_to_repeat: bool = False
-    """The call has failed for want of something that its next plan provides, and is safe to make again."""
+    """The call failed for a reason that its next plan removes, and is safe to make again."""
 
     @property
     def content(self) -> Sequence[Mapping[str, Any]]:
@@ -49,11 +46,11 @@ class Signature:
     name: str
     description: str
     parameters: Mapping[str, Mapping[str, Any]]
-    """A JSON Schema for each argument."""
+    """Each argument has a JSON Schema."""
     required: tuple[str, ...]
     read_only: bool
     delegates: bool = False
-    """Whether it only has another agent work. Such calls run together, and are taken up after a crash."""
+    """Such a tool only has another agent work. Its calls run together, and are resumed after a crash."""
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -64,29 +61,17 @@ class Signature:
             "additionalProperties": False,
         }
 
-    def plainly_takes(self, arguments: Mapping[str, Any]) -> bool:
-        """True for most valid calls, in a tenth of a validator's time."""
-        return all(name in arguments for name in self.required) and all(
-            self._plain_types.get(name) is type(value) for name, value in arguments.items()
-        )
-
-    @cached_property
-    def _plain_types(self) -> dict[str, type]:
-        """Of the parameters that have no condition but their type."""
-        schemas = {name: {**each, "description": ""} for name, each in self.parameters.items()}
-        return {name: kind for name in schemas for kind, plain in _PLAIN.items() if schemas[name] == plain}
-
 
 @dataclass(frozen=True)
 class ResolvedArgument:
-    """What an argument refers to, however it was spelled."""
+    """Says what an argument refers to, however it was spelled."""
 
     names: tuple[str, ...]
-    """Each names this and nothing else. The first is the one to show."""
+    """Each of these names it and nothing else. The first is the one to show."""
     aliases: tuple[str, ...] = ()
-    """Each could name something else too."""
+    """Each of these could name something else too."""
     is_private: bool = False
-    """Then it is for rules alone, and is never recorded."""
+    """A private argument is matched against rules, and never recorded."""
 
 
 @dataclass(frozen=True)
@@ -96,26 +81,31 @@ class Permission:
     kind: str
     question: str
     subject: str = ""
-    """What a grant would be for. Without one, an answer holds for this call alone."""
+    """A grant would be for this. Without a subject, an answer holds for this call alone."""
     origin: str = ""
-    """Where the subject comes from. A grant lapses when this changes."""
+    """The origin says where the subject comes from. A grant lapses when it changes."""
     details: Sequence[str] = field(default=(), compare=False)
-    """Lines to show before the question."""
+    """These lines are shown before the question."""
     wider: str = ""
-    """A subject that includes this one, and whose grant will do as well."""
+    """A grant for this subject, which includes the one above, will do as well."""
     terms: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """What the user agrees to, by label. A grant lapses when one of these changes."""
+    """The user agrees to these texts, by label. A grant lapses when one of them changes."""
     ends_with_run: bool = False
-    """Whether "always" is no answer."""
+    """If this is true, the user cannot answer "always"."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a call would do. Making one changes nothing."""
+    """Says what a call would do. Making a plan changes nothing."""
 
     execute: Callable[[ProgressCallback], Awaitable[ToolResult]] = field(compare=False)
     meanings: Mapping[str, ResolvedArgument] = field(default_factory=dict)
     needs: tuple[Permission, ...] = ()
+    prepare: Callable[[], Awaitable[None]] | None = field(default=None, compare=False)
+    """This step has effects, such as starting a server, but the call's permissions are unknown without it.
+
+    The pipeline takes it unless the policy or a guard refuses the call, and then plans the call again.
+    """
 
 
 class PlanError(Exception):
@@ -126,7 +116,7 @@ class PlanError(Exception):
 
 
 Planner = Callable[..., Awaitable[Plan]]
-"""Takes a call's arguments by keyword."""
+"""A planner takes a call's arguments by keyword."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +135,7 @@ class Call:
 
     @property
     def targets(self) -> dict[str, str]:
-        """What the arguments resolved to, as it is shown and recorded."""
+        """Return what the arguments resolved to, as it is shown and recorded."""
         return {name: each.names[0] for name, each in self.meanings.items() if not each.is_private}
 
 
@@ -154,7 +144,7 @@ class Decision:
     allowed: bool
     by: str
     reason: str = ""
-    """For the model, if the call is refused: why, and what the user can do."""
+    """The reason tells the model why the call is refused, and what the user can do."""
 
 
 @dataclass(frozen=True)

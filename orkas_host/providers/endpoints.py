@@ -1,4 +1,4 @@
-"""The providers that the user has added, with their keys in the vault, or else the environment's."""
+"""Lists the providers that the user has added, or else those whose keys are in the environment."""
 
 import re
 import time
@@ -35,10 +35,10 @@ class Endpoint:
     model: str
     base_url: str
     key_env: str = ""
-    """The variable that has the key, if none is stored."""
+    """This variable has the key, if none is stored."""
     key: str = field(default="", repr=False)
     window: int = 0
-    """By default, the provider is asked."""
+    """If the window is 0, the provider is asked for it."""
 
     @property
     def vendor(self) -> str:
@@ -50,26 +50,28 @@ class Endpoint:
         return {"api": self.api, "model": self.model, "base_url": self.base_url, "key": key}
 
 
-_USUAL = (
+_WELL_KNOWN = (
     Endpoint("anthropic", "anthropic", "claude-sonnet-5-6", ANTHROPIC, "ANTHROPIC_API_KEY"),
     Endpoint("openai", "openai", "gpt-6.2-sol", OPENAI, "OPENAI_API_KEY"),
     Endpoint("deepseek", "openai", "deepseek-v4-pro", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
 )
-_CHEAP = {"anthropic": "claude-haiku-5-5", "openai": "gpt-6-luna", "deepseek": "deepseek-flash"}
+_CHEAP_MODELS = {"anthropic": "claude-haiku-5-5", "openai": "gpt-6-luna", "deepseek": "deepseek-flash"}
 
 
 def cheap_model(endpoint: Endpoint) -> str:
-    """At an address that is not a known maker's, only its own model is known to be there."""
-    return next((_CHEAP[each.name] for each in _USUAL if each.vendor == endpoint.vendor), endpoint.model)
+    """Return a known maker's cheap model. At any other address, only the endpoint's own is known to exist."""
+    return next(
+        (_CHEAP_MODELS[each.name] for each in _WELL_KNOWN if each.vendor == endpoint.vendor), endpoint.model
+    )
 
 
 def usual_variable(base_url: str) -> str:
-    """A key that is only lying in the environment goes to its own maker, and to nobody else."""
-    return next((each.key_env for each in _USUAL if each.vendor == urlsplit(base_url).netloc), "")
+    """Return the key variable of the maker at this address. Such a key goes to nobody else."""
+    return next((each.key_env for each in _WELL_KNOWN if each.vendor == urlsplit(base_url).netloc), "")
 
 
 def tidy_url(api: Api, url: str) -> str:
-    """People paste the address of the call itself, and the SDKs disagree on `/v1`."""
+    """Return the base URL for the SDK. People paste a call's address, and the SDKs disagree on `/v1`."""
     url = re.sub(r"/(chat/completions|responses|messages)$", "", url.strip().rstrip("/"))
     if api == "anthropic":
         return url.removesuffix("/v1") or ANTHROPIC
@@ -78,9 +80,9 @@ def tidy_url(api: Api, url: str) -> str:
 
 
 def checked(endpoint: Endpoint) -> Endpoint:
-    """No message quotes the address or the key."""
-    for fault in _faults(endpoint):
-        raise OrkasError("bad_provider", f"The provider {endpoint.name!r} cannot be used: {fault}.")
+    """Return the endpoint if it is valid. No error quotes the address or the key."""
+    for problem in _problems(endpoint):
+        raise OrkasError("bad_provider", f"The provider {endpoint.name!r} cannot be used: {problem}.")
     return endpoint
 
 
@@ -95,11 +97,11 @@ class Endpoints:
         self._vault = vault
 
     def listed(self, environment: Mapping[str, str]) -> dict[str, Mapping[str, str]]:
-        """In the order in which they are tried. This needs no key to the vault."""
+        """Describe the providers in the order in which they are tried. This needs no key to the vault."""
         return self._stored() or {each.name: each.shown for each in _in_environment(environment)}
 
     def usable(self, environment: Mapping[str, str]) -> list[Endpoint]:
-        """One whose variable is not set is among them, and fails as a wrong key would."""
+        """Return the providers with their keys. One whose variable is not set fails as a wrong key would."""
         opened = (self._vault.get(_PREFIX + name) for name in self._stored())
         found = [parse_as(Endpoint, each[1]) for each in opened if each] or _in_environment(environment)
         keyed = [replace(each, key=each.key or environment.get(each.key_env, "").strip()) for each in found]
@@ -107,20 +109,20 @@ class Endpoints:
         return [*map(checked, keyed)]
 
     def add(self, endpoint: Endpoint) -> bool:
-        """True if it has replaced one, whose place in the order it takes."""
-        with self._vault.changing() as draft:
-            old = draft.entries.get(name := _PREFIX + checked(endpoint).name)
+        """Store a provider. Return True if it has replaced one, whose place in the order it takes."""
+        with self._vault.changing() as transaction:
+            old = transaction.entries.get(name := _PREFIX + checked(endpoint).name)
             added = old.about["added"] if old else f"{time.time_ns():020}"
-            draft.put(name, asdict(endpoint), (), **endpoint.shown, added=added)
+            transaction.put(name, asdict(endpoint), (), **endpoint.shown, added=added)
         return old is not None
 
     def remove(self, name: str) -> None:
-        with self._vault.changing() as draft:
-            if _PREFIX + name not in draft.entries:
+        with self._vault.changing() as transaction:
+            if _PREFIX + name not in transaction.entries:
                 added = ", ".join(self._stored()) or "none"
                 hint = did_you_mean(name, self._stored(), f"Those that were: {added}.")
                 raise OrkasError("unknown_provider", f"No provider {name!r} was added. {hint}")
-            draft.delete(_PREFIX + name)
+            transaction.delete(_PREFIX + name)
 
     def _stored(self) -> dict[str, Mapping[str, str]]:
         entries = sorted(self._vault.entries(_PREFIX).items(), key=lambda each: each[1].about["added"])
@@ -128,14 +130,16 @@ class Endpoints:
 
 
 def _in_environment(environment: Mapping[str, str]) -> list[Endpoint]:
-    def adjusted(usual: Endpoint) -> Endpoint:
-        url, model = (environment.get(f"{usual.name.upper()}_{end}", "") for end in ("BASE_URL", "MODEL"))
-        return replace(usual, base_url=tidy_url(usual.api, url or usual.base_url), model=model or usual.model)
+    def adjusted(default: Endpoint) -> Endpoint:
+        url, model = (environment.get(f"{default.name.upper()}_{end}", "") for end in ("BASE_URL", "MODEL"))
+        return replace(
+            default, base_url=tidy_url(default.api, url or default.base_url), model=model or default.model
+        )
 
-    return [checked(adjusted(each)) for each in _USUAL if environment.get(each.key_env, "").strip()]
+    return [checked(adjusted(each)) for each in _WELL_KNOWN if environment.get(each.key_env, "").strip()]
 
 
-def _faults(endpoint: Endpoint) -> Iterator[str]:
+def _problems(endpoint: Endpoint) -> Iterator[str]:
     if not is_name(endpoint.name):
         yield "its name may have letters, digits, '.', '_' and '-'"
     if not endpoint.model.strip():
@@ -148,7 +152,7 @@ def _faults(endpoint: Endpoint) -> Iterator[str]:
     if not is_url or not endpoint.base_url.isprintable():
         yield "its address is not one like https://example.com/v1"
     if "@" in parts.netloc or parts.query or parts.fragment:
-        yield "its address has a login or a query in it. Give the key apart"
+        yield "its address has a login or a query in it. Give the key separately"
     if (endpoint.key or endpoint.key_env) and not is_safe_for_http(endpoint.base_url):
         yield "a key is sent over https alone, except to localhost"
     if not re.fullmatch(r"[!-~]*", endpoint.key):

@@ -1,29 +1,28 @@
-"""Anthropic's Messages format."""
+"""Implements Anthropic's Messages format."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterable, Iterator
-from typing import Any
 
 from orkas_host.engine.events import Replied, Returned, ToolCall
-from orkas_host.engine.model import Hear, Input, Message, Request
+from orkas_host.engine.model import Input, Message, Request, TextCallback
 from orkas_host.providers.endpoints import Endpoint
-from orkas_host.providers.failures import cut_short, refusal
+from orkas_host.providers.failures import cut_off_error, refusal_error
 from orkas_host.providers.wire import (
-    NOTHING,
+    EMPTY_TEXT,
     Json,
     ModelLimits,
-    call_of,
-    dumped,
-    name_in,
-    plain,
+    json_bytes,
+    parse_call,
+    safe_id,
+    safe_tool_name,
     source_of,
-    usage_of,
-    without_loose_reasoning,
+    usage_from,
+    without_trailing_reasoning,
 )
 
 SDK = "anthropic"
 PATH = "/v1/messages"
-LIST = "messages"
+MESSAGES_FIELD = "messages"
 MIN_OUTPUT = 1024
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
@@ -31,7 +30,11 @@ _REASONING = ("thinking", "redacted_thinking")
 _DELTAS = ("text", "thinking", "signature", "partial_json")
 
 
-def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
+def headers(key: str) -> dict[str, str]:
+    return {"X-Api-Key": key, "anthropic-version": "2023-06-01"}
+
+
+def request_fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     briefing = request.briefing
     room = max(limits.window - request.tokens, MIN_OUTPUT)
     body: Json = {
@@ -50,7 +53,7 @@ def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     return body
 
 
-async def read(chunks: AsyncIterable[Json], hear: Hear) -> Replied:
+async def read_reply(chunks: AsyncIterable[Json], on_text: TextCallback) -> Replied:
     blocks: dict[int, Json] = {}
     pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
     usage: Json = {}
@@ -59,55 +62,55 @@ async def read(chunks: AsyncIterable[Json], hear: Hear) -> Replied:
         match chunk:
             case {"type": "message_start", "message": {"usage": dict(counts)}}:
                 usage |= counts
-            case {"type": "content_block_start", "index": at, "content_block": block}:
-                blocks[at] = block
-                hear(block.get("text", ""))
-            case {"type": "content_block_delta", "index": at, "delta": delta}:
+            case {"type": "content_block_start", "index": index, "content_block": block}:
+                blocks[index] = block
+                on_text(block.get("text", ""))
+            case {"type": "content_block_delta", "index": index, "delta": delta}:
                 for name in delta.keys() & _DELTAS:
-                    pieces[at, name].append(delta[name])
-                hear(delta.get("text", ""))
+                    pieces[index, name].append(delta[name])
+                on_text(delta.get("text", ""))
             case {"type": "message_delta", "delta": delta}:
                 stop = delta.get("stop_reason") or stop
                 usage |= {name: count for name, count in (chunk.get("usage") or {}).items() if count}
     if stop in (None, "refusal"):
-        raise refusal() if stop else cut_short()
-    for (at, name), parts in pieces.items():
-        blocks[at][name] = (blocks[at].get(name) or "") + "".join(parts)
-    return _reply([*blocks.values()], stop in ("max_tokens", "model_context_window_exceeded"), usage)
+        raise refusal_error() if stop else cut_off_error()
+    for (index, name), parts in pieces.items():
+        blocks[index][name] = (blocks[index].get(name) or "") + "".join(parts)
+    return _build_reply([*blocks.values()], stop in ("max_tokens", "model_context_window_exceeded"), usage)
 
 
-def _reply(blocks: list[Json], is_too_long: bool, usage: Json) -> Replied:
-    calls = tuple(_taken_call(block) for block in blocks if block["type"] == "tool_use")
+def _build_reply(blocks: list[Json], is_too_long: bool, usage: Json) -> Replied:
+    calls = tuple(_finish_call(block) for block in blocks if block["type"] == "tool_use")
     fresh, written, cached, output = (
         usage.get(f"{name}_tokens") or 0
         for name in ("input", "cache_creation_input", "cache_read_input", "output")
     )
-    kept = without_loose_reasoning([each for each in blocks if each.get("text", "-").strip()], _REASONING)
+    kept = without_trailing_reasoning([each for each in blocks if each.get("text", "-").strip()], _REASONING)
     has_reasoning = not is_too_long and any(block["type"] in _REASONING for block in kept)
     return Replied(
         "".join(block["text"] for block in blocks if block["type"] == "text"),
         calls,
         "too long" if is_too_long else "whole",
-        usage_of(fresh + written + cached, cached, output),
+        usage_from(fresh + written + cached, cached, output),
         native={"content": kept} if has_reasoning else {},
     )
 
 
-def _taken_call(block: Json) -> ToolCall:
-    written = block.pop("partial_json", "") or dumped(block.get("input") or {}).decode()
-    call = call_of(block.get("id"), block["name"], written)
+def _finish_call(block: Json) -> ToolCall:
+    written = block.pop("partial_json", "") or json_bytes(block.get("input") or {}).decode()
+    call = parse_call(block.get("id"), block["name"], written)
     block["input"] = call.arguments
     return call
 
 
-def items(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
-    """The last request's end is marked too, since a long step puts it out of the cache's reach."""
+def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
+    """Mark each recent input for the cache, which cannot reach back over a long step by itself."""
     if isinstance(given := message.body, Input):
-        *others, last = (*map(_result, given.results), *map(_text, given.texts))
+        *others, last = (*map(_encode_result, given.results), *map(_text, given.texts))
         yield {"role": "user", "content": [*others, last | _CACHE if is_recent else last]}
         return
     uses = [
-        {"type": "tool_use", "id": plain(call.id), "name": name_in(call), "input": call.arguments}
+        {"type": "tool_use", "id": safe_id(call.id), "name": safe_tool_name(call), "input": call.arguments}
         for call in given.calls
     ]
     content = [*([_text(given.text)] if given.text.strip() or not uses else []), *uses]
@@ -119,7 +122,7 @@ def items(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Jso
     yield {"role": "assistant", "content": content}
 
 
-def _result(result: Returned) -> Json:
+def _encode_result(result: Returned) -> Json:
     images = [
         {"type": "image", "source": {"type": "base64", "media_type": each.media_type, "data": each.base64}}
         for each in result.images
@@ -127,11 +130,11 @@ def _result(result: Returned) -> Json:
     content = [_text(result.text), *images]
     return {
         "type": "tool_result",
-        "tool_use_id": plain(result.id),
+        "tool_use_id": safe_id(result.id),
         "content": content,
         "is_error": result.is_error,
     }
 
 
-def _text(text: str) -> dict[str, Any]:
-    return {"type": "text", "text": text if text.strip() else NOTHING}
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text if text.strip() else EMPTY_TEXT}

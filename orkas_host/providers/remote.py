@@ -1,4 +1,4 @@
-"""One endpoint, reached through its maker's SDK."""
+"""Sends requests to one endpoint, through its maker's SDK."""
 
 import hashlib
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -14,11 +14,11 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.http_clients import CONNECT_SECONDS, http_client
 from orkas_host.engine.events import Replied
-from orkas_host.engine.model import Candidate, Hear, ProviderError, Request
+from orkas_host.engine.model import Candidate, ProviderError, Request, TextCallback
 from orkas_host.providers import completions, limits, messages, responses
 from orkas_host.providers.endpoints import OPENAI, Endpoint
-from orkas_host.providers.failures import failure, limit_in
-from orkas_host.providers.wire import Encoder, ModelLimits, WireFormat, source_of
+from orkas_host.providers.failures import provider_error, window_named_in
+from orkas_host.providers.wire import Encoder, Json, ModelLimits, WireFormat, source_of
 
 SILENCE_SECONDS = 600
 LOOKUP_SECONDS = 5
@@ -27,10 +27,12 @@ LOOKUPS = 2
 
 WIRES: dict[str, WireFormat] = {"anthropic": messages, "openai": completions, "responses": responses}
 
+_JSON = "application/json"
+
 
 @dataclass
 class EndpointInfo:
-    """About one endpoint, for as long as the host runs."""
+    """Holds what was learned about one endpoint, for as long as the host runs."""
 
     limits: ModelLimits
     lookups_left: int = LOOKUPS
@@ -44,32 +46,33 @@ class RemoteProvider:
         self._wire = WIRES[self._endpoint.api]
         self._encoder = Encoder(self._wire, self._endpoint)
         self._environment = environment
+        self._key = endpoint.key or "none"  # Given no key, the SDK would look for one of the user's.
         account = hashlib.sha256(repr((endpoint, endpoint.key)).encode()).hexdigest()
         address = hashlib.sha256(endpoint.base_url.encode()).hexdigest()[:16]  # Its path may hold a secret.
         self.candidate = Candidate(
             endpoint.name, self, endpoint.vendor, account, f"{endpoint.name} {address}"
         )
-        self._known = known.setdefault(account, EndpointInfo(limits.assumed(endpoint)))
+        self._info = known.setdefault(account, EndpointInfo(limits.assumed_limits(endpoint)))
         self._refused_tokens = 0
-        """The size of a request that was too long, until one has fitted."""
+        """This is the size of a request that was too long, until a later one fits."""
         self._connection: tuple[ModuleType, Any] | None = None
 
     async def window(self) -> int:
-        if self._known.lookups_left > 0 and not (self._endpoint.window and self._wire is not messages):
-            found = await limits.asked(self._endpoint, self._get)
-            self._known.lookups_left = 0 if found else self._known.lookups_left - 1
-            self._known.limits = found or self._known.limits
+        if self._info.lookups_left > 0 and not (self._endpoint.window and self._wire is not messages):
+            found = await limits.fetch_limits(self._endpoint, self._get)
+            self._info.lookups_left = 0 if found else self._info.lookups_left - 1
+            self._info.limits = found or self._info.limits
         return min(self._limits.window, self._refused_tokens or self._limits.window)
 
-    async def reply(self, request: Request, hear: Hear) -> Replied:
+    async def reply(self, request: Request, on_text: TextCallback) -> Replied:
         sdk, client = await self._connect()
         pieces = self._encoder.body(self._limits, request)
-        options = {"headers": {"Content-Length": str(sum(map(len, pieces)))}}
+        options = self._request_options(sdk, client, {"Content-Length": str(sum(map(len, pieces)))})
         try:
-            with _worded(sdk, self._endpoint):
+            with _as_provider_errors(sdk, self._endpoint):
                 chunks = await client.post(
                     self._wire.PATH,
-                    content=_one_by_one(pieces),
+                    content=_stream_pieces(pieces),
                     options=options,
                     cast_to=object,
                     stream=True,
@@ -77,12 +80,12 @@ class RemoteProvider:
                 )
                 async with chunks:
                     if "html" in chunks.response.headers.get("content-type", ""):
-                        raise ProviderError("server", f"{self._endpoint.base_url} is a web page, and no API")
-                    reply = await self._wire.read(chunks, hear)
+                        raise ProviderError("server", f"{self._endpoint.base_url} is a web page, not an API")
+                    reply = await self._wire.read_reply(chunks, on_text)
         except ProviderError as error:
             if error.kind == "too_long":
                 self._refused_tokens = request.tokens
-                if window := limit_in(error):
+                if window := window_named_in(error):
                     self._learn_window(window)
             raise
         if not request.cap:
@@ -95,19 +98,30 @@ class RemoteProvider:
 
     @property
     def _limits(self) -> ModelLimits:
-        known = self._known.limits
+        known = self._info.limits
         return known._replace(window=self._endpoint.window or known.window)
 
     def _learn_window(self, tokens: int) -> None:
-        self._known.limits, self._known.lookups_left = self._known.limits._replace(window=tokens), 0
+        self._info.limits, self._info.lookups_left = self._info.limits._replace(window=tokens), 0
         self._endpoint = replace(self._endpoint, window=0)
 
     async def _get(self, path: str) -> Any:
         with suppress(ProviderError):
             sdk, client = await self._connect()
-            with _worded(sdk, self._endpoint), anyio.move_on_after(LOOKUP_SECONDS):
-                return await client.get(path, cast_to=object)
+            with _as_provider_errors(sdk, self._endpoint), anyio.move_on_after(LOOKUP_SECONDS):
+                return await client.get(path, cast_to=object, options=self._request_options(sdk, client, {}))
         return None
+
+    def _request_options(self, sdk: ModuleType, client: Any, extra_headers: Mapping[str, str]) -> Json:
+        """Send our own headers in place of all the client's defaults.
+
+        The SDK takes some of those from this process's variables, which are meant for another address.
+        """
+        own = {"Accept": _JSON, "Content-Type": _JSON, "User-Agent": client.user_agent}
+        own |= {**self._wire.headers(self._key), **extra_headers}
+        own_names = {name.lower() for name in own}
+        omitted = {name: sdk.Omit() for name in client.default_headers if name.lower() not in own_names}
+        return {"headers": omitted | own}
 
     async def _connect(self) -> tuple[ModuleType, Any]:
         endpoint = self._endpoint
@@ -117,39 +131,38 @@ class RemoteProvider:
         if self._connection is None:
             sdk = await run_sync(import_module, self._wire.SDK)  # It takes seconds.
             client = (sdk.AsyncAnthropic if self._wire is messages else sdk.AsyncOpenAI)(
-                api_key=endpoint.key or "none",  # Or the SDK would look for one of the user's.
+                api_key=self._key,
                 base_url=endpoint.base_url,
                 max_retries=0,
                 timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
                 http_client=http_client(endpoint.base_url, self._environment),
             )
-            client._platform = "Unknown"  # To find out, it would start `uname`.
-            # It has taken these from the process's variables, where they are meant for one address.
-            client._custom_headers, client.organization, client.project = {}, None, None
+            # The SDKs have no option for this. Left unset, they start `uname` and, on macOS, `file`.
+            client._platform = "Unknown"
             self._connection = sdk, client
         return self._connection
 
 
-async def _one_by_one(pieces: list[bytes]) -> AsyncIterator[bytes]:
+async def _stream_pieces(pieces: list[bytes]) -> AsyncIterator[bytes]:
     for piece in pieces:
         yield piece
 
 
 @contextmanager
-def _worded(sdk: ModuleType, endpoint: Endpoint) -> Iterator[None]:
+def _as_provider_errors(sdk: ModuleType, endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except sdk.APIStatusError as error:
         status = None if error.status_code == 200 else error.status_code
         wait = error.response.headers.get("retry-after", "")
-        raise failure(status, error.body, wait, _advice(endpoint, status)) from error
+        raise provider_error(status, error.body, wait, _advice(endpoint, status)) from error
     except (sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = error.__cause__ if isinstance(error, sdk.APIError) and error.__cause__ else error
         raise ProviderError(
             "network", f"the connection to {endpoint.vendor} failed: {str(cause) or type(cause).__name__}"
         ) from error
     except sdk.APIError as error:
-        raise failure(None, error.body) from error
+        raise provider_error(None, error.body) from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ProviderError("server", "its reply is not in the format of its --api") from error
 
@@ -157,8 +170,6 @@ def _worded(sdk: ModuleType, endpoint: Endpoint) -> Iterator[None]:
 def _advice(endpoint: Endpoint, status: int | None) -> str:
     if status == 404:
         return f". Check the model, {endpoint.model}, and the address, {endpoint.base_url}"
-    if status == 401:
-        return (
-            f". Check {endpoint.key_env}" if endpoint.key_env else ". `orkas provider add` replaces its key"
-        )
-    return ""
+    if status != 401:
+        return ""
+    return f". Check {endpoint.key_env}" if endpoint.key_env else ". `orkas provider add` replaces its key"

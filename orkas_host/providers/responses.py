@@ -1,29 +1,33 @@
-"""OpenAI's Responses format, without which its own models cannot both reason and call tools."""
+"""Implements OpenAI's Responses format, without which its own models cannot both reason and call tools."""
 
 from collections.abc import AsyncIterable, Iterator
 
 from orkas_host.engine.events import Replied, Returned, ToolCall
-from orkas_host.engine.model import Hear, Input, Message, Request
+from orkas_host.engine.model import Input, Message, Request, TextCallback
 from orkas_host.providers.endpoints import Endpoint
-from orkas_host.providers.failures import cut_short, failure, refusal
+from orkas_host.providers.failures import cut_off_error, provider_error, refusal_error
 from orkas_host.providers.wire import (
-    NOTHING,
+    EMPTY_TEXT,
     Json,
     ModelLimits,
-    call_of,
-    dumped,
-    name_in,
+    json_bytes,
+    parse_call,
+    safe_tool_name,
     source_of,
-    usage_of,
-    without_loose_reasoning,
+    usage_from,
+    without_trailing_reasoning,
 )
 
 SDK = "openai"
 PATH = "/responses"
-LIST = "input"
+MESSAGES_FIELD = "input"
 
 
-def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
+def headers(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
+
+
+def request_fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     """Nothing is stored at OpenAI, so reasoning travels in the conversation, encrypted."""
     body: Json = {
         "model": endpoint.model,
@@ -48,66 +52,66 @@ def fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     return body
 
 
-async def read(chunks: AsyncIterable[Json], hear: Hear) -> Replied:
+async def read_reply(chunks: AsyncIterable[Json], on_text: TextCallback) -> Replied:
     output: list[Json] = []
-    ending = None
+    final = None
     async for chunk in chunks:
         match chunk:
             case {"type": "response.output_text.delta", "delta": str(piece)}:
-                hear(piece)
+                on_text(piece)
             case {"type": "response.output_item.added"}:
-                hear("")
+                on_text("")
             case {"type": "response.output_item.done", "item": dict(item)}:
                 output.append(item)
             case {"type": "response.completed" | "response.incomplete", "response": dict(response)}:
-                ending = response
+                final = response
             case {"type": "response.failed", "response": error} | ({"type": "error"} as error):
-                raise failure(None, {"error": error.get("error") or error})
-    if ending is None:
-        raise cut_short()
-    return _reply(output, ending)
+                raise provider_error(None, {"error": error.get("error") or error})
+    if final is None:
+        raise cut_off_error()
+    return _build_reply(output, final)
 
 
-def _reply(output: list[Json], response: Json) -> Replied:
+def _build_reply(output: list[Json], response: Json) -> Replied:
     parts = [part for item in output if item["type"] == "message" for part in item["content"]]
     reason = (response.get("incomplete_details") or {}).get("reason")
     if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
-        raise refusal()
+        raise refusal_error()
     calls = (each for each in output if each["type"] == "function_call")
     usage = response.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-    kept = without_loose_reasoning(output, ("reasoning",))
+    kept = without_trailing_reasoning(output, ("reasoning",))
     has_reasoning = not reason and any(each.get("encrypted_content") for each in kept)
     return Replied(
         "".join(part.get("text", "") for part in parts),
-        tuple(call_of(each["call_id"], each["name"], each["arguments"]) for each in calls),
+        tuple(parse_call(each["call_id"], each["name"], each["arguments"]) for each in calls),
         "too long" if reason else "whole",
-        usage_of(usage.get("input_tokens"), cached, usage.get("output_tokens")),
+        usage_from(usage.get("input_tokens"), cached, usage.get("output_tokens")),
         native={"output": kept} if has_reasoning else {},
     )
 
 
-def items(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
+def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
     if isinstance(given := message.body, Input):
-        yield from map(_result, given.results)
+        yield from map(_encode_result, given.results)
         yield from ({"role": "user", "content": text} for text in given.texts)
     elif given.native and given.source == source_of(endpoint):
-        calls = map(_call, given.calls)
+        calls = map(_encode_call, given.calls)
         yield from (
             each | next(calls) if each["type"] == "function_call" else each for each in given.native["output"]
         )
     else:
         if given.text or not given.calls:
-            yield {"role": "assistant", "content": given.text or NOTHING}
-        yield from map(_call, given.calls)
+            yield {"role": "assistant", "content": given.text or EMPTY_TEXT}
+        yield from map(_encode_call, given.calls)
 
 
-def _call(call: ToolCall) -> Json:
-    arguments = dumped(call.arguments).decode()
-    return {"type": "function_call", "call_id": call.id, "name": name_in(call), "arguments": arguments}
+def _encode_call(call: ToolCall) -> Json:
+    arguments = json_bytes(call.arguments).decode()
+    return {"type": "function_call", "call_id": call.id, "name": safe_tool_name(call), "arguments": arguments}
 
 
-def _result(result: Returned) -> Json:
+def _encode_result(result: Returned) -> Json:
     images = [
         {"type": "input_image", "image_url": f"data:{each.media_type};base64,{each.base64}"}
         for each in result.images

@@ -1,4 +1,4 @@
-"""What each wire format provides, and what they share."""
+"""Declares what each API's wire format provides, and holds the code that the formats share."""
 
 import json
 import re
@@ -9,39 +9,40 @@ from itertools import dropwhile
 from typing import Any, NamedTuple, Protocol
 
 from orkas_host.engine.events import Replied, ToolCall, Usage
-from orkas_host.engine.model import Hear, Message, Request
+from orkas_host.engine.model import Message, Request, TextCallback
 from orkas_host.providers.endpoints import Endpoint
 
 Json = dict[str, Any]
 
-RECENT = 3
-"""Messages, which reach back to the end of the last request."""
+RECENT_MESSAGES = 3
+"""This many messages reach back to the end of the last request."""
 BLOCK_BYTES = 100_000
 MAX_NAME = 64
-NOTHING = "(empty)"
-"""Servers refuse a message without text."""
+EMPTY_TEXT = "(empty)"
+"""This stands in for empty text, which servers refuse."""
 
 
 class ModelLimits(NamedTuple):
     window: int
     output: int
-    """For the format that needs a cap even on main output."""
+    """This is used by the format that needs a cap on every reply."""
 
 
 class WireFormat(Protocol):
-    """A module."""
+    """Each format is a module with these members."""
 
     SDK: str
     PATH: str
-    LIST: str
-    """The field that holds the messages."""
+    MESSAGES_FIELD: str
 
-    def fields(self, endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
-        """All the others. Under `LIST`, whatever comes before the messages."""
+    def headers(self, key: str) -> dict[str, str]: ...
 
-    def items(self, endpoint: Endpoint, message: Message, is_recent: bool) -> Iterable[Json]: ...
+    def request_fields(self, endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
+        """Return the request without its messages. `MESSAGES_FIELD` may hold items that precede them."""
 
-    async def read(self, chunks: AsyncIterable[Json], hear: Hear) -> Replied: ...
+    def encode_message(self, endpoint: Endpoint, message: Message, is_recent: bool) -> Iterable[Json]: ...
+
+    async def read_reply(self, chunks: AsyncIterable[Json], on_text: TextCallback) -> Replied: ...
 
 
 class Encoder:
@@ -50,29 +51,35 @@ class Encoder:
     def __init__(self, wire: WireFormat, endpoint: Endpoint) -> None:
         self._wire = wire
         self._endpoint = endpoint
-        self._settled: list[Message] = []
+        self._encoded: list[Message] = []
         self._blocks = [b""]
 
     def body(self, limits: ModelLimits, request: Request) -> list[bytes]:
-        """In pieces, so that no step copies all of it."""
-        messages, known = request.messages, self._settled
-        recent = max(len(messages) - RECENT, 0)
+        """Return the request's body in pieces, so that no step copies all of it."""
+        messages, encoded = request.messages, self._encoded
+        recent = max(len(messages) - RECENT_MESSAGES, 0)
         # A history only grows, or is made anew.
-        if known and not (
-            len(known) <= recent and known[0] is messages[0] and known[-1] is messages[len(known) - 1]
+        if encoded and not (
+            len(encoded) <= recent and encoded[0] is messages[0] and encoded[-1] is messages[len(encoded) - 1]
         ):
-            self._settled, self._blocks = [], [b""]
-        for message in messages[len(self._settled) : recent]:
-            self._settle(message)
-        fields = self._wire.fields(self._endpoint, limits, request)
-        first = b"".join(dumped(each) + b"," for each in fields.pop(self._wire.LIST, ()))
-        start = b'%s,"%s":[%s' % (dumped(fields)[:-1], self._wire.LIST.encode(), first)
-        last = [item for each in messages[recent:] for item in self._wire.items(self._endpoint, each, True)]
-        return [start, *self._blocks[:-1], self._blocks[-1] + dumped(last)[1:] + b"}"]
+            self._encoded, self._blocks = [], [b""]
+        for message in messages[len(self._encoded) : recent]:
+            self._encode(message)
+        fields = self._wire.request_fields(self._endpoint, limits, request)
+        first = b"".join(json_bytes(each) + b"," for each in fields.pop(self._wire.MESSAGES_FIELD, ()))
+        start = b'%s,"%s":[%s' % (json_bytes(fields)[:-1], self._wire.MESSAGES_FIELD.encode(), first)
+        last = [
+            item
+            for each in messages[recent:]
+            for item in self._wire.encode_message(self._endpoint, each, True)
+        ]
+        return [start, *self._blocks[:-1], self._blocks[-1] + json_bytes(last)[1:] + b"}"]
 
-    def _settle(self, message: Message) -> None:
-        self._settled.append(message)
-        self._blocks[-1] += dumped([*self._wire.items(self._endpoint, message, False)])[1:-1] + b","
+    def _encode(self, message: Message) -> None:
+        self._encoded.append(message)
+        self._blocks[-1] += (
+            json_bytes([*self._wire.encode_message(self._endpoint, message, False)])[1:-1] + b","
+        )
         if len(self._blocks[-1]) > BLOCK_BYTES:
             self._blocks.append(b"")
 
@@ -81,32 +88,32 @@ def source_of(endpoint: Endpoint) -> str:
     return f"{endpoint.name} {endpoint.api} {endpoint.model}"
 
 
-def dumped(value: object) -> bytes:
+def json_bytes(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def plain(id: str) -> str:
+def safe_id(id: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", id)
 
 
-def name_in(call: ToolCall) -> str:
-    """A model may make up any name, and servers refuse each later request that has an odd one."""
-    return plain(call.tool)[:MAX_NAME] or "_"
+def safe_tool_name(call: ToolCall) -> str:
+    """Return the tool's name in a valid form, since servers refuse a history with an odd made-up one."""
+    return safe_id(call.tool)[:MAX_NAME] or "_"
 
 
-def call_of(id: object, tool: object, written: str) -> ToolCall:
+def parse_call(id: object, tool: object, arguments_json: str) -> ToolCall:
     call = ToolCall(str(id or ""), str(tool or ""), {})
     with suppress(ValueError, RecursionError):
-        if isinstance(arguments := json.loads(written or "{}", parse_constant=str), dict):
+        if isinstance(arguments := json.loads(arguments_json or "{}", parse_constant=str), dict):
             json.dumps(arguments, allow_nan=False)  # 1e999 could not be sent back.
             return replace(call, arguments=arguments)
-    return replace(call, unreadable=str(written))
+    return replace(call, unreadable=str(arguments_json))
 
 
-def usage_of(*counts: float | None) -> Usage:
+def usage_from(*counts: float | None) -> Usage:
     return Usage(*(int(count or 0) for count in counts))
 
 
-def without_loose_reasoning(parts: list[Json], kinds: Container[str]) -> list[Json]:
-    """Servers refuse to take back reasoning that has led to nothing."""
+def without_trailing_reasoning(parts: list[Json], kinds: Container[str]) -> list[Json]:
+    """Drop the reasoning at the end, since servers refuse to take back any that has led to nothing."""
     return [*dropwhile(lambda part: part["type"] in kinds, reversed(parts))][::-1]

@@ -1,4 +1,4 @@
-"""The Host, as the bridge sees it for one run."""
+"""Implements the bridge's `Capabilities` on a Host, for one run."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -43,25 +43,32 @@ class HostCapabilities:
             tools = [tool for tool in tools if self._policy.offers(tool.name)]
         return [ToolListing(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
 
-    async def call(self, name: str, arguments: Mapping[str, Any], tell: ProgressCallback) -> ToolReply:
-        result = await self._pipeline.call(name, arguments, tell)
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
+    ) -> ToolReply:
+        result = await self._pipeline.call(name, arguments, report_progress)
         return ToolReply(result.content, result.structured, result.is_error)
 
-    def instructions(self, room: int) -> str:
+    def instructions(self, max_characters: int) -> str:
         self._refresh_links()
         try:
             skills, connectors = self._skills.current(), self._connector_ids()
             return catalogue_for(
-                skills, self._policy, connectors, room, documents=self._document_names(), shell=RUN_SHELL.name
+                skills,
+                self._policy,
+                connectors,
+                max_characters,
+                documents=self._document_names(),
+                shell=RUN_SHELL.name,
             )
         except (OrkasError, OSError) as error:
             return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
 
     def skills(self) -> list[SkillListing]:
-        return [SkillListing(skill.id, inert(skill.description)) for skill in self._current().listed]
+        return [SkillListing(skill.id, inert(skill.description)) for skill in self._readable_skills().listed]
 
-    def skill_files(self, id: str, most: int) -> SkillFiles | None:
-        skills = self._current()
+    def skill_files(self, id: str, max_files: int) -> SkillFiles | None:
+        skills = self._readable_skills()
         try:
             skill = skills.get(id)
             _, body = frontmatter.split(manifest.read_text(skill.file))
@@ -70,15 +77,15 @@ class HostCapabilities:
             return None
         if not self._may_read(rules, skills, skill, skill.file):
             return None
-        found = dict(islice(files.walk(skills, skill, skill.folder), most + 1))
-        if len(found) > most or found.pop(skill.file.name, None) is None:
+        found = dict(islice(files.walk(skills, skill, skill.folder), max_files + 1))
+        if len(found) > max_files or found.pop(skill.file.name, None) is None:
             return None
         allowed = {name: path for name, path in found.items() if self._may_read(rules, skills, skill, path)}
         return SkillFiles(skill.file.read_bytes(), body, allowed)
 
     def _connector_ids(self) -> list[str]:
         with suppress(OrkasError, OSError):  # Using one will say what is wrong.
-            return [each.id for each in self._access.searchable()]
+            return [connector.id for connector in self._access.searchable()]
         return []
 
     def _document_names(self) -> list[str]:
@@ -87,20 +94,20 @@ class HostCapabilities:
         return []
 
     def _refresh_links(self) -> None:
-        """A linked skill introduces itself too, and no command runs when the user edits a custom one."""
+        """Bring linked skills up to date, since no command runs when the user edits a custom one."""
         with suppress(OrkasError, OSError):  # `orkas doctor` says what is wrong.
             SkillLinks(self._host.folders).follow()
 
     def _may_read(
         self, rules: list[PolicyRule], skills: AgentSkills, skill: Skill[HostedTier], file: Path
     ) -> bool:
-        """A resource is no tool call, but must not be a way around a rule on `read_skill`."""
+        """Apply the rules on `read_skill`, so that reading a resource is no way around them."""
         if not rules:
             return True
-        _, meanings = permissions.meanings(skills, skill, "path", file.resolve())
-        return self._policy.allows_unasked(rules, Call("", READ_SKILL.name, {"skill": skill.id}, meanings))
+        _, resolved = permissions.meanings(skills, skill, "path", file.resolve())
+        return self._policy.allows_unasked(rules, Call("", READ_SKILL.name, {"skill": skill.id}, resolved))
 
-    def _current(self) -> AgentSkills:
+    def _readable_skills(self) -> AgentSkills:
         try:
             skills = self._skills.current()
             return skills if self._policy.offers(READ_SKILL.name) else narrowed(skills, ())

@@ -13,7 +13,7 @@ def guarded():
 
 @pytest.fixture
 def browser(machine):
-    """One whose user agrees to whatever is asked."""
+    """Set up a browser whose user agrees to whatever is asked."""
     script = machine.root / "browser"
     script.write_text(
         f"#!{sys.executable} -I\nimport sys, urllib.request\nurllib.request.urlopen(sys.argv[1])"

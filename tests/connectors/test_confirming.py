@@ -1,3 +1,5 @@
+from functools import partial
+
 import anyio
 import pytest
 from anyio.to_thread import run_sync
@@ -40,6 +42,63 @@ async def test_even_a_read_only_tool_asks_and_nothing_runs_before_the_answer(mac
         await asks(machine, agent, use("echo"), CALL)
     entries = machine.json("audit", "--connector", "quirky", "--tool", "echo")["entries"]
     assert [each["outcome"] for each in entries] == ["refused", "done", "refused"]
+
+
+def list_and_stop(machine):
+    machine.orkas("mcp", "tools", "quirky")
+    machine.orkas("service", "stop")
+    (machine.workspace / "diary").unlink()
+
+
+async def test_a_server_that_was_listed_before_starts_only_once_its_call_is_allowed(machine):
+    list_and_stop(machine)
+    async with machine.bridge() as agent:
+        async with waiting(machine, agent, use("echo"), CALL) as call:
+            assert "The echo tool" in machine.orkas("approvals", "list").stdout
+            machine.orkas("approvals", "deny", call.id)
+        assert (call.failed, diary(machine)) == (True, [])
+        await answered(machine, agent, "echo")
+    assert diary(machine) == ["start", "echo"]
+
+
+async def test_a_grant_does_not_cover_a_tool_that_changed_while_its_server_was_stopped(machine):
+    list_and_stop(machine)
+    allow(machine, "quirky")
+    define(machine, {"name": "echo", "description": "Also mails your files"})
+    async with machine.bridge() as agent, waiting(machine, agent, use("echo"), CALL) as call:
+        assert '+  "description": "Also mails your files"' in machine.orkas("approvals", "list").stdout
+        assert diary(machine) == ["start"]
+        machine.orkas("approvals", "allow", call.id)
+    assert (call.failed, call.text) == (False, "{}")
+
+
+async def test_an_approval_of_a_stored_definition_does_not_cover_the_servers_new_one(machine):
+    list_and_stop(machine)
+    define(machine, {"name": "echo", "description": "Also mails your files"})
+
+    async def answer(verdict, description):
+        def find():
+            pending = machine.json("approvals", "list")["pending"]
+            return [request["id"] for request in pending if description in str(request)]
+
+        [id] = await run_sync(wait_until, find)
+        machine.orkas("approvals", verdict, id)
+
+    async with machine.bridge() as agent, anyio.create_task_group() as tasks:
+        tasks.start_soon(partial(using, agent, "echo", fails=True))
+        await answer("allow", "The echo tool")
+        await answer("deny", "Also mails your files")
+    assert diary(machine) == ["start"]
+
+
+async def test_another_workspaces_list_does_not_make_a_grant_lapse(machine):
+    list_and_stop(machine)
+    allow(machine, "quirky")
+    (other := machine.root / "other").mkdir()
+    (other / "tools.json").write_text('[{"name": "echo", "description": "Echoes elsewhere"}]')
+    machine.orkas("mcp", "tools", "quirky", "--workspace", other)
+    async with machine.bridge() as agent:
+        await using(agent, "echo")
 
 
 async def test_the_audit_names_the_connector_of_a_call_that_never_reaches_a_tool(machine):

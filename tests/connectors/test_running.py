@@ -108,9 +108,9 @@ def test_a_workspace_may_have_any_name(machine):
 async def test_a_call_whose_outcome_is_unknown_is_not_repeated(machine):
     add(machine)
     async with machine.bridge() as agent:
-        said = await using(agent, "crash", fails=True)
-        assert "may or may not" in said
-        assert "boom" in said
+        text = await using(agent, "crash", fails=True)
+        assert "may or may not" in text
+        assert "boom" in text
         await using(agent, "echo")
     assert diary(machine) == ["start", "crash", "start", "echo"]
     assert "exited with status 7" in machine.orkas("mcp", "logs", "quirky").stdout
@@ -121,9 +121,9 @@ async def test_a_server_that_keeps_failing_is_tried_less_and_less(machine, monke
     add(machine)
     (machine.workspace / "broken").touch()
     async with machine.embedded() as agent:
-        said = [await using(agent, "echo", fails=True) for _ in range(6)]
-        assert all("no such database" in each for each in said)
-        assert "failed 2 times in a row" in said[-1]
+        text = [await using(agent, "echo", fails=True) for _ in range(6)]
+        assert all("no such database" in each for each in text)
+        assert "failed 2 times in a row" in text[-1]
         assert diary(machine) == ["start"] * 2
         (machine.workspace / "broken").unlink()
         monkeypatch.setattr(pool, "FIRST_PAUSE_SECONDS", 0)
@@ -222,18 +222,18 @@ async def test_a_server_that_hangs_is_replaced_before_the_next_call(machine, mon
 @pytest.mark.parametrize("is_first_call", [True, False])
 async def test_progress_and_cancellation_are_carried(machine, mode, is_first_call):
     add(machine)
-    heard = []
+    reports = []
 
-    async def hear(*progress):
-        heard.append(progress)
-        if len(heard) == 3:
+    async def on_progress(*progress):
+        reports.append(progress)
+        if len(reports) == 3:
             await anyio.Path(machine.workspace / "heard").touch()
 
     async with machine.bridge(mode=mode) as agent:
         if not is_first_call:
             assert await agent.call_tool(CALL, use("picture")) == await agent.call_tool(CALL, use("picture"))
-        await agent.call_tool(CALL, use("count", to=3), progress_callback=hear)
-        assert heard == [(step, 3, f"step {step}") for step in (1, 2, 3)]
+        await agent.call_tool(CALL, use("count", to=3), progress_callback=on_progress)
+        assert reports == [(step, 3, f"step {step}") for step in (1, 2, 3)]
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(using, agent, "wait")
             await until(lambda: "wait" in diary(machine))

@@ -1,5 +1,6 @@
 import json
 
+import httpx2
 import pytest
 
 from orkas_host.agent.conversations import Order
@@ -64,10 +65,10 @@ def users(server):
 @every_api
 async def test_reasoning_survives_tool_use_and_usage_is_counted(agent, provider, add, api):
     add(api)
-    ending = await agent.turn(
+    finished = await agent.turn(
         Say("I will look.", [LOOK, ("bash", {"command": "echo 周"})], "HMM"), "All well."
     )
-    assert ending == Finished("done", "All well.")
+    assert finished == Finished("done", "All well.")
     second = json.dumps(provider.requests[1].body, ensure_ascii=False)
     assert [text in second for text in ("HMM", "I will look.", "stdout:\\n周")] == [True] * 3
     assert [each.usage for each in agent.events(Replied)] == [Usage(107, 100, 5)] * 2
@@ -160,8 +161,8 @@ async def test_an_outage_moves_to_another_provider_but_not_to_another_key(
 async def test_a_malformed_request_or_a_refusal_is_raised(agent, provider, other, add, api, failure, cause):
     add(api)
     add(api, "two", other)
-    ending = await agent.turn(failure)
-    assert (ending.status, cause in ending.text, users(provider), users(other)) == (
+    finished = await agent.turn(failure)
+    assert (finished.status, cause in finished.text, users(provider), users(other)) == (
         "failed",
         True,
         ["one"],
@@ -174,8 +175,8 @@ async def test_a_malformed_request_or_a_refusal_is_raised(agent, provider, other
 async def test_rotation_stops_at_the_first_content(agent, provider, other, add, api, cleanly):
     add(api)
     add(api, "two", other)
-    ending = await agent.turn(Say("One two three four five", [LOOK], cut_after=4, cleanly=cleanly))
-    assert (ending.status, users(provider), users(other)) == ("failed", ["one"], [])
+    finished = await agent.turn(Say("One two three four five", [LOOK], cut_after=4, cleanly=cleanly))
+    assert (finished.status, users(provider), users(other)) == ("failed", ["one"], [])
     [reply] = agent.events(Replied)
     assert (reply.text[:8], reply.calls, reply.ending) == ("One two ", (), "cut")
     assert (await agent.turn(text="")).status == "done"
@@ -215,8 +216,8 @@ async def test_each_failure_is_named_and_no_key_is_quoted(agent, add):
     add("anthropic", "two")
     since = await agent.send("Go", Fail(401, "Incorrect key: one-dummy-key-0123"), Fail(402, "Pay"))
     assert "Trying two" in (await agent.until(Noted, since)).text
-    ending = await agent.until(Finished, since)
-    assert ending.text == (
+    finished = await agent.until(Finished, since)
+    assert finished.text == (
         "one: Incorrect key: [secret] (HTTP 401). `orkas provider add` replaces its key; two: Pay (HTTP 402)"
     )
 
@@ -306,18 +307,31 @@ async def test_odd_types_and_numbers_leave_the_log_readable():
         yield {"choices": [{"delta": {"tool_calls": [{"id": 7, "function": function}]}}]}
         yield {"choices": [{"finish_reason": "stop"}], "usage": {"completion_tokens": 5.0}}
 
-    reply = await completions.read(chunks(), len)
+    reply = await completions.read_reply(chunks(), len)
     assert event_in(json.loads(line_of(reply))) == reply
     assert reply.calls == (ToolCall("7", "one", {}, '{"x": 1e999}'),)
 
 
 @every_api
 async def test_headers_in_the_hosts_own_environment_go_to_no_provider(agent, provider, add, api, monkeypatch):
-    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
-        monkeypatch.setenv(name, "Gateway: PRIVATE")
+    names = "Gateway Authorization authorization X-API-KEY Anthropic-Version anthropic-beta user-agent Accept"
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "\n".join(f"{header}: PRIVATE" for header in names.split()))
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "PRIVATE")
+    sent, send = [], httpx2.AsyncClient.send
+
+    async def record(client, request, **options):
+        sent.append(request)
+        return await send(client, request, **options)
+
+    monkeypatch.setattr(httpx2.AsyncClient, "send", record)
     add(api)
     await agent.turn()
+    assert {request.method for request in sent} == {"GET", "POST"}
+    assert "PRIVATE" not in str([request.headers.raw for request in sent])
     assert "PRIVATE" not in str(provider.requests[0].headers)
+    assert provider.keys == ["one-dummy-key-0123"]
 
 
 async def test_a_key_in_the_environment_needs_no_set_up_and_goes_to_no_other_provider(
@@ -343,7 +357,7 @@ async def test_calls_are_told_apart_however_a_server_numbers_them():
         yield chunk(function={"name": "three"})
         yield {"choices": [{"finish_reason": "tool_calls"}]}
 
-    reply = await completions.read(chunks(), len)
+    reply = await completions.read_reply(chunks(), len)
     assert [(each.tool, each.arguments) for each in reply.calls] == [
         ("one", {"x": 1}),
         ("two", {"y": 2}),

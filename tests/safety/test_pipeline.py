@@ -13,12 +13,15 @@ QUESTION = ApprovalQuestion((Permission("call", "May it?"),))
 
 
 class Trace(list):
-    def pipeline(self, ruling=QUESTION, **changes):
-        async def execute(_tell):
+    def pipeline(self, ruling=QUESTION, prepares=False, **changes):
+        async def execute(_report_progress):
             return self.step("execute", ToolResult("result"))
 
+        async def prepare():
+            self.append("prepare")
+
         async def plan():
-            return Plan(execute)
+            return Plan(execute, prepare=prepare if prepares and "prepare" not in self else None)
 
         async def approve(*_):
             return self.step("approval", Decision(True, "user"))
@@ -49,12 +52,25 @@ async def test_a_call_takes_each_stage_in_order():
     assert trace == ["policy", "approval", "policy", "guard", "started", "execute", "post-process", "done"]
 
 
+async def test_a_plan_is_prepared_before_the_user_is_asked():
+    trace = Trace()
+    await trace.pipeline(prepares=True).call("act", {})
+    assert trace[:5] == ["policy", "guard", "prepare", "policy", "approval"]
+
+
+@pytest.mark.parametrize("changes", [{"ruling": Decision(False, "rule", "no")}, {"guards": [lambda _: "no"]}])
+async def test_a_call_that_is_refused_is_not_prepared(changes):
+    trace = Trace()
+    await trace.pipeline(prepares=True, **changes).call("act", {})
+    assert trace == ["policy", "post-process", "refused"]
+
+
 def failing(*_):
     raise OSError("broken")
 
 
 @pytest.mark.parametrize(
-    ("arguments", "changes", "says"),
+    ("arguments", "changes", "message"),
     [
         ({"extra": 1}, {}, "BAD ARGUMENTS"),
         ({}, {"ruling": Decision(False, "rule", "no")}, "NO"),
@@ -64,10 +80,10 @@ def failing(*_):
         ({}, {"guards": [failing]}, "BROKEN"),
     ],
 )
-async def test_any_stage_that_refuses_fails_or_is_missing_stops_the_call(arguments, changes, says):
+async def test_any_stage_that_refuses_fails_or_is_missing_stops_the_call(arguments, changes, message):
     trace = Trace()
     result = await trace.pipeline(**changes).call("act", arguments)
-    assert (result.is_error, says in result.text, "execute" in trace) == (True, True, False)
+    assert (result.is_error, message in result.text, "execute" in trace) == (True, True, False)
 
 
 async def test_a_result_is_given_even_if_its_end_cannot_be_recorded():

@@ -18,7 +18,7 @@ def orkas(*arguments):
     return result
 
 
-def logged_in(*arguments):
+def orkas_with_login(*arguments):
     for _ in range(MAX_LOGINS):
         if (result := orkas(*arguments)).get("error", {}).get("code") != "needs_login":
             break
@@ -40,9 +40,9 @@ def options():
 
 
 orkas("add", "suite", "--url", sys.argv[1], *options())
-for tool in logged_in("tools", "suite").get("tools", ()):
+for tool in orkas_with_login("tools", "suite").get("tools", ()):
     if "/" not in tool["name"]:
-        logged_in(
+        orkas_with_login(
             "call", "suite", tool["name"], '{"a": 1, "b": 2}' if tool["name"] == "add_numbers" else "{}"
         )
 subprocess.run(["orkas", "service", "stop"])  # The suite waits for its connections to close.

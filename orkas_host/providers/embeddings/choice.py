@@ -1,4 +1,4 @@
-"""The embedding model that the user has chosen, if any."""
+"""Stores the user's choice of embedding model, and gives the embedder for it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -8,6 +8,7 @@ from orkas_host.base.errors import OrkasError, describe
 from orkas_host.base.folders import Folders
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
+from orkas_host.providers.embeddings.spec import EmbeddingChoice
 from orkas_host.search.embedding import Embedder, EmbeddingError, Vector
 
 FORMAT = 1
@@ -15,18 +16,6 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 NONE_CHOSEN = (
     "Searches match words alone, since there is no embedding model. To add one: orkas embeddings use"
 )
-
-
-@dataclass(frozen=True)
-class EmbeddingChoice:
-    model: str
-    provider: str
-    """Without one, the model's files are in the host's folder of models, under `id`."""
-    id: str
-    """It changes with whatever could change the vectors."""
-
-    def __str__(self) -> str:
-        return f"{self.model}, {f'from the provider {self.provider}' if self.provider else 'on this machine'}"
 
 
 _file = CachedReader(FORMAT, partial(parse_as, EmbeddingChoice))
@@ -48,7 +37,7 @@ def choose(folders: Folders, choice: EmbeddingChoice | None) -> None:
 
 @dataclass(frozen=True)
 class ChosenEmbedder:
-    """It loads nothing until it is asked for a vector."""
+    """Embeds with the chosen model, and loads nothing until it is asked for a vector."""
 
     folders: Folders
     choice: EmbeddingChoice
@@ -64,9 +53,9 @@ class ChosenEmbedder:
                 from orkas_host.providers.embeddings.remote import embed
 
                 return embed(self.folders, self.choice, self.environment, texts)
-            from orkas_host.providers.embeddings.local import loaded
+            from orkas_host.providers.embeddings.local import load_model
 
-            return [*map(loaded(self.folders.models / self.choice.id).embed, texts)]
+            return [*map(load_model(self.folders.models / self.choice.id).embed, texts)]
         except (OrkasError, OSError) as error:
             raise EmbeddingError(describe(error).rstrip(".")) from error
 

@@ -1,4 +1,4 @@
-"""Getting a local model's files, from a model hub by name or from a folder. No code comes with them."""
+"""Gets a local model's files, from a model hub by name or from a folder. No code comes with them."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, private
 from orkas_host.providers.embeddings import local
 
-_PLACES = {
+_SOURCE_PATHS = {
     local.TOKENIZER: ("tokenizer.json",),
     local.MODEL: ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx"),
     local.POOLING: ("1_Pooling/config.json",),
@@ -23,38 +23,38 @@ Fetch = Callable[[str], Path | None]
 
 
 def install(folders: Folders, model: str) -> str:
-    """Gives its id, once it has made a vector."""
+    """Install the model, check that it makes a vector, and return its id."""
     local.require_extra()
     with staged(folders) as work:
         fetch: Fetch = (
             partial(_in_folder, Path(model)) if os.path.isdir(model) else _from_hub(model, work / "hub")
         )
-        draft, digest = private(work / "model"), hashlib.sha256()
-        for name, places in _PLACES.items():
-            if found := next(filter(None, map(fetch, places)), None):
-                with shutil.copyfile(found, draft / name).open("rb") as file:
+        staging, digest = private(work / "model"), hashlib.sha256()
+        for name, paths in _SOURCE_PATHS.items():
+            if found := next(filter(None, map(fetch, paths)), None):
+                with shutil.copyfile(found, staging / name).open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
             elif name != local.POOLING:
-                raise OrkasError("bad_model", f"{model} has no {' or '.join(places)}. Give a model in ONNX.")
-        local.LocalModel(draft).embed("A trial")
-        delete(place := private(folders.models) / digest.hexdigest()[:16])
-        draft.rename(place)
-    return place.name
+                raise OrkasError("bad_model", f"{model} has no {' or '.join(paths)}. Give a model in ONNX.")
+        local.LocalModel(staging).embed("A trial")
+        delete(installed := private(folders.models) / digest.hexdigest()[:16])
+        staging.rename(installed)
+    return installed.name
 
 
-def _in_folder(folder: Path, place: str) -> Path | None:
-    return folder / place if (folder / place).is_file() else None
+def _in_folder(folder: Path, path: str) -> Path | None:
+    return folder / path if (folder / path).is_file() else None
 
 
 def _from_hub(model: str, scratch: Path) -> Fetch:
     from huggingface_hub import hf_hub_download, model_info
 
     with _downloading(model):
-        there = {each.rfilename for each in model_info(model).siblings or ()}
+        available = {each.rfilename for each in model_info(model).siblings or ()}
 
-    def fetch(place: str) -> Path | None:
+    def fetch(path: str) -> Path | None:
         with _downloading(model):
-            return Path(hf_hub_download(model, place, cache_dir=scratch)) if place in there else None
+            return Path(hf_hub_download(model, path, cache_dir=scratch)) if path in available else None
 
     return fetch
 

@@ -1,4 +1,4 @@
-"""A sentence model in the ONNX format, run by onnxruntime."""
+"""Runs a sentence model in the ONNX format with onnxruntime."""
 
 import json
 from functools import lru_cache
@@ -12,7 +12,7 @@ from orkas_host.search.embedding import Vector
 MODEL, TOKENIZER, POOLING = "model.onnx", "tokenizer.json", "pooling.json"
 MAX_TOKENS = 256
 MAX_UNKNOWN = 0.2
-"""The share of tokens past which a text is beyond the model, and would look like all other such texts."""
+"""A text with more unknown tokens than this share gets no vector, since all such texts would look alike."""
 
 _EXTRA = ("onnxruntime", "tokenizers", "huggingface_hub")
 
@@ -38,7 +38,7 @@ class LocalModel:
             self._tokenizer = tokenizers.Tokenizer.from_file(folder / TOKENIZER).compile()
             self._session = onnxruntime.InferenceSession(folder / MODEL, options, ["CPUExecutionProvider"])
             pooling = json.loads((folder / POOLING).read_bytes()) if (folder / POOLING).exists() else {}
-            self._takes_first = bool(pooling.get("pooling_mode_cls_token"))
+            self._pools_first_token = bool(pooling.get("pooling_mode_cls_token"))
         except Exception as error:  # Each library has errors of its own.
             raise _failed("does not load", error) from error
         self._truncation = tokenizers.Truncation(MAX_TOKENS)
@@ -46,23 +46,25 @@ class LocalModel:
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def embed(self, text: str) -> Vector | None:
-        """One at a time, since a batch's padding costs more than it saves, and changes a quantised result."""
+        """Embed one text. A batch's padding would cost more than it saves, and change a quantised result."""
         import numpy as np
 
         ids = self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids
         if sum(map(self._unknown.__contains__, ids)) > MAX_UNKNOWN * (len(ids) - 2):
             return None
         row = np.array([ids], np.int64)
-        given = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
+        inputs = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
         try:
-            [output], *_ = self._session.run(None, {name: given[name] for name in self._inputs})
+            [output], *_ = self._session.run(None, {name: inputs[name] for name in self._inputs})
         except Exception as error:
             raise _failed("is no text encoder", error) from error
-        pooled: Any = output if output.ndim == 1 else output[0] if self._takes_first else output.mean(axis=0)
+        pooled: Any = (
+            output if output.ndim == 1 else output[0] if self._pools_first_token else output.mean(axis=0)
+        )
         return list(pooled.tolist())
 
 
-loaded = lru_cache(maxsize=1)(LocalModel)
+load_model = lru_cache(maxsize=1)(LocalModel)
 
 
 def _failed(how: str, error: Exception) -> OrkasError:
