@@ -50,8 +50,8 @@ class Capabilities(Protocol):
     ) -> ToolReply:
         """Call a tool, and report whenever its progress, or what it waits for, changes."""
 
-    def instructions(self, max_characters: int) -> str:
-        """Return at most that many characters, once escaped as JSON. This and the next methods may block."""
+    def instructions(self, limit: int) -> str:
+        """Return at most `limit` characters, once escaped as JSON. This and the next methods may block."""
 
     def skills(self) -> Sequence[SkillListing]: ...
 

@@ -75,9 +75,8 @@ class _MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
             while True:
                 try:
                     if line := (await read_line(self._reader, MAX_MESSAGE)).strip():
-                        return SessionMessage(
-                            types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-                        )
+                        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                        return SessionMessage(message)
                 except ValidationError:
                     # Without its id in the answer, a client would wait for ever.
                     id, method, *_ = read_envelope(line)

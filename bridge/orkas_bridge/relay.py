@@ -7,14 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import BinaryIO
 
-from orkas_bridge.envelope import (
-    EDGE_BYTES,
-    MAX_MESSAGE,
-    TOO_LONG,
-    RequestId,
-    read_edges,
-    read_envelope,
-)
+from orkas_bridge.envelope import EDGE_BYTES, MAX_MESSAGE, TOO_LONG, RequestId, read_edges, read_envelope
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.session import SessionState
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import anyio
 from mcp import MCPError, types
-from mcp.extensions.skills import types as protocol
+from mcp.extensions.skills import types as spec
 from mcp.extensions.skills.catalog import SkillCatalog, SkillDefinition
 from mcp.server import Server, ServerRequestContext
 
@@ -32,24 +32,20 @@ class SkillsExtension:
         self._capabilities = capabilities
 
     def add_to(self, server: Server[Any]) -> None:
-        server.extensions[protocol.EXTENSION_ID] = {}
-        server.add_request_handler(
-            protocol.LIST_SKILLS.name, protocol.ListSkillsRequestParams, self.list_skills
-        )
-        server.add_request_handler(protocol.GET_SKILL.name, protocol.GetSkillRequestParams, self.get_skill)
+        server.extensions[spec.EXTENSION_ID] = {}
+        server.add_request_handler(spec.LIST_SKILLS.name, spec.ListSkillsRequestParams, self.list_skills)
+        server.add_request_handler(spec.GET_SKILL.name, spec.GetSkillRequestParams, self.get_skill)
 
-    async def list_skills(
-        self, _: Context, params: protocol.ListSkillsRequestParams
-    ) -> protocol.ListSkillsResult:
+    async def list_skills(self, _: Context, params: spec.ListSkillsRequestParams) -> spec.ListSkillsResult:
         skills, cursor = await self._page(params)
         entries = await anyio.to_thread.run_sync(lambda: [*filter(None, map(self._entry, skills))])
-        return protocol.ListSkillsResult(skills=entries, next_cursor=cursor)
+        return spec.ListSkillsResult(skills=entries, next_cursor=cursor)
 
-    async def get_skill(self, _: Context, params: protocol.GetSkillRequestParams) -> protocol.GetSkillResult:
+    async def get_skill(self, _: Context, params: spec.GetSkillRequestParams) -> spec.GetSkillResult:
         entry = await anyio.to_thread.run_sync(lambda: self._entry(self._locate(params.uri)[0]))
         if entry is None or entry.uri != params.uri:
             raise _unknown(params.uri)
-        return protocol.GetSkillResult(skill=entry)
+        return spec.GetSkillResult(skill=entry)
 
     async def list_resources(
         self, _: Context, params: types.PaginatedRequestParams | None
@@ -84,17 +80,15 @@ class SkillsExtension:
     def _locate(self, uri: str) -> tuple[SkillListing, str]:
         """Return the skill that `uri` is in, and the file's path inside it."""
         path = unquote(uri.removeprefix(_SCHEME))
-        matches = [
-            skill for skill in self._capabilities.skills() if path.startswith(f"{_uri_prefix(skill.id)}/")
-        ]
-        if not (matches and uri.startswith(_SCHEME)):
+        skills = {f"{_uri_prefix(skill.id)}/": skill for skill in reversed(self._capabilities.skills())}
+        prefix = max(filter(path.startswith, skills), key=len, default="")
+        if not (prefix and uri.startswith(_SCHEME)):
             raise _unknown(uri)
-        skill = max(matches, key=lambda skill: len(_uri_prefix(skill.id)))
-        return skill, path.removeprefix(f"{_uri_prefix(skill.id)}/")
+        return skills[prefix], path.removeprefix(prefix)
 
     def _files(self, skill: SkillListing) -> SkillFiles | None:
         """Return None for a skill over the extension's limits. The tools still reach it."""
-        files = self._capabilities.skill_files(skill.id, protocol.MAX_RESOURCES_PER_SKILL)
+        files = self._capabilities.skill_files(skill.id, spec.MAX_RESOURCES_PER_SKILL)
         if files is None:
             return None
         # The extension's URIs cannot hold a backslash or a control character.
@@ -102,9 +96,9 @@ class SkillsExtension:
             name: path for name, path in files.other_files.items() if name.isprintable() and "\\" not in name
         }
         size = len(files.manifest) + sum(path.stat().st_size for path in other_files.values())
-        return replace(files, other_files=other_files) if size <= protocol.MAX_TOTAL_SIZE else None
+        return replace(files, other_files=other_files) if size <= spec.MAX_TOTAL_SIZE else None
 
-    def _entry(self, skill: SkillListing) -> protocol.Skill | None:
+    def _entry(self, skill: SkillListing) -> spec.Skill | None:
         with suppress(OSError, ValueError):  # One skill that cannot be served must not hide the others.
             if files := self._files(skill):
                 return _catalog(skill, files, files.other_files).skills[_manifest_uri(skill)]
@@ -122,9 +116,8 @@ class SkillsExtension:
         )
         if isinstance(content, str):
             return types.TextResourceContents(uri=uri, mime_type=mime_type, text=content)
-        return types.BlobResourceContents(
-            uri=uri, mime_type=mime_type, blob=base64.b64encode(content).decode()
-        )
+        blob = base64.b64encode(content).decode()
+        return types.BlobResourceContents(uri=uri, mime_type=mime_type, blob=blob)
 
 
 def _catalog(skill: SkillListing, files: SkillFiles, other_files: Mapping[str, Path]) -> SkillCatalog:
@@ -140,9 +133,8 @@ def _conforming_manifest(skill: SkillListing, files: SkillFiles) -> str | bytes:
         [as_written] = SkillCatalog({f"{name}/{_MANIFEST}": files.manifest}).skills.values()
         if as_written.description.split() == skill.description.split():
             return files.manifest
-    rewritten = SkillDefinition(
-        name=name, description=skill.description[:MAX_DESCRIPTION], instructions=files.body
-    )
+    description = skill.description[:MAX_DESCRIPTION]
+    rewritten = SkillDefinition(name=name, description=description, instructions=files.body)
     return SkillCatalog(rewritten).files[f"{name}/{_MANIFEST}"]
 
 
@@ -154,7 +146,7 @@ def _manifest_uri(skill: SkillListing) -> str:
 def _uri_prefix(id: str) -> str:
     """Return a skill's path in its URIs. Those take only ASCII names, so any other becomes its hash."""
     return "/".join(
-        part if protocol.is_skill_name(part) else f"skill-{hashlib.sha256(part.encode()).hexdigest()[:12]}"
+        part if spec.is_skill_name(part) else f"skill-{hashlib.sha256(part.encode()).hexdigest()[:12]}"
         for part in id.split(":")
     )
 

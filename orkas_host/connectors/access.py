@@ -29,11 +29,7 @@ class ConnectorAccess:
         self._resolved: dict[str, ResolvedConnector] = {}
 
     def searchable(self) -> list[ConnectorSummary]:
-        return [
-            summary
-            for summary in self.connectors.all()
-            if summary.enabled and not self.search_denial(summary.id)
-        ]
+        return [each for each in self.connectors.all() if each.enabled and not self.search_denial(each.id)]
 
     def search_denial(self, id: str) -> str | None:
         """Return why the rules deny searching this connector, which is then not started or listed."""
@@ -41,30 +37,25 @@ class ConnectorAccess:
         return self._policy.denial(Call("", _SEARCH_TOOL, arguments, {"connector": connector_argument(id)}))
 
     def find(self, name: str) -> ConnectorSummary:
-        summary = self.connectors.find(name)
-        if not summary.enabled:
-            raise OrkasError(
-                "disabled", f"{summary.id} is disabled. To enable it: orkas mcp enable {summary.id}"
-            )
-        return summary
+        if not (found := self.connectors.find(name)).enabled:
+            raise OrkasError("disabled", f"{found.id} is disabled. To enable it: orkas mcp enable {found.id}")
+        return found
 
     def open_connection(self, summary: ConnectorSummary) -> ServerConnection | None:
         """Return the connection that this run has used, if its server still runs. Nothing is started."""
-        return self.pool.get_open(resolved) if (resolved := self._still_resolved(summary)) else None
+        return self.pool.get_open(known) if (known := self._still_resolved(summary)) else None
 
     async def target(self, summary: ConnectorSummary) -> ResolvedConnector:
-        if (resolved := self._still_resolved(summary)) is None or not self.pool.is_running(resolved):
-            resolved = await run_sync(
+        if (known := self._still_resolved(summary)) is None or not self.pool.is_running(known):
+            known = await run_sync(
                 resolve_connector, self.connectors, summary.id, self.run, self._environment
             )
-            self._resolved[summary.id] = resolved
-        return resolved
+            self._resolved[summary.id] = known
+        return known
 
     def _still_resolved(self, summary: ConnectorSummary) -> ResolvedConnector | None:
-        resolved = self._resolved.get(summary.id)
-        return (
-            resolved if resolved and resolved.revision == summary.revision and resolved.is_in_place else None
-        )
+        known = self._resolved.get(summary.id)
+        return known if known and known.revision == summary.revision and known.is_in_place else None
 
 
 def connector_argument(id: str) -> ResolvedArgument:

@@ -80,9 +80,8 @@ def checked(config: ConnectorConfig, *, is_filled: bool = False) -> ConnectorCon
         raise OrkasError("bad_connector", f"Its config has over {MAX_CHARACTERS:,} characters.")
     if any(re.search(r"(?<!\$)\$\{file:(?!/|~/)", text) for text in texts):
         raise OrkasError("bad_connector", "The path in ${file:PATH} must be absolute, or start with ~/.")
-    for problem in (
-        _local_problems(config) if config.transport == "stdio" else _remote_problems(config, is_filled)
-    ):
+    problems = _local_problems(config) if config.transport == "stdio" else _remote_problems(config, is_filled)
+    if problem := next(problems, None):
         raise OrkasError("bad_connector", problem)
     return config
 

@@ -15,7 +15,7 @@ _PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&
 _IN_SCRIPT = re.compile(r"""'([~/][^']*)'|"([~/][^"]*)"|(?<![^\s=])(~?/[^\s;&|'"]*)""")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|(ba)?sh")
 _DATABASES = (".db", ".duckdb", ".sqlite", ".sqlite3")
-_FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_")
+_FOLDER_VARS = ("HOME", "TMPDIR", "XDG_")
 _CONTAINER_SOCKETS = {
     "docker": ("/var/run/docker.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock"),
     "podman": (f"/run/user/{os.getuid()}/podman/podman.sock",),
@@ -25,18 +25,16 @@ _CONTAINER_SOCKETS = {
 def given_paths(config: ConnectorConfig, written: ConnectorConfig, folder: str, home: str) -> ConfigPaths:
     """`config` is `written` with its placeholders filled in, and runs in `folder`."""
     in_command = [in_home(path, home) for path in _paths_in_command(config.command, folder)]
-    search_paths = {
-        name for name in config.env if is_reserved(name) and not name.startswith(_FOLDER_VARIABLES)
-    }
+    code_vars = {name for name in config.env if is_reserved(name) and not name.startswith(_FOLDER_VARS)}
 
     def in_variables(names: Iterable[str]) -> list[str]:
         return [in_home(path, home) for path in _paths_in(config.env[name] for name in names)]
 
     started = _entry_points(config.command, folder, home)
     programs = [path for path in in_command if path.endswith(SCRIPTS) or path == started[0]]
-    code = [*in_variables(search_paths), *programs]
+    code = [*in_variables(code_vars), *programs]
     allowed = [in_home(path, home) for path in (*config.allow, *_sockets_for(config))]
-    in_values = [path for path in in_variables(config.env.keys() - search_paths) if path != "/"]
+    in_values = [path for path in in_variables(config.env.keys() - code_vars) if path != "/"]
     data = [_with_journals(path, home) for path in (*in_command, *in_values) if path not in programs]
     data += [folder] if config.folder and folder != os.sep else []
     return ConfigPaths(
@@ -60,14 +58,11 @@ def _paths_in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
     # As a flag's value, a lone slash is more likely the start of an address.
     yield from _paths_in(word for flag, word in pairwise(("", *command)) if word != "/" or flag[:1] != "-")
     yield from (os.path.normpath(f"{folder}/{word}") for word in command if word.startswith("../"))
-    yield from (
-        os.path.normpath(f"{folder}/{word}")
-        for word in command
-        if word.endswith(SCRIPTS) and word[0] not in "/~-"
-    )
+    scripts = (word for word in command if word.endswith(SCRIPTS) and word[0] not in "/~-")
+    yield from (os.path.normpath(f"{folder}/{script}") for script in scripts)
     for flag, script in pairwise(command):
         if re.fullmatch(r"-\w*c", flag) and os.path.basename(command[0]).endswith("sh"):
-            found = ("".join(path) for path in _IN_SCRIPT.findall(script))
+            found = ("".join(groups) for groups in _IN_SCRIPT.findall(script))
             yield from (path for path in found if os.path.exists(path) or path.startswith("~/"))
 
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from orkas_host.base.masking import MASK, MIN_LENGTH
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.placeholders import with_defaults
-from orkas_host.safety import secret_detection
+from orkas_host.safety import secret_detection as detection
 
 _SETTING = re.compile(r"(?s).{0,7}|[\d.:]+|[-/~.].*|.*(\s|,|://|\$\{).*")
 _SCRIPT_FLAG = re.compile(r"-\w*c|/[cC]")
@@ -20,9 +21,7 @@ def secrets_of(config: ConnectorConfig, variables: Iterable[tuple[str, str]] = (
         found += _secrets_in_value(text, name)
     for name, text in (("", config.url), ("secret", config.oauth.client_secret), *variables):
         found += _secrets_in_text(text, name)
-    return [
-        each for each in (*found, config.oauth.private_key) if each and not secret_detection.is_everyday(each)
-    ]
+    return [each for each in (*found, config.oauth.private_key) if each and not detection.is_everyday(each)]
 
 
 def redacted(config: ConnectorConfig) -> ConnectorConfig:
@@ -53,39 +52,30 @@ def _mask(text: str, secrets: Iterable[str]) -> str:
 
 def _shown_value(text: str, name: str) -> str:
     shown = _mask(text, _secrets_in_value(text, name))
-    return shown if shown != text or secret_detection.is_plain(name) or _SETTING.fullmatch(text) else MASK
+    return shown if shown != text or detection.is_plain(name) or _SETTING.fullmatch(text) else MASK
 
 
 def _secrets_in_value(text: str, name: str) -> list[str]:
     found = _secrets_in_text(text, name)
-    return [text] if not found and "${" not in text and secret_detection.is_opaque(text, name) else found
+    return [text] if not found and "${" not in text and detection.is_opaque(text, name) else found
 
 
 def _secrets_in_command(command: tuple[str, ...]) -> Iterator[list[str]]:
     """Yield each word's secrets. The program and its first plain argument say what runs, and stay visible."""
     has_subject = False
-    for index, word in enumerate(command):
-        flag = (
-            command[index - 1]
-            if index and command[index - 1][:1] in "-/" and "=" not in command[index - 1]
-            else ""
-        )
+    for index, (previous, word) in enumerate(pairwise(("", *command))):
+        flag = previous if previous[:1] in "-/" and "=" not in previous else ""
         is_script = bool(_SCRIPT_FLAG.fullmatch(flag))
         name = flag if flag.startswith("-") and not word.startswith("-") else ""
-        is_subject = index > 0 and not (
-            has_subject or word.startswith("-") or secret_detection.takes_a_secret(name)
-        )
+        is_subject = index > 0 and not (has_subject or word.startswith("-") or detection.takes_a_secret(name))
         has_subject |= is_subject
-        must_be_seen = index == 0 or (is_subject and not secret_detection.is_one_token(word))
+        must_be_seen = index == 0 or (is_subject and not detection.is_one_token(word))
         found = _secrets_in_text(word, name, is_script=is_script)
         yield [secret for secret in found if secret != word or not must_be_seen]
 
 
 def _secrets_in_text(text: str, name: str, *, is_script: bool = False) -> list[str]:
     """Return the secrets in a text. A placeholder is none, though its default or its neighbours may be."""
-    known = with_defaults(text, secret_detection.GAP).strip()
-    cut = [
-        secret.split(secret_detection.GAP)
-        for secret in secret_detection.secrets_in(known, name, is_script=is_script)
-    ]
+    known = with_defaults(text, detection.GAP).strip()
+    cut = [secret.split(detection.GAP) for secret in detection.secrets_in(known, name, is_script=is_script)]
     return [each for pieces in cut for each in pieces if len(each) >= (MIN_LENGTH if pieces[1:] else 1)]

@@ -50,9 +50,8 @@ class ServerConnection:
         self.started_at = self._used_at = time.monotonic()
         self.ended = anyio.Event()
         self._log = ServerLog(target.folders, target.id)
-        self._server = (
-            LocalServer(target, self._log) if target.config.transport == "stdio" else RemoteServer(target)
-        )
+        is_local = target.config.transport == "stdio"
+        self._server = LocalServer(target, self._log) if is_local else RemoteServer(target)
         self._connectors = Connectors(target.folders, target.vault)
         self._session: McpSession | None = None
         self._started = anyio.Event()
@@ -135,26 +134,20 @@ class ServerConnection:
                 unread -= 1
 
         self._active_calls, is_answered = self._active_calls + 1, False
-        change_logging = (
-            self._server.logging_changes() if isinstance(self._server, LocalServer) else nullcontext()
-        )
+        local = self._server if isinstance(self._server, LocalServer) else None
         try:
-            with change_logging, anyio.move_on_after(seconds) as timeout:
+            with local.logging_changes() if local else nullcontext(), anyio.move_on_after(seconds) as timeout:
                 result = await session.call(tool, arguments, on_progress)
                 self.has_answered = is_answered = True
-                if result.get("isError") and isinstance(self._server, LocalServer):
-                    return await self._server.with_hint(result)
-                return result
+                return await local.with_hint(result) if local and result.get("isError") else result
         except Exception as error:
             raise await self._explain_failure(error, session) from error
         finally:
             self._active_calls, self._used_at = self._active_calls - 1, time.monotonic()
             if not is_answered:  # It may hang, which the next call finds out before it is sent.
                 self._refresher.schedule(at_once=True)
-        setting = f"the setting {SERVER_CALL_SECONDS.key}"
-        raise OrkasError(
-            "timeout", f"{self.target.id} did not answer within {seconds:g} s ({setting}). {_OUTCOME_UNKNOWN}"
-        )
+        within = f"{seconds:g} s (the setting {SERVER_CALL_SECONDS.key})"
+        raise OrkasError("timeout", f"{self.target.id} did not answer within {within}. {_OUTCOME_UNKNOWN}")
 
     async def _serve(self, transport: AbstractAsyncContextManager[Streams]) -> None:
         seconds = SERVER_START_SECONDS.read(self.target.folders)
@@ -172,9 +165,8 @@ class ServerConnection:
                     limit.deadline = anyio.current_time() + CLOSE_SECONDS
                     tasks.cancel_scope.cancel()
         if self.is_starting:
-            raise TimeoutError(
-                f"it was not ready after {seconds:g} s (the setting {SERVER_START_SECONDS.key})"
-            )
+            setting = SERVER_START_SECONDS.key
+            raise TimeoutError(f"it was not ready after {seconds:g} s (the setting {setting})")
 
     async def _wait_until_done(self, session: McpSession) -> None:
         self._used_at = time.monotonic()

@@ -33,9 +33,8 @@ def worded(id: str, error: BaseException, what: str, status: int | None = None) 
             detail = f" ({error.description or error.error_code})" if error.error_code else ""
             return OrkasError("login_failed", f"The login to {id} failed: {error}{detail}.")
     code = code_of(error) if isinstance(error, OrkasError) else "connector_failed"
-    return OrkasError(
-        code, f"{id} {what}: {shorten(masked(_describe_cause(error, status)), MAX_CAUSE).rstrip('.')}."
-    )
+    cause = shorten(masked(_describe_cause(error, status)), MAX_CAUSE).rstrip(".")
+    return OrkasError(code, f"{id} {what}: {cause}.")
 
 
 def _describe_cause(error: BaseException, status: int | None) -> str:

@@ -51,10 +51,9 @@ class Login:
             return
         stored = await self._tokens.get(_CHALLENGE)
         challenge = oauth.Challenge.model_validate_json(stored) if stored else None
-        is_ours = challenge and challenge.server_url == self.auth.server_url
-        await oauth.authorize_in_browser(
-            self.auth, challenge if is_ours else None, open_url=partial(_open_login_page, show)
-        )
+        if challenge and challenge.server_url != self.auth.server_url:
+            challenge = None
+        await oauth.authorize_in_browser(self.auth, challenge, open_url=partial(_open_login_page, show))
         await self._tokens.put(_CHALLENGE, None)
 
     async def log_out(self) -> bool:

@@ -80,7 +80,7 @@ def fill_placeholders(
     def fill_word(text: str) -> str:
         """Leave the server's own variables for it to fill in, which keeps them out of the process list."""
         return _PLACEHOLDER.sub(
-            lambda match: match[0] if _is_server_variable(match, config) else value_of(match), text
+            lambda match: match[0] if _is_in_env(match, config) else value_of(match), text
         )
 
     result = replace(config, command=()).with_each_text(fill)
@@ -99,23 +99,21 @@ def in_home(path: str, home: str) -> str:
 def _names(config: ConnectorConfig) -> dict[str, bool]:
     """Map each placeholder's name to whether it lacks a default."""
     in_command = (match for word in config.command for match in _PLACEHOLDER.finditer(word))
-    elsewhere = (
-        match for text in _texts(replace(config, command=())) for match in _PLACEHOLDER.finditer(text)
-    )
+    elsewhere = (match for text in _texts_beside_command(config) for match in _PLACEHOLDER.finditer(text))
     names: dict[str, bool] = {}
-    for match in (*(each for each in in_command if not _is_server_variable(each, config)), *elsewhere):
+    for match in (*(each for each in in_command if not _is_in_env(each, config)), *elsewhere):
         if (name := match["name"]) and name not in _BUILT_IN and not name.startswith("file:"):
             name = name.removeprefix(INPUT)
             names[name] = names.get(name, False) or match["default"] is None
     return names
 
 
-def _is_server_variable(match: re.Match[str], config: ConnectorConfig) -> bool:
+def _is_in_env(match: re.Match[str], config: ConnectorConfig) -> bool:
     return match["name"] in config.env and match[0] == f"${{{match['name']}}}"
 
 
-def _texts(config: ConnectorConfig) -> Iterator[str]:
-    yield from (*config.command, *config.env.values(), config.folder, config.url, *config.headers.values())
+def _texts_beside_command(config: ConnectorConfig) -> Iterator[str]:
+    yield from (*config.env.values(), config.folder, config.url, *config.headers.values())
     yield from (config.oauth.client_id, config.oauth.client_secret)
 
 

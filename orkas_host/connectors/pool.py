@@ -60,12 +60,8 @@ class Pool:
 
     def is_slow(self, target: ResolvedConnector) -> bool:
         """Return whether the server failed last time, or has been starting for a while."""
-        connection = self._connections.get(target.key)
-        if (
-            connection
-            and connection.is_starting
-            and time.monotonic() - connection.started_at > MAX_WAIT_SECONDS
-        ):
+        connection, now = self._connections.get(target.key), time.monotonic()
+        if connection and connection.is_starting and now - connection.started_at > MAX_WAIT_SECONDS:
             return True
         return target.key in self._backoffs and not (connection and connection.has_answered)
 
@@ -80,10 +76,8 @@ class Pool:
 
     async def _get_or_start(self, target: ResolvedConnector) -> ServerConnection:
         while (connection := self._connections.get(target.key)) is None or connection.is_closing:
-            if (
-                connection and target.config.transport == "stdio"
-            ):  # Two could fight over a port or a lock file.
-                await connection.ended.wait()
+            if connection and target.config.transport == "stdio":
+                await connection.ended.wait()  # Two could fight over a port or a lock file.
             elif (backoff := self._backoffs.get(target.key)) and backoff.pause > 0:
                 await _back_off(backoff)
             else:

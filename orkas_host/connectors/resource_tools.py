@@ -28,16 +28,15 @@ _PROMPT_TOOLS: dict[str, tuple[str, dict[str, Any], list[str]]] = {
 
 
 def definitions(capabilities: types.ServerCapabilities) -> dict[str, Definition]:
-    tools = (_RESOURCE_TOOLS if capabilities.resources else {}) | (
-        _PROMPT_TOOLS if capabilities.prompts else {}
-    )
+    resources = _RESOURCE_TOOLS if capabilities.resources else {}
+    prompts = _PROMPT_TOOLS if capabilities.prompts else {}
     return {
         name: {
             "name": name,
             "description": description,
             "inputSchema": {"type": "object", "properties": properties, "required": required},
         }
-        for name, (description, properties, required) in tools.items()
+        for name, (description, properties, required) in (resources | prompts).items()
     }
 
 

@@ -49,31 +49,29 @@ class SearchConnectorTools:
         return Plan(lambda _report_progress: self._search(query, [named], is_named=True), resolved)
 
     async def _search(
-        self, query: str, connectors: Sequence[ConnectorSummary], *, is_named: bool = False
+        self, query: str, among: Sequence[ConnectorSummary], *, is_named: bool = False
     ) -> ToolResult:
-        tool_lists, problems = await self._tool_lists(connectors)
+        tool_lists, problems = await self._tool_lists(among)
         if is_named and problems:
-            return ToolResult(problems[connectors[0].id], is_error=True)
+            return ToolResult(problems[among[0].id], is_error=True)
         continued = _OFFSET.search(query)
         query, offset = (query[: continued.start()].strip(), int(continued[1])) if continued else (query, 0)
         all_tools = [(id, tool) for id in sorted(tool_lists) for tool in tool_lists[id].tools.values()]
         ranked = partial(self._index.search, tool_lists, query, MAX_RESULTS, self._options())
         answer = await run_sync(_matches, query, all_tools, ranked) if query.strip() else _overview(all_tools)
-        if is_named and (instructions := tool_lists[connectors[0].id].instructions) and not query.strip():
+        if is_named and (instructions := tool_lists[among[0].id].instructions) and not query.strip():
             answer["instructions"] = shorten(instructions, MAX_BYTES // 6)
         if problems:
             answer["unavailable"] = {id: shorten(text, 600) for id, text in problems.items()}
-        if not connectors:
+        if not among:
             answer["note"] = "There are no connectors. The user can add one with `orkas mcp add`."
         return ToolResult(await run_sync(_page, answer, offset))
 
     async def _tool_lists(
-        self, connectors: Sequence[ConnectorSummary]
+        self, among: Sequence[ConnectorSummary]
     ) -> tuple[dict[str, ToolList], dict[str, str]]:
         pool, folders = self._access.pool, self._access.connectors.folders
-        known = await run_sync(
-            lambda: {each.id: cached(folders, each.id, each.revision) for each in connectors}
-        )
+        known = await run_sync(lambda: {each.id: cached(folders, each.id, each.revision) for each in among})
         tool_lists = {id: tool_list for id, tool_list in known.items() if tool_list}
         problems = {id: _STARTING for id, tool_list in known.items() if not tool_list}
 
@@ -92,7 +90,7 @@ class SearchConnectorTools:
 
         with anyio.move_on_after(SLOW_START_SECONDS if tool_lists else math.inf) as timeout:
             async with anyio.create_task_group() as tasks:
-                for summary in connectors:
+                for summary in among:
                     if summary.id in problems or summary.id in pool.running:
                         tasks.start_soon(fetch, summary)
         return tool_lists, problems

@@ -11,7 +11,6 @@ from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.dispatcher import CallOptions, ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
-from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from orkas_host import __version__
@@ -68,12 +67,9 @@ class McpSession:
 
     async def list_tools(self) -> ToolList:
         capabilities = self.client.server_capabilities or types.ServerCapabilities()
-        own = {
-            tool["name"]: tool for tool in await self._fetch_tools(is_declared=capabilities.tools is not None)
-        }
-        others = {
-            name: tool for name, tool in resource_tools.definitions(capabilities).items() if name not in own
-        }
+        listed = await self._fetch_tools(is_declared=capabilities.tools is not None)
+        own, extra = {tool["name"]: tool for tool in listed}, resource_tools.definitions(capabilities)
+        others = {name: tool for name, tool in extra.items() if name not in own}
         self._resource_tools = set(others)
         tools = {name: _cleaned(tool) for name, tool in (own | others).items() if self._config.offers(name)}
         return ToolList(tools, cleaned_text(self.client.instructions or ""))
@@ -95,12 +91,11 @@ class McpSession:
         # The old generation adds nothing to a request, and the SDK would refuse a careless result.
         headers = {"mcp-protocol-version": self.client.protocol_version or ""}
         options: CallOptions = {"on_progress": progress, "headers": headers}
-        return await self._dispatcher.send_raw_request(
-            "tools/call", {"name": tool, "arguments": arguments}, options
-        )
+        params = {"name": tool, "arguments": arguments}
+        return await self._dispatcher.send_raw_request("tools/call", params, options)
 
     async def _fetch_tools(self, *, is_declared: bool) -> list[dict[str, Any]]:
-        tools: list[types.Tool] = []
+        tools: list[dict[str, Any]] = []
         cursors: list[str] = []
         while len(tools) <= MAX_TOOLS and len(cursors) < MAX_PAGES:
             try:
@@ -110,15 +105,14 @@ class McpSession:
                 if is_declared or error.code != types.METHOD_NOT_FOUND:
                     raise
                 return []
-            tools += page.tools
+            tools += [
+                tool.model_dump(by_alias=True, exclude_none=True, exclude={"icons"}) for tool in page.tools
+            ]
             if not page.next_cursor or page.next_cursor in cursors:
-                return [
-                    each.model_dump(by_alias=True, exclude_none=True, exclude={"icons"}) for each in tools
-                ]
+                return tools
             cursors.append(page.next_cursor)
-        raise OrkasError(
-            "connector_failed", f"its list goes on past {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages"
-        )
+        limits = f"{MAX_TOOLS:,} tools or {MAX_PAGES:,} pages"
+        raise OrkasError("connector_failed", f"its list goes on past {limits}")
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
@@ -127,16 +121,14 @@ class McpSession:
             self._log.hear(f"{message.params.level}: {message.params.data}")
 
 
-class _WatchedStream(ObjectReceiveStream[SessionMessage | Exception]):
+class _WatchedStream(ObjectReceiveStream[Any]):
     """Passes on a transport's messages, and sets `closed` once the SDK has stopped reading them."""
 
-    def __init__(
-        self, messages: ObjectReceiveStream[SessionMessage | Exception], closed: anyio.Event
-    ) -> None:
+    def __init__(self, messages: ObjectReceiveStream[Any], closed: anyio.Event) -> None:
         self._messages = messages
         self._closed = closed
 
-    async def receive(self) -> SessionMessage | Exception:
+    async def receive(self) -> Any:
         return await self._messages.receive()
 
     async def aclose(self) -> None:

@@ -120,9 +120,8 @@ class Connectors:
         entry = transaction.entries.get(_PREFIX + id)
         state = entry.about["state"] if entry and enabled is None else _state(enabled is not False)
         about = {"transport": config.transport, "revision": revision, "values": json.dumps([*config.values])}
-        transaction.put(
-            _PREFIX + id, asdict(replace(saved, earlier=earlier)), secrets_of(config), state=state, **about
-        )
+        fields = asdict(replace(saved, earlier=earlier))
+        transaction.put(_PREFIX + id, fields, secrets_of(config), state=state, **about)
 
     def set_enabled(self, name: str, *, enabled: bool) -> str:
         with self.vault.changing() as transaction:
@@ -168,13 +167,8 @@ def _with_custom_prefix(name: str) -> str:
 
 
 def _summary(id: str, about: Mapping[str, str]) -> ConnectorSummary:
-    return ConnectorSummary(
-        id,
-        about["transport"],
-        about["state"] == _state(True),
-        about["revision"],
-        tuple(json.loads(about["values"])),
-    )
+    enabled, values = about["state"] == _state(True), tuple(json.loads(about["values"]))
+    return ConnectorSummary(id, about["transport"], enabled, about["revision"], values)
 
 
 def _state(enabled: bool) -> str:

@@ -35,11 +35,8 @@ class ToolIndex:
             versions = others | {id: _version_of(tool_list) for id, tool_list in tool_lists.items()}
             self._index.sync(versions, lambda id: _passages(id, tool_lists.get(id)), SearchOptions())
             hits = self._index.search(words_in_name(query), limit, options, tool_lists.__contains__)
-            return [
-                (hit.source, tool)
-                for hit in hits
-                if (tool := tool_lists[hit.source].tools.get(json.loads(hit.data)))
-            ]
+            found = ((hit.source, tool_lists[hit.source].tools.get(json.loads(hit.data))) for hit in hits)
+            return [(id, tool) for id, tool in found if tool]
 
         with self._lock:
             return self._index.attempt(search)
@@ -57,10 +54,5 @@ def _passages(id: str, tool_list: ToolList | None) -> Iterator[Passage]:
     for name, tool in tool_list.tools.items() if tool_list else ():
         keywords = " ".join([id.removeprefix(CUSTOM), *tool["inputSchema"].get("properties", ())])
         description = f"{tool.get('title', '')} {tool.get('description', '')}".strip()
-        yield Passage(
-            words_in_name(name).replace("_", " "),
-            description,
-            words_in_name(keywords),
-            description,
-            json.dumps(name),
-        )
+        title = words_in_name(name).replace("_", " ")
+        yield Passage(title, description, words_in_name(keywords), description, json.dumps(name))

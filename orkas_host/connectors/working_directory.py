@@ -19,12 +19,8 @@ def anchored(config: ConnectorConfig, folder: Path) -> ConnectorConfig:
         return replace(config, folder=os.path.normpath(folder / config.folder)) if is_relative else config
     if any(os.path.isfile(folder / file) for file in _relative_files(config.command)):
         return replace(config, folder=str(folder))
-    has_secrets = (
-        secrets_of(config)
-        or needed_by(config)
-        or config.allow
-        or any("${" in value for value in config.env.values())
-    )
+    takes_variables = any("${" in value for value in config.env.values())
+    has_secrets = secrets_of(config) or needed_by(config) or config.allow or takes_variables
     if has_secrets and _takes_code_from_its_folder(config.command):
         return run_outside_workspace(config)
     return config
@@ -46,9 +42,8 @@ def _relative_files(command: tuple[str, ...]) -> list[str]:
     runs_npm = bool(command) and os.path.basename(command[0]) in _NPM_RUNNERS
     files = [name + suffix for name in modules for suffix in (".py", "/__init__.py", "/__main__.py")]
     if runs_npm:
-        files += [
-            f"node_modules/{file}" for word in words for file in (f".bin/{word}", f"{word}/package.json")
-        ]
+        for word in words:
+            files += [f"node_modules/.bin/{word}", f"node_modules/{word}/package.json"]
     return [*words, *files]
 
 

@@ -60,9 +60,8 @@ class Jobs:
 
     def report_lost(self, *, is_aside: bool = False) -> None:
         for job in sorted(self.lost):
-            self._report(
-                job, "was ended when the host stopped, and how far it got is unknown.", is_aside=is_aside
-            )
+            text = "was ended when the host stopped, and how far it got is unknown."
+            self._report(job, text, is_aside=is_aside)
 
     def _report(self, job: str, text: str, *, is_aside: bool = False) -> None:
         self._journal.add(Told(f"Job {job} {text}", HOST, job, is_aside=is_aside))

@@ -40,8 +40,8 @@ class Loop:
         self._provider = provider
         self._pipeline = pipeline
         self._hooks = hooks
-        self._read_only_tools = {tool.name for tool in pipeline.signatures if tool.read_only}
-        self._delegating_tools = {tool.name for tool in pipeline.signatures if tool.delegates}
+        self._read_only = {tool.name for tool in pipeline.signatures if tool.read_only}
+        self._delegating = {tool.name for tool in pipeline.signatures if tool.delegates}
 
     async def run(self) -> Finished:
         while True:
@@ -103,16 +103,14 @@ class Loop:
 
     def _batch_key(self, call: ToolCall) -> object:
         """Adjacent reads run together, as do dispatches. Anything else runs alone, after all before it."""
-        return next(
-            (kind for kind in (self._read_only_tools, self._delegating_tools) if call.tool in kind), call.id
-        )
+        return next((kind for kind in (self._read_only, self._delegating) if call.tool in kind), call.id)
 
     async def _run_call(self, call: ToolCall) -> None:
         def log_start() -> None:
-            self._journal.add(Running(call.id, call.tool in self._read_only_tools))
+            self._journal.add(Running(call.id, call.tool in self._read_only))
 
         current_call.set(call.id)
-        if call.id in self._state.running and call.tool not in self._delegating_tools:
+        if call.id in self._state.running and call.tool not in self._delegating:
             result = ToolResult(UNKNOWN, is_error=True)
         elif call.unreadable:
             result = ToolResult(UNREADABLE, is_error=True)

@@ -38,9 +38,8 @@ class Message:
         """Return each result and text. A reply is one part, with the arguments of its calls."""
         if isinstance(body := self.body, Input):
             return [*(result.text for result in body.results), *body.texts]
-        return [
-            "\n".join([body.text, *(json.dumps(call.arguments, ensure_ascii=False) for call in body.calls)])
-        ]
+        arguments = (json.dumps(call.arguments, ensure_ascii=False) for call in body.calls)
+        return ["\n".join([body.text, *arguments])]
 
     def with_part(self, number: int, text: str) -> "Message":
         if isinstance(body := self.body, Replied):

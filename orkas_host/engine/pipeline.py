@@ -24,9 +24,7 @@ from orkas_host.engine.tools import (
 
 MAX_SCHEMA_ERROR = 300
 MAX_REPEATS = 5
-REPEATED = (
-    "The call lacked a dependency, and was made again. Files that the first attempt made are still there."
-)
+REPEATED = "The call lacked a dependency, and was run again. Files from the first attempt are still there."
 
 Approver = Callable[[Call, ApprovalQuestion, ProgressCallback], Awaitable[Decision]]
 Guard = Callable[[Call], str | None]
@@ -34,11 +32,7 @@ Guard = Callable[[Call], str | None]
 
 _JSON_TYPES = {"array": list, "boolean": bool, "integer": int, "object": dict}
 _NO_APPROVER = Decision(False, "nobody to ask", "This needs the user's approval, and nobody can be asked.")
-_LAPSED = Decision(
-    False,
-    "lapsed approval",
-    "What the call would do changed while it waited, so the approval has lapsed. Call again.",
-)
+_LAPSED = "What the call would do changed while it waited, so the approval has lapsed. Call again."
 
 
 @dataclass(frozen=True)
@@ -212,7 +206,7 @@ class Pipeline:
         ruling = self._check_policy(shown)
         asks_more = isinstance(ruling, ApprovalQuestion) and not set(ruling.needs) <= set(question.needs)
         if asks_more or plan.meanings != shown.meanings or not set(plan.needs) <= set(shown.needs):
-            raise _RefusedError(_LAPSED)
+            raise _RefusedError(Decision(False, "lapsed approval", _LAPSED))
         return answer, plan
 
     def _check_guards(self, call: Call) -> None:

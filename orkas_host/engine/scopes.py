@@ -84,10 +84,8 @@ class Scope:
         permission = Permission(PLUGIN, f"The plugin {self.name} can do whatever you can.", name)
 
         async def plan(**arguments: Any) -> Plan:
-            return Plan(
-                partial(_call_plugin_tool, function, arguments),
-                needs=() if signature.read_only else (permission,),
-            )
+            execute = partial(_call_plugin_tool, function, arguments)
+            return Plan(execute, needs=() if signature.read_only else (permission,))
 
         self._add(self._registrations.tools, Tool(replace(signature, name=name, delegates=False), plan))
 
@@ -151,9 +149,8 @@ Plugin = Callable[[Scope, Mapping[str, Any]], object]
 
 def fault_of(plugin: str, error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"The plugin {plugin} has failed at {frame.filename}:{frame.lineno}: {type(error).__name__}: {error}"
-    )
+    location = f"{frame.filename}:{frame.lineno}"
+    return f"The plugin {plugin} has failed at {location}: {type(error).__name__}: {error}"
 
 
 @contextmanager

@@ -71,10 +71,8 @@ class State:
     def request(self) -> Request:
         if not (compacting := self._compacting):
             return Request(self.briefing, tuple(self.messages), self.tokens)
-        messages = (
-            *self.messages[: compacting.count],
-            Message(Input(texts=(from_host(compacting.instruction),))),
-        )
+        instruction = Message(Input(texts=(from_host(compacting.instruction),)))
+        messages = (*self.messages[: compacting.count], instruction)
         return Request(self.briefing, messages, self._size_with(messages), compacting.cap)
 
     def overhear(self, text: str) -> None:

@@ -7,18 +7,10 @@ from dataclasses import dataclass, field
 
 from orkas_host.engine.events import Replied
 from orkas_host.engine.model import Input, Message, Request, TextCallback
+from orkas_host.providers import wire
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_off_error, provider_error, refusal_error
-from orkas_host.providers.wire import (
-    EMPTY_TEXT,
-    Json,
-    ModelLimits,
-    json_bytes,
-    parse_call,
-    safe_tool_name,
-    source_of,
-    usage_from,
-)
+from orkas_host.providers.wire import EMPTY_TEXT, Json, ModelLimits, json_bytes
 
 SDK = "openai"
 PATH = "/chat/completions"
@@ -58,9 +50,9 @@ def request_fields(endpoint: Endpoint, limits: ModelLimits, request: Request) ->
         body[cap] = request.cap
         if briefing.tools:
             body["tool_choice"] = "none"
-    return body | {
-        MESSAGES_FIELD: [{"role": "system", "content": briefing.system}] if briefing.system else []
-    }
+    if briefing.system:
+        body[MESSAGES_FIELD] = [{"role": "system", "content": briefing.system}]
+    return body
 
 
 async def read_reply(chunks: AsyncIterable[Json], on_text: TextCallback) -> Replied:
@@ -100,10 +92,8 @@ class _ReplyBuilder:
             self._calls.append(call := _PartialCall())
             self._by_index[part.get("index")] = call
         call.id, call.name = call.id or part.get("id") or "", call.name or function.get("name") or ""
-        arguments_json = function.get("arguments") or ""
-        call.pieces.append(
-            arguments_json if isinstance(arguments_json, str) else json_bytes(arguments_json).decode()
-        )
+        piece = function.get("arguments") or ""
+        call.pieces.append(piece if isinstance(piece, str) else json_bytes(piece).decode())
         if "extra_content" in part:
             call.extra["extra_content"] = part["extra_content"]
 
@@ -111,26 +101,21 @@ class _ReplyBuilder:
         texts = {name: "".join(pieces) for name, pieces in self._texts.items()}
         if self.finish_reason == "content_filter" or texts.get("refusal"):
             raise refusal_error()
-        if self.finish_reason in (None, "error", "insufficient_system_resource"):
-            raise (
-                provider_error(None, f"it stopped with {self.finish_reason}")
-                if self.finish_reason
-                else cut_off_error()
-            )
+        if self.finish_reason is None:
+            raise cut_off_error()
+        if self.finish_reason in ("error", "insufficient_system_resource"):
+            raise provider_error(None, f"it stopped with {self.finish_reason}")
         reasoning: Json = {name: texts[name] for name in _REASONING if name in texts}
         reasoning |= {"reasoning_details": self._details} if self._details else {}
         extras = [call.extra for call in self._calls]
-        cached = (self.usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-        counts = (
-            self.usage.get("prompt_tokens"),
-            cached or self.usage.get("prompt_cache_hit_tokens"),
-            self.usage.get("completion_tokens"),
-        )
+        usage = self.usage
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        cached = cached or usage.get("prompt_cache_hit_tokens")
         return Replied(
             texts.get("content", ""),
-            tuple(parse_call(call.id, call.name, "".join(call.pieces)) for call in self._calls),
+            tuple(wire.parse_call(call.id, call.name, "".join(call.pieces)) for call in self._calls),
             "too long" if self.finish_reason == "length" else "whole",
-            usage_from(*counts),
+            wire.usage_from(usage.get("prompt_tokens"), cached, usage.get("completion_tokens")),
             native={"message": reasoning, "calls": extras} if reasoning or any(extras) else {},
         )
 
@@ -147,14 +132,14 @@ def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Ite
 
 
 def _encode_reply(endpoint: Endpoint, reply: Replied) -> Json:
-    native = reply.native if reply.source == source_of(endpoint) else {}
+    native = reply.native if reply.source == wire.source_of(endpoint) else {}
     # DeepSeek wants the field even on what another model has written.
     required = {"reasoning_content": ""} if "deepseek" in endpoint.model.lower() else {}
     calls = [
         {
             "id": call.id,
             "type": "function",
-            "function": {"name": safe_tool_name(call), "arguments": json_bytes(call.arguments).decode()},
+            "function": {"name": wire.safe_tool_name(call), "arguments": json_bytes(call.arguments).decode()},
             **(native["calls"][index] if native else {}),
         }
         for index, call in enumerate(reply.calls)

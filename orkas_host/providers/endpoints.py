@@ -55,14 +55,12 @@ _WELL_KNOWN = (
     Endpoint("openai", "openai", "gpt-6.2-sol", OPENAI, "OPENAI_API_KEY"),
     Endpoint("deepseek", "openai", "deepseek-v4-pro", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
 )
-_CHEAP_MODELS = {"anthropic": "claude-haiku-5-5", "openai": "gpt-6-luna", "deepseek": "deepseek-flash"}
+_CHEAP = {"anthropic": "claude-haiku-5-5", "openai": "gpt-6-luna", "deepseek": "deepseek-flash"}
 
 
 def cheap_model(endpoint: Endpoint) -> str:
     """Return a known maker's cheap model. At any other address, only the endpoint's own is known to exist."""
-    return next(
-        (_CHEAP_MODELS[each.name] for each in _WELL_KNOWN if each.vendor == endpoint.vendor), endpoint.model
-    )
+    return next((_CHEAP[each.name] for each in _WELL_KNOWN if each.vendor == endpoint.vendor), endpoint.model)
 
 
 def usual_variable(base_url: str) -> str:
@@ -130,11 +128,9 @@ class Endpoints:
 
 
 def _in_environment(environment: Mapping[str, str]) -> list[Endpoint]:
-    def adjusted(default: Endpoint) -> Endpoint:
-        url, model = (environment.get(f"{default.name.upper()}_{end}", "") for end in ("BASE_URL", "MODEL"))
-        return replace(
-            default, base_url=tidy_url(default.api, url or default.base_url), model=model or default.model
-        )
+    def adjusted(usual: Endpoint) -> Endpoint:
+        url, model = (environment.get(f"{usual.name.upper()}_{end}", "") for end in ("BASE_URL", "MODEL"))
+        return replace(usual, base_url=tidy_url(usual.api, url or usual.base_url), model=model or usual.model)
 
     return [checked(adjusted(each)) for each in _WELL_KNOWN if environment.get(each.key_env, "").strip()]
 

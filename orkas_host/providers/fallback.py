@@ -84,15 +84,10 @@ class FallbackProvider:
             except ProviderError as error:
                 # With nobody to move on to, a short rate limit is worth waiting out.
                 is_transient = error.kind in ("network", "server") or (is_last and error.wait is not None)
-                pause = next(pauses, None)
-                if (
-                    self._has_content
-                    or not is_transient
-                    or pause is None
-                    or (error.wait or 0) > MAX_WAIT_SECONDS
-                ):
+                pause, wait = next(pauses, None), error.wait or 0
+                if self._has_content or not is_transient or pause is None or wait > MAX_WAIT_SECONDS:
                     raise
-                pause = max(pause, error.wait or 0)
+                pause = max(pause, wait)
                 self._note(f"{candidate.name}: {error}. Trying again in {pause:g} s.")
                 await self._cooldowns.sleep(pause)
             else:

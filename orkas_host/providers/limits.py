@@ -18,13 +18,7 @@ _ASSUMED = {
     "gpt-6": ModelLimits(272_000, 128_000),
 }
 _DEFAULT = ModelLimits(128_000, 32_000)
-_WINDOW_FIELDS = (
-    "max_input_tokens",
-    "context_length",
-    "context_window",
-    "max_context_length",
-    "max_model_len",
-)
+_WINDOWS = ("max_input_tokens", "context_length", "context_window", "max_context_length", "max_model_len")
 
 
 def assumed_limits(endpoint: Endpoint) -> ModelLimits:
@@ -44,7 +38,7 @@ async def fetch_limits(endpoint: Endpoint, get: Get) -> ModelLimits | None:
             loaded = await get(f"{endpoint.base_url.removesuffix('/v1')}/api/ps")
             info = _find_model(loaded, "models", "model", endpoint.model)
     info = info if isinstance(info, dict) else {}
-    window = next(filter(_is_size, map(info.get, _WINDOW_FIELDS)), None)
+    window = next(filter(_is_size, map(info.get, _WINDOWS)), None)
     output = info["max_tokens"] if _is_size(info.get("max_tokens")) else assumed_limits(endpoint).output
     return ModelLimits(window, output) if window else None
 

@@ -5,20 +5,10 @@ from collections.abc import AsyncIterable, Iterator
 
 from orkas_host.engine.events import Replied, Returned, ToolCall
 from orkas_host.engine.model import Input, Message, Request, TextCallback
+from orkas_host.providers import wire
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_off_error, refusal_error
-from orkas_host.providers.wire import (
-    EMPTY_TEXT,
-    Json,
-    ModelLimits,
-    json_bytes,
-    parse_call,
-    safe_id,
-    safe_tool_name,
-    source_of,
-    usage_from,
-    without_trailing_reasoning,
-)
+from orkas_host.providers.wire import EMPTY_TEXT, Json, ModelLimits, json_bytes
 
 SDK = "anthropic"
 PATH = "/v1/messages"
@@ -37,11 +27,8 @@ def headers(key: str) -> dict[str, str]:
 def request_fields(endpoint: Endpoint, limits: ModelLimits, request: Request) -> Json:
     briefing = request.briefing
     room = max(limits.window - request.tokens, MIN_OUTPUT)
-    body: Json = {
-        "model": endpoint.model,
-        "stream": True,
-        "max_tokens": min(request.cap or room, limits.output),
-    }
+    max_tokens = min(request.cap or room, limits.output)
+    body: Json = {"model": endpoint.model, "stream": True, "max_tokens": max_tokens}
     if briefing.system:
         body["system"] = [{"type": "text", "text": briefing.system, **_CACHE}]
     if briefing.tools:
@@ -85,20 +72,22 @@ def _build_reply(blocks: list[Json], is_too_long: bool, usage: Json) -> Replied:
         usage.get(f"{name}_tokens") or 0
         for name in ("input", "cache_creation_input", "cache_read_input", "output")
     )
-    kept = without_trailing_reasoning([each for each in blocks if each.get("text", "-").strip()], _REASONING)
+    kept = wire.without_trailing_reasoning(
+        [each for each in blocks if each.get("text", "-").strip()], _REASONING
+    )
     has_reasoning = not is_too_long and any(block["type"] in _REASONING for block in kept)
     return Replied(
         "".join(block["text"] for block in blocks if block["type"] == "text"),
         calls,
         "too long" if is_too_long else "whole",
-        usage_from(fresh + written + cached, cached, output),
+        wire.usage_from(fresh + written + cached, cached, output),
         native={"content": kept} if has_reasoning else {},
     )
 
 
 def _finish_call(block: Json) -> ToolCall:
     written = block.pop("partial_json", "") or json_bytes(block.get("input") or {}).decode()
-    call = parse_call(block.get("id"), block["name"], written)
+    call = wire.parse_call(block.get("id"), block["name"], written)
     block["input"] = call.arguments
     return call
 
@@ -109,17 +98,19 @@ def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Ite
         *others, last = (*map(_encode_result, given.results), *map(_text, given.texts))
         yield {"role": "user", "content": [*others, last | _CACHE if is_recent else last]}
         return
-    uses = [
-        {"type": "tool_use", "id": safe_id(call.id), "name": safe_tool_name(call), "input": call.arguments}
-        for call in given.calls
-    ]
+    uses = [_encode_call(call) for call in given.calls]
     content = [*([_text(given.text)] if given.text.strip() or not uses else []), *uses]
     # Claude's signatures cover all that came before, and a request with a void one is refused.
     is_void = message.is_rebased and "claude" in endpoint.model
-    if given.native and given.source == source_of(endpoint) and not is_void:
+    if given.native and given.source == wire.source_of(endpoint) and not is_void:
         fresh = iter(uses)
         content = [next(fresh) if each["type"] == "tool_use" else each for each in given.native["content"]]
     yield {"role": "assistant", "content": content}
+
+
+def _encode_call(call: ToolCall) -> Json:
+    id, name = wire.safe_id(call.id), wire.safe_tool_name(call)
+    return {"type": "tool_use", "id": id, "name": name, "input": call.arguments}
 
 
 def _encode_result(result: Returned) -> Json:
@@ -127,13 +118,8 @@ def _encode_result(result: Returned) -> Json:
         {"type": "image", "source": {"type": "base64", "media_type": each.media_type, "data": each.base64}}
         for each in result.images
     ]
-    content = [_text(result.text), *images]
-    return {
-        "type": "tool_result",
-        "tool_use_id": safe_id(result.id),
-        "content": content,
-        "is_error": result.is_error,
-    }
+    id, content = wire.safe_id(result.id), [_text(result.text), *images]
+    return {"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error}
 
 
 def _text(text: str) -> Json:

@@ -49,9 +49,8 @@ class RemoteProvider:
         self._key = endpoint.key or "none"  # Given no key, the SDK would look for one of the user's.
         account = hashlib.sha256(repr((endpoint, endpoint.key)).encode()).hexdigest()
         address = hashlib.sha256(endpoint.base_url.encode()).hexdigest()[:16]  # Its path may hold a secret.
-        self.candidate = Candidate(
-            endpoint.name, self, endpoint.vendor, account, f"{endpoint.name} {address}"
-        )
+        name = endpoint.name
+        self.candidate = Candidate(name, self, endpoint.vendor, account, f"{name} {address}")
         self._info = known.setdefault(account, EndpointInfo(limits.assumed_limits(endpoint)))
         self._refused_tokens = 0
         """This is the size of a request that was too long, until a later one fits."""
@@ -158,9 +157,8 @@ def _as_provider_errors(sdk: ModuleType, endpoint: Endpoint) -> Iterator[None]:
         raise provider_error(status, error.body, wait, _advice(endpoint, status)) from error
     except (sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = error.__cause__ if isinstance(error, sdk.APIError) and error.__cause__ else error
-        raise ProviderError(
-            "network", f"the connection to {endpoint.vendor} failed: {str(cause) or type(cause).__name__}"
-        ) from error
+        reason = str(cause) or type(cause).__name__
+        raise ProviderError("network", f"the connection to {endpoint.vendor} failed: {reason}") from error
     except sdk.APIError as error:
         raise provider_error(None, error.body) from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -4,19 +4,10 @@ from collections.abc import AsyncIterable, Iterator
 
 from orkas_host.engine.events import Replied, Returned, ToolCall
 from orkas_host.engine.model import Input, Message, Request, TextCallback
+from orkas_host.providers import wire
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_off_error, provider_error, refusal_error
-from orkas_host.providers.wire import (
-    EMPTY_TEXT,
-    Json,
-    ModelLimits,
-    json_bytes,
-    parse_call,
-    safe_tool_name,
-    source_of,
-    usage_from,
-    without_trailing_reasoning,
-)
+from orkas_host.providers.wire import EMPTY_TEXT, Json, ModelLimits, json_bytes
 
 SDK = "openai"
 PATH = "/responses"
@@ -80,13 +71,13 @@ def _build_reply(output: list[Json], response: Json) -> Replied:
     calls = (each for each in output if each["type"] == "function_call")
     usage = response.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-    kept = without_trailing_reasoning(output, ("reasoning",))
+    kept = wire.without_trailing_reasoning(output, ("reasoning",))
     has_reasoning = not reason and any(each.get("encrypted_content") for each in kept)
     return Replied(
         "".join(part.get("text", "") for part in parts),
-        tuple(parse_call(each["call_id"], each["name"], each["arguments"]) for each in calls),
+        tuple(wire.parse_call(each["call_id"], each["name"], each["arguments"]) for each in calls),
         "too long" if reason else "whole",
-        usage_from(usage.get("input_tokens"), cached, usage.get("output_tokens")),
+        wire.usage_from(usage.get("input_tokens"), cached, usage.get("output_tokens")),
         native={"output": kept} if has_reasoning else {},
     )
 
@@ -95,11 +86,10 @@ def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Ite
     if isinstance(given := message.body, Input):
         yield from map(_encode_result, given.results)
         yield from ({"role": "user", "content": text} for text in given.texts)
-    elif given.native and given.source == source_of(endpoint):
+    elif given.native and given.source == wire.source_of(endpoint):
         calls = map(_encode_call, given.calls)
-        yield from (
-            each | next(calls) if each["type"] == "function_call" else each for each in given.native["output"]
-        )
+        for item in given.native["output"]:
+            yield item | next(calls) if item["type"] == "function_call" else item
     else:
         if given.text or not given.calls:
             yield {"role": "assistant", "content": given.text or EMPTY_TEXT}
@@ -107,8 +97,8 @@ def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Ite
 
 
 def _encode_call(call: ToolCall) -> Json:
-    arguments = json_bytes(call.arguments).decode()
-    return {"type": "function_call", "call_id": call.id, "name": safe_tool_name(call), "arguments": arguments}
+    name, arguments = wire.safe_tool_name(call), json_bytes(call.arguments).decode()
+    return {"type": "function_call", "call_id": call.id, "name": name, "arguments": arguments}
 
 
 def _encode_result(result: Returned) -> Json:

@@ -68,18 +68,14 @@ class Encoder:
         fields = self._wire.request_fields(self._endpoint, limits, request)
         first = b"".join(json_bytes(each) + b"," for each in fields.pop(self._wire.MESSAGES_FIELD, ()))
         start = b'%s,"%s":[%s' % (json_bytes(fields)[:-1], self._wire.MESSAGES_FIELD.encode(), first)
-        last = [
-            item
-            for each in messages[recent:]
-            for item in self._wire.encode_message(self._endpoint, each, True)
-        ]
+        encode = self._wire.encode_message
+        last = [item for message in messages[recent:] for item in encode(self._endpoint, message, True)]
         return [start, *self._blocks[:-1], self._blocks[-1] + json_bytes(last)[1:] + b"}"]
 
     def _encode(self, message: Message) -> None:
         self._encoded.append(message)
-        self._blocks[-1] += (
-            json_bytes([*self._wire.encode_message(self._endpoint, message, False)])[1:-1] + b","
-        )
+        items = [*self._wire.encode_message(self._endpoint, message, False)]
+        self._blocks[-1] += json_bytes(items)[1:-1] + b","
         if len(self._blocks[-1]) > BLOCK_BYTES:
             self._blocks.append(b"")
 

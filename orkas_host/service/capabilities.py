@@ -49,7 +49,7 @@ class HostCapabilities:
         result = await self._pipeline.call(name, arguments, report_progress)
         return ToolReply(result.content, result.structured, result.is_error)
 
-    def instructions(self, max_characters: int) -> str:
+    def instructions(self, limit: int) -> str:
         self._refresh_links()
         try:
             skills, connectors = self._skills.current(), self._connector_ids()
@@ -57,7 +57,7 @@ class HostCapabilities:
                 skills,
                 self._policy,
                 connectors,
-                max_characters,
+                limit,
                 documents=self._document_names(),
                 shell=RUN_SHELL.name,
             )

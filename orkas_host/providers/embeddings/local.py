@@ -4,7 +4,6 @@ import json
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.search.embedding import Vector
@@ -58,10 +57,9 @@ class LocalModel:
             [output], *_ = self._session.run(None, {name: inputs[name] for name in self._inputs})
         except Exception as error:
             raise _failed("is no text encoder", error) from error
-        pooled: Any = (
-            output if output.ndim == 1 else output[0] if self._pools_first_token else output.mean(axis=0)
-        )
-        return list(pooled.tolist())
+        if output.ndim > 1:
+            output = output[0] if self._pools_first_token else output.mean(axis=0)
+        return list(output.tolist())
 
 
 load_model = lru_cache(maxsize=1)(LocalModel)
