@@ -32,9 +32,9 @@ from orkas_skills.skill import HostedTier, Skill
 class HostCapabilities:
     def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
         self._host = host
-        self._skills = host.skills_for(run)
-        self._access = host.access_for(run)
-        self._policy = host.policy_for(run)
+        self._skills = host.tools.skills_for(run)
+        self._access = host.tools.access_for(run)
+        self._policy = host.tools.policy_for(run)
         self._pipeline = pipeline
 
     def tools(self) -> list[ToolListing]:
@@ -62,7 +62,7 @@ class HostCapabilities:
                 shell=RUN_SHELL.name,
             )
         except (OrkasError, OSError) as error:
-            return inert(f"The user's skills are unavailable. {self._host.explain(error)}")
+            return inert(f"The user's skills are unavailable. {self._host.tools.explain(error)}")
 
     def skills(self) -> list[SkillListing]:
         return [SkillListing(skill.id, inert(skill.description)) for skill in self._readable_skills().listed]
@@ -112,4 +112,4 @@ class HostCapabilities:
             skills = self._skills.current()
             return skills if self._policy.offers(READ_SKILL.name) else narrowed(skills, ())
         except (OrkasError, OSError) as error:
-            raise MCPError(code=INTERNAL_ERROR, message=self._host.explain(error)) from error
+            raise MCPError(code=INTERNAL_ERROR, message=self._host.tools.explain(error)) from error

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orkas_bridge.envelope import MAX_MESSAGE, read_edges, read_envelope
-from orkas_host.client.address import announced
+from orkas_host.client.address import newest_address
 from support.agent import HELLO
 from support.bridges import ask, connected, kill_service, receive, send, shake_hands, status
 from support.calls import KIT, OFFLINE, ONLINE, pending, runs
@@ -129,7 +129,7 @@ def test_a_bridge_that_was_reniced_goes_on(machine):
 def test_a_handshake_that_is_cut_off_can_be_made_again(machine):
     with machine.start("orkas-bridge", "--agent", "a") as relay:
         assert "result" in ask(relay, "ping", {})
-        os.kill(announced(machine.folders).pid, signal.SIGSTOP)
+        os.kill(newest_address(machine.folders).pid, signal.SIGSTOP)
         send(relay, "initialize", HELLO)
         # The relay answers this itself, and so shows that it has passed on the line before.
         print("x" * (MAX_MESSAGE + 1), file=relay.stdin, flush=True)
@@ -287,7 +287,7 @@ def test_a_member_of_a_conversation_does_not_go_on_without_it(machine, provider)
     machine.orkas("agent", "new", "outsider", "--cli", "codex", "--instructions", "Go")
     with machine.start("orkas", "run", "--agent", "outsider", "Go", stdin=DEVNULL):
         wait_until(lambda: runs(machine))
-        family = psutil.Process(announced(machine.folders).pid).children(recursive=True)
+        family = psutil.Process(newest_address(machine.folders).pid).children(recursive=True)
         kill_service(machine)
         wait_until(lambda: not any(is_alive(each.pid) for each in family))
     assert runs(machine) == ["wait.sh"]

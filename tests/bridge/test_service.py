@@ -14,7 +14,7 @@ import pytest
 
 import orkas_host
 from orkas_bridge import calls
-from orkas_host.client.address import announced
+from orkas_host.client.address import newest_address
 from orkas_host.safety.permissions.runs import open_runs
 from support.agent import HELLO
 from support.bridges import ask, connected, exec_run, kill_service, send, status
@@ -53,7 +53,7 @@ def test_secrets_are_private_and_no_port_is_open(machine):
             bridge_file,
             bridge_file.parent,
             Path(ticket["socket"]),
-            Path(announced(machine.folders).socket),
+            Path(newest_address(machine.folders).socket),
             machine.folders.service / "address.json",
         ):
             assert path.stat().st_mode & 0o077 == 0
@@ -84,10 +84,10 @@ def test_a_wrong_token_or_key_gets_nothing(machine):
         hellos += [
             {"do": "status"},
             {"key": ticket["token"], "do": "stop"},
-            {"token": announced(machine.folders).key},
+            {"token": newest_address(machine.folders).key},
         ]
         hellos += [{"do": "attach", "run": open_runs(machine.folders)[0].id}]
-        addresses = (ticket["socket"], announced(machine.folders).socket)
+        addresses = (ticket["socket"], newest_address(machine.folders).socket)
         for address, line in product(addresses, (*map(json.dumps, hellos), request, "[]", "{")):
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.connect(address)
@@ -114,7 +114,7 @@ def test_no_script_outlives_its_relay_or_the_service(machine, victim):
 
 def test_a_killed_service_is_replaced_and_its_files_cleared(machine):
     with exec_run(machine):
-        first = announced(machine.folders)
+        first = newest_address(machine.folders)
         kill_service(machine)
     assert status(machine)["running"] is False
     with connected(machine, "--agent", "a"):
@@ -172,7 +172,7 @@ def test_the_service_gives_way_to_a_newer_version_and_finishes_its_runs(machine)
 def test_a_deep_home_keeps_the_socket_short(machine):
     machine.env["ORKAS_HOME"] = machine.env["TMPDIR"] = str(machine.root.joinpath(*["深 deep" * 8] * 5))
     with connected(machine, "--agent", "a"):
-        folder = Path(announced(machine.folders).socket).parent
+        folder = Path(newest_address(machine.folders).socket).parent
         assert folder.stat().st_mode & 0o077 == 0
     machine.orkas("service", "stop")
     assert not folder.exists()
@@ -182,7 +182,7 @@ def test_a_short_home_holds_its_own_socket(machine):
     with tempfile.TemporaryDirectory(dir="/tmp") as home:
         machine.env["ORKAS_HOME"] = home
         machine.orkas("exec", "true")
-        assert Path(announced(machine.folders).socket).is_relative_to(machine.folders.state)
+        assert Path(newest_address(machine.folders).socket).is_relative_to(machine.folders.state)
         machine.orkas("service", "stop")
 
 

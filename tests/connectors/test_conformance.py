@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.connectors import peer
-from support.machine import REPO, program
+from support.machine import missing, REPO, program
 
 OAUTH_SCENARIOS = """
     2025-03-26-oauth-endpoint-fallback 2025-03-26-oauth-metadata-backcompat basic-cimd
@@ -36,7 +36,7 @@ FAILED = {
 def suite(machine):
     node = own if (own := REPO / ".venv/node/bin/node").exists() else program("node")
     if int(machine.run(node, "-p", "parseInt(process.versions.node)").stdout) < 22:
-        pytest.skip("the suite needs Node 22")
+        missing("Node 22")
     return [node, peer("conformance")]
 
 

@@ -38,7 +38,7 @@ def clock():
 @pytest.fixture
 async def agent(machine, provider, clock):
     async with Host(machine.folders) as host:
-        host.cooling = Cooldowns(lambda: clock.time, clock.sleep)
+        host.services.cooldowns = Cooldowns(lambda: clock.time, clock.sleep)
         yield Agent(machine, host, provider)
 
 
@@ -269,7 +269,7 @@ async def test_other_conversations_learn_only_a_window_that_was_named(agent, pro
     await agent.turn(failure)
     agent.id = None
     await agent.turn()
-    assert [each.limits.window for each in agent.host.known_endpoints.values()] == [window]
+    assert [each.limits.window for each in agent.host.services.known_endpoints.values()] == [window]
     assert provider.requests[-1].body["max_tokens"] == 64_000
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import orkas_host
-from orkas_host.client.address import announced
+from orkas_host.client.address import newest_address
 from support.attempts import SKILL, check, create, read, succeeded, write
 from support.bridges import exec_run
 from support.machine import call, is_alive, read_until, wait_until
@@ -83,7 +83,7 @@ def test_writes_stay_within_the_sandbox(confined):
 
 
 def test_the_system_and_the_hosts_code_are_read_only_and_its_secrets_hidden(confined):
-    code = Path(orkas_host.__file__).parent / "safety/keeper/main.py"
+    code = Path(orkas_host.__file__).parent / "safety/process/keeper/main.py"
     attempts = [f"open({path!r}, 'r+').close()" for path in (str(code), "/etc/passwd", "/usr/bin/env")]
     attempts += [read("/etc/shadow"), "os.mknod('disk', 0o60600, os.makedev(7, 200))"]
     assert succeeded(confined, [*attempts, read(code)]) == [read(code)]
@@ -126,7 +126,7 @@ async def test_the_service_is_out_of_reach(confined):
     confined.add_custom(SKILL)
     confined.orkas("grants", "add", "--agent", "tester", "--network", "try")
     async with confined.bridge() as agent, AsyncExitStack() as stack:
-        address = announced(confined.folders)
+        address = newest_address(confined.folders)
         _, ticket = stack.enter_context(exec_run(confined))
         attempts = [
             f"connect(socket.AF_UNIX, {address.socket!r})",
