@@ -65,7 +65,9 @@ class CallConnectorTool:
         # That list may be another workspace's, so it cannot show that a grant has lapsed.
         run = self._access.run
         grants = (grant for agent in run.agents for grant in self._grants.of(agent, run.id))
-        differs = any(grant.is_about(permission) and grant.outdated_terms(permission) for grant in grants)
+        differs = any(
+            grant.has_subject_of(permission) and grant.outdated_terms(permission) for grant in grants
+        )
         return None if differs else permission
 
     async def _list_tools(self, summary: ConnectorSummary, tool: str) -> None:

@@ -7,9 +7,6 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-
 from orkas_host.engine.tools import (
     PLAN_OUTDATED,
     ApprovalQuestion,
@@ -46,6 +43,8 @@ class Stages:
     explain: Callable[[Exception], str]
     around: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     """Each call is planned, executed and post-processed inside this."""
+    validates: bool = True
+    """Arguments that the host itself has built need no validation."""
 
 
 @dataclass
@@ -73,7 +72,7 @@ class Pipeline:
     def __init__(self, tools: Iterable[Tool], stages: Stages) -> None:
         self._tools = {tool.signature.name: tool for tool in tools}
         self.signatures = [tool.signature for tool in self._tools.values()]
-        self._validators = {each.name: Draft202012Validator(each.schema) for each in self.signatures}
+        self._validators: dict[str, Any] = {}
         self._stages = stages
 
     async def call(
@@ -145,7 +144,7 @@ class Pipeline:
         return ToolResult(self._stages.explain(error), True, code=str(getattr(error, "code", "system")))
 
     async def _run_stages(self, attempt: _Attempt) -> ToolResult:
-        if problem := self._validate(attempt.call):
+        if self._stages.validates and (problem := self._validate(attempt.call)):
             return ToolResult(problem, True, code="bad_arguments")
         attempt.outcome = "withdrawn"
         plan = await self._plan(attempt)
@@ -167,7 +166,13 @@ class Pipeline:
         """Return what is wrong with the tool's name or the arguments, if anything is."""
         if call.tool not in self._tools:
             return f"There is no tool {call.tool!r}. The tools are {', '.join(self._tools)}."
-        error = best_match(self._validators[call.tool].iter_errors(call.arguments))
+        import jsonschema  # Slow to import, and `orkas skill run` does without.
+
+        if call.tool not in self._validators:
+            self._validators[call.tool] = jsonschema.Draft202012Validator(
+                self._tools[call.tool].signature.schema
+            )
+        error = jsonschema.exceptions.best_match(self._validators[call.tool].iter_errors(call.arguments))
         if error is None:
             return None
         where = f"{'.'.join(map(str, error.path))}: " if error.path else ""

@@ -144,7 +144,7 @@ def _call_tool(folders: Folders, run: Run, call: Call, run_it: Callable[[], Outc
 
     policy, record = Policy(folders, run, ALL_SIGNATURES), partial(Audit(folders).record, run)
     tools = [Tool(signature, plan) for signature in (RUN_SKILL, RUN_COMMAND)]
-    pipeline = Pipeline(tools, Stages(policy.judge, refuse, (), unchanged, record, reraise))
+    pipeline = Pipeline(tools, Stages(policy.judge, refuse, (), unchanged, record, reraise, validates=False))
     try:  # No stage waits, so one step finishes the call. An event loop would slow the start.
         pipeline.call(call.tool, call.arguments, id=call.id).send(None)
     except StopIteration as finished:

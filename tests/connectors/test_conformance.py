@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.connectors import peer
-from support.machine import missing, REPO, program
+from support.machine import REPO, missing, program
 
 OAUTH_SCENARIOS = """
     2025-03-26-oauth-endpoint-fallback 2025-03-26-oauth-metadata-backcompat basic-cimd

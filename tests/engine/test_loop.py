@@ -123,7 +123,7 @@ async def test_any_different_call_resets_the_count(agent):
 
 async def test_bad_calls_are_results_that_the_model_can_act_on(agent):
     torn = ToolCall("torn", "bash", {}, '{"command": "rm')
-    results = await agent.results(use("absent"), use("read_file", path=3), torn)
+    results = await agent.results(use("absent"), use("read_file", path=[3]), torn)
     assert all(each.is_error for each in results)
     assert ["no tool" in results[0].text, "path" in results[1].text, "cut off" in results[2].text] == [
         True

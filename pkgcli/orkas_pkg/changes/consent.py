@@ -82,7 +82,15 @@ def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> 
         Audit(folders).record(run, call, decision, outcome)
 
     approver = UserApprover(folders, run).ask
-    stages = Stages(lambda _: tools.ApprovalQuestion(permissions), approver, (), unchanged, record, describe)
+    stages = Stages(
+        lambda _: tools.ApprovalQuestion(permissions),
+        approver,
+        (),
+        unchanged,
+        record,
+        describe,
+        validates=False,
+    )
     tool = tools.Tool(tools.Signature(request.action, "", {"package": {}}, (), read_only=False), plan)
     pipeline = Pipeline([tool], stages)
     result = anyio.run(pipeline.call, request.action, {"package": request.package}, report_progress)
