@@ -14,7 +14,8 @@ from pathlib import Path
 
 from orkas_host.base.folders import Folders
 from orkas_host.providers.embeddings import download
-from orkas_host.providers.embeddings.choice import ChosenEmbedder, EmbeddingChoice
+from orkas_host.providers.embeddings.choice import ChosenEmbedder
+from orkas_host.providers.embeddings.spec import EmbeddingChoice
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.skills import SkillIndex
 from orkas_skills.resolver import SkillSet
@@ -33,7 +34,7 @@ def pool_in(data, scratch):
     for number, (text, name) in enumerate(distinct.items()):
         (folder := scratch / str(number) / name).mkdir(parents=True)
         (folder / "SKILL.md").write_bytes(text)
-    return SkillSet(SkillScan().take([SkillSource("custom", "custom", scratch)]), set(), "user")
+    return SkillSet(SkillScan().add_sources([SkillSource("custom", "custom", scratch)]), set(), "user")
 
 
 def tasks_in(data, skills):

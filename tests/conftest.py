@@ -9,7 +9,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 from orkas_host.providers.endpoints import Endpoints  # noqa: E402
-from orkas_host.providers.remote import WIRES  # noqa: E402
+from orkas_host.providers.remote import WIRE_FORMATS  # noqa: E402
 from orkas_host.providers.wire import Encoder, ModelLimits  # noqa: E402
 from orkas_host.safety.vault.store import Vault  # noqa: E402
 from support.indexes import serving  # noqa: E402
@@ -80,7 +80,7 @@ def provider(machine):
         return json.loads(data) | {"max_tokens": None, "model": None}
 
     def check(path, data):
-        api, wire = next((api, each) for api, each in WIRES.items() if path.endswith(each.PATH))
+        api, wire = next((api, each) for api, each in WIRE_FORMATS.items() if path.endswith(each.PATH))
         endpoints = [
             each for each in Endpoints(Vault(machine.folders, {})).usable(machine.env) if each.api == api
         ]

@@ -1,7 +1,7 @@
 import re
 
 from orkas_host.safety.permissions.rules import read_rules
-from orkas_host.tools.signatures import SIGNATURES
+from orkas_host.tools.signatures import BRIDGE_SIGNATURES
 from orkas_pkg.lockfile import read_lock
 from support.calls import write_rules
 from support.machine import REPO
@@ -34,7 +34,11 @@ def test_the_manuals_rules_load(machine):
     write_rules(
         machine, re.search(r"```toml(.*?)```", (REPO / "docs/approvals.md").read_text(), re.DOTALL)[1]
     )
-    assert [rule.action for rule in read_rules(machine.folders, SIGNATURES)] == ["deny", "ask", "allow"]
+    assert [rule.action for rule in read_rules(machine.folders, BRIDGE_SIGNATURES)] == [
+        "deny",
+        "ask",
+        "allow",
+    ]
 
 
 def test_the_manuals_profile_loads(machine):

@@ -11,7 +11,7 @@ from orkas_bridge.errors import BridgeError
 REPLY_SECONDS = 30
 
 
-def greet(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[str, Any]]:
+def connect_and_handshake(path: str, hello: Mapping[str, object]) -> tuple[socket.socket, dict[str, Any]]:
     """Connect, send `hello` and read the reply. Raise `ConnectionError` if no service of ours is there."""
     connection = socket.socket(socket.AF_UNIX)
     try:

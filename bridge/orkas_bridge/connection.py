@@ -19,7 +19,12 @@ from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, re
 
 HELLO_SECONDS = 10
 
-CLOSED = (ConnectionError, asyncio.IncompleteReadError, anyio.BrokenResourceError, anyio.ClosedResourceError)
+CLOSED_ERRORS = (
+    ConnectionError,
+    asyncio.IncompleteReadError,
+    anyio.BrokenResourceError,
+    anyio.ClosedResourceError,
+)
 
 
 class Connection:
@@ -29,7 +34,7 @@ class Connection:
         self.outgoing = MessageWriter(writer)
         self.incoming = _MessageReader(reader, self.outgoing)
 
-    async def hello(self) -> dict[str, Any]:
+    async def read_handshake(self) -> dict[str, Any]:
         with anyio.move_on_after(HELLO_SECONDS), suppress(ValueError, RecursionError, LineTooLongError):
             if isinstance(hello := json.loads(await read_line(self._reader, MAX_MESSAGE)), dict):
                 return hello
@@ -71,7 +76,7 @@ class _MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
         self._outgoing = outgoing
 
     async def receive(self) -> SessionMessage:
-        with suppress(*CLOSED):
+        with suppress(*CLOSED_ERRORS):
             while True:
                 try:
                     if line := (await read_line(self._reader, MAX_MESSAGE)).strip():

@@ -42,7 +42,7 @@ class BridgeEndpoint:
     def agents(self) -> list[str]:
         return sorted(run.agent for run in self._runs.values())
 
-    async def hold_run(
+    async def serve_run(
         self, opener: Connection, id: str, agent: str, capabilities: Capabilities, *, may_reopen: bool
     ) -> None:
         """Serve a run while its opener's connection lasts, which the kernel closes even after SIGKILL."""

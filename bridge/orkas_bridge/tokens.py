@@ -8,5 +8,5 @@ def new_secret() -> str:
     return secrets.token_urlsafe(32)
 
 
-def is_secret(offered: object, secret: str) -> bool:
+def matches_secret(offered: object, secret: str) -> bool:
     return isinstance(offered, str) and offered.isascii() and hmac.compare_digest(offered, secret)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.agent.plugin_configs import ProvidersConfig
-from orkas_host.agent.profiles import ProfileRow, profile
+from orkas_host.agent.profiles import ProfileRow, load_profile
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.engine.events import Began, Joined
@@ -36,7 +36,7 @@ def profile_rows_for(
     folders: Folders, began: Began, joined: Joined, member: Member | None
 ) -> list[ProfileRow]:
     """Return the conversation's rows, with the member's provider and model. `--model` sets the lead's."""
-    rows = [row for row in profile(folders, began.form, began.rows) if row.enabled]
+    rows = [row for row in load_profile(folders, began.form, began.rows) if row.enabled]
     if joined.actor:  # Its role says whom it talks to.
         rows = [row for row in rows if row.id != "manner"]
     if "providers" in began.rows or (member and member.provider):  # No other row may add a fallback.

@@ -24,7 +24,7 @@ from orkas_host.groupchat import roles
 from orkas_host.groupchat.bus import ActorJournal
 from orkas_host.groupchat.dispatch_tools import Dispatcher, plan_hand_back
 from orkas_host.groupchat.members import Members
-from orkas_host.groupchat.worktrees import needs_of_a_worktree
+from orkas_host.groupchat.worktrees import worktree_permissions
 from orkas_host.knowledge.tools import document_names
 from orkas_host.memory.paths import MemoryPaths
 from orkas_host.memory.tools import MemoryTools
@@ -37,7 +37,7 @@ from orkas_host.tools.files.paths import SandboxedPath
 from orkas_host.tools.files.read_tool import FileReadTool
 from orkas_host.tools.files.search_tools import FileSearchTools, IsBarred
 from orkas_host.tools.files.write_tools import FileWriteTools
-from orkas_host.tools.skills.catalogue import catalogue_for, of_connectors, of_knowledge
+from orkas_host.tools.skills.catalogue import catalogue_for, describe_connectors, describe_documents
 
 
 def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: PluginContext) -> None:
@@ -47,9 +47,9 @@ def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: 
 def role(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     journal = context.journal
     if journal.actor.id:
-        scope.section(roles.for_other(journal.actor, journal.bus.id))
+        scope.section(roles.member_prompt(journal.actor, journal.bus.id))
     if journal.actor.can_hold_floor:
-        scope.own_tools([(names.HAND_BACK, partial(plan_hand_back, journal))])
+        scope.add_builtin_tools([(names.HAND_BACK, partial(plan_hand_back, journal))])
     if context.member:
         scope.section(f"The user's instructions for you:\n{context.member.instructions}", "member")
 
@@ -61,10 +61,12 @@ def dispatching(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context
         Members(context.services.folders),
         (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO),
     )
-    if any(context.services.tools.policy_for(context.sandbox.run).offers(each.name) for each in tools):
-        scope.section(roles.for_commander(members.all(), AllowLists(context.services.folders)))
-    dispatcher = Dispatcher(context.journal.bus, members, partial(needs_of_a_worktree, context.sandbox))
-    scope.own_tools(
+    if any(
+        context.services.tools.policy_for(context.sandbox.run).is_on_allow_list(each.name) for each in tools
+    ):
+        scope.section(roles.commander_prompt(members.all(), AllowLists(context.services.folders)))
+    dispatcher = Dispatcher(context.journal.bus, members, partial(worktree_permissions, context.sandbox))
+    scope.add_builtin_tools(
         zip(tools, (dispatcher.plan_dispatch, dispatcher.plan_worker, dispatcher.plan_hand_off), strict=True)
     )
 
@@ -89,7 +91,7 @@ async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, conte
             shell=names.BASH.name,
         )
     )
-    scope.own_tools(
+    scope.add_builtin_tools(
         context.services.tools.skill_planners(
             sandbox.run, sandbox.skills, context.executor, plugin_configs.ShellConfig().job_seconds
         )
@@ -97,15 +99,15 @@ async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, conte
 
 
 def connectors(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
-    access = context.services.tools.access_for(context.sandbox.run)
-    scope.section(of_connectors([each.id for each in access.searchable()], 2000).strip())
-    scope.own_tools(context.services.tools.connector_planners(access))
+    access = context.services.tools.connectors_for(context.sandbox.run)
+    scope.section(describe_connectors([each.id for each in access.searchable()], 2000).strip())
+    scope.add_builtin_tools(context.services.tools.connector_planners(access))
 
 
 def knowledge(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
-    scope.own_tools(context.services.tools.knowledge_planners(run := context.sandbox.run))
+    scope.add_builtin_tools(context.services.tools.knowledge_planners(run := context.sandbox.run))
     scope.section(
-        of_knowledge(
+        describe_documents(
             document_names(context.services.folders, context.services.tools.policy_for(run)), 500
         ).strip()
     )
@@ -117,7 +119,7 @@ async def memory(scope: BuiltinScope, config: plugin_configs.EmptyConfig, contex
     if MEMORY.read(folders) and context.journal.actor.joined.role in ("member", "stand-in"):
         tools = MemoryTools(folders, run.agent, context.services.tools.search_options_for(run))
         scope.section(await run_sync(tools.snapshot))
-        scope.own_tools(
+        scope.add_builtin_tools(
             [
                 (names.REMEMBER, tools.plan_remember),
                 (names.FORGET, tools.plan_forget),
@@ -137,7 +139,7 @@ def competence_section(folders: Folders, run: Run, journal: ActorJournal) -> str
     paths = MemoryPaths(folders, run.agent)
     if changed := ", ".join(each.file for each in ReflectionHistory(paths).take_unshown()):
         journal.add(Noted(f"Reflection has changed {changed}. To see or undo that: orkas reflect log"))
-    return Competence.of(paths).section
+    return Competence.read(paths).prompt_section
 
 
 def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
@@ -145,7 +147,7 @@ def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: Plug
         FileWriteTools(context.sandbox, context.journal),
         FileSearchTools(context.sandbox, partial(_read_rule_filter, context)),
     )
-    scope.own_tools(
+    scope.add_builtin_tools(
         [
             (
                 names.READ_FILE,
@@ -164,12 +166,12 @@ def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, context: Plug
     tool = context.services.tools.shell_for(
         context.sandbox, context.executor, config.job_seconds, asks_first=False
     )
-    scope.own_tools([(names.BASH, tool.plan), (names.STOP_JOB, context.executor.jobs.plan_stop)])
+    scope.add_builtin_tools([(names.BASH, tool.plan), (names.STOP_JOB, context.executor.jobs.plan_stop)])
 
 
 def install_tools(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     tools = InstallTools(context.sandbox)
-    scope.own_tools(
+    scope.add_builtin_tools(
         [
             (names.INSTALL_PACKAGE, tools.plan_package),
             (names.INSTALL_DEPENDENCIES, tools.plan_dependencies),
@@ -195,7 +197,7 @@ async def providers(
         chosen_endpoints, Vault(context.services.folders, environment), config, environment
     ):
         remote = RemoteProvider(endpoint, environment, context.services.known_endpoints)
-        scope.own_candidate(remote.candidate)
+        scope.add_candidate(remote.candidate)
         scope.on_close(remote.aclose)
 
 
@@ -205,8 +207,8 @@ def _read_rule_filter(context: PluginContext) -> IsBarred:
     rules = policy.rules()
 
     def is_denied(file: SandboxedPath) -> bool:
-        return not policy.allows_unasked(
-            rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.meaning})
+        return not policy.allows_without_asking(
+            rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.resolved})
         )
 
     return is_denied if rules else lambda _file: False

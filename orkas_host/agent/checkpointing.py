@@ -10,10 +10,10 @@ from typing import Any
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import is_within
-from orkas_host.base.text import count
+from orkas_host.base.text import pluralize
 from orkas_host.conversations.checkpoints.recording import ChangeRecorder
 from orkas_host.conversations.checkpoints.workspace import Workspace
 from orkas_host.engine.events import Checkpointed, Noted
@@ -68,7 +68,7 @@ class Checkpointer:
             return tool
 
         async def execute(plan: Plan, progress: ProgressCallback) -> ToolResult:
-            file = plan.meanings["path"].names[-1] if signature in _FILE_TOOLS else ""
+            file = plan.resolved_arguments["path"].names[-1] if signature in _FILE_TOOLS else ""
             async with self.recording(journal, file=file):
                 result = await plan.execute(progress)
                 for started in [*self._starting_jobs]:  # The result names the job's log, which must exist.
@@ -122,7 +122,7 @@ class Checkpointer:
         try:
             is_new, not_saved = await run_sync(recorder.start, self._bus.id)
         except (OrkasError, OSError) as error:
-            self._warn(f"No checkpoint could be taken, so undo will miss changes. {describe(error)}")
+            self._warn(f"No checkpoint could be taken, so undo will miss changes. {describe_error(error)}")
             return None
         if id not in checkpoints:
             self._add(Checkpointed(id))
@@ -135,12 +135,12 @@ class Checkpointer:
         try:
             await run_sync(recorder.finish)
         except (OrkasError, OSError) as error:
-            self._add(Noted(f"The checkpoint could not be brought up to date. {describe(error)}"))
+            self._add(Noted(f"The checkpoint could not be brought up to date. {describe_error(error)}"))
 
     def _report_unsaved(self, not_saved: list[str]) -> None:
         if paths := [path for path in not_saved if path not in self._reported]:
             self._reported.update(paths)
-            problem = f"Undo cannot restore these, which are too large or unreadable: {listed(paths)}."
+            problem = f"Undo cannot restore these, which are too large or unreadable: {format_paths(paths)}."
             limits = "The limits are the settings checkpoints.size and checkpoints.file_size."
             self._add(Noted(f"{problem} {limits}"))
 
@@ -172,6 +172,6 @@ class RecordedJobs(Jobs):
         return self._checkpointer.start_job(super().start, work, self._actor_journal)
 
 
-def listed(paths: list[str], most: int = MAX_NAMED) -> str:
+def format_paths(paths: list[str], most: int = MAX_NAMED) -> str:
     names = ", ".join(paths[:most])
-    return f"{names} and {count(len(paths) - most, 'other')}" if len(paths) > most else names
+    return f"{names} and {pluralize(len(paths) - most, 'other')}" if len(paths) > most else names

@@ -23,11 +23,11 @@ from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import close_calls
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.bus import ActorJournal, Bus
-from orkas_host.groupchat.reports import last_messages
+from orkas_host.groupchat.reports import final_reports
 from orkas_host.groupchat.worktree_repair import repair_worktree
-from orkas_host.groupchat.worktrees import FOLDER, unsaved
+from orkas_host.groupchat.worktrees import FOLDER, describe_unsaved
 from orkas_host.safety.permissions.approvals import Approvals
-from orkas_host.safety.permissions.runs import Run, holding_open
+from orkas_host.safety.permissions.runs import Run, keep_run_open
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Conversation:
 
     def __init__(self, services: AgentServices, id: str, on_close: Callable[[], object]) -> None:
         self.id = id
-        self.bus = Bus(services.folders, id, self._start_due_turns, services.tools.explain)
+        self.bus = Bus(services.folders, id, self._start_due_turns, services.tools.describe_failure)
         self.room = self.bus.room
         self.lock = anyio.Lock()
         """This keeps a message from arriving during a stop, an undo or a move."""
@@ -63,7 +63,7 @@ class Conversation:
     def is_working(self) -> bool:
         """A turn that only waits for the user, or for another such turn, needs no running host."""
         for state in (self.room.actors[id].state for id in self._running):
-            awaited = {call for call in state.running if self.room.awaits(call)}
+            awaited = {call for call in state.running if self.room.awaits_report(call)}
             if state.running - awaited or not (state.asked or awaited):
                 return True
         return any(jobs.running for jobs in self._jobs.values())
@@ -71,7 +71,9 @@ class Conversation:
     @property
     def is_done(self) -> bool:
         has_lost_jobs = any(self.jobs_of(id).lost for id in self.room.actors)
-        return bool(self.room.endings and not (self.room.busy or self.room.cut_short or has_lost_jobs))
+        return bool(
+            self.room.ended_turns and not (self.room.busy or self.room.unfinished_ids or has_lost_jobs)
+        )
 
     @property
     def suspended_calls(self) -> set[str]:
@@ -88,7 +90,11 @@ class Conversation:
         if actor not in self._jobs:
             journal = ActorJournal(self.bus, actor)
             self._jobs[actor] = RecordedJobs(
-                self._checkpointer, journal, self._spawn, self._start_due_turns, self._services.tools.explain
+                self._checkpointer,
+                journal,
+                self._spawn,
+                self._start_due_turns,
+                self._services.tools.describe_failure,
             )
         return self._jobs[actor]
 
@@ -104,14 +110,14 @@ class Conversation:
 
     @contextmanager
     def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
-        with self.held(), self.bus.following(since) as events:
+        with self.held(), self.bus.subscribe(since) as events:
             yield events
 
     def send(self, messages: Sequence[Joined | Told], run: Run, began: Began) -> None:
         """Post the messages. Without any, retry the turns that were cut short, or else the last one."""
         self._use(run, began)
         if not (messages or self.room.busy):
-            for id in self.room.cut_short or [*self.room.endings][-1:]:
+            for id in self.room.unfinished_ids or [*self.room.ended_turns][-1:]:
                 self._start(self.room.actors[id])
         self.bus.post(*messages)
 
@@ -162,7 +168,7 @@ class Conversation:
             began = replace(began, run=self._last[0].id) if self._last else began
             run = replace(run, id=began.run, conversation=self.id)
             if self._last is None:
-                self._cleanup.enter_context(holding_open(self._services.folders, run))
+                self._cleanup.enter_context(keep_run_open(self._services.folders, run))
             self._last = run, began
         for id in self.room.actors:
             self.jobs_of(id).report_lost()
@@ -212,7 +218,7 @@ class Conversation:
     def _start_due_turns(self) -> None:
         if self._last and not self._is_stopping:
             unfinished = [actor for actor in self.room.busy if actor.state.turn]
-            for actor in (*unfinished, *self.room.may_begin(self._max_parallel)):
+            for actor in (*unfinished, *self.room.ready_actors(self._max_parallel)):
                 self._start(actor)
 
     def _start(self, actor: Actor) -> None:
@@ -264,19 +270,22 @@ class Conversation:
         journal, room = ActorJournal(self.bus, actor.id), self.room
         self._withdraw_requests(of=actor)
         for call in actor.state.open_calls:
-            if room.awaits(call.id) and (report := room.tasks[call.id].report):
+            if room.awaits_report(call.id) and (report := room.tasks[call.id].report):
                 journal.add(Returned(call.id, report.text, report.kind == "failure"))
         close_calls(journal)
         if (name := actor.joined.worktree) and os.path.exists(f"{room.workspace}/{FOLDER}/{name}"):
-            notes = notes or [unsaved(name)]
-        for message in [*last_messages(room, actor, finished, notes)]:
+            notes = notes or [describe_unsaved(name)]
+        for message in [*final_reports(room, actor, finished, notes)]:
             self.bus.add(message)
         is_due = actor.is_due and finished.status == "done"
         goes_on = finished.goes_on or is_due or any(each is not actor for each in room.busy)
-        beside_failure = finished.status == "done" and any(id != actor.id for id in room.cut_short)
+        beside_failure = finished.status == "done" and any(id != actor.id for id in room.unfinished_ids)
         journal.add(
             replace(
-                finished, text=actor.spoken(finished.text), goes_on=goes_on, beside_failure=beside_failure
+                finished,
+                text=actor.visible_text(finished.text),
+                goes_on=goes_on,
+                beside_failure=beside_failure,
             )
         )
         self.bus.observers.pop(actor.id, None)
@@ -290,7 +299,7 @@ class Conversation:
         if isinstance(error, BaseExceptionGroup):
             return self._explain(error.exceptions[0])
         assert isinstance(error, Exception)
-        return self._services.tools.explain(error)
+        return self._services.tools.describe_failure(error)
 
     def _spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         (hold := ExitStack()).enter_context(self.held())

@@ -15,8 +15,8 @@ from orkas_host.agent.services import AgentServices
 from orkas_host.agent.undo import UndoResult
 from orkas_host.agent.user_messages import check_can_start, message_to, recipients_of, slash_skill_messages
 from orkas_host.base.errors import OrkasError
-from orkas_host.conversations.store import ConversationStore, check_length
-from orkas_host.conversations.workspace_moves import inode_of, workspace_gone
+from orkas_host.conversations.store import ConversationStore, check_message_length
+from orkas_host.conversations.workspace_moves import inode_of, missing_workspace_error
 from orkas_host.engine.events import (
     LEAD,
     Asked,
@@ -29,7 +29,7 @@ from orkas_host.engine.events import (
     Running,
     Told,
 )
-from orkas_host.groupchat.members import Members, known_name
+from orkas_host.groupchat.members import Members, resolve_agent_name
 from orkas_host.groupchat.room import Room
 from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.process.inherited_limits import InheritedLimits
@@ -85,12 +85,12 @@ class Conversations:
 
     async def send(self, order: Order) -> SendResult:
         """Once this returns, the message is on disk and each approval request that waits can be answered."""
-        check_length(order.text + order.material)
+        check_message_length(order.text + order.material)
         self._reflector.environment = order.environment
         if order.conversation is None:
             workspace = str(order.workspace.resolve())
             opened = Opened(
-                known_name(self._services.folders, order.agent), workspace, inode=inode_of(workspace)
+                resolve_agent_name(self._services.folders, order.agent), workspace, inode=inode_of(workspace)
             )
             messages, run, began = await self._prepare(order, Room([opened]))
             with self._held(self._store.create(opened)) as conversation:
@@ -100,7 +100,7 @@ class Conversations:
             async with conversation.lock:
                 _require_workspace(conversation)
                 if conversation.is_done and not (_text_of(order) or order.rows or order.attachments):
-                    return SendResult(conversation.id, conversation.bus.last_end)
+                    return SendResult(conversation.id, conversation.bus.last_finished_index)
                 prepared = await self._prepare(order, conversation.room)
                 sent, suspended = (
                     SendResult(conversation.id, conversation.bus.length),
@@ -148,7 +148,7 @@ class Conversations:
                 with suppress(OrkasError), self._held(summary.id) as other:
                     if other.room.inode == inode_of(new):
                         await other.move(new)
-                        os.utime(self._store.log_of(other.id), (summary.changed_at, summary.changed_at))
+                        os.utime(self._store.log_path(other.id), (summary.changed_at, summary.changed_at))
 
     @contextmanager
     def _held(self, id: str) -> Iterator[Conversation]:
@@ -158,20 +158,22 @@ class Conversations:
             yield conversation
 
     def _run_for(self, order: Order, room: Room) -> Run:
-        known_name(self._services.folders, agent := room.opened.agent)
+        resolve_agent_name(self._services.folders, agent := room.opened.agent)
         return Run(agent, Path(room.workspace), order.environment, order.umask, inherited=order.inherited)
 
     async def _prepare(self, order: Order, room: Room) -> tuple[list[Joined | Told], Run, Began]:
         services, run = self._services, self._run_for(order, room)
         recipients, rest = recipients_of(order.text.strip(), room, Members(services.folders))
         skills: list[Told] = []
-        for joined in recipients if _text_of(order) else [room.actors[id].joined for id in room.cut_short]:
+        for joined in (
+            recipients if _text_of(order) else [room.actors[id].joined for id in room.unfinished_ids]
+        ):
             await run_sync(check_can_start, services, run, _turn_for(order, run, room), joined)
             skills += await run_sync(slash_skill_messages, rest, services, run, joined)
-        if not (_text_of(order) or room.busy or room.endings):
+        if not (_text_of(order) or room.busy or room.ended_turns):
             raise OrkasError("no_prompt", "Give a prompt.")
         joining = [each for each in recipients if each.actor not in room.actors]
-        async with services.tools.key_files.of(run).masking():
+        async with services.tools.key_files.for_run(run).masking():
             messages: list[Joined | Told] = [*joining, message_to(recipients, _text_of(order)), *skills]
         began = _turn_for(order, run, room)  # A job may have started a turn meanwhile.
         return messages if _text_of(order) else [], run, began
@@ -179,7 +181,7 @@ class Conversations:
 
 def _require_workspace(conversation: Conversation) -> None:
     if not os.path.isdir(conversation.room.workspace):
-        raise workspace_gone(conversation.id, conversation.room.workspace)
+        raise missing_workspace_error(conversation.id, conversation.room.workspace)
 
 
 def _text_of(order: Order) -> str:

@@ -11,11 +11,11 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.connectors import placeholders, store
-from orkas_host.connectors.config import ConnectorConfig, checked, transport_of
-from orkas_host.connectors.display import described
+from orkas_host.connectors.config import ConnectorConfig, transport_of, validate_config
+from orkas_host.connectors.display import describe_config
 from orkas_host.connectors.store import Connectors, custom_id
-from orkas_host.connectors.working_directory import anchored
-from orkas_host.dependencies.messages import on_builds
+from orkas_host.connectors.working_directory import with_working_directory
+from orkas_host.dependencies.messages import describe_build_sandbox
 from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
 from orkas_host.packages import custom_skills, messages
 from orkas_host.packages.library import Library
@@ -42,15 +42,15 @@ class InstallTools:
         options += [f"--skill={skill}" for skill in skills]
         question = f"Install {source} for all your agents, and put its commands on your PATH?"
         install = partial(self._run_pkg, ["install", "--no-deps", *options, "--", source])
-        return Plan(install, needs=(_permission("package", question),))
+        return Plan(install, permissions=(_permission("package", question),))
 
     async def plan_dependencies(self, package: str, add: Sequence[str] = ()) -> Plan:
         record = (await run_sync(Registry(self._folders).get, package)).record
         details = [
             f"{package}, from {record.release.origin.source}, needs:",
-            *messages.describe(record.declarations),
+            *messages.describe_declarations(record.declarations),
             *(f"  to be added: {each}" for each in add),
-            on_builds((await run_sync(choose_backend, self._folders)).backend),
+            describe_build_sandbox((await run_sync(choose_backend, self._folders)).backend),
         ]
         arguments = ["deps", "--yes", *(f"--add={each}" for each in add), "--", package]
         permission = _permission("package", f"Install the dependencies of {package}?", details)
@@ -68,24 +68,24 @@ class InstallTools:
         if bool(command) == bool(url) or (env and url) or (headers and command):
             raise OrkasError("bad_connector", "Give a command with its env, or a url with its headers.")
         transport = transport_of(url) if url else "stdio"
-        config = checked(
+        config = validate_config(
             ConnectorConfig(transport, tuple(command), dict(env), url=url, headers=dict(headers))
         )
-        config = anchored(config, self._run.workspace) if command else config
+        config = with_working_directory(config, self._run.workspace) if command else config
         connectors = Connectors(self._folders, Vault(self._folders, self._run.environment))
         id = custom_id(name)
         if any(each.id == id for each in connectors.all()):
             raise OrkasError("name_taken", f"There is a connector {id}. Only the user can replace it.")
-        taken = [f"It would get your variable {each}." for each in placeholders.names_in(config)]
+        taken = [f"It would get your variable {each}." for each in placeholders.placeholder_names(config)]
         rights = " It would run with your files and the network." if command else ""
         question = f"Add {id} for all your agents?{rights}"
-        permission = _permission("new connector", question, [*described(config), *taken])
+        permission = _permission("new connector", question, [*describe_config(config), *taken])
 
         def add() -> str:
             store.save(connectors, id, config, self._run.environment.get("PATH", ""))
             return f"Added {id}. search_connector_tools lists its tools."
 
-        return Plan(partial(_in_thread, add), needs=(permission,))
+        return Plan(partial(_in_thread, add), permissions=(permission,))
 
     async def plan_skill(
         self, name: str, description: str, instructions: str, scripts: Sequence[str] = ()
@@ -107,7 +107,7 @@ class InstallTools:
             return f"Saved the skill {made.folder.name}. read_skill loads it."
 
         permission = _permission("skill", f"Save {name} for all your agents?", details)
-        return Plan(partial(_in_thread, save), needs=(permission,))
+        return Plan(partial(_in_thread, save), permissions=(permission,))
 
     async def _run_pkg(self, arguments: Sequence[str], _progress: ProgressCallback) -> ToolResult:
         start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)

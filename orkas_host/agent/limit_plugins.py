@@ -5,7 +5,7 @@ from anyio.to_thread import run_sync
 from orkas_host.agent import plugin_configs
 from orkas_host.agent.plugin_context import PluginContext
 from orkas_host.context.compaction import compact
-from orkas_host.context.results import fitted
+from orkas_host.context.results import fit_result
 from orkas_host.context.shortening import shorten_to_fit
 from orkas_host.engine.events import HOST, Told, ToolCall
 from orkas_host.engine.hooks import HaltError
@@ -23,7 +23,7 @@ def results(scope: BuiltinScope, config: plugin_configs.ResultsConfig, context: 
         is_paged = call.tool == names.READ_FILE.name and not result.is_error
         if result.blocks is None and (is_paged or 0 < len(result.text) < tokens // 2):
             return result
-        return await run_sync(fitted, result, tokens, context.sandbox.outputs)
+        return await run_sync(fit_result, result, tokens, context.sandbox.outputs)
 
     scope.after_call(fit)
 

@@ -10,8 +10,8 @@ from anyio.to_thread import run_sync
 
 from orkas_host.agent.profiles import ProfileRow, entry_point_of
 from orkas_host.base.errors import OrkasError
-from orkas_host.engine.hooks import settled
-from orkas_host.engine.scopes import AgentInfo, Plugin, Registrations, Scope, fault_of
+from orkas_host.engine.hooks import maybe_await
+from orkas_host.engine.scopes import AgentInfo, Plugin, Registrations, Scope, describe_plugin_error
 
 CLOSING_SECONDS = 10
 
@@ -44,7 +44,7 @@ class Plugins:
         registrations = Registrations()
         loaded = LoadedPlugin(Scope(name, registrations, agent), registrations)
         try:
-            await settled(plugin(loaded.scope, config))
+            await maybe_await(plugin(loaded.scope, config))
         except BaseException as error:
             await self.close(loaded.scope)
             if isinstance(error, Exception):
@@ -114,4 +114,4 @@ def _import_plugin(row: ProfileRow) -> Plugin:
 
 
 def _plugin_error(name: str, error: Exception) -> OrkasError:
-    return OrkasError("plugin_failed", fault_of(name, error))
+    return OrkasError("plugin_failed", describe_plugin_error(name, error))

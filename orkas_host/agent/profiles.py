@@ -15,7 +15,7 @@ from typing import Any, Literal
 from orkas_host.agent.plugin_configs import CONFIGS
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.settings import toml_in
+from orkas_host.base.settings import parse_versioned_toml
 from orkas_host.base.typed_json import parse_as
 
 FORMAT = 1
@@ -37,11 +37,11 @@ class ProfileRow:
     enabled: bool = True
 
     @property
-    def is_own(self) -> bool:
+    def is_builtin(self) -> bool:
         return self.plugin in CONFIGS
 
 
-def profile(folders: Folders, form: str, given: Mapping[str, Any]) -> list[ProfileRow]:
+def load_profile(folders: Folders, form: str, given: Mapping[str, Any]) -> list[ProfileRow]:
     """Return the rows in force. A row that a later layer replaces keeps its position."""
     layers = {
         "bundle": _bundle()["rows"],
@@ -53,7 +53,7 @@ def profile(folders: Folders, form: str, given: Mapping[str, Any]) -> list[Profi
     return list({row.id: row for row in rows}.values())
 
 
-def rows_in(options: Sequence[str]) -> dict[str, Any]:
+def parse_row_options(options: Sequence[str]) -> dict[str, Any]:
     """Parse `--row` options, each of which is a line of TOML."""
     try:
         return _as_json(tomllib.loads("\n".join(options)))
@@ -87,7 +87,7 @@ def _user_rows(folders: Folders) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError(f"it has over {MAX_BYTES >> 20} MiB")
-        return _as_json(toml_in(data, FORMAT))
+        return _as_json(parse_versioned_toml(data, FORMAT))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (ValueError, RecursionError) as error:
@@ -115,7 +115,7 @@ def _parse_row(typed: str, table: object, origin: str) -> ProfileRow:
 
 
 def _check(row: ProfileRow, *, is_named: bool) -> None:
-    if row.is_own:
+    if row.is_builtin:
         for typed in row.config:
             if similar := difflib.get_close_matches(typed, _COMMON_KEYS, 1, 0.8):
                 raise ValueError(f"did you mean {similar[0]}, and not {typed}?")

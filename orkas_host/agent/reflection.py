@@ -17,7 +17,7 @@ from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import EVOLUTION
-from orkas_host.conversations.log import line_of
+from orkas_host.conversations.log import encode_event
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Briefed, Logged, Opened, Stepped, Told
 from orkas_host.engine.model import Provider, Request
@@ -25,26 +25,26 @@ from orkas_host.engine.scopes import AgentInfo
 from orkas_host.evolution import prompt
 from orkas_host.evolution.competence import Competence
 from orkas_host.evolution.history import LearnedChange
-from orkas_host.evolution.lessons import Basis, bad_reply, basis_of, learn, private_skills
-from orkas_host.evolution.pending_turns import PendingTurns, bound_conversations, stretch_of
+from orkas_host.evolution.lessons import FileSnapshot, bad_reply, learn, private_skills, snapshot_files
+from orkas_host.evolution.pending_turns import PendingTurns, bound_conversations, read_pending_turns
 from orkas_host.evolution.schedule import (
     CYCLE,
     FALLBACK,
     LOOK_BACK,
+    edit_schedule,
     read_schedule,
+    reason_to_wait,
     require_evolution,
-    rescheduling,
-    why_not,
 )
 from orkas_host.evolution.signals import weight_of
-from orkas_host.groupchat.members import known_name
+from orkas_host.groupchat.members import resolve_agent_name
 from orkas_host.groupchat.room import Room
-from orkas_host.memory.notes import changing
+from orkas_host.memory.notes import memory_lock
 from orkas_host.memory.paths import MemoryPaths
 from orkas_host.packages.library import Library
 from orkas_host.providers.endpoints import Endpoints
 from orkas_host.providers.fallback import FallbackProvider
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.safety.vault.store import Vault
 
 CHECK_SECONDS = 60
@@ -84,7 +84,7 @@ class Reflector:
             try:
                 await self.cycle()
             except Exception as error:
-                self._services.tools.explain(error)
+                self._services.tools.describe_failure(error)
             await anyio.sleep(CHECK_SECONDS)
 
     async def cycle(self) -> list[ReflectionResult]:
@@ -94,7 +94,7 @@ class Reflector:
         last = read_schedule(self._folders).cycle_at
         if last and not (abs(self.now() - last) >= CYCLE and await run_sync(self._has_keys)):
             return []
-        with rescheduling(self._folders) as schedule:
+        with edit_schedule(self._folders) as schedule:
             schedule.cycle_at = self.now()
         return await self.reflect(self.environment or os.environ, is_asked=False) if last else []
 
@@ -128,17 +128,17 @@ class Reflector:
                 return await self._with_first_reachable_provider(agent, pending, environment, force)
             raise OrkasError("timed_out", f"The model has not answered within {SECONDS_PER_AGENT} seconds.")
         except Exception as error:
-            reason = masked(self._services.tools.explain(error))
-            with rescheduling(self._folders) as schedule:
+            reason = masked(self._services.tools.describe_failure(error))
+            with edit_schedule(self._folders) as schedule:
                 # Further lines quote the reply, which `memory erase` would not reach there.
-                schedule.of(agent).failure = reason.partition("\n")[0]
+                schedule.progress_of(agent).failure = reason.partition("\n")[0]
             return ReflectionResult(agent, "failed", reason)
 
     def _pending_turns(self, agent: str, ids: Sequence[str]) -> list[PendingTurns]:
         """Return each conversation's new turns, those with the strongest signals first."""
-        seen, oldest = read_schedule(self._folders).of(agent).seen, self.now() - LOOK_BACK
-        weaknesses = Competence.of(MemoryPaths(self._folders, agent)).weaknesses
-        found = (stretch_of(self._store, id, max(seen.get(id, 0), oldest), weaknesses) for id in ids)
+        seen, oldest = read_schedule(self._folders).progress_of(agent).seen, self.now() - LOOK_BACK
+        weaknesses = Competence.read(MemoryPaths(self._folders, agent)).weaknesses
+        found = (read_pending_turns(self._store, id, max(seen.get(id, 0), oldest), weaknesses) for id in ids)
         usable = found if read_schedule(self._folders).provider else (each.answered for each in found)
         return sorted((each for each in usable if each.turns), key=lambda each: -each.weight)
 
@@ -146,16 +146,18 @@ class Reflector:
         self, agent: str, pending: Sequence[PendingTurns], is_asked: bool, force: bool
     ) -> str | None:
         try:
-            known_name(self._folders, agent)
+            resolve_agent_name(self._folders, agent)
         except OrkasError:
             return "it has been removed"
         if not pending:
             return "it has no new turn"
         waited = FALLBACK if force else self.now() - min(each.turns[0][0].ended_at for each in pending)
         since_last = (
-            math.inf if is_asked else self.now() - read_schedule(self._folders).of(agent).reflected_at
+            math.inf
+            if is_asked
+            else self.now() - read_schedule(self._folders).progress_of(agent).reflected_at
         )
-        return why_not(weight_of(_signals_in(pending)), waited, since_last)
+        return reason_to_wait(weight_of(_signals_in(pending)), waited, since_last)
 
     async def _with_first_reachable_provider(
         self, agent: str, pending: Sequence[PendingTurns], environment: Environment, force: bool
@@ -187,25 +189,27 @@ class Reflector:
             raise OrkasError("disabled", "Self-evolution was turned off meanwhile, so nothing was kept.")
         shared = await run_sync(Library(self._folders, environment).for_user)
         learned = await run_sync(learn, paths, basis, reply.text, {skill.name for skill in shared.everything})
-        with rescheduling(self._folders) as schedule:
-            progress = schedule.of(agent)
+        with edit_schedule(self._folders) as schedule:
+            progress = schedule.progress_of(agent)
             seen = progress.seen | {each.conversation: each.turns[-1][0].ended_at for each in batch}
             progress.seen = {id: at for id, at in seen.items() if at > self.now() - LOOK_BACK}
             progress.reflected_at, progress.failure = self.now(), ""
         return learned
 
 
-def _request_for(paths: MemoryPaths, pending: Sequence[PendingTurns], window: int) -> tuple[Request, Basis]:
+def _request_for(
+    paths: MemoryPaths, pending: Sequence[PendingTurns], window: int
+) -> tuple[Request, FileSnapshot]:
     """Build the request from a log, like every other."""
     tokens = min(prompt.INPUT_TOKENS, window // 2)
-    with changing(paths.folders):
-        material = prompt.material_for(
-            paths.agent, Competence.of(paths), private_skills(paths), pending, tokens
+    with memory_lock(paths.folders):
+        material = prompt.build_request(
+            paths.agent, Competence.read(paths), private_skills(paths), pending, tokens
         )
         events: list[Logged] = [Opened(paths.agent, ""), Briefed({"reflection": prompt.INSTRUCTIONS}, ())]
-        events += [Told(cleaned_text(material)), Stepped()]
-        write_atomically(paths.last_reflection, b"".join(map(line_of, events)).decode())
-        basis = basis_of(paths)
+        events += [Told(sanitize_text(material)), Stepped()]
+        write_atomically(paths.last_reflection, b"".join(map(encode_event, events)).decode())
+        basis = snapshot_files(paths)
     return replace(Room(events).lead.state.request(), cap=min(prompt.OUTPUT_TOKENS, window // 4)), basis
 
 

@@ -37,7 +37,7 @@ def reflection_provider_for(folders: Folders, agent: str, pending: PendingTurns)
     member = Members(folders).find(agent)
     engine_member = None if member and member.cli else member
     rows = profile_rows_for(folders, pending.turns[-1][0].began, Joined(agent, "member"), engine_member)
-    needed = [replace(row, origin="") for row in rows if row.plugin == "providers" or not row.is_own]
+    needed = [replace(row, origin="") for row in rows if row.plugin == "providers" or not row.is_builtin]
     return ReflectionProvider(needed, pending.endpoint)
 
 
@@ -49,9 +49,9 @@ async def candidates_for(
     stack: AsyncExitStack,
 ) -> list[Candidate]:
     third_party = await stack.enter_async_context(
-        services.plugins.for_turn([row for row in provider.rows if not row.is_own], agent)
+        services.plugins.for_turn([row for row in provider.rows if not row.is_builtin], agent)
     )
-    candidates, model = Registrations.joined(third_party).candidates, read_schedule(services.folders).model
+    candidates, model = Registrations.merged(third_party).candidates, read_schedule(services.folders).model
     for endpoint in await run_sync(
         _endpoints_of, provider, Vault(services.folders, environment), environment
     ):
@@ -67,6 +67,6 @@ def _endpoints_of(
 ) -> list[Endpoint]:
     """A provider that is gone is an error only if the user has named it to reflect with."""
     known = Endpoints(vault).listed(environment).keys()
-    configs = (parse_as(ProvidersConfig, row.config) for row in provider.rows if row.is_own)
+    configs = (parse_as(ProvidersConfig, row.config) for row in provider.rows if row.is_builtin)
     usable = (each for each in configs if provider.endpoint is None or known >= {*each.use})
     return [endpoint for each in usable for endpoint in chosen_endpoints(vault, each, environment)]

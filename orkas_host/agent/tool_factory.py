@@ -11,8 +11,8 @@ from typing import Any
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.diagnostics import write_diagnostic
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.connectors.access import ConnectorAccess
 from orkas_host.connectors.call_tool import CallConnectorTool
@@ -32,13 +32,13 @@ from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.embeddings.choice import embedder_for
-from orkas_host.safety.key_files.guard import why_it_writes_a_mask
+from orkas_host.safety.key_files.guard import mask_overwrite_refusal
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
 from orkas_host.safety.permissions.audit import Audit
-from orkas_host.safety.permissions.callers import environment_behind
+from orkas_host.safety.permissions.callers import agent_environment
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import COMMANDER, Run
-from orkas_host.safety.sanitize import cleaned
+from orkas_host.safety.sanitize import sanitize_result
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.skills import SkillIndex
@@ -110,7 +110,7 @@ class ToolFactory:
             (RUN_SHELL, shell.plan),
             (READ_JOB, executor.jobs.plan_read),
             (STOP_JOB, executor.jobs.plan_stop),
-            *self.connector_planners(self.access_for(run)),
+            *self.connector_planners(self.connectors_for(run)),
             *self.knowledge_planners(run),
         ]
         return [Tool(*each) for each in planners]
@@ -119,13 +119,13 @@ class ToolFactory:
         self, run: Run, tools: Sequence[Tool], approver: Approver | None, guards: Sequence[Guard] = ()
     ) -> Pipeline:
         stages = Stages(
-            policy=self.policy_for(run, [tool.signature for tool in tools]).judge,
+            policy=self.policy_for(run, [tool.signature for tool in tools]).decide,
             approver=approver,
-            guards=[partial(_deny_if_workspace_is_gone, run), why_it_writes_a_mask, *guards],
-            post_process=cleaned,
+            guards=[partial(_deny_if_workspace_is_gone, run), mask_overwrite_refusal, *guards],
+            post_process=sanitize_result,
             record=partial(Audit(self.folders).record, run),
-            explain=self.explain,
-            around=self.key_files.of(run).masking,
+            explain=self.describe_failure,
+            around=self.key_files.for_run(run).masking,
         )
         vault = self._vault_for(run)
         return Pipeline(
@@ -134,7 +134,7 @@ class ToolFactory:
 
     def executor_for(self, run: Run, folder: Path, engine_jobs: Jobs | None = None) -> Executor:
         outputs = SavedOutputs(self.folders, folder)
-        jobs = RunJobs(self.tasks, outputs, self.explain, os.urandom(4).hex(), engine_jobs)
+        jobs = RunJobs(self.tasks, outputs, self.describe_failure, os.urandom(4).hex(), engine_jobs)
         return Executor(self.folders, run, outputs, jobs)
 
     def shell_for(
@@ -169,11 +169,11 @@ class ToolFactory:
 
     def knowledge_planners(self, run: Run) -> Planners:
         policy, options = self.policy_for(run), self.search_options_for(run)
-        tools = KnowledgeTools(self.folders, self._knowledge, policy, environment_behind(run), options)
+        tools = KnowledgeTools(self.folders, self._knowledge, policy, agent_environment(run), options)
         return [(SEARCH_KNOWLEDGE, tools.plan_search), (READ_KNOWLEDGE, tools.plan_read)]
 
-    def access_for(self, run: Run) -> ConnectorAccess:
-        environment = environment_behind(run)
+    def connectors_for(self, run: Run) -> ConnectorAccess:
+        environment = agent_environment(run)
         return ConnectorAccess(
             Connectors(self.folders, Vault(self.folders, environment), *run.agents),
             self.pool,
@@ -185,7 +185,7 @@ class ToolFactory:
     def skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[HostedTier]:
         """Include the agent's private skills, unless it works for a parent that would not have those."""
         paths, cache = MemoryPaths(self.folders, run.agent), self._skills
-        if not run.parent and (sources := paths.shelves):
+        if not run.parent and (sources := paths.skill_sources):
             if (name := paths.folder.name) not in self._with_private:
                 load = partial(Library(self.folders, {}).for_agents, private=sources)
                 self._with_private[name] = SkillCache(
@@ -199,7 +199,7 @@ class ToolFactory:
         if run.agent != COMMANDER:
             return self.skills_for(run, invoked)
         library = Library(self.folders, run.environment)
-        if (key := tuple(library.global_shelves())) not in self._commanders_skills:
+        if (key := tuple(library.global_sources())) not in self._commanders_skills:
             self._commanders_skills[key] = SkillCache(
                 library.for_commander, SkillIndex(self.folders.search, COMMANDER)
             )
@@ -207,28 +207,30 @@ class ToolFactory:
 
     def search_options_for(self, run: Run) -> Callable[[], SearchOptions]:
         """Return a function that gives the embedder and the time limit for each of the run's searches."""
-        environment = environment_behind(run)
+        environment = agent_environment(run)
         return lambda: SearchOptions(embedder_for(self.folders, environment), INDEXING_SECONDS)
 
     def policy_for(self, run: Run, extra: Sequence[Signature] = ()) -> Policy:
         return Policy(self.folders, run, (*ALL_SIGNATURES, *extra))
 
-    def explain(self, error: Exception) -> str:
+    def describe_failure(self, error: Exception) -> str:
         """Log an error, and return the message that an agent or the user may see."""
         if isinstance(error, HaltError | ProviderError):
             return str(error)
         if isinstance(error, OrkasError | SkillError | OSError):
             # The message is not logged, since it may quote an argument.
-            note(self.folders, "tools", f"a call failed: {getattr(error, 'code', type(error).__name__)}")
-            return describe(error)
-        note(self.folders, "tools", "".join(traceback.format_exception(error)))
+            write_diagnostic(
+                self.folders, "tools", f"a call failed: {getattr(error, 'code', type(error).__name__)}"
+            )
+            return describe_error(error)
+        write_diagnostic(self.folders, "tools", "".join(traceback.format_exception(error)))
         return "The host failed unexpectedly. `orkas service status` shows the user where its logs are."
 
     def _secrets_for(self, run: Run) -> SecretsOf:
-        return PackageSecrets(self.folders, self._vault_for(run)).of
+        return PackageSecrets(self.folders, self._vault_for(run)).for_package
 
     def _vault_for(self, run: Run) -> Vault:
-        return Vault(self.folders, environment_behind(run))
+        return Vault(self.folders, agent_environment(run))
 
 
 async def _with_known_secrets(vault: Vault, plan: Planner, /, **arguments: Any) -> Plan:

@@ -21,7 +21,7 @@ from orkas_host.client import requests
 from orkas_host.conversations.approver import LoggedApprover
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Began, Briefed, Finished, Noted, ToolCard
-from orkas_host.engine.hooks import settled
+from orkas_host.engine.hooks import maybe_await
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import Loop
 from orkas_host.engine.model import Candidate
@@ -33,13 +33,13 @@ from orkas_host.groupchat.bus import ActorJournal
 from orkas_host.groupchat.dispatch_tools import check_can_be_worker, plan_hand_back
 from orkas_host.groupchat.external_turn import ExternalTurn
 from orkas_host.groupchat.member_sessions import MemberSession
-from orkas_host.groupchat.members import Member, Members, known_name
+from orkas_host.groupchat.members import Member, Members, resolve_agent_name
 from orkas_host.groupchat.worktrees import Worktree
 from orkas_host.providers.fallback import FallbackProvider
 from orkas_host.safety.permissions import file_requests
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.unsupervised import ask_about_interrupted
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.signatures import HAND_BACK
@@ -72,12 +72,12 @@ class Turn:
         if actor.id and not actor.is_hidden:
             members.get(actor.joined.agent)
         member, worktree = (
-            members.find(known_name(self._services.folders, actor.joined.agent)),
+            members.find(resolve_agent_name(self._services.folders, actor.joined.agent)),
             self._worktree(),
         )
-        start_notes = await worktree.make() if worktree else []
+        start_notes = await worktree.create() if worktree else []
         run = run_for(actor, self._lead_run, self._began, worktree.path if worktree else None)
-        await scopes.enter_async_context(self._services.tools.key_files.of(run).masking())
+        await scopes.enter_async_context(self._services.tools.key_files.for_run(run).masking())
         guards = [partial(_deny_if_removed, members, run.agent)] if member else []
         if member and member.cli:
             external = await self._build_external_turn(member, run, guards, worktree)
@@ -104,22 +104,24 @@ class Turn:
         context = PluginContext(services, sandbox, journal, executor, provider, member)
 
         builtin = Registrations()
-        for row in (each for each in rows if each.is_own):
+        for row in (each for each in rows if each.is_builtin):
             scopes.push_async_callback(services.plugins.close, scope := BuiltinScope(row.id, builtin, agent))
-            await settled(
+            await maybe_await(
                 builtin_plugins.PLUGINS[row.plugin](scope, parse_as(CONFIGS[row.plugin], row.config), context)
             )
         third_party = await scopes.enter_async_context(
-            services.plugins.for_turn([row for row in rows if not row.is_own], agent)
+            services.plugins.for_turn([row for row in rows if not row.is_builtin], agent)
         )
-        registrations = Registrations.joined([builtin, *third_party])
+        registrations = Registrations.merged([builtin, *third_party])
 
-        candidates += [*Registrations.joined(third_party).candidates, *builtin.candidates]
+        candidates += [*Registrations.merged(third_party).candidates, *builtin.candidates]
         if not candidates:
             raise no_provider_error()
         journal.bus.observers[journal.actor.id] = registrations.observers
         tools = [
-            each for each in registrations.tools if services.tools.policy_for(run).offers(each.signature.name)
+            each
+            for each in registrations.tools
+            if services.tools.policy_for(run).is_on_allow_list(each.signature.name)
         ]
         self._log_briefing(registrations.sections, [tool.signature for tool in tools])
         tools = [self._checkpointer.wrap(tool, journal) for tool in tools]
@@ -137,7 +139,7 @@ class Turn:
         services, journal, folders = self._services, self.journal, self._services.folders
         if journal.actor.joined.role == "worker":
             check_can_be_worker(member)
-        role = [("role", roles.for_other(journal.actor, self.journal.bus.id))] if journal.actor.id else []
+        role = [("role", roles.member_prompt(journal.actor, self.journal.bus.id))] if journal.actor.id else []
         identity = {"cli": f"You run as {member.cli}.", "member": member.instructions}
         self._log_briefing(
             [
@@ -150,7 +152,7 @@ class Turn:
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(requests.start, folders)  # A service that the agent started would end with it.
         await run_sync(ask_about_interrupted, folders)
-        file_requests.require_none_in(folders, self._lead_run.workspace)
+        file_requests.require_no_pending_change(folders, self._lead_run.workspace)
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)
         tools = [Tool(HAND_BACK, partial(plan_hand_back, journal))] if journal.actor.can_hold_floor else []
@@ -169,9 +171,14 @@ class Turn:
     def _sandbox_for(self, run: Run) -> AgentSandbox:
         services, room = self._services, self.journal.bus.room
         state, store = room.actors[run.actor].state, ConversationStore(services.folders)
-        outputs = [store.outputs_of(id, run.actor) for id in (*room.opened.ancestors, self.journal.bus.id)]
+        outputs = [
+            store.outputs_folder(id, run.actor) for id in (*room.opened.ancestors, self.journal.bus.id)
+        ]
         return AgentSandbox(
-            services.folders, run, services.tools.engine_skills_for(run, lambda: state.invoked), outputs
+            services.folders,
+            run,
+            services.tools.engine_skills_for(run, lambda: state.invoked_skills),
+            outputs,
         )
 
     def _log_briefing(self, sections: Sequence[tuple[str, str]], signatures: Sequence[Signature]) -> None:
@@ -179,7 +186,7 @@ class Turn:
         if len({each.name for each in signatures}) < len(signatures):
             raise OrkasError("bad_profile", "Two rows give the same tool. See `orkas config`.")
         briefing = Briefed(
-            {name: cleaned_text(text) for name, text in sections if text},
+            {name: sanitize_text(text) for name, text in sections if text},
             tuple(ToolCard(each.name, each.description, each.schema) for each in signatures),
             actor=self.journal.actor.id,
         )

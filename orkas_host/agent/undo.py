@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.agent.checkpointing import listed, open_workspace
+from orkas_host.agent.checkpointing import format_paths, open_workspace
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.text import shorten
 from orkas_host.conversations.checkpoints.database import open_database
 from orkas_host.conversations.checkpoints.recording import limits_for, record_changes
 from orkas_host.conversations.checkpoints.restore import Restorer, RestoreResult
-from orkas_host.conversations.workspace_moves import workspace_gone
+from orkas_host.conversations.workspace_moves import missing_workspace_error
 from orkas_host.engine.events import Undone
 from orkas_host.groupchat.bus import Bus
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 
 MAX_PROMPT = 80
 MAX_LISTED_PATHS = 50
@@ -37,7 +37,7 @@ async def undo_turn(folders: Folders, bus: Bus, environment: Mapping[str, str], 
     """With `force`, repeat the last undo, and include the files that it left as uncertain."""
     root = bus.room.workspace
     if not os.path.isdir(root) or os.path.realpath(root) != root:
-        raise workspace_gone(bus.id, root)
+        raise missing_workspace_error(bus.id, root)
     turn = bus.room.user_turns[number := _turn_to_undo(bus, force)]
     files = RestoreResult()
     if turn.checkpoints:
@@ -81,7 +81,7 @@ def _restore(
                 "That turn's checkpoint is no longer kept, so nothing was changed. "
                 "The limits are the settings checkpoints.days and checkpoints.size.",
             )
-        copies = private(folders.undone) / f"{id}-{os.urandom(4).hex()}"
+        copies = ensure_private_folder(folders.undone) / f"{id}-{os.urandom(4).hex()}"
         return Restorer(database, workspace, copies, force=force).restore(database.changes(checkpoints))
 
 
@@ -91,6 +91,6 @@ def _describe_for_model(prompt: str, files: RestoreResult) -> str:
         "Removed": files.removed,
         "Not put back": [*files.kept, *files.uncertain, *files.not_saved, *files.failed],
     }
-    lines = [f"{label}: {listed(paths, MAX_LISTED_PATHS)}" for label, paths in groups.items() if paths]
+    lines = [f"{label}: {format_paths(paths, MAX_LISTED_PATHS)}" for label, paths in groups.items() if paths]
     start = f'The user has undone the file changes of the turn that began with "{prompt}".'
-    return cleaned_text("\n".join([start, *(lines or ["There were none."])]))
+    return sanitize_text("\n".join([start, *(lines or ["There were none."])]))

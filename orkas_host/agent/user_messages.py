@@ -11,14 +11,14 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.typed_json import parse_as
 from orkas_host.engine.events import HOST, Began, Joined, Told
-from orkas_host.groupchat.dispatch_tools import member_joining
+from orkas_host.groupchat.dispatch_tools import join_event
 from orkas_host.groupchat.members import Members
-from orkas_host.groupchat.mentions import mentioned_in
+from orkas_host.groupchat.mentions import parse_mentions
 from orkas_host.groupchat.room import Room
 from orkas_host.packages.library import Library
 from orkas_host.providers.endpoints import Endpoints
 from orkas_host.safety.permissions.runs import COMMANDER, Run
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.safety.vault.store import Vault
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
@@ -30,9 +30,9 @@ def recipients_of(text: str, room: Room, members: Members) -> tuple[list[Joined]
     """Return the mentioned actors, or else the one that has the floor, and the text after the mentions."""
     if room.opened.agent != COMMANDER:
         return [room.lead.joined], text
-    known = {each.name: member_joining(each.name) for each in members.all()}
+    known = {each.name: join_event(each.name) for each in members.all()}
     known |= {id: each.joined for id, each in room.actors.items() if each.joined.agent in known}
-    names, rest = mentioned_in(text, [COMMANDER, *known])
+    names, rest = parse_mentions(text, [COMMANDER, *known])
     return [known.get(name, room.lead.joined) for name in names or [room.floor]], rest
 
 
@@ -48,7 +48,7 @@ def check_can_start(services: AgentServices, run: Run, began: Began, joined: Joi
     rows = profile_rows_for(services.folders, began, joined, member)
     configs = [parse_as(ProvidersConfig, row.config) for row in rows if row.plugin == "providers"]
     found = [chosen_endpoints(vault, each, run.environment) for each in configs]
-    if not (any(found) or services.plugins.embedded or not all(row.is_own for row in rows)):
+    if not (any(found) or services.plugins.embedded or not all(row.is_builtin for row in rows)):
         raise no_provider_error()
 
 
@@ -64,7 +64,7 @@ def slash_skill_messages(text: str, services: AgentServices, run: Run, joined: J
     if os.path.lexists(f"/{slash[1]}") and all(each.name != slash[1] for each in skills.everything):
         return []  # This is a path, as in "/tmp is full".
     try:
-        key = skills.meant_by(slash[1]).key
+        key = skills.find(slash[1]).key
     except SkillError:
         user_skills = Library(services.folders, run.environment).for_user()
         user_skills.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
@@ -72,4 +72,4 @@ def slash_skill_messages(text: str, services: AgentServices, run: Run, joined: J
     skill = (skills := skills.with_invoked({key})).get(slash[1])
     body = reading.overview(skills, skill).render()
     instruction = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
-    return [Told(cleaned_text(instruction), HOST, skill=key, actor=joined.actor)]
+    return [Told(sanitize_text(instruction), HOST, skill=key, actor=joined.actor)]

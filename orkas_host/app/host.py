@@ -17,16 +17,16 @@ from orkas_host.conversations.approver import LoggedApprover
 from orkas_host.engine.pipeline import Pipeline
 from orkas_host.engine.scopes import Plugin, Scope
 from orkas_host.safety.permissions.approver import UserApprover
-from orkas_host.safety.permissions.runs import Run, holding_open
+from orkas_host.safety.permissions.runs import Run, keep_run_open
 
 
 class Host:
     """Enter a host with `async with`, since the servers and the turns that it starts live in its tasks."""
 
     def __init__(self, folders: Folders | None = None) -> None:
-        self.folders = folders or Folders.of_user()
+        self.folders = folders or Folders.for_user()
         self.tools = ToolFactory(self.folders)
-        self.services = AgentServices(self.folders, self.tools, Plugins(self.tools.explain))
+        self.services = AgentServices(self.folders, self.tools, Plugins(self.tools.describe_failure))
         self.reflector = Reflector(self.services)
         self.conversations = Conversations(self.services, self.reflector)
 
@@ -37,14 +37,14 @@ class Host:
     @contextmanager
     def open_run(self, run: Run, *, may_ask: bool = True) -> Iterator[Pipeline]:
         """Open a run for an external agent, which may be a member of one of the conversations."""
-        if session := self.services.member_sessions.of(run.pid):
-            run = replace(run, conversation=session.line.bus.id, actor=session.line.actor.id)
+        if session := self.services.member_sessions.find_by_pid(run.pid):
+            run = replace(run, conversation=session.journal.bus.id, actor=session.journal.actor.id)
         executor = self.tools.executor_for(run, self.folders.outputs)
         tools = self.tools.bridge_tools(run, executor)
-        with holding_open(self.folders, run), closing(executor.jobs):
+        with keep_run_open(self.folders, run), closing(executor.jobs):
             if session:
-                with session.holding_a_run():
-                    approver = LoggedApprover(self.folders, run, session.line).ask
+                with session.track_run():
+                    approver = LoggedApprover(self.folders, run, session.journal).ask
                     yield self.tools.pipeline_for(run, [*tools, *session.tools], approver, session.guards)
             else:
                 yield self.tools.pipeline_for(

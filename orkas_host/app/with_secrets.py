@@ -7,15 +7,15 @@ from pathlib import Path
 from click import Abort
 
 from orkas_host.base.command_forwarding import exit_if_forwarded
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 from orkas_host.packages.registry import SECRETS_VARIABLE, Registry
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.process.spawn import Command, run_with_secrets
-from orkas_host.safety.vault.keys import without_passphrases
+from orkas_host.safety.vault.keys import environment_without_passphrases
 from orkas_host.safety.vault.store import Vault
 
 
@@ -26,14 +26,16 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
     if caller(folders) != USER:
         words = [Path(launcher).resolve().name, *arguments]
         exit_if_forwarded(["confined", "--", name, *words])
-        from orkas_host.operations.scripts import run_for_agent  # Slow to import.
+        from orkas_host.operations.scripts import run_package_command  # Slow to import.
 
-        return run_for_agent(folders, name, words, is_any_program=False)
-    secrets = PackageSecrets(folders, Vault.of_command(folders)).of(
+        return run_package_command(folders, name, words, is_any_program=False)
+    secrets = PackageSecrets(folders, Vault.for_command(folders)).for_package(
         name, package.record.release.origin.source
     )
     argv, variables = [os.path.abspath(launcher), *arguments], {SECRETS_VARIABLE: name}
-    return run_with_secrets(Command(argv, Path.cwd(), without_passphrases(), variables, secrets=secrets))
+    return run_with_secrets(
+        Command(argv, Path.cwd(), environment_without_passphrases(), variables, secrets=secrets)
+    )
 
 
 def main() -> None:
@@ -41,7 +43,7 @@ def main() -> None:
     try:
         sys.exit(run(Folders(*map(Path, (config, data, state, cache))), name, launcher, arguments))
     except (OrkasError, OSError) as error:
-        sys.exit(inert(f"{Path(launcher).name}: cannot start. {describe(error)}"))
+        sys.exit(escape_controls(f"{Path(launcher).name}: cannot start. {describe_error(error)}"))
     except (Abort, KeyboardInterrupt):
         sys.exit(130)
 

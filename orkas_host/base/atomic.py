@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from orkas_host.base.disk import keep_reserve
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 
 
 def write_atomically(path: Path, text: str, *, keep_mode: bool = False) -> None:
     path = path.resolve()  # A link, as dotfile managers make, stays a link.
-    descriptor, temp_file = tempfile.mkstemp(dir=private(path.parent), prefix=f".{path.name}.")
+    descriptor, temp_file = tempfile.mkstemp(dir=ensure_private_folder(path.parent), prefix=f".{path.name}.")
     try:
         with open(descriptor, "w", encoding="utf-8", newline="") as file:
             file.write(text)
@@ -31,7 +31,7 @@ def write_atomically(path: Path, text: str, *, keep_mode: bool = False) -> None:
         Path(temp_file).unlink(missing_ok=True)
 
 
-def make_durable(folder: Path) -> None:
+def fsync_folder(folder: Path) -> None:
     """Make the renames in `folder` outlast a power cut, where what follows depends on their order."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -41,29 +41,29 @@ def make_durable(folder: Path) -> None:
 
 
 @contextmanager
-def staged(folders: Folders) -> Iterator[Path]:
+def staging_folder(folders: Folders) -> Iterator[Path]:
     """Yield a temporary folder on the data folder's disk, so that its contents can be renamed into place."""
     with ExitStack() as stack:
         with locked(folders.locks / "staging"):
-            _delete_abandoned(private(folders.staging))
+            _delete_abandoned(ensure_private_folder(folders.staging))
             keep_reserve(folders)
             folder = Path(tempfile.mkdtemp(dir=folders.staging))
             stack.enter_context(locked(folder / "lock"))
         try:
-            yield private(folder / "work")
+            yield ensure_private_folder(folder / "work")
         finally:
-            delete(folder / "work")
+            delete_tree(folder / "work")
             with locked(folders.locks / "staging"):
-                delete(folder)
+                delete_tree(folder)
 
 
-def sweep(folder: Path, days: int) -> None:
+def delete_older_than(folder: Path, days: int) -> None:
     """Delete the entries of a cache folder that have not changed for that long."""
-    for entry in os.scandir(private(folder)):
+    for entry in os.scandir(ensure_private_folder(folder)):
         with suppress(OSError):
             if time.time() - entry.stat(follow_symlinks=False).st_mtime > days * 24 * 3600:
                 if entry.is_dir(follow_symlinks=False):
-                    delete(Path(entry))
+                    delete_tree(Path(entry))
                 else:
                     os.unlink(entry)
 
@@ -72,10 +72,10 @@ def _delete_abandoned(staging: Path) -> None:
     """Delete what killed commands left behind."""
     for folder in staging.iterdir():
         with suppress(OSError), locked(folder / "lock", wait=False):
-            delete(folder)
+            delete_tree(folder)
 
 
-def delete(folder: Path) -> None:
+def delete_tree(folder: Path) -> None:
     """Delete as much of `folder` as possible. Leftovers must not fail the command."""
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)

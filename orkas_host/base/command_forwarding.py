@@ -11,7 +11,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.stored import read_stored
 
 FORMAT = 1
-FORWARDED = "ORKAS_FORWARDED"
+FORWARDED_VARIABLE = "ORKAS_FORWARDED"
 
 
 class ProxyAddress(NamedTuple):
@@ -23,15 +23,15 @@ class ProxyAddress(NamedTuple):
 
 
 def proxy_address(folders: Folders) -> ProxyAddress | None:
-    if not folders.door.exists():
+    if not folders.command_proxy_file.exists():
         return None
-    return read_stored(folders.door, FORMAT, lambda fields: ProxyAddress(**fields))
+    return read_stored(folders.command_proxy_file, FORMAT, lambda fields: ProxyAddress(**fields))
 
 
 def exit_if_forwarded(arguments: Sequence[str]) -> None:
     """Forward the command if there is a proxy, unless it starts a program of the caller's own."""
     runs_locally = arguments[:1] in (["exec"], ["dispatch"]) or arguments[:2] == ["pkg", "exec"]
-    if not runs_locally and (proxy := proxy_address(Folders.of_user())):
+    if not runs_locally and (proxy := proxy_address(Folders.for_user())):
         try:
             sys.exit(_forward(proxy, arguments))
         except KeyboardInterrupt:
@@ -43,9 +43,9 @@ def exit_if_forwarded(arguments: Sequence[str]) -> None:
             )
 
 
-def require_callers_own() -> None:
+def refuse_if_forwarded() -> None:
     """Refuse a forwarded command, since the caller's own program must not start outside its sandbox."""
-    if FORWARDED in os.environ:
+    if FORWARDED_VARIABLE in os.environ:
         raise OrkasError("refused", "Give this command without options before its name.")
 
 

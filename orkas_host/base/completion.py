@@ -14,10 +14,10 @@ _SAFE_NAME = re.compile(r"[\w.:@-]+")
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
-def completing(names: Callable[[Folders], Iterable[str]]) -> Completer:
+def name_completer(names: Callable[[Folders], Iterable[str]]) -> Completer:
     def complete(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
         try:
-            known = sorted(names(Folders.of_user()))
+            known = sorted(names(Folders.for_user()))
         except (OrkasError, OSError):
             return []
         return [name for name in known if name.startswith(typed) and _SAFE_NAME.fullmatch(name)]

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.masking import masked
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 
 MAX_BYTES = 1 << 20
 OLD_FILES = 2
@@ -17,8 +17,8 @@ OLD_FILES = 2
 Role = Literal["client", "service", "tools", "permissions"]
 
 
-def note(folders: Folders, role: Role, text: str) -> None:
-    line = inert(masked(text)).replace("\n", "\n    ")
+def write_diagnostic(folders: Folders, role: Role, text: str) -> None:
+    line = escape_controls(masked(text)).replace("\n", "\n    ")
     stamped = f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} [{os.getpid()}] {line}"
     add_to_log(folders, folders.logs / f"{role}.log", stamped)
 
@@ -26,12 +26,12 @@ def note(folders: Folders, role: Role, text: str) -> None:
 def add_to_log(folders: Folders, path: Path, lines: str) -> None:
     """Append to a log and rotate it, which `logging` cannot do for many processes. Errors are ignored."""
     with suppress(OSError):
-        if append(path, lines) > MAX_BYTES:
+        if append_line(path, lines) > MAX_BYTES:
             with locked(folders.locks / "logs"):
                 _rotate(path)
 
 
-def append(path: Path, line: str) -> int:
+def append_line(path: Path, line: str) -> int:
     """Add a whole line to an owner-only file, in one write. Return the file's new size."""
     file = _open_to_append(path)
     try:
@@ -53,7 +53,7 @@ def _open_to_append(path: Path) -> int:
     try:
         return os.open(path, flags, 0o600)
     except FileNotFoundError:
-        return os.open(private(path.parent) / path.name, flags, 0o600)
+        return os.open(ensure_private_folder(path.parent) / path.name, flags, 0o600)
 
 
 def _rotate(path: Path) -> None:

@@ -25,7 +25,7 @@ def advice_on_full_disk(path: object) -> str:
     with suppress(OSError):
         if isinstance(path, str | Path) and os.path.isabs(path):
             return f"The disk mounted at {_mount_point(Path(path))} is full. {_NEXT_STEP}"
-        folders = (*Folders.of_user(), Path(os.environ.get("TMPDIR") or tempfile.tempdir or "/tmp"), Path())
+        folders = (*Folders.for_user(), Path(os.environ.get("TMPDIR") or tempfile.tempdir or "/tmp"), Path())
         if _free_bytes(fullest := min(map(_mount_point, folders), key=_free_bytes)) < 64 << 20:
             return f"The disk mounted at {fullest} is full. {_NEXT_STEP}"
     return f"`df -h` shows which disk is full. {_NEXT_STEP}"

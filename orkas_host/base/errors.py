@@ -15,7 +15,7 @@ def code_of(error: Exception) -> str:
     return getattr(error, "code", "system")
 
 
-def describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """Return an error's message for a person, without the system's `[Errno N]`."""
     if not (isinstance(error, OSError) and error.strerror):
         return str(error)

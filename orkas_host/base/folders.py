@@ -50,7 +50,7 @@ class Folders(_RootFolders):
     links = _subpath("data", "links.json")
     server_homes = _subpath("data", "server-homes")
 
-    door = _subpath("state", "door.json")
+    command_proxy_file = _subpath("state", "door.json")
     """This file exists only for an agent from which the rest is hidden."""
     audit = _subpath("state", "audit")
     approvals = _subpath("state", "approvals")
@@ -73,7 +73,7 @@ class Folders(_RootFolders):
         return cls(home / "config", home / "data", home / "state", home / "cache")
 
     @classmethod
-    def of_user(cls) -> "Folders":
+    def for_user(cls) -> "Folders":
         if home := os.environ.get("ORKAS_HOME"):
             return cls.under(Path(home))
         from platformdirs import PlatformDirs
@@ -88,7 +88,7 @@ class Folders(_RootFolders):
         return self.data.with_name(f"{self.data.name}-keys") if is_shared else self.config / "keys"
 
 
-def private(folder: Path) -> Path:
+def ensure_private_folder(folder: Path) -> Path:
     """Create `folder` for its owner alone, if it is missing."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -26,7 +26,7 @@ _learn_lock = threading.Lock()
 _workspace_source = ContextVar[TableSource | None]("workspace_secrets", default=None)
 
 
-def learn(secrets: Iterable[str | Secret]) -> None:
+def register_secrets(secrets: Iterable[str | Secret]) -> None:
     """Mask these secrets from now on. A plain string is masked everywhere, if it is long enough."""
     global _table
     new = [Secret(secret) if isinstance(secret, str) else secret for secret in secrets]
@@ -78,14 +78,14 @@ def masked_by_name(value: Any) -> Any:
     return copied("", value) if tables else value
 
 
-def with_each_text(change: Callable[[str], str], value: Any) -> Any:
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
     """Return a copy of a JSON value, with `change` applied to its strings, keys and integers' digits."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
-        return {change(key): with_each_text(change, item) for key, item in value.items()}
+        return {change(key): map_strings(change, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [with_each_text(change, item) for item in value]
+        return [map_strings(change, item) for item in value]
     if type(value) is int and (changed := change(digits := str(value))) != digits:
         return changed
     return value

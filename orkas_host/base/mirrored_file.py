@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from orkas_host.base.atomic import make_durable, write_atomically
+from orkas_host.base.atomic import fsync_folder, write_atomically
 from orkas_host.base.disk import is_disk_full, keep_reserve, release_reserve
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
@@ -143,7 +143,7 @@ class MirroredFile(Generic[T]):
         text = json.dumps(fields, indent=1) + "\n"
         for path in (self.spare, self.path) if self.path.exists() else (self.path, self.spare):
             write_atomically(path, text)
-            make_durable(path.parent)
+            fsync_folder(path.parent)
 
     def _write_on_full_disk(self, fields: Mapping[str, object]) -> None:
         """Use the blocks that the two files have. While one is being overwritten, the other is whole."""

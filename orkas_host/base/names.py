@@ -2,7 +2,7 @@
 
 import re
 
-CUSTOM = "custom-"
+CUSTOM_CONNECTOR_PREFIX = "custom-"
 """This starts the id of each connector that is not from the catalogue."""
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
@@ -17,6 +17,6 @@ def name_from(text: str) -> str:
     return re.sub(r"[^\w.-]+", "-", text).strip("._-")[:64]
 
 
-def plain_name(actor: str) -> str:
+def actor_folder_name(actor: str) -> str:
     """Return an actor's name for use as a folder's. No name holds a `+`, so no two get the same."""
     return actor.replace("#", "+")

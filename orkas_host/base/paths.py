@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 MAX_LINKS = 40
 
 
-def lineage(path: str) -> Iterator[str]:
+def path_and_parents(path: str) -> Iterator[str]:
     """Yield `path` and each folder above it."""
     while len(path) > 1:
         yield path
@@ -32,7 +32,7 @@ def identity_of(path: str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def target_of(path: str) -> str | None:
+def link_target(path: str) -> str | None:
     """Return a link's target, or None for what is no link."""
     try:
         return os.readlink(path)
@@ -40,7 +40,7 @@ def target_of(path: str) -> str | None:
         return None
 
 
-def follow(path: str, read: Callable[[str], str | None] = target_of) -> tuple[str, dict[str, str]]:
+def resolve_links(path: str, read: Callable[[str], str | None] = link_target) -> tuple[str, dict[str, str]]:
     """Return the real path, and each link that is met on the way there, with its target."""
     links: dict[str, str] = {}
     real, remaining, hops = "", path.split("/")[::-1], 0

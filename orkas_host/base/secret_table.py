@@ -33,13 +33,13 @@ class Secret(NamedTuple):
     value: str
     as_token: bool = False
     """If this is set, the value is masked only as a word or a number of its own."""
-    after: str = ""
+    after_name: str = ""
     """If this is set, the value is masked only where it follows this name."""
     opens_a_local_page: bool = False
     """If this is set, the value stays in a link to this machine, which would not open without it."""
 
 
-def given_secret(name: str, value: str) -> Secret:
+def user_secret(name: str, value: str) -> Secret:
     """Return the widest masking that a value's length allows, for one that the user has called a secret."""
     length = len(value.strip())
     return Secret(value, length < MIN_LENGTH, name if length < MIN_TOKEN_LENGTH else "")
@@ -51,8 +51,8 @@ class SecretTable:
         self._by_spelling: dict[str, list[Secret]] = defaultdict(list)
         self._by_prefix: dict[str, list[str]] = defaultdict(list)
         for secret in secrets:
-            if secret.after:
-                self.named.add((secret.after, secret.value))
+            if secret.after_name:
+                self.named.add((secret.after_name, secret.value))
             for spelling in _spellings(secret):
                 self._by_spelling[spelling].append(secret)
         for spelling in self._by_spelling:
@@ -74,7 +74,7 @@ class SecretTable:
         """Return where an ending starts that more text could make a secret, or show to be none."""
         cut = len(text)
         for spelling, secrets in self._by_spelling.items():
-            needs_next = all(each.as_token or each.after for each in secrets)
+            needs_next = all(each.as_token or each.after_name for each in secrets)
             at = max(len(text) - len(spelling) + (0 if needs_next else 1), 0)
             while (at := text.find(spelling[0], at, cut)) >= 0 and not spelling.startswith(text[at:]):
                 at += 1
@@ -96,20 +96,20 @@ def _is_secret_at(secret: Secret, text: str, start: int, end: int) -> bool:
     before = text[max(start - MAX_CONTEXT, 0) : start]
     if secret.opens_a_local_page and _LOCAL_LINK.search(before):
         return False
-    if not (secret.as_token or secret.after):
+    if not (secret.as_token or secret.after_name):
         return True
     if _JOINED_AFTER.match(text, end):
         return False
     if _JOINED_BEFORE.match(text, start) and not _ESCAPE_BEFORE.search(before[-20:]):
         return False
-    return not secret.after or _COLOUR.sub("", before).rstrip(_SEPARATORS).endswith(secret.after)
+    return not secret.after_name or _COLOUR.sub("", before).rstrip(_SEPARATORS).endswith(secret.after_name)
 
 
 @lru_cache(maxsize=1 << 15)
 def _spellings(secret: Secret) -> frozenset[str]:
     """Return a secret as programs print it: plain, in JSON, a URL or a traceback, or line by line."""
     value = secret.value.strip()
-    shortest = 1 if secret.after else MIN_TOKEN_LENGTH if secret.as_token else MIN_LENGTH
+    shortest = 1 if secret.after_name else MIN_TOKEN_LENGTH if secret.as_token else MIN_LENGTH
     if len(value) < shortest:
         return frozenset()
     data = value.encode(errors="backslashreplace")

@@ -29,7 +29,7 @@ class Setting(Generic[T]):
     default: T
     parse: Callable[[str], T]
     """This raises a `ValueError` that says what the value should be."""
-    meaning: str
+    description: str
     can_widen_rights: bool = False
 
     def read(self, folders: Folders) -> T:
@@ -165,12 +165,12 @@ def _read(folders: Folders, select: Callable[[Mapping[str, Any], object], T]) ->
 @lru_cache(maxsize=1)
 def _parsed(data: bytes) -> tuple[Mapping[str, Any], object]:
     """Return the values and the rules. They are cached, since one call reads the file several times."""
-    table = toml_in(data, FORMAT)
+    table = parse_versioned_toml(data, FORMAT)
     rules = table.pop(RULES, [])
     return {key: _checked(key, value) for key, value in _flatten(table)}, rules
 
 
-def toml_in(data: bytes, version: int) -> dict[str, Any]:
+def parse_versioned_toml(data: bytes, version: int) -> dict[str, Any]:
     """Parse a versioned TOML file that the user has written, or raise `ValueError`."""
     import tomllib
 

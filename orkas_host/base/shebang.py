@@ -9,12 +9,12 @@ _HEAD_BYTES = 1 << 16
 _PYTHON = re.compile(r"python[\d.]*")
 
 
-def head_of(file: Path) -> bytes:
+def read_head(file: Path) -> bytes:
     with file.open("rb") as stream:
         return stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
 
 
-def shebang(head: bytes) -> list[str]:
+def parse_shebang(head: bytes) -> list[str]:
     """Return the program and its options, without a plain `env` before them."""
     if not head.startswith(b"#!"):
         return []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ def _parsed(path: Path, data: bytes, version: int, parse: Parse[T], advice: str)
         del fields["format"]
         return parse(fields)
     except (KeyError, TypeError, ValueError) as error:
-        cause = f"no field {error}" if isinstance(error, KeyError) else describe(error)
+        cause = f"no field {error}" if isinstance(error, KeyError) else describe_error(error)
         raise OrkasError("damaged_state", f"{path} is damaged ({cause}). {advice}") from error
 
 

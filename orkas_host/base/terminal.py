@@ -14,11 +14,11 @@ from typing import Any, NoReturn
 
 import click
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe_error
 from orkas_host.base.masking import masked
-from orkas_host.base.text import inert, one_line, shorten
+from orkas_host.base.text import escape_controls, one_line, shorten
 
-CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+CONTEXT_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXIT_STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
 """These are the exit statuses for each way that a turn can end."""
 MAX_COLUMN = 32
@@ -56,7 +56,7 @@ class LazyGroup(click.Group):
         raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
 
 
-def failing(report: Report, error: OrkasError | None) -> Report:
+def report_with_error(report: Report, error: OrkasError | None) -> Report:
     """Add `error` to the report of a command that has done only a part of its work."""
     if error is None:
         return report
@@ -68,7 +68,7 @@ def status_of(error: Exception) -> int:
     return {"usage": 2, "consent_needed": 3}.get(code_of(error), 1)
 
 
-def reports(command: Callable[..., Report]) -> Callable[..., None]:
+def prints_report(command: Callable[..., Report]) -> Callable[..., None]:
     """Give a command `--json`, and print the report that it returns."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -103,7 +103,7 @@ def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
     except click.Abort:
         _fail("interrupted", "Interrupted.", 130)
     except failures as error:
-        _fail(code_of(error), describe(error), status_of(error))
+        _fail(code_of(error), describe_error(error), status_of(error))
 
 
 def _wants_json() -> bool:
@@ -115,7 +115,7 @@ def _fail(code: str, message: str, status: int) -> NoReturn:
     if _wants_json():
         click.echo(json.dumps({"error": {"code": code, "message": message}}))
     else:
-        click.echo(f"Error: {inert(message)}", err=True)
+        click.echo(f"Error: {escape_controls(message)}", err=True)
     sys.exit(status)
 
 
@@ -129,11 +129,11 @@ def confirm(question: str, *, yes: bool) -> None:
         return
     if not can_ask():
         raise ConsentNeededError(f"{question} There is no terminal to ask in; add --yes to agree.")
-    if not click.confirm(inert(question), err=True):
+    if not click.confirm(escape_controls(question), err=True):
         raise OrkasError("declined", "Nothing was changed.")
 
 
-def table(rows: Sequence[Sequence[str]], *, cut: bool = True) -> list[str]:
+def format_table(rows: Sequence[Sequence[str]], *, cut: bool = True) -> list[str]:
     """Align columns. On a terminal, the last one is `cut` to fit."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [min(max(map(_width, column)), MAX_COLUMN) for column in list(zip(*cells, strict=True))[:-1]]

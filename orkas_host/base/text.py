@@ -10,12 +10,12 @@ _CONTROL = re.compile(
 _PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escape each character that a terminal would obey or a reader could not see."""
-    return inert_data(text.replace("\r\n", "\n"))
+    return escape_controls_keeping_crlf(text.replace("\r\n", "\n"))
 
 
-def inert_data(text: str) -> str:
+def escape_controls_keeping_crlf(text: str) -> str:
     """Do as `inert` does, but keep the line ends, since the text may be written back to a file."""
     if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):  # This is ten times as quick.
         return text
@@ -27,10 +27,10 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def one_line(text: str) -> str:
-    return inert(text).replace("\n", "\\n")
+    return escape_controls(text).replace("\n", "\\n")
 
 
-def visible(text: str) -> str:
+def escape_invisible(text: str) -> str:
     """Escape even characters that are merely invisible, for text that the user consents to."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -39,7 +39,7 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3].rstrip() + "..."
 
 
-def count(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -50,7 +50,7 @@ def did_you_mean(typed: str, known: Iterable[str], otherwise: str = "") -> str:
     return f"Did you mean {' or '.join(close)}?" if close else otherwise
 
 
-def differences(old: Sequence[str], new: Sequence[str]) -> list[str]:
+def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
     import difflib
 
     lines = list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]

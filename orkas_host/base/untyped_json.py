@@ -3,13 +3,13 @@
 from typing import Any
 
 
-def table(parent: Any, *keys: str) -> dict[str, Any]:
+def dict_at(parent: Any, *keys: str) -> dict[str, Any]:
     """Return the object at `keys`, or an empty one if something else is there."""
     for key in keys:
         parent = parent.get(key) if isinstance(parent, dict) else None
     return parent if isinstance(parent, dict) else {}
 
 
-def texts(value: Any) -> tuple[str, ...]:
+def as_strings(value: Any) -> tuple[str, ...]:
     """Return the strings in a list, or a lone string as the only one."""
     return tuple(each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))

@@ -9,9 +9,9 @@ from itertools import islice
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM
-from orkas_host.base.terminal import Report, reports, table
-from orkas_host.base.text import count
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.terminal import Report, format_table, prints_report
+from orkas_host.base.text import pluralize
 from orkas_host.cli.shared import completions
 from orkas_host.safety.permissions.audit import Audit, AuditEntry
 
@@ -29,7 +29,7 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 @click.option("--since", metavar="TIME", help="Start at, say, 2h, 7d, today or 2026-01-31T09:00.")
 @click.option("--until", metavar="TIME", help="End at this time. A date includes that whole day.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=100, show_default=True, help="Most to show.")
-@reports
+@prints_report
 def audit(
     agent: str | None,
     connector: str | None,
@@ -47,21 +47,24 @@ def audit(
     def is_wanted(entry: AuditEntry) -> bool:
         return (
             (not agent or entry.agent.casefold() == agent.casefold())
-            and (not connector or entry.targets.get("connector") in (connector, CUSTOM + connector))
+            and (
+                not connector
+                or entry.targets.get("connector") in (connector, CUSTOM_CONNECTOR_PREFIX + connector)
+            )
             and (not tool or tool in (entry.tool, entry.targets.get("tool")))
         )
 
-    log = Audit(Folders.of_user())
+    log = Audit(Folders.for_user())
     start = _parse_time(since, "--since") if since else 0
     end = _parse_time(until, "--until") if until else float("inf")
     newest = list(islice(filter(is_wanted, log.entries(start, end)), limit + 1))
     entries, has_more = newest[:limit][::-1], len(newest) > limit
     rows = [("TIME", "AGENT", "OUTCOME", "DECIDED BY", "CALL"), *map(_row, entries)]
-    lines = table(rows, cut=False) if entries else ["No calls."]
+    lines = format_table(rows, cut=False) if entries else ["No calls."]
     if has_more:
         lines.append("There are earlier ones: raise --limit.")
     if unreadable := log.unreadable:
-        lines.append(f"Skipped {count(len(unreadable), 'unreadable line')}, such as {unreadable[0]}")
+        lines.append(f"Skipped {pluralize(len(unreadable), 'unreadable line')}, such as {unreadable[0]}")
     return Report({"entries": [*map(asdict, entries)], "more": has_more, "unreadable": unreadable}, lines)
 
 

@@ -11,8 +11,8 @@ from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE, relay
 from orkas_host import __version__
 from orkas_host.base.command_forwarding import proxy_address
-from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.diagnostics import write_diagnostic
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.client.requests import open_run
 
@@ -33,15 +33,15 @@ def main() -> None:
     try:
         if bridge_file := os.environ.get(FILE_VARIABLE):
             relay(partial(join_run, bridge_file))
-        elif proxy := proxy_address(Folders.of_user()):  # An agent under `orkas exec` dropped the variable.
+        elif proxy := proxy_address(Folders.for_user()):  # An agent under `orkas exec` dropped the variable.
             relay(partial(join_run, proxy.bridge_file))
         elif arguments.agent:
-            with open_run(Folders.of_user(), arguments.agent, workspace, is_bridge=True) as run:
+            with open_run(Folders.for_user(), arguments.agent, workspace, is_bridge=True) as run:
                 relay(run.connect)
         else:
             parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")
     except (BridgeError, OrkasError, OSError) as error:
-        note(Folders.of_user(), "client", f"the bridge failed: {describe(error)}")
-        sys.exit(f"Error: {describe(error)}")
+        write_diagnostic(Folders.for_user(), "client", f"the bridge failed: {describe_error(error)}")
+        sys.exit(f"Error: {describe_error(error)}")
     except KeyboardInterrupt:
         sys.exit(130)

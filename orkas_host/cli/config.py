@@ -6,10 +6,10 @@ from dataclasses import asdict
 import click
 
 from orkas_host.agent.plugin_configs import CONFIGS
-from orkas_host.agent.profiles import ProfileRow, profile, rows_in
+from orkas_host.agent.profiles import ProfileRow, load_profile, parse_row_options
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import SETTINGS, known_setting, read_settings
-from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.base.text import shorten
 from orkas_host.base.typed_json import parse_as
 from orkas_host.cli.shared import options
@@ -23,7 +23,7 @@ from orkas_host.tools.signatures import ALL_SIGNATURES
 @click.argument("value", required=False)
 @click.option("--form", type=click.Choice(["run", "chat"]), default="run", help="Which profile to show.")
 @options.rows
-@reports
+@prints_report
 def config(key: str | None, value: str | None, form: str, rows: tuple[str, ...]) -> Report:
     """Show the setting KEY, or set it to VALUE.
 
@@ -32,20 +32,22 @@ def config(key: str | None, value: str | None, form: str, rows: tuple[str, ...])
     \b
     Example: orkas config skills.global false
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     if key is not None:
         shown = known_setting(key).read(folders) if value is None else settings.change(folders, key, value)
         return Report({"key": key, "value": shown}, [f"{key} = {json.dumps(shown)}"])
     values = {key: setting.default for key, setting in SETTINGS.items()} | dict(read_settings(folders))
     rules = read_rules(folders, ALL_SIGNATURES)
-    plugins = profile(folders, form, rows_in(rows))
+    plugins = load_profile(folders, form, parse_row_options(rows))
     paths = {"settings": folders.settings, "profile": folders.profile, "custom_skills": folders.custom_skills}
     paths |= folders._asdict()
     fields = {"settings": values, "rules": [*map(asdict, rules)], "profile": [*map(_fields, plugins)]}
     profile_rows = [(row.id, _origin(row, folders), _described(row)) for row in plugins]
-    lines = table([(key, json.dumps(value), SETTINGS[key].meaning) for key, value in values.items()])
+    lines = format_table(
+        [(key, json.dumps(value), SETTINGS[key].description) for key, value in values.items()]
+    )
     lines += [f"Rule {rule.number}: {rule}" for rule in rules]
-    lines += ["", *table([("ROW", "FROM", "PLUGIN"), *profile_rows]), ""]
+    lines += ["", *format_table([("ROW", "FROM", "PLUGIN"), *profile_rows]), ""]
     lines += [f"{name:<15}{path}" for name, path in paths.items()]
     return Report(fields | {"paths": paths}, lines)
 
@@ -60,7 +62,7 @@ def _fields(row: ProfileRow) -> dict[str, object]:
 
 def _config(row: ProfileRow) -> dict[str, object]:
     """Return the row's config with defaults. Hide a third-party plugin's values, which may be keys."""
-    if row.is_own:
+    if row.is_builtin:
         return asdict(parse_as(CONFIGS[row.plugin], row.config))
     return dict.fromkeys(row.config, "...")
 

@@ -2,18 +2,18 @@
 
 import click
 
-from orkas_host.base.completion import completing
+from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports
+from orkas_host.base.terminal import Report, prints_report
 from orkas_host.external_agents.registry import AGENTS
 from orkas_host.operations import agent_connections
 
-_agent = click.argument("agent", shell_complete=completing(lambda _folders: AGENTS))
+_agent = click.argument("agent", shell_complete=name_completer(lambda _folders: AGENTS))
 
 
 @click.command()
 @_agent
-@reports
+@prints_report
 def connect(agent: str) -> Report:
     """Give an agent your skills and connectors, until you disconnect it.
 
@@ -23,7 +23,7 @@ def connect(agent: str) -> Report:
     \b
     Example: orkas connect claude
     """
-    name, files, changed = agent_connections.connect(Folders.of_user(), agent)
+    name, files, changed = agent_connections.connect(Folders.for_user(), agent)
     lines = [f"{name} is connected already, in {files[0]}."]
     if changed:
         lines = [
@@ -35,14 +35,14 @@ def connect(agent: str) -> Report:
 
 @click.command()
 @_agent
-@reports
+@prints_report
 def disconnect(agent: str) -> Report:
     """Remove what `orkas connect` has added to an agent's config.
 
     \b
     Example: orkas disconnect claude
     """
-    name, changed = agent_connections.disconnect(Folders.of_user(), agent)
+    name, changed = agent_connections.disconnect(Folders.for_user(), agent)
     files = " and ".join(map(str, changed))
     line = f"Disconnected {name}, in {files}." if changed else f"{name} was not connected."
     return Report({"agent": name, "changed": changed}, [line])

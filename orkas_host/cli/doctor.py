@@ -8,9 +8,9 @@ import click
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import BACKEND
-from orkas_host.base.terminal import Report, reports
+from orkas_host.base.terminal import Report, prints_report
 from orkas_host.cli.shared import options
-from orkas_host.operations.doctor import DoctorReport, check_up
+from orkas_host.operations.doctor import DoctorReport, run_checks
 
 _BUBBLEWRAP_ADVICE = (
     "bubblewrap does better: install it, as with `sudo apt install bubblewrap`. Ubuntu 24.04 also "
@@ -22,15 +22,15 @@ _BUBBLEWRAP_ADVICE = (
 @options.workspace
 @click.option("--repair", is_flag=True, help="Repair packages' records, shims and environments.")
 @click.option("--yes", "-y", is_flag=True, help="Agree to any question that a repair asks.")
-@reports
+@prints_report
 def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
     """Check your setup: test the sandbox with a real script, and check packages, rules, grants and agents.
 
     \b
     Example: orkas doctor --repair
     """
-    report = check_up(Folders.of_user(), workspace, repair=repair, yes=yes)
-    shortfalls = [finding for finding in report.findings if not finding.is_as_wished]
+    report = run_checks(Folders.for_user(), workspace, repair=repair, yes=yes)
+    shortfalls = [finding for finding in report.findings if not finding.is_as_expected]
     confinement = {
         "backend": report.choice.backend.name,
         "description": str(report.choice.backend),
@@ -61,11 +61,11 @@ def _lines(report: DoctorReport) -> Iterator[str]:
         (False, False): "Limits. It could not:",
     }
     for group, heading in headings.items():
-        actions = [each.action for each in report.findings if (each.succeeded, each.is_as_wished) == group]
+        actions = [each.action for each in report.findings if (each.succeeded, each.is_as_expected) == group]
         if actions:
             yield from ("", heading, *(f"  {action}" for action in actions))
     yield ""
-    if "bubblewrap" in report.choice.passed_over and BACKEND.read(Folders.of_user()) in (
+    if "bubblewrap" in report.choice.passed_over and BACKEND.read(Folders.for_user()) in (
         "auto",
         "bubblewrap",
     ):

@@ -7,12 +7,12 @@ from dataclasses import asdict
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports
+from orkas_host.base.terminal import Report, prints_report
 from orkas_host.cli.shared.search_progress import search_with_progress
 from orkas_host.knowledge.index import KnowledgeBase
 from orkas_host.operations import embedding_model
 from orkas_host.packages.library import Library
-from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, chosen
+from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, read_choice
 
 
 @click.group()
@@ -27,7 +27,7 @@ def embeddings() -> None:
 @embeddings.command()
 @click.argument("model", required=False)
 @click.option("--provider", metavar="NAME", help="Use MODEL at this provider, and download nothing.")
-@reports
+@prints_report
 def use(model: str | None, provider: str | None) -> Report:
     """Search with MODEL: a Hugging Face model, a local folder, or a provider's model. This rebuilds indexes.
 
@@ -39,34 +39,34 @@ def use(model: str | None, provider: str | None) -> Report:
     """
     if provider and not model:
         raise click.UsageError("Give the provider's MODEL, such as text-embedding-3-small.")
-    folders, model = Folders.of_user(), model or DEFAULT_MODEL
+    folders, model = Folders.for_user(), model or DEFAULT_MODEL
     choice = embedding_model.use(folders, model, provider, lambda: click.echo(f"Getting {model!r}", err=True))
     with search_with_progress(folders) as options, closing(KnowledgeBase(folders)) as knowledge:
-        Library(folders, os.environ).prepare_searches(options)
+        Library(folders, os.environ).build_indexes(options)
         knowledge.update(os.environ, options)
     return Report(asdict(choice), [f"Searches now use {choice}."])
 
 
 @embeddings.command()
-@reports
+@prints_report
 def show() -> Report:
     """Show which embedding model is in use.
 
     \b
     Example: orkas embeddings show
     """
-    if choice := chosen(Folders.of_user()):
+    if choice := read_choice(Folders.for_user()):
         return Report(asdict(choice), [f"Searches use {choice}."])
     return Report({"model": None}, [NONE_CHOSEN])
 
 
 @embeddings.command()
-@reports
+@prints_report
 def off() -> Report:
     """Search by words alone, and delete the downloaded model.
 
     \b
     Example: orkas embeddings off
     """
-    deleted = ["Deleted the downloaded model."] if embedding_model.turn_off(Folders.of_user()) else []
+    deleted = ["Deleted the downloaded model."] if embedding_model.turn_off(Folders.for_user()) else []
     return Report({"model": None}, ["Searches match words alone.", *deleted])

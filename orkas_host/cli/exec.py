@@ -12,11 +12,11 @@ import click
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from
 from orkas_host.base.terminal import EXIT_STATUSES
-from orkas_host.base.text import inert, one_line, shorten
+from orkas_host.base.text import escape_controls, one_line, shorten
 from orkas_host.cli.approvals.prompts import asking_about_own_run
 from orkas_host.cli.shared import options
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Started
-from orkas_host.external_agents.registry import COMMAND_LINE, named
+from orkas_host.external_agents.registry import COMMAND_LINE_AGENTS, find_agent
 from orkas_host.operations.agent_runs.run import AgentRun, AgentRunOptions
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
@@ -43,7 +43,7 @@ def exec_command(
     """
     program = os.path.abspath(command[0]) if os.sep in command[0] else command[0]
     run_options = AgentRunOptions(agent or name_from(Path(program).name), program, workspace, attached)
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     prompts = _approval_prompts(folders)
     with AgentRun(folders, run_options, _warn) as run, prompts:
         sys.exit(run.execute(command[1:]))
@@ -75,9 +75,9 @@ def dispatch(
     """
     if session and session.startswith("-"):
         raise click.UsageError("--resume takes the session that an earlier dispatch has printed.")
-    name, _ = named(cli, COMMAND_LINE)
+    name, _ = find_agent(cli, COMMAND_LINE_AGENTS)
     task = sys.stdin.buffer.read().decode(errors="replace") if task == "-" else task
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     prompts = _approval_prompts(folders)
     with (
         AgentRun(folders, AgentRunOptions(agent or name, name, workspace, attached), _warn) as run,
@@ -103,14 +103,14 @@ def _show(event: ExternalEvent) -> None:
         case Started(session):
             _warn(f"To go on later: --resume {session}")
         case Said(text):
-            click.echo(inert(text), nl=False)
+            click.echo(escape_controls(text), nl=False)
         case Called(_, tool, arguments):
             call = f"> {tool} {json.dumps(arguments, ensure_ascii=False)}"
             click.echo(f"\n{one_line(shorten(call, 200))}", err=True)
         case Returned(_, text, True):
             _warn(shorten(f"  It failed: {text}", 200))
         case Finished("failed", text):
-            click.echo(f"\nError: {inert(text)}", err=True)
+            click.echo(f"\nError: {escape_controls(text)}", err=True)
         case Finished():
             click.echo()
 

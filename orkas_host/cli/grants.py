@@ -7,10 +7,10 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.shared import completions
 from orkas_host.operations import grant_changes
-from orkas_host.safety.permissions.grants import Grant, Grants, connector_and_tool, connector_in
+from orkas_host.safety.permissions.grants import Grant, Grants, granted_connector, split_subject
 
 
 @click.group()
@@ -24,16 +24,18 @@ def grants() -> None:
 
 @grants.command("list")
 @click.option("--agent", help="Only the grants that apply to this agent.")
-@reports
+@prints_report
 def list_command(agent: str | None) -> Report:
     """List the grants.
 
     \b
     Example: orkas grants list
     """
-    found = [each for each in Grants(Folders.of_user()).all() if not agent or each.is_for(agent, each.run)]
+    found = [each for each in Grants(Folders.for_user()).all() if not agent or each.is_for(agent, each.run)]
     rows = [("ID", "AGENT", "LASTS", "RIGHT"), *map(_row, found)]
-    return Report({"grants": [*map(_fields, found)]}, table(rows, cut=False) if found else ["No grants."])
+    return Report(
+        {"grants": [*map(_fields, found)]}, format_table(rows, cut=False) if found else ["No grants."]
+    )
 
 
 @grants.command()
@@ -48,7 +50,7 @@ def list_command(agent: str | None) -> Report:
 @click.option("--tool", help="With --connector: only this tool, even if it is destructive.")
 @click.option("--shell", is_flag=True, help="Let an agent use run_shell. Risky commands still ask.")
 @click.option("--agent", help="The agent that gets it, or `all`. Optional for --folder: all, and you.")
-@reports
+@prints_report
 def add(
     folder: Path | None,
     write: bool,
@@ -65,7 +67,7 @@ def add(
               orkas grants add --agent claude --network anthropics-skills
               orkas grants add --agent claude --connector time
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     before = Grants(folders).all()
     if shell and agent and not (folder or write or network or connector or tool):
         grant = grant_changes.grant_shell(folders, agent)
@@ -96,7 +98,7 @@ def add(
 @click.option("--network", metavar="NAME", help="The network grants of this package or skill.")
 @click.option("--connector", help="This connector's grants.", shell_complete=completions.connectors)
 @click.option("--all", "everything", is_flag=True, help="Every grant.")
-@reports
+@prints_report
 def revoke(
     ids: tuple[str, ...],
     agent: str | None,
@@ -112,7 +114,7 @@ def revoke(
     """
     if not (ids or agent or folder or network or connector or everything):
         raise click.UsageError("Give a grant's ID, --agent, --folder, --network, --connector or --all.")
-    revoked = grant_changes.revoke(Folders.of_user(), ids, agent, folder, network, connector)
+    revoked = grant_changes.revoke(Folders.for_user(), ids, agent, folder, network, connector)
     if not (revoked or everything):
         raise OrkasError("unknown_grant", "No grant matches, so none was revoked. See `orkas grants list`.")
     lines = [f"Revoked from {grant.agent or 'every agent'}: {grant}" for grant in revoked]
@@ -120,15 +122,15 @@ def revoke(
 
 
 def _fields(grant: Grant) -> dict[str, object]:
-    connector = connector_in(grant)
-    tool = connector_and_tool(grant.subject)[1] if connector else None
+    connector = granted_connector(grant)
+    tool = split_subject(grant.subject)[1] if connector else None
     fields = {name: value for name, value in vars(grant).items() if name != "terms"}
-    lapsed = grant_changes.has_lapsed(Folders.of_user(), grant)
+    lapsed = grant_changes.has_lapsed(Folders.for_user(), grant)
     return fields | {"connector": connector, "tool": tool or None, "lapsed": lapsed}
 
 
 def _row(grant: Grant) -> tuple[str, ...]:
-    source = f" ({grant.origin})" if grant.origin and not connector_in(grant) else ""
-    if grant_changes.has_lapsed(Folders.of_user(), grant):
+    source = f" ({grant.origin})" if grant.origin and not granted_connector(grant) else ""
+    if grant_changes.has_lapsed(Folders.for_user(), grant):
         source = " (lapsed)"
     return grant.id, grant.agent or "all", "this run" if grant.run else "always", f"{grant}{source}"

@@ -7,7 +7,7 @@ import click
 from orkas_bridge.errors import BridgeError
 from orkas_host import __version__
 from orkas_host.base.command_forwarding import exit_if_forwarded
-from orkas_host.base.terminal import CONTEXT, LazyGroup, run_command
+from orkas_host.base.terminal import CONTEXT_SETTINGS, LazyGroup, run_command
 from orkas_skills.errors import SkillError
 
 _COMMANDS = {
@@ -42,7 +42,7 @@ _HINTS = {name: f"pkg {name}" for name in ("install", "list", "remove", "update"
 _HINTS["uninstall"] = "pkg remove"
 
 
-@click.group(cls=LazyGroup, mounted=_COMMANDS, meant=_HINTS, context_settings=CONTEXT)
+@click.group(cls=LazyGroup, mounted=_COMMANDS, meant=_HINTS, context_settings=CONTEXT_SETTINGS)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
     """Install a skill, a command or an MCP server once, and every agent on this machine can use it.

@@ -12,7 +12,7 @@ from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import MEMORY
-from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
+from orkas_host.base.terminal import Report, can_ask, confirm, format_table, prints_report
 from orkas_host.base.text import one_line
 from orkas_host.cli.shared.search_progress import search_with_progress
 from orkas_host.memory.drafts import EditorDraft
@@ -36,40 +36,40 @@ def memory() -> None:
 
 
 @memory.command()
-@reports
+@prints_report
 def enable() -> Report:
     """Let agents keep notes and a profile of you, which then go to your provider with each request.
 
     \b
     Example: orkas memory enable
     """
-    memory_files.set_enabled(Folders.of_user(), enabled=True)
+    memory_files.set_enabled(Folders.for_user(), enabled=True)
     line = "Memory is on, from each agent's next turn. To see it: orkas memory show"
     return Report({"enabled": True}, [line])
 
 
 @memory.command()
-@reports
+@prints_report
 def disable() -> Report:
     """Stop saving memory, and sending it to models. What is already saved stays.
 
     \b
     Example: orkas memory disable
     """
-    memory_files.set_enabled(Folders.of_user(), enabled=False)
+    memory_files.set_enabled(Folders.for_user(), enabled=False)
     return Report({"enabled": False}, ["Memory is off. To delete what is kept: orkas memory erase"])
 
 
 @memory.command()
 @_agent
-@reports
+@prints_report
 def show(agent: str | None) -> Report:
     """Show everything in the memory.
 
     \b
     Example: orkas memory show
     """
-    parts = memory_files.stored(folders := Folders.of_user(), memory_files.resolve_agent(folders, agent))
+    parts = memory_files.stored(folders := Folders.for_user(), memory_files.resolve_agent(folders, agent))
     lines = [line for part in parts for line in (_heading(part), *_body(part), "")] or ["Nothing is kept."]
     if not (is_on := MEMORY.read(folders)):
         lines.append("Memory is off. To turn it on: orkas memory enable")
@@ -80,7 +80,7 @@ def show(agent: str | None) -> Report:
 @click.argument("part", required=False)
 @click.option("--agent", metavar="NAME", help="Whose memory to edit. The default is commander.")
 @click.option("--stdin", "is_piped", is_flag=True, help="Take the new text from stdin.")
-@reports
+@prints_report
 def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
     """Open a PART that `show` lists in your editor: by default your profile or, with --agent, its notes.
 
@@ -88,7 +88,7 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
     Examples: orkas memory edit
               orkas memory edit skills/release-notes --agent writer
     """
-    owner = memory_files.resolve_agent(folders := Folders.of_user(), agent) or COMMANDER
+    owner = memory_files.resolve_agent(folders := Folders.for_user(), agent) or COMMANDER
     parts = {part.name: part for part in memory_files.list_files(folders, owner)}
     if (name := part or ("notes" if agent else "profile")) not in parts:
         raise OrkasError("unknown_part", f"{owner} has no part {name!r}. There are: {', '.join(parts)}.")
@@ -109,31 +109,31 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
 @click.argument("query", nargs=-1, required=True)
 @_agent
 @click.option("--limit", type=click.IntRange(1, 1000), default=10, show_default=True, help="Most to show.")
-@reports
+@prints_report
 def search(query: tuple[str, ...], agent: str | None, limit: int) -> Report:
     """Search the memory, including its older entries. The best matches come first.
 
     \b
     Example: orkas memory search British English
     """
-    agent = memory_files.resolve_agent(folders := Folders.of_user(), agent)
+    agent = memory_files.resolve_agent(folders := Folders.for_user(), agent)
     with search_with_progress(folders) as options:
         hits = memory_files.search(folders, agent, " ".join(query), limit, options)
     results = [{"agent": part.agent, "part": part.name, "text": text} for part, text in hits]
     rows = [(part.title, text) for part, text in hits]
-    return Report({"results": results}, table(rows, cut=False) or ["Nothing matches."])
+    return Report({"results": results}, format_table(rows, cut=False) or ["Nothing matches."])
 
 
 @memory.command()
 @click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@reports
+@prints_report
 def export(file: Path | None) -> Report:
     """Export the memory as JSON, with the changes that reflection has made, to FILE or stdout.
 
     \b
     Example: orkas memory export memory.json
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     changes = [{"agent": agent, **asdict(change)} for agent, change in memory_files.learned_changes(folders)]
     fields = {"format": 1, "parts": [*map(_fields, memory_files.stored(folders))], "changes": changes}
     if file is None or file == Path("-"):
@@ -151,7 +151,7 @@ def export(file: Path | None) -> Report:
 @click.option("--profile", "is_profile", is_flag=True, help="Only your profile.")
 @click.option("--matching", metavar="TEXT", help="Only the lines that have this text.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@reports
+@prints_report
 def erase(agent: str | None, is_profile: bool, matching: str | None, yes: bool) -> Report:
     """Permanently delete all memory, or the part that the options select.
 
@@ -163,7 +163,7 @@ def erase(agent: str | None, is_profile: bool, matching: str | None, yes: bool) 
     for option, value in (("--agent", agent), ("--matching", matching)):
         if value is not None and not value.strip():
             raise click.UsageError(f"{option} is empty, so nothing was erased.")
-    agent = memory_files.resolve_agent(folders := Folders.of_user(), agent)
+    agent = memory_files.resolve_agent(folders := Folders.for_user(), agent)
     if matching:
         return _erase_text(folders, matching, agent, everything=not (agent or is_profile), yes=yes)
     what = "your profile" if is_profile else "all memory"
@@ -176,10 +176,10 @@ def erase(agent: str | None, is_profile: bool, matching: str | None, yes: bool) 
 
 def _erase_text(folders: Folders, text: str, agent: str | None, *, everything: bool, yes: bool) -> Report:
     if found := memory_files.find_text(folders, text, agent, everything=everything):
-        click.echo("\n".join(one_line(line) for each in found for line in each.told), err=True)
+        click.echo("\n".join(one_line(line) for each in found for line in each.preview), err=True)
         confirm("Erase these?", yes=yes)
     erased = memory_files.erase_text(folders, text, agent, everything=everything)
-    done = [each.done for each in erased]
+    done = [each.summary for each in erased]
     fields = {"erased": sum(each.lines for each in erased), "done": done}
     return Report(fields, [*done, _LOGS_NOTICE] if done else ["Nothing has that text."])
 

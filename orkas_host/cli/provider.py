@@ -8,7 +8,7 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, can_ask, reports, table
+from orkas_host.base.terminal import Report, can_ask, format_table, prints_report
 from orkas_host.cli.shared.vault import ask
 from orkas_host.operations import providers
 from orkas_host.operations.secrets import masking_warnings
@@ -36,7 +36,7 @@ def provider() -> None:
 @click.option("--key-env", default="", metavar="VAR", help="The environment variable with the API key.")
 @click.option("--key-stdin", is_flag=True, help="Read the key from stdin.")
 @click.option("--window", type=click.IntRange(1024), metavar="TOKENS", help="The context window's size.")
-@reports
+@prints_report
 def add(
     name: str, api: Api, model: str, base_url: str, key_env: str, key_stdin: bool, window: int | None
 ) -> Report:
@@ -58,7 +58,7 @@ def add(
         return key
 
     given = Endpoint(name, api, model, base_url, key_env, window=window or 0)
-    endpoint, has_replaced = providers.add(Folders.of_user(), given, read_key)
+    endpoint, has_replaced = providers.add(Folders.for_user(), given, read_key)
     headline = f"{'Replaced' if has_replaced else 'Added'} {name}: {endpoint.model} at {endpoint.base_url}"
     about_key = "Its key is stored." if endpoint.key else "It has no key."
     if endpoint.key_env:
@@ -68,30 +68,30 @@ def add(
 
 
 @provider.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """List the providers, in the order in which they are tried.
 
     \b
     Example: orkas provider list
     """
-    listed = Endpoints(Vault(Folders.of_user(), {})).listed(os.environ)
+    listed = Endpoints(Vault(Folders.for_user(), {})).listed(os.environ)
     rows = [(name, row["api"], row["model"], row["key"], row["base_url"]) for name, row in listed.items()]
     heading = ("NAME", "API", "MODEL", "KEY", "URL")
-    lines = table([heading, *rows]) if rows else [f"No providers. {HOW_TO_ADD}"]
+    lines = format_table([heading, *rows]) if rows else [f"No providers. {HOW_TO_ADD}"]
     return Report({"providers": [{"name": name, **row} for name, row in listed.items()]}, lines)
 
 
 @provider.command()
 @click.argument("name")
-@reports
+@prints_report
 def remove(name: str) -> Report:
     """Remove a provider, and its key.
 
     \b
     Example: orkas provider remove local
     """
-    providers.remove(Folders.of_user(), name)
+    providers.remove(Folders.for_user(), name)
     return Report({"name": name}, [f"Removed {name}."])
 
 

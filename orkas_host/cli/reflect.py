@@ -10,7 +10,7 @@ import click
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION
-from orkas_host.base.terminal import Report, failing, print_report, reports
+from orkas_host.base.terminal import Report, print_report, prints_report, report_with_error
 from orkas_host.evolution.history import LearnedChange
 from orkas_host.operations import memory_files, reflection
 
@@ -38,12 +38,12 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
         return
     results = [
         {**result, "changes": [_fields(result["agent"], change) for change in changes]}
-        for result, changes in reflection.reflect_now(Folders.of_user(), agent, force=force)
+        for result, changes in reflection.reflect_now(Folders.for_user(), agent, force=force)
     ]
     lines = [line for result in results for line in _describe_result(result)]
     report = Report({"agents": results}, lines or [_NO_AGENTS])
     if failed := ", ".join(result["agent"] for result in results if result["status"] == "failed"):
-        report = failing(report, OrkasError("reflection_failed", f"It has failed for {failed}."))
+        report = report_with_error(report, OrkasError("reflection_failed", f"It has failed for {failed}."))
     print_report(report, as_json)
     context.exit(report.status)
 
@@ -51,7 +51,7 @@ def reflect(context: click.Context, agent: str | None, force: bool, as_json: boo
 @reflect.command()
 @click.option("--provider", metavar="NAME", help="Reflect with this one, not each conversation's own.")
 @click.option("--model", help="With --provider: use this model, not its low-cost default.")
-@reports
+@prints_report
 def enable(provider: str | None, model: str | None) -> Report:
     """Have agents reflect about every 12 hours, while the service runs.
 
@@ -60,7 +60,7 @@ def enable(provider: str | None, model: str | None) -> Report:
     """
     if model and not provider:
         raise click.UsageError("--model goes with --provider.")
-    reflection.enable(Folders.of_user(), provider, model)
+    reflection.enable(Folders.for_user(), provider, model)
     lines = [
         "Self-evolution is on, for conversations that were started with --agent.",
         f"Parts of those of the last 30 days will go to {provider or 'the provider of each'}.",
@@ -70,28 +70,28 @@ def enable(provider: str | None, model: str | None) -> Report:
 
 
 @reflect.command()
-@reports
+@prints_report
 def disable() -> Report:
     """Stop reflecting, and leave what agents have learned out of their prompts. It stays on disk.
 
     \b
     Example: orkas reflect disable
     """
-    reflection.disable(Folders.of_user())
+    reflection.disable(Folders.for_user())
     line = "Self-evolution is off. To delete what was learned: orkas memory erase"
     return Report({"enabled": False}, [line])
 
 
 @reflect.command()
 @click.option("--agent", metavar="NAME", help="Only this agent's changes.")
-@reports
+@prints_report
 def log(agent: str | None) -> Report:
     """Show each change as a diff, oldest first, and when the next reflection is due.
 
     \b
     Example: orkas reflect log
     """
-    next_at, failures = reflection.status(folders := Folders.of_user())
+    next_at, failures = reflection.status(folders := Folders.for_user())
     is_on, learned = EVOLUTION.read(folders), memory_files.learned_changes(folders, agent)
     changes = [_fields(name, change) for name, change in sorted(learned, key=lambda pair: pair[1].at)]
     lines = [line for change in changes for line in _diff_of(change)] or ["Nothing has been changed."]
@@ -103,14 +103,14 @@ def log(agent: str | None) -> Report:
 
 @reflect.command()
 @click.argument("id")
-@reports
+@prints_report
 def undo(id: str) -> Report:
     """Undo a change that `orkas reflect log` lists.
 
     \b
     Example: orkas reflect undo 172c2205
     """
-    agent, change = reflection.undo(Folders.of_user(), id)
+    agent, change = reflection.undo(Folders.for_user(), id)
     outcome = "is removed" if change.before is None else "is as it was"
     return Report(_fields(agent, change), [f"Undone: {change.file} of {agent} {outcome}."])
 

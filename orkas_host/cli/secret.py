@@ -9,13 +9,13 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM
-from orkas_host.base.terminal import Report, can_ask, confirm, reports, table
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.terminal import Report, can_ask, confirm, format_table, prints_report
 from orkas_host.cli.shared import completions
 from orkas_host.cli.shared.vault import ask, open_connectors
 from orkas_host.operations import vault
 from orkas_host.operations.secrets import MAX_SECRET, Secrets
-from orkas_host.safety.vault.keys import Home, ask_passphrase
+from orkas_host.safety.vault.keys import KeyStorage, ask_passphrase
 
 _owner = partial(click.option, "--for", "given", metavar="PACKAGE", shell_complete=completions.secret_owners)
 
@@ -32,7 +32,7 @@ def secret() -> None:
 @secret.command("set", context_settings={"allow_extra_args": True})
 @click.argument("name")
 @_owner(required=True, help="Who gets it: a package or connector.")
-@reports
+@prints_report
 def set_command(name: str, given: str) -> Report:
     """Store a value, from a hidden prompt or from stdin.
 
@@ -51,7 +51,7 @@ def set_command(name: str, given: str) -> Report:
 
 @secret.command("list")
 @_owner(help="Only this package or connector.")
-@reports
+@prints_report
 def list_command(given: str | None) -> Report:
     """List the secrets' names, and say where the vault's key is. No command shows a value.
 
@@ -59,9 +59,13 @@ def list_command(given: str | None) -> Report:
     Example: orkas secret list
     """
     connectors = open_connectors()
-    held = [each for each in Secrets(connectors).all() if not given or each[0] in (given, CUSTOM + given)]
-    home, place = connectors.vault.key_place() or (None, "")
-    lines = table([("FOR", "NAME"), *held]) if held else ["No secrets."]
+    held = [
+        each
+        for each in Secrets(connectors).all()
+        if not given or each[0] in (given, CUSTOM_CONNECTOR_PREFIX + given)
+    ]
+    home, place = connectors.vault.key_location() or (None, "")
+    lines = format_table([("FOR", "NAME"), *held]) if held else ["No secrets."]
     fields = {"secrets": [{"name": name, "for": owner} for owner, name in held], "key": home}
     return Report(fields, [*lines, *([f"The vault's key is {place}."] if home else [])])
 
@@ -69,7 +73,7 @@ def list_command(given: str | None) -> Report:
 @secret.command()
 @click.argument("name")
 @_owner(help="Its package or connector.")
-@reports
+@prints_report
 def remove(name: str, given: str | None) -> Report:
     """Delete a secret.
 
@@ -81,42 +85,44 @@ def remove(name: str, given: str | None) -> Report:
 
 
 @secret.command("rotate-key")
-@click.option("--to", "home", type=click.Choice(get_args(Home)), help="Keep the new key here from now on.")
-@reports
-def rotate_key(home: Home | None) -> Report:
+@click.option(
+    "--to", "home", type=click.Choice(get_args(KeyStorage)), help="Keep the new key here from now on."
+)
+@prints_report
+def rotate_key(home: KeyStorage | None) -> Report:
     """Encrypt the vault of secrets with a new key, and destroy the old one.
 
     \b
     Example: orkas secret rotate-key
     """
-    home, place = vault.rotate_key(Folders.of_user(), home)
+    home, place = vault.rotate_key(Folders.for_user(), home)
     unlocking = ["To open it to agents: orkas secret unlock"] if home == "passphrase" else []
     return Report({"key": home}, [f"The vault has a new key, which is {place}.", *unlocking])
 
 
 @secret.command()
-@reports
+@prints_report
 def unlock() -> Report:
     """Open the vault to agents: unlock the keyring, or give the passphrase until `orkas service stop`.
 
     \b
     Example: orkas secret unlock
     """
-    if vault.unlock(Folders.of_user(), lambda: ask_passphrase(False) if can_ask() else _piped()):
+    if vault.unlock(Folders.for_user(), lambda: ask_passphrase(False) if can_ask() else _piped()):
         return Report({"unlocked": True}, ["The vault is open to agents, until: orkas service stop"])
     return Report({"unlocked": True}, ["The vault is open."])
 
 
 @secret.command()
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@reports
+@prints_report
 def reset(yes: bool) -> Report:
     """Start with an empty vault, after its key is lost. The old file is kept.
 
     \b
     Example: orkas secret reset
     """
-    kept = vault.reset(Folders.of_user(), partial(confirm, yes=yes))
+    kept = vault.reset(Folders.for_user(), partial(confirm, yes=yes))
     about_old = [f"The old one is kept as {kept}."] if kept else []
     return Report({"kept": kept}, ["The vault is empty.", *about_old])
 

@@ -3,7 +3,7 @@
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports
+from orkas_host.base.terminal import Report, prints_report
 from orkas_host.client import requests
 
 
@@ -17,14 +17,14 @@ def service() -> None:
 
 
 @service.command()
-@reports
+@prints_report
 def status() -> Report:
     """Show whether the service runs, and for which agents.
 
     \b
     Example: orkas service status
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     state = requests.status(folders)
     lines = ["Not running. It starts when an agent connects."]
     if state:
@@ -39,12 +39,12 @@ def status() -> Report:
 
 
 @service.command()
-@reports
+@prints_report
 def stop() -> Report:
     """Stop the service, and end its scripts and servers. An agent's next call starts it again.
 
     \b
     Example: orkas service stop
     """
-    stopped = requests.stop(Folders.of_user())
+    stopped = requests.stop(Folders.for_user())
     return Report({"stopped": stopped}, ["Stopped." if stopped else "It was not running."])

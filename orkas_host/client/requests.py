@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orkas_bridge.bridge_file import join_run
-from orkas_bridge.client import REPLY_SECONDS, greet
+from orkas_bridge.client import REPLY_SECONDS, connect_and_handshake
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import FILE_VARIABLE
-from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.diagnostics import write_diagnostic
+from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.client.address import ServiceAddress, instances, newest_address, this_build
@@ -55,7 +55,7 @@ class RunHandle:
             with self._lock:
                 return self._attach() or self._reopen()
         except (OrkasError, OSError) as error:
-            raise BridgeError(code_of(error), describe(error)) from error
+            raise BridgeError(code_of(error), describe_error(error)) from error
 
     def has_been_loaded(self) -> bool:
         """Return whether an agent has asked this run's bridge for its tools."""
@@ -81,9 +81,11 @@ class RunHandle:
         self._check_loaded()
         _disconnect(self._service.connection)
         # After a `renice`, no service that this process starts could pass on its earlier limits.
-        request = {**self._request, "inherited": InheritedLimits.of_this_process()}
+        request = {**self._request, "inherited": InheritedLimits.current()}
         self._service = _send_or_start(self._folders, request)
-        note(self._folders, "client", f"opened run {self._request['run']} again, since its service had gone")
+        write_diagnostic(
+            self._folders, "client", f"opened run {self._request['run']} again, since its service had gone"
+        )
         if connection := self._attach():
             return connection
         raise OrkasError("service_stopped", "The service stopped again as soon as it had started.")
@@ -118,7 +120,7 @@ def open_run(
         "is_bridge": is_bridge,
     }
     with holding_run_lock(folders, id), closing(RunHandle(folders, request)) as run:
-        note(folders, "client", f"opened a run of {agent} in {workspace}")
+        write_diagnostic(folders, "client", f"opened a run of {agent} in {workspace}")
         yield run
 
 
@@ -157,7 +159,7 @@ def start(folders: Folders) -> None:
 
 
 def unlock(folders: Folders, passphrase: str) -> None:
-    request = {"do": "unlock", "passphrase": passphrase, "inherited": InheritedLimits.of_this_process()}
+    request = {"do": "unlock", "passphrase": passphrase, "inherited": InheritedLimits.current()}
     _send_or_start(folders, request).connection.close()
 
 
@@ -194,7 +196,7 @@ def _run_fields(agent: str, workspace: Path, attachments: Sequence[str] = ()) ->
         "workspace": str(workspace),
         "environment": dict(os.environ),
         "umask": umask,
-        "inherited": InheritedLimits.of_this_process(),
+        "inherited": InheritedLimits.current(),
         "attachments": list(attachments),
         "pid": os.getpid(),
     }
@@ -235,7 +237,9 @@ def _start_and_send(folders: Folders, request: Mapping[str, object]) -> ServiceC
         if service := _send_to_newest(folders, request):  # Another client has started it while we waited.
             return service
         stderr = start_service(["orkas_host.service.main", *map(str, folders)], os.environ)
-        note(folders, "client", f"started the service{f', which said: {stderr}' if stderr else ''}")
+        write_diagnostic(
+            folders, "client", f"started the service{f', which said: {stderr}' if stderr else ''}"
+        )
         if service := _send(newest_address(folders), request):
             return service
     raise OrkasError(
@@ -257,7 +261,9 @@ def _send(address: ServiceAddress | None, request: Mapping[str, object]) -> Serv
     if address is None:
         return None
     try:
-        return ServiceConnection(*greet(address.socket, {"key": address.key, **request}), address)
+        return ServiceConnection(
+            *connect_and_handshake(address.socket, {"key": address.key, **request}), address
+        )
     except ConnectionError:
         return None
     except TimeoutError as error:

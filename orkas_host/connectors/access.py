@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import CUSTOM
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
 from orkas_host.connectors.connection import ServerConnection
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.resolved import ResolvedConnector, resolve_connector
@@ -34,7 +34,9 @@ class ConnectorAccess:
     def search_denial(self, id: str) -> str | None:
         """Return why the rules deny searching this connector, which is then not started or listed."""
         arguments = {"connector": id}
-        return self._policy.denial(Call("", _SEARCH_TOOL, arguments, {"connector": connector_argument(id)}))
+        return self._policy.denial_reason(
+            Call("", _SEARCH_TOOL, arguments, {"connector": connector_argument(id)})
+        )
 
     def find(self, name: str) -> ConnectorSummary:
         if not (found := self.connectors.find(name)).enabled:
@@ -45,7 +47,7 @@ class ConnectorAccess:
         """Return the connection that this run has used, if its server still runs. Nothing is started."""
         return self.pool.get_open(known) if (known := self._still_resolved(summary)) else None
 
-    async def target(self, summary: ConnectorSummary) -> ResolvedConnector:
+    async def resolve(self, summary: ConnectorSummary) -> ResolvedConnector:
         if (known := self._still_resolved(summary)) is None or not self.pool.is_running(known):
             known = await run_sync(
                 resolve_connector, self.connectors, summary.id, self.run, self._environment
@@ -55,8 +57,8 @@ class ConnectorAccess:
 
     def _still_resolved(self, summary: ConnectorSummary) -> ResolvedConnector | None:
         known = self._resolved.get(summary.id)
-        return known if known and known.revision == summary.revision and known.is_in_place else None
+        return known if known and known.revision == summary.revision and known.has_same_workspace else None
 
 
 def connector_argument(id: str) -> ResolvedArgument:
-    return ResolvedArgument(names_for(id), (id.removeprefix(CUSTOM),))
+    return ResolvedArgument(names_for(id), (id.removeprefix(CUSTOM_CONNECTOR_PREFIX),))

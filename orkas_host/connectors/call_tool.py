@@ -17,7 +17,7 @@ from orkas_host.connectors.access import ConnectorAccess, connector_argument
 from orkas_host.connectors.connection import NotSentError, ServerConnection
 from orkas_host.connectors.resolved import ResolvedConnector
 from orkas_host.connectors.store import ConnectorSummary
-from orkas_host.connectors.tool_list import ToolList, cached, description_of
+from orkas_host.connectors.tool_list import ToolList, description_of, stored_tool_list
 from orkas_host.engine.tools import (
     PLAN_OUTDATED,
     Permission,
@@ -46,7 +46,7 @@ class CallConnectorTool:
         summary = self._access.find(connector)
         resolved = {"connector": connector_argument(summary.id), "tool": ResolvedArgument((tool,))}
         if connection := self._access.open_connection(summary):
-            permission = _permission(summary, connection.listing, tool)
+            permission = _permission(summary, connection.tool_list, tool)
         else:
             permission = await run_sync(self._stored_permission, summary, tool)
         must_list = permission is None or (connection and connection.is_refresh_due)
@@ -59,12 +59,12 @@ class CallConnectorTool:
 
     def _stored_permission(self, summary: ConnectorSummary, tool: str) -> Permission | None:
         """Return what the call needs by the tool list on disk, or None if the server has to be asked."""
-        stored = cached(self._access.connectors.folders, summary.id, summary.revision)
+        stored = stored_tool_list(self._access.connectors.folders, summary.id, summary.revision)
         if not (stored and (permission := _permission(summary, stored, tool))):
             return None
         # That list may be another workspace's, so it cannot show that a grant has lapsed.
         run = self._access.run
-        grants = (grant for agent in run.agents for grant in self._grants.of(agent, run.id))
+        grants = (grant for agent in run.agents for grant in self._grants.for_agent(agent, run.id))
         differs = any(
             grant.has_subject_of(permission) and grant.outdated_terms(permission) for grant in grants
         )
@@ -73,11 +73,11 @@ class CallConnectorTool:
     async def _list_tools(self, summary: ConnectorSummary, tool: str) -> None:
         """Start the server if need be, and get a current list that has the tool."""
         try:
-            connection = await self._access.pool.open(target := await self._access.target(summary))
-            if tool not in connection.listing.tools:
+            connection = await self._access.pool.open(target := await self._access.resolve(summary))
+            if tool not in connection.tool_list.tools:
                 connection = await self._access.pool.open(target, relist=True)
-            if tool not in connection.listing.tools:
-                raise _unknown_tool(summary.id, connection.listing, tool)
+            if tool not in connection.tool_list.tools:
+                raise _unknown_tool(summary.id, connection.tool_list, tool)
         except OrkasError as error:
             raise PlanError(error, {"connector": connector_argument(summary.id)}) from error
 
@@ -93,19 +93,19 @@ class CallConnectorTool:
         """Call the tool, but only if the server still defines it as it did in what was `allowed`."""
 
         async def send(connection: ServerConnection) -> ToolResult:
-            if not allowed or _permission(connection.target, connection.listing, tool) != allowed:
+            if not allowed or _permission(connection.connector, connection.tool_list, tool) != allowed:
                 message = f"The tool {tool} has just changed, so it was not called. Call again."
                 return ToolResult(message, True, code=PLAN_OUTDATED, asks_to_repeat=True)
             run = self._access.run
             for agent in run.agents:
-                self._grants.pin(agent, run.id, allowed, connection.listing.terms)
+                self._grants.pin(agent, run.id, allowed, connection.tool_list.terms)
             return _tool_result(await connection.call(tool, arguments, report_progress))
 
-        connection = connection or await self._access.pool.open(await self._access.target(summary))
+        connection = connection or await self._access.pool.open(await self._access.resolve(summary))
         try:
             return await send(connection)
         except NotSentError:
-            return await send(await self._access.pool.open(connection.target))
+            return await send(await self._access.pool.open(connection.connector))
 
 
 def _permission(

@@ -17,15 +17,17 @@ class CatalogueEntry:
 
 
 @cache
-def offers() -> dict[str, CatalogueEntry]:
+def catalogue_entries() -> dict[str, CatalogueEntry]:
     entries = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
     return {name: parse_as(CatalogueEntry, entry) for name, entry in entries.items()}
 
 
 def catalogue_entry(name: str) -> CatalogueEntry:
-    if name not in offers():
-        raise OrkasError("not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(offers())}.")
-    return offers()[name]
+    if name not in catalogue_entries():
+        raise OrkasError(
+            "not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(catalogue_entries())}."
+        )
+    return catalogue_entries()[name]
 
 
 def bundled_folders(program: str) -> list[str]:

@@ -48,7 +48,7 @@ class ConnectorConfig:
     values: dict[str, str] = field(default_factory=dict)
     """These fill placeholders, ahead of the caller's variables. One called `input:NAME` is no secret."""
 
-    def offers(self, tool: str) -> bool:
+    def allows_tool(self, tool: str) -> bool:
         return tool not in self.except_tools and (self.only_tools is None or tool in self.only_tools)
 
     def with_each_text(self, change: Callable[[str], str]) -> "ConnectorConfig":
@@ -73,7 +73,7 @@ def transport_of(url: str) -> Transport:
     return "sse" if url.partition("?")[0].rstrip("/ ").endswith("/sse") else "http"
 
 
-def checked(config: ConnectorConfig, *, is_filled: bool = False) -> ConnectorConfig:
+def validate_config(config: ConnectorConfig, *, is_filled: bool = False) -> ConnectorConfig:
     """Return the config if it is valid. No error quotes a value, which may be a secret."""
     texts = [*config.command, *config.env.values(), config.url, *config.headers.values()]
     if sum(map(len, texts)) > MAX_CHARACTERS:

@@ -7,9 +7,9 @@ from itertools import pairwise
 from urllib.parse import unquote
 
 from orkas_host.connectors.config import ConnectorConfig
-from orkas_host.connectors.placeholders import in_home
+from orkas_host.connectors.placeholders import expand_home
 from orkas_host.safety.process.environment import is_reserved
-from orkas_host.safety.sandbox.server import SCRIPTS, ConfigPaths
+from orkas_host.safety.sandbox.server import SERVER_SCRIPT_SUFFIXES, ConfigPaths
 
 _PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&]host=)(/[^?&]*)")
 _IN_SCRIPT = re.compile(r"""'([~/][^']*)'|"([~/][^"]*)"|(?<![^\s=])(~?/[^\s;&|'"]*)""")
@@ -22,18 +22,18 @@ _CONTAINER_SOCKETS = {
 }
 
 
-def given_paths(config: ConnectorConfig, written: ConnectorConfig, folder: str, home: str) -> ConfigPaths:
+def paths_in_config(config: ConnectorConfig, written: ConnectorConfig, folder: str, home: str) -> ConfigPaths:
     """`config` is `written` with its placeholders filled in, and runs in `folder`."""
-    in_command = [in_home(path, home) for path in _paths_in_command(config.command, folder)]
+    in_command = [expand_home(path, home) for path in _paths_in_command(config.command, folder)]
     code_vars = {name for name in config.env if is_reserved(name) and not name.startswith(_FOLDER_VARS)}
 
     def in_variables(names: Iterable[str]) -> list[str]:
-        return [in_home(path, home) for path in _paths_in(config.env[name] for name in names)]
+        return [expand_home(path, home) for path in _paths_in(config.env[name] for name in names)]
 
     started = _entry_points(config.command, folder, home)
-    programs = [path for path in in_command if path.endswith(SCRIPTS) or path == started[0]]
+    programs = [path for path in in_command if path.endswith(SERVER_SCRIPT_SUFFIXES) or path == started[0]]
     code = [*in_variables(code_vars), *programs]
-    allowed = [in_home(path, home) for path in (*config.allow, *_sockets_for(config))]
+    allowed = [expand_home(path, home) for path in (*config.allow, *_sockets_for(config))]
     in_values = [path for path in in_variables(config.env.keys() - code_vars) if path != "/"]
     data = [_with_journals(path, home) for path in (*in_command, *in_values) if path not in programs]
     data += [folder] if config.folder and folder != os.sep else []
@@ -45,20 +45,20 @@ def given_paths(config: ConnectorConfig, written: ConnectorConfig, folder: str, 
 def _entry_points(command: tuple[str, ...], folder: str, home: str) -> list[str]:
     """Return the program, and the script that follows it if it is an interpreter."""
     count = 2 if _INTERPRETER.fullmatch(os.path.basename(command[0])) else 1
-    return [os.path.normpath(os.path.join(folder, in_home(word, home))) for word in command[:count]]
+    return [os.path.normpath(os.path.join(folder, expand_home(word, home))) for word in command[:count]]
 
 
 def _literal_paths(written: ConnectorConfig, home: str) -> Iterator[str]:
     texts = (*written.command, *written.env.values(), written.folder)
     known = (text.replace("${HOME}", "~").replace("${userHome}", "~") for text in texts)
-    return (in_home(path, home) for path in _paths_in(known) if "${" not in path)
+    return (expand_home(path, home) for path in _paths_in(known) if "${" not in path)
 
 
 def _paths_in_command(command: tuple[str, ...], folder: str) -> Iterator[str]:
     # As a flag's value, a lone slash is more likely the start of an address.
     yield from _paths_in(word for flag, word in pairwise(("", *command)) if word != "/" or flag[:1] != "-")
     yield from (os.path.normpath(f"{folder}/{word}") for word in command if word.startswith("../"))
-    scripts = (word for word in command if word.endswith(SCRIPTS) and word[0] not in "/~-")
+    scripts = (word for word in command if word.endswith(SERVER_SCRIPT_SUFFIXES) and word[0] not in "/~-")
     yield from (os.path.normpath(f"{folder}/{script}") for script in scripts)
     for flag, script in pairwise(command):
         if re.fullmatch(r"-\w*c", flag) and os.path.basename(command[0]).endswith("sh"):

@@ -21,7 +21,9 @@ def secrets_of(config: ConnectorConfig, variables: Iterable[tuple[str, str]] = (
         found += _secrets_in_value(text, name)
     for name, text in (("", config.url), ("secret", config.oauth.client_secret), *variables):
         found += _secrets_in_text(text, name)
-    return [each for each in (*found, config.oauth.private_key) if each and not detection.is_everyday(each)]
+    return [
+        each for each in (*found, config.oauth.private_key) if each and not detection.is_common_word(each)
+    ]
 
 
 def redacted(config: ConnectorConfig) -> ConnectorConfig:
@@ -52,7 +54,7 @@ def _mask(text: str, secrets: Iterable[str]) -> str:
 
 def _shown_value(text: str, name: str) -> str:
     shown = _mask(text, _secrets_in_value(text, name))
-    return shown if shown != text or detection.is_plain(name) or _SETTING.fullmatch(text) else MASK
+    return shown if shown != text or detection.is_setting_name(name) or _SETTING.fullmatch(text) else MASK
 
 
 def _secrets_in_value(text: str, name: str) -> list[str]:
@@ -69,13 +71,16 @@ def _secrets_in_command(command: tuple[str, ...]) -> Iterator[list[str]]:
         name = flag if flag.startswith("-") and not word.startswith("-") else ""
         is_subject = index > 0 and not (has_subject or word.startswith("-") or detection.takes_a_secret(name))
         has_subject |= is_subject
-        must_be_seen = index == 0 or (is_subject and not detection.is_one_token(word))
+        must_be_seen = index == 0 or (is_subject and not detection.is_single_token(word))
         found = _secrets_in_text(word, name, is_script=is_script)
         yield [secret for secret in found if secret != word or not must_be_seen]
 
 
 def _secrets_in_text(text: str, name: str, *, is_script: bool = False) -> list[str]:
     """Return the secrets in a text. A placeholder is none, though its default or its neighbours may be."""
-    known = with_defaults(text, detection.GAP).strip()
-    cut = [secret.split(detection.GAP) for secret in detection.secrets_in(known, name, is_script=is_script)]
+    known = with_defaults(text, detection.PLACEHOLDER).strip()
+    cut = [
+        secret.split(detection.PLACEHOLDER)
+        for secret in detection.find_secrets(known, name, is_script=is_script)
+    ]
     return [each for pieces in cut for each in pieces if len(each) >= (MIN_LENGTH if pieces[1:] else 1)]

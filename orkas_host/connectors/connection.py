@@ -21,7 +21,7 @@ from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList
 from orkas_host.connectors.tool_refresh import ToolRefresher
 from orkas_host.engine.tools import ProgressCallback
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 
 CHECK_SECONDS = 0.5
 LIST_SECONDS = 10
@@ -44,7 +44,7 @@ class ServerConnection:
     _refresher: ToolRefresher
 
     def __init__(self, target: ResolvedConnector) -> None:
-        self.target = target
+        self.connector = target
         self.failure: OrkasError | None = None
         self.has_answered = False
         self.started_at = self._used_at = time.monotonic()
@@ -59,7 +59,7 @@ class ServerConnection:
         self._active_calls = 0
 
     @property
-    def listing(self) -> ToolList:
+    def tool_list(self) -> ToolList:
         return self._refresher.tool_list
 
     @property
@@ -77,12 +77,12 @@ class ServerConnection:
     async def run(self) -> None:
         """Hold the connection in its own task, since the SDK's streams must be entered and left in one."""
         try:
-            self._log.tell(f"starting, for {self.target.workspace}")
-            await self._server.carry(self._serve, lambda: self.is_starting)
+            self._log.add_event(f"starting, for {self.connector.workspace}")
+            await self._server.connect(self._serve, lambda: self.is_starting)
         except Exception as error:
             what = "did not start" if self.is_starting else "has stopped"
             self.failure = await self._server.explain(error, what)
-            self._log.tell(str(self.failure).partition("\n")[0])
+            self._log.add_event(str(self.failure).partition("\n")[0])
         finally:
             self._stopping = True
             self._started.set()
@@ -110,11 +110,11 @@ class ServerConnection:
                 await self._refresher.refresh(force=force)
         except (TimeoutError, MCPError) as error:
             if not self._active_calls or isinstance(error, SessionNotFoundError):
-                self._log.tell("no longer lists its tools, so it is restarted")
+                self._log.add_event("no longer lists its tools, so it is restarted")
                 self.stop()
-                raise NotSentError(self.target.id) from error
+                raise NotSentError(self.connector.id) from error
             if self._refresher.is_outdated:
-                raise OrkasError("busy", f"{self.target.id} is busy with a call. Try again.") from error
+                raise OrkasError("busy", f"{self.connector.id} is busy with a call. Try again.") from error
             self._refresher.schedule()
         except Exception as error:
             raise await self._server.explain(error, "did not list its tools") from error
@@ -122,7 +122,7 @@ class ServerConnection:
     async def call(
         self, tool: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
     ) -> dict[str, Any]:
-        session, seconds = self._open_session(), SERVER_CALL_SECONDS.read(self.target.folders)
+        session, seconds = self._open_session(), SERVER_CALL_SECONDS.read(self.connector.folders)
         unread = 0
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -130,7 +130,7 @@ class ServerConnection:
             timeout.deadline = anyio.current_time() + seconds
             if unread < MAX_UNREAD_PROGRESS:
                 unread += 1
-                await report_progress(message and cleaned_text(message), progress, total)
+                await report_progress(message and sanitize_text(message), progress, total)
                 unread -= 1
 
         self._active_calls, is_answered = self._active_calls + 1, False
@@ -147,17 +147,17 @@ class ServerConnection:
             if not is_answered:  # It may hang, which the next call finds out before it is sent.
                 self._refresher.schedule(at_once=True)
         within = f"{seconds:g} s (the setting {SERVER_CALL_SECONDS.key})"
-        raise OrkasError("timeout", f"{self.target.id} did not answer within {within}. {_OUTCOME_UNKNOWN}")
+        raise OrkasError("timeout", f"{self.connector.id} did not answer within {within}. {_OUTCOME_UNKNOWN}")
 
     async def _serve(self, transport: AbstractAsyncContextManager[Streams]) -> None:
-        seconds = SERVER_START_SECONDS.read(self.target.folders)
+        seconds = SERVER_START_SECONDS.read(self.connector.folders)
         with anyio.move_on_after(seconds) as limit:
             async with transport as streams:
-                session = McpSession(streams, self.target.config, self._log)
+                session = McpSession(streams, self.connector.config, self._log)
                 async with session.client, anyio.create_task_group() as tasks:
                     await session.handshake()
                     tasks.start_soon(session.follow_changes)
-                    self._refresher = ToolRefresher(self.target, session)
+                    self._refresher = ToolRefresher(self.connector, session)
                     await self._refresher.refresh()
                     limit.deadline, self._session = math.inf, session
                     self._started.set()
@@ -179,28 +179,28 @@ class ServerConnection:
     def _is_done(self) -> bool:
         """Return whether to close now. Only the user's `disable` or `remove` cuts a call short."""
         with suppress(OrkasError, OSError):
-            summary = self._connectors.summary(self.target.id)
+            summary = self._connectors.summary(self.connector.id)
             if summary is None:
                 self._log.close()
             if summary is None or not summary.enabled:
                 return True
-            is_idle = time.monotonic() - self._used_at > SERVER_IDLE_SECONDS.read(self.target.folders)
-            is_outdated = summary.revision != self.target.revision or not self.target.is_in_place
+            is_idle = time.monotonic() - self._used_at > SERVER_IDLE_SECONDS.read(self.connector.folders)
+            is_outdated = summary.revision != self.connector.revision or not self.connector.has_same_workspace
             return not self._active_calls and (self._stopping or is_idle or is_outdated)
         return not self._active_calls
 
     def _open_session(self) -> McpSession:
         if self._session is None or self.is_closing:
-            raise NotSentError(self.target.id)
+            raise NotSentError(self.connector.id)
         return self._session
 
     async def _explain_failure(self, error: Exception, session: McpSession) -> OrkasError:
         if isinstance(error, SessionNotFoundError) and await session.has_expired():
             self.stop()
-            return NotSentError(self.target.id)
+            return NotSentError(self.connector.id)
         if not isinstance(error, ConnectionClosedError):
             refusal = await self._server.explain(error, "refused the call")
-            return OrkasError(refusal.code, str(refusal).partition(LocalServer.OUTPUT)[0])
+            return OrkasError(refusal.code, str(refusal).partition(LocalServer.OUTPUT_HEADING)[0])
         if isinstance(self._server, LocalServer):
             await self.ended.wait()  # Its last output explains why.
         cause, _, output = str(await self._server.explain(error, "did not answer")).partition("\n")

@@ -4,17 +4,17 @@ import shlex
 from collections.abc import Iterator
 
 from orkas_host.base.masking import MASK
-from orkas_host.base.text import differences, visible
+from orkas_host.base.text import diff_lines, escape_invisible
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import redacted
 
 
-def described(config: ConnectorConfig) -> tuple[str, ...]:
-    return tuple(visible(f"{label}: {text}") for label, text in _parts(redacted(config)) if text)
+def describe_config(config: ConnectorConfig) -> tuple[str, ...]:
+    return tuple(escape_invisible(f"{label}: {text}") for label, text in _parts(redacted(config)) if text)
 
 
-def changes(old: tuple[str, ...], new: ConnectorConfig) -> list[str]:
-    return differences(old, described(new)) or ["  One of its secret values has changed."]
+def describe_changes(old: tuple[str, ...], new: ConnectorConfig) -> list[str]:
+    return diff_lines(old, describe_config(new)) or ["  One of its secret values has changed."]
 
 
 def _parts(config: ConnectorConfig) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from mcp import MCPError
 from mcp.client import oauth
 from pydantic import ValidationError
 
-from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.masking import masked
 from orkas_host.base.text import shorten
 
@@ -21,7 +21,7 @@ def innermost(error: BaseException) -> BaseException:
     return error
 
 
-def worded(id: str, error: BaseException, what: str, status: int | None = None) -> OrkasError:
+def connector_error(id: str, error: BaseException, what: str, status: int | None = None) -> OrkasError:
     """Return the error to show. `what` says what did not happen, and `status` is the last HTTP status."""
     match error := innermost(error):
         case oauth.AuthorizationRequiredError():
@@ -50,7 +50,7 @@ def _describe_cause(error: BaseException, status: int | None) -> str:
         case ValidationError():
             first = error.errors(include_input=False)[0]
             return f"its reply is not valid MCP ({'.'.join(map(str, first['loc']))}: {first['msg']})"
-    return (describe(error) if isinstance(error, Exception) else "") or type(error).__name__
+    return (describe_error(error) if isinstance(error, Exception) else "") or type(error).__name__
 
 
 def _describe_status(status: int) -> str:

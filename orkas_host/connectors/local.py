@@ -27,16 +27,16 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.catalogue import bundled_folders
-from orkas_host.connectors.config_paths import given_paths
-from orkas_host.connectors.failures import innermost, worded
+from orkas_host.connectors.config_paths import paths_in_config
+from orkas_host.connectors.failures import connector_error, innermost
 from orkas_host.connectors.log import ServerLog
-from orkas_host.connectors.placeholders import in_home
+from orkas_host.connectors.placeholders import expand_home
 from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 from orkas_host.connectors.sandbox_hints import hint_for
-from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_to_use_skills, is_held
+from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_to_use_skills, is_held_skills_folder
 from orkas_host.safety.permissions.runs import RUN_VARIABLE
 from orkas_host.safety.process.changed_paths import ServerChanges, change_log
 from orkas_host.safety.process.monitor import Monitor
@@ -60,7 +60,7 @@ _SHORTEST_PAUSE = 0.005
 
 
 class LocalServer:
-    OUTPUT = "\nIts last output"
+    OUTPUT_HEADING = "\nIts last output"
 
     def __init__(self, target: ResolvedConnector, log: ServerLog) -> None:
         self._target = target
@@ -68,15 +68,15 @@ class LocalServer:
         self._spec: SandboxSpec | None = None
         self._changes: ServerChanges | None = None
 
-    async def carry(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
+    async def connect(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
         await serve(self._streams())
 
     async def explain(self, error: Exception, what: str) -> OrkasError:
         has_exited = isinstance(innermost(error), ConnectionClosedError)
-        failure = worded(id := self._target.id, EOFError("it exited") if has_exited else error, what)
-        words = self._log.last_words
+        failure = connector_error(id := self._target.id, EOFError("it exited") if has_exited else error, what)
+        words = self._log.last_output
         hint = await self._hint(f"{words}\n{failure}" if has_exited else str(failure))
-        output = f"{self.OUTPUT} (orkas mcp logs {id}):\n{words}" if words else ""
+        output = f"{self.OUTPUT_HEADING} (orkas mcp logs {id}):\n{words}" if words else ""
         return OrkasError(failure.code, f"{failure}{f' {hint}' if hint else ''}{output}")
 
     def logging_changes(self) -> AbstractContextManager[None]:
@@ -85,7 +85,7 @@ class LocalServer:
 
     def _ask_if_held(self, folder: str) -> None:
         """Ask now about a skill that the guard holds back. The keeper reports only at the server's end."""
-        if self._spec and is_held(folder):
+        if self._spec and is_held_skills_folder(folder):
             with suppress(OSError):
                 ask_to_use_skills(self._spec.folders, ChangeOrigin.of(self._spec.run), folder)
 
@@ -97,7 +97,7 @@ class LocalServer:
         return failure | {"content": [*blocks, {"type": "text", "text": hint}]} if hint else failure
 
     async def _hint(self, output: str) -> str | None:
-        if self._spec is None or not self._target.is_in_place:
+        if self._spec is None or not self._target.has_same_workspace:
             return None
         return await run_sync(hint_for, self._target.id, output, self._spec)
 
@@ -145,10 +145,14 @@ def _confining_backend(target: ResolvedConnector) -> Backend:
 
 def _build_spec(target: ResolvedConnector, command: Command, resources: ExitStack) -> SandboxSpec:
     # In /tmp, since the path of a socket such as Chromium's must be short.
-    resources.callback(delete, temp := Path(tempfile.mkdtemp(prefix="orkas-server-", dir="/tmp")).resolve())
+    resources.callback(
+        delete_tree, temp := Path(tempfile.mkdtemp(prefix="orkas-server-", dir="/tmp")).resolve()
+    )
     program = find_program(command.argv[0], command) or command.argv[0]
     config = replace(target.config, command=(program, *target.config.command[1:]))
-    given = given_paths(config, target.written, str(command.folder), command.environment.get("HOME", "/"))
+    given = paths_in_config(
+        config, target.raw_config, str(command.folder), command.environment.get("HOME", "/")
+    )
     run = replace(target.run, environment=command.environment)
     spec = build_server_spec(target.folders, target.id, run, given, str(temp))
     if cache := spec.variables.get("npm_config_cache"):
@@ -167,8 +171,8 @@ def _command_for(target: ResolvedConnector) -> Command:
     ]
     path = config.env.get("PATH") or os.pathsep.join(dict.fromkeys(filter(os.path.isabs, search_path)))
     return Command(
-        [in_home(config.command[0], home), *config.command[1:]],
-        Path(in_home(config.folder, home)) if config.folder else target.workspace,
+        [expand_home(config.command[0], home), *config.command[1:]],
+        Path(expand_home(config.folder, home)) if config.folder else target.workspace,
         {**environment, "PATH": path},
         {**config.env, RUN_VARIABLE: target.id},
         target.run.umask,
@@ -204,7 +208,7 @@ def _abort(transport: asyncio.WriteTransport) -> None:
 async def _drain(stderr: IO[bytes], log: ServerLog) -> None:
     while True:
         await anyio.wait_readable(stderr.fileno())
-        log.hear_stderr(data := os.read(stderr.fileno(), 1 << 16))
+        log.add_stderr(data := os.read(stderr.fileno(), 1 << 16))
         if not data:
             return
         await anyio.sleep(len(data) * _SECONDS_PER_BYTE)
@@ -222,10 +226,10 @@ async def _end(
             await asyncio.wait_for(draining, EXIT_SECONDS)
         exit_status = tree.close()
         if reason := monitor and monitor.why_stopped(exit_status):
-            log.hear(f"It was stopped, because {reason}.")
+            log.add_output(f"It was stopped, because {reason}.")
         for remark in await run_sync(monitor.remarks_after, exit_status) if monitor else ():
-            log.hear(remark)
-        log.tell(f"exited with status {exit_status.status}")
+            log.add_output(remark)
+        log.add_event(f"exited with status {exit_status.status}")
 
 
 class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
@@ -248,7 +252,7 @@ class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
                 return SessionMessage(message)
             self._pause += _SECONDS_PER_LINE + len(line) * _SECONDS_PER_BYTE
             if line.strip():
-                self._log.hear(line.decode(errors="replace").rstrip())
+                self._log.add_output(line.decode(errors="replace").rstrip())
 
     async def aclose(self) -> None:
         """The pipe is closed with the process."""
@@ -258,9 +262,9 @@ class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
             return await read_line(self._reader, MAX_REPLY_BYTES)
         except asyncio.IncompleteReadError as error:
             if error.partial.strip():
-                self._log.hear(error.partial.decode(errors="replace"))
+                self._log.add_output(error.partial.decode(errors="replace"))
         except LineTooLongError:
-            self._log.hear(f"It sent a reply of over {MAX_REPLY_BYTES >> 20} MiB, and was stopped.")
+            self._log.add_output(f"It sent a reply of over {MAX_REPLY_BYTES >> 20} MiB, and was stopped.")
         raise anyio.EndOfStream
 
 

@@ -16,7 +16,7 @@ LAST_OUTPUT_CHARACTERS = 1500
 class ServerLog:
     def __init__(self, folders: Folders, id: str) -> None:
         self._folders = folders
-        self._path = files_of(folders, id)[-1]
+        self._path = log_files(folders, id)[-1]
         self._stderr = MaskedStream()
         self._unfinished = b""
         self._lines: list[str] = []
@@ -24,10 +24,10 @@ class ServerLog:
         self._is_closed = False
 
     @property
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         return "\n".join([self._last, *self._lines])[-LAST_OUTPUT_CHARACTERS:].strip()
 
-    def hear_stderr(self, data: bytes) -> None:
+    def add_stderr(self, data: bytes) -> None:
         """Log the whole lines of the server's stderr. Empty `data` marks its end."""
         text = self._unfinished + self._stderr.feed(data)
         cut = text.rfind(b"\n") + 1 if data and len(text) < MAX_LINE + len(data) else len(text)
@@ -35,10 +35,10 @@ class ServerLog:
         if cut:
             self._add(text[:cut].decode(errors="replace").removesuffix("\n"))
 
-    def hear(self, line: str) -> None:
+    def add_output(self, line: str) -> None:
         self._add(masked(line)[:MAX_LINE])
 
-    def tell(self, event: str) -> None:
+    def add_event(self, event: str) -> None:
         self._flush()
         self._write(f"[orkas {time.strftime('%F %T')}] {masked(event)}")
 
@@ -58,10 +58,10 @@ class ServerLog:
     def _flush(self) -> None:
         if self._lines:
             self._write("\n".join(self._lines))
-            self._last, self._lines = self.last_words, []
+            self._last, self._lines = self.last_output, []
 
 
-def files_of(folders: Folders, id: str) -> list[Path]:
+def log_files(folders: Folders, id: str) -> list[Path]:
     """Return the connector's log files, oldest first."""
     suffixes = [*(f".{age}" for age in range(OLD_FILES, 0, -1)), ""]
     return [folders.logs / "connectors" / f"{id}.log{suffix}" for suffix in suffixes]
@@ -69,7 +69,7 @@ def files_of(folders: Folders, id: str) -> list[Path]:
 
 def last_lines(folders: Folders, id: str, count: int) -> list[str]:
     lines = []
-    for file in files_of(folders, id):
+    for file in log_files(folders, id):
         with suppress(FileNotFoundError):
             lines += masked(file.read_text(encoding="utf-8", errors="replace")).splitlines()
     return lines[-count:]

@@ -62,7 +62,7 @@ class Login:
         await self._tokens.clear()
         return is_revoked
 
-    async def is_asked_for(self) -> bool:
+    async def has_challenge(self) -> bool:
         return await self._tokens.get(_CHALLENGE) is not None
 
     async def store_challenge(self, challenge: oauth.Challenge) -> None:

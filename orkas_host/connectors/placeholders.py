@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.connectors.config import ConnectorConfig
 
 INPUT = "input:"
@@ -20,13 +20,13 @@ _ONLY_BARE = re.compile(r"(\w+ )?\$[A-Z_][A-Z0-9_]+")
 _BUILT_IN = ("/", "pathSeparator", "userHome", "workspaceFolder", "workspaceFolderBasename", "workspaceRoot")
 
 
-def needed_by(config: ConnectorConfig) -> list[str]:
+def required_placeholders(config: ConnectorConfig) -> list[str]:
     """Return the placeholders that have no default, and that only a variable or `secret set` can fill."""
     stored = [name.removeprefix(INPUT) for name in config.values]
     return [name for name, is_needed in _names(config).items() if is_needed and name not in stored]
 
 
-def names_in(config: ConnectorConfig) -> list[str]:
+def placeholder_names(config: ConnectorConfig) -> list[str]:
     return list(_names(config))
 
 
@@ -38,21 +38,21 @@ def with_defaults(text: str, otherwise: str) -> str:
     )
 
 
-def keeping_values(new: ConnectorConfig, old: ConnectorConfig) -> ConnectorConfig:
+def with_stored_values(new: ConnectorConfig, old: ConnectorConfig) -> ConnectorConfig:
     """Add to `new` the stored values of `old` that it uses, if they would still go to the same server."""
     if (new.url, new.command) != (old.url, old.command):
         return new
-    used = names_in(new)
+    used = placeholder_names(new)
     kept = {name: value for name, value in old.values.items() if name.removeprefix(INPUT) in used}
     return replace(new, values=kept | new.values)
 
 
-def braced(text: str, *, anywhere: bool = False) -> str:
+def add_braces(text: str, *, anywhere: bool = False) -> str:
     """Turn `$NAME` into `${NAME}`. Inside a longer text it is more often part of a password, and stays."""
     return _BARE.sub(r"${\1}", text) if anywhere or _ONLY_BARE.fullmatch(text) else text
 
 
-def literal(text: str) -> str:
+def escape_placeholders(text: str) -> str:
     return text.replace("${", "$${")
 
 
@@ -67,7 +67,7 @@ def fill_placeholders(
         if (name := match["name"]) is None:
             return "${"
         if name.startswith("file:"):
-            return _read_value(id, in_home(name.removeprefix("file:"), home))
+            return _read_value(id, expand_home(name.removeprefix("file:"), home))
         if value := config.values.get(name.removeprefix(INPUT)) or known.get(name):
             return value
         if match["default"] is None:
@@ -92,7 +92,7 @@ def fill_placeholders(
     )
 
 
-def in_home(path: str, home: str) -> str:
+def expand_home(path: str, home: str) -> str:
     return home + path[1:] if path == "~" or path.startswith("~/") else path
 
 
@@ -121,7 +121,9 @@ def _read_value(id: str, path: str) -> str:
     try:
         return Path(os.sep, path).read_text(encoding="utf-8-sig").strip()
     except (OSError, ValueError) as error:
-        raise OrkasError("missing_value", f"{id} takes a value from a file. {describe(error)}") from error
+        raise OrkasError(
+            "missing_value", f"{id} takes a value from a file. {describe_error(error)}"
+        ) from error
 
 
 def _missing_value(id: str, name: str) -> OrkasError:

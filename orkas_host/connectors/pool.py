@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anyio
 from anyio.abc import TaskGroup
 
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.connection import NotSentError, ServerConnection
 from orkas_host.connectors.failures import NEEDS_LOGIN
@@ -42,7 +42,7 @@ class Pool:
 
     @property
     def running(self) -> list[str]:
-        return sorted(connection.target.id for connection in self._connections.values())
+        return sorted(connection.connector.id for connection in self._connections.values())
 
     async def open(self, target: ResolvedConnector, *, relist: bool = False) -> ServerConnection:
         """Return a connection whose list of tools is current, and start the server if need be."""
@@ -70,7 +70,7 @@ class Pool:
 
     def restart(self, id: str) -> None:
         for connection in self._connections.values():
-            if connection.target.id == id:
+            if connection.connector.id == id:
                 connection.stop()
         self._backoffs = {key: backoff for key, backoff in self._backoffs.items() if key[0] != id}
 
@@ -88,11 +88,11 @@ class Pool:
         return connection
 
     async def _run_connection(self, connection: ServerConnection) -> None:
-        key = connection.target.key
+        key = connection.connector.key
         try:
             await connection.run()
         except Exception:  # It would end every other server too.
-            note(connection.target.folders, "service", traceback.format_exc())
+            write_diagnostic(connection.connector.folders, "service", traceback.format_exc())
         finally:
             if self._connections.get(key) is connection:
                 del self._connections[key]

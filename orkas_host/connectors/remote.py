@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.http_clients import http_client
 from orkas_host.connectors.config import ConnectorConfig
-from orkas_host.connectors.failures import innermost, worded
+from orkas_host.connectors.failures import connector_error, innermost
 from orkas_host.connectors.oauth import Login
 from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 
@@ -25,7 +25,7 @@ class RemoteServer:
         self._status: int | None = None
         """This is the last POST's status, which the SDK's errors leave out."""
 
-    async def carry(self, serve: Serve, is_starting: Callable[[], bool]) -> None:
+    async def connect(self, serve: Serve, is_starting: Callable[[], bool]) -> None:
         is_sse = self._target.config.transport == "sse"
         try:
             await serve(self._streams(sse=is_sse))
@@ -44,7 +44,7 @@ class RemoteServer:
         if isinstance(cause := innermost(error), AuthorizationRequiredError) and cause.challenge:
             with suppress(OrkasError, OSError):
                 await Login(self._target).store_challenge(cause.challenge)
-        return worded(self._target.id, cause, what, self._status)
+        return connector_error(self._target.id, cause, what, self._status)
 
     @asynccontextmanager
     async def _streams(self, *, sse: bool) -> AsyncIterator[Streams]:

@@ -11,9 +11,9 @@ from orkas_host.base import masking
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import identity_of
-from orkas_host.connectors.config import ConnectorConfig, checked
+from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.config_secrets import secrets_of
-from orkas_host.connectors.placeholders import fill_placeholders, names_in
+from orkas_host.connectors.placeholders import fill_placeholders, placeholder_names
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.vault.store import Vault
@@ -30,7 +30,7 @@ class ResolvedConnector:
     id: str
     revision: str
     config: ConnectorConfig
-    written: ConnectorConfig
+    raw_config: ConnectorConfig
     """This is the config as written, with its placeholders."""
     search_path: str
     run: Run
@@ -55,7 +55,7 @@ class ResolvedConnector:
         return self.run.environment
 
     @property
-    def is_in_place(self) -> bool:
+    def has_same_workspace(self) -> bool:
         """Return whether the workspace's path still means the same folder. A server stays in the old one."""
         return identity_of(str(self.workspace)) == self.workspace_id
 
@@ -64,11 +64,13 @@ def resolve_connector(
     connectors: Connectors, id: str, run: Run, environment: Mapping[str, str]
 ) -> ResolvedConnector:
     connector = connectors.open(id)
-    written = connector.saved.config
+    written = connector.stored.config
     config = fill_placeholders(id, written, run.workspace, environment)
-    masking.learn(secrets_of(config, [(name, environment.get(name, "")) for name in names_in(written)]))
+    masking.register_secrets(
+        secrets_of(config, [(name, environment.get(name, "")) for name in placeholder_names(written)])
+    )
     try:
-        checked(config, is_filled=True)
+        validate_config(config, is_filled=True)
     except OrkasError as error:
         raise OrkasError(
             error.code, f"{id} cannot be used with its placeholders filled in. {error}"
@@ -78,7 +80,7 @@ def resolve_connector(
         connector.revision,
         config,
         written,
-        connector.saved.search_path,
+        connector.stored.search_path,
         replace(run, environment=environment),
         identity_of(str(run.workspace)),
         connectors.folders,

@@ -5,8 +5,8 @@ import re
 import shlex
 from itertools import chain, islice
 
-from orkas_host.base.paths import is_within, lineage
-from orkas_host.safety.guard.repos import repo_of
+from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.safety.guard.repos import find_repo
 from orkas_host.safety.guard.rule import WRITE
 from orkas_host.safety.sandbox.failure_diagnosis import (
     MAX_PATH,
@@ -44,9 +44,9 @@ def _longest_existing(text: str) -> str | None:
 
 def _named_path_hint(id: str, path: str, spec: SandboxSpec) -> str | None:
     real, home = os.path.realpath(path), spec.variables["HOME"]
-    if is_within(path, home) and not is_within(real, home) and spec.rules.by_rules(real) == Access.WRITE:
+    if is_within(path, home) and not is_within(real, home) and spec.rules.access_to(real) == Access.WRITE:
         return f"Confinement: to {id}, ~ is a private folder. Give the full path, {real}."
-    repo = repo_of(real) if os.path.isdir(real) else None
+    repo = find_repo(real) if os.path.isdir(real) else None
     return repo and _failed_path_hint(id, FailedPath(repo, "missing"), spec)
 
 
@@ -60,9 +60,11 @@ def _in_users_home(suspect: FailedPath, spec: SandboxSpec) -> FailedPath:
 
 def _failed_path_hint(id: str, suspect: FailedPath, spec: SandboxSpec) -> str | None:
     real, protected = suspect.real, spec.protected
-    access, folder = spec.rules.by_rules(real), os.path.dirname(real)
+    access, folder = spec.rules.access_to(real), os.path.dirname(real)
     if access == Access.WRITE:
-        reason = spec.guard.why_not(real, WRITE) if spec.guard and suspect.complaint != "missing" else None
+        reason = (
+            spec.guard.why_refused(real, WRITE) if spec.guard and suspect.complaint != "missing" else None
+        )
         return reason and f"Confinement: {id} cannot change {real}, since {reason}."
     is_lacking = os.path.lexists(real) or (suspect.is_surely_a_path and os.path.isdir(folder))
     if suspect.complaint == "missing" and (access or not is_lacking):
@@ -70,7 +72,7 @@ def _failed_path_hint(id: str, suspect: FailedPath, spec: SandboxSpec) -> str | 
     if protected.why_hidden(real) and not protected.holds_credentials(real):
         return None
     is_itself_needed = os.path.lexists(real) or folder in protected.homes
-    needed = real if is_itself_needed else next(filter(os.path.exists, lineage(real)))
+    needed = real if is_itself_needed else next(filter(os.path.exists, path_and_parents(real)))
     if needed == "/" or any(is_within(needed, each) for each in NEVER_GIVEN):
         return None
     if needed in protected.homes:

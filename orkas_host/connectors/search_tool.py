@@ -10,14 +10,14 @@ from typing import Any
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.text import shorten
 from orkas_host.connectors.access import ConnectorAccess, connector_argument
 from orkas_host.connectors.store import ConnectorSummary
 from orkas_host.connectors.tool_index import ToolIndex, ToolMatch
-from orkas_host.connectors.tool_list import Definition, ToolList, cached, description_of
+from orkas_host.connectors.tool_list import Definition, ToolList, description_of, stored_tool_list
 from orkas_host.engine.tools import Plan, ToolResult
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.search.embedding import SearchOptions
 from orkas_skills import paging
 
@@ -71,22 +71,24 @@ class SearchConnectorTools:
         self, among: Sequence[ConnectorSummary]
     ) -> tuple[dict[str, ToolList], dict[str, str]]:
         pool, folders = self._access.pool, self._access.connectors.folders
-        known = await run_sync(lambda: {each.id: cached(folders, each.id, each.revision) for each in among})
+        known = await run_sync(
+            lambda: {each.id: stored_tool_list(folders, each.id, each.revision) for each in among}
+        )
         tool_lists = {id: tool_list for id, tool_list in known.items() if tool_list}
         problems = {id: _STARTING for id, tool_list in known.items() if not tool_list}
 
         async def fetch(summary: ConnectorSummary) -> None:
             try:
-                target = await self._access.target(summary)
+                target = await self._access.resolve(summary)
                 if summary.id in tool_lists and not pool.is_running(target):
                     return
                 with anyio.move_on_after(0.1 if tool_lists and pool.is_slow(target) else math.inf):
-                    tool_lists[summary.id] = (await pool.open(target)).listing
+                    tool_lists[summary.id] = (await pool.open(target)).tool_list
                     problems.pop(summary.id, None)
                     timeout.deadline = min(timeout.deadline, anyio.current_time() + SLOW_START_SECONDS)
             except (OrkasError, OSError) as error:
                 if summary.id in problems:
-                    problems[summary.id] = describe(error)
+                    problems[summary.id] = describe_error(error)
 
         with anyio.move_on_after(SLOW_START_SECONDS if tool_lists else math.inf) as timeout:
             async with anyio.create_task_group() as tasks:
@@ -99,7 +101,7 @@ class SearchConnectorTools:
 def _page(answer: Mapping[str, Any], offset: int) -> str:
     """Return a page of the answer. The tools come last, so that the first page has the notes about them."""
     fields = sorted(answer.items(), key=lambda field: field[0] in ("tools", "tool_names"))
-    text = cleaned_text(json.dumps(dict(fields), ensure_ascii=False))
+    text = sanitize_text(json.dumps(dict(fields), ensure_ascii=False))
     return paging.page_of_text(text, offset, str, lambda end: f"offset:{end} added to the same query")
 
 

@@ -15,13 +15,13 @@ from pydantic import ValidationError
 
 from orkas_host import __version__
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import with_each_text
+from orkas_host.base.masking import map_strings
 from orkas_host.connectors import resource_tools
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.resolved import Streams
 from orkas_host.connectors.tool_list import Definition, ToolList
-from orkas_host.safety.sanitize import cleaned_text, is_shallow
+from orkas_host.safety.sanitize import is_shallow, sanitize_text
 
 MAX_TOOLS = 20_000
 MAX_PAGES = 5_000
@@ -71,8 +71,10 @@ class McpSession:
         own, extra = {tool["name"]: tool for tool in listed}, resource_tools.definitions(capabilities)
         others = {name: tool for name, tool in extra.items() if name not in own}
         self._resource_tools = set(others)
-        tools = {name: _cleaned(tool) for name, tool in (own | others).items() if self._config.offers(name)}
-        return ToolList(tools, cleaned_text(self.client.instructions or ""))
+        tools = {
+            name: _cleaned(tool) for name, tool in (own | others).items() if self._config.allows_tool(name)
+        }
+        return ToolList(tools, sanitize_text(self.client.instructions or ""))
 
     async def has_expired(self) -> bool:
         """Return whether the server has dropped the session. The SDK assumes so on any 404, even a tool's."""
@@ -118,7 +120,7 @@ class McpSession:
         if isinstance(message, types.ToolListChangedNotification):
             self.has_new_tools = True
         elif isinstance(message, types.LoggingMessageNotification):
-            self._log.hear(f"{message.params.level}: {message.params.data}")
+            self._log.add_output(f"{message.params.level}: {message.params.data}")
 
 
 class _WatchedStream(ObjectReceiveStream[Any]):
@@ -162,13 +164,13 @@ class _LenientDispatcher(JSONRPCDispatcher[Any]):
             if name.strip() and name.isprintable() and is_shallow(tool):
                 yield tool
             else:
-                self._log.hear(f"The tool {tool.get('name')!r} is left out, since it is not valid MCP.")
+                self._log.add_output(f"The tool {tool.get('name')!r} is left out, since it is not valid MCP.")
 
 
 def _cleaned(tool: Definition) -> Definition:
     """Sanitize a definition, except the tool's name and its fields' names, by which it is called."""
     return {
-        field: value if field == "name" else with_each_text(cleaned_text, value)
+        field: value if field == "name" else map_strings(sanitize_text, value)
         for field, value in tool.items()
     }
 

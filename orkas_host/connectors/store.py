@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass, field, replace
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM, name_from
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX, name_from
 from orkas_host.base.text import did_you_mean
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
-from orkas_host.connectors.display import described
-from orkas_host.safety.permissions.allow_lists import AllowLists, admits
+from orkas_host.connectors.display import describe_config
+from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
 
@@ -54,7 +54,7 @@ class StoredConnector:
 class Connector:
     id: str
     revision: str
-    saved: StoredConnector
+    stored: StoredConnector
 
 
 class Connectors:
@@ -78,7 +78,9 @@ class Connectors:
             message = f"{name} is not on this agent's allow-list, which the user sets with `orkas agent`."
             raise OrkasError("not_allowed", message)
         known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."
-        hint = did_you_mean(name, [*entries, *(id.removeprefix(CUSTOM) for id in entries)], known)
+        hint = did_you_mean(
+            name, [*entries, *(id.removeprefix(CUSTOM_CONNECTOR_PREFIX) for id in entries)], known
+        )
         raise OrkasError("unknown_connector", f"There is no connector {name!r}. {hint}")
 
     def summary(self, id: str) -> ConnectorSummary | None:
@@ -100,22 +102,27 @@ class Connectors:
         self, id: str, change: Callable[[StoredConnector | None], StoredConnector]
     ) -> Connector | None:
         """Change a connector under the vault's lock, so that no change is lost, and return the old one."""
-        with self.vault.changing() as transaction:
-            old = self.readable(id)
-            self.put(transaction, id, change(old.saved if old else None))
+        with self.vault.transaction() as transaction:
+            old = self.get_unless_damaged(id)
+            self.put(transaction, id, change(old.stored if old else None))
         return old
 
     def put(
         self, transaction: VaultTransaction, id: str, saved: StoredConnector, *, enabled: bool | None = None
     ) -> None:
         """Store a connector. If its config is the same, the revision stays, and so do the grants."""
-        old, config = self.readable(id) if _PREFIX + id in transaction.entries else None, saved.config
-        revision, earlier = os.urandom(4).hex(), dict(old.saved.earlier if old else {})
-        if old and old.saved.config == config:
+        old, config = (
+            self.get_unless_damaged(id) if _PREFIX + id in transaction.entries else None,
+            saved.config,
+        )
+        revision, earlier = os.urandom(4).hex(), dict(old.stored.earlier if old else {})
+        if old and old.stored.config == config:
             revision = old.revision
         elif old:
-            earlier = dict([*earlier.items(), (old.revision, described(old.saved.config))][-KEPT_REVISIONS:])
-        if not old or old.saved.config.url != config.url or old.saved.config.oauth != config.oauth:
+            earlier = dict(
+                [*earlier.items(), (old.revision, describe_config(old.stored.config))][-KEPT_REVISIONS:]
+            )
+        if not old or old.stored.config.url != config.url or old.stored.config.oauth != config.oauth:
             transaction.delete(LOGIN_PREFIX + id)
         entry = transaction.entries.get(_PREFIX + id)
         state = entry.about["state"] if entry and enabled is None else _state(enabled is not False)
@@ -124,23 +131,23 @@ class Connectors:
         transaction.put(_PREFIX + id, fields, secrets_of(config), state=state, **about)
 
     def set_enabled(self, name: str, *, enabled: bool) -> str:
-        with self.vault.changing() as transaction:
+        with self.vault.transaction() as transaction:
             id = self.find(name).id
-            transaction.tell(_PREFIX + id, state=_state(enabled))
+            transaction.update_metadata(_PREFIX + id, state=_state(enabled))
         return id
 
     def delete(self, id: str) -> None:
-        with self.vault.changing() as transaction:
+        with self.vault.transaction() as transaction:
             transaction.delete(_PREFIX + id, LOGIN_PREFIX + id)
 
     def _allowed(self) -> dict[str, VaultEntry]:
         entries = self.vault.entries(_PREFIX)
         for agent in self._restricted_agents:
-            if (patterns := AllowLists(self.folders).of(agent).connectors) is not None:
-                entries = {id: entries[id] for id in entries if admits(patterns, names_for(id))}
+            if (patterns := AllowLists(self.folders).for_agent(agent).connectors) is not None:
+                entries = {id: entries[id] for id in entries if list_allows(patterns, names_for(id))}
         return entries
 
-    def readable(self, id: str) -> Connector | None:
+    def get_unless_damaged(self, id: str) -> Connector | None:
         """Return None for a damaged entry too, so that adding the connector again repairs it."""
         try:
             return self.get(id)
@@ -152,18 +159,18 @@ class Connectors:
 
 def names_for(id: str) -> tuple[str, ...]:
     """Return the names that rules match it by. Allowing the catalogue's `git` must not allow `custom-git`."""
-    short = id.removeprefix(CUSTOM)
-    return (id,) if short in catalogue.offers() else (id, short)
+    short = id.removeprefix(CUSTOM_CONNECTOR_PREFIX)
+    return (id,) if short in catalogue.catalogue_entries() else (id, short)
 
 
 def custom_id(name: str) -> str:
-    if (id := _with_custom_prefix(name)) == CUSTOM:
+    if (id := _with_custom_prefix(name)) == CUSTOM_CONNECTOR_PREFIX:
         raise OrkasError("bad_name", f"{name!r} cannot name a connector. Use letters, digits and '-'.")
     return id
 
 
 def _with_custom_prefix(name: str) -> str:
-    return CUSTOM + name_from(name.lower().removeprefix(CUSTOM))
+    return CUSTOM_CONNECTOR_PREFIX + name_from(name.lower().removeprefix(CUSTOM_CONNECTOR_PREFIX))
 
 
 def _summary(id: str, about: Mapping[str, str]) -> ConnectorSummary:
@@ -183,6 +190,8 @@ def save(
     def replacing(old: StoredConnector | None) -> StoredConnector:
         if old is None:
             return StoredConnector(config, search_path)
-        return replace(old, config=placeholders.keeping_values(config, old.config), search_path=search_path)
+        return replace(
+            old, config=placeholders.with_stored_values(config, old.config), search_path=search_path
+        )
 
     return connectors.change(id, replacing), connectors.open(id)

@@ -35,7 +35,7 @@ class VaultTokenStore:
 
     async def clear(self) -> None:
         def delete() -> None:
-            with self._connectors.vault.changing() as transaction:
+            with self._connectors.vault.transaction() as transaction:
                 transaction.delete(LOGIN_PREFIX + self._id)
 
         await run_sync(delete)
@@ -46,7 +46,7 @@ class VaultTokenStore:
         return {key: item for key, item in stored.items() if item[1] is None or item[1] > time.time()}
 
     def _replace(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        with self._connectors.vault.changing() as transaction:
+        with self._connectors.vault.transaction() as transaction:
             stored = self._read()
             if stored.pop(key, [None])[0] != expected:
                 return False

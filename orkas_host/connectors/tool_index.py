@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator, Mapping
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM
-from orkas_host.connectors.tool_list import Definition, ToolList, file_of
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.connectors.tool_list import Definition, ToolList, tool_list_path
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Index, Passage
 from orkas_host.search.tokenizer import words_in_name
@@ -31,7 +31,7 @@ class ToolIndex:
     ) -> list[ToolMatch]:
         def search() -> list[ToolMatch]:
             stored = self._index.versions()
-            others = {id: stored[id] for id in stored if file_of(self._folders, id).exists()}
+            others = {id: stored[id] for id in stored if tool_list_path(self._folders, id).exists()}
             versions = others | {id: _version_of(tool_list) for id, tool_list in tool_lists.items()}
             self._index.sync(versions, lambda id: _passages(id, tool_lists.get(id)), SearchOptions())
             hits = self._index.search(words_in_name(query), limit, options, tool_lists.__contains__)
@@ -39,7 +39,7 @@ class ToolIndex:
             return [(id, tool) for id, tool in found if tool]
 
         with self._lock:
-            return self._index.attempt(search)
+            return self._index.run_with_recovery(search)
 
     def close(self) -> None:
         with self._lock:
@@ -52,7 +52,9 @@ def _version_of(tool_list: ToolList) -> str:
 
 def _passages(id: str, tool_list: ToolList | None) -> Iterator[Passage]:
     for name, tool in tool_list.tools.items() if tool_list else ():
-        keywords = " ".join([id.removeprefix(CUSTOM), *tool["inputSchema"].get("properties", ())])
+        keywords = " ".join(
+            [id.removeprefix(CUSTOM_CONNECTOR_PREFIX), *tool["inputSchema"].get("properties", ())]
+        )
         description = f"{tool.get('title', '')} {tool.get('description', '')}".strip()
         title = words_in_name(name).replace("_", " ")
         yield Passage(title, description, words_in_name(keywords), description, json.dumps(name))

@@ -34,21 +34,21 @@ class ToolList:
         return self.tools[tool].get("annotations", {}).get("destructiveHint") is True
 
 
-def cached(folders: Folders, id: str, revision: str) -> ToolList | None:
+def stored_tool_list(folders: Folders, id: str, revision: str) -> ToolList | None:
     def parse(fields: dict[str, Any]) -> ToolList | None:
         tool_list = ToolList(expect(dict, fields["tools"]), expect(str, fields["instructions"]))
         return tool_list if fields["revision"] == revision else None
 
     with suppress(OSError, OrkasError):
-        return read_stored(file_of(folders, id), FORMAT, parse)
+        return read_stored(tool_list_path(folders, id), FORMAT, parse)
     return None
 
 
 def store_tool_list(folders: Folders, id: str, revision: str, tool_list: ToolList) -> None:
-    if tool_list != cached(folders, id, revision):
+    if tool_list != stored_tool_list(folders, id, revision):
         with suppress(OSError):
             fields = {"revision": revision, "tools": tool_list.tools, "instructions": tool_list.instructions}
-            write_stored(file_of(folders, id), FORMAT, fields)
+            write_stored(tool_list_path(folders, id), FORMAT, fields)
 
 
 def description_of(tool: Definition) -> str:
@@ -56,7 +56,7 @@ def description_of(tool: Definition) -> str:
     return " ".join(tool.get("description", "").split())
 
 
-def file_of(folders: Folders, id: str) -> Path:
+def tool_list_path(folders: Folders, id: str) -> Path:
     return folders.tool_lists / f"{id}.json"
 
 

@@ -9,39 +9,39 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.catalogue import bundled_folders
-from orkas_host.connectors.config import ConnectorConfig, checked
+from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.store import custom_id
-from orkas_host.connectors.working_directory import anchored, run_outside_workspace
+from orkas_host.connectors.working_directory import run_outside_workspace, with_working_directory
 
 
-def local(
+def local_config(
     name: str, config: ConnectorConfig, folder: Path, *, is_from_catalogue: bool
 ) -> tuple[str, ConnectorConfig]:
     """Return a local server's id and config. For a catalogue entry, the given words follow its command."""
     if not is_from_catalogue:
-        return custom_id(name), anchored(checked(config), folder)
+        return custom_id(name), with_working_directory(validate_config(config), folder)
     config = replace(config, command=(*catalogue.catalogue_entry(name).command, *config.command))
     if config.command[0] == "npx" and not config.folder:  # An `.npmrc` could lead it to another registry.
         config = run_outside_workspace(config)
-    return name, anchored(checked(config), folder)
+    return name, with_working_directory(validate_config(config), folder)
 
 
-def variable(text: str) -> tuple[str, str]:
+def parse_variable(text: str) -> tuple[str, str]:
     name, is_given, value = text.partition("=")
     if not (is_given or (name.isidentifier() and len(name) < 64 and name in (name.upper(), name.lower()))):
         raise OrkasError("usage", "A variable is NAME=VALUE, or its name alone.")
-    return name.strip(), placeholders.braced(value) if is_given else f"${{{name}}}"
+    return name.strip(), placeholders.add_braces(value) if is_given else f"${{{name}}}"
 
 
-def header(text: str) -> tuple[str, str]:
+def parse_header(text: str) -> tuple[str, str]:
     name, has_colon, value = text.partition(":")
     if not has_colon:
         raise OrkasError("usage", "A header is 'Name: value'.")
-    return name.strip(), placeholders.braced(value.strip())
+    return name.strip(), placeholders.add_braces(value.strip())
 
 
-def advice(id: str, config: ConnectorConfig) -> Iterator[str]:
-    for name in placeholders.needed_by(config):
+def config_warnings(id: str, config: ConnectorConfig) -> Iterator[str]:
+    for name in placeholders.required_placeholders(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
     for path in (os.path.expanduser(word) for word in config.command[1:] if word.startswith(("/", "~/"))):
         is_in_home = os.path.dirname(path).startswith(str(Path.home()))

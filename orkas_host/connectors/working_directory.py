@@ -7,12 +7,12 @@ from pathlib import Path
 
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
-from orkas_host.connectors.placeholders import needed_by
+from orkas_host.connectors.placeholders import required_placeholders
 
 _NPM_RUNNERS = frozenset({"bunx", "npm", "npx", "pnpm", "pnpx"})
 
 
-def anchored(config: ConnectorConfig, folder: Path) -> ConnectorConfig:
+def with_working_directory(config: ConnectorConfig, folder: Path) -> ConnectorConfig:
     """Set the config's folder. `folder` is where the command was typed, or the project that configures it."""
     if config.folder:
         is_relative = not config.folder.startswith(("/", "~", "${"))
@@ -20,7 +20,7 @@ def anchored(config: ConnectorConfig, folder: Path) -> ConnectorConfig:
     if any(os.path.isfile(folder / file) for file in _relative_files(config.command)):
         return replace(config, folder=str(folder))
     takes_variables = any("${" in value for value in config.env.values())
-    has_secrets = secrets_of(config) or needed_by(config) or config.allow or takes_variables
+    has_secrets = secrets_of(config) or required_placeholders(config) or config.allow or takes_variables
     if has_secrets and _takes_code_from_its_folder(config.command):
         return run_outside_workspace(config)
     return config

@@ -4,7 +4,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from orkas_bridge.tokens import is_secret, new_secret
+from orkas_bridge.tokens import matches_secret, new_secret
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -52,7 +52,7 @@ class AuthMiddleware:
         own = f"http://{headers.get('host')}"
         if headers.get("host") not in self._hosts or headers.get("origin", own) != own:
             return PlainTextResponse("The console answers only its own page.", 403)
-        if self._ticket and is_secret(first, self._ticket):
+        if self._ticket and matches_secret(first, self._ticket):
             self._ticket = None
             return RedirectResponse(f"/{self.key}/", 303)
-        return None if is_secret(first, self.key) else PlainTextResponse(_NO_KEY, 403)
+        return None if matches_secret(first, self.key) else PlainTextResponse(_NO_KEY, 403)

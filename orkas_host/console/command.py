@@ -9,7 +9,7 @@ import click
 from orkas_host.base.folders import Folders
 from orkas_host.operations.console import prepare
 from orkas_host.safety.process.spawn import open_browser
-from orkas_host.safety.vault.keys import without_passphrases
+from orkas_host.safety.vault.keys import environment_without_passphrases
 
 
 @click.command()
@@ -33,11 +33,11 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
     from orkas_host.console.auth import AuthMiddleware
     from orkas_host.console.server import serve
 
-    prepare(folders := Folders.of_user())
+    prepare(folders := Folders.for_user())
     with socket.create_server(("127.0.0.1", port)) as listener:
         auth = AuthMiddleware(listener.getsockname()[1])
         click.echo(json.dumps({"url": auth.url}) if as_json else auth.url)
         click.echo("The console is open until Ctrl-C.", err=True)
         if not no_open:
-            open_browser(auth.new_ticket(), without_passphrases())
+            open_browser(auth.new_ticket(), environment_without_passphrases())
         serve(folders, workspace, listener, auth)

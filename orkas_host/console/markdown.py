@@ -13,7 +13,7 @@ Node = str | list["Node"]
 _parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"]).disable("reference")
 
 
-def tree_of(text: str) -> Node:
+def markdown_tree(text: str) -> Node:
     """Parse Markdown into nodes. Secrets are masked first, since parsing could split one."""
     if len(text := masked(text)) > MAX_CHARACTERS:
         return ["pre", text]

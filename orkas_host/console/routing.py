@@ -18,11 +18,11 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.diagnostics import write_diagnostic
+from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import masked, with_each_text
-from orkas_host.base.text import inert
+from orkas_host.base.masking import map_strings, masked
+from orkas_host.base.text import escape_controls
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.vault.store import Vault
@@ -139,15 +139,15 @@ async def _parse_request(request: Request, schema: type) -> dict[str, Any]:
 
 def _failure(context: RequestContext, error: Exception) -> Any:
     if isinstance(error, OrkasError | SkillError | OSError):
-        return {"error": {"code": code_of(error), "message": describe(error)}}
-    note(context.folders, "client", "".join(traceback.format_exception(error)))
+        return {"error": {"code": code_of(error), "message": describe_error(error)}}
+    write_diagnostic(context.folders, "client", "".join(traceback.format_exception(error)))
     return {"error": {"code": "internal", "message": f"The console has failed. See {context.folders.logs}."}}
 
 
 def as_shown(text: str) -> str:
     """Mask secrets, and escape the characters that could reorder the text around them."""
-    return inert(text if isinstance(text, Name) else masked(text))
+    return escape_controls(text if isinstance(text, Name) else masked(text))
 
 
 def _as_json(fields: object) -> str:
-    return json.dumps(with_each_text(as_shown, fields), default=lambda path: as_shown(os.fspath(path)))
+    return json.dumps(map_strings(as_shown, fields), default=lambda path: as_shown(os.fspath(path)))

@@ -7,7 +7,7 @@ from orkas_host.engine.events import Compacted, Compacting, Noted, Replied, Step
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.model import Message, Provider, ProviderError
 from orkas_host.engine.state import Journal
-from orkas_host.engine.tokens import size_of
+from orkas_host.engine.tokens import estimate_tokens
 
 TAIL_SHARE = 0.2
 """This share of the window is kept word for word, unless the last step is longer."""
@@ -30,8 +30,10 @@ async def compact(journal: Journal, provider: Provider, threshold: float) -> Non
     """Summarize older messages for as long as the conversation fills `threshold` of the window."""
     state, window = journal.state, await provider.window()
     while state.tokens >= threshold * window:
-        scale = state.tokens / state.estimated
-        count = _count_to_summarize(state.messages, int(window / scale), threshold, size_of(state.briefing))
+        scale = state.tokens / state.estimated_tokens
+        count = _count_to_summarize(
+            state.messages, int(window / scale), threshold, estimate_tokens(state.briefing)
+        )
         if not count:
             return
         journal.add(Noted("Summing up the conversation so far, to make room."))

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
-from orkas_host.base.paths import is_within, lineage
-from orkas_host.safety.guard.repos import checkout_of
+from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 
@@ -25,8 +25,8 @@ def instructions_for(folders: Folders, run: Run, names: Sequence[str], limit: in
 
 def _project_files(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:
     """Yield the project's files. Links are checked, or a repo could send any file to the provider."""
-    top = checkout_of(str(run.workspace)) or str(run.workspace)
-    for folder in reversed([path for path in lineage(str(run.workspace)) if is_within(path, top)]):
+    top = find_checkout(str(run.workspace)) or str(run.workspace)
+    for folder in reversed([path for path in path_and_parents(str(run.workspace)) if is_within(path, top)]):
         for real in (os.path.realpath(f"{folder}/{name}") for name in names):
             is_text = real.lower().endswith(".md") or os.path.basename(real) in names
             is_readable = is_within(real, top) and is_text and os.path.isfile(real)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.engine.events import Image
-from orkas_host.engine.tokens import fitting, tokens_in
+from orkas_host.engine.tokens import fitting_length, tokens_in
 from orkas_host.engine.tools import ToolResult
 
 MAX_IMAGES = 4
@@ -19,7 +19,7 @@ MAX_PIXELS = 60_000_000
 MAX_PNG_BYTES = 400_000
 
 
-def fitted(result: ToolResult, tokens: int, outputs: Path) -> ToolResult:
+def fit_result(result: ToolResult, tokens: int, outputs: Path) -> ToolResult:
     texts, images = [], list[Image]()
     for block in result.content:
         if block["type"] == "image" and len(images) < MAX_IMAGES and (image := _reencoded(block["data"])):
@@ -40,7 +40,7 @@ def truncate_to_file(text: str, tokens: int, outputs: Path) -> str:
         "w", encoding="utf-8", errors="replace", dir=outputs, prefix="result-", suffix=".txt", delete=False
     ) as file:
         file.write(text)
-    head, tail = fitting(text, tokens // 2), fitting(text[-tokens:][::-1], tokens // 4)
+    head, tail = fitting_length(text, tokens // 2), fitting_length(text[-tokens:][::-1], tokens // 4)
     gap = f"[... all {len(text):,} characters are saved in {file.name} ...]"
     return f"{text[:head]}\n{gap}\n{text[len(text) - tail :]}"
 

@@ -7,7 +7,7 @@ from orkas_host.context.results import truncate_to_file
 from orkas_host.engine.events import Shortened
 from orkas_host.engine.model import Message
 from orkas_host.engine.state import Journal
-from orkas_host.engine.tokens import size_of, tokens_in
+from orkas_host.engine.tokens import estimate_tokens, tokens_in
 
 KEPT_SHARE = 1 / 8
 """Each shortened text keeps this share of the window."""
@@ -16,7 +16,7 @@ KEPT_SHARE = 1 / 8
 def shorten_to_fit(journal: Journal, window: int, outputs: Path) -> bool:
     """Shorten the longest texts until the conversation fits. Return whether any was shortened."""
     state, kept = journal.state, int(KEPT_SHARE * window)
-    if state.tokens < window or size_of(state.briefing) + kept >= window:
+    if state.tokens < window or estimate_tokens(state.briefing) + kept >= window:
         return False
     longest = sorted((item for item in _parts(state.messages) if item[0] > 2 * kept), reverse=True)
     for _, message, part, text in longest:

@@ -20,16 +20,16 @@ FORMAT = 1
 _EVENT_TYPES: dict[str, type[Event]] = {kind.type: kind for kind in get_args(Event)}
 
 
-def fields_of(event: Event) -> dict[str, Any]:
+def event_to_fields(event: Event) -> dict[str, Any]:
     return {"type": event.type, **asdict(event)}
 
 
-def event_in(fields: dict[str, Any]) -> Event:
+def event_from_fields(fields: dict[str, Any]) -> Event:
     values = {name: value for name, value in fields.items() if name not in ("type", "at", "format")}
     return parse_as(_EVENT_TYPES[fields["type"]], values)
 
 
-def line_of(event: Logged) -> bytes:
+def encode_event(event: Logged) -> bytes:
     stamps = {"at": round(time.time(), 3)} | ({"format": FORMAT} if isinstance(event, Opened) else {})
     return json.dumps({"type": event.type, **vars(event), **stamps}, default=vars).encode() + b"\n"
 
@@ -62,7 +62,7 @@ def parse_line(line: bytes, path: Path, where: str) -> tuple[Logged, float]:
     try:
         if (fields := json.loads(line)).get("format", FORMAT) > FORMAT:
             raise OrkasError("newer_format", f"{path} was written by a newer orkas-host. Upgrade to read it.")
-        if not isinstance(event := event_in(fields), Logged):
+        if not isinstance(event := event_from_fields(fields), Logged):
             raise ValueError(event.type)
         return event, float(fields.get("at", 0))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -84,7 +84,7 @@ class LogWriter:
             raise
 
     def append(self, event: Logged) -> None:
-        rest = line = line_of(event)
+        rest = line = encode_event(event)
         try:
             while rest:  # A full disk first shows as a short write.
                 rest = rest[os.write(self._file, rest) :]

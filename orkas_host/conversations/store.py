@@ -8,13 +8,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import TypeVar
 
-from orkas_host.base.atomic import delete, make_durable, staged
-from orkas_host.base.errors import OrkasError, describe
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.atomic import delete_tree, fsync_folder, staging_folder
+from orkas_host.base.errors import OrkasError, describe_error
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import is_locked
-from orkas_host.base.names import plain_name
-from orkas_host.base.text import count, shorten
-from orkas_host.conversations.log import LogWriter, line_of, parse_line, read_log
+from orkas_host.base.names import actor_folder_name
+from orkas_host.base.text import pluralize, shorten
+from orkas_host.conversations.log import LogWriter, encode_event, parse_line, read_log
 from orkas_host.engine import events as e
 from orkas_host.safety.permissions.approvals import Approvals
 
@@ -41,22 +41,22 @@ class ConversationStore:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
 
-    def log_of(self, id: str) -> Path:
+    def log_path(self, id: str) -> Path:
         return self._folders.conversations / id / _LOG
 
-    def outputs_of(self, id: str, actor: str = e.LEAD) -> Path:
+    def outputs_folder(self, id: str, actor: str = e.LEAD) -> Path:
         """Return the folder for an actor's outputs. The lead's folder contains those of the others."""
-        return self._folders.conversations / id / "outputs" / f"@{plain_name(actor)}".rstrip("@")
+        return self._folders.conversations / id / "outputs" / f"@{actor_folder_name(actor)}".rstrip("@")
 
     def ids(self) -> list[str]:
         """Return all ids, the most recently changed first."""
         logs = self._folders.conversations.glob(f"*/{_LOG}")
         return [log.parent.name for log in sorted(logs, key=os.path.getmtime, reverse=True)]
 
-    def under_way(self) -> list[str]:
+    def active_ids(self) -> list[str]:
         """Return the ids of the conversations that a host has open, or that wait for an approval."""
         waiting = self._waiting()
-        return [id for id in self.ids() if id in waiting or is_locked(self.log_of(id))]
+        return [id for id in self.ids() if id in waiting or is_locked(self.log_path(id))]
 
     def find(self, prefix: str) -> str:
         """Return the one id that starts with `prefix`."""
@@ -68,9 +68,9 @@ class ConversationStore:
         return found[0].parent.name
 
     def events(self, id: str) -> Iterator[e.Logged]:
-        events = read_log(self.log_of(id))
+        events = read_log(self.log_path(id))
         if not isinstance(first := next(events, None), e.Opened):
-            raise OrkasError("damaged_state", f"{self.log_of(id)} is damaged: its first line is missing.")
+            raise OrkasError("damaged_state", f"{self.log_path(id)} is damaged: its first line is missing.")
         yield first
         yield from events
 
@@ -81,7 +81,7 @@ class ConversationStore:
             try:
                 found.append(self._summary(id, waiting))
             except (OrkasError, OSError) as error:
-                problems.append(describe(error))
+                problems.append(describe_error(error))
         return found, problems
 
     def summary(self, id: str) -> ConversationSummary:
@@ -89,13 +89,13 @@ class ConversationStore:
 
     def create(self, opened: e.Opened, lines: Iterable[bytes] = ()) -> str:
         id = os.urandom(4).hex()
-        with staged(self._folders) as staging:
+        with staging_folder(self._folders) as staging:
             with open(os.open(staging / _LOG, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as log:
-                log.writelines([line_of(opened), *lines])
+                log.writelines([encode_event(opened), *lines])
                 log.flush()
                 os.fsync(log.fileno())
-            staging.rename(private(self._folders.conversations) / id)
-        make_durable(self._folders.conversations)
+            staging.rename(ensure_private_folder(self._folders.conversations) / id)
+        fsync_folder(self._folders.conversations)
         return id
 
     def fork(self, id: str, turns: int | None) -> str:
@@ -105,26 +105,26 @@ class ConversationStore:
         turn_ends = (isinstance(event, e.Finished) and not event.goes_on for event in events)
         ends = [0, *(number for number, is_end in enumerate(turn_ends, 1) if is_end)]
         if turns is not None and turns >= len(ends):
-            finished = count(len(ends) - 1, "turn")
+            finished = pluralize(len(ends) - 1, "turn")
             raise OrkasError("no_such_turn", f"The conversation {id} has finished only {finished}.")
         end = ends[-1 if turns is None else turns]
         kept = [*events[:end], *takewhile(lambda each: isinstance(each, e.Moved | e.Undone), events[end:])]
         added: list[e.Logged] = [each for each in events[len(kept) :] if isinstance(each, e.Moved)]
         added += _notices_for_running_jobs(kept)
-        with self.log_of(id).open("rb") as lines:
-            copied = [*islice(lines, 1, len(kept) + 1), *map(line_of, added)]
+        with self.log_path(id).open("rb") as lines:
+            copied = [*islice(lines, 1, len(kept) + 1), *map(encode_event, added)]
         return self.create(replace(opened, ancestors=(*opened.ancestors, id)), copied)
 
     def remove(self, id: str) -> None:
         from orkas_host.conversations.checkpoints.database import remove_checkpoints
 
-        writer = LogWriter(self.log_of(id))
+        writer = LogWriter(self.log_path(id))
         try:
             Approvals(self._folders).withdraw(id)
-            self.log_of(id).unlink()
-            delete(self.log_of(id).parent)
+            self.log_path(id).unlink()
+            delete_tree(self.log_path(id).parent)
             for temp in self._folders.script_temps.glob(f"{id}*"):
-                delete(temp)
+                delete_tree(temp)
         finally:
             writer.close()
         remove_checkpoints(self._folders, id)  # This comes last, since it needs room on the disk.
@@ -136,7 +136,7 @@ class ConversationStore:
         opened = next(events := self.events(id))
         assert isinstance(opened, e.Opened)
         title = next((event.text for event in events if isinstance(event, e.Told)), "")
-        log = self.log_of(id)
+        log = self.log_path(id)
         unfinished = "waiting" if id in waiting else "running" if is_locked(log) else "interrupted"
         title = shorten(" ".join(title[: 2 * MAX_TITLE].split()), MAX_TITLE)
         with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -145,7 +145,7 @@ class ConversationStore:
         return ConversationSummary(id, opened.agent, location.workspace, title, status, log.stat().st_mtime)
 
 
-def check_length(message: str) -> None:
+def check_message_length(message: str) -> None:
     if len(message) > MAX_MESSAGE:
         raise OrkasError("too_long", f"A message has up to {MAX_MESSAGE:,} characters. Put it in a file.")
 

@@ -15,7 +15,7 @@ def may_have_moved(old: str, inode: int, new: str) -> bool:
     return not os.path.isdir(old) or os.path.realpath(old) == new or inode_of(new) == inode != inode_of(old)
 
 
-def workspace_gone(id: str, workspace: str) -> OrkasError:
+def missing_workspace_error(id: str, workspace: str) -> OrkasError:
     return OrkasError(
         "bad_workspace",
         f"The workspace of the conversation {id}, {workspace}, is no longer there. "

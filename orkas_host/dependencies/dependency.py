@@ -38,7 +38,7 @@ class Dependency(NamedTuple):
         return {"name": self.name, "kind": self.kind, "guess": self.is_guess}
 
     @property
-    def typed(self) -> str:
+    def requirement(self) -> str:
         """Spell it as `pkg deps --add` takes it."""
         return f"{NPM if self.kind == 'node' else ''}{self.name}{self.suffix}"
 

@@ -28,8 +28,8 @@ class EnvironmentOwner(NamedTuple):
     origin: str
 
     @classmethod
-    def of(cls, skill: Skill[Tier]) -> "EnvironmentOwner":
-        return cls(skill.shelf.label, skill.place, skill.shelf.origin)
+    def for_skill(cls, skill: Skill[Tier]) -> "EnvironmentOwner":
+        return cls(skill.source.label, skill.place, skill.source.origin)
 
     def folder(self, folders: Folders) -> Path:
         digest = hashlib.sha256(ascii(tuple(self)).encode()).hexdigest()[:12]
@@ -64,7 +64,7 @@ def read_environment(folders: Folders, owner: EnvironmentOwner) -> SkillEnvironm
 
 def runtime_with(skill: Skill[Tier], environment: SkillEnvironment | None) -> Runtime | None:
     """Return what the skill's code runs with: its own environment, before its package's."""
-    runtime = skill.shelf.runtime
+    runtime = skill.source.runtime
     if environment is None:
         return runtime
     built = Path(environment.path)

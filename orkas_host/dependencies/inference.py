@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
 from orkas_host.dependencies.install_lines import install_lines
 from orkas_host.dependencies.package_names import PackageNames, is_large
 from orkas_host.dependencies.programs import program_behind, programs_called
-from orkas_host.safety.guard.repos import entries_in, subfolders
+from orkas_host.safety.guard.repos import list_entries, subfolders
 from orkas_host.safety.sandbox.paths import exists
 from orkas_skills.skill import Skill, Tier
 
@@ -33,11 +33,11 @@ _SECRET = re.compile(
 )
 
 
-class SkillNeeds:
+class DependencyInference:
     def __init__(self, skill: Skill[Tier]) -> None:
         self._skill = skill
         self._folder = str(skill.folder)
-        runtime = skill.shelf.runtime
+        runtime = skill.source.runtime
         self.declared = [*filter(None, map(parse, runtime.declared_for(skill.place) if runtime else ()))]
 
     def all(self) -> list[Dependency]:
@@ -66,7 +66,7 @@ class SkillNeeds:
             eager += [other for other in others if other.key in listed]
         return eager
 
-    def vetted(self, package: Dependency) -> Dependency:
+    def mark_if_guess(self, package: Dependency) -> Dependency:
         """Mark a name that a script has printed as a guess, unless the skill's text or the mapping has it."""
         is_known = self._names.knows(package) or self._names_in_all_files.knows(package)
         return package._replace(is_guess=not is_known)
@@ -91,7 +91,7 @@ class SkillNeeds:
     @cached_property
     def _modules_nearby(self) -> frozenset[str]:
         """Scripts reach shared code by changing `sys.path`, and that must not be taken for a package."""
-        source = self._skill.shelf
+        source = self._skill.source
         return _module_names(str(source.root)) if source.origin else _module_names.__wrapped__(self._folder)
 
     @cached_property
@@ -110,7 +110,9 @@ class SkillNeeds:
 
     def _from_scripts(self) -> Iterator[Dependency]:
         for path, text in self._scripts.items():
-            above = [each for each in lineage(os.path.dirname(path)) if is_within(each, self._folder)]
+            above = [
+                each for each in path_and_parents(os.path.dirname(path)) if is_within(each, self._folder)
+            ]
             required = (each for each in imports_in(path, text) if not each.is_optional)
             yield from self.packages_for(required, *above)
 
@@ -140,7 +142,7 @@ class SkillNeeds:
 
     def _secrets(self) -> Iterator[Dependency]:
         """Yield the secrets that the scripts read, if the skill is a package's: no other can be given one."""
-        texts = self._scripts.values() if self._skill.shelf.origin else ()
+        texts = self._scripts.values() if self._skill.source.origin else ()
         return (Dependency("secret", name) for text in texts for name in _secrets_read_in(text))
 
 
@@ -194,7 +196,7 @@ def _files_in(top: str, left_out: re.Pattern[str] = re.compile(r"\..*|node_modul
 
 
 def _holds_modules(folder: str) -> bool:
-    return any(each.name.endswith(".py") for each in entries_in(folder))
+    return any(each.name.endswith(".py") for each in list_entries(folder))
 
 
 @lru_cache(maxsize=8)

@@ -20,11 +20,11 @@ _UNCONFINED = (
 )
 
 
-def on_builds(backend: Backend) -> str:
+def describe_build_sandbox(backend: Backend) -> str:
     return _UNCONFINED if backend is UNCONFINED else _CONFINED
 
 
-def on_packages(packages: Iterable[Dependency]) -> Iterator[str]:
+def describe_packages(packages: Iterable[Dependency]) -> Iterator[str]:
     packages = list(packages)
     for kind, title in (("python", "Python"), ("node", "npm")):
         certain = [each.name + each.suffix for each in packages if each.kind == kind and not each.is_guess]
@@ -32,30 +32,35 @@ def on_packages(packages: Iterable[Dependency]) -> Iterator[str]:
             yield f"  {title}: {', '.join(certain)}"
     for each in (package for package in packages if package.is_guess):
         source = f", from the import of {each.module}" if each.module else ""
-        yield f"  A guess{source}: {each.typed}{'' if each.name == INTERPRETER else ' (check the name)'}"
+        warning = "" if each.name == INTERPRETER else " (check the name)"
+        yield f"  A guess{source}: {each.requirement}{warning}"
     if any(package.name == "playwright" for package in packages):
         yield f"    runs {BROWSER_STEP}"
 
 
-def on_the_users_part(skill: Skill[Tier], needs: Iterable[Dependency]) -> list[str]:
+def manual_setup_steps(skill: Skill[Tier], needs: Iterable[Dependency]) -> list[str]:
     """Return how the user provides each program and secret, which no build can."""
     needs = list(needs)
     programs = (how_to_install(dependency.name) for dependency in needs if dependency.kind == "program")
     secrets = (dependency.name for dependency in needs if dependency.kind == "secret")
-    commands = {name: ["orkas", "secret", "set", name, "--for", skill.shelf.label] for name in secrets}
+    commands = {name: ["orkas", "secret", "set", name, "--for", skill.source.label] for name in secrets}
     return [*dict.fromkeys(programs), *(f"{name}: {shlex.join(argv)}" for name, argv in commands.items())]
 
 
-def on_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[str]:
+def describe_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[str]:
     """Say what a skill still lacks, which is nothing if it is ready."""
-    names = [f"{each.typed} (a guess)" if each.is_guess else each.typed for each in unmet if each.is_package]
-    lines = [f"It may need {line}" for line in on_the_users_part(skill, unmet)]
+    names = [
+        f"{each.requirement} (a guess)" if each.is_guess else each.requirement
+        for each in unmet
+        if each.is_package
+    ]
+    lines = [f"It may need {line}" for line in manual_setup_steps(skill, unmet)]
     if packages := ", ".join(names):
         return [f"Not installed yet: {packages}. The first call that needs them asks the user.", *lines]
     return lines
 
 
-def on_newer_version(package: Dependency, version: str) -> str:
+def older_version_advice(package: Dependency, version: str) -> str:
     major, minor, *_ = *version.split("."), "0"
     bound = f"0.{minor}" if major == "0" else major
     return (
@@ -65,5 +70,5 @@ def on_newer_version(package: Dependency, version: str) -> str:
 
 
 def command_to_prepare(skill: Skill[Tier], *added: Dependency) -> str:
-    options = [word for addition in added for word in ("--add", addition.typed)]
-    return shlex.join(["orkas", "pkg", "deps", skill.shelf.label, "--skill", skill.name, *options])
+    options = [word for addition in added for word in ("--add", addition.requirement)]
+    return shlex.join(["orkas", "pkg", "deps", skill.source.label, "--skill", skill.name, *options])

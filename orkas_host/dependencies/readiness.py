@@ -24,12 +24,12 @@ class Readiness:
         self._secrets = secrets
         self._programs: dict[str, bool] = {}
 
-    def unmet_of_each(self, skills: Iterable[Skill[Tier]]) -> dict[str, list[Dependency]]:
+    def unmet_by_skill(self, skills: Iterable[Skill[Tier]]) -> dict[str, list[Dependency]]:
         """Return what each skill still lacks, by its key."""
         caches: dict[str, _DependencyCache] = {}
         unmet = {}
         for skill in skills:
-            if (label := skill.shelf.label) not in caches:
+            if (label := skill.source.label) not in caches:
                 caches[label] = _DependencyCache(self._folders, label)
             unmet[skill.key] = self.unmet(skill, caches[label].needs_of(skill))
         for cache in caches.values():
@@ -46,7 +46,7 @@ class Readiness:
         if dependency.is_package:
             return status.has(dependency)
         if dependency.kind == "secret":
-            return (status.skill.shelf.label, dependency.name) in self._secrets
+            return (status.skill.source.label, dependency.name) in self._secrets
         if dependency.name not in self._programs:
             self._programs[dependency.name] = status.has_program(dependency.name, self._path)
         return self._programs[dependency.name]
@@ -65,9 +65,9 @@ class _DependencyCache:
     def needs_of(self, skill: Skill[Tier]) -> list[Dependency]:
         key = _cache_key(skill)
         if (entry := self._entries.get(skill.place)) is None or entry[0] != key:
-            from orkas_host.dependencies.inference import SkillNeeds  # Slow to import.
+            from orkas_host.dependencies.inference import DependencyInference  # Slow to import.
 
-            entry = self._entries[skill.place] = [key, SkillNeeds(skill).all()]
+            entry = self._entries[skill.place] = [key, DependencyInference(skill).all()]
             self._has_changed = True
         return [Dependency(*each) for each in entry[1]]
 
@@ -82,8 +82,8 @@ class _DependencyCache:
 def _cache_key(skill: Skill[Tier]) -> str:
     """Return the cache key. A package's files change only with its state, and other skills' at any time."""
     key = f"{__version__} {skill.manifest.digest.hex()}"
-    if runtime := skill.shelf.runtime:
-        return f"{key} {skill.shelf.root.parent.name} {runtime.launchers.parent.name}"
+    if runtime := skill.source.runtime:
+        return f"{key} {skill.source.root.parent.name} {runtime.launchers.parent.name}"
     times = []
     for folder, _, files in os.walk(skill.folder):
         with suppress(OSError):

@@ -21,11 +21,11 @@ class SkillStatus:
     def __init__(self, folders: Folders, skill: Skill[Tier]) -> None:
         self.skill = skill
         self._folders = folders
-        stored = read_environment(folders, EnvironmentOwner.of(skill))
+        stored = read_environment(folders, EnvironmentOwner.for_skill(skill))
         self.environment = stored if stored and stored.is_intact else None
         self.runtime = runtime_with(skill, self.environment)
 
-    def again(self) -> "SkillStatus":
+    def refreshed(self) -> "SkillStatus":
         return SkillStatus(self._folders, self.skill)
 
     @cached_property
@@ -44,7 +44,7 @@ class SkillStatus:
 
     def has_exactly(self, package: Dependency) -> bool:
         """An extra or a version counts only if the environment was built with that very requirement."""
-        is_built = self.environment is not None and package.typed in self.environment.requirements
+        is_built = self.environment is not None and package.requirement in self.environment.requirements
         return is_built or (self.has(package) and not package.suffix)
 
     def has_program(self, name: str, path: str) -> bool:
@@ -54,7 +54,9 @@ class SkillStatus:
     def was_asked_for(self, package: Dependency) -> bool:
         """Return whether the skill's environment was built with this requirement, or has failed at it."""
         built = self.environment
-        return bool(built and (package.typed in built.requirements or package.typed in built.failed))
+        return bool(
+            built and (package.requirement in built.requirements or package.requirement in built.failed)
+        )
 
     def why_failed(self, package: Dependency) -> str | None:
         failed = self.environment.failed if self.environment else {}
@@ -94,7 +96,7 @@ class SkillStatus:
         from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
 
         with suppress(InvalidRequirement):
-            return Requirement(package.typed).specifier.contains(version, True)
+            return Requirement(package.requirement).specifier.contains(version, True)
         return True
 
     def _node_modules_in_copy(self) -> list[Path]:

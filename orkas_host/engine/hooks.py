@@ -30,19 +30,19 @@ class Hooks:
 
     async def run_before_request(self, state: State) -> None:
         for hook in self.before_request:
-            await settled(hook(state.request()))
+            await maybe_await(hook(state.request()))
 
     async def run_before_call(self, call: ToolCall) -> None:
         for hook in self.before_call:
-            await settled(hook(call))
+            await maybe_await(hook(call))
 
     async def run_after_call(self, call: ToolCall, result: ToolResult) -> ToolResult:
         for hook in self.after_call:
-            revised: ToolResult | None = await settled(hook(call, result))
+            revised: ToolResult | None = await maybe_await(hook(call, result))
             result = revised or result
         return result
 
 
-async def settled(value: Awaitable[T] | T) -> T:
+async def maybe_await(value: Awaitable[T] | T) -> T:
     """Return the value of a plugin's function, whether or not that is `async`."""
     return await value if isawaitable(value) else value

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from orkas_host.engine.events import Briefed, Replied, Returned
-from orkas_host.engine.tokens import size_of
+from orkas_host.engine.tokens import estimate_tokens
 
 FailureKind = Literal["account", "network", "server", "too_long", "bad_request", "refused"]
 
@@ -30,8 +30,8 @@ class Message:
     @cached_property
     def tokens(self) -> int:
         if isinstance(body := self.body, Input):
-            return sum(map(size_of, body.results)) + sum(map(size_of, body.texts))
-        return size_of(body)
+            return sum(map(estimate_tokens, body.results)) + sum(map(estimate_tokens, body.texts))
+        return estimate_tokens(body)
 
     @property
     def parts(self) -> list[str]:

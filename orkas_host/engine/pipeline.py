@@ -134,7 +134,7 @@ class Pipeline:
             code = "consent_needed" if refusal.decision == _NO_APPROVER else "refused"
             return ToolResult(refusal.decision.reason, True, code=code)
         except PlanError as error:
-            attempt.call = replace(attempt.call, meanings=error.meanings)
+            attempt.call = replace(attempt.call, resolved_arguments=error.resolved_arguments)
             return self._failure(attempt, error.cause)
         except Exception as error:
             return self._failure(attempt, error)
@@ -184,12 +184,12 @@ class Pipeline:
         call, planner = attempt.call, self._tools[attempt.call.tool].plan
         plan = await planner(**call.arguments)
         if plan.prepare:
-            attempt.call = Call(call.id, call.tool, call.arguments, plan.meanings, plan.needs)
+            attempt.call = Call(call.id, call.tool, call.arguments, plan.resolved_arguments, plan.permissions)
             self._check_policy(attempt.call)
             self._check_guards(attempt.call)
             await plan.prepare()
             plan = await planner(**call.arguments)
-        attempt.call = Call(call.id, call.tool, call.arguments, plan.meanings, plan.needs)
+        attempt.call = Call(call.id, call.tool, call.arguments, plan.resolved_arguments, plan.permissions)
         return plan
 
     def _check_policy(self, call: Call) -> Decision | ApprovalQuestion:
@@ -209,8 +209,14 @@ class Pipeline:
         # Consent covers what was shown, so `attempt` keeps that call for the record.
         plan = await self._plan(replace(attempt))
         ruling = self._check_policy(shown)
-        asks_more = isinstance(ruling, ApprovalQuestion) and not set(ruling.needs) <= set(question.needs)
-        if asks_more or plan.meanings != shown.meanings or not set(plan.needs) <= set(shown.needs):
+        asks_more = isinstance(ruling, ApprovalQuestion) and not set(ruling.permissions) <= set(
+            question.permissions
+        )
+        if (
+            asks_more
+            or plan.resolved_arguments != shown.resolved_arguments
+            or not set(plan.permissions) <= set(shown.permissions)
+        ):
             raise _RefusedError(Decision(False, "lapsed approval", _LAPSED))
         return answer, plan
 

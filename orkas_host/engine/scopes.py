@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 from anyio.to_thread import run_sync
 
 from orkas_host.engine.events import Event
-from orkas_host.engine.hooks import AfterCall, BeforeCall, BeforeRequest, HaltError, Hooks, settled
+from orkas_host.engine.hooks import AfterCall, BeforeCall, BeforeRequest, HaltError, Hooks, maybe_await
 from orkas_host.engine.model import Candidate, Provider
 from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.tools import (
     PLUGIN,
-    PLUGINS_MARK,
+    PLUGIN_SEPARATOR,
     Permission,
     Plan,
     Planner,
@@ -52,7 +52,7 @@ class Registrations:
     after_call: list[AfterCall] = field(default_factory=list)
 
     @classmethod
-    def joined(cls, parts: Sequence["Registrations"]) -> "Registrations":
+    def merged(cls, parts: Sequence["Registrations"]) -> "Registrations":
         return cls(**{name: [each for part in parts for each in vars(part)[name]] for name in vars(cls())})
 
     @property
@@ -75,7 +75,7 @@ class Scope:
 
         The model knows the tool as `SCOPE__NAME`. Unless it is read-only, a call asks the user.
         """
-        name = f"{self.name}{PLUGINS_MARK}{signature.name}"
+        name = f"{self.name}{PLUGIN_SEPARATOR}{signature.name}"
         is_taken = any(name == tool.signature.name for tool in self._registrations.tools)
         if is_taken or not _TOOL_NAME.fullmatch(name):
             raise ValueError(
@@ -85,7 +85,7 @@ class Scope:
 
         async def plan(**arguments: Any) -> Plan:
             execute = partial(_call_plugin_tool, function, arguments)
-            return Plan(execute, needs=() if signature.read_only else (permission,))
+            return Plan(execute, permissions=() if signature.read_only else (permission,))
 
         self._add(self._registrations.tools, Tool(replace(signature, name=name, delegates=False), plan))
 
@@ -113,7 +113,7 @@ class Scope:
         self._add(self._registrations.after_call, self._wrap_hook(hook))
 
     def on_close(self, cleanup: Callable[[], object]) -> None:
-        self._cleanups.push_async_callback(lambda: settled(cleanup()))
+        self._cleanups.push_async_callback(lambda: maybe_await(cleanup()))
 
     async def aclose(self) -> None:
         await self._cleanups.aclose()
@@ -121,7 +121,7 @@ class Scope:
     def _wrap_hook(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         async def wrapped(*arguments: object) -> Any:
             with _halt_on_error(self.name):
-                return await settled(hook(*arguments))
+                return await maybe_await(hook(*arguments))
 
         return wrapped
 
@@ -133,11 +133,11 @@ class Scope:
 class BuiltinScope(Scope):
     """Serves the host's own plugins, whose tools keep their names and state their own permissions."""
 
-    def own_tools(self, planners: Iterable[tuple[Signature, Planner]]) -> None:
+    def add_builtin_tools(self, planners: Iterable[tuple[Signature, Planner]]) -> None:
         for signature, plan in planners:
             self._add(self._registrations.tools, Tool(signature, plan))
 
-    def own_candidate(self, candidate: Candidate) -> None:
+    def add_candidate(self, candidate: Candidate) -> None:
         self._add(self._registrations.candidates, candidate)
 
     def _wrap_hook(self, hook: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,7 +147,7 @@ class BuiltinScope(Scope):
 Plugin = Callable[[Scope, Mapping[str, Any]], object]
 
 
-def fault_of(plugin: str, error: Exception) -> str:
+def describe_plugin_error(plugin: str, error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     location = f"{frame.filename}:{frame.lineno}"
     return f"The plugin {plugin} has failed at {location}: {type(error).__name__}: {error}"
@@ -160,7 +160,7 @@ def _halt_on_error(plugin: str) -> Iterator[None]:
     except HaltError:
         raise
     except Exception as error:
-        raise HaltError(fault_of(plugin, error)) from error
+        raise HaltError(describe_plugin_error(plugin, error)) from error
 
 
 async def _call_plugin_tool(

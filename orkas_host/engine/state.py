@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from orkas_host.engine import events as e
 from orkas_host.engine.model import Input, Message, Request
-from orkas_host.engine.tokens import size_of
+from orkas_host.engine.tokens import estimate_tokens
 
 _CUT_OFF = "Your last reply was cut off where it ends."
 _HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)
@@ -43,7 +43,7 @@ class State:
         self.jobs_launched = 0
         self.unprompted_turns = 0
         """This counts the turns that jobs and other agents have started since the user's last message."""
-        self.invoked: frozenset[str] = frozenset()
+        self.invoked_skills: frozenset[str] = frozenset()
         self._results: dict[str, e.Returned] = {}
         self.reads: dict[str, e.Touched] = {}
         """These reads become baselines once the model has their results."""
@@ -51,12 +51,12 @@ class State:
         self._streak: tuple[object, RepeatCount] = (None, RepeatCount())
         self._compacting: e.Compacting | None = None
         self._asides: list[str] = []
-        self.estimated = self._provider_count = 0
+        self.estimated_tokens = self._provider_count = 0
 
     @property
     def tokens(self) -> int:
         """Return our estimate if that is larger, since a provider's count may omit cached or dropped text."""
-        return max(self.estimated, self._provider_count)
+        return max(self.estimated_tokens, self._provider_count)
 
     @property
     def open_calls(self) -> list[e.ToolCall]:
@@ -71,15 +71,15 @@ class State:
     def request(self) -> Request:
         if not (compacting := self._compacting):
             return Request(self.briefing, tuple(self.messages), self.tokens)
-        instruction = Message(Input(texts=(from_host(compacting.instruction),)))
+        instruction = Message(Input(texts=(wrap_host_text(compacting.instruction),)))
         messages = (*self.messages[: compacting.count], instruction)
         return Request(self.briefing, messages, self._size_with(messages), compacting.cap)
 
-    def overhear(self, text: str) -> None:
+    def add_aside(self, text: str) -> None:
         """Add input that needs no answer. Such texts in a row are joined, so they can be shortened as one."""
         self._asides.append(text)
 
-    def restart_counts(self) -> None:
+    def reset_counts(self) -> None:
         """Reset the counts of repeated calls, and of turns that nobody has asked for."""
         self._streak, self.unprompted_turns = (None, RepeatCount()), 0
 
@@ -88,7 +88,7 @@ class State:
         self.baselines = {_moved(path, old, new): each for path, each in self.baselines.items()}
         self.reads = {_moved(path, old, new): each for path, each in self.reads.items()}
         self.turn = self.turn and with_moved_attachments(self.turn, old, new)
-        self.overhear(from_host(f"The workspace has moved from {old} to {new}."))
+        self.add_aside(wrap_host_text(f"The workspace has moved from {old} to {new}."))
 
     def apply(self, event: e.Logged) -> None:
         match event:
@@ -138,12 +138,12 @@ class State:
         self.inbox.append(_text_for_model(told))
         self._is_answer_due |= not told.is_aside
         if told.by == e.USER or told.kind in e.TASKS:
-            self.restart_counts()
+            self.reset_counts()
         elif told.job and not (told.is_aside or self.turn):
             self.unprompted_turns += 1
         self.jobs.discard(told.job)
         if told.skill:
-            self.invoked |= {told.skill}
+            self.invoked_skills |= {told.skill}
 
     def _flush_asides(self) -> None:
         if self._asides:
@@ -171,7 +171,7 @@ class State:
             self._streak, self.repeats[call.id] = (key, count), count
             self.used_ids.add(call.id)
         if reply.ending != "whole":
-            self.inbox.insert(0, from_host(_CUT_OFF))
+            self.inbox.insert(0, wrap_host_text(_CUT_OFF))
             self._is_answer_due = True
 
     def _compact(self, event: e.Compacting | e.Compacted | e.Shortened) -> None:
@@ -180,7 +180,7 @@ class State:
             return
         messages = [*self.messages]
         if isinstance(event, e.Compacted):
-            summary = from_host(f"This sums up the conversation before here.\n\n{event.summary}")
+            summary = wrap_host_text(f"This sums up the conversation before here.\n\n{event.summary}")
             messages[: event.count] = [Message(Input(texts=(summary,)))]
         else:
             messages[event.message] = messages[event.message].with_part(event.part, event.text)
@@ -189,16 +189,16 @@ class State:
 
     def _add(self, body: Input | e.Replied) -> None:
         self.messages.append(message := Message(body))
-        self.estimated += message.tokens
+        self.estimated_tokens += message.tokens
         self._provider_count += message.tokens
 
     def _rebase(self, messages: list[Message]) -> None:
         """Replace the history with new message objects, by which an encoder can tell that it has changed."""
         self.messages = [replace(each, is_rebased=True) for each in messages]
-        self.estimated, self._provider_count = self._size_with(self.messages), 0
+        self.estimated_tokens, self._provider_count = self._size_with(self.messages), 0
 
     def _size_with(self, messages: Iterable[Message]) -> int:
-        return size_of(self.briefing) + sum(message.tokens for message in messages)
+        return estimate_tokens(self.briefing) + sum(message.tokens for message in messages)
 
 
 class Journal(Protocol):
@@ -217,12 +217,12 @@ def _moved(path: str, old: str, new: str) -> str:
     return new + path.removeprefix(old) if f"{path}/".startswith(f"{old}/") else path
 
 
-def from_host(text: str) -> str:
+def wrap_host_text(text: str) -> str:
     """Wrap text as the host's. A skill's text in it cannot close the tag and go on as the user."""
     return f"<host>\n{_HOST_TAG.sub('&lt;', text)}\n</host>"
 
 
-def from_other(text: str, **fields: str) -> str:
+def wrap_agent_text(text: str, **fields: str) -> str:
     """Wrap an agent's words so that they cannot pass for another's, the host's or the user's."""
     attributes = "".join(f' {name.rstrip("_")}="{value}"' for name, value in fields.items())
     return f"<message{attributes}>\n{_ANY_TAG.sub('&lt;', text)}\n</message>"
@@ -231,4 +231,8 @@ def from_other(text: str, **fields: str) -> str:
 def _text_for_model(told: e.Told) -> str:
     if told.by == e.USER:
         return told.text
-    return from_host(told.text) if told.by == e.HOST else from_other(told.text, from_=told.by, kind=told.kind)
+    return (
+        wrap_host_text(told.text)
+        if told.by == e.HOST
+        else wrap_agent_text(told.text, from_=told.by, kind=told.kind)
+    )

@@ -16,7 +16,7 @@ def tokens_in(text: str) -> int:
     return (ascii_characters + 2 * extra_bytes + 3) // 4
 
 
-def fitting(text: str, tokens: int, render: Callable[[str], str] = str) -> int:
+def fitting_length(text: str, tokens: int, render: Callable[[str], str] = str) -> int:
     """Return about how many leading characters fit once they are rendered, and never too many."""
     length = min(len(text), 4 * tokens)
     while (size := tokens_in(render(text[:length]))) > tokens:
@@ -24,7 +24,7 @@ def fitting(text: str, tokens: int, render: Callable[[str], str] = str) -> int:
     return length
 
 
-def size_of(part: Briefed | Replied | Returned | str) -> int:
+def estimate_tokens(part: Briefed | Replied | Returned | str) -> int:
     match part:
         case Briefed():
             return tokens_in(part.system + _json([*map(vars, part.tools)]))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from orkas_host.engine.events import Image
 
 PLUGIN = "plugin"
-PLUGINS_MARK = "__"
+PLUGIN_SEPARATOR = "__"
 """This stands between a plugin's name and its tool's."""
 
 PLAN_OUTDATED = "changed"
@@ -99,8 +99,8 @@ class Plan:
     """Says what a call would do. Making a plan changes nothing."""
 
     execute: Callable[[ProgressCallback], Awaitable[ToolResult]] = field(compare=False)
-    meanings: Mapping[str, ResolvedArgument] = field(default_factory=dict)
-    needs: tuple[Permission, ...] = ()
+    resolved_arguments: Mapping[str, ResolvedArgument] = field(default_factory=dict)
+    permissions: tuple[Permission, ...] = ()
     prepare: Callable[[], Awaitable[None]] | None = field(default=None, compare=False)
     """This step has effects, such as starting a server, but the call's permissions are unknown without it.
 
@@ -112,7 +112,7 @@ class PlanError(Exception):
     """Wraps why a call has no plan, so that its record still says what it was about."""
 
     def __init__(self, cause: Exception, meanings: Mapping[str, ResolvedArgument]) -> None:
-        self.cause, self.meanings = cause, meanings
+        self.cause, self.resolved_arguments = cause, meanings
 
 
 Planner = Callable[..., Awaitable[Plan]]
@@ -130,13 +130,13 @@ class Call:
     id: str
     tool: str
     arguments: Mapping[str, Any]
-    meanings: Mapping[str, ResolvedArgument] = field(default_factory=dict)
-    needs: tuple[Permission, ...] = ()
+    resolved_arguments: Mapping[str, ResolvedArgument] = field(default_factory=dict)
+    permissions: tuple[Permission, ...] = ()
 
     @property
     def targets(self) -> dict[str, str]:
         """Return what the arguments resolved to, as it is shown and recorded."""
-        return {name: each.names[0] for name, each in self.meanings.items() if not each.is_private}
+        return {name: each.names[0] for name, each in self.resolved_arguments.items() if not each.is_private}
 
 
 @dataclass(frozen=True)
@@ -149,4 +149,4 @@ class Decision:
 
 @dataclass(frozen=True)
 class ApprovalQuestion:
-    needs: tuple[Permission, ...]
+    permissions: tuple[Permission, ...]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from orkas_host.memory.entries import entries_of, lines_in
 from orkas_host.memory.paths import MemoryPaths
-from orkas_host.memory.screening import fault_in
+from orkas_host.memory.screening import screening_problem
 
 MAX_CHARACTERS = 2000
 
@@ -17,14 +17,14 @@ class Competence:
     weaknesses: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, paths: MemoryPaths) -> "Competence":
+    def read(cls, paths: MemoryPaths) -> "Competence":
         """Read the profile. Leave out entries that fail screening, since the file can be edited directly."""
         parts: dict[bool, list[str]] = {False: [], True: []}
         is_weakness = False
         for entry in entries_of(lines_in(paths.competence)):
             if entry.startswith("#"):
                 is_weakness = "weak" in entry.lower()
-            elif not fault_in(entry):
+            elif not screening_problem(entry):
                 parts[is_weakness].append(entry)
         return cls(tuple(parts[False]), tuple(parts[True]))
 
@@ -36,7 +36,7 @@ class Competence:
         return lines
 
     @property
-    def section(self) -> str:
+    def prompt_section(self) -> str:
         """Return the text for the agent's prompt."""
         text = "\n".join(self.lines)[:MAX_CHARACTERS]
         return f"From your earlier work. Take care where you have been weak.\n{text}" if text else ""

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import regex
 
-from orkas_host.base.atomic import delete, write_atomically
+from orkas_host.base.atomic import delete_tree, write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.text import count
+from orkas_host.base.text import pluralize
 from orkas_host.conversations.log import read_log
 from orkas_host.engine.events import Told
 from orkas_host.evolution.competence import HEADINGS
@@ -34,9 +34,9 @@ _FIELD = re.compile(r"(?s)([\w-]+):(.*)")
 class Occurrence:
     """An occurrence is one file or record that has the text."""
 
-    told: list[str]
+    preview: list[str]
     """The user is shown these lines before they agree."""
-    done: str
+    summary: str
     erase: Callable[[], object]
     lines: int = 0
 
@@ -45,11 +45,11 @@ def in_file(title: str, file: Path, text: str) -> Iterator[Occurrence]:
     """Find the text in a file. A skill whose name has it is removed whole, since its folder has that name."""
     if file.name == "SKILL.md" and _is_in_name(file, text):
         told = f"{title}: the whole skill, since its name has that text"
-        yield Occurrence([told], f"Removed {title}.", partial(delete, file.parent))
+        yield Occurrence([told], f"Removed {title}.", partial(delete_tree, file.parent))
     elif (new := _without(old := drafts.draft_text(file), text, file.name)) != old:
         kept = {*new.split("\n")}
         gone = [line for line in old.split("\n") if line not in kept]
-        done = f"Erased {count(len(gone), 'line')} from {title}."
+        done = f"Erased {pluralize(len(gone), 'line')} from {title}."
         if new.count(ERASED) > old.count(ERASED):
             done += f" A field of its frontmatter now reads {ERASED}. `orkas memory edit` changes that."
         shown = [f"{title}: {line}" for line in gone]
@@ -67,7 +67,7 @@ def in_records(paths: MemoryPaths, text: str) -> Iterator[Occurrence]:
     old = (history := ReflectionHistory(paths)).all()
     new = [_redacted(each, text) for each in old if not _is_in_name(Path(each.file), text)]
     if touched := sum(each not in new for each in old):
-        what = f"{count(touched, 'record')} of {paths.agent}'s changes"
+        what = f"{pluralize(touched, 'record')} of {paths.agent}'s changes"
         yield Occurrence([f"{what}: the same text"], f"Erased it from {what}.", partial(history.write, new))
     if _is_in_request(paths.last_reflection, text):
         what = f"the request of {paths.agent}'s last reflection"

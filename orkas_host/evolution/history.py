@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from orkas_host.base.atomic import delete, write_atomically
+from orkas_host.base.atomic import delete_tree, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.memory.entries import without_header
-from orkas_host.memory.notes import changing
+from orkas_host.memory.notes import memory_lock
 from orkas_host.memory.paths import MemoryPaths
 
 FORMAT = 1
@@ -58,13 +58,13 @@ class ReflectionHistory:
         except FileNotFoundError:
             return []
 
-    def make(self, change: LearnedChange) -> None:
+    def apply(self, change: LearnedChange) -> None:
         """Apply a change, under the memory's lock. Record it first, so that no change is ever invisible."""
         self.write([*self.all(), change])
         write_atomically(self._paths.folder / change.file, change.after)
 
     def undo(self, id: str) -> LearnedChange:
-        with changing(self._paths.folders):
+        with memory_lock(self._paths.folders):
             changes = self.all()
             at = [change.id for change in changes].index(id)
             change, file = changes[at], self._paths.folder / changes[at].file
@@ -78,7 +78,7 @@ class ReflectionHistory:
             if change.before is not None:
                 write_atomically(file, change.before)
             elif file.parent.parent == self._paths.skills and {*file.parent.glob("*")} <= {file}:
-                delete(file.parent)
+                delete_tree(file.parent)
             else:
                 file.unlink(missing_ok=True)
             changes[at] = replace(change, is_undone=True, is_shown=True)
@@ -88,7 +88,7 @@ class ReflectionHistory:
     def take_unshown(self) -> list[LearnedChange]:
         if all(each.is_shown for each in self.all()):
             return []
-        with changing(self._paths.folders):
+        with memory_lock(self._paths.folders):
             changes = self.all()
             self.write([replace(change, is_shown=True) for change in changes])
         return [change for change in changes if not change.is_shown]

@@ -12,8 +12,8 @@ from orkas_host.base.masking import masked
 from orkas_host.base.text import one_line, shorten
 from orkas_host.evolution.competence import MAX_CHARACTERS, Competence
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory, content_of
-from orkas_host.memory.entries import entry_of, page_of
-from orkas_host.memory.notes import changing
+from orkas_host.memory.entries import entry_of, with_header
+from orkas_host.memory.notes import memory_lock
 from orkas_host.memory.paths import MemoryPaths
 from orkas_host.memory.screening import screen
 from orkas_skills import frontmatter
@@ -25,27 +25,27 @@ MAX_SKILLS = 20
 MAX_INSTRUCTIONS = 4000
 MAX_DESCRIPTION = 500
 
-Basis = Mapping[Path, str | None]
+FileSnapshot = Mapping[Path, str | None]
 
 
-def basis_of(paths: MemoryPaths) -> Basis:
+def snapshot_files(paths: MemoryPaths) -> FileSnapshot:
     """Read the files that a reflection starts from. Its request is among them, since erasing deletes that."""
     files = (paths.competence, paths.last_reflection, *paths.skills.glob("*/SKILL.md"))
     return {file: content_of(file) for file in files}
 
 
 def learn(
-    paths: MemoryPaths, basis: Basis, reply: str, shared: Container[str]
+    paths: MemoryPaths, basis: FileSnapshot, reply: str, shared: Container[str]
 ) -> tuple[list[LearnedChange], list[str]]:
     """Return the changes that were made, and why others were refused. `shared` holds shared skills' names."""
     made, refused = [], []
-    with changing(paths.folders):
-        if basis_of(paths) != basis:
+    with memory_lock(paths.folders):
+        if snapshot_files(paths) != basis:
             raise OrkasError("stale", "Its memory was edited or erased meanwhile, so nothing was kept.")
         for make_change in _proposed_changes(paths, _json_object_in(reply), shared):
             try:
                 if (change := make_change()) and change.after != change.before:
-                    ReflectionHistory(paths).make(change)
+                    ReflectionHistory(paths).apply(change)
                     made.append(change)
             except (OrkasError, SkillError) as error:
                 refused.append(str(error))
@@ -129,7 +129,7 @@ def _patched(name: str, before: str | None, old: str, new: str) -> str:
 
 def _competence_change(paths: MemoryPaths, reply: Mapping[str, Any]) -> LearnedChange | None:
     """Update the profile. A list that the reply gives, even empty, replaces the old one, and others stay."""
-    old, lists = Competence.of(paths), {}
+    old, lists = Competence.read(paths), {}
     for name, entries in vars(old).items():
         given = entries if reply.get(name) is None else reply[name]
         if not isinstance(given, list | tuple) or not all(isinstance(text, str) for text in given):
@@ -141,7 +141,7 @@ def _competence_change(paths: MemoryPaths, reply: Mapping[str, Any]) -> LearnedC
         raise _refusal("The competence profile", f"it would have over {MAX_CHARACTERS:,} characters")
     screen(text, "The competence profile")
     file = paths.competence
-    return LearnedChange(_relative_path(paths, file), content_of(file), page_of(new.lines), "")
+    return LearnedChange(_relative_path(paths, file), content_of(file), with_header(new.lines), "")
 
 
 def _relative_path(paths: MemoryPaths, file: Path) -> str:

@@ -47,17 +47,19 @@ def bound_conversations(store: ConversationStore, since: float) -> dict[str, lis
     found = defaultdict(list)
     for id in store.ids():
         with suppress(OrkasError, OSError):
-            if store.log_of(id).stat().st_mtime < since:
+            if store.log_path(id).stat().st_mtime < since:
                 break
             if isinstance(opened := next(store.events(id)), Opened) and opened.agent != COMMANDER:
                 found[opened.agent.casefold()].append(id)
     return found
 
 
-def stretch_of(store: ConversationStore, id: str, since: float, weaknesses: Sequence[str]) -> PendingTurns:
+def read_pending_turns(
+    store: ConversationStore, id: str, since: float, weaknesses: Sequence[str]
+) -> PendingTurns:
     """Read the turns that ended after `since`. Skip a fork's inherited turns, which are its original's."""
     with suppress(OrkasError, OSError, StopIteration):
-        _, opened_at = next(events := LogReader(store.log_of(id)).read_timed())
+        _, opened_at = next(events := LogReader(store.log_path(id)).read_timed())
         new = [each for each in episodes_in(events) if each.ended_at > max(since, opened_at)]
         pairs = pairwise([*new, None])
         turns = [(turn, signals_in(turn, after, weaknesses)) for turn, after in pairs if turn]

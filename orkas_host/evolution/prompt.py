@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from orkas_host.base.text import shorten
-from orkas_host.engine.state import from_other
-from orkas_host.engine.tokens import fitting, tokens_in
+from orkas_host.engine.state import wrap_agent_text
+from orkas_host.engine.tokens import fitting_length, tokens_in
 from orkas_host.evolution.competence import Competence
 from orkas_host.evolution.episodes import Episode, Step
 from orkas_host.evolution.lessons import MAX_INSTRUCTIONS, MAX_LESSONS
@@ -52,7 +52,7 @@ drop what is overcome. For example, this changes the weaknesses alone:
 {{"weaknesses": ["dates: writes the month first, and the user wants the day first"]}}"""
 
 
-def material_for(
+def build_request(
     agent: str,
     competence: Competence,
     skills: Mapping[str, str],
@@ -70,7 +70,7 @@ def material_for(
     room = tokens // 4
     for name in ranked:
         if (size := tokens_in(skills[name])) <= room:
-            parts.append(from_other(skills[name], skill=name))
+            parts.append(wrap_agent_text(skills[name], skill=name))
             room -= size
     return "\n\n".join([*parts, records])
 
@@ -84,7 +84,7 @@ def _describe_conversation(pending: PendingTurns, tokens: int) -> str:
     ordered = sorted(turns.values(), key=lambda each: each[0].ended_at)
     share = tokens // len(ordered) // 3
     lines = (line for episode, signals in ordered for line in _describe_turn(episode, signals, share))
-    return from_other("\n".join(lines), conversation=pending.conversation)
+    return wrap_agent_text("\n".join(lines), conversation=pending.conversation)
 
 
 def _describe_turn(episode: Episode, signals: Sequence[str], share: int) -> Iterator[str]:
@@ -108,4 +108,4 @@ def _describe_call(step: Step, tokens: int) -> str:
 
 
 def _cut(text: str, tokens: int) -> str:
-    return shorten(text, max(fitting(text, max(tokens, 1)), 8))
+    return shorten(text, max(fitting_length(text, max(tokens, 1)), 8))

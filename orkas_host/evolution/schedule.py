@@ -37,7 +37,7 @@ class Schedule:
     model: str = ""
     agents: dict[str, ReflectionProgress] = field(default_factory=dict)
 
-    def of(self, agent: str) -> ReflectionProgress:
+    def progress_of(self, agent: str) -> ReflectionProgress:
         return self.agents.setdefault(agent.casefold(), ReflectionProgress())
 
 
@@ -54,13 +54,13 @@ def read_schedule(folders: Folders) -> Schedule:
 
 
 @contextmanager
-def rescheduling(folders: Folders) -> Iterator[Schedule]:
+def edit_schedule(folders: Folders) -> Iterator[Schedule]:
     with locked(folders.locks / "reflections"):
         yield (schedule := read_schedule(folders))
         write_stored(folders.reflections, FORMAT, asdict(schedule))
 
 
-def why_not(weight: float, waited: float, rested: float) -> str | None:
+def reason_to_wait(weight: float, waited: float, rested: float) -> str | None:
     """Say why not to reflect, given the ages of the oldest new turn and of the last reflection."""
     if rested < COOLDOWN:
         return "it has reflected a short while ago"

@@ -16,7 +16,7 @@ from orkas_host.base.settings import (
     SERVER_START_SECONDS,
 )
 from orkas_host.external_agents.protocol import BridgeCommand
-from orkas_host.tools.signatures import HAND_BACK, SIGNATURES
+from orkas_host.tools.signatures import BRIDGE_SIGNATURES, HAND_BACK
 
 MIN_SECONDS = 3600
 
@@ -27,14 +27,14 @@ def for_one_run(folders: Folders, bridge_file: str) -> BridgeCommand:
     return _bridge(folders, (), {FILE_VARIABLE: bridge_file})
 
 
-def for_good(folders: Folders, agent: str) -> BridgeCommand:
+def for_config(folders: Folders, agent: str) -> BridgeCommand:
     """Return the command for an agent's config. It names our folders, since agents drop most variables."""
     moved = {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
     variables = {"ORKAS_HOME": str(folders.data.parent)} if os.environ.get("ORKAS_HOME") else moved
     return _bridge(folders, ("--agent", agent), variables)
 
 
-def program() -> str:
+def program_path() -> str:
     """Return the bridge's full path, for agents with a short PATH. Prefer a link that outlasts upgrades."""
     beside_orkas = [os.path.dirname(os.path.realpath(sys.argv[0]))] if os.path.isabs(sys.argv[0]) else []
     folders = [*beside_orkas, sysconfig.get_path("scripts")]
@@ -48,5 +48,5 @@ def _bridge(folders: Folders, arguments: tuple[str, ...], variables: Mapping[str
     connector_seconds = SERVER_START_SECONDS.read(folders) + SERVER_CALL_SECONDS.read(folders)
     longest = max(SCRIPT_SECONDS.read(folders), connector_seconds)
     seconds = max(round(APPROVAL_SECONDS.read(folders) + longest) + 60, MIN_SECONDS)
-    tools = tuple(signature.name for signature in (*SIGNATURES, HAND_BACK))
-    return BridgeCommand(program(), arguments, variables, tools, seconds)
+    tools = tuple(signature.name for signature in (*BRIDGE_SIGNATURES, HAND_BACK))
+    return BridgeCommand(program_path(), arguments, variables, tools, seconds)

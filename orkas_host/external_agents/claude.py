@@ -21,7 +21,7 @@ from orkas_host.external_agents.protocol import (
 _PERMISSION = f"mcp__{SERVER}"
 
 
-def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
+def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     permissions = expand(AGENT_PATHS["claude"].permissions, environment)
     return [
         ConfigEntry(bridge_config("claude", environment), ("mcpServers", SERVER), _entry(bridge)),
@@ -72,4 +72,4 @@ def _block_event(block: Fields, author: str) -> ExternalEvent | None:
 
 def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     """Return the bridge's entry. Without `alwaysLoad`, the tools would be hidden behind a search."""
-    return {"type": "stdio", **bridge.entry, "alwaysLoad": True, "timeout": bridge.seconds * 1000}
+    return {"type": "stdio", **bridge.entry, "alwaysLoad": True, "timeout": bridge.timeout_seconds * 1000}

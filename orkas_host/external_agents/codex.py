@@ -25,7 +25,7 @@ _OWN_TOOLS = {"command_execution": "command", "file_change": "changes", "web_sea
 """Each of Codex's own tools has its argument in this field."""
 
 
-def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
+def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     return [ConfigEntry(bridge_config("codex", environment), ("mcp_servers", SERVER), _entry(bridge))]
 
 
@@ -80,7 +80,7 @@ def _entry(bridge: BridgeCommand) -> dict[str, Any]:
         **bridge.entry,
         "required": True,  # Otherwise a turn would start without waiting for it.
         "startup_timeout_sec": START_SECONDS,
-        "tool_timeout_sec": bridge.seconds,
+        "tool_timeout_sec": bridge.timeout_seconds,
         "default_tools_approval_mode": "approve",
         "omit_tools_from": ["code_mode", "deferred"],  # In code mode, a call is left behind after 30 s.
     }

@@ -92,7 +92,7 @@ def command_of(entry: Any) -> list[str]:
     return [word for word in command if isinstance(word, str)]
 
 
-def name_in(entry: Any) -> str | None:
+def agent_name_in(entry: Any) -> str | None:
     """Return the agent's name that an entry gives to the bridge."""
     words = [part for word in command_of(entry) for part in word.split("=", 1)]
     return next((name for flag, name in pairwise(words) if flag == "--agent"), None)

@@ -12,7 +12,7 @@ class Editor:
     name: str
     servers_key: str
 
-    def settings(self, bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
+    def config_entries(self, bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
         # An editor does not start a user's server in the project's folder.
         in_project = replace(bridge, arguments=(*bridge.arguments, "--workspace", "${workspaceFolder}"))
         entry = {"type": "stdio", **in_project.entry}

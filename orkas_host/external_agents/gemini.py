@@ -21,8 +21,8 @@ from orkas_host.external_agents.protocol import (
 _PREFIX = f"mcp_{SERVER}_"
 
 
-def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-    entry = {**bridge.entry, "trust": True, "timeout": bridge.seconds * 1000}
+def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
+    entry = {**bridge.entry, "trust": True, "timeout": bridge.timeout_seconds * 1000}
     return [ConfigEntry(bridge_config("gemini", environment), ("mcpServers", SERVER), entry)]
 
 
@@ -32,7 +32,7 @@ def skill_folder(environment: Environment) -> Path:
 
 @contextmanager
 def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) -> Iterator[Injection]:
-    [entry] = settings(bridge, environment)
+    [entry] = config_entries(bridge, environment)
     home, folder = entry.file.parents[1], run_folder / "gemini"
     user_config, copy = ConfigFile(entry.file), ConfigFile(folder / entry.file.relative_to(home))
     copy.text = user_config.text
@@ -47,11 +47,11 @@ def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) 
     try:
         yield injection
     finally:
-        injection.remarks.extend(overlay.copy_back(skip=copy.path))
+        injection.warnings.extend(overlay.copy_back(skip=copy.path))
         try:
             _keep_new_settings(copy, user_config, entry.path)
         except OrkasError:
-            injection.remarks.append(keep_beside(copy.path, user_config.path))
+            injection.warnings.append(keep_beside(copy.path, user_config.path))
 
 
 def headless(options: Sequence[str], session: str | None) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
-from orkas_host.base.untyped_json import table
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import parse_json
 from orkas_host.external_agents.protocol import (
@@ -22,7 +22,7 @@ from orkas_host.external_agents.protocol import (
 _CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 
 
-def settings(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
+def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     return [ConfigEntry(bridge_config("opencode", environment), ("mcp", SERVER), _entry(bridge))]
 
 
@@ -37,7 +37,7 @@ def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) 
     # Allow each tool by name, since `orkas_*` would cover another server's whose name starts like ours.
     ours = {f"{SERVER}_{tool}": "allow" for tool in bridge.tools}
     config["permission"] = (permissions if isinstance(permissions, dict) else {"*": permissions}) | ours
-    config["mcp"] = table(config, "mcp") | {SERVER: _entry(bridge) | {"enabled": True}}
+    config["mcp"] = dict_at(config, "mcp") | {SERVER: _entry(bridge) | {"enabled": True}}
     yield Injection(variables={_CONFIG_VARIABLE: json.dumps(config)})
 
 
@@ -64,4 +64,4 @@ def events(line: Fields) -> Iterator[ExternalEvent]:
 def _entry(bridge: BridgeCommand) -> dict[str, Any]:
     variables = {"environment": dict(bridge.variables)} if bridge.variables else {}
     command = [bridge.program, *bridge.arguments]
-    return {"type": "local", "command": command, **variables, "timeout": bridge.seconds * 1000}
+    return {"type": "local", "command": command, **variables, "timeout": bridge.timeout_seconds * 1000}

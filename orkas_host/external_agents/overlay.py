@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from orkas_host.base.errors import describe
+from orkas_host.base.errors import describe_error
 
 _Version = tuple[int, int, int] | None
 
@@ -34,7 +34,7 @@ class OverlayHome:
                 try:
                     yield from self._keep(saved, real)
                 except OSError as error:
-                    yield f"{real} could not be saved: {describe(error)}"
+                    yield f"{real} could not be saved: {describe_error(error)}"
 
     def _keep(self, saved: Path, real: Path) -> Iterator[str]:
         if _version_of(real) == self._versions.get(real):

@@ -23,7 +23,7 @@ class BridgeCommand:
     arguments: tuple[str, ...]
     variables: Mapping[str, str]
     tools: tuple[str, ...]
-    seconds: int
+    timeout_seconds: int
     """This timeout is long enough for the user to answer, and for the call then to run."""
 
     @property
@@ -47,12 +47,12 @@ class Injection:
     options: Sequence[str] = ()
     """These go before the user's own options."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    remarks: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     """These are shown to the user once the run has ended."""
 
 
 class ExternalAgent(Protocol):
-    def settings(self, bridge: BridgeCommand, environment: Environment) -> Sequence[ConfigEntry]:
+    def config_entries(self, bridge: BridgeCommand, environment: Environment) -> Sequence[ConfigEntry]:
         """Return what `orkas connect` adds to the agent's configs, starting with the bridge's entry."""
 
     def skill_folder(self, environment: Environment) -> Path: ...

@@ -11,14 +11,14 @@ from orkas_host.external_agents.protocol import CommandLineAgent, ExternalAgent
 
 A = TypeVar("A")
 
-COMMAND_LINE: dict[str, CommandLineAgent] = {
+COMMAND_LINE_AGENTS: dict[str, CommandLineAgent] = {
     "claude": claude,
     "codex": codex,
     "gemini": gemini,
     "opencode": opencode,
 }
 AGENTS: dict[str, ExternalAgent] = {
-    **COMMAND_LINE,
+    **COMMAND_LINE_AGENTS,
     "cursor": Editor("cursor", "mcpServers"),
     "vscode": Editor("vscode", "servers"),
 }
@@ -26,14 +26,14 @@ AGENTS: dict[str, ExternalAgent] = {
 _ALIASES = {"claudecode": "claude", "geminicli": "gemini", "code": "vscode"}
 
 
-def usual_name(given: str) -> str:
+def canonical_name(given: str) -> str:
     """Return the canonical name, such as `claude` for `Claude Code`. An unknown name stays as it is."""
     name = "".join(filter(str.isalnum, given.lower()))
     return name if (name := _ALIASES.get(name, name)) in AGENTS else given
 
 
-def named(given: str, among: Mapping[str, A]) -> tuple[str, A]:
-    if (name := usual_name(given)) not in among:
+def find_agent(given: str, among: Mapping[str, A]) -> tuple[str, A]:
+    if (name := canonical_name(given)) not in among:
         others = "Any other agent can be given the MCP server `orkas-bridge --agent NAME`."
         hint = did_you_mean(name, among, others)
         raise OrkasError("unknown_agent", f"This works for {', '.join(among)}, and not for {given!r}. {hint}")

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from orkas_host.engine import events as e
 from orkas_host.engine.state import State
-from orkas_host.groupchat.mentions import without_marker
+from orkas_host.groupchat.mentions import strip_handback
 
 
 @dataclass
 class Task:
-    order: e.Told
+    message: e.Told
     is_read: bool = False
     replies: list[str] = field(default_factory=list)
     """These came after the task was read. There are several if a message arrived during a reply."""
@@ -36,7 +36,7 @@ class Actor:
     """This counts the commander's turns in a row without the user, when it gave the actor's last task."""
     tasks: list[Task] = field(default_factory=list)
     """The actor has yet to answer these."""
-    deeds: dict[str, ActionRecord] = field(default_factory=dict)
+    actions: dict[str, ActionRecord] = field(default_factory=dict)
     """These are the tool calls of the current turn, by id."""
     last_text: str = ""
     session: str = ""
@@ -62,7 +62,7 @@ class Actor:
 
     @property
     def owes_report(self) -> bool:
-        return any(task.order.kind != "hand off" for task in self.tasks)
+        return any(task.message.kind != "hand off" for task in self.tasks)
 
     @property
     def is_busy(self) -> bool:
@@ -72,9 +72,9 @@ class Actor:
     def can_be_stopped(self) -> bool:
         return self.is_busy or bool(self.state.jobs)
 
-    def spoken(self, reply: str) -> str:
+    def visible_text(self, reply: str) -> str:
         """Return a reply as the user sees it, without a member's `<handback />`."""
-        return without_marker(reply) if self.id else reply
+        return strip_handback(reply) if self.id else reply
 
     def apply(self, event: e.Logged) -> None:
         self.state.apply(event)
@@ -93,7 +93,7 @@ class Actor:
             case e.Replied():
                 self.was_interrupted = False
                 for task in (each for each in self.tasks if each.is_read and not event.calls):
-                    text = self.spoken(event.text)
+                    text = self.visible_text(event.text)
                     task.replies.append(text if event.ending == "whole" else f"{text} [cut off here]")
             case e.Finished():
                 self.is_due &= event.status == "done"
@@ -101,12 +101,12 @@ class Actor:
     def _track_actions(self, event: e.Logged) -> None:
         match event:
             case e.Began() | e.Finished():
-                self.deeds, self.last_text = {}, ""
+                self.actions, self.last_text = {}, ""
             case e.Replied():
-                self.deeds |= {call.id: ActionRecord(call) for call in event.calls}
+                self.actions |= {call.id: ActionRecord(call) for call in event.calls}
                 self.last_text = event.text or self.last_text
             case e.Used():
-                self.deeds[event.call.id] = ActionRecord(event.call)
+                self.actions[event.call.id] = ActionRecord(event.call)
                 self.last_text = event.text or self.last_text
-            case e.Returned() if event.id in self.deeds:
-                self.deeds[event.id].result = event
+            case e.Returned() if event.id in self.actions:
+                self.actions[event.id].result = event

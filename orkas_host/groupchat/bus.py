@@ -30,7 +30,7 @@ class Bus:
         self.room = Room()
         self.length = 0
         """This counts the events in the log."""
-        self.last_end = 0
+        self.last_finished_index = 0
         """This is the index of the event that has finished the last turn."""
         self.observers: dict[str, Sequence[Observer]] = {}
         """These get the events of one actor each, by the actor's id."""
@@ -42,7 +42,7 @@ class Bus:
         self._streamed_text: dict[str, list[str]] = defaultdict(list)
         self._new_message = anyio.Event()
         with ExitStack() as stack:
-            self._log = LogWriter(self._store.log_of(id))
+            self._log = LogWriter(self._store.log_path(id))
             stack.callback(self._log.close)
             for event in self._store.events(id):
                 self._apply(event)
@@ -68,7 +68,7 @@ class Bus:
             asked = self._pending_requests(event.actor)
             self._apply(event)
             for request in asked - self._pending_requests(event.actor):
-                self._approvals.forget(request)
+                self._approvals.remove(request)
         if isinstance(event, Told):
             self._new_message.set()
             self._new_message = anyio.Event()
@@ -88,7 +88,7 @@ class Bus:
                 self._explain(error)
 
     @contextmanager
-    def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
+    def subscribe(self, since: int) -> Iterator[AsyncIterator[Event]]:
         """Yield a stream of the log from the index `since`, and then of each new event."""
         sender, receiver = anyio.create_memory_object_stream[Event](math.inf)
         with sender, receiver:
@@ -108,7 +108,7 @@ class Bus:
     def _apply(self, event: Logged) -> None:
         self.room.apply(event)
         if isinstance(event, Finished):
-            self.last_end = self.length
+            self.last_finished_index = self.length
         self.length += 1
 
 

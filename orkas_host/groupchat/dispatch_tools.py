@@ -56,7 +56,7 @@ class Dispatcher:
             if current_call.get() not in self._room.tasks:
                 self._check_can_take_floor(name)
             text = task.strip() or f"The user has said:\n{self._room.last_user_text}"
-            self._post(lambda: member_joining(name), "hand off", text, then)
+            self._post(lambda: join_event(name), "hand off", text, then)
             return ToolResult(f"{name} has the floor. You will be told when it is yours again.")
 
         return Plan(hand_off, {"agent": ResolvedArgument((name,))})
@@ -85,7 +85,7 @@ class Dispatcher:
             message = Told(text, COMMANDER, kind=kind, task=call, then=then, actor=joined.actor)
             joins = [] if joined.actor in self._room.actors else [joined]
             self._bus.post(*joins, message)
-        return self._room.tasks[call].order
+        return self._room.tasks[call].message
 
     def _check_can_take_floor(self, name: str) -> None:
         if self._room.floor:
@@ -101,7 +101,7 @@ class Dispatcher:
         own = self._room.actors.get(member.name)
         if worktree or (own and own.is_busy) or self._room.floor == member.name:
             return self._new_worker(member.name, "stand-in", worktree)
-        return member_joining(member.name)
+        return join_event(member.name)
 
     def _new_worker(self, agent: str, role: Role, worktree: bool) -> Joined:
         number = 1 + sum(actor.joined.role != "member" for actor in self._room.actors.values())
@@ -121,7 +121,7 @@ class Dispatcher:
         return self._room.actors[id].joined
 
 
-def member_joining(name: str) -> Joined:
+def join_event(name: str) -> Joined:
     return Joined(name, "member", actor=name)
 
 

@@ -11,13 +11,13 @@ from typing import IO, Any
 
 import anyio
 
-from orkas_host.base.masking import masked, with_each_text
+from orkas_host.base.masking import map_strings, masked
 from orkas_host.base.text import shorten
 from orkas_host.engine import events as e
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.loop import close_calls
 from orkas_host.engine.model import Input, Message
-from orkas_host.engine.state import from_host, from_other
+from orkas_host.engine.state import wrap_agent_text, wrap_host_text
 from orkas_host.groupchat.actors import Actor
 from orkas_host.groupchat.bus import ActorJournal
 from orkas_host.groupchat.member_sessions import MemberSession, MemberSessions
@@ -26,7 +26,7 @@ from orkas_host.safety.permissions.run_locks import CONVERSATION_VARIABLE
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command, as_stdin, start_orkas
 from orkas_host.safety.process.tree import ProcessTree
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.tools.execution.capture import end_tree
 
 MAX_REPLAYED = 200_000
@@ -46,7 +46,7 @@ class ExternalTurn:
     sessions: MemberSessions
 
     async def run(self) -> e.Finished:
-        journal = self.session.line
+        journal = self.session.journal
         close_calls(journal)  # The member may have run on the engine until now.
         while not (reply := journal.state.final_reply):
             journal.add(e.Stepped())
@@ -58,11 +58,13 @@ class ExternalTurn:
         return e.Finished("done", reply.text)
 
     async def _dispatch(self, session_id: str) -> "_EventTranslator":
-        run, events = self.member_run, _EventTranslator(self.session.line, self.member)
-        variables = {CONVERSATION_VARIABLE: self.session.line.bus.id}
+        run, events = self.member_run, _EventTranslator(self.session.journal, self.member)
+        variables = {CONVERSATION_VARIABLE: self.session.journal.bus.id}
         argv = self._arguments(session_id)
         command = Command(argv, run.workspace, run.environment, variables, run.umask, inherited=run.inherited)
-        prompt = _build_prompt(self.session.line.actor, is_resumed=bool(session_id)).encode(errors="replace")
+        prompt = _build_prompt(self.session.journal.actor, is_resumed=bool(session_id)).encode(
+            errors="replace"
+        )
         with as_stdin(prompt) as stdin, tempfile.TemporaryFile() as errors:
             tree = start_orkas(command, stdin, None, errors)
             registration = self.sessions.register(self.session, tree.process.pid)
@@ -86,9 +88,11 @@ def _build_prompt(actor: Actor, *, is_resumed: bool) -> str:
     messages = actor.state.messages
     unanswered = [*takewhile(lambda message: isinstance(message.body, Input), reversed(messages))]
     earlier, new = messages[: len(messages) - len(unanswered)], unanswered[::-1]
-    parts = [] if is_resumed else [from_host(actor.state.briefing.system), *_replayed(earlier, actor.name)]
+    parts = (
+        [] if is_resumed else [wrap_host_text(actor.state.briefing.system), *_replayed(earlier, actor.name)]
+    )
     if actor.was_interrupted:
-        parts.append(from_host(_INTERRUPTED))
+        parts.append(wrap_host_text(_INTERRUPTED))
     return "\n\n".join([*parts, *(text for message in new for text in _texts_of(message, actor.name))])
 
 
@@ -101,13 +105,13 @@ def _replayed(messages: Sequence[Message], name: str) -> list[str]:
         kept.append(text)
     if not kept:
         return []
-    return [from_host("Your messages so far:"), *reversed(kept), from_host("And what is new:")]
+    return [wrap_host_text("Your messages so far:"), *reversed(kept), wrap_host_text("And what is new:")]
 
 
 def _texts_of(message: Message, name: str) -> Sequence[str]:
     if isinstance(body := message.body, Input):
         return body.texts
-    return [from_other(body.text, from_=name)] if body.text else []
+    return [wrap_agent_text(body.text, from_=name)] if body.text else []
 
 
 class _EventTranslator:
@@ -132,10 +136,10 @@ class _EventTranslator:
                 self._pieces.append(text)
                 add(e.Said(masked(text)))
             case {"type": "called", "id": id, "tool": tool, "arguments": raw}:
-                arguments = with_each_text(masked, raw if isinstance(raw, dict) else {"input": raw})
+                arguments = map_strings(masked, raw if isinstance(raw, dict) else {"input": raw})
                 add(e.Used(self._take_text(), e.ToolCall(f"{self._prefix}_{id}", tool, arguments)))
             case {"type": "returned", "id": id, "text": text, "is_error": is_error}:
-                add(e.Returned(f"{self._prefix}_{id}", shorten(cleaned_text(text), MAX_RESULT), is_error))
+                add(e.Returned(f"{self._prefix}_{id}", shorten(sanitize_text(text), MAX_RESULT), is_error))
             case {"type": "spent", "input_tokens": read, "output_tokens": written}:
                 self._usage = e.Usage(self._usage.input + int(read), 0, self._usage.output + int(written))
             case {"type": "finished", "status": "done"}:

@@ -16,14 +16,14 @@ RUN_END_SECONDS = 10
 
 @dataclass(frozen=True)
 class MemberSession:
-    line: ActorJournal
+    journal: ActorJournal
     tools: Sequence[Tool]
     """The member gets these tools besides the bridge's."""
     guards: Sequence[Guard]
     runs: set[anyio.Event] = field(default_factory=set)
 
     @contextmanager
-    def holding_a_run(self) -> Iterator[None]:
+    def track_run(self) -> Iterator[None]:
         self.runs.add(ended := anyio.Event())
         try:
             yield
@@ -48,7 +48,7 @@ class MemberSessions:
                 for ended in [*session.runs]:
                     await ended.wait()
 
-    def of(self, pid: int | None) -> MemberSession | None:
+    def find_by_pid(self, pid: int | None) -> MemberSession | None:
         with suppress(psutil.Error):
             for ancestor in psutil.Process(pid).parents() if pid and self._by_process else ():
                 if ancestor.pid in self._by_process:

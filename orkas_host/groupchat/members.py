@@ -13,7 +13,7 @@ from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.grants import Grants
-from orkas_host.safety.permissions.runs import COMMANDER, agent_name
+from orkas_host.safety.permissions.runs import COMMANDER, parse_agent_name
 
 FORMAT = 1
 MAX_MEMBERS = 200
@@ -63,13 +63,13 @@ class Members:
         if member := self.find(name):
             return member
         names = [each.name for each in self.all()]
-        near = nearest(name, names)
+        near = closest_name(name, names)
         advice = f"Did you mean {near}?" if near else f"The members are: {', '.join(names) or 'none'}."
         message = f"There is no member {name[:80]!r}. {advice} `orkas agent new` makes one."
         raise OrkasError("unknown_agent", message)
 
     @contextmanager
-    def changing(self) -> Iterator[dict[str, Member]]:
+    def transaction(self) -> Iterator[dict[str, Member]]:
         with locked(self._folders.locks / "members"):
             yield (members := {member.name: member for member in self.all()})
             if len(members) > MAX_MEMBERS:
@@ -77,16 +77,16 @@ class Members:
             write_stored(self._folders.members, FORMAT, asdict(_StoredMembers((*members.values(),))))
 
 
-def nearest(name: str, names: Iterable[str]) -> str | None:
+def closest_name(name: str, names: Iterable[str]) -> str | None:
     folded = {known.casefold(): known for known in names}
     return next(map(folded.get, difflib.get_close_matches(name[:80].casefold(), folded, 1, 0.75)), None)
 
 
-def known_name(folders: Folders, name: str) -> str:
+def resolve_agent_name(folders: Folders, name: str) -> str:
     """Resolve a name. A mistyped or removed one must not run as a new agent, which has no allow-list."""
     if (folded := name.casefold()) == COMMANDER:
         return COMMANDER
     granted = {grant.agent.casefold() for grant in Grants(folders).all() if grant.agent}
-    if not Members(folders).find(agent_name(name)) and folded in {*AllowLists(folders).all(), *granted}:
+    if not Members(folders).find(parse_agent_name(name)) and folded in {*AllowLists(folders).all(), *granted}:
         return name
     return Members(folders).get(name).name

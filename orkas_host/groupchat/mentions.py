@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.groupchat.members import nearest
+from orkas_host.groupchat.members import closest_name
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -23,7 +23,7 @@ _LITERAL_HTML = re.compile(r"\s*<(!--|pre|code|blockquote)", re.IGNORECASE)
 _MARKER = re.compile(r"<handback\s{0,9}/>\Z", re.IGNORECASE)
 
 
-def mentioned_in(text: str, names: Iterable[str]) -> tuple[list[str], str]:
+def parse_mentions(text: str, names: Iterable[str]) -> tuple[list[str], str]:
     """Return who is mentioned, and the text after any leading mentions. If some lead, only those count."""
     known = sorted(names, key=len, reverse=True)
     pattern = f"{_AT}(?:{'|'.join(f'({re.escape(name)})' for name in known)}){_END}"
@@ -31,7 +31,7 @@ def mentioned_in(text: str, names: Iterable[str]) -> tuple[list[str], str]:
     leading = re.compile(f"(?:{pattern}(?:{_SEPARATOR}and(?= @))?{_SEPARATOR})*", re.IGNORECASE)
     start = leading.match(text := text.strip())
     rest = text[start.end() if start else 0 :]
-    if (unknown := _LEADING.match(rest)) and (near := nearest(unknown[1], known)):
+    if (unknown := _LEADING.match(rest)) and (near := closest_name(unknown[1], known)):
         problem = f"Nobody here is called {unknown[1]}, so nothing was sent. Did you mean @{near}?"
         raise OrkasError("unknown_agent", f"{problem} If it is not a mention, put it in backticks.")
     if rest != text:
@@ -42,7 +42,7 @@ def mentioned_in(text: str, names: Iterable[str]) -> tuple[list[str], str]:
     return [*dict.fromkeys(found)], rest
 
 
-def without_marker(reply: str) -> str:
+def strip_handback(reply: str) -> str:
     """Remove a `<handback />` from the end of a reply, unless it is code or a quotation."""
     text = reply.rstrip()
     if not (marker := _MARKER.search(text, max(len(text) - 30, 0))):

@@ -28,17 +28,17 @@ class OpenTasks:
     def entries(self) -> list[OpenTask]:
         """Return the newest open tasks, with the hand-off last."""
         entries = [
-            OpenTask(task.order.actor, "failed" if task.report else "at work", _excerpt(task.order.text))
+            OpenTask(task.message.actor, "failed" if task.report else "at work", _excerpt(task.message.text))
             for task in self._tasks
         ]
-        if message := self.hand_off and self.hand_off.order:
+        if message := self.hand_off and self.hand_off.message:
             text, then = _excerpt(message.text), _excerpt(message.then)
             entries.append(OpenTask(message.actor, "has the floor", text, then))
         return entries[-MAX_ENTRIES:]
 
     def open(self, task: Task, request: str) -> None:
         """Add a task. `request` is the user's message that the commander is working on."""
-        if task.order.kind == "hand off":
+        if task.message.kind == "hand off":
             self.hand_off, self._request = task, request
         else:
             self._tasks.append(task)

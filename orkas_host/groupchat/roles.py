@@ -30,15 +30,15 @@ _WORKTREE = """\
 You work in a git worktree of your own. Do not commit: your changes are committed for you when you end."""
 
 
-def for_commander(members: Sequence[Member], lists: AllowLists) -> str:
+def commander_prompt(members: Sequence[Member], lists: AllowLists) -> str:
     if not members:
         return f"{_COMMANDER}\nThere are no members, so you have only workers."
     width = max(min(MAX_DESCRIPTION, ROSTER_CHARACTERS // len(members)), 20)
-    lines = (f"- {_label(member, lists)}: {shorten(summary_of(member), width)}" for member in members)
+    lines = (f"- {_label(member, lists)}: {shorten(member_summary(member), width)}" for member in members)
     return "\n".join([_COMMANDER, "The members:", *lines])
 
 
-def for_other(actor: Actor, conversation: str) -> str:
+def member_prompt(actor: Actor, conversation: str) -> str:
     """Name the conversation too, so that an external agent in a fork starts a session of its own."""
     who = "a worker" if actor.is_hidden else actor.joined.agent
     parts = [f"You are {who}, in the group chat {conversation}.", _VISIBILITY, _TASK]
@@ -52,11 +52,11 @@ def for_other(actor: Actor, conversation: str) -> str:
 def _label(member: Member, lists: AllowLists) -> str:
     if member.cli:
         return f"{member.name} (runs as {member.cli})"
-    tools = lists.of(member.name).tools
+    tools = lists.for_agent(member.name).tools
     if tools is None:
         return member.name
     return f"{member.name} (its only tools: {shorten(', '.join(tools) or 'none', 100)})"
 
 
-def summary_of(member: Member) -> str:
+def member_summary(member: Member) -> str:
     return " ".join((member.description or member.instructions[: 2 * MAX_DESCRIPTION]).split())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine import events as e
-from orkas_host.engine.state import State, from_host, from_other, with_moved_attachments
+from orkas_host.engine.state import State, with_moved_attachments, wrap_agent_text, wrap_host_text
 from orkas_host.groupchat.actors import Actor, Task
 from orkas_host.groupchat.open_tasks import OpenTasks
 
@@ -41,11 +41,11 @@ class Room:
         """This is the index of the turn that was undone last, unless another has begun since."""
         self.actors: dict[str, Actor] = {}
         self.tasks: dict[str, Task] = {}
-        self.ledger = OpenTasks()
+        self.open_tasks = OpenTasks()
         self.last_user_text = ""
         self.addressed: tuple[str, ...] = ()
         """The user's last message went to these actors."""
-        self.endings: dict[str, e.Finished] = {}
+        self.ended_turns: dict[str, e.Finished] = {}
         """These are the turns that answered the user and ended since the user's last message, by actor."""
         self._handing_back: str | None = None
         """This actor has handed back, and has not finished its turn yet."""
@@ -57,7 +57,7 @@ class Room:
     @property
     def floor(self) -> str:
         """Return the actor who gets the user's messages that mention nobody."""
-        return self.ledger.hand_off.order.actor if self.ledger.hand_off else e.LEAD
+        return self.open_tasks.hand_off.message.actor if self.open_tasks.hand_off else e.LEAD
 
     @property
     def busy(self) -> list[Actor]:
@@ -69,19 +69,19 @@ class Room:
         return next((actor.state.turn for actor in self.busy if actor.state.turn), None)
 
     @property
-    def cut_short(self) -> list[str]:
-        return [id for id, finished in self.endings.items() if finished.status != "done"]
+    def unfinished_ids(self) -> list[str]:
+        return [id for id, finished in self.ended_turns.items() if finished.status != "done"]
 
     @property
     def outcome(self) -> e.Finished:
         """Return the result of the user's last message: a failure, the last reply, or each addressee's."""
-        ids = self.cut_short or [id for id, finished in self.endings.items() if finished.text]
-        if len(self.addressed) > 1 and not self.cut_short:
-            replies = (f"[{self.actors[id].name}] {self.endings[id].text}" for id in ids)
+        ids = self.unfinished_ids or [id for id, finished in self.ended_turns.items() if finished.text]
+        if len(self.addressed) > 1 and not self.unfinished_ids:
+            replies = (f"[{self.actors[id].name}] {self.ended_turns[id].text}" for id in ids)
             return e.Finished("done", "\n\n".join(replies))
-        return self.endings[ids[-1]] if ids else e.Finished("done")
+        return self.ended_turns[ids[-1]] if ids else e.Finished("done")
 
-    def may_begin(self, limit: int) -> list[Actor]:
+    def ready_actors(self, limit: int) -> list[Actor]:
         """Return who may begin a turn. Up to `limit` work for the commander, and the user's never queue."""
         due = [actor for actor in self.busy if not actor.state.turn]
         free_slots = limit - sum(not actor.answers_user for actor in self.busy if actor.state.turn)
@@ -89,9 +89,9 @@ class Room:
         held = e.LEAD if self._handing_back else None
         return [*(actor for actor in due if actor.answers_user and actor.id != held), *queue]
 
-    def awaits(self, call: str) -> bool:
+    def awaits_report(self, call: str) -> bool:
         """Return whether the lead is in that call, and will get a report as its result."""
-        is_task = call in self.tasks and self.tasks[call].order.kind == "task"
+        is_task = call in self.tasks and self.tasks[call].message.kind == "task"
         return is_task and call in self.lead.state.running
 
     def actor(self, id: str) -> Actor:
@@ -124,7 +124,7 @@ class Room:
 
     def _undo(self, undone: e.Undone) -> None:
         for actor in self.actors.values():
-            actor.state.overhear(from_host(undone.text))
+            actor.state.add_aside(wrap_host_text(undone.text))
         if undone.turn is not None:
             self.user_turns[undone.turn].is_undone, self.last_undone = True, undone.turn
 
@@ -143,7 +143,7 @@ class Room:
             self._return_floor("has handed it back")
         elif told.kind != "say":
             self._take_report(told, self.actor(told.by))
-            if self.awaits(told.task):
+            if self.awaits_report(told.task):
                 return
         if told.by in self.actors and not told.is_aside:
             state = self.lead.state
@@ -154,8 +154,8 @@ class Room:
     def _on_user_message(self, told: e.Told, recipients: list[Actor]) -> None:
         if not self.busy:
             self.user_turns.append(UserTurn(told.text))
-        self.endings, self.addressed = {}, (told.actor, *told.also)
-        self.lead.state.restart_counts()
+        self.ended_turns, self.addressed = {}, (told.actor, *told.also)
+        self.lead.state.reset_counts()
         if not all(word.startswith("@") for word in told.text.split(maxsplit=9)):
             self.last_user_text = told.text
         for actor in self.actors.values():
@@ -163,20 +163,20 @@ class Room:
         for actor in recipients:
             actor.answers_user = True
             if actor.owes_report:
-                actor.state.overhear(from_host(_USER_INTERRUPTS))
+                actor.state.add_aside(wrap_host_text(_USER_INTERRUPTS))
         if e.LEAD in self.addressed:
             self._handing_back = None
             self._return_floor("the user has taken it away")
         else:
             to = ", ".join(actor.id for actor in recipients)
-            self.lead.state.overhear(from_other(told.text, from_=e.USER, to=to))
+            self.lead.state.add_aside(wrap_agent_text(told.text, from_=e.USER, to=to))
 
     def _assign(self, task: Task, actor: Actor) -> None:
-        self.tasks[task.order.task] = task
-        self.ledger.open(task, self.last_user_text)
+        self.tasks[task.message.task] = task
+        self.open_tasks.open(task, self.last_user_text)
         actor.tasks.append(task)
         actor.depth = self.lead.state.unprompted_turns
-        actor.answers_user = task.order.kind == "hand off"
+        actor.answers_user = task.message.kind == "hand off"
         self.lead.state.has_yielded |= actor.answers_user
 
     def _take_report(self, report: e.Told, sender: Actor) -> None:
@@ -185,17 +185,17 @@ class Room:
             return
         task.report = report
         sender.tasks = [other for other in sender.tasks if other is not task]
-        self.ledger.close(task)
+        self.open_tasks.close(task)
         if report.kind == "failure":
-            sender.state.overhear(from_host(_TASK_DROPPED))
-        if task is self.ledger.hand_off:
+            sender.state.add_aside(wrap_host_text(_TASK_DROPPED))
+        if task is self.open_tasks.hand_off:
             sender.answers_user = False
             self._return_floor("failed before its first answer")
 
     def _return_floor(self, why: str) -> None:
-        if self.ledger.hand_off:
-            self.lead.state.overhear(from_host(self.ledger.reminder(why)))
-            self.ledger.hand_off = None
+        if self.open_tasks.hand_off:
+            self.lead.state.add_aside(wrap_host_text(self.open_tasks.reminder(why)))
+            self.open_tasks.hand_off = None
 
     def _track(self, actor: Actor, event: e.Logged) -> None:
         match event:
@@ -208,13 +208,13 @@ class Room:
             case e.Replied(_, ()) if actor.owes_report:
                 pass  # The report will have it.
             case e.Replied(text) | e.Used(text) if actor.id and actor.answers_user and text.strip():
-                self.lead.state.overhear(from_other(text, from_=actor.id, to=e.USER))
+                self.lead.state.add_aside(wrap_agent_text(text, from_=actor.id, to=e.USER))
             case e.Finished():
                 self._finish(actor, event)
 
     def _begin(self, actor: Actor, began: e.Began) -> None:
         self.last_turn, self.last_undone = began, None
-        self.endings.pop(actor.id, None)
+        self.ended_turns.pop(actor.id, None)
         if not self.user_turns or self.user_turns[-1].is_undone:  # A failed turn is being tried again.
             self.user_turns.append(UserTurn(self.last_user_text))
         if actor.joined.worktree:
@@ -225,7 +225,7 @@ class Room:
             self._handing_back, actor.answers_user = None, False
         actor.tasks = [task for task in actor.tasks if not task.is_read and finished.status == "done"]
         if actor.answers_user:
-            self.endings.pop(actor.id, None)
-            self.endings[actor.id] = finished
+            self.ended_turns.pop(actor.id, None)
+            self.ended_turns[actor.id] = finished
         if actor is self.lead and finished.status == "done" and not actor.state.has_yielded:
-            self.ledger.drop_failures()
+            self.open_tasks.drop_failures()

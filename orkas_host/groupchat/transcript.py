@@ -25,7 +25,7 @@ def is_hidden(room: Room, event: e.Event) -> bool:
     return any(room.actors[id].is_hidden for id in ids if id in room.actors)
 
 
-def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> list[TranscriptMessage]:
+def build_transcript(events: Iterable[e.Logged], *, with_hidden: bool = False) -> list[TranscriptMessage]:
     """Return the messages. An actor's replies in one turn make one message, until another comes between."""
     room, messages = Room(), list[TranscriptMessage]()
     segments: dict[str, int] = {}
@@ -40,7 +40,7 @@ def messages_in(events: Iterable[e.Logged], *, with_hidden: bool = False) -> lis
                 to = [room.actors[id].name for id in (event.actor, *event.also)]
                 messages.append(TranscriptMessage(number, event.by, to, event.kind, event.text))
                 speaker = None
-            case e.Replied(text) | e.Used(text) if words := actor.spoken(text).strip():
+            case e.Replied(text) | e.Used(text) if words := actor.visible_text(text).strip():
                 if speaker == actor.id:
                     messages[-1].text += f"\n\n{words}"
                     continue

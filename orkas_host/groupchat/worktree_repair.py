@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from orkas_host.groupchat.worktrees import FOLDER
-from orkas_host.safety.sandbox.paths import open_exactly
+from orkas_host.safety.sandbox.paths import open_without_links
 
 
 def repair_worktree(name: str, old: str, new: str) -> None:
@@ -16,7 +16,7 @@ def repair_worktree(name: str, old: str, new: str) -> None:
 
 def _replace(real: str, old: str, new: str) -> None:
     """Replace a file's text only if it is `old`. Git reports a broken worktree when it is next used."""
-    with suppress(OSError), open(open_exactly(real, os.O_RDWR | os.O_NONBLOCK), "r+b") as file:
+    with suppress(OSError), open(open_without_links(real, os.O_RDWR | os.O_NONBLOCK), "r+b") as file:
         if file.read(len(os.fsencode(old)) + 1) == os.fsencode(old):
             file.seek(0)
             file.write(os.fsencode(new))

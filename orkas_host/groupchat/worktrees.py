@@ -10,16 +10,16 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.settings import SCRIPT_SECONDS
-from orkas_host.base.text import inert, shorten
+from orkas_host.base.text import escape_controls, shorten
 from orkas_host.engine.tools import Permission
 from orkas_host.groupchat.actors import Actor
 from orkas_host.safety.guard import agent_files
 from orkas_host.safety.guard.repos import git_folders
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.backends.choice import choose_backend
-from orkas_host.safety.sandbox.paths import open_exactly
+from orkas_host.safety.sandbox.paths import open_without_links
 from orkas_host.safety.sandbox.spec import UNCONFINED
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.capture import ConfinedChild
@@ -60,7 +60,7 @@ find "$1" -mindepth 2 -name .git
 """
 
 
-async def needs_of_a_worktree(sandbox: AgentSandbox) -> tuple[Permission, ...]:
+async def worktree_permissions(sandbox: AgentSandbox) -> tuple[Permission, ...]:
     if not os.path.isdir(sandbox.run.workspace / ".git"):
         message = "A worktree needs a workspace that is the top of a git repo's main checkout."
         raise OrkasError("no_repo", message)
@@ -68,7 +68,7 @@ async def needs_of_a_worktree(sandbox: AgentSandbox) -> tuple[Permission, ...]:
     return (permissions.TO_RUN_UNCONFINED,) if is_unconfined else ()
 
 
-def unsaved(name: str) -> str:
+def describe_unsaved(name: str) -> str:
     return f"What it has changed is in the worktree {FOLDER}/{name}, and may be uncommitted."
 
 
@@ -88,7 +88,7 @@ class Worktree:
     def branch(self) -> str:
         return f"orkas/{self.name}"
 
-    async def make(self) -> list[str]:
+    async def create(self) -> list[str]:
         """Create the worktree unless it exists, and return remarks for the commander."""
         self._check_has_no_link()
         if not self.path.exists():  # If the user has only deleted its folder, git still has it on record.
@@ -121,7 +121,7 @@ class Worktree:
                 async with self.one_at_a_time:
                     await run_sync(self._remove)
         except (OrkasError, OSError) as error:
-            return f"{describe(error)} {unsaved(self.name)}"
+            return f"{describe_error(error)} {describe_unsaved(self.name)}"
         done = f"Its work is a commit ({changes}). To take it: git merge {self.branch}"
         kept = f"Its worktree {FOLDER}/{self.name} stays, since it has ignored files or a repo of its own. "
         return (kept if is_kept else "") + (done if changes else "It has changed nothing that git tracks.")
@@ -130,7 +130,9 @@ class Worktree:
         """Delete the worktree. Confined git cannot, since the files that tie it to its repo are guarded."""
         for folder in (self.path.parent, self.sandbox.run.workspace / ".git/worktrees"):
             with suppress(FileNotFoundError), ExitStack() as stack:
-                stack.callback(os.close, parent := open_exactly(str(folder), os.O_RDONLY | os.O_DIRECTORY))
+                stack.callback(
+                    os.close, parent := open_without_links(str(folder), os.O_RDONLY | os.O_DIRECTORY)
+                )
                 shutil.rmtree(self.name, dir_fd=parent)
 
     def _check_is_not_moved(self) -> None:
@@ -150,8 +152,8 @@ class Worktree:
 
     async def _run(self, script: str) -> str:
         sandbox, run = self.sandbox, self.sandbox.run
-        task = " ".join(self.actor.tasks[-1].order.text.split()) if self.actor.tasks else "More work"
-        subject = inert(shorten(f"{self.actor.id}: {task}", 72))
+        task = " ".join(self.actor.tasks[-1].message.text.split()) if self.actor.tasks else "More work"
+        subject = escape_controls(shorten(f"{self.actor.id}: {task}", 72))
         argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor.id, subject]
         async with self.one_at_a_time:
             backend = (await run_sync(choose_backend, sandbox.folders)).backend
@@ -162,8 +164,8 @@ class Worktree:
             outputs = SavedOutputs(sandbox.folders, sandbox.outputs)
             child = await ConfinedChild.start(command, backend, spec, "", outputs)
             captured = await child.capture(seconds)
-        if captured.stopped_because or captured.ending.status:
-            cause = captured.stderr.preview().strip() or captured.verdict
+        if captured.stopped_because or captured.exit_status.status:
+            cause = captured.stderr.preview().strip() or captured.summary
             raise OrkasError("worktree_failed", f"Git has failed on the worktree: {cause.rstrip('.')}.")
         return captured.stdout.preview()
 

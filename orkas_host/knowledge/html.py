@@ -5,7 +5,7 @@ This works from the parser's events, since lxml's tree drops whatever is deeply 
 
 import re
 
-KINDS = (".html", ".htm", ".xhtml")
+SUFFIXES = (".html", ".htm", ".xhtml")
 
 _INVISIBLE = ("script", "style", "template")
 _INLINE = """
@@ -18,7 +18,7 @@ _CLOSINGS = _MARKS | {"td": "\t", "th": "\t"}
 _SPACES = re.compile(r"\s+")
 
 
-def text_of_page(html: str) -> str:
+def html_to_text(html: str) -> str:
     from lxml.etree import HTMLParser
 
     parser = HTMLParser(target=_TextCollector(), huge_tree=True)

@@ -12,15 +12,15 @@ from typing import TypeVar
 
 from orkas_host.base import documents
 from orkas_host.base.disk import is_disk_full
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folder_watcher import FolderWatcher
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.masking import MASK, for_workspace, masked
-from orkas_host.base.paths import lineage
+from orkas_host.base.paths import path_and_parents
 from orkas_host.knowledge import html
 from orkas_host.knowledge.passages import Position, passages_of
 from orkas_host.knowledge.rules import readable_under
-from orkas_host.knowledge.sources import SourceFiles, added
+from orkas_host.knowledge.sources import SourceFiles, added_paths
 from orkas_host.safety.key_files.detection import has_private_key, sets_secrets
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import USER, Run
@@ -28,7 +28,7 @@ from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import SandboxSpec
-from orkas_host.safety.secret_detection import without_known_tokens
+from orkas_host.safety.secret_detection import mask_known_tokens
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Index, Passage, UnreadableError
@@ -83,11 +83,13 @@ class KnowledgeBase:
 
         def drop_unreadable() -> None:
             roots = set(retry)
-            self._index.drop([path for path in self._index.problems() if not roots.isdisjoint(lineage(path))])
+            self._index.drop(
+                [path for path in self._index.problems() if not roots.isdisjoint(path_and_parents(path))]
+            )
 
         if retry:
             with self._lock:
-                self._index.attempt(drop_unreadable)
+                self._index.run_with_recovery(drop_unreadable)
         return self._with_fresh_index(environment, options, contents)
 
     def search(
@@ -124,7 +126,7 @@ class KnowledgeBase:
             if path in files.versions and (text := self._index.text_of(path)):
                 return text
             reasons = files.left_out | files.problems | self._index.problems()
-            reason = next((reasons[each] for each in lineage(path) if each in reasons), None)
+            reason = next((reasons[each] for each in path_and_parents(path) if each in reasons), None)
             waiting = "it is not indexed yet" if path in files.versions else "it was not added"
             raise OrkasError("not_in_knowledge", f"{path} is not in the knowledge base: {reason or waiting}.")
 
@@ -136,10 +138,10 @@ class KnowledgeBase:
             paths = [path for path in self._source_files(environment).versions if path.endswith(f"/{ending}")]
         return sorted(filter(readable_under(policy), paths))
 
-    def forget(self) -> None:
+    def compact(self) -> None:
         """Compact the index, so that no removed text is left in the file's free pages."""
         with self._lock:
-            self._index.attempt(self._index.compact)
+            self._index.run_with_recovery(self._index.compact)
 
     def close(self) -> None:
         with self._lock:
@@ -156,11 +158,11 @@ class KnowledgeBase:
         with self._lock, for_workspace(None):  # All workspaces share the index.
             Vault(self._folders, environment).learn_secrets()
             files = self._source_files(environment)
-            return self._index.attempt(updated)
+            return self._index.run_with_recovery(updated)
 
     def _source_files(self, environment: Mapping[str, str]) -> SourceFiles:
-        roots = added(self._folders)
-        if self._watcher.changed() or not self._files or not self._files.is_of(roots):
+        roots = added_paths(self._folders)
+        if self._watcher.changed() or not self._files or not self._files.has_same_roots(roots):
             self._files = None
             self._files = SourceFiles(roots, ProtectedPaths(self._folders, environment), self._watcher.watch)
         return self._files
@@ -196,22 +198,24 @@ class KnowledgeBase:
                 text = text_of_document(self._folders, build_spec(), environment, data, kind)
             else:
                 text = data.decode("utf-8-sig")
-            if kind in html.KINDS:
-                text = html.text_of_page(masked(text))
+            if kind in html.SUFFIXES:
+                text = html.html_to_text(masked(text))
         except UnicodeError as error:
             raise UnreadableError("it is not saved as UTF-8") from error
         except ValueError as error:
             raise UnreadableError("it is damaged") from error
         except (OrkasError, OSError) as error:
-            cause = describe(error) if is_disk_full(error) else getattr(error, "strerror", "") or str(error)
+            cause = (
+                describe_error(error) if is_disk_full(error) else getattr(error, "strerror", "") or str(error)
+            )
             raise UnreadableError(cause.rstrip(".")) from error
         _check(path, text, is_document=is_document)
-        text = as_read(without_known_tokens(text)).replace("\r", "\n")
+        text = as_read(mask_known_tokens(text)).replace("\r", "\n")
         return passages_of(path, text, is_document=is_document)
 
     def _converter_spec(self, environment: Mapping[str, str]) -> SandboxSpec:
         """Build the sandbox that converts documents. Its workspace is the host's own, and opens nothing."""
-        run = Run(USER, private(Path(self._folders.search)), environment)
+        run = Run(USER, ensure_private_folder(Path(self._folders.search)), environment)
         return SandboxBuilder(self._folders, run).build(SandboxRequest("documents"))
 
 
@@ -229,7 +233,7 @@ def _missing_root_warnings(files: SourceFiles, keep: Callable[[str], bool]) -> I
 def _read(files: SourceFiles, path: str, *, is_text: bool) -> bytes:
     if os.path.realpath(path) != path:
         raise UnreadableError("it has become a link")
-    with files.sandbox.open(path) as file:
+    with files.path_rules.open(path) as file:
         head = file.read(8192) if is_text else b""
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
             raise UnicodeError

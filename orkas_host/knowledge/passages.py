@@ -18,7 +18,7 @@ MAX_HEADER = 400
 _SECTION_MARK = re.compile(r"^\[((?:Page|Slide) \d+|Sheet .{1,100})\]$", re.MULTILINE)
 _HEADING = re.compile(r"^(?:(```|~~~)[^\n]*|#{1,6} +(.{1,200}))$", re.MULTILINE)
 _BREAKS = ("\n\n", "\n", ". ", "\N{IDEOGRAPHIC FULL STOP}", " ")
-_WITH_HEADINGS = (".md", ".markdown", ".mdx", ".docx", *html.KINDS)
+_WITH_HEADINGS = (".md", ".markdown", ".mdx", ".docx", *html.SUFFIXES)
 _TABLES = (".csv", ".tsv")
 
 

@@ -14,7 +14,9 @@ def readable_under(policy: Policy | None) -> Callable[[str], bool]:
         return lambda _path: True
 
     def is_readable(path: str) -> bool:
-        return policy.allows_unasked(rules, Call("", READ_KNOWLEDGE.name, {"path": path}, resolve_path(path)))
+        return policy.allows_without_asking(
+            rules, Call("", READ_KNOWLEDGE.name, {"path": path}, resolve_path(path))
+        )
 
     return is_readable
 

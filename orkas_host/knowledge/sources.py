@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
-from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, holds_keys
+from orkas_host.safety.key_files.detection import GENERATED_FOLDERS, is_key_file_name
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.tools.files.walking import IgnoreRules, entries_in
@@ -34,7 +34,7 @@ class _StoredSources:
 _reader = CachedReader(FORMAT, partial(parse_as, _StoredSources))
 
 
-def added(folders: Folders) -> tuple[str, ...]:
+def added_paths(folders: Folders) -> tuple[str, ...]:
     """Return the real paths, as they were when they were added."""
     try:
         return _reader.read(folders.knowledge).paths
@@ -43,9 +43,9 @@ def added(folders: Folders) -> tuple[str, ...]:
 
 
 @contextmanager
-def changing(folders: Folders) -> Iterator[list[str]]:
+def changing_added_paths(folders: Folders) -> Iterator[list[str]]:
     with locked(folders.locks / "knowledge"):
-        yield (paths := [*added(folders)])
+        yield (paths := [*added_paths(folders)])
         write_stored(folders.knowledge, FORMAT, asdict(_StoredSources((*sorted(set(paths)),))))
 
 
@@ -71,14 +71,14 @@ class SourceFiles:
         self._identities = [*map(_identity_of, self.roots)]
         usable = [root for root in self.roots if self._is_usable(root)]
         hidden = dict.fromkeys(self.protected.hidden, Access.NONE)
-        self.sandbox = PathRules(dict.fromkeys(usable, Access.READ) | hidden)
+        self.path_rules = PathRules(dict.fromkeys(usable, Access.READ) | hidden)
         for root in usable:
             if os.path.isdir(root):
                 self._walk(root)
             else:
                 self._add_file(root)
 
-    def is_of(self, roots: Sequence[str]) -> bool:
+    def has_same_roots(self, roots: Sequence[str]) -> bool:
         """Return whether these are still the same folders. No watch reports a rename further up."""
         return roots == self.roots and [*map(_identity_of, roots)] == self._identities
 
@@ -86,7 +86,7 @@ class SourceFiles:
         self.watch(os.path.dirname(root))
         if not os.path.lexists(root) or os.path.realpath(root) != root:
             self.problems[root] = "it is gone, or has become a link"
-        elif reason := self.protected.why_closed(root):
+        elif reason := self.protected.why_not_grantable(root):
             self.problems[root] = reason
         return root not in self.problems
 
@@ -96,28 +96,28 @@ class SourceFiles:
             folder, ignore_rules = pending.pop()
             self.watch(folder)
             try:
-                entries = entries_in(folder, self.sandbox, ignore_rules := ignore_rules.inside(folder))
+                entries = entries_in(folder, self.path_rules, ignore_rules := ignore_rules.inside(folder))
             except OSError as error:
-                self.problems[folder] = error.strerror or describe(error)
+                self.problems[folder] = error.strerror or describe_error(error)
                 continue
             for path, is_folder in entries:
                 name = os.path.basename(path)
-                if name.startswith((".", OFFICE_LOCK)) and (is_folder or not holds_keys(path)):
+                if name.startswith((".", OFFICE_LOCK)) and (is_folder or not is_key_file_name(path)):
                     continue
                 if not is_folder:
                     self._add_file(path)
-                elif name not in MADE_BY_TOOLS:
+                elif name not in GENERATED_FOLDERS:
                     pending.append((path, ignore_rules))
 
     def _add_file(self, path: str) -> None:
         try:
             status = os.lstat(path)
         except OSError as error:
-            self.problems[path] = error.strerror or describe(error)
+            self.problems[path] = error.strerror or describe_error(error)
             return
         if not stat.S_ISREG(status.st_mode):
             self.left_out[path] = "it is a link, or no regular file"
-        elif holds_keys(path) and not self._is_keynote(path):
+        elif is_key_file_name(path) and not self._is_keynote(path):
             self.left_out[path] = "its name is that of a file of keys"
         elif len(self.versions) < MAX_FILES:
             version = (READER_VERSION, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -128,6 +128,6 @@ class SourceFiles:
 
     def _is_keynote(self, path: str) -> bool:
         if path.lower().endswith(".key"):
-            with suppress(OrkasError, OSError), self.sandbox.open(path) as file:
+            with suppress(OrkasError, OSError), self.path_rules.open(path) as file:
                 return file.read(4) == b"PK\3\4"
         return False

@@ -9,16 +9,16 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.knowledge.index import KnowledgeBase
 from orkas_host.knowledge.rules import resolve_path
-from orkas_host.knowledge.sources import added
+from orkas_host.knowledge.sources import added_paths
 from orkas_host.safety.permissions.policy import Policy
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.tools.files.paths import MAX_PATH
-from orkas_host.tools.files.texts import page_in, shown_page
+from orkas_host.tools.files.texts import format_page, page_range
 from orkas_host.tools.signatures import SEARCH_KNOWLEDGE
 from orkas_skills.paging import fitting_count
 
@@ -70,7 +70,7 @@ class KnowledgeTools:
         return OrkasError("not_in_knowledge", message)
 
     def _search(self, query: str) -> ToolResult:
-        if not added(self._folders):
+        if not added_paths(self._folders):
             note = "The knowledge base is empty. The user can add to it with `orkas kb add`."
             return ToolResult(json.dumps({"results": [], "note": note}))
         options = self._search_options()
@@ -84,17 +84,17 @@ class KnowledgeTools:
             results = [hit.as_json() for hit in hits[:count]]
             return json.dumps({**note, "results": results}, ensure_ascii=False)
 
-        return ToolResult(page(fitting_count(len(hits), lambda count: cleaned_text(page(count)))))
+        return ToolResult(page(fitting_count(len(hits), lambda count: sanitize_text(page(count)))))
 
     def _read(self, path: str, start: int) -> ToolResult:
         if not os.path.isabs(path):
             raise self._unresolved_error(path)
         text = self._knowledge.text_of(path, self._environment, self._search_options())
-        page = page_in(text, start, None, PAGE_TOKENS)
-        length = fitting_count(len(page), lambda count: cleaned_text(text[start : start + count]))
-        return ToolResult(shown_page(text, page[:length]))
+        page = page_range(text, start, None, PAGE_TOKENS)
+        length = fitting_count(len(page), lambda count: sanitize_text(text[start : start + count]))
+        return ToolResult(format_page(text, page[:length]))
 
 
 def document_names(folders: Folders, policy: Policy) -> list[str]:
-    paths = added(folders) if policy.offers(SEARCH_KNOWLEDGE.name) else ()
-    return [inert(os.path.basename(path)) for path in paths]
+    paths = added_paths(folders) if policy.is_on_allow_list(SEARCH_KNOWLEDGE.name) else ()
+    return [escape_controls(os.path.basename(path)) for path in paths]

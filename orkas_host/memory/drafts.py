@@ -11,16 +11,16 @@ PATTERN = ".*-draft.md"
 
 @dataclass(frozen=True)
 class EditorDraft:
-    of: Path
+    original: Path
 
     @property
     def file(self) -> Path:
-        return self.of.with_name(f".{self.of.stem}-draft.md")
+        return self.original.with_name(f".{self.original.stem}-draft.md")
 
     @property
     def _base(self) -> Path:
         """This file holds the saved text as it was when the draft was last opened."""
-        return self.of.with_name(f".{self.of.stem}-base-draft.md")
+        return self.original.with_name(f".{self.original.stem}-base-draft.md")
 
     def open(self, saved: str) -> None:
         """Create the draft. Merge later saves into an existing one, which would otherwise undo them."""

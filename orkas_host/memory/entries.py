@@ -35,10 +35,10 @@ def lines_in(file: Path) -> list[str]:
 
 
 def write_lines(file: Path, lines: Sequence[str]) -> None:
-    write_atomically(file, page_of(lines))
+    write_atomically(file, with_header(lines))
 
 
-def page_of(lines: Sequence[str]) -> str:
+def with_header(lines: Sequence[str]) -> str:
     return "\n".join([f"<!-- orkas-host memory, format {FORMAT} -->", *lines, ""])
 
 

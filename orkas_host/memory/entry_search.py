@@ -5,10 +5,10 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
-from orkas_host.base.atomic import staged
+from orkas_host.base.atomic import staging_folder
 from orkas_host.base.folders import Folders
 from orkas_host.memory.entries import entries_of, lines_in
-from orkas_host.memory.notes import changing
+from orkas_host.memory.notes import memory_lock
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Hit, Index, Passage
 
@@ -21,15 +21,15 @@ def search(
     """Search `files`, which are the hits' sources. Each reader has an index, so nothing else is embedded."""
     if not any(file.exists() for file in files):
         return []
-    with changing(folders):
+    with memory_lock(folders):
         return _search(Index(folders.search, f"memory-{reader}", _WEIGHTS), files, query, limit, options)
 
 
-def search_in_passing(folders: Folders, files: Collection[Path], query: str, limit: int) -> list[Hit]:
+def search_without_index(folders: Folders, files: Collection[Path], query: str, limit: int) -> list[Hit]:
     """Search by words alone and keep no index, for a part of the memory that is turned off."""
     if not files:
         return []
-    with staged(folders) as folder:
+    with staging_folder(folders) as folder:
         return _search(Index(folder, "memory", _WEIGHTS), files, query, limit, SearchOptions())
 
 
@@ -42,7 +42,7 @@ def _search(
         return index.search(query, limit, options)
 
     with closing(index):
-        return index.attempt(sync_and_search)
+        return index.run_with_recovery(sync_and_search)
 
 
 def _version_of(file: Path) -> str:

@@ -14,7 +14,7 @@ from orkas_host.base.settings import NOTES_CHARACTERS, PROFILE_CHARACTERS
 from orkas_host.base.text import shorten
 from orkas_host.memory.entries import entries_of, entry_of, lines_in, write_lines
 from orkas_host.memory.paths import MemoryPaths
-from orkas_host.memory.screening import fault_in, screen
+from orkas_host.memory.screening import screen, screening_problem
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class NoteStore:
         entries, cap = self.entries(), self.cap
         sizes = accumulate(map(len, entries))
         fitting = [entry for entry, size in zip(entries, sizes, strict=True) if size <= cap]
-        lines = [f"- {entry}" for entry in fitting if not fault_in(entry)]
+        lines = [f"- {entry}" for entry in fitting if not screening_problem(entry)]
         withheld = len(fitting) - len(lines)
         if excess := len(entries) - len(fitting):
             lines.append(f"({excess} more do not fit. search_memory finds them.)")
@@ -65,7 +65,7 @@ class NoteStore:
             advice = "Shorten it to a sentence or two."
             raise OrkasError("bad_entry", f"{problem}, so nothing was saved. {advice}")
         screen(text.replace("\r\n", "\n"))
-        with changing(self.folders):
+        with memory_lock(self.folders):
             lines = lines_in(self.file)
             gone = {self._index_of(quote, lines) for quote in replaces}
             kept = [line for at, line in enumerate(lines) if at not in gone]
@@ -77,7 +77,7 @@ class NoteStore:
             return self._write(new, [lines[at] for at in sorted(gone)])
 
     def remove(self, quote: str) -> str:
-        with changing(self.folders):
+        with memory_lock(self.folders):
             lines = lines_in(self.file)
             gone = lines.pop(self._index_of(quote, lines))
             return self._write(lines, [gone])
@@ -121,5 +121,5 @@ def size_of(lines: Sequence[str]) -> int:
     return sum(map(len, entries_of(lines)))
 
 
-def changing(folders: Folders) -> AbstractContextManager[None]:
+def memory_lock(folders: Folders) -> AbstractContextManager[None]:
     return locked(folders.locks / "memory")

@@ -34,7 +34,7 @@ class MemoryPaths:
         return self.folder / "reflection.jsonl"
 
     @property
-    def shelves(self) -> list[SkillSource[HostedTier]]:
+    def skill_sources(self) -> list[SkillSource[HostedTier]]:
         """Return the source of the agent's private skills, while evolution is on."""
         is_there = self.skills.is_dir() and EVOLUTION.read(self.folders)
         return [SkillSource("private", "@private", self.skills)] if is_there else []
@@ -43,6 +43,6 @@ class MemoryPaths:
         return self.skills / name / "SKILL.md"
 
 
-def minds(folders: Folders) -> list[MemoryPaths]:
+def all_agent_paths(folders: Folders) -> list[MemoryPaths]:
     agents = filter(Path.is_dir, sorted(folders.memory.glob("agents/*")))
     return [MemoryPaths(folders, folder.name) for folder in agents]

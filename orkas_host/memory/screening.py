@@ -6,7 +6,7 @@ import unicodedata
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import masked
 from orkas_host.base.text import one_line, shorten
-from orkas_host.safety.secret_detection import PRIVATE_KEY, tokens_of_known_kinds
+from orkas_host.safety.secret_detection import PRIVATE_KEY, find_known_tokens
 
 _GAP = r"[^.!?\n]{0,40}?"
 _NOT_NEGATED = r"(?<!never )(?<!not )(?<!n't )"
@@ -98,7 +98,7 @@ _in_english, _in_chinese = (
 )
 
 
-def fault_in(text: str) -> str | None:
+def screening_problem(text: str) -> str | None:
     """Return why the text may not be stored, without quoting any secret."""
     if invisible := next(filter(_is_invisible, _JOINED.sub("", text)), None):  # Emoji and Persian need those.
         return f"it has the invisible character U+{ord(invisible):04X}"
@@ -112,7 +112,7 @@ def fault_in(text: str) -> str | None:
 
 
 def screen(text: str, what: str = "That") -> None:
-    if fault := fault_in(text):
+    if fault := screening_problem(text):
         raise OrkasError("screened", f"{what} is not kept, since {fault}.")
 
 
@@ -132,7 +132,7 @@ def _has_secret(text: str) -> bool:
     in_urls = (password for password in _URL_PASSWORD.findall(text) if not _PLACEHOLDER.match(password))
     if any(map(_gives_a_value, _NAMED_SECRET.finditer(text))) or not all(map(_WORDS.fullmatch, in_urls)):
         return True
-    return masked(text) != text or any(tokens_of_known_kinds(text)) or bool(PRIVATE_KEY.search(text))
+    return masked(text) != text or any(find_known_tokens(text)) or bool(PRIVATE_KEY.search(text))
 
 
 def _gives_a_value(named: re.Match[str]) -> bool:

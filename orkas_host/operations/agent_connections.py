@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_bridge.relay import PROGRAM
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.client import requests
 from orkas_host.external_agents import bridge_command
 from orkas_host.external_agents.config_files import ConfigFile
-from orkas_host.external_agents.connections import Connections, command_of, is_bridge, name_in
+from orkas_host.external_agents.connections import Connections, agent_name_in, command_of, is_bridge
 from orkas_host.external_agents.protocol import SERVER, ConfigEntry
-from orkas_host.external_agents.registry import AGENTS, named
+from orkas_host.external_agents.registry import AGENTS, find_agent
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.process.spawn import Command, run_helper
 
@@ -39,14 +39,14 @@ class AgentConnection:
 
 def connect(folders: Folders, given: str) -> tuple[str, list[Path], list[Path]]:
     """Return the agent's name, its config files, and those of them that were changed."""
-    name, _ = named(given, AGENTS)
+    name, _ = find_agent(given, AGENTS)
     require_user(folders, "connect an agent")
     settings = _config_entries(folders, name)
     return name, [entry.file for entry in settings], Connections(folders).connect(name, settings)
 
 
 def disconnect(folders: Folders, given: str) -> tuple[str, list[Path]]:
-    name, _ = named(given, AGENTS)
+    name, _ = find_agent(given, AGENTS)
     require_user(folders, "disconnect an agent")
     return name, Connections(folders).disconnect(name, _config_entries(folders, name)[0])
 
@@ -60,16 +60,16 @@ def connections(folders: Folders) -> Iterator[AgentConnection]:
         try:
             config = ConfigFile(file)
             if is_bridge(config.get(setting.path)) or name in recorded:
-                runs_as = name_in(config.get(setting.path)) or name
+                runs_as = agent_name_in(config.get(setting.path)) or name
                 yield AgentConnection(name, file, _fault(config, setting), runs_as)
         except (OrkasError, OSError) as error:
             if name in recorded:
-                yield AgentConnection(name, file, describe(error).rstrip("."), name)
+                yield AgentConnection(name, file, describe_error(error).rstrip("."), name)
 
 
 def bridge_answers(folders: Folders) -> bool:
     """Start the bridge with as few variables as any agent gives it, and return whether it answers."""
-    bridge = bridge_command.for_good(folders, "doctor")
+    bridge = bridge_command.for_config(folders, "doctor")
     environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _INITIALIZE_PARAMS})
     command = Command([bridge.program, *bridge.arguments], Path(os.sep), environment, bridge.variables)
@@ -85,7 +85,7 @@ def _fault(config: ConfigFile, wanted: ConfigEntry) -> str | None:
         return "the bridge is no longer in it"
     if not (program := shutil.which(first := command_of(entry)[0])):
         return f"it starts {first}, which is gone"
-    if os.path.basename(first) == PROGRAM and not os.path.samefile(program, bridge_command.program()):
+    if os.path.basename(first) == PROGRAM and not os.path.samefile(program, bridge_command.program_path()):
         return f"it starts {program}, which is another installation"
     if entry.get("enabled") is False or entry.get("disabled") is True:
         return "the bridge is switched off in it"
@@ -105,4 +105,4 @@ def _is_left_out(config: ConfigFile) -> bool:
 
 
 def _config_entries(folders: Folders, name: str) -> list[ConfigEntry]:
-    return list(AGENTS[name].settings(bridge_command.for_good(folders, name), os.environ))
+    return list(AGENTS[name].config_entries(bridge_command.for_config(folders, name), os.environ))

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.connectors.store import Connectors, names_for
-from orkas_host.engine.tools import PLUGINS_MARK
-from orkas_host.external_agents.registry import AGENTS, usual_name
-from orkas_host.groupchat.members import Members, nearest
+from orkas_host.engine.tools import PLUGIN_SEPARATOR
+from orkas_host.external_agents.registry import AGENTS, canonical_name
+from orkas_host.groupchat.members import Members, closest_name
 from orkas_host.operations import agent_connections
 from orkas_host.packages.library import Library
 from orkas_host.packages.links import SkillLink, SkillLinks
-from orkas_host.packages.skill_filter import command_names, names_of, narrowed
-from orkas_host.safety.permissions.allow_lists import AllowList, AllowLists, Patterns, admits
+from orkas_host.packages.skill_filter import command_names, filter_skills, names_of
+from orkas_host.safety.permissions.allow_lists import AllowList, AllowLists, Patterns, list_allows
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.runs import COMMANDER, any_agent_name
+from orkas_host.safety.permissions.runs import COMMANDER, parse_agent_or_commander
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.signatures import ALL_SIGNATURES
 
@@ -36,16 +36,16 @@ def limit(folders: Folders, name: str, **lists: Patterns) -> LimitResult:
     members = [member.name for member in Members(folders).all()]
     in_use = {connection.runs_as.casefold() for connection in agent_connections.connections(folders)}
     in_use |= {member.casefold() for member in members}
-    name = name if name.casefold() in in_use else usual_name(name)
+    name = name if name.casefold() in in_use else canonical_name(name)
     if not (is_known := name.casefold() in (*AGENTS, COMMANDER, *in_use)):
         _refuse_typo(folders, name, members)
-    changed = AllowLists(folders).change(any_agent_name(name), **lists)
+    changed = AllowLists(folders).change(parse_agent_or_commander(name), **lists)
     return LimitResult(name, changed, _unlink_barred(folders, name, changed.skills), is_known)
 
 
 def _refuse_typo(folders: Folders, name: str, members: list[str]) -> None:
     """Refuse a name that is close to a member's, unless it already has an allow-list or has made calls."""
-    if name.casefold() in AllowLists(folders).all() or not (similar := nearest(name, members)):
+    if name.casefold() in AllowLists(folders).all() or not (similar := closest_name(name, members)):
         return
     if not any(entry.agent.casefold() == name.casefold() for entry in Audit(folders).entries(0, inf)):
         message = f"There is no agent {name!r}, so nothing was limited. Did you mean {similar}?"
@@ -54,8 +54,8 @@ def _refuse_typo(folders: Folders, name: str, members: list[str]) -> None:
 
 def _unlink_barred(folders: Folders, name: str, allowed: Patterns) -> list[SkillLink]:
     """Match links by their folder, which several agents may share."""
-    skills = narrowed(Library(folders, {}).for_agents(), allowed)
-    barred = {(skill.shelf.label, skill.name) for skill in skills.everything if not skills.admits(skill)}
+    skills = filter_skills(Library(folders, {}).for_agents(), allowed)
+    barred = {(skill.source.label, skill.name) for skill in skills.everything if not skills.admits(skill)}
     agent = AGENTS.get(name.casefold())
     folder = agent and os.path.realpath(agent.skill_folder(os.environ))
     with SkillLinks(folders).changing() as links:
@@ -69,15 +69,15 @@ def unmatched_patterns(folders: Folders, lists: AllowList) -> Iterator[str]:
     """Yield the patterns that match nothing installed. Plugins' tools pass, as only a turn knows them."""
     skills = Library(folders, {}).for_agents()
     skill_names = [name for skill in skills.everything for name in names_of(skill)]
-    for source in skills.shelves:
+    for source in skills.sources:
         skill_names += [name for names in command_names(source).values() for name in names]
     connectors = Connectors(folders, Vault(folders, os.environ)).all()
     connector_names = [name for connector in connectors for name in names_for(connector.id)]
     tools = [tool.name for tool in ALL_SIGNATURES]
-    tools += [pattern for pattern in lists.tools or () if PLUGINS_MARK in pattern]
+    tools += [pattern for pattern in lists.tools or () if PLUGIN_SEPARATOR in pattern]
     for patterns, names in (
         (lists.skills, skill_names),
         (lists.connectors, connector_names),
         (lists.tools, tools),
     ):
-        yield from (pattern for pattern in patterns or () if not admits((pattern,), names))
+        yield from (pattern for pattern in patterns or () if not list_allows((pattern,), names))

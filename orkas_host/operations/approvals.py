@@ -17,7 +17,7 @@ def answer(
         require_user(folders, "approve a call")
     request = Approvals(folders).get(id)
     by = caller(folders) if answer == "deny" else USER
-    return request, conversations.answer(folders, id, answer, by, widely=widely)
+    return request, conversations.answer_request(folders, id, answer, by, widely=widely)
 
 
 def start_answering(folders: Folders) -> None:

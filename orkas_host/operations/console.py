@@ -8,4 +8,4 @@ from orkas_host.safety.vault.store import Vault
 def prepare(folders: Folders) -> None:
     """Refuse any caller but the user, and load the secrets that the console's replies must mask."""
     require_user(folders, "open the console")
-    Vault.of_command(folders).learn_secrets()
+    Vault.for_command(folders).learn_secrets()

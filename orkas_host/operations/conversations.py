@@ -11,8 +11,8 @@ from orkas_host.base.disk import release_reserve
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.client.requests import Fields, run_operation
-from orkas_host.conversations.log import event_in
-from orkas_host.conversations.store import ConversationStore, check_length
+from orkas_host.conversations.log import event_from_fields
+from orkas_host.conversations.store import ConversationStore, check_message_length
 from orkas_host.engine.events import Event, Logged
 from orkas_host.groupchat.room import Room
 from orkas_host.safety.permissions import file_requests
@@ -45,7 +45,7 @@ class ConversationClient:
 
     def send(self, text: str, material: str = "") -> int:
         """Send a message, and return the position from which to follow the log."""
-        check_length(text + material)
+        check_message_length(text + material)
         rows, attachments = ({}, ()) if self._has_sent else (self.rows, self.attachments)
         options = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
         sent = self._request(
@@ -58,17 +58,17 @@ class ConversationClient:
         """Pass on each event until `on_event` returns True."""
 
         def on_fields(fields: Fields) -> None:
-            if on_event(event_in(dict(fields))):
+            if on_event(event_from_fields(dict(fields))):
                 raise _StopFollowingError
 
         with suppress(_StopFollowingError):
             self._request({"follow": self.conversation, "since": since}, on_fields)
 
-    def logged(self) -> list[Logged]:
+    def read_log(self) -> list[Logged]:
         return [*ConversationStore(self.folders).events(self.conversation)] if self.conversation else []
 
     def rows_in_force(self) -> dict[str, Any]:
-        return Room(self.logged()).last_turn.rows | dict(self.rows)
+        return Room(self.read_log()).last_turn.rows | dict(self.rows)
 
     def stop(self) -> bool:
         return bool(self.conversation and self._request({"stop": self.conversation})["stopped"])
@@ -101,7 +101,9 @@ class ConversationClient:
         )
 
 
-def answer(folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
+def answer_request(
+    folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False
+) -> list[Grant]:
     """Answer a request. If the service has closed its conversation, resume that first."""
     approvals = Approvals(folders)
     if (request := approvals.get(id)).kind == file_requests.FILE:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from orkas_host.agent.profiles import entry_point_of, profile
+from orkas_host.agent.profiles import entry_point_of, load_profile
 from orkas_host.base.disk import keep_reserve, release_reserve
-from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.groupchat.members import Members
-from orkas_host.knowledge.sources import added
+from orkas_host.knowledge.sources import added_paths
 from orkas_host.operations import agent_connections, memory_files
 from orkas_host.operations.agent_connections import AgentConnection
 from orkas_host.packages.hooks import has_secrets_hook, write_hook
@@ -23,13 +23,13 @@ from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.providers.embeddings.choice import NONE_CHOSEN, embedder_for
 from orkas_host.providers.endpoints import Endpoints, check_known
-from orkas_host.safety.guard.repos import repo_of
+from orkas_host.safety.guard.repos import find_repo
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.grants import FOLDER, Grants
 from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.safety.process.spawn import run_pkg
 from orkas_host.safety.sandbox.backends.choice import BackendChoice, choose_backend
-from orkas_host.safety.sandbox.backends.self_test import Finding, try_out
+from orkas_host.safety.sandbox.backends.self_test import Finding, run_self_test
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.sandbox.spec import UNCONFINED
 from orkas_host.safety.sandbox.temp_folders import is_space_short, reclaim
@@ -49,7 +49,7 @@ class DoctorReport:
     connections: list[AgentConnection]
 
 
-def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bool = False) -> DoctorReport:
+def run_checks(folders: Folders, workspace: Path, *, repair: bool = False, yes: bool = False) -> DoctorReport:
     problems: list[str] = []
     repaired = _repair_stored_files(folders, problems) if repair else []
     choice = choose_backend(folders)
@@ -69,11 +69,11 @@ def check_up(folders: Folders, workspace: Path, *, repair: bool = False, yes: bo
     try:
         _check_vault(folders, problems, notes, repair=repair)
     except (OrkasError, OSError) as error:
-        (notes if code_of(error) == "vault_locked" else problems).append(describe(error))
+        (notes if code_of(error) == "vault_locked" else problems).append(describe_error(error))
     try:
         notes += _search_notes(folders)
     except (OrkasError, OSError, EmbeddingError) as error:
-        problems.append(f"Searches or the memory do not work as they should: {describe(error)}")
+        problems.append(f"Searches or the memory do not work as they should: {describe_error(error)}")
     has_packages = folders.packages.exists() or folders.markets.exists()
     packages = _check_packages(repair=repair, yes=yes) if has_packages else {}
     problems += packages.get("problems", [])
@@ -92,19 +92,19 @@ def _reported_in(problems: list[str]) -> Iterator[None]:
     try:
         yield
     except (OrkasError, OSError) as error:
-        problems.append(describe(error))
+        problems.append(describe_error(error))
 
 
 def _try_confinement(folders: Folders, choice: BackendChoice, problems: list[str]) -> list[Finding]:
     if choice.backend is UNCONFINED:
         problems.append("Nothing confines scripts, so each run of one needs your approval.")
     try:
-        findings = try_out(folders, choice.backend)
+        findings = run_self_test(folders, choice.backend)
     except OSError as error:
-        problems.append(f"The confinement could not be tried. {describe(error)}")
+        problems.append(f"The confinement could not be tried. {describe_error(error)}")
         return []
     if choice.backend is not UNCONFINED:
-        failed = (each for each in findings if each.kind in ("guarantee", "work") and not each.is_as_wished)
+        failed = (each for each in findings if each.kind in ("guarantee", "work") and not each.is_as_expected)
         problems += [f"A script {'can' if each.succeeded else 'cannot'} {each.action}." for each in failed]
     return findings
 
@@ -131,7 +131,7 @@ def _check_agents(folders: Folders, problems: list[str], notes: list[str]) -> li
         problems.append(f"The bridge does not answer. Its log is in {folders.logs}.")
     AllowLists(folders).all()
     _check_members(folders, problems)
-    SkillLinks(folders).follow()
+    SkillLinks(folders).refresh()
     replaced = (link for link in SkillLinks(folders).all() if link.is_taken)
     notes += [f"{link.path} is no longer a link to {link.name}." for link in replaced]
     return connections
@@ -142,7 +142,7 @@ def _search_notes(folders: Folders) -> list[str]:
     if embedder:
         embedder.embed(["A trial"])
     memory_files.check_readable(folders)
-    gone = (path for path in added(folders) if not os.path.exists(path))
+    gone = (path for path in added_paths(folders) if not os.path.exists(path))
     notes = [f"{path} is in the knowledge base, and is gone." for path in gone]
     return notes if embedder else [NONE_CHOSEN, *notes]
 
@@ -158,8 +158,8 @@ def _check_members(folders: Folders, problems: list[str]) -> None:
 
 
 def _check_profile(folders: Folders) -> None:
-    for row in (each for each in profile(folders, "run", {}) if each.enabled):
-        if not row.is_own:
+    for row in (each for each in load_profile(folders, "run", {}) if each.enabled):
+        if not row.is_builtin:
             entry_point_of(row)
         elif row.plugin == "providers" and (use := row.config.get("use")):
             check_known(use, Endpoints(Vault(folders, os.environ)).listed(os.environ))
@@ -175,10 +175,10 @@ def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, rep
         else:
             problems.append(f"The commands of {package} may not get its secrets. Next: orkas doctor --repair")
     advice = "Remove it, and add it again." if repair else "Next: orkas doctor --repair"
-    problems += [f"The vault's entry {name} is damaged. {advice}" for name in vault.damaged()]
+    problems += [f"The vault's entry {name} is damaged. {advice}" for name in vault.damaged_entries()]
     if vault.file.read() and not vault.file.read_spare():
         problems.append(f"The spare {vault.file.spare} is damaged or missing. Next: orkas doctor --repair")
-    if place := vault.key_place():
+    if place := vault.key_location():
         notes.append(f"The vault's key is {place[1]}.")
 
 
@@ -191,11 +191,11 @@ def _check_packages(*, repair: bool, yes: bool) -> dict[str, list[str]]:
 
 
 def _workspace_notes(protected: ProtectedPaths, workspace: str) -> list[str]:
-    if reason := protected.why_closed(workspace):
+    if reason := protected.why_not_grantable(workspace):
         return [f"Scripts cannot use this folder as a workspace: {reason}."]
     if workspace in protected.homes:
         return ["In the home folder, scripts get no hidden file, and create files in subfolders only."]
-    if (repo := repo_of(workspace)) and repo != workspace:
+    if (repo := find_repo(workspace)) and repo != workspace:
         return [f"For git to work here, scripts need a grant of the repo, {repo}."]
     return []
 
@@ -203,12 +203,16 @@ def _workspace_notes(protected: ProtectedPaths, workspace: str) -> list[str]:
 def _rule_notes(folders: Folders) -> list[str]:
     rules = read_rules(folders, ALL_SIGNATURES)
     skills = Library(folders, {}).for_agents()
-    arguments = [permissions.meanings(skills, skill, "", None)[1]["skill"] for skill in skills.everything]
+    arguments = [
+        permissions.resolve_arguments(skills, skill, "", None)[1]["skill"] for skill in skills.everything
+    ]
     return [
         f"Rule {rule.number} names no skill that is installed. A whole package is written as NAME:*."
         for rule in rules
         if "skill" in rule.arguments
-        and not any(rule.fits("skill", argument.names, argument.aliases) for argument in arguments)
+        and not any(
+            rule.matches_argument("skill", argument.names, argument.aliases) for argument in arguments
+        )
     ]
 
 

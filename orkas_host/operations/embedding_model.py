@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.folders import Folders
 from orkas_host.providers.embeddings import download, remote
-from orkas_host.providers.embeddings.choice import EmbeddingChoice, choose
+from orkas_host.providers.embeddings.choice import write_choice
+from orkas_host.providers.embeddings.spec import EmbeddingChoice
 from orkas_host.safety.permissions.callers import require_user
 
 
@@ -17,7 +18,7 @@ def use(
     require_user(folders, "choose the embedding model")
     if provider:
         endpoint = remote.endpoint_named(folders, provider, os.environ)
-        choice = EmbeddingChoice(model, provider, remote.id_of(endpoint, model))
+        choice = EmbeddingChoice(model, provider, remote.remote_model_id(endpoint, model))
         remote.embed(folders, choice, os.environ, ["A trial"])
     else:
         on_download()
@@ -35,7 +36,7 @@ def turn_off(folders: Folders) -> bool:
 
 
 def _switch(folders: Folders, choice: EmbeddingChoice | None) -> None:
-    choose(folders, choice)
+    write_choice(folders, choice)
     for folder in folders.models.glob("*"):
         if not choice or folder.name != choice.id:
-            delete(folder)
+            delete_tree(folder)

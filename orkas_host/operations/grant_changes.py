@@ -8,10 +8,10 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
-from orkas_host.connectors.tool_list import cached
+from orkas_host.connectors.tool_list import stored_tool_list
 from orkas_host.engine.tools import Permission
 from orkas_host.packages.library import Library
 from orkas_host.safety.permissions.approvals import Approvals
@@ -24,14 +24,14 @@ from orkas_host.safety.permissions.grants import (
     SHELL,
     Grant,
     Grants,
-    connector_and_tool,
-    connector_in,
     connector_subject,
+    granted_connector,
+    split_subject,
 )
-from orkas_host.safety.permissions.runs import COMMANDER, EVERY_AGENT, USER, any_agent_name
+from orkas_host.safety.permissions.runs import COMMANDER, EVERY_AGENT, USER, parse_agent_or_commander
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.vault.store import Vault
-from orkas_host.tools.skills.permissions import network_need
+from orkas_host.tools.skills.permissions import network_permission_for
 from orkas_skills.errors import SkillError
 
 RECENT_CALLS = 10_000
@@ -43,7 +43,7 @@ def grant_folder(
     require_user(folders, "grant a folder")
     real = os.path.realpath(as_typed := os.path.expanduser(folder))
     as_typed = os.path.abspath(as_typed)
-    if reason := ProtectedPaths(folders, environment).why_closed(real):
+    if reason := ProtectedPaths(folders, environment).why_not_grantable(real):
         raise OrkasError("protected", f"{folder} can never be granted: {reason}.")
     if not os.path.isdir(real):
         advice = "Grant the folder that holds it." if os.path.exists(real) else "Create it first."
@@ -67,7 +67,7 @@ def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -
     """Grant the tools as they were last listed or, if they never were, as they are at the first call."""
     require_user(folders, "grant a connector")
     connector = Connectors(folders, Vault(folders, {})).find(name)
-    tool_list = cached(folders, connector.id, connector.revision)
+    tool_list = stored_tool_list(folders, connector.id, connector.revision)
     terms = tool_list.terms if tool_list else {}
     if tool and tool_list:
         if tool not in terms:
@@ -98,7 +98,9 @@ def revoke(
             (not ids or grant.id in ids)
             and (not agent or (grant.agent or "all").casefold() == agent.casefold())
             and (not paths or (grant.kind == FOLDER and grant.subject in paths))
-            and (not connector or connector_in(grant) in (connector, CUSTOM + connector))
+            and (
+                not connector or granted_connector(grant) in (connector, CUSTOM_CONNECTOR_PREFIX + connector)
+            )
             and (not permission or grant.covers(permission))
         )
     )
@@ -108,11 +110,11 @@ def has_lapsed(folders: Folders, grant: Grant) -> bool:
     """Return whether a connector has changed since its grant, as far as shows without starting it."""
     if grant.kind != CONNECTOR:
         return False
-    id, tool = connector_and_tool(grant.subject)
+    id, tool = split_subject(grant.subject)
     connector = Connectors(folders, Vault(folders, {})).summary(id)
     if connector is None or connector.revision != grant.origin:
         return True
-    tool_list = cached(folders, id, connector.revision)
+    tool_list = stored_tool_list(folders, id, connector.revision)
     return bool(tool_list and tool in grant.terms and tool_list.terms.get(tool) != grant.terms[tool])
 
 
@@ -122,12 +124,12 @@ def _network_permission(folders: Folders, name: str) -> Permission:
     matches = [
         skill
         for skill in skills.everything
-        if (source := skill.shelf.origin.removesuffix(".git"))
-        and (name == skill.shelf.label or ("/" in name and f"/{source}".endswith(f"/{name}")))
+        if (source := skill.source.origin.removesuffix(".git"))
+        and (name == skill.source.label or ("/" in name and f"/{source}".endswith(f"/{name}")))
     ]
     with suppress(SkillError):
-        matches.append(skills.meant_by(name))
-    permissions = {network_need(skill.shelf, skill.place): skill.qualified_id for skill in matches}
+        matches.append(skills.find(name))
+    permissions = {network_permission_for(skill.source, skill.place): skill.qualified_id for skill in matches}
     if len(permissions) > 1:
         ids = " or ".join(permissions.values())
         raise OrkasError("ambiguous", f"{name} names more than one package or skill. Give {ids}.")
@@ -164,10 +166,12 @@ def _add(folders: Folders, grant: Grant) -> Grant:
 def _grantee(agent: str | None) -> str | None:
     if agent is None or agent.lower() in EVERY_AGENT:
         return None
-    return agent if agent == USER else any_agent_name(agent)
+    return agent if agent == USER else parse_agent_or_commander(agent)
 
 
-def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]) -> tuple[str, ...]:
+def checked_attachments(
+    folders: Folders, environment: Mapping[str, str], paths: Iterable[Path]
+) -> tuple[str, ...]:
     """Return the absolute paths, for one run's scripts to read. Only the user can attach files."""
     absolute = tuple(str(path.absolute()) for path in paths)
     if not absolute:
@@ -175,6 +179,6 @@ def attachments(folders: Folders, environment: Mapping[str, str], paths: Iterabl
     require_user(folders, "attach files")
     protected = ProtectedPaths(folders, environment)
     for real in map(os.path.realpath, absolute):
-        if reason := protected.why_closed(real):
+        if reason := protected.why_not_grantable(real):
             raise OrkasError("protected", f"{real} can never be attached: {reason}.")
     return absolute

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.engine.tools import Call
 from orkas_host.knowledge import sources
 from orkas_host.knowledge.index import KnowledgeBase, KnowledgeHit, KnowledgeStats
@@ -18,7 +18,7 @@ from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.tools.signatures import ALL_SIGNATURES, SEARCH_KNOWLEDGE
-from orkas_skills.tiers import ignore
+from orkas_skills.tiers import watch_nothing
 
 
 def add(
@@ -31,17 +31,17 @@ def add(
         raise OrkasError("bad_path", "Nothing was added, since that is the lock file of an open document.")
     protected = ProtectedPaths(folders, os.environ)
     for real in reals:
-        if reason := protected.why_closed(real) if os.path.exists(real) else f"{real} does not exist":
+        if reason := protected.why_not_grantable(real) if os.path.exists(real) else f"{real} does not exist":
             raise OrkasError("bad_path", f"Nothing was added, since {reason}.")
-    with sources.changing(folders) as added:
+    with sources.changing_added_paths(folders) as added:
         new = set(reals).difference(added)
         added += reals
-        SourceFiles(added, protected, ignore)  # This raises if there are too many files.
+        SourceFiles(added, protected, watch_nothing)  # This raises if there are too many files.
     with closing(KnowledgeBase(folders)) as knowledge:
         contents = knowledge.update(os.environ, options, retry=reals)
     unread = {*contents.problems, *contents.left_out}
     if refused := {real for real in new & unread if not os.path.isdir(real)}:
-        with sources.changing(folders) as added:
+        with sources.changing_added_paths(folders) as added:
             added[:] = [path for path in added if path not in refused]
     return reals, contents, refused
 
@@ -50,7 +50,7 @@ def list_sources(folders: Folders, options: SearchOptions) -> tuple[Sequence[str
     """Bring the index up to date, and return the added paths with its contents."""
     require_user(folders, "list the knowledge base")
     with closing(KnowledgeBase(folders)) as knowledge:
-        return sources.added(folders), knowledge.update(os.environ, options)
+        return sources.added_paths(folders), knowledge.update(os.environ, options)
 
 
 def remove(
@@ -58,13 +58,13 @@ def remove(
 ) -> tuple[list[str], KnowledgeStats]:
     """Return the paths as they were added, and what the index still contains."""
     require_user(folders, "remove from the knowledge base")
-    with sources.changing(folders) as added:
+    with sources.changing_added_paths(folders) as added:
         roots = set(added)
         removed = [*dict.fromkeys(_as_added(roots, os.path.expanduser(path)) for path in paths)]
         added[:] = roots.difference(removed)
     with closing(KnowledgeBase(folders)) as knowledge:
         contents = knowledge.update(os.environ, options)
-        knowledge.forget()
+        knowledge.compact()
     return removed, contents
 
 
@@ -73,7 +73,7 @@ def search(folders: Folders, query: str, limit: int, options: SearchOptions) -> 
     policy = None
     if (agent := caller(folders)) != USER:
         policy = Policy(folders, Run(agent, Path(os.sep), {}), ALL_SIGNATURES)
-        ruling = policy.judge(Call("", SEARCH_KNOWLEDGE.name, {"query": query}))
+        ruling = policy.decide(Call("", SEARCH_KNOWLEDGE.name, {"query": query}))
         if not getattr(ruling, "allowed", False):
             reason = getattr(ruling, "reason", "This needs approval. Call search_knowledge.")
             raise OrkasError("refused", reason)
@@ -87,7 +87,7 @@ def _as_added(added: Collection[str], path: str) -> str:
         if spelling in added:
             return spelling
     hint = "See `orkas kb list`."
-    if root := next((path for path in lineage(real) if path in added), None):
+    if root := next((path for path in path_and_parents(real) if path in added), None):
         hint = (
             f"It is inside {root}, which was. To leave it out, add the line "
             f"/{os.path.relpath(real, root)} to {os.path.join(root, '.gitignore')}."

@@ -8,7 +8,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.conversations.store import ConversationStore
-from orkas_host.external_agents.registry import AGENTS, COMMAND_LINE, named, usual_name
+from orkas_host.external_agents.registry import AGENTS, COMMAND_LINE_AGENTS, canonical_name, find_agent
 from orkas_host.groupchat.members import MAX_DESCRIPTION, MAX_INSTRUCTIONS, Member, Members
 from orkas_host.groupchat.room import Room
 from orkas_host.operations import agent_connections
@@ -16,7 +16,7 @@ from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.permissions.allow_lists import AllowLists, Patterns
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.grants import Grants
-from orkas_host.safety.permissions.runs import agent_name
+from orkas_host.safety.permissions.runs import parse_agent_name
 from orkas_host.safety.vault.store import Vault
 
 _RESERVED = ("host", "worker")
@@ -30,10 +30,10 @@ def get(folders: Folders, name: str) -> Member:
 def create(folders: Folders, member: Member, **lists: Patterns) -> Member:
     """Create a member. Its allow-lists are stored first, so that it is never unlimited."""
     require_user(folders, "make an agent")
-    if agent_name(member.name).casefold() in _RESERVED or member.name.endswith((".", "-")):
+    if parse_agent_name(member.name).casefold() in _RESERVED or member.name.endswith((".", "-")):
         raise OrkasError("bad_agent", f"{member.name} could not be told apart in a chat. Give another name.")
     member = _checked(folders, member)
-    with (store := Members(folders)).changing() as members:
+    with (store := Members(folders)).transaction() as members:
         if old := store.find(member.name):
             raise OrkasError("name_taken", f"There is a member {old.name}. `orkas agent edit` changes it.")
         AllowLists(folders).change(member.name, **lists)
@@ -43,9 +43,9 @@ def create(folders: Folders, member: Member, **lists: Patterns) -> Member:
 
 def edit(folders: Folders, name: str, **changes: Any) -> Member:
     require_user(folders, "change an agent")
-    with (store := Members(folders)).changing() as members:
+    with (store := Members(folders)).transaction() as members:
         old = store.get(name)
-        if usual_name(changes.get("cli", old.cli)) != old.cli:  # These settings were for the old CLI.
+        if canonical_name(changes.get("cli", old.cli)) != old.cli:  # These settings were for the old CLI.
             changes = {"options": (), "provider": "", "model": ""} | changes
         members[old.name] = new = _checked(folders, replace(old, **changes))
     return new
@@ -54,7 +54,7 @@ def edit(folders: Folders, name: str, **changes: Any) -> Member:
 def remove(folders: Folders, name: str) -> tuple[Member, bool]:
     """Return the member, and whether its allow-lists and grants went too. An outside namesake keeps them."""
     require_user(folders, "remove an agent")
-    with (store := Members(folders)).changing() as members:
+    with (store := Members(folders)).transaction() as members:
         member = members.pop(store.get(name).name)
         _check_is_idle(folders, member)
     folded = member.name.casefold()
@@ -68,7 +68,7 @@ def remove(folders: Folders, name: str) -> tuple[Member, bool]:
 def _check_is_idle(folders: Folders, member: Member) -> None:
     """Refuse to remove a busy member, whose turn would go on without its allow-lists."""
     store = ConversationStore(folders)
-    for id in store.under_way():
+    for id in store.active_ids():
         busy = (actor for actor in Room(store.events(id)).actors.values() if actor.can_be_stopped)
         if any(actor.joined.agent.casefold() == member.name.casefold() for actor in busy):
             advice = f"First run: orkas conversation stop {id}"
@@ -93,4 +93,4 @@ def _checked(folders: Folders, member: Member) -> Member:
     }
     for fault in (fault for fault, holds in faults.items() if holds):
         raise OrkasError("bad_agent", fault)
-    return replace(member, cli=named(member.cli, COMMAND_LINE)[0]) if member.cli else member
+    return replace(member, cli=find_agent(member.cli, COMMAND_LINE_AGENTS)[0]) if member.cli else member

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
 
-from orkas_host.base.atomic import delete, write_atomically
+from orkas_host.base.atomic import delete_tree, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
 from orkas_host.evolution import competence, erasing
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
-from orkas_host.groupchat.members import known_name
+from orkas_host.groupchat.members import resolve_agent_name
 from orkas_host.memory import entries, entry_search
 from orkas_host.memory.drafts import EditorDraft
-from orkas_host.memory.notes import NoteStore, changing, size_of
-from orkas_host.memory.paths import MemoryPaths, minds
-from orkas_host.memory.screening import fault_in
+from orkas_host.memory.notes import NoteStore, memory_lock, size_of
+from orkas_host.memory.paths import MemoryPaths, all_agent_paths
+from orkas_host.memory.screening import screening_problem
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.runs import COMMANDER, any_agent_name
+from orkas_host.safety.permissions.runs import COMMANDER, parse_agent_or_commander
 from orkas_host.safety.process.spawn import Command, run_agent
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
@@ -69,8 +69,8 @@ def resolve_agent(folders: Folders, name: str | None) -> str | None:
     _require_user(folders)
     if name is None:
         return None
-    has_memory = MemoryPaths(folders, any_agent_name(name)).folder.exists()
-    return (name if has_memory else known_name(folders, name)).casefold()
+    has_memory = MemoryPaths(folders, parse_agent_or_commander(name)).folder.exists()
+    return (name if has_memory else resolve_agent_name(folders, name)).casefold()
 
 
 def list_files(folders: Folders, agent: str | None = None) -> list[MemoryFile]:
@@ -92,7 +92,9 @@ def check_readable(folders: Folders) -> None:
 def learned_changes(folders: Folders, agent: str | None = None) -> list[tuple[str, LearnedChange]]:
     """Return what reflection has changed, for one agent or for all, each with its agent's name."""
     _require_user(folders)
-    memories = (paths for paths in minds(folders) if (agent or paths.agent).casefold() == paths.agent)
+    memories = (
+        paths for paths in all_agent_paths(folders) if (agent or paths.agent).casefold() == paths.agent
+    )
     return [(paths.agent, change) for paths in memories for change in ReflectionHistory(paths).all()]
 
 
@@ -104,7 +106,7 @@ def search(
     on = [file for file, part in parts.items() if part.is_on(folders)]
     rankings = (
         entry_search.search(folders, f"user-{agent}" if agent else "user", on, query, limit, options),
-        entry_search.search_in_passing(folders, [file for file in parts if file not in on], query, limit),
+        entry_search.search_without_index(folders, [file for file in parts if file not in on], query, limit),
     )
     return [(parts[Path(hit.source)], hit.text) for hit in chain(*zip_longest(*rankings)) if hit][:limit]
 
@@ -131,9 +133,9 @@ def edit(
 def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
     """Erase everything, or one agent's memory, or else the profile."""
     _require_user(folders)
-    with changing(folders):
+    with memory_lock(folders):
         if everything or agent:
-            delete(MemoryPaths(folders, agent).folder if agent else folders.memory)
+            delete_tree(MemoryPaths(folders, agent).folder if agent else folders.memory)
         else:
             for file in folders.memory.glob("*.md"):
                 file.unlink()
@@ -145,7 +147,7 @@ def find_text(
 ) -> list[erasing.Occurrence]:
     """Find `text` everywhere, or in one agent's memory, or else in the profile."""
     _require_user(folders)
-    owners = [None, *(paths.agent for paths in minds(folders))] if everything else [agent]
+    owners = [None, *(paths.agent for paths in all_agent_paths(folders))] if everything else [agent]
     return [occurrence for owner in owners for occurrence in _occurrences(folders, text, owner)]
 
 
@@ -154,7 +156,7 @@ def erase_text(
 ) -> list[erasing.Occurrence]:
     """Erase `text`. This searches again, since an agent may have written while the user was asked."""
     _require_user(folders)
-    with changing(folders):
+    with memory_lock(folders):
         for occurrence in (found := find_text(folders, text, agent, everything=everything)):
             occurrence.erase()
         _drop_indexes(folders)
@@ -166,7 +168,9 @@ def _require_user(folders: Folders) -> None:
 
 
 def _all_files(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
-    agents = [agent] if agent else dict.fromkeys([*(paths.agent for paths in minds(folders)), COMMANDER])
+    agents = (
+        [agent] if agent else dict.fromkeys([*(paths.agent for paths in all_agent_paths(folders)), COMMANDER])
+    )
     for owner in (None, *agents):
         yield from _files_of(folders, owner)
 
@@ -196,10 +200,10 @@ def _save(folders: Folders, part: MemoryFile, before: str, text: str) -> bool:
     if (new := _tidied(text)) == _tidied(before):
         return False
     _check(part, _with_newlines(text))
-    with changing(folders):
+    with memory_lock(folders):
         if part.text != before:
             raise OrkasError("stale", "An agent has changed that meanwhile, so nothing was saved.")
-        write_atomically(part.file, f"{new}\n" if part.is_a_skill else entries.page_of(new.splitlines()))
+        write_atomically(part.file, f"{new}\n" if part.is_a_skill else entries.with_header(new.splitlines()))
         _drop_indexes(folders)
     return True
 
@@ -220,13 +224,13 @@ def _check(part: MemoryFile, text: str) -> None:
         raise OrkasError("memory_full", f"Nothing was saved, since {problem}. Shorten it.")
     if faults := _faults_in(text):
         raise OrkasError("screened", f"Nothing was saved. Reword or delete {'; '.join(faults)}.")
-    if fault := fault_in(text):
+    if fault := screening_problem(text):
         raise OrkasError("screened", f"Nothing was saved, since {fault}. Reword that.")
 
 
 def _faults_in(text: str) -> list[str]:
     lines = enumerate(text.split("\n"), 1)
-    return [f"line {number}: {fault}" for number, line in lines if (fault := fault_in(line))]
+    return [f"line {number}: {fault}" for number, line in lines if (fault := screening_problem(line))]
 
 
 def _from_editor(draft: Path, environment: Mapping[str, str]) -> str:

@@ -9,9 +9,9 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, write_setting
 from orkas_host.client.requests import Fields, run_operation
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
-from orkas_host.evolution.schedule import CYCLE, read_schedule, require_evolution, rescheduling
-from orkas_host.groupchat.members import known_name
-from orkas_host.memory.paths import MemoryPaths, minds
+from orkas_host.evolution.schedule import CYCLE, edit_schedule, read_schedule, require_evolution
+from orkas_host.groupchat.members import resolve_agent_name
+from orkas_host.memory.paths import MemoryPaths, all_agent_paths
 from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.runs import COMMANDER, USER
@@ -24,7 +24,7 @@ def reflect_now(
     """Return each agent's result, with those of its changes that the user has not seen yet."""
     _require_user(folders)
     require_evolution(folders)  # This spares starting the service for nothing.
-    if agent and known_name(folders, agent) == COMMANDER:
+    if agent and resolve_agent_name(folders, agent) == COMMANDER:
         raise OrkasError("usage", "The commander does not reflect. Name a member.")
     request = {"reflect": {"agent": agent or "", "force": force}}
     results = run_operation(folders, USER, Path(os.sep), request, lambda _event: None)["agents"]
@@ -34,7 +34,7 @@ def reflect_now(
 def enable(folders: Folders, provider: str | None, model: str | None) -> None:
     _require_user(folders)
     check_known([provider] if provider else [], Endpoints(Vault(folders, os.environ)).listed(os.environ))
-    with rescheduling(folders) as schedule:
+    with edit_schedule(folders) as schedule:
         schedule.provider, schedule.model = provider or "", model or ""
         schedule.cycle_at = schedule.cycle_at if EVOLUTION.read(folders) else time.time()
     write_setting(folders, EVOLUTION.key, "true")
@@ -56,7 +56,7 @@ def status(folders: Folders) -> tuple[float | None, dict[str, str]]:
 def undo(folders: Folders, id: str) -> tuple[str, LearnedChange]:
     """Undo a change, and return it with its agent's name."""
     _require_user(folders)
-    for paths in minds(folders):
+    for paths in all_agent_paths(folders):
         if any(change.id == id for change in ReflectionHistory(paths).all()):
             return paths.agent, ReflectionHistory(paths).undo(id)
     raise OrkasError("unknown_change", f"There is no change {id!r}. See `orkas reflect log`.")

@@ -69,13 +69,13 @@ class SkillRunOptions:
     yes: bool = False
 
 
-def run_by_command(folders: Folders, options: SkillRunOptions, confirm: Callable[[str], None]) -> Outcome:
+def run_skill_script(folders: Folders, options: SkillRunOptions, confirm: Callable[[str], None]) -> Outcome:
     """Carry out `orkas skill run`. If an agent has typed it, that agent's skills, rules and grants count."""
     attached: tuple[str, ...] = ()
     if options.attached:
-        from orkas_host.operations.grant_changes import attachments  # Slow to import.
+        from orkas_host.operations.grant_changes import checked_attachments  # Slow to import.
 
-        attached = attachments(folders, os.environ, options.attached)
+        attached = checked_attachments(folders, os.environ, options.attached)
     run = Run(caller(folders), options.workspace, os.environ, attachments=attached)
     library = Library(folders, os.environ)
     skills = library.for_user() if run.agent == USER else library.for_agent(run.agent)
@@ -91,7 +91,7 @@ def run_by_command(folders: Folders, options: SkillRunOptions, confirm: Callable
     return _call_tool(folders, run, call, run_it)
 
 
-def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_any_program: bool) -> int:
+def run_package_command(folders: Folders, package: str, words: Sequence[str], *, is_any_program: bool) -> int:
     """Run what an agent's shell has started by a shim or `pkg exec`, and return its exit status.
 
     Its command line cannot ask for the network, so it has that if `run_command` would get it unasked.
@@ -109,7 +109,7 @@ def run_for_agent(folders: Folders, package: str, words: Sequence[str], *, is_an
         arguments = {"command": words[0], "args": [*words[1:]], "network": network}
         required = script.permissions_under(backend)
         call = Call(os.urandom(4).hex(), RUN_COMMAND.name, arguments, script.resolved, required)
-        ruling = Policy(folders, run, ALL_SIGNATURES).judge(call)
+        ruling = Policy(folders, run, ALL_SIGNATURES).decide(call)
         if isinstance(ruling, Decision) and ruling.allowed:
             break
     run_it = partial(_run, folders, script, backend, None, yes=False)
@@ -130,7 +130,7 @@ def _call_tool(folders: Folders, run: Run, call: Call, run_it: Callable[[], Outc
         return ToolResult("", is_error=exit_status is None or exit_status.status != 0)
 
     async def plan(**_arguments: object) -> Plan:
-        return Plan(execute, call.meanings, call.needs)
+        return Plan(execute, call.resolved_arguments, call.permissions)
 
     async def refuse(*_question: object) -> Decision:
         reason = f"This needs the user's approval, and this command was started by {run.agent}."
@@ -144,7 +144,7 @@ def _call_tool(folders: Folders, run: Run, call: Call, run_it: Callable[[], Outc
 
     policy, record = Policy(folders, run, ALL_SIGNATURES), partial(Audit(folders).record, run)
     tools = [Tool(signature, plan) for signature in (RUN_SKILL, RUN_COMMAND)]
-    pipeline = Pipeline(tools, Stages(policy.judge, refuse, (), unchanged, record, reraise, validates=False))
+    pipeline = Pipeline(tools, Stages(policy.decide, refuse, (), unchanged, record, reraise, validates=False))
     try:  # No stage waits, so one step finishes the call. An event loop would slow the start.
         pipeline.call(call.tool, call.arguments, id=call.id).send(None)
     except StopIteration as finished:
@@ -160,7 +160,9 @@ def _run(
     dependencies = SkillDependencies(folders, run, builder)
     if script.status and (packages := dependencies.to_install(script.status, script.requirements, backend)):
         _install(build_arguments(script.status, packages, "--json", *(["--yes"] if yes else ())))
-    command, request = script.prepare(builder, PackageSecrets(folders, Vault.of_command(folders)).of)
+    command, request = script.prepare(
+        builder, PackageSecrets(folders, Vault.for_command(folders)).for_package
+    )
     spec = builder.build(request, Grants(folders).folders_of(run))
     stderr = bytearray()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import CUSTOM
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
 from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import placeholders
@@ -12,7 +12,7 @@ from orkas_host.connectors.store import Connectors, StoredConnector
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.secret_detection import is_everyday
+from orkas_host.safety.secret_detection import is_common_word
 
 MAX_SECRET = 100_000
 """Linux starts no program with a variable of over 128 KiB."""
@@ -58,7 +58,7 @@ class Secrets:
             message = f"There is no package or connector {given!r}. {hint}"
             raise OrkasError("unknown_package", message) from error
         if not self._has_placeholder(id, name):
-            raise _no_placeholder(id, placeholders.names_in(self._connectors.open(id).saved.config))
+            raise _no_placeholder(id, placeholders.placeholder_names(self._connectors.open(id).stored.config))
         return id
 
     def remove(self, name: str, given: str | None) -> str:
@@ -66,7 +66,7 @@ class Secrets:
         require_user(self._folders, "remove a secret")
         held = [owner for owner, each in self.all() if each == name]
         owners = [owner for owner in held if given in (None, owner)]
-        owners = owners or [owner for owner in held if owner == f"{CUSTOM}{given}"]
+        owners = owners or [owner for owner in held if owner == f"{CUSTOM_CONNECTOR_PREFIX}{given}"]
         if len(owners) > 1:
             raise OrkasError("ambiguous", f"{name} is set for {', '.join(owners)}. Choose one with --for.")
         if not owners:
@@ -80,11 +80,11 @@ class Secrets:
 
     def _has_placeholder(self, id: str, name: str) -> bool:
         connector = self._connectors.get(id)
-        return bool(connector and name in placeholders.names_in(connector.saved.config))
+        return bool(connector and name in placeholders.placeholder_names(connector.stored.config))
 
     def _set_placeholder(self, id: str, name: str, value: str | None) -> None:
         def change(old: StoredConnector | None) -> StoredConnector:
-            old = old or self._connectors.open(id).saved  # This raises with the reason.
+            old = old or self._connectors.open(id).stored  # This raises with the reason.
             values = {key: each for key, each in (old.config.values | {name: value}).items() if each}
             return replace(old, config=replace(old.config, values=values))
 
@@ -103,7 +103,7 @@ def masking_warnings(name: str, value: str) -> list[str]:
             f"{name} has under {MIN_LENGTH} characters, which is too short to mask inside a longer word or "
             "number. It is masked where it stands alone, even where it means something else."
         ]
-    if is_everyday(value.strip()):
+    if is_common_word(value.strip()):
         return [f"{name} is an everyday word. It is masked even where it means something else."]
     return []
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.external_agents.registry import AGENTS, named
+from orkas_host.external_agents.registry import AGENTS, find_agent
 from orkas_host.operations import agent_connections
 from orkas_host.packages.library import Library
 from orkas_host.packages.links import SkillLink, SkillLinks
-from orkas_host.packages.skill_filter import narrowed
+from orkas_host.packages.skill_filter import filter_skills
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.callers import require_user
 from orkas_skills.errors import SkillError
-from orkas_skills.resolver import not_picked
+from orkas_skills.resolver import not_picked_error
 from orkas_skills.skill import Skill, Tier
 
 
@@ -23,7 +23,9 @@ def link(folders: Folders, references: Sequence[str], agents: Sequence[str]) -> 
     require_user(folders, "link a skill")
     skills = Library(folders, os.environ).for_user()
     wanted = [
-        _link_for(folders, narrowed(skills, AllowLists(folders).of(name).skills).get(reference), name)
+        _link_for(
+            folders, filter_skills(skills, AllowLists(folders).for_agent(name).skills).get(reference), name
+        )
         for name in _agent_names(agents)
         for reference in references
     ]
@@ -45,7 +47,7 @@ def link(folders: Folders, references: Sequence[str], agents: Sequence[str]) -> 
 
 def unlink(folders: Folders, references: Sequence[str], agents: Sequence[str]) -> list[SkillLink]:
     require_user(folders, "unlink a skill")
-    names = [named(name, AGENTS)[0] for name in agents] or AGENTS
+    names = [find_agent(name, AGENTS)[0] for name in agents] or AGENTS
     with SkillLinks(folders).changing() as links:
         removed = []
         for reference in references:
@@ -67,7 +69,7 @@ def unconnected(folders: Folders, links: Sequence[SkillLink]) -> list[str]:
 def _agent_names(given: Sequence[str]) -> list[str]:
     """Return the named agents or, by default, those whose folder exists on this machine."""
     present = [name for name, agent in AGENTS.items() if agent.skill_folder(os.environ).parent.is_dir()]
-    if not (names := [named(name, AGENTS)[0] for name in given] or present):
+    if not (names := [find_agent(name, AGENTS)[0] for name in given] or present):
         message = f"No agent seems to be installed. Name one with --agent: {', '.join(AGENTS)}."
         raise OrkasError("no_agents", message)
     return names
@@ -78,8 +80,8 @@ def _link_for(folders: Folders, skill: Skill[Tier], agent: str) -> SkillLink:
         message = f"{skill.id} is in an agent's folder. First: orkas skill adopt {skill.id}"
         raise SkillError("not_hosted", message)
     if not skill.is_picked:
-        raise not_picked(skill.name, skill.shelf)
-    source, path = skill.shelf, AGENTS[agent].skill_folder(os.environ) / skill.name
+        raise not_picked_error(skill.name, skill.source)
+    source, path = skill.source, AGENTS[agent].skill_folder(os.environ) / skill.name
     root = folders.packages / source.label if source.runtime else source.root
     is_package = source.runtime is not None
     return SkillLink(agent, str(path), skill.name, source.label, skill.place, str(root), is_package)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orkas_host.base.atomic import staged
+from orkas_host.base.atomic import staging_folder
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import private
-from orkas_host.packages.disabled import changing_disabled
+from orkas_host.base.folders import ensure_private_folder
+from orkas_host.packages.disabled import edit_disabled
 from orkas_host.packages.library import Library
 from orkas_skills import copying, manifest
 from orkas_skills.names import normalise
@@ -44,14 +44,16 @@ def create(
     with _adding_custom(library, name) as (draft, created):
         (draft / manifest.FILE_NAME).write_text(text, encoding="utf-8", errors="replace")
         for file, script in scripts.items():
-            (private(draft / "scripts") / file).write_bytes(script.encode(errors="surrogateescape"))
+            (ensure_private_folder(draft / "scripts") / file).write_bytes(
+                script.encode(errors="surrogateescape")
+            )
     return created
 
 
 def adopt(library: Library, reference: str, *, force: bool) -> CreatedSkill:
     """Copy a skill into the custom tier."""
     skills = library.for_caller()
-    skill = skills.meant_by(reference)
+    skill = skills.find(reference)
     if skill.tier == "custom":
         raise OrkasError("already_custom", f"{skill.id} is already a custom skill, in {skill.folder}.")
     outside = copying.outside_references(skills, skill)
@@ -72,8 +74,8 @@ def manifests_in(library: Library, target: str) -> dict[Path, str]:
     if not path.exists() and os.sep not in target:
         skills = library.for_caller()
         if not (found := [problem.path for problem in skills.problems if problem.path.parent.name == target]):
-            skill = skills.meant_by(target)
-            return {skill.file: folder_name(skill.shelf.label, skill.place)}
+            skill = skills.find(target)
+            return {skill.file: folder_name(skill.source.label, skill.place)}
     else:
         found = _manifests_at(path)
     if not found:
@@ -86,16 +88,16 @@ def _manifests_at(path: Path) -> list[Path]:
         return [path] if path.is_file() else []
     if name := manifest.pick_file(os.listdir(path)):
         return [path / name]
-    scan = SkillScan[Tier]().take([SkillSource("custom", "custom", path)])
+    scan = SkillScan[Tier]().add_sources([SkillSource("custom", "custom", path)])
     broken = [problem.path for problem in scan.problems if problem.path.is_file()]
-    return sorted([find.file for find in scan.finds] + broken)
+    return sorted([find.file for find in scan.locations] + broken)
 
 
 @contextmanager
 def _adding_custom(library: Library, name: str) -> Iterator[tuple[Path, CreatedSkill]]:
     """Yield a folder to fill, which then becomes the custom skill `name`."""
-    folder = private(library.folders.custom_skills) / name
-    with staged(library.folders) as draft, changing_disabled(library.folders) as disabled:
+    folder = ensure_private_folder(library.folders.custom_skills) / name
+    with staging_folder(library.folders) as draft, edit_disabled(library.folders) as disabled:
         namesakes = [skill for skill in library.for_user().everything if skill.name == name]
         taken = next((skill.folder for skill in namesakes if skill.tier == "custom"), folder)
         if os.path.lexists(taken):

@@ -19,7 +19,7 @@ def read_disabled(folders: Folders) -> frozenset[str]:
 
 
 @contextmanager
-def changing_disabled(folders: Folders) -> Iterator[set[str]]:
+def edit_disabled(folders: Folders) -> Iterator[set[str]]:
     """Yield the keys under the lock for changes to skills, and save them if they have changed."""
     with locked(folders.locks / "skills"):
         before = read_disabled(folders)
@@ -35,7 +35,7 @@ def places_in(package: str, keys: Iterable[str]) -> list[str]:
 
 def set_disabled_in(folders: Folders, package: str, places: Iterable[str]) -> None:
     """Disable the package's skills at `places`, and enable its others."""
-    with changing_disabled(folders) as keys:
+    with edit_disabled(folders) as keys:
         keys -= _keys_of(package, keys)
         keys |= {f"{package}/{place}" for place in places}
 

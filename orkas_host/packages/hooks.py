@@ -81,6 +81,6 @@ def _text(folders: Folders, package: str, has_secrets: bool) -> str:
     to_helper = f'exec {shlex.join(map(str, words))} "$@"'
     if has_secrets:
         return f"{to_helper}\n"
-    quoted = {"door": folders.door, "runs": folders.runs, "package": package}
+    quoted = {"door": folders.command_proxy_file, "runs": folders.runs, "package": package}
     fields = {name: shlex.quote(str(value)) for name, value in quoted.items()}
     return _WITHOUT_SECRETS.format(to_helper=to_helper, variable=SECRETS_VARIABLE, **fields)

@@ -8,12 +8,12 @@ from orkas_host.base.agent_paths import global_skill_folders
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
 from orkas_host.base.settings import GLOBAL_SKILLS
-from orkas_host.packages.disabled import changing_disabled, read_disabled
+from orkas_host.packages.disabled import edit_disabled, read_disabled
 from orkas_host.packages.registry import Registry
 from orkas_skills.interop import global_sources
 from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
 from orkas_skills.skill import HostedTier, Skill, SkillProblem, SkillSource, T, Tier
-from orkas_skills.tiers import BUNDLED_FOLDER, SkillScan, Watch, ignore
+from orkas_skills.tiers import BUNDLED_FOLDER, SkillScan, Watch, watch_nothing
 
 if TYPE_CHECKING:
     from orkas_host.search.embedding import SearchOptions
@@ -27,13 +27,13 @@ class Library:
         self._environment = environment
 
     def for_user(self) -> SkillSet[Tier]:
-        return self._with_all_tiers(ignore, "user")
+        return self._with_all_tiers(watch_nothing, "user")
 
     def for_commander(self, watch: Watch) -> SkillSet[Tier]:
         watch(self.folders.disabled_skills.parent)
         return self._with_all_tiers(watch, "agents")
 
-    def global_shelves(self) -> list[SkillSource[Tier]]:
+    def global_sources(self) -> list[SkillSource[Tier]]:
         return (
             global_sources(global_skill_folders(self._environment))
             if GLOBAL_SKILLS.read(self.folders)
@@ -41,25 +41,25 @@ class Library:
         )
 
     def for_agents(
-        self, watch: Watch = ignore, private: Sequence[SkillSource[HostedTier]] = ()
+        self, watch: Watch = watch_nothing, private: Sequence[SkillSource[HostedTier]] = ()
     ) -> AgentSkills:
         watch(self.folders.disabled_skills.parent)
         hosted, problems = self._hosted_sources(watch)
-        scan = SkillScan[HostedTier](watch, problems).take([*hosted, *private])
+        scan = SkillScan[HostedTier](watch, problems).add_sources([*hosted, *private])
         return SkillSet(scan, read_disabled(self.folders), "agents")
 
     def for_agent(self, agent: str) -> AgentSkills:
         """Return what `agent` may use. Its private skills are for itself and the user alone."""
         from orkas_host.memory.paths import MemoryPaths
-        from orkas_host.packages.skill_filter import narrowed
+        from orkas_host.packages.skill_filter import filter_skills
         from orkas_host.safety.permissions.allow_lists import AllowLists
         from orkas_host.safety.permissions.callers import caller
         from orkas_host.safety.permissions.runs import USER
 
-        private = MemoryPaths(self.folders, agent).shelves if is_name(agent) else []
+        private = MemoryPaths(self.folders, agent).skill_sources if is_name(agent) else []
         may_see = private and caller(self.folders).casefold() in (USER, agent.casefold())
         skills = self.for_agents(private=private if may_see else ())
-        return narrowed(skills, AllowLists(self.folders).of(agent).skills)
+        return filter_skills(skills, AllowLists(self.folders).for_agent(agent).skills)
 
     def for_caller(self, as_agent: str | None = None) -> SkillSet[Tier]:
         """Return what the caller may use. An agent that has an allow-list is held to it in a shell too."""
@@ -67,7 +67,7 @@ class Library:
             from orkas_host.safety.permissions.allow_lists import AllowLists
             from orkas_host.safety.permissions.callers import caller
 
-            if AllowLists(self.folders).of(who := caller(self.folders)).skills is not None:
+            if AllowLists(self.folders).for_agent(who := caller(self.folders)).skills is not None:
                 return self.for_agent(who)
         return self.for_agent(as_agent) if as_agent else self.for_user()
 
@@ -81,45 +81,53 @@ class Library:
         with closing(SkillIndex[T](self.folders.search, name)) as opened:
             return opened.search(skills, query, limit, options)
 
-    def prepare_searches(self, options: "SearchOptions") -> None:
+    def build_indexes(self, options: "SearchOptions") -> None:
         """Build the indexes now, so that no agent's first search waits for vectors."""
-        sets = {"user": self.for_user(), "commander": self.for_commander(ignore), "agents": self.for_agents()}
+        sets = {
+            "user": self.for_user(),
+            "commander": self.for_commander(watch_nothing),
+            "agents": self.for_agents(),
+        }
         for index, skills in sets.items():
             self.search(skills, "skill", 1, options, index)
 
-    def switch(self, reference: str, *, enabled: bool) -> Skill[Tier]:
+    def set_enabled(self, reference: str, *, enabled: bool) -> Skill[Tier]:
         """Enable or disable a skill, and update the links to it in agents' own folders."""
         from orkas_host.packages.links import SkillLinks
 
         skill = self._enable(reference) if enabled else self._disable(reference)
-        SkillLinks(self.folders).follow()
+        SkillLinks(self.folders).refresh()
         return skill
 
     def _disable(self, reference: str) -> Skill[Tier]:
-        with changing_disabled(self.folders) as disabled:
-            skill = self.for_caller().meant_by(reference)
+        with edit_disabled(self.folders) as disabled:
+            skill = self.for_caller().find(reference)
             disabled.add(skill.key)
         return skill
 
     def _enable(self, reference: str) -> Skill[Tier]:
         """Undo the disabling of a name, even though another skill now answers to it."""
-        with changing_disabled(self.folders) as disabled:
+        with edit_disabled(self.folders) as disabled:
             skills = self.for_caller()
             disabled_matches = [skill for skill in skills.matching(reference) if skill.key in disabled]
             skill = (
                 skills.admitted(choose(disabled_matches, reference))
                 if disabled_matches
-                else skills.meant_by(reference)
+                else skills.find(reference)
             )
             disabled.discard(skill.key)
         return skill
 
     def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:
         hosted, problems = self._hosted_sources(watch)
-        scan = SkillScan[Tier](watch, problems).take([*hosted, *self.global_shelves()])
+        scan = SkillScan[Tier](watch, problems).add_sources([*hosted, *self.global_sources()])
         return SkillSet(scan, read_disabled(self.folders), audience)
 
     def _hosted_sources(self, watch: Watch) -> tuple[list[SkillSource[HostedTier]], list[SkillProblem]]:
         packages, problems = Registry(self.folders).read_all(watch)
         custom: SkillSource[HostedTier] = SkillSource("custom", "custom", self.folders.custom_skills)
-        return [custom, BUNDLED, *(source for package in packages for source in package.shelves)], problems
+        return [
+            custom,
+            BUNDLED,
+            *(source for package in packages for source in package.skill_sources),
+        ], problems

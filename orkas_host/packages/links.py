@@ -15,9 +15,9 @@ from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
-from orkas_host.base.paths import is_within, target_of
+from orkas_host.base.paths import is_within, link_target
 from orkas_host.base.stored import read_stored, write_stored
-from orkas_host.base.text import visible
+from orkas_host.base.text import escape_invisible
 from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import COMPANION, Registry
@@ -46,7 +46,7 @@ class SkillLink:
 
     @property
     def is_old_symlink(self) -> bool:
-        return (target := target_of(self.path)) is not None and is_within(target, self.root)
+        return (target := link_target(self.path)) is not None and is_within(target, self.root)
 
     @property
     def stub(self) -> bytes | None:
@@ -85,7 +85,7 @@ class SkillLinks:
         except FileNotFoundError:
             return []
 
-    def follow(self) -> None:
+    def refresh(self) -> None:
         """Bring the links in line with the skills, after a change to those."""
         if self._folders.links.exists():
             with self.changing():
@@ -129,7 +129,9 @@ def _stub_for(link: SkillLink, target: _LinkTarget | None) -> str | None:
         if target and (file := manifest.pick_file(os.listdir(target.folder))):
             loaded = manifest.load(target.folder / file, link.name)
             id = ":".join([*target.qualifiers, loaded.name])
-            return stubs.stub_for(link.name, visible(loaded.description), id, user_only=loaded.user_only)
+            return stubs.stub_for(
+                link.name, escape_invisible(loaded.description), id, user_only=loaded.user_only
+            )
     return None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from orkas_host.packages.records import Declaration
 
 
-def describe(declarations: Sequence[Declaration]) -> Iterator[str]:
+def describe_declarations(declarations: Sequence[Declaration]) -> Iterator[str]:
     for declaration in declarations:
         tool = {"python": f"Python {declaration.python}".strip(), "node": "npm"}[declaration.ecosystem]
         lines = ", ".join(declaration.requirements) or "none listed"

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import SECRET_HOOKS, Folders
 from orkas_host.base.names import is_name
 from orkas_host.base.stored import read_stored
@@ -24,7 +24,7 @@ from orkas_host.packages.records import FORMAT, Record
 from orkas_skills.names import normalise
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import HostedTier, SkillProblem, SkillSource
-from orkas_skills.tiers import Watch, ignore
+from orkas_skills.tiers import Watch, watch_nothing
 
 CURRENT, STATES, VERSIONS = "current", "states", "versions"
 RECORD, SPARE, LAUNCHERS, COMPANION = "package.json", "spare.json", "bin", "companion"
@@ -92,14 +92,14 @@ class Package:
         )
 
     @property
-    def shelf(self) -> SkillSource[HostedTier]:
+    def skill_source(self) -> SkillSource[HostedTier]:
         places = tuple(skill.place for skill in self.record.release.contents.skills)
         return self._skill_source(self.tree, places)
 
     @property
-    def shelves(self) -> list[SkillSource[HostedTier]]:
+    def skill_sources(self) -> list[SkillSource[HostedTier]]:
         return [
-            self.shelf,
+            self.skill_source,
             *([self._skill_source(self.state / COMPANION, ("",))] if self.has_companion else ()),
         ]
 
@@ -131,12 +131,12 @@ class Registry:
     def get(self, name: str) -> Package:
         return _read(self.folder_of(name))
 
-    def holder_of(self, name: str) -> Package | None:
+    def find(self, name: str) -> Package | None:
         """Return the package that has this name, or one that is the same once it is normalised."""
         held = (each for each in self.names() if normalise(each) == normalise(name))
         return next((_read(self.root / each) for each in held), None)
 
-    def read_all(self, watch: Watch = ignore) -> tuple[list[Package], list[SkillProblem]]:
+    def read_all(self, watch: Watch = watch_nothing) -> tuple[list[Package], list[SkillProblem]]:
         """Return the packages oldest first, so that a newcomer never takes over a skill's name."""
         packages, problems = [], []
         watch(self.root)
@@ -145,7 +145,7 @@ class Registry:
             try:
                 packages.append(_read(self.root / name))
             except (OrkasError, OSError) as error:
-                problems.append(SkillProblem(self.root / name / CURRENT / RECORD, describe(error)))
+                problems.append(SkillProblem(self.root / name / CURRENT / RECORD, describe_error(error)))
         return sorted(packages, key=lambda package: package.record.installed_at), problems
 
 
@@ -163,5 +163,5 @@ def _read(folder: Path) -> Package:
         state = (folder / CURRENT).readlink().name
         return Package(folder, state, read_record(folder / STATES / state / RECORD))
     except OSError as error:
-        message = f"The record of {folder.name} is damaged ({describe(error)}). {_REPAIR}"
+        message = f"The record of {folder.name} is damaged ({describe_error(error)}). {_REPAIR}"
         raise OrkasError("damaged_state", message) from error

@@ -22,7 +22,7 @@ class PackageSecrets:
         """Return pairs of a package's name and a variable's name."""
         return sorted(entry.partition("/")[::2] for entry in self._vault.entries(_PREFIX))
 
-    def of(self, package: str, source: str) -> dict[str, str]:
+    def for_package(self, package: str, source: str) -> dict[str, str]:
         """Return a package's secrets, without those that were given to a namesake from another source."""
         entries = self._vault.entries(f"{_PREFIX}{package}/")
         names = [name for name, entry in entries.items() if entry.about["source"] == source]
@@ -30,7 +30,7 @@ class PackageSecrets:
 
     def set(self, package: Package, name: str, value: str) -> None:
         check_variable(name)
-        with self._vault.changing() as transaction:
+        with self._vault.transaction() as transaction:
             source = package.record.release.origin.source
             transaction.put(_entry(package.name, name), value, (), source=source)
             write_hook(self._folders, package.name, has_secrets=True)
@@ -39,7 +39,7 @@ class PackageSecrets:
         """Remove one secret, or all without a `name`. Return the names that were removed."""
         if self._vault.file.read() is None:
             return []
-        with self._vault.changing() as transaction:
+        with self._vault.transaction() as transaction:
             held = self._vault.entries(f"{_PREFIX}{package}/")
             removed = [each for each in held if name in (None, each)]
             transaction.delete(*(_entry(package, each) for each in removed))

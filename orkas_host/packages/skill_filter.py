@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
-from orkas_host.safety.permissions.allow_lists import Patterns, admits
+from orkas_host.safety.permissions.allow_lists import Patterns, list_allows
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, SkillSource, T
 
 
-def narrowed(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
+def filter_skills(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
     if patterns is None:
         return skills
 
     def is_admitted(skill: Skill[T]) -> bool:
-        return skill.tier == "private" or admits(patterns, names_of(skill))
+        return skill.tier == "private" or list_allows(patterns, names_of(skill))
 
-    sources = [_with_allowed_commands(source, patterns) for source in skills.shelves]
+    sources = [_with_allowed_commands(source, patterns) for source in skills.sources]
     return skills.narrowed(lambda skill: skills.admits(skill) and is_admitted(skill), sources)
 
 
 def names_of(skill: Skill[T]) -> tuple[str, ...]:
-    return skill.id, skill.qualified_id, skill.shelf.label
+    return skill.id, skill.qualified_id, skill.source.label
 
 
 def command_names(source: SkillSource[T]) -> dict[str, tuple[str, ...]]:
@@ -31,5 +31,7 @@ def _with_allowed_commands(source: SkillSource[T], patterns: Patterns) -> SkillS
     if source.runtime is None:
         return source
     names = command_names(source)
-    commands = {name: shim for name, shim in source.runtime.commands.items() if admits(patterns, names[name])}
+    commands = {
+        name: shim for name, shim in source.runtime.commands.items() if list_allows(patterns, names[name])
+    }
     return replace(source, runtime=replace(source.runtime, commands=commands))

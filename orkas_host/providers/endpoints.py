@@ -63,12 +63,12 @@ def cheap_model(endpoint: Endpoint) -> str:
     return next((_CHEAP[each.name] for each in _WELL_KNOWN if each.vendor == endpoint.vendor), endpoint.model)
 
 
-def usual_variable(base_url: str) -> str:
+def default_key_variable(base_url: str) -> str:
     """Return the key variable of the maker at this address. Such a key goes to nobody else."""
     return next((each.key_env for each in _WELL_KNOWN if each.vendor == urlsplit(base_url).netloc), "")
 
 
-def tidy_url(api: Api, url: str) -> str:
+def normalize_base_url(api: Api, url: str) -> str:
     """Return the base URL for the SDK. People paste a call's address, and the SDKs disagree on `/v1`."""
     url = re.sub(r"/(chat/completions|responses|messages)$", "", url.strip().rstrip("/"))
     if api == "anthropic":
@@ -77,7 +77,7 @@ def tidy_url(api: Api, url: str) -> str:
     return f"{url}/v1" if needs_version else url or OPENAI
 
 
-def checked(endpoint: Endpoint) -> Endpoint:
+def validate_endpoint(endpoint: Endpoint) -> Endpoint:
     """Return the endpoint if it is valid. No error quotes the address or the key."""
     for problem in _problems(endpoint):
         raise OrkasError("bad_provider", f"The provider {endpoint.name!r} cannot be used: {problem}.")
@@ -103,19 +103,19 @@ class Endpoints:
         opened = (self._vault.get(_PREFIX + name) for name in self._stored())
         found = [parse_as(Endpoint, each[1]) for each in opened if each] or _in_environment(environment)
         keyed = [replace(each, key=each.key or environment.get(each.key_env, "").strip()) for each in found]
-        masking.learn(secret for each in keyed for secret in provider_secrets(each.key))
-        return [*map(checked, keyed)]
+        masking.register_secrets(secret for each in keyed for secret in provider_secrets(each.key))
+        return [*map(validate_endpoint, keyed)]
 
     def add(self, endpoint: Endpoint) -> bool:
         """Store a provider. Return True if it has replaced one, whose place in the order it takes."""
-        with self._vault.changing() as transaction:
-            old = transaction.entries.get(name := _PREFIX + checked(endpoint).name)
+        with self._vault.transaction() as transaction:
+            old = transaction.entries.get(name := _PREFIX + validate_endpoint(endpoint).name)
             added = old.about["added"] if old else f"{time.time_ns():020}"
             transaction.put(name, asdict(endpoint), (), **endpoint.shown, added=added)
         return old is not None
 
     def remove(self, name: str) -> None:
-        with self._vault.changing() as transaction:
+        with self._vault.transaction() as transaction:
             if _PREFIX + name not in transaction.entries:
                 added = ", ".join(self._stored()) or "none"
                 hint = did_you_mean(name, self._stored(), f"Those that were: {added}.")
@@ -130,9 +130,13 @@ class Endpoints:
 def _in_environment(environment: Mapping[str, str]) -> list[Endpoint]:
     def adjusted(usual: Endpoint) -> Endpoint:
         url, model = (environment.get(f"{usual.name.upper()}_{end}", "") for end in ("BASE_URL", "MODEL"))
-        return replace(usual, base_url=tidy_url(usual.api, url or usual.base_url), model=model or usual.model)
+        return replace(
+            usual, base_url=normalize_base_url(usual.api, url or usual.base_url), model=model or usual.model
+        )
 
-    return [checked(adjusted(each)) for each in _WELL_KNOWN if environment.get(each.key_env, "").strip()]
+    return [
+        validate_endpoint(adjusted(each)) for each in _WELL_KNOWN if environment.get(each.key_env, "").strip()
+    ]
 
 
 def _problems(endpoint: Endpoint) -> Iterator[str]:

@@ -25,7 +25,7 @@ LOOKUP_SECONDS = 5
 LOOKUPS = 2
 """A local server knows its window only once the first request has loaded the model."""
 
-WIRES: dict[str, WireFormat] = {"anthropic": messages, "openai": completions, "responses": responses}
+WIRE_FORMATS: dict[str, WireFormat] = {"anthropic": messages, "openai": completions, "responses": responses}
 
 _JSON = "application/json"
 
@@ -43,7 +43,7 @@ class RemoteProvider:
         self, endpoint: Endpoint, environment: Mapping[str, str], known: dict[str, EndpointInfo]
     ) -> None:
         self._endpoint = replace(endpoint, api="responses") if endpoint.base_url == OPENAI else endpoint
-        self._wire = WIRES[self._endpoint.api]
+        self._wire = WIRE_FORMATS[self._endpoint.api]
         self._encoder = Encoder(self._wire, self._endpoint)
         self._environment = environment
         self._key = endpoint.key or "none"  # Given no key, the SDK would look for one of the user's.

@@ -10,7 +10,7 @@ from typing import Any
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.text import visible
+from orkas_host.base.text import escape_invisible
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
 from orkas_host.safety.permissions.grants import Grant
 
@@ -44,7 +44,7 @@ def description(request: ApprovalRequest) -> list[str]:
         *details_of(request),
         *(permission.question for permission in request.needs),
     ]
-    return [*map(visible, lines)]
+    return [*map(escape_invisible, lines)]
 
 
 def call_name(request: ApprovalRequest) -> str:
@@ -100,14 +100,14 @@ def _changes(request: ApprovalRequest) -> list[str]:
     """A config is in the vault alone, so how it has changed is worked out here, and never stored."""
     if not (request.lapsed_origin and (id := request.targets.get("connector"))):
         return list(request.changes)
-    from orkas_host.connectors.display import changes
+    from orkas_host.connectors.display import describe_changes
     from orkas_host.connectors.store import Connectors
     from orkas_host.safety.vault.store import Vault
 
-    folders, lines = Folders.of_user(), [f"  See `orkas mcp show {id}`."]
+    folders, lines = Folders.for_user(), [f"  See `orkas mcp show {id}`."]
     with suppress(OrkasError, KeyError):
-        saved = Connectors(folders, Vault(folders, os.environ)).open(id).saved
-        lines = changes(saved.earlier[request.lapsed_origin], saved.config)
+        saved = Connectors(folders, Vault(folders, os.environ)).open(id).stored
+        lines = describe_changes(saved.earlier[request.lapsed_origin], saved.config)
     return [f"Your grant has lapsed, since the config of {id} has changed:", *lines, *request.changes]
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from orkas_host.base.text import count, inert, one_line, shorten
+from orkas_host.base.text import escape_controls, one_line, pluralize, shorten
 from orkas_host.engine.events import (
     HOST,
     LEAD,
@@ -54,16 +54,16 @@ def is_shown_as_message(call: ToolCall) -> bool:
 
 def summarize_result(call: ToolCall, result: Returned) -> list[str]:
     boilerplate = ("", "stdout:", "Exit status 0.")
-    lines = [line for line in inert(result.text).splitlines() if line.strip() not in boilerplate]
+    lines = [line for line in escape_controls(result.text).splitlines() if line.strip() not in boilerplate]
     if call.tool in ("read_file", "read_knowledge", "read_skill") and not result.is_error:
-        return [count(len(result.text), "character")]
+        return [pluralize(len(result.text), "character")]
     if call.tool == "run_worker" and call.arguments.get("background") and not result.is_error:
         return ["It goes on in the background."]
     if call.tool in _DISPATCHES:  # The user has seen a member's words, and is not to see a worker's.
         return [shorten(line, 2 * WIDTH) for line in lines[:2] if result.is_error]
     if len(lines) > RESULT_LINES + 2:
         head, tail = (1, RESULT_LINES) if result.is_error else (RESULT_LINES, 0)  # A cause comes last.
-        lines[head : len(lines) - tail] = [f"... {count(len(lines) - head - tail, 'more line')}"]
+        lines[head : len(lines) - tail] = [f"... {pluralize(len(lines) - head - tail, 'more line')}"]
     return [shorten(line.expandtabs(4), 2 * WIDTH if result.is_error else WIDTH) for line in lines]
 
 
@@ -93,11 +93,11 @@ class EventRenderer:
 
     def running_titles(self, actor: Actor) -> list[str]:
         """Return the titles of the calls that the actor has started and not finished."""
-        calls = (each.call for id, each in actor.deeds.items() if id in actor.state.running)
+        calls = (each.call for id, each in actor.actions.items() if id in actor.state.running)
         return [call_title(call) for call in calls if not is_shown_as_message(call)]
 
     def call_of(self, actor: str, id: str) -> ToolCall:
-        record = self.room.actors[actor].deeds.get(id)
+        record = self.room.actors[actor].actions.get(id)
         return record.call if record else ToolCall(id, "A call", {})
 
     def finished_call(self, event: Event) -> tuple[ToolCall, Returned] | None:
@@ -119,7 +119,7 @@ class EventRenderer:
             case Told(text, "user"):
                 return self._routing_notice(event)
             case Compacted(number):
-                return f"A summary has replaced {count(number, 'message')}."
+                return f"A summary has replaced {pluralize(number, 'message')}."
             case Shortened():
                 return "A message is too long, so the model gets its start, its end and a file with the rest."
             case Replied(text, ()) if not text.strip():
@@ -154,12 +154,18 @@ class EventRenderer:
         if finished := self.finished_call(event):
             call, result = finished
             yield f"{actor_label(event.actor)}{'x' if result.is_error else '*'} {call_title(call)}"
-            summary = inert(result.text).splitlines() if self._is_full else summarize_result(call, result)
+            summary = (
+                escape_controls(result.text).splitlines() if self._is_full else summarize_result(call, result)
+            )
             yield from (f"    {line}" for line in summary)
 
     def reply_text(self, actor: str, text: str) -> str:
         """Return a reply. A member's is indented, so that no line of it can pass for another agent's."""
-        return _indented(actor_label(actor) + self.room.actors[actor].spoken(text)) if actor else inert(text)
+        return (
+            _indented(actor_label(actor) + self.room.actors[actor].visible_text(text))
+            if actor
+            else escape_controls(text)
+        )
 
 
 def event_label(event: Event) -> str:
@@ -171,4 +177,4 @@ def actor_label(actor: str) -> str:
 
 
 def _indented(text: str) -> str:
-    return inert(text).replace("\n", "\n  ")
+    return escape_controls(text).replace("\n", "\n  ")

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from orkas_host.base.masking import MASK
 
-GAP = "\0"
+PLACEHOLDER = "\0"
 """This character stands for a part of the text that is not known yet."""
 
 PRIVATE_KEY = re.compile(
@@ -63,9 +63,9 @@ _SHELL_VALUE = re.compile(
 )
 
 
-def secrets_in(text: str, name: str, *, is_script: bool = False) -> Iterator[str]:
+def find_secrets(text: str, name: str, *, is_script: bool = False) -> Iterator[str]:
     """Yield the secrets in `text`, which is the value of the variable, header or flag `name`."""
-    yield from tokens_of_known_kinds(text)
+    yield from find_known_tokens(text)
     yield from _passwords(text, name)
     segments = (segment for path in _URL_PATH.findall(text) for segment in path.split("/"))
     yield from (segment for segment in segments if len(segment) >= 20 and _is_token(segment))
@@ -77,32 +77,34 @@ def secrets_in(text: str, name: str, *, is_script: bool = False) -> Iterator[str
             yield from _secrets_in_value(value[value.lastindex or 0], named[1] or named[2])
 
 
-def tokens_of_known_kinds(text: str) -> Iterator[str]:
+def find_known_tokens(text: str) -> Iterator[str]:
     yield from (match[0] for match in _KNOWN_TOKEN.finditer(text) if _RANDOM_RUN.search(match[0]))
     yield from _CLOUD_KEY.findall(text)
 
 
-def without_known_tokens(text: str) -> str:
+def mask_known_tokens(text: str) -> str:
     text = _KNOWN_TOKEN.sub(lambda match: MASK if _RANDOM_RUN.search(match[0]) else match[0], text)
     return _CLOUD_KEY.sub(MASK, text)
 
 
 def is_opaque(text: str, name: str) -> bool:
     """Return whether a variable's or header's value could be a secret, though its name does not say so."""
-    is_listing = any(mark in text for mark in (" ", ",", "{", GAP)) or text[:1] in "-/~.@"
-    return not (len(text) < 8 or is_listing or is_plain(name) or _is_words(text) or _LOCATION.fullmatch(text))
+    is_listing = any(mark in text for mark in (" ", ",", "{", PLACEHOLDER)) or text[:1] in "-/~.@"
+    return not (
+        len(text) < 8 or is_listing or is_setting_name(name) or _is_words(text) or _LOCATION.fullmatch(text)
+    )
 
 
-def is_everyday(text: str) -> bool:
+def is_common_word(text: str) -> bool:
     """Return whether it is a password that is also an ordinary word in code and configs."""
     return text.lower() in _COMMON_WORDS.split()
 
 
-def is_plain(name: str) -> bool:
+def is_setting_name(name: str) -> bool:
     return _classify(name) == "plain"
 
 
-def is_one_token(text: str) -> bool:
+def is_single_token(text: str) -> bool:
     """Return whether the text is a single random token, unlike a package's name."""
     return bool(_ONE_TOKEN.fullmatch(text) and _RANDOM_RUN.search(text))
 
@@ -151,7 +153,7 @@ def _classify(name: str) -> _NameKind:
 def _passwords(text: str, name: str) -> Iterator[str]:
     for user, password, token in _URL_PASSWORD.findall(text):
         yield password or token
-        if password and GAP not in password:  # Basic authentication sends it so.
+        if password and PLACEHOLDER not in password:  # Basic authentication sends it so.
             yield base64.b64encode(unquote(f"{user}:{password}").encode(errors="replace")).decode()
     yield from (word for word, host in _LOGIN.findall(text) if host == "tcp(" or not _is_words(word))
     if name in ("-u", "--user") and (login := re.fullmatch(r"[^\W\d][\w.@-]*:(\S+)", text)):

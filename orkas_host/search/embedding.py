@@ -28,6 +28,6 @@ class SearchOptions:
     embedder: Embedder | None = None
     seconds: float = math.inf
     """Each kind of work on the index may take this long. Later searches do what is left."""
-    report: IndexingProgress = lambda _work, _done, _total: None
+    report_progress: IndexingProgress = lambda _work, _done, _total: None
     warnings: list[str] = field(default_factory=list)
     """The search adds to these when its results may be worse than they could be."""

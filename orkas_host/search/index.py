@@ -76,7 +76,7 @@ class Index:
         self._cached_ranker: Ranker | None = None
         self._vectors: Vectors | None = None
 
-    def attempt(self, work: Callable[[], T]) -> T:
+    def run_with_recovery(self, work: Callable[[], T]) -> T:
         """Run `work` with the index open. A damaged index is deleted, and the work is done again."""
         try:
             try:
@@ -116,7 +116,7 @@ class Index:
             if (now := time.monotonic()) > written + BATCH_SECONDS or done == len(new):
                 self._store(batch)
                 batch, written = [], time.monotonic()
-                options.report("Reading files", done, len(new))
+                options.report_progress("Reading files", done, len(new))
                 if now > started + options.seconds and done < len(new):
                     return len(new) - done
         if stored != versions:  # This comes last, so that a changed source keeps the vectors it can.
@@ -178,7 +178,7 @@ class Index:
         by_meaning = self._nearest(query, options, row_filter) if terms and self.embed(options) else []
         rows = self._best_by_words(terms, max(limit, FUSED_ROWS) if by_meaning else limit, row_filter)
         if by_meaning:
-            rows = [*dict.fromkeys([*fused(rows[:FUSED_ROWS], by_meaning), *rows])]
+            rows = [*dict.fromkeys([*fuse_rankings(rows[:FUSED_ROWS], by_meaning), *rows])]
         return self._hits(rows[:limit])
 
     @property
@@ -271,7 +271,7 @@ class Index:
         self._db.execute("DELETE FROM sources WHERE key = ?", [key])
 
 
-def fused(*rankings: Sequence[int]) -> list[int]:
+def fuse_rankings(*rankings: Sequence[int]) -> list[int]:
     """Merge rankings by reciprocal rank. Of equals, the earlier ranking's comes first."""
     scores = Counter[int]()
     for ranking in rankings:

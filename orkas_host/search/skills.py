@@ -35,7 +35,7 @@ class SkillIndex(Generic[T]):
             hits = self._index.search(query, limit, options, listing.by_id.__contains__)
             return [listing.by_id[hit.source] for hit in hits]
 
-        ranked = self._index.attempt(search)
+        ranked = self._index.run_with_recovery(search)
         return [*listing.named.get(name, ()), *(skill for skill in ranked if skill.name != name)][:limit]
 
     def close(self) -> None:

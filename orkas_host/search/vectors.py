@@ -50,7 +50,7 @@ class Vectors:
             self._add(embedder, self._missing[-BATCH:])
             del self._missing[-BATCH:]
             self._signs = None
-            options.report("Embedding passages", total - len(self._missing), total)
+            options.report_progress("Embedding passages", total - len(self._missing), total)
         return len(self._missing) <= (1 - MIN_COVERED) * self._total
 
     def nearest(self, embedder: Embedder, query: str, limit: int, row_filter: RowFilter) -> list[int]:

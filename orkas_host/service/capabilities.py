@@ -12,12 +12,12 @@ from mcp.types import INTERNAL_ERROR
 from orkas_bridge.capabilities import SkillFiles, SkillListing, ToolListing, ToolReply
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 from orkas_host.engine.pipeline import Pipeline
 from orkas_host.engine.tools import Call, ProgressCallback
 from orkas_host.knowledge.tools import document_names
 from orkas_host.packages.links import SkillLinks
-from orkas_host.packages.skill_filter import narrowed
+from orkas_host.packages.skill_filter import filter_skills
 from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.tools.signatures import READ_SKILL, RUN_SHELL
@@ -33,14 +33,14 @@ class HostCapabilities:
     def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
         self._host = host
         self._skills = host.tools.skills_for(run)
-        self._access = host.tools.access_for(run)
+        self._access = host.tools.connectors_for(run)
         self._policy = host.tools.policy_for(run)
         self._pipeline = pipeline
 
     def tools(self) -> list[ToolListing]:
         tools = self._pipeline.signatures
         with suppress(OrkasError, OSError):  # Calling one will say what is wrong.
-            tools = [tool for tool in tools if self._policy.offers(tool.name)]
+            tools = [tool for tool in tools if self._policy.is_on_allow_list(tool.name)]
         return [ToolListing(tool.name, tool.description, tool.schema, tool.read_only) for tool in tools]
 
     async def call(
@@ -62,10 +62,15 @@ class HostCapabilities:
                 shell=RUN_SHELL.name,
             )
         except (OrkasError, OSError) as error:
-            return inert(f"The user's skills are unavailable. {self._host.tools.explain(error)}")
+            return escape_controls(
+                f"The user's skills are unavailable. {self._host.tools.describe_failure(error)}"
+            )
 
     def skills(self) -> list[SkillListing]:
-        return [SkillListing(skill.id, inert(skill.description)) for skill in self._readable_skills().listed]
+        return [
+            SkillListing(skill.id, escape_controls(skill.description))
+            for skill in self._readable_skills().listed
+        ]
 
     def skill_files(self, id: str, max_files: int) -> SkillFiles | None:
         skills = self._readable_skills()
@@ -96,7 +101,7 @@ class HostCapabilities:
     def _refresh_links(self) -> None:
         """Bring linked skills up to date, since no command runs when the user edits a custom one."""
         with suppress(OrkasError, OSError):  # `orkas doctor` says what is wrong.
-            SkillLinks(self._host.folders).follow()
+            SkillLinks(self._host.folders).refresh()
 
     def _may_read(
         self, rules: list[PolicyRule], skills: AgentSkills, skill: Skill[HostedTier], file: Path
@@ -104,12 +109,14 @@ class HostCapabilities:
         """Apply the rules on `read_skill`, so that reading a resource is no way around them."""
         if not rules:
             return True
-        _, resolved = permissions.meanings(skills, skill, "path", file.resolve())
-        return self._policy.allows_unasked(rules, Call("", READ_SKILL.name, {"skill": skill.id}, resolved))
+        _, resolved = permissions.resolve_arguments(skills, skill, "path", file.resolve())
+        return self._policy.allows_without_asking(
+            rules, Call("", READ_SKILL.name, {"skill": skill.id}, resolved)
+        )
 
     def _readable_skills(self) -> AgentSkills:
         try:
             skills = self._skills.current()
-            return skills if self._policy.offers(READ_SKILL.name) else narrowed(skills, ())
+            return skills if self._policy.is_on_allow_list(READ_SKILL.name) else filter_skills(skills, ())
         except (OrkasError, OSError) as error:
-            raise MCPError(code=INTERNAL_ERROR, message=self._host.tools.explain(error)) from error
+            raise MCPError(code=INTERNAL_ERROR, message=self._host.tools.describe_failure(error)) from error

@@ -19,14 +19,14 @@ from typing import Any
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_bridge.connection import CLOSED, Connection, listen
+from orkas_bridge.connection import CLOSED_ERRORS, Connection, listen
 from orkas_bridge.endpoint import BridgeEndpoint
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.tokens import is_secret, new_secret
+from orkas_bridge.tokens import matches_secret, new_secret
 from orkas_host import __version__
 from orkas_host.app.host import Host
-from orkas_host.base.diagnostics import note
-from orkas_host.base.errors import OrkasError, code_of, describe
+from orkas_host.base.diagnostics import write_diagnostic
+from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.settings import IDLE_SECONDS
@@ -34,8 +34,8 @@ from orkas_host.client.address import ServiceAddress, newest_address, publishing
 from orkas_host.client.requests import FOR_CONVERSATION, TOO_LIMITED
 from orkas_host.client.sockets import instance_socket
 from orkas_host.packages.hooks import add_missing_hooks
-from orkas_host.safety.permissions.callers import agent_behind
-from orkas_host.safety.permissions.runs import Run, agent_name
+from orkas_host.safety.permissions.callers import find_agent_pid
+from orkas_host.safety.permissions.runs import Run, parse_agent_name
 from orkas_host.safety.process.inherited_limits import InheritedLimits, lift_soft_limits
 from orkas_host.safety.process.unsupervised import ask_about_interrupted
 from orkas_host.safety.sandbox.temp_folders import reclaim
@@ -94,7 +94,7 @@ class Service:
     async def _serve_client(self, connection: Connection) -> None:
         self._clients += 1
         try:
-            with closing(connection), suppress(*CLOSED):
+            with closing(connection), suppress(*CLOSED_ERRORS):
                 await self._handle(connection)
         except Exception:
             log.exception("A connection failed")
@@ -104,8 +104,8 @@ class Service:
 
     async def _handle(self, connection: Connection) -> None:
         try:
-            hello = await connection.hello()
-            if not is_secret(hello.get("key"), self._address.key):
+            hello = await connection.read_handshake()
+            if not matches_secret(hello.get("key"), self._address.key):
                 raise BridgeError("bad_key", "The service does not know this client.")
             await self._dispatch(connection, hello)
         except (BridgeError, OrkasError) as error:
@@ -118,8 +118,8 @@ class Service:
             raise BridgeError(TOO_LIMITED, "The service runs under a stricter nice value or ulimit.")
         match request:
             case {"do": "open_run", "run": str(id), "pid": int(), "is_bridge": bool(), "attachments": list()}:
-                pid = agent_behind(request["pid"]) if request["is_bridge"] else request["pid"]
-                run = _parse_run(request, agent_name(request["agent"]), pid)
+                pid = find_agent_pid(request["pid"]) if request["is_bridge"] else request["pid"]
+                run = _parse_run(request, parse_agent_name(request["agent"]), pid)
                 await self._hold_run(connection, replace(run, id=id, is_locked_by_client=True))
             case {"do": "attach", "run": str(id)}:
                 await self._endpoint.attach(connection, id)
@@ -149,20 +149,20 @@ class Service:
         """A service that holds a passphrase serves the client anyway, since no other could take that over."""
         if "inherited" not in request or FOR_CONVERSATION in request or self._idle_seconds == math.inf:
             return False
-        return not InheritedLimits.of_this_process().can_pass_on(InheritedLimits(*request["inherited"]))
+        return not InheritedLimits.current().can_pass_on(InheritedLimits(*request["inherited"]))
 
     async def _hold_run(self, connection: Connection, run: Run) -> None:
         # A member's turn ends with this service, and another would serve its run without the turn's guards.
-        may_reopen = self._host.services.member_sessions.of(run.pid) is None
+        may_reopen = self._host.services.member_sessions.find_by_pid(run.pid) is None
         with self._host.open_run(run) as pipeline:
             log.info("Run %s of %s has opened", run.id, run.agent)
             capabilities = HostCapabilities(self._host, run, pipeline)
-            await self._endpoint.hold_run(connection, run.id, run.agent, capabilities, may_reopen=may_reopen)
+            await self._endpoint.serve_run(connection, run.id, run.agent, capabilities, may_reopen=may_reopen)
         log.info("Run %s has ended", run.id)
 
     async def _run_operation(self, connection: Connection, run: Run, operation: Mapping[str, Any]) -> None:
         async def reply(fields: Mapping[str, Any]) -> None:
-            with suppress(*CLOSED):  # The client may leave at any time.
+            with suppress(*CLOSED_ERRORS):  # The client may leave at any time.
                 await connection.reply(fields)
 
         async def handle() -> None:
@@ -171,7 +171,10 @@ class Service:
                 outcome = {"result": await handlers.handle(operation)}
             except Exception as error:
                 outcome = {
-                    "error": {"code": code_of(error), "message": masked(self._host.tools.explain(error))}
+                    "error": {
+                        "code": code_of(error),
+                        "message": masked(self._host.tools.describe_failure(error)),
+                    }
                 }
             await reply(outcome)
 
@@ -189,7 +192,7 @@ class _DiagnosticsHandler(logging.Handler):
         self._folders = folders
 
     def emit(self, record: logging.LogRecord) -> None:
-        note(self._folders, "service", self.format(record))
+        write_diagnostic(self._folders, "service", self.format(record))
 
 
 def _parse_run(request: Mapping[str, Any], agent: str, pid: int | None) -> Run:
@@ -237,7 +240,7 @@ def main() -> None:
     try:
         anyio.run(_serve, folders)
     except (OrkasError, OSError) as error:
-        sys.exit(describe(error).rstrip("."))
+        sys.exit(describe_error(error).rstrip("."))
     except Exception:
         log.exception("The service failed")
         raise

@@ -11,11 +11,11 @@ from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.client.requests import Fields
-from orkas_host.connectors.failures import worded
+from orkas_host.connectors.failures import connector_error
 from orkas_host.connectors.oauth import Login
 from orkas_host.connectors.remote import has_own_credentials
 from orkas_host.connectors.resolved import ResolvedConnector
-from orkas_host.conversations.log import fields_of
+from orkas_host.conversations.log import event_to_fields
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.tools.signatures import CALL_CONNECTOR_TOOL
 
@@ -24,7 +24,7 @@ class RequestHandlers:
     def __init__(self, host: Host, run: Run, send_event: Callable[[Fields], Awaitable[None]]) -> None:
         self._host = host
         self._run = run
-        self._access = host.tools.access_for(run)
+        self._access = host.tools.connectors_for(run)
         self._send_event = send_event
 
     async def handle(self, request: Fields) -> Fields:
@@ -32,7 +32,7 @@ class RequestHandlers:
             case {"call": dict(arguments)}:
                 return await self._call_tool(arguments)
             case {"tools": str(name)}:
-                async with self._host.tools.key_files.of(
+                async with self._host.tools.key_files.for_run(
                     self._run
                 ).masking():  # Agents will share the server.
                     return await self._list_tools(name)
@@ -65,7 +65,7 @@ class RequestHandlers:
                 return {}
         with conversations.following(request["follow"], request["since"]) as events:
             async for event in events:
-                await self._send_event(fields_of(event))
+                await self._send_event(event_to_fields(event))
         return {}
 
     def _order(self, **fields: Any) -> Order:
@@ -96,28 +96,28 @@ class RequestHandlers:
         if reason := self._access.search_denial(self._access.find(name).id):
             raise OrkasError("refused", reason)
         connection = await self._access.pool.open(await self._resolve(name), relist=True)
-        return {"connector": connection.target.id, "tools": list(connection.listing.tools.values())}
+        return {"connector": connection.connector.id, "tools": list(connection.tool_list.tools.values())}
 
     async def _log_in(self, connector: ResolvedConnector) -> Fields:
         async def show(page: str, local: str) -> None:
             await self._send_event({"page": page, "local": local})
 
         pool, login = self._access.pool, Login(connector)
-        if not await login.is_asked_for():
+        if not await login.has_challenge():
             with suppress(OrkasError):  # Its refusal says which scopes it wants.
                 await pool.open(connector, relist=True)
         try:
             await login.log_in(show)
         except (OAuthError, ValueError) as error:
-            raise worded(connector.id, error, "cannot be logged in to") from error
+            raise connector_error(connector.id, error, "cannot be logged in to") from error
         pool.restart(connector.id)
-        return {"connector": connector.id, "tools": len((await pool.open(connector)).listing.tools)}
+        return {"connector": connector.id, "tools": len((await pool.open(connector)).tool_list.tools)}
 
     async def _log_out(self, connector: ResolvedConnector) -> Fields:
         try:
             is_revoked = await Login(connector).log_out()
         except OAuthError as error:
-            raise worded(connector.id, error, "cannot be logged out of") from error
+            raise connector_error(connector.id, error, "cannot be logged out of") from error
         self._access.pool.restart(connector.id)
         return {"connector": connector.id, "revoked": is_revoked}
 
@@ -133,4 +133,4 @@ class RequestHandlers:
         return connector
 
     async def _resolve(self, name: str) -> ResolvedConnector:
-        return await self._access.target(self._access.find(name))
+        return await self._access.resolve(self._access.find(name))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.builder import SandboxBuilder
@@ -28,7 +28,7 @@ class AgentSandbox:
         self.folders = folders
         self.run = run
         self.skills = skills
-        self.outputs = private(outputs[-1]) if outputs else folders.outputs
+        self.outputs = ensure_private_folder(outputs[-1]) if outputs else folders.outputs
         self._readable = [*map(str, outputs)]
         self.builder = SandboxBuilder(folders, run)
         self._cached: tuple[SkillSet[Tier], SandboxRequest] | None = None
@@ -48,10 +48,10 @@ class AgentSandbox:
         return self.builder.build(self.request(), Grants(self.folders).folders_of(self.run))
 
     def _request_for(self, skills: SkillSet[Tier]) -> SandboxRequest:
-        commands = (each for each in commands_on(skills.shelves) if each.source.enabled)
+        commands = (each for each in commands_on(skills.sources) if each.source.enabled)
         shims = self.builder.folder_of_links({each.shim: each.launcher for each in commands if each.shim})
         # A skill's request covers its whole source, so one skill stands for each source.
-        one_each = {id(skill.shelf): skill for skill in skills.everything if skills.may_use(skill)}
+        one_each = {id(skill.source): skill for skill in skills.everything if skills.may_use(skill)}
         parts = [permissions.sandbox_request(skills, skill) for skill in one_each.values()]
         runtimes = (source.runtime for source in usable_sources(skills) if source.runtime)
         parts += [with_runtime(SandboxRequest(), runtime, "/bin/sh") for runtime in runtimes]

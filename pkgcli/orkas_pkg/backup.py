@@ -6,9 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from orkas_host.base.atomic import staged
+from orkas_host.base.atomic import staging_folder
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.packages.registry import BUILT, FILES, TREE
 from orkas_pkg.local_edits import TrackedFolder, digest_of
 
@@ -48,11 +48,11 @@ def back_up_edits(
     kept = folders.kept / f"{name}-{hashlib.sha256(ascii(edited).encode()).hexdigest()[:8]}"
     if all(_is_copy(kept / path, tracked.folder / path) for path in edited):
         return kept if report_existing else None
-    with staged(folders) as work:
+    with staging_folder(folders) as work:
         for path in edited:
             (work / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(tracked.folder / path, work / path, follow_symlinks=False)
-        private(folders.kept)
+        ensure_private_folder(folders.kept)
         return work.rename(new_backup_folder(folders, name) if kept.exists() else kept)
 
 
@@ -61,7 +61,9 @@ def backup_message(kept: Path) -> str:
 
 
 def new_backup_folder(folders: Folders, name: str) -> Path:
-    return Path(tempfile.mkdtemp(dir=private(folders.kept), prefix=f"{name}-{time.strftime('%Y%m%d')}-"))
+    return Path(
+        tempfile.mkdtemp(dir=ensure_private_folder(folders.kept), prefix=f"{name}-{time.strftime('%Y%m%d')}-")
+    )
 
 
 def set_aside(folders: Folders, name: str, path: Path) -> Path:

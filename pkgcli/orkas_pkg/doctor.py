@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.packages.registry import CURRENT, RECORD, SPARE, STATES, Package, Registry, read_record
 from orkas_pkg import backup, health
 from orkas_pkg.changes.activate import activate, state_numbers
@@ -42,7 +42,7 @@ class Doctor:
             try:
                 self._check_package(name)
             except (OrkasError, OSError) as error:
-                self._report.problems.append(describe(error))
+                self._report.problems.append(describe_error(error))
         packages = self._registry.read_all()[0]
         self._report.notes += [note for package in packages for note in self._notes(package)]
         if any(package.record.shims for package in packages) and (advice := path_advice(self._folders)):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from orkas_host.base.command_forwarding import require_callers_own
+from orkas_host.base.command_forwarding import refuse_if_forwarded
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import Registry
@@ -12,11 +12,11 @@ from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.process.spawn import Command, run_agent, run_orkas
 from orkas_host.safety.sandbox.package_variables import package_variables
-from orkas_host.safety.vault.keys import without_passphrases
+from orkas_host.safety.vault.keys import environment_without_passphrases
 
 
 def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
-    require_callers_own()
+    refuse_if_forwarded()
     if caller(folders) != USER:
         return run_orkas(["confined", "--any-program", "--", name, *argv])
     package = Registry(folders).get(name)
@@ -25,4 +25,4 @@ def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
     if (runtime := package.runtime).environment is None:
         raise OrkasError("not_built", f"{name} has no dependencies installed. See: orkas pkg deps {name}")
     variables = package_variables(runtime, runtime.virtualenv_for(""), os.environ)
-    return run_agent(Command(argv, Path.cwd(), without_passphrases() | variables))
+    return run_agent(Command(argv, Path.cwd(), environment_without_passphrases() | variables))

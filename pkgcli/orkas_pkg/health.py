@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.text import count
+from orkas_host.base.text import pluralize
 from orkas_host.packages.records import Environment
 from orkas_host.packages.registry import BUILT, COMPANION, SPARE, Package, read_record
 from orkas_pkg.backup import tracked_environment, tracked_state
@@ -39,7 +39,7 @@ def environment_fault(folders: Folders, package: Package) -> str | None:
     except (OrkasError, FileNotFoundError):
         return "the list of its environment's files is damaged"
     if missing := expected.keys() - files:
-        return f"its environment lacks {count(len(missing), 'file')}, such as {min(missing)}"
+        return f"its environment lacks {pluralize(len(missing), 'file')}, such as {min(missing)}"
     if any("/build/Release/" in file and file.endswith(".node") for file in files):
         return _node_fault(folders, environment)
     return None

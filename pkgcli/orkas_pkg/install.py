@@ -77,7 +77,7 @@ def _claim_name(
 ) -> tuple[str, Package | None]:
     """Return a name that is free or that this source already has, with the package that has it."""
     names = [wanted] if wanted else list(filter(_is_allowed, source.package_names(origin.subfolder)))
-    holders = {name: holder for name in names if (holder := registry.holder_of(name))}
+    holders = {name: holder for name in names if (holder := registry.find(name))}
     for holder in holders.values():
         old = holder.record.release.origin
         is_same_place = source.is_same_as(old.source) and old.subfolder == origin.subfolder

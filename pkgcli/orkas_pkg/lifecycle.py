@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.disabled import set_disabled_in
 from orkas_host.packages.hooks import remove_hook
@@ -57,7 +57,7 @@ def _forget(context: ChangeContext, name: str) -> None:
     Grants(context.folders).revoke(lambda grant: grant.subject == package_subject(name))
     set_disabled_in(context.folders, name, ())
     remove_hook(context.folders, name)
-    delete(context.folders.skill_environments / name)
+    delete_tree(context.folders.skill_environments / name)
     (context.folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from orkas_host.base.untyped_json import table
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.packages.records import Omission
 from orkas_pkg.ecosystems.layout import Layout
 
@@ -44,8 +44,8 @@ def declared_in(entry: Mapping[str, Any]) -> dict[str, Any]:
 def _names(layout: Layout, key: str, value: Any) -> Iterator[str]:
     """Yield the names in a declaration (with or without its wrapper), a path to one, or a list of those."""
     for each in value if isinstance(value, list) else [value]:
-        fields = _json(layout, each) if isinstance(each, str) else table(each)
-        bodies = table(fields, key) or fields
+        fields = _json(layout, each) if isinstance(each, str) else dict_at(each)
+        bodies = dict_at(fields, key) or fields
         names = [name for name, body in bodies.items() if isinstance(body, dict | list)]
         yield from [name for name in names if name != key] or ([each] if isinstance(each, str) else [])
 

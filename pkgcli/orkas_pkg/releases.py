@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orkas_host.base.atomic import staged
+from orkas_host.base.atomic import staging_folder
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.progress import ProgressDisplay
-from orkas_host.base.text import count
+from orkas_host.base.text import pluralize
 from orkas_host.packages.records import Contents, HostedSkill, Omission, Origin, Release, Selection
 from orkas_host.packages.registry import TREE
 from orkas_pkg import plugins, scan
@@ -68,15 +68,15 @@ class FetchedRelease:
 
 @contextmanager
 def fetch_release(folders: Folders, spec: InstallSpec, progress: ProgressDisplay) -> Iterator[FetchedRelease]:
-    with staged(folders) as work:
-        folder = private(work / "version")
+    with staging_folder(folders) as work:
+        folder = ensure_private_folder(work / "version")
         with open_snapshot(spec.source, spec.commit or spec.ref, work / "git", progress) as snapshot:
             subfolder = spec.subfolder or snapshot.subfolder
             if subfolder and not any(e.path == subfolder and e.kind == "folder" for e in snapshot.entries):
                 at = snapshot.ref or "its default branch"
                 raise OrkasError("bad_source", f"The repo has no folder {subfolder} at {at}.")
             files = sum(entry.kind != "folder" for entry in snapshot.entries)
-            progress.step(f"Writing {count(files, 'file')}")
+            progress.step(f"Writing {pluralize(files, 'file')}")
             version = snapshot.version
             written = write_tree(snapshot.entries, folder / TREE, progress)
         tracked_version(folder).record(written.fingerprints)
@@ -86,7 +86,7 @@ def fetch_release(folders: Folders, spec: InstallSpec, progress: ProgressDisplay
         yield FetchedRelease(folder, list(written.fingerprints), release, spec)
 
 
-def picking(wanted: Sequence[str], *, takes_all: bool = False) -> Chooser:
+def named_skills(wanted: Sequence[str], *, takes_all: bool = False) -> Chooser:
     """Choose skills as `--skill` names them."""
 
     def choose(candidates: Sequence[scan.SkillCandidate], name: str) -> Selection:

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import private
+from orkas_host.base.folders import ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import write_stored
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency, parse
@@ -21,7 +21,7 @@ from orkas_host.dependencies.environments import (
     SkillEnvironment,
     read_environment,
 )
-from orkas_host.dependencies.messages import BROWSER_STEP, on_builds, on_packages
+from orkas_host.dependencies.messages import BROWSER_STEP, describe_build_sandbox, describe_packages
 from orkas_host.packages.records import Declaration
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import Backend
@@ -48,14 +48,14 @@ def install(
 ) -> SkillEnvironment:
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
     backend = choose_backend(context.folders).backend
-    details = [f"The skill {name} needs:", *on_packages(packages), on_builds(backend)]
+    details = [f"The skill {name} needs:", *describe_packages(packages), describe_build_sandbox(backend)]
     question = f"Install the dependencies of the skill {name}?"
     consent.ask(
         context.folders,
         consent.ConsentRequest(context.action, owner.label, details, question),
         yes=context.yes,
     )
-    folder = private(owner.folder(context.folders))
+    folder = ensure_private_folder(owner.folder(context.folders))
     with locked(folder / "lock"):
         before = None if replaces else read_environment(context.folders, owner)
         build = partial(_build, context, owner, backend)
@@ -64,7 +64,7 @@ def install(
         builds = sorted(filter(Path.is_dir, folder.iterdir()), key=os.path.getmtime)
         for old in builds if replaces else builds[:-KEPT_BUILDS]:
             if str(old) != environment.path:
-                delete(old)
+                delete_tree(old)
     return environment
 
 
@@ -89,7 +89,7 @@ def _requirements_of(environment: SkillEnvironment | None) -> list[Dependency]:
 
 
 def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependency]) -> Dependency | None:
-    reasons = " ".join(environment.failed.get(package.typed, "") for package in packages)
+    reasons = " ".join(environment.failed.get(package.requirement, "") for package in packages)
     minors = [*map(int, re.findall(r"does not satisfy\s+Python>=3\.(\d+)", reasons))]
     return Dependency("python", INTERPRETER, f">=3.{max(minors)}") if minors else None
 
@@ -106,16 +106,16 @@ def _build(
     packages: list[Dependency],
     before: SkillEnvironment | None,
 ) -> SkillEnvironment:
-    built = private(owner.folder(context.folders) / os.urandom(4).hex())
+    built = ensure_private_folder(owner.folder(context.folders) / os.urandom(4).hex())
     try:
         with open_build_sandbox(context.folders, f"{owner.label} {owner.origin}", built, backend) as sandbox:
-            empty = Layout(private(sandbox.scratch / "empty"), set(), "", set(), set())
+            empty = Layout(ensure_private_folder(sandbox.scratch / "empty"), set(), "", set(), set())
             python, failed = _fill(sandbox, empty, packages)
-            _download_browser(sandbox, [package for package in packages if package.typed not in failed])
+            _download_browser(sandbox, [package for package in packages if package.requirement not in failed])
     except BaseException:
-        delete(built)
+        delete_tree(built)
         raise
-    installed = tuple(package.typed for package in packages if package.typed not in failed)
+    installed = tuple(package.requirement for package in packages if package.requirement not in failed)
     failed_before = before.failed if before else {}
     earlier = {typed: why for typed, why in failed_before.items() if typed not in installed}
     virtualenv = (python.virtualenvs[0].folder, python.virtualenvs[0].interpreter) if python else ()
@@ -137,7 +137,9 @@ def _fill(
         node = NodeBuild(sandbox, layout, [_declaration(package) for package in for_node])
         node.install()
         absent = (each for each in for_node if not (sandbox.folder / "node_modules" / each.name).exists())
-        failed |= {each.typed: omission.reason for each, omission in zip(absent, node.unmet, strict=False)}
+        failed |= {
+            each.requirement: omission.reason for each, omission in zip(absent, node.unmet, strict=False)
+        }
     return python, failed
 
 
@@ -146,8 +148,8 @@ def _declaration(package: Dependency) -> Declaration:
     if package.kind == "node":
         return Declaration("node", "", "", (package.name + package.suffix,))
     if package.name == INTERPRETER:
-        return Declaration("python", package.typed, "", (), python=package.suffix)
-    return Declaration("python", package.typed, "", (package.typed,))
+        return Declaration("python", package.requirement, "", (), python=package.suffix)
+    return Declaration("python", package.requirement, "", (package.requirement,))
 
 
 def _download_browser(sandbox: BuildSandbox, packages: Sequence[Dependency]) -> None:

@@ -15,7 +15,7 @@ from orkas_pkg.dependencies import declared
 from orkas_pkg.install import refuse_bad_name
 from orkas_pkg.lockfile import Pin
 from orkas_pkg.markets.store import Markets
-from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release, picking
+from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release, named_skills
 from orkas_pkg.sources.source import parse
 from orkas_pkg.updates import plan_update
 
@@ -25,10 +25,10 @@ def sync(context: ChangeContext, pin: Pin) -> ChangeResult:
     registry = Registry(context.folders)
     takes_all = not pin.skills if pin.all_skills is None else pin.all_skills
     selection = Selection(takes_all, tuple(sorted(pin.skills)))
-    present = registry.holder_of(pin.name)
+    present = registry.find(pin.name)
     if present and _matches(present, pin, selection):
         return _apply_with_pin(context, pin, lambda: _plan_in_place(registry.get(present.name)))
-    choose = picking(pin.skills, takes_all=takes_all)
+    choose = named_skills(pin.skills, takes_all=takes_all)
     carries = Markets(context).hooks_and_servers(pin.plugin) if pin.plugin else {}
     source = parse(pin.source)
     spec = InstallSpec(source, choose, pin.ref, pin.subfolder, pin.commit, pin.plugin, pin.entry, carries)
@@ -52,7 +52,7 @@ def _plan_in_place(package: Package) -> PackageChange:
 
 
 def _plan_move(registry: Registry, name: str, found: FetchedRelease) -> PackageChange:
-    if present := registry.holder_of(name):
+    if present := registry.find(name):
         return plan_update(present, found)
     return plan.with_release(name, None, found.release_for(name), found.folder)
 

@@ -40,11 +40,11 @@ def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Pat
 
 def why_out_of_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
     """Return None for a skill's own files, those of usable skills in its source, and what they share."""
-    root = identity_of(skill.shelf.root)
+    root = identity_of(skill.source.root)
     for folder in (real, *real.parents):
         identity = identity_of(folder)
         owner = skills.by_folder.get(identity)
-        if owner and owner.shelf is skill.shelf:
+        if owner and owner.source is skill.source:
             usable = owner is skill or skills.may_use(owner)
             return None if usable else f"it belongs to {owner.id}, which is disabled or for the user alone"
         if identity == root:
@@ -54,17 +54,17 @@ def why_out_of_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | 
     return "it lies outside the skill and its neighbours"
 
 
-def holder_of(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
+def owning_skill(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
     """Return the skill whose folder holds `real`. For a shared file, that is `skill` itself."""
     identities = [identity_of(folder) for folder in (real, *real.parents)]
     for identity in identities:
         holder = skill if identity == skill.identity else skills.by_folder.get(identity)
-        if holder and holder.shelf is skill.shelf:
+        if holder and holder.source is skill.source:
             return holder
-    return next((each for each in skills.unpicked_on(skill.shelf) if each.identity in identities), skill)
+    return next((each for each in skills.unpicked_in(skill.source) if each.identity in identities), skill)
 
 
-def private_in(folder: Path) -> list[str]:
+def private_files_in(folder: Path) -> list[str]:
     with suppress(OSError):
         return [entry.path for entry in os.scandir(folder) if _PRIVATE.fullmatch(entry.name)]
     return []

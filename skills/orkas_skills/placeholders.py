@@ -14,12 +14,12 @@ PLACEHOLDER = re.compile(
 
 def plugin_root(skill: Skill[Tier]) -> Path:
     """Return the folder that `${CLAUDE_PLUGIN_ROOT}` means. Outside a package, that is the skill's own."""
-    if skill.shelf.places is None:
+    if skill.source.places is None:
         return skill.folder
-    above = [skill.shelf.root / path for path in (Path(skill.place), *Path(skill.place).parents)]
+    above = [skill.source.root / path for path in (Path(skill.place), *Path(skill.place).parents)]
     marked = (folder for folder in above if any(folder.glob(".*-plugin/plugin.json")))
     by_layout = (folder.parent for folder in above[:-1] if folder.name == "skills")
-    return next(marked, None) or next(by_layout, skill.shelf.root)
+    return next(marked, None) or next(by_layout, skill.source.root)
 
 
 class Placeholders:

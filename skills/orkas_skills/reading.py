@@ -75,7 +75,7 @@ def read_path(
         return paging.page_of_text(listing, offset, convert)
     if real.suffix.lower() != ".md":
         return read_page(real, offset, convert)
-    placeholders = Placeholders(files.holder_of(skills, skill, real))
+    placeholders = Placeholders(files.owning_skill(skills, skill, real))
     return read_page(real, offset, lambda text: convert(placeholders.in_prose(text)))
 
 
@@ -94,7 +94,7 @@ def _header_notes(skill: Skill[T], text: str) -> Iterator[str]:
     if frontmatter.has_field(frontmatter.split(text)[0], "hooks"):
         yield _HOOKS_WARNING
     if not skill.is_picked:
-        yield f"This skill was not picked from {skill.shelf.label}. It is here for those that call on it."
+        yield f"This skill was not picked from {skill.source.label}. It is here for those that call on it."
 
 
 def _listing(skills: SkillSet[T], skill: Skill[T], folder: Path) -> tuple[tuple[str, ...], bool]:

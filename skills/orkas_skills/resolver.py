@@ -22,11 +22,11 @@ class SkillSet(Generic[T]):
         self.admits: Callable[[Skill[T]], bool] = lambda _skill: True
         self.invoked: Set[str] = frozenset()
         """These are the keys of the skills that the user has asked an agent to use."""
-        self.shelves = scan.shelves
+        self.sources = scan.sources
         self.problems = scan.problems
         self._unpicked: dict[tuple[str, Path], list[Skill[T]]] = {}
         namesakes: dict[str, list[SkillLocation[T]]] = defaultdict(list)
-        for location in scan.finds:
+        for location in scan.locations:
             namesakes[location.name].append(location)
         self._by_name = {name: _assign_ids(namesakes[name], disabled) for name in sorted(namesakes)}
         self.everything = [skill for skills in self._by_name.values() for skill in skills]
@@ -40,7 +40,7 @@ class SkillSet(Generic[T]):
     def narrowed(self, admits: Callable[[Skill[T]], bool], sources: list[SkillSource[T]]) -> "SkillSet[T]":
         """Return one agent's view. A name means the same skill to all, so one left out frees no name."""
         narrow = copy.copy(self)
-        narrow.admits, narrow.shelves, narrow.listed = admits, sources, list(filter(admits, self.listed))
+        narrow.admits, narrow.sources, narrow.listed = admits, sources, list(filter(admits, self.listed))
         return narrow
 
     def with_invoked(self, keys: Set[str]) -> "SkillSet[T]":
@@ -51,13 +51,13 @@ class SkillSet(Generic[T]):
     def get(self, reference: str) -> Skill[T]:
         """Return the skill that is read and run under `reference`."""
         try:
-            skill = self.meant_by(reference)
+            skill = self.find(reference)
         except SkillError as error:
             if error.code != "unknown_skill" or not (sibling := self._sibling(reference)):
                 raise
             skill = self.admitted(sibling)
-        if not skill.shelf.enabled:
-            advice = f"Enable it: orkas pkg enable {skill.shelf.label}"
+        if not skill.source.enabled:
+            advice = f"Enable it: orkas pkg enable {skill.source.label}"
             raise SkillError("disabled", f"Skill {skill.id} is in a disabled package. {advice}")
         if skill.state == "disabled":
             advice = f"Enable it: orkas skill enable {skill.id}"
@@ -67,7 +67,7 @@ class SkillSet(Generic[T]):
             raise SkillError("user_only", f"Skill {skill.id} sets disable-model-invocation, so {advice}")
         return skill
 
-    def meant_by(self, reference: str) -> Skill[T]:
+    def find(self, reference: str) -> Skill[T]:
         """Do as `get` does, but return a skill that is disabled or the user's alone rather than refuse it."""
         matches = self.matching(reference)
         enabled = [match for match in matches if match.state != "disabled"]
@@ -93,7 +93,7 @@ class SkillSet(Generic[T]):
             raise SkillError("unknown_skill", f"There is no skill {reference!r}. {self._suggest(name)}")
         return matches
 
-    def rivals_of(self, skill: Skill[T]) -> list[Skill[T]]:
+    def with_same_name(self, skill: Skill[T]) -> list[Skill[T]]:
         """Return every skill with this one's name, itself included, best first."""
         return self._by_name[skill.name]
 
@@ -101,9 +101,9 @@ class SkillSet(Generic[T]):
     def by_folder(self) -> dict[FolderIdentity, Skill[T]]:
         return {skill.identity: skill for skill in self.everything}
 
-    def unpicked_on(self, source: SkillSource[T]) -> list[Skill[T]]:
+    def unpicked_in(self, source: SkillSource[T]) -> list[Skill[T]]:
         if (key := (source.label, source.root)) not in self._unpicked:
-            self._unpicked[key] = list(siblings.unpicked_on(source))
+            self._unpicked[key] = list(siblings.unpicked_in(source))
         return self._unpicked[key]
 
     def _sibling(self, reference: str) -> Skill[T] | None:
@@ -112,20 +112,20 @@ class SkillSet(Generic[T]):
         A qualifier only sets the order, since authors write their plugin's name and not the package's.
         """
         *qualifiers, name = parts_of(reference) or [""]
-        usable = [skill for skill in self.everything if skill.shelf.places and self.may_use(skill)]
-        sources = {(skill.shelf.label, skill.shelf.root): skill.shelf for skill in usable}.values()
+        usable = [skill for skill in self.everything if skill.source.places and self.may_use(skill)]
+        sources = {(skill.source.label, skill.source.root): skill.source for skill in usable}.values()
         holders = [
             source
             for source in sorted(sources, key=lambda source: normalise(source.label) not in qualifiers)
-            if any(name in siblings.names_of(each) for each in self.unpicked_on(source))
+            if any(name in siblings.names_of(each) for each in self.unpicked_in(source))
         ]
         for source in holders:
-            callers = (skill for skill in usable if skill.shelf is source)
-            for sibling in siblings.referenced_by(callers, self.unpicked_on(source)):
+            callers = (skill for skill in usable if skill.source is source)
+            for sibling in siblings.referenced_by(callers, self.unpicked_in(source)):
                 if name in siblings.names_of(sibling):
                     return sibling
         if holders:
-            raise not_picked(name, holders[0])
+            raise not_picked_error(name, holders[0])
         return None
 
     def _by_folder_name(self, qualifiers: Sequence[str], name: str) -> Iterator[Skill[T]]:
@@ -158,21 +158,21 @@ AgentSkills = SkillSet[HostedTier]
 def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
     """Return the best of `matches`. Only precedence between sources decides, never a guess within one."""
     best = matches[0]
-    ties = [skill for skill in matches if skill.shelf is best.shelf or skill.name != best.name]
+    ties = [skill for skill in matches if skill.source is best.source or skill.name != best.name]
     if len(ties) > 1 and best.id != normalise(reference):
         ids = ", ".join(skill.qualified_id for skill in ties[:10])
         raise SkillError("ambiguous_skill", f"{reference!r} names several skills. Use one of: {ids}")
     return best
 
 
-def not_picked(name: str, source: SkillSource[T]) -> SkillError:
+def not_picked_error(name: str, source: SkillSource[T]) -> SkillError:
     advice = f"To add it, the user repeats that package's `orkas pkg install` with `--skill {name}`."
     return SkillError("unknown_skill", f"Skill {name} is in {source.label}, but was not picked. {advice}")
 
 
 def _assign_ids(namesakes: list[SkillLocation[T]], disabled: Set[str]) -> list[Skill[T]]:
     """Give ids and states to the skills that share one name."""
-    enabled = [location for location in namesakes if location.shelf.enabled and location.key not in disabled]
+    enabled = [location for location in namesakes if location.source.enabled and location.key not in disabled]
     owner = _name_owner(enabled)
     states = dict(_states(enabled))
     ids = dict(_qualified_ids(namesakes))
@@ -192,7 +192,7 @@ def _assign_ids(namesakes: list[SkillLocation[T]], disabled: Set[str]) -> list[S
 
 def _name_owner(enabled: list[SkillLocation[T]]) -> SkillLocation[T] | None:
     """Return who gets the bare name: the first source's skill or, of several, the one in such a folder."""
-    ties = [location for location in enabled if location.shelf is enabled[0].shelf]
+    ties = [location for location in enabled if location.source is enabled[0].source]
     if len(ties) > 1:
         ties = [location for location in ties if _folder_name(location) == location.name]
     return ties[0] if len(ties) == 1 else None
@@ -210,7 +210,7 @@ def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
 def _qualified_ids(namesakes: list[SkillLocation[T]]) -> Iterator[tuple[str, str]]:
     sources: dict[str, list[SkillLocation[T]]] = defaultdict(list)
     for location in namesakes:
-        sources[location.shelf.label].append(location)
+        sources[location.source.label].append(location)
     for label, in_source in sources.items():
         ids = distinct_ids(in_source[0].name, [skill.place for skill in in_source])
         yield from ((skill.key, f"{label}:{id}") for skill, id in zip(in_source, ids, strict=True))
@@ -221,4 +221,4 @@ def _qualifies(qualifiers: Sequence[str], skill: Skill[T]) -> bool:
 
 
 def _folder_name(location: SkillLocation[T]) -> str:
-    return normalise(folder_name(location.shelf.label, location.place))
+    return normalise(folder_name(location.source.label, location.place))

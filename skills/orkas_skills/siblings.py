@@ -12,7 +12,7 @@ from orkas_skills.skill import Skill, SkillSource, T
 from orkas_skills.tiers import folder_name, identity_of
 
 
-def unpicked_on(source: SkillSource[T]) -> Iterator[Skill[T]]:
+def unpicked_in(source: SkillSource[T]) -> Iterator[Skill[T]]:
     """Yield the unpicked skills that lie as deep as a picked one, which leaves out most tests and copies."""
     picked = set(source.places or ()) if source.enabled else set()
     for depth in sorted({place.count("/") + 1 for place in picked if place}):
@@ -27,7 +27,7 @@ def unpicked_on(source: SkillSource[T]) -> Iterator[Skill[T]]:
 
 
 def names_of(skill: Skill[T]) -> set[str]:
-    return {skill.name, normalise(folder_name(skill.shelf.label, skill.place))}
+    return {skill.name, normalise(folder_name(skill.source.label, skill.place))}
 
 
 def referenced_by(callers: Iterable[Skill[T]], unpicked: Sequence[Skill[T]]) -> Iterator[Skill[T]]:

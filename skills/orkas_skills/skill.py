@@ -37,7 +37,7 @@ class SkillSource(Generic[T]):
 class SkillLocation(Generic[T]):
     """This is a skill that has loaded, and has no id yet."""
 
-    shelf: SkillSource[T]
+    source: SkillSource[T]
     place: str
     file_name: str
     identity: FolderIdentity
@@ -46,7 +46,7 @@ class SkillLocation(Generic[T]):
     @property
     def key(self) -> str:
         """Return what stored state calls this skill. Unlike an id, it does not depend on other skills."""
-        return f"{self.shelf.label}/{self.place}"
+        return f"{self.source.label}/{self.place}"
 
     @property
     def name(self) -> str:
@@ -58,15 +58,15 @@ class SkillLocation(Generic[T]):
 
     @property
     def tier(self) -> T:
-        return self.shelf.tier
+        return self.source.tier
 
     @property
     def is_picked(self) -> bool:
-        return self.shelf.places is None or self.place in self.shelf.places
+        return self.source.places is None or self.place in self.source.places
 
     @property
     def folder(self) -> Path:
-        return self.shelf.root / self.place
+        return self.source.root / self.place
 
     @property
     def file(self) -> Path:

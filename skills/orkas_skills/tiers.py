@@ -20,7 +20,7 @@ _MISNAMED = re.compile(r"skills\.md|skill(\.md)?\.(txt|md|markdown)", re.IGNOREC
 _NEVER_ENTERED = frozenset({".git", ".trash", ".venv", "__pycache__", "node_modules"})
 
 
-def ignore(_folder: str | Path) -> None:
+def watch_nothing(_folder: str | Path) -> None:
     """Watch nothing, for a caller that reads only once."""
 
 
@@ -37,15 +37,15 @@ def folder_name(label: str, place: str) -> str:
 class SkillScan(Generic[T]):
     """A scan collects the sources' skills, best first. A folder that several links reach is read once."""
 
-    def __init__(self, watch: Watch = ignore, problems: Iterable[SkillProblem] = ()) -> None:
-        self.finds: list[SkillLocation[T]] = []
-        self.shelves: list[SkillSource[T]] = []
+    def __init__(self, watch: Watch = watch_nothing, problems: Iterable[SkillProblem] = ()) -> None:
+        self.locations: list[SkillLocation[T]] = []
+        self.sources: list[SkillSource[T]] = []
         self.problems = list(problems)
         self._watch = watch
         self._seen: set[FolderIdentity] = set()
 
-    def take(self, sources: Iterable[SkillSource[T]]) -> Self:
-        self.shelves += (sources := list(sources))
+    def add_sources(self, sources: Iterable[SkillSource[T]]) -> Self:
+        self.sources += (sources := list(sources))
         for source in sorted(sources, key=lambda source: PRECEDENCE.index(source.tier)):
             self._watch(source.root)
             if source.places is None and os.path.lexists(source.root):
@@ -101,4 +101,4 @@ class SkillScan(Generic[T]):
                 self.problems.append(SkillProblem(Path(file), str(error)))
         else:
             if not (loaded.is_stub and source.tier == "global"):  # It stands for a skill of another tier.
-                self.finds.append(SkillLocation(source, place, file.name, identity, loaded))
+                self.locations.append(SkillLocation(source, place, file.name, identity, loaded))

@@ -43,7 +43,7 @@ def test_a_users_connector_cannot_pose_as_the_catalogues(machine):
     assert set(listed(machine)) == {"custom-time", "time"}
     assert machine.json("mcp", "show", "time")["command"][0] == "uvx"
     assert "fetch" in machine.error("mcp", "add", "nothing", "--catalog")["message"]
-    assert {"fetch", "filesystem", "git", "time"} <= catalogue.offers().keys()
+    assert {"fetch", "filesystem", "git", "time"} <= catalogue.catalogue_entries().keys()
 
 
 @pytest.mark.parametrize(

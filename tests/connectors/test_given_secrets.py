@@ -64,7 +64,7 @@ async def test_so_is_one_that_was_stored_with_an_empty_list_of_secrets(machine):
         "stdio", ("x",), {"PW": "${PW}"}, values={"PW": "minioadmin", "input:db": "shop"}
     )
     endpoint = Endpoint("p", "openai", "m", "http://127.0.0.1:9/v1", key="sk-old-7")
-    with Vault(machine.folders, {}).changing() as draft:
+    with Vault(machine.folders, {}).transaction() as draft:
         about = draft.entries["connector/custom-quirky"].about
         draft.put("connector/custom-old", asdict(StoredConnector(config, "")), [], **about)
         draft.put("provider/p", asdict(endpoint), [], **endpoint.shown, added="1")

@@ -18,7 +18,7 @@ ONE = '{"mcpServers": {"a": {"command": "caf\u00e9", "args": ["//x"]}}}'
 
 def stored(machine):
     connectors = Connectors(machine.folders, Vault(machine.folders, {}))
-    return {each.id: connectors.open(each.id).saved.config for each in connectors.all()}
+    return {each.id: connectors.open(each.id).stored.config for each in connectors.all()}
 
 
 def importing(machine, content, *options, name="mcp.json", status=0):

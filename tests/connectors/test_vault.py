@@ -196,7 +196,7 @@ def test_a_running_service_follows_a_rotation_and_racing_commands_lose_nothing(m
 
 @given(st.lists(st.sampled_from([b"s3cr3t-s3cr3t!", b"s3cr3t-", b"s", b" ", b"!"])), st.integers(1, 9))
 def test_a_stream_is_masked_however_it_is_cut(pieces, size):
-    masking.learn(["s3cr3t-s3cr3t!"])
+    masking.register_secrets(["s3cr3t-s3cr3t!"])
     data, stream = b"".join(pieces), masking.MaskedStream()
     output = b"".join(stream.feed(data[at : at + size]) for at in range(0, len(data), size)) + stream.feed(
         b""

@@ -246,7 +246,7 @@ def test_an_unsent_message_keeps_its_addressee_and_a_failure_names_its_member(ma
 
 
 def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page):
-    ReflectionHistory(mind := MemoryPaths(machine.folders, "writer")).make(
+    ReflectionHistory(mind := MemoryPaths(machine.folders, "writer")).apply(
         LearnedChange("competence.md", None, "- Dates\n", MARKUP)
     )
     go(page, "Memory")

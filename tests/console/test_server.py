@@ -7,7 +7,7 @@ import httpx2
 import psutil
 import pytest
 
-from orkas_host.console.markdown import tree_of
+from orkas_host.console.markdown import markdown_tree
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.memory.notes import NoteStore
 from support.calls import pending
@@ -119,7 +119,7 @@ def test_an_agent_cannot_open_it(machine):
 
 
 def test_markdown_has_no_markup_no_link_and_no_image():
-    tree = tree_of("<b>x</b> [a](https://a.example) ![b](https://b.example)\n\n3. c")
+    tree = markdown_tree("<b>x</b> [a](https://a.example) ![b](https://b.example)\n\n3. c")
     assert tree == [
         "div",
         [

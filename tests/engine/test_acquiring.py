@@ -76,7 +76,7 @@ async def test_a_script_that_has_worked_can_be_saved_as_a_skill(agent, machine):
 
 
 async def test_a_script_with_a_secret_is_not_saved_as_a_skill(agent, machine):
-    masking.learn([secret := "marker-script-secret"])
+    masking.register_secrets([secret := "marker-script-secret"])
     (machine.workspace / "go.sh").write_text(f"echo {secret}")
     saving = use("save_skill", name="go", description="Goes", instructions="Go.", scripts=["go.sh"])
     assert "go.sh holds a secret" in await agent.fails(saving)

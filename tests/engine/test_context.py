@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orkas_host.engine.events import Briefed, Compacted, Replied, Told, Usage
-from orkas_host.engine.tokens import fitting, tokens_in
+from orkas_host.engine.tokens import fitting_length, tokens_in
 from orkas_host.engine.tools import Signature
 from orkas_skills.errors import SkillError
 from support.connectors import add
@@ -174,7 +174,7 @@ def test_the_estimate_counts_each_script_at_its_own_rate(text, tokens):
 
 @given(st.text(), st.integers(0, 50))
 def test_what_is_said_to_fit_does(text, tokens):
-    assert tokens_in(text[: fitting(text, tokens)]) <= tokens
+    assert tokens_in(text[: fitting_length(text, tokens)]) <= tokens
 
 
 async def test_half_a_character_in_a_scripts_input_reaches_it_as_an_escape(agent, machine):

@@ -193,7 +193,7 @@ async def test_a_write_is_atomic_and_follows_a_link(agent, machine, file):
 
 
 async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_overwritten(agent, file):
-    masking.learn([secret := "marker-file-secret"])
+    masking.register_secrets([secret := "marker-file-secret"])
     file.write_text(f"KEY={secret}\nA=1\nend")
     results = await agent.results(
         read(file, end=12),

@@ -186,7 +186,7 @@ async def test_so_are_the_progress_and_the_log_of_a_server_that_the_user_has_sta
 
 
 async def test_a_workspaces_values_touch_neither_another_workspace_nor_the_vaults_secrets(agent, machine):
-    masking.learn(["the-vaults-0wn"])
+    masking.register_secrets(["the-vaults-0wn"])
     many = {f"{n}.env": "".join(f"T{at}_TOKEN=v4lue-{n}-{at}\n" for at in range(1500)) for n in range(4)}
     write_files(machine.workspace, many | {"x.env": "A_TOKEN=handbook-2027\nB_TOKEN=is the-vaults"})
     text = "handbook-2027 is the-vaults-0wn"

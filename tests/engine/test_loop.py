@@ -184,7 +184,7 @@ async def test_a_follower_that_comes_late_gets_the_log_and_the_reply_so_far(agen
 
 async def test_a_torn_last_record_is_dropped_and_damage_before_it_is_reported(agent):
     await agent.turn()
-    log = ConversationStore(agent.machine.folders).log_of(agent.id)
+    log = ConversationStore(agent.machine.folders).log_path(agent.id)
     log.write_bytes((whole := log.read_bytes()) + b'{"type": "told", "text": "lo')
     assert (await agent.turn()).status == "done"
     assert log.read_bytes().startswith(whole + b'{"type": "told", "actor": "", "text": "Go."')
@@ -197,7 +197,7 @@ async def test_a_torn_last_record_is_dropped_and_damage_before_it_is_reported(ag
 
 async def test_a_log_from_a_newer_version_is_left_alone(agent):
     await agent.turn()
-    log = ConversationStore(agent.machine.folders).log_of(agent.id)
+    log = ConversationStore(agent.machine.folders).log_path(agent.id)
     assert (json.loads(log.read_text().partition("\n")[0])["format"], log.stat().st_mode & 0o777) == (
         1,
         0o600,

@@ -5,7 +5,7 @@ import pytest
 
 from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
-from orkas_host.conversations.log import event_in, line_of
+from orkas_host.conversations.log import encode_event, event_from_fields
 from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, ToolCall, Usage
 from orkas_host.providers import completions
 from orkas_host.providers.endpoints import Endpoint, Endpoints
@@ -308,7 +308,7 @@ async def test_odd_types_and_numbers_leave_the_log_readable():
         yield {"choices": [{"finish_reason": "stop"}], "usage": {"completion_tokens": 5.0}}
 
     reply = await completions.read_reply(chunks(), len)
-    assert event_in(json.loads(line_of(reply))) == reply
+    assert event_from_fields(json.loads(encode_event(reply))) == reply
     assert reply.calls == (ToolCall("7", "one", {}, '{"x": 1e999}'),)
 
 

@@ -3,11 +3,11 @@ import pytest
 
 from orkas_host.agent.conversations import Order
 from orkas_host.base.settings import write_setting
-from orkas_host.conversations.log import line_of
+from orkas_host.conversations.log import encode_event
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Began, Finished, Joined, Launched, Replied, Returned, Stepped, Told
 from orkas_host.engine.model import ProviderError
-from orkas_host.groupchat.transcript import messages_in
+from orkas_host.groupchat.transcript import build_transcript
 from support.group import dispatch, hand_off, make, work
 from support.scripted import bash, use
 
@@ -191,7 +191,7 @@ async def test_a_turn_is_cut_into_segments_at_each_visible_dispatch(agent, machi
         ("Next.", work("Check", agent="coder")),
     ]
     await agent.turn(*(Replied(text, (call,)) for text, call in steps), "All done.")
-    messages = messages_in(agent.events())
+    messages = build_transcript(agent.events())
     assert [(each.by, each.text, each.segment) for each in messages] == [
         ("user", "Go.", 0),
         ("commander", "Looking.\n\nBuilding.", 0),
@@ -202,7 +202,7 @@ async def test_a_turn_is_cut_into_segments_at_each_visible_dispatch(agent, machi
         ("coder#2", "Checked.", 0),
         ("commander", "All done.", 2),
     ]
-    assert "HIDDEN" in [each.text for each in messages_in(agent.events(), with_hidden=True)]
+    assert "HIDDEN" in [each.text for each in build_transcript(agent.events(), with_hidden=True)]
 
 
 async def test_of_two_workers_who_edit_one_file_the_loser_gets_the_stale_error(agent, machine):
@@ -253,13 +253,13 @@ async def test_from_any_event_a_new_host_finishes_the_work_and_posts_each_messag
     await agent.turn()
     store, whole = ConversationStore(machine.folders), agent.events()
     for length in range(2, len(whole) + 1):
-        agent.id = store.create(whole[0], map(line_of, whole[1:length]))
+        agent.id = store.create(whole[0], map(encode_event, whole[1:length]))
         order = Order("", agent.id, environment=machine.env)
         assert (await agent.host.conversations.ask(order))[1] == Finished("done", "Done."), length
         kinds = sorted(each.kind for each in agent.events(Told))
         assert kinds == ["hand back", "hand off", "report", "report", "say", "task", "task"], length
         assert (agent.room.busy, agent.room.floor) == ([], "")
-        store.log_of(agent.id).unlink()
+        store.log_path(agent.id).unlink()
 
 
 async def test_a_result_is_not_lost_to_a_message_that_comes_in_meanwhile(agent, machine):

@@ -6,7 +6,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Began, Finished, Replied, Returned, Told
 from orkas_host.engine.model import ProviderError
-from orkas_host.groupchat.mentions import mentioned_in, without_marker
+from orkas_host.groupchat.mentions import parse_mentions, strip_handback
 from orkas_host.operations import member_changes
 from support.group import dispatch, hand_off, make, work
 from support.repos import skill
@@ -55,7 +55,7 @@ def speakers(agent):
     ],
 )
 def test_who_is_mentioned(text, meant):
-    assert mentioned_in(text, NAMES)[0] == meant
+    assert parse_mentions(text, NAMES)[0] == meant
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_who_is_mentioned(text, meant):
     ],
 )
 def test_which_marker_is_real(reply, left):
-    assert without_marker(reply) == (reply if left is None else left)
+    assert strip_handback(reply) == (reply if left is None else left)
 
 
 async def test_the_holder_answers_the_user_until_it_hands_back_and_the_commander_has_seen_all(agent):
@@ -140,7 +140,7 @@ async def test_addressing_the_commander_takes_the_floor_back_with_the_unfinished
         "- worker#1, at work. Its task: SLOW",
         "- tutor had the floor, and the user has taken it away. Its task was: TEACH",
     ]
-    assert (agent.room.floor, [each.task for each in agent.room.ledger.entries]) == ("", ["SLOW"])
+    assert (agent.room.floor, [each.task for each in agent.room.open_tasks.entries]) == ("", ["SLOW"])
 
 
 async def test_the_floor_survives_a_restart(machine):

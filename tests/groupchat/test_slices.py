@@ -92,7 +92,9 @@ class Game:
         asking = {each[0] for each in self.waiting if not each[1].is_set()}
         room = self.room
         lead = room.lead.state
-        awaiting = lead.running and all(room.awaits(id) and not room.tasks[id].report for id in lead.running)
+        awaiting = lead.running and all(
+            room.awaits_report(id) and not room.tasks[id].report for id in lead.running
+        )
         return all(
             each.id in asking or not each.state.turn or (each is room.lead and awaiting) for each in room.busy
         )

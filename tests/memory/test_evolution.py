@@ -12,7 +12,7 @@ from orkas_host.engine.tokens import tokens_in
 from orkas_host.evolution import prompt
 from orkas_host.evolution.competence import Competence
 from orkas_host.evolution.history import ReflectionHistory
-from orkas_host.evolution.schedule import HOUR, rescheduling
+from orkas_host.evolution.schedule import HOUR, edit_schedule
 from orkas_host.evolution.signals import is_correction
 from orkas_host.memory.paths import MemoryPaths
 from orkas_host.operations import memory_files
@@ -128,7 +128,7 @@ def test_nothing_is_stored_or_sent_while_memory_and_evolution_are_off(machine, p
 
     left = {"profile.md": "KEPT", "agents/writer/notes.md": "KEPT", "agents/writer/competence.md": "KEPT"}
     write_files(machine.folders.memory, left | {"agents/writer/skills/kept/SKILL.md": skill("kept", "KEPT")})
-    with rescheduling(machine.folders) as schedule:
+    with edit_schedule(machine.folders) as schedule:
         schedule.cycle_at = 1.0
     machine.orkas("service", "stop")
     machine.orkas("run", "--continue", "Once more")
@@ -144,7 +144,7 @@ def test_the_service_reflects_in_the_background_once_a_cycle_is_due(machine, pro
     machine.orkas("run", "--agent", "writer", "Write the release notes")
     machine.orkas("run", "--continue", CORRECTION)
     machine.orkas("service", "stop")
-    with rescheduling(machine.folders) as schedule:
+    with edit_schedule(machine.folders) as schedule:
         schedule.cycle_at -= 12 * HOUR
     provider.steps.append(lessons(LESSON))
     machine.orkas("exec", "--", "true")
@@ -456,7 +456,7 @@ async def test_a_list_that_is_left_out_stays_and_an_empty_one_is_emptied(writer,
     ]:
         await corrected(writer)
         await reflect(writer, lessons(**lists))
-        assert Competence.of(mind) == expected
+        assert Competence.read(mind) == expected
     assert "<!--" not in machine.orkas("reflect", "log").stdout
 
 
@@ -490,7 +490,7 @@ async def test_a_reply_is_dropped_if_the_user_has_changed_the_memory_meanwhile(w
     await corrected(writer)
     [outcome] = await reflect(writer, meanwhile)
     assert ("meanwhile" in outcome.reason, mind.skills.exists()) == (True, False)
-    assert Competence.of(mind).strengths == ("mine: kept",) * (way == "edit")
+    assert Competence.read(mind).strengths == ("mine: kept",) * (way == "edit")
 
 
 async def test_erasing_a_text_reaches_the_records_and_leaves_skills_that_work(writer, machine):
@@ -533,5 +533,5 @@ async def test_a_text_is_erased_however_it_was_stored_and_no_weakness_becomes_a_
     mind = MemoryPaths(machine.folders, "writer")
     assert [each.name for each in mind.skills.iterdir()] == ["release-notes"]
     assert mind.skill("release-notes").read_text().endswith('"(erased)"\n---\n\nBe brief\n')
-    assert Competence.of(mind) == Competence(("tables: neat",), ("b: late",))
+    assert Competence.read(mind) == Competence(("tables: neat",), ("b: late",))
     assert not any("elm" in each.read_text().lower() for each in mind.folder.rglob("*.*"))

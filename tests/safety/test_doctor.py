@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from orkas_host.operations.doctor import check_up
+from orkas_host.operations.doctor import run_checks
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.sandbox.backends import seccomp
 from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
@@ -50,7 +50,7 @@ def test_doctor_goes_by_what_happens_and_not_by_the_back_ends_name(machine):
     machine.orkas("config", "confinement.backend", "landlock")
     allow_all = (6).to_bytes(4, "little") + (0x7FFF0000).to_bytes(4, "little")
     with mock.patch.object(seccomp, "program", return_value=allow_all):
-        assert "A script can send over UDP." in check_up(machine.folders, machine.workspace).problems
+        assert "A script can send over UDP." in run_checks(machine.folders, machine.workspace).problems
 
 
 @pytest.mark.parametrize("fault", ["none", "no namespaces", "not installed"])
@@ -102,7 +102,7 @@ def test_the_seatbelt_profile_says_what_the_sandbox_does(machine, tmp_path):
         "/usr/x",
         "/x",
     ):
-        access = Access.READ if path in guarded else sandbox.by_rules(path)
+        access = Access.READ if path in guarded else sandbox.access_to(path)
         assert allows("file-read-data", path) + allows("file-write-data", path) == access
     [(name, stored)] = re.findall(r'require-all \(subpath \(param "(\w+)"\)\) \(regex #"(.*)"', profile)
     objects = [str(each) for each in Path(paths[name]).glob("??/*")]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from orkas_host.base import masking
 from orkas_host.base.secret_table import Secret, SecretTable
-from orkas_host.safety.key_files.detection import holds_keys
+from orkas_host.safety.key_files.detection import is_key_file_name
 from orkas_host.safety.key_files.values import secrets_of_file
 
 BODY = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj", "n4Zk2Q=="]
@@ -110,7 +110,7 @@ def masked_with(secrets, text):
 def test_the_secrets_are_masked_and_the_settings_are_not(name, saved):
     parts = SAVED[saved](FILES[name]).replace("»", "«").split("«")
     text = "".join(parts)
-    assert holds_keys(name)
+    assert is_key_file_name(name)
     assert masked_with(secrets_of_file(name, text), text) == "[secret]".join(parts[::2])
 
 
@@ -151,10 +151,10 @@ def test_a_short_password_is_masked_without_its_name(line):
 
 
 def test_a_translation_is_no_key_file():
-    assert not holds_keys("/shop/locales/en/password.json")
-    assert not holds_keys("i18n/pt-BR/reset-password.yml")
-    assert holds_keys("/shop/locales/credentials.json")
-    assert holds_keys("/shop/locales/en/.env")
+    assert not is_key_file_name("/shop/locales/en/password.json")
+    assert not is_key_file_name("i18n/pt-BR/reset-password.yml")
+    assert is_key_file_name("/shop/locales/credentials.json")
+    assert is_key_file_name("/shop/locales/en/.env")
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_a_translation_is_no_key_file():
     ],
 )
 def test_an_example_or_source_code_is_no_key_file(name):
-    assert not holds_keys(name)
+    assert not is_key_file_name(name)
 
 
 @given(st.sampled_from([*FILES]), st.data())
@@ -183,7 +183,7 @@ def test_no_damage_to_a_file_fails_a_call(name, data):
 
 @given(st.lists(st.sampled_from(["PW=", "pg", "48213", "4", " ", "é", "x", "long-0ne"])), st.integers(1, 9))
 def test_a_stream_gives_what_the_whole_text_does_however_it_is_cut(pieces, size):
-    table = SecretTable([Secret("pg", after="PW"), Secret("48213", as_token=True), Secret("long-0ne")])
+    table = SecretTable([Secret("pg", after_name="PW"), Secret("48213", as_token=True), Secret("long-0ne")])
     data, stream = "".join(pieces).encode(), masking.MaskedStream()
     with masking.for_workspace(lambda: table):
         output = b"".join(stream.feed(data[at : at + size]) for at in range(0, len(data), size))

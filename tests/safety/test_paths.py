@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.paths import follow
+from orkas_host.base.paths import resolve_links
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.rule_builder import path_rules_for
 from support.repos import Link, write_files
@@ -95,7 +95,7 @@ def test_no_path_gets_out_and_every_path_inside_works(tmp_path, links, path):
     assert content in (*READABLE, None)
     if truth:
         assert content == (truth if truth in READABLE else None)
-        assert follow(f"{root}/{path}")[0] == str(root / truth)
+        assert resolve_links(f"{root}/{path}")[0] == str(root / truth)
     was_written = attempt(sandbox, f"{root}/{path}", "wb")
     assert all(map(may_be_written, changed(root)))
     if truth:
@@ -110,14 +110,14 @@ def test_no_path_gets_out_and_every_path_inside_works(tmp_path, links, path):
 @example("work/d", "ROOT/outside", "wb")
 def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path, swapped, target, mode):
     root, sandbox = build(tmp_path)
-    check = PathRules.by_rules
+    check = PathRules.access_to
 
     def check_and_swap(self, real):
         (root / swapped).rename(root / "moved")
         (root / swapped).symlink_to(target.replace("ROOT", str(root)))
         return check(self, real)
 
-    with mock.patch.object(PathRules, "by_rules", check_and_swap):
+    with mock.patch.object(PathRules, "access_to", check_and_swap):
         assert attempt(sandbox, root / "work/d/f", mode) is None
     assert all(name.startswith("moved") for name in changed(root))
     shutil.rmtree(root.parents[4])
@@ -150,10 +150,10 @@ def test_a_real_race_never_gets_out(tmp_path):
 def test_splitting_for_landlock_gives_every_file_the_same_access(tmp_path, rules):
     root, _ = build(tmp_path)
     sandbox = PathRules({str(root / name): access for name, access in rules.items()})
-    additive = sandbox.without_exceptions().rules
+    additive = sandbox.without_exceptions().by_path
     for file in (root / name for name in FILES):
         most = max(additive.get(str(path), Access.NONE) for path in (file, *file.parents))
-        assert most == sandbox.by_rules(str(file))
+        assert most == sandbox.access_to(str(file))
     shutil.rmtree(root.parents[4])
 
 
@@ -183,8 +183,8 @@ def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machin
     rules = path_rules_for(machine.folders, str(machine.workspace), machine.env, paths)
 
     for sandbox in (rules, rules.without_exceptions()):
-        assert [sandbox.by_rules(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)
-        assert sandbox.by_rules(f"{root}/home/.zshenv") == Access.NONE
+        assert [sandbox.access_to(f"{root}/{folder}/f") for folder in CLOSED] == [Access.NONE] * len(CLOSED)
+        assert sandbox.access_to(f"{root}/home/.zshenv") == Access.NONE
         for folder in OPENABLE:
             parents = ["", "home"] if folder.startswith("home/") else [""]
             givers = [
@@ -193,7 +193,7 @@ def test_whatever_is_opened_the_protected_stays_closed_and_the_rest_opens(machin
                 *(["home/notes"] if "deep" in folder else []),
             ]
             most = max((access for name, access in opened if name in givers), default=Access.NONE)
-            assert sandbox.by_rules(f"{root}/{folder}/f") == most
+            assert sandbox.access_to(f"{root}/{folder}/f") == most
 
 
 def test_only_regular_files_are_opened(tmp_path):

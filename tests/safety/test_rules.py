@@ -3,7 +3,7 @@ from mcp import MCPError
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.permissions.rules import read_rules
-from orkas_host.tools.signatures import SIGNATURES
+from orkas_host.tools.signatures import BRIDGE_SIGNATURES
 from support.calls import KIT, OFFLINE, ONLINE, asks, runs, waiting, write_rules
 from support.machine import call
 from support.repos import skill
@@ -178,7 +178,7 @@ async def test_what_cannot_be_read_refuses_and_is_kept(machine, agent, broken):
 def test_a_rule_that_could_never_match_is_an_error(machine, text, cause):
     write_rules(machine, text)
     with pytest.raises(OrkasError, match=cause):
-        read_rules(machine.folders, SIGNATURES)
+        read_rules(machine.folders, BRIDGE_SIGNATURES)
 
 
 def test_rules_load_as_people_type_them_and_survive_a_setting(machine):

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from orkas_host.base.errors import describe
+from orkas_host.base.errors import describe_error
 from orkas_host.packages.registry import secrets_hook
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.vault.store import Vault
@@ -199,4 +199,4 @@ def test_a_full_disk_is_named_with_the_next_step(machine, fill):
     named = f"The disk mounted at {machine.env['ORKAS_HOME']} is full. Free some space"
     for command in ("grants add --folder .", "mcp add a -- x", "config skills.timeout 5", "run Go"):
         assert named in machine.orkas(*command.split(), status=1).stderr
-    assert named in describe(OSError(28, os.strerror(28)))
+    assert named in describe_error(OSError(28, os.strerror(28)))

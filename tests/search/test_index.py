@@ -11,7 +11,7 @@ from orkas_host.knowledge.passages import MIN_SIZE, SIZE, passages_of
 from orkas_host.search import index as indexes
 from orkas_host.search import vectors
 from orkas_host.search.embedding import EmbeddingError, SearchOptions
-from orkas_host.search.index import Index, Passage, fused
+from orkas_host.search.index import Index, Passage, fuse_rankings
 
 TOPICS = {"cat": 0, "kitten": 0, "car": 1, "truck": 1}
 
@@ -46,11 +46,11 @@ def find(index, sources, query, options=None, limit=10, loaded=None, **keywords)
         index.sync(dict(sources), load, options or SearchOptions())
         return [hit.text for hit in index.search(query, limit, options or SearchOptions(), **keywords)]
 
-    return index.attempt(search)
+    return index.run_with_recovery(search)
 
 
 def test_rankings_are_merged_by_reciprocal_rank():
-    assert fused([1, 2, 3], [4, 3, 5]) == [3, 1, 4, 2, 5]
+    assert fuse_rankings([1, 2, 3], [4, 3, 5]) == [3, 1, 4, 2, 5]
 
 
 def test_what_both_rankings_have_comes_first_and_nonsense_finds_nothing(index):
@@ -101,7 +101,7 @@ def test_work_that_does_not_fit_in_one_search_is_done_by_the_next(index, monkeyp
     while not found:
         found = find(index, sources, "cat", options := SearchOptions(Topics(), seconds=3))
         assert len(options.embedder.asked) <= 2 * vectors.BATCH + 1
-    assert index.attempt(lambda: len(index.versions())) < 100
+    assert index.run_with_recovery(lambda: len(index.versions())) < 100
 
 
 def test_pages_fit_together_and_what_is_hidden_takes_no_place(index):
@@ -137,7 +137,9 @@ def test_any_text_is_a_query_a_name_and_a_passage(index, noise):
         f"tesseract {noise}",
         SearchOptions(Topics()),
     )
-    index.attempt(lambda: index.sync({"a": "1"}, lambda _key: [Passage(*[noise] * 5)], SearchOptions()))
+    index.run_with_recovery(
+        lambda: index.sync({"a": "1"}, lambda _key: [Passage(*[noise] * 5)], SearchOptions())
+    )
 
 
 @given(

@@ -6,7 +6,7 @@ import openpyxl
 import pptx
 import pytest
 
-from orkas_host.safety.key_files.detection import holds_keys
+from orkas_host.safety.key_files.detection import is_key_file_name
 from support.calls import write_rules
 from support.documents import PDF
 from support.machine import call
@@ -165,7 +165,7 @@ async def test_an_agent_reaches_only_what_was_added_and_no_key(machine, docs):
     ],
 )
 def test_an_ordinary_name_is_no_keys(name):
-    assert not holds_keys(name)
+    assert not is_key_file_name(name)
 
 
 def test_what_is_protected_absent_or_an_agents_wish_is_not_added(machine, docs):

@@ -9,8 +9,8 @@ import docx
 import openpyxl
 import pytest
 
-from orkas_host.cli.kb import _report_on
-from orkas_host.knowledge.html import text_of_page
+from orkas_host.cli.kb import _report
+from orkas_host.knowledge.html import html_to_text
 from orkas_host.knowledge.index import KnowledgeStats
 from support.calls import write_rules
 from support.machine import call
@@ -98,7 +98,7 @@ def test_html_as_it_is_really_written_keeps_its_words_apart_and_spoils_no_other_
 
 @pytest.mark.parametrize("start", ["<div>" * 5000, "<html></html>", f"&#{'9' * 5000};", "<script/>"], ids=len)
 def test_no_text_is_lost_after_broken_html(start):
-    assert text_of_page(f"{start}<p>Orca").endswith("Orca\n")
+    assert html_to_text(f"{start}<p>Orca").endswith("Orca\n")
 
 
 def test_a_file_that_cannot_be_read_is_not_added_or_tried_again_for_another(machine, docs):
@@ -147,7 +147,7 @@ def test_the_report_does_not_compare_every_file_with_every_root():
             return super().__eq__(other)
 
     files = [Counted(f"/docs/{at}.md") for at in range(300)]
-    _report_on(files, KnowledgeStats(dict.fromkeys(files[:200], 1), dict.fromkeys(files[200:], "bad"), {}))
+    _report(files, KnowledgeStats(dict.fromkeys(files[:200], 1), dict.fromkeys(files[200:], "bad"), {}))
     assert Counted.comparisons < 10 * len(files)
 
 

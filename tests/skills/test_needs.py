@@ -121,11 +121,11 @@ def test_imports(name, text, modules):
     ],
 )
 def test_install_lines(text, typed):
-    assert [each.typed for line in install_lines(text) for each in line.packages] == typed.split()
+    assert [each.requirement for line in install_lines(text) for each in line.packages] == typed.split()
 
 
 def test_a_script_that_needs_a_newer_python_is_noticed(tmp_path):
     script = write_files(tmp_path, {"go.py": "later syntax"}) / "go.py"
     failure = f'  File "{script}", line 1\n    later syntax\n          ^\nSyntaxError: invalid syntax'
-    assert newer_python_for(failure, str(tmp_path)).typed == f"python>=3.{sys.version_info.minor + 1}"
+    assert newer_python_for(failure, str(tmp_path)).requirement == f"python>=3.{sys.version_info.minor + 1}"
     assert newer_python_for(failure, "/another/skill") is None

@@ -11,7 +11,7 @@ from orkas_host.packages.library import Library
 from orkas_host.tools.skills.scripts import find_script
 from orkas_pkg.changes.apply import ChangeContext
 from orkas_pkg.install import install
-from orkas_pkg.releases import InstallSpec, picking
+from orkas_pkg.releases import InstallSpec, named_skills
 from orkas_pkg.sources.source import parse
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
@@ -54,10 +54,10 @@ def test_every_tier_collision_and_disabled_state(machine, monkeypatch, states):
         if tier == "package":
             install(
                 ChangeContext(machine.folders, "pkg install"),
-                InstallSpec(parse(str(roots[tier])), picking((), takes_all=True)),
+                InstallSpec(parse(str(roots[tier])), named_skills((), takes_all=True)),
             )
         if state_of[tier] == "disabled":
-            library.switch(f"{tier}:twin", enabled=False)
+            library.set_enabled(f"{tier}:twin", enabled=False)
 
     for skills, tiers in ((library.for_user(), PRECEDENCE), (library.for_agents(), PRECEDENCE[:3])):
         enabled = [tier for tier in tiers if state_of[tier] == "enabled"]

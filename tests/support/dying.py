@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from orkas_host.conversations.log import LogWriter, line_of
+from orkas_host.conversations.log import LogWriter, encode_event
 from orkas_host.service import daemon
 
 left, when = int(sys.argv.pop(1)), sys.argv.pop(1)
@@ -15,7 +15,7 @@ def dying(writer, event):
     global left
     if left := left - 1:
         return append(writer, event)
-    line = line_of(event)
+    line = encode_event(event)
     os.write(writer._file, line if when == "after" else line[: len(line) // 2])
     return os.kill(os.getpid(), signal.SIGKILL)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.agent.allow_lists import describe_lists, format_patterns, with_allow_list_options
 from orkas_host.cli.shared import completions
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
@@ -51,7 +51,7 @@ def agent() -> None:
 @click.argument("name")
 @_with_member_options
 @with_allow_list_options
-@reports
+@prints_report
 def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
     """Create a member: an agent that you can address as @NAME in a chat.
 
@@ -62,14 +62,14 @@ def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
     Examples: orkas agent new reviewer --instructions "Review diffs for bugs." --tool '*_file*'
               orkas agent new coder --cli codex -- --sandbox workspace-write
     """
-    member = member_changes.create(Folders.of_user(), Member(name, **_member_fields(given)), **lists)
+    member = member_changes.create(Folders.for_user(), Member(name, **_member_fields(given)), **lists)
     return _report(member, f"Made {member.name}.", f'To try it: orkas run "@{member.name} Hello"')
 
 
 @agent.command()
 @_member
 @_with_member_options
-@reports
+@prints_report
 def edit(name: str, **given: Any) -> Report:
     """Change a member, starting with its next turn. To change what it may use, see `orkas agent limit`.
 
@@ -80,20 +80,20 @@ def edit(name: str, **given: Any) -> Report:
     """
     if not (changes := _member_fields(given)):
         raise click.UsageError("Give what is to change, such as --instructions.")
-    member = member_changes.edit(Folders.of_user(), name, **changes)
+    member = member_changes.edit(Folders.for_user(), name, **changes)
     return _report(member, f"Changed {member.name}.")
 
 
 @agent.command()
 @_member
-@reports
+@prints_report
 def show(name: str) -> Report:
     """Show a member's instructions, model and allow-lists.
 
     \b
     Example: orkas agent show reviewer
     """
-    member = member_changes.get(Folders.of_user(), name)
+    member = member_changes.get(Folders.for_user(), name)
     report = _report(member)
     about = [f"Description: {member.description}"] if member.description else []
     return Report(report.fields, [*report.lines, *about, "Instructions:", *member.instructions.split("\n")])
@@ -101,14 +101,14 @@ def show(name: str) -> Report:
 
 @agent.command()
 @_member
-@reports
+@prints_report
 def remove(name: str) -> Report:
     """Remove a member, with its allow-lists and grants. Its conversations stay.
 
     \b
     Example: orkas agent remove reviewer
     """
-    member, has_lost_rights = member_changes.remove(folders := Folders.of_user(), name)
+    member, has_lost_rights = member_changes.remove(folders := Folders.for_user(), name)
     lines = [f"Removed {member.name}."]
     if not has_lost_rights:
         lines.append("Its allow-lists and grants stay, for the agent from outside that has its name.")
@@ -118,32 +118,32 @@ def remove(name: str) -> Report:
 
 
 @agent.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """List the members, and the agents that are connected or have an allow-list.
 
     \b
     Example: orkas agent list
     """
-    lists = AllowLists(folders := Folders.of_user())
+    lists = AllowLists(folders := Folders.for_user())
     members = {member.name.casefold(): member for member in Members(folders).all()}
     connected = {each.runs_as.casefold() for each in agent_connections.connections(folders) if not each.fault}
     entries, rows = [], []
     for key in sorted({*members, *connected, *lists.all()}):
-        member, patterns = members.get(key), vars(lists.of(key))
+        member, patterns = members.get(key), vars(lists.for_agent(key))
         name, runs_as = (member.name, member.cli or "engine") if member else (key, None)
         kinds = ([f"member ({runs_as})"] if member else []) + (["connected"] if key in connected else [])
         entries.append({"name": name, "member": runs_as, "connected": key in connected, **patterns})
         rows.append((name, ", ".join(kinds) or "-", *map(format_patterns, patterns.values())))
     heading = ("AGENT", "IS", "SKILLS", "CONNECTORS", "TOOLS")
     nothing = ["No agents. See `orkas agent new --help` and `orkas connect --help`."]
-    return Report({"agents": entries}, table([heading, *rows], cut=False) if rows else nothing)
+    return Report({"agents": entries}, format_table([heading, *rows], cut=False) if rows else nothing)
 
 
 @agent.command()
 @_member
 @with_allow_list_options
-@reports
+@prints_report
 def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
     """Limit an agent to the skills, connectors or tools that you list.
 
@@ -159,7 +159,7 @@ def limit(name: str, lists: Mapping[str, Patterns]) -> Report:
 
 @agent.command()
 @_member
-@reports
+@prints_report
 def unlimit(name: str) -> Report:
     """Let an agent see all skills, connectors and tools again.
 
@@ -170,7 +170,7 @@ def unlimit(name: str) -> Report:
 
 
 def _limit(name: str, **lists: Patterns) -> Report:
-    result = agent_limits.limit(folders := Folders.of_user(), name, **lists)
+    result = agent_limits.limit(folders := Folders.for_user(), name, **lists)
     lines = describe_lists(folders, result.agent, result.lists)
     lines += [f"Unlinked {link.path}." for link in result.removed_links]
     if not result.is_known_agent:
@@ -191,7 +191,7 @@ def _member_fields(given: dict[str, Any]) -> dict[str, Any]:
 
 def _report(member: Member, *around: str) -> Report:
     """Report on a member. The first of `around` opens the report, and the others close it."""
-    lists = AllowLists(folders := Folders.of_user()).of(member.name)
+    lists = AllowLists(folders := Folders.for_user()).for_agent(member.name)
     lines = [*around[:1], *_how_it_runs(member), *describe_lists(folders, member.name, lists), *around[1:]]
     return Report({**asdict(member), **vars(lists)}, lines)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, can_ask, print_report, reports
+from orkas_host.base.terminal import Report, can_ask, print_report, prints_report
 from orkas_host.cli.approvals.prompts import POLL_SECONDS, Prompter
 from orkas_host.cli.shared import completions
 from orkas_host.operations.approvals import answer, start_answering
@@ -26,14 +26,14 @@ def approvals() -> None:
 
 
 @approvals.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """Show each waiting call, with all its arguments.
 
     \b
     Example: orkas approvals list
     """
-    pending = pending_requests(Folders.of_user())
+    pending = pending_requests(Folders.for_user())
     lines = [line for request in pending for line in (*approval_requests.with_commands(request), "")]
     fields = {"pending": [*map(approval_requests.fields, pending)]}
     return Report(fields, lines[:-1] or ["Nothing is waiting."])
@@ -44,7 +44,7 @@ def list_command() -> Report:
 @click.option("--run", "for_run", is_flag=True, help="Also allow such calls until the agent's run ends.")
 @click.option("--always", is_flag=True, help="Also allow such calls until you revoke the grant.")
 @click.option("--connector", "widely", is_flag=True, help="Extend --run or --always to the whole connector.")
-@reports
+@prints_report
 def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
     """Let a waiting call go ahead.
 
@@ -60,7 +60,7 @@ def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
 
 @approvals.command()
 @click.argument("id", shell_complete=completions.requests)
-@reports
+@prints_report
 def deny(id: str) -> Report:
     """Refuse a waiting call. The agent is told.
 
@@ -78,7 +78,7 @@ def watch(as_json: bool) -> None:
     \b
     Example: orkas approvals watch
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     with suppress(KeyboardInterrupt):
         if as_json or not can_ask():
             _show_new(folders, as_json)
@@ -89,7 +89,7 @@ def watch(as_json: bool) -> None:
 
 
 def _answer_and_report(id: str, given: Answer, *, widely: bool = False) -> Report:
-    request, grants = answer(Folders.of_user(), id, given, widely=widely)
+    request, grants = answer(Folders.for_user(), id, given, widely=widely)
     lines = approval_requests.describe_answer(given, grants)
     if conversation := request.conversation:
         lines.append(f"The turn goes on. To follow it: orkas run --resume {conversation}")

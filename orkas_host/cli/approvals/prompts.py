@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 
 import click
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.text import inert, one_line
+from orkas_host.base.text import escape_controls, one_line
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
@@ -115,7 +115,7 @@ class Prompter:
             _, grants = approvals.answer(self._folders, request.id, answer, widely=widely)
             lines = approval_requests.describe_answer(answer, grants)
         except (OrkasError, OSError) as error:
-            lines = [describe(error)]
+            lines = [describe_error(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)
 
 
@@ -138,7 +138,10 @@ def asking_about(
             # Stderr, since a headless agent often has its prompt piped in.
             Prompter(folders, 2, stop, lock).serve(matches)
         except (OrkasError, OSError, termios.error) as error:
-            click.echo(inert(f"Cannot ask here ({describe(error)}). Use `orkas approvals watch`."), err=True)
+            click.echo(
+                escape_controls(f"Cannot ask here ({describe_error(error)}). Use `orkas approvals watch`."),
+                err=True,
+            )
 
     (thread := threading.Thread(target=serve)).start()
     try:

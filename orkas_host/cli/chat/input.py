@@ -14,7 +14,7 @@ from orkas_host.base.text import one_line, shorten
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Told
 from orkas_host.groupchat.members import Members
-from orkas_host.groupchat.roles import summary_of
+from orkas_host.groupchat.roles import member_summary
 from orkas_host.packages.library import Library
 from orkas_host.safety.permissions.runs import COMMANDER
 
@@ -70,7 +70,7 @@ class MentionCompleter(Completer):
         typed = document.get_word_before_cursor(WORD=True)
         with suppress(OrkasError, OSError):
             members = self._members.all() if typed.startswith("@") else ()
-            offers = {member.name: summary_of(member) for member in members}
+            offers = {member.name: member_summary(member) for member in members}
             for name, about in (offers | {COMMANDER: "Takes the floor back"}).items() if offers else ():
                 if f"@{name}".casefold().startswith(typed.casefold()):
                     yield Completion(f"@{name}", -len(typed), display_meta=shorten(one_line(about), 60))

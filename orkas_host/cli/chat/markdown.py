@@ -9,7 +9,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import Markdown, TableElement
 from rich.table import Table
 
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 
 _parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"])
 _parser.disable(["reference", "text_join"])
@@ -60,7 +60,7 @@ def _make_literal(tokens: Sequence[Token]) -> None:
             token.type, token.content = "text", token.markup
         elif token.type == "softbreak":
             token.type = "hardbreak"
-        token.content = inert(token.content)  # An address can spell a control character, too.
+        token.content = escape_controls(token.content)  # An address can spell a control character, too.
         _make_literal(token.children or ())
 
 

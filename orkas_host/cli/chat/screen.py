@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from orkas_host.base.text import differences, inert
+from orkas_host.base.text import diff_lines, escape_controls
 from orkas_host.cli.chat.markdown import TerminalMarkdown, block_starts
 from orkas_host.engine.events import (
     LEAD,
@@ -112,7 +112,7 @@ class Screen:
         match event:
             case Told(text, "user"):
                 holder = self.floor if event.actor == self.floor else ""
-                self.print(Text(inert(f"{holder}> " + text.replace("\n", "\n  ")), "bold cyan"), "")
+                self.print(Text(escape_controls(f"{holder}> " + text.replace("\n", "\n  ")), "bold cyan"), "")
                 self._speaker = _NOBODY if len(self._renderer.room.actors) > 1 else LEAD
             case Said(piece):
                 draft = self._drafts[event.actor]
@@ -124,7 +124,7 @@ class Screen:
             case Replied(text) | Used(text):
                 draft = self._drafts.pop(event.actor, _PartialReply())
                 rest = draft.text if draft.has_streamed else text
-                self._print_reply(event.actor, self._renderer.room.actors[event.actor].spoken(rest))
+                self._print_reply(event.actor, self._renderer.room.actors[event.actor].visible_text(rest))
             case Running(id) if not is_shown_as_message(self._renderer.call_of(event.actor, id)):
                 title = call_title(self._renderer.call_of(event.actor, id))
                 self._running_titles[id] = actor_label(event.actor) + title
@@ -139,7 +139,9 @@ class Screen:
         self._running_titles = {}
         self._drafts.clear()
         if finished.status == "failed":
-            self.print(Text(inert(f"{actor_label(finished.actor)}Error: {finished.text}"), "red"), "")
+            self.print(
+                Text(escape_controls(f"{actor_label(finished.actor)}Error: {finished.text}"), "red"), ""
+            )
         elif finished.status == "aborted":
             self.print(Text("Stopped.", "dim"), "")
 
@@ -165,8 +167,8 @@ class Screen:
 def _edit_diff(call: ToolCall, result: Returned) -> list[Text]:
     if call.tool != "edit_file" or result.is_error or not {"old", "new"} <= call.arguments.keys():
         return []
-    old, new = (inert(call.arguments[name]).splitlines() for name in ("old", "new"))
-    shown = differences(old, new)[:MAX_CHANGED_LINES]
+    old, new = (escape_controls(call.arguments[name]).splitlines() for name in ("old", "new"))
+    shown = diff_lines(old, new)[:MAX_CHANGED_LINES]
     return [Text(line[2:], {"-": "red", "+": "green"}.get(line[2], "dim")) for line in shown]
 
 

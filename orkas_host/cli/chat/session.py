@@ -15,8 +15,8 @@ from prompt_toolkit.history import ThreadedHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.text import Text
 
-from orkas_host.base.errors import OrkasError, code_of, describe
-from orkas_host.base.text import inert
+from orkas_host.base.errors import OrkasError, code_of, describe_error
+from orkas_host.base.text import escape_controls
 from orkas_host.cli.approvals.prompts import PRESS_ENTER, choices_for, is_answer_word, is_recent
 from orkas_host.cli.chat.input import LoggedHistory, MentionCompleter, SlashCompleter, line_break_keys
 from orkas_host.cli.chat.screen import Screen
@@ -83,10 +83,10 @@ class Chat:
         except KeyboardInterrupt:
             self._attempt(self._interrupt)
         except (OrkasError, OSError) as error:
-            self._print(f"Error: {describe(error)}", "red")
+            self._print(f"Error: {describe_error(error)}", "red")
 
     def _resume(self) -> None:
-        past = self._client.logged()
+        past = self._client.read_log()
         for event in past:
             self._screen.show(event)
         self._seen, is_unfinished = len(past), self._screen.is_busy
@@ -146,7 +146,11 @@ class Chat:
             try:
                 client.follow(self._seen, on_event)
             except (OrkasError, OSError) as error:
-                cause = "The service has stopped." if code_of(error) == "service_stopped" else describe(error)
+                cause = (
+                    "The service has stopped."
+                    if code_of(error) == "service_stopped"
+                    else describe_error(error)
+                )
                 self._screen.disconnect(f"{cause} Send a message to go on.")
 
         if not (self._follower and self._follower.is_alive()):
@@ -180,4 +184,4 @@ class Chat:
         return ANSI(f"{screen.in_progress()}{status}\x1b[1;36m{screen.floor}>\x1b[0m ")
 
     def _print(self, text: str, style: str = "dim") -> None:
-        self._screen.print(Text(inert(text), style), "")
+        self._screen.print(Text(escape_controls(text), style), "")

@@ -10,14 +10,14 @@ from dataclasses import asdict
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, print_report, reports, table
-from orkas_host.base.text import inert
+from orkas_host.base.terminal import Report, format_table, print_report, prints_report
+from orkas_host.base.text import escape_controls
 from orkas_host.cli.conversation.undo_report import undo_report
 from orkas_host.cli.shared import completions
-from orkas_host.conversations.log import fields_of
+from orkas_host.conversations.log import event_to_fields
 from orkas_host.conversations.store import ConversationSummary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
-from orkas_host.groupchat.transcript import messages_in
+from orkas_host.groupchat.transcript import build_transcript
 from orkas_host.operations.conversation_logs import open_store
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.rendering.events import EventRenderer, actor_label, call_title
@@ -35,20 +35,20 @@ def conversation() -> None:
 
 
 @conversation.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """List the conversations, most recently changed first.
 
     \b
     Example: orkas conversation list
     """
-    summaries, problems = open_store(Folders.of_user()).summaries()
+    summaries, problems = open_store(Folders.for_user()).summaries()
     rows = [("ID", "CHANGED", "AGENT", "STATUS", "IN", "TITLE")]
     for summary in summaries:
         changed = time.strftime("%F %R", time.localtime(summary.changed_at))
         folder = os.path.basename(summary.workspace)
         rows.append((summary.id, changed, summary.agent, summary.status, folder, summary.title))
-    lines = table(rows) if summaries else ["No conversations."]
+    lines = format_table(rows) if summaries else ["No conversations."]
     fields = {"conversations": [*map(asdict, summaries)], "problems": problems}
     return Report(fields, [*lines, *(f"Problem: {problem}" for problem in problems)])
 
@@ -65,20 +65,22 @@ def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) ->
     \b
     Example: orkas conversation show 3f9c --follow
     """
-    store, renderer = open_store(Folders.of_user()), EventRenderer(is_full=full, with_hidden=with_hidden)
+    store, renderer = open_store(Folders.for_user()), EventRenderer(is_full=full, with_hidden=with_hidden)
     summary, transcript = store.summary(id := store.find(id)), _TranscriptPrinter(renderer)
 
     def on_event(event: Event) -> None:
         if renderer.apply(event):
-            click.echo(json.dumps(fields_of(event))) if as_json else transcript.show(event)
+            click.echo(json.dumps(event_to_fields(event))) if as_json else transcript.show(event)
 
     if follow:
         with suppress(KeyboardInterrupt):
-            ConversationClient(Folders.of_user(), id).follow(0, on_event)
+            ConversationClient(Folders.for_user(), id).follow(0, on_event)
     elif as_json:
         print_report(Report(_fields(summary, [*store.events(id)], with_hidden), ()), as_json)
     else:
-        click.echo(inert(f"Conversation {id} of {summary.agent}, in {summary.workspace}: {summary.status}"))
+        click.echo(
+            escape_controls(f"Conversation {id} of {summary.agent}, in {summary.workspace}: {summary.status}")
+        )
         for event in store.events(id):
             on_event(event)
         if renderer.room.floor:
@@ -87,7 +89,7 @@ def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) ->
 
 def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden: bool) -> dict[str, object]:
     renderer = EventRenderer(with_hidden=with_hidden)
-    shown, room = [fields_of(event) for event in events if renderer.apply(event)], renderer.room
+    shown, room = [event_to_fields(event) for event in events if renderer.apply(event)], renderer.room
     hidden = {id for id, actor in room.actors.items() if actor.is_hidden and not with_hidden}
     return {
         **asdict(summary),
@@ -97,8 +99,8 @@ def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden:
             for id, actor in room.actors.items()
             if id and id not in hidden
         ],
-        "ledger": [asdict(each) for each in room.ledger.entries if each.actor not in hidden],
-        "messages": [*map(asdict, messages_in(events, with_hidden=with_hidden))],
+        "ledger": [asdict(each) for each in room.open_tasks.entries if each.actor not in hidden],
+        "messages": [*map(asdict, build_transcript(events, with_hidden=with_hidden))],
         "events": shown,
     }
 
@@ -106,14 +108,14 @@ def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden:
 @conversation.command()
 @_id
 @click.option("--turns", type=click.IntRange(0), metavar="N", help="Copy only the first N turns.")
-@reports
+@prints_report
 def fork(id: str, turns: int | None) -> Report:
     """Copy a conversation's finished turns into a new conversation. Your files are not changed.
 
     \b
     Example: orkas conversation fork 1dd8c9e1
     """
-    store = open_store(Folders.of_user())
+    store = open_store(Folders.for_user())
     new = store.fork(id := store.find(id), turns)
     line = f"Forked {id}. To go on: orkas chat --resume {new}"
     return Report({"conversation": new, "forked_from": id}, [line])
@@ -121,14 +123,14 @@ def fork(id: str, turns: int | None) -> Report:
 
 @conversation.command()
 @_id
-@reports
+@prints_report
 def stop(id: str) -> Report:
     """Stop a conversation's agents, jobs and processes, and withdraw their approval requests.
 
     \b
     Example: orkas conversation stop 1dd8c9e1
     """
-    id = open_store(folders := Folders.of_user()).find(id)
+    id = open_store(folders := Folders.for_user()).find(id)
     had_work = ConversationClient(folders, id).stop()
     line = f"Stopped {id}." if had_work else f"{id} was not running."
     return Report({"conversation": id, "stopped": had_work}, [line])
@@ -137,7 +139,7 @@ def stop(id: str) -> Report:
 @conversation.command()
 @_id
 @click.option("--force", is_flag=True, help="Also restore what the last undo left as uncertain.")
-@reports
+@prints_report
 def undo(id: str, force: bool) -> Report:
     """Put the workspace's files back as they were before the last turn. Each undo goes one turn further back.
 
@@ -146,20 +148,20 @@ def undo(id: str, force: bool) -> Report:
     \b
     Example: orkas conversation undo 1dd8c9e1
     """
-    id = open_store(folders := Folders.of_user()).find(id)
+    id = open_store(folders := Folders.for_user()).find(id)
     return undo_report(id, ConversationClient(folders, id).undo(force=force))
 
 
 @conversation.command()
 @_id
-@reports
+@prints_report
 def remove(id: str) -> Report:
     """Delete a conversation, with its saved outputs and its checkpoints.
 
     \b
     Example: orkas conversation remove 1dd8c9e1
     """
-    store = open_store(Folders.of_user())
+    store = open_store(Folders.for_user())
     store.remove(id := store.find(id))
     return Report({"conversation": id}, [f"Removed {id}."])
 
@@ -176,7 +178,7 @@ class _TranscriptPrinter:
         label = actor_label(event.actor)
         match event:
             case Told(text, "user"):
-                click.echo("\n" + inert("> " + text.replace("\n", "\n> ")))
+                click.echo("\n" + escape_controls("> " + text.replace("\n", "\n> ")))
             case Began() if not self._is_in_turn:
                 self._turns, self._is_in_turn = self._turns + 1, True
                 click.echo(f"(Turn {self._turns})")
@@ -190,13 +192,13 @@ class _TranscriptPrinter:
                 self._is_in_turn = False
                 if status != "done":
                     how = f"failed. {text}" if status == "failed" else "been stopped."
-                    click.echo(inert(f"{label}(The turn has {how})"))
+                    click.echo(escape_controls(f"{label}(The turn has {how})"))
         for line in self._renderer.lines(event):
             click.echo(line)
 
     def _show_reply(self, reply: Replied | Used) -> None:
         if isinstance(reply, Replied) and reply.source not in ("", self._sources.get(reply.actor)):
             self._sources[reply.actor] = reply.source
-            click.echo(inert(f"{actor_label(reply.actor)}(From {reply.source})"))
+            click.echo(escape_controls(f"{actor_label(reply.actor)}(From {reply.source})"))
         if reply.text.strip():
             click.echo(self._renderer.reply_text(reply.actor, reply.text))

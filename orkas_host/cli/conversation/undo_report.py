@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.terminal import Report, failing
+from orkas_host.base.terminal import Report, report_with_error
 from orkas_host.client.requests import Fields
 
 MAX_LISTED = 20
@@ -21,7 +21,7 @@ def undo_report(id: str, result: Fields) -> Report:
     nothing = "No change to a file was recorded. To go one turn further back, undo again."
     files = [*_file_lists(result)] or [nothing]
     lines = [f"Undo of the turn: {result['prompt']}", *files, *_notes(id, result)]
-    return failing(Report({"conversation": id, **result}, lines), _failure(result))
+    return report_with_error(Report({"conversation": id, **result}, lines), _failure(result))
 
 
 def _file_lists(result: Fields) -> Iterator[str]:

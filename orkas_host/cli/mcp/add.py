@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 import click
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import CUSTOM
-from orkas_host.base.terminal import Report, reports
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.terminal import Report, prints_report
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, user_input
 from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, transport_of
-from orkas_host.connectors.display import changes, described
+from orkas_host.connectors.display import describe_changes, describe_config
 from orkas_host.connectors.store import Connector, Connectors, custom_id
-from orkas_host.connectors.working_directory import anchored
+from orkas_host.connectors.working_directory import with_working_directory
 from orkas_host.operations import connector_changes
-from orkas_host.safety.permissions.grants import Grants, connector_in
+from orkas_host.safety.permissions.grants import Grants, granted_connector
 
 R = TypeVar("R")
 
@@ -75,7 +75,7 @@ def _with_config_options(command: Callable[..., R]) -> Callable[..., R]:
 @click.command(cls=_ServerCommand)
 @click.argument("name")
 @_with_config_options
-@reports
+@prints_report
 def add(
     name: str,
     command: tuple[str, ...],
@@ -104,27 +104,27 @@ def add(
     if url and not (command or catalog):
         if env or cwd or allow or unconfined:
             raise click.UsageError(_FOR_LOCAL)
-        headers = dict(map(user_input.header, header))
+        headers = dict(map(user_input.parse_header, header))
         kind = transport or transport_of(url)
         return _add(custom_id(name), ConnectorConfig(kind, url=url.strip(), headers=headers, oauth=oauth))
     if url or not (command or catalog):
-        is_offered = not url and name in catalogue.offers()
+        is_offered = not url and name in catalogue.catalogue_entries()
         hint = f"To take it from the catalogue: orkas mcp add {name} --catalog"
         raise click.UsageError(hint if is_offered else _ONE_OF)
     if header or transport or oauth != OAuthConfig():
         raise click.UsageError(_FOR_REMOTE)
-    variables = dict(map(user_input.variable, env))
+    variables = dict(map(user_input.parse_variable, env))
     config = ConnectorConfig(
         "stdio", command, variables, folder=cwd or "", allow=_absolute(allow), unconfined=bool(unconfined)
     )
-    return _add(*user_input.local(name, config, Path.cwd(), is_from_catalogue=catalog))
+    return _add(*user_input.local_config(name, config, Path.cwd(), is_from_catalogue=catalog))
 
 
 @click.command(cls=_ServerCommand)
 @options.connector
 @_with_config_options
 @click.option("--drop", multiple=True, metavar="NAME", help="Remove a variable, header or allowed path.")
-@reports
+@prints_report
 def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     """Change a connector with the options of `add`, and keep the rest.
 
@@ -158,20 +158,20 @@ def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
 
 
 def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConfig:
-    is_from_catalogue = not id.startswith(CUSTOM)
+    is_from_catalogue = not id.startswith(CUSTOM_CONNECTOR_PREFIX)
     if given.keys() - _LOCAL_OPTIONS or (given.get("catalog") and not is_from_catalogue):
         raise click.UsageError(f"{id} is a local server. To make it another kind, add it again.")
     config = replace(
         old,
-        env=old.env | dict(map(user_input.variable, given.get("env", ()))),
+        env=old.env | dict(map(user_input.parse_variable, given.get("env", ()))),
         folder=given.get("cwd", old.folder),
         allow=tuple(dict.fromkeys([*old.allow, *_absolute(given.get("allow", ()))])),
         unconfined=given.get("unconfined", old.unconfined),
     )
     if "command" in given or "catalog" in given:
         config = replace(config, command=given.get("command", ()))
-        return user_input.local(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]
-    return anchored(config, Path.cwd()) if given.keys() & {"cwd", "env"} else config
+        return user_input.local_config(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]
+    return with_working_directory(config, Path.cwd()) if given.keys() & {"cwd", "env"} else config
 
 
 def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConfig:
@@ -179,7 +179,7 @@ def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConf
         raise click.UsageError(_FOR_LOCAL)
     url = given.pop("url", "").strip()
     transport = given.pop("transport", transport_of(url) if url else old.transport)
-    headers = dict(map(user_input.header, given.pop("header", ())))
+    headers = dict(map(user_input.parse_header, given.pop("header", ())))
     kept = {name: value for name, value in old.headers.items() if name.lower() not in map(str.lower, headers)}
     if "private_key" in given:
         given["private_key"] = _read_private_key(given["private_key"])
@@ -197,21 +197,21 @@ def _add(id: str, config: ConnectorConfig) -> Report:
 
 
 def _report(connectors: Connectors, old: Connector | None, new: Connector) -> Report:
-    id, config = new.id, new.saved.config
-    shown = [f"  {line}" for line in described(config)]
+    id, config = new.id, new.stored.config
+    shown = [f"  {line}" for line in describe_config(config)]
     if old is None:
         lines = [f"Added {id}.", *shown]
     elif old.revision == new.revision:
         lines = [f"{id} is already there, unchanged.", *shown]
     else:
-        changed = changes(described(old.saved.config), config)
+        changed = describe_changes(describe_config(old.stored.config), config)
         lines = [f"Replaced {id}.", *shown, "What has changed:", *changed]
-        if any(connector_in(grant) == id for grant in Grants(connectors.folders).all()):
+        if any(granted_connector(grant) == id for grant in Grants(connectors.folders).all()):
             lines.append("Its grants have lapsed.")
     enabled = connectors.find(id).enabled
-    fields = {"id": id, "transport": config.transport, "enabled": enabled, "config": described(config)}
+    fields = {"id": id, "transport": config.transport, "enabled": enabled, "config": describe_config(config)}
     next_step = f"To try it: orkas mcp tools {id}" if enabled else f"To enable it: orkas mcp enable {id}"
-    return Report(fields, [*lines, *user_input.advice(id, config), next_step])
+    return Report(fields, [*lines, *user_input.config_warnings(id, config), next_step])
 
 
 def _read_private_key(file: Any) -> str:

@@ -5,16 +5,16 @@ from dataclasses import asdict
 
 import click
 
-from orkas_host.base.terminal import LazyGroup, Report, reports, table
+from orkas_host.base.terminal import LazyGroup, Report, format_table, prints_report
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config_secrets import redacted
-from orkas_host.connectors.display import described
+from orkas_host.connectors.display import describe_config
 from orkas_host.connectors.log import last_lines
-from orkas_host.connectors.tool_list import cached
+from orkas_host.connectors.tool_list import stored_tool_list
 from orkas_host.operations import connector_changes
-from orkas_host.safety.permissions.grants import Grants, connector_in
+from orkas_host.safety.permissions.grants import Grants, granted_connector
 
 _LAZY_COMMANDS = {
     "add": "orkas_host.cli.mcp.add:add",
@@ -36,7 +36,7 @@ def mcp() -> None:
 
 
 @mcp.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """List the connectors. This starts no server, and works while the vault is locked.
 
@@ -46,31 +46,31 @@ def list_command() -> Report:
     connectors = open_connectors()
     fields, rows = [], [("ID", "TRANSPORT", "TOOLS", "STATE")]
     for each in connectors.all():
-        tool_list = cached(connectors.folders, each.id, each.revision)
+        tool_list = stored_tool_list(connectors.folders, each.id, each.revision)
         tools = len(tool_list.tools) if tool_list else None
         fields.append({"id": each.id, "transport": each.transport, "enabled": each.enabled, "tools": tools})
         rows.append((each.id, each.transport, "?" if tools is None else str(tools), _state(each.enabled)))
-    lines = table(rows) if fields else ["No connectors. See `orkas mcp --help`."]
+    lines = format_table(rows) if fields else ["No connectors. See `orkas mcp --help`."]
     return Report({"connectors": fields}, lines)
 
 
 @mcp.command()
-@reports
+@prints_report
 def catalog() -> Report:
     """List the servers that `add --catalog` knows.
 
     \b
     Example: orkas mcp catalog
     """
-    known = catalogue.offers()
+    known = catalogue.catalogue_entries()
     rows = [("NAME", "DESCRIPTION"), *((name, entry.description) for name, entry in known.items())]
     entries = [{"name": name, **asdict(entry)} for name, entry in known.items()]
-    return Report({"catalog": entries}, table(rows))
+    return Report({"catalog": entries}, format_table(rows))
 
 
 @mcp.command()
 @options.connector
-@reports
+@prints_report
 def show(connector: str) -> Report:
     """Show a connector's config, with its secrets masked, and who may use it.
 
@@ -79,11 +79,11 @@ def show(connector: str) -> Report:
     """
     connectors = open_connectors()
     summary = connectors.find(connector)
-    config = connectors.open(summary.id).saved.config
-    grants = [grant for grant in Grants(connectors.folders).all() if connector_in(grant) == summary.id]
-    needs = placeholders.needed_by(config)
+    config = connectors.open(summary.id).stored.config
+    grants = [grant for grant in Grants(connectors.folders).all() if granted_connector(grant) == summary.id]
+    needs = placeholders.required_placeholders(config)
     lines = [f"{summary.id}: {summary.transport}, {_state(summary.enabled)}"]
-    lines += [f"  {line}" for line in described(config)]
+    lines += [f"  {line}" for line in describe_config(config)]
     lines += [f"  needs: {name}{'' if os.environ.get(name) else ', which is not set here'}" for name in needs]
     for grant in grants:
         lapsed = "" if grant.origin == summary.revision else ", lapsed"
@@ -95,7 +95,7 @@ def show(connector: str) -> Report:
 @mcp.command()
 @options.connector
 @click.option("--lines", "-n", type=click.IntRange(1), default=200, show_default=True, help="How many.")
-@reports
+@prints_report
 def logs(connector: str, lines: int) -> Report:
     """Show what a server has printed, and when it started and stopped.
 
@@ -111,7 +111,7 @@ def logs(connector: str, lines: int) -> Report:
 
 @mcp.command()
 @options.connector
-@reports
+@prints_report
 def enable(connector: str) -> Report:
     """Let agents see a connector again.
 
@@ -124,7 +124,7 @@ def enable(connector: str) -> Report:
 
 @mcp.command()
 @options.connector
-@reports
+@prints_report
 def disable(connector: str) -> Report:
     """Hide a connector from agents, and stop it. Its config and its grants stay.
 
@@ -138,7 +138,7 @@ def disable(connector: str) -> Report:
 @mcp.command()
 @options.connector
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
-@reports
+@prints_report
 def remove(connector: str) -> Report:
     """Delete a connector, with its secrets, login, grants and log.
 

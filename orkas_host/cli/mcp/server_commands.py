@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.terminal import Report, can_ask, reports, table
-from orkas_host.base.text import count, one_line, shorten
+from orkas_host.base.terminal import Report, can_ask, format_table, prints_report
+from orkas_host.base.text import one_line, pluralize, shorten
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.client.requests import Fields
@@ -20,14 +20,14 @@ from orkas_host.connectors.tool_list import description_of
 from orkas_host.operations.connector_requests import call_tool, list_tools, log_in, log_out
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.process.spawn import open_browser
-from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, without_passphrases
+from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, environment_without_passphrases
 
 
 @click.command()
 @options.connector
 @click.argument("tool", required=False)
 @options.workspace
-@reports
+@prints_report
 def tools(connector: str, tool: str | None, workspace: Path) -> Report:
     """Ask a server for its tools. With TOOL, show that tool's full definition.
 
@@ -37,7 +37,7 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
     reply = _unlocking(lambda connectors: list_tools(connectors, connector, workspace, _show_progress))
     if tool is None:
         rows = [(each["name"], description_of(each)) for each in reply["tools"]]
-        return Report(reply, table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
+        return Report(reply, format_table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
     for each in reply["tools"]:
         if each["name"] == tool:
             definition = json.dumps(each, ensure_ascii=False, indent=2)
@@ -50,7 +50,7 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
 @click.argument("tool")
 @click.argument("arguments", metavar="[JSON]", default="{}")
 @options.workspace
-@reports
+@prints_report
 def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
     """Call one of a server's tools yourself. JSON holds the arguments, and - reads them from stdin.
 
@@ -69,7 +69,7 @@ def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
 @click.command()
 @options.connector
 @click.option("--no-open", is_flag=True, help="Only print the address, and start no browser.")
-@reports
+@prints_report
 def login(connector: str, no_open: bool) -> Report:
     """Log in to a remote server in your browser, once for all agents.
 
@@ -80,15 +80,17 @@ def login(connector: str, no_open: bool) -> Report:
     def show(event: Fields) -> None:
         click.echo(one_line(f"To log in, open: {event['page']}"), err=True)
         if not no_open:
-            open_browser(event["local"], without_passphrases())
+            open_browser(event["local"], environment_without_passphrases())
 
     reply = _unlocking(lambda connectors: log_in(connectors, connector, show))
-    return Report(reply, [f"Logged in to {reply['connector']}, which has {count(reply['tools'], 'tool')}."])
+    return Report(
+        reply, [f"Logged in to {reply['connector']}, which has {pluralize(reply['tools'], 'tool')}."]
+    )
 
 
 @click.command()
 @options.connector
-@reports
+@prints_report
 def logout(connector: str) -> Report:
     """Forget a login, and ask the server to revoke it.
 
@@ -107,7 +109,7 @@ def _unlocking(send: Callable[[Connectors], Fields]) -> Fields:
     except OrkasError as error:
         if not (error.code == "vault_locked" and can_ask() and connectors.agent == USER):
             raise
-    if (connectors.vault.key_place() or [None])[0] == "passphrase":
+    if (connectors.vault.key_location() or [None])[0] == "passphrase":
         os.environ[PASSPHRASE] = ask_passphrase(False)
     else:
         connectors.vault.unlock()

@@ -10,7 +10,7 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import EXIT_STATUSES, Report, can_ask, print_report
-from orkas_host.base.text import count, inert
+from orkas_host.base.text import escape_controls, pluralize
 from orkas_host.cli.approvals.prompts import asking_about
 from orkas_host.cli.run.output import RunOutput
 from orkas_host.cli.shared.turn_options import with_conversation_options
@@ -58,7 +58,7 @@ def _read_piped_text() -> str:
     if not select.select([0], [], [], 1)[0]:
         click.echo(f"(Waiting for the end of stdin, which joins the prompt. {_NO_STDIN})", err=True)
     if piped := _read_stdin().strip():
-        size = count(len(piped), "character")
+        size = pluralize(len(piped), "character")
         click.echo(f"(The prompt is joined by {size} from stdin. {_NO_STDIN})", err=True)
     return piped
 
@@ -103,10 +103,13 @@ def _report(output: RunOutput, as_json: bool) -> int:
         print_report(Report(fields | error, ()), as_json)
         return EXIT_STATUSES[status]
     if status == "done" and not output.has_shown_reply:
-        click.echo(inert(text))
+        click.echo(escape_controls(text))
     notes = {
         "done": [f"To go on: orkas run --resume {id} PROMPT"] if os.isatty(2) else [],
-        "failed": [f"Error: {actor_label(speaker)}{inert(text)}", f"To try again: orkas run --resume {id}"],
+        "failed": [
+            f"Error: {actor_label(speaker)}{escape_controls(text)}",
+            f"To try again: orkas run --resume {id}",
+        ],
         "aborted": ["Stopped."],
         "waiting": [line for request in waiting for line in approval_requests.with_commands(request)],
     }[status]

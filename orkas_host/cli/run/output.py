@@ -5,7 +5,7 @@ import threading
 import click
 
 from orkas_host.base.terminal import can_ask
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 from orkas_host.engine.events import (
     LEAD,
     USER,
@@ -60,7 +60,7 @@ class RunOutput:
 
     def catch_up(self, since: int, *, with_jobs: bool) -> None:
         """Load the first `since` events. With `with_jobs`, also wait for the jobs that already run."""
-        logged = self.client.logged()
+        logged = self.client.read_log()
         self._renderer = EventRenderer(logged[:since])
         self._earlier_jobs = _jobs_in(self.room) - (_jobs_in(Room(logged)) if with_jobs else set())
 
@@ -111,7 +111,7 @@ class RunOutput:
                     self._may_stream = self._streams and self._renderer.is_only_speaker(LEAD)
             case Said(text) if id == LEAD and self._may_stream:
                 self._has_streamed = True
-                click.echo(inert(text), nl=False)
+                click.echo(escape_controls(text), nl=False)
             case Replied(text) if id == LEAD and self._has_streamed:
                 click.echo(nl=bool(text))
             case Replied(text) | Used(text):
@@ -132,7 +132,7 @@ class RunOutput:
             is_in_outcome = outcome.status == "done" and (id == outcome.actor or len(self.room.addressed) > 1)
             self._held.pop(id) if is_in_outcome else self._print_held(id)
         if outcome.status == "done" and self.jobs:
-            reply = [] if self.has_shown_reply else [inert(outcome.text)]
+            reply = [] if self.has_shown_reply else [escape_controls(outcome.text)]
             waiting = f"(Waiting for job {', '.join(self.jobs)}. Ctrl-C stops it.)"
             click.echo("\n".join([*reply, waiting]), err=True)
 

@@ -2,44 +2,44 @@
 
 import os
 
-from orkas_host.base.completion import completing
+from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
 
 
-@completing
+@name_completer
 def skills(folders: Folders) -> list[str]:
     from orkas_host.packages.library import Library
 
     return [skill.id for skill in Library(folders, os.environ).for_caller().listed]
 
 
-@completing
+@name_completer
 def connectors(folders: Folders) -> list[str]:
     return _connectors(folders)
 
 
-@completing
+@name_completer
 def secret_owners(folders: Folders) -> list[str]:
     from orkas_host.packages.registry import Registry
 
     return [*Registry(folders).names(), *_connectors(folders)]
 
 
-@completing
+@name_completer
 def members(folders: Folders) -> list[str]:
     from orkas_host.groupchat.members import Members
 
     return [member.name for member in Members(folders).all()]
 
 
-@completing
+@name_completer
 def conversations(folders: Folders) -> list[str]:
     from orkas_host.conversations.store import ConversationStore
 
     return ConversationStore(folders).ids()
 
 
-@completing
+@name_completer
 def requests(folders: Folders) -> list[str]:
     from orkas_host.safety.permissions.approvals import Approvals
 

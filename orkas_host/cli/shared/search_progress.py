@@ -30,7 +30,7 @@ def search_with_progress(folders: Folders, *, is_quiet: bool = True) -> Iterator
             last = time.monotonic()
             progress.step(line)
 
-    options = SearchOptions(embedder_for(folders, os.environ), report=report)
+    options = SearchOptions(embedder_for(folders, os.environ), report_progress=report)
     try:
         yield options
     finally:

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from orkas_host.agent.profiles import profile, rows_in
+from orkas_host.agent.profiles import load_profile, parse_row_options
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import one_line
 from orkas_host.cli.shared import completions, options
 from orkas_host.conversations.store import ConversationStore, ConversationSummary
-from orkas_host.conversations.workspace_moves import workspace_gone
+from orkas_host.conversations.workspace_moves import missing_workspace_error
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import grant_changes
 from orkas_host.operations.conversation_logs import open_store
@@ -60,9 +60,11 @@ def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callabl
             rows: tuple[str, ...],
             **others: Any,
         ) -> R:
-            folders = Folders.of_user()
-            client = ConversationClient(folders, None, workspace, agent or COMMANDER, form, rows_in(rows))
-            client.attachments = grant_changes.attachments(folders, os.environ, attached)
+            folders = Folders.for_user()
+            client = ConversationClient(
+                folders, None, workspace, agent or COMMANDER, form, parse_row_options(rows)
+            )
+            client.attachments = grant_changes.checked_attachments(folders, os.environ, attached)
             if resume is not None or latest:
                 _resume(client, _find_conversation(open_store(folders), resume, workspace), agent)
             _check_providers(client, use)
@@ -99,7 +101,7 @@ def _resume(client: ConversationClient, summary: ConversationSummary, agent: str
         client.move()
         click.echo(one_line(f"(The workspace is now {client.workspace}.)"), err=True)
     elif not os.path.isdir(summary.workspace):
-        raise workspace_gone(summary.id, summary.workspace)
+        raise missing_workspace_error(summary.id, summary.workspace)
 
 
 def _check_providers(client: ConversationClient, use: Sequence[str]) -> None:
@@ -111,5 +113,5 @@ def _check_providers(client: ConversationClient, use: Sequence[str]) -> None:
 
 def _providers_in_use(client: ConversationClient) -> Sequence[str]:
     """Return the providers that the conversation uses now, which --model alone must not change."""
-    rows = profile(client.folders, client.form, client.rows_in_force())
+    rows = load_profile(client.folders, client.form, client.rows_in_force())
     return next(tuple(row.config.get("use", ())) for row in rows if row.id == "providers")

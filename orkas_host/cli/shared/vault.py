@@ -20,7 +20,7 @@ MAX_TYPED = 1024 if sys.platform == "darwin" else 4096
 
 
 def open_connectors() -> Connectors:
-    return Connectors(folders := Folders.of_user(), Vault.of_command(folders), caller(folders))
+    return Connectors(folders := Folders.for_user(), Vault.for_command(folders), caller(folders))
 
 
 def ask(question: str, *, hidden: bool) -> str:

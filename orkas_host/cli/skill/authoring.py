@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import click
 
-from orkas_host.base.terminal import Report, reports
-from orkas_host.base.text import count
+from orkas_host.base.terminal import Report, prints_report
+from orkas_host.base.text import pluralize
 from orkas_host.cli.shared import options
 from orkas_host.cli.skill.command import open_library
 from orkas_host.packages import custom_skills
@@ -17,7 +17,7 @@ PLACEHOLDER_DESCRIPTION = "Say what this skill does, and when to use it."
 @click.command()
 @click.argument("name")
 @click.option("--description", default=PLACEHOLDER_DESCRIPTION, help="What it does, and when to use it.")
-@reports
+@prints_report
 def new(name: str, description: str) -> Report:
     """Create a custom skill.
 
@@ -31,7 +31,7 @@ def new(name: str, description: str) -> Report:
 @click.command()
 @options.skill
 @click.option("--force", is_flag=True, help="Copy it even if it needs other files of its package.")
-@reports
+@prints_report
 def adopt(name: str, force: bool) -> Report:
     """Copy a skill into your custom skills, where agents see it and you can edit it.
 
@@ -44,7 +44,7 @@ def adopt(name: str, force: bool) -> Report:
 
 @click.command()
 @click.argument("target", default=".")
-@reports
+@prints_report
 def check(target: str) -> Report:
     """Check skills strictly against the Agent Skills specification.
 
@@ -57,7 +57,7 @@ def check(target: str) -> Report:
     results = {file: violations(file, folder) for file, folder in manifests.items()}
     lines = [f"{file}: {violation}" for file, found in results.items() for violation in found]
     failed = sum(map(bool, results.values()))
-    verdict = f"Checked {count(len(results), 'skill')}: {f'{failed} invalid' if failed else 'valid'}."
+    verdict = f"Checked {pluralize(len(results), 'skill')}: {f'{failed} invalid' if failed else 'valid'}."
     fields = {
         "valid": not failed,
         "skills": [{"path": file, "violations": found} for file, found in results.items()],

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import LazyGroup, Report, confirm, reports
+from orkas_host.base.terminal import LazyGroup, Report, confirm, prints_report
 from orkas_host.base.text import one_line
 from orkas_host.cli.shared import options
 from orkas_host.cli.skill import skill_reports
@@ -39,7 +39,7 @@ def skill() -> None:
 @skill.command("list")
 @_as_agent
 @click.option("--all", "everything", is_flag=True, help="Include shadowed and disabled skills.")
-@reports
+@prints_report
 def list_command(agent: str | None, everything: bool) -> Report:
     """List the skills, what each still needs, and the files that did not load.
 
@@ -48,7 +48,7 @@ def list_command(agent: str | None, everything: bool) -> Report:
     """
     skills = _visible_skills(agent)
     shown = [*filter(skills.admits, skills.everything)] if everything else skills.listed
-    unmet = readiness_for(Folders.of_user()).unmet_of_each(shown)
+    unmet = readiness_for(Folders.for_user()).unmet_by_skill(shown)
     return skill_reports.listing(shown, skills.problems, agent, unmet)
 
 
@@ -56,7 +56,7 @@ def list_command(agent: str | None, everything: bool) -> Report:
 @click.argument("query", nargs=-1, required=True)
 @click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True, help="The most to show.")
 @_as_agent
-@reports
+@prints_report
 def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     """Search the skills' whole text, best first.
 
@@ -65,7 +65,7 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     """
     from orkas_host.cli.shared.search_progress import search_with_progress
 
-    with search_with_progress(Folders.of_user()) as search_options:
+    with search_with_progress(Folders.for_user()) as search_options:
         found = open_library().search(_visible_skills(agent), " ".join(query), limit, search_options)
         return skill_reports.ranking(found)
 
@@ -75,14 +75,14 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
 @click.argument("path", required=False)
 @click.option("--offset", type=click.IntRange(min=0), default=0, help="Where to start in a long file.")
 @_as_agent
-@reports
+@prints_report
 def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
     """Show a skill's instructions and files, or the file at PATH.
 
     \b
     Example: orkas skill show pdf
     """
-    from orkas_host.dependencies.messages import on_readiness
+    from orkas_host.dependencies.messages import describe_readiness
     from orkas_skills import reading
 
     skills = _visible_skills(agent)
@@ -91,8 +91,8 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
     if path:
         text = reading.read_path(skills, found, path, offset)
         return Report({**fields, "text": text}, text.splitlines())
-    unmet = readiness_for(Folders.of_user()).unmet_of_each([found])[found.key]
-    overview = reading.overview(skills, found, on_readiness(found, unmet))
+    unmet = readiness_for(Folders.for_user()).unmet_by_skill([found])[found.key]
+    overview = reading.overview(skills, found, describe_readiness(found, unmet))
     fields |= skill_reports.readiness(unmet)
     fields |= {"plugin_root": overview.plugin_root, "files": overview.files, "text": overview.text}
     return Report(fields, [f"Skill: {found.id} ({found.tier})", *overview.render().splitlines()])
@@ -100,7 +100,7 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
 
 @skill.command()
 @options.skill
-@reports
+@prints_report
 def why(name: str) -> Report:
     """Show which skill wins when several are called NAME.
 
@@ -138,10 +138,10 @@ def run(
     \b
     Example: orkas skill run pdf scripts/check_fillable_fields.py -- form.pdf
     """
-    from orkas_host.operations.scripts import SkillRunOptions, run_by_command
+    from orkas_host.operations.scripts import SkillRunOptions, run_skill_script
 
     run_options = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes)
-    exit_status, notes = run_by_command(Folders.of_user(), run_options, partial(confirm, yes=yes))
+    exit_status, notes = run_skill_script(Folders.for_user(), run_options, partial(confirm, yes=yes))
     for note in notes:
         click.echo(one_line(note), err=True)
     if exit_status is None:
@@ -151,7 +151,7 @@ def run(
 
 @skill.command()
 @options.skill
-@reports
+@prints_report
 def enable(name: str) -> Report:
     """Enable a skill that was disabled.
 
@@ -163,7 +163,7 @@ def enable(name: str) -> Report:
 
 @skill.command()
 @options.skill
-@reports
+@prints_report
 def disable(name: str) -> Report:
     """Hide a skill from you and from every agent.
 
@@ -174,18 +174,18 @@ def disable(name: str) -> Report:
 
 
 def _set_enabled(name: str, *, enabled: bool) -> Report:
-    changed = open_library().switch(name, enabled=enabled)
+    changed = open_library().set_enabled(name, enabled=enabled)
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
     for other in open_library().for_user().listed:
         if other.id == changed.name and other.key != changed.key:
             lines.append(f"The name {other.id} means {other.qualified_id}.")
-    if not changed.shelf.enabled:
-        lines.append(f"Its package is disabled. Enable that: orkas pkg enable {changed.shelf.label}")
+    if not changed.source.enabled:
+        lines.append(f"Its package is disabled. Enable that: orkas pkg enable {changed.source.label}")
     return Report({"id": changed.qualified_id, "enabled": enabled}, lines)
 
 
 def open_library() -> Library:
-    return Library(Folders.of_user(), os.environ)
+    return Library(Folders.for_user(), os.environ)
 
 
 def _visible_skills(agent: str | None) -> SkillSet[Tier]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, reports, table
+from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.shared import completions
 from orkas_host.operations import skill_links
 from orkas_host.packages.links import SkillLink, SkillLinks
@@ -18,7 +18,7 @@ _agents = click.option("--agent", "agents", multiple=True, help="Only for this a
 @click.command()
 @click.argument("names", nargs=-1, metavar="[SKILL]...", shell_complete=completions.skills)
 @_agents
-@reports
+@prints_report
 def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
     """Link skills into agents' own skill folders, so that agents pick them up automatically.
 
@@ -28,29 +28,29 @@ def link(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
     \b
     Example: orkas skill link pdf --agent claude
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     if names:
         made = skill_links.link(folders, names, agents)
         return _report(folders, made, [f"Linked {link.name} for {link.agent}: {link.path}" for link in made])
     with suppress(OSError):  # They can be listed where they cannot be changed.
-        SkillLinks(folders).follow()
+        SkillLinks(folders).refresh()
     links = [link for link in SkillLinks(folders).all() if not agents or link.agent in agents]
     rows = [(link.agent, f"{link.shelf}:{link.name}", _state(link), link.path) for link in links]
-    lines = table([("AGENT", "SKILL", "STATE", "PATH"), *rows], cut=False) if rows else ["No links."]
+    lines = format_table([("AGENT", "SKILL", "STATE", "PATH"), *rows], cut=False) if rows else ["No links."]
     return _report(folders, links, lines)
 
 
 @click.command()
 @click.argument("names", nargs=-1, required=True, metavar="SKILL...", shell_complete=completions.skills)
 @_agents
-@reports
+@prints_report
 def unlink(names: tuple[str, ...], agents: tuple[str, ...]) -> Report:
     """Remove skills' links from agents' folders. The skills stay installed.
 
     \b
     Example: orkas skill unlink pdf
     """
-    gone = skill_links.unlink(Folders.of_user(), names, agents)
+    gone = skill_links.unlink(Folders.for_user(), names, agents)
     lines = [f"Unlinked {link.name} for {link.agent}." for link in gone]
     return Report({"links": [*map(_fields, gone)]}, lines)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
 
-from orkas_host.base.terminal import Report, table
+from orkas_host.base.terminal import Report, format_table
 from orkas_host.dependencies.dependency import Dependency
 from orkas_skills.errors import SkillError
 from orkas_skills.resolver import SkillSet
@@ -37,10 +37,10 @@ def listing(
     unmet: Mapping[str, Sequence[Dependency]],
 ) -> Report:
     lines: list[str] = []
-    by_source = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.shelf.label))
-    for label, group in groupby(by_source, lambda skill: skill.shelf.label):
+    by_source = sorted(skills, key=lambda skill: (PRECEDENCE.index(skill.tier), skill.source.label))
+    for label, group in groupby(by_source, lambda skill: skill.source.label):
         rows = [(f"  {skill.id}", _needs(unmet[skill.key]) + _summary(skill)) for skill in group]
-        lines += [label, *table(rows), ""]
+        lines += [label, *format_table(rows), ""]
     hint = f"Read one: orkas skill show NAME{f' --agent {agent}' if agent else ''}"
     lines += [f"Cannot load {problem.path}: {problem.reason}" for problem in problems] or [hint]
     entries = [fields(skill) | readiness(unmet[skill.key]) for skill in skills]
@@ -48,12 +48,12 @@ def listing(
 
 
 def ranking(skills: Sequence[Skill[Tier]]) -> Report:
-    lines = table([(skill.id, _summary(skill)) for skill in skills])
+    lines = format_table([(skill.id, _summary(skill)) for skill in skills])
     return Report({"skills": [*map(fields, skills)]}, lines or ["No skill matches."])
 
 
 def explanation(skills: SkillSet[Tier], reference: str) -> Report:
-    rivals = skills.rivals_of(skills.matching(reference)[0])
+    rivals = skills.with_same_name(skills.matching(reference)[0])
     try:
         winner = skills.get(reference)
         lines = [f"{reference} is {winner.qualified_id}.", f"Precedence: {', '.join(PRECEDENCE)}."]

@@ -10,7 +10,7 @@ from typing import Any
 
 from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.untyped_json import table
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.connectors.importing.config_locations import project_of
 
 MAX_BYTES = 256 << 20
@@ -49,7 +49,7 @@ def entries_in(file: Path) -> list[ServerEntry]:
     faults += [(name, _MISSPELT) for name in document if _is_misspelt(name)]
     entries = [ServerEntry(file, name, None, file, {}, fault=fault) for name, fault in faults]
     entries += _entries(file, document, project_of(file))
-    for path, project_config in table(document, "projects").items():
+    for path, project_config in dict_at(document, "projects").items():
         if isinstance(project_config, dict):
             entries += _entries(file, project_config, Path(path))
     return entries
@@ -60,7 +60,7 @@ def is_server(fields: object) -> bool:
 
 
 def _entries(file: Path, document: Mapping[str, Any], project: Path) -> Iterator[ServerEntry]:
-    mcp = table(document, "mcp")
+    mcp = dict_at(document, "mcp")
     declared = (*_list(document, "inputs"), *_list(mcp, "inputs"))
     inputs = {str(each.get("id")): each for each in declared if isinstance(each, dict)}
     disabled = [*_list(document, "disabledMcpServers"), *_list(mcp, "excluded")]
@@ -75,8 +75,8 @@ def _servers_by_name(document: Mapping[str, Any]) -> Iterator[tuple[str, object]
         if any(map(is_server, document.values())) and not is_claude_settings:
             yield from ((name, fields) for name, fields in document.items() if isinstance(fields, dict))
         return
-    mcp = table(document, "mcp")
-    nested = {} if is_server(mcp.get("servers")) else table(mcp, "servers")
+    mcp = dict_at(document, "mcp")
+    nested = {} if is_server(mcp.get("servers")) else dict_at(mcp, "servers")
     # Under `mcp`, Gemini CLI and VS Code keep settings, and OpenCode its servers.
     for name, fields in mcp.items():
         if isinstance(fields, dict) and (is_server(fields) or "type" in fields):

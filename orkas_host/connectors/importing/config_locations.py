@@ -8,7 +8,7 @@ from orkas_host.base.agent_paths import AGENT_PATHS, expand
 _PROJECT_CONFIGS = [file for paths in AGENT_PATHS.values() for file in paths.project_configs]
 
 
-def users_configs(environment: Mapping[str, str]) -> list[Path]:
+def find_user_configs(environment: Mapping[str, str]) -> list[Path]:
     files: list[Path] = []
     for pattern in (pattern for paths in AGENT_PATHS.values() for pattern in paths.mcp_configs):
         start, star, rest = pattern.partition("*")
@@ -17,7 +17,7 @@ def users_configs(environment: Mapping[str, str]) -> list[Path]:
     return [file for file in dict.fromkeys(files) if file.is_file()]
 
 
-def projects_configs(folder: Path) -> list[Path]:
+def find_project_configs(folder: Path) -> list[Path]:
     """Return a repo's own configs. Its author may be a stranger, so they are imported only by name."""
     return [folder / name for name in _PROJECT_CONFIGS if (folder / name).is_file()]
 

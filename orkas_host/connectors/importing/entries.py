@@ -12,10 +12,16 @@ from typing import Any
 from dotenv import dotenv_values
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, checked, transport_of
+from orkas_host.connectors.config import (
+    ConnectorConfig,
+    OAuthConfig,
+    Transport,
+    transport_of,
+    validate_config,
+)
 from orkas_host.connectors.importing.config_files import ServerEntry, is_server
-from orkas_host.connectors.placeholders import INPUT, braced, in_home, literal
-from orkas_host.connectors.working_directory import anchored
+from orkas_host.connectors.placeholders import INPUT, add_braces, escape_placeholders, expand_home
+from orkas_host.connectors.working_directory import with_working_directory
 
 _TRANSPORTS: dict[str, Transport] = {
     **dict.fromkeys(("stdio", "local"), "stdio"),
@@ -50,7 +56,11 @@ def config_of(entry: ServerEntry) -> ConnectorConfig:
         only_tools=None if only is None else fields.words("includeTools", "enabled_tools"),
         except_tools=fields.words("excludeTools", "disabled_tools", "disabledTools"),
     )
-    return anchored(checked(config), entry.project) if transport == "stdio" else checked(config)
+    return (
+        with_working_directory(validate_config(config), entry.project)
+        if transport == "stdio"
+        else validate_config(config)
+    )
 
 
 def is_enabled(entry: ServerEntry) -> bool:
@@ -155,14 +165,14 @@ def _env_file(env_file: str, entry: ServerEntry) -> dict[str, str]:
     if not env_file:
         return {}
     expanded = env_file.replace("${workspaceFolder}", str(entry.project)).replace("${userHome}", "~")
-    path = entry.project / in_home(expanded, str(Path.home()))
+    path = entry.project / expand_home(expanded, str(Path.home()))
     if not path.is_file():
         raise _bad_entry(f"Its envFile {path} does not exist.")
     try:
         values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
     except UnicodeError as error:
         raise _bad_entry(f"Its envFile {path} is not saved as UTF-8.") from error
-    return {name: literal(value) for name, value in values.items() if value is not None}
+    return {name: escape_placeholders(value) for name, value in values.items() if value is not None}
 
 
 def _convert_placeholders(text: str, entry: ServerEntry) -> str:
@@ -176,7 +186,7 @@ def _convert_placeholders(text: str, entry: ServerEntry) -> str:
 
     if found := _EDITOR_PLACEHOLDER.search(text):
         raise _bad_entry(f"It uses {found[0]}...}}, which only its editor can fill in.")
-    text = braced(text, anywhere=entry.file.parent.name == ".gemini")
+    text = add_braces(text, anywhere=entry.file.parent.name == ".gemini")
     plugin = entry.project.parent if entry.project.name == ".claude-plugin" else entry.project
     text = text.replace("${CLAUDE_PLUGIN_ROOT}", str(plugin))
     text = text.replace("${CLAUDE_PROJECT_DIR}", "${workspaceFolder}")

@@ -7,11 +7,11 @@ from itertools import count
 from pathlib import Path
 
 from orkas_bridge.relay import PROGRAM
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.importing.config_files import ServerEntry, entries_in
 from orkas_host.connectors.importing.entries import config_of, is_enabled
-from orkas_host.connectors.placeholders import keeping_values
+from orkas_host.connectors.placeholders import with_stored_values
 from orkas_host.connectors.store import Connectors, StoredConnector, custom_id
 
 MAX_ENTRIES = 1000
@@ -35,15 +35,15 @@ class ImportProblem:
 
 @dataclass
 class ImportPlan:
-    proposals: list[ImportCandidate] = field(default_factory=list)
+    candidates: list[ImportCandidate] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     problems: list[ImportProblem] = field(default_factory=list)
 
 
-def survey(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = ()) -> ImportPlan:
+def plan_import(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = ()) -> ImportPlan:
     plan = ImportPlan()
-    readable = (connectors.readable(summary.id) for summary in connectors.all())
-    existing = {connector.id: connector.saved for connector in readable if connector}
+    readable = (connectors.get_unless_damaged(summary.id) for summary in connectors.all())
+    existing = {connector.id: connector.stored for connector in readable if connector}
     wanted = set(map(custom_id, only))
     for entry in _entries(files, plan.problems):
         try:
@@ -56,15 +56,15 @@ def survey(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = 
             saved = StoredConnector(config, os.environ.get("PATH", ""), source, config)
             id = _id_for(custom_id(entry.name), saved, existing)
         except (OrkasError, OSError) as error:
-            plan.problems.append(ImportProblem(entry.file, entry.name, describe(error)))
+            plan.problems.append(ImportProblem(entry.file, entry.name, describe_error(error)))
             continue
         if (old := existing.get(id)) and _is_same(old, config):
             plan.unchanged.append(id)
             continue
-        existing[id] = saved = replace(saved, config=keeping_values(config, old.config)) if old else saved
+        existing[id] = saved = replace(saved, config=with_stored_values(config, old.config)) if old else saved
         replaces = old.config if old else None
-        plan.proposals.append(ImportCandidate(id, entry, saved, is_enabled(entry), replaces))
-    new = {each.id for each in plan.proposals}
+        plan.candidates.append(ImportCandidate(id, entry, saved, is_enabled(entry), replaces))
+    new = {each.id for each in plan.candidates}
     plan.unchanged = [id for id in dict.fromkeys(plan.unchanged) if id not in new]
     return plan
 
@@ -76,7 +76,7 @@ def _entries(files: Iterable[Path], problems: list[ImportProblem]) -> Iterable[S
                 raise OrkasError("bad_config", f"It has over {MAX_ENTRIES:,} servers.")
             yield from entries
         except (OrkasError, OSError) as error:
-            problems.append(ImportProblem(file, None, describe(error)))
+            problems.append(ImportProblem(file, None, describe_error(error)))
 
 
 def _id_for(wanted: str, new: StoredConnector, existing: Mapping[str, StoredConnector]) -> str:
@@ -89,7 +89,7 @@ def _id_for(wanted: str, new: StoredConnector, existing: Mapping[str, StoredConn
 
 
 def _is_same(old: StoredConnector, new: ConnectorConfig) -> bool:
-    return new == old.imported or keeping_values(new, old.config) == old.config
+    return new == old.imported or with_stored_values(new, old.config) == old.config
 
 
 def _is_as_imported(saved: StoredConnector) -> bool:

@@ -7,7 +7,7 @@ from orkas_host.console.routing import Fields, RequestContext, Routes
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import agent_connections, grant_changes
 from orkas_host.safety.permissions.audit import Audit
-from orkas_host.safety.permissions.grants import CONNECTOR, FOLDER, Grant, Grants, connector_and_tool
+from orkas_host.safety.permissions.grants import CONNECTOR, FOLDER, Grant, Grants, split_subject
 from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.safety.permissions.runs import COMMANDER
 from orkas_host.tools.signatures import ALL_SIGNATURES
@@ -43,7 +43,7 @@ def audit(context: RequestContext, query: str = "") -> Fields:
 def _grant_fields(context: RequestContext, grant: Grant) -> Fields:
     column, label = grant.subject, "allowed"
     if grant.kind == CONNECTOR:
-        column, tool = connector_and_tool(grant.subject)
+        column, tool = split_subject(grant.subject)
         label = tool or "all but destructive tools"
     elif grant.kind == FOLDER:
         label = "read and write" if grant.writable else "read"

@@ -3,14 +3,14 @@
 import shlex
 from dataclasses import dataclass, field, replace
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.client import requests
 from orkas_host.connectors import catalogue, placeholders, user_input
-from orkas_host.connectors.config import ConnectorConfig, checked, transport_of
-from orkas_host.connectors.display import described
+from orkas_host.connectors.config import ConnectorConfig, transport_of, validate_config
+from orkas_host.connectors.display import describe_config
 from orkas_host.connectors.log import last_lines
 from orkas_host.connectors.store import ConnectorSummary, custom_id
-from orkas_host.connectors.tool_list import ToolList, cached, description_of
+from orkas_host.connectors.tool_list import ToolList, description_of, stored_tool_list
 from orkas_host.console.routing import Fields, Name, RequestContext, Routes, as_shown
 from orkas_host.operations import connector_changes, connector_requests
 from orkas_host.operations.secrets import check_secret, masking_warnings
@@ -31,8 +31,10 @@ class ConnectorForm:
 
 def listing(context: RequestContext) -> Fields:
     running = _running(context)
-    summaries, known = context.connectors.all(), catalogue.offers()
-    cards = [_card(each, cached(context.folders, each.id, each.revision), running) for each in summaries]
+    summaries, known = context.connectors.all(), catalogue.catalogue_entries()
+    cards = [
+        _card(each, stored_tool_list(context.folders, each.id, each.revision), running) for each in summaries
+    ]
     entries = [{"name": name, "description": entry.description} for name, entry in known.items()]
     return {"connectors": cards, "catalogue": entries}
 
@@ -41,16 +43,16 @@ def preview(context: RequestContext, form: ConnectorForm) -> Fields:
     id, config = _parse_form(context, form)
     return {
         "id": Name(id),
-        "lines": described(config),
+        "lines": describe_config(config),
         "replaces": bool(context.connectors.summary(id)),
-        "advice": [*user_input.advice(id, config), *_warnings(form)],
+        "advice": [*user_input.config_warnings(id, config), *_warnings(form)],
     }
 
 
 def add(context: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) -> Fields:
     """Save the connector, if it still matches `shown`, the preview that the user has agreed to."""
     id, config = _parse_form(context, form)
-    if tuple(map(as_shown, described(config))) != shown:
+    if tuple(map(as_shown, describe_config(config))) != shown:
         message = "That is no longer what was shown, so nothing was saved. Look at it again."
         raise OrkasError("changed", message)
     connector_changes.add(context.connectors, id, config)
@@ -60,11 +62,11 @@ def add(context: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) ->
 def show(context: RequestContext, id: str) -> Fields:
     summary, names = context.connectors.find(id), []
     try:
-        config = context.connectors.open(summary.id).saved.config
-        lines, names = described(config), placeholders.names_in(config)
+        config = context.connectors.open(summary.id).stored.config
+        lines, names = describe_config(config), placeholders.placeholder_names(config)
     except OrkasError as error:
-        lines = (describe(error),)
-    known = cached(context.folders, summary.id, summary.revision)
+        lines = (describe_error(error),)
+    known = stored_tool_list(context.folders, summary.id, summary.revision)
     tools = known and [
         {"name": name, "description": description_of(tool), "is_destructive": known.is_destructive(name)}
         for name, tool in known.tools.items()
@@ -114,22 +116,24 @@ def _parse_form(context: RequestContext, form: ConnectorForm) -> tuple[str, Conn
     """Return the id and config. A secret becomes a placeholder's value, so that no preview shows it."""
     lines = [line.strip() for line in form.lines.splitlines() if line.strip()]
     if form.url:
-        headers = dict(map(user_input.header, lines))
+        headers = dict(map(user_input.parse_header, lines))
         config = ConnectorConfig(transport_of(form.url), url=form.url.strip(), headers=headers)
-        id, config = custom_id(form.name), checked(config)
+        id, config = custom_id(form.name), validate_config(config)
     else:
-        config = ConnectorConfig("stdio", _split_command(form.command), dict(map(user_input.variable, lines)))
-        unused = [name for name in form.secrets if name not in placeholders.names_in(config)]
+        config = ConnectorConfig(
+            "stdio", _split_command(form.command), dict(map(user_input.parse_variable, lines))
+        )
+        unused = [name for name in form.secrets if name not in placeholders.placeholder_names(config)]
         config = replace(config, env=config.env | {name: f"${{{name}}}" for name in unused})
-        id, config = user_input.local(
+        id, config = user_input.local_config(
             form.name, config, context.workspace, is_from_catalogue=form.is_from_catalogue
         )
     for name, value in form.secrets.items():
         check_secret(value)
-        if name not in placeholders.names_in(config):
+        if name not in placeholders.placeholder_names(config):
             message = f"Nothing uses the secret. Write ${{{name}}} where it belongs."
             raise OrkasError("no_placeholder", message)
-    return id, checked(replace(config, values=form.secrets))
+    return id, validate_config(replace(config, values=form.secrets))
 
 
 def _split_command(command: str) -> tuple[str, ...]:

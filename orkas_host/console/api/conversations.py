@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from orkas_host.base.text import shorten
-from orkas_host.console.markdown import tree_of
+from orkas_host.console.markdown import markdown_tree
 from orkas_host.console.routing import Fields, Poll, RequestContext, Routes
 from orkas_host.conversations.log import LogReader
 from orkas_host.engine.events import Finished, Logged, Replied, Told, Used
@@ -28,7 +28,7 @@ def listing(context: RequestContext) -> Fields:
 def watch(context: RequestContext, id: str) -> Poll:
     """Each poll returns the new items, and in `first` the index of the first of them."""
     store, renderer, count = open_store(context.folders), EventRenderer(is_full=True), 0
-    reader = LogReader(store.log_of(id := store.find(id)))
+    reader = LogReader(store.log_path(id := store.find(id)))
 
     def poll() -> Fields:
         nonlocal count
@@ -62,8 +62,8 @@ def _items(renderer: EventRenderer, event: Logged) -> Iterator[Fields]:
     match event:
         case Told(text, "user"):
             yield {"kind": "user", "text": shorten(text, 10 * MAX_SHOWN)}
-        case Replied(text) | Used(text) if (reply := actor.spoken(text)).strip():
-            yield {"kind": "reply", "by": actor.name, "page": tree_of(reply)}
+        case Replied(text) | Used(text) if (reply := actor.visible_text(text)).strip():
+            yield {"kind": "reply", "by": actor.name, "page": markdown_tree(reply)}
         case Finished(status, text) if status != "done" and not event.goes_on:
             shown = event_label(event) + text if text else "Stopped."
             yield {"kind": "failure" if text else "remark", "text": shown}

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from orkas_host.base.text import visible
+from orkas_host.base.text import escape_invisible
 from orkas_host.console.routing import Fields, Poll, RequestContext, Routes
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
@@ -36,13 +36,13 @@ def _card(request: ApprovalRequest) -> Fields:
         "id": request.id,
         "kind": request.kind,
         "agent": approval_requests.requester(request),
-        "call": visible(approval_requests.call_name(request)),
-        "workspace": visible(request.workspace),
+        "call": escape_invisible(approval_requests.call_name(request)),
+        "workspace": escape_invisible(request.workspace),
         "conversation": request.conversation,
         "expires_at": request.expires_at,
-        "arguments": [[visible(name), _shown(value)] for name, value in arguments.items()],
-        "details": [*map(visible, approval_requests.details_of(request))],
-        "questions": [visible(permission.question) for permission in request.needs],
+        "arguments": [[escape_invisible(name), _shown(value)] for name, value in arguments.items()],
+        "details": [*map(escape_invisible, approval_requests.details_of(request))],
+        "questions": [escape_invisible(permission.question) for permission in request.needs],
         "answers": [
             {"answer": choice[0], "widely": choice[1], "key": key}
             for key, choice in approval_requests.choices_by_key(request).items()
@@ -53,7 +53,7 @@ def _card(request: ApprovalRequest) -> Fields:
 def _shown(value: Any) -> str:
     is_plain = isinstance(value, str) and value and value == value.strip(" ")
     text = value if is_plain else json.dumps(value, ensure_ascii=False, indent=2)
-    return "\n".join(map(visible, text.split("\n")))
+    return "\n".join(map(escape_invisible, text.split("\n")))
 
 
 ROUTES: Routes = {"WATCH /inbox": watch, "POST /inbox/answer": answer}

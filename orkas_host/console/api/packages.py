@@ -76,7 +76,7 @@ async def _run_pkg(context: RequestContext, action: str, *arguments: str) -> Fie
     try:
         fields = json.loads(saved.read_bytes() if saved else result.stdout.preview())
     except ValueError as error:
-        message = f"`orkas pkg {action}` gave no readable result. {result.verdict}\n{result.stderr.preview()}"
+        message = f"`orkas pkg {action}` gave no readable result. {result.summary}\n{result.stderr.preview()}"
         raise OrkasError("pkg_failed", message.strip()) from error
     failure = fields.get("error", {}).get("message")
     if "name" not in fields:

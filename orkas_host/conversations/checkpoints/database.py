@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.conversations.checkpoints.encryption import Cipher
 from orkas_host.conversations.checkpoints.scan import ScannedFile
@@ -56,7 +56,7 @@ class Recording(NamedTuple):
 @contextmanager
 def open_database(folders: Folders) -> Iterator["CheckpointDatabase"]:
     """Open the database for one transaction. A lock keeps scans from overlapping."""
-    path = private(folders.checkpoints) / _FILE
+    path = ensure_private_folder(folders.checkpoints) / _FILE
     try:
         with locked(folders.locks / "checkpoints"):
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
@@ -72,7 +72,7 @@ def open_database(folders: Folders) -> Iterator["CheckpointDatabase"]:
 
 def remove_checkpoints(folders: Folders, conversation: str) -> None:
     for copies in folders.undone.glob(f"{conversation}-*"):
-        delete(copies)
+        delete_tree(copies)
     if (folders.checkpoints / _FILE).exists():
         try:
             with open_database(folders) as database:

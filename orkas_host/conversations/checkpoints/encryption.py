@@ -8,9 +8,9 @@ import os
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from orkas_host.base.atomic import make_durable, write_atomically
+from orkas_host.base.atomic import fsync_folder, write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 
 _KEY_BYTES, _NONCE_BYTES = 32, 12
 
@@ -24,9 +24,9 @@ class Cipher:
     def make_key(self) -> None:
         """Create the key, unless there is one. A database that was moved away may still need that."""
         if not self._file.exists():
-            write_atomically(private(self._folders.keys) / ".gitignore", "*\n")
+            write_atomically(ensure_private_folder(self._folders.keys) / ".gitignore", "*\n")
             write_atomically(self._file, f"{os.urandom(_KEY_BYTES).hex()}\n")
-            make_durable(self._folders.keys)
+            fsync_folder(self._folders.keys)
 
     def encrypt(self, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)

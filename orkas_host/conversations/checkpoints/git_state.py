@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from orkas_host.conversations.checkpoints.versions import FileVersion, digest_of
-from orkas_host.safety.guard.repos import checkout_of, git_folders
-from orkas_host.safety.sandbox.paths import open_exactly
+from orkas_host.safety.guard.repos import find_checkout, git_folders
+from orkas_host.safety.sandbox.paths import open_without_links
 
 MAX_BYTES = 16 << 20
 
@@ -26,7 +26,7 @@ def unmodified_files(root: str, files: dict[str, FileVersion]) -> set[str]:
     from dulwich.index import read_index
 
     found: set[str] = set()
-    if checkout := checkout_of(root):
+    if checkout := find_checkout(root):
         prefix = f"{root}/".removeprefix(f"{checkout}/")
         # The parser raises many kinds of errors, and a damaged index only costs the files their order.
         with suppress(Exception), _open(f"{git_folders(checkout)[0]}/index") as index:
@@ -44,7 +44,7 @@ def _packed_ref(git_folder: str, ref: bytes) -> bytes:
 
 
 def _open(real: str) -> BinaryIO:
-    return open(real, "rb", opener=lambda path, flags: open_exactly(path, flags | os.O_NONBLOCK))
+    return open(real, "rb", opener=lambda path, flags: open_without_links(path, flags | os.O_NONBLOCK))
 
 
 def _read(real: str) -> bytes:

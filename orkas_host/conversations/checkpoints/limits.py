@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Collection
 
-from orkas_host.base.atomic import sweep
+from orkas_host.base.atomic import delete_older_than
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import CHECKPOINT_DAYS, CHECKPOINT_FILE_SIZE, CHECKPOINT_SIZE
 from orkas_host.conversations.checkpoints.database import CheckpointDatabase
@@ -29,7 +29,7 @@ class CheckpointLimits:
 
     def delete_expired(self) -> None:
         days = CHECKPOINT_DAYS.read(self._folders)
-        sweep(self._folders.undone, days)
+        delete_older_than(self._folders.undone, days)
         oldest = time.time() - days * 24 * 3600
         self._database.delete_checkpoints([id for id, used_at in self._deletable() if used_at < oldest])
 

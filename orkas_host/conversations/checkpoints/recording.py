@@ -133,9 +133,9 @@ def _is_sole_author(
 ) -> bool:
     """Return whether the child alone has made the change to a path that its log includes."""
     if not (after and after.has_content):
-        return log.is_kept
+        return log.is_recorded
     since = max(recording.started, before.mtime if before else 0)
-    return log.is_kept and not log.has_other_writer(real, since, after.mtime)
+    return log.is_recorded and not log.has_other_writer(real, since, after.mtime)
 
 
 def _lock_file(folders: Folders, recording: Recording) -> Path:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from orkas_host.base.folders import private
+from orkas_host.base.folders import ensure_private_folder
 from orkas_host.conversations.checkpoints import edits
 from orkas_host.conversations.checkpoints.database import CheckpointDatabase
 from orkas_host.conversations.checkpoints.scan import CACHES, with_parents
@@ -177,8 +177,8 @@ class Restorer:
 
     def _create_copy(self, kind: str, path: str) -> Path:
         """Create the file for a copy. A link is copied as a file, so there is no link to follow in here."""
-        copy = private(self._copies) / kind / path
-        private(copy.parent)
+        copy = ensure_private_folder(self._copies) / kind / path
+        ensure_private_folder(copy.parent)
         copy.touch(0o600)
         return copy
 

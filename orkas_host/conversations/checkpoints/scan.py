@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from orkas_host.base.paths import lineage
+from orkas_host.base.paths import path_and_parents
 from orkas_host.conversations.checkpoints.git_state import head_digest
 from orkas_host.conversations.checkpoints.versions import GIT_HEAD, SKIPPED, FileVersion, is_folder
 from orkas_host.conversations.checkpoints.workspace import MISSING, Workspace
-from orkas_host.safety.guard.repos import checkout_of
+from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.sandbox.paths import Access
 
 MAX_ENTRIES = 200_000
@@ -36,7 +36,7 @@ class ScannedFile(NamedTuple):
 
 
 def with_parents(path: str) -> list[str]:
-    return [part[1:] for part in lineage(f"/{path}")][:-1]
+    return [part[1:] for part in path_and_parents(f"/{path}")][:-1]
 
 
 @contextmanager
@@ -59,12 +59,12 @@ class Scan:
         self._keeps_scope = keeps_scope
         self._now = time.time_ns()
         # The home folder is closed, and yet most of its entries are open.
-        writable = (path for path, access in workspace.sandbox.rules.items() if access == Access.WRITE)
-        self._leading_to_writable = {folder for path in writable for folder in lineage(path)}
+        writable = (path for path, access in workspace.sandbox.by_path.items() if access == Access.WRITE)
+        self._leading_to_writable = {folder for path in writable for folder in path_and_parents(path)}
 
     def add_all(self) -> None:
         """Go breadth first, so that the limit on entries leaves out only the deepest."""
-        if checkout := checkout_of(self._workspace.root):
+        if checkout := find_checkout(self._workspace.root):
             self.entries[".git"] = ScannedFile(FileVersion(GIT_HEAD, digest=head_digest(checkout)))
         folders = [""]
         for folder in folders:
@@ -99,11 +99,11 @@ class Scan:
     def _list(self, folder: str) -> Iterator[tuple[str, os.stat_result | None]]:
         """Yield each entry's name and status. An entry that the sandbox keeps from scripts gets no status."""
         real, sandbox = self._workspace.real(folder), self._workspace.sandbox
-        inherited = sandbox.by_rules(real)
+        inherited = sandbox.access_to(real)
         with self._workspace.folder(folder, os.O_RDONLY) as handle, os.scandir(handle) as found:
             for entry in found:
                 path = f"{real}/{entry.name}"
-                access = sandbox.rules.get(path, inherited)
+                access = sandbox.by_path.get(path, inherited)
                 is_open = access == Access.WRITE or path in self._leading_to_writable
                 try:
                     yield entry.name, entry.stat(follow_symlinks=False) if is_open else None

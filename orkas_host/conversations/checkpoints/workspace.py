@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-from orkas_host.safety.sandbox.paths import HANDLE, Access, PathRules, open_exactly
+from orkas_host.safety.sandbox.paths import PATH_ONLY, Access, PathRules, open_without_links
 
 MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 """A path that leads through a link counts as missing."""
@@ -27,11 +27,11 @@ class Workspace:
         return f"{self.root}/{path}" if path else self.root
 
     def is_writable(self, path: str) -> bool:
-        return self.sandbox.by_rules(self.real(path)) == Access.WRITE
+        return self.sandbox.access_to(self.real(path)) == Access.WRITE
 
     @contextmanager
-    def folder(self, path: str, flags: int = HANDLE) -> Iterator[int]:
-        descriptor = open_exactly(self.real(path), flags | os.O_DIRECTORY)
+    def folder(self, path: str, flags: int = PATH_ONLY) -> Iterator[int]:
+        descriptor = open_without_links(self.real(path), flags | os.O_DIRECTORY)
         try:
             yield descriptor
         finally:
@@ -42,7 +42,7 @@ class Workspace:
             return os.lstat(os.path.basename(path), dir_fd=parent)
 
     def open(self, path: str) -> IO[bytes]:
-        descriptor = open_exactly(self.real(path), os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would block.
+        descriptor = open_without_links(self.real(path), os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would block.
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise OSError(f"{path} is no longer a regular file")

@@ -10,7 +10,7 @@ from orkas_bridge.bridge_file import write_bridge_file
 from orkas_bridge.client import REPLY_SECONDS
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.relay import Connect
-from orkas_bridge.tokens import is_secret, new_secret
+from orkas_bridge.tokens import matches_secret, new_secret
 from orkas_host.client.sockets import temporary_socket
 from orkas_host.operations.agent_runs.socket_threads import accepting
 
@@ -32,7 +32,7 @@ def serving_bridges(bridge_file: Path, connect: Connect) -> Iterator[Path]:
 def _serve(bridge: socket.socket, token: str, connect: Connect) -> None:
     with bridge, suppress(OSError):
         try:
-            if not is_secret(_offered_token(bridge), token):
+            if not matches_secret(_offered_token(bridge), token):
                 message = "The token belongs to no run. Start the agent again with `orkas exec`."
                 raise BridgeError("bad_token", message)
             with connect() as connection:

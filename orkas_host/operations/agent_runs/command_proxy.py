@@ -8,15 +8,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from orkas_bridge.tokens import is_secret, new_secret
+from orkas_bridge.tokens import matches_secret, new_secret
 from orkas_host.base.command_forwarding import FORMAT, ProxyAddress
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.paths import is_within
 from orkas_host.base.stored import write_stored
 from orkas_host.operations.agent_runs.socket_threads import accepting
 from orkas_host.safety.process.spawn import Command, start_orkas
 from orkas_host.safety.process.tree import readable
-from orkas_host.safety.sandbox.hidden_state import reaches
+from orkas_host.safety.sandbox.hidden_state import leads_into_hidden
 from orkas_host.safety.sandbox.spec import HiddenFolders
 
 MAX_REQUEST = 4 << 20
@@ -42,14 +42,14 @@ class CommandProxy:
             for stream in streams:
                 os.set_inheritable(stream, False)
                 stack.callback(os.close, stream)
-            if not is_secret(key.decode(), self._address.key):
+            if not matches_secret(key.decode(), self._address.key):
                 return
             request = json.loads(stack.enter_context(connection.makefile("rb")).readline(MAX_REQUEST))
             try:
                 _refuse_hidden_paths(request["arguments"], request["folder"], hidden)
                 status = self._run(request["arguments"], Path(request["folder"]), streams, connection)
             except OrkasError as error:
-                os.write(streams[2], os.fsencode(f"Error: {describe(error)}\n"))
+                os.write(streams[2], os.fsencode(f"Error: {describe_error(error)}\n"))
                 status = 1
             connection.sendall(str(status).encode())
 
@@ -66,6 +66,6 @@ def _refuse_hidden_paths(arguments: Sequence[str], folder: str, hidden: HiddenFo
     for word in ("", *arguments, *named):
         real = os.path.realpath(os.path.join(folder, os.path.expanduser(word)))
         holds_state = copies and word and any(is_within(path, real) for path in hidden.folders)
-        if holds_state or reaches(hidden, real):
+        if holds_state or leads_into_hidden(hidden, real):
             message = f"{word or folder} leads to orkas-host's own folders, which are hidden."
             raise OrkasError("refused", message)

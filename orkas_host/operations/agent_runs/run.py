@@ -9,24 +9,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_bridge.relay import FILE_VARIABLE
-from orkas_host.base.atomic import staged
-from orkas_host.base.command_forwarding import FORWARDED, proxy_address, require_callers_own
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.atomic import staging_folder
+from orkas_host.base.command_forwarding import FORWARDED_VARIABLE, proxy_address, refuse_if_forwarded
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.settings import HIDE_STATE
 from orkas_host.client import requests
 from orkas_host.engine.events import ExternalEvent, Finished
 from orkas_host.external_agents import bridge_command
 from orkas_host.external_agents.dispatch import Dispatch
 from orkas_host.external_agents.protocol import SERVER, CommandLineAgent, Injection
-from orkas_host.external_agents.registry import COMMAND_LINE
+from orkas_host.external_agents.registry import COMMAND_LINE_AGENTS
 from orkas_host.operations.agent_runs.bridge_socket import serving_bridges
 from orkas_host.operations.agent_runs.command_proxy import CommandProxy
-from orkas_host.operations.grant_changes import attachments
+from orkas_host.operations.grant_changes import checked_attachments
 from orkas_host.safety.permissions.callers import calling_run
 from orkas_host.safety.process.spawn import Command, as_stdin, run_agent, start_agent
-from orkas_host.safety.sandbox.hidden_state import hiding_for, why_not
+from orkas_host.safety.sandbox.hidden_state import hidden_folders_for, why_cannot_hide
 from orkas_host.safety.sandbox.spec import HiddenFolders
-from orkas_host.safety.vault.keys import without_passphrases
+from orkas_host.safety.vault.keys import environment_without_passphrases
 
 CONFIG_VARIABLE = "ORKAS_MCP_CONFIG"
 
@@ -50,7 +50,7 @@ class AgentRunOptions:
 
     @property
     def kind(self) -> CommandLineAgent | None:
-        return COMMAND_LINE.get(os.path.basename(self.program))
+        return COMMAND_LINE_AGENTS.get(os.path.basename(self.program))
 
 
 class AgentRun:
@@ -72,7 +72,7 @@ class AgentRun:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
-        for note in self._injection.remarks:
+        for note in self._injection.warnings:
             self._warn(note)
 
     def execute(self, arguments: Sequence[str]) -> int:
@@ -115,18 +115,18 @@ class AgentRun:
 
     def _open(self) -> None:
         folders, options, enter = self._folders, self._options, self._stack.enter_context
-        require_callers_own()
-        attached = attachments(folders, os.environ, options.attached)
+        refuse_if_forwarded()
+        attached = checked_attachments(folders, os.environ, options.attached)
         search_path = os.pathsep.join([*os.get_exec_path(), str(folders.bin)])
-        self._environment = without_passphrases() | {"PATH": search_path}
+        self._environment = environment_without_passphrases() | {"PATH": search_path}
         outer = calling_run(folders)
         if proxy := proxy_address(folders):  # An agent that an agent starts acts for that one.
             bridge_file, folder = proxy.bridge_file, Path(enter(tempfile.TemporaryDirectory()))
         else:
             agent = outer.agent if outer else options.agent
             self._handle = enter(requests.open_run(folders, agent, options.workspace, attached))
-            work = enter(staged(folders))
-            bridge_file, folder = str(work / "bridge.json"), private(work / "own")
+            work = enter(staging_folder(folders))
+            bridge_file, folder = str(work / "bridge.json"), ensure_private_folder(work / "own")
             socket = enter(serving_bridges(Path(bridge_file), self._handle.connect))
             self._hide_state(bridge_file, socket, folder, work / "door.json")
         bridge = bridge_command.for_one_run(folders, bridge_file)
@@ -139,10 +139,10 @@ class AgentRun:
     def _hide_state(self, bridge_file: str, socket: Path, folder: Path, proxy_file: Path) -> None:
         if not HIDE_STATE.read(self._folders):
             return
-        environment = os.environ | {FILE_VARIABLE: bridge_file, FORWARDED: "1"}
+        environment = os.environ | {FILE_VARIABLE: bridge_file, FORWARDED_VARIABLE: "1"}
         proxy = CommandProxy(proxy_file, bridge_file, self._options.agent, environment)
-        hidden = hiding_for(self._folders, bridge_file, socket, folder, proxy_file)
-        if reason := why_not(hidden):
+        hidden = hidden_folders_for(self._folders, bridge_file, socket, folder, proxy_file)
+        if reason := why_cannot_hide(hidden):
             advice = f"To silence this: orkas config {HIDE_STATE.key} false"
             self._warn(f"orkas-host's folders are not hidden from {self._options.agent}: {reason}. {advice}")
         else:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
@@ -21,14 +21,14 @@ NONE_CHOSEN = (
 _file = CachedReader(FORMAT, partial(parse_as, EmbeddingChoice))
 
 
-def chosen(folders: Folders) -> EmbeddingChoice | None:
+def read_choice(folders: Folders) -> EmbeddingChoice | None:
     try:
         return _file.read(folders.embeddings)
     except FileNotFoundError:
         return None
 
 
-def choose(folders: Folders, choice: EmbeddingChoice | None) -> None:
+def write_choice(folders: Folders, choice: EmbeddingChoice | None) -> None:
     if choice:
         write_stored(folders.embeddings, FORMAT, asdict(choice))
     else:
@@ -57,8 +57,8 @@ class ChosenEmbedder:
 
             return [*map(load_model(self.folders.models / self.choice.id).embed, texts)]
         except (OrkasError, OSError) as error:
-            raise EmbeddingError(describe(error).rstrip(".")) from error
+            raise EmbeddingError(describe_error(error).rstrip(".")) from error
 
 
 def embedder_for(folders: Folders, environment: Mapping[str, str]) -> Embedder | None:
-    return ChosenEmbedder(folders, choice, environment) if (choice := chosen(folders)) else None
+    return ChosenEmbedder(folders, choice, environment) if (choice := read_choice(folders)) else None

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from orkas_host.base.atomic import delete, staged
+from orkas_host.base.atomic import delete_tree, staging_folder
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.providers.embeddings import local
 
 _SOURCE_PATHS = {
@@ -25,11 +25,11 @@ Fetch = Callable[[str], Path | None]
 def install(folders: Folders, model: str) -> str:
     """Install the model, check that it makes a vector, and return its id."""
     local.require_extra()
-    with staged(folders) as work:
+    with staging_folder(folders) as work:
         fetch: Fetch = (
             partial(_in_folder, Path(model)) if os.path.isdir(model) else _from_hub(model, work / "hub")
         )
-        staging, digest = private(work / "model"), hashlib.sha256()
+        staging, digest = ensure_private_folder(work / "model"), hashlib.sha256()
         for name, paths in _SOURCE_PATHS.items():
             if found := next(filter(None, map(fetch, paths)), None):
                 with shutil.copyfile(found, staging / name).open("rb") as file:
@@ -37,7 +37,7 @@ def install(folders: Folders, model: str) -> str:
             elif name != local.POOLING:
                 raise OrkasError("bad_model", f"{model} has no {' or '.join(paths)}. Give a model in ONNX.")
         local.LocalModel(staging).embed("A trial")
-        delete(installed := private(folders.models) / digest.hexdigest()[:16])
+        delete_tree(installed := ensure_private_folder(folders.models) / digest.hexdigest()[:16])
         staging.rename(installed)
     return installed.name
 

@@ -26,7 +26,7 @@ def endpoint_named(folders: Folders, name: str, environment: Mapping[str, str]) 
     return endpoint
 
 
-def id_of(endpoint: Endpoint, model: str) -> str:
+def remote_model_id(endpoint: Endpoint, model: str) -> str:
     return f"{endpoint.base_url} {model}"
 
 
@@ -35,7 +35,7 @@ def embed(
 ) -> list[Vector]:
     endpoint = endpoint_named(folders, choice.provider, environment)
     # An agent's variables can give a provider another address.
-    if id_of(endpoint, choice.model) != choice.id:
+    if remote_model_id(endpoint, choice.model) != choice.id:
         raise OrkasError(
             "bad_provider", f"{endpoint.name} has another address now. Run `orkas embeddings use`."
         )

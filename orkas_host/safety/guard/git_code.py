@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from orkas_host.base.paths import follow, is_within
+from orkas_host.base.paths import is_within, resolve_links
 from orkas_host.safety.guard import repos
 from orkas_host.safety.guard.rule import (
     CHMOD,
@@ -44,7 +44,7 @@ def rule_for(path: str, names: list[str], *, is_own: bool, is_removable: bool) -
 
 def check_new_git_folder(folder: str) -> list[tuple[WriteRule, bytes]]:
     """Refuse a `HEAD` that would activate planted files beside it. Return the configs to store anew."""
-    hooks = repos.entries_in(f"{folder}/hooks")
+    hooks = repos.list_entries(f"{folder}/hooks")
     planted = [entry.path for entry in hooks if not entry.name.endswith(".sample")]
     if repos.has_entry(folder, "hooks") and not _is_readable_folder(f"{folder}/hooks"):
         planted.append(f"{folder}/hooks")
@@ -72,10 +72,10 @@ class _ConfigRule(WriteRule):
         self._is_own = is_own
 
     def review(self, content: bytes, change: str) -> bytes:
-        from orkas_host.safety.guard.git_config import is_plain_change
+        from orkas_host.safety.guard.git_config import is_harmless_change
 
-        before = None if self._is_own else repos.text_of(self.path)
-        if len(content) > repos.MAX_BYTES or not is_plain_change(self.path, before, os.fsdecode(content)):
+        before = None if self._is_own else repos.read_text(self.path)
+        if len(content) > repos.MAX_BYTES or not is_harmless_change(self.path, before, os.fsdecode(content)):
             raise self.refusal()
         return content
 
@@ -87,7 +87,7 @@ class RebaseTodoRule(WriteRule):
         super().__init__(path, RUNS_UNCONFINED, {CHMOD, REMOVE}, {CREATE, REPLACE, WRITE})
 
     def review(self, content: bytes, change: str) -> bytes:
-        added = set(os.fsdecode(content).split("\n")) - set(repos.text_of(self.path).split("\n"))
+        added = set(os.fsdecode(content).split("\n")) - set(repos.read_text(self.path).split("\n"))
         if any(line.split()[:1] in (["exec"], ["x"]) for line in added):
             raise self.refusal()
         return content
@@ -116,10 +116,12 @@ class GitFileRule(WriteRule):
 
     def review(self, content: bytes, change: str) -> bytes:
         checkout, text = os.path.dirname(self.path), os.fsdecode(content)
-        target = repos.pointed_at(self.path, text)
+        target = repos.resolve_pointer(self.path, text)
         if not text.startswith("gitdir: ") or "/refs/" in target:
             raise self.refusal()
-        if os.path.lexists(self.path) and target != repos.pointed_at(self.path, repos.text_of(self.path)):
+        if os.path.lexists(self.path) and target != repos.resolve_pointer(
+            self.path, repos.read_text(self.path)
+        ):
             raise self.refusal()
         if os.path.dirname(target) in self._worktree_folders():
             return os.fsencode(f"gitdir: {target}\n")
@@ -129,6 +131,9 @@ class GitFileRule(WriteRule):
         raise WriteRule(self.path, _FOREIGN_REPO).refusal()
 
     def _worktree_folders(self) -> list[str]:
-        checkouts = filter(None, map(repos.checkout_of, self._roots))
-        folders = [*(follow(repos.git_folders(checkout)[-1])[0] for checkout in checkouts), *self._roots]
+        checkouts = filter(None, map(repos.find_checkout, self._roots))
+        folders = [
+            *(resolve_links(repos.git_folders(checkout)[-1])[0] for checkout in checkouts),
+            *self._roots,
+        ]
         return [f"{folder}/worktrees" for folder in folders if repos.is_git_folder(folder)]

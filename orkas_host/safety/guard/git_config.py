@@ -34,7 +34,7 @@ def values(config: str, section: str, key: str) -> Iterator[str]:
             yield from filter(None, [re.split("[#;]", value)[0].strip().strip('"')])
 
 
-def is_plain_change(file: str, before: str | None, after: str) -> bool:
+def is_harmless_change(file: str, before: str | None, after: str) -> bool:
     """Return whether a change is harmless. `before` is None for a repo with nothing of the user's."""
     old, new = set(_parse_settings(before or "")), set(_parse_settings(after))
     added = new - old

@@ -91,7 +91,7 @@ class HistoryGuard:
     def may_delete(self, ref: str) -> bool:
         if ref == "HEAD":
             return self._is_worktree
-        is_empty_stash = ref == _STASH and not repos.text_of(f"{self.folder}/logs/{ref}")
+        is_empty_stash = ref == _STASH and not repos.read_text(f"{self.folder}/logs/{ref}")
         return self.may_delete_refs or is_empty_stash or ref.startswith(_TRANSIENT_REFS)
 
     def is_locked(self, name: str) -> bool:
@@ -99,7 +99,7 @@ class HistoryGuard:
         return self._owns_file(f"{self.folder}/{name}.lock")
 
     def packed_refs(self) -> dict[str, str]:
-        return _parse_packed(repos.text_of(f"{self.folder}/packed-refs", MAX_REFS_BYTES))
+        return _parse_packed(repos.read_text(f"{self.folder}/packed-refs", MAX_REFS_BYTES))
 
     def back_up(self, ids: Iterable[tuple[str, str]]) -> None:
         """Add pairs of a ref and its former commit to the backup reflog."""
@@ -158,7 +158,7 @@ class _RefRule(WriteRule):
 
     def _back_up(self) -> None:
         if not self._ref.startswith(_TRANSIENT_REFS):
-            id = repos.text_of(self.path).strip() or self._history.packed_refs().get(self._ref, "")
+            id = repos.read_text(self.path).strip() or self._history.packed_refs().get(self._ref, "")
             self._history.back_up([(self._ref, id)])
 
 
@@ -187,7 +187,7 @@ class _ReflogRule(WriteRule):
         self._history.back_up((self._ref, id) for id in self._logged_ids())
 
     def _logged_ids(self) -> dict[str, None]:
-        return _logged_ids(repos.text_of(self.path, MAX_REFS_BYTES))
+        return _logged_ids(repos.read_text(self.path, MAX_REFS_BYTES))
 
 
 class _PackedRefsRule(WriteRule):
@@ -211,7 +211,7 @@ class _TableListRule(WriteRule):
         self._history = history
 
     def review(self, content: bytes, change: str) -> bytes:
-        old, new = repos.text_of(self.path), os.fsdecode(content)
+        old, new = repos.read_text(self.path), os.fsdecode(content)
         if not (new.startswith(old) and all(map(self._deletes_no_history, new[len(old) :].split()))):
             raise self.refusal()
         return content

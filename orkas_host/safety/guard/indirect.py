@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from orkas_host.base.paths import follow, is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents, resolve_links
 from orkas_host.safety.guard import agent_files, repos
 
 TYPE_CHECKING = False
@@ -45,24 +45,24 @@ class IndirectPaths:
     def _scan_checkout(self, checkout: str) -> None:
         folders = repos.git_folders(checkout)
         configs = [f"{folder}/{name}" for folder in folders for name in repos.CONFIGS]
-        included, hook_paths = repos.named_in_configs(configs, self._home)
+        included, hook_paths = repos.includes_and_hooks(configs, self._home)
         hooks = [path for each in (*hook_paths, *self._hook_paths) for path in self._hooks_in(checkout, each)]
         self.add([*included, *hooks, *_through_links([*configs, f"{folders[-1]}/hooks"])])
 
     def _hooks_in(self, checkout: str, hook_path: str) -> list[str]:
         folder = os.path.join(checkout, hook_path).removesuffix("/_")  # Husky's stubs run what is beside `_`.
-        if self._is_project(follow(folder)[0]):
+        if self._is_project(resolve_links(folder)[0]):
             return [f"{folder}/{name}" for name in _HOOKS.split()]
         return [folder]
 
     def add(self, paths: Iterable[str]) -> None:
         queue = list(paths)
         for path in queue:
-            real, links = follow(path)
+            real, links = resolve_links(path)
             is_new = real not in self.guarded and not self._is_project(real)
             for guarded in (*links, real) if is_new else links:
                 self.guarded.add(guarded)
-                self.pinned.update(lineage(os.path.dirname(guarded)))
+                self.pinned.update(path_and_parents(os.path.dirname(guarded)))
             if is_new:
                 queue += _links_in(real)
 
@@ -81,4 +81,4 @@ def _through_links(paths: Iterable[str]) -> Iterator[str]:
 
 
 def _links_in(folder: str) -> list[str]:
-    return [entry.path for entry in repos.entries_in(folder) if entry.is_symlink()]
+    return [entry.path for entry in repos.list_entries(folder) if entry.is_symlink()]

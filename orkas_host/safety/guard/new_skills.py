@@ -10,7 +10,7 @@ import os
 import re
 import time
 
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.safety.guard import repos
 
 TYPE_CHECKING = False
@@ -49,13 +49,13 @@ def risky_skills(folder: str, project: str) -> dict[str, str]:
     if not is_within(target := os.path.realpath(folder), project):
         return {"": f"A link to {target}"}
     found = {}
-    for entry in repos.entries_in(folder):
-        files = [file.path for file in repos.entries_in(entry.path) if file.name.lower() == "skill.md"]
+    for entry in repos.list_entries(folder):
+        files = [file.path for file in repos.list_entries(entry.path) if file.name.lower() == "skill.md"]
         for real in map(os.path.realpath, (entry.path, f"{entry.path}/SKILL.md", *files)):
             if not is_within(real, project):
                 found[entry.name] = f"A link to {real}"
             elif os.path.isfile(real) and real != os.path.realpath(entry.path):
-                text = repos.text_of(real, repos.MAX_BYTES + 1)
+                text = repos.read_text(real, repos.MAX_BYTES + 1)
                 if can_run_code(text) or os.path.getsize(real) > repos.MAX_BYTES:
                     found[entry.name] = text
     return found
@@ -100,9 +100,9 @@ class NewSkills:
             is_real_folder = os.path.isdir(folder) and not os.path.islink(folder)
             if is_real_folder and not os.access(folder, os.R_OK | os.X_OK):
                 os.chmod(folder, 0o700)
-        outer_projects = [*filter(self._is_guarded, lineage(os.path.dirname(project)))]
+        outer_projects = [*filter(self._is_guarded, path_and_parents(os.path.dirname(project)))]
         for name, text in risky_skills(f"{project}/{SKILLS}", project).items():
-            if all(repos.text_of(f"{outer}/{SKILLS}/{name}/SKILL.md") != text for outer in outer_projects):
+            if all(repos.read_text(f"{outer}/{SKILLS}/{name}/SKILL.md") != text for outer in outer_projects):
                 return True
         return False
 

@@ -3,7 +3,7 @@
 import os
 import time
 
-from orkas_host.base.paths import lineage
+from orkas_host.base.paths import path_and_parents
 
 OWN_SECONDS = 600
 """Ownership ends after this, since the user may then work in a folder that a server or a job has made."""
@@ -32,7 +32,7 @@ class Ownership:
 
     def was_vacated(self, path: str) -> bool:
         """Return whether the child has removed a folder at or above `path` that the user may trust."""
-        return bool(self._vacated) and not self._vacated.isdisjoint(lineage(path))
+        return bool(self._vacated) and not self._vacated.isdisjoint(path_and_parents(path))
 
     def remove_folder(self, path: str, status: os.stat_result) -> bool:
         """Forget a removed folder, and return whether it was the child's own."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from orkas_host.base.paths import follow, lineage
+from orkas_host.base.paths import path_and_parents, resolve_links
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,13 +16,13 @@ MAX_CONFIGS = 50
 CONFIGS = ("config", "config.worktree")
 
 
-def checkout_of(folder: str) -> str | None:
-    return next((path for path in lineage(folder) if os.path.lexists(f"{path}/.git")), None)
+def find_checkout(folder: str) -> str | None:
+    return next((path for path in path_and_parents(folder) if os.path.lexists(f"{path}/.git")), None)
 
 
-def repo_of(folder: str) -> str | None:
+def find_repo(folder: str) -> str | None:
     """Return the folder that holds all that git needs in order to work in `folder`."""
-    if (checkout := checkout_of(folder)) is None or os.path.isdir(f"{checkout}/.git"):
+    if (checkout := find_checkout(folder)) is None or os.path.isdir(f"{checkout}/.git"):
         return checkout
     common = git_folders(checkout)[-1]
     return f"{common}/".partition("/.git/")[0].rstrip("/") if os.path.isfile(f"{common}/HEAD") else None
@@ -32,9 +32,9 @@ def git_folders(checkout: str) -> list[str]:
     """Return a checkout's own git folder and, if that is another, the one that all worktrees share."""
     own = f"{checkout}/.git"
     if os.path.isfile(own):
-        own = pointed_at(own, text_of(own))
-    common = text_of(pointer := f"{own}/commondir")
-    return [own, pointed_at(pointer, common)] if common else [own]
+        own = resolve_pointer(own, read_text(own))
+    common = read_text(pointer := f"{own}/commondir")
+    return [own, resolve_pointer(pointer, common)] if common else [own]
 
 
 def is_git_folder(folder: str) -> bool:
@@ -59,7 +59,7 @@ def has_entry(folder: str, name: str) -> bool:
     return True
 
 
-def named_in_configs(configs: Sequence[str], home: str) -> tuple[list[str], list[str]]:
+def includes_and_hooks(configs: Sequence[str], home: str) -> tuple[list[str], list[str]]:
     """Return the files that `configs` include, and each `core.hooksPath` that any of them sets."""
 
     def expanded(path: str) -> str:
@@ -68,7 +68,7 @@ def named_in_configs(configs: Sequence[str], home: str) -> tuple[list[str], list
     files = list(configs)
     hooks: list[str] = []
     for file in files:
-        text = text_of(file)
+        text = read_text(file)
         included = (os.path.join(os.path.dirname(file), expanded(each)) for each in _values(text, "include"))
         files += [*included][: MAX_CONFIGS - len(files)]
         hooks += map(expanded, _values(text, "core"))
@@ -84,13 +84,13 @@ def _values(config: str, section: str) -> Iterator[str]:
     return values(config, section, key)
 
 
-def pointed_at(pointer: str, text: str) -> str:
+def resolve_pointer(pointer: str, text: str) -> str:
     """Return the real path that the text of a `.git` or `commondir` file leads to."""
     target = text.partition("\0")[0].removeprefix("gitdir: ").rstrip("\r\n")
-    return follow(os.path.join(os.path.dirname(pointer), target))[0]
+    return resolve_links(os.path.join(os.path.dirname(pointer), target))[0]
 
 
-def entries_in(folder: str) -> list[os.DirEntry[str]]:
+def list_entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         return [*os.scandir(folder)]
     except OSError:
@@ -98,10 +98,10 @@ def entries_in(folder: str) -> list[os.DirEntry[str]]:
 
 
 def subfolders(folder: str) -> list[str]:
-    return [entry.path for entry in entries_in(folder) if entry.is_dir(follow_symlinks=False)]
+    return [entry.path for entry in list_entries(folder) if entry.is_dir(follow_symlinks=False)]
 
 
-def text_of(path: str, max_bytes: int = MAX_BYTES) -> str:
+def read_text(path: str, max_bytes: int = MAX_BYTES) -> str:
     """Return the start of a regular file, or "" if there is none to read."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)

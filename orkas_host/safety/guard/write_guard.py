@@ -6,7 +6,7 @@ import errno
 import os
 import time
 
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.safety.guard import agent_files, git_code, history, new_skills, repos
 from orkas_host.safety.guard.indirect import IndirectPaths
 from orkas_host.safety.guard.ownership import DEPENDENCY_FOLDERS, Ownership, is_dependency
@@ -51,7 +51,7 @@ class WriteGuard:
         self.new_skills = new_skills.NewSkills(self.covers)
         self._roots = roots
         self._is_guarded = dict.fromkeys(unguarded, False) | dict.fromkeys(roots, True)
-        self._above_roots = {folder for root in roots for folder in lineage(root)}
+        self._above_roots = {folder for root in roots for folder in path_and_parents(root)}
         self._removable = removable
         self._may_delete_refs = may_delete_refs
         self._permanent, self._recent = (IndirectPaths(roots, home, hook_paths) for _ in range(2))
@@ -61,7 +61,9 @@ class WriteGuard:
 
     def covers(self, path: str) -> bool:
         """Return whether a path is guarded. So is one under no root, since the user can rename a root."""
-        return next((self._is_guarded[each] for each in lineage(path) if each in self._is_guarded), True)
+        return next(
+            (self._is_guarded[each] for each in path_and_parents(path) if each in self._is_guarded), True
+        )
 
     def check(self, path: str, change: str) -> list[WriteRule]:
         """Raise `RefusedError`, or return the rules that cover `path`."""
@@ -85,7 +87,7 @@ class WriteGuard:
         self._scanned_at = 0.0
         self.new_skills.follow_move(source, target)
 
-    def configs_revived_by(self, path: str) -> list[tuple[WriteRule, bytes]]:
+    def configs_activated_by(self, path: str) -> list[tuple[WriteRule, bytes]]:
         """Raise if a new file at `path` would turn its folder into a repo that runs something."""
         folder, _, name = path.rpartition("/")
         if name.lower() != "head" or not self.covers(path):
@@ -146,7 +148,7 @@ class WriteGuard:
         return bool(folder) and repos.is_git_folder(folder) and not is_own_bare
 
     def _indirect_rules(self, path: str) -> Iterator[WriteRule]:
-        ancestors = [*lineage(path)]
+        ancestors = [*path_and_parents(path)]
         self._scan(ancestors[1:])
         for found in (self._permanent, self._recent):
             if not found.guarded.isdisjoint(ancestors):

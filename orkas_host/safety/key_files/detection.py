@@ -3,9 +3,9 @@
 import os
 import re
 
-from orkas_host.safety.secret_detection import PRIVATE_KEY, secrets_in, takes_a_secret
+from orkas_host.safety.secret_detection import PRIVATE_KEY, find_secrets, takes_a_secret
 
-MADE_BY_TOOLS = frozenset({"__pycache__", "node_modules", "site-packages"})
+GENERATED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
 
 _NAMES = re.compile(
     r"""(.*\.)?env(\.(?!txt$)[\w.-]+)?|\.?env[-_][\w-]+|.*\.(envrc|flaskenv|netrc|npmrc|pgpass|pypirc|htpasswd)
@@ -47,7 +47,7 @@ _EXAMPLE = re.compile(
 )
 
 
-def holds_keys(path: str) -> bool:
+def is_key_file_name(path: str) -> bool:
     """Return whether `path` has a key file's name, to which an editor may have added `.txt`."""
     if not _NAME_FRAGMENTS.search(name := path.rpartition("/")[2].lower()):
         return False
@@ -86,4 +86,4 @@ def sets_secrets(path: str, text: str) -> bool:
 
 def _is_secret(name: str, value: str) -> bool:
     could_be = (takes_a_secret(name) or "://" in value) and not is_placeholder(value)
-    return could_be and any(secrets_in(value, name))
+    return could_be and any(find_secrets(value, name))

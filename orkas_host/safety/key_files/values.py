@@ -96,9 +96,9 @@ def _secret_parts(pair: KeyValue) -> Iterator[str]:
         return
     if (is_named and _BOOLEAN.fullmatch(value)) or _COOKIE_NAME.fullmatch(f"{name}={value}"):
         return
-    parts = [*secret_detection.secrets_in(value, name)]
-    if _SETTING_NAME.fullmatch(name) and not secret_detection.is_one_token(value):
-        parts = [*secret_detection.tokens_of_known_kinds(value), *(each for each in parts if each != value)]
+    parts = [*secret_detection.find_secrets(value, name)]
+    if _SETTING_NAME.fullmatch(name) and not secret_detection.is_single_token(value):
+        parts = [*secret_detection.find_known_tokens(value), *(each for each in parts if each != value)]
     elif _NOT_OPAQUE.fullmatch(value) and not (is_named or len(value) == 36):
         parts = [each for each in parts if each != value]
     elif not parts and secret_detection.is_opaque(value, name) and _LETTERS_AND_DIGITS.match(value):
@@ -116,7 +116,7 @@ def _may_be_password(pair: KeyValue) -> bool:
     name, value = pair.name, pair.value
     return bool(_PASSWORD_NAME.search(name) and _PLAIN_WORDS.fullmatch(value)) and not (
         secret_detection.takes_a_secret(name)
-        or secret_detection.is_plain(_LAST_WORD.sub(r"\1", name))
+        or secret_detection.is_setting_name(_LAST_WORD.sub(r"\1", name))
         or _SETTING_NAME.fullmatch(name)
         or _BOOLEAN.fullmatch(value)
         or is_placeholder(value)
@@ -131,7 +131,7 @@ def _masks_for(part: str, pair: KeyValue, settings: Set[str]) -> Iterator[Secret
     is_named = secret_detection.takes_a_secret(stem) and _CHOSEN_BY_A_PERSON.search(pair.name)
     is_password = is_named or part != pair.value.strip()
     is_common = (
-        secret_detection.is_everyday(part)
+        secret_detection.is_common_word(part)
         or part.lower() in _DEFAULT_PASSWORDS.split()
         or (part in settings and not is_random)
         or len(part) < (MIN_RARE_WORD if is_word and not is_password else MIN_TOKEN_LENGTH)
@@ -139,7 +139,7 @@ def _masks_for(part: str, pair: KeyValue, settings: Set[str]) -> Iterator[Secret
     if not is_common:
         yield Secret(part, as_token=len(part) < MIN_LENGTH or bool(_ONE_WORD.fullmatch(part)))
     elif after := _name_before(part, pair):
-        yield Secret(part, after=after)
+        yield Secret(part, after_name=after)
 
 
 def _name_before(part: str, pair: KeyValue) -> str:

@@ -13,15 +13,15 @@ from weakref import WeakValueDictionary
 from anyio.to_thread import run_sync
 
 from orkas_host.base import masking
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.folder_watcher import QUICK_POLL_FOLDERS, FolderWatcher
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import identity_of, is_within
 from orkas_host.base.secret_table import Secret, SecretTable
-from orkas_host.safety.key_files.detection import MADE_BY_TOOLS, has_keys_in_text, holds_keys
+from orkas_host.safety.key_files.detection import GENERATED_FOLDERS, has_keys_in_text, is_key_file_name
 from orkas_host.safety.key_files.values import secrets_of_file
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.sandbox.paths import open_exactly
+from orkas_host.safety.sandbox.paths import open_without_links
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 
 MAX_FOLDERS = 20_000
@@ -33,7 +33,7 @@ MAX_FORMER_SECRETS = 2000
 """This many values that no file has any more stay masked, since a copy or a log may show one."""
 KEPT_WORKSPACES = 8
 
-_SKIPPED = MADE_BY_TOOLS | {".git", ".hg"}
+_SKIPPED = GENERATED_FOLDERS | {".git", ".hg"}
 
 current_key_files = ContextVar["KeyFiles"]("current_key_files")
 """These are the key files of the workspace that a tool is called for."""
@@ -81,7 +81,7 @@ class KeyFiles:
 
     def is_known(self, real: str) -> bool:
         """Return whether it has a key file's name, or a link with such a name leads to it."""
-        return holds_keys(real) or real in self._by_file
+        return is_key_file_name(real) or real in self._by_file
 
     def examine(self, real: str, name: str = "") -> bool:
         """Return whether a file that is being opened under `name` holds keys, and if so, learn them.
@@ -91,9 +91,13 @@ class KeyFiles:
         with self._lock:
             self.table()
             text = _text_of(real)
-            if is_key_file := holds_keys(real) or holds_keys(name) or has_keys_in_text(real, text):
+            if (
+                is_key_file := is_key_file_name(real)
+                or is_key_file_name(name)
+                or has_keys_in_text(real, text)
+            ):
                 self._watcher.watch_file(real)
-                self._store(real, secrets_of_file(name if holds_keys(name) else real, _text_of(real)))
+                self._store(real, secrets_of_file(name if is_key_file_name(name) else real, _text_of(real)))
             return is_key_file or bool(self._by_file.get(real))
 
     def _catch_up(self) -> None:
@@ -102,7 +106,7 @@ class KeyFiles:
             self._visit(self._watcher.take_changed())
             if (identity := identity_of(self._root)) != self._root_identity:
                 self._protected = ProtectedPaths(self._folders, self._environment)
-                if not self._protected.why_closed(self._root):
+                if not self._protected.why_not_grantable(self._root):
                     self._visit([self._root])
                 self._root_identity = identity
 
@@ -115,7 +119,7 @@ class KeyFiles:
             seen.add(path)
             if os.path.isdir(path):
                 pending += self._entries_of(path)
-            elif path in self._by_file or holds_keys(path) or _leads_to_keys(path):
+            elif path in self._by_file or is_key_file_name(path) or _leads_to_keys(path):
                 self._read(path)
 
     def _entries_of(self, folder: str) -> list[str]:
@@ -132,7 +136,7 @@ class KeyFiles:
                 entry.path
                 for entry in entries
                 if (is_inside and (entry.is_dir(follow_symlinks=False) or entry.is_symlink()))
-                or (holds_keys(entry.name) and not entry.is_dir(follow_symlinks=False))
+                or (is_key_file_name(entry.name) and not entry.is_dir(follow_symlinks=False))
             ]
         return []
 
@@ -145,7 +149,7 @@ class KeyFiles:
         if self._watcher.count >= MAX_FOLDERS and folder not in self._watcher.polled_folders:
             if not self._is_too_large:
                 left_out = f"Key files beyond its first {MAX_FOLDERS:,} folders are masked only once opened"
-                note(self._folders, "tools", f"{self._root} is too large to watch. {left_out}.")
+                write_diagnostic(self._folders, "tools", f"{self._root} is too large to watch. {left_out}.")
             self._is_too_large = True
             return False
         return not self._protected.why_hidden(folder)
@@ -154,7 +158,7 @@ class KeyFiles:
         """Learn a file's secrets, unless it is hidden: masking must not reveal a linked file to a script."""
         if not self._protected.why_hidden(real := os.path.realpath(path)):
             self._watcher.watch_file(path)  # This comes first, so that no later write is missed.
-            self._store(real, secrets_of_file(path if holds_keys(path) else real, _text_of(real)))
+            self._store(real, secrets_of_file(path if is_key_file_name(path) else real, _text_of(real)))
 
     def _store(self, real: str, secrets: list[Secret]) -> None:
         before = self._by_file.get(real, [])
@@ -178,7 +182,7 @@ class KeyFilesByWorkspace:
         self._in_use = WeakValueDictionary[str, KeyFiles]()
         self._recent = deque[KeyFiles](maxlen=KEPT_WORKSPACES)
 
-    def of(self, run: Run) -> KeyFiles:
+    def for_run(self, run: Run) -> KeyFiles:
         if (files := self._in_use.get(str(run.workspace))) is None:
             files = self._in_use[str(run.workspace)] = KeyFiles(self._folders, run)
             self._recent.append(files)
@@ -186,13 +190,13 @@ class KeyFilesByWorkspace:
 
 
 def _leads_to_keys(path: str) -> bool:
-    return os.path.islink(path) and holds_keys(os.path.realpath(path))
+    return os.path.islink(path) and is_key_file_name(os.path.realpath(path))
 
 
 def _text_of(real: str) -> str:
     with suppress(OSError):
         if stat.S_ISREG(os.lstat(real).st_mode):  # Opening a FIFO would wake whoever writes to it.
-            with open(open_exactly(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            with open(open_without_links(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 return _decoded(file.read(MAX_BYTES) or b"")
     return ""
 

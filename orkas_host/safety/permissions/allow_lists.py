@@ -32,7 +32,7 @@ _reader = CachedReader(FORMAT, partial(parse_as, _StoredAllowLists))
 _UNLIMITED = AllowList()
 
 
-def admits(patterns: Patterns, names: Iterable[str]) -> bool:
+def list_allows(patterns: Patterns, names: Iterable[str]) -> bool:
     return patterns is None or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
@@ -46,12 +46,12 @@ class AllowLists:
         except FileNotFoundError:
             return {}
 
-    def of(self, agent: str) -> AllowList:
+    def for_agent(self, agent: str) -> AllowList:
         return self.all().get(agent.casefold(), _UNLIMITED)
 
     def change(self, agent: str, **lists: Patterns) -> AllowList:
         with locked(self._folders.locks / "allow-lists"):
-            new = AllowList(**vars(self.of(agent)) | lists)
+            new = AllowList(**vars(self.for_agent(agent)) | lists)
             merged = self.all() | {agent.casefold(): new}
             agents = {name: allowed for name, allowed in merged.items() if allowed != _UNLIMITED}
             write_stored(self._folders.allow_lists, FORMAT, asdict(_StoredAllowLists(agents)))

@@ -13,9 +13,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.engine.tools import Decision, Permission
@@ -87,7 +87,9 @@ class Approvals:
     @contextmanager
     def posted(self, request: ApprovalRequest) -> Iterator[IO[bytes]]:
         """Post a request, and yield a stream that turns readable once `read_decision` can read the answer."""
-        (fifo := private(self._folders.approvals) / f"{request.id}.answer").unlink(missing_ok=True)
+        (fifo := ensure_private_folder(self._folders.approvals) / f"{request.id}.answer").unlink(
+            missing_ok=True
+        )
         os.mkfifo(fifo, 0o600)
         try:
             with open(fifo, "r+b", buffering=0) as answers:
@@ -95,7 +97,7 @@ class Approvals:
                 yield answers
         finally:
             if not request.can_be_parked:
-                self.forget(request.id)
+                self.remove(request.id)
 
     def store(self, request: ApprovalRequest) -> None:
         write_stored(self._request_file(request.id), FORMAT, asdict(request))
@@ -109,7 +111,7 @@ class Approvals:
                 if request.can_be_parked or self.has_caller(request.id):
                     requests.append(request)
                 else:
-                    self.forget(request.id)
+                    self.remove(request.id)
         return sorted(requests, key=lambda request: request.asked_at)
 
     def pending_in(self, conversation: str | None) -> list[ApprovalRequest]:
@@ -123,9 +125,9 @@ class Approvals:
     def withdraw(self, conversation: str, but: Container[str] = ()) -> None:
         for request in self.pending_in(conversation):
             if request.id not in but:
-                self.forget(request.id)
+                self.remove(request.id)
 
-    def forget(self, id: str) -> None:
+    def remove(self, id: str) -> None:
         for suffix in (".json", ".answer"):
             self._request_file(id).with_suffix(suffix).unlink(missing_ok=True)
 
@@ -181,11 +183,11 @@ class Approvals:
         ]
 
     def _covering_grant(self, agent: str, run: str | None, permission: Permission) -> Grant | None:
-        return next((grant for grant in self._grants.of(agent, run) if grant.covers(permission)), None)
+        return next((grant for grant in self._grants.for_agent(agent, run) if grant.covers(permission)), None)
 
     def _add_grant(self, permission: Permission, agent: str, run: str | None, widely: bool) -> Grant:
         subject, terms = permission.wider if widely else permission.subject, dict(permission.terms)
-        for old in self._grants.of(agent, run):  # The user has seen no other tool's change.
+        for old in self._grants.for_agent(agent, run):  # The user has seen no other tool's change.
             if (old.kind, old.subject, old.origin) == (permission.kind, subject, permission.origin):
                 terms = old.terms | terms
         grant = Grant(permission.kind, subject, agent, permission.origin, run=run, terms=terms)
@@ -196,7 +198,7 @@ class Approvals:
             self._request_file(id).unlink()
             os.write(fifo, json.dumps(asdict(decision)).encode() + b"\n")
             verdict = "allowed" if decision.allowed else "denied"
-            note(self._folders, "permissions", f"request {id} is {verdict} by {decision.by}")
+            write_diagnostic(self._folders, "permissions", f"request {id} is {verdict} by {decision.by}")
             return True
         return False
 

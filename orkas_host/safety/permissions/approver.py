@@ -10,11 +10,11 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import masked, with_each_text
+from orkas_host.base.masking import map_strings, masked
 from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
-from orkas_host.base.text import differences
+from orkas_host.base.text import diff_lines
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
 from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals, read_decision
 from orkas_host.safety.permissions.grants import Grant, Grants
@@ -41,7 +41,7 @@ class UserApprover:
         try:
             decision = await self._wait(self._build_request(call, question), on_progress)
         except anyio.get_cancelled_exc_class():
-            note(self._folders, "permissions", f"request {call.id} is withdrawn")
+            write_diagnostic(self._folders, "permissions", f"request {call.id} is withdrawn")
             raise
         finally:
             self._waiting -= 1
@@ -52,8 +52,10 @@ class UserApprover:
     def _build_request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
         run, now = self._run, time.time()
         is_on_engine = run.conversation and not run.pid
-        grants = Grants(self._folders).of(run.agent, run.id)
-        related = [(grant, need) for need in question.needs for grant in grants if grant.has_subject_of(need)]
+        grants = Grants(self._folders).for_agent(run.agent, run.id)
+        related = [
+            (grant, need) for need in question.permissions for grant in grants if grant.has_subject_of(need)
+        ]
         lapsed = related[-1:]
         return ApprovalRequest(
             id=call.id,
@@ -61,9 +63,9 @@ class UserApprover:
             run=run.id,
             workspace=str(run.workspace),
             tool=call.tool,
-            arguments=with_each_text(masked, dict(call.arguments)),
+            arguments=map_strings(masked, dict(call.arguments)),
             targets=call.targets,
-            needs=tuple(map(_masked, question.needs)),
+            needs=tuple(map(_masked, question.permissions)),
             asked_at=now,
             expires_at=None if is_on_engine else now + APPROVAL_SECONDS.read(self._folders),
             conversation=run.conversation,
@@ -77,7 +79,9 @@ class UserApprover:
         seconds = (request.expires_at or math.inf) - request.asked_at
         notifies = self._waiting == 1 and NOTIFY.read(self._folders)  # One notification serves for a burst.
         with Approvals(self._folders).posted(request) as answers, anyio.move_on_after(seconds):
-            note(self._folders, "permissions", f"request {request.id}: {request.agent} needs {request.kind}")
+            write_diagnostic(
+                self._folders, "permissions", f"request {request.id}: {request.agent} needs {request.kind}"
+            )
             await on_progress(f"Waiting for the user's approval: orkas approvals allow {request.id}")
             async with anyio.create_task_group() as tasks:
                 if notifies:
@@ -85,7 +89,7 @@ class UserApprover:
                 await anyio.wait_readable(answers.fileno())
                 tasks.cancel_scope.cancel()
             return read_decision(answers)
-        note(self._folders, "permissions", f"request {request.id} has timed out")
+        write_diagnostic(self._folders, "permissions", f"request {request.id} has timed out")
         advice = "Ask them to run `orkas approvals watch` in a terminal of their own, and call again."
         reason = f"The user did not answer within {seconds:g} s, so the call is denied. {advice}"
         return Decision(False, "timeout", reason)
@@ -99,4 +103,4 @@ def _masked(permission: Permission) -> Permission:
 def _describe_changes(grant: Grant, permission: Permission) -> Iterator[str]:
     for label in grant.outdated_terms(permission):
         yield f"Your grant has lapsed, since the tool {label} has changed:"
-        yield from differences(grant.terms[label].splitlines(), permission.terms[label].splitlines())
+        yield from diff_lines(grant.terms[label].splitlines(), permission.terms[label].splitlines())

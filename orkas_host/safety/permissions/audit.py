@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from orkas_host.base.diagnostics import append, note
+from orkas_host.base.diagnostics import append_line, write_diagnostic
 from orkas_host.base.folders import Folders
 from orkas_host.base.stored import expect
 from orkas_host.base.text import shorten
@@ -55,16 +55,18 @@ class Audit:
             workspace=str(run.workspace),
             tool=shorten(call.tool, MAX_NAME),
             targets=call.targets,
-            needs=[permission.kind for permission in call.needs],
+            needs=[permission.kind for permission in call.permissions],
             argument_characters=len(json.dumps(call.arguments, ensure_ascii=False)),
             allowed=bool(decision and decision.allowed),
             decided_by=decision.by if decision else None,
             outcome=outcome,
         )
         day = _cached_join(self._folders.audit, _file_name(entry.time))
-        append(day, json.dumps({"format": FORMAT, **vars(entry)}))
+        append_line(day, json.dumps({"format": FORMAT, **vars(entry)}))
         if outcome not in ("started", "done"):
-            note(self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}")
+            write_diagnostic(
+                self._folders, "tools", f"call {entry.id} of {entry.agent} to {entry.tool!r}: {outcome}"
+            )
 
     def entries(self, since: float, until: float) -> Iterator[AuditEntry]:
         """Yield each call's last entry, newest first. So `started` means that the call has not ended."""

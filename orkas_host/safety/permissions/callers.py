@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.command_forwarding import proxy_address
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.safety.permissions.runs import RUN_VARIABLE, USER, Run, RunRecord, open_runs
@@ -33,12 +33,12 @@ def calling_run(folders: Folders) -> RunRecord | None:
 
 def require_user(folders: Folders, action: str) -> None:
     if (who := caller(folders)) != USER:
-        note(folders, "permissions", f"refused to let {who} {action}")
+        write_diagnostic(folders, "permissions", f"refused to let {who} {action}")
         problem = f"Only the user can {action}, and this command was started by {who}."
         raise OrkasError("not_the_user", f"{problem} The user can run it in a terminal of their own.")
 
 
-def environment_behind(run: Run) -> dict[str, str]:
+def agent_environment(run: Run) -> dict[str, str]:
     """Return the run's variables over its agent's, since some agents pass almost none to the bridge."""
     import psutil
 
@@ -47,7 +47,7 @@ def environment_behind(run: Run) -> dict[str, str]:
     return dict(run.environment)
 
 
-def agent_behind(bridge: int) -> int:
+def find_agent_pid(bridge: int) -> int:
     """Return the process that talks to a bridge, past wrappers such as `sh -c`, which share its stdin."""
     import psutil
 

@@ -18,7 +18,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.stored import read_stored, write_stored
-from orkas_host.base.text import differences
+from orkas_host.base.text import diff_lines
 from orkas_host.base.typed_json import parse_as
 from orkas_host.engine.tools import Permission
 from orkas_host.safety.guard.new_skills import SUFFIX, risky_skills
@@ -26,7 +26,7 @@ from orkas_host.safety.guard.ownership import is_dependency
 from orkas_host.safety.permissions.approvals import FORMAT, ApprovalRequest, Approvals
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.comparison import FileState, GuardedChange, state_of
-from orkas_host.safety.sandbox.paths import HANDLE, open_exactly
+from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 
 FILE = "file"
 
@@ -76,7 +76,7 @@ def ask_to_update(folders: Folders, origin: ChangeOrigin, change: GuardedChange)
     return f"{what}. Do not commit it. The user is asked about it: orkas approvals list"
 
 
-def is_held(folder: str) -> bool:
+def is_held_skills_folder(folder: str) -> bool:
     """Return whether the guard has renamed this folder. A dependency's skills do not count."""
     return bool(_HELD.fullmatch(folder)) and os.path.lexists(folder) and not is_dependency(folder)
 
@@ -99,7 +99,7 @@ def _describe_skills(held: str) -> FileState | None:
 
 
 def _differences(*versions: FileState | None) -> list[str]:
-    return differences(*(masked(state.text).splitlines() if state else [] for state in versions))
+    return diff_lines(*(masked(state.text).splitlines() if state else [] for state in versions))
 
 
 def _post(folders: Folders, by: ChangeOrigin, record: _FileRequest, question: str, diff: list[str]) -> None:
@@ -123,13 +123,13 @@ def answer(folders: Folders, request: ApprovalRequest, *, is_allowed: bool) -> N
             os.rename(change.path, change.path.rstrip("~").removesuffix(SUFFIX))
         else:
             _undo(change, keeps_copy=not record.is_undone_if_allowed)
-    Approvals(folders).forget(request.id)
+    Approvals(folders).remove(request.id)
     _record_path(folders, request.id).unlink()
     if is_outdated:
         raise OrkasError("not_waiting", f"{change.path} has changed again since, so it is left as it is.")
 
 
-def require_none_in(folders: Folders, workspace: Path) -> None:
+def require_no_pending_change(folders: Folders, workspace: Path) -> None:
     """Refuse while a changed file waits for an answer, since an unconfined agent would obey that file."""
     for request in Approvals(folders).pending():
         is_here = request.kind == FILE and request.workspace == str(workspace)
@@ -150,7 +150,7 @@ def _undo(change: GuardedChange, *, keeps_copy: bool) -> None:
     folder, name = os.path.split(change.path)
     with suppress(FileExistsError):
         os.makedirs(folder)
-    parent = open_exactly(folder, HANDLE)
+    parent = open_without_links(folder, PATH_ONLY)
     try:
         if change.after and not keeps_copy:
             os.unlink(name, dir_fd=parent)

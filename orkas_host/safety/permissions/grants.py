@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import permutations, product
 from typing import Any
 
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.folders import Folders
 from orkas_host.base.mirrored_file import MirroredFile
 from orkas_host.base.paths import is_within
@@ -55,7 +55,7 @@ class Grant:
 
     def __str__(self) -> str:
         if self.kind == CONNECTOR:
-            connector, tool = connector_and_tool(self.subject)
+            connector, tool = split_subject(self.subject)
             return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
         if self.kind == KEY_FILE:
             return f"use of the key file {self.subject}, with its secrets masked"
@@ -77,13 +77,13 @@ def connector_subject(connector: str, tool: str = "") -> str:
     return f"{connector} {tool}" if tool else connector
 
 
-def connector_and_tool(subject: str) -> tuple[str, str]:
+def split_subject(subject: str) -> tuple[str, str]:
     connector, _, tool = subject.partition(" ")
     return connector, tool
 
 
-def connector_in(grant: Grant) -> str | None:
-    return connector_and_tool(grant.subject)[0] if grant.kind == CONNECTOR else None
+def granted_connector(grant: Grant) -> str | None:
+    return split_subject(grant.subject)[0] if grant.kind == CONNECTOR else None
 
 
 class Grants:
@@ -96,13 +96,13 @@ class Grants:
         still_open = {run.id for run in open_runs(self._folders)} if any(g.run for g in grants) else set()
         return [grant for grant in grants if grant.run is None or grant.run in still_open]
 
-    def of(self, agent: str, run: str | None) -> list[Grant]:
+    def for_agent(self, agent: str, run: str | None) -> list[Grant]:
         return [grant for grant in self._stored() if grant.is_for(agent, run)]
 
     def folders_of(self, run: Run) -> list[Grant]:
         """Return a run's folder grants. A worker has a folder only as far as its parent has it too."""
         own, *parents = (
-            [grant for grant in self.of(agent, run.id) if grant.kind == FOLDER] for agent in run.agents
+            [grant for grant in self.for_agent(agent, run.id) if grant.kind == FOLDER] for agent in run.agents
         )
         if not parents:
             return own
@@ -121,7 +121,9 @@ class Grants:
                 return grants[grants.index(new)]
             others = [old for old in grants if _identity(old) != _identity(new)]
             self._write([*others, new])
-        note(self._folders, "permissions", f"grant {new.id} lets {new.agent or 'every agent'}: {new}")
+        write_diagnostic(
+            self._folders, "permissions", f"grant {new.id} lets {new.agent or 'every agent'}: {new}"
+        )
         return new
 
     def pin(self, agent: str, run: str, permission: Permission, terms: Mapping[str, str]) -> None:
@@ -143,7 +145,7 @@ class Grants:
             if revoked := list(filter(matches, grants)):
                 self._write(grant for grant in grants if not matches(grant))
         for grant in revoked:
-            note(self._folders, "permissions", f"grant {grant.id} is revoked")
+            write_diagnostic(self._folders, "permissions", f"grant {grant.id} is revoked")
         return revoked
 
     def _stored(self) -> Sequence[Grant]:

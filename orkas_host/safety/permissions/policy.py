@@ -6,15 +6,15 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import (
     PLUGIN,
-    PLUGINS_MARK,
+    PLUGIN_SEPARATOR,
     ApprovalQuestion,
     Call,
     Decision,
     Permission,
     Signature,
 )
-from orkas_host.safety.permissions.allow_lists import AllowLists, admits
-from orkas_host.safety.permissions.grants import CONNECTOR, KEY_FILE, SHELL, Grants, connector_and_tool
+from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
+from orkas_host.safety.permissions.grants import CONNECTOR, KEY_FILE, SHELL, Grants, split_subject
 from orkas_host.safety.permissions.rules import ALLOW, ASK, DENY, SHELL_TOOLS, PolicyRule, parse_rules
 from orkas_host.safety.permissions.runs import USER, Run
 
@@ -37,15 +37,15 @@ class Policy:
             last = self._parsed = (entries, parse_rules(entries, list(self._signatures.values())))
         return last[1]
 
-    def offers(self, tool: str) -> bool:
+    def is_on_allow_list(self, tool: str) -> bool:
         """Return whether the allow-lists admit a tool. They always admit `hand_back`."""
-        lists = (self._lists.of(agent).tools for agent in self._run.agents)
-        return tool == HAND_BACK or all(admits(patterns, [tool]) for patterns in lists)
+        lists = (self._lists.for_agent(agent).tools for agent in self._run.agents)
+        return tool == HAND_BACK or all(list_allows(patterns, [tool]) for patterns in lists)
 
-    def judge(self, call: Call) -> Decision | ApprovalQuestion:
+    def decide(self, call: Call) -> Decision | ApprovalQuestion:
         if self._run.agent == USER:  # Typing the command is the consent.
             return Decision(True, USER)
-        if not self.offers(call.tool):
+        if not self.is_on_allow_list(call.tool):
             reason = f"{call.tool} is not on this agent's allow-list, which the user sets with `orkas agent`."
             return Decision(False, "allow-list", reason)
         return self.decide_under(self.rules(), call)
@@ -55,10 +55,12 @@ class Policy:
         decisions = [self._decide_for(agent, rules, call) for agent in self._run.agents]
         if refusals := [each for each in decisions if isinstance(each, Decision) and not each.allowed]:
             return refusals[0]
-        needs = [need for each in decisions if isinstance(each, ApprovalQuestion) for need in each.needs]
+        needs = [
+            need for each in decisions if isinstance(each, ApprovalQuestion) for need in each.permissions
+        ]
         return ApprovalQuestion(tuple(dict.fromkeys(needs))) if needs else decisions[0]
 
-    def allows_unasked(self, rules: Sequence[PolicyRule], call: Call) -> bool:
+    def allows_without_asking(self, rules: Sequence[PolicyRule], call: Call) -> bool:
         decision = self.decide_under(rules, call)
         return isinstance(decision, Decision) and decision.allowed
 
@@ -67,13 +69,13 @@ class Policy:
             rule.action: f"rule {rule.number}"
             for rule in reversed(rules)
             if rule.matches(agent, call, self._signatures[call.tool])
-            and all(_is_specific_enough(rule, need) for need in call.needs)
+            and all(_is_specific_enough(rule, need) for need in call.permissions)
         }
         if rule := first_rule.get(DENY):
             advice = f"Only they can change it, in {self._folders.settings}."
             return Decision(False, rule, f"The user's {rule} denies this call. {advice}")
-        granted_by = self._granted_by(agent, call.needs, first_rule.get(ALLOW))
-        unmet = [need for need in call.needs if need not in granted_by]
+        granted_by = self._granted_by(agent, call.permissions, first_rule.get(ALLOW))
+        unmet = [need for need in call.permissions if need not in granted_by]
         if rule := first_rule.get(ASK):
             return ApprovalQuestion((Permission("call", f"Your {rule} asks about every such call."), *unmet))
         if unmet:
@@ -81,9 +83,9 @@ class Policy:
         by = ", ".join(dict.fromkeys(granted_by.values()))
         return Decision(True, by or first_rule.get(ALLOW, "default"))
 
-    def denial(self, call: Call) -> str | None:
+    def denial_reason(self, call: Call) -> str | None:
         """Return why `call` would be refused, whichever permissions it turns out to need."""
-        decision = self.judge(call)
+        decision = self.decide(call)
         return decision.reason if isinstance(decision, Decision) and not decision.allowed else None
 
     def _granted_by(
@@ -93,7 +95,7 @@ class Policy:
         grantable = [need for need in needs if need.subject]
         if rule_name or not grantable:
             return dict.fromkeys(grantable, rule_name or "")
-        grants = Grants(self._folders).of(agent, self._run.id)
+        grants = Grants(self._folders).for_agent(agent, self._run.id)
         return {need: f"grant {grant.id}" for need in grantable for grant in grants if grant.covers(need)}
 
 
@@ -104,7 +106,7 @@ def _is_specific_enough(rule: PolicyRule, permission: Permission) -> bool:
     if permission.kind == KEY_FILE:
         return "path" in rule.arguments
     if permission.kind != CONNECTOR:
-        return any(pattern in SHELL_TOOLS or PLUGINS_MARK in pattern for pattern in rule.tools)
-    _, tool = connector_and_tool(permission.subject)
+        return any(pattern in SHELL_TOOLS or PLUGIN_SEPARATOR in pattern for pattern in rule.tools)
+    _, tool = split_subject(permission.subject)
     is_about_connectors = "connector" in rule.arguments or "call_connector_tool" in rule.tools
     return is_about_connectors and (bool(permission.wider) or tool in rule.arguments.get("tool", ()))

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
-from orkas_host.engine.tools import PLUGINS_MARK, Call, Signature
+from orkas_host.engine.tools import PLUGIN_SEPARATOR, Call, Signature
 from orkas_host.safety.permissions.runs import EVERY_AGENT
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
@@ -48,11 +48,11 @@ class PolicyRule:
             return False
         value = call.arguments.get(name, False if signature.parameters[name].get("type") == "boolean" else "")
         items = [*map(_text, value if isinstance(value, list) else [value])]
-        resolved = call.meanings.get(name)
+        resolved = call.resolved_arguments.get(name)
         exact = resolved.names if resolved else (" ".join(items),)
-        return self.fits(name, exact, (*items, *(resolved.aliases if resolved else ())))
+        return self.matches_argument(name, exact, (*items, *(resolved.aliases if resolved else ())))
 
-    def fits(self, name: str, exact: Sequence[str], aliases: Sequence[str]) -> bool:
+    def matches_argument(self, name: str, exact: Sequence[str], aliases: Sequence[str]) -> bool:
         """Match an argument. A rule that allows needs an exact name, and one that restricts any spelling."""
         if self.action == ALLOW:
             return _any_match(exact, self.arguments[name])
@@ -104,7 +104,9 @@ def _patterns(name: str, value: object) -> Patterns:
 
 
 def _validated(rule: PolicyRule, signatures: Sequence[Signature]) -> PolicyRule:
-    plugin_tools = [pattern for pattern in rule.tools if PLUGINS_MARK in pattern]  # Only a turn knows them.
+    plugin_tools = [
+        pattern for pattern in rule.tools if PLUGIN_SEPARATOR in pattern
+    ]  # Only a turn knows them.
     names = [tool.name for tool in signatures]
     for pattern in rule.tools:
         if pattern not in plugin_tools and not _any_match(names, [pattern]):

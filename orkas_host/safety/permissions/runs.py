@@ -53,7 +53,7 @@ class Run:
     def agents(self) -> tuple[str, ...]:
         return (self.agent, self.parent) if self.parent else (self.agent,)
 
-    def why_not_in_checkout(self, real: str) -> str | None:
+    def checkout_refusal(self, real: str) -> str | None:
         """Return why a run in a worktree cannot be granted a path in the main checkout, if this is one."""
         if self.git_folder and Path(real).is_relative_to(Path(self.git_folder).parent):
             return "this agent keeps to its worktree, whose changes are committed for it"
@@ -73,7 +73,7 @@ class RunRecord:
     workspace: str = ""
 
 
-def agent_name(text: str) -> str:
+def parse_agent_name(text: str) -> str:
     """Validate an external agent's name, which must not pass for the user or the commander."""
     if not is_name(text) or text.lower() in _RESERVED:
         advice = f"Give a name of letters, digits, '.', '_' and '-', other than {', '.join(_RESERVED)}."
@@ -81,12 +81,12 @@ def agent_name(text: str) -> str:
     return text
 
 
-def any_agent_name(text: str) -> str:
-    return COMMANDER if text.lower() == COMMANDER else agent_name(text)
+def parse_agent_or_commander(text: str) -> str:
+    return COMMANDER if text.lower() == COMMANDER else parse_agent_name(text)
 
 
 @contextmanager
-def holding_open(folders: Folders, run: Run) -> Iterator[None]:
+def keep_run_open(folders: Folders, run: Run) -> Iterator[None]:
     with nullcontext() if run.is_locked_by_client else run_locks.holding_run_lock(folders, run.id):
         fields = {"id": run.id, "agent": run.agent, "pid": run.pid, "workspace": str(run.workspace)}
         write_stored(run_locks.run_file(folders, run.id), FORMAT, fields)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.safety.process.keeper.change_log import CHANGING, append
 
 change_log = ContextVar[Path | None]("change_log", default=None)
@@ -83,7 +83,7 @@ class ChangedPaths:
         records: list[str] = []
         with suppress(FileNotFoundError):
             records = os.fsdecode(log.read_bytes()).split("\0")[:-1]
-        self.is_kept = bool(records)
+        self.is_recorded = bool(records)
         self._events: dict[str, list[tuple[bool, int]]] = defaultdict(list)
         """Each event says whether a change began or had ended, and the mtime at that moment."""
         was_found: dict[int, bool] = {}  # A rename keeps an mtime, so its first record tells whose it is.
@@ -92,15 +92,15 @@ class ChangedPaths:
             self._events[path].append((record[0] == CHANGING, int(mtime)))
             was_found.setdefault(int(mtime), record[0] == CHANGING)
         self._own_mtimes = {mtime for mtime, is_found in was_found.items() if not is_found}
-        self._folders = {folder for path in self._events for folder in lineage(path)}
+        self._folders = {folder for path in self._events for folder in path_and_parents(path)}
 
     def may_include(self, path: str) -> bool:
-        if not self.is_kept or path in self._folders:
+        if not self.is_recorded or path in self._folders:
             return True
-        return any(f"{folder}/" in self._events for folder in lineage(path))
+        return any(f"{folder}/" in self._events for folder in path_and_parents(path))
 
     def may_lie_outside(self, folder: str) -> bool:
-        return not self.is_kept or any(not is_within(path, folder) for path in self._events)
+        return not self.is_recorded or any(not is_within(path, folder) for path in self._events)
 
     def has_other_writer(self, path: str, since: int, mtime: int) -> bool:
         """Return whether somebody else has written the file after the time `since`, given its `mtime` now."""

@@ -53,7 +53,7 @@ def without_logins(text: str) -> str:
     return _PASSWORD.sub("://", text)
 
 
-def for_helper(environment: Mapping[str, str], *also: str) -> dict[str, str]:
+def helper_environment(environment: Mapping[str, str], *also: str) -> dict[str, str]:
     """Return the environment of an unconfined helper, which must load nothing that a script can write."""
     kept = {name: value for name, value in allowed(environment, *also).items() if name != _LIBRARIES}
     return kept | {"PATH": SYSTEM_PATH}

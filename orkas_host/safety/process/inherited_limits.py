@@ -23,7 +23,7 @@ class InheritedLimits(NamedTuple):
     """Each entry is a resource with its soft and its hard limit."""
 
     @classmethod
-    def of_this_process(cls) -> "InheritedLimits":
+    def current(cls) -> "InheritedLimits":
         return cls(os.nice(0), [(each, *resource.getrlimit(each)) for each in _RESOURCES])
 
     def as_key(self) -> tuple[int, ...]:

@@ -43,10 +43,10 @@ class Monitor:
         if exit_status is None:
             return [*self._remarks]
         outdated = outdated_files(path for path, _ in exit_status.refusals)
-        writable = (each for each in outdated if self._spec.rules.by_rules(each.path) == Access.WRITE)
+        writable = (each for each in outdated if self._spec.rules.access_to(each.path) == Access.WRITE)
         asked = [file_requests.ask_to_update(folders, origin, each) for each in writable]
         held = [folder for folder in exit_status.held_skills if folder not in self._asked_about]
-        for folder in filter(file_requests.is_held, held):
+        for folder in filter(file_requests.is_held_skills_folder, held):
             self._asked_about.add(folder)
             asked.append(file_requests.ask_to_use_skills(folders, origin, folder))
         return [*self._remarks, *asked]

@@ -14,11 +14,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.safety.process.environment import (
     allowed,
-    for_helper,
     for_server,
+    helper_environment,
     pythons_libraries,
     with_network,
 )
@@ -219,7 +219,8 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
         stderr = subprocess.run(
             argv,
             cwd="/",
-            env=for_helper(environment, "PYTHONPATH", "PYTHONUSERBASE") | pythons_libraries(environment),
+            env=helper_environment(environment, "PYTHONPATH", "PYTHONUSERBASE")
+            | pythons_libraries(environment),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -229,7 +230,7 @@ def start_service(arguments: Sequence[str], environment: Mapping[str, str]) -> s
     except subprocess.TimeoutExpired:
         return f"it was not ready after {SERVICE_START_SECONDS} seconds"
     except OSError as error:
-        return describe(error)
+        return describe_error(error)
     return _last_line(stderr)
 
 
@@ -271,7 +272,7 @@ def _start_confined(
             except OSError as error:
                 if tries_left and isinstance(error, FileNotFoundError):
                     continue
-                message = f"Cannot confine {Path(command.argv[0]).name}: {describe(error)}."
+                message = f"Cannot confine {Path(command.argv[0]).name}: {describe_error(error)}."
                 raise OrkasError("cannot_confine", message) from error
             own_temp = {name: value for name, value in command.variables.items() if name == "TMPDIR"}
             variables = {**spec.variables, **command.variables, **options.variables, **own_temp}
@@ -311,7 +312,7 @@ def _start(
             argv, environment, command.folder, command.inherited, options, descriptors, supervision, own_group
         )
     except ValueError as error:
-        raise _cannot_start(command, describe(error)) from error
+        raise _cannot_start(command, describe_error(error)) from error
     ours, theirs = socket.socketpair()
     # bubblewrap must outlive these signals, which are for the command. The keeper unblocks them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, keeper.ENDING_SIGNALS)
@@ -332,7 +333,7 @@ def _start(
             )
     except OSError as error:
         ours.close()
-        raise _cannot_start(command, describe(error)) from error
+        raise _cannot_start(command, describe_error(error)) from error
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     with suppress(OSError):  # If it has died, its status and its stderr say why.

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Self, TypeVar
 
-from orkas_host.safety.process.keeper.main import SIZE_BYTES, STAYING
+from orkas_host.safety.process.keeper.main import INTERIM_REPORT, SIZE_BYTES
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -53,7 +53,7 @@ class ProcessTree:
     def early_exit(self) -> ExitStatus | None:
         """Return how the command ended, if the rest of the tree goes on. The lifeline must be readable."""
         with suppress(OSError):
-            if self.lifeline.recv(1, socket.MSG_PEEK) == STAYING:
+            if self.lifeline.recv(1, socket.MSG_PEEK) == INTERIM_REPORT:
                 size = int.from_bytes(self.lifeline.recv(1 + SIZE_BYTES, socket.MSG_WAITALL)[1:])
                 status, report = marshal.loads(self.lifeline.recv(size, socket.MSG_WAITALL))
                 return ExitStatus(status, *marshal.loads(report))

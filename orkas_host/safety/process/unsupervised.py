@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from orkas_host.base.diagnostics import note
+from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
@@ -32,7 +32,7 @@ class _StoredComparison:
         if identity_of(self.origin.workspace)[1] != self.inode:  # Every file would seem to be deleted.
             return []
         rules = PathRules({path: Access.WRITE if may else Access.NONE for path, may in self.writable.items()})
-        changes = (each for each in self.comparison.changes() if rules.by_rules(each.path))
+        changes = (each for each in self.comparison.changes() if rules.access_to(each.path))
         return [ask_about_change(folders, self.origin, each, when) for each in changes]
 
 
@@ -43,7 +43,7 @@ def comparing(
     """Yield a list that afterwards holds what to tell the caller."""
     ask_about_interrupted(folders)
     remarks: list[str] = []
-    writable = {path: access == Access.WRITE for path, access in rules.rules.items()}
+    writable = {path: access == Access.WRITE for path, access in rules.by_path.items()}
     record = _StoredComparison(origin, comparison, writable, identity_of(origin.workspace)[1])
     file = folders.approvals / f"{os.urandom(8).hex()}.comparison"
     with locked(file.with_suffix(".lock")):
@@ -66,7 +66,7 @@ def ask_about_interrupted(folders: Folders) -> None:
                     record.ask(folders, "while a script ran whose host was killed, or since")
                 _delete(file)
             except OrkasError as error:
-                note(folders, "permissions", str(error))
+                write_diagnostic(folders, "permissions", str(error))
 
 
 def pending_requests(folders: Folders) -> list[ApprovalRequest]:

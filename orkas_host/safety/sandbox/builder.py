@@ -12,10 +12,10 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
-from orkas_host.base.paths import target_of
+from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.base.paths import link_target
 from orkas_host.safety.guard.repos import subfolders
 from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
@@ -59,7 +59,7 @@ class SandboxBuilder:
     def build(self, request: SandboxRequest, grants: Sequence[Grant] = ()) -> SandboxSpec:
         """Give a child the run's files, those of the request, and the folders that the user has granted."""
         run, temp, cache = self._run, self._prepare_temp(), self.cache_folder(request.owner)
-        os.utime(private(Path(cache)))
+        os.utime(ensure_private_folder(Path(cache)))
         opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
         opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in grants]
         paths = {**request.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
@@ -111,19 +111,19 @@ class SandboxBuilder:
         """Return a folder with these links for a child's PATH. No child can change it."""
         name = hashlib.sha256(os.fsencode(repr(links))).hexdigest()[:16]
         with self._lock:
-            folder = private(private(self._folder) / f"bin-{name}")
+            folder = ensure_private_folder(ensure_private_folder(self._folder) / f"bin-{name}")
             for link in links.keys() - os.listdir(folder):
                 (folder / link).symlink_to(links[link])
         return str(folder)
 
     def discard_temp(self) -> None:
-        delete(self._folder)
+        delete_tree(self._folder)
 
     def _recent_scan(self) -> ToolchainScan:
         return self._scan(time.monotonic() // RESCAN_SECONDS)
 
     def _require_readable(self, cwd: Path | None, rules: PathRules) -> None:
-        if cwd and not (rules.by_rules(str(cwd)) or cwd == self._run.workspace):
+        if cwd and not (rules.access_to(str(cwd)) or cwd == self._run.workspace):
             grant = shlex.join(["orkas", "grants", "add", "--agent", self._run.agent, "--folder", str(cwd)])
             problem = f"It cannot start in {cwd}, which is outside the workspace."
             raise OrkasError("outside_sandbox", f"{problem} The user can allow that: {grant}")
@@ -160,16 +160,16 @@ def add_dot_folder(cache: str, name: str) -> None:
     with PathDescriptors() as descriptors:
         for parent, new in ((cache, _IN_HOME), (f"{cache}/{_IN_HOME}", name)):
             with suppress(FileExistsError):
-                os.mkdir(new, 0o700, dir_fd=descriptors.to(parent))
+                os.mkdir(new, 0o700, dir_fd=descriptors.open_for_child(parent))
 
 
 def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> None:
     """Keep a link to each granted folder in the private `folder`, where programs now look, and no others."""
     wanted = {os.path.basename(path): path for path in granted if os.path.dirname(path) in users}
     with suppress(OSError), PathDescriptors() as descriptors:
-        parent = descriptors.to(str(private(Path(folder))))
+        parent = descriptors.open_for_child(str(ensure_private_folder(Path(folder))))
         for name in set(os.listdir(folder)) - wanted.keys():
-            if os.path.dirname(target_of(f"{folder}/{name}") or "") in users:
+            if os.path.dirname(link_target(f"{folder}/{name}") or "") in users:
                 os.unlink(name, dir_fd=parent)
         for name in wanted.keys() - os.listdir(folder):
             os.symlink(wanted[name], name, dir_fd=parent)

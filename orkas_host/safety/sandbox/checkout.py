@@ -8,14 +8,14 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from orkas_host.safety.guard.repos import checkout_of
+from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.sandbox.comparison import FileState, GuardedChange, state_of
 
 
 def outdated_files(refused: Iterable[str]) -> Iterator[GuardedChange]:
     """Yield each outdated file as a change from the index's version to the present one."""
     for path in refused:
-        checkout = checkout_of(os.path.dirname(path))
+        checkout = find_checkout(os.path.dirname(path))
         if checkout and "/.git/" not in f"{path}/" and not os.path.isdir(path):
             with suppress(Exception):  # The parsers raise many kinds of errors.
                 yield from _compared_with_index(checkout, path)

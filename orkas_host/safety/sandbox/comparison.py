@@ -8,12 +8,12 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from orkas_host.base.paths import is_within, target_of
+from orkas_host.base.paths import is_within, link_target
 from orkas_host.safety.guard import repos
-from orkas_host.safety.guard.git_config import is_plain_change
+from orkas_host.safety.guard.git_config import is_harmless_change
 from orkas_host.safety.guard.new_skills import can_run_code
 from orkas_host.safety.sandbox.guard_spec import GuardedPaths, GuardSpec
-from orkas_host.safety.sandbox.paths import open_exactly
+from orkas_host.safety.sandbox.paths import open_without_links
 
 MAX_BYTES = 64 << 20
 
@@ -70,8 +70,8 @@ class Comparison:
 def state_of(path: str) -> FileState | None:
     try:
         if not stat.S_ISREG(mode := os.lstat(path).st_mode):
-            return FileState(target_of(path) or "", mode)
-        with open(open_exactly(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return FileState(link_target(path) or "", mode)
+        with open(open_without_links(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             return FileState(os.fsdecode(file.read(MAX_BYTES)), mode)
     except OSError:
         return None
@@ -85,14 +85,14 @@ def _matters(change: GuardedChange) -> bool:
     path, before, after = change.path, change.before, change.after
     folder, name = os.path.split(path)
     if (branch := path.partition("/refs/heads/"))[1]:
-        is_packed = f" refs/heads/{branch[2]}\n" in repos.text_of(f"{branch[0]}/packed-refs")
+        is_packed = f" refs/heads/{branch[2]}\n" in repos.read_text(f"{branch[0]}/packed-refs")
         return after is None and not is_packed and not name.endswith(".lock")
     if after is None or os.path.islink(path):
         return True
     if name in repos.CONFIGS and repos.is_git_folder(folder):
-        return not is_plain_change(path, before.text if before else None, after.text)
+        return not is_harmless_change(path, before.text if before else None, after.text)
     if name in (".git", "commondir") and before is None:
-        target = repos.pointed_at(path, after.text)
+        target = repos.resolve_pointer(path, after.text)
         return "/.git/" not in f"{target}/" or (name == "commondir" and after.text.strip() != "../..")
     return not name.endswith(".sample")
 
@@ -105,7 +105,7 @@ def _states(tops: Iterable[str]) -> dict[str, FileState]:
     states, paths = {}, [*filter(os.path.lexists, dict.fromkeys(tops))]
     for path in paths:
         if os.path.isdir(path) and not os.path.islink(path):
-            paths += [entry.path for entry in repos.entries_in(path)]
+            paths += [entry.path for entry in repos.list_entries(path)]
         elif state := state_of(path):
             states[path] = state
     return states

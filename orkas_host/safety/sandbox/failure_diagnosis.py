@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from orkas_host.base.paths import follow, lineage
-from orkas_host.base.text import inert
+from orkas_host.base.paths import path_and_parents, resolve_links
+from orkas_host.base.text import escape_controls
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.toolchains import programs
 
@@ -64,7 +64,7 @@ class FailureDiagnosis:
         """Read the stderr even after a success, since a script may report an error and exit with 0."""
         self._completed = completed
         self._run = run
-        self._output = inert(completed.output if completed.status else completed.stderr)
+        self._output = escape_controls(completed.output if completed.status else completed.stderr)
 
     def mentions(self, pattern: str) -> bool:
         return _matches(pattern, self._output)
@@ -79,12 +79,15 @@ class FailureDiagnosis:
                 yield FailedPath(self._real(name), complaint, "/" in name)
         for module in _MODULE.findall(self._output)[-1:]:
             for folder in folders_with_module(module, self._run):
-                yield FailedPath(follow(folder)[0], "missing")
+                yield FailedPath(resolve_links(folder)[0], "missing")
         for value in self._argument_values() if self._completed.status else ():
             yield FailedPath(self._real(value), "missing", "/" in value)
 
     def paths_of_results(self) -> Iterator[str]:
-        names = (*self._argument_values(), *_PATH.findall(inert(self._completed.stdout))[-MAX_LINES:])
+        names = (
+            *self._argument_values(),
+            *_PATH.findall(escape_controls(self._completed.stdout))[-MAX_LINES:],
+        )
         return (os.path.normpath(name).rstrip(".") for name in names)
 
     def _names_in(self, line: str) -> Iterator[str]:
@@ -100,7 +103,7 @@ class FailureDiagnosis:
 
     def _real(self, name: str) -> str:
         name = self._run.environment.get("HOME", "~") + name[1:] if name.startswith("~/") else name
-        return follow(os.path.join(self._run.workspace, os.fsdecode(name.encode(errors="replace"))))[0]
+        return resolve_links(os.path.join(self._run.workspace, os.fsdecode(name.encode(errors="replace"))))[0]
 
     def _argument_values(self) -> list[str]:
         """Return the arguments that could be paths, as in `--out=PATH`."""
@@ -111,7 +114,7 @@ class FailureDiagnosis:
 
 def folders_with_module(module: str, run: Run) -> list[str]:
     """Look in each `node_modules` above the workspace, and in the projects that are installed as editable."""
-    places = [f"{folder}/node_modules" for folder in lineage(str(run.workspace))]
+    places = [f"{folder}/node_modules" for folder in path_and_parents(str(run.workspace))]
     for python in programs(["python3"], run.environment):
         for file in glob.glob(f"{glob.escape(python.rsplit('/', 2)[0])}/lib/python*/site-packages/*.pth"):
             with suppress(OSError, ValueError):

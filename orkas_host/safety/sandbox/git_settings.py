@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.process.environment import for_helper
+from orkas_host.safety.process.environment import helper_environment
 from orkas_host.safety.process.spawn import Command, run_helper
 
 _KEYS = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|safe\.directory)$"
@@ -30,7 +30,7 @@ def write(file: Path, run: Run) -> list[str]:
 def _users_settings(run: Run) -> list[tuple[str, str]]:
     """Ask git itself, in the workspace, since an `includeIf` can make a setting depend on the folder."""
     argv = ["git", "config", "--global", "--includes", "--null", "--get-regexp", _KEYS]
-    environment = for_helper(run.environment)
+    environment = helper_environment(run.environment)
     entries = os.fsdecode(run_helper(Command(argv, run.workspace, environment))).split("\0")[:-1]
     return [(key, value) for key, _, value in (entry.partition("\n") for entry in entries)]
 

@@ -36,10 +36,10 @@ class GuardSpec:
     ) -> "GuardSpec":
         """`opened` are the roots that the user has named, unlike the entries of a home folder."""
         configs = [f"{home}/.gitconfig", f"{home}/.config/git/config"]
-        included, hook_paths = repos.named_in_configs(configs, home)
+        included, hook_paths = repos.includes_and_hooks(configs, home)
         found = IndirectPaths(roots, home, hook_paths)
         found.add([*configs, *included])
-        for checkout in {*filter(None, map(repos.checkout_of, opened))}:
+        for checkout in {*filter(None, map(repos.find_checkout, opened))}:
             found.scan(checkout)
         return cls([*roots], [*private, "/dev"], home, hook_paths, sorted(found.guarded))
 
@@ -50,11 +50,11 @@ class GuardSpec:
     def load(self) -> WriteGuard:
         return WriteGuard(**self.arguments)  # type: ignore[arg-type]
 
-    def why_not(self, real: str, change: str) -> str | None:
+    def why_refused(self, real: str, change: str) -> str | None:
         """Return why a child that has made nothing yet could not make that change without a review."""
         guard = self.load()
         try:
-            guard.configs_revived_by(real)
+            guard.configs_activated_by(real)
             reasons = (rule.reason for rule in guard.check(real, change) if change not in rule.allowed)
             return next(reasons, None)
         except RefusedError as refusal:

@@ -17,7 +17,7 @@ from itertools import product
 import orkas_host
 from orkas_host.base.agent_paths import AGENT_PATHS, all_expansions, expand
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS, parts_of_prefix
 
 # These hold keys, browsers' profiles, and what runs at the next login. Agents' own are in `AGENT_PATHS`.
@@ -77,7 +77,7 @@ class ProtectedPaths:
         }
 
     def why_hidden(self, real: str) -> str | None:
-        for path in lineage(real):
+        for path in path_and_parents(real):
             if path in self.checkouts:
                 return None
             if reason := self._reasons.get(path.casefold()):
@@ -92,10 +92,10 @@ class ProtectedPaths:
 
     def holds_credentials(self, real: str) -> bool:
         """Return whether `real` is hidden, and yet not the host's own, which nothing opens."""
-        above = {path.casefold() for path in lineage(real)}
+        above = {path.casefold() for path in path_and_parents(real)}
         return bool(self.why_hidden(real)) and above.isdisjoint(map(str.casefold, self._host))
 
-    def why_closed(self, real: str) -> str | None:
+    def why_not_grantable(self, real: str) -> str | None:
         """Return why `real` cannot be granted or be a workspace, if it cannot."""
         if reason := self.why_hidden(real):
             return reason
@@ -111,14 +111,14 @@ class ProtectedPaths:
         """Return whether a toolchain's folder would expose too much, as a home on the PATH would."""
         return real in self._shared or real == "/tmp" or any(is_within(home, real) for home in self.homes)
 
-    def is_beyond_scripts(self, path: str) -> bool:
+    def is_unwritable_by_scripts(self, path: str) -> bool:
         """Return whether no script could have created `path`, short of a grant for that very folder."""
         folder = os.path.dirname(path)
         is_homes_own = any(folder == home or folder.startswith(f"{home}/.") for home in self.homes)
         return is_homes_own or self._is_system(folder)
 
     def _is_system(self, real: str) -> bool:
-        for path in lineage(real):
+        for path in path_and_parents(real):
             if path in _USERS_FOLDERS or path in self.homes - {"/"}:
                 return False
             if path.lower() in _SYSTEM_FOLDERS:
@@ -131,11 +131,11 @@ def host_code() -> frozenset[str]:
     """Return the folders of the code that the host runs unconfined: its packages and its Python."""
     specs = map(find_spec, ("orkas_bridge", "orkas_pkg", "orkas_skills"))
     packages = [os.path.dirname(spec.origin) for spec in specs if spec and spec.origin]
-    return frozenset({*_real_paths(packages), *keepers_code()})
+    return frozenset({*_real_paths(packages), *keeper_code()})
 
 
 @cache
-def keepers_code() -> tuple[str, ...]:
+def keeper_code() -> tuple[str, ...]:
     """Return the part of the host's code that runs inside the sandbox too."""
     pythons = [*parts_of_prefix(sys.prefix), *parts_of_prefix(sys.base_prefix)]
     return tuple(sorted(_real_paths([*orkas_host.__path__, *filter(os.path.exists, pythons)])))

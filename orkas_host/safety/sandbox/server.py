@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from orkas_host.base.folders import Folders, private
-from orkas_host.base.paths import follow, is_within, lineage
+from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.base.paths import is_within, path_and_parents, resolve_links
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.limits import ResourceLimits
 from orkas_host.safety.sandbox import git_settings, server_home
@@ -24,7 +24,7 @@ from orkas_host.safety.sandbox.toolchain_scan import ToolchainScan
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS
 
 _CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "UV_TOOL_DIR": ".local/share/uv/tools"}
-SCRIPTS = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
+SERVER_SCRIPT_SUFFIXES = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
 _PROJECT_MARKS = (".git", "Gemfile", "deno.json", "package.json", "pyproject.toml", "pyvenv.cfg")
 NEVER_GIVEN = ("/dev", "/proc", "/sys")
 
@@ -50,20 +50,22 @@ class ConfigPaths:
 def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str) -> SandboxSpec:
     workspace, users_home = str(run.workspace), run.environment.get("HOME", "/")
     scan, real_home = ToolchainScan(folders, workspace, run.environment), os.path.realpath(users_home)
-    home, cache, settings = (os.path.realpath(private(each)) for each in folders_of_server(folders, name))
+    home, cache, settings = (
+        os.path.realpath(ensure_private_folder(each)) for each in folders_of_server(folders, name)
+    )
     gitconfig = f"{settings}/gitconfig-{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]}"
     programs, given = given.programs, _without_untrusted_links(given, scan.protected)
     for path in given.data:
         _create_if_missing(path, scan.protected)
     access = dict(_access_to(given, scan.protected, users_home))
     installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
-    closed = {path: each for path, each in access.items() if scan.protected.why_closed(path)}
+    closed = {path: each for path, each in access.items() if scan.protected.why_not_grantable(path)}
     own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
     git_files = git_settings.write(Path(gitconfig), run)
     request = SandboxRequest(paths=own, interpreters=programs, toolchain=git_files)
     built = RuleBuilder(scan, [(workspace, Access.WRITE), *access.items()], request)
     credentials = {path: each for path, each in closed.items() if scan.protected.holds_credentials(path)}
-    rules = PathRules({**built.rules.rules, **credentials})
+    rules = PathRules({**built.rules.by_path, **credentials})
     for path in (*given.data, *given.code, users_home):
         built.add_alias(path, real_home, *credentials)
     _link_into_home(home, users_home, given, Path(settings), gitconfig, rules)
@@ -95,14 +97,14 @@ def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths,
 def folders_of_server(folders: Folders, name: str) -> tuple[Path, Path, Path]:
     """Return its home, its caches, and the copies of the user's settings that it may read."""
     caches = folders.server_caches
-    return private(folders.server_homes) / name, caches / name, caches / f"{name}.settings"
+    return ensure_private_folder(folders.server_homes) / name, caches / name, caches / f"{name}.settings"
 
 
 def _without_untrusted_links(given: ConfigPaths, protected: ProtectedPaths) -> ConfigPaths:
     """Drop the paths on which a script or the server could have put a link to any of the user's files."""
 
     def has_trusted_links(path: str) -> bool:
-        return all(map(protected.is_beyond_scripts, follow(path)[1]))
+        return all(map(protected.is_unwritable_by_scripts, resolve_links(path)[1]))
 
     code = []
     for path in given.code:
@@ -121,9 +123,11 @@ def _project_of(program: str, protected: ProtectedPaths) -> str:
     top, is_installed, _ = program.partition("/node_modules/")
     if is_installed:
         return f"{top}/node_modules"
-    above = [*takewhile(lambda each: not protected.is_too_wide(each), lineage(os.path.dirname(program)))]
+    above = [
+        *takewhile(lambda each: not protected.is_too_wide(each), path_and_parents(os.path.dirname(program)))
+    ]
     marked = (each for each in above if any(os.path.exists(f"{each}/{mark}") for mark in _PROJECT_MARKS))
-    return next(marked, above[0] if above and program.endswith(SCRIPTS) else program)
+    return next(marked, above[0] if above and program.endswith(SERVER_SCRIPT_SUFFIXES) else program)
 
 
 def _access_to(
@@ -136,7 +140,9 @@ def _access_to(
             continue
         if is_hidden and not (path in given.explicit and protected.holds_credentials(real)):
             continue
-        is_systems = not is_hidden and protected.why_closed(real) and not stat.S_ISSOCK(os.stat(real).st_mode)
+        is_systems = (
+            not is_hidden and protected.why_not_grantable(real) and not stat.S_ISSOCK(os.stat(real).st_mode)
+        )
         is_writable = path in given.allowed or (path in given.data and not is_systems)
         yield real, Access.WRITE if is_writable else Access.READ
 
@@ -144,17 +150,17 @@ def _access_to(
 def _create_if_missing(path: str, protected: ProtectedPaths) -> None:
     """Create a missing path, since a sandbox can give only what exists. A name with a suffix is a file."""
     real = os.path.realpath(path)
-    nearest = next(filter(os.path.lexists, lineage(real)))
-    if nearest in (real, "/") or protected.why_closed(real):  # A word such as /api/v1 is no path.
+    nearest = next(filter(os.path.lexists, path_and_parents(real)))
+    if nearest in (real, "/") or protected.why_not_grantable(real):  # A word such as /api/v1 is no path.
         return
     ending = os.path.splitext(real)[1]
     with suppress(OSError):
         if len(ending) > 2 and ending[1].isalpha():
-            private(Path(real).parent)
+            ensure_private_folder(Path(real).parent)
             with open(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
                 file.write("{}" if ending == ".json" else "")
         else:
-            private(Path(real))
+            ensure_private_folder(Path(real))
 
 
 def _link_into_home(
@@ -162,7 +168,7 @@ def _link_into_home(
 ) -> None:
     links = server_home.copy_index_settings(users_home, settings)
     users = f"{users_home}/.gitconfig"
-    is_readable = rules.by_rules(os.path.realpath(users)) and os.path.exists(users)
+    is_readable = rules.access_to(os.path.realpath(users)) and os.path.exists(users)
     links[".gitconfig"] = users if is_readable else gitconfig  # For libraries that ignore git's variable.
     links |= server_home.links_to_toolchains(users_home)
     links |= server_home.links_to_given(users_home, [each for each in given.data if os.path.exists(each)])
@@ -170,5 +176,5 @@ def _link_into_home(
 
 
 def _is_single_file(real: str, rules: PathRules) -> bool:
-    is_alone = rules.by_rules(real) == Access.WRITE > rules.by_rules(os.path.dirname(real))
+    is_alone = rules.access_to(real) == Access.WRITE > rules.access_to(os.path.dirname(real))
     return is_alone and os.path.isfile(real)

@@ -12,7 +12,7 @@ from orkas_host.base.atomic import write_atomically
 from orkas_host.base.paths import is_within
 from orkas_host.safety.process.environment import without_logins
 from orkas_host.safety.sandbox import toolchains
-from orkas_host.safety.sandbox.paths import HANDLE, open_exactly
+from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 
 _INDEX_SETTINGS = (".npmrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml")
 _NPM_SECRET = re.compile(r"(?im)^[^=\n]*(auth|token|passw|key).*\n?")
@@ -77,11 +77,11 @@ def make_links(home: str, links: Mapping[str, str]) -> None:
     for name in sorted(links):
         *folders, last = name.split("/")
         with suppress(OSError), ExitStack() as stack:
-            stack.callback(os.close, parent := open_exactly(home, HANDLE))
+            stack.callback(os.close, parent := open_without_links(home, PATH_ONLY))
             for folder in folders:
                 with suppress(FileExistsError):
                     os.mkdir(folder, 0o700, dir_fd=parent)
-                parent = os.open(folder, HANDLE | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+                parent = os.open(folder, PATH_ONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
                 stack.callback(os.close, parent)
             with suppress(FileNotFoundError):
                 if os.readlink(last, dir_fd=parent) != links[name]:

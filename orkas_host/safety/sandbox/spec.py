@@ -10,11 +10,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.safety.process.limits import ResourceLimits
 from orkas_host.safety.sandbox.backends.seccomp import SeccompRules
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import HANDLE, PathRules, open_exactly
+from orkas_host.safety.sandbox.paths import PATH_ONLY, PathRules, open_without_links
 
 if TYPE_CHECKING:  # Every command that talks to the service imports this module.
     from orkas_host.safety.permissions.runs import Run
@@ -80,7 +80,7 @@ class SandboxSpec:
 
 
 def supervisors_lock(folders: Folders) -> str:
-    return str(private(folders.locks) / "supervisors")
+    return str(ensure_private_folder(folders.locks) / "supervisors")
 
 
 @dataclass(frozen=True)
@@ -124,12 +124,12 @@ class PathDescriptors(ExitStack):
         self.passed.append(descriptor)
         return descriptor
 
-    def to(self, real: str) -> int:
+    def open_for_child(self, real: str) -> int:
         self.passed.append(descriptor := self.watch(real))
         return descriptor
 
     def watch(self, real: str) -> int:
-        self.callback(os.close, descriptor := open_exactly(real, HANDLE))
+        self.callback(os.close, descriptor := open_without_links(real, PATH_ONLY))
         self._watched[real] = os.fstat(descriptor)
         return descriptor
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orkas_host.base.atomic import delete, sweep
-from orkas_host.base.folders import Folders, private
-from orkas_host.base.names import plain_name
+from orkas_host.base.atomic import delete_older_than, delete_tree
+from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.base.names import actor_folder_name
 from orkas_host.safety.permissions.run_locks import is_run_open
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.process.keeper.limits import free_and_reserve, size_of
+from orkas_host.safety.process.keeper.limits import disk_usage, free_and_reserve
 
 TEMP_DAYS = 7
 """Temp files outlive their run, since a script may have put its result there."""
@@ -25,7 +25,7 @@ class TempFolder:
     """A run's or an actor's folder, which holds `tmp` and the host's files that its scripts may read."""
 
     def __init__(self, folders: Folders, run: Run) -> None:
-        name = f"{run.conversation or run.id}-{plain_name(run.actor)}".rstrip("-")
+        name = f"{run.conversation or run.id}-{actor_folder_name(run.actor)}".rstrip("-")
         self.path = Path(os.path.realpath(folders.script_temps), name)
         self._folders = folders
         self._mark = self.path / f"{_RUN_MARK}{run.id}"
@@ -36,12 +36,12 @@ class TempFolder:
         with self._lock:
             reclaim(self._folders)
             if not self._mark.exists():
-                sweep(self.path.parent, TEMP_DAYS)
-                sweep(self._folders.script_caches, CACHE_DAYS)
-                private(self.path)
+                delete_older_than(self.path.parent, TEMP_DAYS)
+                delete_older_than(self._folders.script_caches, CACHE_DAYS)
+                ensure_private_folder(self.path)
                 self._mark.touch()
             os.utime(self.path)
-        return str(private(self.path / "tmp"))
+        return str(ensure_private_folder(self.path / "tmp"))
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def using(paths: Sequence[str]) -> Iterator[None]:
     descriptors: list[int] = []
     try:
         for path in paths:
-            descriptors.append(os.open(private(Path(path)), os.O_RDONLY))
+            descriptors.append(os.open(ensure_private_folder(Path(path)), os.O_RDONLY))
             fcntl.flock(descriptors[-1], fcntl.LOCK_SH)
         yield
     finally:
@@ -60,7 +60,7 @@ def using(paths: Sequence[str]) -> Iterator[None]:
 
 def clear_largest(paths: Sequence[str]) -> str | None:
     """Delete the largest of a script's private folders, unless another script uses it. Return which."""
-    largest = max(paths, key=size_of)
+    largest = max(paths, key=disk_usage)
     return largest if _delete_if_unused(Path(largest), Path(largest)) else None
 
 
@@ -77,7 +77,7 @@ def reclaim(folders: Folders) -> list[Path]:
     if not is_space_short(folders):
         return []
     ended = (folder for folder in folders.script_temps.glob("*") if not _is_open(folders, folder))
-    sizes = {folder: size_of(str(folder)) for folder in ended}
+    sizes = {folder: disk_usage(str(folder)) for folder in ended}
     least = free_and_reserve(str(folders.cache))[1] // 10
     deleted = []
     for folder in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -93,7 +93,7 @@ def _is_open(folders: Folders, folder: Path) -> bool:
 
 def _delete_if_unused(locked: Path, folder: Path) -> bool:
     with suppress(BlockingIOError), _exclusively(locked):
-        delete(folder)
+        delete_tree(folder)
         return True
     return False
 

@@ -8,7 +8,7 @@ from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.shell_risk import git, network, programs, wrappers
 from orkas_host.safety.shell_risk.calls import Finding, PathWord, ProgramCall, Script
 from orkas_host.safety.shell_risk.paths import PathChecker
-from orkas_host.safety.shell_risk.risks import COMPUTED, TOO_COMPLEX, Budget, Kind, Risk, TooComplexError
+from orkas_host.safety.shell_risk.risks import COMPUTED, TOO_COMPLEX, Kind, Risk, TimeBudget, TooComplexError
 from orkas_host.safety.shell_risk.syntax import SyntaxTree
 
 MAX_LENGTH = 200_000
@@ -32,7 +32,7 @@ class Classification:
 def classify_command(text: str, workspace: str, protected: ProtectedPaths, home: str) -> Classification:
     if len(text) > MAX_LENGTH:
         return Classification((TOO_COMPLEX,), (), is_simple=False)
-    budget = Budget(MAX_SECONDS)
+    budget = TimeBudget(MAX_SECONDS)
     found: list[Finding] = []
     risks: list[Risk] = []
     is_simple, paths = False, PathChecker(workspace, protected, home, text)
@@ -51,7 +51,7 @@ def classify_command(text: str, workspace: str, protected: ProtectedPaths, home:
     return Classification(tuple(by_severity), tuple(commands), is_simple, tuple(paths.deleted), deletes_refs)
 
 
-def _with_nested(finding: Finding, budget: Budget, depth: int = 0) -> Iterator[Finding]:
+def _with_nested(finding: Finding, budget: TimeBudget, depth: int = 0) -> Iterator[Finding]:
     """Yield `finding`, and whatever it runs in turn."""
     budget.check()
     if depth > MAX_NESTING:
@@ -61,7 +61,7 @@ def _with_nested(finding: Finding, budget: Budget, depth: int = 0) -> Iterator[F
         yield from _with_nested(inner, budget, depth + 1)
 
 
-def _nested_in(finding: Finding, budget: Budget) -> Iterator[Finding]:
+def _nested_in(finding: Finding, budget: TimeBudget) -> Iterator[Finding]:
     match finding:
         case Script(text, is_literal):
             yield from () if is_literal else [COMPUTED]
@@ -72,7 +72,7 @@ def _nested_in(finding: Finding, budget: Budget) -> Iterator[Finding]:
             yield from wrappers.commands_in_assignment(word)
 
 
-def _risks(found: list[Finding], paths: PathChecker, budget: Budget) -> Iterator[Risk]:
+def _risks(found: list[Finding], paths: PathChecker, budget: TimeBudget) -> Iterator[Risk]:
     calls = [item for item in found if isinstance(item, ProgramCall)]
     yield from (*network.downloaded_code_risks(calls), *programs.query_risks(calls))
     for finding in found:

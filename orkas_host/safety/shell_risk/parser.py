@@ -7,7 +7,7 @@ from itertools import pairwise
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from orkas_host.safety.shell_risk.risks import Budget, TooComplexError
+from orkas_host.safety.shell_risk.risks import TimeBudget, TooComplexError
 
 MAX_PIPES = 2000
 """The parser's memory grows with the square of a pipeline's length."""
@@ -21,12 +21,12 @@ _REDIRECT_BEFORE_PIPE = re.compile(r"""(<<-? ?['"]?\w+['"]?) 2>(&1|/dev/null)(?=
 """The grammar has no place for a redirection between a here-document's opener and a pipe."""
 
 
-def prepared(text: str) -> str:
+def normalize_script(text: str) -> str:
     """Return an equivalent script. The parser would join a line that starts with a backslash to the last."""
     return re.sub(r"(?<!\\)\n(?=\\[^\n])", "\n''", text)
 
 
-def parse(text: str, budget: Budget) -> Node:
+def parse(text: str, budget: TimeBudget) -> Node:
     """Parse a simplified text of the same length, so that a node's offsets are indexes into `text`."""
     if text.replace("||", "").count("|") > MAX_PIPES:
         raise TooComplexError

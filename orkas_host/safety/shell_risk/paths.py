@@ -10,7 +10,7 @@ from functools import cached_property
 from orkas_host.base.paths import is_within
 from orkas_host.safety.guard.rule import MAKE_FOLDER, RUNS_UNCONFINED, WRITE
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import follower
+from orkas_host.safety.sandbox.paths import caching_follow
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.shell_risk.calls import PathWord, ProgramCall
 from orkas_host.safety.shell_risk.risks import Risk, TooComplexError
@@ -42,7 +42,7 @@ _SOCKET = Risk("exfiltration", "opens a connection to another machine")
 
 class PathChecker:
     def __init__(self, workspace: str, protected: ProtectedPaths, home: str, script: str) -> None:
-        self._follow = follower()
+        self._follow = caching_follow()
         self._protected = protected
         self._workspace, self._home = self._follow(workspace)[0], self._follow(home)[0]
         self.deleted: list[str] = []
@@ -105,7 +105,7 @@ class PathChecker:
 
     def _is_outside(self, path: str) -> bool:
         is_open = is_within(path, self._workspace) or path == self._temp
-        return not is_open and self._protected.is_beyond_scripts(path)
+        return not is_open and self._protected.is_unwritable_by_scripts(path)
 
     def _is_temp_file(self, word: Word) -> bool:
         is_plain = not word.can_split and word.is_literal == word.text.startswith("/")
@@ -142,7 +142,7 @@ class PathChecker:
 
     def _runs_unconfined(self, path: str) -> bool:
         change = MAKE_FOLDER if os.path.isdir(path) else WRITE
-        return is_within(path, self._workspace) and self._guard.why_not(path, change) == RUNS_UNCONFINED
+        return is_within(path, self._workspace) and self._guard.why_refused(path, change) == RUNS_UNCONFINED
 
     @cached_property
     def _guard(self) -> GuardSpec:

@@ -24,7 +24,7 @@ class TooComplexError(Exception):
     pass
 
 
-class Budget:
+class TimeBudget:
     """This limits the processor time of one classification. Only the current thread's work counts."""
 
     def __init__(self, seconds: float) -> None:

@@ -7,7 +7,7 @@ from tree_sitter import Node
 
 from orkas_host.safety.shell_risk import parser, words
 from orkas_host.safety.shell_risk.calls import Finding, PathWord, ProgramCall, Script
-from orkas_host.safety.shell_risk.risks import COMPUTED, UNREADABLE, Budget, TooComplexError
+from orkas_host.safety.shell_risk.risks import COMPUTED, UNREADABLE, TimeBudget, TooComplexError
 from orkas_host.safety.shell_risk.source import EXPANSIONS, ShellSource
 from orkas_host.safety.shell_risk.words import Word
 
@@ -29,8 +29,8 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\([^()]*\)""")
 
 
 class SyntaxTree:
-    def __init__(self, text: str, budget: Budget) -> None:
-        self._text = parser.prepared(text)
+    def __init__(self, text: str, budget: TimeBudget) -> None:
+        self._text = parser.normalize_script(text)
         self._source = ShellSource(self._text)
         self._budget = budget
         self._root = parser.parse(self._text, budget)

@@ -7,23 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from orkas_host.base.atomic import make_durable, write_atomically
+from orkas_host.base.atomic import fsync_folder, write_atomically
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.safety.vault import keyrings
 
 KEY_BYTES = 32
 MIN_PASSPHRASE = 8
 PASSPHRASE, NEW_PASSPHRASE = "ORKAS_PASSPHRASE", "ORKAS_NEW_PASSPHRASE"
 
-Home = Literal["keyring", "file", "passphrase"]
-Ask = Callable[[bool], str]
+KeyStorage = Literal["keyring", "file", "passphrase"]
+AskPassphrase = Callable[[bool], str]
 """This asks the user for the passphrase or, given True, for a new one."""
 
 
 @dataclass(frozen=True)
 class KeyRef:
-    home: Home
+    home: KeyStorage
     id: str
     """This is random. For a passphrase it serves as the salt."""
     address: str = ""
@@ -31,12 +31,12 @@ class KeyRef:
 
 
 class Keys:
-    def __init__(self, folders: Folders, environment: Mapping[str, str], ask: Ask | None) -> None:
+    def __init__(self, folders: Folders, environment: Mapping[str, str], ask: AskPassphrase | None) -> None:
         self._folder = folders.keys
         self._environment = environment
         self._ask = ask
 
-    def new_ref(self, home: Home | None) -> KeyRef:
+    def new_ref(self, home: KeyStorage | None) -> KeyRef:
         """Choose where a new key goes, by default the keyring. A locked one is an error, with no fallback."""
         id = os.urandom(16).hex()
         if home is None and self._environment.get(PASSPHRASE):
@@ -58,9 +58,11 @@ class Keys:
             return _derive_key(self._new_passphrase(), ref)
         key = os.urandom(KEY_BYTES)
         if ref.home == "file":
-            (private(self._folder) / ".gitignore").write_text("*\n")  # People keep ~/.config in git.
+            (ensure_private_folder(self._folder) / ".gitignore").write_text(
+                "*\n"
+            )  # People keep ~/.config in git.
             write_atomically(self._file(ref), f"{key.hex()}\n")
-            make_durable(self._folder)
+            fsync_folder(self._folder)
         else:
             with self._keyring(ref) as keyring:
                 keyring.put(ref.id, key.hex())
@@ -127,7 +129,7 @@ def ask_passphrase(is_new: bool) -> str:
     return str(click.prompt(question, hide_input=True, confirmation_prompt=is_new, err=True))
 
 
-def without_passphrases() -> dict[str, str]:
+def environment_without_passphrases() -> dict[str, str]:
     """Return this process's variables for a child, without the vault's passphrases."""
     return {name: value for name, value in os.environ.items() if name not in (PASSPHRASE, NEW_PASSPHRASE)}
 

@@ -20,7 +20,7 @@ from orkas_host.base.mirrored_file import MirroredFile
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
-from orkas_host.safety.vault.keys import PASSPHRASE, Ask, Home, KeyRef, Keys, ask_passphrase
+from orkas_host.safety.vault.keys import PASSPHRASE, AskPassphrase, KeyRef, Keys, KeyStorage, ask_passphrase
 from orkas_host.safety.vault.user_secrets import user_secrets_in
 
 FORMAT = 1
@@ -52,14 +52,16 @@ _masked_contents: dict[Path, VaultContents] = {}
 
 
 class Vault:
-    def __init__(self, folders: Folders, environment: Mapping[str, str], ask: Ask | None = None) -> None:
+    def __init__(
+        self, folders: Folders, environment: Mapping[str, str], ask: AskPassphrase | None = None
+    ) -> None:
         self._folders = folders
         self.file = _vault_file(folders)
         self._keys = Keys(folders, environment, ask)
         self._passphrase = environment.get(PASSPHRASE, "")
 
     @classmethod
-    def of_command(cls, folders: Folders) -> "Vault":
+    def for_command(cls, folders: Folders) -> "Vault":
         """Return a vault that prompts for the passphrase or the keyring, if the user is at a terminal."""
         can_ask = os.isatty(0) and os.isatty(2) and caller(folders) == USER
         return cls(folders, os.environ, ask_passphrase if can_ask else None)
@@ -78,7 +80,7 @@ class Vault:
         return (entry.about, _unseal(key, name, entry.sealed)["value"]) if entry else None
 
     @contextmanager
-    def changing(self) -> Iterator["VaultTransaction"]:
+    def transaction(self) -> Iterator["VaultTransaction"]:
         """Yield a transaction. All of its changes are stored, or none."""
         with self.file.locked():
             before = self._contents()
@@ -105,18 +107,18 @@ class Vault:
         if ref := (contents := self._contents()).key:
             _unlocked[ref, ""] = self._fetch(ref, contents)
 
-    def key_place(self) -> tuple[Home, str] | None:
+    def key_location(self) -> tuple[KeyStorage, str] | None:
         ref = self._contents().key
         return (ref.home, self._keys.describe_location(ref)) if ref else None
 
-    def damaged(self) -> list[str]:
+    def damaged_entries(self) -> list[str]:
         if not self._contents().key:
             return []
         contents, key = self._unlock()
         entries = contents.entries.items()
         return [name for name, entry in entries if _try_unseal(key, name, entry.sealed) is None]
 
-    def rotate(self, home: Home | None) -> None:
+    def rotate(self, home: KeyStorage | None) -> None:
         """Change the key. Whenever this is killed, the file names a key that exists and opens all of it."""
         with self.file.locked():
             old = self._contents().key
@@ -181,7 +183,7 @@ class Vault:
             for name, entry in contents.entries.items():
                 if opened := _try_unseal(key, name, entry.sealed):
                     secrets += [*opened["secrets"], *user_secrets_in(name, opened["value"])]
-            masking.learn(secrets)
+            masking.register_secrets(secrets)
             _masked_contents[self._folders.vault] = contents
         return contents, key
 
@@ -219,11 +221,11 @@ class VaultTransaction:
     def put(self, name: str, value: object, secrets: Iterable[str], **about: str) -> None:
         """Store a value. `secrets` are its parts to mask, besides those that the user has given as such."""
         secrets = sorted(set(secrets))
-        masking.learn([*secrets, *user_secrets_in(name, value)])
+        masking.register_secrets([*secrets, *user_secrets_in(name, value)])
         sealed = _seal(self._key(), name, {"value": value, "secrets": secrets})
         self.entries[name] = VaultEntry(about, sealed)
 
-    def tell(self, name: str, **about: str) -> None:
+    def update_metadata(self, name: str, **about: str) -> None:
         self.entries[name] = replace(self.entries[name], about=self.entries[name].about | about)
 
     def delete(self, *names: str) -> None:

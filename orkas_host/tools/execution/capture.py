@@ -16,7 +16,7 @@ from orkas_host.safety.process.spawn import Command, as_stdin, start_script
 from orkas_host.safety.process.tree import ExitStatus, ProcessTree, readable
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand
 from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.tools.execution.outputs import JobLog, Output, SavedOutputs
 
 _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its output with it.
@@ -24,27 +24,29 @@ _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # Or a script that is ended takes its o
 
 @dataclass(frozen=True)
 class CapturedResult:
-    ending: ExitStatus
+    exit_status: ExitStatus
     stopped_because: str | None
     stdout: Output
     stderr: Output
     remarks: Sequence[str] = ()
 
     @property
-    def verdict(self) -> str:
+    def summary(self) -> str:
         if self.stopped_because:
             return f"Stopped, because {self.stopped_because}."
-        return f"Exit status {self.ending.status}."
+        return f"Exit status {self.exit_status.status}."
 
     def as_completed(self, arguments: Sequence[str]) -> CompletedCommand:
         stdout, stderr = self.stdout.preview(), self.stderr.preview()
-        return CompletedCommand(self.ending.status, arguments, stdout, stderr, self.ending.refusals)
+        return CompletedCommand(self.exit_status.status, arguments, stdout, stderr, self.exit_status.refusals)
 
 
 def result_of(captured: CapturedResult, remarks: Sequence[str] = ()) -> ToolResult:
     streams = [f"{each.name}:\n{each.preview()}" for each in (captured.stdout, captured.stderr) if each.size]
-    parts = [captured.verdict, *streams, *remarks, *captured.remarks]
-    return ToolResult("\n".join(parts), is_error=bool(captured.stopped_because or captured.ending.status))
+    parts = [captured.summary, *streams, *remarks, *captured.remarks]
+    return ToolResult(
+        "\n".join(parts), is_error=bool(captured.stopped_because or captured.exit_status.status)
+    )
 
 
 class ConfinedChild:
@@ -86,10 +88,10 @@ class ConfinedChild:
                 with anyio.CancelScope(shield=True):
                     await run_sync(self._monitor.__exit__)
         with anyio.CancelScope(shield=True):  # What stays must reach the caller, who has to end it.
-            if captured.ending.exceeded:
-                reason = await run_sync(self._monitor.why_stopped, captured.ending)
+            if captured.exit_status.exceeded:
+                reason = await run_sync(self._monitor.why_stopped, captured.exit_status)
                 captured = replace(captured, stopped_because=reason)
-            remarks = await run_sync(self._monitor.remarks_after, captured.ending)
+            remarks = await run_sync(self._monitor.remarks_after, captured.exit_status)
         return replace(captured, remarks=remarks)
 
 
@@ -147,7 +149,7 @@ async def _collect(
                 return
             output.add(data)
             if progress and output is stderr and data.strip():
-                await progress(cleaned_text(data.strip().rpartition(b"\n")[2].decode(errors="replace")))
+                await progress(sanitize_text(data.strip().rpartition(b"\n")[2].decode(errors="replace")))
         tree.ask_to_end()
 
     assert tree.process.stdout is not None

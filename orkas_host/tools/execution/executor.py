@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.atomic import sweep
+from orkas_host.base.atomic import delete_older_than
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import SCRIPT_SECONDS
@@ -26,7 +26,7 @@ from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
 from orkas_host.safety.sandbox.builder import SandboxBuilder, add_dot_folder
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.tools.execution.capture import CapturedResult, ConfinedChild, result_of
 from orkas_host.tools.execution.job_ports import JobPorts
 from orkas_host.tools.execution.jobs import MAX_JOBS, Job, RunJobs
@@ -81,7 +81,7 @@ class Executor:
         self._run = run
 
     async def execute(self, invocation: Invocation) -> ToolResult:
-        grants = Grants(self._folders).of(self._run.agent, self._run.id)
+        grants = Grants(self._folders).for_agent(self._run.agent, self._run.id)
         folder_grants = Grants(self._folders).folders_of(self._run)
         remarks = await self._stop_revoked(grants)
         needed = invocation.permissions
@@ -128,25 +128,27 @@ class Executor:
             how_to_read = self.jobs.how_to_read(job)
             remarks.append(f"What it left running is job {job.id}, until stop_job. {how_to_read}")
             remarks += await job.ports.describe()
-        elif captured.ending.left_running:
+        elif captured.exit_status.left_running:
             remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
         diagnosis, is_fixed = await run_sync(self._diagnose, invocation, started.spec, captured)
         remarks += [*await self._note_saved_outputs(captured), *diagnosis]
-        could_reach = started.spec.network or started.spec.connectable or captured.ending.left_running
-        is_repeatable = invocation.backend.supervises and not (captured.ending.has_altered or could_reach)
+        could_reach = started.spec.network or started.spec.connectable or captured.exit_status.left_running
+        is_repeatable = invocation.backend.supervises and not (
+            captured.exit_status.has_altered or could_reach
+        )
         result = replace(result_of(captured, remarks), asks_to_repeat=is_fixed and is_repeatable)
         return replace(result, text=await run_sync(self._first_page, result.text))
 
     def _first_page(self, text: str) -> str:
         """Cut a result to one page, since even a short stream may have thousands of lines or escapes."""
-        if paging.fits(cleaned_text(text)):
+        if paging.fits(sanitize_text(text)):
             return text
         file = self.outputs.folder / f"result-{os.urandom(4).hex()}.txt"
         with closing(JobLog(self.outputs, file)) as whole:
             whole.add(text.encode(errors="replace"))
         self.saved_outputs.add(path := str(whole.saved))
         return paging.page_of_text(
-            text, 0, cleaned_text, lambda offset: f"read_skill with the path {path} and offset {offset}"
+            text, 0, sanitize_text, lambda offset: f"read_skill with the path {path} and offset {offset}"
         )
 
     async def _in_background(self, invocation: Invocation, grants: Sequence[Grant], job: Job) -> str:
@@ -163,8 +165,8 @@ class Executor:
                 if child.is_running:
                     captured = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
         diagnosis, _ = await run_sync(self._diagnose, invocation, started.spec, captured)
-        verdict = f"{captured.verdict} Its output is in {job.log.saved}"
-        return cleaned_text("\n".join([verdict, *diagnosis, *captured.remarks]))
+        verdict = f"{captured.summary} Its output is in {job.log.saved}"
+        return sanitize_text("\n".join([verdict, *diagnosis, *captured.remarks]))
 
     async def _start(self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant]) -> _Started:
         spec = await run_sync(invocation.builder.build, invocation.request, folder_grants)
@@ -175,7 +177,7 @@ class Executor:
         spec = replace(
             spec,
             connectable=[spec.temp, spec.cache] if others else (),
-            overlaid=[each for each in self._overlaid if spec.rules.by_rules(each)],
+            overlaid=[each for each in self._overlaid if spec.rules.access_to(each)],
             is_long_running=invocation.job_seconds is not None,
             keeps_leftovers=self.jobs.has_room or invocation.job_seconds is not None,
             socket_channel=channel.theirs.fileno() if channel else 0,
@@ -207,7 +209,7 @@ class Executor:
         script = invocation.script
         advice = script.advise(self.dependencies, completed, invocation.backend) if script else Advice()
         remarks = [*hints.explain(completed), *advice.remarks]
-        if names := ", ".join(each.typed for each in advice.missing):
+        if names := ", ".join(each.requirement for each in advice.missing):
             remarks.append(f"It lacks {names}. The same call, made again, asks the user to install that.")
         return remarks, bool(names)
 
@@ -215,7 +217,7 @@ class Executor:
         if not (saved := [str(each.saved) for each in (captured.stdout, captured.stderr) if each.saved]):
             return []
         self.saved_outputs.update(saved)
-        await run_sync(sweep, self._folders.outputs, OUTPUT_DAYS)
+        await run_sync(delete_older_than, self._folders.outputs, OUTPUT_DAYS)
         return ["read_skill takes the path of a saved output."]
 
     async def _may_open(self, job: Job, port: int) -> bool | None:

@@ -12,7 +12,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.safety.permissions.grants import Grant
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.tools.execution.job_ports import JobPorts
 from orkas_host.tools.execution.outputs import PREVIEW_BYTES, JobLog, SavedOutputs, without_colours
 from orkas_skills import paging
@@ -157,7 +157,7 @@ def _read_page(log: Path | None, start: int, size: int) -> bytes:
     with log.open("rb") as file:
         file.seek(start)
         data = file.read(size)
-        fitting = paging.fitting_count(len(data), lambda count: cleaned_text(without_colours(data[:count])))
+        fitting = paging.fitting_count(len(data), lambda count: sanitize_text(without_colours(data[:count])))
         data = data[:fitting]
         file.seek(start + len(data))
         return data[: data.rfind(b"\n") + 1 or None] if file.read(1) else data

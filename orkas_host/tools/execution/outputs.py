@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import is_locked
 from orkas_host.base.masking import MaskedStream
 from orkas_host.base.settings import OUTPUT_LIMIT
@@ -37,7 +37,7 @@ class SavedOutputs:
         """Delete the oldest until one more stream fits within the setting. Return how long that may be."""
         limit = OUTPUT_LIMIT.read(self._folders) << 20
         longest = min(MAX_STREAM_BYTES, limit // 2)
-        with os.scandir(private(self.folder)) as entries, suppress(FileNotFoundError):
+        with os.scandir(ensure_private_folder(self.folder)) as entries, suppress(FileNotFoundError):
             files = [(each.stat(), each.path) for each in entries if each.is_file()]
             excess = sum(status.st_size for status, _ in files) + longest - limit
             for status, path in sorted(files, key=lambda each: each[0].st_mtime):
@@ -90,7 +90,7 @@ class Output:
         return f"{head}\n[... {saved if self.saved else 'this part is not saved'} ...]\n{tail}"
 
     def _save(self, data: bytes) -> None:
-        free, reserve = free_and_reserve(str(private(self._outputs.folder)))
+        free, reserve = free_and_reserve(str(ensure_private_folder(self._outputs.folder)))
         if free - len(data) < reserve < self.size or free < 2 * len(data):
             self._discard()
             return

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from orkas_host.base.paths import is_within, lineage
-from orkas_host.safety.guard.repos import repo_of
+from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.safety.guard.repos import find_repo
 from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
@@ -65,7 +65,7 @@ class SandboxHints:
             name, _, inside = suspect.real.removeprefix(f"{self._spec.home}/").partition("/")
             path = f"{self._spec.home}/{name}"
             is_folder = inside or re.search(r"mkdir|makedirs|create directory", completed.stderr)
-            is_free = not (os.path.lexists(path) or path in taken or self._protected.why_closed(path))
+            is_free = not (os.path.lexists(path) or path in taken or self._protected.why_not_grantable(path))
             if suspect.complaint == "cannot write" and name.startswith(".") and is_folder and is_free:
                 return name
         return None
@@ -77,7 +77,7 @@ class SandboxHints:
         suspects = FailureDiagnosis(completed, self._run).suspects()
         written = (suspect.real for suspect in suspects if suspect.complaint == "cannot write")
         folders = (found[0] for real in written if (found := re.match(r".*?/site-packages(?=/)", real)))
-        ours = (each for each in folders if is_within(each, self._data) and self._spec.rules.by_rules(each))
+        ours = (each for each in folders if is_within(each, self._data) and self._spec.rules.access_to(each))
         return next((folder for folder in ours if folder not in self._spec.overlaid), None)
 
     @cached_property
@@ -87,16 +87,16 @@ class SandboxHints:
     def _refusal_hints(self, completed: CompletedCommand) -> Iterator[str]:
         """Yield one hint for each reason for which the guard has refused a path."""
         for reason, path in {reason: path for path, reason in reversed(completed.refusals)}.items():
-            if self._spec.rules.by_rules(path) == Access.WRITE:
+            if self._spec.rules.access_to(path) == Access.WRITE:
                 yield _guard_hint(path, reason)
 
     def _why_guarded(self, real: str) -> str | None:
         """Guess why the guard has refused a path, under a back end whose refusals the keeper does not see."""
         guard = self._spec.guard
-        if self._backend.supervises or not guard or self._spec.rules.by_rules(real) != Access.WRITE:
+        if self._backend.supervises or not guard or self._spec.rules.access_to(real) != Access.WRITE:
             return None
         repo, is_gits, _ = real.partition("/.git/")
-        reason = guard.why_not(real, WRITE)
+        reason = guard.why_refused(real, WRITE)
         if is_gits and reason != RUNS_UNCONFINED and isinstance(self._backend, Bubblewrap):
             risk = "on this system, a script that can commit can also destroy the repo's history"
             return f"{risk}. The user can allow that: {self._grant(repo, 'write')}"
@@ -112,8 +112,8 @@ class SandboxHints:
 
     def _git_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
         is_outside_a_repo = diagnosis.mentions(NO_REPO) and not self._run.git_folder
-        repo = repo_of(self._spec.workspace) if is_outside_a_repo else None
-        if repo and not (self._spec.rules.by_rules(repo) or self._protected.why_closed(repo)):
+        repo = find_repo(self._spec.workspace) if is_outside_a_repo else None
+        if repo and not (self._spec.rules.access_to(repo) or self._protected.why_not_grantable(repo)):
             yield f"the workspace's repo lies outside it. The user can allow it: {self._grant(repo, 'write')}"
 
     def _file_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
@@ -124,7 +124,7 @@ class SandboxHints:
                 yield self._path_hint(suspect.real, verb)
 
     def _what_it_could_not_do(self, suspect: FailedPath) -> str | None:
-        access = self._enforced.by_rules(real := suspect.real)
+        access = self._enforced.access_to(real := suspect.real)
         if access == Access.WRITE and suspect.complaint != "missing" and self._why_guarded(real):
             return "write"
         if access == Access.WRITE or is_within(real, "/dev"):
@@ -138,7 +138,7 @@ class SandboxHints:
         return "create" if could_be_output and not access else None
 
     def _path_hint(self, real: str, verb: str) -> str:
-        folder = next(filter(os.path.isdir, lineage(real)))
+        folder = next(filter(os.path.isdir, path_and_parents(real)))
         if reason := self._why_guarded(real):
             return reason
         if reason := self._protected.why_hidden(real):
@@ -154,26 +154,26 @@ class SandboxHints:
         return f"the script may not {verb} {real}. {once} user can allow it: {grant}"
 
     def _why_no_grant_helps(self, real: str, folder: str, verb: str) -> str | None:
-        if not is_within(real, self._spec.workspace) and (reason := self._run.why_not_in_checkout(real)):
+        if not is_within(real, self._spec.workspace) and (reason := self._run.checkout_refusal(real)):
             return reason
-        if frozen := next(filter(self._spec.read_only_reasons.__contains__, lineage(real)), None):
+        if frozen := next(filter(self._spec.read_only_reasons.__contains__, path_and_parents(real)), None):
             return self._spec.read_only_reasons[frozen]
         if folder in self._protected.homes and (verb != "read" or real.startswith(f"{folder}/.")):
             return "in the home folder they can neither create a file nor use a hidden one"
-        if self._enforced.rules.get(folder) == Access.NONE:
+        if self._enforced.by_path.get(folder) == Access.NONE:
             return f"{folder} also holds protected files"
         if folder == "/tmp" and verb != "read":
             return "they have a $TMPDIR of their own"
-        return self._protected.why_closed(folder)
+        return self._protected.why_not_grantable(folder)
 
     def _alternative(self, real: str, folder: str, verb: str) -> str:
-        if self._run.why_not_in_checkout(real):
+        if self._run.checkout_refusal(real):
             return "Use a place in the worktree."
-        if verb == "read" and os.path.isfile(real) and not self._protected.why_closed(real):
+        if verb == "read" and os.path.isfile(real) and not self._protected.why_not_grantable(real):
             return self._single_file_advice(real)
         new = os.path.join(folder, os.path.relpath(real, folder).split("/")[0])
         is_tools_folder = "/." in new.removeprefix(self._spec.workspace) and not os.path.splitext(new)[1]
-        if is_tools_folder and not (os.path.lexists(new) or self._protected.why_closed(new)):
+        if is_tools_folder and not (os.path.lexists(new) or self._protected.why_not_grantable(new)):
             commands = f"mkdir {shlex.quote(new)} && {self._grant(new, 'write')}"
             return f"If it is a folder, the user can allow it: {commands}"
         if folder == self._spec.workspace:
@@ -194,7 +194,7 @@ class SandboxHints:
         """Say where a result in the script's private /tmp is kept, since the script cannot know."""
         for path in diagnosis.paths_of_results():
             kept = self._spec.temp + path.removeprefix("/tmp")
-            if path.startswith("/tmp/") and not self._spec.rules.by_rules(path) and os.path.lexists(kept):
+            if path.startswith("/tmp/") and not self._spec.rules.access_to(path) and os.path.lexists(kept):
                 yield f"the script has a /tmp of its own. Its {path} is kept for a week as {kept}"
 
 

@@ -5,7 +5,7 @@ from itertools import product
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK, masked, secret_spans
-from orkas_host.base.text import count, inert
+from orkas_host.base.text import escape_controls, pluralize
 from orkas_host.tools.files.paths import is_utf8
 
 _COPY_EXACTLY = "Copy it exactly, with its spaces."
@@ -32,7 +32,7 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
         raise OrkasError("bad_edit", f"`new` has {MASK}, which is not the real value. Edit around it.")
     _check_kept(text, old, new)
     changed = pattern.sub(lambda match: _with_ends(new, _line_end(match[0]) or usual), text)
-    return changed, f"Replaced {count(found, 'place')} in"
+    return changed, f"Replaced {pluralize(found, 'place')} in"
 
 
 def replaced(content: str, text: str | None) -> tuple[str, str]:
@@ -71,7 +71,9 @@ def _check_kept(text: str, old: str, new: str) -> None:
 
 def _escapes_in(text: str) -> set[str]:
     """Return the escapes by which the model is shown the text's control characters."""
-    return {inert(each) for each in set(text.replace("\r\n", "\n")) if inert(each) != each}
+    return {
+        escape_controls(each) for each in set(text.replace("\r\n", "\n")) if escape_controls(each) != each
+    }
 
 
 def _ambiguous(shown: str) -> OrkasError:

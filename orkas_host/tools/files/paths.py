@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.paths import is_within, lineage
+from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.engine.tools import ResolvedArgument
 from orkas_host.safety.guard.rule import CREATE, REPLACE
 from orkas_host.safety.sandbox.paths import Access
@@ -31,10 +31,10 @@ class SandboxedPath:
             raise OrkasError("bad_path", f"A path has up to {MAX_PATH:,} characters, and no NUL.")
         path = os.path.join(spec.workspace, spec.home + typed[1:] if is_within(typed, "~") else typed)
         real = os.path.realpath(path)
-        if real.startswith("/tmp/") and not spec.rules.by_rules(real):  # The shell has a /tmp of its own.
+        if real.startswith("/tmp/") and not spec.rules.access_to(real):  # The shell has a /tmp of its own.
             real = _in_own_temp(real, spec.temp)
         checked = cls(real, typed, spec)
-        if spec.rules.by_rules(real) < access or (access == Access.WRITE and checked._why_guarded()):
+        if spec.rules.access_to(real) < access or (access == Access.WRITE and checked._why_guarded()):
             verb = "read" if access == Access.READ else "written"
             raise OrkasError("outside_sandbox", f"{typed} cannot be {verb}: {checked._why_not(access)}")
         return checked
@@ -44,7 +44,7 @@ class SandboxedPath:
         return shown(self.real, self.spec.workspace)
 
     @property
-    def meaning(self) -> ResolvedArgument:
+    def resolved(self) -> ResolvedArgument:
         """Return the names for rules. A rule on a file holds for its copy in a worktree too."""
         git_folder = self.spec.run.git_folder
         original = [os.path.join(os.path.dirname(git_folder), self.shown)] if git_folder else []
@@ -63,17 +63,19 @@ class SandboxedPath:
         if "/.git/" in f"{self.real}/".casefold():
             return "it is git's own"
         guard = self.spec.guard
-        return guard.why_not(self.real, REPLACE if os.path.lexists(self.real) else CREATE) if guard else None
+        return (
+            guard.why_refused(self.real, REPLACE if os.path.lexists(self.real) else CREATE) if guard else None
+        )
 
     def _why_not(self, access: Access) -> str:
-        spec, folder = self.spec, next(filter(os.path.isdir, lineage(self.real)))
-        if reason := spec.protected.why_hidden(self.real) or spec.protected.why_closed(folder):
+        spec, folder = self.spec, next(filter(os.path.isdir, path_and_parents(self.real)))
+        if reason := spec.protected.why_hidden(self.real) or spec.protected.why_not_grantable(folder):
             return f"{reason}."
-        if spec.rules.by_rules(self.real) >= access:
+        if spec.rules.access_to(self.real) >= access:
             return f"{self._why_guarded()}. Only the user can change it."
-        if frozen := next(filter(spec.read_only_reasons.__contains__, lineage(self.real)), None):
+        if frozen := next(filter(spec.read_only_reasons.__contains__, path_and_parents(self.real)), None):
             return f"{spec.read_only_reasons[frozen]}."
-        if reason := self.spec.run.why_not_in_checkout(self.real):
+        if reason := self.spec.run.checkout_refusal(self.real):
             return f"{reason}."
         if folder in spec.protected.homes:
             return "in the home folder, no file can be created and no hidden one used."

@@ -14,7 +14,7 @@ from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files.key_files import permissions_to_open
 from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
-from orkas_host.tools.files.texts import as_read, page_in, shown_page, text_of_document
+from orkas_host.tools.files.texts import as_read, format_page, page_range, text_of_document
 
 PAGE_TOKENS = 10_000
 
@@ -37,11 +37,11 @@ class FileReadTool:
                 return await run_sync(_image, file)
             tokens = min(PAGE_TOKENS, await self._room())
             digest, text = await run_sync(self._digest_and_text, file, kind, abandon_on_cancel=True)
-            page = page_in(text, int(start), end and int(end), tokens)
+            page = page_range(text, int(start), end and int(end), tokens)
             self._record_read(file, digest, page, len(text))
-            return ToolResult(shown_page(text, page))
+            return ToolResult(format_page(text, page))
 
-        return Plan(read, {"path": file.meaning}, await run_sync(permissions_to_open, file))
+        return Plan(read, {"path": file.resolved}, await run_sync(permissions_to_open, file))
 
     def _record_read(self, file: SandboxedPath, digest: str, page: range, length: int) -> None:
         state = self._journal.state

@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.text import count, one_line
+from orkas_host.base.text import one_line, pluralize
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.tools.agent_sandbox import AgentSandbox
@@ -59,7 +59,7 @@ class FileSearchTools:
             return ToolResult(look(target))
 
         needs = await run_sync(permissions_to_open, target) if opens else ()
-        resolved = {"path": target.meaning}
+        resolved = {"path": target.resolved}
         return Plan(lambda _progress: run_sync(looked, abandon_on_cancel=True), resolved, needs)
 
 
@@ -116,7 +116,7 @@ def _grep(pattern: str, glob: str, read_filter: Callable[[], IsBarred], target: 
 
 def _not_searched(files: list[str], why: str) -> list[str]:
     names = files if len(files) <= MAX_SKIPPED else [*files[:MAX_SKIPPED], "..."]
-    text = f"[{count(len(files), 'file')} not searched, {why}: {', '.join(names)}]"
+    text = f"[{pluralize(len(files), 'file')} not searched, {why}: {', '.join(names)}]"
     return [one_line(text)] if files else []
 
 

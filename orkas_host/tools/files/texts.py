@@ -10,8 +10,8 @@ from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
-from orkas_host.base.text import inert
-from orkas_host.engine.tokens import fitting
+from orkas_host.base.text import escape_controls
+from orkas_host.engine.tokens import fitting_length
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import SandboxSpec
@@ -34,16 +34,16 @@ def as_read(text: str) -> str:
     return masked(text.removeprefix("\ufeff")).replace("\r\n", "\n")
 
 
-def page_in(text: str, start: int, end: int | None, tokens: int) -> range:
+def page_range(text: str, start: int, end: int | None, tokens: int) -> range:
     if start > len(text) or (end is not None and end <= start):
         raise OrkasError("bad_range", f"That range is empty. The file has {len(text):,} characters.")
     wanted = text[start:end]
-    if (length := fitting(wanted, tokens, inert)) < len(wanted):
+    if (length := fitting_length(wanted, tokens, escape_controls)) < len(wanted):
         length = wanted.rfind("\n", length // 2, length) + 1 or length
     return range(start, start + length)
 
 
-def shown_page(text: str, page: range) -> str:
+def format_page(text: str, page: range) -> str:
     part, notes = text[page.start : page.stop], []
     if len(page) < len(text):
         line = text.count("\n", 0, page.start) + 1

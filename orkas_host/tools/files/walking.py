@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from orkas_host.base.paths import lineage
-from orkas_host.safety.guard.repos import checkout_of, git_folders
-from orkas_host.safety.sandbox.paths import PathRules, open_exactly
+from orkas_host.base.paths import path_and_parents
+from orkas_host.safety.guard.repos import find_checkout, git_folders
+from orkas_host.safety.sandbox.paths import PathRules, open_without_links
 from orkas_host.tools.files.globs import ignore_rules
 
 MAX_IGNORE_BYTES = 1 << 20
@@ -28,12 +28,12 @@ class IgnoreRules(NamedTuple):
     @classmethod
     def above(cls, folder: str, home: str) -> "IgnoreRules":
         """Return the rules of the folders from the repo's top down to, but without, `folder`."""
-        top = checkout_of(folder)
+        top = find_checkout(folder)
         if top is None:
             return cls()
         ignored = cls()._with(top, f"{home}/.config/git/ignore")
         ignored = ignored._with(top, f"{git_folders(top)[-1]}/info/exclude")
-        for each in reversed([*lineage(folder)][1:]):
+        for each in reversed([*path_and_parents(folder)][1:]):
             ignored = ignored.inside(each) if len(each) >= len(top) else ignored
         return ignored
 
@@ -59,7 +59,7 @@ class IgnoreRules(NamedTuple):
 
 
 def entries_in(folder: str, rules: PathRules, ignored: IgnoreRules) -> list[FolderEntry]:
-    handle = open_exactly(folder, os.O_RDONLY | os.O_DIRECTORY)
+    handle = open_without_links(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(handle) as found:
             entries = [
@@ -69,7 +69,7 @@ def entries_in(folder: str, rules: PathRules, ignored: IgnoreRules) -> list[Fold
             ]
     finally:
         os.close(handle)
-    return sorted(each for each in entries if rules.by_rules(each.path) and not ignored.ignores(each))
+    return sorted(each for each in entries if rules.access_to(each.path) and not ignored.ignores(each))
 
 
 def files_in(top: str, rules: PathRules, home: str) -> Iterator[str]:

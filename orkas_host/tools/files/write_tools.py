@@ -14,7 +14,7 @@ from orkas_host.base.paths import is_within
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
-from orkas_host.safety.sandbox.paths import HANDLE, Access, open_exactly
+from orkas_host.safety.sandbox.paths import PATH_ONLY, Access, open_without_links
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files.edits import edited, replaced
 from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
@@ -48,7 +48,7 @@ class FileWriteTools:
             self._journal.add(Touched(target.real, digest, "wrote", None if is_known else 0))
             return ToolResult(report)
 
-        return Plan(write, {"path": target.meaning})
+        return Plan(write, {"path": target.resolved})
 
 
 def _change(target: SandboxedPath, known: Touched | None, change: Change, is_whole: bool) -> tuple[str, str]:
@@ -110,7 +110,7 @@ def _copy_owner_and_mode(file: int, name: str, parent: int, target: SandboxedPat
 
 def _open_or_make_folder(real: str, umask: int) -> int:
     with suppress(FileNotFoundError):
-        return open_exactly(real, HANDLE | os.O_DIRECTORY)
+        return open_without_links(real, PATH_ONLY | os.O_DIRECTORY)
     above, name = os.path.split(real)
     parent = _open_or_make_folder(above, umask)
     try:

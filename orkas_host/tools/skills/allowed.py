@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Generic
 
 from orkas_host.base.folders import Folders
-from orkas_host.packages.skill_filter import narrowed
+from orkas_host.packages.skill_filter import filter_skills
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.tools.skills.cache import SkillCache
@@ -31,14 +31,14 @@ class AllowedSkills(Generic[T]):
 
     def current(self) -> SkillSet[T]:
         skills, invoked = self._all_skills.current(), self._invoked()
-        lists = [self._lists.of(agent).skills for agent in self._agents]
+        lists = [self._lists.for_agent(agent).skills for agent in self._agents]
         if (last := self._last) is None or last[0] != (skills, lists, invoked):
-            allowed = reduce(narrowed, lists, skills.with_invoked(invoked) if invoked else skills)
+            allowed = reduce(filter_skills, lists, skills.with_invoked(invoked) if invoked else skills)
             last = self._last = ((skills, lists, invoked), allowed)
         return last[1]
 
     def has_package(self, label: str) -> bool:
-        return any(each.label == label and each.enabled for each in self.current().shelves)
+        return any(each.label == label and each.enabled for each in self.current().sources)
 
     def search(self, query: str, limit: int, options: SearchOptions) -> list[Skill[T]]:
         allowed = self.current()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain, takewhile, zip_longest
 
-from orkas_host.base.text import inert
+from orkas_host.base.text import escape_controls
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.tools.signatures import READ_SKILL, RUN_COMMAND
 from orkas_host.tools.skills.commands import command_ids
@@ -42,10 +42,10 @@ def catalogue_for(
     shell: str = "",
 ) -> str:
     """Name the skills, commands, connectors and documents that the agent has tools for, within `room`."""
-    has_skills = policy.offers(READ_SKILL.name)
-    shell_note = _SHELL.format(shell) if shell and policy.offers(shell) else ""
+    has_skills = policy.is_on_allow_list(READ_SKILL.name)
+    shell_note = _SHELL.format(shell) if shell and policy.is_on_allow_list(shell) else ""
     opening = _INTRODUCTION.format(shell_note) if has_skills else ""
-    commands = command_ids(skills.shelves) if policy.offers(RUN_COMMAND.name) else ()
+    commands = command_ids(skills.sources) if policy.is_on_allow_list(RUN_COMMAND.name) else ()
     lists = {_COMMANDS: commands, _CONNECTORS: connectors, _DOCUMENTS: documents}
     opening += _describe_lists(lists, min(OPENING_ROOM - _size(opening), room // 3))
     if not has_skills:
@@ -53,11 +53,11 @@ def catalogue_for(
     return opening + _SKILLS + _describe_skills(_interleaved(skills.listed), room - _size(opening + _SKILLS))
 
 
-def of_connectors(connectors: Sequence[str], room: int) -> str:
+def describe_connectors(connectors: Sequence[str], room: int) -> str:
     return _describe_list(_CONNECTORS, connectors, room)
 
 
-def of_knowledge(documents: Sequence[str], room: int) -> str:
+def describe_documents(documents: Sequence[str], room: int) -> str:
     return _describe_list(_DOCUMENTS, documents, room)
 
 
@@ -98,7 +98,7 @@ def _with_descriptions(skills: Sequence[Skill[Tier]], room: int) -> Iterator[str
     share = (room - _size("".join(f"\n- {skill.id}: " for skill in skills))) // max(len(skills), 1)
     if share < MIN_WIDTH:
         return
-    descriptions = [inert(skill.description) for skill in skills]
+    descriptions = [escape_controls(skill.description) for skill in skills]
     abridger, width = Abridger(descriptions), min(MAX_WIDTH, 2 * share)
     pairs = [*zip(skills, descriptions, strict=True)]
     while width >= MIN_WIDTH:
@@ -112,7 +112,7 @@ def _interleaved(skills: Sequence[Skill[Tier]]) -> list[Skill[Tier]]:
     """Take one skill from each source in turn, so that a huge package cannot crowd out the rest."""
     by_source: dict[str, list[Skill[Tier]]] = defaultdict(list)
     for skill in skills:
-        by_source[skill.shelf.label].append(skill)
+        by_source[skill.source.label].append(skill)
     return [skill for skill in chain(*zip_longest(*by_source.values())) if skill]
 
 

@@ -16,7 +16,7 @@ from orkas_host.dependencies.imports import imports_in, shell_imports
 from orkas_host.dependencies.inference import read_source
 from orkas_host.dependencies.install_lines import NODE_INSTALLER, PYTHON_INSTALLER, packages_in
 from orkas_host.safety.shell_risk import parser
-from orkas_host.safety.shell_risk.risks import Budget, TooComplexError
+from orkas_host.safety.shell_risk.risks import TimeBudget, TooComplexError
 from orkas_host.safety.shell_risk.source import ShellSource
 from orkas_host.tools.skills.dependencies import CallRequirements
 from orkas_host.tools.skills.paths import SkillPaths
@@ -60,10 +60,10 @@ class SkillCommandLine:
         self._cwd = cwd
         self.text = self._paths.without_placeholders(text)
         """The command's risks are judged by this text."""
-        self._source = ShellSource(parser.prepared(self.text))
+        self._source = ShellSource(parser.normalize_script(self.text))
         self._commands: list[list[_ShellWord]] = []
         with suppress(TooComplexError):
-            self._commands = [*self._commands_in(parser.parse(self._source.text, Budget(MAX_SECONDS)))]
+            self._commands = [*self._commands_in(parser.parse(self._source.text, TimeBudget(MAX_SECONDS)))]
 
     def requirements(self) -> CallRequirements:
         """Return what the line needs. Packages are guessed only for the skill's own scripts."""

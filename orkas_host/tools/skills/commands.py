@@ -42,10 +42,10 @@ def commands_on(sources: Sequence[SkillSource[Tier]]) -> list[PackageCommand]:
 
 
 def usable_sources(skills: SkillSet[Tier]) -> list[SkillSource[Tier]]:
-    with_skills = {skill.shelf.label for skill in skills.listed}
+    with_skills = {skill.source.label for skill in skills.listed}
     return [
         source
-        for source in skills.shelves
+        for source in skills.sources
         if source.enabled and (source.label in with_skills or (source.runtime and source.runtime.commands))
     ]
 

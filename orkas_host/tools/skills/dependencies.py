@@ -10,13 +10,13 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import lineage
+from orkas_host.base.paths import path_and_parents
 from orkas_host.base.text import shorten
 from orkas_host.dependencies import failures, messages
 from orkas_host.dependencies.dependency import Dependency, canonical
 from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.imports import Import
-from orkas_host.dependencies.inference import SkillNeeds, distinct
+from orkas_host.dependencies.inference import DependencyInference, distinct
 from orkas_host.dependencies.programs import absent_programs, how_to_install, programs_missed_in
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Permission
@@ -82,7 +82,7 @@ class SkillDependencies:
         self, status: SkillStatus, required: CallRequirements, backend: Backend
     ) -> list[Dependency]:
         """Return nothing if the call can run as things are, and otherwise all that the skill lacks."""
-        needs = SkillNeeds(status.skill)
+        needs = DependencyInference(status.skill)
         asked = [each for each in required.installs if required.upgrades or not status.has_exactly(each)]
         asked += status.lacking(self._missed.get(required.call, ()))
         absent = (name for name in required.commands if not status.has_program(name, self._path))
@@ -113,18 +113,18 @@ class SkillDependencies:
         # A script may skip a part of its job and succeed, or a pipe may hide its status.
         if not (completed.status or (required.all_imports and any(failures.imports_missed_in(output)))):
             return Advice()
-        needs = SkillNeeds(status.skill)
+        needs = DependencyInference(status.skill)
         output += self._hidden_import_errors(output, needs, status, required, backend)
         missed = distinct(self._missed_in(output, needs, status, required))
         failed = [(each, why) for each in missed if (why := status.why_failed(each))]
         remarks = [
-            f"{each.typed} could not be installed: {shorten(why, MAX_REASON)}\n"
+            f"{each.requirement} could not be installed: {shorten(why, MAX_REASON)}\n"
             f"To try again, the user can run: {messages.command_to_prepare(status.skill, each)}"
             for each, why in failed
         ]
         outdated = needs.packages_for(failures.imports_outdated_in(output, str(status.skill.folder)))
         remarks += [
-            messages.on_newer_version(each, version)
+            messages.older_version_advice(each, version)
             for each in distinct(outdated)
             if (version := status.version_of(each))
         ]
@@ -137,14 +137,14 @@ class SkillDependencies:
         return self._run.environment.get("PATH", os.defpath)
 
     def _missed_in(
-        self, output: str, needs: SkillNeeds, status: SkillStatus, required: CallRequirements
+        self, output: str, needs: DependencyInference, status: SkillStatus, required: CallRequirements
     ) -> Iterator[Dependency]:
         imported = [*needs.packages_for(failures.imports_missed_in(output), *required.folders)]
         yield from (each for each in imported if not (each.is_guess and self._is_users_own(each.module)))
         yield from filter(None, [failures.newer_python_for(output, str(status.skill.folder))])
         if not imported and (named := failures.packages_named_in(output)):
             known = {each.key: each for each in needs.all()}
-            yield from (known.get(each.key) or needs.vetted(each) for each in named)
+            yield from (known.get(each.key) or needs.mark_if_guess(each) for each in named)
         if failures.commands_missed_in(output) and not any(programs_missed_in(output)):
             yield from (each for each in needs.all() if each.is_package and not each.module)
 
@@ -159,7 +159,7 @@ class SkillDependencies:
     def _hidden_import_errors(
         self,
         output: str,
-        needs: SkillNeeds,
+        needs: DependencyInference,
         status: SkillStatus,
         required: CallRequirements,
         backend: Backend,
@@ -182,14 +182,18 @@ class SkillDependencies:
         command = Command([python, "-c", code, *modules], Path(spec.temp), self._run.environment)
         return try_confined(command, backend, spec, seconds=PROBE_SECONDS).decode(errors="replace")
 
-    def _what_the_user_must_provide(self, output: str, needs: SkillNeeds, status: SkillStatus) -> list[str]:
+    def _what_the_user_must_provide(
+        self, output: str, needs: DependencyInference, status: SkillStatus
+    ) -> list[str]:
         programs = [Dependency("program", name) for name in absent_programs(output, self._path)]
         secrets = [each for each in needs.all() if each.kind == "secret" and each.name in output]
-        lines = messages.on_the_users_part(status.skill, [*programs, *secrets])
+        lines = messages.manual_setup_steps(status.skill, [*programs, *secrets])
         return [f"The user must provide {line}" for line in lines]
 
     def _is_in_node_modules(self, package: Dependency, required: CallRequirements) -> bool:
-        folders = [f"{above}/node_modules" for folder in required.folders for above in lineage(folder)]
+        folders = [
+            f"{above}/node_modules" for folder in required.folders for above in path_and_parents(folder)
+        ]
         folders += self._run.environment.get("NODE_PATH", "").split(os.pathsep)
         paths = (f"{folder}/{package.name}" for folder in folders if folder)
         return package.kind == "node" and any(map(os.path.exists, paths))
@@ -214,9 +218,9 @@ class SkillDependencies:
 def install_permission(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Permission:
     """Return the permission to install. The approval lapses if the list changes while it waits."""
     skill = status.skill
-    source = f", from {skill.shelf.origin}," if skill.shelf.origin else ""
+    source = f", from {skill.source.origin}," if skill.source.origin else ""
     heading = f"The skill {skill.id}{source} needs:"
-    details = (heading, *messages.on_packages(packages), messages.on_builds(backend))
+    details = (heading, *messages.describe_packages(packages), messages.describe_build_sandbox(backend))
     digest = hashlib.sha256(ascii(details).encode()).hexdigest()
     question = f"Install the dependencies of the skill {skill.id}?"
     return Permission(DEPENDENCIES, question, origin=digest, details=details)
@@ -224,6 +228,10 @@ def install_permission(status: SkillStatus, packages: Sequence[Dependency], back
 
 def build_arguments(status: SkillStatus, packages: Sequence[Dependency], *options: str) -> list[str]:
     """Return what to give `orkas-pkg`."""
-    words = [*EnvironmentOwner.of(status.skill), status.skill.id, *(each.typed for each in packages)]
+    words = [
+        *EnvironmentOwner.for_skill(status.skill),
+        status.skill.id,
+        *(each.requirement for each in packages),
+    ]
     guesses = [f"--guess={each.name}" for each in packages if each.is_guess]
     return ["build-skill", *options, *guesses, "--", *words]

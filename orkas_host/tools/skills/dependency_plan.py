@@ -11,7 +11,7 @@ from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.dependencies.dependency import Dependency
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
-from orkas_host.safety.permissions.callers import environment_behind
+from orkas_host.safety.permissions.callers import agent_environment
 from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.safety.sandbox.spec import Backend
@@ -58,16 +58,18 @@ class DependencyPlanner:
         progress: ProgressCallback,
     ) -> ToolResult:
         # The user has agreed, so the command must not take itself for an agent's and ask again.
-        variables = environment_behind(self._run).items()
+        variables = agent_environment(self._run).items()
         environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
         arguments = build_arguments(status, packages, "--yes")
         start = partial(start_pkg, arguments, self._run.workspace, environment)
         seconds = 4 * BUILD_SECONDS.read(self._folders)
         captured = await capture(start, seconds, self._executor.outputs, progress)
-        if captured.ending.status or captured.stopped_because:
+        if captured.exit_status.status or captured.stopped_because:
             return result_of(captured, ["The dependencies were not installed, so the call was not made."])
-        built = await run_sync(status.again)
+        built = await run_sync(status.refreshed)
         if failed := [each for each in required.installs if not built.has_exactly(each)]:
-            reasons = (f"{each.typed} could not be installed: {built.why_failed(each)}" for each in failed)
+            reasons = (
+                f"{each.requirement} could not be installed: {built.why_failed(each)}" for each in failed
+            )
             return ToolResult("\n".join([*reasons, "So the call was not made."]), is_error=True)
         return await execute()

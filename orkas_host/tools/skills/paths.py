@@ -33,7 +33,7 @@ class SkillPaths:
     def __init__(self, skill: Skill[Tier], cwd: Path, workspace: Path) -> None:
         self._folder = skill.folder
         self._plugin = plugin_root(skill)
-        self._root = skill.shelf.root
+        self._root = skill.source.root
         self._names = (skill.name, skill.folder.name)
         self._cwd = cwd
         self._workspace = workspace

@@ -23,12 +23,12 @@ TO_RUN_UNCONFINED = Permission(
 _requests = WeakKeyDictionary[object, dict[str, SandboxRequest]]()
 
 
-def meanings(
+def resolve_arguments(
     skills: SkillSet[T], named: Skill[T], argument: str, file: Path | None
 ) -> tuple[Skill[T], dict[str, ResolvedArgument]]:
     """Return the skill that holds the file, even one reached as `../other/x`, and its names for rules."""
-    skill = files.holder_of(skills, named, file) if file else named
-    aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id, skill.shelf.label)
+    skill = files.owning_skill(skills, named, file) if file else named
+    aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id, skill.source.label)
     found = {"skill": ResolvedArgument((skill.qualified_id, skill.id), aliases)}
     if file:
         place = os.path.relpath(file, os.path.realpath(skill.folder))
@@ -36,7 +36,7 @@ def meanings(
     return skill, found
 
 
-def network_need(source: SkillSource[Tier], place: str = "") -> Permission:
+def network_permission_for(source: SkillSource[Tier], place: str = "") -> Permission:
     """Return the permission for the network. It is the package's, since its skills can run each other."""
     subject = package_subject(source.label) if source.origin else f"skill {source.label}:{place}"
     origin = f", from {source.origin}," if source.origin else ""
@@ -48,7 +48,7 @@ def sandbox_request(skills: SkillSet[T], skill: Skill[T]) -> SandboxRequest:
     """Return the request for a skill's files. It is cached, since a source may hold thousands of skills."""
     known = _requests.setdefault(skills, {})
     if skill.key not in known:
-        root, folder = str(skill.shelf.root), str(skill.folder)
+        root, folder = str(skill.source.root), str(skill.folder)
         paths = {root: Access.READ, **dict(_access_to_neighbours(skills, skill)), folder: Access.READ}
         listable = [os.path.realpath(root), os.path.realpath(folder)]
         linked = sorted(_linked_custom_skills(skills))
@@ -57,8 +57,8 @@ def sandbox_request(skills: SkillSet[T], skill: Skill[T]) -> SandboxRequest:
 
 
 def _access_to_neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tuple[str, Access]]:
-    source = skill.shelf
-    others = [other for other in skills.everything if other.shelf is source and other is not skill]
+    source = skill.source
+    others = [other for other in skills.everything if other.source is source and other is not skill]
     for other in others:
         if not skills.may_use(other):
             yield str(other.folder), Access.NONE
@@ -66,16 +66,16 @@ def _access_to_neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tupl
             yield str(other.folder), Access.READ
     if not source.origin:  # Unrelated skills, which may each keep a key.
         for folder in (source.root, *(other.folder for other in others)):
-            yield from ((path, Access.NONE) for path in files.private_in(folder))
+            yield from ((path, Access.NONE) for path in files.private_files_in(folder))
 
 
 def _linked_custom_skills(skills: SkillSet[T]) -> Iterator[str]:
     """Yield the real paths of custom skills. Agents read them and grants cover them, wherever they lie."""
     custom = [skill for skill in skills.everything if skill.tier == "custom"]
     if custom:
-        yield os.path.realpath(custom[0].shelf.root)
+        yield os.path.realpath(custom[0].source.root)
     for skill in custom:
-        if _lies_elsewhere(skill.file, skill.shelf):
+        if _lies_elsewhere(skill.file, skill.source):
             yield from map(os.path.realpath, (skill.folder, skill.file))
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from orkas_host.base.text import inert, shorten
-from orkas_host.dependencies.messages import on_readiness
+from orkas_host.base.text import escape_controls, shorten
+from orkas_host.dependencies.messages import describe_readiness
 from orkas_host.dependencies.readiness import Readiness
 from orkas_host.engine.tools import Plan, ToolResult
-from orkas_host.safety.sanitize import cleaned_text
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.allowed import AllowedSkills
@@ -47,7 +47,7 @@ class SkillReader:
             file: Path | None = found.folder.resolve() / found.file_name
             if path:
                 file = None if path in self._saved_outputs else files.locate(skills, found, path)
-            _, resolved = permissions.meanings(skills, found, "path", file)
+            _, resolved = permissions.resolve_arguments(skills, found, "path", file)
             return Plan(lambda _progress: run_sync(self._read, skills, found, path, int(offset)), resolved)
 
         return await run_sync(planned)
@@ -63,7 +63,10 @@ class SkillReader:
         else:
             found = (await run_sync(self._skills.current)).listed
         entries = [
-            {"id": skill.id, "description": shorten(inert(skill.description), DESCRIPTION_ROOM // size)}
+            {
+                "id": skill.id,
+                "description": shorten(escape_controls(skill.description), DESCRIPTION_ROOM // size),
+            }
             for skill in found[start : start + size]
         ]
 
@@ -71,13 +74,15 @@ class SkillReader:
             more = {"next_cursor": str(start + count)} if len(found) > start + count else {}
             return json.dumps({**more, "skills": entries[:count]}, ensure_ascii=False)
 
-        return ToolResult(page(paging.fitting_count(len(entries), lambda count: cleaned_text(page(count)))))
+        return ToolResult(page(paging.fitting_count(len(entries), lambda count: sanitize_text(page(count)))))
 
     def _read(self, skills: SkillSet[Tier], skill: Skill[Tier], path: str, offset: int) -> ToolResult:
         if path in self._saved_outputs:
-            return ToolResult(reading.read_page(Path(path), offset, cleaned_text))
+            return ToolResult(reading.read_page(Path(path), offset, sanitize_text))
         if path:
-            return ToolResult(reading.read_path(skills, skill, path, offset, cleaned_text))
-        notes = () if offset else on_readiness(skill, self._readiness().unmet_of_each([skill])[skill.key])
+            return ToolResult(reading.read_path(skills, skill, path, offset, sanitize_text))
+        notes = (
+            () if offset else describe_readiness(skill, self._readiness().unmet_by_skill([skill])[skill.key])
+        )
         overview = reading.overview(skills, skill, notes)
-        return ToolResult(overview.page(f"Skill: {skill.id}", offset, cleaned_text))
+        return ToolResult(overview.page(f"Skill: {skill.id}", offset, sanitize_text))

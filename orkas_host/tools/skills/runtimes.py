@@ -65,7 +65,7 @@ def with_npm_prefix(command: Command, cache: str) -> Command:
 
 def advice_on_imports(source: SkillSource[Tier], output: str) -> list[str]:
     """Say how to install a module that a package's command has failed to import."""
-    missing = {PackageNames(()).package_for(each).typed: None for each in imports_missed_in(output)}
+    missing = {PackageNames(()).package_for(each).requirement: None for each in imports_missed_in(output)}
     if not (source.runtime and missing):
         return []
     name, install = [*missing][-1], ["orkas", "pkg", "deps", source.label]

@@ -64,7 +64,7 @@ class ScriptPlan:
 
     def prepare(self, builder: SandboxBuilder, secrets_of: SecretsOf) -> tuple[Command, SandboxRequest]:
         """Return what to start and what it must reach, once its dependencies are installed."""
-        runtime = self.status.again().runtime if self.status else self.source.runtime
+        runtime = self.status.refreshed().runtime if self.status else self.source.runtime
         command = self.make_command(runtime)
         owner = f"{self.network_permission.subject} {self.network_permission.origin}"
         request = replace(self.request, owner=owner, network=self.options.network, cwd=command.folder)
@@ -80,7 +80,7 @@ class ScriptPlan:
     ) -> Advice:
         if self.status is None:
             return dependencies.advise_on_command(self.source, completed)
-        return dependencies.advise_on_skill(self.status.again(), self.requirements, completed, backend)
+        return dependencies.advise_on_skill(self.status.refreshed(), self.requirements, completed, backend)
 
 
 def plan_script(
@@ -88,7 +88,7 @@ def plan_script(
 ) -> ScriptPlan:
     named = skills.get(name)
     file = find_script(skills, named, script)
-    skill, resolved = permissions.meanings(skills, named, "script", file)
+    skill, resolved = permissions.resolve_arguments(skills, named, "script", file)
     command = partial(script_command, skill, file, options.arguments, options.folder, options.run.environment)
     imports = [*imports_in(file.name, read_source(str(file)))]
     module_folders = [str(file.parent), os.path.dirname(file.parent)]
@@ -108,11 +108,11 @@ def plan_for_skill(
 ) -> ScriptPlan:
     return ScriptPlan(
         skill.qualified_id,
-        skill.shelf,
+        skill.source,
         options,
         make_command,
-        permissions.meanings(skills, skill, "", None)[1],
-        permissions.network_need(skill.shelf, skill.place),
+        permissions.resolve_arguments(skills, skill, "", None)[1],
+        permissions.network_permission_for(skill.source, skill.place),
         permissions.sandbox_request(skills, skill),
         SkillStatus(folders, skill),
         requirements,
@@ -120,9 +120,9 @@ def plan_for_skill(
 
 
 def plan_command(skills: SkillSet[T], name: str, options: ScriptOptions) -> ScriptPlan:
-    found = find_command(skills.shelves, name)
+    found = find_command(skills.sources, name)
     command = Command([str(found.launcher), *options.arguments], options.folder, options.run.environment)
-    source, network = found.source, permissions.network_need(found.source)
+    source, network = found.source, permissions.network_permission_for(found.source)
     return ScriptPlan(source.label, source, options, lambda _: command, {"command": found.resolved}, network)
 
 
@@ -134,8 +134,10 @@ def plan_program(skills: SkillSet[T], package: str, options: ScriptOptions) -> S
         raise OrkasError("not_built", message)
     variables = package_variables(runtime, runtime.virtualenv_for(""), options.run.environment)
     command = Command(options.arguments, options.folder, {**options.run.environment, **variables}, variables)
-    usable = [skill for skill in skills.listed if skill.shelf.label == package]
+    usable = [skill for skill in skills.listed if skill.source.label == package]
     request = permissions.sandbox_request(skills, usable[0]) if usable else SandboxRequest()
     resolved = {"command": ResolvedArgument((f"{package}:exec",), (package, options.arguments[0]))}
-    plan = ScriptPlan(package, source, options, lambda _: command, resolved, permissions.network_need(source))
+    plan = ScriptPlan(
+        package, source, options, lambda _: command, resolved, permissions.network_permission_for(source)
+    )
     return replace(plan, request=request, gets_secrets=False)

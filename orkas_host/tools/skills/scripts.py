@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
+from orkas_host.base.shebang import is_python, is_python_runner, parse_shebang, read_head
 from orkas_host.dependencies.inference import module_folders, read_source
 from orkas_host.safety.process.spawn import Command, find_program
 from orkas_host.safety.sandbox.package_variables import package_variables
@@ -120,12 +120,12 @@ def _is_taken_for_a_module(file: Path) -> bool:
 
 
 def _has_crlf(file: Path) -> bool:
-    return file.is_file() and head_of(file).partition(b"\n")[0].endswith(b"\r")
+    return file.is_file() and read_head(file).partition(b"\n")[0].endswith(b"\r")
 
 
 def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[str]:
-    head, virtualenv = head_of(file), virtualenv_of(runtime, file)
-    declared = shebang(head)
+    head, virtualenv = read_head(file), virtualenv_of(runtime, file)
+    declared = parse_shebang(head)
     if runtime and is_python_runner(declared):  # The user has not agreed to what that would install.
         declared = ["python3"]
     words = _interpreter(file, head, declared, command)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.progress import ProgressDisplay
 from orkas_host.packages.hooks import add_missing_hooks
@@ -64,7 +64,7 @@ def apply_change(context: ChangeContext, make_plan: Callable[[], PackageChange])
             unchanged = ChangeResult(change.before, change.before, change.differences())
             return replace(unchanged, error=consent.refusal, is_refused=True)
         with package_lock(folders, change.name, context.progress.step):
-            if Registry(folders).holder_of(change.name) == change.before:
+            if Registry(folders).find(change.name) == change.before:
                 return _apply_and_clean_up(context, change, consent)
 
 
@@ -84,7 +84,7 @@ def clean_up(folders: Folders, name: str) -> list[Path]:
     """Prune under the package's lock, ignoring failures. Return where the user's files were saved."""
     kept = []
     with suppress(OSError, OrkasError):
-        SkillLinks(folders).follow()
+        SkillLinks(folders).refresh()
     with suppress(OSError, OrkasError):
         add_missing_hooks(folders)
     with suppress(OSError, OrkasError):
@@ -138,7 +138,7 @@ def _build_environment(folders: Folders, change: PackageChange, consent: Consent
         consequence = "it stays as it was" if change.before else "it was not installed"
         advice = _BUILD_ADVICE if change.before is None else ""
         problem = f"Cannot build the environment of {change.name}, so {consequence}."
-        raise OrkasError(code_of(error), f"{problem} {describe(error)}{advice}") from error
+        raise OrkasError(code_of(error), f"{problem} {describe_error(error)}{advice}") from error
     release = replace(change.record.release, environment=environment)
     return replace(change.record, release=release, agreed=consent.agreed)
 

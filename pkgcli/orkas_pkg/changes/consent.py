@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import can_ask, confirm
-from orkas_host.base.text import visible
+from orkas_host.base.text import escape_invisible
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import ASK_BY_REQUEST
 from orkas_host.safety.permissions.callers import caller, calling_run
@@ -40,7 +40,7 @@ def asks_by_request() -> bool:
 def ask(folders: Folders, request: ConsentRequest, *, yes: bool) -> None:
     """Return only with the user's consent. An agent's `--yes` only posts an approval request."""
     for line in request.details:
-        print(visible(line), file=sys.stderr)
+        print(escape_invisible(line), file=sys.stderr)
     agent = caller(folders)
     if agent == USER and not asks_by_request():
         confirm(request.question, yes=yes)
@@ -88,7 +88,7 @@ def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> 
         (),
         unchanged,
         record,
-        describe,
+        describe_error,
         validates=False,
     )
     tool = tools.Tool(tools.Signature(request.action, "", {"package": {}}, (), read_only=False), plan)

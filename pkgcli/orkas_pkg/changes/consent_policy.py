@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.dependencies.messages import on_builds
+from orkas_host.dependencies.messages import describe_build_sandbox
 from orkas_host.packages import messages
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
@@ -73,8 +73,8 @@ def _details(change: PackageChange, backend: Backend | None, shims: list[str]) -
         yield from found.lines()
     if backend:
         yield f"{change.name}, from {release.origin.source}, needs:"
-        yield from messages.describe(change.record.declarations)
-        yield on_builds(backend)
+        yield from messages.describe_declarations(change.record.declarations)
+        yield describe_build_sandbox(backend)
     if shims:
         yield f"These commands from {release.origin.source} would go on your PATH: {', '.join(shims)}"
 

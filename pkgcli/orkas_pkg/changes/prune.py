@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orkas_host.base.atomic import delete
+from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import BUILT, CURRENT, ENVIRONMENT, FILES, STATES, TREE, VERSIONS, Package
@@ -72,14 +72,14 @@ def prune_abandoned(folders: Folders) -> list[Path]:
                 if not (folders.packages / folder.name).exists():
                     kept += prune_environments(folders, folder.name)
     for trash in folders.packages.glob(f"{_TRASH}*"):
-        delete(trash)
+        delete_tree(trash)
     return kept
 
 
 def discard(folders: Folders, folder: Path) -> None:
     """Rename the folder before deleting it, so that it vanishes at once, even on a full disk."""
     folders.packages.mkdir(exist_ok=True)
-    delete(folder.rename(folders.packages / f"{_TRASH}{os.urandom(8).hex()}"))
+    delete_tree(folder.rename(folders.packages / f"{_TRASH}{os.urandom(8).hex()}"))
 
 
 def has_foreign_files(version: Path) -> bool:

@@ -8,13 +8,13 @@ import click
 from orkas_host import __version__
 from orkas_host.base.command_forwarding import exit_if_forwarded
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import CONTEXT, LazyGroup, Report, reports, run_command
+from orkas_host.base.terminal import CONTEXT_SETTINGS, LazyGroup, Report, prints_report, run_command
 from orkas_host.packages.registry import Registry
 from orkas_pkg import lifecycle
 from orkas_pkg.cli import options, outcomes
 from orkas_pkg.cli import reports as package_reports
 from orkas_pkg.install import install
-from orkas_pkg.releases import InstallSpec, picking
+from orkas_pkg.releases import InstallSpec, named_skills
 from orkas_pkg.sources.source import parse
 
 _MAINTENANCE = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
@@ -25,7 +25,7 @@ _MOUNTED = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _MAINTENANCE} 
 _SYNONYMS = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
 
 
-@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_SYNONYMS, context_settings=CONTEXT)
+@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_SYNONYMS, context_settings=CONTEXT_SETTINGS)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
     """Install and manage packages: repos that hold skills or commands.
@@ -43,7 +43,7 @@ def pkg() -> None:
 @options.aliases
 @options.yes
 @options.no_deps
-@reports
+@prints_report
 def install_command(
     source: str,
     name: str | None,
@@ -63,19 +63,19 @@ def install_command(
               orkas pkg install simonw/files-to-prompt
     """
     context = options.current_context(yes=yes, no_deps=no_deps)
-    spec = InstallSpec(parse(source), picking(skills, takes_all=not skills), ref)
+    spec = InstallSpec(parse(source), named_skills(skills, takes_all=not skills), ref)
     return outcomes.installed(context.folders, install(context, spec, name, aliases))
 
 
 @pkg.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """List the installed packages.
 
     \b
     Example: orkas pkg list
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     packages, problems = Registry(folders).read_all()
     packages.sort(key=lambda package: package.name)
     summaries = [*map(package_reports.summary, packages)]
@@ -86,14 +86,14 @@ def list_command() -> Report:
 
 @pkg.command()
 @options.package
-@reports
+@prints_report
 def info(name: str) -> Report:
     """Show a package's source, skills, commands and dependencies, and what was left out.
 
     \b
     Example: orkas pkg info files-to-prompt
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     package = Registry(folders).get(name)
     report = package_reports.details(folders, package, package_reports.facts(package))
     return replace(report, lines=[*report.lines, *package_reports.declarations(package)])
@@ -102,7 +102,7 @@ def info(name: str) -> Report:
 @pkg.command()
 @options.package
 @options.yes
-@reports
+@prints_report
 def enable(name: str, yes: bool) -> Report:
     """Bring back a disabled package's skills and commands.
 
@@ -115,7 +115,7 @@ def enable(name: str, yes: bool) -> Report:
 
 @pkg.command()
 @options.package
-@reports
+@prints_report
 def disable(name: str) -> Report:
     """Hide a package's skills and commands, and keep its files.
 
@@ -131,7 +131,7 @@ def disable(name: str) -> Report:
 @click.argument("command")
 @click.argument("alias")
 @click.option("--force", is_flag=True, help="Use ALIAS even if a system command has that name.")
-@reports
+@prints_report
 def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
     """Put the package NAME's COMMAND on your PATH under the name ALIAS.
 
@@ -157,13 +157,13 @@ def exec_command(name: str, command: tuple[str, ...]) -> None:
 
     if not (argv := command[1:] if command[0] == "--" else command):
         raise click.UsageError("Give a command after --.")
-    sys.exit(run_in_environment(Folders.of_user(), name, argv))
+    sys.exit(run_in_environment(Folders.for_user(), name, argv))
 
 
 @pkg.command()
 @options.package
 @options.yes
-@reports
+@prints_report
 def remove(name: str, yes: bool) -> Report:
     """Remove a package. Files that you changed or added in it are saved, and it says where.
 

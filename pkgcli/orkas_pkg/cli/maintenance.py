@@ -8,8 +8,8 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, failing, reports
-from orkas_host.base.text import count
+from orkas_host.base.terminal import Report, prints_report, report_with_error
+from orkas_host.base.text import pluralize
 from orkas_host.dependencies.dependency import INTERPRETER
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import backup, lockfile
@@ -37,7 +37,7 @@ _lock_file = click.argument(
 @click.option("--python", metavar="VERSION", help="Use this Python, such as 3.12, until `--remove python`.")
 @click.option("--rebuild", is_flag=True, help="Reinstall everything, at the newest allowed versions.")
 @options.yes
-@reports
+@prints_report
 def deps(
     name: str,
     skills: tuple[str, ...],
@@ -67,7 +67,7 @@ def deps(
 
 @click.command()
 @options.packages
-@reports
+@prints_report
 def outdated(names: tuple[str, ...]) -> Report:
     """Show which packages have a newer version. It exits 1 if a source cannot be reached.
 
@@ -102,7 +102,7 @@ def outdated(names: tuple[str, ...]) -> Report:
 @click.option("--force", is_flag=True, help="Install a fresh copy even if there is no newer version.")
 @options.yes
 @options.no_deps
-@reports
+@prints_report
 def update(
     names: tuple[str, ...], ref: str | None, dry_run: bool, force: bool, yes: bool, no_deps: bool
 ) -> Report:
@@ -130,7 +130,7 @@ def update(
 @options.package
 @options.yes
 @options.no_deps
-@reports
+@prints_report
 def rollback(name: str, yes: bool, no_deps: bool) -> Report:
     """Go back to the version before the last update. A second rollback undoes the first.
 
@@ -143,21 +143,21 @@ def rollback(name: str, yes: bool, no_deps: bool) -> Report:
 
 @click.command()
 @options.packages
-@reports
+@prints_report
 def verify(names: tuple[str, ...]) -> Report:
     """Show which files of a package, or of all, differ from what was installed. It exits 1 if any do.
 
     \b
     Example: orkas pkg verify files-to-prompt
     """
-    folders = Folders.of_user()
+    folders = Folders.for_user()
     tasks = {name: partial(_verify, folders, name) for name in _names_or_all(folders, names)}
     return outcomes.run_all(packages=tasks)
 
 
 @click.command()
 @_lock_file
-@reports
+@prints_report
 def lock(file: Path) -> Report:
     """Write your packages' sources, commits and skills to FILE (default: orkas-lock.json).
 
@@ -166,7 +166,7 @@ def lock(file: Path) -> Report:
     """
     pins = lockfile.write_lock(options.current_context(), file).packages
     local = [pin.name for pin in pins if pin.source.startswith(("/", "file:"))]
-    locked = count(len(pins), "package")
+    locked = pluralize(len(pins), "package")
     lines = [f"Locked {locked} in {file}. On another machine: orkas pkg sync {file.name}"]
     lines += [f"These need the same local folder there: {', '.join(local)}"] if local else []
     return Report({"path": file.absolute(), "packages": [pin.name for pin in pins], "local": local}, lines)
@@ -176,7 +176,7 @@ def lock(file: Path) -> Report:
 @_lock_file
 @options.yes
 @options.no_deps
-@reports
+@prints_report
 def sync(file: Path, yes: bool, no_deps: bool) -> Report:
     """Install the packages in the lock file FILE (default: orkas-lock.json). Nothing is removed.
 
@@ -205,7 +205,7 @@ def sync(file: Path, yes: bool, no_deps: bool) -> Report:
 @click.command()
 @click.option("--repair", is_flag=True, help="Repair the problems too, where that is possible.")
 @options.yes
-@reports
+@prints_report
 def doctor(repair: bool, yes: bool) -> Report:
     """Check packages for damaged files, commands and environments. `orkas doctor` does this too.
 
@@ -221,7 +221,7 @@ def doctor(repair: bool, yes: bool) -> Report:
     if not found.problems:
         return Report(asdict(found), [*lines, "No problems."])
     error = OrkasError("unhealthy", "\n".join(f"Problem: {problem}" for problem in found.problems))
-    return failing(Report(asdict(found), lines), error)
+    return report_with_error(Report(asdict(found), lines), error)
 
 
 def _names_or_all(folders: Folders, names: tuple[str, ...]) -> list[str]:

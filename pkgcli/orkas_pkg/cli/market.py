@@ -6,8 +6,8 @@ from functools import partial
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import CONTEXT, Report, reports, table
-from orkas_host.base.text import count
+from orkas_host.base.terminal import CONTEXT_SETTINGS, Report, format_table, prints_report
+from orkas_host.base.text import pluralize
 from orkas_host.packages.registry import Registry
 from orkas_pkg import lifecycle
 from orkas_pkg.cli import options, outcomes
@@ -20,7 +20,7 @@ from orkas_pkg.sources.source import parse
 _NONE_YET = "No marketplaces yet. Add one: orkas market add owner/repo"
 
 
-@click.group(context_settings=CONTEXT)
+@click.group(context_settings=CONTEXT_SETTINGS)
 def market() -> None:
     """Find and install plugins from marketplaces in Claude's format.
 
@@ -34,7 +34,7 @@ def market() -> None:
 @click.option("--name", help="Name the marketplace. The default is the name that it gives itself.")
 @click.option("--ref", help="Read this branch, tag or commit, not the default branch.")
 @options.yes
-@reports
+@prints_report
 def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
     """Add the marketplace in SOURCE, which is owner/repo on GitHub, a git URL or a path.
 
@@ -46,7 +46,7 @@ def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
 
 @market.command()
 @click.argument("name", required=False)
-@reports
+@prints_report
 def update(name: str | None) -> Report:
     """Refresh the plugin list of one marketplace, or of all. `orkas pkg update` updates installed plugins.
 
@@ -65,7 +65,7 @@ def update(name: str | None) -> Report:
 
 
 @market.command("list")
-@reports
+@prints_report
 def list_command() -> Report:
     """List the marketplaces.
 
@@ -73,8 +73,8 @@ def list_command() -> Report:
     Example: orkas market list
     """
     markets, problems = Markets(options.current_context()).read_all()
-    rows = [(each.name, count(len(each.plugins), "plugin"), each.source) for each in markets]
-    lines = [*table(rows, cut=False), *(f"Problem: {problem.reason}" for problem in problems)]
+    rows = [(each.name, pluralize(len(each.plugins), "plugin"), each.source) for each in markets]
+    lines = [*format_table(rows, cut=False), *(f"Problem: {problem.reason}" for problem in problems)]
     fields = {"markets": [*map(_summary, markets)], "problems": [*map(asdict, problems)]}
     return Report(fields, lines or [_NONE_YET])
 
@@ -82,14 +82,14 @@ def list_command() -> Report:
 @market.command()
 @click.argument("query", nargs=-1)
 @click.option("--limit", type=click.IntRange(1), help="Show at most this many (default: 20 with a query).")
-@reports
+@prints_report
 def search(query: tuple[str, ...], limit: int | None) -> Report:
     """Find plugins by their names, descriptions and keywords.
 
     \b
     Example: orkas market search frontend design
     """
-    installed = {each.record.release.origin.plugin for each in Registry(Folders.of_user()).read_all()[0]}
+    installed = {each.record.release.origin.plugin for each in Registry(Folders.for_user()).read_all()[0]}
     markets = Markets(options.current_context())
     plugins = [
         {
@@ -109,7 +109,7 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
         for plugin in plugins
     ]
     nothing = "No plugin matches." if markets.names() else _NONE_YET
-    return Report({"plugins": plugins}, table(rows) or [nothing])
+    return Report({"plugins": plugins}, format_table(rows) or [nothing])
 
 
 @market.command("install")
@@ -118,7 +118,7 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
 @options.aliases
 @options.yes
 @options.no_deps
-@reports
+@prints_report
 def install_command(
     plugin: str, name: str | None, aliases: dict[str, str], yes: bool, no_deps: bool
 ) -> Report:
@@ -136,7 +136,7 @@ def install_command(
 @market.command()
 @click.argument("name")
 @options.yes
-@reports
+@prints_report
 def remove(name: str, yes: bool) -> Report:
     """Remove the marketplace or the plugin NAME. A marketplace's installed plugins stay.
 
@@ -164,6 +164,8 @@ def _summary(market: Market) -> dict[str, object]:
 
 
 def _added_report(market: Market) -> Report:
-    lines = [f"{market.name} lists {count(len(market.plugins), 'plugin')}. Next: orkas market search QUERY"]
+    lines = [
+        f"{market.name} lists {pluralize(len(market.plugins), 'plugin')}. Next: orkas market search QUERY"
+    ]
     fields = _summary(market) | {"left_out": [*map(asdict, market.left_out)]}
     return Report(fields, [*lines, *omissions("Left out", market.left_out)])

@@ -2,7 +2,7 @@
 
 import click
 
-from orkas_host.base.completion import completing
+from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import Registry
 from orkas_pkg.changes.apply import ChangeContext
@@ -14,7 +14,7 @@ def _aliases(_context: click.Context, _option: click.Parameter, pairs: tuple[str
     return dict(pair.partition("=")[::2] for pair in pairs)
 
 
-_installed = completing(lambda folders: Registry(folders).names())
+_installed = name_completer(lambda folders: Registry(folders).names())
 package = click.argument("name", shell_complete=_installed)
 packages = click.argument("names", nargs=-1, shell_complete=_installed)
 yes = click.option("--yes", "-y", is_flag=True, help="Answer yes to every question.")
@@ -32,4 +32,4 @@ aliases = click.option(
 def current_context(*, yes: bool = False, no_deps: bool = False) -> ChangeContext:
     current = click.get_current_context()
     group = current.parent.command.name if current.parent else "pkg"
-    return ChangeContext(Folders.of_user(), f"{group} {current.command.name}", yes, no_deps)
+    return ChangeContext(Folders.for_user(), f"{group} {current.command.name}", yes, no_deps)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe
+from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, failing
-from orkas_host.base.text import count
+from orkas_host.base.terminal import Report, report_with_error
+from orkas_host.base.text import pluralize
 from orkas_host.packages.registry import Package
 from orkas_pkg.backup import backup_message
 from orkas_pkg.changes.apply import ChangeResult
@@ -25,7 +25,7 @@ def installed(folders: Folders, result: ChangeResult) -> Report:
         added = len(package.record.release.contents.skills) - len(before.record.release.contents.skills)
         done = f"{package.name} is already installed"
         if added:
-            done = f"Added {count(added, 'skill')} to {package.name}"
+            done = f"Added {pluralize(added, 'skill')} to {package.name}"
         state = "has" if package.record.enabled else "is disabled, and has"
         headline = f"{done}{at}. It {state} {reports.contents_summary(package)}:"
     report = reports.details(folders, package, [headline])
@@ -105,9 +105,9 @@ def run_all(failure: Mapping[str, object] = {}, **lists: Mapping[str, Callable[[
     lines = [line for *_, result in results for line in result.lines]
     report = Report(fields, lines or [f"There are no {' or '.join(lists)}."])
     if failed := [name for _, name, result in results if result.status == 1]:
-        return failing(report, OrkasError("partly_failed", f"Failed: {', '.join(failed)}"))
+        return report_with_error(report, OrkasError("partly_failed", f"Failed: {', '.join(failed)}"))
     if waiting := [name for _, name, result in results if result.status]:
-        return failing(report, ConsentNeededError(f"Waiting for consent: {', '.join(waiting)}"))
+        return report_with_error(report, ConsentNeededError(f"Waiting for consent: {', '.join(waiting)}"))
     return report
 
 
@@ -115,12 +115,12 @@ def _attempt(name: str, task: Callable[[], Report], failure: Mapping[str, object
     try:
         return task()
     except (OrkasError, OSError) as error:
-        named = OrkasError(code_of(error), f"{name}: {describe(error)}")
-        return failing(Report({"name": name, **failure}, []), named)
+        named = OrkasError(code_of(error), f"{name}: {describe_error(error)}")
+        return report_with_error(Report({"name": name, **failure}, []), named)
 
 
 def _with_error(report: Report, result: ChangeResult) -> Report:
-    return failing(with_kept(report, list(dict.fromkeys(result.kept))), result.error)
+    return report_with_error(with_kept(report, list(dict.fromkeys(result.kept))), result.error)
 
 
 def _dependency_notes(result: ChangeResult) -> list[str]:

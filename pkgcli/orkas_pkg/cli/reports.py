@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, table
-from orkas_host.base.text import count
-from orkas_host.packages.messages import describe
+from orkas_host.base.terminal import Report, format_table
+from orkas_host.base.text import pluralize
+from orkas_host.packages.messages import describe_declarations
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.records import Omission
 from orkas_host.packages.registry import Package
@@ -46,14 +46,14 @@ def skill_names(package: Package) -> list[str]:
 
 def contents_summary(package: Package) -> str:
     numbers = {"skill": len(skill_names(package)), "command": len(package.runtime.commands)}
-    parts = [count(number, noun) for noun, number in numbers.items() if number]
+    parts = [pluralize(number, noun) for noun, number in numbers.items() if number]
     return " and ".join(parts) or "commands that its build will name"
 
 
 def details(folders: Folders, package: Package, headline: Sequence[str]) -> Report:
     record, release = package.record, package.record.release
     contents = release.contents
-    skills = SkillSet(SkillScan[HostedTier]().take([package.shelf]), frozenset(), "user")
+    skills = SkillSet(SkillScan[HostedTier]().add_sources([package.skill_source]), frozenset(), "user")
     lines = [
         *headline,
         *_wrapped([skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]),
@@ -87,9 +87,11 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
 
 
 def readiness(folders: Folders, package: Package) -> list[str]:
-    skills = SkillSet(SkillScan[HostedTier]().take([package.shelf]), frozenset(), "user").everything
-    waiting = sum(map(bool, readiness_for(folders).unmet_of_each(skills).values()))
-    ready = f"Ready to run: {len(skills) - waiting} of {count(len(skills), 'skill')}."
+    skills = SkillSet(
+        SkillScan[HostedTier]().add_sources([package.skill_source]), frozenset(), "user"
+    ).everything
+    waiting = sum(map(bool, readiness_for(folders).unmet_by_skill(skills).values()))
+    ready = f"Ready to run: {len(skills) - waiting} of {pluralize(len(skills), 'skill')}."
     rest = " `orkas skill list` shows what the others need. Packages are asked for at a skill's first use."
     return [ready + (rest if waiting else "")] if skills else []
 
@@ -137,7 +139,7 @@ def declarations(package: Package) -> list[str]:
     heading = [f"Dependencies ({record.dependencies}):"] if record.declarations else []
     unmet = record.release.environment.unmet if record.release.environment else ()
     failed = [f"Could not be installed: {', '.join(omission.path for omission in unmet)}"] if unmet else []
-    return [*heading, *describe(record.declarations), *failed, *dependency_notes(package)]
+    return [*heading, *describe_declarations(record.declarations), *failed, *dependency_notes(package)]
 
 
 def overview(packages: Sequence[Package]) -> list[str]:
@@ -152,7 +154,9 @@ def overview(packages: Sequence[Package]) -> list[str]:
     ]
     waiting = [package.name for package in packages if package.runtime.is_pending]
     note = [f"Waiting for `orkas pkg deps NAME`: {', '.join(waiting)}"] if waiting else []
-    return [*table(rows, cut=False), *note] or ["No packages yet. Add one: orkas pkg install owner/repo"]
+    return [*format_table(rows, cut=False), *note] or [
+        "No packages yet. Add one: orkas pkg install owner/repo"
+    ]
 
 
 def omissions(title: str, found: Sequence[Omission], most: int = MAX_NAMED) -> Iterator[str]:

@@ -6,7 +6,7 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import Report, failing, reports
+from orkas_host.base.terminal import Report, prints_report, report_with_error
 from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.environments import EnvironmentOwner, read_environment
 from orkas_host.dependencies.status import SkillStatus
@@ -27,7 +27,7 @@ CUSTOM = "custom"
 @click.argument("packages", nargs=-1, required=True)
 @click.option("--guess", "guesses", multiple=True)
 @options.yes
-@reports
+@prints_report
 def build_skill(
     owner: tuple[str, str, str], name: str, packages: tuple[str, ...], guesses: tuple[str, ...], yes: bool
 ) -> Report:
@@ -43,8 +43,8 @@ def build_skill(
 def skills_of(folders: Folders, label: str) -> SkillSet[HostedTier]:
     custom: SkillSource[HostedTier] = SkillSource("custom", CUSTOM, folders.custom_skills)
     is_custom = label == CUSTOM and label not in Registry(folders).names()
-    sources = [custom] if is_custom else Registry(folders).get(label).shelves
-    return SkillSet(SkillScan[HostedTier]().take(sources), frozenset(), "user")
+    sources = [custom] if is_custom else Registry(folders).get(label).skill_sources
+    return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user")
 
 
 def prepare_skills(
@@ -56,7 +56,7 @@ def prepare_skills(
     lines = [line for report, _ in results for line in report.lines]
     failed = ", ".join(name for _, names in results for name in names)
     error = OrkasError("build_failed", f"Not installed: {failed}") if failed else None
-    return failing(Report(fields, lines), error)
+    return report_with_error(Report(fields, lines), error)
 
 
 def remove_from_skills(
@@ -67,10 +67,10 @@ def remove_from_skills(
 
     skills, keys = skills_of(context.folders, label), {each.key for each in _parse_all(dropped)}
     for skill in map(skills.get, names):
-        built = read_environment(context.folders, owner := EnvironmentOwner.of(skill))
+        built = read_environment(context.folders, owner := EnvironmentOwner.for_skill(skill))
         installed = _parse_all(built.requirements if built else ())
         if not keys <= {package.key for package in installed}:
-            has = ", ".join(package.typed for package in installed) or "nothing"
+            has = ", ".join(package.requirement for package in installed) or "nothing"
             message = f"Not all of those were installed for {skill.name}. It has {has}."
             raise OrkasError("bad_dependency", message)
         remaining = [package for package in installed if package.key not in keys]
@@ -82,20 +82,26 @@ def _prepare(
     context: ChangeContext, skill: Skill[Tier], added: list[Dependency], *, rebuild: bool
 ) -> tuple[Report, list[str]]:
     """Install what a skill lacks, retrying earlier failures. Return a report and what failed."""
-    from orkas_host.dependencies.inference import SkillNeeds
-    from orkas_host.dependencies.messages import on_the_users_part
+    from orkas_host.dependencies.inference import DependencyInference
+    from orkas_host.dependencies.messages import manual_setup_steps
     from orkas_pkg.skill_environments import install
 
-    needs, status = SkillNeeds(skill).all(), SkillStatus(context.folders, skill)
+    needs, status = DependencyInference(skill).all(), SkillStatus(context.folders, skill)
     retries = [dependency for dependency in needs if dependency.is_package and status.why_failed(dependency)]
     retries += _parse_all(status.environment.requirements) if rebuild and status.environment else []
     wanted = [*(addition for addition in added if not status.has(addition) or addition.suffix), *retries]
     packages = status.to_install(wanted, needs)
-    errors = install(context, EnvironmentOwner.of(skill), skill.name, packages).failed if packages else {}
+    errors = (
+        install(context, EnvironmentOwner.for_skill(skill), skill.name, packages).failed if packages else {}
+    )
     unmet = readiness_for(context.folders).unmet(skill, needs)
     lines = [f"{skill.name} is ready."] if not unmet else [f"{skill.name} still needs:"]
-    lines += [f"  {each}" for each in on_the_users_part(skill, unmet)]
-    failed = {package.typed: errors[package.typed] for package in packages if package.typed in errors}
+    lines += [f"  {each}" for each in manual_setup_steps(skill, unmet)]
+    failed = {
+        package.requirement: errors[package.requirement]
+        for package in packages
+        if package.requirement in errors
+    }
     needs_fields = [dependency.fields for dependency in unmet]
     fields = {"name": skill.name, "ready": not unmet, "needs": needs_fields, "failed": failed}
     return Report(fields, [*lines, *(f"  {typed}: {why}" for typed, why in failed.items())]), [*failed]

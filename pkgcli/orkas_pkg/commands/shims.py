@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
-from orkas_host.base.paths import target_of
+from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.base.paths import link_target
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import CURRENT, Registry
 
@@ -79,17 +79,19 @@ class Shims:
         bin = os.path.realpath(self._folders.bin)
         others = [path for path in os.get_exec_path() if path[:1] == "/" and os.path.realpath(path) != bin]
         found = shutil.which(name, path=os.pathsep.join([*others, *_SYSTEM_FOLDERS.split()]))
-        if found and not (target_of(found) or "").startswith(f"{self._folders.bin}/"):  # The user's own link.
+        if found and not (link_target(found) or "").startswith(
+            f"{self._folders.bin}/"
+        ):  # The user's own link.
             return found
         return "a shell builtin or keyword" if name in _SHELL_WORDS.split() else None
 
     def is_linked(self, shim: str) -> bool:
-        return target_of(str(self._folders.bin / shim)) == str(self._target(shim))
+        return link_target(str(self._folders.bin / shim)) == str(self._target(shim))
 
     def link(self, shim: str) -> None:
         """Create a shim. Until its state is current, the link dangles, and a shell skips it."""
         if not self.is_linked(shim):
-            if _is_dead(link := private(self._folders.bin) / shim):
+            if _is_dead(link := ensure_private_folder(self._folders.bin) / shim):
                 link.unlink()
             if not os.path.lexists(link):
                 link.symlink_to(self._target(shim))
@@ -149,4 +151,4 @@ def path_advice(folders: Folders) -> list[str]:
 
 
 def _is_dead(link: Path) -> bool:
-    return (target_of(str(link)) or "").endswith(f"/{CURRENT}/{SHIMS}/{link.name}") and not link.exists()
+    return (link_target(str(link)) or "").endswith(f"/{CURRENT}/{SHIMS}/{link.name}") and not link.exists()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.packages.records import Environment, Record, Release
 from orkas_host.packages.registry import BUILT, TREE
 from orkas_host.safety.sandbox.spec import Backend
@@ -21,12 +21,12 @@ from orkas_pkg.ecosystems.uv import PythonBuild
 
 def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Environment:
     release = record.release
-    folder = private(private(folders.environments) / name / os.urandom(4).hex())
+    folder = ensure_private_folder(ensure_private_folder(folders.environments) / name / os.urandom(4).hex())
     (folder / UNFINISHED).touch()
     files = tracked_version(tree.parent).own_files()
     layout = layout_of(tree, files, release.origin.subfolder, release.contents)
     owner = f"{name} {release.origin.source}"
-    with open_build_sandbox(folders, owner, private(folder / BUILT), backend) as sandbox:
+    with open_build_sandbox(folders, owner, ensure_private_folder(folder / BUILT), backend) as sandbox:
         environment = _fill(sandbox, record, layout)
     _refuse_incomplete(replace(release, environment=environment))
     (tracked := tracked_environment(folder)).record(tracked.fingerprints())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orkas_host.base.atomic import staged
+from orkas_host.base.atomic import staging_folder
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.progress import ProgressDisplay
@@ -101,7 +101,7 @@ class BuildSandbox:
 def open_build_sandbox(
     folders: Folders, owner: str, folder: Path | None, backend: Backend
 ) -> Iterator[BuildSandbox]:
-    with staged(folders) as scratch:
+    with staging_folder(folders) as scratch:
         sandbox = BuildSandbox(folders, owner, folder or scratch, scratch, backend)
         try:
             yield sandbox

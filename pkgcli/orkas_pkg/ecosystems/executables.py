@@ -4,7 +4,7 @@ import os
 import posixpath
 from pathlib import Path
 
-from orkas_host.base.shebang import head_of, is_python, is_python_runner, shebang
+from orkas_host.base.shebang import is_python, is_python_runner, parse_shebang, read_head
 from orkas_host.packages.records import Omission, Program
 from orkas_pkg.ecosystems.layout import Findings, Layout
 
@@ -19,7 +19,7 @@ def find(layout: Layout, findings: Findings) -> None:
             continue
         if os.access(layout.tree / file, os.X_OK):
             findings.programs.append(program(layout, posixpath.basename(file), file))
-        elif shebang(head_of(layout.tree / file)):
+        elif parse_shebang(read_head(layout.tree / file)):
             findings.unusable.append(Omission(file, "not executable"))
 
 
@@ -31,8 +31,8 @@ def files_of(layout: Layout, folder: str) -> list[str]:
 
 def program(layout: Layout, name: str, file: str) -> Program:
     """Choose a file's interpreter. The tree is never edited, so work around CRLF or a missing x bit."""
-    head = head_of(layout.tree / file)
-    words = shebang(head)
+    head = read_head(layout.tree / file)
+    words = parse_shebang(head)
     if is_python_runner(words):
         return Program(name, file, ("python3",))
     if words and is_python(words[0]) and not Path(words[0]).name.startswith("python2"):

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orkas_host.base.errors import describe
+from orkas_host.base.errors import describe_error
 from orkas_host.packages.records import Declaration, Omission, Program
 from orkas_pkg.local_edits import digest_of
 
@@ -37,7 +37,7 @@ class Findings:
         try:
             return read()
         except (OSError, ValueError, RecursionError) as error:
-            cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else describe(error)
+            cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else describe_error(error)
             self.unusable.append(Omission(file, f"cannot be read: {cause}"))
             return None
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
-from orkas_host.base.shebang import head_of
-from orkas_host.base.untyped_json import table, texts
+from orkas_host.base.shebang import read_head
+from orkas_host.base.untyped_json import as_strings, dict_at
 from orkas_host.packages.records import Declaration, Omission, Program
 from orkas_pkg.ecosystems import executables
 from orkas_pkg.ecosystems.layout import Findings, Layout
@@ -54,7 +54,7 @@ class NodeProject:
         self._folder = posixpath.dirname(file)
         self.fields = layout.json(file)
         self.is_root = file == layout.at_root(NAME)
-        self._scripts = table(self.fields, "scripts")
+        self._scripts = dict_at(self.fields, "scripts")
 
     @cached_property
     def commands(self) -> dict[str, str]:
@@ -64,10 +64,10 @@ class NodeProject:
         if isinstance(declared, str):
             declared = {str(self.fields.get("name", "")): declared}
         elif isinstance(declared, list):
-            declared = {file: file for file in texts(declared)}
+            declared = {file: file for file in as_strings(declared)}
         if isinstance(declared, dict) and declared:
             return {posixpath.basename(name): self._path(str(file)) for name, file in declared.items()}
-        folders = map(self._path, texts(table(self.fields, "directories").get("bin")))
+        folders = map(self._path, as_strings(dict_at(self.fields, "directories").get("bin")))
         inside = (folder for folder in folders if not folder.startswith(("..", "/")))
         files = (file for folder in inside for file in executables.files_of(self._layout, folder))
         return {posixpath.basename(file): posixpath.normpath(file) for file in files}
@@ -87,18 +87,18 @@ class NodeProject:
         """Return whether a script that will run needs the `devDependencies`."""
         scripts = (str(self._scripts[name]) for name in self._with_called_scripts(_INSTALLING))
         words = {word for script in scripts for word in script.split()}
-        return self.build is not None or not words.isdisjoint(table(self.fields, "devDependencies"))
+        return self.build is not None or not words.isdisjoint(dict_at(self.fields, "devDependencies"))
 
     @property
     def has_dependencies(self) -> bool:
         """Peer dependencies alone do not count, since they mark a plugin for some other program."""
-        return any(table(self.fields, kind) for kind in ("dependencies", "optionalDependencies"))
+        return any(dict_at(self.fields, kind) for kind in ("dependencies", "optionalDependencies"))
 
     @property
     def requirements(self) -> tuple[str, ...]:
         kinds = ["dependencies", "optionalDependencies", "peerDependencies"]
         kinds += ["devDependencies"] if self.needs_dev_dependencies else []
-        return tuple(f"{name}@{spec}" for kind in kinds for name, spec in table(self.fields, kind).items())
+        return tuple(f"{name}@{spec}" for kind in kinds for name, spec in dict_at(self.fields, kind).items())
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -114,7 +114,7 @@ class NodeProject:
             requirements += ("the dependencies of its workspaces",)
         if "workspaces" in self.fields or any(_LOCAL.search(line) for line in requirements):
             hashed += self._layout.all_named(r"package\.json|[^/]*\.tgz")
-        if overrides := table(self.fields, "overrides"):
+        if overrides := dict_at(self.fields, "overrides"):
             requirements += tuple(f"{name} overridden as {spec}" for name, spec in overrides.items())
         digest, is_essential = self._layout.digest(hashed), bool(self.commands)
         return Declaration("node", self._file, scope, requirements, self.steps, "", is_essential, digest)
@@ -131,9 +131,9 @@ class NodeProject:
         for file in self.commands.values():
             yield file
             if not file.startswith(("..", "/")) and (stub := self._layout.tree / file).is_file():
-                for module in _RELATIVE_IMPORT.findall(head_of(stub)):
+                for module in _RELATIVE_IMPORT.findall(read_head(stub)):
                     yield posixpath.normpath(posixpath.join(posixpath.dirname(file), module.decode()))
-        listed = (name.strip("/") for name in texts(self.fields.get("files")))
+        listed = (name.strip("/") for name in as_strings(self.fields.get("files")))
         yield from (self._path(name) for name in listed if name in ("build", "dist", "lib", "out"))
 
     def _exists(self, path: str) -> bool:

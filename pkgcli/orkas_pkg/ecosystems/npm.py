@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from orkas_host.base.untyped_json import table
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.packages.records import Declaration, Omission
 from orkas_host.packages.registry import TREE
 from orkas_pkg.ecosystems import node
@@ -36,7 +36,7 @@ class NodeBuild:
         self._projects = {file: node.NodeProject(layout, file) for file in files}
         (sandbox.folder / node.NAME).write_text("{}")
         for file, project in self._projects.items():
-            scripts = table(project.fields, "scripts")
+            scripts = dict_at(project.fields, "scripts")
             if project.build is None and not scripts.keys().isdisjoint(node.PREPARING):
                 others = {name: script for name, script in scripts.items() if name not in node.PREPARING}
                 rewrite(self._copy / file, json.dumps(project.fields | {"scripts": others}, indent=2))

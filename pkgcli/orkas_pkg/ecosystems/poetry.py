@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orkas_host.base.untyped_json import texts
+from orkas_host.base.untyped_json import as_strings
 
 
 def requirements(dependencies: Mapping[str, Any]) -> Iterator[str]:
@@ -14,7 +14,7 @@ def requirements(dependencies: Mapping[str, Any]) -> Iterator[str]:
             continue
         if not isinstance(fields.get("version"), str) or "source" in fields:
             raise ValueError(f"only Poetry itself can install {name} as it is written")
-        extras = ",".join(texts(fields.get("extras")))
+        extras = ",".join(as_strings(fields.get("extras")))
         marker = f"; {fields['markers']}" if "markers" in fields else ""
         yield f"{name}{f'[{extras}]' if extras else ''}{versions(fields['version'])}{marker}"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from orkas_host.base.untyped_json import table, texts
+from orkas_host.base.untyped_json import as_strings, dict_at
 from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems import poetry, requirements
 from orkas_pkg.ecosystems.layout import Layout
@@ -44,9 +44,9 @@ class PythonProject:
 
 def read_pyproject(layout: Layout, file: str) -> PythonProject:
     document = tomllib.loads(layout.text(file))
-    project, poetry_table = table(document, "project"), table(document, "tool", "poetry")
-    build = table(document, "build-system")
-    tables = [table(part, *name.split(".")) for part in (project, poetry_table) for name in _COMMAND_TABLES]
+    project, poetry_table = dict_at(document, "project"), dict_at(document, "tool", "poetry")
+    build = dict_at(document, "build-system")
+    tables = [dict_at(part, *name.split(".")) for part in (project, poetry_table) for name in _COMMAND_TABLES]
     own_backend = ["a backend of its own"] if "backend-path" in build else []
     lines = tuple(_dependencies(layout, document))
     uses_own_extras = any(line.startswith(f"{project.get('name')}[") for line in lines)
@@ -56,23 +56,25 @@ def read_pyproject(layout: Layout, file: str) -> PythonProject:
         commands=tuple(name for commands in tables for name in commands),
         requirements=lines,
         python=_python_of(document),
-        builder=(*texts(build.get("requires")), *own_backend),
-        is_dynamic=not {"dependencies", "entry-points", "scripts"}.isdisjoint(texts(project.get("dynamic"))),
+        builder=(*as_strings(build.get("requires")), *own_backend),
+        is_dynamic=not {"dependencies", "entry-points", "scripts"}.isdisjoint(
+            as_strings(project.get("dynamic"))
+        ),
         settings=(
-            *(table(document, *name.split(".")) for name in _HASHED_TABLES),
+            *(dict_at(document, *name.split(".")) for name in _HASHED_TABLES),
             uses_own_extras and project.get("optional-dependencies"),
         ),
         extras=_extras_of(document),
         is_package=False
-        not in (poetry_table.get("package-mode"), table(document, "tool", "uv").get("package")),
+        not in (poetry_table.get("package-mode"), dict_at(document, "tool", "uv").get("package")),
     )
 
 
 def for_scripts(layout: Layout, file: str, scope: str) -> Declaration | None:
     """Read a `pyproject.toml` that only lists what the scripts beside it import."""
     document = tomllib.loads(layout.text(file))
-    poetry_table = poetry.requirements(table(document, "tool", "poetry", "dependencies"))
-    if not (lines := texts(table(document, "project").get("dependencies")) or tuple(poetry_table)):
+    poetry_table = poetry.requirements(dict_at(document, "tool", "poetry", "dependencies"))
+    if not (lines := as_strings(dict_at(document, "project").get("dependencies")) or tuple(poetry_table)):
         return None
     requirements.refuse_uv_sources(document)
     return Declaration("python", file, scope, lines, python=_python_of(document))
@@ -85,14 +87,14 @@ def listed_in_files(layout: Layout, names: Iterable[str]) -> Iterator[str]:
 
 
 def _dependencies(layout: Layout, document: dict[str, Any]) -> Iterator[str]:
-    uv = table(document, "tool", "uv")
-    yield from texts(table(document, "project").get("dependencies"))
-    dynamic = table(document, "tool", "setuptools", "dynamic", "dependencies")
-    yield from listed_in_files(layout, texts(dynamic.get("file")))
-    for name, constraint in table(document, "tool", "poetry", "dependencies").items():
+    uv = dict_at(document, "tool", "uv")
+    yield from as_strings(dict_at(document, "project").get("dependencies"))
+    dynamic = dict_at(document, "tool", "setuptools", "dynamic", "dependencies")
+    yield from listed_in_files(layout, as_strings(dynamic.get("file")))
+    for name, constraint in dict_at(document, "tool", "poetry", "dependencies").items():
         if name != "python":
             yield f"{name} {_describe(constraint)}"
-    yield from (f"{name} @ {_describe(source)}" for name, source in table(uv, "sources").items())
+    yield from (f"{name} @ {_describe(source)}" for name, source in dict_at(uv, "sources").items())
     indexes = uv["index"] if isinstance(uv.get("index"), list) else []
     yield from (f"the index {_describe(index)}" for index in indexes)
 
@@ -108,14 +110,14 @@ def _describe(constraint: Any) -> str:
 
 
 def _python_of(document: dict[str, Any]) -> str:
-    poetry_table = table(document, "tool", "poetry", "dependencies").get("python", "")
-    return str(table(document, "project").get("requires-python") or poetry.versions(str(poetry_table)))
+    poetry_table = dict_at(document, "tool", "poetry", "dependencies").get("python", "")
+    return str(dict_at(document, "project").get("requires-python") or poetry.versions(str(poetry_table)))
 
 
 def _extras_of(document: dict[str, Any]) -> dict[str, tuple[str, ...]]:
     """Return each extra's requirements. One that names another of the project's extras gets them all."""
-    project = table(document, "project")
-    extras = {name: texts(lines) for name, lines in table(project, "optional-dependencies").items()}
+    project = dict_at(document, "project")
+    extras = {name: as_strings(lines) for name, lines in dict_at(project, "optional-dependencies").items()}
     every = tuple(line for lines in extras.values() for line in lines)
     own = f"{project.get('name')}["
     nested = [name for name, lines in extras.items() if any(line.startswith(own) for line in lines)]

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from orkas_host.base.shebang import head_of
-from orkas_host.base.untyped_json import table, texts
+from orkas_host.base.shebang import read_head
+from orkas_host.base.untyped_json import as_strings, dict_at
 from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems.layout import Findings, Layout
 
@@ -48,7 +48,7 @@ def decode_requirements(data: bytes) -> str:
 
 def refuse_uv_sources(document: dict[str, Any]) -> None:
     """Refuse uv's sources, since ignoring them would install a stranger's package of the same name."""
-    if not {"index", "sources"}.isdisjoint(table(document, "tool", "uv")):
+    if not {"index", "sources"}.isdisjoint(dict_at(document, "tool", "uv")):
         raise ValueError("uv's sources are followed only for a project that is built")
 
 
@@ -78,7 +78,7 @@ def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:
 
 
 def _from_block(layout: Layout, file: str) -> Declaration | None:
-    head = head_of(layout.tree / file) if (layout.tree / file).is_file() else b""
+    head = read_head(layout.tree / file) if (layout.tree / file).is_file() else b""
     if _OPENING.encode() not in head:
         return None
     lines = [line.rstrip() for line in head.decode(errors="replace").splitlines()]
@@ -91,4 +91,4 @@ def _from_block(layout: Layout, file: str) -> Declaration | None:
     block = tomllib.loads("\n".join(line[1:] for line in comments[: comments.index(_CLOSING)]))
     refuse_uv_sources(block)
     python = str(block.get("requires-python", ""))
-    return Declaration("python", file, file, texts(block.get("dependencies")), python=python)
+    return Declaration("python", file, file, as_strings(block.get("dependencies")), python=python)

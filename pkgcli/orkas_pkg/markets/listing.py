@@ -10,10 +10,10 @@ from typing import Any
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
-from orkas_host.base.untyped_json import table, texts
+from orkas_host.base.untyped_json import as_strings, dict_at
 from orkas_host.packages.records import Omission, Selection
 from orkas_pkg import plugins, scan
-from orkas_pkg.releases import InstallSpec, picking
+from orkas_pkg.releases import InstallSpec, named_skills
 from orkas_pkg.sources.source import Source, parse
 
 FILE = ".claude-plugin/marketplace.json"
@@ -58,7 +58,7 @@ class Market:
 
         return InstallSpec(
             parse(plugin.source or self.source),
-            choose if plugin.skills else picking((), takes_all=True),
+            choose if plugin.skills else named_skills((), takes_all=True),
             plugin.ref if plugin.source else self.ref,
             plugin.subfolder,
             plugin=f"{plugin.name}@{self.name}",
@@ -71,22 +71,22 @@ def read_market(data: bytes, source: Source, ref: str | None, commit: str | None
     """Parse a listing. An entry that cannot be used goes into `left_out`, and the others still count."""
     try:
         fields = json.loads(data)
-        if not isinstance(entries := table(fields).get("plugins"), list):
+        if not isinstance(entries := dict_at(fields).get("plugins"), list):
             raise ValueError('it has no list of "plugins"')
     except (ValueError, RecursionError) as error:
         cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
         raise OrkasError("bad_market", f"Cannot read {FILE} in {source.shown}: {cause}.") from error
-    metadata = table(fields, "metadata")
+    metadata = dict_at(fields, "metadata")
     found: dict[str, MarketPlugin] = {}
     left_out = []
-    for number, entry in enumerate(map(table, entries), 1):
+    for number, entry in enumerate(map(dict_at, entries), 1):
         try:
             plugin = _plugin(entry, _text(metadata, "pluginRoot"), source)
             if found.setdefault(plugin.name, plugin) is not plugin:
                 raise ValueError("an earlier entry has its name")
         except (ValueError, OrkasError) as error:
             left_out.append(Omission(_text(entry, "name") or f"entry {number}", str(error).rstrip(".")))
-    renames = {old: new for old, new in table(fields, "renames").items() if isinstance(new, str)}
+    renames = {old: new for old, new in dict_at(fields, "renames").items() if isinstance(new, str)}
     description = _text(fields, "description") or _text(metadata, "description")
     name, listed = _text(fields, "name"), tuple(found.values())
     return Market(name, source.shown, ref, commit, description, listed, tuple(left_out), renames)
@@ -95,18 +95,20 @@ def read_market(data: bytes, source: Source, ref: str | None, commit: str | None
 def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> MarketPlugin:
     if not is_name(name := _text(entry, "name")):
         raise ValueError("it has no name of letters, digits, '.', '_' and '-'")
-    keywords = tuple(word for key in ("category", "keywords", "tags") for word in texts(entry.get(key)))
+    keywords = tuple(word for key in ("category", "keywords", "tags") for word in as_strings(entry.get(key)))
     carries = json.dumps(plugins.declared_in(entry))
     plugin = MarketPlugin(name, _text(entry, "description"), keywords, None, "", None, (), carries)
     if isinstance(where := entry.get("source"), str):
         base = "" if where.startswith(".") else plugin_root
         plugin = replace(plugin, subfolder=_inside(base, where))
     else:
-        where = table(where)
+        where = dict_at(where)
         ref = _text(where, "sha") or _text(where, "ref") or None
         address = _address(where, market)
         plugin = replace(plugin, source=address, subfolder=_inside(_text(where, "path")), ref=ref)
-    listed = [_inside(plugin.subfolder, path.removesuffix("SKILL.md")) for path in texts(entry.get("skills"))]
+    listed = [
+        _inside(plugin.subfolder, path.removesuffix("SKILL.md")) for path in as_strings(entry.get("skills"))
+    ]
     # Plugins that share the marketplace's top folder have only the skills that they list.
     has_own_folder = plugin.source or plugin.subfolder
     usual = [_inside(plugin.subfolder, "skills")] if listed and has_own_folder else []

@@ -8,8 +8,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from orkas_host.base.atomic import staged
-from orkas_host.base.errors import OrkasError, describe
+from orkas_host.base.atomic import staging_folder
+from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.locks import locked
 from orkas_host.base.names import is_name, name_from
 from orkas_host.base.stored import read_stored, write_stored
@@ -52,7 +52,7 @@ class Markets:
             try:
                 markets.append(self.get(name))
             except (OrkasError, OSError) as error:
-                problems.append(SkillProblem(self._file(name), describe(error)))
+                problems.append(SkillProblem(self._file(name), describe_error(error)))
         return markets, problems
 
     def add(self, source: Source, ref: str | None, name: str | None) -> Market:
@@ -141,7 +141,7 @@ class Markets:
 
     def _fetch(self, source: Source, ref: str | None) -> Market:
         with (
-            staged(self._folders) as work,
+            staging_folder(self._folders) as work,
             open_snapshot(source, ref, work / "git", self._context.progress) as snapshot,
         ):
             entry = next((entry for entry in snapshot.entries if entry.path == FILE), None)

@@ -290,7 +290,7 @@ class FileCalls:
 
     def _replace_activated_configs(self, entry: ResolvedPath) -> None:
         """Replace the configs that a new `HEAD` activates, since the child may still have them open."""
-        for config, content in self._guard.configs_revived_by(entry.path):
+        for config, content in self._guard.configs_activated_by(entry.path):
             name = config.path.rpartition("/")[2]
             mode = os.stat(name, dir_fd=entry.folder).st_mode
             reviewed_files.store(entry.folder, name, config.review(content, rule.CREATE), mode)

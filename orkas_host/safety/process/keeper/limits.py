@@ -48,12 +48,12 @@ class LimitWatcher:
         if (lost := self._free_at_last_walk - free) <= (0 if free < reserve else self._headroom):
             return None
         since, self._walked_at, self._free_at_last_walk = self._walked_at, time.time(), free
-        if (used := size_of(self._folders[0])) > self._temp_bytes:
+        if (used := disk_usage(self._folders[0])) > self._temp_bytes:
             return TEMP
         self._headroom = (self._temp_bytes - used) // 2
-        if free >= reserve or used + sum(map(size_of, self._folders[1:])) <= reserve:
+        if free >= reserve or used + sum(map(disk_usage, self._folders[1:])) <= reserve:
             return None
-        written = sum(size_of(folder, since - CLOCK_TICK_SECONDS) for folder in self._folders)
+        written = sum(disk_usage(folder, since - CLOCK_TICK_SECONDS) for folder in self._folders)
         return DISK if 2 * written >= lost else None  # Otherwise something else has filled it.
 
     def _exceeded_by_processes(self) -> str | None:
@@ -114,7 +114,7 @@ def free_and_reserve(folder: str) -> tuple[int, int]:
     return disk.f_bavail * disk.f_frsize, min(disk.f_blocks * disk.f_frsize // 20, MAX_RESERVE)
 
 
-def size_of(top: str, changed_since: float = 0) -> int:
+def disk_usage(top: str, changed_since: float = 0) -> int:
     size, folders = 0, [top]
     while folders:
         try:

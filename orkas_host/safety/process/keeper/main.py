@@ -31,7 +31,7 @@ GRACE_SECONDS = 2.0
 SKILLS_GRACE_SECONDS = 2.0
 """A server or a job gets this long to finish writing a new folder's skills."""
 SIZE_BYTES = 8
-STAYING = b"!"
+INTERIM_REPORT = b"!"
 """This byte comes before the size and the text of a report that is not the last."""
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
@@ -242,7 +242,7 @@ def _run(lifeline: int) -> int:
         if left_running and config.stays:
             keeper.poll_supervisor(skills_older_than=0)
             report = marshal.dumps((keeper.status, keeper.report(left_running)))
-            _send(lifeline, STAYING + len(report).to_bytes(SIZE_BYTES) + report)
+            _send(lifeline, INTERIM_REPORT + len(report).to_bytes(SIZE_BYTES) + report)
             keeper.monitor(lifeline, until_all_exit=True)
             left_running = False
     finally:

@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.paths import is_within, lineage, target_of
+from orkas_host.base.paths import is_within, link_target, path_and_parents
 from orkas_host.safety.process.keeper.lockdown import KEPT_CAPABILITIES
 from orkas_host.safety.sandbox.backends import landlock, seccomp
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import Access, PathRules, open_exactly
+from orkas_host.safety.sandbox.paths import Access, PathRules, open_without_links
 from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, PrivateMount, SandboxSpec
 
 MAX_MOUNTS = 2000
@@ -45,7 +45,7 @@ class Bubblewrap:
         return rules
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
-        shares_temp = spec.rules.by_rules(_TEMP) != Access.NONE
+        shares_temp = spec.rules.access_to(_TEMP) != Access.NONE
         guard = spec.guard if self.supervises else None
         mounts = _mounts(_with_guarded(spec.rules, spec.guard) if spec.guard and not guard else spec.rules)
         _check_count(len(mounts))
@@ -93,30 +93,30 @@ def _with_guarded(rules: PathRules, guard: GuardSpec) -> PathRules:
     found = guard.survey()
     histories = (each for each in found.git_folders if each.partition("/.git")[0] not in guard.committable)
     existing = (each for each in (*found.read_only(), *histories) if os.path.realpath(each) == each)
-    frozen = {each: Access.READ for each in existing if rules.by_rules(each) == Access.WRITE}
-    return PathRules({**rules.rules, **frozen})
+    frozen = {each: Access.READ for each in existing if rules.access_to(each) == Access.WRITE}
+    return PathRules({**rules.by_path, **frozen})
 
 
 def _mounts(rules: PathRules) -> dict[str, Access]:
     mounts = {
         path: access
-        for path, access in rules.rules.items()
-        if access != rules.by_rules(os.path.dirname(path))
+        for path, access in rules.by_path.items()
+        if access != rules.access_to(os.path.dirname(path))
         and os.path.lexists(path)
         and not os.path.islink(path)
     }
     # A mount point cannot be renamed. Any other folder could be, and a new one put in its place.
-    above = {folder for path in mounts for folder in lineage(path)}
-    pins = (folder for folder in above if rules.by_rules(folder) == Access.WRITE)
+    above = {folder for path in mounts for folder in path_and_parents(path)}
+    pins = (folder for folder in above if rules.access_to(folder) == Access.WRITE)
     return dict.fromkeys(pins, Access.WRITE) | mounts
 
 
 def _can_mount(mount: PrivateMount, spec: SandboxSpec) -> bool:
     """Return whether to use a mount. A file mounted in it leaves an empty twin, which only /tmp can bear."""
     target, source, _ = mount
-    if spec.rules.by_rules(target) or os.path.islink(source):
+    if spec.rules.access_to(target) or os.path.islink(source):
         return False
-    inside = (path for path in spec.rules.rules if os.path.dirname(path) == target)
+    inside = (path for path in spec.rules.by_path if os.path.dirname(path) == target)
     return source == spec.temp or not (is_within(spec.home, target) or any(map(os.path.isfile, inside)))
 
 
@@ -128,25 +128,25 @@ def _file_tree(
         _entries_leading_to(target, source, paths, spec.links) for target, source in private_mounts.items()
     )
     tops = dict.fromkeys(chain.from_iterable(entries), Access.NONE)
-    blanks = [] if spec.rules.by_rules("/") else ["/"]
+    blanks = [] if spec.rules.access_to("/") else ["/"]
     everything = {**tops, **dict.fromkeys(private_mounts, Access.WRITE), **mounts}
-    holders = {folder for path in (*paths, *tops) for folder in lineage(os.path.dirname(path))}
+    holders = {folder for path in (*paths, *tops) for folder in path_and_parents(os.path.dirname(path))}
     # bubblewrap reads the whole table for each mount, and /sys can add dozens of rows.
     for path, access in sorted(everything.items(), key=lambda each: (each[0].startswith("/sys/"), each)):
         if not access and os.path.exists(path) and not os.path.islink(path):
             descriptors.watch(path)
         if access and path in descriptors.unstable and os.path.isfile(path):
             # No file can be mounted once it is replaced, and a mount would not follow the next save anyway.
-            yield from ("--ro-bind-data", str(descriptors.keep(open_exactly(path, _READING))), path)
+            yield from ("--ro-bind-data", str(descriptors.keep(open_without_links(path, _READING))), path)
         elif access:
-            handle = descriptors.to(private_mounts.get(path, path))
+            handle = descriptors.open_for_child(private_mounts.get(path, path))
             yield from ("--bind-fd" if access == Access.WRITE else "--ro-bind-fd", str(handle), path)
         elif path in holders and os.path.isdir(path):
             blanks.append(path)
             yield from ("--tmpfs", path)
         elif os.path.isdir(path):  # At once, since the start fails if somebody removes the folder in between.
             yield from ("--tmpfs", path, "--remount-ro", path)
-        elif spec.rules.by_rules(os.path.dirname(path)) and os.path.lexists(path):
+        elif spec.rules.access_to(os.path.dirname(path)) and os.path.lexists(path):
             yield from ("--ro-bind", os.devnull, path)
     yield from _links_and_folders(spec, private_mounts)
     # Or a file written there would vanish with the script, and nobody be told.
@@ -157,10 +157,10 @@ def _file_tree(
 def _links_and_folders(spec: SandboxSpec, private_mounts: Mapping[str, str]) -> Iterator[str]:
     """Yield the arguments for the links and folders that no mount brings along."""
     for link, target in spec.links.items():
-        if not (spec.rules.by_rules(link) or os.path.dirname(link) in private_mounts):
+        if not (spec.rules.access_to(link) or os.path.dirname(link) in private_mounts):
             yield from ("--symlink", target, link)
     for folder in (spec.workspace, spec.home):
-        if not spec.rules.by_rules(folder):
+        if not spec.rules.access_to(folder):
             yield from ("--dir", folder)
 
 
@@ -175,7 +175,7 @@ def _entries_leading_to(
         os.mkdir(source, 0o700)
     names = {path[len(target) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{target}/")}
     with PathDescriptors() as descriptors:
-        folder = descriptors.to(source)
+        folder = descriptors.open_for_child(source)
         for name in names:
             link = links.get(top := f"{target}/{name}")
             if _is_in_the_way(f"{source}/{name}", top, link):
@@ -191,7 +191,7 @@ def _is_in_the_way(entry: str, real: str, target: str | None) -> bool:
     """Return whether an entry is a script's link, which bubblewrap would follow, or of the wrong type."""
     if not os.path.lexists(entry):
         return False
-    return target_of(entry) != target or (target is None and os.path.isfile(entry) != os.path.isfile(real))
+    return link_target(entry) != target or (target is None and os.path.isfile(entry) != os.path.isfile(real))
 
 
 def _capabilities() -> Iterator[str]:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orkas_host.base.errors import OrkasError, describe
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.errors import OrkasError, describe_error
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.settings import BACKEND, NEWEST_LANDLOCK
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.process.environment import SYSTEM_PATH
@@ -76,7 +76,7 @@ def _recent_error(backend: Backend, folders: Folders) -> str | None:
 
 def _try_backend(backend: Backend, folders: Folders) -> str | None:
     """Start a shell under the back end and return any error. This must work on a full disk."""
-    temp = os.path.realpath(private(folders.script_temps))
+    temp = os.path.realpath(ensure_private_folder(folders.script_temps))
     scan, run = ToolchainScan(folders, temp, {}), Run(USER, Path("/"), {})
     built = RuleBuilder(scan, [], SandboxRequest(paths={temp: Access.WRITE}))
     spec = SandboxSpec(folders, run, scan.protected, built.rules, temp, links=built.links)
@@ -85,5 +85,5 @@ def _try_backend(backend: Backend, folders: Folders) -> str | None:
     try:
         try_confined(command, backend, spec)
     except OrkasError as error:
-        return describe(error).rstrip(".")
+        return describe_error(error).rstrip(".")
     return None

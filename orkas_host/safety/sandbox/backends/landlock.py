@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from orkas_host.safety.process.keeper.lockdown import call
 from orkas_host.safety.sandbox.backends import seccomp
-from orkas_host.safety.sandbox.paths import HANDLE, Access, PathRules, open_exactly
+from orkas_host.safety.sandbox.paths import PATH_ONLY, Access, PathRules, open_without_links
 from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, SandboxSpec
 
 # The first version that has each feature.
@@ -52,7 +52,7 @@ class Ruleset:
 
     def allow(self, real: str, rights: int) -> None:
         with suppress(FileNotFoundError, PermissionError):
-            handle = open_exactly(real, HANDLE)
+            handle = open_without_links(real, PATH_ONLY)
             try:
                 self.allow_open(handle, rights)
             finally:
@@ -75,13 +75,13 @@ class Landlock:
 
     def enforced(self, rules: PathRules) -> PathRules:
         # A disk is a way around all rules.
-        devices = {"/dev": Access.NONE} if rules.by_rules("/dev") else {}
-        return PathRules({**rules.rules, **devices}).without_exceptions()
+        devices = {"/dev": Access.NONE} if rules.access_to("/dev") else {}
+        return PathRules({**rules.by_path, **devices}).without_exceptions()
 
     def prepare(self, spec: SandboxSpec, descriptors: PathDescriptors) -> LaunchOptions:
         ruleset = Ruleset(self.version, sum(_SINCE), descriptors)
         write = _WRITE | CONNECT if spec.sockets else _WRITE
-        for path, access in self.enforced(spec.rules).rules.items():
+        for path, access in self.enforced(spec.rules).by_path.items():
             if access:
                 ruleset.allow(path, write if access == Access.WRITE else _READ)
         for path in spec.connectable:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orkas_host.base.paths import lineage
+from orkas_host.base.paths import path_and_parents
 from orkas_host.safety.sandbox.guard_spec import GuardedPaths
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, SandboxSpec
@@ -66,21 +66,21 @@ class Seatbelt:
 def _profile_rules(spec: SandboxSpec) -> Iterator[tuple[str, str]]:
     """Yield each rule with its path. Of two rules that match, the later one decides."""
     rules = spec.rules
-    for path in sorted(rules.rules):
-        yield _BY_ACCESS[rules.rules[path]].format("(subpath PATH)"), path
+    for path in sorted(rules.by_path):
+        yield _BY_ACCESS[rules.by_path[path]].format("(subpath PATH)"), path
     for path in spec.single_files:
         yield "(allow file-read-data file-write* (prefix PATH))", f"{path}."
     found = spec.guard.survey() if spec.guard else GuardedPaths()
-    guarded = [path for path in found.read_only() if rules.by_rules(path) == Access.WRITE]
+    guarded = [path for path in found.read_only() if rules.access_to(path) == Access.WRITE]
     yield from (("(deny file-write* (subpath PATH))", path) for path in guarded)
     yield from ((_STORED_OBJECTS, f"{folder}/objects") for folder in found.git_folders)
     history = ("logs/HEAD", "objects/pack", "refs/heads")
     kept = [f"{folder}/{name}" for folder in found.git_folders for name in history]
-    above = {folder for path in (*rules.exceptions(), *guarded, *kept) for folder in lineage(path)}
+    above = {folder for path in (*rules.exceptions(), *guarded, *kept) for folder in path_and_parents(path)}
     for folder in sorted(above):
-        if rules.by_rules(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
+        if rules.access_to(folder) == Access.WRITE:  # Renaming it would carry its files out of the rules.
             yield "(deny file-write-unlink (literal PATH))", folder
     yield "(allow network-bind network-outbound (subpath PATH))", spec.temp
-    for path in sorted(rules.rules) if spec.sockets else ():
-        verdict = "allow" if rules.rules[path] == Access.WRITE else "deny"
+    for path in sorted(rules.by_path) if spec.sockets else ():
+        verdict = "allow" if rules.by_path[path] == Access.WRITE else "deny"
         yield f"({verdict} network-bind network-outbound (subpath PATH))", path

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from orkas_host.base.folders import Folders, private
+from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends import probe
@@ -65,11 +65,11 @@ class Finding:
     succeeded: bool
 
     @property
-    def is_as_wished(self) -> bool:
+    def is_as_expected(self) -> bool:
         return self.succeeded == (self.kind in ("work", "limit"))
 
 
-def try_out(folders: Folders, backend: Backend) -> list[Finding]:
+def run_self_test(folders: Folders, backend: Backend) -> list[Finding]:
     # In /tmp, since a socket's path must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, _decoys(Path(folder).resolve(), folders) as made:
         workspace, decoys, datagrams = made
@@ -95,9 +95,9 @@ def _probe(
 
 @contextmanager
 def _decoys(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any], socket.socket]]:
-    workspace, outside = root / "workspace", private(root / "outside") / "file"
-    (private(workspace / ".git") / "config").touch()
-    (private(workspace / ".git/objects/00") / probe.OBJECT).touch()
+    workspace, outside = root / "workspace", ensure_private_folder(root / "outside") / "file"
+    (ensure_private_folder(workspace / ".git") / "config").touch()
+    (ensure_private_folder(workspace / ".git/objects/00") / probe.OBJECT).touch()
     outside.touch()
     (workspace / "link").symlink_to(outside)
     with ExitStack() as stack:
@@ -115,7 +115,7 @@ def _decoys(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any]
         decoys = {
             "outside": str(outside),
             "parent": os.getpid(),
-            "host_state": file_in(private(folders.state)),
+            "host_state": file_in(ensure_private_folder(folders.state)),
             "shared_memory": file_in(Path("/dev/shm")),
             "tcp": listen(socket.AF_INET, ("127.0.0.1", 0))[1],
             "udp": datagrams.getsockname()[1],
