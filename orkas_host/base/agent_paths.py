@@ -129,6 +129,10 @@ def bridge_config(agent: str, environment: Mapping[str, str]) -> Path:
     return next(filter(os.path.exists, files), files[-1])
 
 
+def skill_folder(agent: str, environment: Mapping[str, str]) -> Path:
+    return expand(AGENT_PATHS[agent].skills, environment)
+
+
 def global_skill_folders(environment: Mapping[str, str]) -> dict[str, Path]:
     environment = {name: os.path.expanduser(value) for name, value in environment.items()}
     return {

@@ -115,7 +115,7 @@ def _permission(
     if tool not in tool_list.tools:
         return None
     is_destructive = tool_list.is_destructive(tool)
-    risk = "declares itself destructive" if is_destructive else f"can do whatever {connector.id} can"
+    risk = "declares itself destructive" if is_destructive else "runs with all of its server's access"
     description = shorten(description_of(tool_list.tools[tool]), MAX_DESCRIPTION)
     return Permission(
         CONNECTOR,

@@ -1,7 +1,7 @@
 """Ask the user about a conversation's calls. Questions and answers are logged, so they outlast the host."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from orkas_host.base.folders import Folders
 from orkas_host.engine.events import Answered, Asked
@@ -19,7 +19,8 @@ class LoggedApprover:
 
     async def ask(self, call: Call, question: ApprovalQuestion, _on_progress: ProgressCallback) -> Decision:
         # After a restart the same question gets the same id, and one that has changed gets another.
-        request_id = hashlib.sha256(ascii((self._run.id, call, question)).encode()).hexdigest()[:8]
+        asked = ascii((self._run.id, astuple(call), astuple(question)))
+        request_id = hashlib.sha256(asked.encode()).hexdigest()[:8]
         if answer := self._journal.state.answers.get(request_id):
             return Decision(answer.allowed, answer.by, answer.reason)
         events = [Asked(call.id, request_id)]

@@ -47,8 +47,8 @@ class Signature:
     description: str
     parameters: Mapping[str, Mapping[str, Any]]
     """Each argument has a JSON Schema."""
-    required: tuple[str, ...]
-    read_only: bool
+    required: tuple[str, ...] = ()
+    read_only: bool = False
     delegates: bool = False
     """Such a tool only has another agent work. Its calls run together, and are resumed after a crash."""
 
@@ -111,8 +111,8 @@ class Plan:
 class PlanError(Exception):
     """Wraps why a call has no plan, so that its record still says what it was about."""
 
-    def __init__(self, cause: Exception, meanings: Mapping[str, ResolvedArgument]) -> None:
-        self.cause, self.resolved_arguments = cause, meanings
+    def __init__(self, cause: Exception, resolved_arguments: Mapping[str, ResolvedArgument]) -> None:
+        self.cause, self.resolved_arguments = cause, resolved_arguments
 
 
 Planner = Callable[..., Awaitable[Plan]]

@@ -29,10 +29,6 @@ def config_entries(bridge: BridgeCommand, environment: Environment) -> list[Conf
     ]
 
 
-def skill_folder(environment: Environment) -> Path:
-    return expand(AGENT_PATHS["claude"].skills, environment)
-
-
 @contextmanager
 def injected(bridge: BridgeCommand, environment: Environment, run_folder: Path) -> Iterator[Injection]:
     (config := run_folder / "claude.json").write_text(json.dumps({"mcpServers": {SERVER: _entry(bridge)}}))

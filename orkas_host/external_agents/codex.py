@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
+from orkas_host.base.agent_paths import bridge_config
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.protocol import (
     SERVER,
@@ -27,10 +27,6 @@ _OWN_TOOLS = {"command_execution": "command", "file_change": "changes", "web_sea
 
 def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     return [ConfigEntry(bridge_config("codex", environment), ("mcp_servers", SERVER), _entry(bridge))]
-
-
-def skill_folder(environment: Environment) -> Path:
-    return expand(AGENT_PATHS["codex"].skills, environment)
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """Connect Cursor and VS Code, which the host cannot start."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
+from orkas_host.base.agent_paths import bridge_config
 from orkas_host.external_agents.protocol import SERVER, BridgeCommand, ConfigEntry, Environment
 
 
@@ -17,6 +16,3 @@ class Editor:
         in_project = replace(bridge, arguments=(*bridge.arguments, "--workspace", "${workspaceFolder}"))
         entry = {"type": "stdio", **in_project.entry}
         return [ConfigEntry(bridge_config(self.name, environment), (self.servers_key, SERVER), entry)]
-
-    def skill_folder(self, environment: Environment) -> Path:
-        return expand(AGENT_PATHS[self.name].skills, environment)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
+from orkas_host.base.agent_paths import bridge_config
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import ConfigFile
@@ -24,10 +24,6 @@ _PREFIX = f"mcp_{SERVER}_"
 def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     entry = {**bridge.entry, "trust": True, "timeout": bridge.timeout_seconds * 1000}
     return [ConfigEntry(bridge_config("gemini", environment), ("mcpServers", SERVER), entry)]
-
-
-def skill_folder(environment: Environment) -> Path:
-    return expand(AGENT_PATHS["gemini"].skills, environment)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from orkas_host.base.agent_paths import AGENT_PATHS, bridge_config, expand
+from orkas_host.base.agent_paths import bridge_config
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Spent, Started
 from orkas_host.external_agents.config_files import parse_json
@@ -24,10 +24,6 @@ _CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 
 def config_entries(bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
     return [ConfigEntry(bridge_config("opencode", environment), ("mcp", SERVER), _entry(bridge))]
-
-
-def skill_folder(environment: Environment) -> Path:
-    return expand(AGENT_PATHS["opencode"].skills, environment)
 
 
 @contextmanager

@@ -55,8 +55,6 @@ class ExternalAgent(Protocol):
     def config_entries(self, bridge: BridgeCommand, environment: Environment) -> Sequence[ConfigEntry]:
         """Return what `orkas connect` adds to the agent's configs, starting with the bridge's entry."""
 
-    def skill_folder(self, environment: Environment) -> Path: ...
-
 
 class CommandLineAgent(ExternalAgent, Protocol):
     def injected(

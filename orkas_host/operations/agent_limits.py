@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
+from orkas_host.base.agent_paths import skill_folder
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.connectors.store import Connectors, names_for
@@ -56,8 +57,7 @@ def _unlink_barred(folders: Folders, name: str, allowed: Patterns) -> list[Skill
     """Match links by their folder, which several agents may share."""
     skills = filter_skills(Library(folders, {}).for_agents(), allowed)
     barred = {(skill.source.label, skill.name) for skill in skills.everything if not skills.admits(skill)}
-    agent = AGENTS.get(name.casefold())
-    folder = agent and os.path.realpath(agent.skill_folder(os.environ))
+    folder = name.casefold() in AGENTS and os.path.realpath(skill_folder(name.casefold(), os.environ))
     with SkillLinks(folders).changing() as links:
         in_folder = (link for link in links if os.path.realpath(os.path.dirname(link.path)) == folder)
         removed = [link for link in in_folder if (link.shelf, link.name) in barred]

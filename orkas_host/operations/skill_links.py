@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from orkas_host.base.agent_paths import skill_folder
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.external_agents.registry import AGENTS, find_agent
@@ -68,7 +69,7 @@ def unconnected(folders: Folders, links: Sequence[SkillLink]) -> list[str]:
 
 def _agent_names(given: Sequence[str]) -> list[str]:
     """Return the named agents or, by default, those whose folder exists on this machine."""
-    present = [name for name, agent in AGENTS.items() if agent.skill_folder(os.environ).parent.is_dir()]
+    present = [name for name in AGENTS if skill_folder(name, os.environ).parent.is_dir()]
     if not (names := [find_agent(name, AGENTS)[0] for name in given] or present):
         message = f"No agent seems to be installed. Name one with --agent: {', '.join(AGENTS)}."
         raise OrkasError("no_agents", message)
@@ -81,7 +82,7 @@ def _link_for(folders: Folders, skill: Skill[Tier], agent: str) -> SkillLink:
         raise SkillError("not_hosted", message)
     if not skill.is_picked:
         raise not_picked_error(skill.name, skill.source)
-    source, path = skill.source, AGENTS[agent].skill_folder(os.environ) / skill.name
+    source, path = skill.source, skill_folder(agent, os.environ) / skill.name
     root = folders.packages / source.label if source.runtime else source.root
     is_package = source.runtime is not None
     return SkillLink(agent, str(path), skill.name, source.label, skill.place, str(root), is_package)

@@ -17,7 +17,7 @@ _HELPER = "orkas_host.app.with_secrets"
 
 # It looks for an open run among its ancestors without starting a process, so that the user does not wait.
 _WITHOUT_SECRETS = """in_a_run() {{
-  [ -n "$ORKAS_BRIDGE_FILE" ] || [ -e {door} ] && return
+  [ -n "$ORKAS_BRIDGE_FILE" ] || [ -e {proxy_file} ] && return
   agents=
   for record in {runs}/*.json; do
     [ -r "$record" ] && while read -r key value; do
@@ -81,6 +81,6 @@ def _text(folders: Folders, package: str, has_secrets: bool) -> str:
     to_helper = f'exec {shlex.join(map(str, words))} "$@"'
     if has_secrets:
         return f"{to_helper}\n"
-    quoted = {"door": folders.command_proxy_file, "runs": folders.runs, "package": package}
+    quoted = {"proxy_file": folders.command_proxy_file, "runs": folders.runs, "package": package}
     fields = {name: shlex.quote(str(value)) for name, value in quoted.items()}
     return _WITHOUT_SECRETS.format(to_helper=to_helper, variable=SECRETS_VARIABLE, **fields)

@@ -26,7 +26,6 @@ SEARCH_SKILLS = Signature(
         "query": {**_TEXT, "description": "Keywords or a description of the task, in any language."},
         "cursor": {**_TEXT, "description": "The next_cursor of the previous page."},
     },
-    required=(),
     read_only=True,
 )
 READ_SKILL = Signature(
@@ -50,7 +49,6 @@ RUN_SKILL = Signature(
         **_FOR_A_PROCESS,
     },
     required=("skill", "script"),
-    read_only=False,
 )
 RUN_COMMAND = Signature(
     "run_command",
@@ -58,7 +56,6 @@ RUN_COMMAND = Signature(
     "It is confined: keep its input and output files in the workspace, not in /tmp.",
     {"command": {**_TEXT, "description": "The command's name alone."}, **_FOR_A_PROCESS},
     required=("command",),
-    read_only=False,
 )
 _FOR_A_SHELL: dict[str, dict[str, Any]] = {
     "command": _TEXT,
@@ -71,12 +68,11 @@ RUN_SHELL = Signature(
     "they stand and for code that you write for a skill. Missing packages get installed.",
     _FOR_A_SHELL,
     required=("command",),
-    read_only=False,
 )
 READ_JOB = Signature(
     "read_job", "Get a job's state and its new output.", {"job": _TEXT}, required=("job",), read_only=True
 )
-STOP_JOB = Signature("stop_job", "End a background job.", {"job": _TEXT}, required=("job",), read_only=False)
+STOP_JOB = Signature("stop_job", "End a background job.", {"job": _TEXT}, required=("job",))
 SEARCH_CONNECTOR_TOOLS = Signature(
     "search_connector_tools",
     "Find tools in the user's connectors (MCP servers). A query gives the best matches with their input "
@@ -85,7 +81,6 @@ SEARCH_CONNECTOR_TOOLS = Signature(
         "query": {**_TEXT, "description": "Keywords, or a tool's name."},
         "connector": {**_TEXT, "description": "Only this connector's."},
     },
-    required=(),
     read_only=True,
 )
 CALL_CONNECTOR_TOOL = Signature(
@@ -101,7 +96,6 @@ CALL_CONNECTOR_TOOL = Signature(
         },
     },
     required=("connector", "tool"),
-    read_only=False,
 )
 
 SEARCH_KNOWLEDGE = Signature(
@@ -151,14 +145,12 @@ EDIT_FILE = Signature(
         "all": {**_SWITCH, "description": "True to replace it wherever it occurs."},
     },
     required=("path", "old", "new"),
-    read_only=False,
 )
 WRITE_FILE = Signature(
     "write_file",
     "Create a text file and its folders, or replace one that you have read.",
     {"path": _PATH, "content": _TEXT},
     required=("path", "content"),
-    read_only=False,
 )
 STAT_FILE = Signature(
     "stat_file",
@@ -204,7 +196,6 @@ BASH = Signature(
         "package": {**_TEXT, "description": "Run with this package's dependencies."},
     },
     required=("command",),
-    read_only=False,
 )
 INSTALL_PACKAGE = Signature(
     "install_package",
@@ -215,14 +206,12 @@ INSTALL_PACKAGE = Signature(
         "skills": {**_TEXTS, "description": "Only these."},
     },
     required=("source",),
-    read_only=False,
 )
 INSTALL_DEPENDENCIES = Signature(
     "install_dependencies",
     "Install what a package declares, as `orkas pkg deps` does. The user is asked.",
     {"package": _TEXT, "add": {**_TEXTS, "description": "More that it needs, such as pypdf or npm:docx."}},
     required=("package",),
-    read_only=False,
 )
 ADD_CONNECTOR = Signature(
     "add_connector",
@@ -230,7 +219,6 @@ ADD_CONNECTOR = Signature(
     "and have the user run `orkas secret set NAME --for CONNECTOR`.",
     {"name": _TEXT, "command": _TEXTS, "env": _VALUES, "url": _TEXT, "headers": _VALUES},
     required=("name",),
-    read_only=False,
 )
 SAVE_SKILL = Signature(
     "save_skill",
@@ -242,7 +230,6 @@ SAVE_SKILL = Signature(
         "scripts": {**_TEXTS, "description": "Files that you have tried. Each is copied to scripts/."},
     },
     required=("name", "description", "instructions"),
-    read_only=False,
 )
 
 _AGENT = {**_TEXT, "description": "A member's name."}
@@ -258,7 +245,6 @@ DISPATCH_TO = Signature(
     "side by side. A member remembers its earlier tasks.",
     {"agent": _AGENT, "task": _TASK, "worktree": _WORKTREE},
     required=("agent", "task"),
-    read_only=False,
     delegates=True,
 )
 RUN_WORKER = Signature(
@@ -276,7 +262,6 @@ RUN_WORKER = Signature(
         "worktree": _WORKTREE,
     },
     required=("task",),
-    read_only=False,
     delegates=True,
 )
 HAND_OFF_TO = Signature(
@@ -288,7 +273,6 @@ HAND_OFF_TO = Signature(
         "then": {**_TEXT, "description": "What is left for you to do afterwards. You will be reminded."},
     },
     required=("agent",),
-    read_only=False,
     delegates=True,
 )
 HAND_BACK = Signature(
@@ -296,7 +280,6 @@ HAND_BACK = Signature(
     "Give the floor back to the commander, once you have finished with the user or cannot help them.",
     {"summary": {**_TEXT, "description": "What was done and decided, and what is left."}},
     required=("summary",),
-    read_only=False,
 )
 
 _KIND = {
@@ -314,14 +297,12 @@ REMEMBER = Signature(
         "replaces": {**_TEXTS, "description": "A piece of each entry that this one corrects or sums up."},
     },
     required=("kind", "text"),
-    read_only=False,
 )
 FORGET = Signature(
     "forget",
     "Take an entry out of your prompt. search_memory still finds it, until the user erases it.",
     {"kind": _KIND, "entry": {**_TEXT, "description": "A piece of it."}},
     required=("kind", "entry"),
-    read_only=False,
 )
 SEARCH_MEMORY = Signature(
     "search_memory",

@@ -66,10 +66,10 @@ def test_a_call_is_on_record_even_if_the_service_is_killed_during_it(machine):
 
 
 def record(machine, id, moment, agent="a", connector=None, tool="t"):
-    meanings = {"connector": ResolvedArgument((connector,))} if connector else {}
+    resolved = {"connector": ResolvedArgument((connector,))} if connector else {}
     with mock.patch("time.time", return_value=moment):
         Audit(machine.folders).record(
-            Run(agent, machine.workspace, {}), Call(id, tool, {}, meanings), Decision(True, "user"), "done"
+            Run(agent, machine.workspace, {}), Call(id, tool, {}, resolved), Decision(True, "user"), "done"
         )
 
 

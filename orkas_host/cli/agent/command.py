@@ -135,7 +135,7 @@ def list_command() -> Report:
         kinds = ([f"member ({runs_as})"] if member else []) + (["connected"] if key in connected else [])
         entries.append({"name": name, "member": runs_as, "connected": key in connected, **patterns})
         rows.append((name, ", ".join(kinds) or "-", *map(format_patterns, patterns.values())))
-    heading = ("AGENT", "IS", "SKILLS", "CONNECTORS", "TOOLS")
+    heading = ("AGENT", "KIND", "SKILLS", "CONNECTORS", "TOOLS")
     nothing = ["No agents. See `orkas agent new --help` and `orkas connect --help`."]
     return Report({"agents": entries}, format_table([heading, *rows], cut=False) if rows else nothing)
 

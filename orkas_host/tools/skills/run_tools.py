@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from anyio.to_thread import run_sync
 
@@ -42,39 +43,29 @@ class ScriptRunner:
         self._planner = DependencyPlanner(folders, run, executor)
         self._job_seconds = job_seconds
 
-    async def plan_skill(
-        self,
-        skill: str,
-        script: str,
-        args: Sequence[str] = (),
-        cwd: str = "",
-        stdin: str = "",
-        background: bool = False,
-        network: bool = False,
-    ) -> Plan:
-        def find() -> ScriptPlan:
-            options = ScriptOptions(self._run, folder_for(self._run, cwd), args, network)
+    async def plan_skill(self, skill: str, script: str, **options: Any) -> Plan:
+        def find(options: ScriptOptions) -> ScriptPlan:
             return plan_script(self._folders, self._skills.current(), skill, script, options)
 
-        return await run_sync(self._plan, find, stdin, background)
+        return await run_sync(partial(self._plan, find, **options))
 
-    async def plan_command(
+    async def plan_command(self, command: str, **options: Any) -> Plan:
+        def find(options: ScriptOptions) -> ScriptPlan:
+            return plan_command(self._skills.current(), command, options)
+
+        return await run_sync(partial(self._plan, find, **options))
+
+    def _plan(
         self,
-        command: str,
+        find: Callable[[ScriptOptions], ScriptPlan],
         args: Sequence[str] = (),
         cwd: str = "",
         stdin: str = "",
         background: bool = False,
         network: bool = False,
     ) -> Plan:
-        def find() -> ScriptPlan:
-            options = ScriptOptions(self._run, folder_for(self._run, cwd), args, network)
-            return plan_command(self._skills.current(), command, options)
-
-        return await run_sync(self._plan, find, stdin, background)
-
-    def _plan(self, find: Callable[[], ScriptPlan], stdin: str, background: bool) -> Plan:
-        backend, script = choose_backend(self._folders).backend, find()
+        backend = choose_backend(self._folders).backend
+        script = find(ScriptOptions(self._run, folder_for(self._run, cwd), args, network))
         execute = partial(self._execute, script, backend, stdin, background)
         return self._planner.plan(
             execute, script.resolved, script.permissions_under(backend), backend, script

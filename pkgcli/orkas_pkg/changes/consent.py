@@ -91,7 +91,7 @@ def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> 
         describe_error,
         validates=False,
     )
-    tool = tools.Tool(tools.Signature(request.action, "", {"package": {}}, (), read_only=False), plan)
+    tool = tools.Tool(tools.Signature(request.action, "", {"package": {}}), plan)
     pipeline = Pipeline([tool], stages)
     result = anyio.run(pipeline.call, request.action, {"package": request.package}, report_progress)
     if "timeout" in decided_by:
