@@ -30,6 +30,14 @@ def test_each_link_between_pages_leads_to_a_file_and_a_heading():
     assert broken == []
 
 
+def test_each_path_on_the_architecture_page_exists():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (REPO / "docs/architecture.md").read_text())
+    assert paths
+    assert [
+        path for path in paths if not any((top / path).exists() for top in (REPO, REPO / "orkas_host"))
+    ] == []
+
+
 def test_the_manuals_rules_load(machine):
     write_rules(
         machine, re.search(r"```toml(.*?)```", (REPO / "docs/approvals.md").read_text(), re.DOTALL)[1]
