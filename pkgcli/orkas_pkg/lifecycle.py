@@ -11,9 +11,9 @@ from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
 from orkas_host.safety.permissions.callers import require_user
 from orkas_pkg import backup
 from orkas_pkg.changes import consent, prune
-from orkas_pkg.changes.apply import ChangeContext, ChangeResult, apply_change, clean_up
+from orkas_pkg.changes.apply import ChangeResult, apply_change, clean_up
 from orkas_pkg.changes.locks import package_lock
-from orkas_pkg.changes.plan import PackageChange
+from orkas_pkg.changes.plan import ChangeContext, PackageChange
 from orkas_pkg.install import refuse_unknown_commands
 
 
@@ -40,7 +40,7 @@ def remove(context: ChangeContext, name: str) -> list[Path]:
     """Remove a package, and return the folders that now hold what the user changed or added in it."""
     folders, registry = context.folders, Registry(context.folders)
     registry.folder_of(name)
-    consent.ask(folders, consent.ConsentRequest(context.action, name, [], f"Remove {name}?"), yes=context.yes)
+    consent.ask(context, name, f"Remove {name}?")
     with package_lock(folders, name, context.progress.step):
         kept = _remove_files(context, registry.folder_of(name))
         _forget(context, name)

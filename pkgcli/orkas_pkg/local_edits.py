@@ -14,13 +14,6 @@ Fingerprints = Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class LocalEdits:
-    changed: list[str]
-    added: list[str]
-    missing: list[str]
-
-
-@dataclass(frozen=True)
 class TrackedFolder:
     """This pairs a folder that the user may have edited with the list of what the host put there."""
 
@@ -42,13 +35,14 @@ class TrackedFolder:
     def record(self, fingerprints: Fingerprints) -> None:
         write_stored(self.listing, FORMAT, {"files": fingerprints})
 
-    def local_edits(self) -> LocalEdits:
+    def local_edits(self) -> dict[str, list[str]]:
+        """Return the edited paths by kind."""
         expected, found = self.expected(), self.fingerprints()
-        return LocalEdits(
-            changed=sorted(path for path in found if expected.get(path, found[path]) != found[path]),
-            added=sorted(found.keys() - expected.keys()),
-            missing=sorted(path for path in expected.keys() - found.keys() if not _is_bytecode(path)),
-        )
+        return {
+            "changed": sorted(path for path in found if expected.get(path, found[path]) != found[path]),
+            "added": sorted(found.keys() - expected.keys()),
+            "missing": sorted(path for path in expected.keys() - found.keys() if not _is_bytecode(path)),
+        }
 
     def own_files(self) -> list[str]:
         """Return the files that the host put there, and that still exist."""

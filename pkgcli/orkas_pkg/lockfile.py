@@ -11,7 +11,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import places_in, read_disabled
 from orkas_host.packages.registry import Package, Registry
-from orkas_pkg.changes.apply import ChangeContext
+from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.dependencies import as_typed
 from orkas_pkg.markets.store import Markets
 

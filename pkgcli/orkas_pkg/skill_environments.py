@@ -26,7 +26,7 @@ from orkas_host.packages.records import Declaration
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_pkg.changes import consent
-from orkas_pkg.changes.apply import ChangeContext
+from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepOptions, open_build_sandbox
 from orkas_pkg.ecosystems.layout import Layout
 from orkas_pkg.ecosystems.npm import NodeBuild
@@ -49,12 +49,7 @@ def install(
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
     backend = choose_backend(context.folders).backend
     details = [f"The skill {name} needs:", *describe_packages(packages), describe_build_sandbox(backend)]
-    question = f"Install the dependencies of the skill {name}?"
-    consent.ask(
-        context.folders,
-        consent.ConsentRequest(context.action, owner.label, details, question),
-        yes=context.yes,
-    )
+    consent.ask(context, owner.label, f"Install the dependencies of the skill {name}?", details)
     folder = ensure_private_folder(owner.folder(context.folders))
     with locked(folder / "lock"):
         before = None if replaces else read_environment(context.folders, owner)

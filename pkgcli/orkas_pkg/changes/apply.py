@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.progress import ProgressDisplay
 from orkas_host.packages.hooks import add_missing_hooks
 from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.records import Record
@@ -18,22 +17,11 @@ from orkas_pkg.changes.activate import activate
 from orkas_pkg.changes.consent_policy import ConsentResult, obtain_consent
 from orkas_pkg.changes.differences import Differences
 from orkas_pkg.changes.locks import package_lock, shims_lock
-from orkas_pkg.changes.plan import PackageChange
+from orkas_pkg.changes.plan import ChangeContext, PackageChange
 from orkas_pkg.commands.shims import remove_dead_links
 from orkas_pkg.local_edits import TrackedFolder
 
 _BUILD_ADVICE = "\nInstall it with --no-deps, and then try `orkas pkg deps` with --python or --add."
-
-
-@dataclass(frozen=True)
-class ChangeContext:
-    """This holds one command's name, consent options and progress display."""
-
-    folders: Folders
-    action: str
-    yes: bool = False
-    no_deps: bool = False
-    progress: ProgressDisplay = field(default_factory=ProgressDisplay)
 
 
 @dataclass(frozen=True)
@@ -55,16 +43,15 @@ class ChangeResult:
 
 def apply_change(context: ChangeContext, make_plan: Callable[[], PackageChange]) -> ChangeResult:
     """Get consent, then lock and apply. If another command has changed the package meanwhile, plan again."""
-    folders = context.folders
     while True:
         change = make_plan()
-        consent = obtain_consent(folders, context.action, change, yes=context.yes, no_deps=context.no_deps)
+        consent = obtain_consent(context, change)
         if consent.refusal and not consent.may_continue:
             assert change.before
             unchanged = ChangeResult(change.before, change.before, change.differences())
             return replace(unchanged, error=consent.refusal, is_refused=True)
-        with package_lock(folders, change.name, context.progress.step):
-            if Registry(folders).find(change.name) == change.before:
+        with package_lock(context.folders, change.name, context.progress.step):
+            if Registry(context.folders).find(change.name) == change.before:
                 return _apply_and_clean_up(context, change, consent)
 
 

@@ -4,26 +4,17 @@ import hashlib
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, describe_error
-from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import can_ask, confirm
 from orkas_host.base.text import escape_invisible
 from orkas_host.packages.records import Record
 from orkas_host.packages.registry import ASK_BY_REQUEST
 from orkas_host.safety.permissions.callers import caller, calling_run
 from orkas_host.safety.permissions.runs import USER, Run
-
-
-@dataclass(frozen=True)
-class ConsentRequest:
-    action: str
-    """This names the command, such as `pkg update`."""
-    package: str
-    details: Sequence[str]
-    question: str
+from orkas_pkg.changes.plan import ChangeContext
 
 
 def digests(record: Record) -> tuple[str, ...]:
@@ -37,20 +28,22 @@ def asks_by_request() -> bool:
     return ASK_BY_REQUEST in os.environ
 
 
-def ask(folders: Folders, request: ConsentRequest, *, yes: bool) -> None:
+def ask(context: ChangeContext, package: str, question: str, details: Sequence[str] = ()) -> None:
     """Return only with the user's consent. An agent's `--yes` only posts an approval request."""
-    for line in request.details:
+    for line in details:
         print(escape_invisible(line), file=sys.stderr)
-    agent = caller(folders)
+    agent = caller(context.folders)
     if agent == USER and not asks_by_request():
-        confirm(request.question, yes=yes)
-    elif yes or can_ask() or asks_by_request():
-        _request_approval(folders, agent, request)
+        confirm(question, yes=context.yes)
+    elif context.yes or can_ask() or asks_by_request():
+        _request_approval(context, agent, package, question, details)
     else:
-        raise ConsentNeededError(f"{request.question} Add --yes to ask the user for their approval.")
+        raise ConsentNeededError(f"{question} Add --yes to ask the user for their approval.")
 
 
-def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> None:
+def _request_approval(
+    context: ChangeContext, agent: str, package: str, question: str, details: Sequence[str]
+) -> None:
     """Send the request through the tool pipeline, as a call that always asks and then does nothing."""
     import anyio
 
@@ -60,9 +53,9 @@ def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> 
     from orkas_host.safety.permissions.audit import Audit
 
     run = Run(agent, Path.cwd(), os.environ)
-    if open_run := calling_run(folders):  # With its id, `orkas exec` asks in its own terminal.
+    if open_run := calling_run(context.folders):  # With its id, `orkas exec` asks in its own terminal.
         run = replace(run, id=open_run.id, pid=open_run.pid)
-    permissions = (tools.Permission("package", request.question, details=tuple(request.details)),)
+    permissions = (tools.Permission("package", question, details=tuple(details)),)
     decided_by = []
 
     async def plan(package: str) -> tools.Plan:
@@ -79,9 +72,9 @@ def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> 
 
     def record(call: tools.Call, decision: tools.Decision | None, outcome: str) -> None:
         decided_by.append(decision and decision.by)
-        Audit(folders).record(run, call, decision, outcome)
+        Audit(context.folders).record(run, call, decision, outcome)
 
-    approver = UserApprover(folders, run).ask
+    approver = UserApprover(context.folders, run).ask
     stages = Stages(
         lambda _: tools.ApprovalQuestion(permissions),
         approver,
@@ -91,9 +84,9 @@ def _request_approval(folders: Folders, agent: str, request: ConsentRequest) -> 
         describe_error,
         validates=False,
     )
-    tool = tools.Tool(tools.Signature(request.action, "", {"package": {}}), plan)
+    tool = tools.Tool(tools.Signature(context.action, "", {"package": {}}), plan)
     pipeline = Pipeline([tool], stages)
-    result = anyio.run(pipeline.call, request.action, {"package": request.package}, report_progress)
+    result = anyio.run(pipeline.call, context.action, {"package": package}, report_progress)
     if "timeout" in decided_by:
         raise ConsentNeededError(result.text)
     if result.is_error:

@@ -11,7 +11,7 @@ from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent
-from orkas_pkg.changes.plan import PackageChange
+from orkas_pkg.changes.plan import ChangeContext, PackageChange
 
 MAX_REMEMBERED = 2000
 
@@ -27,9 +27,8 @@ class ConsentResult:
     """This is true if the steps that need no consent go ahead despite a refusal."""
 
 
-def obtain_consent(
-    folders: Folders, action: str, change: PackageChange, *, yes: bool, no_deps: bool
-) -> ConsentResult:
+def obtain_consent(context: ChangeContext, change: PackageChange) -> ConsentResult:
+    folders, no_deps = context.folders, context.no_deps
     record, is_user = change.record, caller(folders) == USER
     backend = _backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
     wanted = consent.digests(record)
@@ -42,8 +41,8 @@ def obtain_consent(
         must_ask = bool(backend or change.alters_commands or shims)
     if must_ask:
         try:
-            details, question = list(_details(change, backend, shims)), _question(change, backend)
-            consent.ask(folders, consent.ConsentRequest(action, change.name, details, question), yes=yes)
+            details = list(_details(change, backend, shims))
+            consent.ask(context, change.name, _question(change, backend), details)
         except OrkasError as refusal:
             if refusal.code not in ("consent_needed", "declined"):
                 raise

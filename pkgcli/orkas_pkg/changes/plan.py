@@ -7,12 +7,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.progress import ProgressDisplay
 from orkas_host.packages.records import Declaration, Record, Release
 from orkas_host.packages.registry import TREE, VERSIONS, Package
 from orkas_pkg.backup import tracked_version
 from orkas_pkg.changes.differences import Differences, differences
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.ecosystems.discovery import discover, layout_of
+
+
+@dataclass(frozen=True)
+class ChangeContext:
+    """This holds one command's name, consent options and progress display."""
+
+    folders: Folders
+    action: str
+    """This names the command, such as `pkg update`."""
+    yes: bool = False
+    no_deps: bool = False
+    progress: ProgressDisplay = field(default_factory=ProgressDisplay)
 
 
 @dataclass(frozen=True)

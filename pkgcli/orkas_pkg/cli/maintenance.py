@@ -244,11 +244,11 @@ def _verify(folders: Folders, name: str) -> Report:
 
 def _local_edits(package: Package) -> dict[str, list[str]]:
     """Return the edited paths by kind. Those in the tree are relative to it, and others absolute."""
-    edits = asdict(backup.tracked_version(package.tree.parent).local_edits())
+    edits = backup.tracked_version(package.tree.parent).local_edits()
     tracked_folders = [backup.tracked_state(package.state)]
     if built := package.runtime.environment:
         tracked_folders.append(backup.tracked_environment(built.parent))
     for tracked in tracked_folders:
-        for kind, paths in asdict(tracked.local_edits()).items():
+        for kind, paths in tracked.local_edits().items():
             edits[kind] += [str(tracked.folder / path) for path in paths]
     return edits

@@ -18,7 +18,7 @@ from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims, path_advice
 from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import HostedTier
+from orkas_skills.skill import HostedTier, SkillSource
 from orkas_skills.tiers import SkillScan
 
 MAX_NAMED = 12
@@ -44,6 +44,10 @@ def skill_names(package: Package) -> list[str]:
     return sorted(skill.name for skill in package.record.release.contents.skills if skill.name)
 
 
+def skills_in(sources: Sequence[SkillSource[HostedTier]]) -> SkillSet[HostedTier]:
+    return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user")
+
+
 def contents_summary(package: Package) -> str:
     numbers = {"skill": len(skill_names(package)), "command": len(package.runtime.commands)}
     parts = [pluralize(number, noun) for noun, number in numbers.items() if number]
@@ -53,7 +57,7 @@ def contents_summary(package: Package) -> str:
 def details(folders: Folders, package: Package, headline: Sequence[str]) -> Report:
     record, release = package.record, package.record.release
     contents = release.contents
-    skills = SkillSet(SkillScan[HostedTier]().add_sources([package.skill_source]), frozenset(), "user")
+    skills = skills_in([package.skill_source])
     lines = [
         *headline,
         *_wrapped([skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]),
@@ -87,9 +91,7 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
 
 
 def readiness(folders: Folders, package: Package) -> list[str]:
-    skills = SkillSet(
-        SkillScan[HostedTier]().add_sources([package.skill_source]), frozenset(), "user"
-    ).everything
+    skills = skills_in([package.skill_source]).everything
     waiting = sum(map(bool, readiness_for(folders).unmet_by_skill(skills).values()))
     ready = f"Ready to run: {len(skills) - waiting} of {pluralize(len(skills), 'skill')}."
     rest = " `orkas skill list` shows what the others need. Packages are asked for at a skill's first use."

@@ -12,11 +12,11 @@ from orkas_host.dependencies.environments import EnvironmentOwner, read_environm
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.registry import Registry
-from orkas_pkg.changes.apply import ChangeContext
+from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.cli import options
+from orkas_pkg.cli.reports import skills_in
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import HostedTier, Skill, SkillSource, Tier
-from orkas_skills.tiers import SkillScan
 
 CUSTOM = "custom"
 
@@ -43,8 +43,7 @@ def build_skill(
 def skills_of(folders: Folders, label: str) -> SkillSet[HostedTier]:
     custom: SkillSource[HostedTier] = SkillSource("custom", CUSTOM, folders.custom_skills)
     is_custom = label == CUSTOM and label not in Registry(folders).names()
-    sources = [custom] if is_custom else Registry(folders).get(label).skill_sources
-    return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user")
+    return skills_in([custom] if is_custom else Registry(folders).get(label).skill_sources)
 
 
 def prepare_skills(

@@ -79,9 +79,8 @@ class Shims:
         bin = os.path.realpath(self._folders.bin)
         others = [path for path in os.get_exec_path() if path[:1] == "/" and os.path.realpath(path) != bin]
         found = shutil.which(name, path=os.pathsep.join([*others, *_SYSTEM_FOLDERS.split()]))
-        if found and not (link_target(found) or "").startswith(
-            f"{self._folders.bin}/"
-        ):  # The user's own link.
+        is_link_to_a_shim = found and (link_target(found) or "").startswith(f"{self._folders.bin}/")
+        if found and not is_link_to_a_shim:  # The user may have made one.
             return found
         return "a shell builtin or keyword" if name in _SHELL_WORDS.split() else None
 

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -53,16 +54,14 @@ class NodeBuild:
     def _install(self, declaration: Declaration) -> None:
         if not has_npm():
             raise StepError("It needs Node.js and npm, which are not on the PATH.")
+        run = partial(self._sandbox.run, options=self._options)
         if not declaration.file:  # Above the copy, where Node looks last.
-            self._run([*_INSTALL, "--", *declaration.requirements], self._sandbox.folder)
+            run([*_INSTALL, "--", *declaration.requirements], self._sandbox.folder)
             return
         project, folder = self._projects[declaration.file], (self._copy / declaration.file).parent
-        self._run([*_INSTALL, "--include=dev" if project.needs_dev_dependencies else "--omit=dev"], folder)
+        run([*_INSTALL, "--include=dev" if project.needs_dev_dependencies else "--omit=dev"], folder)
         for script in project.build or ():
-            self._run(["npm", "run", script], folder)
-
-    def _run(self, argv: Sequence[str], folder: Path) -> None:
-        self._sandbox.run(argv, folder, self._options)
+            run(["npm", "run", script], folder)
 
 
 def has_npm() -> bool:

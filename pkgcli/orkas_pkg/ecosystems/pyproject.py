@@ -50,6 +50,7 @@ def read_pyproject(layout: Layout, file: str) -> PythonProject:
     own_backend = ["a backend of its own"] if "backend-path" in build else []
     lines = tuple(_dependencies(layout, document))
     uses_own_extras = any(line.startswith(f"{project.get('name')}[") for line in lines)
+    package_modes = (poetry_table.get("package-mode"), dict_at(document, "tool", "uv").get("package"))
     return PythonProject(
         file,
         description=str(project.get("description") or poetry_table.get("description") or ""),
@@ -65,16 +66,15 @@ def read_pyproject(layout: Layout, file: str) -> PythonProject:
             uses_own_extras and project.get("optional-dependencies"),
         ),
         extras=_extras_of(document),
-        is_package=False
-        not in (poetry_table.get("package-mode"), dict_at(document, "tool", "uv").get("package")),
+        is_package=False not in package_modes,
     )
 
 
 def for_scripts(layout: Layout, file: str, scope: str) -> Declaration | None:
     """Read a `pyproject.toml` that only lists what the scripts beside it import."""
     document = tomllib.loads(layout.text(file))
-    poetry_table = poetry.requirements(dict_at(document, "tool", "poetry", "dependencies"))
-    if not (lines := as_strings(dict_at(document, "project").get("dependencies")) or tuple(poetry_table)):
+    from_poetry = poetry.requirements(dict_at(document, "tool", "poetry", "dependencies"))
+    if not (lines := as_strings(dict_at(document, "project").get("dependencies")) or tuple(from_poetry)):
         return None
     requirements.refuse_uv_sources(document)
     return Declaration("python", file, scope, lines, python=_python_of(document))
@@ -102,16 +102,14 @@ def _dependencies(layout: Layout, document: dict[str, Any]) -> Iterator[str]:
 def _describe(constraint: Any) -> str:
     if isinstance(constraint, list):
         return " or ".join(map(_describe, constraint))
-    return (
-        " ".join(f"{key}={value}" for key, value in constraint.items())
-        if isinstance(constraint, dict)
-        else str(constraint)
-    )
+    if isinstance(constraint, dict):
+        return " ".join(f"{key}={value}" for key, value in constraint.items())
+    return str(constraint)
 
 
 def _python_of(document: dict[str, Any]) -> str:
-    poetry_table = dict_at(document, "tool", "poetry", "dependencies").get("python", "")
-    return str(dict_at(document, "project").get("requires-python") or poetry.versions(str(poetry_table)))
+    constraint = dict_at(document, "tool", "poetry", "dependencies").get("python", "")
+    return str(dict_at(document, "project").get("requires-python") or poetry.versions(str(constraint)))
 
 
 def _extras_of(document: dict[str, Any]) -> dict[str, tuple[str, ...]]:

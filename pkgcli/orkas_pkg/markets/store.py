@@ -19,7 +19,7 @@ from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_pkg.backup import set_aside
 from orkas_pkg.changes import consent
-from orkas_pkg.changes.apply import ChangeContext
+from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.markets.listing import FILE, Market, MarketPlugin, read_market
 from orkas_pkg.releases import InstallSpec
 from orkas_pkg.sources.opening import open_snapshot
@@ -132,8 +132,7 @@ class Markets:
     def _approve(self, name: str, question: str) -> None:
         """A marketplace decides what the user's next install or update brings, so an agent must ask."""
         if caller(self._folders) != USER:
-            request = consent.ConsentRequest(self._context.action, name, [], question)
-            consent.ask(self._folders, request, yes=self._context.yes)
+            consent.ask(self._context, name, question)
 
     def _fetch_again(self, name: str) -> Market:
         stored = self.get(name)
