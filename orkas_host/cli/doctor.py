@@ -65,10 +65,8 @@ def _lines(report: DoctorReport) -> Iterator[str]:
         if actions:
             yield from ("", heading, *(f"  {action}" for action in actions))
     yield ""
-    if "bubblewrap" in report.choice.passed_over and BACKEND.read(Folders.for_user()) in (
-        "auto",
-        "bubblewrap",
-    ):
+    lacks_bubblewrap = "bubblewrap" in report.choice.passed_over
+    if lacks_bubblewrap and BACKEND.read(Folders.for_user()) in ("auto", "bubblewrap"):
         yield _BUBBLEWRAP_ADVICE
     yield from (f"Connected: {each.agent}, in {each.path}" for each in report.connections if not each.fault)
     yield from (f"Repaired: {each}" for each in report.repaired)

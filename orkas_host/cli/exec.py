@@ -4,7 +4,8 @@ import json
 import os
 import signal
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
@@ -13,13 +14,13 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from
 from orkas_host.base.terminal import EXIT_STATUSES
 from orkas_host.base.text import escape_controls, one_line, shorten
-from orkas_host.cli.approvals.prompts import asking_about_own_run
+from orkas_host.cli.approvals.prompts import asking_about
 from orkas_host.cli.shared import options
 from orkas_host.engine.events import Called, ExternalEvent, Finished, Returned, Said, Started
 from orkas_host.external_agents.registry import COMMAND_LINE_AGENTS, find_agent
 from orkas_host.operations.agent_runs.run import AgentRun, AgentRunOptions
 from orkas_host.safety.permissions.callers import caller
-from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.permissions.runs import USER, open_runs
 
 _agent = click.option("--agent", help="The agent name for grants and limits. Default: the command's name.")
 
@@ -43,9 +44,7 @@ def exec_command(
     """
     program = os.path.abspath(command[0]) if os.sep in command[0] else command[0]
     run_options = AgentRunOptions(agent or name_from(Path(program).name), program, workspace, attached)
-    folders = Folders.for_user()
-    prompts = _approval_prompts(folders)
-    with AgentRun(folders, run_options, _warn) as run, prompts:
+    with _open_run(run_options) as run:
         sys.exit(run.execute(command[1:]))
 
 
@@ -77,16 +76,11 @@ def dispatch(
         raise click.UsageError("--resume takes the session that an earlier dispatch has printed.")
     name, _ = find_agent(cli, COMMAND_LINE_AGENTS)
     task = sys.stdin.buffer.read().decode(errors="replace") if task == "-" else task
-    folders = Folders.for_user()
-    prompts = _approval_prompts(folders)
-    with (
-        AgentRun(folders, AgentRunOptions(agent or name, name, workspace, attached), _warn) as run,
-        prompts,
-        run.dispatch(task, passed_on, session) as turn,
-    ):
+    run_options = AgentRunOptions(agent or name, name, workspace, attached)
+    with _open_run(run_options) as run, run.dispatch(task, passed_on, session) as turn:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: turn.cancel())
-        for event in turn.events:
+        for event in turn.events():
             click.echo(_as_json(event)) if as_json else _show(event)
     assert isinstance(event, Finished)
     sys.exit(EXIT_STATUSES[event.status])
@@ -115,8 +109,15 @@ def _show(event: ExternalEvent) -> None:
             click.echo()
 
 
-def _approval_prompts(folders: Folders) -> AbstractContextManager[None]:
-    return asking_about_own_run(folders) if os.isatty(2) and caller(folders) == USER else nullcontext()
+@contextmanager
+def _open_run(run_options: AgentRunOptions) -> Iterator[AgentRun]:
+    """Open the run and, if the user is at this terminal, ask about its requests there."""
+    folders = Folders.for_user()
+    may_ask = os.isatty(2) and caller(folders) == USER
+    with AgentRun(folders, run_options, _warn) as run:
+        ours = {each.id for each in open_runs(folders) if each.pid == os.getpid()}
+        with asking_about(folders, lambda request: request.run in ours) if may_ask else nullcontext():
+            yield run
 
 
 def _warn(text: str) -> None:

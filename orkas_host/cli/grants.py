@@ -1,6 +1,5 @@
 """`orkas grants`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -72,7 +71,7 @@ def add(
     if shell and agent and not (folder or write or network or connector or tool):
         grant = grant_changes.grant_shell(folders, agent)
     elif folder and not (network or connector or tool or shell):
-        grant = grant_changes.grant_folder(folders, os.environ, folder, agent, writable=write)
+        grant = grant_changes.grant_folder(folders, folder, agent, writable=write)
     elif network and agent and not (folder or write or connector or tool or shell):
         grant = grant_changes.grant_network(folders, network, agent)
     elif connector and agent and not (folder or write or network or shell):

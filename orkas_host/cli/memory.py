@@ -100,7 +100,7 @@ def edit(part: str | None, agent: str | None, is_piped: bool) -> Report:
         raise click.UsageError("Nothing was piped in. `orkas memory erase` deletes.")
     if text is None and EditorDraft(parts[name].file).file.exists():
         click.echo("Reopening the text that was not saved.", err=True)
-    is_changed = memory_files.edit(folders, parts[name], os.environ, text, before=parts[name].text)
+    is_changed = memory_files.edit(folders, parts[name], text, before=parts[name].text)
     lines = ["Saved." if is_changed else "Nothing has changed.", *_disabled_notice(folders, parts[name])]
     return Report({**_fields(parts[name]), "changed": is_changed}, lines)
 

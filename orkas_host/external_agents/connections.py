@@ -1,8 +1,8 @@
 """Add the bridge to an agent's own config, and record what was added, so that exactly that is removed."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -53,7 +53,8 @@ class Connections:
 
     def connect(self, agent: str, entries: Sequence[ConfigEntry]) -> list[Path]:
         """Add the entries, and return the changed files. No file is changed unless all can be."""
-        with self._changing() as additions:
+        with locked(self._folders.locks / "connections"):
+            additions = self.additions()
             edits = [_edit(agent, entry, additions) for entry in entries]
             self._write(additions)  # This comes first, so that whatever a kill leaves can be undone.
             for file in filter(None, edits):
@@ -62,7 +63,8 @@ class Connections:
 
     def disconnect(self, agent: str, entry: ConfigEntry) -> list[Path]:
         """Remove the bridge, even if the user has added it by hand, and return the changed files."""
-        with self._changing() as additions:
+        with locked(self._folders.locks / "connections"):
+            additions = self.additions()
             ours = [addition for addition in additions if addition.agent == agent]
             if not any(addition.file == str(entry.file) for addition in ours):
                 ours.insert(0, AddedEntry(agent, str(entry.file), entry.path, None))
@@ -74,11 +76,6 @@ class Connections:
                     additions.remove(addition)
                     self._write(additions)
         return changed
-
-    @contextmanager
-    def _changing(self) -> Iterator[list[AddedEntry]]:
-        with locked(self._folders.locks / "connections"):
-            yield self.additions()
 
     def _write(self, additions: Sequence[AddedEntry]) -> None:
         write_stored(self._folders.connections, FORMAT, asdict(_StoredConnections(tuple(additions))))

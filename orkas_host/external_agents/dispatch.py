@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import fields
 from typing import IO
@@ -17,11 +17,18 @@ STDERR_TAIL_BYTES = 2000
 
 
 class Dispatch:
-    def __init__(self, agent: CommandLineAgent, tree: ProcessTree, errors: IO[bytes]) -> None:
-        """`errors` is the file that has the agent's stderr."""
+    def __init__(
+        self,
+        agent: CommandLineAgent,
+        tree: ProcessTree,
+        errors: IO[bytes],
+        bridge_error: Callable[[], str | None],
+    ) -> None:
+        """`errors` has the agent's stderr. `bridge_error` gives a message if it never loaded the bridge."""
         self._agent = agent
         self._tree = tree
         self._errors = errors
+        self._bridge_error = bridge_error
         self._cancelled = threading.Event()
 
     def cancel(self) -> None:
@@ -61,7 +68,7 @@ class Dispatch:
         if self._cancelled.is_set():
             return Finished("aborted", reply)
         if reported_end and reported_end.status == "done" and not status:
-            return Finished("done", reply)
+            return Finished("failed", error) if (error := self._bridge_error()) else Finished("done", reply)
         self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - STDERR_TAIL_BYTES, 0))
         message = (reported_end and reported_end.text) or self._errors.read().decode(errors="replace").strip()
         reason = masked(message) or f"It exited with status {status} before its turn had ended."

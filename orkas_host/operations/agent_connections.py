@@ -41,8 +41,8 @@ def connect(folders: Folders, given: str) -> tuple[str, list[Path], list[Path]]:
     """Return the agent's name, its config files, and those of them that were changed."""
     name, _ = find_agent(given, AGENTS)
     require_user(folders, "connect an agent")
-    settings = _config_entries(folders, name)
-    return name, [entry.file for entry in settings], Connections(folders).connect(name, settings)
+    entries = _config_entries(folders, name)
+    return name, [entry.file for entry in entries], Connections(folders).connect(name, entries)
 
 
 def disconnect(folders: Folders, given: str) -> tuple[str, list[Path]]:
@@ -55,13 +55,13 @@ def connections(folders: Folders) -> Iterator[AgentConnection]:
     """Yield the connections that `connect` has made, and those that the user has written by hand."""
     recorded = {each.agent: Path(each.file) for each in Connections(folders).additions() if not each.item}
     for name in AGENTS:
-        setting = _config_entries(folders, name)[0]
-        file = recorded.get(name, setting.file)
+        wanted = _config_entries(folders, name)[0]
+        file = recorded.get(name, wanted.file)
         try:
             config = ConfigFile(file)
-            if is_bridge(config.get(setting.path)) or name in recorded:
-                runs_as = agent_name_in(config.get(setting.path)) or name
-                yield AgentConnection(name, file, _fault(config, setting), runs_as)
+            if is_bridge(config.get(wanted.path)) or name in recorded:
+                runs_as = agent_name_in(config.get(wanted.path)) or name
+                yield AgentConnection(name, file, _fault(config, wanted), runs_as)
         except (OrkasError, OSError) as error:
             if name in recorded:
                 yield AgentConnection(name, file, describe_error(error).rstrip("."), name)

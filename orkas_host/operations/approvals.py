@@ -1,7 +1,10 @@
 """Answering approval requests. Anyone can deny one, and only the user can allow it."""
 
+from orkas_host.base.disk import release_reserve
+from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.operations import conversations
+from orkas_host.operations.conversations import ConversationClient
+from orkas_host.safety.permissions import file_requests
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
 from orkas_host.safety.permissions.callers import caller, require_user
 from orkas_host.safety.permissions.grants import Grant
@@ -15,9 +18,19 @@ def answer(
     """Return the request, and the grants that the answer has made. `widely` covers the whole connector."""
     if answer != "deny":
         require_user(folders, "approve a call")
-    request = Approvals(folders).get(id)
+    approvals = Approvals(folders)
+    if (request := approvals.get(id)).kind == file_requests.FILE:
+        require_user(folders, "decide about a changed file")
+        file_requests.answer(folders, request, is_allowed=answer != "deny")
+        return request, []
     by = caller(folders) if answer == "deny" else USER
-    return request, conversations.answer_request(folders, id, answer, by, widely=widely)
+    if request.can_be_parked and not approvals.has_caller(id):  # The service has closed its conversation.
+        release_reserve(folders)  # On a full disk, the service could not start.
+        ConversationClient(folders, request.conversation).resume()
+        if not approvals.has_caller(id):
+            message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
+            raise OrkasError("not_waiting", message)
+    return request, approvals.answer(id, answer, by, widely=widely)
 
 
 def start_answering(folders: Folders) -> None:

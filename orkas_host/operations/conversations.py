@@ -7,18 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orkas_host.base.disk import release_reserve
-from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.client.requests import Fields, run_operation
 from orkas_host.conversations.log import event_from_fields
 from orkas_host.conversations.store import ConversationStore, check_message_length
 from orkas_host.engine.events import Event, Logged
 from orkas_host.groupchat.room import Room
-from orkas_host.safety.permissions import file_requests
-from orkas_host.safety.permissions.approvals import Answer, Approvals
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.permissions.runs import COMMANDER, USER
 
 
@@ -101,19 +96,7 @@ class ConversationClient:
         )
 
 
-def answer_request(
-    folders: Folders, id: str, answer: Answer, by: str = USER, *, widely: bool = False
-) -> list[Grant]:
-    """Answer a request. If the service has closed its conversation, resume that first."""
-    approvals = Approvals(folders)
-    if (request := approvals.get(id)).kind == file_requests.FILE:
-        require_user(folders, "decide about a changed file")
-        file_requests.answer(folders, request, is_allowed=answer != "deny")
-        return []
-    if request.can_be_parked and not approvals.has_caller(id):
-        release_reserve(folders)  # On a full disk, the service could not start.
-        ConversationClient(folders, request.conversation).resume()
-        if not approvals.has_caller(id):
-            message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
-            raise OrkasError("not_waiting", message)
-    return approvals.answer(id, answer, by, widely=widely)
+def open_store(folders: Folders) -> ConversationStore:
+    """Return the store, to the user alone, since a log holds all that its agent has seen."""
+    require_user(folders, "use the conversations")
+    return ConversationStore(folders)

@@ -17,7 +17,7 @@ from orkas_host.groupchat.members import Members
 from orkas_host.knowledge.sources import added_paths
 from orkas_host.operations import agent_connections, memory_files
 from orkas_host.operations.agent_connections import AgentConnection
-from orkas_host.packages.hooks import has_secrets_hook, write_hook
+from orkas_host.packages.hooks import has_secrets_hook, write_secrets_hook
 from orkas_host.packages.library import Library
 from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.secrets import PackageSecrets
@@ -171,7 +171,7 @@ def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, rep
         if has_secrets_hook(folders, package):
             continue
         if repair:
-            write_hook(folders, package, has_secrets=True)
+            write_secrets_hook(folders, package)
         else:
             problems.append(f"The commands of {package} may not get its secrets. Next: orkas doctor --repair")
     advice = "Remove it, and add it again." if repair else "Next: orkas doctor --repair"

@@ -37,13 +37,11 @@ from orkas_skills.errors import SkillError
 RECENT_CALLS = 10_000
 
 
-def grant_folder(
-    folders: Folders, environment: Mapping[str, str], folder: Path, agent: str | None, *, writable: bool
-) -> Grant:
+def grant_folder(folders: Folders, folder: Path, agent: str | None, *, writable: bool) -> Grant:
     require_user(folders, "grant a folder")
     real = os.path.realpath(as_typed := os.path.expanduser(folder))
     as_typed = os.path.abspath(as_typed)
-    if reason := ProtectedPaths(folders, environment).why_not_grantable(real):
+    if reason := ProtectedPaths(folders, os.environ).why_not_grantable(real):
         raise OrkasError("protected", f"{folder} can never be granted: {reason}.")
     if not os.path.isdir(real):
         advice = "Grant the folder that holds it." if os.path.exists(real) else "Create it first."

@@ -1,7 +1,8 @@
 """Showing, searching, editing and erasing the memory's files. Only the user can."""
 
+import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -111,18 +112,16 @@ def search(
     return [(parts[Path(hit.source)], hit.text) for hit in chain(*zip_longest(*rankings)) if hit][:limit]
 
 
-def edit(
-    folders: Folders, part: MemoryFile, environment: Mapping[str, str], text: str | None, *, before: str
-) -> bool:
+def edit(folders: Folders, part: MemoryFile, text: str | None, *, before: str) -> bool:
     """Save `text` or, without it, open the user's editor. Return whether the file has changed."""
     _require_user(folders)
     draft = EditorDraft(part.file)
-    Vault(folders, environment).learn_secrets()
+    Vault(folders, os.environ).learn_secrets()
     if text is not None:
         return _save(folders, part, before, text)
     draft.open(before)
     try:
-        is_changed = _save(folders, part, before, _from_editor(draft.file, environment))
+        is_changed = _save(folders, part, before, _from_editor(draft.file))
     except OrkasError as error:
         advice = f"The same command reopens your text. To start over, delete {draft.file}"
         raise OrkasError(error.code, f"{error} {advice}") from error
@@ -233,9 +232,9 @@ def _faults_in(text: str) -> list[str]:
     return [f"line {number}: {fault}" for number, line in lines if (fault := screening_problem(line))]
 
 
-def _from_editor(draft: Path, environment: Mapping[str, str]) -> str:
-    editor = environment.get("VISUAL") or environment.get("EDITOR") or "vi"
-    if run_agent(Command(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"], Path.cwd(), environment)):
+def _from_editor(draft: Path) -> str:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    if run_agent(Command(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"], Path.cwd(), os.environ)):
         raise OrkasError("editor_failed", f"The editor, {editor}, has failed, so nothing was saved.")
     return draft.read_text("utf-8-sig", "replace")
 

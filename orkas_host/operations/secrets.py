@@ -1,6 +1,6 @@
 """Changing secrets. Only the user can."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
@@ -58,7 +58,9 @@ class Secrets:
             message = f"There is no package or connector {given!r}. {hint}"
             raise OrkasError("unknown_package", message) from error
         if not self._has_placeholder(id, name):
-            raise _no_placeholder(id, placeholders.placeholder_names(self._connectors.open(id).stored.config))
+            names = placeholders.placeholder_names(self._connectors.open(id).stored.config)
+            has = f"It has {', '.join(names)}." if names else "To give it one, add it again with --env NAME."
+            raise OrkasError("no_placeholder", f"{id} has no placeholder of that name. {has}")
         return id
 
     def remove(self, name: str, given: str | None) -> str:
@@ -112,8 +114,3 @@ def check_secret(value: str) -> None:
     if not value.strip() or "\0" in value or len(value.encode(errors="replace")) > MAX_SECRET:
         message = f"A secret is text of 1 to {MAX_SECRET:,} bytes, without NUL. Nothing was stored."
         raise OrkasError("bad_secret", message)
-
-
-def _no_placeholder(id: str, names: Sequence[str]) -> OrkasError:
-    has = f"It has {', '.join(names)}." if names else "To give it one, add it again with --env NAME."
-    return OrkasError("no_placeholder", f"{id} has no placeholder of that name. {has}")

@@ -43,9 +43,9 @@ exec "$@"
 """
 
 
-def write_hook(folders: Folders, package: str, *, has_secrets: bool) -> None:
+def write_secrets_hook(folders: Folders, package: str) -> None:
     with locked(folders.locks / "hooks"):
-        write_atomically(_file_of(folders, package), _text(folders, package, has_secrets))
+        write_atomically(_file_of(folders, package), _text(folders, package, has_secrets=True))
 
 
 def has_secrets_hook(folders: Folders, package: str) -> bool:

@@ -10,7 +10,6 @@ from orkas_host.base.names import is_name
 from orkas_host.base.settings import GLOBAL_SKILLS
 from orkas_host.packages.disabled import edit_disabled, read_disabled
 from orkas_host.packages.registry import Registry
-from orkas_skills.interop import global_sources
 from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
 from orkas_skills.skill import HostedTier, Skill, SkillProblem, SkillSource, T, Tier
 from orkas_skills.tiers import BUNDLED_FOLDER, SkillScan, Watch, watch_nothing
@@ -34,11 +33,9 @@ class Library:
         return self._with_all_tiers(watch, "agents")
 
     def global_sources(self) -> list[SkillSource[Tier]]:
-        return (
-            global_sources(global_skill_folders(self._environment))
-            if GLOBAL_SKILLS.read(self.folders)
-            else []
-        )
+        """Return other agents' own skill folders, which are read in place."""
+        folders = global_skill_folders(self._environment) if GLOBAL_SKILLS.read(self.folders) else {}
+        return [SkillSource("global", f"global:{label}", folder) for label, folder in folders.items()]
 
     def for_agents(
         self, watch: Watch = watch_nothing, private: Sequence[SkillSource[HostedTier]] = ()
@@ -95,27 +92,16 @@ class Library:
         """Enable or disable a skill, and update the links to it in agents' own folders."""
         from orkas_host.packages.links import SkillLinks
 
-        skill = self._enable(reference) if enabled else self._disable(reference)
-        SkillLinks(self.folders).refresh()
-        return skill
-
-    def _disable(self, reference: str) -> Skill[Tier]:
-        with edit_disabled(self.folders) as disabled:
-            skill = self.for_caller().find(reference)
-            disabled.add(skill.key)
-        return skill
-
-    def _enable(self, reference: str) -> Skill[Tier]:
-        """Undo the disabling of a name, even though another skill now answers to it."""
         with edit_disabled(self.folders) as disabled:
             skills = self.for_caller()
-            disabled_matches = [skill for skill in skills.matching(reference) if skill.key in disabled]
-            skill = (
-                skills.admitted(choose(disabled_matches, reference))
-                if disabled_matches
-                else skills.find(reference)
-            )
-            disabled.discard(skill.key)
+            if enabled:  # Undo the disabling of a name, even though another skill now answers to it.
+                matches = [skill for skill in skills.matching(reference) if skill.key in disabled]
+                skill = skills.admitted(choose(matches, reference)) if matches else skills.find(reference)
+                disabled.discard(skill.key)
+            else:
+                skill = skills.find(reference)
+                disabled.add(skill.key)
+        SkillLinks(self.folders).refresh()
         return skill
 
     def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:

@@ -64,13 +64,6 @@ class SkillLink:
 
 
 @dataclass(frozen=True)
-class _LinkTarget:
-    folder: Path
-    qualifiers: Sequence[str]
-    """These start the id, so that a skill that takes over the name does not take over the link."""
-
-
-@dataclass(frozen=True)
 class _StoredLinks:
     links: tuple[SkillLink, ...]
 
@@ -106,10 +99,10 @@ class SkillLinks:
                 write_stored(self._folders.links, FORMAT, asdict(_StoredLinks(tuple(links))))
             for link in links:
                 with suppress(OrkasError, OSError):  # One that cannot be made must not hold up the others.
-                    _write(link, _stub_for(link, self._target(link, disabled)))
+                    _write(link, self._stub_for(link, disabled))
 
-    def _target(self, link: SkillLink, disabled: Set[str]) -> _LinkTarget | None:
-        """Find the skill, unless it is disabled or is not in its package's present version."""
+    def _stub_for(self, link: SkillLink, disabled: Set[str]) -> str | None:
+        """Return the skill's stub, unless it is disabled or is not in its package's present version."""
         folder, place = Path(link.root, link.place), link.place
         qualifiers = parts_of(place)[:-1]
         if link.is_package:
@@ -120,18 +113,19 @@ class SkillLinks:
             place = place if place in places or not places else places[0]
             folder = package.tree / place if places else package.state / COMPANION
             qualifiers = parts_of(distinct_ids(link.name, places)[places.index(place)])[:-1] if places else []
-        return None if f"{link.shelf}/{place}" in disabled else _LinkTarget(folder, [link.shelf, *qualifiers])
+        if f"{link.shelf}/{place}" in disabled:
+            return None
+        return _stub_from(folder, link.name, [link.shelf, *qualifiers])
 
 
-def _stub_for(link: SkillLink, target: _LinkTarget | None) -> str | None:
+def _stub_from(folder: Path, name: str, qualifiers: Sequence[str]) -> str | None:
     """Return the stub's text, or None if the skill is gone or does not load."""
     with suppress(ManifestError, FileNotFoundError, NotADirectoryError):
-        if target and (file := manifest.pick_file(os.listdir(target.folder))):
-            loaded = manifest.load(target.folder / file, link.name)
-            id = ":".join([*target.qualifiers, loaded.name])
-            return stubs.stub_for(
-                link.name, escape_invisible(loaded.description), id, user_only=loaded.user_only
-            )
+        if file := manifest.pick_file(os.listdir(folder)):
+            loaded = manifest.load(folder / file, name)
+            # The id is qualified, so that a skill that takes over the name does not take over the link.
+            id = ":".join([*qualifiers, loaded.name])
+            return stubs.stub_for(name, escape_invisible(loaded.description), id, user_only=loaded.user_only)
     return None
 
 

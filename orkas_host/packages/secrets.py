@@ -4,7 +4,7 @@ import re
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.packages.hooks import add_missing_hooks, remove_hook, write_hook
+from orkas_host.packages.hooks import add_missing_hooks, remove_hook, write_secrets_hook
 from orkas_host.packages.registry import Package
 from orkas_host.safety.process.environment import is_reserved
 from orkas_host.safety.vault.store import Vault
@@ -33,7 +33,7 @@ class PackageSecrets:
         with self._vault.transaction() as transaction:
             source = package.record.release.origin.source
             transaction.put(_entry(package.name, name), value, (), source=source)
-            write_hook(self._folders, package.name, has_secrets=True)
+            write_secrets_hook(self._folders, package.name)
 
     def remove(self, package: str, name: str | None = None) -> list[str]:
         """Remove one secret, or all without a `name`. Return the names that were removed."""

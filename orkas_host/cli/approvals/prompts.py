@@ -18,7 +18,6 @@ from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
-from orkas_host.safety.permissions.runs import open_runs
 
 POLL_SECONDS = 0.2
 STALE_ANSWER_SECONDS = 5
@@ -117,13 +116,6 @@ class Prompter:
         except (OrkasError, OSError) as error:
             lines = [describe_error(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)
-
-
-@contextmanager
-def asking_about_own_run(folders: Folders) -> Iterator[None]:
-    ours = {run.id for run in open_runs(folders) if run.pid == os.getpid()}
-    with asking_about(folders, lambda request: request.run in ours):
-        yield
 
 
 @contextmanager

@@ -4,8 +4,6 @@ import io
 import shutil
 import sys
 import threading
-from collections import defaultdict
-from dataclasses import dataclass
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -41,21 +39,14 @@ MAX_REPARSED_LINES = 50
 _NOBODY = "@"
 
 
-@dataclass
-class _PartialReply:
-    """This holds the part of a streamed reply that has not been printed yet."""
-
-    text: str = ""
-    has_streamed: bool = False
-
-
 class Screen:
     """Events come from one thread, and the prompt is drawn by another."""
 
     def __init__(self) -> None:
         self._renderer = EventRenderer()
         self._running_titles: dict[str, str] = {}
-        self._drafts: dict[str, _PartialReply] = defaultdict(_PartialReply)
+        self._drafts: dict[str, str] = {}
+        """This holds, by actor, the part of a streamed reply that has not been printed yet."""
         self._speaker = LEAD
         self._is_disconnected = False
         self._lock = threading.Lock()
@@ -95,7 +86,7 @@ class Screen:
     def in_progress(self) -> str:
         """Render the end of the reply that is streaming, and a line for each running call or busy member."""
         with self._lock:
-            unprinted = ((id, draft.text) for id, draft in self._drafts.items() if draft.text.strip())
+            unprinted = ((id, draft) for id, draft in self._drafts.items() if draft.strip())
             speaker, text = next(unprinted, ("", ""))
             thinking = [actor for actor in self._renderer.busy_actors if actor.id and not actor.state.running]
             titles = [*self._running_titles.values(), *(f"{actor.id} is at work" for actor in thinking)]
@@ -115,15 +106,14 @@ class Screen:
                 self.print(Text(escape_controls(f"{holder}> " + text.replace("\n", "\n  ")), "bold cyan"), "")
                 self._speaker = _NOBODY if len(self._renderer.room.actors) > 1 else LEAD
             case Said(piece):
-                draft = self._drafts[event.actor]
-                draft.text, draft.has_streamed = draft.text + piece, True
+                draft = self._drafts.get(event.actor, "") + piece
                 if "\n" in piece and self._renderer.is_only_speaker(event.actor):
-                    length = _complete_length(draft.text)
-                    self._print_reply(event.actor, draft.text[:length])
-                    draft.text = draft.text[length:]
+                    length = _complete_length(draft)
+                    self._print_reply(event.actor, draft[:length])
+                    draft = draft[length:]
+                self._drafts[event.actor] = draft
             case Replied(text) | Used(text):
-                draft = self._drafts.pop(event.actor, _PartialReply())
-                rest = draft.text if draft.has_streamed else text
+                rest = self._drafts.pop(event.actor, text)
                 self._print_reply(event.actor, self._renderer.room.actors[event.actor].visible_text(rest))
             case Running(id) if not is_shown_as_message(self._renderer.call_of(event.actor, id)):
                 title = call_title(self._renderer.call_of(event.actor, id))
@@ -135,7 +125,7 @@ class Screen:
 
     def _end_turn(self, finished: Finished) -> None:
         for actor, draft in self._drafts.items():
-            self._print_reply(actor, draft.text)
+            self._print_reply(actor, draft)
         self._running_titles = {}
         self._drafts.clear()
         if finished.status == "failed":

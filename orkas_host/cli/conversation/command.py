@@ -18,8 +18,7 @@ from orkas_host.conversations.log import event_to_fields
 from orkas_host.conversations.store import ConversationSummary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.transcript import build_transcript
-from orkas_host.operations.conversation_logs import open_store
-from orkas_host.operations.conversations import ConversationClient
+from orkas_host.operations.conversations import ConversationClient, open_store
 from orkas_host.rendering.events import EventRenderer, actor_label, call_title
 
 _id = click.argument("id", shell_complete=completions.conversations)

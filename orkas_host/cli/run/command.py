@@ -4,7 +4,7 @@ import os
 import select
 import stat
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 import click
 
@@ -69,19 +69,15 @@ def _read_stdin() -> str:
 
 def _send_and_follow(client: ConversationClient, prompt: str, piped_text: str, output: RunOutput) -> None:
     since = client.send(prompt, piped_text)
+    id = client.conversation
     output.catch_up(since, with_jobs=not prompt)
     try:
         if prompt or not output.is_blocked():
-            with _approval_prompts(client, output):
+            prompts = asking_about(client.folders, lambda each: each.conversation == id, output.lock)
+            with prompts if can_ask() else nullcontext():
                 client.follow(since, output.on_event)
     except OrkasError as error:
         output.outcome = Finished("failed", str(error))
-
-
-def _approval_prompts(client: ConversationClient, output: RunOutput) -> AbstractContextManager[None]:
-    if not can_ask():
-        return nullcontext()
-    return asking_about(client.folders, lambda each: each.conversation == client.conversation, output.lock)
 
 
 def _report(output: RunOutput, as_json: bool) -> int:

@@ -13,16 +13,22 @@ def skills(folders: Folders) -> list[str]:
     return [skill.id for skill in Library(folders, os.environ).for_caller().listed]
 
 
-@name_completer
-def connectors(folders: Folders) -> list[str]:
-    return _connectors(folders)
+def _connector_ids(folders: Folders) -> list[str]:
+    from orkas_host.connectors.store import Connectors
+    from orkas_host.safety.permissions.callers import caller
+    from orkas_host.safety.vault.store import Vault
+
+    return [summary.id for summary in Connectors(folders, Vault(folders, {}), caller(folders)).all()]
+
+
+connectors = name_completer(_connector_ids)
 
 
 @name_completer
 def secret_owners(folders: Folders) -> list[str]:
     from orkas_host.packages.registry import Registry
 
-    return [*Registry(folders).names(), *_connectors(folders)]
+    return [*Registry(folders).names(), *_connector_ids(folders)]
 
 
 @name_completer
@@ -44,11 +50,3 @@ def requests(folders: Folders) -> list[str]:
     from orkas_host.safety.permissions.approvals import Approvals
 
     return [request.id for request in Approvals(folders).pending()]
-
-
-def _connectors(folders: Folders) -> list[str]:
-    from orkas_host.connectors.store import Connectors
-    from orkas_host.safety.permissions.callers import caller
-    from orkas_host.safety.vault.store import Vault
-
-    return [summary.id for summary in Connectors(folders, Vault(folders, {}), caller(folders)).all()]

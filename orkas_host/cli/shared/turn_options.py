@@ -18,8 +18,7 @@ from orkas_host.conversations.store import ConversationStore, ConversationSummar
 from orkas_host.conversations.workspace_moves import missing_workspace_error
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import grant_changes
-from orkas_host.operations.conversation_logs import open_store
-from orkas_host.operations.conversations import ConversationClient
+from orkas_host.operations.conversations import ConversationClient, open_store
 from orkas_host.safety.permissions.runs import COMMANDER
 
 R = TypeVar("R")

@@ -14,8 +14,6 @@ from orkas_host.cli.shared import options
 from orkas_host.cli.skill import skill_reports
 from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
-from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import Tier
 
 TIMED_OUT = 124
 
@@ -46,7 +44,7 @@ def list_command(agent: str | None, everything: bool) -> Report:
     \b
     Example: orkas skill list
     """
-    skills = _visible_skills(agent)
+    skills = open_library().for_caller(agent)
     shown = [*filter(skills.admits, skills.everything)] if everything else skills.listed
     unmet = readiness_for(Folders.for_user()).unmet_by_skill(shown)
     return skill_reports.listing(shown, skills.problems, agent, unmet)
@@ -65,8 +63,9 @@ def search(query: tuple[str, ...], limit: int, agent: str | None) -> Report:
     """
     from orkas_host.cli.shared.search_progress import search_with_progress
 
-    with search_with_progress(Folders.for_user()) as search_options:
-        found = open_library().search(_visible_skills(agent), " ".join(query), limit, search_options)
+    library = open_library()
+    with search_with_progress(library.folders) as search_options:
+        found = library.search(library.for_caller(agent), " ".join(query), limit, search_options)
         return skill_reports.ranking(found)
 
 
@@ -85,7 +84,7 @@ def show(name: str, path: str | None, offset: int, agent: str | None) -> Report:
     from orkas_host.dependencies.messages import describe_readiness
     from orkas_skills import reading
 
-    skills = _visible_skills(agent)
+    skills = open_library().for_caller(agent)
     found = skills.get(name)
     fields = skill_reports.fields(found)
     if path:
@@ -107,7 +106,7 @@ def why(name: str) -> Report:
     \b
     Example: orkas skill why pdf
     """
-    skills = _visible_skills(None)
+    skills = open_library().for_caller()
     skills.admitted(skills.matching(name)[0])
     return skill_reports.explanation(skills, name)
 
@@ -186,7 +185,3 @@ def _set_enabled(name: str, *, enabled: bool) -> Report:
 
 def open_library() -> Library:
     return Library(Folders.for_user(), os.environ)
-
-
-def _visible_skills(agent: str | None) -> SkillSet[Tier]:
-    return open_library().for_caller(agent)

@@ -10,8 +10,7 @@ from orkas_host.console.routing import Fields, Poll, RequestContext, Routes
 from orkas_host.conversations.log import LogReader
 from orkas_host.engine.events import Finished, Logged, Replied, Told, Used
 from orkas_host.groupchat.members import Members
-from orkas_host.operations.conversation_logs import open_store
-from orkas_host.operations.conversations import ConversationClient
+from orkas_host.operations.conversations import ConversationClient, open_store
 from orkas_host.rendering.events import EventRenderer, call_title, event_label
 from orkas_host.safety.permissions.runs import COMMANDER
 

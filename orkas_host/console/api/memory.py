@@ -1,7 +1,6 @@
 """The memory, and what reflection has changed in it."""
 
 import hashlib
-import os
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK
@@ -40,7 +39,7 @@ def save(
         raise OrkasError("unknown_part", "That has been erased meanwhile, so nothing was saved.")
     if _version_of(before := part.text) != version:
         return {**_fields(context, part), "is_stale": True, "merged": merged(text, base, as_shown(before))}
-    is_changed = memory_files.edit(context.folders, part, os.environ, _unmasked(text, before), before=before)
+    is_changed = memory_files.edit(context.folders, part, _unmasked(text, before), before=before)
     return {**_fields(context, part), "said": "Saved." if is_changed else "Nothing has changed."}
 
 

@@ -14,7 +14,6 @@ from orkas_host.base.command_forwarding import FORWARDED_VARIABLE, proxy_address
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.settings import HIDE_STATE
 from orkas_host.client import requests
-from orkas_host.engine.events import ExternalEvent, Finished
 from orkas_host.external_agents import bridge_command
 from orkas_host.external_agents.dispatch import Dispatch
 from orkas_host.external_agents.protocol import SERVER, CommandLineAgent, Injection
@@ -84,9 +83,7 @@ class AgentRun:
         return status
 
     @contextmanager
-    def dispatch(
-        self, task: str, arguments: Sequence[str] = (), session: str | None = None
-    ) -> Iterator["HeadlessTurn"]:
+    def dispatch(self, task: str, arguments: Sequence[str], session: str | None) -> Iterator[Dispatch]:
         """Leaving the block cancels a turn that has not ended."""
         kind = self._options.kind
         assert kind
@@ -96,18 +93,7 @@ class AgentRun:
             tempfile.TemporaryFile() as errors,
             start_agent(command, self._hidden, given, errors) as tree,
         ):
-            dispatch = Dispatch(kind, tree, errors)
-            yield HeadlessTurn(self._failing_without_bridge(dispatch.events()), dispatch.cancel)
-
-    def _failing_without_bridge(self, events: Iterator[ExternalEvent]) -> Iterator[ExternalEvent]:
-        for event in events:
-            if (
-                isinstance(event, Finished)
-                and event.status == "done"
-                and (fault := self._missing_bridge_error())
-            ):
-                event = Finished("failed", fault)
-            yield event
+            yield Dispatch(kind, tree, errors, self._missing_bridge_error)
 
     def _missing_bridge_error(self) -> str | None:
         is_missing = self._options.kind and self._handle and not self._handle.has_been_loaded()
@@ -152,9 +138,3 @@ class AgentRun:
     def _command(self, arguments: Sequence[str]) -> Command:
         argv = [self._options.program, *self._injection.options, *arguments]
         return Command(argv, self._options.workspace, self._environment, self._injection.variables)
-
-
-@dataclass(frozen=True)
-class HeadlessTurn:
-    events: Iterator[ExternalEvent]
-    cancel: Callable[[], None]
