@@ -37,7 +37,7 @@ from orkas_host.tools.files.paths import SandboxedPath
 from orkas_host.tools.files.read_tool import FileReadTool
 from orkas_host.tools.files.search_tools import FileSearchTools, IsBarred
 from orkas_host.tools.files.write_tools import FileWriteTools
-from orkas_host.tools.skills.catalogue import catalogue_for, describe_connectors, describe_documents
+from orkas_host.tools.skills.catalogue import CONNECTORS, DOCUMENTS, catalogue_for, describe_list
 
 
 def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: PluginContext) -> None:
@@ -49,7 +49,7 @@ def role(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: Plugi
     if journal.actor.id:
         scope.section(roles.member_prompt(journal.actor, journal.bus.id))
     if journal.actor.can_hold_floor:
-        scope.add_builtin_tools([(names.HAND_BACK, partial(plan_hand_back, journal))])
+        scope.add_builtin_tool(names.HAND_BACK, partial(plan_hand_back, journal))
     if context.member:
         scope.section(f"The user's instructions for you:\n{context.member.instructions}", "member")
 
@@ -57,18 +57,14 @@ def role(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: Plugi
 def dispatching(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     if context.journal.actor.name != COMMANDER:
         return
-    members, tools = (
-        Members(context.services.folders),
-        (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO),
-    )
-    if any(
-        context.services.tools.policy_for(context.sandbox.run).is_on_allow_list(each.name) for each in tools
-    ):
+    members = Members(context.services.folders)
+    tools = (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO)
+    if any(context.policy.is_on_allow_list(each.name) for each in tools):
         scope.section(roles.commander_prompt(members.all(), AllowLists(context.services.folders)))
     dispatcher = Dispatcher(context.journal.bus, members, partial(worktree_permissions, context.sandbox))
-    scope.add_builtin_tools(
-        zip(tools, (dispatcher.plan_dispatch, dispatcher.plan_worker, dispatcher.plan_hand_off), strict=True)
-    )
+    scope.add_builtin_tool(names.DISPATCH_TO, dispatcher.plan_dispatch)
+    scope.add_builtin_tool(names.RUN_WORKER, dispatcher.plan_worker)
+    scope.add_builtin_tool(names.HAND_OFF_TO, dispatcher.plan_hand_off)
 
 
 def instructions(
@@ -80,37 +76,23 @@ def instructions(
 
 
 async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, context: PluginContext) -> None:
-    sandbox = context.sandbox
+    sandbox, seconds = context.sandbox, plugin_configs.ShellConfig().job_seconds
     current = await run_sync(sandbox.skills.current)
-    scope.section(
-        catalogue_for(
-            current,
-            context.services.tools.policy_for(sandbox.run),
-            (),
-            config.characters,
-            shell=names.BASH.name,
-        )
-    )
-    scope.add_builtin_tools(
-        context.services.tools.skill_planners(
-            sandbox.run, sandbox.skills, context.executor, plugin_configs.ShellConfig().job_seconds
-        )
-    )
+    scope.section(catalogue_for(current, context.policy, (), config.characters, shell=names.BASH.name))
+    planners = context.services.tools.skill_planners(sandbox.run, sandbox.skills, context.executor, seconds)
+    scope.add_builtin_tools(planners)
 
 
 def connectors(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     access = context.services.tools.connectors_for(context.sandbox.run)
-    scope.section(describe_connectors([each.id for each in access.searchable()], 2000).strip())
+    scope.section(describe_list(CONNECTORS, [each.id for each in access.searchable()], 2000).strip())
     scope.add_builtin_tools(context.services.tools.connector_planners(access))
 
 
 def knowledge(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
-    scope.add_builtin_tools(context.services.tools.knowledge_planners(run := context.sandbox.run))
-    scope.section(
-        describe_documents(
-            document_names(context.services.folders, context.services.tools.policy_for(run)), 500
-        ).strip()
-    )
+    scope.add_builtin_tools(context.services.tools.knowledge_planners(context.sandbox.run))
+    documents = document_names(context.services.folders, context.policy)
+    scope.section(describe_list(DOCUMENTS, documents, 500).strip())
 
 
 async def memory(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
@@ -119,13 +101,9 @@ async def memory(scope: BuiltinScope, config: plugin_configs.EmptyConfig, contex
     if MEMORY.read(folders) and context.journal.actor.joined.role in ("member", "stand-in"):
         tools = MemoryTools(folders, run.agent, context.services.tools.search_options_for(run))
         scope.section(await run_sync(tools.snapshot))
-        scope.add_builtin_tools(
-            [
-                (names.REMEMBER, tools.plan_remember),
-                (names.FORGET, tools.plan_forget),
-                (names.SEARCH_MEMORY, tools.plan_search),
-            ]
-        )
+        scope.add_builtin_tool(names.REMEMBER, tools.plan_remember)
+        scope.add_builtin_tool(names.FORGET, tools.plan_forget)
+        scope.add_builtin_tool(names.SEARCH_MEMORY, tools.plan_search)
 
 
 def competence(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
@@ -143,42 +121,31 @@ def competence_section(folders: Folders, run: Run, journal: ActorJournal) -> str
 
 
 def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
-    writer, finder = (
-        FileWriteTools(context.sandbox, context.journal),
-        FileSearchTools(context.sandbox, partial(_read_rule_filter, context)),
-    )
-    scope.add_builtin_tools(
-        [
-            (
-                names.READ_FILE,
-                FileReadTool(context.sandbox, context.journal, context.result_token_limit).plan,
-            ),
-            (names.EDIT_FILE, writer.plan_edit),
-            (names.WRITE_FILE, writer.plan_write),
-            (names.STAT_FILE, finder.plan_stat),
-            (names.SEARCH_FILES, finder.plan_search),
-            (names.GREP_FILES, finder.plan_grep),
-        ]
-    )
+    reader = FileReadTool(context.sandbox, context.journal, context.result_token_limit)
+    writer = FileWriteTools(context.sandbox, context.journal)
+    finder = FileSearchTools(context.sandbox, partial(_read_rule_filter, context))
+    scope.add_builtin_tool(names.READ_FILE, reader.plan)
+    scope.add_builtin_tool(names.EDIT_FILE, writer.plan_edit)
+    scope.add_builtin_tool(names.WRITE_FILE, writer.plan_write)
+    scope.add_builtin_tool(names.STAT_FILE, finder.plan_stat)
+    scope.add_builtin_tool(names.SEARCH_FILES, finder.plan_search)
+    scope.add_builtin_tool(names.GREP_FILES, finder.plan_grep)
 
 
 def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, context: PluginContext) -> None:
     tool = context.services.tools.shell_for(
         context.sandbox, context.executor, config.job_seconds, asks_first=False
     )
-    scope.add_builtin_tools([(names.BASH, tool.plan), (names.STOP_JOB, context.executor.jobs.plan_stop)])
+    scope.add_builtin_tool(names.BASH, tool.plan)
+    scope.add_builtin_tool(names.STOP_JOB, context.executor.jobs.plan_stop)
 
 
 def install_tools(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     tools = InstallTools(context.sandbox)
-    scope.add_builtin_tools(
-        [
-            (names.INSTALL_PACKAGE, tools.plan_package),
-            (names.INSTALL_DEPENDENCIES, tools.plan_dependencies),
-            (names.ADD_CONNECTOR, tools.plan_connector),
-            (names.SAVE_SKILL, tools.plan_skill),
-        ]
-    )
+    scope.add_builtin_tool(names.INSTALL_PACKAGE, tools.plan_package)
+    scope.add_builtin_tool(names.INSTALL_DEPENDENCIES, tools.plan_dependencies)
+    scope.add_builtin_tool(names.ADD_CONNECTOR, tools.plan_connector)
+    scope.add_builtin_tool(names.SAVE_SKILL, tools.plan_skill)
 
 
 def workspace(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
@@ -203,7 +170,7 @@ async def providers(
 
 def _read_rule_filter(context: PluginContext) -> IsBarred:
     """A search must not be a way around a rule on `read_file`."""
-    policy = context.services.tools.policy_for(context.sandbox.run)
+    policy = context.policy
     rules = policy.rules()
 
     def is_denied(file: SandboxedPath) -> bool:

@@ -1,7 +1,7 @@
 """Recording what a conversation's calls, jobs and external members change in its workspace."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -17,7 +17,7 @@ from orkas_host.base.text import pluralize
 from orkas_host.conversations.checkpoints.recording import ChangeRecorder
 from orkas_host.conversations.checkpoints.workspace import Workspace
 from orkas_host.engine.events import Checkpointed, Noted
-from orkas_host.engine.jobs import Jobs, Spawn
+from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.tools import Plan, ProgressCallback, Tool, ToolResult
 from orkas_host.groupchat.bus import ActorJournal, Bus
 from orkas_host.safety.permissions.runs import Run
@@ -28,8 +28,6 @@ from orkas_host.tools import signatures
 from orkas_host.tools.files.walking import FolderEntry, IgnoreRules
 
 MAX_NAMED = 5
-
-JobWork = Callable[[str], Awaitable[str]]
 
 _FILE_TOOLS = (signatures.EDIT_FILE, signatures.WRITE_FILE)
 _WRITING_NO_FILES = (signatures.STOP_JOB, signatures.HAND_BACK, signatures.REMEMBER, signatures.FORGET)
@@ -54,10 +52,10 @@ def open_workspace(folders: Folders, root: str, environment: Mapping[str, str]) 
 class Checkpointer:
     """Takes the checkpoints of one conversation. A failure in it is shown to the user, and fails no turn."""
 
-    def __init__(self, folders: Folders, bus: Bus, leads_run: Callable[[], Run]) -> None:
+    def __init__(self, folders: Folders, bus: Bus, lead_run: Callable[[], Run]) -> None:
         self._folders = folders
         self._bus = bus
-        self._leads_run = leads_run
+        self._lead_run = lead_run
         self._reported: set[str] = set()
         self._starting_jobs: set[anyio.Event] = set()
 
@@ -81,7 +79,7 @@ class Checkpointer:
 
         return Tool(signature, make_plan)
 
-    def start_job(self, start: Callable[[JobWork], str], work: JobWork, journal: ActorJournal) -> str:
+    def wrap_job(self, work: JobWork, journal: ActorJournal) -> JobWork:
         started = anyio.Event()
 
         async def recorded(job: str) -> str:
@@ -93,14 +91,13 @@ class Checkpointer:
                 started.set()
                 self._starting_jobs.remove(started)
 
-        job = start(recorded)
         self._starting_jobs.add(started)
-        return job
+        return recorded
 
     @asynccontextmanager
     async def recording(self, journal: ActorJournal, *, file: str = "") -> AsyncIterator[None]:
         """Record the changes to the workspace or, if there is a `file`, to that real path."""
-        root = str(self._leads_run().workspace)
+        root = str(self._lead_run().workspace)
         recorder, outer_log = None, change_log.get()
         try:
             if not journal.actor.joined.worktree and (not file or is_within(file, root)):
@@ -117,7 +114,7 @@ class Checkpointer:
     async def _start(self, root: str, file: str) -> ChangeRecorder | None:
         turns = self._bus.room.user_turns
         id, checkpoints = f"{self._bus.id}-{len(turns)}", turns[-1].checkpoints
-        workspace = partial(open_workspace, self._folders, root, self._leads_run().environment)
+        workspace = partial(open_workspace, self._folders, root, self._lead_run().environment)
         recorder, existed = ChangeRecorder(self._folders, workspace, id, file), id in checkpoints
         try:
             is_new, not_saved = await run_sync(recorder.start, self._bus.id)
@@ -153,23 +150,6 @@ class Checkpointer:
             self._bus.add(event)
         except OSError:
             self._bus.show(event)
-
-
-class RecordedJobs(Jobs):
-    def __init__(
-        self,
-        checkpointer: Checkpointer,
-        journal: ActorJournal,
-        spawn: Spawn,
-        wake: Callable[[], None],
-        explain: Callable[[Exception], str],
-    ) -> None:
-        super().__init__(journal, spawn, wake, explain)
-        self._checkpointer = checkpointer
-        self._actor_journal = journal
-
-    def start(self, work: JobWork) -> str:
-        return self._checkpointer.start_job(super().start, work, self._actor_journal)
 
 
 def format_paths(paths: list[str], most: int = MAX_NAMED) -> str:

@@ -1,7 +1,7 @@
 """A conversation that is open in this host. Its turns run in the host's tasks, whoever is following."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,7 +9,7 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.agent.checkpointing import Checkpointer, RecordedJobs
+from orkas_host.agent.checkpointing import Checkpointer
 from orkas_host.agent.services import AgentServices
 from orkas_host.agent.turn import Turn
 from orkas_host.agent.undo import UndoResult, undo_turn
@@ -18,7 +18,7 @@ from orkas_host.base.masking import masked
 from orkas_host.base.settings import PARALLEL
 from orkas_host.conversations.checkpoints.database import move_checkpoints
 from orkas_host.conversations.workspace_moves import inode_of, may_have_moved
-from orkas_host.engine.events import HOST, Began, Event, Finished, Joined, Moved, Noted, Returned, Told
+from orkas_host.engine.events import HOST, Began, Finished, Joined, Moved, Noted, Returned, Told
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import close_calls
 from orkas_host.groupchat.actors import Actor
@@ -88,14 +88,9 @@ class Conversation:
 
     def jobs_of(self, actor: str) -> Jobs:
         if actor not in self._jobs:
-            journal = ActorJournal(self.bus, actor)
-            self._jobs[actor] = RecordedJobs(
-                self._checkpointer,
-                journal,
-                self._spawn,
-                self._start_due_turns,
-                self._services.tools.describe_failure,
-            )
+            journal, explain = ActorJournal(self.bus, actor), self._services.tools.describe_failure
+            recorded = partial(self._checkpointer.wrap_job, journal=journal)
+            self._jobs[actor] = Jobs(journal, self._spawn, self._start_due_turns, explain, recorded)
         return self._jobs[actor]
 
     @contextmanager
@@ -107,11 +102,6 @@ class Conversation:
             self._holds -= 1
             if not self._holds:
                 self._cleanup.close()
-
-    @contextmanager
-    def following(self, since: int) -> Iterator[AsyncIterator[Event]]:
-        with self.held(), self.bus.subscribe(since) as events:
-            yield events
 
     def send(self, messages: Sequence[Joined | Told], run: Run, began: Began) -> None:
         """Post the messages. Without any, retry the turns that were cut short, or else the last one."""
@@ -228,15 +218,8 @@ class Conversation:
             if actor.state.turn is None:
                 journal.add(began)
             self._running[actor.id] = running_turn = _RunningTurn()
-            turn = Turn(
-                self._services,
-                journal,
-                run,
-                began,
-                jobs=self.jobs_of(actor.id),
-                checkpointer=self._checkpointer,
-                git_lock=self._git_lock,
-            )
+            jobs = self.jobs_of(actor.id)
+            turn = Turn(self._services, journal, run, began, jobs, self._checkpointer, self._git_lock)
             self._spawn(partial(self._run_turn, turn, running_turn))
 
     async def _run_turn(self, turn: Turn, running_turn: _RunningTurn) -> None:

@@ -78,7 +78,7 @@ class Conversations:
     async def ask(self, order: Order) -> tuple[str, Finished]:
         """Send, and wait until no actor has a turn left. Return the conversation's id and the last event."""
         sent = await self.send(order)
-        with self._held(sent.conversation) as conversation, conversation.following(sent.since) as events:
+        with self._held(sent.conversation) as conversation, conversation.bus.subscribe(sent.since) as events:
             while not isinstance(event := await anext(events), Finished) or event.goes_on:
                 pass
             return sent.conversation, conversation.room.outcome if event.status == "done" else event
@@ -102,10 +102,8 @@ class Conversations:
                 if conversation.is_done and not (_text_of(order) or order.rows or order.attachments):
                     return SendResult(conversation.id, conversation.bus.last_finished_index)
                 prepared = await self._prepare(order, conversation.room)
-                sent, suspended = (
-                    SendResult(conversation.id, conversation.bus.length),
-                    conversation.suspended_calls,
-                )
+                sent = SendResult(conversation.id, conversation.bus.length)
+                suspended = conversation.suspended_calls
                 conversation.send(*prepared)
             await _until_resumed(conversation, suspended, sent.since)
             return sent
@@ -124,7 +122,7 @@ class Conversations:
 
     @contextmanager
     def following(self, id: str, since: int = 0) -> Iterator[AsyncIterator[Event]]:
-        with self._held(self._store.find(id)) as conversation, conversation.following(since) as events:
+        with self._held(self._store.find(id)) as conversation, conversation.bus.subscribe(since) as events:
             yield events
 
     async def stop(self, id: str) -> bool:
@@ -162,21 +160,19 @@ class Conversations:
         return Run(agent, Path(room.workspace), order.environment, order.umask, inherited=order.inherited)
 
     async def _prepare(self, order: Order, room: Room) -> tuple[list[Joined | Told], Run, Began]:
-        services, run = self._services, self._run_for(order, room)
+        services, run, text = self._services, self._run_for(order, room), _text_of(order)
         recipients, rest = recipients_of(order.text.strip(), room, Members(services.folders))
         skills: list[Told] = []
-        for joined in (
-            recipients if _text_of(order) else [room.actors[id].joined for id in room.unfinished_ids]
-        ):
+        for joined in recipients if text else [room.actors[id].joined for id in room.unfinished_ids]:
             await run_sync(check_can_start, services, run, _turn_for(order, run, room), joined)
             skills += await run_sync(slash_skill_messages, rest, services, run, joined)
-        if not (_text_of(order) or room.busy or room.ended_turns):
+        if not (text or room.busy or room.ended_turns):
             raise OrkasError("no_prompt", "Give a prompt.")
         joining = [each for each in recipients if each.actor not in room.actors]
         async with services.tools.key_files.for_run(run).masking():
-            messages: list[Joined | Told] = [*joining, message_to(recipients, _text_of(order)), *skills]
+            messages: list[Joined | Told] = [*joining, message_to(recipients, text), *skills]
         began = _turn_for(order, run, room)  # A job may have started a turn meanwhile.
-        return messages if _text_of(order) else [], run, began
+        return messages if text else [], run, began
 
 
 def _require_workspace(conversation: Conversation) -> None:
@@ -204,7 +200,7 @@ def _turn_for(order: Order, run: Run, room: Room) -> Began:
 
 async def _until_resumed(conversation: Conversation, calls: set[str], since: int) -> None:
     """Each call gets a result before its turn ends, unless the log fails."""
-    with conversation.following(since) as events:
+    with conversation.bus.subscribe(since) as events:
         while calls:
             match await anext(events):
                 case Asked(id) | Running(id) | Returned(id):

@@ -1,8 +1,7 @@
 """The tools that add a package, a connector or a skill. Each call asks, and no rule can allow it."""
 
-import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from anyio.to_thread import run_sync
@@ -16,7 +15,7 @@ from orkas_host.connectors.display import describe_config
 from orkas_host.connectors.store import Connectors, custom_id
 from orkas_host.connectors.working_directory import with_working_directory
 from orkas_host.dependencies.messages import describe_build_sandbox
-from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
+from orkas_host.engine.tools import Plan, ProgressCallback, ResolvedArgument, ToolResult
 from orkas_host.packages import custom_skills, messages
 from orkas_host.packages.library import Library
 from orkas_host.packages.registry import Registry
@@ -27,6 +26,7 @@ from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.capture import capture, result_of
 from orkas_host.tools.execution.outputs import SavedOutputs
 from orkas_host.tools.files.paths import SandboxedPath, text_in
+from orkas_host.tools.skills.permissions import detailed_permission
 
 MAX_SCRIPTS_BYTES = 200_000
 
@@ -42,7 +42,7 @@ class InstallTools:
         options += [f"--skill={skill}" for skill in skills]
         question = f"Install {source} for all your agents, and put its commands on your PATH?"
         install = partial(self._run_pkg, ["install", "--no-deps", *options, "--", source])
-        return Plan(install, permissions=(_permission("package", question),))
+        return Plan(install, permissions=(detailed_permission("package", question),))
 
     async def plan_dependencies(self, package: str, add: Sequence[str] = ()) -> Plan:
         record = (await run_sync(Registry(self._folders).get, package)).record
@@ -53,7 +53,7 @@ class InstallTools:
             describe_build_sandbox((await run_sync(choose_backend, self._folders)).backend),
         ]
         arguments = ["deps", "--yes", *(f"--add={each}" for each in add), "--", package]
-        permission = _permission("package", f"Install the dependencies of {package}?", details)
+        permission = detailed_permission("package", f"Install the dependencies of {package}?", details)
         install = partial(self._run_pkg, arguments)
         return Plan(install, {"package": ResolvedArgument((package,))}, (permission,))
 
@@ -79,13 +79,13 @@ class InstallTools:
         taken = [f"It would get your variable {each}." for each in placeholders.placeholder_names(config)]
         rights = " It would run with your files and the network." if command else ""
         question = f"Add {id} for all your agents?{rights}"
-        permission = _permission("new connector", question, [*describe_config(config), *taken])
+        permission = detailed_permission("new connector", question, [*describe_config(config), *taken])
 
-        def add() -> str:
+        def add() -> ToolResult:
             store.save(connectors, id, config, self._run.environment.get("PATH", ""))
-            return f"Added {id}. search_connector_tools lists its tools."
+            return ToolResult(f"Added {id}. search_connector_tools lists its tools.")
 
-        return Plan(partial(_in_thread, add), permissions=(permission,))
+        return Plan(lambda _progress: run_sync(add), permissions=(permission,))
 
     async def plan_skill(
         self, name: str, description: str, instructions: str, scripts: Sequence[str] = ()
@@ -102,12 +102,12 @@ class InstallTools:
             raise OrkasError("bad_skill", f"{file} holds a secret, which every agent could then read.")
         details = [line for file, text in texts.items() for line in (f"scripts/{file}:", *_indented(text))]
 
-        def save() -> str:
+        def save() -> ToolResult:
             made = custom_skills.create(Library(self._folders, {}), name, description, instructions, texts)
-            return f"Saved the skill {made.folder.name}. read_skill loads it."
+            return ToolResult(f"Saved the skill {made.folder.name}. read_skill loads it.")
 
-        permission = _permission("skill", f"Save {name} for all your agents?", details)
-        return Plan(partial(_in_thread, save), permissions=(permission,))
+        permission = detailed_permission("skill", f"Save {name} for all your agents?", details)
+        return Plan(lambda _progress: run_sync(save), permissions=(permission,))
 
     async def _run_pkg(self, arguments: Sequence[str], _progress: ProgressCallback) -> ToolResult:
         start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)
@@ -115,15 +115,5 @@ class InstallTools:
         return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), outputs))
 
 
-def _permission(kind: str, question: str, details: Sequence[str] = ()) -> Permission:
-    """Return a permission whose approval lapses if the details change while it waits."""
-    digest = hashlib.sha256(ascii(details).encode()).hexdigest()
-    return Permission(kind, question, origin=digest, details=tuple(details))
-
-
 def _indented(text: str) -> list[str]:
     return [f"    {line}" for line in text.split("\n")]
-
-
-async def _in_thread(change: Callable[[], str], _progress: ProgressCallback) -> ToolResult:
-    return ToolResult(await run_sync(change))

@@ -6,6 +6,7 @@ from orkas_host.agent.services import AgentServices
 from orkas_host.engine.model import Provider
 from orkas_host.groupchat.bus import ActorJournal
 from orkas_host.groupchat.members import Member
+from orkas_host.safety.permissions.policy import Policy
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.executor import Executor
 
@@ -22,6 +23,10 @@ class PluginContext:
     executor: Executor
     provider: Provider
     member: Member | None
+
+    @property
+    def policy(self) -> Policy:
+        return self.services.tools.policy_for(self.sandbox.run)
 
     async def result_token_limit(self) -> int:
         share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(self.journal.state.calls))

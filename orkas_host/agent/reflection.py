@@ -152,12 +152,8 @@ class Reflector:
         if not pending:
             return "it has no new turn"
         waited = FALLBACK if force else self.now() - min(each.turns[0][0].ended_at for each in pending)
-        since_last = (
-            math.inf
-            if is_asked
-            else self.now() - read_schedule(self._folders).progress_of(agent).reflected_at
-        )
-        return reason_to_wait(weight_of(_signals_in(pending)), waited, since_last)
+        last = -math.inf if is_asked else read_schedule(self._folders).progress_of(agent).reflected_at
+        return reason_to_wait(weight_of(_signals_in(pending)), waited, self.now() - last)
 
     async def _with_first_reachable_provider(
         self, agent: str, pending: Sequence[PendingTurns], environment: Environment, force: bool

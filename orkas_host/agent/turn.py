@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import anyio
@@ -45,43 +45,31 @@ from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.signatures import HAND_BACK
 
 
+@dataclass
 class Turn:
-    def __init__(
-        self,
-        services: AgentServices,
-        journal: ActorJournal,
-        lead_run: Run,
-        began: Began,
-        *,
-        jobs: Jobs,
-        checkpointer: Checkpointer,
-        git_lock: anyio.Lock,
-    ) -> None:
-        self.journal = journal
-        self.notes: list[str] = []
-        """These go into the actor's report."""
-        self._services = services
-        self._lead_run = lead_run
-        self._began = began
-        self._jobs = jobs
-        self._checkpointer = checkpointer
-        self._git_lock = git_lock
+    services: AgentServices
+    journal: ActorJournal
+    lead_run: Run
+    began: Began
+    jobs: Jobs
+    checkpointer: Checkpointer
+    git_lock: anyio.Lock
+    notes: list[str] = field(default_factory=list)
+    """These go into the actor's report."""
 
     async def run(self, scopes: AsyncExitStack) -> Finished:
-        actor, members = self.journal.actor, Members(self._services.folders)
+        actor, members = self.journal.actor, Members(self.services.folders)
         if actor.id and not actor.is_hidden:
             members.get(actor.joined.agent)
-        member, worktree = (
-            members.find(resolve_agent_name(self._services.folders, actor.joined.agent)),
-            self._worktree(),
-        )
+        member = members.find(resolve_agent_name(self.services.folders, actor.joined.agent))
+        worktree = self._worktree()
         start_notes = await worktree.create() if worktree else []
-        run = run_for(actor, self._lead_run, self._began, worktree.path if worktree else None)
-        await scopes.enter_async_context(self._services.tools.key_files.for_run(run).masking())
+        run = run_for(actor, self.lead_run, self.began, worktree.path if worktree else None)
+        await scopes.enter_async_context(self.services.tools.key_files.for_run(run).masking())
         guards = [partial(_deny_if_removed, members, run.agent)] if member else []
         if member and member.cli:
             external = await self._build_external_turn(member, run, guards, worktree)
-            async with self._checkpointer.recording(self.journal):  # Its calls are seen too late.
+            async with self.checkpointer.recording(self.journal):  # Its calls are seen too late.
                 finished = await external.run()
         else:
             finished = await (await self._build_loop(member, run, guards, scopes)).run()
@@ -93,13 +81,13 @@ class Turn:
     async def _build_loop(
         self, member: Member | None, run: Run, guards: Sequence[Guard], scopes: AsyncExitStack
     ) -> Loop:
-        services, journal = self._services, self.journal
-        rows = profile_rows_for(services.folders, self._began, journal.actor.joined, member)
+        services, journal = self.services, self.journal
+        rows = profile_rows_for(services.folders, self.began, journal.actor.joined, member)
         agent = AgentInfo(run.agent, run.workspace, self.journal.bus.id)
         candidates: list[Candidate] = []
         provider = FallbackProvider(candidates, services.cooldowns, lambda text: journal.add(Noted(text)))
         sandbox = self._sandbox_for(run)
-        executor = services.tools.executor_for(run, sandbox.outputs, self._jobs)
+        executor = services.tools.executor_for(run, sandbox.outputs, self.jobs)
         scopes.callback(executor.jobs.close)
         context = PluginContext(services, sandbox, journal, executor, provider, member)
 
@@ -118,41 +106,31 @@ class Turn:
         if not candidates:
             raise no_provider_error()
         journal.bus.observers[journal.actor.id] = registrations.observers
-        tools = [
-            each
-            for each in registrations.tools
-            if services.tools.policy_for(run).is_on_allow_list(each.signature.name)
-        ]
+        policy = services.tools.policy_for(run)
+        tools = [each for each in registrations.tools if policy.is_on_allow_list(each.signature.name)]
         self._log_briefing(registrations.sections, [tool.signature for tool in tools])
-        tools = [self._checkpointer.wrap(tool, journal) for tool in tools]
+        tools = [self.checkpointer.wrap(tool, journal) for tool in tools]
         approver = LoggedApprover(services.folders, run, journal).ask
-        return Loop(
-            journal,
-            provider,
-            services.tools.pipeline_for(run, tools, approver, [*guards, *registrations.guards]),
-            registrations.hooks,
-        )
+        pipeline = services.tools.pipeline_for(run, tools, approver, [*guards, *registrations.guards])
+        return Loop(journal, provider, pipeline, registrations)
 
     async def _build_external_turn(
         self, member: Member, run: Run, guards: Sequence[Guard], worktree: Worktree | None
     ) -> ExternalTurn:
-        services, journal, folders = self._services, self.journal, self._services.folders
+        services, journal, folders = self.services, self.journal, self.services.folders
         if journal.actor.joined.role == "worker":
             check_can_be_worker(member)
-        role = [("role", roles.member_prompt(journal.actor, self.journal.bus.id))] if journal.actor.id else []
-        identity = {"cli": f"You run as {member.cli}.", "member": member.instructions}
-        self._log_briefing(
-            [
-                *role,
-                *identity.items(),
-                ("competence", builtin_plugins.competence_section(folders, run, journal)),
-            ],
-            (),
-        )
+        sections = [
+            ("role", roles.member_prompt(journal.actor, journal.bus.id) if journal.actor.id else ""),
+            ("cli", f"You run as {member.cli}."),
+            ("member", member.instructions),
+            ("competence", builtin_plugins.competence_section(folders, run, journal)),
+        ]
+        self._log_briefing(sections, ())
         await run_sync(Vault(folders, run.environment).learn_secrets)
         await run_sync(requests.start, folders)  # A service that the agent started would end with it.
         await run_sync(ask_about_interrupted, folders)
-        file_requests.require_no_pending_change(folders, self._lead_run.workspace)
+        file_requests.require_no_pending_change(folders, self.lead_run.workspace)
         if worktree:
             await run_sync(worktree.check_for_unconfined_use)
         tools = [Tool(HAND_BACK, partial(plan_hand_back, journal))] if journal.actor.can_hold_floor else []
@@ -166,10 +144,10 @@ class Turn:
         actor = self.journal.actor
         if not (name := actor.joined.worktree):
             return None
-        return Worktree(name, actor, self._sandbox_for(self._lead_run), self._git_lock)
+        return Worktree(name, actor, self._sandbox_for(self.lead_run), self.git_lock)
 
     def _sandbox_for(self, run: Run) -> AgentSandbox:
-        services, room = self._services, self.journal.bus.room
+        services, room = self.services, self.journal.bus.room
         state, store = room.actors[run.actor].state, ConversationStore(services.folders)
         outputs = [
             store.outputs_folder(id, run.actor) for id in (*room.opened.ancestors, self.journal.bus.id)

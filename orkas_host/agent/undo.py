@@ -42,7 +42,7 @@ async def undo_turn(folders: Folders, bus: Bus, environment: Mapping[str, str], 
     files = RestoreResult()
     if turn.checkpoints:
         with anyio.CancelScope(shield=True):  # The undo must reach the log even if the command has gone.
-            files = await run_sync(_restore, folders, bus.id, root, environment, turn.checkpoints, force)
+            files = await run_sync(_restore, folders, bus, environment, turn.checkpoints, force)
     prompt = shorten(" ".join(turn.prompt[: 10 * MAX_PROMPT].split()), MAX_PROMPT)
     bus.add(Undone(_describe_for_model(prompt, files), None if files.failed else number))
     return UndoResult(prompt, files, sorted(turn.worktrees), turn.problems)
@@ -62,17 +62,12 @@ def _turn_to_undo(bus: Bus, force: bool) -> int:
 
 
 def _restore(
-    folders: Folders,
-    id: str,
-    root: str,
-    environment: Mapping[str, str],
-    checkpoints: Sequence[str],
-    force: bool,
+    folders: Folders, bus: Bus, environment: Mapping[str, str], checkpoints: Sequence[str], force: bool
 ) -> RestoreResult:
-    workspace = open_workspace(folders, root, environment)
+    workspace = open_workspace(folders, bus.room.workspace, environment)
     with open_database(folders) as database:
         limits_for(folders, database).delete_expired()
-        if any(each.checkpoint in checkpoints for each in database.recordings(root)):
+        if any(each.checkpoint in checkpoints for each in database.recordings(workspace.root)):
             record_changes(folders, database, workspace, checkpoints[-1])
     with open_database(folders) as database:
         if not all(map(database.has_checkpoint, checkpoints)):
@@ -81,7 +76,7 @@ def _restore(
                 "That turn's checkpoint is no longer kept, so nothing was changed. "
                 "The limits are the settings checkpoints.days and checkpoints.size.",
             )
-        copies = ensure_private_folder(folders.undone) / f"{id}-{os.urandom(4).hex()}"
+        copies = ensure_private_folder(folders.undone) / f"{bus.id}-{os.urandom(4).hex()}"
         return Restorer(database, workspace, copies, force=force).restore(database.changes(checkpoints))
 
 

@@ -11,7 +11,7 @@ from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
 from orkas_host.dependencies.install_lines import install_lines
 from orkas_host.dependencies.package_names import PackageNames, is_large
-from orkas_host.dependencies.programs import program_behind, programs_called
+from orkas_host.dependencies.programs import PROGRAM_BY_PACKAGE, programs_called
 from orkas_host.safety.guard.repos import list_entries, subfolders
 from orkas_host.safety.sandbox.paths import exists
 from orkas_skills.skill import Skill, Tier
@@ -132,7 +132,7 @@ class DependencyInference:
         yield from (package for line in lines for package in line.packages if package.name in called)
 
     def _programs(self, packages: list[Dependency]) -> Iterator[Dependency]:
-        names = [program_behind(package.key[1]) for package in packages]
+        names = [PROGRAM_BY_PACKAGE.get(package.key[1]) for package in packages]
         names += ["node" for package in packages if package.kind == "node"]
         for path, text in self._scripts.items():
             names += programs_called(text, is_shell=path.endswith("sh"))

@@ -48,7 +48,7 @@ _PROGRAMS = {
     "tesseract": _SystemProgram("Tesseract", "tesseract-ocr", "tesseract", "tesseract", "tesseract"),
 }
 _INSTALLERS = {"apt": "sudo apt install", "dnf": "sudo dnf install", "pacman": "sudo pacman -S"}
-_BEHIND_PACKAGES = {
+PROGRAM_BY_PACKAGE = {
     "pdf2image": "pdftoppm",
     "pytesseract": "tesseract",
     "tabula-py": "java",
@@ -64,10 +64,6 @@ _IN_CODE = re.compile(
 
 def programs_called(text: str, *, is_shell: bool) -> list[str]:
     return (_IN_SHELL if is_shell else _IN_CODE).findall(text)
-
-
-def program_behind(package: str) -> str | None:
-    return _BEHIND_PACKAGES.get(package)
 
 
 def programs_missed_in(output: str) -> Iterator[str]:

@@ -54,9 +54,7 @@ class SkillStatus:
     def was_asked_for(self, package: Dependency) -> bool:
         """Return whether the skill's environment was built with this requirement, or has failed at it."""
         built = self.environment
-        return bool(
-            built and (package.requirement in built.requirements or package.requirement in built.failed)
-        )
+        return built is not None and package.requirement in (*built.requirements, *built.failed)
 
     def why_failed(self, package: Dependency) -> str | None:
         failed = self.environment.failed if self.environment else {}

@@ -8,23 +8,31 @@ from orkas_host.engine.events import HOST, Launched, Told
 from orkas_host.engine.state import Journal
 
 Spawn = Callable[[Callable[[], Awaitable[None]]], None]
+JobWork = Callable[[str], Awaitable[str]]
 
 
 class Jobs:
     def __init__(
-        self, journal: Journal, spawn: Spawn, wake: Callable[[], None], explain: Callable[[Exception], str]
+        self,
+        journal: Journal,
+        spawn: Spawn,
+        wake: Callable[[], None],
+        explain: Callable[[Exception], str],
+        wrap: Callable[[JobWork], JobWork],
     ) -> None:
-        """`wake` has the model read a report, in a new turn if none is under way."""
+        """`wake` has the model read a report, in a new turn if none is under way. `wrap` wraps each job."""
         self.running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
         self._journal = journal
         self._spawn = spawn
         self._wake = wake
         self._explain = explain
+        self._wrap = wrap
 
-    def start(self, work: Callable[[str], Awaitable[str]]) -> str:
+    def start(self, work: JobWork) -> str:
         """Start a job, and return its name. `work` takes that name, and returns the report."""
         job = str(self._journal.state.jobs_launched + 1)
         self._journal.add(Launched(job))
+        work = self._wrap(work)
         scope, ended = self.running[job] = anyio.CancelScope(), anyio.Event()
 
         async def run_job() -> None:

@@ -41,23 +41,16 @@ class AgentInfo:
 
 
 @dataclass(frozen=True)
-class Registrations:
+class Registrations(Hooks):
     tools: list[Tool] = field(default_factory=list)
     sections: list[tuple[str, str]] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     observers: list[Callable[[Event], object]] = field(default_factory=list)
-    before_request: list[BeforeRequest] = field(default_factory=list)
-    before_call: list[BeforeCall] = field(default_factory=list)
-    after_call: list[AfterCall] = field(default_factory=list)
 
     @classmethod
     def merged(cls, parts: Sequence["Registrations"]) -> "Registrations":
         return cls(**{name: [each for part in parts for each in vars(part)[name]] for name in vars(cls())})
-
-    @property
-    def hooks(self) -> Hooks:
-        return Hooks(self.before_request, self.before_call, self.after_call)
 
 
 class Scope:
@@ -133,9 +126,12 @@ class Scope:
 class BuiltinScope(Scope):
     """Serves the host's own plugins, whose tools keep their names and state their own permissions."""
 
+    def add_builtin_tool(self, signature: Signature, plan: Planner) -> None:
+        self._add(self._registrations.tools, Tool(signature, plan))
+
     def add_builtin_tools(self, planners: Iterable[tuple[Signature, Planner]]) -> None:
         for signature, plan in planners:
-            self._add(self._registrations.tools, Tool(signature, plan))
+            self.add_builtin_tool(signature, plan)
 
     def add_candidate(self, candidate: Candidate) -> None:
         self._add(self._registrations.candidates, candidate)

@@ -231,8 +231,6 @@ def wrap_agent_text(text: str, **fields: str) -> str:
 def _text_for_model(told: e.Told) -> str:
     if told.by == e.USER:
         return told.text
-    return (
-        wrap_host_text(told.text)
-        if told.by == e.HOST
-        else wrap_agent_text(told.text, from_=told.by, kind=told.kind)
-    )
+    if told.by == e.HOST:
+        return wrap_host_text(told.text)
+    return wrap_agent_text(told.text, from_=told.by, kind=told.kind)

@@ -60,9 +60,9 @@ def edit_schedule(folders: Folders) -> Iterator[Schedule]:
         write_stored(folders.reflections, FORMAT, asdict(schedule))
 
 
-def reason_to_wait(weight: float, waited: float, rested: float) -> str | None:
+def reason_to_wait(weight: float, waited: float, since_last: float) -> str | None:
     """Say why not to reflect, given the ages of the oldest new turn and of the last reflection."""
-    if rested < COOLDOWN:
+    if since_last < COOLDOWN:
         return "it has reflected a short while ago"
     if weight < THRESHOLD and waited < FALLBACK:
         return f"its signals weigh {weight:g}, and it takes {THRESHOLD:g} or --force"

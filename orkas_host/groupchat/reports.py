@@ -24,9 +24,8 @@ def final_reports(room: Room, actor: Actor, finished: Finished, notes: Sequence[
         if (finished.status == "failed" if task.message.kind == "hand off" else task.is_read or not is_done)
     }
     if not (owed or actor.has_reported or (actor.answers_user and is_done)):
-        owed = {
-            "": [actor.visible_text(finished.text)]
-        }  # This follows a job's end, or a failure before the user.
+        # This follows a job's end, or a failure before the user.
+        owed = {"": [actor.visible_text(finished.text)]}
     for task, replies in owed.items():
         reply = "\n\n".join(replies).strip() or "(No reply.)"
         body = reply if is_done else "\n".join(_describe_failure(actor, finished))

@@ -77,7 +77,7 @@ class Worktree:
     name: str
     actor: Actor
     sandbox: AgentSandbox
-    one_at_a_time: anyio.Lock
+    git_lock: anyio.Lock
     """This is held around git, which fails if it meets another's half-made worktree."""
 
     @property
@@ -93,7 +93,7 @@ class Worktree:
         self._check_has_no_link()
         if not self.path.exists():  # If the user has only deleted its folder, git still has it on record.
             self._check_is_not_moved()
-            async with self.one_at_a_time:
+            async with self.git_lock:
                 await run_sync(self._remove)
         is_behind = bool(await self._run(_ADD))
         self._check_has_no_link()
@@ -118,7 +118,7 @@ class Worktree:
         try:
             changes = (await self._run(_COMMIT)).strip()
             if not (is_kept := bool(await self._run(_LEFT_OUT))):
-                async with self.one_at_a_time:
+                async with self.git_lock:
                     await run_sync(self._remove)
         except (OrkasError, OSError) as error:
             return f"{describe_error(error)} {describe_unsaved(self.name)}"
@@ -130,9 +130,8 @@ class Worktree:
         """Delete the worktree. Confined git cannot, since the files that tie it to its repo are guarded."""
         for folder in (self.path.parent, self.sandbox.run.workspace / ".git/worktrees"):
             with suppress(FileNotFoundError), ExitStack() as stack:
-                stack.callback(
-                    os.close, parent := open_without_links(str(folder), os.O_RDONLY | os.O_DIRECTORY)
-                )
+                parent = open_without_links(str(folder), os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, parent)
                 shutil.rmtree(self.name, dir_fd=parent)
 
     def _check_is_not_moved(self) -> None:
@@ -155,7 +154,7 @@ class Worktree:
         task = " ".join(self.actor.tasks[-1].message.text.split()) if self.actor.tasks else "More work"
         subject = escape_controls(shorten(f"{self.actor.id}: {task}", 72))
         argv = ["sh", "-c", _START + script, "sh", str(self.path), self.branch, self.actor.id, subject]
-        async with self.one_at_a_time:
+        async with self.git_lock:
             backend = (await run_sync(choose_backend, sandbox.folders)).backend
             spec = await run_sync(sandbox.build)
             spec = replace(spec, guard=spec.guard and replace(spec.guard, committable=[str(run.workspace)]))

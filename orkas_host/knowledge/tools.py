@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from anyio.to_thread import run_sync
@@ -27,20 +28,13 @@ PAGE_TOKENS = 6000
 MAX_NAMESAKES = 5
 
 
+@dataclass(frozen=True)
 class KnowledgeTools:
-    def __init__(
-        self,
-        folders: Folders,
-        knowledge: KnowledgeBase,
-        policy: Policy,
-        environment: Mapping[str, str],
-        search_options: Callable[[], SearchOptions],
-    ) -> None:
-        self._folders = folders
-        self._knowledge = knowledge
-        self._policy = policy
-        self._environment = environment
-        self._search_options = search_options
+    folders: Folders
+    knowledge: KnowledgeBase
+    policy: Policy
+    environment: Mapping[str, str]
+    search_options: Callable[[], SearchOptions]
 
     async def plan_search(self, query: str) -> Plan:
         return Plan(lambda _report_progress: run_sync(self._search, query, abandon_on_cancel=True))
@@ -54,15 +48,15 @@ class KnowledgeTools:
 
     def _full_path(self, path: str) -> str:
         """Return a document's full path. An unclear one fails in `_read`, once the call is allowed."""
-        if path.startswith("~/") and (home := self._environment.get("HOME")):
+        if path.startswith("~/") and (home := self.environment.get("HOME")):
             path = os.path.realpath(home) + path[1:]
         if os.path.isabs(path := os.path.normpath(path)):
             return path
-        files = self._knowledge.files_named(path, self._environment, self._policy)
+        files = self.knowledge.files_named(path, self.environment, self.policy)
         return files[0] if len(files) == 1 else path
 
     def _unresolved_error(self, name: str) -> OrkasError:
-        if files := self._knowledge.files_named(name, self._environment, self._policy):
+        if files := self.knowledge.files_named(name, self.environment, self.policy):
             listed = ", ".join(files[:MAX_NAMESAKES])
             message = f"{len(files):,} documents have that name. Give one in full: {listed}"
             return OrkasError("bad_path", message)
@@ -70,11 +64,11 @@ class KnowledgeTools:
         return OrkasError("not_in_knowledge", message)
 
     def _search(self, query: str) -> ToolResult:
-        if not added_paths(self._folders):
+        if not added_paths(self.folders):
             note = "The knowledge base is empty. The user can add to it with `orkas kb add`."
             return ToolResult(json.dumps({"results": [], "note": note}))
-        options = self._search_options()
-        hits = self._knowledge.search(query, RESULTS, self._environment, options, self._policy)
+        options = self.search_options()
+        hits = self.knowledge.search(query, RESULTS, self.environment, options, self.policy)
 
         def page(count: int) -> str:
             notes = list(dict.fromkeys(options.warnings))
@@ -89,7 +83,7 @@ class KnowledgeTools:
     def _read(self, path: str, start: int) -> ToolResult:
         if not os.path.isabs(path):
             raise self._unresolved_error(path)
-        text = self._knowledge.text_of(path, self._environment, self._search_options())
+        text = self.knowledge.text_of(path, self.environment, self.search_options())
         page = page_range(text, start, None, PAGE_TOKENS)
         length = fitting_count(len(page), lambda count: sanitize_text(text[start : start + count]))
         return ToolResult(format_page(text, page[:length]))

@@ -64,7 +64,7 @@ Load = Callable[[str], Iterable[Passage]]
 
 
 class Index:
-    """Several processes may share its file. One thread at a time may use it, and only within `attempt`."""
+    """Processes may share its file. One thread at a time may use it, within `run_with_recovery` alone."""
 
     def __init__(self, folder: Path, name: str, weights: str) -> None:
         """`weights` are those of a passage's name, its `about` and its body."""

@@ -24,7 +24,7 @@ from orkas_host.tools.execution.executor import Executor, Invocation, folder_for
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.command_lines import SkillCommandLine
 from orkas_host.tools.skills.commands import usable_sources
-from orkas_host.tools.skills.dependency_plan import DependencyPlanner
+from orkas_host.tools.skills.dependency_plan import plan_with_dependencies
 from orkas_host.tools.skills.script_plan import ScriptOptions, ScriptPlan, SecretsOf, plan_for_skill
 from orkas_host.tools.skills.scripts import launch_words, skill_command
 from orkas_skills.runtime import Runtime
@@ -72,7 +72,6 @@ class Shell:
         self._folders = sandbox.folders
         self._run = sandbox.run
         self._executor = executor
-        self._planner = DependencyPlanner(self._folders, self._run, executor)
         self._secrets_of = secrets_of
         self._job_seconds = job_seconds
         self._asks_first = asks_first
@@ -114,7 +113,7 @@ class Shell:
         }
         required = tuple(self._permissions(call))
         execute = partial(self._execute, call, required)
-        return self._planner.plan(execute, resolved, required, call.backend, call.script)
+        return plan_with_dependencies(self._executor, execute, resolved, required, call.backend, call.script)
 
     def _for_skill(self, name: str, text: str, folder: Path, network: bool) -> tuple[str, ScriptPlan]:
         skills = self._sandbox.skills.current()

@@ -6,25 +6,31 @@ from orkas_host.engine.tools import Signature
 
 _TEXT = {"type": "string"}
 _POSITION = {"type": "integer", "minimum": 0}
-_SWITCH = {"type": "boolean"}
-_SKILL = {**_TEXT, "description": "The skill's id."}
+
+
+def _text(description: str) -> dict[str, str]:
+    return {**_TEXT, "description": description}
+
+
+def _switch(description: str) -> dict[str, str]:
+    return {"type": "boolean", "description": description}
+
+
+_SKILL = _text("The skill's id.")
 _FOR_A_PROCESS: dict[str, dict[str, Any]] = {
     "args": {"type": "array", "items": _TEXT, "description": "No shell reads these."},
-    "cwd": {**_TEXT, "description": "By default, the workspace."},
+    "cwd": _text("By default, the workspace."),
     "stdin": _TEXT,
-    "background": {**_SWITCH, "description": "True to start it as a job."},
-    "network": {
-        **_SWITCH,
-        "description": "True if it needs the network or localhost. The user may be asked.",
-    },
+    "background": _switch("True to start it as a job."),
+    "network": _switch("True if it needs the network or localhost. The user may be asked."),
 }
 
 SEARCH_SKILLS = Signature(
     "search_skills",
     "Find the installed skills that fit a task, best first. Without a query, lists them all.",
     {
-        "query": {**_TEXT, "description": "Keywords or a description of the task, in any language."},
-        "cursor": {**_TEXT, "description": "The next_cursor of the previous page."},
+        "query": _text("Keywords or a description of the task, in any language."),
+        "cursor": _text("The next_cursor of the previous page."),
     },
     read_only=True,
 )
@@ -33,7 +39,7 @@ READ_SKILL = Signature(
     "Load a skill's instructions, folder and file list. With a path, reads one of its files.",
     {
         "skill": _SKILL,
-        "path": {**_TEXT, "description": "A file or folder, as the skill refers to it."},
+        "path": _text("A file or folder, as the skill refers to it."),
         "offset": {**_POSITION, "description": "Where to go on, as the top of a page says."},
     },
     required=("skill",),
@@ -45,7 +51,7 @@ RUN_SKILL = Signature(
     "The script is confined: keep its input and output files in the workspace, not in /tmp.",
     {
         "skill": _SKILL,
-        "script": {**_TEXT, "description": "The script's path alone, such as scripts/convert.py."},
+        "script": _text("The script's path alone, such as scripts/convert.py."),
         **_FOR_A_PROCESS,
     },
     required=("skill", "script"),
@@ -54,12 +60,12 @@ RUN_COMMAND = Signature(
     "run_command",
     "Run a command that one of the user's packages provides, in the workspace, and get its output. "
     "It is confined: keep its input and output files in the workspace, not in /tmp.",
-    {"command": {**_TEXT, "description": "The command's name alone."}, **_FOR_A_PROCESS},
+    {"command": _text("The command's name alone."), **_FOR_A_PROCESS},
     required=("command",),
 )
 _FOR_A_SHELL: dict[str, dict[str, Any]] = {
     "command": _TEXT,
-    "skill": {**_TEXT, "description": "Run with this skill's packages, modules, secrets and commands."},
+    "skill": _text("Run with this skill's packages, modules, secrets and commands."),
     **{name: each for name, each in _FOR_A_PROCESS.items() if name != "args"},
 }
 RUN_SHELL = Signature(
@@ -78,8 +84,8 @@ SEARCH_CONNECTOR_TOOLS = Signature(
     "Find tools in the user's connectors (MCP servers). A query gives the best matches with their input "
     "schemas. Without one, lists the tools.",
     {
-        "query": {**_TEXT, "description": "Keywords, or a tool's name."},
-        "connector": {**_TEXT, "description": "Only this connector's."},
+        "query": _text("Keywords, or a tool's name."),
+        "connector": _text("Only this connector's."),
     },
     read_only=True,
 )
@@ -119,7 +125,7 @@ BRIDGE_SIGNATURES = (
 )
 """The bridge offers these."""
 
-_PATH = {**_TEXT, "description": "Absolute, or from the workspace."}
+_PATH = _text("Absolute, or from the workspace.")
 _TEXTS = {"type": "array", "items": _TEXT}
 _VALUES = {"type": "object", "additionalProperties": _TEXT}
 
@@ -140,9 +146,9 @@ EDIT_FILE = Signature(
     "Replace an exact piece of a file that you have read.",
     {
         "path": _PATH,
-        "old": {**_TEXT, "description": "It must occur once, so give enough of what is around it."},
+        "old": _text("It must occur once, so give enough of what is around it."),
         "new": _TEXT,
-        "all": {**_SWITCH, "description": "True to replace it wherever it occurs."},
+        "all": _switch("True to replace it wherever it occurs."),
     },
     required=("path", "old", "new"),
 )
@@ -163,11 +169,8 @@ SEARCH_FILES = Signature(
     "search_files",
     "Find files by name. What git ignores is left out.",
     {
-        "pattern": {
-            **_TEXT,
-            "description": "A glob, such as src/**/*.{js,ts}. Without a slash, at any depth.",
-        },
-        "path": {**_TEXT, "description": "The folder to search. By default, the workspace."},
+        "pattern": _text("A glob, such as src/**/*.{js,ts}. Without a slash, at any depth."),
+        "path": _text("The folder to search. By default, the workspace."),
     },
     required=("pattern",),
     read_only=True,
@@ -176,9 +179,9 @@ GREP_FILES = Signature(
     "grep_files",
     "Find lines in text files, as PATH:LINE@CHARACTER: TEXT. What git ignores is left out.",
     {
-        "pattern": {**_TEXT, "description": "A regular expression. Start it with (?i) to ignore case."},
-        "path": {**_TEXT, "description": "A file or folder. By default, the workspace."},
-        "glob": {**_TEXT, "description": "Only such files, as with *.py, or all others, as with !*.md."},
+        "pattern": _text("A regular expression. Start it with (?i) to ignore case."),
+        "path": _text("A file or folder. By default, the workspace."),
+        "glob": _text("Only such files, as with *.py, or all others, as with !*.md."),
     },
     required=("pattern",),
     read_only=True,
@@ -189,11 +192,10 @@ BASH = Signature(
     "The user is asked before one that deletes, publishes, uploads or cannot be read.",
     {
         **_FOR_A_SHELL,
-        "background": {
-            **_SWITCH,
-            "description": "True for a job, which logs to a file. You are told when it ends: do not poll.",
-        },
-        "package": {**_TEXT, "description": "Run with this package's dependencies."},
+        "background": _switch(
+            "True for a job, which logs to a file. You are told when it ends: do not poll."
+        ),
+        "package": _text("Run with this package's dependencies."),
     },
     required=("command",),
 )
@@ -201,8 +203,8 @@ INSTALL_PACKAGE = Signature(
     "install_package",
     "Install a repo of skills or commands, without its dependencies. The user is asked.",
     {
-        "source": {**_TEXT, "description": "owner/repo on GitHub, a URL or a path."},
-        "ref": {**_TEXT, "description": "A branch, tag or commit."},
+        "source": _text("owner/repo on GitHub, a URL or a path."),
+        "ref": _text("A branch, tag or commit."),
         "skills": {**_TEXTS, "description": "Only these."},
     },
     required=("source",),
@@ -225,19 +227,16 @@ SAVE_SKILL = Signature(
     "Save a way of doing a task as a custom skill, for all the user's agents. The user is asked.",
     {
         "name": _TEXT,
-        "description": {**_TEXT, "description": "What it does, and when to use it."},
-        "instructions": {**_TEXT, "description": "The steps, in Markdown."},
+        "description": _text("What it does, and when to use it."),
+        "instructions": _text("The steps, in Markdown."),
         "scripts": {**_TEXTS, "description": "Files that you have tried. Each is copied to scripts/."},
     },
     required=("name", "description", "instructions"),
 )
 
-_AGENT = {**_TEXT, "description": "A member's name."}
-_TASK = {**_TEXT, "description": "All that it needs to know, since it sees nothing of your conversation."}
-_WORKTREE = {
-    **_SWITCH,
-    "description": "True for a git worktree of its own, from the last commit. You get back a branch.",
-}
+_AGENT = _text("A member's name.")
+_TASK = _text("All that it needs to know, since it sees nothing of your conversation.")
+_WORKTREE = _switch("True for a git worktree of its own, from the last commit. You get back a branch.")
 
 DISPATCH_TO = Signature(
     "dispatch_to",
@@ -253,12 +252,9 @@ RUN_WORKER = Signature(
     "Workers in one reply run side by side. The user does not see one that has no agent.",
     {
         "task": _TASK,
-        "agent": {**_TEXT, "description": "A member, whose instructions and model the worker is to have."},
-        "worker": {**_TEXT, "description": "An earlier worker's id, to go on in its context."},
-        "background": {
-            **_SWITCH,
-            "description": "True to go on meanwhile. It reports when it ends: do not poll.",
-        },
+        "agent": _text("A member, whose instructions and model the worker is to have."),
+        "worker": _text("An earlier worker's id, to go on in its context."),
+        "background": _switch("True to go on meanwhile. It reports when it ends: do not poll."),
         "worktree": _WORKTREE,
     },
     required=("task",),
@@ -269,8 +265,8 @@ HAND_OFF_TO = Signature(
     "Give a member the floor: it talks with the user directly until it hands back. This ends your turn.",
     {
         "agent": _AGENT,
-        "task": {**_TEXT, "description": "All that it needs to know. By default, the user's last message."},
-        "then": {**_TEXT, "description": "What is left for you to do afterwards. You will be reminded."},
+        "task": _text("All that it needs to know. By default, the user's last message."),
+        "then": _text("What is left for you to do afterwards. You will be reminded."),
     },
     required=("agent",),
     delegates=True,
@@ -278,7 +274,7 @@ HAND_OFF_TO = Signature(
 HAND_BACK = Signature(
     "hand_back",
     "Give the floor back to the commander, once you have finished with the user or cannot help them.",
-    {"summary": {**_TEXT, "description": "What was done and decided, and what is left."}},
+    {"summary": _text("What was done and decided, and what is left.")},
     required=("summary",),
 )
 
@@ -301,7 +297,7 @@ REMEMBER = Signature(
 FORGET = Signature(
     "forget",
     "Take an entry out of your prompt. search_memory still finds it, until the user erases it.",
-    {"kind": _KIND, "entry": {**_TEXT, "description": "A piece of it."}},
+    {"kind": _KIND, "entry": _text("A piece of it.")},
     required=("kind", "entry"),
 )
 SEARCH_MEMORY = Signature(

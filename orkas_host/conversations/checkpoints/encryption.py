@@ -4,6 +4,7 @@ It is not the vault's key, since a checkpoint must be taken even while the vault
 """
 
 import os
+from functools import cached_property
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -19,7 +20,6 @@ class Cipher:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         self._file = folders.keys / "checkpoints"
-        self._aes: AESGCM | None = None
 
     def make_key(self) -> None:
         """Create the key, unless there is one. A database that was moved away may still need that."""
@@ -30,21 +30,20 @@ class Cipher:
 
     def encrypt(self, data: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._load_key().encrypt(nonce, data, None)
+        return nonce + self._aes.encrypt(nonce, data, None)
 
     def decrypt(self, data: bytes) -> bytes:
         try:
-            return self._load_key().decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+            return self._aes.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
         except InvalidTag as error:
             raise self._bad_key_error() from error
 
-    def _load_key(self) -> AESGCM:
-        if self._aes is None:
-            try:
-                self._aes = AESGCM(bytes.fromhex(self._file.read_text("ascii")))
-            except (FileNotFoundError, ValueError) as error:
-                raise self._bad_key_error() from error
-        return self._aes
+    @cached_property
+    def _aes(self) -> AESGCM:
+        try:
+            return AESGCM(bytes.fromhex(self._file.read_text("ascii")))
+        except (FileNotFoundError, ValueError) as error:
+            raise self._bad_key_error() from error
 
     def _bad_key_error(self) -> OrkasError:
         problem = f"The checkpoints' key, {self._file}, is missing or does not fit."

@@ -77,12 +77,12 @@ class Executor:
         self.outputs = outputs
         self.saved_outputs: set[str] = set()
         self._overlaid: set[str] = set()
-        self._folders = folders
-        self._run = run
+        self.folders = folders
+        self.run = run
 
     async def execute(self, invocation: Invocation) -> ToolResult:
-        grants = Grants(self._folders).for_agent(self._run.agent, self._run.id)
-        folder_grants = Grants(self._folders).folders_of(self._run)
+        grants = Grants(self.folders).for_agent(self.run.agent, self.run.id)
+        folder_grants = Grants(self.folders).folders_of(self.run)
         remarks = await self._stop_revoked(grants)
         needed = invocation.permissions
         used = [grant for grant in grants if grant.kind == FOLDER or any(map(grant.covers, needed))]
@@ -114,7 +114,7 @@ class Executor:
     async def _in_foreground(
         self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant], remarks: list[str]
     ) -> ToolResult:
-        seconds = SCRIPT_SECONDS.read(self._folders)
+        seconds = SCRIPT_SECONDS.read(self.folders)
         started = await self._start(invocation, job, folder_grants)
         try:
             async with _forwarding(started):
@@ -183,7 +183,7 @@ class Executor:
             socket_channel=channel.theirs.fileno() if channel else 0,
             ports=sorted(reachable),
         )
-        command, backend = replace(invocation.command, umask=self._run.umask), invocation.backend
+        command, backend = replace(invocation.command, umask=self.run.umask), invocation.backend
         try:
             child = await ConfinedChild.start(command, backend, spec, invocation.stdin, self.outputs)
         except BaseException:
@@ -217,7 +217,7 @@ class Executor:
         if not (saved := [str(each.saved) for each in (captured.stdout, captured.stderr) if each.saved]):
             return []
         self.saved_outputs.update(saved)
-        await run_sync(delete_older_than, self._folders.outputs, OUTPUT_DAYS)
+        await run_sync(delete_older_than, self.folders.outputs, OUTPUT_DAYS)
         return ["read_skill takes the path of a saved output."]
 
     async def _may_open(self, job: Job, port: int) -> bool | None:
@@ -228,9 +228,9 @@ class Executor:
         permission = Permission("port", question)
         arguments = {"job": job.id, "of": job.owner, "port": port}
         call = Call(os.urandom(4).hex(), "open a port", arguments, {}, (permission,))
-        approver = UserApprover(self._folders, replace(self._run, conversation=None))  # No turn waits.
+        approver = UserApprover(self.folders, replace(self.run, conversation=None))  # No turn waits.
         decision = await approver.ask(call, ApprovalQuestion((permission,)), ignore_progress)
-        Audit(self._folders).record(self._run, call, decision, "done" if decision.allowed else "refused")
+        Audit(self.folders).record(self.run, call, decision, "done" if decision.allowed else "refused")
         return None if decision.by == "timeout" else decision.allowed
 
 

@@ -1,6 +1,5 @@
 """Which file a path means, and whether the agent may have it."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -94,10 +93,6 @@ def _in_own_temp(real: str, temp: str) -> str:
 
 def shown(real: str, workspace: str) -> str:
     return os.path.relpath(real, workspace) if is_within(real, workspace) else real
-
-
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def text_in(data: bytes, name: str) -> str:

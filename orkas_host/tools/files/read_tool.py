@@ -8,12 +8,13 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
+from orkas_host.conversations.checkpoints.versions import digest_of
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files.key_files import permissions_to_open
-from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
+from orkas_host.tools.files.paths import SandboxedPath, text_in
 from orkas_host.tools.files.texts import as_read, format_page, page_range, text_of_document
 
 PAGE_TOKENS = 10_000
@@ -22,11 +23,13 @@ _IMAGES = (".gif", ".jpeg", ".jpg", ".png", ".webp")
 
 
 class FileReadTool:
-    def __init__(self, sandbox: AgentSandbox, journal: Journal, room: Callable[[], Awaitable[int]]) -> None:
-        """`room` gives the tokens that a result may have now."""
+    def __init__(
+        self, sandbox: AgentSandbox, journal: Journal, token_limit: Callable[[], Awaitable[int]]
+    ) -> None:
+        """`token_limit` gives the tokens that a result may have now."""
         self._sandbox = sandbox
         self._journal = journal
-        self._room = room
+        self._token_limit = token_limit
         self._last_converted = ("", "")
 
     async def plan(self, path: str, start: int = 0, end: int | None = None) -> Plan:
@@ -35,7 +38,7 @@ class FileReadTool:
         async def read(_progress: ProgressCallback) -> ToolResult:
             if (kind := os.path.splitext(file.real)[1].lower()) in _IMAGES:
                 return await run_sync(_image, file)
-            tokens = min(PAGE_TOKENS, await self._room())
+            tokens = min(PAGE_TOKENS, await self._token_limit())
             digest, text = await run_sync(self._digest_and_text, file, kind, abandon_on_cancel=True)
             page = page_range(text, int(start), end and int(end), tokens)
             self._record_read(file, digest, page, len(text))

@@ -11,19 +11,20 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
+from orkas_host.conversations.checkpoints.versions import digest_of
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.safety.sandbox.paths import PATH_ONLY, Access, open_without_links
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files.edits import edited, replaced
-from orkas_host.tools.files.paths import SandboxedPath, digest_of, text_in
+from orkas_host.tools.files.paths import SandboxedPath, text_in
 
 Change = Callable[[str | None], tuple[str, str]]
 """The callback takes a file's text, or None if it is new, and returns the new text and a report."""
 
 _OWN_TEMP = "Your /tmp is that folder, and not the user's. What they should keep belongs in the workspace."
-_one_at_a_time = threading.Lock()
+_write_lock = threading.Lock()
 """Of two agents who have read the same version, this makes the second find it changed."""
 
 
@@ -52,7 +53,7 @@ class FileWriteTools:
 
 
 def _change(target: SandboxedPath, known: Touched | None, change: Change, is_whole: bool) -> tuple[str, str]:
-    with _one_at_a_time:
+    with _write_lock:
         before = target.read() if os.path.lexists(target.real) else None
         text = None if before is None else text_in(before, target.typed)
         if before and (problem := _why_stale(target.typed, digest_of(before), known, is_whole)):
@@ -80,17 +81,19 @@ def _why_stale(name: str, digest: str, known: Touched | None, is_whole: bool) ->
 def _store(target: SandboxedPath, data: bytes) -> None:
     """Replace the file through descriptors, so that a link that a job swaps in meanwhile leads nowhere."""
     folder, name = os.path.split(target.real)
-    parent, draft = _open_or_make_folder(folder, target.spec.run.umask), f".orkas-{os.urandom(6).hex()}"
+    parent, temp_name = _open_or_make_folder(folder, target.spec.run.umask), f".orkas-{os.urandom(6).hex()}"
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
+        with open(
+            os.open(temp_name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
+        ) as file:
             file.write(data)
             file.flush()
             _copy_owner_and_mode(file.fileno(), name, parent, target)
             os.fsync(file.fileno())
-        os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+        os.replace(temp_name, name, src_dir_fd=parent, dst_dir_fd=parent)
     finally:
         with suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=parent)
+            os.unlink(temp_name, dir_fd=parent)
         os.close(parent)
 
 

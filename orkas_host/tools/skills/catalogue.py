@@ -26,8 +26,8 @@ _INTRODUCTION = (
 )
 _SHELL = ", and its shell lines and your own code for it with {} and the `skill` argument"
 _COMMANDS = "Commands for run_command"
-_CONNECTORS = "Connectors, whose tools search_connector_tools finds"
-_DOCUMENTS = "The user's documents, which search_knowledge searches"
+CONNECTORS = "Connectors, whose tools search_connector_tools finds"
+DOCUMENTS = "The user's documents, which search_knowledge searches"
 _SKILLS = "\n\nSkills:"
 _MORE = "\nAnd {:,} more: use search_skills."
 
@@ -46,31 +46,23 @@ def catalogue_for(
     shell_note = _SHELL.format(shell) if shell and policy.is_on_allow_list(shell) else ""
     opening = _INTRODUCTION.format(shell_note) if has_skills else ""
     commands = command_ids(skills.sources) if policy.is_on_allow_list(RUN_COMMAND.name) else ()
-    lists = {_COMMANDS: commands, _CONNECTORS: connectors, _DOCUMENTS: documents}
+    lists = {_COMMANDS: commands, CONNECTORS: connectors, DOCUMENTS: documents}
     opening += _describe_lists(lists, min(OPENING_ROOM - _size(opening), room // 3))
     if not has_skills:
         return opening.strip()
     return opening + _SKILLS + _describe_skills(_interleaved(skills.listed), room - _size(opening + _SKILLS))
 
 
-def describe_connectors(connectors: Sequence[str], room: int) -> str:
-    return _describe_list(_CONNECTORS, connectors, room)
-
-
-def describe_documents(documents: Sequence[str], room: int) -> str:
-    return _describe_list(_DOCUMENTS, documents, room)
-
-
 def _describe_lists(lists: Mapping[str, Sequence[str]], room: int) -> str:
     """Name the lists in even shares of the room. A short one leaves the rest to the longer ones."""
     texts = {}
     for done, heading in enumerate(sorted(lists, key=lambda heading: _size(", ".join(lists[heading])))):
-        texts[heading] = _describe_list(heading, lists[heading], room // (len(lists) - done))
+        texts[heading] = describe_list(heading, lists[heading], room // (len(lists) - done))
         room -= _size(texts[heading])
     return "".join(texts[heading] for heading in lists)
 
 
-def _describe_list(heading: str, names: Sequence[str], room: int) -> str:
+def describe_list(heading: str, names: Sequence[str], room: int) -> str:
     if not names:
         return ""
     start = f"\n\n{heading}: "

@@ -1,6 +1,5 @@
 """Getting a skill's packages when a call first needs them: one request, a build, and the call goes on."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Hashable, Iterator, Sequence
@@ -27,6 +26,7 @@ from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand, folders_with_module
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.tools.skills.permissions import detailed_permission
 from orkas_host.tools.skills.runtimes import advice_on_imports, with_runtime
 from orkas_skills.skill import SkillSource, Tier
 
@@ -221,9 +221,7 @@ def install_permission(status: SkillStatus, packages: Sequence[Dependency], back
     source = f", from {skill.source.origin}," if skill.source.origin else ""
     heading = f"The skill {skill.id}{source} needs:"
     details = (heading, *messages.describe_packages(packages), messages.describe_build_sandbox(backend))
-    digest = hashlib.sha256(ascii(details).encode()).hexdigest()
-    question = f"Install the dependencies of the skill {skill.id}?"
-    return Permission(DEPENDENCIES, question, origin=digest, details=details)
+    return detailed_permission(DEPENDENCIES, f"Install the dependencies of the skill {skill.id}?", details)
 
 
 def build_arguments(status: SkillStatus, packages: Sequence[Dependency], *options: str) -> list[str]:

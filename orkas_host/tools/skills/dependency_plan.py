@@ -1,25 +1,21 @@
 """Putting a skill's missing packages into a call's plan."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from anyio.to_thread import run_sync
 
 from orkas_bridge.relay import FILE_VARIABLE
-from orkas_host.base.folders import Folders
 from orkas_host.base.settings import BUILD_SECONDS
-from orkas_host.dependencies.dependency import Dependency
-from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
 from orkas_host.safety.permissions.callers import agent_environment
-from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
+from orkas_host.safety.permissions.runs import RUN_VARIABLE
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_host.tools.execution.capture import capture, result_of
 from orkas_host.tools.execution.executor import Executor
 from orkas_host.tools.skills.dependencies import (
     NO_REQUIREMENTS,
-    CallRequirements,
     build_arguments,
     install_permission,
 )
@@ -28,42 +24,27 @@ from orkas_host.tools.skills.script_plan import ScriptPlan
 Execute = Callable[[], Awaitable[ToolResult]]
 
 
-class DependencyPlanner:
-    def __init__(self, folders: Folders, run: Run, executor: Executor) -> None:
-        self._folders = folders
-        self._run = run
-        self._executor = executor
+def plan_with_dependencies(
+    executor: Executor,
+    execute: Execute,
+    resolved: Mapping[str, ResolvedArgument],
+    permissions: tuple[Permission, ...],
+    backend: Backend,
+    script: ScriptPlan | None,
+) -> Plan:
+    """Plan the call. `execute` must look the environment up anew, since a build may come first."""
+    status, required = (script.status, script.requirements) if script else (None, NO_REQUIREMENTS)
+    if not (status and (packages := executor.dependencies.to_install(status, required, backend))):
+        return Plan(lambda _progress: execute(), resolved, permissions)
 
-    def plan(
-        self,
-        execute: Execute,
-        resolved: Mapping[str, ResolvedArgument],
-        permissions: tuple[Permission, ...],
-        backend: Backend,
-        script: ScriptPlan | None,
-    ) -> Plan:
-        """Plan the call. `execute` must look the environment up anew, since a build may come first."""
-        status, required = (script.status, script.requirements) if script else (None, NO_REQUIREMENTS)
-        if not (status and (packages := self._executor.dependencies.to_install(status, required, backend))):
-            return Plan(lambda _progress: execute(), resolved, permissions)
-        install = partial(self._install_then, execute, status, packages, required)
-        return Plan(install, resolved, (install_permission(status, packages, backend), *permissions))
-
-    async def _install_then(
-        self,
-        execute: Execute,
-        status: SkillStatus,
-        packages: Sequence[Dependency],
-        required: CallRequirements,
-        progress: ProgressCallback,
-    ) -> ToolResult:
+    async def install_and_execute(progress: ProgressCallback) -> ToolResult:
         # The user has agreed, so the command must not take itself for an agent's and ask again.
-        variables = agent_environment(self._run).items()
+        variables = agent_environment(executor.run).items()
         environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
         arguments = build_arguments(status, packages, "--yes")
-        start = partial(start_pkg, arguments, self._run.workspace, environment)
-        seconds = 4 * BUILD_SECONDS.read(self._folders)
-        captured = await capture(start, seconds, self._executor.outputs, progress)
+        start = partial(start_pkg, arguments, executor.run.workspace, environment)
+        seconds = 4 * BUILD_SECONDS.read(executor.folders)
+        captured = await capture(start, seconds, executor.outputs, progress)
         if captured.exit_status.status or captured.stopped_because:
             return result_of(captured, ["The dependencies were not installed, so the call was not made."])
         built = await run_sync(status.refreshed)
@@ -73,3 +54,5 @@ class DependencyPlanner:
             )
             return ToolResult("\n".join([*reasons, "So the call was not made."]), is_error=True)
         return await execute()
+
+    return Plan(install_and_execute, resolved, (install_permission(status, packages, backend), *permissions))

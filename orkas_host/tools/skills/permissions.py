@@ -1,7 +1,8 @@
 """What a skill is to the policy and the sandbox: its names, its owner, and the files that come with it."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -42,6 +43,12 @@ def network_permission_for(source: SkillSource[Tier], place: str = "") -> Permis
     origin = f", from {source.origin}," if source.origin else ""
     question = f"The {subject}{origin} wants the network, and could send out whatever it can read."
     return Permission(NETWORK, question, subject, source.origin)
+
+
+def detailed_permission(kind: str, question: str, details: Sequence[str] = ()) -> Permission:
+    """Return a permission whose approval lapses if the details change while it waits."""
+    digest = hashlib.sha256(ascii(details).encode()).hexdigest()
+    return Permission(kind, question, origin=digest, details=tuple(details))
 
 
 def sandbox_request(skills: SkillSet[T], skill: Skill[T]) -> SandboxRequest:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Set
+from dataclasses import dataclass
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -24,29 +25,23 @@ DESCRIPTION_ROOM = 10_000
 """The results of one page share this many characters."""
 
 
+@dataclass(frozen=True)
 class SkillReader:
-    def __init__(
-        self,
-        skills: AllowedSkills[Tier],
-        saved_outputs: Set[str],
-        search_options: Callable[[], SearchOptions],
-        readiness: Callable[[], Readiness],
-    ) -> None:
-        self._skills = skills
-        self._search_options = search_options
-        self._readiness = readiness
-        self._saved_outputs = saved_outputs
+    skills: AllowedSkills[Tier]
+    saved_outputs: Set[str]
+    search_options: Callable[[], SearchOptions]
+    readiness: Callable[[], Readiness]
 
     async def plan_search(self, query: str = "", cursor: str = "") -> Plan:
         return Plan(lambda _progress: self._search(query, cursor))
 
     async def plan_read(self, skill: str, path: str = "", offset: int = 0) -> Plan:
         def planned() -> Plan:
-            skills = self._skills.current()
+            skills = self.skills.current()
             found = skills.get(skill)
             file: Path | None = found.folder.resolve() / found.file_name
             if path:
-                file = None if path in self._saved_outputs else files.locate(skills, found, path)
+                file = None if path in self.saved_outputs else files.locate(skills, found, path)
             _, resolved = permissions.resolve_arguments(skills, found, "path", file)
             return Plan(lambda _progress: run_sync(self._read, skills, found, path, int(offset)), resolved)
 
@@ -59,9 +54,9 @@ class SkillReader:
         start = int(cursor or 0)
         size = RESULTS_PER_SEARCH if query.strip() else RESULTS_PER_LISTING
         if query.strip():
-            found = await run_sync(self._skills.search, query, start + size + 1, self._search_options())
+            found = await run_sync(self.skills.search, query, start + size + 1, self.search_options())
         else:
-            found = (await run_sync(self._skills.current)).listed
+            found = (await run_sync(self.skills.current)).listed
         entries = [
             {
                 "id": skill.id,
@@ -77,12 +72,12 @@ class SkillReader:
         return ToolResult(page(paging.fitting_count(len(entries), lambda count: sanitize_text(page(count)))))
 
     def _read(self, skills: SkillSet[Tier], skill: Skill[Tier], path: str, offset: int) -> ToolResult:
-        if path in self._saved_outputs:
+        if path in self.saved_outputs:
             return ToolResult(reading.read_page(Path(path), offset, sanitize_text))
         if path:
             return ToolResult(reading.read_path(skills, skill, path, offset, sanitize_text))
         notes = (
-            () if offset else describe_readiness(skill, self._readiness().unmet_by_skill([skill])[skill.key])
+            () if offset else describe_readiness(skill, self.readiness().unmet_by_skill([skill])[skill.key])
         )
         overview = reading.overview(skills, skill, notes)
         return ToolResult(overview.page(f"Skill: {skill.id}", offset, sanitize_text))

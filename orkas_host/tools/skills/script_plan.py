@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
@@ -23,7 +22,8 @@ from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.commands import find_command, usable_sources
 from orkas_host.tools.skills.dependencies import NO_REQUIREMENTS, Advice, CallRequirements, SkillDependencies
 from orkas_host.tools.skills.runtimes import with_npm_prefix, with_python, with_runtime
-from orkas_host.tools.skills.scripts import find_script, script_command
+from orkas_host.tools.skills.scripts import find_script, launch_words, skill_command
+from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, SkillSource, T, Tier
@@ -89,7 +89,12 @@ def plan_script(
     named = skills.get(name)
     file = find_script(skills, named, script)
     skill, resolved = permissions.resolve_arguments(skills, named, "script", file)
-    command = partial(script_command, skill, file, options.arguments, options.folder, options.run.environment)
+
+    def command(runtime: Runtime | None) -> Command:
+        base = skill_command(skill, file, options.folder, options.run.environment, runtime)
+        words = launch_words(file, base, runtime)
+        return replace(base, argv=[*words, *map(Placeholders(skill).in_path, options.arguments)])
+
     imports = [*imports_in(file.name, read_source(str(file)))]
     module_folders = [str(file.parent), os.path.dirname(file.parent)]
     requirements = CallRequirements((file, *options.arguments), imports, module_folders)
@@ -137,7 +142,7 @@ def plan_program(skills: SkillSet[T], package: str, options: ScriptOptions) -> S
     usable = [skill for skill in skills.listed if skill.source.label == package]
     request = permissions.sandbox_request(skills, usable[0]) if usable else SandboxRequest()
     resolved = {"command": ResolvedArgument((f"{package}:exec",), (package, options.arguments[0]))}
-    plan = ScriptPlan(
-        package, source, options, lambda _: command, resolved, permissions.network_permission_for(source)
+    network = permissions.network_permission_for(source)
+    return ScriptPlan(
+        package, source, options, lambda _: command, resolved, network, request, gets_secrets=False
     )
-    return replace(plan, request=request, gets_secrets=False)

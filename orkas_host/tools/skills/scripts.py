@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
@@ -15,7 +14,7 @@ from orkas_host.safety.process.spawn import Command, find_program
 from orkas_host.safety.sandbox.package_variables import package_variables
 from orkas_host.tools.skills.runtimes import virtualenv_of
 from orkas_skills import files
-from orkas_skills.placeholders import Placeholders, plugin_root
+from orkas_skills.placeholders import plugin_root
 from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, T
@@ -48,19 +47,6 @@ _RUN_MODULE = (
     "import runpy, sys; sys.path[:1] = sys.argv.pop(1), sys.argv.pop(1); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
-
-
-def script_command(
-    skill: Skill[T],
-    file: Path,
-    arguments: Sequence[str],
-    folder: Path,
-    environment: Mapping[str, str],
-    runtime: Runtime | None,
-) -> Command:
-    command = skill_command(skill, file, folder, environment, runtime)
-    words = launch_words(file, command, runtime)
-    return replace(command, argv=[*words, *map(Placeholders(skill).in_path, arguments)])
 
 
 def skill_command(
