@@ -1,7 +1,9 @@
 import json
 import os
 import signal
+from itertools import groupby
 from unittest import mock
+from zlib import crc32
 
 import pytest
 from hypothesis import settings
@@ -24,6 +26,23 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would each command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run one case of each test that is not slow.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        tests = groupby(items, lambda item: item.nodeid.partition("[")[0])
+        items[:] = [case for name, cases in tests for case in quick_cases(name, list(cases))]
+
+
+def quick_cases(name, cases):
+    """The name picks the case, so that each back end, user and wire format gets its share of the tests."""
+    if cases[0].get_closest_marker("slow"):
+        return []
+    return cases if cases[0].get_closest_marker("cheap") else [cases[crc32(name.encode()) % len(cases)]]
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ def escape_controls(text: str) -> str:
 
 
 def escape_controls_keeping_crlf(text: str) -> str:
-    """Do as `inert` does, but keep the line ends, since the text may be written back to a file."""
+    """Do as `escape_controls` does, but keep the line ends, since the text may be written back to a file."""
     if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):  # This is ten times as quick.
         return text
     return _CONTROL.sub(_escaped, text)

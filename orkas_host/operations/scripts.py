@@ -157,7 +157,7 @@ def _run(
     folders: Folders, script: ScriptPlan, backend: Backend, seconds: float | None, *, yes: bool
 ) -> Outcome:
     builder = SandboxBuilder(folders, run := script.options.run)
-    dependencies = SkillDependencies(folders, run, builder)
+    dependencies = SkillDependencies(run, builder)
     if script.status and (packages := dependencies.to_install(script.status, script.requirements, backend)):
         _install(build_arguments(script.status, packages, "--json", *(["--yes"] if yes else ())))
     command, request = script.prepare(

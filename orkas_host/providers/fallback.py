@@ -16,7 +16,7 @@ MAX_WAIT_SECONDS = 60
 _REQUEST_ERRORS = ("bad_request", "refused", "too_long")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cooldowns:
     """Remembers the accounts that have failed, for all conversations of one host."""
 

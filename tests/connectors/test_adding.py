@@ -144,6 +144,7 @@ def test_a_secret_is_typed_unseen(machine):
     assert about(machine)["env"]["A"] == "[secret]"
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     "config",
     [

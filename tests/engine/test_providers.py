@@ -9,7 +9,6 @@ from orkas_host.conversations.log import encode_event, event_from_fields
 from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, ToolCall, Usage
 from orkas_host.providers import completions
 from orkas_host.providers.endpoints import Endpoint, Endpoints
-from orkas_host.providers.fallback import Cooldowns
 from orkas_host.safety.vault.store import Vault
 from support.providers import DROP, Fail, Say, call, providing
 from support.scripted import Agent
@@ -38,7 +37,7 @@ def clock():
 @pytest.fixture
 async def agent(machine, provider, clock):
     async with Host(machine.folders) as host:
-        host.services.cooldowns = Cooldowns(lambda: clock.time, clock.sleep)
+        host.services.cooldowns.now, host.services.cooldowns.sleep = lambda: clock.time, clock.sleep
         yield Agent(machine, host, provider)
 
 

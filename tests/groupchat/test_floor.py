@@ -26,6 +26,7 @@ def speakers(agent):
     return [each.actor for each in agent.events(Began)]
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     ("text", "meant"),
     [
@@ -58,6 +59,7 @@ def test_who_is_mentioned(text, meant):
     assert parse_mentions(text, NAMES)[0] == meant
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     ("reply", "left"),
     [

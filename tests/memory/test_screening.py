@@ -7,6 +7,7 @@ from support.machine import REPO
 LINES = (REPO / "fixtures/screened-texts.tsv").read_text().splitlines()[1:]
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize("line", LINES, ids=range(len(LINES)))
 def test_the_screens_verdict(line):
     verdict, written = line.split("\t")

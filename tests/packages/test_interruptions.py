@@ -74,8 +74,8 @@ class Scene:
         assert problems + skills.problems == []
         assert self._marks() == self.marks
         for package in packages:
-            drift = tracked_version(package.tree.parent).drift()
-            assert drift.changed + drift.missing == []
+            edits = tracked_version(package.tree.parent).local_edits()
+            assert edits["changed"] + edits["missing"] == []
         names = {each.id for each in skills.listed if each.tier == "package"}
         return names, {name: self.machine.shim(name) for name in self.machine.shims()}
 

@@ -39,12 +39,10 @@ def use_backend(machine, backend, abi):
     return machine
 
 
-@pytest.fixture(params=["root", "ordinary"])
+@pytest.fixture(params=["root", "ordinary"] if os.getuid() == 0 else ["ordinary"])
 def user(request, machine):
     if request.param == "ordinary":
         machine.become_ordinary_user()
-    elif os.getuid() != 0:
-        pytest.skip("the tests are not run by root")
 
 
 @pytest.fixture(params=BACKENDS, ids=lambda each: f"{each[0]}-{each[1]}")

@@ -113,8 +113,8 @@ def test_a_torn_line_is_named_and_costs_no_other(machine):
 def test_diagnostics_are_rotated_and_racing_writers_lose_no_line(machine):
     code = (
         "import sys; from orkas_host.base import diagnostics, folders\n"
-        "for n in range(int(sys.argv[2])): diagnostics.note(folders.Folders.of_user(), 'tools', "
-        "f'{sys.argv[1]}{n} ' + 'x' * 1000)"
+        "for n in range(int(sys.argv[2])): diagnostics.write_diagnostic(folders.Folders.for_user(), "
+        "'tools', f'{sys.argv[1]}{n} ' + 'x' * 1000)"
     )
     with machine.start(sys.executable, "-c", code, "a", 1200) as first:
         machine.run(sys.executable, "-c", code, "b", 1200)

@@ -105,6 +105,7 @@ def masked_with(secrets, text):
         return masking.masked(text)
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("name", FILES)
 def test_the_secrets_are_masked_and_the_settings_are_not(name, saved):

@@ -87,6 +87,7 @@ def kinds(command, workspace=WORKSPACE):
     return [risk.kind for risk in read(command, workspace).risks] or ["none"]
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(("kind", "command"), CASES + MULTI_LINE, ids=lambda text: ascii(text[:60]))
 def test_gravest_class(kind, command):
     assert kinds(command)[0] == kind
@@ -147,6 +148,7 @@ def test_a_repos_own_hook_folder_is_guarded(machine):
     assert kinds("echo a > checks/pre-commit", str(machine.workspace)) == ["sensitive-path"]
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     "command",
     [

@@ -52,6 +52,7 @@ def test_adopt_copies_a_global_skill_for_agents(machine):
     assert machine.error("skill", "adopt", "global:tidy")["code"] == "name_taken"
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     ("text", "violation"),
     [

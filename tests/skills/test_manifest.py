@@ -39,6 +39,7 @@ def test_files_as_people_save_them_load_side_by_side(machine):
     ]
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     "text",
     [

@@ -34,6 +34,7 @@ def seen_under(skills, reference):
     return found.description
 
 
+@pytest.mark.cheap
 @pytest.mark.parametrize(
     "states", [*itertools.product(("absent", "enabled", "disabled"), repeat=4)], ids="-".join
 )

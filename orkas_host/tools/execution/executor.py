@@ -72,7 +72,7 @@ class _Started:
 class Executor:
     def __init__(self, folders: Folders, run: Run, outputs: SavedOutputs, jobs: RunJobs) -> None:
         self.builder = SandboxBuilder(folders, run)
-        self.dependencies = SkillDependencies(folders, run, self.builder)
+        self.dependencies = SkillDependencies(run, self.builder)
         self.jobs = jobs
         self.outputs = outputs
         self.saved_outputs: set[str] = set()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders
 from orkas_host.base.paths import path_and_parents
 from orkas_host.base.text import shorten
 from orkas_host.dependencies import failures, messages
@@ -71,8 +70,7 @@ class Advice:
 class SkillDependencies:
     """Works out what the calls of one run lack, before they run and after they fail."""
 
-    def __init__(self, folders: Folders, run: Run, builder: SandboxBuilder) -> None:
-        self._folders = folders
+    def __init__(self, run: Run, builder: SandboxBuilder) -> None:
         self._run = run
         self._builder = builder
         self._missed: dict[Hashable, Sequence[Dependency]] = {}
