@@ -32,6 +32,11 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Run one case of each test that is not slow.")
 
 
+def pytest_xdist_auto_num_workers(config):
+    """Tests spend a quarter of their time waiting for children, which more workers than cores make up for."""
+    return os.cpu_count() * 3 // 2 if config.getoption("quick") else None
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         tests = groupby(items, lambda item: item.nodeid.partition("[")[0])

@@ -124,8 +124,8 @@ class ToolFactory:
             guards=[partial(_deny_if_workspace_is_gone, run), mask_overwrite_refusal, *guards],
             post_process=sanitize_result,
             record=partial(Audit(self.folders).record, run),
-            explain=self.describe_failure,
-            around=self.key_files.for_run(run).masking,
+            describe_error=self.describe_failure,
+            call_context=self.key_files.for_run(run).masking,
         )
         vault = self._vault_for(run)
         return Pipeline(

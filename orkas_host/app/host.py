@@ -1,4 +1,4 @@
-"""The Host, which the service wraps and a program can embed. It holds the behaviour, and files the state."""
+"""The Host, which the service wraps and a program can embed. Its state is stored in files."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager

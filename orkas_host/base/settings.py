@@ -76,16 +76,16 @@ _MACHINE_MEBIBYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >>
 GLOBAL_SKILLS = Setting("skills.global", True, _boolean, "Read other agents' skill folders")
 SCRIPT_SECONDS = Setting[float]("skills.timeout", 600, _seconds, "Seconds that an agent's script may run")
 BUILD_SECONDS = Setting[float]("build.timeout", 1800, _seconds, "Seconds that one step of a build may take")
-SERVER_START_SECONDS = Setting[float](
+CONNECTOR_START_SECONDS = Setting[float](
     "connectors.start_timeout", 120, _seconds, "Seconds that a connector may take to start"
 )
-SERVER_CALL_SECONDS = Setting[float](
+CONNECTOR_CALL_SECONDS = Setting[float](
     "connectors.timeout", 600, _seconds, "Seconds that a connector's call may go without progress"
 )
-SERVER_IDLE_SECONDS = Setting[float](
+CONNECTOR_IDLE_SECONDS = Setting[float](
     "connectors.idle", 300, _seconds, "Seconds without a call before a connector stops"
 )
-IDLE_SECONDS = Setting[float](
+SERVICE_IDLE_SECONDS = Setting[float](
     "service.idle", 300, _seconds, "Seconds without a client before the service exits"
 )
 APPROVAL_SECONDS = Setting[float](

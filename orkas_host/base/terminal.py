@@ -35,11 +35,11 @@ class Report:
 class LazyGroup(click.Group):
     """This group's commands are given as `module:name`, so that each imports only what it needs."""
 
-    def __init__(self, mounted: Mapping[str, str], meant: Mapping[str, str], **options: Any) -> None:
-        """`mounted` gives the commands by name. `meant` maps other tools' command names to ours."""
+    def __init__(self, lazy: Mapping[str, str], suggestions: Mapping[str, str], **options: Any) -> None:
+        """`lazy` gives the commands by name. `suggestions` maps other tools' command names to ours."""
         super().__init__(**options)
-        self._lazy_commands = mounted
-        self._suggestions = meant
+        self._lazy_commands = lazy
+        self._suggestions = suggestions
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*self.commands, *self._lazy_commands])

@@ -42,7 +42,7 @@ _HINTS = {name: f"pkg {name}" for name in ("install", "list", "remove", "update"
 _HINTS["uninstall"] = "pkg remove"
 
 
-@click.group(cls=LazyGroup, mounted=_COMMANDS, meant=_HINTS, context_settings=CONTEXT_SETTINGS)
+@click.group(cls=LazyGroup, lazy=_COMMANDS, suggestions=_HINTS, context_settings=CONTEXT_SETTINGS)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
     """Install a skill, a command or an MCP server once, and every agent on this machine can use it.

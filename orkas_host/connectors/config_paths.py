@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.placeholders import expand_home
-from orkas_host.safety.process.environment import is_reserved
+from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_host.safety.sandbox.server import SERVER_SCRIPT_SUFFIXES, ConfigPaths
 
 _PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&]host=)(/[^?&]*)")

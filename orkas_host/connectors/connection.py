@@ -11,7 +11,7 @@ from mcp import MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.settings import SERVER_CALL_SECONDS, SERVER_IDLE_SECONDS, SERVER_START_SECONDS
+from orkas_host.base.settings import CONNECTOR_CALL_SECONDS, CONNECTOR_IDLE_SECONDS, CONNECTOR_START_SECONDS
 from orkas_host.connectors.local import LocalServer
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.remote import RemoteServer
@@ -122,7 +122,7 @@ class ServerConnection:
     async def call(
         self, tool: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
     ) -> dict[str, Any]:
-        session, seconds = self._open_session(), SERVER_CALL_SECONDS.read(self.connector.folders)
+        session, seconds = self._open_session(), CONNECTOR_CALL_SECONDS.read(self.connector.folders)
         unread = 0
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -146,11 +146,11 @@ class ServerConnection:
             self._active_calls, self._used_at = self._active_calls - 1, time.monotonic()
             if not is_answered:  # It may hang, which the next call finds out before it is sent.
                 self._refresher.schedule(at_once=True)
-        within = f"{seconds:g} s (the setting {SERVER_CALL_SECONDS.key})"
+        within = f"{seconds:g} s (the setting {CONNECTOR_CALL_SECONDS.key})"
         raise OrkasError("timeout", f"{self.connector.id} did not answer within {within}. {_OUTCOME_UNKNOWN}")
 
     async def _serve(self, transport: AbstractAsyncContextManager[Streams]) -> None:
-        seconds = SERVER_START_SECONDS.read(self.connector.folders)
+        seconds = CONNECTOR_START_SECONDS.read(self.connector.folders)
         with anyio.move_on_after(seconds) as limit:
             async with transport as streams:
                 session = McpSession(streams, self.connector.config, self._log)
@@ -165,7 +165,7 @@ class ServerConnection:
                     limit.deadline = anyio.current_time() + CLOSE_SECONDS
                     tasks.cancel_scope.cancel()
         if self.is_starting:
-            setting = SERVER_START_SECONDS.key
+            setting = CONNECTOR_START_SECONDS.key
             raise TimeoutError(f"it was not ready after {seconds:g} s (the setting {setting})")
 
     async def _wait_until_done(self, session: McpSession) -> None:
@@ -184,7 +184,7 @@ class ServerConnection:
                 self._log.close()
             if summary is None or not summary.enabled:
                 return True
-            is_idle = time.monotonic() - self._used_at > SERVER_IDLE_SECONDS.read(self.connector.folders)
+            is_idle = time.monotonic() - self._used_at > CONNECTOR_IDLE_SECONDS.read(self.connector.folders)
             is_outdated = summary.revision != self.connector.revision or not self.connector.has_same_workspace
             return not self._active_calls and (self._stopping or is_idle or is_outdated)
         return not self._active_calls

@@ -219,9 +219,9 @@ async def _end(
 ) -> None:
     with anyio.CancelScope(shield=True):
         with anyio.move_on_after(EXIT_SECONDS):
-            await anyio.wait_readable(tree.lifeline)
+            await anyio.wait_readable(tree.control_socket)
         tree.ask_to_end()
-        await anyio.wait_readable(tree.lifeline)
+        await anyio.wait_readable(tree.control_socket)
         with suppress(TimeoutError):
             await asyncio.wait_for(draining, EXIT_SECONDS)
         exit_status = tree.close()

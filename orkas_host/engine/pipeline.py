@@ -40,8 +40,8 @@ class Stages:
     post_process: Callable[[ToolResult], Awaitable[ToolResult]]
     record: Callable[[Call, Decision | None, str], None]
     """Records a call's outcome and, before that, the start of a call that can have effects."""
-    explain: Callable[[Exception], str]
-    around: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    describe_error: Callable[[Exception], str]
+    call_context: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     """Each call is planned, executed and post-processed inside this."""
     validates: bool = True
     """Arguments that the host itself has built need no validation."""
@@ -118,13 +118,13 @@ class Pipeline:
 
     async def _run_and_record(self, attempt: _Attempt) -> ToolResult:
         try:
-            async with self._stages.around():
+            async with self._stages.call_context():
                 return await self._stages.post_process(await self._run_to_result(attempt))
         finally:
             try:
                 self._stages.record(attempt.call, attempt.decision, attempt.outcome)
             except Exception as error:  # The call has happened, so its result must still be given.
-                self._stages.explain(error)
+                self._stages.describe_error(error)
 
     async def _run_to_result(self, attempt: _Attempt) -> ToolResult:
         try:
@@ -141,7 +141,9 @@ class Pipeline:
 
     def _failure(self, attempt: _Attempt, error: Exception) -> ToolResult:
         attempt.outcome = "failed"
-        return ToolResult(self._stages.explain(error), True, code=str(getattr(error, "code", "system")))
+        return ToolResult(
+            self._stages.describe_error(error), True, code=str(getattr(error, "code", "system"))
+        )
 
     async def _run_stages(self, attempt: _Attempt) -> ToolResult:
         if self._stages.validates and (problem := self._validate(attempt.call)):

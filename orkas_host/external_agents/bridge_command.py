@@ -11,9 +11,9 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import (
     APPROVAL_SECONDS,
+    CONNECTOR_CALL_SECONDS,
+    CONNECTOR_START_SECONDS,
     SCRIPT_SECONDS,
-    SERVER_CALL_SECONDS,
-    SERVER_START_SECONDS,
 )
 from orkas_host.external_agents.protocol import BridgeCommand
 from orkas_host.tools.signatures import BRIDGE_SIGNATURES, HAND_BACK
@@ -45,7 +45,7 @@ def program_path() -> str:
 
 
 def _bridge(folders: Folders, arguments: tuple[str, ...], variables: Mapping[str, str]) -> BridgeCommand:
-    connector_seconds = SERVER_START_SECONDS.read(folders) + SERVER_CALL_SECONDS.read(folders)
+    connector_seconds = CONNECTOR_START_SECONDS.read(folders) + CONNECTOR_CALL_SECONDS.read(folders)
     longest = max(SCRIPT_SECONDS.read(folders), connector_seconds)
     seconds = max(round(APPROVAL_SECONDS.read(folders) + longest) + 60, MIN_SECONDS)
     tools = tuple(signature.name for signature in (*BRIDGE_SIGNATURES, HAND_BACK))

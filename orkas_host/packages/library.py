@@ -1,4 +1,4 @@
-"""Load the user's skills from all four tiers."""
+"""Load the user's skills from all tiers."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing

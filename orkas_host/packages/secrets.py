@@ -6,7 +6,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.hooks import add_missing_hooks, remove_hook, write_secrets_hook
 from orkas_host.packages.registry import Package
-from orkas_host.safety.process.environment import is_reserved
+from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_host.safety.vault.store import Vault
 
 _PREFIX = "package/"

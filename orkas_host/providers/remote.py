@@ -15,7 +15,7 @@ from anyio.to_thread import run_sync
 from orkas_host.base.http_clients import CONNECT_SECONDS, http_client
 from orkas_host.engine.events import Replied
 from orkas_host.engine.model import Candidate, ProviderError, Request, TextCallback
-from orkas_host.providers import completions, limits, messages, responses
+from orkas_host.providers import anthropic_messages, limits, openai_chat, openai_responses
 from orkas_host.providers.endpoints import OPENAI, Endpoint
 from orkas_host.providers.failures import provider_error, window_named_in
 from orkas_host.providers.wire import Encoder, Json, ModelLimits, WireFormat, source_of
@@ -25,7 +25,11 @@ LOOKUP_SECONDS = 5
 LOOKUPS = 2
 """A local server knows its window only once the first request has loaded the model."""
 
-WIRE_FORMATS: dict[str, WireFormat] = {"anthropic": messages, "openai": completions, "responses": responses}
+WIRE_FORMATS: dict[str, WireFormat] = {
+    "anthropic": anthropic_messages,
+    "openai": openai_chat,
+    "responses": openai_responses,
+}
 
 _JSON = "application/json"
 
@@ -57,7 +61,7 @@ class RemoteProvider:
         self._connection: tuple[ModuleType, Any] | None = None
 
     async def window(self) -> int:
-        if self._info.lookups_left > 0 and not (self._endpoint.window and self._wire is not messages):
+        if self._info.lookups_left > 0 and (not self._endpoint.window or self._wire is anthropic_messages):
             found = await limits.fetch_limits(self._endpoint, self._get)
             self._info.lookups_left = 0 if found else self._info.lookups_left - 1
             self._info.limits = found or self._info.limits
@@ -129,7 +133,7 @@ class RemoteProvider:
             raise ProviderError("account", f"its key's variable, {endpoint.key_env}, is not set; {advice}")
         if self._connection is None:
             sdk = await run_sync(import_module, self._wire.SDK)  # It takes seconds.
-            client = (sdk.AsyncAnthropic if self._wire is messages else sdk.AsyncOpenAI)(
+            client = (sdk.AsyncAnthropic if self._wire is anthropic_messages else sdk.AsyncOpenAI)(
                 api_key=self._key,
                 base_url=endpoint.base_url,
                 max_retries=0,

@@ -29,7 +29,7 @@ from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
-from orkas_host.base.settings import IDLE_SECONDS
+from orkas_host.base.settings import SERVICE_IDLE_SECONDS
 from orkas_host.client.address import ServiceAddress, newest_address, publishing, this_build
 from orkas_host.client.requests import FOR_CONVERSATION, TOO_LIMITED
 from orkas_host.client.sockets import instance_socket
@@ -41,7 +41,7 @@ from orkas_host.safety.process.unsupervised import ask_about_interrupted
 from orkas_host.safety.sandbox.temp_folders import reclaim
 from orkas_host.safety.vault.keys import PASSPHRASE
 from orkas_host.safety.vault.store import Vault
-from orkas_host.service.capabilities import HostCapabilities
+from orkas_host.service.bridge_adapter import HostCapabilities
 from orkas_host.service.handlers import RequestHandlers
 
 FIRST_CLIENT_SECONDS = 10
@@ -55,7 +55,7 @@ class Service:
         self._host = host
         self._address = ServiceAddress(str(socket), new_secret(), os.getpid(), this_build())
         self._endpoint = BridgeEndpoint(__version__)
-        self._idle_seconds = IDLE_SECONDS.read(host.folders)
+        self._idle_seconds = SERVICE_IDLE_SECONDS.read(host.folders)
         self._exit_at = time.monotonic() + max(self._idle_seconds, FIRST_CLIENT_SECONDS)
         self._clients = 0
         self._stopping = anyio.Event()

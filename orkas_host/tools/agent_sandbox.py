@@ -15,7 +15,7 @@ from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.allowed import AllowedSkills
 from orkas_host.tools.skills.commands import commands_on, usable_sources
-from orkas_host.tools.skills.runtimes import with_runtime
+from orkas_host.tools.skills.package_environment import with_runtime
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Tier
 

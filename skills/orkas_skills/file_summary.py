@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
+from orkas_skills.interpreters import INTERPRETERS
+
 MAX_CHARACTERS = 3_000
 MIN_GROUP = 6
 """Fewer files than this are named, whatever they are."""
 MAX_SUFFIXES = 3
 
 _DOCUMENTS = {".md", ".mdx", ".markdown", ".rst"}
-_SCRIPTS = {".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".r", ".ps1"}
 _SCRIPT_FOLDERS = {"scripts", "bin"}
 _DOCUMENT_FOLDERS = {"references", "reference", "docs"}
 _TOP = PurePosixPath()
@@ -50,7 +51,7 @@ def _group_data_files(files: Sequence[PurePosixPath]) -> _Groups:
 def _is_script_or_document(file: PurePosixPath) -> bool:
     if not file.suffix:
         return file.parent.name in _SCRIPT_FOLDERS
-    return file.suffix.lower() in _DOCUMENTS | _SCRIPTS or file.parent.name in _DOCUMENT_FOLDERS
+    return file.suffix.lower() in {*_DOCUMENTS, *INTERPRETERS} or file.parent.name in _DOCUMENT_FOLDERS
 
 
 def _merges(groups: _Groups) -> Iterator[tuple[PurePosixPath, list[PurePosixPath]]]:

@@ -49,6 +49,7 @@ async def test_a_connector_that_is_left_out_is_absent_and_refused_despite_a_gran
         await using(agent, "echo", "twin")
 
 
+@pytest.mark.slow
 def test_an_agents_shell_is_held_to_its_lists_and_cannot_change_them(machine):
     machine.install("kit", KIT)
     add(machine)

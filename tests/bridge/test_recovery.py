@@ -139,6 +139,7 @@ def test_a_handshake_that_is_cut_off_can_be_made_again(machine):
         assert_works(shake_hands(relay))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["connected", "exec"])
 def test_while_the_service_cannot_start_each_request_says_why(machine, way):
     with machine.start(*WAYS[way]) as relay:

@@ -186,6 +186,7 @@ async def test_endless_output_is_stopped(machine):
     shutil.rmtree(machine.folders.outputs)
 
 
+@pytest.mark.slow
 async def test_a_timeout_ends_the_whole_tree(machine):
     machine.add_custom(GREETER | {"greet/family": FAMILY})
     machine.orkas("config", "skills.timeout", "2")

@@ -18,6 +18,7 @@ def listed(machine):
     }
 
 
+@pytest.mark.slow
 def test_a_connector_is_added_listed_disabled_and_removed(machine):
     said = machine.orkas("mcp", "add", "My Notes", "--", "notes", "--dir", "a b", "\x1b[2J").stdout
     assert "command: notes --dir 'a b' '\\x1b[2J'" in said

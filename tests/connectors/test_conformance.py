@@ -51,6 +51,7 @@ def test_scenario(machine, suite, browser, scenario):
     run_scenario(machine, suite, scenario)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", FAILED)
 def test_a_scenario_fails_only_for_the_feature_that_is_missing(machine, suite, browser, scenario):
     run_scenario(machine, suite, scenario, "--output-dir", results := machine.root / "results", status=1)

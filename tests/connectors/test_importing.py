@@ -207,6 +207,7 @@ def test_an_import_does_not_bring_back_what_the_user_has_improved_on(machine):
     assert importing(machine, entries)["unchanged"] == ["custom-a"]
 
 
+@pytest.mark.slow
 def test_inputs_are_asked_for_and_files_are_read(machine):
     env = {"A": "${input:key}", "B": "${input:team}", "C": "${input:level}", "D": "{file:d.txt}"}
     inputs = [{"id": "key", "password": True}, {"id": "team"}, {"id": "level", "default": "low"}]

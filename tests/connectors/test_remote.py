@@ -18,6 +18,7 @@ def logged_in(machine, guarded, browser):
     return guarded
 
 
+@pytest.mark.slow
 async def test_one_login_serves_every_agent_until_the_logout(machine, logged_in):
     machine.orkas("service", "stop")
     async with machine.bridge() as agent:
@@ -27,6 +28,7 @@ async def test_one_login_serves_every_agent_until_the_logout(machine, logged_in)
     assert logged_in.refresh in logged_in.revoked
 
 
+@pytest.mark.slow
 async def test_calls_that_race_refresh_once_even_from_two_hosts(machine, logged_in):
     (other := machine.root / "other").mkdir()
     async with (
@@ -45,6 +47,7 @@ async def test_calls_that_race_refresh_once_even_from_two_hosts(machine, logged_
     machine.orkas("mcp", "call", "remote", "who")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stops_service", [False, True])
 def test_a_token_is_saved_even_if_the_call_that_refreshed_it_is_given_up(machine, logged_in, stops_service):
     logged_in.access = "expired"
@@ -59,6 +62,7 @@ def test_a_token_is_saved_even_if_the_call_that_refreshed_it_is_given_up(machine
     assert logged_in.refreshes == 1
 
 
+@pytest.mark.slow
 def test_a_login_that_the_server_has_ended_asks_for_another(machine, logged_in):
     logged_in.access = logged_in.refresh = "gone"
     assert machine.error("mcp", "call", "remote", "who")["code"] == "needs_login"
@@ -71,6 +75,7 @@ def test_a_login_does_not_pass_to_another_address(machine, logged_in):
     assert machine.error("mcp", "tools", "remote")["code"] == "needs_login"
 
 
+@pytest.mark.slow
 def test_a_forgotten_session_is_renewed_and_a_lost_reply_is_not_asked_for_again(machine, logged_in):
     logged_in.session = None
     machine.orkas("mcp", "call", "remote", "who")

@@ -34,6 +34,7 @@ async def until(condition):
     return await run_sync(wait_until, condition)
 
 
+@pytest.mark.slow
 async def test_a_server_starts_on_first_use_and_is_shared_per_workspace(machine):
     add(machine)
     machine.orkas("grants", "add", "--agent", "all", "--connector", "quirky")
@@ -65,6 +66,7 @@ async def test_replies_reach_the_calls_that_they_belong_to(machine):
             tasks.start_soon(echo, (first, second)[number % 2], number)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["idle", "disable", "remove", "stop", "kill"])
 def test_a_server_and_all_that_it_has_started_end(machine, how):
     write_rules(machine, f"[connectors]\nidle = {1 if how == 'idle' else 300}")
@@ -144,6 +146,7 @@ async def test_banners_and_pages_change_nothing(machine):
     assert "Welcome!" in machine.orkas("mcp", "logs", "quirky").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [1, 2])
 async def test_a_flood_holds_up_no_call_and_fills_no_disk(machine, stream):
     add(machine)
@@ -185,6 +188,7 @@ async def test_a_reply_past_the_limit_ends_its_server_alone(machine, monkeypatch
         await using(agent, "echo")
 
 
+@pytest.mark.slow
 async def test_a_slow_start_holds_up_no_other_server(machine):
     add(machine, "sleepy", "slow")
     add(machine)
@@ -282,6 +286,7 @@ async def test_a_careless_result_still_arrives(machine, result, text, fails):
         assert await using(agent, "raw", result=json.dumps(result), fails=fails) == text
 
 
+@pytest.mark.slow
 async def test_search_answers_from_its_lists_and_gives_schemas_on_demand(machine):
     add(machine)
     schema = {"type": "object", "properties": {"branch": {"type": "string"}}}
@@ -322,6 +327,7 @@ async def test_a_changed_list_is_followed(machine):
         assert "It has echo" in await using(agent, "ecko", fails=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_a_server_of_the_new_generation_serves_agents_of_both(machine, mode):
     script = Path(__file__).parents[1] / "support/modern_server.py"

@@ -44,6 +44,7 @@ def kits(machine):
     machine.orkas("secret", "set", "API_KEY", "--for", "mine", stdin="\ufeffkey-of-mine\r\n")
 
 
+@pytest.mark.slow
 async def test_a_secret_reaches_its_packages_processes_alone_and_is_masked(machine, kits):
     async with machine.bridge() as agent:
         for name, expected in [("mine", "key-of-mine"), ("theirs", "")]:
@@ -102,6 +103,7 @@ def test_a_bad_secret_is_refused_without_quoting_it(machine, kits, words, value,
     assert len(machine.json("secret", "list")["secrets"]) == 1
 
 
+@pytest.mark.slow
 async def test_no_file_output_or_command_line_of_ours_holds_a_marker(machine, guarded, browser):
     outputs, used = [], set()
 

@@ -148,6 +148,7 @@ def test_an_entry_is_bound_to_its_connector(machine):
     assert opens(machine)
 
 
+@pytest.mark.slow
 def test_a_passphrase_opens_the_vault_for_the_service_and_reaches_no_agent(machine):
     add_two(machine)
     with machine.in_terminal("sh", "-c", "exec orkas secret rotate-key --to passphrase 2>&0") as (
@@ -170,6 +171,7 @@ def test_a_passphrase_opens_the_vault_for_the_service_and_reaches_no_agent(machi
     assert "horse" not in machine.orkas("exec", "env").stdout
 
 
+@pytest.mark.slow
 def test_a_rotation_survives_a_kill_at_any_step(machine):
     add_two(machine)
     for step in count(1):

@@ -57,6 +57,7 @@ def test_each_empty_page_says_what_to_do_and_both_themes_hold(page):
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
 
 
+@pytest.mark.slow
 def test_a_bridged_call_appears_live_is_approved_in_the_page_and_its_grant_is_revoked(machine, page):
     add(machine, grant=False)
     shows(page, "Nothing is waiting")
@@ -86,6 +87,7 @@ def test_a_bridged_call_appears_live_is_approved_in_the_page_and_its_grant_is_re
     assert [each["kind"] for each in machine.json("grants", "list")["grants"]] == ["folder"]
 
 
+@pytest.mark.slow
 def test_requests_are_answered_by_keyboard_and_a_key_meant_for_one_does_not_answer_the_next(machine, page):
     add(machine, grant=False)
     with bridged_call(machine, "wipe") as first, bridged_call(machine, "echo") as second:
@@ -104,6 +106,7 @@ def test_requests_are_answered_by_keyboard_and_a_key_meant_for_one_does_not_answ
         assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "echo"])
 
 
+@pytest.mark.slow
 def test_a_package_is_installed_with_consent_and_updated_with_its_changes(machine, page, index):
     source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "leftpad"})
 
@@ -160,6 +163,7 @@ def test_skills_are_searched_and_read_and_show_what_shadows_what(machine, page):
     assert machine.skills()["pdf"]["description"] == "The package's"
 
 
+@pytest.mark.slow
 def test_a_connectors_command_is_shown_before_it_is_saved_and_its_secret_never_comes_back(machine, page):
     answers = []
     page.on("response", lambda response: "/connectors" in response.url and answers.append(response.text()))
@@ -190,6 +194,7 @@ def test_a_connectors_command_is_shown_before_it_is_saved_and_its_secret_never_c
     shows(page, "failing", "needs the variable ABSENT")
 
 
+@pytest.mark.slow
 def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, provider):
     provider.add_to(machine, "openai")
     make(machine, "tutor")
@@ -229,6 +234,7 @@ def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, 
     assert "HIDDEN" not in page.content()
 
 
+@pytest.mark.slow
 def test_an_unsent_message_keeps_its_addressee_and_a_failure_names_its_member(machine, page, provider):
     provider.add_to(machine, "openai")
     make(machine, "tutor", "coder")
@@ -245,6 +251,7 @@ def test_an_unsent_message_keeps_its_addressee_and_a_failure_names_its_member(ma
     shows(page, "[coder] ", "[tutor] ")
 
 
+@pytest.mark.slow
 def test_memory_is_edited_behind_the_screen_and_a_change_is_undone(machine, page):
     ReflectionHistory(mind := MemoryPaths(machine.folders, "writer")).apply(
         LearnedChange("competence.md", None, "- Dates\n", MARKUP)
@@ -280,6 +287,7 @@ def test_the_page_says_when_the_console_has_stopped(machine):
         console.wait()
 
 
+@pytest.mark.slow
 def test_unsaved_memory_outlasts_other_pages_and_gains_what_was_changed_meanwhile(machine, page):
     (book := NoteStore(machine.folders, None)).add("Lives in Elm Street")
     go(page, "Memory")
@@ -320,6 +328,7 @@ def posts_of(page):
     return lambda: page.evaluate("posts")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["key", "click"])
 def test_an_answer_to_a_withdrawn_request_does_not_reach_the_next_however_late(machine, page, way):
     add(machine, grant=False)
@@ -339,6 +348,7 @@ def test_an_answer_to_a_withdrawn_request_does_not_reach_the_next_however_late(m
             assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "wipe"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_is", ["answered", "withdrawn"])
 def test_a_pointer_that_has_rested_since_a_click_is_guarded_too(machine, page, first_is):
     add(machine, grant=False)
@@ -405,6 +415,7 @@ def test_a_double_click_does_not_undo_its_own_switch(machine, page):
     assert posts() == ["api/memory/switch"]
 
 
+@pytest.mark.slow
 def test_a_request_that_a_conversation_pushes_down_takes_no_answer_at_once(machine, page, provider):
     provider.add_to(machine, "openai")
     make(machine, "tutor")
@@ -429,6 +440,7 @@ def test_an_unknown_conversation_is_not_taken_for_a_console_that_has_stopped(pag
     assert ("has stopped" in page.content(), ended) == (False, [])
 
 
+@pytest.mark.slow
 def test_a_package_says_why_it_has_failed_even_after_an_answer_in_the_inbox(machine, page, index):
     source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "absent-wheel"})
     go(page, "Packages")
@@ -441,6 +453,7 @@ def test_a_package_says_why_it_has_failed_even_after_an_answer_in_the_inbox(mach
     shows(page.get_by_role("alert"), "absent-wheel")
 
 
+@pytest.mark.slow
 def test_a_hidden_tab_keeps_no_connection_and_still_counts_requests(machine, page):
     add(machine, grant=False)
     shows(page, "Nothing is waiting")

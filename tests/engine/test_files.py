@@ -289,6 +289,7 @@ async def test_a_glob_matches_the_file_and_not_a_folder_above_it(agent, machine,
     assert sorted((await agent.does(use("search_files", pattern=glob))).split()) == paths.split()
 
 
+@pytest.mark.slow
 async def test_a_slow_pattern_in_gitignore_is_named(agent, machine):
     make_repo(machine.workspace, {"first": ""})
     write_files(machine.workspace, {".gitignore": "**/*a*/" * 200 + "[bc]", "aaaaaaaaaa/" * 200 + "a": ""})

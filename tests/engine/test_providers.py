@@ -7,7 +7,7 @@ from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.conversations.log import encode_event, event_from_fields
 from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, ToolCall, Usage
-from orkas_host.providers import completions
+from orkas_host.providers import openai_chat
 from orkas_host.providers.endpoints import Endpoint, Endpoints
 from orkas_host.safety.vault.store import Vault
 from support.providers import DROP, Fail, Say, call, providing
@@ -306,7 +306,7 @@ async def test_odd_types_and_numbers_leave_the_log_readable():
         yield {"choices": [{"delta": {"tool_calls": [{"id": 7, "function": function}]}}]}
         yield {"choices": [{"finish_reason": "stop"}], "usage": {"completion_tokens": 5.0}}
 
-    reply = await completions.read_reply(chunks(), len)
+    reply = await openai_chat.read_reply(chunks(), len)
     assert event_from_fields(json.loads(encode_event(reply))) == reply
     assert reply.calls == (ToolCall("7", "one", {}, '{"x": 1e999}'),)
 
@@ -356,7 +356,7 @@ async def test_calls_are_told_apart_however_a_server_numbers_them():
         yield chunk(function={"name": "three"})
         yield {"choices": [{"finish_reason": "tool_calls"}]}
 
-    reply = await completions.read_reply(chunks(), len)
+    reply = await openai_chat.read_reply(chunks(), len)
     assert [(each.tool, each.arguments) for each in reply.calls] == [
         ("one", {"x": 1}),
         ("two", {"y": 2}),

@@ -130,6 +130,7 @@ def test_it_waits_for_what_its_jobs_lead_to(machine, model, is_stopped):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restart", [kill_service, lambda machine: machine.orkas("service", "stop"), id])
 @pytest.mark.parametrize("answer", ["allow", "deny"])
 def test_an_approval_waits_through_a_restart_and_the_turn_goes_on_from_that_call(
@@ -162,6 +163,7 @@ def test_an_approval_waits_through_a_restart_and_the_turn_goes_on_from_that_call
     assert (len(model.requests), pending(machine)) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_waiting_turn_lets_the_service_exit_and_a_working_one_does_not(machine, model):
     machine.orkas("config", "service.idle", "0.01")
     model.steps += [Say("Slow", [("bash", {"command": "rm -f a"})], gate=(gate := threading.Event()))]
@@ -208,6 +210,7 @@ def test_in_a_terminal_it_asks_there_and_ctrl_c_stops_it(machine, model):
     assert (machine.family(), status_of(machine)) == ([], "aborted")
 
 
+@pytest.mark.slow
 def test_another_agent_cannot_use_the_commander_or_read_its_conversations(machine, model):
     for command in (("run", "Hi"), ("conversation", "list"), ("provider", "remove", "fake")):
         said = machine.orkas("exec", "--agent", "a", "--", "orkas", *command, status=1).stderr

@@ -82,6 +82,7 @@ def test_a_bad_member_is_refused(machine, model, arguments, cause):
     assert len(machine.json("agent", "list")["agents"]) == 2
 
 
+@pytest.mark.slow
 def test_only_the_user_makes_or_changes_members(machine, model):
     for command in ("new other --cli claude", "edit coder --cli claude", "remove coder", "show coder"):
         assert (
@@ -104,6 +105,7 @@ async def test_a_list_of_tools_holds_over_the_bridge_too(machine):
         assert "no tool" in await call_over_bridge(agent, "hand_back", summary="x", fails=True)
 
 
+@pytest.mark.slow
 def test_a_member_has_its_own_provider_and_model(machine, model):
     model.add_to(machine, "openai", name="other", key="other-key-0123456789", model="usual")
     machine.orkas("agent", "edit", "coder", "--provider", "other")
@@ -125,6 +127,7 @@ def test_a_member_has_its_own_provider_and_model(machine, model):
     assert "its own provider" in machine.orkas("run", "-c", "--provider", "fake", "Go", status=2).stderr
 
 
+@pytest.mark.slow
 def test_run_shows_the_members_hides_an_anonymous_worker_and_a_replay_has_the_same_order(machine, model):
     by_role(
         model,
@@ -165,6 +168,7 @@ def test_what_is_piped_in_mentions_nobody(machine, model):
     assert machine.orkas("run", "@coder Review", stdin="@commander").stdout == "Coder's.\n"
 
 
+@pytest.mark.slow
 def test_the_floor_outlasts_the_service_and_is_shown(machine, model):
     by_role(
         model,
@@ -187,6 +191,7 @@ def test_the_floor_outlasts_the_service_and_is_shown(machine, model):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restart", [kill_service, lambda machine: machine.orkas("service", "stop")])
 @pytest.mark.parametrize("background", [False, True])
 def test_a_restart_while_a_worker_waits_for_approval_resumes_it_and_the_commander(
@@ -214,6 +219,7 @@ def test_a_restart_while_a_worker_waits_for_approval_resumes_it_and_the_commande
     assert [each["actor"] for each in shown(machine, "--all")["members"]] == ["worker#1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after_a_kill", [False, True])
 def test_one_stop_ends_every_actor_and_withdraws_their_requests(machine, model, after_a_kill):
     machine.orkas("config", "group.parallel", "2")
@@ -263,6 +269,7 @@ def test_ctrl_c_in_run_stops_a_background_worker_and_the_commander_is_told_later
     assert "the user stopped it" in json.dumps(model.requests[-1].body)
 
 
+@pytest.mark.slow
 def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machine, model):
     orders = [("dispatch_to", {"agent": name, "task": f"Task of {name}"}) for name in ("coder", "tutor")]
     by_role(
@@ -339,6 +346,7 @@ def test_run_shows_one_addressees_reply_while_another_waits(machine, model):
     assert "[tutor] I am free." in machine.orkas("run", "@coder @tutor Tidy up", status=3).stderr
 
 
+@pytest.mark.slow
 def test_a_member_that_waits_is_removed_only_once_it_is_stopped(machine, model):
     model.otherwise = lambda _body: call("bash", command="rm x")
     id = machine.json("run", "--agent", "coder", "Tidy up", status=3)["conversation"]
@@ -359,6 +367,7 @@ async def test_an_agent_that_has_made_a_call_can_be_limited_though_its_name_is_n
     assert machine.json("agent", "limit", "tester", "--no-skills")["skills"] == []
 
 
+@pytest.mark.slow
 def test_a_slip_in_a_command_changes_no_member(machine, model):
     machine.orkas("agent", "new", "outsider", "--cli", "codex", "--", "--sandbox", "read-only")
     assert (

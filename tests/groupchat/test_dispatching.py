@@ -233,6 +233,7 @@ async def test_a_fork_keeps_each_slice_and_the_floor_and_no_half_of_a_turn(agent
     assert [word in heard for word in ("FIRST", "SECOND", "THIRD", "OTHER")] == [True, True, False, True]
 
 
+@pytest.mark.slow
 async def test_from_any_event_a_new_host_finishes_the_work_and_posts_each_message_once(agent, machine):
     """The log is all that a killed host leaves."""
 

@@ -4,6 +4,7 @@ import re
 from itertools import count
 
 import anyio
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -163,6 +164,7 @@ class Game:
 ROWS = {name: {"enabled": False} for name in ("skills", "connectors", "shell", "acquiring", "providers")}
 
 
+@pytest.mark.slow
 def test_no_member_ever_receives_a_message_outside_its_slice(machine):
     make(machine, *MEMBERS)
     heard = []

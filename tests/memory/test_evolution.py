@@ -59,6 +59,7 @@ async def reflect(agent, *replies, **options):
     return await agent.host.reflector.reflect(agent.machine.env, **options)
 
 
+@pytest.mark.slow
 async def test_a_correction_becomes_a_private_skill_that_this_agent_and_no_other_uses(machine, provider):
     def answer(body):
         system, last = body["messages"][0]["content"], body["messages"][-1]
@@ -109,6 +110,7 @@ async def test_a_correction_becomes_a_private_skill_that_this_agent_and_no_other
     assert "no skill" in machine.orkas("run", "--agent", "writer", "Again").stdout
 
 
+@pytest.mark.slow
 def test_nothing_is_stored_or_sent_while_memory_and_evolution_are_off(machine, provider):
     provider.add_to(machine, "openai")
     make(machine, "writer")
@@ -136,6 +138,7 @@ def test_nothing_is_stored_or_sent_while_memory_and_evolution_are_off(machine, p
     assert (len(provider.requests), "KEPT" in sent, "search_memory" in sent) == (4, False, False)
 
 
+@pytest.mark.slow
 def test_the_service_reflects_in_the_background_once_a_cycle_is_due(machine, provider):
     provider.add_to(machine, "openai")
     provider.add_to(machine, "openai", name="thrifty", key="thrifty-key-0123456789")
@@ -159,6 +162,7 @@ def test_the_service_reflects_in_the_background_once_a_cycle_is_due(machine, pro
     assert ["Reflection has changed skills/release-notes" in each for each in told] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_conversation_is_reflected_on_only_by_the_provider_that_it_was_kept_to(machine, provider):
     provider.add_to(machine, "openai")
     provider.add_to(machine, "openai", name="local", key="local-key-0123456789")
@@ -180,6 +184,7 @@ def test_a_conversation_is_reflected_on_only_by_the_provider_that_it_was_kept_to
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["added", "replaced", "kept to", "environment"])
 def test_a_provider_that_has_not_answered_a_conversation_never_gets_it(machine, provider, way):
     make(machine, "writer")

@@ -140,6 +140,7 @@ def test_the_user_edits_it_and_a_refused_text_is_not_lost(machine):
     assert "Nothing was piped" in machine.orkas("memory", "edit", "--stdin", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_user_searches_exports_and_erases_all_of_it(machine):
     make(machine, "coder")
     (profile := NoteStore(machine.folders, None)).add("Lives on Elm Street")
@@ -212,6 +213,7 @@ def test_an_edit_says_that_its_part_is_off(machine):
     assert "Memory is off" in machine.orkas("memory", "edit", "--stdin", stdin="Coffee").stdout
 
 
+@pytest.mark.slow
 def test_only_what_is_on_and_searched_is_embedded_or_copied(machine, provider):
     def embedded_by(*command):
         provider.embedded.clear()
@@ -263,6 +265,7 @@ async def test_the_tools_say_what_has_happened(agent, machine):
     assert ("No entry in the notes contains 'coffee'" in missed, "- Likes tea" in missed) == (True, True)
 
 
+@pytest.mark.slow
 def test_it_is_the_users_alone(machine):
     for command in (
         "memory show",

@@ -48,6 +48,7 @@ def package_json(**fields):
     return {"package.json": json.dumps({"name": "@acme/tool", "version": "1.0.0", **fields})}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", PYTHON)
 def test_python_projects(machine, index, shape):
     index.add_installed("poetry-core" if shape == "poetry" else "setuptools")

@@ -71,6 +71,7 @@ def test_a_terminal_shows_the_plan_and_asks(machine, index, answer, status, shim
     assert (list(machine.skills()), machine.shims()) == (["a"], shims)
 
 
+@pytest.mark.slow
 def test_consent_is_remembered_until_the_dependencies_change(machine, index):
     index.add_wheel("extra")
     source = Path(machine.install("kit", KIT, "--yes")["source"])
@@ -138,6 +139,7 @@ def test_an_edit_in_the_hosted_tree_asks_again(machine, index):
     assert "other" in machine.orkas("pkg", "deps", "kit", "--rebuild", status=3).stderr
 
 
+@pytest.mark.slow
 def test_a_build_that_nothing_confines_asks_every_time(machine, index):
     machine.install("kit", KIT, "--yes")
     machine.orkas("config", "confinement.backend", "none")
@@ -161,6 +163,7 @@ def test_an_agents_yes_is_a_request(machine, index, answer, status, shims):
     assert (entry["agent"], entry["tool"], entry["allowed"]) == ("bot", "pkg install", answer == "allow")
 
 
+@pytest.mark.slow
 def test_the_user_is_not_kept_waiting_by_an_agents_request(machine, index):
     machine.install("kit", KIT, "--no-deps")
     with requested(machine, "deps", "kit"):
@@ -168,6 +171,7 @@ def test_the_user_is_not_kept_waiting_by_an_agents_request(machine, index):
     assert machine.shims() == ["greet"]
 
 
+@pytest.mark.slow
 def test_an_agent_alone_changes_nothing_on_the_path(machine):
     machine.orkas("config", "approvals.timeout", "0.1")
     agent = ("exec", "--agent", "bot", "--", "orkas", "pkg")
@@ -197,6 +201,7 @@ def test_an_agent_alone_changes_nothing_on_the_path(machine):
     assert machine.shim("greet") == "two"
 
 
+@pytest.mark.slow
 def test_an_agent_alone_changes_no_marketplace_and_no_added_dependency(machine, index):
     machine.orkas("config", "approvals.timeout", "0.1")
     source = machine.source("market", {".claude-plugin/marketplace.json": '{"name": "acme", "plugins": []}'})
@@ -214,6 +219,7 @@ def test_an_agent_alone_changes_no_marketplace_and_no_added_dependency(machine, 
     assert machine.json("pkg", "info", "kit")["dependencies"] == "installed"
 
 
+@pytest.mark.slow
 def test_an_extra_that_was_added_is_shown_and_asks_again(machine, index):
     def files(*needed):
         return python_project(extra=f"optional-dependencies = {{All = {list(needed)}, dev = ['unseen']}}")
@@ -225,6 +231,7 @@ def test_an_extra_that_was_added_is_shown_and_asks_again(machine, index):
     assert machine.json("pkg", "update", "kit", status=3)["changes"]["dependencies"]["added"] == ["more"]
 
 
+@pytest.mark.slow
 def test_an_answer_that_comes_late_undoes_no_newer_change(machine, index):
     source = Path(machine.install("kit", python_project(), "--yes")["source"])
     commit(source, python_project("two", ["leftpad>0"]))

@@ -100,6 +100,7 @@ def test_a_failed_build_installs_nothing_and_says_why(machine, index):
     assert [path for path in machine.folders.data.rglob("*") if not path.is_dir()] == []
 
 
+@pytest.mark.slow
 def test_a_build_that_hangs_is_ended(machine, index):
     machine.orkas("config", "build.timeout", "3")
     error = machine.install("kit", python_project() | {"on-build.sh": "read x; sleep 300"}, "--yes", status=1)
@@ -134,6 +135,7 @@ def test_what_is_not_a_dependency_is_refused(machine, typed):
     assert "key" not in error["message"]
 
 
+@pytest.mark.slow
 def test_node_scripts_find_their_skills_modules_and_added_ones(machine, index):
     program("npm")
     index.add_npm("leftpad", "2.0.0")
@@ -250,6 +252,7 @@ def test_without_node_the_python_dependencies_are_still_installed(machine, index
     assert ("needs Node.js" in unmet["reason"], run(machine, "a")) == (True, "1.0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["./lib", "lib/", "-e lib/", "greeter @ ./lib"])
 def test_a_project_that_a_requirement_names_is_built_for_each_version(machine, index, line):
     def files(word):
@@ -268,6 +271,7 @@ def test_what_the_user_added_to_the_tree_stays_out_of_a_build(machine, index):
     assert machine.json("pkg", "deps", "kit", "--yes")["dependencies"] == "installed"
 
 
+@pytest.mark.slow
 def test_an_agents_own_code_can_use_what_was_added(machine, index):
     program("npm")
     machine.install("kit", needing("a", None))
@@ -348,6 +352,7 @@ def test_a_build_writes_through_no_link_of_the_users(machine, index):
     assert mine.read_text() == "\ufeffleftpad"
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_call_that_waited_through_a_rebuild_runs_in_the_new_environment(machine, index):
     machine.install("kit", needing("a", "leftpad"), "--yes")

@@ -109,6 +109,7 @@ class Scene:
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.parametrize("change", ["install", "update", "remove"])
 def test_a_kill_at_every_step(machine, index, change, share):
@@ -134,6 +135,7 @@ def small_disk(machine):
     subprocess.run([program("umount"), "--lazy", disk], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["install", "update", "remove"])
 def test_a_disk_that_fills_at_any_point(machine, index, small_disk, change):
     scene, failures = Scene(machine, change), 0
@@ -153,6 +155,7 @@ def test_a_disk_that_fills_at_any_point(machine, index, small_disk, change):
     assert (failures > 5) == (change != "remove")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distinct", [8, 4, 1])
 def test_eight_parallel_installs_all_succeed(machine, index, distinct):
     projects = [

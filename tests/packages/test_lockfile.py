@@ -18,6 +18,7 @@ def write_lock(machine, *packages):
     (machine.workspace / "orkas-lock.json").write_text(json.dumps({"format": 1, "packages": packages}))
 
 
+@pytest.mark.slow
 def test_sync_reproduces_commits_and_selections_and_carries_no_consent(machine, server, index):
     server.login = "me:s3cr3t-marker"
     repo, _ = (

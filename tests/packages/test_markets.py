@@ -64,6 +64,7 @@ def test_a_plugin_is_installed_into_the_marketplace_tier_with_nothing_activated(
     assert not (machine.root / "activated").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["github", "url", "git-subdir"])
 def test_an_entry_pinned_in_another_repo_follows_its_pin(machine, server, market, kind):
     (machine.home / ".gitconfig").write_text(f'[url "{server.url}/"]\ninsteadOf = https://github.com/\n')
@@ -93,6 +94,7 @@ def test_an_entry_pinned_in_another_repo_follows_its_pin(machine, server, market
     assert machine.json("pkg", "outdated")["packages"][0]["status"] == "pinned"
 
 
+@pytest.mark.slow
 def test_plugins_that_share_a_repo_take_their_own_skills(machine, market):
     files = {f"skills/{name}/SKILL.md": skill(name) for name in "abc"} | {
         "plugins/short/SKILL.md": skill("d")
@@ -114,6 +116,7 @@ def test_plugins_that_share_a_repo_take_their_own_skills(machine, market):
     assert [each["name"] for each in machine.json("market", "list")["markets"]] == ["acme"]
 
 
+@pytest.mark.slow
 def test_a_plugins_dependencies_and_a_new_source_need_consent(machine, server, market, index):
     def entry(repo):
         make_repo(server.root / repo, python_project(repo))
@@ -151,6 +154,7 @@ def test_a_plugin_with_only_a_server_says_so(machine, market):
     assert "db (MCP servers)" in machine.error("market", "install", "db")["message"]
 
 
+@pytest.mark.slow
 def test_names_are_never_guessed_or_taken_over(machine, server, market):
     files = {"SKILL.md": skill("a")}
     repo, _ = market(files | listing({"name": "kit", "source": "./"}))

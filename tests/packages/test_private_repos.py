@@ -67,6 +67,7 @@ def test_without_a_helper_nothing_prompts_even_in_a_terminal(machine, server):
     assert not (machine.home / "asked").exists()
 
 
+@pytest.mark.slow
 def test_a_key_in_the_ssh_agent_is_used_and_its_passphrase_is_never_waited_for(machine, repo):
     with ssh_server(machine.root / "ssh") as (command, port, key), ssh_agent(key) as socket:
         machine.env["GIT_SSH_COMMAND"] = f"LC_ALL=C {command}"

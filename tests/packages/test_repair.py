@@ -40,6 +40,7 @@ def test_doctor_finds_and_repairs(machine, index, what):
     assert (machine.shim("greet"), machine.json("pkg", "doctor")["problems"]) == ("one 1.0", [])
 
 
+@pytest.mark.slow
 def test_after_a_python_upgrade_everything_points_to_the_repair(machine, index):
     files = python_project() | {"a/SKILL.md": skill("a"), "a/go.py": "import leftpad"}
     built = Path(machine.install("kit", files, "--yes")["environment"])

@@ -27,6 +27,7 @@ WAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_commands_that_widen_rights_refuse_an_agent(machine, way, request):
     machine.install("kit", KIT)
@@ -91,6 +92,7 @@ def test_a_runs_variables_mark_a_caller_whose_ancestors_are_out_of_sight(machine
     assert machine.error("grants", "add", "--folder", ".")["code"] == "not_the_user"
 
 
+@pytest.mark.slow
 def test_a_script_that_an_agent_runs_by_command_takes_that_agents_rules_and_grants(machine):
     machine.install("kit", KIT)
     machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")

@@ -167,6 +167,7 @@ async def test_a_server_has_its_own_agents_nice_value(machine):
     assert said == [os.nice(0), os.nice(0) + 5]
 
 
+@pytest.mark.slow
 async def test_a_service_gives_way_and_goes_on_with_its_open_conversation(machine, provider):
     provider.add_to(machine, "openai")
     with_scripts(machine, show="nice")

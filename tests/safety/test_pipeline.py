@@ -35,7 +35,7 @@ class Trace(list):
             guards=[lambda _: self.step("guard", None)],
             post_process=shout,
             record=lambda _call, _decision, outcome: self.append(outcome),
-            explain=str,
+            describe_error=str,
         )
         return Pipeline(
             [Tool(Signature("act", "", {}, (), read_only=False), plan)], replace(stages, **changes)

@@ -585,6 +585,7 @@ def test_a_skills_own_folder_can_be_the_workspace(either):
     check(either, allowed=[write("SKILL.md")])
 
 
+@pytest.mark.slow
 def test_a_start_survives_the_user_saving_files_and_removing_hidden_folders(either):
     either.env["GNUPGHOME"] = str(hidden := either.workspace / "keys")
     saved = [either.workspace / ".mcp.json", either.root / "attached"]

@@ -218,6 +218,7 @@ def test_the_real_filesystem_server_works(either):
     assert f"cannot change {desktop}/.envrc, since" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["memory.jsonl", "notes/new/memory.jsonl"])
 def test_the_real_memory_server_works(either, place):
     file = either.home / place

@@ -94,6 +94,7 @@ def test_a_file_without_a_spare_gets_one_and_a_grant_removed_by_hand_stays_remov
     assert (granted(machine), stored(machine)) == ([], ["connector/custom-quirky"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["mcp remove quirky", "secret rotate-key", "secret reset --yes"])
 def test_after_a_kill_at_any_step_the_spare_opens_and_brings_nothing_back(machine, command):
     files = (machine.folders.grants, machine.folders.vault)

@@ -23,6 +23,7 @@ def skills_for(machine, query):
     return [each["id"] for each in machine.json("skill", "search", query)["skills"]]
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_the_real_model_finds_skills_tools_documents_and_memories_by_meaning(machine, model_folder):
     machine.add_custom(SKILLS)

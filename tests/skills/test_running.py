@@ -171,3 +171,11 @@ def test_only_arguments_that_are_paths_have_placeholders_replaced(machine):
 def test_inherited_descriptors_and_nohup_reach_the_script(machine):
     add(machine, {"read.sh": 'kill -HUP $$; cat "$1"'})
     assert machine.run("bash", "-c", "nohup orkas skill run a read.sh <(echo piped)").stdout == "piped\n"
+
+
+@pytest.mark.parametrize(("script", "interpreter"), [("plot.R", "Rscript"), ("deploy.ps1", "pwsh")])
+def test_the_suffix_picks_an_interpreter_from_the_users_path(machine, script, interpreter):
+    add(machine, {script: ""})
+    programs = write_files(machine.home / "bin", {interpreter: Executable('#!/bin/sh\necho "${1##*/} $2"')})
+    machine.env["PATH"] = f"{programs}:{machine.env['PATH']}"
+    assert machine.orkas("skill", "run", "a", script, "now").stdout == f"{script} now\n"

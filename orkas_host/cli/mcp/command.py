@@ -25,7 +25,7 @@ _LAZY_COMMANDS = {
 _HINTS = {"get": "show", "info": "show", "install": "add", "ls": "list", "rm": "remove", "auth": "login"}
 
 
-@click.group(cls=LazyGroup, mounted=_LAZY_COMMANDS, meant=_HINTS)
+@click.group(cls=LazyGroup, lazy=_LAZY_COMMANDS, suggestions=_HINTS)
 def mcp() -> None:
     """Manage connectors: MCP servers that every agent can use, with your approval.
 

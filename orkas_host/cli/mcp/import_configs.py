@@ -14,7 +14,7 @@ from orkas_host.base.text import one_line, pluralize
 from orkas_host.cli.shared.vault import ask, open_connectors
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.display import describe_changes, describe_config
-from orkas_host.connectors.importing.config_locations import find_project_configs, find_user_configs
+from orkas_host.connectors.importing.discovery import find_project_configs, find_user_configs
 from orkas_host.connectors.importing.plan import ImportCandidate, ImportPlan, ImportProblem
 from orkas_host.connectors.user_input import config_warnings
 from orkas_host.operations import connector_import

@@ -25,7 +25,7 @@ _LAZY_COMMANDS = {
 _as_agent = click.option("--agent", help="Use only the skills that this agent sees.")
 
 
-@click.group(cls=LazyGroup, mounted=_LAZY_COMMANDS, meant={})
+@click.group(cls=LazyGroup, lazy=_LAZY_COMMANDS, suggestions={})
 def skill() -> None:
     """Find, read, run and write skills.
 

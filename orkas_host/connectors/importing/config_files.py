@@ -11,7 +11,7 @@ from typing import Any
 from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.untyped_json import dict_at
-from orkas_host.connectors.importing.config_locations import project_of
+from orkas_host.connectors.importing.discovery import project_of
 
 MAX_BYTES = 256 << 20
 """The limit is high because Claude Code's file holds its history too."""

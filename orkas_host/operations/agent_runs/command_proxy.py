@@ -55,7 +55,7 @@ class CommandProxy:
 
     def _run(self, arguments: Sequence[str], folder: Path, streams: list[int], client: socket.socket) -> int:
         with start_orkas(Command(arguments, folder, self._environment), *streams) as tree:
-            readable([tree.lifeline, client], None)
+            readable([tree.control_socket, client], None)
             return tree.close().status
 
 

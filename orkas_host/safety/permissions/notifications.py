@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orkas_host.safety.permissions.callers import agent_environment
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.process.environment import helper_environment
+from orkas_host.safety.process.inherited_variables import helper_environment
 from orkas_host.safety.process.spawn import Command, run_helper
 
 _DESKTOP_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY")

@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import IO
 
 from orkas_host.base.errors import OrkasError, describe_error
-from orkas_host.safety.process.environment import (
+from orkas_host.safety.process.inherited_limits import InheritedLimits
+from orkas_host.safety.process.inherited_variables import (
     allowed,
     for_server,
     helper_environment,
     pythons_libraries,
     with_network,
 )
-from orkas_host.safety.process.inherited_limits import InheritedLimits
 from orkas_host.safety.process.keeper import main as keeper
 from orkas_host.safety.process.keeper_config import UNSUPERVISED, keeper_message, supervision_config
 from orkas_host.safety.process.streams import (

@@ -29,7 +29,7 @@ def pump_output(
         if remaining is not None and remaining <= 0:
             tree.ask_to_end()
             deadline, in_time = None, False
-        elif not pipes and readable([tree.lifeline], remaining):
+        elif not pipes and readable([tree.control_socket], remaining):
             return in_time
         elif pipes:
             for pipe in readable(list(pipes), remaining):

@@ -35,46 +35,46 @@ class ExitStatus:
 class ProcessTree:
     """A command and all its descendants. None of them outlives this object's `close`, or this process."""
 
-    def __init__(self, process: "Popen[bytes]", lifeline: socket.socket) -> None:
+    def __init__(self, process: "Popen[bytes]", control_socket: socket.socket) -> None:
         self.process = process
-        self.lifeline = lifeline
+        self.control_socket = control_socket
         """This socket to the keeper turns readable once the whole tree has ended."""
 
     def send_signal(self, number: int) -> None:
         with suppress(OSError):
-            self.lifeline.send(bytes([number]))
+            self.control_socket.send(bytes([number]))
 
     def has_started(self) -> bool:
         """Wait for a keeper that announces its start. Return False if what comes before it has failed."""
         with suppress(OSError):
-            return bool(self.lifeline.recv(1))
+            return bool(self.control_socket.recv(1))
         return False
 
     def early_exit(self) -> ExitStatus | None:
-        """Return how the command ended, if the rest of the tree goes on. The lifeline must be readable."""
+        """Return how the command ended, if the rest of the tree goes on. The socket must be readable."""
         with suppress(OSError):
-            if self.lifeline.recv(1, socket.MSG_PEEK) == INTERIM_REPORT:
-                size = int.from_bytes(self.lifeline.recv(1 + SIZE_BYTES, socket.MSG_WAITALL)[1:])
-                status, report = marshal.loads(self.lifeline.recv(size, socket.MSG_WAITALL))
+            if self.control_socket.recv(1, socket.MSG_PEEK) == INTERIM_REPORT:
+                size = int.from_bytes(self.control_socket.recv(1 + SIZE_BYTES, socket.MSG_WAITALL)[1:])
+                status, report = marshal.loads(self.control_socket.recv(size, socket.MSG_WAITALL))
                 return ExitStatus(status, *marshal.loads(report))
         return None
 
     def ask_to_end(self) -> None:
         with suppress(OSError):
-            self.lifeline.shutdown(socket.SHUT_WR)
+            self.control_socket.shutdown(socket.SHUT_WR)
 
     def wait(self) -> ExitStatus:
-        readable([self.lifeline], None)
+        readable([self.control_socket], None)
         return self.close()
 
     def close(self) -> ExitStatus:
         """End what is left, and wait for it."""
         self.ask_to_end()
         report = (False, (), None)
-        with self.lifeline, self.process:
+        with self.control_socket, self.process:
             status = self.process.wait()
             self.early_exit()
-            with suppress(OSError, EOFError), self.lifeline.makefile("rb") as lines:
+            with suppress(OSError, EOFError), self.control_socket.makefile("rb") as lines:
                 report = marshal.loads(lines.read())
         return ExitStatus(status if status >= 0 else 128 - status, *report)
 

@@ -131,11 +131,11 @@ class SandboxBuilder:
     def _xdg_mounts(
         self, variables: Mapping[str, str], granted: Sequence[str], built: RuleBuilder
     ) -> Iterator[PrivateMount]:
-        for variable, users in xdg_folders(self._run.environment).items():
-            real = os.path.realpath(users)
-            _link_granted(variables[variable], (users, real), granted)
+        for variable, user_folder in xdg_folders(self._run.environment).items():
+            real = os.path.realpath(user_folder)
+            _link_granted(variables[variable], (user_folder, real), granted)
             if variable in _MOUNTED_XDG_FOLDERS:
-                built.add_alias(users, real)
+                built.add_alias(user_folder, real)
                 yield PrivateMount(real, variables[variable], variable)
 
     def _dot_folder_mounts(self, cache: str) -> Iterator[PrivateMount]:
@@ -163,13 +163,13 @@ def add_dot_folder(cache: str, name: str) -> None:
                 os.mkdir(new, 0o700, dir_fd=descriptors.open_for_child(parent))
 
 
-def _link_granted(folder: str, users: Sequence[str], granted: Sequence[str]) -> None:
+def _link_granted(folder: str, user_folders: Sequence[str], granted: Sequence[str]) -> None:
     """Keep a link to each granted folder in the private `folder`, where programs now look, and no others."""
-    wanted = {os.path.basename(path): path for path in granted if os.path.dirname(path) in users}
+    wanted = {os.path.basename(path): path for path in granted if os.path.dirname(path) in user_folders}
     with suppress(OSError), PathDescriptors() as descriptors:
         parent = descriptors.open_for_child(str(ensure_private_folder(Path(folder))))
         for name in set(os.listdir(folder)) - wanted.keys():
-            if os.path.dirname(link_target(f"{folder}/{name}") or "") in users:
+            if os.path.dirname(link_target(f"{folder}/{name}") or "") in user_folders:
                 os.unlink(name, dir_fd=parent)
         for name in wanted.keys() - os.listdir(folder):
             os.symlink(wanted[name], name, dir_fd=parent)

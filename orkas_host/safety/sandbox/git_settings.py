@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.process.environment import helper_environment
+from orkas_host.safety.process.inherited_variables import helper_environment
 from orkas_host.safety.process.spawn import Command, run_helper
 
 _KEYS = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|safe\.directory)$"

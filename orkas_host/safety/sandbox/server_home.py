@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.paths import is_within
-from orkas_host.safety.process.environment import without_logins
+from orkas_host.safety.process.inherited_variables import without_logins
 from orkas_host.safety.sandbox import toolchains
 from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 

@@ -109,9 +109,9 @@ async def end_tree(tree: ProcessTree) -> ExitStatus:
     """End the whole tree, and wait for it even if the caller is cancelled."""
     tree.ask_to_end()
     with anyio.CancelScope(shield=True):
-        await anyio.wait_readable(tree.lifeline)
+        await anyio.wait_readable(tree.control_socket)
         if tree.early_exit():
-            await anyio.wait_readable(tree.lifeline)
+            await anyio.wait_readable(tree.control_socket)
     return tree.close()
 
 
@@ -159,7 +159,7 @@ async def _collect(
         async with anyio.create_task_group() as tasks:
             for each in outputs.items():
                 tasks.start_soon(drain, *each)
-            await anyio.wait_readable(tree.lifeline)
+            await anyio.wait_readable(tree.control_socket)
             if early := tree.early_exit():
                 tasks.cancel_scope.cancel()
     except* OSError as failures:

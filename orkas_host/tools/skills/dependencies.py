@@ -25,8 +25,8 @@ from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand, folders_with_module
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.tools.skills.package_environment import advice_on_imports, with_runtime
 from orkas_host.tools.skills.permissions import detailed_permission
-from orkas_host.tools.skills.runtimes import advice_on_imports, with_runtime
 from orkas_skills.skill import SkillSource, Tier
 
 MAX_REASON = 1500

@@ -21,7 +21,7 @@ from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.commands import find_command, usable_sources
 from orkas_host.tools.skills.dependencies import NO_REQUIREMENTS, Advice, CallRequirements, SkillDependencies
-from orkas_host.tools.skills.runtimes import with_npm_prefix, with_python, with_runtime
+from orkas_host.tools.skills.package_environment import with_npm_prefix, with_python, with_runtime
 from orkas_host.tools.skills.scripts import find_script, launch_words, skill_command
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet

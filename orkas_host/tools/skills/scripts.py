@@ -12,8 +12,9 @@ from orkas_host.base.shebang import is_python, is_python_runner, parse_shebang, 
 from orkas_host.dependencies.inference import module_folders, read_source
 from orkas_host.safety.process.spawn import Command, find_program
 from orkas_host.safety.sandbox.package_variables import package_variables
-from orkas_host.tools.skills.runtimes import virtualenv_of
+from orkas_host.tools.skills.package_environment import virtualenv_of
 from orkas_skills import files
+from orkas_skills.interpreters import INTERPRETERS
 from orkas_skills.placeholders import plugin_root
 from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
@@ -21,15 +22,7 @@ from orkas_skills.skill import Skill, T
 
 MAX_SUGGESTED = 10
 
-_BY_SUFFIX = {
-    ".py": "python3",
-    **dict.fromkeys((".sh", ".bash"), "bash"),
-    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts", ".mts"), "node"),
-    ".rb": "ruby",
-    ".pl": "perl",
-    ".zsh": "zsh",
-}
-SCRIPT_SUFFIXES = tuple(_BY_SUFFIX)
+SCRIPT_SUFFIXES = tuple(INTERPRETERS)
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +\.[\w.]* +import\b", re.MULTILINE)
 _FOLDER_VARIABLES = ("CLAUDE_SKILL_DIR", "SKILL_DIR", "SKILL_PATH", "SKILL_ROOT")
@@ -84,7 +77,7 @@ def find_script(skills: SkillSet[T], skill: Skill[T], script: str) -> Path:
 
 def _suggestion(script: str, names: Sequence[str]) -> str:
     scripts = [
-        name for name in names if Path(name).suffix in _BY_SUFFIX or re.fullmatch(r"scripts/[^.]+", name)
+        name for name in names if Path(name).suffix in INTERPRETERS or re.fullmatch(r"scripts/[^.]+", name)
     ]
     closest = difflib.get_close_matches(script[:200], scripts, MAX_SUGGESTED, cutoff=0)
     more = f", and {len(scripts) - len(closest)} more" if len(scripts) > len(closest) else ""
@@ -138,7 +131,7 @@ def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[
 
 def _interpreter(file: Path, head: bytes, declared: list[str], command: Command) -> list[str]:
     """Return the shebang's program if this machine has it, else the suffix's, or nothing for a binary."""
-    choices = [words for words in (declared, _BY_SUFFIX.get(file.suffix.lower(), "").split()) if words]
+    choices = [words for words in (declared, INTERPRETERS.get(file.suffix.lower(), "").split()) if words]
     for name, *options in choices:
         # `#!/usr/local/bin/bash` is right on its author's machine only.
         as_written = find_program(name, command) if os.path.isabs(name) else None
@@ -151,7 +144,7 @@ def _interpreter(file: Path, head: bytes, declared: list[str], command: Command)
         message = f"{file.name} needs {Path(choices[0][0]).name}, which is not on the PATH. Install it."
         raise OrkasError("no_interpreter", message)
     if not os.access(file, os.X_OK):
-        reason = f"it has no #! line, and its name ends in none of {' '.join(_BY_SUFFIX)}"
+        reason = f"it has no #! line, and its name ends in none of {' '.join(INTERPRETERS)}"
         raise OrkasError("bad_script", f"{file.name} is not a script: {reason}.")
     return [] if b"\0" in head else ["/bin/sh"]
 

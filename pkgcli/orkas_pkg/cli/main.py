@@ -18,14 +18,14 @@ from orkas_pkg.releases import InstallSpec, named_skills
 from orkas_pkg.sources.source import parse
 
 _MAINTENANCE = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
-_MOUNTED = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _MAINTENANCE} | {
+_LAZY_COMMANDS = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _MAINTENANCE} | {
     "build-skill": "orkas_pkg.cli.skill_deps:build_skill",
     "market": "orkas_pkg.cli.market:market",
 }
 _SYNONYMS = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
 
 
-@click.group(cls=LazyGroup, mounted=_MOUNTED, meant=_SYNONYMS, context_settings=CONTEXT_SETTINGS)
+@click.group(cls=LazyGroup, lazy=_LAZY_COMMANDS, suggestions=_SYNONYMS, context_settings=CONTEXT_SETTINGS)
 @click.version_option(__version__, prog_name="orkas-pkg")
 def pkg() -> None:
     """Install and manage packages: repos that hold skills or commands.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from orkas_host.safety.process.environment import SYSTEM_PATH
+from orkas_host.safety.process.inherited_variables import SYSTEM_PATH
 from orkas_host.safety.process.spawn import Command, run_helper
 
 HELPER_SECONDS = 30

@@ -24,7 +24,7 @@ def remote_snapshot(
 ) -> Snapshot:
     remote = GitRemote(source)
     if remote.source.kind == "local":
-        return git_tree.local_snapshot(Path(remote.source.address), ref, stack, source.tail)
+        return git_tree.local_snapshot(Path(remote.source.address), ref, stack, source.browser_path)
     repo = stack.enter_context(Repo.init_bare(scratch, mkdir=True))
     fetch = _Fetch(remote, repo, ref, progress)
     fetch.run()
@@ -57,7 +57,7 @@ class _Fetch:
         self.subfolder = ""
         self.revision = ""
         self._remote = remote
-        self._tail = remote.source.tail
+        self._browser_path = remote.source.browser_path
         self._repo = repo
         self._progress = progress
         self._needs_history = False
@@ -76,8 +76,8 @@ class _Fetch:
     def _wants(self, refs: revisions.Refs, depth: int | None = None) -> list[ObjectID]:
         if depth is None:
             return sorted(set(refs.values()))
-        if self._tail:
-            pasted_ref, self.subfolder = revisions.split_tail(refs, self._tail)
+        if self._browser_path:
+            pasted_ref, self.subfolder = revisions.split_ref(refs, self._browser_path)
             self.ref = self.ref or pasted_ref
         if tip := revisions.named(refs, self.ref) if self.ref else revisions.default_head(refs):
             self.revision = tip.decode()
@@ -107,7 +107,7 @@ class _Fetch:
 
         with ExitStack() as stack:
             stack.push(lambda failure, *_: abort() if failure else None)
-            walker, prefixes = self._repo.get_graph_walker(), _prefixes(self.ref or self._tail)
+            walker, prefixes = self._repo.get_graph_walker(), _prefixes(self.ref or self._browser_path)
             client.fetch_pack(path, self._wants, walker, receive, depth=depth, ref_prefix=prefixes)
             if counter.size:
                 pack.flush()

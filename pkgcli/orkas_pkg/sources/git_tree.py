@@ -26,9 +26,9 @@ MAX_LINK_BYTES = 4096
 DAMAGE = (ApplyDeltaError, AssertionError, ChecksumMismatch, FileFormatException, ValueError, zlib.error)
 
 
-def local_snapshot(path: Path, ref: str | None, stack: ExitStack, tail: str = "") -> Snapshot:
+def local_snapshot(path: Path, ref: str | None, stack: ExitStack, browser_path: str = "") -> Snapshot:
     repo = stack.enter_context(_open(path))
-    pasted_ref, subfolder = revisions.split_tail(repo.get_refs(), tail) if tail else (None, "")
+    pasted_ref, subfolder = revisions.split_ref(repo.get_refs(), browser_path) if browser_path else (None, "")
     ref = ref or pasted_ref
     revision = ref or _default_head(repo).decode()
     return replace(snapshot_of(repo, revision, stack), ref=ref, subfolder=subfolder)

@@ -31,7 +31,9 @@ class GitRemote:
         except ValueError as error:
             message = f"Your git config cannot be read ({error}). Repair it."
             raise OrkasError("bad_git_config", message) from error
-        self.source = replace(parse(apply_instead_of(self._config, source.address)), tail=source.tail)
+        self.source = replace(
+            parse(apply_instead_of(self._config, source.address)), browser_path=source.browser_path
+        )
         """git's `insteadOf` may have turned the source into a local mirror."""
         self._login: tuple[str, str] | None = None
 

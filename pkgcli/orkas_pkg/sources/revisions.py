@@ -31,9 +31,9 @@ def named(refs: Refs, ref: str) -> ObjectID | None:
     return next((refs[name] for name in names if name in refs), None)
 
 
-def split_tail(refs: Refs, tail: str) -> tuple[str, str]:
+def split_ref(refs: Refs, browser_path: str) -> tuple[str, str]:
     """Split a browser URL's `REF/SUBFOLDER`, in which both may hold slashes."""
-    parts = tail.split("/")
+    parts = browser_path.split("/")
     cut = next((n for n in range(len(parts), 0, -1) if named(refs, "/".join(parts[:n]))), 1)
     return "/".join(parts[:cut]), "/".join(parts[cut:])
 

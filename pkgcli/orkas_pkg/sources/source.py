@@ -17,7 +17,7 @@ _SCP = re.compile(r"(?P<user>\w[\w.-]*@)?(?!(?:https?|ssh|git|file):)(?P<host>\w
 _HAS_PASSWORD = re.compile(r"[^/@]*:[^/]*@")
 _GITHUB = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+/?")
 _WITHOUT_SCHEME = re.compile(r"(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}/[^/]+/.+")
-_BROWSER_PATH = re.compile(r"(?P<repo>/.+?/.+?)(?:/-)?/(?P<view>tree|blob)/(?P<tail>.+)")
+_BROWSER_PATH = re.compile(r"(?P<repo>/.+?/.+?)(?:/-)?/(?P<view>tree|blob)/(?P<browser_path>.+)")
 _GENERIC_NAME = re.compile(r"((agents?|ai|claude|claude-code|codex|my)-)?(skills?|plugins?|agents|dotfiles)")
 
 
@@ -28,7 +28,7 @@ class Source:
     """This is where to fetch from. It may hold credentials."""
     shown: str
     """This is the address without credentials, to print and store."""
-    tail: str = ""
+    browser_path: str = ""
     """This is the `REF/SUBFOLDER` of a browser's URL. Only the repo's refs can tell where REF ends."""
 
     def package_names(self, subfolder: str) -> list[str]:
@@ -83,16 +83,18 @@ def _from_url(url: str, scheme: str) -> Source:
     if not is_safe_for_http(url):
         message = f"Plain http is allowed only on loopback. Use https for {parts.hostname}."
         raise OrkasError("bad_protocol", message)
-    path, tail = _split_browser_path(parts.path.rstrip("/"))
-    return Source("http", f"{scheme}://{parts.netloc}{path}", f"{scheme}://{_host(parts)}{path}", tail)
+    path, browser_path = _split_browser_path(parts.path.rstrip("/"))
+    return Source(
+        "http", f"{scheme}://{parts.netloc}{path}", f"{scheme}://{_host(parts)}{path}", browser_path
+    )
 
 
 def _split_browser_path(path: str) -> tuple[str, str]:
     browsed = _BROWSER_PATH.fullmatch(path)
     if not browsed:
         return path, ""
-    tail = unquote(browsed["tail"])
-    return browsed["repo"], tail.rpartition("/")[0] if browsed["view"] == "blob" else tail
+    browser_path = unquote(browsed["browser_path"])
+    return browsed["repo"], browser_path.rpartition("/")[0] if browsed["view"] == "blob" else browser_path
 
 
 def _local(path: Path, shown: str | None) -> Source:

@@ -1,6 +1,6 @@
-"""Start a command, adopt its orphans, and end them all when it exits or the lifeline closes.
+"""Start a command, adopt its orphans, and end them all when it exits or the control socket closes.
 
-The lifeline is a socket to the host. It brings the config, and after that each byte is a signal to
+The control socket is a socket to the host. It brings the config, and after that each byte is a signal to
 pass on. The keeper sends a byte back if asked to once it runs, and at its end a report. If it is to
 stay with what the command leaves running, it also sends a report when the command exits.
 """
@@ -56,15 +56,15 @@ class Keeper:
         self._supervisor: Supervisor | None = None
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
-    def monitor(self, lifeline: int, *, until_all_exit: bool = False) -> None:
-        """Enforce limits and pass on signals, until the command exits or the lifeline closes."""
+    def monitor(self, control_socket: int, *, until_all_exit: bool = False) -> None:
+        """Enforce limits and pass on signals, until the command exits or the control socket closes."""
         while self._reap() and (until_all_exit or self.status is None):
             if self._limits and (exceeded := self._limits.exceeded()):
                 self.exceeded = exceeded
                 return
             self.poll_supervisor(SKILLS_GRACE_SECONDS if until_all_exit or self._config.is_lasting else None)
-            if self._wait(self._limits.pause if self._limits else None, lifeline):
-                request = os.read(lifeline, 1)
+            if self._wait(self._limits.pause if self._limits else None, control_socket):
+                request = os.read(control_socket, 1)
                 if not request:
                     return
                 descendants.send_signal(-self._child if self._own_group else self._child, request[0])
@@ -200,30 +200,30 @@ def _is_handled(number: int) -> bool:
     return callable(signal.getsignal(number))
 
 
-def _read_config(lifeline: int) -> KeeperConfig:
+def _read_config(control_socket: int) -> KeeperConfig:
     config = KeeperConfig()
-    size = int.from_bytes(_read_exactly(lifeline, SIZE_BYTES))
-    vars(config).update(marshal.loads(_read_exactly(lifeline, size)))
+    size = int.from_bytes(_read_exactly(control_socket, SIZE_BYTES))
+    vars(config).update(marshal.loads(_read_exactly(control_socket, size)))
     return config
 
 
-def _read_exactly(lifeline: int, size: int) -> bytearray:
+def _read_exactly(control_socket: int, size: int) -> bytearray:
     data = bytearray()
     while len(data) < size:
-        if not (more := os.read(lifeline, size - len(data))):
+        if not (more := os.read(control_socket, size - len(data))):
             os._exit(128 + signal.SIGKILL)
         data += more
     return data
 
 
-def _run(lifeline: int) -> int:
-    config = _read_config(lifeline)
+def _run(control_socket: int) -> int:
+    config = _read_config(control_socket)
     if config.announces_start:
-        _send(lifeline, b".")
+        _send(control_socket, b".")
     for descriptor in config.spent:
         os.closerange(descriptor, descriptor + 1)  # Unlike `close`, this accepts a closed one.
     private = filter(None, [config.ruleset, config.lock, config.change_log, config.socket_channel])
-    for descriptor in (lifeline, *private):
+    for descriptor in (control_socket, *private):
         os.set_inheritable(descriptor, False)
     if sys.platform == "linux":
         lockdown.adopt_orphans()
@@ -236,25 +236,25 @@ def _run(lifeline: int) -> int:
     keeper = Keeper(config)
     os.closerange(0, 3)  # The streams are the command's: they must close when it closes them.
     try:
-        keeper.monitor(lifeline)
+        keeper.monitor(control_socket)
         # A `tee` that the command wrote through needs a moment to finish.
         left_running = keeper.status is not None and keeper.still_running_after(LINGER_SECONDS)
         if left_running and config.stays:
             keeper.poll_supervisor(skills_older_than=0)
             report = marshal.dumps((keeper.status, keeper.report(left_running)))
-            _send(lifeline, INTERIM_REPORT + len(report).to_bytes(SIZE_BYTES) + report)
-            keeper.monitor(lifeline, until_all_exit=True)
+            _send(control_socket, INTERIM_REPORT + len(report).to_bytes(SIZE_BYTES) + report)
+            keeper.monitor(control_socket, until_all_exit=True)
             left_running = False
     finally:
         keeper.end_all()
     keeper.finish()
-    _send(lifeline, keeper.report(left_running))
+    _send(control_socket, keeper.report(left_running))
     return 128 + signal.SIGKILL if keeper.status is None else keeper.status
 
 
-def _send(lifeline: int, data: bytes) -> None:
+def _send(control_socket: int, data: bytes) -> None:
     try:  # noqa: SIM105 - contextlib is slow to import.
-        os.write(lifeline, data)
+        os.write(control_socket, data)
     except OSError:
         pass
 

@@ -13,7 +13,7 @@ from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.settings import BACKEND, NEWEST_LANDLOCK
 from orkas_host.safety.permissions.runs import USER, Run
-from orkas_host.safety.process.environment import SYSTEM_PATH
+from orkas_host.safety.process.inherited_variables import SYSTEM_PATH
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends import landlock
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap

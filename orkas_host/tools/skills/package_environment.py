@@ -32,7 +32,7 @@ def with_runtime(request: SandboxRequest, runtime: Runtime | None, program: str)
         folders += [runtime.tree, runtime.launchers]
     paths = {str(folder): Access.READ for folder in folders if folder}
     around = [path for each in runtime.interpreters for path in around_programs(os.path.dirname(each))]
-    # A link in the environment is the build's word alone, and could lead anywhere.
+    # The package's own build has made the environment's links, so they could lead anywhere.
     is_built = any(is_within(program, str(each)) for each in folders[:2] if each)
     interpreters = [*runtime.interpreters, *(() if is_built else [program])]
     return replace(request, paths=paths | dict(request.paths), interpreters=interpreters, toolchain=around)
