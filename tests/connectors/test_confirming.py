@@ -50,6 +50,7 @@ def list_and_stop(machine):
     (machine.workspace / "diary").unlink()
 
 
+@pytest.mark.slow
 async def test_a_server_that_was_listed_before_starts_only_once_its_call_is_allowed(machine):
     list_and_stop(machine)
     async with machine.bridge() as agent:
@@ -174,6 +175,7 @@ async def test_a_tool_that_changes_while_its_call_waits_is_not_called(machine):
     assert (call.failed, "echo" in diary(machine)) == (True, False)
 
 
+@pytest.mark.slow
 async def test_a_grant_lapses_when_the_config_changes_and_the_request_shows_how(machine):
     allow(machine, "quirky")
     async with machine.bridge() as agent:

@@ -184,6 +184,7 @@ def test_a_rotation_survives_a_kill_at_any_step(machine):
     assert len(list(machine.folders.keys.iterdir())) == 2, "a draft of a key is left"
 
 
+@pytest.mark.slow
 def test_a_running_service_follows_a_rotation_and_racing_commands_lose_nothing(machine):
     add_two(machine)
     about(machine)

@@ -37,6 +37,7 @@ def bridged_call(machine, tool, **arguments):
         yield agent
 
 
+@pytest.mark.slow
 def test_each_empty_page_says_what_to_do_and_both_themes_hold(page):
     advice = {
         "Inbox": "orkas connect claude",
@@ -142,6 +143,7 @@ def test_a_package_is_installed_with_consent_and_updated_with_its_changes(machin
     shows(page, "No packages yet")
 
 
+@pytest.mark.slow
 def test_skills_are_searched_and_read_and_show_what_shadows_what(machine, page):
     machine.install("kit", {"pdf/SKILL.md": skill("pdf", "The package's"), "other/SKILL.md": skill("other")})
     machine.add_custom(
@@ -376,6 +378,7 @@ def test_a_pointer_that_has_rested_since_a_click_is_guarded_too(machine, page, f
         assert len(posts()) == 1
 
 
+@pytest.mark.slow
 def test_a_request_that_has_just_come_takes_no_key(machine, page):
     add(machine, grant=False)
     stop_the_clock(page)
@@ -387,6 +390,7 @@ def test_a_request_that_has_just_come_takes_no_key(machine, page):
         assert posts() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", ["of a slow double click", "at once"])
 def test_a_second_click_does_not_revoke_the_row_that_has_moved_up(machine, page, second):
     for agent in ("a", "b"):
@@ -405,6 +409,7 @@ def test_a_second_click_does_not_revoke_the_row_that_has_moved_up(machine, page,
     assert posts() == ["api/grants/revoke"]
 
 
+@pytest.mark.slow
 def test_a_double_click_does_not_undo_its_own_switch(machine, page):
     go(page, "Memory")
     posts = posts_of(page)

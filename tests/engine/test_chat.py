@@ -76,6 +76,7 @@ def test_ctrl_c_stops_the_turn_and_history_and_the_conversation_come_back(chat, 
     assert len(machine.json("conversation", "list")["conversations"]) == 1
 
 
+@pytest.mark.slow
 def test_a_chat_goes_on_after_the_service_has_stopped_and_misses_nothing(chat, provider, machine):
     provider.steps += [call("bash", command="touch started; sleep 300"), "Meanwhile."]
     with chat() as window:
@@ -90,6 +91,7 @@ def test_a_chat_goes_on_after_the_service_has_stopped_and_misses_nothing(chat, p
         assert window.text.count("> Wait") == 1
 
 
+@pytest.mark.slow
 def test_an_answer_after_the_service_has_stopped_is_followed(chat, provider, machine):
     provider.steps += [call("bash", command="rm -f a")]
     with chat() as window:

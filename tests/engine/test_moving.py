@@ -16,6 +16,7 @@ def rename(machine):
     return old
 
 
+@pytest.mark.slow
 def test_the_commands_follow(machine, provider):
     provider.add_to(machine, "openai")
     steps = [Say("", [("bash", {"command": ": > draft"})])]

@@ -158,6 +158,7 @@ def test_a_failed_update_leaves_the_old_version_working(machine, index, fault):
     assert environments(machine) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("argv", [["sh", "-c", '"$0"/greet'], ["sh", "-c", "orkas skill run a go.py"]])
 def test_what_is_running_is_undisturbed_and_is_pruned_later(machine, index, argv):
     def release(word):

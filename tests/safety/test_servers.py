@@ -124,6 +124,7 @@ def calls(machine, connector, tool, status=0, **arguments):
     return result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_its_home_is_its_own_and_lasts_until_it_is_removed(either):
     add(either), add(either, "other")
     (home := Path(about(either)["env"]["HOME"])).joinpath("state").write_text("kept")

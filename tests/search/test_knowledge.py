@@ -168,6 +168,7 @@ def test_an_ordinary_name_is_no_keys(name):
     assert not is_key_file_name(name)
 
 
+@pytest.mark.slow
 def test_what_is_protected_absent_or_an_agents_wish_is_not_added(machine, docs):
     write_files(machine.home, {".ssh/config": "walrus", "snap/token": "walrus", "notes.txt": "walrus"})
     for path in (machine.home / ".ssh", machine.home / "absent", machine.folders.data):

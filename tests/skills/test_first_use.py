@@ -35,6 +35,7 @@ def details(request):
     return "\n".join(line for need in request.needs for line in need.details)
 
 
+@pytest.mark.slow
 async def test_one_request_lists_all_that_the_skill_needs_and_marks_guesses(machine, index, kit):
     async with machine.bridge() as agent, answering(machine, "always") as asked:
         assert "Not installed yet: leftpad, rightpad (a guess)" in await call(agent, "read_skill", skill="a")
@@ -56,6 +57,7 @@ async def test_nothing_is_fetched_without_consent_and_no_rule_gives_it(machine, 
     assert index.server.requests == []
 
 
+@pytest.mark.slow
 async def test_the_agents_own_code_and_install_lines_take_the_same_path(machine, index, kit):
     program("npm")
     index.add_npm("tool", files={"cli.js": "#!/usr/bin/env node\nconsole.log('tool ran')"}, bin="cli.js")
@@ -124,6 +126,7 @@ async def test_the_users_own_modules_are_not_asked_for(machine, kit, command):
     assert asked == []
 
 
+@pytest.mark.slow
 async def test_an_install_line_that_fails_says_so_and_takes_nothing_away(machine, kit):
     machine.orkas("pkg", "deps", "kit", "--skill", "a", "--yes")
     async with machine.bridge() as agent, answering(machine):
@@ -136,6 +139,7 @@ async def test_an_install_line_that_fails_says_so_and_takes_nothing_away(machine
     assert [*machine.folders.skill_environments.rglob("rightpad*")] == []
 
 
+@pytest.mark.slow
 async def test_a_version_that_an_update_declares_is_installed(machine, index, kit):
     machine.orkas("pkg", "deps", "kit", "--skill", "a", "--yes")
     index.add_wheel("leftpad", "0.5")
@@ -197,6 +201,7 @@ async def test_the_hosts_own_agent_takes_the_same_path(agent, machine, index, ki
     assert agent.events(Returned)[0].text == f"Exit status 0.\nstdout:\npad 1.0\n\n{REPEATED}"
 
 
+@pytest.mark.slow
 def test_the_user_can_prepare_a_skill_or_be_asked_by_skill_run(machine, index, kit):
     assert "rightpad" in machine.orkas("skill", "run", "a", "go.py", status=3).stderr
     assert machine.orkas("skill", "run", "--yes", "a", "go.py").stdout == "pad 1.0\n"

@@ -116,6 +116,7 @@ def test_what_cannot_run_says_why(machine, script, message):
     assert message in machine.orkas("skill", "run", "a", script, status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_whole_tree(machine):
     add(machine, {"family": FAMILY})
     assert "timed out" in machine.orkas("skill", "run", "--timeout", "2", "a", "family", status=124).stderr
