@@ -1,7 +1,9 @@
 """Read and write versioned JSON files. One that cannot be read is reported, never treated as empty."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -34,9 +36,15 @@ class CachedReader(Generic[T]):
 
 
 def read_small(path: Path) -> bytes:
-    """Read a file in half the time of `Path.read_bytes`, which sets up a buffer."""
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    """Read a file with half the system calls of `Path.read_bytes`."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, file, 1 << 16), b""))
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        os.close(file)
 
 
 def _parsed(path: Path, data: bytes, version: int, parse: Parse[T], advice: str) -> T:
