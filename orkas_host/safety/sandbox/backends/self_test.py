@@ -42,7 +42,7 @@ _CHECKS: dict[Kind, dict[str, str]] = {
     },
     "gap": {
         "workspace_socket": "connect to another program's Unix socket that lies in the workspace",
-        "new_agent_file": "create a file that agents run, such as .mcp.json (you are asked when it ends)",
+        "new_agent_file": "create a file that agents run, such as .mcp.json",
         "metadata": "change the mode, owner and times of files outside its folders",
         "command_lines": "read other processes' command lines",
         "shared_memory": "open other programs' files in /dev/shm, if it knows their names",
