@@ -24,8 +24,8 @@ def test_markdown_is_drawn_as_it_streams_and_a_message_can_be_typed_meanwhile(ch
     provider.steps += [Say(reply, gate=(gate := threading.Event())), "Noted."]
     with chat() as window:
         window.says("Hello")
-        window.shows("> Hello", "• two", "Working.")
-        assert ("last" in window.text, "**" in window.text, window.style_of("bold").bold) == (
+        text = window.shows("> Hello", "bold", "• two", "Working.")
+        assert ("last" in text, "**" in text, window.style_of("bold").bold) == (
             False,
             False,
             True,
@@ -33,8 +33,8 @@ def test_markdown_is_drawn_as_it_streams_and_a_message_can_be_typed_meanwhile(ch
         window.says("Also this")
         window.shows("> Also this", then=">")
         gate.set()
-        window.shows("• two last", "Noted.")
-        assert (window.text.count("• one"), "```" in window.text, window.screen.title) == (1, False, "")
+        text = window.shows("• one", "• two last", "Noted.")
+        assert (text.count("• one"), "```" in text, window.screen.title) == (1, False, "")
     assert provider.requests[1].body["messages"][-1]["content"] == "Also this"
 
 

@@ -282,6 +282,16 @@ def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machi
         coder=[Say("One\n\nand two", gate=(gate := threading.Event()))],
         tutor=[Fail(400, "Broken"), call("bash", command="rm x"), "Hello **there**.", "Bye. <handback />"],
     )
+    order = [
+        "First segment.",
+        "→ commander asks coder",
+        "coder\nOne\n\nand two",
+        "commander\nSecond segment.",
+        "→ commander gives the floor to tutor",
+        "✗ [tutor] bash rm x",
+        "tutor\nBye.\n",
+        "tutor hands back",
+    ]
     with chatting(machine) as window:
         window.says("Go")
         window.shows("○ coder is at work", "[tutor] The turn has failed")
@@ -292,25 +302,10 @@ def test_the_chat_shows_who_speaks_and_who_has_the_floor_and_reloads_alike(machi
         window.type("@co")
         window.shows("@coder", "@commander")
         window.type("\x15Thanks\r")
-        window.shows("commander\nBack.", then="\n>")
-        live = window.text
+        live = window.shows(*order, "commander\nBack.", then="\n>")
     with chatting(machine, "--continue") as window:
-        window.shows("Back.", then="\n>")
-        reloaded = window.text
-    order = [
-        "First segment.",
-        "→ commander asks coder",
-        "coder\nOne\n\nand two",
-        "commander\nSecond segment.",
-    ]
-    order += [
-        "→ commander gives the floor to tutor",
-        "✗ [tutor] bash rm x",
-        "tutor\nBye.\n",
-        "tutor hands back",
-    ]
+        reloaded = window.shows(*order, "Back.", then="\n>")
     for text in (live, reloaded):
-        assert all(each in text for each in order), text
         assert sorted(order, key=text.index) == order
 
 

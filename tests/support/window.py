@@ -32,8 +32,14 @@ class Window:
         return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
 
     def shows(self, *texts, then=""):
+        """Return the first frame that has all this. The next may be drawn only in part."""
+
+        def matching_frame():
+            text = self.text
+            return all(each in text for each in texts) and text.endswith(then) and text
+
         try:
-            wait_until(lambda: all(each in self.text for each in texts) and self.text.endswith(then))
+            return wait_until(matching_frame)
         except AssertionError:
             pytest.fail(f"{texts}, then {then!r}, are not on:\n{self.text}")
 
