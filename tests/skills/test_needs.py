@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
+from orkas_host.dependencies.dependency import Dependency
 from orkas_host.dependencies.failures import newer_python_for
 from orkas_host.dependencies.imports import imports_in
 from orkas_host.dependencies.install_lines import install_lines
+from orkas_host.dependencies.package_names import PackageNames
 from support.repos import skill, write_files
 
 PYTHON = '''"""Usage:
@@ -129,3 +131,8 @@ def test_a_script_that_needs_a_newer_python_is_noticed(tmp_path):
     failure = f'  File "{script}", line 1\n    later syntax\n          ^\nSyntaxError: invalid syntax'
     assert newer_python_for(failure, str(tmp_path)).requirement == f"python>=3.{sys.version_info.minor + 1}"
     assert newer_python_for(failure, "/another/skill") is None
+
+
+def test_a_well_known_package_is_no_guess():
+    assert PackageNames(()).knows(Dependency("python", "lifelines"))
+    assert not PackageNames(()).knows(Dependency("python", "control-sockets"))

@@ -1,6 +1,6 @@
 """Start a command, adopt its orphans, and end them all when it exits or the control socket closes.
 
-The control socket is a socket to the host. It brings the config, and after that each byte is a signal to
+The control socket leads to the host. It brings the config, and after that each byte is a signal to
 pass on. The keeper sends a byte back if asked to once it runs, and at its end a report. If it is to
 stay with what the command leaves running, it also sends a report when the command exits.
 """
