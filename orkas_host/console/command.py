@@ -36,8 +36,11 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
     prepare(folders := Folders.for_user())
     with socket.create_server(("127.0.0.1", port)) as listener:
         auth = AuthMiddleware(listener.getsockname()[1])
-        click.echo(json.dumps({"url": auth.url}) if as_json else auth.url)
-        click.echo("The console is open until Ctrl-C.", err=True)
-        if not no_open:
-            open_browser(auth.new_ticket(), environment_without_passphrases())
-        serve(folders, workspace, listener, auth)
+
+        def announce() -> None:
+            click.echo(json.dumps({"url": auth.url}) if as_json else auth.url)
+            click.echo("The console is open until Ctrl-C.", err=True)
+            if not no_open:
+                open_browser(auth.new_ticket(), environment_without_passphrases())
+
+        serve(folders, workspace, listener, auth, announce)

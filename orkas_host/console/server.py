@@ -1,6 +1,7 @@
 """The web server for the page's files and its JSON API, which all need the key."""
 
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,16 +21,28 @@ _MODULES = (access, connectors, conversations, inbox, memory, packages, skills)
 
 
 class _ConsoleServer(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, context: RequestContext) -> None:
+    def __init__(self, config: uvicorn.Config, context: RequestContext, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._context = context
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._context.close()
         await super().shutdown(sockets)
 
 
-def serve(folders: Folders, workspace: Path, listener: socket.socket, auth: AuthMiddleware) -> None:
+def serve(
+    folders: Folders,
+    workspace: Path,
+    listener: socket.socket,
+    auth: AuthMiddleware,
+    on_ready: Callable[[], None],
+) -> None:
+    """Serve until Ctrl-C. `on_ready` is called once requests are answered, and Ctrl-C stops it cleanly."""
     context = RequestContext(folders, workspace)
     api = [route for module in _MODULES for route in routes_of(module.ROUTES, context)]
     inside = [Mount("/api", routes=api), Mount("/", StaticFiles(directory=PAGE, html=True))]
@@ -44,4 +57,4 @@ def serve(folders: Folders, workspace: Path, listener: socket.socket, auth: Auth
         server_header=False,
     )
     with suppress(KeyboardInterrupt):
-        _ConsoleServer(config, context).run([listener])
+        _ConsoleServer(config, context, on_ready).run([listener])
