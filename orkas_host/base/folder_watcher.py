@@ -16,11 +16,7 @@ import time
 import weakref
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
-
-QUICK_POLL_FOLDERS = 100
-FULL_POLL_SECONDS = 1
 
 _NEW_ENTRIES = 0x80 | 0x100  # IN_MOVED_TO and IN_CREATE.
 _EDITS = 0x2 | 0x4 | 0x400 | 0x800  # IN_MODIFY, IN_ATTRIB, IN_DELETE_SELF and IN_MOVE_SELF.
@@ -43,7 +39,6 @@ class FolderWatcher:
         self._polled: dict[str, _Version] = {}
         self.polled_folders: dict[str, _Version] = {}
         """These are the folders of `watch_new_entries` that inotify does not watch."""
-        self._fully_polled_at = time.monotonic()
         has_inotify = hasattr(_libc, "inotify_init1")
         self._inotify: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if has_inotify else -1
         self._queue = select.poll()
@@ -84,22 +79,15 @@ class FolderWatcher:
             self._polled.clear()
         return has_changed
 
-    def take_changed(self, *, quick: bool = False) -> list[str]:
-        """Return the paths that are new or have changed since the last call.
-
-        With `quick`, only the first of `polled_folders` are checked each time, and the others once a second.
-        """
+    def take_changed(self, *, poll_folders: bool = True) -> list[str]:
+        """Return the paths that are new or have changed since the last call."""
         changed: list[str] = []
         while self._inotify >= 0 and self._queue.poll(0):
             changed += self._paths_in(os.read(self._inotify, 1 << 16))
         if self._polled:
             changed += _poll(self._polled)
-        if self.polled_folders:
-            if quick and time.monotonic() - self._fully_polled_at < FULL_POLL_SECONDS:
-                changed += _poll(self.polled_folders, QUICK_POLL_FOLDERS)
-            else:
-                self._fully_polled_at = time.monotonic()
-                changed += _poll(self.polled_folders)
+        if poll_folders and self.polled_folders:
+            changed += _poll(self.polled_folders)
         return changed
 
     def close(self) -> None:
@@ -129,8 +117,8 @@ class FolderWatcher:
         return paths
 
 
-def _poll(known: dict[str, _Version], limit: int | None = None) -> list[str]:
-    changed = [path for path, old in islice(known.items(), limit) if old is None or old != _version_of(path)]
+def _poll(known: dict[str, _Version]) -> list[str]:
+    changed = [path for path, old in known.items() if old is None or old != _version_of(path)]
     for path in changed:
         known[path] = _version_of(path)
         if not os.path.lexists(path):

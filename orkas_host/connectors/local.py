@@ -129,7 +129,7 @@ class LocalServer:
         self._spec = spec = _build_spec(target, command, resources)
         monitor = resources.enter_context(Monitor(spec, backend))
         self._changes = changes if backend.supervises and spec.guard else None
-        spec = replace(spec, change_log=changes.descriptor, is_long_running=True)
+        spec = replace(monitor.spec, change_log=changes.descriptor, is_long_running=True)
         return start_server(command, backend, spec), monitor
 
 

@@ -170,7 +170,7 @@ def _run(
         stderr[:] = (stderr + data)[-STDERR_TAIL_BYTES:]
 
     with Monitor(spec, backend) as monitor:
-        exit_status = run_script(command, backend, spec, seconds, keep_tail)
+        exit_status = run_script(command, backend, monitor.spec, seconds, keep_tail)
     remarks = []
     if exit_status and (reason := monitor.why_stopped(exit_status)):
         exit_status = replace(exit_status, status=exit_status.status or 1)

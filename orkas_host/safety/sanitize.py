@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from orkas_host.base.masking import map_strings, masked, masked_by_name, masked_bytes
 from orkas_host.base.text import escape_controls, escape_controls_keeping_crlf
 from orkas_host.engine.tools import ToolResult
+from orkas_host.safety.key_files.workspace import find_new_key_files
 
 MAX_DEPTH = 100
 """The MCP SDK cannot send what is nested much deeper."""
@@ -18,6 +19,7 @@ LONG_CHARACTERS = 1 << 18
 
 async def sanitize_result(result: ToolResult) -> ToolResult:
     """Sanitize a result. A long one is handled in a thread, so that other calls go on meanwhile."""
+    await find_new_key_files()
     parts = (block["resource"] if block["type"] == "resource" else block for block in result.content)
     length = sum(len(value) for part in parts for value in part.values() if isinstance(value, str))
     return await run_sync(_sanitize, result) if length > LONG_CHARACTERS else _sanitize(result)

@@ -214,10 +214,18 @@ async def test_a_call_looks_at_no_folder_that_has_not_changed(agent, machine, mo
     assert ours == [".", "src", "src/a"]
 
 
+async def test_without_inotify_a_key_file_in_any_folder_is_masked_in_the_output_of_its_writer(
+    agent, machine, monkeypatch
+):
+    monkeypatch.setattr("orkas_host.base.folder_watcher._libc", None)
+    write_files(machine.workspace, {f"{number}/a.txt": "" for number in range(150)})
+    command = "for n in {0..149}; do echo A_TOKEN=$(echo MARKER)-in-$n-x >$n/.env; cat $n/.env; done"
+    assert (await agent.does(bash(command))).count("A_TOKEN=[secret]") == 150
+
+
 @pytest.mark.parametrize("max_folders", [20_000, 152])
 async def test_without_inotify_a_call_sees_a_new_key_file_in_any_folder(machine, monkeypatch, max_folders):
     monkeypatch.setattr("orkas_host.base.folder_watcher._libc", None)
-    monkeypatch.setattr("orkas_host.base.folder_watcher.FULL_POLL_SECONDS", 3600)
     monkeypatch.setattr("orkas_host.safety.key_files.workspace.MAX_FOLDERS", max_folders)
     write_files(machine.workspace, {f"{number}/a.txt": "" for number in range(150)})
     key_files = KeyFiles(machine.folders, Run("tester", machine.workspace, machine.env))

@@ -1,9 +1,11 @@
 """A script cannot leave behind what git or an agent would run unconfined."""
 
 import json
+import math
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -12,7 +14,7 @@ from functools import partial
 import psutil
 import pytest
 
-from orkas_host.safety.guard.new_skills import can_run_code
+from orkas_host.safety.guard.new_skills import NewSkills, can_run_code
 from orkas_host.safety.permissions.approvals import Approvals
 from support.attempts import check, create, succeeded, write
 from support.connectors import add
@@ -288,6 +290,57 @@ def test_a_new_skill_is_held_back_after_the_host_is_killed(either, repo):
         wait_until((repo / "sub/.claude/skills.untrusted").exists)
 
 
+def keeper_of(process):
+    family = psutil.Process(process.pid).children(recursive=True)
+    return [each for each in family if "keeper.main" in " ".join(each.cmdline())][-1]
+
+
+@pytest.mark.parametrize("is_host_killed", [False, True])
+@pytest.mark.parametrize("script", [PLANT_A_SKILL, PLANT_A_SKILL.replace("sub", "first") + "; mv first sub"])
+def test_a_new_skill_is_held_back_after_the_keeper_is_killed(either, repo, script, is_host_killed):
+    write_files(repo, {"text": RUNS_CODE})
+    with paused(either, "true", before=script) as process:
+        keeper = keeper_of(process)
+        process.send_signal(signal.SIGSTOP)
+        keeper.kill()
+        process.send_signal(signal.SIGKILL if is_host_killed else signal.SIGCONT)
+    assert (repo / NEW_SKILL).exists() == is_host_killed
+    [request] = either.json("approvals", "list")["pending"]
+    assert not (repo / NEW_SKILL).exists()
+    either.orkas("approvals", "allow", request["id"])
+    assert (either.json("approvals", "list")["pending"], (repo / NEW_SKILL).exists()) == ([], True)
+
+
+def test_a_harmless_skill_cannot_be_changed_later_through_a_hard_link(either, repo):
+    write_files(repo, {"text": skill("a")})
+    assert plant(either, f"{PLANT_A_SKILL}; ln {NEW_SKILL} notes") == ""
+    (repo / "notes").write_text(RUNS_CODE)
+    assert (repo / NEW_SKILL).read_text() == skill("a")
+
+
+def test_once_a_folder_is_no_longer_the_childs_its_skills_are_the_users(tmp_path):
+    write_files(tmp_path, {NEW_SKILL: skill("a")})
+    skills = NewSkills(is_guarded=lambda _: True, is_own=lambda _: False, record=0)
+    skills.add(str(tmp_path / "sub"))
+    with (tmp_path / NEW_SKILL).open("w") as still_open:
+        assert skills.hold_back(math.inf, has_ended=False) == []
+        still_open.write(RUNS_CODE)
+    write_files(tmp_path, {"sub/.claude/skills/mine/SKILL.md": RUNS_CODE})
+    assert (skills.hold_back(0, has_ended=True), (tmp_path / NEW_SKILL).read_text()) == ([], "")
+
+
+def test_skills_that_the_user_has_allowed_stay_while_the_server_goes_on(machine, repo):
+    write_files(repo, {"text": RUNS_CODE})
+    add(machine)
+    code = f"import os; os.system({PLANT_A_SKILL!r})"
+    machine.orkas("mcp", "call", "quirky", "python", json.dumps({"code": code}))
+    [request] = wait_until(Approvals(machine.folders).pending)
+    machine.orkas("approvals", "allow", request.id)
+    machine.orkas("service", "stop")
+    wait_until(lambda: not [*machine.folders.locks.glob("*.skills")])
+    assert (repo / NEW_SKILL).exists()
+
+
 def test_a_servers_new_skill_is_held_back_and_asked_about_while_it_runs(machine, repo):
     write_files(repo, {"text": RUNS_CODE})
     add(machine)
@@ -408,8 +461,7 @@ def test_nothing_is_planted_after_a_kill(either, victim):
     with either.start("orkas", "skill", "run", "a", "it.sh") as process:
         process.stdout.readline()
         family = psutil.Process(process.pid).children(recursive=True)
-        keepers = [each for each in family if "keeper.main" in " ".join(each.cmdline())]
-        (process if victim == "host" else keepers[-1]).kill()
+        (process if victim == "host" else keeper_of(process)).kill()
         process.stdin.close()
         wait_until(lambda: not any(is_alive(each.pid) for each in family))
     assert os.listdir(either.workspace) == []

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SUFFIX = ".untrusted"
 SKILLS = ".claude/skills"
 
+_ADDED, _CHECKED = "+", "-"
 _SHELL_LINE = re.compile(r"(?:^|\s|\$[\w{}\[\]]+)!`|```!")
 _HARMLESS_KEYS = """
     argument-hint author compatibility description disable-model-invocation license metadata name tags
@@ -41,70 +42,112 @@ def can_run_code(text: str) -> bool:
     return not {line.partition(":")[0] for line in keys} <= {*_HARMLESS_KEYS.split()}
 
 
-def risky_skills(folder: str, project: str) -> dict[str, str]:
+def risky_skills(folder: str, project: str, *, detach: bool = False) -> dict[str, str]:
     """Return the text of each skill in `folder` that could run code, by name.
 
-    A link that leads out of the project counts too, since anything could be put there later.
+    A link that leads out of the project counts too, since anything could be put there later. So does a
+    file that cannot be detached.
     """
     if not is_within(target := os.path.realpath(folder), project):
         return {"": f"A link to {target}"}
     found = {}
     for entry in repos.list_entries(folder):
         files = [file.path for file in repos.list_entries(entry.path) if file.name.lower() == "skill.md"]
-        for real in map(os.path.realpath, (entry.path, f"{entry.path}/SKILL.md", *files)):
+        for real in dict.fromkeys(map(os.path.realpath, (entry.path, f"{entry.path}/SKILL.md", *files))):
             if not is_within(real, project):
                 found[entry.name] = f"A link to {real}"
             elif os.path.isfile(real) and real != os.path.realpath(entry.path):
-                text = repos.read_text(real, repos.MAX_BYTES + 1)
-                if can_run_code(text) or os.path.getsize(real) > repos.MAX_BYTES:
+                is_unchecked = os.path.getsize(real) > repos.MAX_BYTES or (detach and not _detach(real))
+                if can_run_code(text := repos.read_text(real, repos.MAX_BYTES + 1)) or is_unchecked:
                     found[entry.name] = text
     return found
 
 
 class NewSkills:
-    def __init__(self, is_guarded: Callable[[str], bool]) -> None:
+    """These are the child's new folders that have a `.claude`, until their last check.
+
+    Each is written to the descriptor `record` first, so that the host can check it if the keeper is killed.
+    """
+
+    def __init__(self, is_guarded: Callable[[str], bool], is_own: Callable[[str], bool], record: int) -> None:
         self.held: list[str] = []
         """These are the new paths of the folders that were renamed."""
         self._is_guarded = is_guarded
-        self._projects: dict[str, float] = {}
+        self._is_own = is_own
+        self._record = record
+        self._checked_at: dict[str, float] = {}
 
     def add(self, project: str) -> None:
-        self._projects.setdefault(project, time.monotonic())
+        if project not in self._checked_at and self._is_guarded(project):
+            self._write(_ADDED, project)
+            self._checked_at[project] = time.monotonic()
 
     def follow_move(self, source: str, target: str) -> None:
-        for project in [path for path in self._projects if is_within(path, source)]:
-            self._projects[target + project[len(source) :]] = self._projects[project]
+        for project in [path for path in self._checked_at if is_within(path, source)]:
+            self.add(target + project[len(source) :])
 
-    def hold_back(self, older_than: float = 0) -> list[tuple[str, str]]:
-        """Rename the risky skills folders, and return the old and the new path of each."""
+    def hold_back(self, older_than: float, *, has_ended: bool) -> list[tuple[str, str]]:
+        """Rename the risky skills folders, and return the old and the new path of each.
+
+        The checks end once the user is asked, or the child can no longer write there. What changes after
+        that is the user's doing.
+        """
         renamed = []
-        for project, since in self._projects.items():
-            if (now := time.monotonic()) - since < older_than:
-                continue
-            self._projects[project] = now
-            if self._is_risky(project):
-                path = f"{project}/{'.claude' if os.path.islink(f'{project}/.claude') else SKILLS}"
-                new_path = f"{path}{SUFFIX}"
-                while os.path.lexists(new_path):
-                    new_path += "~"
-                _rename(path, new_path)
-                renamed.append((path, new_path))
-        self.held += [new_path for _, new_path in renamed]
+        for project, since in [*self._checked_at.items()]:
+            is_last_check = has_ended or not self._is_own(project)
+            if is_last_check or time.monotonic() - since >= older_than:
+                self._checked_at[project] = time.monotonic()
+                if paths := hold_back_if_risky(project, self._is_guarded, is_last_check=is_last_check):
+                    renamed.append(paths)
+                    self.held.append(paths[1])
+                if paths or is_last_check:
+                    del self._checked_at[project]
+                    self._write(_CHECKED, project)
         return renamed
 
-    def _is_risky(self, project: str) -> bool:
-        """Return whether it has risky skills, other than copies of those of a project around it."""
-        if os.path.realpath(project) != project or not os.path.lexists(f"{project}/.claude"):
-            return False
-        for folder in (project, f"{project}/.claude", f"{project}/{SKILLS}"):  # A mode could hide them.
-            is_real_folder = os.path.isdir(folder) and not os.path.islink(folder)
-            if is_real_folder and not os.access(folder, os.R_OK | os.X_OK):
-                os.chmod(folder, 0o700)
-        outer_projects = [*filter(self._is_guarded, path_and_parents(os.path.dirname(project)))]
-        for name, text in risky_skills(f"{project}/{SKILLS}", project).items():
-            if all(repos.read_text(f"{outer}/{SKILLS}/{name}/SKILL.md") != text for outer in outer_projects):
-                return True
+    def _write(self, mark: str, project: str) -> None:
+        if self._record:
+            os.write(self._record, os.fsencode(f"{mark}{project}\0"))
+
+
+def unchecked_projects(entries: bytes) -> list[str]:
+    last_marks = {entry[1:]: entry[0] for entry in os.fsdecode(entries).split("\0")[:-1]}
+    return [project for project, mark in last_marks.items() if mark == _ADDED]
+
+
+def hold_back_if_risky(
+    project: str, is_guarded: Callable[[str], bool], *, is_last_check: bool
+) -> tuple[str, str] | None:
+    """Rename skills that are risky and no copies of an outer project's. Return the old and the new path."""
+    if os.path.realpath(project) != project or not os.path.lexists(f"{project}/.claude"):
+        return None
+    for folder in (project, f"{project}/.claude", f"{project}/{SKILLS}"):  # A mode could hide them.
+        is_real_folder = os.path.isdir(folder) and not os.path.islink(folder)
+        if is_real_folder and not os.access(folder, os.R_OK | os.X_OK):
+            os.chmod(folder, 0o700)
+    outer_projects = [*filter(is_guarded, path_and_parents(os.path.dirname(project)))]
+    if all(
+        any(repos.read_text(f"{outer}/{SKILLS}/{name}/SKILL.md") == text for outer in outer_projects)
+        for name, text in risky_skills(f"{project}/{SKILLS}", project, detach=is_last_check).items()
+    ):
+        return None
+    path = f"{project}/{'.claude' if os.path.islink(f'{project}/.claude') else SKILLS}"
+    new_path = f"{path}{SUFFIX}"
+    while os.path.lexists(new_path):
+        new_path += "~"
+    _rename(path, new_path)
+    return path, new_path
+
+
+def _detach(file: str) -> bool:
+    """Replace a file with a copy, which no descriptor or hard link of the child's leads to."""
+    import shutil
+
+    try:
+        os.rename(shutil.copy2(file, f"{file}.{os.urandom(6).hex()}"), file)
+    except OSError:
         return False
+    return True
 
 
 def _rename(path: str, new_path: str) -> None:

@@ -45,10 +45,11 @@ class WriteGuard:
         indirect: Sequence[str],
         removable: Sequence[str],
         may_delete_refs: bool,
+        skills_record: int = 0,
     ) -> None:
-        """The arguments are the fields of `GuardSpec`."""
+        """The arguments but the last are the fields of `GuardSpec`."""
         self.ownership = Ownership()
-        self.new_skills = new_skills.NewSkills(self.covers)
+        self.new_skills = new_skills.NewSkills(self.covers, self.ownership.owns_folder, skills_record)
         self._roots = roots
         self._is_guarded = dict.fromkeys(unguarded, False) | dict.fromkeys(roots, True)
         self._above_roots = {folder for root in roots for folder in path_and_parents(root)}

@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base import masking
 from orkas_host.base.diagnostics import write_diagnostic
-from orkas_host.base.folder_watcher import QUICK_POLL_FOLDERS, FolderWatcher
+from orkas_host.base.folder_watcher import FolderWatcher
 from orkas_host.base.folders import Folders
 from orkas_host.base.paths import identity_of, is_within
 from orkas_host.base.secret_table import Secret, SecretTable
@@ -32,6 +32,8 @@ MIN_PER_FILE = 50
 MAX_FORMER_SECRETS = 2000
 """This many values that no file has any more stay masked, since a copy or a log may show one."""
 KEPT_WORKSPACES = 8
+MAX_INLINE_POLLS = 100
+"""More folders than this are polled in a thread, so that other calls go on."""
 
 _SKIPPED = GENERATED_FOLDERS | {".git", ".hg"}
 
@@ -56,13 +58,13 @@ class KeyFiles:
         self._table: SecretTable | None = None
         self._is_too_large = False
 
+    @property
+    def is_polling(self) -> bool:
+        return bool(self._watcher.polled_folders)
+
     @asynccontextmanager
     async def masking(self) -> AsyncIterator[None]:
-        # Catch up first, since the call may move or delete a file that has just changed.
-        polls_many = len(self._watcher.polled_folders) > QUICK_POLL_FOLDERS
-        if polls_many or self._root_identity != identity_of(self._root):
-            await run_sync(self._catch_up, abandon_on_cancel=True)
-        self.table()
+        await self.catch_up()  # The call may move or delete a file that has just changed.
         token = current_key_files.set(self)
         try:
             with masking.for_workspace(self.table):
@@ -70,10 +72,21 @@ class KeyFiles:
         finally:
             current_key_files.reset(token)
 
+    async def catch_up(self) -> None:
+        polls_many = len(self._watcher.polled_folders) > MAX_INLINE_POLLS
+        if polls_many or self._root_identity != identity_of(self._root):
+            await run_sync(self._catch_up, abandon_on_cancel=True)
+        else:
+            self._read_changes(poll_folders=True)
+
+    def _read_changes(self, *, poll_folders: bool) -> None:
+        with self._lock:
+            if changed := self._watcher.take_changed(poll_folders=poll_folders):
+                self._visit(changed)
+
     def table(self) -> SecretTable:
         with self._lock:
-            if changed := self._watcher.take_changed(quick=True):
-                self._visit(changed)
+            self._read_changes(poll_folders=False)
             if self._table is None:
                 current = (secret for secrets in self._by_file.values() for secret in secrets)
                 self._table = SecretTable({*self._former_secrets, *current})
@@ -103,7 +116,7 @@ class KeyFiles:
     def _catch_up(self) -> None:
         """Look at everything that has changed, and walk the workspace if it is new or has been replaced."""
         with self._lock:
-            self._visit(self._watcher.take_changed())
+            self._read_changes(poll_folders=True)
             if (identity := identity_of(self._root)) != self._root_identity:
                 self._protected = ProtectedPaths(self._folders, self._environment)
                 if not self._protected.why_not_grantable(self._root):
@@ -187,6 +200,12 @@ class KeyFilesByWorkspace:
             files = self._in_use[str(run.workspace)] = KeyFiles(self._folders, run)
             self._recent.append(files)
         return files
+
+
+async def find_new_key_files() -> None:
+    """Call this between receiving text and masking it. Without inotify, nothing else finds a new key file."""
+    if (files := current_key_files.get(None)) and files.is_polling:
+        await files.catch_up()
 
 
 def _leads_to_keys(path: str) -> bool:

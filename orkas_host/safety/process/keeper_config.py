@@ -14,12 +14,14 @@ UNSUPERVISED = {
     "guard": None,
     "lock": 0,
     "change_log": 0,
+    "skills_record": 0,
     "limits": None,
     "stays": False,
     "is_lasting": False,
     "socket_channel": 0,
     "ports": (),
 }
+_KEPT_DESCRIPTORS = ("lock", "change_log", "skills_record", "socket_channel")
 
 
 def supervision_config(
@@ -39,6 +41,7 @@ def supervision_config(
         "guard": options.guard.arguments,
         "lock": descriptors.keep(os.open(spec.lock_file, os.O_RDWR | os.O_CREAT, 0o600)),
         "change_log": spec.change_log and descriptors.keep(os.dup(spec.change_log)),
+        "skills_record": spec.skills_record and descriptors.keep(os.dup(spec.skills_record)),
         "single_files": [*spec.single_files],
         "temp": options.variables["TMPDIR"],
     }
@@ -54,13 +57,14 @@ def keeper_message(
     supervision: Mapping[str, object],
     own_group: bool,
 ) -> bytes:
-    kept = (options.ruleset, supervision["lock"], supervision["change_log"], supervision["socket_channel"])
+    private = [*filter(None, [options.ruleset, *map(supervision.get, _KEPT_DESCRIPTORS)])]
     config = {
         "argv": [*map(os.fsencode, argv)],
         "environment": {os.fsencode(key): os.fsencode(value) for key, value in environment.items()},
         "folder": bytes(folder),
         "own_group": own_group,
-        "spent": [descriptor for descriptor in descriptors if descriptor not in kept],
+        "spent": [descriptor for descriptor in descriptors if descriptor not in private],
+        "private": private,
         "ruleset": options.ruleset,
         "seccomp": seccomp.program(options.seccomp) if options.seccomp else b"",
         "seccomp_call": seccomp.seccomp_call() if options.seccomp else 0,

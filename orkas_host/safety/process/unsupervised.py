@@ -16,6 +16,7 @@ from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.approvals import FORMAT, ApprovalRequest, Approvals
 from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_about_change
+from orkas_host.safety.process.skills_record import finish_abandoned_records
 from orkas_host.safety.sandbox.comparison import Comparison
 from orkas_host.safety.sandbox.paths import Access, PathRules
 
@@ -57,7 +58,8 @@ def comparing(
 
 
 def ask_about_interrupted(folders: Folders) -> None:
-    """Finish the comparisons whose host was killed."""
+    """Finish the checks whose host was killed."""
+    finish_abandoned_records(folders)
     for file in folders.approvals.glob("*.comparison"):
         with suppress(OSError), locked(file.with_suffix(".lock"), wait=False):
             try:

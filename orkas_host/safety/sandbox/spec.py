@@ -70,6 +70,8 @@ class SandboxSpec:
     """The supervisors of all children take turns by locking this."""
     change_log: int = 0
     """The keeper lists the paths that the child changes on this descriptor."""
+    skills_record: int = 0
+    """On this one it lists the new folders whose skills it has yet to check."""
     single_files: Sequence[str] = ()
     """These files are writable although their folders are not."""
     limits: ResourceLimits | None = None

@@ -10,6 +10,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.engine.tools import ProgressCallback, ToolResult
+from orkas_host.safety.key_files.workspace import find_new_key_files
 from orkas_host.safety.process.changed_paths import open_change_log
 from orkas_host.safety.process.monitor import Monitor
 from orkas_host.safety.process.spawn import Command, as_stdin, start_script
@@ -71,7 +72,9 @@ class ConfinedChild:
             ):
                 monitor = stack.enter_context(Monitor(spec, backend))
                 unbuffered = replace(command, variables={**command.variables, **_UNBUFFERED})
-                tree = start_script(unbuffered, backend, replace(spec, change_log=changes), stdin_file)
+                tree = start_script(
+                    unbuffered, backend, replace(monitor.spec, change_log=changes), stdin_file
+                )
                 stack.pop_all()
             return cls(tree, monitor, outputs)
 
@@ -147,7 +150,7 @@ async def _collect(
             await anyio.wait_readable(pipe.fileno())
             if not (data := os.read(pipe.fileno(), 1 << 16)):
                 return
-            output.add(data)
+            await _add_masked(output, data)
             if progress and output is stderr and data.strip():
                 await progress(sanitize_text(data.strip().rpartition(b"\n")[2].decode(errors="replace")))
         tree.ask_to_end()
@@ -165,5 +168,12 @@ async def _collect(
     except* OSError as failures:
         raise failures.exceptions[0] from None
     for pipe in readable([*outputs], 0) if early else ():
-        outputs[pipe].add(os.read(pipe.fileno(), 1 << 20))
+        await _add_masked(outputs[pipe], os.read(pipe.fileno(), 1 << 20))
     return early
+
+
+async def _add_masked(output: Output, data: bytes) -> None:
+    try:
+        await find_new_key_files()
+    finally:
+        output.add(data)

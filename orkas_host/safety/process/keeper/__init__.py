@@ -29,6 +29,8 @@ class KeeperConfig:
     own_group: bool
     spent: list[int]
     """The keeper closes these descriptors. They built the confinement, and could be a way out of it."""
+    private: list[int]
+    """The keeper keeps these descriptors for itself."""
     ruleset: int | None
     seccomp: bytes
     seccomp_call: int
@@ -37,6 +39,7 @@ class KeeperConfig:
     guard: "dict[str, Any]"
     lock: int
     change_log: int
+    skills_record: int
     single_files: list[str]
     temp: str
     limits: "dict[str, Any] | None"

@@ -61,9 +61,9 @@ class FileCalls:
     def held_skills(self) -> list[str]:
         return [*self._loaded_guard.new_skills.held] if self._loaded_guard else []
 
-    def hold_back_skills(self, older_than: float) -> None:
+    def hold_back_skills(self, older_than: float, *, has_ended: bool) -> None:
         if self._loaded_guard:
-            for path, new_path in self._loaded_guard.new_skills.hold_back(older_than):
+            for path, new_path in self._loaded_guard.new_skills.hold_back(older_than, has_ended=has_ended):
                 self._log.add_move(path, new_path)
 
     def remove_locks(self) -> None:

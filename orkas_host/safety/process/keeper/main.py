@@ -62,7 +62,8 @@ class Keeper:
             if self._limits and (exceeded := self._limits.exceeded()):
                 self.exceeded = exceeded
                 return
-            self.poll_supervisor(SKILLS_GRACE_SECONDS if until_all_exit or self._config.is_lasting else None)
+            is_lasting = until_all_exit or self._config.is_lasting
+            self.poll_supervisor(SKILLS_GRACE_SECONDS if is_lasting else float("inf"))
             if self._wait(self._limits.pause if self._limits else None, control_socket):
                 request = os.read(control_socket, 1)
                 if not request:
@@ -86,7 +87,7 @@ class Keeper:
         while self._signal_all(signal.SIGKILL) and self._reap():
             self._wait(0.05)
 
-    def poll_supervisor(self, skills_older_than: float | None) -> None:
+    def poll_supervisor(self, skills_older_than: float) -> None:
         if self._supervisor:
             self._supervisor.poll(skills_older_than)
 
@@ -222,8 +223,7 @@ def _run(control_socket: int) -> int:
         _send(control_socket, b".")
     for descriptor in config.spent:
         os.closerange(descriptor, descriptor + 1)  # Unlike `close`, this accepts a closed one.
-    private = filter(None, [config.ruleset, config.lock, config.change_log, config.socket_channel])
-    for descriptor in (control_socket, *private):
+    for descriptor in (control_socket, *config.private):
         os.set_inheritable(descriptor, False)
     if sys.platform == "linux":
         lockdown.adopt_orphans()

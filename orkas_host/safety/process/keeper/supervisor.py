@@ -64,22 +64,21 @@ class Supervisor:
         use_sync_wakeup(listener)
         _thread.start_new_thread(self._serve, ())
 
-    def poll(self, skills_older_than: float | None) -> None:
+    def poll(self, skills_older_than: float) -> None:
         """Log the files that were closed, and hold back new skills of that age.
 
         The wait for the lock is short, since the keeper must go on monitoring while a change is held up.
         """
         if self._busy_lock.acquire(timeout=0.01 if skills_older_than != 0 else 5):
             try:
-                if skills_older_than is not None:
-                    self._hold_back_skills(skills_older_than)
+                self._hold_back_skills(skills_older_than)
                 self._log.note_closed()
             finally:
                 self._busy_lock.release()
 
-    def _hold_back_skills(self, older_than: float) -> None:
+    def _hold_back_skills(self, older_than: float, *, has_ended: bool = False) -> None:
         try:
-            self._files.hold_back_skills(older_than)
+            self._files.hold_back_skills(older_than, has_ended=has_ended)
         except OSError as error:
             self._refusals[error.filename or ""] = f"its skills could not be held back ({error.strerror})"
 
@@ -87,7 +86,7 @@ class Supervisor:
         """Let a change that is under way end, and allow no other."""
         self._busy_lock.acquire(timeout=5)
         self._files.remove_locks()
-        self._hold_back_skills(0)
+        self._hold_back_skills(0, has_ended=True)
         self._log.note_closed(at_once=True)
         for pending in self._files.pending_writes.open.values():
             self._refusals.setdefault(pending.path, "it was not closed, so it was not stored")
@@ -99,7 +98,7 @@ class Supervisor:
     def _load_guard(self) -> "WriteGuard":
         from orkas_host.safety.guard.write_guard import WriteGuard
 
-        return WriteGuard(**self._config.guard)
+        return WriteGuard(**self._config.guard, skills_record=self._config.skills_record)
 
     def _serve(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
