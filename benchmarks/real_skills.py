@@ -26,7 +26,7 @@ import time
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import anyio
@@ -44,6 +44,7 @@ SHOWN_CHARACTERS = 1200
 INDEX_VARIABLES = re.compile(
     r"(PIP|UV|NPM_CONFIG|COREPACK)_.*|.*_CA_(BUNDLE|CERTS)|(HTTPS?|NO)_PROXY", re.IGNORECASE
 )
+ADVICE = re.compile(r"call run_shell with this skill and: (.+)")
 INDEX_FILES = (".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".npmrc")
 
 
@@ -108,6 +109,9 @@ class Outcome:
     seconds: float
     questions: int
     failure: str | None
+    advice: tuple[str, ...] = ()
+    """The failures named these install lines, each after the one before it had been followed."""
+    failure_after_advice: str | None = None
 
 
 class Home:
@@ -234,8 +238,19 @@ async def call_skill(agent: Client, skill: str, calls: list[Call]) -> tuple[bool
     return True, text
 
 
-async def attempt(home: Home, repo: Repo, case: Case) -> Outcome:
-    workspace = home.path / "work" / repo.package / case.name
+async def attempt_with_advice(home: Home, repo: Repo, case: Case) -> Outcome:
+    """Return the first try's outcome, with what came of following the advice in its failure."""
+    first = last = await attempt(home, repo, case, case.name)
+    advice: list[str] = []
+    while (named := ADVICE.search(last.failure or "")) and named[1] not in advice:
+        advice.append(named[1])
+        advised = replace(case, calls=[Call(named[1]), *case.calls])
+        last = await attempt(home, repo, advised, f"{case.name}-{len(advice)}")
+    return replace(first, advice=tuple(advice), failure_after_advice=last.failure)
+
+
+async def attempt(home: Home, repo: Repo, case: Case, folder: str) -> Outcome:
+    workspace = home.path / "work" / repo.package / folder
     prepare(home, case, workspace)
     bridge = StdioServerParameters(
         command="orkas-bridge", args=["--agent", "bench"], env=home.environment, cwd=workspace
@@ -266,6 +281,9 @@ def report(repo: Repo, outcome: Outcome) -> None:
         print(f"    This machine lacks {', '.join(missing)}.")
     if case.upstream_fault:
         print(f"    It also fails by hand: {case.upstream_fault}")
+    if outcome.advice:
+        verdict = f"still fails\n{end_of(last)}" if (last := outcome.failure_after_advice) else "works"
+        print(f"    After `{'; '.join(outcome.advice)}`, which its result names, it {verdict}")
 
 
 def report_totals(outcomes: list[Outcome]) -> bool:
@@ -288,7 +306,7 @@ async def measure(home: Home, repos: list[Repo], clones: Path) -> bool:
     outcomes = []
     for repo in repos:
         for case in repo.cases:
-            outcomes.append(await attempt(home, repo, case))
+            outcomes.append(await attempt_with_advice(home, repo, case))
             report(repo, outcomes[-1])
     return report_totals(outcomes)
 

@@ -2,9 +2,11 @@
 
 import re
 import sys
+import tomllib
 from collections.abc import Iterator
+from pathlib import Path
 
-from orkas_host.dependencies.dependency import INTERPRETER, Dependency
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency, parse
 from orkas_host.dependencies.imports import STANDARD_MODULES, Import, third_party
 from orkas_host.dependencies.inference import read_source
 from orkas_host.dependencies.install_lines import install_lines
@@ -36,6 +38,12 @@ def imports_outdated_in(output: str, folder: str) -> list[Import]:
     """Return the modules in which a script in `folder` has not found a name."""
     found = _REMOVED_NAME.findall(output)
     return [Import("python", module) for file, module in found if file.startswith(f"{folder}/")]
+
+
+def older_releases_for(output: str) -> list[Dependency]:
+    """Return the requirements that exclude the releases which are known to cause these errors."""
+    table = tomllib.loads(Path(__file__).with_name("breaking_releases.toml").read_text(encoding="utf-8"))
+    return [*filter(None, (parse(typed) for typed, errors in table.items() if re.search(errors, output)))]
 
 
 def packages_named_in(output: str) -> list[Dependency]:

@@ -60,13 +60,26 @@ def describe_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[
     return lines
 
 
-def older_version_advice(package: Dependency, version: str) -> str:
+def missing_name_advice(package: Dependency, version: str) -> str:
     major, minor, *_ = *version.split("."), "0"
-    bound = f"0.{minor}" if major == "0" else major
+    older = package._replace(suffix=f"<0.{minor}" if major == "0" else f"<{major}")
     return (
         f"The skill's own code uses a name that {package.name} {version} lacks, and may need an older "
-        f"version. To ask for one, call run_shell with this skill and: pip install '{package.name}<{bound}'"
+        f"version. {_how_to_ask_for(older)}"
     )
+
+
+def breaking_release_advice(older: Dependency) -> str:
+    return (
+        f"This error is typical of code that was written for an older {older.name}. Unless you can change "
+        f"that code, it needs {older.name}{older.suffix}. {_how_to_ask_for(older)}"
+    )
+
+
+def _how_to_ask_for(package: Dependency) -> str:
+    installer = "npm install -g" if package.kind == "node" else "pip install"
+    requirement = shlex.quote(package.name + package.suffix)
+    return f"To ask for that, call run_shell with this skill and: {installer} {requirement}"
 
 
 def command_to_prepare(skill: Skill[Tier], *added: Dependency) -> str:

@@ -43,9 +43,10 @@ class SkillStatus:
         return is_there and self._has_version_of(package)
 
     def has_exactly(self, package: Dependency) -> bool:
-        """An extra or a version counts only if the environment was built with that very requirement."""
+        """An extra counts only if the environment was built with that very requirement."""
         is_built = self.environment is not None and package.requirement in self.environment.requirements
-        return is_built or (self.has(package) and not package.suffix)
+        is_checked = not package.suffix or ("[" not in package.suffix and self._version_fits(package))
+        return is_built or (self.has(package) and bool(is_checked))
 
     def has_program(self, name: str, path: str) -> bool:
         in_virtualenv = self.virtualenv and (self.virtualenv / "bin" / name).exists()
@@ -88,14 +89,17 @@ class SkillStatus:
     def _has_version_of(self, package: Dependency) -> bool:
         """An update may declare another version than the one that the skill's own environment has."""
         has_own = self.environment and self.environment.virtualenv
-        version = has_own and package.suffix and not self.was_asked_for(package) and self.version_of(package)
-        if not version:
-            return True
+        is_settled = not (has_own and package.suffix) or self.was_asked_for(package)
+        return is_settled or self._version_fits(package) is not False
+
+    def _version_fits(self, package: Dependency) -> bool | None:
+        """Return None if the installed version is unknown, or the requirement cannot be read."""
         from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
 
-        with suppress(InvalidRequirement):
-            return Requirement(package.requirement).specifier.contains(version, True)
-        return True
+        if package.kind == "python" and (version := self.version_of(package)):
+            with suppress(InvalidRequirement):
+                return Requirement(package.requirement).specifier.contains(version, True)
+        return None
 
     def _node_modules_in_copy(self) -> list[Path]:
         """Return the folders that npm may have filled, beside each `package.json` of the skill."""

@@ -90,8 +90,9 @@ def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependen
 
 
 def _merged(before: SkillEnvironment | None, packages: Sequence[Dependency]) -> list[Dependency]:
-    """List what was installed first, so that it wins a conflict."""
-    return [*{each.key: each for each in (*_requirements_of(before), *packages)}.values()]
+    """List what was installed first, so that it wins a conflict. Asking for extras alone keeps a bound."""
+    merged = (*_requirements_of(before), *packages)
+    return [*{each.requirement if each.suffix.endswith("]") else each.key: each for each in merged}.values()]
 
 
 def _build(

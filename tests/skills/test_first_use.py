@@ -237,6 +237,39 @@ async def test_a_skill_that_is_behind_its_library_names_the_version_that_it_need
         assert "done" in await call(agent, "run_skill", skill="a", script="go.py")
 
 
+@pytest.mark.parametrize("requirement", ["leftpad", "'leftpad>=1'", "'leftpad[more]'", "-r requirements.txt"])
+async def test_an_install_line_that_the_installed_version_meets_keeps_its_bound(
+    machine, index, kit, requirement
+):
+    index.add_wheel("leftpad", "2.1")
+    write_files(machine.workspace, {"requirements.txt": "leftpad>=1\nrightpad"})
+    async with machine.bridge() as agent, answering(machine):
+        await call(agent, "run_shell", skill="a", command="pip install 'leftpad<2'")
+        command = f"pip install {requirement}; python scripts/go.py"
+        assert "pad 1.0" in await call(agent, "run_shell", skill="a", command=command)
+
+
+async def test_an_error_of_a_known_breaking_release_names_the_bound_that_avoids_it(machine, index):
+    index.add_wheel("moviepy", "1.0", {"moviepy/__init__.py": "", "moviepy/editor.py": ""})
+    index.add_wheel("moviepy", "2.1", {"moviepy/__init__.py": ""})
+    machine.install("kit", {"a/SKILL.md": skill("a"), "a/go.py": "import moviepy.editor\nprint('done')"})
+    machine.orkas("grants", "add", "--agent", "tester", "--shell")
+    async with machine.bridge() as agent, answering(machine):
+        failure = await call(agent, "run_skill", skill="a", script="go.py", fails=True)
+        assert failure.endswith("pip install 'moviepy<2'")
+        await call(agent, "run_shell", skill="a", command="pip install 'moviepy<2'")
+        assert "done" in await call(agent, "run_skill", skill="a", script="go.py")
+
+
+async def test_a_module_that_its_package_has_dropped_gets_the_last_version_with_it(machine, index):
+    index.add_wheel("setuptools", "81.0", {"pkg_resources.py": ""})
+    index.add_wheel("setuptools", "82.0")
+    files = {"a/SKILL.md": skill("a"), "a/go.py": "import leftpad, pkg_resources\nprint('done')"}
+    machine.install("kit", files)
+    async with machine.bridge() as agent, answering(machine):
+        assert "done" in await call(agent, "run_skill", skill="a", script="go.py")
+
+
 async def test_a_script_that_a_wrapper_starts_gets_its_packages_first(machine, kit):
     write_files(machine.workspace, {"mine.py": "import leftpad; print(leftpad.VERSION)"})
     async with machine.bridge() as agent, answering(machine):

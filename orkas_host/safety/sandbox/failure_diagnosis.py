@@ -26,8 +26,8 @@ _MISSING = (
 )
 OFFLINE = (
     r"network is unreachable|enetunreach|name resolution|resolve host|getaddrinfo|enotfound|eai_again"
-    r"|name or service not known|connection refused|econnrefused|(failed to|couldn't) connect|fetch failed"
-    r"|unknownhost|nodename nor servname|max retries exceeded"
+    r"|name or service not known|connection refused|econnrefused|(failed to|couldn't) connect to"
+    r"|fetch failed|unknownhost|nodename nor servname|max retries exceeded"
 )
 NO_SOCKETS = r"address family not supported|eafnosupport"
 NO_REPO = r"not (in |inside )?(of )?a git (repo|work)"

@@ -120,12 +120,7 @@ class SkillDependencies:
             f"To try again, the user can run: {messages.command_to_prepare(status.skill, each)}"
             for each, why in failed
         ]
-        outdated = needs.packages_for(failures.imports_outdated_in(output, str(status.skill.folder)))
-        remarks += [
-            messages.older_version_advice(each, version)
-            for each in distinct(outdated)
-            if (version := status.version_of(each))
-        ]
+        remarks += _advice_on_versions(output, needs, status)
         if missing := [each for each in status.lacking(missed) if not status.why_failed(each)]:
             self._missed[required.call] = missing
         return Advice([*remarks, *self._what_the_user_must_provide(output, needs, status)], missing)
@@ -211,6 +206,14 @@ class SkillDependencies:
                 present = self._run_python(python, status, backend, _PRINT_PRESENT, unknown)
                 self._in_users_python.update(present.split())
         return self._in_users_python.issuperset(unknown)
+
+
+def _advice_on_versions(output: str, needs: DependencyInference, status: SkillStatus) -> list[str]:
+    if known := [each for each in failures.older_releases_for(output) if not status.was_asked_for(each)]:
+        return [*map(messages.breaking_release_advice, known)]
+    outdated = needs.packages_for(failures.imports_outdated_in(output, str(status.skill.folder)))
+    versions = {each: status.version_of(each) for each in distinct(outdated)}
+    return [messages.missing_name_advice(each, version) for each, version in versions.items() if version]
 
 
 def install_permission(status: SkillStatus, packages: Sequence[Dependency], backend: Backend) -> Permission:
