@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import chain
 
 from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
-from orkas_host.dependencies.install_lines import install_lines
+from orkas_host.dependencies.install_lines import InstallLine, install_lines
 from orkas_host.dependencies.package_names import PackageNames, is_large
 from orkas_host.dependencies.programs import PROGRAM_BY_PACKAGE, programs_called
 from orkas_host.safety.guard.repos import list_entries, subfolders
@@ -41,9 +42,15 @@ class DependencyInference:
         self.declared = [*filter(None, map(parse, runtime.declared_for(skill.place) if runtime else ()))]
 
     def all(self) -> list[Dependency]:
-        """Return every dependency. What the skill declares comes first, with the versions that it names."""
-        packages = distinct([*self.declared, *self._from_scripts(), *self._from_instructions()])
-        return distinct([*packages, *self._programs(packages), *self._secrets()])
+        return [*self]
+
+    def __iter__(self) -> Iterator[Dependency]:
+        """Yield each dependency once it is found. The declared ones come first, with their versions."""
+        found: dict[object, Dependency] = {}
+        packages = chain(self.declared, self._from_scripts(), self._from_instructions())
+        for each in chain(packages, self._programs(found.values()), self._secrets()):
+            if each.key not in found:
+                yield found.setdefault(each.key, each)
 
     def packages_for(self, imports: Iterable[Import], *folders: str) -> Iterator[Dependency]:
         """Yield the package of each import, except for the skill's own modules and those in `folders`."""
@@ -81,7 +88,8 @@ class DependencyInference:
 
     @cached_property
     def _names(self) -> PackageNames:
-        return PackageNames([*self.declared, *_named_in([self._instructions])])
+        named = (package for line in self._install_lines for package in line.packages)
+        return PackageNames([*self.declared, *named])
 
     @cached_property
     def _names_in_all_files(self) -> PackageNames:
@@ -97,6 +105,10 @@ class DependencyInference:
     @cached_property
     def _instructions(self) -> str:
         return read_source(str(self._skill.file))
+
+    @cached_property
+    def _install_lines(self) -> list[InstallLine]:
+        return [*install_lines(self._instructions)]
 
     @cached_property
     def _blocks(self) -> list[tuple[str, str]]:
@@ -118,8 +130,8 @@ class DependencyInference:
 
     def _from_instructions(self) -> Iterator[Dependency]:
         """Examples also import made-up modules and the reader's own, so nothing is guessed from them."""
-        lines = [line for line in install_lines(self._instructions) if not line.is_for_a_project]
-        named = {package.key for package in _named_in([self._instructions])}
+        lines = [line for line in self._install_lines if not line.is_for_a_project]
+        named = {package.key for line in self._install_lines for package in line.packages}
         imports = (each for name, text in self._blocks if name for each in imports_in(f".{name}", text))
         for package in self.packages_for(imported for imported in imports if not imported.is_optional):
             is_usual = package.kind == "python" and not package.is_guess and not is_large(package.module)
@@ -131,19 +143,19 @@ class DependencyInference:
         called = {word for text in shell_blocks for word in re.findall(r"(?m)^\S+", text)}
         yield from (package for line in lines for package in line.packages if package.name in called)
 
-    def _programs(self, packages: list[Dependency]) -> Iterator[Dependency]:
+    def _programs(self, packages: Collection[Dependency]) -> Iterator[Dependency]:
         names = [PROGRAM_BY_PACKAGE.get(package.key[1]) for package in packages]
         names += ["node" for package in packages if package.kind == "node"]
         for path, text in self._scripts.items():
             names += programs_called(text, is_shell=path.endswith("sh"))
         for language, text in self._blocks:
             names += programs_called(text, is_shell=True) if language in _SHELLS else ()
-        return (Dependency("program", name) for name in names if name)
+        yield from (Dependency("program", name) for name in names if name)
 
     def _secrets(self) -> Iterator[Dependency]:
         """Yield the secrets that the scripts read, if the skill is a package's: no other can be given one."""
         texts = self._scripts.values() if self._skill.source.origin else ()
-        return (Dependency("secret", name) for text in texts for name in _secrets_read_in(text))
+        yield from (Dependency("secret", name) for text in texts for name in _secrets_read_in(text))
 
 
 def distinct(dependencies: Iterable[Dependency]) -> list[Dependency]:

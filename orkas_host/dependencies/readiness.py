@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from typing import Any
 
@@ -31,16 +31,22 @@ class Readiness:
         for skill in skills:
             if (label := skill.source.label) not in caches:
                 caches[label] = _DependencyCache(self._folders, label)
-            unmet[skill.key] = self.unmet(skill, caches[label].needs_of(skill))
+            unmet[skill.key] = [*self.unmet(skill, caches[label].needs_of(skill))]
         for cache in caches.values():
             cache.save()
         return unmet
 
-    def unmet(self, skill: Skill[Tier], needs: list[Dependency]) -> list[Dependency]:
-        if not needs:
-            return []
-        status = SkillStatus(self._folders, skill)
-        return [each for each in needs if each.name != INTERPRETER and not self._is_met(status, each)]
+    def is_ready(self, skill: Skill[Tier]) -> bool:
+        """Stop at the first unmet dependency, which spares an install most of the inference."""
+        from orkas_host.dependencies.inference import DependencyInference  # Slow to import.
+
+        return not any(self.unmet(skill, DependencyInference(skill)))
+
+    def unmet(self, skill: Skill[Tier], needs: Iterable[Dependency]) -> Iterator[Dependency]:
+        status = None
+        for each in (each for each in needs if each.name != INTERPRETER):
+            if not self._is_met(status := status or SkillStatus(self._folders, skill), each):
+                yield each
 
     def _is_met(self, status: SkillStatus, dependency: Dependency) -> bool:
         if dependency.is_package:

@@ -92,10 +92,10 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
 
 def readiness(folders: Folders, package: Package) -> list[str]:
     skills = skills_in([package.skill_source]).everything
-    waiting = sum(map(bool, readiness_for(folders).unmet_by_skill(skills).values()))
-    ready = f"Ready to run: {len(skills) - waiting} of {pluralize(len(skills), 'skill')}."
+    ready = sum(map(readiness_for(folders).is_ready, skills))
+    line = f"Ready to run: {ready} of {pluralize(len(skills), 'skill')}."
     rest = " `orkas skill list` shows what the others need. Packages are asked for at a skill's first use."
-    return [ready + (rest if waiting else "")] if skills else []
+    return [line + (rest if ready < len(skills) else "")] if skills else []
 
 
 def commands(package: Package) -> list[str]:

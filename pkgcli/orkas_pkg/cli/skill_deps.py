@@ -93,7 +93,7 @@ def _prepare(
     errors = (
         install(context, EnvironmentOwner.for_skill(skill), skill.name, packages).failed if packages else {}
     )
-    unmet = readiness_for(context.folders).unmet(skill, needs)
+    unmet = [*readiness_for(context.folders).unmet(skill, needs)]
     lines = [f"{skill.name} is ready."] if not unmet else [f"{skill.name} still needs:"]
     lines += [f"  {each}" for each in manual_setup_steps(skill, unmet)]
     failed = {
