@@ -83,6 +83,13 @@ async def test_a_skills_lines_work_as_they_stand(machine, home):
         "./scripts/go.sh",
         "node scripts/go.js data/in",
         "mkdir -p sub && cd sub && go.py data/in && mv out ..",
+        "cat < data/in > out",
+        "python scripts/go.py /dev/stdin <.claude/skills/a/data/in",
+        "cat data/i* > out",
+        "cat ~/.claude/skills/a/data/?n > out",
+        "cat {baseDir}/data/* > out",
+        'printf %s "$(echo data | grep --file=data/in)" > out',
+        'printf %s "$(echo data | grep --file="data/in")" > out',
     ]
     async with machine.bridge() as agent, answering(machine, "deny"):
         for line in lines:
@@ -108,6 +115,9 @@ async def test_the_workspaces_own_file_comes_before_the_skills(machine, kit):
         ),
         ("for skill in mine; do ls -d $skill/scripts 2>&1 | grep -o mine/scripts; done", "mine/scripts"),
         ("mkdir out; echo x > f; cp f out/a; cp f go.py; cat out/a ./go.py", "x\nx"),
+        ("cat <<< data/in", "data/in"),
+        ("mkdir data; echo mine > data/own; cat data/* - < data/own", "mine\nmine"),
+        ("python -c 'import sys; print(*sys.argv[1:])' --out=data/in 'data/*'", "--out=data/in data/*"),
         ("mkdir sub; cd sub; echo 'echo mine' > go.sh; chmod +x go.sh; ./go.sh", "mine"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -29,6 +29,9 @@ _INTERPRETER = re.compile(rf"python[\d.]*|node|ruby|perl|{'|'.join(SHELLS)}")
 _WRITES_ITS_ARGUMENTS = ("echo", "git", "mkdir", "printf", "rm", "tee", "touch")
 _WRITES_THE_LAST = ("cp", "install", "ln", "mv", "rsync")
 _BEFORE_AN_OUTPUT = re.compile(r"-o|--(out|dest|save|target)[\w-]*")
+_FROM_A_FILE = re.compile(r"< *[^\s<>&]*/")
+_LONG_OPTION = re.compile(r"--[\w-]+=")
+_ABOVE_A_WILDCARD = re.compile(r"[\w./~-]+/(?=[\w.-]*[*?])")
 _UV_RUN = re.compile(
     r"uv run(?: (?:(?:--with|--python|-p|--project)[ =]\S+|-q"
     r"|--(?:active|frozen|isolated|locked|no-config|no-project|no-sync|offline|quiet|script)))*"
@@ -62,8 +65,9 @@ class SkillCommandLine:
         """The command's risks are judged by this text."""
         self._source = ShellSource(parser.normalize_script(self.text))
         self._commands: list[list[_ShellWord]] = []
+        self._redirected_inputs: list[_ShellWord] = []
         with suppress(TooComplexError):
-            self._commands = [*self._commands_in(parser.parse(self._source.text, TimeBudget(MAX_SECONDS)))]
+            self._collect_words(parser.parse(self._source.text, TimeBudget(MAX_SECONDS)))
 
     def requirements(self) -> CallRequirements:
         """Return what the line needs. Packages are guessed only for the skill's own scripts."""
@@ -91,17 +95,20 @@ class SkillCommandLine:
     def rewritten(self, launch: ScriptWords) -> str:
         text = self._source.text
         edits = [edit for words in self._commands for edit in self._edits(words, launch)]
+        edits += self._input_edits(self._redirected_inputs)
         edits.sort(reverse=True)
         for edit in edits:
             text = text[: edit.start] + edit.text + text[edit.end :]
         return "".join(each.definition for each in edits) + text
 
-    def _commands_in(self, root: Node) -> Iterator[list[_ShellWord]]:
+    def _collect_words(self, root: Node) -> None:
         for node in (nodes := [root]):
             nodes += node.named_children
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
             if node.type == "command" and parts:
-                yield [self._word(each) for each in parts]
+                self._commands.append([self._word(each) for each in parts])
+            elif node.type == "file_redirect" and _FROM_A_FILE.match(self._source.text_of(node)):
+                self._redirected_inputs += map(self._word, node.children_by_field_name("destination")[:1])
 
     def _word(self, node: Node) -> _ShellWord:
         text = " ".join(word.text for word in self._source.words([node]))
@@ -120,9 +127,20 @@ class SkillCommandLine:
                 yield self._launch_edit(run[0], word, launch(script))
         elif word and script:
             yield self._unless_present(word, script)
-        for each in _inputs(run):
-            if each is not word and (found := self._paths.argument(each.text)):
-                yield self._unless_present(each, found)
+        yield from self._input_edits(each for each in _inputs(run) if each is not word)
+
+    def _input_edits(self, words: Iterable[_ShellWord]) -> Iterator[_Edit]:
+        for word in map(self._path_in, words):
+            if found := self._paths.argument(word.text):
+                yield self._unless_present(word, found)
+
+    def _path_in(self, word: _ShellWord) -> _ShellWord:
+        """Return the part of a word that may be a path: an option's value, or the folder above a wildcard."""
+        if option := _LONG_OPTION.match(self._source.text, word.start):
+            return _ShellWord(word.text.removeprefix(option[0]), option.end(), word.end)
+        if folder := _ABOVE_A_WILDCARD.match(self._source.text, word.start):
+            return _ShellWord(folder[0], word.start, folder.end() - 1)
+        return word
 
     def _launch_edit(self, first: _ShellWord, script: _ShellWord, words: Sequence[str]) -> _Edit:
         name, typed = f"_skill_script_{first.start}", self._source.text[script.start : script.end]
@@ -199,7 +217,8 @@ def _inputs(words: list[_ShellWord]) -> Iterator[_ShellWord]:
     last = -1 if program in _WRITES_THE_LAST else len(words)
     for before, word in pairwise(words[:last]) if program not in _WRITES_ITS_ARGUMENTS else ():
         is_path = "/" in word.text.rstrip("/") or word.text.endswith(SCRIPT_SUFFIXES)
-        if (is_path or program in ("cd", "ls")) and not _BEFORE_AN_OUTPUT.fullmatch(before.text):
+        option = word.text.partition("=")[0] if _LONG_OPTION.match(word.text) else before.text
+        if (is_path or program in ("cd", "ls")) and not _BEFORE_AN_OUTPUT.fullmatch(option):
             yield word
 
 
