@@ -45,6 +45,7 @@ def install(
     packages: Sequence[Dependency],
     *,
     replaces: bool = False,
+    if_missing: bool = False,
 ) -> SkillEnvironment:
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
     backend = choose_backend(context.folders).backend
@@ -53,6 +54,9 @@ def install(
     folder = ensure_private_folder(owner.folder(context.folders))
     with locked(folder / "lock"):
         before = None if replaces else read_environment(context.folders, owner)
+        requirements = {package.requirement for package in packages}
+        if if_missing and before and before.is_intact and requirements.issubset(before.requirements):
+            return before
         build = partial(_build, context, owner, backend)
         environment = _best_build(context, build, _merged(before, packages), before)
         write_stored(folder / RECORD, FORMAT, asdict(environment))

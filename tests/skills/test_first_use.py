@@ -2,6 +2,7 @@
 
 import json
 
+import anyio
 import pytest
 
 from orkas_host.engine.events import Returned
@@ -48,6 +49,17 @@ async def test_one_request_lists_all_that_the_skill_needs_and_marks_guesses(mach
     assert "Python: leftpad\n  A guess, from the import of rightpad" in details(request)
     assert not any("unused" in each for each in index.server.requests)
     assert len(machine.json("grants", "list")["grants"]) == 1
+
+
+@pytest.mark.slow
+async def test_simultaneous_first_calls_share_one_build(machine, kit):
+    async def run_script():
+        assert "pad 1.0" in await call(agent, "run_skill", skill="a", script="go.py")
+
+    async with machine.bridge() as agent, answering(machine), anyio.create_task_group() as calls:
+        for _ in range(5):
+            calls.start_soon(run_script)
+    assert len([*machine.folders.skill_environments.glob("*/*/*/")]) == 1
 
 
 async def test_nothing_is_fetched_without_consent_and_no_rule_gives_it(machine, index, kit):

@@ -233,4 +233,5 @@ def build_arguments(status: SkillStatus, packages: Sequence[Dependency], *option
         *(each.requirement for each in packages),
     ]
     guesses = [f"--guess={each.name}" for each in packages if each.is_guess]
-    return ["build-skill", *options, *guesses, "--", *words]
+    is_upgrade = all(map(status.was_asked_for, packages))
+    return ["build-skill", *options, *([] if is_upgrade else ["--if-missing"]), *guesses, "--", *words]

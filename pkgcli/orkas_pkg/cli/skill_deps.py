@@ -26,16 +26,23 @@ CUSTOM = "custom"
 @click.argument("name")
 @click.argument("packages", nargs=-1, required=True)
 @click.option("--guess", "guesses", multiple=True)
+@click.option("--if-missing", is_flag=True, help="Do nothing if another call has installed them meanwhile.")
 @options.yes
 @prints_report
 def build_skill(
-    owner: tuple[str, str, str], name: str, packages: tuple[str, ...], guesses: tuple[str, ...], yes: bool
+    owner: Sequence[str],
+    name: str,
+    packages: Sequence[str],
+    guesses: Sequence[str],
+    if_missing: bool,
+    yes: bool,
 ) -> Report:
     """Add exactly these packages to a skill's environment."""
     from orkas_pkg.skill_environments import install
 
     marked = [each._replace(is_guess=each.name in guesses) for each in _parse_all(packages)]
-    environment = install(options.current_context(yes=yes), EnvironmentOwner(*owner), name, marked)
+    context = options.current_context(yes=yes)
+    environment = install(context, EnvironmentOwner(*owner), name, marked, if_missing=if_missing)
     lines = [f"{typed} could not be installed: {why}" for typed, why in environment.failed.items()]
     return Report({"failed": environment.failed}, lines)
 
