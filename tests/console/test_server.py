@@ -215,3 +215,15 @@ def test_a_package_change_is_reported_from_its_json_however_long_that_is(machine
     for name, key, expected in (("kit", "report", "Disabled kit."), ("absent", "error", "absent")):
         fields = {"name": name, "action": "disable"}
         assert expected in str(ask("POST", f"{url}api/packages/change", json=fields, timeout=60).json()[key])
+
+
+def test_a_secret_that_is_a_word_of_json_breaks_no_package_change(machine, url):
+    machine.install("kit", {"a/SKILL.md": skill("a")})
+    for name, value in (("DEBUG", "false"), ("TOKEN", "walrus-tusk")):
+        machine.orkas("secret", "set", name, "--for", "kit", stdin=value)
+    replies = [
+        ask("POST", f"{url}api/packages/change", json={"name": name, "action": "disable"}, timeout=60)
+        for name in ("kit", "walrus-tusk")
+    ]
+    assert replies[0].json()["report"] == "Disabled kit."
+    assert ("[secret]" in replies[1].text, "walrus" in replies[1].text) == (True, False)

@@ -13,7 +13,7 @@ from orkas_host.operations.secrets import Secrets
 from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.tools.execution.capture import capture
-from orkas_host.tools.execution.outputs import SavedOutputs
+from orkas_host.tools.execution.outputs import SavedOutputs, UnmaskedOutput
 
 Action = Literal["update", "rollback", "deps", "enable", "disable", "remove"]
 
@@ -71,10 +71,10 @@ async def _run_pkg(context: RequestContext, action: str, *arguments: str) -> Fie
     """Return a report on what the command has done, and its error if it has done only a part."""
     folders, environment = context.folders, os.environ | {ASK_BY_REQUEST: "1"}
     start = partial(start_pkg, [action, "--json", *arguments], context.workspace, environment)
-    result = await capture(start, 4 * BUILD_SECONDS.read(folders), SavedOutputs(folders, folders.outputs))
-    saved = result.stdout.saved  # A long output is in a file, and its preview lacks the middle.
+    stdout = UnmaskedOutput(outputs := SavedOutputs(folders, folders.outputs), "stdout")
+    result = await capture(start, 4 * BUILD_SECONDS.read(folders), outputs, stdout=stdout)
     try:
-        fields = json.loads(saved.read_bytes() if saved else result.stdout.preview())
+        fields = json.loads(stdout.data)
     except ValueError as error:
         message = f"`orkas pkg {action}` gave no readable result. {result.summary}\n{result.stderr.preview()}"
         raise OrkasError("pkg_failed", message.strip()) from error

@@ -103,9 +103,10 @@ async def capture(
     seconds: float,
     outputs: SavedOutputs,
     progress: ProgressCallback | None = None,
+    stdout: Output | None = None,
 ) -> CapturedResult:
     """Collect a command's output, with its stderr as progress. Cancelling this ends the whole tree."""
-    return await _capture(await run_sync(start), seconds, outputs, None, progress)
+    return await _capture(await run_sync(start), seconds, outputs, stdout, progress)
 
 
 async def end_tree(tree: ProcessTree) -> ExitStatus:
@@ -122,11 +123,12 @@ async def _capture(
     tree: ProcessTree,
     seconds: float,
     outputs: SavedOutputs,
-    log: JobLog | None,
+    stdout: Output | None,
     progress: ProgressCallback | None = None,
 ) -> CapturedResult:
     early = None
-    stdout = log or Output(outputs, "stdout")
+    stdout = stdout or Output(outputs, "stdout")
+    log = stdout if isinstance(stdout, JobLog) else None
     stderr = log.second_stream() if log else Output(outputs, "stderr")
     with closing(stdout), closing(stderr):
         try:

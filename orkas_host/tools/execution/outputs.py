@@ -114,6 +114,15 @@ class Output:
         return open(descriptor, "wb", buffering=0)
 
 
+class UnmaskedOutput(Output):
+    """A stream for the host itself to parse. Masking a secret such as `true` would break its JSON."""
+
+    data = b""
+
+    def add(self, data: bytes) -> None:
+        self.data += data
+
+
 class JobLog(Output):
     """A stream that can be read in its file while it is being written."""
 
