@@ -7,6 +7,6 @@ INTERPRETERS = {
     ".rb": "ruby",
     ".pl": "perl",
     ".zsh": "zsh",
-    ".r": "Rscript",
+    **dict.fromkeys((".R", ".r"), "Rscript"),
     ".ps1": "pwsh",
 }

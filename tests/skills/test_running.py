@@ -179,4 +179,5 @@ def test_the_suffix_picks_an_interpreter_from_the_users_path(machine, script, in
     add(machine, {script: ""})
     programs = write_files(machine.home / "bin", {interpreter: Executable('#!/bin/sh\necho "${1##*/} $2"')})
     machine.env["PATH"] = f"{programs}:{machine.env['PATH']}"
-    assert machine.orkas("skill", "run", "a", script, "now").stdout == f"{script} now\n"
+    for typed in (script, script.partition(".")[0]):
+        assert machine.orkas("skill", "run", "a", typed, "now").stdout == f"{script} now\n"
