@@ -4,8 +4,8 @@ import os
 import sys
 
 _STARTS = {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
-# Click asks Bash for its version, and OpenAI's SDK asks the standard library for the system's name.
-_MAY_START = {"orkas_host.safety.process.spawn", "click.shell_completion", "platform"}
+# Click asks Bash for its version.
+_MAY_START = {"orkas_host.safety.process.spawn", "click.shell_completion"}
 
 
 def _record(event, arguments):
