@@ -21,6 +21,7 @@ KIT = {
     "require('fs').copyFileSync(process.argv[2], 'out')",
     "skills/a/resources/helpers.py": "def go(): open('out', 'w').write('data')",
     "skills/a/data/in": "data",
+    "skills/a/top.py": "",
 }
 
 
@@ -86,6 +87,7 @@ async def test_a_skills_lines_work_as_they_stand(machine, home):
         "cat < data/in > out",
         "python scripts/go.py /dev/stdin <.claude/skills/a/data/in",
         "cat data/i* > out",
+        'for file in data/i*; do cat "$file" > out; done',
         "cat ~/.claude/skills/a/data/?n > out",
         "cat {baseDir}/data/* > out",
         'printf %s "$(echo data | grep --file=data/in)" > out',
@@ -116,6 +118,12 @@ async def test_the_workspaces_own_file_comes_before_the_skills(machine, kit):
         ("for skill in mine; do ls -d $skill/scripts 2>&1 | grep -o mine/scripts; done", "mine/scripts"),
         ("mkdir out; echo x > f; cp f out/a; cp f go.py; cat out/a ./go.py", "x\nx"),
         ("cat <<< data/in", "data/in"),
+        (
+            "mkdir a; echo x > a/top.py; grep -rl x --include=top.py .; find . -name top.py",
+            "./a/top.py\n./a/top.py",
+        ),
+        ("mkdir a; echo x > a/top.py; tar -c --exclude top.py a | tar -t", "a/"),
+        ("echo top.py > list; grep top.py list", "top.py"),
         ("mkdir data; echo mine > data/own; cat data/* - < data/own", "mine\nmine"),
         ("python -c 'import sys; print(*sys.argv[1:])' --out=data/in 'data/*'", "--out=data/in data/*"),
         ("mkdir sub; cd sub; echo 'echo mine' > go.sh; chmod +x go.sh; ./go.sh", "mine"),

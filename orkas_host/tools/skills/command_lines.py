@@ -28,7 +28,9 @@ MAX_SECONDS = 3
 _INTERPRETER = re.compile(rf"python[\d.]*|node|ruby|perl|{'|'.join(SHELLS)}")
 _WRITES_ITS_ARGUMENTS = ("echo", "git", "mkdir", "printf", "rm", "tee", "touch")
 _WRITES_THE_LAST = ("cp", "install", "ln", "mv", "rsync")
+_TAKES_PATTERNS = ("fd", "find", "grep", "rg")
 _BEFORE_AN_OUTPUT = re.compile(r"-o|--(out|dest|save|target)[\w-]*")
+_BEFORE_A_PATTERN = re.compile(r"-g|-i?(name|path|regex)|--(exclude|filter|glob|ignore|include)[\w-]*")
 _FROM_A_FILE = re.compile(r"< *[^\s<>&]*/")
 _LONG_OPTION = re.compile(r"--[\w-]+=")
 _ABOVE_A_WILDCARD = re.compile(r"[\w./~-]+/(?=[\w.-]*[*?])")
@@ -65,7 +67,7 @@ class SkillCommandLine:
         """The command's risks are judged by this text."""
         self._source = ShellSource(parser.normalize_script(self.text))
         self._commands: list[list[_ShellWord]] = []
-        self._redirected_inputs: list[_ShellWord] = []
+        self._other_inputs: list[_ShellWord] = []
         with suppress(TooComplexError):
             self._collect_words(parser.parse(self._source.text, TimeBudget(MAX_SECONDS)))
 
@@ -95,7 +97,7 @@ class SkillCommandLine:
     def rewritten(self, launch: ScriptWords) -> str:
         text = self._source.text
         edits = [edit for words in self._commands for edit in self._edits(words, launch)]
-        edits += self._input_edits(self._redirected_inputs)
+        edits += self._input_edits(self._other_inputs)
         edits.sort(reverse=True)
         for edit in edits:
             text = text[: edit.start] + edit.text + text[edit.end :]
@@ -108,7 +110,10 @@ class SkillCommandLine:
             if node.type == "command" and parts:
                 self._commands.append([self._word(each) for each in parts])
             elif node.type == "file_redirect" and _FROM_A_FILE.match(self._source.text_of(node)):
-                self._redirected_inputs += map(self._word, node.children_by_field_name("destination")[:1])
+                self._other_inputs += map(self._word, node.children_by_field_name("destination")[:1])
+            elif node.type == "for_statement":
+                values = map(self._word, node.children_by_field_name("value"))
+                self._other_inputs += (each for each in values if _ABOVE_A_WILDCARD.match(each.text))
 
     def _word(self, node: Node) -> _ShellWord:
         text = " ".join(word.text for word in self._source.words([node]))
@@ -216,9 +221,11 @@ def _inputs(words: list[_ShellWord]) -> Iterator[_ShellWord]:
     program = words[0].text
     last = -1 if program in _WRITES_THE_LAST else len(words)
     for before, word in pairwise(words[:last]) if program not in _WRITES_ITS_ARGUMENTS else ():
-        is_path = "/" in word.text.rstrip("/") or word.text.endswith(SCRIPT_SUFFIXES)
-        option = word.text.partition("=")[0] if _LONG_OPTION.match(word.text) else before.text
-        if (is_path or program in ("cd", "ls")) and not _BEFORE_AN_OUTPUT.fullmatch(option):
+        is_a_value = _LONG_OPTION.match(word.text)
+        option = word.text.partition("=")[0] if is_a_value else before.text
+        is_a_script = word.text.endswith(SCRIPT_SUFFIXES) and not (is_a_value or program in _TAKES_PATTERNS)
+        is_path = "/" in word.text.rstrip("/") or is_a_script or program in ("cd", "ls")
+        if is_path and not (_BEFORE_AN_OUTPUT.fullmatch(option) or _BEFORE_A_PATTERN.fullmatch(option)):
             yield word
 
 
