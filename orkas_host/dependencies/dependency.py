@@ -34,6 +34,11 @@ class Dependency(NamedTuple):
         return self.kind in ("python", "node")
 
     @property
+    def extras(self) -> str:
+        """Return the suffix without its versions, such as `[pptx]`."""
+        return self.suffix[: self.suffix.find("]") + 1]
+
+    @property
     def fields(self) -> dict[str, object]:
         return {"name": self.name, "kind": self.kind, "guess": self.is_guess}
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from orkas_host.base.folders import Folders
 from orkas_host.base.stored import read_stored
 from orkas_host.base.typed_json import parse_as
+from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, Tier
 
@@ -46,6 +47,13 @@ class SkillEnvironment:
     """This maps each requirement that could not be installed to its error."""
     virtualenv: str = ""
     interpreter: str = ""
+
+    def has_tried(self, package: Dependency) -> bool:
+        return package.requirement in (*self.requirements, *self.failed)
+
+    @property
+    def packages(self) -> list[Dependency]:
+        return [*filter(None, map(parse, self.requirements))]
 
     @property
     def is_intact(self) -> bool:

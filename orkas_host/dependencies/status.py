@@ -43,10 +43,24 @@ class SkillStatus:
         return is_there and self._has_version_of(package)
 
     def has_exactly(self, package: Dependency) -> bool:
-        """An extra counts only if the environment was built with that very requirement."""
-        is_built = self.environment is not None and package.requirement in self.environment.requirements
-        is_checked = not package.suffix or ("[" not in package.suffix and self._version_fits(package))
-        return is_built or (self.has(package) and bool(is_checked))
+        """An extra counts only if the environment was built with it."""
+        built = self.environment.packages if self.environment else []
+        if any(each.requirement == package.requirement for each in built):
+            return True
+        if package.extras and not any(
+            (each.key, each.extras) == (package.key, package.extras) for each in built
+        ):
+            return False
+        return self.has(package) and bool(not package.suffix or self._version_fits(package))
+
+    def as_requested(self, package: Dependency, *, upgrades: bool) -> Dependency:
+        """Spell an install line's package for a build, in which extras alone keep an earlier bound."""
+        if not (package.extras and (version := self.version_of(package))):
+            return package
+        if upgrades and package.suffix == package.extras:
+            return package._replace(suffix=f"{package.extras}>={version.partition('+')[0]}")
+        keeps_version = not upgrades and self._version_fits(package)
+        return package._replace(suffix=package.extras) if keeps_version else package
 
     def has_program(self, name: str, path: str) -> bool:
         in_virtualenv = self.virtualenv and (self.virtualenv / "bin" / name).exists()
@@ -54,8 +68,7 @@ class SkillStatus:
 
     def was_asked_for(self, package: Dependency) -> bool:
         """Return whether the skill's environment was built with this requirement, or has failed at it."""
-        built = self.environment
-        return built is not None and package.requirement in (*built.requirements, *built.failed)
+        return self.environment is not None and self.environment.has_tried(package)
 
     def why_failed(self, package: Dependency) -> str | None:
         failed = self.environment.failed if self.environment else {}

@@ -13,7 +13,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import write_stored
-from orkas_host.dependencies.dependency import INTERPRETER, Dependency, parse
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency
 from orkas_host.dependencies.environments import (
     FORMAT,
     RECORD,
@@ -54,8 +54,7 @@ def install(
     folder = ensure_private_folder(owner.folder(context.folders))
     with locked(folder / "lock"):
         before = None if replaces else read_environment(context.folders, owner)
-        requirements = {package.requirement for package in packages}
-        if if_missing and before and before.is_intact and requirements.issubset(before.requirements):
+        if if_missing and before and before.is_intact and all(map(before.has_tried, packages)):
             return before
         build = partial(_build, context, owner, backend)
         environment = _best_build(context, build, _merged(before, packages), before)
@@ -75,16 +74,12 @@ def _best_build(
         context.progress.step(f"One of them needs Python {python.suffix}")
         with suppress(OrkasError):  # The first build stands, and its failure names that version.
             environment = build(_merged(None, [*packages, python]), before)
-    installed = _requirements_of(environment)
-    keys = {package.key for package in installed}
-    if lost := [each for each in _requirements_of(before) if each.key not in keys]:
+    installed = environment.packages
+    keys = {*map(_merge_key, installed)}
+    if before and (lost := [each for each in before.packages if _merge_key(each) not in keys]):
         context.progress.step("Restoring the packages whose new versions could not be installed")
         environment = build([*lost, *installed], environment)
     return environment
-
-
-def _requirements_of(environment: SkillEnvironment | None) -> list[Dependency]:
-    return [*filter(None, map(parse, environment.requirements if environment else ()))]
 
 
 def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependency]) -> Dependency | None:
@@ -94,9 +89,14 @@ def _newer_python_for(environment: SkillEnvironment, packages: Sequence[Dependen
 
 
 def _merged(before: SkillEnvironment | None, packages: Sequence[Dependency]) -> list[Dependency]:
-    """List what was installed first, so that it wins a conflict. Asking for extras alone keeps a bound."""
-    merged = (*_requirements_of(before), *packages)
-    return [*{each.requirement if each.suffix.endswith("]") else each.key: each for each in merged}.values()]
+    """List what was installed first, so that it wins a conflict."""
+    merged = (*(before.packages if before else ()), *packages)
+    return [*{_merge_key(each): each for each in merged}.values()]
+
+
+def _merge_key(package: Dependency) -> object:
+    """A requirement replaces one with the same key. Extras alone have their own, so they keep a bound."""
+    return package.requirement if package.suffix.endswith("]") else package.key
 
 
 def _build(

@@ -52,7 +52,10 @@ async def test_one_request_lists_all_that_the_skill_needs_and_marks_guesses(mach
 
 
 @pytest.mark.slow
-async def test_simultaneous_first_calls_share_one_build(machine, kit):
+async def test_simultaneous_first_calls_share_one_build_even_if_a_package_fails(machine, index):
+    files = {"a/go.py": "import leftpad; print('pad', leftpad.VERSION)", "a/other.py": "import nosuchthing"}
+    machine.install("kit", {"a/SKILL.md": skill("a"), **files})
+
     async def run_script():
         assert "pad 1.0" in await call(agent, "run_skill", skill="a", script="go.py")
 
@@ -249,7 +252,9 @@ async def test_a_skill_that_is_behind_its_library_names_the_version_that_it_need
         assert "done" in await call(agent, "run_skill", skill="a", script="go.py")
 
 
-@pytest.mark.parametrize("requirement", ["leftpad", "'leftpad>=1'", "'leftpad[more]'", "-r requirements.txt"])
+@pytest.mark.parametrize(
+    "requirement", ["leftpad", "'leftpad>=1'", "'leftpad[more]'", "'leftpad[more]>=1'", "-r requirements.txt"]
+)
 async def test_an_install_line_that_the_installed_version_meets_keeps_its_bound(
     machine, index, kit, requirement
 ):
@@ -259,6 +264,20 @@ async def test_an_install_line_that_the_installed_version_meets_keeps_its_bound(
         await call(agent, "run_shell", skill="a", command="pip install 'leftpad<2'")
         command = f"pip install {requirement}; python scripts/go.py"
         assert "pad 1.0" in await call(agent, "run_shell", skill="a", command=command)
+
+
+@pytest.mark.slow
+async def test_a_bound_beside_extras_outlasts_a_failed_install_but_not_an_upgrade(machine, index, kit):
+    index.add_wheel("leftpad", "2.1")
+    async with machine.bridge() as agent, answering(machine):
+        for words, fails, version in [
+            ("'leftpad<2'", False, "1.0"),
+            ("'leftpad[more]'", False, "1.0"),
+            ("leftpad==99", True, "1.0"),
+            ("-U 'leftpad[more]'", False, "2.1"),
+        ]:
+            await call(agent, "run_shell", skill="a", command=f"pip install {words}", fails=fails)
+            assert f"pad {version}" in await call(agent, "run_skill", skill="a", script="go.py")
 
 
 async def test_an_error_of_a_known_breaking_release_names_the_bound_that_avoids_it(machine, index):
