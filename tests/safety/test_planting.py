@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -15,7 +16,10 @@ import psutil
 import pytest
 
 from orkas_host.safety.guard.new_skills import NewSkills, can_run_code
+from orkas_host.safety.guard.ownership import Ownership
 from orkas_host.safety.permissions.approvals import Approvals
+from orkas_host.safety.permissions.file_requests import ChangeOrigin
+from orkas_host.safety.process.skills_record import recording_skills
 from support.attempts import check, create, succeeded, write
 from support.connectors import add
 from support.machine import is_alive, program, wait_until
@@ -309,6 +313,46 @@ def test_a_new_skill_is_held_back_after_the_keeper_is_killed(either, repo, scrip
     assert not (repo / NEW_SKILL).exists()
     either.orkas("approvals", "allow", request["id"])
     assert (either.json("approvals", "list")["pending"], (repo / NEW_SKILL).exists()) == ([], True)
+
+
+@pytest.mark.parametrize("header", [b"", b"[1]", b'{"format": 1, "origin": ["a", "b", "/"]}'])
+def test_a_record_that_a_power_cut_has_damaged_stops_nothing(machine, header):
+    write_files(machine.folders.locks, {})
+    (record := machine.folders.locks / "a.skills").write_bytes(header + b"\n\0\0\0")
+    assert (machine.json("approvals", "list")["pending"], record.exists()) == ([], False)
+
+
+def test_simultaneous_starts_keep_each_others_records(machine):
+    def is_kept(_):
+        with recording_skills(machine.folders, ChangeOrigin("a", "b", "/"), []) as descriptor:
+            return os.fstat(descriptor).st_nlink == 1
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_kept, range(800)))
+
+
+def test_a_harmless_skill_in_a_read_only_folder_stays_as_it_is(machine):
+    machine.become_ordinary_user()
+    write_files(machine.workspace, {"text": skill("a")})
+    assert plant(machine, f"{PLANT_A_SKILL}; chmod -R a-w sub") == ""
+    assert (machine.workspace / NEW_SKILL).parent.stat().st_mode & 0o222 == 0
+
+
+def test_an_unreadable_folder_above_a_new_skill_does_not_hide_it(machine):
+    machine.become_ordinary_user()
+    write_files(machine.workspace, {"text": RUNS_CODE})
+    plant(machine, f"mkdir up; cp text up; cd up; {PLANT_A_SKILL}; chmod 0 .")
+    assert os.listdir(machine.workspace / "up/sub/.claude") == ["skills.untrusted"]
+
+
+def test_a_folder_that_has_become_a_file_keeps_no_other_from_its_check(tmp_path):
+    write_files(tmp_path, {"gone": "", NEW_SKILL: RUNS_CODE})
+    skills = NewSkills(is_guarded=lambda _: True, is_own=(ownership := Ownership()).owns_folder, record=0)
+    ownership.add_folder(str(tmp_path / "sub"))
+    skills.add(str(tmp_path / "gone/inner"))
+    skills.add(str(tmp_path / "sub"))
+    skills.hold_back(0, has_ended=False)
+    assert skills.held == [str(tmp_path / "sub/.claude/skills.untrusted")]
 
 
 def test_a_harmless_skill_cannot_be_changed_later_through_a_hard_link(either, repo):

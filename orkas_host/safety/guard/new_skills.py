@@ -96,6 +96,7 @@ class NewSkills:
         for project, since in [*self._checked_at.items()]:
             is_last_check = has_ended or not self._is_own(project)
             if is_last_check or time.monotonic() - since >= older_than:
+                del self._checked_at[project]  # Moving it to the end keeps a failure from blocking others.
                 self._checked_at[project] = time.monotonic()
                 if paths := hold_back_if_risky(project, self._is_guarded, is_last_check=is_last_check):
                     renamed.append(paths)
@@ -108,10 +109,11 @@ class NewSkills:
     def _write(self, mark: str, project: str) -> None:
         if self._record:
             os.write(self._record, os.fsencode(f"{mark}{project}\0"))
+            os.fsync(self._record)
 
 
 def unchecked_projects(entries: bytes) -> list[str]:
-    last_marks = {entry[1:]: entry[0] for entry in os.fsdecode(entries).split("\0")[:-1]}
+    last_marks = {entry[1:]: entry[:1] for entry in os.fsdecode(entries).split("\0")[:-1]}
     return [project for project, mark in last_marks.items() if mark == _ADDED]
 
 
@@ -119,13 +121,13 @@ def hold_back_if_risky(
     project: str, is_guarded: Callable[[str], bool], *, is_last_check: bool
 ) -> tuple[str, str] | None:
     """Rename skills that are risky and no copies of an outer project's. Return the old and the new path."""
+    outer_projects = [*filter(is_guarded, path_and_parents(os.path.dirname(project)))]
+    for folder in (*sorted(outer_projects), project, f"{project}/.claude", f"{project}/{SKILLS}"):
+        is_real_folder = os.path.isdir(folder) and os.path.realpath(folder) == folder
+        if is_real_folder and not os.access(folder, os.R_OK | os.X_OK):  # Its mode would hide the skills.
+            os.chmod(folder, 0o700)
     if os.path.realpath(project) != project or not os.path.lexists(f"{project}/.claude"):
         return None
-    for folder in (project, f"{project}/.claude", f"{project}/{SKILLS}"):  # A mode could hide them.
-        is_real_folder = os.path.isdir(folder) and not os.path.islink(folder)
-        if is_real_folder and not os.access(folder, os.R_OK | os.X_OK):
-            os.chmod(folder, 0o700)
-    outer_projects = [*filter(is_guarded, path_and_parents(os.path.dirname(project)))]
     if all(
         any(repos.read_text(f"{outer}/{SKILLS}/{name}/SKILL.md") == text for outer in outer_projects)
         for name, text in risky_skills(f"{project}/{SKILLS}", project, detach=is_last_check).items()
@@ -135,7 +137,7 @@ def hold_back_if_risky(
     new_path = f"{path}{SUFFIX}"
     while os.path.lexists(new_path):
         new_path += "~"
-    _rename(path, new_path)
+    _change_in_folder_of(path, lambda: os.rename(path, new_path))
     return path, new_path
 
 
@@ -144,15 +146,22 @@ def _detach(file: str) -> bool:
     import shutil
 
     try:
-        os.rename(shutil.copy2(file, f"{file}.{os.urandom(6).hex()}"), file)
+        _change_in_folder_of(
+            file, lambda: os.rename(shutil.copy2(file, f"{file}.{os.urandom(6).hex()}"), file)
+        )
     except OSError:
         return False
     return True
 
 
-def _rename(path: str, new_path: str) -> None:
+def _change_in_folder_of(path: str, change: Callable[[], None]) -> None:
+    """Make a change in the folder of `path`, even if that is read-only."""
     try:
-        os.rename(path, new_path)
+        change()
     except PermissionError:
-        os.chmod(os.path.dirname(path), 0o700)
-        os.rename(path, new_path)
+        mode = os.stat(folder := os.path.dirname(path)).st_mode
+        os.chmod(folder, mode | 0o700)
+        try:
+            change()
+        finally:
+            os.chmod(folder, mode)

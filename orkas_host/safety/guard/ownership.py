@@ -11,6 +11,7 @@ OWN_SECONDS = 600
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
 
 _Identity = tuple[int, int, str]
+_UNREACHABLE = (0, 0, "")
 
 
 class Ownership:
@@ -27,8 +28,8 @@ class Ownership:
         now = time.monotonic()
         while self._folders and now - self._folders[oldest := next(iter(self._folders))] >= OWN_SECONDS:
             del self._folders[oldest]
-        if not self.was_vacated(path):
-            self._folders[_identity_of(path)] = now
+        if not self.was_vacated(path) and (identity := _identity_of(path)) != _UNREACHABLE:
+            self._folders[identity] = now
 
     def was_vacated(self, path: str) -> bool:
         """Return whether the child has removed a folder at or above `path` that the user may trust."""
@@ -74,6 +75,6 @@ def is_dependency(path: str) -> bool:
 def _identity_of(path: str) -> _Identity:
     try:
         status = os.lstat(path)
-    except FileNotFoundError:
-        return 0, 0, ""
+    except OSError:
+        return _UNREACHABLE
     return status.st_dev, status.st_ino, path.rpartition("/")[2]

@@ -20,6 +20,8 @@ from orkas_host.safety.guard.new_skills import hold_back_if_risky, unchecked_pro
 from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_to_use_skills
 from orkas_host.safety.sandbox.spec import supervisors_lock
 
+FORMAT = 1
+
 
 @contextmanager
 def recording_skills(folders: Folders, origin: ChangeOrigin, remarks: list[str]) -> Iterator[int]:
@@ -29,10 +31,13 @@ def recording_skills(folders: Folders, origin: ChangeOrigin, remarks: list[str])
     with ExitStack() as stack:
         descriptor = 0
         with suppress(OSError):  # A full disk must not stop the script that would free it.
-            file = stack.enter_context(path.open("ab", buffering=0))
-            stack.callback(lambda: remarks.extend(_finish(folders, path)))
+            new = path.with_suffix(".new")  # Until it is locked, it would look abandoned.
+            file = stack.enter_context(new.open("ab", buffering=0))
+            stack.callback(new.unlink, missing_ok=True)
             fcntl.flock(file, fcntl.LOCK_EX)
-            file.write(f"{json.dumps(astuple(origin))}\n".encode())
+            file.write(json.dumps({"format": FORMAT, "origin": astuple(origin)}).encode() + b"\n")
+            new.rename(path)
+            stack.callback(lambda: remarks.extend(_finish(folders, path)))
             descriptor = file.fileno()
         yield descriptor
 
@@ -44,11 +49,8 @@ def finish_abandoned_records(folders: Folders) -> None:
 
 
 def _finish(folders: Folders, path: Path) -> list[str]:
-    header, entries, remarks = b"", b"", []
-    with suppress(FileNotFoundError):
-        header, _, entries = path.read_bytes().partition(b"\n")
-    for project in unchecked_projects(entries):
-        origin = ChangeOrigin(*json.loads(header))
+    remarks = []
+    for origin, project in _unchecked_in(path):
         is_guarded = partial(is_within, folder=origin.workspace)
         # With the lock, no script can swap a link in while the host, which is unconfined, works there.
         with suppress(OSError), locked(Path(supervisors_lock(folders))):
@@ -56,3 +58,13 @@ def _finish(folders: Folders, path: Path) -> list[str]:
                 remarks.append(ask_to_use_skills(folders, origin, renamed[1]))
     path.unlink(missing_ok=True)
     return remarks
+
+
+def _unchecked_in(path: Path) -> list[tuple[ChangeOrigin, str]]:
+    """A power cut can damage the first line only while there is no entry, since each entry is synced."""
+    try:
+        header, _, entries = path.read_bytes().partition(b"\n")
+        origin = ChangeOrigin(*json.loads(header)["origin"])
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return []
+    return [(origin, project) for project in unchecked_projects(entries)]
