@@ -53,7 +53,7 @@ class SkillStatus:
             return False
         return self.has(package) and bool(not package.suffix or self._version_fits(package))
 
-    def as_requested(self, package: Dependency, *, upgrades: bool) -> Dependency:
+    def requirement_to_build(self, package: Dependency, *, upgrades: bool) -> Dependency:
         """Spell an install line's package for a build, in which extras alone keep an earlier bound."""
         if not (package.extras and (version := self.version_of(package))):
             return package

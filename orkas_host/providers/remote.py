@@ -140,7 +140,7 @@ class RemoteProvider:
                 timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
                 http_client=http_client(endpoint.base_url, self._environment),
             )
-            # The SDKs have no option for this. Left unset, they start `uname` and, on macOS, `file`.
+            # There is no option for this. Left unset, OpenAI's SDK starts `uname` and, on macOS, `file`.
             client._platform = "Unknown"
             self._connection = sdk, client
         return self._connection

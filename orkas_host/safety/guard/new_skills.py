@@ -42,11 +42,11 @@ def can_run_code(text: str) -> bool:
     return not {line.partition(":")[0] for line in keys} <= {*_HARMLESS_KEYS.split()}
 
 
-def risky_skills(folder: str, project: str, *, detach: bool = False) -> dict[str, str]:
+def risky_skills(folder: str, project: str, *, replace_with_copies: bool = False) -> dict[str, str]:
     """Return the text of each skill in `folder` that could run code, by name.
 
     A link that leads out of the project counts too, since anything could be put there later. So does a
-    file that cannot be detached.
+    file that cannot be replaced with a copy.
     """
     if not is_within(target := os.path.realpath(folder), project):
         return {"": f"A link to {target}"}
@@ -57,7 +57,8 @@ def risky_skills(folder: str, project: str, *, detach: bool = False) -> dict[str
             if not is_within(real, project):
                 found[entry.name] = f"A link to {real}"
             elif os.path.isfile(real) and real != os.path.realpath(entry.path):
-                is_unchecked = os.path.getsize(real) > repos.MAX_BYTES or (detach and not _detach(real))
+                is_too_large = os.path.getsize(real) > repos.MAX_BYTES
+                is_unchecked = is_too_large or (replace_with_copies and not _replace_with_copy(real))
                 if can_run_code(text := repos.read_text(real, repos.MAX_BYTES + 1)) or is_unchecked:
                     found[entry.name] = text
     return found
@@ -128,9 +129,10 @@ def hold_back_if_risky(
             os.chmod(folder, 0o700)
     if os.path.realpath(project) != project or not os.path.lexists(f"{project}/.claude"):
         return None
+    risky = risky_skills(f"{project}/{SKILLS}", project, replace_with_copies=is_last_check)
     if all(
         any(repos.read_text(f"{outer}/{SKILLS}/{name}/SKILL.md") == text for outer in outer_projects)
-        for name, text in risky_skills(f"{project}/{SKILLS}", project, detach=is_last_check).items()
+        for name, text in risky.items()
     ):
         return None
     path = f"{project}/{'.claude' if os.path.islink(f'{project}/.claude') else SKILLS}"
@@ -141,8 +143,8 @@ def hold_back_if_risky(
     return path, new_path
 
 
-def _detach(file: str) -> bool:
-    """Replace a file with a copy, which no descriptor or hard link of the child's leads to."""
+def _replace_with_copy(file: str) -> bool:
+    """Return whether it worked. No descriptor or hard link of the child's leads to the copy."""
     import shutil
 
     try:

@@ -75,7 +75,7 @@ class KeyFiles:
     async def catch_up(self) -> None:
         polls_many = len(self._watcher.polled_folders) > MAX_INLINE_POLLS
         if polls_many or self._root_identity != identity_of(self._root):
-            await run_sync(self._catch_up, abandon_on_cancel=True)
+            await run_sync(self._rescan, abandon_on_cancel=True)
         else:
             self._read_changes(poll_folders=True)
 
@@ -113,7 +113,7 @@ class KeyFiles:
                 self._store(real, secrets_of_file(name if is_key_file_name(name) else real, _text_of(real)))
             return is_key_file or bool(self._by_file.get(real))
 
-    def _catch_up(self) -> None:
+    def _rescan(self) -> None:
         """Look at everything that has changed, and walk the workspace if it is new or has been replaced."""
         with self._lock:
             self._read_changes(poll_folders=True)

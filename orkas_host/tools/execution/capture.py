@@ -175,6 +175,7 @@ async def _collect(
 
 
 async def _add_masked(output: Output, data: bytes) -> None:
+    """The data has left its pipe, so it is added even if the wait is cancelled."""
     try:
         await find_new_key_files()
     finally:

@@ -82,7 +82,7 @@ class SkillDependencies:
         """Return nothing if the call can run as things are, and otherwise all that the skill lacks."""
         needs = DependencyInference(status.skill)
         installs = (each for each in required.installs if required.upgrades or not status.has_exactly(each))
-        asked = [status.as_requested(each, upgrades=required.upgrades) for each in installs]
+        asked = [status.requirement_to_build(each, upgrades=required.upgrades) for each in installs]
         asked += status.lacking(self._missed.get(required.call, ()))
         absent = (name for name in required.commands if not status.has_program(name, self._path))
         if commands := set(map(canonical, absent)):
