@@ -146,7 +146,7 @@ class ToolFactory:
     def skill_planners(
         self, run: Run, skills: AllowedSkills[Tier], executor: Executor, job_seconds: float
     ) -> Planners:
-        runner = ScriptRunner(skills, run, self.folders, self._secrets_for(run), executor, job_seconds)
+        runner = ScriptRunner(skills, self._secrets_for(run), executor, job_seconds)
         reader = SkillReader(
             skills,
             executor.saved_outputs,

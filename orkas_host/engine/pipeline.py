@@ -168,18 +168,19 @@ class Pipeline:
         """Return what is wrong with the tool's name or the arguments, if anything is."""
         if call.tool not in self._tools:
             return f"There is no tool {call.tool!r}. The tools are {', '.join(self._tools)}."
-        import jsonschema  # Slow to import, and `orkas skill run` does without.
-
+        signature = self._tools[call.tool].signature
         if call.tool not in self._validators:
-            self._validators[call.tool] = jsonschema.Draft202012Validator(
-                self._tools[call.tool].signature.schema
-            )
-        error = jsonschema.exceptions.best_match(self._validators[call.tool].iter_errors(call.arguments))
-        if error is None:
-            return None
-        where = f"{'.'.join(map(str, error.path))}: " if error.path else ""
-        takes = ", ".join(self._tools[call.tool].signature.parameters)
-        return f"Bad arguments: {where}{error.message[-MAX_SCHEMA_ERROR:]}. {call.tool} takes {takes}."
+            from jsonschema_rs import Draft202012Validator  # Slow to import, and `skill run` does without.
+
+            self._validators[call.tool] = Draft202012Validator(dict(signature.schema))
+        try:
+            self._validators[call.tool].validate(call.arguments)
+        except ValueError as error:
+            path = ".".join(map(str, getattr(error, "instance_path", ())))
+            problem = getattr(error, "message", str(error))[-MAX_SCHEMA_ERROR:]
+            where, takes = f"{path}: " if path else "", ", ".join(signature.parameters)
+            return f"Bad arguments: {where}{problem}. {call.tool} takes {takes}."
+        return None
 
     async def _plan(self, attempt: _Attempt) -> Plan:
         """Plan the call, and store what its arguments resolve to and what it needs in `attempt.call`."""

@@ -41,8 +41,8 @@ from orkas_host.safety.process.unsupervised import ask_about_interrupted
 from orkas_host.safety.sandbox.temp_folders import reclaim
 from orkas_host.safety.vault.keys import PASSPHRASE
 from orkas_host.safety.vault.store import Vault
-from orkas_host.service.bridge_adapter import HostCapabilities
 from orkas_host.service.handlers import RequestHandlers
+from orkas_host.service.host_capabilities import HostCapabilities
 
 FIRST_CLIENT_SECONDS = 10
 CHECK_SECONDS = 0.5

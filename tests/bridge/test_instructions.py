@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from orkas_host.service.bridge_adapter import HostCapabilities
+from orkas_host.service.host_capabilities import HostCapabilities
 from orkas_host.tools.skills.keywords import Abridger
 from support.connectors import add
 from support.indexes import shell_project

@@ -54,11 +54,11 @@ async def test_failures_and_refusals_are_results(machine):
     async with machine.bridge() as agent:
         for tool, arguments, says in [
             ("run_skill", run | {"args": ["Ada", "3"]}, "Exit status 3."),
-            ("run_skill", run | {"args": "Ada"}, "args: 'Ada' is not of type 'array'"),
+            ("run_skill", run | {"args": "Ada"}, 'args: "Ada" is not of type "array"'),
             ("run_skill", run | {"arguments": []}, "run_skill takes skill, script, args"),
             ("run_skill", run | {"args": ["a\0b"]}, "null byte"),
             ("run_skill", run | {"args": ["x" * 3_000_000]}, "too long"),
-            ("run_skill", {"skill": "greet"}, "'script' is a required"),
+            ("run_skill", {"skill": "greet"}, '"script" is a required'),
             ("read_skill", {"skill": "gret"}, "Did you mean greet?"),
             ("read_skill", {"skill": "greet", "path": "/etc/passwd"}, "not among the files"),
             ("read_skill", {"skill": "greet", "path": "a\0b"}, "has no file"),

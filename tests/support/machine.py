@@ -21,7 +21,7 @@ from orkas_host.app.host import Host
 from orkas_host.base.folders import Folders
 from orkas_host.client import requests
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.service.bridge_adapter import HostCapabilities
+from orkas_host.service.host_capabilities import HostCapabilities
 from support.repos import make_repo, write_files
 
 COMMANDS = Path(sys.executable).parent

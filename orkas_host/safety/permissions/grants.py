@@ -56,15 +56,16 @@ class Grant:
     def __str__(self) -> str:
         if self.kind == CONNECTOR:
             connector, tool = split_subject(self.subject)
-            return f"use of {f'the tool {tool}' if tool else 'all but the destructive tools'} of {connector}"
+            tools = f"the tool {tool}" if tool else "all but the destructive tools"
+            return f"permission to use {tools} of {connector}"
         if self.kind == KEY_FILE:
-            return f"use of the key file {self.subject}, with its secrets masked"
+            return f"permission to use the key file {self.subject}, with its secrets masked"
         if self.subject == ANY_COMMAND:
-            return "use of a confined shell"
+            return "permission to use a confined shell"
         if self.kind == PLUGIN:
-            return f"use of the tool {self.subject}"
+            return f"permission to use the tool {self.subject}"
         if self.kind == SHELL:
-            return "use of that one shell command"
+            return "permission to use that one shell command"
         right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
         return f"{right} {self.subject}"
 

@@ -8,9 +8,7 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from orkas_host.base.folders import Folders
 from orkas_host.engine.tools import Plan, ToolResult
-from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_host.tools.execution.executor import Executor, Invocation, folder_for
@@ -29,15 +27,13 @@ from orkas_skills.skill import Tier
 @dataclass(frozen=True)
 class ScriptRunner:
     skills: AllowedSkills[Tier]
-    run: Run
-    folders: Folders
     secrets_of: SecretsOf
     executor: Executor
     job_seconds: float
 
     async def plan_skill(self, skill: str, script: str, **options: Any) -> Plan:
         def find(options: ScriptOptions) -> ScriptPlan:
-            return plan_script(self.folders, self.skills.current(), skill, script, options)
+            return plan_script(self.executor.folders, self.skills.current(), skill, script, options)
 
         return await run_sync(partial(self._plan, find, **options))
 
@@ -56,8 +52,9 @@ class ScriptRunner:
         background: bool = False,
         network: bool = False,
     ) -> Plan:
-        backend = choose_backend(self.folders).backend
-        script = find(ScriptOptions(self.run, folder_for(self.run, cwd), args, network))
+        backend = choose_backend(self.executor.folders).backend
+        run = self.executor.run
+        script = find(ScriptOptions(run, folder_for(run, cwd), args, network))
         execute = partial(self._execute, script, backend, stdin, background)
         needed = script.permissions_under(backend)
         return plan_with_dependencies(self.executor, execute, script.resolved, needed, backend, script)
@@ -66,7 +63,9 @@ class ScriptRunner:
         self, script: ScriptPlan, backend: Backend, stdin: str, background: bool
     ) -> ToolResult:
         command, request = await run_sync(script.prepare, self.executor.builder, self.secrets_of)
-        grant = shlex.join(["orkas", "grants", "add", "--agent", self.run.agent, "--network", script.name])
+        grant = shlex.join(
+            ["orkas", "grants", "add", "--agent", self.executor.run.agent, "--network", script.name]
+        )
         hint = f'Call again with "network": true. That asks the user, unless they have run: {grant}'
         invocation = Invocation(
             command,
