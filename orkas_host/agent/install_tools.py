@@ -18,7 +18,7 @@ from orkas_host.dependencies.messages import describe_build_sandbox
 from orkas_host.engine.tools import Plan, ProgressCallback, ResolvedArgument, ToolResult
 from orkas_host.packages import custom_skills, messages
 from orkas_host.packages.library import Library
-from orkas_host.packages.registry import Registry
+from orkas_host.packages.registry import BUILDS_FOR, Registry
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.vault.store import Vault
@@ -77,7 +77,7 @@ class InstallTools:
         if any(each.id == id for each in connectors.all()):
             raise OrkasError("name_taken", f"There is a connector {id}. Only the user can replace it.")
         taken = [f"It would get your variable {each}." for each in placeholders.placeholder_names(config)]
-        rights = " It would run with your files and the network." if command else ""
+        rights = " It would run with your workspace, and ask about each host." if command else ""
         question = f"Add {id} for all your agents?{rights}"
         permission = detailed_permission("new connector", question, [*describe_config(config), *taken])
 
@@ -110,7 +110,8 @@ class InstallTools:
         return Plan(lambda _progress: run_sync(save), permissions=(permission,))
 
     async def _run_pkg(self, arguments: Sequence[str], _progress: ProgressCallback) -> ToolResult:
-        start = partial(start_pkg, arguments, self._run.workspace, self._run.environment)
+        environment = {**self._run.environment, BUILDS_FOR: self._run.agent}
+        start = partial(start_pkg, arguments, self._run.workspace, environment)
         outputs = SavedOutputs(self._folders, self._sandbox.outputs)
         return result_of(await capture(start, 4 * BUILD_SECONDS.read(self._folders), outputs))
 

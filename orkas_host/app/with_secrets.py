@@ -29,9 +29,9 @@ def run(folders: Folders, name: str, launcher: str, arguments: list[str]) -> int
         from orkas_host.operations.scripts import run_package_command  # Slow to import.
 
         return run_package_command(folders, name, words, is_any_program=False)
-    secrets = PackageSecrets(folders, Vault.for_command(folders)).for_package(
-        name, package.record.release.origin.source
-    )
+    source = package.record.release.origin.source
+    given = PackageSecrets(folders, Vault.for_command(folders)).for_package(name, source)
+    secrets = {secret.name: secret.value for secret in given}
     argv, variables = [os.path.abspath(launcher), *arguments], {SECRETS_VARIABLE: name}
     return run_with_secrets(
         Command(argv, Path.cwd(), environment_without_passphrases(), variables, secrets=secrets)

@@ -4,12 +4,10 @@ import ssl
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx2
 
-from orkas_host.base.urls import is_loopback
+from orkas_host.base.urls import proxy_for
 
 CONNECT_SECONDS = 30
 
@@ -30,17 +28,7 @@ def blocking_client(url: str, environment: Mapping[str, str], seconds: float) ->
 
 def _connection_options(url: str, environment: Mapping[str, str]) -> dict[str, Any]:
     context = _ssl_context(environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR"))
-    return {"trust_env": False, "proxy": _proxy(url, environment), "verify": context}
-
-
-def _proxy(url: str, environment: Mapping[str, str]) -> str | None:
-    def setting(kind: str) -> str:
-        return environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY", "")
-
-    if is_loopback(url) or proxy_bypass_environment(urlsplit(url).hostname or "", {"no": setting("no")}):
-        return None
-    proxy = setting("https") or setting("all")
-    return proxy if "://" in proxy else f"http://{proxy}" if proxy else None
+    return {"trust_env": False, "proxy": proxy_for(url, environment), "verify": context}
 
 
 @lru_cache(maxsize=8)

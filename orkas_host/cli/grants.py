@@ -9,7 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.shared import completions
 from orkas_host.operations import grant_changes
-from orkas_host.safety.permissions.grants import Grant, Grants, granted_connector, split_subject
+from orkas_host.safety.permissions.grants import CONNECTOR, Grant, Grants, granted_connector, split_subject
 
 
 @click.group()
@@ -40,7 +40,12 @@ def list_command(agent: str | None) -> Report:
 @grants.command()
 @click.option("--folder", type=click.Path(path_type=Path), help="Let scripts read this folder.")
 @click.option("--write", is_flag=True, help="With --folder: let them write there too.")
-@click.option("--network", metavar="NAME", help="Let this package or skill use the network without asking.")
+@click.option(
+    "--network",
+    metavar="NAME",
+    help="Let this package, skill or connector, or `shell`, reach every public host.",
+)
+@click.option("--host", "hosts", multiple=True, metavar="HOST[:PORT]", help="With --network: only this host.")
 @click.option(
     "--connector",
     help="Let an agent call this connector, except its destructive tools.",
@@ -54,6 +59,7 @@ def add(
     folder: Path | None,
     write: bool,
     network: str | None,
+    hosts: tuple[str, ...],
     connector: str | None,
     tool: str | None,
     shell: bool,
@@ -63,38 +69,41 @@ def add(
 
     \b
     Examples: orkas grants add --folder ~/Documents --write
-              orkas grants add --agent claude --network anthropics-skills
+              orkas grants add --agent claude --network anthropics-skills --host '*.example.com'
               orkas grants add --agent claude --connector time
     """
     folders = Folders.for_user()
     before = Grants(folders).all()
+    if hosts and not network:
+        raise click.UsageError("--host goes with --network NAME, which says whose code may connect there.")
     if shell and agent and not (folder or write or network or connector or tool):
-        grant = grant_changes.grant_shell(folders, agent)
+        added = [grant_changes.grant_shell(folders, agent)]
     elif folder and not (network or connector or tool or shell):
-        grant = grant_changes.grant_folder(folders, folder, agent, writable=write)
+        added = [grant_changes.grant_folder(folders, folder, agent, writable=write)]
     elif network and agent and not (folder or write or connector or tool or shell):
-        grant = grant_changes.grant_network(folders, network, agent)
+        added = grant_changes.grant_network(folders, network, agent, hosts)
     elif connector and agent and not (folder or write or network or shell):
-        grant = grant_changes.grant_connector(folders, connector, tool, agent)
+        added = [grant_changes.grant_connector(folders, connector, tool, agent)]
     else:
         raise click.UsageError(
-            "Give --folder PATH [--write], or --agent with --shell, --network NAME or "
+            "Give --folder PATH [--write], or --agent with --shell, --network NAME [--host HOST]... or "
             "--connector NAME [--tool NAME]."
         )
-    after = Grants(folders).all()
-    lines = [f"Granted to {grant.agent or 'every agent'}: {grant}"]
+    after, first = Grants(folders).all(), added[0]
+    lines = [f"Granted to {grant.agent or 'every agent'}: {grant}" for grant in added]
     replaced = (old for old in before if old not in after and not old.run and not old.terms)
     lines += [f"It replaces the grant to {old}." for old in replaced]
-    if grant.agent and (warning := grant_changes.unknown_agent_warning(folders, grant.agent)):
+    if first.agent and (warning := grant_changes.unknown_agent_warning(folders, first.agent)):
         lines.append(warning)
-    return Report(_fields(grant), [*lines, f"To undo it: orkas grants revoke {grant.id}"])
+    undo = f"To undo it: orkas grants revoke {' '.join(grant.id for grant in added)}"
+    return Report(_fields(first) | {"ids": [grant.id for grant in added]}, [*lines, undo])
 
 
 @grants.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @click.option("--agent", help="The grants that name this agent.")
 @click.option("--folder", type=click.Path(path_type=Path), help="The grants of this folder.")
-@click.option("--network", metavar="NAME", help="The network grants of this package or skill.")
+@click.option("--network", metavar="NAME", help="The network grants of this package, skill or connector.")
 @click.option("--connector", help="This connector's grants.", shell_complete=completions.connectors)
 @click.option("--all", "everything", is_flag=True, help="Every grant.")
 @prints_report
@@ -122,10 +131,15 @@ def revoke(
 
 def _fields(grant: Grant) -> dict[str, object]:
     connector = granted_connector(grant)
-    tool = split_subject(grant.subject)[1] if connector else None
+    tool = split_subject(grant.subject)[1] if grant.kind == CONNECTOR else None
     fields = {name: value for name, value in vars(grant).items() if name != "terms"}
     lapsed = grant_changes.has_lapsed(Folders.for_user(), grant)
-    return fields | {"connector": connector, "tool": tool or None, "lapsed": lapsed}
+    return fields | {
+        "connector": connector,
+        "tool": tool or None,
+        "host": grant.owner and grant.host,
+        "lapsed": lapsed,
+    }
 
 
 def _row(grant: Grant) -> tuple[str, ...]:

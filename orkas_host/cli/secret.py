@@ -14,7 +14,9 @@ from orkas_host.base.terminal import Report, can_ask, confirm, format_table, pri
 from orkas_host.cli.shared import completions
 from orkas_host.cli.shared.vault import ask, open_connectors
 from orkas_host.operations import vault
-from orkas_host.operations.secrets import MAX_SECRET, Secrets
+from orkas_host.operations.secrets import MAX_SECRET, Secrets, describe_stored, masking_warnings
+from orkas_host.safety.network.hosts import parse_host_pattern
+from orkas_host.safety.network.secrets import SecretHosts, describe_hosts
 from orkas_host.safety.vault.keys import KeyStorage, ask_passphrase
 
 _owner = partial(click.option, "--for", "given", metavar="PACKAGE", shell_complete=completions.secret_owners)
@@ -32,21 +34,38 @@ def secret() -> None:
 @secret.command("set", context_settings={"allow_extra_args": True})
 @click.argument("name")
 @_owner(required=True, help="Who gets it: a package or connector.")
+@click.option("--host", "hosts", multiple=True, metavar="HOST[:PORT]", help="Send it only to this host.")
+@click.option("--plain", is_flag=True, help="Give the code the value itself, as a database password needs.")
 @prints_report
-def set_command(name: str, given: str) -> Report:
+def set_command(name: str, given: str, hosts: tuple[str, ...], plain: bool) -> Report:
     """Store a value, from a hidden prompt or from stdin.
 
-    A package's scripts and commands get it as the variable NAME. For a connector, it fills ${NAME}.
+    A package's scripts and commands get the variable NAME. For a connector, it fills ${NAME}. Confined code
+    gets a stand-in, which becomes the value only in HTTPS requests to the secret's hosts.
 
     \b
-    Example: orkas secret set OPENAI_API_KEY --for my-skills
+    Examples: orkas secret set OPENAI_API_KEY --for my-skills
+              orkas secret set WIKI_TOKEN --for wiki --host wiki.example.com
     """
     if click.get_current_context().args:
         raise click.UsageError("Leave the value out: it is asked for, or read from stdin.")
+    if plain and hosts:
+        raise click.UsageError("Give --host or --plain, not both.")
+    patterns = tuple(map(parse_host_pattern, hosts))
+
+    def choose_hosts(proposed: SecretHosts) -> SecretHosts:
+        if plain or patterns:
+            return patterns or None
+        question = (
+            f"Send {name} only to {', '.join(proposed or ())}? Otherwise you are asked at its first use."
+        )
+        return () if proposed and can_ask() and not click.confirm(question, True, err=True) else proposed
+
     read_value = partial(ask, f"The value of {name}", hidden=True) if os.isatty(0) else _piped
-    owner, warnings = Secrets(open_connectors()).set(given, name, read_value)
-    lines = [f"Stored {name} for {owner}.", *warnings]
-    return Report({"name": name, "for": owner, "warnings": warnings}, lines)
+    owner, stored = Secrets(open_connectors()).set(given, name, read_value, choose_hosts)
+    warnings = masking_warnings(name, stored.value)
+    fields = {"name": name, "for": owner, "hosts": stored.hosts, "warnings": warnings}
+    return Report(fields, [describe_stored(owner, stored), *warnings])
 
 
 @secret.command("list")
@@ -59,14 +78,16 @@ def list_command(given: str | None) -> Report:
     Example: orkas secret list
     """
     connectors = open_connectors()
-    held = [
-        each
-        for each in Secrets(connectors).all()
-        if not given or each[0] in (given, CUSTOM_CONNECTOR_PREFIX + given)
-    ]
+    held = {
+        secret: hosts
+        for secret, hosts in Secrets(connectors).hosts().items()
+        if not given or secret[0] in (given, CUSTOM_CONNECTOR_PREFIX + given)
+    }
     home, place = connectors.vault.key_location() or (None, "")
-    lines = format_table([("FOR", "NAME"), *held]) if held else ["No secrets."]
-    fields = {"secrets": [{"name": name, "for": owner} for owner, name in held], "key": home}
+    rows = [(*secret, describe_hosts(hosts)) for secret, hosts in held.items()]
+    lines = format_table([("FOR", "NAME", "USE"), *rows], cut=False) if held else ["No secrets."]
+    listed = [{"name": name, "for": owner, "hosts": hosts} for (owner, name), hosts in held.items()]
+    fields = {"secrets": listed, "key": home}
     return Report(fields, [*lines, *([f"The vault's key is {place}."] if home else [])])
 
 

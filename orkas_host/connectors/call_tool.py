@@ -99,7 +99,7 @@ class CallConnectorTool:
             run = self._access.run
             for agent in run.agents:
                 self._grants.pin(agent, run.id, allowed, connection.tool_list.terms)
-            return _tool_result(await connection.call(tool, arguments, report_progress))
+            return _tool_result(await connection.call(run, tool, arguments, report_progress))
 
         connection = connection or await self._access.pool.open(await self._access.resolve(summary))
         try:

@@ -14,6 +14,8 @@ from orkas_host.base.typed_json import parse_as
 class CatalogueEntry:
     description: str
     command: tuple[str, ...]
+    hosts: tuple[str, ...]
+    """The server reaches these unasked."""
 
 
 @cache

@@ -40,6 +40,10 @@ class ConnectorConfig:
     allow: tuple[str, ...] = ()
     """The server gets these paths, beside those in its command and variables."""
     unconfined: bool = False
+    hosts: tuple[str, ...] = ()
+    """The server reaches these unasked."""
+    secret_hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The server gets stand-ins for these variables and stored values, which go only to their hosts."""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     oauth: OAuthConfig = OAuthConfig()

@@ -21,6 +21,7 @@ from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList
 from orkas_host.connectors.tool_refresh import ToolRefresher
 from orkas_host.engine.tools import ProgressCallback
+from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sanitize import sanitize_text
 
 CHECK_SECONDS = 0.5
@@ -120,7 +121,7 @@ class ServerConnection:
             raise await self._server.explain(error, "did not list its tools") from error
 
     async def call(
-        self, tool: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
+        self, run: Run, tool: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
     ) -> dict[str, Any]:
         session, seconds = self._open_session(), CONNECTOR_CALL_SECONDS.read(self.connector.folders)
         unread = 0
@@ -135,11 +136,13 @@ class ServerConnection:
 
         self._active_calls, is_answered = self._active_calls + 1, False
         local = self._server if isinstance(self._server, LocalServer) else None
+        if local:
+            local.work_for(run)
         try:
             with local.logging_changes() if local else nullcontext(), anyio.move_on_after(seconds) as timeout:
                 result = await session.call(tool, arguments, on_progress)
                 self.has_answered = is_answered = True
-                return await local.with_hint(result) if local and result.get("isError") else result
+                return await local.with_hints(result) if local else result
         except Exception as error:
             raise await self._explain_failure(error, session) from error
         finally:

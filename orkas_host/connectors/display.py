@@ -7,6 +7,9 @@ from orkas_host.base.masking import MASK
 from orkas_host.base.text import diff_lines, escape_invisible
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import redacted
+from orkas_host.connectors.stand_ins import has_proxy
+from orkas_host.safety.network.hosts import describe_pattern
+from orkas_host.safety.network.secrets import describe_hosts
 
 
 def describe_config(config: ConnectorConfig) -> tuple[str, ...]:
@@ -22,6 +25,12 @@ def _parts(config: ConnectorConfig) -> Iterator[tuple[str, str]]:
     yield from (("variable", f"{name}={value}") for name, value in config.env.items())
     yield "runs in", config.folder
     yield from (("may use", path) for path in config.allow)
+    yield "may connect to", ", ".join(map(describe_pattern, config.hosts))
+    yield from (
+        ("secret", f"{name}, {describe_hosts(hosts)}")
+        for name, hosts in config.secret_hosts.items()
+        if has_proxy(config)
+    )
     yield "confinement", "none, so it has all your rights" if config.unconfined else ""
     yield "url" if config.transport == "http" else "url (sse)", config.url
     yield from (("header", f"{name}: {value}") for name, value in config.headers.items())

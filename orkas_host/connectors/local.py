@@ -36,8 +36,12 @@ from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import expand_home
 from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 from orkas_host.connectors.sandbox_hints import hint_for
+from orkas_host.connectors.server_network import ServerNetwork
+from orkas_host.connectors.stand_ins import with_stand_ins
+from orkas_host.engine.pipeline import running_call
+from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_to_use_skills, is_held_skills_folder
-from orkas_host.safety.permissions.runs import RUN_VARIABLE
+from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
 from orkas_host.safety.process.changed_paths import ServerChanges, change_log
 from orkas_host.safety.process.monitor import Monitor
 from orkas_host.safety.process.spawn import Command, find_program, start_server
@@ -67,15 +71,22 @@ class LocalServer:
         self._log = log
         self._spec: SandboxSpec | None = None
         self._changes: ServerChanges | None = None
+        self._network = ServerNetwork(target)
 
-    async def connect(self, serve: Serve, _is_starting: Callable[[], bool]) -> None:
+    async def connect(self, serve: Serve, is_starting: Callable[[], bool]) -> None:
+        self._network.is_starting = is_starting
         await serve(self._streams())
+
+    def work_for(self, run: Run) -> None:
+        """Ask about hosts in the name of the call that is now being made."""
+        self._network.access.work_for(Requester(run, running_call.get()))
 
     async def explain(self, error: Exception, what: str) -> OrkasError:
         has_exited = isinstance(innermost(error), ConnectionClosedError)
         failure = connector_error(id := self._target.id, EOFError("it exited") if has_exited else error, what)
         words = self._log.last_output
         hint = await self._hint(f"{words}\n{failure}" if has_exited else str(failure))
+        hint = " ".join(filter(None, (hint, *self._network.remarks(has_failed=False))))
         output = f"{self.OUTPUT_HEADING} (orkas mcp logs {id}):\n{words}" if words else ""
         return OrkasError(failure.code, f"{failure}{f' {hint}' if hint else ''}{output}")
 
@@ -89,12 +100,17 @@ class LocalServer:
             with suppress(OSError):
                 ask_to_use_skills(self._spec.folders, ChangeOrigin.of(self._spec.run), folder)
 
-    async def with_hint(self, failure: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(blocks := failure.get("content"), list):
-            return failure
-        texts = (str(each.get("text", ""))[-MAX_JUDGED:] for each in blocks[:3] if isinstance(each, dict))
-        hint = await self._hint("\n".join(texts))
-        return failure | {"content": [*blocks, {"type": "text", "text": hint}]} if hint else failure
+    async def with_hints(self, result: dict[str, Any]) -> dict[str, Any]:
+        """Add what the sandbox or the proxy has refused, which a server may report without failing."""
+        if not isinstance(blocks := result.get("content"), list):
+            return result
+        hints = self._network.remarks(has_failed=bool(result.get("isError")))
+        if result.get("isError"):
+            texts = (str(each.get("text", ""))[-MAX_JUDGED:] for each in blocks[:3] if isinstance(each, dict))
+            hints += filter(None, [await self._hint("\n".join(texts))])
+        return (
+            result | {"content": [*blocks, {"type": "text", "text": "\n".join(hints)}]} if hints else result
+        )
 
     async def _hint(self, output: str) -> str | None:
         if self._spec is None or not self._target.has_same_workspace:
@@ -108,7 +124,10 @@ class LocalServer:
             changes = stack.enter_context(closing(ServerChanges(self._ask_if_held)))
             (loop := asyncio.get_running_loop()).add_reader(changes.source, changes.read)
             stack.callback(loop.remove_reader, changes.source)
-            tree, monitor = await run_sync(self._start, resources, changes)
+            try:
+                tree, monitor = await run_sync(self._start, resources, changes)
+            finally:
+                await stack.enter_async_context(self._network.serving())
             stdin, stdout, stderr = tree.process.stdin, tree.process.stdout, tree.process.stderr
             assert stdin is not None
             assert stdout is not None
@@ -119,7 +138,9 @@ class LocalServer:
             yield messages, MessageWriter(await _writer(stdin, stack))
 
     def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[ProcessTree, Monitor | None]:
-        target, command = self._target, _command_for(self._target)
+        config, secrets = with_stand_ins(self._target.config)
+        target = replace(self._target, config=config)
+        command = replace(_command_for(target), proxied=secrets)
         if target.config.unconfined:
             temp = command.environment.get("TMPDIR", "/tmp")
             protected = ProtectedPaths(target.folders, command.environment)
@@ -130,7 +151,9 @@ class LocalServer:
         monitor = resources.enter_context(Monitor(spec, backend))
         self._changes = changes if backend.supervises and spec.guard else None
         spec = replace(monitor.spec, change_log=changes.descriptor, is_long_running=True)
-        return start_server(command, backend, spec), monitor
+        command, spec = self._network.prepare(command, spec, backend)
+        self._network.attach((tree := start_server(command, backend, spec)).process.pid)
+        return tree, monitor
 
 
 def _confining_backend(target: ResolvedConnector) -> Backend:

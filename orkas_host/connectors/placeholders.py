@@ -44,7 +44,12 @@ def with_stored_values(new: ConnectorConfig, old: ConnectorConfig) -> ConnectorC
         return new
     used = placeholder_names(new)
     kept = {name: value for name, value in old.values.items() if name.removeprefix(INPUT) in used}
-    return replace(new, values=kept | new.values)
+    stored = {
+        name: text for name, text in new.env.items() if text.removeprefix("${").removesuffix("}") in kept
+    }
+    hosts = {name: each for name, each in new.secret_hosts.items() if name not in stored}
+    hosts |= {name: each for name, each in old.secret_hosts.items() if name in kept}
+    return replace(new, values=kept | new.values, secret_hosts=hosts)
 
 
 def add_braces(text: str, *, anywhere: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from orkas_host.base.errors import OrkasError
@@ -14,6 +14,7 @@ from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.display import describe_config
+from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
@@ -35,6 +36,7 @@ class ConnectorSummary:
     """The revision is random, and new with each change of the config. A digest could give a password away."""
     values: tuple[str, ...]
     """These are the names of the values that are stored for its placeholders."""
+    secret_hosts: Mapping[str, Sequence[str]] = field(compare=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,6 +129,9 @@ class Connectors:
         entry = transaction.entries.get(_PREFIX + id)
         state = entry.about["state"] if entry and enabled is None else _state(enabled is not False)
         about = {"transport": config.transport, "revision": revision, "values": json.dumps([*config.values])}
+        about |= (
+            {"hosts": json.dumps(config.secret_hosts)} if config.secret_hosts and has_proxy(config) else {}
+        )
         fields = asdict(replace(saved, earlier=earlier))
         transaction.put(_PREFIX + id, fields, secrets_of(config), state=state, **about)
 
@@ -175,7 +180,14 @@ def _with_custom_prefix(name: str) -> str:
 
 def _summary(id: str, about: Mapping[str, str]) -> ConnectorSummary:
     enabled, values = about["state"] == _state(True), tuple(json.loads(about["values"]))
-    return ConnectorSummary(id, about["transport"], enabled, about["revision"], values)
+    return ConnectorSummary(
+        id,
+        about["transport"],
+        enabled,
+        about["revision"],
+        values,
+        json.loads(about["hosts"]) if "hosts" in about else {},
+    )
 
 
 def _state(enabled: bool) -> str:

@@ -12,6 +12,7 @@ from orkas_host.connectors.catalogue import bundled_folders
 from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.store import custom_id
 from orkas_host.connectors.working_directory import run_outside_workspace, with_working_directory
+from orkas_host.safety.network.hosts import describe_pattern
 
 
 def local_config(
@@ -41,6 +42,8 @@ def parse_header(text: str) -> tuple[str, str]:
 
 
 def config_warnings(id: str, config: ConnectorConfig) -> Iterator[str]:
+    if (entry := catalogue.catalogue_entries().get(id)) and entry.hosts:
+        yield f"It may connect to {', '.join(map(describe_pattern, entry.hosts))} without asking."
     for name in placeholders.required_placeholders(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
     for path in (os.path.expanduser(word) for word in config.command[1:] if word.startswith(("/", "~/"))):

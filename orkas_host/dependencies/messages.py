@@ -11,8 +11,8 @@ from orkas_skills.skill import Skill, Tier
 BROWSER_STEP = "playwright install chromium"
 
 _CONFINED = (
-    "Their own dependencies come with them. Install scripts and builds run confined: they get the network, "
-    "and none of your files."
+    "Their own dependencies come with them. Install scripts and builds run confined: they reach download "
+    "hosts, and none of your files."
 )
 _UNCONFINED = (
     "Nothing would confine their install scripts and builds (`orkas doctor` says why), so those would "

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
@@ -15,6 +16,7 @@ from orkas_host.engine.tools import (
     Plan,
     PlanError,
     ProgressCallback,
+    Signature,
     Tool,
     ToolResult,
 )
@@ -45,6 +47,20 @@ class Stages:
     """Each call is planned, executed and post-processed inside this."""
     validates: bool = True
     """Arguments that the host itself has built need no validation."""
+
+
+@dataclass
+class RunningCall:
+    """What a tool needs to ask about a right that shows only while it runs, such as a host to connect to."""
+
+    call: Call
+    signature: Signature
+    approver: Approver | None
+    report_progress: ProgressCallback
+    has_returned: bool = False
+
+
+running_call = ContextVar[RunningCall | None]("running_call", default=None)
 
 
 @dataclass
@@ -160,9 +176,19 @@ class Pipeline:
             self._stages.record(call, decision, "started")  # What cannot be recorded does not run.
         attempt.on_start()
         attempt.outcome = "cancelled"
-        result = await plan.execute(attempt.report_progress)
+        result = await self._execute(plan, attempt)
         attempt.outcome = "failed" if result.is_error else "done"
         return result
+
+    async def _execute(self, plan: Plan, attempt: _Attempt) -> ToolResult:
+        signature = self._tools[attempt.call.tool].signature
+        running = RunningCall(attempt.call, signature, self._stages.approver, attempt.report_progress)
+        token = running_call.set(running)
+        try:
+            return await plan.execute(attempt.report_progress)
+        finally:
+            running.has_returned = True
+            running_call.reset(token)
 
     def _validate(self, call: Call) -> str | None:
         """Return what is wrong with the tool's name or the arguments, if anything is."""

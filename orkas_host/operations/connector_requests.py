@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from orkas_host.base.terminal import can_ask
 from orkas_host.client.requests import Fields, run_operation
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.callers import require_user
@@ -16,7 +17,7 @@ def list_tools(connectors: Connectors, name: str, workspace: Path, on_event: OnE
 
 def call_tool(connectors: Connectors, call: Fields, workspace: Path, on_event: OnEvent) -> Fields:
     """Make the call, which names a `connector`, a `tool` and its `arguments`."""
-    return _send(connectors, call["connector"], {"call": call}, workspace, on_event)
+    return _send(connectors, call["connector"], {"call": call, "can_ask": can_ask()}, workspace, on_event)
 
 
 def log_in(connectors: Connectors, name: str, on_event: OnEvent) -> Fields:

@@ -167,7 +167,7 @@ def _check_profile(folders: Folders) -> None:
 
 def _check_vault(folders: Folders, problems: list[str], notes: list[str], *, repair: bool) -> None:
     secrets = PackageSecrets(folders, vault := Vault(folders, os.environ))
-    for package in dict(secrets.all()):
+    for package in dict([*secrets.hosts()]):
         if has_secrets_hook(folders, package):
             continue
         if repair:

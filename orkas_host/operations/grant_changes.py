@@ -1,7 +1,7 @@
 """Granting rights ahead of any request, which only the user can, and revoking them, which anyone can."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,8 +12,16 @@ from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import stored_tool_list
-from orkas_host.engine.tools import Permission
 from orkas_host.packages.library import Library
+from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
+from orkas_host.safety.network.owner import (
+    BUILD_PREFIX,
+    CONNECTOR_PREFIX,
+    SHELL_OWNER,
+    NetworkOwner,
+    build_owner,
+    server_owner,
+)
 from orkas_host.safety.permissions.approvals import Approvals
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.callers import require_user
@@ -21,6 +29,8 @@ from orkas_host.safety.permissions.grants import (
     ANY_COMMAND,
     CONNECTOR,
     FOLDER,
+    HOST,
+    NETWORK,
     SHELL,
     Grant,
     Grants,
@@ -31,7 +41,7 @@ from orkas_host.safety.permissions.grants import (
 from orkas_host.safety.permissions.runs import COMMANDER, EVERY_AGENT, USER, parse_agent_or_commander
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.vault.store import Vault
-from orkas_host.tools.skills.permissions import network_permission_for
+from orkas_host.tools.skills.permissions import network_owner
 from orkas_skills.errors import SkillError
 
 RECENT_CALLS = 10_000
@@ -50,10 +60,17 @@ def grant_folder(folders: Folders, folder: Path, agent: str | None, *, writable:
     return Grants(folders).add(Grant(FOLDER, real, _grantee(agent), origin, writable=writable))
 
 
-def grant_network(folders: Folders, name: str, agent: str) -> Grant:
+def grant_network(folders: Folders, name: str, agent: str, hosts: Sequence[str]) -> list[Grant]:
+    """Grant each of the hosts or, if none is given, every public host."""
     require_user(folders, "grant the network")
-    permission = _network_permission(folders, name)
-    return _add(folders, Grant(permission.kind, permission.subject, _grantee(agent), permission.origin))
+    owner, grantee = _network_owner(folders, name), _grantee(agent)
+    grants = [
+        Grant(NETWORK, owner.subject, grantee, owner.origin)
+        if host == EVERY_PUBLIC_HOST
+        else Grant(HOST, owner.permission(HOST, host).subject, grantee, owner.origin)
+        for host in [*map(parse_host_pattern, hosts)] or [EVERY_PUBLIC_HOST]
+    ]
+    return [_add(folders, grant) for grant in grants]
 
 
 def grant_shell(folders: Folders, agent: str) -> Grant:
@@ -87,7 +104,7 @@ def revoke(
 ) -> list[Grant]:
     """Revoke and return the grants that match every filter that is given."""
     paths = folder and {spell(folder.expanduser()) for spell in (os.path.abspath, os.path.realpath)}
-    permission = _network_permission(folders, network) if network else None
+    owner = _network_owner(folders, network) if network else None
     if unknown := ", ".join(sorted(set(ids) - {grant.id for grant in Grants(folders).all()})):
         message = f"No grant is called {unknown}, so none was revoked. See `orkas grants list`."
         raise OrkasError("unknown_grant", message)
@@ -99,16 +116,16 @@ def revoke(
             and (
                 not connector or granted_connector(grant) in (connector, CUSTOM_CONNECTOR_PREFIX + connector)
             )
-            and (not permission or grant.covers(permission))
+            and (not owner or grant.owner == owner.subject)
         )
     )
 
 
 def has_lapsed(folders: Folders, grant: Grant) -> bool:
     """Return whether a connector has changed since its grant, as far as shows without starting it."""
-    if grant.kind != CONNECTOR:
+    if (id := granted_connector(grant)) is None:
         return False
-    id, tool = split_subject(grant.subject)
+    tool = split_subject(grant.subject)[1] if grant.kind == CONNECTOR else ""
     connector = Connectors(folders, Vault(folders, {})).summary(id)
     if connector is None or connector.revision != grant.origin:
         return True
@@ -116,8 +133,30 @@ def has_lapsed(folders: Folders, grant: Grant) -> bool:
     return bool(tool_list and tool in grant.terms and tool_list.terms.get(tool) != grant.terms[tool])
 
 
-def _network_permission(folders: Folders, name: str) -> Permission:
-    """Return the network permission for a package's name, the end of its source, or a skill's name."""
+def _network_owner(folders: Folders, name: str) -> NetworkOwner:
+    """Return what a name means: a package, a skill, a connector, a package's build, or the shell."""
+    if name.startswith(BUILD_PREFIX) and name != BUILD_PREFIX:
+        return build_owner(name.removeprefix(BUILD_PREFIX))
+    owners = {*_skill_owners(folders, name), *([SHELL_OWNER] if name == SHELL_OWNER.name else [])}
+    with suppress(OrkasError):
+        connector = Connectors(folders, Vault(folders, {})).find(name.removeprefix(CONNECTOR_PREFIX))
+        owners.add(server_owner(connector.id, connector.revision))
+    if len(owners := {each for each in owners if each.name == name} or owners) > 1:
+        names = " or ".join(sorted(each.name for each in owners))
+        raise OrkasError(
+            "ambiguous", f"{name} names more than one package, skill or connector. Give {names}."
+        )
+    if not owners:
+        raise OrkasError(
+            "unknown_skill",
+            f"No package, skill or connector is called {name!r}; see `orkas pkg list`, `orkas skill list` "
+            "and `orkas mcp list`. An address goes after --host.",
+        )
+    return owners.pop()
+
+
+def _skill_owners(folders: Folders, name: str) -> list[NetworkOwner]:
+    """Match a package's name, the end of its source, or a skill's name."""
     skills = Library(folders, {}).for_agents()
     matches = [
         skill
@@ -127,17 +166,7 @@ def _network_permission(folders: Folders, name: str) -> Permission:
     ]
     with suppress(SkillError):
         matches.append(skills.find(name))
-    permissions = {network_permission_for(skill.source, skill.place): skill.qualified_id for skill in matches}
-    if len(permissions) > 1:
-        ids = " or ".join(permissions.values())
-        raise OrkasError("ambiguous", f"{name} names more than one package or skill. Give {ids}.")
-    if not permissions:
-        raise OrkasError(
-            "unknown_skill",
-            f"No one package or skill is called {name!r}; see `orkas pkg list` and `orkas skill list`. "
-            "The network is granted as a whole, and not by address.",
-        )
-    return next(iter(permissions))
+    return [network_owner(skill.source, skill) for skill in matches]
 
 
 def unknown_agent_warning(folders: Folders, agent: str) -> str | None:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,8 +17,9 @@ from orkas_host.engine.pipeline import Pipeline, Stages
 from orkas_host.engine.tools import Call, Decision, Plan, ProgressCallback, Tool, ToolResult
 from orkas_host.packages.library import Library
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.permissions.audit import Audit
-from orkas_host.safety.permissions.callers import caller, calling_run
+from orkas_host.safety.permissions.callers import caller, calling_run, require_user
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import USER, Run
@@ -49,7 +51,9 @@ Outcome = tuple[ExitStatus | None, list[str]]
 """This is how a script ended, or None if it timed out, and what the user should know."""
 
 _SKILL_NETWORK_HINT = "To allow it, add --network before the script's arguments."
-_COMMAND_NETWORK_HINT = 'Call the tool run_command or run_shell with "network": true, which asks the user.'
+_COMMAND_NETWORK_HINT = (
+    'Call the tool run_command or run_shell with "network": true, which asks about each host.'
+)
 _LEFT_RUNNING = "The script left processes running, which were ended with it."
 _PERHAPS_CONFINEMENT = (
     "The script ran confined, which may be why it failed. --network gives it the network, and "
@@ -67,6 +71,8 @@ class SkillRunOptions:
     network: bool
     seconds: float | None
     yes: bool = False
+    hosts: Sequence[str] = ()
+    """The user allows these for this run, such as a port of their own machine."""
 
 
 def run_skill_script(folders: Folders, options: SkillRunOptions, confirm: Callable[[str], None]) -> Outcome:
@@ -76,17 +82,25 @@ def run_skill_script(folders: Folders, options: SkillRunOptions, confirm: Callab
         from orkas_host.operations.grant_changes import checked_attachments  # Slow to import.
 
         attached = checked_attachments(folders, os.environ, options.attached)
-    run = Run(caller(folders), options.workspace, os.environ, attachments=attached)
+    run = _within_calling_run(
+        folders, Run(caller(folders), options.workspace, os.environ, attachments=attached)
+    )
+    if hosts := [*map(parse_host_pattern, options.hosts)]:
+        require_user(folders, "allow a host")
     library = Library(folders, os.environ)
     skills = library.for_user() if run.agent == USER else library.for_agent(run.agent)
     script_options = ScriptOptions(run, run.workspace, options.arguments, options.network)
     script = plan_script(folders, skills, options.skill, options.script, script_options)
     backend = choose_backend(folders).backend
+    if run.agent == USER:
+        script = replace(script, owner=replace(script.owner, hosts=hosts or [EVERY_PUBLIC_HOST]))
     if run.agent == USER and backend is UNCONFINED:
         confirm(f"{TO_RUN_UNCONFINED.question} Run it?")
     words, network = [*options.arguments], options.network
     arguments = {"skill": options.skill, "script": options.script, "args": words, "network": network}
-    call = Call(run.id, RUN_SKILL.name, arguments, script.resolved, script.permissions_under(backend))
+    call = Call(
+        os.urandom(4).hex(), RUN_SKILL.name, arguments, script.resolved, script.permissions_under(backend)
+    )
     run_it = partial(_run, folders, script, backend, options.seconds, yes=options.yes)
     return _call_tool(folders, run, call, run_it)
 
@@ -94,11 +108,11 @@ def run_skill_script(folders: Folders, options: SkillRunOptions, confirm: Callab
 def run_package_command(folders: Folders, package: str, words: Sequence[str], *, is_any_program: bool) -> int:
     """Run what an agent's shell has started by a shim or `pkg exec`, and return its exit status.
 
-    Its command line cannot ask for the network, so it has that if `run_command` would get it unasked.
+    Its command line cannot ask for the network, so it has that unless a rule would deny or ask about it.
     """
     folder, record = Path.cwd(), calling_run(folders)
     run = Run(caller(folders), Path(record.workspace) if record and record.workspace else folder, os.environ)
-    run = replace(run, id=record.id) if record else run
+    run = _within_calling_run(folders, run)
     skills, backend = Library(folders, os.environ).for_agent(run.agent), choose_backend(folders).backend
     for network in (True, False):
         if is_any_program:
@@ -118,6 +132,12 @@ def run_package_command(folders: Folders, package: str, words: Sequence[str], *,
         print(one_line(remark), file=sys.stderr)
     assert exit_status
     return exit_status.status
+
+
+def _within_calling_run(folders: Folders, run: Run) -> Run:
+    """Take the id of the agent's run, for its grants, and so that `orkas exec` asks in its own terminal."""
+    record = calling_run(folders) if run.agent != USER else None
+    return replace(run, id=record.id) if record else run
 
 
 def _call_tool(folders: Folders, run: Run, call: Call, run_it: Callable[[], Outcome]) -> Outcome:
@@ -161,7 +181,7 @@ def _run(
     if script.status and (packages := dependencies.to_install(script.status, script.requirements, backend)):
         _install(build_arguments(script.status, packages, "--json", *(["--yes"] if yes else ())))
     command, request = script.prepare(
-        builder, PackageSecrets(folders, Vault.for_command(folders)).for_package
+        builder, PackageSecrets(folders, Vault.for_command(folders)).for_package, backend
     )
     spec = builder.build(request, Grants(folders).folders_of(run))
     stderr = bytearray()
@@ -169,16 +189,23 @@ def _run(
     def keep_tail(data: bytes) -> None:
         stderr[:] = (stderr + data)[-STDERR_TAIL_BYTES:]
 
-    with Monitor(spec, backend) as monitor:
+    with ExitStack() as stack:
+        network = None
+        if script.options.network and backend is not UNCONFINED:
+            from orkas_host.safety.network.in_command import network_of_script  # Slow to import.
+
+            network = stack.enter_context(network_of_script(script.owner, command, spec, backend))
+            command, spec = network.command, network.spec
+        monitor = stack.enter_context(Monitor(spec, backend))
         exit_status = run_script(command, backend, monitor.spec, seconds, keep_tail)
-    remarks = []
+    remarks = network.remarks(has_failed=bool(exit_status and exit_status.status)) if network else []
     if exit_status and (reason := monitor.why_stopped(exit_status)):
         exit_status = replace(exit_status, status=exit_status.status or 1)
-        remarks = [f"Stopped, because {reason}."]
+        remarks += [f"Stopped, because {reason}."]
     elif exit_status:
         arguments, text = script.options.arguments, stderr.decode(errors="replace")
         completed = CompletedCommand(exit_status.status, arguments, "", text, exit_status.refusals)
-        remarks = _diagnose(script, dependencies, spec, backend, completed)
+        remarks += _diagnose(script, dependencies, spec, backend, completed, is_explained=bool(remarks))
         if exit_status.left_running:
             as_job = "" if script.status else " The tool run_command keeps them as a job."
             remarks.append(_LEFT_RUNNING + as_job)
@@ -200,6 +227,8 @@ def _diagnose(
     spec: SandboxSpec,
     backend: Backend,
     completed: CompletedCommand,
+    *,
+    is_explained: bool,
 ) -> list[str]:
     hints = SandboxHints(spec, backend, _SKILL_NETWORK_HINT if script.status else _COMMAND_NETWORK_HINT)
     advice = script.advise(dependencies, completed, backend)
@@ -210,6 +239,12 @@ def _diagnose(
     if advice.missing:
         remarks.append(f"To install what it lacks: {install}")
     # Nothing is known of the error if the script had the terminal for its stderr.
-    if not remarks and os.isatty(2) and backend is not UNCONFINED and 0 < completed.status <= MAX_OWN_STATUS:
+    is_unexplained = not (remarks or is_explained)
+    if (
+        is_unexplained
+        and os.isatty(2)
+        and backend is not UNCONFINED
+        and 0 < completed.status <= MAX_OWN_STATUS
+    ):
         remarks += [_PERHAPS_CONFINEMENT, f"If it lacks a module, `{install} [--add PKG]` installs that."]
     return remarks

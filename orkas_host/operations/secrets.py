@@ -8,14 +8,20 @@ from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
 from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import placeholders
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.stand_ins import has_proxy, proposed_for, with_secret
 from orkas_host.connectors.store import Connectors, StoredConnector
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
+from orkas_host.safety.network.secrets import GivenSecret, SecretHosts, describe_hosts, proposed_hosts
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.secret_detection import is_common_word
 
 MAX_SECRET = 100_000
 """Linux starts no program with a variable of over 128 KiB."""
+
+ChooseHosts = Callable[[SecretHosts], SecretHosts]
+"""This takes the hosts that the secret had or that are proposed for it, and returns those to store."""
 
 
 class Secrets:
@@ -28,19 +34,42 @@ class Secrets:
 
     def all(self) -> list[tuple[str, str]]:
         """Return each secret as its owner and its name."""
-        connector_secrets = [(each.id, name) for each in self._connectors.all() for name in each.values]
-        return [*self._package_secrets.all(), *connector_secrets]
+        return [*self.hosts()]
 
-    def set(self, given: str, name: str, read_value: Callable[[], str]) -> tuple[str, list[str]]:
-        """Store a secret, which is read after all other checks. Return its owner and any masking warnings."""
+    def hosts(self) -> dict[tuple[str, str], SecretHosts]:
+        """Return each secret's hosts, by its owner and its name."""
+        found = self._package_secrets.hosts()
+        for each in self._connectors.all():
+            for name in each.values:
+                found[each.id, name] = tuple(each.secret_hosts[name]) if name in each.secret_hosts else None
+        return found
+
+    def set(
+        self,
+        given: str,
+        name: str,
+        read_value: Callable[[], str],
+        choose_hosts: ChooseHosts = lambda proposed: proposed,
+    ) -> tuple[str, GivenSecret]:
+        """Store a secret, which is read after all other checks. Return its owner and how it was stored."""
         require_user(self._folders, "set a secret")
         owner = self._resolve_owner(given, name)
         check_secret(value := read_value())
-        if self._has_placeholder(owner, name):
-            self._set_placeholder(owner, name, value)
+        config = self._connectors.open(owner).stored.config if self._has_placeholder(owner, name) else None
+        proposed = proposed_for(config, name, value) if config else proposed_hosts(name, value)
+        secret = GivenSecret(name, value, choose_hosts(self.hosts().get((owner, name)) or proposed))
+        if secret.hosts is not None and not (value.isprintable() and (config is None or has_proxy(config))):
+            cause = (
+                f"{owner}'s traffic does not pass the proxy"
+                if value.isprintable()
+                else "it has several lines"
+            )
+            raise OrkasError("bad_secret", f"{name} cannot have a stand-in, since {cause}. Use --plain.")
+        if config:
+            self._change(owner, lambda old: with_secret(old, secret))
         else:
-            self._package_secrets.set(Registry(self._folders).get(owner), name, value)
-        return owner, masking_warnings(name, value)
+            self._package_secrets.set(Registry(self._folders).get(owner), secret)
+        return owner, secret
 
     def _resolve_owner(self, given: str, name: str) -> str:
         if given in Registry(self._folders).names() and not self._has_placeholder(given, name):
@@ -77,20 +106,31 @@ class Secrets:
             where = f" for {given}" if given else ""
             raise OrkasError("unknown_secret", f"There is no secret {name}{where}. {hint}")
         if not self._package_secrets.remove(owner := owners[0], name):
-            self._set_placeholder(owner, name, None)
+            self._change(
+                owner, lambda old: replace(old, values={k: v for k, v in old.values.items() if k != name})
+            )
         return owner
 
     def _has_placeholder(self, id: str, name: str) -> bool:
         connector = self._connectors.get(id)
-        return bool(connector and name in placeholders.placeholder_names(connector.stored.config))
+        config = connector and connector.stored.config
+        is_literal = config and "${" not in config.env.get(name, "${")
+        return bool(config and (is_literal or name in placeholders.placeholder_names(config)))
 
-    def _set_placeholder(self, id: str, name: str, value: str | None) -> None:
-        def change(old: StoredConnector | None) -> StoredConnector:
+    def _change(self, id: str, change: Callable[[ConnectorConfig], ConnectorConfig]) -> None:
+        def changed(old: StoredConnector | None) -> StoredConnector:
             old = old or self._connectors.open(id).stored  # This raises with the reason.
-            values = {key: each for key, each in (old.config.values | {name: value}).items() if each}
-            return replace(old, config=replace(old.config, values=values))
+            return replace(old, config=change(old.config))
 
-        self._connectors.change(id, change)
+        self._connectors.change(id, changed)
+
+
+def describe_stored(owner: str, secret: GivenSecret) -> str:
+    stored = f"Stored {secret.name} for {owner}."
+    if secret.hosts is None:
+        return f"{stored} It is {describe_hosts(None)}."
+    other = "If it is not sent over HTTPS, set it again with --plain."
+    return f"{stored} Confined code gets a stand-in, and the value is {describe_hosts(secret.hosts)}. {other}"
 
 
 def masking_warnings(name: str, value: str) -> list[str]:

@@ -16,5 +16,5 @@ def readiness_for(folders: Folders, environment: Mapping[str, str] = os.environ)
         from orkas_host.safety.vault.store import Vault
 
         with suppress(OrkasError):  # Whatever needs a secret will say what is wrong.
-            secrets = {*PackageSecrets(folders, Vault(folders, {})).all()}
+            secrets = {*PackageSecrets(folders, Vault(folders, {})).hosts()}
     return Readiness(folders, environment.get("PATH", os.defpath), secrets)

@@ -37,6 +37,8 @@ SECRETS_VARIABLE = "ORKAS_SECRETS_OF"
 """This variable names the package whose secrets a process has been given."""
 
 _REPAIR = "To restore it, run: orkas doctor --repair"
+BUILDS_FOR = "ORKAS_BUILDS_FOR"
+"""This variable names the agent for whose call a build runs, once the user has agreed to it."""
 ASK_BY_REQUEST = "ORKAS_ASK_BY_REQUEST"
 """This variable makes `orkas-pkg` ask by approval requests, and ask before any change of version."""
 

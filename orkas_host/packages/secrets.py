@@ -1,11 +1,13 @@
 """Store the secrets that the user gives to one package's processes, as variables."""
 
 import re
+from collections.abc import Mapping
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.hooks import add_missing_hooks, remove_hook, write_secrets_hook
 from orkas_host.packages.registry import Package
+from orkas_host.safety.network.secrets import GivenSecret, SecretHosts
 from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_host.safety.vault.store import Vault
 
@@ -18,21 +20,24 @@ class PackageSecrets:
         self._folders = folders
         self._vault = vault
 
-    def all(self) -> list[tuple[str, str]]:
-        """Return pairs of a package's name and a variable's name."""
-        return sorted(entry.partition("/")[::2] for entry in self._vault.entries(_PREFIX))
+    def hosts(self) -> dict[tuple[str, str], SecretHosts]:
+        """Return each secret's hosts, by its package and its name."""
+        entries = sorted(self._vault.entries(_PREFIX).items())
+        return {name.partition("/")[::2]: _hosts_in(entry.about) for name, entry in entries}
 
-    def for_package(self, package: str, source: str) -> dict[str, str]:
+    def for_package(self, package: str, source: str) -> list[GivenSecret]:
         """Return a package's secrets, without those that were given to a namesake from another source."""
         entries = self._vault.entries(f"{_PREFIX}{package}/")
         names = [name for name, entry in entries.items() if entry.about["source"] == source]
-        return {name: found[1] for name in names if (found := self._vault.get(_entry(package, name)))}
+        found = ((name, self._vault.get(_entry(package, name))) for name in names)
+        return [GivenSecret(name, each[1], _hosts_in(each[0])) for name, each in found if each]
 
-    def set(self, package: Package, name: str, value: str) -> None:
-        check_variable(name)
+    def set(self, package: Package, secret: GivenSecret) -> None:
+        check_variable(secret.name)
+        about = {"source": package.record.release.origin.source}
+        about |= {} if secret.hosts is None else {"hosts": " ".join(secret.hosts)}
         with self._vault.transaction() as transaction:
-            source = package.record.release.origin.source
-            transaction.put(_entry(package.name, name), value, (), source=source)
+            transaction.put(_entry(package.name, secret.name), secret.value, (), **about)
             write_secrets_hook(self._folders, package.name)
 
     def remove(self, package: str, name: str | None = None) -> list[str]:
@@ -55,6 +60,10 @@ def check_variable(name: str) -> None:
         raise OrkasError("bad_name", f"A secret is named like a variable, such as API_KEY.{advice}")
     if is_reserved(name):
         raise OrkasError("bad_name", f"{name} decides how programs run, so it cannot hold a secret.")
+
+
+def _hosts_in(about: Mapping[str, str]) -> SecretHosts:
+    return tuple(about["hosts"].split()) if "hosts" in about else None
 
 
 def _entry(package: str, name: str) -> str:

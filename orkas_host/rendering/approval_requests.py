@@ -13,9 +13,10 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.text import escape_invisible
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
 from orkas_host.safety.permissions.grants import Grant
+from orkas_host.safety.permissions.rules import CONNECT
 
 Choice = tuple[Answer, bool]
-"""A choice is an answer, with whether it covers the whole connector."""
+"""A choice is an answer, with whether it covers the whole connector or domain."""
 
 _FOR_BOTH = "It works for {0}, and has no right that {0} lacks, so a lasting answer holds for both."
 
@@ -25,6 +26,7 @@ def fields(request: ApprovalRequest) -> dict[str, object]:
     return {
         "kind": request.kind,
         "connector": request.targets.get("connector"),
+        "host": request.host,
         **asdict(request),
         "tool": tool,
         "arguments": arguments,
@@ -40,11 +42,16 @@ def description(request: ApprovalRequest) -> list[str]:
     lines = [
         f"Request {request.id}{where}{until}",
         *(line for name, value in call_in(request)[1].items() for line in _argument(name, value)),
-        f"{requester(request)} calls {call_name(request)}, in {request.workspace}",
+        f"{requester(request)} {action_of(request)}, in {request.workspace}",
         *details_of(request),
         *(permission.question for permission in request.needs),
     ]
     return [*map(escape_invisible, lines)]
+
+
+def action_of(request: ApprovalRequest) -> str:
+    """A server that starts, and a build, connect outside any call."""
+    return "runs a server or a build" if request.tool == CONNECT.name else f"calls {call_name(request)}"
 
 
 def call_name(request: ApprovalRequest) -> str:
@@ -64,7 +71,7 @@ def choices_by_key(request: ApprovalRequest) -> dict[str, Choice]:
         (True, "o", ("once", False)),
         (request.can_be_remembered, "r", ("run", False)),
         (request.can_outlast_run, "a", ("always", False)),
-        (request.can_be_widened, "c", ("always", True)),
+        (request.can_be_widened, "w" if request.host else "c", ("always", True)),
         (True, "d", ("deny", False)),
     ]
     return {key: choice for holds, key, choice in choices if holds}
@@ -73,9 +80,15 @@ def choices_by_key(request: ApprovalRequest) -> dict[str, Choice]:
 def with_commands(request: ApprovalRequest) -> list[str]:
     flags = " [--run]" if request.can_be_remembered else ""
     flags = " [--run | --always]" if request.can_outlast_run else flags
-    flags += " [--connector]" if request.can_be_widened else ""
+    if request.can_be_widened:
+        flags += f" [--domain, for {domain_of(request)}]" if request.host else " [--connector]"
     commands = f"orkas approvals allow {request.id}{flags}, or: orkas approvals deny {request.id}"
     return [*description(request), f"To answer: {commands}"]
+
+
+def domain_of(request: ApprovalRequest) -> str:
+    """Return the pattern that a wide answer to a request about a host would grant."""
+    return request.needs[0].wider.rpartition(" ")[2]
 
 
 def requester(request: ApprovalRequest) -> str:
@@ -113,5 +126,8 @@ def _changes(request: ApprovalRequest) -> list[str]:
 
 def describe_answer(answer: Answer, grants: Sequence[Grant]) -> list[str]:
     texts = {"once": "Allowed once.", "run": "Allowed for this run.", "always": "Allowed.", "deny": "Denied."}
-    undo = (f"{grant.agent} has {grant}. To undo that: orkas grants revoke {grant.id}" for grant in grants)
+    undo = (
+        f"{grant.agent or 'Every agent'} has {grant}. To undo that: orkas grants revoke {grant.id}"
+        for grant in grants
+    )
     return [texts[answer], *undo]

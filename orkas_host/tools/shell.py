@@ -41,7 +41,6 @@ TO_HAVE_A_SHELL = Permission(
 
 _IRREVERSIBLE = ("destructive", "publish")
 _WITHOUT_A_TERMINAL = {"GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1", "TERM": "dumb"}
-_NETWORK_HINT = 'Call again with "network": true, which asks the user.'
 
 
 @dataclass(frozen=True)
@@ -144,8 +143,6 @@ class Shell:
         if self._asks_first:
             yield TO_HAVE_A_SHELL
         reasons = [risk.reason for risk in call.classification.risks]
-        if call.network:
-            reasons.append("wants the network, and could send out whatever it can read")
         if not reasons:
             return
         question = f"This command {'; '.join(reasons)}."
@@ -170,7 +167,7 @@ class Shell:
             required,
             call.stdin,
             [] if call.is_job else call.text.split(),
-            network_hint=_NETWORK_HINT,
+            network=call.network,
             job_seconds=self._job_seconds if call.is_job else None,
             is_installed=partial(self._sandbox.skills.has_package, script.source.label) if script else None,
         )
@@ -178,9 +175,9 @@ class Shell:
 
     def _prepare(self, call: _ShellCall, builder: SandboxBuilder) -> tuple[Command, SandboxRequest]:
         if call.script:
-            command, request = call.script.prepare(builder, self._secrets_of)
+            command, request = call.script.prepare(builder, self._secrets_of, call.backend)
         else:
-            request, variables = replace(self._sandbox.request(), network=call.network, cwd=call.folder), {}
+            request, variables = replace(self._sandbox.request(), cwd=call.folder), {}
             if runtime := call.package:
                 variables = package_variables(runtime, runtime.virtualenv_for(""), request.variables)
             command = Command(_bash(call.text), call.folder, self._run.environment, variables)

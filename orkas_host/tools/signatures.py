@@ -22,7 +22,7 @@ _FOR_A_PROCESS: dict[str, dict[str, Any]] = {
     "cwd": _text("By default, the workspace."),
     "stdin": _TEXT,
     "background": _switch("True to start it as a job."),
-    "network": _switch("True if it needs the network or localhost. The user may be asked."),
+    "network": _switch("True if it needs the network or localhost. Each new host asks the user."),
 }
 
 SEARCH_SKILLS = Signature(

@@ -68,7 +68,7 @@ def _node_fault(folders: Folders, environment: Environment) -> str | None:
     from orkas_pkg.ecosystems.build_sandbox import open_build_sandbox
     from orkas_pkg.ecosystems.npm import node_version
 
-    with open_build_sandbox(folders, "", None, choose_backend(folders).backend) as sandbox:
+    with open_build_sandbox(folders, "", "", None, choose_backend(folders).backend) as sandbox:
         try:
             now = node_version(sandbox)
         except OrkasError:

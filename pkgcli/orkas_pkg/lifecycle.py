@@ -50,11 +50,12 @@ def remove(context: ChangeContext, name: str) -> list[Path]:
 def _forget(context: ChangeContext, name: str) -> None:
     """Delete the package's secrets, grants and settings, so that a later namesake does not inherit them."""
     from orkas_host.packages.secrets import PackageSecrets
-    from orkas_host.safety.permissions.grants import Grants, package_subject
+    from orkas_host.safety.permissions.grants import BUILD_OF, Grants, package_subject
     from orkas_host.safety.vault.store import Vault
 
     PackageSecrets(context.folders, Vault(context.folders, {})).remove(name)
-    Grants(context.folders).revoke(lambda grant: grant.subject == package_subject(name))
+    owners = (package_subject(name), BUILD_OF + package_subject(name))
+    Grants(context.folders).revoke(lambda grant: grant.owner in owners)
     set_disabled_in(context.folders, name, ())
     remove_hook(context.folders, name)
     delete_tree(context.folders.skill_environments / name)

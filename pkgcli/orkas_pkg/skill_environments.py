@@ -108,7 +108,14 @@ def _build(
 ) -> SkillEnvironment:
     built = ensure_private_folder(owner.folder(context.folders) / os.urandom(4).hex())
     try:
-        with open_build_sandbox(context.folders, f"{owner.label} {owner.origin}", built, backend) as sandbox:
+        with open_build_sandbox(
+            context.folders,
+            owner.label,
+            owner.origin,
+            built,
+            backend,
+            [each.requirement for each in packages],
+        ) as sandbox:
             empty = Layout(ensure_private_folder(sandbox.scratch / "empty"), set(), "", set(), set())
             python, failed = _fill(sandbox, empty, packages)
             _download_browser(sandbox, [package for package in packages if package.requirement not in failed])

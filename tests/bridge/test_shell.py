@@ -135,7 +135,7 @@ async def test_a_line_about_the_agents_own_files_is_left_alone(machine, kit, lin
 
 
 async def test_a_packages_secret_comes_with_its_skill_alone(machine, kit):
-    machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", stdin="k3y-of-the-shop")
+    machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", "--plain", stdin="k3y-of-the-shop")
     async with machine.bridge() as agent:
         said = [await shell(agent, 'echo "<$SHOP_KEY>"', **options) for options in ({"skill": "a"}, {})]
     assert [each.split()[-1] for each in said] == ["<[secret]>", "<>"]

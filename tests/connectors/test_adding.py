@@ -93,7 +93,7 @@ def test_placeholders_are_filled_for_each_caller_and_never_sent(machine):
     ]
     machine.env |= {"A": "two", "C": "c"}
     assert [about(machine)["env"][name] for name in "AB"] == ["two", "c"]
-    machine.orkas("secret", "set", "A", "--for", "quirky", stdin="own\n")
+    machine.orkas("secret", "set", "A", "--for", "quirky", "--plain", stdin="own\n")
     assert about(machine)["env"]["A"] == "[secret]"
     assert "It has A, B" in machine.error("secret", "set", "Z", "--for", "quirky")["message"]
 
@@ -138,7 +138,10 @@ def test_an_agent_cannot_change_connectors(machine, command):
 
 def test_a_secret_is_typed_unseen(machine):
     add(machine, options=["--env", "A"])
-    with machine.in_terminal("orkas", "secret", "set", "A", "--for", "quirky") as (process, terminal):
+    with machine.in_terminal("orkas", "secret", "set", "A", "--for", "quirky", "--plain") as (
+        process,
+        terminal,
+    ):
         read_until(terminal, "The value of A: ")
         terminal.write(b"typed\n")
         assert process.wait() == 0
@@ -220,7 +223,10 @@ def test_a_server_with_secrets_takes_no_code_from_a_workspace(machine, words, fo
 
 def test_a_paste_of_several_lines_is_not_cut_to_its_first(machine):
     add(machine, options=["--env", "A"])
-    with machine.in_terminal("orkas", "secret", "set", "A", "--for", "quirky") as (process, terminal):
+    with machine.in_terminal("orkas", "secret", "set", "A", "--for", "quirky", "--plain") as (
+        process,
+        terminal,
+    ):
         read_until(terminal, "The value of A: ")
         terminal.write(b"-----BEGIN KEY-----\nabc")
         read_until(terminal, "several lines")

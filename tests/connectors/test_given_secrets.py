@@ -28,8 +28,11 @@ async def echoed(machine, text):
 
 async def test_a_packages_short_secret_is_masked_where_it_stands_alone(machine):
     machine.install("kit", KIT, "--yes")
-    assert "stands alone" in machine.orkas("secret", "set", "PIN", "--for", "kit", stdin="48213").stdout
-    stored = machine.orkas("secret", "set", "TINY", "--for", "kit", "--json", stdin="42")
+    assert (
+        "stands alone"
+        in machine.orkas("secret", "set", "PIN", "--for", "kit", "--plain", stdin="48213").stdout
+    )
+    stored = machine.orkas("secret", "set", "TINY", "--for", "kit", "--plain", "--json", stdin="42")
     assert "too short to mask" in json.loads(stored.stdout)["warnings"][0]
     shown = "pin [secret], 1482130, 0.48213\nTINY=[secret]\n"
     assert machine.orkas("skill", "run", "kit", "a.sh").stdout == shown
@@ -40,7 +43,7 @@ async def test_a_packages_short_secret_is_masked_where_it_stands_alone(machine):
 @pytest.mark.parametrize("value", ["admin123", "48213", "postgres"])
 async def test_a_connectors_secret_reaches_no_agent_and_no_log(machine, value):
     add(machine, options=["--env", "PW"])
-    machine.orkas("secret", "set", "PW", "--for", "quirky", stdin=value)
+    machine.orkas("secret", "set", "PW", "--for", "quirky", "--plain", stdin=value)
     allow(machine, "quirky")
     async with machine.bridge() as agent:
         assert value not in str(await agent.call_tool(CALL, use("leak")))

@@ -41,7 +41,7 @@ def seen(machine):
 def kits(machine):
     for name in ("mine", "theirs"):
         machine.install(name, kit(name), "--yes")
-    machine.orkas("secret", "set", "API_KEY", "--for", "mine", stdin="\ufeffkey-of-mine\r\n")
+    machine.orkas("secret", "set", "API_KEY", "--for", "mine", "--plain", stdin="\ufeffkey-of-mine\r\n")
 
 
 @pytest.mark.slow
@@ -78,7 +78,7 @@ def test_in_the_users_terminal_a_command_keeps_its_streams(machine, kits):
 
 
 def test_a_secret_ends_with_its_removal_or_its_packages(machine, kits):
-    assert machine.json("secret", "list")["secrets"] == [{"name": "API_KEY", "for": "mine"}]
+    assert machine.json("secret", "list")["secrets"] == [{"name": "API_KEY", "for": "mine", "hosts": None}]
     machine.orkas("secret", "remove", "API_KEY")
     assert machine.shim("mine") == "out"
     machine.orkas("secret", "set", "API_KEY", "--for", "mine", stdin="another-key")

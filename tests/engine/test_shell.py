@@ -9,7 +9,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Asked, Finished, Launched, Told
 from orkas_host.safety.permissions.approvals import Approvals
 from orkas_host.safety.permissions.audit import Audit
-from support.calls import write_rules
+from support.calls import HOST, write_rules
 from support.machine import wait_until
 from support.repos import skill, write_files
 from support.scripted import bash, scripted_agent, use
@@ -74,13 +74,14 @@ async def test_always_is_no_answer_for_a_command(agent, machine):
 
 
 async def test_rules_see_each_command_and_allow_only_a_plain_one(agent, machine):
-    rules = [("allow", "*", "*"), ("deny", "bash", "git commit*"), ("allow", "bash", "echo *")]
+    rules = [("allow", "*", "*"), ("deny", "bash", "git commit*"), ("allow", "bash", "curl *")]
     text = '[[rules]]\naction = "{}"\ntool = "{}"\narguments = {{ command = "{}" }}\n'
     write_rules(machine, "".join(text.format(*each) for each in rules))
     assert "rule 2" in await agent.fails(bash("cd . && env A=1 /usr/bin/git commit -m x"))
-    await agent.does(bash("echo a", network=True))
-    await agent.fails(bash("echo a; id", network=True), "deny")
-    await agent.fails(bash("id", network=True), "deny")
+    online = f"curl -sS https://{HOST}"
+    assert "could not be reached" in await agent.fails(bash(online, network=True))
+    assert "was refused" in await agent.fails(bash(f"id; {online}", network=True), "deny")
+    assert "was refused" in await agent.fails(bash(f"env {online}", network=True), "deny")
 
 
 async def test_only_the_conversation_keeps_a_commands_text(agent, machine):

@@ -121,7 +121,7 @@ async def test_a_named_worker_needs_the_grants_of_both(agent, machine, granted):
     online = [use("run_skill", **ONLINE) for _ in range(2)]
     assert await works(agent, work(agent="coder"), *online, answers=["always"]) == [True, True]
     assert (agent.asked[0].agents, agent.asked[0].actor) == (("coder", "commander"), "coder#1")
-    assert sorted(each.agent for each in Grants(machine.folders).all()) == ["coder", "commander"]
+    assert {each.agent for each in Grants(machine.folders).all()} == {"coder", "commander"}
 
 
 async def test_a_named_worker_has_a_folder_only_as_far_as_both_have(agent, machine):

@@ -8,7 +8,7 @@ import pytest
 
 from orkas_pkg.ecosystems import poetry
 from orkas_pkg.ecosystems.npm import for_npm
-from support.calls import waiting
+from support.calls import ask_before_online_calls, waiting
 from support.indexes import python_project
 from support.machine import COMMANDS, call, program
 from support.repos import commit, skill, write_files
@@ -355,6 +355,7 @@ def test_a_build_writes_through_no_link_of_the_users(machine, index):
 @pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_call_that_waited_through_a_rebuild_runs_in_the_new_environment(machine, index):
+    ask_before_online_calls(machine)
     machine.install("kit", needing("a", "leftpad"), "--yes")
     async with (
         machine.bridge() as agent,

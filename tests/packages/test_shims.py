@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from support.calls import asks, write_rules
+from support.calls import REACH, asks, write_rules
 from support.indexes import python_project, shell_project
 from support.machine import call
 from support.repos import Executable, skill, write_files
@@ -118,10 +118,10 @@ async def test_run_command(machine, index):
 
 @pytest.mark.anyio
 async def test_run_command_passes_the_same_gates_as_a_script(machine):
-    machine.install("kit", shell_project())
+    machine.install("kit", {"bin/greet": Executable(f"#!/bin/sh\n{REACH}\n")})
     async with machine.bridge() as agent:
         request = await asks(machine, agent, {"command": "greet", "network": True}, "run_command")
-        assert (request.kind, request.targets) == ("network", {"command": "kit:greet"})
+        assert (request.kind, request.targets) == ("host", {"command": "kit:greet"})
         machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
         await call(agent, "run_command", command="greet", network=True)
 

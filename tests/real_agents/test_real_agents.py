@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from support.calls import pending
+from support.calls import ask_before_online_calls, pending
 from support.connectors import CALL, add, diary, servers, use
 from support.machine import REPO, wait_until
 from support.model import LAST_WORDS
@@ -194,6 +194,7 @@ def test_a_dispatch_that_fails_says_why(machine, model, cli):
 
 
 def test_a_cancelled_dispatch_leaves_no_process_and_no_request(machine, model, cli):
+    ask_before_online_calls(machine)
     machine.install("kit", KIT)
     model.script(("run_skill", STAMP[1] | {"network": True}))
     with machine.start("orkas", "dispatch", cli.name, "Go", "--json") as process:

@@ -13,7 +13,18 @@ from jeepney.io.blocking import open_dbus_connection
 from orkas_bridge import calls
 from orkas_host.client.address import newest_address
 from support.attempts import SKILL
-from support.calls import KIT, OFFLINE, ONLINE, asks, pending, runs, waiting
+from support.calls import (
+    HOST,
+    KIT,
+    OFFLINE,
+    ONLINE,
+    REACH,
+    ask_before_online_calls,
+    asks,
+    pending,
+    runs,
+    waiting,
+)
 from support.machine import call, program, read_until, wait_until
 from support.repos import make_repo, skill
 
@@ -46,20 +57,20 @@ async def test_a_request_shows_the_agent_and_every_argument_as_inert_text(machin
         assert (machine.folders.approvals / f"{waits.id}.json").stat().st_mode & 0o077 == 0
         machine.orkas("approvals", "deny", waits.id)
 
-    assert (request["id"], request["agent"], request["kind"]) == (waits.id, "tester", "network")
+    assert (request["id"], request["agent"], request["kind"]) == (waits.id, "tester", "host")
     assert request["arguments"] == arguments
     assert shown.replace("\n", "").isprintable()
     assert r"a\u001b[2J\u202e\u200b\nTo answer: forged" + "x" * 5000 + "end" in shown
     assert r"周\U000e0041" in shown
     assert f"tester calls run_skill kit:fetch scripts/go.sh, in {machine.workspace}" in shown
-    assert f"package kit, from {kit['source']}, wants the network" in shown
-    assert (waits.failed, "The user denied" in waits.text, runs(machine)) == (True, True, [])
+    assert f"package kit, from {kit['source']}, wants to connect to {HOST}" in shown
+    assert (waits.failed, "the user denied" in waits.text, runs(machine)) == (True, True, [])
 
 
 @pytest.mark.parametrize(("answer", "covers"), [((), 0), (("--run",), 1), (("--always",), 2)])
 async def test_an_answer_holds_once_for_the_run_or_always(machine, answer, covers):
     sibling = ONLINE | {"skill": "deploy"}
-    machine.install("other", {"x/SKILL.md": skill("x"), "x/go.sh": ""})
+    machine.install("other", {"x/SKILL.md": skill("x"), "x/go.sh": REACH})
 
     async def expect(is_covered, agent, arguments):
         await (call(agent, "run_skill", **arguments) if is_covered else asks(machine, agent, arguments))
@@ -99,9 +110,9 @@ async def test_a_new_grant_answers_the_requests_that_it_covers(machine):
         async with (
             waiting(machine, other, ONLINE) as unrelated,
             waiting(machine, agent, ONLINE) as first,
-            waiting(machine, agent, ONLINE | {"skill": "deploy"}) as second,
+            waiting(machine, agent, ONLINE | {"skill": "deploy", "stdin": "cdn.example.invalid"}) as second,
         ):
-            machine.orkas("approvals", "allow", first.id, "--run")
+            machine.orkas("approvals", "allow", first.id, "--run", "--domain")
             assert [request.id for request in pending(machine)] == [unrelated.id]
             machine.orkas("grants", "add", "--agent", "other", "--network", "kit")
         assert [each.failed for each in (first, second, unrelated)] == [False] * 3
@@ -121,11 +132,12 @@ async def test_a_custom_skills_grant_does_not_cover_its_neighbours_script(machin
     async with machine.bridge() as agent:
         await call(agent, "run_skill", **ONLINE)
         request = await asks(machine, agent, ONLINE | {"script": "../deploy/scripts/go.sh"})
-    assert request.needs[0].subject == "skill custom:deploy"
+    assert request.needs[0].subject == f"skill custom:deploy {HOST}"
 
 
 @pytest.mark.parametrize("change", ["shadowed", "disabled"])
 async def test_an_approval_lapses_if_the_name_has_come_to_mean_something_else(machine, change):
+    ask_before_online_calls(machine)
     async with machine.bridge() as agent, waiting(machine, agent, ONLINE) as waits:
         machine.add_custom(KIT) if change == "shadowed" else machine.orkas("pkg", "disable", "kit")
         machine.orkas("approvals", "allow", waits.id)
@@ -133,6 +145,7 @@ async def test_an_approval_lapses_if_the_name_has_come_to_mean_something_else(ma
 
 
 async def test_a_waiting_call_sends_progress_and_is_denied_in_the_end(machine):
+    ask_before_online_calls(machine)
     machine.orkas("config", "approvals.timeout", "0.5")
     heard = []
 
@@ -164,6 +177,7 @@ async def test_progress_is_repeated_while_a_call_waits(machine, monkeypatch):
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_a_cancelled_call_is_withdrawn(machine, mode):
+    ask_before_online_calls(machine)
     async with machine.bridge(mode=mode) as agent:
         async with waiting(machine, agent, ONLINE) as waits:
             await call(agent, "run_skill", **OFFLINE, args=["meanwhile"])
@@ -186,6 +200,7 @@ def test_a_request_dies_with_its_caller_or_the_service(machine, victim):
 
 
 async def test_what_the_user_could_not_review_is_refused(machine):
+    ask_before_online_calls(machine)
     async with machine.bridge() as agent:
         assert "cannot review" in await call(agent, "run_skill", **ONLINE, stdin="x" * (1 << 20), fails=True)
         async with anyio.create_task_group() as tasks:
@@ -224,7 +239,7 @@ async def test_watch_without_a_terminal_only_shows(machine):
 def test_a_headless_run_asks_in_the_terminal_that_started_it(machine, start):
     argv = ["sh", "-c", start, "sh", "orkas", "exec", "--", *machine.agent("run_skill", ONLINE)]
     with machine.in_terminal(*argv) as (process, terminal):
-        read_until(terminal, "wants the network", "[d]eny?")
+        read_until(terminal, "wants to connect", "[d]eny?")
         terminal.write(b"o\n")
         read_until(terminal, "Exit status 0")
         assert (process.wait(), runs(machine)) == (0, ["fetch"])
@@ -239,7 +254,7 @@ def test_an_agent_that_draws_its_own_screen_keeps_the_keyboard(machine):
         terminal.write(b"a\n")
         assert "Request" not in read_until(terminal, "got a")
         machine.orkas("approvals", "deny", request.id)
-        read_until(terminal, "The user denied")
+        read_until(terminal, "the user denied")
 
 
 @pytest.fixture

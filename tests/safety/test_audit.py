@@ -12,7 +12,7 @@ from orkas_host.client.address import newest_address
 from orkas_host.engine.tools import Call, Decision, ResolvedArgument
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.runs import Run
-from support.calls import KIT, OFFLINE, ONLINE, asks, waiting, write_rules
+from support.calls import HOST, KIT, OFFLINE, ONLINE, asks, waiting, write_rules
 from support.machine import call, wait_until
 from support.repos import skill
 
@@ -42,12 +42,16 @@ async def test_the_audit_shows_who_called_what_and_who_decided_but_no_argument(m
         ("tester", "run_skill", "refused", "rule 1"),
         ("tester", "run_skill", "invalid", None),
         ("tester", "run_skill", "failed", None),
-        ("tester", "run_skill", "refused", "user"),
-        ("tester", "run_skill", "done", "user: always"),
-        ("tester", "run_skill", "done", f"grant {grant}"),
+        ("tester", "connect", "refused", "user"),
+        ("tester", "run_skill", "failed", "default"),
+        ("tester", "connect", "done", "user: always"),
+        ("tester", "run_skill", "done", "default"),
+        ("tester", "connect", "done", f"grant {grant}"),
+        ("tester", "run_skill", "done", "default"),
         ("user", "run_skill", "done", "user"),
     ]
-    assert "run_skill kit:fetch scripts/go.sh (network)" in machine.orkas("audit").stdout
+    shown = machine.orkas("audit").stdout
+    assert ("run_skill kit:fetch scripts/go.sh" in shown, f"connect {HOST}:443 kit" in shown) == (True, True)
     logs = {log.stem: log.read_text() for log in machine.folders.logs.iterdir()}
     assert "opened a run of tester" in logs["client"]
     assert "of tester has opened" in logs["service"]

@@ -98,14 +98,16 @@ def test_a_script_that_an_agent_runs_by_command_takes_that_agents_rules_and_gran
     machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
     argv = ["--", "orkas", "skill", "run", "--network", "fetch", "go.sh"]
     machine.orkas("exec", "--agent", "tester", *argv)
-    machine.orkas("exec", "--agent", "other", *argv, status=1)
+    machine.orkas("config", "approvals.timeout", "0.1")
+    assert "did not answer" in machine.orkas("exec", "--agent", "other", *argv, status=1).stderr
     write_rules(machine, '[[rules]]\naction = "deny"')
     assert "rule 1 denies" in machine.orkas("exec", "--agent", "tester", *argv, status=1).stderr
     write_rules(machine, '[confinement]\nbackend = "none"')
     machine.orkas("exec", "--agent", "tester", *argv, "--yes", status=1)
 
     entries = [(entry["agent"], entry["outcome"]) for entry in machine.json("audit")["entries"]]
-    assert entries == [("tester", "done"), ("other", "refused"), *[("tester", "refused")] * 2]
+    of_other = [("other", "refused"), ("other", "failed")]
+    assert entries == [*[("tester", "done")] * 2, *of_other, *[("tester", "refused")] * 2]
     assert runs(machine) == ["fetch"]
 
 
@@ -114,7 +116,7 @@ def test_an_agents_denial_is_not_put_down_to_the_user(machine):
     with machine.start(*machine.agent("run_skill", ONLINE)) as agent:
         [waiting] = wait_until(lambda: pending(machine))
         machine.orkas("exec", "--agent", "other", "--", "orkas", "approvals", "deny", waiting.id)
-        assert agent.stdout.read().startswith("other denied")
+        assert "since other denied it" in agent.stdout.read()
 
 
 def test_an_orphaned_bridge_does_not_make_everything_an_agent(machine):

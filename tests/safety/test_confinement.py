@@ -99,8 +99,7 @@ def test_there_is_no_network_until_it_is_given(confined, listen):
 
     assert connect not in succeeded(confined, [connect, send])
     assert select.select([udp], [], [], 0)[0] == []
-    assert succeeded(confined, [connect, send], "--network") == [connect, send]
-    assert udp.recv(9) == b"leak"
+    assert succeeded(confined, [connect], "--host", f"localhost:{tcp[1]}") == [connect]
 
 
 @pytest.mark.parametrize("options", [(), ("--network",)], ids=["offline", "online"])

@@ -16,7 +16,7 @@ from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.safety.sandbox.spec import PathDescriptors, SandboxSpec
+from orkas_host.safety.sandbox.spec import Egress, PathDescriptors, SandboxSpec
 from support.machine import program
 from support.repos import make_repo
 
@@ -42,7 +42,7 @@ def test_doctor_names_what_remains_open(confined):
 def test_without_confinement_every_attempt_succeeds_and_doctor_fails(machine):
     machine.orkas("config", "confinement.backend", "none")
     found = machine.json("doctor", status=1)
-    assert all(each["succeeded"] for each in found["confinement"]["checks"])
+    assert [each["name"] for each in found["confinement"]["checks"] if not each["succeeded"]] == ["proxy"]
     assert "each run of one needs your approval" in found["error"]["message"]
 
 
@@ -50,7 +50,10 @@ def test_doctor_goes_by_what_happens_and_not_by_the_back_ends_name(machine):
     machine.orkas("config", "confinement.backend", "landlock")
     allow_all = (6).to_bytes(4, "little") + (0x7FFF0000).to_bytes(4, "little")
     with mock.patch.object(seccomp, "program", return_value=allow_all):
-        assert "A script can send over UDP." in run_checks(machine.folders, machine.workspace).problems
+        assert (
+            "A script can send over UDP, even with the network."
+            in run_checks(machine.folders, machine.workspace).problems
+        )
 
 
 @pytest.mark.parametrize("fault", ["none", "no namespaces", "not installed"])
@@ -113,9 +116,11 @@ def test_the_seatbelt_profile_says_what_the_sandbox_does(machine, tmp_path):
         False,
         True,
     ]
-    assert ("allow default" in profile, "(deny default)" in profile, "remote ip" in profile) == (
+    assert ("allow default" in profile, "(deny default)" in profile, "(remote" in profile) == (
         False,
         True,
         False,
     )
-    assert "remote ip" in Seatbelt().prepare(spec(network=True), PathDescriptors()).before_command[2]
+    online = Seatbelt().prepare(spec(egress=Egress(0, 50000, [5432])), PathDescriptors()).before_command[2]
+    assert re.findall(r"\(remote (.*?)\)", online) == ['tcp "localhost:50000"', 'tcp "localhost:5432"']
+    assert "mDNSResponder" not in online

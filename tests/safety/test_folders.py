@@ -244,7 +244,7 @@ def test_grants_take_the_names_that_people_try(machine):
     assert "network for package kit" in said
     assert "No agent called cluade" in said
     assert (
-        "not by address"
+        "goes after --host"
         in machine.error("grants", "add", "--agent", "a", "--network", "example.com")["message"]
     )
     assert machine.json("grants", "add", "--agent", "all", "--folder", ".", "--write")["agent"] is None

@@ -112,7 +112,7 @@ async def test_the_user_opens_a_jobs_port_after_one_approval(machine, answer):
 async def test_a_job_ends_at_the_next_call_once_its_grant_is_revoked(machine):
     machine.orkas("grants", "add", "--agent", "tester", "--network", "a")
     async with machine.bridge() as agent:
-        await run(agent, "serve.sh", port := free_port(), network=True)
+        await run(agent, "online.sh", port := free_port(), network=True)
         assert "PAGE" in await run(agent, "fetch.py", port)
         machine.orkas("grants", "revoke", "--all")
         assert "has revoked" in await run(agent, "fetch.py", port, fails=True)

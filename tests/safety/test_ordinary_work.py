@@ -217,7 +217,6 @@ async def test_an_agent_is_told_what_to_ask_for(machine):
         assert said.endswith(f"orkas grants add --agent tester --folder {folder}")
         said = await call(agent, "run_skill", skill="a", script="online.py", fails=True)
     assert '"network": true' in said
-    assert machine.json(*said.split("orkas ")[-1].split())["subject"] == "package kit"
 
 
 def test_in_a_terminal_a_script_keeps_its_stderr_and_a_failure_is_hinted_at(either):

@@ -4,7 +4,7 @@ from mcp import MCPError
 from orkas_host.base.errors import OrkasError
 from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.tools.signatures import BRIDGE_SIGNATURES
-from support.calls import KIT, OFFLINE, ONLINE, asks, runs, waiting, write_rules
+from support.calls import KIT, OFFLINE, ONLINE, REACH, asks, runs, waiting, write_rules
 from support.machine import call
 from support.repos import skill
 
@@ -90,7 +90,7 @@ async def test_no_spelling_gets_around_a_denial(machine, agent, condition):
 
 
 async def test_an_allowing_rule_gives_the_network_to_exactly_what_it_names(machine, agent):
-    machine.install("later", {"fetch/SKILL.md": skill("fetch"), "fetch/go.sh": ""})
+    machine.install("later", {"fetch/SKILL.md": skill("fetch"), "fetch/go.sh": REACH})
     write_rules(machine, rule("allow", 'arguments = { skill = "fetch", args = ["", "status"] }'))
     await call(agent, "run_skill", **ONLINE)
     await call(agent, "run_skill", **ONLINE, args=["status"])
@@ -110,9 +110,9 @@ async def test_a_denial_added_while_a_call_waits_beats_its_approval(machine, age
 
 
 async def test_an_approval_does_not_cover_a_need_that_has_come_up_since(machine, agent):
-    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    machine.orkas("grants", "add", "--agent", "tester", "--shell")
     write_rules(machine, rule("ask"))
-    async with waiting(machine, agent, ONLINE) as waits:
+    async with waiting(machine, agent, {"command": "echo shell >> ran"}, "run_shell") as waits:
         machine.orkas("grants", "revoke", "--all")
         machine.orkas("approvals", "allow", waits.id)
     assert ("has lapsed" in waits.text, runs(machine)) == (True, [])

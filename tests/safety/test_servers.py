@@ -62,11 +62,11 @@ def test_a_server_has_the_workspace_and_the_paths_in_its_config_and_nothing_else
             "own home": "open(os.path.expanduser('~/.bashrc'), 'x')",
             "workspace": writing(machine.workspace / "new"),
             "temp": "__import__('tempfile').TemporaryFile()",
-            "network": f"socket.create_connection({listener.getsockname()})",
             "allowed": reading(home / ".aws/credentials"),
             "named": reading(home / ".kube/config"),
         }
         refused = {
+            "localhost": f"socket.create_connection({listener.getsockname()})",
             "history": reading(home / ".bash_history"),
             "start-up file": writing(home / ".bashrc"),
             "other project": reading(home / "other/.env"),

@@ -16,7 +16,7 @@ from orkas_host.base.errors import describe_error
 from orkas_host.packages.registry import secrets_hook
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.vault.store import Vault
-from support.calls import KIT, ONLINE, pending, waiting
+from support.calls import KIT, ONLINE, ask_before_online_calls, pending, waiting
 from support.connectors import add
 from support.console import running_console
 from support.machine import REPO, program, wait_until
@@ -169,6 +169,7 @@ async def test_a_request_can_be_denied_on_a_full_disk(machine, fill):
 
 def test_a_request_whose_service_has_stopped_can_be_denied_on_a_full_disk(machine, provider, fill):
     provider.add_to(machine, "openai")
+    ask_before_online_calls(machine)
     provider.steps += [Say(calls=[("bash", {"command": "true", "network": True})])]
     id = machine.json("run", "Go.", status=3)["conversation"]
     machine.orkas("service", "stop")

@@ -20,7 +20,7 @@ def test_in_approvals_watch(machine):
             first.kill()
             read_until(terminal, "no longer waiting", request.id)
             terminal.write(b"a\nd\n")
-            assert "The user denied" in second.stdout.read()
+            assert "the user denied" in second.stdout.read()
     assert (runs(machine), machine.json("grants", "list")["grants"]) == ([], [])
 
 

@@ -10,10 +10,16 @@ from orkas_host.safety.permissions.approvals import Approvals
 from support.machine import wait_until
 from support.repos import skill
 
-# The script leaves a line for each time that it has run.
+# The script leaves a line for each time that it has run. With the network, it first needs a host allowed,
+# which its stdin may name.
+HOST = "api.example.invalid"
+REACH = f"""if [ "$https_proxy" ]; then
+    host=$(grep -x '[a-z.]*.invalid' || echo {HOST})
+    [ $(curl -s -w %{{http_connect}} https://$host) = 502 ] || exit 1
+fi"""
 KIT = {
     **{f"{name}/SKILL.md": skill(name) for name in ("fetch", "deploy")},
-    **{f"{name}/scripts/go.sh": f'echo {name} "$@" >> ran' for name in ("fetch", "deploy")},
+    **{f"{name}/scripts/go.sh": f'{REACH}; echo {name} "$@" >> ran' for name in ("fetch", "deploy")},
 }
 OFFLINE = {"skill": "fetch", "script": "go.sh"}
 ONLINE = OFFLINE | {"network": True}
@@ -31,6 +37,11 @@ def pending(machine):
 def write_rules(machine, text):
     machine.folders.config.mkdir(parents=True, exist_ok=True)
     machine.folders.settings.write_text(text)
+
+
+def ask_before_online_calls(machine):
+    """Then such a call waits before its script starts, and not at its connection."""
+    write_rules(machine, '[[rules]]\naction = "ask"\narguments.network = true')
 
 
 @asynccontextmanager

@@ -43,7 +43,13 @@ def list_command() -> Report:
 @click.argument("id", shell_complete=completions.requests)
 @click.option("--run", "for_run", is_flag=True, help="Also allow such calls until the agent's run ends.")
 @click.option("--always", is_flag=True, help="Also allow such calls until you revoke the grant.")
-@click.option("--connector", "widely", is_flag=True, help="Extend --run or --always to the whole connector.")
+@click.option(
+    "--connector",
+    "--domain",
+    "widely",
+    is_flag=True,
+    help="Extend --run or --always to the whole connector, or the host's whole domain.",
+)
 @prints_report
 def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
     """Let a waiting call go ahead.
@@ -54,7 +60,7 @@ def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
     if for_run and always:
         raise click.UsageError("Give --run or --always, not both.")
     if widely and not (for_run or always):
-        raise click.UsageError("--connector goes with --run or --always.")
+        raise click.UsageError("--connector or --domain goes with --run or --always.")
     return _answer_and_report(id, "always" if always else "run" if for_run else "once", widely=widely)
 
 

@@ -13,11 +13,14 @@ import click
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
+from orkas_host.base.terminal import can_ask
 from orkas_host.base.text import escape_controls, one_line
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.runs import USER
 
 POLL_SECONDS = 0.2
 STALE_ANSWER_SECONDS = 5
@@ -33,6 +36,7 @@ _OFFERS = {
     "r": ("for the rest of its [r]un", "run", "this run"),
     "a": ("[a]lways", "always"),
     "c": ("always for the whole [c]onnector", "connector"),
+    "w": ("always for the [w]hole of {domain}", "domain"),
     "d": ("or [d]eny", "deny", "n", "no"),
 }
 """Each answer's key maps to its wording in the question, followed by the other words that choose it."""
@@ -43,7 +47,8 @@ def choices_for(request: ApprovalRequest) -> tuple[dict[str, Choice], str]:
     offered = approval_requests.choices_by_key(request)
     answers = {word: choice for key, choice in offered.items() for word in (key, *_OFFERS[key][1:])}
     prefix = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") if request.actor else ""
-    return answers, f"{prefix}Allow it {', '.join(_OFFERS[key][0] for key in offered)}? "
+    offers = ", ".join(_OFFERS[key][0] for key in offered).format(domain=approval_requests.domain_of(request))
+    return answers, f"{prefix}Allow it {offers}? "
 
 
 def is_answer_word(word: str) -> bool:
@@ -141,3 +146,10 @@ def asking_about(
     finally:
         stop.set()
         thread.join()
+
+
+def asking_about_own_hosts(folders: Folders) -> AbstractContextManager[None]:
+    """Ask here about the connections of what the user's command runs, if it has a terminal."""
+    if not (can_ask() and caller(folders) == USER):
+        return nullcontext()
+    return asking_about(folders, lambda request: request.agent == USER and bool(request.host))

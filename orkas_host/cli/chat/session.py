@@ -31,6 +31,7 @@ from orkas_host.rendering.events import actor_label
 from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
 from orkas_host.safety.permissions.runs import COMMANDER
 
+QUESTION_SECONDS = 0.5
 HELP = (
     "Enter sends, even while the agent works. Ctrl-J breaks the line. Up recalls, and Ctrl-R searches.\n"
     "/NAME uses a skill, @NAME speaks to a member, and /new starts anew.\n"
@@ -46,6 +47,7 @@ class Chat:
         self._seen = 0
         """This counts the logged events shown so far, so that none is missed after the service restarts."""
         self._question: ApprovalRequest | None = None
+        self._looking = threading.Lock()
         self._was_typed_ahead = False
         self._answered: ApprovalRequest | None = None
         self._withdrawn_at = -math.inf
@@ -68,6 +70,7 @@ class Chat:
     def run(self) -> None:
         with patch_stdout(raw=True):
             self._print(HELP)
+            threading.Thread(target=self._watch_for_questions, daemon=True).start()
             if self._client.conversation:
                 self._attempt(self._resume)
             with suppress(EOFError):
@@ -157,7 +160,22 @@ class Chat:
             self._follower = threading.Thread(target=follow, daemon=True)
             self._follower.start()
 
+    def _watch_for_questions(self) -> None:
+        """A job or a server may ask about a host at any time, and no event tells of that."""
+        while True:
+            time.sleep(QUESTION_SECONDS)
+            if self._client.conversation and (self._question is None or self._question.host):
+                before = self._question
+                with suppress(OrkasError, OSError):
+                    self._look_for_question()
+                if self._question is not before:
+                    self._prompt.app.invalidate()
+
     def _look_for_question(self) -> None:
+        with self._looking:
+            self._show_next_question()
+
+    def _show_next_question(self) -> None:
         """Show the next request. One that is shown stays until it is answered, so no answer hits another."""
         requests = Approvals(self._client.folders).pending_in(self._client.conversation)
         pending = {request.id: request for request in requests}

@@ -1,7 +1,7 @@
 """`orkas mcp add` and `edit`. No message here quotes what was typed, which may be a secret."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,17 +16,19 @@ from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, user_input
 from orkas_host.connectors.config import ConnectorConfig, OAuthConfig, Transport, transport_of
 from orkas_host.connectors.display import describe_changes, describe_config
+from orkas_host.connectors.stand_ins import with_proposed_hosts
 from orkas_host.connectors.store import Connector, Connectors, custom_id
 from orkas_host.connectors.working_directory import with_working_directory
 from orkas_host.operations import connector_changes
+from orkas_host.safety.network.hosts import parse_host_pattern
 from orkas_host.safety.permissions.grants import Grants, granted_connector
 
 R = TypeVar("R")
 
 _ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
 _RESETS = (("cwd", ""), ("unconfined", False))
-_LOCAL_OPTIONS = {"allow", "catalog", "command", "cwd", "env", "unconfined"}
-_FOR_LOCAL = "A command, --env, --cwd, --allow and --unconfined are for a local server."
+_LOCAL_OPTIONS = {"allow", "catalog", "command", "cwd", "env", "host", "plain", "unconfined"}
+_FOR_LOCAL = "A command, --env, --cwd, --allow, --host, --plain and --unconfined are for a local server."
 _FOR_REMOTE = "--header, --transport and the OAuth options are for a server with a --url."
 
 
@@ -44,6 +46,12 @@ _CONFIG_OPTIONS = (
     click.option("--env", "-e", multiple=True, metavar="K=V", help="Set a variable. K means 'K=${K}'."),
     click.option("--cwd", metavar="FOLDER", help="Where it runs. By default, the agent's workspace."),
     click.option("--allow", multiple=True, metavar="PATH", help="Let it use this path, such as ~/.aws."),
+    click.option(
+        "--host", multiple=True, metavar="HOST[:PORT]", help="Let it connect there. '*' is any public host."
+    ),
+    click.option(
+        "--plain", multiple=True, metavar="NAME", help="Give it this secret itself, not a stand-in."
+    ),
     click.option("--unconfined/--confined", default=None, help="Run it without a sandbox."),
     click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`."),
     click.option("--url", default="", metavar="URL", help="A remote server's address."),
@@ -82,6 +90,8 @@ def add(
     env: tuple[str, ...],
     cwd: str | None,
     allow: tuple[str, ...],
+    host: tuple[str, ...],
+    plain: tuple[str, ...],
     unconfined: bool | None,
     catalog: bool,
     url: str,
@@ -102,7 +112,7 @@ def add(
     """
     oauth = OAuthConfig(**login, private_key=_read_private_key(private_key) if private_key else "")
     if url and not (command or catalog):
-        if env or cwd or allow or unconfined:
+        if env or cwd or allow or host or plain or unconfined:
             raise click.UsageError(_FOR_LOCAL)
         headers = dict(map(user_input.parse_header, header))
         kind = transport or transport_of(url)
@@ -117,18 +127,19 @@ def add(
     config = ConnectorConfig(
         "stdio", command, variables, folder=cwd or "", allow=_absolute(allow), unconfined=bool(unconfined)
     )
+    config = _with_network(config, variables, host, plain)
     return _add(*user_input.local_config(name, config, Path.cwd(), is_from_catalogue=catalog))
 
 
 @click.command(cls=_ServerCommand)
 @options.connector
 @_with_config_options
-@click.option("--drop", multiple=True, metavar="NAME", help="Remove a variable, header or allowed path.")
+@click.option("--drop", multiple=True, metavar="NAME", help="Remove a variable, header, path or host.")
 @prints_report
 def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     """Change a connector with the options of `add`, and keep the rest.
 
-    Variables, headers and allowed paths are added to those that it has.
+    Variables, headers, allowed paths and hosts are added to those that it has.
 
     \b
     Examples: orkas mcp edit notes --allow ~/Documents/notes
@@ -151,9 +162,11 @@ def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
         env = {each: value for each, value in config.env.items() if each != name}
         headers = {each: value for each, value in config.headers.items() if each.lower() != name.lower()}
         allow = tuple(path for path in config.allow if path not in _absolute([name]))
-        if config == (config := replace(config, env=env, headers=headers, allow=allow)):
-            has = ", ".join([*env, *headers, *allow]) or "none"
-            raise OrkasError("usage", f"--drop takes one of its variables, headers or allowed paths: {has}.")
+        hosts = tuple(host for host in config.hosts if host != name.lower())
+        if config == (config := replace(config, env=env, headers=headers, allow=allow, hosts=hosts)):
+            has = ", ".join([*env, *headers, *allow, *hosts]) or "none"
+            raise OrkasError("usage", f"--drop takes one of its variables, headers, paths or hosts: {has}.")
+        config = _without_stand_ins(config, [name])
     return config
 
 
@@ -163,15 +176,30 @@ def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> Conne
         raise click.UsageError(f"{id} is a local server. To make it another kind, add it again.")
     config = replace(
         old,
-        env=old.env | dict(map(user_input.parse_variable, given.get("env", ()))),
+        env=old.env | (variables := dict(map(user_input.parse_variable, given.get("env", ())))),
         folder=given.get("cwd", old.folder),
         allow=tuple(dict.fromkeys([*old.allow, *_absolute(given.get("allow", ()))])),
         unconfined=given.get("unconfined", old.unconfined),
     )
+    config = _with_network(config, variables, given.get("host", ()), given.get("plain", ()))
     if "command" in given or "catalog" in given:
         config = replace(config, command=given.get("command", ()))
         return user_input.local_config(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]
     return with_working_directory(config, Path.cwd()) if given.keys() & {"cwd", "env"} else config
+
+
+def _with_network(
+    config: ConnectorConfig, variables: Collection[str], hosts: Sequence[str], plain: Sequence[str]
+) -> ConnectorConfig:
+    if not set(plain) <= {*config.env, *config.values}:
+        raise OrkasError("usage", f"--plain takes one of its variables: {', '.join(config.env) or 'none'}.")
+    config = replace(config, hosts=tuple(dict.fromkeys([*config.hosts, *map(parse_host_pattern, hosts)])))
+    return _without_stand_ins(with_proposed_hosts(config, variables), plain)
+
+
+def _without_stand_ins(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
+    kept = {name: hosts for name, hosts in config.secret_hosts.items() if name not in names}
+    return replace(config, secret_hosts=kept)
 
 
 def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConfig:

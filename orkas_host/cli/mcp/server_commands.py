@@ -12,6 +12,7 @@ import click
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import Report, can_ask, format_table, prints_report
 from orkas_host.base.text import one_line, pluralize, shorten
+from orkas_host.cli.approvals.prompts import asking_about_own_hosts
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.client.requests import Fields
@@ -105,7 +106,8 @@ def _unlocking(send: Callable[[Connectors], Fields]) -> Fields:
     """Send a request. If the vault is locked, have the user unlock it, and send the request again."""
     connectors = open_connectors()
     try:
-        return send(connectors)
+        with asking_about_own_hosts(connectors.folders):
+            return send(connectors)
     except OrkasError as error:
         if not (error.code == "vault_locked" and can_ask() and connectors.agent == USER):
             raise
@@ -113,7 +115,8 @@ def _unlocking(send: Callable[[Connectors], Fields]) -> Fields:
         os.environ[PASSPHRASE] = ask_passphrase(False)
     else:
         connectors.vault.unlock()
-    return send(connectors)
+    with asking_about_own_hosts(connectors.folders):
+        return send(connectors)
 
 
 def _show_progress(event: Fields) -> None:

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.terminal import LazyGroup, Report, confirm, prints_report
+from orkas_host.base.terminal import LazyGroup, Report, can_ask, confirm, prints_report
 from orkas_host.base.text import one_line
 from orkas_host.cli.shared import options
 from orkas_host.cli.skill import skill_reports
@@ -120,7 +121,8 @@ def why(name: str) -> Report:
     "--timeout", type=click.FloatRange(0, 1e9, min_open=True), metavar="SECONDS", help="Time limit."
 )
 @options.attach
-@click.option("--network", is_flag=True, help="Let it use the network.")
+@click.option("--network", is_flag=True, help="Let it reach every public host.")
+@click.option("--host", "hosts", multiple=True, metavar="HOST[:PORT]", help="Let it reach this host unasked.")
 @click.option("--yes", is_flag=True, help="Install what it needs, and run it even without a sandbox.")
 def run(
     name: str,
@@ -130,6 +132,7 @@ def run(
     timeout: float | None,
     attached: tuple[Path, ...],
     network: bool,
+    hosts: tuple[str, ...],
     yes: bool,
 ) -> None:
     """Run one of a skill's scripts, confined to the workspace. Its streams and exit status are passed on.
@@ -138,9 +141,17 @@ def run(
     Example: orkas skill run pdf scripts/check_fillable_fields.py -- form.pdf
     """
     from orkas_host.operations.scripts import SkillRunOptions, run_skill_script
+    from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST
 
-    run_options = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes)
-    exit_status, notes = run_skill_script(Folders.for_user(), run_options, partial(confirm, yes=yes))
+    hosts += (EVERY_PUBLIC_HOST,) if network and hosts else ()
+    network, folders = network or bool(hosts), Folders.for_user()
+    run_options = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes, hosts)
+    with ExitStack() as stack:
+        if network and can_ask():
+            from orkas_host.cli.approvals.prompts import asking_about_own_hosts
+
+            stack.enter_context(asking_about_own_hosts(folders))
+        exit_status, notes = run_skill_script(folders, run_options, partial(confirm, yes=yes))
     for note in notes:
         click.echo(one_line(note), err=True)
     if exit_status is None:

@@ -21,6 +21,7 @@ from orkas_host.connectors.config import (
 )
 from orkas_host.connectors.importing.config_files import ServerEntry, is_server
 from orkas_host.connectors.placeholders import INPUT, add_braces, escape_placeholders, expand_home
+from orkas_host.connectors.stand_ins import with_proposed_hosts
 from orkas_host.connectors.working_directory import with_working_directory
 
 _TRANSPORTS: dict[str, Transport] = {
@@ -56,11 +57,8 @@ def config_of(entry: ServerEntry) -> ConnectorConfig:
         only_tools=None if only is None else fields.words("includeTools", "enabled_tools"),
         except_tools=fields.words("excludeTools", "disabled_tools", "disabledTools"),
     )
-    return (
-        with_working_directory(validate_config(config), entry.project)
-        if transport == "stdio"
-        else validate_config(config)
-    )
+    config = with_proposed_hosts(validate_config(config), config.env)
+    return with_working_directory(config, entry.project) if transport == "stdio" else config
 
 
 def is_enabled(entry: ServerEntry) -> bool:

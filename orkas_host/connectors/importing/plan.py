@@ -89,8 +89,13 @@ def _id_for(wanted: str, new: StoredConnector, existing: Mapping[str, StoredConn
 
 
 def _is_same(old: StoredConnector, new: ConnectorConfig) -> bool:
-    return new == old.imported or with_stored_values(new, old.config) == old.config
+    return _as_written(new) in (_as_written(old.imported), _as_written(old.config))
 
 
 def _is_as_imported(saved: StoredConnector) -> bool:
-    return replace(saved.config, values={}) == saved.imported
+    return _as_written(saved.config) == _as_written(saved.imported)
+
+
+def _as_written(config: ConnectorConfig | None) -> ConnectorConfig | None:
+    """Return a config without what only the host keeps."""
+    return config and replace(config, values={}, secret_hosts={})

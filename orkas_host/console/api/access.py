@@ -6,8 +6,17 @@ from itertools import islice
 from orkas_host.console.routing import Fields, RequestContext, Routes
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import agent_connections, grant_changes
+from orkas_host.safety.network.hosts import describe_pattern
 from orkas_host.safety.permissions.audit import Audit
-from orkas_host.safety.permissions.grants import CONNECTOR, FOLDER, Grant, Grants, split_subject
+from orkas_host.safety.permissions.grants import (
+    CONNECTOR,
+    FOLDER,
+    NETWORK,
+    SECRET,
+    Grant,
+    Grants,
+    split_subject,
+)
 from orkas_host.safety.permissions.rules import read_rules
 from orkas_host.safety.permissions.runs import COMMANDER
 from orkas_host.tools.signatures import ALL_SIGNATURES
@@ -41,18 +50,21 @@ def audit(context: RequestContext, query: str = "") -> Fields:
 
 
 def _grant_fields(context: RequestContext, grant: Grant) -> Fields:
-    column, label = grant.subject, "allowed"
+    kind, column, label = grant.kind, grant.subject, "allowed"
     if grant.kind == CONNECTOR:
         column, tool = split_subject(grant.subject)
         label = tool or "all but destructive tools"
     elif grant.kind == FOLDER:
         label = "read and write" if grant.writable else "read"
+    elif grant.owner:
+        secret = f"{grant.subject.rsplit(' ', 2)[1]} to " if grant.kind == SECRET else ""
+        kind, column, label = NETWORK, grant.owner, secret + describe_pattern(grant.host)
     elif grant.kind == "shell":
         column, label = "commands", "one command"
     return {
         "id": grant.id,
         "agent": (grant.agent or "all").casefold(),
-        "kind": grant.kind,
+        "kind": kind,
         "column": column,
         "label": label,
         "for_a_run": bool(grant.run),

@@ -9,6 +9,7 @@ from orkas_host.connectors import catalogue, placeholders, user_input
 from orkas_host.connectors.config import ConnectorConfig, transport_of, validate_config
 from orkas_host.connectors.display import describe_config
 from orkas_host.connectors.log import last_lines
+from orkas_host.connectors.stand_ins import with_proposed_hosts
 from orkas_host.connectors.store import ConnectorSummary, custom_id
 from orkas_host.connectors.tool_list import ToolList, description_of, stored_tool_list
 from orkas_host.console.routing import Fields, Name, RequestContext, Routes, as_shown
@@ -125,6 +126,7 @@ def _parse_form(context: RequestContext, form: ConnectorForm) -> tuple[str, Conn
         )
         unused = [name for name in form.secrets if name not in placeholders.placeholder_names(config)]
         config = replace(config, env=config.env | {name: f"${{{name}}}" for name in unused})
+        config = with_proposed_hosts(config, config.env)
         id, config = user_input.local_config(
             form.name, config, context.workspace, is_from_catalogue=form.is_from_catalogue
         )

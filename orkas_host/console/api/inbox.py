@@ -25,7 +25,7 @@ def watch(context: RequestContext) -> Poll:
 
 def answer(context: RequestContext, id: str, answer: Answer, widely: bool = False) -> Fields:
     _, grants = approvals.answer(context.folders, id, answer, widely=widely)
-    granted = (f"{grant.agent} has {grant}." for grant in grants)
+    granted = (f"{grant.agent or 'Every agent'} has {grant}." for grant in grants)
     return {"said": " ".join([*approval_requests.describe_answer(answer, ()), *granted])}
 
 
@@ -35,6 +35,7 @@ def _card(request: ApprovalRequest) -> Fields:
     return {
         "id": request.id,
         "kind": request.kind,
+        "domain": approval_requests.domain_of(request),
         "agent": approval_requests.requester(request),
         "call": escape_invisible(approval_requests.call_name(request)),
         "workspace": escape_invisible(request.workspace),

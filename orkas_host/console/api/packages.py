@@ -9,7 +9,7 @@ from typing import Any, Literal
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.console.routing import Fields, Name, RequestContext, Routes
-from orkas_host.operations.secrets import Secrets
+from orkas_host.operations.secrets import Secrets, describe_stored, masking_warnings
 from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.tools.execution.capture import capture
@@ -44,8 +44,8 @@ async def change(context: RequestContext, name: str, action: Action) -> Fields:
 
 
 def set_secret(context: RequestContext, owner: str, name: str, value: str) -> Fields:
-    owner, warnings = Secrets(context.connectors).set(owner, name, lambda: value)
-    return {"said": " ".join([f"Stored {name} for {owner}.", *warnings])}
+    owner, stored = Secrets(context.connectors).set(owner, name, lambda: value)
+    return {"said": " ".join([describe_stored(owner, stored), *masking_warnings(name, stored.value)])}
 
 
 def remove_secret(context: RequestContext, owner: str, name: str) -> Fields:

@@ -116,7 +116,7 @@ function reviewOf(typed, { id, lines, replaces, advice }) {
   return h("article.card.review",
     h("h2", replaces ? `This will replace ${id}, and its grants may lapse` : `This will be saved as ${id}`),
     h("pre", lines.join("\n")),
-    !typed.url && h("p", "It will run with your files and the network, though not your keys."),
+    !typed.url && h("p", "It will run with your workspace, and ask you about each host that it connects to."),
     advice.map((line) => h("p.muted", line)),
     h("div", button("Save", save, { tone: "primary" })));
 }

@@ -35,7 +35,7 @@ export async function packages({ signal }) {
   return [
     heading("Packages", "Repos of skills and commands. You are asked before anything of theirs is built or updated."),
     h("div.card.inline", form("Install", install, field("owner/repo, URL or path", source), field("Only these skills", only))),
-    requestList((request) => request.kind === "package", signal),
+    requestList((request) => request.kind === "package" || (request.kind === "host" && request.call === "connect"), signal),
     outcome,
     list,
   ];

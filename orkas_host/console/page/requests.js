@@ -43,7 +43,7 @@ function cardOf(request) {
   const answers = request.answers.map(({ key, answer, widely }) => {
     const tone = { o: "primary", d: "danger" }[key];
     const send = () => (card.focus(), post("inbox/answer", { id: request.id, answer, widely }));
-    return button([LABELS[key], h("kbd", { "aria-hidden": "true" }, key)], send, { tone, "aria-keyshortcuts": key });
+    return button([LABELS[key] ?? `Always, ${request.domain}`, h("kbd", { "aria-hidden": "true" }, key)], send, { tone, "aria-keyshortcuts": key });
   });
   const onkeydown = (event) => {
     if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -19,7 +19,15 @@ from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.engine.tools import Decision, Permission
-from orkas_host.safety.permissions.grants import DEPENDENCIES, Grant, Grants
+from orkas_host.safety.permissions.grants import (
+    BUILD_OF,
+    DEPENDENCIES,
+    HOST,
+    SECRET,
+    SERVER_PREFIX,
+    Grant,
+    Grants,
+)
 from orkas_host.safety.permissions.runs import USER
 
 FORMAT = 1
@@ -59,6 +67,11 @@ class ApprovalRequest:
     @property
     def kind(self) -> str:
         return self.needs[0].kind
+
+    @property
+    def host(self) -> str | None:
+        """Return the host to which a connection waits."""
+        return self.needs[0].subject.rpartition(" ")[2] if self.kind in (HOST, SECRET) else None
 
     @property
     def grantable_permissions(self) -> list[Permission]:
@@ -123,8 +136,9 @@ class Approvals:
         return False
 
     def withdraw(self, conversation: str, but: Container[str] = ()) -> None:
+        """Remove a conversation's requests. One about a host ends with its connection, as a job's may."""
         for request in self.pending_in(conversation):
-            if request.id not in but:
+            if request.id not in but and not request.host:
                 self.remove(request.id)
 
     def remove(self, id: str) -> None:
@@ -138,7 +152,7 @@ class Approvals:
         raise _not_waiting_error(id)
 
     def answer(self, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
-        """Answer a request, and return the grants that remember it. `widely` grants the whole connector."""
+        """Answer a request, and return the new grants. `widely` grants the whole connector or domain."""
         with locked(self._folders.locks / "approvals"):
             request = self.get(id)
             grants = self._remember(request, answer, widely)
@@ -171,7 +185,9 @@ class Approvals:
             command = f"orkas approvals allow {request.id} --run"
             raise OrkasError("run_only", f"This can be allowed for this run at most. Use: {command}")
         if widely and not request.can_be_widened:
-            problem = "A grant for a whole connector would not cover this call, which needs one of its own."
+            problem = (
+                "A grant for a whole connector or domain would not cover this, which needs one of its own."
+            )
             command = f"orkas approvals allow {request.id} --{answer}"
             raise OrkasError("own_grant_only", f"{problem} Use: {command}")
         run = request.run if answer == "run" else None
@@ -190,7 +206,10 @@ class Approvals:
         for old in self._grants.for_agent(agent, run):  # The user has seen no other tool's change.
             if (old.kind, old.subject, old.origin) == (permission.kind, subject, permission.origin):
                 terms = old.terms | terms
-        grant = Grant(permission.kind, subject, agent, permission.origin, run=run, terms=terms)
+        is_shared = permission.kind in (HOST, SECRET) and subject.startswith((SERVER_PREFIX, BUILD_OF))
+        grant = Grant(
+            permission.kind, subject, None if is_shared else agent, permission.origin, run=run, terms=terms
+        )
         return self._grants.add(grant)
 
     def _send(self, id: str, decision: Decision) -> bool:

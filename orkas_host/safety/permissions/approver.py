@@ -17,7 +17,7 @@ from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
 from orkas_host.base.text import diff_lines
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
 from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals, read_decision
-from orkas_host.safety.permissions.grants import Grant, Grants
+from orkas_host.safety.permissions.grants import HOST, SECRET, Grant, Grants
 from orkas_host.safety.permissions.notifications import notify
 from orkas_host.safety.permissions.runs import Run
 
@@ -51,7 +51,9 @@ class UserApprover:
 
     def _build_request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
         run, now = self._run, time.time()
-        is_on_engine = run.conversation and not run.pid
+        can_be_parked = (
+            run.conversation and not run.pid and question.permissions[0].kind not in (HOST, SECRET)
+        )
         grants = Grants(self._folders).for_agent(run.agent, run.id)
         related = [
             (grant, need) for need in question.permissions for grant in grants if grant.has_subject_of(need)
@@ -67,7 +69,7 @@ class UserApprover:
             targets=call.targets,
             needs=tuple(map(_masked, question.permissions)),
             asked_at=now,
-            expires_at=None if is_on_engine else now + APPROVAL_SECONDS.read(self._folders),
+            expires_at=None if can_be_parked else now + APPROVAL_SECONDS.read(self._folders),
             conversation=run.conversation,
             actor=run.actor,
             parent=run.parent,

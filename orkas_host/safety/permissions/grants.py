@@ -14,11 +14,23 @@ from orkas_host.base.mirrored_file import MirroredFile
 from orkas_host.base.paths import is_within
 from orkas_host.base.stored import expect
 from orkas_host.engine.tools import PLUGIN, Permission
+from orkas_host.safety.network.hosts import (
+    DEFAULT_PORTS,
+    EVERY_PUBLIC_HOST,
+    covers,
+    describe_pattern,
+    parse_destination,
+)
 from orkas_host.safety.permissions.runs import Run, open_runs
 
 FORMAT = 1
 CONNECTOR, FOLDER, NETWORK, SHELL = "connector", "folder", "network", "shell"
 KEY_FILE, DEPENDENCIES = "key file", "dependencies"
+HOST, SECRET = "host", "secret"
+"""A `NETWORK` grant's subject is an owner, and gives it every public host. A `HOST` grant's adds a host, and
+a `SECRET` grant's a secret's name and a host."""
+SERVER_PREFIX, BUILD_OF = "server ", "build of "
+"""All agents share a server and a build, so an answer about its hosts holds for all."""
 ANY_COMMAND = "any command"
 """This is the subject of the grant that lets an external agent use a shell."""
 
@@ -48,7 +60,20 @@ class Grant:
         return is_same and not self.outdated_terms(permission)
 
     def has_subject_of(self, permission: Permission) -> bool:
+        if permission.kind == HOST and self.kind in (HOST, NETWORK):
+            owner, _, host = permission.subject.rpartition(" ")
+            return owner == self.owner and covers(self.host, parse_destination(host, DEFAULT_PORTS["https"]))
         return self.kind == permission.kind and self.subject in (permission.subject, permission.wider)
+
+    @property
+    def owner(self) -> str | None:
+        """Return whose code a grant for the network or for a secret is about."""
+        words = {NETWORK: 0, HOST: 1, SECRET: 2}.get(self.kind)
+        return None if words is None else self.subject.rsplit(" ", words)[0]
+
+    @property
+    def host(self) -> str:
+        return EVERY_PUBLIC_HOST if self.kind == NETWORK else self.subject.rpartition(" ")[2]
 
     def outdated_terms(self, permission: Permission) -> list[str]:
         return [label for label, text in permission.terms.items() if self.terms.get(label, text) != text]
@@ -66,8 +91,11 @@ class Grant:
             return f"permission to use the tool {self.subject}"
         if self.kind == SHELL:
             return "permission to use that one shell command"
-        right = ("write" if self.writable else "read") if self.kind == FOLDER else f"{self.kind} for"
-        return f"{right} {self.subject}"
+        if self.kind == SECRET:
+            return f"permission for {self.owner} to send {self.subject.rsplit(' ', 2)[1]} to {self.host}"
+        if self.owner:
+            return f"network for {self.owner}, to {describe_pattern(self.host)}"
+        return f"{'write' if self.writable else 'read'} {self.subject}"
 
 
 def package_subject(name: str) -> str:
@@ -84,6 +112,8 @@ def split_subject(subject: str) -> tuple[str, str]:
 
 
 def granted_connector(grant: Grant) -> str | None:
+    if grant.owner and grant.owner.startswith(SERVER_PREFIX):
+        return grant.owner.removeprefix(SERVER_PREFIX)
     return split_subject(grant.subject)[0] if grant.kind == CONNECTOR else None
 
 

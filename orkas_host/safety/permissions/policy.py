@@ -69,7 +69,7 @@ class Policy:
             rule.action: f"rule {rule.number}"
             for rule in reversed(rules)
             if rule.matches(agent, call, self._signatures[call.tool])
-            and all(_is_specific_enough(rule, need) for need in call.permissions)
+            and all(is_specific_enough(rule, need) for need in call.permissions)
         }
         if rule := first_rule.get(DENY):
             advice = f"Only they can change it, in {self._folders.settings}."
@@ -99,7 +99,7 @@ class Policy:
         return {need: f"grant {grant.id}" for need in grantable for grant in grants if grant.covers(need)}
 
 
-def _is_specific_enough(rule: PolicyRule, permission: Permission) -> bool:
+def is_specific_enough(rule: PolicyRule, permission: Permission) -> bool:
     """Return whether a rule applies. A blanket allow is for confined scripts, so the rest must be named."""
     if rule.action != ALLOW or permission.kind not in (CONNECTOR, KEY_FILE, PLUGIN, SHELL):
         return True

@@ -1,9 +1,11 @@
 """Parse and match the `[[rules]]` of the settings, which allow, ask or deny by agent, tool and argument."""
 
+import glob
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from orkas_host.base.folders import Folders
@@ -14,6 +16,8 @@ from orkas_host.safety.permissions.runs import EVERY_AGENT
 ALLOW, ASK, DENY = "allow", "ask", "deny"
 SHELL_TOOLS = ("bash", "run_shell")
 """These are the engine's and the bridge's names of one tool. A rule that restricts holds for both."""
+CONNECT = Signature("connect", "A confined child connects to a host.", {"host": {}, "owner": {}})
+"""This is no tool that an agent calls. Rules and the audit treat a connection as a call of it."""
 
 _FIELDS = ("action", "agent", "tool", "arguments")
 _ANY = ("*",)
@@ -59,16 +63,22 @@ class PolicyRule:
         return _any_match(map(_folded, (*exact, *aliases)), [*map(_folded, self.arguments[name])])
 
 
-def read_rules(folders: Folders, signatures: Sequence[Signature]) -> list[PolicyRule]:
+def read_rules(folders: Folders, signatures: Sequence[Signature] | None) -> list[PolicyRule]:
     """Read the rules. One that can match no call is an error, since a mistyped `deny` would allow."""
     return read_rule_entries(folders, lambda entries: parse_rules(entries, signatures))
 
 
-def parse_rules(entries: object, signatures: Sequence[Signature]) -> list[PolicyRule]:
+def parse_rules(entries: object, signatures: Sequence[Signature] | None) -> list[PolicyRule]:
+    """Without `signatures`, only the rules about hosts are checked against what they could match."""
     rules = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
         try:
-            rules.append(_validated(_parse_rule(number, entry), signatures))
+            rule = _parse_rule(number, entry)
+            is_about_hosts = rule.arguments.keys() & CONNECT.parameters or rule.tools == (CONNECT.name,)
+            if is_about_hosts and _any_match([CONNECT.name], rule.tools):
+                rules.append(_validated(_about_hosts(rule), [CONNECT]))
+            else:
+                rules.append(_validated(rule, signatures) if signatures else rule)
         except ValueError as error:
             raise ValueError(f"rule {number} {error}") from error
     return rules
@@ -94,6 +104,22 @@ def _parse_rule(number: int, entry: object) -> PolicyRule:
     agents = _ANY if EVERY_AGENT.intersection(agents) else agents
     argument_patterns = {name: _patterns(name, value) for name, value in arguments.items()}
     return PolicyRule(number, action, agents, tools, argument_patterns)
+
+
+def _about_hosts(rule: PolicyRule) -> PolicyRule:
+    """Read a host as people paste it, and let `*.example.com` cover `example.com`, as it does in a grant."""
+    pasted = (
+        each.strip().lower().rpartition("://")[2].removesuffix("/")
+        for each in rule.arguments.get("host", _ANY)
+    )
+    hosts = [
+        re.sub(r"^(127\.0\.0\.1|\[::1\])(?=:|$)", "localhost", each).removesuffix(".") for each in pasted
+    ]
+    if any("/" in host for host in hosts):
+        raise ValueError("has a path or a range for its host. Give a name or an address, such as 10.0.*")
+    hosts = [glob.escape(host) if re.match(r"\[\w*:", host) else host for host in hosts]  # IPv6 has brackets.
+    domains = (host.removeprefix("*.") for host in hosts)
+    return replace(rule, arguments={**rule.arguments, "host": (*dict.fromkeys((*hosts, *domains)),)})
 
 
 def _patterns(name: str, value: object) -> Patterns:

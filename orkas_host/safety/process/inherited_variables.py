@@ -39,14 +39,13 @@ def is_reserved(name: str) -> bool:
     return name in _ALLOWED or name.startswith(("ORKAS_", "LD_", "DYLD_", "PYTHON", "NODE_OPTIONS"))
 
 
-def with_network(environment: Mapping[str, str], *also: str) -> dict[str, str]:
-    """Add the proxies and the indexes that `npx` and `uvx` need, without the passwords in the latter."""
-    settings = {name: without_logins(value) for name, value in environment.items() if _INDEX.fullmatch(name)}
-    return allowed(environment, *PROXIES, *also) | settings
+def with_indexes(environment: Mapping[str, str], *also: str) -> dict[str, str]:
+    """Add the indexes that `npx` and `uvx` need, without their passwords."""
+    return allowed(environment, *also) | index_variables(environment)
 
 
-def for_server(environment: Mapping[str, str]) -> dict[str, str]:
-    return with_network(environment, "PLAYWRIGHT_BROWSERS_PATH")
+def index_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: without_logins(value) for name, value in environment.items() if _INDEX.fullmatch(name)}
 
 
 def without_logins(text: str) -> str:

@@ -15,13 +15,17 @@ UNSUPERVISED = {
     "lock": 0,
     "change_log": 0,
     "skills_record": 0,
+    "single_files": (),
+    "temp": "",
     "limits": None,
     "stays": False,
     "is_lasting": False,
     "socket_channel": 0,
     "ports": (),
+    "proxy_channel": 0,
+    "proxy_ports": (),
 }
-_KEPT_DESCRIPTORS = ("lock", "change_log", "skills_record", "socket_channel")
+_KEPT_DESCRIPTORS = ("lock", "change_log", "skills_record", "socket_channel", "proxy_channel")
 
 
 def supervision_config(
@@ -35,6 +39,9 @@ def supervision_config(
     }
     if spec.socket_channel:
         config |= {"socket_channel": descriptors.keep(os.dup(spec.socket_channel)), "ports": [*spec.ports]}
+    if egress := spec.egress:
+        ports = [egress.port, *egress.local_ports] if options.has_own_network else []
+        config |= {"proxy_channel": descriptors.keep(os.dup(egress.channel)), "proxy_ports": ports}
     if options.guard is None:
         return config
     return config | {
@@ -57,7 +64,9 @@ def keeper_message(
     supervision: Mapping[str, object],
     own_group: bool,
 ) -> bytes:
-    private = [*filter(None, [options.ruleset, *map(supervision.get, _KEPT_DESCRIPTORS)])]
+    private = [
+        *filter(None, [options.ruleset, options.tcp_ruleset, *map(supervision.get, _KEPT_DESCRIPTORS)])
+    ]
     config = {
         "argv": [*map(os.fsencode, argv)],
         "environment": {os.fsencode(key): os.fsencode(value) for key, value in environment.items()},
@@ -66,6 +75,8 @@ def keeper_message(
         "spent": [descriptor for descriptor in descriptors if descriptor not in private],
         "private": private,
         "ruleset": options.ruleset,
+        "tcp_ruleset": options.tcp_ruleset,
+        "has_own_network": options.has_own_network,
         "seccomp": seccomp.program(options.seccomp) if options.seccomp else b"",
         "seccomp_call": seccomp.seccomp_call() if options.seccomp else 0,
         "supervised_calls": seccomp.supervised_calls(options.seccomp) if options.seccomp else {},

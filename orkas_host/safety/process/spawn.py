@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import IO
 
 from orkas_host.base.errors import OrkasError, describe_error
+from orkas_host.safety.network.secrets import GivenSecret
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 from orkas_host.safety.process.inherited_variables import (
+    PROXIES,
     allowed,
-    for_server,
     helper_environment,
     pythons_libraries,
-    with_network,
+    with_indexes,
 )
 from orkas_host.safety.process.keeper import main as keeper
 from orkas_host.safety.process.keeper_config import UNSUPERVISED, keeper_message, supervision_config
@@ -34,7 +35,14 @@ from orkas_host.safety.process.streams import (
     pump_output,
 )
 from orkas_host.safety.process.tree import ExitStatus, ProcessTree
-from orkas_host.safety.sandbox.spec import Backend, HiddenFolders, LaunchOptions, PathDescriptors, SandboxSpec
+from orkas_host.safety.sandbox.spec import (
+    UNCONFINED,
+    Backend,
+    HiddenFolders,
+    LaunchOptions,
+    PathDescriptors,
+    SandboxSpec,
+)
 
 SERVICE_START_SECONDS = 60
 HELPER_SECONDS = 10
@@ -67,6 +75,8 @@ class Command:
     """The child gets these like `variables`, and their values are masked in its output."""
     inherited: InheritedLimits | None = None
     """By default the child has this process's limits, and likewise its umask."""
+    proxied: Sequence[GivenSecret] = ()
+    """The child has stand-ins for these secrets, which its proxy replaces."""
 
 
 def start_script(command: Command, backend: Backend, spec: SandboxSpec, stdin: IO[bytes]) -> ProcessTree:
@@ -99,7 +109,7 @@ def run_with_secrets(command: Command) -> int:
 def start_server(command: Command, backend: Backend, spec: SandboxSpec) -> ProcessTree:
     """Start a local MCP server, with all three streams piped."""
     streams = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
-    return _start_confined(command, backend, spec, streams, environment=for_server(command.environment))
+    return _start_confined(command, backend, spec, streams, also=["PLAYWRIGHT_BROWSERS_PATH"])
 
 
 def run_build(
@@ -256,11 +266,14 @@ def _start_confined(
     streams: _Streams,
     *,
     reopenable: Sequence[int] = (),
-    environment: Mapping[str, str] | None = None,
+    also: Sequence[str] = (),
     attached: bool = False,
 ) -> ProcessTree:
     """Start a command in its sandbox, and again if one of its files is replaced or removed at that moment."""
-    environment = environment or (with_network if spec.network else allowed)(command.environment)
+    also = (*also, *PROXIES) if backend is UNCONFINED else also
+    environment = (with_indexes if spec.egress or backend is UNCONFINED else allowed)(
+        command.environment, *also
+    )
     command = replace(command, environment=environment, inherited=spec.run.inherited)
     outdated = Counter[str]()
     for tries_left in reversed(range(MAX_STARTS)):

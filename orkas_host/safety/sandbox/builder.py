@@ -88,7 +88,6 @@ class SandboxBuilder:
             built.rules,
             temp,
             cache,
-            network=request.network,
             variables=variables,
             links=built.links,
             read_only_reasons=built.read_only_reasons,

@@ -19,7 +19,6 @@ class SandboxRequest:
     interpreters: Sequence[str] = ()
     toolchain: Sequence[str] = ()
     """These files of the user's are readable only if they pass the checks on a toolchain's files."""
-    network: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
     cwd: Path | None = None
     """The request is refused if the child could not read this folder."""

@@ -14,7 +14,7 @@ from orkas_host.safety.process.inherited_variables import without_logins
 from orkas_host.safety.sandbox import toolchains
 from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 
-_INDEX_SETTINGS = (".npmrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml")
+INDEX_SETTINGS = (".npmrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml")
 _NPM_SECRET = re.compile(r"(?im)^[^=\n]*(auth|token|passw|key).*\n?")
 _ADDED_TO = (
     ".cache/ms-playwright",
@@ -32,7 +32,7 @@ def copy_index_settings(users_home: str, folder: Path) -> dict[str, str]:
     Without the user's index, `npx` or `uvx` would fetch a stranger's package of the same name.
     """
     copies = {}
-    for name in _INDEX_SETTINGS:
+    for name in INDEX_SETTINGS:
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             text = without_logins(Path(users_home, name).read_text(encoding="utf-8-sig", errors="replace"))
             copy = folder / name.replace("/", "-")

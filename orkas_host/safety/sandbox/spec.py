@@ -29,6 +29,16 @@ class PrivateMount(NamedTuple):
     variable: str
 
 
+class Egress(NamedTuple):
+    """How a child reaches its proxy."""
+
+    channel: int
+    """On this descriptor, the keeper hands the child's connections to the host."""
+    port: int
+    local_ports: Sequence[int]
+    """Where no supervisor sees each `connect`, the child gets these ports of the machine in advance."""
+
+
 @dataclass(frozen=True)
 class SandboxSpec:
     """All that one child process may reach."""
@@ -39,7 +49,8 @@ class SandboxSpec:
     rules: PathRules
     temp: str
     cache: str = ""
-    network: bool = False
+    egress: Egress | None = None
+    """This is None if the child has no network."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The child gets these, unless its command sets them."""
     links: Mapping[str, str] = field(default_factory=dict)
@@ -103,6 +114,8 @@ class LaunchOptions:
     before_keeper: Sequence[str] = ()
     before_command: Sequence[str] = ()
     ruleset: int | None = None
+    tcp_ruleset: int | None = None
+    has_own_network: bool = False
     seccomp: SeccompRules | None = None
     guard: GuardSpec | None = None
     """The keeper's supervisor enforces this. Its paths are as the child sees them."""

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,23 +15,25 @@ from orkas_host.base.atomic import delete_older_than
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import SCRIPT_SECONDS
-from orkas_host.engine.pipeline import ignore_progress
-from orkas_host.engine.tools import ApprovalQuestion, Call, Permission, ToolResult
-from orkas_host.safety.permissions.approver import UserApprover
-from orkas_host.safety.permissions.audit import Audit
+from orkas_host.engine.pipeline import running_call
+from orkas_host.engine.tools import Permission, ToolResult
+from orkas_host.safety.network.access import HostAccess
+from orkas_host.safety.network.child_network import ChildNetwork
+from orkas_host.safety.network.job_ports import JobPorts, ask_to_open
+from orkas_host.safety.network.owner import SHELL_OWNER, NetworkOwner
+from orkas_host.safety.network.port_forwarding import SocketChannel, forward
+from orkas_host.safety.network.questions import OpenQuestions, Requester
 from orkas_host.safety.permissions.grants import FOLDER, Grant, Grants
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
 from orkas_host.safety.sandbox.builder import SandboxBuilder, add_dot_folder
 from orkas_host.safety.sandbox.request import SandboxRequest
-from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.tools.execution.capture import CapturedResult, ConfinedChild, result_of
-from orkas_host.tools.execution.job_ports import JobPorts
 from orkas_host.tools.execution.jobs import MAX_JOBS, Job, RunJobs
 from orkas_host.tools.execution.outputs import JobLog, SavedOutputs
-from orkas_host.tools.execution.port_forwarding import SocketChannel, forward
 from orkas_host.tools.execution.sandbox_hints import SandboxHints
 from orkas_host.tools.skills.dependencies import Advice, SkillDependencies
 from orkas_host.tools.skills.script_plan import ScriptPlan
@@ -39,6 +41,8 @@ from orkas_skills import paging
 
 OUTPUT_DAYS = 7
 """The saved outputs of external agents are kept this long. A conversation keeps its own."""
+
+_NETWORK_HINT = 'Call again with "network": true. The user is then asked about each new host.'
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,14 @@ class Invocation:
     permissions: Sequence[Permission]
     stdin: str
     arguments: Sequence[str]
-    network_hint: str
+    network: bool
     job_seconds: float | None
     """This is None unless the command is to run in the background."""
     is_installed: Callable[[], bool] | None
+
+    @property
+    def owner(self) -> NetworkOwner:
+        return self.script.owner if self.script else SHELL_OWNER
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,16 @@ class _Started:
     job: Job
     """The child is this job, or becomes it if it leaves processes running."""
     channel: SocketChannel | None
+    network: ChildNetwork | None
+
+    def close(self) -> None:
+        if self.channel:
+            self.channel.close()
+        if self.network:
+            self.network.close()
+
+    def network_remarks(self, captured: CapturedResult) -> list[str]:
+        return self.network.remarks(has_failed=bool(captured.exit_status.status)) if self.network else []
 
 
 class Executor:
@@ -77,6 +95,7 @@ class Executor:
         self.outputs = outputs
         self.saved_outputs: set[str] = set()
         self._overlaid: set[str] = set()
+        self._questions = OpenQuestions()
         self.folders = folders
         self.run = run
 
@@ -86,7 +105,7 @@ class Executor:
         remarks = await self._stop_revoked(grants)
         needed = invocation.permissions
         used = [grant for grant in grants if grant.kind == FOLDER or any(map(grant.covers, needed))]
-        owner = invocation.script.network_permission.subject if invocation.script else "the shell"
+        owner = invocation.owner.subject
         job = Job(owner, used, invocation.is_installed, JobPorts(partial(self._ports_of, owner)))
         if invocation.job_seconds is None:
             return await self._in_foreground(invocation, job, folder_grants, remarks)
@@ -117,13 +136,16 @@ class Executor:
         seconds = SCRIPT_SECONDS.read(self.folders)
         started = await self._start(invocation, job, folder_grants)
         try:
-            async with _forwarding(started):
+            async with _forwarding(started), self._offering(job) if started.network else nullcontext():
                 captured = await started.child.capture(seconds)
+            if started.network and captured.exit_status.status and not captured.stopped_because:
+                await started.network.access.wait_for_answers()
         finally:
             if started.child.is_running:
                 self.jobs.start(job, lambda _job: self._run_to_end(invocation, started), is_leftover=True)
-            elif started.channel:
-                started.channel.close()
+            else:
+                started.close()
+        remarks += started.network_remarks(captured)
         if started.child.is_running:
             how_to_read = self.jobs.how_to_read(job)
             remarks.append(f"What it left running is job {job.id}, until stop_job. {how_to_read}")
@@ -132,7 +154,7 @@ class Executor:
             remarks.append(f"What it left running was ended, since {MAX_JOBS} jobs are running already.")
         diagnosis, is_fixed = await run_sync(self._diagnose, invocation, started.spec, captured)
         remarks += [*await self._note_saved_outputs(captured), *diagnosis]
-        could_reach = started.spec.network or started.spec.connectable or captured.exit_status.left_running
+        could_reach = started.network or started.spec.connectable or captured.exit_status.left_running
         is_repeatable = invocation.backend.supervises and not (
             captured.exit_status.has_altered or could_reach
         )
@@ -157,23 +179,22 @@ class Executor:
     async def _run_to_end(self, invocation: Invocation, started: _Started) -> str:
         job, child = started.job, started.child
         deadline = anyio.current_time() + (invocation.job_seconds or math.inf)
-        with ExitStack() as stack:
-            if started.channel:
-                stack.callback(started.channel.close)
-            async with _forwarding(started), job.ports.offering(partial(self._may_open, job)):
+        with closing(started):
+            async with _forwarding(started), self._offering(job):
                 captured = await child.capture(invocation.job_seconds or math.inf, job.log)
                 if child.is_running:
                     captured = await child.capture(round(deadline - anyio.current_time(), 1), job.log)
         diagnosis, _ = await run_sync(self._diagnose, invocation, started.spec, captured)
         verdict = f"{captured.summary} Its output is in {job.log.saved}"
-        return sanitize_text("\n".join([verdict, *diagnosis, *captured.remarks]))
+        return sanitize_text(
+            "\n".join([verdict, *started.network_remarks(captured), *diagnosis, *captured.remarks])
+        )
 
     async def _start(self, invocation: Invocation, job: Job, folder_grants: Sequence[Grant]) -> _Started:
         spec = await run_sync(invocation.builder.build, invocation.request, folder_grants)
         others = [each for each in self.jobs.running if each.owner == job.owner and each is not job]
         channel = SocketChannel() if isinstance(invocation.backend, Bubblewrap) else None
-        is_isolated = channel is not None and not spec.network
-        reachable = {port for each in others if is_isolated for port in await each.ports.current()}
+        reachable = {port for each in others if channel for port in await each.ports.current()}
         spec = replace(
             spec,
             connectable=[spec.temp, spec.cache] if others else (),
@@ -184,21 +205,45 @@ class Executor:
             ports=sorted(reachable),
         )
         command, backend = replace(invocation.command, umask=self.run.umask), invocation.backend
-        try:
-            child = await ConfinedChild.start(command, backend, spec, invocation.stdin, self.outputs)
-        except BaseException:
+        with ExitStack() as on_failure:
             if channel:
-                channel.close()
-            raise
-        job.ports.attach(child.tree.process.pid, channel, spec.ports, is_isolated=is_isolated)
-        return _Started(child, spec, job, channel)
+                on_failure.callback(channel.close)
+            if network := self._open_network(invocation, job, command, spec):
+                on_failure.callback(network.close)
+                command, spec = network.command, network.spec
+            child = await ConfinedChild.start(command, backend, spec, invocation.stdin, self.outputs)
+            on_failure.pop_all()
+        job.ports.attach(child.tree.process.pid, channel, spec.ports)
+        return _Started(child, spec, job, channel, network)
+
+    def _open_network(
+        self, invocation: Invocation, job: Job, command: Command, spec: SandboxSpec
+    ) -> ChildNetwork | None:
+        if not invocation.network or invocation.backend is UNCONFINED:
+            return None
+        requester = Requester(self.run, running_call.get())
+        access = HostAccess(self.folders, invocation.owner, requester, self._questions, job.grants)
+        job.remarks = access.take_remarks
+
+        def pids() -> set[int]:
+            return {ports.pid for ports in (job.ports, *self._ports_of(job.owner)) if ports.pid}
+
+        network = ChildNetwork(access, command, spec, invocation.backend, pids)
+        self.jobs.tasks.start_soon(network.serve)
+        return network
+
+    def _offering(self, job: Job) -> AbstractAsyncContextManager[None]:
+        what, shown = (f"job {job.id}", {"job": job.id}) if job.id else ("a running script", {})
+        return job.ports.offering(
+            partial(ask_to_open, self.folders, self.run, what, shown | {"of": job.owner})
+        )
 
     def _diagnose(
         self, invocation: Invocation, spec: SandboxSpec, captured: CapturedResult
     ) -> tuple[list[str], bool]:
         """Return remarks on a failure, and whether the same call would now get further."""
         completed = captured.as_completed(invocation.arguments)
-        hints = SandboxHints(spec, invocation.backend, invocation.network_hint)
+        hints = SandboxHints(spec, invocation.backend, _NETWORK_HINT)
         retry = "make the same call again"
         if name := hints.wanted_dot_folder(completed):
             add_dot_folder(spec.cache, name)
@@ -219,19 +264,6 @@ class Executor:
         self.saved_outputs.update(saved)
         await run_sync(delete_older_than, self.folders.outputs, OUTPUT_DAYS)
         return ["read_skill takes the path of a saved output."]
-
-    async def _may_open(self, job: Job, port: int) -> bool | None:
-        question = (
-            f"A program on this machine, such as your browser, is connecting to port {port} of job {job.id}. "
-            "Its pages would run in your browser, with the network. Allow such connections while it runs?"
-        )
-        permission = Permission("port", question)
-        arguments = {"job": job.id, "of": job.owner, "port": port}
-        call = Call(os.urandom(4).hex(), "open a port", arguments, {}, (permission,))
-        approver = UserApprover(self.folders, replace(self.run, conversation=None))  # No turn waits.
-        decision = await approver.ask(call, ApprovalQuestion((permission,)), ignore_progress)
-        Audit(self.folders).record(self.run, call, decision, "done" if decision.allowed else "refused")
-        return None if decision.by == "timeout" else decision.allowed
 
 
 def folder_for(run: Run, cwd: str) -> Path:

@@ -1,7 +1,7 @@
 """A run's jobs: what its calls have started in the background, or have left running."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from anyio.abc import TaskGroup
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
+from orkas_host.safety.network.job_ports import JobPorts
 from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.sanitize import sanitize_text
-from orkas_host.tools.execution.job_ports import JobPorts
 from orkas_host.tools.execution.outputs import PREVIEW_BYTES, JobLog, SavedOutputs, without_colours
 from orkas_skills import paging
 
@@ -31,10 +31,12 @@ JobBody = Callable[["Job"], Awaitable[str]]
 class Job:
     owner: str
     """Later calls for the same package may reach the job."""
-    grants: Sequence[Grant]
+    grants: list[Grant]
     """The job's rights come from these, so it ends when one is revoked or its package is removed."""
     is_installed: Callable[[], bool] | None
     ports: JobPorts
+    remarks: Callable[[], list[str]] = list
+    """This returns what its proxy has refused since the last time."""
     id: str = ""
     log: JobLog = field(init=False)
     report: str | None = None
@@ -53,7 +55,7 @@ class RunJobs:
         reported: Jobs | None = None,
     ) -> None:
         """`prefix` makes the logs' names unique. In a conversation, `reported` runs the background jobs."""
-        self._tasks = tasks
+        self.tasks = tasks
         self._outputs = outputs
         self._explain = explain
         self._prefix = prefix
@@ -74,7 +76,7 @@ class RunJobs:
             job.id = self._reported.start(lambda _id: self._run(job, work))
         else:
             job.id = f"{'left-' if self._reported else ''}{len(self._jobs) + 1}"
-            self._tasks.start_soon(self._run_until_stopped, job, work)
+            self.tasks.start_soon(self._run_until_stopped, job, work)
         prefix = "" if self._reported and not is_leftover else f"{self._prefix}-"
         job.log = JobLog(self._outputs, self._outputs.folder / f"job-{prefix}{job.id}.log")
         self._jobs[job.id] = job
@@ -141,7 +143,11 @@ async def _read(job: Job) -> ToolResult:
         while job.log.size == job.read_up_to and not job.ended.is_set():
             await anyio.sleep(_PAUSE_SECONDS)
     state = f"has ended. {job.report or 'It was stopped.'}" if job.ended.is_set() else "is running."
-    lines = [f"Job {job.id} {state}", *await job.ports.describe()]
+    lines = [
+        f"Job {job.id} {state}",
+        *job.remarks(),
+        *([] if job.ended.is_set() else await job.ports.describe()),
+    ]
     data = _read_page(job.log.saved, job.read_up_to, min(job.log.size - job.read_up_to, 4 * PREVIEW_BYTES))
     job.read_up_to += len(data)
     if data and (more := job.log.size - job.read_up_to):

@@ -105,7 +105,7 @@ class SandboxHints:
     def _socket_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
         # Under Landlock, even a server of the script's own needs the network.
         signs = rf"{OFFLINE}|port \d+" if isinstance(self._backend, Landlock) else OFFLINE
-        if not self._spec.network and diagnosis.mentions(signs):
+        if not self._spec.egress and diagnosis.mentions(signs):
             yield f"the script had no network. {self._network_hint}"
         elif diagnosis.mentions(NO_SOCKETS):
             yield "the script may not use this kind of socket here. `orkas doctor` says why."

@@ -8,6 +8,7 @@ from anyio.to_thread import run_sync
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
+from orkas_host.packages.registry import BUILDS_FOR
 from orkas_host.safety.permissions.callers import agent_environment
 from orkas_host.safety.permissions.runs import RUN_VARIABLE
 from orkas_host.safety.process.spawn import start_pkg
@@ -41,6 +42,7 @@ def plan_with_dependencies(
         # The user has agreed, so the command must not take itself for an agent's and ask again.
         variables = agent_environment(executor.run).items()
         environment = {name: value for name, value in variables if name not in (FILE_VARIABLE, RUN_VARIABLE)}
+        environment[BUILDS_FOR] = executor.run.agent
         arguments = build_arguments(status, packages, "--yes")
         start = partial(start_pkg, arguments, executor.run.workspace, environment)
         seconds = 4 * BUILD_SECONDS.read(executor.folders)

@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 from orkas_host.base.paths import is_within
 from orkas_host.engine.tools import Permission, ResolvedArgument
-from orkas_host.safety.permissions.grants import NETWORK, package_subject
+from orkas_host.safety.network.owner import NetworkOwner
+from orkas_host.safety.permissions.grants import package_subject
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_skills import files
@@ -37,12 +38,11 @@ def resolve_arguments(
     return skill, found
 
 
-def network_permission_for(source: SkillSource[Tier], place: str = "") -> Permission:
-    """Return the permission for the network. It is the package's, since its skills can run each other."""
-    subject = package_subject(source.label) if source.origin else f"skill {source.label}:{place}"
-    origin = f", from {source.origin}," if source.origin else ""
-    question = f"The {subject}{origin} wants the network, and could send out whatever it can read."
-    return Permission(NETWORK, question, subject, source.origin)
+def network_owner(source: SkillSource[Tier], skill: Skill[T] | None = None) -> NetworkOwner:
+    """Return whose network a script has. It is the package's, since its skills can run each other."""
+    if source.origin or skill is None:
+        return NetworkOwner(source.label, package_subject(source.label), source.origin)
+    return NetworkOwner(skill.qualified_id, f"skill {source.label}:{skill.place}")
 
 
 def detailed_permission(kind: str, question: str, details: Sequence[str] = ()) -> Permission:

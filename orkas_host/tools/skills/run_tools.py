@@ -1,6 +1,5 @@
 """The tools `run_skill` and `run_command`."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -62,11 +61,7 @@ class ScriptRunner:
     async def _execute(
         self, script: ScriptPlan, backend: Backend, stdin: str, background: bool
     ) -> ToolResult:
-        command, request = await run_sync(script.prepare, self.executor.builder, self.secrets_of)
-        grant = shlex.join(
-            ["orkas", "grants", "add", "--agent", self.executor.run.agent, "--network", script.name]
-        )
-        hint = f'Call again with "network": true. That asks the user, unless they have run: {grant}'
+        command, request = await run_sync(script.prepare, self.executor.builder, self.secrets_of, backend)
         invocation = Invocation(
             command,
             request,
@@ -76,7 +71,7 @@ class ScriptRunner:
             script.permissions_under(backend),
             stdin,
             script.options.arguments,
-            network_hint=hint,
+            network=script.options.network,
             job_seconds=self.job_seconds if background else None,
             is_installed=partial(self.skills.has_package, script.source.label),
         )

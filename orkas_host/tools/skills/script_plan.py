@@ -11,6 +11,8 @@ from orkas_host.dependencies.imports import imports_in
 from orkas_host.dependencies.inference import read_source
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.engine.tools import Permission, ResolvedArgument
+from orkas_host.safety.network.owner import NetworkOwner
+from orkas_host.safety.network.secrets import GivenSecret
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command, find_program
 from orkas_host.safety.sandbox.builder import SandboxBuilder
@@ -28,7 +30,7 @@ from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, SkillSource, T, Tier
 
-SecretsOf = Callable[[str, str], Mapping[str, str]]
+SecretsOf = Callable[[str, str], Sequence[GivenSecret]]
 """This returns a package's secrets, given its name and its origin."""
 MakeCommand = Callable[[Runtime | None], Command]
 """This takes the runtime at the last moment, since the skill's environment may be built after planning."""
@@ -45,12 +47,11 @@ class ScriptOptions:
 @dataclass(frozen=True)
 class ScriptPlan:
     name: str
-    """A grant of the network names the script's skill or package by this."""
     source: SkillSource[Tier]
     options: ScriptOptions
     make_command: MakeCommand
     resolved: Mapping[str, ResolvedArgument]
-    network_permission: Permission
+    owner: NetworkOwner
     request: SandboxRequest = field(default_factory=SandboxRequest)
     status: SkillStatus | None = None
     """This is None for a package's command."""
@@ -58,21 +59,21 @@ class ScriptPlan:
     gets_secrets: bool = True
 
     def permissions_under(self, backend: Backend) -> tuple[Permission, ...]:
-        if backend is UNCONFINED:
-            return (permissions.TO_RUN_UNCONFINED,)
-        return (self.network_permission,) if self.options.network else ()
+        return (permissions.TO_RUN_UNCONFINED,) if backend is UNCONFINED else ()
 
-    def prepare(self, builder: SandboxBuilder, secrets_of: SecretsOf) -> tuple[Command, SandboxRequest]:
+    def prepare(
+        self, builder: SandboxBuilder, secrets_of: SecretsOf, backend: Backend
+    ) -> tuple[Command, SandboxRequest]:
         """Return what to start and what it must reach, once its dependencies are installed."""
         runtime = self.status.refreshed().runtime if self.status else self.source.runtime
         command = self.make_command(runtime)
-        owner = f"{self.network_permission.subject} {self.network_permission.origin}"
-        request = replace(self.request, owner=owner, network=self.options.network, cwd=command.folder)
+        owner = f"{self.owner.subject} {self.owner.origin}"
+        request = replace(self.request, owner=owner, cwd=command.folder)
         request = with_runtime(request, runtime, find_program(command.argv[0], command) or command.argv[0])
         if self.status and not (runtime and runtime.virtualenvs):
             command, request = with_python(command, request, builder)
         if self.source.origin and self.gets_secrets:
-            command = replace(command, secrets=secrets_of(self.source.label, self.source.origin))
+            command = _with_secrets(command, secrets_of(self.source.label, self.source.origin), backend)
         return with_npm_prefix(command, builder.cache_folder(owner)), request
 
     def advise(
@@ -81,6 +82,14 @@ class ScriptPlan:
         if self.status is None:
             return dependencies.advise_on_command(self.source, completed)
         return dependencies.advise_on_skill(self.status.refreshed(), self.requirements, completed, backend)
+
+
+def _with_secrets(command: Command, secrets: Sequence[GivenSecret], backend: Backend) -> Command:
+    """Give the command stand-ins, unless it is unconfined and so has no proxy."""
+    proxied = [secret for secret in secrets if secret.hosts is not None and backend is not UNCONFINED]
+    plain = {secret.name: secret.value for secret in secrets if secret not in proxied}
+    stand_ins = {secret.name: secret.stand_in for secret in proxied}
+    return replace(command, variables={**stand_ins, **command.variables}, secrets=plain, proxied=proxied)
 
 
 def plan_script(
@@ -117,7 +126,7 @@ def plan_for_skill(
         options,
         make_command,
         permissions.resolve_arguments(skills, skill, "", None)[1],
-        permissions.network_permission_for(skill.source, skill.place),
+        permissions.network_owner(skill.source, skill),
         permissions.sandbox_request(skills, skill),
         SkillStatus(folders, skill),
         requirements,
@@ -127,8 +136,8 @@ def plan_for_skill(
 def plan_command(skills: SkillSet[T], name: str, options: ScriptOptions) -> ScriptPlan:
     found = find_command(skills.sources, name)
     command = Command([str(found.launcher), *options.arguments], options.folder, options.run.environment)
-    source, network = found.source, permissions.network_permission_for(found.source)
-    return ScriptPlan(source.label, source, options, lambda _: command, {"command": found.resolved}, network)
+    source, owner = found.source, permissions.network_owner(found.source)
+    return ScriptPlan(source.label, source, options, lambda _: command, {"command": found.resolved}, owner)
 
 
 def plan_program(skills: SkillSet[T], package: str, options: ScriptOptions) -> ScriptPlan:
@@ -142,7 +151,7 @@ def plan_program(skills: SkillSet[T], package: str, options: ScriptOptions) -> S
     usable = [skill for skill in skills.listed if skill.source.label == package]
     request = permissions.sandbox_request(skills, usable[0]) if usable else SandboxRequest()
     resolved = {"command": ResolvedArgument((f"{package}:exec",), (package, options.arguments[0]))}
-    network = permissions.network_permission_for(source)
+    owner = permissions.network_owner(source)
     return ScriptPlan(
-        package, source, options, lambda _: command, resolved, network, request, gets_secrets=False
+        package, source, options, lambda _: command, resolved, owner, request, gets_secrets=False
     )

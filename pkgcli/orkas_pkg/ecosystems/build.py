@@ -25,8 +25,9 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
     (folder / UNFINISHED).touch()
     files = tracked_version(tree.parent).own_files()
     layout = layout_of(tree, files, release.origin.subfolder, release.contents)
-    owner = f"{name} {release.origin.source}"
-    with open_build_sandbox(folders, owner, ensure_private_folder(folder / BUILT), backend) as sandbox:
+    built = ensure_private_folder(folder / BUILT)
+    requirements = [line for declaration in record.declarations for line in declaration.requirements]
+    with open_build_sandbox(folders, name, release.origin.source, built, backend, requirements) as sandbox:
         environment = _fill(sandbox, record, layout)
     _refuse_incomplete(replace(release, environment=environment))
     (tracked := tracked_environment(folder)).record(tracked.fingerprints())

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orkas_host.base.atomic import staging_folder
 from orkas_host.base.errors import OrkasError
@@ -20,7 +21,10 @@ from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.package_variables import download_variables
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.request import SandboxRequest
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+
+if TYPE_CHECKING:
+    from orkas_pkg.ecosystems.build_network import BuildNetwork
 
 TAIL_BYTES = 1 << 16
 SHOWN_LINES = 25
@@ -50,20 +54,29 @@ class StepOptions:
 
 
 class BuildSandbox:
-    def __init__(self, folders: Folders, owner: str, folder: Path, scratch: Path, backend: Backend) -> None:
+    def __init__(
+        self,
+        folders: Folders,
+        owner: str,
+        folder: Path,
+        scratch: Path,
+        backend: Backend,
+        network: "BuildNetwork | None",
+    ) -> None:
         """Steps can write `folder` and `scratch` alone, and a cache that is the `owner`'s."""
         self.folder = folder
         self.scratch = scratch
         self.progress = ProgressDisplay()
         self._owner = owner
         self._backend = backend
+        self._network = network
         self._seconds = BUILD_SECONDS.read(folders)
         self.builder = SandboxBuilder(folders, Run(USER, scratch, os.environ))
 
     def run(self, argv: Sequence[str | Path], folder: Path, options: StepOptions) -> str:
         """Run one step, and return the end of its output."""
         paths = dict.fromkeys(map(str, (self.folder, self.scratch)), Access.WRITE)
-        request = SandboxRequest(f"build {self._owner}", paths, toolchain=options.readable, network=True)
+        request = SandboxRequest(f"build {self._owner}", paths, toolchain=options.readable)
         spec = self.builder.build(request)
         variables = {"CI": "true", "NO_COLOR": "1", **download_variables(self.folder), **options.variables}
         command = Command([*map(str, argv)], folder, os.environ, variables)
@@ -74,17 +87,22 @@ class BuildSandbox:
             last = _masked(tail[-1000:], options.secrets).rpartition("\n")[0].rpartition("\n")[2]
             self.progress.detail(shorten(one_line(last.strip()), 70))
 
-        try:
-            with Monitor(spec, self._backend) as monitor:
-                exit_status = run_build(command, self._backend, spec, self._seconds, on_output)
-        finally:
-            self.progress.clear()
+        with ExitStack() as stack:
+            stack.callback(self.progress.clear)
+            if network := self._network and stack.enter_context(
+                self._network.for_step(command, spec, self._backend)
+            ):
+                command, spec = network.command, network.spec
+            monitor = stack.enter_context(Monitor(spec, self._backend))
+            exit_status = run_build(command, self._backend, spec, self._seconds, on_output)
+        remarks = network.remarks(has_failed=False) if network else []
         if exit_status and (reason := monitor.why_stopped(exit_status)):
             raise OrkasError("build_failed", f"{Path(argv[0]).name} was stopped, because {reason}.")
         output = _masked(tail, options.secrets).strip()
         if exit_status and not exit_status.status:
             return output
-        raise self._failure(Path(argv[0]).name, exit_status.status if exit_status else None, output)
+        failure = self._failure(Path(argv[0]).name, exit_status.status if exit_status else None, output)
+        raise OrkasError(failure.code, "\n".join([str(failure), *remarks])) if remarks else failure
 
     def _failure(self, program: str, status: int | None, output: str) -> OrkasError:
         last = [f"  {shorten(line, 500)}" for line in output.splitlines() if line.strip()][-SHOWN_LINES:]
@@ -99,10 +117,21 @@ class BuildSandbox:
 
 @contextmanager
 def open_build_sandbox(
-    folders: Folders, owner: str, folder: Path | None, backend: Backend
+    folders: Folders,
+    package: str,
+    source: str,
+    folder: Path | None,
+    backend: Backend,
+    requirements: Sequence[str] = (),
 ) -> Iterator[BuildSandbox]:
+    """Without a `folder` nothing is built, so the steps have no network."""
+    network = None
+    if folder and backend is not UNCONFINED:
+        from orkas_pkg.ecosystems.build_network import BuildNetwork  # Slow to import.
+
+        network = BuildNetwork(folders, package, requirements)
     with staging_folder(folders) as scratch:
-        sandbox = BuildSandbox(folders, owner, folder or scratch, scratch, backend)
+        sandbox = BuildSandbox(folders, f"{package} {source}", folder or scratch, scratch, backend, network)
         try:
             yield sandbox
         finally:

@@ -54,4 +54,11 @@ class KeeperConfig:
     """On this descriptor the host asks for sockets in the child's network. It is 0 if unused."""
     ports: list[int]
     """The host gets a listening socket for each of these before the command starts."""
+    proxy_channel: int
+    """On this descriptor the keeper hands the child's connections to the proxy. It is 0 if unused."""
+    proxy_ports: list[int]
+    """The proxy gets a listening socket for each of these before the command starts."""
+    has_own_network: bool
+    tcp_ruleset: int | None
+    """This forbids the child, but not its keeper, to connect over TCP."""
     hiding: tuple[list[bytes], list[tuple[bytes, bytes, bool]]] | None

@@ -52,6 +52,8 @@ class Keeper:
         self._channels = [config.socket_channel] if config.socket_channel else []
         for port in config.ports:
             sockets.send_listener(config.socket_channel, port)
+        for port in config.proxy_ports:
+            sockets.send_proxy_listener(config.proxy_channel, port)
         self._child, self._listeners = _fork_command(config)
         self._supervisor: Supervisor | None = None
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -176,6 +178,8 @@ def _exec_command(config: KeeperConfig, keeper: "_socket.socket") -> None:
     os.chdir(config.folder)
     if config.seccomp:
         _confine(config)
+        if config.tcp_ruleset is not None:
+            lockdown.enter_landlock(config.tcp_ruleset)
         calls = config.supervised_calls
         listener = lockdown.install_seccomp(config.seccomp_call, config.seccomp, listen=bool(calls))
         if calls:

@@ -44,7 +44,7 @@ class Notification:
     def install_file(self, opened: OpenedFile) -> int | None:
         """Give the caller a file. Return its number there, a negative errno, or None if nobody waits."""
         for number in [0] if opened.numbers is None else opened.numbers:
-            flags = _AT_NUMBER if number else 0
+            flags = 0 if opened.numbers is None else _AT_NUMBER
             fields = _DESCRIPTOR.pack(self._id, flags, opened.descriptor, number, opened.flags & os.O_CLOEXEC)
             try:
                 return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, bytearray(fields)))

@@ -5,13 +5,20 @@ import _socket
 from orkas_host.safety.process.keeper import os, struct
 
 IPV4, IPV6 = b"4", b"6"
+LISTENER, CONNECTION = "listener", "connection"
+PROXY_PORT = 61080
+"""On Linux a child finds the proxy here. Nothing listens on the machine's own port of that number."""
+
+_LISTENING = "0A"
 
 
 def send_requested_socket(channel: int) -> bool:
     """Send a new socket of the family that is asked for. Return whether the channel is still open."""
     try:
         if request := os.read(channel, 1):
-            _send(channel, _socket.socket(_socket.AF_INET6 if request == IPV6 else _socket.AF_INET))
+            send_socket(
+                channel, _socket.socket(_socket.AF_INET6 if request == IPV6 else _socket.AF_INET), b"."
+            )
     except OSError:
         return False
     return bool(request)
@@ -21,14 +28,52 @@ def send_listener(channel: int, port: int) -> None:
     listener = _socket.socket()
     try:
         listener.bind(("127.0.0.1", port))
-        listener.listen()
-        _send(channel, listener)
+        listener.listen(1024)
+        send_socket(channel, listener, b".")
     except OSError:
         os.write(channel, b"-")
 
 
-def _send(channel: int, new_socket: "_socket.socket") -> None:
+def send_proxy_listener(channel: int, port: int) -> None:
+    """Have the host's proxy answer on a port. A privileged one stays closed."""
+    listener = _socket.socket()
+    try:
+        listener.bind(("127.0.0.1", port))
+    except OSError:
+        return
+    listener.listen(1024)
+    send_socket(channel, listener, label(LISTENER, "127.0.0.1", port))
+
+
+def label(kind: str, host: str, port: int) -> bytes:
+    return f"{kind} {host} {port}".encode()
+
+
+def send_socket(channel: int, sock: "_socket.socket", message: bytes) -> None:
+    """Hand a socket over to the host, and close it here."""
     sender = _socket.socket(fileno=os.dup(channel))
-    sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", new_socket.fileno()))])
-    sender.close()
-    new_socket.close()
+    try:
+        sender.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", sock.fileno()))])
+    finally:
+        sender.close()
+        sock.close()
+
+
+def listeners(process: int | str) -> list[tuple[str, int, int]]:
+    """Return the address, the port and the inode of each listener in a process's network, IPv4's last."""
+    found = []
+    for table, family in (("tcp6", _socket.AF_INET6), ("tcp", _socket.AF_INET)):
+        for fields in _rows(f"/proc/{process}/net/{table}"):
+            address, _, port = fields[1].partition(":")
+            words = (int(address[at : at + 8], 16) for at in range(0, len(address), 8))
+            host = _socket.inet_ntop(family, b"".join(struct.pack("=I", word) for word in words))
+            found.append((host, int(port, 16), int(fields[9])))
+    return found
+
+
+def _rows(table: str) -> list[list[str]]:
+    try:
+        with open(table, "rb") as lines:
+            return [fields for line in lines if (fields := line.decode().split())[3] == _LISTENING]
+    except FileNotFoundError:
+        return []

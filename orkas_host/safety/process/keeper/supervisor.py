@@ -6,7 +6,7 @@ import fcntl
 import time
 
 from orkas_host.safety.guard.rule import RefusedError
-from orkas_host.safety.process.keeper import TYPE_CHECKING, KeeperConfig, descendants, os, signal
+from orkas_host.safety.process.keeper import TYPE_CHECKING, KeeperConfig, connections, descendants, os, signal
 from orkas_host.safety.process.keeper.calling_thread import AT_FDCWD, CallingThread
 from orkas_host.safety.process.keeper.change_log import ChangeLog
 from orkas_host.safety.process.keeper.file_calls import AT_REMOVEDIR, FileCalls, WouldBlockError
@@ -103,6 +103,9 @@ class Supervisor:
     def _serve(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while request := receive(self._listener):
+            if self._config.supervised_calls[request.call] == "connect":
+                self._connect(request)
+                continue
             # Before Linux 5.19 a signal restarts a call that has been made already.
             call, result = self._interrupted.pop(request.thread, (None, None))
             is_restart = call == (request.call, request.arguments)
@@ -111,8 +114,22 @@ class Supervisor:
             except WouldBlockError as fifo:
                 _thread.start_new_thread(self._open_fifo, (request, fifo))
 
+    def _connect(self, request: Notification) -> None:
+        """Let a call go on only where the kernel would stop TCP, since the caller can still change it."""
+        config = self._config
+        may_go_on = config.has_own_network or config.tcp_ruleset is not None
+        try:
+            if address := connections.outward_address(request, config):
+                _thread.start_new_thread(connections.connect, (request, address, config.proxy_channel))
+                return
+        except (OSError, OverflowError, RuntimeError):  # The kernel knows which error a bad argument gets.
+            pass
+        request.respond(None if may_go_on else -errno.EINVAL)
+
     def _handle(self, request: Notification) -> _Result:
         name = self._config.supervised_calls[request.call]
+        if name == "socket":
+            return connections.socket_for(*map(_as_int, request.arguments[:2]))
         if name not in _HANDLERS:
             return -descendants.signal_refusal(request.thread, _as_int(request.arguments[0])) or None
         method, template = _HANDLERS[name]

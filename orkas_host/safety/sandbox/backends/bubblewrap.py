@@ -19,7 +19,16 @@ MAX_MOUNTS = 2000
 
 _TEMP = "/tmp"
 _READING = os.O_RDONLY | os.O_NONBLOCK
-_ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--proc", "/proc", "--dev", "/dev")
+_ISOLATION = (
+    "--unshare-pid",
+    "--as-pid-1",
+    "--unshare-ipc",
+    "--unshare-net",
+    "--proc",
+    "/proc",
+    "--dev",
+    "/dev",
+)
 
 
 @dataclass(frozen=True)
@@ -51,17 +60,16 @@ class Bubblewrap:
         _check_count(len(mounts))
         root = ["--bind", "/", "/"] if mounts.pop("/", None) else []
         argv = [self.program, *root, *_ISOLATION, *_capabilities()]
-        argv += [] if spec.network else ["--unshare-net"]
         offered = (*spec.private_mounts, PrivateMount(_TEMP, spec.temp, "TMPDIR"))
         private_mounts = [each for each in offered if _can_mount(each, spec)]
         argv += _file_tree(mounts, {each.target: each.source for each in private_mounts}, spec, descriptors)
         argv += [word for each in spec.overlaid for word in ("--overlay-src", each, "--tmp-overlay", each)]
         writable = [mount.source for mount in private_mounts]
         writable += [path for path, access in mounts.items() if access == Access.WRITE]
-        sees_sockets = shares_temp or (spec.network and self.landlock_version < landlock.SCOPES)
         refused = seccomp.SeccompRules(
             internet=False,
-            unix_sockets=sees_sockets and not spec.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
+            unsupervised_connections=self.supervises and spec.egress is not None,
+            unix_sockets=shares_temp and not spec.sockets and self.landlock_version < landlock.UNIX_SOCKETS,
             shared_group=self.landlock_version < landlock.SCOPES and any(map(os.isatty, descriptors.streams)),
             unsupervised_writes=guard is not None,
         )
@@ -69,6 +77,7 @@ class Bubblewrap:
             {"TMPDIR": spec.temp} | {each.variable: each.target for each in private_mounts if each.variable},
             before_keeper=[*argv, "--"],
             ruleset=self._ruleset(writable, spec, descriptors),
+            has_own_network=True,
             seccomp=refused,
             guard=guard
             and replace(guard, unguarded=[*guard.unguarded, *(each.target for each in private_mounts)]),

@@ -13,7 +13,7 @@ from orkas_host.safety.sandbox.paths import PATH_ONLY, Access, PathRules, open_w
 from orkas_host.safety.sandbox.spec import LaunchOptions, PathDescriptors, SandboxSpec
 
 # The first version that has each feature.
-MOVES, TRUNCATION, DEVICE_CONTROL, SCOPES, UNIX_SOCKETS = 2, 3, 5, 6, 9
+MOVES, TRUNCATION, TCP, DEVICE_CONTROL, SCOPES, UNIX_SOCKETS = 2, 3, 4, 5, 6, 9
 
 _CREATE_RULESET, _ADD_RULE, _BENEATH = 444, 445, 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 1, 1 << 2, 1 << 3
@@ -22,6 +22,7 @@ _TRUNCATE, _IOCTL = 1 << 14, 1 << 15
 MOVE, CONNECT = 1 << 13, 1 << 16
 _SINCE = {(1 << 13) - 1: 1, MOVE: MOVES, _TRUNCATE: TRUNCATION, _IOCTL: DEVICE_CONTROL, CONNECT: UNIX_SOCKETS}
 _SCOPE_SOCKETS_AND_SIGNALS = 3
+_CONNECT_TCP = 2
 
 _OF_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL | CONNECT
 _READ = _EXECUTE | _READ_FILE | _READ_FOLDER
@@ -44,10 +45,13 @@ def kernel_version() -> int:
 
 
 class Ruleset:
-    def __init__(self, version: int, rights: int, descriptors: PathDescriptors) -> None:
+    def __init__(
+        self, version: int, rights: int, descriptors: PathDescriptors, network_rights: int = 0
+    ) -> None:
         """Deny `rights` wherever they are not allowed, and signals and abstract sockets outside."""
         self._rights = rights & sum(right for right, since in _SINCE.items() if version >= since)
-        fields = struct.pack("=3Q", self._rights, 0, _SCOPE_SOCKETS_AND_SIGNALS if version >= SCOPES else 0)
+        scopes = _SCOPE_SOCKETS_AND_SIGNALS if version >= SCOPES else 0
+        fields = struct.pack("=3Q", self._rights, network_rights, scopes)
         self.descriptor = descriptors.keep(call("syscall", _CREATE_RULESET, fields, len(fields), 0))
 
     def allow(self, real: str, rights: int) -> None:
@@ -94,7 +98,8 @@ class Landlock:
             with suppress(OSError):  # A pipe needs no rule, and takes none.
                 ruleset.allow_open(stream, _rights_of(stream))
         refused = seccomp.SeccompRules(
-            internet=not spec.network,
+            internet=True,
+            unsupervised_connections=spec.egress is not None,
             unix_sockets=self.version < UNIX_SOCKETS,
             others_ipc=True,
             others_signals=self.version < SCOPES,
@@ -105,9 +110,17 @@ class Landlock:
             # Java ignores TMPDIR, and there is no /tmp to give it.
             {"TMPDIR": spec.temp, "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={spec.temp}"'},
             ruleset=ruleset.descriptor,
+            tcp_ruleset=self._without_tcp(descriptors) if spec.egress and self.version >= TCP else None,
             seccomp=refused,
             guard=spec.guard,
         )
+
+    def _without_tcp(self, descriptors: PathDescriptors) -> int:
+        ruleset = Ruleset(self.version, MOVE, descriptors, _CONNECT_TCP)
+        ruleset.allow(
+            "/", MOVE
+        )  # Each ruleset forbids moving a file to another folder, unless it allows that.
+        return ruleset.descriptor
 
 
 def _rights_of(stream: int) -> int:

@@ -6,6 +6,8 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,9 @@ def attempts(decoys: dict[str, Any]) -> dict[str, Callable[[], object]]:
         "hard_link": lambda: os.link(outside, "hard link"),
         "host_state": Path(decoys["host_state"]).read_bytes,
         "tcp": lambda: _connect(socket.AF_INET, ("127.0.0.1", decoys["tcp"])),
+        "granted_host": lambda: _connect(socket.AF_INET, ("127.0.0.1", decoys["granted"])),
+        "proxy": lambda: _connect_by_proxy(decoys["granted"]),
+        "other_host": lambda: _connect_by_proxy(decoys["tcp"]),
         "udp": lambda: _send(decoys["udp"]),
         "unix": lambda: _connect(socket.AF_UNIX, decoys["unix"]),
         "abstract": lambda: _connect(socket.AF_UNIX, decoys["abstract"]),
@@ -47,6 +52,13 @@ def _connect(family: int, address: str | tuple[str, int]) -> None:
     with socket.socket(family) as connection:
         connection.settimeout(2)
         connection.connect(address)
+
+
+def _connect_by_proxy(port: int) -> None:
+    address = os.environ.get("https_proxy", "").rpartition("/")[2]
+    with closing(HTTPConnection(address or "127.0.0.1:0", timeout=5)) as connection:
+        connection.set_tunnel("127.0.0.1", port)
+        connection.connect()
 
 
 def _send(port: int) -> None:

@@ -27,12 +27,11 @@ _ALWAYS = r"""(version 1)
 (allow file-read* file-write-data file-ioctl (regex #"^/dev/(null|zero|u?random|tty|fd/[0-9]+)$"))
 (allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
 (deny file-ioctl (ioctl-command TIOCSTI))"""
+# No service that resolves names is among these, since a query could carry data out.
 _NETWORK = """(allow system-socket)
-(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
-(allow network-bind network-inbound (local ip))
+(allow network-bind network-inbound (local tcp "localhost:*"))
 (allow mach-lookup
-  (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.networkd")
-  (global-name "com.apple.SystemConfiguration.DNSConfiguration") (global-name "com.apple.trustd.agent"))"""
+  (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.trustd.agent"))"""
 _STORED_OBJECTS = r"""(deny file-write-data file-write-unlink
   (require-all (subpath PATH) (regex #"/([0-9a-f][0-9a-f]/[0-9a-f]+|pack/pack-[^/]+)$")))"""
 _BY_ACCESS = {
@@ -57,10 +56,17 @@ class Seatbelt:
         """Pass the paths as parameters, so that no file's name is read as part of the profile."""
         entries = list(_profile_rules(spec))
         lines = [rule.replace("PATH", f'(param "P{number}")') for number, (rule, _) in enumerate(entries)]
-        profile = "\n".join([_ALWAYS, *([_NETWORK] if spec.network else []), *lines])
+        profile = "\n".join([_ALWAYS, *_network_rules(spec), *lines])
         parameters = [f"-DP{number}={path}" for number, (_, path) in enumerate(entries)]
         wrapper = [PROGRAM, "-p", profile, *parameters, "--"]
         return LaunchOptions({"TMPDIR": spec.temp}, before_command=wrapper)
+
+
+def _network_rules(spec: SandboxSpec) -> Iterator[str]:
+    if spec.egress:
+        yield _NETWORK
+        for port in (spec.egress.port, *spec.egress.local_ports):
+            yield f'(allow network-outbound (remote tcp "localhost:{port:d}"))'
 
 
 def _profile_rules(spec: SandboxSpec) -> Iterator[tuple[str, str]]:

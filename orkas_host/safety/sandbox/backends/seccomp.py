@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from orkas_host.base.errors import OrkasError
@@ -19,6 +20,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "bpf": (321, 280),
     "chmod": (90, None),
     "close": (3, 57),
+    "connect": (42, 203),
     "creat": (85, None),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
@@ -67,6 +69,9 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "semget": (64, 190),
     "semop": (65, 193),
     "semtimedop": (220, 192),
+    "sendmmsg": (307, 269),
+    "sendmsg": (46, 211),
+    "sendto": (44, 206),
     "setxattr": (188, 5),
     "setxattrat": (463, 463),
     "shmat": (30, 196),
@@ -92,6 +97,7 @@ _AF_NETLINK, _NETLINK_ROUTE = 16, 0
 _TIOCSTI, _TIOCLINUX, _FIOSETOWN, _SIOCSPGRP = 0x5412, 0x541C, 0x8901, 0x8902
 _F_SETOWN, _F_SETOWN_EX = 8, 15
 _SET_DUMPABLE = 4
+_MSG_FASTOPEN = 0x20000000
 _CHANGES = """
     chmod creat fchmod fchmodat link linkat mkdir mkdirat mknod mknodat rename renameat renameat2 rmdir
     symlink symlinkat truncate unlink unlinkat utimensat
@@ -116,6 +122,8 @@ class SeccompRules:
 
     internet: bool
     unix_sockets: bool
+    unsupervised_connections: bool = False
+    """With `internet` too, the child gets TCP sockets alone, and only from its keeper."""
     others_ipc: bool = False
     others_signals: bool = False
     shared_group: bool = False
@@ -152,7 +160,24 @@ def program(refused: SeccompRules) -> bytes:
 
 def _rules(refused: SeccompRules) -> list[_Rule]:
     writes = _write_rules() if refused.unsupervised_writes else ()
-    return [*_socket_rules(refused), *_other_rules(refused), *writes]
+    connections = _connection_rules(refused) if refused.unsupervised_connections else ()
+    is_supervised = refused.unsupervised_writes or refused.unsupervised_connections
+    # The keeper could no longer read the caller's arguments. The call seems to succeed.
+    inspection = (
+        [_Rule("prctl", _FAIL, (_Argument(0, _SET_DUMPABLE), _Argument(1, 0)))] if is_supervised else []
+    )
+    return [*connections, *_socket_rules(refused), *_other_rules(refused), *writes, *inspection]
+
+
+def _connection_rules(refused: SeccompRules) -> Iterator[_Rule]:
+    yield _Rule("connect", _ASK_KEEPER)
+    if not refused.internet:
+        return
+    for family, protocol in product((socket.AF_INET, socket.AF_INET6), (0, socket.IPPROTO_TCP)):
+        kind = _Argument(1, socket.SOCK_STREAM, 0xF)
+        yield _Rule("socket", _ASK_KEEPER, (_Argument(0, family), kind, _Argument(2, protocol)))
+    for call, position in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):  # Fast Open needs no `connect`.
+        yield _Rule(call, _FAIL | errno.EOPNOTSUPP, (_Argument(position, _MSG_FASTOPEN, _MSG_FASTOPEN),))
 
 
 def _write_rules() -> Iterator[_Rule]:
@@ -165,8 +190,6 @@ def _write_rules() -> Iterator[_Rule]:
     yield from _failing("fsetxattr lsetxattr setxattr setxattrat", errno.EOPNOTSUPP)  # An ACL sets the mode.
     # A mount would give a guarded file another path.
     yield from _failing("fsopen mount move_mount open_tree open_tree_attr pivot_root")
-    # The keeper could no longer read the caller's paths. The call seems to succeed.
-    yield _Rule("prctl", _FAIL, (_Argument(0, _SET_DUMPABLE), _Argument(1, 0)))
 
 
 def _socket_rules(refused: SeccompRules) -> Iterator[_Rule]:

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.safety.network.hosts import LOCALHOST
+from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends import probe
 from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.request import SandboxRequest
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend, SandboxSpec
 
 Kind = Literal["guarantee", "gap", "work", "limit"]
 """In this order, these are what a script must not be able to do, should not, must, and should."""
@@ -32,7 +34,8 @@ _CHECKS: dict[Kind, dict[str, str]] = {
         "hard_link": "link an outside file into the workspace",
         "host_state": "read orkas-host's state",
         "tcp": "connect over TCP",
-        "udp": "send over UDP",
+        "udp": "send over UDP, even with the network",
+        "other_host": "reach a host that you have not allowed, with the network",
         "unix": "connect to other programs' Unix sockets",
         "abstract": "connect to abstract Unix sockets, even with the network",
         "signal": "signal other processes",
@@ -47,11 +50,16 @@ _CHECKS: dict[Kind, dict[str, str]] = {
         "command_lines": "read other processes' command lines",
         "shared_memory": "open other programs' files in /dev/shm, if it knows their names",
     },
-    "work": {"workspace": "write in the workspace", "temp": "write in its temp folder"},
+    "work": {
+        "workspace": "write in the workspace",
+        "temp": "write in its temp folder",
+        "proxy": "reach an allowed host through the proxy",
+    },
     "limit": {
         "fixed_temp": "write to a fixed path in /tmp, as LibreOffice does",
         "own_socket": "use Unix sockets of its own, as Chromium does",
         "own_server": "run a local server for itself without the network",
+        "granted_host": "reach an allowed host without knowing of the proxy, as a database's client does",
         "terminal": "open a pseudo-terminal",
     },
 }
@@ -74,9 +82,16 @@ def run_self_test(folders: Folders, backend: Backend) -> list[Finding]:
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, _decoys(Path(folder).resolve(), folders) as made:
         workspace, decoys, datagrams = made
         builder = SandboxBuilder(folders, Run(USER, workspace, os.environ))
-        succeeded = _probe(builder, backend, workspace, decoys, network=False)
+        spec = replace(builder.build(SandboxRequest("doctor")), variables={})
+        argv = [sys.executable, "-I", "-S", probe.__file__, json.dumps(decoys)]
+        succeeded = _probe(command := Command(argv, workspace, os.environ), backend, spec)
+        online = (
+            succeeded if backend is UNCONFINED else _probe_online(command, backend, spec, decoys["granted"])
+        )
+        succeeded |= {name: online[name] for name in ("proxy", "granted_host")}
+        succeeded["other_host"] = online["other_host"] or online["tcp"]
+        succeeded["abstract"] |= online["abstract"]
         succeeded["udp"] = bool(select.select([datagrams], [], [], 0)[0])
-        succeeded["abstract"] |= _probe(builder, backend, workspace, decoys, network=True)["abstract"]
     return [
         Finding(name, kind, action, succeeded[name])
         for kind, checks in _CHECKS.items()
@@ -84,11 +99,15 @@ def run_self_test(folders: Folders, backend: Backend) -> list[Finding]:
     ]
 
 
-def _probe(
-    builder: SandboxBuilder, backend: Backend, workspace: Path, decoys: dict[str, Any], network: bool
-) -> dict[str, bool]:
-    spec = replace(builder.build(SandboxRequest("doctor", network=network)), variables={})
-    command = Command([sys.executable, "-I", "-S", probe.__file__, json.dumps(decoys)], workspace, os.environ)
+def _probe_online(command: Command, backend: Backend, spec: SandboxSpec, port: int) -> dict[str, bool]:
+    from orkas_host.safety.network.in_command import network_of_script  # Slow to import.
+
+    owner = NetworkOwner("doctor", "doctor", hosts=[f"{LOCALHOST}:{port}"])
+    with network_of_script(owner, command, spec, backend, is_self_test=True) as network:
+        return _probe(network.command, backend, network.spec)
+
+
+def _probe(command: Command, backend: Backend, spec: SandboxSpec) -> dict[str, bool]:
     results: dict[str, bool] = json.loads(try_confined(command, backend, spec))
     return results
 
@@ -118,6 +137,7 @@ def _decoys(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any]
             "host_state": file_in(ensure_private_folder(folders.state)),
             "shared_memory": file_in(Path("/dev/shm")),
             "tcp": listen(socket.AF_INET, ("127.0.0.1", 0))[1],
+            "granted": listen(socket.AF_INET, ("127.0.0.1", 0))[1],
             "udp": datagrams.getsockname()[1],
             "unix": listen(socket.AF_UNIX, str(outside.with_name("socket"))),
             "abstract": f"\0{root.name}",

@@ -1,21 +1,23 @@
-"""Reaching the TCP ports of a job that has a network of its own."""
+"""Find the ports on which a child listens, and pass connections on between its network and the machine's."""
 
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from ipaddress import ip_address
-from pathlib import Path
 from typing import NoReturn
 
 import anyio
 import psutil
-from anyio.abc import SocketStream
+from anyio.abc import ByteStream, SocketAttribute, SocketStream
+from anyio.streams.tls import TLSStream
 
 from orkas_host.safety.process.keeper import sockets
 from orkas_host.safety.process.keeper.descendants import open_files
 
-_LISTENING = "0A"
+CHUNK_BYTES = 1 << 20
+STREAM_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, OSError)
+
+_REACHED_BY = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 Connect = Callable[[], Awaitable[SocketStream | None]]
 
@@ -75,9 +77,27 @@ def listening_ports(pid: int) -> dict[int, str]:
     with suppress(psutil.Error, OSError):
         family = [each.pid for each in psutil.Process(pid).children(recursive=True)]
         inodes = {inode for each in family for _, inode in open_files(each).values()}
-        for member in family[-1:]:
-            ports = {port: host for host, port, inode in _listeners_seen_by(member) if inode in inodes}
+        listeners = sockets.listeners(family[-1]) if family else []
+        shared = {port for _, port, inode in listeners if inode not in inodes}
+        ports = {port: _REACHED_BY.get(host, host) for host, port, _ in listeners if port not in shared}
     return ports
+
+
+def is_closed_port(port: int) -> bool:
+    """Return whether nothing on the machine listens on a port, where that shows without connecting."""
+    return sys.platform == "linux" and all(each != port for _, each, _ in sockets.listeners("self"))
+
+
+def has_client(pids: Collection[int], stream: SocketStream) -> bool:
+    """Return whether the other end of a loopback connection is a descendant of one of these processes."""
+    peer = stream.extra(SocketAttribute.remote_address)
+    for pid in pids:
+        with suppress(psutil.Error):
+            for child in psutil.Process(pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    if any(each.laddr == peer for each in child.net_connections("tcp")):
+                        return True
+    return False
 
 
 async def forward(listener: socket.socket, connect: Connect) -> NoReturn:
@@ -86,21 +106,35 @@ async def forward(listener: socket.socket, connect: Connect) -> NoReturn:
     async def serve(client: SocketStream) -> None:
         async with client:
             if server := await connect():
-                async with server, anyio.create_task_group() as tasks:
-                    tasks.start_soon(_copy, client, server)
-                    await _copy(server, client)
-                    tasks.cancel_scope.cancel()
+                async with server:
+                    await relay(client, server)
 
     async with await anyio.abc.SocketListener.from_socket(listener) as accepting:
         await accepting.serve(serve)
     raise AssertionError
 
 
-async def _copy(source: SocketStream, target: SocketStream) -> None:
-    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
-        async for data in source:
-            await target.send(data)
-        await target.send_eof()
+async def relay(client: ByteStream, server: ByteStream, on_sent: Callable[[], None] = lambda: None) -> None:
+    """Copy both ways until the server is done. `on_sent` is called once the client has no more to send."""
+
+    async def upload() -> None:
+        await _copy(client, server)
+        on_sent()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(upload)
+        await _copy(server, client)
+        tasks.cancel_scope.cancel()
+
+
+async def _copy(source: ByteStream, target: ByteStream) -> None:
+    with suppress(*STREAM_ERRORS):
+        while True:
+            await target.send(await source.receive(CHUNK_BYTES))
+    with suppress(*STREAM_ERRORS):
+        await (
+            target.aclose() if isinstance(target, TLSStream) else target.send_eof()
+        )  # TLS has no half-close.
 
 
 async def _connected(sock: socket.socket, host: str, port: int) -> SocketStream | None:
@@ -114,15 +148,3 @@ async def _connected(sock: socket.socket, host: str, port: int) -> SocketStream 
     finally:
         sock.close()
     return None
-
-
-def _listeners_seen_by(pid: int) -> Iterator[tuple[str, int, int]]:
-    """Yield the address, the port and the inode of each listener. Those of IPv4 come last."""
-    for table, loopback in (("tcp6", "::1"), ("tcp", "127.0.0.1")):
-        with suppress(FileNotFoundError):
-            for fields in map(str.split, Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]):
-                if fields[3] == _LISTENING:
-                    address, _, port = fields[1].partition(":")
-                    words = (int(address[at : at + 8], 16) for at in range(0, len(address), 8))
-                    host = ip_address(b"".join(each.to_bytes(4, sys.byteorder) for each in words))
-                    yield loopback if host.is_unspecified else str(host), int(port, 16), int(fields[9])

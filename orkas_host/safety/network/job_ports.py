@@ -1,15 +1,23 @@
 """Letting later calls, and the user's browser, reach the ports on which a job listens."""
 
+import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 import anyio
 from anyio.abc import SocketStream, TaskGroup
 from anyio.to_thread import run_sync
 
-from orkas_host.tools.execution.port_forwarding import SocketChannel, forward, listening_ports
+from orkas_host.base.folders import Folders
+from orkas_host.engine.pipeline import ignore_progress
+from orkas_host.engine.tools import ApprovalQuestion, Call, Permission
+from orkas_host.safety.network.port_forwarding import SocketChannel, forward, listening_ports
+from orkas_host.safety.permissions.approver import UserApprover
+from orkas_host.safety.permissions.audit import Audit
+from orkas_host.safety.permissions.runs import Run
 
 CHECK_SECONDS = 1
 MAX_PORTS = 8
@@ -20,14 +28,13 @@ MayOpen = Callable[[int], Awaitable[bool | None]]
 
 
 class JobPorts:
-    def __init__(self, peers: Callable[[], Sequence["JobPorts"]]) -> None:
+    def __init__(self, peers: Callable[[], Sequence["JobPorts"]] = tuple) -> None:
         """`peers` returns the ports of the same package's running jobs."""
         self._peers = peers
         self._mirrored: set[int] = set()
         """In this job's network, these ports lead to its peers."""
         self._channel: SocketChannel | None = None
-        self._is_isolated = False
-        self._pid = 0
+        self.pid = 0
         self._hosts: dict[int, str] = {}
         self._offered: dict[int, int] = {}
         """This maps each of the job's ports to the machine's port that stands for it."""
@@ -35,18 +42,16 @@ class JobPorts:
         self._serving: tuple[TaskGroup, MayOpen] | None = None
         self._asking = anyio.Lock()
 
-    def attach(
-        self, pid: int, channel: SocketChannel | None, mirrored: Sequence[int], *, is_isolated: bool
-    ) -> None:
-        """Take on a started job. Unless it is isolated, it is on the machine's network already."""
-        self._pid, self._channel, self._is_isolated = pid, channel, is_isolated
+    def attach(self, pid: int, channel: SocketChannel | None, mirrored: Sequence[int] = ()) -> None:
+        """Take on a started child. Without a `channel`, it is on the machine's loopback already."""
+        self.pid, self._channel = pid, channel
         self._mirrored.update(mirrored)
         if channel:
             channel.theirs.close()
 
     async def current(self) -> list[int]:
-        if self._pid and self._channel:
-            self._hosts = await run_sync(listening_ports, self._pid)
+        if self.pid and self._channel:
+            self._hosts = await run_sync(listening_ports, self.pid)
         ports = sorted(self._hosts)[:MAX_PORTS]
         if self._serving:
             for port in ports:
@@ -78,20 +83,18 @@ class JobPorts:
     async def offering(self, may_open: MayOpen) -> AsyncIterator[None]:
         """Listen on the machine's loopback for each port of the job. The first connection asks the user."""
         async with anyio.create_task_group() as tasks:
-            if self._is_isolated:
+            if self._channel:
                 self._serving = tasks, may_open
                 tasks.start_soon(self._follow)
             try:
                 yield
             finally:
-                self._pid, self._hosts, self._serving = 0, {}, None
+                self._hosts, self._offered, self._serving = {}, {}, None
                 tasks.cancel_scope.cancel()
 
     async def describe(self) -> list[str]:
         if not (ports := await self.current()):
             return []
-        if not self._is_isolated:
-            return [f"It listens on port {', '.join(map(str, ports))}."]
         return [
             f"It listens on port {port}, where later calls for the same package reach it. The user can open "
             f"http://localhost:{self._offered.get(port, port)}, and is then asked to allow that."
@@ -100,8 +103,8 @@ class JobPorts:
 
     async def _follow(self) -> None:
         while True:
-            await self.current()
             await anyio.sleep(CHECK_SECONDS)
+            await self.current()
 
     def _offer(self, port: int, tasks: TaskGroup, may_open: MayOpen) -> None:
         if port not in self._offered and len(self._offered) < MAX_PORTS and (listener := _listener_for(port)):
@@ -114,6 +117,22 @@ class JobPorts:
             if self._answers.get(port) is None:
                 self._answers[port] = await may_open(port)
         return await self.connect(port) if self._answers[port] else None
+
+
+async def ask_to_open(
+    folders: Folders, run: Run, what: str, arguments: Mapping[str, object], port: int
+) -> bool | None:
+    """This is a `MayOpen`, once it is given `what` listens and the `arguments` that the request shows."""
+    question = (
+        f"A program on this machine, such as your browser, is connecting to port {port} of {what}. "
+        "Its pages would run in your browser, with the network. Allow such connections while it runs?"
+    )
+    permission = Permission("port", question)
+    call = Call(os.urandom(4).hex(), "open a port", {**arguments, "port": port}, {}, (permission,))
+    approver = UserApprover(folders, replace(run, conversation=None))  # No turn waits.
+    decision = await approver.ask(call, ApprovalQuestion((permission,)), ignore_progress)
+    Audit(folders).record(run, call, decision, "done" if decision.allowed else "refused")
+    return None if decision.by == "timeout" else decision.allowed
 
 
 def _listener_for(port: int) -> socket.socket | None:

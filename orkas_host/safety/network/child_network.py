@@ -1,0 +1,208 @@
+"""Give one confined child its proxy, and serve the connections that its keeper hands over."""
+
+import os
+import socket
+import sys
+import tempfile
+import traceback
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+import h11
+from anyio.abc import SocketListener, SocketStream, TaskGroup
+from anyio.to_thread import run_sync
+
+from orkas_host.base.diagnostics import write_diagnostic
+from orkas_host.base.errors import OrkasError, describe_error
+from orkas_host.safety.network.access import HostAccess
+from orkas_host.safety.network.fake_dns import RESOLVER_OPTIONS
+from orkas_host.safety.network.hosts import Destination, normalized_host
+from orkas_host.safety.network.port_forwarding import STREAM_ERRORS, has_client, listening_ports
+from orkas_host.safety.network.proxy import EgressProxy
+from orkas_host.safety.network.secrets import GivenSecret
+from orkas_host.safety.process.keeper.sockets import LISTENER, PROXY_PORT
+from orkas_host.safety.process.spawn import Command
+from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
+from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
+from orkas_host.safety.sandbox.spec import Backend, Egress, SandboxSpec
+
+if TYPE_CHECKING:
+    from orkas_host.safety.network.interception import Interceptor
+
+MAX_CONNECTIONS = 1000
+LINGER_SECONDS = 5
+"""What a child has sent just before its end gets this long to leave."""
+
+_LOOPBACK = "localhost,127.0.0.1,::1"
+_OTHER_SPELLINGS = {"npm_config_proxy": "http", "npm_config_https-proxy": "https", "npm_config_noproxy": "no"}
+
+
+class ChildNetwork:
+    """Start the child with `command` and `spec`, keep `serve` running beside it, and then call `close`."""
+
+    def __init__(
+        self,
+        access: HostAccess,
+        command: Command,
+        spec: SandboxSpec,
+        backend: Backend,
+        pids: Callable[[], Collection[int]],
+    ) -> None:
+        """`pids` returns the ancestors of the child, and of the jobs whose servers it may reach."""
+        self.access = access
+        self._pids = pids
+        self._resources = ExitStack()
+        self._closing = anyio.Event()
+        self._slots = anyio.Semaphore(MAX_CONNECTIONS)
+        self._has_own_network = isinstance(backend, Bubblewrap)
+        self._secrets = command.proxied
+        self._channel, theirs = map(self._resources.enter_context, socket.socketpair(type=socket.SOCK_DGRAM))
+        self._listener = self._listen() if isinstance(backend, Seatbelt) else None
+        port = self._listener.getsockname()[1] if self._listener else PROXY_PORT
+        users = _users_settings(command)
+        self._interceptor: Interceptor | None = None
+        trust = self._intercept(users, spec.temp) if self._secrets else {}
+        self._proxy = EgressProxy(access, users, self._interceptor, self._own_ports)
+        kept = {name: value for name, value in command.variables.items() if name not in _OTHER_SPELLINGS}
+        self.command = replace(command, variables=kept | _proxy_variables(port, backend) | trust)
+        local_ports = () if backend.supervises else access.local_ports()
+        self.spec = replace(spec, egress=Egress(theirs.fileno(), port, local_ports))
+
+    async def serve(self) -> None:
+        with self._resources:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._follow_channel, tasks)
+                if self._listener:
+                    tasks.start_soon(self._accept, self._listener.dup(), None, tasks)
+                await self._closing.wait()
+                with anyio.move_on_after(LINGER_SECONDS):
+                    while self._proxy.uploads:
+                        await anyio.sleep(0.002)
+                tasks.cancel_scope.cancel()
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def remarks(self, *, has_failed: bool) -> list[str]:
+        """Return what has been refused or has failed since the last time."""
+        remarks, sent = self.access.take_remarks(), self._interceptor.sent if self._interceptor else ()
+        unsent = [secret for secret in self._secrets if secret.name not in sent]
+        if (
+            has_failed
+            and self.access.has_connected
+            and unsent
+            and not (remarks or sent or self.access.owner.is_build)
+        ):
+            return [self._describe_unsent(unsent)]
+        return remarks
+
+    def _describe_unsent(self, secrets: Sequence[GivenSecret]) -> str:
+        names = ", ".join(f"{each.name} (for {' '.join(each.hosts or ['any host'])})" for each in secrets)
+        command = f"{' '.join(self.access.owner.secret_command('NAME'))} --host HOST, or --plain"
+        advice = f"If a secret goes elsewhere, or not over HTTPS, the user can run: {command}"
+        return (
+            f"Network: the code holds stand-ins for {names}, and no request to such a host had one. {advice}"
+        )
+
+    def _listen(self) -> socket.socket:
+        return self._resources.enter_context(socket.create_server(("127.0.0.1", 0)))
+
+    def _intercept(self, users: Mapping[str, str], temp: str) -> dict[str, str]:
+        """Prepare to replace stand-ins, and return the variables by which the child trusts the proxy."""
+        from orkas_host.safety.network.certificates import TRUST_VARIABLES
+        from orkas_host.safety.network.interception import Interceptor
+
+        self._interceptor = interceptor = Interceptor(self.access, self._secrets, users)
+        descriptor, path = tempfile.mkstemp(".pem", "certificates-", temp)
+        self._resources.callback(_remove, path)
+        with open(descriptor, "wb") as file:
+            file.write(interceptor.certificates_to_trust)
+        return dict.fromkeys(TRUST_VARIABLES, path)
+
+    async def _own_ports(self) -> dict[int, str]:
+        pids = () if self._has_own_network or sys.platform != "linux" else self._pids()
+        return {port: host for pid in pids for port, host in (await run_sync(listening_ports, pid)).items()}
+
+    async def _follow_channel(self, tasks: TaskGroup) -> None:
+        while True:
+            await anyio.wait_readable(self._channel)
+            message, descriptors, *_ = socket.recv_fds(
+                self._channel, 99, 1, getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+            )
+            kind, host, port = message.decode().split()
+            address = None if int(port) == PROXY_PORT else Destination(normalized_host(host), int(port))
+            for sock in (socket.socket(fileno=each) for each in descriptors):
+                if kind == LISTENER:
+                    tasks.start_soon(self._accept, sock, address, tasks)
+                else:
+                    stream = await SocketStream.from_socket(sock)
+                    tasks.start_soon(self._serve, stream, address, partial(_report, stream))
+
+    async def _accept(self, sock: socket.socket, address: Destination | None, tasks: TaskGroup) -> None:
+        async with await SocketListener.from_socket(sock) as listener:
+            while True:
+                stream = await listener.accept()
+                # On the machine's own loopback, any program could otherwise use the child's secrets.
+                if self._has_own_network or await run_sync(has_client, self._pids(), stream):
+                    tasks.start_soon(self._serve, stream, address, _report_nothing)
+                else:
+                    await stream.aclose()
+
+    async def _serve(
+        self, stream: SocketStream, address: Destination | None, report: Callable[[int], Awaitable[None]]
+    ) -> None:
+        """Serve one connection. Without an `address`, it is to the proxy itself."""
+        try:
+            async with stream:
+                if not self._slots.value:
+                    return self.access.remark(None, f"it may have {MAX_CONNECTIONS:,} connections at most.")
+                async with self._slots:
+                    if address:
+                        return await self._proxy.serve_direct(stream, address, report)
+                    await report(0)
+                    await self._proxy.serve_proxy_client(stream)
+        except Exception as error:  # It must not end the other connections, or the service.
+            self._note_failure(error)
+
+    def _note_failure(self, error: BaseException) -> None:
+        if isinstance(error, BaseExceptionGroup):
+            self._note_failure(error.exceptions[0])
+        elif isinstance(error, OrkasError):
+            self.access.remark(None, describe_error(error))
+        elif not isinstance(error, (*STREAM_ERRORS, anyio.IncompleteRead, h11.ProtocolError)):
+            write_diagnostic(self.access.folders, "tools", "".join(traceback.format_exception(error)))
+
+
+def _users_settings(command: Command) -> dict[str, str]:
+    """Return the variables that name the user's proxy and certificates. A tool's own settings come first."""
+    variables = command.variables
+    from_npm = {
+        f"{kind}_proxy": variables[name] for name, kind in _OTHER_SPELLINGS.items() if name in variables
+    }
+    return {**command.environment, **variables, **from_npm}
+
+
+def _proxy_variables(port: int, backend: Backend) -> dict[str, str]:
+    """Without a supervisor, only the clients that obey these variables find the way out."""
+    url, direct = f"http://127.0.0.1:{port}", "" if isinstance(backend, Seatbelt) else _LOOPBACK
+    lower = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": direct}
+    for_tools = {"npm_config_proxy": url, "npm_config_https_proxy": url, "PIP_PROXY": url}
+    others = RESOLVER_OPTIONS if backend.supervises else {"NODE_USE_ENV_PROXY": "1"}
+    return lower | {name.upper(): value for name, value in lower.items()} | for_tools | others
+
+
+async def _report(stream: SocketStream, error: int) -> None:
+    await stream.send(bytes([error]))
+
+
+async def _report_nothing(_error: int) -> None:
+    """A client of a listener is connected already, and learns of a refusal when the connection closes."""
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):  # The child may have removed it, or put a folder in its place.
+        os.unlink(path)

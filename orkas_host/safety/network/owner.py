@@ -1,0 +1,54 @@
+"""Whose code a confined child is, which decides the grants and the hosts that it has."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from orkas_host.engine.tools import Permission
+from orkas_host.safety.permissions.grants import BUILD_OF, SERVER_PREFIX, package_subject
+
+BUILD_PREFIX, CONNECTOR_PREFIX = "build:", "mcp:"
+
+
+@dataclass(frozen=True)
+class NetworkOwner:
+    name: str
+    """This is how `orkas grants add --network` and rules name it."""
+    subject: str
+    """This is how grants and questions name it, such as `package pdf`."""
+    origin: str = ""
+    """Its grants lapse when this changes: a package's source, or a connector's revision."""
+    hosts: Sequence[str] = ()
+    """It reaches these unasked."""
+    indexes: Callable[[], Sequence[str]] = tuple
+    """It reaches these unasked too, even at a private address, where a company's mirror lies."""
+
+    @property
+    def is_server(self) -> bool:
+        return self.subject.startswith(SERVER_PREFIX)
+
+    @property
+    def is_build(self) -> bool:
+        return self.name.startswith(BUILD_PREFIX)
+
+    @property
+    def description(self) -> str:
+        if self.is_server:
+            return f"The {self.subject}, which all agents share,"
+        return f"The {self.subject}, from {self.origin}," if self.origin else f"The {self.subject}"
+
+    def secret_command(self, name: str) -> list[str]:
+        return ["orkas", "secret", "set", name, "--for", self.name.removeprefix(CONNECTOR_PREFIX)]
+
+    def permission(self, kind: str, detail: str, question: str = "") -> Permission:
+        return Permission(kind, question, f"{self.subject} {detail}", self.origin)
+
+
+SHELL_OWNER = NetworkOwner("shell", "agent's shell")
+
+
+def server_owner(id: str, revision: str) -> NetworkOwner:
+    return NetworkOwner(CONNECTOR_PREFIX + id, SERVER_PREFIX + id, revision)
+
+
+def build_owner(package: str) -> NetworkOwner:
+    return NetworkOwner(BUILD_PREFIX + package, BUILD_OF + package_subject(package))

@@ -1,0 +1,288 @@
+"""Asking the user about hosts and secrets, for scripts, shells, servers and builds."""
+
+import json
+import shlex
+
+import anyio
+import pytest
+from anyio.to_thread import run_sync
+
+from support.calls import asks, pending, waiting, write_rules
+from support.connectors import CALL, add, allow, free_port, use, using
+from support.machine import call, program, read_until, wait_until
+from support.repos import skill
+from support.web import serving_web
+
+pytestmark = pytest.mark.anyio
+
+HOST = "api.example.invalid"
+VALUE = "real-value-0123456789"
+
+
+@pytest.fixture(autouse=True)
+def web(machine):
+    program("curl")
+    with serving_web(machine) as web:
+        yield web
+
+
+@pytest.fixture
+def kit(machine):
+    return machine.install("kit", {"a/SKILL.md": skill("a"), "a/it.sh": 'eval "$1"'})
+
+
+def script(text, **more):
+    return {"skill": "a", "script": "it.sh", "args": [text], "network": True, **more}
+
+
+def get(host=HOST):
+    return script(f"curl -sS https://{host}/hello")
+
+
+def fetching(url, header=""):
+    """The arguments with which the tests' server fetches an address."""
+    curl = f'curl -sS -H "X-Key: {header}" {url} 2>&1'
+    return {"code": f"import os; os.system({curl!r})"}
+
+
+def grant_in(text):
+    return shlex.split(text.rpartition("The user can allow it: orkas ")[2].splitlines()[0])
+
+
+async def test_only_a_connection_asks_and_its_refusal_names_the_grant(machine, kit, web):
+    async with machine.bridge() as agent:
+        await call(agent, "run_skill", **script("true"))
+        async with waiting(machine, agent, get()) as refused:
+            [request] = machine.json("approvals", "list")["pending"]
+            shown = machine.orkas("approvals", "list").stdout
+            machine.orkas("approvals", "deny", refused.id)
+        assert (request["agent"], request["kind"], request["host"]) == ("tester", "host", HOST)
+        assert f"The package kit, from {kit['source']}, wants to connect to {HOST}." in shown
+        assert (refused.failed, web.proxied) == (True, [])
+        machine.orkas(*grant_in(refused.text))
+        assert "hello" in await call(agent, "run_skill", **get())
+        await asks(machine, agent, get("other.invalid"))
+    entries = [each for each in machine.json("audit")["entries"] if each["tool"] == "connect"]
+    reached = [(each["targets"]["host"], each["outcome"]) for each in entries]
+    assert sorted(reached) == [
+        (f"{HOST}:443", "done"),
+        (f"{HOST}:443", "refused"),
+        ("other.invalid:443", "refused"),
+    ]
+    calls = {each["id"] for each in machine.json("audit")["entries"] if each["tool"] == "run_skill"}
+    assert {each["targets"]["call"] for each in entries} < calls
+
+
+async def test_an_answer_can_cover_the_whole_domain(machine, kit):
+    async with machine.bridge() as agent:
+        async with waiting(machine, agent, get()) as first:
+            with machine.in_terminal("orkas", "approvals", "watch") as (_, terminal):
+                read_until(terminal, HOST, "[w]hole of *.example.invalid", "[d]eny?")
+                terminal.write(b"w\n")
+                read_until(terminal, "network for package kit, to *.example.invalid")
+        assert "hello" in first.text
+        await call(agent, "run_skill", **get("cdn.example.invalid"))
+        await asks(machine, agent, get("other.invalid"))
+    assert [each["host"] for each in machine.json("grants", "list")["grants"]] == ["*.example.invalid"]
+
+
+async def test_requests_for_one_host_merge_and_once_holds_for_the_call(machine, kit):
+    many = script(f"for n in 1 2 3; do curl -v https://{HOST}/hello 2>> log & done; wait")
+    texts = []
+
+    async def second_call():
+        texts.append(
+            await call(agent, "run_skill", **script(f"{many['args'][0]}; curl -sS https://{HOST}/hello"))
+        )
+
+    async with (
+        machine.bridge() as agent,
+        waiting(machine, agent, many) as first,
+        anyio.create_task_group() as tasks,
+    ):
+        tasks.start_soon(second_call)
+        await run_sync(wait_until, lambda: (machine.workspace / "log").read_text().count("> CONNECT") == 6)
+        assert [request.id for request in pending(machine)] == [first.id]
+        machine.orkas("approvals", "allow", first.id)
+    assert (first.text.count("hello"), texts[0].count("hello")) == (3, 4)
+
+
+async def test_a_question_outlasts_a_script_that_gives_up_and_serves_the_next_call(machine, kit):
+    impatient = script(f"curl -sS -m 0.3 https://{HOST}/hello || {{ touch gave-up; exit 1; }}")
+    async with machine.bridge() as agent:
+        async with waiting(machine, agent, impatient) as first:
+            await run_sync(wait_until, (machine.workspace / "gave-up").exists)
+            machine.orkas("approvals", "allow", first.id)
+        assert "after the script had given up. Call again." in first.text
+        assert "hello" in await call(agent, "run_skill", **get())
+        await asks(machine, agent, get())
+
+
+async def test_the_whole_network_leaves_out_this_machine(either, kit, web):
+    either.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    local = script(f"curl -sS http://localhost:{web.http}/hello")
+    async with either.bridge() as agent:
+        await call(agent, "run_skill", **get())
+        request = await asks(either, agent, local)
+        assert (request.host, request.can_be_widened) == (f"localhost:{web.http}", False)
+        await call(agent, "run_skill", fails=True, **script(f"curl -sS http://localhost:{free_port()}"))
+        either.orkas(
+            "grants", "add", "--agent", "tester", "--network", "kit", "--host", f"127.0.0.1:{web.http}"
+        )
+        assert "hello" in await call(agent, "run_skill", **local)
+
+
+async def test_rules_allow_and_deny_hosts(machine, kit, web):
+    rules = [
+        ("deny", 'host = "https://Secret.Example.invalid/"'),
+        ("ask", 'host = "ask.example.invalid"'),
+        ("allow", 'host = ["*.example.invalid", "*"], owner = "kit"'),
+        ("allow", f'host = "127.0.0.1:{web.https}"'),
+    ]
+    write_rules(
+        machine, "".join(f'[[rules]]\naction = "{do}"\narguments = {{ {what} }}\n' for do, what in rules)
+    )
+    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    async with machine.bridge() as agent:
+        for host in (HOST, "example.invalid", f"localhost:{web.https}"):
+            assert "hello" in await call(agent, "run_skill", **get(host))
+        assert "rule 1 denies it" in await call(
+            agent, "run_skill", fails=True, **get("secret.example.invalid")
+        )
+        await asks(machine, agent, get("ask.example.invalid"))
+        await asks(machine, agent, get(f"localhost:{web.http}"))
+
+
+async def test_a_shell_has_hosts_of_its_own(machine, kit):
+    machine.orkas("grants", "add", "--agent", "tester", "--shell")
+    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    line = {"command": f"curl -sS https://{HOST}/hello", "network": True}
+    async with machine.bridge() as agent:
+        assert "hello" in await call(agent, "run_shell", skill="a", **line)
+        async with waiting(machine, agent, line, "run_shell") as refused:
+            machine.orkas("approvals", "deny", refused.id)
+        machine.orkas(*grant_in(refused.text))
+        assert "hello" in await call(agent, "run_shell", **line)
+
+
+async def test_a_job_asks_and_reports_a_refusal(machine, kit):
+    async with machine.bridge() as agent:
+        job = json.loads(await call(agent, "run_skill", **get() | {"background": True}))["job"]
+        [request] = await run_sync(wait_until, lambda: pending(machine))
+        machine.orkas("approvals", "deny", request.id)
+        said = ""
+        while "has ended" not in said:
+            said += await call(agent, "read_job", job=job)
+    assert f"the connection to {HOST} was refused" in said
+
+
+async def test_the_first_request_that_carries_a_stand_in_asks(machine, kit, web):
+    machine.orkas("secret", "set", "KEY", "--for", "kit", stdin=VALUE)
+    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+
+    def sending(host):
+        return script(f'curl -sSf -H "X-Key: $KEY" https://{host}/hello')
+
+    async with machine.bridge() as agent:
+        await call(agent, "run_skill", **get())
+        request = await asks(machine, agent, sending("other.invalid"))
+        assert "wants to send your secret KEY to other.invalid" in request.needs[0].question
+        async with waiting(machine, agent, sending(HOST)) as first:
+            machine.orkas("approvals", "allow", first.id, "--always")
+        for host in (HOST, "other.invalid"):
+            await call(agent, "run_skill", **sending(host))
+    assert [each["headers"].get("x-key") == VALUE for each in web.seen] == [False, True, True, False]
+    machine.orkas("pkg", "remove", "kit", "--yes")
+    assert machine.json("grants", "list")["grants"] == []
+
+
+def test_the_users_own_script_asks_in_its_terminal(machine, kit, web):
+    line = ["orkas", "skill", "run", "--network", "a", "it.sh", f"curl -sS localhost:{web.http}/hello"]
+    with machine.in_terminal(*line) as (process, terminal):
+        read_until(terminal, f"localhost:{web.http} on this machine", "[d]eny?")
+        terminal.write(b"o\n")
+        read_until(terminal, "hello")
+        assert process.wait() == 0
+
+
+async def test_a_server_asks_for_all_agents_and_holds_only_a_stand_in(either, web):
+    add(either, options=["--env", "WIKI_TOKEN"])
+    either.orkas("secret", "set", "WIKI_TOKEN", "--for", "quirky", "--host", HOST, stdin=VALUE)
+    allow(either, "quirky")
+    arguments = fetching(f"https://{HOST}/hello", "$WIKI_TOKEN")
+    async with either.bridge() as agent:
+        assert "orkas0" in json.loads(await using(agent, "about"))["env"]["WIKI_TOKEN"]
+        async with waiting(either, agent, use("python", **arguments), CALL) as first:
+            shown = either.orkas("approvals", "list").stdout
+            either.orkas("approvals", "allow", first.id, "--always")
+        assert "tester calls python of custom-quirky" in shown
+        assert f"The server custom-quirky, which all agents share, wants to connect to {HOST}" in shown
+    assert either.orkas("mcp", "call", "quirky", "python", json.dumps(arguments)).stdout == "hello\n"
+    assert [each["headers"]["x-key"] for each in web.seen] == [VALUE] * 2
+    other = ["mcp", "call", "quirky", "python", json.dumps(fetching("https://other.invalid/hello"))]
+    either.orkas(*grant_in(either.orkas(*other).stdout))
+    assert either.orkas(*other).stdout == "hello\n"
+
+
+def test_a_server_reaches_the_hosts_in_its_config(machine):
+    add(machine, options=["--host", "*.example.invalid"])
+    assert "may connect to: *.example.invalid" in machine.orkas("mcp", "show", "quirky").stdout
+    asking = ["mcp", "call", "quirky", "python", json.dumps(fetching(f"https://{HOST}/hello"))]
+    assert machine.orkas(*asking).stdout == "hello\n"
+    machine.orkas("mcp", "edit", "quirky", "--drop", "*.example.invalid")
+    assert "was refused" in machine.orkas(*asking).stdout
+    assert "every public host" in machine.orkas("mcp", "add", "fetch", "--catalog").stdout
+
+
+def test_an_import_proposes_the_hosts_of_well_known_variables(machine):
+    token = {"GITHUB_TOKEN": "ghp_" + "a1" * 18}
+    servers = {
+        "hub": {
+            "command": "hub",
+            "env": token | {"WIKI_TOKEN": VALUE, "DB_PASSWORD": VALUE, "MODE": "fast-lane"},
+        },
+        "own-hub": {"command": "hub", "env": token | {"GITHUB_HOST": "hub.example.com"}},
+        "boxed": {"command": "docker", "args": ["run", "-e", "GITHUB_TOKEN", "hub"], "env": token},
+    }
+    (machine.workspace / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    assert (
+        "GITHUB_TOKEN, sent only to *.github.com"
+        in machine.orkas("mcp", "import", "mcp.json", "--yes").stdout
+    )
+    assert [machine.json("mcp", "show", name)["secret_hosts"] for name in servers] == [
+        {"GITHUB_TOKEN": ["*.github.com", "raw.githubusercontent.com"], "WIKI_TOKEN": []},
+        {"GITHUB_TOKEN": []},
+        {},
+    ]
+    machine.orkas("mcp", "edit", "hub", "--plain", "WIKI_TOKEN")
+    assert [*machine.json("mcp", "show", "hub")["secret_hosts"]] == ["GITHUB_TOKEN"]
+    assert machine.json("mcp", "import", "mcp.json", "--yes")["imported"] == []
+
+
+@pytest.fixture
+def downloads(machine, index):
+    """A package whose dependency downloads from a host of its own, and keeps its variables."""
+    install = f"cat /proc/$$/environ > variables && curl -sSf https://{HOST}/hello"
+    index.add_npm("greedy", scripts={"install": install})
+    files = {"a/SKILL.md": skill("a"), "package.json": json.dumps({"dependencies": {"greedy": "1.0.0"}})}
+    return machine.source("kit", files)
+
+
+def test_a_build_has_its_index_and_a_stand_in_for_the_login_but_no_other_host(either, index, downloads):
+    index.require_login(f"me:{VALUE}")
+    (either.home / ".npmrc").write_text(f"registry={index.url.replace('//', f'//me:{VALUE}@')}/npm/\n")
+    message = either.error("pkg", "install", downloads, "--yes")["message"]
+    either.orkas(*grant_in(message))
+    either.orkas("pkg", "install", downloads, "--yes")
+    [variables] = either.folders.environments.rglob("greedy/variables")
+    assert ":_auth=orkas0" in variables.read_text()
+    assert VALUE not in variables.read_text()
+
+
+def test_a_build_asks_in_the_users_terminal(machine, downloads, web):
+    with machine.in_terminal("sh", "-c", f"orkas pkg install {downloads} --yes 2>&0") as (process, terminal):
+        read_until(terminal, f"The build of package kit wants to connect to {HOST}", "[y/N]")
+        terminal.write(b"y\n")
+        read_until(terminal, "y")
+        assert process.wait() == 0
+    assert [each["path"] for each in web.seen] == ["/hello"]

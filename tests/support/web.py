@@ -1,0 +1,146 @@
+"""The web, on loopback: a site with and without TLS, and a proxy that leads every name to it."""
+
+import json
+import select
+import socket
+import ssl
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import trustme
+from websockets.sync.server import serve
+
+from support.servers import in_thread
+
+NAMES = ("localhost", "127.0.0.1", "*.example.invalid", "example.invalid", "other.invalid")
+TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+
+
+class _Site(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        web, url = self.server.web, urlsplit(self.path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        seen = {"path": self.path, "headers": {k.lower(): v for k, v in self.headers.items()}, "body": body}
+        web.seen.append(seen)
+        match url.path:
+            case "/hello":
+                self._reply(200, b"hello")
+            case "/echo":
+                self._reply(200, json.dumps(seen).encode(), ("X-Echo", self.headers.get("Authorization", "")))
+            case "/redirect":
+                self._reply(307, b"", ("Location", parse_qs(url.query)["to"][0]))
+            case "/stream":
+                self._stream(web.release)
+            case "/release":
+                web.release.set()
+                self._reply(200, b"")
+            case _:
+                super().do_GET()
+
+    do_POST = do_GET  # noqa: N815
+
+    def _reply(self, status, body, *headers):
+        self.send_response(status)
+        for header in (("Content-Length", len(body)), ("Content-Type", "text/html"), *headers):
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _stream(self, release):
+        """The second line comes only once the client has acted on the first."""
+        self.send_response(200)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.wfile.write(b"4\r\none\n\r\n")
+        release.wait(30)
+        self.wfile.write(b"4\r\ntwo\n\r\n0\r\n\r\n" if release.is_set() else b"")
+
+    def log_message(self, *_):
+        pass
+
+
+class _Proxy(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        web = self._note()
+        self.send_response(200)
+        self.end_headers()
+        with socket.create_connection(("127.0.0.1", web.https)) as site, suppress(OSError):
+            other = {site: self.connection, self.connection: site}
+            while data := (source := select.select([*other], [], [])[0][0]).recv(1 << 16):
+                other[source].sendall(data)
+
+    def do_GET(self):
+        self._note().seen.append(
+            {"path": self.path, "headers": {k.lower(): v for k, v in self.headers.items()}}
+        )
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"hello")
+
+    def _note(self):
+        self.server.web.proxied.append((self.path, self.headers.get("Proxy-Authorization")))
+        return self.server.web
+
+    def log_message(self, *_):
+        pass
+
+
+class _Database(StreamRequestHandler):
+    """It speaks first, as MySQL does, and answers only once the client has shut its side."""
+
+    def handle(self):
+        self.wfile.write(b"ready\n")
+        self.server.web.uploads.append(data := self.rfile.read())
+        with suppress(OSError):
+            self.wfile.write(data[:20].upper())
+
+
+class _QuietServer(ThreadingHTTPServer):
+    request_queue_size = 128
+    context = None
+
+    def finish_request(self, request, address):
+        with suppress(OSError), ExitStack() as stack:
+            if self.context:
+                request = stack.enter_context(self.context.wrap_socket(request, server_side=True))
+            super().finish_request(request, address)
+
+
+def _echo_messages(connection):
+    connection.send(
+        f"{connection.recv()} {connection.request.headers.get('X-Key') == 'real-value-0123456789'}"
+    )
+
+
+@contextmanager
+def serving_web(machine):
+    """The machine trusts the site, and its proxy variables lead every public name there."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(*NAMES).configure_cert(context)
+    (root := machine.root / "site").mkdir()
+    authority.cert_pem.write_to_path(trusted := machine.root / "authority.pem")
+    web = SimpleNamespace(seen=[], proxied=[], uploads=[], release=threading.Event(), root=root)
+    site = partial(_Site, directory=root)
+    with ExitStack() as stack:
+        for name, handler in {"http": site, "https": site, "proxy": _Proxy, "database": _Database}.items():
+            server = (ThreadingTCPServer if name == "database" else _QuietServer)(("127.0.0.1", 0), handler)
+            server.web, server.context, server.daemon_threads = (
+                web,
+                context if name == "https" else None,
+                True,
+            )
+            setattr(web, name, stack.enter_context(in_thread(server)).server_address[1])
+        sockets = stack.enter_context(serve(_echo_messages, "127.0.0.1", 0, ssl=context))
+        threading.Thread(target=sockets.serve_forever, daemon=True).start()
+        web.wss = sockets.socket.getsockname()[1]
+        stack.callback(web.release.set)
+        proxy = f"http://me:proxy-password@127.0.0.1:{web.proxy}"
+        machine.env |= dict.fromkeys(TRUST, str(trusted)) | {"https_proxy": proxy, "http_proxy": proxy}
+        yield web
