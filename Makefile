@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-full test-programs test-agents lint demo bench bench-cli bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents lint demo bench bench-network bench-cli bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
 test: test-programs
 	$(BIN)/pytest -n auto --quick
@@ -34,6 +34,10 @@ bench: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
 	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
 	$(BIN)/python benchmarks/writes.py "$(REPO)"
+
+bench-network: $(READY)
+	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
+	$(BIN)/python benchmarks/network.py --peer .venv/peers/node_modules/.bin/srt
 
 bench-cli: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing .venv/pipx

@@ -72,7 +72,7 @@ def test_an_agent_gets_no_prompt_by_starting_a_run_of_its_own(machine):
         [waiting] = wait_until(lambda: pending(machine))
         machine.orkas("doctor")  # It takes longer than a prompt would to come.
         machine.orkas("approvals", "deny", waiting.id)
-        assert "Request" not in read_until(terminal, "The user denied")
+        assert "Request" not in read_until(terminal, "the user denied")
 
 
 @pytest.mark.anyio

@@ -9,6 +9,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.safety.sandbox.backends.landlock import UNIX_SOCKETS, kernel_version
 from support.answering import answering
+from support.calls import REACH
 from support.connectors import free_port
 from support.machine import call, is_alive, wait_until
 from support.repos import skill, write_files
@@ -36,6 +37,7 @@ print(client.recv(9))"""
 @pytest.fixture(autouse=True)
 def kits(machine):
     scripts = {"serve.sh": SERVE, "fetch.py": FETCH, "daemon.py": DAEMON, "ask.py": ASK, "sh.sh": 'eval "$1"'}
+    scripts["online.sh"] = f"{REACH}\n{SERVE}"
     for name in "ab":
         machine.install(name, {"SKILL.md": skill(name), **scripts})
     write_files(machine.workspace, {"page": "PAGE"})
