@@ -87,6 +87,8 @@ def _index_urls(variables: Mapping[str, str]) -> list[str]:
 
 def _with_stand_ins(command: Command, urls: Sequence[str]) -> Command:
     """Replace each login with a stand-in. One for plain http beyond this machine must stay as it is."""
+    if _has_own_tls(command.variables):
+        return command
     protected = tuple(hosts_in(" ".join(filter(is_safe_for_http, urls))))
     secrets: dict[tuple[str, tuple[str, ...]], GivenSecret] = {}
 
@@ -113,6 +115,12 @@ def _with_stand_ins(command: Command, urls: Sequence[str]) -> Command:
 
     variables = {name: replaced(name, text) for name, text in command.variables.items()}
     return replace(command, variables=variables, proxied=[*secrets.values()])
+
+
+def _has_own_tls(variables: Mapping[str, str]) -> bool:
+    """Return whether the user's settings make a kind of TLS connection that the proxy could not."""
+    is_unverified = "UV_INSECURE_HOST" in variables or variables.get("npm_config_strict-ssl") == "false"
+    return is_unverified or "SSL_CLIENT_CERT" in variables or "npm_config_ca" in variables
 
 
 def _decoded(text: str) -> str:
