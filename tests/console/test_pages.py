@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
 from orkas_host.memory.notes import NoteStore
 from orkas_host.memory.paths import MemoryPaths
+from support import calls
 from support.calls import pending
 from support.connectors import CALL, SERVER, about, add, diary, use
 from support.console import browsing, go, press, running_console, shows
@@ -86,6 +87,16 @@ def test_a_bridged_call_appears_live_is_approved_in_the_page_and_its_grant_is_re
     press(page, "Revoke echo of custom-quirky from claude")
     expect(page.get_by_role("row").filter(has_text="claude")).to_have_count(0)
     assert [each["kind"] for each in machine.json("grants", "list")["grants"]] == ["folder"]
+
+
+def test_a_host_is_allowed_with_its_domain_and_shows_among_the_grants(machine, page):
+    machine.install("kit", calls.KIT)
+    with machine.start(*machine.agent("run_skill", calls.ONLINE)) as agent:
+        shows(page.get_by_role("article"), f"wants to connect to {calls.HOST}")
+        press(page, "Always, *.example.invalid")
+        assert agent.stdout.read().startswith("Exit status 0")
+    go(page, "Grants")
+    shows(page.get_by_role("table"), "package kit", "*.example.invalid")
 
 
 @pytest.mark.slow

@@ -1,17 +1,33 @@
 """Asking the user about hosts and secrets, for scripts, shells, servers and builds."""
 
 import json
+import os
 import shlex
+import urllib.request
+from contextlib import suppress
+from functools import partial
 
 import anyio
 import pytest
 from anyio.to_thread import run_sync
 
+from orkas_host.safety.network.access import HostAccess
+from orkas_host.safety.network.child_network import ChildNetwork
+from orkas_host.safety.network.owner import NetworkOwner
+from orkas_host.safety.network.questions import Requester
+from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.spawn import Command
+from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
+from orkas_host.safety.sandbox.builder import SandboxBuilder
+from orkas_host.safety.sandbox.request import SandboxRequest
+from support.answering import answering
 from support.calls import asks, pending, waiting, write_rules
 from support.connectors import CALL, add, allow, free_port, use, using
 from support.machine import call, program, read_until, wait_until
+from support.providers import Say
 from support.repos import skill
 from support.web import serving_web
+from support.window import chatting
 
 pytestmark = pytest.mark.anyio
 
@@ -203,6 +219,71 @@ def test_the_users_own_script_asks_in_its_terminal(machine, kit, web):
         terminal.write(b"o\n")
         read_until(terminal, "hello")
         assert process.wait() == 0
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_the_chat_asks_about_a_host(machine, provider, web, background):
+    provider.add_to(machine, "openai")
+    line = {"command": f"curl -sS https://{HOST}/hello", "network": True, "background": background}
+    provider.steps += [Say(calls=[("bash", line)]), Say("Done."), Say("Done.")]
+    with chatting(machine) as window:
+        window.says("Go")
+        window.shows(f"wants to connect to {HOST}", then="[d]eny?")
+        window.type("o\r")
+        wait_until(lambda: web.seen)
+
+
+def test_a_run_without_a_terminal_leaves_the_connection_waiting(machine, provider, web):
+    provider.add_to(machine, "openai")
+    provider.steps += [Say(calls=[("bash", {"command": f"curl -sS https://{HOST}/hello", "network": True})])]
+    [request] = machine.json("run", "Go.", status=3)["pending"]
+    machine.orkas("approvals", "allow", request["id"])
+    wait_until(
+        lambda: "stdout:" in machine.orkas("conversation", "show", request["conversation"], "--full").stdout
+    )
+    assert len(web.seen) == 1
+
+
+def opens(port):
+    with (
+        suppress(OSError),
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://localhost:{port}"),
+    ):
+        return True
+
+
+def test_the_user_reaches_the_port_of_their_own_script(either, kit):
+    serving = f"exec python3 -m http.server {(port := free_port())}"
+    with either.start("orkas", "skill", "run", "--network", "a", "it.sh", serving):
+        wait_until(lambda: opens(port))
+    wait_until(lambda: not opens(port))
+
+
+async def test_the_user_reaches_a_servers_port_as_a_login_needs(either):
+    add(either)
+    serving = f"import os; os.system('python3 -m http.server {(port := free_port())} >/dev/null 2>&1 &')"
+    async with either.bridge() as agent, answering(either, "once") as asked:
+        await using(agent, "python", code=serving)
+        await run_sync(wait_until, lambda: opens(port))
+    assert [each.kind for each in asked] == ["port"] * (either.backend == "bubblewrap")
+
+
+async def test_a_proxy_on_a_real_port_serves_only_its_own_child(machine, web):
+    """This is how Seatbelt reaches the proxy. The child is not confined here."""
+    run = Run("tester", machine.workspace, machine.env)
+    access = HostAccess(machine.folders, NetworkOwner("kit", "package kit", hosts=["*"]), Requester(run))
+    spec, pids = SandboxBuilder(machine.folders, run).build(SandboxRequest()), []
+    network = ChildNetwork(
+        access, Command([], machine.workspace, machine.env), spec, Seatbelt(), lambda: pids
+    )
+    curl = partial(anyio.run_process, ["curl", "-s", f"https://{HOST}/hello"], check=False)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(network.serve)
+        stranger = await curl(env=machine.env | network.command.variables)
+        pids.append(os.getpid())
+        child = await curl(env=machine.env | network.command.variables)
+        network.close()
+    assert (stranger.stdout, child.stdout) == (b"", b"hello")
 
 
 async def test_a_server_asks_for_all_agents_and_holds_only_a_stand_in(either, web):

@@ -177,6 +177,12 @@ def test_plain_http_goes_through_the_users_proxy_whose_password_the_script_never
     assert [path for path, login in web.proxied if login] == ["http://api.example.invalid/hello"]
 
 
+def test_the_users_proxy_may_be_socks(machine, web):
+    machine.env["https_proxy"] = f"socks5h://127.0.0.1:{web.socks}"
+    assert run(machine, f"curl -sS {API}/hello", "--network").stdout == "hello"
+    assert web.proxied == [("api.example.invalid", None)]
+
+
 def test_a_name_that_leads_to_this_machine_needs_a_grant_for_the_address(either, web):
     url = f"http://0x7f.1:{web.http}/hello"
     script = f"python3 -c \"import urllib.request as u; print(u.urlopen('{url}').read())\" 2>&1"

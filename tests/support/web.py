@@ -8,7 +8,7 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import StreamRequestHandler, ThreadingTCPServer
+from socketserver import StreamRequestHandler
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
@@ -66,15 +66,28 @@ class _Site(SimpleHTTPRequestHandler):
         pass
 
 
+def _tunnel(client, port):
+    with socket.create_connection(("127.0.0.1", port)) as site, suppress(OSError):
+        other = {site: client, client: site}
+        while data := (source := select.select([*other], [], [])[0][0]).recv(1 << 16):
+            other[source].sendall(data)
+
+
+class _Socks(StreamRequestHandler):
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        self.server.web.proxied.append((self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode(), None))
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        _tunnel(self.connection, self.server.web.https)
+
+
 class _Proxy(BaseHTTPRequestHandler):
     def do_CONNECT(self):
         web = self._note()
         self.send_response(200)
         self.end_headers()
-        with socket.create_connection(("127.0.0.1", web.https)) as site, suppress(OSError):
-            other = {site: self.connection, self.connection: site}
-            while data := (source := select.select([*other], [], [])[0][0]).recv(1 << 16):
-                other[source].sendall(data)
+        _tunnel(self.connection, web.https)
 
     def do_GET(self):
         self._note().seen.append(
@@ -129,8 +142,9 @@ def serving_web(machine):
     web = SimpleNamespace(seen=[], proxied=[], uploads=[], release=threading.Event(), root=root)
     site = partial(_Site, directory=root)
     with ExitStack() as stack:
-        for name, handler in {"http": site, "https": site, "proxy": _Proxy, "database": _Database}.items():
-            server = (ThreadingTCPServer if name == "database" else _QuietServer)(("127.0.0.1", 0), handler)
+        handlers = {"http": site, "https": site, "proxy": _Proxy, "socks": _Socks, "database": _Database}
+        for name, handler in handlers.items():
+            server = _QuietServer(("127.0.0.1", 0), handler)
             server.web, server.context, server.daemon_threads = (
                 web,
                 context if name == "https" else None,
