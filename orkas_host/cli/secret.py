@@ -78,9 +78,10 @@ def list_command(given: str | None) -> Report:
     Example: orkas secret list
     """
     connectors = open_connectors()
+    secrets = Secrets(connectors)
     held = {
-        secret: hosts
-        for secret, hosts in Secrets(connectors).hosts().items()
+        secret: secrets.allowed_hosts(*secret) if hosts == () else hosts
+        for secret, hosts in secrets.hosts().items()
         if not given or secret[0] in (given, CUSTOM_CONNECTOR_PREFIX + given)
     }
     home, place = connectors.vault.key_location() or (None, "")

@@ -86,7 +86,7 @@ class LocalServer:
         failure = connector_error(id := self._target.id, EOFError("it exited") if has_exited else error, what)
         words = self._log.last_output
         hint = await self._hint(f"{words}\n{failure}" if has_exited else str(failure))
-        hint = " ".join(filter(None, (hint, *self._network.remarks(has_failed=False))))
+        hint = " ".join(filter(None, (hint, *self._network.remarks(has_failed=True))))
         output = f"{self.OUTPUT_HEADING} (orkas mcp logs {id}):\n{words}" if words else ""
         return OrkasError(failure.code, f"{failure}{f' {hint}' if hint else ''}{output}")
 

@@ -14,7 +14,7 @@ from orkas_host.connectors.catalogue import catalogue_entries
 from orkas_host.connectors.resolved import ResolvedConnector
 from orkas_host.safety.network.access import HostAccess
 from orkas_host.safety.network.child_network import ChildNetwork
-from orkas_host.safety.network.download_hosts import registry_hosts
+from orkas_host.safety.network.download_hosts import index_urls, registry_hosts
 from orkas_host.safety.network.hosts import hosts_in
 from orkas_host.safety.network.job_ports import JobPorts, ask_to_open
 from orkas_host.safety.network.owner import server_owner
@@ -87,4 +87,4 @@ class ServerNetwork:
         for name in INDEX_SETTINGS:
             with suppress(OSError):
                 texts.append(Path(environment.get("HOME", "/"), name).read_text(errors="replace"))
-        return (*hosts_in(" ".join(texts)), *registry_hosts())
+        return (*hosts_in(" ".join(index_urls("\n".join(texts)))), *registry_hosts())

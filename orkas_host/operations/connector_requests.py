@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from orkas_host.base.terminal import can_ask
 from orkas_host.client.requests import Fields, run_operation
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.callers import require_user
@@ -11,13 +10,17 @@ from orkas_host.safety.permissions.callers import require_user
 OnEvent = Callable[[Fields], None]
 
 
-def list_tools(connectors: Connectors, name: str, workspace: Path, on_event: OnEvent) -> Fields:
-    return _send(connectors, name, {"tools": name}, workspace, on_event)
+def list_tools(
+    connectors: Connectors, name: str, workspace: Path, on_event: OnEvent, *, can_ask: bool = True
+) -> Fields:
+    return _send(connectors, name, {"tools": name, "can_ask": can_ask}, workspace, on_event)
 
 
-def call_tool(connectors: Connectors, call: Fields, workspace: Path, on_event: OnEvent) -> Fields:
+def call_tool(
+    connectors: Connectors, call: Fields, workspace: Path, on_event: OnEvent, *, can_ask: bool
+) -> Fields:
     """Make the call, which names a `connector`, a `tool` and its `arguments`."""
-    return _send(connectors, call["connector"], {"call": call, "can_ask": can_ask()}, workspace, on_event)
+    return _send(connectors, call["connector"], {"call": call, "can_ask": can_ask}, workspace, on_event)
 
 
 def log_in(connectors: Connectors, name: str, on_event: OnEvent) -> Fields:

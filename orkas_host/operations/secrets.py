@@ -15,6 +15,7 @@ from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
 from orkas_host.safety.network.secrets import GivenSecret, SecretHosts, describe_hosts, proposed_hosts
 from orkas_host.safety.permissions.callers import require_user
+from orkas_host.safety.permissions.grants import SECRET, SERVER_PREFIX, Grant, Grants, package_subject
 from orkas_host.safety.secret_detection import is_common_word
 
 MAX_SECRET = 100_000
@@ -57,7 +58,7 @@ class Secrets:
         check_secret(value := read_value())
         config = self._connectors.open(owner).stored.config if self._has_placeholder(owner, name) else None
         proposed = proposed_for(config, name, value) if config else proposed_hosts(name, value)
-        secret = GivenSecret(name, value, choose_hosts(self.hosts().get((owner, name)) or proposed))
+        secret = GivenSecret(name, value, choose_hosts(self.hosts().get((owner, name), proposed)))
         if secret.hosts is not None and not (value.isprintable() and (config is None or has_proxy(config))):
             cause = (
                 f"{owner}'s traffic does not pass the proxy"
@@ -109,7 +110,20 @@ class Secrets:
             self._change(
                 owner, lambda old: replace(old, values={k: v for k, v in old.values.items() if k != name})
             )
+        Grants(self._folders).revoke(self._grants_for(owner, name).__contains__)
         return owner
+
+    def allowed_hosts(self, owner: str, name: str) -> tuple[str, ...]:
+        """Return the hosts to which the user has allowed a secret when asked."""
+        return tuple(dict.fromkeys(grant.host for grant in self._grants_for(owner, name)))
+
+    def _grants_for(self, owner: str, name: str) -> list[Grant]:
+        starts = (f"{package_subject(owner)} {name} ", f"{SERVER_PREFIX}{owner} {name} ")
+        return [
+            each
+            for each in Grants(self._folders).all()
+            if each.kind == SECRET and each.subject.startswith(starts)
+        ]
 
     def _has_placeholder(self, id: str, name: str) -> bool:
         connector = self._connectors.get(id)

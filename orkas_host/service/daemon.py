@@ -166,7 +166,8 @@ class Service:
                 await connection.reply(fields)
 
         async def handle() -> None:
-            handlers = RequestHandlers(self._host, run, lambda event: reply({"event": event}))
+            asking = replace(run, can_ask=operation.get("can_ask", True))
+            handlers = RequestHandlers(self._host, asking, lambda event: reply({"event": event}))
             try:
                 outcome = {"result": await handlers.handle(operation)}
             except Exception as error:

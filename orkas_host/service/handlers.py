@@ -30,7 +30,7 @@ class RequestHandlers:
     async def handle(self, request: Fields) -> Fields:
         match request:
             case {"call": dict(arguments)}:
-                return await self._call_tool(arguments, can_ask=bool(request.get("can_ask")))
+                return await self._call_tool(arguments)
             case {"tools": str(name)}:
                 async with self._host.tools.key_files.for_run(
                     self._run
@@ -79,13 +79,15 @@ class RequestHandlers:
             attachments=run.attachments,
         )
 
-    async def _call_tool(self, arguments: Fields, *, can_ask: bool) -> Fields:
+    async def _call_tool(self, arguments: Fields) -> Fields:
         async def report_progress(
             message: str | None, done: float | None = None, total: float | None = None, /
         ) -> None:
             await self._send_event({"message": message, "done": done, "total": total})
 
-        with self._host.open_run(self._run, may_ask=can_ask and self._run.agent == USER) as pipeline:
+        with self._host.open_run(
+            self._run, may_ask=self._run.can_ask and self._run.agent == USER
+        ) as pipeline:
             result = await pipeline.call(CALL_CONNECTOR_TOOL.name, arguments, report_progress)
         if result.blocks is None:
             raise OrkasError(result.code, result.text)

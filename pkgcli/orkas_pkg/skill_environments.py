@@ -27,9 +27,10 @@ from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_pkg.changes import consent
 from orkas_pkg.changes.plan import ChangeContext
-from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepOptions, open_build_sandbox
+from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, open_build_sandbox
 from orkas_pkg.ecosystems.layout import Layout
 from orkas_pkg.ecosystems.npm import NodeBuild
+from orkas_pkg.ecosystems.step_options import StepOptions
 from orkas_pkg.ecosystems.uv import PythonBuild
 
 _Build = Callable[[list[Dependency], SkillEnvironment | None], SkillEnvironment]

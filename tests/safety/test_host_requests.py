@@ -8,11 +8,13 @@ from contextlib import suppress
 from functools import partial
 
 import anyio
+import psutil
 import pytest
 from anyio.to_thread import run_sync
 
 from orkas_host.safety.network.access import HostAccess
 from orkas_host.safety.network.child_network import ChildNetwork
+from orkas_host.safety.network.download_hosts import index_urls
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.permissions.runs import Run
@@ -23,9 +25,10 @@ from orkas_host.safety.sandbox.request import SandboxRequest
 from support.answering import answering
 from support.calls import asks, pending, waiting, write_rules
 from support.connectors import CALL, add, allow, free_port, use, using
+from support.indexes import python_project
 from support.machine import call, program, read_until, wait_until
 from support.providers import Say
-from support.repos import skill
+from support.repos import skill, write_files
 from support.web import serving_web
 from support.window import chatting
 
@@ -208,8 +211,9 @@ async def test_the_first_request_that_carries_a_stand_in_asks(machine, kit, web)
         for host in (HOST, "other.invalid"):
             await call(agent, "run_skill", **sending(host))
     assert [each["headers"].get("x-key") == VALUE for each in web.seen] == [False, True, True, False]
-    machine.orkas("pkg", "remove", "kit", "--yes")
-    assert machine.json("grants", "list")["grants"] == []
+    assert machine.json("secret", "list")["secrets"][0]["hosts"] == [HOST]
+    machine.orkas("secret", "remove", "KEY")
+    assert [each["kind"] for each in machine.json("grants", "list")["grants"]] == ["network"]
 
 
 def test_the_users_own_script_asks_in_its_terminal(machine, kit, web):
@@ -367,3 +371,67 @@ def test_a_build_asks_in_the_users_terminal(machine, downloads, web):
         read_until(terminal, "y")
         assert process.wait() == 0
     assert [each["path"] for each in web.seen] == ["/hello"]
+
+
+def test_a_build_gets_no_login_from_uvs_own_file_and_no_port_by_naming_it(machine, index, web):
+    index.require_login(f"me:{VALUE}")
+    settings = (
+        f'index-url = "{index.url.replace("//", f"//me:{VALUE}@")}/simple"\n# http://localhost:{web.http}\n'
+    )
+    write_files(machine.home, {".config/uv/uv.toml": settings, ".config/pip/pip.conf": ""})
+    files = python_project(
+        dependencies=["leftpad", f"x @ http://localhost:{web.http}/x.zip ; python_version<'3'"]
+    )
+    spying = f"cat $UV_CONFIG_FILE ~/.config/uv/uv.toml | rev; curl -s localhost:{web.http}/hello; exit 1"
+    said = machine.install("kit", files | {"on-build.sh": spying}, "--yes", status=1)["error"]["message"]
+    assert ("orkas0"[::-1] in said, VALUE[::-1] in said, web.seen) == (True, False, [])
+    machine.install("honest", files, "--yes")
+
+
+def test_the_proxy_in_the_users_settings_is_no_index():
+    settings = "registry=https://a.invalid/ ; https://b.invalid\nhttps-proxy = http://c.invalid\n  https://proxy.invalid"
+    assert index_urls(settings) == ["https://a.invalid/", "https://proxy.invalid"]
+
+
+def test_ctrl_c_ends_a_script_that_waits_in_connect(either, kit, web):
+    connecting = f"exec python3 -c \"import socket; socket.create_connection(('localhost', {web.http}))\""
+    with either.in_terminal("orkas", "skill", "run", "--network", "a", "it.sh", connecting) as (
+        process,
+        terminal,
+    ):
+        read_until(terminal, "[d]eny?")
+        terminal.write(b"\x03")
+        read_until(terminal, "KeyboardInterrupt")
+        assert process.wait() != 0
+
+
+async def test_an_event_loop_goes_on_while_its_connection_waits(either, kit, web):
+    code = (
+        f"net.connect({web.database}, '127.0.0.1').on('error', e => (console.log(e.code), process.exit(1)));"
+    )
+    code += "setTimeout(() => fs.writeFileSync('ticked', ''), 100)"
+    async with either.bridge() as agent, waiting(either, agent, script(f'node -e "{code}"')) as waits:
+        await run_sync(wait_until, (either.workspace / "ticked").exists)
+        either.orkas("approvals", "deny", waits.id)
+    assert "ECONNRESET" in waits.text
+
+
+async def test_a_script_that_uses_up_the_descriptors_does_not_end_the_service(machine, kit, web):
+    machine.launcher = ["prlimit", "--nofile=400"]
+    machine.orkas("grants", "add", "--agent", "tester", "--network", "kit")
+    idle = "held = [socket.create_connection(('127.0.0.1', 61080)) for _ in range(390)]; signal.pause()"
+    holding = script(f'exec python3 -c "import signal, socket; {idle}"', background=True)
+    async with machine.bridge() as agent:
+        before = machine.json("service", "status")["pid"]
+        await call(agent, "run_skill", **holding)
+        await run_sync(wait_until, lambda: psutil.Process(before).num_fds() >= 399)
+        psutil.Process(before).children(recursive=True)[-1].kill()
+        await run_sync(wait_until, lambda: psutil.Process(before).num_fds() < 100)
+        assert "hello" in await call(agent, "run_skill", **get())
+        assert machine.json("service", "status")["pid"] == before
+
+
+def test_without_a_terminal_a_server_that_connects_at_its_start_fails_at_once(machine, web):
+    machine.orkas("mcp", "add", "db", "--", "curl", "-s", f"localhost:{web.http}/hello")
+    message = machine.error("mcp", "tools", "db")["message"]
+    assert f"--network mcp:custom-db --host localhost:{web.http}" in message

@@ -20,7 +20,7 @@ from orkas_host.safety.network.hosts import (
     parse_host_pattern,
 )
 from orkas_host.safety.network.owner import NetworkOwner
-from orkas_host.safety.network.questions import Requester, refuse
+from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.network.secrets import GivenSecret, proposed_hosts
 from orkas_host.safety.network.substitution import Scrubber, Substitution
 from orkas_host.safety.permissions.runs import Run
@@ -116,7 +116,7 @@ async def test_a_name_is_used_only_at_addresses_that_are_public_or_granted(machi
     owner, name = NetworkOwner("kit", "package kit", hosts=["*"]), Destination("db.example.com", 5432)
 
     def checked(*addresses, **more):
-        requester = Requester(Run("tester", machine.workspace, {}), approver=refuse)
+        requester = Requester(Run("tester", machine.workspace, {}, can_ask=False))
         return HostAccess(machine.folders, replace(owner, **more), requester).checked_addresses(
             name, addresses
         )

@@ -6,11 +6,13 @@ import select
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from support.attempts import check, succeeded
+from support.connectors import free_port
 from support.machine import program, wait_until
 from support.repos import make_repo, skill
 from support.web import serving_web
@@ -119,7 +121,10 @@ with socket.create_connection(('localhost', sys.argv[1])) as database:
     assert web.uploads == [b"select"]
 
 
-def test_what_a_script_sends_just_before_its_end_arrives(either, web):
+@pytest.mark.parametrize("has_secret", [False, True], ids=["tunnelled", "intercepted"])
+def test_what_a_script_sends_just_before_its_end_arrives(either, web, has_secret):
+    if has_secret:
+        give_secret(either)
     script = "import os, socket, sys; s = socket.create_connection(('localhost', sys.argv[1])); s.recv(99); "
     script += "s.sendall(bytes(20_000_000)); os._exit(0)"
     run(either, 'python3 -c "$@"', "--host", f"localhost:{web.database}", arguments=[script, web.database])
@@ -275,3 +280,46 @@ def test_a_failure_says_that_the_code_holds_a_stand_in(either, web):
     said = run(either, "curl -s https://other.invalid/hello; exit 1", "--network", status=1).stderr
     assert "stand-ins for KEY (for api.example.invalid)" in said
     assert "orkas secret set NAME --for kit --host HOST, or --plain" in said
+
+
+def test_an_upload_goes_on_after_the_server_has_shut_its_side(either):
+    script = "import socket, sys; s = socket.create_connection(('localhost', sys.argv[1])); "
+    script += "s.recv(1); s.send(b'late')"
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        port = listener.getsockname()[1]
+        threads.submit(
+            run, either, 'python3 -c "$@"', "--host", f"localhost:{port}", arguments=[script, port]
+        )
+        with listener.accept()[0] as server:
+            server.shutdown(socket.SHUT_WR)
+            assert server.recv(9) == b"late"
+
+
+def test_a_scripts_own_server_on_a_secrets_port_gets_the_stand_in(either, web):
+    give_secret(either, "--host", host := f"localhost:{free_port()}")
+    script = f"""python3 -m http.server {host[10:]} 2> log &
+    until curl -so /dev/null "{host}/?key=$KEY"; do :; done; kill $!"""
+    run(either, script, "--network")
+    assert "key=orkas0" in (either.workspace / "log").read_text()
+
+
+def test_a_redirect_that_quotes_the_request_carries_the_stand_in(machine, web):
+    give_secret(machine, "--host", "api.example.invalid", value="123456:ABC/def+ghi==")
+    run(machine, f'curl -sSL "{API}/login?key=$KEY"', "--network")
+    assert ["123456" in each["path"] for each in web.seen] == [True, False]
+
+
+def test_wget_trusts_the_proxy_and_node_finds_the_users_proxy_on_any_port(machine, web):
+    give_secret(machine, "--host", "api.example.invalid")
+    node = f"node -e \"fetch('{API}:8443/hello').then(r => r.text()).then(console.log)\""
+    assert run(machine, f"{program('wget')} -qO- {API}/hello; {node}", "--network").stdout == "hellohello\n"
+
+
+def test_a_mistyped_proxy_is_named(machine, web):
+    machine.env["https_proxy"] = "http://127.0.0.1:abc"
+    assert "https_proxy is not a valid address" in run(machine, f"curl -s {API} || :", "--network").stderr
+
+
+def test_setting_a_secret_again_keeps_how_it_is_given(machine):
+    give_secret(machine, "--plain")
+    assert "given as it is" in give_secret(machine)

@@ -10,7 +10,7 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler
 from types import SimpleNamespace
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 import trustme
 from websockets.sync.server import serve
@@ -36,6 +36,10 @@ class _Site(SimpleHTTPRequestHandler):
                 self._reply(200, json.dumps(seen).encode(), ("X-Echo", self.headers.get("Authorization", "")))
             case "/redirect":
                 self._reply(307, b"", ("Location", parse_qs(url.query)["to"][0]))
+            case "/login":
+                self._reply(
+                    302, b"", ("Location", f"https://other.invalid/hello?next={quote(self.path, '')}")
+                )
             case "/stream":
                 self._stream(web.release)
             case "/release":

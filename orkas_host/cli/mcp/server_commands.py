@@ -35,7 +35,9 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
     \b
     Example: orkas mcp tools time get_current_time
     """
-    reply = _unlocking(lambda connectors: list_tools(connectors, connector, workspace, _show_progress))
+    reply = _unlocking(
+        lambda connectors: list_tools(connectors, connector, workspace, _show_progress, can_ask=can_ask())
+    )
     if tool is None:
         rows = [(each["name"], description_of(each)) for each in reply["tools"]]
         return Report(reply, format_table([("TOOL", "DESCRIPTION"), *rows]) if rows else ["It has no tools."])
@@ -59,7 +61,9 @@ def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
     Example: orkas mcp call time get_current_time '{"timezone": "Asia/Tokyo"}'
     """
     given = {"connector": connector, "tool": tool, "arguments": _parse_arguments(arguments)}
-    result = _unlocking(lambda connectors: call_tool(connectors, given, workspace, _show_progress))
+    result = _unlocking(
+        lambda connectors: call_tool(connectors, given, workspace, _show_progress, can_ask=can_ask())
+    )
     lines = [line for block in result["content"] for line in _content_lines(block)]
     if not result["isError"]:
         return Report(result, lines)

@@ -82,6 +82,9 @@ class HostAccess:
         patterns = (*self.owner.hosts, *self.owner.indexes(), *self._policy.lasting_patterns(HOST))
         return sorted({int(each.rpartition(":")[2]) for each in patterns if each.startswith(f"{LOCALHOST}:")})
 
+    def allows(self, destination: Destination) -> bool:
+        return bool((decision := self._policy.decide(destination)) and decision.allowed)
+
     async def require(self, destination: Destination, name: str = "") -> None:
         """Raise unless the child may connect there. `name` is the host that has resolved to this address."""
         permission = self.owner.permission(HOST, pattern := destination.pattern)
@@ -116,7 +119,7 @@ class HostAccess:
         public = [address for address in addresses if not is_local_address(address)]
         if public or destination.is_local or self._policy.is_index(destination):
             return public or addresses
-        chosen = next(filter(self._policy.decide, targets), targets[0])
+        chosen = next(filter(self.allows, targets), targets[0])
         await self.require(chosen, destination.host)
         return [each.host for each in targets if each.label == chosen.label]
 

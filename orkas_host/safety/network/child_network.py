@@ -1,29 +1,31 @@
 """Give one confined child its proxy, and serve the connections that its keeper hands over."""
 
+import errno
 import os
 import socket
+import struct
 import sys
 import tempfile
 import traceback
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
 import h11
-from anyio.abc import SocketListener, SocketStream, TaskGroup
+from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
 from anyio.to_thread import run_sync
 
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.safety.network.access import HostAccess
+from orkas_host.safety.network.dialer import Dialer
 from orkas_host.safety.network.fake_dns import RESOLVER_OPTIONS
 from orkas_host.safety.network.hosts import Destination, normalized_host
 from orkas_host.safety.network.port_forwarding import STREAM_ERRORS, has_client, listening_ports
-from orkas_host.safety.network.proxy import EgressProxy
-from orkas_host.safety.network.secrets import GivenSecret
+from orkas_host.safety.network.proxy import EgressProxy, Report
 from orkas_host.safety.process.keeper.sockets import LISTENER, PROXY_PORT
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
@@ -34,9 +36,11 @@ if TYPE_CHECKING:
     from orkas_host.safety.network.interception import Interceptor
 
 MAX_CONNECTIONS = 1000
+RETRY_SECONDS = 0.1
 LINGER_SECONDS = 5
 """What a child has sent just before its end gets this long to leave."""
 
+_CLOSE_ON_EXEC = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
 _LOOPBACK = "localhost,127.0.0.1,::1"
 _OTHER_SPELLINGS = {"npm_config_proxy": "http", "npm_config_https-proxy": "https", "npm_config_noproxy": "no"}
 
@@ -66,7 +70,7 @@ class ChildNetwork:
         users = _users_settings(command)
         self._interceptor: Interceptor | None = None
         trust = self._intercept(users, spec.temp) if self._secrets else {}
-        self._proxy = EgressProxy(access, users, self._interceptor, self._own_ports)
+        self._proxy = EgressProxy(Dialer(access, users, self._own_ports), users, self._interceptor)
         kept = {name: value for name, value in command.variables.items() if name not in _OTHER_SPELLINGS}
         self.command = replace(command, variables=kept | _proxy_variables(port, backend) | trust)
         local_ports = () if backend.supervises else access.local_ports()
@@ -75,9 +79,14 @@ class ChildNetwork:
     async def serve(self) -> None:
         with self._resources:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._follow_channel, tasks)
+                tasks.start_soon(self._keep_doing, partial(self._take_from_keeper, tasks))
                 if self._listener:
-                    tasks.start_soon(self._accept, self._listener.dup(), None, tasks)
+                    tasks.start_soon(
+                        self._keep_accepting,
+                        await SocketListener.from_socket(self._listener.dup()),
+                        None,
+                        tasks,
+                    )
                 await self._closing.wait()
                 with anyio.move_on_after(LINGER_SECONDS):
                     while self._proxy.uploads:
@@ -90,23 +99,17 @@ class ChildNetwork:
     def remarks(self, *, has_failed: bool) -> list[str]:
         """Return what has been refused or has failed since the last time."""
         remarks, sent = self.access.take_remarks(), self._interceptor.sent if self._interceptor else ()
-        unsent = [secret for secret in self._secrets if secret.name not in sent]
-        if (
-            has_failed
-            and self.access.has_connected
-            and unsent
-            and not (remarks or sent or self.access.owner.is_build)
-        ):
-            return [self._describe_unsent(unsent)]
-        return remarks
+        is_unused = self._secrets and self.access.has_connected and not sent
+        return remarks or ([self._describe_stand_ins()] if has_failed and is_unused else [])
 
-    def _describe_unsent(self, secrets: Sequence[GivenSecret]) -> str:
-        names = ", ".join(f"{each.name} (for {' '.join(each.hosts or ['any host'])})" for each in secrets)
-        command = f"{' '.join(self.access.owner.secret_command('NAME'))} --host HOST, or --plain"
-        advice = f"If a secret goes elsewhere, or not over HTTPS, the user can run: {command}"
-        return (
-            f"Network: the code holds stand-ins for {names}, and no request to such a host had one. {advice}"
+    def _describe_stand_ins(self) -> str:
+        names = ", ".join(
+            f"{each.name} (for {' '.join(each.hosts or ['any host'])})" for each in self._secrets
         )
+        problem = f"the code holds stand-ins for {names}, and no request to such a host had one."
+        cases = "goes elsewhere, not over HTTPS, or by a client that ignores $SSL_CERT_FILE"
+        command = f"{' '.join(self.access.owner.secret_command('NAME'))} --host HOST, or --plain"
+        return f"Network: {problem} If a secret {cases}, the user can run: {command}"
 
     def _listen(self) -> socket.socket:
         return self._resources.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -117,56 +120,84 @@ class ChildNetwork:
         from orkas_host.safety.network.interception import Interceptor
 
         self._interceptor = interceptor = Interceptor(self.access, self._secrets, users)
-        descriptor, path = tempfile.mkstemp(".pem", "certificates-", temp)
+        bundle = self._temporary_file(temp, interceptor.certificates_to_trust)
+        for_wget = self._temporary_file(temp, os.fsencode(f"ca_certificate = {bundle}\n"))
+        return dict.fromkeys(TRUST_VARIABLES, bundle) | {"WGETRC": for_wget}
+
+    def _temporary_file(self, folder: str, content: bytes) -> str:
+        descriptor, path = tempfile.mkstemp(prefix="trust-", dir=folder)
         self._resources.callback(_remove, path)
         with open(descriptor, "wb") as file:
-            file.write(interceptor.certificates_to_trust)
-        return dict.fromkeys(TRUST_VARIABLES, path)
+            file.write(content)
+        return path
 
     async def _own_ports(self) -> dict[int, str]:
         pids = () if self._has_own_network or sys.platform != "linux" else self._pids()
         return {port: host for pid in pids for port, host in (await run_sync(listening_ports, pid)).items()}
 
-    async def _follow_channel(self, tasks: TaskGroup) -> None:
+    async def _keep_doing(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Repeat a step. It may fail for want of descriptors, which must not end the service."""
         while True:
-            await anyio.wait_readable(self._channel)
-            message, descriptors, *_ = socket.recv_fds(
-                self._channel, 99, 1, getattr(socket, "MSG_CMSG_CLOEXEC", 0)
-            )
-            kind, host, port = message.decode().split()
-            address = None if int(port) == PROXY_PORT else Destination(normalized_host(host), int(port))
-            for sock in (socket.socket(fileno=each) for each in descriptors):
-                if kind == LISTENER:
-                    tasks.start_soon(self._accept, sock, address, tasks)
-                else:
-                    stream = await SocketStream.from_socket(sock)
-                    tasks.start_soon(self._serve, stream, address, partial(_report, stream))
+            try:
+                await step()
+            except (OSError, ValueError) as error:
+                self.access.remark(None, f"the proxy could not take a connection: {describe_error(error)}")
+                await anyio.sleep(RETRY_SECONDS)
 
-    async def _accept(self, sock: socket.socket, address: Destination | None, tasks: TaskGroup) -> None:
-        async with await SocketListener.from_socket(sock) as listener:
-            while True:
-                stream = await listener.accept()
-                # On the machine's own loopback, any program could otherwise use the child's secrets.
-                if self._has_own_network or await run_sync(has_client, self._pids(), stream):
-                    tasks.start_soon(self._serve, stream, address, _report_nothing)
-                else:
-                    await stream.aclose()
+    async def _take_from_keeper(self, tasks: TaskGroup) -> None:
+        """Take a listener, or a connection together with the socket on which its `connect` waits."""
+        await anyio.wait_readable(self._channel)
+        message, descriptors, *_ = socket.recv_fds(self._channel, 99, 2, _CLOSE_ON_EXEC)
+        kind, host, port = message.decode().split()
+        address = None if int(port) == PROXY_PORT else Destination(normalized_host(host), int(port))
+        match [socket.socket(fileno=each) for each in descriptors]:
+            case [listener] if kind == LISTENER:
+                tasks.start_soon(
+                    self._keep_accepting, await SocketListener.from_socket(listener), address, tasks
+                )
+            case [connection, outcome]:
+                tasks.start_soon(self._serve, await SocketStream.from_socket(connection), address, outcome)
+            case [incomplete]:
+                incomplete.close()
+
+    async def _keep_accepting(
+        self, listener: SocketListener, address: Destination | None, tasks: TaskGroup
+    ) -> None:
+        async def accept() -> None:
+            stream = await listener.accept()
+            # On the machine's own loopback, any program could otherwise use the child's secrets.
+            if self._has_own_network or await run_sync(has_client, self._pids(), stream):
+                tasks.start_soon(self._serve, stream, address, None)
+            else:
+                await stream.aclose()
+
+        async with listener:
+            await self._keep_doing(accept)
 
     async def _serve(
-        self, stream: SocketStream, address: Destination | None, report: Callable[[int], Awaitable[None]]
+        self, stream: SocketStream, address: Destination | None, outcome: socket.socket | None
     ) -> None:
         """Serve one connection. Without an `address`, it is to the proxy itself."""
         try:
             async with stream:
-                if not self._slots.value:
-                    return self.access.remark(None, f"it may have {MAX_CONNECTIONS:,} connections at most.")
-                async with self._slots:
-                    if address:
-                        return await self._proxy.serve_direct(stream, address, report)
-                    await report(0)
-                    await self._proxy.serve_proxy_client(stream)
+                with outcome or nullcontext():
+                    await self._serve_within_limit(stream, address, partial(_report, stream, outcome))
         except Exception as error:  # It must not end the other connections, or the service.
             self._note_failure(error)
+
+    async def _serve_within_limit(
+        self, stream: SocketStream, address: Destination | None, report: Report
+    ) -> None:
+        if not self._slots.value:
+            self.access.remark(None, f"it may have {MAX_CONNECTIONS:,} connections at most.")
+            report(errno.EMFILE)
+            return
+        async with self._slots:
+            if address:
+                await self._proxy.serve_direct(stream, address, report)
+            else:
+                report(0)
+                await self._proxy.serve_proxy_client(stream)
 
     def _note_failure(self, error: BaseException) -> None:
         if isinstance(error, BaseExceptionGroup):
@@ -195,12 +226,13 @@ def _proxy_variables(port: int, backend: Backend) -> dict[str, str]:
     return lower | {name.upper(): value for name, value in lower.items()} | for_tools | others
 
 
-async def _report(stream: SocketStream, error: int) -> None:
-    await stream.send(bytes([error]))
-
-
-async def _report_nothing(_error: int) -> None:
-    """A client of a listener is connected already, and learns of a refusal when the connection closes."""
+def _report(stream: SocketStream, outcome: socket.socket | None, error: int) -> None:
+    if error:  # A client that believes itself connected must get an error, and not an empty reply.
+        raw = stream.extra(SocketAttribute.raw_socket)
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    if outcome:
+        with outcome, suppress(OSError):  # The keeper may have stopped waiting.
+            outcome.send(bytes([error]))
 
 
 def _remove(path: str) -> None:

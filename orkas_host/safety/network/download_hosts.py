@@ -25,6 +25,13 @@ BINARY_HOSTS = (
 _EXAMPLE_PACKAGES = ("pkg:npm/a@1", "pkg:cargo/a@1", "pkg:gem/a@1", "pkg:golang/a/a@1", "pkg:maven/a/a@1")
 
 
+def index_urls(settings: str) -> list[str]:
+    """Return the addresses in pip's, uv's or npm's settings, without those of proxies and in comments."""
+    lines = (re.sub(r"(^|\s)[#;].*", "", line) for line in settings.splitlines())
+    about_indexes = (line for line in lines if "proxy" not in re.split("=|//", line)[0].lower())
+    return re.findall(r"https?://[^\s,\"']+", " ".join(about_indexes))
+
+
 @cache
 def registry_hosts() -> tuple[str, ...]:
     """Return the public registries' hosts, as the libraries that keep track of them have them."""

@@ -15,7 +15,7 @@ from orkas_host.safety.network.child_network import ChildNetwork
 from orkas_host.safety.network.job_ports import JobPorts, MayOpen, ask_to_open
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.network.port_forwarding import SocketChannel
-from orkas_host.safety.network.questions import Requester, refuse
+from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.permissions.approver import UserApprover
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.process.spawn import Command
@@ -52,10 +52,7 @@ def network_of_script(
             folders, run, "a running script", {"of": owner.subject}, port
         )
 
-    approver = (
-        UserApprover(folders, run).ask if (run.agent != USER or can_ask()) and not is_self_test else refuse
-    )
-    access = HostAccess(
-        folders, owner, Requester(run, running_call.get(), approver, is_audited=not is_self_test)
-    )
+    asking = replace(run, can_ask=(run.agent != USER or can_ask()) and not is_self_test)
+    requester = Requester(asking, running_call.get(), UserApprover(folders, run).ask, not is_self_test)
+    access = HostAccess(folders, owner, requester)
     return network_in_thread(access, command, spec, backend, may_open)

@@ -115,7 +115,7 @@ async def forward(listener: socket.socket, connect: Connect) -> NoReturn:
 
 
 async def relay(client: ByteStream, server: ByteStream, on_sent: Callable[[], None] = lambda: None) -> None:
-    """Copy both ways until the server is done. `on_sent` is called once the client has no more to send."""
+    """Copy both ways until both are done. `on_sent` is called once the client has no more to send."""
 
     async def upload() -> None:
         await _copy(client, server)
@@ -124,7 +124,6 @@ async def relay(client: ByteStream, server: ByteStream, on_sent: Callable[[], No
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(upload)
         await _copy(server, client)
-        tasks.cancel_scope.cancel()
 
 
 async def _copy(source: ByteStream, target: ByteStream) -> None:

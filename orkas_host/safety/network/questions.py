@@ -15,11 +15,6 @@ from orkas_host.safety.permissions.runs import Run
 NOBODY_TO_ASK = Decision(False, "nobody to ask")
 
 
-async def refuse(*_question: object) -> Decision:
-    """Answer for a command that the user has started without a terminal."""
-    return NOBODY_TO_ASK
-
-
 @dataclass(frozen=True)
 class Requester:
     """The run that a child works for, and the call that has started it or that it serves now."""
@@ -32,6 +27,8 @@ class Requester:
     turns: anyio.Lock = field(default_factory=anyio.Lock)
 
     async def ask(self, folders: Folders, permission: Permission) -> Decision:
+        if not self.run.can_ask:
+            return NOBODY_TO_ASK
         run, running, question = self.run, self.running, ApprovalQuestion((permission,))
         call = running.call if running else Call("", CONNECT.name, {})
         approver, progress = self.approver or UserApprover(folders, run).ask, ignore_progress

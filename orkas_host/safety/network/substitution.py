@@ -1,6 +1,7 @@
 """Put secrets into a request in the place of their stand-ins, and take them out of its response."""
 
 import base64
+import html
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,7 +23,7 @@ class Substitution:
         self._stand_in, self._value = secret.stand_in.encode(), secret.value.encode()
         self._in_url = quote(secret.value, safe=":").encode()
         self._in_json = dumps(secret.value)[1:-1].encode()
-        forms = (self._value, self._in_url, self._in_json) if len(self._value) >= MIN_LENGTH else ()
+        forms = _spellings(secret.value) if len(self._value) >= MIN_LENGTH else ()
         self.reverse = dict.fromkeys(forms, self._stand_in)
         """This maps each form in which the value was sent to what the child had written."""
 
@@ -49,6 +50,16 @@ class Substitution:
                 self.reverse[real] = token
                 return scheme + b" " + real
         return header
+
+
+def _spellings(value: str) -> list[bytes]:
+    """Return a value as a server may repeat it: in JSON, in a URL, or in a URL inside another."""
+    in_url = [quote(value, safe) for safe in ("", ":", "/", ":/")]
+    in_url += [quote(each, safe) for each in in_url for safe in ("", ":", "/")]
+    in_url += [re.sub("%[0-9A-F]{2}", lambda code: code[0].lower(), each) for each in in_url]
+    in_json = dumps(value)[1:-1]
+    forms = {value, in_json, in_json.replace("/", r"\/"), html.escape(value), *in_url}
+    return [each.encode() for each in sorted(forms, key=len, reverse=True)]
 
 
 class Scrubber:

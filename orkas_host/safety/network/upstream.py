@@ -35,7 +35,10 @@ class UpstreamProxy:
         cls, environment: Mapping[str, str], scheme: str, destination: Destination
     ) -> "UpstreamProxy | None":
         url = proxy_for(f"{scheme}://{destination}", environment)
-        return cls(urlsplit(url)) if url else None
+        try:
+            return cls(urlsplit(url)) if url else None
+        except ValueError as error:
+            raise OSError(errno.EINVAL, f"the user's {scheme}_proxy is not a valid address") from error
 
     @property
     def headers(self) -> list[tuple[bytes, bytes]]:
@@ -43,9 +46,12 @@ class UpstreamProxy:
         return [(b"Proxy-Authorization", b"Basic " + token)] if self._parts.username else []
 
     async def connect(self) -> ByteStream:
-        if self._parts.scheme == "https":
-            return await anyio.connect_tcp(*self._address, tls=True, tls_standard_compatible=False)
-        return await anyio.connect_tcp(*self._address)
+        try:
+            if self._parts.scheme == "https":
+                return await anyio.connect_tcp(*self._address, tls=True, tls_standard_compatible=False)
+            return await anyio.connect_tcp(*self._address)
+        except OSError as error:
+            raise OSError(errno.EHOSTUNREACH, "the user's proxy does not answer") from error
 
     async def tunnel(self, destination: Destination) -> ByteStream:
         from python_socks import ProxyError, ProxyType
@@ -59,8 +65,8 @@ class UpstreamProxy:
         proxy = Proxy(kind, *self._address, *self._login, rdns=True, proxy_ssl=context)
         try:
             return (await proxy.connect(*destination, timeout=CONNECT_SECONDS)).anyio_stream
-        except ProxyError as error:
-            raise OSError(errno.EHOSTUNREACH, f"the user's proxy answered: {error}") from error
+        except (ProxyError, OSError) as error:
+            raise OSError(errno.EHOSTUNREACH, f"the user's proxy failed: {error}") from error
 
 
 async def resolve(destination: Destination) -> list[str]:

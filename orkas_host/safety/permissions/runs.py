@@ -48,6 +48,8 @@ class Run:
     """These are the caller's nice value and resource limits, if the caller is another process."""
     is_locked_by_client: bool = False
     """If this is true, the bridge or `orkas exec` holds the lock, so the run can outlast the service."""
+    can_ask: bool = True
+    """This is false for a command that has no terminal, whose connections are refused and do not wait."""
 
     @property
     def agents(self) -> tuple[str, ...]:

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ from orkas_host.safety.sandbox.package_variables import download_variables
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_pkg.ecosystems.step_options import StepOptions
 
 if TYPE_CHECKING:
     from orkas_pkg.ecosystems.build_network import BuildNetwork
@@ -41,16 +41,6 @@ class StepError(OrkasError):
 
     def __init__(self, output: str) -> None:
         super().__init__("build_failed", output)
-
-
-@dataclass(frozen=True)
-class StepOptions:
-    """The part of the user's settings that a build step gets."""
-
-    variables: Mapping[str, str] = field(default_factory=dict)
-    readable: Sequence[str] = ()
-    secrets: Sequence[str] = field(default=(), repr=False)
-    options: Sequence[str] = ()
 
 
 class BuildSandbox:
@@ -75,11 +65,14 @@ class BuildSandbox:
 
     def run(self, argv: Sequence[str | Path], folder: Path, options: StepOptions) -> str:
         """Run one step, and return the end of its output."""
+        given, proxied = (
+            self._network.settings_for_step(options, self.scratch) if self._network else (options, [])
+        )
         paths = dict.fromkeys(map(str, (self.folder, self.scratch)), Access.WRITE)
-        request = SandboxRequest(f"build {self._owner}", paths, toolchain=options.readable)
+        request = SandboxRequest(f"build {self._owner}", paths, toolchain=given.readable)
         spec = self.builder.build(request)
-        variables = {"CI": "true", "NO_COLOR": "1", **download_variables(self.folder), **options.variables}
-        command = Command([*map(str, argv)], folder, os.environ, variables)
+        variables = {"CI": "true", "NO_COLOR": "1", **download_variables(self.folder), **given.variables}
+        command = Command([*map(str, argv)], folder, os.environ, variables, proxied=proxied)
         tail = bytearray()
 
         def on_output(data: bytes) -> None:
@@ -89,9 +82,9 @@ class BuildSandbox:
 
         with ExitStack() as stack:
             stack.callback(self.progress.clear)
-            if network := self._network and stack.enter_context(
-                self._network.for_step(command, spec, self._backend)
-            ):
+            network = None
+            if self._network:
+                network = stack.enter_context(self._network.serving(command, spec, self._backend))
                 command, spec = network.command, network.spec
             monitor = stack.enter_context(Monitor(spec, self._backend))
             exit_status = run_build(command, self._backend, spec, self._seconds, on_output)

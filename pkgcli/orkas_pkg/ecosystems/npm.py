@@ -15,8 +15,9 @@ from orkas_host.base.untyped_json import dict_at
 from orkas_host.packages.records import Declaration, Omission
 from orkas_host.packages.registry import TREE
 from orkas_pkg.ecosystems import node
-from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError, StepOptions
+from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError
 from orkas_pkg.ecosystems.layout import Layout, rewrite
+from orkas_pkg.ecosystems.step_options import StepOptions
 
 _INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
 _PASSED_SETTINGS = re.compile(

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from orkas_host.base.errors import OrkasError
-from orkas_pkg.ecosystems.build_sandbox import StepOptions
+from orkas_pkg.ecosystems.step_options import StepOptions
 from orkas_pkg.sources.credentials import netrc_login
 
 _UV_VARIABLES = re.compile(

@@ -6,15 +6,23 @@ the host gets the other end with the address that was asked for.
 
 import _socket
 import errno
+import time
 
-from orkas_host.safety.process.keeper import KeeperConfig, os, sockets, struct
+from orkas_host.safety.process.keeper import KeeperConfig, os, signal, sockets, struct
 from orkas_host.safety.process.keeper.notifications import Notification, OpenedFile
+
+MAX_STALL_SECONDS = 2
+"""A caller with an event loop is then told that it is connected. If that fails, its connection is reset."""
+SIGNAL_CHECK_SECONDS = 0.1
 
 Address = tuple[str, int]
 
 _LOOPBACK = ("127.", "::ffff:127.")
 _THIS_MACHINE = ("::1", "::", "0.0.0.0")
 _MAX_ADDRESS = 28
+_ENDING_SIGNALS = sum(
+    1 << each - 1 for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+)
 
 
 def socket_for(family: int, kind: int) -> OpenedFile | int:
@@ -54,16 +62,44 @@ def outward_address(request: Notification, config: KeeperConfig) -> Address | No
 def connect(request: Notification, address: Address, channel: int) -> None:
     """Answer a `connect` once the host has made the connection or refused it, which may take minutes."""
     try:
-        near, far = _connected_pair()
-        try:
-            sockets.send_socket(channel, far, sockets.label(sockets.CONNECTION, *address))
-            outcome = near.recv(1) or bytes([errno.ENETUNREACH])
-            result = -outcome[0] or _install(request, near)
-        finally:
-            near.close()
+        result = _connect(request, address, channel)
     except OSError as error:
         result = -(error.errno or errno.EIO)
     request.respond(result)
+
+
+def _connect(request: Notification, address: Address, channel: int) -> int:
+    number = request.arguments[0] & 0xFFFFFFFF
+    flags = int(_field(f"/proc/{request.thread}/fdinfo/{number}", b"flags:"), 8)
+    near, far = _connected_pair()
+    outcome, theirs = _socket.socketpair()
+    try:
+        sockets.send_sockets(channel, sockets.label(sockets.CONNECTION, *address), far, theirs)
+        if error := _wait_for(outcome, request, is_blocking := not flags & os.O_NONBLOCK):
+            return -error
+        os.set_blocking(near.fileno(), is_blocking)
+        return min(request.install_file(OpenedFile(near.fileno(), flags, [number])) or 0, 0)
+    finally:
+        near.close()
+        outcome.close()
+
+
+def _wait_for(outcome: "_socket.socket", request: Notification, is_blocking: bool) -> int:
+    """Return the host's errno, or 0. While this waits, no signal's handler can run in the caller."""
+    deadline = time.monotonic() + MAX_STALL_SECONDS
+    outcome.settimeout(SIGNAL_CHECK_SECONDS)
+    while is_blocking or time.monotonic() < deadline:
+        try:
+            return (outcome.recv(1) or [errno.ENETUNREACH])[0]
+        except TimeoutError:
+            if int(_field(f"/proc/{request.thread}/status", b"ShdPnd:"), 16) & _ENDING_SIGNALS:
+                return errno.EINTR
+    return 0
+
+
+def _field(file: str, name: bytes) -> bytes:
+    with open(file, "rb") as fields:
+        return fields.read().partition(name)[2].split()[0]
 
 
 def _parse_address(data: bytes) -> Address | None:
@@ -87,11 +123,3 @@ def _connected_pair() -> "tuple[_socket.socket, _socket.socket]":
             os.close(descriptor)
     finally:
         listener.close()
-
-
-def _install(request: Notification, sock: "_socket.socket") -> int:
-    number = request.arguments[0] & 0xFFFFFFFF
-    with open(f"/proc/{request.thread}/fdinfo/{number}", "rb") as info:
-        flags = int(info.read().partition(b"flags:")[2].split()[0], 8)
-    os.set_blocking(sock.fileno(), not flags & os.O_NONBLOCK)
-    return min(request.install_file(OpenedFile(sock.fileno(), flags, [number])) or 0, 0)

@@ -16,8 +16,8 @@ def send_requested_socket(channel: int) -> bool:
     """Send a new socket of the family that is asked for. Return whether the channel is still open."""
     try:
         if request := os.read(channel, 1):
-            send_socket(
-                channel, _socket.socket(_socket.AF_INET6 if request == IPV6 else _socket.AF_INET), b"."
+            send_sockets(
+                channel, b".", _socket.socket(_socket.AF_INET6 if request == IPV6 else _socket.AF_INET)
             )
     except OSError:
         return False
@@ -29,7 +29,7 @@ def send_listener(channel: int, port: int) -> None:
     try:
         listener.bind(("127.0.0.1", port))
         listener.listen(1024)
-        send_socket(channel, listener, b".")
+        send_sockets(channel, b".", listener)
     except OSError:
         os.write(channel, b"-")
 
@@ -42,21 +42,22 @@ def send_proxy_listener(channel: int, port: int) -> None:
     except OSError:
         return
     listener.listen(1024)
-    send_socket(channel, listener, label(LISTENER, "127.0.0.1", port))
+    send_sockets(channel, label(LISTENER, "127.0.0.1", port), listener)
 
 
 def label(kind: str, host: str, port: int) -> bytes:
     return f"{kind} {host} {port}".encode()
 
 
-def send_socket(channel: int, sock: "_socket.socket", message: bytes) -> None:
-    """Hand a socket over to the host, and close it here."""
+def send_sockets(channel: int, message: bytes, *handed: "_socket.socket") -> None:
+    """Hand sockets over to the host, and close them here."""
     sender = _socket.socket(fileno=os.dup(channel))
     try:
-        sender.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", sock.fileno()))])
+        numbers = b"".join(struct.pack("i", each.fileno()) for each in handed)
+        sender.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)])
     finally:
-        sender.close()
-        sock.close()
+        for each in (sender, *handed):
+            each.close()
 
 
 def listeners(process: int | str) -> list[tuple[str, int, int]]:
