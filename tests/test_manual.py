@@ -65,6 +65,7 @@ SETUP = {
     "agents.md": ["orkas pkg install anthropics/skills --name my-package", "orkas mcp add time --catalog"],
     "commands.md": ["orkas pkg install bats-core/bats-core"],
     "confinement.md": [INSTALL_SAMPLE, "orkas pkg install anthropics/skills"],
+    "network.md": ["orkas pkg install ~/my-skills", "orkas mcp add browser -- true"],
     "secrets.md": ["orkas pkg install ~/my-skills"],
     "starting-agents.md": [INSTALL_SAMPLE],
     "updates.md": ["orkas pkg install ~/my-skills", "mv ~/changelog ~/my-skills"],

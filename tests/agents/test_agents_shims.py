@@ -31,7 +31,7 @@ def as_agent(machine, way, *words, status):
 @pytest.mark.parametrize("way", ["exec", "connected"])
 def test_an_agents_shim_is_confined_and_audited(machine, way, has_secrets):
     if has_secrets:
-        machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", stdin="k3y-of-the-shop")
+        machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", "--plain", stdin="k3y-of-the-shop")
     result = as_agent(machine, way, machine.folders.bin / "peek", status=7)
     assert result.stdout == f"TOP<{'[secret]' * has_secrets}>\n"
     [entry] = machine.json("audit", "--agent", "tester")["entries"]
@@ -51,7 +51,7 @@ def test_a_package_from_before_the_hooks_is_confined_too(machine):
 @pytest.mark.parametrize("way", ["exec", "connected"])
 def test_an_agents_pkg_exec_is_confined_and_gets_no_secret(machine, index, way):
     machine.orkas("pkg", "deps", "kit", "--add", "leftpad", "--yes")
-    machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", stdin="k3y-of-the-shop")
+    machine.orkas("secret", "set", "SHOP_KEY", "--for", "kit", "--plain", stdin="k3y-of-the-shop")
     line = "python -c 'import leftpad' && echo \"<$SHOP_KEY>\" && cat ~/diary"
     assert (
         as_agent(machine, way, "orkas", "pkg", "exec", "kit", "--", "sh", "-c", line, status=1).stdout

@@ -53,7 +53,7 @@ async def test_instructions_and_files_come_whole_in_pages(machine, kind):
 
 async def test_a_page_is_measured_as_it_is_shown(machine):
     machine.install("kit", {"a/SKILL.md": skill("a"), "a/grows.md": "\x1b pin123 {baseDir}\n" * 3_000})
-    machine.orkas("secret", "set", "PIN", "--for", "kit", stdin="pin123")
+    machine.orkas("secret", "set", "PIN", "--for", "kit", "--plain", stdin="pin123")
     async with machine.embedded() as agent:
         lines = (await read_all(agent, path="grows.md")).splitlines()
     assert (len(lines), len(set(lines))) == (3_000, 1)

@@ -117,8 +117,9 @@ async def test_no_file_output_or_command_line_of_ours_holds_a_marker(machine, gu
 
     machine.env["FROM_SHELL_TOKEN"] = "MARKER-of-the-shell"
     machine.install("mine", kit("mine"), "--yes")
-    orkas("secret", "set", "API_KEY", "--for", "mine", stdin="MARKER-of-a-package")
+    orkas("secret", "set", "API_KEY", "--for", "mine", "--plain", stdin="MARKER-of-a-package")
     variables = ['--env=A_TOKEN=MARKER "in/a" variable', "--env=FROM_SHELL_TOKEN", "--env=STORED"]
+    variables += ["--plain=A_TOKEN", "--plain=FROM_SHELL_TOKEN"]
     orkas(
         "mcp",
         "add",
@@ -130,7 +131,7 @@ async def test_no_file_output_or_command_line_of_ours_holds_a_marker(machine, gu
         "MARKER-in-args",
         "db://me:MARKER%2Fpw@db/x",
     )
-    orkas("secret", "set", "STORED", "--for", "quirky", stdin="MARKER-stored")
+    orkas("secret", "set", "STORED", "--for", "quirky", "--plain", stdin="MARKER-stored")
     orkas(
         "mcp",
         "add",

@@ -159,7 +159,7 @@ def test_an_agents_yes_is_a_request(machine, index, answer, status, shims):
 
     assert all(text in shown for text in ("bot calls pkg install kit", "leftpad", "on your PATH: greet"))
     assert (list(machine.skills()), machine.shims()) == (["a"], shims)
-    [entry] = machine.json("audit")["entries"]
+    [entry] = (each for each in machine.json("audit")["entries"] if each["tool"] != "connect")
     assert (entry["agent"], entry["tool"], entry["allowed"]) == ("bot", "pkg install", answer == "allow")
 
 

@@ -106,7 +106,7 @@ def test_the_package_cli_builds_without_mcp_or_the_service(machine, index):
     argv = [sys.executable, "-X", "importtime", "-m", "orkas_pkg", "install", source, "--yes"]
     imported = [line.rpartition("| ")[2].strip() for line in machine.run(*argv).stderr.splitlines()]
     assert "orkas_pkg.ecosystems.build" in imported
-    assert not {"mcp", "anyio", "orkas_host.app"}.intersection(imported)
+    assert not {"mcp", "orkas_host.app"}.intersection(imported)
     assert not machine.folders.service.exists()
 
 

@@ -49,7 +49,7 @@ def test_commands_that_widen_rights_refuse_an_agent(machine, way, request):
             "orkas grants add --folder .",
             "orkas config confinement.backend none",
             "orkas config confinement.landlock 1",
-            "orkas skill run --network fetch go.sh",
+            "orkas skill run --host localhost:1 fetch go.sh",
             "orkas skill run --attach . fetch go.sh",
             "orkas exec --attach . true",
         ]

@@ -168,7 +168,7 @@ async def test_rules_allow_and_deny_hosts(machine, kit, web):
         assert "rule 1 denies it" in await call(
             agent, "run_skill", fails=True, **get("secret.example.invalid")
         )
-        await asks(machine, agent, get("ask.example.invalid"))
+        assert not (await asks(machine, agent, get("ask.example.invalid"))).can_be_remembered
         await asks(machine, agent, get(f"localhost:{web.http}"))
 
 

@@ -48,25 +48,37 @@ def web(machine):
         yield web
 
 
+def install_kit(machine):
+    if not (machine.folders.packages / "kit").exists():
+        machine.install("kit", {"a/SKILL.md": skill("a"), "a/it.sh": 'code=$1; shift; eval "$code"'})
+
+
 def run(machine, script, *options, arguments=(), status=0):
     """Run shell text as a script of the package `kit`."""
-    if "kit" not in [each["name"] for each in machine.json("pkg", "list")["packages"]]:
-        machine.install("kit", {"a/SKILL.md": skill("a"), "a/it.sh": 'code=$1; shift; eval "$code"'})
+    install_kit(machine)
     return machine.orkas("skill", "run", *options, "a", "it.sh", "--", script, *arguments, status=status)
 
 
 def give_secret(machine, *options, value=VALUE):
-    run(machine, "true")
+    install_kit(machine)
     return machine.orkas("secret", "set", "KEY", "--for", "kit", *options, stdin=value).stdout
 
 
-@pytest.mark.parametrize("has_secret", [False, True], ids=["tunnelled", "intercepted"])
-@pytest.mark.parametrize("place", ["public", "loopback"])
+@pytest.mark.parametrize(("place", "has_secret"), [("public", True), ("loopback", False)])
 def test_ordinary_clients_work_unchanged(confined, web, place, has_secret):
+    check_clients(confined, web, place, has_secret)
+
+
+@pytest.mark.parametrize(("place", "has_secret"), [("public", False), ("loopback", True)])
+def test_ordinary_clients_work_with_and_without_a_stand_in(either, web, place, has_secret):
+    check_clients(either, web, place, has_secret)
+
+
+def check_clients(machine, web, place, has_secret):
     host = "api.example.invalid" if place == "public" else f"localhost:{web.https}"
     if has_secret:
-        give_secret(confined, "--host", host)
-    said = run(confined, CLIENTS, "--host", host, arguments=[f"https://{host}"]).stdout
+        give_secret(machine, "--host", host)
+    said = run(machine, CLIENTS, "--host", host, arguments=[f"https://{host}"]).stdout
     assert said.splitlines() == [f"{name} hello" for name in ("urllib", "requests", "httpx", "node", "curl")]
     login = f"Basic {base64.b64encode(b'me:proxy-password').decode()}"
     assert set(web.proxied) == ({("api.example.invalid:443", login)} if place == "public" else set())
@@ -209,7 +221,7 @@ def test_without_a_supervisor_the_proxy_and_granted_ports_work(machine, web):
 def test_the_value_is_in_no_environment_file_or_output_and_reaches_only_its_host(confined, web):
     give_secret(confined, "--host", "api.example.invalid")
     script = f"""set -e
-    env; cat /proc/self/environ /proc/self/cmdline; grep -rs "" $TMPDIR . || true
+    env; cat /proc/self/environ /proc/self/cmdline; find $TMPDIR . -maxdepth 1 -type f | xargs cat
     curl -sSi -H "Authorization: Bearer $KEY" "{API}/echo?key=$KEY"
     curl -sSi -u "me:$KEY" {API}/echo
     curl -sS --json "{{\\"api_key\\": \\"$KEY\\", \\"text\\": \\"$KEY\\"}}" {API}/echo

@@ -27,7 +27,7 @@ print(json.dumps({{name: can(lambda: eval(code)) for name, code in {attempts!r}.
 
 def possible(machine, **attempts):
     arguments = json.dumps({"code": TRY.format(attempts=attempts)})
-    done = json.loads(machine.orkas("mcp", "call", "quirky", "python", arguments).stdout)
+    done = json.loads(machine.orkas("mcp", "call", "quirky", "python", arguments).stdout.splitlines()[0])
     return {name for name, could in done.items() if could}
 
 

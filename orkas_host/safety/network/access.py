@@ -8,7 +8,7 @@ from dataclasses import replace
 import anyio
 
 from orkas_host.base.folders import Folders
-from orkas_host.engine.tools import Call, Decision, Permission, ResolvedArgument
+from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ResolvedArgument
 from orkas_host.safety.network.host_policy import HostPolicy
 from orkas_host.safety.network.hosts import LOCALHOST, Destination, covers, domain_pattern, is_local_address
 from orkas_host.safety.network.owner import NetworkOwner
@@ -88,23 +88,11 @@ class HostAccess:
     async def require(self, destination: Destination, name: str = "") -> None:
         """Raise unless the child may connect there. `name` is the host that has resolved to this address."""
         permission = self.owner.permission(HOST, pattern := destination.pattern)
-        agent = self._requester.run.agent
-        grantee = "all" if agent == USER or self.owner.is_server or self.owner.is_build else agent
-        command = [
-            "orkas",
-            "grants",
-            "add",
-            "--agent",
-            grantee,
-            "--network",
-            self.owner.name,
-            "--host",
-            pattern,
-        ]
+        command = self.owner.grant_command(self._requester.run.agent, pattern)
         what = f"the connection to {pattern}{f', to which {name} leads,' if name else ''}"
         decision = self._policy.decide(destination) or self._answers.get(permission)
         if decision is None:
-            decision = await self._ask(permission, self._question_about(destination, name), what, command)
+            decision = await self._ask(self._question_about(destination, name), what, command)
             if rule := self._policy.rule_with(DENY, destination):  # It was added during the wait.
                 decision = Decision(False, rule)
         self._conclude(permission, destination, decision, what, command)
@@ -131,18 +119,18 @@ class HostAccess:
     async def require_for_secret(self, secret: GivenSecret, destination: Destination) -> None:
         pattern, owner = destination.pattern, self.owner
         question = f"{owner.description} wants to send your secret {secret.name} to {pattern}."
-        permission = owner.permission(SECRET, f"{secret.name} {pattern}", question)
+        permission = owner.permission(SECRET, f"{secret.name} {pattern}")
         command = [*owner.secret_command(secret.name), "--host", pattern]
         what = f"sending {secret.name} to {pattern}"
         decision = Decision(True, "its own hosts") if secret.hosts else self._policy.granted(permission)
-        decision = (
-            decision
-            or self._answers.get(permission)
-            or await self._ask(permission, permission, what, command)
-        )
+        decision = decision or self._answers.get(permission)
+        if decision is None:
+            decision = await self._ask(
+                ApprovalQuestion((replace(permission, question=question),)), what, command
+            )
         self._conclude(permission, destination, decision, what, command, secret=secret.name)
 
-    def _question_about(self, destination: Destination, name: str) -> Permission:
+    def _question_about(self, destination: Destination, name: str) -> ApprovalQuestion:
         place = "this machine" if destination.label == LOCALHOST else "your own network"
         where = f"{destination} on {place}" if destination.is_local else destination.pattern
         where += f", to which {name} leads" if name else ""
@@ -151,15 +139,16 @@ class HostAccess:
         )
         permission = self.owner.permission(HOST, destination.pattern, question)
         if rule := self._policy.rule_with(ASK, destination):
-            return replace(
-                permission, question=f"{question} Your {rule} asks in each call.", ends_with_run=True
+            return ApprovalQuestion(
+                (permission, Permission("call", f"Your {rule} asks about it in each call."))
             )
         domain = domain_pattern(destination)
-        return replace(permission, wider=domain and self.owner.permission(HOST, domain).subject)
+        return ApprovalQuestion(
+            (replace(permission, wider=domain and self.owner.permission(HOST, domain).subject),)
+        )
 
-    async def _ask(
-        self, permission: Permission, shown: Permission, what: str, command: Sequence[str]
-    ) -> Decision:
+    async def _ask(self, shown: ApprovalQuestion, what: str, command: Sequence[str]) -> Decision:
+        permission = replace(shown.permissions[0], question="", wider="")
         self.remark(permission, f"{what} was still waiting for the user's approval. {_advice(command)}")
         answers = self._answers
         self._waiting.add(answered := anyio.Event())

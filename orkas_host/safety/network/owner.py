@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orkas_host.engine.tools import Permission
 from orkas_host.safety.permissions.grants import BUILD_OF, SERVER_PREFIX, package_subject
+from orkas_host.safety.permissions.runs import USER
 
 BUILD_PREFIX, CONNECTOR_PREFIX = "build:", "mcp:"
 
@@ -35,6 +36,10 @@ class NetworkOwner:
         if self.is_server:
             return f"The {self.subject}, which all agents share,"
         return f"The {self.subject}, from {self.origin}," if self.origin else f"The {self.subject}"
+
+    def grant_command(self, agent: str, host: str) -> list[str]:
+        grantee = "all" if agent == USER or self.is_server or self.is_build else agent
+        return ["orkas", "grants", "add", "--agent", grantee, "--network", self.name, "--host", host]
 
     def secret_command(self, name: str) -> list[str]:
         return ["orkas", "secret", "set", name, "--for", self.name.removeprefix(CONNECTOR_PREFIX)]

@@ -7,7 +7,7 @@ import anyio
 
 from orkas_host.base.folders import Folders
 from orkas_host.engine.pipeline import Approver, RunningCall, ignore_progress
-from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission
+from orkas_host.engine.tools import ApprovalQuestion, Call, Decision
 from orkas_host.safety.permissions.approver import UserApprover
 from orkas_host.safety.permissions.rules import CONNECT
 from orkas_host.safety.permissions.runs import Run
@@ -26,10 +26,10 @@ class Requester:
     is_audited: bool = True
     turns: anyio.Lock = field(default_factory=anyio.Lock)
 
-    async def ask(self, folders: Folders, permission: Permission) -> Decision:
+    async def ask(self, folders: Folders, question: ApprovalQuestion) -> Decision:
         if not self.run.can_ask:
             return NOBODY_TO_ASK
-        run, running, question = self.run, self.running, ApprovalQuestion((permission,))
+        run, running = self.run, self.running
         call = running.call if running else Call("", CONNECT.name, {})
         approver, progress = self.approver or UserApprover(folders, run).ask, ignore_progress
         if running and not running.has_returned and not self.approver:
@@ -48,7 +48,7 @@ def _with_new_id(call: Call) -> Call:
 
 
 @dataclass
-class _Question:
+class _SharedAnswer:
     lock: anyio.Lock = field(default_factory=anyio.Lock)
     answer: Decision | None = None
 
@@ -57,20 +57,20 @@ class OpenQuestions:
     """The children of one run share these."""
 
     def __init__(self) -> None:
-        self._open: dict[Permission, _Question] = {}
-        self._unused: dict[Permission, Decision] = {}
+        self._open: dict[ApprovalQuestion, _SharedAnswer] = {}
+        self._unused: dict[ApprovalQuestion, Decision] = {}
 
-    async def ask(self, folders: Folders, requester: Requester, permission: Permission) -> Decision:
-        if unused := self._unused.pop(permission, None):
+    async def ask(self, folders: Folders, requester: Requester, question: ApprovalQuestion) -> Decision:
+        if unused := self._unused.pop(question, None):
             return unused
-        question = self._open.setdefault(permission, _Question())
-        async with question.lock:
-            if question.answer is None:
-                question.answer = await requester.ask(folders, permission)
-                del self._open[permission]
-            return question.answer
+        shared = self._open.setdefault(question, _SharedAnswer())
+        async with shared.lock:
+            if shared.answer is None:
+                shared.answer = await requester.ask(folders, question)
+                del self._open[question]
+            return shared.answer
 
-    def keep_for_next_call(self, permission: Permission, answer: Decision) -> None:
+    def keep_for_next_call(self, question: ApprovalQuestion, answer: Decision) -> None:
         """Keep an answer of "once" that came too late for the child that had asked."""
         if answer.by.endswith("once"):
-            self._unused[permission] = answer
+            self._unused[question] = answer
