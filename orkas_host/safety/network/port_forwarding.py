@@ -76,8 +76,13 @@ def listening_ports(pid: int) -> dict[int, str]:
     ports: dict[int, str] = {}
     with suppress(psutil.Error, OSError):
         family = [each.pid for each in psutil.Process(pid).children(recursive=True)]
-        inodes = {inode for each in family for _, inode in open_files(each).values()}
-        listeners = sockets.listeners(family[-1]) if family else []
+        inodes = {
+            inode
+            for each in family
+            for fd, (_, inode) in open_files(each).items()
+            if sockets.is_tcp(each, fd)
+        }
+        listeners = sockets.listeners(family[-1]) if inodes else []  # The kernel takes 10 ms to list them.
         shared = {port for _, port, inode in listeners if inode not in inodes}
         ports = {port: _REACHED_BY.get(host, host) for host, port, _ in listeners if port not in shared}
     return ports

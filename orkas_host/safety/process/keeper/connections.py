@@ -43,7 +43,7 @@ def _loopback_socket(family: int, kind: int) -> "_socket.socket":
 def outward_address(request: Notification, config: KeeperConfig) -> Address | None:
     """Return where a `connect` leads, unless it stays inside the sandbox."""
     number, pointer = request.arguments[0] & 0xFFFFFFFF, request.arguments[1]
-    if not os.getxattr(f"/proc/{request.thread}/fd/{number}", "system.sockprotoname").startswith(b"TCP"):
+    if not sockets.is_tcp(request.thread, number):
         return None
     with open(f"/proc/{request.thread}/mem", "rb", buffering=0) as memory:
         address = _parse_address(os.pread(memory.fileno(), _MAX_ADDRESS, pointer).ljust(_MAX_ADDRESS, b"\0"))

@@ -60,6 +60,13 @@ def send_sockets(channel: int, message: bytes, *handed: "_socket.socket") -> Non
             each.close()
 
 
+def is_tcp(process: int, descriptor: int) -> bool:
+    try:
+        return os.getxattr(f"/proc/{process}/fd/{descriptor}", "system.sockprotoname").startswith(b"TCP")
+    except OSError:
+        return False
+
+
 def listeners(process: int | str) -> list[tuple[str, int, int]]:
     """Return the address, the port and the inode of each listener in a process's network, IPv4's last."""
     found = []
