@@ -113,7 +113,8 @@ def test_chromium_loads_an_allowed_page(either, web):
     flags = (
         "--headless --no-sandbox --disable-gpu --ignore-certificate-errors --user-data-dir=$TMPDIR/profile"
     )
-    script = f"{program('chromium')} {flags} --disable-background-networking --dump-dom {API}/hello"
+    # The path of its socket must be short, and a test's temp folder lies deep.
+    script = f"TMPDIR=. {program('chromium')} {flags} --disable-background-networking --dump-dom {API}/hello"
     assert "<body>hello</body>" in run(either, script, "--host", "api.example.invalid").stdout
 
 
