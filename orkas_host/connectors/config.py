@@ -1,5 +1,6 @@
 """Defines and validates a connector's config. Any of it may be secret, so all of it is kept in the vault."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -51,6 +52,11 @@ class ConnectorConfig:
     except_tools: tuple[str, ...] = ()
     values: dict[str, str] = field(default_factory=dict)
     """These fill placeholders, ahead of the caller's variables. One called `input:NAME` is no secret."""
+
+    @property
+    def programs(self) -> set[str]:
+        """Return the name of each word of the command, those inside a `sh -c` included."""
+        return {os.path.basename(word) for text in self.command for word in text.split()}
 
     def allows_tool(self, tool: str) -> bool:
         return tool not in self.except_tools and (self.only_tools is None or tool in self.only_tools)

@@ -1,7 +1,6 @@
 """A local server's network: the hosts that it reaches unasked, and in whose name it asks about others."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -80,8 +79,7 @@ class ServerNetwork:
     def _indexes(self) -> Sequence[str]:
         """Return the package indexes, but only while a program such as `npx` may be fetching the server."""
         config, environment = self._target.config, self._target.environment
-        programs = (os.path.basename(word) for text in config.command for word in text.split())
-        if not self.is_starting() or _INSTALLERS.isdisjoint(programs):
+        if not self.is_starting() or _INSTALLERS.isdisjoint(config.programs):
             return ()
         texts = [*index_variables({**environment, **config.env}).values()]
         for name in INDEX_SETTINGS:

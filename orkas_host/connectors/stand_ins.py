@@ -1,6 +1,5 @@
 """Decide which of a local server's secrets it gets as stand-ins, and put those into its config."""
 
-import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -16,8 +15,11 @@ _ADDRESS_NAME = re.compile(r"(?i)(url|uri|host|endpoint|base)$")
 
 def has_proxy(config: ConnectorConfig) -> bool:
     """Return whether a server's traffic goes through the proxy. A container's does not."""
-    programs = (os.path.basename(word) for text in config.command for word in text.split())
-    return config.transport == "stdio" and not config.unconfined and _CONTAINER_PROGRAMS.isdisjoint(programs)
+    return (
+        config.transport == "stdio"
+        and not config.unconfined
+        and _CONTAINER_PROGRAMS.isdisjoint(config.programs)
+    )
 
 
 def proposed_for(config: ConnectorConfig, name: str, value: str) -> SecretHosts:

@@ -19,7 +19,7 @@ from orkas_host.packages.library import Library
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.permissions.audit import Audit
-from orkas_host.safety.permissions.callers import caller, calling_run, require_user
+from orkas_host.safety.permissions.callers import caller, calling_run, require_user, within_calling_run
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import USER, Run
@@ -82,7 +82,7 @@ def run_skill_script(folders: Folders, options: SkillRunOptions, confirm: Callab
         from orkas_host.operations.grant_changes import checked_attachments  # Slow to import.
 
         attached = checked_attachments(folders, os.environ, options.attached)
-    run = _within_calling_run(
+    run = within_calling_run(
         folders, Run(caller(folders), options.workspace, os.environ, attachments=attached)
     )
     if hosts := [*map(parse_host_pattern, options.hosts)]:
@@ -112,7 +112,7 @@ def run_package_command(folders: Folders, package: str, words: Sequence[str], *,
     """
     folder, record = Path.cwd(), calling_run(folders)
     run = Run(caller(folders), Path(record.workspace) if record and record.workspace else folder, os.environ)
-    run = _within_calling_run(folders, run)
+    run = replace(run, id=record.id) if record else run
     skills, backend = Library(folders, os.environ).for_agent(run.agent), choose_backend(folders).backend
     for network in (True, False):
         if is_any_program:
@@ -132,12 +132,6 @@ def run_package_command(folders: Folders, package: str, words: Sequence[str], *,
         print(one_line(remark), file=sys.stderr)
     assert exit_status
     return exit_status.status
-
-
-def _within_calling_run(folders: Folders, run: Run) -> Run:
-    """Take the id of the agent's run, for its grants, and so that `orkas exec` asks in its own terminal."""
-    record = calling_run(folders) if run.agent != USER else None
-    return replace(run, id=record.id) if record else run
 
 
 def _call_tool(folders: Folders, run: Run, call: Call, run_it: Callable[[], Outcome]) -> Outcome:

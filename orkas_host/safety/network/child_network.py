@@ -24,7 +24,12 @@ from orkas_host.safety.network.access import HostAccess
 from orkas_host.safety.network.dialer import Dialer
 from orkas_host.safety.network.fake_dns import RESOLVER_OPTIONS
 from orkas_host.safety.network.hosts import Destination, normalized_host
-from orkas_host.safety.network.port_forwarding import STREAM_ERRORS, has_client, listening_ports
+from orkas_host.safety.network.port_forwarding import (
+    CLOSE_ON_EXEC,
+    STREAM_ERRORS,
+    has_client,
+    listening_ports,
+)
 from orkas_host.safety.network.proxy import EgressProxy, Report
 from orkas_host.safety.process.keeper.sockets import LISTENER, PROXY_PORT
 from orkas_host.safety.process.spawn import Command
@@ -40,7 +45,6 @@ RETRY_SECONDS = 0.1
 LINGER_SECONDS = 5
 """What a child has sent just before its end gets this long to leave."""
 
-_CLOSE_ON_EXEC = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
 _LOOPBACK = "localhost,127.0.0.1,::1"
 _OTHER_SPELLINGS = {"npm_config_proxy": "http", "npm_config_https-proxy": "https", "npm_config_noproxy": "no"}
 
@@ -147,7 +151,7 @@ class ChildNetwork:
     async def _take_from_keeper(self, tasks: TaskGroup) -> None:
         """Take a listener, or a connection together with the socket on which its `connect` waits."""
         await anyio.wait_readable(self._channel)
-        message, descriptors, *_ = socket.recv_fds(self._channel, 99, 2, _CLOSE_ON_EXEC)
+        message, descriptors, *_ = socket.recv_fds(self._channel, 99, 2, CLOSE_ON_EXEC)
         kind, host, port = message.decode().split()
         address = None if int(port) == PROXY_PORT else Destination(normalized_host(host), int(port))
         match [socket.socket(fileno=each) for each in descriptors]:

@@ -14,6 +14,7 @@ from anyio.streams.tls import TLSStream
 from orkas_host.safety.process.keeper import sockets
 from orkas_host.safety.process.keeper.descendants import open_files
 
+CLOSE_ON_EXEC = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
 CHUNK_BYTES = 1 << 20
 STREAM_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, OSError)
 
@@ -44,7 +45,7 @@ class SocketChannel:
 
     async def _receive(self) -> socket.socket | None:
         await anyio.wait_readable(self._ours)
-        descriptors = socket.recv_fds(self._ours, 1, 1, getattr(socket, "MSG_CMSG_CLOEXEC", 0))[1]
+        descriptors = socket.recv_fds(self._ours, 1, 1, CLOSE_ON_EXEC)[1]
         return socket.socket(fileno=descriptors[0]) if descriptors else None
 
     async def connect(self, host: str, port: int) -> SocketStream | None:

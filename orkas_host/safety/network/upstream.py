@@ -12,12 +12,10 @@ import anyio
 from anyio.abc import ByteStream
 
 from orkas_host.base.urls import proxy_for
-from orkas_host.safety.network.hosts import LOCALHOST, Destination, as_address, normalized_host
+from orkas_host.safety.network.hosts import DEFAULT_PORTS, LOCALHOST, Destination, as_address, normalized_host
 
 CONNECT_SECONDS = 30
 NEXT_ADDRESS_SECONDS = 0.25
-
-_PROXY_PORTS = {"http": 80, "https": 443}
 
 
 class UpstreamProxy:
@@ -26,8 +24,8 @@ class UpstreamProxy:
     def __init__(self, parts: SplitResult) -> None:
         self._parts = parts
         self._login = unquote(parts.username or ""), unquote(parts.password or "")
-        self._address = parts.hostname or "", parts.port or _PROXY_PORTS.get(parts.scheme, 1080)
-        self.takes_requests = parts.scheme in _PROXY_PORTS
+        self._address = parts.hostname or "", parts.port or DEFAULT_PORTS.get(parts.scheme, 1080)
+        self.takes_requests = parts.scheme in DEFAULT_PORTS
         """Many HTTP proxies refuse a tunnel to port 80, so plain requests are passed to them as they are."""
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.command_forwarding import proxy_address
@@ -29,6 +30,12 @@ def calling_run(folders: Folders) -> RunRecord | None:
     import psutil
 
     return next((runs[parent.pid] for parent in psutil.Process().parents() if parent.pid in runs), None)
+
+
+def within_calling_run(folders: Folders, run: Run) -> Run:
+    """Take the id of the agent's run, for its grants, and so that `orkas exec` asks in its own terminal."""
+    record = calling_run(folders) if run.agent != USER else None
+    return replace(run, id=record.id) if record else run
 
 
 def require_user(folders: Folders, action: str) -> None:

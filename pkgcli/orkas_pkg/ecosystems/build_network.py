@@ -24,7 +24,7 @@ from orkas_host.safety.network.owner import build_owner
 from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.network.secrets import GivenSecret
 from orkas_host.safety.permissions.approver import UserApprover
-from orkas_host.safety.permissions.callers import caller, calling_run
+from orkas_host.safety.permissions.callers import caller, within_calling_run
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
@@ -44,8 +44,7 @@ class BuildNetwork:
             build_owner(package), hosts=hosts, indexes=lambda: (*self._indexes, *registry_hosts())
         )
         run = Run(os.environ.get(BUILDS_FOR) or caller(folders), Path("/"), os.environ)
-        if open_run := calling_run(folders):  # With its id, `orkas exec` asks in its own terminal.
-            run = replace(run, id=open_run.id)
+        run = within_calling_run(folders, run)
         approver = _approver(folders, run)
         self._access = HostAccess(
             folders, owner, Requester(replace(run, can_ask=bool(approver)), None, approver)
