@@ -4,14 +4,16 @@ Do not write it anew. A new format gets a migration, and a fixture of its own.
 """
 
 import os
+import re
 import shutil
 
 import pytest
 
 from orkas_host.base.masking import masked
 from orkas_host.safety.vault.store import Vault
-from support.machine import REPO
+from support.machine import REPO, call
 from support.repos import write_files
+from support.web import serving_web
 
 WRITTEN_IN = "/home/me"
 
@@ -26,7 +28,7 @@ def stored(machine):
             path.unlink()
             path.symlink_to(target)
         elif path.is_file() and not path.is_relative_to(machine.folders.packages):
-            path.write_text(path.read_text().replace(WRITTEN_IN, str(machine.root)))
+            path.write_text(re.sub(f"(?<!file://){WRITTEN_IN}", str(machine.root), path.read_text()))
             path.chmod(0o600)
     write_files(machine.root, {"docs/leave.md": "Thirty days.", "project/README": ""})
 
@@ -72,6 +74,15 @@ def test_settings_agents_and_grants(machine):
     assert column(machine, "grants list", "grants", "kind", "agent") == ["folder None", "network claude"]
     assert [each["agent"] for each in machine.json("doctor", status=1)["connections"]] == ["claude"]
     assert column(machine, "audit", "entries", "tool") == ["bash", "hand_off_to"]
+
+
+@pytest.mark.anyio
+async def test_a_grant_for_the_whole_network_covers_every_public_host(machine):
+    machine.orkas("grants", "add", "--agent", "claude", "--shell")
+    (machine.workspace / "get.sh").write_text("curl -sS https://other.invalid/hello")
+    with serving_web(machine):
+        async with machine.bridge("--agent", "claude") as agent:
+            assert "hello" in await call(agent, "run_shell", command="sh get.sh", skill="greet", network=True)
 
 
 def test_conversations_are_shown_and_go_on(machine, provider):

@@ -24,7 +24,7 @@ from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.request import SandboxRequest
 from support.answering import answering
 from support.calls import asks, pending, waiting, write_rules
-from support.connectors import CALL, add, allow, free_port, use, using
+from support.connectors import CALL, SERVER, add, allow, free_port, use, using
 from support.indexes import python_project
 from support.machine import call, program, read_until, wait_until
 from support.providers import Say
@@ -316,7 +316,19 @@ def test_a_server_reaches_the_hosts_in_its_config(machine):
     assert machine.orkas(*asking).stdout == "hello\n"
     machine.orkas("mcp", "edit", "quirky", "--drop", "*.example.invalid")
     assert "was refused" in machine.orkas(*asking).stdout
+
+
+def test_a_catalogue_server_reaches_the_hosts_that_it_declares(machine):
+    write_files(machine.home, {".local/bin/uvx": f"#!/bin/sh\nexec {shlex.join(SERVER)}"})
+    (uvx := machine.home / ".local/bin/uvx").chmod(0o755)
+    machine.env["PATH"] = f"{uvx.parent}:{machine.env['PATH']}"
+    machine.orkas("mcp", "add", "time", "--catalog")
     assert "every public host" in machine.orkas("mcp", "add", "fetch", "--catalog").stdout
+    arguments = json.dumps(fetching(f"https://{HOST}/hello"))
+    for name in ("fetch", "time"):
+        machine.orkas("mcp", "edit", name, "--allow", os.path.dirname(SERVER[-1]))
+    assert machine.orkas("mcp", "call", "fetch", "python", arguments).stdout == "hello\n"
+    assert "was refused" in machine.orkas("mcp", "call", "time", "python", arguments).stdout
 
 
 def test_an_import_proposes_the_hosts_of_well_known_variables(machine):
@@ -405,15 +417,15 @@ def test_ctrl_c_ends_a_script_that_waits_in_connect(either, kit, web):
         assert process.wait() != 0
 
 
-async def test_an_event_loop_goes_on_while_its_connection_waits(either, kit, web):
-    code = (
-        f"net.connect({web.database}, '127.0.0.1').on('error', e => (console.log(e.code), process.exit(1)));"
-    )
-    code += "setTimeout(() => fs.writeFileSync('ticked', ''), 100)"
+@pytest.mark.parametrize(("answer", "said"), [("deny", "ECONNREFUSED"), ("allow", "connected")])
+async def test_an_event_loop_goes_on_while_its_connection_waits(either, kit, web, answer, said):
+    code = f"""const end = text => (console.log('got', text), process.exit(text == 'connected' ? 0 : 1));
+    net.connect({web.database}, '127.0.0.1', () => end('connected')).on('error', e => end(e.code));
+    setTimeout(() => fs.writeFileSync('ticked', ''), 100)"""
     async with either.bridge() as agent, waiting(either, agent, script(f'node -e "{code}"')) as waits:
         await run_sync(wait_until, (either.workspace / "ticked").exists)
-        either.orkas("approvals", "deny", waits.id)
-    assert "ECONNRESET" in waits.text
+        either.orkas("approvals", answer, waits.id)
+    assert f"got {said}" in waits.text
 
 
 async def test_a_script_that_uses_up_the_descriptors_does_not_end_the_service(machine, kit, web):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from orkas_host.safety.network.port_forwarding import is_closed_port
 from support.attempts import check, succeeded
 from support.connectors import free_port
 from support.machine import program, wait_until
@@ -38,6 +39,26 @@ print(next(lines).decode())
 with connect(sys.argv[2], additional_headers={"X-Key": sys.argv[3]}) as socket:
     socket.send("ping")
     print(socket.recv())
+"""
+JAVA = """class Get { public static void main(String[] given) throws Exception {
+    java.net.URI.create(given[0]).toURL().openStream().transferTo(System.out); System.out.flush(); } }"""
+EARLY = """
+import errno, select, socket, sys
+address = ("127.0.0.1", int(sys.argv[1]))
+with socket.socket() as probe:
+    probe.bind(("127.0.0.1", 0))
+    free = probe.getsockname()
+early, bound, ipv6 = socket.socket(), socket.socket(), socket.socket(socket.AF_INET6)
+early.setblocking(False)
+early.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+(events := select.epoll()).register(early, select.EPOLLIN | select.EPOLLET)
+early.connect_ex(address)
+while not any(flags & select.EPOLLIN for _, flags in events.poll()): pass
+print(early.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE), errno.errorcode[early.connect_ex(address)])
+bound.bind(free)
+bound.connect(address)
+ipv6.connect(("::ffff:127.0.0.1", address[1]))
+print(*(each.recv(9).decode() for each in (early, bound, ipv6)))
 """
 
 
@@ -107,15 +128,31 @@ def test_git_pip_and_npm_work_unchanged(either, web, index):
     assert said.split() == ["cloned", "leftpad-1.0-py3-none-any.whl", "leftpad"]
 
 
-def test_chromium_loads_an_allowed_page(either, web):
+@pytest.mark.parametrize("has_secret", [False, True], ids=["alone", "beside a secret"])
+def test_chromium_loads_an_allowed_page_with_its_own_certificate(either, web, has_secret):
     if either.backend == "landlock" and either.abi < 9:
         pytest.skip("Chromium needs Unix sockets of its own")
-    flags = (
-        "--headless --no-sandbox --disable-gpu --ignore-certificate-errors --user-data-dir=$TMPDIR/profile"
-    )
+    if has_secret:
+        give_secret(either)
+    trust = f"--ignore-certificate-errors-spki-list={web.key_digest}"
+    flags = f"--headless --no-sandbox --disable-gpu {trust} --user-data-dir=$TMPDIR/profile"
     # The path of its socket must be short, and a test's temp folder lies deep.
     script = f"TMPDIR=. {program('chromium')} {flags} --disable-background-networking --dump-dom {API}/hello"
     assert "<body>hello</body>" in run(either, script, "--host", "api.example.invalid").stdout
+
+
+def test_java_trusts_the_proxy(either, web):
+    give_secret(either, "--host", "api.example.invalid")
+    (either.workspace / "Get.java").write_text(JAVA)
+    said = run(either, f"{program('java')} Get.java {API}/hello?key=$KEY", "--network").stdout
+    assert (said, web.seen[0]["path"]) == ("hello", f"/hello?key={VALUE}")
+
+
+def test_a_socket_keeps_what_was_set_before_its_connect(either, web):
+    said = run(
+        either, 'python3 -c "$@"', "--host", f"localhost:{web.database}", arguments=[EARLY, web.database]
+    )
+    assert said.stdout.split() == ["1", "EISCONN", "ready", "ready", "ready"]
 
 
 def test_plain_tcp_reaches_a_granted_port_and_no_other(confined, web):
@@ -233,7 +270,7 @@ def test_the_value_is_in_no_environment_file_or_output_and_reaches_only_its_host
     curl -sSL -H "X-Key: $KEY" "{API}/redirect?to=https://other.invalid/echo?key=$KEY"
     """
     # In hex, since the host masks the value itself in any output.
-    said = bytes.fromhex(run(confined, f"({script}) | od -An -v -tx1", "--network").stdout).decode()
+    said = bytes.fromhex(run(confined, f"({script}) | od -An -v -tx1", "--network").stdout).decode("latin-1")
     login = base64.b64encode(f"me:{VALUE}".encode()).decode()
     assert [text for text in (VALUE, login, "PRIVATE KEY") if text in said] == []
     bearer, basic, as_json, as_form, *others, redirect, redirected = web.seen
@@ -314,6 +351,17 @@ def test_a_scripts_own_server_on_a_secrets_port_gets_the_stand_in(either, web):
     until curl -so /dev/null "{host}/?key=$KEY"; do :; done; kill $!"""
     run(either, script, "--network")
     assert "key=orkas0" in (either.workspace / "log").read_text()
+
+
+def test_another_packages_server_on_a_secrets_port_gets_the_stand_in(either, web):
+    give_secret(either, "--host", host := f"localhost:{(port := free_port())}")
+    either.install("other", {"b/SKILL.md": skill("b"), "b/it.sh": "python3 -m http.server $1 2> log"})
+    with either.in_terminal("orkas", "skill", "run", "--network", "b", "it.sh", str(port)) as (_, terminal):
+        wait_until(lambda: not is_closed_port(port))
+        failed = run(either, f'curl -f "{host}/no?key=$KEY"', "--host", host, status=22)
+        terminal.write(b"\x03")
+    assert "key=orkas0" in (either.workspace / "log").read_text()
+    assert f"confined code listens on {host}" in failed.stderr.replace("127.0.0.1", "localhost")
 
 
 def test_a_redirect_that_quotes_the_request_carries_the_stand_in(machine, web):

@@ -1,5 +1,7 @@
 """The web, on loopback: a site with and without TLS, and a proxy that leads every name to it."""
 
+import base64
+import hashlib
 import json
 import select
 import socket
@@ -13,6 +15,8 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs, quote, urlsplit
 
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from websockets.sync.server import serve
 
 from support.servers import in_thread
@@ -136,14 +140,21 @@ def _echo_messages(connection):
     )
 
 
+def _key_digest(certificate):
+    key = x509.load_pem_x509_certificate(certificate.cert_chain_pems[0].bytes()).public_key()
+    encoded = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+    return base64.b64encode(hashlib.sha256(encoded).digest()).decode()
+
+
 @contextmanager
 def serving_web(machine):
     """The machine trusts the site, and its proxy variables lead every public name there."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert(*NAMES).configure_cert(context)
+    (certificate := authority.issue_cert(*NAMES)).configure_cert(context)
     (root := machine.root / "site").mkdir()
     authority.cert_pem.write_to_path(trusted := machine.root / "authority.pem")
     web = SimpleNamespace(seen=[], proxied=[], uploads=[], release=threading.Event(), root=root)
+    web.key_digest = _key_digest(certificate)
     site = partial(_Site, directory=root)
     with ExitStack() as stack:
         handlers = {"http": site, "https": site, "proxy": _Proxy, "socks": _Socks, "database": _Database}

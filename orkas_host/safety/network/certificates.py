@@ -7,6 +7,7 @@ import os
 import re
 import ssl
 import tempfile
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import pkcs12
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from orkas_host.safety.network.hosts import LOCALHOST, Destination, as_address
@@ -96,6 +98,13 @@ def trusted_certificates(environment: Mapping[str, str]) -> bytes:
         with suppress(OSError):
             found |= dict.fromkeys(_CERTIFICATE.findall(Path(file).read_bytes()))
     return b"".join(certificate + b"\n" for certificate in found)
+
+
+def java_trust_store(certificates: bytes) -> bytes:
+    with warnings.catch_warnings(action="ignore"):  # Some authorities in use have an invalid serial number.
+        parsed = x509.load_pem_x509_certificates(certificates)
+    named = [pkcs12.PKCS12Certificate(each, b"%d" % number) for number, each in enumerate(parsed)]
+    return pkcs12.serialize_java_truststore(named, serialization.NoEncryption())
 
 
 @lru_cache(maxsize=4)

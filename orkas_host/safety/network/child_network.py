@@ -2,36 +2,37 @@
 
 import errno
 import os
+import shutil
 import socket
-import struct
 import sys
 import tempfile
 import traceback
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
 import h11
-from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
+from anyio.abc import SocketAttribute, SocketListener, TaskGroup
 from anyio.to_thread import run_sync
 
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, describe_error
-from orkas_host.safety.network.access import HostAccess
+from orkas_host.safety.network.access import HostAccess, HostRefusedError
+from orkas_host.safety.network.client_socket import AcceptedClient, Client, ConnectingClient, error_number
 from orkas_host.safety.network.dialer import Dialer
 from orkas_host.safety.network.fake_dns import RESOLVER_OPTIONS
 from orkas_host.safety.network.hosts import Destination, normalized_host
 from orkas_host.safety.network.port_forwarding import (
     CLOSE_ON_EXEC,
     STREAM_ERRORS,
-    has_client,
+    holds_port,
     listening_ports,
 )
-from orkas_host.safety.network.proxy import EgressProxy, Report
-from orkas_host.safety.process.keeper.sockets import LISTENER, PROXY_PORT
+from orkas_host.safety.network.proxy import EgressProxy
+from orkas_host.safety.process.keeper.sockets import PROXY_PORT
 from orkas_host.safety.process.spawn import Command
 from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
 from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
@@ -110,6 +111,8 @@ class ChildNetwork:
         names = ", ".join(
             f"{each.name} (for {' '.join(each.hosts or ['any host'])})" for each in self._secrets
         )
+        if self._interceptor and (ports := ", ".join(map(str, self._interceptor.withheld_from))):
+            return f"Network: confined code listens on {ports}, so it got only stand-ins for {names}."
         problem = f"the code holds stand-ins for {names}, and no request to such a host had one."
         cases = "goes elsewhere, not over HTTPS, or by a client that ignores $SSL_CERT_FILE"
         command = f"{' '.join(self.access.owner.secret_command('NAME'))} --host HOST, or --plain"
@@ -120,13 +123,17 @@ class ChildNetwork:
 
     def _intercept(self, users: Mapping[str, str], temp: str) -> dict[str, str]:
         """Prepare to replace stand-ins, and return the variables by which the child trusts the proxy."""
-        from orkas_host.safety.network.certificates import TRUST_VARIABLES
+        from orkas_host.safety.network.certificates import TRUST_VARIABLES, java_trust_store
         from orkas_host.safety.network.interception import Interceptor
 
         self._interceptor = interceptor = Interceptor(self.access, self._secrets, users)
         bundle = self._temporary_file(temp, interceptor.certificates_to_trust)
         for_wget = self._temporary_file(temp, os.fsencode(f"ca_certificate = {bundle}\n"))
-        return dict.fromkeys(TRUST_VARIABLES, bundle) | {"WGETRC": for_wget}
+        variables = dict.fromkeys(TRUST_VARIABLES, bundle) | {"WGETRC": for_wget}
+        if shutil.which("java", path=users.get("PATH")):
+            store = self._temporary_file(temp, java_trust_store(interceptor.certificates_to_trust))
+            variables["JDK_JAVA_OPTIONS"] = f'"-Djavax.net.ssl.trustStore={store}"'
+        return variables
 
     def _temporary_file(self, folder: str, content: bytes) -> str:
         descriptor, path = tempfile.mkstemp(prefix="trust-", dir=folder)
@@ -151,57 +158,58 @@ class ChildNetwork:
     async def _take_from_keeper(self, tasks: TaskGroup) -> None:
         """Take a listener, or a connection together with the socket on which its `connect` waits."""
         await anyio.wait_readable(self._channel)
-        message, descriptors, *_ = socket.recv_fds(self._channel, 99, 2, CLOSE_ON_EXEC)
-        kind, host, port = message.decode().split()
+        message, descriptors, *_ = socket.recv_fds(self._channel, 99, 3, CLOSE_ON_EXEC)
+        host, port, client_port = message.decode().split()
         address = None if int(port) == PROXY_PORT else Destination(normalized_host(host), int(port))
         match [socket.socket(fileno=each) for each in descriptors]:
-            case [listener] if kind == LISTENER:
+            case [listener] if not int(client_port):
                 tasks.start_soon(
                     self._keep_accepting, await SocketListener.from_socket(listener), address, tasks
                 )
-            case [connection, outcome]:
-                tasks.start_soon(self._serve, await SocketStream.from_socket(connection), address, outcome)
-            case [incomplete]:
-                incomplete.close()
+            case [far, silent, outcome]:
+                client = ConnectingClient(far, silent, outcome, int(client_port), self._is_own_client)
+                tasks.start_soon(self._serve, client, address)
+            case incomplete:
+                for each in incomplete:
+                    each.close()
+
+    async def _is_own_client(self, port: int) -> bool:
+        """On the machine's own loopback, any program could otherwise use the child's secrets."""
+        return self._has_own_network or await run_sync(holds_port, self._pids(), port)
 
     async def _keep_accepting(
         self, listener: SocketListener, address: Destination | None, tasks: TaskGroup
     ) -> None:
         async def accept() -> None:
             stream = await listener.accept()
-            # On the machine's own loopback, any program could otherwise use the child's secrets.
-            if self._has_own_network or await run_sync(has_client, self._pids(), stream):
-                tasks.start_soon(self._serve, stream, address, None)
+            if await self._is_own_client(stream.extra(SocketAttribute.remote_port)):
+                tasks.start_soon(self._serve, AcceptedClient(stream), address)
             else:
                 await stream.aclose()
 
         async with listener:
             await self._keep_doing(accept)
 
-    async def _serve(
-        self, stream: SocketStream, address: Destination | None, outcome: socket.socket | None
-    ) -> None:
+    async def _serve(self, client: Client, address: Destination | None) -> None:
         """Serve one connection. Without an `address`, it is to the proxy itself."""
         try:
-            async with stream:
-                with outcome or nullcontext():
-                    await self._serve_within_limit(stream, address, partial(_report, stream, outcome))
+            async with aclosing(client):
+                try:
+                    await self._serve_within_limit(client, address)
+                except (HostRefusedError, OSError) as error:
+                    client.refuse(error_number(error))
         except Exception as error:  # It must not end the other connections, or the service.
             self._note_failure(error)
 
-    async def _serve_within_limit(
-        self, stream: SocketStream, address: Destination | None, report: Report
-    ) -> None:
+    async def _serve_within_limit(self, client: Client, address: Destination | None) -> None:
         if not self._slots.value:
             self.access.remark(None, f"it may have {MAX_CONNECTIONS:,} connections at most.")
-            report(errno.EMFILE)
-            return
+            raise OSError(errno.EMFILE, "Too many connections")
         async with self._slots:
             if address:
-                await self._proxy.serve_direct(stream, address, report)
+                await self._proxy.serve_direct(client.accept, address)
             else:
-                report(0)
-                await self._proxy.serve_proxy_client(stream)
+                await self._proxy.serve_proxy_client(await client.accept())
 
     def _note_failure(self, error: BaseException) -> None:
         if isinstance(error, BaseExceptionGroup):
@@ -228,15 +236,6 @@ def _proxy_variables(port: int, backend: Backend) -> dict[str, str]:
     for_tools = {"npm_config_proxy": url, "npm_config_https_proxy": url, "PIP_PROXY": url}
     others = RESOLVER_OPTIONS if backend.supervises else {"NODE_USE_ENV_PROXY": "1"}
     return lower | {name.upper(): value for name, value in lower.items()} | for_tools | others
-
-
-def _report(stream: SocketStream, outcome: socket.socket | None, error: int) -> None:
-    if error:  # A client that believes itself connected must get an error, and not an empty reply.
-        raw = stream.extra(SocketAttribute.raw_socket)
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    if outcome:
-        with outcome, suppress(OSError):  # The keeper may have stopped waiting.
-            outcome.send(bytes([error]))
 
 
 def _remove(path: str) -> None:

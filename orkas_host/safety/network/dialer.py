@@ -22,8 +22,6 @@ Traffic = Literal["http", "https", "other"]
 
 class Dialed(NamedTuple):
     stream: ByteStream
-    is_own: bool = False
-    """The server is the child's own code, so it must get no secret."""
     forwarder: UpstreamProxy | None = None
     """The stream ends at this proxy, which takes plain requests as they are."""
 
@@ -38,7 +36,7 @@ class Dialer:
     async def dial(self, destination: Destination, traffic: Traffic) -> Dialed:
         if destination.label == LOCALHOST:
             if address := (await self._own_ports()).get(destination.port):
-                return Dialed(await upstream.connect([address], destination.port), is_own=True)
+                return Dialed(await upstream.connect([address], destination.port))
             # A script that waits for its own server to start needs no question.
             if not self._access.allows(destination) and is_closed_port(destination.port):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")

@@ -1,5 +1,6 @@
 """Read a child's requests to the hosts of its secrets. Connections to other hosts are left untouched."""
 
+import io
 import re
 import ssl
 from collections.abc import Mapping, Sequence
@@ -18,10 +19,11 @@ from orkas_host.safety.network.access import HostAccess, HostRefusedError
 from orkas_host.safety.network.certificates import Authority, client_context, trusted_certificates
 from orkas_host.safety.network.hosts import LOCALHOST, Destination, parse_destination
 from orkas_host.safety.network.http_relay import HttpPeer, exchange, next_request
-from orkas_host.safety.network.port_forwarding import relay
+from orkas_host.safety.network.port_forwarding import is_confined_server, relay
 from orkas_host.safety.network.secrets import GivenSecret
 
 _TLS_HANDSHAKE = b"\x16"
+_RECORD_HEADER, _HELLO_FIELDS, _ENCRYPTED_HELLO, _GREASE = 5, 43, 0xFE0D, 0x0A0A
 _REQUEST_START = re.compile(rb"[A-Z]+ /")
 
 
@@ -31,6 +33,7 @@ class Interceptor:
     ) -> None:
         self.sent: set[str] = set()
         """These are the names of the secrets that have been put into a request."""
+        self.withheld_from: set[Destination] = set()
         self._access = access
         self._secrets = secrets
         self._environment = environment
@@ -44,7 +47,15 @@ class Interceptor:
     def _users_certificates(self) -> bytes:
         return trusted_certificates(self._environment)
 
-    def secrets_for(self, destination: Destination, *, is_web: bool = True) -> list[GivenSecret]:
+    def reads(self, destination: Destination, server: ByteStream, *, is_web: bool = True) -> bool:
+        """Return whether a connection may need a secret. Confined code that has taken the port gets none."""
+        if not self._secrets_for(destination, is_web=is_web):
+            return False
+        if is_confined := destination.label == LOCALHOST and is_confined_server(server):
+            self.withheld_from.add(destination)
+        return not is_confined
+
+    def _secrets_for(self, destination: Destination, *, is_web: bool = True) -> list[GivenSecret]:
         """Return the secrets that may go there. One without hosts is looked for only in web traffic."""
         verdicts = ((secret, self._access.may_carry(secret, destination)) for secret in self._secrets)
         return [secret for secret, verdict in verdicts if verdict or (verdict is None and is_web)]
@@ -52,7 +63,7 @@ class Interceptor:
     async def serve(self, client: BufferedByteStream, server: ByteStream, destination: Destination) -> None:
         """Serve a connection as TLS, as HTTP, or as bytes, according to how it begins."""
         first = await _first_bytes(client, upstream := BufferedByteStream(server))
-        if first.startswith(_TLS_HANDSHAKE):
+        if first.startswith(_TLS_HANDSHAKE) and not await _is_browser(client):
             await self._serve_tls(client, upstream, destination)
         elif _REQUEST_START.match(first) and destination.label == LOCALHOST:
             await self._serve_requests(
@@ -68,7 +79,7 @@ class Interceptor:
             await self._access.require_for_secret(secret, destination)
             self.sent.add(secret.name)
 
-        secrets = self.secrets_for(destination) if _is_addressed_to(request, destination) else ()
+        secrets = self._secrets_for(destination) if _is_addressed_to(request, destination) else ()
         return await exchange(request, client, server, [(each, partial(require, each)) for each in secrets])
 
     async def _serve_tls(self, client: ByteStream, server: ByteStream, destination: Destination) -> None:
@@ -130,3 +141,22 @@ async def _first_bytes(client: BufferedByteStream, server: BufferedByteStream) -
             await peek(client)
         tasks.cancel_scope.cancel()
     return client.buffer
+
+
+async def _is_browser(client: BufferedByteStream) -> bool:
+    """Return whether a TLS handshake is a browser's, which cannot be told to trust the proxy.
+
+    Browsers offer an encrypted ClientHello or, as RFC 8701 has it, an extension that does not exist.
+    """
+    record = await client.receive_exactly(_RECORD_HEADER)
+    record += await client.receive_exactly(int.from_bytes(record[-2:]))
+    client.feed_data(record + await client.receive_exactly(len(client.buffer)))
+    hello = io.BytesIO(record[_HELLO_FIELDS:])
+    for size in (1, 2, 1):  # These are the session, the ciphers and the compression methods.
+        hello.read(int.from_bytes(hello.read(size)))
+    hello.read(2)
+    while header := hello.read(4):
+        if (kind := int.from_bytes(header[:2])) == _ENCRYPTED_HELLO or kind & 0x0F0F == _GREASE:
+            return True
+        hello.read(int.from_bytes(header[2:]))
+    return False

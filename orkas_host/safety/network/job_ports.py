@@ -14,7 +14,12 @@ from anyio.to_thread import run_sync
 from orkas_host.base.folders import Folders
 from orkas_host.engine.pipeline import ignore_progress
 from orkas_host.engine.tools import ApprovalQuestion, Call, Permission
-from orkas_host.safety.network.port_forwarding import SocketChannel, forward, listening_ports
+from orkas_host.safety.network.port_forwarding import (
+    SocketChannel,
+    forward,
+    listen_for_child,
+    listening_ports,
+)
 from orkas_host.safety.permissions.approver import UserApprover
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.runs import Run
@@ -139,5 +144,5 @@ def _listener_for(port: int) -> socket.socket | None:
     """Listen on the job's own port number if that is free, since the job has printed its address."""
     for wanted in (port, 0) if port >= FIRST_UNPRIVILEGED else (0,):
         with suppress(OSError):
-            return socket.create_server(("127.0.0.1", wanted))
+            return listen_for_child(wanted)
     return None

@@ -1,9 +1,12 @@
 """Find the ports on which a child listens, and pass connections on between its network and the machine's."""
 
+import errno
+import os
 import socket
+import struct
 import sys
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 import anyio
@@ -18,6 +21,10 @@ CLOSE_ON_EXEC = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
 CHUNK_BYTES = 1 << 20
 STREAM_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, OSError)
 
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _LOOPBACK_DEVICE = 4, 20, 1
+# These are the parts of `inet_diag_req_v2` and `inet_diag_msg` that are used, each after a netlink header.
+_SOCKET_ENDS = struct.Struct("!HH16s16s")
+_DIAG_REQUEST, _DIAG_REPLY = struct.Struct("=IHH8xBB6x36sIq"), struct.Struct("=4xH50xI")
 _REACHED_BY = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 Connect = Callable[[], Awaitable[SocketStream | None]]
@@ -51,7 +58,7 @@ class SocketChannel:
     async def connect(self, host: str, port: int) -> SocketStream | None:
         with suppress(OSError):
             sock = await self._new_socket(sockets.IPV6 if ":" in host else sockets.IPV4)
-            return await _connected(sock, host, port) if sock else None
+            return await connected(sock, host, port) if sock else None
         return None
 
     async def listen(self, port: int) -> socket.socket | None:
@@ -94,16 +101,57 @@ def is_closed_port(port: int) -> bool:
     return sys.platform == "linux" and all(each != port for _, each, _ in sockets.listeners("self"))
 
 
-def has_client(pids: Collection[int], stream: SocketStream) -> bool:
-    """Return whether the other end of a loopback connection is a descendant of one of these processes."""
-    peer = stream.extra(SocketAttribute.remote_address)
+def holds_port(pids: Collection[int], port: int) -> bool:
+    """Return whether a descendant of one of these processes listens on a port, or connects from it."""
     for pid in pids:
         with suppress(psutil.Error):
             for child in psutil.Process(pid).children(recursive=True):
                 with suppress(psutil.Error):
-                    if any(each.laddr == peer for each in child.net_connections("tcp")):
+                    if any(each.laddr[1:] == (port,) for each in child.net_connections("tcp")):
                         return True
     return False
+
+
+def is_confined_server(stream: ByteStream) -> bool:
+    """Return whether confined code is at the other end of a loopback connection.
+
+    On Linux its sockets, and those that lead to it, are bound to the loopback device. Others hardly ever are.
+    """
+    sock = stream.extra(SocketAttribute.raw_socket)
+    if sys.platform != "linux":
+        return holds_port([os.getpid()], sock.getpeername()[1])
+    (host, port, *_), (own_host, own_port, *_) = sock.getpeername(), sock.getsockname()
+    ends = _SOCKET_ENDS.pack(
+        port, own_port, *(socket.inet_pton(sock.family, each) for each in (host, own_host))
+    )
+    request = _DIAG_REQUEST.pack(
+        _DIAG_REQUEST.size,
+        _SOCK_DIAG_BY_FAMILY,
+        1,
+        sock.family,
+        socket.IPPROTO_TCP,
+        ends,
+        _LOOPBACK_DEVICE,
+        -1,
+    )
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+        kernel.send(request)
+        kind, device = _DIAG_REPLY.unpack_from(kernel.recv(4096).ljust(_DIAG_REPLY.size))
+    if kind != _SOCK_DIAG_BY_FAMILY:
+        raise OSError(errno.ECONNRESET, "the kernel's sock_diag does not know who listens on that port")
+    return bool(device)
+
+
+def listen_for_child(port: int) -> socket.socket:
+    """Listen on the machine's loopback, in a way by which `is_confined_server` knows whose port it is."""
+    with ExitStack() as on_failure:
+        listener = on_failure.enter_context(socket.socket())
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        listener.bind(("127.0.0.1", port))
+        listener.listen()
+        on_failure.pop_all()
+    return listener
 
 
 async def forward(listener: socket.socket, connect: Connect) -> NoReturn:
@@ -142,7 +190,7 @@ async def _copy(source: ByteStream, target: ByteStream) -> None:
         )  # TLS has no half-close.
 
 
-async def _connected(sock: socket.socket, host: str, port: int) -> SocketStream | None:
+async def connected(sock: socket.socket, host: str, port: int) -> SocketStream | None:
     try:
         sock.setblocking(False)
         with suppress(BlockingIOError):

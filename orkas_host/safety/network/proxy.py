@@ -1,7 +1,6 @@
 """The egress proxy. It serves clients that use it as an HTTP proxy, and those that connect by themselves."""
 
-import errno
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -22,9 +21,6 @@ from orkas_host.safety.network.upstream import UpstreamProxy
 if TYPE_CHECKING:  # It loads the code for certificates, which only a child with secrets needs.
     from orkas_host.safety.network.interception import Interceptor
 
-Report = Callable[[int], None]
-"""This tells a client's `connect` its outcome: an errno, or 0."""
-
 _HTTPS_PORT = DEFAULT_PORTS["https"]
 
 
@@ -39,25 +35,17 @@ class EgressProxy:
         self._interceptor = interceptor
         self._dns = fake_dns.FakeDns()
 
-    async def serve_direct(self, stream: ByteStream, address: Destination, report: Report) -> None:
-        """Serve a client that knows of no proxy, and believes that it is connected to `address`."""
-        client = BufferedByteStream(stream)
+    async def serve_direct(self, accept: Callable[[], Awaitable[ByteStream]], address: Destination) -> None:
+        """Serve a client that knows of no proxy. It is accepted once `address` has been reached."""
         if address.port == fake_dns.PORT:
-            report(0)
-            await self._dns.serve(client)
+            await self._dns.serve(BufferedByteStream(await accept()))
             return
         destination = Destination(self._dns.names.get(address.host, address.host), address.port)
         is_https = destination.port == _HTTPS_PORT
-        try:
-            dialed = await self._dialer.dial(destination, "https" if is_https else "other")
-        except HostRefusedError:
-            report(errno.EACCES)
-        except OSError as error:
-            report(error.errno if error.errno and error.errno in errno.errorcode else errno.EHOSTUNREACH)
-        else:
-            async with dialed.stream:
-                report(0)
-                await self._tunnel(client, dialed, destination, is_https or destination.label == LOCALHOST)
+        dialed = await self._dialer.dial(destination, "https" if is_https else "other")
+        async with dialed.stream:
+            client = BufferedByteStream(await accept())
+            await self._tunnel(client, dialed, destination, is_https or destination.label == LOCALHOST)
 
     async def serve_proxy_client(self, stream: ByteStream) -> None:
         client = HttpPeer(stream, h11.SERVER)
@@ -95,8 +83,9 @@ class EgressProxy:
         server = HttpPeer(
             await self._with_tls(dialed.stream, destination) if is_https else dialed.stream, h11.CLIENT
         )
-        if self._interceptor and not dialed.is_own and (is_https or destination.label == LOCALHOST):
-            await self._interceptor.exchange(request, client, server, destination)
+        interceptor, is_secure = self._interceptor, is_https or destination.label == LOCALHOST
+        if interceptor and is_secure and interceptor.reads(destination, dialed.stream):
+            await interceptor.exchange(request, client, server, destination)
         else:
             await exchange(request, client, server)
 
@@ -111,10 +100,10 @@ class EgressProxy:
     async def _tunnel(
         self, client: BufferedByteStream, dialed: Dialed, destination: Destination, is_web: bool
     ) -> None:
-        interceptor = None if dialed.is_own else self._interceptor
+        interceptor = self._interceptor
         self.uploads.add(client)
         try:
-            if interceptor and interceptor.secrets_for(destination, is_web=is_web):
+            if interceptor and interceptor.reads(destination, dialed.stream, is_web=is_web):
                 await interceptor.serve(client, dialed.stream, destination)
             else:
                 await relay(client, dialed.stream, lambda: self.uploads.discard(client))

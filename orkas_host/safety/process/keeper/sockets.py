@@ -5,11 +5,9 @@ import _socket
 from orkas_host.safety.process.keeper import os, struct
 
 IPV4, IPV6 = b"4", b"6"
-LISTENER, CONNECTION = "listener", "connection"
 PROXY_PORT = 61080
 """On Linux a child finds the proxy here. Nothing listens on the machine's own port of that number."""
-
-_LISTENING = "0A"
+ESTABLISHED, SYN_SENT, _LISTENING = "01", "02", "0A"
 
 
 def send_requested_socket(channel: int) -> bool:
@@ -42,11 +40,12 @@ def send_proxy_listener(channel: int, port: int) -> None:
     except OSError:
         return
     listener.listen(1024)
-    send_sockets(channel, label(LISTENER, "127.0.0.1", port), listener)
+    send_sockets(channel, label("127.0.0.1", port), listener)
 
 
-def label(kind: str, host: str, port: int) -> bytes:
-    return f"{kind} {host} {port}".encode()
+def label(host: str, port: int, client_port: int = 0) -> bytes:
+    """Name where a listener or a connection leads. Only a connection has a `client_port`."""
+    return f"{host} {port} {client_port}".encode()
 
 
 def send_sockets(channel: int, message: bytes, *handed: "_socket.socket") -> None:
@@ -71,7 +70,7 @@ def listeners(process: int | str) -> list[tuple[str, int, int]]:
     """Return the address, the port and the inode of each listener in a process's network, IPv4's last."""
     found = []
     for table, family in (("tcp6", _socket.AF_INET6), ("tcp", _socket.AF_INET)):
-        for fields in _rows(f"/proc/{process}/net/{table}"):
+        for fields in (row for row in _rows(process, table) if row[3] == _LISTENING):
             address, _, port = fields[1].partition(":")
             words = (int(address[at : at + 8], 16) for at in range(0, len(address), 8))
             host = _socket.inet_ntop(family, b"".join(struct.pack("=I", word) for word in words))
@@ -79,9 +78,14 @@ def listeners(process: int | str) -> list[tuple[str, int, int]]:
     return found
 
 
-def _rows(table: str) -> list[list[str]]:
+def state(process: int, inode: int) -> str:
+    rows = (*_rows(process, "tcp"), *_rows(process, "tcp6"))
+    return next((row[3] for row in rows if row[9] == str(inode)), "")
+
+
+def _rows(process: int | str, table: str) -> list[list[str]]:
     try:
-        with open(table, "rb") as lines:
-            return [fields for line in lines if (fields := line.decode().split())[3] == _LISTENING]
+        with open(f"/proc/{process}/net/{table}", "rb") as lines:
+            return [line.decode().split() for line in lines]
     except FileNotFoundError:
         return []

@@ -58,6 +58,7 @@ class Supervisor:
         self._config = config
         self._log = ChangeLog(config.change_log)
         self._files = FileCalls(self._load_guard, config.single_files, config.temp, self._log)
+        self._sockets = connections.UnusedSockets()
         self._refusals: dict[str, str] = {}
         self._interrupted: dict[int, tuple[object, int | OpenedFile]] = {}
         self._busy_lock = _thread.allocate_lock()
@@ -103,8 +104,8 @@ class Supervisor:
     def _serve(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while request := receive(self._listener):
-            if self._config.supervised_calls[request.call] == "connect":
-                self._connect(request)
+            if (name := self._config.supervised_calls[request.call]) in ("bind", "connect", "listen"):
+                self._use_socket(request, name)
                 continue
             # Before Linux 5.19 a signal restarts a call that has been made already.
             call, result = self._interrupted.pop(request.thread, (None, None))
@@ -114,22 +115,24 @@ class Supervisor:
             except WouldBlockError as fifo:
                 _thread.start_new_thread(self._open_fifo, (request, fifo))
 
-    def _connect(self, request: Notification) -> None:
-        """Let a call go on only where the kernel would stop TCP, since the caller can still change it."""
-        config = self._config
-        may_go_on = config.has_own_network or config.tcp_ruleset is not None
+    def _use_socket(self, request: Notification, call: str) -> None:
+        """Let a `connect` go on only where the kernel would stop TCP, as the caller can still change it."""
+        config, sock = self._config, self._sockets.take(request)
+        may_go_on = call != "connect" or config.has_own_network or config.tcp_ruleset is not None
         try:
-            if address := connections.outward_address(request, config):
-                _thread.start_new_thread(connections.connect, (request, address, config.proxy_channel))
+            if call == "connect" and (address := connections.outward_address(request, config)):
+                _thread.start_new_thread(connections.connect, (request, sock, address, config.proxy_channel))
                 return
         except (OSError, OverflowError, RuntimeError):  # The kernel knows which error a bad argument gets.
             pass
+        if sock:
+            sock.close()
         request.respond(None if may_go_on else -errno.EINVAL)
 
     def _handle(self, request: Notification) -> _Result:
         name = self._config.supervised_calls[request.call]
         if name == "socket":
-            return connections.socket_for(*map(_as_int, request.arguments[:2]))
+            return self._sockets.create(*map(_as_int, request.arguments[:2]))
         if name not in _HANDLERS:
             return -descendants.signal_refusal(request.thread, _as_int(request.arguments[0])) or None
         method, template = _HANDLERS[name]

@@ -17,6 +17,7 @@ _ARCHITECTURES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1), "riscv6
 # Each call's number on x86-64, and on the newer architectures.
 _NUMBERS: dict[str, tuple[int, int | None]] = {
     "add_key": (248, 217),
+    "bind": (49, 200),
     "bpf": (321, 280),
     "chmod": (90, None),
     "close": (3, 57),
@@ -34,6 +35,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "kill": (62, 129),
     "link": (86, None),
     "linkat": (265, 37),
+    "listen": (50, 201),
     "lsetxattr": (189, 6),
     "mkdir": (83, None),
     "mkdirat": (258, 34),
@@ -123,7 +125,7 @@ class SeccompRules:
     internet: bool
     unix_sockets: bool
     unsupervised_connections: bool = False
-    """With `internet` too, the child gets TCP sockets alone, and only from its keeper."""
+    """The child gets its TCP sockets from its keeper, and with `internet` too, no others."""
     others_ipc: bool = False
     others_signals: bool = False
     shared_group: bool = False
@@ -170,9 +172,7 @@ def _rules(refused: SeccompRules) -> list[_Rule]:
 
 
 def _connection_rules(refused: SeccompRules) -> Iterator[_Rule]:
-    yield _Rule("connect", _ASK_KEEPER)
-    if not refused.internet:
-        return
+    yield from (_Rule(call, _ASK_KEEPER) for call in ("bind", "connect", "listen"))
     for family, protocol in product((socket.AF_INET, socket.AF_INET6), (0, socket.IPPROTO_TCP)):
         kind = _Argument(1, socket.SOCK_STREAM, 0xF)
         yield _Rule("socket", _ASK_KEEPER, (_Argument(0, family), kind, _Argument(2, protocol)))
