@@ -42,6 +42,14 @@ class SkillFiles:
     other_files: Mapping[str, Path]
 
 
+@dataclass(frozen=True)
+class PromptListing:
+    name: str
+    description: str
+    hint: str
+    """This says which arguments it takes."""
+
+
 class Capabilities(Protocol):
     def tools(self) -> Sequence[ToolListing]: ...
 
@@ -57,3 +65,8 @@ class Capabilities(Protocol):
 
     def skill_files(self, id: str, max_files: int) -> SkillFiles | None:
         """Return None if the skill is gone, or has over `max_files` files."""
+
+    def prompts(self) -> Sequence[PromptListing]: ...
+
+    def prompt_text(self, name: str, arguments: str) -> str | None:
+        """Return None if there is no such prompt."""

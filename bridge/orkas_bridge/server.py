@@ -9,6 +9,7 @@ from mcp.server import Server
 
 from orkas_bridge.calls import ToolCallHandler
 from orkas_bridge.capabilities import Capabilities, ToolListing
+from orkas_bridge.prompts import Prompts
 from orkas_bridge.skills_extension import Context, SkillsExtension
 
 MAX_INTRODUCTION = 10_000
@@ -22,7 +23,7 @@ def build_server(
 ) -> Server[Any]:
     tools = [_as_mcp_tool(listing) for listing in capabilities.tools()]
     tools_size = len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]))
-    extension = SkillsExtension(capabilities)
+    extension, prompts = SkillsExtension(capabilities), Prompts(capabilities)
 
     async def list_tools(_context: Context, _params: object) -> types.ListToolsResult:
         on_list_tools()
@@ -33,6 +34,8 @@ def build_server(
         version=version,
         instructions=capabilities.instructions(MAX_INTRODUCTION - _ENVELOPE - tools_size),
         on_list_tools=list_tools,
+        on_list_prompts=prompts.list_prompts,
+        on_get_prompt=prompts.get_prompt,
         on_list_resources=extension.list_resources,
         on_read_resource=extension.read_resource,
     )

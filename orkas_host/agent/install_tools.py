@@ -11,7 +11,7 @@ from orkas_host.base.masking import masked
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.connectors import placeholders, store
 from orkas_host.connectors.config import ConnectorConfig, transport_of, validate_config
-from orkas_host.connectors.display import describe_config
+from orkas_host.connectors.display import describe_config, describe_offered
 from orkas_host.connectors.store import Connectors, custom_id
 from orkas_host.connectors.working_directory import with_working_directory
 from orkas_host.dependencies.messages import describe_build_sandbox
@@ -51,6 +51,8 @@ class InstallTools:
             *messages.describe_declarations(record.declarations),
             *(f"  to be added: {each}" for each in add),
             describe_build_sandbox((await run_sync(choose_backend, self._folders)).backend),
+            *(["It brings these MCP servers:"] if record.waiting_servers else ()),
+            *describe_offered(package, {server.name: server.config for server in record.waiting_servers}),
         ]
         arguments = ["deps", "--yes", *(f"--add={each}" for each in add), "--", package]
         permission = detailed_permission("package", f"Install the dependencies of {package}?", details)

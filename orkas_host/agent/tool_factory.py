@@ -88,6 +88,8 @@ class ToolFactory:
         self._knowledge = KnowledgeBase(folders)
         self._tool_index = ToolIndex(folders)
         self._skills = SkillCache(Library(folders, {}).for_agents, SkillIndex(folders.search, "agents"))
+        self.invoked_skills: dict[str, frozenset[str]] = {}
+        """For each open run of an external agent, these are the skills that its user has invoked."""
         self._with_private: dict[str, SkillCache[HostedTier]] = {}
         self._commanders_skills: dict[object, SkillCache[Tier]] = {}
 
@@ -101,7 +103,7 @@ class ToolFactory:
         self._knowledge.close()
 
     def bridge_tools(self, run: Run, executor: Executor) -> list[Tool]:
-        skills = self.skills_for(run)
+        skills = self.skills_for(run, lambda: self.invoked_skills.get(run.id, frozenset()))
         shell = self.shell_for(
             AgentSandbox(self.folders, run, skills, ()), executor, math.inf, asks_first=True
         )
@@ -114,6 +116,9 @@ class ToolFactory:
             *self.knowledge_planners(run),
         ]
         return [Tool(*each) for each in planners]
+
+    def note_invoked(self, run: Run, key: str) -> None:
+        self.invoked_skills[run.id] = self.invoked_skills.get(run.id, frozenset()) | {key}
 
     def pipeline_for(
         self, run: Run, tools: Sequence[Tool], approver: Approver | None, guards: Sequence[Guard] = ()

@@ -70,6 +70,5 @@ def slash_skill_messages(text: str, services: AgentServices, run: Run, joined: J
         user_skills.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
         raise
     skill = (skills := skills.with_invoked({key})).get(slash[1])
-    body = reading.overview(skills, skill).render()
-    instruction = f"The user has asked for the skill {skill.id}. Follow it.\n{body}"
+    instruction = reading.invocation(skills, skill, text[slash.end() :])
     return [Told(sanitize_text(instruction), HOST, skill=key, actor=joined.actor)]

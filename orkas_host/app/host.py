@@ -1,7 +1,7 @@
 """The Host, which the service wraps and a program can embed. Its state is stored in files."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -41,7 +41,8 @@ class Host:
             run = replace(run, conversation=session.journal.bus.id, actor=session.journal.actor.id)
         executor = self.tools.executor_for(run, self.folders.outputs)
         tools = self.tools.bridge_tools(run, executor)
-        with keep_run_open(self.folders, run), closing(executor.jobs):
+        with keep_run_open(self.folders, run), closing(executor.jobs), ExitStack() as stack:
+            stack.callback(self.tools.invoked_skills.pop, run.id, None)
             if session:
                 with session.track_run():
                     approver = LoggedApprover(self.folders, run, session.journal).ask

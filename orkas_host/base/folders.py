@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-SECRET_HOOKS = "secret-hooks"
+SECRET_HOOKS, PLUGIN_DATA = "secret-hooks", "plugin-data"
 
 
 class _RootFolders(NamedTuple):
@@ -48,6 +48,8 @@ class Folders(_RootFolders):
     members = _subpath("data", "members.json")
     connections = _subpath("data", "connections.json")
     links = _subpath("data", "links.json")
+    plugin_servers = _subpath("data", "plugin-servers")
+    plugin_data = _subpath("data", PLUGIN_DATA)
     server_homes = _subpath("data", "server-homes")
 
     command_proxy_file = _subpath("state", "door.json")

@@ -3,7 +3,8 @@
 import re
 
 CUSTOM_CONNECTOR_PREFIX = "custom-"
-"""This starts the id of each connector that is not from the catalogue."""
+"""This starts the id of each connector that the user has defined."""
+PLUGIN_CONNECTOR_PREFIX = "plugin-"
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
@@ -15,6 +16,20 @@ def is_name(text: str) -> bool:
 def name_from(text: str) -> str:
     """Turn `text` into a valid name, which is empty if it has no letter or digit."""
     return re.sub(r"[^\w.-]+", "-", text).strip("._-")[:64]
+
+
+def plugin_connector_id(package: str, server: str) -> str:
+    return PLUGIN_CONNECTOR_PREFIX + "-".join(dict.fromkeys((package.lower(), server)))
+
+
+def short_name(id: str) -> str:
+    """Return a connector's id without its prefix."""
+    is_plugins = id.startswith(PLUGIN_CONNECTOR_PREFIX)
+    return id.removeprefix(PLUGIN_CONNECTOR_PREFIX if is_plugins else CUSTOM_CONNECTOR_PREFIX)
+
+
+def ids_for(connector: str) -> tuple[str, ...]:
+    return connector, CUSTOM_CONNECTOR_PREFIX + connector, PLUGIN_CONNECTOR_PREFIX + connector
 
 
 def actor_folder_name(actor: str) -> str:

@@ -9,7 +9,7 @@ from itertools import islice
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.names import ids_for
 from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.base.text import pluralize
 from orkas_host.cli.shared import completions
@@ -47,10 +47,7 @@ def audit(
     def is_wanted(entry: AuditEntry) -> bool:
         return (
             (not agent or entry.agent.casefold() == agent.casefold())
-            and (
-                not connector
-                or entry.targets.get("connector") in (connector, CUSTOM_CONNECTOR_PREFIX + connector)
-            )
+            and (not connector or entry.targets.get("connector") in ids_for(connector))
             and (not tool or tool in (entry.tool, entry.targets.get("tool")))
         )
 

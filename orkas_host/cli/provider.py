@@ -8,8 +8,8 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.secret_input import ask
 from orkas_host.base.terminal import Report, can_ask, format_table, prints_report
-from orkas_host.cli.shared.vault import ask
 from orkas_host.operations import providers
 from orkas_host.operations.secrets import masking_warnings
 from orkas_host.providers.endpoints import HOW_TO_ADD, Api, Endpoint, Endpoints

@@ -1,20 +1,18 @@
 """`orkas secret`."""
 
-import os
-import sys
 from functools import partial
 from typing import get_args
 
 import click
 
-from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.names import short_name
+from orkas_host.base.secret_input import read_piped, read_secret
 from orkas_host.base.terminal import Report, can_ask, confirm, format_table, prints_report
 from orkas_host.cli.shared import completions
-from orkas_host.cli.shared.vault import ask, open_connectors
+from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.operations import vault
-from orkas_host.operations.secrets import MAX_SECRET, Secrets, describe_stored, masking_warnings
+from orkas_host.operations.secrets import Secrets, describe_stored, masking_warnings
 from orkas_host.safety.network.hosts import parse_host_pattern
 from orkas_host.safety.network.secrets import SecretHosts, describe_hosts
 from orkas_host.safety.vault.keys import KeyStorage, ask_passphrase
@@ -61,8 +59,7 @@ def set_command(name: str, given: str, hosts: tuple[str, ...], plain: bool) -> R
         )
         return () if proposed and can_ask() and not click.confirm(question, True, err=True) else proposed
 
-    read_value = partial(ask, f"The value of {name}", hidden=True) if os.isatty(0) else _piped
-    owner, stored = Secrets(open_connectors()).set(given, name, read_value, choose_hosts)
+    owner, stored = Secrets(open_connectors()).set(given, name, partial(read_secret, name), choose_hosts)
     warnings = masking_warnings(name, stored.value)
     fields = {"name": name, "for": owner, "hosts": stored.hosts, "warnings": warnings}
     return Report(fields, [describe_stored(owner, stored), *warnings])
@@ -82,7 +79,7 @@ def list_command(given: str | None) -> Report:
     held = {
         secret: secrets.allowed_hosts(*secret) if hosts == () else hosts
         for secret, hosts in secrets.hosts().items()
-        if not given or secret[0] in (given, CUSTOM_CONNECTOR_PREFIX + given)
+        if not given or given in (secret[0], short_name(secret[0]))
     }
     home, place = connectors.vault.key_location() or (None, "")
     rows = [(*secret, describe_hosts(hosts)) for secret, hosts in held.items()]
@@ -130,7 +127,7 @@ def unlock() -> Report:
     \b
     Example: orkas secret unlock
     """
-    if vault.unlock(Folders.for_user(), lambda: ask_passphrase(False) if can_ask() else _piped()):
+    if vault.unlock(Folders.for_user(), lambda: ask_passphrase(False) if can_ask() else read_piped()):
         return Report({"unlocked": True}, ["The vault is open to agents, until: orkas service stop"])
     return Report({"unlocked": True}, ["The vault is open."])
 
@@ -147,11 +144,3 @@ def reset(yes: bool) -> Report:
     kept = vault.reset(Folders.for_user(), partial(confirm, yes=yes))
     about_old = [f"The old one is kept as {kept}."] if kept else []
     return Report({"kept": kept}, ["The vault is empty.", *about_old])
-
-
-def _piped() -> str:
-    """Read a value from stdin, without the line end or byte order mark that `echo` or an editor adds."""
-    try:
-        return sys.stdin.buffer.read(MAX_SECRET + 4096).decode("utf-8-sig").strip("\r\n")
-    except UnicodeError as error:
-        raise OrkasError("bad_secret", "The value is not UTF-8 text. Nothing was stored.") from error

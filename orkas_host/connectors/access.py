@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.names import short_name
 from orkas_host.connectors.connection import ServerConnection
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.resolved import ResolvedConnector, resolve_connector
@@ -61,4 +61,4 @@ class ConnectorAccess:
 
 
 def connector_argument(id: str) -> ResolvedArgument:
-    return ResolvedArgument(names_for(id), (id.removeprefix(CUSTOM_CONNECTOR_PREFIX),))
+    return ResolvedArgument(names_for(id), (short_name(id),))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from urllib.parse import unquote
 
+from orkas_host.base.paths import is_within
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.placeholders import expand_home
 from orkas_host.safety.process.inherited_variables import is_reserved
@@ -40,6 +41,21 @@ def paths_in_config(config: ConnectorConfig, written: ConnectorConfig, folder: s
     return ConfigPaths(
         [*data, *allowed], code, programs, started, [*_literal_paths(written, home), *allowed], allowed
     )
+
+
+def paths_for_plugin(named: ConfigPaths, config: ConnectorConfig, original: ConnectorConfig) -> ConfigPaths:
+    """Keep only what the user has given, since a stranger wrote the `original` of this config."""
+    added = [text for name, text in config.env.items() if name not in original.env]
+    given = [*config.allow, *_paths_in([*config.values.values(), *added])]
+    allowed = [path for path in named.allowed if path in (*config.allow, *container_sockets(config))]
+    data = [path for path in named.data if any(is_within(path, os.path.expanduser(each)) for each in given)]
+    is_on_users_path = "/" not in config.command[0] and "PATH" not in original.env
+    program = named.started[:1] if is_on_users_path else []
+    return ConfigPaths([*data, *allowed], program, program, program, allowed, allowed)
+
+
+def container_sockets(config: ConnectorConfig) -> tuple[str, ...]:
+    return _CONTAINER_SOCKETS.get(os.path.basename(config.command[0]), ()) if config.command else ()
 
 
 def _entry_points(command: tuple[str, ...], folder: str, home: str) -> list[str]:
@@ -86,6 +102,6 @@ def _with_journals(path: str, home: str) -> str:
 
 def _sockets_for(config: ConnectorConfig) -> Iterator[str]:
     """Yield the sockets that the config implies, as `docker run` does for Docker's."""
-    yield from filter(os.path.exists, _CONTAINER_SOCKETS.get(os.path.basename(config.command[0]), ()))
+    yield from filter(os.path.exists, container_sockets(config))
     if "DISPLAY" in config.env:
         yield "/tmp/.X11-unix"

@@ -1,12 +1,16 @@
 """Shows a connector's config to the user: whole and verbatim, but for its secrets."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from orkas_host.base.masking import MASK
+from orkas_host.base.names import plugin_connector_id
 from orkas_host.base.text import diff_lines, escape_invisible
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.config_paths import container_sockets
 from orkas_host.connectors.config_secrets import redacted
+from orkas_host.connectors.placeholders import variables_taken
+from orkas_host.connectors.plugin_servers import config_from_json
 from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.safety.network.hosts import describe_pattern
 from orkas_host.safety.network.secrets import describe_hosts
@@ -14,6 +18,17 @@ from orkas_host.safety.network.secrets import describe_hosts
 
 def describe_config(config: ConnectorConfig) -> tuple[str, ...]:
     return tuple(escape_invisible(f"{label}: {text}") for label, text in _parts(redacted(config)) if text)
+
+
+def describe_offered(package: str, configs: Mapping[str, str]) -> Iterator[str]:
+    """Describe a package's servers for consent. Nothing in them is the user's, so nothing is masked."""
+    for name, config in ((name, config_from_json(text)) for name, text in configs.items()):
+        yield f"  {plugin_connector_id(package, name)}"
+        yield from (escape_invisible(f"    {label}: {text}") for label, text in _parts(config) if text)
+        if names := variables_taken(config):
+            yield f"    It gets your {'variables' if names[1:] else 'variable'} {', '.join(names)}."
+        if container_sockets(config):
+            yield "    It gets the container engine, which can reach any file and any host."
 
 
 def describe_changes(old: tuple[str, ...], new: ConnectorConfig) -> list[str]:

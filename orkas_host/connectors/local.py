@@ -30,10 +30,11 @@ from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, re
 from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.catalogue import bundled_folders
-from orkas_host.connectors.config_paths import paths_in_config
+from orkas_host.connectors.config_paths import paths_for_plugin, paths_in_config
 from orkas_host.connectors.failures import connector_error, innermost
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import expand_home
+from orkas_host.connectors.plugin_servers import prepare_folders, server_variables
 from orkas_host.connectors.resolved import MAX_REPLY_BYTES, ResolvedConnector, Serve, Streams
 from orkas_host.connectors.sandbox_hints import hint_for
 from orkas_host.connectors.server_network import ServerNetwork
@@ -140,6 +141,7 @@ class LocalServer:
     def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[ProcessTree, Monitor | None]:
         config, secrets = with_stand_ins(self._target.config)
         target = replace(self._target, config=config)
+        own = prepare_folders(target.folders, target.id, target.plugin) if target.plugin else []
         command = replace(_command_for(target), proxied=secrets)
         if target.config.unconfined:
             temp = command.environment.get("TMPDIR", "/tmp")
@@ -147,7 +149,7 @@ class LocalServer:
             spec = SandboxSpec(target.folders, target.run, protected, PathRules(), temp)
             return start_server(command, UNCONFINED, spec), None
         backend = _confining_backend(target)
-        self._spec = spec = _build_spec(target, command, resources)
+        self._spec = spec = _build_spec(target, command, own, resources)
         monitor = resources.enter_context(Monitor(spec, backend))
         self._changes = changes if backend.supervises and spec.guard else None
         spec = replace(monitor.spec, change_log=changes.descriptor, is_long_running=True)
@@ -166,7 +168,9 @@ def _confining_backend(target: ResolvedConnector) -> Backend:
     return backend
 
 
-def _build_spec(target: ResolvedConnector, command: Command, resources: ExitStack) -> SandboxSpec:
+def _build_spec(
+    target: ResolvedConnector, command: Command, own: list[str], resources: ExitStack
+) -> SandboxSpec:
     # In /tmp, since the path of a socket such as Chromium's must be short.
     resources.callback(
         delete_tree, temp := Path(tempfile.mkdtemp(prefix="orkas-server-", dir="/tmp")).resolve()
@@ -176,8 +180,10 @@ def _build_spec(target: ResolvedConnector, command: Command, resources: ExitStac
     given = paths_in_config(
         config, target.raw_config, str(command.folder), command.environment.get("HOME", "/")
     )
+    if target.plugin:
+        given = paths_for_plugin(given, target.config, target.plugin.config)
     run = replace(target.run, environment=command.environment)
-    spec = build_server_spec(target.folders, target.id, run, given, str(temp))
+    spec = build_server_spec(target.folders, target.id, run, given, str(temp), own)
     if cache := spec.variables.get("npm_config_cache"):
         copy_npx_package(config.command, run.environment.get("HOME", "/"), Path(cache))
     return spec
@@ -193,11 +199,12 @@ def _command_for(target: ResolvedConnector) -> Command:
         *bundled_folders(config.command[0]),
     ]
     path = config.env.get("PATH") or os.pathsep.join(dict.fromkeys(filter(os.path.isabs, search_path)))
+    folders = server_variables(target.folders, target.id, target.plugin) if target.plugin else {}
     return Command(
         [expand_home(config.command[0], home), *config.command[1:]],
         Path(expand_home(config.folder, home)) if config.folder else target.workspace,
         {**environment, "PATH": path},
-        {**config.env, RUN_VARIABLE: target.id},
+        {**config.env, **folders, RUN_VARIABLE: target.id},
         target.run.umask,
     )
 

@@ -18,6 +18,7 @@ _PLACEHOLDER = re.compile(
 _BARE = re.compile(r"(?<![\w$])\$([A-Z_][A-Z0-9_]+)\b")
 _ONLY_BARE = re.compile(r"(\w+ )?\$[A-Z_][A-Z0-9_]+")
 _BUILT_IN = ("/", "pathSeparator", "userHome", "workspaceFolder", "workspaceFolderBasename", "workspaceRoot")
+_OF_A_PLUGIN = ("PLUGIN_DATA", "PLUGIN_ROOT")
 
 
 def required_placeholders(config: ConnectorConfig) -> list[str]:
@@ -28,6 +29,13 @@ def required_placeholders(config: ConnectorConfig) -> list[str]:
 
 def placeholder_names(config: ConnectorConfig) -> list[str]:
     return list(_names(config))
+
+
+def variables_taken(config: ConnectorConfig) -> list[str]:
+    """Return the variables of the caller's that it would get, even as another placeholder's default."""
+    texts = " ".join([*config.command, *_texts_beside_command(config)])
+    names = re.findall(r"(?<!\$)\$\{(?!input:)(?:env:)?([A-Za-z_]\w*)", texts)
+    return [name for name in dict.fromkeys(names) if name not in (*_BUILT_IN, *_OF_A_PLUGIN)]
 
 
 def with_defaults(text: str, otherwise: str) -> str:
@@ -73,7 +81,11 @@ def fill_placeholders(
             return "${"
         if name.startswith("file:"):
             return _read_value(id, expand_home(name.removeprefix("file:"), home))
-        if value := config.values.get(name.removeprefix(INPUT)) or known.get(name):
+        if (
+            value := config.values.get(bare := name.removeprefix(INPUT))
+            or config.values.get(INPUT + bare)
+            or known.get(name)
+        ):
             return value
         if match["default"] is None:
             raise _missing_value(id, name)
@@ -107,7 +119,11 @@ def _names(config: ConnectorConfig) -> dict[str, bool]:
     elsewhere = (match for text in _texts_beside_command(config) for match in _PLACEHOLDER.finditer(text))
     names: dict[str, bool] = {}
     for match in (*(each for each in in_command if not _is_in_env(each, config)), *elsewhere):
-        if (name := match["name"]) and name not in _BUILT_IN and not name.startswith("file:"):
+        if (
+            (name := match["name"])
+            and name not in (*_BUILT_IN, *_OF_A_PLUGIN)
+            and not name.startswith("file:")
+        ):
             name = name.removeprefix(INPUT)
             names[name] = names.get(name, False) or match["default"] is None
     return names

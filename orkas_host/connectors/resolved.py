@@ -14,6 +14,7 @@ from orkas_host.base.paths import identity_of
 from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.placeholders import fill_placeholders, placeholder_names
+from orkas_host.connectors.plugin_servers import InstalledServer, server_variables
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.vault.store import Vault
@@ -38,6 +39,8 @@ class ResolvedConnector:
     workspace_id: tuple[int, int]
     folders: Folders
     vault: Vault
+    vault_name: str
+    plugin: InstalledServer | None
 
     @cached_property
     def key(self) -> tuple[str, ...]:
@@ -65,7 +68,8 @@ def resolve_connector(
 ) -> ResolvedConnector:
     connector = connectors.open(id)
     written = connector.stored.config
-    config = fill_placeholders(id, written, run.workspace, environment)
+    folders = server_variables(connectors.folders, id, connector.plugin) if connector.plugin else {}
+    config = fill_placeholders(id, written, run.workspace, {**environment, **folders})
     masking.register_secrets(
         secrets_of(config, [(name, environment.get(name, "")) for name in placeholder_names(written)])
     )
@@ -85,4 +89,6 @@ def resolve_connector(
         identity_of(str(run.workspace)),
         connectors.folders,
         connectors.vault,
+        connector.vault_name,
+        connector.plugin,
     )

@@ -25,7 +25,7 @@ from orkas_host.safety.sandbox.backends.bubblewrap import Bubblewrap
 from orkas_host.safety.sandbox.server_home import INDEX_SETTINGS
 from orkas_host.safety.sandbox.spec import Backend, SandboxSpec
 
-_INSTALLERS = frozenset({"bunx", "npm", "npx", "pipx", "pnpm", "pnpx", "uv", "uvx", "yarn"})
+_INSTALLERS = frozenset({"bun", "bunx", "npm", "npx", "pipx", "pnpm", "pnpx", "uv", "uvx", "yarn"})
 
 
 class ServerNetwork:

@@ -1,19 +1,20 @@
-"""Stores the user's connectors in the vault."""
+"""Stores the user's connectors in the vault, and what the user adds to those of plugins."""
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX, name_from
+from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX, PLUGIN_CONNECTOR_PREFIX, name_from, short_name
 from orkas_host.base.text import did_you_mean
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.display import describe_config
+from orkas_host.connectors.plugin_servers import InstalledServer, PluginServers, with_edits
 from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.runs import USER
@@ -37,6 +38,8 @@ class ConnectorSummary:
     values: tuple[str, ...]
     """These are the names of the values that are stored for its placeholders."""
     secret_hosts: Mapping[str, Sequence[str]] = field(compare=False)
+    package: str | None = None
+    """This is set if it belongs to a plugin."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +60,11 @@ class Connector:
     id: str
     revision: str
     stored: StoredConnector
+    plugin: InstalledServer | None = None
+
+    @property
+    def vault_name(self) -> str:
+        return _vault_name(self.id, self.plugin)
 
 
 class Connectors:
@@ -65,35 +73,61 @@ class Connectors:
         self.folders = folders
         self.vault = vault
         self.agent = agent
+        self.plugin_servers = PluginServers(folders)
         self._restricted_agents = () if agent == USER else (agent, *others)
 
     def all(self) -> list[ConnectorSummary]:
-        return [_summary(id, entry.about) for id, entry in sorted(self._allowed().items())]
+        entries = self.vault.entries(_PREFIX)
+        ids = filter(self._is_allowed, sorted([*entries, *self.plugin_servers.ids()]))
+        return [summary for id in ids if (summary := self._summary(id, entries))]
 
     def find(self, name: str) -> ConnectorSummary:
         """Find a connector by name. `x` stands for `custom-x`, unless the catalogue's `x` has been added."""
-        entries = self._allowed()
-        for id in (name, _with_custom_prefix(name)):
-            if id in entries:
-                return _summary(id, entries[id].about)
-        if self.summary(name) or self.summary(_with_custom_prefix(name)):
+        entries, is_hidden = self.vault.entries(_PREFIX), False
+        for id in self._ids_meant_by(name):
+            if summary := self._summary(id, entries):
+                if self._is_allowed(id):
+                    return summary
+                is_hidden = True
+        if is_hidden:
             message = f"{name} is not on this agent's allow-list, which the user sets with `orkas agent`."
             raise OrkasError("not_allowed", message)
-        known = f"There are: {', '.join(sorted(entries))}." if entries else "Add one with `orkas mcp add`."
-        hint = did_you_mean(
-            name, [*entries, *(id.removeprefix(CUSTOM_CONNECTOR_PREFIX) for id in entries)], known
-        )
+        ids = [summary.id for summary in self.all()]
+        known = f"There are: {', '.join(ids)}." if ids else "Add one with `orkas mcp add`."
+        hint = did_you_mean(name, [*ids, *map(short_name, ids)], known)
         raise OrkasError("unknown_connector", f"There is no connector {name!r}. {hint}")
 
+    def _ids_meant_by(self, name: str) -> Iterator[str]:
+        """A plugin's server goes by its own name too, if no other has that, nor the catalogue."""
+        yield from (name, _with_custom_prefix(name))
+        if name not in catalogue.catalogue_entries():
+            yield PLUGIN_CONNECTOR_PREFIX + name
+            servers = {id: self.plugin_servers.get(id) for id in self.plugin_servers.ids()}
+            named = [id for id, server in servers.items() if server and server.name == name]
+            yield from named if len(named) == 1 else ()
+
     def summary(self, id: str) -> ConnectorSummary | None:
-        entry = self.vault.entries(_PREFIX).get(id)
-        return _summary(id, entry.about) if entry else None
+        return self._summary(id, self.vault.entries(_PREFIX))
+
+    def _summary(self, id: str, entries: Mapping[str, VaultEntry]) -> ConnectorSummary | None:
+        if (plugin := self.plugin_servers.get(id)) is None:
+            return _summary(id, entries[id].about) if id in entries and "@" not in id else None
+        enabled, entry = self.plugin_servers.is_enabled(id), entries.get(_vault_name(id, plugin))
+        edits = _summary(id, entry.about) if entry else ConnectorSummary(id, "", True, "", (), {})
+        revision, transport = plugin.revision + edits.revision, plugin.config.transport
+        return replace(edits, transport=transport, enabled=enabled, revision=revision, package=plugin.package)
 
     def get(self, id: str) -> Connector | None:
-        if (found := self.vault.get(_PREFIX + id)) is None:
-            return None
-        about, value = found
-        return Connector(id, about["revision"], parse_as(StoredConnector, value))
+        plugin = self.plugin_servers.get(id)
+        found = self.vault.get(_PREFIX + _vault_name(id, plugin))
+        own = Connector(id, found[0]["revision"], parse_as(StoredConnector, found[1])) if found else None
+        if plugin is None:
+            return own
+        stored = StoredConnector(plugin.config, plugin.search_path, imported=plugin.config)
+        if own and own.stored.imported:
+            config = with_edits(plugin.config, own.stored.imported, own.stored.config)
+            stored = replace(stored, config=config, earlier=own.stored.earlier)
+        return Connector(id, plugin.revision + (own.revision if own else ""), stored, plugin)
 
     def open(self, id: str) -> Connector:
         if (connector := self.get(id)) is None:
@@ -113,44 +147,46 @@ class Connectors:
         self, transaction: VaultTransaction, id: str, saved: StoredConnector, *, enabled: bool | None = None
     ) -> None:
         """Store a connector. If its config is the same, the revision stays, and so do the grants."""
-        old, config = (
-            self.get_unless_damaged(id) if _PREFIX + id in transaction.entries else None,
-            saved.config,
-        )
+        plugin, config = self.plugin_servers.get(id), saved.config
+        name = _vault_name(id, plugin)
+        entry = transaction.entries.get(_PREFIX + name)
+        old = self.get_unless_damaged(id) if entry or plugin else None
         revision, earlier = os.urandom(4).hex(), dict(old.stored.earlier if old else {})
         if old and old.stored.config == config:
-            revision = old.revision
+            revision = entry.about["revision"] if entry else ""
         elif old:
             earlier = dict(
                 [*earlier.items(), (old.revision, describe_config(old.stored.config))][-KEPT_REVISIONS:]
             )
         if not old or old.stored.config.url != config.url or old.stored.config.oauth != config.oauth:
-            transaction.delete(LOGIN_PREFIX + id)
-        entry = transaction.entries.get(_PREFIX + id)
+            transaction.delete(LOGIN_PREFIX + name)
         state = entry.about["state"] if entry and enabled is None else _state(enabled is not False)
-        about = {"transport": config.transport, "revision": revision, "values": json.dumps([*config.values])}
+        values = [each for each in config.values if not (plugin and each in plugin.config.values)]
+        about = {"transport": config.transport, "revision": revision, "values": json.dumps(values)}
         about |= (
             {"hosts": json.dumps(config.secret_hosts)} if config.secret_hosts and has_proxy(config) else {}
         )
         fields = asdict(replace(saved, earlier=earlier))
-        transaction.put(_PREFIX + id, fields, secrets_of(config), state=state, **about)
+        transaction.put(_PREFIX + name, fields, secrets_of(config), state=state, **about)
 
     def set_enabled(self, name: str, *, enabled: bool) -> str:
+        if (found := self.find(name)).package:
+            self.plugin_servers.set_enabled(found.id, enabled=enabled)
+            return found.id
         with self.vault.transaction() as transaction:
             id = self.find(name).id
             transaction.update_metadata(_PREFIX + id, state=_state(enabled))
         return id
 
     def delete(self, id: str) -> None:
-        with self.vault.transaction() as transaction:
-            transaction.delete(_PREFIX + id, LOGIN_PREFIX + id)
+        prefixes = (_PREFIX + id, LOGIN_PREFIX + id)
+        if names := [name for name in self.vault.entries("") if name.partition("@")[0] in prefixes]:
+            with self.vault.transaction() as transaction:
+                transaction.delete(*names, *prefixes)
 
-    def _allowed(self) -> dict[str, VaultEntry]:
-        entries = self.vault.entries(_PREFIX)
-        for agent in self._restricted_agents:
-            if (patterns := AllowLists(self.folders).for_agent(agent).connectors) is not None:
-                entries = {id: entries[id] for id in entries if list_allows(patterns, names_for(id))}
-        return entries
+    def _is_allowed(self, id: str) -> bool:
+        lists = (AllowLists(self.folders).for_agent(agent).connectors for agent in self._restricted_agents)
+        return all(patterns is None or list_allows(patterns, names_for(id)) for patterns in lists)
 
     def get_unless_damaged(self, id: str) -> Connector | None:
         """Return None for a damaged entry too, so that adding the connector again repairs it."""
@@ -166,6 +202,10 @@ def names_for(id: str) -> tuple[str, ...]:
     """Return the names that rules match it by. Allowing the catalogue's `git` must not allow `custom-git`."""
     short = id.removeprefix(CUSTOM_CONNECTOR_PREFIX)
     return (id,) if short in catalogue.catalogue_entries() else (id, short)
+
+
+def _vault_name(id: str, plugin: InstalledServer | None) -> str:
+    return f"{id}@{plugin.recipient}" if plugin else id
 
 
 def custom_id(name: str) -> str:

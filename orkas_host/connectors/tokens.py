@@ -15,9 +15,10 @@ _SECRET_FIELDS = ("access_token", "client_secret", "id_token", "refresh_token", 
 
 
 class VaultTokenStore:
-    def __init__(self, connectors: Connectors, id: str) -> None:
+    def __init__(self, connectors: Connectors, id: str, vault_name: str) -> None:
         self._connectors = connectors
         self._id = id
+        self._entry = LOGIN_PREFIX + vault_name
 
     async def get(self, key: StoreKey | str, /) -> str | None:
         value: str | None = (await run_sync(self._read)).get(str(key), [None])[0]
@@ -36,13 +37,13 @@ class VaultTokenStore:
     async def clear(self) -> None:
         def delete() -> None:
             with self._connectors.vault.transaction() as transaction:
-                transaction.delete(LOGIN_PREFIX + self._id)
+                transaction.delete(self._entry)
 
         await run_sync(delete)
 
     def _read(self) -> dict[str, list[Any]]:
         """Return each value that has not expired, with its expiry time."""
-        _, stored = self._connectors.vault.get(LOGIN_PREFIX + self._id) or ({}, {})
+        _, stored = self._connectors.vault.get(self._entry) or ({}, {})
         return {key: item for key, item in stored.items() if item[1] is None or item[1] > time.time()}
 
     def _replace(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
@@ -54,7 +55,7 @@ class VaultTokenStore:
                 stored[key] = [value, time.time() + ttl if ttl else None]
             secrets = [secret for text, _ in stored.values() for secret in _secrets_in(text)]
             if self._connectors.summary(self._id):  # Or it was removed while its token was being refreshed.
-                transaction.put(LOGIN_PREFIX + self._id, stored, secrets)
+                transaction.put(self._entry, stored, secrets)
         return True
 
 

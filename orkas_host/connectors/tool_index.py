@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.names import short_name
 from orkas_host.connectors.tool_list import Definition, ToolList, tool_list_path
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Index, Passage
@@ -52,9 +52,7 @@ def _version_of(tool_list: ToolList) -> str:
 
 def _passages(id: str, tool_list: ToolList | None) -> Iterator[Passage]:
     for name, tool in tool_list.tools.items() if tool_list else ():
-        keywords = " ".join(
-            [id.removeprefix(CUSTOM_CONNECTOR_PREFIX), *tool["inputSchema"].get("properties", ())]
-        )
+        keywords = " ".join([short_name(id), *tool["inputSchema"].get("properties", ())])
         description = f"{tool.get('title', '')} {tool.get('description', '')}".strip()
         title = words_in_name(name).replace("_", " ")
         yield Passage(title, description, words_in_name(keywords), description, json.dumps(name))

@@ -118,7 +118,7 @@ class DependencyInference:
 
     @cached_property
     def _scripts(self) -> dict[str, str]:
-        return {path: read_source(path) for path in scripts_in(self._folder)}
+        return {path: read_source(path) for path in scripts_in(str(self._skill.path))}
 
     def _from_scripts(self) -> Iterator[Dependency]:
         for path, text in self._scripts.items():

@@ -3,14 +3,11 @@
 import os
 from collections.abc import Callable
 
-from orkas_host.base.atomic import delete_tree
-from orkas_host.connectors import tool_list
+from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.config import ConnectorConfig, validate_config
-from orkas_host.connectors.log import log_files
+from orkas_host.connectors.removal import remove_connector
 from orkas_host.connectors.store import Connector, Connectors, save
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.grants import Grants, granted_connector
-from orkas_host.safety.sandbox.server import folders_of_server
 
 ConfigChange = Callable[[str, ConnectorConfig], ConnectorConfig]
 
@@ -38,13 +35,9 @@ def set_enabled(connectors: Connectors, name: str, *, enabled: bool) -> str:
 
 
 def remove(connectors: Connectors, name: str) -> str:
-    """Delete a connector with its grants and files, so that none passes to a later one of that name."""
-    folders = connectors.folders
-    require_user(folders, "remove a connector")
-    connectors.delete(id := connectors.find(name).id)
-    Grants(folders).revoke(lambda grant: granted_connector(grant) == id)
-    for folder in folders_of_server(folders, id):
-        delete_tree(folder)
-    for file in (tool_list.tool_list_path(folders, id), *log_files(folders, id)):
-        file.unlink(missing_ok=True)
-    return id
+    require_user(connectors.folders, "remove a connector")
+    if (found := connectors.find(name)).package:
+        advice = f"Run `orkas mcp disable {found.id}`, or `orkas pkg remove {found.package}`."
+        raise OrkasError("in_package", f"{found.id} belongs to the package {found.package}. {advice}")
+    remove_connector(connectors, found.id)
+    return found.id

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX
+from orkas_host.base.names import ids_for
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import stored_tool_list
@@ -113,9 +113,7 @@ def revoke(
             (not ids or grant.id in ids)
             and (not agent or (grant.agent or "all").casefold() == agent.casefold())
             and (not paths or (grant.kind == FOLDER and grant.subject in paths))
-            and (
-                not connector or granted_connector(grant) in (connector, CUSTOM_CONNECTOR_PREFIX + connector)
-            )
+            and (not connector or granted_connector(grant) in ids_for(connector))
             and (not owner or grant.owner == owner.subject)
         )
     )

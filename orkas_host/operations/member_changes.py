@@ -11,13 +11,16 @@ from orkas_host.conversations.store import ConversationStore
 from orkas_host.external_agents.registry import AGENTS, COMMAND_LINE_AGENTS, canonical_name, find_agent
 from orkas_host.groupchat.members import MAX_DESCRIPTION, MAX_INSTRUCTIONS, Member, Members
 from orkas_host.groupchat.room import Room
+from orkas_host.groupchat.subagents import member_from
 from orkas_host.operations import agent_connections
+from orkas_host.packages.library import Library
 from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.permissions.allow_lists import AllowLists, Patterns
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.permissions.runs import parse_agent_name
 from orkas_host.safety.vault.store import Vault
+from orkas_skills.resolver import choose
 
 _RESERVED = ("host", "worker")
 
@@ -39,6 +42,13 @@ def create(folders: Folders, member: Member, **lists: Patterns) -> Member:
         AllowLists(folders).change(member.name, **lists)
         members[member.name] = member
     return member
+
+
+def from_subagent(folders: Folders, name: str, reference: str) -> tuple[Member, Patterns]:
+    """Return a member that is not stored yet, with its tools. A subagent comes before a skill of its name."""
+    skills = Library(folders, os.environ).for_caller()
+    subagents = [skill for skill in skills.matching(reference) if skill.kind == "subagent"]
+    return member_from(name, choose(subagents, reference) if subagents else skills.get(reference))
 
 
 def edit(folders: Folders, name: str, **changes: Any) -> Member:

@@ -56,6 +56,8 @@ def adopt(library: Library, reference: str, *, force: bool) -> CreatedSkill:
     skill = skills.find(reference)
     if skill.tier == "custom":
         raise OrkasError("already_custom", f"{skill.id} is already a custom skill, in {skill.folder}.")
+    if skill.kind != "skill":
+        raise OrkasError("needs_its_package", f"{skill.id} is a plugin's {skill.kind}, and not a skill.")
     outside = copying.outside_references(skills, skill)
     if outside and skill.tier != "global" and not force:
         raise OrkasError(

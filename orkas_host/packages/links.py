@@ -20,10 +20,14 @@ from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.text import escape_invisible
 from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import read_disabled
-from orkas_host.packages.registry import COMPANION, Registry
+from orkas_host.packages.registry import COMPANION, Package, Registry
 from orkas_skills import manifest, stubs
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import distinct_ids, parts_of
+from orkas_skills.plugin import PluginFile
+from orkas_skills.resolver import SkillSet
+from orkas_skills.skill import HostedTier
+from orkas_skills.tiers import SkillScan
 
 FORMAT = 1
 
@@ -107,6 +111,9 @@ class SkillLinks:
         qualifiers = parts_of(place)[:-1]
         if link.is_package:
             package = Registry(self._folders).get(link.shelf)
+            if file := _plugin_file(package, link):
+                is_usable = package.record.enabled and f"{link.shelf}/{file.place}" not in disabled
+                return _stub_for_file(package, file) if is_usable else None
             places = [each.place for each in package.record.release.contents.skills if each.name == link.name]
             if not package.record.enabled or not (places or (package.has_companion and not place)):
                 return None
@@ -116,6 +123,20 @@ class SkillLinks:
         if f"{link.shelf}/{place}" in disabled:
             return None
         return _stub_from(folder, link.name, [link.shelf, *qualifiers])
+
+
+def _plugin_file(package: Package, link: SkillLink) -> PluginFile | None:
+    files = (file for plugin in package.record.release.contents.plugins for file in plugin.files)
+    return next((file for file in files if file.place == link.place), None)
+
+
+def _stub_for_file(package: Package, file: PluginFile) -> str | None:
+    scan = SkillScan[HostedTier]().add_sources([package.skill_source])
+    for skill in SkillSet(scan, frozenset(), "user").everything:
+        if skill.place == file.place:
+            description, user_only = escape_invisible(skill.description), skill.manifest.user_only
+            return stubs.stub_for(skill.name, description, skill.qualified_id, user_only=user_only)
+    return None
 
 
 def _stub_from(folder: Path, name: str, qualifiers: Sequence[str]) -> str | None:

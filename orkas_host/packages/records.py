@@ -1,11 +1,17 @@
 """These classes are the registry's schema. Paths are relative to the package's tree, whose top is ""."""
 
+import hashlib
 import re
 from collections.abc import Set
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Literal
 
+from orkas_skills.plugin import PluginFile
+
 FORMAT = 1
+
+FROM_REGISTRY = "from the registry"
+"""This is the `file` of the declaration that is a registry package itself."""
 
 Ecosystem = Literal["python", "node"]
 
@@ -21,6 +27,10 @@ class Origin:
     """This is `PLUGIN@MARKETPLACE`, if a marketplace decides the other fields."""
     entry: str | None = None
     """This is a digest of the skills and servers that the marketplace listed for it."""
+
+    @property
+    def is_registry(self) -> bool:
+        return self.source.startswith(("npm:", "pypi:"))
 
 
 @dataclass(frozen=True)
@@ -110,7 +120,41 @@ class Environment:
     @property
     def holds_own_code(self) -> bool:
         """Return whether it holds the package's code. If not, it serves any version of the package."""
-        return any(declaration.steps or declaration.ecosystem == "node" for declaration in self.declarations)
+        return any(
+            each.steps or each.ecosystem == "node" or each.file == FROM_REGISTRY for each in self.declarations
+        )
+
+
+@dataclass(frozen=True)
+class PluginServer:
+    name: str
+    """No other server of the package has this name, unless it is the same server."""
+    config: str
+    """This is its connector's config as JSON, with placeholders for the plugin's folders."""
+    scripts: tuple[str, ...] = ()
+    """Its command names these files of the tree, which a build may have to make."""
+
+
+@dataclass(frozen=True)
+class PluginSetting:
+    key: str
+    variable: str
+    description: str
+    default: str = ""
+    is_sensitive: bool = False
+    is_required: bool = False
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Each format of plugin is read into this. Its skills are listed with the package's others."""
+
+    name: str
+    place: str
+    files: tuple[PluginFile, ...] = ()
+    servers: tuple[PluginServer, ...] = ()
+    settings: tuple[PluginSetting, ...] = ()
+    inactive: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -123,7 +167,20 @@ class Contents:
     unusable: tuple[Omission, ...] = ()
     """These commands and manifests cannot be used."""
     inactive: tuple[Omission, ...] = ()
-    """These are a plugin's hooks and servers, which are never activated."""
+    """These are the plugins' hooks, language servers and other parts that are never activated."""
+    plugins: tuple[Plugin, ...] = ()
+
+    @property
+    def servers(self) -> dict[PluginServer, Plugin]:
+        """Return each server, with the first plugin that has it."""
+        return {server: plugin for plugin in reversed(self.plugins) for server in plugin.servers}
+
+    @property
+    def settings(self) -> dict[str, PluginSetting]:
+        return {setting.key: setting for plugin in self.plugins for setting in plugin.settings}
+
+    def files_of(self, kind: str) -> list[PluginFile]:
+        return [file for plugin in self.plugins for file in plugin.files if file.kind == kind]
 
 
 @dataclass(frozen=True)
@@ -134,12 +191,22 @@ class Release:
     commit: str | None
     """This is None for a plain folder."""
     version: str
-    """This is the commit, or else a digest of the files."""
+    """This is the commit, a digest of the files, or the version in a registry once that is known."""
     folder: str
     not_fetched: tuple[Omission, ...]
     selection: Selection
     contents: Contents
     environment: Environment | None = None
+
+    @property
+    def pinned(self) -> str | None:
+        """Return what fetches this very version again, if anything does."""
+        return (self.version or None) if self.origin.is_registry else self.commit
+
+    def shown(self, version: str | None = None) -> str:
+        """Shorten its version, or another of the same source."""
+        version = self.version if version is None else version
+        return (version or "no version yet") if self.origin.is_registry else version[:8]
 
     @property
     def was_usable(self) -> bool:
@@ -167,7 +234,21 @@ class Record:
     """This is false if an agent installed the package, until the user has agreed to its commands."""
     added: tuple[Declaration, ...] = ()
     agreed: tuple[str, ...] = ()
-    """This has a digest of each declaration that the user has agreed to, together with its source."""
+    """This has a digest of each declaration and server that the user has agreed to, with its source."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The user has given these values to the plugins' settings that are no secret."""
+    search_path: str = ""
+    """The user agreed to the servers under this PATH. An agent that a desktop starts has next to none."""
+
+    def digest_of(self, item: Declaration | PluginServer) -> str:
+        """Return what consent to a declaration or a server covers."""
+        origin = self.release.origin
+        return hashlib.sha256(ascii((origin.source, origin.subfolder, astuple(item))).encode()).hexdigest()
+
+    @property
+    def waiting_servers(self) -> list[PluginServer]:
+        servers = sorted(self.release.contents.servers, key=lambda server: server.name)
+        return [server for server in servers if self.digest_of(server) not in self.agreed]
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:

@@ -4,6 +4,7 @@ packages/NAME/current -> states/N
 packages/NAME/states/N/package.json          the record, with a spare copy beside it
 packages/NAME/states/N/bin/                  the launchers, which the shims link to
 packages/NAME/states/N/companion/SKILL.md
+packages/NAME/states/N/servers/ID.json       a plugin's server, which plugin-servers/ID links to
 packages/NAME/states/N/environment           a link to its folder in environments/NAME
 packages/NAME/states/N/files.json            what the state held when it was written
 packages/NAME/versions/V/tree/               the repo, byte for byte
@@ -11,17 +12,18 @@ packages/NAME/versions/V/files.json          what the tree held when it was inst
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe_error
-from orkas_host.base.folders import SECRET_HOOKS, Folders
-from orkas_host.base.names import is_name
+from orkas_host.base.folders import PLUGIN_DATA, SECRET_HOOKS, Folders
+from orkas_host.base.names import is_name, plugin_connector_id
 from orkas_host.base.stored import read_stored
 from orkas_host.base.typed_json import parse_as
-from orkas_host.packages.records import FORMAT, Record
+from orkas_host.packages.records import FORMAT, Plugin, PluginServer, Record
 from orkas_skills.names import normalise
+from orkas_skills.plugin import InstalledPlugin, SettingValue
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import HostedTier, SkillProblem, SkillSource
 from orkas_skills.tiers import Watch, watch_nothing
@@ -70,6 +72,11 @@ class Package:
             for skill in release.contents.skills
         )
 
+    @property
+    def is_waiting(self) -> bool:
+        """Return whether `pkg deps` has something to do."""
+        return self.runtime.is_pending or bool(self.record.waiting_servers)
+
     def offers(self, name: str) -> bool:
         release = self.record.release
         return name in (*self.runtime.commands, *(skill.name for skill in release.contents.skills))
@@ -93,10 +100,28 @@ class Package:
             declared=[(each.scope, line) for each in record.declarations for line in each.as_typed()],
         )
 
+    @cached_property
+    def connectors(self) -> dict[str, PluginServer]:
+        """Return the plugins' servers that the user has agreed to, by their connectors' ids."""
+        servers = self.record.release.contents.servers.keys() - self.record.waiting_servers
+        return dict(sorted((plugin_connector_id(self.name, server.name), server) for server in servers))
+
+    def installed(self, plugin: Plugin) -> InstalledPlugin:
+        given = ((each, self.record.settings.get(each.key, each.default)) for each in plugin.settings)
+        return InstalledPlugin(
+            plugin.place,
+            self.folder.parents[1] / PLUGIN_DATA / self.name / plugin.name,
+            plugin.files,
+            tuple(SettingValue(each.key, each.variable, value) for each, value in given if value),
+            tuple(id for id, server in self.connectors.items() if server in plugin.servers),
+            plugin.inactive,
+        )
+
     @property
     def skill_source(self) -> SkillSource[HostedTier]:
         places = tuple(skill.place for skill in self.record.release.contents.skills)
-        return self._skill_source(self.tree, places)
+        plugins = tuple(map(self.installed, self.record.release.contents.plugins))
+        return replace(self._skill_source(self.tree, places), plugins=plugins)
 
     @property
     def skill_sources(self) -> list[SkillSource[HostedTier]]:

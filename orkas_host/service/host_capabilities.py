@@ -1,6 +1,6 @@
 """Implements the bridge's `Capabilities` on a Host, for one run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
 
-from orkas_bridge.capabilities import SkillFiles, SkillListing, ToolListing, ToolReply
+from orkas_bridge.capabilities import PromptListing, SkillFiles, SkillListing, ToolListing, ToolReply
 from orkas_host.app.host import Host
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import escape_controls
@@ -20,11 +20,13 @@ from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.skill_filter import filter_skills
 from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.tools.signatures import READ_SKILL, RUN_SHELL
 from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.catalogue import catalogue_for
-from orkas_skills import files, frontmatter, manifest
+from orkas_skills import files, frontmatter, manifest, reading
 from orkas_skills.errors import SkillError
+from orkas_skills.prompts import Template, prompts_in
 from orkas_skills.resolver import AgentSkills
 from orkas_skills.skill import HostedTier, Skill
 
@@ -32,6 +34,7 @@ from orkas_skills.skill import HostedTier, Skill
 class HostCapabilities:
     def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
         self._host = host
+        self._run = run
         self._skills = host.tools.skills_for(run)
         self._access = host.tools.connectors_for(run)
         self._policy = host.tools.policy_for(run)
@@ -70,7 +73,32 @@ class HostCapabilities:
         return [
             SkillListing(skill.id, escape_controls(skill.description))
             for skill in self._readable_skills().listed
+            if skill.kind == "skill"
         ]
+
+    def prompts(self) -> list[PromptListing]:
+        return [*self._prompt_listings()]
+
+    def prompt_text(self, name: str, arguments: str) -> str | None:
+        """Only the user asks for a prompt, so the agent may use its skill for the rest of the run."""
+        prompts = self._usable_prompts(skills := self._readable_skills())
+        with suppress(SkillError, StopIteration):
+            skill = prompts.get(name) or next(
+                each for each in skills.matching(name) if each in prompts.values()
+            )
+            self._host.tools.note_invoked(self._run, skill.key)
+            return sanitize_text(reading.invocation(skills.with_invoked({skill.key}), skill, arguments))
+        return None
+
+    def _prompt_listings(self) -> Iterator[PromptListing]:
+        for name, skill in self._usable_prompts(self._readable_skills()).items():
+            with suppress(SkillError):
+                hint = Template.of(manifest.read_text(skill.file)).hint
+                yield PromptListing(name, escape_controls(skill.description), escape_controls(hint))
+
+    def _usable_prompts(self, skills: AgentSkills) -> dict[str, Skill[HostedTier]]:
+        rules, found = self._policy.rules(), prompts_in(skills).items()
+        return {name: skill for name, skill in found if self._may_read(rules, skills, skill, skill.file)}
 
     def skill_files(self, id: str, max_files: int) -> SkillFiles | None:
         skills = self._readable_skills()

@@ -56,7 +56,7 @@ class AgentSandbox:
         runtimes = (source.runtime for source in usable_sources(skills) if source.runtime)
         parts += [with_runtime(SandboxRequest(), runtime, "/bin/sh") for runtime in runtimes]
         paths = {path: access for part in parts for path, access in part.paths.items()}
-        paths |= {str(skill.folder): Access.NONE for skill in skills.everything if not skills.admits(skill)}
+        paths |= {str(skill.path): Access.NONE for skill in skills.everything if not skills.admits(skill)}
         return SandboxRequest(
             f"shell {self.run.workspace}",
             paths | dict.fromkeys([*self._readable, shims], Access.READ),

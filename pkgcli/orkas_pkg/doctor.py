@@ -102,7 +102,7 @@ class Doctor:
 
     def _fetch_again(self, name: str) -> ChangeResult:
         release = (package := self._registry.get(name)).record.release
-        spec = replace(spec_of(release), commit=release.commit)
+        spec = replace(spec_of(release), commit=release.pinned)
         with fetch_release(self._folders, spec, self._context.progress) as found:
             if found.release.version != release.version:
                 problem = f"{name}: its files are gone, and its source has changed."

@@ -13,6 +13,7 @@ from orkas_pkg.backup import tracked_environment, tracked_state
 from orkas_pkg.commands.launchers import file_of, launchers_of, ready_programs
 from orkas_pkg.commands.shims import SHIMS, Shims
 from orkas_pkg.local_edits import files_in
+from orkas_pkg.plugins.connectors import unusable_servers
 from orkas_skills.manifest import FILE_NAME
 
 
@@ -53,6 +54,8 @@ def state_faults(folders: Folders, package: Package) -> Iterator[str]:
             yield f"the launcher of {command} is missing or changed"
         elif shim and not (shims.is_linked(shim) and (package.state / SHIMS / shim).exists()):
             yield f"the shim {folders.bin / shim} is missing or was replaced"
+    for id in unusable_servers(folders, package) if package.record.enabled else ():
+        yield f"its connector {id} is missing or changed"
     if package.has_companion and not (package.state / COMPANION / FILE_NAME).exists():
         yield "its companion skill is missing"
     try:

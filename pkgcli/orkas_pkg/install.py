@@ -1,11 +1,12 @@
 """Install a package, and choose its name."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
-from orkas_host.packages.records import Origin
+from orkas_host.packages.records import Origin, Release
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changes import plan
 from orkas_pkg.changes.apply import ChangeResult, apply_change
@@ -52,19 +53,34 @@ def _plan_install(registry: Registry, found: FetchedRelease, wanted: str | None)
     if present is None:
         return plan.with_release(name, None, found.release_for(name), found.folder)
     old = present.record.release
-    if old.version != found.release.version:
-        ref = f" --ref {ref}" if (ref := found.release.origin.ref) and not old.origin.plugin else ""
+    if not _is_same_version(old, found.release):
+        ref = (
+            f" --ref {shlex.quote(ref)}"
+            if (ref := found.release.origin.ref) and not old.origin.plugin
+            else ""
+        )
+        wanted = found.release.shown() if found.release.version else found.release.origin.ref
         raise OrkasError(
             "already_installed",
-            f"{name} is installed at {old.version[:8]}, and the source is at {found.release.version[:8]}. "
+            f"{name} is installed at {old.shown()}, and the source is at {wanted}. "
             f"To move to that, run: orkas pkg update {name}{ref}",
         )
     # Installing the same version again adds the skills that are picked now.
     wider = found.release_for(name, also=old.selection)
     origin = replace(old.origin, ref=found.release.origin.ref or old.origin.ref)
-    release = replace(old, origin=origin, selection=wider.selection, contents=wider.contents)
+    contents = old.contents if old.origin.is_registry else wider.contents
+    release = replace(old, origin=origin, selection=wider.selection, contents=contents)
     change = plan.in_place(present, replace(present.record, release=release))
     return replace(change, can_defer_build=True, retries_shims=True)
+
+
+def _is_same_version(old: Release, new: Release) -> bool:
+    """Only a build tells which version a registry has, so the one that was asked for counts."""
+    return (
+        new.origin.ref in (None, old.origin.ref, old.version)
+        if new.origin.is_registry
+        else new.version == old.version
+    )
 
 
 def _is_allowed(name: str) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.folders import Folders
 from orkas_host.packages.disabled import set_disabled_in
 from orkas_host.packages.hooks import remove_hook
 from orkas_host.packages.registry import CURRENT, STATES, VERSIONS, Registry
@@ -44,6 +45,7 @@ def remove(context: ChangeContext, name: str) -> list[Path]:
     with package_lock(folders, name, context.progress.step):
         kept = _remove_files(context, registry.folder_of(name))
         _forget(context, name)
+        kept += _remove_plugin_parts(folders, name)
         return list(dict.fromkeys([*kept, *clean_up(folders, name)]))
 
 
@@ -60,6 +62,21 @@ def _forget(context: ChangeContext, name: str) -> None:
     remove_hook(context.folders, name)
     delete_tree(context.folders.skill_environments / name)
     (context.folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
+
+
+def _remove_plugin_parts(folders: Folders, name: str) -> list[Path]:
+    """Remove the package's connectors, and return where its plugins' data is kept."""
+    from orkas_host.connectors.removal import remove_connector
+    from orkas_host.connectors.store import Connectors
+    from orkas_host.safety.vault.store import Vault
+    from orkas_pkg.plugins.connectors import ids_ever_held
+
+    for id in ids_ever_held(folders, name):
+        remove_connector(Connectors(folders, Vault(folders, {})), id)
+    if any((data := folders.plugin_data / name).glob("*/*")):
+        return [backup.set_aside(folders, name, data)]
+    delete_tree(data)
+    return []
 
 
 def _remove_files(context: ChangeContext, folder: Path) -> list[Path]:

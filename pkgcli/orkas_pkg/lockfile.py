@@ -26,7 +26,9 @@ class Pin:
     source: str
     commit: str | None = None
     digest: str | None = None
-    """This is the digest of a plain folder's files."""
+    """This is the digest of a plain folder's or an archive's files."""
+    version: str | None = None
+    """This is the version in a registry."""
     ref: str | None = None
     subfolder: str = ""
     plugin: str | None = None
@@ -85,6 +87,8 @@ def read_lock(file: Path) -> Lock:
         for pin in lock.packages:
             if pin.commit is not None and not re.fullmatch("[0-9a-fA-F]{7,40}", pin.commit):
                 raise ValueError(f"the commit of {pin.name} is not a commit's id")
+            if pin.version is not None and not re.fullmatch(r"\d[\w.+!-]*", pin.version):
+                raise ValueError(f"the version of {pin.name} is not a version")
     except FileNotFoundError as error:
         raise OrkasError("bad_lock", f"There is no lock file {file}. `orkas pkg lock` writes one.") from error
     except (ValueError, RecursionError) as error:
@@ -112,7 +116,8 @@ def _pin(package: Package, disabled: frozenset[str]) -> Pin:
         name=package.name,
         source=release.origin.source,
         commit=release.commit,
-        digest=None if release.commit else release.version,
+        digest=None if release.commit or release.origin.is_registry else release.version,
+        version=release.pinned if release.origin.is_registry else None,
         ref=release.origin.ref,
         subfolder=release.origin.subfolder,
         plugin=release.origin.plugin,

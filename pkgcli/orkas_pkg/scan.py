@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import did_you_mean
-from orkas_skills import manifest
+from orkas_skills import frontmatter, manifest
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import narrows_to, normalise, parts_of
 from orkas_skills.tiers import folder_name
@@ -17,12 +18,14 @@ from orkas_skills.tiers import folder_name
 MIN_SHARED_WORDS = 0.7
 """A copy, which is often abridged, shares this much of the shorter text. Unrelated skills share about 0.3."""
 MAX_ORIGINALS_COMPARED = 20
+DEAD_LINK = "dead link"
 
 _NOT_FOR_USE = {
     "test fixture": re.compile(r"[_.]*(tests?|(test[-_]?)?fixtures?|test[-_]?data|evals|snapshots)_*"),
     "template": re.compile(r"[_.]*(skill[-_])?templates?([-_]skill)?_*"),
     "dependency": re.compile(r"node_modules|site-packages|\.venv"),
 }
+_INTERNAL = re.compile(r"""(?i)(?:^|[\s{,])["']?internal["']?\s*:\s*["']?(?:true|yes)\b""")
 _COLLECTIONS = frozenset({"plugins", "external_plugins"})
 _ATTACHMENTS = frozenset({"assets", "examples", "references", "resources"})
 _AGENTS = re.compile(
@@ -50,7 +53,9 @@ def scan(tree: Path, paths: Iterable[str], package: str, subfolder: str) -> list
         if manifest.pick_file([name]) and (not subfolder or f"{place}/".startswith(f"{subfolder}/")):
             files[place].append(name)
     found = [_load(tree, place, min(files[place]), package) for place in sorted(files)]
-    filtered = [replace(each, left_out_as=_not_for_use(each, subfolder, files)) for each in found]
+    filtered = [
+        replace(each, left_out_as=each.left_out_as or _not_for_use(each, subfolder, files)) for each in found
+    ]
     copies = dict(_copies([each for each in filtered if each.name and not each.left_out_as]))
     return [replace(each, left_out_as=copies.get(each.place, each.left_out_as)) for each in filtered]
 
@@ -75,9 +80,29 @@ def _load(tree: Path, place: str, file_name: str, package: str) -> SkillCandidat
     file = tree / place / file_name
     try:
         loaded = manifest.load(file, folder_name(package, place))
+        reason = "marked internal" if _is_internal(file) else None
     except ManifestError as error:
-        return SkillCandidate(place, file, None, problem=str(error))
-    return SkillCandidate(place, file, loaded.name, loaded.description)
+        return SkillCandidate(
+            place, file, None, problem=str(error), left_out_as=None if file.exists() else DEAD_LINK
+        )
+    return SkillCandidate(place, file, loaded.name, loaded.description, left_out_as=reason)
+
+
+def _is_internal(file: Path) -> bool:
+    if "internal" not in (block := frontmatter.split(manifest.read_text(file))[0]):
+        return False
+    return bool(_INTERNAL.search(frontmatter.read_fields(block, {"metadata"}).get("metadata", "")))
+
+
+def why_not_for_use(place: str, subfolder: str) -> str | None:
+    """Return why a plugin or a submodule is left out, going by the folders below `subfolder`."""
+    parts = place.removeprefix(subfolder).strip("/").split("/")
+    reasons = (
+        _reason_for(folder) or ("example" if folder in _ATTACHMENTS else None)
+        for parent, folder in pairwise(["", *parts])
+        if parent not in _COLLECTIONS
+    )
+    return next(filter(None, reasons), None)
 
 
 def _not_for_use(candidate: SkillCandidate, subfolder: str, places: Iterable[str]) -> str | None:

@@ -16,7 +16,7 @@ from orkas_pkg.install import refuse_bad_name
 from orkas_pkg.lockfile import Pin
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release, named_skills
-from orkas_pkg.sources.source import parse
+from orkas_pkg.sources.parse import parse
 from orkas_pkg.updates import plan_update
 
 
@@ -29,9 +29,19 @@ def sync(context: ChangeContext, pin: Pin) -> ChangeResult:
     if present and _matches(present, pin, selection):
         return _apply_with_pin(context, pin, lambda: _plan_in_place(registry.get(present.name)))
     choose = named_skills(pin.skills, takes_all=takes_all)
-    carries = Markets(context).hooks_and_servers(pin.plugin) if pin.plugin else {}
+    carries = Markets(context).declared_parts(pin.plugin) if pin.plugin else {}
     source = parse(pin.source)
-    spec = InstallSpec(source, choose, pin.ref, pin.subfolder, pin.commit, pin.plugin, pin.entry, carries)
+    if source.skill or source.browser_path:
+        raise OrkasError(
+            "bad_lock",
+            f"The source of {pin.name} must be a repo's own address. Use its other fields for the rest.",
+        )
+    ref, subfolder, pinned = (
+        source.chosen_ref(pin.ref),
+        pin.subfolder or source.subfolder,
+        pin.commit or pin.version,
+    )
+    spec = InstallSpec(source, choose, ref, subfolder, pinned, pin.plugin, pin.entry, carries)
     with fetch_release(context.folders, spec, context.progress) as found:
         if pin.digest and found.release.version != pin.digest:
             message = f"The files in {pin.source} are not those that were locked. Install it, and lock again."
@@ -41,7 +51,7 @@ def sync(context: ChangeContext, pin: Pin) -> ChangeResult:
 
 def _matches(package: Package, pin: Pin, selection: Selection) -> bool:
     release = package.record.release
-    version = pin.commit or pin.digest
+    version = pin.commit or pin.digest or pin.version
     origin = Origin(pin.source, pin.subfolder, pin.ref, pin.plugin, pin.entry)
     return (release.origin, release.version, release.selection) == (origin, version, selection)
 

@@ -13,7 +13,8 @@ from orkas_pkg.health import environment_fault, tree_fault
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release, same_skills_as
 from orkas_pkg.sources.opening import latest_version
-from orkas_pkg.sources.source import parse
+from orkas_pkg.sources.parse import parse
+from orkas_pkg.sources.snapshot import FAILED_SUBMODULE
 
 DEFAULT_BRANCH = "HEAD"
 
@@ -41,15 +42,26 @@ class Updates:
         listed = self._markets.latest_spec(release.origin.plugin) if release.origin.plugin else None
         spec = listed or spec_of(release)
         if ref:
-            spec = replace(spec, ref=None if ref == DEFAULT_BRANCH else ref)
-        latest = _pinned_commit(spec, release) or latest_version(spec.source, spec.ref)
+            spec = replace(
+                spec,
+                ref=None if ref == DEFAULT_BRANCH or (ref == "latest" and spec.source.is_registry) else ref,
+            )
+        latest = _pinned_commit(spec, release) or self._latest(package, spec)
         is_same = spec.origin == release.origin
         is_pinned = not listed and bool(_pinned_commit(spec, release))
         return UpdateCheck(spec, latest, is_pinned, is_current=is_same and latest == release.version)
 
+    def _latest(self, package: Package, spec: InstallSpec) -> str:
+        if not spec.source.is_registry:
+            return latest_version(spec.source, spec.ref)
+        from orkas_pkg.ecosystems.latest import latest_in_registry  # Slow to import.
+
+        return latest_in_registry(self._context.folders, package, spec.origin)
+
     def update(self, name: str, ref: str | None, *, force: bool, dry_run: bool) -> ChangeResult:
         package = self._registry.get(name)
-        if ref and ref != DEFAULT_BRANCH and not package.record.release.origin.plugin:
+        origin = package.record.release.origin
+        if ref and ref != DEFAULT_BRANCH and not (origin.plugin or origin.is_registry):
             # It may be a commit, which a check could not find without fetching.
             spec = replace(spec_of(package.record.release), ref=ref)
         else:
@@ -57,7 +69,7 @@ class Updates:
             if check.is_current and not force:
                 no_build = replace(self._context, no_deps=True)
                 return ChangeResult(package, package) if dry_run else reapply(no_build, name)
-            spec = check.spec
+            spec = replace(check.spec, commit=check.latest) if origin.is_registry else check.spec
         with fetch_release(self._context.folders, spec, self._context.progress) as found:
             if dry_run:
                 return ChangeResult(package, package, plan_update(package, found, force=force).differences())
@@ -108,6 +120,7 @@ def plan_update(package: Package, found: FetchedRelease, *, force: bool = False)
     old, new = package.record.release, found.release_for(package.name)
     was, now = ((each.version, each.origin.source, each.origin.subfolder) for each in (old, new))
     is_installed = was == now
+    _refuse_missing_submodules(old, new)
     if force or not is_installed:
         change = plan.with_release(package.name, package, new, found.folder)
         if is_installed:  # A fresh copy must not cost the version that a rollback would bring.
@@ -115,13 +128,27 @@ def plan_update(package: Package, found: FetchedRelease, *, force: bool = False)
             record = replace(change.record, release=release, previous=package.record.previous)
             change = replace(change, record=record)
         return change
-    release = replace(old, origin=new.origin, selection=new.selection, contents=new.contents)
+    contents = (
+        replace(old.contents, declarations=new.contents.declarations)
+        if new.origin.is_registry
+        else new.contents
+    )
+    release = replace(old, origin=new.origin, selection=new.selection, contents=contents)
     change = plan.in_place(package, replace(package.record, release=release))
     return replace(change, can_defer_build=package.record.needs_build)
 
 
+def _refuse_missing_submodules(old: Release, new: Release) -> None:
+    """A submodule that cannot be fetched just now must not take its installed skills away."""
+    for omission in (each for each in new.not_fetched if each.reason.startswith(FAILED_SUBMODULE)):
+        if any(f"{skill.place}/".startswith(f"{omission.path}/") for skill in old.contents.skills):
+            raise OrkasError("fetch_failed", f"Nothing was changed. {omission.path} is a {omission.reason}.")
+
+
 def _pinned_commit(spec: InstallSpec, release: Release) -> str | None:
     ref = (spec.ref or "").lower()
+    if spec.source.is_registry:
+        return release.version if ref and ref == release.version else None
     if len(ref) >= 4 and release.commit and release.commit.startswith(ref):
         return release.commit
     return ref if len(ref) == 40 and set(ref) <= set("0123456789abcdef") else None

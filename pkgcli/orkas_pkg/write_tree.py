@@ -9,8 +9,10 @@ from pathlib import Path
 from orkas_host.base.progress import ProgressDisplay
 from orkas_host.packages.records import Omission
 from orkas_pkg.local_edits import file_fingerprint, link_fingerprint
+from orkas_pkg.scan import DEAD_LINK
 from orkas_pkg.sources.snapshot import SnapshotEntry
 from orkas_pkg.sources.validation import refusal
+from orkas_skills.manifest import pick_file
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _MAX_LFS_POINTER = 1024
@@ -33,6 +35,10 @@ def write_tree(entries: Sequence[SnapshotEntry], tree: Path, progress: ProgressD
         except FileExistsError as error:
             raise refusal([f"{entry.path} clashes with another name on this file system"]) from error
     _refuse_folded_links(entries, tree)
+    dead = (each.path for each in entries if each.kind == "link" and not os.path.exists(tree / each.path))
+    written.not_fetched += [
+        Omission(path, DEAD_LINK) for path in dead if not pick_file([os.path.basename(path)])
+    ]
     return written
 
 

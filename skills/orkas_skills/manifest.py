@@ -1,6 +1,7 @@
 """Load one `SKILL.md`."""
 
 import hashlib
+import json
 import os
 import re
 import stat
@@ -11,6 +12,7 @@ from pathlib import Path
 from orkas_skills import frontmatter, stubs
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import normalise
+from orkas_skills.plugin import Kind
 
 FILE_NAME = "SKILL.md"
 MAX_BYTES = 1024 * 1024
@@ -31,6 +33,7 @@ class Manifest:
     user_only: bool
     digest: bytes
     is_stub: bool
+    kind: Kind = "skill"
 
 
 def pick_file(names: Iterable[str]) -> str | None:
@@ -38,11 +41,13 @@ def pick_file(names: Iterable[str]) -> str | None:
     return min((name for name in names if name.lower() == "skill.md"), default=None)
 
 
-def load(file: str | Path, folder_name: str) -> Manifest:
+def load(file: str | Path, folder_name: str, kind: Kind = "skill") -> Manifest:
+    """A slash command or a context file is always called `folder_name`."""
     data = _read_bytes(file)
-    block, body = frontmatter.split(_decode(data))
+    block, body = frontmatter.split(_as_markdown(file, data))
     fields = frontmatter.read_fields(block, _FIELDS)
-    name = normalise(_without_comment(fields.get("name", ""))) or normalise(folder_name)
+    given = fields.get("name", "") if kind in ("skill", "subagent") else ""
+    name = normalise(_without_comment(given)) or normalise(folder_name)
     if not name:
         raise ManifestError("it has no name, and its folder's name has no letter or digit")
     description = " ".join(fields.get("description", "").split()) or _first_paragraph(body)
@@ -51,11 +56,29 @@ def load(file: str | Path, folder_name: str) -> Manifest:
     flag = _without_comment(fields.get(_USER_ONLY, "")).lower()
     if flag not in _TRUE + _FALSE:
         raise ManifestError(f"`{_USER_ONLY}` is true or false, not {flag[:40]!r}")
-    return Manifest(name, description, flag in _TRUE, hashlib.sha256(data).digest(), stubs.is_stub(data))
+    return Manifest(
+        name, description, flag in _TRUE, hashlib.sha256(data).digest(), stubs.is_stub(data), kind
+    )
 
 
 def read_text(file: str | Path) -> str:
-    return _decode(_read_bytes(file))
+    return _as_markdown(file, _read_bytes(file))
+
+
+def _as_markdown(file: str | Path, data: bytes) -> str:
+    """Gemini CLI's slash commands are TOML files, and all others Markdown with frontmatter."""
+    if not str(file).endswith(".toml"):
+        return _decode(data)
+    import tomllib
+
+    try:
+        fields = tomllib.loads(_decode(data))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ManifestError(f"it is not valid TOML: {error}") from error
+    if not isinstance(prompt := fields.get("prompt"), str):
+        raise ManifestError("it has no `prompt` text")
+    description = json.dumps(str(fields.get("description", "")), ensure_ascii=False)
+    return f"---\ndescription: {description}\n---\n{prompt}"
 
 
 def _read_bytes(file: str | Path) -> bytes:

@@ -26,7 +26,8 @@ class SkillSet(Generic[T]):
         self.problems = scan.problems
         self._unpicked: dict[tuple[str, Path], list[Skill[T]]] = {}
         namesakes: dict[str, list[SkillLocation[T]]] = defaultdict(list)
-        for location in scan.locations:
+        # A skill keeps its name, whichever tier has a slash command or a subagent that is called the same.
+        for location in sorted(scan.locations, key=lambda location: location.kind != "skill"):
             namesakes[location.name].append(location)
         self._by_name = {name: _assign_ids(namesakes[name], disabled) for name in sorted(namesakes)}
         self.everything = [skill for skills in self._by_name.values() for skill in skills]
@@ -158,7 +159,7 @@ AgentSkills = SkillSet[HostedTier]
 def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
     """Return the best of `matches`. Only precedence between sources decides, never a guess within one."""
     best = matches[0]
-    ties = [skill for skill in matches if skill.source is best.source or skill.name != best.name]
+    ties = [skill for skill in matches if _ties_with(skill, best) or skill.name != best.name]
     if len(ties) > 1 and best.id != normalise(reference):
         ids = ", ".join(skill.qualified_id for skill in ties[:10])
         raise SkillError("ambiguous_skill", f"{reference!r} names several skills. Use one of: {ids}")
@@ -192,10 +193,14 @@ def _assign_ids(namesakes: list[SkillLocation[T]], disabled: Set[str]) -> list[S
 
 def _name_owner(enabled: list[SkillLocation[T]]) -> SkillLocation[T] | None:
     """Return who gets the bare name: the first source's skill or, of several, the one in such a folder."""
-    ties = [location for location in enabled if location.source is enabled[0].source]
+    ties = [location for location in enabled if _ties_with(location, enabled[0])]
     if len(ties) > 1:
         ties = [location for location in ties if _folder_name(location) == location.name]
     return ties[0] if len(ties) == 1 else None
+
+
+def _ties_with(one: SkillLocation[T], other: SkillLocation[T]) -> bool:
+    return one.source is other.source and one.kind == other.kind
 
 
 def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
@@ -204,16 +209,20 @@ def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
     for location in enabled:
         is_copy = location.tier == "global" and location.manifest.digest in digests
         digests.add(location.manifest.digest)
-        yield location.key, "shadowed" if is_copy or location.tier != enabled[0].tier else "active"
+        is_outranked = location.kind == "skill" and location.tier != enabled[0].tier
+        yield location.key, "shadowed" if is_copy or is_outranked else "active"
 
 
 def _qualified_ids(namesakes: list[SkillLocation[T]]) -> Iterator[tuple[str, str]]:
-    sources: dict[str, list[SkillLocation[T]]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[SkillLocation[T]]] = defaultdict(list)
     for location in namesakes:
-        sources[location.source.label].append(location)
-    for label, in_source in sources.items():
-        ids = distinct_ids(in_source[0].name, [skill.place for skill in in_source])
-        yield from ((skill.key, f"{label}:{id}") for skill, id in zip(in_source, ids, strict=True))
+        groups[location.source.label, location.kind].append(location)
+    labels: set[str] = set()
+    for (label, kind), group in groups.items():
+        prefix = f"{label}:{kind}" if label in labels else label
+        labels.add(label)
+        ids = distinct_ids(group[0].name, [skill.place for skill in group])
+        yield from ((skill.key, f"{prefix}:{id}") for skill, id in zip(group, ids, strict=True))
 
 
 def _qualifies(qualifiers: Sequence[str], skill: Skill[T]) -> bool:

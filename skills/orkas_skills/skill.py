@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Generic, Literal, TypeVar, get_args
 
 from orkas_skills.manifest import Manifest
+from orkas_skills.plugin import InstalledPlugin, Kind
 from orkas_skills.runtime import Runtime
 
 HostedTier = Literal["custom", "marketplace", "package", "private"]
@@ -31,6 +32,7 @@ class SkillSource(Generic[T]):
     origin: str = ""
     """This is where a package was installed from."""
     runtime: Runtime | None = None
+    plugins: tuple[InstalledPlugin, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class SkillLocation(Generic[T]):
 
     source: SkillSource[T]
     place: str
+    """This is its folder in the source, or its file if it is a plugin's single file."""
     file_name: str
     identity: FolderIdentity
     manifest: Manifest
@@ -57,16 +60,30 @@ class SkillLocation(Generic[T]):
         return self.manifest.description
 
     @property
+    def kind(self) -> Kind:
+        return self.manifest.kind
+
+    @property
+    def plugin(self) -> InstalledPlugin | None:
+        around = (each for each in self.source.plugins if f"/{self.place}/".startswith(_prefix(each.place)))
+        return max(around, key=lambda plugin: len(plugin.place), default=None)
+
+    @property
     def tier(self) -> T:
         return self.source.tier
 
     @property
     def is_picked(self) -> bool:
-        return self.source.places is None or self.place in self.source.places
+        return self.source.places is None or self.kind != "skill" or self.place in self.source.places
+
+    @property
+    def path(self) -> Path:
+        """Return the folder or the single file that is this skill's alone."""
+        return self.source.root / self.place
 
     @property
     def folder(self) -> Path:
-        return self.source.root / self.place
+        return self.path if self.kind == "skill" else self.path.parent
 
     @property
     def file(self) -> Path:
@@ -85,3 +102,7 @@ class Skill(SkillLocation[T]):
 class SkillProblem:
     path: Path
     reason: str
+
+
+def _prefix(place: str) -> str:
+    return f"/{place}/" if place else "/"

@@ -8,6 +8,7 @@ from typing import Generic, Self
 
 from orkas_skills import manifest
 from orkas_skills.errors import ManifestError
+from orkas_skills.plugin import PluginFile
 from orkas_skills.skill import PRECEDENCE, FolderIdentity, SkillLocation, SkillProblem, SkillSource, T
 
 Watch = Callable[[str | Path], None]
@@ -52,7 +53,18 @@ class SkillScan(Generic[T]):
                 self._explore(source, "", depth=0)
             for place in source.places or ():
                 self._visit(source, place)
+            for file in (file for plugin in source.plugins for file in plugin.files):
+                self._load_plugin_file(source, file)
         return self
+
+    def _load_plugin_file(self, source: SkillSource[T], file: PluginFile) -> None:
+        folder, name = os.path.split(path := f"{source.root}/{file.place}")
+        self._watch(folder)
+        try:
+            loaded = manifest.load(path, file.name, file.kind)
+            self.locations.append(SkillLocation(source, file.place, name, identity_of(path), loaded))
+        except (ManifestError, OSError) as error:
+            self.problems += [SkillProblem(Path(path), str(error))] if source.enabled else []
 
     def _explore(self, source: SkillSource[T], place: str, depth: int) -> None:
         for name in self._visit(source, place):
@@ -97,7 +109,9 @@ class SkillScan(Generic[T]):
         try:
             loaded = manifest.load(file.path, folder_name(source.label, place))
         except ManifestError as error:
-            if source.enabled:
+            if source.enabled and (
+                os.path.exists(file) or not source.origin
+            ):  # The install lists dead links.
                 self.problems.append(SkillProblem(Path(file), str(error)))
         else:
             if not (loaded.is_stub and source.tier == "global"):  # It stands for a skill of another tier.

@@ -5,7 +5,7 @@ import ssl
 import pytest
 import trustme
 
-from orkas_pkg.sources.source import parse
+from orkas_pkg.sources.parse import parse
 from support.repos import commit, git, make_repo, skill, write_files
 from support.servers import git_server, ssh_command
 

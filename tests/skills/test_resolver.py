@@ -12,7 +12,7 @@ from orkas_host.tools.skills.scripts import find_script
 from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.install import install
 from orkas_pkg.releases import InstallSpec, named_skills
-from orkas_pkg.sources.source import parse
+from orkas_pkg.sources.parse import parse
 from orkas_skills import reading
 from orkas_skills.errors import SkillError
 from orkas_skills.skill import SkillSource

@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 import click
@@ -49,10 +49,11 @@ def agent() -> None:
 
 @agent.command()
 @click.argument("name")
+@click.option("--from", "subagent", metavar="SUBAGENT", help="Take its instructions and tools from a plugin.")
 @_with_member_options
 @with_allow_list_options
 @prints_report
-def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
+def new(name: str, subagent: str | None, lists: Mapping[str, Patterns], **given: Any) -> Report:
     """Create a member: an agent that you can address as @NAME in a chat.
 
     The built-in agent (the commander) can give it tasks too. It may use all skills, connectors and tools,
@@ -60,9 +61,14 @@ def new(name: str, lists: Mapping[str, Patterns], **given: Any) -> Report:
 
     \b
     Examples: orkas agent new reviewer --instructions "Review diffs for bugs." --tool '*_file*'
+              orkas agent new explorer --from feature-dev:code-explorer
               orkas agent new coder --cli codex -- --sandbox workspace-write
     """
-    member = member_changes.create(Folders.for_user(), Member(name, **_member_fields(given)), **lists)
+    folders, member = Folders.for_user(), Member(name)
+    if subagent:
+        member, tools = member_changes.from_subagent(folders, name, subagent)
+        lists = {"tools": tools, **lists}
+    member = member_changes.create(folders, replace(member, **_member_fields(given)), **lists)
     return _report(member, f"Made {member.name}.", f'To try it: orkas run "@{member.name} Hello"')
 
 

@@ -22,6 +22,7 @@ _LAZY_COMMANDS = {
     "import": "orkas_host.cli.mcp.import_configs:import_command",
     **{name: f"orkas_host.cli.mcp.server_commands:{name}" for name in ("call", "login", "logout", "tools")},
 }
+_LISTED = ("id", "transport", "enabled", "package")
 _HINTS = {"get": "show", "info": "show", "install": "add", "ls": "list", "rm": "remove", "auth": "login"}
 
 
@@ -48,7 +49,7 @@ def list_command() -> Report:
     for each in connectors.all():
         tool_list = stored_tool_list(connectors.folders, each.id, each.revision)
         tools = len(tool_list.tools) if tool_list else None
-        fields.append({"id": each.id, "transport": each.transport, "enabled": each.enabled, "tools": tools})
+        fields.append({name: getattr(each, name) for name in _LISTED} | {"tools": tools})
         rows.append((each.id, each.transport, "?" if tools is None else str(tools), _state(each.enabled)))
     lines = format_table(rows) if fields else ["No connectors. See `orkas mcp --help`."]
     return Report({"connectors": fields}, lines)
@@ -83,6 +84,7 @@ def show(connector: str) -> Report:
     grants = [grant for grant in Grants(connectors.folders).all() if granted_connector(grant) == summary.id]
     needs = placeholders.required_placeholders(config)
     lines = [f"{summary.id}: {summary.transport}, {_state(summary.enabled)}"]
+    lines += [f"  package: {summary.package}"] if summary.package else []
     lines += [f"  {line}" for line in describe_config(config)]
     lines += [f"  needs: {name}{'' if os.environ.get(name) else ', which is not set here'}" for name in needs]
     for grant in grants:

@@ -9,9 +9,10 @@ from pathlib import Path
 import click
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError
+from orkas_host.base.secret_input import ask
 from orkas_host.base.terminal import Report, can_ask, confirm, prints_report, report_with_error
 from orkas_host.base.text import one_line, pluralize
-from orkas_host.cli.shared.vault import ask, open_connectors
+from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.display import describe_changes, describe_config
 from orkas_host.connectors.importing.discovery import find_project_configs, find_user_configs
@@ -31,6 +32,7 @@ def import_command(file: Path | None, only: tuple[str, ...], yes: bool) -> Repor
     """Import the MCP servers from your agents' configs, or from FILE. Those files are not changed.
 
     It reads Claude Code, Claude Desktop, Codex, Cursor, Gemini CLI, OpenCode and VS Code.
+    FILE may also be a server.json from an MCP registry.
 
     \b
     Example: orkas mcp import ~/.cursor/mcp.json
@@ -40,6 +42,9 @@ def import_command(file: Path | None, only: tuple[str, ...], yes: bool) -> Repor
     plan = connector_import.plan(connectors, files, only)
     shown = [line for candidate in plan.candidates for line in _describe_candidate(candidate)]
     notes = [*map(_describe_problem, plan.problems), *([] if file else _project_config_hints(files))]
+    notes += [
+        f"The file offers another way to run it: --only {shlex.quote(name)}" for name in plan.alternatives
+    ]
     if not plan.candidates:
         return _nothing_new(plan, files, notes, is_named=bool(file or only))
     if not (yes or can_ask()):

@@ -22,6 +22,7 @@ def fields(skill: Skill[Tier]) -> dict[str, object]:
         "path": skill.folder,
         "qualified_id": skill.qualified_id,
         "state": skill.state,
+        "kind": skill.kind,
         "user_only": skill.manifest.user_only,
     }
 
@@ -72,5 +73,6 @@ def _needs(unmet: Sequence[Dependency]) -> str:
 
 
 def _summary(skill: Skill[Tier]) -> str:
-    state = "" if skill.state == "active" else f"[{skill.state}] "
-    return f"{state}{'[user only] ' if skill.manifest.user_only else ''}{skill.description}"
+    marks: list[str] = [mark for mark in (skill.state, skill.kind) if mark not in ("active", "skill")]
+    marks += ["user only"] if skill.manifest.user_only else []
+    return "".join(f"[{mark}] " for mark in marks) + skill.description

@@ -12,6 +12,7 @@ from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.connectors.importing.discovery import project_of
+from orkas_host.connectors.importing.registry_file import RegistryFile
 
 MAX_BYTES = 256 << 20
 """The limit is high because Claude Code's file holds its history too."""
@@ -35,6 +36,8 @@ class ServerEntry:
     is_switched_off: bool = False
     """This is set if a list elsewhere in the file disables the server."""
     fault: str = ""
+    is_alternative: bool = False
+    """This is another way to run the file's server, which is imported only by its name."""
 
 
 def entries_in(file: Path) -> list[ServerEntry]:
@@ -43,6 +46,8 @@ def entries_in(file: Path) -> list[ServerEntry]:
         raise _bad_config("it holds no object with servers")
     if isinstance(document.get("settings"), dict) and "folders" in document:  # A VS Code workspace.
         document = document["settings"]
+    if (registry := RegistryFile(document)).is_valid:
+        return _registry_entries(file, registry)
     if is_server(document):
         return [ServerEntry(file, str(document.get("name") or file.stem), document, project_of(file), {})]
     faults = [(name, _TWICE) for name in repeated]
@@ -52,6 +57,19 @@ def entries_in(file: Path) -> list[ServerEntry]:
     for path, project_config in dict_at(document, "projects").items():
         if isinstance(project_config, dict):
             entries += _entries(file, project_config, Path(path))
+    return entries
+
+
+def _registry_entries(file: Path, registry: RegistryFile) -> list[ServerEntry]:
+    ways = sorted(registry.ways(), key=lambda way: isinstance(way[1], str))
+    if not ways:
+        raise _bad_config("it lists no package and no remote")
+    entries = []
+    for number, (kind, way) in enumerate(ways):
+        earlier = [other for other, _ in ways[1:number]].count(kind)
+        name = f"{registry.name}-{kind}{earlier + 1 if earlier else ''}" if number else registry.name
+        fault = way if isinstance(way, str) else ""
+        entries.append(ServerEntry(file, name, way, file.parent, registry.inputs, False, fault, bool(number)))
     return entries
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orkas_bridge.relay import PROGRAM
 from orkas_host.base.errors import OrkasError, describe_error
+from orkas_host.base.folders import Folders
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.importing.config_files import ServerEntry, entries_in
 from orkas_host.connectors.importing.entries import config_of, is_enabled
@@ -38,6 +39,7 @@ class ImportPlan:
     candidates: list[ImportCandidate] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     problems: list[ImportProblem] = field(default_factory=list)
+    alternatives: list[str] = field(default_factory=list)
 
 
 def plan_import(connectors: Connectors, files: Iterable[Path], only: Sequence[str] = ()) -> ImportPlan:
@@ -47,6 +49,10 @@ def plan_import(connectors: Connectors, files: Iterable[Path], only: Sequence[st
     wanted = set(map(custom_id, only))
     for entry in _entries(files, plan.problems):
         try:
+            _refuse_installed(connectors.folders, entry.file)
+            if entry.is_alternative and custom_id(entry.name) not in wanted:
+                plan.alternatives += [] if entry.fault or wanted else [entry.name]
+                continue
             if wanted and not entry.fault and custom_id(entry.name) not in wanted:
                 continue
             config = config_of(entry)
@@ -67,6 +73,14 @@ def plan_import(connectors: Connectors, files: Iterable[Path], only: Sequence[st
     new = {each.id for each in plan.candidates}
     plan.unchanged = [id for id in dict.fromkeys(plan.unchanged) if id not in new]
     return plan
+
+
+def _refuse_installed(folders: Folders, file: Path) -> None:
+    """A copy of a package's server would go on running this version after an update."""
+    if (real := file.resolve()).is_relative_to(packages := folders.packages.resolve()):
+        name = real.relative_to(packages).parts[0]
+        message = f"It belongs to the package {name}, which brings its servers: see `orkas pkg info {name}`."
+        raise OrkasError("in_package", message)
 
 
 def _entries(files: Iterable[Path], problems: list[ImportProblem]) -> Iterable[ServerEntry]:

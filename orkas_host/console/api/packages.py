@@ -61,7 +61,7 @@ def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
         "enabled": package.record.enabled,
         "skills": sorted(skill.name for skill in release.contents.skills if skill.name),
         "commands": sorted(package.runtime.commands),
-        "is_pending": package.runtime.is_pending,
+        "is_pending": package.is_waiting,
         "can_roll_back": bool(package.record.previous),
         "secrets": [name for owner, name in secrets if owner == package.name],
     }
@@ -87,6 +87,8 @@ async def _run_pkg(context: RequestContext, action: str, *arguments: str) -> Fie
 def _describe_result(action: str, fields: Mapping[str, Any]) -> Iterator[str]:
     name, has_failed = fields["name"], "error" in fields
     version = (fields.get("commit") or "")[:8] or "the version from its folder"
+    if fields.get("source", "").startswith(("npm:", "pypi:")):
+        version = fields["version"] or "no version yet"
     if action == "install":
         yield f"{name} is installed, at {version}."
     elif fields.get("updated"):

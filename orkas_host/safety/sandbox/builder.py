@@ -62,7 +62,12 @@ class SandboxBuilder:
         os.utime(ensure_private_folder(Path(cache)))
         opened = [(self._workspace, Access.WRITE), *((real, Access.READ) for real in self._attached)]
         opened += [(grant.subject, Access.WRITE if grant.writable else Access.READ) for grant in grants]
-        paths = {**request.paths, str(self._gitconfig): Access.READ, temp: Access.WRITE, cache: Access.WRITE}
+        own = [
+            temp,
+            cache,
+            *([os.path.realpath(ensure_private_folder(request.data))] if request.data else ()),
+        ]
+        paths = {**request.paths, str(self._gitconfig): Access.READ, **dict.fromkeys(own, Access.WRITE)}
         if run.git_folder and os.path.realpath(run.git_folder) == run.git_folder:
             paths[run.git_folder] = Access.READ
         request = replace(request, paths=paths, toolchain=[*request.toolchain, *self._git_files])
@@ -75,7 +80,7 @@ class SandboxBuilder:
             built.add_alias(alias)
         built.add_alias(run.environment.get("HOME", "/"), self._home)
         guard = replace(
-            GuardSpec.of(built.roots, built.opened, [temp, cache], self._home),
+            GuardSpec.of(built.roots, built.opened, own, self._home),
             removable=request.removable,
             may_delete_refs=request.may_delete_refs,
             committable=[grant.subject for grant in grants if grant.writable],

@@ -25,3 +25,5 @@ class SandboxRequest:
     removable: Sequence[str] = ()
     """The user has agreed to delete these folders, with the repos in them."""
     may_delete_refs: bool = False
+    data: Path | None = None
+    """The child may write this folder of its plugin's."""

@@ -47,7 +47,9 @@ class ConfigPaths:
     """These were given with `--allow`. Only they make a system folder writable."""
 
 
-def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str) -> SandboxSpec:
+def build_server_spec(
+    folders: Folders, name: str, run: Run, given: ConfigPaths, temp: str, of_plugin: Sequence[str] = ()
+) -> SandboxSpec:
     workspace, users_home = str(run.workspace), run.environment.get("HOME", "/")
     scan, real_home = ToolchainScan(folders, workspace, run.environment), os.path.realpath(users_home)
     home, cache, settings = (
@@ -60,7 +62,8 @@ def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths,
     access = dict(_access_to(given, scan.protected, users_home))
     installed = map(str, (folders.packages, folders.environments, folders.bin, settings))
     closed = {path: each for path, each in access.items() if scan.protected.why_not_grantable(path)}
-    own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys((home, cache, temp), Access.WRITE)
+    private = [home, cache, temp, *of_plugin]
+    own = closed | dict.fromkeys(installed, Access.READ) | dict.fromkeys(private, Access.WRITE)
     git_files = git_settings.write(Path(gitconfig), run)
     request = SandboxRequest(paths=own, interpreters=programs, toolchain=git_files)
     built = RuleBuilder(scan, [(workspace, Access.WRITE), *access.items()], request)
@@ -69,7 +72,7 @@ def build_server_spec(folders: Folders, name: str, run: Run, given: ConfigPaths,
     for path in (*given.data, *given.code, users_home):
         built.add_alias(path, real_home, *credentials)
     _link_into_home(home, users_home, given, Path(settings), gitconfig, rules)
-    guard = GuardSpec.of([*built.roots, *closed], built.opened, [home, cache, temp], real_home)
+    guard = GuardSpec.of([*built.roots, *closed], built.opened, private, real_home)
     variables = {variable: f"{home}/{subfolder}" for variable, subfolder in XDG_DEFAULTS.items()}
     for variable, subfolder in _CACHES.items():
         if f"{users_home}/{subfolder}" not in given.data:

@@ -30,7 +30,7 @@ def resolve_arguments(
 ) -> tuple[Skill[T], dict[str, ResolvedArgument]]:
     """Return the skill that holds the file, even one reached as `../other/x`, and its names for rules."""
     skill = files.owning_skill(skills, named, file) if file else named
-    aliases = (skill.name, skill.folder.name, named.name, named.id, named.qualified_id, skill.source.label)
+    aliases = (skill.name, skill.path.name, named.name, named.id, named.qualified_id, skill.source.label)
     found = {"skill": ResolvedArgument((skill.qualified_id, skill.id), aliases)}
     if file:
         place = os.path.relpath(file, os.path.realpath(skill.folder))
@@ -68,7 +68,7 @@ def _access_to_neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tupl
     others = [other for other in skills.everything if other.source is source and other is not skill]
     for other in others:
         if not skills.may_use(other):
-            yield str(other.folder), Access.NONE
+            yield str(other.path), Access.NONE
         elif not source.origin and _lies_elsewhere(other.folder, source):
             yield str(other.folder), Access.READ
     if not source.origin:  # Unrelated skills, which may each keep a key.

@@ -127,7 +127,7 @@ def plan_for_skill(
         make_command,
         permissions.resolve_arguments(skills, skill, "", None)[1],
         permissions.network_owner(skill.source, skill),
-        permissions.sandbox_request(skills, skill),
+        replace(permissions.sandbox_request(skills, skill), data=skill.plugin.data if skill.plugin else None),
         SkillStatus(folders, skill),
         requirements,
     )

@@ -16,6 +16,7 @@ from orkas_host.tools.skills.package_environment import virtualenv_of
 from orkas_skills import files
 from orkas_skills.interpreters import INTERPRETERS
 from orkas_skills.placeholders import plugin_root
+from orkas_skills.plugin import plugin_variables
 from orkas_skills.resolver import SkillSet
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import Skill, T
@@ -56,6 +57,10 @@ def skill_command(
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(map(str, import_roots))),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
+    if plugin := skill.plugin:
+        variables |= {each.variable: each.value for each in plugin.settings} | plugin_variables(
+            root, plugin.data
+        )
     if runtime:
         virtualenv = virtualenv_of(runtime, file) if file else runtime.virtualenv_for(skill.place)
         variables |= package_variables(runtime, virtualenv, environment)

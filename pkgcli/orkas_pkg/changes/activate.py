@@ -40,6 +40,10 @@ def activate(folders: Folders, name: str, record: Record, new_version: Path | No
             new_version.rename(ensure_private_folder(staging.folder / VERSIONS) / record.release.folder)
         launchers = launchers_of(package)
         shims = {shim: command for command, shim in record.shims.items() if command in launchers}
+        if record.enabled and package.connectors:
+            from orkas_pkg.plugins.connectors import write_servers  # Slow to import.
+
+            write_servers(folders, package, ensure_private_folder(work / "state"))
         _write_state(ensure_private_folder(work / "state"), staging, launchers, shims)
         (work / "state").rename(ensure_private_folder(staging.folder / STATES) / package.state_name)
         for shim in shims:

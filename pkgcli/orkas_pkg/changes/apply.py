@@ -99,6 +99,10 @@ def _apply_and_clean_up(
 
 def _apply(folders: Folders, change: PackageChange, consent: ConsentResult) -> ChangeResult:
     before = change.before
+    if not consent.refusal:
+        change = replace(
+            change, record=replace(change.record, agreed=consent.agreed, search_path=consent.search_path)
+        )
     if consent.backend:
         change = replace(change, record=_build_environment(folders, change, consent))
     differences = change.differences()
@@ -117,17 +121,16 @@ def _build_environment(folders: Folders, change: PackageChange, consent: Consent
 
     assert consent.backend
     try:
-        environment = build(folders, change.name, change.record, change.tree, consent.backend)
-        for omission in environment.unmet:
+        release = build(folders, change.name, change.record, change.tree, consent.backend)
+        for omission in release.environment.unmet if release.environment else ():
             if not change.tolerates_failure(omission.path):
                 raise OrkasError("build_failed", f"For {omission.path}: {omission.reason}")
     except (OrkasError, OSError) as error:
         consequence = "it stays as it was" if change.before else "it was not installed"
-        advice = _BUILD_ADVICE if change.before is None else ""
+        advice = "" if change.before or change.record.release.origin.is_registry else _BUILD_ADVICE
         problem = f"Cannot build the environment of {change.name}, so {consequence}."
         raise OrkasError(code_of(error), f"{problem} {describe_error(error)}{advice}") from error
-    release = replace(change.record.release, environment=environment)
-    return replace(change.record, release=release, agreed=consent.agreed)
+    return replace(change.record, release=release)
 
 
 def _replaced_folders(before: Package, record: Record) -> Iterator[TrackedFolder]:
@@ -145,7 +148,8 @@ def _back_up(folders: Folders, tracked_folders: Iterable[TrackedFolder], name: s
 def _incomplete_error(package: Package, consent: ConsentResult) -> OrkasError | None:
     finish = f"orkas pkg deps {package.name}"
     if consent.refusal:
-        pending = "dependencies" if package.record.needs_build else "shims"
+        parts = {"dependencies": package.record.needs_build, "servers": package.record.waiting_servers}
+        pending = " and ".join(name for name, waits in parts.items() if waits) or "shims"
         return ConsentNeededError(f"Its {pending} are waiting for consent. To finish, run: {finish}")
     environment = package.record.release.environment
     if consent.backend and environment and environment.unmet:

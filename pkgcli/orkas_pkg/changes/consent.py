@@ -1,27 +1,18 @@
 """Ask for consent: in the terminal for the user's command, and by an approval request for an agent's."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, describe_error
 from orkas_host.base.terminal import can_ask, confirm
 from orkas_host.base.text import escape_invisible
-from orkas_host.packages.records import Record
 from orkas_host.packages.registry import ASK_BY_REQUEST
 from orkas_host.safety.permissions.callers import caller, calling_run
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_pkg.changes.plan import ChangeContext
-
-
-def digests(record: Record) -> tuple[str, ...]:
-    """Return a digest of each declaration with its source, which is what consent covers."""
-    origin = record.release.origin
-    texts = (ascii((origin.source, origin.subfolder, astuple(each))) for each in record.declarations)
-    return tuple(hashlib.sha256(text.encode()).hexdigest() for text in texts)
 
 
 def asks_by_request() -> bool:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.packages.records import Origin, Record
+from orkas_host.packages.records import HostedSkill, Origin, Record
 from orkas_pkg.backup import tracked_version
+from orkas_skills.plugin import PluginFile
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,12 @@ class Differences:
     skills: Difference
     commands: Difference
     dependencies: Difference
+    servers: Difference
     origin: list[str]
 
     def lines(self) -> Iterator[str]:
         yield from (f"  {line}" for line in self.origin)
-        for subject in ("skills", "commands", "dependencies"):
+        for subject in ("skills", "commands", "dependencies", "servers"):
             for verb, names in vars(getattr(self, subject)).items():
                 if names:
                     yield f"  {subject.capitalize()} {verb}: {', '.join(names)}"
@@ -39,6 +41,7 @@ def differences(old: Record, old_tree: Path, new: Record, new_tree: Path) -> Dif
         _compare(_skills(old, frozenset()), _skills(new, changed_folders)),
         _compare(_commands(old), _commands(new)),
         _compare(_dependencies(old), _dependencies(new)),
+        _compare(_servers(old), _servers(new)),
         list(_origin(old.release.origin, new.release.origin)),
     )
 
@@ -56,8 +59,17 @@ def _compare(old: Mapping[str, object], new: Mapping[str, object]) -> Difference
 
 
 def _skills(record: Record, changed_folders: Set[str]) -> dict[str, object]:
-    skills = sorted(record.release.contents.skills, key=lambda skill: skill.place in changed_folders)
+    contents = record.release.contents
+    found: list[HostedSkill | PluginFile] = [
+        *contents.skills,
+        *(file for each in contents.plugins for file in each.files),
+    ]
+    skills = sorted(found, key=lambda skill: skill.place in changed_folders)
     return {skill.name: skill.place in changed_folders for skill in skills if skill.name}
+
+
+def _servers(record: Record) -> dict[str, object]:
+    return {server.name: server.config for server in record.release.contents.servers}
 
 
 def _commands(record: Record) -> dict[str, object]:
@@ -72,9 +84,10 @@ def _dependencies(record: Record) -> dict[str, object]:
 
 
 def _changed_folders(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
-    """Return the folders beneath which a file differs."""
+    """Return the files that differ, and the folders above them."""
     folders: set[str] = set()
     for path, _ in old.items() ^ new.items():
+        folders.add(path)
         while path and (path := posixpath.dirname(path)) not in folders:
             folders.add(path)
     return folders

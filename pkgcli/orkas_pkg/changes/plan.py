@@ -2,18 +2,20 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import name_from
 from orkas_host.base.progress import ProgressDisplay
-from orkas_host.packages.records import Declaration, Record, Release
+from orkas_host.packages.records import Declaration, PluginServer, Record, Release
 from orkas_host.packages.registry import TREE, VERSIONS, Package
 from orkas_pkg.backup import tracked_version
 from orkas_pkg.changes.differences import Differences, differences
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.ecosystems.discovery import discover, layout_of
+from orkas_pkg.sources.source import is_archive_name
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,22 @@ class PackageChange:
         if self.before is None:
             return False
         old, new = self.before.record, self.record
-        return self.moves or old.added != new.added or bool(new.shims and new.enabled and not old.enabled)
+        is_back = new.enabled and not old.enabled and bool(new.shims or self.before.connectors)
+        return self.moves or old.added != new.added or is_back
+
+    @property
+    def brings_more_than_skills(self) -> bool:
+        """Return whether it installs an archive, or adds a plugin's slash commands, subagents or servers."""
+        release = self.record.release
+        had = self.before.record.release.contents.plugins if self.before else ()
+        plugins = (plugin for plugin in release.contents.plugins if plugin not in had)
+        is_archive = self.before is None and is_archive_name(release.origin.source)
+        return is_archive or any(plugin.files or plugin.servers for plugin in plugins)
+
+    def stops_any_of(self, servers: Sequence[PluginServer]) -> bool:
+        """Return whether one of these, without consent, would take the place of a server that works."""
+        working = {server.name for server in self.before.connectors.values()} if self.before else set()
+        return any(server.name in working for server in servers)
 
     def with_shims(self, folders: Folders) -> Record:
         wants_shims = self.before is None or self.retries_shims
@@ -101,11 +118,17 @@ class PackageChange:
 
 def with_release(name: str, before: Package | None, release: Release, staged: Path) -> PackageChange:
     """Plan the installation of `release`, which lies in `staged`."""
-    release = replace(release, folder=f"{release.version[:12]}-{os.urandom(2).hex()}")
+    release = replace(release, folder=f"{name_from(release.version[:12]) or 'new'}-{os.urandom(2).hex()}")
     if before is None:
         return PackageChange(name, None, Record(release, time.time()), staged, can_defer_build=True)
     old = before.record
     environment = old.release.environment
+    if (
+        release.origin.is_registry and release.origin.source == old.release.origin.source
+    ):  # Until it is built.
+        release = replace(
+            release, contents=replace(old.release.contents, declarations=release.contents.declarations)
+        )
     if environment and not environment.holds_own_code and release.origin.source == old.release.origin.source:
         release = replace(release, environment=environment)
     is_unbuilt = old.needs_build and environment is None
@@ -117,9 +140,10 @@ def with_release(name: str, before: Package | None, release: Release, staged: Pa
 def in_place(before: Package, record: Record) -> PackageChange:
     """Plan a change within the installed version. A build copies the tree as it is now, so scan it again."""
     release = record.release
-    files = tracked_version(before.tree.parent).own_files()
-    layout = layout_of(before.tree, files, release.origin.subfolder, release.contents)
-    record = replace(record, release=replace(release, contents=discover(layout, release.contents)))
+    if not release.origin.is_registry:
+        files = tracked_version(before.tree.parent).own_files()
+        layout = layout_of(before.tree, files, release.origin.subfolder, release.contents)
+        record = replace(record, release=replace(release, contents=discover(layout, release.contents)))
     return PackageChange(before.name, before, with_added(record, record.added))
 
 

@@ -14,12 +14,12 @@ from orkas_pkg import lifecycle
 from orkas_pkg.cli import options, outcomes
 from orkas_pkg.cli import reports as package_reports
 from orkas_pkg.install import install
-from orkas_pkg.releases import InstallSpec, named_skills
-from orkas_pkg.sources.source import parse
+from orkas_pkg.releases import typed_spec
 
 _MAINTENANCE = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
 _LAZY_COMMANDS = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _MAINTENANCE} | {
     "build-skill": "orkas_pkg.cli.skill_deps:build_skill",
+    "config": "orkas_pkg.cli.settings:config",
     "market": "orkas_pkg.cli.market:market",
 }
 _SYNONYMS = {"add": "install", "inject": "deps", "rm": "remove", "uninstall": "remove", "upgrade": "update"}
@@ -53,18 +53,19 @@ def install_command(
     yes: bool,
     no_deps: bool,
 ) -> Report:
-    """Install the skills and commands in SOURCE. It asks before it installs their dependencies.
+    """Install the skills, commands and plugins in SOURCE. It asks before it adds dependencies or servers.
 
-    SOURCE is owner/repo on GitHub, an https or ssh URL, a /tree/REF/FOLDER URL from a browser,
-    a file:// URL, or the path of a repo or a folder.
+    SOURCE is owner/repo on GitHub, an https or ssh URL, a URL from a browser, npm:NAME, pypi:NAME,
+    a .zip or .skill file, or the path of a repo or a folder. A repo may end in #REF or @SKILL.
 
     \b
     Examples: orkas pkg install anthropics/skills --skill pdf
               orkas pkg install simonw/files-to-prompt
+              orkas pkg install npm:prettier
     """
     context = options.current_context(yes=yes, no_deps=no_deps)
-    spec = InstallSpec(parse(source), named_skills(skills, takes_all=not skills), ref)
-    return outcomes.installed(context.folders, install(context, spec, name, aliases))
+    spec = typed_spec(source, ref, skills)
+    return outcomes.installed(context, install(context, spec, name, aliases))
 
 
 @pkg.command("list")

@@ -19,7 +19,7 @@ from orkas_pkg.cli.skill_deps import prepare_skills, remove_from_skills
 from orkas_pkg.dependencies import install_dependencies
 from orkas_pkg.doctor import Doctor
 from orkas_pkg.markets.store import Markets
-from orkas_pkg.sources.source import parse
+from orkas_pkg.sources.parse import parse
 from orkas_pkg.updates import Updates
 
 MAX_NAMED = 50
@@ -47,7 +47,7 @@ def deps(
     rebuild: bool,
     yes: bool,
 ) -> Report:
-    """Show a package's dependencies, and install them once you agree.
+    """Show a package's dependencies and servers, and install them once you agree.
 
     \b
     Examples: orkas pkg deps files-to-prompt
@@ -62,7 +62,7 @@ def deps(
     if skills:
         return prepare_skills(context, name, skills, add, rebuild=rebuild)
     result = install_dependencies(context, name, add, drop, rebuild=rebuild)
-    return outcomes.with_dependencies(context.folders, result)
+    return outcomes.with_dependencies(context, result)
 
 
 @click.command()
@@ -80,12 +80,12 @@ def outdated(names: tuple[str, ...]) -> Report:
     def check(name: str) -> Report:
         package = Registry(context.folders).get(name)
         found = updates.check(package)
-        version, latest = package.record.release.version, found.latest
+        version, latest, shown = package.record.release.version, found.latest, package.record.release.shown
         status = "outdated" if not found.is_current else "pinned" if found.is_pinned else "current"
-        move = f"{version[:8]} -> {latest[:8]}" if version != latest else "its listing has changed"
+        move = f"{shown()} -> {shown(latest)}" if version != latest else "its listing has changed"
         messages = {
             "outdated": f"{move}. To update: orkas pkg update {name}",
-            "pinned": f"pinned to {version[:8]}",
+            "pinned": f"pinned to {shown()}",
             "current": "up to date",
         }
         fields = {"name": name, "status": status, "commit": version, "latest": latest}
@@ -116,7 +116,7 @@ def update(
 
     def one(name: str) -> Report:
         result = updates.update(name, ref, force=force, dry_run=dry_run)
-        return outcomes.moved(context.folders, result, "Updated")
+        return outcomes.moved(context, result, "Updated")
 
     if len(names) == 1:
         return one(names[0])
@@ -138,7 +138,7 @@ def rollback(name: str, yes: bool, no_deps: bool) -> Report:
     Example: orkas pkg rollback files-to-prompt
     """
     context = options.current_context(yes=yes, no_deps=no_deps)
-    return outcomes.moved(context.folders, Updates(context).roll_back(name), "Rolled back")
+    return outcomes.moved(context, Updates(context).roll_back(name), "Rolled back")
 
 
 @click.command()
@@ -191,7 +191,7 @@ def sync(file: Path, yes: bool, no_deps: bool) -> Report:
         return Report({"name": pin.name}, [f"Added the marketplace {pin.name}."])
 
     def one(pin: lockfile.Pin) -> Report:
-        return outcomes.moved(context.folders, syncing.sync(context, pin), "Moved")
+        return outcomes.moved(context, syncing.sync(context, pin), "Moved")
 
     report = outcomes.run_all(
         markets={pin.name: partial(add, pin) for pin in locked.markets if pin.name not in markets.names()},

@@ -15,14 +15,14 @@ from orkas_pkg.cli.reports import omissions
 from orkas_pkg.install import install
 from orkas_pkg.markets.listing import Market
 from orkas_pkg.markets.store import Markets
-from orkas_pkg.sources.source import parse
+from orkas_pkg.sources.parse import parse
 
 _NONE_YET = "No marketplaces yet. Add one: orkas market add owner/repo"
 
 
 @click.group(context_settings=CONTEXT_SETTINGS)
 def market() -> None:
-    """Find and install plugins from marketplaces in Claude's format.
+    """Find and install plugins from marketplaces in Claude's or Codex's format.
 
     \b
     Example: orkas market add anthropics/claude-plugins-official
@@ -122,7 +122,7 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
 def install_command(
     plugin: str, name: str | None, aliases: dict[str, str], yes: bool, no_deps: bool
 ) -> Report:
-    """Install PLUGIN, or PLUGIN@MARKETPLACE, as a package. Its hooks and servers are not activated.
+    """Install PLUGIN, or PLUGIN@MARKETPLACE, as a package. It asks before it adds the plugin's servers.
 
     \b
     Example: orkas market install frontend-design
@@ -130,7 +130,7 @@ def install_command(
     context = options.current_context(yes=yes, no_deps=no_deps)
     listing, found = Markets(context).find(plugin)
     result = install(context, listing.spec_for(found), name or found.name, aliases)
-    return outcomes.installed(context.folders, result)
+    return outcomes.installed(context, result)
 
 
 @market.command()

@@ -5,20 +5,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe_error
-from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, report_with_error
 from orkas_host.base.text import pluralize
 from orkas_host.packages.registry import Package
 from orkas_pkg.backup import backup_message
 from orkas_pkg.changes.apply import ChangeResult
+from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.cli import reports
 
 _SAME = "  Its skills, commands and dependencies stay the same."
 
 
-def installed(folders: Folders, result: ChangeResult) -> Report:
-    package, before = result.package, result.before
-    at = f" at {commit[:8]}" if (commit := package.record.release.commit) else ""
+def installed(context: ChangeContext, result: ChangeResult) -> Report:
+    folders, package, before = context.folders, result.package, result.before
+    at = f" at {_version(package)}" if package.record.release.pinned else ""
     if before is None:
         headline = f"Installed {package.name}{at}, with {reports.contents_summary(package)}:"
     else:
@@ -33,14 +33,15 @@ def installed(folders: Folders, result: ChangeResult) -> Report:
         *(result.differences.lines() if result.differences else ()),
         *_dependency_notes(result),
         *reports.readiness(folders, package),
+        *_plugin_notes(context, result),
     ]
     return _with_error(Report(report.fields, [*report.lines, *notes]), result)
 
 
-def moved(folders: Folders, result: ChangeResult, verb: str) -> Report:
-    package, before = result.package, result.before
+def moved(context: ChangeContext, result: ChangeResult, verb: str) -> Report:
+    folders, package, before = context.folders, result.package, result.before
     if before is None:
-        return installed(folders, result)
+        return installed(context, result)
     changes = list(result.differences.lines()) if result.differences else []
     if result.has_moved:
         old, new = _version(before), _version(package)
@@ -58,7 +59,7 @@ def moved(folders: Folders, result: ChangeResult, verb: str) -> Report:
     else:
         ref = package.record.release.origin.ref
         lines = [f"{package.name} is up to date{f' with {ref}' if ref else ''}, at {_version(package)}."]
-    lines += _dependency_notes(result)
+    lines += [*_dependency_notes(result), *_plugin_notes(context, result)]
     fields = {
         **reports.details(folders, package, []).fields,
         "updated": result.has_moved,
@@ -68,9 +69,11 @@ def moved(folders: Folders, result: ChangeResult, verb: str) -> Report:
     return _with_error(Report(fields, lines), result)
 
 
-def with_dependencies(folders: Folders, result: ChangeResult) -> Report:
-    package = result.package
-    if result.error and package == result.before:
+def with_dependencies(context: ChangeContext, result: ChangeResult) -> Report:
+    folders, package = context.folders, result.package
+    if (result.error and package == result.before) or (
+        package.connectors and not package.record.declarations
+    ):
         lines = []
     elif not package.record.declarations:
         lines = [f"{package.name} has no dependencies. To add one: orkas pkg deps {package.name} --add PKG"]
@@ -80,6 +83,7 @@ def with_dependencies(folders: Folders, result: ChangeResult) -> Report:
         lines = [] if result.error else [f"The dependencies of {package.name} are {already}installed."]
     if package != result.before:
         lines += [*reports.commands(package), *reports.command_notes(folders, package)]
+    lines += [*reports.connectors(package), *_plugin_notes(context, result)]
     return _with_error(Report(reports.details(folders, package, []).fields, lines), result)
 
 
@@ -123,9 +127,24 @@ def _with_error(report: Report, result: ChangeResult) -> Report:
     return report_with_error(with_kept(report, list(dict.fromkeys(result.kept))), result.error)
 
 
+def _plugin_notes(context: ChangeContext, result: ChangeResult) -> list[str]:
+    """Ask for the settings that a change has brought, and say what its connectors need."""
+    package, contents = result.package, result.package.record.release.contents
+    was = result.before and (result.before.connectors, result.before.record.release.contents.settings)
+    if (
+        result.error
+        or not (package.connectors or contents.settings)
+        or was == (package.connectors, contents.settings)
+    ):
+        return []
+    from orkas_pkg.cli.settings import complete_settings  # Slow to import.
+
+    return complete_settings(context, package)
+
+
 def _dependency_notes(result: ChangeResult) -> list[str]:
     return [] if result.error else reports.dependency_notes(result.package)
 
 
 def _version(package: Package) -> str:
-    return package.record.release.version[:8]
+    return package.record.release.shown()

@@ -12,16 +12,19 @@ from orkas_host.base.terminal import Report, format_table
 from orkas_host.base.text import pluralize
 from orkas_host.packages.messages import describe_declarations
 from orkas_host.packages.readiness import readiness_for
-from orkas_host.packages.records import Omission
+from orkas_host.packages.records import Omission, Release
 from orkas_host.packages.registry import Package
 from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims, path_advice
+from orkas_pkg.sources.source import is_archive_name
 from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import HostedTier, SkillSource
 from orkas_skills.tiers import SkillScan
 
 MAX_NAMED = 12
+
+_FILE_NOUNS = {"command": "slash command", "subagent": "subagent", "context": "context file"}
 
 
 def summary(package: Package) -> dict[str, object]:
@@ -31,11 +34,21 @@ def summary(package: Package) -> dict[str, object]:
         "name": package.name,
         "source": release.origin.source,
         "commit": release.commit,
-        "kind": "both" if skills and commands else "skills" if skills else "cli",
+        "version": release.version,
+        "kind": "both"
+        if skills and commands
+        else "skills"
+        if skills
+        else "cli"
+        if commands or not release.contents.plugins
+        else "plugin",
         "enabled": record.enabled,
         "path": package.tree,
         "skills": skills,
         "commands": commands,
+        "prompts": sorted(file.name for file in release.contents.files_of("command")),
+        "subagents": sorted(file.name for file in release.contents.files_of("subagent")),
+        "connectors": [*package.connectors],
         "dependencies": record.dependencies,
     }
 
@@ -49,19 +62,27 @@ def skills_in(sources: Sequence[SkillSource[HostedTier]]) -> SkillSet[HostedTier
 
 
 def contents_summary(package: Package) -> str:
+    contents = package.record.release.contents
     numbers = {"skill": len(skill_names(package)), "command": len(package.runtime.commands)}
-    parts = [pluralize(number, noun) for noun, number in numbers.items() if number]
-    return " and ".join(parts) or "commands that its build will name"
+    numbers |= {noun: len(contents.files_of(kind)) for kind, noun in _FILE_NOUNS.items()}
+    numbers["MCP server"] = len(contents.servers)
+    *others, last = [pluralize(number, noun) for noun, number in numbers.items() if number] or [""]
+    return f"{', '.join(others)} and {last}" if others else last or "commands that its build will name"
 
 
 def details(folders: Folders, package: Package, headline: Sequence[str]) -> Report:
     record, release = package.record, package.record.release
     contents = release.contents
     skills = skills_in([package.skill_source])
+    names: dict[str, list[str]] = defaultdict(list)
+    for skill in skills.everything:
+        names[skill.kind].append(skill.qualified_id.removeprefix(f"{package.name}:"))
     lines = [
         *headline,
-        *_wrapped([skill.qualified_id.removeprefix(f"{package.name}:") for skill in skills.everything]),
+        *_wrapped(names["skill"]),
         *commands(package),
+        *(line for kind, noun in _FILE_NOUNS.items() for line in _labelled(noun.capitalize(), names[kind])),
+        *connectors(package),
         *omissions("Left out", (*contents.left_out, *contents.unusable)),
         *omissions("Not fetched", release.not_fetched),
         *omissions("Not activated", contents.inactive, most=len(contents.inactive)),
@@ -85,13 +106,14 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
         "left_out": [*map(asdict, (*contents.left_out, *contents.unusable))],
         "not_fetched": [*map(asdict, release.not_fetched)],
         "inactive": [{"name": omission.path, "kind": omission.reason} for omission in contents.inactive],
+        "waiting_servers": [server.name for server in record.waiting_servers],
         "problems": [*map(asdict, skills.problems)],
     }
     return Report(fields, lines)
 
 
 def readiness(folders: Folders, package: Package) -> list[str]:
-    skills = skills_in([package.skill_source]).everything
+    skills = [skill for skill in skills_in([package.skill_source]).everything if skill.kind == "skill"]
     ready = sum(map(readiness_for(folders).is_ready, skills))
     line = f"Ready to run: {ready} of {pluralize(len(skills), 'skill')}."
     rest = " `orkas skill list` shows what the others need. Packages are asked for at a skill's first use."
@@ -101,7 +123,11 @@ def readiness(folders: Folders, package: Package) -> list[str]:
 def commands(package: Package) -> list[str]:
     named = package.runtime.commands.items()
     names = [name if shim in (name, None) else f"{name} (as {shim})" for name, shim in named]
-    return _wrapped(names, "Commands: " if len(names) > 1 else "Command: ")
+    return _labelled("Command", names)
+
+
+def connectors(package: Package) -> list[str]:
+    return _labelled("Connector", [*package.connectors])
 
 
 def command_notes(folders: Folders, package: Package) -> Iterator[str]:
@@ -114,7 +140,12 @@ def command_notes(folders: Folders, package: Package) -> Iterator[str]:
 
 def dependency_notes(package: Package) -> list[str]:
     if not package.runtime.is_pending:
-        return []
+        servers = ", ".join(server.name for server in package.record.waiting_servers)
+        return (
+            [f"Its servers wait for your consent: {servers}. To see them: orkas pkg deps {package.name}"]
+            if servers
+            else []
+        )
     idle = sorted(package.runtime.commands.keys() - ready_programs(package)) if package.record.enabled else []
     effect = f", so {', '.join(idle)} cannot run" if idle else ""
     return [f"Its dependencies are not all installed{effect}. To install them: orkas pkg deps {package.name}"]
@@ -129,7 +160,8 @@ def facts(package: Package) -> list[str]:
         "Subfolder": release.origin.subfolder,
         "Ref": release.origin.ref,
         "Commit": release.commit,
-        "Before": record.previous and record.previous.version[:8],
+        "Version": release.origin.is_registry and release.version,
+        "Before": record.previous and record.previous.shown(),
         "Path": str(package.tree),
         "Has": contents_summary(package),
     }
@@ -149,12 +181,12 @@ def overview(packages: Sequence[Package]) -> list[str]:
         (
             package.name,
             contents_summary(package) if package.record.enabled else "disabled",
-            (package.record.release.commit or "folder")[:8],
+            _version_or_kind(package.record.release),
             package.record.release.origin.plugin or package.record.release.origin.source,
         )
         for package in packages
     ]
-    waiting = [package.name for package in packages if package.runtime.is_pending]
+    waiting = [package.name for package in packages if package.is_waiting]
     note = [f"Waiting for `orkas pkg deps NAME`: {', '.join(waiting)}"] if waiting else []
     return [*format_table(rows, cut=False), *note] or [
         "No packages yet. Add one: orkas pkg install owner/repo"
@@ -168,6 +200,16 @@ def omissions(title: str, found: Sequence[Omission], most: int = MAX_NAMED) -> I
     for reason, group in paths.items():
         more = f", and {len(group) - most:,} more (see --json)" if len(group) > most else ""
         yield f"{title} ({reason}): {', '.join(group[:most])}{more}"
+
+
+def _version_or_kind(release: Release) -> str:
+    if release.commit or release.origin.is_registry:
+        return release.shown()
+    return "archive" if is_archive_name(release.origin.source) else "folder"
+
+
+def _labelled(noun: str, names: Sequence[str]) -> list[str]:
+    return _wrapped(names, f"{noun}s: " if len(names) > 1 else f"{noun}: ")
 
 
 def _wrapped(names: Sequence[str], label: str = "") -> list[str]:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from orkas_host.base.text import shorten
+from orkas_host.packages.records import Release
 from orkas_host.packages.registry import Package
 
 MAX_README = 20_000
@@ -24,15 +25,24 @@ def companion_of(package: Package, tree: Path) -> str:
         f"Run one with the tool run_command, as in {call}. It works on the files in the workspace. "
         'If it needs the network, add "network": true.',
     ]
-    if readme := _readme(tree / release.origin.subfolder):
+    if readme := _shortened(_readme(release, tree)):
         parts += ["It is installed already. The rest is its README, in its authors' words.", readme]
     return "\n\n".join(parts) + "\n"
 
 
-def _readme(folder: Path) -> str:
+def _readme(release: Release, tree: Path) -> str:
+    if release.origin.is_registry:
+        from orkas_pkg.ecosystems.registries import readme_of  # Slow to import.
+
+        return readme_of(release) if release.environment else ""
+    folder = tree / release.origin.subfolder
     files = (path for path in sorted(folder.iterdir()) if path.stem.lower() == "readme" and path.is_file())
     if (file := next(files, None)) is None:
         return ""
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        text = stream.read(MAX_README).replace("\0", "")
-        return f"{text}\n[The README is cut here.]" if stream.read(1) else text
+        return stream.read(MAX_README + 1)
+
+
+def _shortened(readme: str) -> str:
+    text = readme[:MAX_README].replace("\0", "")
+    return f"{text}\n[The README is cut here.]" if len(readme) > MAX_README else text

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, ensure_private_folder
-from orkas_host.packages.records import Environment, Record, Release
+from orkas_host.packages.records import FROM_REGISTRY, Environment, Record, Release
 from orkas_host.packages.registry import BUILT, TREE
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_pkg.backup import UNFINISHED, tracked_environment, tracked_version
 from orkas_pkg.commands.shims import is_command_name
+from orkas_pkg.ecosystems import registries
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, open_build_sandbox
 from orkas_pkg.ecosystems.discovery import layout_of
 from orkas_pkg.ecosystems.layout import Layout
@@ -19,7 +20,7 @@ from orkas_pkg.ecosystems.npm import NodeBuild, has_npm, node_version
 from orkas_pkg.ecosystems.uv import PythonBuild
 
 
-def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Environment:
+def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Release:
     release = record.release
     folder = ensure_private_folder(ensure_private_folder(folders.environments) / name / os.urandom(4).hex())
     (folder / UNFINISHED).touch()
@@ -28,16 +29,22 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
     built = ensure_private_folder(folder / BUILT)
     requirements = [line for declaration in record.declarations for line in declaration.requirements]
     with open_build_sandbox(folders, name, release.origin.source, built, backend, requirements) as sandbox:
-        environment = _fill(sandbox, record, layout)
-    _refuse_incomplete(replace(release, environment=environment))
+        release = replace(release, environment=_fill(sandbox, record, layout))
+    release = registries.as_installed(release) if release.origin.is_registry else release
+    _refuse_incomplete(release)
     (tracked := tracked_environment(folder)).record(tracked.fingerprints())
     (folder / UNFINISHED).unlink()
-    return environment
+    return release
 
 
 def _fill(sandbox: BuildSandbox, record: Record, layout: Layout) -> Environment:
-    for_python = [declaration for declaration in record.declarations if declaration.ecosystem == "python"]
-    for_node = [declaration for declaration in record.declarations if declaration.ecosystem == "node"]
+    origin, version = record.release.origin, record.release.version
+    pinned = [
+        registries.declaration_for(origin, version) if each.file == FROM_REGISTRY else each
+        for each in record.declarations
+    ]
+    for_python = [declaration for declaration in pinned if declaration.ecosystem == "python"]
+    for_node = [declaration for declaration in pinned if declaration.ecosystem == "node"]
     python = PythonBuild(sandbox, layout, _version(record.release)) if for_python else None
     node = NodeBuild(sandbox, layout, for_node) if for_node else None
     commands = []
@@ -71,5 +78,5 @@ def _refuse_incomplete(release: Release) -> None:
         is_made = program.name in environment.entry_points
         if not (is_made or (program.file and (not environment.node or (copy / program.file).is_file()))):
             raise OrkasError("build_failed", f"Its build did not make the command {program.name}.")
-    if not (release.programs or release.contents.skills):
+    if not (release.programs or release.contents.skills or release.contents.plugins):
         raise OrkasError("no_skills", "It has no skills, and its build made no commands.")

@@ -6,18 +6,19 @@ from pathlib import Path
 
 from orkas_host.packages.records import Contents, Omission, Program
 from orkas_pkg.commands.shims import is_command_name
-from orkas_pkg.ecosystems import executables, node, python, requirements
+from orkas_pkg.ecosystems import compiled, executables, node, python, requirements
 from orkas_pkg.ecosystems.layout import Findings, Layout
 
 MAX_COMMANDS = 500
 
 # Each may look at what those before it have found.
-_ECOSYSTEMS = (python, node, executables, requirements)
+_ECOSYSTEMS = (python, node, executables, requirements, compiled)
 
 
 def layout_of(tree: Path, files: Iterable[str], root: str, contents: Contents) -> Layout:
     skills = {skill.place for skill in contents.skills}
-    return Layout(tree, set(files), root, skills, {omission.path for omission in contents.left_out})
+    scripts = {script for server in contents.servers for script in server.scripts}
+    return Layout(tree, set(files), root, skills, {omission.path for omission in contents.left_out}, scripts)
 
 
 def discover(layout: Layout, contents: Contents) -> Contents:

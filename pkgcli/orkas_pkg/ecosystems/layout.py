@@ -50,15 +50,21 @@ class Layout:
     """This is the package's own folder in the tree. Only what is declared there gives commands."""
     skills: Set[str]
     other_skills: Set[str]
+    server_scripts: Set[str] = frozenset()
+    """The plugins' servers run these, which need the manifests above them as a skill does."""
 
     def at_root(self, name: str) -> str | None:
         return path if (path := posixpath.join(self.root, name)) in self.files else None
+
+    def nearest(self, name: str, path: str) -> str | None:
+        files = (posixpath.join(folder, name) for folder in _ancestors(path))
+        return next((file for file in files if file in self.files), None)
 
     def manifests(self, name: str) -> Iterator[tuple[str, str]]:
         """Yield each such file in or above a skill, or in `scripts` there, with the folder that it serves."""
         for folder in sorted(self._manifest_folders):
             for path in (posixpath.join(folder, name), posixpath.join(folder, "scripts", name)):
-                if path in self.files and (self.skills or path == self.at_root(name)):
+                if path in self.files and (self.skills or self.server_scripts or path == self.at_root(name)):
                     yield path, "" if folder == self.root else folder
 
     def scripts(self, suffix: str) -> Iterator[str]:
@@ -106,7 +112,7 @@ class Layout:
 
     @cached_property
     def _manifest_folders(self) -> set[str]:
-        above = {folder for skill in self.skills for folder in _ancestors(skill)}
+        above = {folder for each in (*self.skills, *self.server_scripts) for folder in _ancestors(each)}
         return {self.root, *(folder for folder in above if len(folder) > len(self.root))}
 
     def _belongs_to_skill(self, path: str) -> bool:

@@ -30,7 +30,7 @@ def find(layout: Layout, findings: Findings) -> None:
         if project.is_root:
             findings.description = findings.description or str(project.fields.get("description") or "")
             _add_programs(layout, project, findings)
-        if project.has_dependencies or (project.commands and (project.requirements or project.steps)):
+        if project.has_dependencies or (project.entry_points and (project.requirements or project.steps)):
             findings.declarations.append(project.declaration(scope))
 
 
@@ -73,9 +73,16 @@ class NodeProject:
         return {posixpath.basename(file): posixpath.normpath(file) for file in files}
 
     @cached_property
+    def entry_points(self) -> list[str]:
+        """Return the files of its commands, and the servers' scripts to which it is the nearest project."""
+        scripts = (each for each in self._layout.server_scripts if each.endswith(executables.FOR_NODE))
+        own = (each for each in sorted(scripts) if self._layout.nearest(NAME, each) == self._file)
+        return [*self.commands.values(), *own]
+
+    @cached_property
     def build(self) -> tuple[str, ...] | None:
         """Return the scripts to run after `npm install`, or None if the checkout works as it is."""
-        if not (self.commands and any(not self._exists(path) for path in self._published_files())):
+        if not (self.entry_points and any(not self._exists(path) for path in self._published_files())):
             return None
         script = next((name for name in _BUILDING if name in self._scripts), None)
         if script and script not in self._with_called_scripts(["prepare"]):
@@ -128,7 +135,7 @@ class NodeProject:
 
     def _published_files(self) -> Iterator[str]:
         """Yield the files that a published package would hold, including those that its commands load."""
-        for file in self.commands.values():
+        for file in self.entry_points:
             yield file
             if not file.startswith(("..", "/")) and (stub := self._layout.tree / file).is_file():
                 for module in _RELATIVE_IMPORT.findall(read_head(stub)):

@@ -19,7 +19,7 @@ from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError
 from orkas_pkg.ecosystems.layout import Layout, rewrite
 from orkas_pkg.ecosystems.step_options import StepOptions
 
-_INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
+INSTALL = ("npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
 _PASSED_SETTINGS = re.compile(
     r"(@[\w.-]+:)?registry|before|ca|cafile|fetch-[\w-]+|https-proxy|ignore-scripts|min-release-age|nodedir"
     r"|noproxy|offline|prefer-offline|proxy|strict-ssl"
@@ -34,7 +34,7 @@ class NodeBuild:
         self._declarations = declarations
         self._options = for_npm(os.environ)
         self._copy = layout.copy_to(sandbox.folder / TREE)
-        files = [declaration.file for declaration in declarations if declaration.file]
+        files = [declaration.file for declaration in declarations if declaration.file in layout.files]
         self._projects = {file: node.NodeProject(layout, file) for file in files}
         (sandbox.folder / node.NAME).write_text("{}")
         for file, project in self._projects.items():
@@ -56,11 +56,11 @@ class NodeBuild:
         if not has_npm():
             raise StepError("It needs Node.js and npm, which are not on the PATH.")
         run = partial(self._sandbox.run, options=self._options)
-        if not declaration.file:  # Above the copy, where Node looks last.
-            run([*_INSTALL, "--", *declaration.requirements], self._sandbox.folder)
+        if declaration.file not in self._projects:  # Above the copy, where Node looks last.
+            run([*INSTALL, "--", *declaration.requirements], self._sandbox.folder)
             return
         project, folder = self._projects[declaration.file], (self._copy / declaration.file).parent
-        run([*_INSTALL, "--include=dev" if project.needs_dev_dependencies else "--omit=dev"], folder)
+        run([*INSTALL, "--include=dev" if project.needs_dev_dependencies else "--omit=dev"], folder)
         for script in project.build or ():
             run(["npm", "run", script], folder)
 

@@ -55,7 +55,7 @@ class PythonBuild:
         self._version = version
         self._uv = find_uv_bin()
         self._options = pip_settings.for_uv(os.environ)
-        self._pythons = [_Python(_host_python(), ".".join(map(str, sys.version_info[:3])))]
+        self._pythons = [_Python(host_python(), ".".join(map(str, sys.version_info[:3])))]
         """These are the interpreters found so far, the package's own first."""
 
     def install(self, declarations: Sequence[Declaration]) -> None:
@@ -199,7 +199,7 @@ def _versions(declarations: Sequence[Declaration]) -> SpecifierSet:
     return versions
 
 
-def _host_python() -> str:
+def host_python() -> str:
     """Return our `python3.N` path, which survives a patch release and never means another version."""
     base = Path(getattr(sys, "_base_executable", sys.executable))
     versioned = base.with_name(f"python{sys.version_info.major}.{sys.version_info.minor}")

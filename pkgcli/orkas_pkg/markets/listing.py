@@ -1,4 +1,4 @@
-"""Parse a marketplace's `marketplace.json`, in Claude's format."""
+"""Parse a marketplace's `marketplace.json`, in Claude's or Codex's format."""
 
 import hashlib
 import json
@@ -12,11 +12,11 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import is_name
 from orkas_host.base.untyped_json import as_strings, dict_at
 from orkas_host.packages.records import Omission, Selection
-from orkas_pkg import plugins, scan
+from orkas_pkg import scan
+from orkas_pkg.plugins.formats import declared_in
 from orkas_pkg.releases import InstallSpec, named_skills
-from orkas_pkg.sources.source import Source, parse
-
-FILE = ".claude-plugin/marketplace.json"
+from orkas_pkg.sources.parse import parse
+from orkas_pkg.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class MarketPlugin:
     skills: tuple[str, ...]
     """These are folders of the repo. With none, all the skills in the subfolder are meant."""
     carries: str
-    """This holds the entry's own hooks and servers, as JSON."""
+    """This holds the parts of the plugin that the entry itself declares, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ def read_market(data: bytes, source: Source, ref: str | None, commit: str | None
             raise ValueError('it has no list of "plugins"')
     except (ValueError, RecursionError) as error:
         cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
-        raise OrkasError("bad_market", f"Cannot read {FILE} in {source.shown}: {cause}.") from error
+        raise OrkasError(
+            "bad_market", f"Cannot read the marketplace.json in {source.shown}: {cause}."
+        ) from error
     metadata = dict_at(fields, "metadata")
     found: dict[str, MarketPlugin] = {}
     left_out = []
@@ -96,16 +98,19 @@ def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> MarketPl
     if not is_name(name := _text(entry, "name")):
         raise ValueError("it has no name of letters, digits, '.', '_' and '-'")
     keywords = tuple(word for key in ("category", "keywords", "tags") for word in as_strings(entry.get(key)))
-    carries = json.dumps(plugins.declared_in(entry))
+    carries = json.dumps(declared_in(entry))
     plugin = MarketPlugin(name, _text(entry, "description"), keywords, None, "", None, (), carries)
-    if isinstance(where := entry.get("source"), str):
-        base = "" if where.startswith(".") else plugin_root
-        plugin = replace(plugin, subfolder=_inside(base, where))
+    where = dict_at(entry, "source")
+    path = _text(where, "path") if where.get("source") == "local" else _text(where, "url")
+    if not (where.get("source") == "local" or path.startswith("./")):
+        path = _text(entry, "source")
+    if isinstance(entry.get("source"), str) or path:
+        plugin = replace(plugin, subfolder=_inside("" if path.startswith(".") else plugin_root, path))
     else:
-        where = dict_at(where)
-        ref = _text(where, "sha") or _text(where, "ref") or None
-        address = _address(where, market)
-        plugin = replace(plugin, source=address, subfolder=_inside(_text(where, "path")), ref=ref)
+        source = _source(where, market)
+        ref = _text(where, "sha") or _text(where, "ref") or source.ref
+        subfolder = _inside(source.subfolder, _text(where, "path"))
+        plugin = replace(plugin, source=source.shown, subfolder=subfolder, ref=ref)
     listed = [
         _inside(plugin.subfolder, path.removesuffix("SKILL.md")) for path in as_strings(entry.get("skills"))
     ]
@@ -115,7 +120,7 @@ def _plugin(entry: dict[str, Any], plugin_root: str, market: Source) -> MarketPl
     return replace(plugin, skills=(*listed, *usual))
 
 
-def _address(where: dict[str, Any], market: Source) -> str:
+def _source(where: dict[str, Any], market: Source) -> Source:
     kind = _text(where, "source")
     if kind not in ("github", "git", "git-subdir", "url"):
         raise ValueError(f"its source is {kind or 'missing'}, not a git repo")
@@ -129,7 +134,9 @@ def _address(where: dict[str, Any], market: Source) -> str:
     source = parse(address)
     if source.kind == "local" and market.kind != "local":
         raise ValueError("its source is not the URL of a remote repo")
-    return source.shown
+    if source.browser_path or source.skill:
+        raise ValueError("its source is a page of a repo, and not the repo's URL")
+    return source
 
 
 def _inside(*parts: str) -> str:

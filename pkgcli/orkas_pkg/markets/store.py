@@ -1,6 +1,7 @@
 """Store and search the marketplaces that the user has added. Only each one's plugin list is stored."""
 
 import json
+import posixpath
 import re
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -20,10 +21,12 @@ from orkas_host.safety.permissions.runs import USER
 from orkas_pkg.backup import set_aside
 from orkas_pkg.changes import consent
 from orkas_pkg.changes.plan import ChangeContext
-from orkas_pkg.markets.listing import FILE, Market, MarketPlugin, read_market
+from orkas_pkg.markets.listing import Market, MarketPlugin, read_market
+from orkas_pkg.plugins.formats import MARKETPLACES
 from orkas_pkg.releases import InstallSpec
 from orkas_pkg.sources.opening import open_snapshot
-from orkas_pkg.sources.source import Source, parse
+from orkas_pkg.sources.parse import parse
+from orkas_pkg.sources.source import Source
 from orkas_skills.skill import SkillProblem
 
 FORMAT = 1
@@ -60,7 +63,7 @@ class Markets:
         if name is not None and not is_name(name):
             message = f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_' and '-'."
             raise OrkasError("bad_name", message)
-        market = self._fetch(source, ref)
+        market = self._fetch(source, source.chosen_ref(ref or source.skill))  # Here `@` names a ref.
         market = replace(market, name=name or name_from(market.name) or source.package_names("")[0])
         old = self.get(market.name) if market.name in self.names() else None
         if not (old and source.is_same_as(old.source) and old.ref == market.ref):
@@ -123,8 +126,8 @@ class Markets:
             raise _no_plugin(name, [market])
         return market.spec_for(plugin)
 
-    def hooks_and_servers(self, plugin_id: str) -> dict[str, Any]:
-        """Return the hooks and servers in the plugin's entry, if its marketplace still lists it."""
+    def declared_parts(self, plugin_id: str) -> dict[str, Any]:
+        """Return the parts that the plugin's entry declares, if its marketplace still lists it."""
         with suppress(OrkasError):
             return dict(json.loads(self.find(plugin_id)[1].carries))
         return {}
@@ -141,14 +144,16 @@ class Markets:
     def _fetch(self, source: Source, ref: str | None) -> Market:
         with (
             staging_folder(self._folders) as work,
-            open_snapshot(source, ref, work / "git", self._context.progress) as snapshot,
+            open_snapshot(source, ref, work, self._context.progress) as snapshot,
         ):
-            entry = next((entry for entry in snapshot.entries if entry.path == FILE), None)
-            if entry is None or entry.kind not in ("file", "executable"):
-                message = f"{source.shown} has no file {FILE}. For a plain repo, use `orkas pkg install`."
-                raise OrkasError("bad_market", message)
+            folder = source.subfolder or snapshot.subfolder
+            files = {each.path: each for each in snapshot.entries if each.kind in ("file", "executable")}
+            entry = next((files[path] for path in MARKETPLACES if path in files), None)
+            if entry is None or folder not in ("", *map(posixpath.dirname, MARKETPLACES)):
+                problem = f"{source.shown} {folder}".strip() + f" has no file {' or '.join(MARKETPLACES)}."
+                raise OrkasError("bad_market", f"{problem} For a plain repo, use `orkas pkg install`.")
             if len(data := b"".join(entry.content())) > MAX_BYTES:
-                raise OrkasError("too_large", f"{FILE} is over the limit of {MAX_BYTES >> 20} MiB.")
+                raise OrkasError("too_large", f"{entry.path} is over the limit of {MAX_BYTES >> 20} MiB.")
             return read_market(data, source, snapshot.ref, snapshot.commit)
 
     def _file(self, name: str) -> Path:

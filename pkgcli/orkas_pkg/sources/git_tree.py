@@ -42,8 +42,8 @@ def local_commit(path: Path, ref: str | None) -> str:
 def snapshot_of(repo: Repo, revision: str, stack: ExitStack) -> Snapshot:
     commit = _commit(repo, revision)
     with _reading():
-        entries = _list(repo, commit.tree, Sizes(repo.object_store, stack))
-    return Snapshot(entries, commit.id.decode())
+        entries = _list(repo, commit.tree, Sizes(repo.object_store, stack), counter := SizeCounter())
+    return Snapshot(entries, commit.id.decode(), size=counter.size)
 
 
 def _open(path: Path) -> Repo:
@@ -69,8 +69,7 @@ def _default_head(repo: Repo) -> ObjectID:
         return revisions.default_head(repo.get_refs())
 
 
-def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[SnapshotEntry]:
-    counter = SizeCounter()
+def _list(repo: Repo, root: ObjectID, sizes: Sizes, counter: SizeCounter) -> list[SnapshotEntry]:
     entries: list[SnapshotEntry] = []
     trees = [("", root)]
     # Not `repo[tree]`, which would drop an entry whose name is repeated.
@@ -85,7 +84,7 @@ def _list(repo: Repo, root: ObjectID, sizes: Sizes) -> list[SnapshotEntry]:
                 trees.append((entries[-1].path, id))
             elif S_ISGITLINK(mode):
                 counter.add(folders=1)
-                entries.append(SnapshotEntry(parent, name, "submodule"))
+                entries.append(SnapshotEntry(parent, name, "submodule", target=id.decode()))
             else:
                 counter.add(files=1, size=sizes.of(id))
                 entries.append(_blob_entry(repo, parent, name, mode, id, sizes.of(id)))

@@ -1,5 +1,6 @@
 """Open a source of any kind. dulwich and urllib3 are slow to import, so each is loaded only if needed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,17 +15,29 @@ from orkas_pkg.sources.validation import refuse_unsafe
 
 @contextmanager
 def open_snapshot(
-    source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay
+    source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay, subfolder: str | None = None
 ) -> Iterator[Snapshot]:
+    """With a `subfolder`, which may be "" for all, the submodules that hold skills there are included."""
     with ExitStack() as stack:
         stack.callback(progress.clear)
-        snapshot = _snapshot(source, ref, scratch, progress, stack)
+
+        def open_commit(repo: Source, commit: str | None) -> Snapshot:
+            return _snapshot(repo, commit, scratch / os.urandom(4).hex(), progress, stack)
+
+        snapshot = open_commit(source, ref)
+        if subfolder is not None and any(entry.kind == "submodule" for entry in snapshot.entries):
+            from orkas_pkg.sources.submodules import Submodules
+
+            snapshot = Submodules(open_commit, subfolder or snapshot.subfolder).added_to(snapshot, source)
         refuse_unsafe(snapshot.entries)
         yield snapshot
 
 
 def latest_version(source: Source, ref: str | None) -> str:
-    """Return the version that an install would now get, without fetching it."""
+    """Return the version that an install would now get, without installing it."""
+    if source.kind == "archive":
+        with ExitStack() as stack:
+            return _snapshot(source, ref, Path(), ProgressDisplay(), stack).version
     if source.kind != "local":
         from orkas_pkg.sources.fetch import remote_commit
 
@@ -39,6 +52,14 @@ def latest_version(source: Source, ref: str | None) -> str:
 def _snapshot(
     source: Source, ref: str | None, scratch: Path, progress: ProgressDisplay, stack: ExitStack
 ) -> Snapshot:
+    if source.is_registry:
+        raise OrkasError("bad_source", f"{source.shown} is a package in a registry, and not a repo.")
+    if source.kind == "archive":
+        from orkas_pkg.sources.archive import archive_snapshot
+
+        if ref:
+            raise OrkasError("bad_source", f"{source.shown} is an archive, so --ref does not apply.")
+        return archive_snapshot(source, progress, stack)
     if source.kind != "local":
         from orkas_pkg.sources.fetch import remote_snapshot
 

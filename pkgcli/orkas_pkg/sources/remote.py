@@ -1,6 +1,5 @@
 """Send requests to a git server, over https or ssh."""
 
-import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,8 +14,9 @@ from orkas_host.base.disk import is_disk_full
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.sources import git_tree
 from orkas_pkg.sources.credentials import login_for
-from orkas_pkg.sources.https import http_client
-from orkas_pkg.sources.source import Source, parse
+from orkas_pkg.sources.https import describe_cause, fetch_failed, http_client
+from orkas_pkg.sources.parse import parse
+from orkas_pkg.sources.source import Source
 from orkas_pkg.sources.ssh import LauncherVendor, ssh_client
 
 T = TypeVar("T")
@@ -70,18 +70,4 @@ class GitRemote:
             except _FAILURES as error:
                 if is_disk_full(error):
                     raise
-                cause = (vendor.error_text() or _cause(error)).rstrip(".")
-                problem = f"Cannot fetch {self.source.shown}: {cause}."
-                advice = "Check the address, your access and the network."
-                raise OrkasError("fetch_failed", f"{problem} {advice}") from error
-
-
-def _cause(error: BaseException) -> str:
-    """Describe the innermost error, which is the readable one: `Connection refused`, not a retry count."""
-    while inner := error.__cause__:
-        error = inner
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    if isinstance(error, ValueError | AssertionError):
-        return "the server does not answer as a git server does"
-    return re.sub(r"//[^/@\s]+@", "//", str(error))
+                raise fetch_failed(self.source, vendor.error_text() or describe_cause(error)) from error

@@ -8,6 +8,8 @@ from typing import Literal
 from orkas_host.packages.records import Omission
 from orkas_pkg.sources.limits import refuse_long
 
+FAILED_SUBMODULE = "submodule that cannot be fetched"
+
 Kind = Literal["folder", "file", "executable", "link", "submodule", "special"]
 
 
@@ -18,7 +20,7 @@ class SnapshotEntry:
     kind: Kind
     content: Callable[[], Iterable[bytes]] = tuple
     target: str = ""
-    """This is set for a link."""
+    """This is where a link leads, or a submodule's commit."""
 
     def __post_init__(self) -> None:
         refuse_long(self.path)
@@ -37,6 +39,8 @@ class Snapshot:
     ref: str | None = None
     subfolder: str = ""
     skipped: Sequence[Omission] = ()
+    size: int = 0
+    """This counts the bytes of a commit's files."""
 
     @property
     def version(self) -> str:

@@ -1,0 +1,152 @@
+"""Reads the servers that installed plugins bring.
+
+Each is a file in its package's current state, with a link under its connector's id. So it changes in the same
+atomic step as the package. What the user adds to it, such as a secret, is kept in the vault.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+
+from orkas_host.base.atomic import delete_tree
+from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.base.names import PLUGIN_CONNECTOR_PREFIX
+from orkas_host.base.stored import CachedReader
+from orkas_host.base.typed_json import parse_as
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_skills.plugin import plugin_variables
+
+FORMAT = 1
+ROOT, DATA = "${PLUGIN_ROOT}", "${PLUGIN_DATA}"
+
+_DISABLED = ".disabled"
+_REPAIR = "To restore it, run: orkas doctor --repair"
+
+
+@dataclass(frozen=True)
+class InstalledServer:
+    package: str
+    name: str
+    source: str
+    config: ConnectorConfig
+    files: str
+    """This is the plugin's folder, in the package's tree or in its built copy."""
+    data: str
+    search_path: str
+
+    @cached_property
+    def uses_files(self) -> bool:
+        return "PLUGIN_ROOT" in repr(vars(self.config))
+
+    @cached_property
+    def revision(self) -> str:
+        """Return a digest of what runs. That includes the version, if it is the plugin's own code."""
+        return _digest(self.source, vars(self.config), self.uses_files and self.files)
+
+    @cached_property
+    def recipient(self) -> str:
+        """Return a digest of who gets the user's secrets and login, so that no update redirects them."""
+        return _digest(self.source, urlsplit(self.config.url).netloc)
+
+
+class PluginServers:
+    def __init__(self, folders: Folders) -> None:
+        self._folder = folders.plugin_servers
+
+    def ids(self) -> list[str]:
+        """Return every id that a package has had. `get` tells which are in its present version."""
+        try:
+            return [name for name in os.listdir(self._folder) if name.startswith(PLUGIN_CONNECTOR_PREFIX)]
+        except FileNotFoundError:
+            return []
+
+    def get(self, id: str) -> InstalledServer | None:
+        if not id.startswith(PLUGIN_CONNECTOR_PREFIX) or id not in self.ids():
+            return None
+        try:
+            return _reader_for(id).read(self._folder / id)
+        except FileNotFoundError:
+            return None
+
+    def is_enabled(self, id: str) -> bool:
+        return not os.path.exists(self._marker(id))
+
+    def set_enabled(self, id: str, *, enabled: bool) -> None:
+        """Use a file, since disabling must work without the vault's key."""
+        if enabled:
+            self._marker(id).unlink(missing_ok=True)
+        else:
+            self._marker(id).touch()
+
+    def forget(self, id: str) -> None:
+        for file in (self._marker(id), self._folder / id):
+            file.unlink(missing_ok=True)
+
+    def _marker(self, id: str) -> Path:
+        return self._folder / f"{_DISABLED}-{id}"
+
+
+def config_to_json(config: ConnectorConfig) -> str:
+    return json.dumps(asdict(config))
+
+
+def config_from_json(text: str) -> ConnectorConfig:
+    return parse_as(ConnectorConfig, json.loads(text))
+
+
+def with_edits(
+    config: ConnectorConfig, original: ConnectorConfig, edited: ConnectorConfig
+) -> ConnectorConfig:
+    """Return the plugin's present `config`, with the changes that the user once made to `original`."""
+    changes: dict[str, Any] = {}
+    for name in (field.name for field in fields(config)):
+        now, was, theirs = (getattr(each, name) for each in (config, original, edited))
+        if isinstance(now, dict):
+            kept = {key: value for key, value in now.items() if key in theirs or key not in was}
+            changes[name] = kept | {key: value for key, value in theirs.items() if value != was.get(key)}
+        elif theirs != was:
+            changes[name] = theirs
+    return replace(config, **changes)
+
+
+def copies_folder(folders: Folders, id: str) -> Path:
+    return folders.server_caches / f"{id}.files"
+
+
+def server_variables(folders: Folders, id: str, server: InstalledServer) -> dict[str, str]:
+    root = copies_folder(folders, id) / _digest(server.files) if server.uses_files else server.files
+    return plugin_variables(os.path.realpath(root), os.path.realpath(server.data))
+
+
+def prepare_folders(folders: Folders, id: str, server: InstalledServer) -> list[str]:
+    """Return the folders that a server may write. Many install or build in their own, so that is a copy."""
+    ensure_private_folder(Path(server.data))
+    root, data = map(server_variables(folders, id, server).__getitem__, ("PLUGIN_ROOT", "PLUGIN_DATA"))
+    if server.uses_files and not os.path.exists(root):
+        copies = ensure_private_folder(copies_folder(folders, id))
+        for old in sorted(copies.glob("[0-9a-f]*"), key=os.path.getctime)[:-1]:  # The last may still run.
+            delete_tree(old)
+        with TemporaryDirectory(dir=copies) as work:
+            copy = shutil.copytree(server.files, f"{work}/copy", symlinks=True)
+            try:
+                os.rename(copy, root)
+            except OSError:
+                if not os.path.exists(root):  # Otherwise another start has come first.
+                    raise
+    return [data, root] if server.uses_files else [data]
+
+
+@lru_cache(maxsize=1024)
+def _reader_for(_id: str) -> CachedReader[InstalledServer]:
+    return CachedReader(FORMAT, partial(parse_as, InstalledServer), _REPAIR)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
