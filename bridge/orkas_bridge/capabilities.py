@@ -68,5 +68,5 @@ class Capabilities(Protocol):
 
     def prompts(self) -> Sequence[PromptListing]: ...
 
-    def prompt_text(self, name: str, arguments: str) -> str | None:
-        """Return None if there is no such prompt."""
+    def prompt_text(self, name: str, arguments: str | None) -> str | None:
+        """Return None if there is no such prompt. Without `arguments`, the agent wants it as a template."""

@@ -1,5 +1,6 @@
 """Implements the bridge's `Capabilities` on a Host, for one run."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -26,7 +27,7 @@ from orkas_host.tools.skills import permissions
 from orkas_host.tools.skills.catalogue import catalogue_for
 from orkas_skills import files, frontmatter, manifest, reading
 from orkas_skills.errors import SkillError
-from orkas_skills.prompts import Template, prompts_in
+from orkas_skills.prompts import Template, as_plain_text, prompts_in
 from orkas_skills.resolver import AgentSkills
 from orkas_skills.skill import HostedTier, Skill
 
@@ -35,6 +36,7 @@ class HostCapabilities:
     def __init__(self, host: Host, run: Run, pipeline: Pipeline) -> None:
         self._host = host
         self._run = run
+        self._tokens: dict[str, str] = {}
         self._skills = host.tools.skills_for(run)
         self._access = host.tools.connectors_for(run)
         self._policy = host.tools.policy_for(run)
@@ -49,7 +51,7 @@ class HostCapabilities:
     async def call(
         self, name: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
     ) -> ToolReply:
-        result = await self._pipeline.call(name, arguments, report_progress)
+        result = await self._pipeline.call(name, self._without_token(arguments), report_progress)
         return ToolReply(result.content, result.structured, result.is_error)
 
     def instructions(self, limit: int) -> str:
@@ -79,16 +81,34 @@ class HostCapabilities:
     def prompts(self) -> list[PromptListing]:
         return [*self._prompt_listings()]
 
-    def prompt_text(self, name: str, arguments: str) -> str | None:
-        """Only the user asks for a prompt, so the agent may use its skill for the rest of the run."""
+    def prompt_text(self, name: str, arguments: str | None) -> str | None:
         prompts = self._usable_prompts(skills := self._readable_skills())
         with suppress(SkillError, StopIteration):
             skill = prompts.get(name) or next(
                 each for each in skills.matching(name) if each in prompts.values()
             )
-            self._host.tools.note_invoked(self._run, skill.key)
-            return sanitize_text(reading.invocation(skills.with_invoked({skill.key}), skill, arguments))
+            notes = self._open_to_agent(skill, is_template=arguments is None)
+            message = reading.invocation(skills.with_invoked({skill.key}), skill, arguments, *notes)
+            return as_plain_text(sanitize_text(message))
         return None
+
+    def _open_to_agent(self, skill: Skill[HostedTier], *, is_template: bool) -> list[str]:
+        """Let the agent use a skill that its user has invoked, for the rest of the run.
+
+        A template may be fetched ahead of that, so the model proves with a token that it has been given it.
+        """
+        if not (is_template and skill.manifest.user_only):
+            self._host.tools.note_invoked(self._run, skill.key)
+            return []
+        token = self._tokens.setdefault(skill.key, os.urandom(4).hex())
+        return [f"In the tools' `skill` argument, call it {skill.id}#{token}."]
+
+    def _without_token(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        skill, _, token = str(arguments.get("skill")).partition("#")
+        for key in (key for key, known in self._tokens.items() if known == token):
+            self._host.tools.note_invoked(self._run, key)
+            return {**arguments, "skill": skill}
+        return arguments
 
     def _prompt_listings(self) -> Iterator[PromptListing]:
         for name, skill in self._usable_prompts(self._readable_skills()).items():

@@ -5,7 +5,6 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from orkas_skills import frontmatter
 from orkas_skills.resolver import SkillSet
@@ -16,6 +15,7 @@ SHELL_LINE = re.compile(
 )
 """Claude Code and Gemini CLI run such a line, and put its output in its place."""
 
+_FILE_MENTION = re.compile(r"(?<![\w`])@+(?=[~/.]|\S*/\.)")
 _WHOLE = r"(?P<whole>\$ARGUMENTS\b(?!\[\d)|\{\{args\}\})"
 _BY_INDEX = r"\$ARGUMENTS\[(?P<index>\d{1,2})\]"
 _BY_NUMBER = r"\$(?P<number>\d)(?!\w|[.,]\d)"
@@ -43,26 +43,31 @@ class Template:
         names = re.findall(r"name:\s*(\w+)", listed := fields.get("arguments", ""))
         return cls(body, fields.get("argument-hint", ""), names or re.findall(r"[A-Za-z_]\w*", listed))
 
-    def filled(self, typed: str, *, is_command: bool) -> str:
-        """Put in what the user has typed. In a skill that takes no arguments, `$1` is a shell's own."""
+    def filled(self, typed: str | None, *, is_command: bool) -> str:
+        """Put in what the user has typed, or else `$ARGUMENTS` and `$1` for an agent that does so itself.
+
+        In a skill that takes no arguments, `$1` is a shell's own.
+        """
+        words = [f"${number}" for number in range(1, 10)] if typed is None else split_words(typed)
+        whole = "$ARGUMENTS" if typed is None else typed.strip()
         by_name = [rf"\$(?P<name>{'|'.join(self.names)})\b"] if self.names else []
         by_number = [_BY_NUMBER] if is_command or self.hint or self.names else []
         choices = "|".join([_WHOLE, _BY_INDEX, *by_name, *by_number])
         placeholder = re.compile(rf'(?P<quote>")?(?:{choices})(?(quote)")')
         if not placeholder.search(self.body):
-            return f"{self.body.rstrip()}\n\nARGUMENTS: {typed}" if typed else self.body
+            return f"{self.body.rstrip()}\n\nARGUMENTS: {whole}" if typed and whole else self.body
         in_shell = [range(*line.span()) for line in SHELL_LINE.finditer(self.body)]
-        return placeholder.sub(partial(self._value, typed, in_shell), self.body)
 
-    def _value(self, typed: str, in_shell: Sequence[range], match: re.Match[str]) -> str:
-        words, quote = split_words(typed), match["quote"] or ""
-        if not match["whole"]:
-            if not (words := words[self._position(match) :][:1]):
+        def value(match: re.Match[str]) -> str:
+            meant = words if match["whole"] else words[self._position(match) :][:1]
+            if not (meant or match["whole"]):
                 return match[0]
-            typed = words[0]
-        if not any(match.start() in span for span in in_shell):
-            return f"{quote}{typed}{quote}"
-        return shlex.quote(typed) if quote or match["whole"] == "{{args}}" else shlex.join(words)
+            text, quote = whole if match["whole"] else meant[0], match["quote"] or ""
+            if typed is None or not any(match.start() in span for span in in_shell):
+                return f"{quote}{text}{quote}"
+            return shlex.quote(text) if quote or match["whole"] == "{{args}}" else shlex.join(meant)
+
+        return placeholder.sub(value, self.body)
 
     def _position(self, match: re.Match[str]) -> int:
         """Claude Code has counted `$1` from both one and zero, so a `$0` in the text decides."""
@@ -71,6 +76,14 @@ class Template:
             return self.names.index(groups["name"])
         starts_at_zero = any(each["number"] == "0" for each in re.finditer(_BY_NUMBER, self.body))
         return int(groups["index"] or int(groups["number"]) - (0 if starts_at_zero else 1))
+
+
+def as_plain_text(message: str) -> str:
+    """Keep an agent from acting on a message by itself.
+
+    OpenCode would run each !`command` in it, unconfined, and attach any file that it names as @PATH.
+    """
+    return _FILE_MENTION.sub("", message.replace("!`", "! `"))
 
 
 def split_words(typed: str) -> list[str]:

@@ -25,6 +25,7 @@ _INACTIVE_WARNING = (
     "and tell the user if the task needs them."
 )
 _CONNECTORS = "This plugin's MCP servers are the connectors {}. search_connector_tools finds their tools."
+_CONTEXT = "This plugin's general instructions apply too. read_skill gives them: {}."
 _SUBAGENTS = "read_skill gives the instructions of the subagents that it names: {}."
 _SHELL_LINES = (
     "The commands marked with ! below have NOT been run. Run each first, and use its output in its place. "
@@ -76,10 +77,10 @@ def overview(skills: SkillSet[T], skill: Skill[T], notes: Sequence[str] = ()) ->
     return Overview(skill.folder, placeholders.plugin_root, names, more, placeholders.in_prose(text), notes)
 
 
-def invocation(skills: SkillSet[T], skill: Skill[T], typed: str) -> str:
+def invocation(skills: SkillSet[T], skill: Skill[T], typed: str | None, *notes: str) -> str:
     """Return the message for a skill or a slash command that the user has invoked, with `typed` after it."""
-    shown = overview(skills, skill)
-    text = Template.of(shown.text).filled(typed.strip(), is_command=skill.kind == "command")
+    shown = overview(skills, skill, notes)
+    text = Template.of(shown.text).filled(typed, is_command=skill.kind == "command")
     notes = tuple(note for note in shown.notes if note != _KIND_NOTES["command"])
     body = replace(shown, text=text, notes=notes).render()
     return f"The user has asked for the {skill.kind} {skill.id}. Follow it.\n{body}"
@@ -136,7 +137,7 @@ def _plugin_notes(skill: Skill[T], text: str) -> Iterator[str]:
         yield _CONNECTORS.format(", ".join(plugin.connectors))
     for file in plugin.files if skill.kind != "context" else ():
         if file.kind == "context":
-            yield f"Its plugin's general instructions apply too. read_skill gives them: {skill.source.label}:{file.name}"
+            yield _CONTEXT.format(f"{skill.source.label}:{file.name}")
     named = (file.name for file in plugin.files if file.kind == "subagent" and file.name != skill.name)
     if subagents := [f"{skill.source.label}:{name}" for name in named if name in text]:
         yield _SUBAGENTS.format(", ".join(subagents))

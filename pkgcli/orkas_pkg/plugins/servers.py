@@ -26,7 +26,7 @@ _SETTING = re.compile(r"\$\{user_config\.(\w+)\}")
 
 
 def server_config(folder: PluginFolder, fields: Any, settings: Sequence[PluginSetting]) -> ConnectorConfig:
-    """Read an entry in any agent's dialect. A local server gets the settings that it does not name as variables."""
+    """Read an entry in any agent's dialect. Settings that a local server does not name become variables."""
     if re.search(r'\{file:|"envFile"', text := json.dumps(fields)):
         raise OrkasError("bad_connector", "It would read a file of yours.")
     for pattern, placeholder in _SPELLINGS.items():
