@@ -23,7 +23,7 @@ from orkas_pkg.sources.source import Source
 from orkas_pkg.write_tree import write_tree
 
 if TYPE_CHECKING:
-    from orkas_pkg.plugins.discovery import Plugins
+    from orkas_pkg.plugins.discovery import PackagePlugins
 
 Chooser = Callable[[Sequence[scan.SkillCandidate], str], Selection]
 """A chooser takes a version's skills and the package's name, and selects which to install."""
@@ -73,14 +73,14 @@ class FetchedRelease:
         _refuse_empty(self.release, candidates, contents)
         return replace(self.release, selection=selection, contents=contents)
 
-    def _plugins(self) -> "Plugins | None":
+    def _plugins(self) -> "PackagePlugins | None":
         origin, manifests = self.release.origin, (*formats.MANIFESTS, *formats.MARKETPLACES)
         if not (origin.plugin or any(file.endswith(manifests) for file in self.files)):
             return None
-        from orkas_pkg.plugins.discovery import Plugins  # Slow to import.
+        from orkas_pkg.plugins.discovery import PackagePlugins  # Slow to import.
 
         layout = layout_of(self.folder / TREE, self.files, origin.subfolder, self.release.contents)
-        return Plugins(layout, self.spec.carries if origin.plugin else None)
+        return PackagePlugins(layout, self.spec.carries if origin.plugin else None)
 
 
 @contextmanager

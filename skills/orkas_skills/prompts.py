@@ -15,7 +15,9 @@ SHELL_LINE = re.compile(
 )
 """Claude Code and Gemini CLI run such a line, and put its output in its place."""
 
-_FILE_MENTION = re.compile(r"(?<![\w`])@+(?=[~/.]|\S*/\.)")
+# OpenCode takes out `$1` and `$ARGUMENTS` first, so these two allow for such a placeholder in between.
+_SHELL_MARK = re.compile(r"!(?=[`$])")
+_FILE_MARK = re.compile(r"(?:(?<![\w`])|(?<=[\dS]))@+(?=[~/.]|\S*(?:/\.|\$))")
 _WHOLE = r"(?P<whole>\$ARGUMENTS\b(?!\[\d)|\{\{args\}\})"
 _BY_INDEX = r"\$ARGUMENTS\[(?P<index>\d{1,2})\]"
 _BY_NUMBER = r"\$(?P<number>\d)(?!\w|[.,]\d)"
@@ -83,7 +85,7 @@ def as_plain_text(message: str) -> str:
 
     OpenCode would run each !`command` in it, unconfined, and attach any file that it names as @PATH.
     """
-    return _FILE_MENTION.sub("", message.replace("!`", "! `"))
+    return _FILE_MARK.sub("", _SHELL_MARK.sub("! ", message))
 
 
 def split_words(typed: str) -> list[str]:

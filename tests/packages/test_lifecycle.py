@@ -20,11 +20,15 @@ def test_list_gives_the_documented_fields_from_both_commands(machine):
             "name": "kit",
             "source": str(machine.root / "sources" / "kit"),
             "commit": installed["commit"],
+            "version": installed["commit"],
             "kind": "skills",
             "enabled": True,
             "path": installed["path"],
             "skills": ["a"],
             "commands": [],
+            "prompts": [],
+            "subagents": [],
+            "connectors": [],
             "dependencies": "none",
         }
     ]

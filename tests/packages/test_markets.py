@@ -29,7 +29,7 @@ def market(machine, server):
     return add
 
 
-def test_a_plugin_is_installed_into_the_marketplace_tier_with_nothing_activated(machine, market):
+def test_a_plugin_is_installed_into_the_marketplace_tier_and_starts_nothing(machine, market):
     touch = {"command": "touch", "args": [str(machine.root / "activated")]}
     entry = {
         "name": "charts",
@@ -53,12 +53,10 @@ def test_a_plugin_is_installed_into_the_marketplace_tier_with_nothing_activated(
     assert [each["id"] for each in machine.json("market", "search", "draw", "plots")["plugins"]] == [
         "charts@acme"
     ]
-    said = machine.orkas("market", "install", "charts").stdout
+    said = machine.orkas("market", "install", "charts", "--yes").stdout
 
-    assert (
-        "(hooks): SessionStart\nNot activated (MCP servers): bare, wrapped\nNot activated (LSP servers): lsp"
-        in said
-    )
+    assert "Connectors: plugin-charts-bare, plugin-charts-wrapped" in said
+    assert "(hooks): SessionStart\nNot activated (LSP servers): lsp" in said
     assert marketplace_skills(machine) == ["plot"]
     assert [each["installed"] for each in machine.json("market", "search")["plugins"]] == [False, True]
     assert not (machine.root / "activated").exists()
@@ -149,12 +147,13 @@ def test_a_bad_entry_is_named_and_none_reaches_the_users_own_folders(machine, ma
     assert "npm, not a git repo" in machine.error("market", "install", "bad5")["message"]
 
 
-def test_a_plugin_with_only_a_server_says_so(machine, market):
-    market({"p/.mcp.json": '{"db": {"command": "x"}}'} | listing({"name": "db", "source": "./p"}))
-    assert "db (MCP servers)" in machine.error("market", "install", "db")["message"]
+def test_a_plugin_with_only_a_server_installs_and_one_with_only_hooks_says_so(machine, market):
+    files = {"p/.mcp.json": '{"db": {"command": "x"}}', "h/hooks/hooks.json": '{"hooks": {"Stop": []}}'}
+    market(files | listing({"name": "db", "source": "./p"}, {"name": "nag", "source": "./h"}))
+    assert machine.json("market", "install", "db", "--yes")["connectors"] == ["plugin-db"]
+    assert "Stop (hooks)" in machine.error("market", "install", "nag")["message"]
 
 
-@pytest.mark.slow
 def test_names_are_never_guessed_or_taken_over(machine, server, market):
     files = {"SKILL.md": skill("a")}
     repo, _ = market(files | listing({"name": "kit", "source": "./"}))

@@ -38,7 +38,7 @@ class _Site(SimpleHTTPRequestHandler):
                 self._reply(200, b"hello")
             case "/echo":
                 self._reply(200, json.dumps(seen).encode(), ("X-Echo", self.headers.get("Authorization", "")))
-            case "/redirect":
+            case "/redirect" | "/redirect.zip":
                 self._reply(307, b"", ("Location", parse_qs(url.query)["to"][0]))
             case "/login":
                 self._reply(

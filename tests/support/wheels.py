@@ -16,7 +16,7 @@ def write_wheel(folder, name, version, files, requires=(), scripts=(), python=""
     }
     if scripts:
         info["entry_points.txt"] = "\n".join(["[console_scripts]", *map(" = ".join, scripts)])
-    files = files | {f"{stem}.dist-info/{file}": text for file, text in info.items()}
+    files = {f"{stem}.dist-info/{file}": text for file, text in info.items()} | files
     record = f"{stem}.dist-info/RECORD"
     with zipfile.ZipFile(Path(folder, wheel := f"{stem}-py3-none-any.whl"), "w") as archive:
         for path, content in {**files, record: "".join(f"{path},,\n" for path in (*files, record))}.items():

@@ -20,7 +20,7 @@ from orkas_pkg.sources.limits import too_large
 MAX_SERVERS = 1000
 
 
-class Plugins:
+class PackagePlugins:
     def __init__(self, layout: Layout, entry: Mapping[str, Any] | None) -> None:
         """With a marketplace's `entry`, the package is that one plugin. Otherwise it may hold many."""
         self._findings = Findings()

@@ -38,8 +38,8 @@ class Submodules:
         for original in snapshot.entries:
             entry = replace(original, parent=posixpath.join(place, original.parent).rstrip("/"))
             inner = None
-            if entry.kind == "submodule" and self._may_hold_skills(entry.path):
-                inner = self._fetch(source, addresses.get(original.path), original, entry.path)
+            if entry.kind == "submodule" and original.path in addresses and self._may_hold_skills(entry.path):
+                inner = self._fetch(source, addresses[original.path], original, entry.path)
                 skipped += inner.skipped
             entries += [replace(entry, kind="folder", target=""), *inner.entries] if inner else [entry]
         return replace(snapshot, entries=entries, skipped=skipped)
@@ -50,7 +50,7 @@ class Submodules:
             shorter == f"/{path}/" or not why_not_for_use(path, self._subfolder)
         )
 
-    def _fetch(self, parent: Source, address: str | None, entry: SnapshotEntry, place: str) -> Snapshot:
+    def _fetch(self, parent: Source, address: str, entry: SnapshotEntry, place: str) -> Snapshot:
         self._tried += 1
         try:
             if self._tried > MAX_SUBMODULES:
@@ -80,12 +80,10 @@ def _refuse_include(_path: object) -> io.BytesIO:
     return io.BytesIO()
 
 
-def _source_of(parent: Source, address: str | None, path: str) -> Source:
+def _source_of(parent: Source, address: str, path: str) -> Source:
     """A remote repo may name only remote ones, as a marketplace may, and loopback only if it is there too."""
     if parent.kind == "local" and (checkout := Path(parent.address, path, ".git")).exists():
         return parse(str(checkout.parent))
-    if not address:
-        raise bad_source("Its address is not in .gitmodules.")
     if address.startswith(("./", "../")):
         path_in_host = re.sub(r"^(\w+://[^/]*/|[^/]*:)", "", parent.address)
         start = parent.address.removesuffix(path_in_host)
