@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-full test-programs test-agents lint demo bench bench-network bench-cli bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents lint demo bench bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
 test: test-programs
 	$(BIN)/pytest -n auto --quick
@@ -43,6 +43,9 @@ bench-cli: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing .venv/pipx
 	$(BIN)/uv pip install --quiet --python .venv/pipx pipx==1.21.8
 	$(BIN)/python benchmarks/cli.py --pipx .venv/pipx/bin/pipx "$(REPO)"
+
+bench-registries: $(READY)
+	$(BIN)/python benchmarks/registries.py
 
 bench-mcp: $(READY)
 	bash .ci/mcp-peers

@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import anyio
 import psutil
@@ -23,6 +24,8 @@ from mcp import Client, StdioServerParameters
 
 from run import ROUNDS, environment, report, run
 
+PARTIAL_FILE = 18
+"""This is curl's exit status."""
 MEGABYTES = 200
 DOWNLOADS = 7
 MAX_GROWTH = 10
@@ -48,14 +51,24 @@ def serve(listener: socket.socket, certificate: Path) -> None:
                 connection.sendall(piece[: size - sent])
 
 
+async def seconds_for(way: Way, size: int, tries: int = 10) -> float:
+    """The peer sometimes loses the end of a download. Such a try is not counted."""
+    start = time.perf_counter()
+    try:
+        output = await way(size)
+    except CalledProcessError as error:
+        if error.returncode != PARTIAL_FILE or not tries:
+            raise
+        return await seconds_for(way, size, tries - 1)
+    assert output.endswith(str(size)), output
+    return time.perf_counter() - start
+
+
 async def medians(ways: dict[str, Way], size: int, rounds: int) -> dict[str, float]:
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(1 + rounds):
         for name, way in ways.items():
-            start = time.perf_counter()
-            output = await way(size)
-            seconds[name].append(time.perf_counter() - start)
-            assert output.endswith(str(size)), output
+            seconds[name].append(await seconds_for(way, size))
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 

@@ -31,7 +31,11 @@ def environment(home: Path) -> dict[str, str]:
         "PATH": f"{COMMANDS}:{os.environ['PATH']}",
         "DO_NOT_TRACK": "1",
         "LANG": "C.UTF-8",
-        **{name: value for name, value in os.environ.items() if name.startswith("SSL_CERT_")},
+        **{
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith(("SSL_CERT_", "NODE_EXTRA_CA"))
+        },
     }
 
 

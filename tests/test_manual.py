@@ -30,14 +30,17 @@ SKILLS = {
     "pdf/scripts/check_fillable_fields.py": "print('None')",
     "xlsx/SKILL.md": skill("xlsx"),
 }
-MARKET = {"name": "official", "plugins": [{"name": "frontend-design", "source": "./design"}]}
+MARKET = {
+    "name": "official",
+    "plugins": [{"name": name, "source": "./p"} for name in ("commit-commands", "context7")],
+}
 GITHUB = {
     "anthropics/skills": SKILLS,
     "simonw/files-to-prompt": shell_project(command="files-to-prompt"),
     "bats-core/bats-core": shell_project(command="bats"),
     "anthropics/claude-plugins-official": {
         ".claude-plugin/marketplace.json": json.dumps(MARKET),
-        "design/skills/design/SKILL.md": skill("design"),
+        "p/commands/commit.md": "Commit.",
     },
 }
 WORKSPACE = {

@@ -41,11 +41,8 @@ def test_a_server_may_write_its_own_folder_and_the_package_stays_as_it_was(eithe
 async def test_a_command_takes_no_skills_name_and_runs_its_plugins_scripts_confined(either):
     line = '!`sh "${CLAUDE_PLUGIN_ROOT}/scripts/note.sh" $ARGUMENTS`'
     note = 'echo "$1" > "$CLAUDE_PLUGIN_DATA/note"; cat "$CLAUDE_PLUGIN_DATA/note" ~/private'
-    install(
-        either,
-        {"commands/weigh.md": f"First {line}", "commands/tidy.md": "Tidy.", "scripts/note.sh": note},
-        "--no-deps",
-    )
+    files = {"commands/weigh.md": f"First {line}", "commands/tidy.md": "Tidy.", "scripts/note.sh": note}
+    either.install("kit", plugin() | files, "--no-deps")
     either.install("later", {"tidy/SKILL.md": skill("tidy")})
     (either.home / "private").write_text("private words")
     async with either.embedded() as agent:
