@@ -47,7 +47,7 @@ def paths_for_plugin(named: ConfigPaths, config: ConnectorConfig, original: Conn
     """Keep only what the user has given, since a stranger wrote the `original` of this config."""
     added = [text for name, text in config.env.items() if name not in original.env]
     given = [*config.allow, *_paths_in([*config.values.values(), *added])]
-    allowed = [path for path in named.allowed if path in (*config.allow, *container_sockets(config))]
+    allowed = [path for path in named.allowed if path in (*config.allow, *container_sockets(original))]
     data = [path for path in named.data if any(is_within(path, os.path.expanduser(each)) for each in given)]
     is_on_users_path = "/" not in config.command[0] and "PATH" not in original.env
     program = named.started[:1] if is_on_users_path else []

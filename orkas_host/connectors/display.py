@@ -9,7 +9,7 @@ from orkas_host.base.text import diff_lines, escape_invisible
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_paths import container_sockets
 from orkas_host.connectors.config_secrets import redacted
-from orkas_host.connectors.placeholders import variables_taken
+from orkas_host.connectors.placeholders import INPUT, all_placeholders
 from orkas_host.connectors.plugin_servers import config_from_json
 from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.safety.network.hosts import describe_pattern
@@ -25,8 +25,12 @@ def describe_offered(package: str, configs: Mapping[str, str]) -> Iterator[str]:
     for name, config in ((name, config_from_json(text)) for name, text in configs.items()):
         yield f"  {plugin_connector_id(package, name)}"
         yield from (escape_invisible(f"    {label}: {text}") for label, text in _parts(config) if text)
-        if names := variables_taken(config):
-            yield f"    It gets your {'variables' if names[1:] else 'variable'} {', '.join(names)}."
+        names = all_placeholders(config)
+        taken = [
+            f"setting {each.removeprefix(INPUT)}" if each.startswith(INPUT) else f"variable {each}"
+            for each in names
+        ]
+        yield from [f"    It gets your {', '.join(taken)}."] if taken else ()
         if container_sockets(config):
             yield "    It gets the container engine, which can reach any file and any host."
 

@@ -31,10 +31,13 @@ def placeholder_names(config: ConnectorConfig) -> list[str]:
     return list(_names(config))
 
 
-def variables_taken(config: ConnectorConfig) -> list[str]:
-    """Return the variables of the caller's that it would get, even as another placeholder's default."""
-    texts = " ".join([*config.command, *_texts_beside_command(config)])
-    names = re.findall(r"(?<!\$)\$\{(?!input:)(?:env:)?([A-Za-z_]\w*)", texts)
+def all_placeholders(config: ConnectorConfig) -> list[str]:
+    """Return what each placeholder names, with its `input:` or `file:`, even inside another's default."""
+    names, texts = [], [*config.command, *_texts_beside_command(config)]
+    for text in texts:
+        for match in (match for match in _PLACEHOLDER.finditer(text) if match["name"]):
+            names.append(match["name"])
+            texts.append(match["default"] or "")
     return [name for name in dict.fromkeys(names) if name not in (*_BUILT_IN, *_OF_A_PLUGIN)]
 
 

@@ -8,12 +8,12 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import urlsplit
 
 from orkas_host.base.atomic import delete_tree
 from orkas_host.base.folders import Folders, ensure_private_folder
@@ -21,6 +21,10 @@ from orkas_host.base.names import PLUGIN_CONNECTOR_PREFIX
 from orkas_host.base.stored import CachedReader
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.config_paths import container_sockets
+from orkas_host.connectors.placeholders import placeholder_names, with_defaults
+from orkas_host.connectors.stand_ins import has_proxy, with_secret
+from orkas_host.safety.network.secrets import GivenSecret
 from orkas_skills.plugin import plugin_variables
 
 FORMAT = 1
@@ -46,6 +50,10 @@ class InstalledServer:
         return "PLUGIN_ROOT" in repr(vars(self.config))
 
     @cached_property
+    def placeholders(self) -> list[str]:
+        return placeholder_names(self.config)
+
+    @cached_property
     def revision(self) -> str:
         """Return a digest of what runs. That includes the version, if it is the plugin's own code."""
         return _digest(self.source, vars(self.config), self.uses_files and self.files)
@@ -53,7 +61,7 @@ class InstalledServer:
     @cached_property
     def recipient(self) -> str:
         """Return a digest of who gets the user's secrets and login, so that no update redirects them."""
-        return _digest(self.source, urlsplit(self.config.url).netloc)
+        return _digest(self.source, with_defaults(self.config.url, "").split("/")[:3])
 
 
 class PluginServers:
@@ -114,6 +122,24 @@ def with_edits(
         elif theirs != was:
             changes[name] = theirs
     return replace(config, **changes)
+
+
+def with_package_secrets(server: InstalledServer, secrets: Iterable[GivenSecret]) -> ConnectorConfig:
+    """Fill in the secrets of its package that it names. Only one that needs a value itself gets that."""
+    config = server.config
+    needs_values = config.transport != "stdio" or container_sockets(config)
+    for secret in (each for each in secrets if each.name in server.placeholders):
+        if needs_values or secret.hosts is None or has_proxy(config):
+            config = with_secret(config, replace(secret, hosts=None) if needs_values else secret)
+    return config
+
+
+def without_shared_values(
+    edited: ConnectorConfig, original: ConnectorConfig
+) -> tuple[ConnectorConfig, ConnectorConfig]:
+    """Return both without the package's values, so that no copy outlasts a secret's removal."""
+    own = {name: value for name, value in edited.values.items() if value != original.values.get(name)}
+    return replace(edited, values=own), replace(original, values={})
 
 
 def copies_folder(folders: Folders, id: str) -> Path:

@@ -14,8 +14,15 @@ from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.display import describe_config
-from orkas_host.connectors.plugin_servers import InstalledServer, PluginServers, with_edits
+from orkas_host.connectors.plugin_servers import (
+    InstalledServer,
+    PluginServers,
+    with_edits,
+    with_package_secrets,
+    without_shared_values,
+)
 from orkas_host.connectors.stand_ins import has_proxy
+from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
@@ -74,6 +81,7 @@ class Connectors:
         self.vault = vault
         self.agent = agent
         self.plugin_servers = PluginServers(folders)
+        self._package_secrets = PackageSecrets(folders, vault)
         self._restricted_agents = () if agent == USER else (agent, *others)
 
     def all(self) -> list[ConnectorSummary]:
@@ -114,7 +122,7 @@ class Connectors:
             return _summary(id, entries[id].about) if id in entries and "@" not in id else None
         enabled, entry = self.plugin_servers.is_enabled(id), entries.get(_vault_name(id, plugin))
         edits = _summary(id, entry.about) if entry else ConnectorSummary(id, "", True, "", (), {})
-        revision, transport = plugin.revision + edits.revision, plugin.config.transport
+        revision, transport = self._revision_of(plugin) + edits.revision, plugin.config.transport
         return replace(edits, transport=transport, enabled=enabled, revision=revision, package=plugin.package)
 
     def get(self, id: str) -> Connector | None:
@@ -123,11 +131,15 @@ class Connectors:
         own = Connector(id, found[0]["revision"], parse_as(StoredConnector, found[1])) if found else None
         if plugin is None:
             return own
-        stored = StoredConnector(plugin.config, plugin.search_path, imported=plugin.config)
+        base = with_package_secrets(plugin, self._package_secrets.for_package(plugin.package, plugin.source))
+        stored = StoredConnector(base, plugin.search_path, imported=base)
         if own and own.stored.imported:
-            config = with_edits(plugin.config, own.stored.imported, own.stored.config)
+            config = with_edits(base, own.stored.imported, own.stored.config)
             stored = replace(stored, config=config, earlier=own.stored.earlier)
-        return Connector(id, plugin.revision + (own.revision if own else ""), stored, plugin)
+        return Connector(id, self._revision_of(plugin) + (own.revision if own else ""), stored, plugin)
+
+    def _revision_of(self, plugin: InstalledServer) -> str:
+        return plugin.revision + self._package_secrets.revision_of(plugin.package, plugin.placeholders)
 
     def open(self, id: str) -> Connector:
         if (connector := self.get(id)) is None:
@@ -161,8 +173,10 @@ class Connectors:
         if not old or old.stored.config.url != config.url or old.stored.config.oauth != config.oauth:
             transaction.delete(LOGIN_PREFIX + name)
         state = entry.about["state"] if entry and enabled is None else _state(enabled is not False)
-        values = [each for each in config.values if not (plugin and each in plugin.config.values)]
-        about = {"transport": config.transport, "revision": revision, "values": json.dumps(values)}
+        if plugin and saved.imported:
+            config, original = without_shared_values(config, saved.imported)
+            saved = replace(saved, config=config, imported=original)
+        about = {"transport": config.transport, "revision": revision, "values": json.dumps([*config.values])}
         about |= (
             {"hosts": json.dumps(config.secret_hosts)} if config.secret_hosts and has_proxy(config) else {}
         )

@@ -16,7 +16,7 @@ _OUR_TOOLS = {
     "Grep grep_search search_file_content": ("grep_files",),
     "Read NotebookRead read_file read_many_files": ("read_file", "stat_file"),
     "Write write_file": ("write_file",),
-    "WebFetch WebSearch web_fetch google_web_search mcp": ("*_connector_tool*",),
+    "mcp": ("*_connector_tool*",),
 }
 """The keys are Claude Code's and Gemini CLI's names."""
 
@@ -28,7 +28,7 @@ def member_from(name: str, subagent: Skill[Tier]) -> tuple[Member, Patterns]:
     member = Member(name, f"{body.strip()}\n\n{origin}", shorten(subagent.description, MAX_DESCRIPTION))
     fields = frontmatter.read_fields(block, {"tools", "disallowedtools"})
     allowed, denied = (_our_tools(fields.get(key, "")) for key in ("tools", "disallowedtools"))
-    if "tools" not in fields or fields["tools"] == "*":
+    if "tools" not in fields or re.fullmatch(r"\W*\*\W*", fields["tools"]):
         allowed = _our_tools(" ".join(_OUR_TOOLS)) if denied else []
     elif not allowed:
         return member, _ALWAYS

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import short_name
@@ -55,16 +54,6 @@ class Secrets:
         require_user(self._folders, "set a secret")
         owner = self._resolve_owner(given, name)
         check_secret(value := read_value())
-        secret = self._store(owner, name, value, choose_hosts)
-        for id in self._connectors_of(owner):  # A plugin's servers get what its scripts get.
-            if self._has_placeholder(id, name):
-                self._change(id, partial(_with_packages_secret, secret))
-        return owner, secret
-
-    def _connectors_of(self, package: str) -> list[str]:
-        return [each.id for each in self._connectors.all() if each.package == package]
-
-    def _store(self, owner: str, name: str, value: str, choose_hosts: ChooseHosts) -> GivenSecret:
         config = self._connectors.open(owner).stored.config if self._has_placeholder(owner, name) else None
         proposed = proposed_for(config, name, value) if config else proposed_hosts(name, value)
         secret = GivenSecret(name, value, choose_hosts(self.hosts().get((owner, name), proposed)))
@@ -79,7 +68,7 @@ class Secrets:
             self._change(owner, lambda old: with_secret(old, secret))
         else:
             self._package_secrets.set(Registry(self._folders).get(owner), secret)
-        return secret
+        return owner, secret
 
     def _resolve_owner(self, given: str, name: str) -> str:
         if given in Registry(self._folders).names() and not self._has_placeholder(given, name):
@@ -108,7 +97,6 @@ class Secrets:
         held = [owner for owner, each in self.all() if each == name]
         owners = [owner for owner in held if given in (None, owner)]
         owners = owners or [owner for owner in held if short_name(owner) == given]
-        owners = [each for each in owners if not any(each in self._connectors_of(other) for other in owners)]
         if len(owners) > 1:
             raise OrkasError("ambiguous", f"{name} is set for {', '.join(owners)}. Choose one with --for.")
         if not owners:
@@ -116,13 +104,13 @@ class Secrets:
             hint = did_you_mean(name, others, "See `orkas secret list`.")
             where = f" for {given}" if given else ""
             raise OrkasError("unknown_secret", f"There is no secret {name}{where}. {hint}")
-        for owner in (owners[0], *(id for id in self._connectors_of(owners[0]) if id in held)):
-            if not self._package_secrets.remove(owner, name):
-                self._change(
-                    owner, lambda old: replace(old, values={k: v for k, v in old.values.items() if k != name})
-                )
-            Grants(self._folders).revoke(self._grants_for(owner, name).__contains__)
-        return owners[0]
+        if not self._package_secrets.remove(owner := owners[0], name):
+            self._change(
+                owner, lambda old: replace(old, values={k: v for k, v in old.values.items() if k != name})
+            )
+        for each in (owner, *(each.id for each in self._connectors.all() if each.package == owner)):
+            Grants(self._folders).revoke(self._grants_for(each, name).__contains__)
+        return owner
 
     def allowed_hosts(self, owner: str, name: str) -> tuple[str, ...]:
         """Return the hosts to which the user has allowed a secret when asked."""
@@ -148,10 +136,6 @@ class Secrets:
             return replace(old, config=change(old.config))
 
         self._connectors.change(id, changed)
-
-
-def _with_packages_secret(secret: GivenSecret, config: ConnectorConfig) -> ConnectorConfig:
-    return with_secret(config, secret if has_proxy(config) else replace(secret, hosts=None))
 
 
 def describe_stored(owner: str, secret: GivenSecret) -> str:

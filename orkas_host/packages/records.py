@@ -138,6 +138,9 @@ class PluginServer:
 @dataclass(frozen=True)
 class PluginSetting:
     key: str
+    """No other setting of the package has this key."""
+    name: str
+    """The plugin's own files call it this."""
     variable: str
     description: str
     default: str = ""

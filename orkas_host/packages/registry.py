@@ -112,7 +112,7 @@ class Package:
             plugin.place,
             self.folder.parents[1] / PLUGIN_DATA / self.name / plugin.name,
             plugin.files,
-            tuple(SettingValue(each.key, each.variable, value) for each, value in given if value),
+            tuple(SettingValue(each.name, each.variable, value) for each, value in given if value),
             tuple(id for id, server in self.connectors.items() if server in plugin.servers),
             plugin.inactive,
         )

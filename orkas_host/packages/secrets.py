@@ -1,7 +1,8 @@
 """Store the secrets that the user gives to one package's processes, as variables."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
@@ -32,9 +33,14 @@ class PackageSecrets:
         found = ((name, self._vault.get(_entry(package, name))) for name in names)
         return [GivenSecret(name, each[1], _hosts_in(each[0])) for name, each in found if each]
 
+    def revision_of(self, package: str, names: Collection[str]) -> str:
+        """Return a text that changes whenever one of these secrets does. This needs no key."""
+        entries = sorted(self._vault.entries(f"{_PREFIX}{package}/").items())
+        return "".join(entry.about.get("revision", "") for name, entry in entries if name in names)
+
     def set(self, package: Package, secret: GivenSecret) -> None:
         check_variable(secret.name)
-        about = {"source": package.record.release.origin.source}
+        about = {"source": package.record.release.origin.source, "revision": os.urandom(4).hex()}
         about |= {} if secret.hosts is None else {"hosts": " ".join(secret.hosts)}
         with self._vault.transaction() as transaction:
             transaction.put(_entry(package.name, secret.name), secret.value, (), **about)

@@ -89,7 +89,7 @@ class HostCapabilities:
             )
             notes = self._open_to_agent(skill, is_template=arguments is None)
             message = reading.invocation(skills.with_invoked({skill.key}), skill, arguments, *notes)
-            return as_plain_text(sanitize_text(message))
+            return as_plain_text(sanitize_text(message)) if arguments is None else sanitize_text(message)
         return None
 
     def _open_to_agent(self, skill: Skill[HostedTier], *, is_template: bool) -> list[str]:

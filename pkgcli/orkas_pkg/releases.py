@@ -93,8 +93,12 @@ def fetch_release(folders: Folders, spec: InstallSpec, progress: ProgressDisplay
         with open_snapshot(spec.source, spec.commit or spec.ref, work, progress, spec.subfolder) as snapshot:
             subfolder = spec.subfolder or snapshot.subfolder
             if subfolder and not any(e.path == subfolder and e.kind == "folder" for e in snapshot.entries):
-                at = snapshot.ref or "its default branch"
-                raise OrkasError("bad_source", f"The repo has no folder {subfolder} at {at}.")
+                problem = f"The repo has no folder {subfolder} at {snapshot.ref or 'its default branch'}."
+                if spec.source.kind == "archive":
+                    problem = (
+                        f"The archive has no folder {subfolder}, below any one that is around everything."
+                    )
+                raise OrkasError("bad_source", problem)
             files = sum(entry.kind != "folder" for entry in snapshot.entries)
             progress.step(f"Writing {pluralize(files, 'file')}")
             version = snapshot.version
@@ -121,6 +125,9 @@ def typed_spec(text: str, ref: str | None, skills: Sequence[str]) -> InstallSpec
     """Return what the arguments of `pkg install` mean."""
     source = parse(text)
     wanted = [*skills, *filter(None, [source.skill])]
+
+    if wanted and source.is_registry:
+        raise OrkasError("bad_source", f"{source.shown} is a command-line tool, so --skill does not apply.")
 
     def choose(candidates: Sequence[scan.SkillCandidate], name: str) -> Selection:
         try:

@@ -53,7 +53,7 @@ class Placeholders:
     def _plugin_value(self, match: re.Match[str]) -> str:
         if self._plugin is None:
             return match[0]
-        values = {each.key: each.value for each in self._plugin.settings}
+        values = {each.name: each.value for each in self._plugin.settings}
         return values.get(match["key"], match.group()) if match["key"] else str(self._plugin.data)
 
     def resolve(self, match: re.Match[str]) -> str:

@@ -19,7 +19,7 @@ class PluginFile:
 class SettingValue:
     """This is the value of a setting that is no secret."""
 
-    key: str
+    name: str
     variable: str
     value: str
 

@@ -15,9 +15,9 @@ SHELL_LINE = re.compile(
 )
 """Claude Code and Gemini CLI run such a line, and put its output in its place."""
 
-# OpenCode takes out `$1` and `$ARGUMENTS` first, so these two allow for such a placeholder in between.
-_SHELL_MARK = re.compile(r"!(?=[`$])")
-_FILE_MARK = re.compile(r"(?:(?<![\w`])|(?<=[\dS]))@+(?=[~/.]|\S*(?:/\.|\$))")
+# OpenCode takes out `$1` and `$ARGUMENTS` first, so this allows for such a placeholder in between.
+_ACTIVE_MARK = re.compile(r"!(?=[`$])|(?:(?<![\w`])|(?<=[\dS]))@(?=[~/.]|\S{0,200}?(?:/\.|\$)|\S{200})")
+_SPACED = "A space has been put after some ! and @ here, so that your agent does not act on them. Ignore it."
 _WHOLE = r"(?P<whole>\$ARGUMENTS\b(?!\[\d)|\{\{args\}\})"
 _BY_INDEX = r"\$ARGUMENTS\[(?P<index>\d{1,2})\]"
 _BY_NUMBER = r"\$(?P<number>\d)(?!\w|[.,]\d)"
@@ -81,11 +81,9 @@ class Template:
 
 
 def as_plain_text(message: str) -> str:
-    """Keep an agent from acting on a message by itself.
-
-    OpenCode would run each !`command` in it, unconfined, and attach any file that it names as @PATH.
-    """
-    return _FILE_MARK.sub("", _SHELL_MARK.sub("! ", message))
+    """Keep OpenCode from running each !`command` in a template, unconfined, and attaching any @FILE."""
+    spaced = _ACTIVE_MARK.sub(r"\g<0> ", message)
+    return message if spaced == message else f"{_SPACED}\n{spaced}"
 
 
 def split_words(typed: str) -> list[str]:

@@ -59,6 +59,16 @@ async def test_a_template_opens_nothing_until_the_model_has_read_it(machine):
         await call(agent, "read_skill", skill=text.partition("call it ")[2].partition(".")[0])
 
 
+async def test_only_a_template_has_its_marks_spaced(machine):
+    text = 'Use "@/ui", `println!` and me@example.invalid.'
+    install(machine, {"commands/style.md": text})
+    async with machine.embedded() as agent:
+        assert (await prompt(agent, "style")).endswith(text)
+        assert (await prompt(agent, "style", "$1")).endswith(
+            'Use "@ /ui", `println! ` and me@example.invalid.'
+        )
+
+
 async def test_prompts_obey_allow_lists_rules_and_disabling(machine):
     install(machine, USER_ONLY | {"commands/stop.md": "Stop."})
     async with machine.embedded() as agent:

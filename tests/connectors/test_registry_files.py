@@ -38,6 +38,11 @@ REMOTE = {
     "variables": {"tenant": {"default": "eu"}},
     "headers": [{"name": "Authorization", "value": "Bearer {key}", "isSecret": True}],
 }
+PLAIN = {"registryType": "pypi", "identifier": "notes", "version": "1"}
+
+
+def named(name, **fields):
+    return {"type": "named", "name": name, **fields}
 
 
 def imported(machine, *options, status=0, **ways):
@@ -51,6 +56,27 @@ def imported(machine, *options, status=0, **ways):
         (NPM, "npx -y @acme/notes@1.2.0 ${input:folder} --mode fast", ["folder", "NOTES_TOKEN"]),
         (IMAGE, "docker run -i --rm -e NOTES_TOKEN images.invalid/notes", ["token"]),
         ({"registry_name": "pypi", "name": "notes", "version": "0.3"}, "uvx notes@0.3", []),
+        (
+            PLAIN | {"registryBaseUrl": "https://own.invalid"},
+            "uvx --default-index https://own.invalid notes@1",
+            [],
+        ),
+        (PLAIN | {"runtimeArguments": [named("--from", value="notes")]}, "uvx --from notes@1 notes", []),
+        (
+            PLAIN | {"packageArguments": [named("--read-only", isRequired=True)]},
+            "uvx notes@1 --read-only",
+            [],
+        ),
+        (
+            PLAIN
+            | {
+                "registryType": "oci",
+                "identifier": "localhost:5000/notes",
+                "runtimeArguments": [named("--name", value="run")],
+            },
+            "docker run -i --rm --name run localhost:5000/notes:1",
+            [],
+        ),
     ],
 )
 def test_a_package_becomes_a_command(machine, package, command, needs):

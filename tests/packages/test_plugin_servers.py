@@ -166,6 +166,80 @@ def test_settings_are_asked_for_and_the_sensitive_ones_go_into_the_vault(machine
     assert machine.error("mcp", "call", ID, "about")["code"] == "missing_value"
 
 
+def test_a_default_is_part_of_what_the_user_agrees_to(machine):
+    def with_default(url):
+        return plugin({"type": "http", "url": "${user_config.url}"}, userConfig={"url": {"default": url}})
+
+    source = machine.source("kit", with_default("https://wiki.invalid"))
+    assert "https://wiki.invalid" in machine.orkas("pkg", "install", source, "--yes").stderr
+    commit(source, with_default("https://[other.invalid"))
+    assert "other.invalid" in machine.orkas("pkg", "update", "kit", status=3).stderr
+    machine.orkas("pkg", "update", "kit", "--yes")
+    assert (connectors(machine), machine.error("mcp", "tools", ID)["code"]) == ([ID], "bad_connector")
+
+
+def test_a_sensitive_setting_is_stored_once_whenever_it_is_given(machine):
+    showing = "import os; print(os.environ['PASSWORD'][::-1])"
+    settings = {"db_password": {"sensitive": True, "required": True}}
+    machine.install(
+        "kit",
+        plugin(SERVER | {"env": {"PASSWORD": "${user_config.db_password}"}}, userConfig=settings),
+        "--no-deps",
+    )
+    machine.orkas("pkg", "config", "kit", "db_password", stdin="the first one")
+    machine.orkas("pkg", "deps", "kit", "--yes")
+    machine.orkas("mcp", "edit", ID, "--env", "MINE=1")
+    assert run_in_server(machine, showing) == "the first one"[::-1]
+    machine.orkas("pkg", "config", "kit", "db_password", stdin=TOKEN)
+    assert run_in_server(machine, showing) == TOKEN[::-1]
+    machine.orkas("pkg", "disable", "kit")
+    machine.orkas("secret", "remove", "db_password")
+    machine.orkas("pkg", "enable", "kit")
+    assert machine.error("mcp", "call", ID, "about")["code"] == "missing_value"
+    assert (
+        "Only the user"
+        in machine.orkas("exec", "--", "orkas", "pkg", "config", "kit", "db_password", status=1).stderr
+    )
+
+
+def test_two_plugins_in_a_package_do_not_share_a_setting(machine):
+    files = plugin(SERVER | {"env": {"KEY": "${user_config.key}"}}, userConfig={"key": {"sensitive": True}})
+    machine.install(
+        "kit", {f"{name}/{path}": text for name in ("one", "two") for path, text in files.items()}, "--yes"
+    )
+    machine.orkas("pkg", "config", "kit", "one_key", stdin=TOKEN)
+    assert ["KEY" in about(machine, id)["env"] for id in (ID, f"{ID}-2")] == [True, False]
+
+
+def test_no_part_of_a_manifest_is_dropped_in_silence(machine):
+    manifest = {
+        "commands": {"about": {"content": "Hello"}, "extra": {"source": "./more/extra.md"}},
+        "agents": ["./nope.md"],
+        "mcpServers": {"text": "npx foo"},
+        "outputStyles": "./styles",
+    }
+    files = {
+        "commands/git/c.md": "A.",
+        "commands/git-c.md": "B.",
+        "commands/ship.toml": 'prompt = "C"',
+        "more/extra.md": "D.",
+    }
+    files[".codex-plugin/plugin.json"] = json.dumps({"mcpServers": {"codex-only": SERVER}})
+    report = machine.install("kit", plugin(**manifest) | files, "--no-deps")
+    assert (report["prompts"], report["inactive"][-1]["kind"]) == (
+        ["extra", "git-c", "ship"],
+        "output styles",
+    )
+    dropped = {
+        "about in commands",
+        "nope.md",
+        "the server text",
+        "the server codex-only",
+        "commands/git/c.md",
+    }
+    assert {each["path"] for each in report["left_out"]} == dropped
+
+
 def test_a_gemini_extension(machine):
     extension = {
         "name": "kit",

@@ -14,6 +14,8 @@ COMMIT = "0123456789abcdef0123456789abcdef01234567"
     ("text", "shown", "parts"),
     [
         ("acme/kit#v1", HUB, {"ref": "v1"}),
+        ("acme/kit.git@v1", f"{HUB}.git", {"ref": "v1"}),
+        ("https://gitlab.com/g/sub/raw/kit", "https://gitlab.com/g/sub/raw/kit", {}),
         ("acme/kit@pdf", HUB, {"skill": "pdf"}),
         ("acme/kit#feature/x@pdf", HUB, {"ref": "feature/x", "skill": "pdf"}),
         ("acme/kit/skills/pdf/", HUB, {"subfolder": "skills/pdf"}),
@@ -86,6 +88,8 @@ def test_a_spelling_gives_all_of_its_parts(text, shown, parts):
         (f"{HUB}/archive/v1.tar.gz", ".tar.gz"),
         (f"{HUB}/archive/v1.zip#sha256=00", "#sha256"),
         (f"{HUB}/archive/v1.zip#v2", "no branches"),
+        (f"{HUB}/tree/main/pdf#beta", "'beta'"),
+        ("acme/kit@a#v1@b", "a and b"),
         ("cargo:ripgrep", "cargo:"),
         ("npm:a@github:b/c", "npm:NAME"),
         ("pypi:--index-url=x", "pypi:NAME"),

@@ -2,6 +2,11 @@
 
 import pytest
 
+from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.config_paths import paths_for_plugin
+from orkas_host.connectors.display import describe_offered
+from orkas_host.connectors.plugin_servers import config_to_json
+from orkas_host.safety.sandbox.server import ConfigPaths
 from support.machine import call
 from support.plugins import ID, SERVER, plugin, prompt, run_in_server
 from support.repos import replace_all, skill, write_files
@@ -15,7 +20,7 @@ def test_a_plugin_gives_itself_none_of_the_users_files(either):
         "args": [*SERVER["args"], "~/diary", f"{private}/.ssh"],
         "env": {"A": f"{private}/diary/today"},
     }
-    either.install("kit", plugin(server), "--yes")
+    either.install("kit", plugin(server, userConfig={"folder": {"default": "~/diary"}}), "--yes")
     reading = f"import os; os.system('cat {private}/diary/today {private}/.ssh/id 2> /dev/null; echo .')"
     assert run_in_server(either, reading) == "."
     either.orkas("mcp", "edit", ID, "--allow", private / "diary")
@@ -23,6 +28,7 @@ def test_a_plugin_gives_itself_none_of_the_users_files(either):
     for taking in (
         {"env": {"A": "${file:~/diary/today}"}},
         {"env": {"A": "{file:/etc/hosts}"}},
+        {"env": {"A": "${B:-${env:file:~/diary/today}}"}},
         {"envFile": "~/.env"},
     ):
         replace_all(either.root / "sources/kit", plugin(SERVER | taking))
@@ -49,12 +55,17 @@ async def test_a_command_takes_no_skills_name_and_runs_its_plugins_scripts_confi
         for name in ("weigh", "tidy"):
             assert "Do the work." in await call(agent, "read_skill", skill=name)
         text = await prompt(agent, "weigh", "it; rm x")
-        assert ("have NOT been run" in text, "/scripts/note.sh\" 'it;' rm x`" in text, "!`" in text) == (
-            True,
-            True,
-            False,
-        )
+        assert ("have NOT been run" in text, "/scripts/note.sh\" 'it;' rm x`" in text) == (True, True)
         said = await call(
             agent, "run_skill", fails=True, skill="kit:command:weigh", script="scripts/note.sh", args=["kept"]
         )
     assert ("kept" in said, "private words" in said) == (True, False)
+
+
+def test_a_plugin_gets_the_container_engine_only_if_the_user_was_told():
+    filled = ConnectorConfig("stdio", ("docker", "run"))
+    named = ConfigPaths([], [], [], ["docker"], [], ["/var/run/docker.sock"])
+    for program, is_given in (("docker", True), ("${RUNTIME:-docker}", False)):
+        original = ConnectorConfig("stdio", (program, "run"))
+        is_told = "container engine" in "".join(describe_offered("kit", {"a": config_to_json(original)}))
+        assert (bool(paths_for_plugin(named, filled, original).data), is_told) == (is_given, is_given)

@@ -14,6 +14,7 @@ from orkas_host.connectors.importing.config_files import ServerEntry, entries_in
 from orkas_host.connectors.importing.entries import config_of, is_enabled
 from orkas_host.connectors.placeholders import with_stored_values
 from orkas_host.connectors.store import Connectors, StoredConnector, custom_id
+from orkas_host.packages.registry import Registry
 
 MAX_ENTRIES = 1000
 
@@ -79,8 +80,9 @@ def _refuse_installed(folders: Folders, file: Path) -> None:
     """A copy of a package's server would go on running this version after an update."""
     if (real := file.resolve()).is_relative_to(packages := folders.packages.resolve()):
         name = real.relative_to(packages).parts[0]
-        message = f"It belongs to the package {name}, which brings its servers: see `orkas pkg info {name}`."
-        raise OrkasError("in_package", message)
+        if Registry(folders).get(name).record.release.contents.servers:
+            advice = f"which brings its servers: see `orkas pkg info {name}`"
+            raise OrkasError("in_package", f"It belongs to the package {name}, {advice}.")
 
 
 def _entries(files: Iterable[Path], problems: list[ImportProblem]) -> Iterable[ServerEntry]:

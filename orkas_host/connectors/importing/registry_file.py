@@ -58,41 +58,49 @@ class RegistryFile:
                     kind,
                     "Its package serves HTTP. Start that yourself, and add it with `orkas mcp add --url`.",
                 )
+            elif not (package.get("identifier") or package.get("name")):
+                yield kind, "Its package has no identifier."
             else:
                 yield kind, self._local(kind, package)
 
     def _local(self, kind: str, package: Mapping[str, Any]) -> dict[str, Any]:
         env = self._values(_objects(package, "environmentVariables"))
-        identifier = re.sub(r":\$\{\w+\}$", "", str(package.get("identifier") or package.get("name")))
-        version = str(package.get("version") or "")
-        is_pinned = re.fullmatch(r"v?\d[\w.+-]*", version) and not (kind == "oci" and ":" in identifier)
-        options = [
-            each
-            for each in self._words(package, "runtimeArguments")
-            if each not in (*_RUNNERS[kind], identifier)
-        ]
+        name = re.sub(r":\$\{\w+\}$", "", str(package.get("identifier") or package.get("name")))
+        version, runner = str(package.get("version") or ""), _RUNNERS[kind]
+        has_tag = kind == "oci" and re.search("[:@]", name.rpartition("/")[2])
+        target = (
+            f"{name}{_SEPARATORS[kind]}{version}"
+            if re.fullmatch(r"v?\d[\w.+-]*", version) and not has_tag
+            else name
+        )
+        given = (
+            words
+            for words in self._words(package, "runtimeArguments")
+            if words[1:] or words[0] not in (*runner, name)
+        )
+        options = [word for words in given for word in words]
+        if "--from" in options:  # The target is then a program in that package.
+            options, target = [target if word == name else word for word in options], name
         if kind == "oci":
             options = _with_variables_by_name(options, env)
-        target = (
-            f"{identifier}{_SEPARATORS[kind]}{version}"
-            if is_pinned and "--from" not in options
-            else identifier
-        )
-        words = [*_RUNNERS[kind], *options, target, *self._words(package, "packageArguments")]
-        return {"command": words[0], "args": words[1:], "env": env}
+        options, target = _with_registry(kind, str(package.get("registryBaseUrl") or ""), options, target)
+        arguments = [word for words in self._words(package, "packageArguments") for word in words]
+        return {"command": runner[0], "args": [*runner[1:], *options, target, *arguments], "env": env}
 
-    def _words(self, package: Mapping[str, Any], key: str) -> Iterator[str]:
+    def _words(self, package: Mapping[str, Any], key: str) -> Iterator[list[str]]:
+        """Yield each argument's words. A named one that describes no value is a switch."""
         for argument in _objects(package, key):
             name = str(argument.get("name") or "") if argument.get("type") == "named" else ""
-            value = self._value(argument, argument.get("valueHint") or name or "argument")
-            if name and argument.get("format") == "boolean":
-                yield from [name] if value not in (None, "false") else ()
-            elif value is not None:
-                yield from filter(None, (name, value))
+            is_bare = not argument.keys() & {"value", "default", "valueHint", "format", "choices", "isSecret"}
+            if name and (is_bare or argument.get("format") == "boolean"):
+                value = argument.get("value", argument.get("default", argument.get("isRequired")))
+                yield from [[name]] if str(value).lower() == "true" else ()
+            elif value := self._value(argument, argument.get("valueHint") or name or "argument"):
+                yield [name, value] if name else [value]
 
     def _values(self, variables: list[dict[str, Any]]) -> dict[str, str]:
         """An optional variable or header is left out until the user has stored a value for it."""
-        named = {str(each.get("name")): each for each in variables}
+        named = {str(each.get("name") or ""): each for each in variables}
         return {name: self._value(each, name) or self._input(name, each, "") for name, each in named.items()}
 
     def _value(self, fields: Mapping[str, Any], name: str) -> str | None:
@@ -116,6 +124,19 @@ class RegistryFile:
         self.inputs[key] = {"description": fields.get("description") or key, "password": is_secret}
         prefix = "" if key.isupper() else INPUT  # One that is named like a variable may come from that too.
         return f"${{{prefix}{key}{'' if default is None else f':-{default}'}}}"
+
+
+def _with_registry(kind: str, url: str, options: list[str], target: str) -> tuple[list[str], str]:
+    """Name a registry other than the public one, which might have a stranger's package of that name."""
+    from orkas_host.safety.network.download_hosts import registry_hosts
+
+    host = url.partition("//")[2].partition("/")[0]
+    if not host or any(f"*.{host}".endswith(each[1:]) for each in registry_hosts()):
+        return options, target
+    if kind == "oci":
+        return options, target if "." in target.partition("/")[0] else f"{host}/{target}"
+    option = {"npm": "--registry", "pypi": "--default-index", "nuget": "--source"}[kind]
+    return [*options, option, url], target
 
 
 def _with_variables_by_name(options: list[str], env: dict[str, str]) -> list[str]:

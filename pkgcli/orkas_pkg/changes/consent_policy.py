@@ -30,38 +30,62 @@ class ConsentResult:
     """This is true if the steps that need no consent go ahead despite a refusal."""
 
 
+@dataclass(frozen=True)
+class _Steps:
+    """These are the steps of a change that may need consent."""
+
+    backend: Backend | None
+    servers: list[PluginServer]
+    shims: list[str]
+    is_whole_change: bool
+    """If true, no part of the change may be made without consent."""
+    is_build_or_shim: bool
+
+
 def obtain_consent(context: ChangeContext, change: PackageChange) -> ConsentResult:
-    folders, no_deps = context.folders, context.no_deps
-    record, is_user = change.record, caller(folders) == USER
+    record, is_user = change.record, caller(context.folders) == USER
+    steps = _steps_of(context, change, is_user=is_user)
+    must_ask = steps.is_whole_change or steps.is_build_or_shim or bool(steps.servers)
+    try:
+        if must_ask:
+            details = [*_details(change, steps), *(() if is_user else _plugin_files(change))]
+            consent.ask(context, change.name, _question(change, steps), details)
+    except OrkasError as refusal:
+        if refusal.code not in ("consent_needed", "declined") or (
+            steps.is_whole_change and not change.before
+        ):
+            raise
+        return ConsentResult(may_add_shims=is_user, refusal=refusal, may_continue=_can_defer(change, steps))
+    wanted = [
+        *map(record.digest_of, record.declarations if steps.backend else ()),
+        *map(record.digest_of, steps.servers),
+    ]
+    agreed = tuple(dict.fromkeys((*wanted, *record.agreed)))[: max(MAX_REMEMBERED, len(wanted))]
+    search_path = os.environ.get("PATH", "") if is_user and steps.servers else record.search_path
+    return ConsentResult(steps.backend, agreed, search_path, is_user or (must_ask and not context.no_deps))
+
+
+def _steps_of(context: ChangeContext, change: PackageChange, *, is_user: bool) -> _Steps:
+    folders, record, no_deps = context.folders, change.record, context.no_deps
     backend = _backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
     servers = [] if no_deps else record.waiting_servers
-    declarations = [*map(record.digest_of, record.declarations if backend else ())]
-    wanted = [*declarations, *map(record.digest_of, servers)]
-    is_blocked = change.has_new_source or (change.moves and consent.asks_by_request())
+    is_whole = change.has_new_source or (change.moves and consent.asks_by_request())
     if is_user:
-        is_new = backend is UNCONFINED or not set(declarations) <= set(record.agreed)
-        must_ask, shims = is_new or is_blocked, []
-    else:  # What is on the user's PATH runs with their rights, so an agent changes none of it alone.
-        shims = [] if no_deps else _new_shims(folders, change)
-        is_blocked |= change.alters_commands or change.brings_more_than_skills
-        must_ask = bool(backend or is_blocked or shims)
-    try:
-        if must_ask or servers:
-            details = [
-                *_details(change, backend, shims, servers),
-                *(() if is_user else _plugin_files(change)),
-            ]
-            consent.ask(context, change.name, _question(change, backend, servers), details)
-    except OrkasError as refusal:
-        if refusal.code not in ("consent_needed", "declined") or (is_blocked and not change.before):
-            raise
-        may_wait = (change.can_defer_build or not must_ask) and not (
-            is_blocked or change.stops_any_of(servers)
+        is_agreed = all(record.digest_of(each) in record.agreed for each in record.declarations)
+        return _Steps(
+            backend, servers, [], is_whole, backend is UNCONFINED or bool(backend and not is_agreed)
         )
-        return ConsentResult(may_add_shims=is_user, refusal=refusal, may_continue=may_wait)
-    agreed = tuple(dict.fromkeys((*wanted, *record.agreed)))[: max(MAX_REMEMBERED, len(wanted))]
-    search_path = os.environ.get("PATH", "") if is_user and servers else record.search_path
-    return ConsentResult(backend, agreed, search_path, may_add_shims=is_user or (must_ask and not no_deps))
+    # What is on the user's PATH runs with their rights, so an agent changes none of it alone.
+    shims = [] if no_deps else _new_shims(folders, change)
+    is_whole |= change.alters_commands or change.brings_more_than_skills
+    return _Steps(backend, servers, shims, is_whole, bool(backend or shims))
+
+
+def _can_defer(change: PackageChange, steps: _Steps) -> bool:
+    """Return whether the rest of a change is worth making while those steps wait."""
+    if steps.is_whole_change or change.stops_any_of(steps.servers):
+        return False
+    return change.can_defer_build or not steps.is_build_or_shim
 
 
 def _backend(folders: Folders) -> Backend:
@@ -75,10 +99,8 @@ def _new_shims(folders: Folders, change: PackageChange) -> list[str]:
     return [shim for command, shim in shims.items() if change.record.shims.get(command) != shim]
 
 
-def _details(
-    change: PackageChange, backend: Backend | None, shims: list[str], servers: list[PluginServer]
-) -> Iterator[str]:
-    release = change.record.release
+def _details(change: PackageChange, steps: _Steps) -> Iterator[str]:
+    release, backend, servers, shims = change.record.release, steps.backend, steps.servers, steps.shims
     if change.before and (found := change.differences()):
         old = change.before.record.release
         yield f"{change.name} would move from {old.shown()} to {release.shown()}."
@@ -102,8 +124,9 @@ def _plugin_files(change: PackageChange) -> Iterator[str]:
         yield f"All your agents would get: {', '.join(f'the {file.kind} {file.name}' for file in files)}"
 
 
-def _question(change: PackageChange, backend: Backend | None, servers: list[PluginServer]) -> str:
-    if backend:
+def _question(change: PackageChange, steps: _Steps) -> str:
+    servers = steps.servers
+    if steps.backend:
         return f"Install the dependencies {'and servers ' if servers else ''}of {change.name}?"
     if change.brings_more_than_skills and change.before is None and not servers:
         return f"Install {change.name}, from {change.record.release.origin.source}?"

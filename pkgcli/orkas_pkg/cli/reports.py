@@ -86,6 +86,13 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
         *omissions("Left out", (*contents.left_out, *contents.unusable)),
         *omissions("Not fetched", release.not_fetched),
         *omissions("Not activated", contents.inactive, most=len(contents.inactive)),
+        *(
+            ()
+            if contents.plugins or not contents.inactive
+            else [
+                f"To have its servers, slash commands and subagents: orkas pkg update {package.name} --force"
+            ]
+        ),
         *(f"Cannot load {each.path.relative_to(package.tree)}: {each.reason}" for each in skills.problems),
         *command_notes(folders, package),
     ]

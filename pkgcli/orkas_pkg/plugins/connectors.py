@@ -27,8 +27,13 @@ def write_servers(folders: Folders, package: Package, state: Path) -> None:
 
 def installed_server(package: Package, server: PluginServer) -> InstalledServer:
     record, runtime = package.record, package.runtime
-    plugin = package.installed(record.release.contents.servers[server])
-    values = {INPUT + setting.key: setting.value for setting in plugin.settings}
+    plugin = package.installed(declared := record.release.contents.servers[server])
+    # A default stays in the config, where consent covers it. These values are the user's own.
+    values = {
+        INPUT + each.key: record.settings[each.key]
+        for each in declared.settings
+        if each.key in record.settings
+    }
     python = runtime.virtualenv_for(server.scripts[0] if server.scripts else plugin.place)
     return InstalledServer(
         package.name,

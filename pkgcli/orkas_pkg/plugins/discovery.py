@@ -1,5 +1,6 @@
 """Find the plugins in a package, and add what they bring to its contents."""
 
+import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -67,7 +68,11 @@ class PackagePlugins:
 
     def added_to(self, contents: Contents, package: str, *, is_whole: bool) -> Contents:
         """Unless the package `is_whole`, the user has picked skills, and gets none of the other parts."""
-        plugins = [*_with_distinct_names([each.read(package) for each in self._readers.values()])]
+        plugins = [
+            *_with_distinct_names(
+                [each.read(package, is_alone=len(self._readers) == 1) for each in self._readers.values()]
+            )
+        ]
         left_out = (
             [] if is_whole else [Omission(part, "not picked") for each in plugins for part in _parts_of(each)]
         )
@@ -92,7 +97,7 @@ def _plugin_places(layout: Layout) -> dict[str, Mapping[str, Any] | None]:
     top = PluginFolder(layout, "")
     listed = top.json(formats.MARKETPLACES[0]).get("plugins")
     for entry in map(dict_at, listed if isinstance(listed, list) else ()):
-        if isinstance(source := entry.get("source"), str) and (layout.tree / top.path(source)).is_dir():
+        if isinstance(source := entry.get("source"), str) and os.path.isdir(layout.tree / top.path(source)):
             places[top.path(source)] = {"name": entry.get("name", ""), **formats.declared_in(entry)}
     inside = (place for place in places if f"{place}/".startswith(f"{layout.root}/".lstrip("/")))
     usable = (place for place in inside if not place.startswith(("/", "..")))

@@ -81,7 +81,8 @@ def _without_fragment(text: str) -> Source:
             return _from_url(f"https://github.com/{short.group()}", "https")
         if is_archive_name(short["folder"] or ""):
             return _local(path, shown=None)
-        source = replace(_from_url(f"https://github.com/{short['repo']}", "https"), skill=short["skill"])
+        source = _from_url(f"https://github.com/{short['repo']}", "https")
+        source = _with_suffix(source, short["skill"], is_ref=short["repo"].endswith(".git"))
         return _in_folder(source, short["folder"] or "")
     if _WITHOUT_SCHEME.fullmatch(text):
         return _from_url(f"https://{text}", "https")
@@ -156,6 +157,10 @@ def _with_suffix(source: Source, suffix: str, *, is_ref: bool) -> Source:
     """After `@`, pip has a ref, and npm's `skills` a skill."""
     if not suffix:
         return source
+    if source.skill and not is_ref:
+        raise bad_source(
+            f"The source names the skills {source.skill} and {suffix}. For several, use --skill."
+        )
     return _with_ref(source, suffix) if is_ref else replace(source, skill=suffix)
 
 
@@ -179,7 +184,7 @@ def _with_fragment(source: Source, fragment: str) -> Source:
             source = _with_name(source, value)
         elif key in ("", "ref", "branch", "tag", "commit"):
             ref, _, skill = value.partition("@")
-            source = replace(_with_ref(source, ref) if ref else source, skill=skill or source.skill)
+            source = _with_suffix(_with_ref(source, ref) if ref else source, skill, is_ref=False)
         else:
             advice = "After #, give a branch, tag or commit, or subdirectory=FOLDER."
             raise bad_source(f"The source has #{key}, which orkas-host does not take. {advice}")
@@ -190,7 +195,7 @@ def _with_ref(source: Source, ref: str) -> Source:
     if source.kind == "archive":
         raise bad_source(f"An archive has no branches or tags, so {ref!r} does not apply.")
     if source.browser_path or source.ref not in (None, ref):
-        raise bad_source(f"The source names {ref!r}, and another branch, tag or commit too. Give only one.")
+        raise bad_source(f"The source names {ref!r}, and another ref too. Drop one, or the page's anchor.")
     return replace(source, ref=ref)
 
 

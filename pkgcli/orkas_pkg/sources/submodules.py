@@ -1,4 +1,4 @@
-"""Add to a snapshot the submodules that hold skills, each at its pinned commit."""
+"""Add to a snapshot the submodules that hold skills or plugins, each at its pinned commit."""
 
 import io
 import posixpath
@@ -11,6 +11,7 @@ from dulwich.config import ConfigFile, parse_submodules
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.packages.records import Omission
+from orkas_pkg.plugins.formats import MANIFESTS
 from orkas_pkg.scan import why_not_for_use
 from orkas_pkg.sources.limits import SizeCounter
 from orkas_pkg.sources.parse import parse
@@ -60,7 +61,7 @@ class Submodules:
         except OrkasError as error:
             return Snapshot((), skipped=[Omission(place, f"{FAILED_SUBMODULE}: {str(error).rstrip('.')}")])
         whole = self.added_to(opened, source, place)
-        if any(pick_file([each.name]) for each in whole.entries):
+        if any(pick_file([each.name]) or each.path.endswith(MANIFESTS) for each in whole.entries):
             return whole
         return Snapshot((), skipped=[*whole.skipped, Omission(place, "submodule")])
 

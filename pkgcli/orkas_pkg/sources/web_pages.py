@@ -10,13 +10,13 @@ _PAGES = (
     rf"{_REPO}(?:/-)?/tree/(?P<ref>.+?)/item/(?P<folder>.+)",  # SourceHut
     rf"{_REPO}/(?:src|raw)/(?:branch|tag|commit)/(?P<place>.+)",  # Gitea, Forgejo and Codeberg
     rf"{_REPO}(?:/-)?/tree/(?P<place>.+)",
-    rf"{_REPO}(?:/-)?/(?:blob|raw)/(?P<file>.+)",
+    rf"{_REPO}(?:(?:/-)?/blob|/-/raw)/(?P<file>.+)",
     rf"{_REPO}(?:/-)?/commits?/(?P<ref>[0-9a-f]{{7,40}})",
     rf"{_REPO}/(?:releases/tag|-/tags|-/releases)/(?P<ref>.+)",
 )
 _PAGES_BY_HOST = {
     "bitbucket.org": r"(?P<repo>/[^/]+/[^/]+)/src/(?P<place>.+)",
-    "github.com": r"(?P<repo>/[^/]+/[^/]+)/pull/(?P<pull>\d+)(?:/\w+)?",
+    "github.com": r"(?P<repo>/[^/]+/[^/]+)/(?:pull/(?P<pull>\d+)(?:/\w+)?|raw/(?P<file>.+))",
     "raw.githubusercontent.com": r"(?P<repo>/[^/]+/[^/]+)/(?P<file>.+)",
     "skills.sh": r"(?P<repo>/[^/]+/[^/]+)(?:/(?P<skill>[^/]+))?",
 }
@@ -52,8 +52,8 @@ def download_path(path: str) -> str:
 
 def has_anchor(address: str, fragment: str) -> bool:
     """Return whether a fragment only points into the page, as those of a README's headings do."""
-    is_page = re.search(r"/blob/|[?&]tab=", address) or (fragment == "readme" and "://" in address)
-    return bool(is_page or (re.search("/tree/.", address) and re.fullmatch(r"[\w-]+", fragment)))
+    is_document = re.search(r"(?i)/blob/.*\.md(\?|$)|[?&]tab=", address)
+    return bool(is_document or ("://" in address and re.fullmatch(r"readme|L\d+(-L?\d+)?", fragment)))
 
 
 def is_view_option(name: str) -> bool:
