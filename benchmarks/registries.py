@@ -9,7 +9,7 @@ from run import medians, report
 
 ROUNDS = 5
 TARGET = 1.2
-TOOLS = ("pypi:ruff", "pypi:httpie", "pypi:awscli", "npm:prettier", "npm:eslint", "npm:netlify-cli")
+TOOLS = ("pypi:ruff", "pypi:httpie", "pypi:awscli", "npm:prettier", "npm:eslint", "npm:@angular/cli")
 SETTINGS = (".npmrc", ".config/pip/pip.conf", ".config/uv/uv.toml")
 
 
