@@ -48,9 +48,8 @@ class Host:
                     approver = LoggedApprover(self.folders, run, session.journal).ask
                     yield self.tools.pipeline_for(run, [*tools, *session.tools], approver, session.guards)
             else:
-                yield self.tools.pipeline_for(
-                    run, tools, UserApprover(self.folders, run).ask if may_ask else None
-                )
+                with UserApprover(self.folders, run, needs_a_viewer=bool(run.pid)) as user:
+                    yield self.tools.pipeline_for(run, tools, user.ask if may_ask else None)
 
     async def __aenter__(self) -> Self:
         self.tools.start(await anyio.create_task_group().__aenter__())

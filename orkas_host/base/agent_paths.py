@@ -19,6 +19,9 @@ class AgentPaths(NamedTuple):
     """`orkas connect` edits the first of these that exists, or else creates the last."""
     permissions: str = ""
     """This file pre-approves tools, for an agent that keeps that apart from its servers."""
+    rule_files: tuple[str, ...] = ()
+    """These may deny a server's tools. A managed one has an absolute path."""
+    project_rule_files: tuple[str, ...] = ()
     skills: str = ""
     """`orkas skill link` writes here."""
     global_skills: Mapping[str, str] = {}
@@ -36,6 +39,13 @@ _GEMINI = "${GEMINI_CLI_HOME:-~}/.gemini"
 _CONFIG = "${XDG_CONFIG_HOME:-~/.config}"
 _OPENCODE = f"{_CONFIG}/opencode"
 _MAC_APPS = "~/Library/Application Support"
+_OPENCODE_CONFIGS = (
+    *(f"{_OPENCODE}/{name}" for name in ("config.json", "opencode.json", "opencode.jsonc")),
+    "${OPENCODE_CONFIG:-~}",  # The default is no file, and so is skipped.
+)
+_CLINE_IN_EDITOR = "User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
+_COPILOT_CONFIG = "${COPILOT_HOME:-~/.copilot}/mcp-config.json"
+_ZED_SETTINGS = f"{_CONFIG}/zed/settings.json"
 
 AGENT_PATHS = {
     "shared": AgentPaths(global_skills={"agents": "~/.agents/skills"}),
@@ -44,6 +54,12 @@ AGENT_PATHS = {
         project_configs=(".mcp.json",),
         bridge_configs=(_CLAUDE_JSON,),
         permissions=f"{_CLAUDE}/settings.json",
+        rule_files=(
+            f"{_CLAUDE}/settings.json",
+            "/etc/claude-code/managed-settings.json",
+            "/Library/Application Support/ClaudeCode/managed-settings.json",
+        ),
+        project_rule_files=(".claude/settings.json", ".claude/settings.local.json"),
         skills=f"{_CLAUDE}/skills",
         global_skills={"claude": f"{_CLAUDE}/skills"},
         private=(_CLAUDE, "~/.claude.json"),
@@ -62,15 +78,16 @@ AGENT_PATHS = {
         mcp_configs=(f"{_GEMINI}/settings.json",),
         project_configs=(".gemini/settings.json",),
         bridge_configs=(f"{_GEMINI}/settings.json",),
+        rule_files=(f"{_GEMINI}/policies/*.toml", f"{_GEMINI}/settings.json"),
+        project_rule_files=(".gemini/policies/*.toml", ".gemini/settings.json"),
         skills=f"{_GEMINI}/skills",
         global_skills={"gemini": f"{_GEMINI}/skills"},
         private=(_GEMINI,),
     ),
     "opencode": AgentPaths(
-        mcp_configs=(
-            *(f"{_OPENCODE}/{name}" for name in ("config.json", "opencode.json", "opencode.jsonc")),
-            "${OPENCODE_CONFIG:-~}",  # The default is no file, and so is skipped.
-        ),
+        mcp_configs=_OPENCODE_CONFIGS,
+        rule_files=_OPENCODE_CONFIGS,
+        project_rule_files=("opencode.json", "opencode.jsonc"),
         project_configs=("opencode.json", "opencode.jsonc"),
         bridge_configs=(f"{_OPENCODE}/opencode.jsonc", f"{_OPENCODE}/opencode.json"),
         skills=f"{_OPENCODE}/skills",
@@ -86,6 +103,8 @@ AGENT_PATHS = {
         mcp_configs=("~/.cursor/mcp.json",),
         project_configs=(".cursor/mcp.json",),
         bridge_configs=("~/.cursor/mcp.json",),
+        rule_files=("~/.cursor/cli-config.json",),
+        project_rule_files=(".cursor/cli.json",),
         skills="~/.cursor/skills",
         private=("~/.cursor", f"{_CONFIG}/Cursor"),
         worktrees="~/.cursor/worktrees",
@@ -105,6 +124,21 @@ AGENT_PATHS = {
         bridge_configs=(f"{_MAC_APPS if sys.platform == 'darwin' else _CONFIG}/Code/User/mcp.json",),
         skills="~/.copilot/skills",
         private=(f"{_CONFIG}/Code", f"{_CONFIG}/github-copilot"),
+    ),
+    "cline": AgentPaths(
+        mcp_configs=(
+            "~/.cline/data/settings/cline_mcp_settings.json",
+            *(f"{apps}/Code/{_CLINE_IN_EDITOR}" for apps in (_CONFIG, _MAC_APPS)),
+        ),
+        private=("~/.cline/data",),
+    ),
+    "copilot": AgentPaths(mcp_configs=(_COPILOT_CONFIG,), private=(_COPILOT_CONFIG,)),
+    "windsurf": AgentPaths(mcp_configs=("~/.codeium/windsurf/mcp_config.json",), private=("~/.codeium",)),
+    "zed": AgentPaths(
+        mcp_configs=(_ZED_SETTINGS,),
+        project_configs=(".zed/settings.json",),
+        rule_files=(_ZED_SETTINGS,),
+        private=(f"{_CONFIG}/zed",),
     ),
 }
 

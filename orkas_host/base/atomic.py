@@ -13,12 +13,12 @@ from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 
 
-def write_atomically(path: Path, text: str, *, keep_mode: bool = False) -> None:
+def write_atomically(path: Path, text: str | bytes, *, keep_mode: bool = False) -> None:
     path = path.resolve()  # A link, as dotfile managers make, stays a link.
     descriptor, temp_file = tempfile.mkstemp(dir=ensure_private_folder(path.parent), prefix=f".{path.name}.")
     try:
-        with open(descriptor, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with open(descriptor, "wb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             if keep_mode and path.exists():
                 shutil.copymode(path, temp_file)

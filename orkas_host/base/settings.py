@@ -1,7 +1,8 @@
 """Define the settings, and read and write the user's settings file."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -83,7 +84,7 @@ CONNECTOR_CALL_SECONDS = Setting[float](
     "connectors.timeout", 600, _seconds, "Seconds that a connector's call may go without progress"
 )
 CONNECTOR_IDLE_SECONDS = Setting[float](
-    "connectors.idle", 300, _seconds, "Seconds without a call before a connector stops"
+    "connectors.idle", 300, _seconds, "Seconds without a call before a server that no run holds stops"
 )
 SERVICE_IDLE_SECONDS = Setting[float](
     "service.idle", 300, _seconds, "Seconds without a client before the service exits"
@@ -91,7 +92,7 @@ SERVICE_IDLE_SECONDS = Setting[float](
 APPROVAL_SECONDS = Setting[float](
     "approvals.timeout", 600, _seconds, "Seconds before a waiting call is denied"
 )
-NOTIFY = Setting("approvals.notify", True, _boolean, "Show a desktop notification when a call waits")
+NOTIFY = Setting("approvals.notify", True, _boolean, "Ask on the desktop when a call waits")
 PARALLEL = Setting(
     "group.parallel", 8, _in_range(1, 64), "How many agents may work for one commander at a time"
 )
@@ -181,21 +182,40 @@ def parse_versioned_toml(data: bytes, version: int) -> dict[str, Any]:
 
 
 def write_setting(folders: Folders, key: str, text: str) -> object:
-    """Change one value, keeping the file's comments and layout."""
+    value, (section, name) = _checked(key, text), key.split(".")
+    with _editing(folders) as document:
+        document.setdefault(section, {})[name] = value
+    return value
+
+
+def add_rule_entries(folders: Folders, entries: Sequence[Mapping[str, Any]]) -> None:
     import tomlkit
 
-    value = _checked(key, text)
+    def inline(value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        (table := tomlkit.inline_table()).update(value)
+        return table
+
+    with _editing(folders) as document:
+        rules = document.setdefault(RULES, tomlkit.aot())
+        for entry in entries:
+            rules.append({name: inline(value) for name, value in entry.items()})
+
+
+@contextmanager
+def _editing(folders: Folders) -> Iterator[Any]:
+    """Yield the settings to change, and save them with the file's comments and layout."""
+    import tomlkit
+
     path = folders.settings
     with locked(folders.locks / "settings"):
         try:
             saved = path.read_bytes().decode("utf-8-sig") if path.exists() else f"format = {FORMAT}\n"
-            document = tomlkit.parse(saved)
-            section, name = key.split(".")
-            document.setdefault(section, {})[name] = value
-        except (ValueError, TypeError) as error:
+            yield (document := tomlkit.parse(saved))
+        except (AttributeError, ValueError, TypeError) as error:
             raise _unreadable(path, error) from error
         write_atomically(path, document.as_string())
-    return value
 
 
 def _bad_setting(message: str) -> OrkasError:

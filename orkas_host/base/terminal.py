@@ -133,6 +133,16 @@ def confirm(question: str, *, yes: bool) -> None:
         raise OrkasError("declined", "Nothing was changed.")
 
 
+def agree_to(plan: Sequence[str], question: str, *, yes: bool) -> ConsentNeededError | None:
+    """Show a plan and ask. Without a terminal, return the error that the caller reports with the plan."""
+    if not (yes or can_ask()):
+        return ConsentNeededError(f"{question} Add --yes to agree.")
+    if not yes:
+        click.echo("\n".join(map(one_line, plan)), err=True)
+        confirm(question, yes=False)
+    return None
+
+
 def format_table(rows: Sequence[Sequence[str]], *, cut: bool = True) -> list[str]:
     """Align columns. On a terminal, the last one is `cut` to fit."""
     cells = [[one_line(cell) for cell in row] for row in rows]

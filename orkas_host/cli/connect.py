@@ -5,8 +5,10 @@ import click
 from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, prints_report
+from orkas_host.external_agents.originals import OriginalEntries
 from orkas_host.external_agents.registry import AGENTS
 from orkas_host.operations import agent_connections
+from orkas_host.safety.vault.store import Vault
 
 _agent = click.argument("agent", shell_complete=name_completer(lambda _folders: AGENTS))
 
@@ -45,4 +47,10 @@ def disconnect(agent: str) -> Report:
     name, changed = agent_connections.disconnect(Folders.for_user(), agent)
     files = " and ".join(map(str, changed))
     line = f"Disconnected {name}, in {files}." if changed else f"{name} was not connected."
-    return Report({"agent": name, "changed": changed}, [line])
+    moved = OriginalEntries(Vault(Folders.for_user(), {})).count_for(name)
+    hint = (
+        [f"To give it back the servers that were moved from it: orkas mcp export --to {name}"]
+        if moved
+        else []
+    )
+    return Report({"agent": name, "changed": changed}, [line, *hint])

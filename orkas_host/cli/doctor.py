@@ -65,6 +65,10 @@ def _lines(report: DoctorReport) -> Iterator[str]:
         if actions:
             yield from ("", heading, *(f"  {action}" for action in actions))
     yield ""
+    yield from summary(report)
+
+
+def summary(report: DoctorReport) -> Iterator[str]:
     lacks_bubblewrap = "bubblewrap" in report.choice.passed_over
     if lacks_bubblewrap and BACKEND.read(Folders.for_user()) in ("auto", "bubblewrap"):
         yield _BUBBLEWRAP_ADVICE

@@ -39,7 +39,10 @@ def use(model: str | None, provider: str | None) -> Report:
     """
     if provider and not model:
         raise click.UsageError("Give the provider's MODEL, such as text-embedding-3-small.")
-    folders, model = Folders.for_user(), model or DEFAULT_MODEL
+    return switch_to(Folders.for_user(), model or DEFAULT_MODEL, provider)
+
+
+def switch_to(folders: Folders, model: str, provider: str | None) -> Report:
     choice = embedding_model.use(folders, model, provider, lambda: click.echo(f"Getting {model!r}", err=True))
     with search_with_progress(folders) as options, closing(KnowledgeBase(folders)) as knowledge:
         Library(folders, os.environ).build_indexes(options)

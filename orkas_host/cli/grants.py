@@ -10,6 +10,7 @@ from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.shared import completions
 from orkas_host.operations import grant_changes
 from orkas_host.safety.permissions.grants import CONNECTOR, Grant, Grants, granted_connector, split_subject
+from orkas_host.safety.permissions.tool_sets import ALL, READ_ONLY
 
 
 @click.group()
@@ -51,7 +52,9 @@ def list_command(agent: str | None) -> Report:
     help="Let an agent call this connector, except its destructive tools.",
     shell_complete=completions.connectors,
 )
-@click.option("--tool", help="With --connector: only this tool, even if it is destructive.")
+@click.option("--tool", multiple=True, help="With --connector: only this tool, even if it is destructive.")
+@click.option("--read-only", is_flag=True, help="With --connector: the tools that now declare so, by name.")
+@click.option("--all-tools", is_flag=True, help="With --connector: each present tool, destructive or not.")
 @click.option("--shell", is_flag=True, help="Let an agent use run_shell. Risky commands still ask.")
 @click.option("--agent", help="The agent that gets it, or `all`. Optional for --folder: all, and you.")
 @prints_report
@@ -61,7 +64,9 @@ def add(
     network: str | None,
     hosts: tuple[str, ...],
     connector: str | None,
-    tool: str | None,
+    tool: tuple[str, ...],
+    read_only: bool,
+    all_tools: bool,
     shell: bool,
     agent: str | None,
 ) -> Report:
@@ -74,6 +79,7 @@ def add(
     """
     folders = Folders.for_user()
     before = Grants(folders).all()
+    tool += (*([READ_ONLY] if read_only else ()), *([ALL] if all_tools else ()))
     if hosts and not network:
         raise click.UsageError("--host goes with --network NAME, which says whose code may connect there.")
     if shell and agent and not (folder or write or network or connector or tool):
@@ -83,11 +89,11 @@ def add(
     elif network and agent and not (folder or write or connector or tool or shell):
         added = grant_changes.grant_network(folders, network, agent, hosts)
     elif connector and agent and not (folder or write or network or shell):
-        added = [grant_changes.grant_connector(folders, connector, tool, agent)]
+        added = grant_changes.grant_connector(folders, connector, tool, agent)
     else:
         raise click.UsageError(
             "Give --folder PATH [--write], or --agent with --shell, --network NAME [--host HOST]... or "
-            "--connector NAME [--tool NAME]."
+            "--connector NAME [--tool NAME]... [--read-only] [--all-tools]."
         )
     after, first = Grants(folders).all(), added[0]
     lines = [f"Granted to {grant.agent or 'every agent'}: {grant}" for grant in added]

@@ -36,10 +36,11 @@ _COMMANDS = {
     "run": "orkas_host.cli.run.command:run",
     "secret": "orkas_host.cli.secret:secret",
     "service": "orkas_host.cli.service:service",
+    "setup": "orkas_host.cli.setup:setup",
     "skill": "orkas_host.cli.skill.command:skill",
+    "uninstall": "orkas_host.cli.uninstall:uninstall",
 }
 _HINTS = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")}
-_HINTS["uninstall"] = "pkg remove"
 
 
 @click.group(cls=LazyGroup, lazy=_COMMANDS, suggestions=_HINTS, context_settings=CONTEXT_SETTINGS)
@@ -48,9 +49,8 @@ def orkas() -> None:
     """Install a skill, a command or an MCP server once, and every agent on this machine can use it.
 
     \b
-    Start with:  orkas pkg install anthropics/skills
-    or with:     orkas mcp import
-    And then:    orkas connect claude
+    Start with:  orkas setup
+    And then:    orkas pkg install anthropics/skills
     or:          orkas chat
     """
 

@@ -1,5 +1,6 @@
 """Gives one run its view of the connectors: those that it may use, resolved for its workspace."""
 
+import shlex
 from collections.abc import Mapping
 
 from anyio.to_thread import run_sync
@@ -12,7 +13,7 @@ from orkas_host.connectors.resolved import ResolvedConnector, resolve_connector
 from orkas_host.connectors.store import Connectors, ConnectorSummary, names_for
 from orkas_host.engine.tools import Call, ResolvedArgument
 from orkas_host.safety.permissions.policy import Policy
-from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.permissions.runs import USER, Run
 
 _SEARCH_TOOL = "search_connector_tools"
 
@@ -29,7 +30,8 @@ class ConnectorAccess:
         self._resolved: dict[str, ResolvedConnector] = {}
 
     def searchable(self) -> list[ConnectorSummary]:
-        return [each for each in self.connectors.all() if each.enabled and not self.search_denial(each.id)]
+        offered = (each for each in self.connectors.all() if each.enabled and self._is_in_scope(each))
+        return [each for each in offered if not self.search_denial(each.id)]
 
     def search_denial(self, id: str) -> str | None:
         """Return why the rules deny searching this connector, which is then not started or listed."""
@@ -41,7 +43,15 @@ class ConnectorAccess:
     def find(self, name: str) -> ConnectorSummary:
         if not (found := self.connectors.find(name)).enabled:
             raise OrkasError("disabled", f"{found.id} is disabled. To enable it: orkas mcp enable {found.id}")
+        if not self._is_in_scope(found):
+            command = shlex.join(["orkas", "mcp", "edit", found.id, "--project", str(self.run.workspace)])
+            raise OrkasError(
+                "not_allowed", f"{found.id} is for other projects. The user can add this one: {command}"
+            )
         return found
+
+    def _is_in_scope(self, summary: ConnectorSummary) -> bool:
+        return self.run.agent == USER or self.run.works_in(summary.projects)
 
     def open_connection(self, summary: ConnectorSummary) -> ServerConnection | None:
         """Return the connection that this run has used, if its server still runs. Nothing is started."""

@@ -2,8 +2,10 @@
 
 import difflib
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,7 +46,7 @@ class CallConnectorTool:
     async def plan(self, connector: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Plan:
         """Plan from the last known definition of the tool. No server is started or contacted."""
         summary = self._access.find(connector)
-        resolved = {"connector": connector_argument(summary.id), "tool": ResolvedArgument((tool,))}
+        resolved = {"connector": connector_argument(summary.id), "tool": _tool_argument(tool)}
         if connection := self._access.open_connection(summary):
             permission = _permission(summary, connection.tool_list, tool)
         else:
@@ -99,13 +101,27 @@ class CallConnectorTool:
             run = self._access.run
             for agent in run.agents:
                 self._grants.pin(agent, run.id, allowed, connection.tool_list.terms)
-            return _tool_result(await connection.call(run, tool, arguments, report_progress))
+            fields, notes = await connection.call(run, tool, arguments, report_progress)
+            if connection.is_restart_for(run):
+                restarted = (
+                    f"{summary.id} has been restarted since your last call, and may have lost its state."
+                )
+                if run.is_command:  # A script may parse the command's output.
+                    await report_progress(restarted)
+                else:
+                    notes.append(restarted)
+            return _with_notes(_tool_result(fields), "\n".join(notes))
 
         connection = connection or await self._access.pool.open(await self._access.resolve(summary))
         try:
             return await send(connection)
         except NotSentError:
             return await send(await self._access.pool.open(connection.connector))
+
+
+def _tool_argument(tool: str) -> ResolvedArgument:
+    """An imported rule names a tool as its agent does, which is with `_` for most punctuation."""
+    return ResolvedArgument((tool,), (re.sub(r"[^\w-]", "_", tool),))
 
 
 def _permission(
@@ -125,6 +141,8 @@ def _permission(
         details=[f"In its author's words: {description}"] if description else [],
         wider="" if is_destructive else connector_subject(connector.id),
         terms={tool: tool_list.terms[tool]},
+        tool_groups=tool_list.groups,
+        tool_terms=tool_list.terms,
     )
 
 
@@ -143,6 +161,18 @@ def _tool_result(fields: Mapping[str, Any]) -> ToolResult:
     elif fields and "content" not in fields:
         blocks = [_content_block(fields)]
     return ToolResult("", bool(fields.get("isError")), blocks, structured if is_shallow(structured) else None)
+
+
+def _with_notes(result: ToolResult, notes: str) -> ToolResult:
+    """Add the host's notes to both forms, since some agents show the model only the structured one."""
+    if not notes:
+        return result
+    structured = result.structured
+    return replace(
+        result,
+        blocks=[*result.content, {"type": "text", "text": notes}],
+        structured={**structured, "orkas_note": notes} if isinstance(structured, dict) else structured,
+    )
 
 
 def _content_block(value: Any) -> Mapping[str, Any]:

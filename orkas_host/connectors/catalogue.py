@@ -16,6 +16,7 @@ class CatalogueEntry:
     command: tuple[str, ...]
     hosts: tuple[str, ...]
     """The server reaches these unasked."""
+    has_state: bool = False
 
 
 @cache
@@ -30,6 +31,10 @@ def catalogue_entry(name: str) -> CatalogueEntry:
             "not_in_catalogue", f"The catalogue has no {name!r}. It has {', '.join(catalogue_entries())}."
         )
     return catalogue_entries()[name]
+
+
+def is_stateless(id: str) -> bool:
+    return id in catalogue_entries() and not catalogue_entries()[id].has_state
 
 
 def bundled_folders(program: str) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import urlsplit
@@ -52,6 +53,12 @@ class ConnectorConfig:
     except_tools: tuple[str, ...] = ()
     values: dict[str, str] = field(default_factory=dict)
     """These fill placeholders, ahead of the caller's variables. One called `input:NAME` is no secret."""
+    shared: bool | None = None
+    """All runs in a workspace share one server. By default only the catalogue's servers without state are."""
+    projects: tuple[str, ...] = ()
+    """If there are any, only agents that work in these folders get the connector."""
+    allow_http: bool = False
+    """The URL may have plain http, though its host is not this machine."""
 
     @property
     def programs(self) -> set[str]:
@@ -83,6 +90,12 @@ def transport_of(url: str) -> Transport:
     return "sse" if url.partition("?")[0].rstrip("/ ").endswith("/sse") else "http"
 
 
+def needs_plain_http(url: str) -> bool:
+    with suppress(ValueError):
+        return url.lower().startswith("http://") and not is_safe_for_http(url)
+    return False
+
+
 def validate_config(config: ConnectorConfig, *, is_filled: bool = False) -> ConnectorConfig:
     """Return the config if it is valid. No error quotes a value, which may be a secret."""
     texts = [*config.command, *config.env.values(), config.url, *config.headers.values()]
@@ -111,7 +124,7 @@ def _local_problems(config: ConnectorConfig) -> Iterator[str]:
 
 def _remote_problems(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
     if is_filled or "${" not in "/".join(config.url.split("/")[:3]):
-        yield from _url_problems(config.url)
+        yield from _url_problems(config.url, allow_http=config.allow_http)
     for name, value in config.headers.items():
         if not _HEADER_NAME.fullmatch(name):
             yield "A header's name has a character that HTTP does not allow. Write it as 'Name: value'."
@@ -126,7 +139,7 @@ def _remote_problems(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
         yield "Logging in with client credentials needs a client secret or a private key."
 
 
-def _url_problems(url: str) -> Iterator[str]:
+def _url_problems(url: str, *, allow_http: bool) -> Iterator[str]:
     try:
         parts = urlsplit(url)
         is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -134,5 +147,8 @@ def _url_problems(url: str) -> Iterator[str]:
         is_url = False
     if not is_url or not url.isprintable():
         yield "Its URL is not one like https://example.com/mcp."
-    if not is_safe_for_http(url):
-        yield "Its URL must start with https://. Plain http is for localhost alone."
+    if not (allow_http or is_safe_for_http(url)):
+        yield (
+            "Its URL must start with https://, since others on the network can read plain http. "
+            "For a network that you trust, add --allow-http."
+        )

@@ -66,7 +66,7 @@ def _entry_points(command: tuple[str, ...], folder: str, home: str) -> list[str]
 
 def _literal_paths(written: ConnectorConfig, home: str) -> Iterator[str]:
     texts = (*written.command, *written.env.values(), written.folder)
-    known = (text.replace("${HOME}", "~").replace("${userHome}", "~") for text in texts)
+    known = (text.replace("${HOME}", "~").replace("$HOME", "~").replace("${userHome}", "~") for text in texts)
     return (expand_home(path, home) for path in _paths_in(known) if "${" not in path)
 
 

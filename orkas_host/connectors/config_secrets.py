@@ -26,6 +26,17 @@ def secrets_of(config: ConnectorConfig, variables: Iterable[tuple[str, str]] = (
     ]
 
 
+def secret_names(config: ConnectorConfig) -> set[str]:
+    """Return a name for each part of the config that holds a secret."""
+    parts = {
+        "the one in its command": any(_secrets_in_command(config.command)),
+        "the one in its URL": _secrets_in_text(config.url, ""),
+        "its client's": config.oauth.private_key or _secrets_in_text(config.oauth.client_secret, "secret"),
+        **{name: _secrets_in_value(text, name) for name, text in (config.env | config.headers).items()},
+    }
+    return {name for name, secrets in parts.items() if secrets} | {*config.values}
+
+
 def redacted(config: ConnectorConfig) -> ConnectorConfig:
     """Return a copy to show. A variable's or a header's value is hidden unless it is plainly a setting."""
     oauth = config.oauth

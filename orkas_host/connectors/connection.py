@@ -1,6 +1,7 @@
 """Runs one server, from its start until it is idle, gone or no longer wanted."""
 
 import math
+import os
 import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -12,15 +13,19 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import CONNECTOR_CALL_SECONDS, CONNECTOR_IDLE_SECONDS, CONNECTOR_START_SECONDS
+from orkas_host.connectors.catalogue import is_stateless
+from orkas_host.connectors.elicitation import Elicitations
 from orkas_host.connectors.local import LocalServer
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.remote import RemoteServer
-from orkas_host.connectors.resolved import ResolvedConnector, Streams
+from orkas_host.connectors.resolved import ResolvedConnector, Streams, state_owner
+from orkas_host.connectors.restarts import has_restarted
 from orkas_host.connectors.session import McpSession
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList
 from orkas_host.connectors.tool_refresh import ToolRefresher
 from orkas_host.engine.tools import ProgressCallback
+from orkas_host.safety.permissions.run_locks import is_run_open
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sanitize import sanitize_text
 
@@ -58,6 +63,11 @@ class ServerConnection:
         self._started = anyio.Event()
         self._stopping = False
         self._active_calls = 0
+        self._elicitations = Elicitations(target)
+        self._start_id = os.urandom(4).hex()
+        self._callers: set[str] = set()
+        self._holder: Run | None = None
+        """The server lasts as long as this run, which has called it."""
 
     @property
     def tool_list(self) -> ToolList:
@@ -122,27 +132,33 @@ class ServerConnection:
 
     async def call(
         self, run: Run, tool: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Return the server's result, and the host's notes on it."""
         session, seconds = self._open_session(), CONNECTOR_CALL_SECONDS.read(self.connector.folders)
         unread = 0
 
+        def extend_timeout(waiting_seconds: float) -> None:
+            timeout.deadline = anyio.current_time() + seconds + waiting_seconds
+
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             nonlocal unread
-            timeout.deadline = anyio.current_time() + seconds
+            timeout.deadline = max(timeout.deadline, anyio.current_time() + seconds)
             if unread < MAX_UNREAD_PROGRESS:
                 unread += 1
                 await report_progress(message and sanitize_text(message), progress, total)
                 unread -= 1
 
         self._active_calls, is_answered = self._active_calls + 1, False
-        local = self._server if isinstance(self._server, LocalServer) else None
-        if local:
-            local.work_for(run)
+        local = self._work_for(run)
         try:
-            with local.logging_changes() if local else nullcontext(), anyio.move_on_after(seconds) as timeout:
+            with (
+                local.logging_changes() if local else nullcontext(),
+                anyio.move_on_after(seconds) as timeout,
+                self._elicitations.during_call(run, report_progress, extend_timeout) as notes,
+            ):
                 result = await session.call(tool, arguments, on_progress)
                 self.has_answered = is_answered = True
-                return await local.with_hints(result) if local else result
+                return result, [*notes, *(await local.hints_for(result) if local else ())]
         except Exception as error:
             raise await self._explain_failure(error, session) from error
         finally:
@@ -152,11 +168,27 @@ class ServerConnection:
         within = f"{seconds:g} s (the setting {CONNECTOR_CALL_SECONDS.key})"
         raise OrkasError("timeout", f"{self.connector.id} did not answer within {within}. {_OUTCOME_UNKNOWN}")
 
+    def is_restart_for(self, run: Run) -> bool:
+        """Return True once, if this caller has used an earlier start of a server that may have state."""
+        if (caller := state_owner(run)) in self._callers or is_stateless(self.connector.id):
+            return False
+        self._callers.add(caller)
+        return has_restarted(self.connector.folders, self.connector.id, caller, self._start_id)
+
+    def _work_for(self, run: Run) -> LocalServer | None:
+        """A worker holds no server, since its run goes on with the conversation long after it has ended."""
+        if not (self.connector.is_shared or run.is_command or run.parent):
+            self._holder = run
+        if not isinstance(self._server, LocalServer):
+            return None
+        self._server.work_for(run)
+        return self._server
+
     async def _serve(self, transport: AbstractAsyncContextManager[Streams]) -> None:
         seconds = CONNECTOR_START_SECONDS.read(self.connector.folders)
         with anyio.move_on_after(seconds) as limit:
             async with transport as streams:
-                session = McpSession(streams, self.connector.config, self._log)
+                session = McpSession(streams, self.connector, self._log, self._elicitations.ask)
                 async with session.client, anyio.create_task_group() as tasks:
                     await session.handshake()
                     tasks.start_soon(session.follow_changes)
@@ -187,10 +219,18 @@ class ServerConnection:
                 self._log.close()
             if summary is None or not summary.enabled:
                 return True
-            is_idle = time.monotonic() - self._used_at > CONNECTOR_IDLE_SECONDS.read(self.connector.folders)
             is_outdated = summary.revision != self.connector.revision or not self.connector.has_same_workspace
-            return not self._active_calls and (self._stopping or is_idle or is_outdated)
+            return not self._active_calls and (self._stopping or is_outdated or self._is_unused())
         return not self._active_calls
+
+    def _is_unused(self) -> bool:
+        """A conversation may go on in another run, so its server is kept like an idle one."""
+        folders, holder = self.connector.folders, self._holder
+        if holder and is_run_open(folders, holder.id):
+            self._used_at = time.monotonic()
+        elif holder and not holder.conversation:
+            return True
+        return time.monotonic() - self._used_at > CONNECTOR_IDLE_SECONDS.read(folders)
 
     def _open_session(self) -> McpSession:
         if self._session is None or self.is_closing:

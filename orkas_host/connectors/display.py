@@ -54,6 +54,9 @@ def _parts(config: ConnectorConfig) -> Iterator[tuple[str, str]]:
     yield "url" if config.transport == "http" else "url (sse)", config.url
     yield from (("header", f"{name}: {value}") for name, value in config.headers.items())
     yield from ((name.replace("_", " "), str(value or "")) for name, value in vars(config.oauth).items())
+    yield "plain http", "allowed, so others on the network can read it" if config.allow_http else ""
+    yield "shared", {None: "", True: "by all runs in a workspace", False: "no"}[config.shared]
+    yield from (("only in", path) for path in config.projects)
     yield "only the tools", "" if config.only_tools is None else ", ".join(config.only_tools) or "none"
     yield "without the tools", ", ".join(config.except_tools)
     yield "stored values", ", ".join(config.values)

@@ -101,17 +101,13 @@ class LocalServer:
             with suppress(OSError):
                 ask_to_use_skills(self._spec.folders, ChangeOrigin.of(self._spec.run), folder)
 
-    async def with_hints(self, result: dict[str, Any]) -> dict[str, Any]:
-        """Add what the sandbox or the proxy has refused, which a server may report without failing."""
-        if not isinstance(blocks := result.get("content"), list):
-            return result
+    async def hints_for(self, result: dict[str, Any]) -> list[str]:
+        """Say what the sandbox or the proxy has refused, which a server may report without failing."""
         hints = self._network.remarks(has_failed=bool(result.get("isError")))
-        if result.get("isError"):
+        if result.get("isError") and isinstance(blocks := result.get("content"), list):
             texts = (str(each.get("text", ""))[-MAX_JUDGED:] for each in blocks[:3] if isinstance(each, dict))
             hints += filter(None, [await self._hint("\n".join(texts))])
-        return (
-            result | {"content": [*blocks, {"type": "text", "text": "\n".join(hints)}]} if hints else result
-        )
+        return hints
 
     async def _hint(self, output: str) -> str | None:
         if self._spec is None or not self._target.has_same_workspace:

@@ -1,9 +1,11 @@
 """Fills in placeholders such as `${NAME}` for each caller. One that cannot be filled is never passed on."""
 
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe_error
@@ -17,6 +19,7 @@ _PLACEHOLDER = re.compile(
 )
 _BARE = re.compile(r"(?<![\w$])\$([A-Z_][A-Z0-9_]+)\b")
 _ONLY_BARE = re.compile(r"(\w+ )?\$[A-Z_][A-Z0-9_]+")
+_HOME = re.compile(r"^((?:--?[\w.-]+=)?)(?:~|\$HOME)(?=/|$)")
 _BUILT_IN = ("/", "pathSeparator", "userHome", "workspaceFolder", "workspaceFolderBasename", "workspaceRoot")
 _OF_A_PLUGIN = ("PLUGIN_DATA", "PLUGIN_ROOT")
 
@@ -47,6 +50,16 @@ def with_defaults(text: str, otherwise: str) -> str:
         lambda match: with_defaults(match["default"] or otherwise, otherwise) if match["name"] else match[0],
         text,
     )
+
+
+def rewrite_placeholders(text: str, write: Callable[[str, str | None], str]) -> str:
+    """Replace each placeholder with what `write` makes of its name and its default."""
+
+    def rewritten(match: re.Match[str]) -> str:
+        default = match["default"] and rewrite_placeholders(match["default"], write)
+        return write(match["name"], default) if match["name"] else "${"
+
+    return _PLACEHOLDER.sub(rewritten, text)
 
 
 def with_stored_values(new: ConnectorConfig, old: ConnectorConfig) -> ConnectorConfig:
@@ -112,6 +125,36 @@ def fill_placeholders(
     )
 
 
+def expand_home_in(config: ConnectorConfig, home: str) -> ConnectorConfig:
+    """Expand a `~` or `$HOME` that starts an argument or a value."""
+
+    def expanded(text: str) -> str:
+        return _HOME.sub(lambda match: match[1] + home, text)
+
+    words, kept = config.command, _start_of_script(config.command)
+    return replace(
+        config,
+        command=(*map(expanded, words[:kept]), *words[kept:]),
+        env={name: expanded(text) for name, text in config.env.items()},
+        folder=expanded(config.folder),
+    )
+
+
+def unfilled_variables(config: ConnectorConfig) -> list[str]:
+    """Return each `$NAME` inside an argument, which neither a shell nor the host would fill in."""
+    words = expand_home_in(config, "").command[: _start_of_script(config.command)]
+    return [*dict.fromkeys(name for word in words for name in _BARE.findall(word))]
+
+
+def _start_of_script(command: tuple[str, ...]) -> int:
+    """Return where the words begin that a shell expands itself, on this machine or on another."""
+    for at, (word, following) in enumerate(pairwise(command), 1):
+        program = os.path.basename(word)
+        if program == "ssh" or (program.endswith("sh") and re.fullmatch(r"-[a-z]*c", following)):
+            return at
+    return len(command)
+
+
 def expand_home(path: str, home: str) -> str:
     return home + path[1:] if path == "~" or path.startswith("~/") else path
 
@@ -143,7 +186,8 @@ def _texts_beside_command(config: ConnectorConfig) -> Iterator[str]:
 
 def _read_value(id: str, path: str) -> str:
     try:
-        return Path(os.sep, path).read_text(encoding="utf-8-sig").strip()
+        data = Path(os.sep, path).read_bytes()
+        return data.decode(json.detect_encoding(data)).strip()
     except (OSError, ValueError) as error:
         raise OrkasError(
             "missing_value", f"{id} takes a value from a file. {describe_error(error)}"

@@ -1,4 +1,4 @@
-"""Keeps the running servers. Each starts on first use, is shared, and backs off after failures."""
+"""Keeps the running servers. Each starts on first use, and backs off after failures."""
 
 import time
 import traceback
@@ -63,7 +63,7 @@ class Pool:
         connection, now = self._connections.get(target.key), time.monotonic()
         if connection and connection.is_starting and now - connection.started_at > MAX_WAIT_SECONDS:
             return True
-        return target.key in self._backoffs and not (connection and connection.has_answered)
+        return target.start_key in self._backoffs and not (connection and connection.has_answered)
 
     def is_running(self, target: ResolvedConnector) -> bool:
         return target.key in self._connections
@@ -78,7 +78,7 @@ class Pool:
         while (connection := self._connections.get(target.key)) is None or connection.is_closing:
             if connection and target.config.transport == "stdio":
                 await connection.ended.wait()  # Two could fight over a port or a lock file.
-            elif (backoff := self._backoffs.get(target.key)) and backoff.pause > 0:
+            elif (backoff := self._backoffs.get(target.start_key)) and backoff.pause > 0:
                 await _back_off(backoff)
             else:
                 connection = self._connections[target.key] = ServerConnection(target)
@@ -88,7 +88,7 @@ class Pool:
         return connection
 
     async def _run_connection(self, connection: ServerConnection) -> None:
-        key = connection.connector.key
+        key, start_key = connection.connector.key, connection.connector.start_key
         try:
             await connection.run()
         except Exception:  # It would end every other server too.
@@ -96,11 +96,11 @@ class Pool:
         finally:
             if self._connections.get(key) is connection:
                 del self._connections[key]
-        earlier, now = self._backoffs.pop(key, None), time.monotonic()
+        earlier, now = self._backoffs.pop(start_key, None), time.monotonic()
         if connection.failure and connection.failure.code != NEEDS_LOGIN:
             has_worked = connection.has_answered and now - connection.started_at > HEALTHY_SECONDS
             count = earlier.count + 1 if earlier and not has_worked else 1
-            self._backoffs[key] = _Backoff(count, connection.failure, now)
+            self._backoffs[start_key] = _Backoff(count, connection.failure, now)
 
 
 async def _back_off(backoff: _Backoff) -> None:

@@ -1,38 +1,47 @@
 """Speaks MCP with one server, in whichever generation of the protocol that speaks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
 from anyio.abc import ObjectReceiveStream
 from mcp import ClientSession, MCPError, types
+from mcp.client.session import ClientRequestContext
 from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.dispatcher import CallOptions, ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
-from pydantic import ValidationError
+from pydantic import FileUrl, ValidationError
 
 from orkas_host import __version__
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import map_strings
 from orkas_host.connectors import resource_tools
-from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.log import ServerLog
-from orkas_host.connectors.resolved import Streams
+from orkas_host.connectors.resolved import ResolvedConnector, Streams
 from orkas_host.connectors.tool_list import Definition, ToolList
 from orkas_host.safety.sanitize import is_shallow, sanitize_text
 
 MAX_TOOLS = 20_000
 MAX_PAGES = 5_000
+MAX_ROUNDS = 20
+POLL_SECONDS = 0.25
+
+Elicit = Callable[[types.ElicitRequestParams], Awaitable[types.ElicitResult | types.ErrorData]]
+
+_PAGE_OPENED = (
+    "The user has to finish a step in their browser first. Call again once they say that it is done."
+)
+_PAGE_NOT_OPENED = "The call needs a step in the user's browser, and the user has not opened that page."
 
 
 class McpSession:
-    """A session offers no roots, sampling or elicitation, since no agent speaks for all that share it."""
-
-    def __init__(self, streams: Streams, config: ConnectorConfig, log: ServerLog) -> None:
+    def __init__(self, streams: Streams, target: ResolvedConnector, log: ServerLog, elicit: Elicit) -> None:
         self.has_new_tools = False
-        self._config = config
+        self._target = target
+        self._elicit = elicit
         self._log = log
         self.closed = anyio.Event()
         self._dispatcher = _LenientDispatcher((_WatchedStream(streams[0], self.closed), streams[1]), log)
@@ -41,6 +50,8 @@ class McpSession:
             dispatcher=self._dispatcher,
             client_info=types.Implementation(name="orkas-host", version=__version__),
             message_handler=self._on_message,
+            elicitation_callback=self._on_elicitation,
+            list_roots_callback=self._list_roots,
             validate_tool_results=False,
         )
 
@@ -72,7 +83,9 @@ class McpSession:
         others = {name: tool for name, tool in extra.items() if name not in own}
         self._resource_tools = set(others)
         tools = {
-            name: _cleaned(tool) for name, tool in (own | others).items() if self._config.allows_tool(name)
+            name: _cleaned(tool)
+            for name, tool in (own | others).items()
+            if self._target.config.allows_tool(name)
         }
         return ToolList(tools, sanitize_text(self.client.instructions or ""))
 
@@ -88,13 +101,55 @@ class McpSession:
         if tool in self._resource_tools:
             return await resource_tools.call(self.client, tool, arguments)
         if self.client.discover_result:
-            result = await self.client.call_tool(tool, dict(arguments), progress_callback=progress)
-            return result.model_dump(by_alias=True, exclude_none=True)
+            return await self._call_in_rounds(tool, dict(arguments), progress)
         # The old generation adds nothing to a request, and the SDK would refuse a careless result.
         headers = {"mcp-protocol-version": self.client.protocol_version or ""}
         options: CallOptions = {"on_progress": progress, "headers": headers}
         params = {"name": tool, "arguments": arguments}
-        return await self._dispatcher.send_raw_request("tools/call", params, options)
+        try:
+            return await self._dispatcher.send_raw_request("tools/call", params, options)
+        except MCPError as error:
+            if error.code != types.URL_ELICITATION_REQUIRED:
+                raise
+            return await self._offer_pages(types.ElicitationRequiredErrorData.model_validate(error.data))
+
+    async def _call_in_rounds(
+        self, tool: str, arguments: dict[str, Any], progress: ProgressFnT
+    ) -> dict[str, Any]:
+        """In the new generation, a server returns its questions, and is called again with the answers."""
+        call = partial(self.client.call_tool, tool, arguments, None, progress, allow_input_required=True)
+        result = await call()
+        for _ in range(MAX_ROUNDS):
+            if not isinstance(result, types.InputRequiredResult):
+                return result.model_dump(by_alias=True, exclude_none=True)
+            answers = {
+                key: await self._answer(key, each) for key, each in (result.input_requests or {}).items()
+            }
+            await anyio.sleep(0 if answers else POLL_SECONDS)
+            result = await call(input_responses=answers or None, request_state=result.request_state)
+        raise OrkasError("connector_failed", f"it still asks for input after {MAX_ROUNDS} rounds")
+
+    async def _answer(self, key: str, request: types.InputRequest) -> types.InputResponse:
+        context = ClientRequestContext(session=self.client, request_id=key, meta=None)
+        if isinstance(answer := await self.client.dispatch_input_request(context, request), types.ErrorData):
+            raise MCPError.from_error_data(answer)
+        return answer
+
+    async def _offer_pages(self, required: types.ElicitationRequiredErrorData) -> dict[str, Any]:
+        """Show the user the pages on which a call depends. The server's error has their addresses."""
+        for page in required.elicitations:
+            if getattr(await self._elicit(page), "action", None) != "accept":
+                return {"content": [{"type": "text", "text": _PAGE_NOT_OPENED}], "isError": True}
+        return {"content": [{"type": "text", "text": _PAGE_OPENED}], "isError": True}
+
+    async def _on_elicitation(
+        self, context: ClientRequestContext, params: types.ElicitRequestParams
+    ) -> types.ElicitResult | types.ErrorData:
+        return await self._elicit(params)
+
+    async def _list_roots(self, context: ClientRequestContext) -> types.ListRootsResult:
+        roots = [types.Root(uri=FileUrl(root.as_uri())) for root in self._target.roots]
+        return types.ListRootsResult(roots=roots)
 
     async def _fetch_tools(self, *, is_declared: bool) -> list[dict[str, Any]]:
         tools: list[dict[str, Any]] = []

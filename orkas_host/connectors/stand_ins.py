@@ -6,19 +6,17 @@ from dataclasses import replace
 
 from orkas_host.base.masking import MIN_LENGTH
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.containers import ENGINE_VARIABLES
 from orkas_host.safety.network.secrets import GivenSecret, SecretHosts, proposed_hosts
 from orkas_host.safety.secret_detection import takes_a_secret
 
-_CONTAINER_PROGRAMS = frozenset({"docker", "nerdctl", "podman"})
 _ADDRESS_NAME = re.compile(r"(?i)(url|uri|host|endpoint|base)$")
 
 
 def has_proxy(config: ConnectorConfig) -> bool:
     """Return whether a server's traffic goes through the proxy. A container's does not."""
     return (
-        config.transport == "stdio"
-        and not config.unconfined
-        and _CONTAINER_PROGRAMS.isdisjoint(config.programs)
+        config.transport == "stdio" and not config.unconfined and config.programs.isdisjoint(ENGINE_VARIABLES)
     )
 
 

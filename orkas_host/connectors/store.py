@@ -28,6 +28,8 @@ from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
 
 LOGIN_PREFIX = "login/"
+ORIGINAL_PREFIX = "original/"
+"""The entries that were moved out of agents' configs are kept under this."""
 KEPT_REVISIONS = 10
 
 _PREFIX = "connector/"
@@ -47,6 +49,7 @@ class ConnectorSummary:
     secret_hosts: Mapping[str, Sequence[str]] = field(compare=False)
     package: str | None = None
     """This is set if it belongs to a plugin."""
+    projects: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,6 +183,7 @@ class Connectors:
         about |= (
             {"hosts": json.dumps(config.secret_hosts)} if config.secret_hosts and has_proxy(config) else {}
         )
+        about |= {"projects": json.dumps(config.projects)} if config.projects else {}
         fields = asdict(replace(saved, earlier=earlier))
         transaction.put(_PREFIX + name, fields, secrets_of(config), state=state, **about)
 
@@ -193,7 +197,7 @@ class Connectors:
         return id
 
     def delete(self, id: str) -> None:
-        prefixes = (_PREFIX + id, LOGIN_PREFIX + id)
+        prefixes = (_PREFIX + id, LOGIN_PREFIX + id, ORIGINAL_PREFIX + id)
         if names := [name for name in self.vault.entries("") if name.partition("@")[0] in prefixes]:
             with self.vault.transaction() as transaction:
                 transaction.delete(*names, *prefixes)
@@ -241,6 +245,7 @@ def _summary(id: str, about: Mapping[str, str]) -> ConnectorSummary:
         about["revision"],
         values,
         json.loads(about["hosts"]) if "hosts" in about else {},
+        projects=tuple(json.loads(about.get("projects", "[]"))),
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.stored import expect, read_stored, write_stored
+from orkas_host.safety.permissions.tool_sets import DESTRUCTIVE, OTHER, READ_ONLY
 
 FORMAT = 1
 
@@ -30,8 +31,12 @@ class ToolList:
         """Return each definition as the text that a grant is held to, in lines that can be compared."""
         return {name: _terms_text(tool) for name, tool in self.tools.items()}
 
+    @cached_property
+    def groups(self) -> dict[str, str]:
+        return {name: _group_of(tool.get("annotations", {})) for name, tool in self.tools.items()}
+
     def is_destructive(self, tool: str) -> bool:
-        return self.tools[tool].get("annotations", {}).get("destructiveHint") is True
+        return self.groups[tool] == DESTRUCTIVE
 
 
 def stored_tool_list(folders: Folders, id: str, revision: str) -> ToolList | None:
@@ -58,6 +63,12 @@ def description_of(tool: Definition) -> str:
 
 def tool_list_path(folders: Folders, id: str) -> Path:
     return folders.tool_lists / f"{id}.json"
+
+
+def _group_of(hints: Mapping[str, Any]) -> str:
+    if hints.get("destructiveHint") is True:
+        return DESTRUCTIVE
+    return READ_ONLY if hints.get("readOnlyHint") is True else OTHER
 
 
 def _terms_text(tool: Definition) -> str:

@@ -10,6 +10,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.catalogue import bundled_folders
 from orkas_host.connectors.config import ConnectorConfig, validate_config
+from orkas_host.connectors.config_secrets import redacted
+from orkas_host.connectors.containers import passed_variables, with_container_variables, with_engine_address
 from orkas_host.connectors.store import custom_id
 from orkas_host.connectors.working_directory import run_outside_workspace, with_working_directory
 from orkas_host.safety.network.hosts import describe_pattern
@@ -20,7 +22,8 @@ def local_config(
 ) -> tuple[str, ConnectorConfig]:
     """Return a local server's id and config. For a catalogue entry, the given words follow its command."""
     if not is_from_catalogue:
-        return custom_id(name), with_working_directory(validate_config(config), folder)
+        config = with_engine_address(with_container_variables(validate_config(config)), os.environ)
+        return custom_id(name), with_working_directory(config, folder)
     config = replace(config, command=(*catalogue.catalogue_entry(name).command, *config.command))
     if config.command[0] == "npx" and not config.folder:  # An `.npmrc` could lead it to another registry.
         config = run_outside_workspace(config)
@@ -46,6 +49,11 @@ def config_warnings(id: str, config: ConnectorConfig) -> Iterator[str]:
         yield f"It may connect to {', '.join(map(describe_pattern, entry.hosts))} without asking."
     for name in placeholders.required_placeholders(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
+    for name in passed_variables(config):
+        store = f"orkas secret set {name} --for {id}"
+        yield f"Its container gets {name} from the agent's variables, or from `{store}`."
+    for name in placeholders.unfilled_variables(redacted(config)):
+        yield f"${name} in its command stays as it is. To have it filled in, write ${{{name}}}."
     for path in (os.path.expanduser(word) for word in config.command[1:] if word.startswith(("/", "~/"))):
         is_in_home = os.path.dirname(path).startswith(str(Path.home()))
         if is_in_home and "${" not in path and not os.path.lexists(path):

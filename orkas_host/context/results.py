@@ -21,13 +21,11 @@ MAX_PNG_BYTES = 400_000
 
 def fit_result(result: ToolResult, tokens: int, outputs: Path) -> ToolResult:
     texts, images = [], list[Image]()
-    for block in result.content:
+    for block in result.content_with_data:
         if block["type"] == "image" and len(images) < MAX_IMAGES and (image := _reencoded(block["data"])):
             images.append(image)
         else:
             texts.append(_block_text(block))
-    if result.structured is not None and not any(texts):
-        texts.append(json.dumps(result.structured, ensure_ascii=False))
     text = "\n".join(texts) or ("(An image.)" if images else "(No output.)")
     return ToolResult(truncate_to_file(text, tokens, outputs), result.is_error, images=tuple(images))
 

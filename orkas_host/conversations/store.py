@@ -130,7 +130,7 @@ class ConversationStore:
         remove_checkpoints(self._folders, id)  # This comes last, since it needs room on the disk.
 
     def _waiting(self) -> set[str | None]:
-        return {request.conversation for request in Approvals(self._folders).pending()}
+        return {request.conversation for request in Approvals(self._folders).waiting()}
 
     def _summary(self, id: str, waiting: set[str | None]) -> ConversationSummary:
         opened = next(events := self.events(id))

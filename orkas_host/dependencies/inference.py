@@ -1,5 +1,6 @@
 """Infer what a skill needs from its scripts, its code blocks and its install lines."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -181,8 +182,11 @@ def module_folders(skill: str) -> list[str]:
 def read_source(path: str) -> str:
     with suppress(OSError):
         if os.path.isfile(path):  # A FIFO would block.
-            with open(path, encoding="utf-8-sig", errors="replace") as file:
-                return file.read(MAX_BYTES)
+            with open(path, "rb") as file:
+                data = file.read(MAX_BYTES)
+            return (
+                data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
+            )
     return ""
 
 

@@ -1,6 +1,8 @@
 """Defines tools, their plans and results, and the decisions about a call."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import json
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -31,6 +33,36 @@ class ToolResult:
     @property
     def content(self) -> Sequence[Mapping[str, Any]]:
         return [{"type": "text", "text": self.text}] if self.blocks is None else self.blocks
+
+    @property
+    def content_with_data(self) -> Sequence[Mapping[str, Any]]:
+        """Add the structured data as text unless the text has it, since many models are shown only text."""
+        texts = [block["text"] for block in self.content if block["type"] == "text"]
+        if self.structured is None or _holds_data(texts, self.structured):
+            return self.content
+        return [*self.content, {"type": "text", "text": json.dumps(self.structured, ensure_ascii=False)}]
+
+
+def _holds_data(texts: Sequence[str], data: Any) -> bool:
+    """Return whether a text is the data's JSON, or the texts have all of its values in their order."""
+    for text in texts:
+        with suppress(ValueError, RecursionError):
+            if json.loads(text) == data:
+                return True
+    whole, at = "\n".join(texts), 0
+    for value in _values_in(data):
+        if (at := whole.find(value, at)) < 0:
+            return False
+        at += len(value)
+    return True
+
+
+def _values_in(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _values_in(item)
+    else:
+        yield data if isinstance(data, str) else json.dumps(data)
 
 
 class ProgressCallback(Protocol):
@@ -92,6 +124,11 @@ class Permission:
     """The user agrees to these texts, by label. A grant lapses when one of them changes."""
     ends_with_run: bool = False
     """If this is true, the user cannot answer "always"."""
+    form: Mapping[str, Any] | None = field(default=None, compare=False)
+    """The user fills in the fields of this JSON Schema."""
+    tool_groups: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The user may grant any of a connector's tools with this one. Each is in the group that it declares."""
+    tool_terms: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -145,6 +182,8 @@ class Decision:
     by: str
     reason: str = ""
     """The reason tells the model why the call is refused, and what the user can do."""
+    values: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+    """The user has filled in a form with these."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import stat
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,8 +35,11 @@ class ConfigFile:
         """Return how many of the keys in `path` exist."""
         return sum(self.get(path[:length]) is not None for length in range(1, len(path) + 1))
 
-    def insert(self, path: Sequence[str], value: Data | str) -> str:
-        """Insert `value`, and return the added text. A string is an item for the list at `path`."""
+    def insert(self, path: Sequence[str], value: Data | str, preferred: Iterable[str] = ()) -> str:
+        """Insert `value`, and return the added text. A string is an item for the list at `path`.
+
+        The first of the `preferred` texts that has the right data is taken for the whole file.
+        """
         container = expected = self.data
         for key in path[:-1]:
             container = self._checked(dict, container.setdefault(key, {}), key)
@@ -44,6 +47,8 @@ class ConfigFile:
             self._checked(list, container.setdefault(path[-1], []), path[-1]).insert(0, value)
         else:
             container[path[-1]] = value
+        if any(self._accept_if_equal(text, expected) for text in preferred):
+            return ""
         if self._is_toml and isinstance(value, dict):
             at, added = toml_edits.insertion(self.text, path, value)
         else:

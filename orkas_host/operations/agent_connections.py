@@ -41,21 +41,34 @@ def connect(folders: Folders, given: str) -> tuple[str, list[Path], list[Path]]:
     """Return the agent's name, its config files, and those of them that were changed."""
     name, _ = find_agent(given, AGENTS)
     require_user(folders, "connect an agent")
-    entries = _config_entries(folders, name)
+    entries = config_entries(folders, name)
     return name, [entry.file for entry in entries], Connections(folders).connect(name, entries)
+
+
+def ensure_connected(folders: Folders, name: str) -> None:
+    """Connect an agent unless it is, and raise if it still cannot reach the bridge."""
+    if name not in working(folders):
+        connect(folders, name)
+        for each in connections(folders):
+            if each.agent == name and each.fault:
+                raise OrkasError("not_connected", f"{name} is not connected by {each.path}: {each.fault}.")
+
+
+def working(folders: Folders) -> set[str]:
+    return {each.agent for each in connections(folders) if not each.fault}
 
 
 def disconnect(folders: Folders, given: str) -> tuple[str, list[Path]]:
     name, _ = find_agent(given, AGENTS)
     require_user(folders, "disconnect an agent")
-    return name, Connections(folders).disconnect(name, _config_entries(folders, name)[0])
+    return name, Connections(folders).disconnect(name, config_entries(folders, name)[0])
 
 
 def connections(folders: Folders) -> Iterator[AgentConnection]:
     """Yield the connections that `connect` has made, and those that the user has written by hand."""
     recorded = {each.agent: Path(each.file) for each in Connections(folders).additions() if not each.item}
     for name in AGENTS:
-        wanted = _config_entries(folders, name)[0]
+        wanted = config_entries(folders, name)[0]
         file = recorded.get(name, wanted.file)
         try:
             config = ConfigFile(file)
@@ -104,5 +117,5 @@ def _is_left_out(config: ConfigFile) -> bool:
     return is_unlisted or (isinstance(excluded, list) and SERVER in excluded)
 
 
-def _config_entries(folders: Folders, name: str) -> list[ConfigEntry]:
+def config_entries(folders: Folders, name: str) -> list[ConfigEntry]:
     return list(AGENTS[name].config_entries(bridge_command.for_config(folders, name), os.environ))

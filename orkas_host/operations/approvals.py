@@ -1,5 +1,7 @@
 """Answering approval requests. Anyone can deny one, and only the user can allow it."""
 
+from collections.abc import Mapping
+
 from orkas_host.base.disk import release_reserve
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
@@ -13,9 +15,9 @@ from orkas_host.safety.process.unsupervised import ask_about_interrupted
 
 
 def answer(
-    folders: Folders, id: str, answer: Answer, *, widely: bool = False
+    folders: Folders, id: str, answer: Answer, *, widely: bool = False, typed: Mapping[str, str] = {}
 ) -> tuple[ApprovalRequest, list[Grant]]:
-    """Return the request, and the grants that the answer has made. `widely` covers the whole connector."""
+    """Return the request, and the grants that the answer has made."""
     if answer != "deny":
         require_user(folders, "approve a call")
     approvals = Approvals(folders)
@@ -30,7 +32,7 @@ def answer(
         if not approvals.has_caller(id):
             message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
             raise OrkasError("not_waiting", message)
-    return request, approvals.answer(id, answer, by, widely=widely)
+    return request, approvals.answer(id, answer, by, widely=widely, typed=typed)
 
 
 def start_answering(folders: Folders) -> None:

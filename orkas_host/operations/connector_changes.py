@@ -5,17 +5,35 @@ from collections.abc import Callable
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.connectors.config import ConnectorConfig, validate_config
+from orkas_host.connectors.config_secrets import secret_names
+from orkas_host.connectors.placeholders import with_stored_values
 from orkas_host.connectors.removal import remove_connector
-from orkas_host.connectors.store import Connector, Connectors, save
+from orkas_host.connectors.store import LOGIN_PREFIX, Connector, Connectors, save
 from orkas_host.safety.permissions.callers import require_user
 
 ConfigChange = Callable[[str, ConnectorConfig], ConnectorConfig]
 
 
-def add(connectors: Connectors, id: str, config: ConnectorConfig) -> tuple[Connector | None, Connector]:
+def add(
+    connectors: Connectors, id: str, config: ConnectorConfig, confirm_loss: Callable[[str], None]
+) -> tuple[Connector | None, Connector]:
     """Add or replace a connector, and return it as it was before and as it is now."""
     require_user(connectors.folders, "add a connector")
-    return save(connectors, id, validate_config(config), os.environ.get("PATH", ""))
+    if loss := describe_loss(connectors, id, validate_config(config)):
+        confirm_loss(loss)
+    return save(connectors, id, config, os.environ.get("PATH", ""))
+
+
+def describe_loss(connectors: Connectors, id: str, config: ConnectorConfig) -> str | None:
+    """Say which secrets would be deleted if `config` replaced the connector. A new value is no loss."""
+    if (connector := connectors.get_unless_damaged(id)) is None:
+        return None
+    old = connector.stored.config
+    lost = sorted(secret_names(old) - secret_names(with_stored_values(config, old)))
+    is_logged_in = connector.vault_name in connectors.vault.entries(LOGIN_PREFIX)
+    lost += ["its login"] if is_logged_in and (old.url, old.oauth) != (config.url, config.oauth) else []
+    advice = f"`orkas mcp edit {id}` changes it and keeps the rest."
+    return f"Replacing {id} deletes these secrets: {', '.join(lost)}. {advice}" if lost else None
 
 
 def edit(

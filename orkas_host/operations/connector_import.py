@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orkas_host.connectors.importing.plan import ImportCandidate, ImportPlan, plan_import
+from orkas_host.base.settings import add_rule_entries
+from orkas_host.connectors.importing.plan import ImportPlan, plan_import
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.callers import require_user
 
 
-def plan(connectors: Connectors, files: Sequence[Path], only: Sequence[str]) -> ImportPlan:
+def plan(
+    connectors: Connectors, files: Sequence[Path], only: Sequence[str], *, allow_http: bool
+) -> ImportPlan:
     require_user(connectors.folders, "import connectors")
-    return plan_import(connectors, files, only)
+    return plan_import(connectors, files, only, allow_http=allow_http)
 
 
-def apply(connectors: Connectors, candidates: Sequence[ImportCandidate]) -> None:
+def apply(connectors: Connectors, plan: ImportPlan) -> None:
     require_user(connectors.folders, "import connectors")
-    with connectors.vault.transaction() as transaction:
-        for new in candidates:
-            connectors.put(transaction, new.id, new.saved, enabled=None if new.enabled else False)
+    if plan.rules:  # They come first, so that no connector is ever there without them.
+        add_rule_entries(connectors.folders, plan.rules)
+    if plan.candidates:
+        with connectors.vault.transaction() as transaction:
+            for new in plan.candidates:
+                connectors.put(transaction, new.id, new.saved, enabled=None if new.enabled else False)

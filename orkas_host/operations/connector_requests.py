@@ -16,6 +16,11 @@ def list_tools(
     return _send(connectors, name, {"tools": name, "can_ask": can_ask}, workspace, on_event)
 
 
+def try_server(connectors: Connectors, name: str, workspace: Path, *, can_ask: bool) -> None:
+    """Start a server, list its tools and stop it, so that it holds no port when an agent starts it."""
+    _send(connectors, name, {"tools": name, "can_ask": can_ask, "then_stop": True}, workspace, lambda _: None)
+
+
 def call_tool(
     connectors: Connectors, call: Fields, workspace: Path, on_event: OnEvent, *, can_ask: bool
 ) -> Fields:

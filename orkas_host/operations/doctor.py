@@ -15,7 +15,7 @@ from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.groupchat.members import Members
 from orkas_host.knowledge.sources import added_paths
-from orkas_host.operations import agent_connections, memory_files
+from orkas_host.operations import agent_connections, memory_files, server_moves
 from orkas_host.operations.agent_connections import AgentConnection
 from orkas_host.packages.hooks import has_secrets_hook, write_secrets_hook
 from orkas_host.packages.library import Library
@@ -82,6 +82,8 @@ def run_checks(folders: Folders, workspace: Path, *, repair: bool = False, yes: 
     connections: list[AgentConnection] = []
     with _reported_in(problems):
         connections = _check_agents(folders, problems, notes)
+    with _reported_in(problems):
+        server_moves.check_agent_configs(problems, notes)
     keep_reserve(folders)
     repaired += packages.get("repaired", [])
     return DoctorReport(choice, findings, [*dict.fromkeys(problems)], notes, repaired, connections)

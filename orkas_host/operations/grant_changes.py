@@ -11,7 +11,8 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.names import ids_for
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
-from orkas_host.connectors.tool_list import stored_tool_list
+from orkas_host.connectors.tool_list import ToolList, stored_tool_list
+from orkas_host.operations.connector_requests import list_tools
 from orkas_host.packages.library import Library
 from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.network.owner import (
@@ -39,6 +40,7 @@ from orkas_host.safety.permissions.grants import (
     split_subject,
 )
 from orkas_host.safety.permissions.runs import COMMANDER, EVERY_AGENT, USER, parse_agent_or_commander
+from orkas_host.safety.permissions.tool_sets import ALL, READ_ONLY, tools_in
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.skills.permissions import network_owner
@@ -70,28 +72,45 @@ def grant_network(folders: Folders, name: str, agent: str, hosts: Sequence[str])
         else Grant(HOST, owner.permission(HOST, host).subject, grantee, owner.origin)
         for host in [*map(parse_host_pattern, hosts)] or [EVERY_PUBLIC_HOST]
     ]
-    return [_add(folders, grant) for grant in grants]
+    return _add(folders, grants)
 
 
 def grant_shell(folders: Folders, agent: str) -> Grant:
     require_user(folders, "grant a shell")
-    return _add(folders, Grant(SHELL, ANY_COMMAND, _grantee(agent)))
+    return _add(folders, [Grant(SHELL, ANY_COMMAND, _grantee(agent))])[0]
 
 
-def grant_connector(folders: Folders, name: str, tool: str | None, agent: str) -> Grant:
-    """Grant the tools as they were last listed or, if they never were, as they are at the first call."""
+def grant_connector(folders: Folders, name: str, tools: Sequence[str], agent: str) -> list[Grant]:
+    """Grant the tools as they were last listed or, if they never were, as they are at the first call.
+
+    `tools` may name sets of tools too. If it is empty, the grant is for the whole connector.
+    """
     require_user(folders, "grant a connector")
-    connector = Connectors(folders, Vault(folders, {})).find(name)
+    connector = (connectors := Connectors(folders, Vault(folders, {}))).find(name)
+    if {ALL, READ_ONLY} & {*tools} and not stored_tool_list(folders, connector.id, connector.revision):
+        list_tools(connectors, connector.id, Path.cwd(), lambda _event: None, can_ask=False)
     tool_list = stored_tool_list(folders, connector.id, connector.revision)
     terms = tool_list.terms if tool_list else {}
-    if tool and tool_list:
-        if tool not in terms:
-            advice = f"See `orkas mcp tools {name}`."
-            message = f"{connector.id} had no tool {tool!r} when it was last asked. {advice}"
-            raise OrkasError("unknown_tool", message)
-        terms = {tool: terms[tool]}
-    subject = connector_subject(connector.id, tool or "")
-    return _add(folders, Grant(CONNECTOR, subject, _grantee(agent), connector.revision, terms=terms))
+    grants = [
+        Grant(
+            CONNECTOR,
+            connector_subject(connector.id, tool),
+            _grantee(agent),
+            connector.revision,
+            terms={tool: terms[tool]} if tool in terms else terms,
+        )
+        for tool in (_listed_tools(connector.id, tool_list, tools) if tool_list and tools else tools or [""])
+    ]
+    return _add(folders, grants)
+
+
+def _listed_tools(id: str, tool_list: ToolList, wanted: Sequence[str]) -> list[str]:
+    for tool in set(wanted) - {ALL, READ_ONLY, *tool_list.tools}:
+        message = f"{id} had no tool {tool!r} when it was last asked. See `orkas mcp tools {id}`."
+        raise OrkasError("unknown_tool", message)
+    if not (tools := tools_in(tool_list.groups, wanted)):
+        raise OrkasError("unknown_tool", f"{id} has no such tools. See `orkas mcp tools {id}`.")
+    return tools
 
 
 def revoke(
@@ -181,11 +200,11 @@ def unknown_agent_warning(folders: Folders, agent: str) -> str | None:
     return f"No agent called {agent} has made a call so far. {hint}"
 
 
-def _add(folders: Folders, grant: Grant) -> Grant:
-    """Store a grant, and let the waiting calls that it covers go ahead."""
-    grant = Grants(folders).add(grant)
+def _add(folders: Folders, grants: Sequence[Grant]) -> list[Grant]:
+    """Store grants, and let the waiting calls that they cover go ahead."""
+    added = Grants(folders).add_all(grants)
     Approvals(folders).release_granted()
-    return grant
+    return added
 
 
 def _grantee(agent: str | None) -> str | None:

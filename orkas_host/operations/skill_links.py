@@ -63,7 +63,7 @@ def unlink(folders: Folders, references: Sequence[str], agents: Sequence[str]) -
 
 def unconnected(folders: Folders, links: Sequence[SkillLink]) -> list[str]:
     """Return the agents among these links' that lack the bridge, to which the links lead."""
-    connected = {each.agent for each in agent_connections.connections(folders) if not each.fault}
+    connected = agent_connections.working(folders)
     return list(dict.fromkeys(link.agent for link in links if link.agent not in connected))
 
 

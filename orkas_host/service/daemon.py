@@ -166,7 +166,7 @@ class Service:
                 await connection.reply(fields)
 
         async def handle() -> None:
-            asking = replace(run, can_ask=operation.get("can_ask", True))
+            asking = replace(run, can_ask=operation.get("can_ask", True), is_command=True)
             handlers = RequestHandlers(self._host, asking, lambda event: reply({"event": event}))
             try:
                 outcome = {"result": await handlers.handle(operation)}

@@ -32,10 +32,9 @@ class RequestHandlers:
             case {"call": dict(arguments)}:
                 return await self._call_tool(arguments)
             case {"tools": str(name)}:
-                async with self._host.tools.key_files.for_run(
-                    self._run
-                ).masking():  # Agents will share the server.
-                    return await self._list_tools(name)
+                # The server may go on to serve calls, so its log is masked as during one.
+                async with self._host.tools.key_files.for_run(self._run).masking():
+                    return await self._list_tools(name, then_stop=request.get("then_stop", False))
             case {"login": str(name)}:
                 return await self._log_in(await self._remote_connector(name))
             case {"logout": str(name)}:
@@ -94,10 +93,12 @@ class RequestHandlers:
         structured = {} if result.structured is None else {"structuredContent": result.structured}
         return {"content": result.blocks, **structured, "isError": result.is_error}
 
-    async def _list_tools(self, name: str) -> Fields:
+    async def _list_tools(self, name: str, *, then_stop: bool) -> Fields:
         if reason := self._access.search_denial(self._access.find(name).id):
             raise OrkasError("refused", reason)
         connection = await self._access.pool.open(await self._resolve(name), relist=True)
+        if then_stop and not connection.has_answered:
+            connection.stop()
         return {"connector": connection.connector.id, "tools": list(connection.tool_list.tools.values())}
 
     async def _log_in(self, connector: ResolvedConnector) -> Fields:

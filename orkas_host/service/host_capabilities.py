@@ -52,7 +52,7 @@ class HostCapabilities:
         self, name: str, arguments: Mapping[str, Any], report_progress: ProgressCallback
     ) -> ToolReply:
         result = await self._pipeline.call(name, self._without_token(arguments), report_progress)
-        return ToolReply(result.content, result.structured, result.is_error)
+        return ToolReply(result.content_with_data, result.structured, result.is_error)
 
     def instructions(self, limit: int) -> str:
         self._refresh_links()

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.packages.registry import CURRENT, RECORD, SPARE, STATES, Package, Registry, read_record
+from orkas_host.packages.shell_path import path_advice
 from orkas_pkg import backup, health
 from orkas_pkg.changes.activate import activate, state_numbers
 from orkas_pkg.changes.apply import ChangeResult, reapply
 from orkas_pkg.changes.locks import package_lock, shims_lock
 from orkas_pkg.changes.plan import ChangeContext
-from orkas_pkg.commands.shims import Shims, path_advice
+from orkas_pkg.commands.shims import Shims
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import fetch_release
 from orkas_pkg.updates import Updates, spec_of

@@ -96,10 +96,10 @@ def _read_bytes(file: str | Path) -> bytes:
 
 def _decode(data: bytes) -> str:
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise ManifestError("it is not UTF-8 text; save it as UTF-8") from error
-    if b"\0" in data:
+        raise ManifestError("it is not UTF-8 or UTF-16 text; save it as UTF-8") from error
+    if "\0" in text:
         raise ManifestError("it holds NUL bytes; save it as UTF-8")
     if not text or text.isspace():
         raise ManifestError("it is empty")

@@ -1,5 +1,6 @@
 """Render a skill's instructions and files for an agent or the user to read."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -110,6 +111,8 @@ def read_page(file: Path, offset: int, convert: Convert) -> str:
         raise SkillError("no_such_file", f"{file} is not a regular file.")
     size = file.stat().st_size
     with file.open("rb") as stream:
+        if size <= manifest.MAX_BYTES and json.detect_encoding(stream.read(4)) == "utf-16":
+            return paging.page_of_text(file.read_text("utf-16", "replace"), offset, convert)
         stream.seek(min(offset, size))
         if b"\0" in stream.read(paging.MAX_BYTES):
             return f"{file} is a binary file of {size:,} bytes."

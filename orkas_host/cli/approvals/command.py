@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 import click
@@ -13,6 +14,8 @@ from orkas_host.cli.shared import completions
 from orkas_host.operations.approvals import answer, start_answering
 from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approvals import Answer
+from orkas_host.safety.permissions.forms import as_typed
+from orkas_host.safety.permissions.tool_sets import ALL, READ_ONLY
 from orkas_host.safety.process.unsupervised import pending_requests
 
 
@@ -50,18 +53,45 @@ def list_command() -> Report:
     is_flag=True,
     help="Extend --run or --always to the whole connector, or the host's whole domain.",
 )
+@click.option(
+    "--read-only", is_flag=True, help="Grant the connector's tools that declare themselves read-only."
+)
+@click.option("--all-tools", is_flag=True, help="Grant each of its tools, the destructive ones too.")
+@click.option("--tool", "tools", multiple=True, metavar="NAME", help="Grant this tool. May be repeated.")
+@click.option("--all-agents", is_flag=True, help="Grant the connector's tools to every agent.")
+@click.option(
+    "--field", "fields", multiple=True, metavar="NAME=VALUE", help="Fill in a field of a server's form."
+)
 @prints_report
-def allow(id: str, for_run: bool, always: bool, widely: bool) -> Report:
-    """Let a waiting call go ahead.
+def allow(
+    id: str,
+    for_run: bool,
+    always: bool,
+    widely: bool,
+    read_only: bool,
+    all_tools: bool,
+    tools: tuple[str, ...],
+    all_agents: bool,
+    fields: tuple[str, ...],
+) -> Report:
+    """Let a waiting call go ahead, or answer a server's question.
 
     \b
-    Example: orkas approvals allow 3f9c21ab --always
+    Examples: orkas approvals allow 3f9c21ab --always
+              orkas approvals allow 3f9c21ab --always --read-only --all-agents
     """
+    chosen = [*([READ_ONLY] if read_only else ()), *([ALL] if all_tools else ()), *tools]
+    typed = ({"tools": as_typed(chosen)} if chosen else {}) | ({"agents": ALL} if all_agents else {})
     if for_run and always:
         raise click.UsageError("Give --run or --always, not both.")
-    if widely and not (for_run or always):
-        raise click.UsageError("--connector or --domain goes with --run or --always.")
-    return _answer_and_report(id, "always" if always else "run" if for_run else "once", widely=widely)
+    if (widely or typed) and not (for_run or always):
+        raise click.UsageError("An option that says what to grant goes with --run or --always.")
+    if widely and chosen:
+        raise click.UsageError("Give --connector or a set of tools, not both.")
+    if not all("=" in field for field in fields):
+        raise click.UsageError("--field takes NAME=VALUE.")
+    typed |= {name: value for name, _, value in (field.partition("=") for field in fields)}
+    return _answer_and_report(id, "always" if always else "run" if for_run else "once", widely, typed)
 
 
 @approvals.command()
@@ -94,8 +124,8 @@ def watch(as_json: bool) -> None:
             Prompter(folders, 0, threading.Event()).serve()
 
 
-def _answer_and_report(id: str, given: Answer, *, widely: bool = False) -> Report:
-    request, grants = answer(Folders.for_user(), id, given, widely=widely)
+def _answer_and_report(id: str, given: Answer, widely: bool = False, typed: Mapping[str, str] = {}) -> Report:
+    request, grants = answer(Folders.for_user(), id, given, widely=widely, typed=typed)
     lines = approval_requests.describe_answer(given, grants)
     if conversation := request.conversation:
         lines.append(f"The turn goes on. To follow it: orkas run --resume {conversation}")

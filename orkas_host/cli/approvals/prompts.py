@@ -6,20 +6,22 @@ import select
 import termios
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 
 import click
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import can_ask
-from orkas_host.base.text import escape_controls, one_line
+from orkas_host.base.text import escape_controls, escape_invisible, one_line
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
-from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
 from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.forms import FormField, fields_of, typed_until_valid
 from orkas_host.safety.permissions.runs import USER
 
 POLL_SECONDS = 0.2
@@ -37,6 +39,8 @@ _OFFERS = {
     "a": ("[a]lways", "always"),
     "c": ("always for the whole [c]onnector", "connector"),
     "w": ("always for the [w]hole of {domain}", "domain"),
+    "t": ("always for a set of [t]ools", "tools"),
+    "y": ("[y]es", "yes"),
     "d": ("or [d]eny", "deny", "n", "no"),
 }
 """Each answer's key maps to its wording in the question, followed by the other words that choose it."""
@@ -48,7 +52,18 @@ def choices_for(request: ApprovalRequest) -> tuple[dict[str, Choice], str]:
     answers = {word: choice for key, choice in offered.items() for word in (key, *_OFFERS[key][1:])}
     prefix = one_line(f"[{request.actor}] {request.tool}, request {request.id}: ") if request.actor else ""
     offers = ", ".join(_OFFERS[key][0] for key in offered).format(domain=approval_requests.domain_of(request))
-    return answers, f"{prefix}Allow it {offers}? "
+    return (
+        answers,
+        f"{prefix}{offered['y'].label}: {offers}? " if "y" in offered else f"{prefix}Allow it {offers}? ",
+    )
+
+
+def ask_fields(choice: Choice, read_line: Callable[[str], str | None]) -> dict[str, str] | None:
+    def ask(field: FormField, problem: str) -> str | None:
+        before = f"{escape_invisible(problem)}\n" if problem else ""
+        return read_line(f"{before}{approval_requests.describe_field(field)}: ")
+
+    return typed_until_valid(fields_of(choice.form), ask)
 
 
 def is_answer_word(word: str) -> bool:
@@ -69,16 +84,19 @@ class Prompter:
         self._stop = stop
         self._lock = lock
         self._withdrawn_at = -math.inf
+        self._matches: Callable[[ApprovalRequest], bool] = bool
 
     def serve(self, matches: Callable[[ApprovalRequest], bool] = bool) -> None:
+        self._matches = matches
         while not self._stop.is_set():
-            request = next(filter(matches, self._approvals.pending()), None)
-            if request is None or not self._can_read_terminal():
+            waiting = self._approvals.pending(matches) if self._can_read_terminal() else []
+            if not waiting:
                 self._stop.wait(POLL_SECONDS)
                 continue
             with self._lock:
-                if choice := self._ask(request):
-                    self._apply(request, *choice)
+                choice = self._ask(request := waiting[0])
+                if choice and (typed := ask_fields(choice, partial(self._read_line, request))) is not None:
+                    self._apply(request, choice, typed)
 
     def _can_read_terminal(self) -> bool:
         """Return False in a background job, or while a full-screen program has turned line editing off."""
@@ -92,32 +110,34 @@ class Prompter:
         termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed before the question is no answer.
         click.echo("\n".join(["", *approval_requests.description(request)]), err=True)
         if is_recent(self._withdrawn_at):
-            click.echo(PRESS_ENTER, err=True, nl=False)
-            if self._read_line(request) is None:
+            if self._read_line(request, PRESS_ENTER) is None:
                 return None
             self._withdrawn_at = -math.inf
-        while True:
-            click.echo(question, err=True, nl=False)
-            line = self._read_line(request)
-            if line is None or line in answers:
-                return None if line is None else answers[line]
+        while (line := self._read_line(request, question)) is not None:
+            if line.lower() in answers:
+                return answers[line.lower()]
             click.echo("Type one of the letters in brackets, and Enter.", err=True)
+        return None
 
-    def _read_line(self, request: ApprovalRequest) -> str | None:
+    def _read_line(self, request: ApprovalRequest, prompt: str) -> str | None:
+        click.echo(prompt, err=True, nl=False)
         while not select.select([self._terminal], [], [], POLL_SECONDS)[0]:
-            if self._stop.is_set() or request.id not in [request.id for request in self._approvals.pending()]:
+            waiting = [each.id for each in self._approvals.pending(self._matches)]
+            if self._stop.is_set() or request.id not in waiting:
                 click.echo("\nIt is no longer waiting.", err=True)
                 self._withdrawn_at = time.monotonic()
                 return None
-        if line := os.read(self._terminal, 1024):
-            return line.decode(errors="replace").strip().lower()
+        if line := os.read(self._terminal, 1 << 16):
+            return line.decode(errors="replace").strip()
         self._stop.set()
         return None
 
-    def _apply(self, request: ApprovalRequest, answer: Answer, widely: bool) -> None:
+    def _apply(self, request: ApprovalRequest, choice: Choice, typed: Mapping[str, str]) -> None:
         try:
-            _, grants = approvals.answer(self._folders, request.id, answer, widely=widely)
-            lines = approval_requests.describe_answer(answer, grants)
+            _, grants = approvals.answer(
+                self._folders, request.id, choice.answer, widely=choice.widely, typed=typed
+            )
+            lines = approval_requests.describe_answer(choice.answer, grants)
         except (OrkasError, OSError) as error:
             lines = [describe_error(error)]
         click.echo("\n".join(map(one_line, lines)), err=True)
@@ -148,8 +168,8 @@ def asking_about(
         thread.join()
 
 
-def asking_about_own_hosts(folders: Folders) -> AbstractContextManager[None]:
-    """Ask here about the connections of what the user's command runs, if it has a terminal."""
+def asking_about_own_code(folders: Folders) -> AbstractContextManager[None]:
+    """Ask here about the connections and questions of what the user's command runs, if it has a terminal."""
     if not (can_ask() and caller(folders) == USER):
         return nullcontext()
-    return asking_about(folders, lambda request: request.agent == USER and bool(request.host))
+    return asking_about(folders, lambda request: request.agent == USER and request.is_from_running_code)

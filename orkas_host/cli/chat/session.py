@@ -17,7 +17,7 @@ from rich.text import Text
 
 from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.text import escape_controls
-from orkas_host.cli.approvals.prompts import PRESS_ENTER, choices_for, is_answer_word, is_recent
+from orkas_host.cli.approvals.prompts import PRESS_ENTER, ask_fields, choices_for, is_answer_word, is_recent
 from orkas_host.cli.chat.input import LoggedHistory, MentionCompleter, SlashCompleter, line_break_keys
 from orkas_host.cli.chat.screen import Screen
 from orkas_host.conversations.store import ConversationStore
@@ -27,6 +27,7 @@ from orkas_host.operations import approvals
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.packages.library import Library
 from orkas_host.rendering import approval_requests
+from orkas_host.rendering.approval_requests import Choice
 from orkas_host.rendering.events import actor_label
 from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
 from orkas_host.safety.permissions.runs import COMMANDER
@@ -106,11 +107,7 @@ class Chat:
         if may_be_stale and is_answer_word(line.lower()):
             self._print("That has answered nothing, since its request is no longer waiting.")
         elif question and is_answer and (choice := choices_for(question)[0].get(line.lower())):
-            self._answered = question
-            _, grants = approvals.answer(self._client.folders, question.id, choice[0], widely=choice[1])
-            lines = approval_requests.describe_answer(choice[0], grants)
-            self._print(actor_label(question.actor) + "\n".join(lines))
-            self._follow()
+            self._answer(question, choice)
         elif line in ("/exit", "/quit"):
             raise EOFError
         elif line == "/help":
@@ -125,6 +122,15 @@ class Chat:
             self._follow()
             if question:
                 self._print("That waits for its agent's next step. The question is still open.")
+
+    def _answer(self, question: ApprovalRequest, choice: Choice) -> None:
+        # A prompt of its own keeps a form's values out of the history.
+        typed = ask_fields(choice, lambda text: PromptSession[str]().prompt(text)) or {}
+        self._answered, folders = question, self._client.folders
+        _, grants = approvals.answer(folders, question.id, choice.answer, widely=choice.widely, typed=typed)
+        lines = approval_requests.describe_answer(choice.answer, grants)
+        self._print(actor_label(question.actor) + "\n".join(lines))
+        self._follow()
 
     def _interrupt(self) -> None:
         if self._client.stop():
@@ -161,10 +167,10 @@ class Chat:
             self._follower.start()
 
     def _watch_for_questions(self) -> None:
-        """A job or a server may ask about a host at any time, and no event tells of that."""
+        """A job or a server may ask at any time, and no event tells of that."""
         while True:
             time.sleep(QUESTION_SECONDS)
-            if self._client.conversation and (self._question is None or self._question.host):
+            if self._client.conversation and (self._question is None or self._question.is_from_running_code):
                 before = self._question
                 with suppress(OrkasError, OSError):
                     self._look_for_question()

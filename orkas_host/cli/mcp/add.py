@@ -10,7 +10,7 @@ import click
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX, PLUGIN_CONNECTOR_PREFIX
-from orkas_host.base.terminal import Report, prints_report
+from orkas_host.base.terminal import Report, confirm, prints_report
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, user_input
@@ -26,10 +26,10 @@ from orkas_host.safety.permissions.grants import Grants, granted_connector
 R = TypeVar("R")
 
 _ONE_OF = "Give one of: a command after --, --url URL, or --catalog."
-_RESETS = (("cwd", ""), ("unconfined", False))
+_RESETS = (("cwd", ""), ("unconfined", False), ("shared", False))
 _LOCAL_OPTIONS = {"allow", "catalog", "command", "cwd", "env", "host", "plain", "unconfined"}
 _FOR_LOCAL = "A command, --env, --cwd, --allow, --host, --plain and --unconfined are for a local server."
-_FOR_REMOTE = "--header, --transport and the OAuth options are for a server with a --url."
+_FOR_REMOTE = "--header, --transport, --allow-http and the OAuth options are for a server with a --url."
 
 
 class _ServerCommand(click.Command):
@@ -53,12 +53,21 @@ _CONFIG_OPTIONS = (
         "--plain", multiple=True, metavar="NAME", help="Give it this secret itself, not a stand-in."
     ),
     click.option("--unconfined/--confined", default=None, help="Run it without a sandbox."),
+    click.option(
+        "--shared/--per-run",
+        default=None,
+        help="Let all agents in a workspace share one server and its state.",
+    ),
+    click.option(
+        "--project", multiple=True, metavar="FOLDER", help="Offer it only to agents that work there."
+    ),
     click.option("--catalog", is_flag=True, help="Take NAME from `orkas mcp catalog`."),
     click.option("--url", default="", metavar="URL", help="A remote server's address."),
     click.option("--header", "-H", multiple=True, metavar="'K: V'", help="A header for the remote server."),
     click.option(
         "--transport", type=click.Choice(["http", "sse"]), help="The URL's protocol. Default: try both."
     ),
+    click.option("--allow-http", is_flag=True, help="Accept plain http to a host other than this machine."),
     click.option("--scope", default="", help="OAuth: the scopes to ask for."),
     click.option("--client-id", default="", help="OAuth: a client that you have registered."),
     click.option("--client-secret", default="", help="OAuth: the client's secret, or a '${PLACEHOLDER}'."),
@@ -83,6 +92,7 @@ def _with_config_options(command: Callable[..., R]) -> Callable[..., R]:
 @click.command(cls=_ServerCommand)
 @click.argument("name")
 @_with_config_options
+@click.option("--yes", "-y", is_flag=True, help="Replace a connector even if that deletes its secrets.")
 @prints_report
 def add(
     name: str,
@@ -93,8 +103,12 @@ def add(
     host: tuple[str, ...],
     plain: tuple[str, ...],
     unconfined: bool | None,
+    shared: bool | None,
+    project: tuple[str, ...],
     catalog: bool,
     url: str,
+    allow_http: bool,
+    yes: bool,
     header: tuple[str, ...],
     transport: Transport | None,
     private_key: Any,
@@ -116,30 +130,33 @@ def add(
             raise click.UsageError(_FOR_LOCAL)
         headers = dict(map(user_input.parse_header, header))
         kind = transport or transport_of(url)
-        return _add(custom_id(name), ConnectorConfig(kind, url=url.strip(), headers=headers, oauth=oauth))
+        remote = ConnectorConfig(kind, url=url.strip(), headers=headers, oauth=oauth, allow_http=allow_http)
+        return _add(custom_id(name), _with_scope(remote, shared, project), yes=yes)
     if url or not (command or catalog):
         is_offered = not url and name in catalogue.catalogue_entries()
         hint = f"To take it from the catalogue: orkas mcp add {name} --catalog"
         raise click.UsageError(hint if is_offered else _ONE_OF)
-    if header or transport or oauth != OAuthConfig():
+    if header or transport or allow_http or oauth != OAuthConfig():
         raise click.UsageError(_FOR_REMOTE)
     variables = dict(map(user_input.parse_variable, env))
     config = ConnectorConfig(
         "stdio", command, variables, folder=cwd or "", allow=_absolute(allow), unconfined=bool(unconfined)
     )
-    config = _with_network(config, variables, host, plain)
-    return _add(*user_input.local_config(name, config, Path.cwd(), is_from_catalogue=catalog))
+    config = _with_scope(_with_network(config, variables, host, plain), shared, project)
+    return _add(*user_input.local_config(name, config, Path.cwd(), is_from_catalogue=catalog), yes=yes)
 
 
 @click.command(cls=_ServerCommand)
 @options.connector
 @_with_config_options
-@click.option("--drop", multiple=True, metavar="NAME", help="Remove a variable, header, path or host.")
+@click.option(
+    "--drop", multiple=True, metavar="NAME", help="Remove a variable, header, path, host or project."
+)
 @prints_report
 def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     """Change a connector with the options of `add`, and keep the rest.
 
-    Variables, headers, allowed paths and hosts are added to those that it has.
+    Variables, headers, allowed paths, hosts and projects are added to those that it has.
 
     \b
     Examples: orkas mcp edit notes --allow ~/Documents/notes
@@ -150,7 +167,7 @@ def edit(connector: str, drop: tuple[str, ...], **given: Any) -> Report:
     def change(id: str, config: ConnectorConfig) -> ConnectorConfig:
         if not (given or drop):
             raise click.UsageError("Give what to change, such as --allow PATH.")
-        old = _without(config, drop)
+        old = _with_scope(_without(config, drop), given.pop("shared", None), given.pop("project", ()))
         return _edited_local(id, old, given) if old.transport == "stdio" else _edited_remote(old, given)
 
     connectors, keeps_path = open_connectors(), "command" not in given
@@ -163,10 +180,12 @@ def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
         headers = {each: value for each, value in config.headers.items() if each.lower() != name.lower()}
         allow = tuple(path for path in config.allow if path not in _absolute([name]))
         hosts = tuple(host for host in config.hosts if host != name.lower())
-        if config == (config := replace(config, env=env, headers=headers, allow=allow, hosts=hosts)):
-            has = ", ".join([*env, *headers, *allow, *hosts]) or "none"
+        projects = tuple(path for path in config.projects if path != os.path.realpath(*_absolute([name])))
+        kept = replace(config, env=env, headers=headers, allow=allow, hosts=hosts, projects=projects)
+        if kept == config:
+            has = ", ".join([*env, *headers, *allow, *hosts, *projects]) or "none"
             raise OrkasError("usage", f"--drop takes one of its variables, headers, paths or hosts: {has}.")
-        config = _without_stand_ins(config, [name])
+        config = _without_stand_ins(kept, [name])
     return config
 
 
@@ -186,6 +205,14 @@ def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> Conne
         config = replace(config, command=given.get("command", ()))
         return user_input.local_config(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]
     return with_working_directory(config, Path.cwd()) if given.keys() & {"cwd", "env"} else config
+
+
+def _with_scope(config: ConnectorConfig, shared: bool | None, projects: Sequence[str]) -> ConnectorConfig:
+    real = [*map(os.path.realpath, _absolute(projects))]
+    if not all(map(os.path.isdir, real)):
+        raise OrkasError("no_such_folder", "--project takes a folder that exists.")
+    shared = config.shared if shared is None else shared
+    return replace(config, shared=shared, projects=tuple(dict.fromkeys([*config.projects, *real])))
 
 
 def _with_network(
@@ -211,6 +238,7 @@ def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConf
     kept = {name: value for name, value in old.headers.items() if name.lower() not in map(str.lower, headers)}
     if "private_key" in given:
         given["private_key"] = _read_private_key(given["private_key"])
+    old = replace(old, allow_http=given.pop("allow_http", old.allow_http and not url))
     oauth = replace(old.oauth, **given)
     return replace(old, transport=transport, url=url or old.url, headers=kept | headers, oauth=oauth)
 
@@ -219,9 +247,12 @@ def _absolute(paths: Sequence[str]) -> tuple[str, ...]:
     return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
 
 
-def _add(id: str, config: ConnectorConfig) -> Report:
+def _add(id: str, config: ConnectorConfig, *, yes: bool) -> Report:
+    def confirm_loss(loss: str) -> None:
+        confirm(f"{loss} Replace it anyway?", yes=yes)
+
     connectors = open_connectors()
-    return _report(connectors, *connector_changes.add(connectors, id, config))
+    return _report(connectors, *connector_changes.add(connectors, id, config, confirm_loss))
 
 
 def _report(connectors: Connectors, old: Connector | None, new: Connector) -> Report:

@@ -19,6 +19,7 @@ from orkas_host.safety.permissions.grants import Grants, granted_connector
 _LAZY_COMMANDS = {
     "add": "orkas_host.cli.mcp.add:add",
     "edit": "orkas_host.cli.mcp.add:edit",
+    "export": "orkas_host.cli.mcp.export:export",
     "import": "orkas_host.cli.mcp.import_configs:import_command",
     **{name: f"orkas_host.cli.mcp.server_commands:{name}" for name in ("call", "login", "logout", "tools")},
 }
@@ -31,7 +32,7 @@ def mcp() -> None:
     """Manage connectors: MCP servers that every agent can use, with your approval.
 
     \b
-    Start with:  orkas mcp import
+    Start with:  orkas mcp import --move
     or:          orkas mcp add time --catalog
     """
 

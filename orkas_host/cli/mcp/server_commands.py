@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,13 @@ import click
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.terminal import Report, can_ask, format_table, prints_report
 from orkas_host.base.text import one_line, pluralize, shorten
-from orkas_host.cli.approvals.prompts import asking_about_own_hosts
 from orkas_host.cli.shared import options
-from orkas_host.cli.shared.vault import open_connectors
+from orkas_host.cli.shared.unlocking import with_unlocked_service
 from orkas_host.client.requests import Fields
-from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import description_of
 from orkas_host.operations.connector_requests import call_tool, list_tools, log_in, log_out
-from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.process.spawn import open_browser
-from orkas_host.safety.vault.keys import PASSPHRASE, ask_passphrase, environment_without_passphrases
+from orkas_host.safety.vault.keys import environment_without_passphrases
 
 
 @click.command()
@@ -35,7 +32,7 @@ def tools(connector: str, tool: str | None, workspace: Path) -> Report:
     \b
     Example: orkas mcp tools time get_current_time
     """
-    reply = _unlocking(
+    reply = with_unlocked_service(
         lambda connectors: list_tools(connectors, connector, workspace, _show_progress, can_ask=can_ask())
     )
     if tool is None:
@@ -61,7 +58,7 @@ def call(connector: str, tool: str, arguments: str, workspace: Path) -> Report:
     Example: orkas mcp call time get_current_time '{"timezone": "Asia/Tokyo"}'
     """
     given = {"connector": connector, "tool": tool, "arguments": _parse_arguments(arguments)}
-    result = _unlocking(
+    result = with_unlocked_service(
         lambda connectors: call_tool(connectors, given, workspace, _show_progress, can_ask=can_ask())
     )
     lines = [line for block in result["content"] for line in _content_lines(block)]
@@ -87,7 +84,7 @@ def login(connector: str, no_open: bool) -> Report:
         if not no_open:
             open_browser(event["local"], environment_without_passphrases())
 
-    reply = _unlocking(lambda connectors: log_in(connectors, connector, show))
+    reply = with_unlocked_service(lambda connectors: log_in(connectors, connector, show))
     return Report(
         reply, [f"Logged in to {reply['connector']}, which has {pluralize(reply['tools'], 'tool')}."]
     )
@@ -102,30 +99,15 @@ def logout(connector: str) -> Report:
     \b
     Example: orkas mcp logout custom-notes
     """
-    reply = _unlocking(lambda connectors: log_out(connectors, connector, _show_progress))
+    reply = with_unlocked_service(lambda connectors: log_out(connectors, connector, _show_progress))
     return Report(reply, [f"Logged out of {reply['connector']}."])
 
 
-def _unlocking(send: Callable[[Connectors], Fields]) -> Fields:
-    """Send a request. If the vault is locked, have the user unlock it, and send the request again."""
-    connectors = open_connectors()
-    try:
-        with asking_about_own_hosts(connectors.folders):
-            return send(connectors)
-    except OrkasError as error:
-        if not (error.code == "vault_locked" and can_ask() and connectors.agent == USER):
-            raise
-    if (connectors.vault.key_location() or [None])[0] == "passphrase":
-        os.environ[PASSPHRASE] = ask_passphrase(False)
-    else:
-        connectors.vault.unlock()
-    with asking_about_own_hosts(connectors.folders):
-        return send(connectors)
-
-
 def _show_progress(event: Fields) -> None:
-    if os.isatty(2):
-        amount = "/".join(f"{number:g}" for number in (event["done"], event["total"]) if number is not None)
+    amount = "/".join(f"{number:g}" for number in (event["done"], event["total"]) if number is not None)
+    if not amount:  # The host's own messages have none.
+        click.echo(one_line(event["message"] or ""), err=True)
+    elif os.isatty(2):
         click.echo(one_line(f"[{amount}] {event['message'] or ''}"), err=True)
 
 

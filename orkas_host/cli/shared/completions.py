@@ -49,4 +49,4 @@ def conversations(folders: Folders) -> list[str]:
 def requests(folders: Folders) -> list[str]:
     from orkas_host.safety.permissions.approvals import Approvals
 
-    return [request.id for request in Approvals(folders).pending()]
+    return [request.id for request in Approvals(folders).waiting()]

@@ -148,9 +148,9 @@ def run(
     run_options = SkillRunOptions(name, script, arguments, workspace, attached, network, timeout, yes, hosts)
     with ExitStack() as stack:
         if network and can_ask():
-            from orkas_host.cli.approvals.prompts import asking_about_own_hosts
+            from orkas_host.cli.approvals.prompts import asking_about_own_code
 
-            stack.enter_context(asking_about_own_hosts(folders))
+            stack.enter_context(asking_about_own_code(folders))
         exit_status, notes = run_skill_script(folders, run_options, partial(confirm, yes=yes))
     for note in notes:
         click.echo(one_line(note), err=True)

@@ -1,5 +1,7 @@
 """Find the servers' entries in any agent's config file."""
 
+import json
+import os
 import re
 import tomllib
 from collections import Counter
@@ -11,13 +13,13 @@ from typing import Any
 from orkas_host.base import jsonc
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.untyped_json import dict_at
-from orkas_host.connectors.importing.discovery import project_of
+from orkas_host.connectors.importing.discovery import is_project_config, project_of
 from orkas_host.connectors.importing.registry_file import RegistryFile
 
 MAX_BYTES = 256 << 20
 """The limit is high because Claude Code's file holds its history too."""
 
-_SECTIONS = ("mcpServers", "mcp_servers", "servers", "mcp")
+_SECTIONS = ("mcpServers", "mcp_servers", "context_servers", "servers", "mcp")
 _TWICE = "It is there twice, and only the last counts. Merge the two."
 _MISSPELT = "It should be mcpServers, or mcp_servers in TOML."
 _SERVER_KEYS = frozenset({"command", "url", "httpUrl", "serverUrl"})
@@ -38,14 +40,18 @@ class ServerEntry:
     fault: str = ""
     is_alternative: bool = False
     """This is another way to run the file's server, which is imported only by its name."""
+    path: tuple[str, ...] = ()
+    """These keys lead to the entry. There are none if it is no member of an object."""
+    is_for_project: bool = False
 
 
 def entries_in(file: Path) -> list[ServerEntry]:
-    document, repeated = _parsed(file)
+    document, repeated = parse_config(file)
+    top: tuple[str, ...] = ()
     if not isinstance(document, dict):
         raise _bad_config("it holds no object with servers")
     if isinstance(document.get("settings"), dict) and "folders" in document:  # A VS Code workspace.
-        document = document["settings"]
+        document, top = document["settings"], ("settings",)
     if (registry := RegistryFile(document)).is_valid:
         return _registry_entries(file, registry)
     if is_server(document):
@@ -53,10 +59,10 @@ def entries_in(file: Path) -> list[ServerEntry]:
     faults = [(name, _TWICE) for name in repeated]
     faults += [(name, _MISSPELT) for name in document if _is_misspelt(name)]
     entries = [ServerEntry(file, name, None, file, {}, fault=fault) for name, fault in faults]
-    entries += _entries(file, document, project_of(file))
+    entries += _entries(file, document, project_of(file), top, is_project_config(file, os.environ))
     for path, project_config in dict_at(document, "projects").items():
         if isinstance(project_config, dict):
-            entries += _entries(file, project_config, Path(path))
+            entries += _entries(file, project_config, Path(path), ("projects", path), True)
     return entries
 
 
@@ -77,33 +83,42 @@ def is_server(fields: object) -> bool:
     return isinstance(fields, dict) and any(isinstance(fields.get(key), str | list) for key in _SERVER_KEYS)
 
 
-def _entries(file: Path, document: Mapping[str, Any], project: Path) -> Iterator[ServerEntry]:
+def _entries(
+    file: Path, document: Mapping[str, Any], project: Path, top: tuple[str, ...], is_for_project: bool
+) -> Iterator[ServerEntry]:
     mcp = dict_at(document, "mcp")
     declared = (*_list(document, "inputs"), *_list(mcp, "inputs"))
     inputs = {str(each.get("id")): each for each in declared if isinstance(each, dict)}
     disabled = [*_list(document, "disabledMcpServers"), *_list(mcp, "excluded")]
-    for name, fields in _servers_by_name(document):
-        is_left_out = isinstance(mcp.get("allowed"), list) and name not in mcp["allowed"]
-        yield ServerEntry(file, name, fields, project, inputs, name in disabled or is_left_out)
+    for section, name, fields in _servers_by_name(document):
+        is_off = name in disabled or (isinstance(mcp.get("allowed"), list) and name not in mcp["allowed"])
+        path = () if section is None else (*top, *section, name)
+        yield ServerEntry(
+            file, name, fields, project, inputs, is_off, path=path, is_for_project=is_for_project
+        )
 
 
-def _servers_by_name(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+def _servers_by_name(document: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...] | None, str, object]]:
+    """Yield each server with the keys of its section, which are None for a list."""
     if not any(key in document and not is_server(document[key]) for key in (*_SECTIONS, "mcp.servers")):
-        is_claude_settings = "projects" in document or "statusLine" in document
-        if any(map(is_server, document.values())) and not is_claude_settings:
-            yield from ((name, fields) for name, fields in document.items() if isinstance(fields, dict))
+        is_settings = document.keys() & {"projects", "statusLine", "theme"}
+        if any(map(is_server, document.values())) and not is_settings:
+            yield from (((), name, fields) for name, fields in document.items() if isinstance(fields, dict))
         return
     mcp = dict_at(document, "mcp")
-    nested = {} if is_server(mcp.get("servers")) else dict_at(mcp, "servers")
     # Under `mcp`, Gemini CLI and VS Code keep settings, and OpenCode its servers.
     for name, fields in mcp.items():
         if isinstance(fields, dict) and (is_server(fields) or "type" in fields):
-            yield name, fields
-    for section in (nested, *(document.get(name, {}) for name in (*_SECTIONS[:-1], "mcp.servers"))):
+            yield ("mcp",), name, fields
+    sections: dict[tuple[str, ...], object] = {
+        ("mcp", "servers"): {} if is_server(mcp.get("servers")) else dict_at(mcp, "servers"),
+        **{(key,): document.get(key) for key in (*_SECTIONS[:-1], "mcp.servers")},
+    }
+    for keys, section in sections.items():
         if isinstance(section, list):
-            yield from ((str(each.get("name", "")), each) for each in section if isinstance(each, dict))
+            yield from ((None, str(each.get("name", "")), each) for each in section if isinstance(each, dict))
         elif isinstance(section, dict):
-            yield from section.items()
+            yield from ((keys, name, fields) for name, fields in section.items())
         elif section is not None:
             raise _bad_config("its servers are not an object that maps names to servers")
 
@@ -123,17 +138,15 @@ def _repeated_keys(text: str) -> Iterator[str]:
         yield from (key for key, times in keys.items() if times > 1)
 
 
-def _parsed(file: Path) -> tuple[object, list[str]]:
+def parse_config(file: Path) -> tuple[object, list[str]]:
     """Return the file's content, and the keys that it has more than once."""
     with file.open("rb") as opened:
         if len(data := opened.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise _bad_config(f"it has over {MAX_BYTES >> 20} MiB")
     try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except UnicodeError as error:
-        raise _bad_config("it is not saved as UTF-8") from error
-    if "\0" in text[:100]:
-        raise _bad_config("it is not saved as UTF-8")
+        raise _bad_config("it is not saved as UTF-8 or UTF-16") from error
     text = _FENCE.sub(r"\1", text)
     if file.suffix.lower() == ".toml" or _TOML_START.match(text):
         return _toml(text), []

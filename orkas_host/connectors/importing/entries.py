@@ -12,13 +12,16 @@ from typing import Any
 from dotenv import dotenv_values
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.connectors.config import (
     ConnectorConfig,
     OAuthConfig,
     Transport,
+    needs_plain_http,
     transport_of,
     validate_config,
 )
+from orkas_host.connectors.containers import with_container_variables
 from orkas_host.connectors.importing.config_files import ServerEntry, is_server
 from orkas_host.connectors.placeholders import INPUT, add_braces, escape_placeholders, expand_home
 from orkas_host.connectors.stand_ins import with_proposed_hosts
@@ -40,22 +43,22 @@ _EDITOR_PLACEHOLDER = re.compile(r"\$\{(command:|config:|workspaceFolder:)")
 _INPUT = re.compile(r"\$\{input:([^{}:]+)\}")
 
 
-def config_of(entry: ServerEntry) -> ConnectorConfig:
+def config_of(entry: ServerEntry, *, allow_http: bool = False) -> ConnectorConfig:
     if entry.fault:
         raise _bad_entry(entry.fault)
     if not isinstance(entry.fields, dict):
         raise _bad_entry("It is not an object with a command or a url.")
     _refuse_typos(entry)
-    fields = _EntryFields(entry.fields | _EntryFields(entry.fields).table("transport"))
+    fields = _flattened(entry.fields)
     if fields.first("headersHelper", "http_headers_helper"):
         raise _bad_entry("Its headers come from a program, which is not supported. Add it with --header.")
     transport = _transport(fields)
     config = _local(fields, entry) if transport == "stdio" else _remote(fields, transport)
-    only = fields.first("includeTools", "enabled_tools")
     config = replace(
-        config.with_each_text(lambda text: _convert_placeholders(text, entry)),
-        only_tools=None if only is None else fields.words("includeTools", "enabled_tools"),
+        with_container_variables(config.with_each_text(lambda text: _convert_placeholders(text, entry))),
+        only_tools=_only_tools(fields),
         except_tools=fields.words("excludeTools", "disabled_tools", "disabledTools"),
+        allow_http=allow_http and needs_plain_http(config.url),
     )
     config = with_proposed_hosts(validate_config(config), config.env)
     return with_working_directory(config, entry.project) if transport == "stdio" else config
@@ -97,6 +100,24 @@ class _EntryFields:
 
     def table(self, *names: str) -> dict[str, Any]:
         return value if isinstance(value := self.first(*names), dict) else {}
+
+
+def _flattened(given: dict[str, Any]) -> _EntryFields:
+    """Lift the fields out of a `transport` object, and out of Zed's older `command` object."""
+    fields = given | dict_at(given, "transport")
+    if command := dict_at(given, "command"):
+        fields |= command | {"command": command.get("path")}
+    elif "settings" in given and not is_server(fields):
+        raise _bad_entry("It belongs to an editor's extension, which alone knows its command.")
+    return _EntryFields(fields)
+
+
+def _only_tools(fields: _EntryFields) -> tuple[str, ...] | None:
+    names = ("includeTools", "enabled_tools", "tools")
+    if not isinstance(fields.first(*names), list | str):  # Codex's `tools` is a table of approvals.
+        return None
+    tools = tuple(name for word in fields.words(*names) for name in word.split(",") if name)
+    return None if "*" in tools else tools
 
 
 def _refuse_typos(entry: ServerEntry) -> None:
@@ -167,9 +188,9 @@ def _env_file(env_file: str, entry: ServerEntry) -> dict[str, str]:
     if not path.is_file():
         raise _bad_entry(f"Its envFile {path} does not exist.")
     try:
-        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+        values = dotenv_values(path, interpolate=False, encoding=json.detect_encoding(path.read_bytes()))
     except UnicodeError as error:
-        raise _bad_entry(f"Its envFile {path} is not saved as UTF-8.") from error
+        raise _bad_entry(f"Its envFile {path} is not saved as UTF-8 or UTF-16.") from error
     return {name: escape_placeholders(value) for name, value in values.items() if value is not None}
 
 

@@ -46,7 +46,11 @@ def preview(context: RequestContext, form: ConnectorForm) -> Fields:
         "id": Name(id),
         "lines": describe_config(config),
         "replaces": bool(context.connectors.summary(id)),
-        "advice": [*user_input.config_warnings(id, config), *_warnings(form)],
+        "advice": [
+            *filter(None, [connector_changes.describe_loss(context.connectors, id, config)]),
+            *user_input.config_warnings(id, config),
+            *_warnings(form),
+        ],
     }
 
 
@@ -56,7 +60,7 @@ def add(context: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) ->
     if tuple(map(as_shown, describe_config(config))) != shown:
         message = "That is no longer what was shown, so nothing was saved. Look at it again."
         raise OrkasError("changed", message)
-    connector_changes.add(context.connectors, id, config)
+    connector_changes.add(context.connectors, id, config, lambda _loss: None)  # The preview has shown it.
     return {"id": Name(id), "said": " ".join([f"Saved {id}.", *_warnings(form)])}
 
 

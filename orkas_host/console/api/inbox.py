@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from orkas_host.base.text import escape_invisible
-from orkas_host.console.routing import Fields, Poll, RequestContext, Routes
+from orkas_host.console.routing import Fields, Name, Poll, RequestContext, Routes
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
+from orkas_host.safety.permissions.forms import FormField, fields_of
 from orkas_host.safety.process.unsupervised import pending_requests
 
 
@@ -23,10 +24,21 @@ def watch(context: RequestContext) -> Poll:
     return poll
 
 
-def answer(context: RequestContext, id: str, answer: Answer, widely: bool = False) -> Fields:
-    _, grants = approvals.answer(context.folders, id, answer, widely=widely)
-    granted = (f"{grant.agent or 'Every agent'} has {grant}." for grant in grants)
-    return {"said": " ".join([*approval_requests.describe_answer(answer, ()), *granted])}
+def answer(
+    context: RequestContext,
+    id: str,
+    answer: Answer,
+    widely: bool = False,
+    typed: dict[str, str] | None = None,
+) -> Fields:
+    _, grants = approvals.answer(context.folders, id, answer, widely=widely, typed=typed or {})
+    granted = [f"{grant.agent or 'Every agent'} has {grant}." for grant in grants]
+    said = (
+        granted
+        if len(grants) <= approval_requests.MAX_LISTED_GRANTS
+        else [f"{len(grants)} tools are granted."]
+    )
+    return {"said": " ".join([*approval_requests.describe_answer(answer, ()), *said])}
 
 
 def _card(request: ApprovalRequest) -> Fields:
@@ -35,7 +47,6 @@ def _card(request: ApprovalRequest) -> Fields:
     return {
         "id": request.id,
         "kind": request.kind,
-        "domain": approval_requests.domain_of(request),
         "agent": approval_requests.requester(request),
         "call": escape_invisible(approval_requests.call_name(request)),
         "workspace": escape_invisible(request.workspace),
@@ -45,9 +56,19 @@ def _card(request: ApprovalRequest) -> Fields:
         "details": [*map(escape_invisible, approval_requests.details_of(request))],
         "questions": [escape_invisible(permission.question) for permission in request.needs],
         "answers": [
-            {"answer": choice[0], "widely": choice[1], "key": key}
+            {**choice._asdict(), "key": key, "form": [*map(_field, fields_of(choice.form))]}
             for key, choice in approval_requests.choices_by_key(request).items()
         ],
+    }
+
+
+def _field(field: FormField) -> Fields:
+    return {
+        "name": Name(field.name),
+        "label": escape_invisible(field.label),
+        "several": field.takes_several,
+        "options": [[Name(value), escape_invisible(label)] for value, label in field.options.items()],
+        "defaults": [*map(Name, field.defaults)],
     }
 
 

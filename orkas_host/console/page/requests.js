@@ -1,10 +1,8 @@
 // The requests that wait, wherever a page shows some of them.
 
 import { post, watch } from "./api.js";
-import { button, fill, h, link, problem, tag, time } from "./dom.js";
+import { button, field, fill, form, h, link, problem, tag, time } from "./dom.js";
 import { hasJustMoved } from "./input-guard.js";
-
-const LABELS = { o: "Allow once", r: "For this run", a: "Always", c: "Always, whole connector", d: "Deny" };
 
 const listeners = new Set();
 let latest = null;
@@ -40,13 +38,15 @@ export function requestList(matches, signal, whenEmpty) {
 }
 
 function cardOf(request) {
-  const answers = request.answers.map(({ key, answer, widely }) => {
-    const tone = { o: "primary", d: "danger" }[key];
-    const send = () => (card.focus(), post("inbox/answer", { id: request.id, answer, widely }));
-    return button([LABELS[key] ?? `Always, ${request.domain}`, h("kbd", { "aria-hidden": "true" }, key)], send, { tone, "aria-keyshortcuts": key });
+  const place = h("div");
+  const answers = request.answers.map(({ key, label, answer, widely, form: fields }) => {
+    const tone = { o: "primary", y: "primary", d: "danger" }[key];
+    const send = (typed) => (card.focus(), post("inbox/answer", { id: request.id, answer, widely, typed }));
+    const showForm = () => fill(place, formOf(fields, request.kind === "input" ? "Send" : "Grant", send)).querySelector("input, select").focus();
+    return button([label, h("kbd", { "aria-hidden": "true" }, key)], () => (fields.length ? showForm() : send({})), { tone, "aria-keyshortcuts": key });
   });
   const onkeydown = (event) => {
-    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || place.contains(event.target)) return;
     const answer = answers.find((each) => each.getAttribute("aria-keyshortcuts") === event.key);
     if (answer && !hasJustMoved(answer)) answer.click();
   };
@@ -62,8 +62,27 @@ function cardOf(request) {
       h("dl", request.arguments.map(([name, value]) => [h("dt", name), h("dd", h("pre", value))])),
     request.details.length > 0 && h("pre.details", request.details.join("\n")),
     request.questions.map((question) => h("p.question", question)),
-    h("div.row", answers));
+    h("div.row", answers), place);
   return card;
+}
+
+function formOf(fields, label, send) {
+  const controls = fields.map(controlOf);
+  const typed = () => Object.fromEntries(fields.map(({ name }, at) => [name, controls[at].read()]));
+  return form(label, () => send(typed()), controls.map(({ node }) => node));
+}
+
+function controlOf({ label, several, options, defaults }) {
+  if (several) {
+    const boxes = options.map(([value]) => h("input", { type: "checkbox", value, checked: defaults.includes(value) }));
+    const node = h("fieldset.choices", h("legend", label), boxes.map((box, at) => h("label", box, options[at][1])));
+    return { node, read: () => JSON.stringify(boxes.filter((box) => box.checked).map((box) => box.value)) };
+  }
+  const offered = defaults.length ? options : [["", ""], ...options];
+  const input = options.length
+    ? h("select", offered.map(([value, text]) => h("option", { value, selected: defaults.includes(value) }, text)))
+    : h("input", { value: defaults[0] ?? "", autocomplete: "off" });
+  return { node: field(label, input), read: () => input.value };
 }
 
 addEventListener("keydown", (event) => {

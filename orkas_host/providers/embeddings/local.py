@@ -16,8 +16,12 @@ MAX_UNKNOWN = 0.2
 _EXTRA = ("onnxruntime", "tokenizers", "huggingface_hub")
 
 
+def has_extra() -> bool:
+    return all(map(find_spec, _EXTRA))
+
+
 def require_extra() -> None:
-    if not all(map(find_spec, _EXTRA)):
+    if not has_extra():
         raise OrkasError(
             "no_extra",
             "A local model needs the extra `vectors`. In the clone, run: pipx install --force '.[vectors]'",

@@ -14,6 +14,7 @@ from orkas_host.safety.network.hosts import LOCALHOST, Destination, covers, doma
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.network.questions import NOBODY_TO_ASK, OpenQuestions, Requester
 from orkas_host.safety.network.secrets import GivenSecret
+from orkas_host.safety.permissions.approver import NOBODY_ANSWERING
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.grants import HOST, SECRET, Grant
 from orkas_host.safety.permissions.rules import ASK, CONNECT, DENY
@@ -23,6 +24,7 @@ MAX_REMARKS = 10
 
 _CAUSES = {
     NOBODY_TO_ASK.by: "nobody could be asked",
+    NOBODY_ANSWERING: "its request waits unseen. The user can answer it with `orkas approvals watch`",
     "timeout": "the user did not answer in time",
     "limit": "the request is too large, or too many are waiting",
     USER: "the user denied it",

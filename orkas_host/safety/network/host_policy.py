@@ -73,6 +73,7 @@ class HostPolicy:
 
     def _rule(self, action: str, agent: str, destination: Destination) -> str | None:
         rules = (rule for rule in read_rules(self._folders, None) if rule.action == action)
+        rules = (rule for rule in rules if self._run.works_in(rule.workspaces))
         return next(
             (f"rule {rule.number}" for rule in rules if self._matches(rule, agent, destination)), None
         )

@@ -7,9 +7,10 @@ A request from the host's engine is parked instead, until its conversation goes 
 import errno
 import json
 import os
-from collections.abc import Container, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -19,6 +20,7 @@ from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.engine.tools import Decision, Permission
+from orkas_host.safety.permissions.forms import Schema, filled_in
 from orkas_host.safety.permissions.grants import (
     BUILD_OF,
     DEPENDENCIES,
@@ -29,8 +31,16 @@ from orkas_host.safety.permissions.grants import (
     Grants,
 )
 from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.permissions.tool_sets import ALL, chosen_permissions, tool_set_form
 
 FORMAT = 1
+INPUT = "input"
+"""A request of this kind is a server's own question."""
+FROM_RUNNING_CODE = (HOST, SECRET, INPUT)
+MAX_ANSWER_BYTES = 16_000
+"""Every system's FIFO takes this much at once."""
+_SEEN = 0
+"""A request that the user has been shown has this time on its FIFO."""
 
 Answer = Literal["once", "run", "always", "deny"]
 
@@ -65,6 +75,10 @@ class ApprovalRequest:
         return self.expires_at is None
 
     @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and time.time() > self.expires_at
+
+    @property
     def kind(self) -> str:
         return self.needs[0].kind
 
@@ -72,6 +86,21 @@ class ApprovalRequest:
     def host(self) -> str | None:
         """Return the host to which a connection waits."""
         return self.needs[0].subject.rpartition(" ")[2] if self.kind in (HOST, SECRET) else None
+
+    @property
+    def is_from_running_code(self) -> bool:
+        """Return whether a connection or a server waits. No conversation's log tells of such a request."""
+        return self.kind in FROM_RUNNING_CODE
+
+    @property
+    def form(self) -> Schema | None:
+        return self.needs[0].form
+
+    @property
+    def tool_set_form(self) -> Schema | None:
+        """Return the form by which a lasting answer can cover more of a connector's tools, or more agents."""
+        is_about_tools = len(self.needs) == 1 and self.needs[0].tool_groups
+        return tool_set_form(self.needs[0], self.agent) if is_about_tools else None
 
     @property
     def grantable_permissions(self) -> list[Permission]:
@@ -115,20 +144,33 @@ class Approvals:
     def store(self, request: ApprovalRequest) -> None:
         write_stored(self._request_file(request.id), FORMAT, asdict(request))
 
-    def pending(self) -> list[ApprovalRequest]:
-        """Return the waiting requests, oldest first, and remove those whose caller is gone."""
+    def pending(self, matches: Callable[[ApprovalRequest], bool] = bool) -> list[ApprovalRequest]:
+        """Return waiting requests to show to the user, oldest first. They count as seen from now on."""
+        requests = [*filter(matches, self.waiting())]
+        for request in requests:
+            with suppress(OSError):
+                os.utime(self._answer_fifo(request.id), (_SEEN, _SEEN))
+        return requests
+
+    def is_seen(self, id: str) -> bool:
+        with suppress(FileNotFoundError):
+            return self._answer_fifo(id).stat().st_mtime == _SEEN
+        return False
+
+    def waiting(self) -> list[ApprovalRequest]:
+        """Return the waiting requests, and remove those that have expired or whose caller is gone."""
         requests = []
         for file in self._folders.approvals.glob("*.json"):
             with suppress(FileNotFoundError):
                 request = read_stored(file, FORMAT, _parse)
-                if request.can_be_parked or self.has_caller(request.id):
+                if request.can_be_parked or (self.has_caller(request.id) and not request.has_expired):
                     requests.append(request)
                 else:
                     self.remove(request.id)
         return sorted(requests, key=lambda request: request.asked_at)
 
     def pending_in(self, conversation: str | None) -> list[ApprovalRequest]:
-        return [request for request in self.pending() if request.conversation == conversation]
+        return self.pending(lambda request: request.conversation == conversation)
 
     def has_caller(self, id: str) -> bool:
         with suppress(FileNotFoundError), self._open_answer_fifo(id):
@@ -136,9 +178,11 @@ class Approvals:
         return False
 
     def withdraw(self, conversation: str, but: Container[str] = ()) -> None:
-        """Remove a conversation's requests. One about a host ends with its connection, as a job's may."""
-        for request in self.pending_in(conversation):
-            if request.id not in but and not request.host:
+        """Remove a conversation's requests. One from running code ends with that, as a job's may."""
+        for request in self.waiting():
+            if request.conversation == conversation and not (
+                request.id in but or request.is_from_running_code
+            ):
                 self.remove(request.id)
 
     def remove(self, id: str) -> None:
@@ -146,17 +190,24 @@ class Approvals:
             self._request_file(id).with_suffix(suffix).unlink(missing_ok=True)
 
     def get(self, id: str) -> ApprovalRequest:
-        for request in self.pending():
+        for request in self.waiting():
             if request.id == id:
                 return request
         raise _not_waiting_error(id)
 
-    def answer(self, id: str, answer: Answer, by: str = USER, *, widely: bool = False) -> list[Grant]:
-        """Answer a request, and return the new grants. `widely` grants the whole connector or domain."""
+    def answer(
+        self, id: str, answer: Answer, by: str = USER, *, widely: bool = False, typed: Mapping[str, str] = {}
+    ) -> list[Grant]:
+        """Answer a request, and return the new grants.
+
+        `widely` grants the whole connector or domain. `typed` fills in a server's form, or the tool set's.
+        """
         with locked(self._folders.locks / "approvals"):
-            request = self.get(id)
-            grants = self._remember(request, answer, widely)
-            if not self._send(id, _decision(answer, by)):
+            request, decision = self.get(id), _decision(answer, by)
+            if request.kind == INPUT and decision.allowed:
+                decision, typed = replace(decision, values=_checked_values(request, typed)), {}
+            grants = self._remember(request, answer, widely, typed)
+            if not self._send(id, decision):
                 self._grants.revoke(grants.__contains__)
                 raise _not_waiting_error(id)
         self.release_granted()
@@ -165,7 +216,7 @@ class Approvals:
     def release_granted(self) -> None:
         """Let through the requests that a new grant has answered."""
         with locked(self._folders.locks / "approvals"):
-            for request in self.pending():
+            for request in self.waiting():
                 grants = [
                     self._covering_grant(agent, request.run, permission)
                     for agent in request.agents
@@ -175,42 +226,35 @@ class Approvals:
                     by = ", ".join(f"grant {grant.id}" for grant in grants if grant)
                     self._send(request.id, Decision(True, by))
 
-    def _remember(self, request: ApprovalRequest, answer: Answer, widely: bool) -> list[Grant]:
+    def _remember(
+        self, request: ApprovalRequest, answer: Answer, widely: bool, typed: Mapping[str, str]
+    ) -> list[Grant]:
+        chosen = filled_in(request.tool_set_form, typed) if typed else {}
         if answer not in ("run", "always") or not request.grantable_permissions:
             return []
-        if not request.can_be_remembered:
-            message = f"This can be allowed for one call only. {request.needs[0].question}"
-            raise OrkasError("once_only", f"{message} Use: orkas approvals allow {request.id}")
-        if answer == "always" and not request.can_outlast_run:
-            command = f"orkas approvals allow {request.id} --run"
-            raise OrkasError("run_only", f"This can be allowed for this run at most. Use: {command}")
-        if widely and not request.can_be_widened:
-            problem = (
-                "A grant for a whole connector or domain would not cover this, which needs one of its own."
-            )
-            command = f"orkas approvals allow {request.id} --{answer}"
-            raise OrkasError("own_grant_only", f"{problem} Use: {command}")
-        run = request.run if answer == "run" else None
-        return [
-            self._add_grant(permission, agent, run, widely)
-            for agent in request.agents
-            for permission in request.grantable_permissions
-            if agent == request.agent or not self._covering_grant(agent, run, permission)
-        ]
+        _check_can_last(request, answer, widely)
+        run, permissions = request.run if answer == "run" else None, request.grantable_permissions
+        if "tools" in chosen:
+            permissions = chosen_permissions(permissions[0], chosen["tools"])
+        return self._grants.add_all(
+            self._grant_for(permission, agent, run, widely)
+            for agent in ([None] if chosen.get("agents") == ALL else request.agents)
+            for permission in permissions
+            if agent in (None, request.agent) or not self._covering_grant(str(agent), run, permission)
+        )
 
     def _covering_grant(self, agent: str, run: str | None, permission: Permission) -> Grant | None:
         return next((grant for grant in self._grants.for_agent(agent, run) if grant.covers(permission)), None)
 
-    def _add_grant(self, permission: Permission, agent: str, run: str | None, widely: bool) -> Grant:
+    def _grant_for(self, permission: Permission, agent: str | None, run: str | None, widely: bool) -> Grant:
         subject, terms = permission.wider if widely else permission.subject, dict(permission.terms)
-        for old in self._grants.for_agent(agent, run):  # The user has seen no other tool's change.
+        for old in self._grants.for_agent(agent or ALL, run):  # The user has seen no other tool's change.
             if (old.kind, old.subject, old.origin) == (permission.kind, subject, permission.origin):
                 terms = old.terms | terms
         is_shared = permission.kind in (HOST, SECRET) and subject.startswith((SERVER_PREFIX, BUILD_OF))
-        grant = Grant(
+        return Grant(
             permission.kind, subject, None if is_shared else agent, permission.origin, run=run, terms=terms
         )
-        return self._grants.add(grant)
 
     def _send(self, id: str, decision: Decision) -> bool:
         with suppress(FileNotFoundError, BrokenPipeError), self._open_answer_fifo(id) as fifo:
@@ -225,7 +269,7 @@ class Approvals:
     def _open_answer_fifo(self, id: str) -> Iterator[int]:
         """Open a request's FIFO for writing. Raise `FileNotFoundError` if the caller is gone."""
         try:
-            fifo = os.open(self._request_file(id).with_suffix(".answer"), os.O_WRONLY | os.O_NONBLOCK)
+            fifo = os.open(self._answer_fifo(id), os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno not in (errno.ENXIO, errno.ENOENT):
                 raise
@@ -235,8 +279,30 @@ class Approvals:
         finally:
             os.close(fifo)
 
+    def _answer_fifo(self, id: str) -> Path:
+        return self._request_file(id).with_suffix(".answer")
+
     def _request_file(self, id: str) -> Path:
         return self._folders.approvals / f"{id}.json"
+
+
+def _check_can_last(request: ApprovalRequest, answer: Answer, widely: bool) -> None:
+    if not request.can_be_remembered:
+        message = f"This can be allowed for one call only. {request.needs[0].question}"
+        raise OrkasError("once_only", f"{message} Use: orkas approvals allow {request.id}")
+    if answer == "always" and not request.can_outlast_run:
+        command = f"orkas approvals allow {request.id} --run"
+        raise OrkasError("run_only", f"This can be allowed for this run at most. Use: {command}")
+    if widely and not request.can_be_widened:
+        problem = "A grant for a whole connector or domain would not cover this, which needs one of its own."
+        command = f"orkas approvals allow {request.id} --{answer}"
+        raise OrkasError("own_grant_only", f"{problem} Use: {command}")
+
+
+def _checked_values(request: ApprovalRequest, typed: Mapping[str, str]) -> dict[str, Any]:
+    if len(json.dumps(values := filled_in(request.form, typed))) > MAX_ANSWER_BYTES:
+        raise OrkasError("bad_answer", f"An answer may have up to {MAX_ANSWER_BYTES:,} bytes.")
+    return values
 
 
 def _decision(answer: Answer, by: str) -> Decision:

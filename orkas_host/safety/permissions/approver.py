@@ -4,11 +4,11 @@ import json
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import IO, Self
 
 import anyio
-from anyio.to_thread import run_sync
 
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.folders import Folders
@@ -16,43 +16,86 @@ from orkas_host.base.masking import map_strings, masked
 from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
 from orkas_host.base.text import diff_lines
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
-from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals, read_decision
-from orkas_host.safety.permissions.grants import HOST, SECRET, Grant, Grants
-from orkas_host.safety.permissions.notifications import notify
+from orkas_host.safety.permissions.approvals import (
+    FROM_RUNNING_CODE,
+    ApprovalRequest,
+    Approvals,
+    read_decision,
+)
+from orkas_host.safety.permissions.desktop import ask_on_desktop
+from orkas_host.safety.permissions.grants import Grant, Grants
 from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.process.tree import readable
 
 MAX_WAITING = 100
 MAX_SHOWN = 1 << 20
+UNSEEN_SECONDS = 3
+"""A request that nothing has shown to the user for this long has nobody to answer it."""
+DESKTOP_DELAY_SECONDS = 1
+"""The user's own command or chat gets this long to show its request, and then needs no dialog."""
+NOBODY_ANSWERING = "nobody answering"
+
+
+@dataclass(frozen=True)
+class _Posted:
+    request: ApprovalRequest
+    answers: IO[bytes]
+    cleanup: ExitStack
 
 
 class UserApprover:
-    def __init__(self, folders: Folders, run: Run) -> None:
+    def __init__(self, folders: Folders, run: Run, *, needs_a_viewer: bool = False) -> None:
+        """With `needs_a_viewer`, a call that nobody sees returns, and its request waits for its repeat."""
         self._folders = folders
         self._run = run
+        self._approvals = Approvals(folders)
+        self._needs_a_viewer = needs_a_viewer
         self._waiting = 0
+        self._left: dict[tuple[str, ApprovalQuestion], _Posted] = {}
+        self._desktop = anyio.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._left:
+            self._left.popitem()[1].cleanup.close()
 
     async def ask(self, call: Call, question: ApprovalQuestion, on_progress: ProgressCallback) -> Decision:
         if len(json.dumps(call.arguments, ensure_ascii=False)) > MAX_SHOWN:
             reason = f"the user cannot review over {MAX_SHOWN:,} characters of arguments"
             return Decision(False, "limit", f"This needs approval, and {reason}. Put long input in a file.")
-        if self._waiting >= MAX_WAITING:
+        for old in [key for key, posted in self._left.items() if posted.request.has_expired]:
+            self._left.pop(old).cleanup.close()
+        key = json.dumps([call.tool, call.arguments, call.targets], sort_keys=True), question
+        if key not in self._left and self._waiting + len(self._left) >= MAX_WAITING:
             return Decision(False, "limit", f"{MAX_WAITING} of this run's calls already wait for the user.")
+        posted = self._left.pop(key, None) or self._post(self._build_request(call, question))
         self._waiting += 1
         try:
-            decision = await self._wait(self._build_request(call, question), on_progress)
+            decision = await self._wait(posted, on_progress)
+            if decision.by == NOBODY_ANSWERING and key not in self._left:
+                self._left[key] = replace(posted, cleanup=posted.cleanup.pop_all())
         except anyio.get_cancelled_exc_class():
-            write_diagnostic(self._folders, "permissions", f"request {call.id} is withdrawn")
+            write_diagnostic(self._folders, "permissions", f"request {posted.request.id} is withdrawn")
             raise
         finally:
             self._waiting -= 1
+            posted.cleanup.close()
         if decision.allowed:
             await on_progress("Approved, and running")
         return decision
 
+    def _post(self, request: ApprovalRequest) -> _Posted:
+        answers = (cleanup := ExitStack()).enter_context(self._approvals.posted(request))
+        message = f"request {request.id}: {request.agent} needs {request.kind}"
+        write_diagnostic(self._folders, "permissions", message)
+        return _Posted(request, answers, cleanup)
+
     def _build_request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
         run, now = self._run, time.time()
         can_be_parked = (
-            run.conversation and not run.pid and question.permissions[0].kind not in (HOST, SECRET)
+            run.conversation and not run.pid and question.permissions[0].kind not in FROM_RUNNING_CODE
         )
         grants = Grants(self._folders).for_agent(run.agent, run.id)
         related = [
@@ -77,24 +120,49 @@ class UserApprover:
             lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
         )
 
-    async def _wait(self, request: ApprovalRequest, on_progress: ProgressCallback) -> Decision:
-        seconds = (request.expires_at or math.inf) - request.asked_at
-        notifies = self._waiting == 1 and NOTIFY.read(self._folders)  # One notification serves for a burst.
-        with Approvals(self._folders).posted(request) as answers, anyio.move_on_after(seconds):
-            write_diagnostic(
-                self._folders, "permissions", f"request {request.id}: {request.agent} needs {request.kind}"
-            )
+    async def _wait(self, posted: _Posted, on_progress: ProgressCallback) -> Decision:
+        request = posted.request
+        with anyio.move_on_after((request.expires_at or math.inf) - time.time()):
             await on_progress(f"Waiting for the user's approval: orkas approvals allow {request.id}")
+            notifies = NOTIFY.read(self._folders)
             async with anyio.create_task_group() as tasks:
                 if notifies:
-                    tasks.start_soon(partial(run_sync, notify, self._run, abandon_on_cancel=True))
-                await anyio.wait_readable(answers.fileno())
+                    tasks.start_soon(self._show_on_desktop, request)
+                is_answered = await self._wait_while_seen(posted)
                 tasks.cancel_scope.cancel()
-            return read_decision(answers)
+            return read_decision(posted.answers) if is_answered else _nobody_answering(request)
         write_diagnostic(self._folders, "permissions", f"request {request.id} has timed out")
+        seconds = (request.expires_at or math.inf) - request.asked_at
         advice = "Ask them to run `orkas approvals watch` in a terminal of their own, and call again."
         reason = f"The user did not answer within {seconds:g} s, so the call is denied. {advice}"
         return Decision(False, "timeout", reason)
+
+    async def _wait_while_seen(self, posted: _Posted) -> bool:
+        """Return True once there is an answer, or False if nothing shows the request to the user."""
+        while True:
+            with anyio.move_on_after(UNSEEN_SECONDS if self._needs_a_viewer else math.inf):
+                await anyio.wait_readable(posted.answers.fileno())
+                return True
+            is_seen = self._desktop.locked() or self._approvals.is_seen(posted.request.id)
+            if not (is_seen or posted.request.has_expired or readable([posted.answers], 0)):
+                return False
+
+    async def _show_on_desktop(self, request: ApprovalRequest) -> None:
+        if not self._run.pid:
+            await anyio.sleep(DESKTOP_DELAY_SECONDS)
+            if self._approvals.is_seen(request.id):
+                return
+        async with self._desktop:  # One answer may settle the run's other requests.
+            await ask_on_desktop(self._folders, self._run, request.id)
+
+
+def _nobody_answering(request: ApprovalRequest) -> Decision:
+    reason = (
+        "This call has not run. It needs the user's approval, and nothing that shows requests is open. "
+        "Tell the user to run `orkas approvals watch` in a terminal of their own, or `orkas console`. "
+        f"The request {request.id} waits there. Once they have answered it, make the same call again."
+    )
+    return Decision(False, NOBODY_ANSWERING, reason)
 
 
 def _masked(permission: Permission) -> Permission:

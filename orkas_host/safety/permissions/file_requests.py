@@ -131,7 +131,7 @@ def answer(folders: Folders, request: ApprovalRequest, *, is_allowed: bool) -> N
 
 def require_no_pending_change(folders: Folders, workspace: Path) -> None:
     """Refuse while a changed file waits for an answer, since an unconfined agent would obey that file."""
-    for request in Approvals(folders).pending():
+    for request in Approvals(folders).waiting():
         is_here = request.kind == FILE and request.workspace == str(workspace)
         if is_here and not _read_record(folders, request).is_undone_if_allowed:
             message = f"The user must first answer request {request.id}, about a changed file."

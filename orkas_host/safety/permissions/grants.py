@@ -145,17 +145,20 @@ class Grants:
         ]
 
     def add(self, new: Grant) -> Grant:
-        """Add a grant. It replaces one that differs only in its origin, its terms, or in being writable."""
+        return self.add_all([new])[0]
+
+    def add_all(self, wanted: Iterable[Grant]) -> list[Grant]:
+        """Add grants. Each replaces one that differs only in its origin, its terms, or in being writable."""
         with self.file.locked():
-            grants = self.all()
-            if new in grants:
-                return grants[grants.index(new)]
-            others = [old for old in grants if _identity(old) != _identity(new)]
-            self._write([*others, new])
-        write_diagnostic(
-            self._folders, "permissions", f"grant {new.id} lets {new.agent or 'every agent'}: {new}"
-        )
-        return new
+            stored = {_identity(grant): grant for grant in self.all()}
+            asked = {_identity(grant): grant for grant in wanted}
+            new = {key: grant for key, grant in asked.items() if stored.get(key) != grant}
+            if new:
+                self._write([*(grant for key, grant in stored.items() if key not in new), *new.values()])
+        for grant in new.values():
+            message = f"grant {grant.id} lets {grant.agent or 'every agent'}: {grant}"
+            write_diagnostic(self._folders, "permissions", message)
+        return [new.get(key) or stored[key] for key in asked]
 
     def pin(self, agent: str, run: str, permission: Permission, terms: Mapping[str, str]) -> None:
         """Add the terms that they lack to the grants that cover `permission`, so that a change voids them."""

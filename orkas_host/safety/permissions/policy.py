@@ -34,7 +34,8 @@ class Policy:
 
     def _parse(self, entries: object) -> list[PolicyRule]:
         if entries != (last := self._parsed)[0]:
-            last = self._parsed = (entries, parse_rules(entries, list(self._signatures.values())))
+            rules = parse_rules(entries, list(self._signatures.values()))
+            last = self._parsed = (entries, [rule for rule in rules if self._run.works_in(rule.workspaces)])
         return last[1]
 
     def is_on_allow_list(self, tool: str) -> bool:

@@ -2,6 +2,7 @@
 
 import glob
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +20,7 @@ SHELL_TOOLS = ("bash", "run_shell")
 CONNECT = Signature("connect", "A confined child connects to a host.", {"host": {}, "owner": {}})
 """This is no tool that an agent calls. Rules and the audit treat a connection as a call of it."""
 
-_FIELDS = ("action", "agent", "tool", "arguments")
+_FIELDS = ("action", "agent", "workspace", "tool", "arguments", "unless")
 _ANY = ("*",)
 
 Patterns = tuple[str, ...]
@@ -32,12 +33,18 @@ class PolicyRule:
     agents: Patterns
     tools: Patterns
     arguments: Mapping[str, Patterns]
+    unless: Mapping[str, Patterns]
+    """A call is exempt if one of these arguments matches."""
+    workspaces: Patterns
+    """If there are any, the rule holds only within these folders."""
 
     def __str__(self) -> str:
         parts = {"agent": self.agents, "tool": self.tools, **self.arguments}
         conditions = [f"{name} is {' or '.join(globs)}" for name, globs in parts.items() if globs != _ANY]
         scope = f"if {', and '.join(conditions)}" if conditions else "for every call"
-        return f"{self.action} {scope}"
+        exempt = "".join(f", unless {name} is {' or '.join(globs)}" for name, globs in self.unless.items())
+        where = f", in {' or '.join(self.workspaces)}" if self.workspaces else ""
+        return f"{self.action} {scope}{exempt}{where}"
 
     def matches(self, agent: str, call: Call, signature: Signature) -> bool:
         covers_both_shells = call.tool in SHELL_TOOLS and self.action != ALLOW
@@ -45,7 +52,13 @@ class PolicyRule:
             _any_match([agent.casefold()], self.agents)
             and _any_match(SHELL_TOOLS if covers_both_shells else [call.tool.casefold()], self.tools)
             and all(self._call_matches(name, call, signature) for name in self.arguments)
+            and not any(self._is_exempt(name, call, signature) for name in self.unless)
         )
+
+    def _is_exempt(self, name: str, call: Call, signature: Signature) -> bool:
+        """A doubt counts against the call, so only an exact name lifts a restriction."""
+        opposite = replace(self, action=DENY if self.action == ALLOW else ALLOW, arguments=self.unless)
+        return opposite._call_matches(name, call, signature)
 
     def _call_matches(self, name: str, call: Call, signature: Signature) -> bool:
         if name not in signature.parameters:
@@ -92,8 +105,6 @@ def _parse_rule(number: int, entry: object) -> PolicyRule:
     action = str(entry.get("action", "")).strip().lower()
     if action not in (ALLOW, ASK, DENY):
         raise ValueError(f'needs action = "{ALLOW}", "{ASK}" or "{DENY}"')
-    if not isinstance(arguments := entry.get("arguments", {}), dict):
-        raise ValueError('needs a table of arguments, such as arguments = { skill = "pdf" }')
     agents, tools = (
         tuple(pattern.strip().casefold() for pattern in _patterns(name, entry.get(name, _ANY)))
         for name in ("agent", "tool")
@@ -102,8 +113,18 @@ def _parse_rule(number: int, entry: object) -> PolicyRule:
         if not pattern or any(mark in pattern for mark in " ,|"):
             raise ValueError(f'names the agent {pattern!r}; give several as a list, such as ["a", "b"]')
     agents = _ANY if EVERY_AGENT.intersection(agents) else agents
-    argument_patterns = {name: _patterns(name, value) for name, value in arguments.items()}
-    return PolicyRule(number, action, agents, tools, argument_patterns)
+    workspaces = _patterns("workspace", entry["workspace"]) if "workspace" in entry else ()
+    if not all(path.startswith(("/", "~/")) for path in workspaces):
+        raise ValueError("needs a workspace that starts with / or ~/")
+    real = tuple(os.path.realpath(os.path.expanduser(path)) for path in workspaces)
+    arguments, unless = (_argument_patterns(name, entry.get(name, {})) for name in ("arguments", "unless"))
+    return PolicyRule(number, action, agents, tools, arguments, unless, real)
+
+
+def _argument_patterns(field: str, table: object) -> dict[str, Patterns]:
+    if not isinstance(table, dict):
+        raise ValueError(f'needs a table of arguments, such as {field} = {{ skill = "pdf" }}')
+    return {name: _patterns(name, value) for name, value in table.items()}
 
 
 def _about_hosts(rule: PolicyRule) -> PolicyRule:
@@ -138,9 +159,10 @@ def _validated(rule: PolicyRule, signatures: Sequence[Signature]) -> PolicyRule:
         if pattern not in plugin_tools and not _any_match(names, [pattern]):
             raise ValueError(f"names the tool {pattern!r}, and the tools are {', '.join(names)}")
     matched = [tool for tool in signatures if _any_match([tool.name], rule.tools)]
-    if not plugin_tools and not any(rule.arguments.keys() <= tool.parameters.keys() for tool in matched):
+    named = {**rule.arguments, **rule.unless}
+    if not plugin_tools and not any(named.keys() <= tool.parameters.keys() for tool in matched):
         takes = "; ".join(f"{tool.name} takes {', '.join(tool.parameters)}" for tool in matched)
-        raise ValueError(f"names the arguments {', '.join(rule.arguments)}, but {takes}")
+        raise ValueError(f"names the arguments {', '.join(named)}, but {takes}")
     for name, patterns in rule.arguments.items():
         is_boolean = any(tool.parameters.get(name, {}).get("type") == "boolean" for tool in matched)
         if is_boolean and not all(_any_match(["true", "false"], [pattern]) for pattern in patterns):

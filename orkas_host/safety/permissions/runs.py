@@ -1,6 +1,6 @@
 """Define runs, and keep the files by which any process can tell which runs are open."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
+from orkas_host.base.paths import is_within
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.safety.permissions import run_locks
 from orkas_host.safety.process.inherited_limits import InheritedLimits
@@ -50,10 +51,17 @@ class Run:
     """If this is true, the bridge or `orkas exec` holds the lock, so the run can outlast the service."""
     can_ask: bool = True
     """This is false for a command that has no terminal, whose connections are refused and do not wait."""
+    is_command: bool = False
+    """This is true if the run is one command, such as `orkas mcp call`."""
 
     @property
     def agents(self) -> tuple[str, ...]:
         return (self.agent, self.parent) if self.parent else (self.agent,)
+
+    def works_in(self, projects: Sequence[str]) -> bool:
+        """Return whether the run is within one of these folders or its worktree. None at all means any."""
+        places = (str(self.workspace), *([self.git_folder] if self.git_folder else ()))
+        return not projects or any(is_within(place, project) for place in places for project in projects)
 
     def checkout_refusal(self, real: str) -> str | None:
         """Return why a run in a worktree cannot be granted a path in the main checkout, if this is one."""

@@ -199,6 +199,19 @@ def start_orkas(command: Command, stdin: Stream, stdout: Stream, stderr: Stream)
     return _start(replace(command, argv=argv), (stdin, subprocess.PIPE if stdout is None else stdout, stderr))
 
 
+def start_dialog(command: Command) -> ProcessTree:
+    """Start the program that shows a request on the desktop, with `command.argv` as its arguments."""
+    argv = [sys.executable, "-P", "-m", "orkas_host.desktop", *command.argv]
+    return _start(replace(command, argv=argv), (subprocess.DEVNULL, subprocess.PIPE, subprocess.DEVNULL))
+
+
+def run_dialog(command: Command, stdin_data: bytes) -> tuple[int, str]:
+    """Run a program such as zenity for as long as the user takes, and return its status and output."""
+    with _start(command, (subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL)) as tree:
+        output = tree.process.communicate(stdin_data)[0] or b""
+        return tree.close().status, output.decode(errors="replace").removesuffix("\n")
+
+
 def run_orkas(arguments: Sequence[str]) -> int:
     """Run `orkas` on this process's streams."""
     return run_agent(Command([sys.executable, "-P", "-c", _ORKAS, *arguments], Path.cwd(), os.environ))

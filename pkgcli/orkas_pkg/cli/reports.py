@@ -14,8 +14,9 @@ from orkas_host.packages.messages import describe_declarations
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.records import Omission, Release
 from orkas_host.packages.registry import Package
+from orkas_host.packages.shell_path import path_advice
 from orkas_pkg.commands.launchers import ready_programs
-from orkas_pkg.commands.shims import Shims, path_advice
+from orkas_pkg.commands.shims import Shims
 from orkas_pkg.sources.source import is_archive_name
 from orkas_skills.names import normalise
 from orkas_skills.resolver import SkillSet

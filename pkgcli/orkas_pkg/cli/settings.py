@@ -1,6 +1,5 @@
 """`orkas pkg config`, and the questions about a plugin's settings after its install."""
 
-
 import click
 
 from orkas_host.base.errors import OrkasError

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ _SHELL_WORDS = """
     export fc fg fi for function hash help history if jobs kill let local logout pwd read readonly return
     select set shift source test then time times trap type ulimit umask unalias unset until wait while
 """
-_START_UP_FILES = {"bash": "~/.bashrc", "fish": "~/.config/fish/config.fish", "zsh": "~/.zshrc"}
 _HOST_COMMANDS = ("orkas", "orkas-bridge", "orkas-pkg")
 
 
@@ -137,16 +135,6 @@ def remove_dead_links(folders: Folders) -> None:
     """Delete dangling shims. The caller holds the shims' lock."""
     for link in filter(_is_dead, sorted(folders.bin.glob("*"))):
         link.unlink()
-
-
-def path_advice(folders: Folders) -> list[str]:
-    """Say how to add the shims to the PATH. They go last, so that a program that is installed later wins."""
-    if os.path.realpath(folders.bin) in map(os.path.realpath, os.get_exec_path()):
-        return []
-    shell, folder = Path(os.environ.get("SHELL", "")).name, shlex.quote(str(folders.bin))
-    file = _START_UP_FILES.get(shell, "~/.profile")
-    line = f"fish_add_path --append --path {folder}" if shell == "fish" else f'export PATH="$PATH":{folder}'
-    return [f"To have the commands in your own shell, add this to {file}:", f"  {line}"]
 
 
 def _is_dead(link: Path) -> bool:
