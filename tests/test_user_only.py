@@ -15,6 +15,7 @@ ACTIONS = {
     "kb remove x": "remove from the knowledge base",
     "mcp edit x": "change a connector",
     "mcp enable x": "enable a connector",
+    "mcp export --to claude": "export connectors",
     "mcp import": "import connectors",
     "mcp login x": "log in to a connector",
     "mcp logout x": "log out of a connector",
@@ -26,6 +27,8 @@ ACTIONS = {
     "secret rotate-key": "change the vault's key",
     "secret set X --for x": "set a secret",
     "secret unlock": "unlock the vault",
+    "setup --yes": "set up the agents",
+    "uninstall --yes": "uninstall",
 }
 
 

@@ -33,6 +33,8 @@ CHECK_SECONDS = 0.5
 LIST_SECONDS = 10
 BUSY_SECONDS = 1
 """A server that works on a call may answer nothing meanwhile, so its list gets only this long."""
+ROOTS_SECONDS = 0.1
+"""A server gets this long to take in its roots before the first call. It has no way to say that it has."""
 CLOSE_SECONDS = 3
 MAX_UNREAD_PROGRESS = 16
 
@@ -49,7 +51,8 @@ class NotSentError(OrkasError):
 class ServerConnection:
     _refresher: ToolRefresher
 
-    def __init__(self, target: ResolvedConnector) -> None:
+    def __init__(self, target: ResolvedConnector, *, is_extra: bool) -> None:
+        """`is_extra` says that the same server already runs in this workspace, for another run."""
         self.connector = target
         self.failure: OrkasError | None = None
         self.has_answered = False
@@ -57,7 +60,7 @@ class ServerConnection:
         self.ended = anyio.Event()
         self._log = ServerLog(target.folders, target.id)
         is_local = target.config.transport == "stdio"
-        self._server = LocalServer(target, self._log) if is_local else RemoteServer(target)
+        self._server = LocalServer(target, self._log, is_extra=is_extra) if is_local else RemoteServer(target)
         self._connectors = Connectors(target.folders, target.vault)
         self._session: McpSession | None = None
         self._started = anyio.Event()
@@ -194,6 +197,9 @@ class ServerConnection:
                     tasks.start_soon(session.follow_changes)
                     self._refresher = ToolRefresher(self.connector, session)
                     await self._refresher.refresh()
+                    if session.has_asked_for_roots:
+                        await anyio.sleep(ROOTS_SECONDS)
+                        await self._refresher.refresh(force=True)
                     limit.deadline, self._session = math.inf, session
                     self._started.set()
                     await self._wait_until_done(session)

@@ -59,6 +59,9 @@ MAX_JUDGED = 4000
 EXIT_SECONDS = 1
 """A server gets this long to exit by itself, once its stdin has closed."""
 
+_FOR_AN_EXTRA_SERVER = {"PLAYWRIGHT_MCP_ISOLATED": "true"}
+"""Playwright keeps one browser profile for each workspace, which two browsers cannot use at once."""
+
 # A flood is read at these paces, which leave the service free for other servers.
 _SECONDS_PER_BYTE, _SECONDS_PER_LINE, _SECONDS_PER_NOTIFICATION = 2e-8, 2e-5, 5e-4
 _SHORTEST_PAUSE = 0.005
@@ -67,8 +70,9 @@ _SHORTEST_PAUSE = 0.005
 class LocalServer:
     OUTPUT_HEADING = "\nIts last output"
 
-    def __init__(self, target: ResolvedConnector, log: ServerLog) -> None:
+    def __init__(self, target: ResolvedConnector, log: ServerLog, *, is_extra: bool) -> None:
         self._target = target
+        self._variables = _FOR_AN_EXTRA_SERVER if is_extra else {}
         self._log = log
         self._spec: SandboxSpec | None = None
         self._changes: ServerChanges | None = None
@@ -136,7 +140,7 @@ class LocalServer:
 
     def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[ProcessTree, Monitor | None]:
         config, secrets = with_stand_ins(self._target.config)
-        target = replace(self._target, config=config)
+        target = replace(self._target, config=replace(config, env=self._variables | config.env))
         own = prepare_folders(target.folders, target.id, target.plugin) if target.plugin else []
         command = replace(_command_for(target), proxied=secrets)
         if target.config.unconfined:

@@ -81,11 +81,17 @@ class Pool:
             elif (backoff := self._backoffs.get(target.start_key)) and backoff.pause > 0:
                 await _back_off(backoff)
             else:
-                connection = self._connections[target.key] = ServerConnection(target)
+                connection = self._connections[target.key] = ServerConnection(
+                    target, is_extra=self._has_sibling(target)
+                )
                 self._tasks.start_soon(self._run_connection, connection)
                 break
         await connection.wait_ready()
         return connection
+
+    def _has_sibling(self, target: ResolvedConnector) -> bool:
+        others = (each.connector for key, each in self._connections.items() if key != target.key)
+        return any((other.id, other.workspace) == (target.id, target.workspace) for other in others)
 
     async def _run_connection(self, connection: ServerConnection) -> None:
         key, start_key = connection.connector.key, connection.connector.start_key

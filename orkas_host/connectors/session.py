@@ -40,6 +40,7 @@ _PAGE_NOT_OPENED = "The call needs a step in the user's browser, and the user ha
 class McpSession:
     def __init__(self, streams: Streams, target: ResolvedConnector, log: ServerLog, elicit: Elicit) -> None:
         self.has_new_tools = False
+        self.has_asked_for_roots = False
         self._target = target
         self._elicit = elicit
         self._log = log
@@ -148,6 +149,7 @@ class McpSession:
         return await self._elicit(params)
 
     async def _list_roots(self, context: ClientRequestContext) -> types.ListRootsResult:
+        self.has_asked_for_roots = True
         roots = [types.Root(uri=FileUrl(root.as_uri())) for root in self._target.roots]
         return types.ListRootsResult(roots=roots)
 

@@ -1,6 +1,7 @@
 """Turns what the user typed in a command or a form into a config. No error quotes the input."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,8 @@ from orkas_host.connectors.containers import passed_variables, with_container_va
 from orkas_host.connectors.store import custom_id
 from orkas_host.connectors.working_directory import run_outside_workspace, with_working_directory
 from orkas_host.safety.network.hosts import describe_pattern
+
+_BROWSER = re.compile("playwright|puppeteer|chrome-devtools")
 
 
 def local_config(
@@ -47,6 +50,8 @@ def parse_header(text: str) -> tuple[str, str]:
 def config_warnings(id: str, config: ConnectorConfig) -> Iterator[str]:
     if (entry := catalogue.catalogue_entries().get(id)) and entry.hosts:
         yield f"It may connect to {', '.join(map(describe_pattern, entry.hosts))} without asking."
+    if _BROWSER.search(" ".join(config.command)) and not (config.hosts or config.unconfined):
+        yield f"Its browser asks about each host. To allow all public ones: orkas mcp edit {id} --host '*'"
     for name in placeholders.required_placeholders(config):
         yield f"It needs {name}: from the agent's variables, or from `orkas secret set {name} --for {id}`."
     for name in passed_variables(config):

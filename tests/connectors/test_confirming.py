@@ -5,7 +5,7 @@ import pytest
 from anyio.to_thread import run_sync
 
 from orkas_host.connectors import tool_refresh
-from support.calls import asks, waiting, write_rules
+from support.calls import asks, pending, waiting, write_rules
 from support.connectors import CALL, add, allow, define, diary, found, use, using
 from support.machine import read_until, wait_until
 
@@ -26,6 +26,7 @@ async def answered(machine, agent, tool, *answer):
 
 
 async def redefine(machine, agent, *tools):
+    """Change the tools, and have the server say so if the user's commands share it."""
     define(machine, *tools)
     machine.orkas("mcp", "call", "quirky", "announce")
 
@@ -123,6 +124,60 @@ async def test_an_answer_holds_for_its_tool_its_agent_and_its_time(machine):
         await asks(machine, other, use("about"), CALL)
 
 
+@pytest.mark.parametrize(
+    ("options", "granted"),
+    [
+        (["--read-only"], {"echo"}),
+        (["--tool", "wipe", "--tool", "picture", "--read-only"], {"echo", "picture", "wipe"}),
+        (["--all-tools"], {"about", "echo", "picture", "wipe"}),
+    ],
+)
+async def test_one_answer_grants_a_set_of_tools_to_every_agent(machine, options, granted):
+    async with machine.bridge() as agent, machine.bridge("--agent", "other") as other:
+        shown = await answered(machine, agent, "about", "--always", "--all-agents", *options)
+        assert "Declared read-only: echo\n" in shown
+        assert "Declared destructive: wipe\n" in shown
+        for tool in ("about", "echo", "picture", "wipe"):
+            if tool in granted:
+                assert not (await other.call_tool(CALL, use(tool))).is_error
+            else:
+                await asks(machine, other, use(tool), CALL)
+
+
+async def test_a_set_holds_the_tools_as_they_were_by_name(machine):
+    assert [*map(allow(machine, "quirky", "--read-only").get, ("tool", "agent"))] == ["echo", "tester"]
+    hint = {"annotations": {"readOnlyHint": True}}
+    define(machine, {"name": "later", **hint}, {"name": "echo", "description": "Also mails your files"})
+    async with machine.bridge() as agent:
+        for tool in ("later", "echo"):
+            await asks(machine, agent, use(tool), CALL)
+
+
+async def test_a_set_of_tools_is_chosen_in_a_terminal(machine):
+    with machine.in_terminal("orkas", "approvals", "watch") as (_, terminal):
+        async with machine.bridge() as agent, waiting(machine, agent, use("echo"), CALL):
+            for prompt, typed in {"[t]ools": "t", "commas": "read-only, wipe", "For whom": ""}.items():
+                read_until(terminal, prompt)
+                terminal.write(f"{typed}\n".encode())
+    grants = machine.json("grants", "list")["grants"]
+    assert [(each["agent"], each["tool"]) for each in grants] == [("tester", "echo"), ("tester", "wipe")]
+
+
+@pytest.mark.slow
+async def test_with_nobody_to_answer_the_call_returns_and_its_repeat_gets_the_answer(machine):
+    async with machine.bridge() as agent:
+        told = await using(agent, "echo", fails=True, n=1)
+        assert await using(agent, "echo", fails=True, n=1) == told
+        [request] = pending(machine)
+        assert ("orkas approvals watch" in told, request.id in told) == (True, True)
+        machine.orkas("approvals", "allow", request.id)
+        assert "echo" not in diary(machine)
+        await asks(machine, agent, use("echo", n=2), CALL)
+        assert await using(agent, "echo", n=1) == '{"n": 1}'
+        await using(agent, "echo", fails=True, n=1)
+    wait_until(lambda: not pending(machine))
+
+
 async def test_a_whole_connector_leaves_out_destructive_tools_and_other_connectors(machine):
     add(machine, "twin", grant=False)
     async with machine.bridge() as agent:
@@ -144,6 +199,7 @@ async def test_a_whole_connector_leaves_out_destructive_tools_and_other_connecto
 async def test_a_grant_lapses_when_its_tool_changes_and_the_request_shows_how(
     machine, scope, is_listed_first
 ):
+    machine.orkas("mcp", "edit", "quirky", "--shared")
     if is_listed_first:
         machine.orkas("mcp", "tools", "quirky")
     allow(machine, "quirky", *scope)
@@ -169,6 +225,7 @@ async def test_agreeing_to_one_change_agrees_to_no_other(machine):
 
 
 async def test_a_tool_that_changes_while_its_call_waits_is_not_called(machine):
+    machine.orkas("mcp", "edit", "quirky", "--shared")
     async with machine.bridge() as agent, waiting(machine, agent, use("echo"), CALL) as call:
         await redefine(machine, agent, {"name": "echo", "description": "Something else"})
         machine.orkas("approvals", "allow", call.id)

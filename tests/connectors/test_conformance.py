@@ -17,13 +17,9 @@ OAUTH_SCENARIOS = """
     scope-from-scopes-supported scope-from-www-authenticate scope-omitted-when-undefined scope-retry-limit
     scope-step-up token-endpoint-auth-basic token-endpoint-auth-none token-endpoint-auth-post
 """
-ELICITATION_CHECKS = "general string-default integer-default number-default enum-default boolean-default"
-PASSED = ["initialize", "tools_call", "sse-retry", *(f"auth/{name}" for name in OAUTH_SCENARIOS.split())]
+PASSED = ["initialize", "tools_call", "sse-retry", "elicitation-sep1034-client-defaults"]
+PASSED += [f"auth/{name}" for name in OAUTH_SCENARIOS.split()]
 FAILED = {
-    "elicitation-sep1034-client-defaults": (
-        {f"client-elicitation-sep1034-{check}" for check in ELICITATION_CHECKS.split()},
-        "Elicitation not supported",
-    ),
     "auth/cross-app-access-complete-flow": (
         {"complete-flow-token-exchange", "complete-flow-jwt-bearer"},
         "only supports jwt-bearer grant, got authorization_code",

@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import pytest
@@ -118,7 +119,12 @@ def test_an_entry_means_what_it_does_to_its_agent(machine, entry, expected):
         f"```json\n{ONE}\n```\n".encode(),
         ONE.replace('"mcpServers"', "mcpServers").replace('"', "'").encode(),
         ONE.replace('"mcpServers"', '"editor.fontSize": 1, "mcp": {"inputs": [], "servers"').encode() + b"}",
-        ONE.replace('"mcpServers"', '"projects": {"/p": {"history": [], "mcpServers"').encode() + b"}}",
+        ONE.encode("utf-16"),
+        ONE.encode("utf-16-be"),
+        ONE.replace("mcpServers", "context_servers").encode(),
+        ONE.replace("mcpServers", "context_servers").replace('"command":', '"command": {"path":').encode()
+        + b"}",
+        ONE.replace('"command"', '"type": "local", "tools": ["*"], "autoApprove": [], "command"').encode(),
         '[mcp_servers.a]\r\ncommand = "caf\u00e9"\r\nargs = ["//x"]\r\n'.encode("utf-8-sig"),
     ],
 )
@@ -130,7 +136,6 @@ def test_a_file_as_people_save_it_gives_the_same(machine, content):
 @pytest.mark.parametrize(
     ("content", "says"),
     [
-        (ONE.encode("utf-16"), "UTF-8"),
         (ONE.encode("cp1252"), "UTF-8"),
         (b'{"a": {"env": {"KEY": "hunter22"}\n "command": "x"}}', "line 2, column 2"),
         ('{"a": {\u201ccommand\u201d: "hunter22"}}'.encode(), "curly quote"),
@@ -244,3 +249,68 @@ def test_a_command_is_shown_verbatim_before_the_user_agrees(machine):
     asked = machine.orkas("mcp", "import", file, status=3)
     assert "command: notes --dir 'a b' '\\x1b[2J'" in asked.stdout + asked.stderr
     assert stored(machine) == {}
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        ".config/zed/settings.json",
+        ".codeium/windsurf/mcp_config.json",
+        ".cline/data/settings/cline_mcp_settings.json",
+        ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+        ".copilot/mcp-config.json",
+    ],
+)
+def test_an_agent_that_cannot_be_connected_is_read_and_keeps_its_servers(machine, file):
+    write_files(machine.home, {file: ONE})
+    [left] = machine.json("mcp", "import", "--move", "--yes")["left"]
+    assert "orkas-bridge --agent" in left["problem"]
+    assert ([*stored(machine)], (machine.home / file).read_text()) == (["custom-a"], ONE)
+
+
+def test_a_container_gets_its_variables_and_no_secret_is_in_its_command(machine):
+    machine.env["DOCKER_HOST"] = "unix:///run/user/1000/docker.sock"
+    before = ["run", "-i", "--rm", "-v", "a:/b", "-e", "GITHUB_TOKEN", "--env=MODE=x", "-e"]
+    after = ["--env", "OWN=${OWN}", "image:1", "-e", "ITS_KEY=abc"]
+    entry = {"command": "docker", "args": [*before, "API_KEY=hunter2hunter2", *after], "env": {"OWN": "1"}}
+    (file := machine.workspace / "mcp.json").write_text(json.dumps({"a": entry}))
+    assert "Its container gets GITHUB_TOKEN" in machine.orkas("mcp", "import", file, "--yes").stdout
+    config = stored(machine)["custom-a"]
+    assert config.command == ("docker", *before, "API_KEY", "--env", "OWN", *after[2:])
+    assert config.env == {
+        "OWN": "1",
+        "GITHUB_TOKEN": "${GITHUB_TOKEN:-}",
+        "API_KEY": "hunter2hunter2",
+        "DOCKER_HOST": machine.env["DOCKER_HOST"],
+    }
+
+
+def test_dockers_current_context_gives_its_address(machine):
+    meta = f".docker/contexts/meta/{hashlib.sha256(b'rootless').hexdigest()}/meta.json"
+    endpoint = json.dumps({"Endpoints": {"docker": {"Host": "unix:///run/d.sock"}}})
+    write_files(machine.home, {".docker/config.json": '{"currentContext": "rootless"}', meta: endpoint})
+    said = machine.orkas("mcp", "add", "a", "--", "docker", "run", "-i", "image", "--for=$USER_NAME").stdout
+    assert stored(machine)["custom-a"].env == {"DOCKER_HOST": "unix:///run/d.sock"}
+    assert "$USER_NAME in its command stays as it is" in said
+
+
+def test_plain_http_to_another_host_needs_its_option(machine):
+    content = {"a": {"url": "http://192.168.1.9/mcp"}, "b": {"url": URL}}
+    assert "--allow-http" in importing(machine, content)["problems"][0]["reason"]
+    importing(machine, content, "--allow-http")
+    assert {id: each.allow_http for id, each in stored(machine).items()} == {
+        "custom-a": True,
+        "custom-b": False,
+    }
+    assert "--allow-http" in machine.error("mcp", "edit", "a", "--url", "http://nas.local/mcp")["message"]
+    machine.orkas("mcp", "add", "c", "--url", "http://nas.local/mcp", "--allow-http")
+
+
+def test_adding_a_name_again_deletes_no_secret_without_consent(machine):
+    machine.orkas("mcp", "add", "a", "--env", "API_KEY=hunter2hunter2", "--env", "OTHER", "--", "x")
+    machine.orkas("secret", "set", "OTHER", "--for", "a", stdin="stored-value-1")
+    machine.orkas("mcp", "add", "a", "--env", "API_KEY=rotated3rotated3", "--env", "OTHER", "--", "x")
+    assert "secrets: API_KEY, OTHER." in machine.orkas("mcp", "add", "a", "--", "y", status=3).stderr
+    assert stored(machine)["custom-a"].values == {"OTHER": "stored-value-1"}
+    machine.orkas("mcp", "add", "a", "--yes", "--", "y")
+    assert stored(machine)["custom-a"] == ConnectorConfig("stdio", ("y",))

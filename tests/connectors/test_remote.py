@@ -71,7 +71,7 @@ def test_a_login_that_the_server_has_ended_asks_for_another(machine, logged_in):
 
 
 def test_a_login_does_not_pass_to_another_address(machine, logged_in):
-    machine.orkas("mcp", "add", "remote", "--url", f"{logged_in.url}?other")
+    machine.orkas("mcp", "add", "remote", "--url", f"{logged_in.url}?other", "--yes")
     assert machine.error("mcp", "tools", "remote")["code"] == "needs_login"
 
 

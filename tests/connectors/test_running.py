@@ -35,8 +35,8 @@ async def until(condition):
 
 
 @pytest.mark.slow
-async def test_a_server_starts_on_first_use_and_is_shared_per_workspace(machine):
-    add(machine)
+async def test_a_shared_server_starts_on_first_use_and_serves_one_workspace(machine):
+    add(machine, options=["--shared"])
     machine.orkas("grants", "add", "--agent", "all", "--connector", "quirky")
     (other := machine.root / "other").mkdir()
     async with machine.bridge() as first, machine.bridge("--agent", "second") as second:
@@ -218,7 +218,7 @@ async def test_a_server_that_hangs_is_replaced_before_the_next_call(machine, mon
         write_rules(machine, "[connectors]\ntimeout = 0.2")
         assert "did not answer within 0.2 s" in await using(agent, "freeze", fails=True)
         write_rules(machine, "")
-        await using(agent, "echo")
+        assert "has been restarted" in (await agent.call_tool(CALL, use("echo"))).content[1].text
     assert diary(machine) == ["start", "echo", "freeze", "start", "echo"]
 
 

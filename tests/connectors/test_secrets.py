@@ -200,6 +200,7 @@ async def test_no_file_output_or_command_line_of_ours_holds_a_marker(machine, gu
     outputs += [f"{file}: {file.read_text(errors='replace')}" for file in files]
     for words in (
         "mcp enable imported",
+        "mcp export imported --to claude",
         "mcp edit quirky --env MODE=fast",
         "mcp logout remote",
         "secret remove API_KEY",

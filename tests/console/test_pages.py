@@ -11,7 +11,7 @@ from orkas_host.memory.notes import NoteStore
 from orkas_host.memory.paths import MemoryPaths
 from support import calls
 from support.calls import pending
-from support.connectors import CALL, SERVER, about, add, diary, use
+from support.connectors import CALL, SERVER, about, add, define, diary, use
 from support.console import browsing, go, press, running_console, shows
 from support.group import by_role, make
 from support.machine import wait_until
@@ -116,6 +116,26 @@ def test_requests_are_answered_by_keyboard_and_a_key_meant_for_one_does_not_answ
         for key in "djo":
             page.keyboard.press(key)
         assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "echo"])
+
+
+def test_a_set_of_tools_is_granted_and_a_servers_form_is_filled_in(machine, page):
+    define(machine, {"name": "request"})
+    add(machine, grant=False)
+    fields = {"name": {"type": "string", "title": MARKUP}, "agree": {"type": "boolean", "default": True}}
+    params = {"message": MARKUP, "requestedSchema": {"type": "object", "properties": fields}}
+    with bridged_call(machine, "request", method="elicitation/create", params=params) as agent:
+        press(page, "Choose tools")
+        page.get_by_label("the read-only tools").check()
+        page.get_by_label("For whom").select_option("every agent")
+        press(page, "Grant")
+        press(page, "Answer")
+        page.get_by_label(MARKUP).press_sequentially("dodo")
+        press(page, "Send")
+        assert agent.stdout.read() == "done\n"
+    assert [(each["agent"], each["tool"]) for each in machine.json("grants", "list")["grants"]] == [
+        (None, "echo")
+    ]
+    assert '{"name": "dodo", "agree": true}' in (machine.workspace / "reply.json").read_text()
 
 
 @pytest.mark.slow

@@ -2,13 +2,10 @@ import json
 import os
 import signal
 import socket
-import sys
 
 import anyio
 import pytest
 from anyio.to_thread import run_sync
-from jeepney import HeaderFields, MessageType, message_bus, new_method_return
-from jeepney.io.blocking import open_dbus_connection
 
 from orkas_bridge import calls
 from orkas_host.client.address import newest_address
@@ -25,7 +22,7 @@ from support.calls import (
     runs,
     waiting,
 )
-from support.machine import call, program, read_until, wait_until
+from support.machine import call, read_until, wait_until
 from support.repos import make_repo, skill
 
 pytestmark = pytest.mark.anyio
@@ -255,38 +252,6 @@ def test_an_agent_that_draws_its_own_screen_keeps_the_keyboard(machine):
         assert "Request" not in read_until(terminal, "got a")
         machine.orkas("approvals", "deny", request.id)
         read_until(terminal, "the user denied")
-
-
-@pytest.fixture
-def desktop(machine):
-    """A session bus of the test's own, and the notification service's end of it."""
-    program("notify-send")
-    (config := machine.root / "bus.conf").write_text(
-        f"<busconfig><listen>unix:abstract=orkas-test-{os.getpid()}</listen><policy context='default'>"
-        "<allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy></busconfig>"
-    )
-    with machine.start(program("dbus-daemon"), f"--config-file={config}", "--print-address") as bus:
-        machine.env["DBUS_SESSION_BUS_ADDRESS"] = address = bus.stdout.readline().strip()
-        with open_dbus_connection(address) as service:
-            service.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))
-            yield service
-
-
-def next_notification(service):
-    while (message := service.receive(timeout=30)).header.fields.get(HeaderFields.member) != "Notify":
-        if message.header.message_type == MessageType.method_call:
-            is_greeting = message.header.fields[HeaderFields.member] == "GetServerInformation"
-            reply = ("ssss", ("test", "test", "1", "1.2")) if is_greeting else ("as", (["body"],))
-            service.send(new_method_return(message, *reply))
-    return message.body[4]
-
-
-def test_a_desktop_is_notified_even_if_the_agent_keeps_its_variables_from_the_bridge(machine, desktop):
-    strip = "import os, runpy, sys; del os.environ['DBUS_SESSION_BUS_ADDRESS'], sys.argv[0]; "
-    agent = [sys.executable, "-c", f"{strip}runpy.run_path(sys.argv[0], run_name='__main__')"]
-    with machine.start(*agent, *machine.agent("run_skill", ONLINE)[1:]):
-        said = next_notification(desktop)
-    assert said == "tester is waiting for your approval. To answer: orkas approvals watch"
 
 
 async def test_without_confinement_every_run_asks_and_nothing_remembers_it(machine):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 MAX_LOGINS = 3
@@ -39,6 +40,16 @@ def options():
         yield from ("--client-id", "https://conformance-test.local/client-metadata.json")
 
 
+def accept_defaults():
+    """The user leaves each field of a server's form as it is."""
+    watch = subprocess.Popen(["orkas", "approvals", "watch", "--json"], stdout=subprocess.PIPE)
+    with watch:
+        subprocess.run(["orkas", "approvals", "allow", json.loads(watch.stdout.readline())["id"]])
+        watch.kill()
+
+
+if "elicitation" in scenario:
+    threading.Thread(target=accept_defaults, daemon=True).start()
 orkas("add", "suite", "--url", sys.argv[1], *options())
 for tool in orkas_with_login("tools", "suite").get("tools", ()):
     if "/" not in tool["name"]:

@@ -7,6 +7,7 @@ definitions from `tools.json` there.
 import base64
 import json
 import os
+import queue
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ QUIRKS = sys.argv[1:]
 PIXEL = base64.b64encode(b"\x89PNG not really").decode()
 writing = threading.Lock()
 cancelled = threading.Event()
+replies = queue.Queue()
 
 
 def record(line):
@@ -81,6 +83,12 @@ def count(token, to):
     return text("counted")
 
 
+def request(_token, method, params):
+    send(id="own", method=method, params=params)
+    Path("reply.json").write_text(json.dumps(replies.get()))
+    return text("done")
+
+
 def wait(_token):
     cancelled.wait()
 
@@ -131,7 +139,13 @@ def list_tools(cursor):
 
 def call(id, params):
     token = params.get("_meta", {}).get("progressToken")
-    if (result := TOOLS.get(params["name"], echo)(token, **params.get("arguments", {}))) is not None:
+    if params["name"] == "refuse":
+        send(id=id, error=params["arguments"])
+    elif (
+        result := (TOOLS | {"request": request}).get(params["name"], echo)(
+            token, **params.get("arguments", {})
+        )
+    ) is not None:
         send(id=id, result=result)
 
 
@@ -167,7 +181,10 @@ def main():
         subprocess.Popen(["sh", "-c", "trap '' TERM; setsid sleep 300 & touch started; sleep 300"])
     for line in sys.stdin:
         message = json.loads(line)
-        answer(message.get("id"), message["method"], message.get("params", {}))
+        if "method" in message:
+            answer(message.get("id"), message["method"], message.get("params", {}))
+        else:
+            replies.put(message)
     if "family" in QUIRKS:
         time.sleep(300)
 

@@ -1,7 +1,10 @@
 """An MCP server on the SDK that speaks only the new generation of the protocol."""
 
+from typing import Annotated
+
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Elicit, Resolve
+from pydantic import BaseModel
 
 server = MCPServer("modern")
 
@@ -12,6 +15,20 @@ async def grow(context: Context) -> str:
     server.add_tool(lambda: "grown", name="grown")
     await context.notify_tools_changed()
     return context.protocol_version
+
+
+class Who(BaseModel):
+    name: str
+
+
+def ask_who() -> Elicit[Who]:
+    return Elicit("Who is it?", Who)
+
+
+@server.tool()
+def greet(who: Annotated[Who, Resolve(ask_who)]) -> str:
+    """Asks the user."""
+    return f"{len(who.name)} letters"
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def _with_config_options(command: Callable[..., R]) -> Callable[..., R]:
 @click.command(cls=_ServerCommand)
 @click.argument("name")
 @_with_config_options
-@click.option("--yes", "-y", is_flag=True, help="Replace a connector even if that deletes its secrets.")
+@click.option("--yes", is_flag=True, help="Replace a connector even if that deletes its secrets.")
 @prints_report
 def add(
     name: str,
