@@ -107,6 +107,7 @@ PAGES = [page for page in sorted([*REPO.glob("*.md"), *REPO.glob("docs/*.md")]) 
 
 def type_command(machine, command, status=0):
     """Run a command as a user at a terminal who agrees to everything. A question ends in a colon."""
+    command = command.replace("orkas setup", "orkas setup --no-model")  # It would download one.
     with machine.in_terminal("sh", "-c", command) as (shell, terminal):
         output = b""
         with contextlib.suppress(OSError):  # The terminal is closed.

@@ -30,7 +30,7 @@ HOST, SECRET = "host", "secret"
 """A `NETWORK` grant's subject is an owner, and gives it every public host. A `HOST` grant's adds a host, and
 a `SECRET` grant's a secret's name and a host."""
 SERVER_PREFIX, BUILD_OF = "server ", "build of "
-"""All agents share a server and a build, so an answer about its hosts holds for all."""
+"""A server's or a build's hosts do not depend on its caller, so an answer about them holds for all."""
 ANY_COMMAND = "any command"
 """This is the subject of the grant that lets an external agent use a shell."""
 
