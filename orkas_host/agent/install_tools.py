@@ -11,6 +11,7 @@ from orkas_host.base.masking import masked
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.connectors import placeholders, store
 from orkas_host.connectors.config import ConnectorConfig, transport_of, validate_config
+from orkas_host.connectors.containers import with_container_variables, with_engine_address
 from orkas_host.connectors.display import describe_config, describe_offered
 from orkas_host.connectors.store import Connectors, custom_id
 from orkas_host.connectors.working_directory import with_working_directory
@@ -73,7 +74,9 @@ class InstallTools:
         config = validate_config(
             ConnectorConfig(transport, tuple(command), dict(env), url=url, headers=dict(headers))
         )
-        config = with_working_directory(config, self._run.workspace) if command else config
+        if command:
+            config = with_engine_address(with_container_variables(config), self._run.environment)
+            config = with_working_directory(config, self._run.workspace)
         connectors = Connectors(self._folders, Vault(self._folders, self._run.environment))
         id = custom_id(name)
         if any(each.id == id for each in connectors.all()):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(
@@ -73,3 +74,9 @@ def _member(tokens: list[re.Match[str]], comma: int | None) -> JsonMember:
 
 def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:
     return (token for token in _TOKEN.finditer(text, start) if text[token.start()] != "/")
+
+
+def has_trailing_comma(text: str) -> bool:
+    """Return whether the text has a comma before a bracket, which most agents' parsers refuse."""
+    tokens = (token[0] for token in _tokens(text, 0))
+    return any(first == "," and second in ("}", "]") for first, second in pairwise(tokens))

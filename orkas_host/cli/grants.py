@@ -10,7 +10,7 @@ from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.shared import completions
 from orkas_host.operations import grant_changes
 from orkas_host.safety.permissions.grants import CONNECTOR, Grant, Grants, granted_connector, split_subject
-from orkas_host.safety.permissions.tool_sets import ALL, READ_ONLY
+from orkas_host.safety.permissions.tool_sets import chosen_tools
 
 
 @click.group()
@@ -79,7 +79,7 @@ def add(
     """
     folders = Folders.for_user()
     before = Grants(folders).all()
-    tool += (*([READ_ONLY] if read_only else ()), *([ALL] if all_tools else ()))
+    tool = tuple(chosen_tools(tool, read_only=read_only, all_tools=all_tools))
     if hosts and not network:
         raise click.UsageError("--host goes with --network NAME, which says whose code may connect there.")
     if shell and agent and not (folder or write or network or connector or tool):

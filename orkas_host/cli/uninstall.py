@@ -52,7 +52,11 @@ def uninstall(package: str | None, yes: bool) -> Report:
     rest = (
         f"To remove the rest, run `pipx uninstall orkas-host`, and delete your packages and secrets in {own}."
     )
-    return Report(fields, [*shown, done, rest])
+    kept = (
+        f"{each.path[-1]} stays here, since the folder of {each.file} is gone."
+        for each in plan.without_folder
+    )
+    return Report(fields, [*shown, *kept, done, rest])
 
 
 def _steps(plan: UninstallPlan) -> Iterator[str]:

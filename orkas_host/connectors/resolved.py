@@ -63,7 +63,9 @@ class ResolvedConnector:
     @property
     def roots(self) -> list[Path]:
         """Return the workspace and the folders in the command, since roots replace those in some servers."""
-        named = (Path(word) for word in self.config.command[1:] if word[:1] == "/" and os.path.isdir(word))
+        paths = (word for word in self.config.command[1:] if word.startswith(("/", ".")))
+        start = self.workspace / self.config.folder
+        named = (Path(os.path.normpath(start / path)) for path in paths if os.path.isdir(start / path))
         return [*dict.fromkeys([*([self.workspace] if self.workspace.name else []), *named])]
 
     @property

@@ -2,7 +2,7 @@
 
 import stat
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from orkas_host.base import jsonc
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.external_agents import json_edits, toml_edits
+from orkas_host.external_agents.text_edits import TextEdit
 
 Data = dict[str, Any]
 
@@ -35,10 +36,10 @@ class ConfigFile:
         """Return how many of the keys in `path` exist."""
         return sum(self.get(path[:length]) is not None for length in range(1, len(path) + 1))
 
-    def insert(self, path: Sequence[str], value: Data | str, preferred: Iterable[str] = ()) -> str:
+    def insert(self, path: Sequence[str], value: Data | str, removal: TextEdit | None = None) -> str:
         """Insert `value`, and return the added text. A string is an item for the list at `path`.
 
-        The first of the `preferred` texts that has the right data is taken for the whole file.
+        If undoing its earlier `removal` gives the right data, the value gets back its exact text.
         """
         container = expected = self.data
         for key in path[:-1]:
@@ -47,7 +48,9 @@ class ConfigFile:
             self._checked(list, container.setdefault(path[-1], []), path[-1]).insert(0, value)
         else:
             container[path[-1]] = value
-        if any(self._accept_if_equal(text, expected) for text in preferred):
+        if removal and any(
+            self._accept_if_equal(text, expected, removal.old) for text in removal.undone(self.text)
+        ):
             return ""
         if self._is_toml and isinstance(value, dict):
             at, added = toml_edits.insertion(self.text, path, value)
@@ -95,7 +98,11 @@ class ConfigFile:
             return
         raise OrkasError("bad_config", f"{self.path} cannot be edited safely, so it was left alone.")
 
-    def _accept_if_equal(self, text: str, expected: Data) -> bool:
+    def _accept_if_equal(self, text: str, expected: Data, restored: str = "") -> bool:
+        """Take `text` if it has that data, and no trailing comma unless the user has written one."""
+        has_comma = not self._is_toml and jsonc.has_trailing_comma(text)
+        if has_comma and not any(map(jsonc.has_trailing_comma, (self.text, restored))):
+            return False
         with suppress(OrkasError):
             if self._comparable(self._parse(text)) == self._comparable(expected):
                 self.text = text

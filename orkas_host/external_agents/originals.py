@@ -31,6 +31,11 @@ class OriginalEntry:
     removed_at: float
 
     @property
+    def can_go_back(self) -> bool:
+        """Return False if the project or the agent's folder has been deleted."""
+        return Path(self.file).parent.is_dir()
+
+    @property
     def vault_name(self) -> str:
         place = hashlib.sha256(ascii((self.file, self.path)).encode()).hexdigest()[:12]
         return f"{ORIGINAL_PREFIX}{self.connector}@{place}"
@@ -82,7 +87,7 @@ def add_server(
 ) -> None:
     config = ConfigFile(file)
     if (existing := config.get(path)) is None:
-        config.insert(path, fields, removal.undone(config.text) if removal else ())
+        config.insert(path, fields, removal)
         config.save()
     elif existing != fields:
         raise OrkasError(

@@ -13,6 +13,10 @@ from orkas_host.connectors.placeholders import INPUT, expand_home_in, rewrite_pl
 Entry = dict[str, Any]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SERVER_FIELDS = """
+    type transport command args env environment env_vars envFile cwd url httpUrl serverUrl headers
+    http_headers env_http_headers bearer_token bearer_token_env_var
+"""
 _IN_FOLDER = ("sh", "-c", 'cd "$0" && exec "$@"')
 _HAVE_CWD = ("codex", "gemini", "vscode")
 _EDITORS = ("cursor", "vscode")
@@ -27,6 +31,14 @@ def server_entry(agent: str, config: ConnectorConfig) -> Entry:
     if config.folder and agent not in _HAVE_CWD:
         config = replace(config, command=(*_IN_FOLDER, config.folder, *config.command), folder="")
     return {name: value for name, value in _WRITERS[agent](config).items() if value or value == []}
+
+
+def with_server_of(new: Entry, old: Entry) -> Entry:
+    """Return `old`, with its filters and other settings, but leading to the server as `new` does."""
+    names = _SERVER_FIELDS.split()
+    return {name: new[name] for name in names if name in new} | {
+        name: old[name] for name in old if name not in names
+    }
 
 
 def not_exported(agent: str, config: ConnectorConfig) -> Iterator[str]:

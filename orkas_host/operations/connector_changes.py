@@ -8,7 +8,7 @@ from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.config_secrets import secret_names
 from orkas_host.connectors.placeholders import with_stored_values
 from orkas_host.connectors.removal import remove_connector
-from orkas_host.connectors.store import LOGIN_PREFIX, Connector, Connectors, save
+from orkas_host.connectors.store import LOGIN_PREFIX, ORIGINAL_PREFIX, Connector, Connectors, save
 from orkas_host.safety.permissions.callers import require_user
 
 ConfigChange = Callable[[str, ConnectorConfig], ConnectorConfig]
@@ -52,10 +52,13 @@ def set_enabled(connectors: Connectors, name: str, *, enabled: bool) -> str:
     return connectors.set_enabled(name, enabled=enabled)
 
 
-def remove(connectors: Connectors, name: str) -> str:
+def remove(connectors: Connectors, name: str, confirm_loss: Callable[[str], None]) -> str:
     require_user(connectors.folders, "remove a connector")
     if (found := connectors.find(name)).package:
         advice = f"Run `orkas mcp disable {found.id}`, or `orkas pkg remove {found.package}`."
         raise OrkasError("in_package", f"{found.id} belongs to the package {found.package}. {advice}")
+    if connectors.vault.entries(f"{ORIGINAL_PREFIX}{found.id}@"):
+        advice = f"`orkas mcp export {found.id} --to AGENT` puts it back."
+        confirm_loss(f"{found.id} was moved out of an agent's config, and this is its only copy. {advice}")
     remove_connector(connectors, found.id)
     return found.id

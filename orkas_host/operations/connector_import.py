@@ -6,6 +6,7 @@ from pathlib import Path
 from orkas_host.base.settings import add_rule_entries
 from orkas_host.connectors.importing.plan import ImportPlan, plan_import
 from orkas_host.connectors.store import Connectors
+from orkas_host.operations.agent_connections import connections
 from orkas_host.safety.permissions.callers import require_user
 
 
@@ -13,7 +14,9 @@ def plan(
     connectors: Connectors, files: Sequence[Path], only: Sequence[str], *, allow_http: bool
 ) -> ImportPlan:
     require_user(connectors.folders, "import connectors")
-    return plan_import(connectors, files, only, allow_http=allow_http)
+    renamed = (each for each in connections(connectors.folders) if each.runs_as != each.agent)
+    agent_names = {each.agent: [each.agent, each.runs_as] for each in renamed}
+    return plan_import(connectors, files, only, agent_names, allow_http=allow_http)
 
 
 def apply(connectors: Connectors, plan: ImportPlan) -> None:

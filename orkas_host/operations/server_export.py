@@ -1,5 +1,6 @@
 """Writing connectors into agents' own configs, secrets included. Only the user can."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,10 +8,11 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.names import short_name
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.importing.found_servers import find_servers, identity
 from orkas_host.connectors.store import Connectors
 from orkas_host.external_agents.originals import OriginalEntries, OriginalEntry, add_server
 from orkas_host.external_agents.registry import AGENTS, find_agent
-from orkas_host.external_agents.server_entries import not_exported, server_entry
+from orkas_host.external_agents.server_entries import not_exported, server_entry, with_server_of
 from orkas_host.operations.agent_connections import config_entries
 from orkas_host.operations.server_moves import ServerPlace
 from orkas_host.safety.permissions.callers import require_user
@@ -24,7 +26,9 @@ def export(
     agent, _ = find_agent(given_agent, AGENTS)
     everything = (each for each in connectors.all() if each.enabled and not each.package)
     ids = [*dict.fromkeys(each.id for each in [*map(connectors.find, names)] or everything)]
-    moved = [each for each in OriginalEntries(connectors.vault).all() if each.agent == agent]
+    moved = [
+        each for each in OriginalEntries(connectors.vault).all() if each.agent == agent and each.can_go_back
+    ]
     places = [restore(connectors, original) for original in moved if original.connector in ids]
     notes = []
     for id in [id for id in ids if id not in {place.connector for place in places}]:
@@ -40,7 +44,7 @@ def restore(connectors: Connectors, original: OriginalEntry) -> ServerPlace:
     def write() -> None:
         config, fields = connectors.open(original.connector).stored.config, original.fields
         if original.agent in AGENTS and _portable(config) != _portable(original.config):
-            fields = server_entry(original.agent, config)
+            fields = with_server_of(server_entry(original.agent, config), fields)
         OriginalEntries(connectors.vault).put_back(original, fields)
 
     return _attempt(original.connector, Path(original.file), original.path[-1], write)
@@ -55,11 +59,19 @@ def _write_new(connectors: Connectors, id: str, agent: str) -> Iterator[ServerPl
             raise OrkasError(
                 "in_package", f"It needs its package. Install {connector.plugin.source} in {agent}."
             )
-        add_server(bridge.file, path, server_entry(agent, config))
+        if not _is_there(bridge.file, path, config):
+            add_server(bridge.file, path, server_entry(agent, config))
 
-    projects: list[tuple[str, ...]] = [("projects", path) for path in config.projects if agent == "claude"]
+    projects: list[tuple[str, ...]] = [
+        ("projects", os.path.normpath(path)) for path in config.projects if agent == "claude"
+    ]
     for scope in projects or [()]:
         yield _attempt(id, bridge.file, name, partial(write, (*scope, *bridge.path[:-1], name)))
+
+
+def _is_there(file: Path, path: tuple[str, ...], config: ConnectorConfig) -> bool:
+    found = find_servers([file], [], lambda entry: entry.path == path, config.allow_http)
+    return any(identity(server.config) == identity(config) for server in found)
 
 
 def _attempt(id: str, file: Path, name: str, write: Callable[[], None]) -> ServerPlace:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, code_of, describe_error
@@ -12,14 +12,12 @@ from orkas_host.connectors.importing.discovery import find_user_configs
 from orkas_host.connectors.importing.entries import is_enabled
 from orkas_host.connectors.importing.found_servers import FoundServer, ImportProblem, find_servers
 from orkas_host.connectors.importing.plan import ImportPlan
-from orkas_host.connectors.importing.restrictions import Restriction
 from orkas_host.connectors.store import Connectors
 from orkas_host.external_agents.originals import OriginalEntries
 from orkas_host.external_agents.registry import AGENTS
 from orkas_host.operations import agent_connections
 from orkas_host.operations.connector_requests import try_server
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.permissions.rules import DENY
 
 PARALLEL_TRIALS = 4
 
@@ -73,7 +71,7 @@ def move(connectors: Connectors, plan: ImportPlan, failures: Mapping[str, str | 
                 if server.agent not in connected:
                     agent_connections.ensure_connected(connectors.folders, server.agent)
                     connected.add(server.agent)
-                OriginalEntries(connectors.vault).take_out(id, connectors.open(id).stored.config, server)
+                _take_out(connectors, id, server)
             except (OrkasError, OSError) as error:
                 problem = describe_error(error)
         outcomes.append(_place(id, server, problem))
@@ -98,6 +96,13 @@ def check_agent_configs(problems: list[str], notes: list[str]) -> None:
     ]
 
 
+def _take_out(connectors: Connectors, id: str, server: FoundServer) -> None:
+    stored = connectors.open(id).stored
+    if stored.source:  # It now stands in for this entry, so no later entry may replace it.
+        connectors.change(id, lambda old: replace(old or stored, source=""))
+    OriginalEntries(connectors.vault).take_out(id, stored.config, server)
+
+
 def _servers(plan: ImportPlan) -> Iterator[tuple[str, FoundServer]]:
     return ((id, server) for id, servers in plan.servers.items() for server in servers)
 
@@ -109,7 +114,7 @@ def _place(id: str, server: FoundServer, problem: str | None) -> ServerPlace:
 def _why_it_stays(server: FoundServer) -> str | None:
     if not server.entry.path:
         return "Its file is no config from which one entry can be taken."
-    if not is_enabled(server.entry) or Restriction(DENY, "*") in server.restrictions:
+    if server.is_switched_off:
         return "It is switched off there, so it is not tried. Delete it there if you no longer need it."
     if server.agent and server.agent not in AGENTS:
         advice = f"Give it the server `orkas-bridge --agent {server.agent}`, and then delete this one."

@@ -20,6 +20,7 @@ from orkas_host.safety.permissions.callers import require_user
 @dataclass(frozen=True)
 class UninstallPlan:
     servers: list[OriginalEntry]
+    without_folder: list[OriginalEntry]
     agents: list[str]
     links: list[str]
     start_up_files: list[Path]
@@ -27,10 +28,11 @@ class UninstallPlan:
 
 def plan(connectors: Connectors) -> UninstallPlan:
     require_user(folders := connectors.folders, "uninstall")
-    recorded = (each.agent for each in Connections(folders).additions())
+    originals = OriginalEntries(connectors.vault).all()
     return UninstallPlan(
-        OriginalEntries(connectors.vault).all(),
-        [*dict.fromkeys([*recorded, *(each.agent for each in agent_connections.connections(folders))])],
+        [each for each in originals if each.can_go_back],
+        [each for each in originals if not each.can_go_back],
+        [*dict.fromkeys(each.agent for each in Connections(folders).additions())],
         [link.path for link in SkillLinks(folders).all()],
         shell_path.changed_files(folders),
     )

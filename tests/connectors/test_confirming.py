@@ -175,6 +175,9 @@ async def test_with_nobody_to_answer_the_call_returns_and_its_repeat_gets_the_an
         await asks(machine, agent, use("echo", n=2), CALL)
         assert await using(agent, "echo", n=1) == '{"n": 1}'
         await using(agent, "echo", fails=True, n=1)
+        machine.orkas("approvals", "allow", pending(machine)[0].id, "--always")
+        machine.orkas("grants", "revoke", "--all")
+        await using(agent, "echo", fails=True, n=1)
     wait_until(lambda: not pending(machine))
 
 

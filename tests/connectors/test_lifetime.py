@@ -96,7 +96,7 @@ async def test_structured_data_is_given_as_text_too_unless_the_text_has_it(machi
 
 def test_the_real_filesystem_server_gets_the_workspace_and_keeps_its_own_folders(machine):
     (machine.home / "docs").mkdir()
-    for name, arguments in (("bare", []), ("docs", ["~/docs"])):
+    for name, arguments in (("bare", []), ("docs", ["~/docs"]), ("relative", ["../home/docs"])):
         machine.orkas("mcp", "add", name, "--", peer("mcp-server-filesystem"), *arguments)
         listed = machine.orkas("mcp", "call", name, "list_allowed_directories").stdout.splitlines()[1:]
         assert listed == [str(machine.workspace), *([str(machine.home / "docs")] if arguments else ())]

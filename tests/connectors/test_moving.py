@@ -1,6 +1,7 @@
 """`setup`, `mcp import --move`, `mcp export` and `uninstall`."""
 
 import json
+import shutil
 import tomllib
 
 import pytest
@@ -149,13 +150,18 @@ def test_uninstall_gives_each_file_its_exact_text(machine, name, text):
 
 
 def test_uninstall_keeps_what_has_changed_since(machine):
-    file = moved(machine)
+    file = moved(machine, json.dumps({"mcpServers": {"one": ENTRY | {"disabledTools": ["wipe"]}}}))
     data = json.loads(file.read_text())
     data["mcpServers"]["later"] = {"command": "x"}
     file.write_text(json.dumps({"numStartups": 9, **data}))
     machine.orkas("secret", "set", "API_TOKEN", "--for", "one", stdin="rotated-token-value")
     machine.orkas("uninstall", "--yes")
-    rotated = {"type": "stdio", **ENTRY, "env": {"API_TOKEN": "rotated-token-value"}}
+    rotated = {
+        "type": "stdio",
+        **ENTRY,
+        "env": {"API_TOKEN": "rotated-token-value"},
+        "disabledTools": ["wipe"],
+    }
     assert json.loads(file.read_text()) == {
         "numStartups": 9,
         "mcpServers": {"one": rotated, "later": {"command": "x"}},
@@ -175,9 +181,11 @@ def test_an_entry_that_cannot_go_back_is_kept_and_so_is_the_bridge(machine):
 
 def test_export_puts_a_moved_server_back_and_remove_forgets_it(machine):
     file = moved(machine, json.dumps({"mcpServers": {"one": ENTRY | {"timeout": 5}, "two": ENTRY}}))
-    machine.orkas("mcp", "remove", "two")
+    assert "only copy" in machine.error("mcp", "remove", "two", status=3)["message"]
+    machine.orkas("mcp", "remove", "two", "--yes")
     assert "orkas mcp export --to claude" in machine.orkas("disconnect", "claude").stdout
-    machine.orkas("mcp", "export", "--to", "claude")
+    for _ in range(2):
+        machine.orkas("mcp", "export", "--to", "claude")
     assert servers_in(file) == {"one": ENTRY | {"timeout": 5}}
     assert machine.json("uninstall")["servers"] == []
 
@@ -195,6 +203,34 @@ def test_an_exported_entry_reads_back_as_the_same_server(machine, agent):
     assert (configs["far"].transport, configs["far"].url) == ("http", "https://a.example/mcp")
     filled = [each.replace("env:", "") for each in (*env.values(), *configs["far"].headers.values())]
     assert filled == ["${PASSED}", "Bearer ${FAR}"]
+
+
+def test_a_strict_file_stays_strict(machine):
+    write_files(machine.home, {".claude.json": '{"mcpServers": {}}'})
+    for command in ("mcp add one -- server", "connect claude", "mcp export --to claude", "uninstall --yes"):
+        machine.orkas(*command.split())
+    assert [*json.loads((machine.home / ".claude.json").read_text())["mcpServers"]] == ["one"]
+
+
+def test_a_later_entry_never_replaces_a_moved_server(machine):
+    (other := machine.root / "other").mkdir()
+    projects = {str(folder): {"mcpServers": {"one": ENTRY}} for folder in (machine.workspace, other)}
+    moved(machine, json.dumps({"projects": projects}))
+    for entry in (ENTRY, {"command": "another"}):
+        again = {"projects": {str(machine.workspace): {"mcpServers": {"one": entry}}}}
+        write_files(machine.home, {".claude.json": json.dumps(again)})
+        machine.orkas("mcp", "import", "--yes")
+    shown = machine.json("mcp", "show", "one")
+    assert (shown["command"], shown["projects"]) == (SERVER, [*projects])
+    assert machine.json("mcp", "show", "one-2")["command"] == ["another"]
+
+
+def test_uninstall_makes_no_deleted_project_anew(machine):
+    write_files(project := machine.root / "project", {".mcp.json": ONE})
+    machine.orkas("mcp", "import", project / ".mcp.json", "--move", "--yes")
+    shutil.rmtree(project)
+    assert "one stays here" in machine.orkas("uninstall", "--yes").stdout
+    assert not project.exists()
 
 
 def test_export_names_what_an_agent_cannot_take(machine):

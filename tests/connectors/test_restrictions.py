@@ -10,7 +10,7 @@ from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.tools.signatures import ALL_SIGNATURES
 from support.calls import write_rules
-from support.connectors import CALL, SERVER, allow, define, found, using
+from support.connectors import CALL, SERVER, allow, define, diary, found, using
 from support.repos import write_files
 
 pytestmark = pytest.mark.anyio
@@ -111,6 +111,53 @@ def test_a_projects_own_rules_hold_in_that_project(machine):
     importing(machine, {".claude.json": SERVERS | {"projects": projects}})
     places = (machine.workspace, other / "inner", machine.root)
     assert [rulings(machine, "claude", place) for place in places] == [".d.", "ddd", "..."]
+
+
+def test_a_rule_for_a_workspace_holds_in_its_worktrees(machine):
+    repo = machine.source("project", {"src/a": ""})
+    machine.run("git", "-C", repo, "worktree", "add", "--detach", tree := machine.root / "tree")
+    write_rules(machine, f'[[rules]]\naction = "deny"\nworkspace = "{repo}/src"\nunless.tool = "read"')
+    assert [rulings(machine, "claude", place) for place in (tree / "src", tree)] == [".dd", "..."]
+
+
+@pytest.mark.parametrize(
+    ("there", "elsewhere"),
+    [
+        (SERVERS | {"disabledMcpServers": ["fs"]}, {"projects": {"/other": SERVERS}}),
+        ({"mcpServers": {"fs": ENTRY | {"disabled": True}}}, SERVERS),
+        ({"mcpServers": {"fs": {"command": "its-own"}}}, SERVERS),
+    ],
+)
+def test_a_server_that_a_project_switches_off_or_replaces_is_denied_there(machine, there, elsewhere):
+    projects = {str(machine.workspace): there, **elsewhere.get("projects", {})}
+    importing(machine, {".claude.json": elsewhere | {"projects": projects}})
+    assert [
+        rulings(machine, "claude"),
+        rulings(machine, "codex"),
+        rulings(machine, "claude", machine.root),
+    ] == ["ddd", "ddd", "..."]
+
+
+def test_a_server_that_the_user_has_rejected_is_not_started(machine):
+    rejected = {"projects": {str(machine.workspace): {"disabledMcpjsonServers": ["fs"]}}}
+    write_files(machine.workspace, {".mcp.json": json.dumps(SERVERS)})
+    assert importing(machine, {".claude.json": rejected}, ".mcp.json", "--move")["moved"] == []
+    assert (rulings(machine, "claude"), diary(machine)) == ("ddd", [])
+
+
+def test_the_home_folder_as_a_project_does_not_stand_for_those_below_it(machine):
+    (below := machine.home / "below").mkdir()
+    importing(
+        machine, {".claude.json": SERVERS | {"projects": {str(machine.home): {"disabledMcpServers": ["fs"]}}}}
+    )
+    assert [rulings(machine, "claude", place) for place in (machine.home, below)] == ["ddd", "..."]
+
+
+def test_a_rule_follows_the_name_that_an_agents_bridge_has(machine):
+    bridge = {"orkas": {"command": "orkas-bridge", "args": ["--agent", "work"]}}
+    files = {".claude.json": {"mcpServers": {"fs": ENTRY, **bridge}}, ".codex/config.toml": CODEX}
+    importing(machine, claude(deny=["mcp__fs__write"]) | files)
+    assert [rulings(machine, agent) for agent in ("work", "codex")] == [".d.", "..."]
 
 
 def test_a_server_whose_rules_cannot_be_read_is_not_imported(machine):

@@ -15,7 +15,7 @@ from orkas_host.operations.approvals import answer, start_answering
 from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import as_typed
-from orkas_host.safety.permissions.tool_sets import ALL, READ_ONLY
+from orkas_host.safety.permissions.tool_sets import ALL, chosen_tools
 from orkas_host.safety.process.unsupervised import pending_requests
 
 
@@ -80,7 +80,7 @@ def allow(
     Examples: orkas approvals allow 3f9c21ab --always
               orkas approvals allow 3f9c21ab --always --read-only --all-agents
     """
-    chosen = [*([READ_ONLY] if read_only else ()), *([ALL] if all_tools else ()), *tools]
+    chosen = chosen_tools(tools, read_only=read_only, all_tools=all_tools)
     typed = ({"tools": as_typed(chosen)} if chosen else {}) | ({"agents": ALL} if all_agents else {})
     if for_run and always:
         raise click.UsageError("Give --run or --always, not both.")

@@ -22,6 +22,7 @@ from orkas_host.connectors.working_directory import with_working_directory
 from orkas_host.operations import connector_changes
 from orkas_host.safety.network.hosts import parse_host_pattern
 from orkas_host.safety.permissions.grants import Grants, granted_connector
+from orkas_host.safety.permissions.runs import parse_project
 
 R = TypeVar("R")
 
@@ -180,7 +181,7 @@ def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
         headers = {each: value for each, value in config.headers.items() if each.lower() != name.lower()}
         allow = tuple(path for path in config.allow if path not in _absolute([name]))
         hosts = tuple(host for host in config.hosts if host != name.lower())
-        projects = tuple(path for path in config.projects if path != os.path.realpath(*_absolute([name])))
+        projects = tuple(path for path in config.projects if path != parse_project(name))
         kept = replace(config, env=env, headers=headers, allow=allow, hosts=hosts, projects=projects)
         if kept == config:
             has = ", ".join([*env, *headers, *allow, *hosts, *projects]) or "none"
@@ -208,7 +209,7 @@ def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> Conne
 
 
 def _with_scope(config: ConnectorConfig, shared: bool | None, projects: Sequence[str]) -> ConnectorConfig:
-    real = [*map(os.path.realpath, _absolute(projects))]
+    real = [*map(parse_project, projects)]
     if not all(map(os.path.isdir, real)):
         raise OrkasError("no_such_folder", "--project takes a folder that exists.")
     shared = config.shared if shared is None else shared
@@ -265,6 +266,8 @@ def _report(connectors: Connectors, old: Connector | None, new: Connector) -> Re
     else:
         changed = describe_changes(describe_config(old.stored.config), config)
         lines = [f"Replaced {id}.", *shown, "What has changed:", *changed]
+        if old.stored.config.projects and not config.projects:
+            lines.append("It is now offered in every project.")
         if any(granted_connector(grant) == id for grant in Grants(connectors.folders).all()):
             lines.append("Its grants have lapsed.")
     enabled = connectors.find(id).enabled

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from orkas_host.base.terminal import LazyGroup, Report, format_table, prints_report
+from orkas_host.base.terminal import LazyGroup, Report, confirm, format_table, prints_report
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, placeholders
@@ -140,15 +140,17 @@ def disable(connector: str) -> Report:
 
 @mcp.command()
 @options.connector
-@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+@click.option("--yes", "-y", is_flag=True, help="Delete even the only copy of a moved server.")
 @prints_report
-def remove(connector: str) -> Report:
+def remove(connector: str, yes: bool) -> Report:
     """Delete a connector, with its secrets, login, grants and log.
 
     \b
     Example: orkas mcp remove time
     """
-    id = connector_changes.remove(open_connectors(), connector)
+    id = connector_changes.remove(
+        open_connectors(), connector, lambda loss: confirm(f"{loss} Delete it?", yes=yes)
+    )
     return Report({"id": id, "removed": True}, [f"Removed {id}."])
 
 

@@ -13,8 +13,9 @@ from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.containers import with_engine_address
 from orkas_host.connectors.importing.config_files import ServerEntry, entries_in
 from orkas_host.connectors.importing.discovery import agent_of
-from orkas_host.connectors.importing.entries import config_of
+from orkas_host.connectors.importing.entries import config_of, is_enabled
 from orkas_host.connectors.importing.restrictions import AgentRestrictions, Restriction
+from orkas_host.safety.permissions.rules import DENY
 
 MAX_ENTRIES = 1000
 
@@ -28,6 +29,16 @@ class FoundServer:
     """This is empty if the file is no known agent's."""
     config: ConnectorConfig
     restrictions: Sequence[Restriction]
+
+    @property
+    def project(self) -> str:
+        """Return the one project that has this entry, or an empty text."""
+        return "".join(self.config.projects)
+
+    @property
+    def is_switched_off(self) -> bool:
+        denials = {Restriction(DENY, "*", workspace=each) for each in ("", self.project)}
+        return not is_enabled(self.entry) or not denials.isdisjoint(self.restrictions)
 
     @property
     def source(self) -> str:
@@ -54,9 +65,22 @@ def find_servers(
         for entry in _entries(file, problems):
             try:
                 if is_wanted(entry) and not runs_the_bridge(config := _config(entry, allow_http)):
+                    config = replace(config, projects=restrictions.projects_of(entry))
                     yield FoundServer(entry, agent, config, restrictions.of(entry, agent))
             except (OrkasError, OSError) as error:
                 problems.append(ImportProblem(file, entry.name, describe_error(error)))
+
+
+def with_overrides(servers: Sequence[FoundServer]) -> Iterator[FoundServer]:
+    """Deny a server in each project in which its agent has another of that name instead."""
+    for server in servers:
+        namesakes = (
+            each for each in servers if (each.agent, each.entry.name) == (server.agent, server.entry.name)
+        )
+        others = (each for each in namesakes if each.project and not server.project)
+        projects = [each.project for each in others if identity(each.config) != identity(server.config)]
+        denials = (Restriction(DENY, "*", workspace=project) for project in projects)
+        yield replace(server, restrictions=[*server.restrictions, *denials])
 
 
 def runs_the_bridge(config: ConnectorConfig) -> bool:
@@ -85,8 +109,7 @@ def with_limits_of(limited: ConnectorConfig, config: ConnectorConfig) -> Connect
 
 def _config(entry: ServerEntry, allow_http: bool) -> ConnectorConfig:
     config = config_of(entry, allow_http=allow_http)
-    config = with_engine_address(config, os.environ) if config.command else config
-    return replace(config, projects=(os.path.realpath(entry.project),)) if entry.is_for_project else config
+    return with_engine_address(config, os.environ) if config.command else config
 
 
 def _entries(file: Path, problems: list[ImportProblem]) -> list[ServerEntry]:

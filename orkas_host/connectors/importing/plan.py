@@ -18,6 +18,7 @@ from orkas_host.connectors.importing.found_servers import (
     find_servers,
     identity,
     with_limits_of,
+    with_overrides,
     without_stored_parts,
 )
 from orkas_host.connectors.importing.rules import RuleEntry, rules_for
@@ -48,8 +49,14 @@ class ImportPlan:
 
 
 def plan_import(
-    connectors: Connectors, files: Iterable[Path], only: Sequence[str] = (), *, allow_http: bool = False
+    connectors: Connectors,
+    files: Iterable[Path],
+    only: Sequence[str],
+    agent_names: Mapping[str, list[str]],
+    *,
+    allow_http: bool,
 ) -> ImportPlan:
+    """`agent_names` has the names of each agent whose bridge goes by another than its own."""
     plan, wanted = ImportPlan(), set(map(custom_id, only))
 
     def is_wanted(entry: ServerEntry) -> bool:
@@ -61,7 +68,7 @@ def plan_import(
         return custom_id(entry.name) in wanted or not (wanted or entry.is_alternative)
 
     groups: dict[tuple[str, str], list[FoundServer]] = {}
-    for server in find_servers(files, plan.problems, is_wanted, allow_http):
+    for server in with_overrides([*find_servers(files, plan.problems, is_wanted, allow_http)]):
         groups.setdefault((custom_id(server.entry.name), identity(server.config)), []).append(server)
     readable = (connectors.get_unless_damaged(summary.id) for summary in connectors.all())
     existing = {connector.id: connector.stored for connector in readable if connector}
@@ -70,7 +77,11 @@ def plan_import(
     present = read_rule_entries(
         connectors.folders, lambda entries: entries if isinstance(entries, list) else []
     )
-    plan.rules = [rule for rule in plan.rules if rule not in present]
+    named = (
+        rule | {"agent": agent_names[rule["agent"]]} if rule.get("agent") in agent_names else rule
+        for rule in plan.rules
+    )
+    plan.rules = [rule for rule in named if rule not in present]
     return plan
 
 

@@ -1,11 +1,13 @@
 """Read the rules by which an agent denies a server's tools or always asks about them."""
 
 import glob
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from orkas_host.base.untyped_json import as_strings, dict_at
 from orkas_host.connectors.importing.config_files import ServerEntry, parse_config
 from orkas_host.connectors.importing.discovery import existing_files
 from orkas_host.safety.permissions.rules import ALLOW, ASK, DENY
+from orkas_host.safety.permissions.runs import THAT_FOLDER_ALONE
 
 _Rules = Iterator[tuple[str, str]]
 """Each rule is an action and a pattern for tools' names. A later rule beats an earlier one."""
@@ -32,6 +35,7 @@ class AgentRestrictions:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
         self._read = cache(_read)
+        self._scope = cache(self._scope_of)
 
     def of(self, entry: ServerEntry, agent: str) -> list[Restriction]:
         if agent not in _READERS:
@@ -39,20 +43,38 @@ class AgentRestrictions:
         paths, reader = AGENT_PATHS[agent], _READERS[agent]
         users = [self._read(file) for file in existing_files(paths.rule_files, self._environment)]
         found = _restrictions([rule for document in users for rule in reader(document, entry.name)], "")
-        for project, settings in self._projects(entry).items():
+        for project, settings in self._projects(entry, agent).items():
             files = (file for name in paths.project_rule_files for file in sorted(Path(project).glob(name)))
             rules = [
                 rule for each in (*map(self._read, files), settings) for rule in reader(each, entry.name)
             ]
-            found += _restrictions(rules, project)
+            found += _restrictions(rules, self._scope(project))
         return [*dict.fromkeys(found)]
 
-    def _projects(self, entry: ServerEntry) -> dict[str, Any]:
-        """Return the projects whose own settings may restrict the server. Claude Code's file lists them."""
-        if entry.is_for_project:
-            return {str(entry.project): {}}
-        projects = dict_at(self._read(entry.file), "projects") if entry.file.name == ".claude.json" else {}
-        return {path: settings for path, settings in projects.items() if path.startswith("/")}
+    def projects_of(self, entry: ServerEntry) -> tuple[str, ...]:
+        return (self._scope(str(entry.project)),) if entry.is_for_project else ()
+
+    def _projects(self, entry: ServerEntry, agent: str) -> dict[str, Any]:
+        """Return the projects whose settings may restrict the server, with Claude Code's record of each."""
+        listed = self._claude_projects if agent == "claude" else {}
+        return {str(entry.project): listed.get(str(entry.project), {})} if entry.is_for_project else listed
+
+    def _scope_of(self, project: str) -> str:
+        """A folder that merely holds other projects, such as the home folder, does not stand for those."""
+        inner = (*self._claude_projects, f"{self._environment.get('HOME')}/")
+        holds_others = any(path.startswith(f"{project.rstrip('/')}/") for path in inner)
+        is_exact = holds_others and (
+            project == self._environment.get("HOME") or not os.path.exists(f"{project}/.git")
+        )
+        return os.path.realpath(project) + (THAT_FOLDER_ALONE if is_exact else "")
+
+    @cached_property
+    def _claude_projects(self) -> dict[str, Any]:
+        for file in existing_files(AGENT_PATHS["claude"].mcp_configs, self._environment):
+            with suppress(OrkasError):  # Importing that file says what is wrong with it.
+                projects = dict_at(self._read(file), "projects")
+                return {path: settings for path, settings in projects.items() if path.startswith("/")}
+        return {}
 
 
 def _read(file: Path) -> object:
@@ -111,7 +133,7 @@ def _gemini(document: Any, server: str) -> _Rules:
     prefix, policies = f"mcp_{server}_", dict_at(document).get("rule")
     rules = [dict_at(each) for each in policies] if isinstance(policies, list) else []
     for rule in sorted(rules, key=lambda each: each["priority"] if type(each.get("priority")) is int else 0):
-        action = {"allow": ALLOW, "deny": DENY}.get(str(rule.get("decision")), ASK)
+        action = {"allow": ALLOW, "ask_user": ASK}.get(str(rule.get("decision")), DENY)
         if rule.keys() & {"argsPattern", "commandPrefix", "commandRegex", "modes", "toolAnnotations"}:
             if action == ALLOW:
                 continue

@@ -3,9 +3,11 @@
 import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.importing.entries import is_enabled
 from orkas_host.connectors.importing.found_servers import FoundServer
 from orkas_host.connectors.importing.restrictions import Restriction
 from orkas_host.safety.permissions.rules import DENY
@@ -16,25 +18,35 @@ RuleEntry = dict[str, Any]
 def rules_for(
     id: str, config: ConnectorConfig, servers: Sequence[FoundServer], *, has_other_users: bool
 ) -> list[RuleEntry]:
-    """A restriction binds every agent, unless another agent has had the server without it."""
-    restrictions = [[*each.restrictions, *_filter_beyond(config, each.config)] for each in servers]
+    """A restriction binds every agent, unless another agent has had the server there without it."""
+    is_in_use = has_other_users or any(is_enabled(server.entry) for server in servers)
+    limits = [(server, [*_restrictions(server, config, is_in_use)]) for server in servers]
     tools: dict[tuple[str, Restriction], list[str]] = {}
-    for server, own in zip(servers, restrictions, strict=True):
+    for server, own in limits:
         for each in own:
-            is_common = not has_other_users and all(each in others for others in restrictions)
+            others = (
+                theirs for other, theirs in limits if other.agent != server.agent and _overlaps(other, each)
+            )
+            is_common = not has_other_users and all(each in theirs for theirs in others)
             tools.setdefault(("" if is_common else server.agent, replace(each, tool="")), []).append(
                 each.tool
             )
     return [_entry(id, agent, each, [*dict.fromkeys(names)]) for (agent, each), names in tools.items()]
 
 
-def _filter_beyond(connector: ConnectorConfig, own: ConnectorConfig) -> Iterator[Restriction]:
-    """Yield the part of one agent's tool filter that the connector's filter lacks."""
-    yield from (
-        Restriction(DENY, glob.escape(tool)) for tool in own.except_tools if connector.allows_tool(tool)
-    )
+def _overlaps(server: FoundServer, restriction: Restriction) -> bool:
+    return not (server.project and restriction.workspace) or server.project == restriction.workspace
+
+
+def _restrictions(server: FoundServer, connector: ConnectorConfig, is_in_use: bool) -> Iterator[Restriction]:
+    """Yield the agent's rules, and those limits of its entry that the connector as a whole lacks."""
+    yield from server.restrictions
+    own, deny = server.config, partial(Restriction, DENY, workspace=server.project)
+    yield from (deny(glob.escape(tool)) for tool in own.except_tools if connector.allows_tool(tool))
     if own.only_tools is not None and own.only_tools != connector.only_tools:
-        yield Restriction(DENY, "*", tuple(map(glob.escape, own.only_tools)))
+        yield deny("*", tuple(map(glob.escape, own.only_tools)))
+    if is_in_use and not is_enabled(server.entry):
+        yield deny("*")
 
 
 def _entry(id: str, agent: str, restriction: Restriction, tools: list[str]) -> RuleEntry:

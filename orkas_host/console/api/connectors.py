@@ -96,7 +96,8 @@ def switch(context: RequestContext, id: str, enabled: bool) -> Fields:
 
 
 def remove(context: RequestContext, id: str) -> Fields:
-    return {"said": f"Removed {connector_changes.remove(context.connectors, id)}."}
+    removed = connector_changes.remove(context.connectors, id, lambda _loss: None)  # The page has asked.
+    return {"said": f"Removed {removed}."}
 
 
 def _warnings(form: ConnectorForm) -> list[str]:

@@ -49,7 +49,7 @@ async function detailPage({ path: [id], thenReload }) {
     heading([each.id, health(each)], null,
       each.enabled && button("Check", () => thenReload(check()), { tone: "primary" }),
       button(each.enabled ? "Disable" : "Enable", () => thenReload(post("connectors/switch", { id, enabled: !each.enabled }))),
-      button("Remove", remove, { tone: "danger", question: `Remove ${each.id}, with its secrets and grants?` })),
+      button("Remove", remove, { tone: "danger", question: `Remove ${each.id}, with its secrets, its grants and any entry that was moved out of an agent's config?` })),
     failure && problem(failure),
     h("pre", each.config.join("\n")),
     each.placeholders.length > 0 && h("div.card", secretsOf(each.id, each.secrets, thenReload, each.placeholders)),

@@ -11,13 +11,14 @@ _IN_FOLDERS = {
     ".claude": "agents commands hooks settings.json settings.local.json skills",
     ".codex": "agents config.toml hooks hooks.json prompts rules skills",
     ".cursor": "agents cli.json commands hooks hooks.json mcp.json skills",
-    ".gemini": ".env agents commands extensions hooks settings.json skills",
+    ".gemini": ".env agents commands extensions hooks policies settings.json skills",
     ".github": "hooks skills",
     ".opencode": """
         agent agents command commands opencode.json opencode.jsonc package.json plugin plugins skill skills
         tool tools
     """,
     ".vscode": "mcp.json settings.json tasks.json",
+    ".zed": "settings.json tasks.json",
 }
 FOLDERS = {folder: tuple(names.split()) for folder, names in _IN_FOLDERS.items()}
 FILES = (".envrc", ".mcp.json", "opencode.json", "opencode.jsonc")

@@ -70,6 +70,11 @@ class UserApprover:
         key = json.dumps([call.tool, call.arguments, call.targets], sort_keys=True), question
         if key not in self._left and self._waiting + len(self._left) >= MAX_WAITING:
             return Decision(False, "limit", f"{MAX_WAITING} of this run's calls already wait for the user.")
+        if key in self._left and readable([self._left[key].answers], 0):
+            with (left := self._left.pop(key)).cleanup:
+                decision = read_decision(left.answers)
+            if decision.by.endswith("once") or not decision.allowed:  # A lasting answer's grant is gone.
+                return decision
         posted = self._left.pop(key, None) or self._post(self._build_request(call, question))
         self._waiting += 1
         try:

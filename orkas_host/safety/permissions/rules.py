@@ -2,7 +2,6 @@
 
 import glob
 import json
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +11,7 @@ from fnmatch import fnmatchcase
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN_SEPARATOR, Call, Signature
-from orkas_host.safety.permissions.runs import EVERY_AGENT
+from orkas_host.safety.permissions.runs import EVERY_AGENT, parse_project
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
 SHELL_TOOLS = ("bash", "run_shell")
@@ -116,7 +115,7 @@ def _parse_rule(number: int, entry: object) -> PolicyRule:
     workspaces = _patterns("workspace", entry["workspace"]) if "workspace" in entry else ()
     if not all(path.startswith(("/", "~/")) for path in workspaces):
         raise ValueError("needs a workspace that starts with / or ~/")
-    real = tuple(os.path.realpath(os.path.expanduser(path)) for path in workspaces)
+    real = tuple(map(parse_project, workspaces))
     arguments, unless = (_argument_patterns(name, entry.get(name, {})) for name in ("arguments", "unless"))
     return PolicyRule(number, action, agents, tools, arguments, unless, real)
 

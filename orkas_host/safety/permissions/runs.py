@@ -1,5 +1,6 @@
 """Define runs, and keep the files by which any process can tell which runs are open."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
 from orkas_host.base.paths import is_within
 from orkas_host.base.stored import expect, read_stored, write_stored
+from orkas_host.safety.guard.repos import find_checkout, find_repo
 from orkas_host.safety.permissions import run_locks
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 
@@ -21,6 +23,8 @@ COMMANDER = "commander"
 EVERY_AGENT = frozenset({"*", "all"})
 """These names stand for every agent in a rule or a grant."""
 RUN_VARIABLE = "ORKAS_RUN"
+THAT_FOLDER_ALONE = "/."
+"""A project or a rule's workspace that ends in this leaves out the folders below it."""
 
 _RESERVED = ("all", COMMANDER, USER)
 
@@ -60,8 +64,16 @@ class Run:
 
     def works_in(self, projects: Sequence[str]) -> bool:
         """Return whether the run is within one of these folders or its worktree. None at all means any."""
-        places = (str(self.workspace), *([self.git_folder] if self.git_folder else ()))
-        return not projects or any(is_within(place, project) for place in places for project in projects)
+        if not projects:
+            return True
+        places = [workspace := str(self.workspace)]
+        if (checkout := find_checkout(workspace)) and (repo := find_repo(checkout)):
+            places.append(repo + workspace.removeprefix(checkout))
+        return any(
+            is_within(place, project) or place + THAT_FOLDER_ALONE == project
+            for place in places
+            for project in projects
+        )
 
     def checkout_refusal(self, real: str) -> str | None:
         """Return why a run in a worktree cannot be granted a path in the main checkout, if this is one."""
@@ -81,6 +93,11 @@ class RunRecord:
     agent: str
     pid: int | None
     workspace: str = ""
+
+
+def parse_project(path: str) -> str:
+    suffix = THAT_FOLDER_ALONE if path.endswith(THAT_FOLDER_ALONE) else ""
+    return os.path.realpath(os.path.expanduser(path)) + suffix
 
 
 def parse_agent_name(text: str) -> str:

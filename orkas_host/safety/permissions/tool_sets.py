@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from orkas_host.base.errors import OrkasError
 from orkas_host.engine.tools import Permission
 from orkas_host.safety.permissions.forms import Schema
 from orkas_host.safety.permissions.grants import connector_subject, split_subject
@@ -15,7 +16,7 @@ def tool_set_form(permission: Permission, agent: str) -> Schema:
     """Return the form in which the user chooses tools, and who gets them."""
     sets = {READ_ONLY: "the read-only tools"} if READ_ONLY in permission.tool_groups.values() else {}
     sets[ALL] = "all tools, the destructive ones too"
-    options = sets | {name: name for name in permission.tool_groups if name not in sets}
+    options = sets | {name: name for name in permission.tool_groups if name not in (ALL, READ_ONLY)}
     tools = {"type": "array", "items": {"anyOf": _titled(options)}, "minItems": 1}
     agents = {"oneOf": _titled({agent: agent, ALL: "every agent"}), "default": agent}
     return {
@@ -24,6 +25,13 @@ def tool_set_form(permission: Permission, agent: str) -> Schema:
             "agents": {"title": "For whom", **agents},
         }
     }
+
+
+def chosen_tools(names: Sequence[str], *, read_only: bool, all_tools: bool) -> list[str]:
+    """Return a command's options as one list, in which no tool's name can pass for a set's."""
+    if {ALL, READ_ONLY} & {*names}:
+        raise OrkasError("usage", "--tool takes a tool's name. For a set, give --read-only or --all-tools.")
+    return [*([READ_ONLY] if read_only else ()), *([ALL] if all_tools else ()), *names]
 
 
 def tools_in(groups: Mapping[str, str], chosen: Sequence[str]) -> list[str]:
