@@ -34,7 +34,8 @@ from mcp import Client, MCPError, StdioServerParameters
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Answer, Approvals
 from run import COMMANDS, environment
 
 CASES = Path(__file__).with_name("skill-cases")

@@ -14,7 +14,7 @@ from orkas_host.base.settings import APPROVAL_SECONDS
 from orkas_host.connectors.resolved import ResolvedConnector
 from orkas_host.engine.pipeline import ignore_progress, running_call
 from orkas_host.engine.tools import ApprovalQuestion, Call, Permission, ProgressCallback, ResolvedArgument
-from orkas_host.safety.permissions.approvals import INPUT
+from orkas_host.safety.permissions.approval_request import INPUT
 from orkas_host.safety.permissions.approver import NOBODY_ANSWERING, UserApprover
 from orkas_host.safety.permissions.desktop import desktop_environment
 from orkas_host.safety.permissions.rules import CONNECT

@@ -11,7 +11,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.desktop import macos, zenity
 from orkas_host.desktop.dialogs import Dialogs, ask_in_dialogs
-from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Approvals
 
 
 def answer_to(request: ApprovalRequest) -> dict[str, object] | None:

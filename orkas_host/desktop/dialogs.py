@@ -6,7 +6,7 @@ from typing import Protocol
 from orkas_host.base.text import escape_invisible
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
-from orkas_host.safety.permissions.approvals import ApprovalRequest
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
 from orkas_host.safety.permissions.forms import FormField, as_typed, fields_of, typed_until_valid
 
 

@@ -12,7 +12,7 @@ from jeepney.wrappers import unwrap_msg
 from orkas_host.base.text import escape_invisible
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
-from orkas_host.safety.permissions.approvals import ApprovalRequest
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
 
 MAX_LINES, MAX_CHARACTERS = 5, 300
 """A desktop cuts a longer text off, and the user must see all that they allow."""

@@ -7,7 +7,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.safety.permissions import file_requests
-from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Answer, Approvals
 from orkas_host.safety.permissions.callers import caller, require_user
 from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.permissions.runs import USER

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import escape_invisible
-from orkas_host.safety.permissions.approvals import INPUT, Answer, ApprovalRequest
+from orkas_host.safety.permissions.approval_request import INPUT, ApprovalRequest
+from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import FormField, Schema, fields_of
 from orkas_host.safety.permissions.grants import CONNECTOR, Grant, granted_connector, split_subject
 from orkas_host.safety.permissions.rules import CONNECT

@@ -19,7 +19,8 @@ from orkas_host.base.text import escape_controls, escape_invisible, one_line
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
-from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Approvals
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.forms import FormField, fields_of, typed_until_valid
 from orkas_host.safety.permissions.runs import USER

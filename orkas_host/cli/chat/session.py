@@ -29,7 +29,8 @@ from orkas_host.packages.library import Library
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
 from orkas_host.rendering.events import actor_label
-from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Approvals
 from orkas_host.safety.permissions.runs import COMMANDER
 
 QUESTION_SECONDS = 0.5

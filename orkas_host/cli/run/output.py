@@ -23,7 +23,8 @@ from orkas_host.engine.events import (
 from orkas_host.groupchat.room import Room
 from orkas_host.operations.conversations import ConversationClient
 from orkas_host.rendering.events import EventRenderer
-from orkas_host.safety.permissions.approvals import ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Approvals
 
 
 class RunOutput:

@@ -7,7 +7,8 @@ from orkas_host.base.text import escape_invisible
 from orkas_host.console.routing import Fields, Name, Poll, RequestContext, Routes
 from orkas_host.operations import approvals
 from orkas_host.rendering import approval_requests
-from orkas_host.safety.permissions.approvals import Answer, ApprovalRequest
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import FormField, fields_of
 from orkas_host.safety.process.unsupervised import pending_requests
 

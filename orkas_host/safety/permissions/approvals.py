@@ -7,10 +7,9 @@ A request from the host's engine is parked instead, until its conversation goes 
 import errno
 import json
 import os
-import time
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -20,10 +19,10 @@ from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.engine.tools import Decision, Permission
-from orkas_host.safety.permissions.forms import Schema, filled_in
+from orkas_host.safety.permissions.approval_request import INPUT, ApprovalRequest
+from orkas_host.safety.permissions.forms import filled_in
 from orkas_host.safety.permissions.grants import (
     BUILD_OF,
-    DEPENDENCIES,
     HOST,
     SECRET,
     SERVER_PREFIX,
@@ -31,94 +30,15 @@ from orkas_host.safety.permissions.grants import (
     Grants,
 )
 from orkas_host.safety.permissions.runs import USER
-from orkas_host.safety.permissions.tool_sets import ALL, chosen_permissions, tool_set_form
+from orkas_host.safety.permissions.tool_sets import ALL, chosen_permissions
 
 FORMAT = 1
-INPUT = "input"
-"""A request of this kind is a server's own question."""
-FROM_RUNNING_CODE = (HOST, SECRET, INPUT)
 MAX_ANSWER_BYTES = 16_000
 """Every system's FIFO takes this much at once."""
 _SEEN = 0
 """A request that the user has been shown has this time on its FIFO."""
 
 Answer = Literal["once", "run", "always", "deny"]
-
-
-@dataclass(frozen=True)
-class ApprovalRequest:
-    id: str
-    agent: str
-    run: str
-    workspace: str
-    tool: str
-    arguments: Mapping[str, Any]
-    targets: Mapping[str, str]
-    """These are what the arguments resolved to."""
-    needs: tuple[Permission, ...]
-    asked_at: float
-    expires_at: float | None
-    changes: Sequence[str] = ()
-    """These lines show how the request's terms differ from those of a grant that has lapsed."""
-    lapsed_origin: str | None = None
-    """This is the lapsed grant's origin, if it differs from the request's."""
-    conversation: str | None = None
-    actor: str = ""
-    parent: str | None = None
-
-    @property
-    def agents(self) -> tuple[str, ...]:
-        return (self.agent, self.parent) if self.parent else (self.agent,)
-
-    @property
-    def can_be_parked(self) -> bool:
-        return self.expires_at is None
-
-    @property
-    def has_expired(self) -> bool:
-        return self.expires_at is not None and time.time() > self.expires_at
-
-    @property
-    def kind(self) -> str:
-        return self.needs[0].kind
-
-    @property
-    def host(self) -> str | None:
-        """Return the host to which a connection waits."""
-        return self.needs[0].subject.rpartition(" ")[2] if self.kind in (HOST, SECRET) else None
-
-    @property
-    def is_from_running_code(self) -> bool:
-        """Return whether a connection or a server waits. No conversation's log tells of such a request."""
-        return self.kind in FROM_RUNNING_CODE
-
-    @property
-    def form(self) -> Schema | None:
-        return self.needs[0].form
-
-    @property
-    def tool_set_form(self) -> Schema | None:
-        """Return the form by which a lasting answer can cover more of a connector's tools, or more agents."""
-        is_about_tools = len(self.needs) == 1 and self.needs[0].tool_groups
-        return tool_set_form(self.needs[0], self.agent) if is_about_tools else None
-
-    @property
-    def grantable_permissions(self) -> list[Permission]:
-        """Return what a grant could remember. Dependencies stay installed, so they need no grant."""
-        return [permission for permission in self.needs if permission.kind != DEPENDENCIES]
-
-    @property
-    def can_be_remembered(self) -> bool:
-        permissions = self.grantable_permissions
-        return bool(permissions) and all(permission.subject for permission in permissions)
-
-    @property
-    def can_outlast_run(self) -> bool:
-        return self.can_be_remembered and not any(permission.ends_with_run for permission in self.needs)
-
-    @property
-    def can_be_widened(self) -> bool:
-        return all(permission.wider for permission in self.needs)
 
 
 class Approvals:

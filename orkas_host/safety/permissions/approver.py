@@ -5,8 +5,8 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import IO, Self
+from dataclasses import astuple, replace
+from typing import Self
 
 import anyio
 
@@ -16,15 +16,12 @@ from orkas_host.base.masking import map_strings, masked
 from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
 from orkas_host.base.text import diff_lines
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
-from orkas_host.safety.permissions.approvals import (
-    FROM_RUNNING_CODE,
-    ApprovalRequest,
-    Approvals,
-    read_decision,
-)
+from orkas_host.safety.permissions.approval_request import FROM_RUNNING_CODE, ApprovalRequest
+from orkas_host.safety.permissions.approvals import Approvals, read_decision
 from orkas_host.safety.permissions.desktop import ask_on_desktop
 from orkas_host.safety.permissions.grants import Grant, Grants
 from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.permissions.unseen_requests import PostedRequest, UnseenRequests
 from orkas_host.safety.process.tree import readable
 
 MAX_WAITING = 100
@@ -36,13 +33,6 @@ DESKTOP_DELAY_SECONDS = 1
 NOBODY_ANSWERING = "nobody answering"
 
 
-@dataclass(frozen=True)
-class _Posted:
-    request: ApprovalRequest
-    answers: IO[bytes]
-    cleanup: ExitStack
-
-
 class UserApprover:
     def __init__(self, folders: Folders, run: Run, *, needs_a_viewer: bool = False) -> None:
         """With `needs_a_viewer`, a call that nobody sees returns, and its request waits for its repeat."""
@@ -51,36 +41,33 @@ class UserApprover:
         self._approvals = Approvals(folders)
         self._needs_a_viewer = needs_a_viewer
         self._waiting = 0
-        self._left: dict[tuple[str, ApprovalQuestion], _Posted] = {}
+        self._unseen = UnseenRequests()
         self._desktop = anyio.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._left:
-            self._left.popitem()[1].cleanup.close()
+        self._unseen.close()
 
     async def ask(self, call: Call, question: ApprovalQuestion, on_progress: ProgressCallback) -> Decision:
         if len(json.dumps(call.arguments, ensure_ascii=False)) > MAX_SHOWN:
             reason = f"the user cannot review over {MAX_SHOWN:,} characters of arguments"
             return Decision(False, "limit", f"This needs approval, and {reason}. Put long input in a file.")
-        for old in [key for key, posted in self._left.items() if posted.request.has_expired]:
-            self._left.pop(old).cleanup.close()
-        key = json.dumps([call.tool, call.arguments, call.targets], sort_keys=True), question
-        if key not in self._left and self._waiting + len(self._left) >= MAX_WAITING:
+        key = json.dumps(
+            [call.tool, call.arguments, call.targets, astuple(question)], sort_keys=True, default=str
+        )
+        if late := self._unseen.take_answer(key):
+            return late
+        posted = self._unseen.take(key)
+        if posted is None and self._waiting + len(self._unseen) >= MAX_WAITING:
             return Decision(False, "limit", f"{MAX_WAITING} of this run's calls already wait for the user.")
-        if key in self._left and readable([self._left[key].answers], 0):
-            with (left := self._left.pop(key)).cleanup:
-                decision = read_decision(left.answers)
-            if decision.by.endswith("once") or not decision.allowed:  # A lasting answer's grant is gone.
-                return decision
-        posted = self._left.pop(key, None) or self._post(self._build_request(call, question))
+        posted = posted or self._post(self._build_request(call, question))
         self._waiting += 1
         try:
             decision = await self._wait(posted, on_progress)
-            if decision.by == NOBODY_ANSWERING and key not in self._left:
-                self._left[key] = replace(posted, cleanup=posted.cleanup.pop_all())
+            if decision.by == NOBODY_ANSWERING:
+                self._unseen.keep(key, posted)
         except anyio.get_cancelled_exc_class():
             write_diagnostic(self._folders, "permissions", f"request {posted.request.id} is withdrawn")
             raise
@@ -91,11 +78,11 @@ class UserApprover:
             await on_progress("Approved, and running")
         return decision
 
-    def _post(self, request: ApprovalRequest) -> _Posted:
+    def _post(self, request: ApprovalRequest) -> PostedRequest:
         answers = (cleanup := ExitStack()).enter_context(self._approvals.posted(request))
         message = f"request {request.id}: {request.agent} needs {request.kind}"
         write_diagnostic(self._folders, "permissions", message)
-        return _Posted(request, answers, cleanup)
+        return PostedRequest(request, answers, cleanup)
 
     def _build_request(self, call: Call, question: ApprovalQuestion) -> ApprovalRequest:
         run, now = self._run, time.time()
@@ -125,7 +112,7 @@ class UserApprover:
             lapsed_origin=next((grant.origin for grant, need in lapsed if grant.origin != need.origin), None),
         )
 
-    async def _wait(self, posted: _Posted, on_progress: ProgressCallback) -> Decision:
+    async def _wait(self, posted: PostedRequest, on_progress: ProgressCallback) -> Decision:
         request = posted.request
         with anyio.move_on_after((request.expires_at or math.inf) - time.time()):
             await on_progress(f"Waiting for the user's approval: orkas approvals allow {request.id}")
@@ -142,7 +129,7 @@ class UserApprover:
         reason = f"The user did not answer within {seconds:g} s, so the call is denied. {advice}"
         return Decision(False, "timeout", reason)
 
-    async def _wait_while_seen(self, posted: _Posted) -> bool:
+    async def _wait_while_seen(self, posted: PostedRequest) -> bool:
         """Return True once there is an answer, or False if nothing shows the request to the user."""
         while True:
             with anyio.move_on_after(UNSEEN_SECONDS if self._needs_a_viewer else math.inf):

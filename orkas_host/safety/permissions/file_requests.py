@@ -23,7 +23,8 @@ from orkas_host.base.typed_json import parse_as
 from orkas_host.engine.tools import Permission
 from orkas_host.safety.guard.new_skills import SUFFIX, risky_skills
 from orkas_host.safety.guard.ownership import is_dependency
-from orkas_host.safety.permissions.approvals import FORMAT, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import FORMAT, Approvals
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.comparison import FileState, GuardedChange, state_of
 from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links

@@ -14,7 +14,8 @@ from orkas_host.base.locks import locked
 from orkas_host.base.paths import identity_of
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.typed_json import parse_as
-from orkas_host.safety.permissions.approvals import FORMAT, ApprovalRequest, Approvals
+from orkas_host.safety.permissions.approval_request import ApprovalRequest
+from orkas_host.safety.permissions.approvals import FORMAT, Approvals
 from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_about_change
 from orkas_host.safety.process.skills_record import finish_abandoned_records
 from orkas_host.safety.sandbox.comparison import Comparison
