@@ -9,7 +9,7 @@ from orkas_host.engine.events import Briefed, Compacted, Replied, Told, Usage
 from orkas_host.engine.tokens import fitting_length, tokens_in
 from orkas_host.engine.tools import Signature
 from orkas_skills.errors import SkillError
-from support.connectors import add
+from support.connectors import add, diary
 from support.repos import make_repo, skill, write_files
 from support.scripted import use
 
@@ -180,3 +180,12 @@ def test_what_is_said_to_fit_does(text, tokens):
 async def test_half_a_character_in_a_scripts_input_reaches_it_as_an_escape(agent, machine):
     machine.add_custom({"echo/SKILL.md": skill("echo"), "echo/go.sh": "cat"})
     assert "a\\ud83d" in await agent.does(use("run_skill", skill="echo", script="go.sh", stdin="a\ud83d"))
+
+
+async def test_a_server_lasts_through_turns_and_its_structured_data_reaches_the_model(agent, machine):
+    add(machine, grant=False)
+    machine.orkas("grants", "add", "--agent", "commander", "--connector", "quirky")
+    result = '{"content": [{"type": "text", "text": "One row"}], "structuredContent": {"id": 7}}'
+    raw = use("call_connector_tool", connector="quirky", tool="raw", arguments={"result": result})
+    assert [await agent.does(raw) for _ in range(2)] == ['One row\n{"id": 7}'] * 2
+    assert diary(machine) == ["start", "raw", "raw"]
