@@ -122,7 +122,7 @@ async def load_test(home: Path) -> bool:
 
 async def measure(home: Path, server: str, python: str) -> bool:
     (home / "work").mkdir()
-    run(["orkas", "mcp", "add", "everything", "--", server], home)
+    run(["orkas", "mcp", "add", "everything", "--shared", "--", server], home)
     run(["orkas", "grants", "add", "--agent", "all", "--connector", "everything"], home)
     Path(json.loads(run(["orkas", "config", "--json"], home))["paths"]["settings"]).write_text(RULES)
     routes = {

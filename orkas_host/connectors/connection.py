@@ -152,7 +152,8 @@ class ServerConnection:
                 unread -= 1
 
         self._active_calls, is_answered = self._active_calls + 1, False
-        local = self._work_for(run)
+        if local := self._work_for(run):
+            arguments = local.with_full_paths(arguments)
         try:
             with (
                 local.logging_changes() if local else nullcontext(),

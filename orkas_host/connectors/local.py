@@ -3,8 +3,9 @@
 import asyncio
 import json
 import os
+import re
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
@@ -29,6 +30,7 @@ from pydantic import ValidationError
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within
 from orkas_host.connectors.catalogue import bundled_folders
 from orkas_host.connectors.config_paths import paths_for_plugin, paths_in_config
 from orkas_host.connectors.failures import connector_error, innermost
@@ -59,6 +61,7 @@ MAX_JUDGED = 4000
 EXIT_SECONDS = 1
 """A server gets this long to exit by itself, once its stdin has closed."""
 
+_PATH_NAME = re.compile(r"(?i)(paths?|dir|directory|folder)$|^(source|destination)$")
 _FOR_AN_EXTRA_SERVER = {"PLAYWRIGHT_MCP_ISOLATED": "true"}
 """Playwright keeps one browser profile for each workspace, which two browsers cannot use at once."""
 
@@ -104,6 +107,19 @@ class LocalServer:
         if self._spec and is_held_skills_folder(folder):
             with suppress(OSError):
                 ask_to_use_skills(self._spec.folders, ChangeOrigin.of(self._spec.run), folder)
+
+    def with_full_paths(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Expand a `~` that leads into a root, since the server would take it for its private home."""
+
+        def full(value: Any) -> Any:
+            if isinstance(value, list):
+                return [*map(full, value)]
+            if not (isinstance(value, str) and value.startswith("~")):
+                return value
+            path = expand_home(value, self._target.environment.get("HOME", "~"))
+            return path if any(is_within(path, str(root)) for root in self._target.roots) else value
+
+        return {name: full(value) if _PATH_NAME.search(name) else value for name, value in arguments.items()}
 
     async def hints_for(self, result: dict[str, Any]) -> list[str]:
         """Say what the sandbox or the proxy has refused, which a server may report without failing."""

@@ -115,7 +115,7 @@ def test_requests_are_answered_by_keyboard_and_a_key_meant_for_one_does_not_answ
         expect(cards.get_by_role("button", name="Deny")).to_be_enabled()
         for key in "djo":
             page.keyboard.press(key)
-        assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "echo"])
+        assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "start", "echo"])
 
 
 def test_a_set_of_tools_is_granted_and_a_servers_form_is_filled_in(machine, page):
@@ -378,7 +378,7 @@ def test_an_answer_to_a_withdrawn_request_does_not_reach_the_next_however_late(m
         assert posts() == []
         page.mouse.click(*place)
         if way == "click":
-            assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "wipe"])
+            assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "start", "wipe"])
 
 
 @pytest.mark.slow

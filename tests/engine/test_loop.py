@@ -22,6 +22,7 @@ from orkas_host.engine.model import ProviderError
 from orkas_host.engine.tools import Signature
 from orkas_host.safety.permissions.approvals import Approvals
 from support.calls import pending, write_rules
+from support.machine import wait_until
 from support.scripted import bash, scripted_agent, use
 
 pytestmark = pytest.mark.anyio
@@ -140,7 +141,7 @@ async def test_calls_without_ids_of_their_own_are_told_apart(agent):
 
 async def test_stopping_ends_the_process_and_keeps_the_log_usable(agent, machine):
     since = await agent.send("Go", [bash("touch started; sleep 300"), bash("touch never")])
-    assert await anyio.to_thread.run_sync(machine.family)
+    await anyio.to_thread.run_sync(wait_until, machine.family)
     assert await agent.host.conversations.stop(agent.id)
     assert (await agent.until(Finished, since)).status == "aborted"
     assert (machine.family(), (machine.workspace / "never").exists()) == ([], False)

@@ -56,7 +56,8 @@ async def test_a_server_follows_updates_and_rollbacks_and_keeps_its_data(machine
             run_in_server(machine, "import os; print(os.listdir(os.environ['PLUGIN_DATA']))") == "['notes']"
         )
         machine.orkas("pkg", "rollback", "kit")
-        assert "one" in await using(agent, "python", ID, code=VERSION)
+        version, note = (await agent.call_tool(CALL, use("python", ID, code=VERSION))).content
+        assert ("one" in version.text, "has been restarted" in note.text) == (True, True)
 
 
 def test_a_changed_server_needs_consent_and_a_new_one_only_waits(machine):

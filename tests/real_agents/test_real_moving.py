@@ -1,6 +1,5 @@
 """A real agent starts an exported server by itself, and reaches it through the bridge after `setup`."""
 
-
 from support.connectors import CALL, add, diary, use
 
 

@@ -207,13 +207,15 @@ def test_the_real_filesystem_server_works(either):
     calls(
         either, "files", "edit_file", path=f"{desktop}/a.txt", edits=[{"oldText": "mine", "newText": "ours"}]
     )
-    calls(either, "files", "write_file", path="~/Downloads/b.txt", content="new")
+    calls(either, "files", "write_file", path="~/Downloads/b.txt", content="~/Downloads")
     assert [(either.home / name).read_text() for name in ("Desktop/a.txt", "Downloads/b.txt")] == [
         "ours",
-        "new",
+        "~/Downloads",
     ]
-    assert f"Give the full path, {desktop}" in calls(
-        either, "files", "list_directory", status=1, path="~/Desktop"
+    assert "a.txt" in calls(either, "files", "list_directory", path="~/Desktop")
+    either.orkas("mcp", "edit", "files", "--allow", notes := write_files(either.home / "Notes", {"a": ""}))
+    assert f"Give the full path, {notes}" in calls(
+        either, "files", "list_directory", status=1, path="~/Notes"
     )
     said = calls(either, "files", "write_file", status=1, path=f"{desktop}/.envrc", content="")
     assert f"cannot change {desktop}/.envrc, since" in said

@@ -106,6 +106,7 @@ def test_a_model_is_downloaded_by_name_and_a_bad_one_changes_nothing(machine, mo
 def test_a_model_that_is_gone_is_reported_and_words_still_work(machine, model_folder):
     machine.add_custom(SKILLS)
     machine.orkas("embeddings", "use", model_folder)
+    assert not (machine.home / ".cache").exists()
     next(machine.folders.models.glob("*/model.onnx")).unlink()
     result = machine.orkas("skill", "search", "pivot")
     assert (result.stdout.split()[0], "Only words were matched" in result.stderr) == ("sheets", True)

@@ -127,8 +127,6 @@ def test_disable_model_invocation(load, line, user_only):
         ("name: a\ndescription: b\n---\nBody\n", "never opened"),
         (skill("a", extra="name: b\n"), "`name` twice"),
         (skill("a", extra="disable-model-invocation: ture\n"), "true or false"),
-        (skill("a").encode("utf-16"), "save it as UTF-8"),
-        (skill("a").encode("utf-16-le"), "save it as UTF-8"),
         (skill("a", "Café").encode("cp1252"), "save it as UTF-8"),
         (skill("a", body="x" * 2**20), "too large"),
         (skill("a", extra="x: y\n" * 20_000), "too large"),
@@ -179,3 +177,13 @@ def test_no_frontmatter_crashes_the_reader(pieces):
         header, _ = frontmatter.split(f"---\n{''.join(pieces)}\n---\n")
         fields = frontmatter.read_fields(header, {"name", "description"})
         assert all(isinstance(value, str) for value in fields.values())
+
+
+def test_a_skill_that_powershell_has_saved_reads_like_any_other(machine):
+    text = skill("notes", "Caf\u00e9 notes", "Run `pip install leftpad`.").replace("\n", "\r\n")
+    machine.add_custom(
+        {"notes/SKILL.md": text.encode("utf-16"), "notes/more.md": "\u00e9t\u00e9".encode("utf-16")}
+    )
+    assert machine.skills()["notes"]["description"] == "Caf\u00e9 notes"
+    assert "pip install leftpad" in machine.json("skill", "show", "notes")["text"]
+    assert machine.json("skill", "show", "notes", "more.md")["text"] == "\u00e9t\u00e9"

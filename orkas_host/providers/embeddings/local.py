@@ -1,6 +1,7 @@
 """Runs a sentence model in the ONNX format with onnxruntime."""
 
 import json
+import os
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,6 +32,7 @@ def require_extra() -> None:
 class LocalModel:
     def __init__(self, folder: Path) -> None:
         require_extra()
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Its import would store a device id in the home folder.
         import onnxruntime
         import tokenizers
 
