@@ -34,6 +34,7 @@ bench: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
 	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
 	$(BIN)/python benchmarks/writes.py "$(REPO)"
+	$(BIN)/python benchmarks/projects.py --peer .venv/peers/node_modules/.bin/skills "$(REPO)"
 
 bench-network: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84

@@ -21,6 +21,7 @@ ACTIONS = {
     "mcp logout x": "log out of a connector",
     "memory erase": "use the memory",
     "memory export": "use the memory",
+    "project uninstall": "uninstall a project",
     "provider add x --api openai --model x --key-stdin": "add a provider",
     "reflect log": "use self-evolution",
     "secret reset": "reset the vault",

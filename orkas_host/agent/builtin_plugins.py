@@ -28,6 +28,7 @@ from orkas_host.groupchat.worktrees import worktree_permissions
 from orkas_host.knowledge.tools import document_names
 from orkas_host.memory.paths import MemoryPaths
 from orkas_host.memory.tools import MemoryTools
+from orkas_host.projects.current import waiting_notice
 from orkas_host.providers.remote import RemoteProvider
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.runs import COMMANDER, Run
@@ -78,7 +79,10 @@ def instructions(
 async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, context: PluginContext) -> None:
     sandbox, seconds = context.sandbox, plugin_configs.ShellConfig().job_seconds
     current = await run_sync(sandbox.skills.current)
-    scope.section(catalogue_for(current, context.policy, (), config.characters, shell=names.BASH.name))
+    notice = waiting_notice(sandbox.folders, sandbox.run.workspace)
+    scope.section(
+        catalogue_for(current, context.policy, (), config.characters, shell=names.BASH.name, notice=notice)
+    )
     planners = context.services.tools.skill_planners(sandbox.run, sandbox.skills, context.executor, seconds)
     scope.add_builtin_tools(planners)
 

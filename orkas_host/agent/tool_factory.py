@@ -31,6 +31,7 @@ from orkas_host.memory.paths import MemoryPaths
 from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.projects.current import waiting_notice
 from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_host.safety.key_files.guard import mask_overwrite_refusal
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
@@ -41,7 +42,6 @@ from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.sanitize import sanitize_result
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
-from orkas_host.search.skills import SkillIndex
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.executor import Executor
 from orkas_host.tools.execution.jobs import RunJobs
@@ -63,7 +63,7 @@ from orkas_host.tools.signatures import (
     STOP_JOB,
 )
 from orkas_host.tools.skills.allowed import AllowedSkills
-from orkas_host.tools.skills.cache import SkillCache
+from orkas_host.tools.skills.cache import SkillCaches
 from orkas_host.tools.skills.read_tools import SkillReader
 from orkas_host.tools.skills.run_tools import ScriptRunner
 from orkas_host.tools.skills.script_plan import SecretsOf
@@ -87,18 +87,15 @@ class ToolFactory:
         self.key_files = KeyFilesByWorkspace(folders)
         self._knowledge = KnowledgeBase(folders)
         self._tool_index = ToolIndex(folders)
-        self._skills = SkillCache(Library(folders, {}).for_agents, SkillIndex(folders.search, "agents"))
+        self._skills = SkillCaches(folders)
         self.invoked_skills: dict[str, frozenset[str]] = {}
         """For each open run of an external agent, these are the skills that its user has invoked."""
-        self._with_private: dict[str, SkillCache[HostedTier]] = {}
-        self._commanders_skills: dict[object, SkillCache[Tier]] = {}
 
     def start(self, tasks: TaskGroup) -> None:
         self.tasks, self.pool = tasks, Pool(tasks)
 
     def close(self) -> None:
-        for skills in (self._skills, *self._commanders_skills.values(), *self._with_private.values()):
-            skills.close()
+        self._skills.close()
         self._tool_index.close()
         self._knowledge.close()
 
@@ -129,7 +126,7 @@ class ToolFactory:
             guards=[partial(_deny_if_workspace_is_gone, run), mask_overwrite_refusal, *guards],
             post_process=sanitize_result,
             record=partial(Audit(self.folders).record, run),
-            describe_error=self.describe_failure,
+            describe_error=partial(self._describe_failure_in, run),
             call_context=self.key_files.for_run(run).masking,
         )
         vault = self._vault_for(run)
@@ -180,7 +177,7 @@ class ToolFactory:
     def connectors_for(self, run: Run) -> ConnectorAccess:
         environment = agent_environment(run)
         return ConnectorAccess(
-            Connectors(self.folders, Vault(self.folders, environment), *run.agents),
+            Connectors(self.folders, Vault(self.folders, environment), *run.agents, workspace=run.workspace),
             self.pool,
             run,
             environment,
@@ -189,26 +186,22 @@ class ToolFactory:
 
     def skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[HostedTier]:
         """Include the agent's private skills, unless it works for a parent that would not have those."""
-        paths, cache = MemoryPaths(self.folders, run.agent), self._skills
-        if not run.parent and (sources := paths.skill_sources):
-            if (name := paths.folder.name) not in self._with_private:
-                load = partial(Library(self.folders, {}).for_agents, private=sources)
-                self._with_private[name] = SkillCache(
-                    load, SkillIndex(self.folders.search, f"private-{name}")
-                )
-            cache = self._with_private[name]
+        paths = MemoryPaths(self.folders, run.agent)
+        private = () if run.parent else paths.skill_sources
+        audience = f"private-{paths.folder.name}" if private else "agents"
+        load = partial(Library.for_agents, private=private)
+        cache = partial(self._skills.cache_for, audience, {}, run.workspace, load)
         return AllowedSkills(cache, self.folders, run.agents, invoked)
 
     def engine_skills_for(self, run: Run, invoked: Callable[[], Set[str]] = frozenset) -> AllowedSkills[Tier]:
         """Return the skills of an agent on the host's engine. The commander has the global tier too."""
         if run.agent != COMMANDER:
             return self.skills_for(run, invoked)
-        library = Library(self.folders, run.environment)
-        if (key := tuple(library.global_sources())) not in self._commanders_skills:
-            self._commanders_skills[key] = SkillCache(
-                library.for_commander, SkillIndex(self.folders.search, COMMANDER)
-            )
-        return AllowedSkills(self._commanders_skills[key], self.folders, run.agents, invoked)
+        variant = tuple(Library(self.folders, run.environment).global_sources())
+        cache = partial(
+            self._skills.cache_for, COMMANDER, run.environment, run.workspace, Library.for_commander, variant
+        )
+        return AllowedSkills(cache, self.folders, run.agents, invoked)
 
     def search_options_for(self, run: Run) -> Callable[[], SearchOptions]:
         """Return a function that gives the embedder and the time limit for each of the run's searches."""
@@ -230,6 +223,12 @@ class ToolFactory:
             return describe_error(error)
         write_diagnostic(self.folders, "tools", "".join(traceback.format_exception(error)))
         return "The host failed unexpectedly. `orkas service status` shows the user where its logs are."
+
+    def _describe_failure_in(self, run: Run, error: Exception) -> str:
+        """A name may be unknown because its part of the project waits for the user."""
+        is_unknown = getattr(error, "code", "") in ("unknown_command", "unknown_connector", "unknown_skill")
+        notice = waiting_notice(self.folders, run.workspace) if is_unknown else ""
+        return f"{self.describe_failure(error)} {notice}".strip()
 
     def _secrets_for(self, run: Run) -> SecretsOf:
         return PackageSecrets(self.folders, self._vault_for(run)).for_package

@@ -15,7 +15,7 @@ from orkas_host.groupchat.dispatch_tools import join_event
 from orkas_host.groupchat.members import Members
 from orkas_host.groupchat.mentions import parse_mentions
 from orkas_host.groupchat.room import Room
-from orkas_host.packages.library import Library
+from orkas_host.projects.current import library_at
 from orkas_host.providers.endpoints import Endpoints
 from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.sanitize import sanitize_text
@@ -66,7 +66,7 @@ def slash_skill_messages(text: str, services: AgentServices, run: Run, joined: J
     try:
         key = skills.find(slash[1]).key
     except SkillError:
-        user_skills = Library(services.folders, run.environment).for_user()
+        user_skills = library_at(services.folders, run.environment, run.workspace).for_user()
         user_skills.matching(slash[1])  # On a miss, its advice is for the user, and not for a model.
         raise
     skill = (skills := skills.with_invoked({key})).get(slash[1])

@@ -50,6 +50,7 @@ class Folders(_RootFolders):
     links = _subpath("data", "links.json")
     plugin_servers = _subpath("data", "plugin-servers")
     plugin_data = _subpath("data", PLUGIN_DATA)
+    projects = _subpath("data", "projects")
     server_homes = _subpath("data", "server-homes")
 
     command_proxy_file = _subpath("state", "door.json")

@@ -1,5 +1,6 @@
 """Define the settings, and read and write the user's settings file."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -175,7 +176,7 @@ def parse_versioned_toml(data: bytes, version: int) -> dict[str, Any]:
     """Parse a versioned TOML file that the user has written, or raise `ValueError`."""
     import tomllib
 
-    table = tomllib.loads(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
+    table = tomllib.loads(data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n"))
     if str(table.pop("format", version)) != str(version):
         raise ValueError(f"its format is not {version}, so it may be from a newer orkas-host")
     return table

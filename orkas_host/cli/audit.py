@@ -9,7 +9,7 @@ from itertools import islice
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import ids_for
+from orkas_host.base.names import is_called
 from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.base.text import pluralize
 from orkas_host.cli.shared import completions
@@ -47,7 +47,7 @@ def audit(
     def is_wanted(entry: AuditEntry) -> bool:
         return (
             (not agent or entry.agent.casefold() == agent.casefold())
-            and (not connector or entry.targets.get("connector") in ids_for(connector))
+            and (not connector or is_called(entry.targets.get("connector"), connector))
             and (not tool or tool in (entry.tool, entry.targets.get("tool")))
         )
 

@@ -31,6 +31,7 @@ _COMMANDS = {
     "mcp": "orkas_host.cli.mcp.command:mcp",
     "memory": "orkas_host.cli.memory:memory",
     "pkg": "orkas_pkg.cli.main:pkg",
+    "project": "orkas_pkg.cli.project:project",
     "provider": "orkas_host.cli.provider:provider",
     "reflect": "orkas_host.cli.reflect:reflect",
     "run": "orkas_host.cli.run.command:run",

@@ -79,7 +79,7 @@ def list_command(given: str | None) -> Report:
     held = {
         secret: secrets.allowed_hosts(*secret) if hosts == () else hosts
         for secret, hosts in secrets.hosts().items()
-        if not given or given in (secret[0], short_name(secret[0]))
+        if not given or given in (secret[0], short_name(secret[0]).partition("@")[0])
     }
     home, place = connectors.vault.key_location() or (None, "")
     rows = [(*secret, describe_hosts(hosts)) for secret, hosts in held.items()]

@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import short_name
+from orkas_host.base.names import (
+    CUSTOM_CONNECTOR_PREFIX,
+    PLUGIN_CONNECTOR_PREFIX,
+    PROJECT_CONNECTOR_PREFIX,
+    short_name,
+)
 from orkas_host.connectors.connection import ServerConnection
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.resolved import ResolvedConnector, resolve_connector
@@ -44,6 +49,8 @@ class ConnectorAccess:
         if not (found := self.connectors.find(name)).enabled:
             raise OrkasError("disabled", f"{found.id} is disabled. To enable it: orkas mcp enable {found.id}")
         if not self._is_in_scope(found):
+            if found.id.startswith(PROJECT_CONNECTOR_PREFIX):
+                raise OrkasError("not_allowed", f"{found.id} belongs to another project.")
             command = shlex.join(["orkas", "mcp", "edit", found.id, "--project", str(self.run.workspace)])
             raise OrkasError(
                 "not_allowed", f"{found.id} is for other projects. The user can add this one: {command}"
@@ -71,4 +78,7 @@ class ConnectorAccess:
 
 
 def connector_argument(id: str) -> ResolvedArgument:
-    return ResolvedArgument(names_for(id), (short_name(id),))
+    """A rule that restricts the user's connector holds for a project's that takes its place."""
+    short, is_projects = short_name(id), id.startswith(PROJECT_CONNECTOR_PREFIX)
+    replaced = (CUSTOM_CONNECTOR_PREFIX + short, PLUGIN_CONNECTOR_PREFIX + short) if is_projects else ()
+    return ResolvedArgument(names_for(id), (short, *replaced))

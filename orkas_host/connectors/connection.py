@@ -61,7 +61,7 @@ class ServerConnection:
         self._log = ServerLog(target.folders, target.id)
         is_local = target.config.transport == "stdio"
         self._server = LocalServer(target, self._log, is_extra=is_extra) if is_local else RemoteServer(target)
-        self._connectors = Connectors(target.folders, target.vault)
+        self._connectors = Connectors(target.folders, target.vault, workspace=target.workspace)
         self._session: McpSession | None = None
         self._started = anyio.Event()
         self._stopping = False

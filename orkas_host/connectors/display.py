@@ -22,17 +22,20 @@ def describe_config(config: ConnectorConfig) -> tuple[str, ...]:
 
 def describe_offered(package: str, configs: Mapping[str, str]) -> Iterator[str]:
     """Describe a package's servers for consent. Nothing in them is the user's, so nothing is masked."""
-    for name, config in ((name, config_from_json(text)) for name, text in configs.items()):
+    for name, text in configs.items():
         yield f"  {plugin_connector_id(package, name)}"
-        yield from (escape_invisible(f"    {label}: {text}") for label, text in _parts(config) if text)
-        names = all_placeholders(config)
-        taken = [
-            f"setting {each.removeprefix(INPUT)}" if each.startswith(INPUT) else f"variable {each}"
-            for each in names
-        ]
-        yield from [f"    It gets your {', '.join(taken)}."] if taken else ()
-        if container_sockets(config):
-            yield "    It gets the container engine, which can reach any file and any host."
+        yield from (f"    {line}" for line in describe_server(config_from_json(text)))
+
+
+def describe_server(config: ConnectorConfig) -> Iterator[str]:
+    yield from (escape_invisible(f"{label}: {text}") for label, text in _parts(config) if text)
+    taken = [
+        f"setting {each.removeprefix(INPUT)}" if each.startswith(INPUT) else f"variable {each}"
+        for each in all_placeholders(config)
+    ]
+    yield from [f"It gets your {', '.join(taken)}."] if taken else ()
+    if container_sockets(config):
+        yield "It gets the container engine, which can reach any file and any host."
 
 
 def describe_changes(old: tuple[str, ...], new: ConnectorConfig) -> list[str]:

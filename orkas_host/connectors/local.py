@@ -198,6 +198,8 @@ def _build_spec(
     )
     if target.plugin:
         given = paths_for_plugin(given, target.config, target.plugin.config)
+    if target.plugin and target.plugin.is_from_manifest:
+        given = replace(given, data=[*given.data, target.plugin.project])
     run = replace(target.run, environment=command.environment)
     spec = build_server_spec(target.folders, target.id, run, given, str(temp), own)
     if cache := spec.variables.get("npm_config_cache"):

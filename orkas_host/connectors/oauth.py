@@ -29,7 +29,9 @@ class Login:
     def __init__(self, target: ResolvedConnector) -> None:
         self._target = target
         self._options = options = target.config.oauth
-        self._tokens = VaultTokenStore(Connectors(target.folders, target.vault), target.id, target.vault_name)
+        self._tokens = VaultTokenStore(
+            Connectors(target.folders, target.vault, workspace=target.workspace), target.id, target.vault_name
+        )
         self._client = partial(http_client, target.config.url, target.environment)
         self._has_metadata_url = options.client_id.startswith("https://") and not options.client_secret
         app = oauth.OAuthApp(

@@ -22,8 +22,10 @@ from orkas_host.base.stored import CachedReader
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_paths import container_sockets
-from orkas_host.connectors.placeholders import placeholder_names, with_defaults
+from orkas_host.connectors.placeholders import INPUT, placeholder_names, with_defaults
 from orkas_host.connectors.stand_ins import has_proxy, with_secret
+from orkas_host.packages.records import PluginServer
+from orkas_host.packages.registry import Package
 from orkas_host.safety.network.secrets import GivenSecret
 from orkas_skills.plugin import plugin_variables
 
@@ -44,6 +46,15 @@ class InstalledServer:
     """This is the plugin's folder, in the package's tree or in its built copy."""
     data: str
     search_path: str
+    project: str = ""
+    """This is the top of the project that brings it."""
+    scripts: str = ""
+    """This is a digest of the project's own code that it runs."""
+
+    @property
+    def is_from_manifest(self) -> bool:
+        """Return whether a project names it itself, and not through a plugin."""
+        return self.project == self.files
 
     @cached_property
     def uses_files(self) -> bool:
@@ -56,7 +67,7 @@ class InstalledServer:
     @cached_property
     def revision(self) -> str:
         """Return a digest of what runs. That includes the version, if it is the plugin's own code."""
-        return _digest(self.source, vars(self.config), self.uses_files and self.files)
+        return _digest(self.source, vars(self.config), self.scripts or (self.uses_files and self.files))
 
     @cached_property
     def recipient(self) -> str:
@@ -91,6 +102,7 @@ class PluginServers:
         if enabled:
             self._marker(id).unlink(missing_ok=True)
         else:
+            ensure_private_folder(self._folder)
             self._marker(id).touch()
 
     def forget(self, id: str) -> None:
@@ -99,6 +111,27 @@ class PluginServers:
 
     def _marker(self, id: str) -> Path:
         return self._folder / f"{_DISABLED}-{id}"
+
+
+def installed_server(package: Package, server: PluginServer) -> InstalledServer:
+    record, runtime = package.record, package.runtime
+    plugin = package.installed(declared := record.release.contents.servers[server])
+    # A default stays in the config, where consent covers it. These values are the user's own.
+    values = {
+        INPUT + each.key: record.settings[each.key]
+        for each in declared.settings
+        if each.key in record.settings
+    }
+    python = runtime.virtualenv_for(server.scripts[0] if server.scripts else plugin.place)
+    return InstalledServer(
+        package.owner,
+        server.name,
+        record.release.origin.source,
+        replace(config_from_json(server.config), values=values),
+        str((runtime.built_copy or package.tree) / plugin.place),
+        str(plugin.data),
+        os.pathsep.join([*([str(python / "bin")] if python else ()), record.search_path]),
+    )
 
 
 def config_to_json(config: ConnectorConfig) -> str:

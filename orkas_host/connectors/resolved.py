@@ -17,6 +17,7 @@ from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.placeholders import expand_home_in, fill_placeholders, placeholder_names
 from orkas_host.connectors.plugin_servers import InstalledServer, server_variables
+from orkas_host.connectors.project_servers import in_project
 from orkas_host.connectors.store import Connectors
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.vault.store import Vault
@@ -94,6 +95,8 @@ def resolve_connector(
 ) -> ResolvedConnector:
     connector = connectors.open(id)
     written = connector.stored.config
+    if connector.plugin and connector.plugin.is_from_manifest:
+        written = in_project(written, connector.plugin.project)
     folders = server_variables(connectors.folders, id, connector.plugin) if connector.plugin else {}
     config = fill_placeholders(id, written, run.workspace, {**environment, **folders})
     if not connector.plugin:  # In a plugin's own config, `~` is the server's private home.

@@ -4,10 +4,17 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX, PLUGIN_CONNECTOR_PREFIX, name_from, short_name
+from orkas_host.base.names import (
+    CUSTOM_CONNECTOR_PREFIX,
+    PLUGIN_CONNECTOR_PREFIX,
+    PROJECT_CONNECTOR_PREFIX,
+    name_from,
+    short_name,
+)
 from orkas_host.base.text import did_you_mean
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors import catalogue, placeholders
@@ -21,8 +28,10 @@ from orkas_host.connectors.plugin_servers import (
     with_package_secrets,
     without_shared_values,
 )
+from orkas_host.connectors.project_servers import servers_of
 from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.projects.current import project_of
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
@@ -78,8 +87,12 @@ class Connector:
 
 
 class Connectors:
-    def __init__(self, folders: Folders, vault: Vault, agent: str = USER, *others: str) -> None:
+    def __init__(
+        self, folders: Folders, vault: Vault, agent: str = USER, *others: str, workspace: Path | None = None
+    ) -> None:
         """An `agent` finds only those on its allow-list, and on those of the `others`."""
+        self.workspace = workspace
+        self._last_project: tuple[object, dict[str, InstalledServer]] = (None, {})
         self.folders = folders
         self.vault = vault
         self.agent = agent
@@ -89,8 +102,23 @@ class Connectors:
 
     def all(self) -> list[ConnectorSummary]:
         entries = self.vault.entries(_PREFIX)
-        ids = filter(self._is_allowed, sorted([*entries, *self.plugin_servers.ids()]))
+        in_project = self._project_servers()
+        taken = {*map(short_name, in_project)}
+        own = (id for id in (*entries, *self.plugin_servers.ids()) if short_name(id) not in taken)
+        ids = filter(self._is_allowed, sorted([*in_project, *own]))
         return [summary for id in ids if (summary := self._summary(id, entries))]
+
+    def _project_servers(self, id: str = "") -> dict[str, InstalledServer]:
+        """Return the servers of the project that `id` belongs to, or else of the workspace's."""
+        project, last = project_of(self.folders, id, self.workspace), self._last_project
+        if project is not last[0]:
+            last = self._last_project = project, dict(servers_of(self.folders, project)) if project else {}
+        return last[1]
+
+    def _server(self, id: str) -> InstalledServer | None:
+        if id.startswith(PROJECT_CONNECTOR_PREFIX):
+            return self._project_servers(id).get(id)
+        return self.plugin_servers.get(id)
 
     def find(self, name: str) -> ConnectorSummary:
         """Find a connector by name. `x` stands for `custom-x`, unless the catalogue's `x` has been added."""
@@ -110,6 +138,8 @@ class Connectors:
 
     def _ids_meant_by(self, name: str) -> Iterator[str]:
         """A plugin's server goes by its own name too, if no other has that, nor the catalogue."""
+        in_project = self._project_servers().items()
+        yield from (id for id, server in in_project if name in (short_name(id), server.name))
         yield from (name, _with_custom_prefix(name))
         if name not in catalogue.catalogue_entries():
             yield PLUGIN_CONNECTOR_PREFIX + name
@@ -121,15 +151,18 @@ class Connectors:
         return self._summary(id, self.vault.entries(_PREFIX))
 
     def _summary(self, id: str, entries: Mapping[str, VaultEntry]) -> ConnectorSummary | None:
-        if (plugin := self.plugin_servers.get(id)) is None:
+        if (plugin := self._server(id)) is None:
             return _summary(id, entries[id].about) if id in entries and "@" not in id else None
         enabled, entry = self.plugin_servers.is_enabled(id), entries.get(_vault_name(id, plugin))
         edits = _summary(id, entry.about) if entry else ConnectorSummary(id, "", True, "", (), {})
         revision, transport = self._revision_of(plugin) + edits.revision, plugin.config.transport
-        return replace(edits, transport=transport, enabled=enabled, revision=revision, package=plugin.package)
+        summary = replace(
+            edits, transport=transport, enabled=enabled, revision=revision, package=plugin.package
+        )
+        return replace(summary, projects=(plugin.project,)) if plugin.project else summary
 
     def get(self, id: str) -> Connector | None:
-        plugin = self.plugin_servers.get(id)
+        plugin = self._server(id)
         found = self.vault.get(_PREFIX + _vault_name(id, plugin))
         own = Connector(id, found[0]["revision"], parse_as(StoredConnector, found[1])) if found else None
         if plugin is None:
@@ -162,7 +195,7 @@ class Connectors:
         self, transaction: VaultTransaction, id: str, saved: StoredConnector, *, enabled: bool | None = None
     ) -> None:
         """Store a connector. If its config is the same, the revision stays, and so do the grants."""
-        plugin, config = self.plugin_servers.get(id), saved.config
+        plugin, config = self._server(id), saved.config
         name = _vault_name(id, plugin)
         entry = transaction.entries.get(_PREFIX + name)
         old = self.get_unless_damaged(id) if entry or plugin else None
@@ -203,8 +236,9 @@ class Connectors:
                 transaction.delete(*names, *prefixes)
 
     def _is_allowed(self, id: str) -> bool:
+        names = (id, short_name(id)) if id.startswith(PROJECT_CONNECTOR_PREFIX) else names_for(id)
         lists = (AllowLists(self.folders).for_agent(agent).connectors for agent in self._restricted_agents)
-        return all(patterns is None or list_allows(patterns, names_for(id)) for patterns in lists)
+        return all(patterns is None or list_allows(patterns, names) for patterns in lists)
 
     def get_unless_damaged(self, id: str) -> Connector | None:
         """Return None for a damaged entry too, so that adding the connector again repairs it."""
@@ -218,6 +252,8 @@ class Connectors:
 
 def names_for(id: str) -> tuple[str, ...]:
     """Return the names that rules match it by. Allowing the catalogue's `git` must not allow `custom-git`."""
+    if id.startswith(PROJECT_CONNECTOR_PREFIX):
+        return (id,)
     short = id.removeprefix(CUSTOM_CONNECTOR_PREFIX)
     return (id,) if short in catalogue.catalogue_entries() else (id, short)
 

@@ -2,14 +2,12 @@
 
 import os
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
+from orkas_host.base.command_files import NPM_RUNNERS, relative_files
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
 from orkas_host.connectors.placeholders import required_placeholders
-
-_NPM_RUNNERS = frozenset({"bunx", "npm", "npx", "pnpm", "pnpx"})
 
 
 def with_working_directory(config: ConnectorConfig, folder: Path) -> ConnectorConfig:
@@ -17,7 +15,7 @@ def with_working_directory(config: ConnectorConfig, folder: Path) -> ConnectorCo
     if config.folder:
         is_relative = not config.folder.startswith(("/", "~", "${"))
         return replace(config, folder=os.path.normpath(folder / config.folder)) if is_relative else config
-    if any(os.path.isfile(folder / file) for file in _relative_files(config.command)):
+    if any(os.path.isfile(folder / file) for file in relative_files(config.command)):
         return replace(config, folder=str(folder))
     takes_variables = any("${" in value for value in config.env.values())
     has_secrets = secrets_of(config) or required_placeholders(config) or config.allow or takes_variables
@@ -35,18 +33,6 @@ def run_outside_workspace(config: ConnectorConfig) -> ConnectorConfig:
     return replace(config, command=(program, *words), folder=os.sep)
 
 
-def _relative_files(command: tuple[str, ...]) -> list[str]:
-    """Return the relative files that the command may mean, as `node build/index.js` means one folder's."""
-    words = [word for index, word in enumerate(command) if word[:1] not in "/-" and (index or "/" in word)]
-    modules = [word.partition(".")[0] for flag, word in pairwise(command) if flag == "-m"]
-    runs_npm = bool(command) and os.path.basename(command[0]) in _NPM_RUNNERS
-    files = [name + suffix for name in modules for suffix in (".py", "/__init__.py", "/__main__.py")]
-    if runs_npm:
-        for word in words:
-            files += [f"node_modules/.bin/{word}", f"node_modules/{word}/package.json"]
-    return [*words, *files]
-
-
 def _takes_code_from_its_folder(command: tuple[str, ...]) -> bool:
     program = os.path.basename(command[0]) if command else ""
-    return program in _NPM_RUNNERS or (program.startswith("python") and "-m" in command)
+    return program in NPM_RUNNERS or (program.startswith("python") and "-m" in command)

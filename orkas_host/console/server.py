@@ -11,13 +11,22 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from orkas_host.base.folders import Folders
-from orkas_host.console.api import access, connectors, conversations, inbox, memory, packages, skills
+from orkas_host.console.api import (
+    access,
+    connectors,
+    conversations,
+    inbox,
+    memory,
+    packages,
+    projects,
+    skills,
+)
 from orkas_host.console.auth import AuthMiddleware
 from orkas_host.console.routing import RequestContext, routes_of
 
 PAGE = Path(__file__).with_name("page")
 
-_MODULES = (access, connectors, conversations, inbox, memory, packages, skills)
+_MODULES = (access, connectors, conversations, inbox, memory, packages, projects, skills)
 
 
 class _ConsoleServer(uvicorn.Server):

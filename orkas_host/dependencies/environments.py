@@ -1,10 +1,12 @@
 """Read the environment that is built for one skill at its first use.
 
 skill-environments/LABEL/DIGEST/environment.json   what it holds, and which build is current
+skill-environments/LABEL/DIGEST/locked.json        a project's pinned versions, which the user has agreed to
 skill-environments/LABEL/DIGEST/BUILD/             a virtualenv, node_modules and their downloads
 """
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,12 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.stored import read_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.dependencies.dependency import Dependency, parse
+from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
 from orkas_skills.runtime import Runtime
-from orkas_skills.skill import Skill, Tier
+from orkas_skills.skill import Skill, SkillSource, Tier
 
 FORMAT = 1
-RECORD = "environment.json"
+RECORD, LOCKED = "environment.json", "locked.json"
 
 
 class EnvironmentOwner(NamedTuple):
@@ -30,7 +33,14 @@ class EnvironmentOwner(NamedTuple):
 
     @classmethod
     def for_skill(cls, skill: Skill[Tier]) -> "EnvironmentOwner":
-        return cls(skill.source.label, skill.place, skill.source.origin)
+        return cls.at(skill.source, skill.place)
+
+    @classmethod
+    def at(cls, source: SkillSource[Tier], place: str) -> "EnvironmentOwner":
+        """In a project, each set of pinned versions has an environment of its own."""
+        if source.project:
+            return cls(source.project.environments, place, source.project.pins.get(place, ""))
+        return cls(source.label, place, source.origin)
 
     def folder(self, folders: Folders) -> Path:
         digest = hashlib.sha256(ascii(tuple(self)).encode()).hexdigest()[:12]
@@ -68,6 +78,21 @@ def read_environment(folders: Folders, owner: EnvironmentOwner) -> SkillEnvironm
         return read_stored(file, FORMAT, partial(parse_as, SkillEnvironment), advice)
     except FileNotFoundError:
         return None
+
+
+def read_locked(folders: Folders, owner: EnvironmentOwner) -> LockedDependencies:
+    try:
+        advice = "Delete it, and run `orkas project install` again."
+        return read_stored(
+            owner.folder(folders) / LOCKED, FORMAT, partial(parse_as, LockedDependencies), advice
+        )
+    except FileNotFoundError:
+        return NOT_LOCKED
+
+
+def are_agreed(folders: Folders, owner: EnvironmentOwner, packages: Iterable[Dependency]) -> bool:
+    """Return whether a project's install has shown all of these, so that their build need not ask again."""
+    return {package.requirement for package in packages} <= {*read_locked(folders, owner).requires}
 
 
 def runtime_with(skill: Skill[Tier], environment: SkillEnvironment | None) -> Runtime | None:

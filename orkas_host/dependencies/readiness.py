@@ -9,6 +9,7 @@ from typing import Any
 from orkas_host import __version__
 from orkas_host.base.folders import Folders
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency
+from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.status import SkillStatus
 from orkas_skills.skill import Skill, Tier
 
@@ -29,7 +30,7 @@ class Readiness:
         caches: dict[str, _DependencyCache] = {}
         unmet = {}
         for skill in skills:
-            if (label := skill.source.label) not in caches:
+            if (label := EnvironmentOwner.for_skill(skill).label) not in caches:
                 caches[label] = _DependencyCache(self._folders, label)
             unmet[skill.key] = [*self.unmet(skill, caches[label].needs_of(skill))]
         for cache in caches.values():
@@ -52,7 +53,7 @@ class Readiness:
         if dependency.is_package:
             return status.has(dependency)
         if dependency.kind == "secret":
-            return (status.skill.source.label, dependency.name) in self._secrets
+            return (status.skill.source.owner, dependency.name) in self._secrets
         if dependency.name not in self._programs:
             self._programs[dependency.name] = status.has_program(dependency.name, self._path)
         return self._programs[dependency.name]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.names import PROJECT_CONNECTOR_PREFIX
 from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.config_secrets import secret_names
 from orkas_host.connectors.placeholders import with_stored_values
@@ -54,7 +55,10 @@ def set_enabled(connectors: Connectors, name: str, *, enabled: bool) -> str:
 
 def remove(connectors: Connectors, name: str, confirm_loss: Callable[[str], None]) -> str:
     require_user(connectors.folders, "remove a connector")
-    if (found := connectors.find(name)).package:
+    if (found := connectors.find(name)).id.startswith(PROJECT_CONNECTOR_PREFIX):
+        advice = f"Run `orkas mcp disable {found.id}` for yourself, or `orkas project remove` for everyone."
+        raise OrkasError("in_package", f"{found.id} belongs to the project {found.projects[0]}. {advice}")
+    if found.package:
         advice = f"Run `orkas mcp disable {found.id}`, or `orkas pkg remove {found.package}`."
         raise OrkasError("in_package", f"{found.id} belongs to the package {found.package}. {advice}")
     if connectors.vault.entries(f"{ORIGINAL_PREFIX}{found.id}@"):

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.names import ids_for
+from orkas_host.base.names import is_called
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.operations.connector_requests import list_tools
-from orkas_host.packages.library import Library
+from orkas_host.projects.current import current_folder, library_at
 from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.network.owner import (
     BUILD_PREFIX,
@@ -86,7 +86,7 @@ def grant_connector(folders: Folders, name: str, tools: Sequence[str], agent: st
     `tools` may name sets of tools too. If it is empty, the grant is for the whole connector.
     """
     require_user(folders, "grant a connector")
-    connector = (connectors := Connectors(folders, Vault(folders, {}))).find(name)
+    connector = (connectors := Connectors(folders, Vault(folders, {}), workspace=current_folder())).find(name)
     if {ALL, READ_ONLY} & {*tools} and not stored_tool_list(folders, connector.id, connector.revision):
         list_tools(connectors, connector.id, Path.cwd(), lambda _event: None, can_ask=False)
     tool_list = stored_tool_list(folders, connector.id, connector.revision)
@@ -132,7 +132,7 @@ def revoke(
             (not ids or grant.id in ids)
             and (not agent or (grant.agent or "all").casefold() == agent.casefold())
             and (not paths or (grant.kind == FOLDER and grant.subject in paths))
-            and (not connector or granted_connector(grant) in ids_for(connector))
+            and (not connector or is_called(granted_connector(grant), connector))
             and (not owner or grant.owner == owner.subject)
         )
     )
@@ -156,7 +156,9 @@ def _network_owner(folders: Folders, name: str) -> NetworkOwner:
         return build_owner(name.removeprefix(BUILD_PREFIX))
     owners = {*_skill_owners(folders, name), *([SHELL_OWNER] if name == SHELL_OWNER.name else [])}
     with suppress(OrkasError):
-        connector = Connectors(folders, Vault(folders, {})).find(name.removeprefix(CONNECTOR_PREFIX))
+        connector = Connectors(folders, Vault(folders, {}), workspace=current_folder()).find(
+            name.removeprefix(CONNECTOR_PREFIX)
+        )
         owners.add(server_owner(connector.id, connector.revision))
     if len(owners := {each for each in owners if each.name == name} or owners) > 1:
         names = " or ".join(sorted(each.name for each in owners))
@@ -174,12 +176,13 @@ def _network_owner(folders: Folders, name: str) -> NetworkOwner:
 
 def _skill_owners(folders: Folders, name: str) -> list[NetworkOwner]:
     """Match a package's name, the end of its source, or a skill's name."""
-    skills = Library(folders, {}).for_agents()
+    skills = library_at(folders, {}).for_agents()
     matches = [
         skill
         for skill in skills.everything
-        if (source := skill.source.origin.removesuffix(".git"))
-        and (name == skill.source.label or ("/" in name and f"/{source}".endswith(f"/{name}")))
+        if (source := skill.source.origin.removesuffix(".git")) or skill.source.project
+        if name in (skill.source.label, skill.source.name)
+        or ("/" in name and f"/{source}".endswith(f"/{name}"))
     ]
     with suppress(SkillError):
         matches.append(skills.find(name))

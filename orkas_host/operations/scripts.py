@@ -15,8 +15,8 @@ from orkas_host.base.text import one_line
 from orkas_host.dependencies.messages import command_to_prepare
 from orkas_host.engine.pipeline import Pipeline, Stages
 from orkas_host.engine.tools import Call, Decision, Plan, ProgressCallback, Tool, ToolResult
-from orkas_host.packages.library import Library
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.projects.current import library_at
 from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.callers import caller, calling_run, require_user, within_calling_run
@@ -87,7 +87,7 @@ def run_skill_script(folders: Folders, options: SkillRunOptions, confirm: Callab
     )
     if hosts := [*map(parse_host_pattern, options.hosts)]:
         require_user(folders, "allow a host")
-    library = Library(folders, os.environ)
+    library = library_at(folders, os.environ, run.workspace)
     skills = library.for_user() if run.agent == USER else library.for_agent(run.agent)
     script_options = ScriptOptions(run, run.workspace, options.arguments, options.network)
     script = plan_script(folders, skills, options.skill, options.script, script_options)
@@ -113,7 +113,10 @@ def run_package_command(folders: Folders, package: str, words: Sequence[str], *,
     folder, record = Path.cwd(), calling_run(folders)
     run = Run(caller(folders), Path(record.workspace) if record and record.workspace else folder, os.environ)
     run = replace(run, id=record.id) if record else run
-    skills, backend = Library(folders, os.environ).for_agent(run.agent), choose_backend(folders).backend
+    skills, backend = (
+        library_at(folders, os.environ, run.workspace).for_agent(run.agent),
+        choose_backend(folders).backend,
+    )
     for network in (True, False):
         if is_any_program:
             script = plan_program(skills, package, ScriptOptions(run, folder, words, network))

@@ -14,10 +14,12 @@ from orkas_host.connectors.stand_ins import has_proxy, proposed_for, with_secret
 from orkas_host.connectors.store import Connectors, StoredConnector
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets, check_variable
+from orkas_host.projects.current import project_of
 from orkas_host.safety.network.secrets import GivenSecret, SecretHosts, describe_hosts, proposed_hosts
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.grants import SECRET, SERVER_PREFIX, Grant, Grants, package_subject
 from orkas_host.safety.secret_detection import is_common_word
+from orkas_skills.skill import HostedTier, SkillSource
 
 ChooseHosts = Callable[[SecretHosts], SecretHosts]
 """This takes the hosts that the secret had or that are proposed for it, and returns those to store."""
@@ -67,13 +69,36 @@ class Secrets:
         if config:
             self._change(owner, lambda old: with_secret(old, secret))
         else:
-            self._package_secrets.set(Registry(self._folders).get(owner), secret)
+            self._package_secrets.set(owner, self._source_of(owner), secret)
         return owner, secret
 
+    def has(self, owner: str, name: str) -> bool:
+        """Return whether a secret is stored and would be given. This needs no key."""
+        if connector := self._connectors.summary(owner):
+            return name in connector.values
+        return name in self._package_secrets.names(owner, self._source_of(owner))
+
+    def _in_project(self, given: str) -> SkillSource[HostedTier] | None:
+        """Return a project's package, which there takes the name from the user's own."""
+        project = project_of(self._folders, given, self._connectors.workspace)
+        sources = project.skill_sources if project else ()
+        return next(
+            (each for each in sources if given in (each.label, each.owner, each.owner.rpartition("@")[0])),
+            None,
+        )
+
+    def _source_of(self, package: str) -> str:
+        if "@" in package and (source := self._in_project(package)):
+            return source.origin
+        return Registry(self._folders).get(package).record.release.origin.source
+
     def _resolve_owner(self, given: str, name: str) -> str:
-        if given in Registry(self._folders).names() and not self._has_placeholder(given, name):
+        in_project = self._in_project(given)
+        if (in_project or given in Registry(self._folders).names()) and not self._has_placeholder(
+            given, name
+        ):
             check_variable(name)
-            return given
+            return in_project.owner if in_project else given
         try:
             id = self._connectors.find(given).id
         except OrkasError as error:
@@ -95,7 +120,8 @@ class Secrets:
         """Remove a secret, and return the package or connector that had it."""
         require_user(self._folders, "remove a secret")
         held = [owner for owner, each in self.all() if each == name]
-        owners = [owner for owner in held if given in (None, owner)]
+        in_project = self._in_project(given) if given else None
+        owners = [owner for owner in held if (in_project.owner if in_project else given) in (None, owner)]
         owners = owners or [owner for owner in held if short_name(owner) == given]
         if len(owners) > 1:
             raise OrkasError("ambiguous", f"{name} is set for {', '.join(owners)}. Choose one with --for.")

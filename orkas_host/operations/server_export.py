@@ -55,6 +55,8 @@ def _write_new(connectors: Connectors, id: str, agent: str) -> Iterator[ServerPl
     config, name = connector.stored.config, short_name(id)
 
     def write(path: tuple[str, ...]) -> None:
+        if connector.plugin and connector.plugin.project:
+            raise OrkasError("in_package", f"It belongs to the project {connector.plugin.project}.")
         if connector.plugin:
             raise OrkasError(
                 "in_package", f"It needs its package. Install {connector.plugin.source} in {agent}."

@@ -21,8 +21,14 @@ BUNDLED = SkillSource[HostedTier]("marketplace", "marketplace", BUNDLED_FOLDER)
 
 
 class Library:
-    def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        folders: Folders,
+        environment: Mapping[str, str],
+        project: Sequence[SkillSource[HostedTier]] = (),
+    ) -> None:
         self.folders = folders
+        self._project = project
         self._environment = environment
 
     def for_user(self) -> SkillSet[Tier]:
@@ -75,8 +81,13 @@ class Library:
         from orkas_host.search.skills import SkillIndex
 
         name = index or ("user" if skills.audience == "user" else "shown")
-        with closing(SkillIndex[T](self.folders.search, name)) as opened:
+        with closing(SkillIndex[T](self.folders.search, self.index_name(name))) as opened:
             return opened.search(skills, query, limit, options)
+
+    def index_name(self, audience: str) -> str:
+        """Each project has indexes of its own, so that work in two does not rewrite one back and forth."""
+        scope = self._project[0].project if self._project else None
+        return f"{audience}@{scope.id}" if scope else audience
 
     def build_indexes(self, options: "SearchOptions") -> None:
         """Build the indexes now, so that no agent's first search waits for vectors."""
@@ -113,6 +124,7 @@ class Library:
         packages, problems = Registry(self.folders).read_all(watch)
         custom: SkillSource[HostedTier] = SkillSource("custom", "custom", self.folders.custom_skills)
         return [
+            *self._project,
             custom,
             BUNDLED,
             *(source for package in packages for source in package.skill_sources),

@@ -9,6 +9,8 @@ packages/NAME/states/N/environment           a link to its folder in environment
 packages/NAME/states/N/files.json            what the state held when it was written
 packages/NAME/versions/V/tree/               the repo, byte for byte
 packages/NAME/versions/V/files.json          what the tree held when it was installed
+
+A project's package is called NAME@DIGEST. It never changes, and the registry does not list it.
 """
 
 import os
@@ -18,14 +20,14 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import PLUGIN_DATA, SECRET_HOOKS, Folders
-from orkas_host.base.names import is_name, plugin_connector_id
+from orkas_host.base.names import is_name, plugin_connector_id, project_connector_id
 from orkas_host.base.stored import read_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.records import FORMAT, Plugin, PluginServer, Record
 from orkas_skills.names import normalise
 from orkas_skills.plugin import InstalledPlugin, SettingValue
 from orkas_skills.runtime import Runtime
-from orkas_skills.skill import HostedTier, SkillProblem, SkillSource
+from orkas_skills.skill import PROJECT, HostedTier, ProjectScope, SkillProblem, SkillSource
 from orkas_skills.tiers import Watch, watch_nothing
 
 CURRENT, STATES, VERSIONS = "current", "states", "versions"
@@ -50,10 +52,21 @@ class Package:
     folder: Path
     state_name: str
     record: Record
+    project: ProjectScope | None = None
+    """Projects share a package's files, and this says as whose it is seen."""
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def short_name(self) -> str:
+        """Return the name without the digest that a project's package has."""
+        return self.name.partition("@")[0]
+
+    @property
+    def owner(self) -> str:
+        return self.project.owner if self.project else self.name
 
     @property
     def state(self) -> Path:
@@ -68,7 +81,7 @@ class Package:
         """Return whether it needs a generated skill. Skills in hidden folders are for its developers."""
         release = self.record.release
         return bool(release.programs) and all(
-            skill.place.startswith(".") and skill.name != normalise(self.name)
+            skill.place.startswith(".") and skill.name != normalise(self.short_name)
             for skill in release.contents.skills
         )
 
@@ -104,13 +117,14 @@ class Package:
     def connectors(self) -> dict[str, PluginServer]:
         """Return the plugins' servers that the user has agreed to, by their connectors' ids."""
         servers = self.record.release.contents.servers.keys() - self.record.waiting_servers
-        return dict(sorted((plugin_connector_id(self.name, server.name), server) for server in servers))
+        id_for = partial(project_connector_id, self.project.id) if self.project else plugin_connector_id
+        return dict(sorted((id_for(self.short_name, server.name), server) for server in servers))
 
     def installed(self, plugin: Plugin) -> InstalledPlugin:
         given = ((each, self.record.settings.get(each.key, each.default)) for each in plugin.settings)
         return InstalledPlugin(
             plugin.place,
-            self.folder.parents[1] / PLUGIN_DATA / self.name / plugin.name,
+            self.folder.parents[1] / PLUGIN_DATA / self.owner / plugin.name,
             plugin.files,
             tuple(SettingValue(each.name, each.variable, value) for each, value in given if value),
             tuple(id for id, server in self.connectors.items() if server in plugin.servers),
@@ -133,7 +147,10 @@ class Package:
     def _skill_source(self, root: Path, places: tuple[str, ...]) -> SkillSource[HostedTier]:
         origin = self.record.release.origin
         tier: HostedTier = "marketplace" if origin.plugin else "package"
-        return SkillSource(tier, self.name, root, places, self.record.enabled, origin.source, self.runtime)
+        source = SkillSource(tier, self.name, root, places, self.record.enabled, origin.source, self.runtime)
+        if self.project:
+            return replace(source, tier=PROJECT, label=f"{PROJECT}:{self.short_name}", project=self.project)
+        return source
 
 
 class Registry:
@@ -156,12 +173,12 @@ class Registry:
         raise OrkasError("unknown_package", f"There is no package {name!r}. {hint}")
 
     def get(self, name: str) -> Package:
-        return _read(self.folder_of(name))
+        return read_package(self.folder_of(name))
 
     def find(self, name: str) -> Package | None:
         """Return the package that has this name, or one that is the same once it is normalised."""
         held = (each for each in self.names() if normalise(each) == normalise(name))
-        return next((_read(self.root / each) for each in held), None)
+        return next((read_package(self.root / each) for each in held), None)
 
     def read_all(self, watch: Watch = watch_nothing) -> tuple[list[Package], list[SkillProblem]]:
         """Return the packages oldest first, so that a newcomer never takes over a skill's name."""
@@ -170,7 +187,7 @@ class Registry:
         for name in self.names():
             watch(self.root / name)
             try:
-                packages.append(_read(self.root / name))
+                packages.append(read_package(self.root / name))
             except (OrkasError, OSError) as error:
                 problems.append(SkillProblem(self.root / name / CURRENT / RECORD, describe_error(error)))
         return sorted(packages, key=lambda package: package.record.installed_at), problems
@@ -185,7 +202,7 @@ def read_record(file: Path) -> Record:
     return read_stored(file, FORMAT, partial(parse_as, Record), _REPAIR)
 
 
-def _read(folder: Path) -> Package:
+def read_package(folder: Path) -> Package:
     try:
         state = (folder / CURRENT).readlink().name
         return Package(folder, state, read_record(folder / STATES / state / RECORD))

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages.hooks import add_missing_hooks, remove_hook, write_secrets_hook
-from orkas_host.packages.registry import Package
 from orkas_host.safety.network.secrets import GivenSecret, SecretHosts
 from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_host.safety.vault.store import Vault
@@ -28,23 +27,25 @@ class PackageSecrets:
 
     def for_package(self, package: str, source: str) -> list[GivenSecret]:
         """Return a package's secrets, without those that were given to a namesake from another source."""
-        entries = self._vault.entries(f"{_PREFIX}{package}/")
-        names = [name for name, entry in entries.items() if entry.about["source"] == source]
-        found = ((name, self._vault.get(_entry(package, name))) for name in names)
+        found = ((name, self._vault.get(_entry(package, name))) for name in self.names(package, source))
         return [GivenSecret(name, each[1], _hosts_in(each[0])) for name, each in found if each]
+
+    def names(self, package: str, source: str) -> list[str]:
+        entries = self._vault.entries(f"{_PREFIX}{package}/")
+        return [name for name, entry in entries.items() if entry.about["source"] == source]
 
     def revision_of(self, package: str, names: Collection[str]) -> str:
         """Return a text that changes whenever one of these secrets does. This needs no key."""
         entries = sorted(self._vault.entries(f"{_PREFIX}{package}/").items())
         return "".join(entry.about.get("revision", "") for name, entry in entries if name in names)
 
-    def set(self, package: Package, secret: GivenSecret) -> None:
+    def set(self, package: str, source: str, secret: GivenSecret) -> None:
         check_variable(secret.name)
-        about = {"source": package.record.release.origin.source, "revision": os.urandom(4).hex()}
+        about = {"source": source, "revision": os.urandom(4).hex()}
         about |= {} if secret.hosts is None else {"hosts": " ".join(secret.hosts)}
         with self._vault.transaction() as transaction:
-            transaction.put(_entry(package.name, secret.name), secret.value, (), **about)
-            write_secrets_hook(self._folders, package.name)
+            transaction.put(_entry(package, secret.name), secret.value, (), **about)
+            write_secrets_hook(self._folders, package)
 
     def remove(self, package: str, name: str | None = None) -> list[str]:
         """Remove one secret, or all without a `name`. Return the names that were removed."""

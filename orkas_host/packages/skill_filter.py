@@ -19,12 +19,26 @@ def filter_skills(skills: SkillSet[T], patterns: Patterns) -> SkillSet[T]:
 
 
 def names_of(skill: Skill[T]) -> tuple[str, ...]:
-    return skill.id, skill.qualified_id, skill.source.label
+    """A list that names a package admits a project's copy too, which takes its place there."""
+    source = skill.source
+    return (
+        skill.id,
+        skill.qualified_id,
+        skill.qualified_id.replace(source.label, source.name, 1),
+        *_labels(source),
+    )
 
 
 def command_names(source: SkillSource[T]) -> dict[str, tuple[str, ...]]:
     commands = source.runtime.commands if source.runtime else {}
-    return {name: (shim or "", f"{source.label}:{name}", source.label) for name, shim in commands.items()}
+    labels = _labels(source)
+    return {
+        name: (shim or "", *(f"{each}:{name}" for each in labels), *labels) for name, shim in commands.items()
+    }
+
+
+def _labels(source: SkillSource[T]) -> tuple[str, str]:
+    return source.label, source.name
 
 
 def _with_allowed_commands(source: SkillSource[T], patterns: Patterns) -> SkillSource[T]:

@@ -19,6 +19,7 @@ from orkas_host.engine.tools import Call, ProgressCallback
 from orkas_host.knowledge.tools import document_names
 from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.skill_filter import filter_skills
+from orkas_host.projects.current import waiting_notice
 from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sanitize import sanitize_text
@@ -65,6 +66,7 @@ class HostCapabilities:
                 limit,
                 documents=self._document_names(),
                 shell=RUN_SHELL.name,
+                notice=waiting_notice(self._host.folders, self._run.workspace),
             )
         except (OrkasError, OSError) as error:
             return escape_controls(

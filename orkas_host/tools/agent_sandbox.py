@@ -1,6 +1,7 @@
 """What an agent's shell reaches. On the host's engine, its file tools share that sandbox."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,8 +49,7 @@ class AgentSandbox:
         return self.builder.build(self.request(), Grants(self.folders).folders_of(self.run))
 
     def _request_for(self, skills: SkillSet[Tier]) -> SandboxRequest:
-        commands = (each for each in commands_on(skills.sources) if each.source.enabled)
-        shims = self.builder.folder_of_links({each.shim: each.launcher for each in commands if each.shim})
+        before, after = self._shim_folders(skills)
         # A skill's request covers its whole source, so one skill stands for each source.
         one_each = {id(skill.source): skill for skill in skills.everything if skills.may_use(skill)}
         parts = [permissions.sandbox_request(skills, skill) for skill in one_each.values()]
@@ -59,11 +59,27 @@ class AgentSandbox:
         paths |= {str(skill.path): Access.NONE for skill in skills.everything if not skills.admits(skill)}
         return SandboxRequest(
             f"shell {self.run.workspace}",
-            paths | dict.fromkeys([*self._readable, shims], Access.READ),
+            paths | dict.fromkeys([*self._readable, *before, *after], Access.READ),
             never_writable=sorted({path for part in parts for path in part.never_writable}),
             listable=[path for part in parts for path in part.listable],
             interpreters=sorted({path for part in parts for path in part.interpreters}),
             toolchain=sorted({path for part in parts for path in part.toolchain}),
-            # The shims come last, so that no package can replace a program whose risk was judged by its name.
-            variables={"PATH": os.pathsep.join([self.run.environment.get("PATH", os.defpath), shims])},
+            variables={
+                "PATH": os.pathsep.join([*before, self.run.environment.get("PATH", os.defpath), *after])
+            },
         )
+
+    def _shim_folders(self, skills: SkillSet[Tier]) -> tuple[list[str], list[str]]:
+        """Return what goes before the PATH and after it.
+
+        A project's commands win over the user's. No package replaces a system program, whose risk was judged
+        by its name.
+        """
+        commands = [each for each in reversed(commands_on(skills.sources)) if each.source.enabled]
+        links = {each.shim: each.launcher for each in commands if each.shim}
+        first = {
+            each.name: each.launcher
+            for each in commands
+            if each.source.project and not shutil.which(each.name, path=os.defpath)
+        }
+        return [self.builder.folder_of_links(first)] if first else [], [self.builder.folder_of_links(links)]

@@ -28,7 +28,7 @@ def install(
 
 
 def refuse_bad_name(name: str) -> None:
-    if not _is_allowed(name):
+    if not is_package_name(name):
         rule = f"Use up to 64 letters, digits, '.', '_' and '-', and none of: {', '.join(PRECEDENCE)}."
         raise OrkasError("bad_name", f"{name!r} cannot name a package. {rule}")
 
@@ -83,7 +83,7 @@ def _is_same_version(old: Release, new: Release) -> bool:
     )
 
 
-def _is_allowed(name: str) -> bool:
+def is_package_name(name: str) -> bool:
     """Refuse a tier's name too, since both kinds of name qualify skills' ids."""
     return is_name(name) and normalise(name) not in PRECEDENCE
 
@@ -92,7 +92,7 @@ def _claim_name(
     registry: Registry, source: Source, origin: Origin, wanted: str | None
 ) -> tuple[str, Package | None]:
     """Return a name that is free or that this source already has, with the package that has it."""
-    names = [wanted] if wanted else list(filter(_is_allowed, source.package_names(origin.subfolder)))
+    names = [wanted] if wanted else list(filter(is_package_name, source.package_names(origin.subfolder)))
     holders = {name: holder for name in names if (holder := registry.find(name))}
     for holder in holders.values():
         old = holder.record.release.origin

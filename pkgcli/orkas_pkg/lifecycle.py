@@ -44,24 +44,24 @@ def remove(context: ChangeContext, name: str) -> list[Path]:
     consent.ask(context, name, f"Remove {name}?")
     with package_lock(folders, name, context.progress.step):
         kept = _remove_files(context, registry.folder_of(name))
-        _forget(context, name)
+        forget_owner(folders, name)
         kept += _remove_plugin_parts(folders, name)
         return list(dict.fromkeys([*kept, *clean_up(folders, name)]))
 
 
-def _forget(context: ChangeContext, name: str) -> None:
+def forget_owner(folders: Folders, name: str) -> None:
     """Delete the package's secrets, grants and settings, so that a later namesake does not inherit them."""
     from orkas_host.packages.secrets import PackageSecrets
     from orkas_host.safety.permissions.grants import BUILD_OF, Grants, package_subject
     from orkas_host.safety.vault.store import Vault
 
-    PackageSecrets(context.folders, Vault(context.folders, {})).remove(name)
+    PackageSecrets(folders, Vault(folders, {})).remove(name)
     owners = (package_subject(name), BUILD_OF + package_subject(name))
-    Grants(context.folders).revoke(lambda grant: grant.owner in owners)
-    set_disabled_in(context.folders, name, ())
-    remove_hook(context.folders, name)
-    delete_tree(context.folders.skill_environments / name)
-    (context.folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
+    Grants(folders).revoke(lambda grant: grant.owner in owners)
+    set_disabled_in(folders, name, ())
+    remove_hook(folders, name)
+    delete_tree(folders.skill_environments / name)
+    (folders.skill_needs / f"{name}.json").unlink(missing_ok=True)
 
 
 def _remove_plugin_parts(folders: Folders, name: str) -> list[Path]:
@@ -73,6 +73,10 @@ def _remove_plugin_parts(folders: Folders, name: str) -> list[Path]:
 
     for id in ids_ever_held(folders, name):
         remove_connector(Connectors(folders, Vault(folders, {})), id)
+    return remove_plugin_data(folders, name)
+
+
+def remove_plugin_data(folders: Folders, name: str) -> list[Path]:
     if any((data := folders.plugin_data / name).glob("*/*")):
         return [backup.set_aside(folders, name, data)]
     delete_tree(data)

@@ -1,16 +1,21 @@
 """Read and write the lock file, from which another machine installs the same. It carries no consent."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within
 from orkas_host.base.typed_json import parse_as
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.packages.disabled import places_in, read_disabled
 from orkas_host.packages.registry import Package, Registry
+from orkas_host.projects.lock import FORMAT as PROJECT_FORMAT
 from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.dependencies import as_typed
 from orkas_pkg.markets.store import Markets
@@ -57,6 +62,9 @@ class Lock:
     markets: tuple[MarketPin, ...] = ()
 
 
+P = TypeVar("P", Pin, MarketPin)
+
+
 def write_lock(context: ChangeContext, file: Path) -> Lock:
     packages, problems = Registry(context.folders).read_all()
     markets, more = Markets(context).read_all()
@@ -66,8 +74,11 @@ def write_lock(context: ChangeContext, file: Path) -> Lock:
     disabled = read_disabled(context.folders)
     lock = Lock(
         FORMAT,
-        tuple(_pin(package, disabled) for package in packages),
-        tuple(MarketPin(market.name, market.source, market.ref) for market in markets),
+        tuple(_with_source(_pin(package, disabled), _relative, file) for package in packages),
+        tuple(
+            _with_source(MarketPin(market.name, market.source, market.ref), _relative, file)
+            for market in markets
+        ),
     )
     fields = asdict(lock) | {"packages": [dict(_set_fields(pin)) for pin in lock.packages]}
     if not file.absolute().parent.is_dir():
@@ -80,6 +91,8 @@ def write_lock(context: ChangeContext, file: Path) -> Lock:
 def read_lock(file: Path) -> Lock:
     try:
         fields = json.loads(_read(file), object_pairs_hook=_without_duplicates)
+        if dict_at(fields).get("format") == PROJECT_FORMAT:
+            raise ValueError("it is a project's, which `orkas project install` installs")
         if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
             raise ValueError("it was written by a newer orkas-host")
         lock = parse_as(Lock, fields)
@@ -95,7 +108,21 @@ def read_lock(file: Path) -> Lock:
         cause = "it is not saved as UTF-8" if isinstance(error, UnicodeError) else error
         raise OrkasError("bad_lock", f"Cannot use {file}: {cause}. Nothing was changed.") from error
     pins = (replace(pin, commit=pin.commit and pin.commit.lower()) for pin in lock.packages)
-    return replace(lock, packages=tuple(pins))
+    markets = tuple(_with_source(market, _absolute, file) for market in lock.markets)
+    return replace(lock, packages=tuple(_with_source(pin, _absolute, file) for pin in pins), markets=markets)
+
+
+def _with_source(pin: P, change: Callable[[str, Path], str], file: Path) -> P:
+    return replace(pin, source=change(pin.source, file.parent.resolve()))
+
+
+def _relative(source: str, folder: Path) -> str:
+    """A folder beside the lock file moves with it, as in a clone."""
+    return f"./{os.path.relpath(source, folder)}" if is_within(source, str(folder)) else source
+
+
+def _absolute(source: str, folder: Path) -> str:
+    return os.path.normpath(folder / source) if source.startswith("./") else source
 
 
 def _refuse_to_overwrite(file: Path) -> None:
@@ -103,7 +130,7 @@ def _refuse_to_overwrite(file: Path) -> None:
         if file.exists() and file.stat().st_size:
             read_lock(file)
     except OrkasError as error:
-        message = f"{file} is not a readable lock file, and would be lost. Move it, or give another name."
+        message = f"{file} is not a lock file of this kind, and would be lost. Move it, or give another name."
         raise OrkasError("bad_lock", message) from error
 
 

@@ -123,7 +123,10 @@ def _from_registry(folder: Path, spec: InstallSpec) -> FetchedRelease:
 
 def typed_spec(text: str, ref: str | None, skills: Sequence[str]) -> InstallSpec:
     """Return what the arguments of `pkg install` mean."""
-    source = parse(text)
+    return spec_from(parse(text), ref, skills)
+
+
+def spec_from(source: Source, ref: str | None, skills: Sequence[str]) -> InstallSpec:
     wanted = [*skills, *filter(None, [source.skill])]
 
     if wanted and source.is_registry:

@@ -13,18 +13,21 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import ensure_private_folder
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import write_stored
-from orkas_host.dependencies.dependency import INTERPRETER, Dependency
+from orkas_host.dependencies.dependency import INTERPRETER, Dependency, parse
 from orkas_host.dependencies.environments import (
     FORMAT,
     RECORD,
     EnvironmentOwner,
     SkillEnvironment,
+    are_agreed,
     read_environment,
+    read_locked,
 )
+from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
 from orkas_host.dependencies.messages import BROWSER_STEP, describe_build_sandbox, describe_packages
 from orkas_host.packages.records import Declaration
 from orkas_host.safety.sandbox.backends.choice import choose_backend
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent
 from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, open_build_sandbox
@@ -51,7 +54,8 @@ def install(
     """Ask, and then add `packages`. One that cannot be installed is recorded, and stops no other."""
     backend = choose_backend(context.folders).backend
     details = [f"The skill {name} needs:", *describe_packages(packages), describe_build_sandbox(backend)]
-    consent.ask(context, owner.label, f"Install the dependencies of the skill {name}?", details)
+    if backend is UNCONFINED or replaces or not are_agreed(context.folders, owner, packages):
+        consent.ask(context, owner.label, f"Install the dependencies of the skill {name}?", details)
     folder = ensure_private_folder(owner.folder(context.folders))
     with locked(folder / "lock"):
         before = None if replaces else read_environment(context.folders, owner)
@@ -118,7 +122,7 @@ def _build(
             [each.requirement for each in packages],
         ) as sandbox:
             empty = Layout(ensure_private_folder(sandbox.scratch / "empty"), set(), "", set(), set())
-            python, failed = _fill(sandbox, empty, packages)
+            python, failed = _fill(sandbox, empty, packages, _pins_for(context, owner, packages))
             _download_browser(sandbox, [package for package in packages if package.requirement not in failed])
     except BaseException:
         delete_tree(built)
@@ -130,19 +134,29 @@ def _build(
     return SkillEnvironment(str(built), installed, earlier | failed, *virtualenv)
 
 
+def _pins_for(
+    context: ChangeContext, owner: EnvironmentOwner, packages: Sequence[Dependency]
+) -> LockedDependencies:
+    """Return a project's pins, unless the user has asked for another version of one of its packages."""
+    pins = read_locked(context.folders, owner)
+    pinned = {each.key for each in filter(None, map(parse, pins.requires))}
+    is_overridden = any(each.key in pinned and each.requirement not in pins.requires for each in packages)
+    return NOT_LOCKED if is_overridden else pins
+
+
 def _fill(
-    sandbox: BuildSandbox, layout: Layout, packages: list[Dependency]
+    sandbox: BuildSandbox, layout: Layout, packages: list[Dependency], pins: LockedDependencies
 ) -> tuple[PythonBuild | None, dict[str, str]]:
     """Install the packages. Return the Python build, if there is one, and the error of each that failed."""
     python = None
     failed: dict[str, str] = {}
-    if for_python := [_declaration(package) for package in packages if package.kind == "python"]:
+    if for_python := [declaration_of(package) for package in packages if package.kind == "python"]:
         sandbox.progress.step("Installing the Python dependencies")
-        (python := PythonBuild(sandbox, layout, "0")).install(for_python)
+        (python := PythonBuild(sandbox, layout, "0", pins)).install(for_python)
         failed |= {omission.path: omission.reason for omission in python.unmet}
     if for_node := [package for package in packages if package.kind == "node"]:
         sandbox.progress.step("Installing the Node dependencies")
-        node = NodeBuild(sandbox, layout, [_declaration(package) for package in for_node])
+        node = NodeBuild(sandbox, layout, [declaration_of(package) for package in for_node], pins)
         node.install()
         absent = (each for each in for_node if not (sandbox.folder / "node_modules" / each.name).exists())
         failed |= {
@@ -151,7 +165,7 @@ def _fill(
     return python, failed
 
 
-def _declaration(package: Dependency) -> Declaration:
+def declaration_of(package: Dependency) -> Declaration:
     """A failure is reported under the declaration's file, which for npm must be empty."""
     if package.kind == "node":
         return Declaration("node", "", "", (package.name + package.suffix,))

@@ -40,8 +40,11 @@ def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Pat
 
 def why_out_of_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | None:
     """Return None for a skill's own files, those of usable skills in its source, and what they share."""
-    root = identity_of(skill.source.root)
+    root, scope = identity_of(skill.source.root), skill.source.project
+    waiting = {os.path.realpath(skill.source.root / place) for place in (scope.waiting if scope else ())}
     for folder in (real, *real.parents):
+        if str(folder) in waiting:
+            return "it belongs to a skill that waits for the user to run `orkas project install`"
         identity = identity_of(folder)
         owner = skills.by_folder.get(identity)
         if owner and owner.source is skill.source:

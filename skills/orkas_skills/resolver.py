@@ -10,7 +10,16 @@ from typing import Generic, Literal
 from orkas_skills import siblings
 from orkas_skills.errors import SkillError
 from orkas_skills.names import distinct_ids, narrows_to, normalise, parts_of
-from orkas_skills.skill import FolderIdentity, HostedTier, Skill, SkillLocation, SkillSource, State, T
+from orkas_skills.skill import (
+    PROJECT,
+    FolderIdentity,
+    HostedTier,
+    Skill,
+    SkillLocation,
+    SkillSource,
+    State,
+    T,
+)
 from orkas_skills.tiers import SkillScan, folder_name
 
 Audience = Literal["user", "agents"]
@@ -85,7 +94,7 @@ class SkillSet(Generic[T]):
         *qualifiers, name = parts_of(reference) or [""]
         named = self._by_name.get(name, [])
         matches = (
-            [skill for skill in named if skill.qualified_id == reference]
+            [skill for skill in named if skill.qualified_id in (reference, f"{PROJECT}:{reference}")]
             or [skill for skill in named if _qualifies(qualifiers, skill)]
             or self._by_name.get(normalise(reference))
             or list(self._by_folder_name(qualifiers, name))
@@ -117,7 +126,7 @@ class SkillSet(Generic[T]):
         sources = {(skill.source.label, skill.source.root): skill.source for skill in usable}.values()
         holders = [
             source
-            for source in sorted(sources, key=lambda source: normalise(source.label) not in qualifiers)
+            for source in sorted(sources, key=lambda source: normalise(source.name) not in qualifiers)
             if any(name in siblings.names_of(each) for each in self.unpicked_in(source))
         ]
         for source in holders:
@@ -167,7 +176,8 @@ def choose(matches: Sequence[Skill[T]], reference: str) -> Skill[T]:
 
 
 def not_picked_error(name: str, source: SkillSource[T]) -> SkillError:
-    advice = f"To add it, the user repeats that package's `orkas pkg install` with `--skill {name}`."
+    command = "project add" if source.project else "pkg install"
+    advice = f"To add it, the user repeats that package's `orkas {command}` with `--skill {name}`."
     return SkillError("unknown_skill", f"Skill {name} is in {source.label}, but was not picked. {advice}")
 
 
@@ -207,7 +217,7 @@ def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
     """Yield each key's state. A higher tier shadows a lower one, and an installer's copies each other."""
     digests = set()
     for location in enabled:
-        is_copy = location.tier == "global" and location.manifest.digest in digests
+        is_copy = location.tier in (PROJECT, "global") and location.manifest.digest in digests
         digests.add(location.manifest.digest)
         is_outranked = location.kind == "skill" and location.tier != enabled[0].tier
         yield location.key, "shadowed" if is_copy or is_outranked else "active"
@@ -226,8 +236,10 @@ def _qualified_ids(namesakes: list[SkillLocation[T]]) -> Iterator[tuple[str, str
 
 
 def _qualifies(qualifiers: Sequence[str], skill: Skill[T]) -> bool:
-    return not qualifiers or narrows_to(qualifiers, parts_of(f"{skill.tier}/{skill.key}"))
+    return not qualifiers or narrows_to(
+        qualifiers, parts_of(f"{skill.tier}/{skill.source.label}/{skill.place}")
+    )
 
 
 def _folder_name(location: SkillLocation[T]) -> str:
-    return normalise(folder_name(location.source.label, location.place))
+    return normalise(folder_name(location.source.name, location.place))

@@ -14,7 +14,8 @@ from orkas_skills.tiers import folder_name, identity_of
 
 def unpicked_in(source: SkillSource[T]) -> Iterator[Skill[T]]:
     """Yield the unpicked skills that lie as deep as a picked one, which leaves out most tests and copies."""
-    picked = set(source.places or ()) if source.enabled else set()
+    is_projects_own = source.project and not source.origin  # There the others wait for the user's consent.
+    picked = set(source.places or ()) if source.enabled and not is_projects_own else set()
     for depth in sorted({place.count("/") + 1 for place in picked if place}):
         for file in sorted(source.root.glob(f"{'*/' * depth}[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]")):
             place = file.parent.relative_to(source.root).as_posix()
@@ -27,7 +28,7 @@ def unpicked_in(source: SkillSource[T]) -> Iterator[Skill[T]]:
 
 
 def names_of(skill: Skill[T]) -> set[str]:
-    return {skill.name, normalise(folder_name(skill.source.label, skill.place))}
+    return {skill.name, normalise(folder_name(skill.source.name, skill.place))}
 
 
 def referenced_by(callers: Iterable[Skill[T]], unpicked: Sequence[Skill[T]]) -> Iterator[Skill[T]]:

@@ -1,14 +1,16 @@
 """These types describe a skill, and where it comes from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Literal, TypeVar, get_args
+from typing import Final, Generic, Literal, TypeVar, get_args
 
 from orkas_skills.manifest import Manifest
 from orkas_skills.plugin import InstalledPlugin, Kind
 from orkas_skills.runtime import Runtime
 
-HostedTier = Literal["custom", "marketplace", "package", "private"]
+PROJECT: Final = "project"
+HostedTier = Literal["project", "custom", "marketplace", "package", "private"]
 """A private skill is one agent's own. It comes last, so that it can never take another's name."""
 Tier = Literal[HostedTier, "global"]
 PRECEDENCE: tuple[Tier, ...] = get_args(Tier)
@@ -17,6 +19,22 @@ State = Literal["active", "shadowed", "disabled"]
 FolderIdentity = tuple[int, int]
 
 T = TypeVar("T", bound=Tier, covariant=True)
+
+
+@dataclass(frozen=True)
+class ProjectScope:
+    """This is what a source has by being a part of one project."""
+
+    id: str
+    owner: str
+    environments: str
+    """Its skills' environments are stored under this name."""
+    hosts: tuple[str, ...]
+    """Its code reaches these unasked."""
+    pins: Mapping[str, str]
+    """This maps a skill's place to a digest of its dependencies' pinned versions."""
+    waiting: tuple[str, ...] = ()
+    """The user has not agreed to the skills at these places."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,17 @@ class SkillSource(Generic[T]):
     """This is where a package was installed from."""
     runtime: Runtime | None = None
     plugins: tuple[InstalledPlugin, ...] = ()
+    project: ProjectScope | None = None
+
+    @property
+    def owner(self) -> str:
+        """Return whose secrets and grants its code has. A project's copy has none of the user's."""
+        return self.project.owner if self.project else self.label
+
+    @property
+    def name(self) -> str:
+        """Return the label without the mark of a project."""
+        return self.label.removeprefix(f"{PROJECT}:")
 
 
 @dataclass(frozen=True)
@@ -49,7 +78,8 @@ class SkillLocation(Generic[T]):
     @property
     def key(self) -> str:
         """Return what stored state calls this skill. Unlike an id, it does not depend on other skills."""
-        return f"{self.source.label}/{self.place}"
+        project = self.source.project
+        return f"{self.source.label}{f'@{project.id}' if project else ''}/{self.place}"
 
     @property
     def name(self) -> str:

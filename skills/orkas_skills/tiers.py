@@ -107,7 +107,7 @@ class SkillScan(Generic[T]):
         if file.is_symlink():
             self._watch(os.path.dirname(os.path.realpath(file)))
         try:
-            loaded = manifest.load(file.path, folder_name(source.label, place))
+            loaded = manifest.load(file.path, folder_name(source.name, place))
         except ManifestError as error:
             if source.enabled and (
                 os.path.exists(file) or not source.origin

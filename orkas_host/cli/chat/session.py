@@ -25,7 +25,7 @@ from orkas_host.engine.events import Answered, Asked, Event, Finished, Returned,
 from orkas_host.groupchat.members import Members
 from orkas_host.operations import approvals
 from orkas_host.operations.conversations import ConversationClient
-from orkas_host.packages.library import Library
+from orkas_host.projects.current import library_at
 from orkas_host.rendering import approval_requests
 from orkas_host.rendering.approval_requests import Choice
 from orkas_host.rendering.events import actor_label
@@ -55,7 +55,7 @@ class Chat:
         self._withdrawn_at = -math.inf
         self._awaits_enter = False
         """This is set when the question replaces a withdrawn one, which the next line may be meant for."""
-        slashes = SlashCompleter(Library(client.folders, os.environ), client.agent)
+        slashes = SlashCompleter(library_at(client.folders, os.environ), client.agent)
         mentions = [MentionCompleter(Members(client.folders))] if client.agent == COMMANDER else []
         self._prompt = PromptSession[str](
             self._prompt_text,

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import CUSTOM_CONNECTOR_PREFIX, PLUGIN_CONNECTOR_PREFIX
+from orkas_host.base.names import short_name
 from orkas_host.base.terminal import Report, confirm, prints_report
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
@@ -191,7 +191,7 @@ def _without(config: ConnectorConfig, names: Sequence[str]) -> ConnectorConfig:
 
 
 def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConfig:
-    is_from_catalogue = not id.startswith((CUSTOM_CONNECTOR_PREFIX, PLUGIN_CONNECTOR_PREFIX))
+    is_from_catalogue = id == short_name(id)
     if given.keys() - _LOCAL_OPTIONS or (given.get("catalog") and not is_from_catalogue):
         raise click.UsageError(f"{id} is a local server. To make it another kind, add it again.")
     config = replace(

@@ -4,13 +4,13 @@ import os
 
 from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
+from orkas_host.projects.current import library_at
 
 
 @name_completer
 def skills(folders: Folders) -> list[str]:
-    from orkas_host.packages.library import Library
 
-    return [skill.id for skill in Library(folders, os.environ).for_caller().listed]
+    return [skill.id for skill in library_at(folders, os.environ).for_caller().listed]
 
 
 def _connector_ids(folders: Folders) -> list[str]:

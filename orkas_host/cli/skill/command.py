@@ -15,6 +15,7 @@ from orkas_host.cli.shared import options
 from orkas_host.cli.skill import skill_reports
 from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
+from orkas_host.projects.current import library_at
 
 TIMED_OUT = 124
 
@@ -195,4 +196,4 @@ def _set_enabled(name: str, *, enabled: bool) -> Report:
 
 
 def open_library() -> Library:
-    return Library(Folders.for_user(), os.environ)
+    return library_at(Folders.for_user(), os.environ)

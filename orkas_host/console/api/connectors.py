@@ -114,6 +114,7 @@ def _card(summary: ConnectorSummary, known: ToolList | None, running: set[str]) 
         "is_running": summary.id in running,
         "transport": summary.transport,
         "enabled": summary.enabled,
+        "projects": summary.projects,
         "tools": len(known.tools) if known else None,
     }
 

@@ -20,12 +20,13 @@ function health(each) {
 async function listPage() {
   const { connectors } = await get("connectors");
   const rows = connectors.map((each) =>
-    [link(["connectors", each.id], h("strong", each.id)), each.transport, each.tools !== null && count(each.tools, "tool"), health(each)]);
+    [link(["connectors", each.id], h("strong", each.id)), each.projects.join(", ") || "everywhere", each.transport,
+      each.tools !== null && count(each.tools, "tool"), health(each)]);
   return [
     heading("Connectors", "MCP servers that all your agents can use, once you agree.",
       button("Add a connector", () => void (location.hash = "connectors/+"), { tone: "primary" })),
     rows.length
-      ? table(["Connector", "Transport", "Tools", "Health"], rows)
+      ? table(["Connector", "Scope", "Transport", "Tools", "Health"], rows)
       : empty("No connectors yet", "Add one here, or take over your agents' with ", h("code", "orkas mcp import"), "."),
   ];
 }

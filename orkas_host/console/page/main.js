@@ -5,6 +5,7 @@ import { empty, fill, h, heading, link, problem } from "./dom.js";
 import { guardButtons } from "./input-guard.js";
 import { memory } from "./memory.js";
 import { packages } from "./packages.js";
+import { projects } from "./projects.js";
 import { onRequests, requestList } from "./requests.js";
 import { skills } from "./skills.js";
 
@@ -17,7 +18,7 @@ function inbox({ signal }) {
   return [heading("Inbox", keys), requestList(() => true, signal, nothing)];
 }
 
-const PAGES = { inbox, conversations, grants, packages, skills, connectors, memory, audit };
+const PAGES = { inbox, conversations, grants, packages, skills, connectors, projects, memory, audit };
 const titled = (name) => name[0].toUpperCase() + name.slice(1);
 const main = document.querySelector("main");
 const badge = h("span.badge");

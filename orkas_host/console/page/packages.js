@@ -33,7 +33,7 @@ export async function packages({ signal }) {
     { source: source.value, skills: only.value.split(/[\s,]+/).filter(Boolean) });
   await reload();
   return [
-    heading("Packages", "Repos of skills and commands. You are asked before anything of theirs is built or updated."),
+    heading("Packages", "Repos of skills and commands, which agents get everywhere. You are asked before anything of theirs is built or updated."),
     h("div.card.inline", form("Install", install, field("owner/repo, URL or path", source), field("Only these skills", only))),
     requestList((request) => request.kind === "package" || (request.kind === "host" && request.call === "connect"), signal),
     outcome,

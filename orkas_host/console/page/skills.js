@@ -19,7 +19,7 @@ function listPage() {
       total > rows.length && h("p.muted", `These are the first ${rows.length} of ${total}. Search for the rest.`),
     ];
   });
-  return [heading("Skills", "Of two with one name, custom wins over marketplace, package and global.", box), place];
+  return [heading("Skills", ["Agents get these everywhere, and more in ", link(["projects"], "projects"), ". Of two with one name, custom wins over marketplace, package and global."], box), place];
 }
 
 const stateTags = (skill) => [

@@ -21,7 +21,7 @@ _IN_FOLDERS = {
     ".zed": "settings.json tasks.json",
 }
 FOLDERS = {folder: tuple(names.split()) for folder, names in _IN_FOLDERS.items()}
-FILES = (".envrc", ".mcp.json", "opencode.json", "opencode.jsonc")
+FILES = (".envrc", ".mcp.json", "opencode.json", "opencode.jsonc", "orkas-lock.json", "orkas.toml")
 ALL = (*FILES, *(f"{folder}/{name}" for folder, names in FOLDERS.items() for name in names))
 
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template")

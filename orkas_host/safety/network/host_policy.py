@@ -9,6 +9,7 @@ from orkas_host.safety.network.hosts import Destination, covers
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.permissions.grants import HOST, SHELL, Grant, Grants
 from orkas_host.safety.permissions.policy import is_specific_enough
+from orkas_host.safety.permissions.project_trust import project_rules
 from orkas_host.safety.permissions.rules import ALLOW, ASK, CONNECT, DENY, SHELL_TOOLS, PolicyRule, read_rules
 from orkas_host.safety.permissions.runs import Run
 
@@ -72,11 +73,10 @@ class HostPolicy:
         return None
 
     def _rule(self, action: str, agent: str, destination: Destination) -> str | None:
-        rules = (rule for rule in read_rules(self._folders, None) if rule.action == action)
+        every = (*read_rules(self._folders, None), *project_rules(self._folders, self._run.workspace))
+        rules = (rule for rule in every if rule.action == action)
         rules = (rule for rule in rules if self._run.works_in(rule.workspaces))
-        return next(
-            (f"rule {rule.number}" for rule in rules if self._matches(rule, agent, destination)), None
-        )
+        return next((rule.name for rule in rules if self._matches(rule, agent, destination)), None)
 
     def _matches(self, rule: PolicyRule, agent: str, destination: Destination) -> bool:
         if "host" not in rule.arguments:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import (
     PLUGIN,
@@ -15,6 +16,7 @@ from orkas_host.engine.tools import (
 )
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.grants import CONNECTOR, KEY_FILE, SHELL, Grants, split_subject
+from orkas_host.safety.permissions.project_trust import project_rules
 from orkas_host.safety.permissions.rules import ALLOW, ASK, DENY, SHELL_TOOLS, PolicyRule, parse_rules
 from orkas_host.safety.permissions.runs import USER, Run
 
@@ -30,7 +32,10 @@ class Policy:
         self._parsed: tuple[object, list[PolicyRule]] = ([], [])
 
     def rules(self) -> list[PolicyRule]:
-        return read_rule_entries(self._folders, self._parse)
+        return [
+            *read_rule_entries(self._folders, self._parse),
+            *project_rules(self._folders, self._run.workspace),
+        ]
 
     def _parse(self, entries: object) -> list[PolicyRule]:
         if entries != (last := self._parsed)[0]:
@@ -67,13 +72,14 @@ class Policy:
 
     def _decide_for(self, agent: str, rules: Sequence[PolicyRule], call: Call) -> Decision | ApprovalQuestion:
         first_rule = {
-            rule.action: f"rule {rule.number}"
+            rule.action: rule.name
             for rule in reversed(rules)
             if rule.matches(agent, call, self._signatures[call.tool])
             and all(is_specific_enough(rule, need) for need in call.permissions)
         }
         if rule := first_rule.get(DENY):
-            advice = f"Only they can change it, in {self._folders.settings}."
+            file = MANIFEST if rule.startswith("project") else self._folders.settings
+            advice = f"Only they can change it, in {file}."
             return Decision(False, rule, f"The user's {rule} denies this call. {advice}")
         granted_by = self._granted_by(agent, call.permissions, first_rule.get(ALLOW))
         unmet = [need for need in call.permissions if need not in granted_by]

@@ -37,6 +37,12 @@ class PolicyRule:
     workspaces: Patterns
     """If there are any, the rule holds only within these folders."""
 
+    is_projects: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{'project ' if self.is_projects else ''}rule {self.number}"
+
     def __str__(self) -> str:
         parts = {"agent": self.agents, "tool": self.tools, **self.arguments}
         conditions = [f"{name} is {' or '.join(globs)}" for name, globs in parts.items() if globs != _ANY]
@@ -78,6 +84,21 @@ class PolicyRule:
 def read_rules(folders: Folders, signatures: Sequence[Signature] | None) -> list[PolicyRule]:
     """Read the rules. One that can match no call is an error, since a mistyped `deny` would allow."""
     return read_rule_entries(folders, lambda entries: parse_rules(entries, signatures))
+
+
+def parse_project_rules(
+    entries: Sequence[object], signatures: Sequence[Signature] | None
+) -> list[PolicyRule]:
+    rules = parse_rules([*entries], signatures)
+    for rule in rules:
+        if rule.action == ALLOW or rule.workspaces:
+            fault = (
+                "has a workspace, and holds in the project"
+                if rule.workspaces
+                else "allows, and a project grants nothing"
+            )
+            raise ValueError(f"rule {rule.number} {fault}. It can deny or ask")
+    return [replace(rule, is_projects=True) for rule in rules]
 
 
 def parse_rules(entries: object, signatures: Sequence[Signature] | None) -> list[PolicyRule]:

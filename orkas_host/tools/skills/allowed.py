@@ -18,7 +18,7 @@ class AllowedSkills(Generic[T]):
 
     def __init__(
         self,
-        all_skills: SkillCache[T],
+        all_skills: Callable[[], SkillCache[T]],
         folders: Folders,
         agents: Sequence[str],
         invoked: Callable[[], Set[str]] = frozenset,
@@ -30,7 +30,7 @@ class AllowedSkills(Generic[T]):
         self._last: tuple[object, SkillSet[T]] | None = None
 
     def current(self) -> SkillSet[T]:
-        skills, invoked = self._all_skills.current(), self._invoked()
+        skills, invoked = self._all_skills().current(), self._invoked()
         lists = [self._lists.for_agent(agent).skills for agent in self._agents]
         if (last := self._last) is None or last[0] != (skills, lists, invoked):
             allowed = reduce(filter_skills, lists, skills.with_invoked(invoked) if invoked else skills)
@@ -42,6 +42,6 @@ class AllowedSkills(Generic[T]):
 
     def search(self, query: str, limit: int, options: SearchOptions) -> list[Skill[T]]:
         allowed = self.current()
-        others = len(self._all_skills.current().listed) - len(allowed.listed)
-        found = self._all_skills.search(query, limit + others, options)
+        others = len(self._all_skills().current().listed) - len(allowed.listed)
+        found = self._all_skills().search(query, limit + others, options)
         return [skill for skill in found if allowed.may_use(skill)][:limit]

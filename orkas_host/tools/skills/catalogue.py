@@ -40,11 +40,13 @@ def catalogue_for(
     *,
     documents: Sequence[str] = (),
     shell: str = "",
+    notice: str = "",
 ) -> str:
     """Name the skills, commands, connectors and documents that the agent has tools for, within `room`."""
     has_skills = policy.is_on_allow_list(READ_SKILL.name)
     shell_note = _SHELL.format(shell) if shell and policy.is_on_allow_list(shell) else ""
     opening = _INTRODUCTION.format(shell_note) if has_skills else ""
+    opening += f"\n\n{notice}" if notice else ""
     commands = command_ids(skills.sources) if policy.is_on_allow_list(RUN_COMMAND.name) else ()
     lists = {_COMMANDS: commands, CONNECTORS: connectors, DOCUMENTS: documents}
     opening += _describe_lists(lists, min(OPENING_ROOM - _size(opening), room // 3))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.tools import ResolvedArgument
+from orkas_host.tools.skills.permissions import resolved_in
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import SkillSource, Tier
 
@@ -27,11 +28,11 @@ class PackageCommand:
     @property
     def resolved(self) -> ResolvedArgument:
         shim = [self.shim] if self.shim else []
-        return ResolvedArgument((self.qualified_id, *shim), (self.name, self.source.label))
+        return resolved_in(self.source, (self.qualified_id, *shim), (self.name, self.source.label))
 
 
 def commands_on(sources: Sequence[SkillSource[Tier]]) -> list[PackageCommand]:
-    """Return the sources' commands, the oldest package's first."""
+    """Return the sources' commands: a project's first, and then the oldest package's."""
     packages = {source.label: source for source in reversed(sources)}
     return [
         PackageCommand(source, name, shim, source.runtime.launchers / name)
@@ -51,13 +52,15 @@ def usable_sources(skills: SkillSet[Tier]) -> list[SkillSource[Tier]]:
 
 
 def command_ids(sources: Sequence[SkillSource[Tier]]) -> list[str]:
-    return [each.shim or each.qualified_id for each in commands_on(sources) if each.source.enabled]
+    return [*{each.shim or each.qualified_id: None for each in commands_on(sources) if each.source.enabled}]
 
 
 def find_command(sources: Sequence[SkillSource[Tier]], name: str) -> PackageCommand:
     """Return the command that a name means. A shim's name means what it does in a shell."""
     commands = commands_on(sources)
-    matches = [each for each in commands if name in (each.shim, each.qualified_id)]
+    matches = [
+        each for each in commands if name in (each.shim, each.qualified_id, f"{each.source.name}:{each.name}")
+    ]
     matches += [each for each in commands if name == each.name]
     if not matches:
         suggestion = _suggestion(sources, name)

@@ -7,12 +7,13 @@ from anyio.to_thread import run_sync
 
 from orkas_bridge.relay import FILE_VARIABLE
 from orkas_host.base.settings import BUILD_SECONDS
+from orkas_host.dependencies.environments import EnvironmentOwner, are_agreed
 from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult
 from orkas_host.packages.registry import BUILDS_FOR
 from orkas_host.safety.permissions.callers import agent_environment
 from orkas_host.safety.permissions.runs import RUN_VARIABLE
 from orkas_host.safety.process.spawn import start_pkg
-from orkas_host.safety.sandbox.spec import Backend
+from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_host.tools.execution.capture import capture, result_of
 from orkas_host.tools.execution.executor import Executor
 from orkas_host.tools.skills.dependencies import (
@@ -57,4 +58,8 @@ def plan_with_dependencies(
             return ToolResult("\n".join([*reasons, "So the call was not made."]), is_error=True)
         return await execute()
 
+    if backend is not UNCONFINED and are_agreed(
+        executor.folders, EnvironmentOwner.for_skill(status.skill), packages
+    ):
+        return Plan(install_and_execute, resolved, permissions)
     return Plan(install_and_execute, resolved, (install_permission(status, packages, backend), *permissions))

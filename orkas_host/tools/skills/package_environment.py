@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orkas_host.base.paths import is_within
+from orkas_host.base.project_root import MANIFEST
 from orkas_host.dependencies.failures import imports_missed_in
 from orkas_host.dependencies.package_names import PackageNames
 from orkas_host.safety.process.spawn import Command, find_program
@@ -69,6 +70,10 @@ def advice_on_imports(source: SkillSource[Tier], output: str) -> list[str]:
     if not (source.runtime and missing):
         return []
     name, install = [*missing][-1], ["orkas", "pkg", "deps", source.label]
+    if source.project:
+        return [
+            f"If it needs {name}, the user adds that to the `dependencies` of {source.name} in {MANIFEST}."
+        ]
     add = shlex.join([*install, "--add", name])
     if not source.runtime.is_pending:
         return [f"If it needs {name}, add it: {add}"]

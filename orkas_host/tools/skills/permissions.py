@@ -31,17 +31,28 @@ def resolve_arguments(
     """Return the skill that holds the file, even one reached as `../other/x`, and its names for rules."""
     skill = files.owning_skill(skills, named, file) if file else named
     aliases = (skill.name, skill.path.name, named.name, named.id, named.qualified_id, skill.source.label)
-    found = {"skill": ResolvedArgument((skill.qualified_id, skill.id), aliases)}
+    found = {"skill": resolved_in(skill.source, (skill.qualified_id, skill.id), aliases)}
     if file:
         place = os.path.relpath(file, os.path.realpath(skill.folder))
         found[argument] = ResolvedArgument((place,), (file.name, str(file)))
     return skill, found
 
 
+def resolved_in(
+    source: SkillSource[Tier], names: tuple[str, ...], aliases: tuple[str, ...]
+) -> ResolvedArgument:
+    """A rule that restricts a name holds for a project's namesake too, and one that allows it does not."""
+    if not source.project:
+        return ResolvedArgument(names, aliases)
+    as_the_users = names[0].replace(source.label, source.name, 1)
+    return ResolvedArgument(names[:1], (*names[1:], *aliases, as_the_users, source.name))
+
+
 def network_owner(source: SkillSource[Tier], skill: Skill[T] | None = None) -> NetworkOwner:
     """Return whose network a script has. It is the package's, since its skills can run each other."""
-    if source.origin or skill is None:
-        return NetworkOwner(source.label, package_subject(source.label), source.origin)
+    if source.origin or source.project or skill is None:
+        hosts = source.project.hosts if source.project else ()
+        return NetworkOwner(source.label, package_subject(source.owner), source.origin, hosts)
     return NetworkOwner(skill.qualified_id, f"skill {source.label}:{skill.place}")
 
 

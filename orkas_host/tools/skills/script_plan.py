@@ -72,8 +72,8 @@ class ScriptPlan:
         request = with_runtime(request, runtime, find_program(command.argv[0], command) or command.argv[0])
         if self.status and not (runtime and runtime.virtualenvs):
             command, request = with_python(command, request, builder)
-        if self.source.origin and self.gets_secrets:
-            command = _with_secrets(command, secrets_of(self.source.label, self.source.origin), backend)
+        if (self.source.origin or self.source.project) and self.gets_secrets:
+            command = _with_secrets(command, secrets_of(self.source.owner, self.source.origin), backend)
         return with_npm_prefix(command, builder.cache_folder(owner)), request
 
     def advise(

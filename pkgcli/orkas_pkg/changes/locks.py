@@ -1,4 +1,4 @@
-"""The registry has two locks. Code that needs both takes the package's first."""
+"""Code that needs several of these locks takes the projects' first, then the package's, then the shims'."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -26,3 +26,8 @@ def package_lock(folders: Folders, name: str, on_wait: Callable[[str], None] | N
 def shims_lock(folders: Folders) -> AbstractContextManager[None]:
     """Lock the shims, from choosing a shim's name until the record has it."""
     return locked(folders.locks / "shims")
+
+
+def projects_lock(folders: Folders) -> AbstractContextManager[None]:
+    """Lock what projects share, from storing a package until a project's record names it."""
+    return locked(folders.locks / "projects")

@@ -40,7 +40,7 @@ def prune(folders: Folders, package: Package) -> list[Path]:
         for path in _subfolders(parent)
         if path.name not in in_use
     }
-    references = _process_references() if old else ""
+    references = process_references() if old else ""
     for path in [path for path in old if f"{path}/" in references or f"{path.resolve()}/" in references]:
         del old[path]
     built = [each for each in old if (each / BUILT).exists() and not (each / UNFINISHED).exists()]
@@ -101,7 +101,7 @@ def _back_up_and_delete(
             discard(folders, folder)
 
 
-def _process_references() -> str:
+def process_references() -> str:
     """Return all processes' arguments, variables and folders, which name the packages that are in use."""
     import psutil
 

@@ -13,15 +13,16 @@ MAX_NAMED = 10
 
 
 def companion_of(package: Package, tree: Path) -> str:
-    record, release = package.record, package.record.release
-    names = [record.shims.get(program.name, f"{package.name}:{program.name}") for program in release.programs]
+    name, record, release = package.short_name, package.record, package.record.release
+    prefix = f"{name}:" if name == package.name else ""  # In a project, each command has its own name.
+    names = [record.shims.get(program.name, prefix + program.name) for program in release.programs]
     summary = shorten(" ".join(release.contents.description.split()), MAX_DESCRIPTION)
     listed = ", ".join(names[:MAX_NAMED]) + (" and more" if len(names) > MAX_NAMED else "")
     description = f"Run the command-line tool {listed}. {summary}".strip()
     call = json.dumps({"command": names[0], "args": ["--help"]})
     parts = [
-        f"---\nname: {json.dumps(package.name)}\ndescription: {json.dumps(description)}\n---",
-        f"The package {package.name} has these commands: {', '.join(names)}.",
+        f"---\nname: {json.dumps(name)}\ndescription: {json.dumps(description)}\n---",
+        f"The package {name} has these commands: {', '.join(names)}.",
         f"Run one with the tool run_command, as in {call}. It works on the files in the workspace. "
         'If it needs the network, add "network": true.',
     ]

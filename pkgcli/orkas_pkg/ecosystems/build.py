@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, ensure_private_folder
+from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
 from orkas_host.packages.records import FROM_REGISTRY, Environment, Record, Release
 from orkas_host.packages.registry import BUILT, TREE
 from orkas_host.safety.sandbox.spec import Backend
@@ -20,7 +21,14 @@ from orkas_pkg.ecosystems.npm import NodeBuild, has_npm, node_version
 from orkas_pkg.ecosystems.uv import PythonBuild
 
 
-def build(folders: Folders, name: str, record: Record, tree: Path, backend: Backend) -> Release:
+def build(
+    folders: Folders,
+    name: str,
+    record: Record,
+    tree: Path,
+    backend: Backend,
+    locked: LockedDependencies = NOT_LOCKED,
+) -> Release:
     release = record.release
     folder = ensure_private_folder(ensure_private_folder(folders.environments) / name / os.urandom(4).hex())
     (folder / UNFINISHED).touch()
@@ -29,7 +37,7 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
     built = ensure_private_folder(folder / BUILT)
     requirements = [line for declaration in record.declarations for line in declaration.requirements]
     with open_build_sandbox(folders, name, release.origin.source, built, backend, requirements) as sandbox:
-        release = replace(release, environment=_fill(sandbox, record, layout))
+        release = replace(release, environment=_fill(sandbox, record, layout, locked))
     release = registries.as_installed(release) if release.origin.is_registry else release
     _refuse_incomplete(release)
     (tracked := tracked_environment(folder)).record(tracked.fingerprints())
@@ -37,7 +45,7 @@ def build(folders: Folders, name: str, record: Record, tree: Path, backend: Back
     return release
 
 
-def _fill(sandbox: BuildSandbox, record: Record, layout: Layout) -> Environment:
+def _fill(sandbox: BuildSandbox, record: Record, layout: Layout, locked: LockedDependencies) -> Environment:
     origin, version = record.release.origin, record.release.version
     pinned = [
         registries.declaration_for(origin, version) if each.file == FROM_REGISTRY else each
@@ -45,8 +53,8 @@ def _fill(sandbox: BuildSandbox, record: Record, layout: Layout) -> Environment:
     ]
     for_python = [declaration for declaration in pinned if declaration.ecosystem == "python"]
     for_node = [declaration for declaration in pinned if declaration.ecosystem == "node"]
-    python = PythonBuild(sandbox, layout, _version(record.release)) if for_python else None
-    node = NodeBuild(sandbox, layout, for_node) if for_node else None
+    python = PythonBuild(sandbox, layout, _version(record.release), locked) if for_python else None
+    node = NodeBuild(sandbox, layout, for_node, locked) if for_node else None
     commands = []
     if python:
         sandbox.progress.step("Installing the Python dependencies")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from orkas_host.base.atomic import staging_folder
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within
 from orkas_host.base.progress import ProgressDisplay
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.base.text import one_line, shorten
@@ -96,6 +97,14 @@ class BuildSandbox:
             return output
         failure = self._failure(Path(argv[0]).name, exit_status.status if exit_status else None, output)
         raise OrkasError(failure.code, "\n".join([str(failure), *remarks])) if remarks else failure
+
+    def read(self, file: Path) -> str:
+        """Read what a step has written. Its code may have put a link there, to one of the user's files."""
+        if not any(
+            is_within(os.path.realpath(file), os.path.realpath(each)) for each in (self.folder, self.scratch)
+        ):
+            raise StepError(f"{file.name} leads out of the build's folder.")
+        return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
 
     def _failure(self, program: str, status: int | None, output: str) -> OrkasError:
         last = [f"  {shorten(line, 500)}" for line in output.splitlines() if line.strip()][-SHOWN_LINES:]

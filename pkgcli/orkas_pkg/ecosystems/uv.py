@@ -4,6 +4,7 @@ import glob
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +13,16 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from uv import find_uv_bin
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies, python_pins
 from orkas_host.packages.records import Declaration, Omission, Virtualenv
 from orkas_pkg.ecosystems import pip_settings, requirements
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError
 from orkas_pkg.ecosystems.layout import Layout, rewrite
 
 SHARED = "python"
+
+_OLDEST_PYTHONS = ("3.11", "3.12")
+"""Pins hold from the first of these that resolves, whichever Python this machine has."""
 
 # The tree has no .git, from which these builders would take the version.
 _VERSION_VARIABLES = {
@@ -45,7 +50,9 @@ class _Python(NamedTuple):
 
 
 class PythonBuild:
-    def __init__(self, sandbox: BuildSandbox, layout: Layout, version: str) -> None:
+    def __init__(
+        self, sandbox: BuildSandbox, layout: Layout, version: str, locked: LockedDependencies = NOT_LOCKED
+    ) -> None:
         """`version` is given to a project that would take its version from git."""
         self.virtualenvs: list[Virtualenv] = []
         self.unmet: list[Omission] = []
@@ -53,14 +60,53 @@ class PythonBuild:
         self._copy = layout.copy_to(sandbox.scratch / "source")
         self._root = self._copy / layout.root
         self._version = version
+        self._locked = locked
         self._uv = find_uv_bin()
         self._options = pip_settings.for_uv(os.environ)
         self._pythons = [_Python(host_python(), ".".join(map(str, sys.version_info[:3])))]
         """These are the interpreters found so far, the package's own first."""
+        self._is_decoded = False
+
+    def resolve(self, declarations: Sequence[Declaration]) -> tuple[str, ...]:
+        """Return the exact versions for every platform, and for every Python from the oldest that fits."""
+        self._decode(declarations)
+        python, versions = self._python_for(declarations), _versions(declarations)
+        lines = [
+            line
+            for each in declarations
+            if not (each.steps or _is_requirements_file(each))
+            for line in each.requirements
+        ]
+        lines += ["."] if any(each.steps and not _is_requirements_file(each) for each in declarations) else []
+        files = [self._copy / each.file for each in declarations if _is_requirements_file(each)]
+        output = self._new_file([])
+        argv = [
+            self._uv,
+            "pip",
+            "compile",
+            "--universal",
+            "--no-header",
+            "--no-annotate",
+            "--python",
+            python.path,
+        ]
+        argv += [*self._options.options, "-o", output, self._new_file(lines), *map(str, files)]
+        folder = (
+            (self._copy / declarations[0].file).parent
+            if len(declarations) == 1 and declarations[0].scope
+            else self._root
+        )
+        *older, newest = [*filter(versions.contains, _OLDEST_PYTHONS), python.version]
+        for version in older:
+            with suppress(StepError):
+                self._run([*argv, "--python-version", version], folder, self._version_variables(declarations))
+                break
+        else:
+            self._run([*argv, "--python-version", newest], folder, self._version_variables(declarations))
+        return python_pins(tuple(self._sandbox.read(Path(output)).splitlines()))
 
     def install(self, declarations: Sequence[Declaration]) -> None:
-        for file in (self._copy / each.file for each in declarations if _is_requirements_file(each)):
-            rewrite(file, requirements.decode_requirements(file.read_bytes()))  # uv is stricter.
+        self._decode(declarations)
         python = self._python_for([declaration for declaration in declarations if not declaration.scope])
         self._pythons.insert(0, python)
         self.virtualenvs.append(Virtualenv(SHARED, "", self._create(SHARED, python)))
@@ -166,10 +212,33 @@ class PythonBuild:
         argv = [self._uv, "pip", "install", "--link-mode=copy", "--compile-bytecode", "--no-editable"]
         argv += ["--python", str(self._sandbox.folder / name / "bin" / "python"), *self._options.options]
         argv += [word for each in lists for word in ("-r", os.path.relpath(self._copy / each.file, folder))]
-        builders = " ".join(step for declaration in projects for step in declaration.steps)
-        names = [name for marker, names in _VERSION_VARIABLES.items() if marker in builders for name in names]
+        pins = {line for each in declarations for line in self._locked.constraints_for(each.file)}
+        argv += ["--constraints", self._new_file(sorted(pins))] if pins else []
         argv += ["--", *plain, *(["."] if projects else ())]
-        self._run(argv, folder, dict.fromkeys(names, self._version))
+        self._run(argv, folder, self._version_variables(projects))
+
+    def _decode(self, declarations: Sequence[Declaration]) -> None:
+        """Rewrite the requirements as UTF-8, since uv is stricter than pip. No package's code has run yet."""
+        for each in () if self._is_decoded else filter(_is_requirements_file, declarations):
+            rewrite(file := self._copy / each.file, requirements.decode_requirements(file.read_bytes()))
+        self._is_decoded = True
+
+    def _version_variables(self, declarations: Sequence[Declaration]) -> dict[str, str]:
+        builders = " ".join(step for declaration in declarations for step in declaration.steps)
+        return {
+            name: self._version
+            for marker, names in _VERSION_VARIABLES.items()
+            if marker in builders
+            for name in names
+        }
+
+    def _new_file(self, lines: Sequence[str]) -> str:
+        """An earlier step may have planted a link under any name that it could guess."""
+        with open(
+            path := f"{self._sandbox.scratch}/{os.urandom(8).hex()}.txt", "x", encoding="utf-8"
+        ) as file:
+            file.writelines(f"{line}\n" for line in lines)
+        return path
 
     def _run(self, argv: Sequence[str | Path], folder: Path, variables: Mapping[str, str] = {}) -> str:
         given = self._options

@@ -63,7 +63,7 @@ class Markets:
         if name is not None and not is_name(name):
             message = f"{name!r} cannot name a marketplace. Use letters, digits, '.', '_' and '-'."
             raise OrkasError("bad_name", message)
-        market = self._fetch(source, source.chosen_ref(ref or source.skill))  # Here `@` names a ref.
+        market = self.fetch(source, source.chosen_ref(ref or source.skill))  # Here `@` names a ref.
         market = replace(market, name=name or name_from(market.name) or source.package_names("")[0])
         old = self.get(market.name) if market.name in self.names() else None
         if not (old and source.is_same_as(old.source) and old.ref == market.ref):
@@ -122,9 +122,7 @@ class Markets:
         if market_name not in self.names():
             return None
         market = self._latest(market_name)
-        if (plugin := market.plugin(name)) is None:
-            raise _no_plugin(name, [market])
-        return market.spec_for(plugin)
+        return market.spec_for(plugin_in(market, name))
 
     def declared_parts(self, plugin_id: str) -> dict[str, Any]:
         """Return the parts that the plugin's entry declares, if its marketplace still lists it."""
@@ -139,9 +137,9 @@ class Markets:
 
     def _fetch_again(self, name: str) -> Market:
         stored = self.get(name)
-        return replace(self._fetch(parse(stored.source), stored.ref), name=name)
+        return replace(self.fetch(parse(stored.source), stored.ref), name=name)
 
-    def _fetch(self, source: Source, ref: str | None) -> Market:
+    def fetch(self, source: Source, ref: str | None) -> Market:
         with (
             staging_folder(self._folders) as work,
             open_snapshot(source, ref, work, self._context.progress) as snapshot,
@@ -158,6 +156,12 @@ class Markets:
 
     def _file(self, name: str) -> Path:
         return self._folders.markets / f"{name}.json"
+
+
+def plugin_in(market: Market, name: str) -> MarketPlugin:
+    if (plugin := market.plugin(name)) is None:
+        raise _no_plugin(name, [market])
+    return plugin
 
 
 def _no_plugin(name: str, markets: list[Market]) -> OrkasError:

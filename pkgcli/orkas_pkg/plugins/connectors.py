@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.paths import link_target
 from orkas_host.base.stored import write_stored
-from orkas_host.connectors.placeholders import INPUT
-from orkas_host.connectors.plugin_servers import FORMAT, InstalledServer, PluginServers, config_from_json
-from orkas_host.packages.records import PluginServer
+from orkas_host.connectors.plugin_servers import FORMAT, PluginServers, installed_server
 from orkas_host.packages.registry import CURRENT, Package
 
 SERVERS = "servers"
@@ -23,27 +21,6 @@ def write_servers(folders: Folders, package: Package, state: Path) -> None:
         _link(folders, package.name, id)
         file = ensure_private_folder(state / SERVERS) / f"{id}.json"
         write_stored(file, FORMAT, asdict(installed_server(package, server)))
-
-
-def installed_server(package: Package, server: PluginServer) -> InstalledServer:
-    record, runtime = package.record, package.runtime
-    plugin = package.installed(declared := record.release.contents.servers[server])
-    # A default stays in the config, where consent covers it. These values are the user's own.
-    values = {
-        INPUT + each.key: record.settings[each.key]
-        for each in declared.settings
-        if each.key in record.settings
-    }
-    python = runtime.virtualenv_for(server.scripts[0] if server.scripts else plugin.place)
-    return InstalledServer(
-        package.name,
-        server.name,
-        record.release.origin.source,
-        replace(config_from_json(server.config), values=values),
-        str((runtime.built_copy or package.tree) / plugin.place),
-        str(plugin.data),
-        os.pathsep.join([*([str(python / "bin")] if python else ()), record.search_path]),
-    )
 
 
 def unusable_servers(folders: Folders, package: Package) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+from orkas_host.connectors.plugin_servers import installed_server
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.user_input import config_warnings
 from orkas_host.operations.secrets import Secrets
@@ -13,7 +14,6 @@ from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.vault.store import Vault
 from orkas_pkg.changes.apply import apply_change
 from orkas_pkg.changes.plan import ChangeContext, PackageChange
-from orkas_pkg.plugins.connectors import installed_server
 
 
 class PluginSettings:

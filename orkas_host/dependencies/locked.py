@@ -1,0 +1,65 @@
+"""The exact versions that a lock file gives to a package's or a skill's dependencies."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from orkas_host.base.untyped_json import dict_at
+
+_PYTHON_PIN = re.compile(r"[A-Za-z0-9][\w.-]*==[\w.+!-]+( ; [\w .'\"<>=!~()*+-]+)?")
+_NPM_PATH = re.compile(r"(/?node_modules/(@\w[\w.-]*/)?\w[\w.-]*)+")
+_NPM_FIELDS = """
+    name version integrity dependencies optionalDependencies peerDependencies peerDependenciesMeta
+    bundleDependencies bin cpu os libc engines dev optional devOptional peer inBundle hasInstallScript
+    hasShrinkwrap
+"""
+
+
+@dataclass(frozen=True)
+class LockedDependencies:
+    """The keys are the files that declare dependencies. An empty one stands for all the others."""
+
+    requires: tuple[str, ...] = ()
+    """These were asked for, and are spelled as `pkg deps --add` takes them."""
+    python: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """These are constraints, whose markers make them hold on every platform and Python."""
+    npm: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """These are the `packages` of a package-lock.json."""
+
+    def __post_init__(self) -> None:
+        """Refuse options and addresses, which would install something other than what the user was shown."""
+        for lines in self.python.values():
+            if python_pins(lines) != lines:
+                raise ValueError("a Python dependency is not pinned as NAME==VERSION")
+        for packages in self.npm.values():
+            if npm_pins(packages) != packages:
+                raise ValueError("an npm dependency has more than its version, its digest and its needs")
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:12]
+
+    def constraints_for(self, file: str) -> tuple[str, ...]:
+        return self.python.get(file, self.python.get("", ()))
+
+    def npm_version(self, name: str) -> str:
+        return str(self.npm.get("", {}).get(f"node_modules/{name}", {}).get("version", ""))
+
+
+NOT_LOCKED = LockedDependencies()
+
+
+def python_pins(lines: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(filter(_PYTHON_PIN.fullmatch, lines))
+
+
+def npm_pins(packages: dict[str, Any]) -> dict[str, Any]:
+    """Keep the packages that come from a registry, without their addresses."""
+    return {
+        path: {name: value for name, value in fields.items() if name in _NPM_FIELDS.split()}
+        for path, fields in packages.items()
+        if _NPM_PATH.fullmatch(path) and re.fullmatch(r"\d[\w.+-]*", str(dict_at(fields).get("version")))
+        if "resolved" not in fields
+    }

@@ -1,0 +1,84 @@
+"""Give the project that a workspace lies in. It is loaded again only after one of its files has changed."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.project_root import MANIFEST, SKILL_FOLDERS, find_root
+from orkas_host.packages.library import Library
+from orkas_skills.skill import HostedTier, SkillSource
+
+if TYPE_CHECKING:
+    from orkas_host.projects.project import Project
+
+MAX_WATCHED = 16
+
+
+def project_at(folders: Folders, workspace: Path | None) -> "Project | None":
+    root = find_root(str(workspace)) if workspace else None
+    if root and any(os.path.lexists(f"{root}/{name}") for name in (MANIFEST, *SKILL_FOLDERS.values())):
+        return _watched(folders, root).current()
+    return None
+
+
+def project_of(folders: Folders, owner: str, workspace: Path | None) -> "Project | None":
+    """Return the project whose id ends the name `owner`, or else the workspace's."""
+    here, found = project_at(folders, workspace), re.search(r"[-@]([0-9a-f]{8})$", owner)
+    if not found or (here and here.id == found[1]):
+        return here
+    from orkas_host.safety.permissions.project_trust import all_trust
+
+    roots = (root for trust in all_trust(folders) if trust.id == found[1] for root in trust.roots)
+    return next(filter(None, (project_at(folders, Path(root)) for root in roots)), here)
+
+
+def project_sources(folders: Folders, workspace: Path) -> Sequence[SkillSource[HostedTier]]:
+    return project.skill_sources if (project := project_at(folders, workspace)) else ()
+
+
+def library_at(folders: Folders, environment: Mapping[str, str], workspace: Path | None = None) -> Library:
+    """Return the skills as they are seen in a workspace, which by default is the current folder."""
+    return Library(folders, environment, project_sources(folders, workspace or current_folder()))
+
+
+def current_folder() -> Path:
+    """A shell may stand in a folder that has been deleted, which is then no project."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path("/")
+
+
+def waiting_notice(folders: Folders, workspace: Path) -> str:
+    return project.notice if (project := project_at(folders, workspace)) else ""
+
+
+class _WatchedProject:
+    def __init__(self, folders: Folders, root: str) -> None:
+        from orkas_host.base.folder_watcher import FolderWatcher  # Most commands run in no project.
+
+        self._folders = folders
+        self._root = Path(root)
+        self._watcher = FolderWatcher()
+        self._lock = threading.Lock()
+        self._project: Project | None = None
+
+    def current(self) -> "Project":
+        from orkas_host.projects.loading import load_project
+
+        with self._lock:
+            if self._watcher.changed() or self._project is None:
+                last, self._project = self._project, None
+                loaded = load_project(self._folders, self._root, self._watcher.watch)
+                self._project = last if last and last == loaded else loaded  # Caches go by its identity.
+            return self._project
+
+
+@lru_cache(maxsize=MAX_WATCHED)
+def _watched(folders: Folders, root: str) -> _WatchedProject:
+    return _WatchedProject(folders, root)

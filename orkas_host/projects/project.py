@@ -1,0 +1,138 @@
+"""A project as it stands: its parts, and which of them the user has agreed to as they are now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.names import name_from, project_connector_id
+from orkas_host.base.project_root import SKILL_FOLDERS
+from orkas_host.base.text import pluralize
+from orkas_host.dependencies.environments import EnvironmentOwner
+from orkas_host.dependencies.locked import LockedDependencies
+from orkas_host.packages.registry import Package
+from orkas_host.projects.lock import ProjectLock
+from orkas_host.projects.manifest import Manifest
+from orkas_host.projects.own_skills import OwnSkill
+from orkas_host.safety.permissions.project_trust import Trust
+from orkas_skills.skill import PROJECT, HostedTier, ProjectScope, SkillSource
+
+Kind = Literal["package", "skill", "connector", "rules"]
+State = Literal["ready", "new", "changed", "not installed", "unusable"]
+
+MAX_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: Kind
+    name: str
+    content: str = ""
+    """This is a digest of the project's own files that it consists of."""
+    state: State = "new"
+    problem: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.name}".strip()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state not in ("ready", "unusable")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    trust: Trust
+    """This is empty and not stored, until the user agrees to something."""
+    manifest: Manifest = field(default_factory=Manifest)
+    lock: ProjectLock = field(default_factory=ProjectLock)
+    parts: tuple[Part, ...] = ()
+    own_skills: tuple[OwnSkill, ...] = ()
+    packages: dict[str, Package] = field(default_factory=dict)
+    """These are the ones that are ready."""
+    problem: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.trust.id
+
+    def ready(self, kind: Kind) -> list[str]:
+        return [part.name for part in self.parts if (part.kind, part.state) == (kind, "ready")]
+
+    def owner_of(self, package: str) -> str:
+        """Return what grants and secrets call a package, or with `PROJECT` the project's own skills."""
+        return f"{package}@{self.id}"
+
+    def owners(self) -> dict[str, str]:
+        """Map each name under which a ready part may have secrets or grants to the part's title."""
+        found = {self.owner_of(PROJECT): "skills"}
+        for name, package in self.packages.items():
+            found |= dict.fromkeys([package.owner, *package.connectors], f"package {name}")
+        return found | {
+            project_connector_id(self.id, name): f"connector {name}" for name in self.ready("connector")
+        }
+
+    def describe(self, part: Part) -> str:
+        """Say in a few words where a part comes from."""
+        if part.kind == "connector":
+            entry = self.manifest.connectors[part.name]
+            return entry.url or " ".join([entry.catalogue, *entry.command]).strip()
+        if part.kind != "package":
+            return pluralize(len(self.manifest.rules), "rule") if part.kind == "rules" else ""
+        source, pin = self.manifest.packages[part.name], self.lock.packages.get(part.name)
+        version = pin and pin.has_source_of(source) and (pin.version or (pin.commit or pin.digest or "")[:8])
+        return f"{source.source} at {version}" if version else source.source
+
+    @cached_property
+    def skill_sources(self) -> list[SkillSource[HostedTier]]:
+        ready = set(self.ready("skill"))
+        own = (self.own_source(agent, ready) for agent in SKILL_FOLDERS)
+        hosted = (source for package in self.packages.values() for source in package.skill_sources)
+        return [*(source for source in own if source.places), *hosted]
+
+    def own_source(self, agent: str, paths: set[str]) -> SkillSource[HostedTier]:
+        """Return the skills at `paths` in one agent's folder."""
+        skills = [skill for skill in self.own_skills if skill.agent == agent]
+        locked, owner = self.lock.skill_dependencies, self.owner_of(PROJECT)
+        scope = ProjectScope(
+            self.id,
+            owner,
+            environments=f"{agent}@{self.id}",
+            hosts=self.manifest.skills.hosts,
+            pins={skill.place: locked[skill.path].digest for skill in skills if skill.path in locked},
+            waiting=tuple(skill.place for skill in skills if skill.path not in paths),
+        )
+        places = tuple(skill.place for skill in skills if skill.path in paths)
+        return SkillSource(
+            PROJECT, f"{PROJECT}:{agent}", self.root / SKILL_FOLDERS[agent], places, project=scope
+        )
+
+    def environments(self) -> Iterator[tuple[EnvironmentOwner, LockedDependencies | None]]:
+        """Yield the environment that each ready skill gets at its first use, with its pinned versions."""
+        pinned = [*self.lock.skill_dependencies.values()]
+        pinned += [each for pin in self.lock.packages.values() for each in pin.skill_dependencies.values()]
+        by_digest = {each.digest: each for each in pinned}
+        for source in self.skill_sources:
+            owners = (EnvironmentOwner.at(source, place) for place in source.places or ())
+            yield from ((owner, by_digest.get(owner.origin)) for owner in owners)
+
+    def uses(self, folders: Folders) -> tuple[str, ...]:
+        paths = [package.folder for package in self.packages.values()]
+        paths += [owner.folder(folders) for owner, _ in self.environments()]
+        return tuple(str(path.relative_to(folders.data)) for path in paths)
+
+    @property
+    def notice(self) -> str:
+        """Tell an agent what waits. The author may be a stranger, so it has none of their words but names."""
+        if self.problem:
+            return "This project gives nothing until a fault is repaired, which `orkas project status` shows."
+        if not (waiting := [part for part in self.parts if part.is_waiting]):
+            return ""
+        named = (replace(part, name=name_from(part.name.rpartition("/")[2])) for part in waiting[:MAX_NAMED])
+        more = f" and {len(waiting) - MAX_NAMED:,} more" if waiting[MAX_NAMED:] else ""
+        titles = ", ".join(part.title for part in named) + more
+        return f"These parts of this project wait for the user to run `orkas project install`: {titles}."

@@ -1,0 +1,1 @@
+"""Install what a project brings, and edit its files."""

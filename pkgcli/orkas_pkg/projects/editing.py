@@ -1,0 +1,134 @@
+"""Add to a project's manifest, remove from it, and drop its pins."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within
+from orkas_host.base.project_root import MANIFEST
+from orkas_host.base.text import did_you_mean
+from orkas_host.projects.manifest import PackageEntry, Rights
+from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.install import is_package_name, refuse_bad_name
+from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.fetching import has_login, source_of
+from orkas_pkg.sources.parse import parse
+from orkas_pkg.sources.source import Source, bad_source
+from orkas_skills.names import normalise
+
+
+def with_package(draft: Draft, wanted: PackageEntry, name: str | None = None) -> tuple[Draft, str]:
+    """Add a package, or widen the entry that has its source already. Return its name too."""
+    source, entries = source_of(draft.root, wanted), draft.manifest.packages
+    same = (each for each, entry in entries.items() if _is_same_place(draft, entry, wanted, source))
+    if name is not None:
+        refuse_bad_name(name)
+    name = name or next(same, None) or _free_name(draft, wanted, source)
+    fields: dict[str, Any] = {
+        "source": wanted.source,
+        **{key: getattr(wanted, key) for key in ("ref", "subfolder", "plugin", "skills", "dependencies")},
+    }
+    if old := entries.get(name):
+        if not _is_same_place(draft, old, wanted, source):
+            raise OrkasError(
+                "name_taken", f"{name} is from {old.source}. Remove it first, or give another --name."
+            )
+        is_all = not (old.skills and wanted.skills)
+        fields |= {"ref": wanted.ref or (old.ref if wanted.source == old.source else None)}
+        fields |= {"skills": () if is_all else _joined(old.skills, wanted.skills)}
+        fields |= {"dependencies": _joined(old.dependencies, wanted.dependencies)}
+    return draft.with_entry("package", name, fields | _rights(old or Rights(), wanted)), name
+
+
+def typed_entry(context: ChangeContext, draft: Draft, text: str, options: PackageEntry) -> PackageEntry:
+    """Return the entry for a source as the user has typed it, which may be PLUGIN@MARKETPLACE."""
+    from orkas_pkg.markets.store import Markets
+
+    markets = Markets(context)
+    if "/" not in text and text.partition("@")[2] in markets.names():
+        market, plugin = markets.find(text)
+        text, options = market.source, replace(options, plugin=plugin.name, ref=options.ref or market.ref)
+    source = parse(text)
+    if source.address.startswith("/"):
+        real = os.path.realpath(source.address)
+        if not is_within(real, str(draft.root)) or real == str(draft.root):
+            advice = f"Give a repo's address, or a folder within {draft.root}."
+            raise bad_source(
+                f"{text} is a path of this machine, and {MANIFEST} is for every machine. {advice}"
+            )
+        text = f"./{os.path.relpath(real, draft.root)}"
+    elif not source.skill and not has_login(source):
+        return replace(options, source=text.strip())
+    elif source.browser_path:
+        raise bad_source(f"The address has a login, and {MANIFEST} holds no secret. Leave that out.")
+    else:
+        text = source.shown
+    skills = _joined(options.skills, tuple(filter(None, [source.skill])))
+    return replace(
+        options, source=text, ref=source.chosen_ref(options.ref), subfolder=source.subfolder, skills=skills
+    )
+
+
+def with_connector(
+    draft: Draft, name: str, fields: Mapping[str, Any], rights: Rights, values: Mapping[str, str]
+) -> Draft:
+    refuse_bad_name(name)
+    given = Rights(secrets=tuple(fields.get("secrets", ())), hosts=tuple(fields.get("hosts", ())))
+    added = draft.with_entry("connector", name, {**fields, **_rights(given, rights)})
+    return replace(added, values={**draft.values, name: values})
+
+
+def without(draft: Draft, names: Sequence[str], kinds: Sequence[str]) -> tuple[Draft, list[str]]:
+    """Remove entries, and return their titles too."""
+    manifest, titles = draft.manifest, list[str]()
+    entries: dict[str, Mapping[str, Rights]] = {
+        "package": manifest.packages,
+        "connector": manifest.connectors,
+    }
+    for name in dict.fromkeys(names):
+        found = [kind for kind in kinds if name in entries[kind]]
+        if not found:
+            known = [each for kind in kinds for each in entries[kind]]
+            hint = did_you_mean(name, known, f"It has: {', '.join(known) or 'none'}.")
+            raise OrkasError("unknown_package", f"{MANIFEST} has no {' or '.join(kinds)} {name!r}. {hint}")
+        draft, titles = draft.without_entry(found[0], name), [*titles, f"{found[0]} {name}"]
+    return draft, titles
+
+
+def without_pins(draft: Draft, names: Sequence[str]) -> Draft:
+    """Drop the pins of these packages or, without any, all pins."""
+    for name in set(names) - draft.manifest.packages.keys():
+        raise OrkasError("unknown_package", f"{MANIFEST} has no package {name!r}.")
+    pins = {name: pin for name, pin in draft.lock.packages.items() if names and name not in names}
+    own = draft.lock.skill_dependencies if names else {}
+    return replace(draft, lock=replace(draft.lock, packages=pins, skill_dependencies=own))
+
+
+def _is_same_place(draft: Draft, entry: PackageEntry, wanted: PackageEntry, source: Source) -> bool:
+    try:
+        other = source_of(draft.root, entry)
+    except OrkasError:
+        return entry.source == wanted.source
+    places = (
+        (each.subfolder or its.subfolder, its.browser_path, each.plugin)
+        for each, its in ((entry, other), (wanted, source))
+    )
+    return source.is_same_as(other.shown) and len({*places}) == 1
+
+
+def _free_name(draft: Draft, entry: PackageEntry, source: Source) -> str:
+    taken = {*map(normalise, draft.manifest.packages)}
+    subfolder = entry.subfolder or source.subfolder or source.browser_path.partition("/")[2]
+    names = [*filter(None, [entry.plugin]), *source.package_names(subfolder)]
+    names += [f"{names[0][:60]}-{number}" for number in range(2, len(taken) + 3)]
+    return next(name for name in names if is_package_name(name) and normalise(name) not in taken)
+
+
+def _rights(old: Rights, new: Rights) -> dict[str, tuple[str, ...]]:
+    return {"secrets": _joined(old.secrets, new.secrets), "hosts": _joined(old.hosts, new.hosts)}
+
+
+def _joined(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*old, *new)))

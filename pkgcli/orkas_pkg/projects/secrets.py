@@ -1,0 +1,68 @@
+"""Ask for the secrets that a project's parts need and do not have."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from orkas_host.base.folders import Folders
+from orkas_host.base.secret_input import ask
+from orkas_host.base.terminal import can_ask
+from orkas_host.connectors.placeholders import required_placeholders
+from orkas_host.connectors.project_servers import hosts_for_secret, servers_of
+from orkas_host.connectors.store import Connectors
+from orkas_host.operations.secrets import Secrets, describe_stored
+from orkas_host.projects.project import Project
+from orkas_host.safety.permissions.callers import caller
+from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.vault.store import Vault
+from orkas_skills.skill import PROJECT
+
+
+@dataclass(frozen=True)
+class WantedSecret:
+    name: str
+    part: str
+    owner: str
+    hosts: tuple[str, ...]
+
+
+class ProjectSecrets:
+    def __init__(self, folders: Folders, project: Project) -> None:
+        self._folders = folders
+        self._project = project
+        self._secrets = Secrets(Connectors(folders, Vault.for_command(folders), workspace=project.root))
+
+    def missing(self) -> list[WantedSecret]:
+        return [secret for secret in self._wanted() if not self._secrets.has(secret.owner, secret.name)]
+
+    def provide(self, known: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+        """Store the values that are `known`, by part, ask for the others, and say what was stored."""
+        for secret in self.missing() if caller(self._folders) == USER else ():
+            value = known.get(secret.part, {}).get(secret.name)
+            if not value and can_ask() and not self.is_in_environment(secret):
+                value = ask(f"{secret.name} for {secret.part} (Enter to skip)", hidden=True)
+            if value:
+                hosts = partial(hosts_for_secret, asked=secret.hosts)
+                _, stored = self._secrets.set(secret.owner, secret.name, partial(str, value), hosts)
+                yield describe_stored(secret.part, stored)
+
+    def is_in_environment(self, secret: WantedSecret) -> bool:
+        """A connector's placeholder is filled from the agent's variables too."""
+        return "@" not in secret.owner and bool(os.environ.get(secret.name))
+
+    def _wanted(self) -> Iterator[WantedSecret]:
+        project, manifest = self._project, self._project.manifest
+        for name in manifest.skills.secrets if project.ready("skill") else ():
+            yield WantedSecret(name, PROJECT, project.owner_of(PROJECT), manifest.skills.hosts)
+        servers = dict(servers_of(self._folders, project))
+        for part, package in project.packages.items():
+            configs = (server.config for server in servers.values() if server.package == package.owner)
+            settings = package.record.release.contents.settings
+            needed = (name for config in configs for name in required_placeholders(config))
+            names = (name for name in needed if name not in settings or settings[name].is_sensitive)
+            for name in dict.fromkeys((*manifest.packages[part].secrets, *names)):
+                yield WantedSecret(name, part, package.owner, manifest.packages[part].hosts)
+        for id, server in ((id, server) for id, server in servers.items() if server.is_from_manifest):
+            for name in required_placeholders(server.config):
+                yield WantedSecret(name, server.name, id, manifest.connectors[server.name].hosts)

@@ -1,0 +1,128 @@
+"""Check a project's connectors, and turn a connector's config into an entry that any machine can use."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.paths import is_within
+from orkas_host.base.project_root import MANIFEST
+from orkas_host.connectors import catalogue
+from orkas_host.connectors.config import ConnectorConfig, transport_of, validate_config
+from orkas_host.connectors.config_secrets import secrets_of
+from orkas_host.connectors.containers import ENGINE_VARIABLES
+from orkas_host.connectors.placeholders import INPUT, required_placeholders
+from orkas_host.connectors.project_servers import config_from
+from orkas_host.projects.manifest import ConnectorEntry
+from orkas_host.safety.secret_detection import takes_a_secret
+
+_MACHINE_PATH = re.compile(
+    r"(?:^|=|file://)(~/|[A-Z]:[\\/]|/(?:Applications|Users|Volumes|etc|home|mnt|opt|private|root|srv|tmp|usr|var)/)"
+    r"(?!bin/env$)|\$\{file:"
+)
+
+
+def checked_config(entry: ConnectorEntry) -> ConnectorConfig:
+    try:
+        config = validate_config(config_from(entry))
+    except ValueError as error:
+        raise OrkasError("bad_connector", f"Its oauth cannot be used: {error}.") from error
+    if entry.url and (entry.command or entry.catalogue):
+        raise OrkasError("bad_connector", "It has both a command and a url.")
+    if os.path.normpath(entry.cwd).startswith(("..", "/", "~", "$")) or any(_machine_paths(config)):
+        raise OrkasError(
+            "bad_connector", f"It has a path outside the project, and {MANIFEST} is for every machine."
+        )
+    held = secrets_of(config)
+    for name, text in (config.env | config.headers | {"client_secret": config.oauth.client_secret}).items():
+        if takes_a_secret(name) and any(secret in text for secret in held):
+            raise OrkasError("bad_connector", f"Its {name} is a secret. Write ${{NAME}} in its place.")
+    if config.oauth.private_key:
+        raise OrkasError("bad_connector", f"It has a private key, and {MANIFEST} holds no secret.")
+    return config
+
+
+def entry_for(root: Path, name: str, config: ConnectorConfig) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return a manifest's entry for `config`, and the secrets that have been taken out of it."""
+    config, values = _without_secrets(name, _relative_to(root, config))
+    known = next(
+        (
+            id
+            for id, each in catalogue.catalogue_entries().items()
+            if config.command[: len(each.command)] == each.command
+        ),
+        "",
+    )
+    secrets = required_placeholders(config)
+    fields = {
+        "catalogue": known,
+        "command": config.command[len(catalogue.catalogue_entry(known).command) :]
+        if known
+        else config.command,
+        "args": (),
+        "url": config.url,
+        "transport": config.transport if config.url and config.transport != transport_of(config.url) else "",
+        "cwd": config.folder,
+        "env": {
+            key: text for key, text in config.env.items() if not (key in secrets and text == f"${{{key}}}")
+        },
+        "headers": config.headers,
+        "oauth": {key: value for key, value in asdict(config.oauth).items() if value},
+        "secrets": tuple(secrets),
+        "hosts": config.hosts,
+        "only_tools": ("",) if config.only_tools == () else config.only_tools,  # An empty list is left out.
+        "except_tools": config.except_tools,
+        "shared": config.shared,
+    }
+    return fields, values
+
+
+def _machine_paths(config: ConnectorConfig) -> Iterator[str]:
+    """A container's paths are its own."""
+    words = config.command if config.programs.isdisjoint(ENGINE_VARIABLES) else ()
+    texts = (*words, *config.env.values(), *config.headers.values())
+    yield from filter(_MACHINE_PATH.search, texts)
+    yield from (text for text in (*config.command, config.url) if "${file:" in text)
+
+
+def _relative_to(root: Path, config: ConnectorConfig) -> ConnectorConfig:
+    """Write the project's paths from its top, and leave programs' places to each machine."""
+    command = config.command[2:] if config.command[:2] == ("cmd", "/c") else config.command
+    if command and os.path.isabs(command[0]) and not is_within(command[0], str(root)):
+        command = (os.path.basename(command[0]), *command[1:])
+    folder = "" if config.folder in (os.sep, str(root), "${workspaceFolder}") else config.folder
+    folder = (
+        os.path.relpath(folder, root)
+        if is_within(folder, str(root))
+        else folder.replace("${workspaceFolder}/", "")
+    )
+    env = {name: text for name, text in config.env.items() if name not in ENGINE_VARIABLES.values()}
+    top = re.compile(rf"{re.escape(str(root))}(?=[/:]|$)")
+    return replace(config, command=command, folder=folder, env=env).with_each_text(
+        lambda text: top.sub("${workspaceFolder}", text)
+    )
+
+
+def _without_secrets(name: str, config: ConnectorConfig) -> tuple[ConnectorConfig, dict[str, str]]:
+    """Put a placeholder in the place of each secret. A variable's is named after the variable."""
+    values = {key.removeprefix(INPUT): value for key, value in config.values.items()}
+    for secret in sorted(set(secrets_of(config)), key=lambda secret: (-len(secret), secret)):
+        stem = re.sub(r"[^A-Z0-9]+", "_", f"{name}_token".upper()).lstrip("_0123456789")
+        names = (
+            *(key for key, text in config.env.items() if text == secret),
+            stem,
+            *(f"{stem}_{n}" for n in range(2, 999)),
+        )
+        variable = next(each for each in names if each not in values and each.isidentifier())
+        changed = config.with_each_text(partial(_replaced, secret, f"${{{variable}}}"))
+        values |= {variable: secret} if changed != config else {}
+        config = changed
+    return replace(config, values={}), values
+
+
+def _replaced(old: str, new: str, text: str) -> str:
+    return text.replace(old, new)

@@ -1,0 +1,179 @@
+"""Who sees what a project brings, what projects share, and what is pruned."""
+
+import json
+import shutil
+
+import pytest
+
+from support.connectors import about, allow, found, using
+from support.indexes import shell_project
+from support.machine import call, search
+from support.plugins import plugin, prompt
+from support.projects import SERVER, add, install, saying, says, serve, start, states, stored, under
+from support.repos import Link, commit, git, write_files
+
+
+def test_two_projects_and_the_user_have_three_commits_of_one_package(machine, server):
+    url = serve(server, "kit", {**saying("a", "users"), **saying("b", "users")})
+    machine.orkas("pkg", "install", url)
+    roots = {}
+    for name in ("first", "second"):
+        serve(server, "kit", saying("a", name))
+        roots[name] = start(machine, folder=name)
+        add(machine, url, "--skill", "a")
+    for expected, root in {**roots, "users": machine.home}.items():
+        machine.workspace = root
+        assert (says(machine, "a"), says(machine, "kit:a"), says(machine, "b")) == (
+            expected,
+            expected,
+            "users",
+        )
+    machine.workspace = roots["first"]
+    why = machine.json("skill", "why", "a")
+    assert (why["winner"]["qualified_id"], why["winner"]["tier"]) == ("project:kit:a", "project")
+    assert [(each["qualified_id"], each["state"]) for each in why["shadows"]] == [("kit:a", "shadowed")]
+    assert says(machine, "package:kit:a") == "users"
+
+
+def test_projects_share_an_identical_package_but_no_secret_and_the_last_one_takes_it_along(machine, server):
+    url = serve(server, "kit", saying("a", "one"))
+    first = start(machine, folder="first")
+    add(machine, url)
+    machine.orkas("secret", "set", "KEY", "--for", "kit", "--plain", stdin="pw")
+    machine.orkas("skill", "disable", "a")
+    second, sent = (
+        start(machine, {file.name: file.read_text() for file in first.glob("orkas*")}, "second"),
+        server.bytes_sent,
+    )
+    install(machine)
+    assert (stored(machine), server.bytes_sent, says(machine, "a")) == (["kit"], sent, "one")
+    machine.workspace = first
+    machine.orkas("project", "remove", "kit")
+    assert (stored(machine), machine.json("secret", "list")["secrets"]) == (["kit"], [])
+    machine.workspace = machine.home
+    shutil.rmtree(second)
+    assert machine.json("project", "prune", "--yes")["forgotten"] == [str(second)]
+    assert stored(machine) == []
+
+
+def test_pruning_spares_what_a_worktree_uses_and_keeps_the_users_edits(machine, server):
+    root = start(machine)
+    add(machine, serve(server, "kit", saying("a", "one")))
+    commit(root, {})
+    git(root, "worktree", "add", "-q", str(worktree := machine.root / "branch"))
+    [script] = machine.folders.packages.glob("kit@*/versions/*/tree/a/say.sh")
+    script.write_text("echo edited")
+    serve(server, "kit", saying("a", "two"))
+    machine.orkas("project", "update", "--yes")
+    assert stored(machine) == ["kit", "kit"]
+    git(root, "worktree", "remove", str(worktree))
+    [kept] = machine.json("project", "prune")["kept"]
+    assert (stored(machine), (machine.root / kept / "a/say.sh").read_text()) == (["kit"], "echo edited")
+
+
+def test_a_version_that_was_agreed_to_before_is_installed_again_without_a_question(machine, server):
+    root = start(machine)
+    add(machine, serve(server, "kit", saying("a", "one")))
+    commit(root, {})
+    serve(server, "kit", saying("a", "two"))
+    machine.orkas("project", "update", "--yes")
+    git(root, "checkout", ".")
+    assert states(machine) == {"package kit": "not installed"}
+    machine.orkas("project", "install")
+    assert says(machine, "a") == "one"
+
+
+def test_uninstall_deletes_trust_packages_secrets_and_grants_and_leaves_the_files(machine, server):
+    root = start(machine, {"wiki.py": SERVER})
+    add(machine, serve(server, "kit", saying("a", "one")))
+    result = add(machine, "--connector", "wiki", "--secret", "DB_PASSWORD", "--", "python3", "wiki.py")
+    [missing] = result["missing_secrets"]
+    machine.orkas("secret", "set", missing["name"], "--for", missing["for"], stdin="a-long-password")
+    assert machine.json("project", "status")["missing_secrets"] == []
+    allow(machine, "wiki")
+    machine.orkas("grants", "add", "--agent", "all", "--network", "kit", "--host", "example.com")
+    machine.orkas("project", "uninstall", "--yes")
+    assert (stored(machine), machine.json("grants", "list")["grants"]) == ([], [])
+    assert "connector/" not in machine.folders.vault.read_text()
+    assert (set(states(machine).values()), len([*root.glob("orkas*")])) == ({"new"}, 2)
+
+
+def test_a_skill_that_each_agents_folder_links_or_copies_is_listed_once(machine):
+    files = {
+        **under(".agents/skills", saying("a", "one")),
+        **under(".cursor/skills", saying("a", "one")),
+        **under(".claude/skills/group", saying("b", "one")),
+        ".claude/skills/a": Link("../../.agents/skills/a"),
+    }
+    root = start(machine, files)
+    machine.add_custom(saying("a", "custom"))
+    install(machine)
+    assert {id: each["path"] for id, each in machine.skills().items()} == {
+        "a": str(root / ".agents/skills/a"),
+        "b": str(root / ".claude/skills/group/b"),
+    }
+
+
+def test_the_home_folders_skills_are_no_project(machine):
+    machine.workspace = machine.home
+    start(machine, under(".claude/skills", saying("a", "one")))
+    machine.workspace = write_files(machine.home / "notes", {})
+    assert machine.skills()["a"]["tier"] == "global"
+    assert machine.error("project", "install")["code"] == "no_project"
+
+
+def test_its_own_skills_get_the_secrets_that_it_names(machine):
+    start(
+        machine, {**under(".claude/skills", saying("a", "one")), "orkas.toml": '[skills]\nsecrets = ["KEY"]'}
+    )
+    assert [each["name"] for each in install(machine)["missing_secrets"]] == ["KEY"]
+    machine.orkas("secret", "set", "KEY", "--for", "project", "--plain", stdin="pw")
+    assert says(machine, "a") == "one pw"
+
+
+@pytest.mark.anyio
+async def test_an_agent_elsewhere_gets_nothing_while_one_in_the_project_gets_its_versions(machine, server):
+    machine.install("greeter", shell_project("users"))
+    machine.env["PATH"] = f"{machine.folders.bin}:{machine.env['PATH']}"
+    machine.orkas("grants", "add", "--agent", "tester", "--shell")
+    machine.orkas("mcp", "add", "wiki", "--", "true")
+    start(machine, {**under(".claude/skills", saying("llamas", "one")), "wiki.py": SERVER})
+    add(machine, serve(server, "greeter", shell_project("projects")))
+    add(machine, "--connector", "wiki", "--", "python3", "wiki.py")
+    [connector] = machine.json("mcp", "list")["connectors"]
+    allow(machine, "wiki")
+    async with machine.bridge() as inside:
+        machine.workspace = write_files(machine.root / "elsewhere", {})
+        async with machine.bridge() as outside:
+            for agent, expected in ((inside, "projects"), (outside, "users")):
+                assert expected in await call(agent, "run_command", command="greet")
+                assert expected in await call(agent, "run_shell", command="greet")
+                assert ("llamas" in await search(agent, "llamas")) == (agent is inside)
+                assert (connector["id"] in json.dumps(await found(agent))) == (agent is inside)
+            await using(inside, "about", "wiki")
+            assert "another project" in await using(outside, "about", connector["id"], fails=True)
+
+
+@pytest.mark.anyio
+async def test_a_marketplaces_plugin_brings_its_server_and_slash_command_at_the_pinned_commit(
+    machine, server
+):
+    listing = {"name": "shop", "plugins": [{"name": "kit", "source": "./plugins/kit"}]}
+    url = serve(
+        server,
+        "shop",
+        {**under("plugins/kit", plugin()), ".claude-plugin/marketplace.json": json.dumps(listing)},
+    )
+    machine.orkas("market", "add", url)
+    start(machine)
+    add(machine, "kit@shop")
+    machine.orkas("market", "remove", "shop")
+    machine.orkas("project", "uninstall", "--yes")
+    commit(server.root / "shop", {"plugins/kit/commands/ship.md": "Sink it."})
+    install(machine, "--frozen")
+    assert "PLUGIN_DATA" in about(machine, "notes")["env"]
+    async with machine.bridge() as agent:
+        assert "Ship <box> now." in await prompt(agent, "ship", "box")
+    assert "project remove" in machine.error("mcp", "remove", "notes")["message"]
+    machine.orkas("mcp", "disable", "notes")
+    assert machine.error("mcp", "call", "notes", "about")["code"] == "disabled"
