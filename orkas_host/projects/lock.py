@@ -29,6 +29,7 @@ class PackagePin:
     plugin: str | None = None
     skills: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
+    skills_only: bool = False
     commit: str | None = None
     market_commit: str | None = None
     digest: str | None = None
@@ -46,14 +47,24 @@ class PackagePin:
 
     @classmethod
     def asked_by(cls, entry: PackageEntry) -> "PackagePin":
-        return cls(entry.source, entry.ref, entry.subfolder, entry.plugin, entry.skills, entry.dependencies)
+        return cls(
+            entry.source,
+            entry.ref,
+            entry.subfolder,
+            entry.plugin,
+            entry.skills,
+            entry.dependencies,
+            entry.skills_only,
+        )
 
     def has_source_of(self, entry: PackageEntry) -> bool:
         return (self.source, self.ref, self.plugin) == (entry.source, entry.ref, entry.plugin)
 
     def matches(self, entry: PackageEntry) -> bool:
-        asked = (entry.subfolder, entry.skills, entry.dependencies)
-        return self.has_source_of(entry) and (self.subfolder, self.skills, self.added) == asked
+        asked = (entry.subfolder, entry.skills, entry.dependencies, entry.skills_only)
+        return (
+            self.has_source_of(entry) and (self.subfolder, self.skills, self.added, self.skills_only) == asked
+        )
 
     def stored_name(self, name: str, content: str) -> str:
         """Return the folder that all projects with this pin share. `content` is a local source's digest."""

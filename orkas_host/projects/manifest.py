@@ -42,6 +42,8 @@ class PackageEntry(Rights):
     """With this, the source is a marketplace."""
     dependencies: tuple[str, ...] = ()
     settings: dict[str, str] = field(default_factory=dict)
+    skills_only: bool = False
+    """If true, the repo's commands and servers are left out, and nothing is built before a skill needs it."""
 
     @property
     def is_local(self) -> bool:

@@ -10,7 +10,8 @@ from orkas_host.packages.records import Declaration
 from orkas_host.packages.registry import Registry
 from orkas_pkg.changes import plan
 from orkas_pkg.changes.apply import ChangeResult, apply_change
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.health import environment_fault
 
 _NPM_PACKAGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(@[\w.^~<>=*| -]+)?")

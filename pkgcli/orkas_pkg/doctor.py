@@ -13,8 +13,8 @@ from orkas_host.packages.shell_path import path_advice
 from orkas_pkg import backup, health
 from orkas_pkg.changes.activate import activate, state_numbers
 from orkas_pkg.changes.apply import ChangeResult, reapply
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock, shims_lock
-from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import fetch_release

@@ -10,7 +10,8 @@ from orkas_host.packages.records import Origin, Release
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changes import plan
 from orkas_pkg.changes.apply import ChangeResult, apply_change
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release
 from orkas_pkg.sources.source import Source
 from orkas_skills.names import normalise

@@ -13,8 +13,9 @@ from orkas_host.safety.permissions.callers import require_user
 from orkas_pkg import backup
 from orkas_pkg.changes import consent, prune
 from orkas_pkg.changes.apply import ChangeResult, apply_change, clean_up
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.install import refuse_unknown_commands
 
 

@@ -16,7 +16,7 @@ from orkas_host.base.untyped_json import dict_at
 from orkas_host.packages.disabled import places_in, read_disabled
 from orkas_host.packages.registry import Package, Registry
 from orkas_host.projects.lock import FORMAT as PROJECT_FORMAT
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.dependencies import as_typed
 from orkas_pkg.markets.store import Markets
 

@@ -29,7 +29,7 @@ from orkas_host.packages.records import Declaration
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, open_build_sandbox
 from orkas_pkg.ecosystems.layout import Layout
 from orkas_pkg.ecosystems.npm import NodeBuild

@@ -9,7 +9,8 @@ from orkas_host.packages.records import Origin, Selection
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changes import plan
 from orkas_pkg.changes.apply import ChangeResult, apply_change
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.dependencies import declared
 from orkas_pkg.install import refuse_bad_name

@@ -8,7 +8,8 @@ from orkas_host.packages.records import Release
 from orkas_host.packages.registry import Package, Registry
 from orkas_pkg.changes import plan
 from orkas_pkg.changes.apply import ChangeResult, apply_change, reapply
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.health import environment_fault, tree_fault
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.releases import FetchedRelease, InstallSpec, fetch_release, same_skills_as

@@ -11,6 +11,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.projects.manifest import ConnectorEntry, parse_manifest
 from orkas_pkg.projects.draft import Draft
 from support.connectors import about
+from support.indexes import python_project
 from support.plugins import plugin
 from support.projects import SERVER, add, install, lock_of, saying, says, serve, start, states, under
 from support.repos import commit, git, write_files
@@ -173,7 +174,7 @@ def test_add_writes_a_folder_from_the_top_and_a_source_without_its_login(machine
 
 
 def test_other_tools_files_are_taken_over_in_the_one_question(machine, server):
-    skills = serve(server, "kit", {**saying("a", "one"), **saying("b", "one")})
+    skills = serve(server, "kit", {**saying("a", "one"), **saying("b", "one"), **python_project()})
     apm = serve(server, "apm", under("skills", saying("c", "locked")))
     locked = git(server.root / "apm", "rev-parse", "HEAD")
     serve(server, "apm", under("skills", saying("c", "later")))

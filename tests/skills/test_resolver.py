@@ -9,7 +9,7 @@ import pytest
 
 from orkas_host.packages.library import Library
 from orkas_host.tools.skills.scripts import find_script
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.install import install
 from orkas_pkg.releases import InstallSpec, named_skills
 from orkas_pkg.sources.parse import parse

@@ -9,8 +9,16 @@ from orkas_host.safety.network.hosts import Destination, covers
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.permissions.grants import HOST, SHELL, Grant, Grants
 from orkas_host.safety.permissions.policy import is_specific_enough
-from orkas_host.safety.permissions.project_trust import project_rules
-from orkas_host.safety.permissions.rules import ALLOW, ASK, CONNECT, DENY, SHELL_TOOLS, PolicyRule, read_rules
+from orkas_host.safety.permissions.rules import (
+    ALLOW,
+    ASK,
+    CONNECT,
+    DENY,
+    SHELL_TOOLS,
+    PolicyRule,
+    project_rules,
+    read_rules,
+)
 from orkas_host.safety.permissions.runs import Run
 
 

@@ -16,8 +16,15 @@ from orkas_host.engine.tools import (
 )
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.grants import CONNECTOR, KEY_FILE, SHELL, Grants, split_subject
-from orkas_host.safety.permissions.project_trust import project_rules
-from orkas_host.safety.permissions.rules import ALLOW, ASK, DENY, SHELL_TOOLS, PolicyRule, parse_rules
+from orkas_host.safety.permissions.rules import (
+    ALLOW,
+    ASK,
+    DENY,
+    SHELL_TOOLS,
+    PolicyRule,
+    parse_rules,
+    project_rules,
+)
 from orkas_host.safety.permissions.runs import USER, Run
 
 HAND_BACK = "hand_back"

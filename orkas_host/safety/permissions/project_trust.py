@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.project_root import find_root
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.guard.repos import find_checkout, git_folders, list_entries, read_text
-from orkas_host.safety.permissions.rules import PolicyRule, parse_project_rules
 
 FORMAT = 1
 
@@ -74,12 +72,6 @@ def write_trust(folders: Folders, trust: Trust) -> None:
 
 def delete_trust(folders: Folders, trust: Trust) -> None:
     _file_for(folders, trust.path).unlink(missing_ok=True)
-
-
-def project_rules(folders: Folders, workspace: Path) -> list[PolicyRule]:
-    root = find_root(str(workspace)) if os.path.exists(folders.projects) else None
-    trust = read_trust(folders, root) if root else None
-    return parse_project_rules(trust.rules_in(root), None) if root and trust else []
 
 
 def main_path(root: str) -> str:

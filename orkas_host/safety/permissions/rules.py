@@ -2,15 +2,19 @@
 
 import glob
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.project_root import find_root
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN_SEPARATOR, Call, Signature
+from orkas_host.safety.permissions.project_trust import read_trust
 from orkas_host.safety.permissions.runs import EVERY_AGENT, parse_project
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
@@ -84,6 +88,12 @@ class PolicyRule:
 def read_rules(folders: Folders, signatures: Sequence[Signature] | None) -> list[PolicyRule]:
     """Read the rules. One that can match no call is an error, since a mistyped `deny` would allow."""
     return read_rule_entries(folders, lambda entries: parse_rules(entries, signatures))
+
+
+def project_rules(folders: Folders, workspace: Path) -> list[PolicyRule]:
+    root = find_root(str(workspace)) if os.path.exists(folders.projects) else None
+    trust = read_trust(folders, root) if root else None
+    return parse_project_rules(trust.rules_in(root), None) if root and trust else []
 
 
 def parse_project_rules(

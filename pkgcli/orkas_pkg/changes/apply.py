@@ -15,9 +15,10 @@ from orkas_pkg import backup
 from orkas_pkg.changes import prune
 from orkas_pkg.changes.activate import activate
 from orkas_pkg.changes.consent_policy import ConsentResult, obtain_consent
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.differences import Differences
 from orkas_pkg.changes.locks import package_lock, shims_lock
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.plan import PackageChange
 from orkas_pkg.commands.shims import remove_dead_links
 from orkas_pkg.local_edits import TrackedFolder
 

@@ -12,7 +12,7 @@ from orkas_host.base.text import escape_invisible
 from orkas_host.packages.registry import ASK_BY_REQUEST
 from orkas_host.safety.permissions.callers import caller, calling_run
 from orkas_host.safety.permissions.runs import USER, Run
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 
 
 def asks_by_request() -> bool:

@@ -13,7 +13,8 @@ from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import PackageChange
 
 MAX_REMEMBERED = 2000
 

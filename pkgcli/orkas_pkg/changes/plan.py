@@ -8,7 +8,6 @@ from pathlib import Path
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from
-from orkas_host.base.progress import ProgressDisplay
 from orkas_host.packages.records import Declaration, PluginServer, Record, Release
 from orkas_host.packages.registry import TREE, VERSIONS, Package
 from orkas_pkg.backup import tracked_version
@@ -16,18 +15,6 @@ from orkas_pkg.changes.differences import Differences, differences
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.ecosystems.discovery import discover, layout_of
 from orkas_pkg.sources.source import is_archive_name
-
-
-@dataclass(frozen=True)
-class ChangeContext:
-    """This holds one command's name, consent options and progress display."""
-
-    folders: Folders
-    action: str
-    """This names the command, such as `pkg update`."""
-    yes: bool = False
-    no_deps: bool = False
-    progress: ProgressDisplay = field(default_factory=ProgressDisplay)
 
 
 @dataclass(frozen=True)

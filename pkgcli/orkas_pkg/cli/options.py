@@ -5,7 +5,7 @@ import click
 from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
 from orkas_host.packages.registry import Registry
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 
 
 def _aliases(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from orkas_host.base.text import pluralize
 from orkas_host.packages.registry import Package
 from orkas_pkg.backup import backup_message
 from orkas_pkg.changes.apply import ChangeResult
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.cli import reports
 
 _SAME = "  Its skills, commands and dependencies stay the same."

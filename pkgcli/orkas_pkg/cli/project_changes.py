@@ -17,8 +17,8 @@ from orkas_host.safety.permissions.project_trust import all_trust, read_trust
 from orkas_host.safety.permissions.runs import USER
 from orkas_pkg.backup import backup_message
 from orkas_pkg.changes import consent
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import projects_lock
-from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.cli import options, project_reports
 from orkas_pkg.projects import editing, removal
 from orkas_pkg.projects.current_draft import current_draft, current_root
@@ -31,6 +31,7 @@ from orkas_pkg.projects.install import install_project, record_project
 @click.option("--name", help="Name the package. The default is the repo's name.")
 @click.option("--ref", help="Follow this branch, tag or commit, not the default branch.")
 @click.option("--skill", "skills", multiple=True, help="Take only this skill. May be repeated.")
+@click.option("--skills-only", is_flag=True, help="Leave out the repo's commands and servers.")
 @click.option("--plugin", help="Take this plugin from the marketplace at SOURCE.")
 @click.option(
     "--connector", metavar="NAME", help="Add a connector: one of yours, the catalogue's, or a new one."

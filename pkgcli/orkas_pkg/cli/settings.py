@@ -10,7 +10,7 @@ from orkas_host.packages.records import PluginSetting
 from orkas_host.packages.registry import Package, Registry
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.cli import options
 from orkas_pkg.plugins.settings import PluginSettings
 

@@ -13,7 +13,7 @@ from orkas_host.dependencies.status import SkillStatus
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.registry import Registry
 from orkas_host.projects.current import current_folder, project_sources
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.cli import options
 from orkas_pkg.cli.reports import skills_in
 from orkas_skills.resolver import SkillSet

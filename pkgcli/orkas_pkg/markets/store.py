@@ -20,7 +20,7 @@ from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_pkg.backup import set_aside
 from orkas_pkg.changes import consent
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.markets.listing import Market, MarketPlugin, read_market
 from orkas_pkg.plugins.formats import MARKETPLACES
 from orkas_pkg.releases import InstallSpec

@@ -13,7 +13,8 @@ from orkas_host.packages.registry import Package, Registry
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.vault.store import Vault
 from orkas_pkg.changes.apply import apply_change
-from orkas_pkg.changes.plan import ChangeContext, PackageChange
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import PackageChange
 
 
 class PluginSettings:

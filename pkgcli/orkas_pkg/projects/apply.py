@@ -9,8 +9,8 @@ from orkas_host.projects.project import Part, Project
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent, prune
 from orkas_pkg.changes.activate import activate
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock
-from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.projects.plan import InstallPlan, refuse_failures
 from orkas_pkg.projects.summary import describe_plan
 
@@ -69,7 +69,7 @@ def _store(context: ChangeContext, plan: InstallPlan, project: Project, part: Pa
         if (folders.packages / name).exists():  # It is damaged, or its Python is gone.
             prune.discard(folders, folders.packages / name)
         prune.prune_environments(folders, name)
-        if record.declarations:
+        if fetched.declarations:
             from orkas_pkg.ecosystems.build import build  # Slow to import.
 
             record = replace(

@@ -5,7 +5,7 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.project_root import MANIFEST, find_root, is_home
 from orkas_host.projects.lock import FORMAT
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.projects.draft import Draft
 
 

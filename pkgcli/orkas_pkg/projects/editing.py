@@ -10,7 +10,7 @@ from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import did_you_mean
 from orkas_host.projects.manifest import PackageEntry, Rights
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.install import is_package_name, refuse_bad_name
 from orkas_pkg.projects.draft import Draft
 from orkas_pkg.projects.fetching import has_login, source_of
@@ -30,11 +30,13 @@ def with_package(draft: Draft, wanted: PackageEntry, name: str | None = None) ->
         "source": wanted.source,
         **{key: getattr(wanted, key) for key in ("ref", "subfolder", "plugin", "skills", "dependencies")},
     }
+    fields |= {"skills_only": wanted.skills_only or None}
     if old := entries.get(name):
         if not _is_same_place(draft, old, wanted, source):
             raise OrkasError(
                 "name_taken", f"{name} is from {old.source}. Remove it first, or give another --name."
             )
+        fields |= {"skills_only": wanted.skills_only or (old.skills_only and bool(wanted.skills)) or None}
         is_all = not (old.skills and wanted.skills)
         fields |= {"ref": wanted.ref or (old.ref if wanted.source == old.source else None)}
         fields |= {"skills": () if is_all else _joined(old.skills, wanted.skills)}

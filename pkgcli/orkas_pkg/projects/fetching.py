@@ -9,14 +9,15 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import LOCK, MANIFEST
-from orkas_host.packages.records import Record, Selection
+from orkas_host.packages.records import Contents, Declaration, Record, Selection
 from orkas_host.packages.registry import TREE
 from orkas_host.projects.loading import stored_package
 from orkas_host.projects.lock import PackagePin
 from orkas_host.projects.manifest import PackageEntry
 from orkas_host.projects.project import Part, Project
 from orkas_pkg import scan
-from orkas_pkg.changes.plan import ChangeContext, with_release
+from orkas_pkg.changes.context import ChangeContext
+from orkas_pkg.changes.plan import with_release
 from orkas_pkg.dependencies import declared
 from orkas_pkg.releases import InstallSpec, fetch_release, spec_from
 from orkas_pkg.sources.parse import parse
@@ -34,6 +35,13 @@ class FetchedPackage:
     is_stored: bool = False
     missing_skills: tuple[str, ...] = ()
 
+    @property
+    def declarations(self) -> tuple[Declaration, ...]:
+        """Return what the install builds. Where there are only skills, each gets its own at its first use."""
+        contents, declared = self.record.release.contents, self.record.declarations
+        can_wait = all(each.as_typed() and not each.is_essential for each in declared)
+        return () if can_wait and not (contents.programs or contents.servers) else declared
+
 
 def fetch_package(context: ChangeContext, project: Project, part: Part, stack: ExitStack) -> FetchedPackage:
     entry, pin = project.manifest.packages[part.name], project.lock.packages.get(part.name)
@@ -45,6 +53,8 @@ def fetch_package(context: ChangeContext, project: Project, part: Part, stack: E
     spec, market_commit = _spec_for(context, project.root, entry, pin, missing)
     found = stack.enter_context(fetch_release(context.folders, spec, context.progress))
     release = found.release_for(part.name)
+    if entry.skills_only:
+        release = replace(release, contents=_skills_of(release.contents))
     if pin.digest and pin.digest != release.version:
         advice = f"To take them as they are now: orkas project update {part.name}"
         raise bad_source(f"The files in {entry.source} are not those that {LOCK} pins. {advice}")
@@ -66,6 +76,11 @@ def fetch_package(context: ChangeContext, project: Project, part: Part, stack: E
     )
     is_pinned = is_pinned and pin == project.lock.packages[part.name]
     return FetchedPackage(record, found.folder / TREE, pin, is_pinned, missing_skills=tuple(missing))
+
+
+def _skills_of(contents: Contents) -> Contents:
+    own = (each for each in contents.declarations if each.scope and each.as_typed() and not each.is_essential)
+    return Contents(contents.skills, contents.left_out, declarations=tuple(own))
 
 
 def source_of(root: Path, entry: PackageEntry) -> Source:

@@ -15,8 +15,8 @@ from orkas_host.projects.loading import consent_digest, project_from, with_state
 from orkas_host.projects.lock import ProjectLock
 from orkas_host.projects.project import Part, Project
 from orkas_host.safety.permissions.project_trust import Checkout, Trust, read_trust, write_trust
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import projects_lock
-from orkas_pkg.changes.plan import ChangeContext
 from orkas_pkg.projects.draft import Draft
 
 MAX_REMEMBERED = 5000

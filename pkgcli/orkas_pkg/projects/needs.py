@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 from orkas_host.dependencies.dependency import NPM, Dependency, parse
 from orkas_host.dependencies.locked import LockedDependencies
-from orkas_host.packages.records import Record
 from orkas_host.projects.project import Project
 from orkas_pkg.projects.fetching import FetchedPackage
 from orkas_skills.resolver import SkillSet
@@ -16,9 +15,9 @@ Needs = dict[str, list[Dependency]]
 """This maps a skill's place to the packages that it gets at its first use."""
 
 
-def declared_requirements(record: Record) -> tuple[str, ...]:
+def declared_requirements(fetched: FetchedPackage) -> tuple[str, ...]:
     prefixes = {"python": "", "node": NPM}
-    lines = (prefixes[each.ecosystem] + line for each in record.declarations for line in each.requirements)
+    lines = (prefixes[each.ecosystem] + line for each in fetched.declarations for line in each.requirements)
     return tuple(sorted({line for line in lines if parse(line)}))
 
 
@@ -33,7 +32,7 @@ def needs_of_package(name: str, fetched: FetchedPackage) -> Needs:
     runtime = Runtime(tree, tree, {}, False, declared=declared)
     source = SkillSource[HostedTier](PROJECT, name, tree, places, origin=fetched.pin.source, runtime=runtime)
     needs = {skill.place: _packages_for(skill) for skill in _skills_in([source])}
-    met = {each.key for each in filter(None, map(parse, declared_requirements(record)))}
+    met = {each.key for each in filter(None, map(parse, declared_requirements(fetched)))}
     return {place: each for place, each in needs.items() if not {package.key for package in each} <= met}
 
 

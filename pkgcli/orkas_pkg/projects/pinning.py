@@ -17,7 +17,7 @@ from orkas_host.packages.records import Declaration
 from orkas_host.projects.lock import PackagePin
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_pkg.backup import tracked_version
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.ecosystems.build_sandbox import BuildSandbox, StepError, open_build_sandbox
 from orkas_pkg.ecosystems.discovery import layout_of
 from orkas_pkg.ecosystems.layout import Layout
@@ -40,16 +40,15 @@ class Pinner:
 
     def pin_package(self, name: str, fetched: FetchedPackage, needs: Needs) -> PackagePin:
         """Return the package's pin, with the versions that the lock file has, as far as those still fit."""
-        pin, record = fetched.pin, fetched.record
-        release, requires = record.release, declared_requirements(record)
-        if not record.declarations:
+        pin, release, requires = fetched.pin, fetched.record.release, declared_requirements(fetched)
+        if not fetched.declarations:
             pin = replace(pin, dependencies=NOT_LOCKED)
         elif pin.dependencies.requires != requires:
             self._context.progress.step(f"Pinning the dependencies of {name}")
             files = tracked_version(fetched.tree.parent).own_files()
             layout = layout_of(fetched.tree, files, release.origin.subfolder, release.contents)
             with self._sandbox(name, release.origin.source, requires) as sandbox:
-                locked = self._resolve(name, sandbox, layout, record.declarations)
+                locked = self._resolve(name, sandbox, layout, fetched.declarations)
             pin = replace(pin, dependencies=replace(locked, requires=requires))
         if release.origin.is_registry and not pin.version:
             pin = replace(pin, version=_version_in(pin.dependencies, release.origin.source))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.projects.manifest import bad_manifest
 from orkas_host.projects.project import Part, Project
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.projects import needs
 from orkas_pkg.projects.draft import Draft
 from orkas_pkg.projects.fetching import FetchedPackage, fetch_package
@@ -44,7 +44,7 @@ class InstallPlan:
 
     @property
     def builds(self) -> bool:
-        is_built = (each.record.declarations and not each.is_stored for each in self.packages.values())
+        is_built = (each.declarations and not each.is_stored for each in self.packages.values())
         return any(is_built) or any(self.inferred.values()) or bool(self.skill_needs)
 
     def outdated_pins(self) -> Iterator[str]:
@@ -52,9 +52,7 @@ class InstallPlan:
         lock = self.project.lock
         for name, fetched in self.packages.items():
             pin = lock.packages.get(name)
-            is_same = pin == fetched.pin and pin.dependencies.requires == needs.declared_requirements(
-                fetched.record
-            )
+            is_same = pin == fetched.pin and pin.dependencies.requires == needs.declared_requirements(fetched)
             if not (pin and is_same and needs.are_locked(self.inferred[name], pin.skill_dependencies)):
                 yield name
         for path, packages in self.skill_needs.items():

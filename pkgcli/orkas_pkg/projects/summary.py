@@ -53,9 +53,9 @@ def _package(plan: InstallPlan, part: Part) -> Iterator[str]:
         "settings": [f"{key}={value}" for key, value in entry.settings.items()],
     }
     yield from (f"{label}: {', '.join(names)}" for label, names in lists.items() if names)
-    if fetched.record.declarations:
+    if fetched.declarations:
         yield "needs:"
-        yield from describe_declarations(fetched.record.declarations)
+        yield from describe_declarations(fetched.declarations)
     for place, packages in plan.inferred[part.name].items():
         yield f"{place.rpartition('/')[2] or part.name} needs, at its first use:"
         yield from describe_packages(packages)

@@ -21,7 +21,7 @@ from orkas_host.projects.files import read_file
 from orkas_host.projects.lock import PackagePin, ProjectLock
 from orkas_host.projects.manifest import PackageEntry, Rights, checked_entry
 from orkas_pkg import lockfile
-from orkas_pkg.changes.plan import ChangeContext
+from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.projects.draft import Draft
 from orkas_pkg.projects.editing import with_connector, with_package
@@ -140,7 +140,10 @@ def _skills_lock(draft: Draft, file: str) -> Iterator[Step]:
             source = f"./{source}" if kind == "local" and not source.startswith((".", "/")) else source
             by_source.setdefault((source, str(fields["ref"]) if fields.get("ref") else None), []).append(name)
     for (source, ref), names in by_source.items():
-        yield ", ".join(names), partial(_add, PackageEntry(source, ref, skills=tuple(names)))
+        yield (
+            ", ".join(names),
+            partial(_add, PackageEntry(source, ref, skills=tuple(names), skills_only=True)),
+        )
 
 
 def _apm(draft: Draft, file: str) -> Iterator[Step]:
