@@ -15,8 +15,9 @@ from support.connectors import CALL, SERVER, about, add, define, diary, use
 from support.console import browsing, go, press, running_console, shows
 from support.group import by_role, make
 from support.machine import wait_until
+from support.projects import start
 from support.providers import Fail, Say, call
-from support.repos import commit, skill
+from support.repos import commit, skill, write_files
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
@@ -136,6 +137,21 @@ def test_a_set_of_tools_is_granted_and_a_servers_form_is_filled_in(machine, page
         (None, "echo")
     ]
     assert '{"name": "dodo", "agree": true}' in (machine.workspace / "reply.json").read_text()
+
+
+@pytest.mark.slow
+def test_each_projects_parts_are_shown_with_their_scope_and_state(machine, page):
+    root = start(machine, {"tools/pad/SKILL.md": skill("pad")}, "shop")
+    machine.orkas("project", "add", "./tools", "--yes")
+    machine.orkas("mcp", "add", "wiki", "--project", root, "--", "true")
+    write_files(root, {f".claude/skills/{MARKUP.replace('/', '')}/SKILL.md": skill("own")})
+    go(page, "Projects")
+    card = page.get_by_role("article", name=str(root))
+    shows(card.get_by_role("row", name="tools"), "package", "pad", "ready")
+    shows(card.get_by_role("row", name="onerror"), "skill", "new")
+    shows(card, "orkas project install")
+    go(page, "Connectors")
+    shows(page.get_by_role("row", name="wiki"), str(root))
 
 
 @pytest.mark.slow

@@ -9,9 +9,13 @@ import yaml
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.projects.manifest import ConnectorEntry, parse_manifest
+from orkas_host.safety.permissions.rules import parse_project_rules
+from orkas_host.tools.signatures import ALL_SIGNATURES
 from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.servers import checked_config
 from support.connectors import about
 from support.indexes import python_project
+from support.machine import REPO
 from support.plugins import plugin
 from support.projects import SERVER, add, install, lock_of, saying, says, serve, start, states, under
 from support.repos import commit, git, write_files
@@ -83,6 +87,17 @@ def test_a_fault_in_the_manifest_is_named(tmp_path, text, cause):
     with pytest.raises(OrkasError, match=cause) as raised:
         parse_manifest(tmp_path, text.encode())
     assert "sk-1" not in str(raised.value)
+
+
+def test_the_manuals_manifest_is_valid(tmp_path):
+    [text] = re.findall(r"```toml\n(.*?)```", (REPO / "docs/projects.md").read_text(), re.DOTALL)
+    manifest = parse_manifest(tmp_path, text.encode())
+    assert [checked_config(entry).transport for entry in manifest.connectors.values()] == [
+        "stdio",
+        "http",
+        "stdio",
+    ]
+    assert [rule.action for rule in parse_project_rules(manifest.rules, ALL_SIGNATURES)] == ["ask"]
 
 
 @pytest.mark.cheap
