@@ -18,6 +18,7 @@ NOT_RUN = (
     *("orkas chat", "orkas console", "orkas approvals watch"),  # They do not end.
     *("orkas exec -- c", "orkas dispatch"),  # tests/real_agents has those agents.
     *("orkas mcp call time", "orkas skill run pdf", "orkas embeddings use"),  # They download.
+    *("orkas project add npm:", "git add"),  # tests/projects has an index and repos.
     "orkas reflect undo ID",
 )
 OUTPUT_DIFFERS = (

@@ -22,6 +22,8 @@ class AgentPaths(NamedTuple):
     rule_files: tuple[str, ...] = ()
     """These may deny a server's tools. A managed one has an absolute path."""
     project_rule_files: tuple[str, ...] = ()
+    marketplaces: str = ""
+    """This file lists the marketplaces that the user has added to the agent."""
     skills: str = ""
     """`orkas skill link` writes here."""
     global_skills: Mapping[str, str] = {}
@@ -60,6 +62,7 @@ AGENT_PATHS = {
             "/Library/Application Support/ClaudeCode/managed-settings.json",
         ),
         project_rule_files=(".claude/settings.json", ".claude/settings.local.json"),
+        marketplaces=f"{_CLAUDE}/plugins/known_marketplaces.json",
         skills=f"{_CLAUDE}/skills",
         global_skills={"claude": f"{_CLAUDE}/skills"},
         private=(_CLAUDE, "~/.claude.json"),

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from orkas_host.base.untyped_json import dict_at
@@ -37,9 +38,11 @@ class LockedDependencies:
             if npm_pins(packages) != packages:
                 raise ValueError("an npm dependency has more than its version, its digest and its needs")
 
-    @property
+    @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:12]
+        return hashlib.sha256(
+            json.dumps([self.requires, self.python, self.npm], sort_keys=True).encode()
+        ).hexdigest()[:12]
 
     def constraints_for(self, file: str) -> tuple[str, ...]:
         return self.python.get(file, self.python.get("", ()))
@@ -57,8 +60,9 @@ def python_pins(lines: tuple[str, ...]) -> tuple[str, ...]:
 
 def npm_pins(packages: dict[str, Any]) -> dict[str, Any]:
     """Keep the packages that come from a registry, without their addresses."""
+    kept = set(_NPM_FIELDS.split())
     return {
-        path: {name: value for name, value in fields.items() if name in _NPM_FIELDS.split()}
+        path: {name: value for name, value in fields.items() if name in kept}
         for path, fields in packages.items()
         if _NPM_PATH.fullmatch(path) and re.fullmatch(r"\d[\w.+-]*", str(dict_at(fields).get("version")))
         if "resolved" not in fields

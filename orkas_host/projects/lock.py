@@ -3,12 +3,14 @@
 import json
 import re
 from dataclasses import dataclass, field, fields, is_dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.project_root import LOCK
 from orkas_host.base.typed_json import parse_as
+from orkas_host.base.untyped_json import dict_at
 from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
 from orkas_host.projects.files import digest_of
 from orkas_host.projects.manifest import PackageEntry
@@ -16,6 +18,8 @@ from orkas_host.projects.manifest import PackageEntry
 FORMAT = 2
 """Version 1 is the list of a machine's packages that `orkas pkg lock` writes."""
 
+_NPM_PACKAGE = re.compile(r'(?ms)^(( +)"node_modules/[^"]*": )(\{$.*?^\2\})')
+"""Each of these gets one line, since a tool may have a thousand."""
 _EXACT = {"commit": "[0-9a-f]{40}", "market_commit": "[0-9a-f]{40}", "version": r"\d[\w.+!-]*"}
 
 
@@ -81,7 +85,23 @@ class ProjectLock:
 
     @property
     def text(self) -> str:
-        return json.dumps({"format": FORMAT, **_without_defaults(self)}, indent=2) + "\n"
+        """Skills that need the same share one entry of `inferred`."""
+        fields, inferred = _without_defaults(self), dict[str, Any]()
+        for by_skill in _skill_tables(fields):
+            for place, locked in by_skill.items():
+                names = (" ".join(locked.get("requires", ())) + "'" * primes for primes in count())
+                by_skill[place] = next(name for name in names if inferred.setdefault(name, locked) == locked)
+        document = {
+            "format": FORMAT,
+            **fields,
+            **({"inferred": dict(sorted(inferred.items()))} if inferred else {}),
+        }
+        return (
+            _NPM_PACKAGE.sub(
+                lambda found: found[1] + json.dumps(json.loads(found[3])), json.dumps(document, indent=2)
+            )
+            + "\n"
+        )
 
 
 def parse_lock(root: Path, data: bytes) -> ProjectLock:
@@ -92,11 +112,24 @@ def parse_lock(root: Path, data: bytes) -> ProjectLock:
             raise ValueError("it has no format")
         if version > FORMAT:
             raise ValueError("it was written by a newer orkas-host")
-        return parse_as(ProjectLock, found) if version == FORMAT else ProjectLock(version)
+        if version < FORMAT:
+            return ProjectLock(version)
+        inferred = dict_at(found.pop("inferred", {}))
+        for by_skill in _skill_tables(found):
+            by_skill |= {
+                place: inferred.get(name) for place, name in by_skill.items() if isinstance(name, str)
+            }
+        return parse_as(ProjectLock, found)
     except (ValueError, RecursionError) as error:
         cause = "it has a merge conflict" if b"<<<<<<< " in data else error
         advice = "Restore it, or delete it to pin the newest versions."
         raise OrkasError("bad_lock", f"Cannot use {root / LOCK}: {cause}. {advice}") from error
+
+
+def _skill_tables(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        dict_at(each, "skill_dependencies") for each in (*dict_at(document, "packages").values(), document)
+    ]
 
 
 def _without_defaults(value: Any) -> Any:

@@ -219,8 +219,13 @@ def _states(enabled: list[SkillLocation[T]]) -> Iterator[tuple[str, State]]:
     for location in enabled:
         is_copy = location.tier in (PROJECT, "global") and location.manifest.digest in digests
         digests.add(location.manifest.digest)
-        is_outranked = location.kind == "skill" and location.tier != enabled[0].tier
+        is_outranked = location.kind == "skill" and _rank(location) != _rank(enabled[0])
         yield location.key, "shadowed" if is_copy or is_outranked else "active"
+
+
+def _rank(location: SkillLocation[T]) -> tuple[str, bool]:
+    """A project's own skill is often a copy from one of its packages, and takes that one's place."""
+    return location.tier, location.tier == PROJECT and not location.source.origin
 
 
 def _qualified_ids(namesakes: list[SkillLocation[T]]) -> Iterator[tuple[str, str]]:

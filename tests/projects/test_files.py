@@ -8,6 +8,8 @@ import pytest
 import yaml
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.dependencies.locked import LockedDependencies
+from orkas_host.projects.lock import PackagePin, ProjectLock, parse_lock
 from orkas_host.projects.manifest import ConnectorEntry, parse_manifest
 from orkas_host.safety.permissions.rules import parse_project_rules
 from orkas_host.tools.signatures import ALL_SIGNATURES
@@ -270,3 +272,38 @@ def test_a_lock_file_that_pkg_lock_has_written_becomes_the_projects(machine, ser
     install(machine)
     assert (says(machine, "a"), lock_of(machine)["packages"]["ours"]["commit"]) == ("locked", pin["commit"])
     assert machine.json("pkg", "list")["packages"] == []
+
+
+def test_a_skill_that_is_committed_is_not_fetched_and_one_that_is_only_installed_is_listed_once(
+    machine, server
+):
+    url = serve(server, "kit", {**saying("kept", "newer"), **saying("ignored", "newer")})
+    entries = {name: {"source": url, "sourceType": "git"} for name in ("kept", "ignored")}
+    root = start(machine)
+    commit(
+        root,
+        {
+            "skills-lock.json": json.dumps({"skills": entries}),
+            **under(".agents/skills", saying("kept", "ours")),
+        },
+    )
+    write_files(root, under(".agents/skills", saying("ignored", "ours")))
+    install(machine)
+    assert manifest_of(machine)["packages"]["kit"]["skills"] == ["ignored"]
+    assert {name: says(machine, name) for name in machine.skills()} == {"kept": "ours", "ignored": "ours"}
+
+
+@pytest.mark.cheap
+def test_a_lock_file_has_each_set_of_versions_once_and_reads_back_the_same(tmp_path):
+    npm = {
+        "node_modules/a": {"version": "1.0.0", "dependencies": {"b": "*"}},
+        "node_modules/b": {"version": "2.0.0"},
+    }
+    one, other = (
+        LockedDependencies(("npm:a",), npm={"": each})
+        for each in (npm, {"node_modules/a": {"version": "0.1.0"}})
+    )
+    pin = PackagePin("a/b", commit="0" * 40, skill_dependencies={"x": one, "y": other})
+    lock = ProjectLock(packages={"kit": pin}, skill_dependencies={".claude/skills/z": one})
+    assert parse_lock(tmp_path, lock.text.encode()) == lock
+    assert lock.text.count('"node_modules/b": {"version": "2.0.0"}') == 1

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.project_root import LOCK
 from orkas_host.base.terminal import Report, format_table, report_with_error
 from orkas_host.base.text import pluralize
 from orkas_host.projects.project import Project
@@ -25,6 +26,7 @@ def status(folders: Folders, project: Project) -> Report:
 def installed(folders: Folders, result: InstallResult) -> Report:
     project, unusable = result.project, [part for part in result.project.parts if part.problem]
     secrets = _secrets(folders, project, result.draft.values)
+    others = [file for file in result.draft.taken_from if file != LOCK]
     ready = sum(part.state == "ready" for part in project.parts)
     done = f"Installed {pluralize(len(result.installed), 'part')}." if result.installed else "Nothing new."
     lines = [
@@ -32,6 +34,7 @@ def installed(folders: Folders, result: InstallResult) -> Report:
         *(f"Left out the {part.title}: {part.problem}" for part in unusable if part.kind == "skill"),
         f"{done} Agents that work in {project.root} have {pluralize(ready, 'part')} of it.",
         *([f"Wrote {' and '.join(result.written)}, for you to commit."] if result.written else []),
+        *(f"{file} stays as it is, so whatever reads it goes on doing so." for file in others),
         *secrets.lines,
         *map(backup_message, result.kept),
     ]

@@ -12,7 +12,7 @@ from orkas_pkg.changes.activate import activate
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock
 from orkas_pkg.projects.plan import InstallPlan, refuse_failures
-from orkas_pkg.projects.summary import describe_plan
+from orkas_pkg.projects.summary import describe_omissions, describe_plan
 
 
 def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
@@ -23,7 +23,7 @@ def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
         part for part in plan.parts if part.state != "not installed" or backend is UNCONFINED or not is_pinned
     ]
     if parts or plan.draft.taken_from:
-        details = [*describe_plan(plan, parts, backend)]
+        details = [*describe_plan(plan, parts, backend), *(() if context.yes else describe_omissions(plan))]
         consent.ask(context, plan.project.root.name, "Install these for this project?", details)
 
 

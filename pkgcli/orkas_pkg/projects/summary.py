@@ -19,11 +19,6 @@ MAX_DESCRIPTION = 100
 def describe_plan(plan: InstallPlan, parts: Sequence[Part], backend: Backend | None) -> Iterator[str]:
     if plan.draft.taken_from:
         yield f"{MANIFEST} would take over the entries of {', '.join(plan.draft.taken_from)}."
-    yield from plan.draft.notes
-    yield from (
-        f"Cannot install the {title}: {' '.join(str(error).split())}"
-        for title, error in plan.failures.items()
-    )
     yield f"Agents that work in {plan.project.root} would get these, ahead of yours of the same name:"
     describers = {"package": _package, "skill": _skill, "connector": _connector, "rules": _rules}
     for part in parts:
@@ -34,6 +29,12 @@ def describe_plan(plan: InstallPlan, parts: Sequence[Part], backend: Backend | N
         yield from (f"  Each of its own skills {line}" for line in _rights(plan.project.manifest.skills))
     if backend:
         yield describe_build_sandbox(backend)
+
+
+def describe_omissions(plan: InstallPlan) -> Iterator[str]:
+    yield from plan.draft.notes
+    for title, error in plan.failures.items():
+        yield f"Cannot install the {title}: {' '.join(str(error).split())}"
 
 
 def _package(plan: InstallPlan, part: Part) -> Iterator[str]:

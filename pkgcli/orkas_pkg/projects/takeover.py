@@ -1,18 +1,20 @@
 """Turn other tools' project files into a manifest. Those files are only read."""
 
 import json
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from orkas_host.base import jsonc
-from orkas_host.base.agent_paths import AGENT_PATHS
+from orkas_host.base.agent_paths import AGENT_PATHS, expand
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.names import name_from
-from orkas_host.base.project_root import LOCK
+from orkas_host.base.project_root import LOCK, SKILL_FOLDERS
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.connectors.importing.config_files import ServerEntry, entries_in
 from orkas_host.connectors.importing.entries import config_of, is_enabled
@@ -20,6 +22,7 @@ from orkas_host.connectors.importing.found_servers import runs_the_bridge
 from orkas_host.projects.files import read_file
 from orkas_host.projects.lock import PackagePin, ProjectLock
 from orkas_host.projects.manifest import PackageEntry, Rights, checked_entry
+from orkas_host.safety.guard.repos import find_checkout, git_folders
 from orkas_pkg import lockfile
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.markets.store import Markets
@@ -126,12 +129,15 @@ def _machine_lock(draft: Draft, file: str) -> Iterator[Step]:
 def _skills_lock(draft: Draft, file: str) -> Iterator[Step]:
     """Read npm `skills`' file, which has an entry for each skill."""
     by_source: dict[tuple[str, str | None], list[str]] = {}
+    committed = _committed_skills(draft)
     for name, value in dict_at(jsonc.parse(_text(draft, file)), "skills").items():
         fields = dict_at(value)
         kind, source = (
             fields.get("sourceType", "github"),
             str(fields.get("sourceUrl") or fields.get("source")),
         )
+        if name in committed:
+            continue
         if kind not in ("git", "github", "gitlab", "local"):
             yield name, partial(_refuse, f"Its source is of the type {kind}, and not a repo.")
         elif kind != "local" or not re.match(
@@ -144,6 +150,27 @@ def _skills_lock(draft: Draft, file: str) -> Iterator[Step]:
             ", ".join(names),
             partial(_add, PackageEntry(source, ref, skills=tuple(names), skills_only=True)),
         )
+
+
+def _committed_skills(draft: Draft) -> set[str]:
+    """Many repos commit what they have installed. Those skills come with a clone already."""
+    from dulwich.index import Index
+
+    if (checkout := find_checkout(str(draft.root))) is None:
+        return set()
+    folders = {os.path.relpath(draft.root / folder, checkout) for folder in SKILL_FOLDERS.values()}
+    with suppress(Exception):  # The parser raises many kinds of errors.
+        files = (
+            os.fsdecode(path)
+            for path in Index(f"{git_folders(checkout)[0]}/index")
+            if path.endswith(b"/SKILL.md")
+        )
+        return {
+            name
+            for folder, name in (os.path.split(os.path.dirname(file)) for file in files)
+            if folder in folders
+        }
+    return set()
 
 
 def _apm(draft: Draft, file: str) -> Iterator[Step]:
@@ -197,7 +224,7 @@ def _plugins(context: ChangeContext, draft: Draft, file: str) -> Iterator[Step]:
     settings = jsonc.parse(_text(draft, file))
     markets = {name: PackageEntry(source) for name, source in _OFFICIAL_MARKETS.items()}
     markets |= {each.name: PackageEntry(each.source, each.ref) for each in Markets(context).read_all()[0]}
-    for name, value in dict_at(settings, "extraKnownMarketplaces").items():
+    for name, value in (_claudes_marketplaces() | dict_at(settings, "extraKnownMarketplaces")).items():
         where = dict_at(value, "source")
         if source := where.get("repo") or where.get("url") or where.get("path"):
             is_relative = where.get("source") == "directory" and not str(source).startswith((".", "/", "~"))
@@ -211,6 +238,12 @@ def _plugins(context: ChangeContext, draft: Draft, file: str) -> Iterator[Step]:
                 id,
                 partial(_refuse, "Nothing says where its marketplace is. Add that with `orkas market add`."),
             )
+
+
+def _claudes_marketplaces() -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        return dict_at(json.loads(expand(AGENT_PATHS["claude"].marketplaces, os.environ).read_bytes()))
+    return {}
 
 
 def _servers(draft: Draft, file: str) -> Iterator[Step]:
