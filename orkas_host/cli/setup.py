@@ -56,7 +56,7 @@ def setup(
     \b
     Example: orkas setup
     """
-    connectors = open_connectors()
+    connectors = open_connectors(with_project=False)
     plan = operation.plan(folders := connectors.folders)
     notes = [
         *([] if plan.found else [_NO_AGENT]),

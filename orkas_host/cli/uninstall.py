@@ -25,7 +25,7 @@ def uninstall(package: str | None, yes: bool) -> Report:
     """
     if package:
         raise click.UsageError(f"This takes no name. To remove a package: orkas pkg remove {package}")
-    plan = operation.plan(connectors := open_connectors())
+    plan = operation.plan(connectors := open_connectors(with_project=False))
     fields = {
         "servers": [
             {"connector": each.connector, "path": each.file, "name": each.path[-1]} for each in plan.servers

@@ -36,7 +36,10 @@ class ConnectorAccess:
 
     def searchable(self) -> list[ConnectorSummary]:
         offered = (each for each in self.connectors.all() if each.enabled and self._is_in_scope(each))
-        return [each for each in offered if not self.search_denial(each.id)]
+        by_id = {each.id: each for each in offered}
+        taken = {short_name(id) for id in by_id if id.startswith(PROJECT_CONNECTOR_PREFIX)}
+        ids = (id for id in by_id if id.startswith(PROJECT_CONNECTOR_PREFIX) or short_name(id) not in taken)
+        return [by_id[id] for id in ids if not self.search_denial(id)]
 
     def search_denial(self, id: str) -> str | None:
         """Return why the rules deny searching this connector, which is then not started or listed."""

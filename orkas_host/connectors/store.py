@@ -102,10 +102,9 @@ class Connectors:
 
     def all(self) -> list[ConnectorSummary]:
         entries = self.vault.entries(_PREFIX)
-        in_project = self._project_servers()
-        taken = {*map(short_name, in_project)}
-        own = (id for id in (*entries, *self.plugin_servers.ids()) if short_name(id) not in taken)
-        ids = filter(self._is_allowed, sorted([*in_project, *own]))
+        ids = filter(
+            self._is_allowed, sorted([*entries, *self.plugin_servers.ids(), *self._project_servers()])
+        )
         return [summary for id in ids if (summary := self._summary(id, entries))]
 
     def _project_servers(self, id: str = "") -> dict[str, InstalledServer]:

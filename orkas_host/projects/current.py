@@ -26,9 +26,14 @@ def project_at(folders: Folders, workspace: Path | None) -> "Project | None":
     return None
 
 
+def trusted_project_at(folders: Folders, workspace: Path | None) -> "Project | None":
+    """Every call asks for this, so one who has agreed to no project is spared the search."""
+    return project_at(folders, workspace) if os.path.exists(folders.projects) else None
+
+
 def project_of(folders: Folders, owner: str, workspace: Path | None) -> "Project | None":
     """Return the project whose id ends the name `owner`, or else the workspace's."""
-    here, found = project_at(folders, workspace), re.search(r"[-@]([0-9a-f]{8})$", owner)
+    here, found = trusted_project_at(folders, workspace), re.search(r"[-@]([0-9a-f]{8})$", owner)
     if not found or (here and here.id == found[1]):
         return here
     from orkas_host.safety.permissions.project_trust import all_trust
@@ -38,7 +43,7 @@ def project_of(folders: Folders, owner: str, workspace: Path | None) -> "Project
 
 
 def project_sources(folders: Folders, workspace: Path) -> Sequence[SkillSource[HostedTier]]:
-    return project.skill_sources if (project := project_at(folders, workspace)) else ()
+    return project.skill_sources if (project := trusted_project_at(folders, workspace)) else ()
 
 
 def library_at(folders: Folders, environment: Mapping[str, str], workspace: Path | None = None) -> Library:

@@ -140,7 +140,7 @@ async def test_an_agent_elsewhere_gets_nothing_while_one_in_the_project_gets_its
     start(machine, {**under(".claude/skills", saying("llamas", "one")), "wiki.py": SERVER})
     add(machine, serve(server, "greeter", shell_project("projects")))
     add(machine, "--connector", "wiki", "--", "python3", "wiki.py")
-    [connector] = machine.json("mcp", "list")["connectors"]
+    _, connector = machine.json("mcp", "list")["connectors"]
     allow(machine, "wiki")
     async with machine.bridge() as inside:
         machine.workspace = write_files(machine.root / "elsewhere", {})
@@ -150,6 +150,7 @@ async def test_an_agent_elsewhere_gets_nothing_while_one_in_the_project_gets_its
                 assert expected in await call(agent, "run_shell", command="greet")
                 assert ("llamas" in await search(agent, "llamas")) == (agent is inside)
                 assert (connector["id"] in json.dumps(await found(agent))) == (agent is inside)
+            assert "custom-wiki" not in inside.instructions
             await using(inside, "about", "wiki")
             assert "another project" in await using(outside, "about", connector["id"], fails=True)
 
@@ -177,3 +178,15 @@ async def test_a_marketplaces_plugin_brings_its_server_and_slash_command_at_the_
     assert "project remove" in machine.error("mcp", "remove", "notes")["message"]
     machine.orkas("mcp", "disable", "notes")
     assert machine.error("mcp", "call", "notes", "about")["code"] == "disabled"
+
+
+def test_an_import_in_a_project_does_not_take_the_projects_connector_for_the_users(machine):
+    url = "https://example.com/mcp"
+    start(machine, {"orkas.toml": f'[connectors]\ndocs = "{url}"'})
+    install(machine)
+    write_files(
+        machine.home, {".claude.json": json.dumps({"mcpServers": {"docs": {"type": "http", "url": url}}})}
+    )
+    machine.orkas("mcp", "import", "--yes")
+    machine.workspace = machine.home
+    assert [each["id"] for each in machine.json("mcp", "list")["connectors"]] == ["custom-docs"]

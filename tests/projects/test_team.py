@@ -191,7 +191,20 @@ def test_a_repeated_install_asks_and_fetches_nothing_and_only_update_moves_a_pin
     assert machine.error("project", "update", "kit", status=3)["code"] == "consent_needed"
     assert says(machine, "a") == "one"
     machine.orkas("project", "update", "kit", "--yes")
+    assert machine.json("project", "update")["written"] == []
+    (server.root / "kit").rename(server.root / "moved")
+    machine.orkas("project", "update", "--yes", status=1)
     assert says(machine, "a") == "two"
+
+
+def test_own_skills_that_were_agreed_to_before_the_manifest_existed_are_pinned_with_it(machine, index):
+    index.add_wheel("padder")
+    start(machine, under(".claude/skills", {**NEEDY, **saying("plain", "one")}))
+    install(machine)
+    shown = machine.orkas("project", "add", "--connector", "time", "--yes").stderr
+    assert ("skills/needy" in shown, "skills/plain" in shown) == (True, False)
+    with colleague(machine) as other:
+        assert install(other, "--frozen")["waiting"] == []
 
 
 def test_one_source_that_fails_costs_the_others_nothing(machine, server):

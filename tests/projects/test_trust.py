@@ -28,6 +28,7 @@ async def test_nothing_is_given_or_started_until_the_user_agrees_and_then_at_onc
         assert "The a skill" not in agent.instructions
         assert NOTICE in await call(agent, "read_skill", skill="a", fails=True)
         assert NOTICE in await using(agent, "about", "wiki", fails=True)
+        assert NOTICE in machine.orkas("skill", "list").stdout
         assert (machine.skills(), server.bytes_sent) == ({}, 0)
         assert machine.error("project", "install", status=3)["code"] == "consent_needed"
         assert sorted(path.name for path in machine.workspace.iterdir()) == [

@@ -34,7 +34,7 @@ def export(names: tuple[str, ...], agent: str) -> Report:
     \b
     Example: orkas mcp export github --to claude
     """
-    places, notes = server_export.export(open_connectors(), names, agent)
+    places, notes = server_export.export(open_connectors(with_project=False), names, agent)
     written = [place for place in places if not place.problem]
     lines = [f"{place.name} is in {place.path}." for place in written]
     lines += [*notes, _UNCHECKED] if written else [] if places else ["There are no connectors to export."]

@@ -38,7 +38,7 @@ def import_command(
     Examples: orkas mcp import --move
               orkas mcp import ~/.cursor/mcp.json
     """
-    connectors = open_connectors()
+    connectors = open_connectors(with_project=False)
     files = [Path(os.path.abspath(file.expanduser()))] if file else [*find_user_configs(os.environ)]
     plan = connector_import.plan(connectors, files, only, allow_http=allow_http)
     notes = [

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from orkas_host.cli.shared import options
 from orkas_host.cli.skill import skill_reports
 from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
-from orkas_host.projects.current import library_at
+from orkas_host.projects.current import current_folder, library_at, waiting_notice
 
 TIMED_OUT = 124
 
@@ -49,7 +50,7 @@ def list_command(agent: str | None, everything: bool) -> Report:
     skills = open_library().for_caller(agent)
     shown = [*filter(skills.admits, skills.everything)] if everything else skills.listed
     unmet = readiness_for(Folders.for_user()).unmet_by_skill(shown)
-    return skill_reports.listing(shown, skills.problems, agent, unmet)
+    return _with_notice(skill_reports.listing(shown, skills.problems, agent, unmet))
 
 
 @skill.command()
@@ -110,7 +111,7 @@ def why(name: str) -> Report:
     """
     skills = open_library().for_caller()
     skills.admitted(skills.matching(name)[0])
-    return skill_reports.explanation(skills, name)
+    return _with_notice(skill_reports.explanation(skills, name))
 
 
 @skill.command(context_settings={"ignore_unknown_options": True})
@@ -193,6 +194,11 @@ def _set_enabled(name: str, *, enabled: bool) -> Report:
     if not changed.source.enabled:
         lines.append(f"Its package is disabled. Enable that: orkas pkg enable {changed.source.label}")
     return Report({"id": changed.qualified_id, "enabled": enabled}, lines)
+
+
+def _with_notice(report: Report) -> Report:
+    notice = waiting_notice(Folders.for_user(), current_folder())
+    return replace(report, lines=[*report.lines, notice]) if notice else report
 
 
 def open_library() -> Library:

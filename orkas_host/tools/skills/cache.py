@@ -10,7 +10,7 @@ from typing import Any, Generic
 from orkas_host.base.folder_watcher import FolderWatcher
 from orkas_host.base.folders import Folders
 from orkas_host.packages.library import Library
-from orkas_host.projects.current import project_at
+from orkas_host.projects.current import trusted_project_at
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.skills import SkillIndex
 from orkas_skills.resolver import SkillSet
@@ -67,7 +67,7 @@ class SkillCaches:
         variant: Hashable = None,
     ) -> SkillCache[T]:
         """`variant` tells apart callers of one audience whose `load` would find other skills."""
-        project = project_at(self._folders, workspace)
+        project = trusted_project_at(self._folders, workspace)
         sources = (project and project.skill_sources) or ()
         key = (audience, variant, project.root if project and sources else None)
         with self._lock:

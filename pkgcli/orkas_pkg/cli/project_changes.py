@@ -95,7 +95,9 @@ def update(names: tuple[str, ...], yes: bool) -> Report:
     Example: orkas project update prettier
     """
     context = options.current_context(yes=yes)
-    result = install_project(context, editing.without_pins(current_draft(context), names))
+    draft = editing.without_pins(current_draft(context), names)
+    required = [f"package {name}" for name in names or draft.manifest.packages]  # A failure must lose no pin.
+    result = install_project(context, draft, required=required)
     return project_reports.installed(context.folders, result)
 
 

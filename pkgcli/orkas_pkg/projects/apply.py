@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.projects.loading import stored_package
+from orkas_host.projects.loading import consent_digest, stored_package
 from orkas_host.projects.project import Part, Project
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent, prune
@@ -17,14 +17,22 @@ from orkas_pkg.projects.summary import describe_omissions, describe_plan
 
 def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
     """What the user has agreed to before is not asked about again, unless its build would be unconfined."""
-    is_pinned = not any(plan.outdated_pins())
-    backend = _backend(context) if plan.builds else None
-    parts = [
-        part for part in plan.parts if part.state != "not installed" or backend is UNCONFINED or not is_pinned
-    ]
+    backend, outdated = _backend(context) if plan.builds else None, {*plan.outdated_pins()}
+    parts = [part for part in plan.parts if backend is UNCONFINED or not _is_agreed(plan, part, outdated)]
     if parts or plan.draft.taken_from:
         details = [*describe_plan(plan, parts, backend), *(() if context.yes else describe_omissions(plan))]
         consent.ask(context, plan.project.root.name, "Install these for this project?", details)
+
+
+def _is_agreed(plan: InstallPlan, part: Part, outdated: Collection[str]) -> bool:
+    """A package is judged as it was fetched, so an update that finds nothing new asks nothing."""
+    project, pins = plan.project, {name: fetched.pin for name, fetched in plan.packages.items()}
+    if part.kind == "rules" or (part.kind == "skill" and part.name in outdated):
+        return False
+    return (
+        consent_digest(replace(project, lock=replace(project.lock, packages=pins)), part)
+        in project.trust.agreed
+    )
 
 
 def apply_plan(context: ChangeContext, plan: InstallPlan, required: Collection[str]) -> Project:

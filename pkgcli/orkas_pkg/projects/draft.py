@@ -12,7 +12,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.project_root import LOCK, MANIFEST
 from orkas_host.projects.files import read_file
 from orkas_host.projects.loading import read_lock
-from orkas_host.projects.lock import ProjectLock
+from orkas_host.projects.lock import FORMAT, ProjectLock
 from orkas_host.projects.manifest import Manifest, parse_manifest
 
 SECTIONS = {"package": "packages", "connector": "connectors"}
@@ -32,11 +32,13 @@ class Draft:
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
     """These secrets were taken out of connectors' configs, for the vault."""
     notes: tuple[str, ...] = ()
+    has_skill_pins: bool = True
+    """This is false if its own skills are still to be pinned, even those that the user has agreed to."""
 
     @classmethod
     def read(cls, root: Path) -> "Draft":
-        data = read_file(root, MANIFEST)
-        return cls(root, (data, read_file(root, LOCK)), data, read_lock(root))
+        data, locked, lock = read_file(root, MANIFEST), read_file(root, LOCK), read_lock(root)
+        return cls(root, (data, locked), data, lock, has_skill_pins=bool(locked) and lock.format == FORMAT)
 
     @property
     def manifest(self) -> Manifest:

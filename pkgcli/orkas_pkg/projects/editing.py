@@ -105,7 +105,8 @@ def without_pins(draft: Draft, names: Sequence[str]) -> Draft:
         raise OrkasError("unknown_package", f"{MANIFEST} has no package {name!r}.")
     pins = {name: pin for name, pin in draft.lock.packages.items() if names and name not in names}
     own = draft.lock.skill_dependencies if names else {}
-    return replace(draft, lock=replace(draft.lock, packages=pins, skill_dependencies=own))
+    lock = replace(draft.lock, packages=pins, skill_dependencies=own)
+    return replace(draft, lock=lock, has_skill_pins=draft.has_skill_pins and bool(names))
 
 
 def _is_same_place(draft: Draft, entry: PackageEntry, wanted: PackageEntry, source: Source) -> bool:

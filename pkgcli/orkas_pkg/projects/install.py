@@ -40,6 +40,8 @@ def install_project(
     project = project_from(folders, draft.root, draft.manifest, draft.lock)
     for part in (part for part in project.parts if part.title in required and part.problem):
         raise OrkasError("bad_source", part.problem)
+    if draft.data is not None and not draft.has_skill_pins:
+        project = replace(project, parts=tuple(map(_to_be_pinned, project.parts)))
     if frozen:
         _refuse_outdated(_unpinned(draft, project))
     if not (draft.taken_from or any(part.is_waiting for part in project.parts)):
@@ -103,6 +105,10 @@ def _with_checkout(folders: Folders, project: Project) -> Trust:
     return replace(
         trust, checkouts=trust.checkouts | {root: checkout}, owners=trust.owners | project.owners()
     )
+
+
+def _to_be_pinned(part: Part) -> Part:
+    return replace(part, state="not installed") if (part.kind, part.state) == ("skill", "ready") else part
 
 
 def _without_leftovers(project: Project) -> ProjectLock:
